@@ -1,0 +1,1 @@
+"""Causal driving benchmarks, built from raw logs and evaluated incrementally."""

@@ -1,0 +1,152 @@
+"""YAML files checked against a schema, with errors that name the line and the nearest known key."""
+
+import types
+import typing
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files import read_text
+
+MAX_YAML_BYTES = 2**20
+MAX_YAML_NODES = 100_000
+
+M = TypeVar("M", bound=BaseModel)
+Keys = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class Document:
+    """A parsed YAML file that remembers where its keys are."""
+
+    path: Path
+    root: yaml.Node | None
+    data: Any
+
+    def place(self, keys: Keys) -> str:
+        """The file, the line and as many of these nested keys as it holds."""
+        node, line, found = self.root, 0, []
+        for key in keys:
+            for name, start, child in _children(node):
+                if name == str(key):
+                    node, line = child, start.line
+                    found.append(name)
+                    break
+        return f"{self.path}, line {line + 1}" + (f" ({'.'.join(found)})" if found else "")
+
+    def validate(self, schema: type[M]) -> M:
+        try:
+            return schema.model_validate(_without_blanks(self.data or {}))
+        except ValidationError as failure:
+            # A misspelt key also leaves a required one missing; the misspelling is the one to report.
+            error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+            raise InputError(self.place(error["loc"]), *_explain(error, schema)) from None
+
+
+def parse_document(path: Path, text: str | None = None) -> Document:
+    """Parse the file, or `text` as if it were that file's content."""
+    loader = None
+    try:
+        loader = yaml.SafeLoader(read_text(path, MAX_YAML_BYTES) if text is None else text)
+        root = loader.get_single_node()
+        _check_structure(path, root)
+        return Document(path, root, loader.construct_document(root) if root else None)
+    except yaml.MarkedYAMLError as error:
+        where = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
+        remedy = "Indent with spaces, and put single quotes around values that hold ': ' or backslashes."
+        raise InputError(where, f"is not valid YAML ({error.problem})", remedy) from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(path, f"is not valid YAML ({reason})", "Check that it is the right file.") from None
+
+
+def _children(node: yaml.Node | None) -> list[tuple[str, Any, yaml.Node]]:
+    if isinstance(node, yaml.MappingNode):
+        return [(str(key.value), key.start_mark, value) for key, value in node.value]
+    if isinstance(node, yaml.SequenceNode):
+        return [(str(index), item.start_mark, item) for index, item in enumerate(node.value)]
+    return []
+
+
+def _check_structure(path: Path, root: yaml.Node | None) -> None:
+    """Refuse repeated keys, of which YAML silently keeps the last, and runaway aliases."""
+    waiting, visited = [root], 0
+    while waiting:
+        visited += 1
+        if visited + len(waiting) > MAX_YAML_NODES:
+            raise InputError(path, f"expands to over {MAX_YAML_NODES:,} values", "Use fewer aliases.")
+        seen = set()
+        for name, start, child in _children(waiting.pop()):
+            if name in seen:
+                raise InputError(f"{path}, line {start.line + 1}", f"repeats the key {name!r}", "Keep one.")
+            seen.add(name)
+            waiting.append(child)
+
+
+def _without_blanks(data: Any) -> Any:
+    """A top-level key with nothing after it means its default."""
+    return (
+        {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+    )
+
+
+def _explain(error: ErrorDetails, schema: type[BaseModel]) -> tuple[str, str]:
+    """The problem and its remedy. Values are left out, since one may be a key pasted in the wrong place."""
+    kind, context, last = error["type"], error.get("ctx", {}), str((error["loc"] or [""])[-1])
+    if kind == "extra_forbidden":
+        return f"unknown key {last!r}", suggest(last, _keys_at(schema, error["loc"][:-1]))
+    if kind == "missing":
+        return f"the key {last!r} is missing", "Add it."
+    if kind == "union_tag_invalid":
+        return f"unknown kind {context['tag']!r}", suggest(context["tag"], _quoted(context["expected_tags"]))
+    if kind == "union_tag_not_found":
+        typo = next((k for k in error["input"] if suggest(str(k), ["kind"]).startswith("Did")), None)
+        return (f"unknown key {typo!r}", "Did you mean 'kind'?") if typo else ("has no 'kind'", "Add it.")
+    if kind == "literal_error":
+        return "unknown value", suggest(str(error["input"]), _quoted(context["expected"]))
+    if kind in {"model_type", "model_attributes_type", "dict_type"}:
+        return "should hold keys with values", "Write it as `key: value` lines."
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "should"), "Correct the value."
+
+
+def _quoted(text: str) -> list[str]:
+    return text.split("'")[1::2]
+
+
+def _keys_at(schema: type[BaseModel], location: Keys) -> list[str]:
+    """The keys allowed at an error's location, which holds field names, map keys and union tags."""
+    candidates: list[Any] = [schema]
+    for key in location:
+        if tagged := [c for c in candidates if _is_kind(c, key)]:
+            candidates = tagged
+        elif not str(key).startswith("<"):
+            candidates = [member for c in candidates for member in _members(_inside(c, key))]
+    return [name for c in candidates for name in getattr(c, "model_fields", ())]
+
+
+def _is_kind(candidate: Any, key: str | int) -> bool:
+    field = getattr(candidate, "model_fields", {}).get("kind")
+    return field is not None and key in typing.get_args(field.annotation)
+
+
+def _inside(annotation: Any, key: str | int) -> Any:
+    if field := getattr(annotation, "model_fields", {}).get(key):
+        return field.annotation
+    return typing.get_args(annotation)[-1] if typing.get_origin(annotation) in {dict, list} else None
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    origin = typing.get_origin(annotation)
+    if origin is typing.Annotated:
+        yield from _members(typing.get_args(annotation)[0])
+    elif origin in {typing.Union, types.UnionType}:
+        for member in typing.get_args(annotation):
+            yield from _members(member)
+    else:
+        yield annotation

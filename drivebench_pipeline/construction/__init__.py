@@ -1,0 +1,1 @@
+"""From logs to a benchmark: records, graphs, questions and counterfactual trajectories."""

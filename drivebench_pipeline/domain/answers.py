@@ -1,0 +1,30 @@
+"""What models answered."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.rows import AnswerRow
+
+
+class Prediction(AnswerRow):
+    status: Literal["ok", "error", "missing", "pending"] = Field(
+        description="A reply came; the request failed; stored outputs lack it; or it waits in a batch."
+    )
+    response: str | None = Field(default=None, description="The reply, verbatim.")
+    ending: Literal["complete", "refused", "truncated"] | None = Field(
+        default=None, description="How the reply ended."
+    )
+    superseded_responses: list[str] = Field(
+        default=[], description="Earlier duplicates of this answer in stored outputs."
+    )
+    error: str | None = Field(default=None, description="Why there is no reply.")
+    preset: str | None = Field(default=None, description="The input preset: what the model was shown.")
+    prompt: str | None = Field(default=None, description="The text asked, after the sample's shared content.")
+    asked_fingerprint: str = Field(
+        description="Identifies the task as it stood when asked, so that no answer is scored against another."
+    )
+    request_key: str | None = Field(
+        default=None, description="The reply's key in the journal and `spending`."
+    )
+    latency_s: float | None = Field(default=None, description="How long the reply took.")

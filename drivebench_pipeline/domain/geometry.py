@@ -1,0 +1,61 @@
+"""All the project's geometry. Frames are x forward, y left, z up; angles are counter-clockwise."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from drivebench_pipeline.domain.records import Camera
+
+Floats = NDArray[np.float64]
+NEAREST_DEPTH_M = 0.1
+
+
+def wrap_angle(angle_rad: ArrayLike) -> Floats:
+    """The same direction within ±π."""
+    return np.asarray((np.asarray(angle_rad, dtype=float) + np.pi) % (2 * np.pi) - np.pi)
+
+
+def rotation_matrix(quaternion_wxyz: ArrayLike) -> Floats:
+    """(..., 4) quaternions to (..., 3, 3) matrices."""
+    unit = np.asarray(quaternion_wxyz, dtype=float)
+    w, x, y, z = np.moveaxis(unit / np.linalg.norm(unit, axis=-1, keepdims=True), -1, 0)
+    rows = [
+        [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
+        [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
+        [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
+    ]
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+
+
+def yaw_of(rotation: Floats) -> Floats:
+    """The heading of the x axis of (..., 3, 3) rotations."""
+    return np.asarray(np.arctan2(rotation[..., 1, 0], rotation[..., 0, 0]))
+
+
+def into_frame(points_xy: ArrayLike, origin_xy: ArrayLike, yaw_rad: float) -> Floats:
+    """(..., 2) points as seen from a pose in the plane."""
+    cos, sin = np.cos(yaw_rad), np.sin(yaw_rad)
+    offsets = np.asarray(points_xy, dtype=float) - np.asarray(origin_xy, dtype=float)
+    return np.asarray(offsets @ np.array([[cos, -sin], [sin, cos]]))
+
+
+def box_corners(
+    x_m: ArrayLike, y_m: ArrayLike, yaw_rad: ArrayLike, length_m: float, width_m: float
+) -> Floats:
+    """The (..., 4, 2) footprint of boxes, counter-clockwise from the front left."""
+    along = np.array([1, -1, -1, 1]) * length_m / 2
+    across = np.array([1, 1, -1, -1]) * width_m / 2
+    x, y, yaw = (np.asarray(value, dtype=float)[..., None] for value in (x_m, y_m, yaw_rad))
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    return np.stack([x + along * cos - across * sin, y + along * sin + across * cos], axis=-1)
+
+
+def project(points_xyz: ArrayLike, camera: Camera) -> Floats:
+    """(..., 3) ego-frame points to (..., 2) pixels; NaN for points behind the camera."""
+    seen = np.asarray(points_xyz, dtype=float) @ np.array(camera.rotation).T + np.array(camera.translation_m)
+    depth = np.where(seen[..., 2:] > NEAREST_DEPTH_M, seen[..., 2:], np.nan)
+    return np.asarray((seen @ np.array(camera.intrinsic).T)[..., :2] / depth)
+
+
+def in_image(points_xyz: ArrayLike, camera: Camera) -> NDArray[np.bool_]:
+    pixels = project(points_xyz, camera)
+    return np.asarray(((pixels >= 0) & (pixels < (camera.width_px, camera.height_px))).all(axis=-1))

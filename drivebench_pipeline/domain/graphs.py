@@ -1,0 +1,110 @@
+"""Causal graphs, in CausalDriveBench's schema.
+
+Vocabularies are plain strings here, so that a released graph is stored as published even where it breaks
+them. `graph_rules` says whether a graph is valid.
+"""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.rows import Row, SampleRow
+
+EGO_ID = "ego"
+SIMULATOR = "simulator"
+RELEASE = "release"
+SIMULATOR_BASIS = "Causal facts about a driver model fitted to the log, not about the person who drove."
+
+
+class SceneContext(Row):
+    road_geometry: str = ""
+    navigation_intent: str = ""
+    environment_conditions: str | None = None
+
+
+class EgoState(Row):
+    speed: str | None = None
+    speed_mps: float | None = None
+    inferred_acceleration: str | None = None
+    inferred_heading_change: str | None = None
+    behavior_matches_nav: bool | None = None
+    behavior_explanation: str = ""
+
+
+class Motion(Row):
+    is_static: bool | None = None
+    direction: str = "N/A"
+    relative_speed: str = "N/A"
+    trajectory_prediction: str = ""
+
+
+class Node(Row):
+    id: str
+    type: str
+    category: str
+    label: str
+    state: str = ""
+    position_relative_to_ego: str = ""
+    visible_in: str = ""
+    motion: Motion | None = None
+
+
+class EgoEdge(Row):
+    source: str
+    target: str = EGO_ID
+    effect_type: str
+    mechanism: str = ""
+    affected_state: list[str] = []
+    active: bool
+    causal_status: str
+    justification: str = ""
+    effect_m: float | None = Field(default=None, description="How far the intervention moved the ego.")
+    redundant_with: list[str] = Field(default=[], description="Causes that hide this one's removal.")
+
+
+class NodeEdge(Row):
+    source: str
+    target: str
+    relation: str
+    layer: int | None = Field(default=None, description="Null for `CONFOUNDED_BY`.")
+    inferred_cause: str | None = None
+    justification: str = ""
+
+
+class Distractor(Row):
+    id: str
+    type: str
+    category: str
+    position_relative_to_ego: str = ""
+    rejection_reason: str = ""
+
+
+class Graph(SampleRow):
+    author: str = Field(description="`simulator`, or `release` for an imported graph.")
+    basis: str = Field(description="What the labels are facts about.")
+    verified_by: str | None = Field(default=None, description="Who or what verified it, if anyone.")
+    explanation: Literal["explained", "unconstrained", "unexplained", "uncertain"] | None = Field(
+        default=None,
+        description="Whether active edges account for the ego's motion, nothing holds it back, it slows for "
+        "no agent (a signal, say), or the simulator cannot tell. Null for other authors.",
+    )
+    scene_context: SceneContext = Field(description="The road and the intent, in words.")
+    ego_state: EgoState = Field(description="What the ego is doing, and why.")
+    nodes: list[Node] = Field(description="The ego and whatever bears on it.")
+    ego_edges: list[EgoEdge] = Field(description="Active and dormant influences on the ego.")
+    inter_node_edges: list[NodeEdge] = Field(description="Influences among the other nodes.")
+    distractors: list[Distractor] = Field(description="Things in view that do not matter.")
+    uncertain: list[str] = Field(default=[], description="Agents without a firm verdict; never asked about.")
+    fit_error_m: float | None = Field(
+        default=None, description="The fitted driver's mean distance from the log, before residuals."
+    )
+
+
+class FlatEgoEdge(SampleRow):
+    node_id: str = Field(description="The node that bears on the ego; an agent's `label`.")
+    category: str | None = Field(description="That node's category.")
+    effect_type: str = Field(description="How it bears on the ego, such as `CONSTRAINS_LONGITUDINAL`.")
+    causal_status: str = Field(description="`active_sustaining`, `active_triggering` or `dormant`.")
+    active: bool = Field(description="Whether it shapes the ego's present manoeuvre.")
+    effect_m: float | None = Field(description="How far the intervention moved the simulated ego.")
+    author: str = Field(description="The graph's author. `simulator` edges are facts about a driver model.")

@@ -1,0 +1,84 @@
+"""Questions and their counterfactual trajectories."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.rows import QuestionRow, Row
+
+LETTERS = "ABCDEFGH"
+AnswerFormat = Literal["binary", "mcq"]
+Frame = Literal["T=0", "T=-1.5"]
+
+
+class Intervention(Row):
+    """CausalDriveBench's `counterfactual_intervention`."""
+
+    target_entity_id: str | None = None
+    target_entity_type: str | None = None
+    operation: str | None = None
+    operation_detail: str | None = Field(default=None, description="The change in words; models see it.")
+    evaluation_mode: str | None = None
+    temporal_anchor: str | None = None
+    committed_maneuver: str | None = None
+    frozen_entities: list[str] = []
+    propagated_descendants: list[str] = []
+    trajectory_changes: bool | None = None
+
+
+class Question(QuestionRow):
+    qa_type: Literal["ladder", "dormant", "distractor"] = Field(
+        description="What it is about: active causes (`ladder`), dormant ones or distractors."
+    )
+    rung: int | None = Field(description="0 discovery, 1 association, 2 intervention, 3 counterfactual.")
+    category: str | None = Field(description="CausalDriveBench's category code, such as `CR`.")
+    answer_format: AnswerFormat = Field(description="Yes/No or multiple choice.")
+    question: str = Field(description="The text, without options.")
+    options: list[str] | None = Field(default=None, description="Each starts `A) `; null for Yes/No.")
+    correct_answer: str = Field(description="`Yes`, `No` or a letter.")
+    accepted_answers: list[str] = Field(description="Every answer that scores.")
+    pair_id: str | None = Field(default=None, description="Shared by questions meant to be contrasted.")
+    reasoning: str = Field(description="The reference explanation.")
+    author: str = Field(description="`simulator` (answers are facts about a driver model) or `release`.")
+    difficulty: str | None = Field(default=None, description="`easy`, `medium` or `hard`.")
+    graph_structure: str | None = Field(
+        default=None, description="The subgraph asked about, such as `Direct`."
+    )
+    causal_status: str | None = Field(default=None, description="The status of the element asked about.")
+    referenced_elements: list[str] = Field(default=[], description="The graph ids that it asks about.")
+    intervention: Intervention | None = Field(default=None, description="The change behind the answer.")
+    preamble: str | None = Field(
+        default=None, description="A release's lead-in, which may give the answer away."
+    )
+    spatial_context: str | None = Field(default=None, description="Geometry needed to answer.")
+    original_id: str | None = Field(default=None, description="The id in the release, where it was imported.")
+    question_type: str | None = Field(default=None, description="The release's field of that name.")
+
+    @property
+    def choices(self) -> list[str]:
+        """Every possible answer."""
+        return ["Yes", "No"] if self.answer_format == "binary" else list(LETTERS[: len(self.options or [])])
+
+
+class Waypoint(Row):
+    t_s: float = Field(description="Seconds after the frame's origin.")
+    x_m: float
+    y_m: float
+    heading_rad: float | None = None
+    speed_mps: float | None = None
+
+
+class CheckResult(Row):
+    name: str
+    passed: bool | None = Field(description="Null where it could not be run, as without a map.")
+    detail: str = ""
+
+
+class CfTrajectory(QuestionRow):
+    author: str = Field(description="`simulator` (a driver model's path) or `release`.")
+    rung: int | None = Field(description="2 for an intervention now, 3 for a counterfactual.")
+    intervention: Intervention | None = Field(description="The change that leads to this path.")
+    frame: Frame = Field(description="The ego pose and time that waypoints are measured from.")
+    waypoints: list[Waypoint] = Field(description="The ego's path under the intervention.")
+    checks: list[CheckResult] = Field(default=[], description="The physical checks, one by one.")
+    checks_passed: bool | None = Field(description="Whether none failed; null where none was run.")

@@ -1,0 +1,120 @@
+"""A sample as logged. The frame is the ego at T=0: x forward, y left, yaw counter-clockwise."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.rows import Row, SampleRow
+
+STEP_S = 0.5
+SLOTS = ("Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0")
+HISTORY_TIMES_S = (-1.5, -1.0, -0.5)
+FUTURE_TIMES_S = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0)
+
+AgentClass = Literal[
+    "car", "truck", "bus", "trailer", "construction", "emergency", "motorcycle", "bicycle", "pedestrian",
+    "vehicle", "obstacle",
+]  # fmt: skip
+
+
+class Point(Row):
+    x_m: float
+    y_m: float
+
+
+class State(Row):
+    t_s: float = Field(description="Nominal time, a multiple of 0.5 s.")
+    x_m: float
+    y_m: float
+    yaw_rad: float | None = None
+    speed_mps: float | None = Field(default=None, description="Never made from a later pose.")
+    logged_t_s: float | None = Field(default=None, description="The keyframe's real offset from T=0.")
+
+
+class Camera(Row):
+    camera: str
+    intrinsic: list[list[float]] = Field(description="3×3.")
+    rotation: list[list[float]] = Field(description="3×3, from the ego at T=0 to the camera at exposure.")
+    translation_m: list[float]
+    width_px: int
+    height_px: int
+
+
+class ImageRef(Row):
+    slot: str = Field(description="`Tm1p5`, `Tm1p0`, `Tm0p5` or `Tp0p0`.")
+    camera: str
+    path: str = Field(description="Relative to the source's image folder.")
+
+
+class Record(SampleRow):
+    dataset: str = Field(description="The format that the drive came in, such as `nuscenes`.")
+    synthetic: bool = Field(default=False, description="Whether the drive was generated.")
+    log_id: str | None = Field(default=None, description="The recording that the scene was cut from.")
+    location: str | None = Field(default=None, description="The dataset's name for the map area.")
+    split: str | None = Field(default=None, description="The dataset's official split.")
+    frame_index: int | None = Field(default=None, description="The keyframe at T=0, counted from 0.")
+    frame_token: str | None = Field(default=None, description="The dataset's id for that keyframe.")
+    timestamp_ns: int | None = Field(default=None, description="The log's clock at T=0.")
+    nav_command: str | None = Field(
+        default=None, description="`GO STRAIGHT`, `TURN LEFT` or `TURN RIGHT`. Derived from the future."
+    )
+    ego_speed_mps: float | None = Field(default=None, description="Backward difference at T=0.")
+    history: list[State] = Field(default=[], description="The ego at −1.5, −1 and −0.5 s.")
+    future: list[State] = Field(default=[], description="The ego from 0.5 s on. Models never see it.")
+    route: list[Point] = Field(
+        default=[], description="The ego's logged path beyond `future`. Models never see it."
+    )
+    calibration: list[Camera] = Field(default=[], description="The cameras at T=0.")
+    images: list[ImageRef] = Field(default=[], description="The camera frames, which stay where they are.")
+    raw_files: list[str] = Field(default=[], description="The files read, relative to the source.")
+
+
+class Track(SampleRow):
+    track_id: str | None = Field(description="The dataset's id for the object.")
+    category: str = Field(description="The dataset's own category, such as `vehicle.bus.rigid`.")
+    agent_class: AgentClass = Field(description="The category in terms common to all datasets.")
+    length_m: float | None = Field(default=None, description="Box size along the heading.")
+    width_m: float | None = Field(default=None, description="Box size across the heading.")
+    height_m: float | None = Field(default=None, description="Box height.")
+
+
+class Agent(Track):
+    label: str = Field(description="Its name in graphs, such as `car_1`. Independent of the future.")
+    x_m: float = Field(description="Box centre at T=0, ahead of the ego.")
+    y_m: float = Field(description="Box centre at T=0, left of the ego.")
+    z_m: float | None = Field(default=None, description="Box centre at T=0, above the ground.")
+    yaw_rad: float = Field(description="Heading at T=0.")
+    speed_mps: float | None = Field(description="Backward difference; null for a track that starts at T=0.")
+    attribute: str | None = Field(default=None, description="The dataset's note, such as `vehicle.parked`.")
+    visibility: float | None = Field(
+        default=None, description="At least this share of it is unhidden at T=0."
+    )
+    visible_in: list[str] = Field(default=[], description="The cameras that hold its centre at T=0.")
+    history: list[State] = Field(default=[], description="Its annotated states before T=0.")
+    future: list[State] = Field(
+        default=[], description="Its annotated states after T=0. Models never see it."
+    )
+
+
+class BackgroundTrack(Track):
+    reason: Literal["obstacle", "hidden", "distant", "absent"] = Field(
+        description="Why it is no agent; `absent` means not annotated at T=0."
+    )
+    visible_in: list[str] = Field(default=[], description="The cameras that hold its centre at T=0.")
+    states: list[State] = Field(description="Its annotated states from −1.5 to 4 s.")
+
+
+class MapArea(SampleRow):
+    area_id: str = Field(description="Unique in its sample.")
+    layer: Literal["drivable", "crossing", "walkway", "car_park"] = Field(description="What the area is.")
+    outline: list[Point] = Field(description="The outer ring, clipped to the ego's surroundings.")
+    holes: list[list[Point]] = Field(default=[], description="Inner rings.")
+
+
+class Sample(Row):
+    """Everything logged about one moment: a record with its rows from the tables beside `records`."""
+
+    record: Record
+    agents: list[Agent] = []
+    background: list[BackgroundTrack] = []
+    areas: list[MapArea] = []

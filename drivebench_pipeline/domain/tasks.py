@@ -1,0 +1,124 @@
+"""The tasks that a benchmark sets. Asking and scoring share this list, so it fixes every denominator."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.questions import LETTERS, CfTrajectory, Frame, Question, Waypoint
+from drivebench_pipeline.domain.records import Record
+from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, AnswerRow
+
+BTE_HORIZON_S = 3.0
+
+
+class BenchmarkTask(AnswerRow):
+    """One thing to ask, with its truth. A `cte` task has the id of its question."""
+
+    question: Question | None = None
+    premise: str | None = None
+    frame: Frame | None = None
+    rung: int | None = None
+    truth: list[Waypoint] = []
+
+    @property
+    def times_s(self) -> list[float]:
+        return [point.t_s for point in self.truth]
+
+    @property
+    def asked_fingerprint(self) -> str:
+        """Hashes the task's wording, without its truth."""
+        asked = self.question
+        wording = asked and (asked.question, asked.options, asked.spatial_context)
+        return fingerprint(self.task, wording, self.premise, self.frame, self.times_s)
+
+    @property
+    def benchmark_fingerprint(self) -> str:
+        """Hashes the task's key, wording and truth."""
+        accepted = self.question and self.question.accepted_answers
+        return fingerprint(self.question_key, self.asked_fingerprint, accepted, self.truth)
+
+    def key_fields(self) -> dict[str, object]:
+        """The answer key, as keyword arguments for a row."""
+        return {name: getattr(self, name) for name in AnswerRow.model_fields}
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    rotate_options: bool = False
+    repeats: int = 1
+
+
+def rotated(question: Question, steps: int) -> Question:
+    """The same multiple-choice question with every option moved `steps` letters on."""
+    texts = [option[3:] for option in question.options or []]
+    moved = {LETTERS[i]: LETTERS[(i + steps) % len(texts)] for i in range(len(texts))}
+    return question.model_copy(
+        update={
+            "options": sorted(f"{moved[LETTERS[i]]}) {text}" for i, text in enumerate(texts)),
+            "correct_answer": moved[question.correct_answer],
+            "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),
+        }
+    )
+
+
+def benchmark_tasks(
+    records: Iterable[Record],
+    questions: Iterable[Question],
+    trajectories: Iterable[CfTrajectory],
+    options: TaskOptions,
+) -> list[BenchmarkTask]:
+    """Every task, in key order, so that a sample's tasks stand together."""
+    by_key = {question.question_key: question for question in questions}
+    tasks = [task for question in by_key.values() for task in _question_tasks(question, options)]
+    tasks += [_observed_task(record) for record in records if record.future]
+    tasks += [
+        _counterfactual_task(trajectory, by_key[trajectory.question_key])
+        for trajectory in trajectories
+        if trajectory.checks_passed is not False and trajectory.question_key in by_key
+    ]
+    tasks = [task for task in tasks if task.task == "qa" or task.truth]
+    tasks += [task.model_copy(update={"repeat": n}) for task in tasks for n in range(1, options.repeats)]
+    return sorted(tasks, key=lambda task: task.answer_key)
+
+
+def _question_tasks(question: Question, options: TaskOptions) -> list[BenchmarkTask]:
+    variants = {BASE_VARIANT: question}
+    if options.rotate_options:
+        variants |= {f"rotation_{n}": rotated(question, n) for n in range(1, len(question.options or []))}
+    return [
+        BenchmarkTask(
+            scene_id=question.scene_id,
+            sample_id=question.sample_id,
+            question_id=question.question_id,
+            task="qa",
+            variant=variant,
+            question=asked,
+            rung=question.rung,
+        )
+        for variant, asked in variants.items()
+    ]
+
+
+def _observed_task(record: Record) -> BenchmarkTask:
+    return BenchmarkTask(
+        scene_id=record.scene_id,
+        sample_id=record.sample_id,
+        question_id=BTE_QUESTION_ID,
+        task="bte",
+        frame="T=0",
+        truth=[Waypoint(t_s=s.t_s, x_m=s.x_m, y_m=s.y_m) for s in record.future if s.t_s <= BTE_HORIZON_S],
+    )
+
+
+def _counterfactual_task(trajectory: CfTrajectory, question: Question) -> BenchmarkTask:
+    return BenchmarkTask(
+        scene_id=question.scene_id,
+        sample_id=question.sample_id,
+        question_id=question.question_id,
+        task="cte",
+        question=question,
+        premise=trajectory.intervention.operation_detail if trajectory.intervention else None,
+        frame=trajectory.frame,
+        rung=trajectory.rung,
+        truth=[point for point in trajectory.waypoints if point.t_s > 0],
+    )

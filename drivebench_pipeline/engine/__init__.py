@@ -1,0 +1,1 @@
+"""The one mechanism that gives every stage its fingerprints, storage and problems."""

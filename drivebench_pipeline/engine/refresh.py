@@ -1,0 +1,132 @@
+"""Bring one partition up to date: redo the units whose fingerprint changed, keep the rest, commit once."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
+from drivebench_pipeline.engine.staleness import changed, partition_inputs, why_stale
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition, UnitKey
+from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS, StoredProblem
+
+
+@dataclass
+class Outcome:
+    """What a refresh did, in units."""
+
+    computed: int = 0
+    dropped: int = 0
+    waiting: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Outcome") -> None:
+        self.computed += other.computed
+        self.dropped += other.dropped
+        self.waiting += other.waiting
+        self.reasons += other.reasons
+
+
+def refresh(project: Project, stage: Stage[Any], partition: Partition) -> Outcome:
+    """The caller holds the lake's writer lock."""
+    outcome, lake = Outcome(), project.lake
+    if not why_stale(project, stage, partition):
+        return outcome
+    inputs = partition_inputs(project, stage, partition)
+    old = lake.manifest(stage.name, partition)
+    old = old if old and lake.is_intact(old) else None
+    ledger = lake.ledger(old) if old else {}
+    units = {unit.key: unit for unit in stage.units(project, partition)}
+    hashes = _unit_hashes(stage, units.values())
+    stale = {key: why for key in units if (why := _why_redo(project, ledger.get(key), hashes[key]))}
+    gone = ledger.keys() - units.keys()
+
+    scenes = catalog(project).scenes_in_scope(partition.source) if stage.narrowable else None
+    to_do = [units[key] for key in stale if scenes is None or key[0] in scenes]
+    to_drop = {key for key in gone if scenes is None or key[0] in scenes}
+    returned = list(stage.compute(project, partition, to_do)) if to_do else []
+    if sorted(item.key for item in returned) != sorted(unit.key for unit in to_do):
+        raise RuntimeError(f"{stage.name} must return exactly one result for each unit")
+    results = [item for item in returned if isinstance(item, Result)]
+
+    for key in to_drop:
+        del ledger[key]
+    for result in results:
+        failed = any(problem.severity == "error" for problem in result.problems)
+        state = result.state or ("failed" if failed else "done")
+        ledger[result.key] = LedgerEntry(hashes[result.key], state, list(result.problems))
+        outcome.reasons.update(stale[result.key])
+    outcome.computed, outcome.dropped = len(results), len(to_drop)
+    outcome.waiting = len(stale) - len(results) + len(gone) - len(to_drop)
+
+    problems = _problems(partition, ledger, [item for item in returned if isinstance(item, Deferral)])
+    rows = {table: _merged(project, stage, table, old, ledger, results) for table in stage.writes}
+    rows[PROBLEMS] = list(problems)
+    files = {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
+    counts: Counter[str] = Counter(entry.state for entry in ledger.values())
+    counts.update(waiting=outcome.waiting, errors=sum(problem.severity == "error" for problem in problems))
+    lake.commit(Manifest(stage.name, partition, inputs, files, lake.write_ledger(ledger), dict(+counts)))
+    return outcome
+
+
+def _unit_hashes(stage: Stage[Any], units: Iterable[Unit[Any]]) -> Mapping[UnitKey, dict[str, str]]:
+    hashed: dict[int, str] = {}  # By identity: units share their large inputs, and keep them alive.
+
+    def short(value: object) -> str:
+        if id(value) not in hashed:
+            hashed[id(value)] = fingerprint(value)[:16]
+        return hashed[id(value)]
+
+    version = {"stage version": str(stage.version)}
+    return {
+        unit.key: version | {name: short(part) for name, part in unit.made_from.items()} for unit in units
+    }
+
+
+def _why_redo(project: Project, entry: LedgerEntry | None, made_from: dict[str, str]) -> list[str]:
+    if entry is None:
+        return ["new"]
+    if entry.made_from != made_from:
+        return changed(entry.made_from, made_from)
+    if entry.state == "pending":
+        return ["waiting in a batch"]
+    if entry.state == "retry" or (entry.state == "failed" and project.options.retry_failed):
+        return ["failed before"]
+    return []
+
+
+def _merged(
+    project: Project,
+    stage: Stage[Any],
+    table: Table[Any],
+    old: Manifest | None,
+    ledger: Ledger,
+    results: list[Result],
+) -> list[Row]:
+    """The stored rows of the units that stand, and the new rows of those redone."""
+
+    def unit_of(row: Row) -> UnitKey:
+        return tuple(getattr(row, column) for column in stage.unit_columns)
+
+    standing = ledger.keys() - {result.key for result in results}
+    file = old.files.get(table.name) if old and standing else None
+    rows = [row for row in project.lake.read_file(table, file) if unit_of(row) in standing] if file else []
+    for result in results:
+        new = result.rows.get(table, ())
+        if any(unit_of(row) != result.key for row in new):
+            raise RuntimeError(f"{stage.name} gave {result.key} a row of another unit")
+        rows += new
+    return rows
+
+
+def _problems(partition: Partition, ledger: Ledger, deferrals: list[Deferral]) -> list[StoredProblem]:
+    problems = {problem for entry in ledger.values() for problem in entry.problems}
+    for (severity, reason), count in Counter((d.severity, d.reason) for d in deferrals).items():
+        message = f"{count} left undone: {reason}"
+        problems.add(Problem(item=partition.block or partition.source, severity=severity, message=message))
+    return [StoredProblem(model=partition.model or None, **dict(problem)) for problem in problems]

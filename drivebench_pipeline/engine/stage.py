@@ -1,0 +1,117 @@
+"""What a stage declares. The engine does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition, UnitKey, UnitState
+from drivebench_pipeline.storage.table import Table
+
+P = TypeVar("P")
+Grain = Literal["block", "model_block", "source", "project"]
+Rows = Mapping[Table[Any], Sequence[Row]]
+
+
+@dataclass(frozen=True)
+class Unit(Generic[P]):
+    """The smallest thing that a stage redoes: a scene, a sample, an answer."""
+
+    key: UnitKey
+    """The values of the stage's `unit_columns` in all the rows that the unit yields."""
+    made_from: Mapping[str, object]
+    """Everything that its rows depend on, under the names that `plan` gives as reasons."""
+    payload: P
+
+    @property
+    def item(self) -> str:
+        return "/".join(str(part) for part in self.key)
+
+    def problem(self, severity: Literal["warning", "error"], message: str) -> Problem:
+        return Problem(item=self.item, severity=severity, message=message)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A unit's new rows, which replace its old ones."""
+
+    key: UnitKey
+    rows: Rows = field(default_factory=dict)
+    problems: Sequence[Problem] = ()
+    state: UnitState | None = None
+    """By default `failed` if a problem is an error, else `done`."""
+
+
+@dataclass(frozen=True)
+class Deferral:
+    """A stale unit that cannot be done in this run. It keeps its old rows and stays stale."""
+
+    key: UnitKey
+    reason: str
+    severity: Literal["warning", "error"] = "error"
+
+
+class Stage(ABC, Generic[P]):
+    """A function from tables to tables, one partition at a time."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    """Raise it when the same inputs would give other rows."""
+    grain: ClassVar[Grain]
+    reads: ClassVar[tuple[Table[Any], ...]] = ()
+    writes: ClassVar[tuple[Table[Any], ...]]
+    unit_columns: ClassVar[tuple[str, ...]]
+    narrowable: ClassVar[bool] = True
+    """False for scoring, whose denominator `--scene`, `--limit` and `--model` must not shrink."""
+    sends_requests: ClassVar[bool] = False
+
+    @abstractmethod
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        """The partitions that should exist for a source."""
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        """Whatever the partition depends on besides its part of `reads`. Taken on every command: keep it
+        cheap. While these and the input files stay the same, `units` is not called.
+        """
+        return {}
+
+    @abstractmethod
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[P]]:
+        """Every unit that the partition should hold. The rows of any other are dropped."""
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[P]]
+    ) -> Iterable[Result | Deferral]:
+        """Redo the stale units. Override this to work on them together, else `compute_one`."""
+        for done, unit in enumerate(units, start=1):
+            try:
+                yield self.compute_one(project, partition, unit)
+            except InputError:
+                raise
+            except Exception as error:  # One bad item must not sink the run.
+                yield Result(unit.key, problems=[unit.problem("error", f"{type(error).__name__}: {error}")])
+            project.on_progress(f"{self.name} {partition}", done, len(units))
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[P]) -> Result:
+        raise NotImplementedError(f"{self.name} defines neither compute nor compute_one")
+
+
+class BlockStage(Stage[P]):
+    grain = "block"
+
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        return [Partition(source, block) for block in catalog(project).blocks(source)]
+
+
+class SourceStage(Stage[P]):
+    """Summarises a whole source. With no `unit_columns`, its one unit has the key `()`."""
+
+    grain = "source"
+    narrowable = False
+
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        return [Partition(source)]

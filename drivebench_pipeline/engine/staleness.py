@@ -1,0 +1,60 @@
+"""The one staleness test, behind `plan`, `run`, the sensor and the schedule."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.engine.stage import Stage
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+
+_UNFINISHED = {
+    "waiting": "left undone",
+    "pending": "waiting in a batch",
+    "retry": "failed without being billed",
+}
+
+
+def partition_inputs(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
+    """A hash of each thing that a partition is made from. Data files are named after their content."""
+    layouts = project.once(("layouts", stage.name), lambda: fingerprint([t.layout for t in stage.writes]))
+    inputs: dict[str, object] = {"stage version": stage.version, "table layout": layouts}
+    for table in stage.reads:
+        inputs[table.name] = [file.key for _, file in project.lake.files(table, partition)]
+    inputs |= stage.settings(project, partition)
+    return {name: fingerprint(value)[:16] for name, value in inputs.items()}
+
+
+def changed(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [f"{name} changed" for name in {**new, **old} if old.get(name) != new.get(name)]
+
+
+def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list[str]:
+    """The reasons to refresh a partition, found without reading its rows. None means it is up to date."""
+    manifest = project.lake.manifest(stage.name, partition)
+    inputs = partition_inputs(project, stage, partition)
+    if manifest is None:
+        return ["not built yet"]
+    if not project.lake.is_intact(manifest):
+        return ["a file is missing"]
+    unfinished = _UNFINISHED | ({"failed": "failed before"} if project.options.retry_failed else {})
+    return changed(manifest.inputs, inputs) + [
+        why for state, why in unfinished.items() if manifest.count(state)
+    ]
+
+
+def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
+    """The models whose results on a source are partial: some stage has work for them that is stale, undone
+    or pending. A failed item is a counted outcome, not unfinished work. `""` stands for every model.
+    """
+    unfinished = set()
+    for stage in stages:
+        for partition in stage.partitions(project, source):
+            manifest = project.lake.manifest(stage.name, partition)
+            if (
+                manifest is None
+                or manifest.count("waiting", "pending")
+                or manifest.inputs != partition_inputs(project, stage, partition)
+            ):
+                unfinished.add(partition.model)
+    return sorted(unfinished)

@@ -1,0 +1,26 @@
+"""Failures that are the user's to mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Unusable configuration or input. The command line prints it without a traceback and exits 2."""
+
+    def __init__(self, where: object, problem: str, remedy: str) -> None:
+        super().__init__(where, problem, remedy)
+        self.where, self.problem, self.remedy = str(where), problem, remedy
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.problem.rstrip('.')}. {self.remedy}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A remedy for a mistyped name: the nearest known one, or else the choices."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), [choice.lower() for choice in choices], n=1)
+    if nearest:
+        return f"Did you mean {next(c for c in choices if c.lower() == nearest[0])!r}?"
+    if not choices:
+        return "There is none to choose from."
+    return f"Use one of: {', '.join(choices[:20])}{', …' if len(choices) > 20 else '.'}"

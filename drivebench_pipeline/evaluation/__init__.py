@@ -1,0 +1,1 @@
+"""Reading answers, scoring them and judging their reasoning."""

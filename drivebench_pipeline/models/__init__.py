@@ -1,0 +1,1 @@
+"""Getting answers: the request path, its providers and journal, and the baselines."""

@@ -1,0 +1,99 @@
+"""What goes to a model and what comes back, the same for every provider."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from drivebench_pipeline.domain.observations import Observation, Query
+
+Ending = Literal["complete", "refused", "truncated"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image file. Only `sha256` and `size_px` enter a request's key."""
+
+    path: Path
+    sha256: str
+    size_px: tuple[int, int] | None = None
+    """Width and height to scale it to before sending, if any."""
+    slot: str | None = None
+    camera: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    shared: tuple[str | Picture, ...]
+    """What all the requests of a sample have in common. It goes first, so that prompt caching covers it."""
+    prompt: str
+    group: str
+    """The sample. A short budget finishes whole groups. No part of the key."""
+    schema: Mapping[str, Any] | None = None
+    """A closed JSON schema for the reply, where the provider can enforce one."""
+    repeat: int = 0
+    observation: Observation | None = None
+    """With `query`: the same content as data, for plug-ins only."""
+    query: Query | None = None
+    expected_output_tokens: int = 200
+    """For estimates. No part of the key."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    """Without the cached ones."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A provider's reply. It was billed, so it is journalled, however it ended."""
+
+    text: str
+    ending: Ending = "complete"
+    usage: Usage = Usage()
+
+
+class RequestError(Exception):
+    """One request failed without being billed. A failure that all would share is an `InputError`."""
+
+    def __init__(self, message: str, *, transient: bool, retry_after_s: float | None = None) -> None:
+        super().__init__(message)
+        self.transient, self.retry_after_s = transient, retry_after_s
+
+
+class Provider(ABC):
+    """Sends requests to one model. Making one is cheap: clients and weights load at the first `send`."""
+
+    concurrency: int
+
+    @abstractmethod
+    def identity(self) -> object:
+        """What makes it this model: name, weights, code, generation settings. No key, alias or path."""
+
+    @abstractmethod
+    async def send(self, request: Request) -> Completion: ...
+
+    async def close(self) -> None:  # noqa: B027
+        """Release clients and processes. Called once, on the event loop of every `send`."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The request path's outcome for one request."""
+
+    status: Literal["ok", "error", "pending", "deferred"]
+    """`error` was not billed and is tried again by the next run. `deferred` was not sent."""
+    key: str
+    text: str | None = None
+    ending: Ending | None = None
+    reason: str | None = None
+    """What went wrong, or why it was not sent."""
+    severity: Literal["warning", "error"] = "error"
+    """Of a deferral: a spent budget is an error, automation that may not spend a warning."""
+    latency_s: float | None = None

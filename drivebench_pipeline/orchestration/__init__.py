@@ -1,0 +1,1 @@
+"""Dagster assets, partitions, checks and automation. Nothing else imports Dagster."""

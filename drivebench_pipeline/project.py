@@ -1,0 +1,82 @@
+"""An open project: its configuration, prompts and lake, and what this run was asked to do."""
+
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
+from drivebench_pipeline.files import read_text
+from drivebench_pipeline.storage.lake import Lake
+from drivebench_pipeline.storage.store import FolderStore
+
+T = TypeVar("T")
+
+PACKAGED_PROMPTS = Path(__file__).with_name("prompts")
+MAX_PROMPT_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    sources: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    scenes: tuple[str, ...] = ()
+    limit: int | None = None
+    max_cost_usd: float | None = None
+    retry_failed: bool = False
+    may_request: bool = True
+    """False for automation that may not spend: only journalled replies are used."""
+    rehearsal: bool = False
+    """True under `plan`: the lake is a scratch overlay, and requests are counted instead of sent."""
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.sources or self.models or self.scenes or self.limit)
+
+
+class Project:
+    """Lives for one command, Dagster run or sensor tick, and reads each setting once in that time."""
+
+    def __init__(self, root: Path, options: RunOptions | None = None) -> None:
+        self.root = root
+        self.options = options or RunOptions()
+        self.config = load_config(root)
+        self.config_path = root / CONFIG_NAME
+        self.cache_dir = root / ".drivebench" / "cache"
+        """For what can be worked out again. Users may delete it at any time."""
+        self.resources = ExitStack()
+        """Closed with the project: clients, loaded models, child processes."""
+        self.on_progress: Callable[[str, int, int], None] = lambda label, done, total: None
+        self._memo: dict[Hashable, Any] = {}
+
+    @cached_property
+    def lake(self) -> Lake:
+        return Lake(FolderStore(self.path(self.config.lake)))
+
+    def path(self, configured: str) -> Path:
+        """A path from the configuration; relative ones start at the project's folder."""
+        return self.root / Path(configured).expanduser()
+
+    def prompt_path(self, name: str) -> Path:
+        own = self.root / "prompts" / f"{name}.md"
+        return own if own.exists() else PACKAGED_PROMPTS / own.name
+
+    def prompt(self, name: str) -> str:
+        """The project's `prompts/<name>.md`, or else the packaged one."""
+        return self.once(
+            ("prompt", name), lambda: read_text(self.prompt_path(name), MAX_PROMPT_BYTES).strip()
+        )
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The value made under this key earlier in the project's life, or a new one."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]  # type: ignore[no-any-return]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.resources.close()

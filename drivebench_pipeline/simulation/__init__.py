@@ -1,0 +1,1 @@
+"""The fitted driver, interventions on logged scenes, and synthetic drives."""

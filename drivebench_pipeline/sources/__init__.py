@@ -1,0 +1,1 @@
+"""One reader per format, each converting to the rows in `domain` at the edge."""

@@ -1,0 +1,49 @@
+"""The contract between a reader and the pipeline."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.questions import CfTrajectory, Question
+from drivebench_pipeline.domain.records import ImageRef, Sample
+from drivebench_pipeline.domain.rows import Problem
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One drive as read. A broken one has an error among its problems, and only what could be trusted."""
+
+    scene_id: str
+    samples: list[Sample] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    trajectories: list[CfTrajectory] = field(default_factory=list)
+
+
+class Source(ABC):
+    """A dataset on disk. Any method raises `InputError` when the source as a whole is unusable."""
+
+    version: int
+    """Raise it when the same files would give other rows."""
+
+    is_benchmark: bool = False
+    """Whether it brings its own graphs, questions and trajectories."""
+
+    @abstractmethod
+    def signature(self) -> object:
+        """A value from file metadata alone that changes whenever `scan` might. Taken on every command."""
+
+    @abstractmethod
+    def scan(self) -> dict[str, str]:
+        """Scene id to a hash of that scene's content, whatever the other scenes, paths and times are."""
+
+    @abstractmethod
+    def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
+        """Each of these scenes, at most a block of them."""
+
+    @abstractmethod
+    def image_path(self, image: ImageRef) -> Path:
+        """Where a camera frame should be. It may be missing."""

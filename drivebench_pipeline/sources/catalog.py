@@ -1,0 +1,119 @@
+"""A project's sources, their scenes, and the stable blocks that scenes are partitioned into."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import orjson
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.base import Source
+from drivebench_pipeline.sources.registry import open_entry
+from drivebench_pipeline.storage.manifests import escape
+from drivebench_pipeline.storage.store import FolderStore
+
+BLOCK_SCENES = 50
+
+
+def assign_blocks(stored: dict[str, str], scene_ids: Iterable[str]) -> dict[str, str]:
+    """Scene to block. New scenes fill the last block, then open another; no scene ever moves."""
+    assigned = dict(stored)
+    sizes = Counter(stored.values())
+    number = max(len(sizes) - 1, 0)
+    for scene_id in sorted(set(scene_ids) - stored.keys()):
+        if sizes[f"b{number:04d}"] >= BLOCK_SCENES:
+            number += 1
+        assigned[scene_id] = f"b{number:04d}"
+        sizes[assigned[scene_id]] += 1
+    return assigned
+
+
+class Catalog:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._sources: dict[str, Source] = {}
+        self._entry_of: dict[str, str] = {}
+        self._blocks: dict[str, dict[str, list[str]]] = {}
+        wanted = project.options.sources
+        for entry_name, entry in project.config.sources.items():
+            if wanted and not any(name == entry_name or name.startswith(f"{entry_name}_") for name in wanted):
+                continue
+            for name, source in open_entry(project, entry_name, entry).items():
+                if name in self._sources:
+                    where = f"{project.config_path} (sources.{entry_name})"
+                    raise InputError(where, f"makes a second source called {name!r}", "Rename one entry.")
+                self._sources[name], self._entry_of[name] = source, entry_name
+
+    @property
+    def names(self) -> list[str]:
+        """The sources in this run's scope."""
+        return [name for name in self._sources if self.is_among(name, self._project.options.sources or None)]
+
+    def is_among(self, name: str, names: Iterable[str] | None) -> bool:
+        """Whether a list names this source or the entry that it was expanded from. None names all."""
+        return names is None or bool({name, self._entry_of[name]} & set(names))
+
+    def source(self, name: str) -> Source:
+        return self._sources[name]
+
+    def scenes(self, name: str) -> dict[str, str]:
+        """Scene id to content hash. The source is scanned again only when its files' metadata changed."""
+        return self._project.once(("scenes", name), lambda: self._scan(name))
+
+    def _scan(self, name: str) -> dict[str, str]:
+        source, cache = self._sources[name], FolderStore(self._project.cache_dir)
+        entry = self._project.config.sources[self._entry_of[name]]
+        key, signature = f"scans/{escape(name)}.json", fingerprint(entry, source.version, source.signature())
+        with contextlib.suppress(ValueError):
+            cached_signature, cached = orjson.loads(cache.get(key) or b"")
+            if cached_signature == signature:
+                return dict(cached)
+        scenes = {scene: fingerprint(source.version, digest) for scene, digest in source.scan().items()}
+        cache.put(key, orjson.dumps([signature, scenes]))
+        return scenes
+
+    def blocks(self, name: str) -> dict[str, list[str]]:
+        """The scenes of each block that has any."""
+        if name not in self._blocks:
+            self._assign(name)
+        return self._blocks[name]
+
+    def save_blocks(self, name: str) -> None:
+        """Pin the blocks of new scenes. The caller holds the writer lock."""
+        if changed := self._assign(name):
+            self._project.lake.store.put(_blocks_key(name), orjson.dumps(changed))
+
+    def _assign(self, name: str) -> dict[str, str] | None:
+        """Work out the blocks, and return the assignment if the stored one lacks scenes."""
+        stored = orjson.loads(self._project.lake.store.get(_blocks_key(name)) or b"{}")
+        assigned = assign_blocks(stored, self.scenes(name))
+        blocks = defaultdict(list)
+        for scene_id in sorted(self.scenes(name)):
+            blocks[assigned[scene_id]].append(scene_id)
+        self._blocks[name] = dict(sorted(blocks.items()))
+        return assigned if assigned != stored else None
+
+    def scenes_in_scope(self, name: str) -> set[str] | None:
+        """The scenes that `--scene` and `--limit` leave, the same for every model; None for all."""
+        options = self._project.options
+        if not options.scenes and not options.limit:
+            return None
+        named = [
+            s for s in self.scenes(name) if not options.scenes or any(is_scene(s, n) for n in options.scenes)
+        ]
+        return set(sorted(named, key=fingerprint)[: options.limit])
+
+
+def is_scene(scene_id: str, name: str) -> bool:
+    """A scene answers to its id, and to that without the dataset: `scene-0072`."""
+    return name in {scene_id, scene_id.partition("-")[2]}
+
+
+def _blocks_key(name: str) -> str:
+    return f"_meta/blocks/{escape(name)}.json"
+
+
+def catalog(project: Project) -> Catalog:
+    return project.once("catalog", lambda: Catalog(project))

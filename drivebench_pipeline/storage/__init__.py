@@ -1,0 +1,1 @@
+"""The lake: table declarations, immutable Parquet files, their manifests, and SQL over them."""

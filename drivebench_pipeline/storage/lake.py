@@ -1,0 +1,166 @@
+"""Tables as immutable, content-named Parquet files, and the manifests that say which are current."""
+
+import hashlib
+from collections import OrderedDict, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.manifests import (
+    LEDGERS,
+    MANIFESTS,
+    DataFile,
+    Ledger,
+    Manifest,
+    Partition,
+    dump_ledger,
+    escape,
+    manifest_key,
+    parse_ledger,
+)
+from drivebench_pipeline.storage.store import Store
+from drivebench_pipeline.storage.table import R, Table
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "format.json"
+EVERYTHING = Partition()
+_DECODED_FILES_KEPT = 12
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+class Lake:
+    """A view of the store as of the last `reload`, with this object's own commits."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._manifests: dict[str, tuple[str, Manifest]] = {}
+        self._by_table: dict[str, dict[str, Manifest]] = defaultdict(dict)
+        self._decoded: OrderedDict[str, list[Any]] = OrderedDict()
+        self._check_format()
+        self.reload()
+
+    def _check_format(self) -> None:
+        where = self.store.local_path(FORMAT_KEY)
+        try:
+            stored = orjson.loads(self.store.get(FORMAT_KEY) or b'{"format_version": 0}')["format_version"]
+            too_new = stored > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError):
+            raise InputError(where, "is damaged", "Delete it; the next run writes it again.") from None
+        if too_new:
+            problem = f"the lake has format {stored}, and this drivebench reads up to {FORMAT_VERSION}"
+            raise InputError(where, problem, "Upgrade drivebench.")
+
+    def reload(self) -> None:
+        listed = self.store.list(MANIFESTS)
+        for key in self._manifests.keys() - listed.keys():
+            self._forget(key)
+        for key, version in listed.items():
+            known = self._manifests.get(key)
+            if (known is None or known[0] != version) and (data := self.store.get(key)) is not None:
+                try:
+                    self._remember(key, version, Manifest.parse(data))
+                except (ValueError, KeyError, TypeError):
+                    raise self._damaged(key) from None
+
+    def _remember(self, key: str, version: str, manifest: Manifest) -> None:
+        self._forget(key)
+        self._manifests[key] = version, manifest
+        for table in manifest.files:
+            self._by_table[table][key] = manifest
+
+    def _forget(self, key: str) -> None:
+        if known := self._manifests.pop(key, None):
+            for table in known[1].files:
+                del self._by_table[table][key]
+
+    def _damaged(self, key: str) -> InputError:
+        remedy = "Delete it if it is there, and `drivebench run` rebuilds it without new requests."
+        return InputError(self.store.local_path(key), "is missing or damaged", remedy)
+
+    def manifest(self, stage: str, partition: Partition) -> Manifest | None:
+        known = self._manifests.get(manifest_key(stage, partition))
+        return known[1] if known else None
+
+    def manifests(self) -> list[Manifest]:
+        return [manifest for _, manifest in self._manifests.values()]
+
+    def files(self, table: Table[Any], within: Partition = EVERYTHING) -> list[tuple[Partition, DataFile]]:
+        """The table's current files in the partitions that overlap `within`."""
+        manifests = (m for m in self._by_table[table.name].values() if m.partition.overlaps(within))
+        return sorted(((m.partition, m.files[table.name]) for m in manifests), key=lambda pair: pair[1].key)
+
+    def is_intact(self, manifest: Manifest) -> bool:
+        keys = [manifest.ledger, *(file.key for file in manifest.files.values())]
+        return all(self.store.local_path(key).exists() for key in keys)
+
+    def read(self, table: Table[R], within: Partition = EVERYTHING) -> list[R]:
+        return [row for _, file in self.files(table, within) for row in self.read_file(table, file)]
+
+    def read_columns(self, table: Table[Any], within: Partition, *names: str) -> list[dict[str, Any]]:
+        """Just these columns, as plain values: much quicker than `read` for a wide table."""
+        from drivebench_pipeline.storage.parquet import decode_columns
+
+        return [
+            row for _, file in self.files(table, within) for row in decode_columns(self._get(file.key), names)
+        ]
+
+    def read_file(self, table: Table[R], file: DataFile) -> list[R]:
+        from drivebench_pipeline.storage.parquet import decode
+
+        rows = self._decoded.pop(file.key, None) or decode(table, self._get(file.key))
+        self._keep_decoded(file.key, rows)
+        return rows
+
+    def _keep_decoded(self, key: str, rows: list[Any]) -> None:
+        self._decoded[key] = rows
+        if len(self._decoded) > _DECODED_FILES_KEPT:
+            self._decoded.popitem(last=False)
+
+    def _get(self, key: str) -> bytes:
+        data = self.store.get(key)
+        if data is None or _digest(data) not in key:
+            raise self._damaged(key)
+        return data
+
+    def _put(self, key: str, data: bytes) -> None:
+        if self.store.get(key) != data:
+            self.store.put(key, data)
+
+    def ledger(self, manifest: Manifest) -> Ledger:
+        return parse_ledger(self._get(manifest.ledger))
+
+    def write_ledger(self, ledger: Ledger) -> str:
+        data = dump_ledger(ledger)
+        key = f"{LEDGERS}/{_digest(data)}.json"
+        self._put(key, data)
+        return key
+
+    def write_file(self, table: Table[R], rows: Sequence[R], stage: str, partition: Partition) -> DataFile:
+        """Store rows under a name made from their content. No reader follows it before `commit`."""
+        from drivebench_pipeline.storage.parquet import encode
+
+        ordered = table.in_order(rows)
+        data = encode(table, ordered)
+        values: Mapping[str, str] = vars(partition) | {"stage": stage}
+        folders = [f"{name}={escape(values[name] or '_')}" for name in table.partition_by]
+        key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{_digest(data)}.parquet"])
+        self._put(key, data)
+        self._keep_decoded(key, ordered)
+        return DataFile(key, len(ordered), table.violations(ordered))
+
+    def commit(self, manifest: Manifest) -> None:
+        key = manifest_key(manifest.stage, manifest.partition)
+        version, current = self._manifests.get(key, (None, None))
+        if manifest != current:
+            self._remember(key, self.store.put_if(key, orjson.dumps(manifest), version), manifest)
+
+    def drop(self, manifest: Manifest) -> None:
+        key = manifest_key(manifest.stage, manifest.partition)
+        self.store.delete(key)
+        self._forget(key)

@@ -1,0 +1,102 @@
+"""What the lake knows about one partition of one stage."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import quote
+
+import orjson
+
+from drivebench_pipeline.domain.rows import Problem
+
+MANIFESTS = "_meta/manifests"
+LEDGERS = "_meta/ledgers"
+
+UnitKey = tuple[str | int, ...]
+UnitState = Literal["done", "failed", "retry", "pending"]
+"""`failed` would fail again, so only `--retry-failed` redoes it; `retry` and `pending` are always redone."""
+
+
+def escape(name: str) -> str:
+    """A name made safe for a Hive path and for a Dagster partition key."""
+    return quote(name, safe="")
+
+
+@dataclass(frozen=True, order=True)
+class Partition:
+    """An empty field is a dimension that the stage does not have."""
+
+    source: str = ""
+    block: str = ""
+    model: str = ""
+
+    def overlaps(self, other: "Partition") -> bool:
+        pairs = (self.source, other.source), (self.block, other.block), (self.model, other.model)
+        return all(mine == theirs or not mine or not theirs for mine, theirs in pairs)
+
+    def __str__(self) -> str:
+        return "/".join(part for part in (self.model, self.source, self.block) if part) or "all"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    key: str
+    n_rows: int
+    violations: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Replacing a manifest commits all the tables of its stage at once."""
+
+    stage: str
+    partition: Partition
+    inputs: dict[str, str]
+    """Hashes of everything that the partition was made from, by name."""
+    files: dict[str, DataFile]
+    ledger: str
+    counts: dict[str, int]
+    """Units by state; `waiting` for stale ones left undone; `errors` among its problems."""
+
+    def count(self, *states: str) -> int:
+        return sum(self.counts.get(state, 0) for state in states)
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Manifest":
+        fields = orjson.loads(data)
+        files = {table: DataFile(**file) for table, file in fields["files"].items()}
+        return cls(**fields | {"partition": Partition(**fields["partition"]), "files": files})
+
+
+def manifest_key(stage: str, partition: Partition) -> str:
+    named = [f"{name}={escape(value)}" for name, value in vars(partition).items() if value]
+    return "/".join([MANIFESTS, stage, *named, "manifest.json"])
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """The fingerprint of one unit's rows: a hash for each thing that they were made from."""
+
+    made_from: dict[str, str]
+    state: UnitState = "done"
+    problems: list[Problem] = field(default_factory=list)
+
+
+Ledger = dict[UnitKey, LedgerEntry]
+
+
+def dump_ledger(ledger: Ledger) -> bytes:
+    return orjson.dumps(
+        [
+            [key, entry.made_from, entry.state, [problem.model_dump() for problem in entry.problems]]
+            for key, entry in sorted(ledger.items())
+        ],
+        option=orjson.OPT_SORT_KEYS,
+    )
+
+
+def parse_ledger(data: bytes) -> Ledger:
+    entries: list[Any] = orjson.loads(data)
+    return {
+        tuple(key): LedgerEntry(made_from, state, [Problem(**problem) for problem in problems])
+        for key, made_from, state, problems in entries
+    }

@@ -1,0 +1,49 @@
+"""Rows to Parquet bytes and back. Equal rows give equal bytes."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter
+
+from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.storage.table import Column, R, Table, columns_of
+
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def _arrow_type(column: Column) -> pa.DataType:
+    if column.item:
+        return pa.list_(_arrow_type(column.item))
+    if column.struct:
+        return pa.struct([pa.field(inner.name, _arrow_type(inner)) for inner in columns_of(column.struct)])
+    return _ARROW_TYPES[column.scalar]
+
+
+@cache
+def _schema(row: type[Row]) -> pa.Schema:
+    return pa.schema(
+        [pa.field(column.name, _arrow_type(column), column.nullable) for column in columns_of(row)]
+    )
+
+
+@cache
+def _adapter(row: type[Row]) -> TypeAdapter[list[Any]]:
+    return TypeAdapter(list[row])  # type: ignore[valid-type]
+
+
+def encode(table: Table[R], rows: Sequence[R]) -> bytes:
+    values = _adapter(table.row).dump_python(list(rows))
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(values, _schema(table.row)), sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def decode(table: Table[R], data: bytes) -> list[R]:
+    return _adapter(table.row).validate_python(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist())
+
+
+def decode_columns(data: bytes, names: Sequence[str]) -> list[dict[str, Any]]:
+    return list(pq.ParquetFile(pa.BufferReader(data)).read(columns=list(names)).to_pylist())

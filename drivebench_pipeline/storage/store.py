@@ -1,0 +1,160 @@
+"""Where the lake's bytes are kept. Everything above needs only get, list, delete and conditional put."""
+
+import contextlib
+import os
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from drivebench_pipeline.errors import InputError
+
+
+class ConflictError(Exception):
+    """Someone else changed the key first."""
+
+
+class Store(ABC):
+    """Keys are relative paths with forward slashes. A put is atomic and durable when it returns."""
+
+    @abstractmethod
+    def get(self, key: str) -> bytes | None: ...
+
+    @abstractmethod
+    def list(self, folder: str) -> dict[str, str]:
+        """Every key under a folder, with a version that changes when the key is written."""
+
+    @abstractmethod
+    def put(self, key: str, data: bytes) -> None:
+        """For keys that are unique, or named after their content."""
+
+    @abstractmethod
+    def put_if(self, key: str, data: bytes, version: str | None) -> str:
+        """Write if the key is at `version` (None: absent) and return the new one; else `ConflictError`."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
+    def local_path(self, key: str) -> Path:
+        """A file with the key's content, for DuckDB."""
+
+    @abstractmethod
+    def writer_lock(self) -> FileLock:
+        """Re-entrant, and released by the operating system if its holder dies."""
+
+
+def _version(status: os.stat_result) -> str:
+    return f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"
+
+
+class FolderStore(Store):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._writer_lock = FileLock(root / "_meta" / "writer.lock")
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return (self.root / key).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def list(self, folder: str) -> dict[str, str]:
+        return dict(sorted(self._walk(folder.rstrip("/"))))
+
+    def _walk(self, folder: str) -> Iterator[tuple[str, str]]:
+        try:
+            entries = [entry for entry in os.scandir(self.root / folder) if not entry.name.startswith(".")]
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        for entry in entries:
+            if entry.is_dir():
+                yield from self._walk(f"{folder}/{entry.name}")
+            else:
+                with contextlib.suppress(FileNotFoundError):
+                    yield f"{folder}/{entry.name}", _version(entry.stat())
+
+    def put(self, key: str, data: bytes) -> None:
+        path, scratch = self.root / key, self.root / "_meta" / "scratch" / uuid.uuid4().hex
+        try:
+            scratch.parent.mkdir(parents=True, exist_ok=True)
+            with scratch.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            scratch.replace(path)
+            _sync_folder(path.parent)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                scratch.unlink()
+            remedy = "Check the disk's free space and the folder's permissions, then run again."
+            raise InputError(path, f"cannot be written ({error.strerror})", remedy) from None
+
+    def put_if(self, key: str, data: bytes, version: str | None) -> str:
+        path = self.root / key
+        with FileLock(self.root / "_meta" / "put.lock"):
+            if (_version(path.stat()) if path.exists() else None) != version:
+                raise ConflictError(key)
+            self.put(key, data)
+            return _version(path.stat())
+
+    def delete(self, key: str) -> None:
+        path = self.root / key
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            while "=" in (path := path.parent).name and path != self.root:
+                path.rmdir()
+
+    def local_path(self, key: str) -> Path:
+        return self.root / key
+
+    def writer_lock(self) -> FileLock:
+        return self._writer_lock
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Not every file system can.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class OverlayStore(Store):
+    """Reads through to a store and keeps every change in a scratch folder, so `plan` can rehearse a run."""
+
+    def __init__(self, base: Store, scratch: Path) -> None:
+        self._base, self._changes = base, FolderStore(scratch)
+        self._hidden: set[str] = set()
+
+    def _holder(self, key: str) -> Store:
+        return self._changes if key in self._hidden else self._base
+
+    def get(self, key: str) -> bytes | None:
+        return self._holder(key).get(key)
+
+    def list(self, folder: str) -> dict[str, str]:
+        below = {key: version for key, version in self._base.list(folder).items() if key not in self._hidden}
+        return dict(sorted((below | self._changes.list(folder)).items()))
+
+    def put(self, key: str, data: bytes) -> None:
+        self._changes.put(key, data)
+        self._hidden.add(key)
+
+    def put_if(self, key: str, data: bytes, version: str | None) -> str:
+        self.put(key, data)
+        return _version(self.local_path(key).stat())
+
+    def delete(self, key: str) -> None:
+        self._changes.delete(key)
+        self._hidden.add(key)
+
+    def local_path(self, key: str) -> Path:
+        return self._holder(key).local_path(key)
+
+    def writer_lock(self) -> FileLock:
+        return self._changes.writer_lock()

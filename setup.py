@@ -1,0 +1,42 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="drivebench-pipeline",
+    version="0.1.0",
+    description="Causal driving benchmarks: built from raw logs, evaluated incrementally in Dagster",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11,<3.13",  # nuscenes-devkit holds NumPy below 2, which has no wheels for 3.13.
+    packages=find_packages(include=["drivebench_pipeline", "drivebench_pipeline.*"]),
+    package_data={"": ["py.typed", "*.md", "*.yaml"]},
+    install_requires=[
+        "anthropic>=2.25",
+        "boto3>=1.45",
+        "dagster>=1.13.27,<1.14",
+        "dagster-webserver>=1.13.27,<1.14",
+        "duckdb>=2.0",
+        "filelock>=3.13",
+        "huggingface-hub>=1.0",
+        "jinja2>=3.1",
+        "numpy>=1.26,<2",
+        "nuscenes-devkit>=1.2",
+        "openai[aiohttp]>=3.76",
+        "orjson>=3.10",
+        "pandas>=2.2",
+        "pillow>=11",
+        "pyarrow>=20,<26",  # Later releases install beside NumPy 1, then refuse to import.
+        "pydantic>=2.10",
+        "pyyaml>=6",
+        "rich>=13",
+        "scipy>=1.13",
+        "shapely>=2.0",
+        "typer>=0.15",
+    ],
+    extras_require={
+        "local": ["torch>=2.9", "transformers>=5", "num2words"],
+        "dev": ["hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+    },
+    entry_points={"console_scripts": ["drivebench = drivebench_pipeline.cli.main:main"]},
+)
