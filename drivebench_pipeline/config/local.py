@@ -3,6 +3,7 @@
 from typing import Literal
 
 from drivebench_pipeline.config.entry import AskedEntry, BaseEntry
+from drivebench_pipeline.domain.rows import Task
 
 
 class TransformersEntry(AskedEntry):
@@ -28,12 +29,18 @@ class BaselineEntry(BaseEntry):
     kind: Literal["baseline"]
     model: Literal["random", "most_frequent", "constant_velocity", "rule_based"]
 
+    @property
+    def supported_tasks(self) -> list[Task]:
+        return [task for task in self.tasks if task in _BASELINE_TASKS[self.model]]
 
+
+_BASELINE_TASKS = {
+    "random": ["qa"],
+    "most_frequent": ["qa"],
+    "constant_velocity": ["bte", "cte"],
+    "rule_based": ["qa", "bte", "cte"],
+}
 BASELINES = {
-    "random": BaselineEntry.model_construct(kind="baseline", model="random", tasks=["qa"]),
-    "most_frequent": BaselineEntry.model_construct(kind="baseline", model="most_frequent", tasks=["qa"]),
-    "constant_velocity": BaselineEntry.model_construct(
-        kind="baseline", model="constant_velocity", tasks=["bte", "cte"]
-    ),
-    "rule_based": BaselineEntry.model_construct(kind="baseline", model="rule_based"),
+    name: BaselineEntry.model_construct(kind="baseline", model=name, tasks=tasks)
+    for name, tasks in _BASELINE_TASKS.items()
 }

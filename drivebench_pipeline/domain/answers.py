@@ -1,5 +1,7 @@
 """What models answered."""
 
+import json
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -28,3 +30,11 @@ class Prediction(AnswerRow):
         default=None, description="The reply's key in the journal and `spending`."
     )
     latency_s: float | None = Field(default=None, description="How long the reply took.")
+
+
+def trajectory_text(points: Iterable[tuple[float, float, float]], answer: str | None = None) -> str:
+    """Points of time, x and y as a response, in the form that the trajectory prompt asks for."""
+    waypoints = [{"t": t_s, "x": round(x_m, 4), "y": round(y_m, 4)} for t_s, x_m, y_m in points]
+    return json.dumps(
+        {"waypoints": waypoints} if answer is None else {"answer": answer, "waypoints": waypoints}
+    )

@@ -1,9 +1,10 @@
 """What a model may know. These classes have no field for the future or for truth."""
 
+import math
 from collections.abc import Iterable
 
 from drivebench_pipeline.domain.questions import AnswerFormat, Frame
-from drivebench_pipeline.domain.records import Agent, AgentClass, Camera, Record, State
+from drivebench_pipeline.domain.records import HISTORY_TIMES_S, Agent, AgentClass, Camera, Record, State
 from drivebench_pipeline.domain.rows import Row, Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 
@@ -68,3 +69,15 @@ def query_for(task: BenchmarkTask) -> Query:
         frame=task.frame,
         times_s=task.times_s,
     )
+
+
+def start_speed_mps(observation: Observation, frame: Frame | None) -> float | None:
+    """The ego's speed where a path in this frame starts. Where none is logged, that of the nearest step."""
+    logged = observation.ego_speed_mps
+    if frame == "T=-1.5":
+        logged = next((s.speed_mps for s in observation.history if s.t_s == HISTORY_TIMES_S[0]), None)
+    if logged is not None or not observation.history:
+        return logged
+    path = [*observation.history, State(t_s=0, x_m=0, y_m=0)]
+    start, end = path[:2] if frame == "T=-1.5" else path[-2:]
+    return math.hypot(end.x_m - start.x_m, end.y_m - start.y_m) / (end.t_s - start.t_s)

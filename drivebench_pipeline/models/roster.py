@@ -1,5 +1,7 @@
 """Which models answer which source, and the stages partitioned by model."""
 
+from drivebench_pipeline.config.local import BaselineEntry
+from drivebench_pipeline.domain.rows import Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
 from drivebench_pipeline.engine.stage import P, Stage
 from drivebench_pipeline.project import Project
@@ -18,14 +20,22 @@ def models_for(project: Project, source: str) -> list[str]:
     ]
 
 
+def tasks_for(project: Project, model: str, source: str) -> list[Task]:
+    """The kinds of task that a model takes on in a source."""
+    entry = project.config.all_models[model]
+    return entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks
+
+
 def task_settings(project: Project, partition: Partition) -> dict[str, object]:
     """What `tasks_of` depends on besides `TASK_TABLES`."""
-    return {"tasks": [project.config.all_models[partition.model].tasks, project.config.scoring.task_options]}
+    return {
+        "tasks": [tasks_for(project, partition.model, partition.source), project.config.scoring.task_options]
+    }
 
 
 def tasks_of(project: Project, partition: Partition) -> list[BenchmarkTask]:
     """What a model is asked in a block, and scored on."""
-    lake, wanted = project.lake, project.config.all_models[partition.model].tasks
+    lake, wanted = project.lake, tasks_for(project, partition.model, partition.source)
     tasks = benchmark_tasks(
         lake.read(RECORDS, partition),
         lake.read(QA, partition),

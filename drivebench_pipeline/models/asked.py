@@ -1,0 +1,113 @@
+"""Predictions from models that are sent requests."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from drivebench_pipeline.config.local import CommandEntry, PythonEntry
+from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.construction.samples import by_sample
+from drivebench_pipeline.domain.observations import query_for
+from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.models import inputs
+from drivebench_pipeline.models.answerer import Answerer, prediction_rows
+from drivebench_pipeline.models.asking import ask, identity
+from drivebench_pipeline.models.frames import block_frames, block_stamps
+from drivebench_pipeline.models.presets import named_preset
+from drivebench_pipeline.models.requests import Reply, Request
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition, UnitState
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.logs import RECORDS
+
+_IMAGES_REMEDY = "Restore the files or correct the source's image folder, or use the preset `text_only`."
+_STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pending"}
+_EXPECTED_OUTPUT_TOKENS = {"qa": 150, "bte": 250, "cte": 300}
+
+
+@dataclass(frozen=True)
+class Asking:
+    task: BenchmarkTask
+    request: Request
+    image_fault: str | None
+    """Why the request cannot be sent."""
+
+
+class AskedAnswerer(Answerer[Asking]):
+    def __init__(self, project: Project, partition: Partition, entry: AskedModel) -> None:
+        super().__init__(project, partition)
+        self._entry, self._preset = entry, named_preset(project, entry.preset)
+
+    def settings(self) -> Mapping[str, object]:
+        return {
+            "model": identity(self.project, self._entry),
+            "preset": self._preset.model_dump(exclude={"cleanup"}, exclude_defaults=True),
+            "prompt": [self.project.prompt(name) for name in inputs.PROMPT_NAMES],
+            "images": block_stamps(self.project, self.partition) if self._preset.images else None,
+        }
+
+    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Asking]]:
+        project, preset = self.project, self._preset
+        asked = {task.sample_key for task in tasks}
+        records = [r for r in project.lake.read(RECORDS, self.partition) if r.sample_key in asked]
+        frames, observations = block_frames(project, self.partition, preset, records), self.observations()
+        model, system = identity(project, self._entry), inputs.system_prompt(project)
+        is_plug_in = isinstance(self._entry, PythonEntry | CommandEntry)
+
+        for sample_key, sample_tasks in by_sample(tasks).items():
+            shown, observation = frames[sample_key], observations[sample_key]
+            state = inputs.scene_text(project, preset, observation)
+            shared = (*inputs.captioned(shown.pictures), *([state] if state else []))
+            common = {"model": model, "preset": preset.name, "images": shown.content}
+            common["scene state"] = [state, observation if is_plug_in else None]
+            for task in sample_tasks:
+                query = query_for(task)
+                preamble = task.question.preamble if preset.preamble and task.question else None
+                request = Request(
+                    system=system,
+                    shared=shared,
+                    prompt=inputs.task_text(project, observation, query, preamble),
+                    group="/".join(sample_key),
+                    repeat=task.repeat,
+                    observation=observation if is_plug_in else None,
+                    query=query if is_plug_in else None,
+                    expected_output_tokens=_EXPECTED_OUTPUT_TOKENS[task.task],
+                )
+                made_from = common | {"question": query, "prompt": [system, request.prompt]}
+                yield Unit(task.answer_key, made_from, Asking(task, request, shown.fault))
+
+    def compute(self, units: Sequence[Unit[Asking]]) -> Iterable[Result | Deferral]:
+        yield from (self._unsent(unit) for unit in units if unit.payload.image_fault)
+        if ready := [unit for unit in units if not unit.payload.image_fault]:
+            replies = ask(
+                self.project,
+                self._entry,
+                [unit.payload.request for unit in ready],
+                name=self.partition.model,
+                stage=PREDICTIONS.name,
+                source=self.partition.source,
+            )
+            yield from (self._outcome(unit, reply) for unit, reply in zip(ready, replies, strict=True))
+
+    def _unsent(self, unit: Unit[Asking]) -> Result:
+        fault = unit.payload.image_fault
+        rows = prediction_rows(unit.payload.task, status="error", error=fault, preset=self._preset.name)
+        return Result(unit.key, rows, [unit.problem("error", f"{fault}. {_IMAGES_REMEDY}")])
+
+    def _outcome(self, unit: Unit[Asking], reply: Reply) -> Result | Deferral:
+        if reply.status == "deferred":
+            return Deferral(unit.key, reply.reason or "not sent", reply.severity)
+        error = (reply.reason or "the request failed") if reply.status == "error" else None
+        rows = prediction_rows(
+            unit.payload.task,
+            status=reply.status,
+            response=(reply.text or "") if reply.status == "ok" else None,
+            ending=reply.ending,
+            error=error,
+            preset=self._preset.name,
+            prompt=unit.payload.request.prompt,
+            request_key=reply.key,
+            latency_s=reply.latency_s,
+        )
+        problems = [unit.problem("error", f"{error.rstrip('.')}. The next run asks again.")] if error else []
+        return Result(unit.key, rows, problems, _STATES[reply.status])

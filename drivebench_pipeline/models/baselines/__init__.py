@@ -1,0 +1,1 @@
+"""Models that need no request: the floor that every leaderboard shows."""

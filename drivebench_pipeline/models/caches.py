@@ -1,0 +1,79 @@
+"""What is slow to work out from files, kept under `project.cache_dir` so that every command can afford it."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.store import FolderStore
+
+CACHE_VERSION = 1
+_READERS = 8
+
+
+def _key(name: tuple[object, ...]) -> str:
+    return f"models/{fingerprint(name)}.json"
+
+
+def _load(project: Project, name: tuple[object, ...], signature: object) -> Any:
+    with contextlib.suppress(ValueError, TypeError):
+        stored_signature, value = orjson.loads(FolderStore(project.cache_dir).get(_key(name)) or b"")
+        if stored_signature == fingerprint(CACHE_VERSION, signature):
+            return value
+    return None
+
+
+def _save(project: Project, name: tuple[object, ...], signature: object, value: object) -> None:
+    data = orjson.dumps([fingerprint(CACHE_VERSION, signature), value])
+    FolderStore(project.cache_dir).put(_key(name), data)
+
+
+def cached(project: Project, name: tuple[object, ...], signature: object, make: Callable[[], Any]) -> Any:
+    """The JSON value kept under a name, made again when its signature changes."""
+
+    def load_or_make() -> Any:
+        value = _load(project, name, signature)
+        if value is None:
+            _save(project, name, signature, value := make())
+        return value
+
+    return project.once(("cached", fingerprint(name, signature)), load_or_make)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class FileDigests:
+    """A digest of each file in a group, taken again only when the file's stamp changes."""
+
+    def __init__(
+        self, project: Project, name: tuple[object, ...], digest: Callable[[Path], str] = sha256_of
+    ) -> None:
+        self._project, self._name, self._digest = project, name, digest
+        self._known: dict[str, list[str]] = _load(project, name, "digests") or {}
+
+    def known(self, path: Path) -> str | None:
+        """The file's digest, if that is known without reading it."""
+        known_stamp, digest = self._known.get(str(path), (None, None))
+        return digest if known_stamp == str(stamp(path)) else None
+
+    def of(self, paths: Iterable[Path]) -> dict[Path, str]:
+        digests = {path: self.known(path) for path in paths}
+        if unread := [path for path, digest in digests.items() if digest is None]:
+            with ThreadPoolExecutor(_READERS) as pool:
+                self._known.update(zip(map(str, unread), pool.map(self._read, unread), strict=True))
+            _save(self._project, self._name, "digests", self._known)
+        return {path: self._known[str(path)][1] for path in digests}
+
+    def _read(self, path: Path) -> list[str]:
+        """The stamp is taken first, so a file that changes while it is read is read again next time."""
+        return [str(stamp(path)), self._digest(path)]

@@ -1,0 +1,146 @@
+"""The camera frames that a preset shows of a sample, checked and hashed."""
+
+import hashlib
+import io
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.models.caches import FileDigests, cached
+from drivebench_pipeline.models.presets import Preset
+from drivebench_pipeline.models.requests import Picture
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.logs import RECORDS
+
+REAR_CAMERA = "cam_back"
+REAR_PAIR = ("cam_back_left", "cam_back_right")
+MAX_IMAGE_BYTES = 64 * 2**20
+_MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
+_NOT_HASHED = "lies outside this run"
+_FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A sample's pictures in the order shown, or why it cannot be shown."""
+
+    pictures: tuple[Picture, ...] = ()
+    fault: str | None = None
+
+    @property
+    def content(self) -> object:
+        return self.fault or [(p.slot, p.camera, p.sha256, p.size_px) for p in self.pictures]
+
+
+def wanted_frames(preset: Preset, record: Record) -> list[tuple[str, str]]:
+    """Slot and camera of each frame, in order. A rig with two rear cameras shows both for `cam_back`."""
+    rig = {image.camera for image in record.images} | {camera.camera for camera in record.calibration}
+    rear = REAR_PAIR if REAR_CAMERA not in rig and rig.intersection(REAR_PAIR) else (REAR_CAMERA,)
+    wanted = [
+        (slot, camera)
+        for view in preset.images
+        for named in view.cameras
+        for camera in (rear if named == REAR_CAMERA else (named,))
+        for slot in view.times
+    ]
+    cameras = [camera for _, camera in wanted]
+
+    def position(frame: tuple[str, str]) -> tuple[int, int]:
+        time, camera = SLOTS.index(frame[0]), cameras.index(frame[1])
+        return (time, camera) if preset.order == "time" else (camera, time)
+
+    return sorted(set(wanted), key=position)
+
+
+def block_stamps(project: Project, partition: Partition) -> str:
+    """Changes when any image file of a block does. No image is opened, nor any Parquet file twice."""
+    block = Partition(partition.source, partition.block)
+    files = tuple(file.key for _, file in project.lake.files(RECORDS, block))
+
+    def listed() -> list[dict[str, str]]:
+        return [
+            image for row in project.lake.read_columns(RECORDS, block, "images") for image in row["images"]
+        ]
+
+    def stamps() -> str:
+        source = catalog(project).source(block.source)
+        images = cached(project, ("images", block), files, listed)
+        paths = (source.image_path(ImageRef(**image)) for image in images)
+        return fingerprint([stamp(path) or _shown(project, path) for path in paths])
+
+    return project.once(("image stamps", block, files), stamps)
+
+
+def block_frames(
+    project: Project, partition: Partition, preset: Preset, records: Iterable[Record]
+) -> dict[tuple[str, str], Frames]:
+    """Each sample's frames. Files of scenes that `--scene` or `--limit` leave out are not opened."""
+    source, scenes = (
+        catalog(project).source(partition.source),
+        catalog(project).scenes_in_scope(partition.source),
+    )
+    paths: dict[tuple[str, str], dict[tuple[str, str], Path | None]] = {}
+    for record in records:
+        listed = {(image.slot, image.camera): image for image in record.images}
+        paths[record.sample_key] = {
+            frame: source.image_path(listed[frame]) if frame in listed else None
+            for frame in wanted_frames(preset, record)
+        }
+    store = FileDigests(project, ("image digests", partition.source, partition.block), _image_digest)
+    digests: dict[Path, str] = {}
+    needed: list[Path] = []
+    for (scene_id, _), sample in paths.items():
+        if scenes is None or scene_id in scenes:
+            needed += filter(None, sample.values())
+        else:
+            digests |= {path: store.known(path) or _NOT_HASHED for path in filter(None, sample.values())}
+    digests |= store.of(needed)
+    return {key: _frames(project, preset, sample, digests) for key, sample in paths.items()}
+
+
+def _frames(
+    project: Project, preset: Preset, paths: dict[tuple[str, str], Path | None], digests: dict[Path, str]
+) -> Frames:
+    pictures, faults = [], []
+    for (slot, camera), path in paths.items():
+        if path is None:
+            faults.append(f"the sample lists no {camera} frame at {slot}")
+        elif digests[path] in _FAULTS:
+            faults.append(f"{_shown(project, path)} {digests[path]}")
+        else:
+            pictures.append(Picture(path, digests[path], preset.size_px, slot, camera))
+    return Frames(fault=_summary(faults, len(paths))) if faults else Frames(tuple(pictures))
+
+
+def _summary(faults: Collection[str], n_wanted: int) -> str:
+    return f"{len(faults)} of {n_wanted} images unusable: {next(iter(faults))}"
+
+
+def _shown(project: Project, path: Path) -> str:
+    return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
+
+
+def _image_digest(path: Path) -> str:
+    """The SHA-256 of an image that decodes to its end, or else its fault."""
+    from PIL import Image
+
+    try:
+        if not path.is_file():
+            return _MISSING
+        if path.stat().st_size > MAX_IMAGE_BYTES:
+            return _UNDECODABLE
+        data = path.read_bytes()
+    except OSError:
+        return _UNREADABLE
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            image.draft("L", (1, 1))  # A JPEG then decodes at an eighth of its size, still to the last byte.
+            image.load()
+    except Exception:  # Pillow's decoders raise many kinds.
+        return _UNDECODABLE
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,1 @@
+"""Models that run on this machine: transformers, and the `python` and `command` plug-ins."""

@@ -1,0 +1,46 @@
+"""The stage that gets every model's response to every task."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
+from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.models.answerer import Answerer
+from drivebench_pipeline.models.baselines.answerer import BaselineAnswerer
+from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import ANSWER_KEY
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.logs import AGENTS
+
+
+class PredictionsStage(ModelStage[Any]):
+    name = "predictions"
+    version = 1
+    reads = (*TASK_TABLES, AGENTS)
+    writes = (PREDICTIONS,)
+    unit_columns = ANSWER_KEY
+    sends_requests = True
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {**task_settings(project, partition), **_answerer(project, partition).settings()}
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Any]]:
+        return _answerer(project, partition).units(tasks_of(project, partition))
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[Any]]
+    ) -> Iterable[Result | Deferral]:
+        return _answerer(project, partition).compute(units)
+
+
+def _answerer(project: Project, partition: Partition) -> Answerer[Any]:
+    entry = project.config.all_models[partition.model]
+    if isinstance(entry, BaselineEntry):
+        return BaselineAnswerer(project, partition, entry.model)
+    if isinstance(entry, OutputsEntry):
+        raise NotImplementedError
+    from drivebench_pipeline.models.asked import AskedAnswerer
+
+    return AskedAnswerer(project, partition, entry)

@@ -1,0 +1,123 @@
+"""Input presets: what a model is shown, and how its text is tidied before it is read."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, RootModel
+
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
+from drivebench_pipeline.config.schema import ModelEntry
+from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.project import Project
+
+PRESETS_NAME = "presets.yaml"
+PACKAGED_PRESETS = Path(__file__).with_name(PRESETS_NAME)
+MAX_SIDE_PX = 8000
+
+Slot = Literal["Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0"]
+CameraName = Literal[
+    "cam_front", "cam_front_left", "cam_front_right", "cam_back", "cam_back_left", "cam_back_right"
+]
+Text = Annotated[str, Field(min_length=1)]
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE_PX)]
+
+
+class View(Section):
+    """Each of these cameras at each of these times."""
+
+    cameras: list[CameraName] = ["cam_front", "cam_front_left", "cam_front_right", "cam_back"]
+    times: list[Slot] = ["Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0"]
+
+
+class Cleanup(Section):
+    """Applied in this order. Every value is literal text, and case-sensitive."""
+
+    cut_at: list[Text] = []
+    remove_between: list[tuple[Text, Text]] = []
+    remove: list[Text] = []
+    replace_words: dict[Text, str] = {}
+
+
+class PresetSettings(Section):
+    images: list[View] = [View.model_construct()]
+    order: Literal["time", "camera"] = "time"
+    size_px: tuple[Side, Side] | None = None
+    state: list[Literal["nav_command", "ego_speed", "ego_history", "agents"]] = ["nav_command", "ego_speed"]
+    history_steps: int | None = Field(default=None, ge=2, le=100)
+    preamble: bool = False
+    cleanup: Cleanup = Field(default_factory=Cleanup)
+
+
+class Preset(PresetSettings):
+    name: str
+
+    def clean(self, text: str) -> str:
+        """A response without its model's own markup. Stored responses stay verbatim."""
+        for mark in self.cleanup.cut_at:
+            text = text.partition(mark)[0]
+        for opening, closing in self.cleanup.remove_between:
+            text = _without_spans(text, opening, closing)
+        for mark in self.cleanup.remove:
+            text = text.replace(mark, "")
+        if words := self.cleanup.replace_words:
+            pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, words))})(?!\w)"
+            text = re.sub(pattern, lambda match: words[match[0]], text)
+        return text.strip()
+
+
+def _without_spans(text: str, opening: str, closing: str) -> str:
+    """A span that never closes runs to the end: thinking that was cut short holds no answer."""
+    kept, position = [], 0
+    while (start := text.find(opening, position)) >= 0:
+        kept.append(text[position:start])
+        end = text.find(closing, start + len(opening))
+        position = end + len(closing) if end >= 0 else len(text)
+    return "".join([*kept, text[position:]])
+
+
+class _PresetFile(RootModel[dict[str, PresetSettings]]):
+    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
+
+
+def all_presets(project: Project) -> dict[str, Preset]:
+    """The packaged presets, and those in the project's `presets.yaml`."""
+    return project.once("presets", lambda: _load(project.root / PRESETS_NAME))
+
+
+def _load(own: Path) -> dict[str, Preset]:
+    presets: dict[str, Preset] = {}
+    for path in [PACKAGED_PRESETS, own] if own.exists() else [PACKAGED_PRESETS]:
+        document = parse_document(path)
+        for name, settings in document.validate(_PresetFile).root.items():
+            if name in presets:  # Results record only the name, so it has to mean one thing.
+                raise InputError(document.place([name]), "is a packaged preset's name", "Choose another.")
+            presets[name] = Preset(name=name, **dict(settings))
+    return presets
+
+
+def preset_of(project: Project, entry: ModelEntry) -> Preset | None:
+    """None for baselines, and for stored outputs whose preset is neither given nor in their folder's name."""
+    if isinstance(entry, BaselineEntry):
+        return None
+    if isinstance(entry, OutputsEntry) and entry.preset is None:
+        return _suggested(project.path(entry.path), all_presets(project))
+    return named_preset(project, str(entry.preset))
+
+
+def named_preset(project: Project, name: str) -> Preset:
+    presets = all_presets(project)
+    if name not in presets:
+        raise InputError(project.config_path, f"unknown preset {name!r}", suggest(name, presets))
+    return presets[name]
+
+
+def _suggested(path: Path, presets: dict[str, Preset]) -> Preset | None:
+    """Upstream names a run `<model>_<date>_<time>`, where the model may carry a suffix such as its size."""
+    for part in reversed(path.parts):
+        if re.search(r"_\d{8}_\d{6}$", part):
+            names = [name for name in presets if part.lower().startswith(f"{name.lower()}_")]
+            return presets[max(names, key=len)] if names else None
+    return None
