@@ -1,0 +1,109 @@
+"""The synthetic ego's driver: safe-speed feedback with a reaction lag.
+
+It shares no code and no equation with the simulator's driver, so that recovering its causes is a fair test.
+"""
+
+import math
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivebench_pipeline.simulation.synthetic.world import (
+    EGO_HALF_WIDTH_M,
+    EGO_NOSE_M,
+    TICK_S,
+    TIMES_S,
+    Actor,
+    Signal,
+)
+
+HARDEST_BRAKING_MPS2 = 6.0
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """Something to stay behind, tick by tick."""
+
+    edge_m: list[float]
+    speed_mps: list[float]
+    in_the_way: list[bool]
+
+
+@dataclass(frozen=True)
+class Run:
+    along_m: list[float]
+    speed_mps: list[float]
+    commands_mps2: list[float]
+    """Decided at each tick, and carried out a reaction time later."""
+
+
+@dataclass(frozen=True)
+class Controller:
+    cruise_mps: float
+    time_gap_s: float
+    standstill_gap_m: float
+    planned_braking_mps2: float
+    acceleration_mps2: float
+    gain_per_s: float
+    reaction_ticks: int
+    side_margin_m: float
+    anticipation_s: float
+    """How soon a pedestrian or cyclist must be due in the lane to count; half of it for a vehicle."""
+
+    @classmethod
+    def drawn(cls, rng: random.Random) -> "Controller":
+        return cls(
+            cruise_mps=rng.uniform(5.5, 10.0),
+            time_gap_s=rng.uniform(1.1, 1.7),
+            standstill_gap_m=rng.uniform(2.0, 3.5),
+            planned_braking_mps2=rng.uniform(2.0, 3.2),
+            acceleration_mps2=rng.uniform(1.2, 2.0),
+            gain_per_s=rng.uniform(1.1, 1.7),
+            reaction_ticks=rng.randint(4, 8),
+            side_margin_m=rng.uniform(0.3, 0.6),
+            anticipation_s=rng.uniform(2.0, 3.0),
+        )
+
+    def hazard(self, actor: Actor) -> Hazard:
+        forward_mps, sideways_mps = actor.velocity_mps
+        is_vulnerable = actor.body.is_pedestrian or actor.body.is_bicycle
+        soon_m = actor.across_m + sideways_mps * self.anticipation_s / (1 if is_vulnerable else 2)
+        corridor_m = EGO_HALF_WIDTH_M + self.side_margin_m + actor.reach_m[1]
+        in_the_way = (np.minimum(actor.across_m, soon_m) < corridor_m) & (
+            np.maximum(actor.across_m, soon_m) > -corridor_m
+        )
+        edge_m = actor.along_m - actor.reach_m[0]
+        return Hazard(edge_m.tolist(), np.maximum(forward_mps, 0).tolist(), in_the_way.tolist())
+
+    def drive(self, hazards: Iterable[Hazard]) -> Run:
+        return self.redrive(Run([0.0], [self.cruise_mps], []), 0, hazards)
+
+    def redrive(self, run: Run, from_tick: int, hazards: Iterable[Hazard]) -> Run:
+        """Keep a run up to a tick, decisions already taken included, and drive on among these hazards."""
+        relevant = [hazard for hazard in hazards if any(hazard.in_the_way)]
+        along, speeds = run.along_m[: from_tick + 1], run.speed_mps[: from_tick + 1]
+        commands = run.commands_mps2[:from_tick]
+        for tick in range(from_tick, len(TIMES_S) - 1):
+            wanted_mps = min([self.cruise_mps, *(self._safe_mps(h, tick, along[-1]) for h in relevant)])
+            command = self.gain_per_s * (wanted_mps - speeds[-1])
+            commands.append(min(max(command, -HARDEST_BRAKING_MPS2), self.acceleration_mps2))
+            applied = commands[tick - self.reaction_ticks] if tick >= self.reaction_ticks else 0.0
+            speeds.append(max(speeds[-1] + applied * TICK_S, 0.0))
+            along.append(along[-1] + speeds[-1] * TICK_S)
+        return Run(along, speeds, commands)
+
+    def _safe_mps(self, hazard: Hazard, tick: int, along_m: float) -> float:
+        """The speed from which the ego could still stop, should the hazard brake as hard as the ego would."""
+        if not hazard.in_the_way[tick] or hazard.edge_m[tick] < along_m:
+            return math.inf
+        room_m = hazard.edge_m[tick] - along_m - EGO_NOSE_M - self.standstill_gap_m
+        slack_mps = self.planned_braking_mps2 * self.time_gap_s
+        squared = slack_mps**2 + hazard.speed_mps[tick] ** 2 + 2 * self.planned_braking_mps2 * room_m
+        return max(math.sqrt(max(squared, 0.0)) - slack_mps, 0.0)
+
+
+def signal_hazard(signal: Signal) -> Hazard:
+    ticks = len(TIMES_S)
+    return Hazard([signal.stop_line_m] * ticks, [0.0] * ticks, (signal.red_from_s <= TIMES_S).tolist())

@@ -1,0 +1,123 @@
+"""A whole drive, from a seed."""
+
+import math
+import random
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, STEP_S
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.simulation.synthetic.cast import bystanders
+from drivebench_pipeline.simulation.synthetic.controller import Controller, Hazard, Run, signal_hazard
+from drivebench_pipeline.simulation.synthetic.scenarios import SCENARIOS, SCRIPTS
+from drivebench_pipeline.simulation.synthetic.truth import SIGNAL, SampleTruth, true_causes
+from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor, Road, Signal
+
+KEYFRAMES = 20
+SAMPLE_KEYFRAMES = range(len(HISTORY_TIMES_S), KEYFRAMES - len(FUTURE_TIMES_S), 8)
+"""Where the nuScenes reader puts T=0 at its default step."""
+DEMO_DRIVES = 18
+_CLEARANCE_M = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Drive:
+    seed: int
+    scenario: str
+    road: Road
+    driver: Controller
+    run: Run
+    actors: dict[str, Actor]
+    """By track id."""
+    signal: Signal | None
+    keyframe_ticks: list[int]
+
+    @property
+    def name(self) -> str:
+        return f"synthetic-{self.seed:04d}-{self.scenario.replace('_', '-')}"
+
+    @property
+    def scene_id(self) -> str:
+        """Its id in the lake."""
+        return f"nuscenes-{self.name}"
+
+    @cached_property
+    def truth(self) -> dict[str, SampleTruth]:
+        """By sample id, at the reader's default step."""
+        return {f"SAMPLED_{n}": self.truth_at(keyframe) for n, keyframe in enumerate(SAMPLE_KEYFRAMES)}
+
+    def truth_at(self, keyframe: int) -> SampleTruth:
+        past, now, end = (
+            self.keyframe_ticks[keyframe + offset]
+            for offset in (-len(HISTORY_TIMES_S), 0, len(FUTURE_TIMES_S))
+        )
+        hazards = _hazards(self.driver, self.actors, self.signal)
+        causes = true_causes(self.driver, self.run, hazards, (past, now, end))
+        held_by_signal = causes.pop(SIGNAL, None) is not None
+        return SampleTruth(keyframe, causes, held_by_signal)
+
+    @cached_property
+    def ego_poses(self) -> Floats:
+        """World x, y and yaw at each keyframe."""
+        along_m = np.array(self.run.along_m)[self.keyframe_ticks]
+        return np.column_stack([self.road.world_xy(along_m, 0.0), self.road.heading_rad(along_m)])
+
+    @cached_property
+    def actor_poses(self) -> Floats:
+        """World x, y and yaw, by actor and keyframe."""
+        poses = [
+            np.column_stack(
+                [self.road.world_xy(a.along_m, a.across_m), self.road.heading_rad(a.along_m, a.turned_rad)]
+            )
+            for a in self.actors.values()
+        ]
+        return np.array(poses)[:, self.keyframe_ticks]
+
+
+def generate(seed: int, scenario: str | None = None) -> Drive:
+    """The drive for a seed. Without a scenario, consecutive seeds take the scenarios in turn."""
+    scenario = scenario or SCENARIOS[seed % len(SCENARIOS)]
+    if scenario not in SCRIPTS:
+        raise InputError(f"scenario {scenario!r}", "is unknown", suggest(scenario, SCENARIOS))
+    rng = random.Random(stable_int("drive", seed, scenario))
+    driver = Controller.drawn(rng)
+    script = SCRIPTS[scenario](rng, _road(rng), driver, rng.choice(SAMPLE_KEYFRAMES) * STEP_S)
+
+    def by_track_id(actors: list[Actor]) -> dict[str, Actor]:
+        return {fingerprint("track", seed, scenario, n): actor for n, actor in enumerate(actors)}
+
+    def drive_among(actors: list[Actor]) -> Run:
+        return driver.drive(_hazards(driver, by_track_id(actors), script.signal).values())
+
+    actors = list(script.actors)
+    for bystander in bystanders(rng, script.road, np.array(drive_among(actors).along_m)):
+        if not any(bystander.touches(other, _CLEARANCE_M) for other in actors):
+            actors.append(bystander)
+    # Real keyframes are 0.4 to 0.6 s apart.
+    ticks = [1 + round(n * STEP_S / TICK_S) + rng.choice([-1, 0, 0, 0, 1]) for n in range(KEYFRAMES)]
+    run = drive_among(actors)
+    return Drive(seed, scenario, script.road, driver, run, by_track_id(actors), script.signal, ticks)
+
+
+def demo_drives() -> list[Drive]:
+    return [generate(seed) for seed in range(DEMO_DRIVES)]
+
+
+def _road(rng: random.Random) -> Road:
+    return Road(
+        origin_xy=(rng.uniform(300, 2000), rng.uniform(300, 2000)),
+        yaw_rad=rng.uniform(-math.pi, math.pi),
+        curvature_per_m=rng.choice([0, 0, -1, 1]) / rng.uniform(150, 500),
+        drives_on_right=rng.random() < 0.5,
+        lanes=rng.choice([1, 1, 2]),
+        has_parking=rng.random() < 0.6,
+    )
+
+
+def _hazards(driver: Controller, actors: dict[str, Actor], signal: Signal | None) -> dict[str, Hazard]:
+    hazards = {track_id: driver.hazard(actor) for track_id, actor in actors.items()}
+    return hazards | ({SIGNAL: signal_hazard(signal)} if signal else {})
