@@ -1,0 +1,221 @@
+"""Road users as a person looking at the cameras would name them, from past state alone.
+
+A name is given to whatever it describes best, but is only unambiguous if it fits nothing else even loosely.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from drivebench_pipeline.domain.observations import ObservedAgent
+from drivebench_pipeline.domain.records import Agent, BackgroundTrack
+
+A = TypeVar("A", bound=Agent | ObservedAgent)
+Motion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
+
+CLEAR_VISIBILITY = 0.6
+CLEAR_WITHIN_M = 35.0
+_CAMERAS_AHEAD_M = 1.6
+_REACHES_INTO_VIEW_M = 12.0
+"""Something this close may show in a frame that does not hold its centre."""
+_IN_LINE_M = 1.5
+_STILL_MPS, _MOVING_MPS = 0.4, 0.8
+_VAN_LENGTHS_M = (5.0, 6.2)
+"""Between these, people disagree on what is a car and what a truck."""
+
+_UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "directly behind you"
+_BEARINGS_DEG = {"ahead on your": (0, 70), "to your": (30, 140), "behind you on your": (100, 180)}
+"""How far round each sideways place loosely reaches."""
+_NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle"}
+_LOOK_ALIKES = (
+    {"truck", "trailer", "construction"},
+    {"bicycle", "motorcycle"},
+    {"car", "emergency"},
+    {"truck", "emergency"},
+    *({"vehicle", other} for other in ("car", "truck", "bus", "trailer", "construction", "emergency")),
+)
+
+
+@dataclass(frozen=True)
+class _Thing:
+    kind: str
+    x_m: float
+    y_m: float
+    yaw_rad: float | None
+    speed_mps: float | None
+    length_m: float | None
+
+    @property
+    def distance_m(self) -> float:
+        return math.hypot(self.x_m - _CAMERAS_AHEAD_M, self.y_m)
+
+    @property
+    def bearing_deg(self) -> float:
+        """From straight ahead, to either side."""
+        return abs(math.degrees(math.atan2(self.y_m, self.x_m - _CAMERAS_AHEAD_M)))
+
+
+@dataclass(frozen=True)
+class _Name:
+    thing: _Thing
+    place: str
+    motion: Motion | None = None
+    nearest: bool = False
+
+    def __str__(self) -> str:
+        return f"the {'nearest ' * self.nearest}{_subject(self.thing, self.motion)} {self.place}"
+
+    def could_mean(self, other: _Thing) -> bool:
+        means_nearest = self.nearest or self.place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND)
+        if means_nearest and other.distance_m > max(1.3 * self.thing.distance_m, self.thing.distance_m + 3):
+            return False
+        return (
+            _could_pass_for(other, self.thing)
+            and _could_be(other, self.place)
+            and _could_move(other, self.motion)
+        )
+
+
+def describe(agent: Agent | ObservedAgent) -> str:
+    """Such as "the bus ahead on your right". It may fit other agents too."""
+    thing = _thing(agent)
+    return str(_Name(thing, _place(thing)))
+
+
+def unambiguous_names(
+    agents: Iterable[Agent | ObservedAgent], background: Iterable[BackgroundTrack] = ()
+) -> dict[str, str]:
+    """By label, the plainest name of each clearly visible agent that nothing else in view could go by."""
+    in_view = {agent.label: agent for agent in agents if _may_show(agent)}
+    things = {label: _thing(agent) for label, agent in in_view.items()}
+    scenery = list(_background_things(background))
+    names = {}
+    for label, agent in in_view.items():
+        if not _is_clear(agent):
+            continue
+        others = [thing for other, thing in things.items() if other != label] + scenery
+        for name in _names(things[label]):
+            if not any(name.could_mean(other) for other in others):
+                names[label] = str(name)
+                break
+    return names
+
+
+def mentioned(text: str, agents: Iterable[A]) -> dict[str, A]:
+    """The agents that a text calls by any of this module's names, by name and in order of appearance.
+
+    A name that several agents go by means the nearest.
+    """
+    words = " ".join(text.lower().split())
+    found: dict[str, A] = {}
+    for agent in sorted(agents, key=lambda agent: (not _may_show(agent), _thing(agent).distance_m)):
+        for name in map(str, _names(_thing(agent))):
+            if name in words:
+                found.setdefault(name, agent)
+    return dict(sorted(found.items(), key=lambda item: words.index(item[0])))
+
+
+def in_first_person(name: str) -> str:
+    """A name as the driver would say it: "the bus ahead on my right"."""
+    return name.replace("your ", "my ").replace(" you", " me")
+
+
+def _names(thing: _Thing) -> Iterator[_Name]:
+    """Plainest first: the less a name says, the less a question's text gives away."""
+    place, motion = _place(thing), _motion(thing)
+    places = [_UP_AHEAD, place] if thing.bearing_deg <= 25 and thing.distance_m >= 8 else [place]
+    yield from (_Name(thing, where) for where in places)
+    yield _Name(thing, place, nearest=True)
+    if motion:
+        yield from (_Name(thing, where, motion) for where in places)
+        yield _Name(thing, place, motion, nearest=True)
+
+
+def _thing(agent: Agent | ObservedAgent) -> _Thing:
+    return _Thing(agent.agent_class, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m)
+
+
+def _background_things(background: Iterable[BackgroundTrack]) -> Iterator[_Thing]:
+    for track in background:
+        kind = "bicycle" if "bicycle" in track.category.lower() else track.agent_class  # Racks hold bicycles.
+        for now in (state for state in track.states if state.t_s == 0):
+            thing = _Thing(kind, now.x_m, now.y_m, now.yaw_rad, now.speed_mps, track.length_m)
+            if track.visible_in or thing.distance_m < _REACHES_INTO_VIEW_M:
+                yield thing
+
+
+def _may_show(agent: Agent | ObservedAgent) -> bool:
+    return bool(agent.visible_in) or _thing(agent).distance_m < _REACHES_INTO_VIEW_M
+
+
+def _is_clear(agent: Agent | ObservedAgent) -> bool:
+    is_unhidden = agent.visibility is None or agent.visibility >= CLEAR_VISIBILITY
+    return bool(agent.visible_in) and is_unhidden and _thing(agent).distance_m <= CLEAR_WITHIN_M
+
+
+def _subject(thing: _Thing, motion: Motion | None) -> str:
+    is_ridden = thing.kind == "bicycle" and (thing.speed_mps or 0) >= _MOVING_MPS
+    noun = "cyclist" if is_ridden else _NOUNS.get(thing.kind, thing.kind)
+    on_foot = thing.kind == "pedestrian"
+    if motion in ("leftwards", "rightwards"):
+        way = "right to left" if motion == "leftwards" else "left to right"
+        return f"{noun} {'walking' if on_foot else 'moving'} {way}"
+    if motion is None:
+        return noun
+    if on_foot:
+        return f"{noun} {'standing' if motion == 'still' else 'walking'}"
+    return f"{'stationary' if motion == 'still' else motion} {noun}"
+
+
+def _could_pass_for(other: _Thing, thing: _Thing) -> bool:
+    kinds = {other.kind, thing.kind}
+    if kinds == {"car", "truck"} and other.length_m is not None:
+        shortest_m, longest_m = _VAN_LENGTHS_M
+        return other.length_m >= shortest_m if other.kind == "car" else other.length_m <= longest_m
+    return len(kinds) == 1 or any(kinds <= alike for alike in _LOOK_ALIKES)
+
+
+def _place(thing: _Thing) -> str:
+    if abs(thing.y_m) <= _IN_LINE_M and not 50 < thing.bearing_deg < 120:
+        return _DIRECTLY_AHEAD if thing.bearing_deg < 90 else _DIRECTLY_BEHIND
+    sector = list(_BEARINGS_DEG)[(thing.bearing_deg > 50) + (thing.bearing_deg >= 120)]
+    return f"{sector} {'left' if thing.y_m > 0 else 'right'}"
+
+
+def _could_be(thing: _Thing, place: str) -> bool:
+    if place == _UP_AHEAD:
+        return thing.bearing_deg <= 70
+    if place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND):
+        is_in_line = abs(thing.y_m) <= _IN_LINE_M + 0.6 + 0.02 * thing.distance_m
+        return is_in_line and (thing.bearing_deg < 90) == (place == _DIRECTLY_AHEAD)
+    sector, side = place.rsplit(" ", 1)
+    least_deg, most_deg = _BEARINGS_DEG[sector]
+    return least_deg <= thing.bearing_deg <= most_deg and thing.y_m * (1 if side == "left" else -1) > 0.5
+
+
+def _motion(thing: _Thing) -> Motion | None:
+    """None where a person could not tell."""
+    if thing.speed_mps is None or _STILL_MPS < thing.speed_mps < _MOVING_MPS:
+        return None
+    if thing.speed_mps <= _STILL_MPS:
+        return "still"
+    if thing.bearing_deg <= 50 and thing.yaw_rad is not None:
+        if abs(math.sin(thing.yaw_rad)) > 0.85:
+            return "leftwards" if math.sin(thing.yaw_rad) > 0 else "rightwards"
+        if math.cos(thing.yaw_rad) < -0.85 and thing.kind != "pedestrian":
+            return "oncoming"
+    return "moving"
+
+
+def _could_move(thing: _Thing, motion: Motion | None) -> bool:
+    if motion is None or thing.speed_mps is None:
+        return True
+    if motion == "still":
+        return thing.speed_mps < _MOVING_MPS
+    if thing.speed_mps <= _STILL_MPS:
+        return False
+    if motion == "moving" or thing.yaw_rad is None:
+        return True
+    cos, sin = math.cos(thing.yaw_rad), math.sin(thing.yaw_rad)
+    return {"oncoming": -cos, "leftwards": sin, "rightwards": -sin}[motion] > 0.3
