@@ -15,6 +15,7 @@ AgentClass = Literal[
     "car", "truck", "bus", "trailer", "construction", "emergency", "motorcycle", "bicycle", "pedestrian",
     "vehicle", "obstacle",
 ]  # fmt: skip
+MapLayer = Literal["drivable", "crossing", "walkway", "car_park"]
 
 
 class Point(Row):
@@ -106,7 +107,7 @@ class BackgroundTrack(Track):
 
 class MapArea(SampleRow):
     area_id: str = Field(description="Unique in its sample.")
-    layer: Literal["drivable", "crossing", "walkway", "car_park"] = Field(description="What the area is.")
+    layer: MapLayer = Field(description="What the area is.")
     outline: list[Point] = Field(description="The outer ring, clipped to the ego's surroundings.")
     holes: list[list[Point]] = Field(default=[], description="Inner rings.")
 

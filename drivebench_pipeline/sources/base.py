@@ -1,7 +1,7 @@
 """The contract between a reader and the pipeline."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +9,9 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.records import ImageRef, Sample
 from drivebench_pipeline.domain.rows import Problem
+
+Place = Callable[[str], str]
+"""Says where a key of the source's entry stands in the configuration, for an `InputError`."""
 
 
 @dataclass(frozen=True)

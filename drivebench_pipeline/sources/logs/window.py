@@ -1,0 +1,71 @@
+"""The keyframes of one sample, from −1.5 to 4 s, as seen from the ego at T=0."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, State
+from drivebench_pipeline.sources.logs.drive import Drive, rounded
+
+TIMES_S = (*HISTORY_TIMES_S, 0.0, *FUTURE_TIMES_S)
+NOW = len(HISTORY_TIMES_S)
+"""Where T=0 is in a window."""
+ROUTE_M = 80.0
+ROUTE_SPACING_M = 0.5
+
+
+def known(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+class Window:
+    def __init__(self, drive: Drive, index: int, sample_id: str) -> None:
+        self.drive, self.index = drive, index
+        self.key: dict[str, Any] = {"scene_id": drive.scene_id, "sample_id": sample_id}
+        self.frames = frames = slice(index - NOW, index - NOW + len(TIMES_S))
+        self.origin = drive.keyframes[index].ego
+        self.logged_times_s: list[float] = rounded(drive.times_s[frames] - drive.times_s[index]).tolist()
+        self.ego = self._motion(
+            drive.ego_positions_m[frames], drive.ego_headings[frames], drive.ego_speeds_mps[frames]
+        )
+        """By keyframe: x, y, z, yaw and speed."""
+        self.tracks = self._motion(
+            drive.boxes.centres_m[:, frames], drive.boxes.headings[:, frames], drive.box_speeds_mps[:, frames]
+        )
+        """The same for each of the drive's tracks."""
+        self.cameras = [
+            [shot.seen_from(self.origin) for shot in keyframe.shots]
+            for keyframe in drive.keyframes[index - NOW : index + 1]
+        ]
+        """By keyframe up to T=0."""
+        self.route_m = self._route()
+
+    def _motion(self, positions_m: Floats, headings: Floats, speeds_mps: Floats) -> Floats:
+        along = self.origin.directions(headings)
+        yaw_rad = np.arctan2(along[..., 1], along[..., 0])
+        columns = [self.origin.points(positions_m), yaw_rad[..., None], speeds_mps[..., None]]
+        return rounded(np.concatenate(columns, axis=-1))
+
+    def _route(self) -> Floats:
+        """The ego's later positions, without the jitter of standing still."""
+        points, length_m = [self.ego[-1, :2].tolist()], 0.0
+        later = self.origin.points(self.drive.ego_positions_m[self.frames.stop :])
+        for point in rounded(later[:, :2]).tolist():
+            if length_m >= ROUTE_M:
+                break
+            if (step_m := math.dist(point, points[-1])) >= ROUTE_SPACING_M:
+                points.append(point)
+                length_m += step_m
+        return np.array(points[1:]).reshape(-1, 2)
+
+    def states(self, motion: Floats) -> list[State]:
+        """The ego or a track at each keyframe that has it."""
+        return [
+            State(t_s=t_s, x_m=x, y_m=y, yaw_rad=yaw, speed_mps=known(speed), logged_t_s=logged)
+            for t_s, logged, (x, y, _, yaw, speed) in zip(
+                TIMES_S, self.logged_times_s, motion.tolist(), strict=True
+            )
+            if not math.isnan(x)
+        ]

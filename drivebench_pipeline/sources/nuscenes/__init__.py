@@ -1,0 +1,1 @@
+"""nuScenes: JSON tables, read column-wise."""
