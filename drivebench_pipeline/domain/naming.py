@@ -105,15 +105,15 @@ def unambiguous_names(
 def mentioned(text: str, agents: Iterable[A]) -> dict[str, A]:
     """The agents that a text calls by any of this module's names, by name and in order of appearance.
 
-    A name that several agents go by means the nearest.
+    "My" serves as well as "your". A name that several agents go by means the nearest.
     """
-    words = " ".join(text.lower().split())
+    words = in_first_person(" ".join(text.lower().split()))
     found: dict[str, A] = {}
     for agent in sorted(agents, key=lambda agent: (not _may_show(agent), _thing(agent).distance_m)):
         for name in map(str, _names(_thing(agent))):
-            if name in words:
+            if in_first_person(name) in words:
                 found.setdefault(name, agent)
-    return dict(sorted(found.items(), key=lambda item: words.index(item[0])))
+    return dict(sorted(found.items(), key=lambda item: words.index(in_first_person(item[0]))))
 
 
 def in_first_person(name: str) -> str:
