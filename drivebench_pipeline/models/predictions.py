@@ -7,6 +7,7 @@ from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models.answerer import Answerer
 from drivebench_pipeline.models.baselines.answerer import BaselineAnswerer
+from drivebench_pipeline.models.outputs.answerer import OutputsAnswerer
 from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -40,7 +41,7 @@ def _answerer(project: Project, partition: Partition) -> Answerer[Any]:
     if isinstance(entry, BaselineEntry):
         return BaselineAnswerer(project, partition, entry.model)
     if isinstance(entry, OutputsEntry):
-        raise NotImplementedError
+        return OutputsAnswerer(project, partition, entry)
     from drivebench_pipeline.models.asked import AskedAnswerer
 
     return AskedAnswerer(project, partition, entry)

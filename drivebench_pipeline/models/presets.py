@@ -11,6 +11,8 @@ from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
 from drivebench_pipeline.config.schema import ModelEntry
 from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.models.outputs.reading import RUN_NAME
+from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.project import Project
 
 PRESETS_NAME = "presets.yaml"
@@ -103,7 +105,7 @@ def preset_of(project: Project, entry: ModelEntry) -> Preset | None:
     if isinstance(entry, BaselineEntry):
         return None
     if isinstance(entry, OutputsEntry) and entry.preset is None:
-        return _suggested(project.path(entry.path), all_presets(project))
+        return _suggested(stored_outputs(project, entry).files[0].resolve(), all_presets(project))
     return named_preset(project, str(entry.preset))
 
 
@@ -117,7 +119,7 @@ def named_preset(project: Project, name: str) -> Preset:
 def _suggested(path: Path, presets: dict[str, Preset]) -> Preset | None:
     """Upstream names a run `<model>_<date>_<time>`, where the model may carry a suffix such as its size."""
     for part in reversed(path.parts):
-        if re.search(r"_\d{8}_\d{6}$", part):
+        if RUN_NAME.fullmatch(part):
             names = [name for name in presets if part.lower().startswith(f"{name.lower()}_")]
             return presets[max(names, key=len)] if names else None
     return None

@@ -1,9 +1,16 @@
 """Which models answer which source, and the stages partitioned by model."""
 
-from drivebench_pipeline.config.local import BaselineEntry
+from itertools import combinations
+
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
+from drivebench_pipeline.config.schema import ModelEntry
 from drivebench_pipeline.domain.rows import Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
 from drivebench_pipeline.engine.stage import P, Stage
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.models.outputs.store import stored_outputs
+from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
@@ -14,15 +21,31 @@ TASK_TABLES = (RECORDS, QA, CF_TRAJECTORIES)
 
 
 def models_for(project: Project, source: str) -> list[str]:
-    sources = catalog(project)
-    return [
-        name for name, entry in project.config.all_models.items() if sources.is_among(source, entry.sources)
-    ]
+    return [name for name, entry in project.config.all_models.items() if _answers(project, entry, source)]
+
+
+def _answers(project: Project, entry: ModelEntry, source: str) -> bool:
+    if isinstance(entry, OutputsEntry) and entry.sources is None:
+        return bool(_stored_scenes(project, entry, source))
+    return catalog(project).is_among(source, entry.sources)
+
+
+def _stored_scenes(project: Project, entry: OutputsEntry, source: str) -> list[str]:
+    return project.once(
+        ("stored scenes", entry.path, source),
+        lambda: stored_outputs(project, entry).names_of(catalog(project).scenes(source)),
+    )
 
 
 def tasks_for(project: Project, model: str, source: str) -> list[Task]:
-    """The kinds of task that a model takes on in a source."""
+    """The kinds of task that a model takes on in a source. Unless `tasks:` says otherwise, stored outputs are
+    held only to the kinds that they have a row for.
+    """
     entry = project.config.all_models[model]
+    if isinstance(entry, OutputsEntry) and "tasks" not in entry.model_fields_set:
+        outputs = stored_outputs(project, entry)
+        attempted = outputs.tasks(_stored_scenes(project, entry, source) or outputs.scene_names)
+        return [task for task in entry.tasks if task in attempted]
     return entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks
 
 
@@ -53,3 +76,52 @@ class ModelStage(Stage[P]):
         return [
             Partition(source, block, model) for block in catalog(project).blocks(source) for model in models
         ]
+
+
+def check_models(project: Project) -> None:
+    """Raise `InputError` for any model of this run that could not be run."""
+    for name, entry in project.config.models.items():
+        if project.options.models and name not in project.options.models:
+            continue
+        _check_sources(project, name, entry)
+        if isinstance(entry, OutputsEntry):
+            _check_outputs(project, name, entry)
+        if not isinstance(entry, BaselineEntry) and entry.preset is not None:
+            presets = all_presets(project)
+            if entry.preset not in presets:
+                where = _place(project, name, "preset")
+                raise InputError(where, f"unknown preset {entry.preset!r}", suggest(entry.preset, presets))
+
+
+def _place(project: Project, *keys: str) -> str:
+    return parse_document(project.config_path).place(["models", *keys])
+
+
+def _check_sources(project: Project, name: str, entry: ModelEntry) -> None:
+    sources = catalog(project)
+    # Under `--source` the other entries are not opened, so what they would expand to is unknown.
+    unopened = [s for s in project.config.sources if not any(sources.is_among(n, [s]) for n in sources.names)]
+    for source in entry.sources or []:
+        if source not in sources.known_names and not any(source.startswith(f"{s}_") for s in unopened):
+            where = _place(project, name, "sources")
+            raise InputError(where, f"unknown source {source!r}", suggest(source, sources.known_names))
+
+
+def _check_outputs(project: Project, name: str, entry: OutputsEntry) -> None:
+    sources, names = catalog(project), stored_outputs(project, entry).scene_names
+    matched = {
+        source: set(_stored_scenes(project, entry, source))
+        for source in sources.names
+        if sources.is_among(source, entry.sources)
+    }
+    if not any(matched.values()) and not project.options.sources:
+        problem = f"has no answer to any scene of its sources (it has, for example, {names[0]!r})"
+        raise InputError(
+            _place(project, name, "path"), problem, "Add the benchmark that it answers as a source."
+        )
+    # A benchmark built from logs has the scene and question ids of a release, but other questions.
+    for one, other in combinations(matched if entry.sources is None else [], 2):
+        both_released = sources.source(one).is_benchmark and sources.source(other).is_benchmark
+        if matched[one] & matched[other] and not both_released:
+            problem = f"has answers to scenes that are in both {one!r} and {other!r}"
+            raise InputError(_place(project, name), problem, "Name the one that it answers under `sources:`.")

@@ -1,0 +1,116 @@
+"""One stored answer, from the values of its row."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, Task
+
+CTE_PREFIX = "traj_CTE_"
+ERROR_PREFIX = "ERROR:"
+_QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "distractor": "distractor"}
+
+
+@dataclass(frozen=True)
+class StoredRow:
+    place: str
+    scene_id: str
+    sample_id: str
+    question_id: str
+    """As written, without `traj_CTE_`. It may be an id that several questions of the sample share."""
+    task: Task
+    variant: str
+    repeat: int
+    text: str
+    failed: bool
+    """Whether `text` describes a failure instead of being the model's."""
+    latency_s: float | None
+    prompt_id: int | None
+    qa_type: str | None
+    question_text: str | None
+    prompt: str | None
+
+
+def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
+    """None for a row that says its answer is yet to come. Raises `ValueError` for an unusable one."""
+    ids = {name: cell(values, name) for name in ("scene_id", "sample_id", "question_id")}
+    absent = [name for name, value in ids.items() if not value]
+    if absent or not values.keys() & {"response", "waypoints"}:
+        raise ValueError(f"has no {', '.join(absent) or 'response'}")
+    status = cell(values, "status").lower()
+    if status in {"missing", "pending"}:
+        return None
+    task, question_id = _task(ids["question_id"], cell(values, "task").lower())
+    text = _response(values, task)
+    failed = text is None or status == "error" or text.lstrip().startswith(ERROR_PREFIX)
+    repeat, latency_s = _number(values, "repeat"), _number(values, "latency_s")
+    if repeat is None and cell(values, "repeat"):
+        raise ValueError("has a repeat that is no number")
+    return StoredRow(
+        place=place,
+        scene_id=ids["scene_id"],
+        sample_id=ids["sample_id"],
+        question_id=question_id,
+        task=task,
+        variant=cell(values, "variant").lower() or BASE_VARIANT,
+        repeat=int(repeat or 0),
+        text=(text or cell(values, "error") or "no response was stored") if failed else text or "",
+        failed=failed,
+        latency_s=latency_s,
+        prompt_id=prompt_id_of(values),
+        qa_type=_qa_type(cell(values, "qa_type")),
+        question_text=cell(values, "question_text") or None,
+        # Upstream's trajectory prompts may hold no question at all, so they show nothing about its wording.
+        prompt=(cell(values, "prompt") or None) if task == "qa" else None,
+    )
+
+
+def cell(values: dict[str, Any], name: str) -> str:
+    value = values.get(name)
+    return "" if value is None else _encodable(str(value)).strip()
+
+
+def prompt_id_of(values: dict[str, Any]) -> int | None:
+    number = _number(values, "prompt_id")
+    return None if number is None else int(number)
+
+
+def _number(values: dict[str, Any], name: str) -> float | None:
+    try:
+        number = float(cell(values, name).replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and 0 <= number < 2**31 else None
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
+def _task(question_id: str, named: str) -> tuple[Task, str]:
+    if question_id.lower() == BTE_QUESTION_ID.lower():
+        return "bte", BTE_QUESTION_ID
+    if question_id.lower().startswith(CTE_PREFIX.lower()):
+        return "cte", question_id[len(CTE_PREFIX) :]
+    return "cte" if named == "cte" else "qa", question_id
+
+
+def _response(values: dict[str, Any], task: Task) -> str | None:
+    response, waypoints = values.get("response"), values.get("waypoints")
+    if task != "qa" and isinstance(waypoints, list):
+        response = ({"answer": response} if response else {}) | {"waypoints": waypoints}
+    if isinstance(response, dict) and "text" in response:
+        response = response["text"]
+    if isinstance(response, list) and len(response) == 1 and isinstance(response[0], str):
+        response = response[0]
+    if response is None:
+        return None
+    return _encodable(response if isinstance(response, str) else json.dumps(response, ensure_ascii=False))
+
+
+def _qa_type(text: str) -> str | None:
+    """From a type's name, or from the path of its question file."""
+    return _QA_TYPES.get(re.split(r"[/\\]", text.lower())[-1].partition("_")[0])
