@@ -14,12 +14,17 @@ from drivebench_pipeline.domain.records import Agent, BackgroundTrack
 A = TypeVar("A", bound=Agent | ObservedAgent)
 Motion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
 
-CLEAR_VISIBILITY = 0.6
-CLEAR_WITHIN_M = 35.0
+_CLEAR_VISIBILITY = 0.6
+_CLEAR_WITHIN_M = {"vehicle": 35.0, "person": 28.0, "parked two-wheeler": 15.0}
+_CLEAR_SHARE_OFF_AXIS = 0.6
+"""People look ahead, and the rear camera shows things smaller."""
+_AHEAD_DEG, _BEHIND_DEG = 50, 120
 _CAMERAS_AHEAD_M = 1.6
 _REACHES_INTO_VIEW_M = 12.0
 """Something this close may show in a frame that does not hold its centre."""
 _IN_LINE_M = 1.5
+_LEADING_DEG = 6
+"""Traffic going the ego's way still looks directly ahead this far round a bend."""
 _STILL_MPS, _MOVING_MPS = 0.4, 0.8
 _VAN_LENGTHS_M = (5.0, 6.2)
 """Between these, people disagree on what is a car and what a truck."""
@@ -27,14 +32,17 @@ _VAN_LENGTHS_M = (5.0, 6.2)
 _UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "directly behind you"
 _BEARINGS_DEG = {"ahead on your": (0, 70), "to your": (30, 140), "behind you on your": (100, 180)}
 """How far round each sideways place loosely reaches."""
-_NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle"}
+_NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle", "police": "police car"}
+_TWO_WHEELERS = {"bicycle", "motorcycle"}
 _LOOK_ALIKES = (
     {"truck", "trailer", "construction"},
-    {"bicycle", "motorcycle"},
-    {"car", "emergency"},
-    {"truck", "emergency"},
-    *({"vehicle", other} for other in ("car", "truck", "bus", "trailer", "construction", "emergency")),
+    _TWO_WHEELERS,
+    *(
+        {"vehicle", other}
+        for other in ("car", "truck", "bus", "trailer", "construction", "emergency", "police")
+    ),
 )
+_ALSO_CALLED = {"police": {"car", "emergency"}, "emergency": {"car", "truck", "police"}}
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,14 @@ class _Thing:
     def bearing_deg(self) -> float:
         """From straight ahead, to either side."""
         return abs(math.degrees(math.atan2(self.y_m, self.x_m - _CAMERAS_AHEAD_M)))
+
+    @property
+    def is_moving(self) -> bool:
+        return (self.speed_mps or 0) >= _MOVING_MPS
+
+    @property
+    def goes_the_same_way(self) -> bool:
+        return self.is_moving and self.kind != "pedestrian" and math.cos(self.yaw_rad or 0) > 0.9
 
 
 @dataclass(frozen=True)
@@ -133,7 +149,8 @@ def _names(thing: _Thing) -> Iterator[_Name]:
 
 
 def _thing(agent: Agent | ObservedAgent) -> _Thing:
-    return _Thing(agent.agent_class, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m)
+    kind = "police" if agent.agent_class == "emergency" and "police" in agent.category else agent.agent_class
+    return _Thing(kind, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m)
 
 
 def _background_things(background: Iterable[BackgroundTrack]) -> Iterator[_Thing]:
@@ -150,13 +167,19 @@ def _may_show(agent: Agent | ObservedAgent) -> bool:
 
 
 def _is_clear(agent: Agent | ObservedAgent) -> bool:
-    is_unhidden = agent.visibility is None or agent.visibility >= CLEAR_VISIBILITY
-    return bool(agent.visible_in) and is_unhidden and _thing(agent).distance_m <= CLEAR_WITHIN_M
+    thing = _thing(agent)
+    size = "person" if thing.kind in {"pedestrian", *_TWO_WHEELERS} else "vehicle"
+    range_m = _CLEAR_WITHIN_M[
+        "parked two-wheeler" if thing.kind in _TWO_WHEELERS and not thing.is_moving else size
+    ]
+    if thing.bearing_deg > _AHEAD_DEG:
+        range_m *= _CLEAR_SHARE_OFF_AXIS
+    is_unhidden = agent.visibility is None or agent.visibility >= _CLEAR_VISIBILITY
+    return bool(agent.visible_in) and is_unhidden and thing.distance_m <= range_m
 
 
 def _subject(thing: _Thing, motion: Motion | None) -> str:
-    is_ridden = thing.kind == "bicycle" and (thing.speed_mps or 0) >= _MOVING_MPS
-    noun = "cyclist" if is_ridden else _NOUNS.get(thing.kind, thing.kind)
+    noun = "cyclist" if thing.kind == "bicycle" and thing.is_moving else _NOUNS.get(thing.kind, thing.kind)
     on_foot = thing.kind == "pedestrian"
     if motion in ("leftwards", "rightwards"):
         way = "right to left" if motion == "leftwards" else "left to right"
@@ -173,13 +196,16 @@ def _could_pass_for(other: _Thing, thing: _Thing) -> bool:
     if kinds == {"car", "truck"} and other.length_m is not None:
         shortest_m, longest_m = _VAN_LENGTHS_M
         return other.length_m >= shortest_m if other.kind == "car" else other.length_m <= longest_m
-    return len(kinds) == 1 or any(kinds <= alike for alike in _LOOK_ALIKES)
+    is_alike = len(kinds) == 1 or any(kinds <= alike for alike in _LOOK_ALIKES)
+    return is_alike or thing.kind in _ALSO_CALLED.get(other.kind, ())
 
 
 def _place(thing: _Thing) -> str:
-    if abs(thing.y_m) <= _IN_LINE_M and not 50 < thing.bearing_deg < 120:
+    if thing.goes_the_same_way and thing.bearing_deg <= _LEADING_DEG:
+        return _DIRECTLY_AHEAD
+    if abs(thing.y_m) <= _IN_LINE_M and not _AHEAD_DEG < thing.bearing_deg < _BEHIND_DEG:
         return _DIRECTLY_AHEAD if thing.bearing_deg < 90 else _DIRECTLY_BEHIND
-    sector = list(_BEARINGS_DEG)[(thing.bearing_deg > 50) + (thing.bearing_deg >= 120)]
+    sector = list(_BEARINGS_DEG)[(thing.bearing_deg > _AHEAD_DEG) + (thing.bearing_deg >= _BEHIND_DEG)]
     return f"{sector} {'left' if thing.y_m > 0 else 'right'}"
 
 
@@ -188,6 +214,7 @@ def _could_be(thing: _Thing, place: str) -> bool:
         return thing.bearing_deg <= 70
     if place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND):
         is_in_line = abs(thing.y_m) <= _IN_LINE_M + 0.6 + 0.02 * thing.distance_m
+        is_in_line |= thing.goes_the_same_way and thing.bearing_deg <= _LEADING_DEG + 3
         return is_in_line and (thing.bearing_deg < 90) == (place == _DIRECTLY_AHEAD)
     sector, side = place.rsplit(" ", 1)
     least_deg, most_deg = _BEARINGS_DEG[sector]
@@ -200,7 +227,7 @@ def _motion(thing: _Thing) -> Motion | None:
         return None
     if thing.speed_mps <= _STILL_MPS:
         return "still"
-    if thing.bearing_deg <= 50 and thing.yaw_rad is not None:
+    if thing.bearing_deg <= _AHEAD_DEG and thing.yaw_rad is not None:
         if abs(math.sin(thing.yaw_rad)) > 0.85:
             return "leftwards" if math.sin(thing.yaw_rad) > 0 else "rightwards"
         if math.cos(thing.yaw_rad) < -0.85 and thing.kind != "pedestrian":
