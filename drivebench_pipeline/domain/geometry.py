@@ -49,6 +49,14 @@ def box_corners(
     return np.stack([x + along * cos - across * sin, y + along * sin + across * cos], axis=-1)
 
 
+def boxes_overlap(first: Floats, second: Floats) -> NDArray[np.bool_]:
+    """Whether (..., 4, 2) footprints overlap, by the separating-axis test. False where either has NaN."""
+    axes = np.concatenate([np.diff(box[..., :3, :], axis=-2) for box in (first, second)], axis=-2)
+    one, other = (axes @ np.swapaxes(box, -1, -2) for box in (first, second))
+    meet = (one.min(axis=-1) < other.max(axis=-1)) & (other.min(axis=-1) < one.max(axis=-1))
+    return np.asarray(meet.all(axis=-1))
+
+
 def project(points_xyz: ArrayLike, camera: Camera) -> Floats:
     """(..., 3) ego-frame points to (..., 2) pixels; NaN for points behind the camera."""
     seen = np.asarray(points_xyz, dtype=float) @ np.array(camera.rotation).T + np.array(camera.translation_m)

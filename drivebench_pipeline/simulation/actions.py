@@ -1,0 +1,150 @@
+"""What can be done to a scene. An action names agents by label and holds from the run's start on.
+
+Agents do not react to each other: all but those named replay the log. To pass a change down a chain, act on
+each link, as in `Remove("pedestrian_1"), SpeedUp("car_1")`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.ego import STANDING_MPS, STEPS
+from drivebench_pipeline.simulation.path import Path
+
+HARD_BRAKING_MPS2 = 5.0
+SPEED_UP_MPS2 = 2.0
+WALKING_MPS = 1.5
+LANE_CHANGE_MPS = 1.2
+PULL_OUT_MPS = 2.0
+
+
+@dataclass(frozen=True, init=False)
+class Remove:
+    """Take these agents away."""
+
+    labels: tuple[str, ...]
+    operation: ClassVar[str] = "remove"
+
+    def __init__(self, *labels: str) -> None:
+        object.__setattr__(self, "labels", labels)
+
+
+class KeepOnly(Remove):
+    """Take every other agent away. The background stays."""
+
+
+@dataclass(frozen=True)
+class Change(ABC):
+    """Other motion for one agent."""
+
+    label: str
+    operation: ClassVar[str] = "state_change"
+    """CausalDriveBench's name for this kind of intervention."""
+
+    @abstractmethod
+    def poses(self, body: Body, start: int) -> Floats:
+        """Its pose at every step; only those after `start` are used."""
+
+
+Action = Remove | Change
+
+
+class Freeze(Change):
+    """It stays where it is."""
+
+    operation = "freeze"
+
+    def poses(self, body: Body, start: int) -> Floats:
+        return np.tile(body.poses[start], (STEPS, 1))
+
+
+class KeepSpeed(Change):
+    """It holds its speed along its own track."""
+
+    operation = "freeze"
+
+    def poses(self, body: Body, start: int) -> Floats:
+        return _accelerated(body, start, 0.0)
+
+
+class Brake(Change):
+    """It brakes hard to a stop along its own track."""
+
+    def poses(self, body: Body, start: int) -> Floats:
+        return _accelerated(body, start, -HARD_BRAKING_MPS2)
+
+
+class SpeedUp(Change):
+    """It speeds up, or moves off, along its own track. A pedestrian gains a walking pace at most."""
+
+    def poses(self, body: Body, start: int) -> Floats:
+        return _accelerated(body, start, SPEED_UP_MPS2, np.inf if body.is_vehicle else WALKING_MPS)
+
+
+class EnterPath(Change):
+    """It steps or pulls into the middle of the ego's path. A vehicle that points along the path drives on at
+    its own speed, or slowly if it stood; anything else stops there.
+    """
+
+    operation = "activate"
+
+    def poses(self, body: Body, start: int) -> Floats:
+        elapsed, path = _elapsed_s(body, start), body.ego.path
+        merges = body.heads_our_way(start)
+        onward_mps = max(body.speed_along_mps[start], PULL_OUT_MPS) if merges else 0.0
+        sideways_mps = LANE_CHANGE_MPS if merges else PULL_OUT_MPS if body.is_vehicle else WALKING_MPS
+        along = body.along_m[start] + onward_mps * elapsed
+        left = np.sign(body.left_m[start]) * np.maximum(abs(body.left_m[start]) - sideways_mps * elapsed, 0)
+        yaw = path.heading(along) if merges else np.full(STEPS, body.poses[start, 2])
+        return np.column_stack([path.point(along, left), yaw])
+
+
+@dataclass(frozen=True)
+class Move(Change):
+    """Its whole track is shifted, along the ego's path and to the left of it."""
+
+    ahead_m: float = 0.0
+    left_m: float = 0.0
+
+    def poses(self, body: Body, start: int) -> Floats:
+        path, along = body.ego.path, body.along_m + self.ahead_m
+        shift = path.point(along, body.left_m + self.left_m) - path.point(body.along_m, body.left_m)
+        return body.poses + np.column_stack([shift, path.heading(along) - path.heading(body.along_m)])
+
+
+@dataclass(frozen=True)
+class Retime(Change):
+    """It does the same, this much later; earlier if negative."""
+
+    delay_s: float
+
+    def poses(self, body: Body, start: int) -> Floats:
+        present = ~np.isnan(body.poses[:, 0])
+        times, poses, velocity = body.ego.times_s[present], body.poses[present], body.velocity_mps[present]
+        then = body.ego.times_s - self.delay_s
+        shifted = np.column_stack([np.interp(then, times, axis) for axis in poses.T])
+        shifted[:, :2] += np.minimum(then - times[0], 0)[:, None] * velocity[0]
+        shifted[:, :2] += np.maximum(then - times[-1], 0)[:, None] * velocity[-1]
+        return shifted
+
+
+def _elapsed_s(body: Body, start: int) -> Floats:
+    return np.asarray(np.maximum(body.ego.times_s - body.ego.times_s[start], 0))
+
+
+def _accelerated(body: Body, start: int, accel_mps2: float, most_gain_mps: float = np.inf) -> Floats:
+    speed = body.speed_mps[start] if body.speed_mps[start] >= STANDING_MPS else 0.0
+    if speed == 0 and accel_mps2 <= 0:
+        return np.tile(body.poses[start], (STEPS, 1))
+    elapsed = _elapsed_s(body, start)
+    speeds = np.clip(speed + accel_mps2 * elapsed, 0, speed + most_gain_mps)
+    travelled = np.concatenate([[0], np.cumsum((speeds[1:] + speeds[:-1]) / 2 * np.diff(elapsed))])
+    poses = body.poses[start:][~np.isnan(body.poses[start:, 0])]
+    velocity = body.velocity_mps[start]
+    yaw = float(np.arctan2(velocity[1], velocity[0]) if speed else poses[0, 2])
+    track = Path.through(poses[:, :2], yaw, float(poses[-1, 2]) if body.is_vehicle else None)
+    return np.column_stack([track.point(travelled), track.heading(travelled)])

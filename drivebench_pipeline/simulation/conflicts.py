@@ -1,0 +1,102 @@
+"""When and where a body stands in the ego's way.
+
+Only a body that enters the strip which the ego sweeps, ahead of the ego, can hold it back. That one rule keeps
+parked cars, bystanders, oncoming traffic and followers from ever being blamed.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.records import STEP_S
+from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.ego import EGO_WIDTH_M, STEPS
+
+AHEAD_M = 2.0
+"""A body whose near edge is closer to the ego's origin than this is beside or behind it."""
+NEVER_S = 99.0
+
+_MARGIN_M = {"pedestrian": 0.7, "bicycle": 0.5, "motorcycle": 0.4}
+_VEHICLE_MARGIN_M = 0.2
+_STATIC_ALLOWANCE_M = 0.5
+"""Drivers pass this much closer to what does not move."""
+_BEFORE, _AFTER = 3, 6
+"""The steps by which motion is continued beyond the log, for bodies about to cross or just across."""
+_DRIFT_MPS = 0.5
+"""Slower sideways motion is not continued: it may be annotation noise."""
+_WARNING_STEPS = 2
+
+
+class Conflict(NamedTuple):
+    """One entry per step on the first axis. Several conflicts stack on further axes."""
+
+    near_m: Floats
+    """Where along the path the body blocks it, or is about to, or just did."""
+    speed_mps: Floats
+    """How fast that place moves away."""
+    until_s: Floats
+    """The time until it blocks the path: 0 while it does."""
+    since_s: Floats
+    """The time since it did."""
+
+
+NO_CONFLICT = Conflict(np.zeros(STEPS), np.zeros(STEPS), np.full(STEPS, NEVER_S), np.full(STEPS, NEVER_S))
+
+
+def conflict_of(body: Body) -> Conflict | None:
+    margin_m = _MARGIN_M.get(body.agent_class, _VEHICLE_MARGIN_M) - _STATIC_ALLOWANCE_M * body.is_static
+    left = _padded(body.left_m, _DRIFT_MPS)
+    # Half a step each way, so that a fast crosser cannot jump the strip between two keyframes.
+    stride = np.abs(np.nan_to_num(np.gradient(left)))
+    reach_m = np.maximum(_padded(body.half_across_m) + EGO_WIDTH_M / 2 + margin_m, stride / 2)
+    inside = np.abs(left) < reach_m
+    if not inside.any():
+        return None
+    near = _padded(body.along_m, 0.0) - _padded(body.half_along_m)
+    blocking = np.array(
+        [step for episode in _episodes(inside) if _blocks(body, near, episode) for step in episode]
+    )
+    if not blocking.size:
+        return None
+
+    steps = np.arange(STEPS) + _BEFORE
+    wait_s = (blocking - steps[:, None]) * STEP_S
+    nearest = blocking[np.abs(wait_s).argmin(axis=1)]
+    speed = np.maximum(_padded(body.speed_along_mps)[nearest], 0)
+    return Conflict(
+        near_m=near[nearest] - speed * (nearest - steps) * STEP_S,
+        speed_mps=speed,
+        until_s=np.where(wait_s >= 0, wait_s, NEVER_S).min(axis=1),
+        since_s=np.where(wait_s <= 0, -wait_s, NEVER_S).min(axis=1),
+    )
+
+
+def _blocks(body: Body, near_m: Floats, episode: range) -> bool:
+    """Whether a stay in the strip lies ahead of the ego. What the logged ego drove past was not in its way."""
+    if (
+        body.agent_class == "obstacle"
+        and body.changed_at is None
+        and near_m[episode[0]] < body.ego.path.driven_m
+    ):
+        return False
+    ahead = near_m > _padded(body.ego.along_m, 0.0) + AHEAD_M
+    logged = [step for step in episode if _BEFORE <= step < _BEFORE + STEPS]
+    if body.changed_at is not None and episode[-1] > body.changed_at + _BEFORE:
+        return bool(ahead[max(episode[0] - _WARNING_STEPS, body.changed_at + _BEFORE)])
+    return bool(ahead[logged or [min(max(episode[0], _BEFORE), _BEFORE + STEPS - 1)]].all())
+
+
+def _episodes(inside: NDArray[np.bool_]) -> Iterator[range]:
+    edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+    return (range(start, stop) for start, stop in edges.reshape(-1, 2))
+
+
+def _padded(values: Floats, least_rate: float = np.inf) -> Floats:
+    """Continued beyond both ends at the rate of the outermost second, or held if that is below the least."""
+    rates = np.array([values[2] - values[0], values[-1] - values[-3]]) / (2 * STEP_S)
+    first, last = np.where(np.abs(rates) >= least_rate, rates, 0) * STEP_S
+    before, after = np.arange(-_BEFORE, 0), np.arange(1, _AFTER + 1)
+    return np.concatenate([values[0] + first * before, values, values[-1] + last * after])

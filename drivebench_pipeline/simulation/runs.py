@@ -1,0 +1,108 @@
+"""One simulated future, as driven by the whole spread of drivers, and comparisons that hold across it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats, into_frame, wrap_angle
+from drivebench_pipeline.domain.questions import Frame, Waypoint
+from drivebench_pipeline.simulation.actions import Action
+from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, STEPS, TIMES_S, EgoLog, step_of
+
+EFFECT_M = 1.0
+"""The ego's motion has changed when it is this far from where it would have been."""
+_LEAST_EFFECT_M = 0.6
+"""Every driver of the spread must be moved this far for a change, and none for no change."""
+_NOISE_FADE_M = 1.0
+
+Direction = Literal["faster", "slower", "same", "uncertain"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    change: Direction
+    effect_m: float
+    """The largest lead over the other run, negative for a lag; the median over the drivers."""
+
+    @property
+    def differs(self) -> bool | None:
+        return None if self.change == "uncertain" else self.change != "same"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    actions: tuple[Action, ...]
+    start: int
+    """The last step that is as logged."""
+    ego: EgoLog
+    bodies: dict[str, Body]
+    """The scene after the actions."""
+    along_m: Floats
+    """By step and driver. The first driver is the best fit, and gives the waypoints."""
+    speed_mps: Floats
+
+    @property
+    def frame(self) -> Frame:
+        return "T=0" if self.start == NOW else "T=-1.5"
+
+    @property
+    def stops(self) -> bool | None:
+        """Whether the ego stands at some time from 1 s after the start on; None if the drivers disagree."""
+        standing = self.speed_mps[self.start + 2 :].min(axis=0) < STANDING_MPS
+        return bool(standing[0]) if standing.all() or not standing.any() else None
+
+    def spread_m(self, until_s: float = 4.0) -> float:
+        """How far any driver gets from the waypoints up to this time after T=0. It is large where the outcome
+        hangs on something unseen, such as the light that a removed lead vehicle may have been waiting at.
+        """
+        along = self.along_m[: step_of(until_s) + 1]
+        return float(np.abs(along - along[:, :1]).max())
+
+    @property
+    def poses(self) -> Floats:
+        """x, y and yaw by step, in the frame of T=0. The log's own noise fades as the run leaves the log."""
+        ego, path, along = self.ego, self.ego.path, self.along_m[:, 0]
+        noise = ego.poses - np.column_stack([path.point(ego.along_m), path.heading(ego.along_m)])
+        noise[:, 2] = wrap_angle(noise[:, 2])
+        weight = np.maximum(1 - np.abs(along - ego.along_m) / _NOISE_FADE_M, 0)
+        return np.column_stack([path.point(along), path.heading(along)]) + weight[:, None] * noise
+
+    def waypoints(self, horizon_s: float | None = None) -> list[Waypoint]:
+        """In `frame`: 0.5 to 4 s from T=0, or 0 to 1.5 s from T=−1.5, where `horizon_s` may be up to 5.5."""
+        first, last = (NOW + 1, STEPS - 1) if self.start == NOW else (0, NOW)
+        if horizon_s is not None:
+            last = min(step_of(TIMES_S[self.start] + horizon_s), STEPS - 1)
+        origin, poses = self.ego.poses[self.start], self.poses
+        points, headings = (
+            into_frame(poses[:, :2], origin[:2], origin[2]),
+            wrap_angle(poses[:, 2] - origin[2]),
+        )
+        return [
+            Waypoint(
+                t_s=TIMES_S[step] - TIMES_S[self.start],
+                x_m=_rounded(points[step, 0]),
+                y_m=_rounded(points[step, 1]),
+                heading_rad=_rounded(headings[step]),
+                speed_mps=_rounded(self.speed_mps[step, 0]),
+            )
+            for step in range(first, last + 1)
+        ]
+
+
+def compare(run: Run, baseline: Run, until_s: float = 4.0) -> Comparison:
+    """How `run` differs from `baseline` up to this time after T=0, driver by driver."""
+    leads = (run.along_m - baseline.along_m)[: step_of(until_s) + 1]
+    effects = leads[np.abs(leads).argmax(axis=0), np.arange(leads.shape[1])]
+    effect_m = round(float(np.median(effects)), 2) + 0.0
+    if np.abs(effects).max() < _LEAST_EFFECT_M:
+        return Comparison("same", effect_m)
+    if abs(effect_m) >= EFFECT_M and (effects * np.sign(effect_m)).min() >= _LEAST_EFFECT_M:
+        return Comparison("faster" if effect_m > 0 else "slower", effect_m)
+    return Comparison("uncertain", effect_m)
+
+
+def _rounded(value: float) -> float:
+    """To the micrometre, so that the last bits of arithmetic do not reach a fingerprint."""
+    return round(float(value), 6) + 0.0

@@ -1,0 +1,123 @@
+"""Interventions on a logged sample. The results are facts about a driver model, not about the person.
+
+simulator = Simulator(sample)
+run = simulator.run(Remove("car_1"), EnterPath("pedestrian_2"))
+compare(run, simulator.factual).change, run.stops, run.waypoints()
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.simulation.actions import Action, KeepOnly, Remove
+from drivebench_pipeline.simulation.bodies import Body, bodies_of
+from drivebench_pipeline.simulation.conflicts import NEVER_S, NO_CONFLICT, Conflict, conflict_of
+from drivebench_pipeline.simulation.driver import Drivers, drive
+from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
+from drivebench_pipeline.simulation.fitting import fit_drivers
+from drivebench_pipeline.simulation.residuals import Residuals
+from drivebench_pipeline.simulation.runs import Run
+
+SIMULATOR_VERSION = 1
+"""Part of the fingerprint of whatever is simulated. Raise it when the same sample would give other results."""
+NOW_S, EARLIER_S = 0.0, -1.5
+
+_UNEXPLAINED_MPS = 2.0
+_QUEUE_GAP_M = 2.5
+
+
+class Simulator:
+    """Fits its drivers once, when built. It is deterministic, so any stage can build it again.
+
+    Each fitted driver takes part twice: once trusting that the log holds every cause, and once wary of
+    unseen ones such as signals. What hangs on that difference comes out uncertain.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.ego = ego = EgoLog.of(sample.record)
+        self.bodies = bodies_of(sample, ego)
+        self.conflicts = {name: found for name, body in self.bodies.items() if (found := conflict_of(body))}
+        """Of the bodies that are ever in the ego's way."""
+        logged = _stacked([NO_CONFLICT, *self.conflicts.values()])
+        fitted = fit_drivers(ego, logged)
+        self._drivers = Drivers(*(np.tile(values, 2) for values in fitted))
+        self._wary = np.repeat([False, True], len(fitted.desired_mps))
+
+        future = slice(NOW + 1, ego.logged.stop)
+        self.fitted_along_m = drive(fitted, ego, logged, NOW)[0][:, 0]
+        """Where the best driver goes from T=0 without residuals."""
+        self.fit_error_m = float(np.abs(self.fitted_along_m - ego.along_m)[future].mean())
+        excess = drive(fitted, ego, logged, start=1)[1] - ego.speed_mps[:, None]
+        self.unexplained = bool(excess[: ego.logged.stop].max(axis=0).min() > _UNEXPLAINED_MPS)
+        """Whether the ego goes much slower than any fitted driver sees a reason to."""
+        self.factual = self.run()
+        """No intervention: exactly the log."""
+
+    def run(self, *actions: Action, start_s: float = NOW_S) -> Run:
+        """Apply the actions together, now or at `EARLIER_S`, and roll forward to 4 s."""
+        return self.run_many([actions], start_s=start_s)[0]
+
+    def run_many(self, plans: Sequence[Sequence[Action]], *, start_s: float = NOW_S) -> list[Run]:
+        """One run for each list of actions, in little more time than one takes."""
+        if start_s not in (NOW_S, EARLIER_S):
+            raise ValueError(f"a run starts at {NOW_S} or {EARLIER_S} s, not at {start_s}")
+        if not plans:
+            return []
+        start = step_of(start_s)
+        scenes = [self._scene(plan, start) for plan in plans]
+        changed = {name for scene in scenes for name, body in scene.items() if body.changed_at is not None}
+        names = sorted(changed | self.conflicts.keys())
+        logged = _stacked([NO_CONFLICT, *(self.conflicts.get(name, NO_CONFLICT) for name in names)])
+        residuals = Residuals.abduce(self._drivers, self.ego, logged, self._wary & self.unexplained)
+        along, speed = residuals.predict(self._conflicts_in(scenes, names), start)
+        return [
+            Run(tuple(plan), start, self.ego, scene, along[:, index], speed[:, index])
+            for index, (plan, scene) in enumerate(zip(plans, scenes, strict=True))
+        ]
+
+    def _scene(self, actions: Sequence[Action], start: int) -> dict[str, Body]:
+        scene = dict(self.bodies)
+        agents = {name for name, body in scene.items() if body.is_agent}
+        for action in actions:
+            named = set(action.labels) if isinstance(action, Remove) else {action.label}
+            if unknown := named - self.bodies.keys():
+                raise ValueError(f"the sample has no agent {', '.join(sorted(unknown))}")
+            if isinstance(action, Remove):
+                gone = agents - named if isinstance(action, KeepOnly) else named
+                scene = {name: body for name, body in scene.items() if name not in gone}
+            elif body := scene.get(action.label):
+                first = max(start, int(np.isnan(body.poses[:, 0]).argmin()))
+                scene[action.label] = body.moved(action.poses(body, first), first)
+        return scene
+
+    def _conflicts_in(self, scenes: list[dict[str, Body]], names: list[str]) -> Conflict:
+        """With the axes step, body, scene, driver."""
+        table = np.array(
+            [[(NO_CONFLICT,) * 2, *(self._seen(name, scene.get(name)) for name in names)] for scene in scenes]
+        )
+        return Conflict(*table.transpose(3, 4, 1, 0, 2)[..., self._wary.astype(int)])
+
+    def _seen(self, name: str, body: Body | None) -> tuple[Conflict, Conflict]:
+        """A body's conflict in a changed scene, as trusting and as wary drivers see it."""
+        logged = self.conflicts.get(name)
+        if body is None:
+            return NO_CONFLICT, _left_behind(self.bodies[name], logged) if logged else NO_CONFLICT
+        conflict = (logged if body.changed_at is None else conflict_of(body)) or NO_CONFLICT
+        return conflict, conflict
+
+
+def _left_behind(body: Body, conflict: Conflict) -> Conflict:
+    """Whatever stopped a removed lead vehicle may stop the ego too: it can take that place, but go no further."""
+    stands = (conflict.until_s == 0) & (body.speed_mps < STANDING_MPS)
+    if not stands.any() or not body.heads_our_way(int(stands.argmax())):
+        return NO_CONFLICT
+    held = np.arange(len(stands)) <= np.flatnonzero(stands)[-1]
+    line_m = conflict.near_m[stands].max() + body.length_m + _QUEUE_GAP_M
+    return NO_CONFLICT._replace(near_m=np.full(len(held), line_m), until_s=np.where(held, 0, NEVER_S))
+
+
+def _stacked(conflicts: list[Conflict]) -> Conflict:
+    """With the axes step, body, 1."""
+    return Conflict(*np.array(conflicts).transpose(1, 2, 0)[..., None])

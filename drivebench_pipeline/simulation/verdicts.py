@@ -1,0 +1,169 @@
+"""What each agent is to the ego, decided by intervening on it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from drivebench_pipeline.simulation.actions import Change, Remove
+from drivebench_pipeline.simulation.activations import activation_of
+from drivebench_pipeline.simulation.chains import holding_up
+from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.simulation.runs import Comparison, compare
+from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
+
+Status = Literal["sustaining", "triggering", "indirect", "dormant", "distractor", "uncertain"]
+Explanation = Literal["explained", "unconstrained", "unexplained", "uncertain"]
+
+_STARTS: dict[Status, float] = {"sustaining": NOW_S, "triggering": EARLIER_S}
+_MINOR_SHARE = 0.25
+"""A cause whose removal frees less than this share of what removing them all does may hide another."""
+_SUSPECT_CLEARANCE_M = 0.7
+
+
+@dataclass(frozen=True)
+class Verdict:
+    label: str
+    status: Status
+    """`sustaining`: removing it now frees the ego. `triggering`: only removing it 1.5 s ago does. `indirect`: it
+    holds up a cause. `dormant`: `activation` makes it matter. `uncertain`: ask nothing about it."""
+    effect_m: float = 0.0
+    """How far its removal, with that of `redundant_with`, or its activation moves the ego."""
+    redundant_with: tuple[str, ...] = ()
+    """The causes that would hold the ego back just as well without it."""
+    activation: Change | None = None
+    """For a dormant agent, the change to run from T=0: `EnterPath`, `Brake` or `SpeedUp`."""
+    holds_up: tuple[str, ...] = ()
+    """The active or indirect agents that queue behind it or yield to it."""
+
+    @property
+    def active(self) -> bool:
+        return self.status in _STARTS
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    by_label: dict[str, Verdict]
+    """One for every agent of the sample."""
+    explanation: Explanation
+    """`uncertain` also when something in the background holds the ego back."""
+
+    def having(self, *statuses: Status) -> list[Verdict]:
+        return [verdict for verdict in self.by_label.values() if verdict.status in statuses]
+
+
+def judge(simulator: Simulator) -> Verdicts:
+    labels = sorted(agent.label for agent in simulator.sample.agents)
+    if not simulator.ego.follows_path:
+        return Verdicts({label: Verdict(label, "uncertain") for label in labels}, "uncertain")
+    found: dict[str, Verdict] = {}
+    for status in _STARTS:
+        for verdict in _causes(simulator, status):
+            if verdict.label not in found or (verdict.active and not found[verdict.label].active):
+                found[verdict.label] = verdict
+    _follow_chains(simulator, found)
+    found |= _idle(simulator, found)
+    by_label = {label: found[label] for label in labels}
+    return Verdicts(by_label, _explanation(simulator, found))
+
+
+def _causes(simulator: Simulator, status: Status) -> list[Verdict]:
+    """Firm and uncertain causes among the bodies in the way, background included."""
+    names, factual = list(simulator.conflicts), simulator.factual
+    if not names:
+        return []
+    plans = [
+        [Remove(*names)],
+        *([Remove(name)] for name in names),
+        *([_all_but(names, name)] for name in names),
+    ]
+    freed, *runs = simulator.run_many(plans, start_s=_STARTS[status])
+    removed = {name: compare(run, factual) for name, run in zip(names, runs, strict=False)}
+    alone = {name: compare(freed, run) for name, run in zip(names, runs[len(names) :], strict=True)}
+    verdicts = {
+        name: Verdict(name, status, removed[name].effect_m)
+        if removed[name].change == "faster"
+        else Verdict(name, "uncertain")
+        for name in names
+        if removed[name].change != "same" or alone[name].change != "same"
+    }
+    minor_m = _MINOR_SHARE * compare(freed, factual).effect_m
+    queued = {ahead for name in names for ahead in holding_up(simulator, name)}
+    group = [n for n in verdicts if n not in queued and not _is_major(removed[n], minor_m)]
+    return list((verdicts | _redundant(simulator, group, status)).values())
+
+
+def _is_major(removal: Comparison, minor_m: float) -> bool:
+    return removal.change == "faster" and removal.effect_m >= minor_m
+
+
+def _redundant(simulator: Simulator, group: list[str], status: Status) -> dict[str, Verdict]:
+    """Causes that hide each other, in pairs or larger groups: each holds the ego back with the rest gone."""
+    if len(group) < 2:
+        return {}
+    plans = [[Remove(*group)], *([_all_but(group, name)] for name in group)]
+    freed, *alone = simulator.run_many(plans, start_s=_STARTS[status])
+    together = compare(freed, simulator.factual)
+    effects = {name: compare(freed, run) for name, run in zip(group, alone, strict=True)}
+    enough = [name for name in group if _is_major(effects[name], (1 - _MINOR_SHARE) * together.effect_m)]
+    if (
+        together.change != "faster"
+        or len(enough) < 2
+        or not all(simulator.bodies[n].is_agent for n in enough)
+    ):
+        return {}
+    return {
+        name: Verdict(name, status, together.effect_m, tuple(other for other in enough if other != name))
+        for name in enough
+    }
+
+
+def _all_but(names: list[str], kept: str) -> Remove:
+    return Remove(*(name for name in names if name != kept))
+
+
+def _follow_chains(simulator: Simulator, found: dict[str, Verdict]) -> None:
+    """Whatever holds up a cause is no distractor, though removing it leaves the replayed cause in place."""
+    waiting = [name for name, verdict in found.items() if verdict.active and simulator.bodies[name].is_agent]
+    for name in waiting:
+        for ahead in holding_up(simulator, name):
+            if not simulator.bodies[ahead].is_agent:
+                continue
+            if ahead not in waiting:
+                found[ahead] = Verdict(ahead, "indirect")
+                waiting.append(ahead)
+            found[ahead] = replace(found[ahead], holds_up=(*found[ahead].holds_up, name))
+
+
+def _idle(simulator: Simulator, found: dict[str, Verdict]) -> dict[str, Verdict]:
+    """Verdicts for the agents that are not yet accounted for."""
+    idle = [agent for agent in simulator.sample.agents if agent.label not in found]
+    verdicts = {agent.label: Verdict(agent.label, "distractor") for agent in idle}
+    changes = [change for agent in idle if (change := activation_of(simulator, agent))]
+    for change, run in zip(changes, simulator.run_many([[change] for change in changes]), strict=True):
+        effect = compare(run, simulator.factual)
+        if effect.change == "slower":
+            verdicts[change.label] = Verdict(change.label, "dormant", effect.effect_m, activation=change)
+        elif effect.change != "same":
+            verdicts[change.label] = Verdict(change.label, "uncertain")
+    if simulator.unexplained:
+        verdicts |= {
+            label: Verdict(label, "uncertain") for label in verdicts if _is_suspect(simulator, label)
+        }
+    return verdicts
+
+
+def _is_suspect(simulator: Simulator, label: str) -> bool:
+    """Too close to the path ahead to be cleared of a slowing that nothing explains."""
+    body = simulator.bodies[label]
+    ahead = body.along_m[NOW] > simulator.ego.along_m[NOW]
+    return label in simulator.conflicts or bool(ahead and body.clearance_m[NOW] < _SUSPECT_CLEARANCE_M)
+
+
+def _explanation(simulator: Simulator, found: dict[str, Verdict]) -> Explanation:
+    if simulator.unexplained:
+        return "unexplained"
+    if any(verdict.active and simulator.bodies[name].is_agent for name, verdict in found.items()):
+        return "explained"
+    held = any(
+        name in simulator.conflicts and (v.active or v.status == "uncertain") for name, v in found.items()
+    )
+    return "uncertain" if held else "unconstrained"
