@@ -1,0 +1,130 @@
+"""Scores summed up over a source. Shares are fractions; intervals are 95 % and resample whole scenes."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.questions import AnswerFormat, Frame
+from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.domain.scores import ADE_CAP_M, ProtocolName, TrajectoryErrors
+
+_NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
+
+
+class Summary(Row):
+    model: str = Field(description="The model's name in the configuration.")
+    partial: bool = Field(description="Whether work on these results is stale, undone or pending.")
+    protocol: ProtocolName = Field(description="The rules that they were scored by.")
+    benchmark_fingerprint: str = Field(
+        description="Hashes the keys, wording and truth of the source's tasks."
+    )
+
+
+class Standing(Summary):
+    rank: int | None = Field(description="1 is best, and ties share a rank. Null while partial.")
+    baseline: bool = Field(description="Whether the model is one of the baselines.")
+    preset: str | None = Field(description="The model's input preset.")
+    n_missing: int = Field(description="Tasks without a reply.")
+    n_error: int = Field(description="Tasks whose request failed.")
+    n_unparsed: int = Field(description="Replies that could not be read.")
+    n_pending: int = Field(description="Tasks that wait in a batch.")
+
+
+class Accuracy(Row):
+    n: int = Field(description="The denominator: under `strict`, every question.")
+    n_correct: int = Field(description="Correct answers.")
+    n_scenes: int = Field(description="The scenes that they come from.")
+    accuracy: float | None = Field(description="`n_correct / n`; null where `upstream` counts nothing.")
+    ci_low: float | None = Field(description=f"The accuracy's interval. {_NO_INTERVAL}")
+    ci_high: float | None = Field(description="The upper end of that interval.")
+    balanced_accuracy: float | None = Field(
+        description="The mean recall of the correct answers of each format, weighted by the formats' sizes."
+    )
+    balanced_ci_low: float | None = Field(description=f"The balanced accuracy's interval. {_NO_INTERVAL}")
+    balanced_ci_high: float | None = Field(description="The upper end of that interval.")
+    chance: float | None = Field(description="The expected accuracy of uniform guessing.")
+    balanced_chance: float | None = Field(
+        description="A constant answer's balanced accuracy: `chance`, if every answer is right somewhere."
+    )
+    constant_answer: str | None = Field(description="The best constant answer per format, such as `No/A`.")
+    constant_accuracy: float | None = Field(description="The accuracy of always giving it.")
+
+
+class LeaderboardRow(Accuracy, Standing):
+    beats_blind_baselines: bool | None = Field(
+        description="Whether it is significantly above the best constant, `most_frequent` and `random`. "
+        "Null while partial, and where it is above them but too few scenes can show that."
+    )
+    favoured_answer: str | None = Field(description="The answer that it gives most in excess of the truth.")
+    answer_bias: float | None = Field(description="That excess, as a share of the answer's format.")
+    n_refused: int = Field(description="Replies that ended in a refusal, read or not.")
+    n_truncated: int = Field(description="Replies that were cut off, read or not.")
+
+
+class Breakdown(Accuracy, Summary):
+    dimension: str = Field(description="The column of `scores` that is grouped by, such as `rung`.")
+    value: str | None = Field(description="The group, as text; null for questions without a value.")
+
+
+class AnswerCount(Summary):
+    answer_format: AnswerFormat = Field(description="Yes/No or multiple choice.")
+    answer: str | None = Field(description="`Yes`, `No` or a letter; null for no answer.")
+    n_predicted: int = Field(description="How often the model gave it.")
+    n_true: int = Field(description="How often it is the correct answer.")
+    recall: float | None = Field(description="The accuracy on those questions.")
+
+
+class Consistency(Summary):
+    across: Literal["rotations", "repeats"] = Field(description="How the askings of a question differ.")
+    n: int = Field(description="Questions asked in more than one way.")
+    consistency: float = Field(description="The share for which every asking chose the same option.")
+    always_correct: float = Field(description="The share for which every asking was correct.")
+    mean_accuracy: float = Field(description="The mean accuracy over a question's askings.")
+
+
+class Comparison(Summary):
+    versus: str = Field(description="The other model. Each pair has one row.")
+    versus_is_backbone: bool = Field(description="Whether `model` declares `versus` as its backbone.")
+    n: int = Field(description="The identical questions that both are scored on.")
+    n_scenes: int = Field(description="The scenes that they come from.")
+    accuracy: float = Field(description="Of `model`, on those questions.")
+    versus_accuracy: float = Field(description="Of `versus`, on those questions.")
+    difference: float = Field(description="`accuracy - versus_accuracy`.")
+    ci_low: float | None = Field(description=f"The difference's interval, uncorrected. {_NO_INTERVAL}")
+    ci_high: float | None = Field(description="The upper end of that interval.")
+    p_value: float | None = Field(description="Two-sided, paired and clustered by scene.")
+    p_holm: float | None = Field(description="After Holm's correction over all the source's pairs.")
+    significant: bool | None = Field(description="Whether `p_holm` is below 0.05.")
+
+
+class TrajectoryStanding(TrajectoryErrors, Standing):
+    """Its errors are means over the scored trajectories."""
+
+    task: Literal["bte", "cte"] = Field(description="The observed or the counterfactual trajectories.")
+    rung: int | None = Field(description="The rung of the counterfactual ones.")
+    frame: Frame = Field(description="The ego pose and time that they are measured from.")
+    n: int = Field(description="Every such task.")
+    n_scored: int = Field(description="The tasks with a trajectory, over which the errors are averaged.")
+    penalised_ade_m: float = Field(
+        description=f"The mean over every task, each failure costing {ADE_CAP_M:g} m. It decides the rank."
+    )
+    ci_low_m: float | None = Field(description=f"The penalised ADE's interval. {_NO_INTERVAL}")
+    ci_high_m: float | None = Field(description="The upper end of that interval.")
+    answer_accuracy: float | None = Field(
+        description="Of the answers given with counterfactual trajectories."
+    )
+
+
+class Correlation(Row):
+    across: Literal["models", "samples"] = Field(description="What the points are.")
+    model: str | None = Field(description="The model whose samples they are; null across models.")
+    task: Literal["bte", "cte"] = Field(description="The trajectories whose ADE is set against QA accuracy.")
+    method: Literal["pearson", "spearman"] = Field(description="The coefficient.")
+    n: int = Field(description="The number of points.")
+    coefficient: float = Field(description="Negative where better answers go with smaller errors.")
+    ci_low: float | None = Field(description="Its interval. Null below four models or ten scenes.")
+    ci_high: float | None = Field(description="The upper end of that interval.")
+    protocol: ProtocolName = Field(description="The rules that both were scored by.")
+    benchmark_fingerprint: str = Field(
+        description="Hashes the keys, wording and truth of the source's tasks."
+    )

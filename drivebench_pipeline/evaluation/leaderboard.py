@@ -1,0 +1,77 @@
+"""The stage that sums up a source's scores."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
+from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
+from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_counts, breakdowns
+from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, comparisons
+from drivebench_pipeline.evaluation.summaries.consistency import consistency
+from drivebench_pipeline.evaluation.summaries.correlations import correlations
+from drivebench_pipeline.evaluation.summaries.results import Results, load_results
+from drivebench_pipeline.evaluation.summaries.standings import leaderboard, trajectory_leaderboard
+from drivebench_pipeline.models.roster import models_for
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.scores import (
+    ANSWER_DISTRIBUTION,
+    BREAKDOWNS,
+    COMPARISONS,
+    CONSISTENCY,
+    CORRELATIONS,
+    LEADERBOARD,
+    SCORES,
+    TRAJECTORY_LEADERBOARD,
+    TRAJECTORY_SCORES,
+    VARIANT_SCORES,
+)
+
+
+class LeaderboardStage(SourceStage[None]):
+    name = "leaderboard"
+    version = 1
+    reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES)
+    writes = (
+        LEADERBOARD,
+        BREAKDOWNS,
+        ANSWER_DISTRIBUTION,
+        CONSISTENCY,
+        COMPARISONS,
+        TRAJECTORY_LEADERBOARD,
+        CORRELATIONS,
+    )
+    unit_columns = ()
+
+    def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
+        """`upstream` are the stages whose unfinished work makes a result partial."""
+        self._upstream = upstream
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        entries = {name: project.config.all_models[name] for name in models_for(project, partition.source)}
+        return {
+            "models": {name: [entry.kind, entry.backbone] for name, entry in entries.items()},
+            "unfinished work": unfinished_models(project, self._upstream, partition.source),
+        }
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        return [Unit((), partition_inputs(project, self, partition), None)]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        unfinished = unfinished_models(project, self._upstream, partition.source)
+        return Result(unit.key, summarise(load_results(project, partition.source, unfinished)))
+
+
+def summarise(results: Sequence[Results]) -> Rows:
+    answering = [found for found in results if found.questions]
+    tallies, pairing = [Tally(found) for found in answering], Pairing(answering)
+    counts = [count for tally in tallies for count in answer_counts(tally)]
+    return {
+        LEADERBOARD: list(leaderboard(tallies, pairing, counts)),
+        BREAKDOWNS: list(breakdowns(tallies)),
+        ANSWER_DISTRIBUTION: counts,
+        CONSISTENCY: [row for found in answering for row in consistency(found)],
+        COMPARISONS: comparisons(answering, pairing),
+        TRAJECTORY_LEADERBOARD: list(trajectory_leaderboard(results)),
+        CORRELATIONS: list(correlations(tallies)),
+    }

@@ -1,0 +1,1 @@
+"""The rules that replies are read and counted by."""

@@ -1,0 +1,1 @@
+"""Reading answers and waypoints from free text. The readers abstain rather than guess."""

@@ -1,0 +1,64 @@
+"""The stage that scores every question for every model."""
+
+from collections.abc import Iterable
+
+from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.scores import Score
+from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.evaluation.protocols.base import Protocol
+from drivebench_pipeline.evaluation.scoring import (
+    Answered,
+    ScoringStage,
+    answered_tasks,
+    protocol_for,
+    rules_of,
+    scored_fields,
+)
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.scores import SCORES, VARIANT_SCORES
+
+Job = tuple[Answered, Question]
+
+
+class ScoresStage(ScoringStage[Job]):
+    name = "scores"
+    version = 1
+    writes = (SCORES, VARIANT_SCORES)
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
+        protocol = protocol_for(project, partition.model)
+        rules = rules_of(protocol)
+        answered = [pair for pair in answered_tasks(project, partition) if pair[0].task == "qa"]
+        questions = protocol.questions_scored([task for task, _ in answered])
+        for (task, prediction), question in zip(answered, questions, strict=True):
+            made_from = {"question": task.question, "truth": question, "prediction": prediction, **rules}
+            yield Unit(task.answer_key, made_from, ((task, prediction), question))
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
+        row = score(protocol_for(project, partition.model), *unit.payload)
+        is_base = row.variant == BASE_VARIANT and row.repeat == 0
+        return Result(unit.key, {SCORES if is_base else VARIANT_SCORES: [row]})
+
+
+def score(protocol: Protocol, answered: Answered, question: Question) -> Score:
+    counted = protocol.answers(answered[1], question)
+    predicted = (counted[-1] or None) if counted else None
+    return Score(
+        **scored_fields(protocol, answered, was_read=predicted is not None),
+        predicted=predicted,
+        correct=predicted in question.accepted_answers,
+        counted_answers=counted,
+        correct_answer=question.correct_answer,
+        accepted_answers=question.accepted_answers,
+        n_choices=len(question.choices),
+        answer_format=question.answer_format,
+        qa_type=question.qa_type,
+        rung=question.rung,
+        category=question.category,
+        difficulty=question.difficulty,
+        graph_structure=question.graph_structure,
+        causal_status=question.causal_status,
+        pair_id=question.pair_id,
+    )

@@ -1,0 +1,68 @@
+"""What the two scoring stages share: the benchmark sets the tasks, and replies are looked up for them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from drivebench_pipeline.domain.answers import Prediction
+from drivebench_pipeline.domain.scores import Status
+from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.engine.stage import P
+from drivebench_pipeline.evaluation.protocols.base import Protocol
+from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
+from drivebench_pipeline.evaluation.protocols.upstream import UpstreamProtocol
+from drivebench_pipeline.models.presets import preset_of
+from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import ANSWER_KEY
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+
+Answered = tuple[BenchmarkTask, Prediction | None]
+
+
+class ScoringStage(ModelStage[P]):
+    reads = (*TASK_TABLES, PREDICTIONS)
+    unit_columns = ANSWER_KEY
+    narrowable = False
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {**task_settings(project, partition), **rules_of(protocol_for(project, partition.model))}
+
+
+def protocol_for(project: Project, model: str) -> Protocol:
+    kind = UpstreamProtocol if project.config.scoring.protocol == "upstream" else StrictProtocol
+    return project.once(
+        ("protocol", model), lambda: kind(preset_of(project, project.config.all_models[model]))
+    )
+
+
+def rules_of(protocol: Protocol) -> dict[str, object]:
+    return {"protocol": protocol.name, "preset": protocol.preset}
+
+
+def answered_tasks(project: Project, partition: Partition) -> list[Answered]:
+    """Every task with its prediction. A reply to another wording of the task is none."""
+    replies = {
+        (row.answer_key, row.asked_fingerprint): row for row in project.lake.read(PREDICTIONS, partition)
+    }
+    return [
+        (task, replies.get((task.answer_key, task.asked_fingerprint)))
+        for task in tasks_of(project, partition)
+    ]
+
+
+def scored_fields(protocol: Protocol, answered: Answered, *, was_read: bool) -> dict[str, Any]:
+    """The columns that scores of both kinds have."""
+    task, prediction = answered
+    status: Status = "missing"
+    if was_read:
+        status = "ok"
+    elif prediction:
+        status = "unparsed" if prediction.status == "ok" else prediction.status
+    return task.key_fields() | {
+        "status": status,
+        "ending": prediction and prediction.ending,
+        "protocol": protocol.name,
+        "preset": protocol.preset and protocol.preset.name,
+        "benchmark_fingerprint": task.benchmark_fingerprint,
+    }

@@ -1,0 +1,89 @@
+"""Models against each other, paired on identical questions."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.summaries import Comparison
+from drivebench_pipeline.evaluation.summaries.results import Record, Results
+from drivebench_pipeline.evaluation.summaries.statistics import (
+    ALPHA,
+    Integers,
+    holm,
+    interval,
+    paired_p_value,
+    ratio,
+    scene_totals,
+)
+
+
+class Pairing:
+    """Every model's outcomes, lined up by question. A question whose wording or truth differs is another."""
+
+    def __init__(self, results: Sequence[Results]) -> None:
+        rows = {row["benchmark_fingerprint"]: row for found in results for row in found.questions}
+        places = {key: place for place, key in enumerate(rows)}
+        self._scenes = results[0].scenes(list(rows.values())) if results else np.zeros(0, dtype=np.int64)
+        self._outcomes = {found.model: np.full(len(rows), np.nan) for found in results}
+        for found in results:
+            counted = [row for row in found.questions if _takes_part(found, row)]
+            at = [places[row["benchmark_fingerprint"]] for row in counted]
+            self._outcomes[found.model][at] = [row["correct"] for row in counted]
+
+    def shared(self, model: str, versus: str) -> tuple[Integers, Floats, Floats]:
+        """The scenes of the questions that both are scored on, and each one's outcomes."""
+        ours, theirs = self._outcomes[model], self._outcomes[versus]
+        both = ~np.isnan(ours + theirs)
+        return self._scenes[both], ours[both], theirs[both]
+
+
+def _takes_part(results: Results, row: Record) -> bool:
+    """An unfinished model is not blamed for what it has yet to be asked."""
+    return bool(row["counted_answers"]) and not (results.partial and row["status"] in {"missing", "pending"})
+
+
+def difference_totals(scenes: Integers, ours: Floats, theirs: Floats) -> Floats:
+    return scene_totals(scenes, np.column_stack([ours - theirs, np.ones(len(ours))]))
+
+
+def comparisons(results: Sequence[Results], pairing: Pairing) -> list[Comparison]:
+    pairs = [_oriented(*pair) for pair in combinations(results, 2)]
+    rows = [row for ours, theirs in pairs if (row := _compared(ours, theirs, pairing))]
+    tested = [row for row in rows if row["p_value"] is not None]
+    for row, p_holm in zip(tested, holm([row["p_value"] for row in tested]), strict=True):
+        row |= {"p_holm": p_holm, "significant": p_holm < ALPHA}
+    return [Comparison(**row) for row in rows]
+
+
+def _oriented(first: Results, second: Results) -> tuple[Results, Results]:
+    """A backbone or a baseline is the one compared with."""
+    if first.entry.backbone == second.model:
+        return first, second
+    if second.entry.backbone == first.model or (first.is_baseline and not second.is_baseline):
+        return second, first
+    return first, second
+
+
+def _compared(model: Results, versus: Results, pairing: Pairing) -> Record | None:
+    scenes, ours, theirs = pairing.shared(model.model, versus.model)
+    if not len(scenes):
+        return None
+    totals = difference_totals(scenes, ours, theirs)
+    ci_low, ci_high = interval(totals, ratio)
+    return model.question_labels | {
+        "partial": model.partial or versus.partial,
+        "versus": versus.model,
+        "versus_is_backbone": model.entry.backbone == versus.model,
+        "n": len(scenes),
+        "n_scenes": len(totals),
+        "accuracy": float(ours.mean()),
+        "versus_accuracy": float(theirs.mean()),
+        "difference": float((ours - theirs).mean()),
+        "ci_low": ci_low,
+        "ci_high": ci_high,
+        "p_value": paired_p_value(totals),
+        "p_holm": None,
+        "significant": None,
+    }

@@ -1,0 +1,134 @@
+"""The stage that scores observed and counterfactual trajectories."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from drivebench_pipeline.domain.questions import Waypoint
+from drivebench_pipeline.domain.records import State
+from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID
+from drivebench_pipeline.domain.scores import ADE_CAP_M, TrajectoryScore
+from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.evaluation.grades import counterfactual_flags, counterfactual_grade, observed_grade
+from drivebench_pipeline.evaluation.protocols.base import Protocol
+from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
+from drivebench_pipeline.evaluation.reading.waypoints import TIME_TOLERANCE_S
+from drivebench_pipeline.evaluation.scoring import (
+    Answered,
+    ScoringStage,
+    answered_tasks,
+    protocol_for,
+    rules_of,
+    scored_fields,
+)
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.scores import TRAJECTORY_SCORES
+
+HORIZONS_S = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a counterfactual trajectory's flags compare it with."""
+
+    observed: Answered | None = None
+    question: Answered | None = None
+    history: Sequence[State] = ()
+
+
+Job = tuple[Answered, Context]
+
+
+class TrajectoryScoresStage(ScoringStage[Job]):
+    name = "trajectory_scores"
+    version = 1
+    writes = (TRAJECTORY_SCORES,)
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
+        rules = rules_of(protocol_for(project, partition.model))
+        answered = {pair[0].answer_key: pair for pair in answered_tasks(project, partition)}
+        histories = {record.sample_key: record.history for record in project.lake.read(RECORDS, partition)}
+        for key, (task, prediction) in answered.items():
+            if task.task == "qa":
+                continue
+            context = Context()
+            if task.task == "cte":
+                context = Context(
+                    answered.get((*task.sample_key, BTE_QUESTION_ID, "bte", BASE_VARIANT, task.repeat)),
+                    answered.get((*task.question_key, "qa", BASE_VARIANT, task.repeat)),
+                    histories.get(task.sample_key, []),
+                )
+            made_from = {"truth": task, "prediction": prediction, "related answers": context, **rules}
+            yield Unit(key, made_from, ((task, prediction), context))
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
+        row = score_trajectory(protocol_for(project, partition.model), *unit.payload)
+        return Result(unit.key, {TRAJECTORY_SCORES: [row]})
+
+
+def score_trajectory(protocol: Protocol, answered: Answered, context: Context) -> TrajectoryScore:
+    task, prediction = answered
+    points, answer = protocol.trajectory(prediction, task)
+    errors = _errors(protocol, points, task.truth)
+    ade_m: float | None = errors.get("ade_m")
+    divergence_m = qa_answer = grade = None
+    flags: list[str] = []
+    if task.question:
+        qa_answer = _qa_answer(protocol, context.question)
+        if ade_m is not None:
+            factual = (
+                protocol.trajectory(context.observed[1], context.observed[0])[0] if context.observed else []
+            )
+            divergence_m = protocol.divergence_m(task, points, factual, context.history)
+        flags = counterfactual_flags(ade_m, divergence_m, answer, qa_answer)
+    if ade_m is not None:
+        grade = counterfactual_grade(flags) if task.question else observed_grade(ade_m)
+    return TrajectoryScore(
+        **scored_fields(protocol, answered, was_read=ade_m is not None),
+        **errors,
+        rung=task.rung,
+        category=task.question.category if task.question else None,
+        penalised_ade_m=ADE_CAP_M if ade_m is None else _penalised_ade_m(protocol, answered, ade_m),
+        frame=task.frame or "T=0",
+        horizon_s=max(task.times_s),
+        waypoints=points,
+        predicted=answer,
+        correct=answer in task.question.accepted_answers if task.question else None,
+        qa_predicted=qa_answer,
+        divergence_m=divergence_m,
+        grade=grade,
+        flags=flags,
+    )
+
+
+def _errors(protocol: Protocol, points: Sequence[Waypoint], truth: Sequence[Waypoint]) -> dict[str, Any]:
+    """A horizon without a measured point has no error, rather than that of a shorter one."""
+    if not points:
+        return {}
+    times_s, errors_m = protocol.errors(points, truth)
+    if not len(times_s):
+        return {}
+    measured = {"ade_m": errors_m.mean(), "fde_m": errors_m[-1]}
+    for horizon_s in HORIZONS_S:
+        if (at_horizon := abs(times_s - horizon_s) <= TIME_TOLERANCE_S).any():
+            measured[f"error_at_{horizon_s}s_m"] = errors_m[at_horizon].mean()
+            measured[f"error_up_to_{horizon_s}s_m"] = errors_m[at_horizon | (times_s < horizon_s)].mean()
+    return {name: protocol.rounded(float(value)) for name, value in measured.items()}
+
+
+def _penalised_ade_m(protocol: Protocol, answered: Answered, ade_m: float) -> float:
+    """A failure costs as much as the worst trajectory can, so withholding one never pays. That holds under
+    either protocol, since it is always the strict reading that is capped.
+    """
+    if not isinstance(protocol, StrictProtocol):
+        return score_trajectory(StrictProtocol(protocol.preset), answered, Context()).penalised_ade_m
+    return min(ade_m, ADE_CAP_M)
+
+
+def _qa_answer(protocol: Protocol, answered: Answered | None) -> str | None:
+    if answered is None or answered[0].question is None:
+        return None
+    counted = protocol.answers(answered[1], answered[0].question)
+    return (counted[-1] or None) if counted else None
