@@ -1,6 +1,6 @@
 """An open project: its configuration, prompts and lake, and what this run was asked to do."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,9 +20,9 @@ MAX_PROMPT_BYTES = 2**20
 
 @dataclass(frozen=True)
 class RunOptions:
-    sources: tuple[str, ...] = ()
-    models: tuple[str, ...] = ()
-    scenes: tuple[str, ...] = ()
+    sources: Sequence[str] = ()
+    models: Sequence[str] = ()
+    scenes: Sequence[str] = ()
     limit: int | None = None
     max_cost_usd: float | None = None
     retry_failed: bool = False

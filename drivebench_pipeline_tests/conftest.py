@@ -27,3 +27,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip(f"no reference data at {folder}; its licences keep it out of the repository")
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has everything that any test needs, so a skip there would hide a fault."""
+    report = yield
+    if report.skipped and os.environ.get("DRIVEBENCH_FORBID_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipping is forbidden here: {report.longrepr}"
+    return report

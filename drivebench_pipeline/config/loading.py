@@ -11,6 +11,7 @@ from drivebench_pipeline.errors import InputError, suggest
 
 CONFIG_NAME = "drivebench.yaml"
 PROJECT_VARIABLE = "DRIVEBENCH_PROJECT"
+DEMO_FOLDER = "demo"
 MAX_NAME_BYTES = 64
 
 

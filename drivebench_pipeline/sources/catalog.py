@@ -51,6 +51,10 @@ class Catalog:
         """The sources in this run's scope."""
         return [name for name in self._sources if self.is_among(name, self._project.options.sources or None)]
 
+    @property
+    def known_names(self) -> set[str]:
+        return {*self._project.config.sources, *self._sources}
+
     def is_among(self, name: str, names: Iterable[str] | None) -> bool:
         """Whether a list names this source or the entry that it was expanded from. None names all."""
         return names is None or bool({name, self._entry_of[name]} & set(names))

@@ -66,7 +66,7 @@ class Lake:
                 try:
                     self._remember(key, version, Manifest.parse(data))
                 except (ValueError, KeyError, TypeError):
-                    raise self._damaged(key) from None
+                    raise self.damaged(key) from None
 
     def _remember(self, key: str, version: str, manifest: Manifest) -> None:
         self._forget(key)
@@ -79,7 +79,7 @@ class Lake:
             for table in known[1].files:
                 del self._by_table[table][key]
 
-    def _damaged(self, key: str) -> InputError:
+    def damaged(self, key: str) -> InputError:
         remedy = "Delete it if it is there, and `drivebench run` rebuilds it without new requests."
         return InputError(self.store.local_path(key), "is missing or damaged", remedy)
 
@@ -104,11 +104,12 @@ class Lake:
 
     def read_columns(self, table: Table[Any], within: Partition, *names: str) -> list[dict[str, Any]]:
         """Just these columns, as plain values: much quicker than `read` for a wide table."""
+        return [row for _, file in self.files(table, within) for row in self.read_file_columns(file, names)]
+
+    def read_file_columns(self, file: DataFile, names: Sequence[str]) -> list[dict[str, Any]]:
         from drivebench_pipeline.storage.parquet import decode_columns
 
-        return [
-            row for _, file in self.files(table, within) for row in decode_columns(self._get(file.key), names)
-        ]
+        return decode_columns(self._get(file.key), names)
 
     def read_file(self, table: Table[R], file: DataFile) -> list[R]:
         from drivebench_pipeline.storage.parquet import decode
@@ -125,10 +126,11 @@ class Lake:
     def _get(self, key: str) -> bytes:
         data = self.store.get(key)
         if data is None or _digest(data) not in key:
-            raise self._damaged(key)
+            raise self.damaged(key)
         return data
 
-    def _put(self, key: str, data: bytes) -> None:
+    def put(self, key: str, data: bytes) -> None:
+        """Write a key unless it holds these bytes already."""
         if self.store.get(key) != data:
             self.store.put(key, data)
 
@@ -138,7 +140,7 @@ class Lake:
     def write_ledger(self, ledger: Ledger) -> str:
         data = dump_ledger(ledger)
         key = f"{LEDGERS}/{_digest(data)}.json"
-        self._put(key, data)
+        self.put(key, data)
         return key
 
     def write_file(self, table: Table[R], rows: Sequence[R], stage: str, partition: Partition) -> DataFile:
@@ -150,7 +152,7 @@ class Lake:
         values: Mapping[str, str] = vars(partition) | {"stage": stage}
         folders = [f"{name}={escape(values[name] or '_')}" for name in table.partition_by]
         key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{_digest(data)}.parquet"])
-        self._put(key, data)
+        self.put(key, data)
         self._keep_decoded(key, ordered)
         return DataFile(key, len(ordered), table.violations(ordered))
 

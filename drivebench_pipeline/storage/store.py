@@ -11,6 +11,9 @@ from filelock import FileLock
 
 from drivebench_pipeline.errors import InputError
 
+SCRATCH = "_meta/scratch"
+"""Where files are written before they get their name. A killed writer may leave one."""
+
 
 class ConflictError(Exception):
     """Someone else changed the key first."""
@@ -77,7 +80,7 @@ class FolderStore(Store):
                     yield f"{folder}/{entry.name}", _version(entry.stat())
 
     def put(self, key: str, data: bytes) -> None:
-        path, scratch = self.root / key, self.root / "_meta" / "scratch" / uuid.uuid4().hex
+        path, scratch = self.root / key, self.root / SCRATCH / uuid.uuid4().hex
         try:
             scratch.parent.mkdir(parents=True, exist_ok=True)
             with scratch.open("wb") as file:

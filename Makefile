@@ -1,0 +1,37 @@
+# The devkit holds NumPy below 2, which has wheels for these two versions only.
+PYTHON ?= $(shell for p in python3 python3.12 python3.11 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: setup demo ui test test-extras lint dictionary
+
+setup: $(INSTALLED)
+
+$(INSTALLED): setup.py constraints.txt
+	@test -n "$(PYTHON)" || { echo "drivebench needs Python 3.11 or 3.12: make PYTHON=/path/to/python" >&2; exit 2; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/drivebench demo
+
+ui: $(INSTALLED)
+	DRIVEBENCH_PROJECT=$${DRIVEBENCH_PROJECT:-demo} $(BIN)/drivebench ui
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m 'not extras and not browser'
+
+# Needs Chromium on PATH. Installs PyTorch.
+test-extras: $(INSTALLED)
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,local]'
+	$(BIN)/pytest -m 'extras or browser'
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+dictionary: $(INSTALLED)
+	$(BIN)/python -m drivebench_pipeline.storage.dictionary > docs/data-dictionary.md

@@ -1,0 +1,66 @@
+"""Create `drivebench.yaml`, and add entries to it without disturbing the user's comments or layout."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import read_text
+
+STARTER = """\
+# `drivebench add PATH` fills in sources and stored outputs; `drivebench plan` shows what a run would cost.
+sources:
+
+# Baselines always run. To ask a model of your own:
+# models:
+#   mine: {kind: openai, model: my-vlm, base_url: "http://127.0.0.1:8000/v1"}
+
+# judge: grounding           # needs no key; or a model entry, which follows prompts/judge.md
+# budget_usd: 20             # all spending of this project
+# automation: {spend: true}  # lets the sensor behind `drivebench ui` send requests
+"""
+
+
+def add_entry(root: Path, section: str, name: str, entry: Mapping[str, object]) -> None:
+    path = root / CONFIG_NAME
+    text = read_text(path).rstrip("\n") + "\n"
+    flow = yaml.safe_dump(
+        {name: dict(entry)}, default_flow_style=True, sort_keys=False, width=math.inf, allow_unicode=True
+    )
+    line = flow.strip()[1:-1]
+    document = parse_document(path, text)
+    edited = _inserted(text, document.root, section, line)
+    expected = {**document.data, section: {**(document.data.get(section) or {}), name: dict(entry)}}
+    try:
+        is_right = parse_document(path, edited).data == expected
+    except InputError:
+        is_right = False
+    if not is_right:
+        raise InputError(path, "has a layout that cannot be edited safely", f"Add under `{section}:` {line}")
+    load_config(root, edited)
+    path.write_text(edited, encoding="utf-8")
+
+
+def _inserted(text: str, top: yaml.Node | None, section: str, line: str) -> str:
+    assert isinstance(top, yaml.MappingNode)
+    key, value = next((pair for pair in top.value if pair[0].value == section), (None, None))
+    if key is None:
+        if top.flow_style:
+            return _splice(text, top.start_mark.index + 1, f"{section}: {{{line}}}, ")
+        return f"{text}\n{section}:\n  {line}\n"
+    if isinstance(value, yaml.MappingNode) and value.flow_style:
+        return _splice(text, value.start_mark.index + 1, line + (", " if value.value else ""))
+    last, indent = key, key.start_mark.column + 2
+    if isinstance(value, yaml.MappingNode):
+        last, indent = value, value.value[0][0].start_mark.column
+        while isinstance(last, yaml.CollectionNode) and not last.flow_style:
+            last = last.value[-1][1] if isinstance(last, yaml.MappingNode) else last.value[-1]
+    return _splice(text, text.index("\n", last.end_mark.index - 1) + 1, f"{' ' * indent}{line}\n")
+
+
+def _splice(text: str, index: int, addition: str) -> str:
+    return text[:index] + addition + text[index:]

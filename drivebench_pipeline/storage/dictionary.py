@@ -1,0 +1,87 @@
+"""The data dictionary and `views.sql`, generated from the table declarations."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.storage.table import Column, Table, columns_of
+
+_INTRODUCTION = """\
+# Data dictionary
+
+Generated from the table declarations. Each table is Zstandard Parquet under `lake/<table>/`; its partition
+columns appear only in the paths. Positions are in the frame of the ego at T=0 (x forward, y left, yaw
+counter-clockwise) unless a `frame` column says otherwise. `?` marks a column that may be null, and `[]` a list.
+"""
+
+
+def dictionary(tables: Sequence[Table[Any]]) -> str:
+    lines = [_INTRODUCTION, " · ".join(f"[{table.name}](#{table.name})" for table in tables)]
+    described: dict[type[Row], str] = {}
+    for table in tables:
+        key = _names([*(name for name in table.partition_by if name != "block"), *table.key])
+        partitions = f" Partitioned by {_names(table.partition_by)}." if table.partition_by else ""
+        lines += ["", f"## {table.name}", "", table.description, "", f"Key: {key}.{partitions}", ""]
+        if table.row in described:
+            lines.append(f"The columns are those of [{described[table.row]}](#{described[table.row]}).")
+        else:
+            lines += _column_table(table.columns)
+            described[table.row] = table.name
+        if table.checks:
+            lines += [
+                "",
+                "Checks:",
+                "",
+                *(f"- `{check.name}`: {check.description}" for check in table.checks),
+            ]
+    lines += ["", "## Structs"]
+    for struct in dict.fromkeys(_structs(column for table in tables for column in table.columns)):
+        lines += ["", f"### {struct.__name__}", "", *_column_table(columns_of(struct))]
+    return "\n".join(lines) + "\n"
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _column_table(columns: Iterable[Column]) -> list[str]:
+    lines = ["| Column | Type | Meaning |", "|---|---|---|"]
+    for column in columns:
+        values = f" One of {_names(map(str, column.values))}." if column.values else ""
+        meaning = (column.description + values).strip().replace("|", "\\|")
+        lines.append(f"| `{column.name}` | {column.type_name}{'?' * column.nullable} | {meaning} |")
+    return lines
+
+
+def _structs(columns: Iterable[Column]) -> Iterable[type[Row]]:
+    for column in columns:
+        if column.item:
+            yield from _structs([column.item])
+        elif column.struct:
+            yield column.struct
+            yield from _structs(columns_of(column.struct))
+
+
+def select_from_files(table: Table[Any], files: str) -> str:
+    """The query that reads a table from a SQL glob or list of Parquet files."""
+    in_paths = "".join(f'"{name}", ' for name in table.partition_by)
+    excluded = f" EXCLUDE ({in_paths[:-2]})" if in_paths else ""
+    options = f"hive_partitioning = {bool(in_paths)}, hive_types_autocast = false, union_by_name = true"
+    return f"SELECT {in_paths}*{excluded} FROM read_parquet({files}, {options.lower()})"
+
+
+def views_sql(tables: Sequence[Table[Any]]) -> str:
+    lines = [
+        "-- In this folder: duckdb -init views.sql",
+        "-- These globs are right between runs. During one, use `drivebench sql`.",
+    ]
+    for table in tables:
+        glob = "/".join([table.name, *["*"] * len(table.partition_by), "*.parquet"])
+        lines.append(f"CREATE OR REPLACE VIEW {table.name} AS {select_from_files(table, repr(glob))};")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    from drivebench_pipeline.storage.tables import ALL_TABLES
+
+    print(dictionary(ALL_TABLES), end="")
