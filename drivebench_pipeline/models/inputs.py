@@ -18,8 +18,12 @@ def captioned(pictures: tuple[Picture, ...]) -> tuple[str | Picture, ...]:
     return tuple(part for picture in pictures for part in (_caption(picture), picture))
 
 
+def time_s(slot: str) -> float:
+    return (SLOTS.index(slot) + 1 - len(SLOTS)) * STEP_S
+
+
 def _caption(picture: Picture) -> str:
-    seconds_ago = SLOTS[::-1].index(picture.slot) * STEP_S
+    seconds_ago = -time_s(str(picture.slot))
     camera = str(picture.camera).removeprefix("cam_").replace("_", " ").capitalize()
     return f"{camera} camera, {f'{seconds_ago:g} s ago' if seconds_ago else 'now'}:"
 

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "t
 RUN_NAME = re.compile(r".+_\d{8}_\d{6}")
 _FILE_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"}
 _MAX_DEPTH = 5
+_MAX_ENTRIES_TO_RECOGNISE = 10_000
+"""A run shows its first file long before this, and a dataset has millions."""
 _FROM_PROMPTS = ("qa_type", "question_text", "prompt")
 
 
@@ -31,9 +34,9 @@ class Contents:
 
 def is_outputs(path: Path) -> bool:
     """Whether a path holds a model's stored answers."""
-    if path.is_dir():
-        return any(_walk(path, _MAX_DEPTH))
     try:
+        if path.is_dir():
+            return any(map(_is_output_file, islice(_walk(path, _MAX_DEPTH), _MAX_ENTRIES_TO_RECOGNISE)))
         return path.suffix.lower() in _FILE_SUFFIXES and bool(read_outputs([path], path, path).rows)
     except InputError:
         return False
@@ -45,7 +48,7 @@ def output_files(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(path, "does not exist", "Give a run folder, or a JSON Lines or CSV file of answers.")
-    files = list(_walk(path, _MAX_DEPTH))
+    files = [Path(entry) for entry in _walk(path, _MAX_DEPTH) if _is_output_file(entry)]
     if not files:
         raise InputError(path, "holds no outputs.jsonl", "Give a run folder, or name the file of answers.")
     runs = sorted({_run_folder(file.relative_to(path)) for file in files})
@@ -60,15 +63,18 @@ def prompts_beside(file: Path) -> Path | None:
     return file.with_name(name) if name and file.with_name(name).is_file() else None
 
 
-def _walk(folder: Path, depth: int) -> Iterator[Path]:
+def _is_output_file(entry: os.DirEntry[str]) -> bool:
+    return entry.name.lower() in PROMPT_FILES
+
+
+def _walk(folder: Path, depth: int) -> Iterator[os.DirEntry[str]]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions.") from None
     for entry in entries:
-        if entry.name.lower() in PROMPT_FILES:
-            yield folder / entry.name
-        elif depth and entry.is_dir() and not is_clutter(folder / entry.name):
+        yield entry
+        if depth and entry.is_dir() and not is_clutter(folder / entry.name):
             yield from _walk(folder / entry.name, depth - 1)
 
 

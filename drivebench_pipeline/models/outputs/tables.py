@@ -55,6 +55,8 @@ def _plain(name: str) -> str:
 def _columns(names: tuple[str, ...]) -> dict[str, str]:
     """Our name for each of these that we read. None is read as two things."""
     unclaimed = {_plain(name): name for name in reversed(names)}
+    if unclaimed.keys() & {"options", "answerformat"}:  # Beside these, `answer` is a benchmark's own.
+        unclaimed.pop("answer", None)
     found = {}
     for ours, aliases in COLUMNS.items():
         if alias := next((alias for alias in map(_plain, aliases) if alias in unclaimed), None):

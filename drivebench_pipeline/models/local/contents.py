@@ -1,0 +1,67 @@
+"""Hashes of a local model's weights and code, which say when an old name stands for a new model."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.models.caches import FileDigests
+from drivebench_pipeline.project import Project
+
+_IMPORT = re.compile(
+    rb"^[ \t]*(?:from[ \t]+(\w+)[\w. \t]*import|import[ \t]+([\w.][\w., \t]*))", re.MULTILINE
+)
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """The file itself, or a folder's files, without clutter and bytecode."""
+    if not path.is_dir():
+        yield path
+    for folder, inner, names in os.walk(path, followlinks=True):
+        inner[:] = sorted(name for name in inner if not is_clutter(Path(name)) and name != "__pycache__")
+        yield from (Path(folder, name) for name in sorted(names) if not is_clutter(Path(name)))
+
+
+def digests(project: Project, root: Path, files: Iterable[Path]) -> dict[str, str]:
+    """The SHA-256 of files, by their names from `root`. An unchanged file is read only once."""
+    try:
+        found = FileDigests(project, ("file digests", str(root))).of(files)
+    except OSError as error:
+        raise InputError(error.filename, f"cannot be read ({error.strerror})", "Check the path.") from None
+    return {os.path.relpath(path, root): digest for path, digest in found.items()}
+
+
+def module_files(location: Path) -> list[Path]:
+    """A module's file, or all the Python files of a package's folder."""
+    return [path for path in files_under(location) if path.suffix == ".py" or path == location]
+
+
+def local_module(name: str, folders: Sequence[Path]) -> Path | None:
+    """Where a top-level module or package lies, if it is in one of these folders."""
+    for folder in folders:
+        for location in (folder / f"{name}.py", folder / name):
+            if location.is_dir() or (location.suffix == ".py" and location.is_file()):
+                return location
+    return None
+
+
+def code_digests(project: Project, location: Path, folders: Sequence[Path]) -> list[dict[str, str]]:
+    """Of a module and of whatever it imports, directly or not, from these folders. Nothing is run."""
+    found, waiting = {}, [location]
+    while waiting:
+        if (location := waiting.pop()) not in found:
+            files = module_files(location)
+            found[location] = digests(project, location, files)
+            names = sorted({name for file in files for name in _imported_names(file)})
+            waiting += filter(None, (local_module(name, folders) for name in names))
+    return [hashes for hashes in found.values() if hashes]
+
+
+def _imported_names(file: Path) -> Iterator[str]:
+    source = file.read_bytes().removeprefix(codecs.BOM_UTF8) if file.suffix == ".py" else b""
+    for origin, listed in _IMPORT.findall(source):
+        for name in (origin or listed).decode().split(","):
+            yield from re.findall(r"\w+", name)[:1]

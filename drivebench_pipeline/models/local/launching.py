@@ -1,0 +1,101 @@
+"""The process behind a plug-in entry, and the code and files that make it the model it is."""
+
+import importlib.util
+import json
+import shutil
+import sys
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from drivebench_pipeline.config.local import CommandEntry, PythonEntry
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.models.local.contents import code_digests, digests, files_under, local_module
+from drivebench_pipeline.project import Project
+
+ENTRY_POINT_GROUP = "drivebench.models"
+SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".r", ".jl", ".lua", ".jar"}
+_WORKER = Path(__file__).with_name("worker.py")
+_TARGET_REMEDY = "Write it as `file.py:name` or `package.module:name`."
+
+
+@dataclass(frozen=True)
+class Launch:
+    label: str
+    """What messages call it."""
+    argv: list[str]
+    identity: object
+
+
+def launch_of(project: Project, entry: PythonEntry | CommandEntry) -> Launch:
+    launch = _python(project, entry) if isinstance(entry, PythonEntry) else _command(project, entry)
+    listed = [digests(project, path, files_under(path)) for path in map(project.path, entry.files)]
+    return Launch(launch.label, launch.argv, {"kind": entry.kind, "code": launch.identity, "files": listed})
+
+
+def _python(project: Project, entry: PythonEntry) -> Launch:
+    where = f"{project.config_path} (model: {entry.model})"
+    module, _, attribute = _target(entry.model, where).rpartition(":")
+    if module.endswith(".py"):
+        location = project.path(module)
+        folders, module = [location.parent, project.root], str(location)
+        if not location.is_file():
+            raise InputError(location, "does not exist", "Give the plug-in's path from the project's folder.")
+        code = code_digests(project, location, folders)
+    else:
+        folders = [project.root]
+        locations = _locations(module.partition(".")[0], folders)
+        if not locations:
+            remedy = "Install it beside drivebench, or put it in the project's folder."
+            raise InputError(where, f"there is no module {module!r}", remedy)
+        code = [hashes for location in locations for hashes in code_digests(project, location, folders)]
+    order = {
+        "module": module,
+        "attribute": attribute,
+        "folders": list(map(str, folders)),
+        "options": entry.options,
+    }
+    inner_module = "" if module.endswith(".py") else module
+    argv = [sys.executable, "-P", "-B", "-u", str(_WORKER), json.dumps(order)]
+    return Launch(entry.model, argv, [code, inner_module, attribute, entry.options])
+
+
+def _target(model: str, where: str) -> str:
+    """`module:attribute`, as given or as an installed entry point names it."""
+    if ":" in model:
+        if not all(model.rpartition(":")):
+            raise InputError(where, "names no module and function", _TARGET_REMEDY)
+        return model
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINT_GROUP)
+    if model not in installed.names:
+        remedy = suggest(model, installed.names) if installed else _TARGET_REMEDY
+        raise InputError(where, f"is no entry point of the group {ENTRY_POINT_GROUP}", remedy)
+    return f"{installed[model].module}:{installed[model].attr}"
+
+
+def _locations(name: str, folders: list[Path]) -> list[Path]:
+    """Where a top-level module's code may lie, found without importing it."""
+    spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    installed = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    found = [local_module(name, folders), *(Path(place) for place in installed if place)]
+    return list(dict.fromkeys(path for path in found if path and path.exists()))
+
+
+def _command(project: Project, entry: CommandEntry) -> Launch:
+    program, *arguments = entry.command
+    is_path = "/" in program
+    if not shutil.which(project.path(program) if is_path else program):
+        remedy = "Give an executable on the PATH, or its path from the project's folder, such as ./run.sh."
+        raise InputError(f"{project.config_path} (command: {program})", "cannot be run", remedy)
+    # Only code is hashed unasked: another file on a command line may be a log that every run changes.
+    scripts = [project.root / word for word in arguments if Path(word).suffix.lower() in SCRIPT_SUFFIXES]
+    scripts = [path for path in [*([project.path(program)] if is_path else []), *scripts] if stamp(path)]
+    modules = [word.partition(".")[0] for flag, word in pairwise(arguments) if flag == "-m"]
+    locations = [*scripts, *filter(None, (local_module(name, [project.root]) for name in modules))]
+    code = [code_digests(project, location, [location.parent, project.root]) for location in locations]
+    words = [word.replace(str(project.root), ".") for word in entry.command]
+    argv = [str(project.path(program)) if is_path else program, *arguments]
+    return Launch(" ".join(Path(word).name for word in entry.command[:2]), argv, [words, code])

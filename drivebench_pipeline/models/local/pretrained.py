@@ -1,0 +1,111 @@
+"""The provider for `transformers` models: concurrent requests are gathered into batches, device by device."""
+
+import asyncio
+import importlib.util
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from drivebench_pipeline.config.local import TransformersEntry
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.local.checkpoints import checkpoint_of
+from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
+from drivebench_pipeline.project import Project
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.models.local.generation import Generator
+
+DEFAULT_MAX_TOKENS = 512
+_GATHER_S = 0.05
+
+Waiting = tuple[Request, "asyncio.Future[Completion]"]
+
+
+class TransformersProvider(Provider):
+    def __init__(self, project: Project, entry: TransformersEntry) -> None:
+        self._entry = entry.model_copy(update={"max_tokens": entry.max_tokens or DEFAULT_MAX_TOKENS})
+        self._checkpoint = checkpoint_of(project, entry)
+        self._devices: Sequence[str | None] = entry.devices or [None]
+        self.concurrency = entry.batch_size * len(self._devices)
+        self._queue: asyncio.Queue[Waiting] = asyncio.Queue()
+        self._servers: list[asyncio.Task[None]] = []
+        self._generators: dict[int, Generator] = {}
+        self._loading, self._closing = threading.Lock(), threading.Event()
+
+    def identity(self) -> object:
+        entry = self._entry
+        sampling = [entry.temperature, entry.seed] if entry.temperature else None
+        return [
+            entry.kind,
+            self._checkpoint.identity,
+            entry.dtype,
+            entry.processor,
+            entry.max_tokens,
+            sampling,
+        ]
+
+    async def send(self, request: Request) -> Completion:
+        if not self._servers:
+            self._servers = [asyncio.create_task(self._serve(index)) for index in range(len(self._devices))]
+        reply: asyncio.Future[Completion] = asyncio.get_running_loop().create_future()
+        self._queue.put_nowait((request, reply))
+        return await reply
+
+    async def _serve(self, index: int) -> None:
+        while True:
+            batch = [await self._queue.get()]
+            await asyncio.sleep(_GATHER_S)
+            while len(batch) < self._entry.batch_size and not self._queue.empty():
+                batch.append(self._queue.get_nowait())
+            batch = [(request, reply) for request, reply in batch if not reply.done()]
+            outcomes = (
+                await asyncio.to_thread(self._run, index, [request for request, _ in batch]) if batch else []
+            )
+            for (_, reply), outcome in zip(batch, outcomes, strict=True):
+                if reply.done():
+                    continue
+                if isinstance(outcome, Exception):
+                    reply.set_exception(outcome)
+                else:
+                    reply.set_result(outcome)
+
+    def _run(self, index: int, requests: list[Request]) -> Sequence[Completion | Exception]:
+        """A batch that fails, for lack of memory or for one bad request, is tried again one by one."""
+        try:
+            return self._generator(index).generate(requests)
+        except InputError as error:
+            return [error] * len(requests)
+        except Exception as error:
+            if len(requests) > 1:
+                return [self._run(index, [request])[0] for request in requests]
+            return [RequestError(f"the model failed ({_first_line(error)})", transient=False)]
+
+    def _generator(self, index: int) -> "Generator":
+        if index not in self._generators:
+            with self._loading:  # Loading sets process-wide state in PyTorch.
+                self._generators[index] = self._load(self._devices[index])
+        return self._generators[index]
+
+    def _load(self, device: str | None) -> "Generator":
+        name = self._entry.model
+        if not all(importlib.util.find_spec(package) for package in ("torch", "transformers")):
+            remedy = 'Run `pip install ".[local]"` in drivebench\'s folder.'
+            raise InputError(name, "needs PyTorch and transformers, which are not installed", remedy)
+        try:
+            from drivebench_pipeline.models.local.generation import Generator
+
+            return Generator(self._checkpoint, self._entry, device, self._closing)
+        except Exception as error:  # Loading runs the model's own code, and fails in every way.
+            problem = f"cannot be loaded{f' on {device}' if device else ''} ({_first_line(error)})"
+            raise InputError(name, problem, "Check its files, `devices`, `dtype` and `processor`.") from None
+
+    async def close(self) -> None:
+        self._closing.set()
+        for server in self._servers:
+            server.cancel()
+        await asyncio.gather(*self._servers, return_exceptions=True)
+        self._generators.clear()
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
