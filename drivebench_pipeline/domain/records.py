@@ -28,7 +28,7 @@ class State(Row):
     x_m: float
     y_m: float
     yaw_rad: float | None = None
-    speed_mps: float | None = Field(default=None, description="Never made from a later pose.")
+    speed_mps: float | None = Field(default=None, description="From a log, never made from a later pose.")
     logged_t_s: float | None = Field(default=None, description="The keyframe's real offset from T=0.")
 
 
@@ -59,7 +59,9 @@ class Record(SampleRow):
     nav_command: str | None = Field(
         default=None, description="`GO STRAIGHT`, `TURN LEFT` or `TURN RIGHT`. Derived from the future."
     )
-    ego_speed_mps: float | None = Field(default=None, description="Backward difference at T=0.")
+    ego_speed_mps: float | None = Field(
+        default=None, description="Backward difference at T=0; in a release, as published."
+    )
     history: list[State] = Field(default=[], description="The ego at −1.5, −1 and −0.5 s.")
     future: list[State] = Field(default=[], description="The ego from 0.5 s on. Models never see it.")
     route: list[Point] = Field(
@@ -85,7 +87,9 @@ class Agent(Track):
     y_m: float = Field(description="Box centre at T=0, left of the ego.")
     z_m: float | None = Field(default=None, description="Box centre at T=0, above the ground.")
     yaw_rad: float = Field(description="Heading at T=0.")
-    speed_mps: float | None = Field(description="Backward difference; null for a track that starts at T=0.")
+    speed_mps: float | None = Field(
+        description="Backward difference, null for a track that starts at T=0; in a release, as published."
+    )
     attribute: str | None = Field(default=None, description="The dataset's note, such as `vehicle.parked`.")
     visibility: float | None = Field(
         default=None, description="At least this share of it is unhidden at T=0."

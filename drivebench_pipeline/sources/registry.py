@@ -8,6 +8,7 @@ from drivebench_pipeline.config.sources import SourceEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Source
+from drivebench_pipeline.sources.causaldrivebench.opening import is_benchmark, open_benchmark
 from drivebench_pipeline.sources.nuscenes.layout import version_folders
 from drivebench_pipeline.sources.nuscenes.source import NuscenesSource
 
@@ -18,15 +19,29 @@ def open_entry(project: Project, name: str, entry: SourceEntry) -> dict[str, Sou
     def place(key: str) -> str:
         return parse_document(project.config_path).place(["sources", name, key])
 
+    if "://" in entry.path:
+        remedy = "Give a local path. `drivebench add hf://owner/name` downloads a benchmark."
+        raise InputError(place("path"), "is an address", remedy)
     path = project.path(entry.path)
-    if not os.path.exists(path):  # noqa: PTH110
-        remedy = "Correct the path. A relative one starts at the project's folder."
-        raise InputError(place("path"), f"{os.path.normpath(path)} does not exist", remedy)
-    if entry.kind == "nuscenes":
-        return {name: NuscenesSource(path, entry, project.cache_dir, place)}
-    raise NotImplementedError
+    try:
+        path.stat()
+        if entry.kind == "nuscenes":
+            return {name: NuscenesSource(path, entry, project.cache_dir, place)}
+        sources = open_benchmark(project, entry, place)
+    except OSError as error:
+        fault = (
+            "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
+        )
+        remedy = "Check the path. A relative one starts at the project's folder."
+        raise InputError(place("path"), f"{os.path.normpath(path)} {fault}", remedy) from None
+    return {f"{name}_{suffix}" if suffix else name: source for suffix, source in sources.items()}
 
 
 def recognise(path: Path) -> str | None:
     """The kind of source that a path holds, if any."""
-    return "nuscenes" if version_folders(path) else None
+    try:
+        if version_folders(path):
+            return "nuscenes"
+        return "causaldrivebench" if is_benchmark(path) else None
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from None

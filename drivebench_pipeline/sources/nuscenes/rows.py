@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
@@ -84,6 +83,11 @@ class AnnotationRow(NamedTuple):
 R = TypeVar("R", KeyframeRow, CaptureRow, AnnotationRow)
 
 _TABLE_OF = {KeyframeRow: "sample", CaptureRow: "sample_data", AnnotationRow: "sample_annotation"}
+_ADAPTERS: dict[type, TypeAdapter[list[Any]]] = {
+    KeyframeRow: TypeAdapter(list[KeyframeRow]),
+    CaptureRow: TypeAdapter(list[CaptureRow]),
+    AnnotationRow: TypeAdapter(list[AnnotationRow]),
+}
 _FAULTS = {
     "token": "it has no token",
     "timestamp": "its timestamp is not a number of microseconds",
@@ -108,16 +112,11 @@ def broken(row: type[R], token: str | None, field: str) -> BrokenSceneError:
     return BrokenSceneError(_TABLE_OF[row], token, _FAULTS[field])
 
 
-@cache
-def _adapter(row: type) -> TypeAdapter[list[Any]]:
-    return TypeAdapter(list[row])  # type: ignore[valid-type]
-
-
 def checked(row: type[R], values: Sequence[tuple[Any, ...]]) -> list[R]:
     """The rows in token order, without exact repeats. Not even the error depends on the files' order."""
     ordered = sorted(values, key=lambda value: value[0] or "")
     try:
-        return list(dict.fromkeys(_adapter(row).validate_python(ordered)))
+        return list(dict.fromkeys(_ADAPTERS[row].validate_python(ordered)))
     except ValidationError as error:
         index, column = (int(part) for part in error.errors()[0]["loc"][:2])
         raise broken(row, ordered[index][0], row._fields[column]) from None

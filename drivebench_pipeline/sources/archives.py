@@ -1,0 +1,69 @@
+"""Unpack a stranger's archive: plain files only, none outside the folder, and no more than a set size."""
+
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from lzma import LZMAError
+from pathlib import Path
+from typing import IO
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.sources.paths import inner_path
+
+SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+MAX_UNPACKED_BYTES = 20 * 2**30
+MAX_FILES = 1_000_000
+_TELL_PUBLISHER = "Tell its publisher, or unpack it yourself if you trust it."
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    size: int
+    is_plain: bool
+    open: Callable[[], IO[bytes] | None]
+
+
+def archive_stem(path: Path) -> str | None:
+    """An archive's name without its suffix; None for any other file."""
+    return next((path.name[: -len(end)] for end in SUFFIXES if path.name.lower().endswith(end)), None)
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    total_bytes = 0
+    folder.mkdir(parents=True)
+    try:
+        for count, member in enumerate(_members(archive), start=1):
+            total_bytes += member.size
+            if total_bytes > MAX_UNPACKED_BYTES or count > MAX_FILES:
+                limit = f"{MAX_UNPACKED_BYTES / 2**30:g} GiB or {MAX_FILES:,} files"
+                raise InputError(archive, f"unpacks to more than {limit}", _TELL_PUBLISHER)
+            name = inner_path(member.name)
+            if name is None or not member.is_plain or (content := member.open()) is None:
+                problem = f"holds {member.name!r}, which is a link or leads outside its folder"
+                raise InputError(archive, problem, _TELL_PUBLISHER)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with content, (folder / name).open("wb") as file:
+                shutil.copyfileobj(content, file)
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(archive, f"cannot be unpacked ({reason})", "Tell its publisher.") from None
+
+
+def _members(archive: Path) -> Iterator[_Member]:
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                if not info.is_dir():
+                    is_link = stat.S_ISLNK(info.external_attr >> 16)
+                    yield _Member(info.filename, info.file_size, not is_link, partial(zipped.open, info))
+    else:
+        with tarfile.open(archive) as tarred:
+            for entry in tarred:
+                if not entry.isdir():
+                    yield _Member(entry.name, entry.size, entry.isfile(), partial(tarred.extractfile, entry))

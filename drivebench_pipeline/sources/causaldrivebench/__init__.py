@@ -1,0 +1,1 @@
+"""CausalDriveBench: the released folders, or its questions as rows."""

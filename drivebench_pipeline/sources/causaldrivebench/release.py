@@ -1,0 +1,90 @@
+"""One dataset's folder of a release, as a source."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.records import ImageRef
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.sources.base import Scene, Source
+from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
+from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, Files, samples_in, subfolders
+from drivebench_pipeline.sources.causaldrivebench.manifest import (
+    Manifest,
+    Promise,
+    manifest_paths,
+    read_manifest,
+)
+from drivebench_pipeline.sources.causaldrivebench.samples import add_sample
+from drivebench_pipeline.sources.causaldrivebench.values import Notes
+
+
+class ReleaseSource(Source):
+    version = 1
+    is_benchmark = True
+
+    def __init__(self, folder: Path, images: ImageFolders) -> None:
+        self._folder, self._images = folder, images
+
+    @cached_property
+    def _scenes(self) -> dict[str, dict[str, Files]]:
+        scenes = {scene.name: samples for scene in subfolders(self._folder) if (samples := samples_in(scene))}
+        if not scenes:
+            remedy = "It should hold `<scene>/SAMPLED_<n>/` folders. Download it again."
+            raise InputError(self._folder, "holds no sample", remedy)
+        return scenes
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        return read_manifest(self._folder, self._scenes)
+
+    def _promise(self, scene_id: str, sample_id: str) -> Promise:
+        return self._manifest.samples.get((scene_id, sample_id), Promise())
+
+    def _warnings(self, scene_id: str) -> list[str]:
+        """Problems are stored by scene, so the first carries those of the whole folder."""
+        return self._manifest.warnings if scene_id == next(iter(self._scenes)) else []
+
+    def signature(self) -> object:
+        stamps = [
+            (scene_id, sample_id, {name: stamp(path) for name, path in files.items()})
+            for scene_id, samples in self._scenes.items()
+            for sample_id, files in samples.items()
+        ]
+        return stamps, [stamp(path) for path in manifest_paths(self._folder)]
+
+    def scan(self) -> dict[str, str]:
+        return {
+            scene_id: fingerprint(
+                self._warnings(scene_id),
+                [
+                    (sample_id, self._promise(scene_id, sample_id), {n: _digest(p) for n, p in files.items()})
+                    for sample_id, files in samples.items()
+                ],
+            )
+            for scene_id, samples in self._scenes.items()
+        }
+
+    def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
+        for scene_id in scene_ids:
+            scene = Scene(scene_id)
+            for message in self._warnings(scene_id):
+                Notes(MANIFEST, scene.problems).add("warning", message)
+            for sample_id, files in self._scenes[scene_id].items():
+                add_sample(scene, sample_id, files, self._promise(scene_id, sample_id))
+            yield scene
+
+    def image_path(self, image: ImageRef) -> Path:
+        return self._images.path(image.path)
+
+
+def _digest(path: Path) -> str:
+    """A file that cannot be opened stops the run: going on would drop the rows that it gave before."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror})", "Restore or remove it.") from None

@@ -1,0 +1,95 @@
+"""A release's loosely typed JSON as rows. A language model wrote much of it."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.storage.table import Column, columns_of
+
+R = TypeVar("R", bound=Row)
+Json = dict[str, Any]
+
+_NO_VALUE = {"", "n/a", "na", "none", "null", "unknown"}
+_columns = cache(columns_of)
+
+
+@dataclass
+class Notes:
+    """Collects the problems of one item."""
+
+    item: str
+    problems: list[Problem] = field(default_factory=list)
+
+    def add(self, severity: Literal["warning", "error"], message: str) -> None:
+        self.problems.append(Problem(item=self.item, severity=severity, message=message))
+
+    def within(self, part: str) -> "Notes":
+        return Notes(f"{self.item}/{part}", self.problems)
+
+
+def text(value: Any) -> str | None:
+    """Any value as trimmed text; None if it is blank."""
+    if isinstance(value, list):
+        value = ", ".join(filter(None, map(text, value)))
+    elif isinstance(value, dict):
+        value = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    elif value is None or value != value:  # Data frames write NaN for no value.
+        return None
+    # JSON can spell half of a surrogate pair, which Parquet cannot hold.
+    return str(value).strip().encode(errors="replace").decode() or None
+
+
+def mapping(value: Any) -> Json:
+    """An object, also one stored as JSON text, as tables often do. Anything else is empty."""
+    value = unpacked(value)
+    return value if isinstance(value, dict) else {}
+
+
+def unpacked(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return value
+
+
+def loose_row(row: type[R], data: Any, **given: Any) -> R:
+    """Unknown keys are dropped, and values take their field's type. Raises `ValueError` if one cannot."""
+    if not isinstance(data, dict):
+        raise ValueError(f"a {row.__name__} is not an object")
+    fields = {}
+    for column in _columns(row):
+        if column.name not in given and (value := _fitted(column, data.get(column.name))) is not None:
+            fields[column.name] = value
+    return row(**fields, **given)
+
+
+def _fitted(column: Column, value: Any) -> Any:
+    if column.annotation is str:
+        return text(value)
+    if value is None or (isinstance(value, str) and value.strip().lower() in _NO_VALUE):
+        return None
+    if column.annotation == list[str]:
+        return list(filter(None, map(text, value if isinstance(value, list) else str(value).split(","))))
+    if column.annotation in (bool, int, float):
+        return value.strip() if isinstance(value, str) else value
+    return loose_row(column.struct, value) if column.struct else value
+
+
+def reason(error: ValueError) -> str:
+    """A validation error in one line."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or error.title}: {first['msg'].lower()}"
+
+
+def objects(value: Any, name: str) -> list[Json]:
+    if not isinstance(value or [], list) or not all(isinstance(item, dict) for item in value or []):
+        raise ValueError(f"`{name}` is not a list of objects")
+    return list(value or [])
