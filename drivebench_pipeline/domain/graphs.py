@@ -14,6 +14,13 @@ EGO_ID = "ego"
 SIMULATOR = "simulator"
 RELEASE = "release"
 SIMULATOR_BASIS = "Causal facts about a driver model fitted to the log, not about the person who drove."
+AFFECTS, CONFOUNDED_BY = "AFFECTS", "CONFOUNDED_BY"
+AFFECTED_STATE = {
+    "CONSTRAINS_LONGITUDINAL": ("speed", "acceleration"),
+    "CONSTRAINS_LATERAL": ("heading",),
+    **dict.fromkeys(["INHIBITS_PROCEED", "GRANTS_PROCEED", "DEGRADES"], ("speed", "heading", "acceleration")),
+}
+"""What each effect type bears on."""
 
 
 class SceneContext(Row):

@@ -1,0 +1,146 @@
+"""What a graph says about each agent. Like the graph itself, these texts draw on the logged future."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivebench_pipeline.domain.graphs import Motion
+from drivebench_pipeline.domain.records import Agent
+from drivebench_pipeline.simulation.actions import Brake, EnterPath
+from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS
+from drivebench_pipeline.simulation.simulator import Simulator
+from drivebench_pipeline.simulation.verdicts import Verdict
+
+_SPEED_BANDS_MPS = {"stopped": STANDING_MPS, "slow": 3.0, "moderate": 7.0, "fast": 12.0, "highway": np.inf}
+_ALONG_SHARE = 0.7
+_SPEED_CHANGE_MPS = 1.5
+_FAR_OFF_M = 4.5
+
+
+def speed_band(speed_mps: float) -> str:
+    return next(band for band, below_mps in _SPEED_BANDS_MPS.items() if speed_mps < below_mps)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def position(agent: Agent, body: Body) -> str:
+    lengthwise = f"{abs(agent.x_m):.0f} m {'ahead' if agent.x_m >= 0 else 'behind'}"
+    sideways = f"{abs(agent.y_m):.0f} m to the {'left' if agent.y_m > 0 else 'right'}"
+    parts = [text for text in (lengthwise, sideways) if not text.startswith("0 ")]
+    return ", ".join([*parts, "on the ego's path" if _is_in_path(body)[NOW] else "off the ego's path"])
+
+
+def state(agent: Agent, body: Body) -> str:
+    speed_mps = body.speed_mps[NOW]
+    if speed_mps < STANDING_MPS:
+        return (
+            "Parked" if "parked" in (agent.attribute or "") else "Stopped" if body.is_vehicle else "Standing"
+        )
+    way = {"same_direction": "in the ego's direction", "opposing": "against the ego's direction"}
+    verb = "Moving" if body.is_vehicle else "Walking"
+    return f"{verb} {way.get(_direction(body), 'crosswise')} at {speed_mps:.1f} m/s"
+
+
+def motion(body: Body) -> Motion:
+    return Motion(
+        is_static=bool(body.speed_mps[NOW] < STANDING_MPS),
+        direction=_direction(body),
+        relative_speed=speed_band(body.speed_mps[NOW]),
+        trajectory_prediction=f"In the log it {_pace(body)} and {_course(body)}.",
+    )
+
+
+def mechanism(verdict: Verdict, body: Body, name: str) -> str:
+    if verdict.activation:
+        return f"The ego would have to slow if {name} {_change(verdict, body)}."
+    if verdict.status == "triggering":
+        return capitalised(f"{name} held the ego back a moment ago, and no longer does.")
+    if not body.heads_our_way(NOW):
+        return f"The ego gives way to {name}, which {'crosses or enters' if not body.is_static else 'blocks'} its path."
+    if not _is_in_path(body)[: NOW + 1].all() and _is_in_path(body)[NOW:].any():
+        return f"The ego makes room for {name}, which moves into its path."
+    return f"The ego keeps its distance from {name}, which {_pace(body)}."
+
+
+def evidence(verdict: Verdict, names: dict[str, str]) -> str:
+    distance = f"{abs(verdict.effect_m):.1f} m"
+    if verdict.activation:
+        return (
+            f"Removing it changes nothing, but after that change the simulated ego falls {distance} behind."
+        )
+    when = "now" if verdict.status == "sustaining" else "1.5 s ago, but not now,"
+    if not verdict.redundant_with:
+        return f"Removing it {when} puts the simulated ego {distance} further on by 4 s."
+    others = listed([names[label] for label in verdict.redundant_with])
+    return (
+        f"It would hold the ego back on its own, and so would {others}. Removing them together {when} puts "
+        f"the simulated ego {distance} further on by 4 s."
+    )
+
+
+def link(body: Body, name: str, held_name: str) -> str:
+    if body.heads_our_way(NOW):
+        return f"In the log, {held_name} queues close behind {name}."
+    return f"In the log, {held_name} slows or waits while {name} crosses close before it."
+
+
+def rejection(simulator: Simulator, agent: Agent) -> str:
+    body = simulator.bodies[agent.label]
+    if agent.label in simulator.conflicts:
+        reason = "It is on the ego's path at some time, but never close enough to hold the ego back"
+    elif body.along_m[NOW] < simulator.ego.along_m[NOW] + EGO_FRONT_M:
+        reason = "It is beside or behind the ego, and does not get in its way"
+    elif body.clearance_m[NOW] > _FAR_OFF_M:
+        reason = f"It is {body.clearance_m[NOW]:.0f} m clear of the ego's path, and does not get in its way"
+    elif _direction(body) == "opposing" and body.is_vehicle:
+        reason = "It is oncoming and keeps to its own side"
+    else:
+        reason = (
+            f"It is {'parked' if state(agent, body) == 'Parked' else 'near the path,'} out of the ego's way"
+        )
+    return f"{reason}. Removing it changes nothing, and no small plausible change makes it matter."
+
+
+def _is_in_path(body: Body) -> NDArray[np.bool_]:
+    return np.asarray(body.clearance_m < 0)
+
+
+def _direction(body: Body) -> str:
+    if body.speed_mps[NOW] < STANDING_MPS:
+        return "stationary"
+    share = body.speed_along_mps[NOW] / body.speed_mps[NOW]
+    return "same_direction" if share > _ALONG_SHARE else "opposing" if share < -_ALONG_SHARE else "crossing"
+
+
+def _pace(body: Body) -> str:
+    speeds = body.speed_mps[NOW:][~np.isnan(body.along_m[NOW:])]
+    if speeds[0] < STANDING_MPS:
+        return "stays where it is" if speeds.max() < STANDING_MPS else "moves off"
+    if speeds.min() < STANDING_MPS:
+        return "comes to a stop"
+    if speeds[0] - speeds.min() > _SPEED_CHANGE_MPS:
+        return "slows down"
+    return "speeds up" if speeds.max() - speeds[0] > _SPEED_CHANGE_MPS else "keeps its pace"
+
+
+def _course(body: Body) -> str:
+    inside = _is_in_path(body)[NOW:][~np.isnan(body.along_m[NOW:])]
+    if inside[0]:
+        return "remains on the ego's path" if inside[-1] else "leaves the ego's path"
+    if inside.any():
+        return "enters the ego's path" if inside[-1] else "crosses the ego's path"
+    return "keeps off the ego's path"
+
+
+def _change(verdict: Verdict, body: Body) -> str:
+    if isinstance(verdict.activation, EnterPath):
+        return f"{'pulled' if body.is_vehicle else 'stepped'} into its path"
+    if isinstance(verdict.activation, Brake):
+        return "braked hard" if body.is_vehicle else "stopped in its path"
+    return "sped up"

@@ -1,0 +1,100 @@
+"""The simulator's verdicts on a sample, as a graph."""
+
+from drivebench_pipeline.construction.graphs import agent_words, scene_words
+from drivebench_pipeline.domain.graphs import (
+    AFFECTED_STATE,
+    AFFECTS,
+    SIMULATOR,
+    SIMULATOR_BASIS,
+    Distractor,
+    EgoEdge,
+    Graph,
+    Node,
+    NodeEdge,
+)
+from drivebench_pipeline.domain.naming import describe, unambiguous_names
+from drivebench_pipeline.domain.records import Agent, Sample
+from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.simulation.simulator import Simulator
+from drivebench_pipeline.simulation.verdicts import Verdict, judge
+
+_AGENT_TYPE = "OTHER_AGENT"
+_AGENT_LAYER = 3
+
+
+def author_graph(sample: Sample) -> Graph:
+    simulator = Simulator(sample)
+    verdicts, bodies = judge(simulator), simulator.bodies
+    agents = {agent.label: agent for agent in sample.agents}
+    names = {label: describe(agent) for label, agent in agents.items()}
+    names |= unambiguous_names(sample.agents, sample.background)
+    linked = verdicts.having("sustaining", "triggering", "dormant")
+    in_graph = linked + verdicts.having("indirect")
+    ego_state = scene_words.ego_state(simulator, verdicts, names)
+    return Graph(
+        scene_id=sample.record.scene_id,
+        sample_id=sample.record.sample_id,
+        author=SIMULATOR,
+        basis=SIMULATOR_BASIS,
+        explanation=verdicts.explanation,
+        scene_context=scene_words.scene_context(simulator),
+        ego_state=ego_state,
+        nodes=[
+            scene_words.ego_node(ego_state),
+            *(_node(agents[v.label], bodies[v.label], names[v.label]) for v in in_graph),
+        ],
+        ego_edges=[_ego_edge(verdict, bodies[verdict.label], names) for verdict in linked],
+        inter_node_edges=[
+            NodeEdge(
+                source=verdict.label,
+                target=held,
+                relation=AFFECTS,
+                layer=_AGENT_LAYER,
+                justification=agent_words.link(bodies[verdict.label], names[verdict.label], names[held]),
+            )
+            for verdict in in_graph
+            for held in verdict.holds_up
+        ],
+        distractors=[
+            Distractor(
+                id=verdict.label,
+                type=_AGENT_TYPE,
+                category=agents[verdict.label].category,
+                position_relative_to_ego=agent_words.position(agents[verdict.label], bodies[verdict.label]),
+                rejection_reason=agent_words.rejection(simulator, agents[verdict.label]),
+            )
+            for verdict in verdicts.having("distractor")
+        ],
+        uncertain=[verdict.label for verdict in verdicts.having("uncertain")],
+        fit_error_m=round(simulator.fit_error_m, 3),
+    )
+
+
+def _node(agent: Agent, body: Body, name: str) -> Node:
+    return Node(
+        id=agent.label,
+        type=_AGENT_TYPE,
+        category=agent.category,
+        label=agent_words.capitalised(name),
+        state=agent_words.state(agent, body),
+        position_relative_to_ego=agent_words.position(agent, body),
+        visible_in=", ".join(camera.upper() for camera in agent.visible_in) or "no camera's centre at T=0",
+        motion=agent_words.motion(body),
+    )
+
+
+def _ego_edge(verdict: Verdict, body: Body, names: dict[str, str]) -> EgoEdge:
+    """Traffic going the ego's way sets its pace; anything else in the path bars it."""
+    effect_type = "CONSTRAINS_LONGITUDINAL" if body.heads_our_way(NOW) else "INHIBITS_PROCEED"
+    return EgoEdge(
+        source=verdict.label,
+        effect_type=effect_type,
+        mechanism=agent_words.mechanism(verdict, body, names[verdict.label]),
+        affected_state=list(AFFECTED_STATE[effect_type]),
+        active=verdict.active,
+        causal_status=f"active_{verdict.status}" if verdict.active else verdict.status,
+        justification=agent_words.evidence(verdict, names),
+        effect_m=abs(verdict.effect_m),
+        redundant_with=list(verdict.redundant_with),
+    )

@@ -1,0 +1,176 @@
+"""CausalDriveBench's rules for a valid graph."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TypeVar
+
+from drivebench_pipeline.domain.graphs import (
+    AFFECTED_STATE,
+    AFFECTS,
+    CONFOUNDED_BY,
+    EGO_ID,
+    EgoEdge,
+    Graph,
+    Node,
+    NodeEdge,
+)
+
+H = TypeVar("H", bound=Hashable)
+
+_CONTROL, _OBSTACLE, _AGENT, _ENVIRONMENT = "TRAFFIC_CONTROL", "ROAD_OBSTACLE", "OTHER_AGENT", "ENVIRONMENT"
+_TYPES = ("EGO", _CONTROL, _OBSTACLE, _AGENT, _ENVIRONMENT)
+_SOURCE_TYPES = {
+    "CONSTRAINS_LONGITUDINAL": (_CONTROL, _OBSTACLE, _AGENT),
+    "CONSTRAINS_LATERAL": (_CONTROL, _OBSTACLE, _AGENT),
+    "INHIBITS_PROCEED": (_CONTROL, _OBSTACLE, _AGENT),
+    "GRANTS_PROCEED": (_CONTROL,),
+    "DEGRADES": (_ENVIRONMENT,),
+}
+_STATUSES = ("active_sustaining", "active_triggering", "dormant")
+_DIRECTIONS = ("approaching", "moving_away", "crossing", "same_direction", "opposing", "stationary", "N/A")
+_EGO_WORDS = {
+    "speed": ("stopped", "slow", "moderate", "fast", "highway"),
+    "inferred_acceleration": ("decelerating", "constant", "accelerating"),
+    "inferred_heading_change": ("straight", "turning_left", "turning_right"),
+}
+_LAYERS = {
+    **{(_ENVIRONMENT, target): 1 for target in (_CONTROL, _OBSTACLE, _AGENT)},
+    (_CONTROL, _AGENT): 2,
+    **dict.fromkeys([(_AGENT, _AGENT), (_AGENT, _OBSTACLE), (_OBSTACLE, _AGENT)], 3),
+}
+_SIGNAL_EFFECTS = {
+    "signal.red": "INHIBITS_PROCEED",
+    "signal.amber": "INHIBITS_PROCEED",
+    "signal.yellow": "INHIBITS_PROCEED",
+    "signal.green": "GRANTS_PROCEED",
+}
+
+
+def violations(graph: Graph) -> list[str]:
+    """Every rule that the graph breaks, in words. Empty for a valid graph."""
+    nodes = {node.id: node for node in graph.nodes}
+    found = [*_node_faults(graph), *_repeated_edges(graph), *_environment_faults(graph)]
+    for edge in graph.ego_edges:
+        found += [f"edge {edge.source} → {edge.target}: {fault}" for fault in _ego_edge_faults(edge, nodes)]
+    connected = connected_to_ego(graph)
+    for link in graph.inter_node_edges:
+        found += [f"edge {link.source} → {link.target}: {f}" for f in _link_faults(link, nodes, connected)]
+    has_cause = any(edge.active for edge in graph.ego_edges)
+    if graph.explanation == ("unconstrained" if has_cause else "explained"):
+        found.append(f"it is {graph.explanation}, yet has {'an' if has_cause else 'no'} active edge")
+    return found
+
+
+def connected_to_ego(graph: Graph) -> set[str]:
+    """The ego and the nodes from which a path leads to it. Dormant edges count; confounding runs both ways."""
+    arrows = [(edge.source, edge.target) for edge in graph.ego_edges]
+    arrows += [(link.source, link.target) for link in graph.inter_node_edges]
+    arrows += [
+        (link.target, link.source) for link in graph.inter_node_edges if link.relation == CONFOUNDED_BY
+    ]
+    known, reached = {node.id for node in graph.nodes}, {EGO_ID}
+    while new := {source for source, target in arrows if target in reached and source in known} - reached:
+        reached |= new
+    return reached
+
+
+def _node_faults(graph: Graph) -> Iterator[str]:
+    if [node.id for node in graph.nodes if node.type == "EGO"] != [EGO_ID]:
+        yield f"there must be exactly one EGO node, with the id {EGO_ID!r}"
+    ids = [*(node.id for node in graph.nodes), *(thing.id for thing in graph.distractors), *graph.uncertain]
+    yield from (f"{repeated} is listed more than once" for repeated in _repeated(ids))
+    for node in graph.nodes:
+        yield from _unknown(f"{node.id}'s type", node.type, _TYPES)
+        if node.motion:
+            yield from _unknown(f"{node.id}'s direction", node.motion.direction, _DIRECTIONS)
+    for thing in graph.distractors:
+        yield from _unknown(f"{thing.id}'s type", thing.type, _TYPES[1:])
+        if not thing.rejection_reason.strip():
+            yield f"the distractor {thing.id} has no rejection_reason"
+    for field, words in _EGO_WORDS.items():
+        if (value := getattr(graph.ego_state, field)) is not None:
+            yield from _unknown(f"the ego's {field}", value, words)
+
+
+def _repeated_edges(graph: Graph) -> Iterator[str]:
+    keys = [(edge.source, edge.target, edge.effect_type) for edge in graph.ego_edges]
+    for link in graph.inter_node_edges:
+        first, second = sorted((link.source, link.target))
+        is_mutual = link.relation == CONFOUNDED_BY
+        keys.append(
+            (first, second, link.relation) if is_mutual else (link.source, link.target, link.relation)
+        )
+    return (f"edge {source} → {target}: {kind} is given twice" for source, target, kind in _repeated(keys))
+
+
+def _environment_faults(graph: Graph) -> Iterator[str]:
+    environments = [node.id for node in graph.nodes if node.type == _ENVIRONMENT]
+    if len(environments) > 1:
+        yield "there may be one ENVIRONMENT node at most"
+    affected = {
+        e.target for e in graph.inter_node_edges if e.source in environments and e.relation == AFFECTS
+    }
+    for node in graph.nodes:
+        if environments and node.type == _AGENT and node.id not in affected:
+            yield f"the environment must affect {node.id}, as every agent"
+
+
+def _ego_edge_faults(edge: EgoEdge, nodes: dict[str, Node]) -> Iterator[str]:
+    source = nodes.get(edge.source)
+    if source is None:
+        yield "its source is no node"
+    if edge.target != EGO_ID:
+        yield "an ego edge must end at the ego"
+    yield from _unknown("its status", edge.causal_status, _STATUSES)
+    if edge.active == (edge.causal_status == "dormant"):
+        yield f"active is {str(edge.active).lower()}, but its status is {edge.causal_status}"
+    yield from (
+        f"it is redundant with {other}, which is no node"
+        for other in edge.redundant_with
+        if other not in nodes
+    )
+    yield from _unknown("its effect", edge.effect_type, tuple(_SOURCE_TYPES))
+    if edge.effect_type not in _SOURCE_TYPES:
+        return
+    if sorted(edge.affected_state) != sorted(AFFECTED_STATE[edge.effect_type]):
+        yield f"{edge.effect_type} affects exactly {', '.join(AFFECTED_STATE[edge.effect_type])}"
+    if source and source.type not in _SOURCE_TYPES[edge.effect_type]:
+        yield f"{edge.effect_type} cannot come from a node of type {source.type}"
+    if source and _SIGNAL_EFFECTS.get(source.category, edge.effect_type) != edge.effect_type:
+        yield f"the effect of {source.category} is {_SIGNAL_EFFECTS[source.category]}"
+
+
+def _link_faults(link: NodeEdge, nodes: dict[str, Node], connected: set[str]) -> Iterator[str]:
+    ends = {link.source, link.target}
+    yield from _unknown("its relation", link.relation, (AFFECTS, CONFOUNDED_BY))
+    if EGO_ID in ends or len(ends) == 1 or not ends <= nodes.keys():
+        yield "it must join two different nodes, neither of them the ego"
+    elif link.relation == AFFECTS:
+        types = nodes[link.source].type, nodes[link.target].type
+        if types not in _LAYERS:
+            yield f"{types[0]} cannot affect {types[1]}"
+        elif link.layer != _LAYERS[types]:
+            yield f"its layer must be {_LAYERS[types]}"
+    elif link.relation == CONFOUNDED_BY:
+        rules = {
+            "the smaller id comes first": _is_in_order(link.source, link.target),
+            "confounding has no layer": link.layer is None,
+            "confounding needs an inferred_cause": bool(link.inferred_cause),
+            "both ends must be connected to the ego": ends <= connected,
+        }
+        yield from (rule for rule, holds in rules.items() if not holds)
+
+
+def _is_in_order(first: str, second: str) -> bool:
+    """As text, or by number, as with `car_2` and `car_10`."""
+    same_prefix = first.rstrip("0123456789") == second.rstrip("0123456789")
+    return first < second or (same_prefix and len(first) < len(second))
+
+
+def _unknown(what: str, value: str, known: tuple[str, ...]) -> Iterator[str]:
+    if value not in known:
+        yield f"{what} is {value!r}, not one of {', '.join(known)}"
+
+
+def _repeated(items: Iterable[H]) -> list[H]:
+    return [item for item, count in Counter(items).items() if count > 1]
