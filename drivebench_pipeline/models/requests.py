@@ -9,6 +9,8 @@ from typing import Any, Literal
 from drivebench_pipeline.domain.observations import Observation, Query
 
 Ending = Literal["complete", "refused", "truncated"]
+BilledEnding = Ending | Literal["malformed"]
+"""`malformed`: the provider billed for something that holds no reply."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Request:
     query: Query | None = None
     expected_output_tokens: int = 200
     """For estimates. No part of the key."""
+    cached_prefix: str | None = None
+    """Set by the request path where other requests start alike, so that caching pays. No part of the key."""
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [part for part in self.shared if isinstance(part, Picture)]
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ class Completion:
     """A provider's reply. It was billed, so it is journalled, however it ended."""
 
     text: str
-    ending: Ending = "complete"
+    ending: BilledEnding = "complete"
     usage: Usage = Usage()
 
 
@@ -65,6 +73,18 @@ class RequestError(Exception):
     def __init__(self, message: str, *, transient: bool, retry_after_s: float | None = None) -> None:
         super().__init__(message)
         self.transient, self.retry_after_s = transient, retry_after_s
+
+
+class ThrottledError(RequestError):
+    """The provider asks all requests to slow down."""
+
+
+class UnreachableError(RequestError):
+    """No connection was made, so nothing was sent."""
+
+
+class UnansweredError(RequestError):
+    """The request went out and no reply came back. It may have been billed after all."""
 
 
 class Provider(ABC):
@@ -79,6 +99,10 @@ class Provider(ABC):
     @abstractmethod
     async def send(self, request: Request) -> Completion: ...
 
+    def caches(self, request: Request) -> bool:
+        """Whether a later request with the same `system` and `shared` would cost less."""
+        return False
+
     async def close(self) -> None:  # noqa: B027
         """Release clients and processes. Called once, on the event loop of every `send`."""
 
@@ -88,7 +112,7 @@ class Reply:
     """The request path's outcome for one request."""
 
     status: Literal["ok", "error", "pending", "deferred"]
-    """`error` was not billed and is tried again by the next run. `deferred` was not sent."""
+    """The next run asks again after an `error`, at no new cost if it was billed. `deferred` was not sent."""
     key: str
     text: str | None = None
     ending: Ending | None = None

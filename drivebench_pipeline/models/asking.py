@@ -1,0 +1,153 @@
+"""The one request path of predictions and judges: a reply comes from the journal, or is paid for once."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from drivebench_pipeline.config.hosted import HostedModel
+from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.models.accounts import Account
+from drivebench_pipeline.models.batches.collecting import collect_batches, collect_holding
+from drivebench_pipeline.models.batches.managing import list_batches
+from drivebench_pipeline.models.batches.submitting import submit
+from drivebench_pipeline.models.budget import Budget, check_price, run_started_at
+from drivebench_pipeline.models.demand import Demand, demand, placeholder, tally_of
+from drivebench_pipeline.models.hosted.base import HostedProvider
+from drivebench_pipeline.models.hosted.entries import place_of
+from drivebench_pipeline.models.hosted.providers import make_hosted
+from drivebench_pipeline.models.hosted.servers import remember_servers
+from drivebench_pipeline.models.journal import Journal, open_journal
+from drivebench_pipeline.models.keys import request_keys
+from drivebench_pipeline.models.loop import loop_of
+from drivebench_pipeline.models.prices import price_of
+from drivebench_pipeline.models.requests import Provider, Reply, Request
+from drivebench_pipeline.models.retries import Health
+from drivebench_pipeline.models.sending import Connection, Requests, Sender
+from drivebench_pipeline.project import Project
+
+__all__ = ["Demand", "ask", "collect_batches", "demand", "identity", "list_batches"]
+
+_PLUG_IN_KINDS = {"python", "command"}
+_MAY_NOT_REQUEST = (
+    "automation sends no requests. `drivebench run` sends them, and so does `automation: {spend: true}`."
+)
+
+
+def identity(project: Project, entry: AskedModel) -> object:
+    """What makes an entry this model, for fingerprints. It needs no key and loads no weights."""
+    connection = _connection(project, entry)
+    return project.once(("identity", id(connection)), connection.provider.identity)
+
+
+def ask(
+    project: Project,
+    entry: AskedModel,
+    requests: Sequence[Request],
+    *,
+    name: str,
+    stage: str,
+    source: str,
+    usable: Callable[[Reply], bool] = lambda reply: True,
+) -> list[Reply]:
+    """One reply for each request, in order. The caller holds the lake's writer lock.
+
+    Only `--retry-failed` pays once more, for a journalled reply that is malformed or not `usable`.
+    """
+    connection, started_at = _connection(project, entry), run_started_at(project)
+    keys = request_keys(identity(project, entry), requests, with_data=entry.kind in _PLUG_IN_KINDS)
+    unique: dict[str, Request] = {}
+    for (key, _), request in zip(keys, requests, strict=True):
+        unique.setdefault(key, request)
+    pending = collect_holding(project, unique.keys())
+    journal = open_journal(project)
+
+    replies = {}
+    for key in unique:
+        if receipt := journal.get(key):
+            is_redone = key in pending or (project.options.retry_failed and receipt.sent_at < started_at)
+            if not is_redone or (receipt.ending != "malformed" and usable(receipt.reply)):
+                replies[key] = receipt.reply
+    misses = {key: request for key, request in unique.items() if key not in replies and key not in pending}
+    misses = _marked_for_caching(connection.provider, misses, dict(keys))
+    account = _account(project, entry, name=name, stage=stage, source=source)
+
+    if project.options.rehearsal:
+        batch = isinstance(connection.provider, HostedProvider) and connection.provider.batches(len(misses))
+        for key in [key for key in unique if key not in replies]:
+            request = misses.get(key, unique[key])
+            tally_of(project).count(account, key, request, pending=key in pending, batch=batch)
+            replies[key] = placeholder(key, request)
+    elif not project.options.may_request:
+        replies |= {
+            key: Reply("deferred", key, reason=_MAY_NOT_REQUEST, severity="warning") for key in misses
+        }
+    else:
+        remember_servers(project)
+        replies |= _request(project, entry, account, journal, misses) if misses else {}
+    return [replies.get(key) or Reply("pending", key) for key, _ in keys]
+
+
+def _connection(project: Project, entry: AskedModel) -> Connection:
+    def connect() -> Connection:
+        if isinstance(entry, HostedModel):
+            provider: Provider = make_hosted(project, entry)
+        else:
+            from drivebench_pipeline.models.local.providers import make_provider
+
+            provider = make_provider(project, entry)
+        return Connection(provider, Health(provider.concurrency))
+
+    return project.once(("connection", entry.model_dump_json()), connect)
+
+
+def _account(project: Project, entry: AskedModel, *, name: str, stage: str, source: str) -> Account:
+    provider = _connection(project, entry).provider
+    max_tokens = provider.max_tokens if isinstance(provider, HostedProvider) else None
+    model = str(getattr(entry, "model", name))
+    return Account(stage, name, source, entry.kind, model, price_of(project, entry), max_tokens)
+
+
+def _marked_for_caching(
+    provider: Provider, requests: Requests, prefixes: dict[str, str]
+) -> dict[str, Request]:
+    """Writing a prefix to the cache can cost extra, so one that is sent only once is left unmarked."""
+    uses = Counter(prefixes[key] for key in requests)
+    return {
+        key: replace(request, cached_prefix=prefixes[key])
+        if uses[prefixes[key]] > 1 and provider.caches(request)
+        else request
+        for key, request in requests.items()
+    }
+
+
+def _request(
+    project: Project, entry: AskedModel, account: Account, journal: Journal, requests: Requests
+) -> dict[str, Reply]:
+    check_price(project, entry, account.name)
+    connection = _connection(project, entry)
+    replies: dict[str, Reply] = {}
+    if isinstance(connection.provider, HostedProvider) and connection.provider.entry.batch:
+        replies = submit(project, connection.provider, account, requests)
+    if live := {key: request for key, request in requests.items() if key not in replies}:
+        replies |= _send_live(project, connection, account, journal, live)
+    return replies
+
+
+def _send_live(
+    project: Project, connection: Connection, account: Account, journal: Journal, requests: Requests
+) -> dict[str, Reply]:
+    loop = loop_of(project)
+    project.once(
+        ("closing", id(connection)),
+        lambda: project.resources.callback(lambda: loop.run(connection.provider.close())),
+    )
+    sender = Sender(connection, account, journal, Budget(project), place_of(project, account.name))
+
+    def report() -> None:
+        label = f"{account.stage} {account.name}/{account.source}"
+        project.on_progress(label, len(sender.replies), len(requests))
+
+    loop.run(sender.send(requests), report)
+    report()
+    journal.merge()
+    return sender.replies

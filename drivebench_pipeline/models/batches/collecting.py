@@ -1,0 +1,124 @@
+"""Fetch the results of finished batches into the journal, whether or not anyone still asks for them."""
+
+import time
+from collections.abc import Set
+from typing import Any
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.accounts import Account
+from drivebench_pipeline.models.batches.records import Batch, Closure, all_batches, open_batches
+from drivebench_pipeline.models.batches.service import BatchService, Search, Status
+from drivebench_pipeline.models.batches.services import service_holding
+from drivebench_pipeline.models.hosted.failures import NotFoundError
+from drivebench_pipeline.models.hosted.servers import remember_servers
+from drivebench_pipeline.models.journal import open_journal
+from drivebench_pipeline.models.requests import RequestError
+from drivebench_pipeline.project import Project
+
+LISTING_DELAY_S = 15.0
+"""How long a batch that was being created at the moment of a crash is given to appear on the list."""
+
+
+def collect_batches(project: Project) -> int:
+    """Collect every finished batch, and return how many are still pending. Hold the lake's writer lock."""
+    batches = open_batches(project.lake.store)
+    if not project.options.rehearsal:
+        remember_servers(project)  # A server may have moved although no request is due.
+        for batch in batches:
+            _collect(project, batch)
+    return sum(batch.is_open for batch in batches)
+
+
+def collect_holding(project: Project, keys: Set[str]) -> set[str]:
+    """Collect the finished batches that hold any of these requests, and return those still pending."""
+    batches = [batch for batch in open_batches(project.lake.store) if not keys.isdisjoint(batch.intent.keys)]
+    if not project.options.rehearsal:
+        for batch in batches:
+            _collect(project, batch)
+    return {key for batch in batches if batch.is_open for key in batch.intent.keys if key in keys}
+
+
+def reconcile(project: Project, batch: Batch) -> None:
+    """Find out whether the provider got a batch. With one candidate still running, its results will tell."""
+    service = service_holding(project, batch)
+    others = {other.provider_id for other in all_batches(project.lake.store) if other.provider_id}
+
+    def search() -> Search:
+        try:
+            return service.patiently(lambda: service.search(batch, others))
+        except (NotFoundError, RequestError) as error:
+            raise _ambiguous(batch, f"the provider's list cannot be read ({error})") from None
+
+    result = search()
+    if result == Search():
+        time.sleep(LISTING_DELAY_S)
+        result = search()
+    if result.found:
+        batch.submitted(result.found)
+    elif not result.possible:
+        batch.close(Closure(outcome="not submitted", closed_at=time.time()))
+    elif len(result.possible) > 1:
+        raise _ambiguous(batch, f"it could be any of {', '.join(result.possible)}")
+
+
+def _ambiguous(batch: Batch, why: str) -> InputError:
+    intent = batch.intent
+    sent = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(intent.created_at))
+    return InputError(
+        f"batch {batch.id} of {intent.name}",
+        f"the submission of {len(intent.keys)} requests at {sent} was never confirmed, and {why}",
+        "Look in the provider's console. If it is there, run "
+        f"`drivebench batches --settle {batch.id} --as PROVIDER_ID`; if not, "
+        f"`drivebench batches --forget {batch.id}`.",
+    )
+
+
+def _collect(project: Project, batch: Batch) -> None:
+    if batch.provider_id is None:
+        reconcile(project, batch)
+    if (provider_id := batch.provider_id) is None:
+        return
+    service = service_holding(project, batch)
+    try:
+        status = service.patiently(lambda: service.status(provider_id))
+        if status.ended:
+            service.patiently(lambda: _store_results(project, service, batch, provider_id, status))
+    except RequestError as error:
+        if not error.transient:
+            raise _uncollectable(batch, str(error), "Run again later.") from None
+    except NotFoundError:
+        remedy = "Use the key of the account that submitted it."
+        raise _uncollectable(batch, "the provider does not know it, or no longer", remedy) from None
+    except InputError as error:
+        raise _uncollectable(batch, f"{error.where}: {error.problem}", error.remedy) from None
+
+
+def _uncollectable(batch: Batch, why: str, remedy: str) -> InputError:
+    return InputError(
+        f"batch {batch.provider_id} of {batch.intent.name}",
+        f"cannot be collected: {why}",
+        f"{remedy} To give it up and pay for its requests again: `drivebench batches --forget {batch.id}`.",
+    )
+
+
+def _store_results(
+    project: Project, service: BatchService[Any], batch: Batch, provider_id: str, status: Status
+) -> None:
+    """The batch is closed after its replies are durable, so a crash in between only repeats the download."""
+    intent, keys = batch.intent, batch.keys_by_item
+    entry, typical_tokens = intent.entry, intent.typical_input_tokens // len(keys)
+    account = Account(intent.stage, intent.name, intent.source, entry.kind, entry.model, intent.price, None)
+    receipts, failures = {}, dict.fromkeys(intent.keys, status.of_the_rest)
+    for item in service.items(provider_id):
+        if (key := keys.get(str(item.id))) is None or key in receipts:
+            continue
+        if item.failure:
+            failures[key] = item.failure
+        else:
+            completion = service.provider.completion(item.payload)
+            receipts[key] = account.receipt(key, completion, typical_tokens, intent.created_at, provider_id)
+            del failures[key]
+    journal = open_journal(project)
+    journal.append(list(receipts.values()))
+    journal.merge()
+    batch.close(Closure(outcome="collected", closed_at=time.time(), failures=failures))

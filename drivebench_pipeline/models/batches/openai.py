@@ -1,0 +1,103 @@
+"""OpenAI's Batch API: a file is uploaded, and the batch carries our id in its metadata."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from http import HTTPStatus
+from typing import IO, Any
+
+from drivebench_pipeline.models.batches.records import Batch, Failure
+from drivebench_pipeline.models.batches.service import (
+    CANCELLED,
+    EXPIRED,
+    MISSING,
+    BatchService,
+    Item,
+    Search,
+    Status,
+)
+from drivebench_pipeline.models.hosted.base import at, count_at, parse_json
+from drivebench_pipeline.models.hosted.failures import brief, is_transient
+from drivebench_pipeline.models.hosted.openai import OpenAIProvider
+
+_METADATA_KEY = "drivebench_batch"
+_CLOCK_SLACK_S = 2 * 24 * 3600
+_ENDED = {"completed": MISSING, "expired": EXPIRED, "cancelled": CANCELLED}
+_ITEM_FAILURES = {"batch_expired": EXPIRED, "batch_cancelled": CANCELLED}
+
+
+class OpenAIBatches(BatchService[OpenAIProvider]):
+    @cached_property
+    def _client(self) -> Any:
+        return self.provider.blocking_client()
+
+    @property
+    def _endpoint(self) -> str:
+        return "/chat/completions" if self.provider.entry.api_version else "/v1/chat/completions"
+
+    def line(self, item_id: str, body: bytes) -> bytes:
+        fields = item_id.encode(), self._endpoint.encode(), body
+        return b'{"custom_id":"%s","method":"POST","url":"%s","body":%s}\n' % fields
+
+    def prepare(self, batch_id: str, lines: IO[bytes]) -> str:
+        lines.seek(0)
+        with self.provider.translating():
+            return str(
+                self._client.files.create(file=(f"drivebench-{batch_id}.jsonl", lines), purpose="batch").id
+            )
+
+    def create(self, batch: Batch, lines: IO[bytes]) -> str:
+        with self.provider.translating():
+            created = self._client.batches.create(
+                input_file_id=batch.intent.clue,
+                endpoint=self._endpoint,
+                completion_window="24h",
+                metadata={_METADATA_KEY: batch.id},
+            )
+        return str(created.id)
+
+    def search(self, batch: Batch, others: set[str]) -> Search:
+        """The list starts at the newest. The upload marks ours too, should a server drop metadata."""
+        with self.provider.translating():
+            for listed in self._client.batches.list(limit=100):
+                if (
+                    at(listed.metadata, _METADATA_KEY) == batch.id
+                    or listed.input_file_id == batch.intent.clue
+                ):
+                    return Search(found=listed.id)
+                if listed.created_at < batch.intent.created_at - _CLOCK_SLACK_S:
+                    break
+        return Search()
+
+    def status(self, provider_id: str) -> Status:
+        with self.provider.translating():
+            found = self._client.batches.retrieve(provider_id)
+        if found.status == "failed":
+            said = self._said(at(found.to_dict(warnings=False), "errors", "data", 0))
+            return Status(found.status, True, Failure(reason=f"its batch failed: {said}", transient=True))
+        return Status(found.status, found.status in _ENDED, _ENDED.get(found.status, MISSING))
+
+    def items(self, provider_id: str) -> Iterator[Item]:
+        with self.provider.translating():
+            found = self._client.batches.retrieve(provider_id)
+            for file_id in filter(None, (found.output_file_id, found.error_file_id)):
+                for line in self._client.files.content(file_id).content.split(b"\n"):
+                    yield self._item(parse_json(line))
+
+    def _item(self, line: object) -> Item:
+        name, status = at(line, "custom_id"), count_at(line, "response", "status_code")
+        if status == HTTPStatus.OK:
+            return Item(name, at(line, "response", "body"))
+        error = at(line, "error") or at(line, "response", "body", "error")
+        failure = Failure(reason=self._said(error), transient=not status or is_transient(status))
+        return Item(name, failure=_ITEM_FAILURES.get(str(at(error, "code")), failure) if error else MISSING)
+
+    def _said(self, error: object) -> str:
+        return brief(self.provider.scrubbed(str(at(error, "message") or error)))
+
+    def cancel(self, provider_id: str) -> None:
+        with self.provider.translating():
+            self._client.batches.cancel(provider_id)
+
+    def close(self) -> None:
+        if "_client" in vars(self):
+            self._client.close()

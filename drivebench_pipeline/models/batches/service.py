@@ -1,0 +1,102 @@
+"""What each provider's batch API must do."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import IO, Any, Generic, TypeVar
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models import retries
+from drivebench_pipeline.models.batches.records import Batch, Failure
+from drivebench_pipeline.models.hosted.base import HostedProvider
+from drivebench_pipeline.models.requests import Request, RequestError, UnreachableError
+
+T = TypeVar("T")
+H = TypeVar("H", bound=HostedProvider[Any])
+
+CANCELLED = Failure(reason="its batch was cancelled", transient=False)
+EXPIRED = Failure(reason="it expired in its batch", transient=True)
+MISSING = Failure(reason="its batch returned no readable result for it", transient=True)
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    """In the provider's own word."""
+    ended: bool
+    of_the_rest: Failure = field(default_factory=lambda: MISSING)
+    """What became of the items that have no result."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """One line of a batch's results: a failure, or else a billed reply."""
+
+    id: object
+    payload: object = None
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the provider's list says about an intent whose submission was never confirmed."""
+
+    found: str | None = None
+    possible: tuple[str, ...] = ()
+    """Batches that might be it."""
+
+
+class BatchService(ABC, Generic[H]):
+    """Methods raise `RequestError` and `InputError`, as `Provider.send` does."""
+
+    def __init__(self, provider: H) -> None:
+        self.provider = provider
+
+    def adapted(self, request: Request) -> Request:
+        """The request without what this provider's batches do not take."""
+        return request
+
+    @abstractmethod
+    def line(self, item_id: str, body: bytes) -> bytes:
+        """One request as it stands in the batch's file."""
+
+    @abstractmethod
+    def prepare(self, batch_id: str, lines: IO[bytes]) -> str:
+        """Do what comes before creation and is safe to repeat. Returns the intent's clue."""
+
+    @abstractmethod
+    def create(self, batch: Batch, lines: IO[bytes]) -> str:
+        """The one step that costs money. Returns the provider's id."""
+
+    @abstractmethod
+    def search(self, batch: Batch, others: set[str]) -> Search:
+        """Look for a batch on the provider's list. `others` are known to belong to other intents."""
+
+    @abstractmethod
+    def status(self, provider_id: str) -> Status: ...
+
+    @abstractmethod
+    def items(self, provider_id: str) -> Iterator[Item]: ...
+
+    @abstractmethod
+    def cancel(self, provider_id: str) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        """Retry a call that is safe to repeat."""
+        attempts = count(1)
+        while True:
+            try:
+                return call()
+            except RequestError as error:
+                wait_s = retries.wait_s(error, next(attempts))
+                if wait_s is None and isinstance(error, UnreachableError):
+                    remedy = "Check `base_url` and the network. Pending batches are kept."
+                    raise InputError(self.provider.where, str(error), remedy) from None
+                if wait_s is None:
+                    raise
+            time.sleep(wait_s)

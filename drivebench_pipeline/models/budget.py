@@ -1,0 +1,103 @@
+"""Limits on spending. A sample's ceiling is reserved before it is sent, and settled at what it cost."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cache
+
+from drivebench_pipeline.config.hosted import HostedModel, Price
+from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.batches.records import open_batches
+from drivebench_pipeline.models.hosted.entries import hosted_entries, place_of
+from drivebench_pipeline.models.journal import Receipt, open_journal
+from drivebench_pipeline.models.prices import PRICES_NAME, cost_usd, listed_price, price_of
+from drivebench_pipeline.project import Project
+
+
+def check_price(project: Project, entry: AskedModel, name: str) -> None:
+    is_limited = project.config.budget_usd is not None or project.options.max_cost_usd is not None
+    if is_limited and isinstance(entry, HostedModel) and price_of(project, entry) is None:
+        raise InputError(
+            place_of(project, name),
+            f"no price is known for {entry.model!r}, so a limit on spending cannot be kept",
+            "Add `price: {input: 2.5, output: 10}` to the entry, in dollars per million tokens "
+            f"(0 and 0 for a free server), or list the model in {PRICES_NAME}.",
+        )
+
+
+def check_prices(project: Project) -> None:
+    """Under a limit, refuse hosted judges and models without a price, but for those `--model` leaves out."""
+    chosen = project.options.models
+    for section, name, entry in hosted_entries(project):
+        if section != "models" or not chosen or name in chosen:
+            check_price(project, entry, name)
+
+
+def current_prices(project: Project) -> Callable[[str, str], Price | None]:
+    """Today's price by configured name and provider's model, for what was sent before it had one."""
+
+    @cache
+    def price(name: str, model: str) -> Price | None:
+        given = {n: e.price for _, n, e in hosted_entries(project) if e.model == model and e.price}
+        return given.get(name) or listed_price(project, model) or next(iter(given.values()), None)
+
+    return price
+
+
+def receipt_costs(project: Project) -> list[tuple[Receipt, float | None]]:
+    """Each reply with its cost: as journalled, else at today's price, else None."""
+    prices = current_prices(project)
+
+    def cost(receipt: Receipt) -> float | None:
+        if receipt.cost_usd is None and (price := prices(receipt.name, receipt.model)):
+            return cost_usd(price, receipt.usage, batch=receipt.batch is not None)
+        return receipt.cost_usd
+
+    return [(receipt, cost(receipt)) for receipt in open_journal(project).receipts]
+
+
+def spent_usd(project: Project, since: float = 0) -> float:
+    """What the journalled replies cost, of the requests sent from a Unix time on."""
+    return math.fsum(cost or 0 for receipt, cost in receipt_costs(project) if receipt.sent_at >= since)
+
+
+def reserved_usd(project: Project, since: float = 0) -> float:
+    """The most that the pending batches can cost."""
+    prices = current_prices(project)
+    return math.fsum(
+        batch.intent.ceiling_usd(prices(batch.intent.name, batch.intent.entry.model))
+        for batch in open_batches(project.lake.store)
+        if batch.intent.created_at >= since
+    )
+
+
+def run_started_at(project: Project) -> float:
+    """When the run first asked for anything. What was sent from then on is its own."""
+    return project.once("run started at", time.time)
+
+
+class Budget:
+    """What one call may still spend, under the tighter of `budget_usd` and `--max-cost`."""
+
+    def __init__(self, project: Project) -> None:
+        limits = (
+            ("`budget_usd`", project.config.budget_usd, 0.0),
+            ("--max-cost", project.options.max_cost_usd, run_started_at(project)),
+        )
+        self.left_usd, self._limit = math.inf, ""
+        for name, limit_usd, since in limits:
+            if limit_usd is not None:
+                reserved = reserved_usd(project, since)
+                if (left := limit_usd - spent_usd(project, since) - reserved) < self.left_usd:
+                    self.left_usd, self._limit = left, f"{name} (${limit_usd:g})"
+
+    def covers(self, amount_usd: float) -> bool:
+        return amount_usd <= max(self.left_usd, 0)
+
+    @property
+    def refusal(self) -> str:
+        return (
+            f"what is left of {self._limit} would not cover the most that another sample can cost. "
+            "Raise it, or lower the model's `max_tokens`. Pending batches count at their most."
+        )

@@ -1,0 +1,74 @@
+"""What a rehearsal would have sent, for `plan`."""
+
+from dataclasses import dataclass, field
+
+from drivebench_pipeline.models import tokens
+from drivebench_pipeline.models.accounts import Account
+from drivebench_pipeline.models.prices import cost_usd
+from drivebench_pipeline.models.requests import Reply, Request, Usage
+from drivebench_pipeline.project import Project
+
+
+@dataclass
+class Demand:
+    stage: str
+    name: str
+    source: str
+    requests: int = 0
+    pending: int = 0
+    """Requests that wait in a batch already. They are in no other figure."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """Typical, with batch and cache discounts. None without a price."""
+
+
+@dataclass
+class Tally:
+    demands: dict[tuple[str, str, str], Demand] = field(default_factory=dict)
+    keys: set[str] = field(default_factory=set)
+    cached_prefixes: set[str] = field(default_factory=set)
+
+    def count(self, account: Account, key: str, request: Request, *, pending: bool, batch: bool) -> None:
+        if key in self.keys:
+            return
+        self.keys.add(key)
+        who = account.stage, account.name, account.source
+        row = self.demands.setdefault(who, Demand(*who))
+        if pending:
+            row.pending += 1
+            return
+        usage = self._usage(account, request, batch)
+        row.requests += 1
+        row.input_tokens += usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+        row.output_tokens += usage.output_tokens
+        row.cost_usd = (
+            (row.cost_usd or 0) + cost_usd(account.price, usage, batch=batch) if account.price else None
+        )
+
+    def _usage(self, account: Account, request: Request, batch: bool) -> Usage:
+        """Cache hits in a batch are a matter of luck, so none is counted on."""
+        n_input = tokens.input_tokens(request, account.image_factor)
+        n_output = min(request.expected_output_tokens, account.max_tokens or request.expected_output_tokens)
+        if batch or not request.cached_prefix:
+            return Usage(n_input, n_output)
+        n_prefix = tokens.prefix_tokens(request, account.image_factor)
+        if request.cached_prefix in self.cached_prefixes:
+            return Usage(n_input - n_prefix, n_output, cache_read_tokens=n_prefix)
+        self.cached_prefixes.add(request.cached_prefix)
+        return Usage(n_input - n_prefix, n_output, cache_write_tokens=n_prefix)
+
+
+def tally_of(project: Project) -> Tally:
+    return project.once("demand", Tally)
+
+
+def demand(project: Project) -> list[Demand]:
+    """What this project's rehearsal has asked for so far, each distinct request counted once."""
+    return list(tally_of(project).demands.values())
+
+
+def placeholder(key: str, request: Request) -> Reply:
+    """Stands in for a reply. It is unique and of typical length, so that its judgement can be priced too."""
+    length = request.expected_output_tokens * tokens.CHARACTERS_PER_TOKEN
+    return Reply("ok", key, f"(reply {key})".ljust(length, "."), "complete")

@@ -1,0 +1,176 @@
+"""What the hosted providers share: identity, limits, images, and reading replies without trusting them."""
+
+import asyncio
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import orjson
+
+from drivebench_pipeline.config.hosted import HostedModel
+from drivebench_pipeline.models import tokens
+from drivebench_pipeline.models.hosted.entries import place_of_entry
+from drivebench_pipeline.models.hosted.pictures import Encoded, PictureCache
+from drivebench_pipeline.models.hosted.servers import server_label
+from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
+from drivebench_pipeline.project import Project
+
+E = TypeVar("E", bound=HostedModel)
+Json = dict[str, Any]
+
+BYTES_PER_MB = 1_000_000
+CONNECT_TIMEOUT_S = 10.0
+DEFAULT_MAX_TOKENS = 4096
+DEFAULT_REASONING_MAX_TOKENS = 16_384
+_REASONING_MODELS = re.compile(r"^(gpt-5|o\d)|claude-[a-z]+-5")
+"""Part of these models' identity, through their default cap: a change would make their replies stale."""
+_FEWEST_CACHED_TOKENS = 1024
+_MOST_TOKENS = 10**12
+
+
+@dataclass(frozen=True)
+class ServiceLimits:
+    images: int
+    image_mb: float
+    image_px: int
+    request_mb: float
+    batch_requests: int
+    batch_mb: float
+    batch_min_requests: int = 1
+
+
+class HostedProvider(Provider, Generic[E]):
+    documented_limits: ClassVar[ServiceLimits]
+
+    def __init__(self, project: Project, entry: E) -> None:
+        self._project = project
+        self._pictures = project.once("pictures", PictureCache)
+        self.entry, self.concurrency = entry, entry.concurrency
+        self.limits = replace(self.documented_limits, **entry.limits.model_dump(exclude_none=True))
+        self.reasons = bool(_REASONING_MODELS.search(entry.model) or entry.reasoning_effort)
+        """Whether hidden reasoning counts against the cap on a reply."""
+        self.max_tokens = entry.max_tokens or (
+            DEFAULT_REASONING_MAX_TOKENS if self.reasons else DEFAULT_MAX_TOKENS
+        )
+
+    @cached_property
+    def where(self) -> str:
+        return place_of_entry(self._project, self.entry)
+
+    def identity(self) -> object:
+        """Unset settings are left out, so that a new one makes nothing stale."""
+        entry = self.entry
+        settings = {
+            "kind": entry.kind,
+            "model": entry.model,
+            "server": server_label(self._project, entry),
+            "revision": entry.revision,
+            "temperature": entry.temperature,
+            "max_tokens": self.max_tokens,
+            "reasoning_effort": entry.reasoning_effort,
+            "structured_output": None if entry.structured_output else False,
+            "extra_body": entry.extra_body or None,
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
+    @property
+    @abstractmethod
+    def has_prompt_cache(self) -> bool:
+        """The default of `prompt_cache`."""
+
+    def caches(self, request: Request) -> bool:
+        enabled = self.has_prompt_cache if self.entry.prompt_cache is None else self.entry.prompt_cache
+        return enabled and tokens.prefix_tokens(request) >= _FEWEST_CACHED_TOKENS
+
+    def batches(self, n_requests: int) -> bool:
+        return self.entry.batch and n_requests >= self.limits.batch_min_requests
+
+    @abstractmethod
+    def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
+        """What the service is sent, given the request's shared content."""
+
+    @abstractmethod
+    def completion(self, payload: object) -> Completion:
+        """Read a billed reply, whatever its shape."""
+
+    @abstractmethod
+    async def post(self, body: bytes) -> object: ...
+
+    async def send(self, request: Request) -> Completion:
+        pictures = request.pictures
+        images = self._pictures.ready(pictures)
+        if images is None:
+            images = await asyncio.to_thread(self._pictures.load, pictures)
+        return self.completion(await self.post(self._serialised(request, images)))
+
+    def serialised(self, request: Request) -> bytes:
+        """The body for a batch. A `RequestError` if it cannot be sent."""
+        return self._serialised(request, self._pictures.load(request.pictures))
+
+    def _serialised(self, request: Request, images: list[Encoded]) -> bytes:
+        self._check("images", len(images), "the number of images")
+        for image in images:
+            self._check("image_mb", image.n_bytes / BYTES_PER_MB, "an image's size in MB")
+            self._check("image_px", max(image.size_px), "an image's longer side")
+        if request.schema and not self.entry.structured_output:
+            schema = orjson.dumps(request.schema).decode()
+            prompt = f"{request.prompt}\n\nReply with one JSON object that follows this schema:\n{schema}"
+            request = replace(request, prompt=prompt, schema=None)
+        remaining = iter(images)
+        parts = [part if isinstance(part, str) else next(remaining) for part in request.shared]
+        body = orjson.dumps(self.body(request, [p for p in parts if not isinstance(p, str) or p.strip()]))
+        self._check("request_mb", len(body) / BYTES_PER_MB, "the request's size in MB")
+        return body
+
+    def _check(self, limit: str, value: float, what: str) -> None:
+        if value > (allowed := getattr(self.limits, limit)):
+            raise RequestError(
+                f"{what} is {value:.5g}, and the provider allows {allowed:g}. "
+                f"Choose a preset with fewer or smaller images, or raise `limits.{limit}`.",
+                transient=False,
+            )
+
+
+def quoted(image: Encoded, prefix: str = "") -> orjson.Fragment:
+    """Base64 needs no escaping, so it is copied into the JSON without being scanned."""
+    return orjson.Fragment(b'"%s%s"' % (prefix.encode(), image.base64))
+
+
+def without_none(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def parse_json(data: bytes) -> object:
+    """None if it is not JSON. Lenient, since a reply cut off inside a character was billed too."""
+    try:
+        return json.loads(data.decode(errors="replace"), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def at(value: object, *path: str | int) -> Any:
+    """What lies at a path in parsed JSON, or None."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def count_at(value: object, *path: str) -> int:
+    found = at(value, *path)
+    return int(found) if isinstance(found, int | float) and 0 < found < _MOST_TOKENS else 0
+
+
+def text_of(blocks: object) -> str | None:
+    """The text blocks joined, without thinking and the like. None if this is no content at all."""
+    if isinstance(blocks, list):
+        return "".join(text for block in blocks if isinstance(text := at(block, "text"), str))
+    return blocks if isinstance(blocks, str) else None

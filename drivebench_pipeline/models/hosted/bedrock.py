@@ -1,0 +1,168 @@
+"""Amazon Bedrock's Converse API, through boto3 and its usual chain of credentials."""
+
+import asyncio
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from drivebench_pipeline.config.hosted import BedrockEntry
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.hosted.base import (
+    CONNECT_TIMEOUT_S,
+    HostedProvider,
+    Json,
+    ServiceLimits,
+    at,
+    count_at,
+    quoted,
+    text_of,
+    without_none,
+)
+from drivebench_pipeline.models.hosted.failures import brief, failure
+from drivebench_pipeline.models.hosted.pictures import Encoded
+from drivebench_pipeline.models.requests import (
+    BilledEnding,
+    Completion,
+    Request,
+    UnansweredError,
+    UnreachableError,
+    Usage,
+)
+
+_ENDINGS: dict[str, BilledEnding] = {
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "guardrail_intervened": "refused",
+    "content_filtered": "refused",
+    "refusal": "refused",
+    "malformed_model_output": "malformed",
+    "malformed_tool_use": "malformed",
+}
+_CACHING_MODELS = re.compile(r"anthropic\.claude-(?!3-|v2|instant)|amazon\.nova")
+_CREDENTIALS_REMEDY = "Check your AWS credentials, `profile` and `region`, and that they may use this model."
+
+
+class BedrockProvider(HostedProvider[BedrockEntry]):
+    documented_limits = ServiceLimits(
+        images=20,
+        image_mb=3.75,
+        image_px=8000,
+        request_mb=100,
+        batch_requests=50_000,
+        batch_mb=1000,
+        batch_min_requests=100,
+    )
+
+    @property
+    def has_prompt_cache(self) -> bool:
+        return bool(_CACHING_MODELS.search(self.entry.model))
+
+    def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
+        entry = self.entry
+        system = [_block(request.system)] if request.system.strip() else []
+        shared = [_block(part) for part in parts]
+        if request.cached_prefix:
+            (shared or system).append({"cachePoint": {"type": "default"}})
+        structure = {"jsonSchema": {"name": "reply", "schema": orjson.dumps(request.schema).decode()}}
+        output = {
+            "textFormat": {"type": "json_schema", "structure": structure} if request.schema else None,
+            "effort": entry.reasoning_effort,
+        }
+        fields = {
+            "system": system or None,
+            "messages": [{"role": "user", "content": [*shared, _block(request.prompt)]}],
+            "inferenceConfig": without_none({"maxTokens": self.max_tokens, "temperature": entry.temperature}),
+            "outputConfig": without_none(output) or None,
+            "additionalModelRequestFields": entry.extra_body or None,
+        }
+        return without_none(fields)
+
+    def completion(self, payload: object) -> Completion:
+        text = text_of(at(payload, "output", "message", "content"))
+        ending = _ENDINGS.get(str(at(payload, "stopReason")))
+        counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+        usage = Usage(*(count_at(payload, "usage", name) for name in counts))
+        return Completion(text or "", ending or ("malformed" if text is None else "complete"), usage)
+
+    def client(self, service: str) -> Any:
+        import boto3
+        from botocore.config import Config
+
+        entry = self.entry
+        config = Config(
+            retries={"total_max_attempts": 1},
+            connect_timeout=min(entry.timeout_s, CONNECT_TIMEOUT_S),
+            read_timeout=entry.timeout_s,
+            max_pool_connections=self.concurrency,
+            tcp_keepalive=True,
+        )
+        with self.translating():
+            session = boto3.Session(profile_name=entry.profile, region_name=entry.region)
+            return session.client(service, endpoint_url=entry.base_url, config=config)
+
+    @cached_property
+    def _runtime(self) -> tuple[Any, ThreadPoolExecutor]:
+        return self.client("bedrock-runtime"), ThreadPoolExecutor(self.concurrency)
+
+    async def post(self, body: bytes) -> object:
+        client, threads = self._runtime
+        return await asyncio.get_running_loop().run_in_executor(threads, self._converse, client, body)
+
+    def _converse(self, client: Any, body: bytes) -> object:
+        fields = orjson.loads(body)
+        for block in fields["messages"][0]["content"]:
+            if source := at(block, "image", "source"):  # boto3 insists on doing the encoding.
+                source["bytes"] = base64.b64decode(source["bytes"])
+        with self.translating():
+            payload = client.converse(modelId=self.entry.model, **fields)
+        if "output" not in payload and "usage" not in payload:
+            raise UnansweredError("the server sent something other than a reply", transient=False)
+        return payload
+
+    async def close(self) -> None:
+        if "_runtime" in vars(self):
+            client, threads = self._runtime
+            threads.shutdown(wait=False, cancel_futures=True)
+            client.close()
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        """Turn botocore's exceptions into ours."""
+        from botocore import exceptions, parsers
+
+        try:
+            yield
+        except exceptions.ClientError as error:
+            raise self._refusal(error.response) from None
+        except exceptions.ConnectionError as error:
+            if isinstance(error, exceptions.SSLError):  # It may have struck after the request had gone.
+                raise UnansweredError(brief(str(error)), transient=True) from None
+            raise UnreachableError(brief(str(error)), transient=True) from None
+        except exceptions.ReadTimeoutError:
+            message = f"no reply within `timeout_s` ({self.entry.timeout_s:g} s)"
+            raise UnansweredError(message, transient=False) from None
+        except (exceptions.HTTPClientError, exceptions.IncompleteReadError, parsers.ResponseParserError):
+            raise UnansweredError("the connection broke before the reply was whole", transient=True) from None
+        except exceptions.BotoCoreError as error:
+            raise InputError(self.where, brief(str(error)), _CREDENTIALS_REMEDY) from None
+
+    def _refusal(self, response: Json) -> Exception:
+        """A message about a signature repeats the request's headers, the session token among them."""
+        code, message = at(response, "Error", "Code"), at(response, "Error", "Message") or ""
+        text = str(code) if "signature" in f"{code} {message}".lower() else f"{code}: {message}"
+        metadata = response["ResponseMetadata"]
+        return failure(
+            self.where, metadata["HTTPStatusCode"], metadata["HTTPHeaders"], text, _CREDENTIALS_REMEDY
+        )
+
+
+def _block(part: str | Encoded) -> Json:
+    if isinstance(part, str):
+        return {"text": part}
+    return {"image": {"format": part.format, "source": {"bytes": quoted(part)}}}

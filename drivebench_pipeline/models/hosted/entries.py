@@ -1,0 +1,36 @@
+"""The hosted models and judges of a project's configuration."""
+
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.hosted import HostedModel
+from drivebench_pipeline.project import Project
+
+
+def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
+    """Each with its section and name."""
+    config = project.config
+    sections = {"models": config.models, "judge" if config.judge else "judges": config.all_judges}
+    return [
+        (section, name, entry)
+        for section, entries in sections.items()
+        for name, entry in entries.items()
+        if isinstance(entry, HostedModel)
+    ]
+
+
+def place_of(project: Project, name: str) -> str:
+    """Where the entry of this name is written, for messages."""
+    sections = [section for section, found, _ in hosted_entries(project) if found == name]
+    if not sections:
+        return f"{project.config_path} ({name})"
+    document = project.once("configuration document", lambda: parse_document(project.config_path))
+    return document.place([sections[0], name])
+
+
+def place_of_entry(project: Project, entry: HostedModel) -> str:
+    """A caller may have adjusted the entry's generation settings, so it is recognised by its connection."""
+
+    def connection(of: HostedModel) -> list[object]:
+        return [getattr(of, field, None) for field in ("kind", "model", "base_url", "api_key_env", "region")]
+
+    names = [name for _, name, other in hosted_entries(project) if connection(other) == connection(entry)]
+    return place_of(project, names[0] if names else entry.model)

@@ -1,0 +1,131 @@
+"""What the OpenAI and Anthropic providers share, their SDKs being built alike."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ClassVar, TypeVar
+from urllib.parse import urlsplit
+
+from drivebench_pipeline.config.hosted import AnthropicEntry, OpenAIEntry
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, HostedProvider, Json, at, parse_json
+from drivebench_pipeline.models.hosted.failures import brief, failure
+from drivebench_pipeline.models.hosted.servers import custom_url
+from drivebench_pipeline.models.requests import RequestError, UnansweredError, UnreachableError
+
+K = TypeVar("K", bound=OpenAIEntry | AnthropicEntry)
+
+_NO_KEY = "no-key"
+_NOTHING_SENT = {
+    *("ClientConnectorError", "ConnectionTimeoutError", "ClientHttpProxyError", "InvalidURL"),
+    *("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol"),
+}
+"""Exceptions of aiohttp, then of httpx."""
+
+
+class KeyedProvider(HostedProvider[K]):
+    default_key_variable: ClassVar[str]
+    client_class: ClassVar[str]
+    reply_fields: ClassVar[tuple[str, ...]]
+    """A response with none of these did not come from a model."""
+
+    @property
+    @abstractmethod
+    def path(self) -> str: ...
+
+    @cached_property
+    def sdk(self) -> ModuleType:
+        return import_module(self.entry.kind)
+
+    @cached_property
+    def _key_variable(self) -> str | None:
+        """The provider's key goes to a `base_url` of someone else's only if the entry names it."""
+        elsewhere = self.entry.base_url and custom_url(self.entry)
+        return self.entry.api_key_env or (None if elsewhere else self.default_key_variable)
+
+    @cached_property
+    def _key_remedy(self) -> str:
+        variable = self._key_variable
+        if variable is None:
+            return "Put the server's key in an environment variable, and name that in `api_key_env`."
+        shown = variable if variable.isupper() else "that `api_key_env` names"  # Else it may be a key itself.
+        return f"Set the environment variable {shown} to a valid key."
+
+    @cached_property
+    def key(self) -> str:
+        key = os.environ.get(self._key_variable, "").strip() if self._key_variable else _NO_KEY
+        if not key:
+            raise InputError(self.where, "has no key", self._key_remedy)
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(self.where, "has a key with characters that no key holds", self._key_remedy)
+        return key
+
+    def client_options(self) -> Json:
+        timeout_s = self.entry.timeout_s
+        timeout = self.sdk.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
+        return {"api_key": self.key, "base_url": self.entry.base_url, "timeout": timeout, "max_retries": 0}
+
+    def blocking_client(self) -> Any:
+        return getattr(self.sdk, self.client_class)(**self.client_options())
+
+    @cached_property
+    def _client(self) -> Any:
+        import httpx2
+
+        options = self.client_options()
+        pool = httpx2.Limits(max_connections=self.concurrency, max_keepalive_connections=self.concurrency)
+        http_client = self.sdk.DefaultAioHttpClient(limits=pool)
+        return getattr(self.sdk, f"Async{self.client_class}")(**options, http_client=http_client)
+
+    async def post(self, body: bytes) -> object:
+        """The body is serialised already: the SDK's own walk over it would cost more than all the rest."""
+        with self.translating():
+            data = await self._client.post(self.path, cast_to=bytes, content=body)
+        payload = parse_json(data)
+        if all(at(payload, field) is None for field in self.reply_fields):
+            shown = brief(self.scrubbed(data.decode(errors="replace")))
+            raise UnansweredError(f"the server sent something other than a reply: {shown}", transient=False)
+        return payload
+
+    async def close(self) -> None:
+        if "_client" in vars(self):
+            await self._client.close()
+
+    def scrubbed(self, text: str) -> str:
+        return text.replace(self.key, "[key]")
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        """Turn the SDK's exceptions into ours, which never hold the key."""
+        import httpx2
+
+        try:
+            yield
+        except self.sdk.APIStatusError as error:
+            raise self._refusal(error.response) from None
+        except self.sdk.APIConnectionError as error:
+            raise self._silence(error.__cause__ or error) from None
+        except httpx2.RequestError as error:
+            raise self._silence(error) from None
+
+    def _refusal(self, response: Any) -> Exception:
+        text = self.scrubbed(response.text)
+        return failure(self.where, response.status_code, response.headers, text, self._key_remedy)
+
+    def _silence(self, cause: BaseException) -> RequestError:
+        """The SDKs report a connection that aiohttp lost as one never made, so its own exception decides."""
+        if type(cause.__cause__).__module__.startswith("aiohttp"):
+            cause = cause.__cause__ or cause
+        kinds = {kind.__name__ for kind in type(cause).__mro__}
+        if kinds & _NOTHING_SENT:
+            host = urlsplit(custom_url(self.entry) or "").netloc.rpartition("@")[2] or "the provider"
+            return UnreachableError(f"cannot connect to {host} ({self.scrubbed(str(cause))})", transient=True)
+        if any("Timeout" in kind for kind in kinds):
+            return UnansweredError(
+                f"no reply within `timeout_s` ({self.entry.timeout_s:g} s)", transient=False
+            )
+        return UnansweredError("the connection broke before the reply was whole", transient=True)

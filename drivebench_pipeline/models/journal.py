@@ -1,0 +1,153 @@
+"""Every reply that was paid for, in immutable segments. Merging them is the only thing that deletes one."""
+
+import hashlib
+import re
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
+from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.store import Store
+
+SEGMENTS = f"{JOURNAL}/replies"
+_FULL_SEGMENT_REPLIES = 4000
+_SMALL_SEGMENTS_AT_REST = 8
+_SMALL_SEGMENTS_WHILE_WRITING = 256
+_SEGMENT_NAME = re.compile(r".*/(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
+_CHECKSUM_MODULUS = 2**64
+_MALFORMED = "the provider billed for a malformed reply; `drivebench run --retry-failed` pays for another"
+
+
+@dataclass(slots=True)
+class Receipt:
+    """One billed reply. These fields are the stored format: a new one needs a default."""
+
+    key: str
+    text: str
+    ending: BilledEnding
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    tokens_estimated: bool
+    cost_usd: float | None
+    stage: str
+    name: str
+    source: str
+    kind: str
+    model: str
+    batch: str | None
+    sent_at: float
+    received_at: float
+
+    @property
+    def bill(self) -> tuple[str, str | float]:
+        """The same for two records of one payment, as after a batch was collected twice."""
+        return self.key, self.batch or self.sent_at
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
+
+    @property
+    def reply(self) -> Reply:
+        if self.ending == "malformed":
+            return Reply("error", self.key, reason=_MALFORMED)
+        latency_s = None if self.batch else round(self.received_at - self.sent_at, 3)
+        return Reply("ok", self.key, self.text, self.ending, latency_s=latency_s)
+
+
+class Journal:
+    """A view as of the last `refresh`, with this object's own writes. Writers hold the lake's lock."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._segments: dict[str, list[Receipt]] = {}
+        self._bills: dict[tuple[str, str | float], Receipt] = {}
+        self._latest: dict[str, Receipt] = {}
+        self.damaged: dict[str, int] = {}
+        """Damaged segments, with the number of replies that each has lost. They are left as they are."""
+
+    def get(self, key: str) -> Receipt | None:
+        return self._latest.get(key)
+
+    @property
+    def receipts(self) -> Iterable[Receipt]:
+        return self._bills.values()
+
+    def refresh(self) -> None:
+        """Read what others have written. A segment that vanishes meanwhile was merged into a new one."""
+        while True:
+            listed = _segment_names(self._store)
+            self._segments = {key: found for key, found in self._segments.items() if key in listed}
+            loaded = [
+                self._load(key, int(name[1])) for key, name in listed.items() if key not in self._segments
+            ]
+            if all(loaded):
+                return
+
+    def _load(self, key: str, n_written: int) -> bool:
+        data = self._store.get(key)
+        if data is None:
+            return False
+        contents = parse_records(data, self._store.local_path(key))
+        if not contents.intact:
+            self.damaged[key] = n_written - len(contents.records)
+        self._remember(key, [Receipt(**record) for record in contents.records])
+        return True
+
+    def _remember(self, key: str, receipts: list[Receipt]) -> None:
+        self._segments[key] = receipts
+        for receipt in receipts:
+            self._bills.setdefault(receipt.bill, receipt)
+            if receipt.sent_at > self._latest.setdefault(receipt.key, receipt).sent_at:
+                self._latest[receipt.key] = receipt
+
+    def append(self, receipts: Sequence[Receipt]) -> None:
+        """Durable when it returns."""
+        if new := [receipt for receipt in receipts if receipt.bill not in self._bills]:
+            self._write(new)
+            self.merge(_SMALL_SEGMENTS_WHILE_WRITING)
+
+    def _write(self, receipts: list[Receipt]) -> None:
+        checksum = sum(map(_checksum, receipts)) % _CHECKSUM_MODULUS
+        key = f"{SEGMENTS}/{len(receipts)}-{checksum:016x}-{uuid.uuid4().hex[:16]}.log"
+        self._store.put(key, dump_records(receipts))
+        self._remember(key, receipts)
+
+    def merge(self, above: int = _SMALL_SEGMENTS_AT_REST) -> None:
+        """Join the small segments. They go once their copy is durable, so a crash only leaves duplicates."""
+        small = [
+            key
+            for key, receipts in self._segments.items()
+            if len(receipts) < _FULL_SEGMENT_REPLIES and key not in self.damaged
+        ]
+        if len(small) > above:
+            self._write(list({r.bill: r for key in small for r in self._segments[key]}.values()))
+            for key in small:
+                self._store.delete(key)
+                del self._segments[key]
+
+
+def open_journal(project: Project) -> Journal:
+    """The project's journal, with whatever other processes have added since the last call."""
+    journal = project.once("journal", lambda: Journal(project.lake.store))
+    journal.refresh()
+    return journal
+
+
+def journal_summary(store: Store) -> tuple[int, str]:
+    """The number of replies and a checksum of them, from the segments' names alone. Merging keeps both."""
+    names = _segment_names(store).values()
+    checksum = sum(int(name[2], 16) for name in names) % _CHECKSUM_MODULUS
+    return sum(int(name[1]) for name in names), f"{checksum:016x}"
+
+
+def _segment_names(store: Store) -> dict[str, re.Match[str]]:
+    return {key: name for key in store.list(SEGMENTS) if (name := _SEGMENT_NAME.fullmatch(key))}
+
+
+def _checksum(receipt: Receipt) -> int:
+    return int.from_bytes(hashlib.sha256(repr(receipt.bill).encode()).digest()[:8])

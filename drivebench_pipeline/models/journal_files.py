@@ -1,0 +1,40 @@
+"""The format of every file in the journal: a header, then one checksummed JSON record a line."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from drivebench_pipeline.errors import InputError
+
+JOURNAL = "_journal"
+FORMAT_VERSION = 1
+_FORMAT_NAME = "drivebench-journal"
+_LINE = re.compile(rb"([0-9a-f]{8}) (\{.*\})\r?")
+
+
+@dataclass(frozen=True)
+class Contents:
+    records: list[dict[str, Any]]
+    intact: bool
+
+
+def dump_records(records: Sequence[object]) -> bytes:
+    header = {"format": _FORMAT_NAME, "version": FORMAT_VERSION, "records": len(records)}
+    return b"".join(b"%08x %s\n" % (zlib.crc32(text), text) for text in map(orjson.dumps, [header, *records]))
+
+
+def parse_records(data: bytes, where: object) -> Contents:
+    """Every record whose line is whole. Damage to one line costs no other."""
+    lines = filter(None, map(_LINE.fullmatch, data.split(b"\n")))
+    records = [orjson.loads(line[2]) for line in lines if zlib.crc32(line[2]) == int(line[1], 16)]
+    if not records or records[0].get("format") != _FORMAT_NAME:
+        return Contents(records, intact=False)
+    header = records.pop(0)
+    if header["version"] > FORMAT_VERSION:
+        problem = f"has journal format {header['version']}, and this drivebench reads up to {FORMAT_VERSION}"
+        raise InputError(where, problem, "Upgrade drivebench.")
+    return Contents(records, intact=header["records"] == len(records))

@@ -1,0 +1,57 @@
+"""The event loop on which a project's providers live.
+
+It has a thread of its own, so an interrupt never strikes between a reply's arrival and its storage, and
+callers may have a loop already, as notebooks do.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from drivebench_pipeline.project import Project
+
+T = TypeVar("T")
+
+_TICK_S = 0.1
+
+
+class BackgroundLoop:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="requests", daemon=True)
+        self._thread.start()
+
+    def run(self, work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -> T:
+        """Wait for the work, calling `tick` now and then. An interrupt cancels it and lets it clean up."""
+        ended = threading.Event()
+        tasks: list[asyncio.Task[T]] = []
+
+        def start() -> None:
+            tasks.append(self._loop.create_task(work))
+            tasks[0].add_done_callback(lambda _: ended.set())
+
+        self._loop.call_soon_threadsafe(start)
+        try:
+            while not ended.wait(_TICK_S):
+                tick()
+        except BaseException:
+            self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            ended.wait()
+            raise
+        return tasks[0].result()
+
+    def close(self) -> None:
+        self.run(self._loop.shutdown_asyncgens())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+def loop_of(project: Project) -> BackgroundLoop:
+    def start() -> BackgroundLoop:
+        loop = BackgroundLoop()
+        project.resources.callback(loop.close)
+        return loop
+
+    return project.once("event loop", start)

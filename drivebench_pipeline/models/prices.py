@@ -1,0 +1,53 @@
+"""What a model charges: its entry's `price`, else the project's `prices.yaml`, else the packaged table."""
+
+import re
+from pathlib import Path
+
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.hosted import HostedModel, Price
+from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.models.requests import Usage
+from drivebench_pipeline.project import Project
+
+PRICES_NAME = "prices.yaml"
+PACKAGED_PRICES = Path(__file__).with_name(PRICES_NAME)
+FREE = Price.model_construct(input=0.0, output=0.0)
+_TOKENS_PRICED = 1_000_000
+_SNAPSHOT_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
+
+
+class PriceTable(Section):
+    models: dict[str, Price] = {}
+
+
+def price_of(project: Project, entry: AskedModel) -> Price | None:
+    if not isinstance(entry, HostedModel):
+        return FREE
+    return entry.price or listed_price(project, entry.model)
+
+
+def listed_price(project: Project, model: str) -> Price | None:
+    """A dated snapshot that is not listed itself costs what its undated name does."""
+    for table in price_tables(project):
+        if price := table.get(model) or table.get(_SNAPSHOT_DATE.sub("", model)):
+            return price
+    return None
+
+
+def price_tables(project: Project) -> list[dict[str, Price]]:
+    def read() -> list[dict[str, Price]]:
+        paths = (project.root / PRICES_NAME, PACKAGED_PRICES)
+        return [parse_document(path).validate(PriceTable).models for path in paths if path.exists()]
+
+    return project.once("prices", read)
+
+
+def cost_usd(price: Price, usage: Usage, *, batch: bool) -> float:
+    live = (
+        usage.input_tokens * price.input
+        + usage.output_tokens * price.output
+        + usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
+        + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+    )
+    return live * (price.batch_factor if batch else 1) / _TOKENS_PRICED

@@ -1,0 +1,80 @@
+"""When to try a failed request again, and when to leave a provider alone."""
+
+import random
+import time
+
+from drivebench_pipeline.models.requests import (
+    RequestError,
+    ThrottledError,
+    UnansweredError,
+    UnreachableError,
+)
+
+FIRST_WAIT_S = 0.5
+LONGEST_BACKOFF_S = 30.0
+LONGEST_RETRY_AFTER_S = 300.0
+ATTEMPTS = 5
+_ATTEMPTS_BY_FAILURE = {ThrottledError: 10, UnansweredError: 2}
+_ATTEMPTS_TO_FIRST_CONNECT = 2
+_FAILURES_BEFORE_PROBING = 100
+_PROBE_EVERY = 20
+_FEWEST_SILENCES = 3
+
+
+def wait_s(error: RequestError, attempt: int) -> float | None:
+    """How long to wait after this attempt, counted from 1; None if there is to be no other."""
+    if not error.transient or attempt >= _attempts(error):
+        return None
+    if error.retry_after_s is not None:
+        return error.retry_after_s if error.retry_after_s <= LONGEST_RETRY_AFTER_S else None
+    return min(FIRST_WAIT_S * 2.0 ** (attempt - 1), LONGEST_BACKOFF_S) * random.uniform(0.75, 1)
+
+
+def _attempts(error: RequestError) -> int:
+    return _ATTEMPTS_BY_FAILURE.get(type(error), ATTEMPTS)
+
+
+class Health:
+    """One provider's failures since its last reply, so that a broken one costs a run seconds, not hours."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._most_silences = max(concurrency, _FEWEST_SILENCES)
+        self._has_replied = False
+        self._given_up = 0
+        self._silences = 0
+        self._skipped = 0
+        self._last_failure = ""
+        self._closed = False
+        self._paused_until = 0.0
+
+    @property
+    def pause_s(self) -> float:
+        """What is left of a wait that the provider asked of all requests."""
+        return self._paused_until - time.monotonic()
+
+    def replied(self) -> None:
+        self._has_replied, self._closed, self._given_up, self._silences = True, False, 0, 0
+
+    def failed(self, error: RequestError, attempt: int) -> float | None:
+        """Like `wait_s`. Once a request has run out of attempts, others get one each until a reply comes."""
+        wait = None if self._given_up else wait_s(error, attempt)
+        if isinstance(error, UnreachableError) and not self._has_replied:
+            return wait if attempt < _ATTEMPTS_TO_FIRST_CONNECT else None
+        if isinstance(error, ThrottledError):
+            wait = wait_s(error, attempt)
+            self._paused_until = max(self._paused_until, time.monotonic() + (wait or 0))
+        if wait is None and (error.transient or isinstance(error, UnansweredError)):
+            self._last_failure = str(error)
+            self._given_up += 1
+            self._silences += isinstance(error, UnansweredError)
+            self._closed |= isinstance(error, ThrottledError) or self._silences >= self._most_silences
+        return wait
+
+    def reason_to_skip(self) -> str | None:
+        """After a long run of server errors only the odd request goes out, to see whether it has ended."""
+        if not self._closed and self._given_up < _FAILURES_BEFORE_PROBING:
+            return None
+        self._skipped += 1
+        if not self._closed and self._skipped % _PROBE_EVERY == 0:
+            return None
+        return f"not sent, since the requests before it kept failing: {self._last_failure}"

@@ -1,0 +1,191 @@
+"""Send requests live, sample by sample within the budget. A slot frees once its reply is durable."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models import tokens
+from drivebench_pipeline.models.accounts import Account
+from drivebench_pipeline.models.budget import Budget
+from drivebench_pipeline.models.journal import Journal, Receipt
+from drivebench_pipeline.models.requests import (
+    Provider,
+    Reply,
+    Request,
+    RequestError,
+    UnansweredError,
+    UnreachableError,
+    Usage,
+)
+from drivebench_pipeline.models.retries import Health
+
+Requests = Mapping[str, Request]
+"""By key."""
+
+
+@dataclass
+class Connection:
+    """A provider, with what the run has learnt about it."""
+
+    provider: Provider
+    health: Health
+    overrun: float | None = None
+    """The largest ratio of a reply's cost to its ceiling, at least 1. None before the first reply."""
+
+
+def by_group(requests: Requests) -> list[dict[str, Request]]:
+    groups: dict[str, dict[str, Request]] = {}
+    for key, request in requests.items():
+        groups.setdefault(request.group, {})[key] = request
+    return list(groups.values())
+
+
+class _GroupCommit:
+    """Replies that arrive during one write share the next."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._arrived: list[Receipt] = []
+        self._n_added = self._n_durable = 0
+        self._turn = asyncio.Lock()
+        self._writing: asyncio.Future[None] | None = None
+
+    async def add(self, receipt: Receipt) -> None:
+        self._arrived.append(receipt)
+        self._n_added += 1
+        await self.flush()
+
+    async def flush(self) -> None:
+        wanted = self._n_added
+        async with self._turn:
+            while self._n_durable < wanted:
+                if self._writing is None or self._writing.done():
+                    self._writing = asyncio.ensure_future(self._write())
+                await asyncio.shield(self._writing)
+
+    async def _write(self) -> None:
+        receipts = list(self._arrived)
+        await asyncio.to_thread(self._journal.append, receipts)
+        del self._arrived[: len(receipts)]
+        self._n_durable += len(receipts)
+
+
+class Sender:
+    """Sends one call's requests. `replies` fills as they end."""
+
+    def __init__(
+        self, connection: Connection, account: Account, journal: Journal, budget: Budget, where: str
+    ):
+        self._connection, self._account, self._budget, self._where = connection, account, budget, where
+        self._commit = _GroupCommit(journal)
+        self._slots = asyncio.Semaphore(connection.provider.concurrency)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._stopping = asyncio.Event()
+        self._fatal: Exception | None = None
+        self.replies: dict[str, Reply] = {}
+
+    async def send(self, requests: Requests) -> None:
+        """A fatal error starts nothing new, and is raised once the requests in flight have been stored."""
+        try:
+            for group in by_group(requests):
+                async with self._slots:  # Samples wait their turn, so few have images in memory at once.
+                    if self._fatal:
+                        break
+                await self._start(group)
+            if self._tasks:
+                await asyncio.wait(self._tasks)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._commit.flush()
+        if self._fatal:
+            raise self._fatal
+
+    async def _start(self, group: Requests) -> None:
+        limited = self._budget.left_usd < math.inf
+        ceilings = {k: self._account.ceiling_usd(r, batch=False) if limited else 0 for k, r in group.items()}
+        if not await self._wait_for_room(sum(ceilings.values())):
+            self.replies |= {key: Reply("deferred", key, reason=self._budget.refusal) for key in group}
+            return
+        leaders: dict[str | None, asyncio.Task[None]] = {}
+        for key, request in group.items():
+            reserved_usd = ceilings[key] * (self._connection.overrun or 1)
+            self._budget.left_usd -= reserved_usd
+            leader = leaders.get(request.cached_prefix)
+            task = asyncio.create_task(self._serve(key, request, leader, ceilings[key], reserved_usd))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            if request.cached_prefix:
+                leaders.setdefault(request.cached_prefix, task)
+        await asyncio.sleep(0)
+
+    async def _wait_for_room(self, ceiling_usd: float) -> bool:
+        """Under a limit the first sample goes alone, to show whether this server keeps to the ceilings."""
+        while True:
+            overrun = self._connection.overrun
+            fits = self._budget.covers(ceiling_usd * (overrun or 1))
+            if not self._tasks or (fits and (overrun or not ceiling_usd)):
+                return fits
+            await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
+
+    async def _serve(
+        self,
+        key: str,
+        request: Request,
+        leader: asyncio.Task[None] | None,
+        ceiling_usd: float,
+        reserved: float,
+    ) -> None:
+        if leader:  # Its prefix can be read from the cache only once the first reply has begun.
+            await asyncio.wait([leader])
+        async with self._slots:
+            try:
+                self.replies[key] = await self._try(key, request, ceiling_usd)
+            except Exception as error:
+                self._fatal = self._fatal or error
+                self._stopping.set()
+            self._budget.left_usd += reserved
+
+    async def _try(self, key: str, request: Request, ceiling_usd: float) -> Reply:
+        health, attempt = self._connection.health, 0
+        while True:
+            while health.pause_s > 0 and not self._fatal:
+                await self._sleep(health.pause_s)
+            if reason := "the run is stopping" if self._fatal else health.reason_to_skip():
+                return Reply("error", key, reason=reason)
+            attempt += 1
+            try:
+                return await self._exchange(key, request, ceiling_usd)
+            except RequestError as error:
+                wait_s = health.failed(error, attempt)
+                if isinstance(error, UnansweredError):  # It may have been billed, so it counts in full.
+                    self._budget.left_usd -= ceiling_usd
+                    wait_s = wait_s if self._budget.left_usd >= 0 or not ceiling_usd else None
+                if wait_s is None and isinstance(error, UnreachableError):
+                    remedy = "Check `base_url` and that the server is running. The replies so far are kept."
+                    raise InputError(self._where, str(error), remedy) from None
+                if wait_s is None:
+                    return Reply("error", key, reason=str(error))
+            await self._sleep(wait_s)
+
+    async def _exchange(self, key: str, request: Request, ceiling_usd: float) -> Reply:
+        connection, sent_at = self._connection, time.time()
+        completion = await connection.provider.send(request)
+        connection.health.replied()
+        unreported = completion.usage == Usage()
+        typical = tokens.input_tokens(request, self._account.image_factor) if unreported else 0
+        receipt = self._account.receipt(key, completion, typical, sent_at, batch=None)
+        if ceiling_usd and receipt.cost_usd is not None:
+            self._budget.left_usd -= receipt.cost_usd
+            connection.overrun = max(connection.overrun or 1, receipt.cost_usd / ceiling_usd)
+        await self._commit.add(receipt)
+        return receipt.reply
+
+    async def _sleep(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), seconds)
