@@ -1,7 +1,10 @@
-"""The one place where users' files are opened as text, however their editor saved them."""
+"""Users' files: read as text however their editor saved them, and written so that text stays text."""
 
 import codecs
+import csv
+import io
 import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +56,18 @@ def read_json(path: Path) -> Any:
         raise InputError(where, f"is not valid JSON ({error.msg})", remedy) from None
     except RecursionError:
         raise InputError(path, "is nested too deeply", "Check that it is the right file.") from None
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """CSV in which no text can start a spreadsheet formula."""
+
+    def inert(value: object) -> object:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows([inert(value) for value in row] for row in (header, *rows))
+    return text.getvalue()
 
 
 def is_clutter(path: Path) -> bool:

@@ -11,7 +11,7 @@ _INTRODUCTION = """\
 
 Generated from the table declarations. Each table is Zstandard Parquet under `lake/<table>/`; its partition
 columns appear only in the paths. Positions are in the frame of the ego at T=0 (x forward, y left, yaw
-counter-clockwise) unless a `frame` column says otherwise. `?` marks a column that may be null, and `[]` a list.
+counter-clockwise) unless a `frame` column says otherwise. `?` marks a column that may be null, `[]` a list.
 """
 
 

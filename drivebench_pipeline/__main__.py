@@ -1,0 +1,3 @@
+from drivebench_pipeline.cli.main import main
+
+main()

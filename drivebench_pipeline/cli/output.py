@@ -1,0 +1,72 @@
+"""How commands print. Names and responses are shown as text, never as markup or terminal codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from enum import IntEnum
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NUMBER = re.compile(r"[-–$]?[\d,.]*( ?%| m)?")
+_PIPED_WIDTH = 240
+
+
+class ExitStatus(IntEnum):
+    DONE = 0
+    ITEMS_FAILED = 1
+    UNUSABLE_INPUT = 2
+    BATCHES_PENDING = 3
+
+
+def inert(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(inert(text), flush=True)
+
+
+def complain(text: str) -> None:
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    cells = [["" if value is None else inert(str(value)) for value in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(header):
+        is_numeric = all(_NUMBER.fullmatch(row[index]) for row in cells)
+        table.add_column(Text(inert(name)), justify="right" if is_numeric else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    if title:
+        console.print(Text(f"\n{inert(title)}", style="bold"))
+    console.print(table)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(_as_json(value), default=str))
+
+
+def _as_json(value: object) -> object:
+    """JSON has no NaN and no decimals."""
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    return value
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "no price"
+    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"

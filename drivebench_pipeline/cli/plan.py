@@ -1,0 +1,74 @@
+"""`plan`."""
+
+from typing import TYPE_CHECKING
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import dollars, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.pipeline.plan import Plan
+
+
+def plan(
+    as_json: options.AsJson = False,
+    until: options.Until = None,
+    source: options.Sources = None,
+    model: options.Models = None,
+    scene: options.Scenes = None,
+    limit: options.Limit = None,
+    retry_failed: options.RetryFailed = False,
+) -> None:
+    """Show what is stale and why, with requests, tokens and cost. It spends nothing and stores no row."""
+    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.pipeline.plan import make_plan
+    from drivebench_pipeline.pipeline.stages import stages_until
+    from drivebench_pipeline.project import Project, RunOptions
+
+    scope = RunOptions(source or (), model or (), scene or (), limit, retry_failed=retry_failed)
+    with Project(project_root(), scope) as project, showing_progress(project):
+        found = make_plan(project, stages_until(until))
+    if as_json:
+        print_json(found.as_dict())
+    else:
+        _print_plan(found)
+
+
+def _print_plan(found: "Plan") -> None:
+    if not found.stale:
+        say("Everything is up to date.")
+        return
+    print_table(
+        ["stage", "source", "model", "to compute", "to drop", "why"],
+        [
+            (
+                s.stage,
+                s.source,
+                s.model,
+                f"{s.to_compute:,}",
+                f"{s.to_drop:,}",
+                ", ".join(s.reasons) or "removed",
+            )
+            for s in found.stale
+        ],
+    )
+    if not found.demand:
+        say("\nNo request would be sent.")
+        return
+    print_table(
+        ["stage", "source", "model", "requests", "in batches", "tokens in", "tokens out", "cost"],
+        [
+            (
+                *(d.stage, d.source, d.name),
+                *(f"{n:,}" for n in (d.requests, d.pending, d.input_tokens, d.output_tokens)),
+                dollars(d.cost_usd),
+            )
+            for d in found.demand
+        ],
+        title="Requests (tokens and cost are estimates)",
+    )
+    total = "unknown, as a model has no price" if found.cost_usd is None else dollars(found.cost_usd)
+    budget = "" if found.budget_usd is None else f" of a budget of {dollars(found.budget_usd)}"
+    say(f"\nEstimated cost: {total}. Spent so far: {dollars(found.spent_usd)}{budget}.")
+    if found.budget_usd is not None and found.spent_usd + (found.cost_usd or 0) > found.budget_usd:
+        say("The budget is short: `run` would finish as many whole samples as it covers.")

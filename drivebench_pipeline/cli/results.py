@@ -1,0 +1,175 @@
+"""What `run` prints when it ends."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from drivebench_pipeline.cli.output import complain, dollars, print_table, say
+from drivebench_pipeline.domain.graphs import SIMULATOR_BASIS
+from drivebench_pipeline.domain.summaries import LeaderboardRow, Standing
+from drivebench_pipeline.pipeline.scope import manifests_in_scope
+from drivebench_pipeline.pipeline.stages import Stages
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
+from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
+from drivebench_pipeline.storage.tables.scores import LEADERBOARD, TRAJECTORY_LEADERBOARD
+from drivebench_pipeline.storage.tables.spending import SPENDING
+
+PROBLEMS_SHOWN = 8
+
+
+def print_results(project: Project, stages: Stages) -> None:
+    written = {table for stage in stages for table in stage.writes}
+    sources = catalog(project)
+    for source in sources.names if LEADERBOARD in written else ():
+        _print_leaderboard(project, source)
+        _print_trajectories(project, source)
+        if JUDGED_SCORES in written:
+            _print_judgements(project, source)
+    if LEADERBOARD in written and not all(sources.source(name).is_benchmark for name in sources.names):
+        say(f"\nAbout the simulator's labels: {SIMULATOR_BASIS}")
+    if bills := project.lake.read_columns(SPENDING, Partition(), "cost_usd"):
+        unpriced = sum(bill["cost_usd"] is None for bill in bills)
+        total = dollars(sum(bill["cost_usd"] or 0 for bill in bills))
+        say(
+            f"\nSpent so far: {total} on {len(bills):,} requests"
+            + f", {unpriced:,} without a price" * bool(unpriced)
+        )
+
+
+def _print_leaderboard(project: Project, source: str) -> None:
+    rows = sorted(project.lake.read(LEADERBOARD, Partition(source)), key=_by_rank)
+    if not rows:
+        return
+    verdicts = {True: "yes", False: "no", None: "cannot tell"}
+    print_table(
+        ["rank", "model", "accuracy", "95 % interval", "balanced", "n", "no answer", "beats blind"],
+        [
+            (
+                *(
+                    _rank(row),
+                    row.model,
+                    _percent(row.accuracy),
+                    _interval(row),
+                    _percent(row.balanced_accuracy),
+                ),
+                *(f"{row.n:,}", _without_answer(row), verdicts[row.beats_blind_baselines]),
+            )
+            for row in rows
+        ],
+        title=f"Leaderboard for {source} ({rows[0].protocol} protocol)",
+    )
+    fullest = max(rows, key=lambda row: row.n)
+    constant = f"always answering {fullest.constant_answer} scores {_percent(fullest.constant_accuracy)}"
+    say(f"Guessing scores {_percent(fullest.chance)}; {constant}.")
+    if all(row.ci_low is None for row in rows):
+        say("There are no intervals: they need ten scenes.")
+    if any(row.partial for row in rows):
+        say("Partial results are unranked until a run without narrowing completes them.")
+
+
+def _print_trajectories(project: Project, source: str) -> None:
+    rows = project.lake.read(TRAJECTORY_LEADERBOARD, Partition(source))
+    if rows:
+        print_table(
+            ["task", "rank", "model", "ADE", "FDE", "n", "no answer"],
+            [
+                (
+                    "observed" if row.task == "bte" else f"counterfactual, rung {row.rung}, from {row.frame}",
+                    *(
+                        _rank(row),
+                        row.model,
+                        _metres(row.ade_m),
+                        _metres(row.fde_m),
+                        row.n,
+                        _without_answer(row),
+                    ),
+                )
+                for row in sorted(rows, key=lambda row: (row.task, row.rung or 0, row.frame, _by_rank(row)))
+            ],
+            title=f"Trajectories for {source}",
+        )
+
+
+def _print_judgements(project: Project, source: str) -> None:
+    """A table for each judge and prompt, since their scores do not compare."""
+    from drivebench_pipeline.storage.sql import query
+
+    means = query(
+        project.lake,
+        "SELECT judge, judge_fingerprint, model, dimension, avg(score), count(*), count(*) - count(score) "
+        "FROM judged_scores WHERE source = ? GROUP BY ALL ORDER BY ALL",
+        [source],
+    )
+    tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    for judge, version, model, dimension, mean, n, n_null in means.rows:
+        cell = "–" if mean is None else f"{mean:.2f}"
+        tables[judge, version][model][dimension] = (
+            f"{cell} (n={n - n_null:,}{f', {n_null:,} null' * bool(n_null)})"
+        )
+    for (judge, version), cells in tables.items():
+        dimensions = sorted({dimension for row in cells.values() for dimension in row})
+        print_table(
+            ["model", *dimensions],
+            [(model, *(row.get(dimension) for dimension in dimensions)) for model, row in cells.items()],
+            title=f"Reasoning on {source}, 0 to 2, judged by {judge} ({version[:8]})",
+        )
+
+
+def print_problems(project: Project, stages: Stages) -> None:
+    problems = [
+        (manifest, problem)
+        for manifest in manifests_in_scope(project, stages)
+        if PROBLEMS.name in manifest.files
+        for problem in project.lake.read_file(PROBLEMS, manifest.files[PROBLEMS.name])
+    ]
+    if not problems:
+        return
+    alike = defaultdict(list)
+    for manifest, problem in sorted(problems, key=lambda pair: pair[1].severity):
+        place = "/".join(filter(None, [manifest.partition.model, manifest.partition.source]))
+        alike[problem.severity, manifest.stage, place, problem.message].append(problem.item)
+    complain("")
+    for (severity, stage, place, message), items in list(alike.items())[:PROBLEMS_SHOWN]:
+        others = f" and {len(items) - 1:,} more" * (len(items) > 1)
+        complain(f"{severity} in {stage}, {place}/{items[0]}{others}: {message}")
+    counts = Counter(problem.severity for _, problem in problems)
+    totals = " and ".join(
+        f"{count:,} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items())
+    )
+    complain(f"{totals} in all: drivebench sql 'SELECT * FROM problems'")
+
+
+def _by_rank(row: Standing) -> Sequence[object]:
+    return row.rank is None, row.rank, row.model
+
+
+def _rank(row: Standing) -> object:
+    return "partial" if row.partial else row.rank
+
+
+def _without_answer(row: Standing) -> str:
+    counts = {
+        "missing": row.n_missing,
+        "failed": row.n_error,
+        "unparsed": row.n_unparsed,
+        "pending": row.n_pending,
+    }
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "0"
+
+
+def _interval(row: LeaderboardRow) -> str:
+    return (
+        "–"
+        if row.ci_low is None or row.ci_high is None
+        else f"{row.ci_low * 100:.1f} to {row.ci_high * 100:.1f}"
+    )
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share * 100:.1f} %"
+
+
+def _metres(distance: float | None) -> str:
+    return "–" if distance is None else f"{distance:.2f} m"

@@ -1,0 +1,118 @@
+"""`run` and `demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import ExitStatus, complain, say
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.orchestration.runner import Runner
+    from drivebench_pipeline.pipeline.scope import Work
+    from drivebench_pipeline.pipeline.stages import Stages
+    from drivebench_pipeline.project import Project
+
+
+def run(
+    until: options.Until = None,
+    source: options.Sources = None,
+    model: options.Models = None,
+    scene: options.Scenes = None,
+    limit: options.Limit = None,
+    max_cost: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="The most to spend now.")
+    ] = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")] = False,
+    retry_failed: options.RetryFailed = False,
+) -> None:
+    """Bring the tables up to date. Narrowing drops no row; partial results are labelled and unranked."""
+    from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.pipeline.stages import stages_until
+    from drivebench_pipeline.project import Project, RunOptions
+
+    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed)
+    with Project(project_root(), scope) as project:
+        status = _run(project, stages_until(until), wait=not no_wait)
+    raise typer.Exit(status)
+
+
+def demo(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, ./demo.")] = None,
+) -> None:
+    """Generate synthetic drives and run every stage on them. It needs no key and no network."""
+    from drivebench_pipeline.config.loading import DEMO_FOLDER
+    from drivebench_pipeline.pipeline.demo import write_demo
+    from drivebench_pipeline.pipeline.stages import STAGES
+    from drivebench_pipeline.project import Project, RunOptions
+
+    folder = folder or Path(DEMO_FOLDER)
+    say(f"Writing synthetic drives to {folder}")
+    write_demo(folder)
+    with Project(folder.resolve(), RunOptions(may_request=False)) as project:
+        status = _run(project, STAGES, wait=False)
+    say(f"\nThe tables are in {folder / 'lake'}. In {folder}, try `drivebench ui`, `sql` and `why`.")
+    raise typer.Exit(status)
+
+
+def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
+    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.cli.results import print_problems, print_results
+    from drivebench_pipeline.pipeline.scope import manifests_in_scope
+    from drivebench_pipeline.pipeline.updating import await_a_batch, update
+    from drivebench_pipeline.pipeline.writing import check_inputs
+
+    def count(what: str) -> int:
+        return sum(manifest.count(what) for manifest in manifests_in_scope(project, stages))
+
+    executor = _Executor(project)
+    with showing_progress(project):
+        check_inputs(project)
+        while True:
+            retired = update(
+                project, executor, stages, lambda: complain("Waiting for another run to finish.")
+            )
+            for partition in sorted({str(manifest.partition) for manifest in retired}):
+                say(f"Dropped the rows of {partition}, which is no longer in the project.")
+            if not (wait and count("pending")):
+                break
+            complain(f"{count('pending'):,} requests wait in batches. Ctrl-C leaves them for a later run.")
+            await_a_batch(project)
+    if not executor.has_run and not retired:
+        say("Everything is up to date.")
+    print_results(project, stages)
+    print_problems(project, stages)
+    if count("pending"):
+        say(f"\n{count('pending'):,} requests wait in batches. `drivebench run` collects them.")
+        return ExitStatus.BATCHES_PENDING
+    return ExitStatus.ITEMS_FAILED if count("errors") else ExitStatus.DONE
+
+
+class _Executor:
+    """Runs work through Dagster and says what was done. Dagster is imported only if there is work."""
+
+    def __init__(self, project: "Project") -> None:
+        self._project = project
+        self._runner: Runner | None = None
+
+    @property
+    def has_run(self) -> bool:
+        return self._runner is not None
+
+    def __call__(self, work: "Work") -> None:
+        from drivebench_pipeline.orchestration.instance import open_instance
+        from drivebench_pipeline.orchestration.runner import Runner
+
+        project = self._project
+        self._runner = self._runner or Runner(
+            project, project.resources.enter_context(open_instance(project.root))
+        )
+        for stage, outcome in self._runner.run(work).items():
+            counts = {
+                "computed": outcome.computed,
+                "dropped": outcome.dropped,
+                "left undone": outcome.waiting,
+            }
+            done = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+            say(f"{stage:<18} {done or 'unchanged'}")

@@ -1,0 +1,48 @@
+"""`ui`."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from drivebench_pipeline.cli.output import say
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
+    host: Annotated[
+        str, typer.Option(help="The address. Anyone who reaches it can start paid runs.")
+    ] = "127.0.0.1",
+) -> None:
+    """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
+    from drivebench_pipeline.config.loading import PROJECT_VARIABLE, project_root
+    from drivebench_pipeline.orchestration.instance import dagster_home, open_instance
+    from drivebench_pipeline.orchestration.partitions import sync_partitions
+    from drivebench_pipeline.pipeline.writing import check_inputs
+    from drivebench_pipeline.project import Project
+
+    root = project_root()
+    with Project(root) as project, open_instance(root) as instance:
+        check_inputs(project)
+        sync_partitions(instance, project)
+    _check_address(host, port)
+    home = dagster_home(root)
+    os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(root)})
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")
+    os.chdir(home)
+    say(f"Starting the Dagster UI at http://{host}:{port}. Ctrl-C stops it.")
+    arguments = ["dev", "-m", "drivebench_pipeline.definitions", "--host", host, "--port", str(port)]
+    os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments, "--log-level", "warning"])
+
+
+def _check_address(host: str, port: int) -> None:
+    import socket
+
+    from drivebench_pipeline.errors import InputError
+
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        problem = f"cannot be listened on ({os.strerror(error.errno or 0)})"
+        raise InputError(f"{host}:{port}", problem, "Choose another with --port.") from None

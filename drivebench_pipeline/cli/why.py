@@ -1,0 +1,139 @@
+"""`why`."""
+
+import contextlib
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import dollars, print_json, say
+from drivebench_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.project import Project
+
+Lineage = dict[str, Any]
+
+
+def why(
+    id: Annotated[str, typer.Argument(help="MODEL/SOURCE/SCENE/SAMPLE/QUESTION, or enough of those parts.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Trace one score to its response, request, question, graph, record and raw files."""
+    from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.pipeline.lineage import find_score, lineage
+    from drivebench_pipeline.project import Project
+
+    with Project(project_root()) as project:
+        found = lineage(project, find_score(project, id))
+        found["raw_files"] = _raw_files(project, found)
+    if as_json:
+        print_json(found)
+        return
+    say(found["id"])
+    for title, needs, lines in (
+        ("Score", "score", _score),
+        ("Judgements", "judgements", _judgements),
+        ("Response", "prediction", _response),
+        ("Request", "prediction", _request),
+        ("Question", "question", _question),
+        ("Graph", "graph", _graph),
+        ("Review", "graph", _review),
+        ("Record", "record", _record),
+        ("Raw files", "raw_files", lambda found: iter(found["raw_files"])),
+    ):
+        if found[needs]:
+            say(f"\n{title}\n" + textwrap.indent("\n".join(lines(found)), "  "))
+
+
+def _raw_files(project: "Project", found: Lineage) -> list[str]:
+    """Where the files are now; as stored, if the source is gone."""
+    from drivebench_pipeline.domain.records import ImageRef
+    from drivebench_pipeline.sources.catalog import catalog
+
+    record = found["record"] or {"raw_files": [], "images": []}
+    images = [image["path"] for image in record["images"]]
+    with contextlib.suppress(InputError, KeyError):
+        source = catalog(project).source(found["source"])
+        images = [str(source.image_path(ImageRef(**image))) for image in record["images"]]
+    return [*record["raw_files"], *images]
+
+
+def _score(found: Lineage) -> Iterator[str]:
+    score = found["score"]
+    if score["task"] == "qa":
+        read = f"read as {score['predicted']}" if score["predicted"] else "no answer"
+        verdict = "correct" if score["correct"] else "wrong"
+        yield f"{verdict}: {read}, and the truth is {score['correct_answer']}"
+    elif score["ade_m"] is not None:
+        yield f"ADE {score['ade_m']:.2f} m over {score['horizon_s']:g} s, in the frame {score['frame']}"
+    yield f"status {score['status']}, protocol {score['protocol']}"
+
+
+def _judgements(found: Lineage) -> Iterator[str]:
+    for mark in found["judgements"]:
+        score = mark["status"] if mark["score"] is None else mark["score"]
+        yield f"{mark['judge']} {mark['dimension']}: {score}. {mark['reason'] or ''}"
+
+
+def _response(found: Lineage) -> Iterator[str]:
+    prediction = found["prediction"]
+    yield prediction["response"] or f"({prediction['status']}) {prediction['error'] or ''}"
+    if prediction["ending"] in {"refused", "truncated"}:
+        yield f"({prediction['ending']})"
+
+
+def _request(found: Lineage) -> Iterator[str]:
+    prediction, bill = found["prediction"], found["request"]
+    if not prediction["request_key"]:
+        yield "None was sent: the answer comes from a baseline or from stored outputs."
+        return
+    yield f"key {prediction['request_key']}, preset {prediction['preset']}"
+    if bill:
+        tokens = f"{bill['input_tokens']:,} tokens in, {bill['output_tokens']:,} out"
+        yield f"{tokens}, {dollars(bill['cost_usd'])}"
+    yield prediction["prompt"] or ""
+
+
+def _question(found: Lineage) -> Iterator[str]:
+    question = found["question"]
+    yield f"{question['qa_type']}, rung {question['rung']}, {question['category']}, by {question['author']}"
+    yield question["question"]
+    yield from question["options"] or ()
+    yield f"Answer: {question['correct_answer']}. {question['reasoning']}"
+    if question["intervention"] and question["intervention"]["operation_detail"]:
+        yield f"Intervention: {question['intervention']['operation_detail']}"
+
+
+def _graph(found: Lineage) -> Iterator[str]:
+    graph = found["graph"]
+    yield f"by {graph['author']}. {graph['basis']}"
+    yield graph["ego_state"]["behavior_explanation"]
+    for edge in graph["ego_edges"]:
+        yield f"{edge['source']} → ego: {edge['effect_type']}, {edge['causal_status']}"
+        yield f"  {edge['justification']}"
+    yield f"Distractors: {', '.join(distractor['id'] for distractor in graph['distractors']) or 'none'}"
+
+
+def _review(found: Lineage) -> Iterator[str]:
+    verifier = found["graph"]["verified_by"]
+    yield f"Verified by {verifier}." if verifier else "Nobody has verified this graph."
+
+
+def _record(found: Lineage) -> Iterator[str]:
+    record = found["record"]
+    yield f"{record['scene_id']} {record['sample_id']} of the source {found['source']}"
+    facts = (
+        "dataset",
+        "location",
+        "frame_index",
+        "frame_token",
+        "timestamp_ns",
+        "nav_command",
+        "ego_speed_mps",
+    )
+    yield ", ".join(f"{name} {record[name]}" for name in facts if record[name] is not None)
+    if record["synthetic"]:
+        yield "This drive is synthetic."

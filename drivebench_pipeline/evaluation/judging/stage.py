@@ -1,0 +1,175 @@
+"""The last stage: each judge's marks for each response to a question."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.construction.samples import by_sample
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.judgements import JudgedScore
+from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
+from drivebench_pipeline.evaluation.judging import grounding, rubric
+from drivebench_pipeline.evaluation.judging.cases import Case, Mark
+from drivebench_pipeline.models.asking import ask, identity
+from drivebench_pipeline.models.presets import preset_of
+from drivebench_pipeline.models.requests import Reply
+from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import ANSWER_KEY
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.benchmark import PRUNED_GRAPHS
+from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
+from drivebench_pipeline.storage.tables.logs import AGENTS
+
+_QUOTED_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class _Judge:
+    name: str
+    entry: AskedModel | None
+    """None for the grounding rules."""
+    prompt: str
+    identity: object = None
+
+    @property
+    def made_from(self) -> dict[str, object]:
+        return {"judge prompt": self.prompt, "judge model": self.identity}
+
+
+@dataclass(frozen=True)
+class _Hearing:
+    judge: _Judge
+    task: BenchmarkTask
+    case: Case
+
+
+class JudgingStage(ModelStage[_Hearing]):
+    name = "judged_scores"
+    version = 1
+    reads = (*TASK_TABLES, AGENTS, PRUNED_GRAPHS, PREDICTIONS)
+    writes = (JUDGED_SCORES,)
+    unit_columns = (*ANSWER_KEY, "judge")
+    sends_requests = True
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        preset = preset_of(project, project.config.all_models[partition.model])
+        judges = {judge.name: judge.made_from for judge in _judges_of(project, partition)}
+        return {**task_settings(project, partition), "preset": preset, "judges": judges}
+
+    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Hearing]]:
+        preset = preset_of(project, project.config.all_models[partition.model])
+        graphs = {graph.sample_key: graph for graph in project.lake.read(PRUNED_GRAPHS, partition)}
+        agents = by_sample(project.lake.read(AGENTS, partition))
+        predictions = {row.answer_key: row for row in project.lake.read(PREDICTIONS, partition)}
+        judges = _judges_of(project, partition)
+        for task in tasks_of(project, partition):
+            if task.question is None or (task.task, task.variant, task.repeat) != ("qa", BASE_VARIANT, 0):
+                continue
+            prediction = predictions.get(task.answer_key)
+            if prediction is None or prediction.asked_fingerprint != task.asked_fingerprint:
+                continue
+            response = prediction.response or ""
+            response = preset.clean(response) if preset else response
+            case = Case(task.question, graphs.get(task.sample_key), agents[task.sample_key], response)
+            inputs = {
+                "response": response,
+                "question": case.question,
+                "graph": case.graph,
+                "agents": case.agents,
+            }
+            for judge in judges if case.response.strip() else ():
+                yield Unit(
+                    (*task.answer_key, judge.name), inputs | judge.made_from, _Hearing(judge, task, case)
+                )
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[_Hearing]]
+    ) -> Iterable[Result | Deferral]:
+        by_judge = defaultdict(list)
+        for unit in units:
+            by_judge[unit.payload.judge.name].append(unit)
+        for heard in by_judge.values():
+            judge = heard[0].payload.judge
+            if judge.entry is None:
+                yield from super().compute(project, partition, heard)
+                continue
+            requests = [rubric.request_for(judge.prompt, unit.payload.case) for unit in heard]
+            replies = ask(
+                project,
+                judge.entry,
+                requests,
+                name=judge.name,
+                stage=self.name,
+                source=partition.source,
+                usable=_is_verdict,
+            )
+            yield from map(_result_of_reply, heard, replies)
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[_Hearing]) -> Result:
+        return _scored(unit, grounding.marks_for(unit.payload.case), request_key=None)
+
+
+def _judges_of(project: Project, partition: Partition) -> list[_Judge]:
+    """Paid judges skip the baselines, and any source that their entry leaves out."""
+    is_baseline = project.config.all_models[partition.model].kind == "baseline"
+    return [
+        judge
+        for judge in project.once("judges", lambda: _judges(project))
+        if judge.entry is None
+        or (not is_baseline and catalog(project).is_among(partition.source, judge.entry.sources))
+    ]
+
+
+def _judges(project: Project) -> list[_Judge]:
+    return [
+        _Judge(name, None, f"grounding rules, version {grounding.VERSION}")
+        if isinstance(entry, str)
+        else _Judge(name, entry, rubric.system_prompt(project.prompt("judge")), identity(project, entry))
+        for name, entry in project.config.all_judges.items()
+    ]
+
+
+def _row(hearing: _Hearing, **fields: Any) -> JudgedScore:
+    judge = hearing.judge
+    hashes = {
+        "judge_prompt_hash": fingerprint(judge.prompt)[:16],
+        "judge_fingerprint": fingerprint(judge.made_from)[:16],
+    }
+    return JudgedScore.model_validate({**hearing.task.key_fields(), "judge": judge.name, **hashes, **fields})
+
+
+def _scored(unit: Unit[_Hearing], marks: Iterable[Mark], request_key: str | None) -> Result:
+    rows = [_row(unit.payload, status="ok", request_key=request_key, **vars(mark)) for mark in marks]
+    return Result(unit.key, {JUDGED_SCORES: rows})
+
+
+def _is_verdict(reply: Reply) -> bool:
+    return rubric.read_verdict(reply.text or "") is not None
+
+
+def _result_of_reply(unit: Unit[_Hearing], reply: Reply) -> Result | Deferral:
+    def unscored(status: str, reason: str | None) -> Rows:
+        fields = {"status": status, "reason": reason, "request_key": reply.key}
+        return {JUDGED_SCORES: [_row(unit.payload, dimension=name, **fields) for name in rubric.DIMENSIONS]}
+
+    if reply.status == "deferred":
+        return Deferral(unit.key, reply.reason or "not sent", reply.severity)
+    if reply.status == "pending":
+        return Result(unit.key, unscored("pending", None), state="pending")
+    if reply.status == "error":
+        problem = unit.problem(
+            "error", f"The judge's request failed, and the next run repeats it: {reply.reason}"
+        )
+        return Result(unit.key, unscored("error", reply.reason), [problem], state="retry")
+    if marks := rubric.read_verdict(reply.text or ""):
+        return _scored(unit, marks, reply.key)
+    reason = f"The judge's reply ({reply.ending}) is no verdict: {(reply.text or '')[:_QUOTED_CHARACTERS]!r}"
+    problem = unit.problem("error", f"{reason}. `drivebench run --retry-failed` asks again.")
+    return Result(unit.key, unscored("unparsed", reason), [problem])

@@ -1,0 +1,110 @@
+"""One Dagster asset per table, generated from the stages and the table declarations."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.engine.refresh import Outcome, refresh
+from drivebench_pipeline.engine.stage import Stage
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.orchestration.metadata import (
+    check_result,
+    check_specs,
+    column_schema,
+    partition_metadata,
+)
+from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of
+from drivebench_pipeline.pipeline.scope import partitions_in_scope
+from drivebench_pipeline.pipeline.stages import PHASES, SPENDING, STAGES
+from drivebench_pipeline.pipeline.writing import check_inputs, writing
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
+
+_WRITER = {table: stage for stage in STAGES for table in stage.writes}
+
+
+def outcomes(project: Project) -> dict[str, Outcome]:
+    """What each stage has done, for the runner to report."""
+    return project.once("outcomes", lambda: defaultdict(Outcome))
+
+
+def all_assets() -> list[dg.AssetsDefinition | dg.AssetSpec]:
+    paying = [stage.name for stage in STAGES if stage.sends_requests]
+    return [
+        *(_stage_asset(stage, phase.name) for phase in PHASES for stage in phase.stages),
+        _spec(SPENDING.writes[0], "bookkeeping", deps=paying),
+        _spec(PROBLEMS, "bookkeeping"),
+    ]
+
+
+def _spec(table: Table[Any], group: str, **more: Any) -> dg.AssetSpec:
+    metadata = {"dagster/column_schema": column_schema(table), "dagster/table_name": table.name}
+    return dg.AssetSpec(
+        table.name,
+        description=table.description,
+        group_name=group,
+        kinds={"parquet"},
+        metadata=metadata,
+        **more,
+    )
+
+
+def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
+    mapping = dg.AllPartitionMapping() if stage.grain == "source" else None
+    deps = [dg.AssetDep(table.name, partition_mapping=mapping) for table in stage.reads if table in _WRITER]
+
+    @dg.multi_asset(
+        name=stage.name,
+        specs=[_spec(table, group, deps=deps, skippable=True) for table in stage.writes],
+        check_specs=[spec for table in stage.writes for spec in check_specs(table, table is stage.writes[0])],
+        partitions_def=DEFINITIONS[stage.grain],
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        required_resource_keys={"project"},
+        can_subset=True,
+    )
+    def materialise(
+        context: dg.AssetExecutionContext,
+    ) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
+        project: Project = context.resources.project
+        tables = [table for table in stage.writes if dg.AssetKey(table.name) in context.selected_asset_keys]
+        if tables:
+            try:
+                _refresh_partitions(context, project, stage, tables)
+            except InputError as error:
+                raise dg.Failure(str(error), allow_retries=False) from error
+        for table in tables:
+            files = [file for _, file in project.lake.files(table)]
+            yield dg.MaterializeResult(
+                asset_key=table.name,
+                metadata={"dagster/row_count": sum(file.n_rows for file in files)},
+                data_version=dg.DataVersion(fingerprint([file.key for file in files])),
+            )
+        manifests = [manifest for manifest in project.lake.manifests() if manifest.stage == stage.name]
+        for check in sorted(context.selected_asset_check_keys):
+            yield check_result(check, manifests)
+
+    return materialise
+
+
+def _refresh_partitions(
+    context: dg.AssetExecutionContext, project: Project, stage: Stage[Any], tables: list[Table[Any]]
+) -> None:
+    project.once("inputs checked", lambda: check_inputs(project))
+    keys = set(context.partition_keys)
+    with writing(project, on_wait=lambda: context.log.info("Waiting for another run to finish its step.")):
+        done: dict[Partition, Outcome] = {}
+        for partition in partitions_in_scope(project, stage):
+            if key_of(partition) in keys:
+                done[partition] = refresh(project, stage, partition)
+                outcomes(project)[stage.name].add(done[partition])
+        for partition, outcome in done.items():
+            manifest = project.lake.manifest(stage.name, partition)
+            for table in tables:
+                file = manifest.files.get(table.name) if manifest else None
+                metadata = partition_metadata(project.lake, table, file, outcome)
+                context.add_asset_metadata(metadata, asset_key=table.name, partition_key=key_of(partition))

@@ -1,0 +1,50 @@
+"""The Dagster instance that the command line and the UI share."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from dagster._core.storage.sqlite_storage import DagsterSqliteStorage
+
+from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE, project_root
+
+HISTORY_FOLDER = ".dagster"
+INSTANCE_TEMPLATE = Path(__file__).with_name("dagster.yaml")
+
+
+def served_project() -> Path:
+    """The project that commands would use; in a checkout, which is none, the demo."""
+    root = project_root()
+    if os.environ.get(PROJECT_VARIABLE) or (root / CONFIG_NAME).exists():
+        return root
+    return root / DEMO_FOLDER
+
+
+def dagster_home(root: Path) -> Path:
+    """`DAGSTER_HOME` if the user set it, else a folder in the project."""
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    if own := os.environ.get("DAGSTER_HOME"):
+        return Path(own).expanduser().resolve()
+    home = root / HISTORY_FOLDER
+    if not (home / INSTANCE_TEMPLATE.name).exists():
+        home.mkdir(exist_ok=True)
+        shutil.copyfile(INSTANCE_TEMPLATE, home / INSTANCE_TEMPLATE.name)
+    return home
+
+
+def open_instance(root: Path) -> dg.DagsterInstance:
+    return dg.DagsterInstance.from_config(str(dagster_home(root)))
+
+
+class ProjectStorage(DagsterSqliteStorage):
+    """Dagster's SQLite storage, in the served project's folder wherever `dagster dev` puts its home."""
+
+    @classmethod
+    def config_type(cls) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> DagsterSqliteStorage:
+        return DagsterSqliteStorage.from_local(str(served_project() / HISTORY_FOLDER))

@@ -1,0 +1,90 @@
+"""What the Dagster UI shows about a table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import dagster as dg
+
+from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.storage.lake import Lake
+from drivebench_pipeline.storage.manifests import DataFile, Manifest
+from drivebench_pipeline.storage.table import Table, columns_of
+
+PREVIEW_ROWS = 5
+PREVIEW_COLUMNS = 10
+PREVIEW_CHARACTERS = 80
+ITEMS_CHECK = "no_failed_items"
+
+
+def column_schema(table: Table[Any]) -> dg.TableSchema:
+    return dg.TableSchema(
+        [
+            dg.TableColumn(
+                column.name,
+                column.type_name,
+                column.description,
+                dg.TableColumnConstraints(nullable=column.nullable),
+            )
+            for column in table.columns
+        ]
+    )
+
+
+def partition_metadata(
+    lake: Lake, table: Table[Any], file: DataFile | None, outcome: Outcome
+) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "dagster/partition_row_count": file.n_rows if file else 0,
+        "items computed": outcome.computed,
+        "items dropped": outcome.dropped,
+        "items left undone": outcome.waiting,
+    }
+    if outcome.reasons:
+        metadata["why"] = ", ".join(outcome.reasons)
+    if file:
+        metadata["file"] = dg.MetadataValue.path(lake.store.local_path(file.key))
+        metadata["preview"] = dg.MetadataValue.md(_preview(lake, table, file))
+    return metadata
+
+
+def _preview(lake: Lake, table: Table[Any], file: DataFile) -> str:
+    plain = [column.name for column in columns_of(table.row) if not column.item and not column.struct]
+    names = plain[:PREVIEW_COLUMNS]
+    rows = lake.read_file_columns(file, names)[:PREVIEW_ROWS]
+    lines = [names, ["---"] * len(names), *([_cell(row[name]) for name in names] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: object) -> str:
+    """A value as inert Markdown: a response must not become a link or an image."""
+    text = " ".join(
+        ("" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)).split()
+    )
+    text = text if len(text) <= PREVIEW_CHARACTERS else text[: PREVIEW_CHARACTERS - 1] + "…"
+    return "`" + re.sub("[`|]", " ", text) + "`" if text else ""
+
+
+def check_specs(table: Table[Any], is_first: bool) -> list[dg.AssetCheckSpec]:
+    """A stage's first table also carries the check on its problems."""
+    checks = table.check_descriptions | ({ITEMS_CHECK: "No item failed; see `problems`."} if is_first else {})
+    return [dg.AssetCheckSpec(name, asset=table.name, description=text) for name, text in checks.items()]
+
+
+def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.AssetCheckResult:
+    """Over all the table's partitions, so that a good one never hides an earlier failure."""
+    failures: Counter[str] = Counter()
+    for manifest in manifests:
+        file = manifest.files.get(spec.asset_key.to_user_string())
+        violations = file.violations.get(spec.name, 0) if file else 0
+        failures[str(manifest.partition)] = (
+            manifest.count("errors") if spec.name == ITEMS_CHECK else violations
+        )
+    return dg.AssetCheckResult(
+        asset_key=spec.asset_key,
+        check_name=spec.name,
+        passed=not failures.total(),
+        severity=dg.AssetCheckSeverity.WARN if spec.name == ITEMS_CHECK else dg.AssetCheckSeverity.ERROR,
+        metadata={"failures": failures.total(), "by partition": dict((+failures).most_common(20))},
+    )

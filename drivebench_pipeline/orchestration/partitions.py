@@ -1,0 +1,91 @@
+"""The lake's partitions as Dagster's: dynamic keys for sources, blocks and models."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+import dagster as dg
+
+from drivebench_pipeline.engine.stage import Grain
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition, escape
+
+SOURCES = dg.DynamicPartitionsDefinition(name="sources")
+BLOCKS = dg.DynamicPartitionsDefinition(name="blocks")
+MODELS = dg.DynamicPartitionsDefinition(name="models")
+DEFINITIONS: dict[Grain, dg.PartitionsDefinition] = {
+    "source": SOURCES,
+    "block": BLOCKS,
+    "model_block": dg.MultiPartitionsDefinition({"block": BLOCKS, "model": MODELS}),
+}
+_RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
+
+
+def _name_key(name: str) -> str:
+    return escape(name).replace("...", "%2E%2E%2E")  # Dagster reads three dots as a range.
+
+
+def _place_key(partition: Partition) -> str:
+    return "/".join(filter(None, [_name_key(partition.source), partition.block]))
+
+
+def key_of(partition: Partition) -> str:
+    if partition.model:
+        return dg.MultiPartitionKey({"block": _place_key(partition), "model": _name_key(partition.model)})
+    return _place_key(partition)
+
+
+def sync_partitions(instance: dg.DagsterInstance, project: Project) -> None:
+    """Make Dagster's keys those of the project. A narrowed run only adds."""
+    sources = catalog(project)
+    wanted = {
+        "sources": [key_of(Partition(source)) for source in sources.names],
+        "blocks": [key_of(Partition(s, block)) for s in sources.names for block in sources.blocks(s)],
+        "models": [_name_key(model) for model in project.config.all_models],
+    }
+    for name, keys in wanted.items():
+        known = set(instance.get_dynamic_partitions(name))
+        if new := [key for key in keys if key not in known]:
+            instance.add_dynamic_partitions(name, new)
+        for key in set() if project.options.narrowed else known - set(keys):
+            instance.delete_dynamic_partition(name, key)
+
+
+def run_tags(
+    instance: dg.DagsterInstance, grain: Grain, partitions: Iterable[Partition]
+) -> list[dict[str, str]]:
+    """The tags of the range runs that cover exactly these partitions. A run each would be mostly overhead."""
+    places = instance.get_dynamic_partitions("sources" if grain == "source" else "blocks")
+    places_by_model = defaultdict(set)
+    for partition in partitions:
+        places_by_model[_name_key(partition.model)].add(_place_key(partition))
+    if grain != "model_block":
+        return [_tags(grain, *span) for span in _spans(places, places_by_model[""])]
+
+    models_by_span = defaultdict(set)
+    for model, wanted in places_by_model.items():
+        for span in _spans(places, wanted):
+            models_by_span[span].add(model)
+    return [
+        _tags(
+            grain,
+            dg.MultiPartitionKey({"block": first_block, "model": first_model}),
+            dg.MultiPartitionKey({"block": last_block, "model": last_model}),
+        )
+        for (first_block, last_block), models in sorted(models_by_span.items())
+        for first_model, last_model in _spans(instance.get_dynamic_partitions("models"), models)
+    ]
+
+
+def _spans(keys: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:
+    for is_wanted, group in groupby(keys, key=wanted.__contains__):
+        if is_wanted:
+            span = list(group)
+            yield span[0], span[-1]
+
+
+def _tags(grain: Grain, first: str, last: str) -> dict[str, str]:
+    if first == last:
+        return dict(DEFINITIONS[grain].get_tags_for_partition_key(first))
+    return dict(zip(_RANGE_TAGS, (str(first), str(last)), strict=True))

@@ -1,0 +1,90 @@
+"""Start a project, and add to it whatever a path holds."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from drivebench_pipeline.config.editing import STARTER, add_entry
+from drivebench_pipeline.config.loading import CONFIG_NAME
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.outputs import is_outputs
+from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
+from drivebench_pipeline.sources.registry import recognise
+
+_IGNORED_BY_GIT = ".dagster/\n.drivebench/\n"
+_LONGEST_NAME = 56
+
+
+@dataclass(frozen=True)
+class Addition:
+    section: str
+    name: str
+    kind: str
+    is_new: bool
+
+
+def init_project(root: Path, config: str = STARTER) -> list[Path]:
+    """Write whichever of a project's files are missing, and return them."""
+    files = {root / CONFIG_NAME: config, root / ".gitignore": _IGNORED_BY_GIT}
+    missing = [path for path in files if not path.exists()]
+    prompts = [root / "prompts" / packaged.name for packaged in sorted(PACKAGED_PROMPTS.glob("*.md"))]
+    prompts = [path for path in prompts if not path.exists()]
+    (root / "prompts").mkdir(parents=True, exist_ok=True)
+    for path in missing:
+        path.write_text(files[path], encoding="utf-8")
+    for path in prompts:
+        shutil.copyfile(PACKAGED_PROMPTS / path.name, path)
+    return missing + prompts
+
+
+def add_path(root: Path, target: str, name: str | None = None, images: Path | None = None) -> Addition:
+    """Add logs or a benchmark as a source, or stored outputs as a model. It starts a project if need be."""
+    path = _local_path(root, target)
+    kind = "outputs" if is_outputs(path) else recognise(path)
+    if kind is None:
+        remedy = "Give a nuScenes data root, a CausalDriveBench release, a run folder or a file of outputs."
+        raise InputError(path, "holds nothing that drivebench recognises", remedy)
+    if not (root / CONFIG_NAME).exists():
+        init_project(root)
+    project = Project(root)
+    section = "models" if kind == "outputs" else "sources"
+    entries = project.config.all_models if kind == "outputs" else project.config.sources
+    for known, existing in entries.items():
+        if existing.kind == kind and project.path(getattr(existing, "path", "")).resolve() == path.resolve():
+            return Addition(section, known, kind, is_new=False)
+    if name in entries:
+        raise InputError("--name", f"{name!r} is taken", "Choose another.")
+    entry = {"kind": kind, "path": _as_configured(root, path)}
+    if images is not None and kind == "causaldrivebench":
+        entry["images"] = _as_configured(root, _local_path(root, str(images)))
+    name = name or _free_name(path, entries)
+    add_entry(root, section, name, entry)
+    return Addition(section, name, kind, is_new=True)
+
+
+def _local_path(root: Path, target: str) -> Path:
+    if target.startswith("hf://"):
+        from drivebench_pipeline.sources.hub import download
+
+        return download(target, root / "downloads")
+    path = Path(os.path.abspath(Path(target).expanduser()))  # noqa: PTH100 - The user's symlinks stay.
+    if not path.exists():
+        raise InputError(path, "does not exist", "Check the path.")
+    return path
+
+
+def _as_configured(root: Path, path: Path) -> str:
+    """Relative inside the project, so that the folder can move."""
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def _free_name(path: Path, taken: Iterable[str]) -> str:
+    stem = path.stem if path.is_file() else path.name
+    base = re.sub(r"[^A-Za-z0-9_.-]+", "_", stem).strip("_.")[:_LONGEST_NAME] or "added"
+    unavailable = {"null", *(name.lower() for name in taken)}
+    candidates = (base if n == 1 else f"{base}{n}" for n in count(1))
+    return next(name for name in candidates if name.lower() not in unavailable)

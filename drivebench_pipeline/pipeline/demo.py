@@ -1,0 +1,29 @@
+"""A project of synthetic drives."""
+
+from pathlib import Path
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.pipeline.adding import init_project
+from drivebench_pipeline.simulation.synthetic import demo_drives, write_nuscenes
+
+_DRIVES = "synthetic-drives"
+_CONFIG = f"""\
+# Synthetic drives, written in nuScenes format by `drivebench demo`. No real road is in them.
+sources:
+  synthetic: {{kind: nuscenes, path: {_DRIVES}}}
+
+# To ask a model of your own:
+# models:
+#   mine: {{kind: openai, model: my-vlm, base_url: "http://127.0.0.1:8000/v1"}}
+"""
+
+
+def write_demo(root: Path) -> None:
+    """Make the demo in a new or empty folder. An earlier demo keeps its configuration and its lake."""
+    is_free = not root.exists() or (root.is_dir() and all(map(is_clutter, root.iterdir())))
+    if not is_free and not (root / _DRIVES).is_dir():
+        raise InputError(root, "is in use for something else", "Name a new folder: drivebench demo DIR")
+    (root / _DRIVES).mkdir(parents=True, exist_ok=True)
+    init_project(root, _CONFIG)
+    write_nuscenes(demo_drives(), root / _DRIVES)

@@ -1,0 +1,105 @@
+"""One score traced back to the raw files."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from drivebench_pipeline.domain.rows import BASE_VARIANT, AnswerRow, Row
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.pipeline.stages import STAGES
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import ANSWER_KEY, Table
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, PRUNED_GRAPHS, QA
+from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
+from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
+from drivebench_pipeline.storage.tables.spending import SPENDING
+
+R = TypeVar("R", bound=Row)
+
+ID_FORMAT = "MODEL/SOURCE/SCENE/SAMPLE/QUESTION"
+_SUGGESTIONS = 10
+
+
+@dataclass(frozen=True)
+class ScoreId:
+    partition: Partition
+    table: Table[Any]
+    key: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        scene_id, sample_id, question_id, task, variant, repeat = self.key
+        parts = [self.partition.model, self.partition.source, scene_id, sample_id, question_id]
+        extras = (
+            [task] * (task == "cte") + [variant] * (variant != BASE_VARIANT) + [str(repeat)] * (repeat > 0)
+        )
+        return "/".join(parts + extras)
+
+
+def find_score(project: Project, wanted: str) -> ScoreId:
+    """The score with this id. Parts may be left out as long as one score remains."""
+    parts = [part for part in wanted.split("/") if part]
+    ids = [
+        ScoreId(partition, table, tuple(row.values()))
+        for table in (SCORES, TRAJECTORY_SCORES, VARIANT_SCORES)
+        for partition, file in project.lake.files(table)
+        for row in project.lake.read_file_columns(file, ANSWER_KEY)
+    ]
+    if not ids:
+        raise InputError(wanted, "there are no scores yet", "Run `drivebench run` first.")
+    matches = [id for id in ids if _holds_in_order(str(id).split("/"), parts)]
+    # A question's id also starts those of its trajectory and its rotations.
+    matches = [id for id in matches if parts and str(id).endswith(f"/{parts[-1]}")] or matches
+    if len(matches) == 1:
+        return matches[0]
+    listed = "".join(f"\n  {id}" for id in (matches or ids)[: _SUGGESTIONS if matches else 1])
+    problem = f"matches {len(matches):,} scores" if matches else "matches no score"
+    raise InputError(wanted, problem, f"An id is {ID_FORMAT}, such as:{listed}")
+
+
+def _holds_in_order(whole: list[str], parts: list[str]) -> bool:
+    rest = iter(whole)
+    return all(any(part in {name, name.partition("-")[2]} for name in rest) for part in parts)
+
+
+def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
+    """The rows behind a score, by table, with the fingerprints that each was made from."""
+    key = dict(zip(AnswerRow.model_fields, id.key, strict=True))
+
+    def rows(table: Table[R]) -> list[dict[str, Any]]:
+        shared = key.keys() & table.row.model_fields.keys()
+        found = project.lake.read(table, id.partition)
+        return [row.model_dump() for row in found if all(getattr(row, name) == key[name] for name in shared)]
+
+    def row(table: Table[R]) -> dict[str, Any] | None:
+        return next(iter(rows(table)), None)
+
+    prediction, record = row(PREDICTIONS), row(RECORDS)
+    request_key = prediction and prediction["request_key"]
+    billed = [bill.model_dump() for bill in project.lake.read(SPENDING) if bill.request_key == request_key]
+    return {
+        "id": str(id),
+        "model": id.partition.model,
+        "source": id.partition.source,
+        "score": row(id.table),
+        "judgements": rows(JUDGED_SCORES),
+        "prediction": prediction,
+        "request": billed[-1] if billed else None,
+        "question": row(QA),
+        "cf_trajectory": row(CF_TRAJECTORIES),
+        "graph": row(PRUNED_GRAPHS),
+        "record": record,
+        "fingerprints": _fingerprints(project, id.partition, key),
+    }
+
+
+def _fingerprints(project: Project, partition: Partition, key: dict[str, Any]) -> dict[str, dict[str, str]]:
+    found = {}
+    for stage in STAGES:
+        own = partition if stage.grain == "model_block" else Partition(partition.source, partition.block)
+        manifest = project.lake.manifest(stage.name, own)
+        unit = tuple(key.get(column, "") for column in stage.unit_columns)
+        if manifest and (entry := project.lake.ledger(manifest).get(unit)):
+            found[stage.name] = entry.made_from
+    return found

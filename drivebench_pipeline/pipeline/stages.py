@@ -1,0 +1,66 @@
+"""The stages in order, grouped into phases that share a partitioning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from drivebench_pipeline.construction.graphs import GraphsStage
+from drivebench_pipeline.construction.pruning import PruningStage
+from drivebench_pipeline.construction.questions.stage import QaStage
+from drivebench_pipeline.construction.records import RecordsStage
+from drivebench_pipeline.construction.trajectories import TrajectoriesStage
+from drivebench_pipeline.engine.stage import Grain, Stage
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.judging.stage import JudgingStage
+from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.scores import ScoresStage
+from drivebench_pipeline.evaluation.trajectory_scores import TrajectoryScoresStage
+from drivebench_pipeline.models.predictions import PredictionsStage
+from drivebench_pipeline.models.spending import SpendingStage
+
+Stages = tuple[Stage[Any], ...]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Stages that can run as one Dagster job."""
+
+    name: str
+    description: str
+    stages: Stages
+
+    @property
+    def grain(self) -> Grain:
+        return self.stages[0].grain
+
+
+BUILD = Phase(
+    "build",
+    "From logs, or a release, to questions and counterfactual trajectories.",
+    (RecordsStage(), GraphsStage(), PruningStage(), QaStage(), TrajectoriesStage()),
+)
+EVALUATE = Phase(
+    "evaluate",
+    "Ask each model and score its answers.",
+    (PredictionsStage(), ScoresStage(), TrajectoryScoresStage()),
+)
+SUMMARISE = Phase(
+    "summarise",
+    "Leaderboards, breakdowns and comparisons.",
+    (LeaderboardStage(BUILD.stages + EVALUATE.stages),),
+)
+JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
+
+PHASES = (BUILD, EVALUATE, SUMMARISE, JUDGE)
+STAGES: Stages = tuple(stage for phase in PHASES for stage in phase.stages)
+SPENDING = SpendingStage()
+"""In no phase: it follows the journal after every step, so that it is right even when a run fails."""
+
+
+def stages_until(table: str | None) -> Stages:
+    """The stages up to the one that writes this table; all of them for None."""
+    if table is None:
+        return STAGES
+    ends = {written.name: index for index, stage in enumerate(STAGES) for written in stage.writes}
+    if table not in ends:
+        raise InputError("--until", f"no stage writes {table!r}", suggest(table, ends))
+    return STAGES[: ends[table] + 1]
