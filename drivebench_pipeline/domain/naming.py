@@ -30,8 +30,8 @@ _VAN_LENGTHS_M = (5.0, 6.2)
 """Between these, people disagree on what is a car and what a truck."""
 
 _UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "directly behind you"
-_BEARINGS_DEG = {"ahead on your": (0, 70), "to your": (30, 140), "behind you on your": (100, 180)}
-"""How far round each sideways place loosely reaches."""
+_BEARINGS_DEG = {"ahead on your": (0, 75), "to your": (30, 140), "behind you on your": (100, 180)}
+"""How far round each sideways place loosely reaches: "ahead on your left" is most of the front left camera."""
 _NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle", "police": "police car"}
 _TWO_WHEELERS = {"bicycle", "motorcycle"}
 _LOOK_ALIKES = (
@@ -137,6 +137,11 @@ def in_first_person(name: str) -> str:
     return name.replace("your ", "my ").replace(" you", " me")
 
 
+def as_driver_says(sentences: Iterable[str]) -> str:
+    """Bare clauses as a first-person paragraph."""
+    return in_first_person(" ".join(f"{clause[0].upper()}{clause[1:]}." for clause in sentences))
+
+
 def _names(thing: _Thing) -> Iterator[_Name]:
     """Plainest first: the less a name says, the less a question's text gives away."""
     place, motion = _place(thing), _motion(thing)
@@ -205,8 +210,11 @@ def _place(thing: _Thing) -> str:
         return _DIRECTLY_AHEAD
     if abs(thing.y_m) <= _IN_LINE_M and not _AHEAD_DEG < thing.bearing_deg < _BEHIND_DEG:
         return _DIRECTLY_AHEAD if thing.bearing_deg < 90 else _DIRECTLY_BEHIND
-    sector = list(_BEARINGS_DEG)[(thing.bearing_deg > _AHEAD_DEG) + (thing.bearing_deg >= _BEHIND_DEG)]
-    return f"{sector} {'left' if thing.y_m > 0 else 'right'}"
+    return f"{_sector(thing)} {'left' if thing.y_m > 0 else 'right'}"
+
+
+def _sector(thing: _Thing) -> str:
+    return list(_BEARINGS_DEG)[(thing.bearing_deg > _AHEAD_DEG) + (thing.bearing_deg >= _BEHIND_DEG)]
 
 
 def _could_be(thing: _Thing, place: str) -> bool:

@@ -9,6 +9,16 @@ from drivebench_pipeline.domain.rows import QuestionRow, Row
 LETTERS = "ABCDEFGH"
 AnswerFormat = Literal["binary", "mcq"]
 Frame = Literal["T=0", "T=-1.5"]
+QaType = Literal["ladder", "dormant", "distractor"]
+ActionName = Literal["remove", "keep_only", "enter_path", "brake"]
+
+
+class SimulatedAction(Row):
+    """Enough to run an intervention again."""
+
+    name: ActionName
+    labels: list[str] = Field(description="The agents acted on.")
+    frame: Frame = Field(description="When it takes effect.")
 
 
 class Intervention(Row):
@@ -24,10 +34,11 @@ class Intervention(Row):
     frozen_entities: list[str] = []
     propagated_descendants: list[str] = []
     trajectory_changes: bool | None = None
+    simulated: SimulatedAction | None = Field(default=None, description="What the simulator ran, if it did.")
 
 
 class Question(QuestionRow):
-    qa_type: Literal["ladder", "dormant", "distractor"] = Field(
+    qa_type: QaType = Field(
         description="What it is about: active causes (`ladder`), dormant ones or distractors."
     )
     rung: int | None = Field(description="0 discovery, 1 association, 2 intervention, 3 counterfactual.")

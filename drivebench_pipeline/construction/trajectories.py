@@ -1,0 +1,80 @@
+"""Where the ego would drive under each question's intervention."""
+
+from collections.abc import Iterable
+
+from drivebench_pipeline.construction.interventions import PATH_HORIZON_S, Trials, path_end_s
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES, AuthoredStage, by_sample, read_samples
+from drivebench_pipeline.domain.graphs import SIMULATOR
+from drivebench_pipeline.domain.questions import CfTrajectory, Intervention, SimulatedAction
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.checks import check
+from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
+from drivebench_pipeline.sources.base import Scene
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+
+Job = tuple[Sample, dict[str, Intervention]]
+"""A sample, and by question id the interventions that change its path."""
+
+
+class TrajectoriesStage(AuthoredStage[Job]):
+    name = "cf_trajectories"
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to this stage."""
+    reads = (*SAMPLE_TABLES, QA)
+    writes = (CF_TRAJECTORIES,)
+
+    def authored_units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
+        questions = by_sample(project.lake.read(QA, partition))
+        for sample in read_samples(project, partition):
+            changes = {
+                question.question_id: question.intervention
+                for question in questions[sample.record.sample_key]
+                if question.intervention and question.intervention.trajectory_changes
+            }
+            if changes:
+                yield Unit(
+                    sample.record.sample_key, {"sample": sample, "interventions": changes}, (sample, changes)
+                )
+
+    def author(self, unit: Unit[Job]) -> Result:
+        sample, changes = unit.payload
+        trials = Trials(sample)
+        paths = [
+            _trajectory(trials, question_id, change, change.simulated)
+            for question_id, change in changes.items()
+            if change.simulated
+        ]
+        problems = [unit.problem("warning", _why_left_out(path)) for path in paths if not path.checks_passed]
+        return Result(unit.key, {CF_TRAJECTORIES: [path for path in paths if path.checks_passed]}, problems)
+
+    def released(self, scene: Scene) -> Iterable[CfTrajectory]:
+        return scene.trajectories
+
+
+def _trajectory(
+    trials: Trials, question_id: str, change: Intervention, action: SimulatedAction
+) -> CfTrajectory:
+    run, record = trials.run(action), trials.simulator.sample.record
+    checks = [*check(trials.simulator, run, path_end_s(action)), trials.drivers_agree(action)]
+    return CfTrajectory(
+        scene_id=record.scene_id,
+        sample_id=record.sample_id,
+        question_id=question_id,
+        author=SIMULATOR,
+        rung=2 if run.frame == "T=0" else 3,
+        intervention=change,
+        frame=run.frame,
+        waypoints=[point for point in run.waypoints(PATH_HORIZON_S) if point.t_s > 0],
+        checks=checks,
+        checks_passed=all(result.passed is not False for result in checks),
+    )
+
+
+def _why_left_out(path: CfTrajectory) -> str:
+    faults = "; ".join(f"{result.name}: {result.detail}" for result in path.checks if result.passed is False)
+    return (
+        f"Question {path.question_id} stands, but its trajectory failed a check and is left out ({faults})."
+    )

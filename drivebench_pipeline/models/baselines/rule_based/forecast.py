@@ -1,0 +1,165 @@
+"""The next seconds if everyone else keeps their velocity, the road keeps its bend and the ego keeps a gap."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.observations import Observation, ObservedAgent, start_speed_mps
+from drivebench_pipeline.domain.questions import Frame
+from drivebench_pipeline.domain.records import HISTORY_TIMES_S
+
+_TICK_S = 0.25
+_HORIZON_S = 4.0
+_TIMES_S = np.arange(HISTORY_TIMES_S[0], _HORIZON_S + _TICK_S / 2, _TICK_S)
+_EFFECT_M = 1.0
+_NOSE_M, _HALF_LANE_M = 3.5, 1.3
+_STANDSTILL_GAP_M, _TIME_GAP_S, _CLOSING_S = 3.0, 2.0, 2.5
+_HARDEST_BRAKING_MPS2, _ACCELERATION_MPS2 = 5.0, 1.2
+_FREE_ROAD_MPS = 6.0
+"""What the ego is taken to want at least, once it has been seen to wait for someone."""
+_LOOK_AHEAD_S = 2.0
+_STILL_MPS, _ENTERING_MPS = 0.5, 1.4
+_STRAIGHTEST_PER_M = 1e-6
+
+
+@dataclass(frozen=True)
+class Supposition:
+    """Changes to the scene, by label."""
+
+    gone: frozenset[str] = frozenset()
+    entering: str | None = None
+    stopping: str | None = None
+    frame: Frame = "T=0"
+
+
+class Forecast:
+    def __init__(self, observation: Observation) -> None:
+        self.observation = observation
+        self._curvature_per_m = _curvature_per_m(observation)
+        self._speed_mps = start_speed_mps(observation, "T=0") or 0.0
+        self._wanted_mps = max([self._speed_mps, *(state.speed_mps or 0 for state in observation.history)])
+        self._hazards = {agent.label: self._hazard(agent, Supposition()) for agent in observation.agents}
+        close_m = _STANDSTILL_GAP_M + _NOSE_M + (_TIME_GAP_S + 1) * max(self._speed_mps, 1.5)
+        if any(edge_m[_tick(0)] < close_m for edge_m, _ in filter(None, self._hazards.values())):
+            self._wanted_mps = max(self._wanted_mps + 0.5, _FREE_ROAD_MPS)
+
+    def is_in_the_way(self, agent: ObservedAgent) -> bool:
+        """Whether it is, or is heading, in the lane ahead."""
+        hazard = self._hazards[agent.label]
+        return hazard is not None and bool(np.isfinite(hazard[0][_tick(0) :]).any())
+
+    def differs(self, supposed: Supposition, baseline: Supposition | None = None) -> bool:
+        baseline = baseline or Supposition(frame=supposed.frame)
+        return bool(np.abs(self._progress_m(supposed) - self._progress_m(baseline)).max() >= _EFFECT_M)
+
+    def holds_back(self, agent: ObservedAgent) -> bool:
+        """Whether it would with everyone else gone, so that a second cause cannot hide it."""
+        everyone = frozenset(self._hazards)
+        alone = Supposition(gone=everyone - {agent.label})
+        return self.is_in_the_way(agent) and self.differs(alone, Supposition(gone=everyone))
+
+    def path(
+        self, supposed: Supposition, frame: Frame | None, times_s: list[float]
+    ) -> list[tuple[float, float, float]]:
+        """Time, x and y in a frame."""
+        supposed = replace(supposed, frame=frame or "T=0")
+        progress_m = self._progress_m(supposed)
+        ticks_s = np.arange(len(progress_m)) * _TICK_S
+        beyond_m = (
+            np.maximum(np.array(times_s) - ticks_s[-1], 0) * (progress_m[-1] - progress_m[-2]) / _TICK_S
+        )
+        turns_rad = (np.interp(times_s, ticks_s, progress_m) + beyond_m) * self._curvature_per_m
+        x_m, y_m = np.sin(turns_rad) / self._curvature_per_m, (1 - np.cos(turns_rad)) / self._curvature_per_m
+        return list(zip(times_s, x_m.tolist(), y_m.tolist(), strict=True))
+
+    def _progress_m(self, supposed: Supposition) -> Floats:
+        """Distance driven by each tick since the supposition's frame."""
+        start_s = 0.0 if supposed.frame == "T=0" else HISTORY_TIMES_S[0]
+        hazards = [
+            self._hazard(agent, supposed)
+            if agent.label in (supposed.entering, supposed.stopping)
+            else self._hazards[agent.label]
+            for agent in self.observation.agents
+            if agent.label not in supposed.gone
+        ]
+        speed_mps = start_speed_mps(self.observation, supposed.frame) or 0.0
+        along_m = [start_s * (speed_mps + self._speed_mps) / 2]
+        for tick in range(_tick(start_s), len(_TIMES_S) - 1):
+            limits_mps = [self._wanted_mps, speed_mps + _ACCELERATION_MPS2 * _TICK_S]
+            limits_mps += [
+                _following_mps(edge_m[tick] - along_m[-1], its_mps[tick])
+                for edge_m, its_mps in filter(None, hazards)
+                if along_m[-1] + _NOSE_M < edge_m[tick] < math.inf
+            ]
+            speed_mps = max(min(limits_mps), speed_mps - _HARDEST_BRAKING_MPS2 * _TICK_S, 0.0)
+            along_m.append(along_m[-1] + speed_mps * _TICK_S)
+        return np.array(along_m) - along_m[0]
+
+    def _hazard(self, agent: ObservedAgent, supposed: Supposition) -> tuple[Floats, Floats] | None:
+        """Its near edge along the lane, infinite while it is not in the way, and its speed, by tick."""
+        along_m, left_m, turn_rad = self._in_lane_terms(agent)
+        speed_mps = agent.speed_mps if agent.speed_mps and agent.speed_mps >= _STILL_MPS else 0.0
+        forward_mps, sideways_mps = speed_mps * math.cos(turn_rad), speed_mps * math.sin(turn_rad)
+        if abs(sideways_mps) < _STILL_MPS or (
+            agent.agent_class != "pedestrian" and math.cos(turn_rad) < -0.7
+        ):
+            sideways_mps = 0.0
+        moving_s, share = _TIMES_S, np.ones_like(_TIMES_S)
+        if agent.label == supposed.stopping and speed_mps:
+            stop_s = speed_mps / _HARDEST_BRAKING_MPS2
+            braking_s = np.clip(_TIMES_S, 0, stop_s)
+            share = 1 - braking_s / stop_s
+            moving_s = np.minimum(_TIMES_S, 0) + braking_s * (1 + share) / 2
+        enters = agent.label == supposed.entering
+        if enters:
+            sideways_mps = -math.copysign(_ENTERING_MPS, left_m)
+            forward_mps = 0.0 if agent.agent_class == "pedestrian" else max(forward_mps, 0.0)
+        now_m = left_m + sideways_mps * moving_s
+        if enters or (agent.agent_class != "pedestrian" and math.cos(turn_rad) > 0.7):
+            now_m = np.where((now_m * left_m < 0) & (_TIMES_S > 0), 0, now_m)  # It settles in the lane.
+        soon_m = now_m + sideways_mps * share * _LOOK_AHEAD_S
+        length_m, width_m = _size_m(agent)
+        cos, sin = abs(math.cos(turn_rad)), abs(math.sin(turn_rad))
+        reach_m = _HALF_LANE_M + (length_m * sin + width_m * cos) / 2
+        in_the_way = (np.minimum(now_m, soon_m) < reach_m) & (np.maximum(now_m, soon_m) > -reach_m)
+        if along_m < 0 or not in_the_way.any():
+            return None
+        edge_m = along_m + forward_mps * moving_s - (length_m * cos + width_m * sin) / 2
+        return np.where(in_the_way, edge_m, np.inf), max(forward_mps, 0.0) * share
+
+    def _in_lane_terms(self, agent: ObservedAgent) -> tuple[float, float, float]:
+        """Distance along the ego's arc, distance to the left of it, and heading relative to it."""
+        k = self._curvature_per_m
+        swept_rad = math.atan2(k * agent.x_m, 1 - k * agent.y_m)
+        return (
+            swept_rad / k,
+            (1 - math.hypot(k * agent.x_m, 1 - k * agent.y_m)) / k,
+            agent.yaw_rad - swept_rad,
+        )
+
+
+def _tick(t_s: float) -> int:
+    return round((t_s - HISTORY_TIMES_S[0]) / _TICK_S)
+
+
+def _following_mps(ahead_m: float, its_mps: float) -> float:
+    """The speed that keeps the two-second rule, and closes any further gap gently."""
+    room_m = ahead_m - _NOSE_M - _STANDSTILL_GAP_M
+    return its_mps + (room_m - _TIME_GAP_S * its_mps) / _CLOSING_S
+
+
+def _size_m(agent: ObservedAgent) -> tuple[float, float]:
+    length_m, width_m = (0.7, 0.7) if agent.agent_class == "pedestrian" else (4.5, 1.9)
+    return agent.length_m or length_m, agent.width_m or width_m
+
+
+def _curvature_per_m(observation: Observation) -> float:
+    """Of the circle through the ego's oldest position; never quite zero, so that it can divide."""
+    if not observation.history:
+        return _STRAIGHTEST_PER_M
+    oldest = observation.history[0]
+    squared_m2 = oldest.x_m**2 + oldest.y_m**2
+    curvature = 2 * oldest.y_m / squared_m2 if squared_m2 > _NOSE_M**2 else 0.0
+    return math.copysign(max(abs(curvature), _STRAIGHTEST_PER_M), curvature)
