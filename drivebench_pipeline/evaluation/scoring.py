@@ -18,6 +18,7 @@ from drivebench_pipeline.storage.table import ANSWER_KEY
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 
 Answered = tuple[BenchmarkTask, Prediction | None]
+PROTOCOLS: dict[str, type[Protocol]] = {"strict": StrictProtocol, "upstream": UpstreamProtocol}
 
 
 class ScoringStage(ModelStage[P]):
@@ -30,7 +31,7 @@ class ScoringStage(ModelStage[P]):
 
 
 def protocol_for(project: Project, model: str) -> Protocol:
-    kind = UpstreamProtocol if project.config.scoring.protocol == "upstream" else StrictProtocol
+    kind = PROTOCOLS[project.config.scoring.protocol]
     return project.once(
         ("protocol", model), lambda: kind(preset_of(project, project.config.all_models[model]))
     )

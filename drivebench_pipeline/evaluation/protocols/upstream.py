@@ -17,10 +17,10 @@ from drivebench_pipeline.domain.scores import NO_ANSWER
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.evaluation.protocols.base import Protocol, as_array, distances_m, positions_at
 from drivebench_pipeline.evaluation.reading.waypoints import FARTHEST_M
+from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
 
 FILE_ORDER = ("ladder", "dormant", "distractor")
-_ERROR_PREFIX = "ERROR:"
-_TIME_SLACK_S = 1e-6
+TIME_SLACK_S = 1e-6
 
 _BINARY_RULES = (
     r"(?i)\banswer\s*+:\s*+(yes|no)\b",
@@ -95,7 +95,7 @@ class UpstreamProtocol(Protocol):
     def errors(self, points: Sequence[Waypoint], truth: Sequence[Waypoint]) -> tuple[Floats, Floats]:
         """At the predicted times, however few, that lie within the truth's."""
         path, true_path = as_array(points), as_array(truth)
-        first_s, last_s = true_path[0, 0] - _TIME_SLACK_S, true_path[-1, 0] + _TIME_SLACK_S
+        first_s, last_s = true_path[0, 0] - TIME_SLACK_S, true_path[-1, 0] + TIME_SLACK_S
         path = path[(path[:, 0] >= first_s) & (path[:, 0] <= last_s)]
         return path[:, 0], distances_m(path, np.round(positions_at(true_path, path[:, 0]), 6))
 
@@ -130,9 +130,9 @@ def output_lines(prediction: Prediction | None) -> list[str]:
         return []
     if prediction.response is not None:
         return [*prediction.superseded_responses, prediction.response]
-    error = prediction.error or ""
-    written = error if error.lstrip().startswith(_ERROR_PREFIX) else f"{_ERROR_PREFIX} {error}"
-    return [*prediction.superseded_responses, written]
+    if prediction.error and prediction.error.lstrip().startswith(ERROR_PREFIX):
+        return [*prediction.superseded_responses, prediction.error]
+    return [ERROR_PREFIX]  # Our own words for a failure are nothing that upstream would have read.
 
 
 def extract(text: str, answer_format: str, preset: str = "") -> str:

@@ -17,6 +17,7 @@ from drivebench_pipeline.evaluation.summaries.statistics import Integers
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.causaldrivebench.layout import UNKNOWN
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY, Table, columns_of
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
@@ -71,7 +72,8 @@ def column(rows: Sequence[Record], name: str, dtype: Any = object) -> NDArray[An
 
 def load_results(project: Project, source: str, unfinished: Sequence[str]) -> list[Results]:
     """The configured models' results, in the order of their names."""
-    scene_numbers = {scene_id: n for n, scene_id in enumerate(sorted(catalog(project).scenes(source)))}
+    known_scenes = sorted(catalog(project).scenes(source).keys() - {UNKNOWN})
+    scene_numbers = {scene_id: number for number, scene_id in enumerate(known_scenes)}
     return [
         Results(
             model=model,

@@ -1,0 +1,77 @@
+"""Tables as Markdown and LaTeX. Whatever a cell holds stays text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "–": "--",
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # After `\\` they would be its arguments.
+}
+_MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_NUMBER = re.compile(r"[-+\d.,– ()]*")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table ready to print."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str]
+
+    @property
+    def is_numeric(self) -> list[bool]:
+        return [all(map(_NUMBER.fullmatch, cells)) for cells in zip(*self.rows, strict=True)]
+
+
+def markdown(sheet: Sheet) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(map(_markdown_text, cells))} |"
+
+    rule = "|" + "|".join("---:" if numeric else "---" for numeric in sheet.is_numeric) + "|"
+    table = "\n".join([line(sheet.header), rule, *map(line, sheet.rows)])
+    return "\n\n".join([f"## {_markdown_text(sheet.title)}", table, *map(_markdown_text, sheet.notes)]) + "\n"
+
+
+def latex(sheet: Sheet) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(_latex_text, cells)) + r" \\"
+
+    alignment = "".join("r" if numeric else "l" for numeric in sheet.is_numeric)
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table*}",
+        r"\centering\small",
+        rf"\caption{{{_latex_text(' '.join([f'{sheet.title}.', *sheet.notes]))}}}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        line(sheet.header),
+        r"\midrule",
+        *map(line, sheet.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
+
+
+def _markdown_text(text: str) -> str:
+    escaped = _MARKDOWN_MARKUP.sub(r"\\\g<0>", _one_line(text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in _one_line(text))

@@ -1,0 +1,210 @@
+"""Upstream's run folder: prompts, outputs and the three tiers of reports."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import orjson
+
+from drivebench_pipeline.config.local import OutputsEntry
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.evaluation.export import trajectory_reports
+from drivebench_pipeline.evaluation.export.folder import File, safe_name
+from drivebench_pipeline.evaluation.export.lines import prompt_lines, reply_lines
+from drivebench_pipeline.evaluation.export.metrics import (
+    Json,
+    as_text,
+    cell,
+    counted_answers,
+    metrics,
+    reasoning_scores,
+    upstream_reasoning_score,
+)
+from drivebench_pipeline.evaluation.export.samples import Item, SampleResults, block_results
+from drivebench_pipeline.evaluation.export.selection import Selected
+from drivebench_pipeline.evaluation.protocols.upstream import output_lines
+from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
+from drivebench_pipeline.models.presets import preset_of
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.logs import RECORDS
+
+SCHEMA_VERSION = "1.0"
+_STAMP = "19700101_000000"
+"""Upstream's tools need a time in a run's name. A fixed one keeps the folder's path from export to export."""
+
+
+def run_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]:
+    """A run for each model and entry under `sources:`. Two entries may hold the same scene."""
+    for entry in project.config.sources:
+        expanded = [selected for selected in selection if catalog(project).is_among(selected.source, [entry])]
+        folders = _dataset_folders(project, [selected.source for selected in expanded])
+        for model in sorted({model for selected in expanded for model in selected.models}):
+            answered = [selected for selected in expanded if model in selected.models]
+            run = _Run(project, model, partial=any(model in selected.partial for selected in answered))
+            for names, text in run.files({folders[s.source]: s.source for s in answered}):
+                yield (entry, run.name, *names), text
+
+
+def _dataset_folders(project: Project, sources: Sequence[str]) -> dict[str, str]:
+    """`causal_<dataset>`, or `causal_<source>` where that would not tell sources apart."""
+    datasets = {
+        source: "_".join(
+            sorted(
+                {row["dataset"] for row in project.lake.read_columns(RECORDS, Partition(source), "dataset")}
+            )
+        )
+        for source in sources
+    }
+    distinct = all(datasets.values()) and len(set(datasets.values())) == len(sources)
+    return {source: f"causal_{datasets[source] if distinct else source}" for source in sources}
+
+
+@dataclass
+class _Run:
+    project: Project
+    model: str
+    partial: bool
+    written_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def name(self) -> str:
+        """Stored outputs take their preset from their folder's name, so it must not suggest another."""
+        name, own = f"{self.model}_{_STAMP}", protocol_for(self.project, self.model).preset
+        suggested = preset_of(self.project, OutputsEntry(kind="outputs", path=safe_name(name)))
+        own_name, suggested_name = (preset.name if preset else "default" for preset in (own, suggested))
+        return name if own_name == suggested_name else f"{own_name}_{name}"
+
+    def files(self, sources_by_folder: dict[str, str]) -> Iterator[File]:
+        everything, summaries = [], []
+        for dataset, source in sources_by_folder.items():
+            blocks = (Partition(source, block, self.model) for block in catalog(self.project).blocks(source))
+            samples = [sample for block in blocks for sample in block_results(self.project, block)]
+            samples.sort(key=lambda sample: (sample.scene_id, sample.sample_id))
+            yield from (((dataset, *names), text) for names, text in self._dataset_files(dataset, samples))
+            everything += samples
+            if _scored(samples):
+                summaries.append(
+                    {"dataset": dataset, "n_samples": len(_scored(samples)), **_summary(samples)}
+                )
+        if summaries:
+            yield ("report.json",), _json(self._report("run", everything) | {"dataset_summaries": summaries})
+
+    def _dataset_files(self, dataset: str, samples: Sequence[SampleResults]) -> Iterator[File]:
+        path_reports = []
+        for sample in samples:
+            folder = sample.scene_id, sample.sample_id
+            for prefix, items in (("", sample.questions), ("trajectory_", sample.trajectories)):
+                if items:
+                    yield (*folder, f"{prefix}prompts.jsonl"), _json_lines(prompt_lines(items, sample.images))
+                    yield (
+                        (*folder, f"{prefix}outputs.jsonl"),
+                        _json_lines(reply_lines(items, self.written_at)),
+                    )
+            if _scored([sample]):
+                details = {"dataset": dataset, "scene_id": sample.scene_id, "sample_id": sample.sample_id}
+                results = [result for item in sample.questions for result in _qa_results(item)]
+                yield (
+                    (*folder, "report.json"),
+                    _json(self._report("sample", [sample]) | details | {"qa_results": results}),
+                )
+            if any(item.trajectory_score for item in sample.trajectories):
+                path_reports.append(
+                    self._header(sample.trajectories) | trajectory_reports.sample_report(sample)
+                )
+                yield (*folder, "trajectory_report.json"), _json(path_reports[-1])
+        if path_reports:
+            header = self._header([item for sample in samples for item in sample.trajectories])
+            yield ("trajectory_aggregate.json",), _json(header | trajectory_reports.aggregate(path_reports))
+        if scored := _scored(samples):
+            totals = {
+                "dataset": dataset,
+                "n_scenes": len({s.scene_id for s in scored}),
+                "n_samples": len(scored),
+            }
+            listed = {"sample_summaries": [_sample_summary(sample) for sample in scored]}
+            yield ("report.json",), _json(self._report("dataset", samples) | totals | listed)
+
+    def _header(self, items: Sequence[Item]) -> Json:
+        """Upstream's first fields, and what its reports do not say."""
+        rows = [row for item in items if (row := item.score or item.trajectory_score)]
+        rows.sort(key=lambda row: row.answer_key)
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "generated_at": self.written_at.isoformat(),
+            "run_name": self.name,
+            "protocol": rows[0].protocol,
+            "preset": rows[0].preset,
+            "benchmark_fingerprint": fingerprint([row.benchmark_fingerprint for row in rows]),
+            "partial": self.partial,
+        }
+
+    def _report(self, level: str, samples: Sequence[SampleResults]) -> Json:
+        items = [item for sample in samples for item in sample.questions]
+        header, judged = self._header(items), reasoning_scores(item.marks for item in items)
+        answers = counted_answers(item.score for item in items if item.score)
+        measured = metrics(
+            answers, unanswered_is_negative=PROTOCOLS[header["protocol"]].unanswered_is_negative
+        )
+        return header | {
+            "level": level,
+            "n_questions": len(answers),
+            "metrics": measured | upstream_reasoning_score(judged),
+            "reasoning_scores": judged,
+        }
+
+
+def _scored(samples: Iterable[SampleResults]) -> list[SampleResults]:
+    return [s for s in samples if any(item.score and item.score.counted_answers for item in s.questions)]
+
+
+def _summary(samples: Iterable[SampleResults]) -> Json:
+    overall = cell(
+        counted_answers(item.score for sample in samples for item in sample.questions if item.score)
+    )
+    return {"n_questions": overall["n"], "accuracy": overall["accuracy"], "correct": overall["correct"]}
+
+
+def _sample_summary(sample: SampleResults) -> Json:
+    return {
+        "scene_id": sample.scene_id,
+        "sample_id": sample.sample_id,
+        **_summary([sample]),
+        "report_path": f"{safe_name(sample.scene_id)}/{safe_name(sample.sample_id)}/report.json",
+    }
+
+
+def _qa_results(item: Item) -> Iterator[Json]:
+    score, question = item.score, item.task.question
+    if score is None or question is None:
+        return
+    texts = [""] * len(score.counted_answers) + output_lines(item.prediction)
+    for answer, text in zip(
+        counted_answers([score]), texts[len(texts) - len(score.counted_answers) :], strict=True
+    ):
+        yield {
+            "question_id": item.question_id,
+            "qa_type": score.qa_type,
+            "answer_format": score.answer_format,
+            "question_text": question.question,
+            "options": question.options or [],
+            "reasoning": question.reasoning,
+            "predicted": answer.answer,
+            "ground_truth": score.correct_answer,
+            "correct": answer.correct,
+            "raw_output_text": text,
+            "question_type": as_text(score.category),
+            "graph_structure": as_text(score.graph_structure),
+            "rung": as_text(score.rung),
+            "causal_status": as_text(score.causal_status),
+            "inference_time_s": item.prediction and item.prediction.latency_s,
+        }
+
+
+def _json(value: Json) -> str:
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
+
+
+def _json_lines(values: Iterable[Json]) -> str:
+    return "".join(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE).decode() for value in values)

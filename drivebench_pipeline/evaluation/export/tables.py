@@ -1,0 +1,72 @@
+"""The summary tables as files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.evaluation.export.folder import File
+from drivebench_pipeline.evaluation.export.formats import Sheet
+from drivebench_pipeline.evaluation.export.selection import Selected
+from drivebench_pipeline.evaluation.export.sheets import sheets
+from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
+from drivebench_pipeline.files import csv_text
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.benchmark import QA
+from drivebench_pipeline.storage.tables.logs import RECORDS
+
+_SORTED_BY = ("task", "rung", "frame", "dimension", "value", "rank", "model")
+_SYNTHETIC = "The drives are synthetic."
+_SIMULATED = (
+    "The truth comes from a simulator: causal facts about a driver model, not about the person who drove."
+)
+
+
+def csv_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]:
+    for selected in selection:
+        for name, rows in _summaries(project, selected).items():
+            if rows:
+                lines = ([selected.source, *row.values()] for row in rows)
+                yield (selected.source, f"{name}.csv"), csv_text(["source", *rows[0]], lines)
+
+
+def printed_files(
+    project: Project, selection: Sequence[Selected], render: Callable[[Sheet], str], suffix: str
+) -> Iterator[File]:
+    for selected in selection:
+        for name, sheet in sheets(
+            selected.source, _summaries(project, selected), _caveats(project, selected.source)
+        ):
+            yield (selected.source, f"{name}.{suffix}"), render(sheet)
+
+
+def _summaries(project: Project, selected: Selected) -> dict[str, list[dict[str, Any]]]:
+    tables = {}
+    for table in LeaderboardStage.writes:
+        rows = [_as_of_now(row, selected) for row in project.lake.read(table, Partition(selected.source))]
+        wanted = [
+            row
+            for row in rows
+            if row["model"] is None or {row["model"], row.get("versus")} & set(selected.models)
+        ]
+        tables[table.name] = sorted(
+            wanted, key=lambda row: [(row.get(name) is None, row.get(name)) for name in _SORTED_BY]
+        )
+    return tables
+
+
+def _as_of_now(row: Row, selected: Selected) -> dict[str, Any]:
+    """A result that has gone stale since the last run is partial too."""
+    values = {"model": None} | row.model_dump()
+    if "partial" in values and {values["model"], values.get("versus")} & selected.partial:
+        values |= {"partial": True} | {
+            name: None for name in ("rank", "beats_blind_baselines") if name in values
+        }
+    return values
+
+
+def _caveats(project: Project, source: str) -> list[str]:
+    lake, within = project.lake, Partition(source)
+    synthetic = any(row["synthetic"] for row in lake.read_columns(RECORDS, within, "synthetic"))
+    simulated = any(row["author"] == "simulator" for row in lake.read_columns(QA, within, "author"))
+    return [_SYNTHETIC] * synthetic + [_SIMULATED] * simulated
