@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic
+from typing import Generic
 
 from drivebench_pipeline.construction.samples import by_sample
 from drivebench_pipeline.domain.answers import Prediction
@@ -36,6 +36,6 @@ class Answerer(ABC, Generic[P]):
         return {r.sample_key: observe(r, agents[r.sample_key]) for r in lake.read(RECORDS, self.partition)}
 
 
-def prediction_rows(task: BenchmarkTask, **fields: Any) -> Rows:
-    row = Prediction(**task.key_fields(), asked_fingerprint=task.asked_fingerprint, **fields)
-    return {PREDICTIONS: [row]}
+def prediction_rows(task: BenchmarkTask, **fields: object) -> Rows:
+    values = task.key_fields() | fields | {"asked_fingerprint": task.asked_fingerprint}
+    return {PREDICTIONS: [Prediction.model_validate(values)]}

@@ -8,7 +8,7 @@ from drivebench_pipeline.config.schema import AskedModel
 from drivebench_pipeline.construction.samples import by_sample
 from drivebench_pipeline.domain.observations import query_for
 from drivebench_pipeline.domain.tasks import BenchmarkTask
-from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
+from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models import inputs
 from drivebench_pipeline.models.answerer import Answerer, prediction_rows
 from drivebench_pipeline.models.asking import ask, identity
@@ -16,12 +16,12 @@ from drivebench_pipeline.models.frames import block_frames, block_stamps
 from drivebench_pipeline.models.presets import named_preset
 from drivebench_pipeline.models.requests import Reply, Request
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.manifests import Partition, UnitState
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.logs import RECORDS
 
 _IMAGES_REMEDY = "Restore the files or correct the source's image folder, or use the preset `text_only`."
-_MALFORMED = "the provider's response held no reply"
+_STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pending"}
 _EXPECTED_OUTPUT_TOKENS = {"qa": 150, "bte": 250, "cte": 300}
 
 
@@ -97,27 +97,21 @@ class AskedAnswerer(Answerer[Asking]):
     def _outcome(self, unit: Unit[Asking], reply: Reply) -> Result | Deferral:
         if reply.status == "deferred":
             return Deferral(unit.key, reply.reason or "not sent", reply.severity)
-        if reply.ending == "malformed":
-            message = f"{_MALFORMED}. It was billed, so only `--retry-failed` asks again."
-            rows = self._rows(unit, reply, status="error", error=_MALFORMED)
-            return Result(unit.key, rows, [unit.problem("error", message)])
-        if reply.status == "error":
-            error = (reply.reason or "the request failed").rstrip(".")
-            rows = self._rows(unit, reply, status="error", error=error)
-            return Result(
-                unit.key, rows, [unit.problem("error", f"{error}. The next run asks again.")], "retry"
-            )
-        if reply.status == "pending":
-            return Result(unit.key, self._rows(unit, reply, status="pending"), state="pending")
-        rows = self._rows(unit, reply, status="ok", response=reply.text or "", ending=reply.ending)
-        return Result(unit.key, rows)
-
-    def _rows(self, unit: Unit[Asking], reply: Reply, **outcome: object) -> Rows:
-        return prediction_rows(
+        error = (reply.reason or "the request failed").rstrip(".") if reply.status == "error" else None
+        rows = prediction_rows(
             unit.payload.task,
-            **outcome,
+            status=reply.status,
+            response=(reply.text or "") if reply.status == "ok" else None,
+            ending=reply.ending,
+            error=error,
             preset=self._preset.name,
             prompt=unit.payload.request.prompt,
             request_key=reply.key,
             latency_s=reply.latency_s,
         )
+        problems = [unit.problem("error", _with_remedy(error))] if error else []
+        return Result(unit.key, rows, problems, _STATES[reply.status])
+
+
+def _with_remedy(error: str) -> str:
+    return f"{error}." if "--retry-failed" in error else f"{error}. The next run asks again."

@@ -49,7 +49,7 @@ def _history(observation: Observation, n_steps: int | None) -> list[State]:
 
     times, xs, ys = zip(*((s.t_s, s.x_m, s.y_m) for s in observation.history), (0, 0, 0), strict=True)
     return [
-        State(t_s=t_s, x_m=np.interp(t_s, times, xs), y_m=np.interp(t_s, times, ys))
+        State(t_s=t_s, x_m=float(np.interp(t_s, times, xs)), y_m=float(np.interp(t_s, times, ys)))
         for t_s in np.linspace(times[0], 0, n_steps)
     ]
 

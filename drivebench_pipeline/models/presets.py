@@ -1,10 +1,11 @@
 """Input presets: what a model is shown, and how its text is tidied before it is read."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, RootModel
+from pydantic import Field
 
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
@@ -80,24 +81,29 @@ def _without_spans(text: str, opening: str, closing: str) -> str:
     return "".join([*kept, text[position:]])
 
 
-class _PresetFile(RootModel[dict[str, PresetSettings]]):
-    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
+class _PresetFile(Section):
+    presets: dict[str, PresetSettings] = {}
 
 
 def all_presets(project: Project) -> dict[str, Preset]:
     """The packaged presets, and those in the project's `presets.yaml`."""
-    return project.once("presets", lambda: _load(project.root / PRESETS_NAME))
+    own = project.root / PRESETS_NAME
+    return project.once("presets", lambda: _extended(_packaged(), own) if own.exists() else _packaged())
 
 
-def _load(own: Path) -> dict[str, Preset]:
-    presets: dict[str, Preset] = {}
-    for path in [PACKAGED_PRESETS, own] if own.exists() else [PACKAGED_PRESETS]:
-        document = parse_document(path)
-        for name, settings in document.validate(_PresetFile).root.items():
-            if name in presets:  # Results record only the name, so it has to mean one thing.
-                raise InputError(document.place([name]), "is a packaged preset's name", "Choose another.")
-            presets[name] = Preset(name=name, **dict(settings))
-    return presets
+@cache
+def _packaged() -> dict[str, Preset]:
+    return _extended({}, PACKAGED_PRESETS)
+
+
+def _extended(presets: dict[str, Preset], path: Path) -> dict[str, Preset]:
+    document = parse_document(path)
+    added = document.validate(_PresetFile).presets
+    if taken := [name for name in added if name in presets]:  # Results record only the name.
+        raise InputError(
+            document.place(["presets", taken[0]]), "is a packaged preset's name", "Choose another."
+        )
+    return presets | {name: Preset(name=name, **dict(settings)) for name, settings in added.items()}
 
 
 def preset_of(project: Project, entry: ModelEntry) -> Preset | None:

@@ -1,88 +1,89 @@
 # A key that is left out has the value of `default`. A project adds its own in a presets.yaml of this shape.
 
-default:
-  images:
-    - cameras: [cam_front, cam_front_left, cam_front_right, cam_back]
-      times: [Tm1p5, Tm1p0, Tm0p5, Tp0p0]
-  order: time
-  state: [nav_command, ego_speed]
-  preamble: false
+presets:
+  default:
+    images:
+      - cameras: [cam_front, cam_front_left, cam_front_right, cam_back]
+        times: [Tm1p5, Tm1p0, Tm0p5, Tp0p0]
+    order: time
+    state: [nav_command, ego_speed]
+    preamble: false
 
-front:
-  images: [{cameras: [cam_front], times: [Tp0p0]}]
+  front:
+    images: [{cameras: [cam_front], times: [Tp0p0]}]
 
-text_only:
-  images: []
-  state: [nav_command, ego_speed, ego_history, agents]
+  text_only:
+    images: []
+    state: [nav_command, ego_speed, ego_history, agents]
 
-blind:
-  images: []
-  state: []
+  blind:
+    images: []
+    state: []
 
-# The inputs of the models in CausalDriveBench's evaluation code, under the names of its folders.
+  # The inputs of the models in CausalDriveBench's evaluation code, under the names of its folders.
 
-alpamayo_1_0:
-  order: camera
-  state: [ego_history]
-  history_steps: 16
+  alpamayo_1_0:
+    order: camera
+    state: [ego_history]
+    history_steps: 16
 
-alpamayo_1_5:
-  order: camera
-  state: [ego_history]
-  history_steps: 16
-  cleanup:
-    cut_at: ["<|answer_end|>"]
-    replace_words: {"True": "Yes", "False": "No"}
+  alpamayo_1_5:
+    order: camera
+    state: [ego_history]
+    history_steps: 16
+    cleanup:
+      cut_at: ["<|answer_end|>"]
+      replace_words: {"True": "Yes", "False": "No"}
 
-gemma4:
-  order: camera
-  size_px: [448, 448]
-  state: [ego_speed, ego_history, agents]
-  cleanup:
-    remove_between: [["<|thinking|>", "<|/thinking|>"]]
-    remove: ["<bos>", "<eos>", "<pad>", "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>"]
+  gemma4:
+    order: camera
+    size_px: [448, 448]
+    state: [ego_speed, ego_history, agents]
+    cleanup:
+      remove_between: [["<|thinking|>", "<|/thinking|>"]]
+      remove: ["<bos>", "<eos>", "<pad>", "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>"]
 
-qwen25vl:
-  state: []
+  qwen25vl:
+    state: []
 
-recogdrive:
-  size_px: [448, 448]
-  state: [ego_history]
-  preamble: true
+  recogdrive:
+    size_px: [448, 448]
+    state: [ego_history]
+    preamble: true
 
-omnidrive:
-  state: [ego_history]
-  preamble: true
+  omnidrive:
+    state: [ego_history]
+    preamble: true
 
-orion:
-  state: [ego_history]
-  preamble: true
+  orion:
+    state: [ego_history]
+    preamble: true
 
-impromptu_vla:
-  images: [{times: [Tm0p5, Tp0p0]}]
-  state: [ego_history]
-  preamble: true
+  impromptu_vla:
+    images: [{times: [Tm0p5, Tp0p0]}]
+    state: [ego_history]
+    preamble: true
 
-opendrivevla:
-  images: [{times: [Tm0p5, Tp0p0]}]
-  state: [ego_history]
-  preamble: true
+  opendrivevla:
+    images: [{times: [Tm0p5, Tp0p0]}]
+    state: [ego_history]
+    preamble: true
 
-doe:
-  images:
-    - cameras: [cam_front]
-    - {cameras: [cam_front_left, cam_front_right], times: [Tp0p0]}
-  state: [ego_history]
-  preamble: true
-  cleanup:
-    remove: ["<|image|>"]
+  doe:
+    images:
+      - cameras: [cam_front]
+      - {cameras: [cam_front_left, cam_front_right], times: [Tp0p0]}
+    state: [ego_history]
+    preamble: true
+    cleanup:
+      remove: ["<|image|>"]
 
-simlingo:
-  images: [{cameras: [cam_front]}]
-  size_px: [448, 448]
-  state: [ego_history]
-  preamble: true
+  simlingo:
+    images: [{cameras: [cam_front]}]
+    size_px: [448, 448]
+    state: [ego_history]
+    preamble: true
 
-safeauto:
-  images: [{times: [Tp0p0]}]
-  state: []
+  safeauto:
+    images: [{times: [Tp0p0]}]
+    state: []

@@ -1,30 +1,17 @@
 """Predictions from the baselines. They need no image, and cost too little to be worth journalling."""
 
-import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from drivebench_pipeline.domain.observations import Observation, Query, query_for
+from drivebench_pipeline.domain.observations import query_for
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.models.answerer import Answerer, prediction_rows
-from drivebench_pipeline.models.baselines import blind
+from drivebench_pipeline.models.baselines import blind, rule_based
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
 Job = tuple[BenchmarkTask, Callable[[], str]]
-_RULE_BASED = "drivebench_pipeline.models.baselines.rule_based"
-
-
-def _rule_based_version() -> object:
-    try:
-        return importlib.import_module(_RULE_BASED).VERSION
-    except ImportError:
-        return None
-
-
-def _rule_based(observation: Observation, query: Query) -> str:
-    return str(importlib.import_module(_RULE_BASED).answer(observation, query))
 
 
 class BaselineAnswerer(Answerer[Job]):
@@ -33,7 +20,7 @@ class BaselineAnswerer(Answerer[Job]):
         self._baseline = baseline
 
     def _identity(self) -> object:
-        return [self._baseline, _rule_based_version() if self._baseline == "rule_based" else None]
+        return [self._baseline, rule_based.VERSION if self._baseline == "rule_based" else None]
 
     def _ranking(self) -> list[str]:
         return blind.answers_by_frequency(self.project, self.partition.source)
@@ -60,7 +47,7 @@ class BaselineAnswerer(Answerer[Job]):
             yield Unit(task.answer_key, made_from, (task, partial("Answer: {}".format, choice)))
 
     def _readings(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Job]]:
-        answer = _rule_based if self._baseline == "rule_based" else blind.constant_velocity
+        answer = rule_based.answer if self._baseline == "rule_based" else blind.constant_velocity
         model, observations = self._identity(), self.observations()
         for task in tasks:
             observation, query = observations[task.sample_key], query_for(task)

@@ -79,7 +79,7 @@ def _target(model: str, where: str) -> str:
 def _locations(name: str, folders: list[Path]) -> list[Path]:
     """Where a top-level module's code may lie, found without importing it."""
     spec = importlib.util.find_spec(name) if name.isidentifier() else None
-    installed = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    installed = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     found = [local_module(name, folders), *(Path(place) for place in installed if place)]
     return list(dict.fromkeys(path for path in found if path and path.exists()))
 

@@ -75,7 +75,7 @@ def completion_of(reply: Message, request: Request) -> Completion:
         parts.append(f"Answer: {answer}")
     if not parts:
         raise ValueError("gave neither `text`, `answer` nor, for a trajectory, `waypoints`")
-    return Completion("\n".join(parts).encode(errors="replace").decode(), ending)  # type: ignore[arg-type]
+    return Completion("\n".join(parts).encode(errors="replace").decode(), ending)
 
 
 def _points(waypoints: Any, times_s: list[float]) -> list[tuple[float, float, float]]:

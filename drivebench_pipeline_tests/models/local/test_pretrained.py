@@ -1,0 +1,147 @@
+import importlib.util
+import json
+import os
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.asking import identity
+from drivebench_pipeline.models.requests import Request
+from drivebench_pipeline.project import Project
+from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, texts
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def identity_of(root, model, **entry):
+    with Project(configure(root, {"kind": "transformers", "model": model, **entry})) as project:
+        return json.dumps(identity(project, project.config.models["m"]))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "vlm").mkdir()
+    (tmp_path / "vlm" / "config.json").write_text("{}")
+    (tmp_path / "vlm" / "model.safetensors").write_text("old")
+    return tmp_path / "vlm"
+
+
+def test_a_folder_is_identified_by_its_content(tmp_path, folder):
+    first = identity_of(tmp_path, "vlm")
+    os.utime(folder / "model.safetensors", (1, 1))
+    (folder / "README.md").write_text("Notes")
+    shutil.copytree(folder, tmp_path / "copy")
+    assert (
+        identity_of(tmp_path, "vlm") == identity_of(tmp_path, "copy", devices=[0, 1], batch_size=9) == first
+    )
+
+    changes = [{"max_tokens": 9}, {"temperature": 1}, {"temperature": 1, "seed": 1}, {"processor": {"a": 1}}]
+    others = {identity_of(tmp_path, "vlm", **change) for change in changes}
+    (folder / "model.safetensors").write_text("new")
+    os.utime(folder / "model.safetensors", (1, 1))
+    assert len({first, *others, identity_of(tmp_path, "vlm")}) == 6
+
+
+def test_a_hub_name_is_identified_by_its_cached_commit_without_a_request(tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="the model hub did not supply it"):
+        identity_of(tmp_path, "owner/vlm")
+    repository = tmp_path / "hub" / "models--owner--vlm"
+    (repository / "refs").mkdir(parents=True, exist_ok=True)
+    for commit in ("a" * 40, "b" * 40):
+        (repository / "snapshots" / commit).mkdir(parents=True)
+        (repository / "snapshots" / commit / "config.json").write_text("{}")
+        (repository / "refs" / "main").write_text(commit)
+        assert commit in identity_of(tmp_path, "owner/vlm")
+    assert "a" * 40 in identity_of(tmp_path, "owner/vlm", revision="a" * 40)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [("./absent", "does not exist"), ("vlm/typo", "does not exist"), (".", "holds no config")],
+)
+def test_a_wrong_folder_is_not_taken_for_a_hub_name(tmp_path, folder, model, message):
+    with pytest.raises(InputError, match=message):
+        identity_of(tmp_path, model)
+
+
+def test_the_missing_extra_is_named(tmp_path, folder, monkeypatch):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name: None if name == "torch" else find_spec(name)
+    )
+    with pytest.raises(InputError, match=r'pip install ".\[local\]"'):
+        asked(configure(tmp_path, {"kind": "transformers", "model": "vlm"}), questions(1))
+
+
+@pytest.fixture(scope="module")
+def tiny_vlm(tmp_path_factory):
+    """SmolVLM's processor and architecture, shrunk, with seeded random weights."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    config = transformers.AutoConfig.from_pretrained(SMOLVLM)
+    small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config.text_config.update(small | {"num_key_value_heads": 2, "head_dim": 16, "initializer_range": 0.5})
+    config.vision_config.update(small | {"image_size": 64})
+    config.initializer_range = 0.5
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("vlm")
+    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    sizes = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 64}, "image_seq_len": 1}
+    transformers.AutoProcessor.from_pretrained(SMOLVLM, **sizes).save_pretrained(folder)
+    return {
+        "kind": "transformers",
+        "model": str(folder),
+        "max_tokens": 5,
+        "processor": {"do_image_splitting": False},
+    }
+
+
+@pytest.fixture
+def batches(tiny_vlm, monkeypatch):
+    """The copy of the model that ran each batch, and the batch's size."""
+    from drivebench_pipeline.models.local.generation import Generator
+
+    seen, generate = [], Generator.generate
+    monkeypatch.setattr(
+        Generator, "generate", lambda self, r: seen.append((self, len(r))) or generate(self, r)
+    )
+    return seen
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("temperature", [0, 2])
+def test_replies_do_not_depend_on_batches_or_devices(tmp_path, tiny_vlm, batches, temperature):
+    images = [picture(tmp_path / f"{colour}.png", colour) for colour in ("red", "blue")]
+    requests = [Request("Drive.", tuple(images[: 1 + n % 2]), "Why? " * (n + 1), "g") for n in range(4)]
+    requests.append(replace(requests[0], repeat=1))
+    entry = tiny_vlm | {"temperature": temperature}
+
+    alone = asked(configure(tmp_path / "alone", entry | {"batch_size": 1}), requests)
+    assert ({reply.ending for reply in alone}, len(set(batches)), len(batches)) == ({"truncated"}, 1, 5)
+    assert len(set(texts(alone))) == (5 if temperature else 4)
+
+    batches.clear()
+    together = asked(configure(tmp_path / "together", entry | {"devices": ["cpu", "cpu"]}), requests)
+    assert texts(together) == texts(alone)
+    assert len({copy for copy, _ in batches}) == 2 and max(size for _, size in batches) > 1
+
+    batches.clear()
+    assert (texts(asked(tmp_path / "together", requests)), batches) == (texts(alone), [])
+
+
+@pytest.mark.extras
+def test_one_bad_request_does_not_fail_its_batch(tmp_path, tiny_vlm):
+    image = picture(tmp_path / "red.png")
+    requests = [Request("", (shown,), "Why?", "g") for shown in (image, replace(image, sha256="other"))]
+    assert [reply.status for reply in asked(configure(tmp_path, tiny_vlm), requests)] == ["ok", "error"]
+
+
+@pytest.mark.extras
+def test_an_absent_device_stops_the_run(tmp_path, tiny_vlm):
+    with pytest.raises(InputError, match="cannot be loaded on cuda:99"):
+        asked(configure(tmp_path, tiny_vlm | {"devices": [99]}), questions(1))
