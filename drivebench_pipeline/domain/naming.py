@@ -31,7 +31,7 @@ _VAN_LENGTHS_M = (5.0, 6.2)
 
 _UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "directly behind you"
 _BEARINGS_DEG = {"ahead on your": (0, 75), "to your": (30, 140), "behind you on your": (100, 180)}
-"""How far round each sideways place loosely reaches: "ahead on your left" is most of the front left camera."""
+"""How far round each sideways place loosely reaches."""
 _NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle", "police": "police car"}
 _TWO_WHEELERS = {"bicycle", "motorcycle"}
 _LOOK_ALIKES = (

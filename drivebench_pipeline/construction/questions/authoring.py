@@ -135,12 +135,10 @@ def _named(finding: Finding) -> str:
 def _detail(finding: Finding) -> str:
     form, names = finding.form, _named(finding)
     if form.action == "keep_only":
-        return f"Every road user near you except {names} is taken away now."
-    if form.action == "remove":
-        verb = "vanished 1.5 s ago" if form.frame == "T=-1.5" else "is taken away now"
-        return f"{_capitalised(names)} {verb}; everyone else moves as before."
-    deed = forms.deed(form.action, on_foot=finding.subjects[0].on_foot)
-    return f"Imagine that {names} {deed} now; everyone else moves as before."
+        return f"Every road user near you except {names} vanished just now."
+    deed = forms.deed(form.action, on_foot=finding.subjects[0].on_foot) or "vanished"
+    when = "just now" if form.frame == "T=0" else "1.5 s ago"
+    return f"{_capitalised(names)} {deed} {when}. Everyone else moves as they would have."
 
 
 def _capitalised(text: str) -> str:

@@ -16,13 +16,14 @@ from drivebench_pipeline.domain.fingerprints import stable_int
 
 MOST_PER_SAMPLE = 12
 MOST_PER_ELEMENT = 3
-_SPARE_NULL_FINDINGS = 2
-"""How many more Yes/No questions without an effect than with one a sample may get."""
+_NULLS_WITHOUT_A_CAUSE = 2
+"""How often a sample without a cause asks whether something limits the ego. The answer is always that it does
+not, and these offset the causes elsewhere that found no partner."""
 _FEWEST_NAMED_OPTIONS, _MOST_NAMED_OPTIONS = 2, 3
-_LINEUP_SHARE, _EMPTY_LINEUP_SHARE = 0.8, 0.15
-_ROLE_SHARES = {forms.ALREADY: 0.6, forms.ONLY_THEN: 0.45, forms.NEVER: 0.3}
+_LINEUP_SHARE, _EMPTY_LINEUP_SHARE = 0.8, 0.25
+_ROLE_SHARES = {forms.ALREADY: 0.5, forms.ONLY_THEN: 0.35, forms.NEVER: 0.25}
 """The shares of samples that ask when they could. They are lower for commoner answers."""
-_REMOVALS = (forms.GONE, forms.HAD_GONE)
+_NOW_OR_EARLIER = ({forms.GONE, forms.HAD_GONE}, {forms.ENTERS, forms.HAD_ENTERED})
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,19 @@ def choose(found: Sequence[Finding], seed: object, *, may_ask_which: bool) -> Ch
     shuffled = sorted(found, key=lambda f: stable_int(seed, f.form.name, [s.identity for s in f.subjects]))
     binary = [finding for finding in shuffled if finding.form.is_binary]
     effects = [finding for finding in binary if finding.has_effect]
-    nulls = [finding for finding in found if finding.form.is_binary and not finding.has_effect]
+    nulls = sorted((f for f in binary if not f.has_effect), key=lambda f: f.subjects[0].remoteness_m)
     pairs = [pair for pair in product(effects, nulls) if _contrast(*pair)]
-    paths = [finding for finding in effects if finding.changes_path]
 
     basket = _Basket(lineup)
     # A cause that hides behind another, or is already past, is what a single removal gets wrong.
     basket.take((pair for pair in pairs if pair[0].subjects[0] is pair[1].subjects[0]), most=1)
-    if not basket.take((pair for pair in pairs if pair[0].changes_path), most=1):
-        basket.take(_singly(paths), most=1)
     basket.take(_singly(_roles(shuffled, seed)))
+    basket.take((pair for pair in pairs if pair[0].changes_path), most=1)
     basket.take(pairs)
-    basket.take(_singly(effects))
-    spare = [finding for finding in binary if not finding.has_effect]
-    basket.take(_singly(spare), most=basket.surplus_of_effects + _SPARE_NULL_FINDINGS)
+    basket.take(_singly(sorted(effects, key=lambda finding: not finding.changes_path)))
+    basket.take(_singly(finding for finding in nulls if finding.form.action == "enter_path"))
+    if not any(finding.subjects[0].is_active for finding in found):
+        basket.take(_singly(nulls), most=_NULLS_WITHOUT_A_CAUSE)
     return Choice(lineup, basket.groups)
 
 
@@ -78,10 +78,6 @@ class _Basket:
     @property
     def _taken(self) -> list[Finding]:
         return [finding for group in self.groups for finding in group]
-
-    @property
-    def surplus_of_effects(self) -> int:
-        return sum(1 if finding.has_effect else -1 for finding in self._taken if finding.form.is_binary)
 
     def take(self, groups: Iterable[tuple[Finding, ...]], most: int = MOST_PER_SAMPLE) -> int:
         """Add up to `most` of these groups, each whole or not at all, and say how many."""
@@ -105,10 +101,12 @@ def _repeats(new: Finding, old: Finding) -> bool:
 
 
 def _contrast(effect: Finding, null: Finding) -> bool:
-    """Whether they differ only in whom they name, or in when or with whom the same agent is removed."""
+    """Whether they differ only in whom they name, or in when or with whom the same thing happens."""
     if effect.subjects[0] is null.subjects[0]:
         same_time, same_company = effect.form is null.form, effect.subjects == null.subjects
-        return effect.form in _REMOVALS and null.form in _REMOVALS and same_time != same_company
+        return (
+            any({effect.form, null.form} <= twins for twins in _NOW_OR_EARLIER) and same_time != same_company
+        )
     return effect.form is null.form and len(effect.subjects) == len(null.subjects)
 
 

@@ -12,11 +12,12 @@ from drivebench_pipeline.construction.questions.forms import Form
 from drivebench_pipeline.construction.questions.subjects import SUSTAINING, TRIGGERING, Subject
 from drivebench_pipeline.domain.questions import SimulatedAction
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.simulation.ego import NOW, step_of
 from drivebench_pipeline.simulation.runs import Direction, Run, compare
+from drivebench_pipeline.simulation.simulator import EARLIER_S
 
 _PLAINLY_MOVING_MPS = 0.8
-_OUTSIDE_LANE_M, _WITHIN_SIGHT_OF_LANE_M = 0.5, 10.0
+_OUTSIDE_LANE_M, _WITHIN_SIGHT_OF_LANE_M = 0.5, 15.0
 _CROSSWISE = 0.7
 _CANNOT_MOVE_OFF = ("without_rider", "sitting", "lying")
 _CLOSE_SHAVE_M, _CLOSE_AHEAD_M, _CLOSE_AHEAD_S = 1.2, 8.0, 2.5
@@ -85,8 +86,10 @@ def _forms_for(trials: Trials, subject: Subject) -> Iterator[Form]:
         yield from (forms.GONE, forms.HAD_GONE)
         if subject.status != TRIGGERING and len(trials.simulator.sample.agents) > 1:
             yield forms.ALONE
-    if not subject.is_active and _could_enter(subject, body):
+    if not subject.is_active and _could_enter(subject, body, NOW):
         yield from (forms.ENTERS, forms.ROLE_IF_ENTERS)
+    if not subject.is_active and _could_enter(subject, body, step_of(EARLIER_S)):
+        yield forms.HAD_ENTERED
     if min(subject.agent.speed_mps or 0, body.speed_mps[NOW]) >= _PLAINLY_MOVING_MPS:
         yield from (forms.STOPS, forms.ROLE_IF_STOPS) if has_one_role else (forms.STOPS,)
 
@@ -98,15 +101,18 @@ def _pairs(subjects: Sequence[Subject]) -> list[tuple[Subject, ...]]:
     return [*redundant, *combinations(idle[:2], 2)]
 
 
-def _could_enter(subject: Subject, body: Body) -> bool:
+def _could_enter(subject: Subject, body: Body, step: int) -> bool:
     """Whether the simulated move is one that it could really make: nothing slides sideways."""
-    if not _OUTSIDE_LANE_M < body.clearance_m[NOW] < _WITHIN_SIGHT_OF_LANE_M or body.agent_class == "trailer":
+    if (
+        not _OUTSIDE_LANE_M < body.clearance_m[step] < _WITHIN_SIGHT_OF_LANE_M
+        or body.agent_class == "trailer"
+    ):
         return False
     if any(word in (subject.agent.attribute or "") for word in _CANNOT_MOVE_OFF):
         return False
-    if subject.on_foot or body.heads_our_way(NOW):
+    if subject.on_foot or body.heads_our_way(step):
         return True
-    return bool(body.speed_mps[NOW] < _PLAINLY_MOVING_MPS and abs(np.sin(body.turn_rad[NOW])) > _CROSSWISE)
+    return bool(body.speed_mps[step] < _PLAINLY_MOVING_MPS and abs(np.sin(body.turn_rad[step])) > _CROSSWISE)
 
 
 def _change(trials: Trials, form: Form, subjects: Iterable[Subject]) -> Direction:
@@ -146,4 +152,4 @@ def _is_close_shave(run: Run, subject: Subject) -> bool:
     body = run.bodies[subject.label]
     ahead_m = body.along_m - run.along_m[:, 0]
     is_near = (ahead_m > -body.length_m) & (ahead_m < _CLOSE_AHEAD_M + _CLOSE_AHEAD_S * run.speed_mps[:, 0])
-    return bool((is_near & (body.clearance_m < _CLOSE_SHAVE_M))[NOW:].any())
+    return bool((is_near & (body.clearance_m < _CLOSE_SHAVE_M))[run.start :].any())

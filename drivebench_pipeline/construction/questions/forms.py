@@ -86,12 +86,19 @@ ALONE = Form(
 )  # fmt: skip
 _ACTS = _supposing("{subject} {deed} now", _CHANGES)
 _ROLE = (f"Suppose that {{subject}} {{deed}} now. Which describes its effect on you {_SOON}?",)
-ENTERS = Form("enters", "enter_path", "T=0", 2, ("CDE", "AB", "WC"), _ACTS)
+ENTERS = Form("enters", "enter_path", "T=0", 2, (None, "AB", "WC"), _ACTS)
 STOPS = Form("stops", "brake", "T=0", 2, ("CDE", "AB", "NI"), _ACTS)
-ROLE_IF_ENTERS = Form("role_if_enters", "enter_path", "T=0", 2, ("CDE", "AB", "WC"), _ROLE)
+HAD_ENTERED = Form(
+    "had_entered", "enter_path", "T=-1.5", 3, (None, "AB", "TWC"),
+    _supposing("{subject} had {deed} a moment ago", _CHANGED),
+)  # fmt: skip
+ROLE_IF_ENTERS = Form("role_if_enters", "enter_path", "T=0", 2, (None, "AB", "WC"), _ROLE)
 ROLE_IF_STOPS = Form("role_if_stops", "brake", "T=0", 2, ("CDE", "AB", "NI"), _ROLE)
 
-FORMS = (WHICH, INFLUENCE, ATTRIBUTION, ALONE, GONE, HAD_GONE, ENTERS, STOPS, ROLE_IF_ENTERS, ROLE_IF_STOPS)
+FORMS = (
+    WHICH, INFLUENCE, ATTRIBUTION, ALONE, GONE, HAD_GONE, STOPS, HAD_ENTERED, ENTERS, ROLE_IF_ENTERS,
+    ROLE_IF_STOPS,
+)  # fmt: skip
 
 
 def deed(action: ActionName, *, on_foot: bool) -> str:

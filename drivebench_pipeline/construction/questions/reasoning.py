@@ -14,7 +14,7 @@ from drivebench_pipeline.simulation.simulator import Simulator
 
 def explain(finding: Finding, simulator: Simulator, subjects: Sequence[Subject]) -> str:
     sentences = [f"{subject.name} {_situation(subject, simulator)}" for subject in finding.subjects]
-    sentences.append(_outcome(finding, simulator))
+    sentences.append(_outcome(finding))
     if not finding.subjects[0].is_active and not finding.has_effect and finding.form is not forms.ALONE:
         causes = [subject.name for subject in subjects if subject.status == SUSTAINING]
         sentences += [f"I am held back by {' and '.join(causes)}"] if causes else []
@@ -45,7 +45,7 @@ def _situation(subject: Subject, simulator: Simulator) -> str:
     return where if subject.is_active else f"{where}, but does not hold me back"
 
 
-def _outcome(finding: Finding, simulator: Simulator) -> str:
+def _outcome(finding: Finding) -> str:
     subject, form = finding.subjects[0], finding.form
     if form.action == "remove":
         return _without(finding)
@@ -53,7 +53,11 @@ def _outcome(finding: Finding, simulator: Simulator) -> str:
         if finding.has_effect:
             return "It is enough to hold me back even with everyone else gone"
         return "With everyone else gone it would still not hold me back"
-    supposed = f"If it {forms.deed(form.action, on_foot=subject.on_foot)}"
+    deed = forms.deed(form.action, on_foot=subject.on_foot)
+    if form is forms.HAD_ENTERED:
+        result = "have got in my way and held me back" if finding.has_effect else "not have held me back"
+        return f"Had it {deed} a moment ago, it would {result}"
+    supposed = f"If it {deed}"
     if finding.change == "faster":
         return f"{supposed}, it would not get in my way and I would make faster progress"
     if subject.is_active:

@@ -54,6 +54,11 @@ class Subject:
     def is_behind(self) -> bool:
         return "behind" in self.name
 
+    @property
+    def remoteness_m(self) -> float:
+        """Small for what looks as if it could matter: near, and above all near the line ahead."""
+        return math.hypot(self.agent.x_m, 3 * self.agent.y_m)
+
 
 def subjects_of(sample: Sample, graph: Graph) -> list[Subject]:
     """Those with a firm status and an unambiguous name; first those that look most as if they could matter.
@@ -72,4 +77,4 @@ def subjects_of(sample: Sample, graph: Graph) -> list[Subject]:
         and statuses.get(agent.label) in _QA_TYPES
         and agent.label not in graph.uncertain
     ]
-    return sorted(subjects, key=lambda s: (s.is_behind, math.hypot(s.agent.x_m, 3 * s.agent.y_m), s.identity))
+    return sorted(subjects, key=lambda s: (s.is_behind, s.remoteness_m, s.identity))

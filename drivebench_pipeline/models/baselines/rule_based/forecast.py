@@ -21,7 +21,10 @@ _FREE_ROAD_MPS = 6.0
 """What the ego is taken to want at least, once it has been seen to wait for someone."""
 _LOOK_AHEAD_S = 2.0
 _STILL_MPS, _ENTERING_MPS = 0.5, 1.4
+_ALIGNED = 0.7
 _STRAIGHTEST_PER_M = 1e-6
+_TURNS_RAD = {"GO STRAIGHT": (-0.15, 0.15), "TURN LEFT": (0.25, 1.0), "TURN RIGHT": (-1.0, -0.25)}
+"""How far the road may turn within the horizon, given the navigation command."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,16 @@ class Supposition:
     stopping: str | None = None
     frame: Frame = "T=0"
 
+    @property
+    def start_s(self) -> float:
+        return 0.0 if self.frame == "T=0" else HISTORY_TIMES_S[0]
+
 
 class Forecast:
     def __init__(self, observation: Observation) -> None:
         self.observation = observation
-        self._curvature_per_m = _curvature_per_m(observation)
         self._speed_mps = start_speed_mps(observation, "T=0") or 0.0
+        self._curvature_per_m = _curvature_per_m(observation, self._speed_mps)
         self._wanted_mps = max([self._speed_mps, *(state.speed_mps or 0 for state in observation.history)])
         self._hazards = {agent.label: self._hazard(agent, Supposition()) for agent in observation.agents}
         close_m = _STANDSTILL_GAP_M + _NOSE_M + (_TIME_GAP_S + 1) * max(self._speed_mps, 1.5)
@@ -76,7 +83,6 @@ class Forecast:
 
     def _progress_m(self, supposed: Supposition) -> Floats:
         """Distance driven by each tick since the supposition's frame."""
-        start_s = 0.0 if supposed.frame == "T=0" else HISTORY_TIMES_S[0]
         hazards = [
             self._hazard(agent, supposed)
             if agent.label in (supposed.entering, supposed.stopping)
@@ -85,8 +91,8 @@ class Forecast:
             if agent.label not in supposed.gone
         ]
         speed_mps = start_speed_mps(self.observation, supposed.frame) or 0.0
-        along_m = [start_s * (speed_mps + self._speed_mps) / 2]
-        for tick in range(_tick(start_s), len(_TIMES_S) - 1):
+        along_m = [supposed.start_s * (speed_mps + self._speed_mps) / 2]
+        for tick in range(_tick(supposed.start_s), len(_TIMES_S) - 1):
             limits_mps = [self._wanted_mps, speed_mps + _ACCELERATION_MPS2 * _TICK_S]
             limits_mps += [
                 _following_mps(edge_m[tick] - along_m[-1], its_mps[tick])
@@ -99,35 +105,17 @@ class Forecast:
 
     def _hazard(self, agent: ObservedAgent, supposed: Supposition) -> tuple[Floats, Floats] | None:
         """Its near edge along the lane, infinite while it is not in the way, and its speed, by tick."""
-        along_m, left_m, turn_rad = self._in_lane_terms(agent)
-        speed_mps = agent.speed_mps if agent.speed_mps and agent.speed_mps >= _STILL_MPS else 0.0
-        forward_mps, sideways_mps = speed_mps * math.cos(turn_rad), speed_mps * math.sin(turn_rad)
-        if abs(sideways_mps) < _STILL_MPS or (
-            agent.agent_class != "pedestrian" and math.cos(turn_rad) < -0.7
-        ):
-            sideways_mps = 0.0
-        moving_s, share = _TIMES_S, np.ones_like(_TIMES_S)
-        if agent.label == supposed.stopping and speed_mps:
-            stop_s = speed_mps / _HARDEST_BRAKING_MPS2
-            braking_s = np.clip(_TIMES_S, 0, stop_s)
-            share = 1 - braking_s / stop_s
-            moving_s = np.minimum(_TIMES_S, 0) + braking_s * (1 + share) / 2
-        enters = agent.label == supposed.entering
-        if enters:
-            sideways_mps = -math.copysign(_ENTERING_MPS, left_m)
-            forward_mps = 0.0 if agent.agent_class == "pedestrian" else max(forward_mps, 0.0)
-        now_m = left_m + sideways_mps * moving_s
-        if enters or (agent.agent_class != "pedestrian" and math.cos(turn_rad) > 0.7):
-            now_m = np.where((now_m * left_m < 0) & (_TIMES_S > 0), 0, now_m)  # It settles in the lane.
-        soon_m = now_m + sideways_mps * share * _LOOK_AHEAD_S
+        *place_m, turn_rad = self._in_lane_terms(agent)
+        along_m, left_m = _motion_m(agent, place_m[0], place_m[1], turn_rad, supposed)
+        soon_m = left_m + np.gradient(left_m, _TICK_S) * _LOOK_AHEAD_S
         length_m, width_m = _size_m(agent)
         cos, sin = abs(math.cos(turn_rad)), abs(math.sin(turn_rad))
         reach_m = _HALF_LANE_M + (length_m * sin + width_m * cos) / 2
-        in_the_way = (np.minimum(now_m, soon_m) < reach_m) & (np.maximum(now_m, soon_m) > -reach_m)
-        if along_m < 0 or not in_the_way.any():
+        in_the_way = (np.minimum(left_m, soon_m) < reach_m) & (np.maximum(left_m, soon_m) > -reach_m)
+        if agent.x_m < 0 or not in_the_way.any():
             return None
-        edge_m = along_m + forward_mps * moving_s - (length_m * cos + width_m * sin) / 2
-        return np.where(in_the_way, edge_m, np.inf), max(forward_mps, 0.0) * share
+        edge_m = np.where(in_the_way, along_m - (length_m * cos + width_m * sin) / 2, np.inf)
+        return edge_m, np.maximum(np.gradient(along_m, _TICK_S), 0)
 
     def _in_lane_terms(self, agent: ObservedAgent) -> tuple[float, float, float]:
         """Distance along the ego's arc, distance to the left of it, and heading relative to it."""
@@ -138,6 +126,31 @@ class Forecast:
             (1 - math.hypot(k * agent.x_m, 1 - k * agent.y_m)) / k,
             agent.yaw_rad - swept_rad,
         )
+
+
+def _motion_m(
+    agent: ObservedAgent, along_m: float, left_m: float, turn_rad: float, supposed: Supposition
+) -> tuple[Floats, Floats]:
+    """Where it is along the lane and to the left of it, by tick."""
+    is_vehicle = agent.agent_class != "pedestrian"
+    speed_mps = agent.speed_mps if agent.speed_mps and agent.speed_mps >= _STILL_MPS else 0.0
+    forward_mps, sideways_mps = speed_mps * math.cos(turn_rad), speed_mps * math.sin(turn_rad)
+    if abs(sideways_mps) < _STILL_MPS or (is_vehicle and math.cos(turn_rad) < -_ALIGNED):
+        sideways_mps = 0.0
+    moving_s = _TIMES_S
+    if agent.label == supposed.stopping and speed_mps:
+        stop_s = speed_mps / _HARDEST_BRAKING_MPS2
+        braking_s = np.clip(_TIMES_S, 0, stop_s)
+        moving_s = np.minimum(_TIMES_S, 0) + braking_s * (1 - braking_s / stop_s / 2)
+    if agent.label == supposed.entering:
+        before_s, since_s = np.minimum(_TIMES_S, supposed.start_s), np.maximum(_TIMES_S - supposed.start_s, 0)
+        from_m = left_m + sideways_mps * before_s
+        across_m = np.sign(from_m) * np.maximum(np.abs(from_m) - _ENTERING_MPS * since_s, 0)
+        return along_m + forward_mps * (_TIMES_S if is_vehicle else before_s), across_m
+    across_m = left_m + sideways_mps * moving_s
+    if is_vehicle and math.cos(turn_rad) > _ALIGNED:  # It settles in the lane rather than crossing it.
+        across_m = np.where((across_m * left_m < 0) & (_TIMES_S > 0), 0, across_m)
+    return along_m + forward_mps * moving_s, across_m
 
 
 def _tick(t_s: float) -> int:
@@ -155,11 +168,13 @@ def _size_m(agent: ObservedAgent) -> tuple[float, float]:
     return agent.length_m or length_m, agent.width_m or width_m
 
 
-def _curvature_per_m(observation: Observation) -> float:
-    """Of the circle through the ego's oldest position; never quite zero, so that it can divide."""
-    if not observation.history:
-        return _STRAIGHTEST_PER_M
-    oldest = observation.history[0]
-    squared_m2 = oldest.x_m**2 + oldest.y_m**2
-    curvature = 2 * oldest.y_m / squared_m2 if squared_m2 > _NOSE_M**2 else 0.0
+def _curvature_per_m(observation: Observation, speed_mps: float) -> float:
+    """The bend so far, kept within what the command allows; never quite zero, so that it can divide."""
+    curvature = 0.0
+    for oldest in observation.history[:1]:
+        squared_m2 = oldest.x_m**2 + oldest.y_m**2
+        curvature = 2 * oldest.y_m / squared_m2 if squared_m2 > _NOSE_M**2 else 0.0
+    least_rad, most_rad = _TURNS_RAD.get(observation.nav_command or "", (-1.0, 1.0))
+    reach_m = max(speed_mps, _FREE_ROAD_MPS / 2) * _HORIZON_S
+    curvature = min(max(curvature, least_rad / reach_m), most_rad / reach_m)
     return math.copysign(max(abs(curvature), _STRAIGHTEST_PER_M), curvature)

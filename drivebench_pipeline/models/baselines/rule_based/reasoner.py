@@ -43,7 +43,7 @@ def _about(
     supposed = {
         "remove": Supposition(gone=labels, frame=form.frame),
         "keep_only": Supposition(gone=everyone - labels),
-        "enter_path": Supposition(entering=subject.label),
+        "enter_path": Supposition(entering=subject.label, frame=form.frame),
         "brake": Supposition(stopping=subject.label),
     }[form.action]
     has_effect = forecast.holds_back(subject) if form is forms.ALONE else forecast.differs(supposed)

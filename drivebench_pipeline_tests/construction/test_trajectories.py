@@ -1,0 +1,94 @@
+import math
+
+import pytest
+
+from drivebench_pipeline.construction.trajectories import TrajectoriesStage
+from drivebench_pipeline.domain.geometry import into_frame
+from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S
+from drivebench_pipeline.engine.stage import Unit
+from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+from drivebench_pipeline_tests.support.built import STAGES, built
+from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
+
+
+def simulate(sample, changes):
+    result = TrajectoriesStage().author(Unit(sample.record.sample_key, {}, (sample, changes)))
+    return result.rows[CF_TRAJECTORIES], result.problems
+
+
+@pytest.fixture(scope="module")
+def paths():
+    found = []
+    for item in built():
+        asked = [q for q in item.questions if q.intervention and q.intervention.trajectory_changes]
+        if asked:
+            rows, problems = simulate(item.sample, {q.question_id: q.intervention for q in asked})
+            assert len(rows) + len(problems) == len(asked)
+            found += [(item.sample.record, row) for row in rows]
+    return found
+
+
+def test_a_path_has_eight_points_in_the_frame_of_its_intervention(paths):
+    assert {path.frame for _, path in paths} == {"T=0", "T=-1.5"}
+    for record, path in paths:
+        now = path.intervention.temporal_anchor == "t0"
+        assert (path.frame, path.rung) == (("T=0", 2) if now else ("T=-1.5", 3))
+        assert tuple(point.t_s for point in path.waypoints) == FUTURE_TIMES_S
+        start_mps = record.ego_speed_mps if now else record.history[1].speed_mps
+        assert path.waypoints[0].x_m == pytest.approx(start_mps / 2, abs=2.0)
+        assert abs(path.waypoints[0].y_m) < 0.2
+
+
+def test_removal_puts_the_ego_ahead_of_the_log_and_an_intrusion_behind(paths):
+    for record, path in paths:
+        origin = record.history[0]
+        logged_xy = (record.future[-1].x_m, record.future[-1].y_m)
+        if path.frame == "T=-1.5":
+            logged = next(state for state in record.future if state.t_s == 2.5)
+            logged_xy = into_frame((logged.x_m, logged.y_m), (origin.x_m, origin.y_m), origin.yaw_rad)
+        lead_m = math.hypot(path.waypoints[-1].x_m, path.waypoints[-1].y_m) - math.hypot(*logged_xy)
+        if (name := path.intervention.simulated.name) != "brake":
+            assert lead_m > 0 if name == "remove" else lead_m < 0
+
+
+def test_every_check_is_recorded(paths):
+    names = ["limits", "no_collision", "on_road", "identical_before_divergence", "drivers_agree"]
+    assert all([check.name for check in path.checks] == names and path.checks_passed for _, path in paths)
+
+
+def test_a_path_that_hits_someone_is_left_out_with_a_warning():
+    sample = next(item.sample for item in built() if "kerb-pedestrian" in item.graph.scene_id)
+    walker = next(agent for agent in sample.agents if agent.agent_class == "pedestrian")
+    place = {"x_m": 2.0 + 0.6 * sample.record.ego_speed_mps, "y_m": 1.6}
+    states = {
+        name: [s.model_copy(update=place) for s in getattr(walker, name)] for name in ("history", "future")
+    }
+    sample = sample.model_copy(update={"agents": [walker.model_copy(update=place | states)]})
+    action = SimulatedAction(name="enter_path", labels=[walker.label], frame="T=0")
+    rows, [problem] = simulate(sample, {"AB1": Intervention(simulated=action, trajectory_changes=True)})
+    assert (rows, problem.severity) == ([], "warning")
+    assert "AB1" in problem.message and f"hits {walker.label}" in problem.message
+
+
+def test_the_stages_store_what_is_authored_and_do_nothing_twice(tmp_path):
+    drive = generate(2)
+    write_nuscenes([drive], tmp_path / "logs", images=False)
+    write_project(tmp_path, sources={"it": {"kind": "nuscenes", "path": "logs"}})
+    run_stages(tmp_path, STAGES)
+    authored = [q for item in built() if item.graph.scene_id == drive.scene_id for q in item.questions]
+    assert stored(tmp_path, QA) == authored
+    changes = {q.question_key: q.intervention for q in authored}
+    trajectories = stored(tmp_path, CF_TRAJECTORIES)
+    assert trajectories and all(path.intervention == changes[path.question_key] for path in trajectories)
+    assert not any(outcome.computed for outcome in run_stages(tmp_path, STAGES).values())
+
+
+def test_the_real_scenes_yield_questions_and_a_trajectory(tmp_path, shared_data):
+    write_project(tmp_path, sources={"it": {"kind": "nuscenes", "path": str(shared_data / "raw/nuscenes")}})
+    run_stages(tmp_path, STAGES)
+    questions = stored(tmp_path, QA)
+    assert {q.qa_type for q in questions} >= {"ladder", "distractor"}
+    assert any(q.qa_type == "ladder" and "the car directly ahead" in q.question for q in questions)
+    assert stored(tmp_path, CF_TRAJECTORIES)

@@ -1,0 +1,46 @@
+"""A small benchmark built from synthetic drives, once for all the tests that read it."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from drivebench_pipeline.construction.graphs import GraphsStage, author_graph
+from drivebench_pipeline.construction.pruning import PruningStage, prune
+from drivebench_pipeline.construction.questions.authoring import author_questions
+from drivebench_pipeline.construction.questions.stage import QaStage
+from drivebench_pipeline.construction.records import RecordsStage
+from drivebench_pipeline.construction.trajectories import TrajectoriesStage
+from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
+from drivebench_pipeline_tests.support.sources import open_sources, read_all
+
+STAGES = [RecordsStage(), GraphsStage(), PruningStage(), QaStage(), TrajectoriesStage()]
+
+
+@dataclass(frozen=True)
+class Built:
+    sample: Sample
+    truth: SampleTruth
+    graph: Graph
+    questions: list[Question]
+
+
+@cache
+def built() -> list[Built]:
+    drives = {drive.scene_id: drive for drive in map(generate, range(14))}
+    with tempfile.TemporaryDirectory() as folder:
+        write_nuscenes(drives.values(), Path(folder, "logs"), images=False)
+        [source] = open_sources(Path(folder), "nuscenes", "logs").values()
+        samples = [sample for scene in read_all(source).values() for sample in scene.samples]
+    graphs = [prune(author_graph(sample)) for sample in samples]
+    return [
+        Built(sample, drives[graph.scene_id].truth[graph.sample_id], graph, author_questions(sample, graph))
+        for sample, graph in zip(samples, graphs, strict=True)
+    ]
+
+
+def built_questions() -> list[tuple[Built, Question]]:
+    return [(item, question) for item in built() for question in item.questions]
