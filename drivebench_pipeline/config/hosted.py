@@ -32,6 +32,7 @@ class Limits(Section):
     batch_requests: int | None = Field(default=None, ge=1, le=999_999)
     batch_mb: float | None = Field(default=None, gt=0)
     batch_min_requests: int | None = Field(default=None, ge=1)
+    pending_batches: int | None = Field(default=None, ge=1)
 
 
 class HostedEntry(AskedEntry):

@@ -22,6 +22,10 @@ class Account:
     """The cap on a reply that a hosted model is sent. None for a local one."""
 
     @property
+    def label(self) -> str:
+        return f"{self.stage} {self.name}/{self.source}"
+
+    @property
     def image_factor(self) -> float:
         return self.price.image_token_factor if self.price else 1
 

@@ -1,7 +1,7 @@
 """The one request path of predictions and judges: a reply comes from the journal, or is paid for once."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 
 from drivebench_pipeline.config.hosted import HostedModel
@@ -9,14 +9,14 @@ from drivebench_pipeline.config.schema import AskedModel
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.batches.collecting import collect_batches, collect_holding
 from drivebench_pipeline.models.batches.managing import list_batches
-from drivebench_pipeline.models.batches.submitting import submit
+from drivebench_pipeline.models.batches.submitting import given_up, submit
 from drivebench_pipeline.models.budget import Budget, check_price, run_started_at
-from drivebench_pipeline.models.demand import Demand, demand, placeholder, tally_of
+from drivebench_pipeline.models.demand import Demand, demand, rehearse
 from drivebench_pipeline.models.hosted.base import HostedProvider
 from drivebench_pipeline.models.hosted.entries import place_of
 from drivebench_pipeline.models.hosted.providers import make_hosted
 from drivebench_pipeline.models.hosted.servers import remember_servers
-from drivebench_pipeline.models.journal import Journal, open_journal
+from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.keys import request_keys
 from drivebench_pipeline.models.loop import loop_of
 from drivebench_pipeline.models.prices import price_of
@@ -53,38 +53,42 @@ def ask(
 
     Only `--retry-failed` pays once more, for a journalled reply that is malformed or not `usable`.
     """
-    connection, started_at = _connection(project, entry), run_started_at(project)
+    run_started_at(project)
+    provider = _connection(project, entry).provider
     keys = request_keys(identity(project, entry), requests, with_data=entry.kind in _PLUG_IN_KINDS)
     unique: dict[str, Request] = {}
     for (key, _), request in zip(keys, requests, strict=True):
         unique.setdefault(key, request)
-    pending = collect_holding(project, unique.keys())
-    journal = open_journal(project)
 
-    replies = {}
-    for key in unique:
-        if receipt := journal.get(key):
-            is_redone = key in pending or (project.options.retry_failed and receipt.sent_at < started_at)
-            if not is_redone or (receipt.ending != "malformed" and usable(receipt.reply)):
-                replies[key] = receipt.reply
-    misses = {key: request for key, request in unique.items() if key not in replies and key not in pending}
-    misses = _marked_for_caching(connection.provider, misses, dict(keys))
+    replies = _known(project, entry, unique.keys(), usable)
+    misses = _marked_for_caching(provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys))
     account = _account(project, entry, name=name, stage=stage, source=source)
-
     if project.options.rehearsal:
-        batch = isinstance(connection.provider, HostedProvider) and connection.provider.batches(len(misses))
-        for key in [key for key in unique if key not in replies]:
-            request = misses.get(key, unique[key])
-            tally_of(project).count(account, key, request, pending=key in pending, batch=batch)
-            replies[key] = placeholder(key, request)
+        pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
+        batch = isinstance(provider, HostedProvider) and provider.batches(len(misses))
+        replies |= rehearse(project, account, misses, pending, batch=batch)
     elif not project.options.may_request:
-        replies |= {
-            key: Reply("deferred", key, reason=_MAY_NOT_REQUEST, severity="warning") for key in misses
-        }
+        replies |= {k: Reply("deferred", k, reason=_MAY_NOT_REQUEST, severity="warning") for k in misses}
     else:
         remember_servers(project)
-        replies |= _request(project, entry, account, journal, misses) if misses else {}
-    return [replies.get(key) or Reply("pending", key) for key, _ in keys]
+        replies |= _request(project, entry, account, misses) if misses else {}
+    return [replies[key] for key, _ in keys]
+
+
+def _known(
+    project: Project, entry: AskedModel, keys: Set[str], usable: Callable[[Reply], bool]
+) -> dict[str, Reply]:
+    """The outcomes that need no new request."""
+    replies = {key: Reply("pending", key) for key in collect_holding(project, keys)}
+    journal = open_journal(project)
+    for receipt in filter(None, map(journal.get, keys)):
+        is_retried = project.options.retry_failed and receipt.sent_at < run_started_at(project)
+        is_replaceable = is_retried or receipt.key in replies
+        if not is_replaceable or (receipt.ending != "malformed" and usable(receipt.reply)):
+            replies[receipt.key] = receipt.reply
+    if isinstance(entry, HostedModel) and entry.batch:
+        replies |= given_up(project, keys - replies.keys())
+    return replies
 
 
 def _connection(project: Project, entry: AskedModel) -> Connection:
@@ -120,23 +124,21 @@ def _marked_for_caching(
     }
 
 
-def _request(
-    project: Project, entry: AskedModel, account: Account, journal: Journal, requests: Requests
-) -> dict[str, Reply]:
+def _request(project: Project, entry: AskedModel, account: Account, requests: Requests) -> dict[str, Reply]:
     check_price(project, entry, account.name)
     connection = _connection(project, entry)
     replies: dict[str, Reply] = {}
     if isinstance(connection.provider, HostedProvider) and connection.provider.entry.batch:
         replies = submit(project, connection.provider, account, requests)
     if live := {key: request for key, request in requests.items() if key not in replies}:
-        replies |= _send_live(project, connection, account, journal, live)
+        replies |= _send_live(project, connection, account, live)
     return replies
 
 
 def _send_live(
-    project: Project, connection: Connection, account: Account, journal: Journal, requests: Requests
+    project: Project, connection: Connection, account: Account, requests: Requests
 ) -> dict[str, Reply]:
-    loop = loop_of(project)
+    loop, journal = loop_of(project), open_journal(project)
     project.once(
         ("closing", id(connection)),
         lambda: project.resources.callback(lambda: loop.run(connection.provider.close())),
@@ -144,8 +146,7 @@ def _send_live(
     sender = Sender(connection, account, journal, Budget(project), place_of(project, account.name))
 
     def report() -> None:
-        label = f"{account.stage} {account.name}/{account.source}"
-        project.on_progress(label, len(sender.replies), len(requests))
+        project.on_progress(account.label, len(sender.replies), len(requests))
 
     loop.run(sender.send(requests), report)
     report()

@@ -67,7 +67,7 @@ def reserved_usd(project: Project, since: float = 0) -> float:
     prices = current_prices(project)
     return math.fsum(
         batch.intent.ceiling_usd(prices(batch.intent.name, batch.intent.entry.model))
-        for batch in open_batches(project.lake.store)
+        for batch in open_batches(project)
         if batch.intent.created_at >= since
     )
 
@@ -85,19 +85,27 @@ class Budget:
             ("`budget_usd`", project.config.budget_usd, 0.0),
             ("--max-cost", project.options.max_cost_usd, run_started_at(project)),
         )
-        self.left_usd, self._limit = math.inf, ""
+        self._doubtful_usd: list[float] = project.once("doubtful spending", list)
+        self.left_usd, self._limit, self._refusal = math.inf, "", ""
         for name, limit_usd, since in limits:
             if limit_usd is not None:
-                reserved = reserved_usd(project, since)
-                if (left := limit_usd - spent_usd(project, since) - reserved) < self.left_usd:
-                    self.left_usd, self._limit = left, f"{name} (${limit_usd:g})"
+                used = spent_usd(project, since) + reserved_usd(project, since) + sum(self._doubtful_usd)
+                if limit_usd - used < self.left_usd:
+                    self.left_usd, self._limit = limit_usd - used, f"{name} (${limit_usd:g})"
 
     def covers(self, amount_usd: float) -> bool:
         return amount_usd <= max(self.left_usd, 0)
 
-    @property
-    def refusal(self) -> str:
-        return (
-            f"what is left of {self._limit} would not cover the most that another sample can cost. "
-            "Raise it, or lower the model's `max_tokens`. Pending batches count at their most."
+    def charge_in_doubt(self, ceiling_usd: float) -> None:
+        """A request that got no reply may have been billed, so it counts in full for the rest of the run."""
+        self._doubtful_usd.append(ceiling_usd)
+        self.left_usd -= ceiling_usd
+
+    def refusal(self, ceiling_usd: float) -> str:
+        """The first one's figures stand for all, so that they make one problem."""
+        self._refusal = self._refusal or (
+            f"${max(self.left_usd, 0):.4g} is left of {self._limit}, with pending batches counted at their "
+            f"most, and the next sample could cost ${ceiling_usd:.4g}. "
+            "Raise the limit, or lower the model's `max_tokens`."
         )
+        return self._refusal

@@ -6,6 +6,7 @@ from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.prices import cost_usd
 from drivebench_pipeline.models.requests import Reply, Request, Usage
+from drivebench_pipeline.models.sending import Requests
 from drivebench_pipeline.project import Project
 
 
@@ -24,7 +25,7 @@ class Demand:
 
 
 @dataclass
-class Tally:
+class _Tally:
     demands: dict[tuple[str, str, str], Demand] = field(default_factory=dict)
     keys: set[str] = field(default_factory=set)
     cached_prefixes: set[str] = field(default_factory=set)
@@ -38,13 +39,11 @@ class Tally:
         if pending:
             row.pending += 1
             return
-        usage = self._usage(account, request, batch)
+        usage, price = self._usage(account, request, batch), account.price
         row.requests += 1
         row.input_tokens += usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
         row.output_tokens += usage.output_tokens
-        row.cost_usd = (
-            (row.cost_usd or 0) + cost_usd(account.price, usage, batch=batch) if account.price else None
-        )
+        row.cost_usd = (row.cost_usd or 0) + cost_usd(price, usage, batch=batch) if price else None
 
     def _usage(self, account: Account, request: Request, batch: bool) -> Usage:
         """Cache hits in a batch are a matter of luck, so none is counted on."""
@@ -59,16 +58,22 @@ class Tally:
         return Usage(n_input - n_prefix, n_output, cache_write_tokens=n_prefix)
 
 
-def tally_of(project: Project) -> Tally:
-    return project.once("demand", Tally)
+def rehearse(
+    project: Project, account: Account, new: Requests, pending: Requests, *, batch: bool
+) -> dict[str, Reply]:
+    """Count requests instead of sending them."""
+    tally, requests = project.once("demand", _Tally), {**new, **pending}
+    for key, request in requests.items():
+        tally.count(account, key, request, pending=key in pending, batch=batch)
+    return {key: _placeholder(key, request) for key, request in requests.items()}
 
 
 def demand(project: Project) -> list[Demand]:
     """What this project's rehearsal has asked for so far, each distinct request counted once."""
-    return list(tally_of(project).demands.values())
+    return list(project.once("demand", _Tally).demands.values())
 
 
-def placeholder(key: str, request: Request) -> Reply:
+def _placeholder(key: str, request: Request) -> Reply:
     """Stands in for a reply. It is unique and of typical length, so that its judgement can be priced too."""
     length = request.expected_output_tokens * tokens.CHARACTERS_PER_TOKEN
     return Reply("ok", key, f"(reply {key})".ljust(length, "."), "complete")

@@ -1,6 +1,7 @@
 """What a model charges: its entry's `price`, else the project's `prices.yaml`, else the packaged table."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from drivebench_pipeline.config.documents import parse_document
@@ -36,11 +37,18 @@ def listed_price(project: Project, model: str) -> Price | None:
 
 
 def price_tables(project: Project) -> list[dict[str, Price]]:
-    def read() -> list[dict[str, Price]]:
-        paths = (project.root / PRICES_NAME, PACKAGED_PRICES)
-        return [parse_document(path).validate(PriceTable).models for path in paths if path.exists()]
+    """The project's, then the packaged one."""
+    path = project.root / PRICES_NAME
+    return [project.once("prices", lambda: _read(path) if path.exists() else {}), _packaged()]
 
-    return project.once("prices", read)
+
+@cache
+def _packaged() -> dict[str, Price]:
+    return _read(PACKAGED_PRICES)
+
+
+def _read(path: Path) -> dict[str, Price]:
+    return parse_document(path).validate(PriceTable).models
 
 
 def cost_usd(price: Price, usage: Usage, *, batch: bool) -> float:

@@ -17,13 +17,33 @@ models:
   claude-opus-4-7: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}
   claude-opus-4-6: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}
   claude-opus-4-5: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25}
-  # Twice the batch prices that CausalDriveBench's tools list, with Anthropic's usual cache multipliers.
+  # Third-party copies of the same page, dated 2026, with Anthropic's usual cache multipliers.
+  claude-sonnet-5: {input: 2, output: 10, cache_read: 0.2, cache_write: 2.5}
   claude-sonnet-4-6: {input: 3, output: 15, cache_read: 0.3, cache_write: 3.75}
+  claude-sonnet-4-5: {input: 3, output: 15, cache_read: 0.3, cache_write: 3.75}
   claude-haiku-4-5: {input: 1, output: 5, cache_read: 0.1, cache_write: 1.25}
-  # Third-party copies of developers.openai.com/api/docs/pricing, dated March to June 2026.
+  # A third party's copy of developers.openai.com/api/docs/pricing, taken on 2026-10-14.
+  gpt-6-astra: {input: 10, output: 50, cache_read: 1, cache_write: 12.5}
+  gpt-6.1-sol: {input: 2, output: 10, cache_read: 0.1, cache_write: 2.5}
+  gpt-6-sol: {input: 2, output: 10, cache_read: 0.2, cache_write: 2.5}
+  gpt-6-luna: {input: 0.1, output: 0.5, cache_read: 0.01, cache_write: 0.125}
+  gpt-5.6-sol: {input: 4, output: 20, cache_read: 0.4, cache_write: 5}
+  gpt-5.6-terra: {input: 2, output: 12, cache_read: 0.2, cache_write: 2.5}
+  gpt-5.6-luna: {input: 0.2, output: 1.2, cache_read: 0.02, cache_write: 0.25}
   gpt-5.5: {input: 5, output: 30, cache_read: 0.5}
   gpt-5.4: {input: 2.5, output: 15, cache_read: 0.25}
   gpt-5.4-mini: {input: 0.75, output: 4.5, cache_read: 0.075}
   gpt-5.4-nano: {input: 0.2, output: 1.25, cache_read: 0.02}
+  gpt-5.2: {input: 1.75, output: 14, cache_read: 0.175}
+  gpt-5.1: {input: 1.25, output: 10, cache_read: 0.125}
+  gpt-5: {input: 1.25, output: 10, cache_read: 0.125}
+  gpt-5-mini: {input: 0.25, output: 2, cache_read: 0.025}
+  gpt-5-nano: {input: 0.05, output: 0.4, cache_read: 0.005}
+  gpt-4.1: {input: 2, output: 8, cache_read: 0.5}
+  gpt-4.1-mini: {input: 0.4, output: 1.6, cache_read: 0.1}
+  gpt-4.1-nano: {input: 0.1, output: 0.4, cache_read: 0.025}
   gpt-4o: {input: 2.5, output: 10, cache_read: 1.25}
+  gpt-4o-2024-05-13: {input: 5, output: 15}
   gpt-4o-mini: {input: 0.15, output: 0.6, cache_read: 0.075, image_token_factor: 33.4}
+  o3: {input: 2, output: 8, cache_read: 0.5}
+  o4-mini: {input: 1.1, output: 4.4, cache_read: 0.275}

@@ -5,7 +5,7 @@ import contextlib
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import tokens
@@ -21,7 +21,7 @@ from drivebench_pipeline.models.requests import (
     UnreachableError,
     Usage,
 )
-from drivebench_pipeline.models.retries import Health
+from drivebench_pipeline.models.retries import Attempts, Health
 
 Requests = Mapping[str, Request]
 """By key."""
@@ -35,6 +35,8 @@ class Connection:
     health: Health
     overrun: float | None = None
     """The largest ratio of a reply's cost to its ceiling, at least 1. None before the first reply."""
+    unanswered: dict[str, Reply] = field(default_factory=dict)
+    """By key. They may have been billed, so this run does not send them again."""
 
 
 def by_group(requests: Requests) -> list[dict[str, Request]]:
@@ -110,7 +112,8 @@ class Sender:
         limited = self._budget.left_usd < math.inf
         ceilings = {k: self._account.ceiling_usd(r, batch=False) if limited else 0 for k, r in group.items()}
         if not await self._wait_for_room(sum(ceilings.values())):
-            self.replies |= {key: Reply("deferred", key, reason=self._budget.refusal) for key in group}
+            reason = self._budget.refusal(sum(ceilings.values()) * (self._connection.overrun or 1))
+            self.replies |= {key: Reply("deferred", key, reason=reason) for key in group}
             return
         leaders: dict[str | None, asyncio.Task[None]] = {}
         for key, request in group.items():
@@ -152,26 +155,29 @@ class Sender:
             self._budget.left_usd += reserved
 
     async def _try(self, key: str, request: Request, ceiling_usd: float) -> Reply:
-        health, attempt = self._connection.health, 0
-        while True:
+        health, attempts = self._connection.health, Attempts()
+        while key not in self._connection.unanswered:
             while health.pause_s > 0 and not self._fatal:
                 await self._sleep(health.pause_s)
             if reason := "the run is stopping" if self._fatal else health.reason_to_skip():
                 return Reply("error", key, reason=reason)
-            attempt += 1
             try:
                 return await self._exchange(key, request, ceiling_usd)
-            except RequestError as error:
-                wait_s = health.failed(error, attempt)
-                if isinstance(error, UnansweredError):  # It may have been billed, so it counts in full.
-                    self._budget.left_usd -= ceiling_usd
-                    wait_s = wait_s if self._budget.left_usd >= 0 or not ceiling_usd else None
-                if wait_s is None and isinstance(error, UnreachableError):
+            except UnansweredError as error:
+                self._budget.charge_in_doubt(ceiling_usd)
+                wait_s = health.failed(error, attempts)
+                if wait_s is None or (ceiling_usd and self._budget.left_usd < 0):
+                    self._connection.unanswered[key] = Reply("error", key, reason=str(error))
+                    break
+            except UnreachableError as error:
+                if (wait_s := health.failed(error, attempts)) is None:
                     remedy = "Check `base_url` and that the server is running. The replies so far are kept."
                     raise InputError(self._where, str(error), remedy) from None
-                if wait_s is None:
+            except RequestError as error:
+                if (wait_s := health.failed(error, attempts)) is None:
                     return Reply("error", key, reason=str(error))
             await self._sleep(wait_s)
+        return self._connection.unanswered[key]
 
     async def _exchange(self, key: str, request: Request, ceiling_usd: float) -> Reply:
         connection, sent_at = self._connection, time.time()

@@ -68,7 +68,7 @@ def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
 def _damage(project: Project) -> Iterable[Problem]:
     for key, n_lost in open_journal(project).damaged.items():
         message = (
-            f"This part of the journal is damaged and has lost {n_lost} of its replies. They are missing from "
+            f"This journal file is damaged and has lost {n_lost} of its replies. They are missing from "
             "`spending`, and are requested again when needed. Restore the file from a backup if you have one."
         )
         yield Problem(item=key, severity="warning", message=message)

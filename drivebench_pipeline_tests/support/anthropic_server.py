@@ -16,7 +16,8 @@ class AnthropicServer(LoopbackServer):
     kind, model = "anthropic", "claude-test"
 
     def route(self, request):
-        require(self.key in (None, request.headers.get("x-api-key")), "invalid x-api-key", 401)
+        key = request.headers.get("x-api-key") or request.headers["authorization"].removeprefix("Bearer ")
+        require(self.key in (None, key), "invalid key", 401)
         require("anthropic-version" in request.headers, "anthropic-version is required")
         match request.method, request.path.split("/")[1:]:
             case "POST", ["v1", "messages"]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.accounts import Account
-from drivebench_pipeline.models.batches.records import Batch, Closure, all_batches, open_batches
+from drivebench_pipeline.models.batches.records import Batch, Closure, Submission, all_batches, open_batches
 from drivebench_pipeline.models.batches.service import BatchService, Search, Status
 from drivebench_pipeline.models.batches.services import service_holding
 from drivebench_pipeline.models.hosted.failures import NotFoundError
@@ -17,31 +17,32 @@ from drivebench_pipeline.project import Project
 
 LISTING_DELAY_S = 15.0
 """How long a batch that was being created at the moment of a crash is given to appear on the list."""
+_LONGEST_BATCH_S = 3 * 24 * 3600
 
 
 def collect_batches(project: Project) -> int:
     """Collect every finished batch, and return how many are still pending. Hold the lake's writer lock."""
-    batches = open_batches(project.lake.store)
+    batches = open_batches(project)
     if not project.options.rehearsal:
         remember_servers(project)  # A server may have moved although no request is due.
         for batch in batches:
             _collect(project, batch)
-    return sum(batch.is_open for batch in batches)
+    return sum(batch.closure is None for batch in batches)
 
 
 def collect_holding(project: Project, keys: Set[str]) -> set[str]:
     """Collect the finished batches that hold any of these requests, and return those still pending."""
-    batches = [batch for batch in open_batches(project.lake.store) if not keys.isdisjoint(batch.intent.keys)]
+    batches = [batch for batch in open_batches(project) if not keys.isdisjoint(batch.intent.keys)]
     if not project.options.rehearsal:
         for batch in batches:
             _collect(project, batch)
-    return {key for batch in batches if batch.is_open for key in batch.intent.keys if key in keys}
+    return {key for batch in batches if batch.closure is None for key in batch.intent.keys if key in keys}
 
 
 def reconcile(project: Project, batch: Batch) -> None:
     """Find out whether the provider got a batch. With one candidate still running, its results will tell."""
     service = service_holding(project, batch)
-    others = {other.provider_id for other in all_batches(project.lake.store) if other.provider_id}
+    others = {other.provider_id for other in all_batches(project) if other.provider_id}
 
     def search() -> Search:
         try:
@@ -54,11 +55,11 @@ def reconcile(project: Project, batch: Batch) -> None:
         time.sleep(LISTING_DELAY_S)
         result = search()
     if result.found:
-        batch.submitted(result.found)
+        batch.record(Submission(provider_id=result.found))
     elif not result.possible:
-        batch.close(Closure(outcome="not submitted", closed_at=time.time()))
-    elif len(result.possible) > 1:
-        raise _ambiguous(batch, f"it could be any of {', '.join(result.possible)}")
+        batch.record(Closure(outcome="not submitted"))
+    elif len(result.possible) > 1 or time.time() - batch.intent.created_at > _LONGEST_BATCH_S:
+        raise _ambiguous(batch, f"it could be {' or '.join(result.possible)}")
 
 
 def _ambiguous(batch: Batch, why: str) -> InputError:
@@ -121,4 +122,4 @@ def _store_results(
     journal = open_journal(project)
     journal.append(list(receipts.values()))
     journal.merge()
-    batch.close(Closure(outcome="collected", closed_at=time.time(), failures=failures))
+    batch.record(Closure(outcome="collected", failures=failures))

@@ -1,11 +1,10 @@
 """What a user can do with pending batches."""
 
-import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.models.batches.records import Batch, Closure, all_batches, open_batches
+from drivebench_pipeline.models.batches.records import Batch, Closure, Submission, all_batches, open_batches
 from drivebench_pipeline.models.batches.services import service_holding
 from drivebench_pipeline.models.budget import current_prices
 from drivebench_pipeline.models.requests import RequestError
@@ -32,7 +31,7 @@ class PendingBatch:
 def list_batches(project: Project, *, poll: bool = False) -> list[PendingBatch]:
     """The batches not yet collected, oldest first. With `poll`, their state is the provider's own word."""
     prices, listed = current_prices(project), []
-    for batch in sorted(open_batches(project.lake.store), key=lambda batch: batch.intent.created_at):
+    for batch in sorted(open_batches(project), key=lambda batch: batch.intent.created_at):
         intent = batch.intent
         price = intent.price or prices(intent.name, intent.entry.model)
         listed.append(
@@ -84,7 +83,7 @@ def settle_batch(project: Project, batch_id: str, provider_id: str) -> None:
             raise InputError(
                 f"batch {batch.id}", f"is known to be {batch.provider_id}", "Nothing needs settling."
             )
-        if any(other.provider_id == provider_id for other in all_batches(project.lake.store)):
+        if any(other.provider_id == provider_id for other in all_batches(project)):
             raise InputError(provider_id, "belongs to another batch of this project", "Check the id.")
         service = service_holding(project, batch)
         try:
@@ -94,18 +93,18 @@ def settle_batch(project: Project, batch_id: str, provider_id: str) -> None:
             raise InputError(
                 provider_id, f"cannot be looked up ({said})", "Check the id and the key."
             ) from None
-        batch.submitted(provider_id)
+        batch.record(Submission(provider_id=provider_id))
 
 
 def forget_batch(project: Project, batch_id: str) -> None:
     """Stop waiting for a batch. The next run submits its requests again."""
     with project.lake.store.writer_lock():
-        _pending(project, batch_id).close(Closure(outcome="forgotten", closed_at=time.time()))
+        _pending(project, batch_id).record(Closure(outcome="forgotten"))
 
 
 def _pending(project: Project, batch_id: str) -> Batch:
     """By our id or the provider's."""
-    batches = open_batches(project.lake.store)
+    batches = open_batches(project)
     for batch in batches:
         if batch_id in (batch.id, batch.provider_id):
             return batch

@@ -1,8 +1,8 @@
 """A batch's history, as up to three immutable files: the intent, the provider's id, and how it ended."""
 
+import time
 import uuid
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
@@ -13,7 +13,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.prices import cost_usd
 from drivebench_pipeline.models.requests import Usage
-from drivebench_pipeline.storage.store import Store
+from drivebench_pipeline.project import Project
 
 BATCHES = f"{JOURNAL}/batches"
 _ITEM_PREFIX_LENGTH = 5
@@ -54,7 +54,7 @@ class Failure(Section):
 
 class Closure(Section):
     outcome: Literal["collected", "not submitted", "forgotten"]
-    closed_at: float
+    closed_at: float = Field(default_factory=time.time)
     failures: dict[str, Failure] = {}
     """By request key."""
 
@@ -76,64 +76,57 @@ def item_id(batch_id: str, index: int) -> str:
     return f"{batch_id[:_ITEM_PREFIX_LENGTH]}{index:06d}"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Batch:
-    """Each file is read when it is first needed."""
-
-    store: Store
+    project: Project
     id: str
-    is_open: bool = True
 
-    @cached_property
+    @property
     def intent(self) -> Intent:
         intent = self._read(Intent)
         if intent is None:
+            where = self.project.lake.store.local_path(self._key(Intent))
             remedy = f"Restore it, or give the batch up with `drivebench batches --forget {self.id}`."
-            raise InputError(self.store.local_path(self._key(Intent)), "is missing or damaged", remedy)
+            raise InputError(where, "is missing or damaged", remedy)
         return intent
 
-    @cached_property
+    @property
     def provider_id(self) -> str | None:
         """None until the provider's answer to the submission is known."""
         submission = self._read(Submission)
         return submission.provider_id if submission else None
 
-    @cached_property
+    @property
     def closure(self) -> Closure | None:
+        """None while it is pending. Without a readable one it is collected again, which costs nothing."""
         return self._read(Closure)
 
     @property
     def keys_by_item(self) -> dict[str, str]:
         return {item_id(self.id, index): key for index, key in enumerate(self.intent.keys)}
 
-    def begin(self, intent: Intent) -> None:
-        self._write(intent)
-
-    def submitted(self, provider_id: str) -> None:
-        self._write(Submission(provider_id=provider_id))
-        self.provider_id = provider_id
-
-    def close(self, closure: Closure) -> None:
-        self._write(closure)
-        self.closure, self.is_open = closure, False
+    def record(self, event: Intent | Submission | Closure) -> None:
+        data = dump_records([event.model_dump()])
+        self.project.lake.store.put(self._key(type(event)), data)
 
     def _key(self, kind: type[Section]) -> str:
         return f"{BATCHES}/{self.id}/{_FILES[kind]}"
 
-    def _write(self, record: Section) -> None:
-        self.store.put(self._key(type(record)), dump_records([record.model_dump(exclude_defaults=True)]))
-
     def _read(self, kind: type[S]) -> S | None:
-        key = self._key(kind)
-        records = parse_records(self.store.get(key) or b"", self.store.local_path(key)).records
-        return kind.model_validate(records[0]) if records else None
+        """A file never changes once it is there, so it is parsed once."""
+        store, key = self.project.lake.store, self._key(kind)
+        parsed: dict[str, S] = self.project.once(("batch files", kind), dict)
+        if key not in parsed and (data := store.get(key)):
+            for record in parse_records(data, store.local_path(key)).records:
+                parsed[key] = kind.model_validate(record)
+        return parsed.get(key)
 
 
-def all_batches(store: Store) -> list[Batch]:
-    files = {tuple(key.split("/")[-2:]) for key in store.list(BATCHES)}
-    ids = sorted({batch_id for batch_id, name in files if name in _FILES.values()})
-    return [Batch(store, batch_id, is_open=(batch_id, _FILES[Closure]) not in files) for batch_id in ids]
+def all_batches(project: Project) -> list[Batch]:
+    paths = (key.split("/") for key in project.lake.store.list(BATCHES))
+    ids = {path[-2] for path in paths if path[-1] in _FILES.values()}
+    return [Batch(project, batch_id) for batch_id in sorted(ids)]
 
 
-def open_batches(store: Store) -> list[Batch]:
-    return [batch for batch in all_batches(store) if batch.is_open]
+def open_batches(project: Project) -> list[Batch]:
+    return [batch for batch in all_batches(project) if batch.closure is None]

@@ -3,8 +3,9 @@
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Set
 from itertools import count
-from typing import Any
+from typing import IO, Any
 
 from drivebench_pipeline.config.hosted import BedrockEntry
 from drivebench_pipeline.errors import InputError
@@ -16,13 +17,16 @@ from drivebench_pipeline.models.batches.records import (
     Closure,
     Failure,
     Intent,
+    Submission,
     all_batches,
     item_id,
     new_batch_id,
+    open_batches,
 )
 from drivebench_pipeline.models.batches.services import service_for
 from drivebench_pipeline.models.budget import Budget, run_started_at
 from drivebench_pipeline.models.hosted.base import BYTES_PER_MB, HostedProvider
+from drivebench_pipeline.models.hosted.failures import NotFoundError
 from drivebench_pipeline.models.requests import Reply, Request, RequestError, ThrottledError, UnansweredError
 from drivebench_pipeline.models.sending import Requests, by_group
 from drivebench_pipeline.project import Project
@@ -35,68 +39,76 @@ def submit(
     project: Project, provider: HostedProvider[Any], account: Account, requests: Requests
 ) -> dict[str, Reply]:
     """A reply for each request, but for those that are too few for a batch and are to be sent live."""
-    replies = _given_up(project, requests)
-    budget, affordable = Budget(project), {}
-    for group in by_group({key: request for key, request in requests.items() if key not in replies}):
+    affordable, replies = _within_budget(project, account, requests)
+    waiting, limits = list(affordable.items()), provider.limits
+    while len(waiting) >= limits.batch_min_requests:
+        if limits.pending_batches and _n_pending(project, account) >= limits.pending_batches:
+            reason = "`limits.pending_batches` batches are pending. The rest follows as they end."
+            return replies | {
+                key: Reply("deferred", key, reason=reason, severity="warning") for key, _ in waiting
+            }
+        with tempfile.TemporaryFile() as lines:  # Images make a batch too large for memory.
+            chunk = _Chunk(project, provider, account, lines)
+            n_taken = chunk.fill(waiting, replies)
+            if 0 < len(chunk.requests) < limits.batch_min_requests:
+                break
+            replies |= chunk.submit() if chunk.requests else {}
+        waiting = waiting[n_taken:]
+        project.on_progress(account.label, len(affordable) - len(waiting), len(affordable))
+    if isinstance(provider.entry, BedrockEntry) and provider.entry.small_batches == "defer":
+        reason = f"a batch needs {limits.batch_min_requests} requests. `small_batches: live` sends fewer."
+        return {key: Reply("deferred", key, reason=reason) for key, _ in waiting} | replies
+    return replies
+
+
+def given_up(project: Project, keys: Set[str]) -> dict[str, Reply]:
+    """Errors for what failed in batches for good, or too often. `--retry-failed` forgives earlier runs."""
+    history: dict[str, list[tuple[float, Failure]]] = defaultdict(list)
+    for batch in all_batches(project):
+        if (closure := batch.closure) is None or not (failed := closure.failures.keys() & keys):
+            continue
+        if not project.options.retry_failed or batch.intent.created_at >= run_started_at(project):
+            for key in failed:
+                history[key].append((closure.closed_at, closure.failures[key]))
+    replies = {}
+    for key, failures in history.items():
+        _, last = max(failures, key=lambda failure: failure[0])
+        if not last.transient or len(failures) >= MAX_SUBMISSIONS:
+            replies[key] = Reply("error", key, reason=f"{last.reason}; `run --retry-failed` submits it again")
+    return replies
+
+
+def _within_budget(
+    project: Project, account: Account, requests: Requests
+) -> tuple[Requests, dict[str, Reply]]:
+    budget = Budget(project)
+    affordable: dict[str, Request] = {}
+    deferred: dict[str, Reply] = {}
+    for group in by_group(requests):
         ceiling_usd = sum(account.ceiling_usd(request, batch=True) for request in group.values())
         if budget.covers(ceiling_usd):
             budget.left_usd -= ceiling_usd
             affordable |= group
         else:
-            replies |= {key: Reply("deferred", key, reason=budget.refusal) for key in group}
-
-    waiting, fewest = list(affordable.items()), provider.limits.batch_min_requests
-    while len(waiting) >= fewest:
-        with _Chunk(project, provider, account) as chunk:
-            n_taken = chunk.fill(waiting, replies)
-            if len(chunk.requests) < fewest:
-                break
-            replies |= chunk.submit()
-        waiting = waiting[n_taken:]
-        label = f"{account.stage} {account.name}/{account.source}"
-        project.on_progress(label, len(affordable) - len(waiting), len(affordable))
-    if isinstance(provider.entry, BedrockEntry) and provider.entry.small_batches == "defer":
-        reason = (
-            f"a batch needs {fewest} requests. Set `small_batches: live` to send fewer at the full price."
-        )
-        replies = {key: Reply("deferred", key, reason=reason) for key, _ in waiting} | replies
-    return replies
+            deferred |= {key: Reply("deferred", key, reason=budget.refusal(ceiling_usd)) for key in group}
+    return affordable, deferred
 
 
-def _given_up(project: Project, requests: Requests) -> dict[str, Reply]:
-    """Errors for what failed for good, or too often. `--retry-failed` forgives what earlier runs sent."""
-    since = run_started_at(project) if project.options.retry_failed else 0
-    closed = [batch for batch in all_batches(project.lake.store) if not batch.is_open]
-    history: dict[str, list[Failure]] = defaultdict(list)
-    for batch in sorted(closed, key=lambda batch: batch.closure.closed_at if batch.closure else 0):
-        failures = batch.closure.failures if batch.closure else {}
-        for key in failures.keys() & requests.keys():
-            if not since or batch.intent.created_at >= since:
-                history[key].append(failures[key])
-    return {
-        key: Reply(
-            "error", key, reason=f"{failures[-1].reason}; `drivebench run --retry-failed` resubmits it"
-        )
-        for key, failures in history.items()
-        if not failures[-1].transient or len(failures) >= MAX_SUBMISSIONS
-    }
+def _n_pending(project: Project, account: Account) -> int:
+    entries = (batch.intent.entry for batch in open_batches(project))
+    return sum((entry.kind, entry.model) == (account.kind, account.model) for entry in entries)
 
 
 class _Chunk:
-    """The lines of one batch, kept on disk since images make them large."""
+    """The requests of one batch, and their lines."""
 
-    def __init__(self, project: Project, provider: HostedProvider[Any], account: Account) -> None:
-        self._project, self._provider, self._account = project, provider, account
+    def __init__(
+        self, project: Project, provider: HostedProvider[Any], account: Account, lines: IO[bytes]
+    ) -> None:
+        self._project, self._provider, self._account, self._lines = project, provider, account, lines
         self._service = service_for(project, provider.entry)
         self._family = new_batch_id()
         self.requests: dict[str, Request] = {}
-
-    def __enter__(self) -> "_Chunk":
-        self._lines = tempfile.TemporaryFile()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._lines.close()
 
     def fill(self, waiting: list[tuple[str, Request]], replies: dict[str, Reply]) -> int:
         """Take as many as fit, and return how many. Those that cannot be sent get an error in `replies`."""
@@ -124,32 +136,33 @@ class _Chunk:
         try:
             clue = self._service.patiently(lambda: self._service.prepare(self._family, self._lines))
             self._create(clue)
+        except NotFoundError as error:
+            remedy = f"{error.remedy} If the server has no batch API, remove `batch`."
+            raise InputError(error.where, error.problem, remedy) from None
         except RequestError as error:
-            return {
-                key: Reply("error", key, reason=f"its batch was not accepted: {error}")
-                for key in self.requests
-            }
+            reason = f"its batch was not accepted: {error}"
+            return {key: Reply("error", key, reason=reason) for key in self.requests}
         return {key: Reply("pending", key) for key in self.requests}
 
     def _create(self, clue: str) -> None:
         """Never retried blindly: unless the provider plainly refused, its list is consulted first."""
         for attempt in count(1):
-            batch = Batch(self._project.lake.store, new_batch_id(self._family))
-            batch.begin(self._intent(clue))
+            batch = Batch(self._project, new_batch_id(self._family))
+            batch.record(self._intent(clue))
             try:
                 provider_id = self._service.create(batch, self._lines)
             except (InputError, RequestError) as error:
                 if _may_have_arrived(error):
                     reconcile(self._project, batch)
                 else:
-                    batch.close(Closure(outcome="not submitted", closed_at=time.time()))
-                if batch.is_open:
+                    batch.record(Closure(outcome="not submitted"))
+                if batch.closure is None:
                     return
                 if isinstance(error, InputError) or (wait_s := retries.wait_s(error, attempt)) is None:
                     raise
                 time.sleep(wait_s)
             else:
-                batch.submitted(provider_id)
+                batch.record(Submission(provider_id=provider_id))
                 return
 
     def _intent(self, clue: str) -> Intent:

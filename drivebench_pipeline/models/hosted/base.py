@@ -26,7 +26,7 @@ BYTES_PER_MB = 1_000_000
 CONNECT_TIMEOUT_S = 10.0
 DEFAULT_MAX_TOKENS = 4096
 DEFAULT_REASONING_MAX_TOKENS = 16_384
-_REASONING_MODELS = re.compile(r"^(gpt-5|o\d)|claude-[a-z]+-5")
+_REASONING_MODELS = re.compile(r"^(gpt-[5-9]|o\d)|claude-[a-z]+-[5-9]")
 """Part of these models' identity, through their default cap: a change would make their replies stale."""
 _FEWEST_CACHED_TOKENS = 1024
 _MOST_TOKENS = 10**12
@@ -41,6 +41,7 @@ class ServiceLimits:
     batch_requests: int
     batch_mb: float
     batch_min_requests: int = 1
+    pending_batches: int | None = None
 
 
 class HostedProvider(Provider, Generic[E]):

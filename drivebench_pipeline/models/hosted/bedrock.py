@@ -3,10 +3,11 @@
 import asyncio
 import base64
 import re
+import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import orjson
@@ -91,7 +92,6 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         return Completion(text or "", ending or ("malformed" if text is None else "complete"), usage)
 
     def client(self, service: str) -> Any:
-        import boto3
         from botocore.config import Config
 
         entry = self.entry
@@ -103,16 +103,26 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
             tcp_keepalive=True,
         )
         with self.translating():
-            session = boto3.Session(profile_name=entry.profile, region_name=entry.region)
-            return session.client(service, endpoint_url=entry.base_url, config=config)
+            session = _session(entry.profile)
+            return session.client(service, entry.region, endpoint_url=entry.base_url, config=config)
 
     @cached_property
-    def _runtime(self) -> tuple[Any, ThreadPoolExecutor]:
-        return self.client("bedrock-runtime"), ThreadPoolExecutor(self.concurrency)
+    def _runtime(self) -> Any:
+        return self.client("bedrock-runtime")
 
     async def post(self, body: bytes) -> object:
-        client, threads = self._runtime
-        return await asyncio.get_running_loop().run_in_executor(threads, self._converse, client, body)
+        """boto3 blocks. A pool's threads would be waited for at exit, and so hold up Ctrl-C."""
+        client, outcome = self._runtime, Future[object]()
+
+        def call() -> None:
+            try:
+                outcome.set_result(self._converse(client, body))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        outcome.set_running_or_notify_cancel()
+        threading.Thread(target=call, daemon=True).start()
+        return await asyncio.wrap_future(outcome)
 
     def _converse(self, client: Any, body: bytes) -> object:
         fields = orjson.loads(body)
@@ -127,9 +137,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
 
     async def close(self) -> None:
         if "_runtime" in vars(self):
-            client, threads = self._runtime
-            threads.shutdown(wait=False, cancel_futures=True)
-            client.close()
+            self._runtime.close()
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -160,6 +168,14 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         return failure(
             self.where, metadata["HTTPStatusCode"], metadata["HTTPHeaders"], text, _CREDENTIALS_REMEDY
         )
+
+
+@cache
+def _session(profile: str | None) -> Any:
+    """Shared, since each session parses the services' descriptions anew."""
+    import boto3
+
+    return boto3.Session(profile_name=profile)
 
 
 def _block(part: str | Encoded) -> Json:

@@ -1,5 +1,7 @@
 """The hosted models and judges of a project's configuration."""
 
+from collections.abc import Mapping
+
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.project import Project
@@ -8,7 +10,10 @@ from drivebench_pipeline.project import Project
 def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
     """Each with its section and name."""
     config = project.config
-    sections = {"models": config.models, "judge" if config.judge else "judges": config.all_judges}
+    sections: dict[str, Mapping[str, object]] = {
+        "models": config.models,
+        "judge" if config.judge else "judges": config.all_judges,
+    }
     return [
         (section, name, entry)
         for section, entries in sections.items()

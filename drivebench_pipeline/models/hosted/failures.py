@@ -11,6 +11,8 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.requests import RequestError, ThrottledError
 
 _MESSAGE_CHARACTERS = 400
+_NEVER_FITS = "Request too large"
+"""OpenAI's 429 for a request that exceeds a minute's tokens by itself."""
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_hard_limit|billing_error|credit balance"
     r"|spend(ing)?[ _-](limit|cap)|usage limits",
@@ -72,6 +74,8 @@ def failure(where: str, status: int, headers: Mapping[str, str], text: str, key_
     if status == HTTPStatus.PAYMENT_REQUIRED or (wait_s is None and _OUT_OF_CREDIT.search(text)):
         remedy = "Raise the limit or add credit with the provider. The replies so far are kept."
         return InputError(where, f"the account may spend no more ({said})", remedy)
+    if status == HTTPStatus.TOO_MANY_REQUESTS and _NEVER_FITS in text:
+        return RequestError(said, transient=False)
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         return ThrottledError(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)
     if is_transient(status):

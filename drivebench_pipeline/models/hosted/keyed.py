@@ -1,10 +1,12 @@
 """What the OpenAI and Anthropic providers share, their SDKs being built alike."""
 
 import os
+import re
+import ssl
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
@@ -29,9 +31,13 @@ _NOTHING_SENT = {
 
 class KeyedProvider(HostedProvider[K]):
     default_key_variable: ClassVar[str]
-    client_class: ClassVar[str]
     reply_fields: ClassVar[tuple[str, ...]]
     """A response with none of these did not come from a model."""
+
+    @property
+    @abstractmethod
+    def client_class(self) -> str:
+        """The name of the SDK's blocking client."""
 
     @property
     @abstractmethod
@@ -70,7 +76,8 @@ class KeyedProvider(HostedProvider[K]):
         return {"api_key": self.key, "base_url": self.entry.base_url, "timeout": timeout, "max_retries": 0}
 
     def blocking_client(self) -> Any:
-        return getattr(self.sdk, self.client_class)(**self.client_options())
+        http_client = self.sdk.DefaultHttpxClient(verify=_ssl_context())
+        return getattr(self.sdk, self.client_class)(**self.client_options(), http_client=http_client)
 
     @cached_property
     def _client(self) -> Any:
@@ -78,7 +85,7 @@ class KeyedProvider(HostedProvider[K]):
 
         options = self.client_options()
         pool = httpx2.Limits(max_connections=self.concurrency, max_keepalive_connections=self.concurrency)
-        http_client = self.sdk.DefaultAioHttpClient(limits=pool)
+        http_client = self.sdk.DefaultAioHttpClient(limits=pool, verify=_ssl_context())
         return getattr(self.sdk, f"Async{self.client_class}")(**options, http_client=http_client)
 
     async def post(self, body: bytes) -> object:
@@ -96,7 +103,7 @@ class KeyedProvider(HostedProvider[K]):
             await self._client.close()
 
     def scrubbed(self, text: str) -> str:
-        return text.replace(self.key, "[key]")
+        return re.sub(rf"(?<![A-Za-z]){re.escape(self.key)}(?![A-Za-z])", "[key]", text)
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -129,3 +136,11 @@ class KeyedProvider(HostedProvider[K]):
                 f"no reply within `timeout_s` ({self.entry.timeout_s:g} s)", transient=False
             )
         return UnansweredError("the connection broke before the reply was whole", transient=True)
+
+
+@cache
+def _ssl_context() -> ssl.SSLContext:
+    """Loading the certificates takes as long as dozens of requests, so all clients share them."""
+    import httpx2
+
+    return httpx2.create_ssl_context()

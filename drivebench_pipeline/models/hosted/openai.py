@@ -1,5 +1,6 @@
 """Chat Completions, as OpenAI, Azure, vLLM and other compatible servers speak it."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
@@ -30,8 +31,11 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
         images=500, image_mb=50, image_px=65_535, request_mb=50, batch_requests=50_000, batch_mb=200
     )
     default_key_variable = "OPENAI_API_KEY"
-    client_class = "OpenAI"
     reply_fields = ("choices", "usage")
+
+    @property
+    def client_class(self) -> str:
+        return "AzureOpenAI" if self.entry.api_version else "OpenAI"
 
     @property
     def path(self) -> str:
@@ -50,11 +54,8 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
     def client_options(self) -> Json:
         options = super().client_options()
         if self.entry.api_version:
-            options["base_url"] = (
-                options["base_url"].partition("/openai/")[0].removesuffix("/openai") + "/openai"
-            )
-            options["default_query"] = {"api-version": self.entry.api_version}
-            options["default_headers"] = {"api-key": self.key, "Authorization": self.sdk.omit}
+            resource = re.sub(r"(/openai(/.*)?|/v1)$", "", options["base_url"])
+            options |= {"base_url": f"{resource}/openai", "api_version": self.entry.api_version}
         return options
 
     def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
