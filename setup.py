@@ -32,6 +32,7 @@ setup(
         "rich>=13",
         "scipy>=1.13",
         "shapely>=2.0",
+        "sqlalchemy>=2",
         "typer>=0.15",
     ],
     extras_require={

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from drivebench_pipeline.cli import batches, plan, run, setting_up, sql, ui, why
+from drivebench_pipeline.cli import batches, export, plan, run, setting_up, sql, ui, why
 from drivebench_pipeline.cli.output import ExitStatus, complain
 from drivebench_pipeline.errors import InputError
 
@@ -26,6 +26,7 @@ for _command in (
     sql.sql,
     why.why,
     ui.ui,
+    export.export,
 ):
     app.command()(_command)
 

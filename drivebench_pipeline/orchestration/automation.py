@@ -11,7 +11,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
-from drivebench_pipeline.orchestration.partitions import run_tags, sync_partitions
+from drivebench_pipeline.orchestration.partitions import PARTITION_TAG, run_tags, sync_partitions
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG, automated_project
 from drivebench_pipeline.orchestration.runner import Runner
 from drivebench_pipeline.pipeline.scope import (
@@ -105,7 +105,7 @@ def _requests(instance: dg.DagsterInstance, work: Work) -> list[dg.RunRequest]:
         dg.RunRequest(
             job_name=work.phase.name,
             asset_selection=asset_keys(work.stages),
-            partition_key=tags.get("dagster/partition"),
+            partition_key=tags.get(PARTITION_TAG),
             tags=tags | {AUTOMATED_TAG: "true"},
         )
         for tags in run_tags(instance, work.phase.grain, work.partitions)

@@ -19,6 +19,7 @@ DEFINITIONS: dict[Grain, dg.PartitionsDefinition] = {
     "block": BLOCKS,
     "model_block": dg.MultiPartitionsDefinition({"block": BLOCKS, "model": MODELS}),
 }
+PARTITION_TAG = "dagster/partition"
 _RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
 
@@ -61,7 +62,7 @@ def run_tags(
     for partition in partitions:
         places_by_model[_name_key(partition.model)].add(_place_key(partition))
     if grain != "model_block":
-        return [_tags(grain, *span) for span in _spans(places, places_by_model[""])]
+        return [_tags(*span) for span in _spans(places, places_by_model[""])]
 
     models_by_span = defaultdict(set)
     for model, wanted in places_by_model.items():
@@ -69,7 +70,6 @@ def run_tags(
             models_by_span[span].add(model)
     return [
         _tags(
-            grain,
             dg.MultiPartitionKey({"block": first_block, "model": first_model}),
             dg.MultiPartitionKey({"block": last_block, "model": last_model}),
         )
@@ -85,7 +85,7 @@ def _spans(keys: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:
             yield span[0], span[-1]
 
 
-def _tags(grain: Grain, first: str, last: str) -> dict[str, str]:
+def _tags(first: str, last: str) -> dict[str, str]:
     if first == last:
-        return dict(DEFINITIONS[grain].get_tags_for_partition_key(first))
+        return {PARTITION_TAG: str(first)}
     return dict(zip(_RANGE_TAGS, (str(first), str(last)), strict=True))

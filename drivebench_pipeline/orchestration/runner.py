@@ -7,7 +7,7 @@ from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.assets import all_assets, outcomes
 from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
-from drivebench_pipeline.orchestration.partitions import run_tags, sync_partitions
+from drivebench_pipeline.orchestration.partitions import PARTITION_TAG, run_tags, sync_partitions
 from drivebench_pipeline.pipeline.scope import Work
 from drivebench_pipeline.project import Project
 
@@ -43,6 +43,7 @@ class Runner:
                     run_config=_QUIET,
                     instance=self._instance,
                     asset_selection=asset_keys(work.stages),
+                    partition_key=tags.get(PARTITION_TAG),
                     tags=tags | self._tags,
                 )
             except dg.DagsterExecutionInterruptedError:

@@ -58,7 +58,9 @@ def test_the_judge_sees_options_reference_and_graph_and_the_response_as_data(tmp
     ((question, options, reasoning),) = sql(
         tmp_path, "SELECT question, options, reasoning FROM qa WHERE answer_format = 'mcq' LIMIT 1"
     )
-    seen = [[json.loads(text) for text in call.texts] for call in server.calls if call.schema]
+    seen = [
+        [json.loads(line) for line in call.text.splitlines() if line] for call in server.calls if call.schema
+    ]
     graph, case = next(
         pair for pair in seen if (pair[1]["question"], pair[1]["options"]) == (question, options)
     )
