@@ -65,7 +65,8 @@ def samples_in(scene: Path) -> dict[str, Files]:
 
 
 def _is_dataset(folder: Path) -> bool:
-    samples = (sample for scene in searchable(folder) for sample in searchable(scene))
+    scenes = (scene for scene in searchable(folder) if not scene.name.startswith(_PREFIX))
+    samples = (sample for scene in scenes for sample in searchable(scene))
     return any((sample / name).is_file() for sample in samples for name in SAMPLE_FILES)
 
 

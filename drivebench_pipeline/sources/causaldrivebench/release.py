@@ -21,6 +21,9 @@ from drivebench_pipeline.sources.causaldrivebench.manifest import (
 from drivebench_pipeline.sources.causaldrivebench.samples import add_sample
 from drivebench_pipeline.sources.causaldrivebench.values import Notes
 
+KEPT_SCENES = 1000
+"""Four stages read each scene, so this many stay in memory until the command ends."""
+
 
 class ReleaseSource(Source):
     version = 1
@@ -28,6 +31,7 @@ class ReleaseSource(Source):
 
     def __init__(self, folder: Path, images: ImageFolders) -> None:
         self._folder, self._images = folder, images
+        self._kept: dict[str, Scene] = {}
 
     @cached_property
     def _scenes(self) -> dict[str, dict[str, Files]]:
@@ -70,12 +74,18 @@ class ReleaseSource(Source):
 
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
         for scene_id in scene_ids:
-            scene = Scene(scene_id)
-            for message in self._warnings(scene_id):
-                Notes(MANIFEST, scene.problems).add("warning", message)
-            for sample_id, files in self._scenes[scene_id].items():
-                add_sample(scene, sample_id, files, self._promise(scene_id, sample_id))
+            scene = self._kept.get(scene_id) or self._read(scene_id)
+            if len(self._kept) < KEPT_SCENES:
+                self._kept[scene_id] = scene
             yield scene
+
+    def _read(self, scene_id: str) -> Scene:
+        scene = Scene(scene_id)
+        for message in self._warnings(scene_id):
+            Notes(MANIFEST, scene.problems).add("warning", message)
+        for sample_id, files in self._scenes[scene_id].items():
+            add_sample(scene, sample_id, files, self._promise(scene_id, sample_id))
+        return scene
 
     def image_path(self, image: ImageRef) -> Path:
         return self._images.path(image.path)

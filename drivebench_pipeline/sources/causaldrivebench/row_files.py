@@ -47,11 +47,12 @@ def _in_one_format(files: list[Path]) -> list[Path]:
 
 
 def holds_questions(path: Path) -> bool | None:
-    """None if the file cannot be read, and so might."""
+    """None if the file is empty or cannot be read: it may be a source that must not silently vanish."""
     try:
-        return set(_NEEDED) <= _columns([row for _, row in islice(_rows(path), _ROWS_LOOKED_AT)])
+        columns = _columns([row for _, row in islice(_rows(path), _ROWS_LOOKED_AT)])
     except InputError:
         return None
+    return set(_NEEDED) <= columns if columns else None
 
 
 def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:

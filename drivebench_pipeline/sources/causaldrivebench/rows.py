@@ -20,6 +20,7 @@ from drivebench_pipeline.sources.causaldrivebench.questions import (
     read_questions,
 )
 from drivebench_pipeline.sources.causaldrivebench.row_files import absent_shards, read_rows
+from drivebench_pipeline.sources.causaldrivebench.state import nav_command
 from drivebench_pipeline.sources.causaldrivebench.values import Json, Notes, text, unpacked
 
 _REQUIRED = ("question", "correct_answer")
@@ -119,11 +120,9 @@ class _Grouping:
         return scenes
 
     def _record(self, key: Json, rows: list[Json]) -> Record:
-        def stated(name: str) -> str | None:
-            return next(filter(None, (text(row.get(name)) for row in rows)), None)
-
-        dataset = dataset_name(stated("dataset") or dataset_of(key["scene_id"]))
-        return Record(**key, dataset=dataset, nav_command=stated("nav_command"), raw_files=self._names)
+        dataset = next(filter(None, (text(row.get("dataset")) for row in rows)), dataset_of(key["scene_id"]))
+        command = next(filter(None, map(nav_command, rows)), None)
+        return Record(**key, dataset=dataset_name(dataset), nav_command=command, raw_files=self._names)
 
 
 def _first(row: Json, *names: str) -> str | None:

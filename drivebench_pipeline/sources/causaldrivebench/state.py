@@ -14,13 +14,12 @@ from drivebench_pipeline.sources.causaldrivebench.values import (
     objects,
     reason,
     text,
+    whole,
 )
 from drivebench_pipeline.sources.paths import inner_path
 
 _CAMERA_ORDER = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
 _POINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "yaw": "yaw_rad", "speed": "speed_mps"}
-_Whole = Annotated[int, Field(ge=0, lt=2**63)]
-_WHOLE: TypeAdapter[int] = TypeAdapter(_Whole)
 _SPEED: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(allow_inf_nan=False)] | None)
 
 
@@ -30,21 +29,25 @@ def an_object(data: Any) -> Json:
     return data
 
 
+def nav_command(holder: Json) -> str | None:
+    return " ".join((text(holder.get("nav_command")) or "").upper().split()) or None
+
+
 def meta_fields(data: Any) -> Json:
     meta = an_object(data)
 
-    def whole(name: str, factor: int = 1) -> int | None:
+    def count(name: str, factor: int = 1) -> int | None:
         stated = text(meta.get(name))
-        return _WHOLE.validate_python(_WHOLE.validate_python(stated) * factor) if stated else None
+        return whole(whole(stated) * factor) if stated else None
 
     return {
         "dataset": (text(meta.get("dataset")) or "").lower() or None,
-        "nav_command": text(meta.get("nav_command")),
+        "nav_command": nav_command(meta),
         "log_id": text(meta.get("log_name") or meta.get("scene_uuid")),
         "location": text(meta.get("location") or meta.get("map_location")),
-        "frame_index": whole("t0_frame_idx"),
+        "frame_index": count("t0_frame_idx"),
         "frame_token": text(meta.get("t0_sample_token")),
-        "timestamp_ns": whole("t0_timestamp_ns") or whole("timestamp", 1000),
+        "timestamp_ns": count("t0_timestamp_ns") or count("timestamp", 1000),
     }
 
 
@@ -52,7 +55,7 @@ def ego_fields(data: Any) -> Json:
     """All or nothing: a future without one of its points would be an easier truth."""
     ego = an_object(an_object(data).get("ego") or {})
     return {
-        "nav_command": text(data.get("nav_command")),
+        "nav_command": nav_command(data),
         "ego_speed_mps": _SPEED.validate_python(ego.get("speed")),
         "history": [state for state in _states(ego, "history") if state.t_s < 0],
         "future": [state for state in _states(ego, "future") if state.t_s > 0],
@@ -112,8 +115,8 @@ def _camera(name: str, stated: Json) -> Camera:
         intrinsic=stated.get("intrinsic", []),
         rotation=stated.get("R_ego2cam", []),
         translation_m=stated.get("t_ego2cam", []),
-        width_px=_WHOLE.validate_python(size[0]),
-        height_px=_WHOLE.validate_python(size[1]),
+        width_px=whole(size[0]),
+        height_px=whole(size[1]),
     )
     if [len(line) for line in (*camera.intrinsic, *camera.rotation, camera.translation_m)] != [3] * 7:
         raise ValueError(f"{name} needs two 3×3 matrices and a translation of three numbers")

@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from drivebench_pipeline.domain.rows import Problem, Row
 from drivebench_pipeline.storage.table import Column, columns_of
@@ -14,6 +14,7 @@ R = TypeVar("R", bound=Row)
 Json = dict[str, Any]
 
 _NO_VALUE = {"", "n/a", "na", "none", "null", "unknown"}
+_WHOLE: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, lt=2**63)])
 _columns = cache(columns_of)
 
 
@@ -41,6 +42,11 @@ def text(value: Any) -> str | None:
         return None
     # JSON can spell half of a surrogate pair, which Parquet cannot hold.
     return str(value).strip().encode(errors="replace").decode() or None
+
+
+def whole(value: Any) -> int:
+    """A count that Parquet can hold. Raises `ValueError` for anything else."""
+    return _WHOLE.validate_python(value)
 
 
 def mapping(value: Any) -> Json:
@@ -76,7 +82,9 @@ def _fitted(column: Column, value: Any) -> Any:
         return None
     if column.annotation == list[str]:
         return list(filter(None, map(text, value if isinstance(value, list) else str(value).split(","))))
-    if column.annotation in (bool, int, float):
+    if column.annotation is int:
+        return whole(value)
+    if column.annotation in (bool, float):
         return value.strip() if isinstance(value, str) else value
     return loose_row(column.struct, value) if column.struct else value
 

@@ -90,8 +90,9 @@ class TableCache:
             with FileLock(self._folder.with_suffix(".lock")):
                 stamps = [stamp(self._layout.table(name)) for name in TABLES]
                 copy = self._folder / fingerprint(FORMAT, stamps)[:16]
-                with contextlib.suppress(duckdb.Error):  # Not built yet, partly deleted or damaged.
-                    return _query(copy, conditions, values)
+                if copy.is_dir():
+                    with contextlib.suppress(duckdb.Error):  # Partly deleted, or damaged.
+                        return _query(copy, conditions, values)
                 self._build(copy)
                 return _query(copy, conditions, values)
         except (OSError, duckdb.IOException) as error:
