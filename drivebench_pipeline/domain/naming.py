@@ -10,22 +10,26 @@ from typing import Literal, TypeVar
 
 from drivebench_pipeline.domain.observations import ObservedAgent
 from drivebench_pipeline.domain.records import Agent, BackgroundTrack
+from drivebench_pipeline.domain.sight import (
+    AHEAD_DEG,
+    BEHIND_DEG,
+    MOVING_MPS,
+    STILL_MPS,
+    TWO_WHEELERS,
+    Thing,
+    background_things,
+    hides,
+    is_clear,
+    may_show,
+    thing_of,
+)
 
 A = TypeVar("A", bound=Agent | ObservedAgent)
 Motion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
 
-_CLEAR_VISIBILITY = 0.6
-_CLEAR_WITHIN_M = {"vehicle": 35.0, "person": 28.0, "parked two-wheeler": 15.0}
-_CLEAR_SHARE_OFF_AXIS = 0.6
-"""People look ahead, and the rear camera shows things smaller."""
-_AHEAD_DEG, _BEHIND_DEG = 50, 120
-_CAMERAS_AHEAD_M = 1.6
-_REACHES_INTO_VIEW_M = 12.0
-"""Something this close may show in a frame that does not hold its centre."""
 _IN_LINE_M = 1.5
 _LEADING_DEG = 6
 """Traffic going the ego's way still looks directly ahead this far round a bend."""
-_STILL_MPS, _MOVING_MPS = 0.4, 0.8
 _VAN_LENGTHS_M = (5.0, 6.2)
 """Between these, people disagree on what is a car and what a truck."""
 
@@ -33,10 +37,9 @@ _UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "di
 _BEARINGS_DEG = {"ahead on your": (0, 75), "to your": (30, 140), "behind you on your": (100, 180)}
 """How far round each sideways place loosely reaches."""
 _NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle", "police": "police car"}
-_TWO_WHEELERS = {"bicycle", "motorcycle"}
 _LOOK_ALIKES = (
     {"truck", "trailer", "construction"},
-    _TWO_WHEELERS,
+    TWO_WHEELERS,
     *(
         {"vehicle", other}
         for other in ("car", "truck", "bus", "trailer", "construction", "emergency", "police")
@@ -46,35 +49,8 @@ _ALSO_CALLED = {"police": {"car", "emergency"}, "emergency": {"car", "truck", "p
 
 
 @dataclass(frozen=True)
-class _Thing:
-    kind: str
-    x_m: float
-    y_m: float
-    yaw_rad: float | None
-    speed_mps: float | None
-    length_m: float | None
-
-    @property
-    def distance_m(self) -> float:
-        return math.hypot(self.x_m - _CAMERAS_AHEAD_M, self.y_m)
-
-    @property
-    def bearing_deg(self) -> float:
-        """From straight ahead, to either side."""
-        return abs(math.degrees(math.atan2(self.y_m, self.x_m - _CAMERAS_AHEAD_M)))
-
-    @property
-    def is_moving(self) -> bool:
-        return (self.speed_mps or 0) >= _MOVING_MPS
-
-    @property
-    def goes_the_same_way(self) -> bool:
-        return self.is_moving and self.kind != "pedestrian" and math.cos(self.yaw_rad or 0) > 0.9
-
-
-@dataclass(frozen=True)
 class _Name:
-    thing: _Thing
+    thing: Thing
     place: str
     motion: Motion | None = None
     nearest: bool = False
@@ -82,7 +58,7 @@ class _Name:
     def __str__(self) -> str:
         return f"the {'nearest ' * self.nearest}{_subject(self.thing, self.motion)} {self.place}"
 
-    def could_mean(self, other: _Thing) -> bool:
+    def could_mean(self, other: Thing) -> bool:
         means_nearest = self.nearest or self.place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND)
         if means_nearest and other.distance_m > max(1.3 * self.thing.distance_m, self.thing.distance_m + 3):
             return False
@@ -95,7 +71,7 @@ class _Name:
 
 def describe(agent: Agent | ObservedAgent) -> str:
     """Such as "the bus ahead on your right". It may fit other agents too."""
-    thing = _thing(agent)
+    thing = thing_of(agent)
     return str(_Name(thing, _place(thing)))
 
 
@@ -103,14 +79,14 @@ def unambiguous_names(
     agents: Iterable[Agent | ObservedAgent], background: Iterable[BackgroundTrack] = ()
 ) -> dict[str, str]:
     """By label, the plainest name of each clearly visible agent that nothing else in view could go by."""
-    in_view = {agent.label: agent for agent in agents if _may_show(agent)}
-    things = {label: _thing(agent) for label, agent in in_view.items()}
-    scenery = list(_background_things(background))
+    in_view = {agent.label: agent for agent in agents if may_show(agent)}
+    things = {label: thing_of(agent) for label, agent in in_view.items()}
+    scenery = list(background_things(background))
     names = {}
     for label, agent in in_view.items():
-        if not _is_clear(agent):
-            continue
         others = [thing for other, thing in things.items() if other != label] + scenery
+        if not is_clear(agent) or any(hides(other, things[label]) for other in others):
+            continue
         for name in _names(things[label]):
             if not any(name.could_mean(other) for other in others):
                 names[label] = str(name)
@@ -125,8 +101,8 @@ def mentioned(text: str, agents: Iterable[A]) -> dict[str, A]:
     """
     words = in_first_person(" ".join(text.lower().split()))
     found: dict[str, A] = {}
-    for agent in sorted(agents, key=lambda agent: (not _may_show(agent), _thing(agent).distance_m)):
-        for name in map(str, _names(_thing(agent))):
+    for agent in sorted(agents, key=lambda agent: (not may_show(agent), thing_of(agent).distance_m)):
+        for name in map(str, _names(thing_of(agent))):
             if in_first_person(name) in words:
                 found.setdefault(name, agent)
     return dict(sorted(found.items(), key=lambda item: words.index(in_first_person(item[0]))))
@@ -142,7 +118,7 @@ def as_driver_says(sentences: Iterable[str]) -> str:
     return in_first_person(" ".join(f"{clause[0].upper()}{clause[1:]}." for clause in sentences))
 
 
-def _names(thing: _Thing) -> Iterator[_Name]:
+def _names(thing: Thing) -> Iterator[_Name]:
     """Plainest first: the less a name says, the less a question's text gives away."""
     place, motion = _place(thing), _motion(thing)
     places = [_UP_AHEAD, place] if thing.bearing_deg <= 25 and thing.distance_m >= 8 else [place]
@@ -153,37 +129,7 @@ def _names(thing: _Thing) -> Iterator[_Name]:
         yield _Name(thing, place, motion, nearest=True)
 
 
-def _thing(agent: Agent | ObservedAgent) -> _Thing:
-    kind = "police" if agent.agent_class == "emergency" and "police" in agent.category else agent.agent_class
-    return _Thing(kind, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m)
-
-
-def _background_things(background: Iterable[BackgroundTrack]) -> Iterator[_Thing]:
-    for track in background:
-        kind = "bicycle" if "bicycle" in track.category.lower() else track.agent_class  # Racks hold bicycles.
-        for now in (state for state in track.states if state.t_s == 0):
-            thing = _Thing(kind, now.x_m, now.y_m, now.yaw_rad, now.speed_mps, track.length_m)
-            if track.visible_in or thing.distance_m < _REACHES_INTO_VIEW_M:
-                yield thing
-
-
-def _may_show(agent: Agent | ObservedAgent) -> bool:
-    return bool(agent.visible_in) or _thing(agent).distance_m < _REACHES_INTO_VIEW_M
-
-
-def _is_clear(agent: Agent | ObservedAgent) -> bool:
-    thing = _thing(agent)
-    size = "person" if thing.kind in {"pedestrian", *_TWO_WHEELERS} else "vehicle"
-    range_m = _CLEAR_WITHIN_M[
-        "parked two-wheeler" if thing.kind in _TWO_WHEELERS and not thing.is_moving else size
-    ]
-    if thing.bearing_deg > _AHEAD_DEG:
-        range_m *= _CLEAR_SHARE_OFF_AXIS
-    is_unhidden = agent.visibility is None or agent.visibility >= _CLEAR_VISIBILITY
-    return bool(agent.visible_in) and is_unhidden and thing.distance_m <= range_m
-
-
-def _subject(thing: _Thing, motion: Motion | None) -> str:
+def _subject(thing: Thing, motion: Motion | None) -> str:
     noun = "cyclist" if thing.kind == "bicycle" and thing.is_moving else _NOUNS.get(thing.kind, thing.kind)
     on_foot = thing.kind == "pedestrian"
     if motion in ("leftwards", "rightwards"):
@@ -192,11 +138,11 @@ def _subject(thing: _Thing, motion: Motion | None) -> str:
     if motion is None:
         return noun
     if on_foot:
-        return f"{noun} {'standing' if motion == 'still' else 'walking'}"
+        return f"{'standing' if motion == 'still' else 'walking'} {noun}"
     return f"{'stationary' if motion == 'still' else motion} {noun}"
 
 
-def _could_pass_for(other: _Thing, thing: _Thing) -> bool:
+def _could_pass_for(other: Thing, thing: Thing) -> bool:
     kinds = {other.kind, thing.kind}
     if kinds == {"car", "truck"} and other.length_m is not None:
         shortest_m, longest_m = _VAN_LENGTHS_M
@@ -205,19 +151,19 @@ def _could_pass_for(other: _Thing, thing: _Thing) -> bool:
     return is_alike or thing.kind in _ALSO_CALLED.get(other.kind, ())
 
 
-def _place(thing: _Thing) -> str:
+def _place(thing: Thing) -> str:
     if thing.goes_the_same_way and thing.bearing_deg <= _LEADING_DEG:
         return _DIRECTLY_AHEAD
-    if abs(thing.y_m) <= _IN_LINE_M and not _AHEAD_DEG < thing.bearing_deg < _BEHIND_DEG:
+    if abs(thing.y_m) <= _IN_LINE_M and not AHEAD_DEG < thing.bearing_deg < BEHIND_DEG:
         return _DIRECTLY_AHEAD if thing.bearing_deg < 90 else _DIRECTLY_BEHIND
     return f"{_sector(thing)} {'left' if thing.y_m > 0 else 'right'}"
 
 
-def _sector(thing: _Thing) -> str:
-    return list(_BEARINGS_DEG)[(thing.bearing_deg > _AHEAD_DEG) + (thing.bearing_deg >= _BEHIND_DEG)]
+def _sector(thing: Thing) -> str:
+    return list(_BEARINGS_DEG)[(thing.bearing_deg > AHEAD_DEG) + (thing.bearing_deg >= BEHIND_DEG)]
 
 
-def _could_be(thing: _Thing, place: str) -> bool:
+def _could_be(thing: Thing, place: str) -> bool:
     if place == _UP_AHEAD:
         return thing.bearing_deg <= 70
     if place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND):
@@ -229,13 +175,13 @@ def _could_be(thing: _Thing, place: str) -> bool:
     return least_deg <= thing.bearing_deg <= most_deg and thing.y_m * (1 if side == "left" else -1) > 0.5
 
 
-def _motion(thing: _Thing) -> Motion | None:
+def _motion(thing: Thing) -> Motion | None:
     """None where a person could not tell."""
-    if thing.speed_mps is None or _STILL_MPS < thing.speed_mps < _MOVING_MPS:
+    if thing.speed_mps is None or STILL_MPS < thing.speed_mps < MOVING_MPS:
         return None
-    if thing.speed_mps <= _STILL_MPS:
+    if thing.speed_mps <= STILL_MPS:
         return "still"
-    if thing.bearing_deg <= _AHEAD_DEG and thing.yaw_rad is not None:
+    if thing.bearing_deg <= AHEAD_DEG and thing.yaw_rad is not None:
         if abs(math.sin(thing.yaw_rad)) > 0.85:
             return "leftwards" if math.sin(thing.yaw_rad) > 0 else "rightwards"
         if math.cos(thing.yaw_rad) < -0.85 and thing.kind != "pedestrian":
@@ -243,12 +189,12 @@ def _motion(thing: _Thing) -> Motion | None:
     return "moving"
 
 
-def _could_move(thing: _Thing, motion: Motion | None) -> bool:
+def _could_move(thing: Thing, motion: Motion | None) -> bool:
     if motion is None or thing.speed_mps is None:
         return True
     if motion == "still":
-        return thing.speed_mps < _MOVING_MPS
-    if thing.speed_mps <= _STILL_MPS:
+        return thing.speed_mps < MOVING_MPS
+    if thing.speed_mps <= STILL_MPS:
         return False
     if motion == "moving" or thing.yaw_rad is None:
         return True

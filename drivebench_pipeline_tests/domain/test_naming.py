@@ -115,3 +115,15 @@ def test_an_unambiguous_name_leads_back_to_its_agent(poses):
     for label, name in unambiguous_names(crowd).items():
         for text in (f"Is {name.upper()} slowing you?", f"I see {in_first_person(name)}."):
             assert [found.label for found in mentioned(text, crowd).values()] == [label]
+
+
+def test_a_car_behind_another_has_no_name_whatever_its_annotation_says():
+    screen, hidden = agent("car_1", 7, 3, width_m=1.9), agent("car_2", 20, 10, math.pi, 8)
+    assert unambiguous_names([screen, hidden]).keys() == {"car_1"}
+    assert "bus_1" in unambiguous_names([screen, agent("bus_1", 20, 10)])
+
+
+def test_a_car_that_is_only_annotated_a_moment_later_can_still_be_confused():
+    late = background("car", 21, 7, visible_in=[])
+    late = late.model_copy(update={"states": [late.states[0].model_copy(update={"t_s": 0.5})]})
+    assert unambiguous_names([agent("car_1", 20, 4)], [late]) == {}
