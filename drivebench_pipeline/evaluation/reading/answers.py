@@ -3,33 +3,28 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from drivebench_pipeline.domain.questions import LETTERS, AnswerFormat
-from drivebench_pipeline.evaluation.reading.claims import REFUSAL, WINDOW, Claim, Force, claim_at
-from drivebench_pipeline.evaluation.reading.marks import MARK, mark_binary, mark_options, option_named_in_part
+from drivebench_pipeline.evaluation.reading import phrases
+from drivebench_pipeline.evaluation.reading.claims import WINDOW, Claim, Force, claim_at
+from drivebench_pipeline.evaluation.reading.marks import MARK, mark_binary, mark_options
 from drivebench_pipeline.evaluation.reading.markup import without_markup
+from drivebench_pipeline.evaluation.reading.options import option_named_in_part, option_texts
 from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
 
-Placed = tuple[int, Claim]
-"""A claim with its position in the marked text."""
-
-_USUAL_OPTIONS = ("",) * 4
-_RETRACTION = (
-    r"correction\b|scratch that|i was wrong|my mistake|i made (?:a mistake|an error)|i take (?:that|it) back"
-    r"|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))|i(?:'ve)? changed my mind|wait,? no\b"
+_CUE = re.compile(
+    rf"(?:(?<=[\n.!?,;:()–—-])|(?<=\bbut)|(?<=\bno)|(?<={MARK})) ?(?P<words>{phrases.SECOND_THOUGHT.pattern})"
 )
-_SECOND_THOUGHT = re.compile(
-    rf"(?:^|(?<=[.!?,;:()–—-])|(?<=\bbut)|(?<=\bno)|(?<={MARK})) ?(?:(?P<retraction>{_RETRACTION})"
-    r"|wait(?= ?[,.!:–—-]| no\b| actually)|actually\b|hold on|sorry\b|i mean|let me (?:re\w+|correct)|edit:|update:"
-    r"|(?:up)?on (?:a )?(?:second|closer|further|reflection)|looking (?:again|closer|more closely)|after re\w+)",
-    re.IGNORECASE | re.MULTILINE,
-)
-_OTHER_OPTIONS = re.compile(r"\b(?:other|others|remaining|why not|the rest|ruled? out)\b", re.IGNORECASE)
-_NEW_QUESTION = re.compile(r"\?|^(?:question|q|user|human) ?\d*:", re.IGNORECASE | re.MULTILINE)
-_PHRASE = re.compile(
-    r"(?:(?:the )?(?:final |correct )?answer(?: is|:) )?([^.,;:!?\n]{1,200})\.?", re.IGNORECASE
-)
+_CUE_REACH = 20
+"""Within so many characters of "actually", a passing "yes" is a correction."""
 _SHORTEST_RETHINK = 30
+"""Two declared answers with fewer characters between them are a list, not a rethink."""
+
+
+class _Placed(NamedTuple):
+    at: int
+    claim: Claim
 
 
 def read_answer(
@@ -43,49 +38,39 @@ def read_answer(
     letters. A reply whose `ending` is `refused` or `truncated` has to state its answer outright.
     """
     spoken, thought = spoken_and_thought(response)
-    texts = [
-        re.sub(rf"^\(?{letter}[).:] ", "", text)
-        for letter, text in zip(LETTERS, options or _USUAL_OPTIONS, strict=False)
-    ]
-    texts = [without_markup(spoken_and_thought(text)[0]) for text in texts]
+    texts = [] if answer_format == "binary" else option_texts(options)
+    choices = LETTERS if texts else ("Yes", "No")
     unfinished = ending in {"refused", "truncated"}
     for part, weakest in (
         (spoken, Force.CONCLUDED if unfinished else Force.IMPLIED),
         (thought, Force.CHOSEN),
     ):
-        plain = without_markup(part)
-        text = mark_binary(plain) if answer_format == "binary" else mark_options(plain, texts)
-        claims = _claims(text)
-        opening = _plain_opening(claims, ending) if part is spoken else []
-        if standing := [
-            *opening,
-            *(placed for placed in claims[len(opening) :] if placed[1].force >= weakest),
-        ]:
-            choice = _decide(text, standing, claims, unfinished=unfinished)
-        elif answer_format == "mcq" and weakest == Force.IMPLIED and (phrase := _PHRASE.fullmatch(plain)):
-            choice = option_named_in_part(phrase[1], texts)
-        else:
+        if not part:
             continue
-        return None if choice is None else (("Yes", "No") if answer_format == "binary" else LETTERS)[choice]
+        plain = without_markup(part)
+        text = (mark_options(plain, texts) if texts else mark_binary(plain)).lower()
+        claims = _claims(text)
+        standing = [placed for placed in claims if placed.claim.force >= weakest]
+        if weakest == Force.CONCLUDED and claims and _opens_plainly(claims[0], ending):
+            standing.insert(0, claims[0])
+        if standing:
+            choice = _decide(text, standing, claims, unfinished=unfinished)
+            return None if choice is None else choices[choice]
+        if texts and weakest == Force.IMPLIED and (choice := option_named_in_part(plain, texts)) is not None:
+            return choices[choice]
     return None
 
 
-def _claims(text: str) -> list[Placed]:
+def _claims(text: str) -> list[_Placed]:
     """Every claim and denial, without the items of lists that only go through the options."""
     found = [
-        (at, claim_at(text[max(at - WINDOW, 0) : at], text[at], text[at + 1 : at + 1 + WINDOW]))
+        _Placed(at, claim_at(text[max(at - WINDOW, 0) : at], text[at], text[at + 1 : at + 1 + WINDOW]))
         for at in (mark.start() for mark in re.finditer(MARK, text))
     ]
-    listed = set()
-    items = [(at, claim) for at, claim in found if claim.is_item and claim.choice is not None]
-    for (at, item), (next_at, following) in pairwise(items):
-        if (following.choice or 0) > (item.choice or 0):
-            listed.add(next_at)
-            if not (item.is_bare and following.denied) and not _OTHER_OPTIONS.search(text, at, next_at):
-                listed.add(at)
+    listed = _listed(text, [placed for placed in found if placed.claim.is_item])
     several_questions = text.count("?") > 1
     return [
-        (at, claim)
+        _Placed(at, claim)
         for at, claim in found
         if claim.denied
         or claim.force == Force.CHOSEN
@@ -93,52 +78,67 @@ def _claims(text: str) -> list[Placed]:
     ]
 
 
-def _plain_opening(claims: Sequence[Placed], ending: str | None) -> list[Placed]:
-    """A response that opens with its answer has stated it, however it ends. The `No` of a refusal has not, nor
-    has an `A)` that may begin a list.
+def _listed(text: str, items: Sequence[_Placed]) -> set[int]:
+    """Items in the options' order are a list, except for one that is set against the others."""
+    listed = set()
+    for (at, item), (next_at, following) in pairwise(items):
+        if item.choice is not None and following.choice is not None and following.choice > item.choice:
+            listed.add(next_at)
+            if not (item.is_bare and following.denied) and not phrases.OTHER_OPTIONS.search(
+                text, at, next_at
+            ):
+                listed.add(at)
+    return listed
+
+
+def _opens_plainly(first: _Placed, ending: str | None) -> bool:
+    """A response that opens with its answer has stated it, however it ends. The `No` of a refusal has not,
+    nor has an `A)` that may begin a list.
     """
-    if not claims or claims[0][0] > 1 or claims[0][1].force != Force.STATED:
-        return []
-    claim = claims[0][1]
-    doubtful = ending == "refused" or (ending == "truncated" and claim.is_item and claim.choice == 0)
-    return [] if doubtful and not claim.is_bare else [claims[0]]
+    claim = first.claim
+    doubtful = ending == "refused" or (claim.is_item and claim.choice == 0)
+    return first.at <= 1 and claim.force == Force.STATED and (claim.is_bare or not doubtful)
 
 
-def _decide(text: str, standing: list[Placed], claims: Sequence[Placed], *, unfinished: bool) -> int | None:
+def _decide(
+    text: str, standing: Sequence[_Placed], claims: Sequence[_Placed], *, unfinished: bool
+) -> int | None:
     """A correction replaces what came before it; an answer that is then withdrawn is none."""
-    cues = list(_SECOND_THOUGHT.finditer(text, standing[0][0]))
-    last_plain_at = max((at for at, claim in standing if claim.force >= Force.STATED), default=-1)
+    cues = list(_CUE.finditer(text, standing[0].at))
+    on_cue = {cue.end() + offset for cue in cues for offset in range(_CUE_REACH)}
+    plain = (
+        at
+        for at, c in standing
+        if c.force >= (Force.STATED if c.is_bare or at in on_cue else Force.CONCLUDED)
+    )
+    last_plain_at = max(plain, default=-1)
     start = max((cue.start() for cue in cues if cue.start() < last_plain_at), default=0)
-    standing = [(at, claim) for at, claim in standing if at >= start]
+    standing = [placed for placed in standing if placed.at >= start]
     winner = _strongest(text, standing)
     if winner is None:
         return None
-    at, choice = winner[0], winner[1].choice
-    if any(claim.denied and claim.choice == choice and other_at > at for other_at, claim in claims):
+    choice = winner.claim.choice
+    if any(at > winner.at and claim.denied and claim.choice == choice for at, claim in claims):
         return None
-    if later_cues := [cue for cue in cues if cue.start() > at]:
-        wavers = any(
-            other_at > later_cues[0].start() and claim.choice != choice for other_at, claim in standing
-        )
-        if unfinished or wavers or any(cue["retraction"] for cue in later_cues):
+    if later := [cue for cue in cues if cue.start() > winner.at]:
+        wavers = any(at > later[0].start() and claim.choice != choice for at, claim in standing)
+        if unfinished or wavers or any(phrases.RETRACTION.match(cue["words"]) for cue in later):
             return None
-    return None if winner[1].force == Force.IMPLIED and REFUSAL.search(text) else choice
+    return None if winner.claim.force == Force.IMPLIED and phrases.REFUSAL.search(text) else choice
 
 
-def _strongest(text: str, standing: Sequence[Placed]) -> Placed | None:
-    """The last of the plainest claims. They have to agree, except that a declared answer may be reconsidered."""
+def _strongest(text: str, standing: Sequence[_Placed]) -> _Placed | None:
+    """The last of the plainest claims. They must agree, though a declared answer may be reconsidered."""
     force = max(claim.force for _, claim in standing)
-    plainest = [(at, claim) for at, claim in standing if claim.force == force]
-    at, last = plainest[-1]
-    if rivals := [other_at for other_at, claim in plainest if claim.choice != last.choice]:
-        changed_at = next(other_at for other_at, _ in plainest if other_at > rivals[-1])
-        between = text[rivals[-1] : changed_at]
-        if force < Force.DECLARED or len(between) < _SHORTEST_RETHINK or _NEW_QUESTION.search(between):
+    plainest = [placed for placed in standing if placed.claim.force == force]
+    last = plainest[-1]
+    if rivals_at := [at for at, claim in plainest if claim.choice != last.claim.choice]:
+        between = text[rivals_at[-1] : next(at for at, _ in plainest if at > rivals_at[-1])]
+        if force < Force.DECLARED or len(between) < _SHORTEST_RETHINK or phrases.NEW_QUESTION.search(between):
             return None
-    only_heads_a_sentence = force == Force.STATED and last.is_item and not last.is_bare
-    contradicting = Force.IMPLIED if only_heads_a_sentence else Force.CONCLUDED
+    only_heads_a_sentence = force == Force.STATED and last.claim.is_item and not last.claim.is_bare
+    enough = Force.IMPLIED if only_heads_a_sentence else Force.CONCLUDED
     contradicted = any(
-        other_at > at and claim.force >= contradicting and claim.choice != last.choice
-        for other_at, claim in standing
+        at > last.at and c.force >= enough and c.choice != last.claim.choice for at, c in standing
     )
-    return None if contradicted and force < Force.FINAL else plainest[-1]
+    return None if contradicted and force < Force.FINAL else last

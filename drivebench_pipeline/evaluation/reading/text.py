@@ -15,13 +15,20 @@ _THINK_TAG = re.compile(
 )
 _CONTROL_TOKEN = re.compile(r"<\|[^<>]{1,40}\|>|</?s>|<(?:bos|eos|pad|unk|(?:start|end)_of_\w{1,20})>")
 _FAILURE = re.compile(r"\s*+(?:ERROR:|Traceback \(most recent call last\))")
+_LOOP_KEPT = 1000
+
+
+def plain_characters(text: str) -> str:
+    """Full-width, styled and typographic characters as ordinary ones, and invisible ones left out."""
+    visible = _INVISIBLE.sub("", text)
+    return visible if visible.isascii() else unicodedata.normalize("NFKC", visible).translate(_PLAIN)
 
 
 def spoken_and_thought(response: str) -> tuple[str, str]:
     """The text outside think blocks, and the inside of the last block if it is closed and nothing follows it.
     A closing tag without an opening one ends thinking that the prompt began.
     """
-    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", response)).translate(_PLAIN)
+    text = plain_characters(_without_loops(response))
     if _FAILURE.match(text):
         return "", ""
     spoken: list[str] = []
@@ -38,3 +45,17 @@ def spoken_and_thought(response: str) -> tuple[str, str]:
     rest = "" if thinking else _CONTROL_TOKEN.sub(" ", text[position:])
     said = _CONTROL_TOKEN.sub(" ", "\n".join([*spoken, rest])).strip()
     return said, "" if thinking or any(map(str.isalnum, rest)) else thought.strip()
+
+
+def _without_loops(text: str) -> str:
+    """A model that loops says nothing new by it, so a long loop is cut to a few of its turns."""
+    kept, position = [], 0
+    while stretch := text[position : position + _LOOP_KEPT]:
+        period = text.find(stretch, position + 1, position + _LOOP_KEPT * 3 // 2) - position
+        turns = period * (_LOOP_KEPT // period) if period > 0 else 0
+        if turns and text.startswith(stretch, position + turns):
+            position += turns
+        else:
+            kept.append(stretch)
+            position += len(stretch)
+    return "".join(kept)
