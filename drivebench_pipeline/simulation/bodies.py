@@ -7,7 +7,7 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats, wrap_angle
 from drivebench_pipeline.domain.records import Agent, AgentClass, Sample, State, Track
-from drivebench_pipeline.simulation.ego import EGO_WIDTH_M, STEPS, EgoLog, step_of
+from drivebench_pipeline.simulation.ego import EGO_WIDTH_M, STEPS, EgoLog, smoothed, step_of
 
 _USUAL_SIZE_M = {
     "pedestrian": (0.7, 0.7),
@@ -152,6 +152,8 @@ def _poses(states: list[State], ego: EgoLog) -> Floats:
     middle = np.sort(known, axis=0)[len(known) // 2]
     if len(steps) > 2 and np.hypot(*(known - middle)[:, :2].T).max() < _JITTER_M:
         known[:] = middle
+    elif len(steps) > 5:
+        known[:, :2] = np.column_stack([smoothed(ego.times_s[steps], axis) for axis in known.T[:2]])
     first, last = steps[0], steps[-1]
     for axis in range(3):
         poses[first : last + 1, axis] = np.interp(np.arange(first, last + 1), steps, known[:, axis])

@@ -1,7 +1,7 @@
 """When and where a body stands in the ego's way.
 
-Only a body that enters the strip which the ego sweeps, ahead of the ego, can hold it back. That one rule keeps
-parked cars, bystanders, oncoming traffic and followers from ever being blamed.
+Only a body that enters the strip which the ego sweeps, ahead of the ego, can hold it back. That one rule
+keeps parked cars, bystanders, oncoming traffic and followers from ever being blamed.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ AHEAD_M = 2.0
 """A body whose near edge is closer to the ego's origin than this is beside or behind it."""
 NEVER_S = 99.0
 
-_MARGIN_M = {"pedestrian": 0.7, "bicycle": 0.5, "motorcycle": 0.4}
+_MARGIN_M = {"pedestrian": 0.7, "bicycle": 0.7, "motorcycle": 0.4}
 _VEHICLE_MARGIN_M = 0.2
 _STATIC_ALLOWANCE_M = 0.5
 """Drivers pass this much closer to what does not move."""
@@ -52,30 +52,35 @@ def conflict_of(body: Body) -> Conflict | None:
     # Half a step each way, so that a fast crosser cannot jump the strip between two keyframes.
     stride = np.abs(np.nan_to_num(np.gradient(left)))
     reach_m = np.maximum(_padded(body.half_across_m) + EGO_WIDTH_M / 2 + margin_m, stride / 2)
-    inside = np.abs(left) < reach_m
-    if not inside.any():
+    outside_m = np.abs(left) - reach_m
+    if not (outside_m < 0).any():
         return None
     near = _padded(body.along_m, 0.0) - _padded(body.half_along_m)
-    blocking = np.array(
-        [step for episode in _episodes(inside) if _blocks(body, near, episode) for step in episode]
-    )
-    if not blocking.size:
+    episodes = [episode for episode in _episodes(outside_m < 0) if _blocks(body, near, episode)]
+    if not episodes:
         return None
 
-    steps = np.arange(STEPS) + _BEFORE
-    wait_s = (blocking - steps[:, None]) * STEP_S
-    nearest = blocking[np.abs(wait_s).argmin(axis=1)]
+    steps, blocking = np.arange(STEPS) + _BEFORE, np.concatenate(episodes)
+    nearest = blocking[np.abs(blocking - steps[:, None]).argmin(axis=1)]
     speed = np.maximum(_padded(body.speed_along_mps)[nearest], 0)
+    enters = np.array([_crossing(outside_m, episode[0], -1) for episode in episodes]) - steps[:, None]
+    leaves = np.array([_crossing(outside_m, episode[-1], 1) for episode in episodes]) - steps[:, None]
     return Conflict(
         near_m=near[nearest] - speed * (nearest - steps) * STEP_S,
         speed_mps=speed,
-        until_s=np.where(wait_s >= 0, wait_s, NEVER_S).min(axis=1),
-        since_s=np.where(wait_s <= 0, -wait_s, NEVER_S).min(axis=1),
+        until_s=np.where(leaves >= 0, np.maximum(enters, 0) * STEP_S, NEVER_S).min(axis=1),
+        since_s=np.where(enters <= 0, np.maximum(-leaves, 0) * STEP_S, NEVER_S).min(axis=1),
     )
 
 
+def _crossing(outside_m: Floats, step: int, way: int) -> float:
+    """The fractional step at which the strip's edge is crossed, going one way from a step inside it."""
+    beyond_m = outside_m[step + way] if 0 <= step + way < len(outside_m) else np.nan
+    return step + way * float(np.nan_to_num(outside_m[step] / (outside_m[step] - beyond_m)))
+
+
 def _blocks(body: Body, near_m: Floats, episode: range) -> bool:
-    """Whether a stay in the strip lies ahead of the ego. What the logged ego drove past was not in its way."""
+    """Whether a stay in the strip lies ahead of the ego. What the ego drove past was not in its way."""
     if (
         body.agent_class == "obstacle"
         and body.changed_at is None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.records import STEP_S
 from drivebench_pipeline.simulation.conflicts import AHEAD_M, Conflict
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, STEPS, EgoLog
 from drivebench_pipeline.simulation.path import Path
@@ -51,14 +52,21 @@ def cruise_demand(drivers: Drivers, path: Path, along_m: Floats, speed_mps: Floa
     return np.asarray(np.minimum(demand, drivers.accel_mps2))
 
 
-def yield_demands(drivers: Drivers, conflict: Conflict, along_m: Floats, speed_mps: Floats) -> Floats:
-    """Towards Krauss's safe speed, from which the driver could stop behind the body if that braked too."""
+def yield_demands(
+    drivers: Drivers, conflict: Conflict, along_m: Floats, speed_mps: Floats, cruise_mps2: Floats
+) -> Floats:
+    """Towards Krauss's safe speed, from which the driver could stop behind the body if that braked too.
+
+    In a step in which the driver minds the body only part of the time, the rest is spent cruising.
+    """
     distance = conflict.near_m - along_m
     room = distance - EGO_FRONT_M - drivers.standstill_m
     slack = drivers.braking_mps2 * drivers.headway_s
     safe = np.sqrt(np.maximum(slack**2 + conflict.speed_mps**2 + 2 * drivers.braking_mps2 * room, 0)) - slack
-    minded = (conflict.until_s <= drivers.anticipation_s) | (conflict.since_s <= drivers.patience_s)
-    return np.where(minded & (distance > AHEAD_M), (safe - speed_mps) / drivers.response_s, NO_DEMAND_MPS2)
+    demand = (safe - speed_mps) / drivers.response_s
+    unminded_s = np.minimum(conflict.until_s - drivers.anticipation_s, conflict.since_s - drivers.patience_s)
+    demand = demand + np.maximum(unminded_s / STEP_S, 0) * np.maximum(cruise_mps2 - demand, 0)
+    return np.where((unminded_s < STEP_S) & (distance > AHEAD_M), demand, NO_DEMAND_MPS2)
 
 
 def alarm_demands(conflict: Conflict, along_m: Floats, speed_mps: Floats) -> Floats:
@@ -87,8 +95,8 @@ def drive(drivers: Drivers, ego: EgoLog, conflicts: Conflict, start: int) -> tup
     """The drivers on their own, without residuals. `conflicts` has the axes step, body, 1."""
 
     def accel(step: int, along_m: Floats, speed_mps: Floats) -> Floats:
-        yielding = yield_demands(drivers, at_step(conflicts, step), along_m, speed_mps).min(axis=0)
-        lowest = np.minimum(cruise_demand(drivers, ego.path, along_m, speed_mps), yielding)
-        return np.asarray(np.maximum(lowest, -MAX_BRAKING_MPS2))
+        cruise = cruise_demand(drivers, ego.path, along_m, speed_mps)
+        yielding = yield_demands(drivers, at_step(conflicts, step), along_m, speed_mps, cruise)
+        return np.asarray(np.maximum(np.minimum(cruise, yielding.min(axis=0)), -MAX_BRAKING_MPS2))
 
     return roll(ego, start, accel)

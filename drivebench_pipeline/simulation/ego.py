@@ -1,4 +1,4 @@
-"""The ego's log as motion along its path. A step is a keyframe: 0 is −1.5 s, `NOW` is T=0, the last is 4 s."""
+"""The ego's log as motion along its path. Steps are keyframes: 0 is −1.5 s, `NOW` T=0, the last 4 s."""
 
 from dataclasses import dataclass
 
@@ -60,7 +60,7 @@ class EgoLog:
         goes_on = len(route) > 0 and np.hypot(*(route[-1] - points[-1])) > EGO_LENGTH_M
         last_yaw = None if goes_on else states[-1].yaw_rad
         path = Path.through(np.vstack([points, route]), states[0].yaw_rad or 0.0, last_yaw)
-        along = _continued(times, times[steps], _smoothed(times[steps], path.locate(points)[0]))
+        along = _continued(times, times[steps], smoothed(times[steps], path.locate(points)[0]))
         along = np.maximum.accumulate(along)
 
         poses = np.column_stack([path.point(along), path.heading(along)])
@@ -85,14 +85,14 @@ class EgoLog:
         return bool(np.hypot(*(self.poses[:, :2] - self.path.point(self.along_m)).T).max() < _OFF_PATH_M)
 
 
-def _smoothed(times_s: Floats, along_m: Floats) -> Floats:
+def smoothed(times_s: Floats, values_m: Floats) -> Floats:
     """A Whittaker smoother on jerk, as strong as the log is noisy: a clean log passes almost unchanged."""
     jerk = np.eye(len(times_s))
     for order in (1, 2, 3):
         jerk = order * np.diff(jerk, axis=0) / (times_s[order:] - times_s[:-order])[:, None]
-    noise_m = np.median(np.abs(jerk @ along_m) / np.linalg.norm(jerk, axis=1))
+    noise_m = np.median(np.abs(jerk @ values_m) / np.linalg.norm(jerk, axis=1))
     stiffness = (noise_m / _TYPICAL_JERK_MPS3) ** 2
-    return np.asarray(np.linalg.solve(np.eye(len(times_s)) + stiffness * jerk.T @ jerk, along_m))
+    return np.asarray(np.linalg.solve(np.eye(len(times_s)) + stiffness * jerk.T @ jerk, values_m))
 
 
 def _continued(times_s: Floats, known_s: Floats, values: Floats) -> Floats:

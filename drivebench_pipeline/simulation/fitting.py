@@ -9,10 +9,10 @@ import numpy as np
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.conflicts import Conflict
 from drivebench_pipeline.simulation.driver import Drivers, drive
-from drivebench_pipeline.simulation.ego import EgoLog
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EgoLog
 
 _RANGES = {
-    "accel_mps2": (0.8, 2.5),
+    "accel_mps2": (0.25, 2.5),
     "lateral_mps2": (1.0, 2.8),
     "headway_s": (0.2, 3.5),
     "standstill_m": (0.0, 14.0),
@@ -29,33 +29,35 @@ _USUAL = {
 }
 """Anchors are drawn from these ranges where given, else from the whole range."""
 
-_CONTENT_MPS = (-0.5, 1.0)
-_HELD_BACK_MPS = (2.0, 5.0)
-"""The desired speed above the log's top speed: the driver either had it, or was held below it throughout."""
+_CONTENT_MPS = [(-0.5, 0.05)] * 3 + [(0.0, 1.0)] * 3
+_HELD_BACK_MPS = [(2.0, 5.0)] * 6
+"""Each candidate's desired speed above the log's top speed: it had its way, or was held back throughout."""
 _SLOWEST_TOP_SPEED_MPS = 3.0
-_CANDIDATES, _CONTENT_CANDIDATES = 12, 6
-_TRIALS, _ROUNDS = 40, 9
+_CANDIDATES = len(_CONTENT_MPS) + len(_HELD_BACK_MPS)
+_TRIALS, _ROUNDS = 40, 10
 
 _POSITION_WEIGHT_PER_S = 0.4
 _ANCHOR_COST = 0.05
-_COINCIDENCE_COST = 0.2
-"""Charged to content drivers, so that keeping pace close behind a vehicle reads as following it."""
-_LONG_HEADWAY_S, _LONG_HEADWAY_COST = 2.0, 0.2
-_LONG_STANDSTILL_M, _LONG_STANDSTILL_COST = 6.0, 0.04
+_LONG_HEADWAY_S, _LONG_HEADWAY_COST = 2.0, 0.1
+_LONG_STANDSTILL_M, _LONG_STANDSTILL_COST = 6.0, 0.025
+_GENTLE_MPS2, _GENTLE_COST = 0.8, 0.1
+_TIE, _RELATIVE_TIE = 0.018, 0.05
+_CLOSE_GAP_S, _CLOSE_TIE = 1.7, 0.15
+_STEADY_STEPS, _SHRINKING_M = 7, 1.3
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.08, 0.2
 
 
 def fit_drivers(ego: EgoLog, conflicts: Conflict) -> Drivers:
     """The plausible drivers, best first. Costs are in m/s of root-mean-square misfit."""
     rng = np.random.default_rng(0)
-    content = np.arange(_CANDIDATES) < _CONTENT_CANDIDATES
+    content = np.arange(_CANDIDATES) < len(_CONTENT_MPS)
     top_mps = max(ego.speed_mps[1:].max(), _SLOWEST_TOP_SPEED_MPS)
-    desired = top_mps + np.where(content, np.array(_CONTENT_MPS)[:, None], np.array(_HELD_BACK_MPS)[:, None])
+    desired = top_mps + np.array(_CONTENT_MPS + _HELD_BACK_MPS).T
     low, high = _bounds(desired, _RANGES)
     anchors = rng.uniform(*_bounds(desired, _RANGES | _USUAL))
 
     best, costs = anchors, np.zeros(_CANDIDATES)
-    for scale in np.geomspace(0.5, 0.06, _ROUNDS):
+    for scale in np.geomspace(0.5, 0.03, _ROUNDS):
         shape = (len(low), _CANDIDATES, _TRIALS)
         steps = rng.normal(0, scale, shape) * (rng.random(shape) < 0.5) * (high - low)[..., None]
         steps[..., 0] = 0
@@ -65,10 +67,28 @@ def fit_drivers(ego: EgoLog, conflicts: Conflict) -> Drivers:
         chosen = np.arange(_CANDIDATES), (tried + pull).argmin(axis=1)
         best, costs = trials[:, chosen[0], chosen[1]], tried[chosen]
 
-    limit = _RELATIVE_TOLERANCE * costs.min() + _TOLERANCE
-    costs = costs + _COINCIDENCE_COST * content
+    if costs[~content].min() <= (1 + _RELATIVE_TIE) * costs[content].min() + _following_margin(
+        ego, conflicts
+    ):
+        costs = np.where(content, np.inf, costs)
     order = np.argsort(costs, kind="stable")
-    return Drivers(*best[:, order[costs[order] <= costs.min() + limit]])
+    return Drivers(*best[:, order[costs[order] <= (1 + _RELATIVE_TOLERANCE) * costs.min() + _TOLERANCE]])
+
+
+def _following_margin(ego: EgoLog, conflicts: Conflict) -> float:
+    """How much worse held-back drivers may fit and still rule out content ones.
+
+    Steady following fits a content driver too, but only by the coincidence that the lead goes at just the
+    speed wanted. So held-back drivers win a tie at a usual gap that is not shrinking, and more than a tie at
+    a close one.
+    """
+    ahead_m = np.where(conflicts.until_s == 0, conflicts.near_m, np.inf).min(axis=(1, 2))
+    gaps_m = (ahead_m - ego.along_m - EGO_FRONT_M)[:_STEADY_STEPS]
+    gap_m, speed_mps = np.median(gaps_m), np.median(ego.speed_mps[:_STEADY_STEPS])
+    if gap_m < _CLOSE_GAP_S * speed_mps:
+        return _CLOSE_TIE
+    is_usual = gap_m < _LONG_STANDSTILL_M + _LONG_HEADWAY_S * speed_mps
+    return _TIE if is_usual and gaps_m[-1] > gaps_m[0] - _SHRINKING_M else -np.inf
 
 
 def _bounds(desired_mps: Floats, ranges: dict[str, tuple[float, float]]) -> tuple[Floats, Floats]:
@@ -82,6 +102,7 @@ def _cost(drivers: Drivers, ego: EgoLog, conflicts: Conflict) -> Floats:
     errors = (speed.T - ego.speed_mps) ** 2 + (_POSITION_WEIGHT_PER_S * (along.T - ego.along_m)) ** 2
     return np.asarray(
         np.sqrt(errors[:, 2 : ego.logged.stop].mean(axis=1))
+        + _GENTLE_COST * np.maximum(_GENTLE_MPS2 - drivers.accel_mps2, 0)
         + _LONG_HEADWAY_COST * np.maximum(drivers.headway_s - _LONG_HEADWAY_S, 0)
         + _LONG_STANDSTILL_COST * np.maximum(drivers.standstill_m - _LONG_STANDSTILL_M, 0)
     )

@@ -15,7 +15,6 @@ from drivebench_pipeline.simulation.conflicts import Conflict
 from drivebench_pipeline.simulation.driver import (
     MAX_ACCEL_MPS2,
     MAX_BRAKING_MPS2,
-    NO_DEMAND_MPS2,
     Drivers,
     alarm_demands,
     at_step,
@@ -43,14 +42,14 @@ class Residuals:
     def abduce(
         cls, drivers: Drivers, ego: EgoLog, conflicts: Conflict, unseen: NDArray[np.bool_]
     ) -> "Residuals":
-        """`unseen` marks the drivers who put all that they did down to something that the log does not hold."""
+        """`unseen` marks the drivers who put all that they did down to something not in the log."""
         along, speed, logged, dt_s = (
             values[: len(ego.dt_s), None, None, None]
             for values in (ego.along_m, ego.speed_mps, ego.accel_mps2, ego.dt_s)
         )
         before_last = Conflict(*(field[:-1, ..., None] for field in conflicts))
         cruise = cruise_demand(drivers, ego.path, along, speed)
-        yielding = yield_demands(drivers, before_last, along, speed)
+        yielding = yield_demands(drivers, before_last, along, speed, cruise)
         alarm = alarm_demands(before_last, along, speed)
 
         # Nothing demanded more braking than the log shows, except that a standing ego shows none.
@@ -66,16 +65,17 @@ class Residuals:
         return cls(drivers, ego, cruise_residual[:, 0], yielding_residual, np.maximum(least - alarm, 0))
 
     def predict(self, conflicts: Conflict, start: int) -> tuple[Floats, Floats]:
-        """Positions and speeds by step, scene and driver. `conflicts` has the axes step, body, scene, driver."""
+        """Positions and speeds by step, scene and driver, from conflicts by step, body, scene and driver."""
         logged = self.ego.accel_mps2
 
         def accel(step: int, along_m: Floats, speed_mps: Floats) -> Floats:
             conflict = at_step(conflicts, step)
-            yielding = yield_demands(self.drivers, conflict, along_m, speed_mps) + self.yielding[step]
+            cruise = cruise_demand(self.drivers, self.ego.path, along_m, speed_mps)
+            yielding = yield_demands(self.drivers, conflict, along_m, speed_mps, cruise) + self.yielding[step]
             alarm = alarm_demands(conflict, along_m, speed_mps) + self.alarm[step]
-            cruise = cruise_demand(self.drivers, self.ego.path, along_m, speed_mps) + self.cruise[step]
-            lowest = np.minimum(cruise, np.minimum(yielding, alarm).min(axis=0, initial=NO_DEMAND_MPS2))
-            limits = min(-MAX_BRAKING_MPS2, logged[step]), max(MAX_ACCEL_MPS2, logged[step])
-            return np.asarray(np.clip(lowest, *limits))
+            lowest = np.minimum(cruise + self.cruise[step], np.minimum(yielding, alarm).min(axis=0))
+            # A driver brakes at once, but takes a step to make use of new room.
+            most = logged[step] if step == start else max(MAX_ACCEL_MPS2, logged[step])
+            return np.asarray(np.clip(lowest, min(-MAX_BRAKING_MPS2, logged[step]), most))
 
         return roll(self.ego, start, accel)

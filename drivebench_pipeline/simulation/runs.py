@@ -24,7 +24,7 @@ Direction = Literal["faster", "slower", "same", "uncertain"]
 class Comparison:
     change: Direction
     effect_m: float
-    """The largest lead over the other run, negative for a lag; the median over the drivers."""
+    """The largest lead over the other run, negative for a lag, as the best-fitting driver has it."""
 
     @property
     def differs(self) -> bool | None:
@@ -95,11 +95,11 @@ def compare(run: Run, baseline: Run, until_s: float = 4.0) -> Comparison:
     """How `run` differs from `baseline` up to this time after T=0, driver by driver."""
     leads = (run.along_m - baseline.along_m)[: step_of(until_s) + 1]
     effects = leads[np.abs(leads).argmax(axis=0), np.arange(leads.shape[1])]
-    effect_m = round(float(np.median(effects)), 2) + 0.0
+    typical_m, effect_m = np.median(effects), round(float(effects[0]), 2) + 0.0
     if np.abs(effects).max() < _LEAST_EFFECT_M:
         return Comparison("same", effect_m)
-    if abs(effect_m) >= EFFECT_M and (effects * np.sign(effect_m)).min() >= _LEAST_EFFECT_M:
-        return Comparison("faster" if effect_m > 0 else "slower", effect_m)
+    if abs(typical_m) >= EFFECT_M and (effects * np.sign(typical_m)).min() >= _LEAST_EFFECT_M:
+        return Comparison("faster" if typical_m > 0 else "slower", effect_m)
     return Comparison("uncertain", effect_m)
 
 

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.simulation.actions import Action, KeepOnly, Remove
 from drivebench_pipeline.simulation.bodies import Body, bodies_of
-from drivebench_pipeline.simulation.conflicts import NEVER_S, NO_CONFLICT, Conflict, conflict_of
+from drivebench_pipeline.simulation.conflicts import NO_CONFLICT, Conflict, conflict_of
 from drivebench_pipeline.simulation.driver import Drivers, drive
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
 from drivebench_pipeline.simulation.fitting import fit_drivers
@@ -20,10 +21,10 @@ from drivebench_pipeline.simulation.residuals import Residuals
 from drivebench_pipeline.simulation.runs import Run
 
 SIMULATOR_VERSION = 1
-"""Part of the fingerprint of whatever is simulated. Raise it when the same sample would give other results."""
+"""Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 
-_UNEXPLAINED_MPS = 2.0
+_UNEXPLAINED_MPS, _UNEXPLAINED_M = 2.0, 3.5
 _QUEUE_GAP_M = 2.5
 
 
@@ -49,8 +50,7 @@ class Simulator:
         self.fitted_along_m = drive(fitted, ego, logged, NOW)[0][:, 0]
         """Where the best driver goes from T=0 without residuals."""
         self.fit_error_m = float(np.abs(self.fitted_along_m - ego.along_m)[future].mean())
-        excess = drive(fitted, ego, logged, start=1)[1] - ego.speed_mps[:, None]
-        self.unexplained = bool(excess[: ego.logged.stop].max(axis=0).min() > _UNEXPLAINED_MPS)
+        self.unexplained = _outrun(ego, *drive(fitted, ego, logged, start=1))
         """Whether the ego goes much slower than any fitted driver sees a reason to."""
         self.factual = self.run()
         """No intervention: exactly the log."""
@@ -108,14 +108,18 @@ class Simulator:
         return conflict, conflict
 
 
+def _outrun(ego: EgoLog, along_m: Floats, speed_mps: Floats) -> bool:
+    """Whether every driver, left alone, gets well ahead of the log at some time."""
+    ahead = (speed_mps.T - ego.speed_mps > _UNEXPLAINED_MPS) | (along_m.T - ego.along_m > _UNEXPLAINED_M)
+    return bool(ahead[:, : ego.logged.stop].any(axis=1).all())
+
+
 def _left_behind(body: Body, conflict: Conflict) -> Conflict:
-    """Whatever stopped a removed lead vehicle may stop the ego too: it can take that place, but go no further."""
+    """What stopped a removed lead may stop the ego too: it can move up one place, but go no further."""
     stands = (conflict.until_s == 0) & (body.speed_mps < STANDING_MPS)
     if not stands.any() or not body.heads_our_way(int(stands.argmax())):
         return NO_CONFLICT
-    held = np.arange(len(stands)) <= np.flatnonzero(stands)[-1]
-    line_m = conflict.near_m[stands].max() + body.length_m + _QUEUE_GAP_M
-    return NO_CONFLICT._replace(near_m=np.full(len(held), line_m), until_s=np.where(held, 0, NEVER_S))
+    return conflict._replace(near_m=conflict.near_m + body.length_m + _QUEUE_GAP_M)
 
 
 def _stacked(conflicts: list[Conflict]) -> Conflict:

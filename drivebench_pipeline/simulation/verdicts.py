@@ -7,15 +7,14 @@ from drivebench_pipeline.simulation.actions import Change, Remove
 from drivebench_pipeline.simulation.activations import activation_of
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.ego import NOW
-from drivebench_pipeline.simulation.runs import Comparison, compare
+from drivebench_pipeline.simulation.runs import compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
 Status = Literal["sustaining", "triggering", "indirect", "dormant", "distractor", "uncertain"]
 Explanation = Literal["explained", "unconstrained", "unexplained", "uncertain"]
 
 _STARTS: dict[Status, float] = {"sustaining": NOW_S, "triggering": EARLIER_S}
-_MINOR_SHARE = 0.25
-"""A cause whose removal frees less than this share of what removing them all does may hide another."""
+_NEARLY_ALONE_M = 0.75
 _SUSPECT_CLEARANCE_M = 0.7
 
 
@@ -85,31 +84,28 @@ def _causes(simulator: Simulator, status: Status) -> list[Verdict]:
         for name in names
         if removed[name].change != "same" or alone[name].change != "same"
     }
-    minor_m = _MINOR_SHARE * compare(freed, factual).effect_m
     queued = {ahead for name in names for ahead in holding_up(simulator, name)}
-    group = [n for n in verdicts if n not in queued and not _is_major(removed[n], minor_m)]
+    undecided = [name for name, verdict in verdicts.items() if not verdict.active and name not in queued]
+    group = {name: removed[name].effect_m for name in undecided if simulator.bodies[name].is_agent}
     return list((verdicts | _redundant(simulator, group, status)).values())
 
 
-def _is_major(removal: Comparison, minor_m: float) -> bool:
-    return removal.change == "faster" and removal.effect_m >= minor_m
+def _redundant(simulator: Simulator, solo_effects_m: dict[str, float], status: Status) -> dict[str, Verdict]:
+    """Causes that hide each other, in pairs or larger groups: each holds the ego back with the rest gone.
 
-
-def _redundant(simulator: Simulator, group: list[str], status: Status) -> dict[str, Verdict]:
-    """Causes that hide each other, in pairs or larger groups: each holds the ego back with the rest gone."""
+    If one of them nearly matters by itself, it is a cause either way, while the others are left in doubt.
+    """
+    group = list(solo_effects_m)
     if len(group) < 2:
         return {}
     plans = [[Remove(*group)], *([_all_but(group, name)] for name in group)]
     freed, *alone = simulator.run_many(plans, start_s=_STARTS[status])
     together = compare(freed, simulator.factual)
-    effects = {name: compare(freed, run) for name, run in zip(group, alone, strict=True)}
-    enough = [name for name in group if _is_major(effects[name], (1 - _MINOR_SHARE) * together.effect_m)]
-    if (
-        together.change != "faster"
-        or len(enough) < 2
-        or not all(simulator.bodies[n].is_agent for n in enough)
-    ):
+    enough = [name for name, run in zip(group, alone, strict=True) if compare(freed, run).change == "faster"]
+    if together.change != "faster" or len(enough) < 2:
         return {}
+    if solo_effects_m[first := max(enough, key=solo_effects_m.__getitem__)] >= _NEARLY_ALONE_M:
+        return {first: Verdict(first, status, solo_effects_m[first])}
     return {
         name: Verdict(name, status, together.effect_m, tuple(other for other in enough if other != name))
         for name in enough

@@ -1,0 +1,144 @@
+"""How well the simulator finds true causes in synthetic drives, and how well its driver fits real ones.
+
+python benchmarks/simulator.py --first-seed 10000 --drives 700 --real /data/nuscenes
+"""
+
+import argparse
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.simulation.simulator import Simulator
+from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
+from drivebench_pipeline.sources.catalog import catalog
+
+COLUMNS = {
+    "samples": "Samples",
+    "true": "True causes",
+    "found": "Found",
+    "same status": "Same status",
+    "abstained": "Abstained",
+    "not an agent": "Not an agent",
+    "denied": "Denied",
+    "false": "False claims",
+}
+
+
+def read(path: Path, step: int) -> list[Sample]:
+    """Through the same reader as any project."""
+    with tempfile.TemporaryDirectory() as root:
+        config = {"sources": {"logs": {"kind": "nuscenes", "path": str(path.resolve()), "step": step}}}
+        (Path(root) / "drivebench.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+        with Project(Path(root)) as project:
+            sources = catalog(project)
+            blocks = sources.blocks("logs").values()
+            return [
+                s for block in blocks for scene in sources.source("logs").read(block) for s in scene.samples
+            ]
+
+
+def synthetic(seeds: Iterable[int], step: int) -> list[tuple[str, Sample, SampleTruth]]:
+    drives = {drive.scene_id: drive for drive in map(generate, seeds)}
+    with tempfile.TemporaryDirectory() as folder:
+        write_nuscenes(drives.values(), Path(folder), images=False)
+        pairs = [(drives[sample.record.scene_id], sample) for sample in read(Path(folder), step)]
+    return [(drive.scenario, sample, drive.truth_at(sample.record.frame_index)) for drive, sample in pairs]
+
+
+def tally(sample: Sample, truth: SampleTruth) -> Counter[str]:
+    """Each true cause is found, abstained on, not among the sample's agents, or denied."""
+    graph, tracks = author_graph(sample), {agent.label: agent.track_id for agent in sample.agents}
+    claimed = {tracks[edge.source]: edge.causal_status for edge in graph.ego_edges if edge.active}
+    abstained = {tracks[label] for label in graph.uncertain}
+    counts = Counter(samples=1, true=len(truth.causes), false=len(claimed.keys() - truth.causes.keys()))
+    for track, cause in truth.causes.items():
+        if track in claimed:
+            counts.update({"found": 1, "same status": int(claimed[track] == cause.status)})
+        else:
+            counts[
+                "abstained"
+                if track in abstained
+                else "denied"
+                if track in tracks.values()
+                else "not an agent"
+            ] += 1
+    if truth.held_by_signal:
+        counts.update({"signals": 1, "signals unexplained": int(graph.explanation == "unexplained")})
+    return counts
+
+
+def recall(counts: Counter[str]) -> float:
+    return counts["found"] / counts["true"] if counts["true"] else float("nan")
+
+
+def false_share(counts: Counter[str]) -> float:
+    claims = counts["found"] + counts["false"]
+    return counts["false"] / claims if claims else float("nan")
+
+
+def report_causes(seeds: range, step: int) -> None:
+    by_scenario: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for scenario, sample, truth in synthetic(seeds, step):
+        by_scenario[scenario].update(tally(sample, truth))
+    total = sum(by_scenario.values(), Counter())
+    print(f"Synthetic drives, seeds {seeds[0]} to {seeds[-1]}, step {step}\n")
+    print_row("Scenario", *COLUMNS.values(), "Recall", "False share")
+    print_row(*["---"] * (len(COLUMNS) + 3))
+    for name, counts in [*sorted(by_scenario.items()), ("all", total)]:
+        shares = (f"{share:.1%}".replace("nan%", "–") for share in (recall(counts), false_share(counts)))
+        print_row(name, *(counts[column] for column in COLUMNS), *shares)
+    print(
+        f"\n{total['signals unexplained']} of {total['signals']} samples held by a signal are `unexplained`.\n"
+    )
+
+
+def report_fit(path: Path, step: int) -> None:
+    """Mean distances from the log along its path, from T=0 to 4 s, and the time that a graph takes."""
+    errors_m, seconds = defaultdict(list), []
+    for sample in read(path, step):
+        simulator = Simulator(sample)
+        elapsed_s = simulator.ego.times_s[NOW + 1 :]
+        driven_m = simulator.ego.along_m[NOW + 1 :] - simulator.ego.along_m[NOW]
+        speeds_mps = sample.record.ego_speed_mps, driven_m @ elapsed_s / (elapsed_s @ elapsed_s)
+        constant_m = [np.abs(speed * elapsed_s - driven_m).mean() for speed in speeds_mps]
+        for name in (sample.record.scene_id, "all"):
+            errors_m[name].append([simulator.fit_error_m, *constant_m])
+        started = time.process_time()
+        author_graph(sample)
+        seconds.append(time.process_time() - started)
+    print(f"Real drives, step {step}\n")
+    print_row("Scene", "Samples", "Fitted driver", "Speed at T=0, held", "Best constant speed")
+    print_row(*["---"] * 5)
+    for name in sorted(errors_m, key=lambda name: (name == "all", name)):
+        print_row(name, len(errors_m[name]), *(f"{mean:.2f} m" for mean in np.mean(errors_m[name], axis=0)))
+    print(f"\nA graph takes {np.mean(seconds):.3f} s of CPU on average.")
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--first-seed", type=int, default=10_000, help="seeds below 1000 were tuned on")
+    parser.add_argument("--drives", type=int, default=700)
+    parser.add_argument("--step", type=int, default=8, help="keyframes between synthetic samples")
+    parser.add_argument("--real", type=Path, help="a nuScenes folder; every keyframe is used")
+    options = parser.parse_args()
+    if options.drives > 0:
+        report_causes(range(options.first_seed, options.first_seed + options.drives), options.step)
+    if options.real:
+        report_fit(options.real, step=1)
+
+
+if __name__ == "__main__":
+    main()
