@@ -10,7 +10,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11,<3.13",  # nuscenes-devkit holds NumPy below 2, which has no wheels for 3.13.
     packages=find_packages(include=["drivebench_pipeline", "drivebench_pipeline.*"]),
-    package_data={"": ["py.typed", "*.md", "*.yaml"]},
+    package_data={"": ["py.typed", "*.md", "*.yaml", "*.html", "*.css", "*.js", "*.svg"]},
     install_requires=[
         "anthropic>=2.25",
         "boto3>=1.45",
@@ -28,12 +28,16 @@ setup(
         "pillow>=11",
         "pyarrow>=20,<26",  # Later releases install beside NumPy 1, then refuse to import.
         "pydantic>=2.10",
+        "pyproj>=3.6",
         "pyyaml>=6",
         "rich>=13",
+        "scikit-learn>=1.5",
         "scipy>=1.13",
         "shapely>=2.0",
         "sqlalchemy>=2",
+        "starlette>=0.40",
         "typer>=0.15",
+        "uvicorn>=0.30",
     ],
     extras_require={
         "local": ["torch>=2.9", "transformers>=5", "num2words"],

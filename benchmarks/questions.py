@@ -16,8 +16,8 @@ from simulator import read
 
 from drivebench_pipeline.construction.graphs import author_graph
 from drivebench_pipeline.construction.pruning import prune
-from drivebench_pipeline.construction.questions import forms
 from drivebench_pipeline.construction.questions.authoring import author_questions
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.observations import Query, observe
 from drivebench_pipeline.domain.questions import LETTERS, Question
 from drivebench_pipeline.domain.records import Sample

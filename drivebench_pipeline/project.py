@@ -26,6 +26,7 @@ class RunOptions:
     limit: int | None = None
     max_cost_usd: float | None = None
     retry_failed: bool = False
+    reselect: bool = False
     may_request: bool = True
     """False for automation that may not spend: only journalled replies are used."""
     rehearsal: bool = False

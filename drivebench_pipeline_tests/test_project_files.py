@@ -13,8 +13,9 @@ from drivebench_pipeline.storage.tables import ALL_TABLES
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "drivebench_pipeline"
 LAYERS = [
-    *("__main__", "cli", "definitions", "orchestration", "pipeline", "evaluation", "models", "construction"),
-    *("simulation", "engine", "sources", "project", "config", "storage", "domain", "files", "errors"),
+    *("__main__", "cli", "definitions", "orchestration", "web", "pipeline", "evaluation", "construction"),
+    *("pictures", "models", "rules", "simulation", "engine", "sources", "project", "config", "storage"),
+    *("domain", "files", "errors"),
 ]
 
 

@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from drivebench_pipeline.cli import batches, export, plan, run, setting_up, sql, ui, why
+from drivebench_pipeline.cli import (
+    batches,
+    draw,
+    export,
+    plan,
+    preview,
+    report,
+    review,
+    run,
+    setting_up,
+    sql,
+    ui,
+    why,
+)
 from drivebench_pipeline.cli.output import ExitStatus, complain
 from drivebench_pipeline.errors import InputError
 
@@ -26,6 +39,10 @@ for _command in (
     sql.sql,
     why.why,
     ui.ui,
+    report.report,
+    review.review,
+    preview.preview,
+    draw.draw,
     export.export,
 ):
     app.command()(_command)

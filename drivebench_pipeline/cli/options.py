@@ -19,4 +19,8 @@ Limit = Annotated[
 RetryFailed = Annotated[
     bool, typer.Option("--retry-failed", help="Redo failed items too, even if that means paying again.")
 ]
+Reselect = Annotated[
+    bool,
+    typer.Option("--reselect", help="Choose the samples afresh instead of keeping the pinned selection."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]

@@ -17,6 +17,7 @@ def plan(
     scene: options.Scenes = None,
     limit: options.Limit = None,
     retry_failed: options.RetryFailed = False,
+    reselect: options.Reselect = False,
 ) -> None:
     """Show what is stale and why, with requests, tokens and cost. It spends nothing and stores no row."""
     from drivebench_pipeline.cli.progress import showing_progress
@@ -25,7 +26,9 @@ def plan(
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
 
-    scope = RunOptions(source or (), model or (), scene or (), limit, retry_failed=retry_failed)
+    scope = RunOptions(
+        source or (), model or (), scene or (), limit, retry_failed=retry_failed, reselect=reselect
+    )
     with Project(project_root(), scope) as project, showing_progress(project):
         found = make_plan(project, stages_until(until))
     if as_json:

@@ -26,13 +26,14 @@ def run(
     ] = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")] = False,
     retry_failed: options.RetryFailed = False,
+    reselect: options.Reselect = False,
 ) -> None:
     """Bring the tables up to date. Narrowing drops no row; partial results are labelled and unranked."""
     from drivebench_pipeline.config.loading import project_root
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
 
-    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed)
+    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect)
     with Project(project_root(), scope) as project:
         status = _run(project, stages_until(until), wait=not no_wait)
     raise typer.Exit(status)

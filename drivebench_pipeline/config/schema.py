@@ -1,31 +1,21 @@
 """The top level of `drivebench.yaml`."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
-from drivebench_pipeline.config.hosted import AnthropicEntry, BedrockEntry, OpenAIEntry
+from drivebench_pipeline.config.kinds import AuthorEntry, JudgeEntry, ModelEntry
 from drivebench_pipeline.config.local import (
     BASELINES,
-    BaselineEntry,
-    CommandEntry,
-    OutputsEntry,
-    PythonEntry,
-    TransformersEntry,
 )
+from drivebench_pipeline.config.questions import Questions
 from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.config.selection import Selection
 from drivebench_pipeline.config.sources import SourceEntry
+from drivebench_pipeline.config.verification import VerificationKeys
 from drivebench_pipeline.domain.tasks import TaskOptions
 
 GROUNDING = "grounding"
-
-AskedModel = OpenAIEntry | AnthropicEntry | BedrockEntry | TransformersEntry | PythonEntry | CommandEntry
-ModelEntry = Annotated[AskedModel | OutputsEntry | BaselineEntry, Field(discriminator="kind")]
-JudgeEntry = Annotated[
-    Annotated[Literal["grounding"], Tag("<name>")]
-    | Annotated[Annotated[AskedModel, Field(discriminator="kind")], Tag("<entry>")],
-    Discriminator(lambda value: "<name>" if isinstance(value, str) else "<entry>"),
-]
 
 
 class Scoring(Section):
@@ -44,10 +34,12 @@ class Automation(Section):
     retry_minutes: float = Field(default=10, gt=0)
 
 
-class Config(Section):
+class Config(VerificationKeys):
     sources: dict[str, SourceEntry]
     models: dict[str, ModelEntry] = {}
-    author: Literal["simulator"] = "simulator"
+    author: AuthorEntry = "simulator"
+    selection: Selection = Field(default_factory=Selection)
+    questions: Questions = Field(default_factory=Questions)
     judge: JudgeEntry | None = None
     judges: dict[str, JudgeEntry] | None = None
     budget_usd: float | None = Field(default=None, ge=0)

@@ -2,31 +2,33 @@
 
 from collections.abc import Iterable
 
+from drivebench_pipeline.construction.authors import AuthoredStage
 from drivebench_pipeline.construction.interventions import PATH_HORIZON_S, Trials, path_end_s
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, AuthoredStage, by_sample, read_samples
+from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.domain.graphs import SIMULATOR
 from drivebench_pipeline.domain.questions import CfTrajectory, Intervention, SimulatedAction
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.domain.rows import by_sample
+from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.checks import check
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
 Job = tuple[Sample, dict[str, Intervention]]
 """A sample, and by question id the interventions that change its path."""
 
 
-class TrajectoriesStage(AuthoredStage[Job]):
+class SimulatedTrajectories(BlockStage[Job]):
     name = "cf_trajectories"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
-    reads = (*SAMPLE_TABLES, QA)
-    writes = (CF_TRAJECTORIES,)
 
-    def authored_units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         questions = by_sample(project.lake.read(QA, partition))
         for sample in read_samples(project, partition):
             changes = {
@@ -39,7 +41,7 @@ class TrajectoriesStage(AuthoredStage[Job]):
                     sample.record.sample_key, {"sample": sample, "interventions": changes}, (sample, changes)
                 )
 
-    def author(self, unit: Unit[Job]) -> Result:
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
         sample, changes = unit.payload
         trials = Trials(sample)
         paths = [
@@ -49,6 +51,14 @@ class TrajectoriesStage(AuthoredStage[Job]):
         ]
         problems = [unit.problem("warning", _why_left_out(path)) for path in paths if not path.checks_passed]
         return Result(unit.key, {CF_TRAJECTORIES: [path for path in paths if path.checks_passed]}, problems)
+
+
+class TrajectoriesStage(AuthoredStage):
+    name = "cf_trajectories"
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
+    writes = (CF_TRAJECTORIES,)
+    by_simulator = SimulatedTrajectories()
+    by_model = ModelTrajectories()
 
     def released(self, scene: Scene) -> Iterable[CfTrajectory]:
         return scene.trajectories

@@ -54,6 +54,10 @@ class Node(Row):
     position_relative_to_ego: str = ""
     visible_in: str = ""
     motion: Motion | None = None
+    stop_line_m: float | None = Field(
+        default=None,
+        description="For a control or obstacle: how far along the ego's path it would hold the ego.",
+    )
 
 
 class EgoEdge(Row):
@@ -67,6 +71,7 @@ class EgoEdge(Row):
     justification: str = ""
     effect_m: float | None = Field(default=None, description="How far the intervention moved the ego.")
     redundant_with: list[str] = Field(default=[], description="Causes that hide this one's removal.")
+    rules: list[str] = Field(default=[], description="The ids of the driving rules behind it.")
 
 
 class NodeEdge(Row):
@@ -76,6 +81,7 @@ class NodeEdge(Row):
     layer: int | None = Field(default=None, description="Null for `CONFOUNDED_BY`.")
     inferred_cause: str | None = None
     justification: str = ""
+    rules: list[str] = Field(default=[], description="The ids of the driving rules behind it.")
 
 
 class Distractor(Row):
@@ -87,7 +93,7 @@ class Distractor(Row):
 
 
 class Graph(SampleRow):
-    author: str = Field(description="`simulator`, or `release` for an imported graph.")
+    author: str = Field(description="`simulator`, a model's name, or `release` for an imported graph.")
     basis: str = Field(description="What the labels are facts about.")
     verified_by: str | None = Field(default=None, description="Who or what verified it, if anyone.")
     explanation: Literal["explained", "unconstrained", "unexplained", "uncertain"] | None = Field(
@@ -102,6 +108,7 @@ class Graph(SampleRow):
     inter_node_edges: list[NodeEdge] = Field(description="Influences among the other nodes.")
     distractors: list[Distractor] = Field(description="Things in view that do not matter.")
     uncertain: list[str] = Field(default=[], description="Agents without a firm verdict; never asked about.")
+    request_keys: list[str] = Field(default=[], description="The journalled requests that wrote it.")
     fit_error_m: float | None = Field(
         default=None, description="The fitted driver's mean distance from the log, before residuals."
     )

@@ -62,6 +62,7 @@ class Question(QuestionRow):
         default=None, description="A release's lead-in, which may give the answer away."
     )
     spatial_context: str | None = Field(default=None, description="Geometry needed to answer.")
+    request_keys: list[str] = Field(default=[], description="The journalled requests that wrote it.")
     original_id: str | None = Field(default=None, description="The id in the release, where it was imported.")
     question_type: str | None = Field(default=None, description="The release's field of that name.")
 
@@ -92,4 +93,5 @@ class CfTrajectory(QuestionRow):
     frame: Frame = Field(description="The ego pose and time that waypoints are measured from.")
     waypoints: list[Waypoint] = Field(description="The ego's path under the intervention.")
     checks: list[CheckResult] = Field(default=[], description="The physical checks, one by one.")
+    request_keys: list[str] = Field(default=[], description="The journalled requests that wrote it.")
     checks_passed: bool | None = Field(description="Whether none failed; null where none was run.")

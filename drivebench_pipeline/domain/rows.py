@@ -2,7 +2,9 @@
 Dagster and the data dictionary. `source`, `model` and `block` are partition columns, so no row has them.
 """
 
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -24,6 +26,16 @@ class SampleRow(Row):
     @property
     def sample_key(self) -> tuple[str, str]:
         return self.scene_id, self.sample_id
+
+
+S = TypeVar("S", bound=SampleRow)
+
+
+def by_sample(rows: Iterable[S]) -> defaultdict[tuple[str, str], list[S]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row.sample_key].append(row)
+    return grouped
 
 
 class QuestionRow(SampleRow):

@@ -63,6 +63,8 @@ class Stage(ABC, Generic[P]):
     """Raise it when the same inputs would give other rows."""
     grain: ClassVar[Grain]
     reads: ClassVar[tuple[Table[Any], ...]] = ()
+    consults: ClassVar[tuple[Table[Any], ...]] = ()
+    """Tables of a whole source of which a partition needs little. `settings` holds what it takes from them."""
     writes: ClassVar[tuple[Table[Any], ...]]
     unit_columns: ClassVar[tuple[str, ...]]
     narrowable: ClassVar[bool] = True

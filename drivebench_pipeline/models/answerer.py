@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic
 
-from drivebench_pipeline.construction.samples import by_sample
 from drivebench_pipeline.domain.answers import Prediction
 from drivebench_pipeline.domain.observations import Observation, observe
+from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, P, Result, Rows, Unit
 from drivebench_pipeline.project import Project

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import PlugInEntry
-from drivebench_pipeline.config.schema import AskedModel
-from drivebench_pipeline.construction.samples import by_sample
 from drivebench_pipeline.domain.observations import query_for
+from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models import inputs

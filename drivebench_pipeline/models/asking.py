@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 
 from drivebench_pipeline.config.hosted import HostedModel
-from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.batches.collecting import collect_batches, collect_holding
 from drivebench_pipeline.models.batches.managing import list_batches

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from drivebench_pipeline.config.hosted import HostedModel, Price
-from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.hosted.entries import hosted_entries, place_of

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
-from drivebench_pipeline.config.schema import ModelEntry
 from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.outputs.reading import RUN_NAME

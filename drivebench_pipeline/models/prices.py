@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.hosted import HostedModel, Price
-from drivebench_pipeline.config.schema import AskedModel
+from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.models.requests import Usage
 from drivebench_pipeline.project import Project

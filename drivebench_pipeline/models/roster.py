@@ -3,8 +3,8 @@
 from itertools import combinations
 
 from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
-from drivebench_pipeline.config.schema import ModelEntry
 from drivebench_pipeline.domain.rows import Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
 from drivebench_pipeline.engine.stage import P, Stage

@@ -54,9 +54,13 @@ def _spec(table: Table[Any], group: str, **more: Any) -> dg.AssetSpec:
     )
 
 
+def _dependency(stage: Stage[Any], table: Table[Any]) -> dg.AssetDep:
+    spans_blocks = "source" in (stage.grain, _WRITER[table].grain)
+    return dg.AssetDep(table.name, partition_mapping=dg.AllPartitionMapping() if spans_blocks else None)
+
+
 def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
-    mapping = dg.AllPartitionMapping() if stage.grain == "source" else None
-    deps = [dg.AssetDep(table.name, partition_mapping=mapping) for table in stage.reads if table in _WRITER]
+    deps = [_dependency(stage, table) for table in (*stage.reads, *stage.consults) if table in _WRITER]
 
     @dg.multi_asset(
         name=stage.name,

@@ -10,11 +10,12 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY, Table
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, PRUNED_GRAPHS, QA
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
+from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
 R = TypeVar("R", bound=Row)
 
@@ -88,7 +89,7 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
         "request": billed[-1] if billed else None,
         "question": row(QA),
         "cf_trajectory": row(CF_TRAJECTORIES),
-        "graph": row(PRUNED_GRAPHS),
+        "graph": row(VERIFIED_GRAPHS),
         "record": record,
         "fingerprints": _fingerprints(project, id.partition, key),
     }

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from drivebench_pipeline.construction.balancing.stage import QaStage
+from drivebench_pipeline.construction.balancing.stages import AFTER_VERIFICATION, CHECKS
 from drivebench_pipeline.construction.graphs import GraphsStage
 from drivebench_pipeline.construction.pruning import PruningStage
-from drivebench_pipeline.construction.questions.stage import QaStage
+from drivebench_pipeline.construction.questions.stage import CandidatesStage
 from drivebench_pipeline.construction.records import RecordsStage
+from drivebench_pipeline.construction.selection.stage import SelectionStage
 from drivebench_pipeline.construction.trajectories import TrajectoriesStage
+from drivebench_pipeline.construction.verification.stages import VERIFICATION
 from drivebench_pipeline.engine.stage import Grain, Stage
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
@@ -35,9 +39,16 @@ class Phase:
 
 BUILD = Phase(
     "build",
-    "From logs, or a release, to questions and counterfactual trajectories.",
-    (RecordsStage(), GraphsStage(), PruningStage(), QaStage(), TrajectoriesStage()),
+    "From logs, or a release, to the graphs in use.",
+    (RecordsStage(), GraphsStage(), PruningStage(), *VERIFICATION, *AFTER_VERIFICATION),
 )
+SELECT = Phase("select", "Cluster a source's samples and choose among them.", (SelectionStage(BUILD.stages),))
+ASK = Phase(
+    "write_questions",
+    "Balanced questions, and their counterfactual trajectories.",
+    (CandidatesStage(), QaStage(), TrajectoriesStage()),
+)
+CONSTRUCTION = BUILD.stages + SELECT.stages + ASK.stages
 EVALUATE = Phase(
     "evaluate",
     "Ask each model and score its answers.",
@@ -46,11 +57,11 @@ EVALUATE = Phase(
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (LeaderboardStage(BUILD.stages + EVALUATE.stages),),
+    (*CHECKS, LeaderboardStage(CONSTRUCTION + EVALUATE.stages)),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 
-PHASES = (BUILD, EVALUATE, SUMMARISE, JUDGE)
+PHASES = (BUILD, SELECT, ASK, EVALUATE, SUMMARISE, JUDGE)
 STAGES: Stages = tuple(stage for phase in PHASES for stage in phase.stages)
 SPENDING = SpendingStage()
 """In no phase: it follows the journal after every step, so that it is right even when a run fails."""

@@ -32,7 +32,7 @@ def update(
 
 def await_a_batch(project: Project) -> None:
     """Return once a pending batch has ended. Between polls, other runs may write."""
-    waiting_for, pause_s = len(open_batches(project.lake.store)), FIRST_POLL_S
+    waiting_for, pause_s = len(open_batches(project)), FIRST_POLL_S
     while True:
         time.sleep(pause_s)
         with project.lake.store.writer_lock():

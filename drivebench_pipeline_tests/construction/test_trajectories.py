@@ -14,7 +14,9 @@ from drivebench_pipeline_tests.support.projects import run_stages, stored, write
 
 
 def simulate(sample, changes):
-    result = TrajectoriesStage().author(Unit(sample.record.sample_key, {}, (sample, changes)))
+    result = TrajectoriesStage.by_simulator.compute_one(
+        None, None, Unit(sample.record.sample_key, {}, (sample, changes))
+    )
     return result.rows[CF_TRAJECTORIES], result.problems
 
 

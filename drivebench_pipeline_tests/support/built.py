@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from drivebench_pipeline.construction.graphs import GraphsStage, author_graph
-from drivebench_pipeline.construction.pruning import PruningStage, prune
+from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.construction.pruning import prune
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.construction.questions.stage import QaStage
-from drivebench_pipeline.construction.records import RecordsStage
-from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION
 from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
-STAGES = [RecordsStage(), GraphsStage(), PruningStage(), QaStage(), TrajectoriesStage()]
+STAGES = list(CONSTRUCTION)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import json
 
 from PIL import Image
 
-from drivebench_pipeline.construction.questions.stage import QaStage
+from drivebench_pipeline.construction.balancing.stage import QaStage
+from drivebench_pipeline.construction.questions.stage import CandidatesStage
 from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.domain.fingerprints import stable_int
@@ -20,7 +21,7 @@ from drivebench_pipeline_tests.support.projects import run_stages, stored, write
 SCENE, SAMPLE = "nuscenes-scene-0001", "SAMPLED_0"
 CAMERAS = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
 OPTIONS = ["A) The van", "B) The cyclist", "C) The bend", "D) Nothing"]
-STAGES = (RecordsStage(), QaStage(), TrajectoriesStage(), PredictionsStage())
+STAGES = (RecordsStage(), CandidatesStage(), QaStage(), TrajectoriesStage(), PredictionsStage())
 
 
 def question(question_id, text, answer="No", **more):

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from drivebench_pipeline.construction.interventions import Trials, plan_of
-from drivebench_pipeline.construction.questions import forms
 from drivebench_pipeline.construction.questions.choosing import Lineup, choose
 from drivebench_pipeline.construction.questions.experiments import Finding, findings
-from drivebench_pipeline.construction.questions.forms import Form
 from drivebench_pipeline.construction.questions.reasoning import explain, explain_lineup
 from drivebench_pipeline.construction.questions.subjects import DORMANT, Subject, subjects_of
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.forms import Form
 from drivebench_pipeline.domain.graphs import SIMULATOR, Graph
 from drivebench_pipeline.domain.questions import LETTERS, Intervention, Question
 from drivebench_pipeline.domain.records import Sample

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from drivebench_pipeline.construction.questions import forms
 from drivebench_pipeline.construction.questions.experiments import Finding
 from drivebench_pipeline.construction.questions.subjects import Subject
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.fingerprints import stable_int
 
 MOST_PER_SAMPLE = 12

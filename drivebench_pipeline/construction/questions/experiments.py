@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from drivebench_pipeline.construction.interventions import Trials
-from drivebench_pipeline.construction.questions import forms
-from drivebench_pipeline.construction.questions.forms import Form
 from drivebench_pipeline.construction.questions.subjects import SUSTAINING, TRIGGERING, Subject
+from drivebench_pipeline.domain import forms
+from drivebench_pipeline.domain.forms import Form
 from drivebench_pipeline.domain.questions import SimulatedAction
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import NOW, step_of

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from drivebench_pipeline.construction.questions import forms
 from drivebench_pipeline.construction.questions.choosing import Lineup
 from drivebench_pipeline.construction.questions.experiments import Finding
 from drivebench_pipeline.construction.questions.subjects import SUSTAINING, TRIGGERING, Subject
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.naming import as_driver_says
 from drivebench_pipeline.simulation.conflicts import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS

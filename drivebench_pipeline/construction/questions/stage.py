@@ -1,37 +1,51 @@
-"""The stage that gives every sample its questions."""
+"""The stage that gives every selected sample its candidate questions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from drivebench_pipeline.construction.authors import AuthoredStage, is_release
+from drivebench_pipeline.construction.candidates import samples_to_ask, selection_settings
+from drivebench_pipeline.construction.model_author.questions import ModelQuestions
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, AuthoredStage, read_samples
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.benchmark import PRUNED_GRAPHS, QA
+from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
+from drivebench_pipeline.storage.tables.selection import SELECTION
+from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
 
-class QaStage(AuthoredStage[tuple[Sample, Graph]]):
-    name = "qa"
+class SimulatedQuestions(BlockStage[tuple[Sample, Graph]]):
+    name = "qa_candidates"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the questions themselves."""
-    reads = (*SAMPLE_TABLES, PRUNED_GRAPHS)
-    writes = (QA,)
 
-    def authored_units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Sample, Graph]]]:
-        graphs = {graph.sample_key: graph for graph in project.lake.read(PRUNED_GRAPHS, partition)}
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Sample, Graph]]]:
         return [
             Unit(graph.sample_key, {"sample": sample, "graph": graph}, (sample, graph))
-            for sample in read_samples(project, partition)
-            if (graph := graphs.get(sample.record.sample_key))
+            for sample, graph in samples_to_ask(project, partition)
         ]
 
-    def author(self, unit: Unit[tuple[Sample, Graph]]) -> Result:
-        return Result(unit.key, {QA: author_questions(*unit.payload)})
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[tuple[Sample, Graph]]) -> Result:
+        return Result(unit.key, {QA_CANDIDATES: author_questions(*unit.payload)})
+
+
+class CandidatesStage(AuthoredStage):
+    name = "qa_candidates"
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
+    consults = (SELECTION,)
+    writes = (QA_CANDIDATES,)
+    by_simulator = SimulatedQuestions()
+    by_model = ModelQuestions()
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        chosen = {} if is_release(project, partition.source) else selection_settings(project, partition)
+        return {**super().settings(project, partition), **chosen}
 
     def released(self, scene: Scene) -> Iterable[Question]:
         return scene.questions

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from drivebench_pipeline.config.schema import AskedModel
-from drivebench_pipeline.construction.samples import by_sample
+from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.judgements import JudgedScore
-from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.rows import BASE_VARIANT, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
 from drivebench_pipeline.evaluation.judging import grounding, rubric
@@ -23,9 +22,9 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.benchmark import PRUNED_GRAPHS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.logs import AGENTS
+from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
 _QUOTED_CHARACTERS = 200
 
@@ -53,7 +52,7 @@ class _Hearing:
 class JudgingStage(ModelStage[_Hearing]):
     name = "judged_scores"
     version = 1
-    reads = (*TASK_TABLES, AGENTS, PRUNED_GRAPHS, PREDICTIONS)
+    reads = (*TASK_TABLES, AGENTS, VERIFIED_GRAPHS, PREDICTIONS)
     writes = (JUDGED_SCORES,)
     unit_columns = (*ANSWER_KEY, "judge")
     sends_requests = True
@@ -65,7 +64,7 @@ class JudgingStage(ModelStage[_Hearing]):
 
     def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Hearing]]:
         preset = preset_of(project, project.config.all_models[partition.model])
-        graphs = {graph.sample_key: graph for graph in project.lake.read(PRUNED_GRAPHS, partition)}
+        graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
         agents = by_sample(project.lake.read(AGENTS, partition))
         predictions = {row.answer_key: row for row in project.lake.read(PREDICTIONS, partition)}
         judges = _judges_of(project, partition)

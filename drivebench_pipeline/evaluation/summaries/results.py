@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry
-from drivebench_pipeline.config.schema import ModelEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.evaluation.summaries.statistics import Integers
 from drivebench_pipeline.models.roster import models_for

@@ -1,4 +1,4 @@
-"""The hosted models and judges of a project's configuration."""
+"""The hosted models, judges and authors of a project's configuration."""
 
 from collections.abc import Mapping
 
@@ -13,6 +13,7 @@ def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
     sections: dict[str, Mapping[str, object]] = {
         "models": config.models,
         "judge" if config.judge else "judges": config.all_judges,
+        **{role: {role: getattr(config, role)} for role in ("author", "auditor", "alignment")},
     }
     return [
         (section, name, entry)

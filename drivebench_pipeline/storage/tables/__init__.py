@@ -5,17 +5,25 @@ from typing import Any
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import (
     answers,
+    balance,
     benchmark,
     bookkeeping,
+    graphs,
     judgements,
     logs,
     scores,
+    selection,
     spending,
+    subgraphs,
+    verification,
 )
 
 ALL_TABLES: tuple[Table[Any], ...] = tuple(
     declared
-    for module in (logs, benchmark, answers, scores, judgements, spending, bookkeeping)
+    for module in (
+        *(logs, graphs, verification, subgraphs, selection, benchmark, balance),
+        *(answers, scores, judgements, spending, bookkeeping),
+    )
     for declared in vars(module).values()
     if isinstance(declared, Table)
 )

@@ -1,36 +1,10 @@
-"""The tables that make up a benchmark, built or imported."""
+"""A benchmark's questions and trajectories, built or imported."""
 
-from drivebench_pipeline.domain.graph_rules import violations
-from drivebench_pipeline.domain.graphs import SIMULATOR, FlatEgoEdge, Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
-from drivebench_pipeline.storage.table import QUESTION_KEY, SAMPLE_KEY, Check, Table
+from drivebench_pipeline.storage.table import QUESTION_KEY, Check, Table
 
-_VALID: Check[Graph] = Check(
-    "valid",
-    "The simulator's graphs keep every rule of CausalDriveBench's schema.",
-    lambda graph: graph.author != SIMULATOR or not violations(graph),
-)
-
-GRAPHS = Table(
-    "graphs",
-    Graph,
-    "One causal graph per sample. The simulator's labels are causal facts about a driver model fitted to the "
-    "log, not about the person who drove.",
-    key=SAMPLE_KEY,
-    checks=(_VALID,),
-)
-PRUNED_GRAPHS = Table(
-    "pruned_graphs",
-    Graph,
-    "The graphs without the nodes from which no path leads to the ego; those become distractors.",
-    key=SAMPLE_KEY,
-    checks=(_VALID,),
-)
-EGO_EDGES = Table(
-    "ego_edges",
-    FlatEgoEdge,
-    "The ego edges of the graphs in use, one per row.",
-    key=(*SAMPLE_KEY, "node_id", "effect_type"),
+QA_CANDIDATES = Table(
+    "qa_candidates", Question, "Every question written or imported, before balancing.", key=QUESTION_KEY
 )
 QA = Table(
     "qa",

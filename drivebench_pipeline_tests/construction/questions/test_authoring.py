@@ -1,9 +1,9 @@
 import re
 from collections import Counter, defaultdict
 
-from drivebench_pipeline.construction.questions import forms
 from drivebench_pipeline.construction.questions.authoring import author_questions
 from drivebench_pipeline.construction.questions.choosing import MOST_PER_ELEMENT, MOST_PER_SAMPLE
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.graphs import Distractor
 from drivebench_pipeline.domain.naming import mentioned, unambiguous_names
 from drivebench_pipeline_tests.support.built import built, built_questions

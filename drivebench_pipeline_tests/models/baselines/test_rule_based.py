@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from drivebench_pipeline.construction.questions import forms
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.observations import Observation, ObservedAgent, Query, observe
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, State
 from drivebench_pipeline.models.baselines.rule_based import answer

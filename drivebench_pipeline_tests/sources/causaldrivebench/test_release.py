@@ -10,7 +10,8 @@ from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
 from drivebench_pipeline.sources.causaldrivebench.layout import SAMPLE_FILES
 from drivebench_pipeline.sources.causaldrivebench.release import ReleaseSource
 from drivebench_pipeline.storage.parquet import encode
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, GRAPHS, QA
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+from drivebench_pipeline.storage.tables.graphs import GRAPHS
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.support.releases import (
     SCENE,

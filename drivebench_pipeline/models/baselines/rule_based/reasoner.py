@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from drivebench_pipeline.construction.questions import forms
-from drivebench_pipeline.construction.questions.forms import Form
+from drivebench_pipeline.domain import forms
+from drivebench_pipeline.domain.forms import Form
 from drivebench_pipeline.domain.naming import as_driver_says, describe, mentioned, unambiguous_names
 from drivebench_pipeline.domain.observations import ObservedAgent, Query
 from drivebench_pipeline.domain.questions import LETTERS

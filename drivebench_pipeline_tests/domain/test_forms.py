@@ -1,6 +1,6 @@
 import pytest
 
-from drivebench_pipeline.construction.questions.forms import FORMS, ROLES, recognise
+from drivebench_pipeline.domain.forms import FORMS, ROLES, recognise
 
 
 @pytest.mark.parametrize("form", FORMS, ids=lambda form: form.name)

@@ -1,0 +1,5 @@
+"""SCAFFOLD."""
+
+
+def draw() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""SCAFFOLD."""
+
+
+def preview() -> None:
+    raise NotImplementedError

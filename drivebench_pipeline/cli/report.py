@@ -1,0 +1,5 @@
+"""SCAFFOLD."""
+
+
+def report() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""SCAFFOLD."""
+
+
+def review() -> None:
+    raise NotImplementedError

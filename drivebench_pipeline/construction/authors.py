@@ -1,0 +1,75 @@
+"""The stages whose rows have an author: the simulator, a model, or the release that they came in."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from drivebench_pipeline.config.kinds import AskedModel
+from drivebench_pipeline.construction.samples import scene_hashes
+from drivebench_pipeline.domain.rows import Problem, SampleRow, by_sample
+from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.base import Scene
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import SAMPLE_KEY
+
+
+def is_release(project: Project, source: str) -> bool:
+    return catalog(project).source(source).is_benchmark
+
+
+def model_author(project: Project, source: str) -> AskedModel | None:
+    """The model that writes this source's graphs and questions; None for the simulator or a release."""
+    author = project.config.author
+    if isinstance(author, str) or is_release(project, source):
+        return None
+    return author if catalog(project).is_among(source, author.sources) else None
+
+
+class AuthoredStage(BlockStage[Any]):
+    """Hands each partition to its author's stage. Those read and write no more than this one declares."""
+
+    unit_columns = SAMPLE_KEY
+    version = 1
+    sends_requests = True
+    by_simulator: ClassVar[BlockStage[Any]]
+    by_model: ClassVar[BlockStage[Any]]
+
+    @abstractmethod
+    def released(self, scene: Scene) -> Iterable[SampleRow]:
+        """A released scene's rows for this stage's table."""
+
+    def doubts(self, unit: Unit[Any]) -> list[Problem]:
+        """Warnings about a sample's released rows, which are kept as published."""
+        return []
+
+    def _author(self, project: Project, partition: Partition) -> BlockStage[Any]:
+        return self.by_model if model_author(project, partition.source) else self.by_simulator
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        if is_release(project, partition.source):
+            return {"release": scene_hashes(project, partition)}
+        author = self._author(project, partition)
+        return {"author": _identity(author), **author.settings(project, partition)}
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Any]]:
+        if is_release(project, partition.source):
+            scenes = catalog(project).source(partition.source).read(list(scene_hashes(project, partition)))
+            samples = by_sample(row for scene in scenes for row in self.released(scene))
+            return [Unit(key, {"release": rows}, rows) for key, rows in samples.items()]
+        author = self._author(project, partition)
+        common = {"author": _identity(author)}
+        return [replace(u, made_from={**common, **u.made_from}) for u in author.units(project, partition)]
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[Any]]
+    ) -> Iterable[Result | Deferral]:
+        if is_release(project, partition.source):
+            return [Result(unit.key, {self.writes[0]: unit.payload}, self.doubts(unit)) for unit in units]
+        return self._author(project, partition).compute(project, partition, units)
+
+
+def _identity(author: BlockStage[Any]) -> object:
+    return type(author).__name__, author.version

@@ -1,0 +1,1 @@
+"""Which candidates become the benchmark, and whether their text gives the answers away."""

@@ -1,0 +1,10 @@
+"""SCAFFOLD: the stages that pipeline/stages.py takes from here."""
+
+from typing import Any
+
+from drivebench_pipeline.engine.stage import Stage
+
+AFTER_VERIFICATION: tuple[Stage[Any], ...] = ()
+"""By block, after `verified_graphs`: subgraphs."""
+CHECKS: tuple[Stage[Any], ...] = ()
+"""By source, before the leaderboard."""

@@ -1,0 +1,1 @@
+"""A vision model as the author of graphs, questions and interventions."""

@@ -1,0 +1,15 @@
+"""SCAFFOLD."""
+
+from collections.abc import Iterable
+
+from drivebench_pipeline.engine.stage import BlockStage, Unit
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+
+
+class ModelGraphs(BlockStage[None]):
+    name = "graphs"
+    version = 1
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        raise NotImplementedError

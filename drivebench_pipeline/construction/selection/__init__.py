@@ -1,0 +1,1 @@
+"""Diversity selection: which samples get questions."""
