@@ -1,0 +1,32 @@
+"""Chromium for tests. A page's requests to anywhere but this machine are blocked, and fail the test."""
+
+import shutil
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def browser_page(timeout_s=30, width=1440, height=900):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    outside = []
+
+    def block(route):
+        outside.append(route.request.url)
+        route.abort()
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.set_default_timeout(timeout_s * 1000)
+        expect.set_options(timeout=timeout_s * 1000)
+        page.route(lambda url: urlsplit(url).hostname not in {None, "127.0.0.1"}, block)
+        yield page
+        browser.close()
+    assert outside == []
