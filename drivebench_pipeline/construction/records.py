@@ -7,12 +7,12 @@ from drivebench_pipeline.engine.stage import BlockStage, Result, Rows, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import AGENTS, BACKGROUND, MAP_AREAS, RECORDS
+from drivebench_pipeline.storage.tables.logs import AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES, RECORDS
 
 
 class RecordsStage(BlockStage[str]):
     name = "records"
-    version = 1
+    version = 2
     writes = SAMPLE_TABLES
     unit_columns = ("scene_id",)
 
@@ -31,6 +31,7 @@ class RecordsStage(BlockStage[str]):
                 AGENTS: [agent for sample in scene.samples for agent in sample.agents],
                 BACKGROUND: [track for sample in scene.samples for track in sample.background],
                 MAP_AREAS: [area for sample in scene.samples for area in sample.areas],
+                MAP_LINES: [line for sample in scene.samples for line in sample.lines],
             }
             project.on_progress(f"{self.name} {partition}", done, len(units))
             yield Result((scene.scene_id,), rows, scene.problems)

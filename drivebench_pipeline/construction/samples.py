@@ -5,9 +5,9 @@ from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import AGENTS, BACKGROUND, MAP_AREAS, RECORDS
+from drivebench_pipeline.storage.tables.logs import AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES, RECORDS
 
-SAMPLE_TABLES = (RECORDS, AGENTS, BACKGROUND, MAP_AREAS)
+SAMPLE_TABLES = (RECORDS, AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES)
 
 
 def read_samples(project: Project, partition: Partition) -> list[Sample]:
@@ -15,12 +15,14 @@ def read_samples(project: Project, partition: Partition) -> list[Sample]:
     agents = by_sample(lake.read(AGENTS, partition))
     background = by_sample(lake.read(BACKGROUND, partition))
     areas = by_sample(lake.read(MAP_AREAS, partition))
+    lines = by_sample(lake.read(MAP_LINES, partition))
     return [
         Sample(
             record=r,
             agents=agents[r.sample_key],
             background=background[r.sample_key],
             areas=areas[r.sample_key],
+            lines=lines[r.sample_key],
         )
         for r in lake.read(RECORDS, partition)
     ]

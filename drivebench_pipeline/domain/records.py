@@ -15,7 +15,8 @@ AgentClass = Literal[
     "car", "truck", "bus", "trailer", "construction", "emergency", "motorcycle", "bicycle", "pedestrian",
     "vehicle", "obstacle",
 ]  # fmt: skip
-MapLayer = Literal["drivable", "crossing", "walkway", "car_park"]
+MapLayer = Literal["drivable", "lane", "intersection", "crossing", "stop_line", "walkway", "car_park"]
+LineLayer = Literal["centreline", "lane_divider", "road_divider"]
 
 
 class Point(Row):
@@ -39,6 +40,22 @@ class Camera(Row):
     translation_m: list[float]
     width_px: int
     height_px: int
+
+
+class PastCamera(Camera):
+    slot: str = Field(description="`Tm1p5`, `Tm1p0` or `Tm0p5`.")
+
+
+class Box(Row):
+    slot: str = Field(description="`Tm1p5`, `Tm1p0`, `Tm0p5` or `Tp0p0`.")
+    x_m: float
+    y_m: float
+    z_m: float
+    rotation_wxyz: list[float] = Field(description="Pitch and roll included: they move corners by pixels.")
+    length_m: float
+    width_m: float
+    height_m: float
+    hidden: bool = Field(default=False, description="Whether it fails the visibility filters in this slot.")
 
 
 class ImageRef(Row):
@@ -68,8 +85,17 @@ class Record(SampleRow):
         default=[], description="The ego's logged path beyond `future`. Models never see it."
     )
     calibration: list[Camera] = Field(default=[], description="The cameras at T=0.")
+    past_calibration: list[PastCamera] = Field(
+        default=[], description="The cameras at the three earlier slots, also from the ego at T=0."
+    )
+    ground_z_m: float = Field(default=0.0, description="The road's height under the ego at T=0.")
     images: list[ImageRef] = Field(default=[], description="The camera frames, which stay where they are.")
     raw_files: list[str] = Field(default=[], description="The files read, relative to the source.")
+
+    def cameras_at(self, slot: str) -> list[Camera]:
+        if slot == SLOTS[-1]:
+            return self.calibration
+        return [camera for camera in self.past_calibration if camera.slot == slot]
 
 
 class Track(SampleRow):
@@ -85,7 +111,7 @@ class Agent(Track):
     label: str = Field(description="Its name in graphs, such as `car_1`. Independent of the future.")
     x_m: float = Field(description="Box centre at T=0, ahead of the ego.")
     y_m: float = Field(description="Box centre at T=0, left of the ego.")
-    z_m: float | None = Field(default=None, description="Box centre at T=0, above the ground.")
+    z_m: float | None = Field(default=None, description="Box centre at T=0, above the ego's origin.")
     yaw_rad: float = Field(description="Heading at T=0.")
     speed_mps: float | None = Field(
         description="Backward difference, null for a track that starts at T=0; in a release, as published."
@@ -95,6 +121,7 @@ class Agent(Track):
         default=None, description="At least this share of it is unhidden at T=0."
     )
     visible_in: list[str] = Field(default=[], description="The cameras that hold its centre at T=0.")
+    boxes: list[Box] = Field(default=[], description="Its whole box in each slot that annotates it.")
     history: list[State] = Field(default=[], description="Its annotated states before T=0.")
     future: list[State] = Field(
         default=[], description="Its annotated states after T=0. Models never see it."
@@ -116,6 +143,12 @@ class MapArea(SampleRow):
     holes: list[list[Point]] = Field(default=[], description="Inner rings.")
 
 
+class MapLine(SampleRow):
+    line_id: str = Field(description="Unique in its sample.")
+    layer: LineLayer = Field(description="A `road_divider` parts opposing traffic.")
+    points: list[Point] = Field(description="Clipped like the areas. A centreline runs the way of traffic.")
+
+
 class Sample(Row):
     """Everything logged about one moment: a record with its rows from the tables beside `records`."""
 
@@ -123,3 +156,4 @@ class Sample(Row):
     agents: list[Agent] = []
     background: list[BackgroundTrack] = []
     areas: list[MapArea] = []
+    lines: list[MapLine] = []

@@ -78,8 +78,7 @@ class Boxes:
     categories: list[str]
     classes: list[AgentClass]
     centres_m: Floats
-    headings: Floats
-    """Unit vectors along the box."""
+    rotations: Floats
     sizes_m: Floats
     """Length, width and height."""
     visibility: Floats

@@ -2,7 +2,16 @@
 
 import math
 
-from drivebench_pipeline.domain.records import FUTURE_TIMES_S, SLOTS, STEP_S, ImageRef, Point, Record, Sample
+from drivebench_pipeline.domain.records import (
+    FUTURE_TIMES_S,
+    SLOTS,
+    STEP_S,
+    ImageRef,
+    PastCamera,
+    Point,
+    Record,
+    Sample,
+)
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.sources.logs.areas import VectorMap
@@ -73,6 +82,11 @@ def _record(window: Window) -> Record:
         future=states[NOW + 1 :],
         route=[Point(x_m=x, y_m=y) for x, y in window.route_m.tolist()],
         calibration=window.cameras[NOW],
+        past_calibration=[
+            PastCamera(slot=slot, **dict(camera))
+            for slot, cameras in zip(SLOTS[:NOW], window.cameras, strict=False)
+            for camera in cameras
+        ],
         images=[
             ImageRef(slot=slot, camera=shot.camera, path=shot.path)
             for slot, keyframe in zip(SLOTS, keyframes, strict=False)

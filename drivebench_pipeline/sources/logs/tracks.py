@@ -79,6 +79,11 @@ class Tracks:
             speed_mps=known(speed_mps),
             attribute=self._boxes.attributes.get((track, index)),
             visibility=known(self._boxes.visibility[track, index]),
+            boxes=[
+                self._window.box(track, slot, False)
+                for slot in range(NOW + 1)
+                if not math.isnan(self._distances_m[track, slot])
+            ],
             history=[state for state in states if state.t_s < 0],
             future=[state for state in states if state.t_s > 0],
         )

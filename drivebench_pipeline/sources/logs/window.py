@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from drivebench_pipeline.domain.boxes import quaternion_of
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, State
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, SLOTS, Box, State
 from drivebench_pipeline.sources.logs.drive import Drive, rounded
 
 TIMES_S = (*HISTORY_TIMES_S, 0.0, *FUTURE_TIMES_S)
@@ -32,7 +33,9 @@ class Window:
         )
         """By keyframe: x, y, z, yaw and speed."""
         self.tracks = self._motion(
-            drive.boxes.centres_m[:, frames], drive.boxes.headings[:, frames], drive.box_speeds_mps[:, frames]
+            drive.boxes.centres_m[:, frames],
+            drive.boxes.rotations[:, frames, :, 0],
+            drive.box_speeds_mps[:, frames],
         )
         """The same for each of the drive's tracks."""
         self.cameras = [
@@ -59,6 +62,23 @@ class Window:
                 points.append(point)
                 length_m += step_m
         return np.array(points[1:]).reshape(-1, 2)
+
+    def box(self, track: int, slot: int, hidden: bool) -> Box:
+        boxes, keyframe = self.drive.boxes, self.frames.start + slot
+        x_m, y_m, z_m = self.tracks[track, slot, :3].tolist()
+        length_m, width_m, height_m = boxes.sizes_m[track, keyframe].tolist()
+        rotation = rounded(quaternion_of(self.origin.rotation.T @ boxes.rotations[track, keyframe]))
+        return Box(
+            slot=SLOTS[slot],
+            x_m=x_m,
+            y_m=y_m,
+            z_m=z_m,
+            rotation_wxyz=rotation.tolist(),
+            length_m=length_m,
+            width_m=width_m,
+            height_m=height_m,
+            hidden=hidden,
+        )
 
     def states(self, motion: Floats) -> list[State]:
         """The ego or a track at each keyframe that has it."""

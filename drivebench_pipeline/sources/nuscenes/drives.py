@@ -101,7 +101,7 @@ class SceneReader:
             categories=[row.category for row in instances.values()],
             classes=[agent_class(row.category) for row in instances.values()],
             centres_m=spread([row.translation for row in rows], 3),
-            headings=spread(rotations[..., 0], 3),
+            rotations=spread(rotations, 9).reshape(len(track_of), len(frame_of), 3, 3),
             sizes_m=spread([row.size for row in rows], 3)[..., [1, 0, 2]],  # nuScenes puts the width first.
             visibility=spread([_VISIBLE_SHARE[row.visibility] for row in rows], 1)[..., 0],
             attributes={cell: row.attribute for cell, row in cells.items() if row.attribute},

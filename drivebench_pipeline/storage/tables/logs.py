@@ -1,6 +1,6 @@
 """The tables read from driving logs."""
 
-from drivebench_pipeline.domain.records import Agent, BackgroundTrack, MapArea, Record
+from drivebench_pipeline.domain.records import Agent, BackgroundTrack, MapArea, MapLine, Record
 from drivebench_pipeline.storage.table import SAMPLE_KEY, Check, Table
 
 FASTEST_MPS = 70.0
@@ -46,6 +46,12 @@ BACKGROUND = Table(
 MAP_AREAS = Table(
     "map_areas",
     MapArea,
-    "The vector map around each sample, where the source has one.",
+    "The map's surfaces around each sample, where the source has a map.",
     key=(*SAMPLE_KEY, "area_id"),
+)
+MAP_LINES = Table(
+    "map_lines",
+    MapLine,
+    "Lane centrelines and dividers around each sample, where the source has a vector map.",
+    key=(*SAMPLE_KEY, "line_id"),
 )

@@ -1,0 +1,35 @@
+"""Annotated boxes in three dimensions."""
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
+from drivebench_pipeline.domain.records import Box
+
+_CORNER_SIGNS = np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, -1, 1] * 2, [1, 1, -1, -1] * 2]).T
+
+
+def cuboid_corners(centres_m: Floats, rotations: Floats, sizes_m: Floats) -> Floats:
+    """(..., 8, 3) corners in the devkits' order: the front face, then the rear, each from its top left."""
+    offsets_m = _CORNER_SIGNS * sizes_m[..., None, :] / 2
+    return np.asarray(
+        centres_m[..., None, :] + (offsets_m[..., None, :] * rotations[..., None, :, :]).sum(-1)
+    )
+
+
+def corners_of(box: Box) -> Floats:
+    """A box's (8, 3) corners in the frame of the ego at T=0."""
+    size_m = np.array([box.length_m, box.width_m, box.height_m])
+    return cuboid_corners(np.array([box.x_m, box.y_m, box.z_m]), rotation_matrix(box.rotation_wxyz), size_m)
+
+
+def quaternion_of(rotation: Floats) -> Floats:
+    """A 3×3 rotation as w, x, y, z, with its largest part positive."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
+    products = [
+        [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
+        [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
+        [xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy],
+        [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
+    ]
+    steadiest = np.array(products[max(range(4), key=lambda part: products[part][part])])
+    return np.asarray(steadiest / np.linalg.norm(steadiest))
