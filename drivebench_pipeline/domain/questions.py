@@ -11,6 +11,9 @@ AnswerFormat = Literal["binary", "mcq"]
 Frame = Literal["T=0", "T=-1.5"]
 QaType = Literal["ladder", "dormant", "distractor"]
 ActionName = Literal["remove", "keep_only", "enter_path", "brake"]
+FutureHint = Literal["nav_command", "premise"]
+OPTION_TAGS = ("correct", "mis_causal", "mis_visual", "mis_causal_visual")
+"""The key; the right element with a wrong effect; a wrong element with a plausible effect; both wrong."""
 
 
 class SimulatedAction(Row):
@@ -43,18 +46,23 @@ class Question(QuestionRow):
     )
     rung: int | None = Field(description="0 discovery, 1 association, 2 intervention, 3 counterfactual.")
     category: str | None = Field(description="CausalDriveBench's category code, such as `CR`.")
+    subtype: str | None = Field(default=None, description="The category's variant, such as `DQ-Binary`.")
     answer_format: AnswerFormat = Field(description="Yes/No or multiple choice.")
     question: str = Field(description="The text, without options.")
     options: list[str] | None = Field(default=None, description="Each starts `A) `; null for Yes/No.")
+    option_tags: list[str] | None = Field(
+        default=None, description="For each option, `correct` or how it is wrong, such as `mis_visual`."
+    )
     correct_answer: str = Field(description="`Yes`, `No` or a letter.")
     accepted_answers: list[str] = Field(description="Every answer that scores.")
     pair_id: str | None = Field(default=None, description="Shared by questions meant to be contrasted.")
     reasoning: str = Field(description="The reference explanation.")
-    author: str = Field(description="`simulator` (answers are facts about a driver model) or `release`.")
+    author: str = Field(description="`simulator` (facts about a driver model), a model, or `release`.")
     difficulty: str | None = Field(default=None, description="`easy`, `medium` or `hard`.")
     graph_structure: str | None = Field(
         default=None, description="The subgraph asked about, such as `Direct`."
     )
+    subgraph_id: str | None = Field(default=None, description="That subgraph's id in `subgraphs`.")
     causal_status: str | None = Field(default=None, description="The status of the element asked about.")
     referenced_elements: list[str] = Field(default=[], description="The graph ids that it asks about.")
     intervention: Intervention | None = Field(default=None, description="The change behind the answer.")
@@ -62,6 +70,11 @@ class Question(QuestionRow):
         default=None, description="A release's lead-in, which may give the answer away."
     )
     spatial_context: str | None = Field(default=None, description="Geometry needed to answer.")
+    reveals_future: list[FutureHint] | None = Field(
+        default=None,
+        description="What tells a model something of the time after T=0: the sample's navigation command, or "
+        "a premise that states what happens next. Null where nobody recorded it.",
+    )
     request_keys: list[str] = Field(default=[], description="The journalled requests that wrote it.")
     original_id: str | None = Field(default=None, description="The id in the release, where it was imported.")
     question_type: str | None = Field(default=None, description="The release's field of that name.")

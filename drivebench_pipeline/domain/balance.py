@@ -1,0 +1,26 @@
+"""What balancing left out, and how far a benchmark's text gives its answers away."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.rows import QuestionRow, Row
+
+DropReason = Literal["rejected", "duplicate", "no_counterpart", "telling_options", "surplus"]
+
+
+class DroppedQuestion(QuestionRow):
+    category: str | None = Field(description="The candidate's category.")
+    rung: int | None = Field(description="The candidate's rung.")
+    reason: DropReason = Field(description="Why it is not in `qa`.")
+    detail: str = Field(description="The reason in words.")
+
+
+class BenchmarkCheck(Row):
+    name: str = Field(description="The check, such as `constant_answer` or `text_classifier`.")
+    value: float | None = Field(description="A blind strategy's accuracy, or a share kept. A fraction.")
+    chance: float | None = Field(description="The accuracy of guessing; null for a share kept.")
+    n: int = Field(description="How many questions it was measured on.")
+    passed: bool | None = Field(description="Null where the set is too small to tell.")
+    blocking: bool = Field(default=True, description="Whether a failure stops a release.")
+    detail: str = Field(description="The finding in words.")
