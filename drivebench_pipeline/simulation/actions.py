@@ -1,7 +1,6 @@
 """What can be done to a scene. An action names agents by label and holds from the run's start on.
 
-Agents do not react to each other: all but those named replay the log. To pass a change down a chain, act on
-each link, as in `Remove("pedestrian_1"), SpeedUp("car_1")`.
+All but the agents named replay the log. To pass a removal down a chain, add the actions of `chains.knock_on`.
 """
 
 from abc import ABC, abstractmethod
@@ -24,7 +23,7 @@ PULL_OUT_MPS = 2.0
 
 @dataclass(frozen=True, init=False)
 class Remove:
-    """Take these agents away."""
+    """Take these agents or stop lines away."""
 
     labels: tuple[str, ...]
     operation: ClassVar[str] = "remove"
@@ -34,7 +33,7 @@ class Remove:
 
 
 class KeepOnly(Remove):
-    """Take every other agent away. The background stays."""
+    """Take every other agent away. The background and stop lines stay."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,16 @@ class Change(ABC):
         """Its pose at every step; only those after `start` are used."""
 
 
-Action = Remove | Change
+@dataclass(frozen=True)
+class AddStopLine:
+    """A light turns red, or an obstacle appears, this far along the path from the ego's origin at T=0."""
+
+    label: str
+    at_m: float
+    operation: ClassVar[str] = "state_change"
+
+
+Action = Remove | Change | AddStopLine
 
 
 class Freeze(Change):
@@ -83,6 +91,18 @@ class SpeedUp(Change):
 
     def poses(self, body: Body, start: int) -> Floats:
         return _accelerated(body, start, SPEED_UP_MPS2, np.inf if body.is_vehicle else WALKING_MPS)
+
+
+@dataclass(frozen=True)
+class DriveOn(Change):
+    """It gets further along its own track than in the log, by so much at each step."""
+
+    gains_m: tuple[float, ...]
+
+    def poses(self, body: Body, start: int) -> Floats:
+        strides_m = np.hypot(*np.diff(body.poses[start:, :2], axis=0).T)
+        logged_m = np.concatenate([np.zeros(start + 1), np.cumsum(strides_m)])
+        return _along_track(body, start, body.poses[start, 2], np.maximum.accumulate(logged_m + self.gains_m))
 
 
 class EnterPath(Change):
@@ -143,8 +163,12 @@ def _accelerated(body: Body, start: int, accel_mps2: float, most_gain_mps: float
     elapsed = _elapsed_s(body, start)
     speeds = np.clip(speed + accel_mps2 * elapsed, 0, speed + most_gain_mps)
     travelled = np.concatenate([[0], np.cumsum((speeds[1:] + speeds[:-1]) / 2 * np.diff(elapsed))])
-    poses = body.poses[start:][~np.isnan(body.poses[start:, 0])]
     velocity = body.velocity_mps[start]
-    yaw = float(np.arctan2(velocity[1], velocity[0]) if speed else poses[0, 2])
-    track = Path.through(poses[:, :2], yaw, float(poses[-1, 2]) if body.is_vehicle else None)
-    return np.column_stack([track.point(travelled), track.heading(travelled)])
+    yaw = float(np.arctan2(velocity[1], velocity[0]) if speed else body.poses[start, 2])
+    return _along_track(body, start, yaw, travelled)
+
+
+def _along_track(body: Body, start: int, yaw_rad: float, travelled_m: Floats) -> Floats:
+    poses = body.poses[start:][~np.isnan(body.poses[start:, 0])]
+    track = Path.through(poses[:, :2], yaw_rad, float(poses[-1, 2]) if body.is_vehicle else None)
+    return np.column_stack([track.point(travelled_m), track.heading(travelled_m)])

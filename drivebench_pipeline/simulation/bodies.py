@@ -26,7 +26,7 @@ class Body:
     """Arrays have one entry per step, NaN where the body is absent."""
 
     name: str
-    """An agent's label, or `background <n>`."""
+    """An agent's label, a stop line's name, or `background <n>`."""
     is_agent: bool
     agent_class: AgentClass
     length_m: float
@@ -36,6 +36,8 @@ class Body:
     ego: EgoLog
     changed_at: int | None = None
     """The step after which an action has replaced its logged motion."""
+    is_stop_line: bool = False
+    """A stop line is present only while it holds."""
 
     def moved(self, poses: Floats, start: int) -> "Body":
         """The same body with other poses after a step."""
@@ -74,7 +76,7 @@ class Body:
     @property
     def clearance_m(self) -> Floats:
         """The room between it and the strip that the ego sweeps; negative inside the strip."""
-        return np.abs(self.left_m) - self.half_across_m - EGO_WIDTH_M / 2
+        return np.asarray(np.abs(self.left_m) - self.half_across_m - EGO_WIDTH_M / 2)
 
     @cached_property
     def velocity_mps(self) -> Floats:
@@ -96,6 +98,11 @@ class Body:
         )
 
     @property
+    def is_named(self) -> bool:
+        """Whether a graph can speak of it, unlike the background."""
+        return self.is_agent or self.is_stop_line
+
+    @property
     def is_static(self) -> bool:
         return not self.velocity_mps.any()
 
@@ -112,9 +119,8 @@ class Body:
         return bool(-np.sign(self.left_m[step]) * np.sin(self.turn_rad[step]) > np.sin(_ALIGNED_RAD))
 
     def _half_extent(self, turn_rad: Floats) -> Floats:
-        return (
-            np.asarray(self.length_m * np.abs(np.cos(turn_rad)) + self.width_m * np.abs(np.sin(turn_rad))) / 2
-        )
+        extent_m = self.length_m * np.abs(np.cos(turn_rad)) + self.width_m * np.abs(np.sin(turn_rad))
+        return np.asarray(extent_m / 2)
 
 
 def bodies_of(sample: Sample, ego: EgoLog) -> dict[str, Body]:

@@ -54,6 +54,8 @@ def _limits(run: Run, steps: slice) -> CheckResult:
 def _collisions(simulator: Simulator, run: Run, steps: slice) -> CheckResult:
     faults, poses = [], run.poses
     for name, body in run.bodies.items():
+        if body.is_stop_line:
+            continue
         hits = _hits(poses, body, steps)
         if hits.any() and not _hits(run.ego.poses, simulator.bodies[name], slice(0, STEPS)).any():
             when_s = TIMES_S[steps.start] + hits.argmax() / _SUBSTEPS * (TIMES_S[1] - TIMES_S[0])
@@ -66,7 +68,8 @@ def _hits(ego_poses: Floats, body: Body, steps: slice) -> NDArray[np.bool_]:
     if not (np.hypot(*(body.poses - ego_poses)[steps, :2].T) < _NEARBY_M + body.length_m).any():
         return np.zeros(1, dtype=bool)
     ego, other = _between(ego_poses[steps]), _between(body.poses[steps])
-    contact = boxes_overlap(_footprints(ego), box_corners(*other.T, body.length_m, body.width_m))
+    x_m, y_m, yaw_rad = other.T
+    contact = boxes_overlap(_footprints(ego), box_corners(x_m, y_m, yaw_rad, body.length_m, body.width_m))
     first = contact.argmax()
     from_behind = into_frame(other[first, :2], ego[first, :2], ego[first, 2])[0] < 0
     return np.asarray(contact & (body.changed_at is not None or not from_behind))

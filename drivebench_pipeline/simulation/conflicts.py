@@ -47,6 +47,8 @@ NO_CONFLICT = Conflict(np.zeros(STEPS), np.zeros(STEPS), np.full(STEPS, NEVER_S)
 
 
 def conflict_of(body: Body) -> Conflict | None:
+    if body.is_stop_line:
+        return _while_present(body)
     margin_m = _MARGIN_M.get(body.agent_class, _VEHICLE_MARGIN_M) - _STATIC_ALLOWANCE_M * body.is_static
     left = _padded(body.left_m, _DRIFT_MPS)
     # Half a step each way, so that a fast crosser cannot jump the strip between two keyframes.
@@ -71,6 +73,15 @@ def conflict_of(body: Body) -> Conflict | None:
         until_s=np.where(leaves >= 0, np.maximum(enters, 0) * STEP_S, NEVER_S).min(axis=1),
         since_s=np.where(enters <= 0, np.maximum(-leaves, 0) * STEP_S, NEVER_S).min(axis=1),
     )
+
+
+def _while_present(line: Body) -> Conflict | None:
+    """Nobody foresees a light's change, nor waits on after it."""
+    absent = np.isnan(line.along_m)
+    if absent.all():
+        return None
+    away_s = np.where(absent, NEVER_S, 0.0)
+    return Conflict(np.full(STEPS, np.nanmin(line.along_m)), np.zeros(STEPS), away_s, away_s)
 
 
 def _crossing(outside_m: Floats, step: int, way: int) -> float:

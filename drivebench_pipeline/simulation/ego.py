@@ -77,7 +77,7 @@ class EgoLog:
     @property
     def accel_mps2(self) -> Floats:
         """What takes each step's speed to the next one's."""
-        return np.diff(self.speed_mps) / self.dt_s
+        return np.asarray(np.diff(self.speed_mps) / self.dt_s)
 
     @property
     def follows_path(self) -> bool:

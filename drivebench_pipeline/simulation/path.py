@@ -48,7 +48,8 @@ class Path:
 
     def point(self, along_m: ArrayLike, left_m: ArrayLike = 0.0) -> Floats:
         heading, left = self.heading(along_m), np.asarray(left_m)
-        return self._centre(along_m) + np.stack([-left * np.sin(heading), left * np.cos(heading)], axis=-1)
+        offset = np.stack([-left * np.sin(heading), left * np.cos(heading)], axis=-1)
+        return np.asarray(self._centre(along_m) + offset)
 
     def heading(self, along_m: ArrayLike) -> Floats:
         along = np.asarray(along_m, dtype=float)
@@ -71,7 +72,8 @@ class Path:
     def curvature(self, along_m: ArrayLike) -> Floats:
         along = np.asarray(along_m, dtype=float)
         before = self._chord_heading(along - _BEND_REACH_M, along)
-        return np.abs(wrap_angle(self._chord_heading(along, along + _BEND_REACH_M) - before)) / _BEND_REACH_M
+        turn_rad = wrap_angle(self._chord_heading(along, along + _BEND_REACH_M) - before)
+        return np.asarray(np.abs(turn_rad) / _BEND_REACH_M)
 
     def radius_ahead(self, along_m: Floats) -> Floats:
         """The radius of the bend that limits the speed here, be it still some way off."""

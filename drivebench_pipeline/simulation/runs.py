@@ -67,7 +67,7 @@ class Run:
         noise = ego.poses - np.column_stack([path.point(ego.along_m), path.heading(ego.along_m)])
         noise[:, 2] = wrap_angle(noise[:, 2])
         weight = np.maximum(1 - np.abs(along - ego.along_m) / _NOISE_FADE_M, 0)
-        return np.column_stack([path.point(along), path.heading(along)]) + weight[:, None] * noise
+        return np.asarray(np.column_stack([path.point(along), path.heading(along)]) + weight[:, None] * noise)
 
     def waypoints(self, horizon_s: float | None = None) -> list[Waypoint]:
         """In `frame`: 0.5 to 4 s from T=0, or 0 to 1.5 s from T=−1.5, where `horizon_s` may be up to 5.5."""

@@ -5,13 +5,13 @@ run = simulator.run(Remove("car_1"), EnterPath("pedestrian_2"))
 compare(run, simulator.factual).change, run.stops, run.waypoints()
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.actions import Action, KeepOnly, Remove
+from drivebench_pipeline.simulation.actions import Action, AddStopLine, KeepOnly, Remove
 from drivebench_pipeline.simulation.bodies import Body, bodies_of
 from drivebench_pipeline.simulation.conflicts import NO_CONFLICT, Conflict, conflict_of
 from drivebench_pipeline.simulation.driver import Drivers, drive
@@ -19,8 +19,9 @@ from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_o
 from drivebench_pipeline.simulation.fitting import fit_drivers
 from drivebench_pipeline.simulation.residuals import Residuals
 from drivebench_pipeline.simulation.runs import Run
+from drivebench_pipeline.simulation.stop_lines import added_line, halt_line_m, logged_line
 
-SIMULATOR_VERSION = 1
+SIMULATOR_VERSION = 2
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 
@@ -33,12 +34,17 @@ class Simulator:
 
     Each fitted driver takes part twice: once trusting that the log holds every cause, and once wary of
     unseen ones such as signals. What hangs on that difference comes out uncertain.
+
+    `stop_lines` are the red lights, stop signs and unannotated obstacles that someone saw: by name, how far
+    along the path each is from the ego's origin at T=0.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, stop_lines: Mapping[str, float] | None = None) -> None:
         self.sample = sample
         self.ego = ego = EgoLog.of(sample.record)
         self.bodies = bodies_of(sample, ego)
+        for name, at_m in sorted((stop_lines or {}).items()):
+            self.bodies[name] = logged_line(self._unused(name), at_m, ego)
         self.conflicts = {name: found for name, body in self.bodies.items() if (found := conflict_of(body))}
         """Of the bodies that are ever in the ego's way."""
         logged = _stacked([NO_CONFLICT, *self.conflicts.values()])
@@ -52,6 +58,8 @@ class Simulator:
         self.fit_error_m = float(np.abs(self.fitted_along_m - ego.along_m)[future].mean())
         self.unexplained = _outrun(ego, *drive(fitted, ego, logged, start=1))
         """Whether the ego goes much slower than any fitted driver sees a reason to."""
+        self.logged_stop_line_m = halt_line_m(ego) if self.unexplained else None
+        """Where a stop line would account for a halt that nothing else does."""
         self.factual = self.run()
         """No intervention: exactly the log."""
 
@@ -81,6 +89,9 @@ class Simulator:
         scene = dict(self.bodies)
         agents = {name for name, body in scene.items() if body.is_agent}
         for action in actions:
+            if isinstance(action, AddStopLine):
+                scene[action.label] = added_line(self._unused(action.label), action.at_m, self.ego, start)
+                continue
             named = set(action.labels) if isinstance(action, Remove) else {action.label}
             if unknown := named - self.bodies.keys():
                 raise ValueError(f"the sample has no agent {', '.join(sorted(unknown))}")
@@ -91,6 +102,11 @@ class Simulator:
                 first = max(start, int(np.isnan(body.poses[:, 0]).argmin()))
                 scene[action.label] = body.moved(action.poses(body, first), first)
         return scene
+
+    def _unused(self, name: str) -> str:
+        if name in self.bodies:
+            raise ValueError(f"a stop line cannot be called {name}: the scene already has that name")
+        return name
 
     def _conflicts_in(self, scenes: list[dict[str, Body]], names: list[str]) -> Conflict:
         """With the axes step, body, scene, driver."""

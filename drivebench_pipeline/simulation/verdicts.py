@@ -1,6 +1,7 @@
 """What each agent is to the ego, decided by intervening on it."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 from drivebench_pipeline.simulation.actions import Change, Remove
@@ -16,14 +17,16 @@ Explanation = Literal["explained", "unconstrained", "unexplained", "uncertain"]
 _STARTS: dict[Status, float] = {"sustaining": NOW_S, "triggering": EARLIER_S}
 _NEARLY_ALONE_M = 0.75
 _SUSPECT_CLEARANCE_M = 0.7
+_SHIELD_DEPTH_M = 2.0
 
 
 @dataclass(frozen=True)
 class Verdict:
     label: str
     status: Status
-    """`sustaining`: removing it now frees the ego. `triggering`: only removing it 1.5 s ago does. `indirect`: it
-    holds up a cause. `dormant`: `activation` makes it matter. `uncertain`: ask nothing about it."""
+    """`sustaining`: removing it now frees the ego. `triggering`: only removing it 1.5 s ago does.
+    `indirect`: it holds up a cause. `dormant`: `activation`, or the loss of its shield, makes it matter.
+    `uncertain`: ask nothing about it."""
     effect_m: float = 0.0
     """How far its removal, with that of `redundant_with`, or its activation moves the ego."""
     redundant_with: tuple[str, ...] = ()
@@ -32,6 +35,8 @@ class Verdict:
     """For a dormant agent, the change to run from T=0: `EnterPath`, `Brake` or `SpeedUp`."""
     holds_up: tuple[str, ...] = ()
     """The active or indirect agents that queue behind it or yield to it."""
+    shielded_by: tuple[str, ...] = ()
+    """For a dormant agent without `activation`, the cause whose removal would make it one."""
 
     @property
     def active(self) -> bool:
@@ -41,7 +46,7 @@ class Verdict:
 @dataclass(frozen=True)
 class Verdicts:
     by_label: dict[str, Verdict]
-    """One for every agent of the sample."""
+    """One for every agent and stop line."""
     explanation: Explanation
     """`uncertain` also when something in the background holds the ego back."""
 
@@ -50,7 +55,7 @@ class Verdicts:
 
 
 def judge(simulator: Simulator) -> Verdicts:
-    labels = sorted(agent.label for agent in simulator.sample.agents)
+    labels = sorted(name for name, body in simulator.bodies.items() if body.is_named)
     if not simulator.ego.follows_path:
         return Verdicts({label: Verdict(label, "uncertain") for label in labels}, "uncertain")
     found: dict[str, Verdict] = {}
@@ -58,9 +63,11 @@ def judge(simulator: Simulator) -> Verdicts:
         for verdict in _causes(simulator, status):
             if verdict.label not in found or (verdict.active and not found[verdict.label].active):
                 found[verdict.label] = verdict
-    _follow_chains(simulator, found)
+    inert = _inert(simulator, [name for name in labels if name in found and not found[name].active])
+    _follow_chains(simulator, found, inert)
+    found |= _shielded(simulator, found, inert)
     found |= _idle(simulator, found)
-    by_label = {label: found[label] for label in labels}
+    by_label = {label: found.get(label, Verdict(label, "distractor")) for label in labels}
     return Verdicts(by_label, _explanation(simulator, found))
 
 
@@ -86,7 +93,7 @@ def _causes(simulator: Simulator, status: Status) -> list[Verdict]:
     }
     queued = {ahead for name in names for ahead in holding_up(simulator, name)}
     undecided = [name for name, verdict in verdicts.items() if not verdict.active and name not in queued]
-    group = {name: removed[name].effect_m for name in undecided if simulator.bodies[name].is_agent}
+    group = {name: removed[name].effect_m for name in undecided if simulator.bodies[name].is_named}
     return list((verdicts | _redundant(simulator, group, status)).values())
 
 
@@ -116,14 +123,43 @@ def _all_but(names: list[str], kept: str) -> Remove:
     return Remove(*(name for name in names if name != kept))
 
 
-def _follow_chains(simulator: Simulator, found: dict[str, Verdict]) -> None:
+def _inert(simulator: Simulator, names: list[str]) -> set[str]:
+    """Those whose removal alone firmly changes nothing, now or earlier."""
+    inert = set(names)
+    for start_s in _STARTS.values():
+        runs = simulator.run_many([[Remove(name)] for name in names], start_s=start_s)
+        inert -= {
+            n for n, run in zip(names, runs, strict=True) if compare(run, simulator.factual).change != "same"
+        }
+    return inert
+
+
+def _shielded(simulator: Simulator, found: dict[str, Verdict], inert: set[str]) -> dict[str, Verdict]:
+    """What is in the way, but would only hold the ego back if a nearer cause were gone."""
+    near_m = {name: conflict.near_m[NOW] for name, conflict in simulator.conflicts.items()}
+    shields = [
+        v.label for v in found.values() if v.status == "sustaining" and simulator.bodies[v.label].is_named
+    ]
+    verdicts = {}
+    for name, shield in product(sorted(inert), shields):
+        if found[name].status == "uncertain" and near_m[name] > near_m[shield] + _SHIELD_DEPTH_M:
+            exposed, freed = simulator.run_many([[Remove(shield)], [Remove(shield, name)]])
+            effect = compare(exposed, freed)
+            if effect.change == "slower":
+                verdicts[name] = Verdict(name, "dormant", effect.effect_m, shielded_by=(shield,))
+    return verdicts
+
+
+def _follow_chains(simulator: Simulator, found: dict[str, Verdict], inert: set[str]) -> None:
     """Whatever holds up a cause is no distractor, though removing it leaves the replayed cause in place."""
-    waiting = [name for name, verdict in found.items() if verdict.active and simulator.bodies[name].is_agent]
+    waiting = [name for name, verdict in found.items() if verdict.active and simulator.bodies[name].is_named]
     for name in waiting:
         for ahead in holding_up(simulator, name):
-            if not simulator.bodies[ahead].is_agent:
+            if not simulator.bodies[ahead].is_named:
                 continue
             if ahead not in waiting:
+                if ahead in found and ahead not in inert:
+                    continue
                 found[ahead] = Verdict(ahead, "indirect")
                 waiting.append(ahead)
             found[ahead] = replace(found[ahead], holds_up=(*found[ahead].holds_up, name))
@@ -157,7 +193,7 @@ def _is_suspect(simulator: Simulator, label: str) -> bool:
 def _explanation(simulator: Simulator, found: dict[str, Verdict]) -> Explanation:
     if simulator.unexplained:
         return "unexplained"
-    if any(verdict.active and simulator.bodies[name].is_agent for name, verdict in found.items()):
+    if any(verdict.active and simulator.bodies[name].is_named for name, verdict in found.items()):
         return "explained"
     held = any(
         name in simulator.conflicts and (v.active or v.status == "uncertain") for name, v in found.items()

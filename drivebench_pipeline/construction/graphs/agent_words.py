@@ -57,12 +57,15 @@ def motion(body: Body) -> Motion:
 
 
 def mechanism(verdict: Verdict, body: Body, name: str) -> str:
+    if verdict.shielded_by:
+        return capitalised(f"{name} is in the ego's way, but something nearer holds the ego back first.")
     if verdict.activation:
         return f"The ego would have to slow if {name} {_change(verdict, body)}."
     if verdict.status == "triggering":
         return capitalised(f"{name} held the ego back a moment ago, and no longer does.")
     if not body.heads_our_way(NOW):
-        return f"The ego gives way to {name}, which {'crosses or enters' if not body.is_static else 'blocks'} its path."
+        does = "blocks" if body.is_static else "crosses or enters"
+        return f"The ego gives way to {name}, which {does} its path."
     if not _is_in_path(body)[: NOW + 1].all() and _is_in_path(body)[NOW:].any():
         return f"The ego makes room for {name}, which moves into its path."
     return f"The ego keeps its distance from {name}, which {_pace(body)}."
@@ -70,6 +73,11 @@ def mechanism(verdict: Verdict, body: Body, name: str) -> str:
 
 def evidence(verdict: Verdict, names: dict[str, str]) -> str:
     distance = f"{abs(verdict.effect_m):.1f} m"
+    if verdict.shielded_by:
+        shield = listed([names[label] for label in verdict.shielded_by])
+        return (
+            f"Removing it changes nothing, but without {shield} it would cost the simulated ego {distance}."
+        )
     if verdict.activation:
         return (
             f"Removing it changes nothing, but after that change the simulated ego falls {distance} behind."

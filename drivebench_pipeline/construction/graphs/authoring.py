@@ -1,9 +1,13 @@
 """The simulator's verdicts on a sample, as a graph."""
 
+from collections.abc import Iterator
+from itertools import combinations
+
 from drivebench_pipeline.construction.graphs import agent_words, scene_words
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,
+    CONFOUNDED_BY,
     SIMULATOR,
     SIMULATOR_BASIS,
     Distractor,
@@ -15,6 +19,7 @@ from drivebench_pipeline.domain.graphs import (
 from drivebench_pipeline.domain.naming import describe, unambiguous_names
 from drivebench_pipeline.domain.records import Agent, Sample
 from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.chains import set_off_together
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.verdicts import Verdict, judge
@@ -45,17 +50,7 @@ def author_graph(sample: Sample) -> Graph:
             *(_node(agents[v.label], bodies[v.label], names[v.label]) for v in in_graph),
         ],
         ego_edges=[_ego_edge(verdict, bodies[verdict.label], names) for verdict in linked],
-        inter_node_edges=[
-            NodeEdge(
-                source=verdict.label,
-                target=held,
-                relation=AFFECTS,
-                layer=_AGENT_LAYER,
-                justification=agent_words.link(bodies[verdict.label], names[verdict.label], names[held]),
-            )
-            for verdict in in_graph
-            for held in verdict.holds_up
-        ],
+        inter_node_edges=list(_links(in_graph, bodies, names)),
         distractors=[
             Distractor(
                 id=verdict.label,
@@ -69,6 +64,27 @@ def author_graph(sample: Sample) -> Graph:
         uncertain=[verdict.label for verdict in verdicts.having("uncertain")],
         fit_error_m=round(simulator.fit_error_m, 3),
     )
+
+
+def _links(verdicts: list[Verdict], bodies: dict[str, Body], names: dict[str, str]) -> Iterator[NodeEdge]:
+    for verdict in verdicts:
+        for held in verdict.holds_up:
+            why = agent_words.link(bodies[verdict.label], names[verdict.label], names[held])
+            yield NodeEdge(
+                source=verdict.label, target=held, relation=AFFECTS, layer=_AGENT_LAYER, justification=why
+            )
+    for one, other in combinations([verdict for verdict in verdicts if verdict.active], 2):
+        first, second = sorted((one.label, other.label))
+        is_linked = one.label in other.holds_up or other.label in one.holds_up
+        if not is_linked and set_off_together(bodies[first], bodies[second]):
+            yield NodeEdge(
+                source=first,
+                target=second,
+                relation=CONFOUNDED_BY,
+                inferred_cause="A cue that the log does not record, such as a signal changing",
+                justification=f"In the log, {names[first]} and {names[second]} stand, then set off together, "
+                "though neither holds up the other.",
+            )
 
 
 def _node(agent: Agent, body: Body, name: str) -> Node:
@@ -96,5 +112,5 @@ def _ego_edge(verdict: Verdict, body: Body, names: dict[str, str]) -> EgoEdge:
         causal_status=f"active_{verdict.status}" if verdict.active else verdict.status,
         justification=agent_words.evidence(verdict, names),
         effect_m=abs(verdict.effect_m),
-        redundant_with=list(verdict.redundant_with),
+        redundant_with=list(verdict.redundant_with or verdict.shielded_by),
     )

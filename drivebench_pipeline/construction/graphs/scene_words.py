@@ -26,8 +26,9 @@ def scene_context(simulator: Simulator) -> SceneContext:
     side = "left" if turn_rad > 0 else "right"
     shape = f"turns {side}" if abs(turn_rad) > _SHARP_TURN_RAD else f"bends {side}"
     reach_m = min(_LOOK_AHEAD_M, path.driven_m - here_m)
+    shape = shape if abs(turn_rad) > _TURN_RAD else "runs straight"
     geometry = (
-        f"The ego's path {shape if abs(turn_rad) > _TURN_RAD else 'runs straight'} over the next {reach_m:.0f} m."
+        f"The ego's path {shape} over the next {reach_m:.0f} m."
         if reach_m >= 1
         else "The ego does not move on in the log, so its path is taken to run straight."
     )

@@ -46,8 +46,8 @@ def person(rng: random.Random) -> Body:
 
 def actor(role: str, shape: Body, along_m: ArrayLike, across_m: ArrayLike, turned_rad: ArrayLike) -> Actor:
     """An actor from constants or per-tick values."""
-    still = np.zeros_like(TIMES_S)
-    return Actor(role, shape, still + along_m, still + across_m, still + turned_rad)
+    along, across, turned = (np.full_like(TIMES_S, values) for values in (along_m, across_m, turned_rad))
+    return Actor(role, shape, along, across, turned)
 
 
 def travelled_m(speed_mps: Floats) -> Floats:

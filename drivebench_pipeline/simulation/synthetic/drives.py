@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,14 +13,14 @@ from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, 
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.simulation.synthetic.cast import bystanders
 from drivebench_pipeline.simulation.synthetic.controller import Controller, Hazard, Run, signal_hazard
-from drivebench_pipeline.simulation.synthetic.scenarios import SCENARIOS, SCRIPTS
+from drivebench_pipeline.simulation.synthetic.scenarios import IN_SLOW_TRAFFIC, SCENARIOS, SCRIPTS
 from drivebench_pipeline.simulation.synthetic.truth import SIGNAL, SampleTruth, true_causes
 from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor, Road, Signal
 
 KEYFRAMES = 20
 SAMPLE_KEYFRAMES = range(len(HISTORY_TIMES_S), KEYFRAMES - len(FUTURE_TIMES_S), 8)
 """Where the nuScenes reader puts T=0 at its default step."""
-DEMO_DRIVES = 18
+DEMO_DRIVES = 20
 _CLEARANCE_M = 0.4
 
 
@@ -85,6 +85,8 @@ def generate(seed: int, scenario: str | None = None) -> Drive:
         raise InputError(f"scenario {scenario!r}", "is unknown", suggest(scenario, SCENARIOS))
     rng = random.Random(stable_int("drive", seed, scenario))
     driver = Controller.drawn(rng)
+    if scenario in IN_SLOW_TRAFFIC:
+        driver = replace(driver, cruise_mps=rng.uniform(4.5, 6.0))
     script = SCRIPTS[scenario](rng, _road(rng), driver, rng.choice(SAMPLE_KEYFRAMES) * STEP_S)
 
     def by_track_id(actors: list[Actor]) -> dict[str, Actor]:

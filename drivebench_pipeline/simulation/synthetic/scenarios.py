@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.synthetic import cast
 from drivebench_pipeline.simulation.synthetic.controller import Controller
 from drivebench_pipeline.simulation.synthetic.world import (
@@ -67,7 +68,7 @@ def _cut_in(rng: random.Random, road: Road, driver: Controller, moment_s: float)
     start_s, duration_s = moment_s - rng.uniform(0.7, 1.5), rng.uniform(2.8, 3.8)
     gap_m = rng.uniform(6, 10) + (driver.cruise_mps - speed_mps)
     at_moment_m = driver.cruise_mps * moment_s + EGO_NOSE_M + gap_m + shape.length_m / 2
-    across_m = LANE_M * (1 + np.cos(np.pi * np.clip((TIMES_S - start_s) / duration_s, 0, 1))) / 2
+    across_m = _lane_change_m(start_s, duration_s)
     turned_rad = np.arctan2(np.gradient(across_m, TICK_S), speed_mps)
     along_m = at_moment_m + speed_mps * (TIMES_S - moment_s)
     return Script(replace(road, lanes=2), [cast.actor("cutting_in", shape, along_m, across_m, turned_rad)])
@@ -89,6 +90,76 @@ def _unexplained_stop(rng: random.Random, road: Road, driver: Controller, moment
     line_m = driver.cruise_mps * moment_s + _braking_room_m(rng, driver)
     waiting = cast.standing(rng, road, "on_kerb", line_m + rng.uniform(0.5, 3))
     return Script(road, [waiting], Signal(line_m, red_from_s=moment_s - rng.uniform(1.0, 1.5)))
+
+
+def _yielding_lead(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A chain: someone crosses, the car ahead gives way, and the ego has to slow behind it."""
+    shape, pace_mps = cast.body(rng, "vehicle.car"), rng.uniform(0.9, 1.2) * rng.choice([-1, 1])
+    own, start_m = _lead_driver(rng, driver), _following_m(rng, driver) + shape.length_m
+    along_m = start_m + own.cruise_mps * (moment_s + rng.uniform(-0.2, 0.1)) + 2.5
+    person = _crosser(road, cast.person(rng), along_m, moment_s + rng.uniform(2.3, 2.8), pace_mps)
+    return Script(road, [person, _lead(own, shape, start_m, person, np.zeros_like(TIMES_S))])
+
+
+def _blocked_lane(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """Confounding: a stopped truck holds up the car ahead until that pulls out, and then the ego itself."""
+    shape, truck = cast.body(rng, "vehicle.car"), cast.body(rng, "vehicle.truck")
+    own, start_m = _lead_driver(rng, driver), _following_m(rng, driver) + shape.length_m
+    rear_m = start_m + own.cruise_mps * moment_s + rng.uniform(1.5, 2.5)
+    blocker = cast.actor("blocking", truck, rear_m + truck.length_m / 2, rng.uniform(-0.7, -0.4), 0.0)
+    across_m = LANE_M - _lane_change_m(moment_s - rng.uniform(0.6, 0.9), rng.uniform(2.4, 2.8))
+    lead = _lead(own, shape, start_m, blocker, across_m)
+    return Script(replace(road, lanes=2), [blocker, lead])
+
+
+def _shielded_car(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A car stands in the lane beyond a crossing, and would stop the ego if the pedestrian did not."""
+    along_m = driver.cruise_mps * moment_s + _braking_room_m(rng, driver) - 3
+    pace_mps, shape = rng.uniform(0.9, 1.1) * rng.choice([-1, 1]), cast.body(rng, "vehicle.car")
+    person = _crosser(road, cast.person(rng), along_m, moment_s + rng.uniform(2.0, 2.6), pace_mps)
+    car_m = along_m + rng.uniform(5.0, 6.5) + shape.length_m / 2
+    return Script(road, [person, cast.actor("standing", shape, car_m, rng.uniform(-0.3, 0.3), 0.0)])
+
+
+def _walk_signal(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A hidden shared cause: two people step off opposite kerbs at the same cue."""
+    road = replace(road, lanes=1, has_parking=False)
+    along_m = driver.cruise_mps * moment_s + _braking_room_m(rng, driver)
+    walked_m = rng.uniform(1.2, 1.5) * np.maximum(TIMES_S - moment_s + rng.uniform(0.5, 0.9), 0)
+    near_m = np.minimum(road.near_kerb_m - 2.8 + walked_m, road.far_kerb_m + 2)
+    far_m = np.maximum(road.far_kerb_m - walked_m, road.near_kerb_m - 2)
+    first, second = cast.person(rng), cast.person(rng)
+    people = [
+        cast.actor("crossing", first, along_m, near_m, math.pi / 2),
+        cast.actor("crossing", second, along_m + (first.width_m + second.width_m) / 2, far_m, -math.pi / 2),
+    ]
+    return Script(road, people)
+
+
+def _lead_driver(rng: random.Random, driver: Controller) -> Controller:
+    cruise_mps = driver.cruise_mps * rng.uniform(0.8, 0.92)
+    return replace(Controller.drawn(rng), cruise_mps=cruise_mps, standstill_gap_m=1.5, time_gap_s=1.0)
+
+
+def _lead(own: Controller, shape: Body, front_m: float, heeded: Actor, across_m: Floats) -> Actor:
+    """A car with a driver of its own, who gives way to one road user."""
+    shift_m = front_m - EGO_NOSE_M
+    seen = replace(heeded, along_m=heeded.along_m - shift_m, across_m=heeded.across_m - across_m)
+    run = own.drive([own.hazard(seen)])
+    turned_rad = np.arctan2(np.gradient(across_m, TICK_S), np.maximum(run.speed_mps, 4.0))
+    return cast.actor(
+        "lead", shape, front_m - shape.length_m / 2 + np.array(run.along_m), across_m, turned_rad
+    )
+
+
+def _following_m(rng: random.Random, driver: Controller) -> float:
+    """From the ego's pose to the rear of a lead that it follows."""
+    return EGO_NOSE_M + driver.standstill_gap_m + driver.cruise_mps * driver.time_gap_s + rng.uniform(0, 1.5)
+
+
+def _lane_change_m(start_s: float, duration_s: float) -> Floats:
+    """From one lane's width to none."""
+    return np.asarray(LANE_M * (1 + np.cos(np.pi * np.clip((TIMES_S - start_s) / duration_s, 0, 1))) / 2)
 
 
 def _braking_room_m(rng: random.Random, driver: Controller) -> float:
@@ -115,5 +186,11 @@ SCRIPTS: dict[str, Callable[[random.Random, Road, Controller, float], Script]] =
     "kerb_pedestrian": _kerb_pedestrian,
     "parked_car": _parked_car,
     "unexplained_stop": _unexplained_stop,
+    "yielding_lead": _yielding_lead,
+    "blocked_lane": _blocked_lane,
+    "shielded_car": _shielded_car,
+    "walk_signal": _walk_signal,
 }
+IN_SLOW_TRAFFIC = ("yielding_lead", "blocked_lane", "shielded_car", "walk_signal")
+"""At speed, the far end of these would lie beyond the range within which a road user is an agent."""
 SCENARIOS = tuple(SCRIPTS)
