@@ -2,15 +2,27 @@
 itself breaks a limit or touches a box, as noisy annotations do, a run may do as much.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from drivebench_pipeline.domain.geometry import Floats, box_corners, boxes_overlap, into_frame
-from drivebench_pipeline.domain.questions import CheckResult
-from drivebench_pipeline.domain.records import MapArea
+from drivebench_pipeline.domain.questions import CheckResult, Frame, Waypoint
+from drivebench_pipeline.domain.records import STEP_S, MapArea
+from drivebench_pipeline.simulation.actions import Action
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.driver import MAX_ACCEL_MPS2, MAX_BRAKING_MPS2, MAX_LATERAL_MPS2
-from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_LENGTH_M, EGO_WIDTH_M, STEPS, TIMES_S, step_of
+from drivebench_pipeline.simulation.ego import (
+    EGO_FRONT_M,
+    EGO_LENGTH_M,
+    EGO_WIDTH_M,
+    NOW,
+    STEPS,
+    TIMES_S,
+    EgoLog,
+    step_of,
+)
 from drivebench_pipeline.simulation.runs import Run
 from drivebench_pipeline.simulation.simulator import Simulator
 
@@ -20,47 +32,91 @@ _NEARBY_M = 10.0
 _GRAZE_M = 0.15
 """Boxes are drawn generously, so this much overlap is no contact."""
 _MAP_TOLERANCE_M = 0.3
+_WRITTEN_M, _WRITTEN_MPS2 = 0.1, 0.8
+"""Written positions are rounded to a decimetre, which can shift an acceleration this much."""
 
 
 def check(simulator: Simulator, run: Run, until_s: float = 4.0) -> list[CheckResult]:
     """The physical checks of a run up to this time after T=0."""
-    steps = slice(run.start, min(step_of(until_s) + 1, STEPS))
+    ego, steps = run.ego, slice(run.start, min(step_of(until_s) + 1, STEPS))
+    along, speed = run.along_m[steps, 0], run.speed_mps[steps, 0]
+    accel = np.diff(speed) / ego.dt_s[steps.start : steps.stop - 1]
     return [
-        _limits(run, steps),
-        _collisions(simulator, run, steps),
-        _on_road(simulator.sample.areas, run, steps),
-        _same_past(run),
+        _limits(ego, steps, speed, accel, speed**2 * ego.path.curvature(along), _ROUNDING),
+        *_surroundings(simulator, run.bodies, run.poses, steps),
+        _same_past(ego, run.poses, run.start, _ROUNDING),
     ]
 
 
-def _limits(run: Run, steps: slice) -> CheckResult:
-    ego, along, speed = run.ego, run.along_m[steps, 0], run.speed_mps[steps, 0]
-    between = slice(steps.start, steps.stop - 1)
-    accel, logged = np.diff(speed) / ego.dt_s[between], ego.accel_mps2[between]
+def check_waypoints(
+    simulator: Simulator, waypoints: Sequence[Waypoint], frame: Frame, *actions: Action
+) -> list[CheckResult]:
+    """The same checks of a path that someone wrote, in the scene after the actions.
+
+    Speeds and headings are taken from the positions, whatever the waypoints claim.
+    """
+    ego, start = simulator.ego, NOW if frame == "T=0" else 0
+    written = {step_of(TIMES_S[start] + point.t_s): (point.x_m, point.y_m) for point in waypoints}
+    points = np.array([(0.0, 0.0), *(written[step] for step in sorted(written) if step > start)])
+    steps = slice(start, start + len(points))
+    is_regular = len(written) == len(waypoints) and written.keys() | {start} == set(range(STEPS)[steps])
+    if not (is_regular and 1 < len(points) <= STEPS - start and np.isfinite(points).all()):
+        return [
+            _result("limits", ["the waypoints must be finite, 0.5 s apart from 0.5 s on, and end by T=4 s"])
+        ]
+
+    speed, yaw = _motion(points, ego.speed_mps[start])
+    origin, poses = ego.poses[start], ego.poses.copy()
+    points[0] = written.get(start, (0.0, 0.0))
+    poses[steps] = origin + np.column_stack([into_frame(points, (0, 0), -origin[2]), yaw])
+    lateral = np.abs(speed[1:] * np.diff(yaw)) / STEP_S
+    return [
+        _limits(ego, steps, speed, np.diff(speed) / STEP_S, lateral, _WRITTEN_MPS2),
+        *_surroundings(simulator, simulator.scene(actions, start), poses, steps),
+        _same_past(ego, poses, start, _WRITTEN_M),
+    ]
+
+
+def _motion(points: Floats, first_mps: float) -> tuple[Floats, Floats]:
+    """The speed, negative in reverse, and the heading with which each point is reached."""
+    speeds, yaws = [first_mps], [0.0]
+    for stride in np.diff(points, axis=0):
+        forward_m, left_m = into_frame(stride, (0, 0), yaws[-1])
+        reverses, length_m = forward_m < -_WRITTEN_M, np.hypot(forward_m, left_m)
+        speeds.append((forward_m if reverses else length_m) / STEP_S)
+        yaws.append(yaws[-1] + (0.0 if reverses or length_m < STEP_S else np.arctan2(left_m, forward_m)))
+    return np.array(speeds), np.array(yaws)
+
+
+def _limits(
+    ego: EgoLog, steps: slice, speed: Floats, accel: Floats, lateral: Floats, slack_mps2: float
+) -> CheckResult:
+    logged = ego.accel_mps2[steps.start : steps.stop - 1]
     logged_lateral = (ego.speed_mps**2 * ego.path.curvature(ego.along_m)).max()
     measures = {
         "acceleration": (accel, np.maximum(logged, MAX_ACCEL_MPS2)),
         "braking": (-accel, np.maximum(-logged, MAX_BRAKING_MPS2)),
-        "lateral acceleration": (speed**2 * ego.path.curvature(along), max(logged_lateral, MAX_LATERAL_MPS2)),
+        "lateral acceleration": (lateral, max(logged_lateral, MAX_LATERAL_MPS2)),
     }
     faults = [
         f"{name} reaches {values.max():.1f} m/s²"
         for name, (values, limit) in measures.items()
-        if (values > limit + _ROUNDING).any()
+        if (values > limit + slack_mps2).any()
     ]
     return _result("limits", faults + ["the speed is negative"] * bool((speed < 0).any()))
 
 
-def _collisions(simulator: Simulator, run: Run, steps: slice) -> CheckResult:
-    faults, poses = [], run.poses
-    for name, body in run.bodies.items():
+def _surroundings(
+    simulator: Simulator, scene: dict[str, Body], poses: Floats, steps: slice
+) -> tuple[CheckResult, CheckResult]:
+    faults = []
+    for name, body in scene.items():
         if body.is_stop_line:
             continue
         hits = _hits(poses, body, steps)
-        if hits.any() and not _hits(run.ego.poses, simulator.bodies[name], slice(0, STEPS)).any():
-            when_s = TIMES_S[steps.start] + hits.argmax() / _SUBSTEPS * (TIMES_S[1] - TIMES_S[0])
-            faults.append(f"hits {name} at {when_s:.1f} s")
-    return _result("no_collision", faults)
+        if hits.any() and not _hits(simulator.ego.poses, simulator.bodies[name], slice(0, STEPS)).any():
+            faults.append(f"hits {name} at {TIMES_S[steps.start] + hits.argmax() / _SUBSTEPS * STEP_S:.1f} s")
+    return _result("no_collision", faults), _on_road(simulator.sample.areas, simulator.ego, poses, steps)
 
 
 def _hits(ego_poses: Floats, body: Body, steps: slice) -> NDArray[np.bool_]:
@@ -93,7 +149,7 @@ def _footprints(poses: Floats) -> Floats:
     return box_corners(x_m, y_m, poses[:, 2], EGO_LENGTH_M - 2 * _GRAZE_M, EGO_WIDTH_M - 2 * _GRAZE_M)
 
 
-def _on_road(areas: list[MapArea], run: Run, steps: slice) -> CheckResult:
+def _on_road(areas: list[MapArea], ego: EgoLog, poses: Floats, steps: slice) -> CheckResult:
     """Wherever the ego really drove is road, whatever the map says."""
     drivable = [area for area in areas if area.layer in ("drivable", "car_park")]
     if not any(area.layer == "drivable" for area in areas):
@@ -102,15 +158,16 @@ def _on_road(areas: list[MapArea], run: Run, steps: slice) -> CheckResult:
 
     rings = [[[(p.x_m, p.y_m) for p in ring] for ring in (area.outline, *area.holes)] for area in drivable]
     polygons = shapely.make_valid([shapely.Polygon(outline, holes) for outline, *holes in rings])
-    points = shapely.points(_centres(run.poses[steps]))
+    points = shapely.points(_centres(poses[steps]))
     off = shapely.distance(points[:, None], polygons).min(axis=1) > _MAP_TOLERANCE_M
-    off &= run.along_m[steps, 0] > max(run.ego.path.driven_m, run.ego.along_m[-1]) + _ROUNDING
+    along_m, left_m = ego.path.locate(poses[steps, :2])
+    beyond = along_m > max(ego.path.driven_m, ego.along_m[-1]) + _MAP_TOLERANCE_M
+    off &= beyond | (np.abs(left_m) > EGO_WIDTH_M / 2)
     return _result("on_road", [f"leaves the drivable area at {t_s:.1f} s" for t_s in TIMES_S[steps][off][:1]])
 
 
-def _same_past(run: Run) -> CheckResult:
-    past = slice(0, run.start + 1)
-    differs = np.abs(run.poses[past, :2] - run.ego.poses[past, :2]).max() > _ROUNDING
+def _same_past(ego: EgoLog, poses: Floats, start: int, slack_m: float) -> CheckResult:
+    differs = np.abs(poses - ego.poses)[: start + 1, :2].max() > slack_m
     return _result(
         "identical_before_divergence", ["it leaves the log before the intervention"] * bool(differs)
     )

@@ -74,7 +74,7 @@ class Simulator:
         if not plans:
             return []
         start = step_of(start_s)
-        scenes = [self._scene(plan, start) for plan in plans]
+        scenes = [self.scene(plan, start) for plan in plans]
         changed = {name for scene in scenes for name, body in scene.items() if body.changed_at is not None}
         names = sorted(changed | self.conflicts.keys())
         logged = _stacked([NO_CONFLICT, *(self.conflicts.get(name, NO_CONFLICT) for name in names)])
@@ -85,7 +85,8 @@ class Simulator:
             for index, (plan, scene) in enumerate(zip(plans, scenes, strict=True))
         ]
 
-    def _scene(self, actions: Sequence[Action], start: int) -> dict[str, Body]:
+    def scene(self, actions: Sequence[Action], start: int) -> dict[str, Body]:
+        """The bodies after the actions, applied from this step on."""
         scene = dict(self.bodies)
         agents = {name for name, body in scene.items() if body.is_agent}
         for action in actions:

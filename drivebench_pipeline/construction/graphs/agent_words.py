@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from drivebench_pipeline.domain.graph_rules import speed_band
 from drivebench_pipeline.domain.graphs import Motion
 from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.simulation.actions import Brake, EnterPath
@@ -11,14 +12,9 @@ from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.verdicts import Verdict
 
-_SPEED_BANDS_MPS = {"stopped": STANDING_MPS, "slow": 3.0, "moderate": 7.0, "fast": 12.0, "highway": np.inf}
 _ALONG_SHARE = 0.7
 _SPEED_CHANGE_MPS = 1.5
 _FAR_OFF_M = 4.5
-
-
-def speed_band(speed_mps: float) -> str:
-    return next(band for band, below_mps in _SPEED_BANDS_MPS.items() if speed_mps < below_mps)
 
 
 def capitalised(text: str) -> str:

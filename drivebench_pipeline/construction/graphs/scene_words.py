@@ -1,7 +1,8 @@
 """What a graph says about the road and the ego."""
 
-from drivebench_pipeline.construction.graphs.agent_words import capitalised, listed, speed_band
+from drivebench_pipeline.construction.graphs.agent_words import capitalised, listed
 from drivebench_pipeline.domain.geometry import wrap_angle
+from drivebench_pipeline.domain.graph_rules import speed_band
 from drivebench_pipeline.domain.graphs import EGO_ID, EgoState, Motion, Node, SceneContext
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator

@@ -42,7 +42,7 @@ Json = dict[str, Any]
 def write_nuscenes(drives: Iterable[Drive], folder: Path, *, images: bool = True) -> None:
     """Make the folder's tables hold exactly these drives. Files that would not change are not touched."""
     distinct = sorted({drive.name: drive for drive in drives}.values(), key=lambda drive: drive.name)
-    tables = _shared_tables() | {name: [] for name in _DRIVE_TABLES}
+    tables: dict[str, list[Json]] = _shared_tables() | {name: [] for name in _DRIVE_TABLES}
     for drive in distinct:
         for name, row in (*_scene_rows(drive), *_sensor_rows(drive), *_annotation_rows(drive)):
             tables[name].append(row)
