@@ -1,8 +1,8 @@
 """What goes to a model and what comes back, the same for every provider."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +23,8 @@ class Picture:
     """Width and height to scale it to before sending, if any."""
     slot: str | None = None
     camera: str | None = None
+    draw: Callable[[], bytes] | None = field(default=None, compare=False)
+    """For a picture drawn on demand. `sha256` then hashes what it is drawn from, and `size_px` is set."""
 
 
 @dataclass(frozen=True)

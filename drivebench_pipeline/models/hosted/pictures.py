@@ -44,7 +44,7 @@ def size_of(picture: Picture) -> tuple[int, int]:
 def encode(picture: Picture) -> Encoded:
     from PIL import Image
 
-    data = _read(picture)
+    data = picture_bytes(picture)
     try:
         with Image.open(io.BytesIO(data)) as image:
             form, size_px = image.format or "", picture.size_px or image.size
@@ -62,7 +62,9 @@ def encode(picture: Picture) -> Encoded:
     return Encoded(form.lower(), size_px, len(data), base64.b64encode(data))
 
 
-def _read(picture: Picture) -> bytes:
+def picture_bytes(picture: Picture) -> bytes:
+    if picture.draw:
+        return picture.draw()
     try:
         if picture.path.stat().st_size > _MAX_FILE_BYTES:
             raise RequestError(f"{picture.path} is over {_MAX_FILE_BYTES // 2**20} MiB.", transient=False)

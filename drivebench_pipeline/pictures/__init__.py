@@ -1,0 +1,1 @@
+"""Annotated cameras, bird's-eye views and graph drawings. Only `canvas` imports Pillow."""

@@ -1,0 +1,153 @@
+"""The scene from above. Every slot has the frame and scale of T=0, so motion shows between them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.graphs import EGO_ID
+from drivebench_pipeline.domain.records import MapArea, MapLine, Point, Sample
+from drivebench_pipeline.pictures.labels import Rect
+from drivebench_pipeline.pictures.moments import SLOT_TIMES_S, Footprint, footprints_at, sizes_are_assumed
+from drivebench_pipeline.pictures.overlays import Overlay
+from drivebench_pipeline.pictures.palette import AREAS, DASHED, EGO, GRID, GROUND, GROUPS, INK, LINES, PATHS
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.pictures.canvas import Canvas
+
+SIDE_PX = 1024
+RING_M = 10
+LEAST_REACH_M, MOST_REACH_M = 25, 50
+"""Beyond the latter, the corners would show where the map was clipped, which depends on the future."""
+_MARGIN_M = 6
+_MOVING_MPS = 0.5
+_TEXT_PX = 15
+_SHORTEST_ARROWED_M = 6
+
+
+@dataclass(frozen=True)
+class BirdsEyeView:
+    """All that goes into the picture."""
+
+    title: str
+    reach_m: int
+    footprints: list[Footprint]
+    areas: list[MapArea]
+    lines: list[MapLine]
+    overlay: Overlay | None = None
+    centre_m: tuple[float, float] = (0, 0)
+
+    def pixels(self, points_xy: ArrayLike) -> Floats:
+        """Forward is up, and left is left."""
+        offsets_m = np.asarray(points_xy, dtype=float) - self.centre_m
+        return np.asarray(SIDE_PX / 2 * (1 - offsets_m[..., ::-1] / self.reach_m))
+
+    def map_only(self) -> "BirdsEyeView":
+        return replace(self, footprints=[p for p in self.footprints if p.group == EGO_ID])
+
+    def draw(self) -> bytes:
+        """A PNG."""
+        from drivebench_pipeline.pictures.canvas import Canvas
+
+        canvas = Canvas.blank((SIDE_PX, SIDE_PX), GROUND)
+        self._map(canvas)
+        self._rings(canvas)
+        things = [thing for footprint in self.footprints if (thing := self._footprint(canvas, footprint))]
+        for name, path in self.overlay.paths.items() if self.overlay else ():
+            points = self.pixels(np.reshape(path, (-1, 3))[:, 1:])
+            is_logged = name == "logged"
+            if len(points) > 1:
+                canvas.line(points, PATHS[name], 4 if is_logged else 2.5, None if is_logged else DASHED)
+            for point in points:
+                canvas.dot(point, 5 if is_logged else 3.5, PATHS[name])
+        canvas.labels(things, _TEXT_PX, [canvas.legend(self.title, self._keys(), _TEXT_PX)])
+        return canvas.png()
+
+    def _keys(self) -> list[tuple[str, str]]:
+        shown = {p.group for p in self.footprints} | {part.layer for part in self.areas}
+        shown |= {part.layer for part in self.lines} | set(self.overlay.paths if self.overlay else ())
+        colours = {EGO_ID: EGO, **GROUPS, **PATHS, **AREAS, **LINES}
+        return [(name.replace("_", " "), colour) for name, colour in colours.items() if name in shown]
+
+    def _map(self, canvas: "Canvas") -> None:
+        for layer, colour in AREAS.items():
+            for area in (area for area in self.areas if area.layer == layer):
+                holes = [self.pixels(plane(hole)) for hole in area.holes]
+                canvas.polygon(self.pixels(plane(area.outline)), colour, holes)
+        for line in (line for line in self.lines if len(line.points) > 1):
+            if line.layer != "centreline":
+                canvas.line(self.pixels(plane(line.points)), LINES[line.layer], 1.5)
+            elif (arrow := traffic_arrow(line)) is not None:
+                canvas.arrow(self.pixels(arrow), LINES[line.layer], 1.5)
+
+    def _rings(self, canvas: "Canvas") -> None:
+        turn = np.linspace(0, 2 * np.pi, 120)
+        circle = np.column_stack([np.cos(turn), np.sin(turn)])
+        for radius_m in range(RING_M, self.reach_m + 1, RING_M):
+            canvas.line(self.pixels(circle * radius_m), f"{GRID}55", 0.5)
+            canvas.text(self.pixels(circle[75] * radius_m), f"{radius_m} m", 13, GRID, "mm")
+
+    def _footprint(self, canvas: "Canvas", footprint: Footprint) -> tuple[Rect, str, str] | None:
+        """Draw a box, and return what its label needs if it is in the picture."""
+        corners = self.pixels(footprint.corners)
+        (left, top), (right, bottom) = corners.min(axis=0).tolist(), corners.max(axis=0).tolist()
+        if min(right, bottom) < 0 or max(left, top) > SIDE_PX:
+            return None
+        is_target = self.overlay and footprint.label in self.overlay.targets
+        colour = PATHS["counterfactual"] if is_target else GROUPS.get(footprint.group, EGO)
+        canvas.polygon(corners, colour)
+        canvas.ring(corners, INK, 1)
+        front, centre = (corners[0] + corners[3]) / 2, corners.mean(axis=0)
+        canvas.line([front, (front + centre) / 2], INK, 1.5)
+        if (speed_mps := footprint.speed_mps or 0) >= _MOVING_MPS:
+            length_px = max(min(speed_mps, 40) * SIDE_PX / 4 / self.reach_m, 14)
+            heading = -np.array([math.sin(footprint.yaw_rad), math.cos(footprint.yaw_rad)])
+            canvas.arrow([front, front + heading * length_px], colour, 2)
+        return (left, top, right, bottom), footprint.label, colour
+
+
+def plane(points: list[Point]) -> Floats:
+    return np.array([(point.x_m, point.y_m) for point in points]).reshape(-1, 2)
+
+
+def traffic_arrow(line: MapLine) -> Floats | None:
+    """Two metres from the middle of a centreline, unless the line is short."""
+    points = plane(line.points)
+    along_m = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(points, axis=0).T))])
+    if along_m[-1] < _SHORTEST_ARROWED_M:
+        return None
+    return np.column_stack([np.interp(along_m[-1] / 2 + np.array([-1, 1]), along_m, axis) for axis in points.T])
+
+
+def reach_m(sample: Sample) -> int:
+    """From the centre to an edge: enough for every agent in every slot. The future has no say."""
+    places = [(p.x_m, p.y_m) for t_s in SLOT_TIMES_S.values() for p in footprints_at(sample, t_s)]
+    return min(_reach_for(np.array(places)), MOST_REACH_M)
+
+
+def _reach_for(offsets_m: Floats) -> int:
+    return max(5 * math.ceil((np.abs(offsets_m).max() + _MARGIN_M) / 5), LEAST_REACH_M)
+
+
+def birds_eye_views(sample: Sample) -> dict[str, BirdsEyeView]:
+    """By slot."""
+    reach, views = reach_m(sample), {}
+    for slot, t_s in SLOT_TIMES_S.items():
+        title = f"From above, {f'{-t_s:g} s ago' if t_s else 'now'}. Up is where the ego heads now."
+        title += " Arrows on boxes: motion." + " Box sizes are assumed." * sizes_are_assumed(sample)
+        views[slot] = BirdsEyeView(title, reach, footprints_at(sample, t_s), sample.areas, sample.lines)
+    return views
+
+
+def with_overlay(view: BirdsEyeView, overlay: Overlay) -> BirdsEyeView:
+    """The view closes in on the paths and on what the intervention acts on."""
+    points = [point[1:] for path in overlay.paths.values() for point in path]
+    points += [(p.x_m, p.y_m) for p in view.footprints if p.label in (EGO_ID, *overlay.targets)]
+    held = np.clip(points or [(0, 0)], -200, 200)
+    centre = (held.min(axis=0) + held.max(axis=0)) / 2
+    return replace(
+        view, title=overlay.title, overlay=overlay, centre_m=tuple(centre), reach_m=_reach_for(held - centre)
+    )

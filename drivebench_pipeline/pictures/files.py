@@ -1,0 +1,77 @@
+"""A sample's pictures as files for people."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.questions import CfTrajectory
+from drivebench_pipeline.domain.records import SLOTS, ImageRef, Sample
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.frames import MAX_IMAGE_BYTES
+from drivebench_pipeline.pictures.birds_eye import birds_eye_views, with_overlay
+from drivebench_pipeline.pictures.cameras import CameraView, camera_view
+from drivebench_pipeline.pictures.moments import NOW_SLOT
+from drivebench_pipeline.pictures.overlays import overlay_of
+from drivebench_pipeline.sources.base import Source
+from drivebench_pipeline.storage.manifests import escape
+
+FRONT_CAMERA = "cam_front"
+Drawings = Iterator[tuple[str, Callable[[], bytes]]]
+"""Each file's relative path, and what draws it. That raises `InputError` for an unusable frame."""
+
+
+def file_name(name: str) -> str:
+    """An id as one part of a path, whatever it holds."""
+    return re.sub(r"^\.|^$", "%2E", escape(name))
+
+
+def slot_drawings(source: Source, sample: Sample, slots: Sequence[str] = SLOTS) -> Drawings:
+    """`<slot>/<camera>.jpg`, `<slot>/bev.png` and the agent-free `<slot>/bev_map.png`."""
+    views = birds_eye_views(sample)
+    for slot in slots:
+        for image in (image for image in sample.record.images if image.slot == slot):
+            view = camera_view(sample, slot, image.camera)
+            yield f"{slot}/{file_name(image.camera)}.jpg", partial(_camera, source, image, view)
+        yield f"{slot}/bev.png", views[slot].draw
+        yield f"{slot}/bev_map.png", views[slot].map_only().draw
+
+
+def counterfactual_drawings(source: Source, sample: Sample, trajectories: Iterable[CfTrajectory]) -> Drawings:
+    """Each path from above, and in the front camera of the slot where it starts if that has a pose."""
+    views = birds_eye_views(sample)
+    fronts = {image.slot: image for image in sample.record.images if image.camera == FRONT_CAMERA}
+    for trajectory in trajectories:
+        overlay = overlay_of(sample.record, trajectory)
+        slot = SLOTS[0] if trajectory.frame == "T=-1.5" else NOW_SLOT
+        stem = f"counterfactuals/{file_name(trajectory.question_id)}"
+        yield f"{stem}_bev.png", with_overlay(views[slot], overlay).draw
+        for seen_at in (slot, NOW_SLOT):
+            if seen_at in fronts and (view := camera_view(sample, seen_at, FRONT_CAMERA, overlay)):
+                yield f"{stem}_{FRONT_CAMERA}.jpg", partial(_camera, source, fronts[seen_at], view)
+                break
+
+
+def graph_drawings(graphs: Iterable[Graph]) -> Drawings:
+    from drivebench_pipeline.pictures.graphs import draw_graph
+
+    return (("graph.png", partial(draw_graph, graph)) for graph in graphs)
+
+
+def read_frame(path: Path) -> bytes:
+    """Raises `OSError` unless it is a plain file of a size that a frame may have."""
+    if not path.is_file() or path.stat().st_size > MAX_IMAGE_BYTES:
+        raise OSError("missing, or too large")
+    return path.read_bytes()
+
+
+def _camera(source: Source, image: ImageRef, view: CameraView | None) -> bytes:
+    from drivebench_pipeline.pictures.canvas import Canvas
+
+    path = source.image_path(image)
+    try:
+        return view.draw(read_frame(path)) if view else Canvas.of_photo(read_frame(path)).jpeg()
+    except OSError:
+        remedy = "Copy it again, or point the source's `images` at the dataset."
+        raise InputError(path, "is missing or is not a whole image", remedy) from None

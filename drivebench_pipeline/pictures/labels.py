@@ -1,0 +1,60 @@
+"""Where labels go, so that none covers another."""
+
+from collections.abc import Iterator, Sequence
+
+Rect = tuple[float, float, float, float]
+"""Left, top, right and bottom, in pixels."""
+Size = tuple[float, float]
+
+_GAP_PX = 2
+_RINGS = 14
+_COVERING_COST = 3.0
+"""Covering something with a whole label is as bad as moving it this many label heights away."""
+
+
+def overlap(first: Rect, second: Rect) -> float:
+    width = min(first[2], second[2]) - max(first[0], second[0])
+    height = min(first[3], second[3]) - max(first[1], second[1])
+    return width * height if width > 0 and height > 0 else 0.0
+
+
+def place_labels(
+    things: Sequence[Rect], sizes: Sequence[Size], picture: Size, reserved: Sequence[Rect] = ()
+) -> list[Rect]:
+    """A place for each thing's label. Earlier things choose first."""
+    taken = list(reserved)
+    for thing, size in zip(things, sizes, strict=True):
+        taken.append(_best_place(thing, size, picture, taken, things))
+    return taken[len(reserved) :]
+
+
+def _best_place(
+    thing: Rect, size: Size, picture: Size, taken: Sequence[Rect], things: Sequence[Rect]
+) -> Rect:
+    area = size[0] * size[1]
+    best, lowest = thing, (float("inf"), 0.0)
+    for ring, place in _places(thing, size, picture):
+        if lowest <= (0, ring):
+            break
+        padded = (place[0] - 1, place[1] - 1, place[2] + 1, place[3] + 1)
+        covered = min(sum(overlap(place, other) for other in things) / area, 1)
+        cost = (sum(overlap(padded, other) for other in taken), ring + _COVERING_COST * covered)
+        if cost < lowest:
+            best, lowest = place, cost
+    return best
+
+
+def _places(thing: Rect, size: Size, picture: Size) -> Iterator[tuple[int, Rect]]:
+    """Places around a thing, ring by ring, each pushed inside the picture."""
+    (left, top, right, bottom), (width, height) = thing, size
+    centred_x, centred_y = (left + right - width) / 2, (top + bottom - height) / 2
+    for ring in range(_RINGS):
+        gap = _GAP_PX + ring * (height + _GAP_PX)
+        above, below, before, after = top - height - gap, bottom + gap, left - width - gap, right + gap
+        corners = [(centred_x, above), (centred_x, below), (after, centred_y), (before, centred_y)]
+        if ring:
+            corners += [(x, y) for y in (above, below) for x in (right, left - width)]
+            corners += [(x, y) for y in (above, below) for x in (after, before)]
+        for x, y in corners:
+            x, y = round(max(min(x, picture[0] - width), 0)), round(max(min(y, picture[1] - height), 0))
+            yield ring, (x, y, x + width, y + height)
