@@ -2,38 +2,75 @@
 
 from collections.abc import Iterable
 
-from drivebench_pipeline.domain.questions import ActionName, CheckResult, Frame, SimulatedAction
+from drivebench_pipeline.domain.graphs import SIMULATOR, Graph
+from drivebench_pipeline.domain.questions import (
+    ActionName,
+    CfTrajectory,
+    CheckResult,
+    Frame,
+    Intervention,
+    SimulatedAction,
+)
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.actions import Action, Brake, Change, EnterPath, KeepOnly, Remove
-from drivebench_pipeline.simulation.runs import Run, compare
+from drivebench_pipeline.simulation import actions
+from drivebench_pipeline.simulation.actions import Action, Change
+from drivebench_pipeline.simulation.chains import knock_on
+from drivebench_pipeline.simulation.checks import check
+from drivebench_pipeline.simulation.runs import Direction, Run, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
 PATH_HORIZON_S = 4.0
 """How long a counterfactual trajectory lasts, from its frame's origin."""
 MOST_SPREAD_M = 5.0
 START_S: dict[Frame, float] = {"T=0": NOW_S, "T=-1.5": EARLIER_S}
+ANCHORS: dict[Frame, str] = {"T=0": "t0", "T=-1.5": "observation_window"}
+"""CausalDriveBench's `temporal_anchor`."""
 
-_CHANGES: dict[ActionName, type[Change]] = {"enter_path": EnterPath, "brake": Brake}
+_CHANGES: dict[ActionName, type[Change]] = {
+    "enter_path": actions.EnterPath,
+    "brake": actions.Brake,
+    "freeze": actions.Freeze,
+    "keep_speed": actions.KeepSpeed,
+    "speed_up": actions.SpeedUp,
+}
 
 
 class Trials:
-    """One sample's simulator, which runs each action once."""
+    """One sample's simulator, which runs each action once. A graph adds its active nodes' stop lines."""
 
-    def __init__(self, sample: Sample) -> None:
-        self.simulator = Simulator(sample)
+    def __init__(self, sample: Sample, graph: Graph | None = None) -> None:
+        self.simulator = Simulator(sample, _stop_lines(sample, graph) if graph else None)
+        self._plans: dict[str, list[Action] | None] = {}
         self._runs: dict[str, Run] = {}
 
+    def plan(self, action: SimulatedAction) -> list[Action] | None:
+        """None where the log cannot tell how the change would pass down a chain."""
+        if (key := action.model_dump_json()) not in self._plans:
+            is_passed_on = action.passes_on or action.name == "let_by"
+            start_s = START_S[action.frame]
+            freed = knock_on(self.simulator, *action.labels, start_s=start_s) if is_passed_on else []
+            self._plans[key] = None if freed is None else [*_own_plan(action), *freed]
+        return self._plans[key]
+
     def run(self, action: SimulatedAction) -> Run:
+        if self.plan(action) is None:
+            raise ValueError(f"the log cannot tell how others would drive without {', '.join(action.labels)}")
         self.run_together([action])
         return self._runs[action.model_dump_json()]
 
-    def run_together(self, actions: Iterable[SimulatedAction]) -> None:
+    def run_together(self, wanted: Iterable[SimulatedAction]) -> None:
         """Much faster than asking for the runs one by one."""
-        new = {key: action for action in actions if (key := action.model_dump_json()) not in self._runs}
+        new = {key: action for action in wanted if (key := action.model_dump_json()) not in self._runs}
         for frame, start_s in START_S.items():
-            plans = {key: plan_of(action) for key, action in new.items() if action.frame == frame}
+            plans = {k: p for k, a in new.items() if a.frame == frame and (p := self.plan(a)) is not None}
             runs = self.simulator.run_many(list(plans.values()), start_s=start_s)
             self._runs.update(zip(plans, runs, strict=True))
+
+    def change(self, action: SimulatedAction, baseline: SimulatedAction | None = None) -> Direction:
+        """What the action does to the ego, against another action or the log."""
+        if self.plan(action) is None or (baseline and self.plan(baseline) is None):
+            return "uncertain"
+        return compare(self.run(action), self.run(baseline) if baseline else self.simulator.factual).change
 
     def drivers_agree(self, action: SimulatedAction) -> CheckResult:
         """A path is no truth to score against if equally well fitted drivers take very different ones."""
@@ -46,13 +83,59 @@ class Trials:
         differs = compare(self.run(action), self.simulator.factual, path_end_s(action)).differs
         return None if differs and not self.drivers_agree(action).passed else differs
 
-
-def plan_of(action: SimulatedAction) -> list[Action]:
-    if action.name in _CHANGES:
-        return [_CHANGES[action.name](label) for label in action.labels]
-    return [KeepOnly(*action.labels) if action.name == "keep_only" else Remove(*action.labels)]
+    def checks(self, action: SimulatedAction) -> list[CheckResult]:
+        return [*check(self.simulator, self.run(action), path_end_s(action)), self.drivers_agree(action)]
 
 
 def path_end_s(action: SimulatedAction) -> float:
     """When the action's trajectory ends, counted from T=0."""
     return START_S[action.frame] + PATH_HORIZON_S
+
+
+def simulated_path(trials: Trials, question_id: str, change: Intervention) -> CfTrajectory:
+    """The ego's path under an intervention that has a `simulated` action, whether or not it passes."""
+    assert change.simulated
+    run, checks = trials.run(change.simulated), trials.checks(change.simulated)
+    return CfTrajectory(
+        scene_id=trials.simulator.sample.record.scene_id,
+        sample_id=trials.simulator.sample.record.sample_id,
+        question_id=question_id,
+        author=SIMULATOR,
+        rung=2 if run.frame == "T=0" else 3,
+        intervention=change,
+        frame=run.frame,
+        waypoints=[point for point in run.waypoints(PATH_HORIZON_S) if point.t_s > 0],
+        checks=checks,
+        checks_passed=all(result.passed is not False for result in checks),
+    )
+
+
+def why_left_out(path: CfTrajectory) -> str:
+    faults = "; ".join(f"{result.name}: {result.detail}" for result in path.checks if result.passed is False)
+    return (
+        f"Question {path.question_id} stands, but its trajectory failed a check and is left out ({faults})."
+    )
+
+
+def _stop_lines(sample: Sample, graph: Graph) -> dict[str, float]:
+    holding = {
+        edge.source for edge in graph.ego_edges if edge.active and edge.effect_type != "GRANTS_PROCEED"
+    }
+    holding -= {agent.label for agent in sample.agents}
+    return {n.id: n.stop_line_m for n in graph.nodes if n.id in holding and n.stop_line_m is not None}
+
+
+def _own_plan(action: SimulatedAction) -> list[Action]:
+    labels, offset_m = action.labels, action.offset_m or 0.0
+    match action.name:
+        case "remove":
+            return [actions.Remove(*labels)]
+        case "keep_only":
+            return [actions.KeepOnly(*labels)]
+        case "stop_line":
+            return [actions.AddStopLine(label, offset_m) for label in labels]
+        case "veer":  # The ego keeps to its path in the simulator, so these are moved the other way.
+            return [actions.KeepOnly(*labels), *(actions.Move(label, left_m=-offset_m) for label in labels)]
+        case "let_by":
+            return []
+    return [_CHANGES[action.name](label) for label in labels]

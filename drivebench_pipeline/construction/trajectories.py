@@ -3,16 +3,14 @@
 from collections.abc import Iterable
 
 from drivebench_pipeline.construction.authors import AuthoredStage
-from drivebench_pipeline.construction.interventions import PATH_HORIZON_S, Trials, path_end_s
+from drivebench_pipeline.construction.interventions import Trials, simulated_path, why_left_out
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
-from drivebench_pipeline.domain.graphs import SIMULATOR
-from drivebench_pipeline.domain.questions import CfTrajectory, Intervention, SimulatedAction
+from drivebench_pipeline.domain.questions import CfTrajectory, Intervention
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.checks import check
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.storage.manifests import Partition
@@ -45,11 +43,11 @@ class SimulatedTrajectories(BlockStage[Job]):
         sample, changes = unit.payload
         trials = Trials(sample)
         paths = [
-            _trajectory(trials, question_id, change, change.simulated)
+            simulated_path(trials, question_id, change)
             for question_id, change in changes.items()
             if change.simulated
         ]
-        problems = [unit.problem("warning", _why_left_out(path)) for path in paths if not path.checks_passed]
+        problems = [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
         return Result(unit.key, {CF_TRAJECTORIES: [path for path in paths if path.checks_passed]}, problems)
 
 
@@ -62,29 +60,3 @@ class TrajectoriesStage(AuthoredStage):
 
     def released(self, scene: Scene) -> Iterable[CfTrajectory]:
         return scene.trajectories
-
-
-def _trajectory(
-    trials: Trials, question_id: str, change: Intervention, action: SimulatedAction
-) -> CfTrajectory:
-    run, record = trials.run(action), trials.simulator.sample.record
-    checks = [*check(trials.simulator, run, path_end_s(action)), trials.drivers_agree(action)]
-    return CfTrajectory(
-        scene_id=record.scene_id,
-        sample_id=record.sample_id,
-        question_id=question_id,
-        author=SIMULATOR,
-        rung=2 if run.frame == "T=0" else 3,
-        intervention=change,
-        frame=run.frame,
-        waypoints=[point for point in run.waypoints(PATH_HORIZON_S) if point.t_s > 0],
-        checks=checks,
-        checks_passed=all(result.passed is not False for result in checks),
-    )
-
-
-def _why_left_out(path: CfTrajectory) -> str:
-    faults = "; ".join(f"{result.name}: {result.detail}" for result in path.checks if result.passed is False)
-    return (
-        f"Question {path.question_id} stands, but its trajectory failed a check and is left out ({faults})."
-    )

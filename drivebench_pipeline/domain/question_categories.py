@@ -63,7 +63,9 @@ CATEGORIES = (
     _idle("dormant", "DQ-Empty", 0, "M", "Seeing that no element is active"),
     _idle("dormant", "EL-Shield", 1, "M", "An element is inert because another shields the ego from it"),
     _idle("dormant", "EL-Decouple", 1, "B", "An element is inert because it keeps out of the ego's way"),
-    _idle("dormant", "EL-Conditional", 1, "B", "An element goes with the ego's behaviour but does not cause it"),
+    _idle(
+        "dormant", "EL-Conditional", 1, "B", "An element goes with the ego's behaviour but does not cause it"
+    ),
     _idle("dormant", "AB-Element", 2, "MB", "Whether its own change would activate an element"),
     _idle("dormant", "AB-Ego", 2, "MB", "Whether a change by the ego would activate it"),
     _idle("dormant", "AB-Context", 2, "MB", "Whether a change by a third party would activate it"),

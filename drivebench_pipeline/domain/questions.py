@@ -10,7 +10,11 @@ LETTERS = "ABCDEFGH"
 AnswerFormat = Literal["binary", "mcq"]
 Frame = Literal["T=0", "T=-1.5"]
 QaType = Literal["ladder", "dormant", "distractor"]
-ActionName = Literal["remove", "keep_only", "enter_path", "brake"]
+ActionName = Literal[
+    "remove", "keep_only", "enter_path", "brake", "freeze", "keep_speed", "speed_up", "stop_line", "let_by",
+    "veer",
+]  # fmt: skip
+"""`let_by`: these stay, but whoever they hold up drives on. `veer`: the ego moves over, alone with these."""
 FutureHint = Literal["nav_command", "premise"]
 OPTION_TAGS = ("correct", "mis_causal", "mis_visual", "mis_causal_visual")
 """The key; the right element with a wrong effect; a wrong element with a plausible effect; both wrong."""
@@ -22,6 +26,10 @@ class SimulatedAction(Row):
     name: ActionName
     labels: list[str] = Field(description="The agents acted on.")
     frame: Frame = Field(description="When it takes effect.")
+    passes_on: bool = Field(default=False, description="Whether vehicles held up by the removed drive on.")
+    offset_m: float | None = Field(
+        default=None, description="How far along the path a stop line is, or how far left the ego veers."
+    )
 
 
 class Intervention(Row):
@@ -83,6 +91,17 @@ class Question(QuestionRow):
     def choices(self) -> list[str]:
         """Every possible answer."""
         return ["Yes", "No"] if self.answer_format == "binary" else list(LETTERS[: len(self.options or [])])
+
+    @property
+    def option_texts(self) -> list[str]:
+        """The options without their letters."""
+        return [option[len("A) ") :] for option in self.options or []]
+
+
+def future_hints(nav_command: str | None, *, in_premise: bool = False) -> list[FutureHint]:
+    """A question's `reveals_future`."""
+    hints: dict[FutureHint, object] = {"nav_command": nav_command, "premise": in_premise}
+    return [hint for hint, is_given in hints.items() if is_given]
 
 
 class Waypoint(Row):

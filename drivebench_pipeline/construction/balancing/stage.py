@@ -1,26 +1,68 @@
-"""SCAFFOLD."""
+"""The stages that balance the candidates, and check the benchmark that is left."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from drivebench_pipeline.construction.authors import is_release
+from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline.construction.balancing.rules import balance
+from drivebench_pipeline.construction.verification.questions import is_rejected, question_review_settings
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.rows import by_sample
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.domain.rows import Problem, by_sample
+from drivebench_pipeline.engine.stage import BlockStage, Result, SourceStage, Unit
+from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
+from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS, QA_DROPPED
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 
+Job = tuple[list[Question], list[str]]
+"""A sample's candidates, and the ids of those that reviewers rejected."""
 
-class QaStage(BlockStage[list[Question]]):
+
+class QaStage(BlockStage[Job]):
     name = "qa"
-    version = 1
+    version = 2
     reads = (QA_CANDIDATES,)
-    writes = (QA,)
+    writes = (QA, QA_DROPPED)
     unit_columns = SAMPLE_KEY
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[list[Question]]]:
-        samples = by_sample(project.lake.read(QA_CANDIDATES, partition))
-        return [Unit(key, {"candidates": rows}, rows) for key, rows in samples.items()]
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        if is_release(project, partition.source):
+            return {}
+        reviews = question_review_settings(project, partition)
+        return {"balancing": project.config.questions.balance, "reviews": reviews}
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[list[Question]]) -> Result:
-        return Result(unit.key, {QA: unit.payload})
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
+        is_built = not is_release(project, partition.source)
+        for key, rows in by_sample(project.lake.read(QA_CANDIDATES, partition)).items():
+            rejected = [q.question_id for q in rows if is_built and is_rejected(project, partition.source, q)]
+            balancing = is_built and project.config.questions.balance
+            yield Unit(
+                key, {"candidates": rows, "reviews": rejected, "balancing": balancing}, (rows, rejected)
+            )
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
+        if is_release(project, partition.source):
+            return Result(unit.key, {QA: unit.payload[0]})
+        kept, dropped = balance(*unit.payload, is_on=project.config.questions.balance)
+        return Result(unit.key, {QA: kept, QA_DROPPED: dropped})
+
+
+class ChecksStage(SourceStage[None]):
+    name = "benchmark_checks"
+    version = 1
+    reads = (QA, QA_CANDIDATES)
+    writes = (BENCHMARK_CHECKS,)
+    unit_columns = ()
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        return [Unit((), partition_inputs(project, self, partition), None)]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        candidates = project.lake.read(QA_CANDIDATES, partition)
+        checks = benchmark_checks(project.lake.read(QA, partition), candidates) if candidates else []
+        failed = [
+            Problem(item=c.name, severity="warning", message=c.detail) for c in checks if c.passed is False
+        ]
+        return Result(unit.key, {BENCHMARK_CHECKS: checks}, failed)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from drivebench_pipeline.construction.interventions import Trials, plan_of
+from drivebench_pipeline.construction.interventions import Trials
 from drivebench_pipeline.construction.questions.choosing import Lineup, choose
 from drivebench_pipeline.construction.questions.experiments import Finding, findings
 from drivebench_pipeline.construction.questions.reasoning import explain, explain_lineup
@@ -118,7 +118,7 @@ class _Writer:
         return Intervention(
             target_entity_id=action.labels[0],
             target_entity_type="agent",
-            operation=plan_of(action)[0].operation,
+            operation=self._trials.run(action).actions[0].operation,
             operation_detail=_detail(finding),
             evaluation_mode="planner",
             temporal_anchor="t0" if action.frame == "T=0" else "observation_window",

@@ -1,0 +1,138 @@
+"""Whether a benchmark can be answered without looking, and what balancing cost."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivebench_pipeline.construction.balancing import classifiers
+from drivebench_pipeline.domain.balance import BenchmarkCheck
+from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.questions import Question
+
+TOLERANCE = 0.03
+"""How far above chance a blind strategy may score."""
+LEAST_SHARE_KEPT = 0.5
+_DEVIATIONS, _QUANTILE = 2.58, 0.995
+"""A fair set exceeds either by luck once in two hundred."""
+_TELLING_DEVIATION = TOLERANCE / 2
+"""A set passes only if it is large enough to have shown a leak: about 1,100 Yes/No questions."""
+_FEWEST_TO_LEARN, _FEWEST_FOR_TREES, _MOST_TO_LEARN = 40, 500, 10_000
+_DRAWS = 2000
+_WHO = {
+    "constant_answer": "The best constant answer per category",
+    "longest_option": "The longest option",
+    "text_classifier": "A linear classifier of the text",
+    "text_trees": "A random forest over the text",
+}
+
+
+def benchmark_checks(
+    questions: Sequence[Question], candidates: Sequence[Question] | None = None
+) -> list[BenchmarkCheck]:
+    """The same rows whatever the order of the questions. `candidates` adds the checks on what was kept."""
+    questions = sorted(questions, key=lambda q: (stable_int(q.scene_id), q.question_key, q.question))
+    with_options = [question for question in questions if question.options]
+    longest = [classifiers.share_right(q, [len(text) for text in q.option_texts]) for q in with_options]
+    learnt = questions[:_MOST_TO_LEARN]
+    forest = _learnt("text_trees", learnt, classifiers.trees, _FEWEST_FOR_TREES)
+    return [
+        _constant_answer(questions),
+        _from_hits("longest_option", with_options, np.array(longest)),
+        _learnt("text_classifier", learnt, classifiers.linear, _FEWEST_TO_LEARN),
+        forest.model_copy(update={"blocking": False}),
+        *(_kept(questions, candidates) if candidates else []),
+    ]
+
+
+def _constant_answer(questions: Sequence[Question]) -> BenchmarkCheck:
+    """The best answer is picked with hindsight, which flatters it; so it is for the fair sets drawn here."""
+    if not questions:
+        return _untried("constant_answer", 0, "there are no questions")
+    groups: defaultdict[tuple[str, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
+    for question in questions:
+        groups[question.category or "", tuple(question.choices)][question.correct_answer] += 1
+    draws = np.random.RandomState(0)  # The legacy generator's stream is frozen across versions.
+    by_luck = sum(
+        draws.multinomial(keys.total(), [1 / len(choices)] * len(choices), _DRAWS).max(axis=1)
+        for (_, choices), keys in sorted(groups.items())
+    )
+    value = sum(max(keys.values()) for keys in groups.values()) / len(questions)
+    noise = float(np.quantile(by_luck, _QUANTILE)) / len(questions) - _chances(questions).mean()
+    return _verdict("constant_answer", questions, value, noise)
+
+
+def _learnt(
+    name: str, questions: Sequence[Question], learner: classifiers.Learner, fewest: int
+) -> BenchmarkCheck:
+    if len(questions) < fewest or len({question.scene_id for question in questions}) < 2:
+        return _untried(name, len(questions), f"it takes {fewest} questions from two scenes or more")
+    return _from_hits(name, questions, classifiers.blind_hits(questions, learner))
+
+
+def _from_hits(name: str, questions: Sequence[Question], hits: Floats) -> BenchmarkCheck:
+    """A sample's questions share their road users, so luck comes by the sample."""
+    if not questions:
+        return _untried(name, 0, "no question has options")
+    gains = hits - _chances(questions)
+    _, samples = np.unique(["/".join(question.sample_key) for question in questions], return_inverse=True)
+    by_sample = math.hypot(*np.bincount(samples, gains - gains.mean())) / len(questions)
+    return _verdict(name, questions, float(hits.mean()), _DEVIATIONS * max(by_sample, _deviation(questions)))
+
+
+def _verdict(name: str, questions: Sequence[Question], value: float, noise: float) -> BenchmarkCheck:
+    chance, n = float(_chances(questions).mean()), len(questions)
+    excess = round(value - chance, 9)
+    passed: bool | None = None
+    finding = f"Too few questions to tell: luck alone can add {100 * noise:.1f} points."
+    if excess > max(TOLERANCE, round(noise, 9)):
+        passed, finding = (
+            False,
+            f"That is {100 * excess:.1f} points above it, and luck explains {100 * noise:.1f}.",
+        )
+    elif excess <= TOLERANCE and _deviation(questions) <= _TELLING_DEVIATION:
+        passed, finding = True, f"That is no more than {100 * TOLERANCE:.0f} points above it."
+    detail = f"{_WHO[name]} scores {value:.1%} on {n:,} questions, where chance is {chance:.1%}. {finding}"
+    return BenchmarkCheck(
+        name=name, value=round(value, 9), chance=round(chance, 9), n=n, passed=passed, detail=detail
+    )
+
+
+def _untried(name: str, n: int, why: str) -> BenchmarkCheck:
+    detail = f"{_WHO[name]} was not tried. Too few questions to tell: {why}."
+    return BenchmarkCheck(name=name, value=None, chance=None, n=n, passed=None, detail=detail)
+
+
+def _chances(questions: Sequence[Question]) -> Floats:
+    return np.array([1 / len(question.choices) for question in questions])
+
+
+def _deviation(questions: Sequence[Question]) -> float:
+    """The standard deviation of a guesser's accuracy."""
+    chances = _chances(questions)
+    return math.sqrt((chances * (1 - chances)).sum()) / len(questions)
+
+
+def _kept(questions: Sequence[Question], candidates: Sequence[Question]) -> list[BenchmarkCheck]:
+    """A thin benchmark is still a fair one, so neither blocks a release."""
+    kept, n = len(questions), len(candidates)
+    rungs = {candidate.rung for candidate in candidates if candidate.rung is not None}
+    lost = sorted(rungs - {question.rung for question in questions})
+    findings = {
+        "share_kept": (
+            kept / n,
+            kept / n >= LEAST_SHARE_KEPT,
+            f"{kept:,} of {n:,} candidates are kept and {n - kept:,} dropped; `qa_dropped` says why.",
+        ),
+        "rungs_kept": (
+            1 - len(lost) / max(len(rungs), 1),
+            not lost,
+            f"No question is left on rung {', '.join(map(str, lost))}." if lost else "Every rung is kept.",
+        ),
+    }
+    return [
+        BenchmarkCheck(name=name, value=value, chance=None, n=n, passed=passed, blocking=False, detail=detail)
+        for name, (value, passed, detail) in findings.items()
+    ]

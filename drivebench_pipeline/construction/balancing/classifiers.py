@@ -1,0 +1,132 @@
+"""Classifiers that answer from a question's text alone, each tested on scenes that it has not seen."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.questions import Question
+
+_FOLDS = 5
+_WORD = re.compile(r"\w+|[^\w\s]")
+_LENGTH_STEP = 10
+
+Case = tuple[Question, int]
+"""A question, and the position of the choice to be rated."""
+Learner = Callable[[Sequence[Case]], tuple[Any, Any]]
+"""Gives the cases' features, and a scikit-learn classifier to fit to them."""
+
+
+def linear(cases: Sequence[Case]) -> tuple[Any, Any]:
+    """Word and character n-grams, lengths, position and category."""
+    from scipy.sparse import hstack
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    texts = sorted({_rated_text(*case) for case in cases})
+    rows = {text: row for row, text in enumerate(texts)}
+    grams = [
+        TfidfVectorizer(analyzer=lambda text: ["", *_grams(text, 3)]).fit_transform(texts),
+        TfidfVectorizer(analyzer="char", ngram_range=(2, 5)).fit_transform([f" {text} " for text in texts]),
+    ]
+    cues = _counts([_cues(*case) + _category_cues(*case) for case in cases])
+    features = hstack([hstack(grams).tocsr()[[rows[_rated_text(*case)] for case in cases]], cues / 3])
+    return features.tocsr(), LogisticRegression(C=10, solver="liblinear", dual=True, tol=0.01, random_state=0)
+
+
+def trees(cases: Sequence[Case]) -> tuple[Any, Any]:
+    """What a model is shown, in any combination: a name together with a negation, say."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    words = [
+        _grams(_stem(q), 2) + [f"option {gram}" for gram in _grams(_option(q, n), 2)] + _cues(q, n)
+        for q, n in cases
+    ]
+    return _counts(words), RandomForestClassifier(30, min_samples_leaf=3, max_features=0.15, random_state=0)
+
+
+def blind_hits(questions: Sequence[Question], learner: Learner) -> Floats:
+    """For each question, the share of the best-rated choices that is the key."""
+    scenes = sorted({question.scene_id for question in questions}, key=stable_int)
+    folds = {scene: number % _FOLDS for number, scene in enumerate(scenes)}
+    hits = np.zeros(len(questions))
+    for is_binary in (True, False):
+        rows = [row for row, q in enumerate(questions) if (q.answer_format == "binary") == is_binary]
+        cases = [
+            (questions[r], n) for r in rows for n in range(1 if is_binary else len(questions[r].choices))
+        ]
+        ratings = iter(_ratings(cases, folds, learner) if cases else ())
+        for row in rows:
+            question = questions[row]
+            rated = [next(ratings), 0.5] if is_binary else [next(ratings) for _ in question.choices]
+            hits[row] = share_right(question, rated)
+    return hits
+
+
+def share_right(question: Question, ratings: Sequence[float]) -> float:
+    """The chance of being right by picking among the best-rated choices."""
+    best = [
+        choice for choice, rating in zip(question.choices, ratings, strict=True) if rating == max(ratings)
+    ]
+    return best.count(question.correct_answer) / len(best)
+
+
+def _ratings(cases: Sequence[Case], folds: dict[str, int], learner: Learner) -> Floats:
+    features, classifier = learner(cases)
+    is_key = np.array([question.choices[n] == question.correct_answer for question, n in cases])
+    fold_of = np.array([folds[question.scene_id] for question, _ in cases])
+    ratings = np.full(len(cases), 0.5)
+    for fold in np.unique(fold_of):
+        held_out = fold_of == fold
+        if len(seen := np.unique(is_key[~held_out])) == 2:
+            classifier.fit(features[~held_out], is_key[~held_out])
+            ratings[held_out] = classifier.predict_proba(features[held_out])[:, 1]
+        elif len(seen):
+            ratings[held_out] = seen[0]
+    return np.round(ratings, 9)  # Beyond this, sums differ between linear algebra libraries.
+
+
+def _stem(question: Question) -> str:
+    return f"{question.spatial_context or ''} {question.question}".strip()
+
+
+def _option(question: Question, position: int) -> str:
+    return question.option_texts[position] if question.options else ""
+
+
+def _rated_text(question: Question, position: int) -> str:
+    return _option(question, position) if question.options else _stem(question)
+
+
+def _cues(question: Question, position: int) -> list[str]:
+    if not question.options:
+        return [f"length {len(_stem(question)) // _LENGTH_STEP}"]
+    asked = set(_grams(_stem(question), 1))
+    lengths = [len(text) for text in question.option_texts]
+    echoes = [len(asked.intersection(_grams(text, 1))) for text in question.option_texts]
+    return [
+        f"position {position}",
+        f"longer options {sum(length > lengths[position] for length in lengths)}",
+        f"shorter options {sum(length < lengths[position] for length in lengths)}",
+        f"closer echoes {sum(echo > echoes[position] for echo in echoes)}",
+    ]
+
+
+def _category_cues(question: Question, position: int) -> list[str]:
+    """A linear model cannot tell that a word of the question favours a letter unless it is told to look."""
+    words = sorted(set(_grams(_stem(question), 1))) if question.options else []
+    return [f"{position} {cue}" for cue in (f"category {question.category}", *words)]
+
+
+def _grams(text: str, longest: int) -> list[str]:
+    words = _WORD.findall(text.lower())
+    return [" ".join(words[i : i + n]) for n in range(1, longest + 1) for i in range(len(words) - n + 1)]
+
+
+def _counts(tokens: list[list[str]]) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(analyzer=list, binary=True, dtype=np.float32).fit_transform(tokens)
