@@ -25,7 +25,7 @@ def export(
     ] = None,
     source: options.Sources = None,
 ) -> None:
-    """Write result tables for papers and spreadsheets, and CausalDriveBench's run folders with their reports."""
+    """Write result tables, and CausalDriveBench's run folders with their reports."""
     from drivebench_pipeline.config.loading import project_root
     from drivebench_pipeline.evaluation.export.exporting import export_results
     from drivebench_pipeline.evaluation.export.selection import select

@@ -1,7 +1,6 @@
 """What `run` prints when it ends."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
 from drivebench_pipeline.cli.output import complain, dollars, print_table, say
 from drivebench_pipeline.domain.graphs import SIMULATOR_BASIS
@@ -73,13 +72,14 @@ def _print_trajectories(project: Project, source: str) -> None:
     rows = project.lake.read(TRAJECTORY_LEADERBOARD, Partition(source))
     if rows:
         print_table(
-            ["task", "rank", "model", "ADE", "FDE", "n", "no answer"],
+            ["task", "rank", "model", "penalised ADE", "ADE", "FDE", "n", "no answer"],
             [
                 (
                     "observed" if row.task == "bte" else f"counterfactual, rung {row.rung}, from {row.frame}",
                     *(
                         _rank(row),
                         row.model,
+                        _metres(row.penalised_ade_m),
                         _metres(row.ade_m),
                         _metres(row.fde_m),
                         row.n,
@@ -141,8 +141,8 @@ def print_problems(project: Project, stages: Stages) -> None:
     complain(f"{totals} in all: drivebench sql 'SELECT * FROM problems'")
 
 
-def _by_rank(row: Standing) -> Sequence[object]:
-    return row.rank is None, row.rank, row.model
+def _by_rank(row: Standing) -> tuple[bool, int, str]:
+    return row.rank is None, row.rank or 0, row.model
 
 
 def _rank(row: Standing) -> object:

@@ -1,7 +1,7 @@
 """The stage that sums up a source's scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
@@ -14,6 +14,7 @@ from drivebench_pipeline.evaluation.summaries.standings import leaderboard, traj
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.scores import (
     ANSWER_DISTRIBUTION,
     BREAKDOWNS,
@@ -32,7 +33,7 @@ class LeaderboardStage(SourceStage[None]):
     name = "leaderboard"
     version = 1
     reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES)
-    writes = (
+    writes: ClassVar[tuple[Table[Any], ...]] = (
         LEADERBOARD,
         BREAKDOWNS,
         ANSWER_DISTRIBUTION,

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from drivebench_pipeline.domain.questions import Question, Waypoint
 from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.evaluation.export.metrics import Json
+from drivebench_pipeline.evaluation.export.metrics import Json, as_text
 from drivebench_pipeline.evaluation.export.samples import Item
 from drivebench_pipeline.evaluation.protocols.upstream import id_bucket, output_lines
 from drivebench_pipeline.models.outputs.rows import CTE_PREFIX
@@ -55,7 +55,7 @@ def eval_type(item: Item) -> str:
     question = item.task.question
     if question is None:
         return "BTE"
-    return f"CTE_R{'' if item.task.rung is None else item.task.rung}_{(question.category or id_bucket(question)).upper()}"
+    return f"CTE_R{as_text(item.task.rung)}_{(question.category or id_bucket(question)).upper()}"
 
 
 def waypoint_objects(points: Sequence[Waypoint]) -> list[Json]:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import orjson
 
-from drivebench_pipeline.config.local import OutputsEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.evaluation.export import trajectory_reports
 from drivebench_pipeline.evaluation.export.folder import File, safe_name
@@ -24,13 +23,14 @@ from drivebench_pipeline.evaluation.export.samples import Item, SampleResults, b
 from drivebench_pipeline.evaluation.export.selection import Selected
 from drivebench_pipeline.evaluation.protocols.upstream import output_lines
 from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
-from drivebench_pipeline.models.presets import preset_of
+from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.logs import RECORDS
 
 SCHEMA_VERSION = "1.0"
+_DEFAULT_PRESET = "default"
 _STAMP = "19700101_000000"
 """Upstream's tools need a time in a run's name. A fixed one keeps the folder's path from export to export."""
 
@@ -71,10 +71,12 @@ class _Run:
     @property
     def name(self) -> str:
         """Stored outputs take their preset from their folder's name, so it must not suggest another."""
-        name, own = f"{self.model}_{_STAMP}", protocol_for(self.project, self.model).preset
-        suggested = preset_of(self.project, OutputsEntry(kind="outputs", path=safe_name(name)))
-        own_name, suggested_name = (preset.name if preset else "default" for preset in (own, suggested))
-        return name if own_name == suggested_name else f"{own_name}_{name}"
+        name, preset = f"{self.model}_{_STAMP}", protocol_for(self.project, self.model).preset
+        own = preset.name if preset else _DEFAULT_PRESET
+        suggested = [
+            known for known in all_presets(self.project) if name.lower().startswith(f"{known}_".lower())
+        ]
+        return name if (suggested or [_DEFAULT_PRESET]) == [own] else f"{own}_{name}"
 
     def files(self, sources_by_folder: dict[str, str]) -> Iterator[File]:
         everything, summaries = [], []

@@ -1,4 +1,4 @@
-"""What one model was asked in one sample, what it replied and how that scored, in upstream's order and ids."""
+"""What a model was asked in a sample, what it replied and how that scored, in upstream's order and ids."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -71,7 +71,8 @@ def block_results(project: Project, partition: Partition) -> Iterator[SampleResu
         listed = {(image.slot, image.camera): image for image in record.images} if record else {}
         shown = wanted_frames(preset, record) if preset and record else []
         yield SampleResults(
-            *sample_key,
+            scene_id=sample_key[0],
+            sample_id=sample_key[1],
             images=[listed[frame] for frame in shown if frame in listed],
             questions=[item for item in items if item.task.task == "qa"],
             trajectories=[item for item in items if item.task.task != "qa"],

@@ -24,7 +24,7 @@ def sheets(
             "trajectory_leaderboard",
             "Trajectory error (m)",
             _trajectories,
-            f"Errors are means over the scored trajectories. The penalised ADE counts a failure as {ADE_CAP_M:g} m.",
+            f"Errors are means over those scored. The penalised ADE counts a failure as {ADE_CAP_M:g} m.",
         ),
         ("correlations", "QA accuracy against trajectory error", _correlation, ""),
     ):

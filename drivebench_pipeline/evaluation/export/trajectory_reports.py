@@ -83,10 +83,10 @@ def _result(item: Item, score: TrajectoryScore) -> Json:
 
 def _ade_stats(results: Sequence[Json]) -> Json:
     errors_m = [result["ade"] for result in results if result["ade"] is not None]
-    stats = {"mean": fmean, "min": min, "max": max}
-    return {"n": len(errors_m)} | {
-        name: round(of(errors_m), 4) if errors_m else None for name, of in stats.items()
-    }
+    if not errors_m:
+        return {"n": 0, "mean": None, "min": None, "max": None}
+    stats = {"mean": fmean(errors_m), "min": min(errors_m), "max": max(errors_m)}
+    return {"n": len(errors_m)} | {name: round(value, 4) for name, value in stats.items()}
 
 
 def _grades(results: Iterable[Json]) -> list[str]:

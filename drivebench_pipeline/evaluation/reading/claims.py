@@ -122,17 +122,15 @@ def _unlabelled_force(at: _Context) -> Force:
     concluded = phrases.CONCLUDED.search(at.lead)
     if concluded and ends:
         return Force.CONCLUDED
-    if pauses and phrases.STATED.search(at.lead):
+    if (pauses or phrases.CLEFT.match(at.rest)) and phrases.STATED.search(at.lead):
         return Force.STATED
     if at.mark in YES_NO:
         stands_alone = ends or phrases.NEW_CLAUSE.match(at.rest)
     else:
-        stands_alone = not re.match(DESCRIBED, at.mark) and (ends or phrases.GIVES_REASON.match(at.rest))
-    return (
-        Force.STATED
-        if stands_alone and (concluded or at.lead.rstrip().endswith((",", ";", "—")))
-        else Force.NONE
-    )
+        stands_alone = None if re.match(DESCRIBED, at.mark) else ends or phrases.GIVES_REASON.match(at.rest)
+    # After a colon, a Yes or No may be an item of a checklist.
+    breaks = (",", ";", "—") if at.mark in YES_NO else (",", ";", "—", ":")
+    return Force.STATED if stands_alone and (concluded or at.lead.rstrip().endswith(breaks)) else Force.NONE
 
 
 def _opening_force(at: _Context) -> Force:
@@ -170,7 +168,8 @@ def _is_implied(at: _Context) -> bool:
     if at.mark in VOID + YES_NO or phrases.CONTRAST.search(at.rest) or phrases.UNSURE.search(at.clause):
         return False
     if not at.clause.strip(" ,("):
-        return bool(phrases.CAUSE.match(at.rest))
+        instead = phrases.NEGATION.search(at.lead.split(";")[0]) and phrases.ENDS.match(at.rest)
+        return bool(instead or phrases.CAUSE.match(at.rest))
     if re.fullmatch(r"\)\.?", at.rest) and phrases.PARAPHRASED.search(at.clause):
         return True
     return bool(phrases.IMPLIED.search(at.lead)) and not phrases.VERB.match(at.rest)

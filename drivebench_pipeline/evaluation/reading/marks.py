@@ -52,14 +52,16 @@ _WRAPPED_YES_NO = re.compile(rf"(?:\(?\b[AB][).:] )?(?:[(\[<]([{YES_NO}])[)\]>]|
 
 _UNDECIDED = re.compile(
     r"(?im)(\banswer(?::| is) ?\(?)(?:unclear|unknown|uncertain|unsure|undetermined|ambiguous|null|n/a|none"
-    r"|maybe(?= ?[.,)]|$)|neither|both|not sure|it depends|can(?:not|'t) |i (?:can(?:not|'t)|don't know))"
+    r"|maybe(?= ?[.,)]|$)|neither|both|not sure|it depends|can(?:not|'t) "
+    r"|i (?:can(?:not|'t)|don't know))"
 )
 _GROUP = re.compile(
     rf"(?i){MARK}(?:\)?(?:,? \(?(?:or|and|and/or|&|vs\.?)(?: maybe| possibly| perhaps| also)? | ?[,;:/|+] ?| )"
     rf"(?:(?:final )?answer: )?\(?{MARK})++"
 )
 _OWN_CLAUSE = re.compile(r"\)? (?:is|are|was|would|does|has|can)\b(?P<denied> not| wrong| incorrect|n't)?")
-_SET_ASIDE = re.compile(rf"(?<=is )not {MARK}\)?,? but (?:rather )?")
+_REPLACED = re.compile(r"(?i)\b(?:don't|do not|rather than|instead of) \Z")
+_SET_ASIDE = re.compile(rf"(?im)(?:^|(?<=is )|(?<=it's )|(?<=ould ))not {MARK}\)?,? but (?:rather )?")
 _BETWEEN_SCRIPTS = re.compile(
     r"(?<=[\u3040-\u9fff])(?=[A-Za-z])|(?<=[A-Za-z])(?=[\u3040-\u9fff])|(?<=答案:)(?! )"
 )
@@ -110,6 +112,10 @@ def _merged(match: re.Match[str]) -> str:
     return match[0] if begins_sentence else f"{VOID})"
 
 
+def _before(match: re.Match[str]) -> str:
+    return match.string[max(match.start() - 20, 0) : match.start()]
+
+
 def _grouped(text: str, n_choices: int) -> str:
     """Choices named together are no answer. All of them together only repeat the question."""
 
@@ -118,6 +124,8 @@ def _grouped(text: str, n_choices: int) -> str:
         choices = set(map(choice_of, marks))
         if len(choices) == 1:
             return str(marks[0])
+        if len(marks) == 2 and re.search("[,;]", match[0]) and _REPLACED.search(_before(match)):
+            return match[0]
         clause = _OWN_CLAUSE.match(match.string, match.end())
         if clause and len(marks) == 2 and (clause["denied"] or re.search(rf"[,;]|\) {MARK}", match[0])):
             return match[0]

@@ -2,16 +2,16 @@
 
 import re
 
-from drivebench_pipeline.evaluation.reading.marks import YES_NO
+from drivebench_pipeline.evaluation.reading.marks import MARK, YES_NO
 
 _FILLER = (
     r"(?:[\s(\[<>:=,'|–—✅✔✓-]|\b(?:an?|the|to|clear(?:ly)?|definite(?:ly)?|certainly|most|likely|probably"
     r"|therefore|thus|then|still|actually|indeed|simply|obviously|firm)\b)*+"
 )
 _IS = r"(?:is|was|remains|becomes|(?:would|should|must|will|has to|seems to|appears to) be)\b"
-_LINK = rf"(?: (?:to|for|among|of) [^.\n]{{1,60}}?| here| \w+ly|, \w+,| ?\(?…\)?)? ?(?:{_IS}|[:=|\n–—→-])"
+_LINK = rf"(?: (?:to|for|among|of) [^.\n]{{1,60}}?| here| \w+ly|, \w+,| ?\(?…\)?)? ?(?:{_IS}|'s|[:=|\n–—→-])"
 _NOUN = r"(?:answer|choice|option|selection|decision|verdict|conclusion|response|letter|pick|guess)"
-_QUALITY = r"(?:correct|right|best|most (?!un|in|ir)\w+|my|selected|chosen|only \w+|closest)"
+_QUALITY = r"(?:correct|right|best|most (?!un|in|ir)\w+|my|selected|chosen|only \w+|closest|safest|likeliest)"
 _BECAUSE = r"(?:because|since|as|given|due|for|based|which|here|with|over|rather|instead)\b"
 _THEN_STOPS = r"(?= ?(?:[.,;:!)]|\Z|because|since|as ))"
 
@@ -31,24 +31,28 @@ FINAL = _leading(
 )
 DECLARED = _leading(
     rf"\b(?:answer|ans|{_QUALITY} (?:{_NOUN}|one)){_LINK}",
-    rf"(?:^|[.\n] ?)(?:{_NOUN}|result|prediction|output|assistant|correct) ?:",
+    rf"(?:^|[.\n] ?)(?:{_NOUN}|result|prediction|output|assistant|correct|\(?…\)?) ?:",
     r"\b(?:respuesta|réponse|antwort|risposta|resposta) ?(?::|es|est|ist|lautet|è|é)",
-    r"答案[是为は]?|回答|(?<!不)选择?",
+    r"答[案え][是为は]?|回答|(?<!不)选择?",
 )
 CHOSEN = _leading(
     r"\b(?:i|we)(?:'d|'ll|'m| would| will| am| must| should| have to| therefore){0,2} "
-    r"(?:choose|chose|pick|select|say|answer|opt for|go(?:ing)? (?:with|for)|lean(?:ing)? towards?|settle on)",
+    r"(?:choose|chose|pick|select|say|answer|opt for|go(?:ing)? (?:with|for)"
+    r"|lean(?:ing)? towards?|settle on)",
     r"\b(?:chang|switch|revis|correct)\w* (?:my answer |it |that )?to\b",
     r"(?:^|[.\n] ?)(?:answer|going with)",
 )
 CONCLUDED = _leading(
-    r"(?:\b(?:so|therefore|thus|hence|overall|in (?:short|conclusion|summary)|leaves|leaving)\b|→|->|=>)"
+    r"(?:\b(?:so|therefore|thus|hence|overall|in (?:short|conclusion|summary)|leaves|leaving)\b|→|->|=>"
+    r"|\b(?:no|without a) doubt(?: about it)?[:,])"
     rf"(?:,? it(?:'s| {_IS}))?",
     r"\b(?:this|that|which) (?:\w+ )?(?:corresponds to|matches|points to|aligns with)",
 )
 STATED = _leading(
     rf"\b(?:it|that)(?:'s| {_IS})",
     r"\b(?:i (?:think|believe|mean|meant)|actually|wait|sorry|make that)\b",
+    r"\b(?:thought|said|chose|picked) [^,.]{1,20}, but\b",
+    rf"^(?:rather than|instead of) {MARK}\)?,",
     r"^(?:well|hmm+|probably|definitely|clearly|surely|(?:most )?likely)\b",
 )
 IMPLIED = _leading(
@@ -59,11 +63,11 @@ IMPLIED = _leading(
     r"\b(?:slow|brak|stopp?|yield|wait)(?:s|es?|ing|ed)?(?: down)? (?:for|to)\b",
 )
 PARAPHRASED = re.compile(r"\b(?:answer|cause|reason) is [^,;]{1,80}\Z|(?<!there) is:? \Z")
-VOUCHED = re.compile(r"(?:^|,|\b(?:think|believe|that|and|means|answer|only))[ (]*\Z")
+VOUCHED = re.compile(r"(?:^|,|\b(?:think|believe|that|and|means|answer|only|reflection))[ (]*\Z")
 DENIED = re.compile(r"\b(?:answer is|it is|it's) not \(?\Z")
 CLAUSE_START = re.compile(r".*(?:;|\b(?:but|however|so|therefore|thus|hence|now|yet)\b)")
 UNSURE = _any(
-    r"\b(?:might|could|may|maybe|perhaps|whether|tempt\w+|thought|some (?:would|people|say))\b[^,]{0,30}\Z",
+    r"\b(?:might|could|may|maybe|perhaps|(?<!answer to )whether|tempt\w+|thought|some (?:would|people|say))\b[^,]{0,30}\Z",
     r"\b(?:initially|at first|first (?:glance|instinct)|previously|originally|alternatively|naively)\b",
     r"(?:^| i )earlier\b|\b(?:normally|usually|otherwise)\b",
 )
@@ -89,14 +93,16 @@ VERB = re.compile(r"\)? (?:is|are|was|were|would|does|has|can|could|might|may|se
 RIGHT = _any(
     rf"\)? (?:{_IS}|seems|looks) (?:\w+ly |therefore )?"
     rf"(?:(?:the |my )?(?:{_QUALITY} |final )?(?:answer|option|choice|fit)\b"
-    rf"|(?:the )?(?:correct|right|best|most (?:likely|plausible|appropriate))(?: one)?{_THEN_STOPS})",
+    rf"|(?:the )?(?:correct|right|best|better|most (?:likely|plausible|appropriate))(?: one)?{_THEN_STOPS})",
     r"\)? (?:makes (?:the most )?sense|(?:fits|matches) best|best (?:describes|explains|fits|matches))",
 )
 TICKED = _any(rf"[-–—:.(] ?(?:(?:this|that) is (?:the )?)?correct(?: answer| one)?{_THEN_STOPS}", "[✓✔✅]")
 CAUSE = re.compile(
     r"\)? (?:(?:is|are|was)(?: the(?: \w+){0,2} (?:cause|reason|factor|constraint)\b| responsible| why|\.\Z"
-    r"| causing| forcing| what (?:causes|forces|makes|slows|stops))|causes|forces|explains)"
+    r"| causing| forcing| what (?:causes|forces|makes|slows|stops))|causes|forces|explains"
+    r"|does\.\Z|is \w+ing, which (?:causes|forces|makes))"
 )
+CLEFT = re.compile(r"\)? (?:that|who|which) (?:\w+s|is \w+ing)\b")
 WRONG = re.compile(
     r"\)?(?: is| was| would be|:| [-–—])? ?\(?"
     r"(?:wrong|incorrect|(?:not|n't) (?:correct|right\b(?! \w)|the answer|it\b)|out\b(?! of)|ruled out)"
@@ -116,7 +122,8 @@ REJECTED = re.compile(
     r"\b(?:not|no|wrong|incorrect|irrelevant|unlikely|unrelated|cannot|false)\b|n't\b|[✗✘❌]"
 )
 REFUSAL = _any(
-    r"\b(?:can(?:not|'t)|unable to|not able to|impossible to|hard to|no way (?:to|of)|won't) (?:be )?(?:\w+ly )?"
+    r"\b(?:can(?:not|'t)|unable to|not able to|impossible to|hard to|no way (?:to|of)|won't) "
+    r"(?:be )?(?:\w+ly )?"
     r"(?:tell|determin|answer|say|help|assist|know|decid|choose|comply"
     r"|(?:see|view|analy[sz]e|access)\w* (?:\w+ )?(?:image|frame|picture|video))",
     r"\b(?:not sure|don't know|do not know|it depends|(?:not enough|insufficient) information)\b",
@@ -124,7 +131,8 @@ REFUSAL = _any(
 )
 RETRACTION = _any(
     r"correction\b|scratch that|i was wrong|my mistake|i made (?:a mistake|an error)|i take (?:that|it) back",
-    r"(?:wait|hmm+|actually|sorry|oops),? (?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right|not correct)",
+    r"(?:wait|hmm+|actually|sorry|oops),? (?:that|this)(?:'s| is| was) "
+    r"(?:wrong|incorrect|not right|not correct)",
     r"i(?:'ve)? changed my mind|wait,? no(?= ?[,.!–—-]|\Z)|or (?:is it|maybe|perhaps) (?:not\.|\W)",
 )
 SECOND_THOUGHT = _any(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.scores import NO_ANSWER
 from drivebench_pipeline.domain.summaries import Accuracy, AnswerCount, Breakdown
 from drivebench_pipeline.evaluation.summaries.results import Mask, Record, Results, column
@@ -119,7 +120,7 @@ def breakdowns(tallies: Sequence[Tally]) -> Iterator[Breakdown]:
 
 
 def answer_counts(tally: Tally) -> list[AnswerCount]:
-    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    counts: dict[tuple[AnswerFormat, str], Counter[str]] = defaultdict(Counter)
     for row, answer, correct in zip(tally.rows, tally.answers, tally.correct.tolist(), strict=True):
         counts[row["answer_format"], answer]["predicted"] += 1
         truth = counts[row["answer_format"], row["correct_answer"]]

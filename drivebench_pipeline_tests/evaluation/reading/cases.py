@@ -20,6 +20,8 @@ ABOUT_THINGS = {
         ("The answer is C. Low sun is not a problem today.", "C"),
     ],
     "declared": [
+        ("The answer's C", "C"), ("The safest choice is C, although A is possible.", "C"), ("答え：D", "D"),
+        ("It is the delivery van that makes me brake.", "C"), ("I chose A, but on reflection C is better.", "C"),
         ("Answer:B", "B"), ("ANSWER - C", "C"), ("Answer = D", "D"), ("Ans: a", "A"), ("Answer:\n\nB", "B"),
         ("The answer is: A", "A"), ("The correct answer is option D.", "D"), ("My choice is B.", "B"),
         ("The answer to this question is C.", "C"), ("The best answer would be (B).", "B"),
@@ -89,6 +91,8 @@ ABOUT_THINGS = {
         ("Answer: A\nCorrection: D", "D"), ("Answer: A. Actually I am slowing because of low sun.", None),
     ],
     "negation": [
+        ("Not B but C", "C"), ("Not the delivery van, but low sun.", "D"), ("It is not the van; low sun is.", "D"),
+        ("Neither A nor B matters; the delivery van does.", "C"), ("It is not low sun that slows me.", None),
         ("Not A.", None), ("The answer is B, not A.", "B"), ("The answer isn't C.", None),
         ("I don't think the answer is C.", None), ("A is incorrect. B is correct.", "B"),
         ("The answer is not A but D.", "D"), ("I would not choose B.", None), ("Option A is wrong.", None),
@@ -133,6 +137,7 @@ ABOUT_THINGS = {
 
 ABOUT_ACTIONS = {
     "option text": [
+        ("Don't carry on; ease off.", "B"), ("Rather than carry on, ease off.", "B"),
         ("Ease off.", "B"), ("Ease off, and pull over.", "C"), ("I would ease off and pull over.", "C"),
         ("Do not overtake.", "D"), ("Overtake.", None), ("I would not carry on.", None),
         ("The ego should ease off because the gap is closing.", "B"), ("If the van left, I would carry on.", "A"),
@@ -172,6 +177,7 @@ YES_OR_NO = {
         ("The sign says no.", None), ("Pedestrian present: No", None), ("Not at all sure.", None),
     ],
     "correction": [
+        ("I first thought yes, but no.", "No"), ("The answer to whether it would stop is no.", "No"),
         ("Yes... wait, no.", "No"), ("No. Actually, yes.", "Yes"), ("Answer: Yes. I was wrong.", None),
         ("Answer: No. Wait, let me check. Yes, that's right.", "No"), ("Answer: No\nCorrection: Yes", "Yes"),
         ("Yes, there is a cyclist, but she is behind us, so no.", "No"),

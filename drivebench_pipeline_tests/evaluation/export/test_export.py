@@ -1,0 +1,99 @@
+import csv
+import json
+
+import pytest
+
+from drivebench_pipeline.domain.answers import trajectory_text
+from drivebench_pipeline.evaluation.export.formats import Sheet, latex, markdown
+from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline_tests.evaluation.scored import (
+    TRUE_COUNTERFACTUAL,
+    TRUE_PATH,
+    reply,
+    rows_of,
+    scene,
+    score,
+    shifted,
+)
+from drivebench_pipeline_tests.support.commands import drivebench
+from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SCENE, question
+
+HOSTILE = "=SUM(A1) | <b>50%</b> \\input{x} [a](b)"
+SCENES = {
+    SCENE: QUESTIONS,
+    scene(2): {
+        "active": [question("Q1", "Is it the van?", "Yes", category=HOSTILE)],
+        "dormant": [question("Q1", "Is it the bus?", "No")],
+    },
+}
+REPLIES = [
+    reply("CaI1", "A"),
+    reply("CaI1", "The cyclist"),
+    reply("CR1", "ERROR: No memory left"),
+    reply("DQ1", "The van is close. No, it is parked, and", ending="truncated"),
+    reply("traj_BTE", trajectory_text(shifted(TRUE_PATH, 0.7))),
+    reply("traj_CTE_CR1", trajectory_text(shifted(TRUE_COUNTERFACTUAL, 1), "Yes")),
+    reply("Q1", "Yes", scene(2), qa_type="ladder"),
+    reply("Q1", "Who knows?", scene(2), qa_type="dormant"),
+]
+
+
+@pytest.fixture(scope="module", params=["strict", "upstream"])
+def exported(request, tmp_path_factory):
+    root = score(tmp_path_factory.mktemp("exported"), {"m": REPLIES}, SCENES, protocol=request.param)
+    assert drivebench(root, "export").status == 0
+    return root, request.param
+
+
+def test_a_run_folder_comes_back_with_the_same_scores(exported, tmp_path):
+    root, protocol = exported
+    [run] = (root / "exports" / "upstream" / "bench").glob("m_*")
+    score(tmp_path, {}, SCENES, {"m": {"kind": "outputs", "path": str(run)}}, protocol=protocol)
+    assert {row.status for row in rows_of(root, SCORES)} >= {"ok", "missing", "unparsed"}
+    for table in (SCORES, TRAJECTORY_SCORES):
+        assert rows_of(tmp_path, table) == rows_of(root, table)
+
+
+def test_the_trajectory_aggregate_counts_failures_beside_its_means(exported):
+    [path] = exported[0].glob("exports/upstream/bench/m_*/causal_nuscenes/trajectory_aggregate.json")
+    report = json.loads(path.read_bytes())
+    assert report["bte_ade_stats"] == {"n": 1, "mean": 0.7, "min": 0.7, "max": 0.7}
+    assert (report["bte_grade_counts"], report["bte_status_counts"]) == ({"GOOD": 1}, {"missing": 1, "ok": 1})
+    assert report["cte_ade_stats"]["CTE_R3_CR"]["mean"] == 1
+
+
+def test_tables_say_what_they_were_scored_by(exported):
+    root, protocol = exported
+    for name in ("markdown/bench/leaderboard.md", "latex/bench/leaderboard.tex"):
+        text = (root / "exports" / name).read_text(encoding="utf-8")
+        assert all(
+            part in text for part in (f"Protocol: {protocol}.", "Uniform guessing", "random (baseline)")
+        )
+
+
+def test_text_starts_no_formula_in_a_spreadsheet(exported):
+    root, protocol = exported
+    with (root / "exports/csv/bench/breakdowns.csv").open(encoding="utf-8", newline="") as file:
+        values = {row["value"] for row in csv.DictReader(file)}
+    assert (f"'{HOSTILE}" if protocol == "strict" else "Q") in values
+
+
+def test_text_is_no_markup():
+    sheet = Sheet("T", ["Model", "n"], [[f"{HOSTILE}\n_x_", "3"]], [])
+    assert r"| =SUM(A1) \| &lt;b&gt;50%&lt;/b&gt; \\input{x} \[a\](b) \_x\_ | 3 |" in markdown(sheet)
+    assert r"50\%\textless{}/b\textgreater{} \textbackslash{}input\{x\} {[}a{]}(b) \_x\_ & 3 \\" in latex(
+        sheet
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--format", "latx"), "Did you mean 'latex'?"),
+        (("--model", "rndom"), "Did you mean 'random'?"),
+        (("--source", "bnch"), "Did you mean 'bench'?"),
+    ],
+)
+def test_a_mistyped_name_gets_a_suggestion(exported, arguments, message):
+    ran = drivebench(exported[0], "export", *arguments)
+    assert (ran.status, message in ran.err) == (2, True)

@@ -1,0 +1,52 @@
+"""Synthetic releases with stored answers, scored by the whole pipeline."""
+
+import json
+
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline_tests.support.commands import run_pipeline
+from drivebench_pipeline_tests.support.projects import write_project
+from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SAMPLE, SCENE, write_sample
+
+TRUE_PATH = [(n / 2, 3.33 * n, 0.0) for n in range(1, 7)]
+TRUE_COUNTERFACTUAL = [(t, 7.77 * t, 0.0) for t in (0.5, 1.0, 1.5)]
+
+
+def scene(number):
+    return f"nuscenes-scene-{number:04d}"
+
+
+def reply(question_id, text, scene_id=SCENE, **more):
+    return {"scene_id": scene_id, "sample_id": SAMPLE, "question_id": question_id, "response": text} | more
+
+
+def shifted(path, left_m):
+    return [(t_s, x_m, y_m + left_m) for t_s, x_m, y_m in path]
+
+
+def score(root, replies, scenes=None, entries=None, **scoring):
+    """`replies` holds each model's rows, `scenes` each scene's questions and `entries` more model keys."""
+    for scene_id, questions in (scenes or {SCENE: QUESTIONS}).items():
+        write_sample(root, scene_id, questions, images=False)
+    for number, rows in enumerate(replies.values()):
+        (root / f"{number}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    models = {name: {"kind": "outputs", "path": f"{n}.jsonl"} for n, name in enumerate(replies)}
+    for name, keys in (entries or {}).items():
+        models[name] = models.get(name, {}) | keys
+    sources = {"bench": {"kind": "causaldrivebench", "path": "bench"}}
+    run_pipeline(write_project(root, sources=sources, models=models, scoring=scoring))
+    return root
+
+
+def rows_of(root, table, model="m"):
+    if "model" in table.partition_by:
+        return Project(root).lake.read(table, Partition(model=model))
+    return [row for row in Project(root).lake.read(table) if row.model == model]
+
+
+def published_project(root, shared_data, **scoring):
+    folder = shared_data / "causaldrivebench"
+    sources = {"cdb": {"kind": "causaldrivebench", "path": str(folder / "sample_data")}}
+    models = {"m": {"kind": "outputs", "path": str(folder / "sample_outputs")}}
+    run_pipeline(write_project(root, sources=sources, models=models, scoring=scoring))
+    return root
