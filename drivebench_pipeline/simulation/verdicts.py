@@ -7,7 +7,7 @@ from typing import Literal
 from drivebench_pipeline.simulation.actions import Change, Remove
 from drivebench_pipeline.simulation.activations import activation_of
 from drivebench_pipeline.simulation.chains import holding_up
-from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.simulation.ego import NOW, step_of
 from drivebench_pipeline.simulation.runs import compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
@@ -16,6 +16,7 @@ Explanation = Literal["explained", "unconstrained", "unexplained", "uncertain"]
 
 _STARTS: dict[Status, float] = {"sustaining": NOW_S, "triggering": EARLIER_S}
 _NEARLY_ALONE_M = 0.75
+_CLEARED_BY_S = 2.0
 _SUSPECT_CLEARANCE_M = 0.7
 _SHIELD_DEPTH_M = 2.0
 
@@ -101,6 +102,8 @@ def _redundant(simulator: Simulator, solo_effects_m: dict[str, float], status: S
     """Causes that hide each other, in pairs or larger groups: each holds the ego back with the rest gone.
 
     If one of them nearly matters by itself, it is a cause either way, while the others are left in doubt.
+    All are, if they soon clear the way: whoever does so a moment later is then a cause alone, and keyframes
+    are too far apart to tell.
     """
     group = list(solo_effects_m)
     if len(group) < 2:
@@ -113,6 +116,8 @@ def _redundant(simulator: Simulator, solo_effects_m: dict[str, float], status: S
         return {}
     if solo_effects_m[first := max(enough, key=solo_effects_m.__getitem__)] >= _NEARLY_ALONE_M:
         return {first: Verdict(first, status, solo_effects_m[first])}
+    if not any((simulator.conflicts[name].until_s[step_of(_CLEARED_BY_S) :] == 0).any() for name in enough):
+        return {}
     return {
         name: Verdict(name, status, together.effect_m, tuple(other for other in enough if other != name))
         for name in enough

@@ -1,6 +1,6 @@
-"""The synthetic ego's driver: safe-speed feedback with a reaction lag.
+"""The synthetic ego's driver: the Intelligent Driver Model in its IDM+ form, with a reaction lag.
 
-It shares no code and no equation with the simulator's driver, so that recovering its causes is a fair test.
+The simulator's driver follows another law and shares no code with it, so recovering causes is a fair test.
 """
 
 import math
@@ -46,7 +46,6 @@ class Controller:
     standstill_gap_m: float
     planned_braking_mps2: float
     acceleration_mps2: float
-    gain_per_s: float
     reaction_ticks: int
     side_margin_m: float
     anticipation_s: float
@@ -60,7 +59,6 @@ class Controller:
             standstill_gap_m=rng.uniform(2.0, 3.5),
             planned_braking_mps2=rng.uniform(2.0, 3.2),
             acceleration_mps2=rng.uniform(1.2, 2.0),
-            gain_per_s=rng.uniform(1.1, 1.7),
             reaction_ticks=rng.randint(4, 8),
             side_margin_m=rng.uniform(0.3, 0.6),
             anticipation_s=rng.uniform(2.0, 3.0),
@@ -86,22 +84,23 @@ class Controller:
         along, speeds = run.along_m[: from_tick + 1], run.speed_mps[: from_tick + 1]
         commands = run.commands_mps2[:from_tick]
         for tick in range(from_tick, len(TIMES_S) - 1):
-            wanted_mps = min([self.cruise_mps, *(self._safe_mps(h, tick, along[-1]) for h in relevant)])
-            command = self.gain_per_s * (wanted_mps - speeds[-1])
-            commands.append(min(max(command, -HARDEST_BRAKING_MPS2), self.acceleration_mps2))
+            crowding = [self._crowding(hazard, tick, along[-1], speeds[-1]) for hazard in relevant]
+            strain = max([(speeds[-1] / self.cruise_mps) ** 4, *crowding])
+            commands.append(max(self.acceleration_mps2 * (1 - strain), -HARDEST_BRAKING_MPS2))
             applied = commands[tick - self.reaction_ticks] if tick >= self.reaction_ticks else 0.0
             speeds.append(max(speeds[-1] + applied * TICK_S, 0.0))
             along.append(along[-1] + speeds[-1] * TICK_S)
         return Run(along, speeds, commands)
 
-    def _safe_mps(self, hazard: Hazard, tick: int, along_m: float) -> float:
-        """The speed from which the ego could still stop, should the hazard brake as hard as the ego would."""
+    def _crowding(self, hazard: Hazard, tick: int, along_m: float, speed_mps: float) -> float:
+        """The square of the gap wanted over the gap there is: above 1, the driver brakes."""
         if not hazard.in_the_way[tick] or hazard.edge_m[tick] < along_m:
-            return math.inf
-        room_m = hazard.edge_m[tick] - along_m - EGO_NOSE_M - self.standstill_gap_m
-        slack_mps = self.planned_braking_mps2 * self.time_gap_s
-        squared = slack_mps**2 + hazard.speed_mps[tick] ** 2 + 2 * self.planned_braking_mps2 * room_m
-        return max(math.sqrt(max(squared, 0.0)) - slack_mps, 0.0)
+            return 0.0
+        closing_s = (speed_mps - hazard.speed_mps[tick]) / (
+            2 * math.sqrt(self.acceleration_mps2 * self.planned_braking_mps2)
+        )
+        wanted_m = self.standstill_gap_m + speed_mps * max(self.time_gap_s + closing_s, 0.0)
+        return (wanted_m / max(hazard.edge_m[tick] - along_m - EGO_NOSE_M, 0.1)) ** 2
 
 
 def signal_hazard(signal: Signal) -> Hazard:
