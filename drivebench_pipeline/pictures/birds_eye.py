@@ -22,7 +22,7 @@ SIDE_PX = 1024
 RING_M = 10
 LEAST_REACH_M, MOST_REACH_M = 25, 50
 """Beyond the latter, the corners would show where the map was clipped, which depends on the future."""
-_MARGIN_M = 6
+_MARGIN_M = 7
 _MOVING_MPS = 0.5
 _TEXT_PX = 15
 _SHORTEST_ARROWED_M = 6
@@ -63,7 +63,7 @@ class BirdsEyeView:
                 canvas.line(points, PATHS[name], 4 if is_logged else 2.5, None if is_logged else DASHED)
             for point in points:
                 canvas.dot(point, 5 if is_logged else 3.5, PATHS[name])
-        canvas.labels(things, _TEXT_PX, [canvas.legend(self.title, self._keys(), _TEXT_PX)])
+        canvas.labels(things, _TEXT_PX, [canvas.legend(self.title, self._keys(), _TEXT_PX)], solid=True)
         return canvas.png()
 
     def _keys(self) -> list[tuple[str, str]]:

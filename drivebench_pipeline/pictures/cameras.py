@@ -11,7 +11,7 @@ from drivebench_pipeline.pictures.labels import Rect
 from drivebench_pipeline.pictures.moments import Solid, solids_at
 from drivebench_pipeline.pictures.overlays import Overlay
 from drivebench_pipeline.pictures.palette import DASHED, GROUPS, INK, PATHS
-from drivebench_pipeline.pictures.perspective import box_rect, on_ground, path_runs
+from drivebench_pipeline.pictures.perspective import box_edges, in_view, joined, on_ground, rect_around, steps_of
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas
@@ -39,9 +39,9 @@ class CameraView:
 
     def rects(self) -> list[tuple[Solid, Rect]]:
         """The agents in view, in pixels of the picture."""
-        seen = ((solid, box_rect(solid.box, self.camera)) for solid in self.solids)
-        k = self.scale
-        return [(solid, (r[0] * k, r[1] * k, r[2] * k, r[3] * k)) for solid, r in seen if r]
+        seen = in_view([box_edges(solid.box) for solid in self.solids], self.camera)
+        rects = ((self.solids[index], rect_around(edges * self.scale)) for index, edges in seen.items())
+        return [(solid, rect) for solid, rect in rects if rect]
 
     def draw(self, frame: bytes) -> bytes:
         """A JPEG. Raises `OSError` if the frame is not a whole image."""
@@ -60,14 +60,14 @@ class CameraView:
         ]
         for rect, label, colour in reversed(things):
             canvas.rectangle(rect, None, colour, line_px * (2 if label in targets else 1))
-        canvas.labels(things, text_px, reserved)
+        canvas.labels(things, text_px, reserved, solid=False)
         return canvas.jpeg()
 
     def _paths(self, canvas: "Canvas", overlay: Overlay, line_px: int) -> None:
         for name, path in overlay.paths.items():
             points = on_ground([point[1:] for point in path], self.ground_z_m)
             is_logged = name == "logged"
-            for run in path_runs(points, self.camera):
+            for run in joined(in_view([steps_of(points)], self.camera).get(0, ())):
                 width_px = line_px * (4 if is_logged else 2.5)
                 canvas.line(run * self.scale, PATHS[name], width_px, None if is_logged else DASHED)
             for pixel in project(points[in_image(points, self.camera)], self.camera) * np.array(self.scale):

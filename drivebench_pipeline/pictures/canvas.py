@@ -15,7 +15,6 @@ from drivebench_pipeline.pictures.palette import INK, PAPER, Dash
 _JPEG_QUALITY = 90
 _FARTHEST_PX = 20_000
 """Points are held within this, since Pillow's coordinates overflow and it would visit every dash."""
-_LEADER_FROM_PX = 6
 
 
 @cache
@@ -111,20 +110,22 @@ class Canvas:
         self._draw.text((x, y), text, fill=colour, font=_font(size_px * self._factor), anchor=anchor)
 
     def labels(
-        self, things: Sequence[tuple[Rect, str, str]], size_px: int, reserved: Sequence[Rect] = ()
+        self, things: Sequence[tuple[Rect, str, str]], size_px: int, reserved: Sequence[Rect], *, solid: bool
     ) -> None:
-        """Name each thing in its colour, with a line to any label that had to move away."""
+        """Name each thing in its colour, with a line from its label to its outline, or to its centre if
+        things are `solid`.
+        """
         names = [shortened(name, size_px, 14 * size_px) for _, name, _ in things]
         sizes = [(round(text_width(name, size_px)) + 8, size_px + 5) for name in names]
         places = place_labels([rect for rect, _, _ in things], sizes, self.size_px, reserved)
         for (rect, _, colour), place in zip(things, places, strict=True):
-            on_thing = np.clip(np.add(place[:2], place[2:]) / 2, rect[:2], rect[2:])
+            aim = rect if solid else place
+            on_thing = np.clip(np.add(aim[:2], aim[2:]) / 2, rect[:2], rect[2:])
             on_label = np.clip(on_thing, place[:2], place[2:])
-            if np.hypot(*(on_thing - on_label)) > _LEADER_FROM_PX:
-                self.line([on_thing, on_label], colour, 1.5)
+            self.line([on_thing, on_label], colour, size_px / 12)
         for (_, _, colour), name, place in zip(things, names, places, strict=True):
-            self.rectangle(place, colour)
-            self.text(np.add(place[:2], place[2:]) / 2, name, size_px, INK, "mm")
+            self.rectangle(place, f"{INK}e6", colour)
+            self.text(np.add(place[:2], place[2:]) / 2, name, size_px, colour, "mm")
 
     def legend(self, title: str, entries: Sequence[tuple[str, str]], size_px: int) -> Rect:
         """A title and colour keys along the top. Returns the space that they take."""

@@ -18,6 +18,7 @@ from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.storage.manifests import escape
 
 FRONT_CAMERA = "cam_front"
+_SMALL_FRAME_PX, _SMALL_FRAME_QUALITY = 800, 72
 Drawings = Iterator[tuple[str, Callable[[], bytes]]]
 """Each file's relative path, and what draws it. That raises `InputError` for an unusable frame."""
 
@@ -59,7 +60,14 @@ def graph_drawings(graphs: Iterable[Graph]) -> Drawings:
     return (("graph.png", partial(draw_graph, graph)) for graph in graphs)
 
 
-def read_frame(path: Path) -> bytes:
+def small_frame(path: Path) -> bytes:
+    """A frame as a JPEG for a web page, without its metadata. Raises `OSError` if it is unusable."""
+    from drivebench_pipeline.pictures.canvas import Canvas
+
+    return Canvas.of_photo(_read_frame(path), longest_px=_SMALL_FRAME_PX).jpeg(_SMALL_FRAME_QUALITY)
+
+
+def _read_frame(path: Path) -> bytes:
     """Raises `OSError` unless it is a plain file of a size that a frame may have."""
     if not path.is_file() or path.stat().st_size > MAX_IMAGE_BYTES:
         raise OSError("missing, or too large")
@@ -71,7 +79,7 @@ def _camera(source: Source, image: ImageRef, view: CameraView | None) -> bytes:
 
     path = source.image_path(image)
     try:
-        return view.draw(read_frame(path)) if view else Canvas.of_photo(read_frame(path)).jpeg()
+        return view.draw(_read_frame(path)) if view else Canvas.of_photo(_read_frame(path)).jpeg()
     except OSError:
         remedy = "Copy it again, or point the source's `images` at the dataset."
         raise InputError(path, "is missing or is not a whole image", remedy) from None

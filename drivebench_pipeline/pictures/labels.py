@@ -8,8 +8,8 @@ Size = tuple[float, float]
 
 _GAP_PX = 2
 _RINGS = 14
-_COVERING_COST = 3.0
-"""Covering something with a whole label is as bad as moving it this many label heights away."""
+_COVERING_COST = 4.0
+"""Hiding a thing, or lying wholly on one, is as bad as standing this many label heights away."""
 
 
 def overlap(first: Rect, second: Rect) -> float:
@@ -37,8 +37,8 @@ def _best_place(
         if lowest <= (0, ring):
             break
         padded = (place[0] - 1, place[1] - 1, place[2] + 1, place[3] + 1)
-        covered = min(sum(overlap(place, other) for other in things) / area, 1)
-        cost = (sum(overlap(padded, other) for other in taken), ring + _COVERING_COST * covered)
+        covered = sum(shared / min(area, overlap(t, t)) for t in things if (shared := overlap(place, t)))
+        cost = (sum(overlap(padded, other) for other in taken), ring + _COVERING_COST * min(covered, 2))
         if cost < lowest:
             best, lowest = place, cost
     return best

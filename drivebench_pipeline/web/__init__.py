@@ -1,0 +1,1 @@
+"""The report, the graph editor, and the scene viewer and style that they share."""

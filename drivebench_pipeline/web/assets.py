@@ -1,0 +1,26 @@
+"""Scripts and styles, joined from small files. They are classic scripts, since a page opened from disk may
+not load modules.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from drivebench_pipeline.pictures import palette
+
+_VIEWER = Path(__file__).with_name("viewer")
+
+
+def bundle(folder: Path, names: Iterable[str]) -> str:
+    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
+
+
+def viewer_script() -> str:
+    return bundle(_VIEWER, ["dom.js", "marks.js", "cameras.js", "birds_eye.js", "graph.js", "viewer.js"])
+
+
+def viewer_style() -> str:
+    """The viewer takes its colours from the palette of the drawn pictures."""
+    colours = {"ego": palette.EGO, "ground": palette.GROUND}
+    colours |= palette.AREAS | palette.LINES | palette.PATHS
+    variables = " ".join(f"--{name.replace('_', '-')}: {colour};" for name, colour in colours.items())
+    return f":root {{ {variables} }}\n" + bundle(_VIEWER, ["style.css", "viewer.css"])

@@ -1,0 +1,1 @@
+"""The scripts and styles that the report and the editor share."""
