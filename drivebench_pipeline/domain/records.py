@@ -1,5 +1,6 @@
 """A sample as logged. The frame is the ego at T=0: x forward, y left, yaw counter-clockwise."""
 
+import re
 from typing import Literal
 
 from pydantic import Field
@@ -92,6 +93,11 @@ class Record(SampleRow):
     images: list[ImageRef] = Field(default=[], description="The camera frames, which stay where they are.")
     raw_files: list[str] = Field(default=[], description="The files read, relative to the source.")
 
+    @property
+    def recording(self) -> str:
+        """The unbroken drive that it is from. nuPlan cuts each into several logs, named `…_<start>_<end>`."""
+        return re.sub(r"_\d{5}_\d{5}$", "", self.log_id or self.scene_id)
+
     def cameras_at(self, slot: str) -> list[Camera]:
         if slot == SLOTS[-1]:
             return self.calibration
@@ -118,7 +124,7 @@ class Agent(Track):
     )
     attribute: str | None = Field(default=None, description="The dataset's note, such as `vehicle.parked`.")
     visibility: float | None = Field(
-        default=None, description="At least this share of it is unhidden at T=0."
+        default=None, description="The share unhidden at T=0: an annotated lower bound, or by sight lines."
     )
     visible_in: list[str] = Field(default=[], description="The cameras that hold its centre at T=0.")
     boxes: list[Box] = Field(default=[], description="Its whole box in each slot that annotates it.")

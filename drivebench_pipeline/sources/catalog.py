@@ -1,6 +1,5 @@
 """A project's sources, their scenes, and the stable blocks that scenes are partitioned into."""
 
-import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -10,9 +9,9 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.sources.registry import open_entry
+from drivebench_pipeline.sources.caching import kept
+from drivebench_pipeline.sources.registry import Registry
 from drivebench_pipeline.storage.manifests import escape
-from drivebench_pipeline.storage.store import FolderStore
 
 BLOCK_SCENES = 50
 
@@ -37,10 +36,12 @@ class Catalog:
         self._entry_of: dict[str, str] = {}
         self._blocks: dict[str, dict[str, list[str]]] = {}
         wanted = project.options.sources
-        for entry_name, entry in project.config.sources.items():
-            if wanted and not any(name == entry_name or name.startswith(f"{entry_name}_") for name in wanted):
-                continue
-            for name, source in open_entry(project, entry_name, entry).items():
+        self._registry = registry = Registry(project)
+        for entry_name in project.config.sources:
+            if not wanted or any(name == entry_name or name.startswith(f"{entry_name}_") for name in wanted):
+                registry.open(entry_name)
+        for entry_name in project.config.sources:
+            for name, source in registry.opened.get(entry_name, {}).items():
                 if name in self._sources:
                     where = f"{project.config_path} (sources.{entry_name})"
                     raise InputError(where, f"makes a second source called {name!r}", "Rename one entry.")
@@ -62,21 +63,22 @@ class Catalog:
     def source(self, name: str) -> Source:
         return self._sources[name]
 
+    def extended(self, name: str) -> list[str]:
+        """The imported sources that this one `extends`. `source` knows them, even outside this run's scope."""
+        return list(self._registry.extended(self._entry_of[name]))
+
     def scenes(self, name: str) -> dict[str, str]:
         """Scene id to content hash. The source is scanned again only when its files' metadata changed."""
         return self._project.once(("scenes", name), lambda: self._scan(name))
 
     def _scan(self, name: str) -> dict[str, str]:
-        source, cache = self._sources[name], FolderStore(self._project.cache_dir)
-        entry = self._project.config.sources[self._entry_of[name]]
-        key, signature = f"scans/{escape(name)}.json", fingerprint(entry, source.version, source.signature())
-        with contextlib.suppress(ValueError):
-            cached_signature, cached = orjson.loads(cache.get(key) or b"")
-            if cached_signature == signature:
-                return dict(cached)
-        scenes = {scene: fingerprint(source.version, digest) for scene, digest in source.scan().items()}
-        cache.put(key, orjson.dumps([signature, scenes]))
-        return scenes
+        source, entry = self._sources[name], self._project.config.sources[self._entry_of[name]]
+        return kept(
+            self._project.cache_dir,
+            ("scans", name),
+            (entry, source.version, source.signature()),
+            lambda: {scene: fingerprint(source.version, digest) for scene, digest in source.scan().items()},
+        )
 
     def blocks(self, name: str) -> dict[str, list[str]]:
         """The scenes of each block that has any."""

@@ -1,6 +1,7 @@
 """Datasets' own categories in the terms common to all."""
 
 import typing
+from functools import lru_cache
 
 from drivebench_pipeline.domain.records import AgentClass
 
@@ -8,7 +9,6 @@ _CLASSES: dict[str, AgentClass] = {name: name for name in typing.get_args(AgentC
     "human": "pedestrian",
     "official_signaler": "pedestrian",
     "wheelchair": "pedestrian",
-    "stroller": "pedestrian",
     "regular_vehicle": "car",
     "large_vehicle": "truck",
     "box_truck": "truck",
@@ -24,6 +24,7 @@ _CLASSES: dict[str, AgentClass] = {name: name for name in typing.get_args(AgentC
 }
 
 
+@lru_cache(maxsize=256)
 def agent_class(category: str) -> AgentClass:
     """By the most specific known part of a name like `vehicle.bus.rigid`. Anything else is an obstacle."""
     parts = reversed(category.strip().lower().split("."))

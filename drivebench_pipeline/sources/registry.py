@@ -1,47 +1,107 @@
 """Which reader serves which kind of source."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from drivebench_pipeline.config.documents import parse_document
-from drivebench_pipeline.config.sources import SourceEntry
-from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.config.sources import LogEntry, SourceEntry
+from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.argoverse2.layout import argoverse2_splits
+from drivebench_pipeline.sources.argoverse2.source import open_argoverse2
 from drivebench_pipeline.sources.base import Source
+from drivebench_pipeline.sources.causaldrivebench.layout import DATASETS
 from drivebench_pipeline.sources.causaldrivebench.opening import is_benchmark, open_benchmark
-from drivebench_pipeline.sources.nuscenes.layout import version_folders
+from drivebench_pipeline.sources.logs.extending import Released
+from drivebench_pipeline.sources.logs.source import Opening
+from drivebench_pipeline.sources.nuscenes.layout import find_layout, version_folders
 from drivebench_pipeline.sources.nuscenes.source import NuscenesSource
+from drivebench_pipeline.sources.openscene.layout import is_openscene
+from drivebench_pipeline.sources.openscene.source import open_openscene
 
 
-def open_entry(project: Project, name: str, entry: SourceEntry) -> dict[str, Source]:
-    """The sources of one entry: one under its own name, or `<name>_<dataset>` for each in a parent folder."""
+class Registry:
+    """Opens each entry under `sources:` at most once."""
 
-    def place(key: str) -> str:
-        return parse_document(project.config_path).place(["sources", name, key])
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.opened: dict[str, dict[str, Source]] = {}
 
-    if "://" in entry.path:
-        remedy = "Give a local path. `drivebench add hf://owner/name` downloads a benchmark."
-        raise InputError(place("path"), "is an address", remedy)
-    path = project.path(entry.path)
-    try:
-        path.stat()
+    def open(self, name: str) -> dict[str, Source]:
+        """One source under the entry's name, or `<name>_<part>` for each dataset or split of a folder."""
+        if name not in self.opened:
+            entry, where = self._project.config.sources[name], partial(self._place, name, "path")
+            if "://" in entry.path:
+                remedy = "Give a local path. `drivebench add hf://owner/name` downloads a benchmark."
+                raise InputError(where(), "is an address", remedy)
+            path = self._project.path(entry.path)
+            try:
+                path.stat()
+                sources = self._sources(name, entry, path)
+            except OSError as error:
+                is_absent = isinstance(error, FileNotFoundError)
+                fault = "does not exist" if is_absent else f"cannot be read ({error.strerror})"
+                remedy = "Check the path. A relative one starts at the project's folder."
+                raise InputError(
+                    where(), f"{os.path.normpath(error.filename or path)} {fault}", remedy
+                ) from None
+            self.opened[name] = {
+                f"{name}_{part}" if part else name: source for part, source in sources.items()
+            }
+        return self.opened[name]
+
+    def _place(self, name: str, key: str) -> str:
+        return parse_document(self._project.config_path).place(["sources", name, key])
+
+    def _sources(self, name: str, entry: SourceEntry, path: Path) -> dict[str, Source]:
+        project, place = self._project, partial(self._place, name)
+        if entry.kind == "causaldrivebench":
+            return open_benchmark(project, entry, place)
+        released = Released(list(self.extended(name).values()), project.cache_dir)
+        opening = Opening(entry, place, project.cache_dir, released)
         if entry.kind == "nuscenes":
-            return {name: NuscenesSource(path, entry, project.cache_dir, place)}
-        sources = open_benchmark(project, entry, place)
-    except OSError as error:
-        fault = (
-            "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
-        )
-        remedy = "Check the path. A relative one starts at the project's folder."
-        raise InputError(place("path"), f"{os.path.normpath(path)} {fault}", remedy) from None
-    return {f"{name}_{suffix}" if suffix else name: source for suffix, source in sources.items()}
+            return {"": NuscenesSource(opening, find_layout(path, entry.version, place))}
+        if entry.kind == "argoverse2":
+            return open_argoverse2(opening, path)
+        images, maps = (project.path(folder) if folder else None for folder in (entry.images, entry.maps))
+        return open_openscene(opening, path, images, maps)
+
+    def extended(self, name: str) -> dict[str, Source]:
+        """The sources that an entry `extends`. Of a release of several datasets, only the entry's own."""
+        entries = self._project.config.sources
+        entry = entries[name]
+        if not isinstance(entry, LogEntry) or (wanted := entry.extends) is None:
+            return {}
+        releases = [other for other in entries if entries[other].kind == "causaldrivebench"]
+        found = {
+            source_name: source
+            for release in releases
+            if wanted == release or wanted.startswith(f"{release}_")
+            for source_name, source in self.open(release).items()
+            if wanted in (release, source_name)
+            and source_name.removeprefix(f"{release}_") not in set(DATASETS) - {entry.kind}
+        }
+        if not found:
+            others = [release for release in releases if release != wanted]
+            remedy = (
+                suggest(wanted, others) if others else "Add one with `drivebench add PATH`, and name it here."
+            )
+            raise InputError(
+                self._place(name, "extends"), f"{wanted!r} is no imported {entry.kind} release", remedy
+            )
+        return found
 
 
 def recognise(path: Path) -> str | None:
     """The kind of source that a path holds, if any."""
+    tests = {
+        "nuscenes": version_folders,
+        "argoverse2": argoverse2_splits,
+        "openscene": is_openscene,
+        "causaldrivebench": is_benchmark,
+    }
     try:
-        if version_folders(path):
-            return "nuscenes"
-        return "causaldrivebench" if is_benchmark(path) else None
+        return next((kind for kind, holds in tests.items() if holds(path)), None)
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from None

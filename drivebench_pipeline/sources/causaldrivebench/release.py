@@ -1,6 +1,5 @@
 """One dataset's folder of a release, as a source."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.sources.base import Scene, Source
+from drivebench_pipeline.sources.caching import file_digest
 from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
 from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, Files, samples_in, subfolders
 from drivebench_pipeline.sources.causaldrivebench.manifest import (
@@ -65,7 +65,11 @@ class ReleaseSource(Source):
             scene_id: fingerprint(
                 self._warnings(scene_id),
                 [
-                    (sample_id, self._promise(scene_id, sample_id), {n: _digest(p) for n, p in files.items()})
+                    (
+                        sample_id,
+                        self._promise(scene_id, sample_id),
+                        {n: file_digest(p) for n, p in files.items()},
+                    )
                     for sample_id, files in samples.items()
                 ],
             )
@@ -89,12 +93,3 @@ class ReleaseSource(Source):
 
     def image_path(self, image: ImageRef) -> Path:
         return self._images.path(image.path)
-
-
-def _digest(path: Path) -> str:
-    """A file that cannot be opened stops the run: going on would drop the rows that it gave before."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Restore or remove it.") from None

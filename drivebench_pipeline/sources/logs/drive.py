@@ -1,13 +1,21 @@
 """A drive in its world frame, as every reader of raw logs hands it over."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import AgentClass, Camera
+from drivebench_pipeline.domain.records import Camera
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.sources.logs.maps import RoadMap
+
+Whole = NDArray[np.int64]
+LARGEST_NUMBER = 1e8
 
 DECIMALS = 6
 ROTATION_DECIMALS = 10
@@ -17,6 +25,11 @@ LONGEST_SPEED_BASE_S = 1.6
 def rounded(values: ArrayLike, decimals: int = DECIMALS) -> Floats:
     """Without the last bits, which differ between machines and would make rows stale."""
     return np.asarray(np.round(np.asarray(values, dtype=float), decimals) + 0.0)
+
+
+def are_plausible(values: Floats) -> bool:
+    """Finite, and small enough to compute with."""
+    return bool((np.abs(values) < LARGEST_NUMBER).all())
 
 
 @dataclass(frozen=True)
@@ -41,15 +54,17 @@ class Pose:
 
 @dataclass(frozen=True)
 class Shot:
-    """One camera frame."""
+    """One camera at one keyframe."""
 
     camera: str
-    path: str
+    path: str | None
     pose: Pose
     """The camera in the world, at its own moment of exposure."""
     intrinsic: list[list[float]]
     width_px: int
     height_px: int
+    is_calibrated: bool = True
+    """Otherwise it is the dataset's usual camera: good for telling what is in view, but not for drawing."""
 
     def seen_from(self, ego: Pose) -> Camera:
         return Camera(
@@ -64,39 +79,73 @@ class Shot:
 
 @dataclass(frozen=True)
 class Keyframe:
-    token: str
+    number: int
+    """Half seconds since the log began. Sample ids come from it, so a lost keyframe renames no other."""
+    token: str | None
     timestamp_ns: int
     ego: Pose
     shots: list[Shot]
+    speed_mps: float | None = None
+    """Where the log knows better than the distance from the keyframe before."""
+    turn: Literal["TURN LEFT", "TURN RIGHT"] | None = None
+    """Where the log's own route says so."""
 
 
 @dataclass(frozen=True)
 class Boxes:
-    """Annotations by track, then by keyframe. NaN stands where there is none."""
+    """One entry for each annotation, at most one for a track and keyframe."""
 
+    keyframes: Whole
+    """Places in the drive's list."""
     track_ids: list[str]
     categories: list[str]
-    classes: list[AgentClass]
     centres_m: Floats
     rotations: Floats
     sizes_m: Floats
     """Length, width and height."""
-    visibility: Floats
-    attributes: dict[tuple[int, int], str]
+    visibility: Floats | None = None
+    """NaN where it is not annotated."""
+    lidar_points: Whole | None = None
+    attributes: list[str] | None = None
+
+    @cached_property
+    def tracks(self) -> Whole:
+        """Numbers in the order of the ids."""
+        numbers = {track_id: number for number, track_id in enumerate(sorted(set(self.track_ids)))}
+        return np.array([numbers[track_id] for track_id in self.track_ids], dtype=int)
+
+    def repeated(self) -> str | None:
+        """A track that has two boxes in one keyframe."""
+        counts = Counter(zip(self.track_ids, self.keyframes.tolist(), strict=True))
+        return min((track_id for (track_id, _), count in counts.items() if count > 1), default=None)
+
+
+NO_BOXES = Boxes(np.zeros(0, dtype=int), [], [], np.zeros((0, 3)), np.zeros((0, 3, 3)), np.zeros((0, 3)))
+
+
+def into_world(
+    keyframes: list[Keyframe], places: Whole, centres_m: Floats, rotations: Floats
+) -> tuple[Floats, Floats]:
+    """Boxes that are each given from the ego at their own keyframe."""
+    turns = np.array([keyframe.ego.rotation for keyframe in keyframes])[places]
+    origins_m = np.array([keyframe.ego.translation_m for keyframe in keyframes])[places]
+    return origins_m + (turns * centres_m[:, None]).sum(axis=-1), turns @ rotations
 
 
 @dataclass(frozen=True)
 class Drive:
     scene_id: str
     dataset: str
-    synthetic: bool
     log_id: str | None
     location: str | None
     split: str | None
     raw_files: list[str]
     keyframes: list[Keyframe]
-    """About 0.5 s apart."""
     boxes: Boxes
+    map: "RoadMap | None"
+    warnings: list[str]
+    synthetic: bool = False
+    ground_z_m: float = 0.0
 
     @cached_property
     def times_s(self) -> Floats:
@@ -113,21 +162,27 @@ class Drive:
 
     @cached_property
     def ego_speeds_mps(self) -> Floats:
-        return np.asarray(_backward_speeds(self.ego_positions_m[None], self.times_s)[0])
+        logged = np.array([keyframe.speed_mps for keyframe in self.keyframes], dtype=float)
+        derived = _backward_speeds(np.zeros(len(logged), dtype=int), self.times_s, self.ego_positions_m)
+        return np.where(np.isnan(logged), derived, logged)
 
     @cached_property
     def box_speeds_mps(self) -> Floats:
-        return _backward_speeds(self.boxes.centres_m, self.times_s)
+        return _backward_speeds(self.boxes.tracks, self.times_s[self.boxes.keyframes], self.boxes.centres_m)
 
 
-def _backward_speeds(positions_m: Floats, times_s: Floats) -> Floats:
-    """Planar speeds by track and keyframe, each since the track's last position; NaN without a recent one."""
-    known_at = np.where(np.isnan(positions_m[..., 0]), 0, np.arange(len(times_s)))
-    last = np.maximum.accumulate(known_at, axis=1)[:, :-1]
-    moved_m = positions_m[:, 1:, :2] - np.take_along_axis(positions_m[..., :2], last[..., None], axis=1)
-    elapsed_s = times_s[1:] - times_s[last]
-    speeds = np.full(positions_m.shape[:2], np.nan)
-    speeds[:, 1:] = np.where(
-        elapsed_s <= LONGEST_SPEED_BASE_S, np.linalg.norm(moved_m, axis=-1) / elapsed_s, np.nan
-    )
+def ticks(timestamps_ns: Whole, period_ns: int) -> Whole:
+    """How many periods each of the rising timestamps is from the first. Drift does not add up."""
+    return np.cumsum(np.rint(np.diff(timestamps_ns, prepend=timestamps_ns[:1]) / period_ns).astype(int))
+
+
+def _backward_speeds(tracks: Whole, times_s: Floats, positions_m: Floats) -> Floats:
+    """Planar speeds, each since its track's last position; NaN without a recent one."""
+    order = np.lexsort((times_s, tracks))
+    earlier, later = order[:-1], order[1:]
+    elapsed_s = times_s[later] - times_s[earlier]
+    follows = (tracks[later] == tracks[earlier]) & (elapsed_s <= LONGEST_SPEED_BASE_S)
+    moved_m = np.linalg.norm(positions_m[later, :2] - positions_m[earlier, :2], axis=-1)
+    speeds = np.full(len(tracks), np.nan)
+    speeds[later[follows]] = moved_m[follows] / elapsed_s[follows]
     return speeds

@@ -1,7 +1,9 @@
 """Cut a drive into samples."""
 
 import math
+from collections.abc import Sequence
 
+from drivebench_pipeline.config.sources import Filters, LogEntry
 from drivebench_pipeline.domain.records import (
     FUTURE_TIMES_S,
     SLOTS,
@@ -14,31 +16,60 @@ from drivebench_pipeline.domain.records import (
 )
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.sources.base import Scene
-from drivebench_pipeline.sources.logs.areas import VectorMap
+from drivebench_pipeline.sources.logs.extending import Moment, unreleased_id
 from drivebench_pipeline.sources.logs.drive import Drive
 from drivebench_pipeline.sources.logs.tracks import Tracks
-from drivebench_pipeline.sources.logs.window import NOW, TIMES_S, Window, known
+from drivebench_pipeline.sources.logs.window import NOW, TIMES_S, Window, is_whole, known
 
 RELEASED_STEP = 8
 STRAIGHT_RAD = 0.15
 STANDING_M = 0.1
 
 
-def sample_id(index: int) -> str:
+def sample_id(keyframe: int) -> str:
     """Names a keyframe whatever the step: CausalDriveBench's own number, then the keyframes past it."""
-    number, past = divmod(index - NOW, RELEASED_STEP)
+    number, past = divmod(keyframe - NOW, RELEASED_STEP)
     return f"SAMPLED_{number}_{past}" if past else f"SAMPLED_{number}"
 
 
-def sampled(drive: Drive, step: int, vector_map: VectorMap | None, warnings: list[str]) -> Scene:
-    """A sample at every `step`th keyframe that has a whole history and future."""
-    frames = len(drive.keyframes)
-    windows = [Window(drive, i, sample_id(i)) for i in range(NOW, frames - len(FUTURE_TIMES_S), step)]
-    if not windows:
-        warnings = [*warnings, f"Gives no sample: it has {frames} keyframes, and one needs {len(TIMES_S)}."]
+def sampled(drive: Drive, entry: LogEntry, released: Sequence[Moment]) -> Scene:
+    """The samples that an entry asks for, less those that the release which it extends has."""
+    frames, warnings = len(drive.keyframes), list(drive.warnings)
+    usable = {
+        drive.keyframes[index].number: index
+        for index in range(NOW, frames - len(FUTURE_TIMES_S))
+        if is_whole(drive, index - NOW, index + len(FUTURE_TIMES_S))
+    }
+    if lacking := frames and drive.keyframes[-1].number + 1 - frames:
+        warnings.append(
+            f"The log has gaps, where {lacking} of its keyframes are missing. No sample spans one."
+        )
+    numbers = _chosen(list(usable), entry)
+    if frames < len(TIMES_S):
+        warnings.append(f"Gives no sample: it has {frames} keyframes, and one needs {len(TIMES_S)}.")
+    elif not numbers:
+        warnings.append(f"Gives no sample: at this step, none has {len(TIMES_S)} keyframes in a row.")
+    ids = {usable[number]: unreleased_id(_moment(drive, usable[number]), released) for number in numbers}
+    windows = [Window(drive, index, name) for index, name in ids.items() if name]
     problems = [Problem(item=drive.scene_id, severity="warning", message=message) for message in warnings]
     problems += [problem for window in windows if (problem := _timing_problem(window))]
-    return Scene(drive.scene_id, [_sample(window, vector_map) for window in windows], problems)
+    return Scene(drive.scene_id, [_sample(window, entry.filters) for window in windows], problems)
+
+
+def _chosen(usable: list[int], entry: LogEntry) -> list[int]:
+    """Every `step`th keyframe, or a number of them spread evenly over the usable ones."""
+    if (count := entry.samples_per_scene) is None:
+        return [number for number in usable if (number - NOW) % (entry.step or RELEASED_STEP) == 0]
+    if count >= len(usable):
+        return usable
+    return [usable[len(usable) * place // (count + 1)] for place in range(1, count + 1)]
+
+
+def _moment(drive: Drive, index: int) -> Moment:
+    frame = drive.keyframes[index]
+    return Moment(
+        drive.scene_id, sample_id(frame.number), drive.log_id, frame.timestamp_ns, frame.token, index
+    )
 
 
 def _timing_problem(window: Window) -> Problem | None:
@@ -53,19 +84,24 @@ def _timing_problem(window: Window) -> Problem | None:
     return Problem(item="/".join(window.key.values()), severity="warning", message=message)
 
 
-def _sample(window: Window, vector_map: VectorMap | None) -> Sample:
-    tracks = Tracks(window)
+def _sample(window: Window, filters: Filters) -> Sample:
+    tracks, road_map = Tracks(window, filters), window.drive.map
     return Sample(
         record=_record(window),
         agents=tracks.agents(),
         background=tracks.background(),
-        areas=vector_map.around(window) if vector_map else [],
+        areas=road_map.areas(window) if road_map else [],
+        lines=road_map.lines(window) if road_map else [],
     )
 
 
 def _record(window: Window) -> Record:
     drive, states = window.drive, window.states(window.ego)
     keyframes = drive.keyframes[window.frames]
+    calibrated = [
+        [camera for camera, shot in zip(cameras, keyframe.shots, strict=True) if shot.is_calibrated]
+        for cameras, keyframe in zip(window.cameras, keyframes, strict=False)
+    ]
     return Record(
         **window.key,
         dataset=drive.dataset,
@@ -76,21 +112,23 @@ def _record(window: Window) -> Record:
         frame_index=window.index,
         frame_token=keyframes[NOW].token,
         timestamp_ns=keyframes[NOW].timestamp_ns,
-        nav_command=_nav_command(window),
+        nav_command=keyframes[NOW].turn or _nav_command(window),
         ego_speed_mps=known(window.ego[NOW, -1]),
         history=states[:NOW],
         future=states[NOW + 1 :],
         route=[Point(x_m=x, y_m=y) for x, y in window.route_m.tolist()],
-        calibration=window.cameras[NOW],
+        calibration=calibrated[NOW],
         past_calibration=[
             PastCamera(slot=slot, **dict(camera))
-            for slot, cameras in zip(SLOTS[:NOW], window.cameras, strict=False)
+            for slot, cameras in zip(SLOTS[:NOW], calibrated, strict=False)
             for camera in cameras
         ],
+        ground_z_m=drive.ground_z_m,
         images=[
             ImageRef(slot=slot, camera=shot.camera, path=shot.path)
             for slot, keyframe in zip(SLOTS, keyframes, strict=False)
             for shot in keyframe.shots
+            if shot.path
         ],
         raw_files=drive.raw_files,
     )

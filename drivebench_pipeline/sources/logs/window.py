@@ -8,7 +8,7 @@ import numpy as np
 from drivebench_pipeline.domain.boxes import quaternion_of
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, SLOTS, Box, State
-from drivebench_pipeline.sources.logs.drive import Drive, rounded
+from drivebench_pipeline.sources.logs.drive import Drive, Whole, rounded
 
 TIMES_S = (*HISTORY_TIMES_S, 0.0, *FUTURE_TIMES_S)
 NOW = len(HISTORY_TIMES_S)
@@ -19,6 +19,11 @@ ROUTE_SPACING_M = 0.5
 
 def known(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
+
+
+def is_whole(drive: Drive, first: int, last: int) -> bool:
+    """Whether the log lacks no keyframe between these two."""
+    return drive.keyframes[last].number - drive.keyframes[first].number == last - first
 
 
 class Window:
@@ -32,18 +37,29 @@ class Window:
             drive.ego_positions_m[frames], drive.ego_headings[frames], drive.ego_speeds_mps[frames]
         )
         """By keyframe: x, y, z, yaw and speed."""
-        self.tracks = self._motion(
-            drive.boxes.centres_m[:, frames],
-            drive.boxes.rotations[:, frames, :, 0],
-            drive.box_speeds_mps[:, frames],
+        self.annotations = self._annotations()
+        """By track and keyframe, the place among the drive's boxes, or -1."""
+        boxes, has = drive.boxes, self.annotations >= 0
+        places = self.annotations[has]
+        self.tracks = np.full((*has.shape, self.ego.shape[1]), np.nan)
+        """As `ego`, for each track that is annotated in the window. NaN where it is not."""
+        self.tracks[has] = self._motion(
+            boxes.centres_m[places], boxes.rotations[places, :, 0], drive.box_speeds_mps[places]
         )
-        """The same for each of the drive's tracks."""
         self.cameras = [
             [shot.seen_from(self.origin) for shot in keyframe.shots]
             for keyframe in drive.keyframes[index - NOW : index + 1]
         ]
         """By keyframe up to T=0."""
         self.route_m = self._route()
+
+    def _annotations(self) -> Whole:
+        boxes, frames = self.drive.boxes, self.frames
+        places = np.flatnonzero((boxes.keyframes >= frames.start) & (boxes.keyframes < frames.stop))
+        present, tracks = np.unique(boxes.tracks[places], return_inverse=True)
+        grid = np.full((len(present), len(TIMES_S)), -1)
+        grid[tracks, boxes.keyframes[places] - frames.start] = places
+        return grid
 
     def _motion(self, positions_m: Floats, headings: Floats, speeds_mps: Floats) -> Floats:
         along = self.origin.directions(headings)
@@ -52,9 +68,17 @@ class Window:
         return rounded(np.concatenate(columns, axis=-1))
 
     def _route(self) -> Floats:
-        """The ego's later positions, without the jitter of standing still."""
+        """The ego's later positions up to any gap in the log, without the jitter of standing still."""
         points, length_m = [self.ego[-1, :2].tolist()], 0.0
-        later = self.origin.points(self.drive.ego_positions_m[self.frames.stop :])
+        end = next(
+            (
+                stop
+                for stop in range(self.frames.stop, len(self.drive.keyframes))
+                if not is_whole(self.drive, stop - 1, stop)
+            ),
+            None,
+        )
+        later = self.origin.points(self.drive.ego_positions_m[self.frames.stop : end])
         for point in rounded(later[:, :2]).tolist():
             if length_m >= ROUTE_M:
                 break
@@ -64,10 +88,10 @@ class Window:
         return np.array(points[1:]).reshape(-1, 2)
 
     def box(self, track: int, slot: int, hidden: bool) -> Box:
-        boxes, keyframe = self.drive.boxes, self.frames.start + slot
+        boxes, place = self.drive.boxes, self.annotations[track, slot]
         x_m, y_m, z_m = self.tracks[track, slot, :3].tolist()
-        length_m, width_m, height_m = boxes.sizes_m[track, keyframe].tolist()
-        rotation = rounded(quaternion_of(self.origin.rotation.T @ boxes.rotations[track, keyframe]))
+        length_m, width_m, height_m = boxes.sizes_m[place].tolist()
+        rotation = rounded(quaternion_of(self.origin.rotation.T @ boxes.rotations[place]))
         return Box(
             slot=SLOTS[slot],
             x_m=x_m,

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
-from drivebench_pipeline.sources.categories import agent_class
+from drivebench_pipeline.domain.geometry import rotation_matrix
 from drivebench_pipeline.sources.logs.drive import Boxes, Keyframe, Pose, Shot
 from drivebench_pipeline.sources.nuscenes.rows import (
     CAMERAS,
@@ -63,14 +62,14 @@ class SceneReader:
             if found.setdefault((row.sample_token, row.channel), index) != index:
                 raise BrokenSceneError("sample_data", row.token, f"its keyframe has another {row.channel}")
         keyframes = []
-        for frame in self._frames:
+        for number, frame in enumerate(self._frames):
             if (frame.token, EGO_CHANNEL) not in found:
                 fault = f"sample_data.json has no {EGO_CHANNEL} keyframe for it, so the ego has no pose"
                 raise BrokenSceneError("sample", frame.token, fault)
             taken = [found[frame.token, camera] for camera in CAMERAS if (frame.token, camera) in found]
             shots = [_shot(rows[index], egos[index].of(mounts[index])) for index in taken]
             ego = egos[found[frame.token, EGO_CHANNEL]]
-            keyframes.append(Keyframe(frame.token, frame.timestamp * 1000, ego, shots))
+            keyframes.append(Keyframe(number, frame.token, frame.timestamp * 1000, ego, shots))
         if lacking := sum(len(CAMERAS) - len(keyframe.shots) for keyframe in keyframes):
             self.warnings.append(
                 f"sample_data.json lacks {lacking} of its camera keyframes. Models do not get those frames, "
@@ -79,32 +78,22 @@ class SceneReader:
         return keyframes
 
     def _boxes(self, rows: list[AnnotationRow]) -> Boxes:
-        instances = dict(sorted({row.instance_token: row for row in rows}.items()))
-        track_of = {token: index for index, token in enumerate(instances)}
-        frame_of = {frame.token: index for index, frame in enumerate(self._frames)}
-        cells: dict[tuple[int, int], AnnotationRow] = {}
+        cells: dict[tuple[str, str], AnnotationRow] = {}
         for row in rows:
-            if cells.setdefault((track_of[row.instance_token], frame_of[row.sample_token]), row) is not row:
+            if cells.setdefault((row.instance_token, row.sample_token), row) is not row:
                 fault = "its instance has another box in the same keyframe"
                 raise BrokenSceneError("sample_annotation", row.token, fault)
-        self._note_lost_boxes(rows, instances)
-        places = tuple(np.array(list(cells), dtype=int).reshape(-1, 2).T)
-
-        def spread(values: Any, width: int) -> Floats:
-            grid = np.full((len(track_of), len(frame_of), width), np.nan)
-            grid[places] = np.reshape(values, (-1, width))
-            return grid
-
-        rotations = rotation_matrix(np.reshape([row.rotation for row in rows], (-1, 4)))
+        self._note_lost_boxes(rows, {row.instance_token: row for row in rows})
+        frame_of = {frame.token: index for index, frame in enumerate(self._frames)}
         return Boxes(
-            track_ids=list(instances),
-            categories=[row.category for row in instances.values()],
-            classes=[agent_class(row.category) for row in instances.values()],
-            centres_m=spread([row.translation for row in rows], 3),
-            rotations=spread(rotations, 9).reshape(len(track_of), len(frame_of), 3, 3),
-            sizes_m=spread([row.size for row in rows], 3)[..., [1, 0, 2]],  # nuScenes puts the width first.
-            visibility=spread([_VISIBLE_SHARE[row.visibility] for row in rows], 1)[..., 0],
-            attributes={cell: row.attribute for cell, row in cells.items() if row.attribute},
+            keyframes=np.array([frame_of[row.sample_token] for row in rows], dtype=int),
+            track_ids=[row.instance_token for row in rows],
+            categories=[row.category for row in rows],
+            centres_m=np.reshape([row.translation for row in rows], (-1, 3)),
+            rotations=rotation_matrix(np.reshape([row.rotation for row in rows], (-1, 4))),
+            sizes_m=np.reshape([row.size for row in rows], (-1, 3))[:, [1, 0, 2]],  # The width comes first.
+            visibility=np.array([_VISIBLE_SHARE[row.visibility] for row in rows]),
+            attributes=[row.attribute for row in rows],
         )
 
     def _note_lost_boxes(self, rows: list[AnnotationRow], instances: dict[str, AnnotationRow]) -> None:

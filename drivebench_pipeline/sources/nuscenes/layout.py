@@ -30,8 +30,11 @@ class Layout:
     def table(self, name: str) -> Path:
         return self.tables / f"{name}.json"
 
-    def map_files(self) -> list[Path]:
+    def vector_maps(self) -> list[Path]:
         return sorted((self.root / "maps" / "expansion").glob("*.json"))
+
+    def raster_maps(self) -> list[Path]:
+        return sorted((self.root / "maps").glob("*.png"))
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

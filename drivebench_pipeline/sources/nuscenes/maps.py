@@ -1,78 +1,77 @@
-"""The vector maps of the map expansion, opened by the devkit once and then kept as plain shapes."""
+"""Each scene's map: from the map expansion, or else traced from the raster."""
 
-import contextlib
-import tempfile
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import orjson
-import shapely
+import numpy as np
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import MapLayer
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json, stamp
-from drivebench_pipeline.sources.logs.areas import Area, VectorMap
-from drivebench_pipeline.storage.store import FolderStore
+from drivebench_pipeline.sources.caching import kept, kept_digest
+from drivebench_pipeline.sources.logs.drive import Keyframe
+from drivebench_pipeline.sources.logs.maps import RoadMap, surroundings
+from drivebench_pipeline.sources.nuscenes.expansion import read_expansion
+from drivebench_pipeline.sources.nuscenes.layout import Layout
+from drivebench_pipeline.sources.nuscenes.raster import Raster, RasterError
+from drivebench_pipeline.sources.nuscenes.rows import SceneRow
+from drivebench_pipeline.sources.paths import inner_path
 
-FORMAT = 1
-_LAYERS: dict[str, MapLayer] = {
-    "drivable_area": "drivable",
-    "ped_crossing": "crossing",
-    "walkway": "walkway",
-    "carpark_area": "car_park",
-}
-_STAND_IN = "boston-seaport"
-
-Shapes = list[tuple[str, MapLayer, str]]
-"""Token, layer and well-known binary in hex."""
+FORMAT = 2
 
 
-def load_map(path: Path, cache_dir: Path) -> tuple[VectorMap, str]:
-    """The map, and a hash of the areas in it."""
-    shapes = _cached_shapes(path, FolderStore(cache_dir))
-    areas = [Area(token, layer, shapely.from_wkb(binary)) for token, layer, binary in shapes]
-    return VectorMap(areas), fingerprint(shapes)
+class Maps:
+    def __init__(self, layout: Layout, cache_dir: Path) -> None:
+        self._layout, self._cache_dir = layout, cache_dir
+        self._vector_files = {path.stem: path for path in layout.vector_maps()}
+        self._vectors: dict[Path, tuple[RoadMap, str]] = {}
+        self._rasters: dict[Path, tuple[Raster, str | None]] = {}
 
+    @cached_property
+    def _raster_files(self) -> dict[str, Path]:
+        """By log token. Only those in `maps/` count, since no others are watched for changes."""
+        table, present = self._layout.table("map"), set(self._layout.raster_maps())
+        if not present or not table.exists():
+            return {}
+        try:
+            rows = [(inner_path(row["filename"]), row["log_tokens"] or []) for row in read_json(table)]
+            named = {token: self._layout.root / name for name, tokens in rows if name for token in tokens}
+        except (TypeError, KeyError, AttributeError):
+            remedy = "Copy it again from the nuScenes download."
+            raise InputError(table, "is no list of maps with `filename` and `log_tokens`", remedy) from None
+        return {token: path for token, path in named.items() if path in present}
 
-def _cached_shapes(path: Path, cache: FolderStore) -> Shapes:
-    key, signature = (
-        f"nuscenes/maps/{fingerprint(str(path.resolve()))}.json",
-        fingerprint(FORMAT, stamp(path)),
-    )
-    with contextlib.suppress(ValueError):
-        cached_signature, shapes = orjson.loads(cache.get(key) or b"")
-        if cached_signature == signature:
-            return list(shapes)
-    shapes = _shapes(path)
-    cache.put(key, orjson.dumps([signature, shapes]))
-    return list(shapes)
+    def file(self, scene: SceneRow) -> Path | None:
+        return self._vector_files.get(scene.location or "") or self._raster_files.get(scene.log_token or "")
 
+    def digest(self, scene: SceneRow) -> str | None:
+        if (path := self.file(scene)) is None:
+            return None
+        return self._vector(path)[1] if path.suffix == ".json" else self._raster(path)[1]
 
-def _shapes(path: Path) -> Shapes:
-    content = read_json(path)
-    try:
-        devkit_map = _open(content)
-        shapes = {
-            (token, layer, shapely.make_valid(devkit_map.extract_polygon(token)).normalize().wkb_hex)
-            for name, layer in _LAYERS.items()
-            for record in getattr(devkit_map, name)
-            for token in record.get("polygon_tokens") or [record["polygon_token"]]
-            if token
-        }
-    except Exception as error:  # The devkit checks nothing, and raises plain `Exception` for an old version.
-        fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("!")[0]
-        remedy = "Copy it again from the map expansion, version 1.3, or remove it to go without a map."
-        raise InputError(path, f"is no usable vector map ({fault})", remedy) from None
-    return sorted(shapes)
+    def around(self, scene: SceneRow, keyframes: Sequence[Keyframe]) -> tuple[RoadMap | None, list[str]]:
+        """The map, and warnings."""
+        if (path := self.file(scene)) is None or not keyframes:
+            return None, []
+        if path.suffix == ".json":
+            return self._vector(path)[0], []
+        raster, digest = self._raster(path)
+        bounds = [*map(float, surroundings(np.array([frame.ego.translation_m for frame in keyframes])))]
+        try:
+            traced = kept(self._cache_dir, ("maps", digest, bounds), FORMAT, lambda: raster.traced(bounds))
+        except RasterError as error:
+            return None, [f"{self._layout.relative(path)} {error}, so the scene has no map. Copy it again."]
+        return RoadMap(traced), []
 
+    def _vector(self, path: Path) -> tuple[RoadMap, str]:
+        if path not in self._vectors:
+            name, signature = ("maps", str(path.resolve())), (FORMAT, stamp(path))
+            features = kept(self._cache_dir, name, signature, lambda: read_expansion(path))
+            self._vectors[path] = RoadMap(features), fingerprint(features)
+        return self._vectors[path]
 
-def _open(content: Any) -> Any:
-    """The devkit opens only plain UTF-8 files named after its four cities, so it gets a copy that is one."""
-    from nuscenes.map_expansion.map_api import NuScenesMap
-
-    with tempfile.TemporaryDirectory() as root:
-        copy = Path(root, "maps", "expansion", f"{_STAND_IN}.json")
-        copy.parent.mkdir(parents=True)
-        copy.write_bytes(orjson.dumps(content))
-        return NuScenesMap(root, _STAND_IN)
+    def _raster(self, path: Path) -> tuple[Raster, str | None]:
+        if path not in self._rasters:
+            self._rasters[path] = Raster(path), kept_digest(path, self._cache_dir)
+        return self._rasters[path]

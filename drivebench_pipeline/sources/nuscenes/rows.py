@@ -6,14 +6,16 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
+from drivebench_pipeline.sources.logs.drive import LARGEST_NUMBER
+from drivebench_pipeline.sources.logs.source import BrokenLogError
+
 EGO_CHANNEL = "LIDAR_TOP"
 CAMERAS = ("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK")
-LARGEST_NUMBER = 1e8
 LATEST_MICROSECOND = 2**63 // 1000
 
 
-class BrokenSceneError(Exception):
-    """Something is wrong with one scene's rows. The other scenes go on."""
+class BrokenSceneError(BrokenLogError):
+    """Something is wrong with one scene's rows."""
 
     def __init__(self, table: str, token: str | None, fault: str) -> None:
         super().__init__(f"{table}.json, row {token}: {fault}. Restore the row from the nuScenes download.")

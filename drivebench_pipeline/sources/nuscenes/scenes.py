@@ -1,22 +1,16 @@
 """The scenes of one nuScenes download, under one entry's options."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
-from drivebench_pipeline.config.sources import NuscenesEntry
-from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.sources.base import Place, Scene
-from drivebench_pipeline.sources.logs.areas import VectorMap
 from drivebench_pipeline.sources.logs.drive import Drive
-from drivebench_pipeline.sources.logs.sampling import sampled
+from drivebench_pipeline.sources.logs.source import BrokenLogError, DriveReader, Opening
 from drivebench_pipeline.sources.nuscenes.cache import Rows, TableCache
 from drivebench_pipeline.sources.nuscenes.drives import SceneReader
 from drivebench_pipeline.sources.nuscenes.layout import TABLES, Layout
-from drivebench_pipeline.sources.nuscenes.maps import load_map
+from drivebench_pipeline.sources.nuscenes.maps import Maps
 from drivebench_pipeline.sources.nuscenes.rows import BrokenSceneError, SceneRow
 from drivebench_pipeline.sources.nuscenes.splits import custom_splits, official_splits, split_of
 
@@ -24,11 +18,9 @@ DATASET = "nuscenes"
 
 
 class Scenes:
-    def __init__(self, layout: Layout, entry: NuscenesEntry, cache_dir: Path, place: Place) -> None:
-        self._layout, self._entry, self._cache_dir, self._place = layout, entry, cache_dir, place
-        self._cache = TableCache(layout, cache_dir)
-        self._map_files = {path.stem: path for path in layout.map_files()}
-        self._maps: dict[Path, tuple[VectorMap, str]] = {}
+    def __init__(self, layout: Layout, opening: Opening) -> None:
+        self._layout, self._entry, self._place = layout, opening.entry, opening.place
+        self._cache, self._maps = TableCache(layout, opening.cache_dir), Maps(layout, opening.cache_dir)
 
     @cached_property
     def _rows(self) -> dict[str, list[SceneRow]]:
@@ -52,41 +44,34 @@ class Scenes:
             raise InputError(self._place("split"), f"unknown split {split!r}", remedy)
         return custom[split]
 
-    def _map(self, row: SceneRow) -> tuple[VectorMap, str] | tuple[None, None]:
-        if (path := self._map_files.get(row.location or "")) is None:
-            return None, None
-        if path not in self._maps:
-            self._maps[path] = load_map(path, self._cache_dir)
-        return self._maps[path]
+    def scene_ids(self) -> list[str]:
+        return list(self._rows)
 
     def _raw_files(self, row: SceneRow) -> list[str]:
-        paths = [*map(self._layout.table, TABLES), self._map_files.get(row.location or "")]
+        paths = [*map(self._layout.table, TABLES), self._maps.file(row)]
         return [self._layout.relative(path) for path in paths if path]
 
-    def hashes(self) -> dict[str, str]:
-        return {
-            scene_id: fingerprint(
-                self._entry.step,
-                [(*row, _split(row), self._map(row)[1], self._raw_files(row)) for row in rows],
-            )
-            for scene_id, rows in self._rows.items()
-        }
+    def content(self, scene_id: str) -> object:
+        return [
+            (*row, _split(row), self._maps.digest(row), self._raw_files(row)) for row in self._rows[scene_id]
+        ]
 
-    def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
-        if not set(scene_ids) <= self._rows.keys():
-            raise InputError(self._layout.table("scene"), "changed while it was being read", "Run again.")
+    def reader(self, scene_ids: Sequence[str]) -> DriveReader:
         parts = self._cache.parts([self._rows[scene_id][0].token or "" for scene_id in scene_ids])
-        for scene_id in scene_ids:
+
+        def read(scene_id: str) -> Drive:
             try:
                 row = _only(self._rows[scene_id])
-                yield self._scene(scene_id, row, parts[row.token or ""])
+                return self._drive(scene_id, row, parts[row.token or ""])
             except BrokenSceneError as error:
-                message = f"{self._layout.tables.name}/{error}"
-                yield Scene(scene_id, problems=[Problem(item=scene_id, severity="error", message=message)])
+                raise BrokenLogError(f"{self._layout.tables.name}/{error}") from None
 
-    def _scene(self, scene_id: str, row: SceneRow, parts: Mapping[str, Rows]) -> Scene:
+        return read
+
+    def _drive(self, scene_id: str, row: SceneRow, parts: Mapping[str, Rows]) -> Drive:
         reader = SceneReader(row, parts)
-        drive = Drive(
+        road_map, map_warnings = self._maps.around(row, reader.keyframes)
+        return Drive(
             scene_id=scene_id,
             dataset=DATASET,
             synthetic=row.synthetic,
@@ -96,8 +81,9 @@ class Scenes:
             raw_files=self._raw_files(row),
             keyframes=reader.keyframes,
             boxes=reader.boxes,
+            map=road_map,
+            warnings=reader.warnings + map_warnings,
         )
-        return sampled(drive, self._entry.step, self._map(row)[0], reader.warnings)
 
 
 def _split(row: SceneRow) -> str | None:

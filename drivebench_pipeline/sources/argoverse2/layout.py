@@ -1,0 +1,72 @@
+"""Where an Argoverse 2 download keeps what."""
+
+import os
+from pathlib import Path
+
+from drivebench_pipeline.sources.logs.folders import Splits, entries
+
+ANNOTATIONS = "annotations.feather"
+POSES = "city_SE3_egovehicle.feather"
+INTRINSICS = "calibration/intrinsics.feather"
+MOUNTS = "calibration/egovehicle_SE3_sensor.feather"
+TABLES = (ANNOTATIONS, POSES, INTRINSICS, MOUNTS)
+LIDAR = "sensors/lidar"
+CAMERAS = {
+    "ring_front_center": "cam_front",
+    "ring_front_left": "cam_front_left",
+    "ring_front_right": "cam_front_right",
+    "ring_rear_left": "cam_back_left",
+    "ring_rear_right": "cam_back_right",
+}
+_SPLITS = ("train", "val", "test")
+_PARTS = ("map", "calibration", "sensors")
+
+
+def _has_table(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in (ANNOTATIONS, POSES))
+
+
+def _logs_in(folder: Path) -> dict[str, Path]:
+    """Beside a log, a folder with any part of one counts too: it must be reported, not passed over."""
+    inside = entries(folder) if os.access(folder, os.R_OK) or folder.name in _SPLITS else []
+    if not any(map(_has_table, inside)):
+        return {}
+    return {
+        log.name: log for log in inside if _has_table(log) or any((log / part).exists() for part in _PARTS)
+    }
+
+
+def argoverse2_splits(path: Path) -> Splits:
+    """The logs under a data root, `sensor`, a split or one log."""
+    path = Path(os.path.normpath(path))
+    if _has_table(path):
+        return {_split_name(path.parent): {path.name: path}}
+    if logs := _logs_in(path):
+        return {_split_name(path): logs}
+    for folder in (path / "sensor", path / "av2" / "sensor", path):
+        if splits := {split.name: logs for split in entries(folder) if (logs := _logs_in(split))}:
+            return splits
+    return {}
+
+
+def _split_name(folder: Path) -> str:
+    return folder.name if folder.name in _SPLITS or folder.parent.name == "sensor" else ""
+
+
+def data_root(log: Path) -> Path:
+    """Stored paths start here, so they read `sensor/val/<log>/…` whichever folder the entry names."""
+    return log.parents[2] if log.parent.parent.name == "sensor" else log.parent
+
+
+def camera_folder(log: Path, camera: str) -> Path:
+    return log / "sensors" / "cameras" / camera
+
+
+def map_file(log: Path) -> Path | None:
+    return min((log / "map").glob("log_map_archive_*.json"), default=None)
+
+
+def timed_files(folder: Path, suffix: str) -> dict[int, str]:
+    """The names of the files that are called after a timestamp, by that timestamp."""
+    timed = (path for path in entries(folder) if path.suffix.lower() == suffix and path.stem.isdecimal())
+    return {int(path.stem): path.name for path in timed if int(path.stem) < 2**63}

@@ -1,0 +1,48 @@
+"""What readers keep in the project's cache, so that large files are worked through once."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import orjson
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.storage.store import FolderStore
+
+T = TypeVar("T")
+
+_QUICKER_TO_HASH_BYTES = 2 * 2**20
+
+
+def kept(cache_dir: Path, name: tuple[object, ...], signature: object, make: Callable[[], T]) -> T:
+    """The JSON value that was made under this name and signature, or else a new one."""
+    cache, key, wanted = FolderStore(cache_dir), f"{name[0]}/{fingerprint(name)}.json", fingerprint(signature)
+    with contextlib.suppress(ValueError, TypeError):
+        found, value = orjson.loads(cache.get(key) or b"")
+        if found == wanted:
+            return value  # type: ignore[no-any-return]
+    made = make()
+    cache.put(key, orjson.dumps([wanted, made]))
+    return made
+
+
+def file_digest(path: Path) -> str:
+    """A file that cannot be opened stops the run: going on would drop the rows that it gave before."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror})", "Restore or remove it.") from None
+
+
+def kept_digest(path: Path, cache_dir: Path) -> str | None:
+    """The same for a file that may be large, or absent."""
+    if (metadata := stamp(path)) is None and not path.is_symlink():
+        return None
+    if metadata is None or metadata[0] < _QUICKER_TO_HASH_BYTES:
+        return file_digest(path)
+    return kept(cache_dir, ("digests", str(path.resolve())), metadata, lambda: file_digest(path))

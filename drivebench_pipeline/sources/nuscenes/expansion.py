@@ -1,0 +1,64 @@
+"""The vector maps of the map expansion, opened by the devkit."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+import shapely
+
+from drivebench_pipeline.domain.records import LineLayer, MapLayer
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import read_json
+from drivebench_pipeline.sources.logs.maps import Feature, Packed, packed
+
+_AREAS: dict[str, MapLayer] = {
+    "drivable_area": "drivable",
+    "lane": "lane",
+    "road_segment": "intersection",
+    "ped_crossing": "crossing",
+    "stop_line": "stop_line",
+    "walkway": "walkway",
+    "carpark_area": "car_park",
+}
+_DIVIDERS: tuple[LineLayer, ...] = ("lane_divider", "road_divider")
+_CENTRELINE_STEP_M = 1.0
+_STAND_IN = "boston-seaport"
+
+
+def read_expansion(path: Path) -> Packed:
+    content = read_json(path)
+    try:
+        return packed(_features(_open(content)))
+    except Exception as error:  # The devkit checks nothing, and raises plain `Exception` for an old version.
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("!")[0]
+        remedy = "Copy it again from the map expansion, version 1.3, or remove it to go without."
+        raise InputError(path, f"is no usable vector map ({fault})", remedy) from None
+
+
+def _features(devkit_map: Any) -> Iterator[Feature]:
+    from nuscenes.map_expansion.arcline_path_utils import discretize_lane
+
+    for name, layer in _AREAS.items():
+        for record in getattr(devkit_map, name):
+            if layer != "intersection" or record["is_intersection"]:
+                for token in filter(None, record.get("polygon_tokens") or [record["polygon_token"]]):
+                    yield layer, token, devkit_map.extract_polygon(token)
+    for divider in _DIVIDERS:
+        for record in getattr(devkit_map, divider):
+            yield divider, record["token"], devkit_map.extract_line(record["line_token"])
+    for token, arcs in devkit_map.arcline_path_3.items():
+        if poses := discretize_lane(arcs, _CENTRELINE_STEP_M):
+            yield "centreline", token, shapely.LineString([pose[:2] for pose in poses])
+
+
+def _open(content: Any) -> Any:
+    """The devkit opens only plain UTF-8 files named after its four cities, so it gets a copy that is one."""
+    from nuscenes.map_expansion.map_api import NuScenesMap
+
+    with tempfile.TemporaryDirectory() as root:
+        copy = Path(root, "maps", "expansion", f"{_STAND_IN}.json")
+        copy.parent.mkdir(parents=True)
+        copy.write_bytes(orjson.dumps(content))
+        return NuScenesMap(root, _STAND_IN)

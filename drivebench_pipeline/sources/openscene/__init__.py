@@ -1,0 +1,1 @@
+"""OpenScene, which NAVSIM uses: nuPlan logs at 2 Hz."""

@@ -1,0 +1,107 @@
+"""Pickles as plain data. Loading one the usual way would run whatever code it names.
+
+Not even NumPy's own rebuilding functions are handed out, since they trust their arguments. Each allowed name
+stands for a few lines here, which also serves NumPy 1 and NumPy 2 alike.
+"""
+
+import pickle
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_PICKLE_BYTES = 2 * 2**30
+_PLAIN_TYPE = re.compile(r"[biufUSO]\d{1,4}")
+
+
+class PickleError(Exception):
+    """Says what is wrong with the file, and the remedy."""
+
+
+class _Type:
+    def __init__(self, code: str, *_: object) -> None:
+        if not _PLAIN_TYPE.fullmatch(code):
+            raise PickleError(f"it holds an array of the type {code[:20]!r}, which no log has. Remove it.")
+        self._code, self._byte_order = code, "="
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._byte_order = state[1] if state[1] in ("<", ">") else "="
+
+    def values(self, data: Any) -> NDArray[Any]:
+        if self._code.startswith("O"):
+            return np.fromiter(data, dtype=object)
+        kind = np.dtype(self._byte_order + self._code)
+        return np.frombuffer(data, kind) if len(data) else np.zeros(0, kind)
+
+
+class _Array:
+    """A pickle makes an array first and fills it later. `np.asarray` gives the values."""
+
+    def __init__(self, *_: object) -> None:
+        self._values = np.zeros(0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        *_, shape, kind, by_column, data = state
+        self._values = _from_buffer(data, kind, shape, "F" if by_column else "C")
+
+    def __array__(self, dtype: Any = None) -> NDArray[Any]:
+        return np.asarray(self._values, dtype)
+
+
+class _List(list[Any]):
+    """nuPlan's thin wrappers around lists."""
+
+
+def _from_buffer(data: Any, kind: _Type, shape: Any, order: Any, axes: Any = None) -> NDArray[Any]:
+    return (
+        kind.values(data)
+        .reshape(shape, order="F" if order == "F" else "C")
+        .transpose(axes or range(len(shape)))
+    )
+
+
+def _scalar(kind: _Type, data: Any) -> Any:
+    return kind.values(data).item() if data else ""
+
+
+_ALLOWED: dict[str, Any] = {
+    "numpy.ndarray": _Array,
+    "numpy.dtype": _Type,
+    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "collections.OrderedDict": dict,
+    "_codecs.encode": lambda text, _: text.encode("latin-1"),  # Bytes, in protocol 2.
+    "__builtin__.bytes": lambda: b"",
+} | {
+    f"nuplan.database.common.data_types.{name}": _List
+    for name in ("Translation", "Rotation", "CameraIntrinsic")
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        wanted = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
+        if wanted not in _ALLOWED:
+            raise PickleError(
+                f"it is refused, since it asks for {wanted[:100]!r} and only plain data and NumPy arrays are "
+                "allowed. Nothing in it was run. Use the dataset's own file, or save it with lists, "
+                "dictionaries and arrays alone."
+            )
+        return _ALLOWED[wanted]
+
+
+def load_pickle(path: Path) -> Any:
+    if path.stat().st_size > MAX_PICKLE_BYTES:
+        raise PickleError(
+            f"it is larger than the limit of {MAX_PICKLE_BYTES >> 30} GiB. Give one pickle to a log."
+        )
+    with path.open("rb") as file:
+        try:
+            return _Unpickler(file).load()
+        except PickleError:
+            raise
+        except Exception:  # Damaged pickles raise nearly every kind.
+            raise PickleError("it is no pickle, or is cut short. Copy it again.") from None
