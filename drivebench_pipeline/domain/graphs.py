@@ -96,6 +96,7 @@ class Graph(SampleRow):
     author: str = Field(description="`simulator`, a model's name, or `release` for an imported graph.")
     basis: str = Field(description="What the labels are facts about.")
     verified_by: str | None = Field(default=None, description="Who or what verified it, if anyone.")
+    edited_by: str | None = Field(default=None, description="The reviewer whose edit it holds, if any.")
     explanation: Literal["explained", "unconstrained", "unexplained", "uncertain"] | None = Field(
         default=None,
         description="Whether active edges account for the ego's motion, nothing holds it back, it slows for "

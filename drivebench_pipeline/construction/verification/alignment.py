@@ -1,0 +1,161 @@
+"""Find the texts that a change of structure left behind, and reword them by rule.
+
+Only the author's own wording is touched: a text that a reviewer rewrote stands, and so does the weather.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from drivebench_pipeline.domain.graph_rules import EGO_WORDS, TRIGGERING
+from drivebench_pipeline.domain.graphs import EGO_ID, EgoEdge, Graph, Node
+from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.domain.verification import claims, edge_claims, edge_name
+
+R = TypeVar("R", bound=Row)
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_BEHAVIOUR = "ego_state.behavior_explanation"
+_EFFECTS = {
+    "CONSTRAINS_LONGITUDINAL": ("set", "the ego's pace"),
+    "CONSTRAINS_LATERAL": ("limit", "the ego's room to the side"),
+    "INHIBITS_PROCEED": ("bar", "the ego's way"),
+    "GRANTS_PROCEED": ("clear", "the ego to proceed"),
+    "DEGRADES": ("worsen", "the ego's sight or grip"),
+}
+_BY_REVIEW = "Decided in review."
+
+
+@dataclass(frozen=True)
+class StaleText:
+    place: str
+    """Such as `car_1.state` or `car_1 → ego (INHIBITS_PROCEED).mechanism`."""
+    text: str
+    by_rule: str
+
+
+def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
+    if claims(authored) == claims(final):
+        return []
+    original, now = texts_of(authored), texts_of(final)
+    for edge in final.ego_edges:  # An edge that was given another effect takes its texts along.
+        for old in (old for old in authored.ego_edges if old.source == edge.source):
+            for field in ("mechanism", "justification"):
+                if getattr(old, field) == getattr(edge, field):
+                    original[f"{edge_name(edge)}.{field}"] = getattr(old, field)
+    gone = mention_of_removed(authored, final)
+    rewritten = {place: _without(text, gone) for place, text in now.items() if gone and gone.search(text)}
+    rewritten |= dict(_rewritten(authored, final))
+    return [
+        StaleText(place, now[place], text)
+        for place, text in rewritten.items()
+        if now[place] in (original.get(place), "") and text != now[place]
+    ]
+
+
+def mention_of_removed(authored: Graph, final: Graph) -> re.Pattern[str] | None:
+    """Finds the id or label of a node that is gone, unless one that remains goes by it too."""
+    kept, labels = {node.id for node in final.nodes}, [node.label.casefold() for node in final.nodes]
+    gone = [node for node in authored.nodes if node.id not in kept]
+    names = [node.id for node in gone]
+    names += [
+        n.label for n in gone if n.label.strip() and not any(n.label.casefold() in own for own in labels)
+    ]
+    return re.compile(rf"(?<!\w)({'|'.join(map(re.escape, names))})(?!\w)", re.I) if names else None
+
+
+def _without(text: str, mention: re.Pattern[str]) -> str:
+    return " ".join(sentence for sentence in _SENTENCE_END.split(text) if not mention.search(sentence))
+
+
+def _rewritten(authored: Graph, final: Graph) -> Iterator[tuple[str, str]]:
+    """New wording for every text whose subject changed."""
+    was = {node.id: node for node in authored.nodes}
+    recast = {
+        n.id
+        for n in final.nodes
+        if n.id in was and (n.type, n.category) != (was[n.id].type, was[n.id].category)
+    }
+    names = {node.id: node.label for node in final.nodes}
+    for node in final.nodes:
+        if node.id in recast:
+            names[node.id] = _kind(node) if node.label == was[node.id].label else node.label
+            yield from {f"{node.id}.label": names[node.id], f"{node.id}.state": ""}.items()
+            if node.motion:
+                yield f"{node.id}.trajectory_prediction", ""
+
+    statuses = edge_claims(authored)
+    for edge in final.ego_edges:
+        if edge.source in recast or statuses.get(edge_name(edge)) != edge.causal_status:
+            yield f"{edge_name(edge)}.mechanism", _mechanism(edge, names)
+            yield f"{edge_name(edge)}.justification", _BY_REVIEW
+    for link in final.inter_node_edges:
+        if {link.source, link.target} & recast or edge_name(link) not in statuses:
+            yield f"{edge_name(link)}.justification", _BY_REVIEW
+
+    moves_otherwise = _motion(authored) != _motion(final)
+    if moves_otherwise and EGO_ID in names:
+        yield f"{EGO_ID}.state", _motion(final).capitalize()
+    explanation, gone = final.ego_state.behavior_explanation, mention_of_removed(authored, final)
+    is_recast = any(edge.active and edge.source in recast for edge in final.ego_edges)
+    if (
+        moves_otherwise
+        or is_recast
+        or _causes(authored) != _causes(final)
+        or (gone and gone.search(explanation))
+    ):
+        causes = [_mechanism(edge, names) for edge in final.ego_edges if edge.active]
+        opening = [f"The ego's motion: {_motion(final)}."] if _motion(final) else []
+        yield _BEHAVIOUR, " ".join(opening + (causes or ["Nothing in the graph holds it back."]))
+
+
+def _kind(node: Node) -> str:
+    """`signal.green` is a green signal."""
+    return " ".join(reversed(node.category.replace("_", " ").split("."))).capitalize()
+
+
+def _causes(graph: Graph) -> dict[str, str]:
+    return {edge_name(edge): edge.causal_status for edge in graph.ego_edges if edge.active}
+
+
+def _motion(graph: Graph) -> str:
+    words = (getattr(graph.ego_state, name) for name in EGO_WORDS)
+    return ", ".join(word.replace("_", " ").replace("constant", "steady") for word in words if word)
+
+
+def _mechanism(edge: EgoEdge, names: Mapping[str, str]) -> str:
+    name = (names.get(edge.source) or edge.source).rstrip(".")
+    verb, rest = _EFFECTS.get(edge.effect_type, ("influence", "the ego"))
+    if edge.causal_status == TRIGGERING:
+        return f"{name} did {verb} {rest} a moment ago, and no longer does."
+    return f"{name} {verb}s {rest}." if edge.active else f"{name} could {verb} {rest}, but does not now."
+
+
+def texts_of(graph: Graph) -> dict[str, str]:
+    """Every text that alignment may reword, by place."""
+    found: dict[str, str] = {}
+    _with_each_text(graph, found.setdefault)
+    return found
+
+
+def reworded(graph: Graph, texts: Mapping[str, str]) -> Graph:
+    return _with_each_text(graph, lambda place, text: texts.get(place, text)) if texts else graph
+
+
+def _with_each_text(graph: Graph, new: Callable[[str, str], str]) -> Graph:
+    def part(row: R, name: str, *fields: str, **more: Any) -> R:
+        return row.model_copy(update={f: new(f"{name}.{f}", getattr(row, f)) for f in fields} | more)
+
+    def node(old: Node) -> Node:
+        motion = old.motion and part(old.motion, old.id, "trajectory_prediction")
+        return part(old, old.id, "label", "state", motion=motion)
+
+    changes = {
+        "scene_context": part(graph.scene_context, "scene_context", "road_geometry"),
+        "ego_state": part(graph.ego_state, "ego_state", "behavior_explanation"),
+        "nodes": list(map(node, graph.nodes)),
+        "ego_edges": [part(e, edge_name(e), "mechanism", "justification") for e in graph.ego_edges],
+        "inter_node_edges": [part(e, edge_name(e), "justification") for e in graph.inter_node_edges],
+    }
+    return graph.model_copy(update=changes)

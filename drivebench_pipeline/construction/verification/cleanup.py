@@ -1,0 +1,160 @@
+"""Rule-based clean-up. It comes before review, so that reviewers accept the graph that is used."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from drivebench_pipeline.config.verification import AuthorKind, CleanupRule
+from drivebench_pipeline.construction.authors import is_release, model_author
+from drivebench_pipeline.construction.pruning import prune
+from drivebench_pipeline.construction.verification.editing import demoted, followed_through, without_nodes
+from drivebench_pipeline.domain.graph_rules import AGENT, CONTROL, ENVIRONMENT, TRIGGERING
+from drivebench_pipeline.domain.graphs import AFFECTS, Graph, Node
+from drivebench_pipeline.domain.records import Agent, Record, Sample
+from drivebench_pipeline.domain.rows import by_sample
+from drivebench_pipeline.domain.verification import GraphChange, changes_between
+from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import SAMPLE_KEY
+from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
+from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
+from drivebench_pipeline.storage.tables.verification import CLEANED_GRAPHS, CLEANUP_CHANGES
+
+FOLLOWER_REASON = "It has been behind the ego for the last 1.5 s."
+_EGO_TAIL_M = 1.0
+_UNKNOWN_LENGTH_M = 4.5
+
+
+def _pedestrians(graph: Graph, sample: Sample) -> set[str]:
+    on_foot = {agent.label for agent in sample.agents if agent.agent_class == "pedestrian"}
+    agents = (node for node in graph.nodes if node.type == AGENT)
+    return {node.id for node in agents if node.id in on_foot or "pedestrian" in node.category.lower()}
+
+
+def _controls(graph: Graph, *words: str) -> set[str]:
+    controls = (node for node in graph.nodes if node.type == CONTROL)
+    return {node.id for node in controls if any(word in node.category.lower() for word in words)}
+
+
+def _triggers(graph: Graph) -> set[str]:
+    """No rule takes these from the graph: what started a manoeuvre has often just been passed."""
+    return {edge.source for edge in graph.ego_edges if edge.causal_status == TRIGGERING}
+
+
+def _signal_to_pedestrian(graph: Graph, sample: Sample) -> Graph:
+    signals, pedestrians = _controls(graph, "signal", "traffic_light"), _pedestrians(graph, sample)
+    links = [
+        link
+        for link in graph.inter_node_edges
+        if not (link.relation == AFFECTS and link.source in signals and link.target in pedestrians)
+    ]
+    return graph.model_copy(update={"inter_node_edges": links})
+
+
+def _occupied_crosswalk(graph: Graph, sample: Sample) -> Graph:
+    barring = {e.source for e in graph.ego_edges if e.active and e.effect_type == "INHIBITS_PROCEED"}
+    if not barring & _pedestrians(graph, sample):
+        return graph
+    crosswalks = _controls(graph, "crosswalk", "pedestrian_crossing", "zebra") - _triggers(graph)
+    return graph.model_copy(update={"ego_edges": [e for e in graph.ego_edges if e.source not in crosswalks]})
+
+
+def _fold_environment(graph: Graph, sample: Sample) -> Graph:
+    nodes = [node for node in graph.nodes if node.type == ENVIRONMENT and node.id not in _triggers(graph)]
+    if not nodes:
+        return graph
+    texts = [graph.scene_context.environment_conditions, *map(_conditions, nodes)]
+    weather = " ".join(dict.fromkeys(f"{text.strip().rstrip('.')}." for text in texts if text))
+    context = graph.scene_context.model_copy(update={"environment_conditions": weather})
+    return without_nodes(graph, {node.id for node in nodes}).model_copy(update={"scene_context": context})
+
+
+def _conditions(node: Node) -> str:
+    return ": ".join(filter(None, dict.fromkeys([node.label, node.state]))) or node.category
+
+
+def _followers(graph: Graph, sample: Sample) -> Graph:
+    """By logged position, never by wording: "behind the bus" may be far ahead of the ego."""
+    behind = {agent.label for agent in sample.agents if _has_stayed_behind(agent, sample.record)}
+    return demoted(graph, [n for n in graph.nodes if n.id in behind - _triggers(graph)], FOLLOWER_REASON)
+
+
+def _has_stayed_behind(agent: Agent, record: Record) -> bool:
+    """Its front is behind the ego's tail now, and was at each logged step."""
+    ego, leads_m = {state.t_s: state for state in record.history}, [agent.x_m]
+    for state in agent.history:
+        if then := ego.get(state.t_s):
+            yaw_rad = then.yaw_rad or 0.0
+            leads_m.append(
+                (state.x_m - then.x_m) * math.cos(yaw_rad) + (state.y_m - then.y_m) * math.sin(yaw_rad)
+            )
+    return max(leads_m) + (agent.length_m or _UNKNOWN_LENGTH_M) / 2 < -_EGO_TAIL_M
+
+
+def _agent_distractors_only(graph: Graph, sample: Sample) -> Graph:
+    return graph.model_copy(update={"distractors": [d for d in graph.distractors if d.type == AGENT]})
+
+
+RULES: Mapping[CleanupRule, Callable[[Graph, Sample], Graph]] = {
+    "signal_to_pedestrian": _signal_to_pedestrian,
+    "occupied_crosswalk": _occupied_crosswalk,
+    "fold_environment": _fold_environment,
+    "followers": _followers,
+    "agent_distractors_only": _agent_distractors_only,
+}
+
+
+def clean(graph: Graph, sample: Sample, names: Collection[CleanupRule]) -> tuple[Graph, list[GraphChange]]:
+    """Rules run in a fixed order, and each answers for the nodes that it cuts off from the ego."""
+    changes = []
+    for name, rule in RULES.items():
+        if name in names and (after := rule(graph, sample)) != graph:
+            after = followed_through(graph, prune(after))
+            changes += changes_between(graph, after, name)
+            graph = after
+    return graph, changes
+
+
+def author_kind(project: Project, source: str) -> AuthorKind:
+    return (
+        "release"
+        if is_release(project, source)
+        else "model"
+        if model_author(project, source)
+        else "simulator"
+    )
+
+
+def _rules_for(project: Project, source: str) -> list[CleanupRule]:
+    cleanup = project.config.cleanup
+    return sorted(set(cleanup.rules)) if author_kind(project, source) in cleanup.authors else []
+
+
+class CleanupStage(BlockStage[tuple[Graph, Sample | None]]):
+    name = "cleaned_graphs"
+    version = 1
+    reads = (PRUNED_GRAPHS, RECORDS, AGENTS)
+    writes = (CLEANED_GRAPHS, CLEANUP_CHANGES)
+    unit_columns = SAMPLE_KEY
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {"clean-up rules": _rules_for(project, partition.source)}
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Graph, Sample | None]]]:
+        lake, common, samples = project.lake, self.settings(project, partition), {}
+        if _rules_for(project, partition.source):
+            agents = by_sample(lake.read(AGENTS, partition))
+            records = lake.read(RECORDS, partition)
+            samples = {r.sample_key: Sample(record=r, agents=agents[r.sample_key]) for r in records}
+        for graph in lake.read(PRUNED_GRAPHS, partition):
+            sample = samples.get(graph.sample_key)
+            yield Unit(graph.sample_key, {"graph": graph, "sample": sample, **common}, (graph, sample))
+
+    def compute_one(
+        self, project: Project, partition: Partition, unit: Unit[tuple[Graph, Sample | None]]
+    ) -> Result:
+        graph, sample = unit.payload
+        graph, changes = (
+            clean(graph, sample, _rules_for(project, partition.source)) if sample else (graph, [])
+        )
+        return Result(unit.key, {CLEANED_GRAPHS: [graph], CLEANUP_CHANGES: changes})

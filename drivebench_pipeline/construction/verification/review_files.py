@@ -1,0 +1,156 @@
+"""The files under `reviews/<source>/<scene>/<sample>/`. Runs only ever read them."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import unquote
+
+from drivebench_pipeline.config.documents import MAX_YAML_BYTES, parse_document
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.reviews import Review
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import is_clutter, stamp
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+
+FOLDER, SETTLEMENT, HISTORY = "reviews", "_settlement", "_history"
+_SUFFIXES = (".yaml", ".yml")
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
+_MAX_NAME_BYTES = 200
+
+SampleKey = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class ReviewFile:
+    path: str
+    """From the project's folder, with forward slashes."""
+    review: Review | None
+    """None if the file is damaged."""
+    fault: str | None = None
+
+    @property
+    def is_settlement(self) -> bool:
+        return Path(self.path).stem == SETTLEMENT
+
+    @property
+    def reviewer(self) -> str:
+        by = self.review.by if self.review and self.is_settlement else None
+        return by or unquote(Path(self.path).stem)
+
+
+def file_name(name: str) -> str:
+    """Any id or name as one part of a path. It cannot climb out, hide, or pass for one of our own names."""
+    safe = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name) or "%"
+    return safe if len(safe.encode()) <= _MAX_NAME_BYTES else f"{safe[:40]}%{fingerprint(name)}"
+
+
+def sample_folder(source: str, key: SampleKey) -> str:
+    return "/".join([FOLDER, *map(file_name, (source, *key))])
+
+
+def review_path(source: str, key: SampleKey, reviewer: str | None) -> str:
+    """Where a reviewer's file goes; for None, the sample's settlement."""
+    return f"{sample_folder(source, key)}/{SETTLEMENT if reviewer is None else file_name(reviewer)}.yaml"
+
+
+def is_review(path: str) -> bool:
+    return path.lower().endswith(_SUFFIXES)
+
+
+def read_reviews(project: Project, source: str, key: SampleKey) -> list[ReviewFile]:
+    folder = sample_folder(source, key)
+    paths = [f"{folder}/{entry.name}" for entry in _entries(project.root / folder) if is_review(entry.name)]
+    files = {path: _read(project.root, path, digest(project.root / path)) for path in paths}
+    files |= {path: file for path, file in supposed(project).items() if path.startswith(f"{folder}/")}
+    names = [Path(path).stem.casefold() for path in files]
+    twice = "is one of two files of the same reviewer. Keep one."
+    return [
+        ReviewFile(path, None, f"{path}: {twice}") if names.count(name) > 1 else file
+        for name, (path, file) in zip(names, files.items(), strict=True)
+    ]
+
+
+def supposed(project: Project) -> dict[str, ReviewFile]:
+    """Reviews that a rehearsal takes as saved, by path."""
+    return project.once("supposed reviews", dict)
+
+
+@lru_cache(maxsize=20_000)
+def _read(root: Path, path: str, content: str) -> ReviewFile:
+    """Messages name the file from the project's folder, so that rows are the same wherever that lies."""
+    try:
+        document = parse_document(root / path)
+        review = document.validate(Review)
+        if review.verdict is None and (review.edit or not (review.questions or review.note)):
+            remedy = "Add `verdict:` with accept, needs_review or reject."
+            raise InputError(document.place([]), "has no verdict", remedy)
+        if Path(path).stem == SETTLEMENT and not (review.by and review.settles):
+            remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
+            raise InputError(document.place([]), "does not say who settles what", remedy)
+    except InputError as error:
+        return ReviewFile(path, None, str(error).replace(str(root / path), path))
+    return ReviewFile(path, review)
+
+
+def digest(path: Path) -> str:
+    """Of a file's content; empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.sha256(file.read(MAX_YAML_BYTES + 1)).hexdigest()[:16]
+    except FileNotFoundError:
+        return ""
+    except OSError:
+        return fingerprint(stamp(path))
+
+
+def block_files(project: Project, partition: Partition) -> Mapping[str, str]:
+    """The digest of every file in the folders of a block's scenes. A source's first block also answers for
+    those that belong to no scene, so that a mistyped folder is reported.
+    """
+    return project.once(("review files", partition), lambda: _block_files(project, partition))
+
+
+def _block_files(project: Project, partition: Partition) -> dict[str, str]:
+    sources, folder = catalog(project), project.root / FOLDER / file_name(partition.source)
+    blocks = sources.blocks(partition.source)
+    own = {file_name(scene_id) for scene_id in blocks[partition.block]}
+    entries = project.once(("review folders", partition.source), lambda: _entries(folder))
+    found = [entry for entry in entries if entry.name in own]
+    if partition.block == min(blocks):
+        known = set(map(file_name, sources.scenes(partition.source)))
+        found += [entry for entry in entries if entry.name not in known]
+        if sources.is_among(partition.source, list(project.config.sources)[:1]):
+            found += _of_no_source(project)
+    paths = [path for entry in found for path in _files_in(entry)]
+    digests = {path.relative_to(project.root).as_posix(): digest(path) for path in paths}
+    return digests | {path: fingerprint(file) for path, file in supposed(project).items()}
+
+
+def _of_no_source(project: Project) -> list[Path]:
+    entries = [file_name(name) for name in project.config.sources]
+    return [
+        path
+        for path in _entries(project.root / FOLDER)
+        if (path.is_dir() or is_review(path.name))
+        and not any(path.name == name or path.name.startswith(f"{name}_") for name in entries)
+    ]
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        paths = sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [path for path in paths if not is_clutter(path) and path.name != HISTORY and path.name[-1] != "~"]
+
+
+def _files_in(path: Path, depth: int = 4) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+    elif depth:
+        yield from (file for entry in _entries(path) for file in _files_in(entry, depth - 1))

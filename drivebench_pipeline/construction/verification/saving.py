@@ -1,0 +1,63 @@
+"""Write a review on someone's say-so. No run calls this."""
+
+import contextlib
+import os
+import uuid
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+import yaml
+from filelock import FileLock
+
+from drivebench_pipeline.config.documents import MAX_YAML_BYTES
+from drivebench_pipeline.construction.verification.review_files import FOLDER, HISTORY, digest
+from drivebench_pipeline.domain.reviews import Review
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.store import ConflictError
+
+_OTHER_LINE_BREAKS = "\x85\u2028\u2029"
+"""YAML would fold these unless they are escaped."""
+
+
+def review_text(review: Review) -> str:
+    fields = {"format": review.format, **review.model_dump(mode="json", exclude_defaults=True)}
+    is_plain = not set(review.model_dump_json()) & set(_OTHER_LINE_BREAKS)
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=is_plain, width=110)
+
+
+def save_review(root: Path, path: str, review: Review, replaces: str) -> None:
+    """`replaces` is the digest of the file as its writer last saw it; else `ConflictError`. The file that is
+    replaced moves to `_history`, so nothing that a reviewer said is ever lost.
+    """
+    file = root / path
+    data = review_text(
+        review.model_copy(update={"saved_at": datetime.now(UTC).replace(microsecond=0)})
+    ).encode()
+    if len(data) > MAX_YAML_BYTES:
+        raise InputError(path, "would be larger than the limit of 1 MiB", "Shorten its texts.")
+    with FileLock(root / ".drivebench" / f"{FOLDER}.lock"):
+        if digest(file) != replaces:
+            raise ConflictError(path)
+        if replaces:
+            history = file.parent / HISTORY
+            names = (history / f"{file.stem}.{number}{file.suffix}" for number in count(1))
+            _write(next(name for name in names if not name.exists()), file.read_bytes())
+        _write(file, data)
+
+
+def _write(file: Path, data: bytes) -> None:
+    """Whole or not at all. Readers skip the scratch file, since its name starts with a dot."""
+    scratch = file.with_name(f".{uuid.uuid4().hex}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with scratch.open("wb") as opened:
+            opened.write(data)
+            opened.flush()
+            os.fsync(opened.fileno())
+        scratch.replace(file)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+        remedy = "Check the disk's free space and the folder's permissions, then save again."
+        raise InputError(file, f"cannot be written ({error.strerror})", remedy) from None
