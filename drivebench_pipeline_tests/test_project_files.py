@@ -14,7 +14,19 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "drivebench_pipeline"
 LAYERS = [
     *("__main__", "cli", "definitions", "orchestration", "web", "pipeline", "evaluation", "construction"),
-    *("pictures", "models", "rules", "simulation", "engine", "sources", "project", "config", "storage"),
+    *(
+        "pictures",
+        "models",
+        "adaptation",
+        "closed_loop",
+        "rules",
+        "simulation",
+        "engine",
+        "sources",
+        "project",
+        "config",
+        "storage",
+    ),
     *("domain", "files", "errors"),
 ]
 

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from drivebench_pipeline.cli import (
+    adapt,
     batches,
     draw,
     export,
@@ -44,6 +45,7 @@ for _command in (
     preview.preview,
     draw.draw,
     export.export,
+    adapt.adapt,
 ):
     app.command()(_command)
 

@@ -28,11 +28,20 @@ def load_config(root: Path, text: str | None = None) -> Config:
     document = parse_document(path, text)
     if isinstance(document.data, dict) and document.data.get("sources", {}) is None:
         document.data["sources"] = {}
+    if isinstance(document.data, dict) and isinstance(author := document.data.get("author"), dict):
+        _lift("require_review", author, document.data)
     config = document.validate(Config)
     _check_names(document, "sources", config.sources)
     _check_names(document, "models", config.all_models)
+    _check_names(document, "adaptations", config.adaptations)
     _check_references(document, config)
     return config
+
+
+def _lift(key: str, entry: dict[str, object], top: dict[str, object]) -> None:
+    """A key that concerns only this entry may be written inside it."""
+    if key in entry and key not in top:
+        top[key] = entry.pop(key)
 
 
 def _check_names(document: Document, section: str, names: Iterable[str]) -> None:

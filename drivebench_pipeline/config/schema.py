@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from drivebench_pipeline.config.adaptation import Adaptation
 from drivebench_pipeline.config.kinds import AuthorEntry, JudgeEntry, ModelEntry
 from drivebench_pipeline.config.local import (
     BASELINES,
@@ -42,6 +43,7 @@ class Config(VerificationKeys):
     questions: Questions = Field(default_factory=Questions)
     judge: JudgeEntry | None = None
     judges: dict[str, JudgeEntry] | None = None
+    adaptations: dict[str, Adaptation] = {}
     budget_usd: float | None = Field(default=None, ge=0)
     scoring: Scoring = Field(default_factory=Scoring)
     automation: Automation = Field(default_factory=Automation)

@@ -22,6 +22,11 @@ class Prediction(AnswerRow):
     )
     error: str | None = Field(default=None, description="Why there is no reply.")
     preset: str | None = Field(default=None, description="The input preset: what the model was shown.")
+    future_shown: list[str] | None = Field(
+        default=None,
+        description="The inputs that may reveal what follows T=0: `nav_command`, a release's `preamble`. "
+        "Null for stored outputs and baselines. What the question itself reveals is in `qa`.",
+    )
     prompt: str | None = Field(default=None, description="The text asked, after the sample's shared content.")
     asked_fingerprint: str = Field(
         description="Identifies the task as it stood when asked, so that no answer is scored against another."

@@ -13,7 +13,7 @@ from drivebench_pipeline.storage.manifests import Partition, UnitKey, UnitState
 from drivebench_pipeline.storage.table import Table
 
 P = TypeVar("P")
-Grain = Literal["block", "model_block", "source", "project"]
+Grain = Literal["block", "model_block", "source", "result_set", "adaptation", "project"]
 Rows = Mapping[Table[Any], Sequence[Row]]
 
 
@@ -64,12 +64,16 @@ class Stage(ABC, Generic[P]):
     grain: ClassVar[Grain]
     reads: ClassVar[tuple[Table[Any], ...]] = ()
     consults: ClassVar[tuple[Table[Any], ...]] = ()
-    """Tables of a whole source of which a partition needs little. `settings` holds what it takes from them."""
+    """Tables of which a partition needs little. `settings` holds what it takes from them."""
     writes: ClassVar[tuple[Table[Any], ...]]
     unit_columns: ClassVar[tuple[str, ...]]
     narrowable: ClassVar[bool] = True
     """False for scoring, whose denominator `--scene`, `--limit` and `--model` must not shrink."""
     sends_requests: ClassVar[bool] = False
+
+    def sources(self, project: Project) -> list[str]:
+        """The names that its partitions go by, within this run's scope."""
+        return catalog(project).names
 
     @abstractmethod
     def partitions(self, project: Project, source: str) -> list[Partition]:
@@ -110,9 +114,12 @@ class BlockStage(Stage[P]):
 
 
 class SourceStage(Stage[P]):
-    """Summarises a whole source. With no `unit_columns`, its one unit has the key `()`."""
+    """Works on a whole source. With no `unit_columns`, its one unit has the key `()`.
 
-    grain = "source"
+    One for things without scenes, such as adaptations, has a `grain` and `sources` of its own.
+    """
+
+    grain: ClassVar[Grain] = "source"
     narrowable = False
 
     def partitions(self, project: Project, source: str) -> list[Partition]:

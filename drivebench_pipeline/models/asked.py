@@ -29,6 +29,7 @@ _EXPECTED_OUTPUT_TOKENS = {"qa": 150, "bte": 250, "cte": 300}
 class Asking:
     task: BenchmarkTask
     request: Request
+    future_shown: list[str]
     image_fault: str | None
     """Why the request cannot be sent."""
 
@@ -74,7 +75,10 @@ class AskedAnswerer(Answerer[Asking]):
                     expected_output_tokens=_EXPECTED_OUTPUT_TOKENS[task.task],
                 )
                 made_from = common | {"question": query, "prompt": [system, request.prompt]}
-                yield Unit(task.answer_key, made_from, Asking(task, request, shown.fault))
+                has_command = is_plug_in or task.task != "qa" or "nav_command" in preset.state
+                future = {"nav_command": has_command and observation.nav_command, "preamble": preamble}
+                future_shown = [name for name, is_shown in future.items() if is_shown]
+                yield Unit(task.answer_key, made_from, Asking(task, request, future_shown, shown.fault))
 
     def compute(self, units: Sequence[Unit[Asking]]) -> Iterable[Result | Deferral]:
         yield from (self._unsent(unit) for unit in units if unit.payload.image_fault)
@@ -105,6 +109,7 @@ class AskedAnswerer(Answerer[Asking]):
             ending=reply.ending,
             error=error,
             preset=self._preset.name,
+            future_shown=unit.payload.future_shown,
             prompt=unit.payload.request.prompt,
             request_key=reply.key,
             latency_s=reply.latency_s,

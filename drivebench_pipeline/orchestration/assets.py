@@ -25,7 +25,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
-_WRITER = {table: stage for stage in STAGES for table in stage.writes}
+_WRITER = {table: stage for phase in PHASES for stage in phase.stages for table in stage.writes}
 
 
 def outcomes(project: Project) -> dict[str, Outcome]:
@@ -55,8 +55,9 @@ def _spec(table: Table[Any], group: str, **more: Any) -> dg.AssetSpec:
 
 
 def _dependency(stage: Stage[Any], table: Table[Any]) -> dg.AssetDep:
-    spans_blocks = "source" in (stage.grain, _WRITER[table].grain)
-    return dg.AssetDep(table.name, partition_mapping=dg.AllPartitionMapping() if spans_blocks else None)
+    grains = {stage.grain, _WRITER[table].grain}
+    keys_match = len(grains) == 1 or grains == {"block", "model_block"}
+    return dg.AssetDep(table.name, partition_mapping=None if keys_match else dg.AllPartitionMapping())
 
 
 def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:

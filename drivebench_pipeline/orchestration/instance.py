@@ -77,5 +77,5 @@ class ProjectStorage(DagsterSqliteStorage):
         return {}
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> DagsterSqliteStorage:
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Any:
         return DagsterSqliteStorage.from_local(str(served_project() / HISTORY_FOLDER))

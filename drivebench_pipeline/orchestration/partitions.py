@@ -7,6 +7,7 @@ from itertools import groupby
 import dagster as dg
 
 from drivebench_pipeline.engine.stage import Grain
+from drivebench_pipeline.pipeline.stages import PHASES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition, escape
@@ -16,11 +17,19 @@ BLOCKS = dg.DynamicPartitionsDefinition(name="blocks")
 MODELS = dg.DynamicPartitionsDefinition(name="models")
 DEFINITIONS: dict[Grain, dg.PartitionsDefinition] = {
     "source": SOURCES,
+    "result_set": dg.DynamicPartitionsDefinition(name="result_sets"),
+    "adaptation": dg.DynamicPartitionsDefinition(name="adaptations"),
     "block": BLOCKS,
     "model_block": dg.MultiPartitionsDefinition({"block": BLOCKS, "model": MODELS}),
 }
 PARTITION_TAG = "dagster/partition"
 _RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
+
+
+def _places(grain: Grain) -> str:
+    """The name of the keys that say where a partition lies, whichever model it is for."""
+    definition = DEFINITIONS[grain]
+    return str(definition.name if isinstance(definition, dg.DynamicPartitionsDefinition) else BLOCKS.name)
 
 
 def _name_key(name: str) -> str:
@@ -41,7 +50,9 @@ def sync_partitions(instance: dg.DagsterInstance, project: Project) -> None:
     """Make Dagster's keys those of the project. A narrowed run only adds."""
     sources = catalog(project)
     wanted = {
-        "sources": [key_of(Partition(source)) for source in sources.names],
+        _places(phase.grain): [key_of(Partition(name)) for name in phase.stages[0].sources(project)]
+        for phase in PHASES
+    } | {
         "blocks": [key_of(Partition(s, block)) for s in sources.names for block in sources.blocks(s)],
         "models": [_name_key(model) for model in project.config.all_models],
     }
@@ -57,7 +68,7 @@ def run_tags(
     instance: dg.DagsterInstance, grain: Grain, partitions: Iterable[Partition]
 ) -> list[dict[str, str]]:
     """The tags of the range runs that cover exactly these partitions. A run each would be mostly overhead."""
-    places = instance.get_dynamic_partitions("sources" if grain == "source" else "blocks")
+    places = instance.get_dynamic_partitions(_places(grain))
     places_by_model = defaultdict(set)
     for partition in partitions:
         places_by_model[_name_key(partition.model)].add(_place_key(partition))

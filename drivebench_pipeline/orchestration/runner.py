@@ -11,7 +11,7 @@ from drivebench_pipeline.orchestration.partitions import PARTITION_TAG, run_tags
 from drivebench_pipeline.pipeline.scope import Work
 from drivebench_pipeline.project import Project
 
-_LAKE_TAG = ".drivebench/lake"
+_LAKE_TAG = ".dagster/drivebench_lake"  # The UI hides tags with this prefix.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 

@@ -39,18 +39,20 @@ def check_narrowing(project: Project) -> None:
 
 def partitions_in_scope(project: Project, stage: Stage[Any]) -> list[Partition]:
     """In block order, so that consecutive partitions share their input files."""
-    return [p for source in catalog(project).names for p in _in_scope(project, stage, source)]
+    return [p for source in stage.sources(project) for p in _in_scope(project, stage, source)]
 
 
 def _in_scope(project: Project, stage: Stage[Any], source: str) -> list[Partition]:
     partitions = stage.partitions(project, source)
+    if stage.grain not in ("block", "model_block"):
+        return partitions
     if project.options.models:
         models = {"", *BASELINES, *project.options.models}
         if not stage.narrowable:  # Scores that exist must follow the questions, whichever model is run.
             models |= {p.model for p in partitions if project.lake.manifest(stage.name, p)}
         partitions = [partition for partition in partitions if partition.model in models]
     scenes = catalog(project).scenes_in_scope(source)
-    if scenes is None or stage.grain == "source":
+    if scenes is None:
         return partitions
     blocks = {block for block, held in catalog(project).blocks(source).items() if scenes.intersection(held)}
     if not stage.narrowable:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from drivebench_pipeline.adaptation.stages import ADAPTATION
 from drivebench_pipeline.construction.balancing.stage import QaStage
 from drivebench_pipeline.construction.balancing.stages import AFTER_VERIFICATION, CHECKS
 from drivebench_pipeline.construction.graphs import GraphsStage
@@ -61,8 +62,11 @@ SUMMARISE = Phase(
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 
-PHASES = (BUILD, SELECT, ASK, EVALUATE, SUMMARISE, JUDGE)
-STAGES: Stages = tuple(stage for phase in PHASES for stage in phase.stages)
+ADAPT = Phase("adapt", "Merge checkpoints and train adapters.", ADAPTATION)
+
+PHASES = tuple(phase for phase in (BUILD, SELECT, ASK, ADAPT, EVALUATE, SUMMARISE, JUDGE) if phase.stages)
+STAGES: Stages = tuple(stage for phase in PHASES if phase is not ADAPT for stage in phase.stages)
+"""What `run` and automation keep up to date. Training takes hours, so it starts only when asked for."""
 SPENDING = SpendingStage()
 """In no phase: it follows the journal after every step, so that it is right even when a run fails."""
 

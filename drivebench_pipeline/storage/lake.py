@@ -149,7 +149,7 @@ class Lake:
 
         ordered = table.in_order(rows)
         data = encode(table, ordered)
-        values: Mapping[str, str] = vars(partition) | {"stage": stage}
+        values: Mapping[str, str] = vars(partition) | {"stage": stage, "adaptation": partition.source}
         folders = [f"{name}={escape(values[name] or '_')}" for name in table.partition_by]
         key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{_digest(data)}.parquet"])
         self.put(key, data)

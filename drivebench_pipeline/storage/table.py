@@ -22,6 +22,7 @@ PARTITION_COLUMNS = {
     "source": "The source's name in the configuration.",
     "block": "A stable group of up to 50 scenes.",
     "model": "The model's name in the configuration.",
+    "adaptation": "The adaptation's name in the configuration.",
     "stage": "The stage that reported it.",
 }
 _SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}

@@ -271,3 +271,15 @@ def test_changing_a_log_after_t0_changes_only_the_command_and_the_question(tmp_p
     assert changed.future != record.future
     assert after == before
     assert (len(before[0]), len(before[1])) == (1, 16)
+
+
+@pytest.mark.parametrize(
+    ("preset", "expected"), [("default", ["nav_command"]), ("blind", []), ("orion", ["preamble"])]
+)
+def test_each_answer_records_what_it_was_shown_of_the_future(tmp_path, server, preset, expected):
+    rows = run(tmp_path, server, preset=preset)
+    assert (rows["CaI1"].future_shown, rows["traj_BTE"].future_shown) == (expected, ["nav_command"])
+    assert all(
+        ("TURN LEFT" in call.text) == ("nav_command" in expected or "waypoints" in call.text)
+        for call in server.calls
+    )

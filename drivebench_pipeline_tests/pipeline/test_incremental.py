@@ -7,10 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources import catalog
-from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline_tests.support.commands import (
+    all_rows,
     drive,
     model_or_judge,
     parquet_stamps,
@@ -29,20 +28,6 @@ def server():
 
 def model(server, **more):
     return server.entry(preset="text_only", tasks=["qa"], **more)
-
-
-def all_rows(root):
-    """Every table, blocks, timings and cost aside."""
-    lake = Project(root).lake
-    return {
-        table.name: sorted(
-            (partition.source, partition.model, row.model_dump_json(exclude={"latency_s"}))
-            for partition, file in lake.files(table)
-            for row in lake.read_file(table, file)
-        )
-        for table in ALL_TABLES
-        if table.name != "spending"
-    }
 
 
 def test_a_second_run_computes_writes_and_sends_nothing(tmp_path, server):

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+_NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @contextmanager
@@ -17,16 +18,16 @@ def browser_page(timeout_s=30, width=1440, height=900):
         pytest.skip("Chromium is not on PATH")
     outside = []
 
-    def block(route):
-        outside.append(route.request.url)
-        route.abort()
+    def note(request):
+        if urlsplit(request.url).hostname not in {None, "127.0.0.1"} and not request.url.startswith("blob:"):
+            outside.append(request.url)
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*_QUIET, _NO_OTHER_HOST])
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(timeout_s * 1000)
         expect.set_options(timeout=timeout_s * 1000)
-        page.route(lambda url: urlsplit(url).hostname not in {None, "127.0.0.1"}, block)
+        page.on("request", note)
         yield page
         browser.close()
     assert outside == []

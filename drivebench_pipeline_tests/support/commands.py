@@ -18,6 +18,7 @@ from drivebench_pipeline.pipeline.writing import check_inputs
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
 from drivebench_pipeline.storage.sql import query
+from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline_tests.support.projects import write_project
 
 DIMENSIONS = (
@@ -80,6 +81,20 @@ def run_pipeline(root, **options):
 
 def sql(root, text):
     return query(Project(root).lake, text).rows
+
+
+def all_rows(root):
+    """Every table, blocks, timings and cost aside."""
+    lake = Project(root).lake
+    return {
+        table.name: sorted(
+            (partition.source, partition.model, row.model_dump_json(exclude={"latency_s"}))
+            for partition, file in lake.files(table)
+            for row in lake.read_file(table, file)
+        )
+        for table in ALL_TABLES
+        if table.name != "spending"
+    }
 
 
 def parquet_stamps(root):

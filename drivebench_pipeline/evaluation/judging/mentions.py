@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from drivebench_pipeline.domain.graphs import EGO_ID, Graph
+from drivebench_pipeline.domain.graphs import EGO_ID, Distractor, Graph, Node
 from drivebench_pipeline.domain.records import Agent
 
 MAX_CHARACTERS = 20_000
@@ -74,7 +74,8 @@ class Mention:
 
 def things_in(graph: Graph, agents: Sequence[Agent]) -> list[Thing]:
     by_label = {agent.label: agent for agent in agents}
-    described = {e.id: (e.category, e.position_relative_to_ego) for e in (*graph.nodes, *graph.distractors)}
+    listed: list[Node | Distractor] = [*graph.nodes, *graph.distractors]
+    described = {thing.id: (thing.category, thing.position_relative_to_ego) for thing in listed}
     described |= {label: (by_label[label].category, "") for label in graph.uncertain if label in by_label}
     return [
         Thing(

@@ -4,6 +4,7 @@ from typing import Any
 
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import (
+    adaptation,
     answers,
     balance,
     benchmark,
@@ -22,7 +23,7 @@ ALL_TABLES: tuple[Table[Any], ...] = tuple(
     declared
     for module in (
         *(logs, graphs, verification, subgraphs, selection, benchmark, balance),
-        *(answers, scores, judgements, spending, bookkeeping),
+        *(adaptation, answers, scores, judgements, spending, bookkeeping),
     )
     for declared in vars(module).values()
     if isinstance(declared, Table)

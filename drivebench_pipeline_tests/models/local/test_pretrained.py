@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from drivebench_pipeline.models.asking import identity
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, texts
+from drivebench_pipeline_tests.support.commands import run_pipeline, sql
+from drivebench_pipeline_tests.support.projects import write_project
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -145,3 +148,20 @@ def test_one_bad_request_does_not_fail_its_batch(tmp_path, tiny_vlm):
 def test_an_absent_device_stops_the_run(tmp_path, tiny_vlm):
     with pytest.raises(InputError, match="cannot be loaded on cuda:99"):
         asked(configure(tmp_path, tiny_vlm | {"devices": [99]}), questions(1))
+
+
+@pytest.mark.extras
+def test_smolvlm_describes_the_real_frames_that_it_is_sent(tmp_path, shared_data):
+    pytest.importorskip("torch")
+    source = {"kind": "nuscenes", "path": str(shared_data / "raw" / "nuscenes"), "step": 100}
+    entry = {"kind": "transformers", "model": SMOLVLM, "preset": "front", "tasks": ["bte"], "max_tokens": 24}
+    entry["processor"] = {"do_image_splitting": False}
+    root = write_project(tmp_path, sources={"nusc": source}, models={"smol": entry})
+    (root / "prompts").mkdir()
+    (root / "prompts" / "trajectory.md").write_text("Describe the image.")
+
+    run_pipeline(root)
+
+    said = sql(root, "SELECT status, response FROM predictions WHERE model = 'smol'")
+    assert [status for status, _ in said] == ["ok", "ok"] and said[0] != said[1]
+    assert all(re.search("street|road|parking|car", response) for _, response in said)

@@ -1,0 +1,1 @@
+"""KPA: merging checkpoints, and training mixtures of low-rank experts on them."""

@@ -1,0 +1,5 @@
+"""SCAFFOLD."""
+
+
+def adapt() -> None:
+    raise NotImplementedError

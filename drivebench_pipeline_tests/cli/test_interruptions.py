@@ -1,0 +1,67 @@
+"""Runs that are killed, or that wait for a batch, as a user's shell sees them."""
+
+import subprocess
+import sys
+import threading
+
+from drivebench_pipeline.orchestration.instance import open_instance
+from drivebench_pipeline.pipeline import updating
+from drivebench_pipeline_tests.support.commands import (
+    all_rows,
+    drivebench,
+    model_or_judge,
+    run_pipeline,
+    sql,
+    synthetic_project,
+)
+from drivebench_pipeline_tests.support.openai_server import OpenAIServer
+
+CONCURRENCY, ANSWERED = 2, 3
+
+
+def test_a_killed_run_ends_in_the_same_tables_and_repeats_only_what_was_in_flight(tmp_path):
+    asked, all_hang, released = [], threading.Event(), threading.Event()
+
+    def reply(call):
+        asked.append(call)
+        if len(asked) == ANSWERED + CONCURRENCY:
+            all_hang.set()
+        if asked.index(call) >= ANSWERED:
+            released.wait(120)
+        return model_or_judge(call)
+
+    with OpenAIServer(reply=reply) as server:
+        models = {"m": server.entry(preset="text_only", concurrency=CONCURRENCY)}
+        killed, clean = (synthetic_project(tmp_path / name, models=models) for name in ("killed", "clean"))
+        with subprocess.Popen([sys.executable, "-m", "drivebench_pipeline", "run"], cwd=killed) as run:
+            was_mid_run = all_hang.wait(120)
+            run.kill()
+        released.set()
+        assert was_mid_run
+        assert drivebench(killed, "run").status == 0
+        n_sent = len(asked)
+        run_pipeline(clean)
+
+    assert n_sent == (len(asked) - n_sent) + CONCURRENCY
+    assert all_rows(killed) == all_rows(clean)
+    with open_instance(killed) as instance:
+        assert [run.job_name for run in instance.get_runs() if not run.is_success] == ["evaluate"]
+        assert all(run.is_finished for run in instance.get_runs())
+
+
+def test_a_run_waits_for_the_models_batch_and_then_the_judges(tmp_path, monkeypatch):
+    with OpenAIServer(reply=model_or_judge) as server:
+        collect = updating.collect_batches
+
+        def collect_then_finish(project):
+            n_pending = collect(project)
+            server.finish()
+            return n_pending
+
+        monkeypatch.setattr(updating, "collect_batches", collect_then_finish)
+        monkeypatch.setattr(updating, "FIRST_POLL_S", 0.01)
+        entry = server.entry(batch=True, preset="text_only", tasks=["qa"])
+        ran = drivebench(synthetic_project(tmp_path, [0], models={"m": entry}, judge=entry), "run")
+
+    assert (ran.status, len(server.jobs)) == (0, 2)
+    assert sql(tmp_path, "SELECT DISTINCT status, score FROM judged_scores") == [("ok", 2)]
