@@ -47,9 +47,8 @@ def test_errors_at_and_up_to_each_horizon():
     row = scored(STRICT, [(n / 2, n + 0.6 * n, 0.8 * n) for n in range(1, 9)], truth)
     assert (row.ade_m, row.fde_m, row.horizon_s) == pytest.approx((4.5, 8, 4))
     assert (row.error_at_1s_m, row.error_at_2s_m, row.error_at_3s_m) == pytest.approx((2, 4, 6))
-    assert (row.error_up_to_1s_m, row.error_up_to_2s_m, row.error_up_to_3s_m) == pytest.approx(
-        (1.5, 2.5, 3.5)
-    )
+    means_m = row.error_up_to_1s_m, row.error_up_to_2s_m, row.error_up_to_3s_m
+    assert means_m == pytest.approx((1.5, 2.5, 3.5))
 
 
 def test_a_short_truth_has_no_error_at_later_horizons():

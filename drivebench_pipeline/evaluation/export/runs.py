@@ -73,9 +73,7 @@ class _Run:
         """Stored outputs take their preset from their folder's name, so it must not suggest another."""
         name, preset = f"{self.model}_{_STAMP}", protocol_for(self.project, self.model).preset
         own = preset.name if preset else _DEFAULT_PRESET
-        suggested = [
-            known for known in all_presets(self.project) if name.lower().startswith(f"{known}_".lower())
-        ]
+        suggested = [p for p in all_presets(self.project) if name.lower().startswith(f"{p.lower()}_")]
         return name if (suggested or [_DEFAULT_PRESET]) == [own] else f"{own}_{name}"
 
     def files(self, sources_by_folder: dict[str, str]) -> Iterator[File]:

@@ -56,8 +56,8 @@ _UNDECIDED = re.compile(
     r"|i (?:can(?:not|'t)|don't know))"
 )
 _GROUP = re.compile(
-    rf"(?i){MARK}(?:\)?(?:,? \(?(?:or|and|and/or|&|vs\.?)(?: maybe| possibly| perhaps| also)? | ?[,;:/|+] ?| )"
-    rf"(?:(?:final )?answer: )?\(?{MARK})++"
+    rf"(?i){MARK}(?:\)?(?:,? \(?(?:or|and|and/or|&|vs\.?)(?: maybe| possibly| perhaps| also)? "
+    rf"| ?[,;:/|+] ?| )(?:(?:final )?answer: )?\(?{MARK})++"
 )
 _OWN_CLAUSE = re.compile(r"\)? (?:is|are|was|would|does|has|can)\b(?P<denied> not| wrong| incorrect|n't)?")
 _REPLACED = re.compile(r"(?i)\b(?:don't|do not|rather than|instead of) \Z")

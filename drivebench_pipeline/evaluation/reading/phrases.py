@@ -67,7 +67,8 @@ VOUCHED = re.compile(r"(?:^|,|\b(?:think|believe|that|and|means|answer|only|refl
 DENIED = re.compile(r"\b(?:answer is|it is|it's) not \(?\Z")
 CLAUSE_START = re.compile(r".*(?:;|\b(?:but|however|so|therefore|thus|hence|now|yet)\b)")
 UNSURE = _any(
-    r"\b(?:might|could|may|maybe|perhaps|(?<!answer to )whether|tempt\w+|thought|some (?:would|people|say))\b[^,]{0,30}\Z",
+    r"\b(?:might|could|may|maybe|perhaps|(?<!answer to )whether|tempt\w+|thought|some (?:would|people|say))"
+    r"\b[^,]{0,30}\Z",
     r"\b(?:initially|at first|first (?:glance|instinct)|previously|originally|alternatively|naively)\b",
     r"(?:^| i )earlier\b|\b(?:normally|usually|otherwise)\b",
 )

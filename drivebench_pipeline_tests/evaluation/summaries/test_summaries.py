@@ -33,9 +33,7 @@ ERRORS_M = {name: np.round(2 - skill + RANDOM.random(N_SCENES) * 3, 2) for name,
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     scenes = {
-        scene(s): {
-            "active": [question(f"CR{n}", f"Case {n}?", key, rung=n % 2) for n, key in enumerate(keys)]
-        }
+        scene(s): {"active": [question(f"CR{n}", f"Case {n}?", k, rung=n % 2) for n, k in enumerate(keys)]}
         for s, keys in enumerate(TRUTH.tolist())
     }
     replies = {

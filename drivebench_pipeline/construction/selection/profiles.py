@@ -1,0 +1,99 @@
+"""What samples are compared by: counts of the parts of their graphs, and their scenes' context."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from drivebench_pipeline.domain.graph_rules import speed_band
+from drivebench_pipeline.domain.graphs import Distractor, EgoState, Graph, Node, SceneContext
+from drivebench_pipeline.domain.selection import richness
+from drivebench_pipeline.domain.subgraphs import subgraphs_of
+from drivebench_pipeline.sources.categories import agent_class
+
+RECORD_COLUMNS = ("scene_id", "sample_id", "nav_command", "location", "ego_speed_mps")
+GRAPH_WEIGHTS = {"active": 0.5, "subgraphs": 0.2, "dormant": 0.2, "distractors": 0.1}
+SCENE_WEIGHTS = {
+    "command": 0.25, "location": 0.15, "speed": 0.15, "acceleration": 0.15, "heading": 0.1, "words": 0.2,
+}  # fmt: skip
+NONE, UNKNOWN = "none", "unknown"
+_CONTROLS = ("crosswalk", "signal", "sign", "marking")
+_WORD = re.compile(r"[^\W\d_]{4,}")
+
+
+@dataclass(frozen=True)
+class Profile:
+    key: tuple[str, str]
+    terms: Mapping[str, Counter[str]]
+    """For each name in the weights, and `scene`. None is empty: having nothing is a likeness too."""
+    facets: frozenset[tuple[str, str]]
+    """The dimensions and values that coverage is measured in."""
+    label: str
+    richness: int
+
+
+def profile_of(record: Mapping[str, Any], graph: Graph | None) -> Profile:
+    """An imported sample may have no graph."""
+    graph_terms, graph_facets = _of_graph(graph) if graph else ({}, {})
+    state, context = (graph.ego_state, graph.scene_context) if graph else (EgoState(), SceneContext())
+    speed_mps = record["ego_speed_mps"]
+    plain = {
+        "command": [record["nav_command"] or UNKNOWN],
+        "location": [record["location"] or UNKNOWN],
+        "speed": [state.speed or UNKNOWN if speed_mps is None else speed_band(speed_mps)],
+    }
+    text = f"{context.road_geometry} {context.environment_conditions or ''} {state.behavior_explanation}"
+    terms = {
+        **{name: graph_terms.get(name, [UNKNOWN]) for name in GRAPH_WEIGHTS},
+        **plain,
+        "acceleration": [state.inferred_acceleration or UNKNOWN],
+        "heading": [state.inferred_heading_change or UNKNOWN],
+        "words": sorted(set(_WORD.findall(text.lower()))),
+        "scene": [record["scene_id"]],
+    }
+    facets = {(name, value) for name, values in (plain | graph_facets).items() for value in values or [NONE]}
+    return Profile(
+        key=(record["scene_id"], record["sample_id"]),
+        terms={name: Counter(found or [NONE]) for name, found in terms.items()},
+        facets=frozenset(facets),
+        label=_label(graph_terms["causes"]) if graph else "no graph",
+        richness=richness(graph) if graph else 0,
+    )
+
+
+def _of_graph(graph: Graph) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    """Its terms and its facets. A released graph may name nodes that it lacks."""
+    classes = {node.id: _class_of(node) for node in graph.nodes}
+
+    def named(ids: Iterable[str]) -> str:
+        return " ".join(classes.get(node_id, UNKNOWN) for node_id in ids)
+
+    active = [edge for edge in graph.ego_edges if edge.active]
+    causes = [f"{named([edge.source])} {edge.effect_type}" for edge in active]
+    links = [f"{link.relation} {named([link.source, link.target])}" for link in graph.inter_node_edges]
+    subgraphs = subgraphs_of(graph)
+    terms = {
+        "causes": causes,
+        "active": [*causes, *(f"{named([e.source])} {e.causal_status}" for e in active), *links],
+        "subgraphs": [f"{found.kind} {named(found.members)}" for found in subgraphs],
+        "dormant": [f"{named([e.source])} {e.effect_type}" for e in graph.ego_edges if not e.active],
+        "distractors": [_class_of(thing) for thing in graph.distractors],
+    }
+    facets: dict[str, list[str]] = {
+        "effect": [edge.effect_type for edge in active],
+        "cause": [named([edge.source]) for edge in active],
+        "structure": [found.structure for found in subgraphs],
+    }
+    return terms, facets
+
+
+def _class_of(thing: Node | Distractor) -> str:
+    """In terms that the three datasets and every author share."""
+    if thing.type == "TRAFFIC_CONTROL":
+        return next((name for name in _CONTROLS if name in thing.category.lower()), "control")
+    return "weather" if thing.type == "ENVIRONMENT" else agent_class(thing.category)
+
+
+def _label(causes: Iterable[str]) -> str:
+    return ", ".join(sorted(set(causes))).lower().replace("_", " ") or "no active cause"
