@@ -28,7 +28,7 @@ A = TypeVar("A", bound=Agent | ObservedAgent)
 Motion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
 
 _IN_LINE_M = 1.5
-_LEADING_DEG = 6
+_LEADING_DEG = 9
 """Traffic going the ego's way still looks directly ahead this far round a bend."""
 _VAN_LENGTHS_M = (5.0, 6.2)
 """Between these, people disagree on what is a car and what a truck."""
@@ -152,11 +152,18 @@ def _could_pass_for(other: Thing, thing: Thing) -> bool:
 
 
 def _place(thing: Thing) -> str:
-    if thing.goes_the_same_way and thing.bearing_deg <= _LEADING_DEG:
+    if thing.bearing_deg <= _LEADING_DEG and _off_bend_m(thing) <= _IN_LINE_M:
         return _DIRECTLY_AHEAD
     if abs(thing.y_m) <= _IN_LINE_M and not AHEAD_DEG < thing.bearing_deg < BEHIND_DEG:
         return _DIRECTLY_AHEAD if thing.bearing_deg < 90 else _DIRECTLY_BEHIND
     return f"{_sector(thing)} {'left' if thing.y_m > 0 else 'right'}"
+
+
+def _off_bend_m(thing: Thing) -> float:
+    """How far traffic going the ego's way is from the arc that its heading implies: a lane off, or none."""
+    if not thing.goes_the_same_way:
+        return math.inf
+    return abs(thing.y_m - thing.x_m * math.tan((thing.yaw_rad or 0) / 2))
 
 
 def _sector(thing: Thing) -> str:
@@ -167,8 +174,8 @@ def _could_be(thing: Thing, place: str) -> bool:
     if place == _UP_AHEAD:
         return thing.bearing_deg <= 70
     if place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND):
-        is_in_line = abs(thing.y_m) <= _IN_LINE_M + 0.6 + 0.02 * thing.distance_m
-        is_in_line |= thing.goes_the_same_way and thing.bearing_deg <= _LEADING_DEG + 3
+        is_in_line = min(abs(thing.y_m), _off_bend_m(thing)) <= _IN_LINE_M + 0.6 + 0.02 * thing.distance_m
+        is_in_line |= thing.goes_the_same_way and thing.bearing_deg <= _LEADING_DEG
         return is_in_line and (thing.bearing_deg < 90) == (place == _DIRECTLY_AHEAD)
     sector, side = place.rsplit(" ", 1)
     least_deg, most_deg = _BEARINGS_DEG[sector]

@@ -60,10 +60,8 @@ def check_waypoints(
     points = np.array([(0.0, 0.0), *(written[step] for step in sorted(written) if step > start)])
     steps = slice(start, start + len(points))
     is_regular = len(written) == len(waypoints) and written.keys() | {start} == set(range(STEPS)[steps])
-    if not (is_regular and 1 < len(points) <= STEPS - start and np.isfinite(points).all()):
-        return [
-            _result("limits", ["the waypoints must be finite, 0.5 s apart from 0.5 s on, and end by T=4 s"])
-        ]
+    if not (is_regular and 1 < len(points) <= STEPS - start):
+        return [_result("limits", ["the waypoints must be 0.5 s apart and end by T=4 s"])]
 
     speed, yaw = _motion(points, ego.speed_mps[start])
     origin, poses = ego.poses[start], ego.poses.copy()

@@ -74,8 +74,11 @@ class Residuals:
             yielding = yield_demands(self.drivers, conflict, along_m, speed_mps, cruise) + self.yielding[step]
             alarm = alarm_demands(conflict, along_m, speed_mps) + self.alarm[step]
             lowest = np.minimum(cruise + self.cruise[step], np.minimum(yielding, alarm).min(axis=0))
-            # A driver brakes at once, but takes a step to make use of new room.
-            most = logged[step] if step == start else max(MAX_ACCEL_MPS2, logged[step])
-            return np.asarray(np.clip(lowest, min(-MAX_BRAKING_MPS2, logged[step]), most))
+            least, most = min(-MAX_BRAKING_MPS2, logged[step]), max(MAX_ACCEL_MPS2, logged[step])
+            if step == start:
+                # Speeds are means over a step, so braking that begins now shows by half. A driver brakes at
+                # once, but takes a step to make use of new room.
+                least, most = (least + logged[step]) / 2, logged[step]
+            return np.asarray(np.clip(lowest, least, most))
 
         return roll(self.ego, start, accel)

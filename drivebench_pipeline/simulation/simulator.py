@@ -21,7 +21,7 @@ from drivebench_pipeline.simulation.residuals import Residuals
 from drivebench_pipeline.simulation.runs import Run
 from drivebench_pipeline.simulation.stop_lines import added_line, halt_line_m, logged_line
 
-SIMULATOR_VERSION = 2
+SIMULATOR_VERSION = 3
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 

@@ -35,6 +35,8 @@ def background(kind, x_m, y_m, category=None, visible_in=("cam_front",)):
     [
         (agent("bus_1", 20, -5), "the bus ahead on your right"),
         (agent("car_1", 15, 0.4), "the car directly ahead"),
+        (agent("car_1", 20, -2.2, yaw_rad=-0.2, speed_mps=4), "the car directly ahead"),
+        (agent("car_1", 36, -3.5, speed_mps=9), "the car ahead on your right"),
         (agent("pedestrian_1", 3, 6), "the pedestrian to your left"),
         (agent("truck_1", -12, 0), "the truck directly behind you"),
         (agent("construction_1", -12, -5), "the construction vehicle behind you on your right"),

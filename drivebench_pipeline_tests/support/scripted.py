@@ -64,30 +64,26 @@ class Drive:
     controller: object = bang_bang
     stop_line_m: float | None = None
     """An unseen red light."""
+    green_from_s: float = 99.0
     noise_m: float = 0.0
 
-    def ego_x_m(self, without=(), from_s=0.0):
+    def ego_x_m(self):
         x_m, speed, track = 0.0, self.speed_mps, []
         cruise = self.cruise_mps or self.speed_mps
         for i, t_s in enumerate(TIMES_S):
             track.append(x_m)
-            ahead = [(1e4, speed)] + ([] if self.stop_line_m is None else [(self.stop_line_m - x_m, 0.0)])
+            is_red = self.stop_line_m is not None and t_s < self.green_from_s
+            ahead = [(1e4, speed)] + ([(self.stop_line_m - x_m - 2.3, 0.0)] if is_red else [])
             for actor in self.actors:
-                gone = actor.label in without and t_s >= from_s - DT_S / 2
                 moves = i > 0 and actor.y_m[i] != actor.y_m[i - 1]
                 lane_m = 2.8 if actor.kind == "pedestrian" and moves else 1.9
-                if not gone and actor.x_m[i] > x_m and abs(actor.y_m[i]) < lane_m:
+                if actor.x_m[i] > x_m and abs(actor.y_m[i]) < lane_m:
                     gap_m = actor.x_m[i] - x_m - 2.3 - SIZES_M[actor.kind][0] / 2
                     ahead.append((gap_m, (actor.x_m[max(i, 1)] - actor.x_m[max(i, 1) - 1]) / DT_S))
             accel = min(self.controller(speed, cruise, *other) for other in ahead)
             speed = max(0.0, speed + max(accel, -6.5) * DT_S)
             x_m += speed * DT_S
         return np.array(track)
-
-    def effect_m(self, labels, now_s, from_s):
-        """How far removing these actors moves the ego by 4 s after `now_s`."""
-        until = round((now_s + 4) / DT_S) + 1
-        return np.abs(self.ego_x_m(labels, from_s) - self.ego_x_m())[:until].max()
 
     def sample(self, now_s=2.0, seed=0):
         rng, now, ego_x = np.random.default_rng(seed), round(now_s / DT_S), self.ego_x_m()

@@ -64,7 +64,9 @@ def mechanism(verdict: Verdict, body: Body, name: str) -> str:
         return f"The ego gives way to {name}, which {does} its path."
     if not _is_in_path(body)[: NOW + 1].all() and _is_in_path(body)[NOW:].any():
         return f"The ego makes room for {name}, which moves into its path."
-    return f"The ego keeps its distance from {name}, which {_pace(body)}."
+    if (pace := _pace(body)) in ("speeds up", "keeps its pace"):
+        return f"The ego follows {name}, and cannot go faster without closing in."
+    return f"The ego keeps its distance from {name}, which {pace}."
 
 
 def evidence(verdict: Verdict, names: dict[str, str]) -> str:

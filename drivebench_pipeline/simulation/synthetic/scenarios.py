@@ -106,8 +106,8 @@ def _blocked_lane(rng: random.Random, road: Road, driver: Controller, moment_s: 
     shape, truck = cast.body(rng, "vehicle.car"), cast.body(rng, "vehicle.truck")
     own, start_m = _lead_driver(rng, driver), _following_m(rng, driver) + shape.length_m
     rear_m = start_m + own.cruise_mps * moment_s + rng.uniform(1.5, 2.5)
-    blocker = cast.actor("blocking", truck, rear_m + truck.length_m / 2, rng.uniform(-1.3, -1.0), 0.0)
-    across_m = LANE_M - _lane_change_m(moment_s - rng.uniform(0.8, 1.1), rng.uniform(2.4, 2.8))
+    blocker = cast.actor("blocking", truck, rear_m + truck.length_m / 2, rng.uniform(-1.5, -1.25), 0.0)
+    across_m = LANE_M - 0.9 * _lane_change_m(moment_s - rng.uniform(0.8, 1.1), rng.uniform(2.6, 3.0))
     lead = _lead(own, shape, start_m, blocker, across_m)
     return Script(replace(road, lanes=2), [blocker, lead])
 

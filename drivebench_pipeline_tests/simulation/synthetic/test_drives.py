@@ -26,6 +26,9 @@ def causes(drive):
         ("kerb_pedestrian", set()),
         ("parked_car", set()),
         ("unexplained_stop", set()),
+        ("yielding_lead", {"lead"}),
+        ("blocked_lane", {"lead", "blocking"}),
+        ("walk_signal", {"crossing"}),
     ],
 )
 def test_only_the_scripted_road_users_turn_out_to_be_causes(scenario, roles):
@@ -61,6 +64,14 @@ def test_the_ego_hits_nothing_and_stops_at_the_red_light():
             abreast = np.abs(other.along_m - along_m - EGO_NOSE_M / 2) < other.reach_m[0] + EGO_NOSE_M / 2
             assert not (in_line & abreast).any()
         assert drive.signal is None or along_m[-1] + EGO_NOSE_M < drive.signal.stop_line_m
+
+
+@pytest.mark.parametrize("scenario", ["yielding_lead", "blocked_lane"])
+def test_a_lead_slows_for_what_is_before_it_and_does_not_touch_it(scenario):
+    for drive in (generate(seed, scenario) for seed in SEEDS):
+        heeded, lead = list(drive.actors.values())[:2]
+        assert not lead.touches(heeded, 0.0)
+        assert lead.velocity_mps[0].min() < lead.velocity_mps[0][0] - 1
 
 
 def test_a_bus_hides_the_pedestrian_behind_it_but_not_the_one_in_front():
