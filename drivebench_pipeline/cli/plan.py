@@ -38,9 +38,17 @@ def plan(
 
 
 def _print_plan(found: "Plan") -> None:
-    if not found.stale:
+    if found.stale:
+        _print_stale(found)
+    else:
         say("Everything is up to date.")
-        return
+    if found.demand:
+        _print_demand(found)
+    elif found.stale:
+        say("\nNo request would be sent.")
+
+
+def _print_stale(found: "Plan") -> None:
     print_table(
         ["stage", "source", "model", "to compute", "to drop", "why"],
         [
@@ -55,14 +63,15 @@ def _print_plan(found: "Plan") -> None:
             for s in found.stale
         ],
     )
-    if not found.demand:
-        say("\nNo request would be sent.")
-        return
+
+
+def _print_demand(found: "Plan") -> None:
     print_table(
         ["stage", "source", "model", "requests", "in batches", "tokens in", "tokens out", "cost"],
         [
             (
-                *(d.stage, d.source, d.name),
+                d.stage if d.basis == "counted" else f"{d.stage} ({d.basis})",
+                *(d.source, d.name),
                 *(f"{n:,}" for n in (d.requests, d.pending, d.input_tokens, d.output_tokens)),
                 dollars(d.cost_usd),
             )
@@ -70,8 +79,19 @@ def _print_plan(found: "Plan") -> None:
         ],
         title="Requests (tokens and cost are estimates)",
     )
-    total = "unknown, as a model has no price" if found.cost_usd is None else dollars(found.cost_usd)
     budget = "" if found.budget_usd is None else f" of a budget of {dollars(found.budget_usd)}"
-    say(f"\nEstimated cost: {total}. Spent so far: {dollars(found.spent_usd)}{budget}.")
+    say(f"\nEstimated cost: {_total(found.cost_usd)}. Spent so far: {dollars(found.spent_usd)}{budget}.")
+    if found.due != found.demand:
+        say(
+            f"Questions wait until their graphs are accepted. Their cost then: {_total(found.after_review_usd)}."
+        )
+    if any(line.basis != "counted" for line in found.demand):
+        say("Where a graph is not in use yet, three sets of questions are assumed: the most that it can get.")
+    if found.not_known:
+        say(f"Not included, as it depends on the author's replies: {'; '.join(found.not_known)}.")
     if found.budget_usd is not None and found.spent_usd + (found.cost_usd or 0) > found.budget_usd:
         say("The budget is short: `run` would finish as many whole samples as it covers.")
+
+
+def _total(cost_usd: float | None) -> str:
+    return "unknown, as a model has no price" if cost_usd is None else dollars(cost_usd)

@@ -1,7 +1,8 @@
 """CausalDriveBench's rules for a valid graph."""
 
+import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from drivebench_pipeline.domain.graphs import (
@@ -14,31 +15,34 @@ from drivebench_pipeline.domain.graphs import (
     Node,
     NodeEdge,
 )
+from drivebench_pipeline.domain.records import Sample
 
 H = TypeVar("H", bound=Hashable)
 
-_CONTROL, _OBSTACLE, _AGENT, _ENVIRONMENT = "TRAFFIC_CONTROL", "ROAD_OBSTACLE", "OTHER_AGENT", "ENVIRONMENT"
-_TYPES = ("EGO", _CONTROL, _OBSTACLE, _AGENT, _ENVIRONMENT)
-_SOURCE_TYPES = {
-    "CONSTRAINS_LONGITUDINAL": (_CONTROL, _OBSTACLE, _AGENT),
-    "CONSTRAINS_LATERAL": (_CONTROL, _OBSTACLE, _AGENT),
-    "INHIBITS_PROCEED": (_CONTROL, _OBSTACLE, _AGENT),
-    "GRANTS_PROCEED": (_CONTROL,),
-    "DEGRADES": (_ENVIRONMENT,),
+CONTROL, OBSTACLE, AGENT, ENVIRONMENT = "TRAFFIC_CONTROL", "ROAD_OBSTACLE", "OTHER_AGENT", "ENVIRONMENT"
+TYPES = ("EGO", CONTROL, OBSTACLE, AGENT, ENVIRONMENT)
+SOURCE_TYPES = {
+    "CONSTRAINS_LONGITUDINAL": (CONTROL, OBSTACLE, AGENT),
+    "CONSTRAINS_LATERAL": (CONTROL, OBSTACLE, AGENT),
+    "INHIBITS_PROCEED": (CONTROL, OBSTACLE, AGENT),
+    "GRANTS_PROCEED": (CONTROL,),
+    "DEGRADES": (ENVIRONMENT,),
 }
-_STATUSES = ("active_sustaining", "active_triggering", "dormant")
-_DIRECTIONS = ("approaching", "moving_away", "crossing", "same_direction", "opposing", "stationary", "N/A")
-_EGO_WORDS = {
-    "speed": ("stopped", "slow", "moderate", "fast", "highway"),
+SUSTAINING, TRIGGERING, DORMANT = STATUSES = ("active_sustaining", "active_triggering", "dormant")
+FURTHEST_STOP_LINE_M = 100.0
+_SPEED_BANDS_MPS = {"stopped": 0.5, "slow": 3.0, "moderate": 7.0, "fast": 12.0, "highway": math.inf}
+DIRECTIONS = ("approaching", "moving_away", "crossing", "same_direction", "opposing", "stationary", "N/A")
+EGO_WORDS = {
+    "speed": tuple(_SPEED_BANDS_MPS),
     "inferred_acceleration": ("decelerating", "constant", "accelerating"),
     "inferred_heading_change": ("straight", "turning_left", "turning_right"),
 }
-_LAYERS = {
-    **{(_ENVIRONMENT, target): 1 for target in (_CONTROL, _OBSTACLE, _AGENT)},
-    (_CONTROL, _AGENT): 2,
-    **dict.fromkeys([(_AGENT, _AGENT), (_AGENT, _OBSTACLE), (_OBSTACLE, _AGENT)], 3),
+LAYERS = {
+    **{(ENVIRONMENT, target): 1 for target in (CONTROL, OBSTACLE, AGENT)},
+    (CONTROL, AGENT): 2,
+    **dict.fromkeys([(AGENT, AGENT), (AGENT, OBSTACLE), (OBSTACLE, AGENT)], 3),
 }
-_SIGNAL_EFFECTS = {
+SIGNAL_EFFECTS = {
     "signal.red": "INHIBITS_PROCEED",
     "signal.amber": "INHIBITS_PROCEED",
     "signal.yellow": "INHIBITS_PROCEED",
@@ -61,6 +65,32 @@ def violations(graph: Graph) -> list[str]:
     return found
 
 
+def sample_violations(graph: Graph, sample: Sample) -> list[str]:
+    """Where the graph and the log disagree on who is there."""
+    labels, found = {agent.label for agent in sample.agents}, []
+    for name, kind in [(n.id, n.type) for n in graph.nodes] + [(d.id, d.type) for d in graph.distractors]:
+        if kind == AGENT and name not in labels:
+            found.append(f"{name} is no annotated road user's label")
+        elif kind != AGENT and name in labels:
+            found.append(f"{name} is an annotated road user, so its type is {AGENT}")
+    return found
+
+
+def citation_violations(graph: Graph, rule_ids: Collection[str]) -> list[str]:
+    """Citations of anything but these driving rules."""
+    edges: list[EgoEdge | NodeEdge] = [*graph.ego_edges, *graph.inter_node_edges]
+    return [
+        f"edge {edge.source} → {edge.target}: {rule} is no driving rule of this place"
+        for edge in edges
+        for rule in edge.rules
+        if rule not in rule_ids
+    ]
+
+
+def speed_band(speed_mps: float) -> str:
+    return next(band for band, below_mps in _SPEED_BANDS_MPS.items() if speed_mps < below_mps)
+
+
 def connected_to_ego(graph: Graph) -> set[str]:
     """The ego and the nodes from which a path leads to it. Dormant edges count; confounding runs both ways."""
     arrows = [(edge.source, edge.target) for edge in graph.ego_edges]
@@ -80,14 +110,18 @@ def _node_faults(graph: Graph) -> Iterator[str]:
     ids = [*(node.id for node in graph.nodes), *(thing.id for thing in graph.distractors), *graph.uncertain]
     yield from (f"{repeated} is listed more than once" for repeated in _repeated(ids))
     for node in graph.nodes:
-        yield from _unknown(f"{node.id}'s type", node.type, _TYPES)
+        yield from _unknown(f"{node.id}'s type", node.type, TYPES)
         if node.motion:
-            yield from _unknown(f"{node.id}'s direction", node.motion.direction, _DIRECTIONS)
+            yield from _unknown(f"{node.id}'s direction", node.motion.direction, DIRECTIONS)
+        if node.stop_line_m is not None and node.type not in (CONTROL, OBSTACLE):
+            yield f"{node.id} has a stop_line_m, which only a control or an obstacle may"
+        elif not 0 <= (node.stop_line_m or 0) <= FURTHEST_STOP_LINE_M:
+            yield f"{node.id}'s stop_line_m is not between 0 and {FURTHEST_STOP_LINE_M:g}"
     for thing in graph.distractors:
-        yield from _unknown(f"{thing.id}'s type", thing.type, _TYPES[1:])
+        yield from _unknown(f"{thing.id}'s type", thing.type, TYPES[1:])
         if not thing.rejection_reason.strip():
             yield f"the distractor {thing.id} has no rejection_reason"
-    for field, words in _EGO_WORDS.items():
+    for field, words in EGO_WORDS.items():
         if (value := getattr(graph.ego_state, field)) is not None:
             yield from _unknown(f"the ego's {field}", value, words)
 
@@ -104,14 +138,14 @@ def _repeated_edges(graph: Graph) -> Iterator[str]:
 
 
 def _environment_faults(graph: Graph) -> Iterator[str]:
-    environments = [node.id for node in graph.nodes if node.type == _ENVIRONMENT]
+    environments = [node.id for node in graph.nodes if node.type == ENVIRONMENT]
     if len(environments) > 1:
         yield "there may be one ENVIRONMENT node at most"
     affected = {
         e.target for e in graph.inter_node_edges if e.source in environments and e.relation == AFFECTS
     }
     for node in graph.nodes:
-        if environments and node.type == _AGENT and node.id not in affected:
+        if environments and node.type == AGENT and node.id not in affected:
             yield f"the environment must affect {node.id}, as every agent"
 
 
@@ -121,7 +155,7 @@ def _ego_edge_faults(edge: EgoEdge, nodes: dict[str, Node]) -> Iterator[str]:
         yield "its source is no node"
     if edge.target != EGO_ID:
         yield "an ego edge must end at the ego"
-    yield from _unknown("its status", edge.causal_status, _STATUSES)
+    yield from _unknown("its status", edge.causal_status, STATUSES)
     if edge.active == (edge.causal_status == "dormant"):
         yield f"active is {str(edge.active).lower()}, but its status is {edge.causal_status}"
     yield from (
@@ -129,15 +163,15 @@ def _ego_edge_faults(edge: EgoEdge, nodes: dict[str, Node]) -> Iterator[str]:
         for other in edge.redundant_with
         if other not in nodes
     )
-    yield from _unknown("its effect", edge.effect_type, tuple(_SOURCE_TYPES))
-    if edge.effect_type not in _SOURCE_TYPES:
+    yield from _unknown("its effect", edge.effect_type, tuple(SOURCE_TYPES))
+    if edge.effect_type not in SOURCE_TYPES:
         return
     if sorted(edge.affected_state) != sorted(AFFECTED_STATE[edge.effect_type]):
         yield f"{edge.effect_type} affects exactly {', '.join(AFFECTED_STATE[edge.effect_type])}"
-    if source and source.type not in _SOURCE_TYPES[edge.effect_type]:
+    if source and source.type not in SOURCE_TYPES[edge.effect_type]:
         yield f"{edge.effect_type} cannot come from a node of type {source.type}"
-    if source and _SIGNAL_EFFECTS.get(source.category, edge.effect_type) != edge.effect_type:
-        yield f"the effect of {source.category} is {_SIGNAL_EFFECTS[source.category]}"
+    if source and SIGNAL_EFFECTS.get(source.category, edge.effect_type) != edge.effect_type:
+        yield f"the effect of {source.category} is {SIGNAL_EFFECTS[source.category]}"
 
 
 def _link_faults(link: NodeEdge, nodes: dict[str, Node], connected: set[str]) -> Iterator[str]:
@@ -147,10 +181,10 @@ def _link_faults(link: NodeEdge, nodes: dict[str, Node], connected: set[str]) ->
         yield "it must join two different nodes, neither of them the ego"
     elif link.relation == AFFECTS:
         types = nodes[link.source].type, nodes[link.target].type
-        if types not in _LAYERS:
+        if types not in LAYERS:
             yield f"{types[0]} cannot affect {types[1]}"
-        elif link.layer != _LAYERS[types]:
-            yield f"its layer must be {_LAYERS[types]}"
+        elif link.layer != LAYERS[types]:
+            yield f"its layer must be {LAYERS[types]}"
     elif link.relation == CONFOUNDED_BY:
         rules = {
             "the smaller id comes first": _is_in_order(link.source, link.target),

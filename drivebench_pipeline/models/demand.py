@@ -1,6 +1,9 @@
 """What a rehearsal would have sent, for `plan`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.accounts import Account
@@ -9,12 +12,16 @@ from drivebench_pipeline.models.requests import Reply, Request, Usage
 from drivebench_pipeline.models.sending import Requests
 from drivebench_pipeline.project import Project
 
+Basis = Literal["counted", "estimated", "after review"]
+"""Whether the requests exist, or hang on replies that do not, or also wait for a reviewer."""
+
 
 @dataclass
 class Demand:
     stage: str
     name: str
     source: str
+    basis: Basis = "counted"
     requests: int = 0
     pending: int = 0
     """Requests that wait in a batch already. They are in no other figure."""
@@ -26,7 +33,8 @@ class Demand:
 
 @dataclass
 class _Tally:
-    demands: dict[tuple[str, str, str], Demand] = field(default_factory=dict)
+    basis: Basis = "counted"
+    demands: dict[tuple[str, str, str, Basis], Demand] = field(default_factory=dict)
     keys: set[str] = field(default_factory=set)
     cached_prefixes: set[str] = field(default_factory=set)
 
@@ -34,7 +42,7 @@ class _Tally:
         if key in self.keys:
             return
         self.keys.add(key)
-        who = account.stage, account.name, account.source
+        who = account.stage, account.name, account.source, self.basis
         row = self.demands.setdefault(who, Demand(*who))
         if pending:
             row.pending += 1
@@ -68,6 +76,17 @@ def rehearse(
     return {key: _placeholder(key, request) for key, request in requests.items()}
 
 
+@contextmanager
+def supposing(project: Project, basis: Basis) -> Iterator[None]:
+    """What is asked meanwhile stands in for requests that cannot be written yet, and is tallied apart."""
+    tally = project.once("demand", _Tally)
+    tally.basis = basis
+    try:
+        yield
+    finally:
+        tally.basis = "counted"
+
+
 def demand(project: Project) -> list[Demand]:
     """What this project's rehearsal has asked for so far, each distinct request counted once."""
     return list(project.once("demand", _Tally).demands.values())
@@ -77,3 +96,7 @@ def _placeholder(key: str, request: Request) -> Reply:
     """Stands in for a reply. It is unique and of typical length, so that its judgement can be priced too."""
     length = request.expected_output_tokens * tokens.CHARACTERS_PER_TOKEN
     return Reply("ok", key, f"(reply {key})".ljust(length, "."), "complete")
+
+
+def is_placeholder(reply: Reply) -> bool:
+    return (reply.text or "").startswith(f"(reply {reply.key})")

@@ -7,6 +7,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from drivebench_pipeline.construction.model_author.forecast import suppose_questions
+from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
+from drivebench_pipeline.construction.model_author.questions import ModelQuestions
+from drivebench_pipeline.construction.model_author.stage import AUTHOR
+from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.engine.refresh import Outcome, refresh
 from drivebench_pipeline.models.budget import spent_usd
 from drivebench_pipeline.models.demand import Demand, demand
@@ -16,6 +21,9 @@ from drivebench_pipeline.pipeline.writing import check_inputs, retire
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.store import OverlayStore
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+
+_AUTHORED = (ModelGraphs.name, ModelQuestions.name, ModelTrajectories.name)
 
 
 @dataclass(frozen=True)
@@ -34,17 +42,33 @@ class Plan:
     demand: list[Demand]
     spent_usd: float
     budget_usd: float | None
+    not_known: list[str]
+    """What the run may also pay for, and cannot be priced until the author has replied."""
+
+    @property
+    def due(self) -> list[Demand]:
+        """What the run would send. The rest waits for a reviewer."""
+        return [line for line in self.demand if line.basis != "after review"]
 
     @property
     def cost_usd(self) -> float | None:
-        """None if a model that would be asked has no price."""
-        costs = [line.cost_usd for line in self.demand if line.requests]
-        return None if None in costs else sum(cost or 0.0 for cost in costs)
+        return _total_usd(self.due)
+
+    @property
+    def after_review_usd(self) -> float | None:
+        return _total_usd([line for line in self.demand if line not in self.due])
 
     def as_dict(self) -> dict[str, object]:
         counts = ("requests", "input_tokens", "output_tokens")
-        totals = {name: sum(getattr(line, name) for line in self.demand) for name in counts}
-        return {"up_to_date": not self.stale, **totals, "cost_usd": self.cost_usd, **dataclasses.asdict(self)}
+        totals = {name: sum(getattr(line, name) for line in self.due) for name in counts}
+        costs = {"cost_usd": self.cost_usd, "after_review_usd": self.after_review_usd}
+        return {"up_to_date": not self.stale, **totals, **costs, **dataclasses.asdict(self)}
+
+
+def _total_usd(lines: list[Demand]) -> float | None:
+    """None if a model that would be asked has no price."""
+    costs = [line.cost_usd for line in lines if line.requests]
+    return None if None in costs else sum(cost or 0.0 for cost in costs)
 
 
 def make_plan(project: Project, selected: Stages) -> Plan:
@@ -63,6 +87,8 @@ def make_plan(project: Project, selected: Stages) -> Plan:
         for partition in partitions_in_scope(project, stage):
             key = stage.name, partition.source, partition.model
             outcomes.setdefault(key, Outcome()).add(refresh(project, stage, partition))
+        if stage.name == ModelQuestions.name:
+            suppose_questions(project, list(partitions_in_scope(project, stage)))
 
     order = [stage.name for stage in selected]
     stale = [
@@ -72,4 +98,26 @@ def make_plan(project: Project, selected: Stages) -> Plan:
         )
         if outcome.computed or outcome.dropped
     ]
-    return Plan(stale, demand(project), spent_usd(project), project.config.budget_usd)
+    lines = demand(project)
+    return Plan(
+        stale, lines, spent_usd(project), project.config.budget_usd, _not_known(project, lines, order)
+    )
+
+
+def _not_known(project: Project, lines: list[Demand], stages: list[str]) -> list[str]:
+    """What follows from the author's replies that are still to come."""
+    config = project.config
+    awaited = {line.stage for line in lines if line.name == AUTHOR and line.stage in _AUTHORED}
+    checkers = config.auditor or not isinstance(config.alignment, str)
+    before_questions = bool(awaited - {ModelTrajectories.name})
+    costs = {
+        "one repair for each invalid reply": awaited,
+        "auditing and aligning the new graphs": ModelGraphs.name in awaited
+        and checkers
+        and stages[-1] != ModelGraphs.name,
+        "paths that cannot be simulated": before_questions and ModelTrajectories.name in stages,
+        "asking models the new questions, and judging them": awaited
+        and config.models
+        and PREDICTIONS.name in stages,
+    }
+    return [what for what, may_come in costs.items() if may_come]

@@ -1,15 +1,142 @@
-"""SCAFFOLD."""
+"""Questions written by a model: one request for each set that a sample's graph supports."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from drivebench_pipeline.engine.stage import BlockStage, Unit
+from drivebench_pipeline.construction.candidates import samples_to_ask
+from drivebench_pipeline.construction.model_author.drafts import Draft, QuestionsReply
+from drivebench_pipeline.construction.model_author.question_checks import QuestionsReader
+from drivebench_pipeline.construction.model_author.question_rows import QuestionWriter
+from drivebench_pipeline.construction.model_author.replies import schema_of
+from drivebench_pipeline.construction.model_author.results import result_of, still_waiting
+from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, show, stop_lines
+from drivebench_pipeline.construction.model_author.stage import ModelAuthorStage, author_entry, author_name
+from drivebench_pipeline.construction.model_author.standings import Standings
+from drivebench_pipeline.construction.model_author.structured import Errand, Outcome
+from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.naming import unambiguous_names
+from drivebench_pipeline.domain.question_categories import MOST_PER_ELEMENT, Category
+from drivebench_pipeline.domain.questions import QaType
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.models.requests import Request
+from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.rules.book import rules_for
+from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
+
+SET_NAMES: dict[QaType, str] = {"ladder": "active", "dormant": "dormant", "distractor": "distractor"}
+_SET_TOKENS: dict[QaType, int] = {"ladder": 2600, "dormant": 4400, "distractor": 2100}
+"""The lengths of CausalDriveBench's sample sets."""
 
 
-class ModelQuestions(BlockStage[None]):
+@dataclass(frozen=True)
+class _Job:
+    sample: Sample
+    standings: Standings
+    requests: dict[QaType, Request]
+    fault: str | None
+
+
+class ModelQuestions(ModelAuthorStage[_Job]):
     name = "qa_candidates"
-    version = 1
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to the checks. The replies then come from the journal."""
+    prompts = ("author_questions", "author_brief", "author_set")
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        raise NotImplementedError
+    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
+        chosen, author = samples_to_ask(project, partition), author_name(project, partition)
+        all_shown = show(
+            project, partition, author_entry(project, partition), [sample for sample, _ in chosen]
+        )
+        for sample, graph in chosen:
+            shown, standings = all_shown[graph.sample_key], Standings(graph)
+            brief = graph_brief(project, sample, standings)
+            requests = set_requests(project, sample, shown, brief, standings.categories())
+            made_from = {
+                **shown.made_from,
+                "author's name": author,
+                "sample": sample,
+                "graph": [brief, stop_lines(graph)],
+                "prompt": [project.prompt(name) for name in self.prompts],
+            }
+            yield Unit(graph.sample_key, made_from, _Job(sample, standings, requests, shown.fault))
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[_Job]]
+    ) -> Iterable[Result | Deferral]:
+        yield from (
+            Result(u.key, problems=[u.problem("error", u.payload.fault)]) for u in units if u.payload.fault
+        )
+        ready = [unit for unit in units if not unit.payload.fault]
+        errands = [
+            Errand(request, QuestionsReader(unit.payload.standings, qa_type), operator.add)
+            for unit in ready
+            for qa_type, request in unit.payload.requests.items()
+        ]
+        outcomes = iter(self.ask(project, partition, errands))
+        for unit in ready:
+            sets = {
+                f"the {SET_NAMES[qa_type]} questions": next(outcomes) for qa_type in unit.payload.requests
+            }
+            yield _result(unit, sets, author_name(project, partition))
+
+
+def _result(unit: Unit[_Job], sets: dict[str, Outcome[list[Draft]]], author: str) -> Result | Deferral:
+    if waiting := still_waiting(unit, sets):
+        return waiting
+    writer = QuestionWriter(unit.payload.sample, unit.payload.standings, author)
+    for outcome in sets.values():
+        writer.add_set(outcome.value or [], outcome.keys)
+    empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
+    notes = [unit.problem("warning", note) for note in (*writer.notes, *empty)]
+    return result_of(
+        unit, sets, {QA_CANDIDATES: [writer.questions[key] for key in sorted(writer.questions)]}, notes
+    )
+
+
+def graph_brief(project: Project, sample: Sample, standings: Standings) -> str:
+    graph, names = standings.graph, unambiguous_names(sample.agents, sample.background)
+    cited = [rule for edge in graph.ego_edges for rule in edge.rules]
+    cited += [rule for link in graph.inter_node_edges for rule in link.rules]
+    return render(
+        project,
+        "author_brief",
+        graph=graph_text(graph),
+        elements=[(name, status, names.get(name)) for name, status in sorted(standings.status.items())],
+        subgraphs=list(standings.subgraphs.values()),
+        rules=rules_for(project, sample.record.location).lines(cited),
+    )
+
+
+def set_requests(
+    project: Project, sample: Sample, shown: Shown, brief: str, categories: Sequence[Category]
+) -> dict[QaType, Request]:
+    """They differ in their last words only, so that prompt caching covers the rest.
+
+    A hash of the sample orders the categories and picks what Yes means, since a model would always favour the
+    same ones.
+    """
+    key = sample.record.sample_key
+    ordered = sorted(categories, key=lambda category: stable_int(key, category.name))
+    return {
+        qa_type: Request(
+            system=render(project, "author_questions", most_per_element=MOST_PER_ELEMENT),
+            shared=(*shown.parts, brief),
+            prompt=render(
+                project,
+                "author_set",
+                set=name,
+                categories=its_own,
+                yes_means="no_effect" if stable_int(key, qa_type) % 2 else "effect",
+            ),
+            group="/".join(key),
+            schema=schema_of(QuestionsReply),
+            expected_output_tokens=_SET_TOKENS[qa_type],
+        )
+        for qa_type, name in SET_NAMES.items()
+        if (its_own := [category for category in ordered if category.qa_type == qa_type])
+    }
