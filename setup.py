@@ -23,6 +23,7 @@ setup(
         "numpy>=1.26,<2",
         "nuscenes-devkit>=1.2",
         "openai[aiohttp]>=3.76",
+        "opencv-python-headless>=4.5",
         "orjson>=3.10",
         "pandas>=2.2",
         "pillow>=11",

@@ -21,7 +21,7 @@ def why(
     id: Annotated[str, typer.Argument(help="MODEL/SOURCE/SCENE/SAMPLE/QUESTION, or enough of those parts.")],
     as_json: options.AsJson = False,
 ) -> None:
-    """Trace one score to its response, request, question, graph, record and raw files."""
+    """Trace one score to its response, request, question, graph, review, record and raw files."""
     from drivebench_pipeline.config.loading import project_root
     from drivebench_pipeline.pipeline.lineage import find_score, lineage
     from drivebench_pipeline.project import Project
@@ -40,6 +40,7 @@ def why(
         ("Request", "prediction", _request),
         ("Question", "question", _question),
         ("Graph", "graph", _graph),
+        ("Author's requests", "author_requests", _author_requests),
         ("Review", "graph", _review),
         ("Record", "record", _record),
         ("Raw files", "raw_files", lambda found: iter(found["raw_files"])),
@@ -117,9 +118,17 @@ def _graph(found: Lineage) -> Iterator[str]:
     yield f"Distractors: {', '.join(distractor['id'] for distractor in graph['distractors']) or 'none'}"
 
 
+def _author_requests(found: Lineage) -> Iterator[str]:
+    for bill in found["author_requests"]:
+        yield f"{bill['stage']}: key {bill['request_key']}, {dollars(bill['cost_usd'])}"
+
+
 def _review(found: Lineage) -> Iterator[str]:
     verifier = found["graph"]["verified_by"]
     yield f"Verified by {verifier}." if verifier else "Nobody has verified this graph."
+    for review in found["reviews"]:
+        edit = ", with edits" if review["edited"] else ""
+        yield f"{review['path']} ({review['state']}): {review['verdict']}{edit}. {review['note'] or ''}"
 
 
 def _record(found: Lineage) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from drivebench_pipeline.config.adaptation import Adaptation
-from drivebench_pipeline.config.kinds import AuthorEntry, JudgeEntry, ModelEntry
+from drivebench_pipeline.config.kinds import AskedModel, AuthorEntry, JudgeEntry, ModelEntry
 from drivebench_pipeline.config.local import (
     BASELINES,
 )
@@ -53,6 +53,13 @@ class Config(VerificationKeys):
     def all_models(self) -> dict[str, ModelEntry]:
         """The configured models, and the baselines, which always run."""
         return {**BASELINES, **self.models}
+
+    @property
+    def helping_models(self) -> dict[tuple[str, ...], AskedModel]:
+        """The models that write, check or judge, by their place in the file."""
+        roles = {(role,): getattr(self, role) for role in ("author", "auditor", "alignment", "judge")}
+        judges = {("judges", name): entry for name, entry in (self.judges or {}).items()}
+        return {keys: e for keys, e in (*roles.items(), *judges.items()) if isinstance(e, AskedModel)}
 
     @property
     def all_judges(self) -> dict[str, JudgeEntry]:

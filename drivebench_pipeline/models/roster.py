@@ -80,10 +80,12 @@ class ModelStage(Stage[P]):
 
 def check_models(project: Project) -> None:
     """Raise `InputError` for any model of this run that could not be run."""
+    for keys, helper in project.config.helping_models.items():
+        _check_sources(project, keys, helper)
     for name, entry in project.config.models.items():
         if project.options.models and name not in project.options.models:
             continue
-        _check_sources(project, name, entry)
+        _check_sources(project, ("models", name), entry)
         if isinstance(entry, OutputsEntry):
             _check_outputs(project, name, entry)
         if not isinstance(entry, BaselineEntry) and entry.preset is not None:
@@ -97,13 +99,13 @@ def _place(project: Project, *keys: str) -> str:
     return parse_document(project.config_path).place(["models", *keys])
 
 
-def _check_sources(project: Project, name: str, entry: ModelEntry) -> None:
+def _check_sources(project: Project, keys: tuple[str, ...], entry: ModelEntry) -> None:
     sources = catalog(project)
     # Under `--source` the other entries are not opened, so what they would expand to is unknown.
     unopened = [s for s in project.config.sources if not any(sources.is_among(n, [s]) for n in sources.names)]
     for source in entry.sources or []:
         if source not in sources.known_names and not any(source.startswith(f"{s}_") for s in unopened):
-            where = _place(project, name, "sources")
+            where = parse_document(project.config_path).place([*keys, "sources"])
             raise InputError(where, f"unknown source {source!r}", suggest(source, sources.known_names))
 
 

@@ -15,7 +15,7 @@ from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
-from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
+from drivebench_pipeline.storage.tables.verification import REVIEWS, VERIFIED_GRAPHS
 
 R = TypeVar("R", bound=Row)
 
@@ -78,7 +78,9 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
 
     prediction, record = row(PREDICTIONS), row(RECORDS)
     request_key = prediction and prediction["request_key"]
-    billed = [bill.model_dump() for bill in project.lake.read(SPENDING) if bill.request_key == request_key]
+    question, path, graph = row(QA), row(CF_TRAJECTORIES), row(VERIFIED_GRAPHS)
+    authoring = [key for part in (graph, question, path) if part for key in part["request_keys"]]
+    bills = {bill.request_key: bill for bill in project.lake.read(SPENDING)}
     return {
         "id": str(id),
         "model": id.partition.model,
@@ -86,10 +88,12 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
         "score": row(id.table),
         "judgements": rows(JUDGED_SCORES),
         "prediction": prediction,
-        "request": billed[-1] if billed else None,
-        "question": row(QA),
-        "cf_trajectory": row(CF_TRAJECTORIES),
-        "graph": row(VERIFIED_GRAPHS),
+        "request": bills[request_key].model_dump() if request_key in bills else None,
+        "question": question,
+        "cf_trajectory": path,
+        "graph": graph,
+        "author_requests": [bills[key].model_dump() for key in authoring if key in bills],
+        "reviews": rows(REVIEWS),
         "record": record,
         "fingerprints": _fingerprints(project, id.partition, key),
     }

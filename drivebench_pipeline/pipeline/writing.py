@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from filelock import Timeout
 
+from drivebench_pipeline.construction.selection.budgets import check_budgets
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.budget import check_prices
 from drivebench_pipeline.models.roster import check_models
@@ -22,6 +23,7 @@ def check_inputs(project: Project) -> None:
     check_narrowing(project)
     check_models(project)
     check_prices(project)
+    check_budgets(project)
 
 
 @contextmanager

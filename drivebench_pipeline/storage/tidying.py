@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -24,8 +25,13 @@ def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
     for key in [*(lake.store.list(LEDGERS).keys() - ledgers), *lake.store.list(SCRATCH)]:
         lake.store.delete(key)
     lake.put(FORMAT_KEY, orjson.dumps({"format_version": FORMAT_VERSION}))
-    lake.put("views.sql", views_sql(tables).encode())
-    lake.put("dictionary.md", dictionary(tables).encode())
+    for key, text in _guides(tuple(tables)).items():
+        lake.put(key, text.encode())
+
+
+@cache
+def _guides(tables: tuple[Table[Any], ...]) -> dict[str, str]:
+    return {"views.sql": views_sql(tables), "dictionary.md": dictionary(tables)}
 
 
 def _tidy_table(lake: Lake, table: Table[Any]) -> None:
@@ -40,6 +46,7 @@ def _tidy_table(lake: Lake, table: Table[Any]) -> None:
             lake.store.delete(key)
 
 
+@cache
 def _empty_key(table: Table[Any]) -> str:
     """The file of no rows that gives an empty table its schema."""
     folders = [f"{name}=_" for name in table.partition_by]

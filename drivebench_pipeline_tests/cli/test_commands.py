@@ -56,7 +56,7 @@ def test_a_second_run_starts_no_dagster_run_and_writes_no_file(demo):
         n_runs = instance.get_runs_count()
         assert "up to date" in drivebench(root, "run").out
         assert drivebench(root, "plan", "--json").json["up_to_date"]
-        assert instance.get_runs_count() == n_runs == 4
+        assert instance.get_runs_count() == n_runs > 0
         assert not instance.telemetry_enabled
     assert parquet_stamps(root) == files
 

@@ -74,6 +74,7 @@ class OutputsAnswerer(Answerer[Result]):
             task,
             status="error" if error else "ok",
             response=None if error else last.text,
+            ending=None if error else last.ending,
             superseded_responses=[row.text for row in earlier],
             error=error,
             preset=preset,

@@ -4,9 +4,10 @@ import json
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, Task
+from drivebench_pipeline.models.requests import Ending
 
 CTE_PREFIX = "traj_CTE_"
 ERROR_PREFIX = "ERROR:"
@@ -26,6 +27,7 @@ class StoredRow:
     text: str
     failed: bool
     """Whether `text` describes a failure instead of being the model's."""
+    ending: str | None
     latency_s: float | None
     prompt_id: int | None
     qa_type: str | None
@@ -58,6 +60,7 @@ def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
         repeat=int(repeat or 0),
         text=(text or cell(values, "error") or "no response was stored") if failed else text or "",
         failed=failed,
+        ending=ending if (ending := cell(values, "ending").lower()) in get_args(Ending) else None,
         latency_s=latency_s,
         prompt_id=prompt_id_of(values),
         qa_type=_qa_type(cell(values, "qa_type")),
