@@ -13,6 +13,7 @@ from drivebench_pipeline.config.loading import CONFIG_NAME
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.outputs import is_outputs
 from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
+from drivebench_pipeline.sources.logs.folders import entries
 from drivebench_pipeline.sources.registry import recognise
 
 _IGNORED_BY_GIT = ".dagster/\n.drivebench/\n"
@@ -41,27 +42,42 @@ def init_project(root: Path, config: str = STARTER) -> list[Path]:
     return missing + prompts
 
 
+def add_paths(root: Path, target: str, name: str | None = None, images: Path | None = None) -> list[Addition]:
+    """As `add_path`, but a folder that is no dataset itself gives an entry for each dataset in it."""
+    path = _local_path(root, target)
+    inside = [] if is_outputs(path) or recognise(path) else entries(path)
+    datasets = [
+        folder for folder in inside if os.access(folder, os.R_OK) and folder.is_dir() and recognise(folder)
+    ]
+    if not datasets:
+        return [add_path(root, str(path), name, images)]
+    return [add_path(root, str(d), name and f"{name}_{_free_name(d, ())}", images) for d in datasets]
+
+
 def add_path(root: Path, target: str, name: str | None = None, images: Path | None = None) -> Addition:
     """Add logs or a benchmark as a source, or stored outputs as a model. It starts a project if need be."""
     path = _local_path(root, target)
     kind = "outputs" if is_outputs(path) else recognise(path)
     if kind is None:
-        remedy = "Give a nuScenes data root, a CausalDriveBench release, a run folder or a file of outputs."
+        remedy = (
+            "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, a run folder "
+            "or a file of outputs."
+        )
         raise InputError(path, "holds nothing that drivebench recognises", remedy)
     if not (root / CONFIG_NAME).exists():
         init_project(root)
     project = Project(root)
     section = "models" if kind == "outputs" else "sources"
-    entries = project.config.all_models if kind == "outputs" else project.config.sources
-    for known, existing in entries.items():
+    known_entries = project.config.all_models if kind == "outputs" else project.config.sources
+    for known, existing in known_entries.items():
         if existing.kind == kind and project.path(getattr(existing, "path", "")).resolve() == path.resolve():
             return Addition(section, known, kind, is_new=False)
-    if name in entries:
+    if name in known_entries:
         raise InputError("--name", f"{name!r} is taken", "Choose another.")
     entry = {"kind": kind, "path": _as_configured(root, path)}
-    if images is not None and kind == "causaldrivebench":
+    if images is not None and kind in ("causaldrivebench", "openscene"):
         entry["images"] = _as_configured(root, _local_path(root, str(images)))
-    name = name or _free_name(path, entries)
+    name = name or _free_name(path, known_entries)
     add_entry(root, section, name, entry)
     return Addition(section, name, kind, is_new=True)
 

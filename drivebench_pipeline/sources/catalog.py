@@ -64,7 +64,7 @@ class Catalog:
         return self._sources[name]
 
     def extended(self, name: str) -> list[str]:
-        """The imported sources that this one `extends`. `source` knows them, even outside this run's scope."""
+        """The imported sources that this one `extends`. They may lie outside this run's scope."""
         return list(self._registry.extended(self._entry_of[name]))
 
     def scenes(self, name: str) -> dict[str, str]:

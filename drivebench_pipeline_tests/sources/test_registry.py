@@ -6,7 +6,9 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.registry import recognise
+from drivebench_pipeline_tests.support.argoverse2 import Log
 from drivebench_pipeline_tests.support.nuscenes import two_scenes
+from drivebench_pipeline_tests.support.openscene import frames, write_log
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.releases import question, write_sample
 from drivebench_pipeline_tests.support.sources import open_sources
@@ -40,6 +42,8 @@ def test_a_parent_expands_even_with_one_dataset(data):
         ("nuscenes", "lgos", "does not exist"),
         ("nuscenes", "bench", "holds no nuScenes tables"),
         ("nuscenes", "qa.jsonl", "holds no nuScenes tables"),
+        ("argoverse2", "logs", "holds no Argoverse 2"),
+        ("openscene", "logs", "holds no OpenScene"),
         ("causaldrivebench", "logs", "holds no CausalDriveBench"),
     ],
 )
@@ -53,6 +57,9 @@ def test_a_wrong_path_names_the_key_and_the_path(data, kind, path, problem):
 
 def test_signatures_load_no_heavy_library(data):
     sources = {"a": {"kind": "nuscenes", "path": "logs"}, "b": {"kind": "causaldrivebench", "path": "bench"}}
+    sources["c"] = {"kind": "argoverse2", "path": str(Log().write(data / "av2"))}
+    sources["d"] = {"kind": "openscene", "path": str(write_log(data / "navsim", frames()))}
+    sources["a"]["extends"] = "b"
     script = """
 import pathlib, sys
 from drivebench_pipeline.project import Project
@@ -61,4 +68,4 @@ sources = catalog(Project(pathlib.Path(sys.argv[1])))
 print(len([sources.source(name).signature() for name in sources.names]))
 print({"duckdb", "nuscenes", "numpy", "pyarrow", "shapely"} & sys.modules.keys())"""
     command = [sys.executable, "-c", script, write_project(data, sources=sources)]
-    assert subprocess.check_output(command, text=True).split() == ["2", "set()"]
+    assert subprocess.check_output(command, text=True).split() == ["4", "set()"]

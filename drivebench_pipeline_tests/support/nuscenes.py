@@ -10,11 +10,11 @@ CAMERA_YAWS_RAD = {"CAM_FRONT": 0, "CAM_FRONT_LEFT": 1, "CAM_FRONT_RIGHT": -1, "
 START_US = 1_600_000_000_000_000
 
 
-def _turn(yaw_rad):
+def turn(yaw_rad):
     return [math.cos(yaw_rad / 2), 0, 0, math.sin(yaw_rad / 2)]
 
 
-def _camera_turn(yaw_rad):
+def camera_turn(yaw_rad):
     cos, sin = math.cos(yaw_rad / 2), math.sin(yaw_rad / 2)
     return [(cos + sin) / 2, -(cos + sin) / 2, (cos - sin) / 2, (sin - cos) / 2]
 
@@ -30,7 +30,7 @@ class Tables:
             self.rows["sensor"].append({"token": channel, "channel": channel})
             self.rows["calibrated_sensor"].append({
                 "token": channel, "sensor_token": channel, "translation": [0, 0, 1.5],
-                "rotation": _camera_turn(CAMERA_YAWS_RAD[channel]) if is_camera else _turn(0),
+                "rotation": camera_turn(CAMERA_YAWS_RAD[channel]) if is_camera else turn(0),
                 "camera_intrinsic": [[1200, 0, 800], [0, 1200, 450], [0, 0, 1]] if is_camera else [],
             })  # fmt: skip
 
@@ -50,7 +50,7 @@ class Tables:
             })  # fmt: skip
             for channel in ("LIDAR_TOP", *CAMERA_YAWS_RAD):
                 token = f"{sample}/{channel}"
-                pose = {"token": token, "translation": [x_m, y_m, 0], "rotation": _turn(yaw_rad)}
+                pose = {"token": token, "translation": [x_m, y_m, 0], "rotation": turn(yaw_rad)}
                 self.rows["ego_pose"].append(pose)
                 self.rows["sample_data"].append({
                     "token": token, "sample_token": sample, "ego_pose_token": token, "is_key_frame": True,
@@ -69,7 +69,7 @@ class Tables:
         for frame in frames:
             self.rows["sample_annotation"].append({
                 "token": f"{scene}/{frame}/{name}", "sample_token": f"{scene}/{frame}",
-                "instance_token": name, "visibility_token": visibility, "rotation": _turn(0),
+                "instance_token": name, "visibility_token": visibility, "rotation": turn(0),
                 "attribute_tokens": [] if speed else ["parked"],
                 "translation": [x_m + speed * (frame - 3) / 2, y_m, 1], "size": [2, 4, 1.5],
             })  # fmt: skip

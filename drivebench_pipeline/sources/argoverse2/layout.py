@@ -43,10 +43,8 @@ def argoverse2_splits(path: Path) -> Splits:
         return {_split_name(path.parent): {path.name: path}}
     if logs := _logs_in(path):
         return {_split_name(path): logs}
-    for folder in (path / "sensor", path / "av2" / "sensor", path):
-        if splits := {split.name: logs for split in entries(folder) if (logs := _logs_in(split))}:
-            return splits
-    return {}
+    folders = filter(_split_name, entries(path / "sensor") or entries(path))
+    return {split.name: logs for split in folders if (logs := _logs_in(split))}
 
 
 def _split_name(folder: Path) -> str:

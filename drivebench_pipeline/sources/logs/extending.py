@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.caching import kept
@@ -66,7 +66,7 @@ class Released:
         return list(dict.fromkeys(self._moments.get(scene_id, []) + self._moments.get(log_id or "", [])))
 
 
-def _listed(release: Source) -> list[list[object]]:
+def _listed(release: Source) -> list[list[Any]]:
     records = (sample.record for scene in release.read(list(release.scan())) for sample in scene.samples)
     return [[getattr(record, name) for name in Moment._fields] for record in records]
 

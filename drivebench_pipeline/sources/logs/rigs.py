@@ -14,7 +14,7 @@ def usual_camera(
     """A level camera on the ego, as a dataset's vehicles usually carry it."""
     cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
     pose = Pose(np.array([[sin, 0, cos], [-cos, 0, sin], [0, -1, 0]]), np.array(mount_m, dtype=float))
-    intrinsic = [[focal_px, 0, size_px[0] / 2], [0, focal_px, size_px[1] / 2], [0, 0, 1]]
+    intrinsic = [[focal_px, 0, size_px[0] / 2], [0, focal_px, size_px[1] / 2], [0.0, 0.0, 1.0]]
     return Shot(name, None, pose, intrinsic, *size_px, is_calibrated=False)
 
 

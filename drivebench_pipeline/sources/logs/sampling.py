@@ -16,8 +16,8 @@ from drivebench_pipeline.domain.records import (
 )
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.sources.base import Scene
-from drivebench_pipeline.sources.logs.extending import Moment, unreleased_id
 from drivebench_pipeline.sources.logs.drive import Drive
+from drivebench_pipeline.sources.logs.extending import Moment, unreleased_id
 from drivebench_pipeline.sources.logs.tracks import Tracks
 from drivebench_pipeline.sources.logs.window import NOW, TIMES_S, Window, is_whole, known
 

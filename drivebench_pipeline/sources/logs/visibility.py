@@ -9,6 +9,7 @@ import numpy as np
 from drivebench_pipeline.domain.boxes import cuboid_corners
 from drivebench_pipeline.domain.geometry import Floats, in_image
 from drivebench_pipeline.domain.records import AgentClass
+from drivebench_pipeline.sources.logs.drive import Whole
 from drivebench_pipeline.sources.logs.window import Window
 
 _SEE_THROUGH = {"pedestrian", "bicycle", "motorcycle", "obstacle"}
@@ -35,7 +36,7 @@ class Sight:
         )
         """By track, whether some frame holds its centre or a corner."""
 
-    def _cuboids(self, places: np.ndarray) -> tuple[Floats, Floats, Floats]:
+    def _cuboids(self, places: Whole) -> tuple[Floats, Floats, Floats]:
         return self._boxes.centres_m[places], self._boxes.rotations[places], self._boxes.sizes_m[places]
 
     def visibility(self, track: int) -> float:

@@ -108,7 +108,7 @@ class Raster:
         while len(self._bookmarks) <= first:
             self._strip(len(self._bookmarks) - 1, 0)
         strips = [self._strip(number, right)[:, left:].copy() for number in range(first, stop)]
-        return np.concatenate(strips)[top - first * STRIP_ROWS : bottom - first * STRIP_ROWS]
+        return np.asarray(np.concatenate(strips)[top - first * STRIP_ROWS : bottom - first * STRIP_ROWS])
 
     def _strip(self, number: int, columns: int) -> Pixels:
         """The strip's first columns. It leaves a bookmark for the next one."""

@@ -38,8 +38,8 @@ def read_drive(scene_id: str, log: Path, split: str | None, maps: Maps, *, has_i
         warnings.append(f"{bare} of its {len(frames)} frames have no annotations, and so no agents.")
     if not road_map:
         warnings.append(
-            f"There is no nuPlan map of {location or 'its city'}, so no trajectory is checked for leaving the road. "
-            "Set `maps` to their folder."
+            f"There is no nuPlan map of {location or 'its city'}, so no trajectory is checked for "
+            "leaving the road. Set `maps` to their folder."
         )
     return Drive(
         scene_id=scene_id,

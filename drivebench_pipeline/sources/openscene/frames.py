@@ -29,13 +29,11 @@ class Frame:
         self.timestamp_ns = _microseconds(stated.get("timestamp")) * 1000
         self.token, self.location = (_text(stated.get(name)) for name in ("token", "map_location"))
         self.ego = _ego(stated)
-        velocity_mps = (
-            _numbers(stated, "ego_dynamic_state", (-1,))[:2] if _has(stated, "ego_dynamic_state") else []
+        velocity_mps, command = (
+            _numbers(stated, name, (-1,)) if _has(stated, name) else np.zeros(0)
+            for name in ("ego_dynamic_state", "driving_command")
         )
-        self.speed_mps = math.hypot(*velocity_mps) if len(velocity_mps) else None
-        command = (
-            _numbers(stated, "driving_command", (-1,)) if _has(stated, "driving_command") else np.zeros(0)
-        )
+        self.speed_mps = math.hypot(*velocity_mps[:2]) if len(velocity_mps) else None
         self.turn = _TURNS.get(int(command.argmax())) if len(command) >= 3 and command.any() else None
         cameras = {str(name).upper(): camera for name, camera in _mapping(stated, "cams").items()}
         self.shots = [_shot(usual, _mapping(cameras, name), self.ego) for name, usual in _USUAL.items()]

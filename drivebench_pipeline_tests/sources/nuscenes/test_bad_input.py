@@ -4,7 +4,7 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline_tests.support.nuscenes import two_scenes
-from drivebench_pipeline_tests.support.sources import messages, open_sources
+from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
 
 GONE = object()
 NAN = float("nan")
@@ -88,7 +88,7 @@ def test_an_unusable_table_is_refused(tmp_path, table, damage, phrase):
 def test_versions(tmp_path):
     def version_read(path, **options):
         source = open_sources(tmp_path / "project", "nuscenes", path, **options)["it"]
-        return next(iter(source.signature())).partition("/")[0]
+        return read_all(source)["nuscenes-a"].samples[0].record.raw_files[0].partition("/")[0]
 
     data = two_scenes().write(tmp_path / "data", "v1.0-test")
     assert version_read(data) == "v1.0-test"

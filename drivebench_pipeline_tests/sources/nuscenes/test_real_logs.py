@@ -4,8 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+import shapely
 
+from drivebench_pipeline.domain.boxes import corners_of
 from drivebench_pipeline.domain.geometry import project, wrap_angle
+from drivebench_pipeline.domain.records import SLOTS
 from drivebench_pipeline.sources.nuscenes.splits import official_splits
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
@@ -124,12 +127,36 @@ def test_the_reference_keyframe(devkit, source, scenes, scene_id):
     np.testing.assert_allclose((agent.x_m, agent.y_m, agent.yaw_rad), pose, atol=6e-4)
     assert "cam_front" in agent.visible_in
 
-    box = box_from(devkit, token, ego_pose(devkit, devkit.get("sample", record.frame_token)))
-    np.testing.assert_allclose(
-        project(box.corners().T, record.calibration[0]), expected["corners"], atol=0.06
-    )
+    pixels = project(corners_of(agent.boxes[-1]), record.calibration[0])
+    np.testing.assert_allclose(pixels, expected["corners"], atol=0.06)
     assert len(record.images) == 16
     assert all(source.image_path(image).is_file() for image in record.images)
+
+
+def test_boxes_project_as_in_the_devkit_in_every_slot(devkit, scenes):
+    from nuscenes.utils.geometry_utils import view_points
+
+    compared = 0
+    for sample in (scene.samples[1] for scene in scenes.values()):
+        frames, agents = keyframes(devkit, sample.record), {a.track_id: a for a in sample.agents}
+        for slot, t_s in zip(SLOTS, (-1.5, -1, -0.5, 0), strict=True):
+            for camera in sample.record.cameras_at(slot):
+                _, boxes, intrinsic = devkit.get_sample_data(frames[t_s]["data"][camera.camera.upper()])
+                for box in boxes:
+                    if agent := agents.get(devkit.get("sample_annotation", box.token)["instance_token"]):
+                        (ours,) = (own for own in agent.boxes if own.slot == slot)
+                        expected = view_points(box.corners(), intrinsic, normalize=True)[:2].T
+                        np.testing.assert_allclose(project(corners_of(ours), camera), expected, atol=0.05)
+                        compared += 1
+    assert compared > 100
+
+
+def test_the_ego_drives_on_the_traced_raster(scenes):
+    for sample in (sample for scene in scenes.values() for sample in scene.samples):
+        rings = ([[(p.x_m, p.y_m) for p in ring] for ring in (a.outline, *a.holes)] for a in sample.areas)
+        road = shapely.union_all(shapely.make_valid([shapely.Polygon(ring, holes) for ring, *holes in rings]))
+        assert road.contains(shapely.MultiPoint([(state.x_m, state.y_m) for state in sample.record.future]))
+        assert road.area < 0.7 * 150**2
 
 
 def test_splits_are_the_devkits():

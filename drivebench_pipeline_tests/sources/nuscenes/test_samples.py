@@ -169,9 +169,9 @@ def write_map(path, road_width_m=8):
         "far": [(900, 0), (901, 0), (901, 1)],
     }
     tokens = {name: [f"{name}{n}" for n in range(len(ring))] for name, ring in rings.items()}
-    empty = "line road_segment road_block lane stop_line carpark_area road_divider lane_divider traffic_light"
+    empty = "road_block lane stop_line carpark_area lane_divider traffic_light"
     content = {layer: [] for layer in [*empty.split(), "lane_connector"]} | {
-        "version": "1.3", "canvas_edge": [1000, 1000], "arcline_path_3": {}, "connectivity": {},
+        "version": "1.3", "canvas_edge": [1000, 1000], "connectivity": {},
         "node": [{"token": f"{k}{n}", "x": x, "y": y} for k in rings for n, (x, y) in enumerate(rings[k])],
         "polygon": [
             {"token": name, "exterior_node_tokens": tokens[name], "holes": [{"node_tokens": holes}]}
@@ -180,6 +180,13 @@ def write_map(path, road_width_m=8):
         "drivable_area": [{"token": "d", "polygon_tokens": ["road"]}],
         "ped_crossing": [{"token": "p", "polygon_token": "zebra"}],
         "walkway": [{"token": "w", "polygon_token": "far"}],
+        "road_segment": [{"token": "r", "polygon_token": "road", "is_intersection": False}],
+        "line": [{"token": "l", "node_tokens": ["island0", "island3"]}],
+        "road_divider": [{"token": "y", "line_token": "l"}],
+        "arcline_path_3": {"south": [{
+            "start_pose": [98, 40, -math.pi / 2], "end_pose": [98, 0, -math.pi / 2], "shape": "LSL",
+            "radius": 999, "segment_length": [0, 40, 0],
+        }]},
     }  # fmt: skip
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content), encoding="utf-8-sig")
@@ -196,6 +203,10 @@ def test_vector_maps(tmp_path):
     (road,) = (area for area in sample.areas if area.layer == "drivable")
     assert shapely.Polygon([(p.x_m, p.y_m) for p in road.outline]).bounds == (-82.5, -4, 95, 4)
     assert {(p.x_m, p.y_m) for p in road.holes[0]} == {(10, 1), (10, -1), (12, 1), (12, -1)}
+    assert [(line.layer, [(p.x_m, p.y_m) for p in line.points]) for line in sample.lines] == [
+        ("centreline", [(40, 2), (0, 2)]),
+        ("road_divider", [(10, 1), (12, 1)]),
+    ]
     assert "maps/expansion/town.json" in sample.record.raw_files
 
     write_map(path, road_width_m=9)
