@@ -31,10 +31,11 @@ class RunOptions:
     """False for automation that may not spend: only journalled replies are used."""
     rehearsal: bool = False
     """True under `plan`: the lake is a scratch overlay, and requests are counted instead of sent."""
+    adaptations: Sequence[str] = ()
 
     @property
     def narrowed(self) -> bool:
-        return bool(self.sources or self.models or self.scenes or self.limit)
+        return bool(self.sources or self.models or self.scenes or self.limit or self.adaptations)
 
 
 class Project:

@@ -16,6 +16,7 @@ from drivebench_pipeline.cli import (
     review,
     run,
     setting_up,
+    simulate,
     sql,
     ui,
     why,
@@ -45,6 +46,7 @@ for _command in (
     preview.preview,
     draw.draw,
     export.export,
+    simulate.simulate,
     adapt.adapt,
 ):
     app.command()(_command)

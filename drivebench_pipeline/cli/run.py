@@ -60,6 +60,8 @@ def demo(
 def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.cli.results import print_problems, print_results
+    from drivebench_pipeline.cli.routes import print_routes
+    from drivebench_pipeline.cli.styles import print_styles
     from drivebench_pipeline.pipeline.scope import manifests_in_scope
     from drivebench_pipeline.pipeline.updating import await_a_batch, update
     from drivebench_pipeline.pipeline.writing import check_inputs
@@ -67,7 +69,7 @@ def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
     def count(what: str) -> int:
         return sum(manifest.count(what) for manifest in manifests_in_scope(project, stages))
 
-    executor = _Executor(project)
+    executor = Executor(project)
     with showing_progress(project):
         check_inputs(project)
         while True:
@@ -83,6 +85,8 @@ def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
     if not executor.has_run and not retired:
         say("Everything is up to date.")
     print_results(project, stages)
+    print_routes(project)
+    print_styles(project)
     print_problems(project, stages)
     if count("pending"):
         say(f"\n{count('pending'):,} requests wait in batches. `drivebench run` collects them.")
@@ -90,7 +94,7 @@ def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
     return ExitStatus.ITEMS_FAILED if count("errors") else ExitStatus.DONE
 
 
-class _Executor:
+class Executor:
     """Runs work through Dagster and says what was done. Dagster is imported only if there is work."""
 
     def __init__(self, project: "Project") -> None:

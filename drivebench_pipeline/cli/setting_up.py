@@ -31,15 +31,18 @@ def add(
     name: Annotated[
         str | None, typer.Option(help="Its name in the tables. By default, the folder's.")
     ] = None,
-    images: Annotated[Path | None, typer.Option(help="For a release: the parent of raw_data.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="For a release, the parent of raw_data; for OpenScene, sensor_blobs.")
+    ] = None,
 ) -> None:
     """Recognise what each path holds and add it to the configuration."""
     from drivebench_pipeline.config.loading import project_root
-    from drivebench_pipeline.pipeline.adding import add_path
+    from drivebench_pipeline.pipeline.adding import add_paths
 
     if name is not None and len(paths) > 1:
         raise InputError("--name", "names one path, and several were given", "Add them one at a time.")
     for path in paths:
-        added = add_path(project_root(), path, name, images)
-        say(f"{'Added' if added.is_new else 'Already there:'} {added.section}.{added.name} ({added.kind})")
+        for added in add_paths(project_root(), path, name, images):
+            verb = "Added" if added.is_new else "Already there:"
+            say(f"{verb} {added.section}.{added.name} ({added.kind})")
     say("Next: drivebench plan, or drivebench run")

@@ -127,16 +127,21 @@ def _keys_at(schema: type[BaseModel], location: Keys) -> list[str]:
             candidates = tagged
         elif not str(key).startswith("<"):
             candidates = [member for c in candidates for member in _members(_inside(c, key))]
-    return [name for c in candidates for name in getattr(c, "model_fields", ())]
+    return [name for c in candidates for name in _fields(c)]
+
+
+def _fields(candidate: Any) -> dict[str, Any]:
+    """By the names that users write."""
+    return {field.alias or name: field for name, field in getattr(candidate, "model_fields", {}).items()}
 
 
 def _is_kind(candidate: Any, key: str | int) -> bool:
-    field = getattr(candidate, "model_fields", {}).get("kind")
+    field = _fields(candidate).get("kind")
     return field is not None and key in typing.get_args(field.annotation)
 
 
 def _inside(annotation: Any, key: str | int) -> Any:
-    if field := getattr(annotation, "model_fields", {}).get(key):
+    if field := _fields(annotation).get(str(key)):
         return field.annotation
     return typing.get_args(annotation)[-1] if typing.get_origin(annotation) in {dict, list} else None
 

@@ -31,7 +31,7 @@ def load_config(root: Path, text: str | None = None) -> Config:
     if isinstance(document.data, dict) and isinstance(author := document.data.get("author"), dict):
         _lift("require_review", author, document.data)
     config = document.validate(Config)
-    _check_names(document, "sources", config.sources)
+    _check_names(document, "sources", config.all_sources)
     _check_names(document, "models", config.all_models)
     _check_names(document, "adaptations", config.adaptations)
     _check_references(document, config)

@@ -1,15 +1,16 @@
 """The top level of `drivebench.yaml`."""
 
-from typing import Literal
+from functools import cached_property
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from drivebench_pipeline.config.adaptation import Adaptation
+from drivebench_pipeline.config.drivers import DriverLogsEntry
 from drivebench_pipeline.config.kinds import AskedModel, AuthorEntry, JudgeEntry, ModelEntry
-from drivebench_pipeline.config.local import (
-    BASELINES,
-)
+from drivebench_pipeline.config.local import BASELINES
 from drivebench_pipeline.config.questions import Questions
+from drivebench_pipeline.config.routes import Bench2DriveEntry
 from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.config.selection import Selection
 from drivebench_pipeline.config.sources import SourceEntry
@@ -17,6 +18,8 @@ from drivebench_pipeline.config.verification import VerificationKeys
 from drivebench_pipeline.domain.tasks import TaskOptions
 
 GROUNDING = "grounding"
+
+ResultSetEntry = Bench2DriveEntry | DriverLogsEntry
 
 
 class Scoring(Section):
@@ -36,7 +39,9 @@ class Automation(Section):
 
 
 class Config(VerificationKeys):
-    sources: dict[str, SourceEntry]
+    all_sources: dict[str, Annotated[SourceEntry | ResultSetEntry, Field(discriminator="kind")]] = Field(
+        alias="sources"
+    )
     models: dict[str, ModelEntry] = {}
     author: AuthorEntry = "simulator"
     selection: Selection = Field(default_factory=Selection)
@@ -48,6 +53,16 @@ class Config(VerificationKeys):
     scoring: Scoring = Field(default_factory=Scoring)
     automation: Automation = Field(default_factory=Automation)
     lake: str = "lake"
+
+    @cached_property
+    def sources(self) -> dict[str, SourceEntry]:
+        """The sources that have scenes: logs and benchmarks."""
+        return {name: e for name, e in self.all_sources.items() if not isinstance(e, ResultSetEntry)}
+
+    @cached_property
+    def result_sets(self) -> dict[str, ResultSetEntry]:
+        """The sources that hold closed-loop runs."""
+        return {name: e for name, e in self.all_sources.items() if isinstance(e, ResultSetEntry)}
 
     @property
     def all_models(self) -> dict[str, ModelEntry]:

@@ -39,7 +39,7 @@ def refresh(project: Project, stage: Stage[Any], partition: Partition) -> Outcom
         return outcome
     inputs = partition_inputs(project, stage, partition)
     old = lake.manifest(stage.name, partition)
-    old = old if old and lake.is_intact(old) else None
+    old = old if old and lake.is_intact(old) and stage.has_its_files(project, partition) else None
     ledger = lake.ledger(old) if old else {}
     units = {unit.key: unit for unit in stage.units(project, partition)}
     hashes = _unit_hashes(stage, units.values())

@@ -85,6 +85,10 @@ class Stage(ABC, Generic[P]):
         """
         return {}
 
+    def has_its_files(self, project: Project, partition: Partition) -> bool:
+        """False if something outside the lake that its rows point to is gone."""
+        return True
+
     @abstractmethod
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[P]]:
         """Every unit that the partition should hold. The rows of any other are dropped."""

@@ -35,7 +35,7 @@ def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list
     inputs = partition_inputs(project, stage, partition)
     if manifest is None:
         return ["not built yet"]
-    if not project.lake.is_intact(manifest):
+    if not (project.lake.is_intact(manifest) and stage.has_its_files(project, partition)):
         return ["a file is missing"]
     unfinished = _UNFINISHED | ({"failed": "failed before"} if project.options.retry_failed else {})
     return changed(manifest.inputs, inputs) + [

@@ -25,9 +25,11 @@ class Work:
 def check_narrowing(project: Project) -> None:
     """Refuse a `--source`, `--model` or `--scene` that names nothing."""
     options, sources = project.options, catalog(project)
+    result_sets = project.config.result_sets.keys()
     for name in options.sources:
-        if not any(sources.is_among(source, [name]) for source in sources.names):
-            raise InputError("--source", f"unknown source {name!r}", suggest(name, sources.known_names))
+        if name not in result_sets and not any(sources.is_among(source, [name]) for source in sources.names):
+            known = sources.known_names | result_sets
+            raise InputError("--source", f"unknown source {name!r}", suggest(name, known))
     for name in options.models:
         if name not in project.config.all_models:
             raise InputError("--model", f"unknown model {name!r}", suggest(name, project.config.all_models))

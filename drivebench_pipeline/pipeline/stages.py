@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.adaptation.stages import ADAPTATION
+from drivebench_pipeline.closed_loop.routes import stages as routes
+from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.balancing.stage import QaStage
 from drivebench_pipeline.construction.balancing.stages import AFTER_VERIFICATION, CHECKS
 from drivebench_pipeline.construction.graphs import GraphsStage
@@ -62,9 +64,21 @@ SUMMARISE = Phase(
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 
+SCORE_ROUTES = Phase(
+    "score_routes",
+    "Closed-loop runs: scores, infractions and driving styles.",
+    routes.OF_ONE_SOURCE + styles.OF_ONE_SOURCE,
+)
+COMPARE_DRIVERS = Phase(
+    "compare_drivers", "Closed-loop drivers beside each other.", routes.ACROSS_SOURCES + styles.ACROSS_SOURCES
+)
 ADAPT = Phase("adapt", "Merge checkpoints and train adapters.", ADAPTATION)
 
-PHASES = tuple(phase for phase in (BUILD, SELECT, ASK, ADAPT, EVALUATE, SUMMARISE, JUDGE) if phase.stages)
+PHASES = tuple(
+    phase
+    for phase in (BUILD, SELECT, ASK, ADAPT, EVALUATE, SUMMARISE, JUDGE, SCORE_ROUTES, COMPARE_DRIVERS)
+    if phase.stages
+)
 STAGES: Stages = tuple(stage for phase in PHASES if phase is not ADAPT for stage in phase.stages)
 """What `run` and automation keep up to date. Training takes hours, so it starts only when asked for."""
 SPENDING = SpendingStage()

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from filelock import Timeout
 
+from drivebench_pipeline.closed_loop.routes import stages as routes
+from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.selection.budgets import check_budgets
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.budget import check_prices
@@ -24,6 +26,8 @@ def check_inputs(project: Project) -> None:
     check_models(project)
     check_prices(project)
     check_budgets(project)
+    routes.check_sources(project)
+    styles.check_sources(project)
 
 
 @contextmanager

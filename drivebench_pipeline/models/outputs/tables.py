@@ -26,7 +26,8 @@ COLUMNS = {
     "prompt_id": ("prompt_id",),
     "qa_type": ("qa_type", "parent_qa_type", "question_json_file"),
     "latency_s": ("inference_time_s", "latency_s"),
-    **{name: (name,) for name in ("task", "variant", "repeat", "status", "error", "ending", "waypoints", "model")},
+    **{name: (name,) for name in ("task", "variant", "repeat", "status", "error", "ending")},
+    **{name: (name,) for name in ("waypoints", "model")},
 }  # fmt: skip
 """Each column's names, best first. Letter case, spaces and punctuation do not count."""
 REQUIRED_COLUMNS = ("scene_id", "sample_id", "question_id", "response")

@@ -12,9 +12,11 @@ from drivebench_pipeline.storage.tables import (
     graphs,
     judgements,
     logs,
+    routes,
     scores,
     selection,
     spending,
+    styles,
     subgraphs,
     verification,
 )
@@ -23,7 +25,7 @@ ALL_TABLES: tuple[Table[Any], ...] = tuple(
     declared
     for module in (
         *(logs, graphs, verification, subgraphs, selection, benchmark, balance),
-        *(adaptation, answers, scores, judgements, spending, bookkeeping),
+        *(adaptation, answers, scores, judgements, routes, styles, spending, bookkeeping),
     )
     for declared in vars(module).values()
     if isinstance(declared, Table)

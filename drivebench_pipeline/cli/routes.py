@@ -1,0 +1,7 @@
+"""SCAFFOLD."""
+
+from drivebench_pipeline.project import Project
+
+
+def print_routes(project: Project) -> None:
+    """What `run` prints of them."""

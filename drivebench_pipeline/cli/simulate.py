@@ -1,0 +1,5 @@
+"""SCAFFOLD."""
+
+
+def simulate() -> None:
+    raise NotImplementedError

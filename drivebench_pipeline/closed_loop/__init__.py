@@ -1,0 +1,1 @@
+"""Closed-loop driving: route scores, driving styles and simulated rollouts."""

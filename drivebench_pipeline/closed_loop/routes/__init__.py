@@ -1,0 +1,1 @@
+"""Bench2Drive results, scored route by route."""

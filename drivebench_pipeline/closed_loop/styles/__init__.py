@@ -1,0 +1,1 @@
+"""Driving styles, and how well a policy matches a driver."""
