@@ -1,6 +1,6 @@
 """How well the simulator finds true causes in synthetic drives, and how well its driver fits real ones.
 
-python benchmarks/simulator.py --first-seed 10000 --drives 700 --real /data/nuscenes
+python benchmarks/simulator.py --drives 550 --nuscenes /data/nuscenes --argoverse2 /data/av2
 """
 
 import argparse
@@ -21,6 +21,7 @@ from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
 from drivebench_pipeline.sources.catalog import catalog
 
+REAL_KINDS = ("nuscenes", "argoverse2", "openscene")
 COLUMNS = {
     "samples": "Samples",
     "true": "True causes",
@@ -33,24 +34,23 @@ COLUMNS = {
 }
 
 
-def read(path: Path, step: int) -> list[Sample]:
+def read(kind: str, path: Path, step: int) -> list[Sample]:
     """Through the same reader as any project."""
     with tempfile.TemporaryDirectory() as root:
-        config = {"sources": {"logs": {"kind": "nuscenes", "path": str(path.resolve()), "step": step}}}
+        config = {"sources": {"logs": {"kind": kind, "path": str(path.resolve()), "step": step}}}
         (Path(root) / "drivebench.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
         with Project(Path(root)) as project:
             sources = catalog(project)
-            blocks = sources.blocks("logs").values()
-            return [
-                s for block in blocks for scene in sources.source("logs").read(block) for s in scene.samples
-            ]
+            blocks = [(name, block) for name in sources.names for block in sources.blocks(name).values()]
+            scenes = [scene for name, block in blocks for scene in sources.source(name).read(block)]
+            return [sample for scene in scenes for sample in scene.samples]
 
 
 def synthetic(seeds: Iterable[int], step: int) -> list[tuple[str, Sample, SampleTruth]]:
     drives = {drive.scene_id: drive for drive in map(generate, seeds)}
     with tempfile.TemporaryDirectory() as folder:
         write_nuscenes(drives.values(), Path(folder), images=False)
-        pairs = [(drives[sample.record.scene_id], sample) for sample in read(Path(folder), step)]
+        pairs = [(drives[sample.record.scene_id], sample) for sample in read("nuscenes", Path(folder), step)]
     return [(drive.scenario, sample, drive.truth_at(sample.record.frame_index)) for drive, sample in pairs]
 
 
@@ -96,15 +96,15 @@ def report_causes(seeds: range, step: int) -> None:
     for name, counts in [*sorted(by_scenario.items()), ("all", total)]:
         shares = (f"{share:.1%}".replace("nan%", "–") for share in (recall(counts), false_share(counts)))
         print_row(name, *(counts[column] for column in COLUMNS), *shares)
-    print(
-        f"\n{total['signals unexplained']} of {total['signals']} samples held by a signal are `unexplained`.\n"
-    )
+    unexplained, signals = total["signals unexplained"], total["signals"]
+    print(f"\n{unexplained} of {signals} samples held by a signal are `unexplained`.\n")
 
 
-def report_fit(path: Path, step: int) -> None:
-    """Mean distances from the log along its path, from T=0 to 4 s, and the time that a graph takes."""
+def report_fit(kind: str, path: Path) -> None:
+    """Mean distances from the log along its path, from T=0 to 4 s."""
     errors_m, seconds = defaultdict(list), []
-    for sample in read(path, step):
+    explanations: Counter[str | None] = Counter()
+    for sample in read(kind, path, step=1):
         simulator = Simulator(sample)
         elapsed_s = simulator.ego.times_s[NOW + 1 :]
         driven_m = simulator.ego.along_m[NOW + 1 :] - simulator.ego.along_m[NOW]
@@ -113,14 +113,15 @@ def report_fit(path: Path, step: int) -> None:
         for name in (sample.record.scene_id, "all"):
             errors_m[name].append([simulator.fit_error_m, *constant_m])
         started = time.process_time()
-        author_graph(sample)
+        explanations[author_graph(sample).explanation] += 1
         seconds.append(time.process_time() - started)
-    print(f"Real drives, step {step}\n")
+    print(f"Real drives, {kind}, every keyframe\n")
     print_row("Scene", "Samples", "Fitted driver", "Speed at T=0, held", "Best constant speed")
     print_row(*["---"] * 5)
     for name in sorted(errors_m, key=lambda name: (name == "all", name)):
         print_row(name, len(errors_m[name]), *(f"{mean:.2f} m" for mean in np.mean(errors_m[name], axis=0)))
-    print(f"\nA graph takes {np.mean(seconds):.3f} s of CPU on average.")
+    print(f"\nExplanations: {', '.join(f'{count} {name}' for name, count in explanations.most_common())}.")
+    print(f"A graph takes {np.mean(seconds):.3f} s of CPU on average.\n")
 
 
 def print_row(*cells: object) -> None:
@@ -129,15 +130,17 @@ def print_row(*cells: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first-seed", type=int, default=10_000, help="seeds below 1000 were tuned on")
-    parser.add_argument("--drives", type=int, default=700)
+    parser.add_argument("--first-seed", type=int, default=30_000, help="seeds below 1000 were tuned on")
+    parser.add_argument("--drives", type=int, default=550)
     parser.add_argument("--step", type=int, default=8, help="keyframes between synthetic samples")
-    parser.add_argument("--real", type=Path, help="a nuScenes folder; every keyframe is used")
+    for kind in REAL_KINDS:
+        parser.add_argument(f"--{kind}", type=Path, help="a folder of real logs; every keyframe is used")
     options = parser.parse_args()
     if options.drives > 0:
         report_causes(range(options.first_seed, options.first_seed + options.drives), options.step)
-    if options.real:
-        report_fit(options.real, step=1)
+    for kind in REAL_KINDS:
+        if path := getattr(options, kind):
+            report_fit(kind, path)
 
 
 if __name__ == "__main__":

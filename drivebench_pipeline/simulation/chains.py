@@ -12,7 +12,7 @@ from drivebench_pipeline.simulation.simulator import NOW_S, Simulator
 
 _QUEUE_GAP_M, _QUEUE_HEADWAY_S = 8.0, 2.0
 _LEAST_STEPS = 3
-_SLOWING_MPS = 1.5
+_SLOWING_MPS, _PULLING_AWAY_MPS = 1.5, 0.5
 _YIELD_NOTICE_S = 1.5
 _SLOWEST_FREE_MPS = 5.0
 _USUAL_DRIVER = Drivers(*np.array([np.inf, 1.5, 2.0, 1.2, 2.0, 2.5, 0.8, 2.5, 0.5]))
@@ -33,7 +33,8 @@ def holding_up(simulator: Simulator, name: str) -> list[str]:
         if other == name:
             continue
         if simulator.bodies[other].heads_our_way(NOW):
-            if (follows := close & (conflict.until_s == 0)).sum() >= _LEAST_STEPS:
+            keeps_up = conflict.speed_mps < speed + _PULLING_AWAY_MPS
+            if (follows := close & keeps_up & (conflict.until_s == 0)).sum() >= _LEAST_STEPS:
                 queue[other] = float(gap_m[follows].mean())
         elif (close & yields & (conflict.until_s <= _YIELD_NOTICE_S)).sum() >= _LEAST_STEPS:
             crossing.append(other)

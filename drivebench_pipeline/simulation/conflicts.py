@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import STEP_S
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import EGO_WIDTH_M, STEPS
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_WIDTH_M, STEPS
 
 AHEAD_M = 2.0
 """A body whose near edge is closer to the ego's origin than this is beside or behind it."""
@@ -28,6 +28,7 @@ _BEFORE, _AFTER = 3, 6
 _DRIFT_MPS = 0.5
 """Slower sideways motion is not continued: it may be annotation noise."""
 _WARNING_STEPS = 2
+_ONCOMING_MPS = 2.0
 
 
 class Conflict(NamedTuple):
@@ -67,11 +68,14 @@ def conflict_of(body: Body) -> Conflict | None:
     speed = np.maximum(_padded(body.speed_along_mps)[nearest], 0)
     enters = np.array([_crossing(outside_m, episode[0], -1) for episode in episodes]) - steps[:, None]
     leaves = np.array([_crossing(outside_m, episode[-1], 1) for episode in episodes]) - steps[:, None]
+    since_s = np.where(enters <= 0, np.maximum(-leaves, 0) * STEP_S, NEVER_S).min(axis=1)
+    # Nobody goes on waiting for oncoming traffic that has drawn level.
+    gone_by = (body.speed_along_mps < -_ONCOMING_MPS) & (body.along_m < body.ego.along_m + EGO_FRONT_M)
     return Conflict(
         near_m=near[nearest] - speed * (nearest - steps) * STEP_S,
         speed_mps=speed,
         until_s=np.where(leaves >= 0, np.maximum(enters, 0) * STEP_S, NEVER_S).min(axis=1),
-        since_s=np.where(enters <= 0, np.maximum(-leaves, 0) * STEP_S, NEVER_S).min(axis=1),
+        since_s=np.where(gone_by, NEVER_S, since_s),
     )
 
 

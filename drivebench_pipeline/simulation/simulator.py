@@ -19,13 +19,14 @@ from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_o
 from drivebench_pipeline.simulation.fitting import fit_drivers
 from drivebench_pipeline.simulation.residuals import Residuals
 from drivebench_pipeline.simulation.runs import Run
-from drivebench_pipeline.simulation.stop_lines import added_line, halt_line_m, logged_line
+from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
 
-SIMULATOR_VERSION = 3
+SIMULATOR_VERSION = 5
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 
 _UNEXPLAINED_MPS, _UNEXPLAINED_M = 2.0, 3.5
+_AT_REST_MPS, _ROLLING_MPS = 0.1, 1.0
 _QUEUE_GAP_M = 2.5
 
 
@@ -58,7 +59,7 @@ class Simulator:
         self.fit_error_m = float(np.abs(self.fitted_along_m - ego.along_m)[future].mean())
         self.unexplained = _outrun(ego, *drive(fitted, ego, logged, start=1))
         """Whether the ego goes much slower than any fitted driver sees a reason to."""
-        self.logged_stop_line_m = halt_line_m(ego) if self.unexplained else None
+        self.logged_stop_line_m = offered_line_m(ego, self.conflicts.values()) if self.unexplained else None
         """Where a stop line would account for a halt that nothing else does."""
         self.factual = self.run()
         """No intervention: exactly the log."""
@@ -126,8 +127,9 @@ class Simulator:
 
 
 def _outrun(ego: EgoLog, along_m: Floats, speed_mps: Floats) -> bool:
-    """Whether every driver, left alone, gets well ahead of the log at some time."""
+    """Whether every driver, left alone, gets well ahead of the log at some time, or rolls while it is at rest."""
     ahead = (speed_mps.T - ego.speed_mps > _UNEXPLAINED_MPS) | (along_m.T - ego.along_m > _UNEXPLAINED_M)
+    ahead |= (ego.speed_mps < _AT_REST_MPS) & (speed_mps.T > _ROLLING_MPS)
     return bool(ahead[:, : ego.logged.stop].any(axis=1).all())
 
 

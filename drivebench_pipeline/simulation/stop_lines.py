@@ -4,10 +4,12 @@ Positions are metres along the path from the ego's origin at T=0.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.conflicts import Conflict
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_WIDTH_M, NOW, STEPS, EgoLog
 
 _HALTED_MPS = 1.0
@@ -15,18 +17,18 @@ _HALTED_MPS = 1.0
 _USUAL_GAP_M = 2.0
 _MISJUDGED_M = 10.0
 """A line is placed by eye, so an ego that halts this far beyond it is taken to have halted at it."""
+_QUEUE_M = 5.0
 _HEEDED_MPS = 1.5
 _HARDEST_STOP_MPS2 = 5.0
 
 
-def halt_line_m(ego: EgoLog) -> float | None:
-    """The line that the ego's first halt implies, or None if it does not halt in the log."""
-    halted = ego.speed_mps[: ego.logged.stop] < _HALTED_MPS
-    if not halted.any():
+def offered_line_m(ego: EgoLog, conflicts: Iterable[Conflict]) -> float | None:
+    """The line that a halt implies, unless the ego may have halted in a queue, short of the line."""
+    if (at_m := _halt_line_m(ego)) is None:
         return None
-    first = int(halted.argmax())
-    last = first + int(np.append(halted[first:], False).argmin()) - 1
-    return round(float(ego.along_m[last] - ego.along_m[NOW]) + EGO_FRONT_M + _USUAL_GAP_M, 2)
+    first, reach_m = (ego.speed_mps < _HALTED_MPS).argmax(), ego.along_m[NOW] + at_m + _QUEUE_M
+    is_queued = any(((c.until_s == 0) & (c.near_m < reach_m))[first] for c in conflicts)
+    return None if is_queued else at_m
 
 
 def can_stop(ego: EgoLog, at_m: float, start: int) -> bool:
@@ -37,7 +39,7 @@ def can_stop(ego: EgoLog, at_m: float, start: int) -> bool:
 
 def logged_line(name: str, at_m: float, ego: EgoLog) -> Body:
     """It holds until the ego sets off to cross it, and never if the ego crosses without slowing."""
-    if (halt_m := halt_line_m(ego)) is not None and 0 < halt_m - at_m < _MISJUDGED_M + _USUAL_GAP_M:
+    if (halt_m := _halt_line_m(ego)) is not None and 0 < halt_m - at_m < _MISJUDGED_M + _USUAL_GAP_M:
         at_m = halt_m
     before = int((ego.along_m + EGO_FRONT_M < ego.along_m[NOW] + at_m).sum())
     speeds = ego.speed_mps[: max(before, 1)]
@@ -52,6 +54,16 @@ def logged_line(name: str, at_m: float, ego: EgoLog) -> Body:
 def added_line(name: str, at_m: float, ego: EgoLog, start: int) -> Body:
     """It holds from this step on. An ego that cannot stop in time drives on, as at an amber light."""
     return _line(name, at_m, ego, slice(start, STEPS if can_stop(ego, at_m, start) else start), start)
+
+
+def _halt_line_m(ego: EgoLog) -> float | None:
+    """The line that the ego's first halt implies, or None if it does not halt in the log."""
+    halted = ego.speed_mps[: ego.logged.stop] < _HALTED_MPS
+    if not halted.any():
+        return None
+    first = int(halted.argmax())
+    last = first + int(np.append(halted[first:], False).argmin()) - 1
+    return round(float(ego.along_m[last] - ego.along_m[NOW]) + EGO_FRONT_M + _USUAL_GAP_M, 2)
 
 
 def _line(name: str, at_m: float, ego: EgoLog, holds: slice, changed_at: int | None = None) -> Body:

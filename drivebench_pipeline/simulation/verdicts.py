@@ -38,6 +38,8 @@ class Verdict:
     """The active or indirect agents that queue behind it or yield to it."""
     shielded_by: tuple[str, ...] = ()
     """For a dormant agent without `activation`, the cause whose removal would make it one."""
+    may_linger: bool = False
+    """For a triggering cause: the drivers disagree on whether removing it now would free the ego too."""
 
     @property
     def active(self) -> bool:
@@ -62,8 +64,10 @@ def judge(simulator: Simulator) -> Verdicts:
     found: dict[str, Verdict] = {}
     for status in _STARTS:
         for verdict in _causes(simulator, status):
-            if verdict.label not in found or (verdict.active and not found[verdict.label].active):
+            if verdict.label not in found:
                 found[verdict.label] = verdict
+            elif verdict.active and not found[verdict.label].active:
+                found[verdict.label] = replace(verdict, may_linger=True)
     inert = _inert(simulator, [name for name in labels if name in found and not found[name].active])
     _follow_chains(simulator, found, inert)
     found |= _shielded(simulator, found, inert)

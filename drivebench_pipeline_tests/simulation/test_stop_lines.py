@@ -1,5 +1,7 @@
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +14,7 @@ from drivebench_pipeline.simulation.runs import compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 from drivebench_pipeline.simulation.stop_lines import can_stop
 from drivebench_pipeline.simulation.verdicts import judge
-from drivebench_pipeline_tests.support.scripted import CONTROLLERS, Drive, car, intelligent
+from drivebench_pipeline_tests.support.scripted import CONTROLLERS, TIMES_S, Drive, car, intelligent
 
 RED = Drive(stop_line_m=36)
 
@@ -35,6 +37,13 @@ def test_the_log_offers_a_line_that_explains_its_stop(controller):
 def test_no_line_is_offered_without_a_stop_or_for_one_that_is_explained(cruising):
     assert cruising[8].logged_stop_line_m is None
     assert Simulator(Drive((car("car_1", 36),)).sample()).logged_stop_line_m is None
+
+
+def test_no_line_is_offered_for_a_halt_in_a_queue():
+    leaving = replace(car("car_1", 36), x_m=36 + 1.5 * np.maximum(TIMES_S - 8.5, 0) ** 2)
+    simulator = Simulator(Drive((leaving,), stop_line_m=34).sample(now_s=10))
+    assert simulator.unexplained
+    assert simulator.logged_stop_line_m is None
 
 
 @pytest.mark.parametrize("now_s", [2.5, 9])

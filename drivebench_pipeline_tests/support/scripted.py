@@ -1,4 +1,4 @@
-"""Synthetic samples on a straight road, driven by crude controllers that share nothing with the simulator's."""
+"""Synthetic samples on a straight road, driven by controllers that share nothing with the simulator's."""
 
 from dataclasses import dataclass, replace
 

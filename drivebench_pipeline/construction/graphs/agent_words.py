@@ -29,7 +29,7 @@ def position(agent: Agent, body: Body) -> str:
     lengthwise = f"{abs(agent.x_m):.0f} m {'ahead' if agent.x_m >= 0 else 'behind'}"
     sideways = f"{abs(agent.y_m):.0f} m to the {'left' if agent.y_m > 0 else 'right'}"
     parts = [text for text in (lengthwise, sideways) if not text.startswith("0 ")]
-    return ", ".join([*parts, "on the ego's path" if _is_in_path(body)[NOW] else "off the ego's path"])
+    return ", ".join([*parts, "on the ego's path" if body.clearance_m[NOW] < 0 else "off the ego's path"])
 
 
 def state(agent: Agent, body: Body) -> str:
@@ -58,7 +58,8 @@ def mechanism(verdict: Verdict, body: Body, name: str) -> str:
     if verdict.activation:
         return f"The ego would have to slow if {name} {_change(verdict, body)}."
     if verdict.status == "triggering":
-        return capitalised(f"{name} held the ego back a moment ago, and no longer does.")
+        since = "may still do" if verdict.may_linger else "no longer does"
+        return capitalised(f"{name} held the ego back a moment ago, and {since}.")
     if not body.heads_our_way(NOW):
         does = "blocks" if body.is_static else "crosses or enters"
         return f"The ego gives way to {name}, which {does} its path."
@@ -80,7 +81,8 @@ def evidence(verdict: Verdict, names: dict[str, str]) -> str:
         return (
             f"Removing it changes nothing, but after that change the simulated ego falls {distance} behind."
         )
-    when = "now" if verdict.status == "sustaining" else "1.5 s ago, but not now,"
+    earlier = "1.5 s ago" if verdict.may_linger else "1.5 s ago, but not now,"
+    when = "now" if verdict.status == "sustaining" else earlier
     if not verdict.redundant_with:
         return f"Removing it {when} puts the simulated ego {distance} further on by 4 s."
     others = listed([names[label] for label in verdict.redundant_with])
@@ -114,13 +116,15 @@ def rejection(simulator: Simulator, agent: Agent) -> str:
 
 
 def _is_in_path(body: Body) -> NDArray[np.bool_]:
-    return np.asarray(body.clearance_m < 0)
+    """The road that the ego has already left behind does not count."""
+    return np.asarray((body.clearance_m < 0) & (body.along_m > body.ego.along_m))
 
 
 def _direction(body: Body) -> str:
     if body.speed_mps[NOW] < STANDING_MPS:
         return "stationary"
-    share = body.speed_along_mps[NOW] / body.speed_mps[NOW]
+    # Where the path turns, traffic on the road that the ego is leaving still goes with it or against it.
+    share = max(body.speed_along_mps[NOW], body.velocity_mps[NOW, 0], key=abs) / body.speed_mps[NOW]
     return "same_direction" if share > _ALONG_SHARE else "opposing" if share < -_ALONG_SHARE else "crossing"
 
 

@@ -88,6 +88,8 @@ def _outlook(simulator: Simulator) -> str:
         return f"The ego comes to a stop from {now:.1f} m/s."
     if least < min(now, last) - 2 * _TREND_MPS:
         return f"The ego slows from {now:.1f} to {least:.1f} m/s, then picks up speed."
+    if speeds.max() > max(now, last) + 2 * _TREND_MPS:
+        return f"The ego speeds up from {now:.1f} to {speeds.max():.1f} m/s, then slows."
     if abs(last - now) > 2 * _TREND_MPS:
         return f"The ego {'speeds up' if last > now else 'slows'} from {now:.1f} to {last:.1f} m/s."
     return f"The ego keeps to about {now:.0f} m/s."
