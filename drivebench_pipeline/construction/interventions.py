@@ -52,6 +52,10 @@ class Trials:
             self._plans[key] = None if freed is None else [*_own_plan(action), *freed]
         return self._plans[key]
 
+    def freed(self, action: SimulatedAction) -> dict[str, float]:
+        """The vehicles that drive on, and how much further each gets."""
+        return {a.label: max(a.gains_m) for a in self.plan(action) or [] if isinstance(a, actions.DriveOn)}
+
     def run(self, action: SimulatedAction) -> Run:
         if self.plan(action) is None:
             raise ValueError(f"the log cannot tell how others would drive without {', '.join(action.labels)}")

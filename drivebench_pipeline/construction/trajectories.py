@@ -6,6 +6,7 @@ from drivebench_pipeline.construction.authors import AuthoredStage
 from drivebench_pipeline.construction.interventions import Trials, simulated_path, why_left_out
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Intervention
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import by_sample
@@ -17,8 +18,8 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
-Job = tuple[Sample, dict[str, Intervention]]
-"""A sample, and by question id the interventions that change its path."""
+Job = tuple[Sample, Graph, dict[str, Intervention]]
+"""A sample, its graph, and by question id the interventions that change its path."""
 
 
 class SimulatedTrajectories(BlockStage[Job]):
@@ -28,20 +29,21 @@ class SimulatedTrajectories(BlockStage[Job]):
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         questions = by_sample(project.lake.read(QA, partition))
+        graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
         for sample in read_samples(project, partition):
+            key = sample.record.sample_key
             changes = {
                 question.question_id: question.intervention
-                for question in questions[sample.record.sample_key]
+                for question in questions[key]
                 if question.intervention and question.intervention.trajectory_changes
             }
-            if changes:
-                yield Unit(
-                    sample.record.sample_key, {"sample": sample, "interventions": changes}, (sample, changes)
-                )
+            if changes and (graph := graphs.get(key)):
+                made_from = {"sample": sample, "graph": graph, "interventions": changes}
+                yield Unit(key, made_from, (sample, graph, changes))
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
-        sample, changes = unit.payload
-        trials = Trials(sample)
+        sample, graph, changes = unit.payload
+        trials = Trials(sample, graph)
         paths = [
             simulated_path(trials, question_id, change)
             for question_id, change in changes.items()

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.rows import QuestionRow, Row
 
-DropReason = Literal["rejected", "duplicate", "no_counterpart", "telling_options"]
+DropReason = Literal["rejected", "duplicate", "no_counterpart", "telling_options", "guessable"]
 
 
 class DroppedQuestion(QuestionRow):

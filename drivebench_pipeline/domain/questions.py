@@ -64,6 +64,10 @@ class Question(QuestionRow):
     correct_answer: str = Field(description="`Yes`, `No` or a letter.")
     accepted_answers: list[str] = Field(description="Every answer that scores.")
     pair_id: str | None = Field(default=None, description="Shared by questions meant to be contrasted.")
+    is_guessable: bool = Field(
+        default=False,
+        description="Its author expects common sense to suggest the answer. Balancing keeps few.",
+    )
     reasoning: str = Field(description="The reference explanation.")
     author: str = Field(description="`simulator` (facts about a driver model), a model, or `release`.")
     difficulty: str | None = Field(default=None, description="`easy`, `medium` or `hard`.")

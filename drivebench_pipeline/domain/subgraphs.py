@@ -27,9 +27,7 @@ class Subgraph(SampleRow):
     subgraph_id: str = Field(description="`D`, `CH`, `CO`, `CU` or `CL`, and a count from 0 in its sample.")
     kind: Kind = Field(description="The shape of the edges that lead to the ego.")
     structure: Structure = Field(description="The kind, as a question's `graph_structure` names it.")
-    members: list[str] = Field(
-        description="Its nodes besides the ego; one that affects the other is first."
-    )
+    members: list[str] = Field(description="Its nodes besides the ego; one that affects the other is first.")
     effect_types: list[str] = Field(description="Of its members' edges to the ego.")
     causal_statuses: list[str] = Field(description="Of the same edges.")
     role: Role | None = Field(

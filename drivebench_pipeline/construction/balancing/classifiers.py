@@ -34,7 +34,7 @@ def linear(cases: Sequence[Case]) -> tuple[Any, Any]:
     ]
     cues = _counts([_cues(*case) + _category_cues(*case) for case in cases])
     features = hstack([hstack(grams).tocsr()[[rows[_rated_text(*case)] for case in cases]], cues / 3])
-    return features.tocsr(), LogisticRegression(C=10, solver="liblinear", dual=True, tol=0.01, random_state=0)
+    return features.tocsr(), LogisticRegression(C=10, solver="liblinear", tol=0.01, random_state=0)
 
 
 def trees(cases: Sequence[Case]) -> tuple[Any, Any]:

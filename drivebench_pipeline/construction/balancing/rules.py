@@ -8,10 +8,12 @@ from drivebench_pipeline.domain.balance import DroppedQuestion, DropReason
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.questions import Question
 
+_GUESSABLE_PER_KEPT = 3
 _DETAILS: dict[DropReason, str] = {
     "rejected": "A reviewer rejected it.",
     "duplicate": "Another question of its sample reads the same.",
     "telling_options": "One option is over one and a half times as long as any other.",
+    "guessable": "Common sense suggests the answer, so only one in three of its kind is kept.",
     "no_counterpart": "No question of its sample and category is left with the opposite answer.",
 }
 
@@ -26,6 +28,7 @@ def balance(
     if is_on:
         rules["duplicate"] = _duplicates
         rules["telling_options"] = lambda left: filter(has_a_conspicuous_option, left)
+        rules["guessable"] = lambda left: filter(_is_thinned, left)
         rules["no_counterpart"] = _unmatched
     kept = sorted(candidates, key=lambda q: (stable_int(q.sample_key, q.question), q.question_id))
     dropped = []
@@ -45,6 +48,12 @@ def _duplicates(questions: list[Question]) -> Iterator[Question]:
             dict(zip(q.choices, q.option_texts or q.choices, strict=True))[q.correct_answer] for q in same
         }
         yield from same[len(keys) == 1 :]
+
+
+def _is_thinned(question: Question) -> bool:
+    """A pair stays or goes as one."""
+    draw = stable_int(question.sample_key, question.pair_id or question.question_id, "thinning")
+    return question.is_guessable and draw % _GUESSABLE_PER_KEPT > 0
 
 
 def _unmatched(questions: list[Question]) -> Iterator[Question]:

@@ -1,155 +1,133 @@
-"""What the simulator says about each thing that could be asked. Uncertain outcomes are dropped here."""
+"""What the simulator says about each thing that could be asked. Where in doubt, it says nothing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
-
-import numpy as np
+from functools import cache
+from math import copysign
 
 from drivebench_pipeline.construction.interventions import Trials
-from drivebench_pipeline.construction.questions.subjects import SUSTAINING, TRIGGERING, Subject
+from drivebench_pipeline.construction.questions.premises import is_close_shave, makes_sense
+from drivebench_pipeline.construction.questions.subjects import DORMANT, INDIRECT, SUSTAINING, Subject
 from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.forms import Form
+from drivebench_pipeline.domain.graphs import AFFECTS, Graph
 from drivebench_pipeline.domain.questions import SimulatedAction
-from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import NOW, step_of
-from drivebench_pipeline.simulation.runs import Direction, Run, compare
-from drivebench_pipeline.simulation.simulator import EARLIER_S
+from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
 
-_PLAINLY_MOVING_MPS = 0.8
-_OUTSIDE_LANE_M, _WITHIN_SIGHT_OF_LANE_M = 0.5, 15.0
-_CROSSWISE = 0.7
-_CANNOT_MOVE_OFF = ("without_rider", "sitting", "lying")
-_CLOSE_SHAVE_M, _CLOSE_AHEAD_M, _CLOSE_AHEAD_S = 1.2, 8.0, 2.5
+_HALF_A_LANE_M = 1.75
+_AS_LITTLE_AS = 0.75
+"""People picture half a lane differently, so an effect must also come from this share of it."""
+_HARMLESS = ("GRANTS_PROCEED", "DEGRADES")
+_BATCHED = (forms.GONE, forms.HAD_GONE, forms.ENTERS, forms.HAD_ENTERED, forms.STOPS, forms.ALONE, forms.VEER)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A question with a firm answer, before it is worded."""
+    """A Yes/No question with a firm answer, before it is worded."""
 
     form: Form
-    subjects: tuple[Subject, ...]
+    subject: Subject
+    other: Subject | None
+    """Given only if the form names it."""
+    action: SimulatedAction
     change: Direction
-    """What the form's action does to the ego."""
-    changes_path: bool | None
-    """True if the question comes with a trajectory."""
 
     @property
     def has_effect(self) -> bool:
         return self.change != "same"
 
-    @property
-    def role(self) -> str:
-        """The true option of a question about its subject's role."""
-        if self.subjects[0].is_active:
-            return forms.ALREADY
-        return forms.ONLY_THEN if self.has_effect else forms.NEVER
 
-    @property
-    def action(self) -> SimulatedAction:
-        return _action(self.form, self.subjects)
+class Experiments:
+    """A key always comes from a run. The graph can only veto it, as it does when a reviewer disagrees."""
 
+    def __init__(self, trials: Trials, graph: Graph, subjects: Sequence[Subject]) -> None:
+        self.trials = trials
+        self.find = cache(self._find)
+        self._causes = {e.source for e in graph.ego_edges if e.active and e.effect_type not in _HARMLESS}
+        self._held_up = {edge.target for edge in graph.inter_node_edges if edge.relation == AFFECTS}
+        self._sees_every_cause = self._causes <= trials.simulator.bodies.keys()
+        trials.run_together(
+            self._action(form, subject)
+            for subject in subjects
+            for form in _BATCHED
+            if form.action == "remove" or makes_sense(form, subject, trials.simulator)
+        )
+        self.subjects = [subject for subject in subjects if self._bears_out(subject)]
+        """Those whose status in the graph the simulator shares."""
 
-def findings(trials: Trials, subjects: Sequence[Subject]) -> list[Finding]:
-    """In the order of `subjects`."""
-    wanted = [(form, (subject,)) for subject in subjects for form in _forms_for(trials, subject)]
-    wanted += [(forms.HAD_GONE, pair) for pair in _pairs(subjects)]
-    removals = [(form, (subject,)) for subject in subjects for form in (forms.GONE, forms.HAD_GONE)]
-    trials.run_together(_action(form, group) for form, group in wanted + removals)
-    confirmed = {subject.label for subject in subjects if _bears_out(trials, subject)}
-    found = [
-        _finding(trials, form, group)
-        for form, group in wanted
-        if all(subject.label in confirmed for subject in group)
-    ]
-    return [finding for finding in found if _is_firm(trials, finding)]
+    def _find(self, form: Form, subject: Subject, other: Subject | None = None) -> Finding | None:
+        if not makes_sense(form, subject, self.trials.simulator):
+            return None
+        other = other if form.names_other else None
+        change = self._change(form, subject, other)
+        action = (
+            self._action(form, other)
+            if other and form.other == "is_gone"
+            else self._action(form, subject, other)
+        )
+        finding = Finding(form, subject, other, action, change)
+        return finding if change != "uncertain" and self._is_firm(finding) else None
 
+    def holds_up(self, subject: Subject, other: Subject) -> bool | None:
+        """Whether the other would have got further without the subject; None if the log cannot tell."""
+        action = self._action(forms.THROUGH, subject)
+        gain_m = self.trials.freed(action).get(other.label)
+        if gain_m is None:
+            return None if self.trials.plan(action) is None else False
+        return gain_m >= EFFECT_M or None
 
-def _finding(trials: Trials, form: Form, subjects: tuple[Subject, ...]) -> Finding:
-    changes_path = trials.changes_path(_action(form, subjects)) if form.has_trajectory else None
-    return Finding(form, subjects, _change(trials, form, subjects), changes_path)
+    def _action(self, form: Form, subject: Subject, other: Subject | None = None) -> SimulatedAction:
+        labels = [subject.label, other.label] if other and form.other == "goes_too" else [subject.label]
+        action = SimulatedAction(name=form.action, labels=labels, frame=form.frame)
+        if form is forms.VEER:
+            left_m = self.trials.simulator.bodies[subject.label].left_m[NOW]
+            return action.model_copy(update={"offset_m": copysign(_HALF_A_LANE_M, left_m)})
+        is_whole_effect = form.action == "remove" and form not in (forms.CONTROLLED, forms.BYPASS)
+        if is_whole_effect and self.trials.plan(action.model_copy(update={"name": "let_by"})) != []:
+            return action.model_copy(update={"passes_on": True})
+        return action
 
+    def _change(self, form: Form, subject: Subject, other: Subject | None = None) -> Direction:
+        action, change = self._action(form, subject, other), self.trials.change
+        if form.action in ("keep_only", "veer"):
+            nobody = SimulatedAction(name="keep_only", labels=[], frame=form.frame)
+            if action.offset_m and change(action, nobody) == "slower":
+                less = action.model_copy(update={"offset_m": _AS_LITTLE_AS * action.offset_m})
+                return "slower" if change(less, nobody) == "slower" else "uncertain"
+            return change(action, nobody)
+        if other and form.other == "is_gone":
+            return change(self._action(form, other), self._action(forms.BOTH_GONE, subject, other))
+        if other and form.action == "let_by" and not (holds_up := self.holds_up(subject, other)):
+            return "uncertain" if holds_up is None else "same"
+        return change(action)
 
-def _action(form: Form, subjects: Iterable[Subject]) -> SimulatedAction:
-    return SimulatedAction(name=form.action, labels=[subject.label for subject in subjects], frame=form.frame)
+    def _bears_out(self, subject: Subject) -> bool:
+        now, earlier = (self._change(form, subject) for form in (forms.GONE, forms.HAD_GONE))
+        if not self._causes.issuperset(subject.hidden_by):
+            return False
+        if subject.is_idle:
+            return now == earlier == "same"
+        if subject.status == INDIRECT:
+            return earlier == "faster" and self._change(forms.CONTROLLED, subject) == "same"
+        if subject.hidden_by:
+            group = SimulatedAction(name="remove", labels=[subject.label, *subject.hidden_by], frame="T=-1.5")
+            return self._sees_every_cause and self.trials.change(group) == "faster"
+        return now == "faster" if subject.status == SUSTAINING else now != "faster" == earlier
 
-
-def _forms_for(trials: Trials, subject: Subject) -> Iterator[Form]:
-    body = trials.simulator.bodies[subject.label]
-    # People disagree on whether a past or a redundant cause "limits your speed".
-    has_one_role = subject.status != TRIGGERING and not subject.redundant_with
-    if has_one_role:
-        yield from (forms.INFLUENCE, forms.ATTRIBUTION)
-    if subject.is_behind:
-        return
-    if subject.qa_type != "dormant":
-        yield from (forms.GONE, forms.HAD_GONE)
-        if subject.status != TRIGGERING and len(trials.simulator.sample.agents) > 1:
-            yield forms.ALONE
-    if not subject.is_active and _could_enter(subject, body, NOW):
-        yield from (forms.ENTERS, forms.ROLE_IF_ENTERS)
-    if not subject.is_active and _could_enter(subject, body, step_of(EARLIER_S)):
-        yield forms.HAD_ENTERED
-    if min(subject.agent.speed_mps or 0, body.speed_mps[NOW]) >= _PLAINLY_MOVING_MPS:
-        yield from (forms.STOPS, forms.ROLE_IF_STOPS) if has_one_role else (forms.STOPS,)
-
-
-def _pairs(subjects: Sequence[Subject]) -> list[tuple[Subject, ...]]:
-    """Causes that hide each other, and two distractors to ask the same of."""
-    redundant = [(a, b) for a, b in combinations(subjects, 2) if a.redundant_with == (b.label,)]
-    idle = [subject for subject in subjects if subject.qa_type == "distractor" and not subject.is_behind]
-    return [*redundant, *combinations(idle[:2], 2)]
-
-
-def _could_enter(subject: Subject, body: Body, step: int) -> bool:
-    """Whether the simulated move is one that it could really make: nothing slides sideways."""
-    if (
-        not _OUTSIDE_LANE_M < body.clearance_m[step] < _WITHIN_SIGHT_OF_LANE_M
-        or body.agent_class == "trailer"
-    ):
-        return False
-    if any(word in (subject.agent.attribute or "") for word in _CANNOT_MOVE_OFF):
-        return False
-    if subject.on_foot or body.heads_our_way(step):
-        return True
-    return bool(body.speed_mps[step] < _PLAINLY_MOVING_MPS and abs(np.sin(body.turn_rad[step])) > _CROSSWISE)
-
-
-def _change(trials: Trials, form: Form, subjects: Iterable[Subject]) -> Direction:
-    action = _action(form, subjects)
-    nobody = action.model_copy(update={"labels": []})
-    baseline = trials.run(nobody) if form is forms.ALONE else trials.simulator.factual
-    return compare(trials.run(action), baseline).change
-
-
-def _bears_out(trials: Trials, subject: Subject) -> bool:
-    """Whether removing it does what its status in the graph implies."""
-    now, earlier = (_change(trials, form, [subject]) for form in (forms.GONE, forms.HAD_GONE))
-    if not subject.is_active:
-        return now == earlier == "same"
-    if subject.redundant_with:
-        return True
-    return now == "faster" if subject.status == SUSTAINING else earlier == "faster"
-
-
-def _is_firm(trials: Trials, finding: Finding) -> bool:
-    subject, run = finding.subjects[0], trials.run(finding.action)
-    if finding.change == "uncertain":
-        return False
-    if finding.form is forms.ALONE or len(finding.subjects) > 1:
-        return finding.has_effect == subject.is_active
-    if finding.form.action == "remove":
-        return True
-    if not subject.is_active:
-        return finding.change == "slower" or (finding.change == "same" and not _is_close_shave(run, subject))
-    if finding.form is forms.ROLE_IF_STOPS:
-        return compare(run, trials.run(_action(forms.GONE, [subject]))).change == "slower"
-    return True
-
-
-def _is_close_shave(run: Run, subject: Subject) -> bool:
-    """The simulated driver only minds what enters its path. A person would also react to a near miss."""
-    body = run.bodies[subject.label]
-    ahead_m = body.along_m - run.along_m[:, 0]
-    is_near = (ahead_m > -body.length_m) & (ahead_m < _CLOSE_AHEAD_M + _CLOSE_AHEAD_S * run.speed_mps[:, 0])
-    return bool((is_near & (body.clearance_m < _CLOSE_SHAVE_M))[run.start :].any())
+    def _is_firm(self, finding: Finding) -> bool:
+        form, subject = finding.form, finding.subject
+        if finding.has_effect and not self._sees_every_cause:
+            return False  # What the simulator cannot see may hold the ego back just the same.
+        if form is forms.ALONE:
+            return finding.has_effect == subject.is_active and subject.label not in self._held_up
+        if form.other == "is_gone":
+            return finding.change != "faster" and finding.has_effect == bool(
+                subject.is_active or subject.hidden_by
+            )
+        if form.action in ("remove", "let_by"):
+            return finding.change != "slower"
+        if finding.has_effect or subject.is_active:
+            return finding.change == "slower"
+        denies_the_graph = form is forms.ENTERS and subject.status == DORMANT
+        return not denies_the_graph and not is_close_shave(self.trials.run(finding.action), subject)

@@ -1,86 +1,130 @@
 """Reference explanations, in the driver's voice. Each sentence restates something simulated or logged."""
 
-from collections.abc import Sequence
-
-from drivebench_pipeline.construction.questions.choosing import Lineup
-from drivebench_pipeline.construction.questions.experiments import Finding
-from drivebench_pipeline.construction.questions.subjects import SUSTAINING, TRIGGERING, Subject
+from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
+from drivebench_pipeline.construction.questions.items import Item
+from drivebench_pipeline.construction.questions.subjects import INDIRECT, SUSTAINING, TRIGGERING, Subject
 from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.naming import as_driver_says
 from drivebench_pipeline.simulation.conflicts import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
 
+_RELATIONS = {
+    forms.CHAINED: "{0} holds up {1}, which holds me back. Without the first, and with the second as slow as "
+    "before, I would make the same progress",
+    forms.CONFOUNDED: "{0} holds up {1}, and would hold me back even if that one carried on as before",
+    forms.CUED: "{0} and {1} both bar my way, and neither holds up the other: they answer to one shared cue",
+    forms.SHIELDED: "{0} makes no difference to me while {1} holds me back, but would if that one were gone",
+}
+_ADJUSTING = {
+    forms.CONFOUNDED: "So the first must be held fixed to judge the second. Holding the second fixed would hide "
+    "part of the first's effect",
+    forms.CUED: "So they tend to come together, and each must be held fixed to judge the other",
+}
+_OUTCOMES = {
+    forms.ALONE: (
+        "Even with everyone else gone it would hold me back",
+        "It would not hold me back even alone",
+    ),
+    forms.VEER: (
+        "Half a lane over, I would have it in my way",
+        "Half a lane over, I would still be clear of it",
+    ),
+    **dict.fromkeys(
+        (forms.EXPOSED, forms.APART),
+        ("Without {other}, it would hold me back", "Even without {other}, it would not hold me back"),
+    ),
+    forms.ENTERS: (
+        "If it started moving into my lane, it would get in my way and hold me back",
+        "If it started moving into my lane, it would not get in my way in time to hold me back",
+    ),
+    forms.HAD_ENTERED: (
+        "Had it started into my lane a moment ago, it would have got in my way and held me back",
+        "Had it started into my lane a moment ago, it would not have held me back",
+    ),
+    forms.STOPS: (
+        "If it stopped short, I would have to slow for it",
+        "If it stopped short, I would drive the same",
+    ),
+    **dict.fromkeys(
+        (forms.ROUTE, forms.THROUGH),
+        (
+            "It holds up {other}, and with that one free to drive on I would make faster progress",
+            "Nothing that it does to {other} costs me any progress",
+        ),
+    ),
+}
+"""With an effect, and without."""
 
-def explain(finding: Finding, simulator: Simulator, subjects: Sequence[Subject]) -> str:
-    sentences = [f"{subject.name} {_situation(subject, simulator)}" for subject in finding.subjects]
-    sentences.append(_outcome(finding))
-    if not finding.subjects[0].is_active and not finding.has_effect and finding.form is not forms.ALONE:
-        causes = [subject.name for subject in subjects if subject.status == SUSTAINING]
+
+def explain(finding: Finding, experiments: Experiments) -> str:
+    sentences = [_situation(finding.subject, experiments.trials.simulator), _outcome(finding)]
+    if finding.subject.is_idle and not finding.has_effect and finding.form is not forms.ALONE:
+        causes = [subject.name for subject in experiments.subjects if subject.status == SUSTAINING]
         sentences += [f"I am held back by {' and '.join(causes)}"] if causes else []
     return as_driver_says(sentences)
 
 
-def explain_lineup(lineup: Lineup, simulator: Simulator) -> str:
-    sentences = [f"{other.name} {_situation(other, simulator)}" for other in lineup.others]
-    if cause := lineup.cause:
-        why = f"{cause.name} {_situation(cause, simulator)}, and without it I would make faster progress"
-        return as_driver_says([why, *sentences])
-    return as_driver_says([*sentences, "I would drive just the same without any one of them"])
+def explain_choice(item: Item, experiments: Experiments) -> str:
+    if item.relation and item.partner:
+        sentences = [_RELATIONS[item.relation].format(item.topic.subject.name, item.partner.name)]
+        sentences += [_ADJUSTING[item.relation]] if item.topic.form is forms.ADJUSTING else []
+    else:
+        simulator = experiments.trials.simulator
+        sentences = [s for f in item.findings for s in (_situation(f.subject, simulator), _outcome(f))]
+    if item.partner and len(item.holds_of) == 1 and item.topic.form is not forms.RELATION:
+        closer = min(item.topic.subject, item.partner, key=lambda subject: subject.distance_m)
+        sentences.append(f"The closer of the two is {closer.name}")
+    return as_driver_says(sentences)
+
+
+def in_words(finding: Finding) -> str:
+    """The intervention, as a model is told it when asked for the trajectory."""
+    action = finding.action
+    name = (finding.other if finding.other and finding.form.other == "is_gone" else finding.subject).name
+    name += f" and {finding.other.name}" if finding.other and finding.form.other == "goes_too" else ""
+    when = "just now" if action.frame == "T=0" else "1.5 s ago"
+    rest = (
+        "Whoever was held up by that drives on"
+        if action.passes_on
+        else "Everyone else moves as they would have"
+    )
+    return {
+        "keep_only": f"Every road user near you except {name} vanished {when}.",
+        "veer": f"You moved half a lane over towards {name} {when}.",
+        "let_by": f"Whoever was held up by {name} started to drive on {when}.",
+    }.get(action.name, f"T{name[1:]} {forms.DEEDS.get(action.name, 'vanished')} {when}. {rest}.")
 
 
 def _situation(subject: Subject, simulator: Simulator) -> str:
     body, conflict = simulator.bodies[subject.label], simulator.conflicts.get(subject.label)
     is_still = body.speed_mps[NOW] < STANDING_MPS
     if conflict is None:
-        if subject.is_behind:
-            return "is not in my way"
-        return "is standing still, clear of my path" if is_still else "keeps clear of my path"
+        where = "is standing still, clear of my path" if is_still else "keeps clear of my path"
+        return f"{subject.name} {'is not in my way' if subject.is_behind else where}"
     if conflict.until_s[NOW] == 0:
         where = "is standing in my path" if is_still else "is in my path"
     elif conflict.until_s[NOW] < NEVER_S:
-        where = "is moving into my path" if not is_still else "is about to move into my path"
+        where = "is about to move into my path" if is_still else "is moving into my path"
     else:
-        return "was in my path a moment ago and has cleared it"
-    return where if subject.is_active else f"{where}, but does not hold me back"
+        return f"{subject.name} was in my path a moment ago and has cleared it"
+    return f"{subject.name} {where}{', but does not hold me back' * subject.is_idle}"
 
 
 def _outcome(finding: Finding) -> str:
-    subject, form = finding.subjects[0], finding.form
-    if form.action == "remove":
-        return _without(finding)
-    if form is forms.ALONE:
-        if finding.has_effect:
-            return "It is enough to hold me back even with everyone else gone"
-        return "With everyone else gone it would still not hold me back"
-    deed = forms.deed(form.action, on_foot=subject.on_foot)
-    if form is forms.HAD_ENTERED:
-        result = "have got in my way and held me back" if finding.has_effect else "not have held me back"
-        return f"Had it {deed} a moment ago, it would {result}"
-    supposed = f"If it {deed}"
-    if finding.change == "faster":
-        return f"{supposed}, it would not get in my way and I would make faster progress"
-    if subject.is_active:
-        more = "more" if finding.has_effect else "no more and no less"
-        return f"It holds me back as it is. {supposed}, it would hold me back {more}"
+    subject, form = finding.subject, finding.form
+    other = finding.other.name if finding.other else ""
+    if form in _OUTCOMES:
+        return _OUTCOMES[form][not finding.has_effect].format(other=other)
+    without = "Without it" + f", and with {other} moving as before," * (
+        form in (forms.CONTROLLED, forms.BYPASS)
+    )
+    without += f" and {other}" * (form.other == "goes_too")
+    makes = f"{without} I {'would make' if form.frame == 'T=0' else 'would have made'}"
     if finding.has_effect:
-        return f"It makes no difference to me as it is. {supposed}, it would be in my way and hold me back"
-    if form.action == "enter_path":
-        return f"{supposed}, it would not get in my way in time to hold me back"
-    return f"{supposed}, it would still not hold me back"
-
-
-def _without(finding: Finding) -> str:
-    subject, is_past = finding.subjects[0], finding.form is forms.HAD_GONE
-    would_have = "would have made" if is_past else "would make"
-    if len(finding.subjects) > 1:
-        if finding.has_effect:
-            return f"Either is enough to hold me back, but without both I {would_have} faster progress"
-        return f"Without both I {would_have} just the same progress"
-    if finding.has_effect:
-        return f"Without it I {would_have} faster progress"
-    if subject.redundant_with and (is_past or subject.status == SUSTAINING):
-        return f"Someone else holds me back as much, so without this one I {would_have} the same progress"
-    if subject.status == TRIGGERING:
+        return f"{makes} faster progress"
+    if subject.status == INDIRECT:
+        return f"{makes} the same progress, as it reaches me only by holding up another"
+    if subject.status == TRIGGERING and form.frame == "T=0":
         return "I have already slowed for it, so taking it away now would come too late to change anything"
-    return f"Without it I {would_have} just the same progress"
+    return f"{makes} the same progress{', as someone else holds me back as much' * bool(subject.hidden_by)}"

@@ -22,6 +22,7 @@ _FREE_ROAD_MPS = 6.0
 _LOOK_AHEAD_S = 2.0
 _STILL_MPS, _ENTERING_MPS = 0.5, 1.4
 _ALIGNED = 0.7
+_VEER_M, _QUEUE_GAP_M = 1.75, 12.0
 _STRAIGHTEST_PER_M = 1e-6
 _TURNS_RAD = {"GO STRAIGHT": (-0.15, 0.15), "TURN LEFT": (0.25, 1.0), "TURN RIGHT": (-1.0, -0.25)}
 """How far the road may turn within the horizon, given the navigation command."""
@@ -34,6 +35,7 @@ class Supposition:
     gone: frozenset[str] = frozenset()
     entering: str | None = None
     stopping: str | None = None
+    veered_at: str | None = None
     frame: Frame = "T=0"
 
     @property
@@ -67,6 +69,13 @@ class Forecast:
         alone = Supposition(gone=everyone - {agent.label})
         return self.is_in_the_way(agent) and self.differs(alone, Supposition(gone=everyone))
 
+    def holds_up(self, agent: ObservedAgent, vehicle: ObservedAgent) -> bool:
+        """Whether it is in the lane just beyond a vehicle that goes the ego's way."""
+        (along_m, *_), (its_m, _, turn_rad) = self._in_lane_terms(agent), self._in_lane_terms(vehicle)
+        follows = vehicle.agent_class != "pedestrian" and math.cos(turn_rad) > _ALIGNED
+        is_close = 0 < along_m - its_m < _QUEUE_GAP_M + _TIME_GAP_S * (vehicle.speed_mps or 0)
+        return follows and is_close and self.is_in_the_way(agent) and self.is_in_the_way(vehicle)
+
     def path(
         self, supposed: Supposition, frame: Frame | None, times_s: list[float]
     ) -> list[tuple[float, float, float]]:
@@ -85,7 +94,7 @@ class Forecast:
         """Distance driven by each tick since the supposition's frame."""
         hazards = [
             self._hazard(agent, supposed)
-            if agent.label in (supposed.entering, supposed.stopping)
+            if agent.label in (supposed.entering, supposed.stopping, supposed.veered_at)
             else self._hazards[agent.label]
             for agent in self.observation.agents
             if agent.label not in supposed.gone
@@ -107,6 +116,8 @@ class Forecast:
         """Its near edge along the lane, infinite while it is not in the way, and its speed, by tick."""
         *place_m, turn_rad = self._in_lane_terms(agent)
         along_m, left_m = _motion_m(agent, place_m[0], place_m[1], turn_rad, supposed)
+        if agent.label == supposed.veered_at:
+            left_m = left_m - math.copysign(_VEER_M, place_m[1])
         soon_m = left_m + np.gradient(left_m, _TICK_S) * _LOOK_AHEAD_S
         length_m, width_m = _size_m(agent)
         cos, sin = abs(math.cos(turn_rad)), abs(math.sin(turn_rad))

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from drivebench_pipeline.domain import forms
-from drivebench_pipeline.domain.forms import Form
+from drivebench_pipeline.domain.forms import Form, Reading
 from drivebench_pipeline.domain.naming import as_driver_says, describe, mentioned, unambiguous_names
 from drivebench_pipeline.domain.observations import ObservedAgent, Query
 from drivebench_pipeline.domain.questions import LETTERS
+from drivebench_pipeline.domain.sight import thing_of
 from drivebench_pipeline.models.baselines.rule_based.forecast import Forecast, Supposition
 
-_NOTHING = re.compile(r"\b(?:none|nothing|no one)\b")
+_NOTHING = re.compile(r"\b(?:none|nothing|no one|neither)\b")
 _WORD = re.compile(r"[a-z]{3,}")
 _FILLER = {"the", "your", "you"}
+
+Named = list[tuple[str, ObservedAgent]]
+"""Road users with the names that the question gives them, its subject first."""
 
 
 @dataclass(frozen=True)
@@ -25,61 +29,68 @@ class Conclusion:
 
 def reason(forecast: Forecast, query: Query) -> Conclusion:
     options = [option[3:] for option in query.options or []]
-    form, inverted = forms.recognise(query.question or "") or (None, False)
-    named = mentioned(query.question or "", forecast.observation.agents)
-    if form is forms.WHICH and forms.NONE_OF_THESE in options:
-        return _which(forecast, options)
-    if form and named and (not options if form.is_binary else set(options) == set(forms.ROLES)):
-        return _about(forecast, form, inverted, named, options)
-    return _guess(forecast, query, options)
-
-
-def _about(
-    forecast: Forecast, form: Form, inverted: bool, named: dict[str, ObservedAgent], options: Sequence[str]
-) -> Conclusion:
-    labels = frozenset(agent.label for agent in named.values())
-    everyone = frozenset(agent.label for agent in forecast.observation.agents)
-    subject = next(iter(named.values()))
-    supposed = {
-        "remove": Supposition(gone=labels, frame=form.frame),
-        "keep_only": Supposition(gone=everyone - labels),
-        "enter_path": Supposition(entering=subject.label, frame=form.frame),
-        "brake": Supposition(stopping=subject.label),
-    }[form.action]
-    has_effect = forecast.holds_back(subject) if form is forms.ALONE else forecast.differs(supposed)
-    sentences = [_status(forecast, name, agent) for name, agent in named.items()]
-    if form.action == "remove":
-        premise = f"without {'it' if len(named) == 1 else 'them'}"
-    elif form.action == "keep_only":
-        premise = "with everyone else gone, keeping it or not"
-    else:
-        premise = f"if it {forms.deed(form.action, on_foot=subject.agent_class == 'pedestrian')}"
-    sentences.append(f"{premise}, I expect {'a different' if has_effect else 'the same'} pace")
-    sentences += [
-        _status(forecast, *cause) for cause in _causes(forecast).items() if cause[1].label not in labels
-    ]
-    if form.is_binary:
-        answer = "Yes" if has_effect != inverted else "No"
-    else:
-        role = (
-            forms.ALREADY if forecast.holds_back(subject) else forms.ONLY_THEN if has_effect else forms.NEVER
+    reading = forms.recognise(query.question or "")
+    if not reading or set(options) != set(reading.form.options) or not (named := _named(forecast, reading)):
+        return _guess(forecast, query, options)
+    agents = [agent for _, agent in named]
+    sentences = [_status(forecast, *one) for one in (named if options else named[:1])]
+    if options:
+        return Conclusion(
+            LETTERS[options.index(_option(forecast, reading, *agents))], as_driver_says(sentences)
         )
-        answer = LETTERS[options.index(role)]
-    return Conclusion(answer, as_driver_says(sentences), supposed)
+    has_effect, supposed = _outcome(forecast, reading.form, agents[0], agents[-1])
+    sentences.append(f"in the case asked about, I expect {'a different' if has_effect else 'the same'} pace")
+    sentences += [
+        _status(forecast, *cause) for cause in _causes(forecast).items() if cause[1] is not agents[0]
+    ]
+    return Conclusion("Yes" if has_effect != reading.polarity else "No", as_driver_says(sentences), supposed)
 
 
-def _which(forecast: Forecast, options: Sequence[str]) -> Conclusion:
-    offered = [
-        (letter, name, agent)
-        for letter, option in zip(LETTERS, options, strict=False)
-        for name, agent in mentioned(option, forecast.observation.agents).items()
-    ]
-    holding = [
-        letter for letter, _, agent in sorted(offered, key=lambda o: o[2].x_m) if forecast.holds_back(agent)
-    ]
-    sentences = [_status(forecast, name, agent) for _, name, agent in offered]
-    answer = holding[0] if holding else LETTERS[options.index(forms.NONE_OF_THESE)]
-    return Conclusion(answer, as_driver_says(sentences))
+def _named(forecast: Forecast, reading: Reading) -> Named:
+    """Empty unless every name fits someone. Where neither of two is the subject, the closer is first."""
+    text = reading.seen or f"{reading.subject}; {reading.other}"
+    named = list(mentioned(text, forecast.observation.agents).items())
+    if reading.subject in (forms.LEFT, forms.RIGHT):
+        named.sort(
+            key=lambda one: forms.leftward_deg(thing_of(one[1])), reverse=reading.subject == forms.LEFT
+        )
+    elif reading.seen:
+        named.sort(key=lambda one: thing_of(one[1]).distance_m, reverse=reading.subject == forms.FARTHER)
+    return named if len(named) == 1 + bool(reading.seen or reading.other or reading.form.options) else []
+
+
+def _outcome(
+    forecast: Forecast, form: Form, subject: ObservedAgent, other: ObservedAgent
+) -> tuple[bool, Supposition]:
+    """Whether the form's change has an effect, and the change."""
+    everyone = frozenset(agent.label for agent in forecast.observation.agents)
+    as_it_is = Supposition(frame=form.frame)
+    if form.action == "let_by":
+        return forecast.holds_up(subject, other) and forecast.holds_back(other), as_it_is
+    if form.action in ("keep_only", "veer") or form.other == "is_gone":
+        gone = frozenset([other.label]) if form.other == "is_gone" else everyone - {subject.label}
+        supposed = Supposition(gone=gone, veered_at=subject.label if form is forms.VEER else None)
+        return forecast.differs(supposed, Supposition(gone=gone | {subject.label})), supposed
+    gone = frozenset([subject.label, other.label] if form.other == "goes_too" else [subject.label])
+    supposed = {
+        "enter_path": replace(as_it_is, entering=subject.label),
+        "brake": replace(as_it_is, stopping=subject.label),
+    }.get(form.action, replace(as_it_is, gone=gone))
+    return forecast.differs(supposed), supposed
+
+
+def _option(forecast: Forecast, reading: Reading, closer: ObservedAgent, farther: ObservedAgent) -> str:
+    is_held_up = forecast.holds_up(farther, closer)
+    if reading.form is forms.RELATION:
+        matters_itself = forecast.differs(Supposition(gone=frozenset([farther.label])))
+        if is_held_up:
+            return forms.CONFOUNDED if matters_itself else forms.CHAINED
+        return forms.CUED if thing_of(closer).is_moving and thing_of(farther).is_moving else forms.SHIELDED
+    if reading.form is forms.ADJUSTING:
+        holds = True, not is_held_up
+    else:
+        holds = forecast.holds_back(closer), forecast.holds_back(farther)
+    return forms.claims_right(holds, reading.polarity)
 
 
 def _guess(forecast: Forecast, query: Query, options: Sequence[str]) -> Conclusion:
