@@ -119,7 +119,9 @@ def traffic_arrow(line: MapLine) -> Floats | None:
     along_m = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(points, axis=0).T))])
     if along_m[-1] < _SHORTEST_ARROWED_M:
         return None
-    return np.column_stack([np.interp(along_m[-1] / 2 + np.array([-1, 1]), along_m, axis) for axis in points.T])
+    return np.column_stack(
+        [np.interp(along_m[-1] / 2 + np.array([-1, 1]), along_m, axis) for axis in points.T]
+    )
 
 
 def reach_m(sample: Sample) -> int:

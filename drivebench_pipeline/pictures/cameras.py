@@ -11,7 +11,14 @@ from drivebench_pipeline.pictures.labels import Rect
 from drivebench_pipeline.pictures.moments import Solid, solids_at
 from drivebench_pipeline.pictures.overlays import Overlay
 from drivebench_pipeline.pictures.palette import DASHED, GROUPS, INK, PATHS
-from drivebench_pipeline.pictures.perspective import box_edges, in_view, joined, on_ground, rect_around, steps_of
+from drivebench_pipeline.pictures.perspective import (
+    box_edges,
+    in_view,
+    joined,
+    on_ground,
+    rect_around,
+    steps_of,
+)
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas

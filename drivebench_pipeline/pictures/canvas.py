@@ -50,7 +50,9 @@ class Canvas:
         return cls(Image.new("RGB", (2 * size_px[0], 2 * size_px[1]), colour), 2)
 
     @classmethod
-    def of_photo(cls, data: bytes, size_px: tuple[int, int] | None = None, longest_px: int = 1600) -> "Canvas":
+    def of_photo(
+        cls, data: bytes, size_px: tuple[int, int] | None = None, longest_px: int = 1600
+    ) -> "Canvas":
         """At this size, or else no longer than `longest_px`. Raises `OSError` unless it is a whole image."""
         try:
             photo = Image.open(io.BytesIO(data))

@@ -57,7 +57,9 @@ def _heading(canvas: Canvas, graph: Graph, n_left_out: int) -> None:
     title = f"{graph.scene_id} / {graph.sample_id}" + f" ({n_left_out} more not drawn)" * bool(n_left_out)
     canvas.text((24, 28), shortened(title, 19, _WIDTH_PX - 48), 19, INK)
     keys = [(role, ROLES[role], ROLE_DASHES[role], 3 if role == "active" else 2) for role in ROLES]
-    for index, (name, colour, dash, width_px) in enumerate([*keys, ("confounded", ROLES["indirect"], DOTTED, 2)]):
+    for index, (name, colour, dash, width_px) in enumerate(
+        [*keys, ("confounded", ROLES["indirect"], DOTTED, 2)]
+    ):
         x = 24 + 150 * index
         canvas.line([(x, 62), (x + 36, 62)], colour, width_px, dash)
         canvas.text((x + 44, 62), name, 14, MUTED)

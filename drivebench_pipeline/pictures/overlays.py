@@ -49,5 +49,5 @@ def overlay_of(record: Record, trajectory: CfTrajectory) -> Overlay:
     """Both paths cover the same time, so that their lengths can be compared."""
     path, change = path_from(record, trajectory.frame, trajectory.waypoints), trajectory.intervention
     logged = logged_path(record, path[0][0], path[-1][0]) if path else []
-    title = f"{trajectory.question_id}: {change and change.operation_detail or 'counterfactual'}"
+    title = f"{trajectory.question_id}: {(change and change.operation_detail) or 'counterfactual'}"
     return Overlay(title, targets_of(change), {"logged": logged, "counterfactual": path})

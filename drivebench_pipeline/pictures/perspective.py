@@ -10,7 +10,9 @@ from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, project
 from drivebench_pipeline.domain.records import Box, Camera
 from drivebench_pipeline.pictures.labels import Rect
 
-_EDGES = np.array([edge for i in range(4) for edge in [(i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4)]])
+_EDGES = np.array(
+    [edge for i in range(4) for edge in [(i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4)]]
+)
 _SMALLEST_PX = 3
 
 

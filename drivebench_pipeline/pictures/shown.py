@@ -45,7 +45,9 @@ def block_pictures(
     frames = block_frames(project, partition, preset, [s.record for s in listed if s.record.images])
     store = FolderStore(project.cache_dir)
     return {
-        sample.record.sample_key: _annotated(store, sample, frames.get(sample.record.sample_key, Frames()), slots)
+        sample.record.sample_key: _annotated(
+            store, sample, frames.get(sample.record.sample_key, Frames()), slots
+        )
         for sample in listed
     }
 
@@ -80,7 +82,9 @@ def _camera(store: FolderStore, frame: Picture, view: CameraView) -> Picture:
         try:
             return view.draw(picture_bytes(frame))
         except OSError:
-            raise RequestError(f"{frame.path} is not a whole image. Copy it again.", transient=False) from None
+            raise RequestError(
+                f"{frame.path} is not a whole image. Copy it again.", transient=False
+            ) from None
 
     name = fingerprint(DRAWING_VERSION, frame.sha256, view)
     return _kept(store, name, "jpg", draw, view.size_px, frame.slot, frame.camera)

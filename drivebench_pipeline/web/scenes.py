@@ -31,17 +31,19 @@ class Path:
     points: Sequence[TimedPoint]
 
 
-def scene_data(sample: Sample, image_url: Callable[[ImageRef], str | None], paths: Iterable[Path] = ()) -> Json:
+def scene_data(
+    sample: Sample, image_url: Callable[[ImageRef], str | None], paths: Iterable[Path] = ()
+) -> Json:
     """A state is time, x, y, yaw and speed. `image_url` gives None for a frame that is not to be shown."""
     record = sample.record
     listed = [Path(LOGGED, logged_path(record, -np.inf, np.inf)), *paths]
     points = [np.clip(np.reshape(path.points, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for path in listed]
     return {
         "assumed_sizes": moments.sizes_are_assumed(sample),
-        "ego": _body((EGO_LENGTH_M, EGO_WIDTH_M), moments.ego_states(record)) | {"ahead": moments.EGO_CENTRE_M},
+        "ego": _body((EGO_LENGTH_M, EGO_WIDTH_M), moments.ego_states(record))
+        | {"ahead": moments.EGO_CENTRE_M},
         "agents": [
-            _body(moments.size_m(agent), moments.states_of(agent))
-            | {"id": agent.label}
+            _body(moments.size_m(agent), moments.states_of(agent)) | {"id": agent.label}
             for agent in sample.agents
         ],
         "background": [

@@ -1,0 +1,1 @@
+"""The static report: data as script files, and pages that draw it."""

@@ -1,0 +1,112 @@
+// Loads data on demand, and shows the page that the URL names: #/PAGE?source=…&filter=…
+(() => {
+  const { h, replace } = drivebench;
+  const [pages, waiting, loaded] = [new Map(), new Map(), new Map()];
+  const [nav, picker, main] = [h("nav", { "aria-label": "Pages" }), h("div"), h("main", { class: "page stack", tabindex: -1 })];
+  let visits = 0;
+
+  /** Add a page: {id, title, render(context)}, with `order` for a tab of its own or `under` for another's. */
+  drivebench.page = (page) => pages.set(page.id, page);
+
+  drivebench.arrived = (data) => {
+    for (const [name, value] of Object.entries(data)) {
+      if (!value?.$columns) continue;
+      data[name] = value.$rows.map((row) => Object.fromEntries(value.$columns.map((column, i) => [column, row[i]])));
+    }
+    waiting.set(document.currentScript, data);
+  };
+
+  function load(src) {
+    const fetchScript = (resolve, reject) => {
+      const settle = () => {
+        if (waiting.has(script)) resolve(waiting.get(script));
+        else {
+          loaded.delete(src);
+          reject(new Error(`${src} could not be loaded. Copy the report's whole folder, or write it again.`));
+        }
+        waiting.delete(script);
+        script.remove();
+      };
+      const script = h("script", { src, onload: settle, onerror: settle });
+      document.head.append(script);
+    };
+    if (!loaded.has(src)) loaded.set(src, new Promise(fetchScript));
+    return loaded.get(src);
+  }
+
+  function url(page, params) {
+    const set = Object.entries(params).filter(([, value]) => (value ?? "") !== "");
+    return `#/${page}?${new URLSearchParams(set)}`;
+  }
+
+  async function contextFor(page, source, params) {
+    const files = new Map(source.files);
+    return {
+      source: source.name,
+      params,
+      summary: await load(files.get("summary")),
+      load: (name) => load(files.get(name) ?? name),
+      link: (to, more = {}) => url(to, { source: source.name, ...more }),
+      /** Change filters in the URL without leaving the page. */
+      remember(changes) {
+        Object.assign(params, changes);
+        history.replaceState(null, "", url(page.id, { ...params, source: source.name }));
+      },
+    };
+  }
+
+  function drawBar(page, sources, source) {
+    const tabs = [...pages.values()].filter((tab) => tab.order && source).sort((a, b) => a.order - b.order);
+    const current = (tab) => (tab.id === (page.under ?? page.id) ? "page" : null);
+    const tab = (to) => h("a", { href: url(to.id, { source: source.name }), "aria-current": current(to) }, to.title);
+    replace(nav, tabs.map(tab));
+    nav.scrollLeft = (nav.querySelector("[aria-current]")?.offsetLeft ?? 0) - nav.offsetLeft - 100;
+    const onchange = (event) => (location.hash = url(page.under ?? page.id, { source: event.target.value }));
+    if (!picker.firstChild && sources.length > 1) {
+      picker.append(h("select", { "aria-label": "Source" }, sources.map(({ name }) => h("option", { value: name }, name))));
+    }
+    if (picker.firstChild) Object.assign(picker.firstChild, { value: source?.name ?? "", onchange });
+  }
+
+  async function content(page, sources, source, params) {
+    if (source) return page.render(await contextFor(page, source, params));
+    if (sources.length) {
+      const links = sources.map(({ name }) => h("a", { href: url("leaderboard", { source: name }) }, name));
+      return [h("h1", null, "This report has no such source"), h("p", { class: "row" }, links)];
+    }
+    const command = (text) => h("code", null, `drivebench ${text}`);
+    return [
+      h("h1", null, "Nothing to report yet"),
+      h("p", null, "Add a source with ", command("add PATH"), ", then use ", command("run"), " and ", command("report"), "."),
+    ];
+  }
+
+  async function show() {
+    const visit = ++visits;
+    const [, id, query] = location.hash.match(/^#\/([^?]*)\??(.*)$/s) ?? [];
+    const page = pages.get(id) ?? pages.get("leaderboard");
+    const params = Object.fromEntries(new URLSearchParams(query));
+    main.setAttribute("aria-busy", true);
+    let shown;
+    try {
+      const { sources } = await load("data/index.js");
+      const source = sources.find(({ name }) => name === (params.source ?? name));
+      drawBar(page, sources, source);
+      shown = await content(page, sources, source, params);
+    } catch (error) {
+      shown = h("p", { class: "notice bad", role: "alert" }, error.message);
+    }
+    if (visit !== visits) return;
+    replace(main, shown).setAttribute("aria-busy", false);
+    document.title = `${page.title} · drivebench`;
+    scrollTo(0, 0);
+    if (visit > 1 && !picker.contains(document.activeElement)) main.focus({ preventScroll: true });
+  }
+
+  addEventListener("hashchange", show);
+  addEventListener("DOMContentLoaded", () => {
+    const skip = h("button", { class: "visually-hidden", onclick: () => main.focus() }, "Skip to the content");
+    document.body.append(h("header", { class: "topbar" }, skip, h("span", { class: "brand" }, "drivebench"), nav, picker), main);
+    show();
+  });
+})();

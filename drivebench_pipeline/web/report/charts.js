@@ -1,0 +1,102 @@
+// Small charts. Whatever stands for questions is a link to them.
+drivebench.charts = (() => {
+  const { h, svg, shorten } = drivebench;
+  const share = (value) => `${100 * value}%`;
+
+  /** Round ticks that enclose the values. */
+  function ticksFor(values) {
+    const known = values.filter(Number.isFinite);
+    const [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
+    const span = high - low || Math.abs(high) || 1;
+    const power = 10 ** Math.floor(Math.log10(span / 4));
+    const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => span / size <= 5);
+    const first = Math.floor(low / step + 1e-9);
+    const n = Math.max(Math.ceil(high / step - 1e-9) - first, 1);
+    return Array.from({ length: n + 1 }, (_, i) => Number(((first + i) * step).toPrecision(8)));
+  }
+  const scale = (ticks) => (value) => (value - ticks[0]) / (ticks.at(-1) - ticks[0]);
+
+  /** An axis for a column's head, and a function that draws a value with its interval on that axis. */
+  function intervals(values, format, reference) {
+    const ticks = ticksFor([...values, reference]);
+    const at = (value) => share(scale(ticks)(value));
+    const axis = h("div", { class: "axis" }, ticks.map((tick) => h("span", { style: { left: at(tick) } }, format(tick))));
+    const draw = (value, low, high, tone = "") =>
+      h(
+        "div",
+        { class: `interval ${tone}`, "aria-hidden": true },
+        Number.isFinite(reference) && h("i", { class: "reference", style: { left: at(reference) } }),
+        low !== null && h("i", { class: "range", style: { left: at(low), right: `calc(100% - ${at(high)})` } }),
+        value !== null && h("i", { class: "dot", style: { left: at(value) } }),
+      );
+    return { axis, draw };
+  }
+
+  /** A cell coloured by a strength from −1 to 1. */
+  function heat(strength, href, text, title) {
+    const style = { "--strength": share(0.55 * Math.min(Math.abs(strength || 0), 1)) };
+    return h("td", { class: `heat ${strength < 0 ? "below" : "above"}`, style }, h("a", { href, title }, text));
+  }
+
+  /** Rows of {label, n, text, href, title}. */
+  function bars(rows) {
+    const most = Math.max(...rows.map(({ n }) => n), 1);
+    return h("div", { class: "bars" }, rows.map(({ label, n, text, href, title }) =>
+      h(
+        "a",
+        { href, title },
+        h("span", null, label),
+        h("span", null, h("i", { style: { width: share(n / most) } })),
+        h("span", { class: "number" }, text ?? n.toLocaleString("en-US")),
+      )));
+  }
+
+  /** One bar of parts: {label, n, colour, href, title}. */
+  const stacked = (parts) =>
+    h("div", { class: "stacked" }, parts.filter(({ n }) => n).map(({ label, n, colour, href, title }) =>
+      h("a", { href, title, "aria-label": title, class: `series-${colour}`, style: { flex: `${n} 1 0` } }, label)));
+
+  /** Points of {x, y, href, title, label, classes}. An axis is [title, format]; without them it is a map. */
+  function scatter(points, description, xAxis, yAxis) {
+    const [width, height, left, right, top, bottom] = xAxis ? [520, 320, 58, 496, 14, 276] : [520, 360, 14, 506, 14, 346];
+    const [xTicks, yTicks] = ["x", "y"].map((name) => (xAxis ? ticksFor(points.map((point) => point[name])) : [0, 1]));
+    const x = (value) => left + (right - left) * scale(xTicks)(value);
+    const y = (value) => bottom - (bottom - top) * scale(yTicks)(value);
+    const labels = [];
+    const label = (point) => {
+      const text = shorten(point.label, 22);
+      const [length, isLeft] = [text.length * 6.2, x(point.x) > width * 0.7];
+      const from = isLeft ? x(point.x) - 9 - length : x(point.x) + 9;
+      const isClear = (at) => !labels.some((o) => Math.abs(o.at - at) < 12 && o.from < from + length && from < o.to);
+      const at = [4, -8, 16, -20, 28].map((shift) => y(point.y) + shift).find(isClear);
+      if (at === undefined) return null;
+      labels.push({ at, from, to: from + length });
+      return svg("text", { class: "name", x: isLeft ? from + length : from, y: at, "text-anchor": isLeft ? "end" : "start" }, text);
+    };
+    const dot = (point) =>
+      svg(
+        "a",
+        { href: point.href, class: point.classes, tabindex: point.label ? null : -1 },
+        svg("title", null, point.title),
+        svg("circle", { cx: x(point.x), cy: y(point.y), r: points.length > 200 ? 3 : 5.5 }),
+        point.label && label(point),
+      );
+    const text = (content, attributes) => svg("text", { "text-anchor": "middle", ...attributes }, content);
+    return svg(
+      "svg",
+      { class: "scatter", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": description },
+      xAxis && [
+        xTicks.map((tick) => [svg("path", { d: `M${x(tick)} ${top}V${bottom}` }), text(xAxis[1](tick), { x: x(tick), y: bottom + 18 })]),
+        yTicks.map((tick) => [
+          svg("path", { d: `M${left} ${y(tick)}H${right}` }),
+          text(yAxis[1](tick), { x: left - 9, y: y(tick) + 4, "text-anchor": "end" }),
+        ]),
+        text(xAxis[0], { x: (left + right) / 2, y: height - 5 }),
+        text(yAxis[0], { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)` }),
+      ],
+      points.map(dot),
+    );
+  }
+
+  return { intervals, heat, bars, stacked, scatter };
+})();

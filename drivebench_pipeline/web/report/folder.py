@@ -1,0 +1,92 @@
+"""The report's folder. It knows its own files and what each was made from, and touches no other file."""
+
+import contextlib
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+import orjson
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.sources.paths import inner_path
+
+LOG_NAME = ".drivebench-report"
+_DRAFT_NAME = ".drivebench-report.draft"
+_ELSEWHERE = "Move it away, or choose another folder with --out."
+
+Entry = tuple[str, str, int, str]
+"""A file's name, digest and size, and a hash of what it was made from."""
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+class ReportFolder:
+    """A file is logged before it is written, so a report that was killed can simply be written again."""
+
+    def __init__(self, root: Path) -> None:
+        if root.exists() and not root.is_dir():
+            raise InputError(root, "is not a folder", _ELSEWHERE)
+        self.root, self.n_written = root, 0
+        self._versions: dict[str, list[Entry]] = defaultdict(list)
+        self._current: dict[str, Entry] = {}
+        log = root / LOG_NAME
+        if log.is_symlink():
+            raise InputError(log, "is in the way", _ELSEWHERE)
+        for line in log.read_bytes().splitlines() if log.is_file() else ():
+            with contextlib.suppress(ValueError, TypeError):  # A kill may cut a line short.
+                name, digest, size, made_from = orjson.loads(line)
+                self._versions[str(name)].append((name, digest, size, made_from))
+
+    def keep(self, name: str, made_from: str) -> bool:
+        """Keep the file if it is there and was made from this."""
+        versions, path = self._versions[name], self.root / name
+        if not versions or versions[-1][3] != made_from or not path.is_file():
+            return False
+        if path.stat().st_size != versions[-1][2]:
+            return False
+        if len(versions) > 1 and _digest(path.read_bytes()) != versions[-1][1]:
+            return False
+        self._current[name] = versions[-1]
+        return True
+
+    def put(self, name: str, data: bytes, made_from: str = "") -> None:
+        path, entry = self.root / name, (name, _digest(data), len(data), made_from)
+        present = _digest(path.read_bytes()) if path.is_file() else None
+        is_free = not path.exists() or present == entry[1] or self._is_ours(name, present)
+        if not (is_free and self._is_plain(name)):
+            raise InputError(path, "is in the way, and is not as a report left it", _ELSEWHERE)
+        self._current[name] = entry
+        if present != entry[1]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with (self.root / LOG_NAME).open("ab") as log:
+                log.write(b"\n" + orjson.dumps(entry))
+            self._replace(path, data)
+            self.n_written += 1
+
+    def finish(self) -> None:
+        """Remove what an earlier report wrote and this one did not, unless someone has changed it."""
+        for name in self._versions.keys() - self._current.keys():
+            path = self.root / name
+            if self._is_plain(name) and path.is_file() and self._is_ours(name, _digest(path.read_bytes())):
+                path.unlink()
+                with contextlib.suppress(OSError):  # At the first folder that is not empty.
+                    for parent in Path(name).parents[:-1]:
+                        (self.root / parent).rmdir()
+        self._replace(self.root / LOG_NAME, b"\n".join(map(orjson.dumps, sorted(self._current.values()))))
+
+    def _is_ours(self, name: str, digest: str | None) -> bool:
+        return any(version[1] == digest for version in self._versions[name])
+
+    def _is_plain(self, name: str) -> bool:
+        """Whether the name stays inside, past no link and no file."""
+        folders = [self.root / parent for parent in Path(name).parents[:-1]]
+        is_linked = any(path.is_symlink() for path in (*folders, self.root / name))
+        return inner_path(name) == name and not is_linked and not any(path.is_file() for path in folders)
+
+    def _replace(self, path: Path, data: bytes) -> None:
+        draft = self.root / _DRAFT_NAME
+        draft.unlink(missing_ok=True)
+        draft.write_bytes(data)
+        draft.replace(path)

@@ -1,0 +1,48 @@
+"""Small copies of the camera frames. A frame is copied again only when its file changes."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.records import ImageRef
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.pictures.files import small_frame
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.web.report.folder import ReportFolder
+
+_VERSION = 1
+
+
+def copy_frames(
+    project: Project, source: str, images: list[ImageRef], folder: ReportFolder
+) -> dict[str, str]:
+    """The URL of each usable frame, by its path in the records."""
+    try:
+        paths = {image.path: catalog(project).source(source).image_path(image) for image in images}
+    except (InputError, KeyError):  # The source is unreadable, or no longer configured.
+        return {}
+    urls, wanted = {}, []
+    for written, path in paths.items():
+        name, stamped = fingerprint(source, written)[:20], stamp(path)
+        url, made_from = f"images/{name[:2]}/{name}.jpg", fingerprint(_VERSION, stamped)
+        if folder.keep(url, made_from):
+            urls[written] = url
+        elif stamped:
+            wanted.append((written, url, made_from))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        copies = pool.map(_copy, [paths[written] for written, _, _ in wanted])
+        for (written, url, made_from), data in zip(wanted, copies, strict=True):
+            if data:
+                folder.put(url, data, made_from)
+                urls[written] = url
+    return urls
+
+
+def _copy(path: Path) -> bytes | None:
+    try:
+        return small_frame(path)
+    except OSError:
+        return None

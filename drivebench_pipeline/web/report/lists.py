@@ -1,0 +1,91 @@
+"""A source's questions, trajectories and problems as lists that a page can filter. Outcomes stand in the
+order of their list, so 13 models cost little more than one.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from drivebench_pipeline.domain.question_categories import CATEGORIES
+from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import QUESTION_KEY
+from drivebench_pipeline.storage.tables.balance import QA_DROPPED
+from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
+from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
+from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
+from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.web.report.privacy import Scrubber
+from drivebench_pipeline.web.report.tables import Json, base_rows, packed, question_key, rows_of
+
+_SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers")
+_STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}
+_ABSENT, _NO_SCORE = " ", "x"
+_MOST_PROBLEMS = 200
+
+
+def questions(project: Project, source: str) -> Json:
+    """A question is grouped as its scores are, which under `upstream` differs from its own category."""
+    within = Partition(source)
+    asked = {question_key(q): q for q in rows_of(project, QA, within, *QUESTION_KEY, "question", *_SCORED_AS)}
+    scores = base_rows(project, SCORES, within, "status", "counted_answers", *_SCORED_AS)
+    for key, score in {question_key(score): score for score in scores}.items():
+        asked[key] = asked.get(key, {"question": "(No longer in the benchmark.)"}) | score
+    places = {key: place for place, key in enumerate(sorted(asked))}
+    statuses: dict[str, list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
+    answers: dict[str, list[str]] = defaultdict(lambda: [""] * len(places))
+    for score in scores:
+        place = places[question_key(score)]
+        statuses[score["model"]][place] = _STATUS_LETTERS[score["status"]]
+        answers[score["model"]][place] = "|".join(answer or "-" for answer in score["counted_answers"])
+    return {
+        "questions": packed((asked[key] for key in places), (*QUESTION_KEY, "question", *_SCORED_AS)),
+        "models": [
+            {"model": model, "statuses": "".join(statuses[model]), "answers": ",".join(answers[model])}
+            for model in sorted(statuses)
+        ],
+        "judged": _judged(project, within, places),
+        "categories": [(category.code, category.tests) for category in CATEGORIES],
+    }
+
+
+def _judged(project: Project, within: Partition, places: dict[tuple[str, str, str], int]) -> list[Json]:
+    """Each version of each judge stands apart."""
+    group = ("judge", "judge_fingerprint", "model", "dimension")
+    marks: dict[tuple[str, ...], list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
+    for row in base_rows(project, JUDGED_SCORES, within, "judge", "judge_fingerprint", "dimension", "score"):
+        if row["task"] == "qa" and (place := places.get(question_key(row))) is not None:
+            key = row["judge"], row["judge_fingerprint"], row["model"], row["dimension"]
+            marks[key][place] = _NO_SCORE if row["score"] is None else str(row["score"])
+    return [dict(zip(group, key, strict=True)) | {"scores": "".join(marks[key])} for key in sorted(marks)]
+
+
+def trajectories(project: Project, source: str) -> Json:
+    names = ("rung", "frame", "status", "ade_m", "fde_m", "penalised_ade_m")
+    rows = base_rows(project, TRAJECTORY_SCORES, Partition(source), *names)
+    for row in rows:
+        row |= {name: row[name] and round(row[name], 4) for name in names[-3:]}
+    return {"scores": packed(rows, ("model", *QUESTION_KEY, "task", *names))}
+
+
+def left_out(project: Project, source: str) -> Json:
+    """Dropped candidates, and the problems, errors first."""
+    within, scrub = Partition(source), Scrubber(project)
+    texts = {
+        question_key(q): q["question"]
+        for q in rows_of(project, QA_CANDIDATES, within, *QUESTION_KEY, "question")
+    }
+    dropped = [
+        row | {"question": texts.get(question_key(row))} for row in rows_of(project, QA_DROPPED, within)
+    ]
+    problems = sorted(rows_of(project, PROBLEMS, within), key=lambda problem: problem["severity"])
+    shown = [p | {name: scrub(p[name]) for name in ("item", "message")} for p in problems[:_MOST_PROBLEMS]]
+    return {"dropped": packed(dropped), "problems": packed(shown), "n_problems": len(problems)}
+
+
+LISTS: dict[str, Callable[[Project, str], Json]] = {
+    "questions": questions,
+    "trajectories": trajectories,
+    "left_out": left_out,
+}
+"""What pages load on demand, by name."""

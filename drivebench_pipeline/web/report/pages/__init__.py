@@ -1,0 +1,1 @@
+"""One script per page of the report. Every script here is bundled."""

@@ -1,0 +1,123 @@
+// Formats and building blocks for pages.
+drivebench.parts = (() => {
+  const { h, words } = drivebench;
+  const orDash = (format) => (value, ...rest) => (value === null || value === undefined || Number.isNaN(value) ? "–" : format(value, ...rest));
+  const count = orDash((n) => n.toLocaleString("en-US"));
+  const percent = orDash((share, digits = 1) => `${(100 * share).toFixed(digits)}\u202f%`);
+  const metres = orDash((m) => `${m.toFixed(2)}\u202fm`);
+  const dollars = (usd) => `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+  const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}`;
+  const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  const mean = (values) => sum(values) / values.length;
+  const distinct = (values) => [...new Set(values)];
+  const naturally = (a, b) => String(a).localeCompare(String(b), "en", { numeric: true });
+  const NONE = "(none)";
+  const RUNGS = ["discovery", "association", "intervention", "counterfactual"];
+  const DIMENSIONS = new Map([
+    ["rung", "Rung"], ["qa_type", "Type"], ["category", "Category"], ["difficulty", "Difficulty"],
+    ["graph_structure", "Graph structure"], ["causal_status", "Causal status"], ["answer_format", "Format"],
+  ]);
+
+  function groupBy(items, keyOf) {
+    const groups = new Map();
+    for (const item of items) {
+      const key = keyOf(item);
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key).push(item);
+    }
+    return groups;
+  }
+
+  function valueName(dimension, value) {
+    if ((value ?? NONE) === NONE) return "none";
+    if (dimension === "rung") return `${value} ${RUNGS[value] ?? ""}`;
+    if (dimension === "answer_format") return value === "binary" ? "Yes/No" : "multiple choice";
+    return dimension === "category" ? value : words(value);
+  }
+
+  const a = (href, ...children) => h("a", { href }, children);
+  const note = (...children) => h("p", { class: "muted small" }, children);
+  const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
+  const notice = (tone, ...children) => h("p", { class: `notice ${tone}` }, children);
+  const heading = (title, ...about) =>
+    h("header", { class: "heading" }, h("h1", null, title), about.length > 0 && h("p", { class: "muted" }, about));
+  const card = (title, about, ...children) =>
+    h("section", { class: "card stack" }, title && h("header", null, h("h2", null, title), about && note(about)), children);
+  const tiles = (...items) =>
+    h("div", { class: "tiles" }, items.filter(Boolean).map(([value, label, href]) =>
+      h(href ? "a" : "div", { class: "tile card", href }, h("strong", null, value), h("span", { class: "muted small" }, label))));
+
+  /** A column is a title, or [title, class]. A cell is content, or a finished `td`. */
+  function table(columns, rows, classes = "") {
+    const parsed = columns.map((column) => (Array.isArray(column) ? column : [column]));
+    const cell = (content, i) => (content instanceof HTMLTableCellElement ? content : h("td", { class: parsed[i][1] }, content));
+    return h(
+      "div",
+      { class: "scroll" },
+      h(
+        "table",
+        { class: classes },
+        h("thead", null, h("tr", null, parsed.map(([title, kind]) => h("th", { scope: "col", class: kind }, title)))),
+        h("tbody", null, rows.map((cells) => h("tr", null, cells.map(cell)))),
+      ),
+    );
+  }
+
+  /** Options are [value, text]. A value that the URL names is always among them. */
+  function choice(label, options, value = "", onchange) {
+    const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
+    const option = ([known, text]) => h("option", { value: known, selected: known === value }, text);
+    const select = h("select", { "aria-label": label, onchange: () => onchange(select.value) }, all.map(option));
+    return h("label", { class: "field" }, label, select);
+  }
+
+  const search = (value, oninput) =>
+    h("label", { class: "field search" }, "Search", h("input", { type: "search", value, oninput: (e) => oninput(e.target.value) }));
+
+  /** Whether a text holds every word of a search. */
+  function matcher(query = "") {
+    const wanted = query.toLowerCase().split(/\s+/).filter(Boolean);
+    return (text) => wanted.every((word) => text.toLowerCase().includes(word));
+  }
+
+  /** One page of items, with buttons to the others. The page number lives in the URL. */
+  function paged(context, items, size, draw) {
+    const last = Math.max(Math.ceil(items.length / size), 1);
+    const [list, status] = [h("div"), h("span", { class: "muted small", role: "status" })];
+    let page = Math.min(Math.max(Number.parseInt(context.params.page, 10) || 1, 1), last);
+    const show = () => {
+      drivebench.replace(list, items.length ? draw(items.slice((page - 1) * size, page * size)) : note("Nothing matches."));
+      status.textContent = `Page ${page} of ${last}`;
+    };
+    const turn = (step, label) => {
+      const onclick = () => {
+        page = ((page - 1 + step + last) % last) + 1;
+        context.remember({ page });
+        show();
+        list.scrollIntoView();
+      };
+      return h("button", { type: "button", onclick }, label);
+    };
+    show();
+    return [list, last > 1 && h("div", { class: "row" }, turn(-1, "Previous"), status, turn(1, "Next"))];
+  }
+
+  const byRank = (x, y) => (x.rank ?? Infinity) - (y.rank ?? Infinity) || naturally(x.model, y.model);
+  const standings = (summary) => [...summary.leaderboard].sort(byRank);
+  const modelName = (model, row) =>
+    h("span", { class: "model" }, h("span", null, model), row?.baseline && badge("baseline"), row?.partial && badge("partial", "warn"));
+
+  /** What a source's labels are facts about, and whether its results are current. */
+  const caveats = (summary) => [
+    summary.outdated && notice("warn", "The project has changed since these results were made, so they are partial and unranked."),
+    !summary.checked && notice("warn", "The source could not be read for this report. Results are as the last run left them."),
+    summary.bases.length > 0 &&
+      note(summary.synthetic && "The drives are synthetic. ", "About the labels: ", summary.bases.join(" ")),
+  ];
+
+  return {
+    count, percent, metres, dollars, points, plural, sum, mean, distinct, naturally, groupBy, NONE, DIMENSIONS, valueName,
+    a, note, badge, notice, heading, card, tiles, table, choice, search, matcher, paged, byRank, standings, modelName, caveats,
+  };
+})();

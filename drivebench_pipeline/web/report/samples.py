@@ -1,0 +1,145 @@
+"""One sample's page: its scene, graph and questions, and every model's answers with their lineage."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.domain.questions import Waypoint
+from drivebench_pipeline.domain.records import Record
+from drivebench_pipeline.domain.rows import by_sample
+from drivebench_pipeline.pictures.overlays import path_from, targets_of
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import SAMPLE_KEY
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
+from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.storage.tables.spending import SPENDING
+from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
+from drivebench_pipeline.web.report.privacy import Scrubber
+from drivebench_pipeline.web.report.tables import (
+    GRAPH_TABLES,
+    Json,
+    SampleKey,
+    base_rows,
+    graphs_of,
+    packed,
+    question_key,
+    rows_of,
+    sample_key,
+)
+from drivebench_pipeline.web.scenes import Path, scene_data
+
+PAGE_TABLES = (
+    *(*SAMPLE_TABLES, *GRAPH_TABLES, REVIEW_QUEUE, QA, CF_TRAJECTORIES),
+    *(PREDICTIONS, SCORES, TRAJECTORY_SCORES, JUDGED_SCORES, SPENDING),
+)
+"""What a page is made from."""
+_SCORE = ("status", "predicted", "correct", "protocol")
+_TRAJECTORY = ("frame", "waypoints", "ade_m", "fde_m")
+_PREDICTION = ("response", "ending", "superseded_responses", "error", "preset", "prompt", "request_key")
+_JUDGEMENT = ("judge", "judge_fingerprint", "dimension", "status", "score", "reason")
+_BILL = ("time", "provider", "provider_model", "input_tokens", "output_tokens", "cost_usd")
+_ANSWER = ("model", "question_id", "task", *_SCORE, *_PREDICTION, "ade_m", "fde_m", "path", "bill", "judges")
+_RECORD = {"dataset", "synthetic", "log_id", "location", "frame_index", "nav_command", "ego_speed_mps"}
+
+
+def sample_pages(
+    project: Project, block: Partition, urls: Mapping[str, str]
+) -> Iterator[tuple[SampleKey, Json]]:
+    """`urls` holds the frames to show, by their path in the records."""
+    scrub, graphs = Scrubber(project), graphs_of(project, block)
+    questions, truths = (
+        by_sample(project.lake.read(QA, block)),
+        by_sample(project.lake.read(CF_TRAJECTORIES, block)),
+    )
+    reviews = {
+        sample_key(row): row
+        for row in rows_of(project, REVIEW_QUEUE, block, *SAMPLE_KEY, "status", "reasons")
+    }
+    answers = _answers(project, block, scrub)
+    for sample in read_samples(project, block):
+        record, key = sample.record, sample.record.sample_key
+        paths = [Path(f"truth/{t.question_id}", path_from(record, t.frame, t.waypoints)) for t in truths[key]]
+        paths += _predicted_paths(record, answers[key])
+        texts: dict[str | None, int] = {}
+        for answer in answers[key]:  # Most models are sent the same prompt.
+            answer["prompt"] = texts.setdefault(answer.get("prompt"), len(texts))
+        raw_files = [*record.raw_files, *(image.path for image in record.images)]
+        yield (
+            key,
+            {
+                "scene": scene_data(sample, lambda image: urls.get(image.path), paths),
+                "record": record.model_dump(include=_RECORD) | {"raw_files": list(map(scrub, raw_files))},
+                "graph": graphs.get(key),
+                "review": reviews.get(key),
+                "questions": [
+                    q.model_dump() | {"targets": targets_of(q.intervention)} for q in questions[key]
+                ],
+                "truths": [
+                    truth.model_dump(exclude={"waypoints"}) | {"targets": targets_of(truth.intervention)}
+                    for truth in truths[key]
+                ],
+                "answers": packed(answers[key], _ANSWER),
+                "prompts": list(texts),
+            },
+        )
+
+
+def _answers(project: Project, block: Partition, scrub: Scrubber) -> dict[SampleKey, list[Json]]:
+    """Each score, with its prediction, bill and judgements."""
+    scores = base_rows(project, SCORES, block, *_SCORE)
+    scores += base_rows(project, TRAJECTORY_SCORES, block, *_SCORE, *_TRAJECTORY)
+    predictions = {_answer_key(row): row for row in base_rows(project, PREDICTIONS, block, *_PREDICTION)}
+    judges = _judges(base_rows(project, JUDGED_SCORES, block, *_JUDGEMENT), scrub)
+    bills = project.once("bills for the report", lambda: _bills(project, scrub))
+    answers = defaultdict(list)
+    for score in scores:
+        prediction = predictions.get(_answer_key(score), {})
+        answers[sample_key(score)].append(
+            prediction
+            | score
+            | {
+                "error": scrub(prediction.get("error")),
+                "bill": bills.get(prediction.get("request_key", "")),
+                "judges": list(judges.get(_answer_key(score), {}).values()),
+            }
+        )
+    return answers
+
+
+def _answer_key(row: Json) -> tuple[str, ...]:
+    return row["model"], *question_key(row), row["task"]
+
+
+def _judges(rows: Iterable[Json], scrub: Scrubber) -> dict[tuple[str, ...], dict[str, Json]]:
+    """By answer and judge: each dimension's score, and its place among the distinct reasons."""
+    found: dict[tuple[str, ...], dict[str, Json]] = defaultdict(dict)
+    for row in rows:
+        verdict = found[_answer_key(row)].setdefault(
+            row["judge"], {"judge": row["judge"], "marks": [], "reasons": []}
+        )
+        reason = row["reason"] if row["status"] == "ok" else scrub(row["reason"])
+        if reason not in verdict["reasons"]:
+            verdict["reasons"].append(reason)
+        mark = row["status"] if row["score"] is None else row["score"]
+        verdict["marks"].append((row["dimension"], mark, verdict["reasons"].index(reason)))
+    return found
+
+
+def _bills(project: Project, scrub: Scrubber) -> dict[str, Json]:
+    rows = rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
+    names = {
+        name: scrub(name) for name in {row["provider_model"] for row in rows}
+    }  # A local model's is a path.
+    return {row.pop("request_key"): row | {"provider_model": names[row["provider_model"]]} for row in rows}
+
+
+def _predicted_paths(record: Record, answers: list[Json]) -> Iterator[Path]:
+    """Each answer that has a path gains its key."""
+    for number, answer in enumerate(answers):
+        if answer.get("waypoints"):
+            answer["path"] = f"answer/{number}"
+            waypoints = [Waypoint(**point) for point in answer["waypoints"]]
+            yield Path(answer["path"], path_from(record, answer["frame"], waypoints))

@@ -1,0 +1,90 @@
+"""What a source's first page loads: its summary tables, costs and labels."""
+
+from collections import Counter, defaultdict
+
+from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
+from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.predictions import PredictionsStage
+from drivebench_pipeline.pipeline.stages import stages_until
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables import scores
+from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
+from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
+from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.spending import SPENDING
+from drivebench_pipeline.web.report.tables import Json, graphs_of, packed, rows_of
+
+SUMMARY_TABLES = (
+    scores.LEADERBOARD,
+    scores.BREAKDOWNS,
+    scores.ANSWER_DISTRIBUTION,
+    scores.CONSISTENCY,
+    scores.COMPARISONS,
+    scores.TRAJECTORY_LEADERBOARD,
+    scores.CORRELATIONS,
+    BENCHMARK_CHECKS,
+)
+"""Small tables that every page gets whole, by name."""
+_UNSETTLED = ("rank", "beats_blind_baselines", "significant")
+EVERY_MODEL = ""
+
+
+def unfinished_now(project: Project, source: str) -> list[str] | None:
+    """The models with work to do as things stand; None if the inputs cannot be read to tell."""
+    try:
+        if source in catalog(project).names:
+            return unfinished_models(project, stages_until(scores.LEADERBOARD.name), source)
+    except InputError:
+        pass
+    return None
+
+
+def summary(project: Project, source: str, unfinished: list[str] | None) -> Json:
+    within = Partition(source)
+    tables = {table.name: rows_of(project, table, within) for table in SUMMARY_TABLES}
+    for row in (row for rows in tables.values() for row in rows):
+        if "partial" in row and {row["model"], row.get("versus"), EVERY_MODEL} & set(unfinished or ()):
+            row |= {"partial": True} | {name: None for name in _UNSETTLED if name in row}
+    for row in tables[scores.BREAKDOWNS.name]:
+        del row["benchmark_fingerprint"]
+    records = rows_of(project, RECORDS, within, "scene_id", "dataset", "synthetic")
+    graphs = graphs_of(project, within, "scene_id", "sample_id", "author", "basis", "verified_by")
+    in_use = [graph for graph in graphs.values() if graph["in_use"]]
+    authors = Counter(row["author"] for row in rows_of(project, QA, within, "author"))
+    bases = {graph["basis"] for graph in in_use} | ({SIMULATOR_BASIS} if SIMULATOR in authors else set())
+    return {name: packed(rows) for name, rows in tables.items()} | {
+        "checked": unfinished is not None,
+        "outdated": EVERY_MODEL in (unfinished or ()),
+        "datasets": sorted({record["dataset"] for record in records if not record["synthetic"]}),
+        "synthetic": any(record["synthetic"] for record in records),
+        "bases": sorted(bases),
+        "n_scenes": len({record["scene_id"] for record in records}),
+        "n_samples": len(records),
+        "n_graphs": len(in_use),
+        "n_verified": sum(bool(graph["verified_by"]) for graph in in_use),
+        "n_questions": authors.total(),
+        "n_candidates": sum(file.n_rows for _, file in project.lake.files(QA_CANDIDATES, within)),
+        "costs": packed(_costs(project, source)),
+    }
+
+
+def _costs(project: Project, source: str) -> list[Json]:
+    """All that was paid for each model and stage, superseded requests included."""
+    bills = defaultdict(list)
+    for bill in rows_of(project, SPENDING, Partition(), "source", "stage", "model", "cost_usd"):
+        if bill["source"] == source:
+            bills[bill["stage"], bill["model"]].append(bill["cost_usd"])
+    return [
+        {
+            "stage": stage,
+            "model": model,
+            "for_answers": stage == PredictionsStage.name,
+            "n_requests": len(costs),
+            "n_unpriced": costs.count(None),
+            "cost_usd": sum(filter(None, costs)),
+        }
+        for (stage, model), costs in sorted(bills.items())
+    ]
