@@ -82,9 +82,7 @@ def _print_demand(found: "Plan") -> None:
     budget = "" if found.budget_usd is None else f" of a budget of {dollars(found.budget_usd)}"
     say(f"\nEstimated cost: {_total(found.cost_usd)}. Spent so far: {dollars(found.spent_usd)}{budget}.")
     if found.due != found.demand:
-        say(
-            f"Questions wait until their graphs are accepted. Their cost then: {_total(found.after_review_usd)}."
-        )
+        say(f"Questions that wait for a reviewer would add: {_total(found.after_review_usd)}.")
     if any(line.basis != "counted" for line in found.demand):
         say("Where a graph is not in use yet, three sets of questions are assumed: the most that it can get.")
     if found.not_known:

@@ -92,7 +92,7 @@ def speed_band(speed_mps: float) -> str:
 
 
 def connected_to_ego(graph: Graph) -> set[str]:
-    """The ego and the nodes from which a path leads to it. Dormant edges count; confounding runs both ways."""
+    """The ego and the nodes from which a path leads to it. Dormant edges count; confounding is two-way."""
     arrows = [(edge.source, edge.target) for edge in graph.ego_edges]
     arrows += [(link.source, link.target) for link in graph.inter_node_edges]
     arrows += [

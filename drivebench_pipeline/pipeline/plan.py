@@ -108,16 +108,14 @@ def _not_known(project: Project, lines: list[Demand], stages: list[str]) -> list
     """What follows from the author's replies that are still to come."""
     config = project.config
     awaited = {line.stage for line in lines if line.name == AUTHOR and line.stage in _AUTHORED}
-    checkers = config.auditor or not isinstance(config.alignment, str)
-    before_questions = bool(awaited - {ModelTrajectories.name})
+    has_checker = config.auditor is not None or not isinstance(config.alignment, str)
+    graphs_follow = ModelGraphs.name in awaited and stages[-1] != ModelGraphs.name
+    questions_follow = bool(awaited - {ModelTrajectories.name})
+    is_evaluated = bool(config.models) and PREDICTIONS.name in stages
     costs = {
-        "one repair for each invalid reply": awaited,
-        "auditing and aligning the new graphs": ModelGraphs.name in awaited
-        and checkers
-        and stages[-1] != ModelGraphs.name,
-        "paths that cannot be simulated": before_questions and ModelTrajectories.name in stages,
-        "asking models the new questions, and judging them": awaited
-        and config.models
-        and PREDICTIONS.name in stages,
+        "one repair for each invalid reply": bool(awaited),
+        "auditing and aligning the new graphs": graphs_follow and has_checker,
+        "paths that cannot be simulated": questions_follow and ModelTrajectories.name in stages,
+        "putting the new questions to models, and judging the answers": bool(awaited) and is_evaluated,
     }
     return [what for what, may_come in costs.items() if may_come]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from drivebench_pipeline.config.documents import MAX_YAML_BYTES, Document, parse_document
+from drivebench_pipeline.config.documents import MAX_YAML_BYTES, Document, Keys, parse_document
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import is_clutter, read_text
 from drivebench_pipeline.project import Project
@@ -93,11 +93,11 @@ def _check_references(sources: Sequence[Source]) -> None:
                 raise InputError(place, "a rule cannot override itself", "Using the same id replaces a rule.")
 
 
-def _references(content: RuleFile) -> Iterator[tuple[list[str | int], str]]:
-    yield from ((["remove", n], name) for n, name in enumerate(content.remove))
+def _references(content: RuleFile) -> Iterator[tuple[Keys, str]]:
+    yield from ((("remove", n), name) for n, name in enumerate(content.remove))
     for index, rule in enumerate(content.rules):
         for field in ("related_rules", "overrides"):
-            yield from ((["rules", index, field, n], name) for n, name in enumerate(getattr(rule, field)))
+            yield from ((("rules", index, field, n), name) for n, name in enumerate(getattr(rule, field)))
 
 
 def _check_places(sources: Sequence[Source]) -> None:

@@ -1,17 +1,21 @@
 """For `plan`: the question requests that cannot be written yet, because their graph is not in use."""
 
+from collections import defaultdict
+
 from drivebench_pipeline.construction.authors import model_author
 from drivebench_pipeline.construction.model_author.graphs import GRAPH_TOKENS, ModelGraphs
 from drivebench_pipeline.construction.model_author.questions import ModelQuestions, set_requests
 from drivebench_pipeline.construction.model_author.shown import show
 from drivebench_pipeline.construction.model_author.stage import AUTHOR, author_entry
 from drivebench_pipeline.construction.samples import read_samples
-from drivebench_pipeline.construction.selection.chosen import chosen_in
+from drivebench_pipeline.construction.selection.budgets import budget_of
+from drivebench_pipeline.construction.selection.chosen import chosen_in, stored_choice
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.question_categories import CATEGORIES
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.models.asking import ask
-from drivebench_pipeline.models.demand import supposing
+from drivebench_pipeline.models.demand import Basis, supposing
+from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.models.tokens import CHARACTERS_PER_TOKEN
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
@@ -22,42 +26,53 @@ from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS, VER
 
 def suppose_questions(project: Project, partitions: list[Partition]) -> None:
     """Tally three sets for each such sample, with its own pictures and a graph of typical length."""
-    is_gated, budget = project.config.require_review, project.config.selection.budget
-    room: dict[str, int] = {}
-    for partition in (p for p in partitions if model_author(project, p.source)):
-        samples = _without_a_graph_in_use(project, partition)
-        if budget is not None:
-            samples = samples[: room.setdefault(partition.source, budget)]
-            room[partition.source] -= len(samples)
-        entry = author_entry(project, partition)
-        shown = show(project, partition, entry, samples)
-        requests = [
-            request
-            for sample in samples
-            for request in set_requests(
-                project, sample, shown[sample.record.sample_key], _stand_in(sample), CATEGORIES
-            ).values()
-        ]
-        with supposing(project, "after review" if is_gated else "estimated"):
-            ask(project, entry, requests, name=AUTHOR, stage=ModelQuestions.name, source=partition.source)
+    for source in dict.fromkeys(p.source for p in partitions if model_author(project, p.source)):
+        blocks = [partition for partition in partitions if partition.source == source]
+        to_come = {partition: _to_come(project, partition) for partition in blocks}
+        # A selection budget is not filled up while any graph is still to come.
+        budget, choice = budget_of(project, source) or 0, stored_choice(project, source)
+        room = max(budget - len(choice.picks if choice else ()), 0) if any(to_come.values()) else 0
+        for partition in blocks:
+            bases, chosen = _bases(project, partition, to_come[partition]), chosen_in(project, partition)
+            drawn = [] if chosen is None else sorted(bases.keys() - chosen)[:room]
+            room -= len(drawn)
+            outstanding = {key for key, basis in bases.items() if basis and (chosen is None or key in chosen)}
+            _suppose(project, partition, {key: bases[key] or "estimated" for key in (*outstanding, *drawn)})
 
 
-def _without_a_graph_in_use(project: Project, partition: Partition) -> list[Sample]:
-    """Those whose graph is still to come, and the selected ones whose graph waits for a reviewer."""
+def _to_come(project: Project, partition: Partition) -> set[UnitKey]:
+    manifest = project.lake.manifest(ModelGraphs.name, partition)
+    ledger = project.lake.ledger(manifest) if manifest else {}
+    return {key for key, entry in ledger.items() if entry.state == "pending"}
+
+
+def _bases(project: Project, partition: Partition, to_come: set[UnitKey]) -> dict[UnitKey, Basis | None]:
+    """What each sample's questions wait for. None where its graph is in use."""
 
     def keys(table: Table[Graph]) -> set[UnitKey]:
-        return {(r["scene_id"], r["sample_id"]) for r in lake.read_columns(table, partition, *SAMPLE_KEY)}
+        rows = project.lake.read_columns(table, partition, *SAMPLE_KEY)
+        return {(row["scene_id"], row["sample_id"]) for row in rows}
 
-    lake, scenes = project.lake, catalog(project).scenes_in_scope(partition.source)
-    manifest = lake.manifest(ModelGraphs.name, partition)
-    to_come = {
-        key for key, entry in (lake.ledger(manifest) if manifest else {}).items() if entry.state == "pending"
-    }
-    waiting = keys(REVIEWED_GRAPHS) - keys(VERIFIED_GRAPHS) if project.config.require_review else set()
-    chosen = chosen_in(project, partition)
-    wanted = to_come | {key for key in waiting if chosen is None or key in chosen}
-    wanted = {key for key in wanted if scenes is None or key[0] in scenes}
-    return [s for s in read_samples(project, partition) if s.record.sample_key in wanted] if wanted else []
+    bases: dict[UnitKey, Basis | None] = dict.fromkeys(keys(REVIEWED_GRAPHS), "after review")
+    bases.update(dict.fromkeys(keys(VERIFIED_GRAPHS)))
+    bases.update((key, "after review" if project.config.require_review else "estimated") for key in to_come)
+    scenes = catalog(project).scenes_in_scope(partition.source)
+    return {key: basis for key, basis in bases.items() if scenes is None or key[0] in scenes}
+
+
+def _suppose(project: Project, partition: Partition, bases: dict[UnitKey, Basis]) -> None:
+    if not bases:
+        return
+    samples = [sample for sample in read_samples(project, partition) if sample.record.sample_key in bases]
+    entry, requests = author_entry(project, partition), defaultdict[Basis, list[Request]](list)
+    all_shown = show(project, partition, entry, samples)
+    for sample in samples:
+        key = sample.record.sample_key
+        sets = set_requests(project, sample, all_shown[key], _stand_in(sample), CATEGORIES)
+        requests[bases[key]] += sets.values()
+    for basis, alike in requests.items():
+        with supposing(project, basis):
+            ask(project, entry, alike, name=AUTHOR, stage=ModelQuestions.name, source=partition.source)
 
 
 def _stand_in(sample: Sample) -> str:

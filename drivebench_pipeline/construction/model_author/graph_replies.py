@@ -144,7 +144,7 @@ class GraphReader:
             relative_speed=band or "N/A",
             trajectory_prediction=node.trajectory_prediction,
         )
-        return Node(**fields | {"category": agent.category}, motion=motion)
+        return Node.model_validate(fields | {"category": agent.category, "motion": motion})
 
     def _evidence_faults(self, graph: Graph) -> Iterator[str]:
         active = {edge.source for edge in graph.ego_edges if edge.active}
@@ -196,9 +196,9 @@ def _links(reply: GraphReply, types: dict[str, str]) -> list[NodeEdge]:
 
 
 def _redundancy_faults(graph: Graph) -> Iterator[str]:
-    """Causes that hide each other are all active, and so is whatever shields the ego from a dormant element."""
+    """Causes that hide each other are all active, and so is a dormant element's shield."""
     active = {edge.source for edge in graph.ego_edges if edge.active}
     for edge in graph.ego_edges:
         for other in edge.redundant_with:
             if other == edge.source or other not in active:
-                yield f"edge {edge.source} → {EGO_ID}: redundant_with names {other}, which is no other active cause"
+                yield f"edge {edge.source} → {EGO_ID}: {other} in redundant_with is no other active cause"

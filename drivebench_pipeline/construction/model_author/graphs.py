@@ -1,17 +1,23 @@
 """Graphs written by a model."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from drivebench_pipeline.construction.model_author.graph_replies import GraphReader, GraphReply
 from drivebench_pipeline.construction.model_author.replies import schema_of
-from drivebench_pipeline.construction.model_author.results import result_of
-from drivebench_pipeline.construction.model_author.shown import show
-from drivebench_pipeline.construction.model_author.stage import ModelAuthorStage, author_entry, author_name
+from drivebench_pipeline.construction.model_author.results import result_of, signed
+from drivebench_pipeline.construction.model_author.shown import Shown, show
+from drivebench_pipeline.construction.model_author.stage import (
+    ModelAuthorStage,
+    Work,
+    author_entry,
+    author_name,
+    failed,
+)
 from drivebench_pipeline.construction.model_author.structured import Errand
 from drivebench_pipeline.construction.samples import read_samples
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
@@ -24,54 +30,38 @@ GRAPH_TOKENS = 3100
 _ASK = "Write the causal graph of this moment."
 
 
-@dataclass(frozen=True)
-class _Job:
-    errand: Errand[Graph]
-    fault: str | None
-
-
-class ModelGraphs(ModelAuthorStage[_Job]):
+class ModelGraphs(ModelAuthorStage[tuple[Sample, Shown]]):
     name = "graphs"
     version = 1
     prompts = ("author_graph", "author_definitions")
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
-        samples, author = read_samples(project, partition), author_name(project, partition)
+    def units(self, project: Project, partition: Partition) -> Iterator[Unit[tuple[Sample, Shown]]]:
+        samples, common = read_samples(project, partition), self.made_from(project, partition)
         all_shown = show(project, partition, author_entry(project, partition), samples)
-        definitions = project.prompt("author_definitions")
         for sample in samples:
-            key, book = sample.record.sample_key, rules_for(project, sample.record.location)
-            shown, rules = all_shown[key], book.lines()
-            request = Request(
-                system=render(
-                    project, "author_graph", definitions=definitions, place=book.place, rules=rules
-                ),
-                shared=shown.parts,
-                prompt=_ASK,
-                group="/".join(key),
-                schema=schema_of(GraphReply),
-                expected_output_tokens=GRAPH_TOKENS,
-            )
-            made_from = {
-                **shown.made_from,
-                "author's name": author,
-                "sample": sample,
-                "prompt": [project.prompt(name) for name in self.prompts],
-                "driving rules": [book.place, rules],
-            }
-            reader = GraphReader(sample, author, book.ids, shown.has_cameras)
-            yield Unit(key, made_from, _Job(Errand(request, reader), shown.fault))
+            shown, book = all_shown[sample.record.sample_key], rules_for(project, sample.record.location)
+            own = {"sample": sample, "driving rules": [book.place, book.lines()]}
+            yield Unit(sample.record.sample_key, {**shown.made_from, **common, **own}, (sample, shown))
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[_Job]]
-    ) -> Iterable[Result | Deferral]:
-        yield from (
-            Result(u.key, problems=[u.problem("error", u.payload.fault)]) for u in units if u.payload.fault
+    def work(
+        self, project: Project, partition: Partition, unit: Unit[tuple[Sample, Shown]]
+    ) -> Work[Graph] | Result:
+        sample, shown = unit.payload
+        if shown.fault:
+            return failed(unit, shown.fault)
+        book, definitions = rules_for(project, sample.record.location), project.prompt("author_definitions")
+        request = Request(
+            system=render(
+                project, "author_graph", definitions=definitions, place=book.place, rules=book.lines()
+            ),
+            shared=shown.parts,
+            prompt=_ASK,
+            group=unit.item,
+            schema=schema_of(GraphReply),
+            expected_output_tokens=GRAPH_TOKENS,
         )
-        ready = [unit for unit in units if not unit.payload.fault]
-        outcomes = self.ask(project, partition, [unit.payload.errand for unit in ready])
-        for unit, outcome in zip(ready, outcomes, strict=True):
-            graphs = (
-                [outcome.value.model_copy(update={"request_keys": outcome.keys})] if outcome.value else []
-            )
-            yield result_of(unit, {"the graph": outcome}, {GRAPHS: graphs})
+        reader = GraphReader(sample, author_name(project, partition), book.ids, shown.has_cameras)
+        return Work(
+            {"the graph": Errand(request, reader)},
+            lambda outcomes: result_of(unit, outcomes, {GRAPHS: signed(outcomes)}),
+        )

@@ -111,12 +111,12 @@ def _option_faults(draft: Draft, standings: Standings) -> Iterator[str]:
     elif max(map(len, texts)) > _CONSPICUOUS * sorted(map(len, texts))[-2]:
         yield "one option is much longer than the others"
     if tags.count(CORRECT) != 1 or not set(tags) <= set(OPTION_TAGS) or draft.answer != "see options":
-        yield "exactly one option is tagged correct, the others say how they are wrong, and answer is 'see options'"
+        yield "it needs exactly one option tagged correct, and the answer 'see options'"
     elif draft.category in _ASK_WHICH_MATTERS:
         causes: set[str | None] = {*standings.active} or {None}
         for option in draft.options:
             if option.tag == CORRECT and option.element not in causes:
-                yield f"its correct option is about {option.element or 'nothing'}, which the graph does not bear out"
+                yield f"its correct option blames {option.element or 'nothing'}, and the graph does not"
             elif "visual" in option.tag and option.element and standings.matters(option.element) is not False:
                 yield f"a wrong option names {option.element}, which does bear on the ego"
 
@@ -161,6 +161,6 @@ def _key_faults(draft: Draft, standings: Standings) -> Iterator[str]:
     else:
         implied = standings.suffices(change.targets) if change.action == "keep_only" else None
     if claimed is not None and implied is not None and claimed != implied:
-        yield f"its key says that there is {'an' if claimed else 'no'} effect on the ego, and the graph says otherwise"
+        yield f"its key claims {'an' if claimed else 'no'} effect on the ego, and the graph says otherwise"
     elif change and claimed != change.alters_ego:
         yield "its answer, yes_means and alters_ego contradict each other"

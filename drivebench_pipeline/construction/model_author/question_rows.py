@@ -11,7 +11,7 @@ from drivebench_pipeline.construction.model_author.standings import Standings
 from drivebench_pipeline.construction.model_author.wording import read_alike
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.question_categories import MOST_PER_ELEMENT, difficulty_of
-from drivebench_pipeline.domain.questions import LETTERS, Intervention, Question
+from drivebench_pipeline.domain.questions import LETTERS, Intervention, Question, future_hints
 from drivebench_pipeline.domain.records import Sample
 
 _ID_DIGITS = 10
@@ -68,7 +68,7 @@ class QuestionWriter:
         return groups
 
     def _note_doubt(self, draft: Draft) -> None:
-        """A question that supposes nothing only repeats the graph, whose disputes are a reviewer's to settle."""
+        """A question that supposes nothing only repeats the graph, and that is a reviewer's to judge."""
         subject = draft.elements[0]
         if draft.change is None and self._experiments.disputes(subject):
             status = self._standings.status[subject]
@@ -118,6 +118,7 @@ class QuestionWriter:
             intervention=intervention,
             preamble=draft.preamble or None,
             spatial_context=draft.spatial_context or None,
+            reveals_future=future_hints(record.nav_command),
             request_keys=request_keys,
         )
         return shuffled(question)

@@ -1,17 +1,24 @@
 """Questions written by a model: one request for each set that a sample's graph supports."""
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from drivebench_pipeline.construction.candidates import samples_to_ask
 from drivebench_pipeline.construction.model_author.drafts import Draft, QuestionsReply
 from drivebench_pipeline.construction.model_author.question_checks import QuestionsReader
 from drivebench_pipeline.construction.model_author.question_rows import QuestionWriter
 from drivebench_pipeline.construction.model_author.replies import schema_of
-from drivebench_pipeline.construction.model_author.results import result_of, still_waiting
+from drivebench_pipeline.construction.model_author.results import result_of
 from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, show, stop_lines
-from drivebench_pipeline.construction.model_author.stage import ModelAuthorStage, author_entry, author_name
+from drivebench_pipeline.construction.model_author.stage import (
+    ModelAuthorStage,
+    Work,
+    author_entry,
+    author_name,
+    failed,
+)
 from drivebench_pipeline.construction.model_author.standings import Standings
 from drivebench_pipeline.construction.model_author.structured import Errand, Outcome
 from drivebench_pipeline.domain.fingerprints import stable_int
@@ -37,8 +44,8 @@ _SET_TOKENS: dict[QaType, int] = {"ladder": 2600, "dormant": 4400, "distractor":
 class _Job:
     sample: Sample
     standings: Standings
-    requests: dict[QaType, Request]
-    fault: str | None
+    shown: Shown
+    brief: str
 
 
 class ModelQuestions(ModelAuthorStage[_Job]):
@@ -48,57 +55,40 @@ class ModelQuestions(ModelAuthorStage[_Job]):
     prompts = ("author_questions", "author_brief", "author_set")
 
     def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
-        chosen, author = samples_to_ask(project, partition), author_name(project, partition)
+        chosen, common = samples_to_ask(project, partition), self.made_from(project, partition)
         all_shown = show(
             project, partition, author_entry(project, partition), [sample for sample, _ in chosen]
         )
         for sample, graph in chosen:
             shown, standings = all_shown[graph.sample_key], Standings(graph)
-            brief = graph_brief(project, sample, standings)
-            requests = set_requests(project, sample, shown, brief, standings.categories())
-            made_from = {
-                **shown.made_from,
-                "author's name": author,
-                "sample": sample,
-                "graph": [brief, stop_lines(graph)],
-                "prompt": [project.prompt(name) for name in self.prompts],
-            }
-            yield Unit(graph.sample_key, made_from, _Job(sample, standings, requests, shown.fault))
+            job = _Job(sample, standings, shown, _brief(project, sample, standings))
+            own = {"sample": sample, "graph": [job.brief, stop_lines(graph)]}
+            yield Unit(graph.sample_key, {**shown.made_from, **common, **own}, job)
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[_Job]]
-    ) -> Iterable[Result | Deferral]:
-        yield from (
-            Result(u.key, problems=[u.problem("error", u.payload.fault)]) for u in units if u.payload.fault
-        )
-        ready = [unit for unit in units if not unit.payload.fault]
-        errands = [
-            Errand(request, QuestionsReader(unit.payload.standings, qa_type), operator.add)
-            for unit in ready
-            for qa_type, request in unit.payload.requests.items()
-        ]
-        outcomes = iter(self.ask(project, partition, errands))
-        for unit in ready:
-            sets = {
-                f"the {SET_NAMES[qa_type]} questions": next(outcomes) for qa_type in unit.payload.requests
-            }
-            yield _result(unit, sets, author_name(project, partition))
+    def work(self, project: Project, partition: Partition, unit: Unit[_Job]) -> Work[list[Draft]] | Result:
+        job = unit.payload
+        if job.shown.fault:
+            return failed(unit, job.shown.fault)
+        requests = set_requests(project, job.sample, job.shown, job.brief, job.standings.categories())
+        errands = {
+            f"the {SET_NAMES[kind]} questions": Errand(
+                request, QuestionsReader(job.standings, kind), operator.add
+            )
+            for kind, request in requests.items()
+        }
+        return Work(errands, partial(_result, unit, author_name(project, partition)))
 
 
-def _result(unit: Unit[_Job], sets: dict[str, Outcome[list[Draft]]], author: str) -> Result | Deferral:
-    if waiting := still_waiting(unit, sets):
-        return waiting
+def _result(unit: Unit[_Job], author: str, sets: Mapping[str, Outcome[list[Draft]]]) -> Result | Deferral:
     writer = QuestionWriter(unit.payload.sample, unit.payload.standings, author)
     for outcome in sets.values():
         writer.add_set(outcome.value or [], outcome.keys)
     empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
-    notes = [unit.problem("warning", note) for note in (*writer.notes, *empty)]
-    return result_of(
-        unit, sets, {QA_CANDIDATES: [writer.questions[key] for key in sorted(writer.questions)]}, notes
-    )
+    notes = [unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty])]
+    return result_of(unit, sets, {QA_CANDIDATES: [row for _, row in sorted(writer.questions.items())]}, notes)
 
 
-def graph_brief(project: Project, sample: Sample, standings: Standings) -> str:
+def _brief(project: Project, sample: Sample, standings: Standings) -> str:
     graph, names = standings.graph, unambiguous_names(sample.agents, sample.background)
     cited = [rule for edge in graph.ego_edges for rule in edge.rules]
     cited += [rule for link in graph.inter_node_edges for rule in link.rules]

@@ -1,11 +1,13 @@
 """What becomes of a unit, given the outcomes of its requests."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from drivebench_pipeline.construction.model_author.structured import Outcome
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.rows import Problem, Row
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
+
+R = TypeVar("R", bound=Row)
 
 
 def result_of(
@@ -25,6 +27,11 @@ def still_waiting(unit: Unit[Any], outcomes: Mapping[str, Outcome[Any]]) -> Resu
         return Result(unit.key, state="pending")
     deferred = next((outcome for outcome in outcomes.values() if outcome.status == "deferred"), None)
     return Deferral(unit.key, deferred.reason or "not sent", deferred.severity) if deferred else None
+
+
+def signed(outcomes: Mapping[str, Outcome[R]]) -> list[R]:
+    """The rows that came of these outcomes, each with the requests that wrote it."""
+    return [o.value.model_copy(update={"request_keys": o.keys}) for o in outcomes.values() if o.value]
 
 
 def _problem(unit: Unit[Any], what: str, outcome: Outcome[Any]) -> Problem | None:

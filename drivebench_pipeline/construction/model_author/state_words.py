@@ -34,9 +34,8 @@ def ego_state(record: Record) -> EgoState:
 def ego_words(record: Record) -> str:
     state = ego_state(record)
     turn = (state.inferred_heading_change or "").replace("straight", "going straight").replace("_", " ")
-    return ", ".join(
-        filter(None, [_pace(record.history, record.ego_speed_mps), state.speed != "stopped" and turn])
-    )
+    pace = _pace(record.history, record.ego_speed_mps)
+    return f"{pace}, {turn}" if turn and state.speed != "stopped" else pace
 
 
 def agent_lines(sample: Sample) -> list[str]:

@@ -119,11 +119,12 @@ def _read(errand: Errand[T], reply: Reply) -> Reading[T]:
     if not _is_complete(reply):
         return Reading(None)
     found = last_object(reply.text or "", (errand.request.schema or {}).get("required", ()))
-    return (
-        Reading(None, ["it holds no whole JSON object of the schema"])
-        if found is None
-        else errand.read(found)
-    )
+    if found is None:
+        return Reading(None, ["it holds no whole JSON object of the schema"])
+    try:
+        return errand.read(found)
+    except Exception as error:  # One strange reply must not sink the run.
+        return Reading(None, [f"it could not be checked ({type(error).__name__})"])
 
 
 def _outcome(reply: Reply, reading: Reading[T]) -> Outcome[T]:

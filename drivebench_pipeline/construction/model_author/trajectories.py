@@ -1,16 +1,21 @@
 """Trajectories for a model's questions: simulated wherever they can be, and else written by the model."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from drivebench_pipeline.construction.interventions import ANCHORS, simulated_path, why_left_out
 from drivebench_pipeline.construction.model_author.experiments import trials_for
 from drivebench_pipeline.construction.model_author.measurements import Measurements, measurements
 from drivebench_pipeline.construction.model_author.path_replies import PathReader, PathReply
 from drivebench_pipeline.construction.model_author.replies import schema_of
-from drivebench_pipeline.construction.model_author.results import result_of
+from drivebench_pipeline.construction.model_author.results import result_of, signed
 from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, show, stop_lines
-from drivebench_pipeline.construction.model_author.stage import ModelAuthorStage, author_entry, author_name
+from drivebench_pipeline.construction.model_author.stage import (
+    ModelAuthorStage,
+    Work,
+    author_entry,
+    author_name,
+)
 from drivebench_pipeline.construction.model_author.structured import Errand
 from drivebench_pipeline.construction.samples import read_samples
 from drivebench_pipeline.domain.fingerprints import stable_int
@@ -18,7 +23,7 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Frame, Question
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import Problem, by_sample
-from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.engine.stage import Unit
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
@@ -43,13 +48,6 @@ class _Job:
     shown: Shown
 
 
-@dataclass
-class _Work:
-    paths: list[CfTrajectory] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    errands: dict[str, Errand[CfTrajectory]] = field(default_factory=dict)
-
-
 class ModelTrajectories(ModelAuthorStage[_Job]):
     name = "cf_trajectories"
     version = SIMULATOR_VERSION + 0
@@ -68,60 +66,46 @@ class ModelTrajectories(ModelAuthorStage[_Job]):
             sample for sample in read_samples(project, partition) if sample.record.sample_key in wanted
         ]
         all_shown = show(project, partition, author_entry(project, partition), samples)
+        common = self.made_from(project, partition)
         for sample in samples:
             key = sample.record.sample_key
-            made_from = {
-                **all_shown[key].made_from,
-                "author's name": author_name(project, partition),
-                "sample": sample,
-                "graph": [graph_text(graphs[key]), stop_lines(graphs[key])],
-                "questions": questions[key],
-                "prompt": [project.prompt(name) for name in self.prompts],
-            }
+            own = {"sample": sample, "graph": [graph_text(graphs[key]), stop_lines(graphs[key])]}
+            made_from = {**all_shown[key].made_from, **common, **own, "questions": questions[key]}
             yield Unit(key, made_from, _Job(sample, graphs[key], questions[key], all_shown[key]))
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[_Job]]
-    ) -> Iterable[Result | Deferral]:
-        works = [_simulate(project, unit, author_name(project, partition)) for unit in units]
-        outcomes = iter(self.ask(project, partition, [e for work in works for e in work.errands.values()]))
-        for unit, work in zip(units, works, strict=True):
-            written = {f"the path of {question_id}": next(outcomes) for question_id in work.errands}
-            paths = [o.value.model_copy(update={"request_keys": o.keys}) for o in written.values() if o.value]
-            yield result_of(unit, written, {CF_TRAJECTORIES: work.paths + paths}, work.problems)
+    def work(self, project: Project, partition: Partition, unit: Unit[_Job]) -> Work[CfTrajectory]:
+        job, author = unit.payload, author_name(project, partition)
+        trials = trials_for(job.sample, job.graph)
+        paths, problems, errands = [], [], dict[str, Errand[CfTrajectory]]()
 
-
-def _simulate(project: Project, unit: Unit[_Job], author: str) -> _Work:
-    """The paths that the simulator gives, and errands for the rest."""
-    job, work = unit.payload, _Work()
-    trials = trials_for(job.sample, job.graph)
-    for question in sorted(job.questions, key=lambda question: stable_int(question.question_key)):
-        change, why_none = question.intervention, None
-        assert change
-        frame = _FRAMES[change.temporal_anchor or ""]
-        if trials is None or (scene := measurements(job.sample, frame)) is None:
-            why_none = "the log is too short to check one against"
-        elif change.simulated:
-            try:
-                path = simulated_path(trials, question.question_id, change)
-            except (KeyError, ValueError):  # Its new questions are still to be written, and will redo this.
-                why_none = "its graph or its sample has changed since it was written"
-            else:
-                work.paths += [path] if path.checks_passed else []
-                work.problems += [] if path.checks_passed else [unit.problem("warning", why_left_out(path))]
-        elif job.shown.fault:
-            work.problems.append(unit.problem("error", job.shown.fault))
-        elif len(work.errands) >= MOST_WRITTEN:
-            why_none = f"the model writes at most {MOST_WRITTEN} for a sample"
-        else:
-            reader = PathReader(trials.simulator, question, frame, scene.ego, author)
-            work.errands[question.question_id] = Errand(
-                _request(project, job, question, frame, scene), reader
+        def without_a_path(question: Question, why: str) -> Problem:
+            return unit.problem(
+                "warning", f"Question {question.question_id} stands, but has no trajectory: {why}."
             )
-        if why_none:
-            message = f"Question {question.question_id} stands, but has no trajectory: {why_none}."
-            work.problems.append(unit.problem("warning", message))
-    return work
+
+        for question in sorted(job.questions, key=lambda question: stable_int(question.question_key)):
+            change = question.intervention
+            assert change
+            frame = _FRAMES[change.temporal_anchor or ""]
+            if trials is None or (scene := measurements(job.sample, frame)) is None:
+                problems.append(without_a_path(question, "the log is too short to check one against"))
+            elif change.simulated:
+                paths.append(simulated_path(trials, question.question_id, change))
+            elif job.shown.fault:
+                problems.append(unit.problem("error", job.shown.fault))
+            elif len(errands) >= MOST_WRITTEN:
+                problems.append(
+                    without_a_path(question, f"the model writes at most {MOST_WRITTEN} for a sample")
+                )
+            else:
+                reader = PathReader(trials.simulator, question, frame, scene.ego, author)
+                request = _request(project, job, question, frame, scene)
+                errands[f"the path of {question.question_id}"] = Errand(request, reader)
+        problems += [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
+        sound = [path for path in paths if path.checks_passed]
+        return Work(
+            errands, lambda found: result_of(unit, found, {CF_TRAJECTORIES: sound + signed(found)}, problems)
+        )
 
 
 def _request(project: Project, job: _Job, question: Question, frame: Frame, scene: Measurements) -> Request:
