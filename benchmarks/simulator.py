@@ -18,7 +18,7 @@ from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
-from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
+from drivebench_pipeline.simulation.synthetic import Drive, generate, write_nuscenes
 from drivebench_pipeline.sources.catalog import catalog
 
 REAL_KINDS = ("nuscenes", "argoverse2", "openscene")
@@ -31,6 +31,8 @@ COLUMNS = {
     "not an agent": "Not an agent",
     "denied": "Denied",
     "false": "False claims",
+    "links": "Links",
+    "false links": "False links",
 }
 
 
@@ -46,16 +48,17 @@ def read(kind: str, path: Path, step: int) -> list[Sample]:
             return [sample for scene in scenes for sample in scene.samples]
 
 
-def synthetic(seeds: Iterable[int], step: int) -> list[tuple[str, Sample, SampleTruth]]:
+def synthetic(seeds: Iterable[int], step: int) -> list[tuple[Drive, Sample]]:
     drives = {drive.scene_id: drive for drive in map(generate, seeds)}
     with tempfile.TemporaryDirectory() as folder:
         write_nuscenes(drives.values(), Path(folder), images=False)
-        pairs = [(drives[sample.record.scene_id], sample) for sample in read("nuscenes", Path(folder), step)]
-    return [(drive.scenario, sample, drive.truth_at(sample.record.frame_index)) for drive, sample in pairs]
+        return [(drives[sample.record.scene_id], sample) for sample in read("nuscenes", Path(folder), step)]
 
 
-def tally(sample: Sample, truth: SampleTruth) -> Counter[str]:
+def tally(drive: Drive, sample: Sample) -> Counter[str]:
     """Each true cause is found, abstained on, not among the sample's agents, or denied."""
+    assert sample.record.frame_index is not None
+    truth = drive.truth_at(sample.record.frame_index)
     graph, tracks = author_graph(sample), {agent.label: agent.track_id for agent in sample.agents}
     claimed = {tracks[edge.source]: edge.causal_status for edge in graph.ego_edges if edge.active}
     abstained = {tracks[label] for label in graph.uncertain}
@@ -71,6 +74,10 @@ def tally(sample: Sample, truth: SampleTruth) -> Counter[str]:
                 if track in tracks.values()
                 else "not an agent"
             ] += 1
+    for link in graph.inter_node_edges:
+        counts.update(
+            {"links": 1, "false links": int({tracks[link.source], tracks[link.target]} != drive.linked)}
+        )
     if truth.held_by_signal:
         counts.update({"signals": 1, "signals unexplained": int(graph.explanation == "unexplained")})
     return counts
@@ -87,8 +94,8 @@ def false_share(counts: Counter[str]) -> float:
 
 def report_causes(seeds: range, step: int) -> None:
     by_scenario: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for scenario, sample, truth in synthetic(seeds, step):
-        by_scenario[scenario].update(tally(sample, truth))
+    for drive, sample in synthetic(seeds, step):
+        by_scenario[drive.scenario].update(tally(drive, sample))
     total = sum(by_scenario.values(), Counter())
     print(f"Synthetic drives, seeds {seeds[0]} to {seeds[-1]}, step {step}\n")
     print_row("Scenario", *COLUMNS.values(), "Recall", "False share")

@@ -21,12 +21,12 @@ from drivebench_pipeline.simulation.residuals import Residuals
 from drivebench_pipeline.simulation.runs import Run
 from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
 
-SIMULATOR_VERSION = 5
+SIMULATOR_VERSION = 6
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 
 _UNEXPLAINED_MPS, _UNEXPLAINED_M = 2.0, 3.5
-_AT_REST_MPS, _ROLLING_MPS = 0.1, 1.0
+_AT_REST_MPS = 0.1
 _QUEUE_GAP_M = 2.5
 
 
@@ -121,24 +121,29 @@ class Simulator:
         """A body's conflict in a changed scene, as trusting and as wary drivers see it."""
         logged = self.conflicts.get(name)
         if body is None:
-            return NO_CONFLICT, _left_behind(self.bodies[name], logged) if logged else NO_CONFLICT
+            return NO_CONFLICT, self._left_behind(self.bodies[name], logged) if logged else NO_CONFLICT
         conflict = (logged if body.changed_at is None else conflict_of(body)) or NO_CONFLICT
         return conflict, conflict
 
+    def _left_behind(self, body: Body, conflict: Conflict) -> Conflict:
+        """What a wary driver suspects is still there once a body has gone.
+
+        What stopped a lead may stop the ego too: it can move up one place, but go no further. And an ego
+        that never moves may be at the red light that lets others cross, unless the lines are known.
+        """
+        stands = (conflict.until_s == 0) & (body.speed_mps < STANDING_MPS)
+        if stands.any() and body.heads_our_way(int(stands.argmax())):
+            return conflict._replace(near_m=conflict.near_m + body.length_m + _QUEUE_GAP_M)
+        knows_lines = any(self.bodies[name].is_stop_line for name in self.conflicts)
+        waits = self.ego.speed_mps.max() < STANDING_MPS and not knows_lines
+        return conflict if waits and not body.heads_our_way(NOW) else NO_CONFLICT
+
 
 def _outrun(ego: EgoLog, along_m: Floats, speed_mps: Floats) -> bool:
-    """Whether every driver, left alone, gets well ahead of the log at some time, or rolls while it is at rest."""
+    """Whether every driver, left alone, at some time gets well ahead of the ego, or rolls while it rests."""
     ahead = (speed_mps.T - ego.speed_mps > _UNEXPLAINED_MPS) | (along_m.T - ego.along_m > _UNEXPLAINED_M)
-    ahead |= (ego.speed_mps < _AT_REST_MPS) & (speed_mps.T > _ROLLING_MPS)
+    ahead |= (ego.speed_mps < _AT_REST_MPS) & (speed_mps.T > STANDING_MPS)
     return bool(ahead[:, : ego.logged.stop].any(axis=1).all())
-
-
-def _left_behind(body: Body, conflict: Conflict) -> Conflict:
-    """What stopped a removed lead may stop the ego too: it can move up one place, but go no further."""
-    stands = (conflict.until_s == 0) & (body.speed_mps < STANDING_MPS)
-    if not stands.any() or not body.heads_our_way(int(stands.argmax())):
-        return NO_CONFLICT
-    return conflict._replace(near_m=conflict.near_m + body.length_m + _QUEUE_GAP_M)
 
 
 def _stacked(conflicts: list[Conflict]) -> Conflict:

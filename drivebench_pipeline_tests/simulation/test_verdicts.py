@@ -63,6 +63,13 @@ def test_an_unexplained_stop_blames_nobody(controller):
     assert not verdicts.having("sustaining", "triggering", "indirect")
 
 
+@pytest.mark.parametrize("crosses_at", [5.0, 7.0, 11.0, 99.0])
+def test_someone_crossing_before_an_ego_that_waits_at_a_light_is_not_blamed(crosses_at):
+    verdicts = verdicts_of(walker("pedestrian_1", 37, 3, crosses_at, speed=1.6), now_s=9, stop_line_m=36)
+    assert not verdicts.having("sustaining", "triggering")
+    assert verdicts.explanation in ("unexplained", "uncertain")
+
+
 def test_a_hidden_cause_is_not_passed_off_as_an_open_road():
     verdicts = verdicts_of(car("car_1", 22, speed=7, brake_at=1.5, hidden=True))
     assert verdicts.explanation == "uncertain"

@@ -13,7 +13,7 @@ from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, 
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.simulation.synthetic.cast import bystanders
 from drivebench_pipeline.simulation.synthetic.controller import Controller, Hazard, Run, signal_hazard
-from drivebench_pipeline.simulation.synthetic.scenarios import IN_SLOW_TRAFFIC, SCENARIOS, SCRIPTS
+from drivebench_pipeline.simulation.synthetic.scenarios import IN_SLOW_TRAFFIC, LINKED, SCENARIOS, SCRIPTS
 from drivebench_pipeline.simulation.synthetic.truth import SIGNAL, SampleTruth, true_causes
 from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor, Road, Signal
 
@@ -44,6 +44,11 @@ class Drive:
     def scene_id(self) -> str:
         """Its id in the lake."""
         return f"nuscenes-{self.name}"
+
+    @property
+    def linked(self) -> set[str]:
+        """The track ids of the two road users that the script links, if any."""
+        return set(list(self.actors)[:2] if self.scenario in LINKED else [])
 
     @cached_property
     def truth(self) -> dict[str, SampleTruth]:

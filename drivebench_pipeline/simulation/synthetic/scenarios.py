@@ -191,6 +191,8 @@ SCRIPTS: dict[str, Callable[[random.Random, Road, Controller, float], Script]] =
     "shielded_car": _shielded_car,
     "walk_signal": _walk_signal,
 }
+LINKED = ("yielding_lead", "blocked_lane", "walk_signal")
+"""The first actor of these holds up the second, or shares a hidden cause with it."""
 IN_SLOW_TRAFFIC = ("yielding_lead", "blocked_lane", "shielded_car", "walk_signal")
 """At speed, the far end of these would lie beyond the range within which a road user is an agent."""
 SCENARIOS = tuple(SCRIPTS)

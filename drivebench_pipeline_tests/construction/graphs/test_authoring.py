@@ -77,9 +77,7 @@ def test_the_argoverse_logs_blame_what_is_ahead_and_leave_a_late_wait_unexplaine
     [source] = open_sources(tmp_path, "argoverse2", shared_data / "raw/argoverse2", step=3).values()
     scenes = {scene_id[11:19]: scene.samples for scene_id, scene in read_all(source).items()}
     in_queue, beside_bus = (author_graph(scenes["adcf7d18"][n]) for n in (0, 4))
-    assert [node.label for node in in_queue.nodes if node.id in active(in_queue)] == [
-        "The car directly ahead"
-    ]
+    assert [n.label for n in in_queue.nodes if n.id in active(in_queue)] == ["The car directly ahead"]
     assert (active(beside_bus), beside_bus.inter_node_edges) == ({"bus_1"}, [])
     # The ego waits to turn left, and goes on waiting after the last oncoming car has passed it.
     drawn_level, passed = (author_graph(scenes["7fab2350"][n]) for n in (5, 6))
