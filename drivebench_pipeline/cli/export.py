@@ -9,36 +9,49 @@ from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, say
 
 DEFAULT_FOLDER = "exports"
+_FORMATS = (
+    "release (CausalDriveBench's layout), huggingface (Parquet), records (with pictures), markdown, latex, "
+    "csv, upstream (run folders), or results for the last four. Repeatable."
+)
 
 
 def export(
-    format: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="markdown, latex, csv or upstream (run folders). Repeatable."),
-    ] = None,
+    format: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_FORMATS)] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help=f"Where to write; by default the project's {DEFAULT_FOLDER}/."),
     ] = None,
     model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this model. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", help="Only this model's results. Repeatable.")
     ] = None,
     source: options.Sources = None,
+    splits: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARES", help="A release's splits; by default train=0.7,validation=0.1,test=0.2."
+        ),
+    ] = None,
+    allow_leaks: Annotated[
+        bool,
+        typer.Option("--allow-leaks", help="Release what fails the leak checks, and say so on its card."),
+    ] = False,
 ) -> None:
-    """Write result tables, and CausalDriveBench's run folders with their reports."""
+    """Write the results as tables and run folders, and what was built as a checked release."""
+    from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.config.loading import project_root
-    from drivebench_pipeline.evaluation.export.exporting import export_results
-    from drivebench_pipeline.evaluation.export.selection import select
-    from drivebench_pipeline.pipeline.stages import stages_until
+    from drivebench_pipeline.pipeline import exporting
     from drivebench_pipeline.project import Project
 
-    with Project(project_root()) as project:
+    shares = exporting.Wanted.splits if splits is None else splits
+    wanted = exporting.Wanted(format or (), source or (), model or (), shares, allow_leaks)
+    warnings: list[str] = []
+    with Project(project_root()) as project, showing_progress(project):
         folder = out.expanduser() if out else project.root / DEFAULT_FOLDER
-        selection = select(project, stages_until("leaderboard"), source or [], model or [])
-        counts = export_results(project, selection, format or [], folder)
+        counts = exporting.export(project, wanted, folder, warnings.append)
     for name, count in counts.items():
-        say(f"{folder / name}: {count:,} file{'s' * (count != 1)}")
-    for selected in selection:
-        if partial := sorted(selected.partial.intersection(selected.models)):
-            labelled = f"the results of {', '.join(partial)} on {selected.source} are labelled partial"
-            complain(f"Warning: {labelled}. `drivebench run` finishes them.")
+        say(
+            f"{folder / name}: "
+            + (f"{count:,} file{'s' * (count > 1)}" if count else "out of date or empty, so no files")
+        )
+    for message in warnings:
+        complain(f"Warning: {message}")

@@ -8,7 +8,6 @@ import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.evaluation.export import trajectory_reports
-from drivebench_pipeline.evaluation.export.folder import File, safe_name
 from drivebench_pipeline.evaluation.export.lines import prompt_lines, reply_lines
 from drivebench_pipeline.evaluation.export.metrics import (
     Json,
@@ -26,6 +25,7 @@ from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
 from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.exports.folder import File, json_file, safe_name
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.logs import RECORDS
 
@@ -89,7 +89,10 @@ class _Run:
                     {"dataset": dataset, "n_samples": len(_scored(samples)), **_summary(samples)}
                 )
         if summaries:
-            yield ("report.json",), _json(self._report("run", everything) | {"dataset_summaries": summaries})
+            yield (
+                ("report.json",),
+                json_file(self._report("run", everything) | {"dataset_summaries": summaries}),
+            )
 
     def _dataset_files(self, dataset: str, samples: Sequence[SampleResults]) -> Iterator[File]:
         path_reports = []
@@ -107,16 +110,19 @@ class _Run:
                 results = [result for item in sample.questions for result in _qa_results(item)]
                 yield (
                     (*folder, "report.json"),
-                    _json(self._report("sample", [sample]) | details | {"qa_results": results}),
+                    json_file(self._report("sample", [sample]) | details | {"qa_results": results}),
                 )
             if any(item.trajectory_score for item in sample.trajectories):
                 path_reports.append(
                     self._header(sample.trajectories) | trajectory_reports.sample_report(sample)
                 )
-                yield (*folder, "trajectory_report.json"), _json(path_reports[-1])
+                yield (*folder, "trajectory_report.json"), json_file(path_reports[-1])
         if path_reports:
             header = self._header([item for sample in samples for item in sample.trajectories])
-            yield ("trajectory_aggregate.json",), _json(header | trajectory_reports.aggregate(path_reports))
+            yield (
+                ("trajectory_aggregate.json",),
+                json_file(header | trajectory_reports.aggregate(path_reports)),
+            )
         if scored := _scored(samples):
             totals = {
                 "dataset": dataset,
@@ -124,7 +130,7 @@ class _Run:
                 "n_samples": len(scored),
             }
             listed = {"sample_summaries": [_sample_summary(sample) for sample in scored]}
-            yield ("report.json",), _json(self._report("dataset", samples) | totals | listed)
+            yield ("report.json",), json_file(self._report("dataset", samples) | totals | listed)
 
     def _header(self, items: Sequence[Item]) -> Json:
         """Upstream's first fields, and what its reports do not say."""
@@ -200,10 +206,6 @@ def _qa_results(item: Item) -> Iterator[Json]:
             "causal_status": as_text(score.causal_status),
             "inference_time_s": item.prediction and item.prediction.latency_s,
         }
-
-
-def _json(value: Json) -> str:
-    return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode()
 
 
 def _json_lines(values: Iterable[Json]) -> str:

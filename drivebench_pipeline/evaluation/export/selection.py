@@ -1,15 +1,13 @@
 """Which results an export holds, and which of them are partial."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
-from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 
@@ -27,12 +25,9 @@ class Selected:
 def select(
     project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str], models: Sequence[str]
 ) -> list[Selected]:
-    """No name means all. `stages` are those up to the leaderboard."""
-    known = catalog(project)
-    _check("--source", sources, known.known_names)
-    _check("--model", models, project.config.all_models)
+    """No model means all. `stages` are those up to the leaderboard."""
     selection = []
-    for source in (name for name in known.names if known.is_among(name, sources or None)):
+    for source in sources:
         scored = [
             model
             for model in models_for(project, source)
@@ -46,12 +41,4 @@ def select(
         if scored:
             partial = {model for model in models_for(project, source) if {model, ""}.intersection(unfinished)}
             selection.append(Selected(source, sorted(scored), partial))
-    if not selection:
-        raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
     return selection
-
-
-def _check(option: str, names: Iterable[str], known: Iterable[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise InputError(option, f"unknown name {name!r}", suggest(name, known))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from drivebench_pipeline.domain.scores import ADE_CAP_M
-from drivebench_pipeline.evaluation.export.formats import Sheet
+from drivebench_pipeline.storage.exports.formats import Sheet
 
 Record = Mapping[str, Any]
 _ABSENT = "–"

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from drivebench_pipeline.domain.rows import Row
-from drivebench_pipeline.evaluation.export.folder import File
-from drivebench_pipeline.evaluation.export.formats import Sheet
 from drivebench_pipeline.evaluation.export.selection import Selected
 from drivebench_pipeline.evaluation.export.sheets import sheets
 from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.exports.folder import File
+from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import RECORDS

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.evaluation.export.formats import Sheet, latex, markdown
+from drivebench_pipeline.storage.exports.formats import Sheet, latex, markdown
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,

@@ -1,0 +1,1 @@
+"""A benchmark packaged for publishing."""

@@ -1,0 +1,192 @@
+"""A release's card: what it holds, who wrote it, and how far it can be trusted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from drivebench_pipeline.construction.release.checks import Findings, leaks
+from drivebench_pipeline.construction.release.contents import Item, Release
+from drivebench_pipeline.construction.release.credits import licence_of
+from drivebench_pipeline.domain.graph_rules import violations
+from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
+from drivebench_pipeline.storage.exports.folder import File
+from drivebench_pipeline.storage.exports.formats import Sheet, markdown
+
+_TITLE = "Causal driving benchmark"
+_VERDICTS = {True: "passed", False: "FAILED", None: "too few to tell"}
+_AUTHORS = {
+    SIMULATOR: "The simulator's labels are causal facts about a driver model fitted to each log, not about "
+    "the person who drove.",
+    RELEASE: "Rows whose author is “release” are imported, and kept as published. A language model drafted "
+    "CausalDriveBench's.",
+}
+_BY_MODEL = "Rows by a model are model-written and model-labelled: annotations, not measurements."
+_USE = (
+    "## Use\n\nNo image is included: paths start at the parent of a `raw_data` folder that holds your own "
+    "copy of each dataset. Positions are in metres from the ego at T=0, x forward and y left, unless a "
+    "trajectory states another `frame`.\n\n```yaml\nsources:\n  bench: {kind: causaldrivebench, path: "
+    "THIS_FOLDER, images: PARENT_OF_RAW_DATA}\n```"
+)
+
+
+def card(release: Release, findings: Findings, parquet: Sequence[File] = ()) -> str:
+    """With `parquet` files, it starts with the metadata that the Hub reads."""
+    items = release.items
+    licence, credit = licence_of(items)
+    sheets = _contents(release), _questions(items), _authorship(items), _future(items), _checks(findings)
+    parts = [f"# {_TITLE}", *_headlines(items, findings), *(markdown(sheet).rstrip() for sheet in sheets)]
+    text = "\n\n".join([*parts, _USE, "## Licence and credit", *credit]) + "\n"
+    return f"---\n{_metadata(items, licence, parquet)}---\n\n{text}" if parquet else text
+
+
+def _metadata(items: Sequence[Item], licence: str, parquet: Sequence[File]) -> str:
+    files = defaultdict(list)
+    for (table, name), _ in sorted(parquet):
+        files[table].append({"split": name.partition("-")[0], "path": f"{table}/{name}"})
+    synthetic = ["synthetic"] * any(item.record.synthetic for item in items)
+    metadata = {
+        "pretty_name": _TITLE,
+        "license": licence,
+        "language": ["en"],
+        "task_categories": ["visual-question-answering"],
+        "tags": ["autonomous-driving", "causal-reasoning", *synthetic],
+        "configs": [
+            {"config_name": table, "data_files": found, **({"default": True} if table == "qa" else {})}
+            for table, found in files.items()
+        ],
+    }
+    return yaml.safe_dump(metadata, sort_keys=False)
+
+
+def _headlines(items: Sequence[Item], findings: Findings) -> Iterator[str]:
+    _, n_scenes, n_samples, n_questions, n_paths = _sizes(items)
+    yield (
+        f"{n_questions} questions and {n_paths} counterfactual trajectories about {n_samples} moments in "
+        f"{n_scenes} driving scenes, packaged by drivebench."
+    )
+    if n_synthetic := sum(item.record.synthetic for item in items):
+        yield (
+            f"**{n_synthetic:,} of the {n_samples} samples are synthetic:** generated drives, on no real "
+            "road."
+        )
+    if leaks(findings):
+        yield (
+            "**This release leaks its answers.** It failed the checks below, and was exported with "
+            "`--allow-leaks`."
+        )
+
+
+def _sizes(items: Sequence[Item]) -> list[str]:
+    counts = (
+        len({item.recording for item in items}),
+        len({item.record.scene_id for item in items}),
+        len(items),
+        sum(len(item.questions) for item in items),
+        sum(len(item.trajectories) for item in items),
+    )
+    return [f"{count:,}" for count in counts]
+
+
+def _contents(release: Release) -> Sheet:
+    groups = defaultdict(list)
+    for item in release.items:
+        record = item.record
+        groups[f"synthetic, as {record.dataset}" if record.synthetic else record.dataset, item.split].append(
+            item
+        )
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in release.shares.items())
+    notes = [
+        f"Splits share no log. A hash of each log's name places it ({shares}), so with few logs the shares "
+        "are rough and a split may be absent. They are not the datasets' own splits, on which a model may "
+        "have trained.",
+        *(f"{count:,} more samples {why}, and are left out." for why, count in release.n_left_out.items()),
+    ]
+    header = "Drives", "Split", "Logs", "Scenes", "Samples", "Questions", "Trajectories"
+    return Sheet("Contents", header, [[*key, *_sizes(groups[key])] for key in sorted(groups)], notes)
+
+
+def _questions(items: Sequence[Item]) -> Sheet:
+    questions, keys = (
+        [q for item in items for q in item.questions],
+        defaultdict[tuple[str, ...], Counter[str]](Counter),
+    )
+    for q in questions:
+        keys["–" if q.rung is None else str(q.rung), q.qa_type, q.category or "–"][q.correct_answer] += 1
+    rows = [
+        [*group, f"{found.total():,}", ", ".join(f"{key} {n:,}" for key, n in sorted(found.items()))]
+        for group, found in sorted(keys.items())
+    ]
+    notes = ["Rungs: 0 discovery, 1 association, 2 intervention, 3 counterfactual."]
+    if n_several := sum(len(question.accepted_answers) > 1 for question in questions):
+        notes.append(
+            f"{n_several:,} questions accept more than one answer. CausalDriveBench's scorer knows one."
+        )
+    return Sheet("Questions", ("Rung", "Type", "Category", "Questions", "Keys"), rows, notes)
+
+
+def _authorship(items: Sequence[Item]) -> Sheet:
+    graphs = [item.graph for item in items if item.graph]
+    paths = [path for item in items for path in item.trajectories]
+    columns = {
+        "Graphs": Counter(graph.author for graph in graphs),
+        "Verified graphs": Counter(graph.author for graph in graphs if graph.verified_by),
+        "Questions": Counter(question.author for item in items for question in item.questions),
+        "Trajectories": Counter(path.author for path in paths),
+        "Checked trajectories": Counter(path.author for path in paths if path.checks_passed),
+    }
+    authors = sorted({author for counts in columns.values() for author in counts})
+    n_verified = columns["Verified graphs"].total()
+    notes = [
+        *dict.fromkeys(_AUTHORS.get(author, _BY_MODEL) for author in authors),
+        f"{n_verified:,} of {len(graphs):,} graphs name, in verified_by, who accepted them. The others are "
+        "not verified, and no question is recorded as verified.",
+    ]
+    untried = Counter(result.name for path in paths for result in path.checks if result.passed is None)
+    if columns["Checked trajectories"]:
+        skipped = "".join(
+            f" The check {name} could not be run on {n:,}." for name, n in sorted(untried.items())
+        )
+        notes.append(f"A checked trajectory failed no physical check.{skipped}")
+    if n_invalid := sum(bool(violations(graph)) for graph in graphs):
+        notes.append(f"{n_invalid:,} imported graphs break the schema's rules.")
+    rows = [[author, *(f"{counts[author]:,}" for counts in columns.values())] for author in authors]
+    return Sheet("Authorship and verification", ("Author", *columns), rows, notes)
+
+
+def _future(items: Sequence[Item]) -> Sheet:
+    asked = [(item, question) for item in items for question in item.questions]
+    rows = {
+        ("Navigation command", "Which way the ego goes: it is derived from the logged future"): sum(
+            bool(item.record.nav_command) for item, _ in asked
+        ),
+        ("Premise", "What happens after T=0"): sum("premise" in (q.reveals_future or []) for _, q in asked),
+        ("Preamble", "The ego's intent and action, and at times the answer"): sum(
+            bool(q.preamble) for _, q in asked
+        ),
+        ("Wording of imported questions", "Not recorded"): sum(q.reveals_future is None for _, q in asked),
+    }
+    note = (
+        "Frames and histories end at T=0. Futures, graphs, reasoning and trajectories are truth: show a "
+        "model none."
+    )
+    listed = [[*row, f"{n:,}"] for row, n in rows.items() if n] or [["None", "Nothing", "0"]]
+    return Sheet("What the inputs reveal of the future", ("Input", "Reveals", "Questions"), listed, [note])
+
+
+def _checks(findings: Findings) -> Sheet:
+    rows = [
+        [
+            part,
+            check.name,
+            _VERDICTS[check.passed] + " (advisory)" * (not check.blocking),
+            check.detail.replace("`", ""),
+        ]
+        for part, checks in findings.items()
+        for check in checks
+    ]
+    note = (
+        "Every key is among its question's choices, every built graph keeps the schema, and no text holds a "
+        "local path."
+    )
+    return Sheet("Checks", ("Part", "Check", "Result", "Finding"), rows, [note])

@@ -1,0 +1,138 @@
+"""What stops a release. All of it is found before a file is written."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline.construction.release.contents import Item, Release
+from drivebench_pipeline.domain.balance import BenchmarkCheck
+from drivebench_pipeline.domain.graph_rules import violations
+from drivebench_pipeline.domain.questions import CfTrajectory, Question
+from drivebench_pipeline.engine.stage import Stage
+from drivebench_pipeline.engine.staleness import why_stale
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
+
+WHOLE = "the whole release"
+_MOST_OPTIONS = 4
+_FAULTS_SHOWN = 5
+_LOCAL_PATH = re.compile(
+    r"(?<![\w/.:~)-])(?:~/[\w.-]+|/[\w.-]+/[\w.-]+|[A-Za-z]:[/\\][\w.-]+|\\\\[\w.-]+\\|file:/)[\w./\\-]*"
+)
+_MEND = (
+    "Correct or reject these with `drivebench review` (an imported release: in its files), then run again."
+)
+
+Findings = Mapping[str, Sequence[BenchmarkCheck]]
+"""The statistical checks of each source, and of all together if there are several."""
+
+
+class BlockedError(InputError):
+    """The tables are sound enough to score on, but not to publish."""
+
+
+def require_current(project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str]) -> None:
+    for source in sources:
+        for stage in stages:
+            for partition in stage.partitions(project, source):
+                if reasons := why_stale(project, stage, partition):
+                    problem = f"`{stage.name}` is stale or partial in {partition} ({', '.join(reasons)})"
+                    remedy = "Finish it with `drivebench run`, without --limit or --scene."
+                    raise BlockedError(source, problem, remedy)
+
+
+def require_valid(release: Release) -> None:
+    if not any(item.questions for item in release.items):
+        remedy = "Graphs may wait for `drivebench review`; the tables `qa_dropped` and `problems` say more."
+        raise BlockedError("the release", "would hold no question", remedy)
+    seen: dict[str, str] = {}
+    for source, items in release.by_source.items():
+        for item in items:
+            if (other := seen.setdefault(item.name, source)) != source:
+                remedy = "Release one with --source, or let the built one say `extends:` the imported one."
+                raise BlockedError(source, f"has the sample {item.name}, as {other} does", remedy)
+        if faults := [f"{item.name}: {fault}" for item in items for fault in _faults(item)]:
+            more = [f"and {len(faults) - _FAULTS_SHOWN:,} more"] * (len(faults) > _FAULTS_SHOWN)
+            raise BlockedError(source, f"is invalid: {'; '.join(faults[:_FAULTS_SHOWN] + more)}", _MEND)
+
+
+def _faults(item: Item) -> Iterator[str]:
+    """An imported graph that breaks the schema stays as published, and the card counts it."""
+    if item.graph and not item.imported:
+        yield from (f"graph: {fault}" for fault in violations(item.graph))
+    ids = [question.question_id for question in item.questions]
+    for question in item.questions:
+        repeated = ["its id is used twice"] * (ids.count(question.question_id) > 1)
+        yield from (f"{question.question_id}: {fault}" for fault in [*repeated, *_question_faults(question)])
+    for path in item.trajectories:
+        yield from (f"{path.question_id}: its trajectory {fault}" for fault in _path_faults(item, path, ids))
+    for row in filter(None, [item.record, item.graph, *item.questions, *item.trajectories]):
+        for place, text in _texts(row.model_dump(), getattr(row, "question_id", type(row).__name__.lower())):
+            if found := _LOCAL_PATH.search(text):
+                yield f"{place} holds the local path {found[0]}"
+
+
+def _question_faults(question: Question) -> Iterator[str]:
+    """CausalDriveBench's loader would skip such a question in silence."""
+    accepted, texts = set(question.accepted_answers), question.option_texts
+    if not question.question.strip() or not question.reasoning.strip():
+        yield "its text or reasoning is blank"
+    if question.correct_answer not in accepted or not accepted <= set(question.choices):
+        yield "its key is not among its choices"
+    if question.answer_format == "mcq" and not 2 <= len(set(texts)) == len(texts) <= _MOST_OPTIONS:
+        yield f"it needs 2 to {_MOST_OPTIONS} different options"
+
+
+def _path_faults(item: Item, path: CfTrajectory, question_ids: Sequence[str]) -> Iterator[str]:
+    if path.question_id not in question_ids:
+        yield "has no question"
+    if failed := [result.name for result in path.checks if result.passed is False]:
+        yield f"fails the physical checks ({', '.join(failed)})"
+    elif not path.checks_passed and not item.imported:
+        yield "has not passed the physical checks"
+
+
+def _texts(value: object, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _texts(inner, f"{place}.{name}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts(inner, place)
+
+
+def leak_findings(release: Release) -> Findings:
+    """A small source's leak would drown in the whole, and a slight one shows only there."""
+    findings = {}
+    for source, items in release.by_source.items():
+        candidates = (
+            None if items[0].imported else release.project.lake.read(QA_CANDIDATES, Partition(source))
+        )
+        if questions := [question for item in items for question in item.questions]:
+            findings[source] = benchmark_checks(questions, candidates)
+    if len(findings) > 1:
+        findings[WHOLE] = benchmark_checks(
+            [question for item in release.items for question in item.questions]
+        )
+    return findings
+
+
+def leaks(findings: Findings) -> dict[str, list[BenchmarkCheck]]:
+    failed = {
+        part: [c for c in checks if c.blocking and c.passed is False] for part, checks in findings.items()
+    }
+    return {part: checks for part, checks in failed.items() if checks}
+
+
+def require_no_leak(findings: Findings) -> None:
+    for part, checks in leaks(findings).items():
+        remedy = (
+            "Turn `questions.balance` on, or reword the author's prompts; an imported release stays as "
+            "published. `--allow-leaks` releases it all the same, and the card says so."
+        )
+        raise BlockedError(part, f"leaks its answers. {' '.join(check.detail for check in checks)}", remedy)

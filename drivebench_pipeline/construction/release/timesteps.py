@@ -1,0 +1,60 @@
+"""The per-timestep records that CausalDriveBench's builder starts from. They hold pictures of the logs."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from drivebench_pipeline.construction.authors import is_release
+from drivebench_pipeline.construction.model_author.state_words import agent_lines, ego_words
+from drivebench_pipeline.construction.release import logged
+from drivebench_pipeline.construction.release.contents import with_released_paths
+from drivebench_pipeline.construction.samples import read_samples
+from drivebench_pipeline.domain.records import SLOTS, Sample
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.exports.folder import File, json_file
+from drivebench_pipeline.storage.manifests import Partition
+
+_NOTICE = (
+    "# Records\n\nThese folders hold the datasets' own camera frames, and pictures made from their maps and "
+    "annotations. They stay under the datasets' terms, and are not for publishing.\n"
+)
+
+
+def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str], None]) -> Iterator[File]:
+    """Every sample, selected or not. A frame that cannot be drawn is left out, with a warning."""
+    from drivebench_pipeline.pictures.files import slot_drawings
+
+    yield ("README.md",), _NOTICE
+    for name in sources:
+        source, faults = catalog(project).source(name), []
+        for block in catalog(project).blocks(name):
+            samples = read_samples(project, Partition(name, block))
+            for done, sample in enumerate(samples, start=1):
+                folder = name, *sample.record.sample_key
+                for names, content in _described(sample, imported=is_release(project, name)).items():
+                    yield (*folder, *names), json_file(content)
+                for path, draw in slot_drawings(source, sample):
+                    try:
+                        yield (*folder, *path.split("/")), draw()
+                    except InputError as error:
+                        faults.append(error)
+                project.on_progress(f"records {name}/{block}", done, len(samples))
+        if faults:
+            warn(
+                f"{len(faults):,} camera frames of {name} are left out of the records. The first is "
+                f"{faults[0]}"
+            )
+
+
+def _described(sample: Sample, *, imported: bool) -> dict[tuple[str, ...], logged.Json]:
+    record, agents, now = with_released_paths(sample.record, imported=imported), sample.agents, SLOTS[-1]
+    return {
+        ("meta.json",): logged.meta(record, len(agents)),
+        (now, "state.json"): logged.state(record, agents, math.inf, agent_futures=True),
+        (now, "calib.json"): logged.calib(record),
+        (now, "uuid_map.json"): {agent.label: agent.track_id for agent in agents},
+        (now, "state_desc.json"): {
+            "description": "\n".join([f"ego: {ego_words(record)}", *agent_lines(sample)])
+        },
+    }

@@ -1,0 +1,133 @@
+"""What `export` writes: a subfolder for each format."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from drivebench_pipeline.construction.release.checks import BlockedError, require_current
+from drivebench_pipeline.construction.release.packaging import built_among, package
+from drivebench_pipeline.construction.release.splits import DEFAULT_SPLITS
+from drivebench_pipeline.construction.release.timesteps import timestep_files
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.export.runs import run_files
+from drivebench_pipeline.evaluation.export.selection import Selected, select
+from drivebench_pipeline.evaluation.export.tables import csv_files, printed_files
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION, STAGES, Stages, stages_until
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.exports.folder import File, write_export
+from drivebench_pipeline.storage.exports.formats import latex, markdown
+
+_RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
+    "markdown": partial(printed_files, render=markdown, suffix="md"),
+    "latex": partial(printed_files, render=latex, suffix="tex"),
+    "csv": csv_files,
+    "upstream": run_files,
+}
+_LAYOUT, _PARQUET, _RECORDS = "release", "huggingface", "records"
+_MADE_BY: dict[str, Stages] = {
+    _LAYOUT: CONSTRUCTION,
+    _PARQUET: CONSTRUCTION,
+    _RECORDS: stages_until("records"),
+    **dict.fromkeys(_RESULTS, STAGES),
+}
+_NAMES = {
+    **{name: [name] for name in _MADE_BY},
+    "results": list(_RESULTS),
+    **{
+        "md": ["markdown"],
+        "tex": ["latex"],
+        "causaldrivebench": [_LAYOUT],
+        "parquet": [_PARQUET],
+        "hf": [_PARQUET],
+    },
+}
+
+Parts = dict[str, Iterable[File]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """No name means all."""
+
+    formats: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    models: Sequence[str] = ()
+    splits: str = DEFAULT_SPLITS
+    allow_leaks: bool = False
+
+
+def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], None]) -> dict[str, int]:
+    """The number of files in each subfolder that changed. Without formats: the results there are, and the
+    release of what was built.
+    """
+    known, asked = catalog(project), [n.strip().lower() for text in wanted.formats for n in text.split(",")]
+    _check("--format", asked, _NAMES)
+    _check("--source", wanted.sources, known.known_names)
+    _check("--model", wanted.models, project.config.all_models)
+    if out.resolve().is_relative_to(project.path(project.config.lake).resolve()):
+        raise InputError("--out", "lies inside the lake", "Choose another folder.")
+    sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]
+    built = built_among(project, sources)
+    formats = {name for typed in asked for name in _NAMES[typed]}
+    scored = select(project, stages_until("leaderboard"), sources, wanted.models)
+    if not formats:
+        formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set()
+        formats |= _RESULTS.keys() if scored or not formats else set()
+    try:
+        parts = _benchmark(project, wanted, formats, sources if wanted.sources else built or sources, warn)
+    except BlockedError as error:
+        results = " `--format results` exports the results alone." * bool(
+            scored and formats & _RESULTS.keys()
+        )
+        raise InputError(
+            error.where, error.problem, f"{error.remedy} Nothing was written.{results}"
+        ) from None
+    parts |= _results(project, formats, scored, warn)
+    project.cache_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(project.cache_dir / "export.lock"):
+        return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})
+
+
+def _benchmark(
+    project: Project, wanted: Wanted, formats: set[str], sources: Sequence[str], warn: Callable[[str], None]
+) -> Parts:
+    parts: Parts = {}
+    if formats & {_LAYOUT, _PARQUET}:
+        made = package(project, CONSTRUCTION, sources, wanted.splits, allow_leaks=wanted.allow_leaks)
+        parts = {_LAYOUT: made.layout(), _PARQUET: made.parquet_set()}
+        for message in made.warnings():
+            warn(message)
+    if _RECORDS in formats:
+        require_current(project, _MADE_BY[_RECORDS], sources)
+        parts[_RECORDS] = timestep_files(project, sources, warn)
+    return {name: files for name, files in parts.items() if name in formats}
+
+
+def _results(
+    project: Project, formats: set[str], scored: Sequence[Selected], warn: Callable[[str], None]
+) -> Parts:
+    if not formats & _RESULTS.keys():
+        return {}
+    if not scored:
+        raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
+    for selected in scored:
+        if unfinished := ", ".join(sorted(selected.partial.intersection(selected.models))):
+            labelled = f"the results of {unfinished} on {selected.source} are labelled partial"
+            warn(f"{labelled}. `drivebench run` finishes them.")
+    return {name: files(project, scored) for name, files in _RESULTS.items() if name in formats}
+
+
+def _state(project: Project, stages: Stages) -> str:
+    tables = (table for stage in stages for table in stage.writes)
+    return fingerprint([file.key for table in tables for _, file in project.lake.files(table)])
+
+
+def _check(option: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(option, f"unknown name {name!r}", suggest(name, known))

@@ -1,0 +1,1 @@
+"""Files that leave the project: the folder that holds them, and tables as text."""
