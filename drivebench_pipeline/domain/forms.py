@@ -6,7 +6,7 @@ names two road users and then points at one by where it is, which only the camer
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
@@ -32,28 +32,41 @@ DEEDS: dict[ActionName, str] = {"enter_path": "started moving into your lane", "
 
 _SOON = "over the next few seconds"
 _LIMITS = (f"limit your speed {_SOON}?", f"leave your speed {_SOON} unaffected?")
-_CHANGES = (f"would your speed {_SOON} be any different?", f"would your speed {_SOON} be unaffected?")
-_CHANGED = ("would your progress have been any different?", "would your progress have been unaffected?")
+_OUTCOMES: dict[Frame, tuple[str, str]] = {
+    "T=0": (f"your speed {_SOON}", "be"),
+    "T=-1.5": ("your progress", "have been"),
+}
+_ARE_THEY = "Going by what you see, are they"
 _SEEN = "You can see {} and {}. "
+
+Other = Literal["stays", "goes_too", "is_gone"]
 
 
 @dataclass(frozen=True)
 class Form:
     name: str
     texts: tuple[str, ...]
-    """By polarity. The text of 0 asks for an effect and that of 1 for none; with two claims, each has a bit."""
+    """By polarity. Yes means an effect where that is even. With two claims, each has a bit of it.
+
+    The word that turns a text round stands well apart from any name, so that no phrase holds both.
+    """
     action: ActionName = "remove"
     """What is done to the subject to learn the answer."""
     frame: Frame = "T=0"
+    other: Other = "stays"
+    """Whether the other road user is removed with the subject, or is missing from both runs."""
     has_trajectory: bool = False
     """Whether the text states a change, and compares its outcome with the logged drive."""
     options: tuple[str, ...] = ()
-    other: Literal["stays", "goes_too", "is_gone"] = "stays"
-    """Whether the other road user is removed with the subject, or is missing from both runs."""
 
     @property
     def names_other(self) -> bool:
         return "{other}" in self.texts[0]
+
+    @property
+    def mirrors(self) -> range:
+        """The polarities whose text differs from the next one's only in asking for right or for wrong."""
+        return range(2, 0 if self.options else len(self.texts), 2)
 
     def text(self, subject: str = "", other: str = "", *, seen: tuple[str, ...] = (), polarity: int) -> str:
         """`seen` are the two names that `subject` and `other` point at, if they are no names themselves."""
@@ -61,53 +74,74 @@ class Form:
         return lead + self.texts[polarity].format(subject=subject, other=other)
 
 
-def _either(opening: str, endings: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"{opening} {ending}" for ending in endings)
+def yes_or_no(has_effect: bool, polarity: int) -> str:
+    return "Yes" if has_effect != polarity % 2 else "No"
 
 
-def _claims(name: str, template: str, claims: tuple[str, str]) -> Form:
+def claims_right(holds: tuple[bool, bool], polarity: int) -> str:
+    """The key of two claims, from whether their first wording holds of the closer and of the farther."""
+    return OF_THE_TWO[holds[0] != polarity % 2, holds[1] != polarity // 2]
+
+
+def _asking(
+    name: str, opening: str, endings: tuple[str, str], action: ActionName = "remove", other: Other = "stays"
+) -> Form:
+    return Form(name, tuple(f"{opening} {ending}" for ending in endings), action, other=other)
+
+
+def _supposing(
+    name: str, premise: str, action: ActionName = "remove", frame: Frame = "T=0", other: Other = "stays"
+) -> Form:
+    what, be = _OUTCOMES[frame]
+    asked, claimed = f"If {premise}, would {what} {be}", f"Someone says that if {premise}, {what} would {be}"
+    texts = (
+        *(f"{asked} any different?", f"{asked} unaffected?"),
+        *(f"{claimed} different. {_ARE_THEY} {verdict}?" for verdict in ("right", "wrong")),
+        *(f"{claimed} unaffected. {_ARE_THEY} {verdict}?" for verdict in ("wrong", "right")),
+    )
+    return Form(name, texts, action, frame, other, has_trajectory=action != "let_by")
+
+
+def _claiming(name: str, opening: str, claims: tuple[str, str]) -> Form:
     """Drawn at random, the two claims make each option right equally often, whatever the truth."""
+    template = f"{opening} About which of them are they right?"
     texts = tuple(template.format(closer, farther) for farther in claims for closer in claims)
     return Form(name, texts, options=tuple(OF_THE_TWO.values()))
 
 
-def claims_right(holds: tuple[bool, bool], polarity: int) -> str:
-    """The key of a form with two claims, from whether their first wording holds of the closer and the farther."""
-    return OF_THE_TWO[holds[0] != polarity % 2, holds[1] != polarity // 2]
-
-
-def _supposing(name: str, premise: str, action: ActionName = "remove", frame: Frame = "T=0") -> Form:
-    texts = _either(f"If {premise},", _CHANGES if frame == "T=0" else _CHANGED)
-    return Form(name, texts, action, frame, has_trajectory=action != "let_by")
-
-
-_EXPLAINS = _either(
-    "something that you",
-    (f"need to explain your speed {_SOON}?", f"can do without in explaining your speed {_SOON}?"),
+INFLUENCE = _asking("influence", "Does {subject}, as things stand,", _LIMITS)
+ATTRIBUTION = _asking(
+    "attribution",
+    "Is {subject}, as things stand,",
+    (f"part of the reason for your speed {_SOON}?", f"just scenery, with no bearing on your speed {_SOON}?"),
 )
-_IS_A_REASON = (
-    f"part of the reason for your speed {_SOON}?",
-    f"just scenery, with no bearing on your speed {_SOON}?",
+_NEEDED = (f"need in explaining your speed {_SOON}?", f"can do without in explaining your speed {_SOON}?")
+BEYOND = _asking("beyond", "Is {subject}, once {other} is taken into account, something that you", _NEEDED)
+APART = _asking(
+    "apart", "Is {subject}, once {other} is left out of account, something that you", _NEEDED, other="is_gone"
 )
-_BY_HOLDING_UP = (
-    "Someone says that {subject} slows you down by holding up {other}. Going by what you see, are they"
+ROUTE = _asking(
+    "route",
+    f"Someone says that {{subject}} slows you down by holding up {{other}}. {_ARE_THEY}",
+    ("right?", "wrong?"),
+    "let_by",
 )
-_WHICH = f"Someone says that, {_SOON}, {CLOSER} will {{}} and {FARTHER} will {{}}. About which of them are they right?"
-_ADJUSTING = (
-    "You compare many scenes like this to learn each one's whole effect on your speed. Someone says that you {} "
-    f"hold the other's behaviour fixed to judge {CLOSER}, and {{}} do so to judge {FARTHER}. About which of them "
-    "are they right?"
+ALONE = _asking(
+    "alone", "If everyone near you except {subject} vanished, would that road user", _LIMITS, "keep_only"
 )
+VEER = _asking(
+    "veer", "If you moved half a lane over towards {subject}, would that road user", _LIMITS, "veer"
+)
+EXPOSED = _asking("exposed", "Would {subject}, if {other} vanished right now, then", _LIMITS, other="is_gone")
 
-INFLUENCE = Form("influence", _either("Does {subject}, as things stand,", _LIMITS))
-ATTRIBUTION = Form("attribution", _either("Is {subject}, as things stand,", _IS_A_REASON))
-BEYOND = Form("beyond", _either("Is {subject}, once {other} has been taken into account,", _EXPLAINS))
-ROUTE = Form("route", _either(_BY_HOLDING_UP, ("right?", "wrong?")), "let_by")
-GONE = _supposing("gone", "{subject} vanished right now")
-HAD_GONE = _supposing("had_gone", "{subject} had vanished a moment ago", frame="T=-1.5")
-CONTROLLED = _supposing("controlled", "{subject} vanished right now but {other} carried on just as before")
-BYPASS = _supposing(
-    "bypass", "{subject} had vanished a moment ago but {other} had carried on just as before", frame="T=-1.5"
+_GONE, _HAD_GONE = "{subject} vanished right now", "{subject} had vanished a moment ago"
+GONE = _supposing("gone", _GONE)
+CONTROLLED = _supposing("controlled", f"{_GONE} but {{other}} moved no differently")
+BOTH_GONE = _supposing("both_gone", f"{_GONE} and {{other}} vanished too", other="goes_too")
+HAD_GONE = _supposing("had_gone", _HAD_GONE, frame="T=-1.5")
+BYPASS = _supposing("bypass", f"{_HAD_GONE} but {{other}} had moved no differently", frame="T=-1.5")
+HAD_BOTH_GONE = _supposing(
+    "had_both_gone", f"{_HAD_GONE} and {{other}} had vanished too", frame="T=-1.5", other="goes_too"
 )
 THROUGH = _supposing(
     "through",
@@ -116,35 +150,22 @@ THROUGH = _supposing(
     "T=-1.5",
 )
 ENTERS = _supposing("enters", f"{{subject}} {DEEDS['enter_path']} right now", "enter_path")
-STOPS = _supposing("stops", f"{{subject}} {DEEDS['brake']} right now", "brake")
 HAD_ENTERED = _supposing(
     "had_entered", f"{{subject}} had {DEEDS['enter_path']} a moment ago", "enter_path", "T=-1.5"
 )
-ALONE = Form(
-    "alone",
-    _either("If everyone near you except {subject} vanished, would that road user", _LIMITS),
-    "keep_only",
+STOPS = _supposing("stops", f"{{subject}} {DEEDS['brake']} right now", "brake")
+
+WHICH = _claiming(
+    "which",
+    f"Someone says that, {_SOON}, {CLOSER} will {{}} and {FARTHER} will {{}}.",
+    ("limit your speed", "leave your speed unaffected"),
 )
-VEER = Form(
-    "veer",
-    _either("If you moved half a lane over towards {subject}, would that road user then", _LIMITS),
-    "veer",
+ADJUSTING = _claiming(
+    "adjusting",
+    "You compare many scenes like this to learn each one's whole effect on your speed. Someone says that you "
+    f"{{}} hold the other's behaviour fixed to judge {CLOSER}, and {{}} do so to judge {FARTHER}.",
+    ("must", "need not"),
 )
-EXPOSED = Form(
-    "exposed", _either("Would {subject}, if {other} vanished right now, then", _LIMITS), other="is_gone"
-)
-APART = Form("apart", _either("Is {subject}, if {other} is left out of account,", _EXPLAINS), other="is_gone")
-BOTH_GONE = replace(
-    _supposing("both_gone", "{subject} vanished right now and {other} vanished too"), other="goes_too"
-)
-HAD_BOTH_GONE = replace(
-    _supposing(
-        "had_both_gone", "{subject} had vanished a moment ago and {other} had vanished too", frame="T=-1.5"
-    ),
-    other="goes_too",
-)
-WHICH = _claims("which", _WHICH, ("limit your speed", "leave your speed unaffected"))
-ADJUSTING = _claims("adjusting", _ADJUSTING, ("must", "need not"))
 RELATION = Form("relation", ("Which best describes how they bear on your speed?",), options=RELATIONS)
 
 FORMS = (

@@ -15,6 +15,8 @@ from drivebench_pipeline.domain.questions import Question
 TOLERANCE = 0.03
 """How far above chance a blind strategy may score."""
 LEAST_SHARE_KEPT = 0.5
+ADVISORY = "text_trees"
+"""It also finds what common sense suggests, of which no set about real roads is free. It only informs."""
 _DEVIATIONS, _QUANTILE = 2.58, 0.995
 """A fair set exceeds either by luck once in two hundred."""
 _TELLING_DEVIATION = TOLERANCE / 2
@@ -25,7 +27,7 @@ _WHO = {
     "constant_answer": "The best constant answer per category",
     "longest_option": "The longest option",
     "text_classifier": "A linear classifier of the text",
-    "text_trees": "A random forest over the text",
+    ADVISORY: "A random forest over the text",
 }
 
 
@@ -37,7 +39,7 @@ def benchmark_checks(
     with_options = [question for question in questions if question.options]
     longest = [classifiers.share_right(q, [len(text) for text in q.option_texts]) for q in with_options]
     learnt = questions[:_MOST_TO_LEARN]
-    forest = _learnt("text_trees", learnt, classifiers.trees, _FEWEST_FOR_TREES)
+    forest = _learnt(ADVISORY, learnt, classifiers.trees, _FEWEST_FOR_TREES)
     return [
         _constant_answer(questions),
         _from_hits("longest_option", with_options, np.array(longest)),

@@ -28,7 +28,7 @@ def balance(
     if is_on:
         rules["duplicate"] = _duplicates
         rules["telling_options"] = lambda left: filter(has_a_conspicuous_option, left)
-        rules["guessable"] = lambda left: filter(_is_thinned, left)
+        rules["guessable"] = _thinned
         rules["no_counterpart"] = _unmatched
     kept = sorted(candidates, key=lambda q: (stable_int(q.sample_key, q.question), q.question_id))
     dropped = []
@@ -50,22 +50,28 @@ def _duplicates(questions: list[Question]) -> Iterator[Question]:
         yield from same[len(keys) == 1 :]
 
 
-def _is_thinned(question: Question) -> bool:
-    """A pair stays or goes as one."""
-    draw = stable_int(question.sample_key, question.pair_id or question.question_id, "thinning")
-    return question.is_guessable and draw % _GUESSABLE_PER_KEPT > 0
+def _thinned(questions: list[Question]) -> list[Question]:
+    """A pair stays or goes as one, and the last of a sample stays."""
+    pairs = _grouped(questions, _pair)
+    draws = [stable_int(pair[0].sample_key, _pair(pair[0])) % _GUESSABLE_PER_KEPT for pair in pairs]
+    gone = [pair for pair, draw in zip(pairs, draws, strict=True) if draw and pair[0].is_guessable]
+    return [question for pair in gone[len(gone) == len(pairs) :] for question in pair]
 
 
 def _unmatched(questions: list[Question]) -> Iterator[Question]:
     """What is over once each Yes has a No in its category. Written pairs are matched first."""
     for category in _grouped((q for q in questions if q.answer_format == "binary"), lambda q: q.category):
-        pairs = _grouped(category, lambda q: q.pair_id or ("single", q.question_id))
+        pairs = _grouped(category, _pair)
         yield from _surplus([question for pair in pairs for question in _surplus(pair)])
 
 
 def _surplus(questions: list[Question]) -> list[Question]:
     yes, no = ([q for q in questions if q.correct_answer == answer] for answer in ("Yes", "No"))
     return yes[len(no) :] + no[len(yes) :]
+
+
+def _pair(question: Question) -> Hashable:
+    return question.pair_id or ("single", question.question_id)
 
 
 def _wording(question: Question) -> Hashable:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from drivebench_pipeline.construction.authors import is_release
-from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline.construction.balancing.checks import ADVISORY, benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.verification.questions import is_rejected, question_review_settings
 from drivebench_pipeline.domain.questions import Question
@@ -62,7 +62,6 @@ class ChecksStage(SourceStage[None]):
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         candidates = project.lake.read(QA_CANDIDATES, partition)
         checks = benchmark_checks(project.lake.read(QA, partition), candidates) if candidates else []
-        failed = [
-            Problem(item=c.name, severity="warning", message=c.detail) for c in checks if c.passed is False
-        ]
-        return Result(unit.key, {BENCHMARK_CHECKS: checks}, failed)
+        failed = [check for check in checks if check.passed is False and check.name != ADVISORY]
+        warnings = [Problem(item=check.name, severity="warning", message=check.detail) for check in failed]
+        return Result(unit.key, {BENCHMARK_CHECKS: checks}, warnings)

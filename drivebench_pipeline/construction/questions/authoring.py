@@ -46,12 +46,15 @@ class _Writer:
         self._with_paths: list[SimulatedAction] = []
 
     def questions(self, item: Item) -> Iterator[Question]:
-        """A hash decides the order of the names, and whether it is an effect or its absence that is asked for."""
+        """A hash decides the order of the names, and whether an effect or its absence is asked for."""
         topic = item.topic
         named = [topic.subject, *filter(None, [item.partner])]
         seed = self._record.sample_key, topic.form.name, sorted(subject.identity for subject in named)
         seen = tuple(s.name for s in sorted(named, key=lambda s: stable_int(seed, s.identity)))
-        polarity = stable_int(seed, "polarity") % len(topic.form.texts)
+        polarities = {"choice": range(len(topic.form.texts)), "mirrored": topic.form.mirrors}.get(
+            item.kind, range(2)
+        )
+        polarity = polarities[stable_int(seed, "polarity") % len(polarities)]
         if item.kind == "choice":
             yield self._choice(item, named, topic.form.text(seen=seen, polarity=polarity), polarity)
             return
@@ -61,9 +64,9 @@ class _Writer:
             if item.kind == "contrast":
                 text = topic.form.text(item.pointers[number], forms.THE_OTHER, seen=seen, polarity=polarity)
             else:
-                polarity ^= item.kind == "mirrored"
+                polarity += number if item.kind == "mirrored" else 0
                 text = finding.form.text(*(subject.name for subject in about), polarity=polarity)
-            answer = "Yes" if finding.has_effect != polarity else "No"
+            answer = forms.yes_or_no(finding.has_effect, polarity)
             yield Question(
                 **self._common(item, text, about, finding),
                 answer_format="binary",

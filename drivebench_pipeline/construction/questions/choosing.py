@@ -41,9 +41,10 @@ def choose(topics: Iterable[Topic], experiments: Experiments, seed: object) -> l
     return basket.items
 
 
-def _preference(item: Item, seed: object) -> tuple[bool, int]:
+def _preference(item: Item, seed: object) -> tuple[bool, bool, int]:
     """A hash says where the one that matters should be, so that no place is the likelier answer."""
-    return item.is_guessable, stable_int(seed, item.topic.category.name, item.where_it_matters)
+    looks_back = item.topic.subject.is_behind or bool(item.partner and item.partner.is_behind)
+    return item.is_guessable, looks_back, stable_int(seed, item.topic.category.name, item.where_it_matters)
 
 
 class _Basket:

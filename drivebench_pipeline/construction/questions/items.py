@@ -78,8 +78,9 @@ def named(topic: Topic, experiments: Experiments) -> Iterator[Item]:
 
 
 def mirrored(topic: Topic, experiments: Experiments) -> Iterator[Item]:
-    """The last resort: a question and its negation."""
-    return (Item("mirrored", topic, partner, (one, one)) for partner, one in _alone(topic, experiments))
+    """The last resort: whether a claim is right, and whether it is wrong."""
+    for partner, finding in _alone(topic, experiments) if topic.form.mirrors else ():
+        yield Item("mirrored", topic, partner, (finding, finding))
 
 
 def _alone(topic: Topic, experiments: Experiments) -> Iterator[tuple[Subject | None, Finding]]:

@@ -1,5 +1,7 @@
 """Reference explanations, in the driver's voice. Each sentence restates something simulated or logged."""
 
+import re
+
 from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
 from drivebench_pipeline.construction.questions.items import Item
 from drivebench_pipeline.construction.questions.subjects import INDIRECT, SUSTAINING, TRIGGERING, Subject
@@ -9,6 +11,7 @@ from drivebench_pipeline.simulation.conflicts import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
 
+_AS_AN_OBJECT = re.compile(r"\b(Without|have|of|by|for|taking) it\b")
 _RELATIONS = {
     forms.CHAINED: "{0} holds up {1}, which holds me back. Without the first, and with the second as slow as "
     "before, I would make the same progress",
@@ -17,8 +20,8 @@ _RELATIONS = {
     forms.SHIELDED: "{0} makes no difference to me while {1} holds me back, but would if that one were gone",
 }
 _ADJUSTING = {
-    forms.CONFOUNDED: "So the first must be held fixed to judge the second. Holding the second fixed would hide "
-    "part of the first's effect",
+    forms.CONFOUNDED: "So the first must be held fixed to judge the second. Holding the second fixed would "
+    "hide part of the first's effect",
     forms.CUED: "So they tend to come together, and each must be held fixed to judge the other",
 }
 _OUTCOMES = {
@@ -49,8 +52,8 @@ _OUTCOMES = {
     **dict.fromkeys(
         (forms.ROUTE, forms.THROUGH),
         (
-            "It holds up {other}, and with that one free to drive on I would make faster progress",
-            "Nothing that it does to {other} costs me any progress",
+            "Without it, {other} would drive on and I would make faster progress",
+            "I lose no progress through {other} being held up by it",
         ),
     ),
 }
@@ -112,6 +115,13 @@ def _situation(subject: Subject, simulator: Simulator) -> str:
 
 
 def _outcome(finding: Finding) -> str:
+    sentence = _outcome_of_a_thing(finding)
+    if not finding.subject.on_foot:
+        return sentence
+    return re.sub(r"\bit\b", "they", _AS_AN_OBJECT.sub(r"\1 them", sentence)).replace("It ", "They ")
+
+
+def _outcome_of_a_thing(finding: Finding) -> str:
     subject, form = finding.subject, finding.form
     other = finding.other.name if finding.other else ""
     if form in _OUTCOMES:
@@ -124,7 +134,7 @@ def _outcome(finding: Finding) -> str:
     if finding.has_effect:
         return f"{makes} faster progress"
     if subject.status == INDIRECT:
-        return f"{makes} the same progress, as it reaches me only by holding up another"
+        return f"{makes} the same progress, as I am only reached through the one held up"
     if subject.status == TRIGGERING and form.frame == "T=0":
         return "I have already slowed for it, so taking it away now would come too late to change anything"
     return f"{makes} the same progress{', as someone else holds me back as much' * bool(subject.hidden_by)}"

@@ -45,6 +45,10 @@ class Subject:
         return self.status in (DORMANT, DISTRACTOR)
 
     @property
+    def on_foot(self) -> bool:
+        return self.agent.agent_class == "pedestrian"
+
+    @property
     def is_behind(self) -> bool:
         return "behind" in self.name
 
@@ -53,9 +57,10 @@ class Subject:
         return thing_of(self.agent).distance_m
 
     def _is_plainly_closer_than(self, other: "Subject") -> bool:
-        """Even than the other's near end, so that nobody has to measure."""
+        """Even than the other's near end, so that nobody has to measure; and more so across two cameras."""
         near_end_m = other.distance_m - (other.agent.length_m or 0) / 2
-        return near_end_m >= max(_PLAINLY_FARTHER * self.distance_m, self.distance_m + _PLAINLY_FARTHER_M)
+        ratio = _PLAINLY_FARTHER if self.is_behind == other.is_behind else _PLAINLY_FARTHER**2
+        return near_end_m >= max(ratio * self.distance_m, self.distance_m + _PLAINLY_FARTHER_M)
 
     def can_be_told_from(self, other: "Subject") -> bool:
         return self._is_plainly_closer_than(other) or other._is_plainly_closer_than(self)
@@ -77,7 +82,7 @@ class Subject:
 
 
 def subjects_of(sample: Sample, graph: Graph) -> list[Subject]:
-    """Those with a firm status and an unambiguous name; first those that look most as if they could matter."""
+    """Those with a firm status and an unambiguous name; first those that look as if they could matter."""
     edges = {edge.source: edge for edge in sorted(graph.ego_edges, key=lambda edge: edge.active)}
     statuses = {thing.id: DISTRACTOR for thing in graph.distractors}
     statuses |= {node.id: INDIRECT for node in graph.nodes}

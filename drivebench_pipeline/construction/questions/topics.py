@@ -24,7 +24,9 @@ _BY_STATUS = {
         ("DQ-Binary", forms.INFLUENCE), ("EL-Decouple", forms.ATTRIBUTION), ("AB-Element", forms.ENTERS),
         ("AB-Element", forms.STOPS), ("AB-Ego", forms.VEER),
     ),
-    DISTRACTOR: (("CI", forms.ATTRIBUTION), ("NI", forms.GONE), ("WC", forms.ENTERS), ("TWC", forms.HAD_ENTERED)),
+    DISTRACTOR: (
+        ("CI", forms.ATTRIBUTION), ("NI", forms.GONE), ("WC", forms.ENTERS), ("TWC", forms.HAD_ENTERED),
+    ),
 }  # fmt: skip
 _BESIDE_A_CAUSE = (
     ("DQ-Contrast", forms.WHICH),
@@ -57,8 +59,8 @@ def topics_of(graph: Graph, subjects: Sequence[Subject]) -> Iterator[Topic]:
             shields = [cause for cause in causes if cause.label in subject.hidden_by]
             for name, form in _SHIELDED if shields else _BESIDE_A_CAUSE:
                 yield Topic(BY_NAME[name], form, subject, shields or causes, is_rare=bool(shields))
-        if subject.is_idle and (name := _empty(graph, subject)):
-            yield Topic(BY_NAME[name], forms.WHICH, subject, others)
+        if subject.is_idle and (variant := _empty(graph, subject)):
+            yield Topic(BY_NAME[variant], forms.WHICH, subject, others)
 
 
 def _of_causes(graph: Graph, subjects: Sequence[Subject]) -> Iterator[Topic]:

@@ -110,7 +110,7 @@ class Forecast:
             ]
             speed_mps = max(min(limits_mps), speed_mps - _HARDEST_BRAKING_MPS2 * _TICK_S, 0.0)
             along_m.append(along_m[-1] + speed_mps * _TICK_S)
-        return np.array(along_m) - along_m[0]
+        return np.asarray(np.array(along_m) - along_m[0])
 
     def _hazard(self, agent: ObservedAgent, supposed: Supposition) -> tuple[Floats, Floats] | None:
         """Its near edge along the lane, infinite while it is not in the way, and its speed, by tick."""

@@ -43,7 +43,7 @@ def reason(forecast: Forecast, query: Query) -> Conclusion:
     sentences += [
         _status(forecast, *cause) for cause in _causes(forecast).items() if cause[1] is not agents[0]
     ]
-    return Conclusion("Yes" if has_effect != reading.polarity else "No", as_driver_says(sentences), supposed)
+    return Conclusion(forms.yes_or_no(has_effect, reading.polarity), as_driver_says(sentences), supposed)
 
 
 def _named(forecast: Forecast, reading: Reading) -> Named:
