@@ -106,7 +106,7 @@ def _plain(text: str) -> str:
 class Review(Row):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    format: Literal[1] = 1
+    format: int = Field(default=1, ge=1, le=1)
     graph: str | None = None
     """The fingerprint of the cleaned graph that was reviewed. A verdict needs it."""
     verdict: Verdict | None = None

@@ -15,7 +15,7 @@ from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 
-AUDITOR, PROMPT = "auditor", "audit"
+AUDITOR, PROMPT, DEFINITIONS = "auditor", "audit", "author_definitions"
 _WEIGHTS = {"agree": 0.0, "uncertain": 0.25, "disagree": 2.0}
 _FAILED_WEIGHT = 1.0
 _TOKENS_PER_ELEMENT = 50
@@ -46,7 +46,10 @@ def auditor(project: Project, source: str) -> AskedModel | None:
 
 
 def system_prompt(project: Project) -> str:
-    return project.once("audit prompt", lambda: render(project, PROMPT, **vocabulary()))
+    definitions = project.prompt(DEFINITIONS)
+    return project.once(
+        "audit prompt", lambda: render(project, PROMPT, definitions=definitions, **vocabulary())
+    )
 
 
 def errand(project: Project, graph: Graph, shown: Shown) -> Errand[Audit]:

@@ -39,7 +39,7 @@ class ChecksStage(BlockStage[_Checked]):
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         simulated = {"cross-check": model_author(project, partition.source) is not None}
         if entry := audit.auditor(project, partition.source):
-            prompt = project.prompt(audit.PROMPT)
+            prompt = project.prompt(audit.PROMPT), project.prompt(audit.DEFINITIONS)
             return {**simulated, **shown_settings(project, partition, entry), "audit prompt": prompt}
         return simulated
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -32,6 +32,7 @@ class ReviewFile:
     review: Review | None
     """None if the file is damaged."""
     fault: str | None = None
+    digest: str = ""
 
     @property
     def is_settlement(self) -> bool:
@@ -70,7 +71,7 @@ def read_reviews(project: Project, source: str, key: SampleKey) -> list[ReviewFi
     names = [Path(path).stem.casefold() for path in files]
     twice = "is one of two files of the same reviewer. Keep one."
     return [
-        ReviewFile(path, None, f"{path}: {twice}") if names.count(name) > 1 else file
+        replace(file, review=None, fault=f"{path}: {twice}") if names.count(name) > 1 else file
         for name, (path, file) in zip(names, files.items(), strict=True)
     ]
 
@@ -93,8 +94,8 @@ def _read(root: Path, path: str, content: str) -> ReviewFile:
             remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
             raise InputError(document.place([]), "does not say who settles what", remedy)
     except InputError as error:
-        return ReviewFile(path, None, str(error).replace(str(root / path), path))
-    return ReviewFile(path, review)
+        return ReviewFile(path, None, str(error).replace(str(root / path), path), content)
+    return ReviewFile(path, review, digest=content)
 
 
 def digest(path: Path) -> str:

@@ -110,7 +110,7 @@ class ReviewStage(BlockStage[Result]):
         for case in cases_in(project, partition):
             key, standing = case.cleaned.sample_key, case.standing(project)
             entry = queue_entry(project, case, standing)
-            reviews = [_row(case.cleaned, standing, file) for file in standing.files]
+            reviews = [review_row(case.cleaned, standing, file) for file in standing.files]
             kept = [] if entry.status == "rejected" else [standing.graph]
             problems = list(_file_problems(key, standing, entry))
             result = Result(
@@ -127,7 +127,7 @@ class ReviewStage(BlockStage[Result]):
         return unit.payload
 
 
-def _row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRow:
+def review_row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRow:
     review = file.review or Review()
     own = [o for o in (*standing.opinions, standing.settlement) if o and o.review is review]
     changes = changes_between(cleaned, own[0].graph, file.reviewer) if own else []

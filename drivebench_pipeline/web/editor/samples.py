@@ -1,0 +1,153 @@
+"""One sample as the page shows it, and what the rules and the simulator say of a draft."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+from drivebench_pipeline.construction.verification.alignment import stale_texts
+from drivebench_pipeline.construction.verification.crosscheck import cross_check, in_words
+from drivebench_pipeline.construction.verification.editing import edit_faults, edited
+from drivebench_pipeline.construction.verification.review_files import ReviewFile, review_path
+from drivebench_pipeline.construction.verification.reviewing import queue_entry, review_row
+from drivebench_pipeline.construction.verification.standing import Standing
+from drivebench_pipeline.domain.graphs import RELEASE, Graph
+from drivebench_pipeline.domain.naming import describe
+from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.records import ImageRef
+from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict
+from drivebench_pipeline.domain.rows import S
+from drivebench_pipeline.domain.verification import changes_between
+from drivebench_pipeline.pictures.overlays import path_from
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.paths import inner_path
+from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.tables.balance import QA_DROPPED
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA_CANDIDATES
+from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
+from drivebench_pipeline.storage.tables.verification import CLEANUP_CHANGES
+from drivebench_pipeline.web import scenes
+from drivebench_pipeline.web.editor.desk import Desk, as_seen_by, is_blind, own_file
+from drivebench_pipeline.web.editor.messages import Place, RefusedError, Shot, Sketch, Visit
+from drivebench_pipeline.web.editor.queue import Json
+
+
+def _rows(desk: Desk, table: Table[S], place: Place) -> list[S]:
+    partition, _ = desk.find(place)
+    return [row for row in desk.project.lake.read(table, partition) if row.sample_key == place.sample_key]
+
+
+def _parts(graph: Graph) -> Json:
+    return graph.model_dump(include=set(GraphEdit.model_fields))
+
+
+def open_sample(desk: Desk, visit: Visit) -> Json:
+    (_, case), sample, trial = desk.find(visit), desk.sample(visit), desk.trial(visit)
+    whole = case.standing(desk.project)
+    standing, blind = as_seen_by(case, whole, visit.reviewer), is_blind(whole, visit.reviewer)
+    candidates, own = _rows(desk, QA_CANDIDATES, visit), own_file(standing, visit.reviewer)
+    digests = {file.path: file.digest for file in whole.files}
+    trajectories = _rows(desk, CF_TRAJECTORIES, visit)
+    paths = [scenes.Path(t.question_id, path_from(sample.record, t.frame, t.waypoints)) for t in trajectories]
+
+    def image_url(image: ImageRef) -> str | None:
+        shot = Shot(**visit.model_dump(exclude={"reviewer"}), slot=image.slot, camera=image.camera)
+        path = _path_of(desk, visit, image)
+        return f"api/frame?{urlencode(shot.model_dump())}" if path and path.is_file() else None
+
+    return {
+        "entry": queue_entry(desk.project, case, standing).model_dump(),
+        "basis": case.cleaned.basis,
+        "synthetic": sample.record.synthetic,
+        "nav_command": sample.record.nav_command,
+        "blind": blind,
+        "settled_by": standing.settlement and standing.settlement.reviewer,
+        "scene": scenes.scene_data(sample, image_url, paths),
+        "agents": [{"id": a.label, "category": a.category, "label": describe(a)} for a in sample.agents],
+        "cleaned": _parts(case.cleaned),
+        "standing": _parts(standing.graph),
+        "cleanup": [change.model_dump() for change in _rows(desk, CLEANUP_CHANGES, visit)],
+        "findings": [f.model_dump() for f in case.findings if f.checker == "auditor" or f.element == "graph"],
+        "simulator": trial and [[label, v.status, in_words(v)] for label, v in trial.verdicts.items()],
+        "questions": list(_questions(desk, visit, candidates, blind=blind)),
+        "questions_are_fixed": case.cleaned.author == RELEASE,
+        "reviews": [
+            _review(case.cleaned, standing, file, candidates) | {"is_own": file is own}
+            for file in standing.files
+        ],
+        "digests": {kind: digests.get(path, "") for kind, path in paths_of(whole, visit).items()},
+    }
+
+
+def paths_of(standing: Standing, visit: Visit) -> dict[str, str]:
+    """Where this reviewer's review, and a settlement, would be saved: over a hand-written one, if any."""
+    own, settlement = (
+        own_file(standing, visit.reviewer),
+        next((f for f in standing.files if f.is_settlement), None),
+    )
+    return {
+        "own": own.path if own else review_path(visit.source, visit.sample_key, visit.reviewer),
+        "settlement": settlement.path if settlement else review_path(visit.source, visit.sample_key, None),
+    }
+
+
+def _review(cleaned: Graph, standing: Standing, file: ReviewFile, candidates: list[Question]) -> Json:
+    row, edit = review_row(cleaned, standing, file), file.review and file.review.edit
+    quoted = [  # As the page quotes them, however they were typed.
+        next((QuestionVerdict.on(q, given.verdict) for q in candidates if given.is_about(q)), given)
+        for given in row.questions
+    ]
+    graph = _parts(edit.laid_over(cleaned) if edit else cleaned)
+    return row.model_copy(update={"questions": quoted}).model_dump() | {"fault": file.fault, "graph": graph}
+
+
+def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: bool) -> Iterator[Json]:
+    dropped = {} if blind else {row.question_id: row.detail for row in _rows(desk, QA_DROPPED, visit)}
+    shown = {
+        "question_id",
+        "category",
+        "rung",
+        "options",
+        "correct_answer",
+        "reasoning",
+        "referenced_elements",
+    }
+    for question in candidates:
+        change = question.intervention
+        targets = (
+            change.simulated.labels if change and change.simulated else [change and change.target_entity_id]
+        )
+        yield question.model_dump(include=shown) | {
+            "quote": QuestionVerdict.on(question, "accept").model_dump(exclude={"verdict"}),
+            "targets": [target for target in targets if target],
+            "dropped": dropped.get(question.question_id),
+        }
+
+
+def check_sketch(desk: Desk, sketch: Sketch) -> Json:
+    """By the very functions that a run applies to the saved file."""
+    (_, case), trial = desk.find(sketch), desk.trial(sketch)
+    edit = GraphEdit.between(case.cleaned, sketch.graph.laid_over(case.cleaned))
+    final = edited(case.cleaned, edit)
+    authored = next(iter(_rows(desk, PRUNED_GRAPHS, sketch)), case.cleaned)
+    stale = [] if desk.project.config.alignment == "none" else stale_texts(authored, final)
+    return {
+        "faults": edit_faults(case.cleaned, edit, case.labels) if edit else [],
+        "orphans": sorted({node.id for node in sketch.graph.nodes or ()} - {node.id for node in final.nodes}),
+        "changes": [change.model_dump() for change in changes_between(case.cleaned, final, "")],
+        "findings": [finding.model_dump() for finding in (cross_check(final, trial) if trial else ())],
+        "rewordings": [{"element": s.place, "before": s.text, "after": s.by_rule} for s in stale],
+        "reworded_by_model": not isinstance(desk.project.config.alignment, str),
+    }
+
+
+def frame_path(desk: Desk, shot: Shot) -> Path:
+    """The page names a camera, never a file: only what the sample's record lists can be served."""
+    images = desk.sample(shot).record.images
+    image = next((i for i in images if (i.slot, i.camera) == (shot.slot, shot.camera)), None)
+    if path := image and _path_of(desk, shot, image):
+        return path
+    raise RefusedError(404, "The sample has no such frame.")
+
+
+def _path_of(desk: Desk, place: Place, image: ImageRef) -> Path | None:
+    return catalog(desk.project).source(place.source).image_path(image) if inner_path(image.path) else None
