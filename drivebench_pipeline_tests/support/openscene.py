@@ -38,7 +38,8 @@ def _frame(number, things, log, start_us):
     return {
         "token": f"{start_us + number:016x}", "timestamp": start_us + number * 500_000, "log_name": log,
         "map_location": CITY, "ego2global": ego, "ego2global_translation": ego[:3, 3],
-        "ego2global_rotation": np.array(turn(math.pi / 2)), "ego_dynamic_state": [np.float64(4), 3.0, 0.1, 0.0],
+        "ego2global_rotation": np.array(turn(math.pi / 2)),
+        "ego_dynamic_state": [np.float64(4), 3.0, 0.1, 0.0],
         "driving_command": np.array([0, 1, 0, 0]), "traffic_lights": [(1, True)], "sample_prev": None,
         "cams": {
             name: {
@@ -51,7 +52,8 @@ def _frame(number, things, log, start_us):
         },
         "anns": {
             "gt_boxes": np.array(boxes).reshape(-1, 7), "gt_names": np.array([thing[1] for thing in things]),
-            "gt_velocity_3d": np.full((len(things), 3), np.nan), "track_tokens": [thing[0] for thing in things],
+            "gt_velocity_3d": np.full((len(things), 3), np.nan),
+            "track_tokens": [thing[0] for thing in things],
         },
     }  # fmt: skip
 
@@ -68,7 +70,7 @@ def read_logs(folder, **options):
 
 
 def write_map(root, layers, version="9.15.1915"):
-    """`layers` maps a table to shapes around the ego at frame 3, each with its `boundary_type_fid`, if any."""
+    """`layers` maps a table to shapes around the ego at frame 3, boundaries with their type."""
     from pyproj import Transformer
 
     to_degrees = Transformer.from_crs(32611, 4326, always_xy=True).transform

@@ -24,7 +24,7 @@ from drivebench_pipeline.sources.logs.rigs import camera_warnings
 SWEEP_NS = 100_000_000
 SWEEPS_PER_KEYFRAME = 5
 NEAREST_POSE_NS = 50_000_000
-GROUND_Z_M = -0.33
+GROUND_Z_M = -0.32
 """The ego's origin is the middle of its rear axle."""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.records import Record, Sample
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
@@ -36,10 +37,22 @@ def add_sample(scene: Scene, sample_id: str, files: Files, promise: Promise) -> 
         "graph.json", lambda data: read_graph(key, data, suffix or promise.source_suffix)
     ):
         scene.graphs.append(graph)
+        if unknown := _unknown_ends(graph):
+            notes.add("warning", f"graph.json: edges name {', '.join(unknown)}, but no node has such an id.")
 
     questions, trajectories = read_questions(key, folder.questions(), _REQUIRED, notes)
     scene.questions.extend(questions)
     scene.trajectories.extend(trajectories)
+
+
+def _unknown_ends(graph: Graph) -> list[str]:
+    ends = {
+        end
+        for edges in (graph.ego_edges, graph.inter_node_edges)
+        for e in edges
+        for end in (e.source, e.target)
+    }
+    return sorted(map(repr, ends - {"ego", *(node.id for node in graph.nodes)}))
 
 
 class _Folder:

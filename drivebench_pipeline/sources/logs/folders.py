@@ -19,7 +19,11 @@ Splits = Mapping[str, Logs]
 
 
 def entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not is_clutter(path)) if folder.is_dir() else []
+    """Nothing for a folder that is absent. One that cannot be listed must not pass for an empty one."""
+    try:
+        return sorted(path for path in folder.iterdir() if not is_clutter(path)) if folder.is_dir() else []
+    except OSError as error:
+        raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions.") from None
 
 
 class FolderSource(LogSource):

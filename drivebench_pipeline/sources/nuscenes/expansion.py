@@ -33,6 +33,9 @@ def read_expansion(path: Path) -> Packed:
         return packed(_features(_open(content)))
     except Exception as error:  # The devkit checks nothing, and raises plain `Exception` for an old version.
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("!")[0]
+        fault = (
+            "a value has the wrong type, such as text for a number" if isinstance(error, TypeError) else fault
+        )
         remedy = "Copy it again from the map expansion, version 1.3, or remove it to go without."
         raise InputError(path, f"is no usable vector map ({fault})", remedy) from None
 

@@ -94,7 +94,7 @@ def test_the_ego_drives_on_the_map_and_along_a_centreline(scenes):
 
 def test_all_four_real_logs_build(shared_data, tmp_path):
     kinds = ("nuscenes", "argoverse2")
-    sources = {kind: {"kind": kind, "path": str(shared_data / "raw" / kind), "step": 16} for kind in kinds}
+    sources = {kind: {"kind": kind, "path": str(shared_data / "raw" / kind)} for kind in kinds}
     run_pipeline(write_project(tmp_path, sources=sources))
     for table in ("records", "agents", "map_areas", "verified_graphs", "qa_candidates"):
         assert sql(tmp_path, f"SELECT count(DISTINCT scene_id) FROM {table}") == [(4,)], table

@@ -51,7 +51,7 @@ WHOLE = {
             }
         ],
         "ego_edges": [{"source": "van_1", "causal_status": "dormant", "affected_state": "speed, heading"}],
-        "inter_node_edges": [{"source": "a", "target": "b", "relation": "CONFOUNDED_BY", "layer": "N/A"}],
+        "inter_node_edges": [{"source": "ego", "target": "ego", "relation": "CONFOUNDED_BY", "layer": "N/A"}],
     },
     "qa/active_qa": {
         "questions": [
@@ -229,3 +229,17 @@ def test_an_emptied_dataset_is_an_error_rather_than_no_source(tmp_path):
     sources = open_sources(tmp_path, "causaldrivebench", "bench")
     with pytest.raises(InputError, match="causal_openscene: holds no sample"):
         sources["it_openscene"].signature()
+
+
+def test_an_edge_to_no_node_is_a_warning(tmp_path):
+    edge = {
+        "source": "car_1",
+        "target": "EGO",
+        "effect_type": "INHIBITS_PROCEED",
+        "causal_status": "dormant",
+        "active": False,
+    }
+    scene = read_sample(
+        tmp_path, {"graph": {"nodes": [{"id": "car_1", "type": "OTHER_AGENT"}], "ego_edges": [edge]}}
+    )
+    assert messages(scene, "warning") == ["graph.json: edges name 'EGO', but no node has such an id."]

@@ -216,3 +216,15 @@ def test_vector_maps(tmp_path):
     path.write_text('{"version": "1.3"}')
     with pytest.raises(InputError, match=r"town\.json: is no usable vector map \(it lacks 'canvas_edge'"):
         tables.source(tmp_path).scan()
+
+
+def test_labels_come_after_the_filters_and_only_agents_have_boxes_to_draw(tmp_path):
+    tables = Tables().scene("a", ego=lambda _: (0, 0, 0))
+    tables.thing("a", "out_of_frame", -4, 9).thing("a", "covered", 8, 0, visibility="1")
+    tables.thing("a", "nose_in_frame", -1, 12).thing("a", "ahead", 20, 0)
+    sample = tables.read(tmp_path)["nuscenes-a"].samples[0]
+    assert [(a.label, a.track_id, a.visible_in, len(a.boxes)) for a in sample.agents] == [
+        ("car_1", "nose_in_frame", [], 4),
+        ("car_2", "ahead", ["cam_front"], 4),
+    ]
+    assert {track.track_id for track in sample.background} == {"out_of_frame", "covered"}
