@@ -18,7 +18,7 @@ _SMALLEST_PX = 3
 
 def box_edges(box: Box) -> Floats:
     """(12, 2, 3) segments."""
-    return corners_of(box)[_EDGES]
+    return np.asarray(corners_of(box)[_EDGES])
 
 
 def on_ground(points_xy: ArrayLike, ground_z_m: float) -> Floats:

@@ -8,6 +8,7 @@ from pathlib import Path
 from drivebench_pipeline.pictures import palette
 
 _VIEWER = Path(__file__).with_name("viewer")
+_SCRIPTS = ("dom", "marks", "cameras", "progress", "birds_eye", "graph", "viewer")
 
 
 def bundle(folder: Path, names: Iterable[str]) -> str:
@@ -15,7 +16,7 @@ def bundle(folder: Path, names: Iterable[str]) -> str:
 
 
 def viewer_script() -> str:
-    return bundle(_VIEWER, ["dom.js", "marks.js", "cameras.js", "birds_eye.js", "graph.js", "viewer.js"])
+    return bundle(_VIEWER, [f"{name}.js" for name in _SCRIPTS])
 
 
 def viewer_style() -> str:

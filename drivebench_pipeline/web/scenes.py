@@ -71,7 +71,7 @@ def _map(sample: Sample) -> list[tuple[str, str]]:
     def svg(points: Floats) -> str:
         return "M" + " ".join(f"{value:g}" for value in np.round(-points[:, ::-1], 1).ravel().tolist())
 
-    shapes = [
+    shapes: list[tuple[str, str]] = [
         (layer, "".join(f"{svg(plane(ring))}Z" for ring in (area.outline, *area.holes) if ring))
         for layer in AREAS
         for area in sample.areas

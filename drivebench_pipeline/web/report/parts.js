@@ -11,8 +11,9 @@ drivebench.parts = (() => {
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const mean = (values) => sum(values) / values.length;
   const distinct = (values) => [...new Set(values)];
-  const naturally = (a, b) => String(a).localeCompare(String(b), "en", { numeric: true });
   const NONE = "(none)";
+  const ORDERED = ["easy", "medium", "hard", "Yes", "No", NONE, null];
+  const naturally = (a, b) => ORDERED.indexOf(a) - ORDERED.indexOf(b) || String(a).localeCompare(String(b), "en", { numeric: true });
   const RUNGS = ["discovery", "association", "intervention", "counterfactual"];
   const DIMENSIONS = new Map([
     ["rung", "Rung"], ["qa_type", "Type"], ["category", "Category"], ["difficulty", "Difficulty"],

@@ -16,6 +16,15 @@
     });
   }
 
+  /** A thin body across the ego's logged path, which goes straight on where it ends. */
+  function stopLine({ id, stop_line_m: metres }, ego) {
+    const ahead = ego.states.filter(([t]) => t >= 0);
+    const along = drivebench.distances(ahead).map(([, driven], i) => [driven, ...ahead[i].slice(1)]);
+    const [driven, x, y, yaw] = stateAt(along, metres) ?? along.at(metres > 0 ? -1 : 0);
+    const state = [0, x + (metres - driven) * Math.cos(yaw), y + (metres - driven) * Math.sin(yaw), yaw];
+    return [{ id, size: [0.4, 4], states: [] }, state];
+  }
+
   drivebench.BirdsEye = class {
     constructor(scene, redraw) {
       this.scene = scene;
@@ -76,6 +85,7 @@
       this.smallest = (side / 2) * SMALLEST_SHARE;
       this.picture.setAttribute("viewBox", `${bounds[0]} ${bounds[1]} ${side} ${side}`);
       const present = agents.map((agent) => [agent, stateAt(agent.states, view.t)]).filter(([, state]) => state);
+      present.push(...view.stopLines.map((node) => stopLine(node, ego)));
       const named = present.filter(([{ id }]) => view.isNamed(id));
       const isInside = ({ x, y }) => x > bounds[0] && x < bounds[2] && y > bounds[1] && y < bounds[3];
       replace(
@@ -88,10 +98,8 @@
         this.box(ego, stateAt(ego.states, view.t), { class: `thing ${view.classOf("ego")}`, "data-id": "ego" }),
         view.paths.map(({ kind, points }) => [
           svg("polyline", { class: `path ${kind}`, points: line(points) }),
-          kind !== "logged" && [
-            this.box(ego, stateAt(headed(points, ego), view.t), { class: `ghost ${kind}` }),
-            points.slice(-1).map(([, x, y]) => svg("circle", { class: `end ${kind}`, cx: -y, cy: -x, r: side / 90 })),
-          ],
+          kind !== "logged" && this.box(ego, stateAt(headed(points, ego), view.t), { class: `ghost ${kind}` }),
+          points.slice(-1).map(([, x, y]) => svg("circle", { class: `end ${kind}`, cx: -y, cy: -x, r: side / 90 })),
         ]),
         tags(
           named.map(([{ id, size }, [, x, y]]) => ({ id, x: -y, y: -x - size[0] / 2 })).filter(isInside),

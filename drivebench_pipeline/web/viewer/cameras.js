@@ -23,8 +23,9 @@
 
     frame(tag, attributes) {
       const [image, marks, caption] = [svg("image"), svg("g"), h("span", { class: "caption" })];
-      const picture = svg("svg", { role: "img" }, image, marks);
-      return { element: h(tag, attributes, picture, caption), picture, image, marks, caption };
+      const backdrop = svg("rect", { class: "backdrop" });
+      const picture = svg("svg", { role: "img" }, backdrop, image, marks);
+      return { element: h(tag, attributes, picture, caption), picture, backdrop, image, marks, caption };
     }
 
     draw(view) {
@@ -44,12 +45,13 @@
       const isHeld = Math.abs(view.t - shot.t) > 0.25;
       frame.picture.setAttribute("viewBox", `0 0 ${width} ${height}`);
       frame.picture.setAttribute("aria-label", `The ${nameOf(name)} camera`);
-      frame.image.setAttribute("width", width);
-      frame.image.setAttribute("height", height);
+      for (const part of [frame.backdrop, frame.image]) {
+        part.setAttribute("width", width);
+        part.setAttribute("height", height);
+      }
       if (!shot.url) frame.image.removeAttribute("href");
       else if (frame.image.getAttribute("href") !== shot.url) frame.image.setAttribute("href", shot.url);
       frame.element.classList.toggle("held", isHeld);
-      frame.element.classList.toggle("bare", !shot.url);
       const notes = [
         isHeld && `frame at ${drivebench.timeText(shot.t)}`,
         !shot.url && "no image",

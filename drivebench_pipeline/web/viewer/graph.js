@@ -2,6 +2,12 @@
 (() => {
   const { h, svg, shorten, words } = drivebench;
   const [WIDTH, LEFT, RIGHT, BEND, EGO_X, EGO_RADIUS, ROW, CARD] = [400, 34, 214, 300, 372, 24, 52, 42];
+  const NO_CAUSE = {
+    unconstrained: "Nothing holds the ego back.",
+    unexplained: "The ego slows, and no agent explains it.",
+    uncertain: "The simulator cannot tell what holds the ego back.",
+  };
+  const naturally = (a, b) => a.id.localeCompare(b.id, "en", { numeric: true });
 
   /** Each id's role, strongest first. An `indirect` node bears only on other nodes. */
   drivebench.rolesOf = (graph) => {
@@ -81,7 +87,7 @@
         "svg",
         { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "Causal graph" },
         ids.map(card),
-        ids.length === 0 && svg("text", { x: LEFT, y: height / 2 + 4 }, "No cause of the ego's motion is named."),
+        ids.length === 0 && svg("text", { class: "name", x: 6, y: height / 2 + 4 }, NO_CAUSE[graph.explanation] ?? "The graph names no cause."),
         svg(
           "g",
           control("node:ego", "The ego", "node ego", "ego"),
@@ -92,7 +98,7 @@
         nodeEdges(graph, rows),
       ),
       graph.distractors.length > 0 &&
-        h("div", { class: "chips" }, h("span", { class: "muted" }, "Distractors"), graph.distractors.map(chip)),
+        h("div", { class: "chips" }, h("span", { class: "muted" }, "Distractors"), [...graph.distractors].sort(naturally).map(chip)),
     ];
   };
 
@@ -109,7 +115,7 @@
     if (kind === "node") {
       const link = graph?.ego_edges.find((edge) => edge.source === id);
       const node = graph?.nodes.find((node) => node.id === id);
-      const unboxed = !scene.agents.some((agent) => agent.id === id) && "It has no box in the pictures.";
+      const unboxed = !scene.agents.some((agent) => agent.id === id) && "It has no box in the cameras.";
       const status = words(link?.causal_status ?? "indirect");
       return node && [`${id}, ${status}: ${node.label}`, sentences(link?.justification || node.state, unboxed)];
     }

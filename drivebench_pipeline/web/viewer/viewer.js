@@ -13,6 +13,7 @@
       this.views = [new Cameras(scene, () => this.draw()), new BirdsEye(scene, () => this.draw())];
       this.drawing = h("div", { class: "drawing" });
       this.detail = h("div", { class: "detail", "aria-live": "polite" });
+      this.progress = h("div", { class: "progress" });
       this.keys = h("div", { class: "keys" });
       const point = (event) => this.point(this.choiceAt(event.target));
       this.element = h(
@@ -27,7 +28,7 @@
           "div",
           { class: `panes ${this.views[0].element ? "" : "without-cameras"}` },
           h("div", { class: "stage" }, this.views.map((view) => view.element), this.scrubber()),
-          h("div", { class: "graph" }, h("div", { class: "inside" }, this.drawing, this.detail)),
+          h("div", { class: "graph" }, h("div", { class: "inside" }, this.drawing, this.detail, this.progress)),
         ),
         this.keys,
       );
@@ -133,6 +134,7 @@
       const view = {
         t: this.t,
         paths: shown,
+        stopLines: (this.graph?.nodes ?? []).filter((node) => Number.isFinite(node.stop_line_m)),
         classOf: (id) =>
           [this.roles.get(id) ?? "unnamed", lit.has(id) && "lit", targets.includes(id) && "target"].filter(Boolean).join(" "),
         isNamed: (id) =>
@@ -147,6 +149,7 @@
         control.classList.toggle("target", !isEdge && targets.includes(id));
         control.setAttribute("aria-pressed", key === keyOf(this.selected));
       }
+      replace(this.progress, drivebench.drawProgress(shown, this.t));
       this.drawWords(shown, targets);
     }
 
@@ -162,6 +165,7 @@
       replace(
         this.keys,
         ["active", "dormant", "indirect", "distractor"].map((role) => key(role, role)),
+        this.graph?.inter_node_edges.some((link) => link.relation === "CONFOUNDED_BY") && key("indirect confounded", "hidden common cause"),
         targets.length > 0 && key("target", "intervened on"),
         paths.map(({ kind, label }) => key(`on-dark ${kind}`, drivebench.shorten(label, 40))),
       );

@@ -8,7 +8,8 @@
     const verdict = ({ passed, blocking }) =>
       passed === null ? badge("cannot tell", "warn") : passed ? badge("passed", "good") : badge(blocking ? "failed" : "missed", blocking ? "bad" : "warn");
     const rows = summary.benchmark_checks.map((check) => [
-      [h("strong", null, words(check.name)), note(check.detail)], verdict(check), percent(check.value), percent(check.chance), a(link("questions"), count(check.n)),
+      [h("strong", null, words(check.name)), note(check.detail)], verdict(check), percent(check.value), percent(check.chance),
+      check.n === summary.n_questions ? a(link("questions"), count(check.n)) : count(check.n),
     ]);
     const columns = [["Check", "question"], "Result", ...["Value", "Chance", "Questions"].map((title) => [title, "number"])];
     return rows.length > 0 && card("Can it be answered without looking?", null, table(columns, rows));
@@ -37,7 +38,7 @@
       href: link("sample", { scene: s.scene_id, sample: s.sample_id }), title: `${s.scene_id} ${s.sample_id}: ${s.family_label}`,
     })));
     const rows = families.map(([family, members], i) => [
-      h("span", { class: `swatch ${series(i)}` }, members[0].family_label),
+      h("span", { class: `swatch ${series(i)}` }, `${family}: ${members[0].family_label}`),
       a(link("scenes", { family, show: "selected" }), count(members.filter((s) => s.selected).length)),
       a(link("scenes", { family }), count(members.length)),
     ]);

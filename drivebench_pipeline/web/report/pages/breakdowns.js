@@ -7,7 +7,7 @@
 
   function heatMap({ summary, link }, models, dimension) {
     const cells = summary.breakdowns.filter((cell) => cell.dimension === dimension);
-    const values = distinct(cells.map((cell) => cell.value)).sort((x, y) => (x === null) - (y === null) || naturally(x, y));
+    const values = distinct(cells.map((cell) => cell.value)).sort(naturally);
     if (values.every((value) => value === null)) return null;
     const to = (value, model) => link("questions", { model, [dimension]: value ?? NONE });
     const fullest = values.map((value) => cells.filter((cell) => cell.value === value).reduce((x, y) => (y.n > x.n ? y : x)));
@@ -32,7 +32,7 @@
   function bias({ summary, link }, models, format) {
     const counts = summary.answer_distribution.filter((row) => row.answer_format === format);
     if (!counts.length) return null;
-    const answers = distinct(counts.map((row) => row.answer)).sort((x, y) => (x === null) - (y === null) || naturally(x, y));
+    const answers = distinct(counts.map((row) => row.answer)).sort(naturally);
     const own = (model) => counts.filter((row) => row.model === model);
     const bar = (rows, column, filter) =>
       charts.stacked(answers.map((answer, i) => {

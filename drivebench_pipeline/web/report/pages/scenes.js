@@ -47,7 +47,7 @@
         replace(results, h("h2", { role: "status" }, plural(chosen.length, "sample")), paged(context, chosen, 48, gallery));
       }
       draw();
-      const families = [...groupBy(samples.filter((s) => s.family), (s) => s.family)].map(([family, [s]]) => [family, s.family_label]);
+      const families = [...groupBy(samples.filter((s) => s.family), (s) => s.family)].map(([family, [s]]) => [family, `${family}: ${s.family_label}`]);
       const controls = h(
         "div",
         { class: "filters" },
