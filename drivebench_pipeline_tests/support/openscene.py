@@ -84,7 +84,8 @@ def write_map(root, layers, version="9.15.1915"):
             database.execute("INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', 4326)", [table])
             for shape, *kind in shapes:
                 degrees = shapely.transform(
-                    shape, lambda xy: np.column_stack(to_degrees(EAST_M - xy[:, 1], NORTH_M + xy[:, 0]))
+                    shape,
+                    lambda xy: np.column_stack(to_degrees(list(EAST_M - xy[:, 1]), list(NORTH_M + xy[:, 0]))),
                 )
                 blob = b"GP\0\3" + struct.pack("<i4d", 4326, 0, 0, 0, 0) + degrees.wkb
                 database.execute(f"INSERT INTO {table} VALUES (NULL, ?{', ?' * len(kind)})", [blob, *kind])

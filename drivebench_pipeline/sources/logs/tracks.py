@@ -115,7 +115,9 @@ class Tracks:
         yaw_rad = math.atan2(*steps_m[-1, ::-1]) if len(steps_m) else window.ego[-1, 3]
         lacking_m = max(ROUTE_M - np.linalg.norm(steps_m, axis=-1).sum(), 0.0)
         end = logged[-1] + lacking_m * np.array([math.cos(yaw_rad), math.sin(yaw_rad)])
-        return shapely.linestrings(np.vstack([logged, end]))
+        points = np.vstack([logged, end])
+        moves_on = np.diff(points, axis=0, prepend=np.nan).any(axis=1)  # Shapely trips over a standstill.
+        return shapely.linestrings(points[moves_on])
 
     def _description(self, track: int) -> dict[str, Any]:
         place = self._described_by[track]

@@ -111,7 +111,7 @@ def _is_wanted(row: dict[str, Any]) -> bool:
 
 def _projected(shapes: list[shapely.Geometry], transformer: Any) -> Any:
     return shapely.transform(
-        np.array(shapes, dtype=object), lambda xy: np.reshape([*transformer.itransform(xy.tolist())], (-1, 2))
+        np.array(shapes, dtype=object), lambda xy: np.column_stack(transformer.transform(*xy.T))
     )
 
 

@@ -156,7 +156,9 @@ def test_the_ego_drives_on_the_traced_raster(scenes):
         rings = ([[(p.x_m, p.y_m) for p in ring] for ring in (a.outline, *a.holes)] for a in sample.areas)
         road = shapely.union_all(shapely.make_valid([shapely.Polygon(ring, holes) for ring, *holes in rings]))
         assert road.contains(shapely.MultiPoint([(state.x_m, state.y_m) for state in sample.record.future]))
-        assert road.area < 0.7 * 150**2
+    (roundabout,) = (area for area in scenes["nuscenes-scene-0523"].samples[1].areas if area.holes)
+    islands = (shapely.Polygon([(p.x_m, p.y_m) for p in hole]) for hole in roundabout.holes)
+    assert any(island.contains(shapely.Point(27, 9)) for island in islands)
 
 
 def test_splits_are_the_devkits():
