@@ -75,9 +75,8 @@ def tally(drive: Drive, sample: Sample) -> Counter[str]:
                 else "not an agent"
             ] += 1
     for link in graph.inter_node_edges:
-        counts.update(
-            {"links": 1, "false links": int({tracks[link.source], tracks[link.target]} != drive.linked)}
-        )
+        is_scripted = {tracks[link.source], tracks[link.target]} == drive.linked
+        counts.update({"links": 1, "false links": int(not is_scripted)})
     if truth.held_by_signal:
         counts.update({"signals": 1, "signals unexplained": int(graph.explanation == "unexplained")})
     return counts
