@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 
 from drivebench_pipeline.cli.output import complain, dollars, print_table, say
-from drivebench_pipeline.domain.graphs import SIMULATOR_BASIS
+from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.summaries import LeaderboardRow, Standing
 from drivebench_pipeline.pipeline.scope import manifests_in_scope
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import LEADERBOARD, TRAJECTORY_LEADERBOARD
@@ -26,7 +27,8 @@ def print_results(project: Project, stages: Stages) -> None:
         _print_trajectories(project, source)
         if JUDGED_SCORES in written:
             _print_judgements(project, source)
-    if LEADERBOARD in written and not all(sources.source(name).is_benchmark for name in sources.names):
+    authors = project.lake.read_columns(QA, Partition(), "author") if LEADERBOARD in written else []
+    if any(row["author"] == SIMULATOR for row in authors):
         say(f"\nAbout the simulator's labels: {SIMULATOR_BASIS}")
     if bills := project.lake.read_columns(SPENDING, Partition(), "cost_usd"):
         unpriced = sum(bill["cost_usd"] is None for bill in bills)

@@ -16,7 +16,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
 
-WHOLE = "the whole release"
+_ALL_BUILT = "all built sources"
 _MOST_OPTIONS = 4
 _FAULTS_SHOWN = 5
 _LOCAL_PATH = re.compile(
@@ -27,7 +27,7 @@ _MEND = (
 )
 
 Findings = Mapping[str, Sequence[BenchmarkCheck]]
-"""The statistical checks of each source, and of all together if there are several."""
+"""The statistical checks of each source, and of the built ones together if there are several."""
 
 
 class BlockedError(InputError):
@@ -107,18 +107,15 @@ def _texts(value: object, place: str) -> Iterator[tuple[str, str]]:
 
 
 def leak_findings(release: Release) -> Findings:
-    """A small source's leak would drown in the whole, and a slight one shows only there."""
-    findings = {}
+    """A small source's leak would drown among the others, and a slight one shows only in all of them."""
+    findings, built, lake = {}, [], release.project.lake
     for source, items in release.by_source.items():
-        candidates = (
-            None if items[0].imported else release.project.lake.read(QA_CANDIDATES, Partition(source))
-        )
         if questions := [question for item in items for question in item.questions]:
+            candidates = None if items[0].imported else lake.read(QA_CANDIDATES, Partition(source))
             findings[source] = benchmark_checks(questions, candidates)
-    if len(findings) > 1:
-        findings[WHOLE] = benchmark_checks(
-            [question for item in release.items for question in item.questions]
-        )
+            built += [] if items[0].imported else [questions]
+    if len(built) > 1:
+        findings[_ALL_BUILT] = benchmark_checks([question for questions in built for question in questions])
     return findings
 
 

@@ -39,8 +39,9 @@ class Package:
         )
         for why, count in self.release.n_left_out.items():
             yield f"{count:,} samples {why}, and are left out of the release."
-        if any(check.blocking and check.passed is None for check in list(self.findings.values())[-1]):
-            yield "the release has too few questions to rule out a leak, and the card says so."
+        largest = max(self.findings.values(), key=lambda found: found[0].n)
+        if untold := [check.name for check in largest if check.blocking and check.passed is None]:
+            yield f"there are too few questions to rule out a leak ({', '.join(untold)}), as the card says."
 
 
 def built_among(project: Project, sources: Sequence[str]) -> list[str]:

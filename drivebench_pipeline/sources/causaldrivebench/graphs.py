@@ -19,7 +19,9 @@ _NOT_STATED = "not stated"
 
 
 def read_graph(key: Json, data: Any, source_suffix: str | None) -> Graph:
-    """`verified_by` stays null: a release does not say who checked a graph, and marks unreviewed ones too."""
+    """Our own releases state a graph's author and who verified it. CausalDriveBench's do not, and mark
+    unreviewed ones `_verified` too, so their `verified_by` stays null.
+    """
     if not isinstance(data, dict) or "nodes" not in data:
         raise ValueError("it has no `nodes`")
     mark = (
@@ -31,10 +33,12 @@ def read_graph(key: Json, data: Any, source_suffix: str | None) -> Graph:
     def listed(name: str) -> list[Json]:
         return objects(data.get(name), name)
 
-    return Graph(
+    is_ours = text(data.get("author")) and text(data.get("basis"))
+    return loose_row(
+        Graph,
+        data if is_ours else {"author": RELEASE, "basis": _BASIS + mark},
         **key,
-        author=RELEASE,
-        basis=_BASIS + mark,
+        request_keys=[],
         scene_context=loose_row(SceneContext, mapping(data.get("scene_context"))),
         ego_state=loose_row(EgoState, _with_speed_sorted(mapping(data.get("ego_state")))),
         nodes=[loose_row(Node, _filled(node, "type", "category", "label")) for node in listed("nodes")],

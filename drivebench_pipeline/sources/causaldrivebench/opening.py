@@ -30,7 +30,9 @@ def open_benchmark(project: Project, entry: CausalDriveBenchEntry, place: Place)
             for suffix, folder in by_suffix.items()
         }
     if sets := question_sets(path):
-        return {suffix: RowsSource(files) for suffix, files in sets.items()}
+        folder = path if path.is_dir() else path.parent
+        frames = ImageFolders(_images(project, entry, set(DATASETS), place), folder, folder)
+        return {suffix: RowsSource(files, frames) for suffix, files in sets.items()}
     remedy = "Give a folder such as `causal_nuscenes`, its parent, or question rows as Parquet or JSON Lines."
     raise InputError(place("path"), f"{path} holds no CausalDriveBench sample or question", remedy)
 

@@ -68,7 +68,9 @@ def read_questions(
     questions, trajectories = [], []
     for (entry, question), name in zip(valid, _unique_ids([q for _, q in valid], notes), strict=True):
         fields, own_notes = _fields(entry.data), notes.within(name)
-        question = question.model_copy(update={"question_id": name, **_optional_parts(fields, own_notes)})
+        question = question.model_copy(
+            update={"question_id": name, **_optional_parts(question, fields, own_notes)}
+        )
         if question.answer_format == "binary" and reads_as_open(question.question):
             message = f"It is keyed {question.correct_answer!r}, but reads as an either/or or open question."
             own_notes.add("warning", f"{message} It is scored as released.")
@@ -98,12 +100,13 @@ def _question(key: Json, entry: Written, required: Sequence[str]) -> Question:
         **key,
         **_answers(fields),
         question_id=text(fields["id"]),
-        original_id=text(fields["id"]),
+        original_id=text(fields.get("original_id")) or text(fields["id"]),
         qa_type=entry.qa_type,
         category=category_of(fields),
         difficulty=(text(fields.get("difficulty")) or "").lower() or None,
         reasoning=text(fields.get("reasoning")) or "",
-        author=RELEASE,
+        author=text(fields.get("author")) or RELEASE,
+        request_keys=[],
         rung=None,
         intervention=None,
     )
@@ -131,9 +134,10 @@ def _answers(fields: Json) -> Json:
     }
 
 
-def _optional_parts(fields: Json, notes: Notes) -> Json:
+def _optional_parts(question: Question, fields: Json, notes: Notes) -> Json:
     """A fault here costs the part, not the question: the denominator stays the published one."""
-    parts: Json = {}
+    tags = [text(mapping(fields.get("distractor_types")).get(letter)) for letter in question.choices]
+    parts: Json = {"option_tags": tags} if all(tags) else {}
     try:
         parts["rung"] = read_rung(fields.get("rung"))
     except ValueError as error:

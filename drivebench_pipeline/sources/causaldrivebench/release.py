@@ -26,7 +26,7 @@ KEPT_SCENES = 1000
 
 
 class ReleaseSource(Source):
-    version = 2
+    version = 3
     is_benchmark = True
 
     def __init__(self, folder: Path, images: ImageFolders) -> None:

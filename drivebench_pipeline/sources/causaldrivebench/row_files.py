@@ -82,7 +82,7 @@ def _columns(rows: Sequence[Any]) -> set[str]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    for place, row in _parquet_rows(path) if path.suffix.lower() == ".parquet" else _json_lines(path):
+    for place, row in parquet_rows(path) if path.suffix.lower() == ".parquet" else _json_lines(path):
         if isinstance(row, dict):
             row = {re.sub(r"[\s-]+", "_", name.strip().lower()): value for name, value in row.items()}
         yield f"{path.name}, {place}", row
@@ -97,7 +97,11 @@ def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                 yield f"line {number}", None
 
 
-def _parquet_rows(path: Path) -> Iterator[tuple[str, Any]]:
+def parquet_columns(path: Path) -> set[str]:
+    return _columns([row for _, row in islice(parquet_rows(path), 1)])
+
+
+def parquet_rows(path: Path) -> Iterator[tuple[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -11,6 +11,12 @@ from drivebench_pipeline.domain.records import ImageRef, Record, Sample
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.sources.base import Scene, Source
 from drivebench_pipeline.sources.causaldrivebench.answers import yes_or_no
+from drivebench_pipeline.sources.causaldrivebench.companions import (
+    add_companions,
+    companion_files,
+    files_beside,
+)
+from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
 from drivebench_pipeline.sources.causaldrivebench.layout import UNKNOWN, dataset_name, dataset_of
 from drivebench_pipeline.sources.causaldrivebench.questions import (
     CATEGORIES,
@@ -41,18 +47,21 @@ _NO_LOGS = (
 
 
 class RowsSource(Source):
-    version = 1
+    version = 2
     is_benchmark = True
 
-    def __init__(self, files: Sequence[Path]) -> None:
-        self._files = files
+    def __init__(self, files: Sequence[Path], images: ImageFolders) -> None:
+        self._files, self._images = files, images
 
     @cached_property
     def _scenes(self) -> dict[str, Scene]:
-        return _Grouping(self._files).scenes()
+        companions = companion_files(self._files)
+        scenes = _Grouping(self._files, has_logs=bool(companions)).scenes()
+        add_companions(scenes, companions)
+        return scenes
 
     def signature(self) -> object:
-        return {path.name: stamp(path) for path in self._files}
+        return [(*path.parts[-2:], stamp(path)) for path in [*self._files, *files_beside(self._files)]]
 
     def scan(self) -> dict[str, str]:
         return {scene_id: fingerprint(scene) for scene_id, scene in self._scenes.items()}
@@ -61,13 +70,13 @@ class RowsSource(Source):
         return (self._scenes[scene_id] for scene_id in scene_ids)
 
     def image_path(self, image: ImageRef) -> Path:
-        raise LookupError("question rows list no images")
+        return self._images.path(image.path)
 
 
 class _Grouping:
     """Sorts rows into scenes and samples. Derived ids depend on a row's content, never on its position."""
 
-    def __init__(self, files: Sequence[Path]) -> None:
+    def __init__(self, files: Sequence[Path], *, has_logs: bool) -> None:
         self._names = [path.name for path in files]
         self._notes = Notes(self._names[0])
         self._lacking = Counter[str]()
@@ -79,7 +88,8 @@ class _Grouping:
                 self._notes.add(
                     "error", f"{place} is not a JSON object, and is left out. Correct or remove it."
                 )
-        self._notes.add("warning", _NO_LOGS)
+        if not has_logs:
+            self._notes.add("warning", _NO_LOGS)
         for what, count in sorted(self._lacking.items()):
             self._notes.add("warning", f"{count} rows {_LACKS[what]}.")
         if absent := absent_shards(files):

@@ -19,7 +19,7 @@ from drivebench_pipeline.sources.causaldrivebench.values import (
 from drivebench_pipeline.sources.paths import inner_path
 
 _CAMERA_ORDER = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
-_POINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "yaw": "yaw_rad", "speed": "speed_mps"}
+_POINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "yaw": "yaw_rad"}
 _SPEED: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(allow_inf_nan=False)] | None)
 
 
@@ -45,6 +45,8 @@ def meta_fields(data: Any) -> Json:
         "nav_command": nav_command(meta),
         "log_id": text(meta.get("log_name") or meta.get("scene_uuid")),
         "location": text(meta.get("location") or meta.get("map_location")),
+        "synthetic": text(meta.get("synthetic")) in {"True", "true"},
+        "split": text(meta.get("dataset_split")),
         "frame_index": count("t0_frame_idx"),
         "frame_token": text(meta.get("t0_sample_token")),
         "timestamp_ns": count("t0_timestamp_ns") or count("timestamp", 1000),
@@ -56,7 +58,7 @@ def ego_fields(data: Any) -> Json:
     ego = an_object(an_object(data).get("ego") or {})
     return {
         "nav_command": nav_command(data),
-        "ego_speed_mps": _SPEED.validate_python(ego.get("speed")),
+        "ego_speed_mps": _SPEED.validate_python(_speed(ego)),
         "history": [state for state in _states(ego, "history") if state.t_s < 0],
         "future": [state for state in _states(ego, "future") if state.t_s > 0],
     }
@@ -74,20 +76,26 @@ def read_agents(key: Json, data: Any, notes: Notes) -> list[Agent]:
 
 def _agent(key: Json, label: str, stated: Json) -> Agent:
     category = text(stated.get("category")) or label.rpartition("_")[0]
+    size = {f"{side}_m": mapping(stated.get("size")).get(side) for side in ("length", "width", "height")}
     return loose_row(
         Agent,
-        _renamed(mapping(stated.get("position"))) | {"label": label},
+        _renamed(mapping(stated.get("position"))) | size | {"label": label},
         **key,
         track_id=None,
         category=category,
         agent_class=agent_class(category),
-        speed_mps=stated.get("speed"),
+        speed_mps=_speed(stated),
         history=[state for state in _states(stated, "history") if state.t_s < 0],
     )
 
 
 def _renamed(point: Json) -> Json:
-    return {field: point.get(name) for name, field in _POINT_KEYS.items()}
+    return {field: point.get(name) for name, field in _POINT_KEYS.items()} | {"speed_mps": _speed(point)}
+
+
+def _speed(holder: Json) -> Any:
+    """Our own releases mark a number that only stands in for an unknown speed."""
+    return None if holder.get("speed_known") is False else holder.get("speed")
 
 
 def _states(holder: Json, name: str) -> list[State]:

@@ -4,7 +4,14 @@ import re
 from typing import Any
 
 from drivebench_pipeline.domain.graphs import RELEASE
-from drivebench_pipeline.domain.questions import CfTrajectory, Frame, Question, Waypoint
+from drivebench_pipeline.domain.questions import (
+    CfTrajectory,
+    CheckResult,
+    Frame,
+    Intervention,
+    Question,
+    Waypoint,
+)
 from drivebench_pipeline.domain.records import HISTORY_TIMES_S
 from drivebench_pipeline.sources.causaldrivebench.values import (
     Json,
@@ -38,6 +45,10 @@ def read_trajectory(stated: Any, question: Question, notes: Notes) -> CfTrajecto
         waypoints, rung = _waypoints(stated), read_rung(stated.get("rung"))
         frame = _frame(stated.get("frame"), notes)
         waypoints = _from_origin(waypoints, frame, notes)
+        results = objects(stated.get("checks"), "checks")
+        checks = [loose_row(CheckResult, result, passed=result.get("passed")) for result in results]
+        own = stated.get("intervention")
+        intervention = loose_row(Intervention, own) if isinstance(own, dict) else question.intervention
     except ValueError as error:
         notes.add("error", f"Its alternate trajectory is left out ({reason(error)}). Correct or remove it.")
         return None
@@ -48,12 +59,13 @@ def read_trajectory(stated: Any, question: Question, notes: Notes) -> CfTrajecto
         scene_id=question.scene_id,
         sample_id=question.sample_id,
         question_id=question.question_id,
-        author=RELEASE,
+        author=text(stated.get("author")) or RELEASE,
         rung=question.rung if rung is None else rung,
-        intervention=question.intervention,
+        intervention=intervention,
         frame=frame,
         waypoints=waypoints,
-        checks_passed=None,
+        checks=checks,
+        checks_passed=all(result.passed is not False for result in checks) if checks else None,
     )
 
 

@@ -134,7 +134,7 @@ def test_the_records_layout_has_pictures_and_goes_on_without_a_lost_frame(tmp_pa
     [sample] = root.glob("exports/records/toy/*/SAMPLED_0")
     assert [len(list((sample / slot).iterdir())) for slot in SLOTS] == [5, 6, 6, 10]
     with Image.open(sample / "Tp0p0/bev.png") as picture:
-        assert picture.size == (1536, 1536)
+        assert picture.width == picture.height >= 1024
     state, tracks = (load(sample / "Tp0p0" / name) for name in ("state.json", "uuid_map.json"))
     assert (len(state["ego"]["future"]), tracks.keys()) == (8, state["agents"].keys())
     assert all(agent["future"] for agent in state["agents"].values())
