@@ -51,13 +51,6 @@ def frames(drive: Drive) -> Iterator[tuple[int, str, bytes]]:
             yield keyframe, mount.channel, _photograph(around, mount)
 
 
-def blank_map() -> bytes:
-    """A one-pixel raster map, since the devkit opens no folder without one."""
-    png = io.BytesIO()
-    Image.new("L", (1, 1)).save(png, "PNG")
-    return png.getvalue()
-
-
 def _photograph(mesh: Mesh, mount: Mount) -> bytes:
     ahead_left = into_frame(mesh.quads[..., :2], (mount.x_m, mount.y_m), mount.yaw_rad)
     quads = np.dstack([ahead_left, mesh.quads[..., 2] - CAMERA_HEIGHT_M])

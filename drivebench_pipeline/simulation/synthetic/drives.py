@@ -22,6 +22,8 @@ SAMPLE_KEYFRAMES = range(len(HISTORY_TIMES_S), KEYFRAMES - len(FUTURE_TIMES_S), 
 """Where the nuScenes reader puts T=0 at its default step."""
 DEMO_DRIVES = 20
 _CLEARANCE_M = 0.4
+_NEAR_ORIGIN_M = 170.0
+"""A raster map reaches to the world's origin, so a far-off road would make it huge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +117,9 @@ def demo_drives() -> list[Drive]:
 
 
 def _road(rng: random.Random) -> Road:
+    x_m, y_m = (_NEAR_ORIGIN_M + rng.uniform(300, 2000) % 10 for _ in "xy")
     return Road(
-        origin_xy=(rng.uniform(300, 2000), rng.uniform(300, 2000)),
+        origin_xy=(x_m, y_m),
         yaw_rad=rng.uniform(-math.pi, math.pi),
         curvature_per_m=rng.choice([0, 0, -1, 1]) / rng.uniform(150, 500),
         drives_on_right=rng.random() < 0.5,

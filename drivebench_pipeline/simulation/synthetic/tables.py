@@ -23,7 +23,7 @@ from drivebench_pipeline.simulation.synthetic.sensors import (
 from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor
 
 VERSION = "v1.0-synthetic"
-_MAP_FILE = "maps/synthetic.png"
+_BLANK_MAP = "maps/blank.png"
 _LIDAR = "LIDAR_TOP"
 _DRIVE_TABLES = ("log", "scene", "sample", "sample_data", "ego_pose", "instance", "sample_annotation")
 _ATTRIBUTES = (
@@ -46,18 +46,26 @@ def write_nuscenes(drives: Iterable[Drive], folder: Path, *, images: bool = True
     for drive in distinct:
         for name, row in (*_scene_rows(drive), *_sensor_rows(drive), *_annotation_rows(drive)):
             tables[name].append(row)
-    logs = [log["token"] for log in tables["log"]]
-    tables["map"] = [
-        {"token": fingerprint("map"), "category": "semantic_prior", "filename": _MAP_FILE, "log_tokens": logs}
-    ]
-    from drivebench_pipeline.simulation.synthetic.cameras import blank_map, frames
+    tables["map"] = [_map_row(drive, images) for drive in distinct]
+    from drivebench_pipeline.simulation.synthetic.cameras import frames
+    from drivebench_pipeline.simulation.synthetic.masks import blank_mask, road_mask
 
-    _save(folder / _MAP_FILE, blank_map())
+    for drive, row in zip(distinct, tables["map"], strict=True):
+        _save(folder / row["filename"], road_mask(drive.road) if images else blank_mask())
     for drive in distinct if images else []:
         for keyframe, channel, jpeg in frames(drive):
             _save(folder / _file_name(drive, keyframe, channel), jpeg)
     for name, rows in tables.items():
         _save(folder / VERSION / f"{name}.json", orjson.dumps(rows))
+
+
+def _map_row(drive: Drive, is_drawn: bool) -> Json:
+    return {
+        "token": fingerprint(drive.name, "map"),
+        "category": "semantic_prior",
+        "filename": f"maps/{drive.name}.png" if is_drawn else _BLANK_MAP,
+        "log_tokens": [fingerprint(drive.name, "log")],
+    }
 
 
 def _save(path: Path, content: bytes) -> None:

@@ -61,12 +61,20 @@ def test_the_devkit_projects_boxes_onto_the_painted_vehicles(devkit):
     assert np.mean(hits) > 0.8  # The rest land on a lamp.
 
 
+def test_the_map_holds_the_road_and_not_the_pavement(devkit):
+    [mask] = [row["mask"] for row in devkit.map]
+    road, along_m = DRIVE.road, np.array(DRIVE.run.along_m[::20])
+    assert mask.is_on_mask(*road.world_xy(along_m, 0.0).T).all()
+    for across_m in (road.near_kerb_m - 0.5, road.far_kerb_m + 0.5):
+        assert not mask.is_on_mask(*road.world_xy(along_m, across_m).T).any()
+
+
 def test_adding_a_drive_changes_no_other_and_removing_it_restores_the_bytes(tmp_path):
     write_nuscenes([generate(5)], tmp_path, images=False)
     alone = contents(tmp_path)
     write_nuscenes([generate(4), generate(5)], tmp_path, images=False)
     both = contents(tmp_path)
-    for path in (path for path in alone if path.suffix == ".json" and path.stem != "map"):
+    for path in (path for path in alone if path.suffix == ".json"):
         rows = {row["token"]: row for row in json.loads(both[path])}
         assert len(rows) == len(json.loads(both[path]))
         assert all(rows[row["token"]] == row for row in json.loads(alone[path]))
