@@ -11,6 +11,7 @@ from drivebench_pipeline.construction.release.checks import BlockedError, requir
 from drivebench_pipeline.construction.release.packaging import built_among, package
 from drivebench_pipeline.construction.release.splits import DEFAULT_SPLITS
 from drivebench_pipeline.construction.release.timesteps import timestep_files
+from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.export.runs import run_files
@@ -28,11 +29,12 @@ _RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
     "csv": csv_files,
     "upstream": run_files,
 }
-_LAYOUT, _PARQUET, _RECORDS = "release", "huggingface", "records"
+_LAYOUT, _PARQUET, _RECORDS, _TRAINING = "release", "huggingface", "records", "training"
 _MADE_BY: dict[str, Stages] = {
     _LAYOUT: CONSTRUCTION,
     _PARQUET: CONSTRUCTION,
     _RECORDS: stages_until("records"),
+    _TRAINING: stages_until("records"),
     **dict.fromkeys(_RESULTS, STAGES),
 }
 _NAMES = {
@@ -105,6 +107,9 @@ def _benchmark(
     if _RECORDS in formats:
         require_current(project, _MADE_BY[_RECORDS], sources)
         parts[_RECORDS] = timestep_files(project, sources, warn)
+    if _TRAINING in formats:  # Every source counts, since the others' logs are held out.
+        require_current(project, _MADE_BY[_TRAINING], catalog(project).names)
+        parts[_TRAINING] = training_files(project, wanted.sources, wanted.splits)
     return {name: files for name, files in parts.items() if name in formats}
 
 

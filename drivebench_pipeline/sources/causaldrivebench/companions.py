@@ -1,4 +1,4 @@
-"""The tables that our own Parquet set keeps beside its questions, each in a folder with the same file names."""
+"""The tables that our own Parquet set keeps beside `qa`, each in a folder with the same file names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -37,6 +37,16 @@ def companion_files(question_files: Sequence[Path]) -> list[Path]:
     found = files_beside(question_files)
     records = (path for path in found if path.parent.name == _FOLDERS[ReleasedRecord])
     return found if any("dataset_split" in parquet_columns(path) for path in records) else []
+
+
+def splits_without_questions(question_files: Sequence[Path]) -> dict[str, list[Path]]:
+    """Such a split has no file in `qa`, but its samples are part of the set. Each gets that file's path."""
+    folders = {file.parent for file in question_files}
+    named = (
+        f / path.name for f in folders for path in (f.parent / _FOLDERS[ReleasedRecord]).glob("*.parquet")
+    )
+    absent = sorted(path for path in named if not path.exists() and companion_files([path]))
+    return {path.name.partition("-")[0]: [path] for path in absent}
 
 
 def add_companions(scenes: dict[str, Scene], files: Sequence[Path]) -> None:

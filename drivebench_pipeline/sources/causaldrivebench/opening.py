@@ -6,6 +6,7 @@ from drivebench_pipeline.config.sources import CausalDriveBenchEntry
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Place, Source
+from drivebench_pipeline.sources.causaldrivebench.companions import splits_without_questions
 from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders, Images
 from drivebench_pipeline.sources.causaldrivebench.layout import DATASETS, dataset_folders, dataset_name
 from drivebench_pipeline.sources.causaldrivebench.release import ReleaseSource
@@ -32,6 +33,7 @@ def open_benchmark(project: Project, entry: CausalDriveBenchEntry, place: Place)
     if sets := question_sets(path):
         folder = path if path.is_dir() else path.parent
         frames = ImageFolders(_images(project, entry, set(DATASETS), place), folder, folder)
+        sets |= splits_without_questions([f for files in sets.values() for f in files if path.is_dir()])
         return {suffix: RowsSource(files, frames) for suffix, files in sets.items()}
     remedy = "Give a folder such as `causal_nuscenes`, its parent, or question rows as Parquet or JSON Lines."
     raise InputError(place("path"), f"{path} holds no CausalDriveBench sample or question", remedy)

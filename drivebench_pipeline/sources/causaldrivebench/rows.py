@@ -56,8 +56,12 @@ class RowsSource(Source):
     @cached_property
     def _scenes(self) -> dict[str, Scene]:
         companions = companion_files(self._files)
-        scenes = _Grouping(self._files, has_logs=bool(companions)).scenes()
+        has_questions = not companions or self._files[0].exists()
+        scenes = _Grouping(self._files, has_logs=bool(companions)).scenes() if has_questions else {}
         add_companions(scenes, companions)
+        if not has_questions:
+            message = "It is absent, so this split has samples but no questions. Its card says if it should."
+            Notes(f"qa/{self._files[0].name}", next(iter(scenes.values())).problems).add("warning", message)
         return scenes
 
     def signature(self) -> object:

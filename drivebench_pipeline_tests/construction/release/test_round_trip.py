@@ -7,8 +7,12 @@ from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.construction.release.releasing import benchmark, build, card_of, imported, load
-from drivebench_pipeline_tests.support.commands import drivebench
+from drivebench_pipeline_tests.support import openscene
+from drivebench_pipeline_tests.support.author import ScriptedAuthor
+from drivebench_pipeline_tests.support.commands import drivebench, synthetic_project
+from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import stored, write_project
+from drivebench_pipeline_tests.support.reviews import cleaned_graphs, write_review
 
 PARTS = ["release", "huggingface"]
 
@@ -30,6 +34,46 @@ def test_synthetic_drives_come_back_the_same(synthetic, tmp_path, part):
     assert benchmark(tmp_path) == benchmark(synthetic)
     assert what_models_are_given(tmp_path) == what_models_are_given(synthetic)
     assert [p for p in stored(tmp_path, PROBLEMS) if p.severity == "error" or "hold no" in p.message] == []
+
+
+def test_a_split_without_questions_keeps_its_graphs(synthetic, tmp_path):
+    drivebench(synthetic, "export", "--format=hf", "--splits=a=1,b=1,c=1", "--out", tmp_path)
+    min(tmp_path.glob("huggingface/qa/*")).unlink()
+    imported(tmp_path, "huggingface")
+    assert benchmark(tmp_path)["verified_graphs"] == benchmark(synthetic)["verified_graphs"]
+    assert any("no questions" in problem.message for problem in stored(tmp_path, PROBLEMS))
+
+
+def test_a_models_reviewed_work_comes_back_with_who_wrote_and_verified_it(tmp_path):
+    with OpenAIServer(ScriptedAuthor()) as server:
+        author = server.entry(model="/home/ann/weights/my-vlm", limits={"images": 1})
+        root = build(synthetic_project(tmp_path / "built", [0], images=True, author=author))
+        waiting = drivebench(root, "export")
+        write_review(root, *cleaned_graphs(root)[0])
+        ran = drivebench(build(root), "export")
+    assert (waiting.status, "drivebench review" in waiting.err) == (2, True)
+    assert (ran.status, "have no graph in use" in ran.err) == (0, True)
+    assert load(root / "exports/release/causal_nuscenes/manifest.json")["source_suffix_counts"] == {
+        "_verified": 1
+    }
+    assert all(phrase in card_of(root) for phrase in ("| my-vlm | 1 | 1 |", "model-written"))
+    assert "driver model" in card_of(root)  # The simulator drove its trajectories.
+    expected = {
+        name: [row | {"author": row["author"].split("/")[-1], "request_keys": []} for row in rows]
+        for name, rows in benchmark(root).items()
+    }
+    for part in PARTS:
+        assert benchmark(imported(tmp_path / part, root / "exports" / part)) == expected
+
+
+def test_an_openscene_log_is_released_under_its_dotted_name(tmp_path):
+    openscene.write_log(tmp_path / "data", openscene.frames())
+    sources = {"plan": {"kind": "openscene", "path": "data"}}
+    root = build(write_project(tmp_path, sources=sources, questions={"balance": False}))
+    assert drivebench(root, "export").status == 0
+    [meta] = map(load, root.glob("exports/release/causal_openscene/openscene-*.*/*/meta.json"))
+    assert meta["pkl_path"] == f"raw_data/openscene/navsim_logs/mini/{openscene.LOG}.pkl"
+    assert benchmark(imported(tmp_path / "back", root / "exports/release")) == benchmark(root)
 
 
 @pytest.fixture(scope="module")
