@@ -40,6 +40,7 @@ def rule_sources(project: Project) -> list[Source]:
         sources = [_parse(path, text) for path, text in rule_texts(project).items()]
         _check_ids(sources)
         _check_references(sources)
+        _check_overrides(sources)
         _check_places(sources)
         return sources
 
@@ -87,10 +88,20 @@ def _check_references(sources: Sequence[Source]) -> None:
                 raise InputError(
                     source.document.place(keys), f"no rule is called {name!r}", suggest(name, known)
                 )
+
+
+def _check_overrides(sources: Sequence[Source]) -> None:
+    """Rules that override each other in a ring would all vanish."""
+    overrides = {rule.rule_id: rule.overrides for source in sources for rule in source.content.rules}
+    for source in reversed(sources):
         for index, rule in enumerate(source.content.rules):
-            if rule.rule_id in rule.overrides:
+            reached = set(overrides[rule.rule_id])
+            while further := {name for beaten in reached for name in overrides[beaten]} - reached:
+                reached |= further
+            if rule.rule_id in reached:
                 place = source.document.place(["rules", index, "overrides"])
-                raise InputError(place, "a rule cannot override itself", "Using the same id replaces a rule.")
+                problem = "a rule cannot override itself, even by way of others"
+                raise InputError(place, problem, "Take one of them out of `overrides`.")
 
 
 def _references(content: RuleFile) -> Iterator[tuple[Keys, str]]:

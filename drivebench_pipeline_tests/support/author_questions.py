@@ -71,9 +71,9 @@ def questions_for(text, move):
 
     if which == "active":
         subgraph = {"subgraph_id": re.search(rf"^- (D\d+) \(Direct\): {cause}\b", text, re.MULTILINE)[1]}
-        earlier = supposing("had vanished a moment ago")
+        earlier, change = supposing("had sped up a moment ago"), {"action": "speed_up", "when": "earlier"}
         questions = [choice("CaI", cause, cause, **subgraph)]
-        questions += pair("CR", cause, idle, earlier, change={"when": "earlier"}, **subgraph)
+        questions += pair("CR", cause, idle, earlier, change=change, **subgraph)
     elif which == "dormant":
         subject, context = first["dormant"], {"spatial_context": "It is just outside your lane."}
         questions = pair("DQ-Binary", subject, cause, _INFLUENCE[yes_means])

@@ -70,9 +70,10 @@ class Standings:
         verdicts: set[bool | None] = {None} if touched else {False}
         for edge in self.graph.ego_edges:
             if edge.source in removed and edge.active and (earlier or edge.causal_status == SUSTAINING):
-                left = (self._partners(edge.source) & self.active) - set(removed)
-                # A cause that stands in for this one now need not have been there a moment ago.
-                verdicts.add(True if not left else None if earlier or left <= touched else False)
+                left = self._partners(edge.source) - set(removed)
+                # What stands in for it need not have a moment ago, and what it shields may or may not.
+                holds_anyway = not earlier and bool(left & self.having(SUSTAINING) - touched)
+                verdicts.add(False if holds_anyway else None if left else True)
         return True if True in verdicts else None if None in verdicts else False
 
     def suffices(self, kept: Collection[str]) -> bool | None:

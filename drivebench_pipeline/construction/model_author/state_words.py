@@ -9,6 +9,7 @@ from drivebench_pipeline.domain.graphs import EgoState
 from drivebench_pipeline.domain.records import Agent, Record, Sample, State
 
 _TREND_MPS, _TURN_RAD = 0.5, 0.15
+_IN_LINE_M = 1.5
 _DISTANCE_CUTS_M = (5, 15, 30, 50)
 _DISTANCES = ("very close", "close", "at middle distance", "far", "very far")
 _BEARINGS = (
@@ -47,6 +48,8 @@ def agent_lines(sample: Sample) -> list[str]:
 def _agent_words(agent: Agent) -> str:
     distance = _DISTANCES[bisect(_DISTANCE_CUTS_M, math.hypot(agent.x_m, agent.y_m))]
     bearing = _sector(math.atan2(agent.y_m, agent.x_m), _BEARINGS)
+    if bearing in ("ahead", "behind") and abs(agent.y_m) > _IN_LINE_M:
+        bearing += f" and a little to the {'left' if agent.y_m > 0 else 'right'}"
     facing = f"facing {_sector(agent.yaw_rad, _HEADINGS)}"
     return f"{distance}, {bearing}; {facing}; {_pace(agent.history, agent.speed_mps)}"
 

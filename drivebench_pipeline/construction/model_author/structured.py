@@ -1,9 +1,11 @@
 """Ask a model for structured output, validate it, and ask once for a repair."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeVar
 
+from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import PlugInEntry
 from drivebench_pipeline.construction.model_author.replies import Json, last_object
@@ -63,6 +65,8 @@ def ask_structured(
     def replies_to(requests: list[Request], usable: list[Callable[[Reply], bool]]) -> list[Reply]:
         if not requests:
             return []
+        if not isinstance(entry, HostedModel):
+            requests = [_with_schema_in_words(request) for request in requests]
         keys = request_keys(identity(project, entry), requests, with_data=isinstance(entry, PlugInEntry))
         tests = {key: test for (key, _), test in zip(keys, usable, strict=True)}
         return ask(
@@ -109,6 +113,12 @@ class _Repair(Generic[T]):
                 found, status="ok", value=kept if found.value is None else merge(kept, found.value)
             )
         return replace(found, keys=[self.first.key, reply.key], repaired=summary(self.reading.faults))
+
+
+def _with_schema_in_words(request: Request) -> Request:
+    """A local model or a plug-in is sent words and pictures only."""
+    told = f"Reply with one JSON object that follows this schema:\n{json.dumps(request.schema)}"
+    return replace(request, prompt=f"{request.prompt}\n\n{told}")
 
 
 def _is_complete(reply: Reply) -> bool:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
 
 from drivebench_pipeline.construction.model_author.drafts import Draft
 
 _LONGEST_TEXT = 1500
-_NUMBER = (
-    r"\d+(?:[.,]\d+)?|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|\w+teen|\w+ty|hundred|half a)"
+_NUMBER_WORD = (
+    r"one|two|three|four|five|six|seven|eight|nine|ten|twelve|fifteen|(?:twen|thir|for|fif|six)ty|half a"
 )
-_UNIT = r"m|km|s|ft|met(?:er|re)s?|feet|foot|yards?|miles?|kilomet(?:er|re)s?|mph|kph|secs?|seconds?|degrees?"
-_MEASUREMENT = re.compile(rf"(?:{_NUMBER})[ -]?(?:(?:{_UNIT})\b|°)", re.IGNORECASE)
+_UNIT = r"(?:kilo)?met(?:er|re)s?|feet|foot|yards?|miles?|mph|kph|secs?|seconds?|degrees?"
+_MEASUREMENT = re.compile(
+    rf"\d+(?:[.,]\d+)?[ -]?(?:(?:{_UNIT}|k?m|s|ft)\b|°)|\b(?:{_NUMBER_WORD})[ -](?:{_UNIT})\b", re.IGNORECASE
+)
 _ID = re.compile(r"\b(?:[a-z]+_\d+|n\d+)\b", re.IGNORECASE)
 _JARGON = re.compile(
     r"\b(?:ego|causal(?:ly)?|confound\w*|collider|mediator|dormant|distractors?|counterfactual\w*|(?:sub)?graph|"
@@ -70,6 +73,4 @@ def _time_faults(question: str, description: str, *, earlier: bool) -> Iterator[
 
 def read_alike(first: str, second: str) -> bool:
     """Whether two questions differ in no more than a phrase or two."""
-    from difflib import SequenceMatcher
-
     return SequenceMatcher(None, first.lower().split(), second.lower().split(), autojunk=False).ratio() >= 0.5
