@@ -2,14 +2,16 @@
 
 import re
 import shlex
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from drivebench_pipeline.config.entry import AskedEntry, BaseEntry
+from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.domain.rows import Task
 
 MAX_PROCESSES = 64
+MAX_PIXELS = 8000**2
 
 
 def _as_device(name: str) -> str:
@@ -27,15 +29,49 @@ def _as_words(command: object) -> object:
 Device = Annotated[str, AfterValidator(_as_device)]
 
 
-class TransformersEntry(AskedEntry):
+class Loading(Section):
+    """How a `transformers` model is loaded and shown images, in training and in evaluation."""
+
+    processor: dict[str, JsonValue] = {}
+    min_pixels: int | None = Field(default=None, ge=1, le=MAX_PIXELS)
+    max_pixels: int | None = Field(default=None, ge=1, le=MAX_PIXELS)
+    trust_remote_code: bool = False
+
+    @model_validator(mode="after")
+    def _limits_are_in_order(self) -> Self:
+        if (self.min_pixels or 1) > (self.max_pixels or MAX_PIXELS):
+            raise ValueError("`min_pixels` should be at most `max_pixels`")
+        return self
+
+
+class TransformersEntry(AskedEntry, Loading):
     kind: Literal["transformers"]
     model: str = Field(min_length=1)
+    adapter: str | None = Field(default=None, min_length=1)
+    adaptation: str | None = None
+    merged_alpha: float | None = None
     devices: list[Device] | None = Field(default=None, min_length=1)
     batch_size: int = Field(default=4, ge=1)
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
-    processor: dict[str, JsonValue] = {}
+    repetition_penalty: float | None = Field(default=None, gt=0)
     seed: int = 0
-    trust_remote_code: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_adaptation(cls, data: object) -> object:
+        return (
+            {"model": data["adaptation"]} | data
+            if isinstance(data, dict) and data.get("adaptation")
+            else data
+        )
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.adaptation and (self.adapter or self.model != self.adaptation):
+            raise ValueError("should have either `adaptation`, or `model` and `adapter`")
+        if self.merged_alpha is not None and not self.adaptation:
+            raise ValueError("should have an `adaptation` to take `merged_alpha` from")
+        return self
 
 
 class PlugInEntry(AskedEntry):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
+from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry, TransformersEntry
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models.answerer import Answerer
 from drivebench_pipeline.models.baselines.answerer import BaselineAnswerer
@@ -12,6 +12,7 @@ from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_sett
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY
+from drivebench_pipeline.storage.tables.adaptation import ADAPTERS, MERGED_CHECKPOINTS
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.logs import AGENTS
 
@@ -20,6 +21,7 @@ class PredictionsStage(ModelStage[Any]):
     name = "predictions"
     version = 1
     reads = (*TASK_TABLES, AGENTS)
+    consults = (MERGED_CHECKPOINTS, ADAPTERS)
     writes = (PREDICTIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True
@@ -42,6 +44,10 @@ def _answerer(project: Project, partition: Partition) -> Answerer[Any]:
         return BaselineAnswerer(project, partition, entry.model)
     if isinstance(entry, OutputsEntry):
         return OutputsAnswerer(project, partition, entry)
+    if isinstance(entry, TransformersEntry) and entry.adaptation:
+        from drivebench_pipeline.models.local.adapted import adapted_answerer
+
+        return adapted_answerer(project, partition, entry)
     from drivebench_pipeline.models.asked import AskedAnswerer
 
     return AskedAnswerer(project, partition, entry)

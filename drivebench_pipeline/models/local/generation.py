@@ -5,18 +5,23 @@ import io
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 import transformers
 from PIL import Image
 
+from drivebench_pipeline.adaptation.adapters import load_adapter
+from drivebench_pipeline.adaptation.backbone import Backbone
+from drivebench_pipeline.adaptation.experts import Routing
 from drivebench_pipeline.config.local import TransformersEntry
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.hosted.pictures import encode
 from drivebench_pipeline.models.local.checkpoints import Checkpoint
 from drivebench_pipeline.models.requests import Completion, Picture, Request, RequestError, Usage
+from drivebench_pipeline.project import Project
 
 
 def _opened(picture: Picture) -> Image.Image:
@@ -24,93 +29,80 @@ def _opened(picture: Picture) -> Image.Image:
     return Image.open(io.BytesIO(base64.b64decode(encode(picture).base64))).convert("RGB")
 
 
+def _penalising(penalty: float, is_prompt: Any) -> Any:
+    """The library's repetition penalty, which would count padding too, and so depend on the batch."""
+    processor, width = transformers.RepetitionPenaltyLogitsProcessor(penalty), is_prompt.shape[1]
+
+    def penalised(tokens: Any, scores: Any) -> Any:
+        prompts = tokens[:, :width].where(is_prompt, tokens[:, width - 1 : width])
+        return processor(torch.cat([prompts, tokens[:, width:]], dim=1), scores)
+
+    return penalised
+
+
 class Generator:
     def __init__(
-        self, checkpoint: Checkpoint, entry: TransformersEntry, device: str | None, closing: threading.Event
+        self,
+        project: Project,
+        checkpoint: Checkpoint,
+        entry: TransformersEntry,
+        device: str | None,
+        closing: threading.Event,
     ) -> None:
-        transformers.logging.disable_progress_bar()
         self._entry, self._closing = entry, closing
-        self._device = torch.device(
-            device or torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        )
-        torch.empty(0, device=self._device)  # Refuses an absent device before the weights are read.
-        # Most CPUs emulate half precision, several times slower.
-        dtype = "float32" if entry.dtype == "auto" and self._device.type == "cpu" else entry.dtype
-        origin = {"revision": checkpoint.commit, "trust_remote_code": entry.trust_remote_code}
-
-        self._processor = transformers.AutoProcessor.from_pretrained(
-            checkpoint.name, **origin, **entry.processor
-        )
-        self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
-        self._tokenizer.padding_side = "left"
-        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
-        self._sees = self._tokenizer is not self._processor
-        loader = transformers.AutoModelForImageTextToText if self._sees else transformers.AutoModelForCausalLM
-        model, report = loader.from_pretrained(
-            checkpoint.name, **origin, dtype=dtype, output_loading_info=True
-        )
-        if missing := sorted(report["missing_keys"]):  # They would be filled with random numbers.
-            raise ValueError(f"the weights lack {len(missing)} tensors, such as {missing[0]}")
-        self._model = model.to(self._device).eval()
-        configured = self._model.generation_config.eos_token_id
-        ends = [*(configured if isinstance(configured, list) else [configured]), self._tokenizer.eos_token_id]
-        self._end_ids = sorted({token for token in ends if token is not None})
+        place = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        self._backbone = Backbone(checkpoint.name, checkpoint.commit, entry, place, entry.dtype)
+        self._mixture = None
+        if files := checkpoint.adapter_files:
+            model = self._backbone.model
+            self._mixture = load_adapter(model, files, lambda: checkpoint.backbone_fingerprint(project))
 
     def generate(self, requests: Sequence[Request]) -> list[Completion | Exception]:
-        inputs = self._inputs(requests)
-        deadline = time.monotonic() + self._entry.timeout_s
+        backbone, inputs = self._backbone, self._inputs(requests)
+        is_prompt, deadline = inputs["attention_mask"].bool(), time.monotonic() + self._entry.timeout_s
 
         def must_stop(tokens: Any, *_: object, **__: object) -> Any:
             stop = self._closing.is_set() or time.monotonic() > deadline
             return torch.full((len(tokens),), stop, device=tokens.device)
 
-        with torch.inference_mode():
-            tokens = self._model.generate(
+        penalty = self._entry.repetition_penalty or backbone.model.generation_config.repetition_penalty or 1
+        processors = [_penalising(float(penalty), is_prompt)] if penalty != 1 else []
+        processors += [self._sampler(requests)] if self._entry.temperature else []
+        with (
+            torch.inference_mode(),
+            self._mixture.routed(Routing(is_prompt)) if self._mixture else nullcontext(),
+        ):
+            tokens = backbone.model.generate(
                 **inputs,
                 max_new_tokens=self._entry.max_tokens,
                 do_sample=False,
                 num_beams=1,
-                eos_token_id=self._end_ids,
-                pad_token_id=self._tokenizer.pad_token_id,
-                logits_processor=[self._sampler(requests)] if self._entry.temperature else None,
+                repetition_penalty=1.0,
+                eos_token_id=backbone.end_ids,
+                pad_token_id=backbone.tokenizer.pad_token_id,
+                logits_processor=processors or None,
                 stopping_criteria=[must_stop],
             )
-        written = tokens[:, inputs["input_ids"].shape[1] :].tolist()
-        return list(map(self._completion, written, inputs["attention_mask"].sum(dim=1).tolist()))
+        written = tokens[:, is_prompt.shape[1] :].tolist()
+        return list(map(self._completion, written, is_prompt.sum(dim=1).tolist()))
 
     def _inputs(self, requests: Sequence[Request]) -> Any:
+        backbone = self._backbone
         pictures = {picture for request in requests for picture in request.pictures}
-        if pictures and not self._sees:
+        if pictures and not backbone.sees:
             raise InputError(self._entry.model, "takes no images", "Give it the preset `text_only`.")
         images = {picture: _opened(picture) for picture in pictures}
-
-        def content(*parts: str | Picture) -> object:
-            if not self._sees:
-                return "\n\n".join(map(str, parts))
-            return [
-                {"type": "text", "text": f"{part}\n"}
-                if isinstance(part, str)
-                else {"type": "image", "image": images[part]}
-                for part in parts
-            ]
-
         conversations = [
-            [
-                *([{"role": "system", "content": content(request.system)}] if request.system else []),
-                {"role": "user", "content": content(*request.shared, request.prompt)},
-            ]
+            backbone.conversation(
+                request.system,
+                [
+                    part if isinstance(part, str) else images[part]
+                    for part in (*request.shared, request.prompt)
+                ],
+            )
             for request in requests
         ]
-        padding = {"processor_kwargs": {"padding": True}} if self._sees else {"padding": True}
-        inputs = self._processor.apply_chat_template(
-            conversations,
-            add_generation_prompt=True,
-            tokenize=True,
-            return_dict=True,
-            return_tensors="pt",
-            **padding,
-        )
-        return inputs.to(self._device, self._model.dtype) if self._sees else inputs.to(self._device)
+        return backbone.encode(conversations).to(backbone.device)
 
     def _sampler(self, requests: Sequence[Request]) -> Any:
         """Samples by adding Gumbel noise before the greedy choice. Each request has a random stream of its
@@ -130,12 +122,12 @@ class Generator:
 
     def _completion(self, tokens: list[int], n_input_tokens: int) -> Completion | Exception:
         """Special tokens before the end are kept: they may be what sets thinking apart from the answer."""
-        end = next((index for index, token in enumerate(tokens) if token in self._end_ids), None)
+        end = next((index for index, token in enumerate(tokens) if token in self._backbone.end_ids), None)
         if end is None and len(tokens) != self._entry.max_tokens:
             return RequestError(
                 f"the model took over {self._entry.timeout_s:g} s; raise `timeout_s`", transient=False
             )
         usage = Usage(n_input_tokens, len(tokens[:end]))
         return Completion(
-            self._tokenizer.decode(tokens[:end]), "truncated" if end is None else "complete", usage
+            self._backbone.tokenizer.decode(tokens[:end]), "truncated" if end is None else "complete", usage
         )

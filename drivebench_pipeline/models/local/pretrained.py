@@ -1,11 +1,12 @@
 """The provider for `transformers` models: concurrent requests are gathered into batches, device by device."""
 
 import asyncio
-import importlib.util
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from drivebench_pipeline.adaptation.folders import first_line, require_extra
+from drivebench_pipeline.adaptation.lineage import by_path
 from drivebench_pipeline.config.local import TransformersEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.local.checkpoints import checkpoint_of
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_TOKENS = 512
 _GATHER_S = 0.05
+_DECIDING = {"dtype", "processor", "min_pixels", "max_pixels", "max_tokens", "repetition_penalty"}
 
 Waiting = tuple[Request, "asyncio.Future[Completion]"]
 
 
 class TransformersProvider(Provider):
     def __init__(self, project: Project, entry: TransformersEntry) -> None:
+        self._project, entry = project, by_path(project, entry)
         self._entry = entry.model_copy(update={"max_tokens": entry.max_tokens or DEFAULT_MAX_TOKENS})
         self._checkpoint = checkpoint_of(project, entry)
         self._devices: Sequence[str | None] = entry.devices or [None]
@@ -38,9 +41,7 @@ class TransformersProvider(Provider):
         return [
             entry.kind,
             self._checkpoint.identity,
-            entry.dtype,
-            entry.processor,
-            entry.max_tokens,
+            entry.model_dump(include=_DECIDING, exclude_none=True),
             sampling,
         ]
 
@@ -78,7 +79,7 @@ class TransformersProvider(Provider):
         except Exception as error:
             if len(requests) > 1:
                 return [self._run(index, [request])[0] for request in requests]
-            return [RequestError(f"the model failed ({_first_line(error)})", transient=False)]
+            return [RequestError(f"the model failed ({first_line(error)})", transient=False)]
 
     def _generator(self, index: int) -> "Generator":
         if index not in self._generators:
@@ -88,15 +89,15 @@ class TransformersProvider(Provider):
 
     def _load(self, device: str | None) -> "Generator":
         name = self._entry.model
-        if not all(importlib.util.find_spec(package) for package in ("torch", "transformers")):
-            remedy = 'Run `pip install ".[local]"` in drivebench\'s folder.'
-            raise InputError(name, "needs PyTorch and transformers, which are not installed", remedy)
+        require_extra("local", name)
         try:
             from drivebench_pipeline.models.local.generation import Generator
 
-            return Generator(self._checkpoint, self._entry, device, self._closing)
+            return Generator(self._project, self._checkpoint, self._entry, device, self._closing)
+        except InputError:
+            raise
         except Exception as error:  # Loading runs the model's own code, and fails in every way.
-            problem = f"cannot be loaded{f' on {device}' if device else ''} ({_first_line(error)})"
+            problem = f"cannot be loaded{f' on {device}' if device else ''} ({first_line(error)})"
             raise InputError(name, problem, "Check its files, `devices`, `dtype` and `processor`.") from None
 
     async def close(self) -> None:
@@ -105,7 +106,3 @@ class TransformersProvider(Provider):
             server.cancel()
         await asyncio.gather(*self._servers, return_exceptions=True)
         self._generators.clear()
-
-
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]

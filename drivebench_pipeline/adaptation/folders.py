@@ -1,0 +1,104 @@
+"""Where a model's files are: in a folder, or in the hub client's cache."""
+
+import importlib.util
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from drivebench_pipeline.adaptation.weights import shard_files
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.project import Project
+
+CONFIG_NAME = "config.json"
+LORA_CONFIG_NAME = "adapter_config.json"
+LORA_WEIGHTS_NAMES = ("adapter_model.safetensors", "adapter_model.bin")
+EXTRAS = {"local": ("torch", "transformers"), "adapt": ("torch", "transformers", "accelerate")}
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_NOT_LOADED = re.compile(r"(optimizer|scheduler|rng_state|trainer_state|training_args).*|.*\.(md|log)")
+_WEIGHTS = re.compile(r".*\.(safetensors|bin|pt|pth|h5|msgpack|gguf|onnx)(\.index\.json)?")
+_DOWNLOADS = (("*.json", "*.txt", "*.jinja", "*.model", "*.py"), ("*.safetensors", LORA_WEIGHTS_NAMES[1]))
+
+
+def require_extra(extra: str, where: object) -> None:
+    if missing := [package for package in EXTRAS[extra] if not importlib.util.find_spec(package)]:
+        remedy = f'Run `pip install ".[{extra}]"` in drivebench\'s folder.'
+        raise InputError(where, f"needs packages that are not installed ({', '.join(missing)})", remedy)
+
+
+def loaded_files(folder: Path) -> list[Path]:
+    """The files that make the model what it is."""
+    files = (path for path in sorted(folder.iterdir()) if path.is_file() and not is_clutter(path))
+    return [path for path in files if not _NOT_LOADED.fullmatch(path.name)]
+
+
+def companion_files(folder: Path) -> list[Path]:
+    """Its configuration, tokenizer, processor and code."""
+    return [path for path in loaded_files(folder) if not _WEIGHTS.fullmatch(path.name)]
+
+
+def local_folder(project: Project, name: str, configs: Sequence[str] = (CONFIG_NAME,)) -> Path | None:
+    """The folder that holds one of these files; None for a hub name."""
+    folder = project.path(name)
+    if any((folder / config).is_file() for config in configs):
+        return folder
+    if project.path(name.partition("/")[0]).exists() or not _HUB_NAME.fullmatch(name):
+        problem = f"holds no {' or '.join(configs)}" if folder.exists() else "does not exist"
+        remedy = "Give the folder that `save_pretrained` wrote, or a hub name such as owner/model."
+        raise InputError(folder, problem, remedy)
+    return None
+
+
+def snapshot(name: str, revision: str | None, configs: Sequence[str] = (CONFIG_NAME,)) -> Path:
+    """The cache's folder, named after the commit that a hub name stands for on this machine. Only a name
+    that is new here is asked of the hub, so the weights downloaded later are the ones identified now.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for config in configs:
+        if isinstance(cached := try_to_load_from_cache(name, config, revision=revision), str):
+            return Path(cached).parent
+    failures = []
+    for config in configs:
+        try:
+            return Path(hf_hub_download(name, config, revision=revision)).parent
+        except Exception as error:  # The hub's client passes on its HTTP library's errors as well as its own.
+            failures.append(error)
+    raise _not_supplied(name, failures[0])
+
+
+def whole_folder(
+    project: Project, name: str, revision: str | None, configs: Sequence[str] = (CONFIG_NAME,)
+) -> Path:
+    """A model's folder with its weights in it, downloaded if need be."""
+    if folder := local_folder(project, name, configs):
+        return folder
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot(name, revision, configs)
+    for patterns in () if _is_whole(folder) else _DOWNLOADS:  # Weights come last, and so mark the end.
+        try:
+            snapshot_download(
+                name, revision=folder.name, allow_patterns=list(patterns), ignore_patterns="*/*"
+            )
+        except Exception as error:
+            raise _not_supplied(name, error) from None
+    return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    if (folder / LORA_CONFIG_NAME).exists():
+        return any((folder / name).exists() for name in LORA_WEIGHTS_NAMES)
+    return all(path.exists() for path in (*shard_files(folder), folder / "tokenizer_config.json"))
+
+
+def _not_supplied(name: str, error: Exception) -> InputError:
+    problem = f"is no folder here, and the model hub did not supply it ({type(error).__name__})"
+    remedy = "Check the name, `revision` and the network; a gated model needs `hf auth login`."
+    return InputError(name, problem, remedy)
+
+
+def first_line(error: Exception) -> str:
+    """Of what a model's own code raised."""
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]

@@ -1,0 +1,69 @@
+"""Training runs in processes of its own, which give their memory back and can be several."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from drivebench_pipeline.adaptation.job import JOB_NAME, LOG_NAME, PROGRESS, REFUSAL_NAME, STATE_NAME, Job
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import read_json
+
+WORKER = "drivebench_pipeline.adaptation.worker"
+LOOPBACK = "127.0.0.1"
+_ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .{1,200}")
+
+
+class TrainingError(Exception):
+    """It stopped for a reason that may pass, such as a lack of memory."""
+
+
+def run_job(job: Job, folder: Path, on_step: Callable[[int, int, str], None]) -> None:
+    """Train in this folder, from where an earlier run got to."""
+    (folder / REFUSAL_NAME).unlink(missing_ok=True)
+    (folder / JOB_NAME).write_text(job.model_dump_json(), encoding="utf-8")
+    processes, pipe, first_error = job.settings.processes, subprocess.PIPE, None
+    argv = [sys.executable, "-P", *_torchrun(processes), "-m", WORKER, str(folder)]
+    with (
+        (folder / LOG_NAME).open("a", encoding="utf-8", buffering=1) as log,
+        subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=_environment(processes)
+        ) as child,
+    ):
+        for line in (raw.decode(errors="replace") for raw in child.stdout or ()):
+            log.write(line)
+            first_error = first_error or _ERROR_LINE.search(line)
+            if progress := PROGRESS.search(line):
+                on_step(int(progress[1]), int(progress[2]), progress[3])
+        child.wait()  # Before its standard input closes, which would end it.
+    if (folder / REFUSAL_NAME).exists():
+        raise InputError(*read_json(folder / REFUSAL_NAME))
+    if child.returncode:
+        reason = first_error[0].strip() if first_error else f"status {child.returncode}"
+        raise TrainingError(f"Training stopped ({reason}); see {folder / LOG_NAME}. The next run resumes it.")
+    for name in (JOB_NAME, STATE_NAME, f"{STATE_NAME}.partial"):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _torchrun(processes: int) -> list[str]:
+    rendezvous = ["--rdzv-backend=c10d", f"--rdzv-endpoint={LOOPBACK}:0", f"--local-addr={LOOPBACK}"]
+    return (
+        ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *rendezvous] if processes > 1 else []
+    )
+
+
+def _environment(processes: int) -> dict[str, str]:
+    """The processes talk over the loopback interface, and share the cores."""
+    if processes == 1:
+        return dict(os.environ)
+    loopback = next((name for _, name in socket.if_nameindex() if name.startswith("lo")), "lo")
+    threads = max(1, (os.cpu_count() or 1) // processes)
+    defaults = {
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+        "OMP_NUM_THREADS": str(threads),
+    }
+    return defaults | dict(os.environ)
