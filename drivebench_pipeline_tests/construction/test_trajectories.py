@@ -8,14 +8,14 @@ from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S
 from drivebench_pipeline.engine.stage import Unit
 from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA, QA_CANDIDATES
 from drivebench_pipeline_tests.support.built import STAGES, built
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 
 
-def simulate(sample, changes):
+def simulate(sample, graph, changes):
     result = TrajectoriesStage.by_simulator.compute_one(
-        None, None, Unit(sample.record.sample_key, {}, (sample, changes))
+        None, None, Unit(sample.record.sample_key, {}, (sample, graph, changes))
     )
     return result.rows[CF_TRAJECTORIES], result.problems
 
@@ -26,7 +26,7 @@ def paths():
     for item in built():
         asked = [q for q in item.questions if q.intervention and q.intervention.trajectory_changes]
         if asked:
-            rows, problems = simulate(item.sample, {q.question_id: q.intervention for q in asked})
+            rows, problems = simulate(item.sample, item.graph, {q.question_id: q.intervention for q in asked})
             assert len(rows) + len(problems) == len(asked)
             found += [(item.sample.record, row) for row in rows]
     return found
@@ -37,6 +37,7 @@ def test_a_path_has_eight_points_in_the_frame_of_its_intervention(paths):
     for record, path in paths:
         now = path.intervention.temporal_anchor == "t0"
         assert (path.frame, path.rung) == (("T=0", 2) if now else ("T=-1.5", 3))
+        assert ("just now" if now else "1.5 s ago") in path.intervention.operation_detail
         assert tuple(point.t_s for point in path.waypoints) == FUTURE_TIMES_S
         start_mps = record.ego_speed_mps if now else record.history[1].speed_mps
         assert path.waypoints[0].x_m == pytest.approx(start_mps / 2, abs=2.0)
@@ -61,7 +62,7 @@ def test_every_check_is_recorded(paths):
 
 
 def test_a_path_that_hits_someone_is_left_out_with_a_warning():
-    sample = next(item.sample for item in built() if "kerb-pedestrian" in item.graph.scene_id)
+    sample, graph = next((i.sample, i.graph) for i in built() if "kerb-pedestrian" in i.graph.scene_id)
     walker = next(agent for agent in sample.agents if agent.agent_class == "pedestrian")
     place = {"x_m": 2.0 + 0.6 * sample.record.ego_speed_mps, "y_m": 1.6}
     states = {
@@ -69,7 +70,9 @@ def test_a_path_that_hits_someone_is_left_out_with_a_warning():
     }
     sample = sample.model_copy(update={"agents": [walker.model_copy(update=place | states)]})
     action = SimulatedAction(name="enter_path", labels=[walker.label], frame="T=0")
-    rows, [problem] = simulate(sample, {"AB1": Intervention(simulated=action, trajectory_changes=True)})
+    rows, [problem] = simulate(
+        sample, graph, {"AB1": Intervention(simulated=action, trajectory_changes=True)}
+    )
     assert (rows, problem.severity) == ([], "warning")
     assert "AB1" in problem.message and f"hits {walker.label}" in problem.message
 
@@ -80,9 +83,10 @@ def test_the_stages_store_what_is_authored_and_do_nothing_twice(tmp_path):
     write_project(tmp_path, sources={"it": {"kind": "nuscenes", "path": "logs"}})
     run_stages(tmp_path, STAGES)
     authored = [q for item in built() if item.graph.scene_id == drive.scene_id for q in item.questions]
-    assert stored(tmp_path, QA) == authored
+    assert stored(tmp_path, QA_CANDIDATES) == authored
     changes = {q.question_key: q.intervention for q in authored}
     trajectories = stored(tmp_path, CF_TRAJECTORIES)
+    assert {path.question_key for path in trajectories} <= {q.question_key for q in stored(tmp_path, QA)}
     assert trajectories and all(path.intervention == changes[path.question_key] for path in trajectories)
     assert not any(outcome.computed for outcome in run_stages(tmp_path, STAGES).values())
 
@@ -93,4 +97,13 @@ def test_the_real_scenes_yield_questions_and_a_trajectory(tmp_path, shared_data)
     questions = stored(tmp_path, QA)
     assert {q.qa_type for q in questions} >= {"ladder", "distractor"}
     assert any(q.qa_type == "ladder" and "the car directly ahead" in q.question for q in questions)
-    assert stored(tmp_path, CF_TRAJECTORIES)
+    assert {q.rung for q in questions} == {0, 1, 2, 3}
+    assert {path.checks_passed for path in stored(tmp_path, CF_TRAJECTORIES)} == {True}
+
+
+def test_a_log_without_cameras_yields_questions(tmp_path, shared_data):
+    write_project(
+        tmp_path, sources={"it": {"kind": "argoverse2", "path": str(shared_data / "raw/argoverse2")}}
+    )
+    run_stages(tmp_path, STAGES)
+    assert len({question.scene_id for question in stored(tmp_path, QA)}) == 2

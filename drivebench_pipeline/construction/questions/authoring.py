@@ -35,7 +35,7 @@ def author_questions(sample: Sample, graph: Graph) -> list[Question]:
         return []
     experiments = Experiments(Trials(sample, graph), graph, subjects)
     writer = _Writer(sample, experiments)
-    items = choose(topics_of(graph, experiments.subjects), experiments, graph.sample_key)
+    items = choose(topics_of(graph, experiments), experiments, graph.sample_key)
     questions = [question for item in items for question in writer.questions(item)]
     return sorted(questions, key=lambda question: question.question_id)
 

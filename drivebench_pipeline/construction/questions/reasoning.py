@@ -11,7 +11,7 @@ from drivebench_pipeline.simulation.conflicts import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
 
-_AS_AN_OBJECT = re.compile(r"\b(Without|have|of|by|for|taking) it\b")
+_AS_AN_OBJECT = re.compile(r"\b([Ww]ithout|have|of|for|taking) it\b")
 _RELATIONS = {
     forms.CHAINED: "{0} holds up {1}, which holds me back. Without the first, and with the second as slow as "
     "before, I would make the same progress",
@@ -53,7 +53,7 @@ _OUTCOMES = {
         (forms.ROUTE, forms.THROUGH),
         (
             "Without it, {other} would drive on and I would make faster progress",
-            "I lose no progress through {other} being held up by it",
+            "I lose no progress that way, since {other} would drive no faster without it",
         ),
     ),
 }
@@ -134,7 +134,7 @@ def _outcome_of_a_thing(finding: Finding) -> str:
     if finding.has_effect:
         return f"{makes} faster progress"
     if subject.status == INDIRECT:
-        return f"{makes} the same progress, as I am only reached through the one held up"
+        return f"{makes} the same progress, since only the one held up is in my way"
     if subject.status == TRIGGERING and form.frame == "T=0":
         return "I have already slowed for it, so taking it away now would come too late to change anything"
     return f"{makes} the same progress{', as someone else holds me back as much' * bool(subject.hidden_by)}"

@@ -14,6 +14,8 @@ from drivebench_pipeline.domain.sight import AHEAD_DEG, thing_of
 SUSTAINING, TRIGGERING = "active_sustaining", "active_triggering"
 DORMANT, DISTRACTOR, INDIRECT = "dormant", "distractor", "indirect"
 _MOST_DISTRACTORS = 8
+_SHORTEST_TRAILER_M = 5.0
+"""Shorter ones are mobile signs and generators, which nobody would look for under that name."""
 _PLAINLY_FARTHER, _PLAINLY_FARTHER_M, _PLAINLY_ASIDE_DEG = 1.2, 2.0, 5.0
 _SIDE = re.compile("your (?:left|right)")
 
@@ -93,6 +95,7 @@ def subjects_of(sample: Sample, graph: Graph) -> list[Subject]:
         Subject(agent, names[agent.label], statuses[agent.label], hidden_by.get(agent.label, ()))
         for agent in sample.agents
         if agent.label in names and agent.label in statuses and agent.label not in graph.uncertain
+        if agent.agent_class != "trailer" or (agent.length_m or math.inf) >= _SHORTEST_TRAILER_M
     ]
     subjects.sort(key=lambda s: (s.is_behind, math.hypot(s.agent.x_m, 3 * s.agent.y_m), s.identity))
     surplus = [subject for subject in subjects if subject.status == DISTRACTOR][_MOST_DISTRACTORS:]

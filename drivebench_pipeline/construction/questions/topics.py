@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from drivebench_pipeline.construction.questions.experiments import Experiments
 from drivebench_pipeline.construction.questions.subjects import DISTRACTOR, DORMANT, Subject
 from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.forms import Form
@@ -48,8 +49,9 @@ class Topic:
     """Whether it is about how two elements are linked, which few samples can ask."""
 
 
-def topics_of(graph: Graph, subjects: Sequence[Subject]) -> Iterator[Topic]:
-    yield from _of_causes(graph, subjects)
+def topics_of(graph: Graph, experiments: Experiments) -> Iterator[Topic]:
+    yield from _of_causes(graph, experiments)
+    subjects = experiments.subjects
     causes = [subject for subject in subjects if subject.is_active]
     for subject in subjects:
         others = [other for other in subjects if other is not subject]
@@ -63,14 +65,15 @@ def topics_of(graph: Graph, subjects: Sequence[Subject]) -> Iterator[Topic]:
             yield Topic(BY_NAME[variant], forms.WHICH, subject, others)
 
 
-def _of_causes(graph: Graph, subjects: Sequence[Subject]) -> Iterator[Topic]:
+def _of_causes(graph: Graph, experiments: Experiments) -> Iterator[Topic]:
+    subjects = experiments.subjects
     by_label = {subject.label: subject for subject in subjects}
     subgraphs = subgraphs_of(graph)
     colliding = {label for found in subgraphs if found.kind == "collider" for label in found.members}
     for subgraph in subgraphs:
         members = [by_label[label] for label in subgraph.members if label in by_label]
         is_direct, is_directed = subgraph.kind == "direct", subgraph.kind in ("chain", "confounding_observed")
-        if len(members) < len(subgraph.members):
+        if len(members) < len(subgraph.members) or (is_directed and not experiments.holds_up(*members)):
             continue
         for subject in members[:1] if is_directed else members:
             partners = [other for other in (subjects if is_direct else members) if other is not subject]

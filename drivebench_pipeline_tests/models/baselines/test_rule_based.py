@@ -31,7 +31,7 @@ CLEAR = scene(agent("pedestrian_1", 22, -3))
 
 
 def ask(observation, form, subject, inverted=False, **fields):
-    text = form.text(subject, on_foot="pedestrian" in subject, inverted=inverted)
+    text = form.text(subject, polarity=inverted)
     return answer(observation, Query(**{"task": "qa", "question": text} | fields))
 
 
@@ -56,6 +56,18 @@ def test_answers_follow_the_geometry_in_both_polarities(observation, form, subje
         assert "best guess" not in reply
 
 
+def test_it_works_out_which_of_two_is_pointed_at():
+    seen = ("the bus up ahead", "the pedestrian up ahead")
+    for pointer, expected in {
+        forms.FARTHER: "Yes",
+        forms.CLOSER: "No",
+        forms.LEFT: "Yes",
+        forms.RIGHT: "No",
+    }.items():
+        question = forms.GONE.text(pointer, seen=seen, polarity=0)
+        assert answer(BLOCKED, Query(task="qa", question=question)).endswith(f"Answer: {expected}")
+
+
 def test_it_names_what_it_relies_on():
     reply = ask(BLOCKED, forms.INFLUENCE, "the pedestrian ahead on your right")
     assert "The pedestrian ahead on my right is not in my way." in reply
@@ -69,7 +81,7 @@ def test_it_names_what_it_relies_on():
         (BLOCKED, "Is the crosswalk why you are braking?", None, "No"),
         (BLOCKED, "Why are you braking?", ["A) A red light", "B) The stopped bus", "C) Nothing"], "B"),
         (CLEAR, "Why are you braking?", ["A) A red light", "B) The stopped bus", "C) Nothing"], "C"),
-        (CLEAR, forms.INFLUENCE.text("the bus up ahead", on_foot=False, inverted=False), None, "No"),
+        (CLEAR, forms.INFLUENCE.text("the bus up ahead", polarity=0), None, "No"),
     ],
 )
 def test_it_guesses_at_what_it_does_not_understand_and_says_so(observation, question, options, expected):

@@ -1,0 +1,99 @@
+import random
+
+import pytest
+
+from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline_tests.construction.balancing.made import question
+
+NOUNS = ["car", "bus", "van", "cyclist", "truck", "walker"]
+
+
+def made(n, seed=0):
+    """Fair questions, of which every fourth has options."""
+    rng = random.Random(seed)
+    for number in range(n):
+        options = rng.sample(NOUNS, 4) if number % 4 == 0 else None
+        yield question(
+            number,
+            rng.choice("ABCD" if options else ["Yes", "No"]),
+            options=options,
+            scene_id=f"scene-{number // 8}",
+            category=rng.choice(["CR", "SC", "NI"]),
+            question=f"Does the {rng.choice(NOUNS)} matter?",
+        )
+
+
+def checked(*arguments):
+    return {check.name: check for check in benchmark_checks(*arguments)}
+
+
+def with_key_option(q, change):
+    return q.model_copy(update={"options": [change(o) if o[0] == q.correct_answer else o for o in q.options]})
+
+
+def test_a_large_fair_set_passes():
+    checks = checked(list(made(1600)))
+    assert [checks[name].passed for name in ("constant_answer", "text_classifier", "text_trees")] == [
+        True
+    ] * 3
+    assert checks["text_classifier"].chance == 0.4375
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_fair_set_is_too_small_to_tell_in_any_order(seed):
+    questions = list(made(120, seed))
+    checks = benchmark_checks(questions)
+    assert all(check.passed is None and "Too few questions to tell" in check.detail for check in checks)
+    assert checks == benchmark_checks(questions[::-1])
+
+
+@pytest.mark.parametrize("n", [0, 1, 9])
+def test_next_to_nothing_can_be_checked(n):
+    assert {check.passed for check in benchmark_checks(list(made(n)))} == {None}
+
+
+def test_a_word_planted_in_half_of_the_yes_questions_is_found():
+    leaky = [
+        q.model_copy(update={"question": f"Clearly, {q.question}"})
+        if q.correct_answer == "Yes" and n % 2
+        else q
+        for n, q in enumerate(made(400))
+    ]
+    checks = checked(leaky)
+    assert (checks["text_classifier"].passed, checks["text_classifier"].blocking) == (False, True)
+    assert checks["constant_answer"].passed is None
+
+
+def test_a_word_or_a_length_that_marks_the_key_is_found():
+    with_options = [q for q in made(400) if q.options]
+    assert checked([with_key_option(q, str.title) for q in with_options])["longest_option"].passed is None
+    checks = checked([with_key_option(q, lambda option: f"{option} in the way") for q in with_options])
+    assert [(checks[name].value, checks[name].passed) for name in ("longest_option", "text_classifier")] == [
+        (1, False)
+    ] * 2
+
+
+def test_what_is_only_true_of_one_scene_is_not_learnt():
+    """Within a scene the text tells all; across scenes, nothing."""
+    questions = [
+        question(n, ("Yes", "No")[n // 10 % 2], scene_id=str(n // 10), question=chr(0x4E00 + n // 10) * 3)
+        for n in range(300)
+    ]
+    assert checked(questions)["text_classifier"].value < 0.55
+
+
+def test_the_published_answer_counts_are_flagged_as_28_points_above_chance():
+    counts = {"No": 4707, "Yes": 1365, "A": 676, "B": 241, "C": 125, "D": 171}
+    one_of = {key: question(0, key, options=NOUNS[:4] if len(key) == 1 else None) for key in counts}
+    check = checked([one_of[key] for key, count in counts.items() for _ in range(count)])["constant_answer"]
+    assert (round(check.value, 3), round(check.chance, 3), check.passed) == (0.739, 0.458, False)
+
+
+def test_losing_most_candidates_or_a_rung_is_reported_without_blocking():
+    candidates = [question(n, "Yes", rung=n % 4) for n in range(8)]
+    checks = checked(candidates[:3], candidates)
+    assert [(c.value, c.passed, c.blocking) for c in (checks["share_kept"], checks["rungs_kept"])] == [
+        (3 / 8, False, False),
+        (3 / 4, False, False),
+    ]
+    assert "5 dropped" in checks["share_kept"].detail and "rung 3" in checks["rungs_kept"].detail
