@@ -9,7 +9,7 @@ from drivebench_pipeline.domain.questions import OPTION_TAGS, AnswerFormat, Fram
 CORRECT = OPTION_TAGS[0]
 Deed = Literal[
     "remove", "keep_only", "let_by", "freeze", "keep_speed", "brake", "speed_up", "enter_path", "turn_red",
-    "turn_green", "other",
+    "turn_green", "veer", "other",
 ]  # fmt: skip
 MOTIONS = ("freeze", "keep_speed", "brake", "speed_up", "enter_path")
 """What only a road user can do."""

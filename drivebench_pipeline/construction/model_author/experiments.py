@@ -1,6 +1,7 @@
 """A model's intervention, run in the simulator wherever the simulator can stand for it."""
 
-from functools import cached_property
+import math
+from functools import cached_property, partial
 
 from drivebench_pipeline.construction.interventions import ANCHORS, Trials
 from drivebench_pipeline.construction.model_author.drafts import MOTIONS, Change
@@ -9,13 +10,17 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.simulation.actions import DriveOn
+from drivebench_pipeline.simulation.ego import NOW
 
 _OPERATIONS = {
     **dict.fromkeys(["remove", "keep_only"], "remove"),
     **dict.fromkeys(["freeze", "keep_speed"], "freeze"),
     "enter_path": "activate",
 }
-_WITHOUT_A_PATH = ("keep_only", "let_by")
+_ALONE = ("keep_only", "veer")
+"""These are run without the other road users, and compared with an empty road."""
+_HALF_A_LANE_M = 1.75
+_WITHOUT_A_PATH = (*_ALONE, "let_by")
 """These compare two imagined scenes, not one with the log."""
 _BEYOND_THE_SIMULATOR = ("CONSTRAINS_LATERAL", "DEGRADES")
 """Its driver never leaves the logged path, and sees and grips alike in all weather."""
@@ -41,7 +46,7 @@ class Experiments:
     def intervention(self, change: Change) -> Intervention:
         action, subject = self._action(change), next(iter(change.targets), None)
         changes_path: bool | None = change.alters_ego
-        if change.action in _WITHOUT_A_PATH or (action is None and len(change.targets) > 1):
+        if change.action in _WITHOUT_A_PATH or (action is None and len(change.targets) != 1):
             changes_path = None
         elif action and self.trials:
             changes_path = self.trials.changes_path(action)
@@ -63,7 +68,11 @@ class Experiments:
         """None unless all the fitted drivers agree."""
         if action is None or self.trials is None:
             return None
-        nobody = action.model_copy(update={"labels": []}) if action.name == "keep_only" else None
+        nobody = (
+            SimulatedAction(name="keep_only", labels=[], frame=action.frame)
+            if action.name in _ALONE
+            else None
+        )
         found = self.trials.change(action, nobody)
         return None if found == "uncertain" else found != "same"
 
@@ -74,32 +83,37 @@ class Experiments:
         return implied is not None and self.has_effect(self._action(removal)) == (not implied)
 
     def _action(self, change: Change) -> SimulatedAction | None:
-        standings, targets = self._standings, sorted(set(change.targets))
-        passed_to = standings.descendants(targets, change.held_fixed)
-        if change.action == "other" or self.trials is None:
+        if self.trials is None or (action := self._in_its_terms(change, self.trials)) is None:
             return None
-        known = self.trials.simulator.bodies.keys()
-        if change.action == "turn_red":
-            line = standings.nodes.get(targets[0])
-            if len(targets) > 1 or line is None or line.stop_line_m is None or line.id in known:
-                return None
-            return SimulatedAction(
-                name="stop_line", labels=targets, frame=change.frame, offset_m=line.stop_line_m
-            )
-        if not set(targets) <= known or (
-            change.action == "keep_only" and not standings.active <= self._agents
-        ):
+        if (plan := self.trials.plan(action)) is None:
             return None
-        name = "remove" if change.action == "turn_green" else change.action
-        passes_on = name == "remove" and not change.held_fixed
-        action = SimulatedAction(name=name, labels=targets, frame=change.frame, passes_on=passes_on)
-        plan = self.trials.plan(action)
         # A link that the graph has and the simulator lacks would come out as no effect.
-        moved = {step.label for step in plan or () if isinstance(step, DriveOn)}
-        is_whole = name == "keep_only" or passed_to & standings.active <= moved
-        if plan is None or not is_whole:
+        standings, moved = self._standings, {step.label for step in plan if isinstance(step, DriveOn)}
+        passed_to = standings.descendants(action.labels, change.held_fixed)
+        if action.name not in (*_ALONE, "stop_line") and not passed_to & standings.active <= moved:
             return None
-        effects = {e.effect_type for e in standings.graph.ego_edges if e.source in {*targets, *passed_to}}
+        effects = {
+            e.effect_type for e in standings.graph.ego_edges if e.source in {*action.labels, *passed_to}
+        }
         if effects.isdisjoint(_BEYOND_THE_SIMULATOR):
             return action
-        return action if name in MOTIONS and self.trials.change(action) == "slower" else None
+        return action if action.name in MOTIONS and self.trials.change(action) == "slower" else None
+
+    def _in_its_terms(self, change: Change, trials: Trials) -> SimulatedAction | None:
+        """None unless the simulator has this action, and everything that it acts on."""
+        targets, bodies = sorted(set(change.targets)), trials.simulator.bodies
+        if change.action == "other":
+            return None
+        action = partial(SimulatedAction, labels=targets, frame=change.frame)
+        if change.action == "turn_red":
+            line = self._standings.nodes.get(targets[0])
+            is_placed = len(targets) == 1 and line and line.stop_line_m is not None and line.id not in bodies
+            return action(name="stop_line", offset_m=line.stop_line_m) if line and is_placed else None
+        if not set(targets) <= bodies.keys():
+            return None
+        if change.action in _ALONE and not {*targets, *self._standings.active} <= self._agents:
+            return None
+        if change.action == "veer":
+            return action(name="veer", offset_m=math.copysign(_HALF_A_LANE_M, bodies[targets[0]].left_m[NOW]))
+        name = "remove" if change.action == "turn_green" else change.action
+        return action(name=name, passes_on=name == "remove" and not change.held_fixed)

@@ -125,10 +125,9 @@ def _change_faults(draft: Draft, change: Change, standings: Standings) -> Iterat
     code, graph = draft.kind.code, standings.graph
     things = {node.id: (node.type, node.category) for node in graph.nodes}
     things |= {thing.id: (thing.type, thing.category) for thing in graph.distractors}
-    if draft.category == "AB-Ego":
-        yield from ["the ego's own change has the action other, and no targets"] * (
-            change.action != "other" or bool(change.targets)
-        )
+    if (draft.category == "AB-Ego") != (change.action == "veer"):
+        if draft.category != "AB-Ego" or change.action != "other" or change.targets:
+            yield "only in AB-Ego does the ego itself change: by veer, or by other with no targets"
     elif not change.targets:
         yield "its change has no targets"
     elif draft.category != "AB-Context" and draft.elements[0] not in change.targets:

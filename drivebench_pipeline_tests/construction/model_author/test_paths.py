@@ -79,6 +79,15 @@ def test_what_the_simulator_cannot_stand_for_is_left_to_the_model():
         assert (change.simulated, change.evaluation_mode, change.trajectory_changes) == (None, "llm", True)
 
 
+def test_the_egos_own_change_is_tried_but_has_no_path():
+    sample = Drive((car("car_1", 45, 2.8), car("car_2", 30, 9))).sample()
+    graph = graph_of([edge("car_1", "dormant")], sample=sample)
+    veered = asked(graph, sample, "car_1", "veer", category="AB-Ego").intervention
+    assert (veered.simulated.offset_m, veered.trajectory_changes) == (1.75, None)
+    denied = binary("AB-Ego", "car_1", TEXTS["now"], False, change="veer", spatial_context="It is near.")
+    assert written(graph, denied, sample=sample)[0] == []
+
+
 def test_the_measurements_of_a_past_change_have_one_origin_and_one_clock():
     sample = following()
     now, past = measurements(sample, "T=0"), measurements(sample, "T=-1.5")
