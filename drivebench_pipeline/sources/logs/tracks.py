@@ -14,6 +14,8 @@ from drivebench_pipeline.sources.logs.visibility import Sight
 from drivebench_pipeline.sources.logs.window import NOW, ROUTE_M, Window, known
 
 AHEAD_RAD = math.radians(35)
+HALF_LANE_M = 2.0
+GENTLE_BRAKING_MPS2 = 1.5
 PATH_MARGIN_M = 8.0
 SCENERY_M = 30.0
 """However narrow the filters, what is this near could be mistaken for an agent that a question names."""
@@ -55,11 +57,20 @@ class Tracks:
         return self._sights[slot].visibility(track) < least
 
     def _within_reach(self, track: int) -> bool:
-        """Whether it is ahead, and the ego would get to it within the horizon at its present speed."""
+        """Whether the ego would get to it within the horizon, or would by then have to brake for it."""
         x_m, y_m = self._past[track, NOW, :2]
         gap_m = self._distances_m[track, NOW] - self._boxes.sizes_m[self._described_by[track], 0] / 2
-        reach_m = self._window.ego[NOW, -1] * FUTURE_TIMES_S[-1]
+        speed_mps = self._window.ego[NOW, -1]
+        reach_m = speed_mps * FUTURE_TIMES_S[-1]
+        if self._is_bound_for_the_lane(track):
+            reach_m += speed_mps**2 / (2 * GENTLE_BRAKING_MPS2)
         return bool(abs(math.atan2(y_m, x_m)) <= AHEAD_RAD and gap_m <= reach_m)
+
+    def _is_bound_for_the_lane(self, track: int) -> bool:
+        """Whether it is straight ahead, or will be before long if it goes on as it does."""
+        _, y_m, _, yaw_rad, speed_mps = np.nan_to_num(self._past[track, NOW])
+        later_y_m = y_m + speed_mps * math.sin(yaw_rad) * 2 * FUTURE_TIMES_S[-1]
+        return bool(min(y_m, later_y_m) <= HALF_LANE_M and max(y_m, later_y_m) >= -HALF_LANE_M)
 
     def agents(self) -> list[Agent]:
         """Numbered within each class from the nearest outwards."""

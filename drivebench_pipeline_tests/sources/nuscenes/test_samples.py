@@ -26,7 +26,8 @@ def street():
         ("far_walker", 12, 25, {"category": PEDESTRIAN}),
         ("covered", 20, 3, {"visibility": "1"}),
         ("between_cameras", -20, 16, {"speed": 12, "frames": [3]}),
-        ("out_of_reach", 70, 0, {}),
+        ("out_of_reach", 70, 6, {}),
+        ("stalled_in_lane", 80, 0, {}),
         ("on_the_route", 120, 2, {"category": "movable_object.barrier"}),
         ("late", 30, 0, {"frames": range(6, 12)}),
         ("irrelevant", 60, 60, {}),
@@ -44,6 +45,7 @@ def test_agents_and_background(tmp_path):
         ("car_3", "gap", 2),
         ("car_4", "lead", 10),
         ("car_5", "just_near", 12),
+        ("car_6", "stalled_in_lane", 0),
     ]
     assert {track.track_id: track.reason for track in sample.background} == {
         "half_hidden_walker": "hidden",
