@@ -5,6 +5,7 @@ import yaml
 from drivebench_pipeline.construction.verification.review_files import review_path
 from drivebench_pipeline.domain.reviews import graph_fingerprint
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.verification import CLEANED_GRAPHS
 
 
@@ -28,3 +29,10 @@ def accept_all(root):
     """Accept every graph of a project that has been run as far as `cleaned_graphs`."""
     for source, graph in cleaned_graphs(root):
         write_review(root, source, graph)
+
+
+def asked_about(root):
+    """A cleaned graph that has an active edge, and questions."""
+    asked = {question.sample_key for question in Project(root).lake.read(QA)}
+    graphs = (graph for _, graph in cleaned_graphs(root) if graph.sample_key in asked)
+    return next(graph for graph in graphs if any(edge.active for edge in graph.ego_edges))

@@ -36,7 +36,7 @@ def demoted(graph: Graph, nodes: Collection[Node], reason: str) -> Graph:
 
 
 def followed_through(before: Graph, after: Graph) -> Graph:
-    """`after`, without what the change made untrue: a measured effect, or a partner that is no cause now."""
+    """`after`, without what the change made untrue: a measured effect, a partner, a verification."""
     was = {edge_name(edge): edge.causal_status for edge in before.ego_edges}
     causes = {edge.source for edge in after.ego_edges if edge.active}
     lost = {edge.source for edge in before.ego_edges if edge.active} - causes
@@ -53,7 +53,7 @@ def followed_through(before: Graph, after: Graph) -> Graph:
     elif explanation == "explained" and not causes:
         explanation = "uncertain"
     edges = [edge_now(edge) for edge in after.ego_edges]
-    return after.model_copy(update={"ego_edges": edges, "explanation": explanation})
+    return after.model_copy(update={"ego_edges": edges, "explanation": explanation, "verified_by": None})
 
 
 def edited(graph: Graph, edit: GraphEdit | None) -> Graph:
@@ -72,6 +72,8 @@ def edit_faults(graph: Graph, edit: GraphEdit, labels: Collection[str]) -> list[
         for id_ in _ids_of_agents(draft)
         if id_ not in agents
     ]
+    retyped = [n.id for n in draft.nodes if n.id in labels and n.type != AGENT and n not in graph.nodes]
+    faults += [f"{id_} is an annotated road user, so its type is {AGENT}" for id_ in retyped]
     if any(not id_.strip() for id_ in claims(draft)):
         faults.append("every node needs an id")
     return list(dict.fromkeys(faults))

@@ -72,10 +72,9 @@ class InUseStage(BlockStage[Cleared]):
         settings = self.settings(project, partition)
         for reviewed in project.lake.read(REVIEWED_GRAPHS, partition):
             key = reviewed.sample_key
-            graph, first = (
-                reviewed.model_copy(update={"verified_by": verified_by.get(key)}),
-                authored.get(key, reviewed),
-            )
+            stated = reviewed.verified_by  # By a release, of a graph that nothing here has changed.
+            graph = reviewed.model_copy(update={"verified_by": verified_by.get(key) or stated})
+            first = authored.get(key, reviewed)
             stale = [] if project.config.alignment == "none" else stale_texts(first, graph)
             wording = {"authored graph": first, **settings} if stale else {}
             yield Unit(key, {"graph": graph, **wording}, Cleared(first, graph, stale))

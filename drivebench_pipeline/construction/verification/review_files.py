@@ -1,6 +1,7 @@
 """The files under `reviews/<source>/<scene>/<sample>/`. Runs only ever read them."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from drivebench_pipeline.storage.manifests import Partition
 FOLDER, SETTLEMENT, HISTORY = "reviews", "_settlement", "_history"
 _SUFFIXES = (".yaml", ".yml")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
+_HALF_A_CHARACTER = re.compile("[\\ud800-\\udfff]")
 _MAX_NAME_BYTES = 200
 
 SampleKey = tuple[str, str]
@@ -93,6 +95,10 @@ def _read(root: Path, path: str, content: str) -> ReviewFile:
         if Path(path).stem == SETTLEMENT and not (review.by and review.settles):
             remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
             raise InputError(document.place([]), "does not say who settles what", remedy)
+        if _HALF_A_CHARACTER.search(json.dumps(review.model_dump(), ensure_ascii=False, default=str)):
+            raise InputError(
+                document.place([]), "has a \\u escape that is no character", "Type the character itself."
+            )
     except InputError as error:
         return ReviewFile(path, None, str(error).replace(str(root / path), path), content)
     return ReviewFile(path, review, digest=content)
@@ -147,6 +153,8 @@ def _entries(folder: Path) -> list[Path]:
         paths = sorted(folder.iterdir())
     except (FileNotFoundError, NotADirectoryError):
         return []
+    if any(_HALF_A_CHARACTER.search(path.name) for path in paths):
+        raise InputError(folder, "holds a file whose name is not UTF-8", "Rename it.")
     return [path for path in paths if not is_clutter(path) and path.name != HISTORY and path.name[-1] != "~"]
 
 

@@ -22,6 +22,7 @@ from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
 from drivebench_pipeline.web.editor import drafts, samples
 from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.guard import Access, Guard
+from drivebench_pipeline.web.editor.impact import as_last_word, impact
 from drivebench_pipeline.web.editor.messages import Draft, RefusedError, Shot, Sketch, Visit, Who
 from drivebench_pipeline.web.editor.queue import Json, progress, queue
 
@@ -44,10 +45,10 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
         about = {"name": desk.root.name, "id": fingerprint(str(desk.root))[:12], "vocabulary": vocabulary()}
         return about | {"reviewers": team, "reviewer": reviewer}
 
-    def impact(draft: Draft) -> Json:
-        path, review = desk.use(lambda: drafts.as_file(desk, draft))
+    def rehearse(draft: Draft) -> Json:
+        file = desk.use(lambda: as_last_word(desk, draft))
         with rehearsing:
-            return drafts.impact(desk.root, draft, path, review)
+            return impact(desk.root, draft, file)
 
     def frame(shot: Shot) -> Response:
         try:
@@ -72,7 +73,7 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
         _api("GET", "sample", Visit, at_desk(samples.open_sample)),
         _api("GET", "frame", Shot, frame),
         _api("POST", "check", Sketch, at_desk(samples.check_sketch)),
-        _api("POST", "impact", Draft, impact),
+        _api("POST", "impact", Draft, rehearse),
         _api("POST", "save", Draft, at_desk(drafts.save)),
     ]
     return Guard(Starlette(routes=routes), access)

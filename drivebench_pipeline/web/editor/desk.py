@@ -7,25 +7,28 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from drivebench_pipeline.config.loading import CONFIG_NAME
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.authors import is_release
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.construction.verification.crosscheck import Trial, try_sample
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, SampleKey
 from drivebench_pipeline.construction.verification.reviewing import Case, ReviewStage, cases_in
 from drivebench_pipeline.construction.verification.standing import Standing, standing_of
-from drivebench_pipeline.domain.graphs import RELEASE
-from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.records import Record, Sample
+from drivebench_pipeline.domain.rows import S
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.tables.logs import AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES, RECORDS
 from drivebench_pipeline.storage.tables.verification import CLEANED_GRAPHS
 from drivebench_pipeline.web.editor.messages import Place, RefusedError
+from drivebench_pipeline.web.editor.one_scene import scene_rows
 
 T = TypeVar("T")
 
-_BLOCKS_OF_SAMPLES_KEPT, _TRIALS_KEPT = 4, 256
+_READS_KEPT, _TRIALS_KEPT = 100, 256
 
 
 class Desk:
@@ -35,7 +38,7 @@ class Desk:
         self.root, self._lock = root, threading.Lock()
         self._config_stamp, self.project = stamp(root / CONFIG_NAME), Project(root)
         self._cases: dict[Partition, tuple[object, dict[SampleKey, Case]]] = {}
-        self._samples = lru_cache(_BLOCKS_OF_SAMPLES_KEPT)(self._read_samples)
+        self._scene_rows = lru_cache(_READS_KEPT)(self._read)
         self._trial = lru_cache(_TRIALS_KEPT)(self._try)
 
     def use(self, work: Callable[[], T]) -> T:
@@ -50,9 +53,9 @@ class Desk:
                 self.project.lake.reload()
                 return work()
 
-    def blocks(self) -> Iterator[tuple[Partition, dict[SampleKey, Case]]]:
+    def blocks(self, source: str = "") -> Iterator[tuple[Partition, dict[SampleKey, Case]]]:
         sources = catalog(self.project).names
-        for partition, _ in self.project.lake.files(CLEANED_GRAPHS):
+        for partition, _ in self.project.lake.files(CLEANED_GRAPHS, Partition(source)):
             if partition.source in sources:
                 files = self._files(ReviewStage.reads, partition)
                 if partition not in self._cases or self._cases[partition][0] != files:
@@ -61,32 +64,44 @@ class Desk:
                 yield partition, self._cases[partition][1]
 
     def find(self, place: Place) -> tuple[Partition, Case]:
-        for partition, cases in self.blocks():
+        for partition, cases in self.blocks(place.source):
             if partition.source == place.source and place.sample_key in cases:
                 return partition, cases[place.sample_key]
         raise RefusedError(404, "This project has no graph of that sample.")
 
-    def sample(self, place: Place) -> Sample:
-        partition, _ = self.find(place)
-        if sample := self._samples(partition, self._files(SAMPLE_TABLES, partition)).get(place.sample_key):
-            return sample
+    def rows(self, table: Table[S], place: Place) -> list[S]:
+        files = self.project.lake.files(table, self.find(place)[0])
+        rows = (row for _, file in files for row in self._scene_rows(table, file.key, place.scene_id))
+        return [row for row in rows if row.sample_id == place.sample_id]
+
+    def record(self, place: Place) -> Record:
+        for record in self.rows(RECORDS, place):
+            return record
         raise RefusedError(
             404, "That sample's record is gone. `drivebench run` brings the graphs up to date."
         )
 
+    def sample(self, place: Place) -> Sample:
+        return Sample(
+            record=self.record(place),
+            agents=self.rows(AGENTS, place),
+            background=self.rows(BACKGROUND, place),
+            areas=self.rows(MAP_AREAS, place),
+            lines=self.rows(MAP_LINES, place),
+        )
+
     def trial(self, place: Place) -> Trial | None:
         """None for an imported sample, which lacks the futures that the simulator needs."""
-        partition, case = self.find(place)
-        if case.cleaned.author == RELEASE:
+        if is_release(self.project, place.source):
             return None
         where = Place(source=place.source, scene_id=place.scene_id, sample_id=place.sample_id)
-        return self._trial(where, self._files(SAMPLE_TABLES, partition))
+        return self._trial(where, self._files(SAMPLE_TABLES, self.find(place)[0]))
 
     def _files(self, tables: tuple[Table[Any], ...], partition: Partition) -> tuple[str, ...]:
         return tuple(file.key for table in tables for _, file in self.project.lake.files(table, partition))
 
-    def _read_samples(self, partition: Partition, files: object) -> dict[SampleKey, Sample]:
-        return {sample.record.sample_key: sample for sample in read_samples(self.project, partition)}
+    def _read(self, table: Table[Any], key: str, scene_id: str) -> list[Any]:
+        return scene_rows(self.project.lake, table, key, scene_id)
 
     def _try(self, place: Place, files: object) -> Trial:
         return try_sample(self.sample(place))

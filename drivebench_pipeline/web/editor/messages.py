@@ -30,7 +30,7 @@ class Sketch(Place):
     graph: GraphEdit
 
 
-class Draft(Who, Sketch):
+class Draft(Visit, Sketch):
     verdict: Verdict | None
     note: str = Field(max_length=MAX_NOTE_CHARACTERS)
     questions: list[QuestionVerdict]

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.selection.chosen import chosen_in
 from drivebench_pipeline.construction.verification.agreement import agreements
 from drivebench_pipeline.construction.verification.reviewing import queue_entry
@@ -15,7 +16,7 @@ Json = dict[str, Any]
 
 
 def queue(desk: Desk, reviewer: str) -> list[Json]:
-    """Worst disagreement first."""
+    """Worst disagreement first, and among equals imported graphs last."""
     rows = []
     for partition, cases in desk.blocks():
         chosen = chosen_in(desk.project, partition)
@@ -26,9 +27,7 @@ def queue(desk: Desk, reviewer: str) -> list[Json]:
             more |= {"to_do": is_selected and _is_to_do(standing, reviewer), "held": entry.status in HELD}
             more |= {"causes": sorted({edge.source for edge in standing.graph.ego_edges if edge.active})}
             rows.append(entry.model_dump(exclude={"graph_fingerprint", "reviews_fingerprint"}) | more)
-    return sorted(
-        rows, key=lambda row: (-row["disagreement"], row["source"], row["scene_id"], row["sample_id"])
-    )
+    return sorted(rows, key=lambda row: (-row["disagreement"], is_release(desk.project, row["source"])))
 
 
 def _is_to_do(standing: Standing, reviewer: str) -> bool:

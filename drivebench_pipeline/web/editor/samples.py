@@ -4,23 +4,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
+from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.verification.alignment import stale_texts
 from drivebench_pipeline.construction.verification.crosscheck import cross_check, in_words
 from drivebench_pipeline.construction.verification.editing import edit_faults, edited
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, review_path
 from drivebench_pipeline.construction.verification.reviewing import queue_entry, review_row
 from drivebench_pipeline.construction.verification.standing import Standing
-from drivebench_pipeline.domain.graphs import RELEASE, Graph
+from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import describe
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict
-from drivebench_pipeline.domain.rows import S
 from drivebench_pipeline.domain.verification import changes_between
 from drivebench_pipeline.pictures.overlays import path_from
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.paths import inner_path
-from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.balance import QA_DROPPED
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
@@ -31,11 +30,6 @@ from drivebench_pipeline.web.editor.messages import Place, RefusedError, Shot, S
 from drivebench_pipeline.web.editor.queue import Json
 
 
-def _rows(desk: Desk, table: Table[S], place: Place) -> list[S]:
-    partition, _ = desk.find(place)
-    return [row for row in desk.project.lake.read(table, partition) if row.sample_key == place.sample_key]
-
-
 def _parts(graph: Graph) -> Json:
     return graph.model_dump(include=set(GraphEdit.model_fields))
 
@@ -44,9 +38,9 @@ def open_sample(desk: Desk, visit: Visit) -> Json:
     (_, case), sample, trial = desk.find(visit), desk.sample(visit), desk.trial(visit)
     whole = case.standing(desk.project)
     standing, blind = as_seen_by(case, whole, visit.reviewer), is_blind(whole, visit.reviewer)
-    candidates, own = _rows(desk, QA_CANDIDATES, visit), own_file(standing, visit.reviewer)
+    candidates, own = desk.rows(QA_CANDIDATES, visit), own_file(standing, visit.reviewer)
     digests = {file.path: file.digest for file in whole.files}
-    trajectories = _rows(desk, CF_TRAJECTORIES, visit)
+    trajectories = desk.rows(CF_TRAJECTORIES, visit)
     paths = [scenes.Path(t.question_id, path_from(sample.record, t.frame, t.waypoints)) for t in trajectories]
 
     def image_url(image: ImageRef) -> str | None:
@@ -65,11 +59,11 @@ def open_sample(desk: Desk, visit: Visit) -> Json:
         "agents": [{"id": a.label, "category": a.category, "label": describe(a)} for a in sample.agents],
         "cleaned": _parts(case.cleaned),
         "standing": _parts(standing.graph),
-        "cleanup": [change.model_dump() for change in _rows(desk, CLEANUP_CHANGES, visit)],
+        "cleanup": [change.model_dump() for change in desk.rows(CLEANUP_CHANGES, visit)],
         "findings": [f.model_dump() for f in case.findings if f.checker == "auditor" or f.element == "graph"],
         "simulator": trial and [[label, v.status, in_words(v)] for label, v in trial.verdicts.items()],
         "questions": list(_questions(desk, visit, candidates, blind=blind)),
-        "questions_are_fixed": case.cleaned.author == RELEASE,
+        "questions_are_fixed": is_release(desk.project, visit.source),
         "reviews": [
             _review(case.cleaned, standing, file, candidates) | {"is_own": file is own}
             for file in standing.files
@@ -101,7 +95,7 @@ def _review(cleaned: Graph, standing: Standing, file: ReviewFile, candidates: li
 
 
 def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: bool) -> Iterator[Json]:
-    dropped = {} if blind else {row.question_id: row.detail for row in _rows(desk, QA_DROPPED, visit)}
+    dropped = {} if blind else {row.question_id: row.detail for row in desk.rows(QA_DROPPED, visit)}
     shown = {
         "question_id",
         "category",
@@ -128,7 +122,7 @@ def check_sketch(desk: Desk, sketch: Sketch) -> Json:
     (_, case), trial = desk.find(sketch), desk.trial(sketch)
     edit = GraphEdit.between(case.cleaned, sketch.graph.laid_over(case.cleaned))
     final = edited(case.cleaned, edit)
-    authored = next(iter(_rows(desk, PRUNED_GRAPHS, sketch)), case.cleaned)
+    authored = next(iter(desk.rows(PRUNED_GRAPHS, sketch)), case.cleaned)
     stale = [] if desk.project.config.alignment == "none" else stale_texts(authored, final)
     return {
         "faults": edit_faults(case.cleaned, edit, case.labels) if edit else [],
@@ -142,7 +136,7 @@ def check_sketch(desk: Desk, sketch: Sketch) -> Json:
 
 def frame_path(desk: Desk, shot: Shot) -> Path:
     """The page names a camera, never a file: only what the sample's record lists can be served."""
-    images = desk.sample(shot).record.images
+    images = desk.record(shot).images
     image = next((i for i in images if (i.slot, i.camera) == (shot.slot, shot.camera)), None)
     if path := image and _path_of(desk, shot, image):
         return path

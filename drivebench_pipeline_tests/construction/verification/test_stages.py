@@ -17,11 +17,12 @@ from drivebench_pipeline.storage.tables.verification import (
     REVIEWS,
     VERIFIED_GRAPHS,
 )
+from drivebench_pipeline_tests.support.author import ScriptedAuthor
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parquet_stamps, synthetic_project
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
-from drivebench_pipeline_tests.support.reviews import cleaned_graphs, write_review
+from drivebench_pipeline_tests.support.reviews import asked_about, cleaned_graphs, write_review
 
 UNTIL_IN_USE = STAGES[: [stage.name for stage in STAGES].index("verified_graphs") + 1]
 NO_EDGES = {"ego_edges": []}
@@ -41,10 +42,7 @@ def root(built, tmp_path):
 
 @pytest.fixture(scope="module")
 def graph(built):
-    asked = {question.sample_key for question in stored(built, QA)}
-    return next(
-        g for _, g in cleaned_graphs(built) if g.sample_key in asked and any(e.active for e in g.ego_edges)
-    )
+    return asked_about(built)
 
 
 def of(root, table, graph):
@@ -143,6 +141,27 @@ def test_a_rejected_question_leaves_the_benchmark(root, graph):
     )
     assert "qa_candidates" not in computed(root, STAGES)
     assert question.question_id not in [kept.question_id for kept in of(root, QA, graph)]
+
+
+def test_a_model_s_graph_is_cross_checked_and_gets_no_question_until_it_is_accepted(root):
+    """Its author here overlooks every cause."""
+    blind = ScriptedAuthor(lambda asked, reply: reply | NO_EDGES if asked.kind == "graph" else reply)
+    with OpenAIServer(blind) as server:
+        run_stages(write_project(root, sources=SOURCES, author=server.entry()), STAGES)
+        graphs = [graph for _, graph in cleaned_graphs(root)]
+        assert (stored(root, VERIFIED_GRAPHS), stored(root, QA), len(server.calls)) == ([], [], len(graphs))
+        assert f"{len(graphs)} graphs wait for review" in messages(root)
+        assert max(entry.disagreement for entry in stored(root, REVIEW_QUEUE)) >= 3
+
+        write_review(root, "toy", graphs[0])
+        run_stages(root, STAGES)
+        assert {question.sample_key for question in stored(root, QA_CANDIDATES)} == {graphs[0].sample_key}
+
+        computed(write_project(root, sources=SOURCES, author=server.entry(), require_review=False))
+    assert [graph.verified_by for graph in stored(root, VERIFIED_GRAPHS)] == ["ana"] + [None] * (
+        len(graphs) - 1
+    )
+    assert "for review" not in messages(root)
 
 
 def audit(call):

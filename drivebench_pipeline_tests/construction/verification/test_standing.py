@@ -194,6 +194,7 @@ def test_a_hand_written_review_of_a_dotted_scene_is_read(tmp_path, encoding):
             b"verdict: accept\nedit:\n  nodes:\n  - {id: a}",
             "line 4 (edit.nodes.0): the key 'type' is missing",
         ),
+        (b'questions: [{question: "\\ud800", answer: x, verdict: reject}]', "line 1"),
         (b"note: \xff\xfe\xfa", "is not Unicode text"),
         pytest.param(b"#" * 2**21, "larger than the limit", id="huge"),
     ],
@@ -203,6 +204,24 @@ def test_a_damaged_review_names_file_place_and_remedy(tmp_path, data, words):
     assert file.review is None
     assert file.fault.startswith(file.path)
     assert words in file.fault
+
+
+_VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.dates() | st.sampled_from(["accept", "", PRESENT, "car_1"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(list(GraphEdit.model_fields)), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=60)
+@given(fields=st.dictionaries(st.sampled_from(list(Review.model_fields)), _VALUES, max_size=2))
+def test_any_file_is_either_a_review_or_a_named_fault(tmp_path, fields):
+    file = read(tmp_path, yaml.safe_dump({"graph": PRESENT, "verdict": "accept"} | fields).encode())
+    [checked] = standing(file).files
+    assert checked.review or checked.fault.startswith(file.path)
 
 
 def test_saving_keeps_what_it_replaces_and_refuses_a_lost_update(tmp_path):

@@ -22,13 +22,13 @@
     if (selection.kind === "node_edge") {
       const link = graph.inter_node_edges[selection.index];
       const findings = findingsOn(page, edgeName(link));
-      return { selection, title: `${link.source} → ${link.target}`, role: "indirect", standing: words(link.relation), about: link.justification, findings };
+      return { selection, element: edgeName(link), title: `${link.source} → ${link.target}`, role: "indirect", standing: words(link.relation), about: link.justification, findings };
     }
     if (selection.kind === "ego_edge") {
       const edge = graph.ego_edges[selection.index];
       const doubts = findingsOn(page, edge.source).filter((finding) => finding.weight > 0);
       return {
-        selection, id: edge.source, title: `${edge.source} → ego`, role: edge.active ? "active" : "dormant",
+        selection, id: edge.source, element: edgeName(edge), title: `${edge.source} → ego`, role: edge.active ? "active" : "dormant",
         standing: words(edge.causal_status).replace("active ", ""), about: `${labelOf(edge.source) ?? "No such node"}: ${words(edge.effect_type)}`,
         findings: [...findingsOn(page, edgeName(edge)), ...doubts],
       };
@@ -36,7 +36,7 @@
     const { id } = selection;
     const role = rolesOf(graph).get(id) ?? "uncertain";
     const about = page.check.orphans.includes(id) ? "No path leads from it to the ego, so it will become a distractor" : labelOf(id);
-    return { selection, id, title: id, role, standing: role, about, findings: findingsOn(page, id) };
+    return { selection, id, element: id, title: id, role, standing: role, about, findings: findingsOn(page, id) };
   };
 
   /** In an order that edits disturb little. Of the rest, whatever a checker would not dismiss comes first. */
@@ -59,17 +59,23 @@
     ].map((selection) => editor.claimOf(page, selection));
   };
 
+  /** An edit may move the selected claim to another part of the list. The walk goes on from where it was. */
   editor.stepThroughClaims = (page, step) => {
     const all = editor.claimsOf(page).map((claim) => claim.selection);
     const at = all.findIndex((selection) => keyOf(selection) === keyOf(page.selection));
-    page.select(all.at(at < 0 && step < 0 ? -1 : (at + step) % all.length) ?? null);
+    const from = page.walkedTo ?? (at < 0 && step < 0 ? 0 : at);
+    const hasLeftAGap = Math.sign(at - from) === step && at >= 0;
+    const to = (from + (hasLeftAGap ? 0 : step) + all.length) % all.length;
+    page.select(all[to] ?? null);
+    page.walkedTo = all.length ? to : null;
   };
 
   editor.claimsPanel = (page) => {
-    const row = ({ selection, title, role, standing, about, findings }) =>
+    const isChosen = (selection, id) => keyOf(selection) === keyOf(page.selection) || (id !== undefined && id === page.selection?.id);
+    const row = ({ selection, id, title, role, standing, about, findings }) =>
       h(
         "button",
-        { type: "button", class: `item ${role}`, "data-name": keyOf(selection), "aria-pressed": keyOf(selection) === keyOf(page.selection), onclick: () => page.select(selection) },
+        { type: "button", class: `item ${role}`, "data-name": keyOf(selection), "aria-pressed": isChosen(selection, id), onclick: () => page.select(selection) },
         h("span", { class: "grow" }, h("strong", null, title), " ", h("span", { class: "role" }, standing), h("span", { class: "about" }, about)),
         h("span", { class: "marks" }, findings.map((finding) => editor.stanceBadge(finding, finding.checker))),
       );
@@ -78,13 +84,13 @@
     return [
       general.map(({ checker, element, reason }) =>
         editor.notice("warn", `${editor.standingName(checker)}: ${element === "graph" ? "" : `${element}. `}${reason}`)),
-      editor.claimsOf(page).map(row),
       h(
         "div", { class: "row adders" },
         add("Add a signal or sign", "TRAFFIC_CONTROL", "signal.red", "Traffic signal"),
         add("Add an obstacle", "ROAD_OBSTACLE", "obstacle.barrier", "Obstacle"),
         button("Ego and scene", () => page.select({ kind: "node", id: "ego" })),
       ),
+      editor.claimsOf(page).map(row),
     ];
   };
 })();

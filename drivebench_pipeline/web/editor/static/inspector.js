@@ -33,10 +33,10 @@
       standings(page, [edge.causal_status]),
       page.parts.opinions,
       form(
-        choice("Effect", "effect_type", edits.effectsOf(edits.nodeOf(page.draft.graph, edge.source))),
-        edge.rules?.length > 0 && h("p", { class: "small muted" }, `Cites ${edge.rules.join(", ")}`),
+        choice("Effect", "effect_type", edits.effectsOf(edits.nodeOf(page.draft.graph, edge.source)), { wide: true }),
         text("Mechanism", "mechanism", { long: true }),
         text("Justification", "justification", { long: true }),
+        edge.rules?.length > 0 && h("p", { class: "small muted wide" }, `It cites the driving rules ${edge.rules.join(", ")}.`),
       ),
     ];
   }
@@ -49,9 +49,9 @@
       heading(page, `${link.source} → ${link.target}`),
       page.parts.opinions,
       form(
-        choice("From", "source", ids, String),
+        choice("From", "source", ids, { text: String }),
         choice("Relation", "relation", ["AFFECTS", "CONFOUNDED_BY"]),
-        choice("To", "target", ids, String),
+        choice("To", "target", ids, { text: String }),
         link.relation === "CONFOUNDED_BY" && text("Hidden shared cause", "inferred_cause", { long: true, optional: true }),
         text("Justification", "justification", { long: true }),
       ),
@@ -67,11 +67,7 @@
     const list = kind === "node" ? "nodes" : "distractors";
     const { text, choice, number } = fieldsOf(page, (draft) => draft[list].find((item) => item.id === id), edits.tidyNode);
     return [
-      heading(
-        page, id,
-        held.length > 0 && kind === "node" && button("Add an edge to the ego", () => page.edit(edits.addEdge, id, held[0])),
-        other && button("Link to another node", () => page.edit(edits.addLink, id, other.id)),
-      ),
+      heading(page, id),
       standings(page, held),
       page.parts.opinions,
       kind === "agent" && h("p", { class: "muted" }, `The graph takes no stand on ${agent?.label ?? id}, so no question is asked about it.`),
@@ -81,6 +77,11 @@
         text("Category", "category", { suggestions: agent ? null : [...Object.keys(vocabulary.signal_effects), ...CATEGORIES] }),
         text("Label", "label"), text("State", "state"), text("Position", "position_relative_to_ego"), text("Seen in", "visible_in"),
         !agent && number("Holds the ego at (m ahead)", "stop_line_m"),
+      ),
+      h(
+        "div", { class: "row" },
+        held.length > 0 && kind === "node" && button("Add an edge to the ego", () => page.edit(edits.addEdge, id, held[0])),
+        other && button("Link to another node", () => page.edit(edits.addLink, id, other.id)),
       ),
     ];
   }
@@ -115,12 +116,14 @@
     if (!claim) return null;
     const line = (who, tag, text) => h("p", null, h("strong", null, who), " ", tag, " ", text);
     const [, status, reason] = page.data.simulator?.find(([label]) => label === claim.id) ?? [];
+    const reworded = page.check.rewordings.find(({ element, after }) => after && element.startsWith(`${claim.element}.`));
     const tested = claim.findings.some((finding) => finding.checker === "simulator");
     const untested = page.data.simulator ? "It tests annotated road users only." : "An imported sample lacks the logged futures that it needs.";
     return [
       !tested && (status ? line("Simulator", badge(status), reason) : line("Simulator", badge("not tested"), untested)),
       claim.findings.map((finding) => line(editor.standingName(finding.checker), editor.stanceBadge(finding), finding.reason)),
-      page.data.simulator && h("p", { class: "muted" }, "The simulator speaks of a driver model fitted to the log, not of the person who drove."),
+      page.data.simulator && h("p", { class: "muted" }, "The simulator speaks of a driver model, not of the person who drove."),
+      reworded && line("Wording", null, `Unless you rewrite it, the next run does: “${reworded.after}”`),
     ];
   };
 })();

@@ -41,7 +41,7 @@
         h("span", null, h("strong", null, row.scene_id), " ", row.sample_id),
         h("span", { class: "small muted" }, [row.source, `by ${row.author}`, people].filter(Boolean).join(" · ")),
       ),
-      h("span", { class: "why small muted" }, shorten(row.reasons[0]?.replace(" on graph", "") ?? causes, 190)),
+      h("span", { class: "why small muted" }, shorten(row.reasons[0]?.replace(/^\w+ on graph: /, "") ?? causes, 190)),
       h("span", { class: "marks" }, row.has_draft && badge("unsaved", "accent"), !row.selected && badge("not selected"), editor.statusBadge(row.status)),
     );
   }
@@ -50,7 +50,7 @@
     const rows = await load();
     const [views, list] = [h("div", { class: "tabs" }), h("div", { class: "entries" })];
     let [view, limit] = [Object.hasOwn(VIEWS, query.get("view")) ? query.get("view") : rows.length ? "to_do" : "all", PAGE_ROWS];
-    const search = h("input", { type: "search", value: query.get("q"), placeholder: "Scene, source, reviewer, status…", "aria-label": "Search", oninput: () => draw() });
+    const search = h("input", { type: "search", value: query.get("q"), placeholder: "Scene, reviewer, status…", "aria-label": "Search", oninput: () => draw() });
     const start = button("Start reviewing", () => (location.hash = order[0]), { class: "primary" });
 
     function draw(isFirst = false) {
@@ -67,6 +67,7 @@
       editor.redraw(views, Object.entries(VIEWS).map(tab));
       replace(
         list,
+        shown.length > 0 && h("div", { class: "entry head", "aria-hidden": "true" }, ["Score", "Sample", "Heaviest finding", "Status"].map((name) => h("span", null, name))),
         shown.slice(0, limit).map((row) => entry(row, rows[0].disagreement || 1)),
         !shown.length && h("p", { class: "muted empty" }, search.value ? "Nothing matches the search." : VIEWS[view][2]),
         shown.length > limit && h("p", { class: "empty" }, button("Show more", () => ((limit += PAGE_ROWS), draw()))),

@@ -48,16 +48,17 @@
     const { entry, reviews, settled_by } = page.data;
     const open = button("Read the reviews", () => page.openTab("Reviews"));
     const outdated = reviews.filter((review) => review.state === "outdated").map((review) => review.reviewer);
+    const settle = !page.isSettling && button("Settle it", () => (page.setSettling(true), page.openTab("Reviews")));
     const discard = button("Discard it", () => page.discardDraft());
     const flags = reviews.filter((review) => review.state === "current" && review.verdict === "needs_review");
     return [
       page.restored && notice("accent", "Your unsaved work on this sample is back.", discard),
-      page.older && notice("warn", "You have unsaved work from before this graph or review last changed. Any edit here replaces it.", button("Load it", () => page.restore(page.older)), discard),
+      page.older && notice("warn", "You have unsaved work from before this graph or review last changed. Any edit or verdict here replaces it.", button("Load it", () => page.restore(page.older)), discard),
       !page.draft.isKept && notice("bad", "This browser refuses to store your unsaved work. Save before you close the tab."),
       reviews.filter((review) => review.fault).map((review) => notice("bad", review.fault)),
       settled_by && notice("accent", `${settled_by} settled this sample. A new or changed verdict reopens it.`, open),
       !settled_by && outdated.length > 0 && notice("warn", `What ${outdated.join(" and ")} decided is out of date, and is not applied.`, open),
-      entry.status === "disputed" && notice("bad", `${entry.reviewed_by.join(" and ")} disagree. The graph is out of use until someone settles it.`, open),
+      entry.status === "disputed" && notice("bad", `${entry.reviewed_by.join(" and ")} disagree. The graph is out of use until someone settles it.`, open, settle),
       entry.status === "needs_review" && notice("warn", flags.map((flag) => `${flag.reviewer} flagged it. ${drivebench.shorten(flag.note, 200)}`).join(" "), open),
     ];
   };

@@ -41,8 +41,8 @@
       this.note = h("textarea", { class: "note", rows: 1, maxlength: 10000, placeholder: "Note (N)", "aria-label": "Note", oninput });
       const { notices, tabs, list, inspector, state, actions } = this.parts;
       return [
-        this.heading(), notices, this.viewer.element,
-        h("div", { class: "bench" }, h("div", { class: "card lists" }, tabs, list), inspector),
+        this.heading(), notices,
+        h("div", { class: "workbench" }, this.viewer.element, h("div", { class: "bench" }, h("div", { class: "card lists" }, tabs, list), inspector)),
         h("div", { class: "bar card" }, state, this.note, actions),
       ];
     }
@@ -78,6 +78,7 @@
     /** Apply one of `edits`, and select what it returns. */
     edit(how, ...details) {
       this.change(({ graph }) => void (this.selection = how(graph, this.data, ...details)));
+      this.reveal();
     }
 
     change(alter, typing = null) {
@@ -99,6 +100,7 @@
 
     select(selection) {
       [this.selection, this.question, this.tab] = [selection, null, selection ? "Claims" : this.tab];
+      this.walkedTo = null;
       this.draw();
       this.reveal();
     }

@@ -1,0 +1,68 @@
+"""What accepting a draft would make stale, by rehearsal, as in `plan`. Nothing is stored or sent."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from drivebench_pipeline.construction.verification.review_files import ReviewFile, supposed
+from drivebench_pipeline.construction.verification.reviewing import ReviewStage
+from drivebench_pipeline.construction.verification.standing import reviews_fingerprint
+from drivebench_pipeline.engine.refresh import refresh
+from drivebench_pipeline.models.demand import Demand, demand
+from drivebench_pipeline.pipeline.stages import STAGES
+from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.store import OverlayStore
+from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
+from drivebench_pipeline.web.editor.desk import Desk
+from drivebench_pipeline.web.editor.drafts import as_file
+from drivebench_pipeline.web.editor.messages import Draft, Place
+from drivebench_pipeline.web.editor.one_scene import SceneLake
+from drivebench_pipeline.web.editor.queue import Json
+from drivebench_pipeline.web.editor.samples import paths_of
+
+_REVIEWING = next(stage for stage in STAGES if isinstance(stage, ReviewStage))
+_FOLLOWING = [s for s in STAGES[STAGES.index(_REVIEWING) + 1 :] if s.narrowable and "block" in s.grain]
+
+
+def as_last_word(desk: Desk, draft: Draft) -> ReviewFile:
+    """As a settlement, so the estimate neither waits for another reviewer nor gives their verdict away."""
+    _, review = as_file(desk, draft)
+    standing = desk.find(draft)[1].standing(desk.project)
+    final = {"by": draft.reviewer, "settles": reviews_fingerprint(standing.opinions)}
+    return ReviewFile(paths_of(standing, draft)["settlement"], review.model_copy(update=final))
+
+
+def impact(root: Path, place: Place, file: ReviewFile) -> Json:
+    """What the file would add to the work that the sample's scene has anyway."""
+    (stale, asked), (stale_anyway, asked_anyway) = _rehearsed(root, place, file), _rehearsed(root, place)
+    requests = max(sum(line.requests for line in asked) - sum(line.requests for line in asked_anyway), 0)
+    cost_usd = sum(line.cost_usd or 0 for line in asked) - sum(line.cost_usd or 0 for line in asked_anyway)
+    return {
+        "stale": dict(stale - stale_anyway),
+        "requests": requests,
+        "questions_to_come": any(line.stage == QA_CANDIDATES.name for line in asked),
+        "cost_usd": None if any(line.cost_usd is None for line in asked) else max(cost_usd, 0),
+    }
+
+
+def _rehearsed(root: Path, place: Place, *files: ReviewFile) -> tuple[Counter[str], list[Demand]]:
+    options, redone = (
+        RunOptions(sources=[place.source], scenes=[place.scene_id], rehearsal=True),
+        Counter[str](),
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="drivebench-review-") as scratch,
+        Project(root, options) as project,
+    ):
+        project.lake = SceneLake(OverlayStore(project.lake.store, Path(scratch)), place.scene_id)
+        supposed(project).update({file.path: file for file in files})
+        blocks = [
+            name for name, held in catalog(project).blocks(place.source).items() if place.scene_id in held
+        ]
+        for stage in (_REVIEWING, *_FOLLOWING):
+            for partition in (p for p in stage.partitions(project, place.source) if p.block in blocks):
+                outcome = refresh(project, stage, partition)
+                redone[stage.name] += outcome.computed + outcome.dropped
+        del redone[_REVIEWING.name]
+        return redone, [line for line in demand(project) if line.requests]

@@ -1,0 +1,216 @@
+"""The editor in Chromium. Every test also fails on a console error, or on a request to anywhere else."""
+
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from drivebench_pipeline.storage.tables.benchmark import QA
+from drivebench_pipeline.storage.tables.verification import REVIEWS, VERIFIED_GRAPHS
+from drivebench_pipeline.web.editor.guard import Access
+from drivebench_pipeline_tests.support.browser import browser_page
+from drivebench_pipeline_tests.support.built import STAGES
+from drivebench_pipeline_tests.support.commands import SOURCES
+from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
+from drivebench_pipeline_tests.support.reviews import write_review
+from drivebench_pipeline_tests.web.editor.conftest import serving
+
+pytestmark = pytest.mark.browser
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with browser_page() as page:
+        page.errors = []
+        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+
+
+@pytest.fixture
+def page(browser, origin):
+    browser.errors.clear()
+    browser.set_viewport_size({"width": 1440, "height": 900})
+    yield browser
+    browser.goto("about:blank")
+    assert browser.errors == []
+
+
+def enter(page, origin, graph, name="ana"):
+    page.goto(f"{origin}/#/name")
+    page.get_by_role("textbox").fill(name)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Review queue")).to_be_visible()
+    visit(page, origin, graph)
+
+
+def visit(page, origin, graph):
+    place = {"source": "toy", "scene_id": graph.scene_id, "sample_id": graph.sample_id}
+    page.goto(f"{origin}/#/sample?{urlencode(place)}")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(graph.sample_id)
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def saved(page, status):
+    expect(page.get_by_role("status")).to_contain_text(f"· {status}")
+
+
+def in_use(root, graph):
+    run_stages(root, STAGES)
+    return next(used for used in stored(root, VERIFIED_GRAPHS) if used.sample_key == graph.sample_key)
+
+
+def test_an_edge_edited_by_keyboard_changes_that_sample_s_questions_alone(page, origin, root, graph):
+    before, index = stored(root, QA), next(n for n, edge in enumerate(graph.ego_edges) if edge.active)
+    enter(page, origin, graph)
+    press(page, "u")
+    expect(page.get_by_role("heading", name="Review queue")).to_be_visible()
+    position = [graph.sample_id in text for text in page.locator("a.entry").all_inner_texts()].index(True)
+    press(page, *["j"] * (position + 1), "Enter")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(graph.sample_id)
+    press(page, *["]"] * (index + 1))
+    expect(page.locator(".opinions")).to_contain_text("Simulator agrees Removing it")
+    press(page, "3")
+    expect(page.locator(".opinions")).to_contain_text("Simulator disagrees")
+    press(page, "Control+z")
+    expect(page.locator(".state")).to_contain_text("No claim changed")
+    press(page, "Control+y", "n")
+    page.keyboard.type("a fox, 4 a.m.")
+    expect(page.locator(".state")).to_contain_text("1 question set")
+    press(page, "Escape", "a")
+    saved(page, "Verified")
+
+    run_stages(root, STAGES)
+    after = stored(root, QA)
+    assert {q.sample_key for q in before + after if (q in before) != (q in after)} == {graph.sample_key}
+    assert len({question.sample_key for question in before}) > 1
+    assert in_use(root, graph).ego_edges[index].causal_status == "dormant"
+    assert [review.note for review in stored(root, REVIEWS)] == ["a fox, 4 a.m."]
+
+
+def test_nodes_and_edges_are_added_changed_and_deleted_under_live_validation(page, origin, root, graph):
+    cause, bystander = graph.ego_edges[0].source, graph.distractors[0].id
+    enter(page, origin, graph)
+    button(page, "Add a signal or sign").click()
+    page.get_by_label("Category").fill("signal.green")
+    page.get_by_label("Type").select_option("road obstacle")
+    expect(page.get_by_label("Broken rules")).to_contain_text("GRANTS_PROCEED cannot come from")
+    expect(button(page, "Accept")).to_be_disabled()
+    button(page, "Undo").click()
+    button(page, "Link to another node").click()
+    page.get_by_label("Relation").select_option("confounded by")
+    expect(page.get_by_label("Broken rules")).to_contain_text("needs an inferred_cause")
+    page.get_by_label("Hidden shared cause").fill("Rush hour")
+    button(page, "Add an obstacle").click()
+    button(page, "Delete").click()
+    page.locator(f'.viewer [data-key="distractor:{bystander}"]').click()
+    button(page, "Dormant").click()
+    page.get_by_label("Effect").select_option("constrains lateral")
+    for edge in graph.ego_edges[1:]:
+        page.locator(".item", has_text=f"{edge.source} → ego").click()
+        button(page, "Distractor").click()
+    button(page, "Accept").click()
+    saved(page, "Verified")
+    used = in_use(root, graph)
+    assert {(edge.source, edge.effect_type) for edge in used.ego_edges} == {
+        (cause, graph.ego_edges[0].effect_type),
+        ("n1", "GRANTS_PROCEED"),
+        (bystander, "CONSTRAINS_LATERAL"),
+    }
+    assert [(link.target, link.inferred_cause) for link in used.inter_node_edges] == [("n1", "Rush hour")]
+    assert all(edge.mechanism for edge in used.ego_edges)
+
+
+def test_a_question_is_rejected_without_a_verdict_on_the_graph(page, origin, root, graph):
+    enter(page, origin, graph)
+    press(page, "q", "]", "-")
+    rejected = page.locator(".inspector h2").inner_text()
+    assert rejected in [q.question for q in stored(root, QA) if q.sample_key == graph.sample_key]
+    press(page, "Control+s")
+    saved(page, "Unreviewed")
+    assert in_use(root, graph).verified_by is None
+    assert rejected not in [q.question for q in stored(root, QA) if q.sample_key == graph.sample_key]
+
+
+def test_markup_in_labels_notes_and_names_stays_text(page, origin, root, graph):
+    name = "<b onclick=x()>ana</b>"
+    write_review(root, "toy", graph, MARKUP[:40], "needs_review", note=MARKUP)
+    enter(page, origin, graph, name)
+    page.get_by_label("Settle").uncheck()
+    expect(page.locator(".notices")).to_contain_text(MARKUP)
+    button(page, "Claims").click()
+    button(page, "Add an obstacle").click()
+    for field in ("Label", "Category", "Note"):
+        page.get_by_label(field, exact=True).fill(MARKUP)
+    expect(page.locator(".list")).to_contain_text(MARKUP)
+    button(page, "Accept").click()
+    saved(page, "Flagged")
+    for address, keys, text in [
+        ("progress", [], name),
+        ("queue?view=all", [], name),
+        *[(None, k, MARKUP) for k in "crd"],
+    ]:
+        page.goto(f"{origin}/#/{address}") if address else visit(page, origin, graph)
+        press(page, *keys)
+        expect(page.locator(".list" if keys else "main")).to_contain_text(text)
+        assert page.locator("body :is(img, script, b)").count() == 0
+        assert page.title() != "1"
+
+
+def test_unsaved_work_survives_leaving_reloading_and_a_conflict(page, origin, root, graph):
+    enter(page, origin, graph)
+    press(page, "]", "4", "u")
+    expect(page.locator("a.entry", has_text="unsaved")).to_contain_text(graph.sample_id)
+    visit(page, origin, graph)
+    page.reload()
+    expect(page.locator(".notices")).to_contain_text("Your unsaved work on this sample is back.")
+    theirs = write_review(root, "toy", graph, "ana", "reject", note="From another window.")
+    press(page, "a")
+    expect(page.get_by_role("dialog")).to_contain_text("From another window.")
+    assert yaml.safe_load(theirs.read_text())["verdict"] == "reject"
+    button(page, "Replace it with mine").click()
+    saved(page, "Verified")
+    assert graph.ego_edges[0].source in [thing.id for thing in in_use(root, graph).distractors]
+    assert "From another window." in theirs.with_name("_history").joinpath("ana.1.yaml").read_text()
+    assert ["409" in error for error in page.errors] == [True]
+    page.errors.clear()
+
+
+def test_a_dispute_is_settled_on_a_phone(page, origin, root, graph):
+    write_project(root, sources=SOURCES, review={"reviewers": ["ana", "ben"], "overlap": 1})
+    write_review(root, "toy", graph, "ana", edit={"ego_edges": []}, note="Nothing holds it.")
+    page.set_viewport_size({"width": 390, "height": 844})
+    enter(page, origin, graph, "ben")
+    press(page, "r")
+    expect(page.locator(".list")).to_contain_text("once you have given your verdict")
+    button(page, "Accept").click()
+    button(page, "Settle it").click()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    button(page, "Use ana's graph").click()
+    button(page, "Accept").click()
+    saved(page, "Verified")
+    used = in_use(root, graph)
+    assert (used.verified_by, used.ego_edges) == ("ben", [])
+    assert sorted(review.is_settlement for review in stored(root, REVIEWS)) == [False, False, True]
+
+
+def test_the_token_s_link_opens_the_editor_and_leaves_the_address(page, root, graph):
+    with serving(root, Access(token="a-token-of-some-length")) as guarded:
+        assert page.request.get(f"{guarded}/api/project").status == 401
+        page.goto(f"{guarded}/?token=a-token-of-some-length")
+        assert page.url == f"{guarded}/"
+        enter(page, guarded, graph)
+        press(page, "f")
+        saved(page, "Flagged")
+        page.goto("about:blank")
