@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import Camera, ImageRef, Sample, State
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, Camera, ImageRef, Sample, State
 from drivebench_pipeline.pictures import moments
 from drivebench_pipeline.pictures.birds_eye import plane, traffic_arrow
 from drivebench_pipeline.pictures.overlays import TimedPoint, logged_path
@@ -37,6 +37,8 @@ def scene_data(
     """A state is time, x, y, yaw and speed. `image_url` gives None for a frame that is not to be shown."""
     record = sample.record
     listed = [Path(LOGGED, logged_path(record, -np.inf, np.inf)), *paths]
+    ends_s = {path.points[-1][0] for path in listed[1:] if path.points} & {0.0, *FUTURE_TIMES_S}
+    listed += [Path(f"{LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
     points = [np.clip(np.reshape(path.points, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for path in listed]
     return {
         "assumed_sizes": moments.sizes_are_assumed(sample),

@@ -68,8 +68,20 @@
     if (picker.firstChild) Object.assign(picker.firstChild, { value: source?.name ?? "", onchange });
   }
 
+  /** Every page says whether its results are current, and what the labels are facts about. */
+  async function framed(page, context) {
+    const { notice, note } = drivebench.parts;
+    const { outdated, checked, synthetic, bases } = context.summary;
+    return [
+      outdated && notice("warn", "The project has changed since these results were made, so they are partial and unranked."),
+      !checked && notice("warn", "The source could not be read for this report. Results are as the last run left them."),
+      await page.render(context),
+      note(synthetic && "The drives are synthetic. ", bases.length > 0 && `About the labels: ${bases.join(" ")}`),
+    ];
+  }
+
   async function content(page, sources, source, params) {
-    if (source) return page.render(await contextFor(page, source, params));
+    if (source) return framed(page, await contextFor(page, source, params));
     if (sources.length) {
       const links = sources.map(({ name }) => h("a", { href: url("leaderboard", { source: name }) }, name));
       return [h("h1", null, "This report has no such source"), h("p", { class: "row" }, links)];

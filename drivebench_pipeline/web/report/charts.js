@@ -62,16 +62,24 @@ drivebench.charts = (() => {
     const [xTicks, yTicks] = ["x", "y"].map((name) => (xAxis ? ticksFor(points.map((point) => point[name])) : [0, 1]));
     const x = (value) => left + (right - left) * scale(xTicks)(value);
     const y = (value) => bottom - (bottom - top) * scale(yTicks)(value);
-    const labels = [];
+    const taken = points.filter((p) => p.label).map((p) => ({ from: x(p.x) - 6, to: x(p.x) + 6, at: y(p.y) }));
     const label = (point) => {
       const text = shorten(point.label, 22);
-      const [length, isLeft] = [text.length * 6.2, x(point.x) > width * 0.7];
-      const from = isLeft ? x(point.x) - 9 - length : x(point.x) + 9;
-      const isClear = (at) => !labels.some((o) => Math.abs(o.at - at) < 12 && o.from < from + length && from < o.to);
-      const at = [4, -8, 16, -20, 28].map((shift) => y(point.y) + shift).find(isClear);
-      if (at === undefined) return null;
-      labels.push({ at, from, to: from + length });
-      return svg("text", { class: "name", x: isLeft ? from + length : from, y: at, "text-anchor": isLeft ? "end" : "start" }, text);
+      const length = text.length * 6;
+      const places = [0, -13, 13, -26, 26, -39, 39].flatMap((lift) =>
+        [1, -1].map((side) => {
+          const near = x(point.x) + side * (9 + Math.abs(lift) / 2);
+          const far = near + side * length;
+          return { near, side, from: Math.min(near, far), to: Math.max(near, far), at: y(point.y) + lift };
+        }));
+      const meets = (one) => (other) => Math.abs(one.at - other.at) < 11 && one.from < other.to && other.from < one.to;
+      const place = places.find((p) => p.from > left && p.to < width && p.at > 6 && p.at <= bottom && !taken.some(meets(p)));
+      if (!place) return null;
+      taken.push(place);
+      return [
+        svg("line", { x1: x(point.x), y1: y(point.y), x2: place.near - 2 * place.side, y2: place.at }),
+        svg("text", { class: "name", x: place.near, y: place.at + 4, "text-anchor": place.side > 0 ? "start" : "end" }, text),
+      ];
     };
     const dot = (point) =>
       svg(

@@ -5,7 +5,6 @@ order of their list, so 13 models cost little more than one.
 from collections import defaultdict
 from collections.abc import Callable
 
-from drivebench_pipeline.domain.question_categories import CATEGORIES
 from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -45,7 +44,6 @@ def questions(project: Project, source: str) -> Json:
             for model in sorted(statuses)
         ],
         "judged": _judged(project, within, places),
-        "categories": [(category.code, category.tests) for category in CATEGORIES],
     }
 
 

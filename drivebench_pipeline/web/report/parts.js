@@ -14,6 +14,7 @@ drivebench.parts = (() => {
   const NONE = "(none)";
   const ORDERED = ["easy", "medium", "hard", "Yes", "No", NONE, null];
   const naturally = (a, b) => ORDERED.indexOf(a) - ORDERED.indexOf(b) || String(a).localeCompare(String(b), "en", { numeric: true });
+  const FAILURES = new Map([["missing", "missing"], ["error", "failed"], ["unparsed", "unread"], ["pending", "pending"]]);
   const RUNGS = ["discovery", "association", "intervention", "counterfactual"];
   const DIMENSIONS = new Map([
     ["rung", "Rung"], ["qa_type", "Type"], ["category", "Category"], ["difficulty", "Difficulty"],
@@ -37,6 +38,10 @@ drivebench.parts = (() => {
     return dimension === "category" ? value : words(value);
   }
 
+  /** What a category's code stands for. */
+  const meaning = (summary, dimension, value) =>
+    dimension === "category" ? summary.categories.filter(([code]) => code === value).map(([, tests]) => tests).join("; ") : null;
+
   const a = (href, ...children) => h("a", { href }, children);
   const note = (...children) => h("p", { class: "muted small" }, children);
   const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
@@ -52,7 +57,11 @@ drivebench.parts = (() => {
   /** A column is a title, or [title, class]. A cell is content, or a finished `td`. */
   function table(columns, rows, classes = "") {
     const parsed = columns.map((column) => (Array.isArray(column) ? column : [column]));
-    const cell = (content, i) => (content instanceof HTMLTableCellElement ? content : h("td", { class: parsed[i][1] }, content));
+    const cell = (content, i) => {
+      const [title, kind] = parsed[i];
+      const label = typeof title === "string" ? title : null; // A phone shows it in place of the table's head.
+      return content instanceof HTMLTableCellElement ? content : h("td", { class: kind, "data-label": label }, content);
+    };
     return h(
       "div",
       { class: "scroll" },
@@ -109,16 +118,8 @@ drivebench.parts = (() => {
   const modelName = (model, row) =>
     h("span", { class: "model" }, h("span", null, model), row?.baseline && badge("baseline"), row?.partial && badge("partial", "warn"));
 
-  /** What a source's labels are facts about, and whether its results are current. */
-  const caveats = (summary) => [
-    summary.outdated && notice("warn", "The project has changed since these results were made, so they are partial and unranked."),
-    !summary.checked && notice("warn", "The source could not be read for this report. Results are as the last run left them."),
-    summary.bases.length > 0 &&
-      note(summary.synthetic && "The drives are synthetic. ", "About the labels: ", summary.bases.join(" ")),
-  ];
-
   return {
-    count, percent, metres, dollars, points, plural, sum, mean, distinct, naturally, groupBy, NONE, DIMENSIONS, valueName,
-    a, note, badge, notice, heading, card, tiles, table, choice, search, matcher, paged, byRank, standings, modelName, caveats,
+    count, percent, metres, dollars, points, plural, sum, mean, distinct, naturally, groupBy, NONE, FAILURES, DIMENSIONS, valueName, meaning,
+    a, note, badge, notice, heading, card, tiles, table, choice, search, matcher, paged, byRank, standings, modelName,
   };
 })();

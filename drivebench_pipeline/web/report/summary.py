@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
+from drivebench_pipeline.domain.question_categories import CATEGORIES
+from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.predictions import PredictionsStage
@@ -54,7 +56,9 @@ def summary(project: Project, source: str, unfinished: list[str] | None) -> Json
     graphs = graphs_of(project, within, "scene_id", "sample_id", "author", "basis", "verified_by")
     in_use = [graph for graph in graphs.values() if graph["in_use"]]
     authors = Counter(row["author"] for row in rows_of(project, QA, within, "author"))
-    bases = {graph["basis"] for graph in in_use} | ({SIMULATOR_BASIS} if SIMULATOR in authors else set())
+    bases = {graph["basis"] for graph in graphs.values()} | (
+        {SIMULATOR_BASIS} if SIMULATOR in authors else set()
+    )
     return {name: packed(rows) for name, rows in tables.items()} | {
         "checked": unfinished is not None,
         "outdated": EVERY_MODEL in (unfinished or ()),
@@ -67,6 +71,8 @@ def summary(project: Project, source: str, unfinished: list[str] | None) -> Json
         "n_verified": sum(bool(graph["verified_by"]) for graph in in_use),
         "n_questions": authors.total(),
         "n_candidates": sum(file.n_rows for _, file in project.lake.files(QA_CANDIDATES, within)),
+        "categories": [(category.code, category.tests) for category in CATEGORIES],
+        "ade_cap_m": ADE_CAP_M,
         "costs": packed(_costs(project, source)),
     }
 

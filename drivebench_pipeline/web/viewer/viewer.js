@@ -124,13 +124,21 @@
       return link ? [link.source, link.target] : [];
     }
 
+    /** The logged path comes first. It ends when the next one does, so that their lengths compare. */
+    withLogged(paths) {
+      const found = (path) => {
+        const index = this.scene.paths.findIndex(([key]) => key === path.key);
+        return index < 0 ? [] : [{ ...path, index, points: this.scene.paths[index][1] }];
+      };
+      const others = paths.flatMap(found);
+      const keys = [`logged/${others[0]?.points.at(-1)?.[0]}`, "logged"];
+      return [keys.flatMap((key) => found({ key, kind: "logged", label: "logged path" }))[0], ...others];
+    }
+
     draw() {
       const { targets = [], elements = [], paths = [] } = this.question ?? {};
       const lit = new Set([...this.idsOf(this.pointed), ...this.idsOf(this.selected)]);
-      const shown = [{ key: "logged", kind: "logged", label: "logged path" }, ...paths].flatMap((path) => {
-        const index = this.scene.paths.findIndex(([key]) => key === path.key);
-        return index < 0 ? [] : [{ ...path, index, points: this.scene.paths[index][1] }];
-      });
+      const shown = this.withLogged(paths);
       const view = {
         t: this.t,
         paths: shown,

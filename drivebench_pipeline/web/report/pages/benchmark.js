@@ -1,6 +1,6 @@
 (() => {
   const { h, charts, filters, words } = drivebench;
-  const { DIMENSIONS, NONE, a, badge, card, caveats, count, dollars, groupBy, heading, naturally, note, paged, percent, plural, table, tiles, valueName } =
+  const { DIMENSIONS, NONE, a, badge, card, count, dollars, groupBy, heading, meaning, naturally, note, paged, percent, plural, table, tiles, valueName } =
     drivebench.parts;
   const COLOURS = 8;
 
@@ -12,18 +12,17 @@
       check.n === summary.n_questions ? a(link("questions"), count(check.n)) : count(check.n),
     ]);
     const columns = [["Check", "question"], "Result", ...["Value", "Chance", "Questions"].map((title) => [title, "number"])];
-    return rows.length > 0 && card("Can it be answered without looking?", null, table(columns, rows));
+    return rows.length > 0 && card("Can it be answered without looking?", null, table(columns, rows, "checks"));
   }
 
-  function composition({ link }, index) {
-    const meanings = groupBy(index.categories, ([code]) => code);
+  function composition({ link, summary }, index) {
     return [...DIMENSIONS, ["correct_answer", "Correct answer"]].map(([column, title]) => {
       const groups = [...groupBy(index.questions, (q) => String(q[column] ?? NONE))].sort(([x], [y]) => naturally(x, y));
       const isAnswer = column === "correct_answer";
       const rows = groups.map(([value, questions]) => ({
         label: isAnswer ? value : valueName(column, value), n: questions.length,
         href: link("questions", { [isAnswer ? "truth" : column]: value }),
-        title: column === "category" ? meanings.get(value)?.map(([, tests]) => tests).join("; ") : null,
+        title: meaning(summary, column, value),
       }));
       return groups.some(([value]) => value !== NONE) && card(title, null, charts.bars(rows));
     });
@@ -86,7 +85,6 @@
         coverage(scenes.coverage),
         spending(summary),
         problems(leftOut),
-        caveats(summary),
       ];
     },
   });

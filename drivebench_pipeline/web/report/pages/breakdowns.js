@@ -1,9 +1,8 @@
 (() => {
   const { h, charts } = drivebench;
-  const { DIMENSIONS, NONE, a, card, caveats, count, distinct, heading, modelName, naturally, note, percent, points, standings, sum, table, valueName } =
+  const { DIMENSIONS, NONE, a, card, count, distinct, heading, meaning, modelName, naturally, note, percent, points, standings, sum, table, valueName } =
     drivebench.parts;
   const FULL_COLOUR_AT = 0.4;
-  const WIDE_FROM = 6;
 
   function heatMap({ summary, link }, models, dimension) {
     const cells = summary.breakdowns.filter((cell) => cell.dimension === dimension);
@@ -23,10 +22,8 @@
       [note("best constant"), ...fullest.map((most) => note(percent(most.constant_accuracy, 0)))],
       [note("questions"), ...fullest.map((most) => note(a(to(most.value), count(most.n))))],
     ];
-    const columns = ["Model", ...values.map((value) => [valueName(dimension, value), "centred"])];
-    const section = card(DIMENSIONS.get(dimension), null, table(columns, rows, "heat-map"));
-    section.classList.toggle("wide", values.length >= WIDE_FROM);
-    return section;
+    const columns = ["Model", ...values.map((value) => [h("span", { title: meaning(summary, dimension, value) }, valueName(dimension, value)), "centred"])];
+    return card(DIMENSIONS.get(dimension), null, table(columns, rows, "heat-map"));
   }
 
   function bias({ summary, link }, models, format) {
@@ -78,9 +75,8 @@
       if (!models.length) return [heading("Breakdowns"), note("No model has been scored on this source's questions.")];
       return [
         heading("Breakdowns", "Accuracy by group. Blue is above the group's best constant answer, and orange below it."),
-        h("div", { class: "grid" }, [...DIMENSIONS.keys()].map((dimension) => heatMap(context, models, dimension))),
-        h("div", { class: "grid" }, ["binary", "mcq"].map((format) => bias(context, models, format)), favourites(context, models), consistency(context)),
-        caveats(context.summary),
+        h("div", { class: "flow" }, [...DIMENSIONS.keys()].map((dimension) => heatMap(context, models, dimension))),
+        h("div", { class: "grid halves" }, ["binary", "mcq"].map((format) => bias(context, models, format)), favourites(context, models), consistency(context)),
       ];
     },
   });

@@ -1,6 +1,6 @@
 (() => {
   const { h, replace, charts, filters } = drivebench;
-  const { DIMENSIONS, NONE, a, card, caveats, choice, count, groupBy, heading, naturally, note, notice, percent, plural, points, standings, table, tiles, valueName } =
+  const { DIMENSIONS, NONE, a, card, choice, count, groupBy, heading, naturally, note, notice, percent, plural, points, standings, table, tiles, valueName } =
     drivebench.parts;
 
   function verdict(summary, model, versus) {
@@ -79,7 +79,6 @@
         heading("Two models side by side", "On the questions that both are scored on."),
         h("div", { class: "filters" }, menu("Model", "model"), menu("Against", "versus")),
         results,
-        caveats(summary),
       ];
     },
   });

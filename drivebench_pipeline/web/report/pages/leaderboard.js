@@ -1,8 +1,7 @@
 (() => {
   const { h, charts } = drivebench;
-  const { a, badge, card, caveats, count, dollars, heading, modelName, note, percent, plural, points, standings, sum, table, tiles } =
+  const { FAILURES, a, badge, card, count, dollars, heading, modelName, note, percent, plural, points, standings, sum, table, tiles } =
     drivebench.parts;
-  const FAILURES = [["missing", "missing"], ["error", "failed"], ["unparsed", "unread"], ["pending", "pending"]];
   const isBlind = (row) => row.baseline && ["random", "most_frequent"].includes(row.model);
   const names = (rows) => rows.map((row, i) => [i > 0 && (i < rows.length - 1 ? ", " : " and "), h("strong", null, row.model)]);
 
@@ -68,7 +67,7 @@
     const plot = charts.intervals(values, (tick) => String(+(100 * tick).toFixed(1)), fullest.constant_accuracy);
     const cells = (row, i) => {
       const to = (more, text) => a(context.link("questions", { model: row.model, ...more }), text);
-      const failures = FAILURES.filter(([status]) => row[`n_${status}`]);
+      const failures = [...FAILURES].filter(([status]) => row[`n_${status}`]);
       const total = Math.max(context.summary.n_questions, 1);
       const answered = total - sum(failures.map(([status]) => row[`n_${status}`]));
       const tone = row.partial ? "warn" : isBlind(row) ? "" : "accent";
@@ -100,7 +99,7 @@
       note(
         `The dashed line is the best constant answer, ${fullest.constant_answer ?? "–"}, at ${percent(fullest.constant_accuracy)}; `,
         `guessing scores ${percent(fullest.chance)}. `,
-        fullest.ci_low === null ? "Intervals and tests need ten scenes. " : "Intervals resample whole scenes, and leads are paired tests with Holm's correction. ",
+        fullest.ci_low === null ? "Intervals and tests need ten scenes. " : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
         fullest.protocol === "strict"
           ? "A question without a readable answer counts as wrong. "
           : "The upstream protocol leaves unanswered questions out of the denominator. ",
@@ -126,7 +125,6 @@
         rows.length
           ? [card(null, null, findings(context, rows)), board(context, rows)]
           : card("No scores yet", "No model has been scored on this source's questions. Its scenes are under Scenes."),
-        caveats(summary),
       ];
     },
   });

@@ -1,15 +1,14 @@
 (() => {
   const { h, replace, words, filters } = drivebench;
-  const { DIMENSIONS, NONE, a, badge, card, caveats, choice, count, distinct, groupBy, heading, mean, naturally, note, paged, percent, plural, search, standings, table, valueName } =
+  const { DIMENSIONS, FAILURES, NONE, a, badge, card, choice, count, distinct, groupBy, heading, mean, naturally, note, paged, percent, plural, search, standings, table, valueName } =
     drivebench.parts;
   const MENUS = ["rung", "qa_type", "category"];
   const OTHERS = ["truth", "predicted", "scene", "sample", "versus", "versus_outcome", "judge", "judged_on", "score"];
   const NEEDS = { versus: ["versus_outcome"], judge: ["version", "judged_on", "score"], judged_on: ["judge", "version", "score"] };
-  const FAILURES = { unparsed: "unread", error: "failed", missing: "missing", pending: "pending" };
 
   /** An answer as a badge that says whether it is correct, in a sign as well as a colour. */
   drivebench.answerBadge = (status, answer, correct) =>
-    status === "ok" ? badge(`${correct ? "✓" : "✗"} ${answer}`, correct ? "good" : "bad") : badge(FAILURES[status], "warn");
+    status === "ok" ? badge(`${correct ? "✓" : "✗"} ${answer}`, correct ? "good" : "bad") : badge(FAILURES.get(status), "warn");
 
   function totals(index, params, questions) {
     const scored = (model) => {
@@ -50,7 +49,7 @@
       ...models.map((model) => result(model, q)),
       solved(q),
     ];
-    const columns = [["Question", "question"], "Key", ...models.map((model) => [model, "name"]), ["Solved by", "number optional"]];
+    const columns = [["Question", "question"], "Key", ...models.map((model) => [model, "name"]), ["Solved by", "number"]];
     return table(columns, questions.map(cells), "list");
   }
 
@@ -67,7 +66,7 @@
       const menu = (label, name, options) => choice(label, [["", "All"], ...options], params[name], (value) => set({ [name]: value }));
       const values = (name) => distinct(index.questions.map((q) => String(q[name] ?? NONE))).sort(naturally);
       const models = distinct([...standings(summary).map((row) => row.model), ...index.results.keys()]);
-      const outcomes = menu("Outcome", "outcome", [...filters.OUTCOMES.keys()].map((name) => [name, FAILURES[name] ?? words(name)]));
+      const outcomes = menu("Outcome", "outcome", [...filters.OUTCOMES.keys()].map((name) => [name, FAILURES.get(name) ?? words(name)]));
       const chip = (name) => {
         const onclick = () => set(Object.fromEntries([name, ...(NEEDS[name] ?? [])].map((dropped) => [dropped, null])));
         const text = `${words(name)}: ${params[name] === "-" ? "no answer" : params[name]}`;
@@ -89,7 +88,7 @@
         outcomes,
         MENUS.map((name) => menu(DIMENSIONS.get(name), name, values(name).map((value) => [value, valueName(name, value)]))),
       );
-      return [heading("Questions"), card(null, null, controls, chips), card(null, null, results), caveats(summary)];
+      return [heading("Questions"), card(null, null, controls, chips), card(null, null, results)];
     },
   });
 })();

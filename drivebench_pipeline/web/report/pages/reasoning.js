@@ -1,6 +1,6 @@
 (() => {
   const { charts, filters, words } = drivebench;
-  const { a, card, caveats, count, distinct, groupBy, heading, modelName, note, standings, table } = drivebench.parts;
+  const { a, card, count, distinct, groupBy, heading, modelName, note, standings, table } = drivebench.parts;
 
   function cell({ link }, judged) {
     if (!judged) return "–";
@@ -38,7 +38,6 @@
       return [
         heading("Reasoning", "Mean scores from 0 to 2, with the shares of 0 (orange), 1 (grey) and 2 (blue). Two judges' scores do not compare, and are never pooled."),
         judges.length ? judges.map((rows) => judgeCard(context, rows)) : note("No reasoning has been judged on this source."),
-        caveats(context.summary),
       ];
     },
   });

@@ -121,13 +121,13 @@
           { class: "row sample" },
           h("h1", null, `${params.scene} · ${params.sample}`),
           record.synthetic && badge("synthetic"),
+          graph && (graph.verified_by ? badge(`verified by ${graph.verified_by}`, "good") : badge(`graph by ${graph.author}, not verified`)),
           graph && !graph.in_use && badge("graph not in use", "warn"),
           h("span", { class: "muted" }, facts.filter(Boolean).join(" · ")),
           h("span", { class: "row steps" }, step(samples[at - 1], "← Previous"), step(samples[at + 1], "Next →")),
         ),
         viewer.element,
         explorer(context, page, viewer),
-        graph && note(`The graph is by ${graph.author}, and ${graph.verified_by ? `verified by ${graph.verified_by}` : "not verified"}. ${graph.basis}`),
       ];
     },
   });

@@ -1,6 +1,6 @@
 (() => {
   const { h, replace, words } = drivebench;
-  const { badge, card, caveats, choice, groupBy, heading, matcher, note, paged, plural, search } = drivebench.parts;
+  const { badge, card, choice, groupBy, heading, matcher, note, paged, plural, search } = drivebench.parts;
   const KINDS = new Map([
     ["with_an_active_cause", (sample) => sample.n_active > 0],
     ["with_questions", (sample) => sample.n_questions > 0],
@@ -55,7 +55,7 @@
         choice("Show", [["", "All"], ...[...KINDS.keys()].map((kind) => [kind, words(kind)])], params.show, (show) => set({ show })),
         choice("Family", [["", "All"], ...families], params.family, (family) => set({ family })),
       );
-      return [heading("Scenes"), card(null, null, controls), results, caveats(context.summary)];
+      return [heading("Scenes"), card(null, null, controls), results];
     },
   });
 })();

@@ -1,26 +1,28 @@
 (() => {
   const { h, replace, charts, filters } = drivebench;
-  const { NONE, a, byRank, card, caveats, choice, count, groupBy, heading, mean, metres, modelName, naturally, note, paged, percent, plural, table } =
+  const { FAILURES, NONE, a, badge, byRank, card, choice, count, groupBy, heading, mean, metres, modelName, naturally, note, paged, percent, plural, table } =
     drivebench.parts;
-  const FAILURES = [["missing", "missing"], ["error", "failed"], ["unparsed", "unread"], ["pending", "pending"]];
   const AXES = [["QA accuracy", (tick) => percent(tick, 0)], ["ADE on the logged path (m)", String]];
   const kindName = ({ task, rung, frame }) =>
     task === "bte" ? "The logged path" : `Counterfactual paths${(rung ?? NONE) === NONE ? "" : `, rung ${rung}`}${frame ? `, from ${frame}` : ""}`;
   const sampleOf = (row) => JSON.stringify([row.scene_id, row.sample_id]);
 
   function board({ link }, rows) {
-    const plot = charts.intervals([0, ...rows.flatMap((row) => [row.penalised_ade_m, row.ci_high_m])], String);
+    const blind = rows.find((row) => row.baseline && row.model === "constant_velocity")?.penalised_ade_m;
+    const plot = charts.intervals([0, ...rows.flatMap((row) => [row.penalised_ade_m, row.ci_high_m])], String, blind);
     const cells = (row) => {
       const { model, task, rung, frame } = row;
       const to = (text, status) => a(link("paths", { model, task, rung: rung ?? NONE, frame, status }), text);
       const interval = row.ci_low_m !== null && note(`${row.ci_low_m.toFixed(2)}–${row.ci_high_m.toFixed(2)}`);
       return [
-        row.rank ?? "–", modelName(model, row), [h("strong", null, to(metres(row.penalised_ade_m))), interval],
+        row.rank ?? "–",
+        [modelName(model, row), !row.baseline && !row.partial && row.penalised_ade_m >= blind && badge("does not beat constant velocity", "bad")],
+        [h("strong", null, to(metres(row.penalised_ade_m))), interval],
         plot.draw(row.penalised_ade_m, row.ci_low_m, row.ci_high_m, row.partial ? "warn" : "accent"),
         to(metres(row.ade_m), "ok"), to(metres(row.fde_m), "ok"),
         [
           to(`${count(row.n_scored)} of ${count(row.n)}`, "ok"),
-          FAILURES.filter(([status]) => row[`n_${status}`]).map(([status, word]) => note(to(`${count(row[`n_${status}`])} ${word}`, status))),
+          [...FAILURES].filter(([status]) => row[`n_${status}`]).map(([status, word]) => note(to(`${count(row[`n_${status}`])} ${word}`, status))),
         ],
       ];
     };
@@ -75,11 +77,14 @@
         .map((row) => [row, rows.find((other) => other.model === row.model && other.task === "bte")])
         .filter(([row, other]) => row.accuracy !== null && (other?.ade_m ?? null) !== null);
       return [
-        heading("Trajectories", "ADE is the mean distance from the true path, and FDE the last. Ranks follow the penalised ADE, in which no failure gains."),
+        heading(
+          "Trajectories",
+          "ADE is the mean distance from the true path, and FDE the last. ",
+          `Ranks follow the penalised ADE, which charges ${context.summary.ade_cap_m} m for a failure. The dashed line is constant velocity.`,
+        ),
         kinds.length ? kinds.map(([, own]) => board(context, own)) : note("No trajectory has been scored on this source."),
         both.length > 0 &&
           h("div", { class: "grid" }, acrossModels(context, both), await acrossSamples(context, both.map(([row]) => row.model))),
-        caveats(context.summary),
       ];
     },
   });
@@ -105,11 +110,10 @@
         h("p", null, `${count(scored.length)} scored: ADE ${average(scored, "ade_m")}, FDE ${average(scored, "fde_m")}`),
         h("p", null, `Penalised ADE ${average(rows, "penalised_ade_m")}`),
       );
-      const columns = ["Worst first", ["ADE", "number"], ["FDE", "number"]];
+      const columns = [["Worst first", "question"], ["ADE", "number"], ["FDE", "number"]];
       return [
         heading(params.task ? kindName(params) : "Paths", [params.model, params.status && `status ${params.status}`].filter(Boolean).join(", ")),
         card(null, null, totals, paged(context, rows, 50, (page) => table(columns, page.map(cells), "list"))),
-        caveats(context.summary),
       ];
     },
   });

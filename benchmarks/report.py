@@ -1,0 +1,191 @@
+"""Time pictures, and a report of 13 models × 7,285 questions made from copies of one source's rows.
+
+python benchmarks/report.py PROJECT SOURCE [--keep DIR]
+
+The project must have been run. The models, their answers and the judgements are synthetic.
+"""
+
+import argparse
+import io
+import itertools
+import random
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from drivebench_pipeline.config.local import BASELINES
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.domain.judgements import JudgedScore
+from drivebench_pipeline.domain.rows import AnswerRow, by_sample
+from drivebench_pipeline.evaluation.leaderboard import summarise
+from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.pictures.files import slot_drawings, small_frame
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Manifest, Partition
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.benchmark import QA
+from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
+from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
+from drivebench_pipeline.web.report.writing import write_report
+
+N_MODELS, N_QUESTIONS, N_SAMPLES, N_BLOCKS, SAMPLES_A_SCENE = 13, 7285, 815, 4, 5
+DIMENSIONS = (
+    "spatial_grounding",
+    "mechanism_identification",
+    "conditionality_awareness",
+    "answer_consistency",
+)
+WORDS = [
+    "the",
+    "ego",
+    "car",
+    "ahead",
+    "slows",
+    "because",
+    "a",
+    "pedestrian",
+    "crosses",
+    "my",
+    "lane",
+    "so",
+    "I",
+    "would",
+    "keep",
+    "pace",
+    "and",
+    "yield",
+]
+PAGES = ("leaderboard", "breakdowns", "questions", "sample?scene=scene-000&sample=SAMPLED_0")
+
+
+def timed(work):
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def time_pictures(project, name):
+    source, times = catalog(project).source(name), defaultdict(list)
+
+    def recode(path):
+        Image.open(path).save(io.BytesIO(), "JPEG", quality=90)
+
+    for sample in read_samples(project, Partition(name))[:4]:
+        for file, draw in slot_drawings(source, sample):
+            times["annotated camera" if file.endswith(".jpg") else Path(file).name].append(timed(draw))
+        for path in [source.image_path(i) for i in sample.record.images]:
+            times["JPEG decode and encode alone"].append(timed(lambda path=path: recode(path)))
+            times["a report's copy of a frame"].append(timed(lambda path=path: small_frame(path)))
+    for what, seconds in times.items():
+        print(f"{what}: median {1000 * statistics.median(seconds):.1f} ms of CPU over {len(seconds)}")
+
+
+def store(lake, partition, tables):
+    files = {table.name: lake.write_file(table, rows, "copied", partition) for table, rows in tables.items()}
+    lake.commit(Manifest("copied", partition, {}, files, lake.write_ledger({}), {}))
+
+
+def answers(number, questions, paths, templates):
+    """One model's rows. Later models are right more often."""
+    rows, chance = defaultdict(list), random.Random(f"{number} {questions[0].scene_id}")
+    for question in questions:
+        score, prediction = templates[question.original_id]
+        key = dict(zip(AnswerRow.model_fields, (*question.question_key, "qa"), strict=False))
+        answer = question.correct_answer if chance.random() < number / 20 else chance.choice(question.choices)
+        read = {
+            "predicted": answer,
+            "correct": answer == question.correct_answer,
+            "counted_answers": [answer],
+        }
+        rows[SCORES].append(score.model_copy(update=key | read | {"benchmark_fingerprint": str(key)}))
+        text = " ".join(chance.choices(WORDS, k=70))
+        rows[PREDICTIONS].append(
+            prediction.model_copy(update=key | {"response": f"{text}.\nAnswer: {answer}"})
+        )
+        verdict = {"judge": "judge", "judge_prompt_hash": "0", "judge_fingerprint": "0", "reason": text[:200]}
+        rows[JUDGED_SCORES] += [
+            JudgedScore(**key, **verdict, dimension=d, status="ok", score=chance.randrange(3))
+            for d in DIMENSIONS
+        ]
+    for path in paths:
+        error_m = chance.uniform(0.2, 3) + chance.random() * (N_MODELS - number) / 6
+        rows[TRAJECTORY_SCORES].append(path.model_copy(update={"ade_m": error_m, "penalised_ade_m": error_m}))
+    return rows
+
+
+def fill(lake, small, name):
+    own = Partition(name, model="rule_based")
+    logged = {table: by_sample(small.read(table, own)) for table in (*SAMPLE_TABLES, VERIFIED_GRAPHS)}
+    logged[TRAJECTORY_SCORES] = by_sample(r for r in small.read(TRAJECTORY_SCORES, own) if r.task == "bte")
+    predictions = {row.answer_key: row for row in small.read(PREDICTIONS, own)}
+    templates = {str(row.question_key): (row, predictions[row.answer_key]) for row in small.read(SCORES, own)}
+    originals, asked = itertools.cycle(list(logged[VERIFIED_GRAPHS])), itertools.cycle(small.read(QA, own))
+    scored = defaultdict(lambda: defaultdict(list))
+    for block in range(N_BLOCKS):
+        tables = defaultdict(list)
+        for index in range(block * N_SAMPLES // N_BLOCKS, (block + 1) * N_SAMPLES // N_BLOCKS):
+            scene, sample = divmod(index, SAMPLES_A_SCENE)
+            key, original = (
+                {"scene_id": f"scene-{scene:03d}", "sample_id": f"SAMPLED_{sample}"},
+                next(originals),
+            )
+            for table, rows in logged.items():
+                tables[table] += [row.model_copy(update=key) for row in rows[original]]
+            for n, question in zip(range(index, N_QUESTIONS, N_SAMPLES), asked, strict=False):
+                ids = {"question_id": f"q{n}", "original_id": str(question.question_key)}
+                tables[QA].append(question.model_copy(update=key | ids))
+        paths = tables.pop(TRAJECTORY_SCORES)
+        store(lake, Partition("large", f"b{block}"), tables)
+        for number in range(N_MODELS):
+            model, rows = f"model-{number:02d}", answers(number, tables[QA], paths, templates)
+            store(lake, Partition("large", f"b{block}", model), rows)
+            for table in (SCORES, TRAJECTORY_SCORES):
+                scored[model][table] += [row.model_dump() for row in rows[table]]
+    scenes = {f"scene-{number:03d}": number for number in range(N_SAMPLES)}
+    entry = BASELINES["rule_based"]
+    results = [
+        Results(m, entry, False, s[SCORES], [], s[TRAJECTORY_SCORES], scenes) for m, s in scored.items()
+    ]
+    store(lake, Partition("large"), summarise(results))
+
+
+def time_pages(index):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
+        for name in PAGES:
+            page, urls = browser.new_page(), []
+            page.on("request", lambda request, urls=urls: urls.append(request.url))
+            page.goto(f"{index.as_uri()}#/{name}")
+            page.wait_for_selector("main[aria-busy=false]")
+            n_bytes = sum(Path(url.removeprefix("file://").partition("#")[0]).stat().st_size for url in urls)
+            print(f"{name}: {n_bytes / 1e6:.2f} MB, shown after {page.evaluate('performance.now()'):.0f} ms")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("source")
+    parser.add_argument("--keep", type=Path, help="A new folder for the large project and its report.")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, Project(arguments.project) as small:
+        time_pictures(small, arguments.source)
+        root = (arguments.keep or Path(scratch, "large")).absolute()
+        root.mkdir()
+        (root / "drivebench.yaml").write_text("sources: {}\n")
+        fill(Project(root).lake, small.lake, arguments.source)
+        for turn in ("first report", "unchanged"):
+            print(f"{turn}: {timed(lambda: write_report(Project(root), images=False)):.1f} s of CPU")
+        n_bytes = sum(path.stat().st_size for path in (root / "report").rglob("*") if path.is_file())
+        print(f"the folder: {n_bytes / 1e6:.0f} MB")
+        time_pages(root / "report" / "index.html")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,253 @@
+"""The report in Chromium, opened from disk. Any console error, dialog or outside request fails a test."""
+
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlencode, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from drivebench_pipeline_tests.support.browser import browser_page
+from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql
+from drivebench_pipeline_tests.support.projects import write_project
+from drivebench_pipeline_tests.web.report.conftest import MARKUP, MODEL
+
+pytestmark = pytest.mark.browser
+PAGES = (
+    "leaderboard",
+    "breakdowns",
+    "compare",
+    "trajectories",
+    "reasoning",
+    "benchmark",
+    "questions",
+    "scenes",
+)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser_page() as page:
+        yield page
+
+
+@pytest.fixture
+def page(chromium):
+    page, faults = chromium, []
+    listeners = {
+        "console": lambda message: faults.append(message.text),
+        "pageerror": lambda error: faults.append(str(error)),
+        "dialog": lambda dialog: (faults.append("a dialog opened"), dialog.dismiss()),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    page.set_viewport_size({"width": 1366, "height": 800})
+    page.goto("about:blank")
+    yield page
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    assert faults == []
+
+
+def follow(page, root, fragment):
+    """Returns once the old page has gone and the new one is there."""
+    page.evaluate("document.querySelector('main')?.replaceChildren()")
+    url = (root / "report" / "index.html").as_uri() + fragment
+    page.reload() if page.url == url else page.goto(url)
+    page.wait_for_selector("main h1, main [role=alert]")
+    assert page.locator("[role=alert]").all_inner_texts() == []
+
+
+def visit(page, root, name, /, **params):
+    follow(page, root, f"#/{name}?{urlencode(params)}")
+
+
+def links(page, selector):
+    script = "all => all.map(a => [a.getAttribute('href'), a.innerText, a.title])"
+    return page.eval_on_selector_all(selector, script)
+
+
+def test_from_the_leaderboard_to_a_response_and_its_lineage(page, reported):
+    visit(page, reported, "leaderboard", source="cdb")
+    expect(page.locator(".findings")).to_contain_text(f"{MODEL} beats every blind baseline")
+    expect(page.locator(".findings .bad")).to_contain_text(
+        re.compile("__proto__.* not beat a blind baseline")
+    )
+    expect(page.locator(".leaderboard")).to_contain_text("cannot be told apart")
+    page.get_by_role("row").filter(has_text=MODEL).get_by_role("link").first.click()
+    expect(page.locator(".totals")).to_contain_text(f"{MODEL}: 36 of 36 correct")
+    page.get_by_role("link", name=f"Brake in 3 {MARKUP}").click()
+    expect(page.locator("h1")).to_have_text("nuscenes-scene-0003 · SAMPLED_0")
+    expect(page.locator(".response")).to_have_text(f"{MARKUP}\nAnswer: No")
+    expect(page.locator(".reading")).to_contain_text("Read as ✓ No")
+    expect(page.locator(".judgement").filter(has_text="rubric")).to_contain_text(f"Fair {MARKUP}")
+    page.get_by_text("Lineage").click()
+    expect(page.locator(".lineage")).to_contain_text("100 + 10 tokens · $0.0090")
+    page.locator(".node.active").hover()
+    expect(page.locator(".detail")).to_contain_text(MARKUP)
+    page.get_by_role("button", name="__proto__").click()
+    expect(page.locator(".response")).to_have_text("Answer: No")
+    page.go_back()
+    expect(page.locator(".totals")).to_contain_text("36 of 36")
+
+
+def test_the_questions_behind_a_number_add_up_to_it(page, reported):
+    def listed(href):
+        follow(page, reported, href)
+        return page.locator(".totals").inner_text()
+
+    visit(page, reported, "breakdowns", source="cdb")
+    cells, bars = links(page, ".heat a"), links(page, ".stacked a")
+    assert len(cells) > 20 and len(bars) > 10
+    for href, _, title in cells[::3]:
+        assert f": {title.partition(';')[0]} correct" in listed(href)
+    for href, _, title in bars[::2]:
+        assert listed(href).startswith(re.search(r": (\d+) ", title)[1] + " question")
+    visit(page, reported, "leaderboard", source="cdb")
+    failures = links(page, ".leaderboard p a")
+    assert sorted(text for _, text, _ in failures) == ["1 failed", "1 unread"]
+    assert all(listed(href).startswith("1 question") for href, _, _ in failures)
+
+    visit(page, reported, "compare", source="cdb", model=MODEL, versus="__proto__")
+    expect(page.locator(".notice").first).to_contain_text(f"{MODEL} is significantly better than __proto__")
+    tiles = links(page, "a.tile")
+    assert [text.split()[0] for _, text, _ in tiles] == ["16", "20", "0", "0"]
+    assert all(listed(href).startswith(f"{text.split()[0]} question") for href, text, _ in tiles)
+
+    visit(page, reported, "reasoning", source="cdb")
+    expect(page.locator("h2")).to_have_text(["Judged by rubric", "Judged by rules"])
+    href, mean, _ = links(page, ".judged strong a")[0]
+    stored = f"FROM judged_scores WHERE judge = 'rubric' AND model = '{MODEL}' AND dimension = 'answer_consistency'"
+    assert mean == f"{sql(reported, f'SELECT avg(score) {stored}')[0][0]:.2f}"
+    assert f"Mean score {mean}" in listed(href)
+
+    visit(page, reported, "trajectories", source="toy")
+    for href, text, _ in links(page, ".leaderboard strong a"):
+        assert f"Penalised ADE {text}" in listed(href)
+
+
+def test_the_counts_follow_the_upstream_protocol_too(page, reported, tmp_path):
+    root = shutil.copytree(reported, tmp_path / "copy")
+    with (root / "drivebench.yaml").open("a") as config:
+        config.write("scoring: {protocol: upstream}\n")
+    run_pipeline(root, may_request=False)
+    drivebench(root, "report", "--no-images")
+    stored = "SELECT model, dimension, value, n_correct, n FROM breakdowns WHERE source = 'cdb' AND model = '__proto__'"
+    for model, dimension, value, n_correct, n in sql(root, stored):
+        visit(page, root, "questions", source="cdb", model=model, **{dimension: value or "(none)"})
+        expect(page.locator(".totals")).to_contain_text(f"{model}: {n_correct} of {n} correct")
+
+
+def test_filters_and_search_live_in_the_url(page, reported):
+    visit(page, reported, "questions", source="cdb")
+    page.get_by_label("Model").select_option("__proto__")
+    page.get_by_label("Outcome").select_option("wrong")
+    page.get_by_label("Search").press_sequentially("slow 11")
+    expect(page.locator(".totals h2")).to_have_text("1 question")
+    page.reload()
+    expect(page.locator(".list tbody tr")).to_have_text([re.compile(r"Slow in 11\?.*✗ No")])
+    expect(page.get_by_label("Search")).to_have_value("slow 11")
+
+
+def test_the_viewer_follows_the_keyboard_the_time_and_the_question(page, reported):
+    ((scene, sample, node),) = sql(
+        reported,
+        "SELECT scene_id, sample_id, node_id FROM ego_edges WHERE source = 'toy' AND active ORDER BY ALL LIMIT 1",
+    )
+    visit(page, reported, "sample", source="toy", scene=scene, sample=sample)
+    image, ego = page.locator(".main image"), page.locator(".above .thing.ego")
+    now = image.get_attribute("href"), ego.get_attribute("transform")
+    assert (reported / "report" / now[0]).is_file()
+    page.get_by_role("slider").focus()
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator(".clock")).to_have_text("−0.5 s")
+    assert image.get_attribute("href") != now[0] and ego.get_attribute("transform") != now[1]
+    for _ in range(3):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.dataset.key") == f"node:{node}":
+            break
+    for picture in (".main", ".above", ".strip [aria-pressed=true]"):
+        expect(page.locator(f"{picture} .thing.lit.active")).to_have_attribute("data-id", node)
+    page.keyboard.press("Enter")
+    page.get_by_role("slider").focus()
+    expect(page.locator(".above .thing.lit")).to_have_count(1)
+    page.keyboard.press("Escape")
+    expect(page.locator(".thing.lit")).to_have_count(0)
+
+    page.get_by_role("button", name="Where does the ego drive").press("Enter")
+    expect(page.locator(".above .path")).to_have_class(["path logged", "path predicted"])
+    assert page.locator(".main .path.predicted").get_attribute("d")
+
+
+def test_a_question_shows_its_intervention_and_three_paths(page, reported):
+    query = "SELECT scene_id, sample_id, question_id, intervention FROM cf_trajectories WHERE source = 'toy'"
+    scene, sample, question, change = sql(reported, query)[0]
+    visit(
+        page,
+        reported,
+        "sample",
+        source="toy",
+        scene=scene,
+        sample=sample,
+        question=question,
+        model="constant_velocity",
+    )
+    expect(page.locator(".intervention")).to_contain_text(change["operation_detail"])
+    for picture in (".above", ".progress"):
+        expect(page.locator(f"{picture} .path")).to_have_class(
+            ["path logged", "path counterfactual", "path predicted"]
+        )
+    expect(page.locator(".above .thing.target").first).to_have_attribute(
+        "data-id", change["simulated"]["labels"][0]
+    )
+
+
+def test_the_keyboard_alone_reaches_a_scene(page, reported):
+    def tab_to(pattern):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if re.search(pattern, page.evaluate("document.activeElement.getAttribute('href') ?? ''")):
+                return page.keyboard.press("Enter")
+        raise AssertionError(f"no link like {pattern} within reach")
+
+    visit(page, reported, "leaderboard", source="cdb")
+    tab_to("questions.*model=")
+    expect(page.locator("h1")).to_have_text("Questions")
+    tab_to("#/sample")
+    expect(page.get_by_label("Scene viewer")).to_be_visible()
+
+
+@pytest.mark.parametrize("width", [1366, 375])
+def test_every_page_fits_and_keeps_markup_as_text(page, reported, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    for source in ("cdb", "toy"):
+        scene, sample = sql(reported, f"SELECT scene_id, sample_id FROM qa WHERE source = '{source}'")[0]
+        for name in (*PAGES, "paths", "dropped", "sample"):
+            visit(page, reported, name, source=source, scene=scene, sample=sample)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, name
+            assert page.locator("[onerror], main script").count() == 0
+            assert not re.search(
+                r'(?<!": )\b(undefined|NaN|null|false)\b|\[object', page.locator("main").inner_text()
+            ), name
+
+
+def test_a_mistyped_url_shows_a_page(page, reported):
+    for name in (*PAGES, "paths", "sample", "nowhere"):
+        visit(page, reported, name, source="cdb", model=MARKUP, judge="x", outcome="constructor", page="-3")
+    visit(page, reported, "leaderboard", source=MARKUP)
+    expect(page.locator("h1")).to_have_text("This report has no such source")
+
+
+def test_the_first_page_loads_summaries_alone(page, reported):
+    loaded = []
+    page.on("request", note := lambda request: loaded.append(Path(unquote(urlsplit(request.url).path)).name))
+    visit(page, reported, "leaderboard")
+    page.remove_listener("request", note)
+    assert sorted(loaded) == ["index.html", "index.js", "report.css", "report.js", "summary.js"]
+
+
+def test_an_empty_project_says_what_to_do(page, tmp_path):
+    assert drivebench(write_project(tmp_path, sources={}), "report").status == 0
+    visit(page, tmp_path, "leaderboard")
+    expect(page.locator("h1")).to_have_text("Nothing to report yet")

@@ -1,0 +1,129 @@
+"""The report's folder."""
+
+import shutil
+
+import orjson
+import pytest
+
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.web.report import writing
+from drivebench_pipeline.web.report.folder import ReportFolder
+from drivebench_pipeline.web.report.privacy import Scrubber
+from drivebench_pipeline.web.report.tables import script, script_name
+from drivebench_pipeline.web.report.writing import write_report
+from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
+from drivebench_pipeline_tests.support.projects import write_project
+
+
+@pytest.fixture
+def root(reported, tmp_path):
+    return shutil.copytree(reported, tmp_path / "copy")
+
+
+def files(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def leaderboard(root, source):
+    text = (root / "report" / script_name(source, "summary")).read_text(encoding="utf-8")
+    table = orjson.loads(text.removeprefix("drivebench.arrived(").removesuffix(");\n"))["leaderboard"]
+    return [dict(zip(table["$columns"], row, strict=True)) for row in table["$rows"]]
+
+
+def test_a_second_report_makes_nothing(reported, monkeypatch):
+    monkeypatch.setattr(
+        writing, "script", lambda data: b"made again" if "sources" not in data else script(data)
+    )
+    assert write_report(Project(reported)).n_written == 0
+
+
+def test_no_file_names_a_path_of_this_machine(reported):
+    everything = b"".join(files(reported / "report").values())
+    assert "…/weights.bin".encode() in everything
+    for private in (reported.parent.name, "my project", "/home/someone", "127.0.0.1"):
+        assert private.encode() not in everything
+
+
+def test_leaving_images_out_removes_the_reports_own_files_and_no_others(root):
+    report = root / "report"
+    edited = next(report.glob("images/*/*.jpg"))
+    edited.write_bytes(b"retouched")
+    (report / "images" / "mine.jpg").write_bytes(b"mine")
+    ran = drivebench(root, "report", "--no-images")
+    assert (ran.status, ran.out) == (0, f"Report: {report / 'index.html'}\n")
+    assert set(report.rglob("*.jpg")) == {edited, report / "images" / "mine.jpg"}
+    assert not any(b"images/" in data for name, data in files(report).items() if name.startswith("data/"))
+
+
+def test_changed_inputs_unrank_results_and_an_updated_report_equals_a_fresh_one(root):
+    assert all(row["rank"] for row in leaderboard(root, "cdb"))
+    shutil.rmtree(root / "causal_nuscenes" / "nuscenes-scene-0000")
+    assert "Some results on cdb are partial" in write_report(Project(root), images=False).warnings[0]
+    assert {(row["partial"], row["rank"]) for row in leaderboard(root, "cdb")} == {(True, None)}
+    run_pipeline(root, may_request=False)
+    write_report(Project(root), images=False)
+    write_report(Project(root), root / "fresh", images=False)
+    assert files(root / "report") == files(root / "fresh")
+
+
+def test_the_lake_alone_is_enough(root):
+    shutil.rmtree(root / "drives")
+    report = write_report(Project(root))
+    assert any("inputs of toy cannot be read" in warning for warning in report.warnings)
+    assert leaderboard(root, "toy") and not (root / "report" / "images").exists()
+
+
+def test_a_file_of_someone_elses_is_in_the_way(tmp_path):
+    root = write_project(tmp_path, sources={})
+    (root / "site").mkdir()
+    (root / "site" / "index.html").write_text("mine")
+    for out, complaint in [
+        ("site", "is in the way"),
+        ("site/index.html", "not a folder"),
+        ("lake/x", "the lake"),
+    ]:
+        ran = drivebench(root, "report", "--out", root / out)
+        assert ran.status == 2 and complaint in ran.err
+    assert files(root / "site") == {"index.html": b"mine"}
+
+
+def test_a_report_that_was_killed_can_be_written_again(tmp_path):
+    folder = ReportFolder(tmp_path)
+    folder.put("data/a.js", b"one", "first")
+    folder.finish()
+    killed = ReportFolder(tmp_path)
+    killed.put("data/a.js", b"two", "second")
+    killed.put("data/b.js", b"two", "second")
+    (tmp_path / "data" / "a.js").write_bytes(b"one")  # As if it was logged, and not yet replaced.
+    again = ReportFolder(tmp_path)
+    assert not again.keep("data/a.js", "second")
+    again.put("data/a.js", b"three")
+    again.finish()
+    assert files(tmp_path / "data") == {"a.js": b"three"}
+
+
+def test_nothing_is_written_through_a_link(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "report").mkdir()
+    (tmp_path / "report" / "data").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match="in the way"):
+        ReportFolder(tmp_path / "report").put("data/a.js", b"one")
+    assert files(tmp_path / "elsewhere") == {}
+
+
+@pytest.mark.parametrize(
+    ("message", "published"),
+    [
+        ("/srv/big data/nuscenes/samples/a.jpg is missing", "…/a.jpg is missing"),
+        ("cannot open '/opt/models/vlm/config.json'", "cannot open '…/config.json'"),
+        (r"see C:\Users\ann\log.txt and ~/runs/x.log", "see …/log.txt and …/x.log"),
+        ("http://gpu-7.internal:8000/v1 refused", "(address) refused"),
+        ("Yes/No at 3 m/s in scene/SAMPLED_1, 1 / 2", "Yes/No at 3 m/s in scene/SAMPLED_1, 1 / 2"),
+    ],
+)
+def test_messages_lose_their_folders_and_addresses(tmp_path, message, published):
+    root = write_project(tmp_path, sources={"a": {"kind": "nuscenes", "path": "/srv/big data/nuscenes"}})
+    assert Scrubber(Project(root))(message) == published
