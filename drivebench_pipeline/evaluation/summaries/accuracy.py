@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.scores import NO_ANSWER
+from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
 from drivebench_pipeline.domain.summaries import Accuracy, AnswerCount, Breakdown
 from drivebench_pipeline.evaluation.summaries.results import Mask, Record, Results, column
-from drivebench_pipeline.evaluation.summaries.statistics import interval, ratio, scene_totals
 
 DIMENSIONS = (
     "rung",

@@ -6,9 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.summaries import Comparison
-from drivebench_pipeline.evaluation.summaries.results import Record, Results
-from drivebench_pipeline.evaluation.summaries.statistics import (
+from drivebench_pipeline.domain.statistics import (
     ALPHA,
     Integers,
     holm,
@@ -17,6 +15,8 @@ from drivebench_pipeline.evaluation.summaries.statistics import (
     ratio,
     scene_totals,
 )
+from drivebench_pipeline.domain.summaries import Comparison
+from drivebench_pipeline.evaluation.summaries.results import Record, Results
 
 
 class Pairing:

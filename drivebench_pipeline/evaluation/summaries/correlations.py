@@ -9,16 +9,16 @@ from typing import Literal
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.summaries import Correlation
-from drivebench_pipeline.evaluation.summaries.accuracy import Tally
-from drivebench_pipeline.evaluation.summaries.results import Record
-from drivebench_pipeline.evaluation.summaries.statistics import (
+from drivebench_pipeline.domain.statistics import (
     ALPHA,
     NO_INTERVAL,
     Interval,
     interval,
     scene_totals,
 )
+from drivebench_pipeline.domain.summaries import Correlation
+from drivebench_pipeline.evaluation.summaries.accuracy import Tally
+from drivebench_pipeline.evaluation.summaries.results import Record
 
 Method = Literal["pearson", "spearman"]
 _METHODS: tuple[Method, ...] = ("pearson", "spearman")

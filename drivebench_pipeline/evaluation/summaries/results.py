@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.evaluation.summaries.statistics import Integers
+from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog

@@ -8,11 +8,7 @@ import numpy as np
 
 from drivebench_pipeline.config.local import BaselineEntry
 from drivebench_pipeline.domain.scores import TrajectoryErrors
-from drivebench_pipeline.domain.summaries import AnswerCount, LeaderboardRow, TrajectoryStanding
-from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_bias
-from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, difference_totals
-from drivebench_pipeline.evaluation.summaries.results import Record, Results, column
-from drivebench_pipeline.evaluation.summaries.statistics import (
+from drivebench_pipeline.domain.statistics import (
     ALPHA,
     interval,
     paired_p_value,
@@ -20,6 +16,10 @@ from drivebench_pipeline.evaluation.summaries.statistics import (
     ratio,
     scene_totals,
 )
+from drivebench_pipeline.domain.summaries import AnswerCount, LeaderboardRow, TrajectoryStanding
+from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_bias
+from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, difference_totals
+from drivebench_pipeline.evaluation.summaries.results import Record, Results, column
 
 _BLIND_BASELINES = {"random", "most_frequent"}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from drivebench_pipeline.evaluation.summaries.statistics import (
+from drivebench_pipeline.domain.statistics import (
     holm,
     interval,
     paired_p_value,
