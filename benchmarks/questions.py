@@ -75,8 +75,8 @@ def agrees_with_truth(sample: Sample, question: Question, drive: Drive) -> bool 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=20000)
-    parser.add_argument("--drives", type=int, default=440)
+    parser.add_argument("--first-seed", type=int, default=30000)
+    parser.add_argument("--drives", type=int, default=330)
     parser.add_argument("--nuscenes", type=Path)
     parser.add_argument("--argoverse2", type=Path)
     parser.add_argument("--step", type=int, default=1, help="Keyframes between the real logs' samples.")

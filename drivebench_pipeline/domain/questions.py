@@ -4,12 +4,13 @@ from typing import Literal
 
 from pydantic import Field
 
+from drivebench_pipeline.domain.decisions import DECISION, PAIRS
 from drivebench_pipeline.domain.rows import QuestionRow, Row
 
 LETTERS = "ABCDEFGH"
-AnswerFormat = Literal["binary", "mcq"]
+AnswerFormat = Literal["binary", "mcq", "decision"]
 Frame = Literal["T=0", "T=-1.5"]
-QaType = Literal["ladder", "dormant", "distractor"]
+QaType = Literal["ladder", "dormant", "distractor", "decision"]
 ActionName = Literal[
     "remove", "keep_only", "enter_path", "brake", "freeze", "keep_speed", "speed_up", "stop_line", "let_by",
     "veer",
@@ -55,13 +56,15 @@ class Question(QuestionRow):
     rung: int | None = Field(description="0 discovery, 1 association, 2 intervention, 3 counterfactual.")
     category: str | None = Field(description="CausalDriveBench's category code, such as `CR`.")
     subtype: str | None = Field(default=None, description="The category's variant, such as `DQ-Binary`.")
-    answer_format: AnswerFormat = Field(description="Yes/No or multiple choice.")
+    answer_format: AnswerFormat = Field(
+        description="Yes/No, multiple choice, or a CoLT-Drive pair of actions."
+    )
     question: str = Field(description="The text, without options.")
     options: list[str] | None = Field(default=None, description="Each starts `A) `; null for Yes/No.")
     option_tags: list[str] | None = Field(
         default=None, description="For each option, `correct` or how it is wrong, such as `mis_visual`."
     )
-    correct_answer: str = Field(description="`Yes`, `No` or a letter.")
+    correct_answer: str = Field(description="`Yes`, `No`, a letter, or the first accepted pair.")
     accepted_answers: list[str] = Field(description="Every answer that scores.")
     pair_id: str | None = Field(default=None, description="Shared by questions meant to be contrasted.")
     is_guessable: bool = Field(
@@ -90,10 +93,14 @@ class Question(QuestionRow):
     request_keys: list[str] = Field(default=[], description="The journalled requests that wrote it.")
     original_id: str | None = Field(default=None, description="The id in the release, where it was imported.")
     question_type: str | None = Field(default=None, description="The release's field of that name.")
+    obstacle_type: str | None = Field(default=None, description="CoLT-Drive's object.")
+    position: str | None = Field(default=None, description="Where CoLT-Drive placed it.")
 
     @property
     def choices(self) -> list[str]:
         """Every possible answer."""
+        if self.answer_format == DECISION:
+            return list(PAIRS)
         return ["Yes", "No"] if self.answer_format == "binary" else list(LETTERS[: len(self.options or [])])
 
     @property

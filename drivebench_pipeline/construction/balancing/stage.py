@@ -6,6 +6,7 @@ from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.balancing.checks import ADVISORY, benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.verification.questions import is_rejected, question_review_settings
+from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.rows import Problem, by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, SourceStage, Unit
@@ -60,7 +61,8 @@ class ChecksStage(SourceStage[None]):
         return [Unit((), partition_inputs(project, self, partition), None)]
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        candidates = project.lake.read(QA_CANDIDATES, partition)
+        """The checks assume one key a question, so CoLT-Drive's decisions get none."""
+        candidates = [q for q in project.lake.read(QA_CANDIDATES, partition) if q.answer_format != DECISION]
         checks = benchmark_checks(project.lake.read(QA, partition), candidates) if candidates else []
         failed = [check for check in checks if check.passed is False and check.name != ADVISORY]
         warnings = [Problem(item=check.name, severity="warning", message=check.detail) for check in failed]

@@ -1,5 +1,6 @@
 """A sample's questions."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,6 +45,7 @@ class _Writer:
     def __init__(self, sample: Sample, experiments: Experiments) -> None:
         self._record, self._experiments = sample.record, experiments
         self._with_paths: list[SimulatedAction] = []
+        self._contrasts: Counter[frozenset[str]] = Counter()
 
     def questions(self, item: Item) -> Iterator[Question]:
         """A hash decides the order of the names, and whether an effect or its absence is asked for."""
@@ -51,10 +53,7 @@ class _Writer:
         named = [topic.subject, *filter(None, [item.partner])]
         seed = self._record.sample_key, topic.form.name, sorted(subject.identity for subject in named)
         seen = tuple(s.name for s in sorted(named, key=lambda s: stable_int(seed, s.identity)))
-        polarities = {"choice": range(len(topic.form.texts)), "mirrored": topic.form.mirrors}.get(
-            item.kind, range(2)
-        )
-        polarity = polarities[stable_int(seed, "polarity") % len(polarities)]
+        polarity = self._polarity(item, seed)
         if item.kind == "choice":
             yield self._choice(item, named, topic.form.text(seen=seen, polarity=polarity), polarity)
             return
@@ -75,6 +74,16 @@ class _Writer:
                 pair_id=pair_id,
                 reasoning=explain(finding, self._experiments),
             )
+
+    def _polarity(self, item: Item, seed: object) -> int:
+        form = item.topic.form
+        if item.kind == "contrast":  # Opposite pointers take turns at Yes, which leaves less to luck.
+            axis = frozenset(item.pointers)
+            self._contrasts[axis] += 1
+            turn = stable_int(self._record.sample_key, axis) + self._contrasts[axis]
+            return (turn + (item.where_it_matters == min(axis))) % 2
+        allowed = {"choice": range(len(form.texts)), "mirrored": form.mirrors}.get(item.kind, range(2))
+        return allowed[stable_int(seed, "polarity") % len(allowed)]
 
     def _choice(self, item: Item, named: list[Subject], text: str, polarity: int) -> Question:
         options, lookalike = item.topic.form.options, None

@@ -11,6 +11,7 @@ from itertools import chain
 from drivebench_pipeline.construction.questions.experiments import Experiments
 from drivebench_pipeline.construction.questions.items import Item, mirrored, named, with_a_partner
 from drivebench_pipeline.construction.questions.topics import Topic
+from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.question_categories import MOST_PER_ELEMENT
 
@@ -22,10 +23,8 @@ def choose(topics: Iterable[Topic], experiments: Experiments, seed: object) -> l
     """Each category is asked once, or once for each subgraph that links two elements."""
     groups: defaultdict[tuple[bool, bool, int, str], list[Topic]] = defaultdict(list)
     for topic in topics:
-        name, link = (
-            topic.category.name,
-            topic.subgraph.subgraph_id if topic.subgraph and topic.is_rare else "",
-        )
+        name = topic.category.name
+        link = topic.subgraph.subgraph_id if topic.subgraph and topic.is_rare else ""
         groups[not topic.is_rare, name != _WITH_A_TRAJECTORY, stable_int(seed, name), link].append(topic)
     ordered = [groups[turn] for turn in sorted(groups)]
     basket = _Basket()
@@ -41,10 +40,14 @@ def choose(topics: Iterable[Topic], experiments: Experiments, seed: object) -> l
     return basket.items
 
 
-def _preference(item: Item, seed: object) -> tuple[bool, bool, int]:
-    """A hash says where the one that matters should be, so that no place is the likelier answer."""
+def _preference(item: Item, seed: object) -> tuple[bool, bool, bool, int]:
+    """A hash says where the one that matters should be, so that no place is the likelier answer. Left and
+    right come first: they are as good as interchangeable, which near and far are not.
+    """
     looks_back = item.topic.subject.is_behind or bool(item.partner and item.partner.is_behind)
-    return item.is_guessable, looks_back, stable_int(seed, item.topic.category.name, item.where_it_matters)
+    by_distance = forms.LEFT not in item.pointers
+    draw = stable_int(seed, item.topic.category.name, item.where_it_matters)
+    return item.is_guessable, looks_back, by_distance, draw
 
 
 class _Basket:

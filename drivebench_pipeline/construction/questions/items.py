@@ -102,15 +102,11 @@ def _contrasts(topic: Topic, partner: Subject, experiments: Experiments) -> Iter
 
 def _which(topic: Topic, partner: Subject, experiments: Experiments) -> Item | None:
     first, second = (experiments.find(forms.INFLUENCE, subject) for subject in (topic.subject, partner))
-    if not (
-        first
-        and second
-        and (first.has_effect == second.has_effect or partner.can_be_told_from(topic.subject))
-    ):
+    if not (first and second):
         return None
-    return Item(
-        "choice", topic, partner, (first, second), tuple(f.subject for f in (first, second) if f.has_effect)
-    )
+    limiting = tuple(finding.subject for finding in (first, second) if finding.has_effect)
+    is_plain = len(limiting) != 1 or partner.can_be_told_from(topic.subject)
+    return Item("choice", topic, partner, (first, second), limiting) if is_plain else None
 
 
 def _related(topic: Topic, partner: Subject, experiments: Experiments) -> Item | None:
@@ -132,11 +128,5 @@ def _related(topic: Topic, partner: Subject, experiments: Experiments) -> Item |
         return None
     if topic.form is forms.ADJUSTING and not partner.can_be_told_from(subject):
         return None
-    return Item(
-        "choice",
-        topic,
-        partner,
-        (evidence,),
-        (partner,),
-        forms.CONFOUNDED if subject.is_active else forms.CHAINED,
-    )
+    relation = forms.CONFOUNDED if subject.is_active else forms.CHAINED
+    return Item("choice", topic, partner, (evidence,), (partner,), relation)

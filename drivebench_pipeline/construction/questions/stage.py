@@ -22,7 +22,7 @@ from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
 class SimulatedQuestions(BlockStage[tuple[Sample, Graph]]):
     name = "qa_candidates"
-    version = SIMULATOR_VERSION + 1
+    version = SIMULATOR_VERSION + 2
     """The second term counts changes to the questions themselves."""
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Sample, Graph]]]:
