@@ -33,6 +33,8 @@ _OTHER_ARCHITECTURE = "Give an expert that was fine-tuned from this base."
 
 def merge(recipe: MergeRecipe, out: Path, on_progress: Callable[[int, int], None]) -> None:
     """Fill a folder that `from_pretrained` loads, sharded as the base is."""
+    for left_over in out.iterdir():
+        left_over.unlink()
     base = weights.tensors_of(recipe.base.folder)
     merger, shard_of, n_bytes = _Merger(recipe, base), {}, 0
     for shard, group in groupby(base.values(), key=lambda stored: stored.path.name):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from drivebench_pipeline.adaptation.actions import logged_action, time_s
 from drivebench_pipeline.adaptation.regimes import regime_of
-from drivebench_pipeline.domain.records import SLOTS, Record, State
 from drivebench_pipeline.construction.release.splits import parse_splits, recordings_of, split_of
+from drivebench_pipeline.domain.records import SLOTS, Record, State
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog

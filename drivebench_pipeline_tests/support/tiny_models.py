@@ -23,7 +23,7 @@ def tiny_model(seed=0):
     config.vision_config.update(small | {"image_size": 64})
     config.initializer_range = 0.5
     torch.manual_seed(seed)
-    return transformers.AutoModelForImageTextToText.from_config(config).eval()
+    return transformers.AutoModelForImageTextToText.from_config(config).float().eval()
 
 
 def tiny_folder(tmp_path_factory):

@@ -9,13 +9,13 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.asking import identity
-from drivebench_pipeline.models.requests import Request
+from drivebench_pipeline.models.caches import sha256_of
+from drivebench_pipeline.models.requests import Picture, Request
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, texts
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql
 from drivebench_pipeline_tests.support.projects import write_project
-
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+from drivebench_pipeline_tests.support.tiny_models import PROCESSOR, SMOLVLM, tiny_folder
 
 
 def identity_of(root, model, **entry):
@@ -41,10 +41,24 @@ def test_a_folder_is_identified_by_its_content(tmp_path, folder):
     )
 
     changes = [{"max_tokens": 9}, {"temperature": 1}, {"temperature": 1, "seed": 1}, {"processor": {"a": 1}}]
+    changes += [{"repetition_penalty": 1.1}, {"min_pixels": 9}, {"max_pixels": 9}, {"dtype": "bfloat16"}]
     others = {identity_of(tmp_path, "vlm", **change) for change in changes}
     (folder / "model.safetensors").write_text("new")
     os.utime(folder / "model.safetensors", (1, 1))
-    assert len({first, *others, identity_of(tmp_path, "vlm")}) == 6
+    assert len({first, *others, identity_of(tmp_path, "vlm")}) == 10
+
+
+@pytest.mark.parametrize("name", ["adapter.safetensors", "moe_weights.pt"])
+def test_an_adapter_is_identified_by_its_content(tmp_path, folder, name):
+    (tmp_path / "moe").mkdir()
+    with pytest.raises(InputError, match="holds no adapter"):
+        identity_of(tmp_path, "vlm", adapter="moe")
+    (tmp_path / "moe" / "moe_config.json").write_text("{}")
+    found = [identity_of(tmp_path, "vlm")]
+    for content in ("old", "new"):
+        (tmp_path / "moe" / name).write_text(content)
+        found.append(identity_of(tmp_path, "vlm", adapter="moe"))
+    assert len(set(found)) == 3 and identity_of(tmp_path, "vlm", adapter=f"moe/{name}") == found[-1]
 
 
 def test_a_hub_name_is_identified_by_its_cached_commit_without_a_request(tmp_path, monkeypatch):
@@ -84,24 +98,8 @@ def test_the_missing_extra_is_named(tmp_path, folder, monkeypatch):
 
 @pytest.fixture(scope="module")
 def tiny_vlm(tmp_path_factory):
-    """SmolVLM's processor and architecture, shrunk, with seeded random weights."""
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    config = transformers.AutoConfig.from_pretrained(SMOLVLM)
-    small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config.text_config.update(small | {"num_key_value_heads": 2, "head_dim": 16, "initializer_range": 0.5})
-    config.vision_config.update(small | {"image_size": 64})
-    config.initializer_range = 0.5
-    torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("vlm")
-    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
-    sizes = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 64}, "image_seq_len": 1}
-    transformers.AutoProcessor.from_pretrained(SMOLVLM, **sizes).save_pretrained(folder)
-    return {
-        "kind": "transformers",
-        "model": str(folder),
-        "max_tokens": 5,
-        "processor": {"do_image_splitting": False},
-    }
+    folder = str(tiny_folder(tmp_path_factory))
+    return {"kind": "transformers", "model": folder, "max_tokens": 5, "processor": PROCESSOR}
 
 
 @pytest.fixture
@@ -135,6 +133,49 @@ def test_replies_do_not_depend_on_batches_or_devices(tmp_path, tiny_vlm, batches
 
     batches.clear()
     assert (texts(asked(tmp_path / "together", requests)), batches) == (texts(alone), [])
+
+
+@pytest.mark.extras
+def test_the_repetition_penalty_is_the_librarys_without_the_padding(tmp_path, tiny_vlm):
+    import torch
+
+    from drivebench_pipeline.models.local import generation
+
+    penalised = generation._penalising(2.0, torch.tensor([[False, True]]))
+    assert penalised(torch.tensor([[0, 1, 2]]), torch.tensor([[4.0, 4, -4, 4]])).tolist() == [[4, 2, -8, 4]]
+    plain, favoured = (
+        texts(asked(configure(tmp_path, tiny_vlm | {"repetition_penalty": penalty}), questions(1)))
+        for penalty in (1, 0.01)
+    )
+    assert plain != favoured
+
+
+@pytest.mark.extras
+def test_images_are_scaled_into_the_pixel_limits(tmp_path, tiny_vlm):
+    from PIL import Image
+    from transformers import Qwen2VLImageProcessorPil
+
+    from drivebench_pipeline.adaptation.backbone import with_own_limits, within_limits
+
+    published = {"min_pixels": 200_704, "max_pixels": 1_003_520}
+    images = [Image.new("RGB", size) for size in ((1376, 768), (800, 450), (160, 90))]
+    assert [within_limits(image, **published).size for image in images] == [
+        (1340, 748),
+        (800, 450),
+        (598, 336),
+    ]
+    qwen = with_own_limits(
+        Qwen2VLImageProcessorPil(patch_size=16, size={"shortest_edge": 1, "longest_edge": 2**24}), published
+    )
+    assert qwen(images=images[::2])["image_grid_thw"].tolist() == [[1, 46, 82], [1, 22, 38]]
+
+    Image.effect_mandelbrot((64, 48), (-2, -1, 1, 1), 9).save(tmp_path / "shape.png")
+    shown = Picture(tmp_path / "shape.png", sha256_of(tmp_path / "shape.png"))
+    whole, coarse = (
+        texts(asked(configure(tmp_path, tiny_vlm | limit), questions(1, shared=(shown,))))
+        for limit in ({}, {"max_pixels": 1})
+    )
+    assert whole != coarse
 
 
 @pytest.mark.extras
