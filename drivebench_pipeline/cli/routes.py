@@ -1,7 +1,39 @@
-"""SCAFFOLD."""
+"""What `run` prints of closed-loop results."""
 
+from drivebench_pipeline.cli.output import print_table, say
+from drivebench_pipeline.closed_loop.routes.fields import fields
+from drivebench_pipeline.closed_loop.routes.sheets import sheets
+from drivebench_pipeline.domain.route_summaries import RouteStanding
 from drivebench_pipeline.project import Project
+
+MOST_COMPARISONS_SHOWN = 10
+MOST_ROUTES_SHOWN = 12
 
 
 def print_routes(project: Project) -> None:
-    """What `run` prints of them."""
+    for field in fields(project, project.options.sources):
+        for name, sheet in sheets(project, field):
+            if name == "route_comparisons" and len(sheet.rows) > MOST_COMPARISONS_SHOWN:
+                continue
+            print_table(sheet.header, sheet.rows, title=sheet.title)
+            for note in sheet.notes:
+                say(note)
+            if name == "route_leaderboard":
+                for source, row in field.rows.items():
+                    _print_lists(source, row)
+
+
+def _print_lists(source: str, row: RouteStanding) -> None:
+    lists = {
+        "missing": row.missing_routes,
+        "crashed": row.crashed_routes,
+        "duplicate": row.duplicate_routes,
+        "stored scores disagree": row.disagreeing_routes,
+    }
+    for what, routes in lists.items():
+        if routes:
+            more = len(routes) - MOST_ROUTES_SHOWN
+            say(
+                f"{source}, {what}: {', '.join(routes[:MOST_ROUTES_SHOWN])}"
+                + f" and {more:,} more" * (more > 0)
+            )

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from drivebench_pipeline.closed_loop.routes.drivers import driver_folders
+from drivebench_pipeline.closed_loop.routes.folders import holds_results, list_files
 from drivebench_pipeline.config.editing import STARTER, add_entry
 from drivebench_pipeline.config.loading import CONFIG_NAME
 from drivebench_pipeline.errors import InputError
@@ -45,10 +47,7 @@ def init_project(root: Path, config: str = STARTER) -> list[Path]:
 def add_paths(root: Path, target: str, name: str | None = None, images: Path | None = None) -> list[Addition]:
     """As `add_path`, but a folder that is no dataset itself gives an entry for each dataset in it."""
     path = _local_path(root, target)
-    inside = [] if is_outputs(path) or recognise(path) else entries(path)
-    datasets = [
-        folder for folder in inside if os.access(folder, os.R_OK) and folder.is_dir() and recognise(folder)
-    ]
+    datasets = [] if path.is_file() or _kind_at_top(path) else _datasets_in(path)
     if not datasets:
         return [add_path(root, str(path), name, images)]
     return [add_path(root, str(d), name and f"{name}_{_free_name(d, ())}", images) for d in datasets]
@@ -57,18 +56,18 @@ def add_paths(root: Path, target: str, name: str | None = None, images: Path | N
 def add_path(root: Path, target: str, name: str | None = None, images: Path | None = None) -> Addition:
     """Add logs or a benchmark as a source, or stored outputs as a model. It starts a project if need be."""
     path = _local_path(root, target)
-    kind = "outputs" if is_outputs(path) else recognise(path)
+    kind = _kind_at_top(path) or ("bench2drive" if holds_results(path) else None)
     if kind is None:
         remedy = (
-            "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, a run folder "
-            "or a file of outputs."
+            "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, Bench2Drive results, "
+            "a run folder or a file of outputs."
         )
         raise InputError(path, "holds nothing that drivebench recognises", remedy)
     if not (root / CONFIG_NAME).exists():
         init_project(root)
     project = Project(root)
     section = "models" if kind == "outputs" else "sources"
-    known_entries = project.config.all_models if kind == "outputs" else project.config.sources
+    known_entries = project.config.all_models if kind == "outputs" else project.config.all_sources
     for known, existing in known_entries.items():
         if existing.kind == kind and project.path(getattr(existing, "path", "")).resolve() == path.resolve():
             return Addition(section, known, kind, is_new=False)
@@ -80,6 +79,19 @@ def add_path(root: Path, target: str, name: str | None = None, images: Path | No
     name = name or _free_name(path, known_entries)
     add_entry(root, section, name, entry)
     return Addition(section, name, kind, is_new=True)
+
+
+def _kind_at_top(path: Path) -> str | None:
+    """Closed-loop results come last, since they may lie at any depth under a folder of other things."""
+    return "outputs" if is_outputs(path) else recognise(path)
+
+
+def _datasets_in(path: Path) -> list[Path]:
+    """Results are split only where they are several drivers', or lie beside other datasets."""
+    folders = [folder for folder in entries(path) if os.access(folder, os.R_OK) and folder.is_dir()]
+    if any(map(recognise, folders)):
+        return [folder for folder in folders if recognise(folder) or holds_results(folder)]
+    return driver_folders(list_files(path).results) if holds_results(path) else []
 
 
 def _local_path(root: Path, target: str) -> Path:

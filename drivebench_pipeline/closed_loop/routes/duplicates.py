@@ -1,0 +1,81 @@
+"""One record for each run, chosen by the records' content alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from drivebench_pipeline.closed_loop.routes.records import Labels, Record, route_and_trial
+from drivebench_pipeline.closed_loop.routes.result_files import ResultFile
+from drivebench_pipeline.closed_loop.routes.rules import is_crash
+from drivebench_pipeline.config.routes import Bench2DriveEntry, DuplicateRule
+
+
+class Condition(NamedTuple):
+    """Who drove, and on what instruction."""
+
+    policy: str
+    style: str | None
+    target_driver: str | None
+
+
+class RunKey(NamedTuple):
+    route_id: str
+    condition: Condition
+    fault: str | None
+    strength: float | None
+    trial: int
+
+
+@dataclass(frozen=True)
+class Chosen:
+    record: Record
+    file: Path
+    n_copies: int
+    """Further records that are the same. A merged file's copy of its shard's record is none."""
+    n_reruns: int
+    """Other records of the run, which differ."""
+
+
+def run_key(labels: Labels, source: str, entry: Bench2DriveEntry) -> RunKey:
+    route_id, trial = route_and_trial(labels.route_id)
+    style = labels.style or entry.style
+    condition = Condition(
+        labels.policy or entry.policy or source,
+        style.lower() if style else None,
+        labels.target_driver or entry.target_driver or None,
+    )
+    fault = labels.fault or None
+    return RunKey(route_id, condition, fault, labels.strength if fault else None, trial)
+
+
+def choose_records(files: Iterable[ResultFile], source: str, entry: Bench2DriveEntry) -> dict[RunKey, Chosen]:
+    versions: dict[RunKey, dict[str, tuple[Record, Path]]] = defaultdict(dict)
+    counts: Counter[tuple[str, str]] = Counter()
+    for file in files:
+        for record in file.records:
+            versions[run_key(record, source, entry)].setdefault(record.digest, (record, file.path))
+            counts[record.digest, file.kind] += 1
+    chosen = {}
+    for key, found in versions.items():
+        best = _preferred([record for record, _ in found.values()], entry.duplicates or "latest")
+        n_copies = sum(max(counts[digest, "shard"], counts[digest, "merged"]) - 1 for digest in found)
+        chosen[key] = Chosen(*found[best.digest], n_copies, len(found) - 1)
+    return chosen
+
+
+def _preferred(records: Sequence[Record], rule: DuplicateRule) -> Record:
+    """A run that was driven beats one that crashed. Then the rule decides, and then the lower score."""
+    left = [record for record in records if not is_crash(record.status)] or list(records)
+    if rule != "worst" and all(record.started for record in left):
+        starts = _with_years([record.started for record in left])
+        wanted = max(starts) if rule == "latest" else min(starts)
+        left = [record for record, start in zip(left, starts, strict=True) if start == wanted]
+    return min(left, key=lambda record: (record.scores.score_composed, record.digest))
+
+
+def _with_years(starts: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Names hold no year. January beside December is taken to follow it."""
+    last_month = max(start[0] for start in starts)
+    return [(int(last_month - start[0] > 6), *start) for start in starts]

@@ -1,0 +1,65 @@
+"""The protocol in which the first collision ends the route, under both of its published readings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivebench_pipeline.closed_loop.routes import rules
+from drivebench_pipeline.closed_loop.routes.records import Record
+from drivebench_pipeline.closed_loop.telemetry import Telemetry
+from drivebench_pipeline.config.routes import Bench2DriveEntry
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.routes import RouteProtocol
+
+USUAL_LENGTH_M = 4.9
+
+
+def protocol_of(records: Sequence[Record]) -> RouteProtocol:
+    """As the records say; else `first_collision` if there are collisions and each of them ended its route."""
+    if said := {record.protocol for record in records if record.protocol}:
+        return "first_collision" if said == {"first_collision"} else "standard"
+    ended = [record.status == rules.FAILED and n == 1 for record in records if (n := n_collisions(record))]
+    return "first_collision" if ended and all(ended) else "standard"
+
+
+def n_collisions(record: Record) -> int:
+    return rules.count_events(record.infractions, rules.COLLISIONS)
+
+
+def score_at_impact(record: Record, protocol: RouteProtocol) -> tuple[float, bool]:
+    """Completion at the first impact × penalty, and whether that is only an upper bound.
+
+    Events carry no time. So for a run that went on, the bound supposes that its mildest collision came first
+    and at the end of what it drove, and that every other event came after.
+    """
+    if not n_collisions(record) or (protocol == "first_collision" and record.status == rules.FAILED):
+        return record.scores.score_composed, False
+    mildest = max(rules.FACTORS[kind] for kind in rules.COLLISIONS if record.infractions.get(kind))
+    return record.scores.score_route * mildest, True
+
+
+def score_without_violation(record: Record) -> float:
+    """Zero after any event that carries a penalty. Before safety weights."""
+    violated = rules.count_events(record.infractions, (*rules.FACTORS, rules.OFF_LANES))
+    return 0 if violated else record.scores.score_composed
+
+
+def safety_weight(telemetry: Telemetry, entry: Bench2DriveEntry) -> float | None:
+    """The mean of the per-step weights. None unless every step has one from 0 to 1."""
+    if entry.safety_weights == "logged":
+        weights = telemetry.numbers("safety_weight")
+    else:
+        weights = np.minimum(_time_to_collision_s(telemetry) / entry.safe_time_to_collision_s, 1)
+    return float(weights.mean()) if len(weights) and ((weights >= 0) & (weights <= 1)).all() else None
+
+
+def _time_to_collision_s(telemetry: Telemetry) -> Floats:
+    """Infinite without a leader or while the gap does not shrink; NaN where the distance is not logged."""
+    headway_m = telemetry.headway_m
+    closing_mps = np.zeros(len(telemetry))
+    # A nearer vehicle that cuts in makes the distance jump. The ego cannot close in faster than it drives.
+    closing_mps[1:] = np.minimum(-np.diff(headway_m) / np.diff(telemetry.times_s), telemetry.speed_mps[1:])
+    length_m = np.nan_to_num(2 * telemetry.numbers("bounding_box_extent", 0), nan=USUAL_LENGTH_M)
+    gap_m = np.maximum(headway_m - length_m, 0)
+    times_s = np.divide(gap_m, closing_mps, out=np.full(len(gap_m), np.inf), where=closing_mps > 0)
+    return np.where(np.isnan(telemetry.numbers("distance_to_front_vehicle")), np.nan, times_s)

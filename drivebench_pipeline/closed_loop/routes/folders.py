@@ -1,0 +1,106 @@
+"""Where results and telemetry lie under a path, found without opening more than a few small files."""
+
+import os
+import re
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import encoding_of, is_clutter
+
+_METRIC_FOLDER = "metric"
+_PER_TICK_FOLDER = re.compile(r"meta|measurements|boxes|images|anno|bev.*|rgb.*|lidar.*|camera.*")
+_BESIDE_A_FILE_DEPTH = 2
+_HEAD_BYTES = 2**16
+_MAX_FILES_TO_RECOGNISE = 2000
+
+
+@dataclass(frozen=True)
+class Listing:
+    results: list[Path]
+    """The files that may hold records."""
+    telemetry: Mapping[str, list[Path]]
+    """By the name of the run's folder."""
+
+
+def list_files(path: Path, skipped: Collection[Path] = ()) -> Listing:
+    """A lone result file's telemetry is looked for beside it."""
+    is_lone = path.is_file()
+    found = _beside(path) if is_lone else sorted(_walk(path, skipped))
+    telemetry = defaultdict(list)
+    for file in found:
+        if file.name == TELEMETRY_NAME:
+            run = file.parent.parent if file.parent.name == _METRIC_FOLDER else file.parent
+            telemetry[run.name].append(file)
+    return Listing([path] if is_lone else [file for file in found if _may_hold_results(file)], telemetry)
+
+
+def own_suite(path: Path) -> Path | None:
+    """The suite that results bring with them."""
+    folder = path.parent if path.is_file() else path
+    return next((folder / name for name in ("suite.csv", "suite.xml") if (folder / name).exists()), None)
+
+
+def holds_results(path: Path) -> bool:
+    files = (
+        [path] if path.is_file() else filter(_may_hold_results, islice(_walk(path), _MAX_FILES_TO_RECOGNISE))
+    )
+    try:
+        return any(map(_starts_like_results, files))
+    except InputError:
+        return False
+
+
+def _beside(file: Path) -> list[Path]:
+    folders = ("*/" * depth for depth in range(1, _BESIDE_A_FILE_DEPTH + 1))
+    patterns = [
+        f"{above}{inner}{TELEMETRY_NAME}" for above in folders for inner in ("", f"{_METRIC_FOLDER}/")
+    ]
+    return sorted({found for pattern in patterns for found in file.parent.glob(pattern)})
+
+
+def _walk(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
+    """Shallow files first. Links are followed once, and a run's frames are not listed at all."""
+    seen, waiting = {os.path.realpath(folder) for folder in skipped}, deque([root])
+    while waiting:
+        folder = waiting.popleft()
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(folder) as listed:
+                is_folder = {entry.name: entry.is_dir() for entry in listed}
+        except OSError as error:
+            remedy = "Check the path and its permissions."
+            raise InputError(folder, f"cannot be listed ({error.strerror})", remedy) from None
+        is_run = "RouteScenario_" in folder.name or is_folder.keys() & {TELEMETRY_NAME, _METRIC_FOLDER}
+        for name in sorted(is_folder):
+            if is_clutter(path := folder / name):
+                continue
+            if not is_folder[name]:
+                yield path
+            elif not (is_run and _PER_TICK_FOLDER.fullmatch(name)):
+                waiting.append(path)
+
+
+def _may_hold_results(file: Path) -> bool:
+    if file.name == TELEMETRY_NAME or (file.parent.name, file.name) == (_METRIC_FOLDER, "metrics.json"):
+        return False
+    suffix = file.suffix.lower()
+    return suffix == ".json" or (suffix in ("", ".txt") and _starts_like_results(file))
+
+
+def _starts_like_results(file: Path) -> bool:
+    try:
+        if not file.is_file():
+            return False
+        with file.open("rb") as opened:
+            head = opened.read(_HEAD_BYTES)
+    except OSError:
+        return False
+    text = head.decode(encoding_of(head), errors="ignore").lstrip()
+    return text.startswith(("{", "[")) and ('"_checkpoint"' in text or '"score_composed"' in text)

@@ -1,0 +1,168 @@
+"""Everything that one source's scores are made from, each read at most once in a command."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from drivebench_pipeline.closed_loop.result_sets import listing, result_sets
+from drivebench_pipeline.closed_loop.routes.duplicates import Chosen, RunKey, choose_records, run_key
+from drivebench_pipeline.closed_loop.routes.first_collision import protocol_of
+from drivebench_pipeline.closed_loop.routes.folders import Listing, own_suite
+from drivebench_pipeline.closed_loop.routes.result_files import ResultFile, read_result_file
+from drivebench_pipeline.closed_loop.routes.suites import (
+    SUITE_NAMES,
+    Suite,
+    likeliest_suite,
+    packaged_suites,
+    read_suite,
+)
+from drivebench_pipeline.closed_loop.routes.thresholds import read_thresholds
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.routes import Bench2DriveEntry
+from drivebench_pipeline.domain.routes import RouteProtocol
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.caching import kept, kept_digest
+
+_SUITE_REMEDY = "Set `suite` to 220, to 0.0.4, or to the route XML or CSV file that was driven."
+
+
+def inputs_of(project: Project, source: str) -> "Inputs":
+    return project.once(("route inputs", source), lambda: Inputs(project, source))
+
+
+def telemetry_digests(project: Project, source: str) -> Mapping[str, str | None]:
+    """For a stage's settings: it changes when any telemetry file of the source does."""
+    inputs = inputs_of(project, source)
+    return inputs.digests("telemetry", [file for files in inputs.telemetry.values() for file in files])
+
+
+class Inputs:
+    def __init__(self, project: Project, source: str) -> None:
+        entry = result_sets(project)[source]
+        assert isinstance(entry, Bench2DriveEntry)
+        self.source, self.entry, self._project = source, entry, project
+        self.root = project.path(entry.path)
+
+    def _refusal(self, key: str, problem: str, remedy: str) -> InputError:
+        place = parse_document(self._project.config_path).place(["sources", self.source, key])
+        return InputError(place, problem, remedy)
+
+    def _existing(self, key: str, configured: str, remedy: str = "") -> Path:
+        if stamp(path := self._project.path(configured)) is None:
+            remedy = remedy or "Check the path. A relative one starts at the project's folder."
+            raise self._refusal(key, f"{os.path.normpath(path)} does not exist", remedy)
+        return path
+
+    def _listing(self, key: str, configured: str) -> Listing:
+        self._existing(key, configured)
+        return listing(self._project, configured)
+
+    def name_of(self, file: Path) -> str:
+        return file.name if file == self.root else file.relative_to(self.root).as_posix()
+
+    def as_configured(self, file: Path) -> str:
+        """Relative inside the project, so that the folder can move."""
+        root = self._project.root
+        return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
+
+    def digests(self, what: str, files: Sequence[Path]) -> dict[str, str | None]:
+        """The files are opened again only when their metadata has changed."""
+        cache, named = self._project.cache_dir, {self.as_configured(file): file for file in files}
+        return kept(
+            cache,
+            ("routes", self.source, what),
+            {name: stamp(file) for name, file in named.items()},
+            lambda: {name: kept_digest(file, cache) for name, file in named.items()},
+        )
+
+    @cached_property
+    def result_digests(self) -> dict[str, str | None]:
+        return self.digests("results", self._listing("path", self.entry.path).results)
+
+    @cached_property
+    def reference_digests(self) -> dict[str, str | None]:
+        return self.digests("references", list(filter(None, (self._suite_file, self._thresholds_file))))
+
+    @cached_property
+    def telemetry(self) -> Mapping[str, list[Path]]:
+        key = "telemetry" if self.entry.telemetry else "path"
+        return self._listing(key, self.entry.telemetry or self.entry.path).telemetry
+
+    def telemetry_of(self, chosen: Chosen) -> Path | None:
+        """Of several folders of the record's name, the nearest to its file."""
+        name = (chosen.record.save_name or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
+        files = self.telemetry.get(name, ())
+        return max(files, key=lambda f: len(os.path.commonprefix([f.parts, chosen.file.parts])), default=None)
+
+    @cached_property
+    def expects_telemetry(self) -> bool:
+        """Many results come without any, which is no fault."""
+        return bool(self.entry.telemetry) or any(map(self.telemetry_of, self.chosen.values()))
+
+    @cached_property
+    def files(self) -> list[ResultFile]:
+        paths = self._listing("path", self.entry.path).results
+        files = [file for path in paths if (file := read_result_file(path))]
+        if not files:
+            remedy = "Give a result file, or a folder with JSON files that hold `_checkpoint.records`."
+            raise self._refusal("path", f"{self.root} holds no Bench2Drive results", remedy)
+        broken = [file for file in files if file.problems]
+        if broken and not any(file.records for file in files):
+            reason = broken[0].problems[0][1]
+            raise InputError(broken[0].path, "leaves the source without one readable record", reason)
+        return files
+
+    @cached_property
+    def chosen(self) -> dict[RunKey, Chosen]:
+        return choose_records(self.files, self.source, self.entry)
+
+    @cached_property
+    def invalid(self) -> set[RunKey]:
+        """The runs whose only records cannot be read."""
+        labels = (labels for file in self.files for labels in file.invalid if labels)
+        return {run_key(found, self.source, self.entry) for found in labels} - self.chosen.keys()
+
+    @cached_property
+    def protocol(self) -> RouteProtocol:
+        records = (chosen.record for key, chosen in self.chosen.items() if not key.fault)
+        return self.entry.protocol or protocol_of(list(records))
+
+    @cached_property
+    def _suite_file(self) -> Path | None:
+        if self.entry.suite is None:
+            return own_suite(self.root)
+        if self.entry.suite in SUITE_NAMES:
+            return None
+        return self._existing("suite", self.entry.suite, _SUITE_REMEDY)
+
+    @cached_property
+    def suite(self) -> Suite:
+        driven = {key.route_id for key in self.chosen}
+        if self._suite_file:
+            suite = read_suite(self._suite_file)
+        elif self.entry.suite:
+            suite = packaged_suites()[SUITE_NAMES[self.entry.suite]]
+        else:
+            suite = likeliest_suite(driven)
+        if driven and driven.isdisjoint(suite.routes):
+            problem = (
+                f"none of the routes in the results, such as {min(driven)}, is in the suite {suite.name}"
+            )
+            raise self._refusal("suite", problem, _SUITE_REMEDY)
+        return suite
+
+    @cached_property
+    def _thresholds_file(self) -> Path | None:
+        configured = self.entry.junction_thresholds
+        return self._existing("junction_thresholds", configured) if configured else None
+
+    @cached_property
+    def thresholds(self) -> dict[str, float]:
+        thresholds = read_thresholds(self._thresholds_file) if self._thresholds_file else {}
+        if thresholds and thresholds.keys().isdisjoint(self.suite.routes):
+            problem = f"names no route of the suite {self.suite.name}"
+            raise InputError(self._thresholds_file, problem, "Check that it is the right file.")
+        return thresholds

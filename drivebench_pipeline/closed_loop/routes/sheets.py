@@ -1,0 +1,156 @@
+"""The scores laid out for reading, in the terminal and in exports. Each figure says which reading it is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from drivebench_pipeline.closed_loop.routes.fields import Field
+from drivebench_pipeline.domain.route_summaries import RouteStanding, RouteSummary
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.exports.formats import Sheet
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS, ROUTE_COMPARISONS, ROUTE_LOSSES
+
+Cells = Mapping[str, str]
+_ABSENT = "–"
+_CAUSES_SHOWN = 3
+_NOTES = {
+    "route_leaderboard": "Missing routes count as zero; 'over present' leaves them out. Intervals are 95 % and "
+    "resample scenario types; there are none below ten types.",
+    "route_abilities": "Over present routes, as Bench2Drive computes them. A range needs junction thresholds.",
+    "route_motion": "Capped efficiency gives nothing for speeding or unfinished distance. Corrected comfort "
+    "has its units put right. Comfort needs telemetry.",
+    "route_first_collision": "'At most' marks an upper bound.",
+    "route_comparisons": "Paired by route and clustered by scenario type; p is Holm-corrected.",
+}
+
+
+def sheets(project: Project, field: Field) -> Iterator[tuple[str, Sheet]]:
+    rows = field.rows.items()
+    for name, title, cells in (
+        ("route_leaderboard", "Driving", [_scores(field, source) for source in field.rows]),
+        ("route_abilities", "Abilities (%)", [_abilities(s, row) for s, row in rows if _tests_any(row)]),
+        ("route_motion", "Efficiency and comfort (%)", [{"Source": s} | _motion(row) for s, row in rows]),
+        ("route_first_collision", "First-collision scores", [{"Source": s} | _readings(r) for s, r in rows]),
+        ("route_styles", "By style instruction", _groups(project, field, "style")),
+        ("route_target_drivers", "By target driver", _groups(project, field, "target_driver")),
+        ("route_policies", "By policy", _groups(project, field, "policy")),
+        ("route_losses", "Points lost", [_losses(project, source) for source in field.rows]),
+        ("route_comparisons", "Differences in Driving Score", _differences(project, field)),
+    ):
+        if cells:
+            notes = [_NOTES[name]] if name in _NOTES else []
+            if field.partial:
+                notes.append(f"Partial and unranked: {', '.join(sorted(field.partial))}.")
+            yield (
+                name,
+                Sheet(f"{title} on {field.title}", list(cells[0]), [list(c.values()) for c in cells], notes),
+            )
+
+
+def _scores(field: Field, source: str) -> Cells:
+    row = field.rows[source]
+    return {
+        "Rank": str(field.rank(source) or "partial"),
+        "Source": source,
+        "Driving Score": _number(row.driving_score),
+        "Interval": _span(row.driving_score_ci_low, row.driving_score_ci_high, decimals=1),
+        "Over present": _number(row.driving_score_over_present),
+        "Success (%)": f"{_number(row.success_rate, 100)} ({round(row.n_success, 2):g})",
+        "Missing": str(row.n_missing),
+        "Crashed": str(row.n_crashed),
+    }
+
+
+def _tests_any(row: RouteStanding) -> bool:
+    scores = row.overtaking, row.merging, row.emergency_brake, row.give_way, row.traffic_signs_low
+    return any(score is not None for score in scores)
+
+
+def _abilities(source: str, row: RouteStanding) -> Cells:
+    return {
+        "Source": source,
+        "Overtaking": _number(row.overtaking, 100),
+        "Merging": _number(row.merging, 100),
+        "Emergency brake": _number(row.emergency_brake, 100),
+        "Give way": _number(row.give_way, 100),
+        "Traffic signs": _span(row.traffic_signs_low, row.traffic_signs_high, 100),
+        "Rule": row.traffic_signs_rule,
+        "Mean": _span(row.ability_mean_low, row.ability_mean_high, 100),
+    }
+
+
+def _motion(row: RouteSummary) -> dict[str, str]:
+    return {
+        "Efficiency (routes)": f"{_number(row.efficiency)} ({row.n_efficiency_routes})",
+        "Capped": _number(row.efficiency_capped),
+        "Comfort as upstream (routes)": f"{_number(row.comfort_upstream, 100)} ({row.n_comfort_routes})",
+        "Corrected": _number(row.comfort_corrected, 100),
+        "Corrected, moving": _number(row.comfort_moving, 100),
+    }
+
+
+def _readings(row: RouteSummary) -> dict[str, str]:
+    at_impact, zeroed = _number(row.first_collision_score), _number(row.zero_on_violation_score)
+    return {
+        "Completion at impact × penalty": "at most " * row.first_collision_is_upper_bound + at_impact,
+        "Zero on any violation": "at most " * row.zero_on_violation_is_upper_bound + zeroed,
+    }
+
+
+def _groups(project: Project, field: Field, dimension: str) -> list[Cells]:
+    return [
+        {
+            "Source": source,
+            dimension.replace("_", " ").capitalize(): row.value,
+            "Driving Score": _number(row.driving_score),
+            "Success (%)": _number(row.success_rate, 100),
+            "Missing": str(row.n_missing),
+            "Efficiency": _number(row.efficiency),
+            "Comfort as upstream": _number(row.comfort_upstream, 100),
+            "Corrected": _number(row.comfort_corrected, 100),
+        }
+        | _readings(row)
+        for source in field.rows
+        for row in project.lake.read(ROUTE_BREAKDOWNS, Partition(source))
+        if row.dimension == dimension
+    ]
+
+
+def _losses(project: Project, source: str) -> Cells:
+    by_cause: dict[str, float] = defaultdict(float)
+    by_type: dict[str, float] = defaultdict(float)
+    for row in project.lake.read(ROUTE_LOSSES, Partition(source)):
+        by_cause[row.cause] += row.points_lost
+        by_type[row.scenario_type] += row.points_lost
+
+    def largest(points: Mapping[str, float]) -> str:
+        first = Counter(points).most_common(_CAUSES_SHOWN)
+        return ", ".join(f"{name} {lost:.2f}" for name, lost in first) or _ABSENT
+
+    return {"Source": source, "Largest causes": largest(by_cause), "Largest scenario types": largest(by_type)}
+
+
+def _differences(project: Project, field: Field) -> list[Cells]:
+    order = list(field.rows)
+    return [
+        {
+            "Source": source,
+            "Versus": row.versus,
+            "Difference": f"{row.difference:+.2f}",
+            "Interval": _span(row.ci_low, row.ci_high, decimals=1),
+            "Better": str(row.n_better),
+            "Worse": str(row.n_worse),
+            "p": _ABSENT if row.p_holm is None else f"{row.p_holm:.2g}",
+        }
+        for place, source in enumerate(order)
+        for row in project.lake.read(ROUTE_COMPARISONS, Partition(source))
+        if row.metric == "driving_score" and row.versus in order[place:]
+    ]
+
+
+def _number(value: float | None, scale: float = 1, decimals: int = 2) -> str:
+    return _ABSENT if value is None else f"{value * scale:.{decimals}f}"
+
+
+def _span(low: float | None, high: float | None, scale: float = 1, decimals: int = 2) -> str:
+    return " to ".join(dict.fromkeys(_number(end, scale, decimals) for end in (low, high)))

@@ -1,0 +1,92 @@
+"""The routes that a driver is expected to drive: Bench2Drive's two suites, or the user's own."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from xml.etree import ElementTree
+
+from drivebench_pipeline.closed_loop.routes.abilities import ABILITIES
+from drivebench_pipeline.closed_loop.routes.records import route_and_trial
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import read_text
+from drivebench_pipeline.sources.csv_rows import csv_rows
+
+CLASSIC, RELEASE_4 = "bench2drive220", "bench2drive-0.0.4"
+SUITE_NAMES = {CLASSIC: CLASSIC, "220": CLASSIC, "0.0.3": CLASSIC, RELEASE_4: RELEASE_4, "0.0.4": RELEASE_4}
+MAX_XML_BYTES = 64 * 2**20
+ROUTE_COLUMN = {"route_id": ("route", "id")}
+
+_COLUMNS = ROUTE_COLUMN | {"scenario_type": ("scenario", "scenario_name", "type")}
+_SPELLINGS = {name.casefold(): name for names in ABILITIES.values() for name in names}
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    routes: Mapping[str, str | None]
+    """Each route's scenario type, where the suite gives one."""
+
+
+def listed_route(written: str) -> str:
+    """A route's id, also as records spell it and as a spreadsheet makes it a decimal."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", route_and_trial(written)[0])
+
+
+def scenario_type(name: str | None) -> str | None:
+    """`ParkingCutIn_1` is of the type `ParkingCutIn`."""
+    plain = re.sub(r"_\d+$", "", (name or "").strip())
+    return _SPELLINGS.get(plain.casefold(), plain) or None
+
+
+@cache
+def packaged_suites() -> dict[str, Suite]:
+    listed = parse_document(Path(__file__).with_name("suites.yaml")).data
+    return {
+        name: Suite(name, {route: kind for kind, routes in kinds.items() for route in routes.split()})
+        for name, kinds in listed.items()
+    }
+
+
+def likeliest_suite(route_ids: Collection[str]) -> Suite:
+    """The classic suite, unless more of these routes are in the other. The two share only two ids."""
+    return max(packaged_suites().values(), key=lambda suite: len(suite.routes.keys() & route_ids))
+
+
+def read_suite(path: Path) -> Suite:
+    """From route XML or a CSV file. One that lists the routes of a packaged suite is that suite."""
+    text = read_text(path, MAX_XML_BYTES).lstrip()
+    routes: dict[str, str | None] = {}
+    for place, written, name in _xml_routes(path, text) if text.startswith("<") else _csv_routes(path):
+        route_id, kind = listed_route(written), scenario_type(name)
+        if not route_id:
+            raise InputError(place, "has no route id", "Add it, or remove the entry.")
+        if routes.setdefault(route_id, kind) != kind:
+            raise InputError(place, f"gives route {route_id} a second scenario type", "Keep one.")
+    if not routes:
+        raise InputError(path, "lists no route", "Give route XML, or a CSV file with `route_id`.")
+    for suite in packaged_suites().values():
+        if routes in (suite.routes, dict.fromkeys(suite.routes)):
+            return suite
+    return Suite(f"{path.stem} (own)" if path.stem in packaged_suites() else path.stem, routes)
+
+
+def _csv_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
+    for place, cells in csv_rows(path, _COLUMNS, ["route_id"]):
+        yield place, cells.get("route_id", ""), cells.get("scenario_type")
+
+
+def _xml_routes(path: Path, text: str) -> Iterator[tuple[str, str, str | None]]:
+    if "<!ENTITY" in text:
+        raise InputError(path, "declares entities, which route files do not", "Write their values out.")
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        remedy = "If the file was cut short, copy it again."
+        raise InputError(path, f"is not valid XML ({error})", remedy) from None
+    for number, route in enumerate(root.findall(".//{*}route"), start=1):
+        first = route.find(".//{*}scenario")
+        name = None if first is None else first.get("type") or first.get("name")
+        yield f"{path}, route {number}", route.get("id", ""), name

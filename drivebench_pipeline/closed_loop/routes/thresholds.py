@@ -1,0 +1,62 @@
+"""For Traffic_Signs: the share of each route after which its junction counts as passed."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from drivebench_pipeline.closed_loop.routes.suites import ROUTE_COLUMN, listed_route
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import read_json, read_text
+from drivebench_pipeline.sources.csv_rows import MAX_CSV_BYTES, csv_rows
+
+WAYPOINTS_INTO_JUNCTION = 8
+_COLUMNS = ROUTE_COLUMN | {"threshold": ("junction_threshold",), "k": (), "n": ()}
+_REMEDY = "Give a `threshold` from 0 to 1, or the waypoint counts `k` and `n` with 1 <= k <= n."
+
+
+def read_thresholds(path: Path) -> dict[str, float]:
+    """From CSV rows, or from JSON that maps each route to a number or to such a row."""
+    is_json = read_text(path, MAX_CSV_BYTES).lstrip().startswith(("{", "["))
+    thresholds: dict[str, float] = {}
+    for place, row in _json_rows(path) if is_json else csv_rows(path, _COLUMNS, ["route_id"]):
+        route_id = listed_route(str(row.get("route_id") or ""))
+        if not route_id:
+            raise InputError(place, "has no route id", "Add it, or remove the entry.")
+        if all(row.get(name) is None for name in ("threshold", "k", "n")):
+            continue  # A route without a junction.
+        threshold = _threshold(row)
+        if threshold is None:
+            raise InputError(place, f"has no usable threshold for route {route_id}", _REMEDY)
+        if thresholds.setdefault(route_id, threshold) != threshold:
+            raise InputError(place, f"gives route {route_id} a second threshold", "Keep one.")
+    if not thresholds:
+        raise InputError(path, "holds no threshold", _REMEDY)
+    return thresholds
+
+
+def _json_rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    listed = read_json(path)
+    if isinstance(listed, list):
+        for number, row in enumerate(listed, start=1):
+            yield f"{path}, item {number}", row if isinstance(row, dict) else {}
+    else:
+        for route_id, row in listed.items():
+            yield str(path), {"route_id": route_id} | (row if isinstance(row, dict) else {"threshold": row})
+
+
+def _threshold(row: Mapping[str, Any]) -> float | None:
+    if row.get("k") is None and row.get("n") is None:
+        threshold = _number(row["threshold"])
+        return threshold if 0 <= threshold <= 1 else None
+    k, n = _number(row.get("k")), _number(row.get("n"))
+    return (k + WAYPOINTS_INTO_JUNCTION) / n if 1 <= k <= n and k.is_integer() and n.is_integer() else None
+
+
+def _number(value: object) -> float:
+    """No value here reaches the thousands with a fraction, so a comma is a decimal mark."""
+    text = str(value).strip().replace(",", ".")
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return math.nan
