@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from drivebench_pipeline.construction.graphs.agent_words import listed
 from drivebench_pipeline.domain.graph_rules import EGO_WORDS, TRIGGERING
 from drivebench_pipeline.domain.graphs import EGO_ID, EgoEdge, Graph, Node
 from drivebench_pipeline.domain.rows import Row
@@ -23,6 +24,14 @@ _EFFECTS = {
     "INHIBITS_PROCEED": ("bar", "the ego's way"),
     "GRANTS_PROCEED": ("clear", "the ego to proceed"),
     "DEGRADES": ("worsen", "the ego's sight or grip"),
+}
+_MOTIONS = {
+    "slow": "moving slowly",
+    "moderate": "at moderate speed",
+    "fast": "moving fast",
+    "highway": "at highway speed",
+    "constant": "neither slowing nor speeding up",
+    "straight": "heading straight",
 }
 _BY_REVIEW = "Decided in review."
 
@@ -106,7 +115,7 @@ def _rewritten(authored: Graph, final: Graph) -> Iterator[tuple[str, str]]:
         or (gone and gone.search(explanation))
     ):
         causes = [_mechanism(edge, names) for edge in final.ego_edges if edge.active]
-        opening = [f"The ego's motion: {_motion(final)}."] if _motion(final) else []
+        opening = [f"The ego is {_motion(final)}."] if _motion(final) else []
         yield _BEHAVIOUR, " ".join(opening + (causes or ["Nothing in the graph holds it back."]))
 
 
@@ -120,8 +129,9 @@ def _causes(graph: Graph) -> dict[str, str]:
 
 
 def _motion(graph: Graph) -> str:
-    words = (getattr(graph.ego_state, name) for name in EGO_WORDS)
-    return ", ".join(word.replace("_", " ").replace("constant", "steady") for word in words if word)
+    words = filter(None, (getattr(graph.ego_state, name) for name in EGO_WORDS))
+    phrases = [_MOTIONS.get(word, word.replace("_", " ")) for word in words]
+    return listed(phrases) if phrases else ""
 
 
 def _mechanism(edge: EgoEdge, names: Mapping[str, str]) -> str:

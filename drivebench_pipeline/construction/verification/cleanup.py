@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from drivebench_pipeline.config.verification import AuthorKind, CleanupRule
 from drivebench_pipeline.construction.authors import is_release, model_author
 from drivebench_pipeline.construction.pruning import prune
-from drivebench_pipeline.construction.verification.editing import demoted, followed_through, without_nodes
+from drivebench_pipeline.construction.verification.editing import demoted, followed_through
 from drivebench_pipeline.domain.graph_rules import AGENT, CONTROL, ENVIRONMENT, TRIGGERING
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph, Node
 from drivebench_pipeline.domain.records import Agent, Record, Sample
@@ -66,7 +66,10 @@ def _fold_environment(graph: Graph, sample: Sample) -> Graph:
     texts = [graph.scene_context.environment_conditions, *map(_conditions, nodes)]
     weather = " ".join(dict.fromkeys(f"{text.strip().rstrip('.')}." for text in texts if text))
     context = graph.scene_context.model_copy(update={"environment_conditions": weather})
-    return without_nodes(graph, {node.id for node in nodes}).model_copy(update={"scene_context": context})
+    ids = {node.id for node in nodes}
+    rest = demoted(graph, ids, "")
+    things = [thing for thing in rest.distractors if thing.id not in ids]
+    return rest.model_copy(update={"scene_context": context, "distractors": things})
 
 
 def _conditions(node: Node) -> str:
@@ -76,7 +79,7 @@ def _conditions(node: Node) -> str:
 def _followers(graph: Graph, sample: Sample) -> Graph:
     """By logged position, never by wording: "behind the bus" may be far ahead of the ego."""
     behind = {agent.label for agent in sample.agents if _has_stayed_behind(agent, sample.record)}
-    return demoted(graph, [n for n in graph.nodes if n.id in behind - _triggers(graph)], FOLLOWER_REASON)
+    return demoted(graph, (behind - _triggers(graph)) & {node.id for node in graph.nodes}, FOLLOWER_REASON)
 
 
 def _has_stayed_behind(agent: Agent, record: Record) -> bool:

@@ -9,30 +9,15 @@ from drivebench_pipeline.domain.reviews import GraphEdit
 from drivebench_pipeline.domain.verification import claims, edge_name
 
 
-def without_nodes(graph: Graph, ids: Collection[str]) -> Graph:
-    changes = {
-        "nodes": [node for node in graph.nodes if node.id not in ids],
-        "ego_edges": [edge for edge in graph.ego_edges if edge.source not in ids],
-        "inter_node_edges": [
-            e for e in graph.inter_node_edges if e.source not in ids and e.target not in ids
-        ],
-    }
-    return graph.model_copy(update=changes)
-
-
-def demoted(graph: Graph, nodes: Collection[Node], reason: str) -> Graph:
+def demoted(graph: Graph, ids: Collection[str], reason: str) -> Graph:
+    """These nodes lose their edges and become distractors."""
+    links = [link for link in graph.inter_node_edges if link.source not in ids and link.target not in ids]
+    edges = [edge for edge in graph.ego_edges if edge.source not in ids]
+    cut = prune(graph.model_copy(update={"ego_edges": edges, "inter_node_edges": links}))
     things = [
-        Distractor(
-            id=node.id,
-            type=node.type,
-            category=node.category,
-            position_relative_to_ego=node.position_relative_to_ego,
-            rejection_reason=reason,
-        )
-        for node in nodes
+        d.model_copy(update={"rejection_reason": reason}) if d.id in ids else d for d in cut.distractors
     ]
-    rest = without_nodes(graph, {node.id for node in nodes})
-    return rest.model_copy(update={"distractors": graph.distractors + things})
+    return cut.model_copy(update={"distractors": things})
 
 
 def followed_through(before: Graph, after: Graph) -> Graph:

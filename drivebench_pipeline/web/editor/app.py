@@ -32,7 +32,7 @@ MAX_BODY_BYTES = 2**20
 _STATIC = Path(__file__).with_name("static")
 _SCRIPTS = (
     *("shell", "forms", "edits", "draft", "inspector", "claims", "questions", "reviews", "bar", "saving"),
-    *("keys", "sample", "queue", "team", "main"),
+    *("keys", "layout", "sample", "queue", "team", "main"),
 )
 
 

@@ -22,20 +22,31 @@
     if (selection.kind === "node_edge") {
       const link = graph.inter_node_edges[selection.index];
       const findings = findingsOn(page, edgeName(link));
-      return { selection, element: edgeName(link), title: `${link.source} → ${link.target}`, role: "indirect", standing: words(link.relation), about: link.justification, findings };
+      return {
+        selection,
+        element: edgeName(link),
+        title: `${link.source} → ${link.target}`, role: "indirect",
+        standing: words(link.relation),
+        about: link.justification, findings,
+      };
     }
     if (selection.kind === "ego_edge") {
       const edge = graph.ego_edges[selection.index];
       const doubts = findingsOn(page, edge.source).filter((finding) => finding.weight > 0);
       return {
-        selection, id: edge.source, element: edgeName(edge), title: `${edge.source} → ego`, role: edge.active ? "active" : "dormant",
-        standing: words(edge.causal_status).replace("active ", ""), about: `${labelOf(edge.source) ?? "No such node"}: ${words(edge.effect_type)}`,
+        selection, id: edge.source, element: edgeName(edge), title: `${edge.source} → ego`,
+        role: edge.active ? "active" : "dormant",
+        standing: words(edge.causal_status).replace(
+          "active ", "",
+        ), about: `${labelOf(edge.source) ?? "No such node"}: ${words(edge.effect_type)}`,
         findings: [...findingsOn(page, edgeName(edge)), ...doubts],
       };
     }
     const { id } = selection;
     const role = rolesOf(graph).get(id) ?? "uncertain";
-    const about = page.check.orphans.includes(id) ? "No path leads from it to the ego, so it will become a distractor" : labelOf(id);
+    const about = page.check.orphans.includes(id)
+      ? "No path leads from it to the ego, so it will become a distractor"
+      : labelOf(id);
     return { selection, id, element: id, title: id, role, standing: role, about, findings: findingsOn(page, id) };
   };
 
@@ -44,7 +55,9 @@
     const { graph } = page.draft;
     const roles = rolesOf(graph);
     const suspects = new Set([
-      ...(page.data.simulator ?? []).filter(([, status]) => !["distractor", "uncertain"].includes(status)).map(([label]) => label),
+      ...(page.data.simulator ?? []).filter(([, status]) => ![
+        "distractor", "uncertain",
+      ].includes(status)).map(([label]) => label),
       ...page.data.findings.filter((finding) => finding.stance === "disagree").map((finding) => finding.element),
     ]);
     const rest = [
@@ -71,19 +84,33 @@
   };
 
   editor.claimsPanel = (page) => {
-    const isChosen = (selection, id) => keyOf(selection) === keyOf(page.selection) || (id !== undefined && id === page.selection?.id);
+    const isChosen = (selection, id) =>
+      keyOf(selection) === keyOf(page.selection) || (id !== undefined && id === page.selection?.id);
     const row = ({ selection, id, title, role, standing, about, findings }) =>
       h(
         "button",
-        { type: "button", class: `item ${role}`, "data-name": keyOf(selection), "aria-pressed": isChosen(selection, id), onclick: () => page.select(selection) },
-        h("span", { class: "grow" }, h("strong", null, title), " ", h("span", { class: "role" }, standing), h("span", { class: "about" }, about)),
+        {
+          type: "button", class: `item ${role}`,
+          "data-name": keyOf(selection),
+          "aria-pressed": isChosen(selection, id),
+          onclick: () => page.select(selection),
+        },
+        h(
+          "span", { class: "grow" },
+          h("strong", null, title),
+          " ",
+          h("span", { class: "role" }, standing),
+          h("span", { class: "about" }, about),
+        ),
         h("span", { class: "marks" }, findings.map((finding) => editor.stanceBadge(finding, finding.checker))),
       );
     const general = page.data.findings.filter(({ element, claim }) => element === "graph" || claim === null);
     const add = (label, ...node) => button(label, () => page.edit(edits.addNode, ...node));
     return [
       general.map(({ checker, element, reason }) =>
-        editor.notice("warn", `${editor.standingName(checker)}: ${element === "graph" ? "" : `${element}. `}${reason}`)),
+        editor.notice(
+          "warn", `${editor.standingName(checker)}: ${element === "graph" ? "" : `${element}. `}${reason}`,
+        )),
       h(
         "div", { class: "row adders" },
         add("Add a signal or sign", "TRAFFIC_CONTROL", "signal.red", "Traffic signal"),

@@ -7,7 +7,9 @@
   const effectsOf = (node) => {
     const signal = Object.entries(vocabulary().signal_effects).find(([category]) => category === node?.category);
     const sources = Object.entries(vocabulary().effect_sources);
-    return signal ? [signal[1]] : sources.filter(([, types]) => !node || types.includes(node.type)).map(([effect]) => effect);
+    return signal
+      ? [signal[1]]
+      : sources.filter(([, types]) => !node || types.includes(node.type)).map(([effect]) => effect);
   };
 
   function tidyEdge(edge) {
@@ -29,7 +31,9 @@
   /** A signal that turns green grants what it used to inhibit. */
   function tidyNode(node, graph) {
     const [only, ...others] = effectsOf(node);
-    for (const edge of graph.ego_edges) if (edge.source === node.id && !others.length) tidyEdge(Object.assign(edge, { effect_type: only }));
+    for (const edge of graph.ego_edges) if (edge.source === node.id && !others.length) tidyEdge(Object.assign(
+      edge, { effect_type: only },
+    ));
     for (const link of graph.inter_node_edges) if ([link.source, link.target].includes(node.id)) tidyLink(link, graph);
   }
 
@@ -47,7 +51,9 @@
     const { type = AGENT, category = agent?.category, position_relative_to_ego = "" } =
       graph.distractors.find((thing) => thing.id === id) ?? {};
     const label = (agent?.label ?? category ?? id).replace(/^./, (first) => first.toUpperCase());
-    return nodeOf(graph, id) ?? structuredClone(nodeOf(data.cleaned, id)) ?? { id, type, category, label, position_relative_to_ego };
+    return nodeOf(graph, id) ?? structuredClone(nodeOf(data.cleaned, id)) ?? {
+      id, type, category, label, position_relative_to_ego,
+    };
   }
 
   function promote(graph, data, id) {
@@ -80,7 +86,9 @@
         const { type, category, position_relative_to_ego } = asNode(graph, data, id);
         const earlier = structuredClone(data.cleaned.distractors.find((thing) => thing.id === id));
         takeOut(graph, id);
-        graph.distractors.push(earlier ?? { id, type, category, position_relative_to_ego, rejection_reason: "Decided in review." });
+        graph.distractors.push(
+          earlier ?? { id, type, category, position_relative_to_ego, rejection_reason: "Decided in review." },
+        );
         return { kind: DISTRACTOR, id };
       }
       const edges = chosen ? [chosen] : graph.ego_edges.filter((edge) => edge.source === id);
@@ -106,7 +114,10 @@
 
     /** A road user cannot leave the scene, so a deleted one becomes uncertain and is never asked about. */
     remove(graph, data, { kind, id, index }) {
-      if (id === undefined) return { kind: "node", id: graph[kind === "ego_edge" ? "ego_edges" : "inter_node_edges"].splice(index, 1)[0].source };
+      if (id === undefined) return {
+        kind: "node",
+        id: graph[kind === "ego_edge" ? "ego_edges" : "inter_node_edges"].splice(index, 1)[0].source,
+      };
       takeOut(graph, id);
       if (!data.agents.some((agent) => agent.id === id)) return null;
       graph.uncertain.push(id);

@@ -28,14 +28,22 @@
         return field(label, [control, offered], long);
       },
       number(label, name) {
-        const oninput = ({ target }) => set(name, Number.isFinite(target.valueAsNumber) ? target.valueAsNumber : null, true);
-        return field(label, h("input", { type: "number", step: "any", "data-name": label, value: value(name), oninput }));
+        const oninput = ({ target }) =>
+          set(name, Number.isFinite(target.valueAsNumber) ? target.valueAsNumber : null, true);
+        return field(
+          label,
+          h("input", { type: "number", step: "any", "data-name": label, value: value(name), oninput }),
+        );
       },
       choice(label, name, known, { text = words, wide = false } = {}) {
         const choices = known.includes(value(name)) ? known : [value(name), ...known];
         const onchange = ({ target }) => set(name, choices[target.selectedIndex], false);
         const option = (choice) => h("option", { selected: choice === value(name) }, text(choice) || "not stated");
-        return field(label, h("select", { "data-name": label, "aria-label": label, onchange }, choices.map(option)), wide);
+        return field(
+          label,
+          h("select", { "data-name": label, "aria-label": label, onchange }, choices.map(option)),
+          wide,
+        );
       },
     };
   };

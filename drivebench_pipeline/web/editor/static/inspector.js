@@ -2,7 +2,8 @@
 (() => {
   const { h, words } = drivebench;
   const { button, badge, fieldsOf, edits } = editor;
-  const CATEGORIES = ["signal.other", "sign.stop", "sign.yield", "marking.crosswalk", "obstacle.cone", "obstacle.barrier"];
+  const CATEGORIES =
+    ["signal.other", "sign.stop", "sign.yield", "marking.crosswalk", "obstacle.cone", "obstacle.barrier"];
   const MEANINGS = {
     active_sustaining: "Without it, the ego would now do something else",
     active_triggering: "It set off the present manoeuvre, and no longer sustains it",
@@ -10,11 +11,17 @@
     distractor: "It is in view, and does not bear on the ego",
   };
   editor.STANDINGS = Object.keys(MEANINGS);
-  editor.standingName = (standing) => words(standing).replace("active ", "").replace(/^./, (first) => first.toUpperCase());
+  editor.standingName = (standing) =>
+    words(standing).replace("active ", "").replace(/^./, (first) => first.toUpperCase());
 
   const form = (...fields) => h("div", { class: "fields" }, fields);
   const heading = (page, title, ...actions) =>
-    h("div", { class: "row" }, h("h2", { class: "grow" }, title), actions, page.isDeletable() && button("Delete", () => page.remove(), { key: "Del" }));
+    h(
+      "div", { class: "row" },
+      h("h2", { class: "grow" }, title),
+      actions,
+      page.isDeletable() && button("Delete", () => page.remove(), { key: "Del" }),
+    );
 
   function standings(page, held) {
     const choice = (standing, index) =>
@@ -36,7 +43,8 @@
         choice("Effect", "effect_type", edits.effectsOf(edits.nodeOf(page.draft.graph, edge.source)), { wide: true }),
         text("Mechanism", "mechanism", { long: true }),
         text("Justification", "justification", { long: true }),
-        edge.rules?.length > 0 && h("p", { class: "small muted wide" }, `It cites the driving rules ${edge.rules.join(", ")}.`),
+        edge.rules?.length > 0 &&
+          h("p", { class: "small muted wide" }, `It cites the driving rules ${edge.rules.join(", ")}.`),
       ),
     ];
   }
@@ -52,7 +60,8 @@
         choice("From", "source", ids, { text: String }),
         choice("Relation", "relation", ["AFFECTS", "CONFOUNDED_BY"]),
         choice("To", "target", ids, { text: String }),
-        link.relation === "CONFOUNDED_BY" && text("Hidden shared cause", "inferred_cause", { long: true, optional: true }),
+        link.relation === "CONFOUNDED_BY" &&
+          text("Hidden shared cause", "inferred_cause", { long: true, optional: true }),
         text("Justification", "justification", { long: true }),
       ),
     ];
@@ -61,26 +70,37 @@
   function thing(page, { kind, id }) {
     const { graph } = page.draft;
     const { vocabulary } = editor.project;
-    const held = kind === "distractor" ? [kind] : graph.ego_edges.filter((edge) => edge.source === id).map((edge) => edge.causal_status);
+    const held = kind === "distractor"
+      ? [kind]
+      : graph.ego_edges.filter((edge) => edge.source === id).map((edge) => edge.causal_status);
     const other = graph.nodes.find((node) => node.id !== id && node.type === "OTHER_AGENT");
     const agent = page.data.agents.find((candidate) => candidate.id === id);
     const list = kind === "node" ? "nodes" : "distractors";
-    const { text, choice, number } = fieldsOf(page, (draft) => draft[list].find((item) => item.id === id), edits.tidyNode);
+    const { text, choice, number } =
+      fieldsOf(page, (draft) => draft[list].find((item) => item.id === id), edits.tidyNode);
     return [
       heading(page, id),
       standings(page, held),
       page.parts.opinions,
-      kind === "agent" && h("p", { class: "muted" }, `The graph takes no stand on ${agent?.label ?? id}, so no question is asked about it.`),
+      kind === "agent" && h(
+        "p", { class: "muted" }, `The graph takes no stand on ${agent?.label ?? id}, so no question is asked about it.`,
+      ),
       kind === "distractor" && form(text("Why it does not matter", "rejection_reason", { long: true })),
       kind === "node" && form(
         !agent && choice("Type", "type", vocabulary.types.filter((type) => type !== "EGO" && type !== "OTHER_AGENT")),
-        text("Category", "category", { suggestions: agent ? null : [...Object.keys(vocabulary.signal_effects), ...CATEGORIES] }),
-        text("Label", "label"), text("State", "state"), text("Position", "position_relative_to_ego"), text("Seen in", "visible_in"),
+        text(
+          "Category", "category",
+          { suggestions: agent ? null : [...Object.keys(vocabulary.signal_effects), ...CATEGORIES] },
+        ),
+        text("Label", "label"), text("State", "state"), text(
+          "Position", "position_relative_to_ego",
+        ), text("Seen in", "visible_in"),
         !agent && number("Holds the ego at (m ahead)", "stop_line_m"),
       ),
       h(
         "div", { class: "row" },
-        held.length > 0 && kind === "node" && button("Add an edge to the ego", () => page.edit(edits.addEdge, id, held[0])),
+        held.length > 0 &&
+          kind === "node" && button("Add an edge to the ego", () => page.edit(edits.addEdge, id, held[0])),
         other && button("Link to another node", () => page.edit(edits.addLink, id, other.id)),
       ),
     ];
@@ -91,7 +111,8 @@
     const known = editor.project.vocabulary.ego_words;
     return [
       heading(page, "The ego and the scene"),
-      !page.selection && h("p", { class: "small muted" }, "Choose a claim, a node, or a box in the pictures to change it."),
+      !page.selection &&
+        h("p", { class: "small muted" }, "Choose a claim, a node, or a box in the pictures to change it."),
       form(
         ego.choice("Speed", "speed", known.speed),
         ego.choice("Trend", "inferred_acceleration", known.inferred_acceleration),
@@ -116,13 +137,19 @@
     if (!claim) return null;
     const line = (who, tag, text) => h("p", null, h("strong", null, who), " ", tag, " ", text);
     const [, status, reason] = page.data.simulator?.find(([label]) => label === claim.id) ?? [];
-    const reworded = page.check.rewordings.find(({ element, after }) => after && element.startsWith(`${claim.element}.`));
+    const reworded =
+      page.check.rewordings.find(({ element, after }) => after && element.startsWith(`${claim.element}.`));
     const tested = claim.findings.some((finding) => finding.checker === "simulator");
-    const untested = page.data.simulator ? "It tests annotated road users only." : "An imported sample lacks the logged futures that it needs.";
+    const untested = page.data.simulator
+      ? "It tests annotated road users only."
+      : "An imported sample lacks the logged futures that it needs.";
     return [
       !tested && (status ? line("Simulator", badge(status), reason) : line("Simulator", badge("not tested"), untested)),
-      claim.findings.map((finding) => line(editor.standingName(finding.checker), editor.stanceBadge(finding), finding.reason)),
-      page.data.simulator && h("p", { class: "muted" }, "The simulator speaks of a driver model, not of the person who drove."),
+      claim.findings.map(
+        (finding) => line(editor.standingName(finding.checker), editor.stanceBadge(finding), finding.reason),
+      ),
+      page.data.simulator &&
+        h("p", { class: "muted" }, "The simulator speaks of a driver model, not of the person who drove."),
       reworded && line("Wording", null, `Unless you rewrite it, the next run does: “${reworded.after}”`),
     ];
   };

@@ -5,14 +5,20 @@
   const SAMPLE_KEYS = [
     [["j", "k"], "Next and previous sample", (page, n) => go([page.next, page.previous][n])],
     [["]", "["], "Next and previous claim or question", (page, n) => page.step([1, -1][n])],
-    [["1", "2", "3", "4"], "Make it sustaining, triggering, dormant or a distractor", (page, n) => page.setStanding(editor.STANDINGS[n])],
+    [
+      ["1", "2", "3", "4"], "Make it sustaining, triggering, dormant or a distractor",
+      (page, n) => page.setStanding(editor.STANDINGS[n]),
+    ],
     [["Delete"], "Delete the selected node or edge", (page) => page.remove()],
     [["e"], "Go to the form", (page) => page.parts.inspector.querySelector("input, select, textarea, button")?.focus()],
     [["c", "q", "r", "d"], "Claims, questions, reviews, changes", (page, n) => page.openTab(editor.TABS[n])],
     [["+", "-"], "Accept or reject the question", (page, n) => editor.judgeQuestion(page, ["accept", "reject"][n])],
     [[".", ","], "Half a second on or back", (page, n) => page.stepTime([0.5, -0.5][n])],
     [["n"], "Write a note", (page) => page.note.focus()],
-    [["a", "f", "x"], "Accept, flag or reject the graph, and move on", (page, n) => editor.save(page, ["accept", "needs_review", "reject"][n])],
+    [
+      ["a", "f", "x"], "Accept, flag or reject the graph, and move on",
+      (page, n) => editor.save(page, ["accept", "needs_review", "reject"][n]),
+    ],
     [["Ctrl+z", "Ctrl+y"], "Undo and redo", (page, n) => (n ? page.redo() : page.undo())],
     [["Ctrl+s"], "Save the note and the questions' verdicts alone", (page) => editor.save(page)],
     [["u"], "Up to the queue", () => go(editor.queueLink)],
@@ -20,14 +26,21 @@
   const SAME_AS = { "=": "+", Backspace: "Delete", "Ctrl+Shift+z": "Ctrl+y" };
 
   editor.showKeys = () => {
-    const row = ([keys, meaning]) => [keys.map((key) => [h("kbd", null, key.replace(/\b[a-z]$/, (letter) => letter.toUpperCase())), " "]), meaning];
-    return editor.dialog("Keys", editor.table(["Key", "Does"], [...SAMPLE_KEYS, [["Esc"], "Leave a field, so that keys work again"]].map(row)), ["Close"]);
+    const row = ([keys, meaning]) =>
+      [keys.map((key) => [h("kbd", null, key.replace(/\b[a-z]$/, (letter) => letter.toUpperCase())), " "]), meaning];
+    return editor.dialog(
+      "Keys",
+      editor.table(["Key", "Does"], [...SAMPLE_KEYS, [["Esc"], "Leave a field, so that keys work again"]].map(row)),
+      ["Close"],
+    );
   };
 
   function nameOf({ key, ctrlKey, metaKey, altKey, shiftKey }) {
     const plain = key.length === 1 ? key.toLowerCase() : key;
     // AltGr, which many layouts need for brackets, shows as Ctrl with Alt.
-    const prefix = metaKey || (ctrlKey && !altKey) ? `Ctrl+${shiftKey ? "Shift+" : ""}` : altKey && /\w/.test(plain) ? "Alt+" : "";
+    const prefix = metaKey || (ctrlKey && !altKey)
+      ? `Ctrl+${shiftKey ? "Shift+" : ""}`
+      : altKey && /\w/.test(plain) ? "Alt+" : "";
     return SAME_AS[prefix + plain] ?? prefix + plain;
   }
 

@@ -4,7 +4,8 @@
   const { button } = editor;
   const main = document.getElementById("main");
   const PAGES = new Map([["sample", editor.samplePage], ["progress", editor.teamPage], ["name", namePage]]);
-  const failure = (error) => [editor.notice("bad", error.message), h("p", null, h("a", { href: "#/queue" }, "Back to the queue"))];
+  const failure = (error) =>
+    [editor.notice("bad", error.message), h("p", null, h("a", { href: "#/queue" }, "Back to the queue"))];
   let visits = 0;
 
   function namePage() {
@@ -23,7 +24,10 @@
     };
     const { reviewers } = editor.project;
     const content = h(
-      "form", { class: "card stack welcome", onsubmit: (event) => (event.preventDefault(), choose(input.value.trim())) },
+      "form", {
+        class: "card stack welcome",
+        onsubmit: (event) => (event.preventDefault(), choose(input.value.trim())),
+      },
       h("h1", null, "Who is reviewing?"),
       h("p", { class: "muted" }, "Your name goes on your reviews, and on every graph that you verify."),
       reviewers.length > 0 && h("div", { class: "row" }, reviewers.map((name) => button(name, () => choose(name)))),
@@ -38,7 +42,11 @@
     replace(
       document.getElementById("topbar"),
       h("a", { class: "brand", href: "#/queue" }, "drivebench"),
-      h("nav", null, link("Queue", editor.queueLink, !PAGES.has(name)), link("Progress", "#/progress", name === "progress")),
+      h(
+        "nav", null,
+        link("Queue", editor.queueLink, !PAGES.has(name)),
+        link("Progress", "#/progress", name === "progress"),
+      ),
       h(
         "div", { class: "row small who" }, h("span", { class: "muted" }, editor.project.name),
         editor.reviewer && h("a", { href: "#/name", title: "Review under another name" }, editor.reviewer),
@@ -50,11 +58,18 @@
   editor.route = async () => {
     const [, name, query] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
     const [visit, left] = [(visits += 1), editor.page];
-    if (left?.draft.isUnsaved) editor.toast("Your unsaved work on ", h("a", { href: editor.linkTo(left.place) }, left.place.sample_id), " is kept in this browser.");
+    if (left?.draft.isUnsaved) editor.toast(
+      "Your unsaved work on ",
+      h("a", { href: editor.linkTo(left.place) }, left.place.sample_id),
+      " is kept in this browser.",
+    );
     editor.page = null;
     main.inert = true;
     const open = editor.reviewer ? (PAGES.get(name) ?? editor.queuePage) : namePage;
-    const shown = await Promise.resolve(open(new URLSearchParams(query))).catch((error) => ({ title: "Not shown", content: failure(error) }));
+    const shown = await Promise.resolve(open(new URLSearchParams(query))).catch((error) => ({
+      title: "Not shown",
+      content: failure(error),
+    }));
     if (visit !== visits) return;
     editor.page = shown.page ?? null;
     document.title = `${shown.title} · drivebench review`;
@@ -71,6 +86,9 @@
   }
   editor.reviewer = editor.project.reviewer ?? editor.kept(["reviewer"]);
   addEventListener("hashchange", editor.route);
-  addEventListener("beforeunload", (event) => (editor.page?.draft.isUnsaved || editor.hasDraftsAtRisk()) && event.preventDefault());
+  addEventListener(
+    "beforeunload",
+    (event) => (editor.page?.draft.isUnsaved || editor.hasDraftsAtRisk()) && event.preventDefault(),
+  );
   await editor.route();
 })();

@@ -28,15 +28,29 @@
       const verdict = verdictIn(page.draft.questions, question);
       const onclick = () => page.showQuestion(question === page.question ? null : question);
       return h(
-        "button", { type: "button", class: "item", "data-name": question.question_id, "aria-pressed": question === page.question, onclick },
-        h("span", { class: "grow" }, question.quote.question, h("span", { class: "about" }, `${question.category ?? "No category"} · ${question.quote.answer}`)),
-        h("span", { class: "marks" }, question.dropped && badge("not in the benchmark"), verdict && badge(`${verdict}ed`, verdict === "accept" ? "good" : "bad")),
+        "button", {
+          type: "button", class: "item", "data-name": question.question_id, "aria-pressed": question === page.question,
+          onclick,
+        },
+        h(
+          "span", { class: "grow" }, question.quote.question,
+          h("span", { class: "about" }, `${question.category ?? "No category"} · ${question.quote.answer}`),
+        ),
+        h(
+          "span", { class: "marks" },
+          question.dropped && badge("not in the benchmark"),
+          verdict && badge(`${verdict}ed`, verdict === "accept" ? "good" : "bad"),
+        ),
       );
     };
-    const none = entry.in_use ? "This sample has no questions, or none yet." : "Questions are written by the next run once this graph is in use.";
+    const none = entry.in_use
+      ? "This sample has no questions, or none yet."
+      : "Questions are written by the next run once this graph is in use.";
     return [
-      questions_are_fixed && questions.length > 0 && editor.notice("", "An imported release's questions stay as published."),
-      !questions_are_fixed && questions.length > 0 && page.isGraphChanged() && editor.notice("warn", "These are from before your edit. The next run writes them again."),
+      questions_are_fixed &&
+        questions.length > 0 && editor.notice("", "An imported release's questions stay as published."),
+      !questions_are_fixed && questions.length > 0 && page.isGraphChanged() &&
+        editor.notice("warn", "These are from before your edit. The next run writes them again."),
       questions.length ? questions.map(row) : h("p", { class: "muted empty" }, none),
     ];
   };
@@ -44,16 +58,28 @@
   editor.questionInspector = (page) => {
     const { question } = page;
     const verdict = verdictIn(page.draft.questions, question);
-    const judge = (label, given, key) => button(label, () => editor.judgeQuestion(page, given), { key, class: given, "aria-pressed": verdict === given });
-    const option = (text) => h("li", { class: text === question.correct_answer || text.startsWith(`${question.correct_answer})`) ? "right" : "" }, text);
+    const judge = (label, given, key) =>
+      button(label, () => editor.judgeQuestion(page, given), { key, class: given, "aria-pressed": verdict === given });
+    const option = (text) => h(
+      "li",
+      { class: text === question.correct_answer || text.startsWith(`${question.correct_answer})`) ? "right" : "" },
+      text,
+    );
     const others = page.data.reviews.filter((review) => !review.is_own && verdictIn(review.questions, question));
     return [
       h("h2", null, question.quote.question),
       h("ul", { class: "options" }, (question.options ?? ["Yes", "No"]).map(option)),
-      !page.data.questions_are_fixed && h("div", { class: "standings" }, judge("Accept question", "accept", "+"), judge("Reject question", "reject", "-")),
+      !page.data.questions_are_fixed && h(
+        "div", { class: "standings" },
+        judge("Accept question", "accept", "+"),
+        judge("Reject question", "reject", "-"),
+      ),
       h("p", { class: "small" }, question.reasoning),
       question.dropped && h("p", { class: "small muted" }, `Not in the benchmark: ${question.dropped}`),
-      others.map((review) => h("p", { class: "small muted" }, `${review.reviewer} ${verdictIn(review.questions, question)}ed it.`)),
+      others.map(
+        (review) =>
+          h("p", { class: "small muted" }, `${review.reviewer} ${verdictIn(review.questions, question)}ed it.`),
+      ),
       h("p", { class: "small muted" }, `${question.question_id} · rung ${question.rung ?? "not stated"}`),
     ];
   };

@@ -11,7 +11,10 @@
         "div", { class: "row" },
         h("strong", null, review.reviewer), review.is_settlement && badge("settlement", "accent"),
         review.verdict && badge(...VERDICTS[review.verdict]), review.state !== "current" && badge(review.state, "warn"),
-        h("span", { class: "small muted grow" }, review.saved_at && new Date(review.saved_at).toLocaleString()), actions,
+        h(
+          "span", { class: "small muted grow" },
+          review.saved_at && new Date(review.saved_at).toLocaleString(),
+        ), actions,
       ),
       review.note && h("p", { class: "note" }, review.note),
       review.changes.length > 0 && h("ul", { class: "small" }, review.changes.map((change) => h("li", null, change))),
@@ -21,9 +24,16 @@
   const takeGraph = (page, label, graph) => button(label, () => page.change((state) => void (state.graph = graph)));
 
   editor.reviewsPanel = (page) => [
-    page.data.blind && notice("accent", "This sample has two reviewers. You see the other's review once you have given your verdict."),
-    page.data.reviews.map((review) => editor.reviewSummary(review, review.state !== "damaged" && takeGraph(page, `Use ${review.reviewer}'s graph`, review.graph))),
-    !page.data.blind && !page.data.reviews.length && h("p", { class: "muted empty" }, "Nobody has reviewed this sample."),
+    page.data.blind &&
+      notice("accent", "This sample has two reviewers. You see the other's review once you have given your verdict."),
+    page.data.reviews.map(
+      (review) => editor.reviewSummary(
+        review,
+        review.state !== "damaged" && takeGraph(page, `Use ${review.reviewer}'s graph`, review.graph),
+      ),
+    ),
+    !page.data.blind &&
+      !page.data.reviews.length && h("p", { class: "muted empty" }, "Nobody has reviewed this sample."),
   ];
 
   editor.changesPanel = (page) => {
@@ -33,11 +43,18 @@
         before && h("del", null, before), h("ins", null, after ?? "removed"),
       );
     const section = (title, changes, ...more) =>
-      changes.length > 0 && h("section", { class: "review" }, h("div", { class: "row" }, h("h3", { class: "grow" }, title), more), changes.map(change));
+      changes.length > 0 && h(
+        "section", { class: "review" },
+        h("div", { class: "row" }, h("h3", { class: "grow" }, title), more),
+        changes.map(change),
+      );
     const { changes, rewordings, reworded_by_model } = page.check;
     const sections = [
       section("Against the cleaned graph", changes, takeGraph(page, "Take all back", page.data.cleaned)),
-      section(`Texts that the next run rewords${reworded_by_model ? " (by a model; these are the rules' words)" : ""}`, rewordings),
+      section(
+        `Texts that the next run rewords${reworded_by_model ? " (by a model; these are the rules' words)" : ""}`,
+        rewordings,
+      ),
       section("Clean-up, before review", page.data.cleanup),
     ];
     return sections.some(Boolean) ? sections : h("p", { class: "muted empty" }, "The graph is as its author wrote it.");
@@ -53,13 +70,27 @@
     const flags = reviews.filter((review) => review.state === "current" && review.verdict === "needs_review");
     return [
       page.restored && notice("accent", "Your unsaved work on this sample is back.", discard),
-      page.older && notice("warn", "You have unsaved work from before this graph or review last changed. Any edit or verdict here replaces it.", button("Load it", () => page.restore(page.older)), discard),
-      !page.draft.isKept && notice("bad", "This browser refuses to store your unsaved work. Save before you close the tab."),
+      page.older && notice(
+        "warn",
+        "You have unsaved work from before this graph or review last changed. Any edit or verdict here replaces it.",
+        button("Load it", () => page.restore(page.older)),
+        discard,
+      ),
+      !page.draft.isKept &&
+        notice("bad", "This browser refuses to store your unsaved work. Save before you close the tab."),
       reviews.filter((review) => review.fault).map((review) => notice("bad", review.fault)),
       settled_by && notice("accent", `${settled_by} settled this sample. A new or changed verdict reopens it.`, open),
-      !settled_by && outdated.length > 0 && notice("warn", `What ${outdated.join(" and ")} decided is out of date, and is not applied.`, open),
-      entry.status === "disputed" && notice("bad", `${entry.reviewed_by.join(" and ")} disagree. The graph is out of use until someone settles it.`, open, settle),
-      entry.status === "needs_review" && notice("warn", flags.map((flag) => `${flag.reviewer} flagged it. ${drivebench.shorten(flag.note, 200)}`).join(" "), open),
+      !settled_by && outdated.length > 0 &&
+        notice("warn", `What ${outdated.join(" and ")} decided is out of date, and is not applied.`, open),
+      entry.status === "disputed" && notice(
+        "bad", `${entry.reviewed_by.join(" and ")} disagree. The graph is out of use until someone settles it.`, open,
+        settle,
+      ),
+      entry.status === "needs_review" && notice(
+        "warn",
+        flags.map((flag) => `${flag.reviewer} flagged it. ${drivebench.shorten(flag.note, 200)}`).join(" "),
+        open,
+      ),
     ];
   };
 })();

@@ -1,18 +1,23 @@
 // The page of one sample: the viewer, the lists, the form and the bar, which all follow one draft.
 (() => {
   const { h, SceneViewer, rolesOf } = drivebench;
-  const { redraw, button, badge, edits } = editor;
+  const { redraw, badge, edits } = editor;
   const [CHECK_MS, IMPACT_MS] = [120, 1000];
-  const PANELS = { Claims: editor.claimsPanel, Questions: editor.questionsPanel, Reviews: editor.reviewsPanel, Changes: editor.changesPanel };
+  const PANELS = {
+    Claims: editor.claimsPanel, Questions: editor.questionsPanel, Reviews: editor.reviewsPanel,
+    Changes: editor.changesPanel,
+  };
   editor.TABS = Object.keys(PANELS);
 
   class SamplePage {
     constructor(place, data, [previous, next, position]) {
       const own = data.reviews.find((review) => review.is_own);
       const isOwnCurrent = own?.state === "current" && own.verdict;
-      const isSettling = !data.blind && !isOwnCurrent && Boolean(data.settled_by || ["disputed", "needs_review"].includes(data.entry.status));
+      const isSettling = editor.canSettle(data) && !isOwnCurrent;
       const start = isSettling ? data.reviews.find((review) => review.is_settlement) : own;
-      const saved = { graph: isOwnCurrent ? own.graph : data.standing, note: start?.note ?? "", questions: start?.questions ?? [] };
+      const saved = {
+        graph: isOwnCurrent ? own.graph : data.standing, note: start?.note ?? "", questions: start?.questions ?? [],
+      };
       const about = { ground: JSON.stringify([data.entry.graph_fingerprint, data.digests.own]) };
       Object.assign(this, {
         place, data, previous, next, position, isSettling, digests: data.digests, savedGraph: JSON.stringify(saved.graph),
@@ -20,44 +25,15 @@
         selection: null, question: null, impact: null, isSaving: false, timers: [],
         check: { faults: [], orphans: [], changes: [], findings: [], rewordings: [] },
       });
-      this.viewer = new SceneViewer(data.scene, { graph: saved.graph, onSelect: (selection) => this.select(selection) });
-      this.element = this.layOut();
+      this.viewer =
+        new SceneViewer(data.scene, { graph: saved.graph, onSelect: (selection) => this.select(selection) });
+      Object.assign(this, editor.layOut(this));
       const kept = editor.kept(this.draft.key);
       if (kept?.ground === about.ground) this.restore(kept);
       else {
         this.older = kept;
         this.changed();
       }
-    }
-
-    layOut() {
-      const part = (classes, attributes) => h("div", { class: classes, ...attributes });
-      this.parts = {
-        notices: part("notices stack"), tabs: part("tabs"), list: part("list"), opinions: part("opinions small"),
-        inspector: part("card stack inspector", { role: "region", "aria-label": "Selection" }),
-        state: part("state small", { "aria-live": "polite" }), actions: part("row actions"),
-      };
-      const oninput = () => this.change((state) => void (state.note = this.note.value), "note");
-      this.note = h("textarea", { class: "note", rows: 1, maxlength: 10000, placeholder: "Note (N)", "aria-label": "Note", oninput });
-      const { notices, tabs, list, inspector, state, actions } = this.parts;
-      return [
-        this.heading(), notices,
-        h("div", { class: "workbench" }, this.viewer.element, h("div", { class: "bench" }, h("div", { class: "card lists" }, tabs, list), inspector)),
-        h("div", { class: "bar card" }, state, this.note, actions),
-      ];
-    }
-
-    heading() {
-      const { entry, synthetic, basis, nav_command } = this.data;
-      const step = (label, href, key) => button(label, () => (location.hash = href), { key, disabled: !href });
-      const facts = [this.place.source, `by ${entry.author}`, nav_command?.toLowerCase(), entry.assigned_to.length > 0 && `for ${entry.assigned_to.join(" and ")}`];
-      return h(
-        "div", { class: "row heading" },
-        h("h1", null, this.place.scene_id, " ", h("span", { class: "muted" }, this.place.sample_id)),
-        editor.statusBadge(entry.status), synthetic && badge("synthetic"),
-        h("span", { class: "small muted grow", title: basis }, facts.filter(Boolean).join(" · ")),
-        h("span", { class: "row" }, h("span", { class: "small muted" }, this.position), step("Previous", this.previous, "K"), step("Next", this.next, "J")),
-      );
     }
 
     isGraphChanged() { return JSON.stringify(this.draft.graph) !== this.savedGraph; }
@@ -68,11 +44,16 @@
     setSaving(isSaving) { this.isSaving = isSaving; this.draw(); }
     setSettling(isSettling) { this.isSettling = isSettling; this.changed(); }
     step(by) { (this.tab === "Questions" ? editor.stepThroughQuestions : editor.stepThroughClaims)(this, by); }
-    stepTime(by) { this.viewer.setTime(Math.min(Math.max(Math.round(this.viewer.t * 2) / 2 + by, this.viewer.first), this.viewer.last)); }
+
+    stepTime(by) {
+      const { t, first, last } = this.viewer;
+      this.viewer.setTime(Math.min(Math.max(Math.round(t * 2) / 2 + by, first), last));
+    }
 
     setStanding(standing) {
       const { selection } = this;
-      if (selection && selection.id !== "ego" && selection.kind !== "node_edge") this.edit(edits.setStanding, selection, standing);
+      if (!selection || selection.id === "ego" || selection.kind === "node_edge") return;
+      this.edit(edits.setStanding, selection, standing);
     }
 
     /** Apply one of `edits`, and select what it returns. */
@@ -120,7 +101,9 @@
     /** Scroll the list alone: the pictures stay where they are. */
     reveal() {
       const [{ list }, row] = [this.parts, this.parts.list.querySelector("[aria-pressed=true]")];
-      if (row) list.scrollTop = Math.min(row.offsetTop, Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight));
+      if (!row) return;
+      const least = row.offsetTop + row.offsetHeight - list.clientHeight;
+      list.scrollTop = Math.min(row.offsetTop, Math.max(list.scrollTop, least));
     }
 
     changed(isTyping = false) {
@@ -128,7 +111,8 @@
       const { kind, id, index } = this.selection ?? {};
       const role = rolesOf(graph).get(id);
       const isAgent = this.data.agents.some((agent) => agent.id === id);
-      if (id !== undefined) this.selection = role || isAgent ? { kind: role === "distractor" ? role : role ? "node" : "agent", id } : null;
+      const kindNow = role === "distractor" ? role : role ? "node" : "agent";
+      if (id !== undefined) this.selection = role || isAgent ? { kind: kindNow, id } : null;
       else if (kind && !graph[kind === "ego_edge" ? "ego_edges" : "inter_node_edges"][index]) this.selection = null;
       const asked = JSON.stringify([graph, this.draft.questions, this.isSettling]);
       if (asked !== this.asked) {
@@ -137,7 +121,10 @@
         this.timers.forEach(clearTimeout);
         this.timers = [
           setTimeout(() => this.ask("check", { ...this.place, graph }), this.draft.past.length ? CHECK_MS : 0),
-          setTimeout(() => this.check.faults.length || this.ask("impact", editor.draftMessage(this, "accept")), IMPACT_MS),
+          setTimeout(
+            () => this.check.faults.length || this.ask("impact", editor.draftMessage(this, "accept")),
+            IMPACT_MS,
+          ),
         ];
       }
       this.draw(isTyping);
@@ -147,7 +134,9 @@
     async ask(what, message) {
       const { asked } = this;
       if (editor.page !== this) return;
-      const reply = await editor.post(what, message).catch((error) => ({ ...(what === "check" && this.check), faults: [], message: error.message }));
+      const reply = await editor.post(what, message).catch(
+        (error) => ({ ...(what === "check" && this.check), faults: [], message: error.message }),
+      );
       if (asked !== this.asked) return;
       this[what] = reply;
       this.draw(true);
@@ -155,8 +144,15 @@
 
     draw(leaveForms = false) {
       const { parts, data, question } = this;
-      const counts = { Questions: data.questions.length, Reviews: data.reviews.length, Changes: this.check.changes.length };
-      const tab = (name) => h("button", { type: "button", "data-name": name, "aria-pressed": name === this.tab, onclick: () => this.openTab(name) }, name, counts[name] > 0 && [" ", badge(String(counts[name]))]);
+      const counts = {
+        Questions: data.questions.length, Reviews: data.reviews.length, Changes: this.check.changes.length,
+      };
+      const tab = (name) => h(
+        "button",
+        { type: "button", "data-name": name, "aria-pressed": name === this.tab, onclick: () => this.openTab(name) },
+        name,
+        counts[name] > 0 && [" ", badge(String(counts[name]))],
+      );
       redraw(parts.notices, editor.notices(this));
       redraw(parts.tabs, editor.TABS.map(tab));
       redraw(parts.list, PANELS[this.tab](this));
@@ -168,13 +164,16 @@
       if (this.note.value !== this.draft.note) this.note.value = this.draft.note;
       this.viewer.select(this.selection);
       const paths = [{ key: question?.question_id, kind: "counterfactual", label: "counterfactual path" }];
-      this.viewer.showQuestion(question && { elements: question.referenced_elements, targets: question.targets, paths });
+      this.viewer.showQuestion(
+        question && { elements: question.referenced_elements, targets: question.targets, paths },
+      );
     }
   }
 
   editor.samplePage = async (query) => {
     const place = editor.placeOf(Object.fromEntries(query));
-    const [data, neighbours] = await Promise.all([editor.get("sample", { ...place, reviewer: editor.reviewer }), editor.neighboursOf(place)]);
+    const [data, neighbours] =
+      await Promise.all([editor.get("sample", { ...place, reviewer: editor.reviewer }), editor.neighboursOf(place)]);
     const page = new SamplePage(place, data, neighbours);
     return { title: `${place.scene_id} ${place.sample_id}`, content: page.element, page };
   };

@@ -19,7 +19,12 @@ const editor = { project: null, reviewer: null, page: null };
   }
   editor.get = (name, query) => answer(fetch(`api/${name}?${new URLSearchParams(query)}`));
   editor.post = (name, body) =>
-    answer(fetch(`api/${name}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }));
+    answer(
+      fetch(
+        `api/${name}`,
+        { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) },
+      ),
+    );
 
   /** A browser may refuse storage. What it refuses lasts until the tab closes, and `keep` is false. Null forgets. */
   const storageKey = (key) => JSON.stringify([editor.project.id, ...key]);
@@ -37,7 +42,9 @@ const editor = { project: null, reviewer: null, page: null };
   };
   editor.kept = (key) => {
     try {
-      return refused.has(storageKey(key)) ? refused.get(storageKey(key)) : JSON.parse(localStorage.getItem(storageKey(key)));
+      return refused.has(storageKey(key))
+        ? refused.get(storageKey(key))
+        : JSON.parse(localStorage.getItem(storageKey(key)));
     } catch {
       return null;
     }
@@ -50,7 +57,8 @@ const editor = { project: null, reviewer: null, page: null };
   editor.badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
   editor.statusName = (status) => STATUSES[status][0];
   editor.statusBadge = (status) => editor.badge(...STATUSES[status]);
-  editor.notice = (tone, text, ...actions) => h("div", { class: `notice row ${tone}` }, h("span", { class: "grow" }, text), actions);
+  editor.notice = (tone, text, ...actions) =>
+    h("div", { class: `notice row ${tone}` }, h("span", { class: "grow" }, text), actions);
   editor.table = (header, rows) =>
     h("div", { class: "scroll" }, h(
       "table", null,
@@ -61,10 +69,12 @@ const editor = { project: null, reviewer: null, page: null };
   /** Redraw an element, and give the focus back to the control of the same name. */
   editor.redraw = (element, ...children) => {
     const name = element.contains(document.activeElement) && document.activeElement.dataset.name;
-    const scrolled = element.scrollTop;
-    replace(element, children);
+    const [scrolled, fresh] = [element.scrollTop, replace(element.cloneNode(), children)];
+    // A button that is swapped between press and release loses the click.
+    if (fresh.isEqualNode(element) && !fresh.querySelector("input, select, textarea")) return;
+    element.replaceChildren(...fresh.childNodes);
     element.scrollTop = scrolled;
-    if (name) [...element.querySelectorAll("[data-name]")].find((control) => control.dataset.name === name)?.focus({ preventScroll: true });
+    if (name) element.querySelector(`[data-name="${CSS.escape(name)}"]`)?.focus({ preventScroll: true });
   };
 
   let toastTimer;
@@ -78,7 +88,8 @@ const editor = { project: null, reviewer: null, page: null };
   editor.dialog = (title, content, labels) =>
     new Promise((resolve) => {
       const onclose = () => (dialog.remove(), resolve(dialog.returnValue));
-      const button = (label, index) => h("button", { type: "button", autofocus: index === 0, onclick: () => dialog.close(label) }, label);
+      const button = (label, index) =>
+        h("button", { type: "button", autofocus: index === 0, onclick: () => dialog.close(label) }, label);
       const dialog = h(
         "dialog", { class: "card", "aria-label": title, onclose },
         h("div", { class: "stack" }, h("h2", null, title), content, h("div", { class: "row" }, labels.map(button))),

@@ -8,8 +8,20 @@ editor.teamPage = async () => {
   const kappa = (value) => value?.toFixed(2) ?? "–";
   const card = (title, ...content) => h("section", { class: "card stack" }, h("h2", null, title), content);
   const aside = (text) => h("p", { class: "small muted" }, text);
-  const status = ([name, n]) => [h("a", { href: `#/queue?view=all&q=${name}` }, editor.statusBadge(name)), n.toLocaleString("en"), percent(n / total)];
-  const pair = (p) => [p.reviewers.join(" and "), String(p.n_samples), percent(p.raw), kappa(p.kappa), String(p.n_edges), percent(p.edge_raw), kappa(p.edge_kappa)];
+  const status = ([name, n]) => [
+    h("a", { href: `#/queue?view=all&q=${name}` }, editor.statusBadge(name)),
+    n.toLocaleString("en"),
+    percent(n / total),
+  ];
+  const pair = (p) => [
+    p.reviewers.join(" and "),
+    String(p.n_samples),
+    percent(p.raw),
+    kappa(p.kappa),
+    String(p.n_edges),
+    percent(p.edge_raw),
+    kappa(p.edge_kappa),
+  ];
   const content = [
     h("h1", null, "Progress and agreement"),
     h(
@@ -17,14 +29,28 @@ editor.teamPage = async () => {
       card("Graphs", table(["Status", "Graphs", "Share"], Object.entries(statuses).map(status))),
       card(
         "Reviewers",
-        reviewers.length > 0 && table(["Name", "Assigned", "Reviewed", "To do"], reviewers.map((r) => [r.name, ...[r.assigned, r.reviewed, r.to_do].map(String)])),
-        !editor.project.reviewers.length && aside("To share out the samples, with a blind overlap, name the reviewers in drivebench.yaml: review: {reviewers: [ana, ben]}."),
+        reviewers.length > 0 && table(
+          ["Name", "Assigned", "Reviewed", "To do"],
+          reviewers.map((r) => [r.name, ...[r.assigned, r.reviewed, r.to_do].map(String)]),
+        ),
+        !editor.project.reviewers.length && aside(
+          "To share out the samples, with a blind overlap, name the reviewers in drivebench.yaml: review: {reviewers: [ana, ben]}.",
+        ),
       ),
     ),
     card(
       "Agreement",
-      agreement.length ? table(["Reviewers", "Samples", "Same outcome", "Cohen's κ", "Edges", "Same status", "Cohen's κ"], agreement.map(pair)) : h("p", null, "No sample has two verdicts yet."),
-      aside("An outcome is accepted as it was, accepted with changes, flagged or rejected. Edges are counted in samples that both accepted. Settlements do not count, and κ is undefined where both always said the same one thing."),
+      agreement.length
+        ? table(
+          ["Reviewers", "Samples", "Same outcome", "Cohen's κ", "Edges", "Same status", "Cohen's κ"],
+          agreement.map(pair),
+        )
+        : h("p", null, "No sample has two verdicts yet."),
+      aside(
+        "An outcome is accepted as it was, accepted with changes, flagged or rejected. " +
+          "Edges are counted in samples that both accepted. " +
+          "Settlements do not count, and κ is undefined where both always said the same one thing.",
+      ),
     ),
   ];
   return { title: "Progress", content };
