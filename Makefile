@@ -25,7 +25,7 @@ test: $(INSTALLED)
 
 # Needs Chromium on PATH. Installs PyTorch.
 test-extras: $(INSTALLED)
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway]'
 	$(BIN)/pytest -m 'extras or browser'
 
 lint: $(INSTALLED)

@@ -43,6 +43,7 @@ setup(
     extras_require={
         "local": ["torch>=2.9", "transformers>=5", "num2words"],
         "adapt": ["torch>=2.9", "transformers>=5", "num2words", "accelerate>=1.0", "safetensors>=0.5"],
+        "highway": ["highway-env>=1.12"],
         "dev": ["hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["drivebench = drivebench_pipeline.cli.main:main"]},

@@ -136,7 +136,7 @@ def print_row(*cells: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first-seed", type=int, default=40_000, help="seeds below 1000 were tuned on")
+    parser.add_argument("--first-seed", type=int, default=40_000, help="lower seeds were tuned on")
     parser.add_argument("--drives", type=int, default=550)
     parser.add_argument("--step", type=int, default=8, help="keyframes between synthetic samples")
     for kind in REAL_KINDS:

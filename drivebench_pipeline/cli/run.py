@@ -47,13 +47,16 @@ def demo(
     from drivebench_pipeline.pipeline.demo import write_demo
     from drivebench_pipeline.pipeline.stages import STAGES
     from drivebench_pipeline.project import Project, RunOptions
+    from drivebench_pipeline.web.report.writing import write_report
 
     folder = folder or Path(DEMO_FOLDER)
     say(f"Writing synthetic drives to {folder}")
     write_demo(folder)
     with Project(folder.resolve(), RunOptions(may_request=False)) as project:
         status = _run(project, STAGES, wait=False)
-    say(f"\nThe tables are in {folder / 'lake'}. In {folder}, try `drivebench ui`, `sql` and `why`.")
+        report = write_report(project)
+    say(f"\nThe report is {report.index}")
+    say(f"The tables are in {folder / 'lake'}. In {folder}, try `drivebench ui`, `review`, `sql` and `why`.")
     raise typer.Exit(status)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from drivebench_pipeline.closed_loop.result_sets import result_sets
 from drivebench_pipeline.config.local import BASELINES
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import why_stale
@@ -25,10 +26,10 @@ class Work:
 def check_narrowing(project: Project) -> None:
     """Refuse a `--source`, `--model` or `--scene` that names nothing."""
     options, sources = project.options, catalog(project)
-    result_sets = project.config.result_sets.keys()
+    runs = {*project.config.result_sets, *result_sets(project)} if options.sources else set()
     for name in options.sources:
-        if name not in result_sets and not any(sources.is_among(source, [name]) for source in sources.names):
-            known = sources.known_names | result_sets
+        if name not in runs and not any(sources.is_among(source, [name]) for source in sources.names):
+            known = sources.known_names | runs
             raise InputError("--source", f"unknown source {name!r}", suggest(name, known))
     for name in options.models:
         if name not in project.config.all_models:
