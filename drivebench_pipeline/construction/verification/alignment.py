@@ -55,7 +55,8 @@ def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
                     original[f"{edge_name(edge)}.{field}"] = getattr(old, field)
     gone = mention_of_removed(authored, final)
     rewritten = {place: _without(text, gone) for place, text in now.items() if gone and gone.search(text)}
-    rewritten |= dict(_rewritten(authored, final))
+    rewritten |= {f"{n.id}.label": _kind(n) for n in final.nodes if rewritten.get(f"{n.id}.label") == ""}
+    rewritten |= dict(_rewritten(authored, final, rewritten))
     return [
         StaleText(place, now[place], text)
         for place, text in rewritten.items()
@@ -78,7 +79,7 @@ def _without(text: str, mention: re.Pattern[str]) -> str:
     return " ".join(sentence for sentence in _SENTENCE_END.split(text) if not mention.search(sentence))
 
 
-def _rewritten(authored: Graph, final: Graph) -> Iterator[tuple[str, str]]:
+def _rewritten(authored: Graph, final: Graph, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """New wording for every text whose subject changed."""
     was = {node.id: node for node in authored.nodes}
     recast = {
@@ -86,7 +87,7 @@ def _rewritten(authored: Graph, final: Graph) -> Iterator[tuple[str, str]]:
         for n in final.nodes
         if n.id in was and (n.type, n.category) != (was[n.id].type, was[n.id].category)
     }
-    names = {node.id: node.label for node in final.nodes}
+    names = {node.id: so_far.get(f"{node.id}.label", node.label) for node in final.nodes}
     for node in final.nodes:
         if node.id in recast:
             names[node.id] = _kind(node) if node.label == was[node.id].label else node.label
@@ -121,7 +122,8 @@ def _rewritten(authored: Graph, final: Graph) -> Iterator[tuple[str, str]]:
 
 def _kind(node: Node) -> str:
     """`signal.green` is a green signal."""
-    return " ".join(reversed(node.category.replace("_", " ").split("."))).capitalize()
+    parts = node.category.removeprefix("vehicle.").removeprefix("human.").replace("_", " ").split(".")
+    return " ".join(reversed(parts)).capitalize()
 
 
 def _causes(graph: Graph) -> dict[str, str]:

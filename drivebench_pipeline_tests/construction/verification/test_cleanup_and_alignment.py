@@ -110,6 +110,14 @@ def test_an_edit_leaves_no_text_stale():
     assert final.ego_state.behavior_explanation == "Green signal clears the ego to proceed."
 
 
+def test_a_label_that_names_a_removed_node_is_replaced():
+    nodes = [node("car_1", label="The car beside car_3"), node("car_3")]
+    authored = graph(nodes, [edge("car_1"), edge("car_3")])
+    final = aligned(authored, edited(authored, GraphEdit(ego_edges=[edge("car_1")])))
+    assert final.nodes[1].label == "Car"
+    assert "car_3" not in " ".join(texts_of(final).values())
+
+
 def test_what_a_reviewer_wrote_stands():
     own = EgoState(speed="moderate", behavior_explanation="In my own words.")
     edit = GraphEdit(ego_edges=[edge("car_1", status="dormant", mechanism="Mine too.")], ego_state=own)
