@@ -104,7 +104,7 @@ def read_telemetry(path: Path) -> Telemetry:
 def _number_at(value: Any, keys: Sequence[str | int]) -> float:
     try:
         for key in keys:
-            value = value[key] if isinstance(value, dict | list) else None
+            value = None if isinstance(value, str) else value[key]
         number = float(value)
     except (LookupError, TypeError, ValueError, OverflowError):
         return math.nan

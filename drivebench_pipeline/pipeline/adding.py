@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.routes.drivers import driver_folders
-from drivebench_pipeline.closed_loop.routes.folders import holds_results, list_files
+from drivebench_pipeline.closed_loop.routes.folders import holds_results, list_files, own_suite
 from drivebench_pipeline.config.editing import STARTER, add_entry
 from drivebench_pipeline.config.loading import CONFIG_NAME
 from drivebench_pipeline.errors import InputError
@@ -18,7 +18,7 @@ from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
 from drivebench_pipeline.sources.logs.folders import entries
 from drivebench_pipeline.sources.registry import recognise
 
-_IGNORED_BY_GIT = ".dagster/\n.drivebench/\n"
+_IGNORED_BY_GIT = ".dagster/\n.drivebench/\nreport/\npictures/\n"
 _LONGEST_NAME = 56
 
 
@@ -76,6 +76,8 @@ def add_path(root: Path, target: str, name: str | None = None, images: Path | No
     entry = {"kind": kind, "path": _as_configured(root, path)}
     if images is not None and kind in ("causaldrivebench", "openscene"):
         entry["images"] = _as_configured(root, _local_path(root, str(images)))
+    if kind == "bench2drive" and not own_suite(path) and (suite := own_suite(path.parent)):
+        entry["suite"] = _as_configured(root, suite)
     name = name or _free_name(path, known_entries)
     add_entry(root, section, name, entry)
     return Addition(section, name, kind, is_new=True)

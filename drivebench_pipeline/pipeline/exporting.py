@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
 
+from drivebench_pipeline.closed_loop.result_sets import result_sets
+from drivebench_pipeline.closed_loop.routes.fields import Field, fields
 from drivebench_pipeline.construction.release.checks import BlockedError, require_current
 from drivebench_pipeline.construction.release.packaging import built_among, package
 from drivebench_pipeline.construction.release.splits import DEFAULT_SPLITS
@@ -14,6 +17,7 @@ from drivebench_pipeline.construction.release.timesteps import timestep_files
 from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.export.routes import route_csv_files, route_printed_files
 from drivebench_pipeline.evaluation.export.runs import run_files
 from drivebench_pipeline.evaluation.export.selection import Selected, select
 from drivebench_pipeline.evaluation.export.tables import csv_files, printed_files
@@ -28,6 +32,11 @@ _RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
     "latex": partial(printed_files, render=latex, suffix="tex"),
     "csv": csv_files,
     "upstream": run_files,
+}
+_ROUTES: dict[str, Callable[[Project, Sequence[Field]], Iterable[File]]] = {
+    "markdown": partial(route_printed_files, render=markdown, suffix="md"),
+    "latex": partial(route_printed_files, render=latex, suffix="tex"),
+    "csv": route_csv_files,
 }
 _LAYOUT, _PARQUET, _RECORDS, _TRAINING = "release", "huggingface", "records", "training"
 _MADE_BY: dict[str, Stages] = {
@@ -69,7 +78,9 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     """
     known, asked = catalog(project), [n.strip().lower() for text in wanted.formats for n in text.split(",")]
     _check("--format", asked, _NAMES)
-    _check("--source", wanted.sources, known.known_names)
+    _check(
+        "--source", wanted.sources, known.known_names | {*project.config.result_sets, *result_sets(project)}
+    )
     _check("--model", wanted.models, project.config.all_models)
     if out.resolve().is_relative_to(project.path(project.config.lake).resolve()):
         raise InputError("--out", "lies inside the lake", "Choose another folder.")
@@ -77,9 +88,10 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     built = built_among(project, sources)
     formats = {name for typed in asked for name in _NAMES[typed]}
     scored = select(project, stages_until("leaderboard"), sources, wanted.models)
+    routes = [] if wanted.models else fields(project, wanted.sources)
     if not formats:
         formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set()
-        formats |= _RESULTS.keys() if scored or not formats else set()
+        formats |= _RESULTS.keys() if scored or routes or not formats else set()
     try:
         parts = _benchmark(project, wanted, formats, sources if wanted.sources else built or sources, warn)
     except BlockedError as error:
@@ -89,7 +101,7 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
         raise InputError(
             error.where, error.problem, f"{error.remedy} Nothing was written.{results}"
         ) from None
-    parts |= _results(project, formats, scored, warn)
+    parts |= _results(project, formats, scored, routes, warn)
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
         return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})
@@ -114,17 +126,25 @@ def _benchmark(
 
 
 def _results(
-    project: Project, formats: set[str], scored: Sequence[Selected], warn: Callable[[str], None]
+    project: Project,
+    formats: set[str],
+    scored: Sequence[Selected],
+    routes: Sequence[Field],
+    warn: Callable[[str], None],
 ) -> Parts:
     if not formats & _RESULTS.keys():
         return {}
-    if not scored:
+    if not (scored or (routes and formats & _ROUTES.keys())):
         raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
     for selected in scored:
         if unfinished := ", ".join(sorted(selected.partial.intersection(selected.models))):
             labelled = f"the results of {unfinished} on {selected.source} are labelled partial"
             warn(f"{labelled}. `drivebench run` finishes them.")
-    return {name: files(project, scored) for name, files in _RESULTS.items() if name in formats}
+    for source in sorted(source for field in routes for source in field.partial):
+        warn(f"the results of {source} are labelled partial. `drivebench run` finishes them or says why not.")
+    parts: Parts = {name: files(project, scored) for name, files in _RESULTS.items() if scored}
+    parts |= {name: chain(parts.get(name, ()), files(project, routes)) for name, files in _ROUTES.items()}
+    return {name: files for name, files in parts.items() if name in formats}
 
 
 def _state(project: Project, stages: Stages) -> str:

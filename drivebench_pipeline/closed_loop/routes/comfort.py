@@ -28,7 +28,7 @@ def comfort(telemetry: Telemetry) -> Comfort | None:
     if len(telemetry) < FEWEST_TICKS:
         return None
     yaw_rate_dps, step_s = _blocks(telemetry.angular_velocity_dps[:, 2]), telemetry.step_s
-    # Upstream holds degrees against radian limits, unwraps the rate like an angle, and never differentiates it.
+    # Upstream holds degrees against radian limits, unwraps the rate like an angle, and takes no derivative.
     mistaken = _smooth(np.unwrap(yaw_rate_dps))
     upstream = _within_limits(telemetry, _UPSTREAM_STEP_S, mistaken, mistaken)
     yaw_rate = _smooth(np.radians(yaw_rate_dps))

@@ -94,8 +94,8 @@ class Inputs:
     def telemetry_of(self, chosen: Chosen) -> Path | None:
         """Of several folders of the record's name, the nearest to its file."""
         name = (chosen.record.save_name or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
-        files = self.telemetry.get(name, ())
-        return max(files, key=lambda f: len(os.path.commonprefix([f.parts, chosen.file.parts])), default=None)
+        files, above = self.telemetry.get(name, ()), set(chosen.file.parents)
+        return max(files, key=lambda file: len(above.intersection(file.parents)), default=None)
 
     @cached_property
     def expects_telemetry(self) -> bool:

@@ -43,7 +43,10 @@ class ScoredRoute:
     def _add(self, slot: Slot) -> None:
         labels = slot.key._asdict() | slot.key.condition._asdict() | {"scenario_type": self._type}
         del labels["condition"]
-        values = labels | {"suite": self._inputs.suite.name, "protocol": self._inputs.protocol}
+        values: dict[str, Any] = labels | {
+            "suite": self._inputs.suite.name,
+            "protocol": self._inputs.protocol,
+        }
         if slot.n_trials_absent:
             self._report("It has fewer repetitions than other routes. Its score is the mean of those it has.")
         if slot.chosen is None:
@@ -141,7 +144,7 @@ class ScoredRoute:
         if run.protocol == "first_collision" and run.first_collision_is_upper_bound:
             yield "It went on after a collision, against the protocol. Its score at impact is an upper bound."
         if run.zero_on_violation_is_upper_bound:
-            yield "Its telemetry gives no safety weight for every step, so its weighted score is an upper bound."
+            yield "Some step has no safety weight, so its zero-on-violation score is an upper bound."
         if inputs.expects_telemetry and run.outcome != "crashed" and not inputs.telemetry_of(chosen):
             yield "It has no telemetry, so Comfort leaves it out."
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 
 from drivebench_pipeline.closed_loop.routes.fields import Field
 from drivebench_pipeline.domain.route_summaries import RouteStanding, RouteSummary
@@ -14,9 +15,9 @@ Cells = Mapping[str, str]
 _ABSENT = "–"
 _CAUSES_SHOWN = 3
 _NOTES = {
-    "route_leaderboard": "Missing routes count as zero; 'over present' leaves them out. Intervals are 95 % and "
-    "resample scenario types; there are none below ten types.",
-    "route_abilities": "Over present routes, as Bench2Drive computes them. A range needs junction thresholds.",
+    "route_leaderboard": "Missing routes count as zero; 'over present' leaves them out. Intervals are 95 % "
+    "and resample scenario types; there are none below ten types.",
+    "route_abilities": "Over present routes, as upstream. Junction thresholds make a range exact.",
     "route_motion": "Capped efficiency gives nothing for speeding or unfinished distance. Corrected comfort "
     "has its units put right. Comfort needs telemetry.",
     "route_first_collision": "'At most' marks an upper bound.",
@@ -34,7 +35,11 @@ def sheets(project: Project, field: Field) -> Iterator[tuple[str, Sheet]]:
         ("route_styles", "By style instruction", _groups(project, field, "style")),
         ("route_target_drivers", "By target driver", _groups(project, field, "target_driver")),
         ("route_policies", "By policy", _groups(project, field, "policy")),
-        ("route_losses", "Points lost", [_losses(project, source) for source in field.rows]),
+        (
+            "route_losses",
+            "Largest losses of points",
+            [row for source in field.rows for row in _losses(project, source)],
+        ),
         ("route_comparisons", "Differences in Driving Score", _differences(project, field)),
     ):
         if cells:
@@ -116,18 +121,24 @@ def _groups(project: Project, field: Field, dimension: str) -> list[Cells]:
     ]
 
 
-def _losses(project: Project, source: str) -> Cells:
+def _losses(project: Project, source: str) -> list[Cells]:
     by_cause: dict[str, float] = defaultdict(float)
     by_type: dict[str, float] = defaultdict(float)
     for row in project.lake.read(ROUTE_LOSSES, Partition(source)):
         by_cause[row.cause] += row.points_lost
         by_type[row.scenario_type] += row.points_lost
 
-    def largest(points: Mapping[str, float]) -> str:
-        first = Counter(points).most_common(_CAUSES_SHOWN)
-        return ", ".join(f"{name} {lost:.2f}" for name, lost in first) or _ABSENT
-
-    return {"Source": source, "Largest causes": largest(by_cause), "Largest scenario types": largest(by_type)}
+    causes, types = (Counter(points).most_common(_CAUSES_SHOWN) for points in (by_cause, by_type))
+    return [
+        {
+            "Source": source,
+            "By cause": cause,
+            "Points": _number(by_cause.get(cause)),
+            "By scenario type": kind,
+            "Points there": _number(by_type.get(kind)),
+        }
+        for (cause, _), (kind, _) in zip_longest(causes, types, fillvalue=(_ABSENT, 0))
+    ]
 
 
 def _differences(project: Project, field: Field) -> list[Cells]:

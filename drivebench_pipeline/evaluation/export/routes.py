@@ -1,6 +1,7 @@
 """The closed-loop summaries as files, a folder for each suite and protocol."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from drivebench_pipeline.closed_loop.routes.fields import Field
 from drivebench_pipeline.closed_loop.routes.sheets import sheets
@@ -10,11 +11,14 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.exports.folder import File
 from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import Table
+
+_TABLES: tuple[Table[Any], ...] = (*RouteLeaderboardStage.writes, *RouteComparisonsStage.writes)
 
 
 def route_csv_files(project: Project, fields: Sequence[Field]) -> Iterator[File]:
     for field in fields:
-        for table in (*RouteLeaderboardStage.writes, *RouteComparisonsStage.writes):
+        for table in _TABLES:
             lines = []
             for source in field.rows:
                 for row in project.lake.read(table, Partition(source)):
