@@ -2,8 +2,10 @@ import math
 
 import pytest
 
+from drivebench_pipeline.construction.interventions import Trials
 from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.domain.geometry import into_frame
+from drivebench_pipeline.domain.graphs import EgoEdge, Node
 from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S
 from drivebench_pipeline.engine.stage import Unit
@@ -75,6 +77,20 @@ def test_a_path_that_hits_someone_is_left_out_with_a_warning():
     )
     assert (rows, problem.severity) == ([], "warning")
     assert "AB1" in problem.message and f"hits {walker.label}" in problem.message
+
+
+def test_the_graph_in_use_supplies_the_light_that_an_intervention_turns_green():
+    stopping = (item for item in built() if item.graph.explanation == "unexplained")
+    item, line_m = next((i, at) for i in stopping if (at := Trials(i.sample).simulator.logged_stop_line_m))
+    light = Node(id="n1", type="TRAFFIC_CONTROL", category="signal.red", label="Light", stop_line_m=line_m)
+    edge = EgoEdge(
+        source="n1", effect_type="INHIBITS_PROCEED", active=True, causal_status="active_sustaining"
+    )
+    graph = item.graph.model_copy(update={"nodes": [light], "ego_edges": [edge]})
+    green = SimulatedAction(name="remove", labels=["n1"], frame="T=0")
+    assert Trials(item.sample, graph).change(green) == "faster"
+    rows, problems = simulate(item.sample, graph, {"CR1": Intervention(simulated=green)})
+    assert rows or "drivers_agree" in problems[0].message
 
 
 def test_the_stages_store_what_is_authored_and_do_nothing_twice(tmp_path):
