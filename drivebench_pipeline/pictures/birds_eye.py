@@ -26,6 +26,7 @@ _MARGIN_M = 7
 _MOVING_MPS = 0.5
 _TEXT_PX = 15
 _SHORTEST_ARROWED_M = 6
+_KEY_NAMES = {"centreline": "way of traffic"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class BirdsEyeView:
         self._map(canvas)
         self._rings(canvas)
         things = [thing for footprint in self.footprints if (thing := self._footprint(canvas, footprint))]
+        tips = [self._motion(canvas, p) for p in self.footprints if (p.speed_mps or 0) >= _MOVING_MPS]
         for name, path in self.overlay.paths.items() if self.overlay else ():
             points = self.pixels(np.reshape(path, (-1, 3))[:, 1:])
             is_logged = name == "logged"
@@ -63,14 +65,19 @@ class BirdsEyeView:
                 canvas.line(points, PATHS[name], 4 if is_logged else 2.5, None if is_logged else DASHED)
             for point in points:
                 canvas.dot(point, 5 if is_logged else 3.5, PATHS[name])
-        canvas.labels(things, _TEXT_PX, [canvas.legend(self.title, self._keys(), _TEXT_PX)], solid=True)
+        legend = canvas.legend(self.title, self._keys(), _TEXT_PX)
+        canvas.labels(things, _TEXT_PX, [legend, *tips], solid=True)
         return canvas.png()
 
     def _keys(self) -> list[tuple[str, str]]:
         shown = {p.group for p in self.footprints} | {part.layer for part in self.areas}
         shown |= {part.layer for part in self.lines} | set(self.overlay.paths if self.overlay else ())
         colours = {EGO_ID: EGO, **GROUPS, **PATHS, **AREAS, **LINES}
-        return [(name.replace("_", " "), colour) for name, colour in colours.items() if name in shown]
+        return [
+            (_KEY_NAMES.get(name, name.replace("_", " ")), colour)
+            for name, colour in colours.items()
+            if name in shown
+        ]
 
     def _map(self, canvas: "Canvas") -> None:
         for layer, colour in AREAS.items():
@@ -90,6 +97,14 @@ class BirdsEyeView:
             canvas.line(self.pixels(circle * radius_m), f"{GRID}55", 0.5)
             canvas.text(self.pixels(circle[75] * radius_m), f"{radius_m} m", 13, GRID, "mm")
 
+    def _motion(self, canvas: "Canvas", footprint: Footprint) -> Rect:
+        """Draw an arrow as long as half a second's travel, and return the space that labels must leave it."""
+        front = self.pixels(footprint.corners[[0, 3]].mean(axis=0))
+        length_px = max(min(footprint.speed_mps or 0, 40) * SIDE_PX / 4 / self.reach_m, 14)
+        tip = front - length_px * np.array([math.sin(footprint.yaw_rad), math.cos(footprint.yaw_rad)])
+        canvas.arrow([front, tip], GROUPS.get(footprint.group, EGO), 2)
+        return tip[0] - 6, tip[1] - 6, tip[0] + 6, tip[1] + 6
+
     def _footprint(self, canvas: "Canvas", footprint: Footprint) -> tuple[Rect, str, str] | None:
         """Draw a box, and return what its label needs if it is in the picture."""
         corners = self.pixels(footprint.corners)
@@ -102,10 +117,6 @@ class BirdsEyeView:
         canvas.ring(corners, INK, 1)
         front, centre = (corners[0] + corners[3]) / 2, corners.mean(axis=0)
         canvas.line([front, (front + centre) / 2], INK, 1.5)
-        if (speed_mps := footprint.speed_mps or 0) >= _MOVING_MPS:
-            length_px = max(min(speed_mps, 40) * SIDE_PX / 4 / self.reach_m, 14)
-            heading = -np.array([math.sin(footprint.yaw_rad), math.cos(footprint.yaw_rad)])
-            canvas.arrow([front, front + heading * length_px], colour, 2)
         return (left, top, right, bottom), footprint.label, colour
 
 

@@ -46,7 +46,7 @@ class CameraView:
 
     def rects(self) -> list[tuple[Solid, Rect]]:
         """The agents in view, in pixels of the picture."""
-        seen = in_view([box_edges(solid.box) for solid in self.solids], self.camera)
+        seen = in_view(box_edges([solid.box for solid in self.solids]), self.camera)
         rects = ((self.solids[index], rect_around(edges * self.scale)) for index, edges in seen.items())
         return [(solid, rect) for solid, rect in rects if rect]
 

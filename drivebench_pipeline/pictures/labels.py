@@ -10,6 +10,8 @@ _GAP_PX = 2
 _RINGS = 14
 _COVERING_COST = 4.0
 """Hiding a thing, or lying wholly on one, is as bad as standing this many label heights away."""
+_NEAR_PX, _AMBIGUITY_COST = 10, 0.9
+"""A label that nearly touches another thing could be taken for its name."""
 
 
 def overlap(first: Rect, second: Rect) -> float:
@@ -36,12 +38,19 @@ def _best_place(
     for ring, place in _places(thing, size, picture):
         if lowest <= (0, ring):
             break
-        padded = (place[0] - 1, place[1] - 1, place[2] + 1, place[3] + 1)
+        padded = _grown(place, 1)
         covered = sum(shared / min(area, overlap(t, t)) for t in things if (shared := overlap(place, t)))
-        cost = (sum(overlap(padded, other) for other in taken), ring + _COVERING_COST * min(covered, 2))
+        around = _grown(place, _NEAR_PX)
+        is_ambiguous = any(overlap(around, other) for other in things if other is not thing)
+        strain = ring + _COVERING_COST * min(covered, 2) + _AMBIGUITY_COST * is_ambiguous
+        cost = (sum(overlap(padded, other) for other in taken), strain)
         if cost < lowest:
             best, lowest = place, cost
     return best
+
+
+def _grown(rect: Rect, margin_px: float) -> Rect:
+    return rect[0] - margin_px, rect[1] - margin_px, rect[2] + margin_px, rect[3] + margin_px
 
 
 def _places(thing: Rect, size: Size, picture: Size) -> Iterator[tuple[int, Rect]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drivebench_pipeline.domain.boxes import corners_of
-from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, project
+from drivebench_pipeline.domain.boxes import cuboid_corners
+from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, project, rotation_matrix
 from drivebench_pipeline.domain.records import Box, Camera
 from drivebench_pipeline.pictures.labels import Rect
 
@@ -16,9 +16,11 @@ _EDGES = np.array(
 _SMALLEST_PX = 3
 
 
-def box_edges(box: Box) -> Floats:
-    """(12, 2, 3) segments."""
-    return np.asarray(corners_of(box)[_EDGES])
+def box_edges(boxes: Sequence[Box]) -> list[Floats]:
+    """Each box's (12, 2, 3) segments."""
+    values = [(b.x_m, b.y_m, b.z_m, b.length_m, b.width_m, b.height_m, *b.rotation_wxyz) for b in boxes]
+    centres_m, sizes_m, quaternions = np.split(np.reshape(values, (-1, 10)), [3, 6], axis=1)
+    return list(cuboid_corners(centres_m, rotation_matrix(quaternions), sizes_m)[:, _EDGES])
 
 
 def on_ground(points_xy: ArrayLike, ground_z_m: float) -> Floats:

@@ -24,4 +24,4 @@ def viewer_style() -> str:
     colours = {"ego": palette.EGO, "ground": palette.GROUND}
     colours |= palette.AREAS | palette.LINES | palette.PATHS
     variables = " ".join(f"--{name.replace('_', '-')}: {colour};" for name, colour in colours.items())
-    return f":root {{ {variables} }}\n" + bundle(_VIEWER, ["style.css", "viewer.css"])
+    return f":root {{ {variables} }}\n" + bundle(_VIEWER, ["style.css", "marks.css", "graph.css", "viewer.css"])

@@ -94,7 +94,7 @@ def _cameras(sample: Sample, image_url: Callable[[ImageRef], str | None], paths:
     for slot, t_s in moments.SLOT_TIMES_S.items():
         posed = {camera.camera: camera for camera in record.cameras_at(slot)}
         solids = moments.solids_at(sample, slot)
-        boxes = [box_edges(solid.box) for solid in solids]
+        boxes = box_edges([solid.box for solid in solids])
         ahead = [steps_of(on_ground(path[path[:, 0] >= t_s, 1:], record.ground_z_m)) for path in paths]
         for name in sorted(posed.keys() | {camera for at, camera in urls if at == slot}, key=_position):
             shot = {"camera": name, "t": t_s, "url": urls.get((slot, name)), "size": None}

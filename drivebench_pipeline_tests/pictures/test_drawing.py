@@ -138,9 +138,12 @@ def test_labels_in_a_crowd_neither_meet_nor_leave_the_picture(offsets, at):
 @pytest.mark.parametrize(
     ("kind", "options", "scene_id", "timestamp_ns", "centre_m", "devkit_rect"),
     [
-        ("nuscenes", {"step": 7}, "nuscenes-scene-0523", 1535639721700668000, (19.776, -1.037), (838.2, 463.8, 1011.6, 595.2)),
-        ("nuscenes", {"step": 7}, "nuscenes-scene-0916", 1538984238447571000, (11.195, 4.752), (87.9, 463.4, 308.2, 652.6)),
-        ("argoverse2", {"step": 3}, "argoverse2-7fab2350-7eaf-3b", 315966256660257000, (24.771, -5.369), (1091.0, 1020.0, 1313.2, 1144.9)),
+        ("nuscenes", {"step": 7}, "nuscenes-scene-0523", 1535639721700668000,
+         (19.776, -1.037), (838.2, 463.8, 1011.6, 595.2)),
+        ("nuscenes", {"step": 7}, "nuscenes-scene-0916", 1538984238447571000,
+         (11.195, 4.752), (87.9, 463.4, 308.2, 652.6)),
+        ("argoverse2", {"step": 3}, "argoverse2-7fab2350-7eaf-3b", 315966256660257000,
+         (24.771, -5.369), (1091.0, 1020.0, 1313.2, 1144.9)),
     ],
 )  # fmt: skip
 def test_real_boxes_are_drawn_around_the_devkits_corners(

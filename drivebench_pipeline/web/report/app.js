@@ -2,16 +2,25 @@
 (() => {
   const { h, replace } = drivebench;
   const [pages, waiting, loaded] = [new Map(), new Map(), new Map()];
-  const [nav, picker, main] = [h("nav", { "aria-label": "Pages" }), h("div"), h("main", { class: "page stack", tabindex: -1 })];
+  const [nav, picker, main] = [
+    h("nav", { "aria-label": "Pages" }),
+    h("div"),
+    h("main", { class: "page stack", tabindex: -1 }),
+  ];
   let visits = 0;
 
-  /** Add a page: {id, title, render(context)}, with `order` for a tab of its own or `under` for another's. */
+  /**
+   * Add a page: {id, title, render(context)}, with `order` for a tab of its own or `under` for another's.
+   * A page with a `section` gets that section's `data` instead of a source, and is hidden without it.
+   */
   drivebench.page = (page) => pages.set(page.id, page);
 
   drivebench.arrived = (data) => {
     for (const [name, value] of Object.entries(data)) {
       if (!value?.$columns) continue;
-      data[name] = value.$rows.map((row) => Object.fromEntries(value.$columns.map((column, i) => [column, row[i]])));
+      data[name] = value.$rows.map((row) =>
+        Object.fromEntries(value.$columns.map((column, i) => [column, row[i]])),
+      );
     }
     waiting.set(document.currentScript, data);
   };
@@ -39,33 +48,45 @@
     return `#/${page}?${new URLSearchParams(set)}`;
   }
 
+  /** Links keep the source, so that it survives a visit to a section. */
+  const navigation = (page, source, params) => ({
+    params,
+    link: (to, more = {}) => url(to, { source: source?.name, ...more }),
+    /** Change filters in the URL without leaving the page. */
+    remember(changes) {
+      Object.assign(params, changes);
+      history.replaceState(null, "", url(page.id, { ...params, source: source?.name }));
+    },
+  });
+
   async function contextFor(page, source, params) {
     const files = new Map(source.files);
     return {
+      ...navigation(page, source, params),
       source: source.name,
-      params,
       summary: await load(files.get("summary")),
       load: (name) => load(files.get(name) ?? name),
-      link: (to, more = {}) => url(to, { source: source.name, ...more }),
-      /** Change filters in the URL without leaving the page. */
-      remember(changes) {
-        Object.assign(params, changes);
-        history.replaceState(null, "", url(page.id, { ...params, source: source.name }));
-      },
     };
   }
 
-  function drawBar(page, sources, source) {
-    const tabs = [...pages.values()].filter((tab) => tab.order && source).sort((a, b) => a.order - b.order);
+  function drawBar(page, tabs, sources, source) {
     const current = (tab) => (tab.id === (page.under ?? page.id) ? "page" : null);
-    const tab = (to) => h("a", { href: url(to.id, { source: source.name }), "aria-current": current(to) }, to.title);
+    const tab = (to) =>
+      h("a", { href: url(to.id, { source: source?.name }), "aria-current": current(to) }, to.title);
     replace(nav, tabs.map(tab));
     nav.scrollLeft = (nav.querySelector("[aria-current]")?.offsetLeft ?? 0) - nav.offsetLeft - 100;
     const onchange = (event) => (location.hash = url(page.under ?? page.id, { source: event.target.value }));
     if (!picker.firstChild && sources.length > 1) {
-      picker.append(h("select", { "aria-label": "Source" }, sources.map(({ name }) => h("option", { value: name }, name))));
+      picker.append(
+        h(
+          "select",
+          { "aria-label": "Source" },
+          sources.map(({ name }) => h("option", { value: name }, name)),
+        ),
+      );
     }
     if (picker.firstChild) Object.assign(picker.firstChild, { value: source?.name ?? "", onchange });
+    picker.hidden = Boolean(page.section);
   }
 
   /** Every page says whether its results are current, and what the labels are facts about. */
@@ -73,10 +94,21 @@
     const { notice, note } = drivebench.parts;
     const { outdated, checked, synthetic, bases } = context.summary;
     return [
-      outdated && notice("warn", "The project has changed since these results were made, so they are partial and unranked."),
-      !checked && notice("warn", "The source could not be read for this report. Results are as the last run left them."),
+      outdated &&
+        notice(
+          "warn",
+          "The project has changed since these results were made, so they are partial and unranked.",
+        ),
+      !checked &&
+        notice(
+          "warn",
+          "The source could not be read for this report. Results are as the last run left them.",
+        ),
       await page.render(context),
-      note(synthetic && "The drives are synthetic. ", bases.length > 0 && `About the labels: ${bases.join(" ")}`),
+      note(
+        synthetic && "The drives are synthetic. ",
+        bases.length > 0 && `About the labels: ${bases.join(" ")}`,
+      ),
     ];
   }
 
@@ -89,22 +121,42 @@
     const command = (text) => h("code", null, `drivebench ${text}`);
     return [
       h("h1", null, "Nothing to report yet"),
-      h("p", null, "Add a source with ", command("add PATH"), ", then use ", command("run"), " and ", command("report"), "."),
+      h(
+        "p",
+        null,
+        "Add a source with ",
+        command("add PATH"),
+        ", then use ",
+        command("run"),
+        " and ",
+        command("report"),
+        ".",
+      ),
     ];
   }
 
   async function show() {
     const visit = ++visits;
     const [, id, query] = location.hash.match(/^#\/([^?]*)\??(.*)$/s) ?? [];
-    const page = pages.get(id) ?? pages.get("leaderboard");
     const params = Object.fromEntries(new URLSearchParams(query));
     main.setAttribute("aria-busy", true);
-    let shown;
+    let [page, shown] = [pages.get("leaderboard"), null];
     try {
-      const { sources } = await load("data/index.js");
+      const index = await load("data/index.js");
+      const [sources, sections] = [index.sources, new Map(index.sections)];
+      const usable = [...pages.values()].filter((p) =>
+        p.section ? sections.has(p.section) : sources.length,
+      );
+      const tabs = usable.filter((tab) => tab.order).sort((a, b) => a.order - b.order);
+      page = usable.find((p) => p.id === id) ?? tabs[0] ?? page;
       const source = sources.find(({ name }) => name === (params.source ?? name));
-      drawBar(page, sources, source);
-      shown = await content(page, sources, source, params);
+      drawBar(page, tabs, sources, source);
+      shown = page.section
+        ? await page.render({
+            ...navigation(page, source, params),
+            data: await load(sections.get(page.section)),
+          })
+        : await content(page, sources, source, params);
     } catch (error) {
       shown = h("p", { class: "notice bad", role: "alert" }, error.message);
     }
@@ -117,8 +169,15 @@
 
   addEventListener("hashchange", show);
   addEventListener("DOMContentLoaded", () => {
-    const skip = h("button", { class: "visually-hidden", onclick: () => main.focus() }, "Skip to the content");
-    document.body.append(h("header", { class: "topbar" }, skip, h("span", { class: "brand" }, "drivebench"), nav, picker), main);
+    const skip = h(
+      "button",
+      { class: "visually-hidden", onclick: () => main.focus() },
+      "Skip to the content",
+    );
+    document.body.append(
+      h("header", { class: "topbar" }, skip, h("span", { class: "brand" }, "drivebench"), nav, picker),
+      main,
+    );
     show();
   });
 })();

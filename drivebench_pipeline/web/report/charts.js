@@ -20,13 +20,18 @@ drivebench.charts = (() => {
   function intervals(values, format, reference) {
     const ticks = ticksFor([...values, reference]);
     const at = (value) => share(scale(ticks)(value));
-    const axis = h("div", { class: "axis" }, ticks.map((tick) => h("span", { style: { left: at(tick) } }, format(tick))));
+    const axis = h(
+      "div",
+      { class: "axis" },
+      ticks.map((tick) => h("span", { style: { left: at(tick) } }, format(tick))),
+    );
     const draw = (value, low, high, tone = "") =>
       h(
         "div",
         { class: `interval ${tone}`, "aria-hidden": true },
         Number.isFinite(reference) && h("i", { class: "reference", style: { left: at(reference) } }),
-        low !== null && h("i", { class: "range", style: { left: at(low), right: `calc(100% - ${at(high)})` } }),
+        low !== null &&
+          h("i", { class: "range", style: { left: at(low), right: `calc(100% - ${at(high)})` } }),
         value !== null && h("i", { class: "dot", style: { left: at(value) } }),
       );
     return { axis, draw };
@@ -35,34 +40,60 @@ drivebench.charts = (() => {
   /** A cell coloured by a strength from −1 to 1. */
   function heat(strength, href, text, title) {
     const style = { "--strength": share(0.55 * Math.min(Math.abs(strength || 0), 1)) };
-    return h("td", { class: `heat ${strength < 0 ? "below" : "above"}`, style }, h("a", { href, title }, text));
+    return h(
+      "td",
+      { class: `heat ${strength < 0 ? "below" : "above"}`, style },
+      h("a", { href, title }, text),
+    );
   }
 
   /** Rows of {label, n, text, href, title}. */
   function bars(rows) {
     const most = Math.max(...rows.map(({ n }) => n), 1);
-    return h("div", { class: "bars" }, rows.map(({ label, n, text, href, title }) =>
-      h(
-        "a",
-        { href, title },
-        h("span", null, label),
-        h("span", null, h("i", { style: { width: share(n / most) } })),
-        h("span", { class: "number" }, text ?? n.toLocaleString("en-US")),
-      )));
+    return h(
+      "div",
+      { class: "bars" },
+      rows.map(({ label, n, text, href, title }) =>
+        h(
+          "a",
+          { href, title },
+          h("span", null, label),
+          h("span", null, h("i", { style: { width: share(n / most) } })),
+          h("span", { class: "number" }, text ?? n.toLocaleString("en-US")),
+        ),
+      ),
+    );
   }
 
   /** One bar of parts: {label, n, colour, href, title}. */
   const stacked = (parts) =>
-    h("div", { class: "stacked" }, parts.filter(({ n }) => n).map(({ label, n, colour, href, title }) =>
-      h("a", { href, title, "aria-label": title, class: `series-${colour}`, style: { flex: `${n} 1 0` } }, label)));
+    h(
+      "div",
+      { class: "stacked" },
+      parts
+        .filter(({ n }) => n)
+        .map(({ label, n, colour, href, title }) =>
+          h(
+            "a",
+            { href, title, "aria-label": title, class: `series-${colour}`, style: { flex: `${n} 1 0` } },
+            label,
+          ),
+        ),
+    );
 
   /** Points of {x, y, href, title, label, classes}. An axis is [title, format]; without them it is a map. */
   function scatter(points, description, xAxis, yAxis) {
-    const [width, height, left, right, top, bottom] = xAxis ? [520, 320, 58, 496, 14, 276] : [520, 360, 14, 506, 14, 346];
-    const [xTicks, yTicks] = ["x", "y"].map((name) => (xAxis ? ticksFor(points.map((point) => point[name])) : [0, 1]));
+    const [width, height, left, right, top, bottom] = xAxis
+      ? [520, 320, 58, 496, 14, 276]
+      : [520, 360, 14, 506, 14, 346];
+    const [xTicks, yTicks] = ["x", "y"].map((name) =>
+      xAxis ? ticksFor(points.map((point) => point[name])) : [0, 1],
+    );
     const x = (value) => left + (right - left) * scale(xTicks)(value);
     const y = (value) => bottom - (bottom - top) * scale(yTicks)(value);
-    const taken = points.filter((p) => p.label).map((p) => ({ from: x(p.x) - 6, to: x(p.x) + 6, at: y(p.y) }));
+    const taken = points
+      .filter((p) => p.label)
+      .map((p) => ({ from: x(p.x) - 6, to: x(p.x) + 6, at: y(p.y) }));
     const label = (point) => {
       const text = shorten(point.label, 22);
       const length = text.length * 6;
@@ -71,14 +102,22 @@ drivebench.charts = (() => {
           const near = x(point.x) + side * (9 + Math.abs(lift) / 2);
           const far = near + side * length;
           return { near, side, from: Math.min(near, far), to: Math.max(near, far), at: y(point.y) + lift };
-        }));
-      const meets = (one) => (other) => Math.abs(one.at - other.at) < 11 && one.from < other.to && other.from < one.to;
-      const place = places.find((p) => p.from > left && p.to < width && p.at > 6 && p.at <= bottom && !taken.some(meets(p)));
+        }),
+      );
+      const meets = (one) => (other) =>
+        Math.abs(one.at - other.at) < 11 && one.from < other.to && other.from < one.to;
+      const place = places.find(
+        (p) => p.from > left && p.to < width && p.at > 6 && p.at <= bottom && !taken.some(meets(p)),
+      );
       if (!place) return null;
       taken.push(place);
       return [
         svg("line", { x1: x(point.x), y1: y(point.y), x2: place.near - 2 * place.side, y2: place.at }),
-        svg("text", { class: "name", x: place.near, y: place.at + 4, "text-anchor": place.side > 0 ? "start" : "end" }, text),
+        svg(
+          "text",
+          { class: "name", x: place.near, y: place.at + 4, "text-anchor": place.side > 0 ? "start" : "end" },
+          text,
+        ),
       ];
     };
     const dot = (point) =>
@@ -94,7 +133,10 @@ drivebench.charts = (() => {
       "svg",
       { class: "scatter", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": description },
       xAxis && [
-        xTicks.map((tick) => [svg("path", { d: `M${x(tick)} ${top}V${bottom}` }), text(xAxis[1](tick), { x: x(tick), y: bottom + 18 })]),
+        xTicks.map((tick) => [
+          svg("path", { d: `M${x(tick)} ${top}V${bottom}` }),
+          text(xAxis[1](tick), { x: x(tick), y: bottom + 18 }),
+        ]),
         yTicks.map((tick) => [
           svg("path", { d: `M${left} ${y(tick)}H${right}` }),
           text(yAxis[1](tick), { x: left - 9, y: y(tick) + 4, "text-anchor": "end" }),

@@ -7,18 +7,25 @@ drivebench.filters = (() => {
     ["not_correct", (result) => !result.correct],
     ["wrong", (result) => result.status === "ok" && !result.correct],
     ["answered", (result) => result.status === "ok"],
-    ...["unparsed", "error", "missing", "pending"].map((status) => [status, (result) => result.status === status]),
+    ...["unparsed", "error", "missing", "pending"].map((status) => [
+      status,
+      (result) => result.status === status,
+    ]),
   ]);
   const indexes = new WeakMap();
 
   function indexOf(data) {
     data.questions.forEach((question, place) => (question.place = place));
     const resultsOf = ({ statuses, answers }) =>
-      answers.split(",").map((listed, place) => {
+      answers.map((counted, place) => {
         if (statuses[place] === " ") return null;
-        const counted = listed ? listed.split("|") : [];
         const right = counted.map((answer) => data.questions[place].accepted_answers.includes(answer));
-        return { status: STATUSES[statuses[place]], counted, nCorrect: sum(right), correct: right.at(-1) ?? false };
+        return {
+          status: STATUSES[statuses[place]],
+          counted,
+          nCorrect: sum(right),
+          correct: right.at(-1) ?? false,
+        };
       });
     return { ...data, results: new Map(data.models.map((model) => [model.model, resultsOf(model)])) };
   }
@@ -33,21 +40,40 @@ drivebench.filters = (() => {
   function modelTest(index, model, outcome, isPaired) {
     const results = index.results.get(model) ?? [];
     const isPartial = index.summary.leaderboard.find((row) => row.model === model)?.partial;
-    const takesPart = ({ counted, status }) => counted.length && !(isPartial && ["missing", "pending"].includes(status));
+    const takesPart = ({ counted, status }) =>
+      counted.length && !(isPartial && ["missing", "pending"].includes(status));
     const has = outcome ? (OUTCOMES.get(outcome) ?? (() => false)) : () => true;
     return ({ place }) => results[place] && (!isPaired || takesPart(results[place])) && has(results[place]);
   }
 
   const judgedBy = (index, { judge, version, model, judged_on }) =>
-    index.judged.find((j) => j.judge === judge && j.judge_fingerprint === version && j.model === model && j.dimension === judged_on);
+    index.judged.find(
+      (j) =>
+        j.judge === judge &&
+        j.judge_fingerprint === version &&
+        j.model === model &&
+        j.dimension === judged_on,
+    );
 
   function select(index, params) {
     const { model, versus, predicted, score } = params;
-    const columns = [...[...DIMENSIONS.keys()].map((name) => [name, name]), ["truth", "correct_answer"], ["scene", "scene_id"], ["sample", "sample_id"]];
-    const tests = columns.filter(([name]) => params[name]).map(([name, column]) => (q) => String(q[column] ?? NONE) === params[name]);
+    const columns = [
+      ...[...DIMENSIONS.keys()].map((name) => [name, name]),
+      ["truth", "correct_answer"],
+      ["scene", "scene_id"],
+      ["sample", "sample_id"],
+    ];
+    const tests = columns
+      .filter(([name]) => params[name])
+      .map(
+        ([name, column]) =>
+          (q) =>
+            String(q[column] ?? NONE) === params[name],
+      );
     if (model) tests.push(modelTest(index, model, params.outcome, versus));
     if (versus) tests.push(modelTest(index, versus, params.versus_outcome, true));
-    if (model && predicted) tests.push(({ place }) => index.results.get(model)[place].counted.includes(predicted));
+    if (model && predicted)
+      tests.push(({ place }) => index.results.get(model)[place].counted.includes(predicted));
     if (params.judge) {
       const scores = judgedBy(index, params)?.scores ?? "";
       const wanted = score ? [score === "failed" ? "x" : score] : ["0", "1", "2"];
@@ -63,7 +89,10 @@ drivebench.filters = (() => {
   /** A model's counted answers to these questions, and how many are correct. */
   function tally(index, model, questions) {
     const results = questions.map(({ place }) => index.results.get(model)?.[place]).filter(Boolean);
-    return { n: sum(results.map(({ counted }) => counted.length)), nCorrect: sum(results.map((r) => r.nCorrect)) };
+    return {
+      n: sum(results.map(({ counted }) => counted.length)),
+      nCorrect: sum(results.map((r) => r.nCorrect)),
+    };
   }
 
   return { OUTCOMES, loadIndex, select, tally, judgedBy };

@@ -14,7 +14,6 @@ from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
-from drivebench_pipeline.web.report.privacy import Scrubber
 from drivebench_pipeline.web.report.tables import Json, base_rows, packed, question_key, rows_of
 
 _SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers")
@@ -32,15 +31,15 @@ def questions(project: Project, source: str) -> Json:
         asked[key] = asked.get(key, {"question": "(No longer in the benchmark.)"}) | score
     places = {key: place for place, key in enumerate(sorted(asked))}
     statuses: dict[str, list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
-    answers: dict[str, list[str]] = defaultdict(lambda: [""] * len(places))
+    answers: dict[str, list[list[str]]] = defaultdict(lambda: [[]] * len(places))
     for score in scores:
         place = places[question_key(score)]
         statuses[score["model"]][place] = _STATUS_LETTERS[score["status"]]
-        answers[score["model"]][place] = "|".join(answer or "-" for answer in score["counted_answers"])
+        answers[score["model"]][place] = [answer or "-" for answer in score["counted_answers"]]
     return {
         "questions": packed((asked[key] for key in places), (*QUESTION_KEY, "question", *_SCORED_AS)),
         "models": [
-            {"model": model, "statuses": "".join(statuses[model]), "answers": ",".join(answers[model])}
+            {"model": model, "statuses": "".join(statuses[model]), "answers": answers[model]}
             for model in sorted(statuses)
         ],
         "judged": _judged(project, within, places),
@@ -68,7 +67,7 @@ def trajectories(project: Project, source: str) -> Json:
 
 def left_out(project: Project, source: str) -> Json:
     """Dropped candidates, and the problems, errors first."""
-    within, scrub = Partition(source), Scrubber(project)
+    within = Partition(source)
     texts = {
         question_key(q): q["question"]
         for q in rows_of(project, QA_CANDIDATES, within, *QUESTION_KEY, "question")
@@ -77,8 +76,11 @@ def left_out(project: Project, source: str) -> Json:
         row | {"question": texts.get(question_key(row))} for row in rows_of(project, QA_DROPPED, within)
     ]
     problems = sorted(rows_of(project, PROBLEMS, within), key=lambda problem: problem["severity"])
-    shown = [p | {name: scrub(p[name]) for name in ("item", "message")} for p in problems[:_MOST_PROBLEMS]]
-    return {"dropped": packed(dropped), "problems": packed(shown), "n_problems": len(problems)}
+    return {
+        "dropped": packed(dropped),
+        "problems": packed(problems[:_MOST_PROBLEMS]),
+        "n_problems": len(problems),
+    }
 
 
 LISTS: dict[str, Callable[[Project, str], Json]] = {

@@ -1,7 +1,10 @@
 // Formats and building blocks for pages.
 drivebench.parts = (() => {
   const { h, words } = drivebench;
-  const orDash = (format) => (value, ...rest) => (value === null || value === undefined || Number.isNaN(value) ? "–" : format(value, ...rest));
+  const orDash =
+    (format) =>
+    (value, ...rest) =>
+      value === null || value === undefined || Number.isNaN(value) ? "–" : format(value, ...rest);
   const count = orDash((n) => n.toLocaleString("en-US"));
   const percent = orDash((share, digits = 1) => `${(100 * share).toFixed(digits)}\u202f%`);
   const metres = orDash((m) => `${m.toFixed(2)}\u202fm`);
@@ -13,12 +16,23 @@ drivebench.parts = (() => {
   const distinct = (values) => [...new Set(values)];
   const NONE = "(none)";
   const ORDERED = ["easy", "medium", "hard", "Yes", "No", NONE, null];
-  const naturally = (a, b) => ORDERED.indexOf(a) - ORDERED.indexOf(b) || String(a).localeCompare(String(b), "en", { numeric: true });
-  const FAILURES = new Map([["missing", "missing"], ["error", "failed"], ["unparsed", "unread"], ["pending", "pending"]]);
+  const naturally = (a, b) =>
+    ORDERED.indexOf(a) - ORDERED.indexOf(b) || String(a).localeCompare(String(b), "en", { numeric: true });
+  const FAILURES = new Map([
+    ["missing", "missing"],
+    ["error", "failed"],
+    ["unparsed", "unread"],
+    ["pending", "pending"],
+  ]);
   const RUNGS = ["discovery", "association", "intervention", "counterfactual"];
   const DIMENSIONS = new Map([
-    ["rung", "Rung"], ["qa_type", "Type"], ["category", "Category"], ["difficulty", "Difficulty"],
-    ["graph_structure", "Graph structure"], ["causal_status", "Causal status"], ["answer_format", "Format"],
+    ["rung", "Rung"],
+    ["qa_type", "Type"],
+    ["category", "Category"],
+    ["difficulty", "Difficulty"],
+    ["graph_structure", "Graph structure"],
+    ["causal_status", "Causal status"],
+    ["answer_format", "Format"],
   ]);
 
   function groupBy(items, keyOf) {
@@ -40,19 +54,46 @@ drivebench.parts = (() => {
 
   /** What a category's code stands for. */
   const meaning = (summary, dimension, value) =>
-    dimension === "category" ? summary.categories.filter(([code]) => code === value).map(([, tests]) => tests).join("; ") : null;
+    dimension === "category"
+      ? summary.categories
+          .filter(([code]) => code === value)
+          .map(([, tests]) => tests)
+          .join("; ")
+      : null;
 
   const a = (href, ...children) => h("a", { href }, children);
   const note = (...children) => h("p", { class: "muted small" }, children);
   const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
   const notice = (tone, ...children) => h("p", { class: `notice ${tone}` }, children);
   const heading = (title, ...about) =>
-    h("header", { class: "heading" }, h("h1", null, title), about.length > 0 && h("p", { class: "muted" }, about));
+    h(
+      "header",
+      { class: "heading" },
+      h("h1", null, title),
+      about.length > 0 && h("p", { class: "muted" }, about),
+    );
   const card = (title, about, ...children) =>
-    h("section", { class: "card stack" }, title && h("header", null, h("h2", null, title), about && note(about)), children);
+    h(
+      "section",
+      { class: "card stack" },
+      title && h("header", null, h("h2", null, title), about && note(about)),
+      children,
+    );
   const tiles = (...items) =>
-    h("div", { class: "tiles" }, items.filter(Boolean).map(([value, label, href]) =>
-      h(href ? "a" : "div", { class: "tile card", href }, h("strong", null, value), h("span", { class: "muted small" }, label))));
+    h(
+      "div",
+      { class: "tiles" },
+      items
+        .filter(Boolean)
+        .map(([value, label, href]) =>
+          h(
+            href ? "a" : "div",
+            { class: "tile card", href },
+            h("strong", null, value),
+            h("span", { class: "muted small" }, label),
+          ),
+        ),
+    );
 
   /** A column is a title, or [title, class]. A cell is content, or a finished `td`. */
   function table(columns, rows, classes = "") {
@@ -60,7 +101,9 @@ drivebench.parts = (() => {
     const cell = (content, i) => {
       const [title, kind] = parsed[i];
       const label = typeof title === "string" ? title : null; // A phone shows it in place of the table's head.
-      return content instanceof HTMLTableCellElement ? content : h("td", { class: kind, "data-label": label }, content);
+      return content instanceof HTMLTableCellElement
+        ? content
+        : h("td", { class: kind, "data-label": label }, content);
     };
     return h(
       "div",
@@ -68,8 +111,20 @@ drivebench.parts = (() => {
       h(
         "table",
         { class: classes },
-        h("thead", null, h("tr", null, parsed.map(([title, kind]) => h("th", { scope: "col", class: kind }, title)))),
-        h("tbody", null, rows.map((cells) => h("tr", null, cells.map(cell)))),
+        h(
+          "thead",
+          null,
+          h(
+            "tr",
+            null,
+            parsed.map(([title, kind]) => h("th", { scope: "col", class: kind }, title)),
+          ),
+        ),
+        h(
+          "tbody",
+          null,
+          rows.map((cells) => h("tr", null, cells.map(cell))),
+        ),
       ),
     );
   }
@@ -78,12 +133,21 @@ drivebench.parts = (() => {
   function choice(label, options, value = "", onchange) {
     const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
     const option = ([known, text]) => h("option", { value: known, selected: known === value }, text);
-    const select = h("select", { "aria-label": label, onchange: () => onchange(select.value) }, all.map(option));
+    const select = h(
+      "select",
+      { "aria-label": label, onchange: () => onchange(select.value) },
+      all.map(option),
+    );
     return h("label", { class: "field" }, label, select);
   }
 
   const search = (value, oninput) =>
-    h("label", { class: "field search" }, "Search", h("input", { type: "search", value, oninput: (e) => oninput(e.target.value) }));
+    h(
+      "label",
+      { class: "field search" },
+      "Search",
+      h("input", { type: "search", value, oninput: (e) => oninput(e.target.value) }),
+    );
 
   /** Whether a text holds every word of a search. */
   function matcher(query = "") {
@@ -97,7 +161,10 @@ drivebench.parts = (() => {
     const [list, status] = [h("div"), h("span", { class: "muted small", role: "status" })];
     let page = Math.min(Math.max(Number.parseInt(context.params.page, 10) || 1, 1), last);
     const show = () => {
-      drivebench.replace(list, items.length ? draw(items.slice((page - 1) * size, page * size)) : note("Nothing matches."));
+      drivebench.replace(
+        list,
+        items.length ? draw(items.slice((page - 1) * size, page * size)) : note("Nothing matches."),
+      );
       status.textContent = `Page ${page} of ${last}`;
     };
     const turn = (step, label) => {
@@ -116,10 +183,45 @@ drivebench.parts = (() => {
   const byRank = (x, y) => (x.rank ?? Infinity) - (y.rank ?? Infinity) || naturally(x.model, y.model);
   const standings = (summary) => [...summary.leaderboard].sort(byRank);
   const modelName = (model, row) =>
-    h("span", { class: "model" }, h("span", null, model), row?.baseline && badge("baseline"), row?.partial && badge("partial", "warn"));
+    h(
+      "span",
+      { class: "model" },
+      h("span", null, model),
+      row?.baseline && badge("baseline"),
+      row?.partial && badge("partial", "warn"),
+    );
 
   return {
-    count, percent, metres, dollars, points, plural, sum, mean, distinct, naturally, groupBy, NONE, FAILURES, DIMENSIONS, valueName, meaning,
-    a, note, badge, notice, heading, card, tiles, table, choice, search, matcher, paged, byRank, standings, modelName,
+    count,
+    percent,
+    metres,
+    dollars,
+    points,
+    plural,
+    sum,
+    mean,
+    distinct,
+    naturally,
+    groupBy,
+    NONE,
+    FAILURES,
+    DIMENSIONS,
+    valueName,
+    meaning,
+    a,
+    note,
+    badge,
+    notice,
+    heading,
+    card,
+    tiles,
+    table,
+    choice,
+    search,
+    matcher,
+    paged,
+    byRank,
+    standings,
+    modelName,
   };
 })();

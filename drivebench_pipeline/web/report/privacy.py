@@ -1,10 +1,13 @@
 """Messages without this machine's paths and addresses, since a report may be published."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from drivebench_pipeline.project import Project
 
+Scrub = Callable[[str | None], str | None]
 _ADDRESS = re.compile(r"\b(?:https?|s3|file)://[^\s'\"<>]+")
 _PART = r"[^\s/\\'\"<>]+"
 _FOLDERS = re.compile(rf"(?:(?<![\w./\\…-])(?:~|\.\.?)?/|\b[A-Za-z]:\\|…/)(?:{_PART}[/\\])*(?={_PART})")
@@ -24,3 +27,7 @@ class Scrubber:
 
     def __call__(self, message: str | None) -> str | None:
         return message and _FOLDERS.sub("…/", self._known.sub("…", _ADDRESS.sub("(address)", message)))
+
+
+def scrubber(project: Project) -> Scrub:
+    return project.once("scrubber", lambda: cache(Scrubber(project)))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
-from drivebench_pipeline.domain.questions import Waypoint
-from drivebench_pipeline.domain.records import Record
+from drivebench_pipeline.domain.questions import CfTrajectory, Question, Waypoint
+from drivebench_pipeline.domain.records import Record, Sample
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.pictures.overlays import path_from, targets_of
 from drivebench_pipeline.project import Project
@@ -17,13 +17,14 @@ from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
-from drivebench_pipeline.web.report.privacy import Scrubber
+from drivebench_pipeline.web.report.privacy import Scrub, scrubber
 from drivebench_pipeline.web.report.tables import (
     GRAPH_TABLES,
     Json,
     SampleKey,
     base_rows,
     graphs_of,
+    lake_state,
     packed,
     question_key,
     rows_of,
@@ -49,63 +50,59 @@ def sample_pages(
     project: Project, block: Partition, urls: Mapping[str, str]
 ) -> Iterator[tuple[SampleKey, Json]]:
     """`urls` holds the frames to show, by their path in the records."""
-    scrub, graphs = Scrubber(project), graphs_of(project, block)
-    questions, truths = (
-        by_sample(project.lake.read(QA, block)),
-        by_sample(project.lake.read(CF_TRAJECTORIES, block)),
-    )
-    reviews = {
-        sample_key(row): row
-        for row in rows_of(project, REVIEW_QUEUE, block, *SAMPLE_KEY, "status", "reasons")
-    }
-    answers = _answers(project, block, scrub)
+    graphs, answers = graphs_of(project, block), _answers(project, block)
+    questions = by_sample(project.lake.read(QA, block))
+    truths = by_sample(project.lake.read(CF_TRAJECTORIES, block))
+    queue = rows_of(project, REVIEW_QUEUE, block, *SAMPLE_KEY, "status", "reasons")
+    reviews = {sample_key(row): row for row in queue}
     for sample in read_samples(project, block):
-        record, key = sample.record, sample.record.sample_key
-        paths = [Path(f"truth/{t.question_id}", path_from(record, t.frame, t.waypoints)) for t in truths[key]]
-        paths += _predicted_paths(record, answers[key])
-        texts: dict[str | None, int] = {}
-        for answer in answers[key]:  # Most models are sent the same prompt.
-            answer["prompt"] = texts.setdefault(answer.get("prompt"), len(texts))
-        raw_files = [*record.raw_files, *(image.path for image in record.images)]
-        yield (
-            key,
-            {
-                "scene": scene_data(sample, lambda image: urls.get(image.path), paths),
-                "record": record.model_dump(include=_RECORD) | {"raw_files": list(map(scrub, raw_files))},
-                "graph": graphs.get(key),
-                "review": reviews.get(key),
-                "questions": [
-                    q.model_dump() | {"targets": targets_of(q.intervention)} for q in questions[key]
-                ],
-                "truths": [
-                    truth.model_dump(exclude={"waypoints"}) | {"targets": targets_of(truth.intervention)}
-                    for truth in truths[key]
-                ],
-                "answers": packed(answers[key], _ANSWER),
-                "prompts": list(texts),
-            },
-        )
+        key = sample.record.sample_key
+        page = _page(scrubber(project), sample, urls, questions[key], truths[key], answers[key])
+        yield key, page | {"graph": graphs.get(key), "review": reviews.get(key)}
 
 
-def _answers(project: Project, block: Partition, scrub: Scrubber) -> dict[SampleKey, list[Json]]:
+def _page(
+    scrub: Scrub,
+    sample: Sample,
+    urls: Mapping[str, str],
+    questions: list[Question],
+    truths: list[CfTrajectory],
+    answers: list[Json],
+) -> Json:
+    record = sample.record
+    paths = [Path(f"truth/{t.question_id}", path_from(record, t.frame, t.waypoints)) for t in truths]
+    paths += _predicted_paths(record, answers)
+    prompts: dict[str | None, int] = {}
+    for answer in answers:  # Most models are sent the same prompt.
+        answer["prompt"] = prompts.setdefault(answer.get("prompt"), len(prompts))
+    raw_files = [*record.raw_files, *(image.path for image in record.images)]
+
+    def shown(row: Question | CfTrajectory) -> Json:
+        return row.model_dump() | {"author": scrub(row.author), "targets": targets_of(row.intervention)}
+
+    return {
+        "scene": scene_data(sample, lambda image: urls.get(image.path), paths),
+        "record": record.model_dump(include=_RECORD) | {"raw_files": list(map(scrub, raw_files))},
+        "questions": list(map(shown, questions)),
+        "truths": list(map(shown, truths)),
+        "answers": packed(answers, _ANSWER),
+        "prompts": list(prompts),
+    }
+
+
+def _answers(project: Project, block: Partition) -> dict[SampleKey, list[Json]]:
     """Each score, with its prediction, bill and judgements."""
     scores = base_rows(project, SCORES, block, *_SCORE)
     scores += base_rows(project, TRAJECTORY_SCORES, block, *_SCORE, *_TRAJECTORY)
     predictions = {_answer_key(row): row for row in base_rows(project, PREDICTIONS, block, *_PREDICTION)}
-    judges = _judges(base_rows(project, JUDGED_SCORES, block, *_JUDGEMENT), scrub)
-    bills = project.once("bills for the report", lambda: _bills(project, scrub))
+    judges = _judges(base_rows(project, JUDGED_SCORES, block, *_JUDGEMENT), scrubber(project))
+    bills = project.once(("bills", lake_state(project, block, [SPENDING])), lambda: _bills(project))
     answers = defaultdict(list)
     for score in scores:
-        prediction = predictions.get(_answer_key(score), {})
-        answers[sample_key(score)].append(
-            prediction
-            | score
-            | {
-                "error": scrub(prediction.get("error")),
-                "bill": bills.get(prediction.get("request_key", "")),
-                "judges": list(judges.get(_answer_key(score), {}).values()),
-            }
-        )
+        answer = predictions.get(_answer_key(score), {}) | score
+        answer["bill"] = bills.get(answer.get("request_key", ""))
+        answer["judges"] = list(judges[_answer_key(score)].values())
+        answers[sample_key(score)].append(answer)
     return answers
 
 
@@ -113,12 +110,12 @@ def _answer_key(row: Json) -> tuple[str, ...]:
     return row["model"], *question_key(row), row["task"]
 
 
-def _judges(rows: Iterable[Json], scrub: Scrubber) -> dict[tuple[str, ...], dict[str, Json]]:
+def _judges(rows: Iterable[Json], scrub: Scrub) -> dict[tuple[str, ...], dict[str, Json]]:
     """By answer and judge: each dimension's score, and its place among the distinct reasons."""
     found: dict[tuple[str, ...], dict[str, Json]] = defaultdict(dict)
     for row in rows:
         verdict = found[_answer_key(row)].setdefault(
-            row["judge"], {"judge": row["judge"], "marks": [], "reasons": []}
+            row["judge"] + row["judge_fingerprint"], {"judge": row["judge"], "marks": [], "reasons": []}
         )
         reason = row["reason"] if row["status"] == "ok" else scrub(row["reason"])
         if reason not in verdict["reasons"]:
@@ -128,12 +125,10 @@ def _judges(rows: Iterable[Json], scrub: Scrubber) -> dict[tuple[str, ...], dict
     return found
 
 
-def _bills(project: Project, scrub: Scrubber) -> dict[str, Json]:
-    rows = rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
-    names = {
-        name: scrub(name) for name in {row["provider_model"] for row in rows}
-    }  # A local model's is a path.
-    return {row.pop("request_key"): row | {"provider_model": names[row["provider_model"]]} for row in rows}
+def _bills(project: Project) -> dict[str, Json]:
+    return {
+        row.pop("request_key"): row for row in rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
+    }
 
 
 def _predicted_paths(record: Record, answers: list[Json]) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.spending import SPENDING
+from drivebench_pipeline.web.report.privacy import scrubber
 from drivebench_pipeline.web.report.tables import Json, graphs_of, packed, rows_of
 
 SUMMARY_TABLES = (
@@ -52,6 +53,11 @@ def summary(project: Project, source: str, unfinished: list[str] | None) -> Json
             row |= {"partial": True} | {name: None for name in _UNSETTLED if name in row}
     for row in tables[scores.BREAKDOWNS.name]:
         del row["benchmark_fingerprint"]
+    answered = Counter(
+        r["model"] for r in rows_of(project, scores.SCORES, within, "status") if r["status"] == "ok"
+    )
+    for row in tables[scores.LEADERBOARD.name]:
+        row["n_answered"] = answered[row["model"]]
     records = rows_of(project, RECORDS, within, "scene_id", "dataset", "synthetic")
     graphs = graphs_of(project, within, "scene_id", "sample_id", "author", "basis", "verified_by")
     in_use = [graph for graph in graphs.values() if graph["in_use"]]
@@ -82,7 +88,7 @@ def _costs(project: Project, source: str) -> list[Json]:
     bills = defaultdict(list)
     for bill in rows_of(project, SPENDING, Partition(), "source", "stage", "model", "cost_usd"):
         if bill["source"] == source:
-            bills[bill["stage"], bill["model"]].append(bill["cost_usd"])
+            bills[bill["stage"], scrubber(project)(bill["model"])].append(bill["cost_usd"])
     return [
         {
             "stage": stage,

@@ -13,20 +13,26 @@ from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline.storage.tables.graphs import GRAPHS
 from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS, VERIFIED_GRAPHS
+from drivebench_pipeline.web.report.privacy import scrubber
 
 Json = dict[str, Any]
 SampleKey = tuple[str, str]
 GRAPH_TABLES = (GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS)
+_MAY_HOLD_PATHS = {"error", "message", "item", "author", "basis", "verified_by", "judge", "provider_model"}
+"""An author or a judge is named after its model, and a local model after its folder."""
 
 
 def rows_of(project: Project, table: Table[Any], within: Partition, *names: str) -> list[Json]:
-    """These columns, or all of them. Rows of a table that is partitioned by model gain `model`."""
-    rows = []
+    """These columns, or all of them, fit to publish. A table that is partitioned by model gains `model`."""
+    columns, scrub, rows = names or list(table.row.model_fields), scrubber(project), []
+    private = _MAY_HOLD_PATHS.intersection(columns)
     for partition, file in project.lake.files(table, within):
-        found = project.lake.read_file_columns(file, names or list(table.row.model_fields))
-        for row in found if "model" in table.partition_by else ():
-            row["model"] = partition.model
-        rows += found
+        for row in project.lake.read_file_columns(file, columns):
+            for name in private:
+                row[name] = scrub(row[name])
+            if "model" in table.partition_by:
+                row["model"] = partition.model
+            rows.append(row)
     return rows
 
 

@@ -1,6 +1,6 @@
 """Writing a report. Each file is made again only when what it is made from has changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -22,12 +22,14 @@ from drivebench_pipeline.web.report.frames import copy_frames
 from drivebench_pipeline.web.report.lists import LISTS
 from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
 from drivebench_pipeline.web.report.scenes import scene_list
+from drivebench_pipeline.web.report.sections import SECTIONS
 from drivebench_pipeline.web.report.summary import summary, unfinished_now
 from drivebench_pipeline.web.report.tables import Json, lake_state, rows_of, sample_key, script, script_name
 
 DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
 _SCRIPTS = ("app.js", "parts.js", "charts.js", "filters.js")
+_STYLES = ("report.css", "charts.css", "sample.css", "phone.css")
 
 
 @dataclass
@@ -62,7 +64,7 @@ def write_report(project: Project, out: Path | None = None, *, images: bool = Tr
 def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
     pages = sorted(f"pages/{path.name}" for path in _HERE.glob("pages/[!.]*.js"))
     folder.put("index.html", bundle(_HERE, ["index.html"]).encode())
-    folder.put("report.css", (viewer_style() + bundle(_HERE, ["report.css"])).encode())
+    folder.put("report.css", (viewer_style() + bundle(_HERE, _STYLES)).encode())
     folder.put("report.js", (viewer_script() + bundle(_HERE, [*_SCRIPTS, *pages])).encode())
     report = Report(folder.root / "index.html")
 
@@ -71,10 +73,24 @@ def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
 
     names = sorted({partition.source for partition, _ in project.lake.files(RECORDS)}, key=size_first)
     sources = [_write_source(project, folder, name, images, report) for name in names]
-    folder.put("data/index.js", script({"sources": sources}))
+    folder.put(
+        "data/index.js", script({"sources": sources, "sections": list(_write_sections(project, folder))})
+    )
     folder.finish()
     report.n_written = folder.n_written
     return report
+
+
+def _write_sections(project: Project, folder: ReportFolder) -> Iterator[tuple[str, str]]:
+    """The name and file of each section that has data."""
+    made_from = fingerprint(_code(), lake_state(project, Partition()))
+    for name, make in SECTIONS.items():
+        file = f"data/sections/{name}.js"
+        if not folder.keep(file, made_from):
+            if (data := make(project)) is None:
+                continue
+            folder.put(file, script(data), made_from)
+        yield name, file
 
 
 def _write_source(project: Project, folder: ReportFolder, source: str, images: bool, report: Report) -> Json:

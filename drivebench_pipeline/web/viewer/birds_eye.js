@@ -64,7 +64,9 @@
         });
       const all = around([...paths, ...this.scene.agents.map(({ states }) => stateAt(states, 0))]);
       const reach = Math.max(all[0].reach, all[1].reach, LEAST_REACH_M) / this.zoom;
-      const [x, y] = around(paths).map(({ middle }, i) => middle + (all[i].middle - middle) / Math.max(this.zoom, 1));
+      const [x, y] = around(paths).map(
+        ({ middle }, i) => middle + (all[i].middle - middle) / Math.max(this.zoom, 1),
+      );
       return [x - reach, y - reach, x + reach, y + reach];
     }
 
@@ -84,22 +86,32 @@
       const side = bounds[2] - bounds[0];
       this.smallest = (side / 2) * SMALLEST_SHARE;
       this.picture.setAttribute("viewBox", `${bounds[0]} ${bounds[1]} ${side} ${side}`);
-      const present = agents.map((agent) => [agent, stateAt(agent.states, view.t)]).filter(([, state]) => state);
+      const present = agents
+        .map((agent) => [agent, stateAt(agent.states, view.t)])
+        .filter(([, state]) => state);
       present.push(...view.stopLines.map((node) => stopLine(node, ego)));
       const named = present.filter(([{ id }]) => view.isNamed(id));
       const isInside = ({ x, y }) => x > bounds[0] && x < bounds[2] && y > bounds[1] && y < bounds[3];
       replace(
         this.marks,
         background.map((body) => this.box(body, stateAt(body.states, view.t), { class: "other" })),
-        named.map(([{ id, states }]) => svg("polyline", { class: `trail ${view.classOf(id)}`, points: line(states) })),
+        named.map(([{ id, states }]) =>
+          svg("polyline", { class: `trail ${view.classOf(id)}`, points: line(states) }),
+        ),
         present.map(([agent, state]) =>
           this.box(agent, state, { class: `thing ${view.classOf(agent.id)}`, "data-id": agent.id }),
         ),
-        this.box(ego, stateAt(ego.states, view.t), { class: `thing ${view.classOf("ego")}`, "data-id": "ego" }),
+        this.box(ego, stateAt(ego.states, view.t), {
+          class: `thing ${view.classOf("ego")}`,
+          "data-id": "ego",
+        }),
         view.paths.map(({ kind, points }) => [
           svg("polyline", { class: `path ${kind}`, points: line(points) }),
-          kind !== "logged" && this.box(ego, stateAt(headed(points, ego), view.t), { class: `ghost ${kind}` }),
-          points.slice(-1).map(([, x, y]) => svg("circle", { class: `end ${kind}`, cx: -y, cy: -x, r: side / 90 })),
+          kind !== "logged" &&
+            this.box(ego, stateAt(headed(points, ego), view.t), { class: `ghost ${kind}` }),
+          points
+            .slice(-1)
+            .map(([, x, y]) => svg("circle", { class: `end ${kind}`, cx: -y, cy: -x, r: side / 90 })),
         ]),
         tags(
           named.map(([{ id, size }, [, x, y]]) => ({ id, x: -y, y: -x - size[0] / 2 })).filter(isInside),

@@ -15,9 +15,16 @@
           redraw();
         };
         const label = `Show the ${nameOf(name)} camera`;
-        return { name, ...this.frame("button", { class: "frame", type: "button", "aria-label": label, onclick }) };
+        return {
+          name,
+          ...this.frame("button", { class: "frame", type: "button", "aria-label": label, onclick }),
+        };
       });
-      const strip = h("div", { class: "strip" }, this.small.map((frame) => frame.element));
+      const strip = h(
+        "div",
+        { class: "strip" },
+        this.small.map((frame) => frame.element),
+      );
       this.element = names.length ? h("div", { class: "cameras" }, this.main.element, strip) : null;
     }
 

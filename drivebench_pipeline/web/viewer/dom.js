@@ -31,5 +31,8 @@ const drivebench = {};
   drivebench.shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
   /** `CONSTRAINS_LATERAL` as `constrains lateral`. */
-  drivebench.words = (name) => String(name ?? "").replaceAll("_", " ").toLowerCase();
+  drivebench.words = (name) =>
+    String(name ?? "")
+      .replaceAll("_", " ")
+      .toLowerCase();
 })();

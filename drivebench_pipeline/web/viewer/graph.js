@@ -23,7 +23,12 @@
   };
 
   const control = (key, label, classes, id) => ({
-    class: classes, "data-key": key, "data-id": id, tabindex: 0, role: "button", "aria-label": label,
+    class: classes,
+    "data-key": key,
+    "data-id": id,
+    tabindex: 0,
+    role: "button",
+    "aria-label": label,
   });
 
   function edge(attributes, d, tip, label) {
@@ -47,7 +52,12 @@
       const d = `M${RIGHT} ${y}H${BEND}C${BEND + 24} ${y} ${endX - 34} ${endY} ${endX - 8} ${endY}`;
       const label = `${link.source} ${words(link.effect_type)} the ego, ${words(link.causal_status)}`;
       const effect = shorten(words(link.effect_type).replace("constrains ", ""), 17);
-      const attributes = control(`ego_edge:${index}`, label, `edge ${link.active ? "active" : "dormant"}`, link.source);
+      const attributes = control(
+        `ego_edge:${index}`,
+        label,
+        `edge ${link.active ? "active" : "dormant"}`,
+        link.source,
+      );
       return edge(attributes, d, [endX, endY], svg("text", { x: RIGHT + 7, y: y - 5 }, effect));
     });
   }
@@ -87,7 +97,12 @@
         "svg",
         { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "Causal graph" },
         ids.map(card),
-        ids.length === 0 && svg("text", { class: "name", x: 6, y: height / 2 + 4 }, NO_CAUSE[graph.explanation] ?? "The graph names no cause."),
+        ids.length === 0 &&
+          svg(
+            "text",
+            { class: "name", x: 6, y: height / 2 + 4 },
+            NO_CAUSE[graph.explanation] ?? "The graph names no cause.",
+          ),
         svg(
           "g",
           control("node:ego", "The ego", "node ego", "ego"),
@@ -98,7 +113,12 @@
         nodeEdges(graph, rows),
       ),
       graph.distractors.length > 0 &&
-        h("div", { class: "chips" }, h("span", { class: "muted" }, "Distractors"), [...graph.distractors].sort(naturally).map(chip)),
+        h(
+          "div",
+          { class: "chips" },
+          h("span", { class: "muted" }, "Distractors"),
+          [...graph.distractors].sort(naturally).map(chip),
+        ),
     ];
   };
 
@@ -108,8 +128,14 @@
     if (kind === "ego_edge" || kind === "node_edge") {
       const link = (kind === "ego_edge" ? graph?.ego_edges : graph?.inter_node_edges)?.[index];
       if (!link) return null;
-      const what = [link.effect_type ?? link.relation, link.causal_status].filter(Boolean).map(words).join(", ");
-      return [`${link.source} → ${link.target}: ${what}`, sentences(link.mechanism, link.inferred_cause, link.justification)];
+      const what = [link.effect_type ?? link.relation, link.causal_status]
+        .filter(Boolean)
+        .map(words)
+        .join(", ");
+      return [
+        `${link.source} → ${link.target}: ${what}`,
+        sentences(link.mechanism, link.inferred_cause, link.justification),
+      ];
     }
     if (id === "ego") return ["The ego", graph?.ego_state.behavior_explanation ?? ""];
     if (kind === "node") {
@@ -117,11 +143,16 @@
       const node = graph?.nodes.find((node) => node.id === id);
       const unboxed = !scene.agents.some((agent) => agent.id === id) && "It has no box in the cameras.";
       const status = words(link?.causal_status ?? "indirect");
-      return node && [`${id}, ${status}: ${node.label}`, sentences(link?.justification || node.state, unboxed)];
+      return (
+        node && [`${id}, ${status}: ${node.label}`, sentences(link?.justification || node.state, unboxed)]
+      );
     }
     const distractor = graph?.distractors.find((other) => other.id === id);
     if (distractor) return [`${id}, distractor`, distractor.rejection_reason];
     const isUncertain = graph?.uncertain?.includes(id);
-    return [id, isUncertain ? "The graph's author reached no firm verdict on it." : "The graph does not name it."];
+    return [
+      id,
+      isUncertain ? "The graph's author reached no firm verdict on it." : "The graph does not name it.",
+    ];
   };
 })();

@@ -21,7 +21,8 @@
       const width = size * (0.56 * text.length + 0.8);
       const tag = { x: Math.max(Math.min(x - width / 2, right - width), left), width };
       const isClear = (at) =>
-        at >= top && at + height <= bottom &&
+        at >= top &&
+        at + height <= bottom &&
         !placed.some((o) => Math.abs(o.y - at) < height && o.x < tag.x + width && tag.x < o.x + o.width);
       const heights = [1.2, 2.3, 3.4, -1, 4.5, -2.1, 5.6, -3.2].map((lift) => y - lift * height);
       tag.y = heights.find(isClear) ?? Math.max(Math.min(heights[0], bottom - height), top);

@@ -9,26 +9,52 @@
 
   drivebench.SceneViewer = class {
     constructor(scene, { graph = null, onSelect = () => {} } = {}) {
-      Object.assign(this, { scene, onSelect, t: 0, selected: null, pointed: null, question: null, playing: false });
+      Object.assign(this, {
+        scene,
+        onSelect,
+        t: 0,
+        selected: null,
+        pointed: null,
+        question: null,
+        playing: false,
+      });
       this.views = [new Cameras(scene, () => this.draw()), new BirdsEye(scene, () => this.draw())];
       this.drawing = h("div", { class: "drawing" });
       this.detail = h("div", { class: "detail", "aria-live": "polite" });
       this.progress = h("div", { class: "progress" });
       this.keys = h("div", { class: "keys" });
-      const point = (event) => this.point(this.choiceAt(event.target));
+      const point = (event) => {
+        this.pointedBy = event.type;
+        this.point(this.choiceAt(event.target));
+      };
+      // A click elsewhere moves the focus too, and would be lost if its target were redrawn under it.
+      const onfocusout = () => this.pointedBy === "focusin" && this.point(null);
       this.element = h(
         "section",
         {
-          class: "viewer", "aria-label": "Scene viewer",
-          onpointermove: point, onfocusin: point,
-          onpointerleave: () => this.point(null), onfocusout: () => this.point(null),
-          onclick: (event) => this.choose(event.target), onkeydown: (event) => this.press(event),
+          class: "viewer",
+          "aria-label": "Scene viewer",
+          onpointermove: point,
+          onfocusin: point,
+          onpointerleave: () => this.point(null),
+          onfocusout,
+          onclick: (event) => this.choose(event.target),
+          onkeydown: (event) => this.press(event),
         },
         h(
           "div",
           { class: `panes ${this.views[0].element ? "" : "without-cameras"}` },
-          h("div", { class: "stage" }, this.views.map((view) => view.element), this.scrubber()),
-          h("div", { class: "graph" }, h("div", { class: "inside" }, this.drawing, this.detail, this.progress)),
+          h(
+            "div",
+            { class: "stage" },
+            this.views.map((view) => view.element),
+            this.scrubber(),
+          ),
+          h(
+            "div",
+            { class: "graph" },
+            h("div", { class: "inside" }, this.drawing, this.detail, this.progress),
+          ),
         ),
         this.keys,
       );
@@ -39,11 +65,24 @@
       const times = this.scene.ego.states.map(([t]) => t);
       [this.first, this.last] = [times[0], times.at(-1)];
       const oninput = () => this.setTime(Number(this.slider.value));
-      this.slider = h("input", { type: "range", min: this.first, max: this.last, step: STEP_S, "aria-label": "Time", oninput });
+      this.slider = h("input", {
+        type: "range",
+        min: this.first,
+        max: this.last,
+        step: STEP_S,
+        "aria-label": "Time",
+        oninput,
+      });
       this.playButton = h("button", { type: "button", onclick: () => this.play() });
       this.clock = h("span", { class: "clock" });
       const now = `${(100 * -this.first) / (this.last - this.first || 1)}%`;
-      return h("div", { class: "scrubber", style: { "--now": now } }, this.playButton, this.slider, this.clock);
+      return h(
+        "div",
+        { class: "scrubber", style: { "--now": now } },
+        this.playButton,
+        this.slider,
+        this.clock,
+      );
     }
 
     setGraph(graph) {
@@ -120,7 +159,9 @@
 
     idsOf(choice) {
       if (!choice?.kind.endsWith("_edge")) return choice ? [choice.id] : [];
-      const link = (choice.kind === "ego_edge" ? this.graph?.ego_edges : this.graph?.inter_node_edges)?.[choice.index];
+      const link = (choice.kind === "ego_edge" ? this.graph?.ego_edges : this.graph?.inter_node_edges)?.[
+        choice.index
+      ];
       return link ? [link.source, link.target] : [];
     }
 
@@ -144,9 +185,13 @@
         paths: shown,
         stopLines: (this.graph?.nodes ?? []).filter((node) => Number.isFinite(node.stop_line_m)),
         classOf: (id) =>
-          [this.roles.get(id) ?? "unnamed", lit.has(id) && "lit", targets.includes(id) && "target"].filter(Boolean).join(" "),
+          [this.roles.get(id) ?? "unnamed", lit.has(id) && "lit", targets.includes(id) && "target"]
+            .filter(Boolean)
+            .join(" "),
         isNamed: (id) =>
-          lit.has(id) || elements.includes(id) || targets.slice(0, 3).includes(id) ||
+          lit.has(id) ||
+          elements.includes(id) ||
+          targets.slice(0, 3).includes(id) ||
           (this.roles.get(id) ?? "distractor") !== "distractor",
       };
       for (const part of this.views) part.draw(view);
@@ -164,7 +209,8 @@
     drawWords(paths, targets) {
       const choice = this.pointed ?? this.selected;
       const [heading, text] = (choice && describe(this.graph, this.scene, choice)) || HINT;
-      if (this.detail.textContent !== heading + text) replace(this.detail, h("strong", null, heading), h("span", null, text));
+      if (this.detail.textContent !== heading + text)
+        replace(this.detail, h("strong", null, heading), h("span", null, text));
       this.slider.value = this.t;
       this.clock.textContent = drivebench.timeText(this.t);
       this.slider.setAttribute("aria-valuetext", this.clock.textContent);
@@ -173,7 +219,8 @@
       replace(
         this.keys,
         ["active", "dormant", "indirect", "distractor"].map((role) => key(role, role)),
-        this.graph?.inter_node_edges.some((link) => link.relation === "CONFOUNDED_BY") && key("indirect confounded", "hidden common cause"),
+        this.graph?.inter_node_edges.some((link) => link.relation === "CONFOUNDED_BY") &&
+          key("indirect confounded", "hidden common cause"),
         targets.length > 0 && key("target", "intervened on"),
         paths.map(({ kind, label }) => key(`on-dark ${kind}`, drivebench.shorten(label, 40))),
       );

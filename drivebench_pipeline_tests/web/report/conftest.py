@@ -63,7 +63,7 @@ def reported(tmp_path_factory):
         }
         models = {MODEL: server.entry(**settings, model="reader"), "__proto__": server.entry(**settings)}
         sources = SOURCES | {"cdb": {"kind": "causaldrivebench", "path": "causal_nuscenes"}}
-        judges = {"rules": "grounding", "rubric": server.entry()}
+        judges = {"rules": "grounding", "rubric": server.entry(model="/home/someone/judge")}
         synthetic_project(root, (5, 11), images=True, sources=sources, models=models, judges=judges)
         run_pipeline(root)
     write_report(Project(root))

@@ -8,10 +8,11 @@ from urllib.parse import unquote, urlencode, urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql
-from drivebench_pipeline_tests.support.projects import write_project
-from drivebench_pipeline_tests.web.report.conftest import MARKUP, MODEL
+from drivebench_pipeline_tests.support.projects import run_stages, write_project
+from drivebench_pipeline_tests.web.report.conftest import MARKUP, MODEL, write_release
 
 pytestmark = pytest.mark.browser
 PAGES = (
@@ -118,7 +119,7 @@ def test_the_questions_behind_a_number_add_up_to_it(page, reported):
     visit(page, reported, "reasoning", source="cdb")
     expect(page.locator("h2")).to_have_text(["Judged by rubric", "Judged by rules"])
     href, mean, _ = links(page, ".judged strong a")[0]
-    stored = f"FROM judged_scores WHERE judge = 'rubric' AND model = '{MODEL}' AND dimension = 'answer_consistency'"
+    stored = f"FROM judged_scores WHERE judge = 'rubric' AND model = '{MODEL}' AND dimension LIKE 'answer%'"
     assert mean == f"{sql(reported, f'SELECT avg(score) {stored}')[0][0]:.2f}"
     assert f"Mean score {mean}" in listed(href)
 
@@ -133,7 +134,7 @@ def test_the_counts_follow_the_upstream_protocol_too(page, reported, tmp_path):
         config.write("scoring: {protocol: upstream}\n")
     run_pipeline(root, may_request=False)
     drivebench(root, "report", "--no-images")
-    stored = "SELECT model, dimension, value, n_correct, n FROM breakdowns WHERE source = 'cdb' AND model = '__proto__'"
+    stored = "SELECT model, dimension, value, n_correct, n FROM breakdowns WHERE model = '__proto__'"
     for model, dimension, value, n_correct, n in sql(root, stored):
         visit(page, root, "questions", source="cdb", model=model, **{dimension: value or "(none)"})
         expect(page.locator(".totals")).to_contain_text(f"{model}: {n_correct} of {n} correct")
@@ -153,7 +154,7 @@ def test_filters_and_search_live_in_the_url(page, reported):
 def test_the_viewer_follows_the_keyboard_the_time_and_the_question(page, reported):
     ((scene, sample, node),) = sql(
         reported,
-        "SELECT scene_id, sample_id, node_id FROM ego_edges WHERE source = 'toy' AND active ORDER BY ALL LIMIT 1",
+        "SELECT scene_id, sample_id, node_id FROM ego_edges WHERE source = 'toy' AND active LIMIT 1",
     )
     visit(page, reported, "sample", source="toy", scene=scene, sample=sample)
     image, ego = page.locator(".main image"), page.locator(".above .thing.ego")
@@ -174,6 +175,13 @@ def test_the_viewer_follows_the_keyboard_the_time_and_the_question(page, reporte
     expect(page.locator(".above .thing.lit")).to_have_count(1)
     page.keyboard.press("Escape")
     expect(page.locator(".thing.lit")).to_have_count(0)
+
+    page.locator(".node.ego").focus()
+    page.locator(f".above .thing[data-id={node}]").click()
+    expect(page.locator(f".node[data-id={node}]")).to_have_attribute("aria-pressed", "true")
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator(".clock")).to_have_text("+4.0 s")
+    page.get_by_role("slider").fill("0")
 
     page.get_by_role("button", name="Where does the ego drive").press("Enter")
     expect(page.locator(".above .path")).to_have_class(["path logged", "path predicted"])
@@ -245,6 +253,19 @@ def test_the_first_page_loads_summaries_alone(page, reported):
     visit(page, reported, "leaderboard")
     page.remove_listener("request", note)
     assert sorted(loaded) == ["index.html", "index.js", "report.css", "report.js", "summary.js"]
+
+
+@pytest.mark.parametrize("only_records", [True, False])
+def test_an_unfinished_project_has_every_page_and_no_rank(page, tmp_path, only_records):
+    write_release(tmp_path / "causal_nuscenes", n_scenes=4)
+    write_project(tmp_path, sources={"cdb": {"kind": "causaldrivebench", "path": "causal_nuscenes"}})
+    run_stages(tmp_path, STAGES[:1]) if only_records else run_pipeline(tmp_path, limit=2)
+    assert "partial" in drivebench(tmp_path, "report").err
+    for name in ("sample", *reversed(PAGES)):
+        visit(page, tmp_path, name, scene="nuscenes-scene-0000", sample="SAMPLED_0")
+    expected = "No scores yet" if only_records else "have partial results, which are not ranked"
+    expect(page.locator("main")).to_contain_text(expected)
+    assert set(page.locator("td.rank").all_inner_texts()) <= {"–"}
 
 
 def test_an_empty_project_says_what_to_do(page, tmp_path):

@@ -13,10 +13,19 @@
   const quoted = (text) => (/^[\w./+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
   function reading(answer) {
-    if (answer.status !== "ok") return notice("warn", WHY_NO_ANSWER[answer.status], answer.error && ` ${answer.error}`);
+    if (answer.status !== "ok")
+      return notice("warn", WHY_NO_ANSWER[answer.status], answer.error && ` ${answer.error}`);
     const given = answer.predicted && [" ", drivebench.answerBadge("ok", answer.predicted, answer.correct)];
-    const errors = answer.task !== "qa" && ` a path with ADE ${metres(answer.ade_m)} and FDE ${metres(answer.fde_m)}`;
-    return h("p", { class: "reading" }, "Read as", errors, given, h("span", { class: "muted small" }, ` under the ${answer.protocol} protocol`));
+    const errors =
+      answer.task !== "qa" && ` a path with ADE ${metres(answer.ade_m)} and FDE ${metres(answer.fde_m)}`;
+    return h(
+      "p",
+      { class: "reading" },
+      "Read as",
+      errors,
+      given,
+      h("span", { class: "muted small" }, ` under the ${answer.protocol} protocol`),
+    );
   }
 
   const judgement = ({ judge, marks, reasons }) =>
@@ -25,43 +34,105 @@
       { class: "judgement" },
       h("h3", null, `Judged by ${judge}`),
       reasons.map((reason, i) => [
-        h("p", { class: "row" }, marks.filter((mark) => mark[2] === i).map(([dimension, score]) =>
-          badge(`${words(dimension)}: ${score}`, ["bad", "", "good"][score] ?? "warn"))),
+        h(
+          "p",
+          { class: "row" },
+          marks
+            .filter((mark) => mark[2] === i)
+            .map(([dimension, score]) =>
+              badge(`${words(dimension)}: ${score}`, ["bad", "", "good"][score] ?? "warn"),
+            ),
+        ),
         reason && note(reason),
       ]),
     );
 
   function lineage({ source, params }, { graph, review, record, prompts }, question, answer) {
     const { bill } = answer;
-    const id = [answer.model, source, params.scene, params.sample, answer.question_id, ...(answer.task === "cte" ? ["cte"] : [])];
+    const id = [
+      answer.model,
+      source,
+      params.scene,
+      params.sample,
+      answer.question_id,
+      ...(answer.task === "cte" ? ["cte"] : []),
+    ];
     const steps = [
-      ["Request", [
-        joined(
-          answer.preset && `preset ${answer.preset}`, bill?.provider, bill?.provider_model, bill?.time,
-          bill && `${count(bill.input_tokens)} + ${count(bill.output_tokens)} tokens`,
-          bill && (bill.cost_usd === null ? "no price" : dollars(bill.cost_usd)),
-          answer.request_key ? `key ${answer.request_key}` : "nothing was sent",
-        ),
-        prompts[answer.prompt] && folded("The prompt", h("pre", { tabindex: 0 }, prompts[answer.prompt])),
-      ]],
-      question && ["Question", joined(question.question_id, `by ${question.author}`, question.pair_id && `pair ${question.pair_id}`)],
+      [
+        "Request",
+        [
+          joined(
+            answer.preset && `preset ${answer.preset}`,
+            bill?.provider,
+            bill?.provider_model,
+            bill?.time,
+            bill && `${count(bill.input_tokens)} + ${count(bill.output_tokens)} tokens`,
+            bill && (bill.cost_usd === null ? "no price" : dollars(bill.cost_usd)),
+            answer.request_key ? `key ${answer.request_key}` : "nothing was sent",
+          ),
+          prompts[answer.prompt] && folded("The prompt", h("pre", { tabindex: 0 }, prompts[answer.prompt])),
+        ],
+      ],
+      question && [
+        "Question",
+        joined(question.question_id, `by ${question.author}`, question.pair_id && `pair ${question.pair_id}`),
+      ],
       graph && ["Graph", joined(`by ${graph.author}`, graph.basis)],
-      graph && ["Review", joined(graph.verified_by ? `verified by ${graph.verified_by}` : "not verified", words(review?.status), ...(review?.reasons ?? []))],
-      ["Record", joined(record.synthetic ? "synthetic" : record.dataset, record.log_id, record.location, record.frame_index !== null && `keyframe ${record.frame_index}`)],
-      ["Raw files", folded(plural(record.raw_files.length, "file"), h("pre", { tabindex: 0 }, record.raw_files.join("\n")))],
+      graph && [
+        "Review",
+        joined(
+          graph.verified_by ? `verified by ${graph.verified_by}` : "not verified",
+          words(review?.status),
+          ...(review?.reasons ?? []),
+        ),
+      ],
+      [
+        "Record",
+        joined(
+          record.synthetic ? "synthetic" : record.dataset,
+          record.log_id,
+          record.location,
+          record.frame_index !== null && `keyframe ${record.frame_index}`,
+        ),
+      ],
+      [
+        "Raw files",
+        folded(
+          plural(record.raw_files.length, "file"),
+          h("pre", { tabindex: 0 }, record.raw_files.join("\n")),
+        ),
+      ],
       ["In the project", h("code", null, `drivebench why ${quoted(id.join("/"))}`)],
     ];
-    return folded("Lineage", h("dl", { class: "lineage" }, steps.filter(Boolean).map(([name, text]) => [h("dt", null, name), h("dd", null, text)])));
+    return folded(
+      "Lineage",
+      h(
+        "dl",
+        { class: "lineage" },
+        steps.filter(Boolean).map(([name, text]) => [h("dt", null, name), h("dd", null, text)]),
+      ),
+    );
   }
 
   drivebench.answerView = (context, page, question, answer) =>
     h(
       "div",
       { class: `stack answer ${answer.task}` },
-      h("h3", null, answer.task === "qa" ? "Response" : "Predicted path", " ", ["refused", "truncated"].includes(answer.ending) && badge(answer.ending, "warn")),
-      answer.response !== null && answer.status !== "missing" && h("pre", { class: "response", tabindex: 0 }, answer.response),
+      h(
+        "h3",
+        null,
+        answer.task === "qa" ? "Response" : "Predicted path",
+        " ",
+        ["refused", "truncated"].includes(answer.ending) && badge(answer.ending, "warn"),
+      ),
+      answer.response !== null &&
+        answer.status !== "missing" &&
+        h("pre", { class: "response", tabindex: 0 }, answer.response),
       answer.superseded_responses?.length > 0 &&
-        folded(plural(answer.superseded_responses.length, "earlier response"), answer.superseded_responses.map((text) => h("pre", null, text))),
+        folded(
+          plural(answer.superseded_responses.length, "earlier response"),
+          answer.superseded_responses.map((text) => h("pre", null, text)),
+        ),
       reading(answer),
       answer.judges.map(judgement),
       lineage(context, page, question, answer),

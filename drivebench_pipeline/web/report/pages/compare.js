@@ -1,22 +1,47 @@
 (() => {
   const { h, replace, charts, filters } = drivebench;
-  const { DIMENSIONS, NONE, a, card, choice, count, groupBy, heading, naturally, note, notice, percent, plural, points, standings, table, tiles, valueName } =
-    drivebench.parts;
+  const {
+    DIMENSIONS,
+    NONE,
+    a,
+    card,
+    choice,
+    count,
+    groupBy,
+    heading,
+    naturally,
+    note,
+    notice,
+    percent,
+    plural,
+    points,
+    standings,
+    table,
+    tiles,
+    valueName,
+  } = drivebench.parts;
 
   function verdict(summary, model, versus) {
     const found = drivebench.comparisonOf(summary, model, versus);
     if (!found) return notice("warn", "Choose two models that have answered the same questions.");
     const sign = found.model === model ? 1 : -1;
-    const interval = found.ci_low === null ? null : [found.ci_low, found.ci_high].map((end) => sign * end).sort((x, y) => x - y);
-    const [ahead, behind] = (found.difference > 0 ? [found.model, found.versus] : [found.versus, found.model]).map((name) => h("strong", null, name));
+    const interval =
+      found.ci_low === null
+        ? null
+        : [found.ci_low, found.ci_high].map((end) => sign * end).sort((x, y) => x - y);
+    const [ahead, behind] = (
+      found.difference > 0 ? [found.model, found.versus] : [found.versus, found.model]
+    ).map((name) => h("strong", null, name));
     const figures = [
       ` The difference is ${points(sign * found.difference)} points on ${plural(found.n, "question")} from ${plural(found.n_scenes, "scene")}`,
       interval && `, 95 % interval ${interval.map(points).join(" to ")}`,
-      found.p_holm !== null && `, p ${found.p_holm < 0.001 ? "< 0.001" : `= ${found.p_holm.toFixed(3)}`} after Holm's correction`,
+      found.p_holm !== null &&
+        `, p ${found.p_holm < 0.001 ? "< 0.001" : `= ${found.p_holm.toFixed(3)}`} after Holm's correction`,
       ".",
     ];
     if (found.partial) return notice("warn", "These results are partial, and show no winner.", figures);
-    if (found.significant === null) return notice("warn", "There are too few scenes to tell the two apart.", figures);
+    if (found.significant === null)
+      return notice("warn", "There are too few scenes to tell the two apart.", figures);
     return found.significant
       ? notice("good", ahead, " is significantly better than ", behind, ".", figures)
       : notice("warn", ahead, " and ", behind, " cannot be told apart.", figures);
@@ -36,7 +61,9 @@
   }
 
   function byGroup({ link }, index, pair, shared, dimension) {
-    const groups = [...groupBy(shared, (q) => String(q[dimension] ?? NONE))].sort(([x], [y]) => naturally(x, y));
+    const groups = [...groupBy(shared, (q) => String(q[dimension] ?? NONE))].sort(([x], [y]) =>
+      naturally(x, y),
+    );
     if (groups.length < 2 && dimension !== "rung") return null;
     const rows = groups.map(([value, questions]) => {
       const href = link("questions", { ...pair, [dimension]: value });
@@ -45,35 +72,63 @@
         return nCorrect / n;
       });
       const gap = charts.heat((ours - theirs) / 0.4, href, points(ours - theirs));
-      return [valueName(dimension, value), a(href, count(questions.length)), a(href, percent(ours)), a(href, percent(theirs)), gap];
+      return [
+        valueName(dimension, value),
+        a(href, count(questions.length)),
+        a(href, percent(ours)),
+        a(href, percent(theirs)),
+        gap,
+      ];
     });
-    const columns = [DIMENSIONS.get(dimension), ["n", "number"], [pair.model, "number name"], [pair.versus, "number name"], ["Points", "centred"]];
+    const columns = [
+      DIMENSIONS.get(dimension),
+      ["n", "number"],
+      [pair.model, "number name"],
+      [pair.versus, "number name"],
+      ["Points", "centred"],
+    ];
     return card(null, null, table(columns, rows, "compact"));
   }
 
   drivebench.page({
-    id: "compare", title: "Compare", order: 3,
+    id: "compare",
+    title: "Compare",
+    order: 3,
     async render(context) {
       const { params, summary } = context;
       const models = standings(summary).map((row) => row.model);
-      if (models.length < 2) return [heading("Two models side by side"), note("Fewer than two models have been scored.")];
+      if (models.length < 2)
+        return [heading("Two models side by side"), note("Fewer than two models have been scored.")];
       const index = await filters.loadIndex(context);
       const model = params.model ?? models[0];
       const pair = { model, versus: params.versus ?? models.find((other) => other !== model) };
       const results = h("div", { class: "stack" });
       function draw() {
         const shared = pair.model === pair.versus ? [] : filters.select(index, pair);
-        replace(results, verdict(summary, pair.model, pair.versus), shared.length > 0 && [
-          outcomes(context, index, pair),
-          h("div", { class: "columns" }, [...DIMENSIONS.keys()].map((dimension) => byGroup(context, index, pair, shared, dimension))),
-          note("The differences within groups are not tested; small groups differ by chance."),
-        ]);
+        replace(
+          results,
+          verdict(summary, pair.model, pair.versus),
+          shared.length > 0 && [
+            outcomes(context, index, pair),
+            h(
+              "div",
+              { class: "columns" },
+              [...DIMENSIONS.keys()].map((dimension) => byGroup(context, index, pair, shared, dimension)),
+            ),
+            note("The differences within groups are not tested; small groups differ by chance."),
+          ],
+        );
       }
       const menu = (label, name) =>
-        choice(label, models.map((known) => [known, known]), pair[name], (value) => {
-          context.remember(Object.assign(pair, { [name]: value }));
-          draw();
-        });
+        choice(
+          label,
+          models.map((known) => [known, known]),
+          pair[name],
+          (value) => {
+            context.remember(Object.assign(pair, { [name]: value }));
+            draw();
+          },
+        );
       draw();
       return [
         heading("Two models side by side", "On the questions that both are scored on."),

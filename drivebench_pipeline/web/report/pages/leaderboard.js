@@ -1,19 +1,39 @@
 (() => {
   const { h, charts } = drivebench;
-  const { FAILURES, a, badge, card, count, dollars, heading, modelName, note, percent, plural, points, standings, sum, table, tiles } =
-    drivebench.parts;
+  const {
+    FAILURES,
+    a,
+    badge,
+    card,
+    count,
+    dollars,
+    heading,
+    modelName,
+    note,
+    percent,
+    plural,
+    points,
+    standings,
+    sum,
+    table,
+    tiles,
+  } = drivebench.parts;
   const isBlind = (row) => row.baseline && ["random", "most_frequent"].includes(row.model);
-  const names = (rows) => rows.map((row, i) => [i > 0 && (i < rows.length - 1 ? ", " : " and "), h("strong", null, row.model)]);
+  const names = (rows) =>
+    rows.map((row, i) => [i > 0 && (i < rows.length - 1 ? ", " : " and "), h("strong", null, row.model)]);
 
   /** The stored comparison of two models, whichever way round it is. */
   drivebench.comparisonOf = (summary, model, versus) =>
-    summary.comparisons.find((c) => (c.model === model && c.versus === versus) || (c.model === versus && c.versus === model));
+    summary.comparisons.find(
+      (c) => (c.model === model && c.versus === versus) || (c.model === versus && c.versus === model),
+    );
 
   function findings({ summary, link }, rows) {
     const ranked = rows.filter((row) => row.rank !== null);
     const [best, ...rest] = ranked;
     const line = (tone, ...text) => h("li", { class: tone }, text);
-    const about = (tone, chosen, one, many) => chosen.length > 0 && line(tone, names(chosen), chosen.length > 1 ? many : one);
+    const about = (tone, chosen, one, many) =>
+      chosen.length > 0 && line(tone, names(chosen), chosen.length > 1 ? many : one);
     const contenders = ranked.filter((row) => !isBlind(row));
     const apart = (row) => drivebench.comparisonOf(summary, best.model, row.model)?.significant ?? null;
     const level = rest.filter((row) => apart(row) === false);
@@ -25,17 +45,35 @@
     return h(
       "ul",
       { class: "findings" },
-      best && line(
-        "accent", names([best]), ` ${rest[0]?.rank === 1 ? "shares" : "has"} the highest accuracy, ${percent(best.accuracy)}. `,
-        level.length > 0 && ["It cannot be told apart from ", names(level), ". ", compare(level[0])],
-        rest.length > 0 && rest.every(apart) && "Its lead over every other ranked entry is significant.",
-        rest.some((row) => apart(row) === null) && "There are too few scenes to tell whether the order is more than chance.",
-      ),
+      best &&
+        line(
+          "accent",
+          names([best]),
+          ` ${rest[0]?.rank === 1 ? "shares" : "has"} the highest accuracy, ${percent(best.accuracy)}. `,
+          level.length > 0 && ["It cannot be told apart from ", names(level), ". ", compare(level[0])],
+          rest.length > 0 && rest.every(apart) && "Its lead over every other ranked entry is significant.",
+          rest.some((row) => apart(row) === null) &&
+            "There are too few scenes to tell whether the order is more than chance.",
+        ),
       about("good", beating, " beats every blind baseline.", " beat every blind baseline."),
       about("bad", failing, ` does not beat${blind}`, ` do not beat${blind}`),
-      about("warn", unsure, ...["is", "are"].map((verb) => ` ${verb} above the blind baselines, on too few scenes to be sure.`)),
-      about("warn", rows.filter((row) => row.partial), ...["has", "have"].map((verb) => ` ${verb} partial results, which are not ranked.`)),
-      rows.every((row) => row.baseline) && line("", "Only baselines have answered. Add a model under ", h("code", null, "models:"), " in drivebench.yaml."),
+      about(
+        "warn",
+        unsure,
+        ...["is", "are"].map((verb) => ` ${verb} above the blind baselines, on too few scenes to be sure.`),
+      ),
+      about(
+        "warn",
+        rows.filter((row) => row.partial),
+        ...["has", "have"].map((verb) => ` ${verb} partial results, which are not ranked.`),
+      ),
+      rows.every((row) => row.baseline) &&
+        line(
+          "",
+          "Only baselines have answered. Add a model under ",
+          h("code", null, "models:"),
+          " in drivebench.yaml.",
+        ),
     );
   }
 
@@ -49,7 +87,12 @@
   function lead({ summary, link }, row, next) {
     const found = next?.rank && drivebench.comparisonOf(summary, row.model, next.model);
     if (!found) return "–";
-    const verdict = found.significant === null ? "too few scenes" : found.significant ? "significant" : "cannot be told apart";
+    const verdict =
+      found.significant === null
+        ? "too few scenes"
+        : found.significant
+          ? "significant"
+          : "cannot be told apart";
     const gap = found.model === row.model ? found.difference : -found.difference;
     return [a(link("compare", { model: row.model, versus: next.model }), points(gap)), note(verdict)];
   }
@@ -57,49 +100,71 @@
   function cost({ summary, link }, { model }) {
     const bill = summary.costs.find((paid) => paid.for_answers && paid.model === model);
     if (!bill) return "–";
-    const amount = bill.n_unpriced === bill.n_requests ? "no price" : `${bill.n_unpriced ? "over " : ""}${dollars(bill.cost_usd)}`;
+    const amount =
+      bill.n_unpriced === bill.n_requests
+        ? "no price"
+        : `${bill.n_unpriced ? "over " : ""}${dollars(bill.cost_usd)}`;
     return [a(link("questions", { model }), amount), note(plural(bill.n_requests, "request"))];
   }
 
   function board(context, rows) {
     const fullest = rows.reduce((most, row) => (row.n > most.n ? row : most));
     const values = rows.flatMap((row) => [row.accuracy, row.ci_low, row.ci_high]);
-    const plot = charts.intervals(values, (tick) => String(+(100 * tick).toFixed(1)), fullest.constant_accuracy);
+    const plot = charts.intervals(
+      values,
+      (tick) => String(+(100 * tick).toFixed(1)),
+      fullest.constant_accuracy,
+    );
     const cells = (row, i) => {
       const to = (more, text) => a(context.link("questions", { model: row.model, ...more }), text);
       const failures = [...FAILURES].filter(([status]) => row[`n_${status}`]);
-      const total = Math.max(context.summary.n_questions, 1);
-      const answered = total - sum(failures.map(([status]) => row[`n_${status}`]));
+      const coverage = row.n_answered / Math.max(context.summary.n_questions, row.n_answered, 1);
       const tone = row.partial ? "warn" : isBlind(row) ? "" : "accent";
       return [
         row.rank ?? "–",
         modelName(row.model, row),
-        [h("strong", null, to({}, percent(row.accuracy))), note(`${count(row.n_correct)} of ${count(row.n)}`)],
+        [
+          h("strong", null, to({}, percent(row.accuracy))),
+          note(`${count(row.n_correct)} of ${count(row.n)}`),
+        ],
         [
           plot.draw(row.accuracy, row.ci_low, row.ci_high, tone),
-          row.ci_low !== null && h("span", { class: "visually-hidden" }, `${percent(row.ci_low)} to ${percent(row.ci_high)}`),
+          row.ci_low !== null &&
+            h("span", { class: "visually-hidden" }, `${percent(row.ci_low)} to ${percent(row.ci_high)}`),
         ],
         row.ci_low === null ? "–" : `${(100 * row.ci_low).toFixed(1)}–${(100 * row.ci_high).toFixed(1)}`,
         to({}, percent(row.balanced_accuracy)),
         blindVerdict(row),
         lead(context, row, rows[i + 1]),
         [
-          to({ outcome: "answered" }, percent(Math.floor((1000 * Math.max(answered, 0)) / total) / 1000)),
+          to({ outcome: "answered" }, percent(coverage < 1 ? Math.min(coverage, 0.999) : 1)),
           failures.map(([outcome, word]) => note(to({ outcome }, `${count(row[`n_${outcome}`])} ${word}`))),
         ],
         cost(context, row),
       ];
     };
     const columns = [
-      ["#", "rank"], "Model", ["Accuracy", "number"], [plot.axis, "plot"], ["95 % interval", "number"], ["Balanced", "number"],
-      "Beats blind baselines", ["Lead over next", "number"], ["Answered", "number"], ["Cost", "number"],
+      ["#", "rank"],
+      "Model",
+      ["Accuracy", "number"],
+      [plot.axis, "plot"],
+      ["95 % interval", "number"],
+      ["Balanced", "number"],
+      "Beats blind baselines",
+      ["Lead over next", "number"],
+      ["Answered", "number"],
+      ["Cost", "number"],
     ];
     return card(
-      null, null, table(columns, rows.map(cells), "leaderboard"),
+      null,
+      null,
+      table(columns, rows.map(cells), "leaderboard"),
       note(
         `The dashed line is the best constant answer, ${fullest.constant_answer ?? "–"}, at ${percent(fullest.constant_accuracy)}; `,
         `guessing scores ${percent(fullest.chance)}. `,
-        fullest.ci_low === null ? "Intervals and tests need ten scenes. " : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
+        fullest.ci_low === null
+          ? "Intervals and tests need ten scenes. "
+          : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
         fullest.protocol === "strict"
           ? "A question without a readable answer counts as wrong. "
           : "The upstream protocol leaves unanswered questions out of the denominator. ",
@@ -109,7 +174,9 @@
   }
 
   drivebench.page({
-    id: "leaderboard", title: "Leaderboard", order: 1,
+    id: "leaderboard",
+    title: "Leaderboard",
+    order: 1,
     render(context) {
       const { summary, link } = context;
       const rows = standings(summary);
@@ -119,12 +186,23 @@
         tiles(
           [count(summary.n_questions), "questions", link("questions")],
           [count(summary.n_samples), `samples from ${plural(summary.n_scenes, "scene")}`, link("scenes")],
-          rows.length > 0 && [count(rows.length), `models and baselines, ${rows[0].protocol} protocol`, link("breakdowns")],
-          [dollars(sum(summary.costs.map((paid) => paid.cost_usd))), `spent${unpriced ? `, and ${count(unpriced)} unpriced requests` : ""}`, link("benchmark")],
+          rows.length > 0 && [
+            count(rows.length),
+            `models and baselines, ${rows[0].protocol} protocol`,
+            link("breakdowns"),
+          ],
+          [
+            dollars(sum(summary.costs.map((paid) => paid.cost_usd))),
+            `spent${unpriced ? `, and ${count(unpriced)} unpriced requests` : ""}`,
+            link("benchmark"),
+          ],
         ),
         rows.length
           ? [card(null, null, findings(context, rows)), board(context, rows)]
-          : card("No scores yet", "No model has been scored on this source's questions. Its scenes are under Scenes."),
+          : card(
+              "No scores yet",
+              "No model has been scored on this source's questions. Its scenes are under Scenes.",
+            ),
       ];
     },
   });

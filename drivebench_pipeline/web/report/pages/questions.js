@@ -1,25 +1,70 @@
 (() => {
   const { h, replace, words, filters } = drivebench;
-  const { DIMENSIONS, FAILURES, NONE, a, badge, card, choice, count, distinct, groupBy, heading, mean, naturally, note, paged, percent, plural, search, standings, table, valueName } =
-    drivebench.parts;
+  const {
+    DIMENSIONS,
+    FAILURES,
+    NONE,
+    a,
+    badge,
+    card,
+    choice,
+    count,
+    distinct,
+    groupBy,
+    heading,
+    mean,
+    naturally,
+    note,
+    paged,
+    percent,
+    plural,
+    search,
+    standings,
+    table,
+    valueName,
+  } = drivebench.parts;
   const MENUS = ["rung", "qa_type", "category"];
-  const OTHERS = ["truth", "predicted", "scene", "sample", "versus", "versus_outcome", "judge", "judged_on", "score"];
-  const NEEDS = { versus: ["versus_outcome"], judge: ["version", "judged_on", "score"], judged_on: ["judge", "version", "score"] };
+  const OTHERS = [
+    "truth",
+    "predicted",
+    "scene",
+    "sample",
+    "versus",
+    "versus_outcome",
+    "judge",
+    "judged_on",
+    "score",
+  ];
+  const NEEDS = {
+    versus: ["versus_outcome"],
+    judge: ["version", "judged_on", "score"],
+    judged_on: ["judge", "version", "score"],
+  };
 
   /** An answer as a badge that says whether it is correct, in a sign as well as a colour. */
   drivebench.answerBadge = (status, answer, correct) =>
-    status === "ok" ? badge(`${correct ? "✓" : "✗"} ${answer}`, correct ? "good" : "bad") : badge(FAILURES.get(status), "warn");
+    status === "ok"
+      ? badge(`${correct ? "✓" : "✗"} ${answer}`, correct ? "good" : "bad")
+      : badge(FAILURES.get(status), "warn");
 
   function totals(index, params, questions) {
     const scored = (model) => {
       const { n, nCorrect } = filters.tally(index, model, questions);
-      return h("p", null, h("strong", null, model), `: ${count(nCorrect)} of ${count(n)} correct, ${percent(nCorrect / n)}`);
+      return h(
+        "p",
+        null,
+        h("strong", null, model),
+        `: ${count(nCorrect)} of ${count(n)} correct, ${percent(nCorrect / n)}`,
+      );
     };
-    const recalls = [...groupBy(questions, (q) => q.correct_answer)].sort(([x], [y]) => naturally(x, y)).map(([truth, group]) => {
-      const { n, nCorrect } = filters.tally(index, params.model, group);
-      return `${truth} ${count(nCorrect)} of ${count(n)}`;
-    });
-    const marks = params.judge && questions.map(({ place }) => Number(filters.judgedBy(index, params).scores[place]));
+    const recalls = [...groupBy(questions, (q) => q.correct_answer)]
+      .sort(([x], [y]) => naturally(x, y))
+      .map(([truth, group]) => {
+        const { n, nCorrect } = filters.tally(index, params.model, group);
+        return `${truth} ${count(nCorrect)} of ${count(n)}`;
+      });
+    const marks =
+      params.judge && questions.map(({ place }) => Number(filters.judgedBy(index, params).scores[place]));
     return h(
       "div",
       { class: "totals", role: "status" },
@@ -42,19 +87,38 @@
     };
     const cells = (q) => [
       [
-        a(link("sample", { scene: q.scene_id, sample: q.sample_id, question: q.question_id, model: params.model }), q.question),
-        note([q.scene_id, q.sample_id, q.category, q.rung !== null && `rung ${q.rung}`].filter(Boolean).join(" · ")),
+        a(
+          link("sample", {
+            scene: q.scene_id,
+            sample: q.sample_id,
+            question: q.question_id,
+            model: params.model,
+          }),
+          q.question,
+        ),
+        note(
+          [q.scene_id, q.sample_id, q.category, q.rung !== null && `rung ${q.rung}`]
+            .filter(Boolean)
+            .join(" · "),
+        ),
       ],
       q.correct_answer,
       ...models.map((model) => result(model, q)),
       solved(q),
     ];
-    const columns = [["Question", "question"], "Key", ...models.map((model) => [model, "name"]), ["Solved by", "number"]];
+    const columns = [
+      ["Question", "question"],
+      "Key",
+      ...models.map((model) => [model, "name"]),
+      ["Solved by", "number"],
+    ];
     return table(columns, questions.map(cells), "list");
   }
 
   drivebench.page({
-    id: "questions", title: "Questions", order: 7,
+    id: "questions",
+    title: "Questions",
+    order: 7,
     async render(context) {
       const { params, summary } = context;
       const index = await filters.loadIndex(context);
@@ -63,30 +127,56 @@
         context.remember({ ...changes, page: null });
         draw();
       };
-      const menu = (label, name, options) => choice(label, [["", "All"], ...options], params[name], (value) => set({ [name]: value }));
+      const menu = (label, name, options) =>
+        choice(label, [["", "All"], ...options], params[name], (value) => set({ [name]: value }));
       const values = (name) => distinct(index.questions.map((q) => String(q[name] ?? NONE))).sort(naturally);
       const models = distinct([...standings(summary).map((row) => row.model), ...index.results.keys()]);
-      const outcomes = menu("Outcome", "outcome", [...filters.OUTCOMES.keys()].map((name) => [name, FAILURES.get(name) ?? words(name)]));
+      const outcomes = menu(
+        "Outcome",
+        "outcome",
+        [...filters.OUTCOMES.keys()].map((name) => [name, FAILURES.get(name) ?? words(name)]),
+      );
       const chip = (name) => {
-        const onclick = () => set(Object.fromEntries([name, ...(NEEDS[name] ?? [])].map((dropped) => [dropped, null])));
+        const onclick = () =>
+          set(Object.fromEntries([name, ...(NEEDS[name] ?? [])].map((dropped) => [dropped, null])));
         const text = `${words(name)}: ${params[name] === "-" ? "no answer" : params[name]}`;
-        return h("button", { class: "small", type: "button", "aria-label": `Remove the filter ${text}`, onclick }, `${text} ×`);
+        return h(
+          "button",
+          { class: "small", type: "button", "aria-label": `Remove the filter ${text}`, onclick },
+          `${text} ×`,
+        );
       };
       function draw() {
         const questions = filters.select(index, params);
-        const others = [...DIMENSIONS.keys(), ...OTHERS].filter((name) => params[name] && !MENUS.includes(name));
+        const others = [...DIMENSIONS.keys(), ...OTHERS].filter(
+          (name) => params[name] && !MENUS.includes(name),
+        );
         outcomes.querySelector("select").disabled = !params.model;
         replace(chips, others.map(chip)).hidden = !others.length;
-        replace(results, totals(index, params, questions), paged(context, questions, 50, (page) => list(context, index, page)));
+        replace(
+          results,
+          totals(index, params, questions),
+          paged(context, questions, 50, (page) => list(context, index, page)),
+        );
       }
       draw();
       const controls = h(
         "div",
         { class: "filters" },
         search(params.q, (q) => set({ q })),
-        menu("Model", "model", models.map((model) => [model, model])),
+        menu(
+          "Model",
+          "model",
+          models.map((model) => [model, model]),
+        ),
         outcomes,
-        MENUS.map((name) => menu(DIMENSIONS.get(name), name, values(name).map((value) => [value, valueName(name, value)]))),
+        MENUS.map((name) =>
+          menu(
+            DIMENSIONS.get(name),
+            name,
+            values(name).map((value) => [value, valueName(name, value)]),
+          ),
+        ),
       );
       return [heading("Questions"), card(null, null, controls, chips), card(null, null, results)];
     },

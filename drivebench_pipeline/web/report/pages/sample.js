@@ -4,10 +4,16 @@
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
   function wording(question, truth) {
-    if (question === LOGGED_PATH) return [h("h2", null, question.question), note("The truth is the logged path.")];
-    const options = question.options?.map((text) => [text[0], text]) ?? [["Yes", "Yes"], ["No", "No"]];
+    if (question === LOGGED_PATH)
+      return [h("h2", null, question.question), note("The truth is the logged path.")];
+    const options = question.options?.map((text) => [text[0], text]) ?? [
+      ["Yes", "Yes"],
+      ["No", "No"],
+    ];
     const option = ([answer, text]) =>
-      question.accepted_answers.includes(answer) ? h("li", { class: "accepted" }, text, " ", badge("correct", "good")) : h("li", null, text);
+      question.accepted_answers.includes(answer)
+        ? h("li", { class: "accepted" }, text, " ", badge("correct", "good"))
+        : h("li", null, text);
     const change = (truth?.intervention ?? question.intervention)?.operation_detail;
     const failed = truth?.checks.filter((check) => check.passed === false) ?? [];
     return [
@@ -15,19 +21,25 @@
         "p",
         { class: "row" },
         question.rung !== null && badge(`rung ${valueName("rung", question.rung)}`, "accent"),
-        [question.qa_type, question.subtype ?? question.category, question.difficulty].filter(Boolean).map((text) => badge(text)),
+        [question.qa_type, question.subtype ?? question.category, question.difficulty]
+          .filter(Boolean)
+          .map((text) => badge(text)),
       ),
       h("h2", null, question.question),
       question.spatial_context && note(question.spatial_context),
       h("ul", { class: `options ${question.answer_format}` }, options.map(option)),
       change && h("p", { class: "notice intervention" }, h("strong", null, "Intervention: "), change),
-      failed.map((check) => notice("warn", `Its path failed the check ${words(check.name)}: ${check.detail}`)),
+      failed.map((check) =>
+        notice("warn", `Its path failed the check ${words(check.name)}: ${check.detail}`),
+      ),
       question.reasoning && note(h("strong", null, "Why: "), question.reasoning),
     ];
   }
 
   const outcome = (answer) =>
-    answer.task !== "qa" && answer.status === "ok" ? badge(metres(answer.ade_m)) : drivebench.answerBadge(answer.status, answer.predicted, answer.correct);
+    answer.task !== "qa" && answer.status === "ok"
+      ? badge(metres(answer.ade_m))
+      : drivebench.answerBadge(answer.status, answer.predicted, answer.correct);
 
   function pressOnly(buttons, chosen) {
     for (const [key, button] of buttons) button.setAttribute("aria-pressed", key === chosen);
@@ -36,13 +48,23 @@
   /** The list of questions and the chosen one's answers, which the viewer follows. */
   function explorer(context, page, viewer) {
     const { params } = context;
-    const order = standings(context.summary).sort((x, y) => x.baseline - y.baseline).map((row) => row.model);
+    const order = standings(context.summary)
+      .sort((x, y) => x.baseline - y.baseline)
+      .map((row) => row.model);
     const place = ({ model }) => (order.includes(model) ? order.indexOf(model) : order.length);
-    const answersTo = (question) => page.answers.filter((answer) => answer.question_id === question.question_id).sort((x, y) => place(x) - place(y));
+    const answersTo = (question) =>
+      page.answers
+        .filter((answer) => answer.question_id === question.question_id)
+        .sort((x, y) => place(x) - place(y));
     const truthOf = (question) => page.truths.find((truth) => truth.question_id === question.question_id);
     const questions = [...page.questions, ...(answersTo(LOGGED_PATH).length ? [LOGGED_PATH] : [])];
-    if (!questions.length) return card("No questions", "This sample is not selected, or its graph supports none.");
-    const [asked, answered, shown] = [h("div", { class: "stack" }), h("div", { class: "row models" }), h("div", { class: "stack" })];
+    if (!questions.length)
+      return card("No questions", "This sample is not selected, or its graph supports none.");
+    const [asked, answered, shown] = [
+      h("div", { class: "stack" }),
+      h("div", { class: "row models" }),
+      h("div", { class: "stack" }),
+    ];
 
     function showAnswer(question, model) {
       const own = answersTo(question).filter((answer) => answer.model === model);
@@ -51,11 +73,16 @@
         elements: question.referenced_elements,
         targets: truth?.targets ?? question.targets,
         paths: [
-          truth && { key: `truth/${question.question_id}`, kind: "counterfactual", label: "counterfactual path" },
+          truth && {
+            key: `truth/${question.question_id}`,
+            kind: "counterfactual",
+            label: "counterfactual path",
+          },
           predicted && { key: predicted.path, kind: "predicted", label: `predicted by ${model}` },
         ].filter(Boolean),
       });
-      const view = (answer) => drivebench.answerView(context, page, question === LOGGED_PATH ? null : question, answer);
+      const view = (answer) =>
+        drivebench.answerView(context, page, question === LOGGED_PATH ? null : question, answer);
       replace(shown, own.length ? own.map(view) : note("No model has been scored on it."));
     }
 
@@ -65,12 +92,17 @@
         pressOnly(buttons, model);
         showAnswer(question, model);
       };
-      for (const answer of answersTo(question).filter(({ model }, i, all) => all.findIndex((other) => other.model === model) === i)) {
+      for (const answer of answersTo(question).filter(
+        ({ model }, i, all) => all.findIndex((other) => other.model === model) === i,
+      )) {
         const onclick = () => {
           context.remember({ model: answer.model });
           choose(answer.model);
         };
-        buttons.set(answer.model, h("button", { type: "button", onclick }, answer.model, " ", outcome(answer)));
+        buttons.set(
+          answer.model,
+          h("button", { type: "button", onclick }, answer.model, " ", outcome(answer)),
+        );
       }
       pressOnly(tabs, question);
       replace(asked, wording(question, truthOf(question)));
@@ -78,21 +110,35 @@
       choose(buttons.has(params.model) ? params.model : [...buttons.keys()][0]);
     }
 
-    const tabs = new Map(questions.map((question) => {
-      const onclick = () => {
-        context.remember({ question: question.question_id });
-        showQuestion(question);
-      };
-      const hasPath = question === LOGGED_PATH || truthOf(question);
-      const about = h("span", { class: "muted small" }, question.category ?? "", " ", hasPath && badge("path", "accent"));
-      return [question, h("button", { type: "button", onclick }, h("span", { class: "text" }, question.question), about)];
-    }));
-    const first = questions.find((q) => q.question_id === params.question) ?? questions.find(truthOf) ?? questions[0];
+    const tabs = new Map(
+      questions.map((question) => {
+        const onclick = () => {
+          context.remember({ question: question.question_id });
+          showQuestion(question);
+        };
+        const hasPath = question === LOGGED_PATH || truthOf(question);
+        const about = h(
+          "span",
+          { class: "muted small" },
+          question.category ?? "",
+          " ",
+          hasPath && badge("path", "accent"),
+        );
+        return [
+          question,
+          h("button", { type: "button", onclick }, h("span", { class: "text" }, question.question), about),
+        ];
+      }),
+    );
+    const first =
+      questions.find((q) => q.question_id === params.question) ?? questions.find(truthOf) ?? questions[0];
     showQuestion(first);
     const list = h("div", { class: "asked" }, [...tabs.values()]);
     requestAnimationFrame(() => (list.scrollTop = tabs.get(first).offsetTop - 40));
     return [
-      params.question && params.question !== first.question_id ? notice("warn", `This sample has no question ${params.question}.`) : null,
+      params.question && params.question !== first.question_id
+        ? notice("warn", `This sample has no question ${params.question}.`)
+        : null,
       h(
         "div",
         { class: "explorer" },
@@ -104,27 +150,44 @@
   }
 
   drivebench.page({
-    id: "sample", title: "Scene", under: "scenes",
+    id: "sample",
+    title: "Scene",
+    under: "scenes",
     async render(context) {
       const { params, link } = context;
       const { samples } = await context.load("scenes");
-      const at = samples.findIndex((sample) => sample.scene_id === params.scene && sample.sample_id === params.sample);
+      const at = samples.findIndex(
+        (sample) => sample.scene_id === params.scene && sample.sample_id === params.sample,
+      );
       if (at < 0) return [heading("This report has no such sample"), a(link("scenes"), "All scenes")];
       const page = await context.load(samples[at].file);
       const { record, graph } = page;
       const viewer = new SceneViewer(page.scene, { graph });
-      const step = (to, text) => to && a(link("sample", { scene: to.scene_id, sample: to.sample_id, model: params.model }), text);
-      const facts = [words(record.nav_command), record.ego_speed_mps !== null && `${record.ego_speed_mps.toFixed(1)} m/s`, record.location];
+      const step = (to, text) =>
+        to && a(link("sample", { scene: to.scene_id, sample: to.sample_id, model: params.model }), text);
+      const facts = [
+        words(record.nav_command),
+        record.ego_speed_mps !== null && `${record.ego_speed_mps.toFixed(1)} m/s`,
+        record.location,
+      ];
       return [
         h(
           "header",
           { class: "row sample" },
           h("h1", null, `${params.scene} · ${params.sample}`),
           record.synthetic && badge("synthetic"),
-          graph && (graph.verified_by ? badge(`verified by ${graph.verified_by}`, "good") : badge(`graph by ${graph.author}, not verified`)),
+          graph &&
+            (graph.verified_by
+              ? badge(`verified by ${graph.verified_by}`, "good")
+              : badge(`graph by ${graph.author}, not verified`)),
           graph && !graph.in_use && badge("graph not in use", "warn"),
           h("span", { class: "muted" }, facts.filter(Boolean).join(" · ")),
-          h("span", { class: "row steps" }, step(samples[at - 1], "← Previous"), step(samples[at + 1], "Next →")),
+          h(
+            "span",
+            { class: "row steps" },
+            step(samples[at - 1], "← Previous"),
+            step(samples[at + 1], "Next →"),
+          ),
         ),
         viewer.element,
         explorer(context, page, viewer),

@@ -18,7 +18,15 @@
         "div",
         null,
         h("strong", null, sample.scene_id),
-        note([sample.sample_id, words(sample.nav_command), sample.ego_speed_mps !== null && `${sample.ego_speed_mps.toFixed(1)} m/s`].filter(Boolean).join(" · ")),
+        note(
+          [
+            sample.sample_id,
+            words(sample.nav_command),
+            sample.ego_speed_mps !== null && `${sample.ego_speed_mps.toFixed(1)} m/s`,
+          ]
+            .filter(Boolean)
+            .join(" · "),
+        ),
         h(
           "p",
           { class: "row" },
@@ -30,7 +38,9 @@
     );
 
   drivebench.page({
-    id: "scenes", title: "Scenes", order: 8,
+    id: "scenes",
+    title: "Scenes",
+    order: 8,
     async render(context) {
       const { params } = context;
       const { samples } = await context.load("scenes");
@@ -41,18 +51,41 @@
       };
       function draw() {
         const [matches, isShown] = [matcher(params.q), KINDS.get(params.show) ?? (() => true)];
-        const chosen = samples.filter((s) =>
-          isShown(s) && (!params.family || s.family === params.family) && matches(`${s.scene_id}/${s.sample_id} ${s.nav_command} ${s.family_label}`));
-        const gallery = (page) => h("div", { class: "gallery" }, page.map((sample) => tile(context, sample)));
-        replace(results, h("h2", { role: "status" }, plural(chosen.length, "sample")), paged(context, chosen, 48, gallery));
+        const chosen = samples.filter(
+          (s) =>
+            isShown(s) &&
+            (!params.family || s.family === params.family) &&
+            matches(`${s.scene_id}/${s.sample_id} ${s.nav_command} ${s.family_label}`),
+        );
+        const gallery = (page) =>
+          h(
+            "div",
+            { class: "gallery" },
+            page.map((sample) => tile(context, sample)),
+          );
+        replace(
+          results,
+          h("h2", { role: "status" }, plural(chosen.length, "sample")),
+          paged(context, chosen, 48, gallery),
+        );
       }
       draw();
-      const families = [...groupBy(samples.filter((s) => s.family), (s) => s.family)].map(([family, [s]]) => [family, `${family}: ${s.family_label}`]);
+      const families = [
+        ...groupBy(
+          samples.filter((s) => s.family),
+          (s) => s.family,
+        ),
+      ].map(([family, [s]]) => [family, `${family}: ${s.family_label}`]);
       const controls = h(
         "div",
         { class: "filters" },
         search(params.q, (q) => set({ q })),
-        choice("Show", [["", "All"], ...[...KINDS.keys()].map((kind) => [kind, words(kind)])], params.show, (show) => set({ show })),
+        choice(
+          "Show",
+          [["", "All"], ...[...KINDS.keys()].map((kind) => [kind, words(kind)])],
+          params.show,
+          (show) => set({ show }),
+        ),
         choice("Family", [["", "All"], ...families], params.family, (family) => set({ family })),
       );
       return [heading("Scenes"), card(null, null, controls), results];

@@ -1,0 +1,9 @@
+"""Data that belongs to the whole project rather than to one source of scenes."""
+
+from collections.abc import Callable
+
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.web.report.tables import Json
+
+SECTIONS: dict[str, Callable[[Project], Json | None]] = {}
+"""By name. None means that the project has no such results, and the section's pages are then hidden."""
