@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from drivebench_pipeline.adaptation.mixture import Mixture
 from drivebench_pipeline.adaptation.tensors import check_finite, check_same_names, load_small_file, respelt
@@ -30,7 +30,7 @@ def save_adapter(path: Path, mixture: Mixture, backbone_fingerprint: str) -> Non
         "architecture": mixture.shape.model_dump(include=set(Architecture.model_fields)),
     }
     tensors = {name: parameter.detach().cpu() for name, parameter in mixture.parameters.items()}
-    save_file(tensors, path, {_METADATA_KEY: json.dumps(description)})
+    path.write_bytes(save(tensors, {_METADATA_KEY: json.dumps(description)}))
 
 
 def load_adapter(model: Any, files: list[Path], backbone_fingerprint: Callable[[], str]) -> Mixture:

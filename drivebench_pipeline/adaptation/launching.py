@@ -13,7 +13,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 
 WORKER = "drivebench_pipeline.adaptation.worker"
-LOOPBACK = "127.0.0.1"
+TORCHRUN = "drivebench_pipeline.adaptation.torchrun"
 _ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .{1,200}")
 
 
@@ -26,7 +26,8 @@ def run_job(job: Job, folder: Path, on_step: Callable[[int, int, str], None]) ->
     (folder / REFUSAL_NAME).unlink(missing_ok=True)
     (folder / JOB_NAME).write_text(job.model_dump_json(), encoding="utf-8")
     processes, pipe, first_error = job.settings.processes, subprocess.PIPE, None
-    argv = [sys.executable, "-P", *_torchrun(processes), "-m", WORKER, str(folder)]
+    launcher = ["-m", TORCHRUN, f"--nproc-per-node={processes}"] if processes > 1 else []
+    argv = [sys.executable, "-P", *launcher, "-m", WORKER, str(folder)]
     with (
         (folder / LOG_NAME).open("a", encoding="utf-8", buffering=1) as log,
         subprocess.Popen(
@@ -46,13 +47,6 @@ def run_job(job: Job, folder: Path, on_step: Callable[[int, int, str], None]) ->
         raise TrainingError(f"Training stopped ({reason}); see {folder / LOG_NAME}. The next run resumes it.")
     for name in (JOB_NAME, STATE_NAME, f"{STATE_NAME}.partial"):
         (folder / name).unlink(missing_ok=True)
-
-
-def _torchrun(processes: int) -> list[str]:
-    rendezvous = ["--rdzv-backend=c10d", f"--rdzv-endpoint={LOOPBACK}:0", f"--local-addr={LOOPBACK}"]
-    return (
-        ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *rendezvous] if processes > 1 else []
-    )
 
 
 def _environment(processes: int) -> dict[str, str]:

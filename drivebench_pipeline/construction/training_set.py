@@ -78,7 +78,7 @@ def _records(project: Project, names: Sequence[str]) -> Iterator[tuple[str, Reco
 
 def _evaluated_logs(project: Project, training: Sequence[str]) -> set[str]:
     """Those of every other source, and of official validation and test splits."""
-    sources, logs = catalog(project), set()
+    sources, logs = catalog(project), set[str]()
     scenes = {scene for name in sources.names if name not in training for scene in sources.scenes(name)}
     for _, record in _records(project, sources.names):
         if record.scene_id in scenes or _EVALUATION_SPLITS.intersection((record.split or "").split("_")):

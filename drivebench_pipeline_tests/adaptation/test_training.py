@@ -23,6 +23,7 @@ from drivebench_pipeline_tests.support.tiny_models import PROCESSOR, tiny_folder
 
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
+psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.extras
 
 TRAIN = {"manifest": "data/train.jsonl", "merged_alpha": 0.08, "routing_level": "sample", "epochs": 4}
@@ -110,7 +111,21 @@ def test_only_what_decides_the_weights_trains_again(trained, monkeypatch):
 
 
 def test_two_processes_train_in_step_with_one(original, untrained):
-    adapt(configure(untrained, processes=2, accumulation=1, gradient_checkpointing=False))
+    listening = set()
+
+    def look(label, step, _):
+        if label.startswith("training") and step == 1:
+            children = psutil.Process().children(recursive=True)
+            ours = (
+                c
+                for child in children
+                if "adaptation" in str(child.cmdline())
+                for c in child.net_connections()
+            )
+            listening.update(c.laddr.ip for c in ours if c.status == "LISTEN")
+
+    adapt(configure(untrained, processes=2, accumulation=1, gradient_checkpointing=False), look)
+    assert listening == {"127.0.0.1"}
     alone, together = (stored(root, TRAINING_STEPS) for root in (original[0], untrained))
     assert [step.loss for step in together] == pytest.approx([step.loss for step in alone], rel=1e-3)
     left = {path.name for path in (untrained / stored(untrained, ADAPTERS)[0].folder).iterdir()}
