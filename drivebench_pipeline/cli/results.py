@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from drivebench_pipeline.cli.decisions import print_decisions
 from drivebench_pipeline.cli.output import complain, dollars, print_table, say
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.summaries import LeaderboardRow, Standing
@@ -24,6 +25,7 @@ def print_results(project: Project, stages: Stages) -> None:
     sources = catalog(project)
     for source in sources.names if LEADERBOARD in written else ():
         _print_leaderboard(project, source)
+        print_decisions(project, source)
         _print_trajectories(project, source)
         if JUDGED_SCORES in written:
             _print_judgements(project, source)

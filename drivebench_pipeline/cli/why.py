@@ -35,9 +35,11 @@ def why(
     say(found["id"])
     for title, needs, lines in (
         ("Score", "score", _score),
+        ("Reading", "decision", _reading),
         ("Judgements", "judgements", _judgements),
         ("Response", "prediction", _response),
         ("Request", "prediction", _request),
+        ("Checkpoint", "checkpoint", _checkpoint),
         ("Question", "question", _question),
         ("Graph", "graph", _graph),
         ("Author's requests", "author_requests", _author_requests),
@@ -67,10 +69,20 @@ def _score(found: Lineage) -> Iterator[str]:
     if score["task"] == "qa":
         read = f"read as {score['predicted']}" if score["predicted"] else "no answer"
         verdict = "correct" if score["correct"] else "wrong"
-        yield f"{verdict}: {read}, and the truth is {score['correct_answer']}"
+        yield f"{verdict}: {read}, and the truth is {' or '.join(score['accepted_answers'])}"
     elif score["ade_m"] is not None:
         yield f"ADE {score['ade_m']:.2f} m over {score['horizon_s']:g} s, in the frame {score['frame']}"
     yield f"status {score['status']}, protocol {score['protocol']}"
+
+
+def _reading(found: Lineage) -> Iterator[str]:
+    decision = found["decision"]
+    actions = ", ".join(decision[f"{axis}_action"] or "none" for axis in ("lon", "lat"))
+    yield f"{actions}, by {decision['read_by']}. {decision['reason']}"
+    if decision["filled"]:
+        yield "An axis that the response leaves out is taken to stay as it is."
+    if decision["request_key"]:
+        yield f"key {decision['request_key']}"
 
 
 def _judgements(found: Lineage) -> Iterator[str]:
@@ -98,12 +110,26 @@ def _request(found: Lineage) -> Iterator[str]:
     yield prediction["prompt"] or ""
 
 
+def _checkpoint(found: Lineage) -> Iterator[str]:
+    checkpoint = found["checkpoint"]
+    yield f"adaptation {checkpoint['adaptation']}"
+    if merge := checkpoint["merge"]:
+        yield f"{merge['folder']}: {merge['method']} of {merge['base']} and {merge['expert']} at {merge['alpha']:g}"
+    if adapter := checkpoint["adapter"]:
+        trained = (
+            f"{adapter['n_steps']:,} steps on {adapter['n_examples']:,} examples of {adapter['manifest']}"
+        )
+        yield f"{adapter['folder']}: {adapter['method']} on {adapter['backbone']}, {trained}"
+
+
 def _question(found: Lineage) -> Iterator[str]:
     question = found["question"]
-    yield f"{question['qa_type']}, rung {question['rung']}, {question['category']}, by {question['author']}"
+    rung = None if question["rung"] is None else f"rung {question['rung']}"
+    labels = question["qa_type"], rung, question["category"], question["obstacle_type"], question["position"]
+    yield f"{', '.join(filter(None, labels))}, by {question['author']}"
     yield question["question"]
     yield from question["options"] or ()
-    yield f"Answer: {question['correct_answer']}. {question['reasoning']}"
+    yield f"Answer: {' or '.join(question['accepted_answers'])}. {question['reasoning']}"
     if question["intervention"] and question["intervention"]["operation_detail"]:
         yield f"Intervention: {question['intervention']['operation_detail']}"
 

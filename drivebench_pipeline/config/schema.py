@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from drivebench_pipeline.config.adaptation import Adaptation
+from drivebench_pipeline.config.colt import READER, judge_from_environment
 from drivebench_pipeline.config.drivers import DriverLogsEntry
-from drivebench_pipeline.config.kinds import AskedModel, AuthorEntry, JudgeEntry, ModelEntry
+from drivebench_pipeline.config.kinds import AskedModel, AskedModelEntry, AuthorEntry, JudgeEntry, ModelEntry
 from drivebench_pipeline.config.local import BASELINES
 from drivebench_pipeline.config.questions import Questions
 from drivebench_pipeline.config.routes import Bench2DriveEntry
@@ -48,6 +49,7 @@ class Config(VerificationKeys):
     questions: Questions = Field(default_factory=Questions)
     judge: JudgeEntry | None = None
     judges: dict[str, JudgeEntry] | None = None
+    decision_reader: AskedModelEntry | None = None
     adaptations: dict[str, Adaptation] = {}
     budget_usd: float | None = Field(default=None, ge=0)
     scoring: Scoring = Field(default_factory=Scoring)
@@ -72,9 +74,16 @@ class Config(VerificationKeys):
     @property
     def helping_models(self) -> dict[tuple[str, ...], AskedModel]:
         """The models that write, check or judge, by their place in the file."""
-        roles = {(role,): getattr(self, role) for role in ("author", "auditor", "alignment", "judge")}
+        roles = {(role,): getattr(self, role) for role in ("author", "auditor", "alignment", "judge", READER)}
         judges = {("judges", name): entry for name, entry in (self.judges or {}).items()}
         return {keys: e for keys, e in (*roles.items(), *judges.items()) if isinstance(e, AskedModel)}
+
+    @cached_property
+    def reading_model(self) -> AskedModel | None:
+        """The model that reads CoLT-Drive decisions. Under `upstream` there always is one."""
+        has_decisions = any(entry.kind == "colt" for entry in self.sources.values())
+        is_judged = has_decisions and self.scoring.protocol == "upstream"
+        return self.decision_reader or (judge_from_environment() if is_judged else None)
 
     @property
     def all_judges(self) -> dict[str, JudgeEntry]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from drivebench_pipeline.config.colt import ColtEntry
 from drivebench_pipeline.config.section import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -60,5 +61,6 @@ class CausalDriveBenchEntry(Section):
 
 
 SourceEntry = Annotated[
-    NuscenesEntry | Argoverse2Entry | OpenSceneEntry | CausalDriveBenchEntry, Field(discriminator="kind")
+    NuscenesEntry | Argoverse2Entry | OpenSceneEntry | CausalDriveBenchEntry | ColtEntry,
+    Field(discriminator="kind"),
 ]

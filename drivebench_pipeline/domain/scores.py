@@ -33,15 +33,17 @@ class Score(ScoredRow):
         description="What summaries count, with an empty string for no answer. Always one under `strict`; "
         "under `upstream`, one for each line of output, so none or several."
     )
-    correct_answer: str = Field(description="`Yes`, `No` or a letter.")
+    correct_answer: str = Field(description="`Yes`, `No`, a letter, or the first accepted pair.")
     accepted_answers: list[str] = Field(description="Every answer that scores.")
     n_choices: int = Field(description="How many answers are on offer.")
-    answer_format: AnswerFormat = Field(description="Yes/No or multiple choice.")
-    qa_type: str = Field(description="`ladder`, `dormant` or `distractor`.")
+    answer_format: AnswerFormat = Field(description="Yes/No, multiple choice or a pair of actions.")
+    qa_type: str = Field(description="`ladder`, `dormant`, `distractor` or `decision`.")
     difficulty: str | None = Field(description="The question's difficulty.")
     graph_structure: str | None = Field(description="The subgraph asked about.")
     causal_status: str | None = Field(description="The status of the element asked about.")
     pair_id: str | None = Field(description="Shared by questions meant to be contrasted.")
+    obstacle_type: str | None = Field(default=None, description="CoLT-Drive's object.")
+    position: str | None = Field(default=None, description="Where CoLT-Drive placed it.")
 
 
 class TrajectoryErrors(Row):

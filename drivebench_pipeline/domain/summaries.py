@@ -38,7 +38,8 @@ class Accuracy(Row):
     ci_low: float | None = Field(description=f"The accuracy's interval. {_NO_INTERVAL}")
     ci_high: float | None = Field(description="The upper end of that interval.")
     balanced_accuracy: float | None = Field(
-        description="The mean recall of the correct answers of each format, weighted by the formats' sizes."
+        description="The mean recall of the correct answers of each format, weighted by the formats' sizes. "
+        "For CoLT-Drive, the mean over categories."
     )
     balanced_ci_low: float | None = Field(description=f"The balanced accuracy's interval. {_NO_INTERVAL}")
     balanced_ci_high: float | None = Field(description="The upper end of that interval.")
@@ -67,10 +68,10 @@ class Breakdown(Accuracy, Summary):
 
 
 class AnswerCount(Summary):
-    answer_format: AnswerFormat = Field(description="Yes/No or multiple choice.")
-    answer: str | None = Field(description="`Yes`, `No` or a letter; null for no answer.")
+    answer_format: AnswerFormat = Field(description="Yes/No, multiple choice or a pair of actions.")
+    answer: str | None = Field(description="`Yes`, `No`, a letter or a pair; null for no answer.")
     n_predicted: int = Field(description="How often the model gave it.")
-    n_true: int = Field(description="How often it is the correct answer.")
+    n_true: int = Field(description="How often it is the correct answer; a pair, how often it is accepted.")
     recall: float | None = Field(description="The accuracy on those questions.")
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
+from drivebench_pipeline.evaluation.decisions.summaries import decision_settings, decision_summaries
 from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_counts, breakdowns
 from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, comparisons
 from drivebench_pipeline.evaluation.summaries.consistency import consistency
@@ -15,6 +16,7 @@ from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.tables.decisions import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
 from drivebench_pipeline.storage.tables.scores import (
     ANSWER_DISTRIBUTION,
     BREAKDOWNS,
@@ -41,6 +43,8 @@ class LeaderboardStage(SourceStage[None]):
         COMPARISONS,
         TRAJECTORY_LEADERBOARD,
         CORRELATIONS,
+        DECISION_LEADERBOARD,
+        SPLIT_CONSISTENCY,
     )
     unit_columns = ()
 
@@ -53,6 +57,7 @@ class LeaderboardStage(SourceStage[None]):
         return {
             "models": {name: [entry.kind, entry.backbone] for name, entry in entries.items()},
             "unfinished work": unfinished_models(project, self._upstream, partition.source),
+            **decision_settings(project, partition.source, list(entries)),
         }
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
@@ -60,7 +65,10 @@ class LeaderboardStage(SourceStage[None]):
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         unfinished = unfinished_models(project, self._upstream, partition.source)
-        return Result(unit.key, summarise(load_results(project, partition.source, unfinished)))
+        results = load_results(project, partition.source, unfinished)
+        return Result(
+            unit.key, {**summarise(results), **decision_summaries(project, partition.source, results)}
+        )
 
 
 def summarise(results: Sequence[Results]) -> Rows:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from drivebench_pipeline.domain.decision_scores import Decision, response_fingerprint
+from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.rows import BASE_VARIANT
-from drivebench_pipeline.domain.scores import Score
+from drivebench_pipeline.domain.scores import NO_ANSWER, Score
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.evaluation.protocols.base import Protocol
 from drivebench_pipeline.evaluation.scoring import (
@@ -16,25 +18,44 @@ from drivebench_pipeline.evaluation.scoring import (
     scored_fields,
 )
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.decisions import DECISIONS
 from drivebench_pipeline.storage.tables.scores import SCORES, VARIANT_SCORES
 
-Job = tuple[Answered, Question]
+Job = tuple[Answered, Question, Decision | None]
 
 
 class ScoresStage(ScoringStage[Job]):
     name = "scores"
     version = 1
+    reads = (*ScoringStage.reads, DECISIONS)
     writes = (SCORES, VARIANT_SCORES)
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         protocol = protocol_for(project, partition.model)
         rules = rules_of(protocol)
         answered = [pair for pair in answered_tasks(project, partition) if pair[0].task == "qa"]
-        questions = protocol.questions_scored([task for task, _ in answered])
+        tasks = [task for task, _ in answered]
+        if colt_split(project, partition.source):
+            questions = [task.question for task in tasks if task.question]
+        else:
+            questions = protocol.questions_scored(tasks)
+        decisions = {
+            (row.answer_key, row.response_fingerprint): row
+            for row in project.lake.read(DECISIONS, partition)
+            if row.protocol == protocol.name
+        }
         for (task, prediction), question in zip(answered, questions, strict=True):
             made_from = {"question": task.question, "truth": question, "prediction": prediction, **rules}
-            yield Unit(task.answer_key, made_from, ((task, prediction), question))
+            decision = (
+                decisions.get((task.answer_key, response_fingerprint(prediction)))
+                if decisions and prediction
+                else None
+            )
+            yield Unit(
+                task.answer_key, made_from | {"reading": decision}, ((task, prediction), question, decision)
+            )
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
         row = score(protocol_for(project, partition.model), *unit.payload)
@@ -42,11 +63,21 @@ class ScoresStage(ScoringStage[Job]):
         return Result(unit.key, {SCORES if is_base else VARIANT_SCORES: [row]})
 
 
-def score(protocol: Protocol, answered: Answered, question: Question) -> Score:
-    counted = protocol.answers(answered[1], question)
+def score(
+    protocol: Protocol, answered: Answered, question: Question, decision: Decision | None = None
+) -> Score:
+    """A decision counts exactly once under either protocol, so leaving one out never helps."""
+    is_decision = question.answer_format == DECISION
+    if is_decision:
+        counted = [(decision.answer if decision else None) or NO_ANSWER]
+    else:
+        counted = protocol.answers(answered[1], question)
     predicted = (counted[-1] or None) if counted else None
+    fields = scored_fields(protocol, answered, was_read=predicted is not None)
+    if is_decision and fields["status"] == "unparsed":
+        fields["status"] = decision.status if decision else "missing"
     return Score(
-        **scored_fields(protocol, answered, was_read=predicted is not None),
+        **fields,
         predicted=predicted,
         correct=predicted in question.accepted_answers,
         counted_answers=counted,
@@ -61,4 +92,6 @@ def score(protocol: Protocol, answered: Answered, question: Question) -> Score:
         graph_structure=question.graph_structure,
         causal_status=question.causal_status,
         pair_id=question.pair_id,
+        obstacle_type=question.obstacle_type,
+        position=question.position,
     )

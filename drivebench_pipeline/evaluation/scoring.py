@@ -1,7 +1,7 @@
 """What the two scoring stages share: the benchmark sets the tasks, and replies are looked up for them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from drivebench_pipeline.domain.answers import Prediction
 from drivebench_pipeline.domain.scores import Status
@@ -14,7 +14,7 @@ from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY
+from drivebench_pipeline.storage.table import ANSWER_KEY, Table
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 
 Answered = tuple[BenchmarkTask, Prediction | None]
@@ -22,7 +22,7 @@ PROTOCOLS: dict[str, type[Protocol]] = {"strict": StrictProtocol, "upstream": Up
 
 
 class ScoringStage(ModelStage[P]):
-    reads = (*TASK_TABLES, PREDICTIONS)
+    reads: ClassVar[tuple[Table[Any], ...]] = (*TASK_TABLES, PREDICTIONS)
     unit_columns = ANSWER_KEY
     narrowable = False
 

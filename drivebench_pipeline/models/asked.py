@@ -9,12 +9,12 @@ from drivebench_pipeline.domain.observations import query_for
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models import inputs
 from drivebench_pipeline.models.answerer import Answerer, prediction_rows
 from drivebench_pipeline.models.asking import ask, identity
 from drivebench_pipeline.models.frames import block_frames, block_stamps
 from drivebench_pipeline.models.presets import named_preset
 from drivebench_pipeline.models.requests import Reply, Request
+from drivebench_pipeline.models.staging import staging_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition, UnitState
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
@@ -22,7 +22,6 @@ from drivebench_pipeline.storage.tables.logs import RECORDS
 
 _IMAGES_REMEDY = "Restore the files or correct the source's image folder, or use the preset `text_only`."
 _STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pending"}
-_EXPECTED_OUTPUT_TOKENS = {"qa": 150, "bte": 250, "cte": 300}
 
 
 @dataclass(frozen=True)
@@ -30,20 +29,21 @@ class Asking:
     task: BenchmarkTask
     request: Request
     future_shown: list[str]
-    image_fault: str | None
-    """Why the request cannot be sent."""
+    fault: tuple[str, str] | None
+    """Why the request cannot be sent, and the remedy."""
 
 
 class AskedAnswerer(Answerer[Asking]):
     def __init__(self, project: Project, partition: Partition, entry: AskedModel) -> None:
         super().__init__(project, partition)
-        self._entry, self._preset = entry, named_preset(project, entry.preset)
+        self._staging = staging_for(project, partition.source, named_preset(project, entry.preset))
+        self._entry, self._preset = entry, self._staging.preset
 
     def settings(self) -> Mapping[str, object]:
         return {
             "model": identity(self.project, self._entry),
             "preset": self._preset.model_dump(exclude={"cleanup"}, exclude_defaults=True),
-            "prompt": [self.project.prompt(name) for name in inputs.PROMPT_NAMES],
+            "prompt": self._staging.prompts(),
             "images": block_stamps(self.project, self.partition) if self._preset.images else None,
         }
 
@@ -52,37 +52,40 @@ class AskedAnswerer(Answerer[Asking]):
         asked = {task.sample_key for task in tasks}
         records = [r for r in project.lake.read(RECORDS, self.partition) if r.sample_key in asked]
         frames, observations = block_frames(project, self.partition, preset, records), self.observations()
-        model, system = identity(project, self._entry), inputs.system_prompt(project)
+        model, system = identity(project, self._entry), self._staging.system()
         is_plug_in = isinstance(self._entry, PlugInEntry)
 
         for sample_key, sample_tasks in by_sample(tasks).items():
             shown, observation = frames[sample_key], observations[sample_key]
-            state = inputs.scene_text(project, preset, observation)
-            shared = (*inputs.captioned(shown.pictures), *([state] if state else []))
+            shared = self._staging.shared(shown.pictures, observation)
+            state = [part for part in shared if isinstance(part, str)]
             common = {"model": model, "preset": preset.name, "images": shown.content}
             common["scene state"] = [state, observation if is_plug_in else None]
             for task in sample_tasks:
                 query = query_for(task)
                 preamble = task.question.preamble if preset.preamble and task.question else None
+                wording = self._staging.wording(observation, query, preamble)
                 request = Request(
                     system=system,
                     shared=shared,
-                    prompt=inputs.task_text(project, observation, query, preamble),
+                    prompt=wording.prompt,
                     group="/".join(sample_key),
                     repeat=task.repeat,
                     observation=observation if is_plug_in else None,
                     query=query if is_plug_in else None,
-                    expected_output_tokens=_EXPECTED_OUTPUT_TOKENS[task.task],
+                    expected_output_tokens=wording.expected_output_tokens,
                 )
                 made_from = common | {"question": query, "prompt": [system, request.prompt]}
-                has_command = is_plug_in or task.task != "qa" or "nav_command" in preset.state
+                has_command = is_plug_in or wording.shows_command
                 future = {"nav_command": has_command and observation.nav_command, "preamble": preamble}
                 future_shown = [name for name, is_shown in future.items() if is_shown]
-                yield Unit(task.answer_key, made_from, Asking(task, request, future_shown, shown.fault))
+                faults = (shown.fault, _IMAGES_REMEDY), (wording.fault, "Restore the file.")
+                fault = next(((what, remedy) for what, remedy in faults if what), None)
+                yield Unit(task.answer_key, made_from, Asking(task, request, future_shown, fault))
 
     def compute(self, units: Sequence[Unit[Asking]]) -> Iterable[Result | Deferral]:
-        yield from (self._unsent(unit) for unit in units if unit.payload.image_fault)
-        if ready := [unit for unit in units if not unit.payload.image_fault]:
+        yield from (self._unsent(unit, *unit.payload.fault) for unit in units if unit.payload.fault)
+        if ready := [unit for unit in units if not unit.payload.fault]:
             replies = ask(
                 self.project,
                 self._entry,
@@ -93,10 +96,9 @@ class AskedAnswerer(Answerer[Asking]):
             )
             yield from (self._outcome(unit, reply) for unit, reply in zip(ready, replies, strict=True))
 
-    def _unsent(self, unit: Unit[Asking]) -> Result:
-        fault = unit.payload.image_fault
+    def _unsent(self, unit: Unit[Asking], fault: str, remedy: str) -> Result:
         rows = prediction_rows(unit.payload.task, status="error", error=fault, preset=self._preset.name)
-        return Result(unit.key, rows, [unit.problem("error", f"{fault}. {_IMAGES_REMEDY}")])
+        return Result(unit.key, rows, [unit.problem("error", f"{fault}. {remedy}")])
 
     def _outcome(self, unit: Unit[Asking], reply: Reply) -> Result | Deferral:
         if reply.status == "deferred":

@@ -9,15 +9,17 @@ from drivebench_pipeline.domain.rows import Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
 from drivebench_pipeline.engine.stage import P, Stage
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.models.decision_prompts import decision_prompt
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.logs import RECORDS
 
 TASK_TABLES = (RECORDS, QA, CF_TRAJECTORIES)
+BLIND_BASELINES = ("random", "most_frequent")
 
 
 def models_for(project: Project, source: str) -> list[str]:
@@ -27,13 +29,19 @@ def models_for(project: Project, source: str) -> list[str]:
 def _answers(project: Project, entry: ModelEntry, source: str) -> bool:
     if isinstance(entry, OutputsEntry) and entry.sources is None:
         return bool(_stored_scenes(project, entry, source))
+    if (
+        isinstance(entry, BaselineEntry)
+        and entry.model not in BLIND_BASELINES
+        and colt_split(project, source)
+    ):
+        return False  # The others work from tracks, and it has none.
     return catalog(project).is_among(source, entry.sources)
 
 
 def _stored_scenes(project: Project, entry: OutputsEntry, source: str) -> list[str]:
     return project.once(
         ("stored scenes", entry.path, source),
-        lambda: stored_outputs(project, entry).names_of(catalog(project).scenes(source)),
+        lambda: stored_outputs(project, entry).names_of(source, catalog(project).scenes(source)),
     )
 
 
@@ -80,6 +88,9 @@ class ModelStage(Stage[P]):
 
 def check_models(project: Project) -> None:
     """Raise `InputError` for any model of this run that could not be run."""
+    for source in catalog(project).names:
+        if split := colt_split(project, source):
+            decision_prompt(project, split.entry)
     for keys, helper in project.config.helping_models.items():
         _check_sources(project, keys, helper)
     for name, entry in project.config.models.items():
@@ -124,6 +135,7 @@ def _check_outputs(project: Project, name: str, entry: OutputsEntry) -> None:
     # A benchmark built from logs has the scene and question ids of a release, but other questions.
     for one, other in combinations(matched if entry.sources is None else [], 2):
         both_released = sources.source(one).is_benchmark and sources.source(other).is_benchmark
-        if matched[one] & matched[other] and not both_released:
+        splits = {split.split for source in (one, other) if (split := colt_split(project, source))}
+        if matched[one] & matched[other] and (not both_released or len(splits) > 1):
             problem = f"has answers to scenes that are in both {one!r} and {other!r}"
             raise InputError(_place(project, name), problem, "Name the one that it answers under `sources:`.")

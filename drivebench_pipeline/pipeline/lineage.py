@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from drivebench_pipeline.adaptation.lineage import checkpoint_lineage
 from drivebench_pipeline.domain.rows import BASE_VARIANT, AnswerRow, Row
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.stages import STAGES
@@ -11,6 +12,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY, Table
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
+from drivebench_pipeline.storage.tables.decisions import DECISIONS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
@@ -86,9 +88,11 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
         "model": id.partition.model,
         "source": id.partition.source,
         "score": row(id.table),
+        "decision": row(DECISIONS),
         "judgements": rows(JUDGED_SCORES),
         "prediction": prediction,
         "request": bills[request_key].model_dump() if request_key in bills else None,
+        "checkpoint": checkpoint_lineage(project, id.partition.model),
         "question": question,
         "cf_trajectory": path,
         "graph": graph,

@@ -17,6 +17,7 @@ from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.construction.verification.stages import VERIFICATION
 from drivebench_pipeline.engine.stage import Grain, Stage
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.decisions.stage import DecisionsStage
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
 from drivebench_pipeline.evaluation.scores import ScoresStage
@@ -55,7 +56,7 @@ CONSTRUCTION = BUILD.stages + SELECT.stages + ASK.stages
 EVALUATE = Phase(
     "evaluate",
     "Ask each model and score its answers.",
-    (PredictionsStage(), ScoresStage(), TrajectoryScoresStage()),
+    (PredictionsStage(), DecisionsStage(), ScoresStage(), TrajectoryScoresStage()),
 )
 SUMMARISE = Phase(
     "summarise",

@@ -10,6 +10,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.caching import kept
+from drivebench_pipeline.sources.colt.source import ColtSource
 from drivebench_pipeline.sources.registry import Registry
 from drivebench_pipeline.storage.manifests import escape
 
@@ -123,3 +124,9 @@ def _blocks_key(name: str) -> str:
 
 def catalog(project: Project) -> Catalog:
     return project.once("catalog", lambda: Catalog(project))
+
+
+def colt_split(project: Project, name: str) -> ColtSource | None:
+    """The source, if it asks for driving decisions and not causal questions."""
+    source = catalog(project).source(name)
+    return source if isinstance(source, ColtSource) else None

@@ -13,6 +13,8 @@ from drivebench_pipeline.sources.argoverse2.source import open_argoverse2
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.causaldrivebench.layout import DATASETS
 from drivebench_pipeline.sources.causaldrivebench.opening import is_benchmark, open_benchmark
+from drivebench_pipeline.sources.colt.layout import is_colt
+from drivebench_pipeline.sources.colt.source import open_colt
 from drivebench_pipeline.sources.logs.extending import Released
 from drivebench_pipeline.sources.logs.source import Opening
 from drivebench_pipeline.sources.nuscenes.layout import find_layout, version_folders
@@ -58,6 +60,8 @@ class Registry:
         project, place = self._project, partial(self._place, name)
         if entry.kind == "causaldrivebench":
             return open_benchmark(project, entry, place)
+        if entry.kind == "colt":
+            return open_colt(entry, path, place, project.cache_dir)
         released = Released(list(self.extended(name).values()), project.cache_dir)
         opening = Opening(entry, place, project.cache_dir, released)
         if entry.kind == "nuscenes":
@@ -99,6 +103,7 @@ def recognise(path: Path) -> str | None:
         "nuscenes": version_folders,
         "argoverse2": argoverse2_splits,
         "openscene": is_openscene,
+        "colt": is_colt,
         "causaldrivebench": is_benchmark,
     }
     try:

@@ -8,6 +8,7 @@ import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.evaluation.export import trajectory_reports
+from drivebench_pipeline.evaluation.export.decisions import decision_files
 from drivebench_pipeline.evaluation.export.lines import prompt_lines, reply_lines
 from drivebench_pipeline.evaluation.export.metrics import (
     Json,
@@ -24,7 +25,7 @@ from drivebench_pipeline.evaluation.protocols.upstream import output_lines
 from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
 from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.exports.folder import File, json_file, safe_name
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.logs import RECORDS
@@ -37,6 +38,10 @@ _STAMP = "19700101_000000"
 
 def run_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]:
     """A run for each model and entry under `sources:`. Two entries may hold the same scene."""
+    for selected in selection:
+        if split := colt_split(project, selected.source):
+            yield from decision_files(project, selected, split)
+    selection = [selected for selected in selection if not colt_split(project, selected.source)]
     for entry in project.config.sources:
         expanded = [selected for selected in selection if catalog(project).is_among(selected.source, [entry])]
         folders = _dataset_folders(project, [selected.source for selected in expanded])

@@ -26,8 +26,12 @@ def csv_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]
     for selected in selection:
         for name, rows in _summaries(project, selected).items():
             if rows:
-                lines = ([selected.source, *row.values()] for row in rows)
+                lines = ([selected.source, *map(_cell, row.values())] for row in rows)
                 yield (selected.source, f"{name}.csv"), csv_text(["source", *rows[0]], lines)
+
+
+def _cell(value: object) -> object:
+    return "; ".join(value) if isinstance(value, list) else value
 
 
 def printed_files(

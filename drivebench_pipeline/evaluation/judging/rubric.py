@@ -1,15 +1,12 @@
 """A model as judge: the request that it gets, and the reading of its verdict."""
 
-import contextlib
 import json
-import re
-from collections.abc import Iterator
 from typing import Any
 
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.judgements import TOP_SCORE
 from drivebench_pipeline.evaluation.judging.cases import Case, Mark
-from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
+from drivebench_pipeline.evaluation.reading.replies import last_object
 from drivebench_pipeline.models.requests import Request
 
 DIMENSIONS = (
@@ -20,9 +17,6 @@ DIMENSIONS = (
 )
 MAX_RESPONSE_CHARACTERS = 40_000
 _EXPECTED_OUTPUT_TOKENS = 150
-_OBJECTS_TRIED = 50
-_INNER_QUOTES = str.maketrans("“”＂", "'''")
-"""Made plain, typographic quotes inside the reasoning would end its JSON string."""
 _GRAPH_PARTS = {"scene_context", "ego_state", "nodes", "ego_edges", "inter_node_edges", "distractors"}
 
 # Follows whatever rubric the project has, so that an edit cannot break the reply's format.
@@ -57,7 +51,7 @@ def request_for(system: str, case: Case) -> Request:
         "options": question.options or question.choices,
         "correct_answer": question.correct_answer,
         "reference_reasoning": question.reasoning,
-        "response": _shortened(case.response),
+        "response": shortened(case.response),
     }
     return Request(
         system=system,
@@ -77,7 +71,7 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _shortened(response: str) -> str:
+def shortened(response: str) -> str:
     """A runaway response keeps its start and its conclusion."""
     if len(response) <= MAX_RESPONSE_CHARACTERS:
         return response
@@ -87,25 +81,14 @@ def _shortened(response: str) -> str:
 
 def read_verdict(reply: str) -> list[Mark] | None:
     """The marks in the reply's last verdict. None unless every dimension has a score in range."""
-    spoken, _ = spoken_and_thought(reply.translate(_INNER_QUOTES))
-    verdicts = [found for found in _json_objects(spoken[-MAX_RESPONSE_CHARACTERS:]) if _scores_in(found)]
-    if not verdicts:
+    verdict = last_object(reply, _scores_in)
+    if verdict is None:
         return None
-    verdict = verdicts[-1]
     given = _scores_in(verdict)
     scores = {name: _score(given.get(name)) for name in DIMENSIONS}
     reason = str(verdict.get("reasoning") or "")
     marks = [Mark(name, score, reason) for name, score in scores.items() if score is not None]
     return marks if len(marks) == len(DIMENSIONS) else None
-
-
-def _json_objects(text: str) -> Iterator[dict[str, Any]]:
-    decoder, end = json.JSONDecoder(strict=False), 0
-    for opening in list(re.finditer(r'\{\s*"', text))[-_OBJECTS_TRIED:]:
-        if opening.start() >= end:
-            with contextlib.suppress(ValueError, RecursionError):
-                found, end = decoder.raw_decode(text, opening.start())
-                yield found
 
 
 def _scores_in(verdict: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
 from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
@@ -56,6 +56,10 @@ class JudgingStage(ModelStage[_Hearing]):
     writes = (JUDGED_SCORES,)
     unit_columns = (*ANSWER_KEY, "judge")
     sends_requests = True
+
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        """CoLT-Drive has no graph to hold reasoning against."""
+        return [] if colt_split(project, source) else super().partitions(project, source)
 
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         preset = preset_of(project, project.config.all_models[partition.model])

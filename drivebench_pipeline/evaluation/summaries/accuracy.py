@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.scores import NO_ANSWER
@@ -15,7 +16,7 @@ from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
 from drivebench_pipeline.domain.summaries import Accuracy, AnswerCount, Breakdown
 from drivebench_pipeline.evaluation.summaries.results import Mask, Record, Results, column
 
-DIMENSIONS = (
+_QUESTION_DIMENSIONS = (
     "rung",
     "qa_type",
     "category",
@@ -24,11 +25,13 @@ DIMENSIONS = (
     "causal_status",
     "answer_format",
 )
+_DECISION_DIMENSIONS = ("category", "position", "obstacle_type")
+DIMENSIONS = tuple(dict.fromkeys(_QUESTION_DIMENSIONS + _DECISION_DIMENSIONS))
 
 
 class Tally:
     """The answers that a model's protocol counts. Questions with as many choices as each other, Yes/No apart,
-    share a *format*; a *class* is a format's correct answer.
+    share a *format*; a *class* is a format's correct answer. A decision has several, so its class is its category.
     """
 
     def __init__(self, results: Results) -> None:
@@ -42,7 +45,10 @@ class Tally:
         formats = [(row["answer_format"], row["n_choices"]) for row in self.rows]
         self._formats, self._format_of = _numbered(formats)
         self._classes, self._class_of = _numbered(
-            [(form, row["correct_answer"]) for form, row in zip(formats, self.rows, strict=True)]
+            [
+                (form, row["category"] or "" if form[0] == DECISION else row["correct_answer"])
+                for form, row in zip(formats, self.rows, strict=True)
+            ]
         )
         self._options = sorted({answer for ok in accepted for answer in ok})
         kinds, kind_of = _numbered([tuple(ok) for ok in accepted])
@@ -106,7 +112,8 @@ def _numbered(values: Sequence[Any]) -> tuple[list[Any], NDArray[np.int64]]:
 
 def breakdowns(tallies: Sequence[Tally]) -> Iterator[Breakdown]:
     """Group by group, so that the models of a group share its resamples."""
-    for dimension in DIMENSIONS:
+    are_decisions = any(tally.rows[0]["answer_format"] == DECISION for tally in tallies if tally.rows)
+    for dimension in _DECISION_DIMENSIONS if are_decisions else _QUESTION_DIMENSIONS:
         columns = [column(tally.rows, dimension) for tally in tallies]
         for value in {value for values in columns for value in values}:
             for tally, values in zip(tallies, columns, strict=True):
@@ -123,9 +130,8 @@ def answer_counts(tally: Tally) -> list[AnswerCount]:
     counts: dict[tuple[AnswerFormat, str], Counter[str]] = defaultdict(Counter)
     for row, answer, correct in zip(tally.rows, tally.answers, tally.correct.tolist(), strict=True):
         counts[row["answer_format"], answer]["predicted"] += 1
-        truth = counts[row["answer_format"], row["correct_answer"]]
-        truth["true"] += 1
-        truth["correct"] += int(correct)
+        for truth in row["accepted_answers"]:
+            counts[row["answer_format"], truth].update(true=1, correct=int(correct))
     return [
         AnswerCount(
             **tally.results.question_labels,
@@ -145,7 +151,7 @@ def answer_bias(counts: Sequence[AnswerCount]) -> tuple[str | None, float | None
     """
     sizes: Counter[str] = Counter()
     for count in counts:
-        sizes[count.answer_format] += count.n_true
+        sizes[count.answer_format] += count.n_predicted
     excess = {
         c.answer: (c.n_predicted - c.n_true) / sizes[c.answer_format]
         for c in counts

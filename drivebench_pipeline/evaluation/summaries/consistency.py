@@ -41,6 +41,6 @@ def _is_consistent(askings: list[Record]) -> bool:
 
 def _option(row: Record) -> object:
     """The chosen option's distance from the correct one, which a rotation leaves alone."""
-    if row["answer_format"] == "binary":
+    if row["answer_format"] != "mcq":
         return row["predicted"]
     return (LETTERS.index(row["predicted"]) - LETTERS.index(row["correct_answer"])) % row["n_choices"]

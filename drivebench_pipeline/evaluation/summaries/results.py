@@ -24,7 +24,7 @@ from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES,
 
 Record = dict[str, Any]
 Mask = NDArray[np.bool_]
-_UNUSED_COLUMNS = {"waypoints", "flags", "grade", "pair_id"}
+_UNUSED_COLUMNS = {"waypoints", "flags", "grade"}
 _FAILURES = ("missing", "error", "unparsed", "pending")
 
 

@@ -20,8 +20,7 @@ from drivebench_pipeline.domain.summaries import AnswerCount, LeaderboardRow, Tr
 from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_bias
 from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, difference_totals
 from drivebench_pipeline.evaluation.summaries.results import Record, Results, column
-
-_BLIND_BASELINES = {"random", "most_frequent"}
+from drivebench_pipeline.models.roster import BLIND_BASELINES
 
 
 def leaderboard(
@@ -29,7 +28,7 @@ def leaderboard(
 ) -> Iterator[LeaderboardRow]:
     entries = {tally.results.model: tally.results.entry for tally in tallies}
     blind = [
-        name for name, e in entries.items() if isinstance(e, BaselineEntry) and e.model in _BLIND_BASELINES
+        name for name, e in entries.items() if isinstance(e, BaselineEntry) and e.model in BLIND_BASELINES
     ]
     costs = {t.results.model: -float(t.correct.mean()) for t in tallies if t.rows and not t.results.partial}
     for tally in tallies:

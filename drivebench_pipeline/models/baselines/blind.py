@@ -19,15 +19,15 @@ def random_choice(task: BenchmarkTask, choices: Sequence[str]) -> str:
 
 
 def answers_by_frequency(project: Project, source: str) -> list[str]:
-    """A source's gold answers, commonest first, and alphabetical where they tie."""
+    """A source's accepted answers, commonest first, and alphabetical where they tie."""
     files = project.lake.files(QA, Partition(source))
 
     def rank() -> list[str]:
-        rows = project.lake.read_columns(QA, Partition(source), "correct_answer")
-        counts = Counter(row["correct_answer"] for row in rows)
+        rows = project.lake.read_columns(QA, Partition(source), "accepted_answers")
+        counts = Counter(answer for row in rows for answer in row["accepted_answers"])
         return sorted(counts, key=lambda answer: (-counts[answer], answer))
 
-    return list(cached(project, ("gold answers", source), [file.key for _, file in files], rank))
+    return list(cached(project, ("accepted answers", source), [file.key for _, file in files], rank))
 
 
 def by_format(ranking: Sequence[str]) -> list[str]:

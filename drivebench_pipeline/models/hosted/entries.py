@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from drivebench_pipeline.config.colt import READER
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.project import Project
@@ -14,6 +15,7 @@ def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
         "models": config.models,
         "judge" if config.judge else "judges": config.all_judges,
         **{role: {role: getattr(config, role)} for role in ("author", "auditor", "alignment")},
+        READER: {READER: config.reading_model},
     }
     return [
         (section, name, entry)

@@ -30,7 +30,7 @@ class OutputsAnswerer(Answerer[Result]):
         preset, blocks = preset_of(project, entry), catalog(project).blocks(partition.source)
         self._preset_name = preset.name if preset else None
         self._scene_ids = blocks[partition.block]
-        self._names = self._outputs.names_of(self._scene_ids)
+        self._names = self._outputs.names_of(partition.source, self._scene_ids)
         self._reports_files = partition.block == min(blocks)
 
     def settings(self) -> Mapping[str, object]:
@@ -115,10 +115,10 @@ class OutputsAnswerer(Answerer[Result]):
     def _strays(self) -> list[str]:
         """The scenes in the outputs that no source has."""
         sources = catalog(self.project)
-        known = self._outputs.names_of(
-            scene_id for name in sources.names for scene_id in sources.scenes(name)
-        )
-        return sorted(set(self._outputs.scene_names) - set(known))
+        known = {
+            n for source in sources.names for n in self._outputs.names_of(source, sources.scenes(source))
+        }
+        return sorted(set(self._outputs.scene_names) - known)
 
     def _file_notes(self) -> list[Problem]:
         """What belongs to no block is reported with a source's first."""

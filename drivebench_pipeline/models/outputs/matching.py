@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.models.outputs.rows import StoredRow
@@ -32,7 +33,7 @@ def match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask]) -> Matches:
     index = defaultdict(list)
     for task in tasks:
         ids = {task.question_id, (task.question and task.question.original_id) or task.question_id}
-        for scene in spellings(task.scene_id):
+        for scene in {DECISION} if task.question_id == DECISION else spellings(task.scene_id):
             for question_id in {known.casefold() for known in ids}:
                 index[
                     scene, _sample(task.sample_id), task.task, task.variant, task.repeat, question_id
@@ -41,7 +42,8 @@ def match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask]) -> Matches:
     groups: dict[object, Candidates] = defaultdict(list)
     matches = Matches()
     for row in rows:
-        key = row.scene_id.casefold(), _sample(row.sample_id), row.task, row.variant, row.repeat
+        scene = DECISION if row.question_id == DECISION else row.scene_id.casefold()
+        key = scene, _sample(row.sample_id), row.task, row.variant, row.repeat
         if found := _narrowed(row, index.get((*key, row.question_id.casefold()), [])):
             groups[found[0].sample_key, key[2:]].append((row, found))
         else:
@@ -94,7 +96,7 @@ def _by_prompt_order(row: StoredRow, tasks: list[BenchmarkTask], group: Candidat
 def wording(row: StoredRow, question: Question | None) -> Literal["same", "longer", "different"]:
     """How the text stored with a row compares with today's question. No text counts as the same."""
     stored = row.question_text or row.prompt
-    if stored is None or question is None:
+    if stored is None or question is None or question.answer_format == DECISION:
         return "same"
     has_options = re.search(r"(?<!\w)A[).:]\s.*(?<!\w)B[).:]\s", stored, re.DOTALL)
     rest = _words(stored)

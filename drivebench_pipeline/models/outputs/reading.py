@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.files import encoding_of, is_clutter
 from drivebench_pipeline.models.outputs.rows import StoredRow, cell, prompt_id_of, stored_row
-from drivebench_pipeline.models.outputs.tables import REQUIRED_COLUMNS, read_rows
+from drivebench_pipeline.models.outputs.tables import REQUIRED_COLUMNS, is_results, read_rows, results_summary
+from drivebench_pipeline.sources.colt.layout import is_colt, split_in
 
 PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "trajectory_prompts.jsonl"}
 """The files of a run folder, each with the one beside it that says what was asked."""
@@ -21,6 +22,8 @@ _FILE_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"}
 _MAX_DEPTH = 5
 _MAX_ENTRIES_TO_RECOGNISE = 10_000
 """A run shows its first file long before this, and a dataset has millions."""
+_HEAD_BYTES = 2**14
+_RUN_KEYS = ("model", "adapter", "prompt", "max_new_tokens")
 _FROM_PROMPTS = ("qa_type", "question_text", "prompt")
 
 
@@ -30,12 +33,16 @@ class Contents:
     malformed: list[tuple[str, str]] = field(default_factory=list)
     """The place of each unusable line, and what is wrong with it."""
     models: set[str] = field(default_factory=set)
+    run: dict[str, str] = field(default_factory=dict)
+    """The settings in the summary of CoLT-Drive's results files."""
 
 
 def is_outputs(path: Path) -> bool:
     """Whether a path holds a model's stored answers."""
     try:
         if path.is_dir():
+            if _results_files(path):
+                return not is_colt(path)
             return any(map(_is_output_file, islice(_walk(path, _MAX_DEPTH), _MAX_ENTRIES_TO_RECOGNISE)))
         return path.suffix.lower() in _FILE_SUFFIXES and bool(read_outputs([path], path, path).rows)
     except InputError:
@@ -49,6 +56,7 @@ def output_files(path: Path) -> list[Path]:
     if not path.is_dir():
         raise InputError(path, "does not exist", "Give a run folder, or a JSON Lines or CSV file of answers.")
     files = [Path(entry) for entry in _walk(path, _MAX_DEPTH) if _is_output_file(entry)]
+    files = files or _results_files(path)
     if not files:
         raise InputError(path, "holds no outputs.jsonl", "Give a run folder, or name the file of answers.")
     runs = sorted({_run_folder(file.relative_to(path)) for file in files})
@@ -65,6 +73,22 @@ def prompts_beside(file: Path) -> Path | None:
 
 def _is_output_file(entry: os.DirEntry[str]) -> bool:
     return entry.name.lower() in PROMPT_FILES
+
+
+def _results_files(folder: Path) -> list[Path]:
+    """CoLT-Drive's results files directly in a folder: one for each split."""
+
+    def holds_responses(file: Path) -> bool:
+        try:
+            with file.open("rb") as stream:
+                head = stream.read(_HEAD_BYTES)
+        except OSError as error:
+            raise InputError(file, f"cannot be read ({error.strerror})", "Restore or remove it.") from None
+        text = head.decode(encoding_of(head[:4]), errors="replace")
+        return is_results(text) and '"response"' in text
+
+    files = (Path(entry) for entry in _walk(folder, 0) if entry.name.lower().endswith(".json"))
+    return [file for file in files if file.is_file() and not is_clutter(file) and holds_responses(file)]
 
 
 def _walk(folder: Path, depth: int) -> Iterator[os.DirEntry[str]]:
@@ -105,9 +129,10 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path) -> Contents:
         if prompts_file := prompts_beside(file):
             for _, asked in usable_lines(prompts_file):
                 prompts[cell(asked, "question_id")].append(asked)
+        of_file = _ids_from_folders(file) | {"split": _noted_run(file, contents)}
         for place, values in usable_lines(file):
             try:
-                row = stored_row(place, _ids_from_folders(file) | _as_asked(values, prompts) | values)
+                row = stored_row(place, of_file | _as_asked(values, prompts) | values)
             except ValueError as error:
                 contents.malformed.append((place, str(error)))
                 continue
@@ -115,6 +140,16 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path) -> Contents:
             contents.models.add(cell(values, "model"))
     _check_usable(root, contents)
     return contents
+
+
+def _noted_run(file: Path, contents: Contents) -> str | None:
+    """Take in what a results file says of its run, and return the split that it seems to answer."""
+    summary = (results_summary(file) if file.name.lower() not in PROMPT_FILES else None) or {}
+    for key in _RUN_KEYS:
+        if (value := cell(summary, key)) and contents.run.setdefault(key, value) != value:
+            problem = f"has another `{key}` than the results file before it"
+            raise InputError(file, problem, "Give each run a model entry of its own.")
+    return split_in(cell(summary, "data_dir")) or split_in(file.stem)
 
 
 def _ids_from_folders(file: Path) -> dict[str, str]:
@@ -140,7 +175,8 @@ def _as_asked(values: dict[str, Any], prompts: dict[str, list[dict[str, Any]]]) 
 def _check_usable(root: Path, contents: Contents) -> None:
     if not contents.rows:
         first = "; {}: {}".format(*contents.malformed[0]) if contents.malformed else ""
-        raise InputError(root, f"holds no answer{first}", f"Each row needs {', '.join(REQUIRED_COLUMNS)}.")
+        remedy = f"Each row needs {', '.join(REQUIRED_COLUMNS)}; for CoLT-Drive, sample_id and response."
+        raise InputError(root, f"holds no answer{first}", remedy)
     if len(models := sorted(contents.models - {""})) > 1:
         problem = f"holds the answers of {len(models)} models, such as {models[0]!r} and {models[1]!r}"
         raise InputError(root, problem, "Split it into one file for each model.")

@@ -6,8 +6,10 @@ import re
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, Task
 from drivebench_pipeline.models.requests import Ending
+from drivebench_pipeline.sources.colt.layout import split_in
 
 CTE_PREFIX = "traj_CTE_"
 ERROR_PREFIX = "ERROR:"
@@ -18,6 +20,7 @@ _QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "dist
 class StoredRow:
     place: str
     scene_id: str
+    """For a CoLT-Drive decision, which names no scene: its `decision_name`."""
     sample_id: str
     question_id: str
     """As written, without `traj_CTE_`. It may be an id that several questions of the sample share."""
@@ -35,9 +38,18 @@ class StoredRow:
     prompt: str | None
 
 
+def decision_name(split: str | None, sample_id: str) -> str:
+    """The split counts only where the id does not say it."""
+    return sample_id if split is None or split_in(sample_id) else f"{split}/{sample_id}"
+
+
 def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
     """None for a row that says its answer is yet to come. Raises `ValueError` for an unusable one."""
     ids = {name: cell(values, name) for name in ("scene_id", "sample_id", "question_id")}
+    names_only_a_sample = not values.keys() & {"scene_id", "question_id"}
+    if ids["question_id"] == DECISION or (ids["sample_id"] and names_only_a_sample):
+        name = decision_name(split_in(cell(values, "split")), ids["sample_id"])
+        ids |= {"scene_id": name or DECISION, "question_id": DECISION}
     absent = [name for name, value in ids.items() if not value]
     if absent or not values.keys() & {"response", "waypoints"}:
         raise ValueError(f"has no {', '.join(absent) or 'response'}")

@@ -12,10 +12,12 @@ from drivebench_pipeline.domain.rows import Task
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.models.caches import cached
 from drivebench_pipeline.models.outputs.reading import Contents, output_files, prompts_beside, read_outputs
-from drivebench_pipeline.models.outputs.rows import StoredRow
+from drivebench_pipeline.models.outputs.rows import StoredRow, decision_name
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import colt_split
+from drivebench_pipeline.sources.colt.layout import SPLITS
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it when the same files would give other rows."""
 
 
@@ -48,6 +50,7 @@ class StoredOutputs:
         def summarise() -> dict[str, Any]:
             return {
                 "malformed": fingerprint(self.contents.malformed),
+                "run": self.contents.run,
                 "digests": {scene: fingerprint(rows) for scene, rows in self._by_scene.items()},
                 "tasks": {
                     scene: sorted({row.task for row in rows}) for scene, rows in self._by_scene.items()
@@ -66,9 +69,20 @@ class StoredOutputs:
     def malformed_digest(self) -> str:
         return str(self._summary["malformed"])
 
-    def names_of(self, scene_ids: Iterable[str]) -> list[str]:
-        """What the outputs call those of these scenes that they have a row for."""
-        return sorted({name for s in scene_ids for name in spellings(s)} & self._summary["digests"].keys())
+    @property
+    def run(self) -> dict[str, str]:
+        """What CoLT-Drive's results files say of `model`, `adapter`, `prompt` and `max_new_tokens`."""
+        return dict(self._summary["run"])
+
+    def names_of(self, source: str, scene_ids: Iterable[str]) -> list[str]:
+        """What the outputs call those of these scenes that they have a row for. Decisions go by sample."""
+        if colt := colt_split(self._project, source):
+            splits = (None, colt.split) if colt.split else (None, *SPLITS)
+            samples = (sample_id for scene_id in scene_ids for sample_id in colt.samples_of(scene_id))
+            names = {decision_name(split, sample_id).casefold() for sample_id in samples for split in splits}
+        else:
+            names = {name for scene_id in scene_ids for name in spellings(scene_id)}
+        return sorted(names & self._summary["digests"].keys())
 
     def digest(self, names: Iterable[str]) -> str:
         return fingerprint([self._summary["digests"][name] for name in names])

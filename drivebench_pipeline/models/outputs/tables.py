@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import MAX_TEXT_BYTES, read_json, read_text
 
@@ -28,9 +29,12 @@ COLUMNS = {
     "latency_s": ("inference_time_s", "latency_s"),
     **{name: (name,) for name in ("task", "variant", "repeat", "status", "error", "ending")},
     **{name: (name,) for name in ("waypoints", "model")},
+    "split": ("split", "version"),
 }  # fmt: skip
 """Each column's names, best first. Letter case, spaces and punctuation do not count."""
 REQUIRED_COLUMNS = ("scene_id", "sample_id", "question_id", "response")
+_DECISION_COLUMNS = ("sample_id", "response")
+_SAMPLES_KEY = re.compile(r'"samples"\s*:\s*\[')
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 20
 
@@ -43,9 +47,32 @@ def read_rows(path: Path) -> Iterator[Line]:
     start = text.lstrip()[:1]
     if start == "[" and path.suffix.lower() == ".json":
         return ((f"item {n}", _renamed(item)) for n, item in enumerate(read_json(path), start=1))
+    if is_results(text):
+        return _results_rows(path)
     if start in {"{", ""} or path.suffix.lower() in {".jsonl", ".ndjson"}:
         return _json_lines(text)
     return _csv_rows(path, text)
+
+
+def is_results(text: str) -> bool:
+    """Whether it is, or starts, CoLT-Drive's `{"samples": [...]}`. No line of JSON Lines is without an id."""
+    key = _SAMPLES_KEY.search(text) if text.lstrip().startswith("{") else None
+    return key is not None and '"sample_id"' not in text[: key.start()]
+
+
+def results_summary(path: Path) -> dict[str, Any] | None:
+    """What a results file says of its run; None for any other file."""
+    if not is_results(read_text(path)):
+        return None
+    summary = read_json(path).get("summary")
+    return summary if isinstance(summary, dict) else {}
+
+
+def _results_rows(path: Path) -> Iterator[Line]:
+    samples = read_json(path).get("samples")
+    for number, sample in enumerate(samples if isinstance(samples, list) else (), start=1):
+        row = _renamed(sample)
+        yield f"sample {number}", row if isinstance(row, str) else row | {"question_id": DECISION}
 
 
 def _plain(name: str) -> str:
@@ -85,7 +112,7 @@ def _csv_rows(path: Path, text: str) -> Iterator[Line]:
     stream = io.StringIO(text)
     n_above, delimiter, header = _find_header(path, stream)
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
-    n_needed = 1 + max(header.index(_columns(tuple(header))[name]) for name in REQUIRED_COLUMNS)
+    n_needed = 1 + max(header.index(_columns(tuple(header))[name]) for name in _required(header))
     place = f"line {n_above + 1}"
     try:
         for cells in reader:
@@ -100,13 +127,20 @@ def _csv_rows(path: Path, text: str) -> Iterator[Line]:
         raise InputError(f"{path}, {place}", f"is not valid CSV ({error})", remedy) from None
 
 
+def _required(header: list[str]) -> tuple[str, ...]:
+    """A sample and a response alone are a CoLT-Drive decision."""
+    found = _columns(tuple(header)).keys()
+    is_decisions = found >= set(_DECISION_COLUMNS) and not found & {"scene_id", "question_id"}
+    return _DECISION_COLUMNS if is_decisions else REQUIRED_COLUMNS
+
+
 def _find_header(path: Path, lines: Iterable[str]) -> tuple[int, str, list[str]]:
     """The header's line number, delimiter and names. Titles above it are passed over."""
     fewest_absent = list(REQUIRED_COLUMNS)
     for number, line in enumerate(islice(lines, _MAX_LINES_ABOVE_HEADER + 1), start=1):
         for delimiter in _DELIMITERS:
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            absent = [name for name in REQUIRED_COLUMNS if name not in _columns(tuple(names))]
+            absent = [name for name in _required(names) if name not in _columns(tuple(names))]
             if not absent:
                 return number, delimiter, names
             fewest_absent = min(fewest_absent, absent, key=len)

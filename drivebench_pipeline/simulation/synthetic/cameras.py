@@ -48,10 +48,10 @@ def frames(drive: Drive) -> Iterator[tuple[int, str, bytes]]:
             np.dstack([into_frame(world.quads[..., :2], ego[:2], ego[2]), world.quads[..., 2]]), world.colours
         )
         for mount in CAMERAS:
-            yield keyframe, mount.channel, _photograph(around, mount)
+            yield keyframe, mount.channel, photograph(around, mount)
 
 
-def _photograph(mesh: Mesh, mount: Mount) -> bytes:
+def photograph(mesh: Mesh, mount: Mount) -> bytes:
     ahead_left = into_frame(mesh.quads[..., :2], (mount.x_m, mount.y_m), mount.yaw_rad)
     quads = np.dstack([ahead_left, mesh.quads[..., 2] - CAMERA_HEIGHT_M])
     ahead, left = quads[..., 0], quads[..., 1]

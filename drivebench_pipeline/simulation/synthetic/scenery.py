@@ -73,59 +73,57 @@ def figure(body: Body, *, is_braking: bool) -> Mesh:
 
 
 def traffic_light(*, is_red: bool) -> Mesh:
-    mesh = _box((-0.07, 0.07), (-0.07, 0.07), (0, 2.8), _DARK) + _box(
+    mesh = box((-0.07, 0.07), (-0.07, 0.07), (0, 2.8), _DARK) + box(
         (-0.2, 0.2), (-0.3, 0.3), (2.8, 4.2), _DARK
     )
-    return mesh + _box(
+    return mesh + box(
         (-0.22, -0.2), (-0.2, 0.2), (3.7, 4.1) if is_red else (2.9, 3.3), _RED if is_red else _GREEN
     )
 
 
 def _person(shirt: Colour, depth: Span, legs_from: float) -> Mesh:
-    mesh = _box(depth, (-0.3, -0.05), (legs_from, 0.48), _GLASS) + _box(
+    mesh = box(depth, (-0.3, -0.05), (legs_from, 0.48), _GLASS) + box(
         depth, (0.05, 0.3), (legs_from, 0.48), _GLASS
     )
-    return (
-        mesh + _box(depth, (-0.42, 0.42), (0.48, 0.85), shirt) + _box(depth, (-0.17, 0.17), (0.86, 1), _SKIN)
-    )
+    return mesh + box(depth, (-0.42, 0.42), (0.48, 0.85), shirt) + box(depth, (-0.17, 0.17), (0.86, 1), _SKIN)
 
 
 def _bicycle() -> Mesh:
-    mesh = _box((-0.5, -0.14), (-0.05, 0.05), (0, 0.36), _DARK) + _box(
+    mesh = box((-0.5, -0.14), (-0.05, 0.05), (0, 0.36), _DARK) + box(
         (0.14, 0.5), (-0.05, 0.05), (0, 0.36), _DARK
     )
     return (
         mesh
-        + _box((-0.3, 0.33), (-0.05, 0.05), (0.38, 0.43), _YELLOW)
-        + _box((0.28, 0.33), (-0.5, 0.5), (0.43, 0.58), _DARK)
+        + box((-0.3, 0.33), (-0.05, 0.05), (0.38, 0.43), _YELLOW)
+        + box((0.28, 0.33), (-0.5, 0.5), (0.43, 0.58), _DARK)
     )
 
 
 def _vehicle(body: Body, tail_lamps: Colour) -> Mesh:
     """Built from the ground up, in shares of its size."""
     whole, paint = (-0.5, 0.5), body.colour
-    mesh = _box((-0.38, -0.22), whole, (0, 0.2), _DARK) + _box((0.22, 0.38), whole, (0, 0.2), _DARK)
+    mesh = box((-0.38, -0.22), whole, (0, 0.2), _DARK) + box((0.22, 0.38), whole, (0, 0.2), _DARK)
     if body.category == "vehicle.car":
-        mesh += _box(whole, whole, (0.16, 0.62), paint) + _box(
+        mesh += box(whole, whole, (0.16, 0.62), paint) + box(
             (-0.35, 0.2), (-0.44, 0.44), (0.62, 0.93), _GLASS
         )
-        mesh += _box((-0.35, 0.2), (-0.44, 0.44), (0.93, 1), paint)
+        mesh += box((-0.35, 0.2), (-0.44, 0.44), (0.93, 1), paint)
     elif body.category == "vehicle.truck":
-        mesh += _box(whole, whole, (0.14, 1), paint) + _box(
+        mesh += box(whole, whole, (0.14, 1), paint) + box(
             (0.36, 0.5), whole, (0.5, 0.75), _GLASS, faces=(0, 2, 3)
         )
     else:
-        mesh += _box(whole, whole, (0.1, 0.5), paint) + _box(whole, whole, (0.5, 0.8), _GLASS)
-        mesh += _box(whole, whole, (0.8, 1), paint)
+        mesh += box(whole, whole, (0.1, 0.5), paint) + box(whole, whole, (0.5, 0.8), _GLASS)
+        mesh += box(whole, whole, (0.8, 1), paint)
     lamp_height = (0.65 / body.height_m, 0.85 / body.height_m)
     for side in ((-0.47, -0.27), (0.27, 0.47)):
-        mesh += _box(whole, side, lamp_height, _PAINT, faces=(0,)) + _box(
+        mesh += box(whole, side, lamp_height, _PAINT, faces=(0,)) + box(
             whole, side, lamp_height, tail_lamps, faces=(1,)
         )
     return mesh
 
 
-def _box(x: Span, y: Span, z: Span, colour: Colour, faces: tuple[int, ...] = (0, 1, 2, 3, 4)) -> Mesh:
+def box(x: Span, y: Span, z: Span, colour: Colour, faces: tuple[int, ...] = (0, 1, 2, 3, 4)) -> Mesh:
     low, high = np.array([x, y, z]).T
     red, green, blue = colour
     shades = [_SHADES[face] for face in faces]

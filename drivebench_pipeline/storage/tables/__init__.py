@@ -9,6 +9,7 @@ from drivebench_pipeline.storage.tables import (
     balance,
     benchmark,
     bookkeeping,
+    decisions,
     graphs,
     judgements,
     logs,
@@ -25,7 +26,7 @@ ALL_TABLES: tuple[Table[Any], ...] = tuple(
     declared
     for module in (
         *(logs, graphs, verification, subgraphs, selection, benchmark, balance),
-        *(adaptation, answers, scores, judgements, routes, styles, spending, bookkeeping),
+        *(adaptation, answers, decisions, scores, judgements, routes, styles, spending, bookkeeping),
     )
     for declared in vars(module).values()
     if isinstance(declared, Table)

@@ -1,0 +1,47 @@
+"""CoLT-Drive's entry under `sources:`, and the model that reads decisions."""
+
+import os
+import re
+from typing import Literal
+
+from pydantic import ValidationError
+
+from drivebench_pipeline.config.hosted import OpenAIEntry
+from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.errors import InputError
+
+READER = "decision_reader"
+PUBLISHED_JUDGE = "gpt-4o"
+_OPENAI = "https://api.openai.com/v1"
+_FIXED_TEMPERATURE = re.compile(r"(^|/)(o\d\b|gpt-5)", re.IGNORECASE)
+_ROOM_TO_THINK = 4096
+
+
+class ColtEntry(Section):
+    kind: Literal["colt"]
+    path: str
+    prompt: Literal["structured", "complex", "base"] = "structured"
+    """`complex` is upstream's name for `structured`."""
+    prompt_file: str | None = None
+    system_file: str | None = None
+
+
+def judge_from_environment() -> OpenAIEntry:
+    """The judge that upstream's variables name. `OPENAI_API_KEY` stands in for its key only at OpenAI."""
+    endpoint, key, model, openai_key = (
+        os.environ.get(name, "").strip()
+        for name in ("JUDGE_API_ENDPOINT", "JUDGE_API_KEY", "JUDGE_MODEL", "OPENAI_API_KEY")
+    )
+    try:
+        return OpenAIEntry(
+            kind="openai",
+            model=model or PUBLISHED_JUDGE,
+            base_url=endpoint or _OPENAI,
+            api_key_env="JUDGE_API_KEY" if key or not (endpoint or openai_key) else None,
+            temperature=None if _FIXED_TEMPERATURE.search(model) else 0,
+            max_tokens=_ROOM_TO_THINK,
+            structured_output=False,
+        )
+    except ValidationError:
+        remedy = f"Give one such as {_OPENAI}/chat/completions, or a model entry under `{READER}:`."
+        raise InputError("JUDGE_API_ENDPOINT", "is no URL without password and query", remedy) from None

@@ -1,0 +1,230 @@
+"""The decision that a response commits to, read by rules. Where they cannot tell, they say so."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis
+from drivebench_pipeline.evaluation.decisions.mentions import Mention, mentions_in
+from drivebench_pipeline.evaluation.decisions.passages import Kind, Passage, passages_of
+from drivebench_pipeline.evaluation.decisions.wordings import SHORT_FORMS, SIDEWAYS
+from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
+
+VERSION = 1
+"""Raise it when the same response would be read otherwise."""
+HEDGED, TENTATIVE, UNCLEAR, ABSENT = "hedged", "tentative", "unclear", "absent"
+_WHY = {
+    HEDGED: "offers alternatives without choosing",
+    TENTATIVE: "is only conditional",
+    UNCLEAR: "cannot be told",
+    ABSENT: "is not given",
+    SIDEWAYS: "names no side",
+}
+_AXIS_NAMES = {"lon": "longitudinal", "lat": "lateral"}
+_HALTING = {"yield", "creep", "stop"}
+_LEADS_TO = {
+    "keep_lane": {"nudge_left", "nudge_right", SIDEWAYS},
+    SIDEWAYS: {"nudge_left", "nudge_right"},
+    "slow_down": _HALTING,
+}
+"""A later action that says more than the first, and does not gainsay it."""
+_GOES_WITH = (
+    {"slow_down", *_HALTING},
+    {"nudge_left", "keep_lane", SIDEWAYS},
+    {"nudge_right", "keep_lane", SIDEWAYS},
+)
+_A_LIST = 4
+_TRACES: dict[Axis, re.Pattern[str]] = {
+    "lat": re.compile(
+        r"\b(?:left|right(?! now| away|[ -]of)|around|aside|side|steer|swerv|wheel|detour|revers|back up|shoulder|"
+        r"[ck][ue]rb|wide|berth|straddl|(?:other|next|adjacent|opposite|another) lane)"
+    ),
+    "lon": re.compile(
+        r"\b(?:speed|brak|pace|throttle|gas\b|pedal|slow|fast|wait|paus|veloci|mph|km/h|m/s|cautio|careful|coast|"
+        r"[ad][ce]celer|stop|halt|revers)"
+    ),
+}
+_DESCRIBES = re.compile(r"\b(?:is|are|was|were|has|there|appears?|lies?|see)\b")
+_PRESCRIBES = re.compile(r"\b(?:should|must|need|best|safest|action|recommend)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    actions: dict[Axis, str | None]
+    reason: str
+    excerpt: str = ""
+    filled: list[Axis] = field(default_factory=list)
+    is_settled: bool = True
+    """False where another reader might do better."""
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    action: str = ABSENT
+    """An action, or why there is none."""
+    is_weak: bool = False
+    excerpt: str = ""
+
+
+def read_decision(response: str, navigation: str | None = None, ending: str | None = None) -> Reading:
+    """A refused or cut-off response has to give both actions under a label or a decision's heading."""
+    spoken, thought = spoken_and_thought(response)
+    if not (spoken or thought):
+        return Reading(dict.fromkeys(ACTIONS), "The response says nothing.")
+    is_unfinished = ending in {"refused", "truncated"}
+    passages = passages_of(spoken or thought, is_cut_off=ending == "truncated")
+    if is_unfinished:
+        passages = [passage for passage in passages if passage.kind in (Kind.ANSWER, Kind.DECISION)]
+    read = [(passage, _mentions(passage, navigation)) for passage in passages]
+    verdicts = {axis: _standing(axis, read) for axis in ACTIONS}
+    actions = {axis: v.action if v.action in ACTIONS[axis] else None for axis, v in verdicts.items()}
+    filled = [
+        axis
+        for axis, verdict in verdicts.items()
+        if verdict.action == ABSENT and any(actions.values()) and not is_unfinished and _is_silent(axis, read)
+    ]
+    actions |= {axis: CARRYING_ON[axis] for axis in filled}
+    faults = [
+        f"the {_AXIS_NAMES[a]} action {_WHY[v.action]}" for a, v in verdicts.items() if v.action in _WHY
+    ]
+    return Reading(
+        actions,
+        f"{'; '.join(faults).capitalize() or 'Both actions are stated'}.",
+        "\n".join(dict.fromkeys(verdict.excerpt for verdict in verdicts.values() if verdict.excerpt)),
+        filled,
+        is_settled=all(actions.values()) or HEDGED in {verdict.action for verdict in verdicts.values()},
+    )
+
+
+Read = Sequence[tuple[Passage, list[Mention]]]
+
+
+def _mentions(passage: Passage, navigation: str | None) -> list[Mention]:
+    sentences = list(passage.sentences)
+    for short, full in SHORT_FORMS[passage.axis].items() if passage.axis and sentences else ():
+        ending = r"(?: (?:is )?(?:needed|required|necessary))?(?= ?(?:[.,;(–—/-]|$|or\b))"
+        sentences[0] = re.sub(rf"^(?:{short}){ending}", full, sentences[0])
+    return [
+        replace(mention, stance="tentative") if passage.kind == Kind.OPTIONS else mention
+        for number, sentence in enumerate(sentences)
+        for mention in mentions_in(sentence, navigation, is_answer=passage.kind == Kind.ANSWER and not number)
+        if mention.stance != "described"
+    ]
+
+
+def _standing(axis: Axis, read: Read) -> _Verdict:
+    """The last answer or decision stands. Prose counts only without one."""
+    declared = concluded = _Verdict()
+    prose: list[Mention] = []
+    excerpt = ""
+    for passage, mentions in read:
+        verdict = replace(_fold(axis, mentions), excerpt=" ".join(passage.sentences))
+        is_named = verdict.action != ABSENT
+        is_plain = is_named and not verdict.is_weak and verdict.action != TENTATIVE
+        if passage.axis == axis and passage.sentences and (is_named or not passage.is_loose):
+            declared = verdict if is_named else replace(verdict, action=UNCLEAR)
+        elif passage.kind == Kind.DECISION and (is_plain or (is_named and declared.action == ABSENT)):
+            declared = verdict
+        elif passage.kind == Kind.DECISION and _withdraws(mentions, declared, _fold(axis, prose)):
+            declared = verdict if is_named else replace(verdict, action=UNCLEAR)
+        elif declared.action != ABSENT and passage.axis is None and mentions and mentions[0].is_alternative:
+            is_other = mentions[0].axis == axis and mentions[0].action != declared.action
+            declared = replace(declared, action=HEDGED) if is_other else declared
+        elif passage.kind == Kind.OBJECTION and is_plain and declared.action != ABSENT:
+            is_more = verdict.action in _LEADS_TO.get(declared.action, ())
+            declared = verdict if is_more or not _agree(declared.action, verdict.action) else declared
+        elif is_plain and passage.axis is None and _gainsays(mentions, verdict.action, declared.action):
+            declared = replace(declared, action=UNCLEAR)
+        elif passage.kind == Kind.CONCLUSION and is_plain:
+            concluded = verdict
+        else:
+            prose += mentions
+            excerpt = verdict.excerpt if is_named else excerpt
+    of_prose = replace(_fold(axis, prose), excerpt=excerpt)
+    if declared.is_weak and not any(passage.axis == axis for passage, _ in read) and not of_prose.is_weak:
+        declared = (
+            declared
+            if _agree(declared.action, of_prose.action) or of_prose.action == ABSENT
+            else _Verdict(UNCLEAR)
+        )
+    return next((v for v in (declared, concluded) if v.action != ABSENT), of_prose)
+
+
+def _gainsays(mentions: Sequence[Mention], action: str, declared: str) -> bool:
+    """Whether prose after an answer asks for something else, without saying that it corrects it."""
+    is_other = not _agree(declared, action) or (declared == "keep_lane" and action != declared)
+    is_now = mentions[0].is_firm and not any(mention.is_later for mention in mentions)
+    return declared not in _WHY and is_other and is_now
+
+
+def _withdraws(mentions: Sequence[Mention], *earlier: _Verdict) -> bool:
+    return any(m.stance == "negated" and m.action == verdict.action for m in mentions for verdict in earlier)
+
+
+def _fold(axis: Axis, mentions: Sequence[Mention]) -> _Verdict:
+    """The first action asked for, unless a later one says more or is committed to."""
+    if _is_hedged(axis, mentions):
+        return _Verdict(HEDGED)
+    own = [mention for mention in mentions if mention.axis == axis]
+    asked = [mention for mention in own if mention.stance == "asked"]
+    if len({mention.action for mention in asked if not mention.is_weak}) >= _A_LIST:
+        return _Verdict(HEDGED)
+    standing = _Verdict()
+    for mention in asked:
+        standing = _after(standing, mention)
+    if standing.action != ABSENT:
+        return standing
+    if any(mention.stance == "tentative" for mention in own):
+        return _Verdict(TENTATIVE)
+    ruled_out = {mention.action for mention in own}
+    if ruled_out & {SIDEWAYS, "slow_down"} and CARRYING_ON[axis] not in ruled_out:
+        return _Verdict(CARRYING_ON[axis], is_weak=True)
+    return _Verdict(UNCLEAR, is_weak=True) if own else standing
+
+
+def _after(standing: _Verdict, mention: Mention) -> _Verdict:
+    first, new = standing.action, _Verdict(mention.action, mention.is_weak)
+    if first == ABSENT or (first == SIDEWAYS and mention.action in _LEADS_TO[first]):
+        return new
+    if standing.is_weak and not mention.is_later and (not mention.is_weak or first == "keep_speed"):
+        return standing if mention.action == SIDEWAYS else new
+    if mention.is_weak or first in (mention.action, UNCLEAR):
+        return standing
+    if mention.action in _LEADS_TO.get(first, ()):
+        return standing if mention.is_later and first == "keep_lane" else new
+    if mention.is_later or _agree(first, mention.action):
+        return standing
+    if first == "keep_speed" and mention.is_firm:
+        return new
+    return _Verdict(UNCLEAR) if mention.is_firm or mention.axis == "lat" else standing
+
+
+def _agree(one: str, other: str) -> bool:
+    return one == other or any({one, other} <= group for group in _GOES_WITH)
+
+
+def _is_hedged(axis: Axis, mentions: Sequence[Mention]) -> bool:
+    """Whether the axis's action is one of several on offer. Options for a later emergency are no hedge."""
+    live = [mention for mention in mentions if mention.stance != "negated"]
+    for number, (first, second) in enumerate(zip(live, live[1:], strict=False)):
+        if not second.is_alternative or first.action == second.action:
+            continue
+        rival = next((m for m in reversed(live[: number + 1]) if m.axis == second.axis), first)
+        is_settled = any(
+            m.axis == axis and m.stance == "asked" and m is not rival for m in live[: number + 1]
+        )
+        if axis in (rival.axis, second.axis) and rival.action != second.action:
+            is_fallback = rival.stance == "tentative" or rival.is_weak or rival.is_later
+            if not (is_settled and is_fallback):
+                return True
+    return False
+
+
+def _is_silent(axis: Axis, read: Read) -> bool:
+    """Whether no instruction holds so much as a word about the axis, which might be an unknown wording."""
+    return not any(
+        _TRACES[axis].search(sentence)
+        for passage, _ in read
+        for sentence in passage.sentences
+        if _PRESCRIBES.search(sentence) or not _DESCRIBES.search(sentence)
+    ) and all(passage.axis != axis or passage.is_loose for passage, _ in read)

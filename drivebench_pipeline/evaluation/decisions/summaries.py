@@ -1,0 +1,140 @@
+"""Whether a decision changes when the object calls for it, and holds when only the traffic changes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from drivebench_pipeline.domain.decision_scores import DecisionStanding, SplitConsistency
+from drivebench_pipeline.domain.decisions import HARMLESS
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
+from drivebench_pipeline.engine.stage import Rows
+from drivebench_pipeline.evaluation.decisions.setups import setup_of
+from drivebench_pipeline.evaluation.summaries.results import Record, Results
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import colt_split
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.decisions import DECISION_LEADERBOARD, DECISIONS, SPLIT_CONSISTENCY
+from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.scores import SCORES
+
+_PAYING_STAGES = ("predictions", "decisions")
+
+
+def decision_settings(project: Project, source: str, models: Sequence[str]) -> Mapping[str, object]:
+    """What `decision_summaries` depends on besides the source's own scores."""
+    if (split := colt_split(project, source)) is None:
+        return {}
+    others = [
+        (file.key, partition.source, _is_unfinished(project, partition))
+        for other in _other_sources(project, source)
+        for table in (RECORDS, SCORES)
+        for partition, file in project.lake.files(table, Partition(other))
+    ]
+    return {
+        "set-up": {model: setup_of(project, model, source, split) for model in models},
+        "other splits": others,
+    }
+
+
+def decision_summaries(project: Project, source: str, results: Sequence[Results]) -> Rows:
+    if (split := colt_split(project, source)) is None:
+        return {}
+    answering = [found for found in results if found.questions]
+    twins = [
+        other
+        for other in _other_sources(project, source)
+        if split.split
+        and not {row["split"] for row in project.lake.read_columns(RECORDS, Partition(other), "split")}
+        & {split.split, None}
+    ]
+    return {
+        DECISION_LEADERBOARD: [
+            DecisionStanding(**standing(found), **asdict(setup_of(project, found.model, source, split)))
+            for found in answering
+        ],
+        SPLIT_CONSISTENCY: [
+            row for other in twins for found in answering for row in _consistency(project, found, other)
+        ],
+    }
+
+
+def standing(results: Results) -> Record:
+    """A sample without a category is in neither group."""
+    rows = results.questions
+    harmless = [row for row in rows if row["category"] == HARMLESS]
+    harmful = [row for row in rows if row["category"] not in (HARMLESS, None)]
+    fields = results.question_labels | {
+        "baseline": results.is_baseline,
+        "accuracy": sum(row["correct"] for row in rows) / len(rows),
+    }
+    for name, share, totals in (
+        ("hold", "hold_rate", _totals(results, harmless, [row["correct"] for row in harmless])),
+        ("update", "update_rate", _totals(results, harmful, [row["correct"] for row in harmful])),
+        ("joint", "joint_score", _contrasts(harmless, harmful)),
+    ):
+        n_right, n = totals.sum(axis=0).tolist()
+        low, high = interval(totals, ratio)
+        fields |= {f"n_{name}": int(n), share: n_right / n if n else None}
+        fields |= {f"{name}_ci_low": low, f"{name}_ci_high": high}
+    return fields
+
+
+def _totals(results: Results, rows: Sequence[Record], hits: Sequence[bool]) -> Floats:
+    return scene_totals(results.scenes(rows), np.column_stack([hits, np.ones(len(rows))]))
+
+
+def _contrasts(harmless: Sequence[Record], harmful: Sequence[Record]) -> Floats:
+    """For each scene with contrasts: those with both decisions right, and all of them."""
+    tallies: dict[str, list[Counter[tuple[frozenset[str], bool]]]] = defaultdict(
+        lambda: [Counter(), Counter()]
+    )
+    for group, rows in enumerate((harmless, harmful)):
+        for row in rows:
+            tallies[row["scene_id"]][group][frozenset(row["accepted_answers"]), row["correct"]] += 1
+    totals = np.zeros((len(tallies), 2))
+    for scene, (_, (holds, updates)) in enumerate(sorted(tallies.items())):
+        for (held, is_held), n_holds in holds.items():
+            for (updated, is_updated), n_updates in updates.items():
+                if held.isdisjoint(updated):
+                    totals[scene] += n_holds * n_updates * np.array([is_held and is_updated, 1])
+    return totals[totals[:, 1] > 0]
+
+
+def _other_sources(project: Project, source: str) -> list[str]:
+    """From the lake, since `--source` may leave their entries unopened."""
+    return sorted({partition.source for partition, _ in project.lake.files(DECISIONS)} - {source})
+
+
+def _is_unfinished(project: Project, partition: Partition) -> bool:
+    manifests = [project.lake.manifest(stage, partition) for stage in _PAYING_STAGES if partition.model]
+    return any(manifest is None or manifest.count("waiting", "pending") for manifest in manifests)
+
+
+def _consistency(project: Project, results: Results, other: str) -> Iterator[SplitConsistency]:
+    within = Partition(other, model=results.model)
+    theirs = {
+        row["pair_id"]: row
+        for row in project.lake.read_columns(SCORES, within, "pair_id", "predicted", "correct")
+    }
+    if not (rows := [row for row in results.questions if row["pair_id"] in theirs]):
+        return
+    twins = [(row, theirs[row["pair_id"]]) for row in rows]
+    same = [row["predicted"] is not None and row["predicted"] == twin["predicted"] for row, twin in twins]
+    low, high = interval(_totals(results, rows, same), ratio)
+    is_unfinished = any(
+        _is_unfinished(project, partition) for partition, _ in project.lake.files(SCORES, within)
+    )
+    yield SplitConsistency(
+        **results.question_labels | {"partial": results.partial or is_unfinished},
+        other_source=other,
+        n=len(rows),
+        same_decision=sum(same) / len(rows),
+        ci_low=low,
+        ci_high=high,
+        both_correct=sum(row["correct"] and twin["correct"] for row, twin in twins) / len(rows),
+        accuracy=sum(row["correct"] for row in rows) / len(rows),
+        other_accuracy=sum(twin["correct"] for _, twin in twins) / len(rows),
+    )
