@@ -1,13 +1,180 @@
-"""SCAFFOLD."""
+"""From style metrics to clusters of drivers, and from those to each policy's Alignment Score."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from drivebench_pipeline.engine.stage import Stage
-from drivebench_pipeline.project import Project
+import numpy as np
 
-OF_ONE_SOURCE: tuple[Stage[Any], ...] = ()
-ACROSS_SOURCES: tuple[Stage[Any], ...] = ()
+from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED, Reference
+from drivebench_pipeline.closed_loop.styles.clusters import Population, best_count, cluster, is_long_enough
+from drivebench_pipeline.closed_loop.styles.inputs import LogSource, log_sources, logs_of
+from drivebench_pipeline.closed_loop.styles.logs import read_profile, stated_style
+from drivebench_pipeline.closed_loop.styles.measuring import (
+    DrivingStylesStage,
+    StyleSummariesStage,
+    WholeSourceStage,
+)
+from drivebench_pipeline.closed_loop.styles.ratings import rating_summaries, read_ratings
+from drivebench_pipeline.closed_loop.styles.validation import clustering_row, held_out
+from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.styles import AlignedRun, AlignmentScore, Driver, DrivingStyle
+from drivebench_pipeline.engine.stage import Result, Stage, Unit
+from drivebench_pipeline.engine.staleness import why_stale
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.caching import kept_digest
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.styles import (
+    ALIGNED_RUNS,
+    ALIGNMENT_SCORES,
+    DRIVER_CLUSTERINGS,
+    DRIVERS,
+    DRIVING_STYLES,
+    RATING_SUMMARIES,
+    RATINGS,
+)
+
+
+class DriversStage(WholeSourceStage):
+    name = "drivers"
+    version = 1
+    kinds = ("driver_logs",)
+    reads = (DRIVING_STYLES,)
+    writes = (DRIVERS, DRIVER_CLUSTERINGS)
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        source = logs_of(project, partition.source)
+        return {"profiles": source.profile_digests, "clusters": source.entry.clusters}
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        source, logs = logs_of(project, partition.source), project.lake.read(DRIVING_STYLES, partition)
+        population, problems = Population(logs), list(_too_short(logs))
+        habits = population.habits()
+        labels = cluster(habits, source.entry.clusters or best_count(habits))
+        found: dict[str, dict[str, Any]] = {}
+        clusterings = []
+        if labels.any():
+            hits, chances = held_out(population, int(labels.max()) + 1)
+            clusterings.append(clustering_row(population, labels, hits, chances))
+            for driver, label, own in zip(population.drivers, labels, hits, strict=True):
+                share = float(np.nanmean(own)) if np.isfinite(own).any() else None
+                found[driver] = {"cluster": int(label) + 1, "held_out_alignment": share}
+        else:
+            message = "There are no clusters: no two drivers differ on a scenario that both drove."
+            problems.append(Problem(item=partition.source, severity="warning", message=message))
+        n_logs = dict(zip(population.drivers, population.drove.sum(axis=1).tolist(), strict=True))
+        drivers = [
+            Driver(
+                driver=name,
+                n_logs=n_logs.get(name, 0),
+                **found.get(name, {}),
+                **_stated(source, name, problems),
+            )
+            for name in source.drivers
+        ]
+        return Result(unit.key, {DRIVERS: drivers, DRIVER_CLUSTERINGS: clusterings}, problems)
+
+
+def _too_short(logs: Sequence[DrivingStyle]) -> Iterator[Problem]:
+    for log in logs:
+        if log.status == "measured" and not is_long_enough(log):
+            message = "The log is under a second long or has no speed, so clustering leaves it out."
+            yield Problem(item=f"{log.driver}/{log.route_id}", severity="warning", message=message)
+
+
+def _stated(source: LogSource, driver: str, problems: list[Problem]) -> dict[str, Any]:
+    """Profiles hold people's age and health. Nothing but these two fields enters the lake."""
+    path = source.drivers[driver].profile
+    try:
+        profile = read_profile(path) if path else {}
+    except InputError as error:
+        problems.append(Problem(item=driver, severity="error", message=source.within(error)))
+        profile = {}
+    return {"stated_style": stated_style(profile), "synthetic": profile.get("synthetic") is True}
+
+
+class RatingsStage(WholeSourceStage):
+    name = "ratings"
+    version = 1
+    kinds = ("driver_logs",)
+    writes = (RATINGS, RATING_SUMMARIES)
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        source = logs_of(project, partition.source)
+        file = source.ratings and [source.ratings.name, kept_digest(source.ratings, project.cache_dir)]
+        return {"ratings": file, "drivers": file and list(source.drivers)}
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        source = logs_of(project, partition.source)
+        ratings, problems = read_ratings(source.ratings, source.drivers) if source.ratings else ([], [])
+        return Result(
+            unit.key, {RATINGS: ratings, RATING_SUMMARIES: list(rating_summaries(ratings))}, problems
+        )
+
+
+class AlignmentStage(WholeSourceStage):
+    name = "alignment_scores"
+    version = 1
+    kinds = ("bench2drive",)
+    reads = (DRIVING_STYLES,)
+    consults = (DRIVERS,)
+    writes = (ALIGNED_RUNS, ALIGNMENT_SCORES)
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {
+            "driver logs": [
+                file.key
+                for source in log_sources(project)
+                for table in (DRIVING_STYLES, DRIVERS)
+                for _, file in project.lake.files(table, Partition(source))
+            ]
+        }
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        drives = project.lake.read(DRIVING_STYLES, partition)
+        runs = [run for run in drives if run.target_driver and run.fault is None]
+        rows: list[AlignedRun] = []
+        scores: list[AlignmentScore] = []
+        for reference in _references(project, runs) if runs else ():
+            rows += (classified := [reference.classify(run) for run in runs])
+            scores += reference.scores(classified)
+        return Result(unit.key, {ALIGNED_RUNS: rows, ALIGNMENT_SCORES: scores}, list(_unclassified(rows)))
+
+
+def _references(project: Project, runs: Sequence[DrivingStyle]) -> list[Reference]:
+    """The sources of logs that know one of the targets. Failing that, the runs are still listed."""
+    read = project.lake.read
+    found = [
+        Reference(name, read(DRIVERS, Partition(name)), read(DRIVING_STYLES, Partition(name)))
+        for name in log_sources(project)
+        if project.lake.files(DRIVERS, Partition(name))
+    ]
+    knowing = [reference for reference in found if any(map(reference.driver_of, runs))]
+    return knowing or found[:1] or [Reference(None, [], [])]
+
+
+def _unclassified(runs: Sequence[AlignedRun]) -> Iterator[Problem]:
+    counts = Counter((r.logs, r.target_driver, r.outcome) for r in runs if r.logs and not r.cluster)
+    for (logs, target, outcome), count in counts.items():
+        message = (
+            f"Runs that count as misses for {UNCLASSIFIED[outcome]}: {count:,}. `aligned_runs` lists them."
+        )
+        yield Problem(item=f"{logs}/{target}", severity="warning", message=message)
+
+
+_STYLES, _DRIVERS, _RATINGS = DrivingStylesStage(), DriversStage(), RatingsStage()
+OF_ONE_SOURCE: tuple[Stage[Any], ...] = (_STYLES, StyleSummariesStage(), _DRIVERS, _RATINGS)
+ACROSS_SOURCES: tuple[Stage[Any], ...] = (AlignmentStage(),)
 
 
 def check_sources(project: Project) -> None:
     """Raise `InputError` for an unusable source, before any row is touched."""
+    for name in _RATINGS.sources(project):
+        for partition in _RATINGS.partitions(project, name):
+            source = logs_of(project, name)
+            source.check_clusters()
+            if why_stale(project, _DRIVERS, partition) + why_stale(project, _STYLES, partition):
+                source.check_logs()
+            if source.ratings and why_stale(project, _RATINGS, partition):
+                read_ratings(source.ratings, source.drivers)

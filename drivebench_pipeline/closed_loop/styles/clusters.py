@@ -1,0 +1,118 @@
+"""Drivers grouped by their logs alone, and the group that any other drive is nearest to."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivebench_pipeline.closed_loop.styles.layout import plain
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.statistics import Integers
+from drivebench_pipeline.domain.styles import DrivingStyle
+
+FEATURES = {
+    "speed_mps": 0.2,
+    "cruising_speed_mps": 0.2,
+    "speeding_up_mps2": 0.1,
+    "braking_mps2": 0.1,
+    "headway_m": 1.0,
+    "time_headway_s": 0.1,
+    "lane_changes_outside_junctions": 0.5,
+}
+"""Each with the least spread that it is divided by, so that a trifle never looks like a difference."""
+SHORTEST_LOG_S = 1
+LARGEST_Z = 3
+MOST_CLUSTERS = 6
+_FEWEST_DRIVERS_TO_GROUP = 4
+_MOST_REFINEMENTS = 50
+_DECIMALS = 9
+
+
+def known_mean(values: Floats, axis: int) -> Floats:
+    """Without the NaNs; NaN if there is nothing else."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis) / np.isfinite(values).sum(axis))
+
+
+def features_of(drive: DrivingStyle) -> Floats:
+    return np.array([getattr(drive, name) for name in FEATURES], dtype=float)
+
+
+def is_long_enough(drive: DrivingStyle) -> bool:
+    return drive.logged_s >= SHORTEST_LOG_S and drive.speed_mps is not None
+
+
+class Population:
+    """The logs as (driver, scenario, feature), standardised over the drivers within each scenario."""
+
+    def __init__(self, logs: Iterable[DrivingStyle]) -> None:
+        by_scenario: dict[str, dict[str, DrivingStyle]] = {}
+        for log in filter(is_long_enough, logs):
+            by_scenario.setdefault(plain(log.route_id), {})[log.policy] = log
+        shared = [(name, drives) for name, drives in sorted(by_scenario.items()) if len(drives) > 1]
+        self.scenarios = [name for name, _ in shared]
+        self.drivers = sorted({driver for _, drives in shared for driver in drives})
+        self.shortest_m = [min(log.distance_m or 0 for log in drives.values()) for _, drives in shared]
+        raw = np.full((len(self.drivers), len(shared), len(FEATURES)), np.nan)
+        for scenario, (_, drives) in enumerate(shared):
+            for driver, log in drives.items():
+                raw[self.drivers.index(driver), scenario] = features_of(log)
+        self._mean = np.where(np.isfinite(raw).sum(axis=0) > 1, known_mean(raw, 0), np.nan)
+        self._spread = np.maximum(np.sqrt(known_mean((raw - self._mean) ** 2, 0)), list(FEATURES.values()))
+        self.z = self.standardised(raw, slice(None))
+        self.drove: NDArray[np.bool_] = np.isfinite(self.z[..., 0])
+
+    def standardised(self, features: Floats, scenario: int | slice) -> Floats:
+        z: Floats = (features - self._mean[scenario]) / self._spread[scenario]
+        return z.clip(-LARGEST_Z, LARGEST_Z)
+
+    def scenario_of(self, run: DrivingStyle) -> int | None:
+        """A scenario named after the very route comes before one named after its type."""
+        names = (name for name in map(plain, (run.route_id, run.scenario_type)) if name in self.scenarios)
+        return next(map(self.scenarios.index, names), None)
+
+    def habits(self, scenarios: Sequence[int] | Integers | slice = slice(None)) -> Floats:
+        """Each driver's mean over these scenarios. A feature that was never seen counts as average."""
+        return np.nan_to_num(known_mean(self.z[:, scenarios], 1)).round(_DECIMALS)
+
+
+def centres_of(habits: Floats, labels: Integers) -> Floats:
+    return np.array([habits[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
+
+
+def distances(z: Floats, centres: Floats) -> Floats:
+    """From (..., feature) to each centre: the root mean square over the features that the drive has."""
+    return np.asarray(np.sqrt(known_mean(np.square(z[..., None, :] - centres), -1)).round(_DECIMALS))
+
+
+def cluster(habits: Floats, n_clusters: int) -> Integers:
+    """Labels from 0, slowest first; fewer if fewer drivers differ. Ward's method needs no seed, and k-means
+    steps then put each driver with its nearest centre, which is how runs are classified.
+    """
+    from scipy.cluster.hierarchy import cut_tree, linkage
+
+    n_clusters = min(n_clusters, len(np.unique(habits, axis=0)))
+    if n_clusters < 2:
+        return np.zeros(len(habits), dtype=np.int64)
+    labels = cut_tree(linkage(habits, "ward"), n_clusters).ravel()
+    for _ in range(_MOST_REFINEMENTS):
+        nearest = distances(habits, centres_of(habits, labels)).argmin(axis=1)
+        if (nearest == labels).all() or len(set(nearest)) < n_clusters:
+            break
+        labels = nearest
+    return np.asarray(np.argsort(np.argsort(centres_of(habits, labels)[:, 0], kind="stable"))[labels])
+
+
+def silhouette(habits: Floats, labels: Integers) -> float | None:
+    from sklearn.metrics import silhouette_score
+
+    is_defined = 1 < len(set(labels)) < len(labels)
+    return round(float(silhouette_score(habits, labels)), _DECIMALS) if is_defined else None
+
+
+def best_count(habits: Floats) -> int:
+    """Up to three drivers are each a cluster of their own."""
+    if len(habits) < _FEWEST_DRIVERS_TO_GROUP:
+        return len(habits)
+    counts = range(2, min(MOST_CLUSTERS, len(habits) - 1) + 1)
+    return max(counts, key=lambda count: silhouette(habits, cluster(habits, count)) or 0)

@@ -1,0 +1,191 @@
+"""Styles, alignment and ratings laid out for reading, in the terminal and the report."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED
+from drivebench_pipeline.closed_loop.styles.results import Results
+from drivebench_pipeline.domain.route_summaries import RouteBreakdown
+from drivebench_pipeline.domain.styles import StyleSummary
+from drivebench_pipeline.storage.exports.formats import Sheet
+from drivebench_pipeline.storage.tables import styles as tables
+from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS
+
+Cells = Mapping[str, str]
+_ABSENT = "–"
+_ROUTES_SHOWN = 6
+_METRICS_NOTE = (
+    "Acceleration is a magnitude. Headway counts leaders within 100 m. A collision shortens a run, "
+    "so travel time is also given over finished runs."
+)
+_ALIGNMENT_NOTE = (
+    "The share of runs nearest to their target's cluster; an unclassified run counts as a miss. Chance is "
+    "driving like a random logged driver, and 'best constant' the most for ignoring the target. "
+    "The algorithm is drivebench's own, so scores do not compare with Drive My Way's."
+)
+_CLUSTERS_NOTE = (
+    "Stability is 1 if two halves of the scenarios give the same clusters, and about 0 by chance. 'Own logs' "
+    "is the Alignment Score of the drivers themselves, on a held-out scenario."
+)
+
+
+def style_sheets(results: Results, *, with_scores: bool = False) -> Iterator[tuple[str, Sheet]]:
+    """A column without any value is left out. `with_scores` is for where no other table shows them."""
+    styles = partial(_styles, results, with_scores)
+    for name, title, cells, notes in (
+        ("style_by_instruction", "Driving style by instruction", styles("style"), [_METRICS_NOTE]),
+        ("style_by_target", "Driving style by target driver", styles("target_driver"), []),
+        ("style_by_policy", "Driving style by policy", styles("policy"), []),
+        ("style_by_driver", "The logged drivers", _drivers(results), []),
+        ("driver_clusters", "Clusters of drivers", _clusterings(results), [_CLUSTERS_NOTE]),
+        ("alignment", "Alignment Score", _alignment(results, by_target=False), [_ALIGNMENT_NOTE]),
+        ("alignment_by_target", "Alignment Score by target driver", _alignment(results, by_target=True), []),
+        ("unclassified", "Runs that could not be classified", _unclassified(results), []),
+        ("ratings", "People's ratings of likeness, 1 to 10", _ratings(results), []),
+    ):
+        if cells:
+            header = [c for c in max(cells, key=len) if any(row.get(c, _ABSENT) != _ABSENT for row in cells)]
+            yield name, Sheet(title, header, [[row.get(c, _ABSENT) for c in header] for row in cells], notes)
+
+
+def _metrics(row: StyleSummary) -> dict[str, str]:
+    return {
+        "Measured": f"{row.n_measured} of {row.n_runs}",
+        "Speed (m/s)": _number(row.speed_mps),
+        "Acceleration (m/s²)": _number(row.acceleration_mps2),
+        "Headway (m)": _number(row.headway_m, 1),
+        "Lane changes": _number(row.lane_changes),
+        "Travel time (s)": _number(row.travel_time_s, 1),
+        "If finished (s)": _number(row.travel_time_finished_s, 1),
+    }
+
+
+def _scores(row: RouteBreakdown) -> dict[str, str]:
+    return {
+        "Driving Score": _number(row.driving_score),
+        "Success (%)": _number(100 * row.success_rate, 1),
+        "Efficiency": _number(row.efficiency, 1),
+        "Comfort as upstream": _number(row.comfort_upstream and 100 * row.comfort_upstream, 1),
+    }
+
+
+def _styles(results: Results, with_scores: bool, dimension: str) -> list[Cells]:
+    """A policy's mean over several instructions or targets would mix two experiments."""
+    rows = results.rows(tables.STYLE_SUMMARIES)
+    if dimension == "policy":
+        conditioned = {source for source, row in rows if row.dimension != "policy"}
+        rows = [(source, row) for source, row in rows if row.n_measured and source not in conditioned]
+    breakdowns = results.rows(ROUTE_BREAKDOWNS) if with_scores else []
+    scores = {(source, row.value): _scores(row) for source, row in breakdowns if row.dimension == dimension}
+    return [
+        {"Source": source, dimension.replace("_", " ").capitalize(): row.value}
+        | scores.get((source, row.value), {})
+        | _metrics(row)
+        for source, row in rows
+        if row.dimension == dimension
+    ]
+
+
+def _drivers(results: Results) -> list[Cells]:
+    summaries = {(source, row.value): row for source, row in results.rows(tables.STYLE_SUMMARIES)}
+    return [
+        {
+            "Source": source,
+            "Driver": row.driver,
+            "Cluster": _number(row.cluster, 0),
+            "Stated style": row.stated_style or _ABSENT,
+            "Own logs": _number(row.held_out_alignment),
+        }
+        | _metrics(summaries[source, row.driver])
+        for source, row in results.rows(tables.DRIVERS)
+        if (source, row.driver) in summaries
+    ]
+
+
+def _clusterings(results: Results) -> list[Cells]:
+    return [
+        {
+            "Source": source,
+            "Drivers": str(row.n_drivers),
+            "Scenarios": str(row.n_scenarios),
+            "Cluster sizes": ", ".join(map(str, row.cluster_sizes)),
+            "Silhouette": _number(row.silhouette),
+            "Stability": _number(row.stability),
+            "Own logs": _number(row.held_out_alignment),
+            "Interval": _span(row.held_out_ci_low, row.held_out_ci_high),
+            "Chance": _number(row.held_out_chance),
+        }
+        for source, row in results.rows(tables.DRIVER_CLUSTERINGS)
+    ]
+
+
+def _alignment(results: Results, *, by_target: bool) -> list[Cells]:
+    return [
+        {
+            "Source": source,
+            "Policy": row.policy if row.policy != source else _ABSENT,
+            "Style": row.style or _ABSENT,
+            "Target driver": row.target_driver or _ABSENT,
+            "Logs": row.logs or _ABSENT,
+            "Alignment": _number(row.alignment),
+            "Interval": _span(row.ci_low, row.ci_high),
+            "Chance": _number(row.chance),
+            "Shuffled targets": _number(row.shuffled),
+            "Best constant": _number(row.best_constant),
+            "Runs": str(row.n_runs),
+            "Unclassified": str(row.n_runs - row.n_classified),
+            "Over classified": _number(
+                row.alignment_over_classified if row.n_classified < row.n_runs else None
+            ),
+            "Outlying": str(row.n_outlying),
+        }
+        for source, row in results.rows(tables.ALIGNMENT_SCORES)
+        if bool(row.target_driver) == by_target and row.logs
+    ]
+
+
+def _unclassified(results: Results) -> list[Cells]:
+    groups = defaultdict(list)
+    for source, run in results.rows(tables.ALIGNED_RUNS):
+        if run.logs and not run.cluster:
+            groups[source, run.target_driver or "", UNCLASSIFIED[run.outcome]].append(run.route_id)
+    return [
+        {
+            "Source": source,
+            "Target driver": target,
+            "Reason": why,
+            "Runs": str(len(ids)),
+            "Routes": _listed(ids),
+        }
+        for (source, target, why), ids in sorted(groups.items())
+    ]
+
+
+def _ratings(results: Results) -> list[Cells]:
+    return [
+        {
+            "Source": source,
+            "Policy": row.policy or _ABSENT,
+            "Target driver": row.target_driver,
+            "Rating": _number(row.rating, 1),
+            "Interval": _span(row.ci_low, row.ci_high),
+            "Ratings": str(row.n_ratings),
+            "Raters": _number(row.n_raters or None, 0),
+        }
+        for source, row in results.rows(tables.RATING_SUMMARIES)
+    ]
+
+
+def _listed(routes: Sequence[str]) -> str:
+    distinct = sorted(set(routes), key=lambda route: (len(route), route))
+    more = len(distinct) - _ROUTES_SHOWN
+    return ", ".join(distinct[:_ROUTES_SHOWN]) + f" and {more:,} more" * (more > 0)
+
+
+def _number(value: float | None, decimals: int = 2) -> str:
+    return _ABSENT if value is None else f"{value:.{decimals}f}"
+
+
+def _span(low: float | None, high: float | None) -> str:
+    return _ABSENT if low is None else f"{low:.2f} to {high:.2f}"
