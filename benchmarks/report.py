@@ -162,10 +162,13 @@ def time_pages(index):
         for name in PAGES:
             page, urls = browser.new_page(), []
             page.on("request", lambda request, urls=urls: urls.append(request.url))
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable")
             page.goto(f"{index.as_uri()}#/{name}")
             page.wait_for_selector("main[aria-busy=false]")
             n_bytes = sum(Path(url.removeprefix("file://").partition("#")[0]).stat().st_size for url in urls)
-            print(f"{name}: {n_bytes / 1e6:.2f} MB, shown after {page.evaluate('performance.now()'):.0f} ms")
+            metrics = {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}
+            print(f"{name}: {n_bytes / 1e6:.2f} MB, {metrics['ThreadTime']:.2f} s of the page's CPU")
 
 
 def main():

@@ -71,6 +71,7 @@ def _drawings(
     from drivebench_pipeline.domain.rows import by_sample
     from drivebench_pipeline.pictures import files
     from drivebench_pipeline.sources.catalog import catalog
+    from drivebench_pipeline.storage.exports.folder import safe_name
     from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES
     from drivebench_pipeline.storage.tables.graphs import GRAPHS
     from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS, VERIFIED_GRAPHS
@@ -86,7 +87,7 @@ def _drawings(
                 files.counterfactual_drawings(source, sample, trajectories[key]),
                 files.graph_drawings([graphs[key]] if key in graphs else []),
             )
-            yield Path(*map(files.file_name, (partition.source, *key))), drawings
+            yield Path(*map(safe_name, (partition.source, *key))), drawings
 
 
 def _write(folder: Path, drawings: "Drawings") -> None:

@@ -1,6 +1,5 @@
 """A sample's pictures as files for people."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,17 +14,12 @@ from drivebench_pipeline.pictures.cameras import CameraView, camera_view
 from drivebench_pipeline.pictures.moments import NOW_SLOT
 from drivebench_pipeline.pictures.overlays import overlay_of
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.storage.manifests import escape
+from drivebench_pipeline.storage.exports.folder import safe_name
 
 FRONT_CAMERA = "cam_front"
 _SMALL_FRAME_PX, _SMALL_FRAME_QUALITY = 800, 72
 Drawings = Iterator[tuple[str, Callable[[], bytes]]]
 """Each file's relative path, and what draws it. That raises `InputError` for an unusable frame."""
-
-
-def file_name(name: str) -> str:
-    """An id as one part of a path, whatever it holds."""
-    return re.sub(r"^\.|^$", "%2E", escape(name))
 
 
 def slot_drawings(source: Source, sample: Sample, slots: Sequence[str] = SLOTS) -> Drawings:
@@ -34,7 +28,7 @@ def slot_drawings(source: Source, sample: Sample, slots: Sequence[str] = SLOTS) 
     for slot in slots:
         for image in (image for image in sample.record.images if image.slot == slot):
             view = camera_view(sample, slot, image.camera)
-            yield f"{slot}/{file_name(image.camera)}.jpg", partial(_camera, source, image, view)
+            yield f"{slot}/{safe_name(image.camera)}.jpg", partial(_camera, source, image, view)
         yield f"{slot}/bev.png", views[slot].draw
         yield f"{slot}/bev_map.png", views[slot].map_only().draw
 
@@ -46,7 +40,7 @@ def counterfactual_drawings(source: Source, sample: Sample, trajectories: Iterab
     for trajectory in trajectories:
         overlay = overlay_of(sample.record, trajectory)
         slot = SLOTS[0] if trajectory.frame == "T=-1.5" else NOW_SLOT
-        stem = f"counterfactuals/{file_name(trajectory.question_id)}"
+        stem = f"counterfactuals/{safe_name(trajectory.question_id)}"
         yield f"{stem}_bev.png", with_overlay(views[slot], overlay).draw
         for seen_at in (slot, NOW_SLOT):
             if seen_at in fronts and (view := camera_view(sample, seen_at, FRONT_CAMERA, overlay)):

@@ -9,6 +9,7 @@ from drivebench_pipeline.pictures import palette
 
 _VIEWER = Path(__file__).with_name("viewer")
 _SCRIPTS = ("dom", "marks", "cameras", "progress", "birds_eye", "graph", "viewer")
+_STYLES = ("style.css", "layout.css", "marks.css", "graph.css", "viewer.css")
 
 
 def bundle(folder: Path, names: Iterable[str]) -> str:
@@ -24,4 +25,4 @@ def viewer_style() -> str:
     colours = {"ego": palette.EGO, "ground": palette.GROUND}
     colours |= palette.AREAS | palette.LINES | palette.PATHS
     variables = " ".join(f"--{name.replace('_', '-')}: {colour};" for name, colour in colours.items())
-    return f":root {{ {variables} }}\n" + bundle(_VIEWER, ["style.css", "marks.css", "graph.css", "viewer.css"])
+    return f":root {{ {variables} }}\n" + bundle(_VIEWER, _STYLES)

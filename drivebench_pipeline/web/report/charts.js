@@ -131,7 +131,12 @@ drivebench.charts = (() => {
     const text = (content, attributes) => svg("text", { "text-anchor": "middle", ...attributes }, content);
     return svg(
       "svg",
-      { class: "scatter", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": description },
+      {
+        class: xAxis ? "scatter" : "scatter map",
+        viewBox: `0 0 ${width} ${height}`,
+        role: "group",
+        "aria-label": description,
+      },
       xAxis && [
         xTicks.map((tick) => [
           svg("path", { d: `M${x(tick)} ${top}V${bottom}` }),

@@ -73,24 +73,19 @@ def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
 
     names = sorted({partition.source for partition, _ in project.lake.files(RECORDS)}, key=size_first)
     sources = [_write_source(project, folder, name, images, report) for name in names]
-    folder.put(
-        "data/index.js", script({"sources": sources, "sections": list(_write_sections(project, folder))})
-    )
+    sections = list(_write_sections(project, folder))
+    folder.put("data/index.js", script({"sources": sources, "sections": sections}))
     folder.finish()
     report.n_written = folder.n_written
     return report
 
 
 def _write_sections(project: Project, folder: ReportFolder) -> Iterator[tuple[str, str]]:
-    """The name and file of each section that has data."""
-    made_from = fingerprint(_code(), lake_state(project, Partition()))
+    """The name and file of each section that has data. They may read any input, so none is kept."""
     for name, make in SECTIONS.items():
-        file = f"data/sections/{name}.js"
-        if not folder.keep(file, made_from):
-            if (data := make(project)) is None:
-                continue
-            folder.put(file, script(data), made_from)
-        yield name, file
+        if (data := make(project)) is not None:
+            folder.put(file := f"data/sections/{name}.js", script(data))
+            yield name, file
 
 
 def _write_source(project: Project, folder: ReportFolder, source: str, images: bool, report: Report) -> Json:

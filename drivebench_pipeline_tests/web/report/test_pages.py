@@ -2,7 +2,10 @@
 
 import re
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 from urllib.parse import unquote, urlencode, urlsplit
 
 import pytest
@@ -266,6 +269,22 @@ def test_an_unfinished_project_has_every_page_and_no_rank(page, tmp_path, only_r
     expected = "No scores yet" if only_records else "have partial results, which are not ranked"
     expect(page.locator("main")).to_contain_text(expected)
     assert set(page.locator("td.rank").all_inner_texts()) <= {"–"}
+
+
+def test_it_works_from_a_web_server(page, reported):
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=reported)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{server.server_port}/report/#/scenes?source=toy")
+        expect(page.locator(".scene img").first).not_to_have_js_property("naturalWidth", 0)
+        page.locator(".scene").first.click()
+        expect(page.get_by_label("Scene viewer")).to_be_visible()
+        page.wait_for_load_state("networkidle")
+        page.goto("about:blank")
+        server.shutdown()
 
 
 def test_an_empty_project_says_what_to_do(page, tmp_path):

@@ -138,7 +138,7 @@
         draw(model);
       },
     );
-    return card("Within one model", "One point a sample.", h("div", { class: "row" }, menu), chart);
+    return card("Answers and paths within one model", "One point a sample.", h("div", { class: "row" }, menu), chart);
   }
 
   drivebench.page({
@@ -164,8 +164,8 @@
         both.length > 0 &&
           h(
             "div",
-            { class: "grid" },
-            acrossModels(context, both),
+            { class: "grid halves" },
+            both.length > 1 && acrossModels(context, both),
             await acrossSamples(
               context,
               both.map(([row]) => row.model),
