@@ -18,7 +18,8 @@ def print_routes(project: Project) -> None:
                 continue
             print_table(sheet.header, sheet.rows, title=sheet.title)
             for note in sheet.notes:
-                say(note)
+                if name == "route_leaderboard" or note not in field.caveats:
+                    say(note)
             if name == "route_leaderboard":
                 for source, row in field.rows.items():
                     _print_lists(source, row)

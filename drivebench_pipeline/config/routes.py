@@ -7,7 +7,7 @@ from pydantic import Field
 from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.domain.routes import RouteProtocol, SignsRule
 
-DuplicateRule = Literal["latest", "earliest", "worst"]
+DuplicateRule = Literal["latest", "earliest", "worst", "average"]
 
 
 class Bench2DriveEntry(Section):

@@ -54,6 +54,7 @@ class RouteStanding(RouteSummary):
     suite: str = Field(description="Scores compare only within one suite and protocol.")
     suite_fingerprint: str = Field(description="A hash of its routes and their scenario types.")
     protocol: RouteProtocol = Field(description="Whether the evaluator ended a route at its first collision.")
+    simulators: list[str] = Field(description="Those that the records name. CARLA's name none.")
     partial: bool = Field(description="A file or record could not be read, and routes are missing. Unranked.")
     n_runs: int = Field(description="The records that count, repetitions included.")
     driving_score_recomputed: float = Field(description="From the infractions instead of the stored scores.")

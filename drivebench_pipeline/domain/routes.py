@@ -29,13 +29,15 @@ class RunRow(Row):
 
 class RouteRun(RunRow):
     suite: str = Field(description="The suite, which fixes the denominator.")
-    town: str | None = Field(default=None, description="The simulator's map.")
+    simulator: str | None = Field(default=None, description="Where it drove, if the record says so.")
+    town: str | None = Field(default=None, description="The map.")
     protocol: RouteProtocol = Field(description="Whether the evaluator ended a route at its first collision.")
     outcome: Outcome = Field(
         description="`completed` is finished with an infraction, `failed` is unfinished, `crashed` is a "
         "failure of software, and `invalid` is a record that cannot be read."
     )
     status: str | None = Field(default=None, description="The record's own status.")
+    unfinished_because: str | None = Field(default=None, description="Why it ended early, if it did.")
     weight: float = Field(
         description="The run's share of its route: 1 unless the route was repeated, 0 under a fault."
     )
@@ -43,7 +45,8 @@ class RouteRun(RunRow):
     driving_score: float = Field(default=0, description="The stored `score_composed`, 0 to 100; 0 if absent.")
     completion_percent: float = Field(default=0, description="The stored `score_route`.")
     penalty: float | None = Field(default=None, description="The stored `score_penalty`, 0 to 1.")
-    recomputed_score: float = Field(default=0, description="Completion × the infractions' factors.")
+    recomputed_penalty: float | None = Field(default=None, description="The product of its events' factors.")
+    recomputed_score: float = Field(default=0, description="Completion × that product.")
     scores_disagree: bool = Field(default=False, description="The stored scores do not fit the infractions.")
     n_infractions: int = Field(default=0, description="Events other than speed checkpoints.")
     n_collisions: int = Field(default=0, description="With pedestrians, vehicles and the layout.")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from drivebench_pipeline.closed_loop.routes.drivers import driver_folders
 from drivebench_pipeline.closed_loop.routes.folders import holds_results, list_files, own_suite
+from drivebench_pipeline.closed_loop.styles.layout import is_driver_logs
 from drivebench_pipeline.config.editing import STARTER, add_entry
 from drivebench_pipeline.config.loading import CONFIG_NAME
 from drivebench_pipeline.errors import InputError
@@ -56,11 +57,11 @@ def add_paths(root: Path, target: str, name: str | None = None, images: Path | N
 def add_path(root: Path, target: str, name: str | None = None, images: Path | None = None) -> Addition:
     """Add logs or a benchmark as a source, or stored outputs as a model. It starts a project if need be."""
     path = _local_path(root, target)
-    kind = _kind_at_top(path) or ("bench2drive" if holds_results(path) else None)
+    kind = _kind_at_top(path) or _closed_loop_kind(path)
     if kind is None:
         remedy = (
-            "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, Bench2Drive results, "
-            "a run folder or a file of outputs."
+            "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, CoLT-Drive splits or "
+            "results, Bench2Drive results, driver logs, a run folder or a file of outputs."
         )
         raise InputError(path, "holds nothing that drivebench recognises", remedy)
     if not (root / CONFIG_NAME).exists():
@@ -88,11 +89,18 @@ def _kind_at_top(path: Path) -> str | None:
     return "outputs" if is_outputs(path) else recognise(path)
 
 
+def _closed_loop_kind(path: Path) -> str | None:
+    if holds_results(path):
+        return "bench2drive"
+    return "driver_logs" if is_driver_logs(path) else None
+
+
 def _datasets_in(path: Path) -> list[Path]:
     """Results are split only where they are several drivers', or lie beside other datasets."""
     folders = [folder for folder in entries(path) if os.access(folder, os.R_OK) and folder.is_dir()]
-    if any(map(recognise, folders)):
-        return [folder for folder in folders if recognise(folder) or holds_results(folder)]
+    kinds = {folder: recognise(folder) or _closed_loop_kind(folder) for folder in folders}
+    if set(kinds.values()) - {None, "bench2drive"} and not is_driver_logs(path):
+        return [folder for folder, kind in kinds.items() if kind]
     return driver_folders(list_files(path).results) if holds_results(path) else []
 
 

@@ -31,7 +31,7 @@ def csv_rows(path: Path, columns: Columns, required: Sequence[str]) -> Iterator[
             if any(cells[len(header) :]):
                 problem = f"has {len(cells)} cells, and the header {len(header)}"
                 raise InputError(place, problem, f"Put quotes around cells that hold {delimiter!r}.")
-            if any(cells) and _positions(cells, columns) != positions:
+            if any(cells) and not cells[0].startswith("```") and _positions(cells, columns) != positions:
                 yield place, {name: cells[at] for name, at in positions.items() if any(cells[at : at + 1])}
             place = f"{path}, line {n_above + reader.line_num + 1}"
     except csv.Error as error:

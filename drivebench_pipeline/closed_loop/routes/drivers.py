@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.routes.duplicates import RunKey, choose_records
-from drivebench_pipeline.closed_loop.routes.result_files import read_result_file
+from drivebench_pipeline.closed_loop.routes.result_files import ResultFile, read_result_file
 from drivebench_pipeline.closed_loop.routes.rules import is_crash
 from drivebench_pipeline.config.routes import Bench2DriveEntry
 
@@ -16,29 +16,30 @@ _UNLABELLED = Bench2DriveEntry(kind="bench2drive", path="")
 
 
 def driver_folders(files: Sequence[Path]) -> list[Path]:
-    """The subfolders with results, if two of them drove over half of all the runs differently. Else none."""
+    """The subfolders with results, if two of them drove over half of all the runs differently. Else none.
+
+    A result file outside them is listed too, even a broken one, so that nothing is passed over.
+    """
     if len({file.parent for file in files}) < 2:
         return []
-    read = [found for file in files if (found := read_result_file(file)) and found.records]
-    if not read:
-        return []
-    top = Path(os.path.commonpath([found.path.parent for found in read]))
-    if any(found.path.parent == top for found in read):
-        return []
-    by_folder = defaultdict(list)
-    for found in read:
-        by_folder[top / found.path.relative_to(top).parts[0]].append(found)
-    driven: list[dict[RunKey, str]] = [
-        {
-            key: chosen.record.digest
-            for key, chosen in choose_records(inside, "", _UNLABELLED).items()
-            if not is_crash(chosen.record.status)
-        }
-        for inside in by_folder.values()
+    read = [
+        found for file in files if (found := read_result_file(file)) and (found.records or found.problems)
     ]
+    if not any(found.records for found in read):
+        return []
+    top = Path(os.path.commonpath([found.path.parent for found in read if found.records]))
+    parts = defaultdict(list)
+    for found in read:
+        is_inside = found.path.is_relative_to(top)
+        parts[top / found.path.relative_to(top).parts[0] if is_inside else found.path].append(found)
+    driven = [_driven(inside) for part, inside in parts.items() if part.is_dir()]
     needed = max(FEWEST_CONFLICTS, len({key for runs in driven for key in runs}) // 2 + 1)
-    pairs = combinations([runs for runs in driven if len(runs) >= needed], 2)
-    differ = any(
-        sum(ours[k] != theirs[k] for k in ours.keys() & theirs.keys()) >= needed for ours, theirs in pairs
-    )
-    return sorted(by_folder) if differ else []
+    for ours, theirs in combinations([runs for runs in driven if len(runs) >= needed], 2):
+        if sum(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()) >= needed:
+            return sorted(parts)
+    return []
+
+
+def _driven(files: Sequence[ResultFile]) -> dict[RunKey, str]:
+    chosen = choose_records(files, "", _UNLABELLED).items()
+    return {key: found.record.digest for key, found in chosen if not is_crash(found.record.status)}

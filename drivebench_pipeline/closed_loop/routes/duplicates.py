@@ -38,6 +38,10 @@ class Chosen:
     """Other records of the run, which differ."""
 
 
+Versions = dict[RunKey, dict[str, tuple[Record, Path]]]
+"""Each run's different records, by digest, with a file that holds each."""
+
+
 def run_key(labels: Labels, source: str, entry: Bench2DriveEntry) -> RunKey:
     route_id, trial = route_and_trial(labels.route_id)
     style = labels.style or entry.style
@@ -51,18 +55,36 @@ def run_key(labels: Labels, source: str, entry: Bench2DriveEntry) -> RunKey:
 
 
 def choose_records(files: Iterable[ResultFile], source: str, entry: Bench2DriveEntry) -> dict[RunKey, Chosen]:
-    versions: dict[RunKey, dict[str, tuple[Record, Path]]] = defaultdict(dict)
+    versions: Versions = defaultdict(dict)
     counts: Counter[tuple[str, str]] = Counter()
     for file in files:
         for record in file.records:
             versions[run_key(record, source, entry)].setdefault(record.digest, (record, file.path))
             counts[record.digest, file.kind] += 1
+    if entry.duplicates == "average":
+        versions = _as_repetitions(versions)
     chosen = {}
     for key, found in versions.items():
         best = _preferred([record for record, _ in found.values()], entry.duplicates or "latest")
         n_copies = sum(max(counts[digest, "shard"], counts[digest, "merged"]) - 1 for digest in found)
         chosen[key] = Chosen(*found[best.digest], n_copies, len(found) - 1)
     return chosen
+
+
+def _as_repetitions(versions: Versions) -> Versions:
+    """Every rerun that did not crash becomes a trial of its own, numbered after its route's others."""
+    spread, last_trial = dict(versions), {}
+    for key in sorted(versions, key=lambda key: key.trial):
+        last_trial[key._replace(trial=0)] = key.trial
+    for key in sorted(versions, key=lambda key: key.trial):
+        found, route = versions[key], key._replace(trial=0)
+        driven = [record for record, _ in found.values() if not is_crash(record.status)]
+        moved = [record.digest for record in sorted(driven, key=lambda r: (r.started, r.digest))[1:]]
+        spread[key] = {digest: version for digest, version in found.items() if digest not in moved}
+        for digest in moved:
+            last_trial[route] += 1
+            spread[key._replace(trial=last_trial[route])] = {digest: found[digest]}
+    return spread
 
 
 def _preferred(records: Sequence[Record], rule: DuplicateRule) -> Record:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets_among
 from drivebench_pipeline.closed_loop.routes.stages import is_stale
-from drivebench_pipeline.closed_loop.routes.summary_stages import standings
-from drivebench_pipeline.domain.route_summaries import RouteStanding
+from drivebench_pipeline.closed_loop.routes.summary_stages import RouteComparisonsStage, standings
+from drivebench_pipeline.domain.route_summaries import RouteComparison, RouteStanding
 from drivebench_pipeline.domain.statistics import rank_among
+from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.routes import ROUTE_COMPARISONS
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,24 @@ class Field:
         row = next(iter(self.rows.values()))
         ending = ", the first collision ends a route" * (row.protocol == "first_collision")
         return f"{row.suite} ({row.n_routes:,} routes{ending})"
+
+    @property
+    def caveats(self) -> list[str]:
+        simulators = ", ".join(sorted({name for row in self.rows.values() for name in row.simulators}))
+        partial = ", ".join(sorted(self.partial))
+        return [
+            *[f"Driven in {simulators}, so not comparable with CARLA's scores."] * bool(simulators),
+            *[f"Partial and unranked: {partial}."] * bool(partial),
+        ]
+
+    def comparisons(self, project: Project, source: str) -> list[RouteComparison]:
+        """None if a run of only some sources has left them behind."""
+        if why_stale(project, RouteComparisonsStage(), Partition(source)):
+            return []
+        return [
+            row.model_copy(update={"partial": row.partial or bool({source, row.versus} & self.partial)})
+            for row in project.lake.read(ROUTE_COMPARISONS, Partition(source))
+        ]
 
     def rank(self, source: str) -> int | None:
         costs = {name: -row.driving_score for name, row in self.rows.items() if not row.partial}

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from drivebench_pipeline.closed_loop.routes import rules
 from drivebench_pipeline.closed_loop.routes.summaries import Runs, weight_of
 from drivebench_pipeline.domain.route_summaries import RouteLoss
 from drivebench_pipeline.domain.routes import Infraction, RouteRun
@@ -29,8 +28,8 @@ def _causes(run: RouteRun, events: Sequence[Infraction]) -> Iterator[tuple[str, 
     if not run.is_present:
         yield "missing", 100
         return
-    if run.completion_percent < 100:
-        yield f"unfinished: {_reason(run)}", 100 - run.completion_percent
+    if run.unfinished_because:
+        yield f"unfinished: {run.unfinished_because}", 100 - run.completion_percent
     penalised = math.fsum(event.points_lost for event in events)
     unexplained = run.recomputed_score - run.driving_score
     if run.scores_disagree and unexplained:
@@ -39,11 +38,3 @@ def _causes(run: RouteRun, events: Sequence[Infraction]) -> Iterator[tuple[str, 
     scale = 1 + unexplained / penalised if penalised and not run.scores_disagree else 1
     for event in events:
         yield event.kind, event.points_lost * scale
-
-
-def _reason(run: RouteRun) -> str:
-    if run.status == rules.FAILED:
-        return (
-            "first collision" if run.protocol == "first_collision" and run.n_collisions else "no reason given"
-        )
-    return (run.status or "").removeprefix(f"{rules.FAILED} - ")

@@ -60,11 +60,12 @@ class Record(Labels):
     status: str = Field(min_length=1)
     scores: Scores
     infractions: dict[str, Annotated[list[str], _LIST_OR_NULL]]
-    meta: Meta = Field(default_factory=Meta)
+    meta: Annotated[Meta, BeforeValidator(lambda meta: meta or {})] = Field(default_factory=Meta)
     scenario_name: str | None = None
     town_name: str | None = None
     save_name: str | None = None
     protocol: RouteProtocol | None = None
+    simulator: str | None = None
 
     @cached_property
     def digest(self) -> str:

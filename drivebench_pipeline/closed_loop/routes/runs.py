@@ -12,7 +12,7 @@ from drivebench_pipeline.closed_loop.routes.records import Record
 from drivebench_pipeline.closed_loop.routes.schedule import Slot
 from drivebench_pipeline.closed_loop.routes.suites import scenario_type
 from drivebench_pipeline.closed_loop.telemetry import read_telemetry
-from drivebench_pipeline.domain.routes import Infraction, Outcome, RouteRun
+from drivebench_pipeline.domain.routes import Infraction, Outcome, RouteProtocol, RouteRun
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError
 
@@ -74,14 +74,17 @@ class ScoredRoute:
         penalty, protocol = rules.penalty(events), record.protocol or self._inputs.protocol
         at_impact, is_bound = first_collision.score_at_impact(record, protocol)
         return {
+            "simulator": record.simulator,
             "town": record.town_name,
             "protocol": protocol,
             "outcome": _outcome(record),
             "status": record.status,
+            "unfinished_because": _reason(record, protocol) if scores.score_route < 100 else None,
             "success": rules.is_success(record.status, events),
             "driving_score": scores.score_composed,
             "completion_percent": scores.score_route,
             "penalty": scores.score_penalty,
+            "recomputed_penalty": penalty,
             "recomputed_score": scores.score_route * penalty,
             "scores_disagree": abs(scores.score_penalty - penalty) > PENALTY_TOLERANCE
             or abs(scores.score_composed - scores.score_route * penalty) > 100 * PENALTY_TOLERANCE,
@@ -126,15 +129,15 @@ class ScoredRoute:
             yield f"The run crashed ({run.status}). It keeps its stored score and fails. Drive it again."
         if chosen.n_reruns:
             yield (
-                f"It has duplicate records that differ; the {inputs.entry.duplicates or 'latest'} that did "
-                "not crash counts. If they are different drivers', give each a source."
+                f"It has duplicate records that differ; the {inputs.entry.duplicates or 'latest'} of those "
+                "that did not crash counts. If they are two drivers', give each a source."
             )
         if chosen.n_copies:
             yield "It has duplicate records that are identical, and counts once."
         if run.scores_disagree:
             yield (
                 f"The stored scores (penalty {run.penalty:g}, score {run.driving_score:g}) disagree with the "
-                f"infractions ({rules.penalty(events):g}, {run.recomputed_score:g}). The stored score counts."
+                f"events ({run.recomputed_penalty:g}, {run.recomputed_score:g}). The stored score counts."
             )
         for kind in sorted(events.keys() - set(rules.KINDS)):
             if events[kind]:
@@ -153,3 +156,10 @@ def _outcome(record: Record) -> Outcome:
     if record.status in rules.FINISHED:
         return "success" if rules.is_success(record.status, record.infractions) else "completed"
     return "crashed" if rules.is_crash(record.status) else "failed"
+
+
+def _reason(record: Record, protocol: RouteProtocol) -> str:
+    if record.status != rules.FAILED:
+        return record.status.removeprefix(f"{rules.FAILED} - ")
+    was_stopped = protocol == "first_collision" and first_collision.n_collisions(record)
+    return "first collision" if was_stopped else "no reason given"

@@ -9,7 +9,7 @@ from drivebench_pipeline.domain.route_summaries import RouteStanding, RouteSumma
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS, ROUTE_COMPARISONS, ROUTE_LOSSES
+from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS, ROUTE_LOSSES
 
 Cells = Mapping[str, str]
 _ABSENT = "–"
@@ -43,9 +43,7 @@ def sheets(project: Project, field: Field) -> Iterator[tuple[str, Sheet]]:
         ("route_comparisons", "Differences in Driving Score", _differences(project, field)),
     ):
         if cells:
-            notes = [_NOTES[name]] if name in _NOTES else []
-            if field.partial:
-                notes.append(f"Partial and unranked: {', '.join(sorted(field.partial))}.")
+            notes = [*filter(None, [_NOTES.get(name)]), *field.caveats]
             yield (
                 name,
                 Sheet(f"{title} on {field.title}", list(cells[0]), [list(c.values()) for c in cells], notes),
@@ -154,7 +152,7 @@ def _differences(project: Project, field: Field) -> list[Cells]:
             "p": _ABSENT if row.p_holm is None else f"{row.p_holm:.2g}",
         }
         for place, source in enumerate(order)
-        for row in project.lake.read(ROUTE_COMPARISONS, Partition(source))
+        for row in field.comparisons(project, source)
         if row.metric == "driving_score" and row.versus in order[place:]
     ]
 

@@ -70,7 +70,7 @@ def read_suite(path: Path) -> Suite:
     for suite in packaged_suites().values():
         if routes in (suite.routes, dict.fromkeys(suite.routes)):
             return suite
-    return Suite(f"{path.stem} (own)" if path.stem in packaged_suites() else path.stem, routes)
+    return Suite(f"own-{path.stem}" if path.stem in (*SUITE_NAMES, "suite") else path.stem, routes)
 
 
 def _csv_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:

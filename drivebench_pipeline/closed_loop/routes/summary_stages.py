@@ -79,6 +79,7 @@ def _particulars(runs: Runs) -> dict[str, Any]:
         "suite": runs[0].suite,
         "suite_fingerprint": fingerprint({(run.route_id, run.scenario_type) for run in runs})[:16],
         "protocol": "first_collision" if is_first_collision else "standard",
+        "simulators": sorted({run.simulator for run in runs if run.simulator}),
         "n_runs": sum(run.is_present for run in runs),
         "driving_score_recomputed": mean(runs, "recomputed_score"),
         "missing_routes": routes_where(runs, lambda run: not run.is_present),

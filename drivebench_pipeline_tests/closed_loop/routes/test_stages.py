@@ -71,6 +71,12 @@ def test_reruns_are_resolved_by_their_content(tmp_path, rule, score, order):
     assert rows(tmp_path, tables.ROUTE_RUNS)[0].n_duplicates == 4
 
 
+def test_seeds_can_be_averaged_as_repetitions(tmp_path):
+    seeds = [record(1, 90), record(1, 30), record(1, 60, trial=1), record(1, 0, failure="Agent crashed")]
+    row = scored(tmp_path, seeds, suite={"1": "Accident"}, duplicates="average")
+    assert (row.driving_score, row.n_runs, row.n_crashed) == (approx(60), 3, 0)
+
+
 def test_reruns_without_times_count_the_lower_score(tmp_path):
     assert (
         scored(tmp_path, [record(1, n, started="x") for n in (70, 30)], suite={"1": "A"}).driving_score == 30
@@ -247,12 +253,40 @@ def test_a_folder_of_drivers_gives_a_source_each_unless_they_are_called_reruns(t
     assert sql(two_drivers, "SELECT * FROM route_comparisons") == []
 
 
+@pytest.mark.parametrize("broken", ["third/eval.json", "stray.json"])
+def test_a_broken_file_beside_the_drivers_is_not_passed_over(two_drivers, broken):
+    write_json(two_drivers / "results" / broken, {"_checkpoint": {"records": 3}})
+    ran = drivebench(two_drivers, "run")
+    assert (ran.status, broken in ran.err) == (2, True)
+
+
+def test_a_comparison_that_a_narrowed_run_left_behind_is_not_exported(two_drivers):
+    run_pipeline(two_drivers)
+    write_shard(two_drivers / "results" / "poor" / "eval.json", [record(route, 1) for route in range(24)])
+    run_pipeline(two_drivers, sources=["all_poor"])
+    drivebench(two_drivers, "export", "--format", "csv")
+    compared = (two_drivers / "exports" / "csv" / "own-suite" / "route_comparisons.csv").read_text()
+    assert "all_poor,all_good,driving_score,False,24,0,24,-99.0" in compared
+    assert "all_good,all_poor" not in compared
+
+
 def test_adding_a_folder_of_drivers_keeps_its_suite_and_takes_free_names(two_drivers):
     write_project(two_drivers, sources={"good": {"kind": "bench2drive", "path": "results/poor/eval.json"}})
     assert "sources.good2 (bench2drive)" in drivebench(two_drivers, "add", two_drivers / "results").out
     run_pipeline(two_drivers, sources=["good2"])
     assert standing(two_drivers, "good2").n_routes == 24
     assert "Already there" in drivebench(two_drivers, "add", two_drivers / "results" / "good").out
+
+
+def test_results_and_driver_logs_in_one_folder_are_added_as_one_source_each(tmp_path):
+    write_shard(tmp_path / "study" / "runs" / "node0" / "eval.json", CLEAN[:2])
+    write_shard(tmp_path / "study" / "runs" / "node1" / "eval.json", CLEAN[2:])
+    for driver in ("driver_01", "driver_02"):
+        write_json(tmp_path / "study/people" / driver / "data/Accident/metric/metric_info.json", ticks(3))
+    added = drivebench(tmp_path, "add", tmp_path / "study").out.splitlines()
+    assert added[:-1] == ["Added sources.people (driver_logs)", "Added sources.runs (bench2drive)"]
+    again = drivebench(tmp_path, "add", tmp_path / "study" / "people", tmp_path / "study" / "runs").out
+    assert again.count("Already there") == 2
 
 
 def test_scores_on_different_suites_are_never_compared(two_drivers):
@@ -264,9 +298,11 @@ def test_scores_on_different_suites_are_never_compared(two_drivers):
 def test_export_holds_the_leaderboard_and_labels_what_has_gone_stale(two_drivers):
     run_pipeline(two_drivers)
     assert drivebench(two_drivers, "export").status == 0
-    board = two_drivers / "exports" / "markdown" / "suite" / "route_leaderboard.md"
+    board = two_drivers / "exports" / "markdown" / "own-suite" / "route_leaderboard.md"
     assert "| 2 | all_poor | 11.50 |" in board.read_text()
-    assert (two_drivers / "exports" / "csv" / "suite" / "route_leaderboard.csv").read_text().count("\n") == 3
+    assert (two_drivers / "exports" / "csv" / "own-suite" / "route_leaderboard.csv").read_text().count(
+        "\n"
+    ) == 3
     shard = two_drivers / "results" / "good" / "eval.json"
     shard.write_text(json.dumps(json.loads(shard.read_text().replace("Perfect", "Failed"))))
     assert "all_good are labelled partial" in drivebench(two_drivers, "export", "--format", "md").err
