@@ -1,5 +1,178 @@
-"""SCAFFOLD."""
+"""`simulate`."""
+
+import json
+import math
+from collections import Counter
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
+from drivebench_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.pipeline.simulating import Order, Simulated
+
+_HZ = 20
+_SHOWN_ERRORS = 10
+_PLUG_IN_CAMERA_HZ = 2
 
 
-def simulate() -> None:
-    raise NotImplementedError
+class Simulator(StrEnum):
+    REPLAY = "replay"
+    HIGHWAY = "highway"
+
+
+class Protocol(StrEnum):
+    STANDARD = "standard"
+    FIRST_COLLISION = "first_collision"
+
+
+def _option(metavar: str, text: str, **limits: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, **limits)
+
+
+def simulate(
+    policy: Annotated[
+        str, typer.Argument(help="builtin, file.py:name, package.module:name or an entry point.")
+    ] = "builtin",
+    *,
+    simulator: Annotated[Simulator, typer.Option(help="Ours, or highway-env.")] = Simulator.REPLAY,
+    source: Annotated[str | None, _option("NAME", "Replay these logs instead of synthetic drives.")] = None,
+    routes: Annotated[int | None, _option("N", "How many routes.", min=1, max=10_000)] = None,
+    scenario: Annotated[list[str] | None, _option("NAME", "Only this scenario. Repeatable.")] = None,
+    style: Annotated[
+        list[str] | None, _option("NAME[=TEXT]", "aggressive, neutral, conservative or your own. Repeatable.")
+    ] = None,
+    drivers: Annotated[str | None, _option("SOURCE", "Drive as each driver of these logs.")] = None,
+    driver: Annotated[list[str] | None, _option("ID", "Only as this driver. Repeatable.")] = None,
+    embeddings: Annotated[Path | None, _option("FILE", "JSON: a list of numbers for each driver.")] = None,
+    synthetic_drivers: Annotated[
+        int, _option("N", "Write N invented drivers' logs instead.", min=0, max=99)
+    ] = 0,
+    protocol: Annotated[
+        Protocol, typer.Option(help="Whether a collision ends the route.")
+    ] = Protocol.STANDARD,
+    trials: Annotated[int, _option("N", "Runs of each route.", min=1, max=100)] = 1,
+    seed: Annotated[
+        int, _option("N", "Chooses generated scenes, and seeds the policy.", min=0, max=10**6)
+    ] = 0,
+    option: Annotated[list[str] | None, _option("KEY=VALUE", "For the plug-in. Repeatable.")] = None,
+    file: Annotated[list[Path] | None, _option("PATH", "Weights whose change means a new policy.")] = None,
+    policy_hz: Annotated[float, _option("HZ", "How often the policy is asked.")] = _HZ,
+    camera_hz: Annotated[
+        float | None, _option("HZ", "New frames for a plug-in: 2 by default, 0 for none.")
+    ] = None,
+    timeout: Annotated[float, _option("SECONDS", "For each reply of a plug-in.", min=0.01)] = 60,
+    start_timeout: Annotated[float, _option("SECONDS", "For loading a plug-in.", min=0.01)] = 600,
+    name: Annotated[str | None, typer.Option(help="The source's name in the project.")] = None,
+    out: Annotated[Path | None, _option("DIR", "By default, rollouts/NAME.")] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Redo crashed runs too.")] = False,
+) -> None:
+    """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
+    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
+    from drivebench_pipeline.config.loading import CONFIG_NAME, project_root
+    from drivebench_pipeline.pipeline import simulating
+    from drivebench_pipeline.pipeline.adding import init_project
+    from drivebench_pipeline.project import Project
+
+    if camera_hz is None:
+        camera_hz = 0 if policy == simulating.BUILT_IN else _PLUG_IN_CAMERA_HZ
+    if math.isnan(timeout + start_timeout):
+        raise InputError("--timeout", "is no number", "Give seconds.")
+    order = simulating.Order(
+        policy=policy,
+        name=name,
+        out=out,
+        simulator=simulator.value,
+        source=source,
+        n_routes=routes,
+        scenarios=scenario or (),
+        styles=style or (),
+        drivers=drivers,
+        targets=driver or (),
+        embeddings=embeddings,
+        n_synthetic_drivers=synthetic_drivers,
+        options=dict(map(_keyword, option or ())),
+        files=file or (),
+        rules=Rules(
+            protocol.value,
+            _ticks("--policy-hz", policy_hz),
+            _ticks("--camera-hz", camera_hz) if camera_hz else 0,
+        ),
+        trials=trials,
+        seed=seed,
+        timeouts_s=(start_timeout, timeout),
+        retry_failed=retry_failed,
+    )
+    _check(order, is_plug_in=policy != simulating.BUILT_IN)
+    if not (project_root() / CONFIG_NAME).exists():
+        init_project(project_root())
+    with Project(project_root()) as project, showing_progress(project):
+        done = simulating.simulate(project, order)
+    _report(done)
+    has_failed = any(run["error"] for run in done.outcome.records) or any(
+        problem.severity == "error" for problem in done.problems
+    )
+    raise typer.Exit(ExitStatus.ITEMS_FAILED if has_failed else ExitStatus.DONE)
+
+
+def _ticks(flag: str, hz: float) -> int:
+    if not (0.1 <= hz <= _HZ and math.isclose(_HZ / hz, round(_HZ / hz))):
+        raise InputError(
+            flag, f"{hz:g} does not divide the simulation's {_HZ} Hz", "Use 20, 10, 5, 4, 2 or 1."
+        )
+    return round(_HZ / hz)
+
+
+def _keyword(written: str) -> tuple[str, Any]:
+    """The value is JSON where it can be read as that, and else text."""
+    key, equals, value = written.partition("=")
+    if not (key.isidentifier() and equals):
+        raise InputError("--option", f"{written!r} names no argument", "Write it as KEY=VALUE.")
+    try:
+        return key, json.loads(value, parse_constant=str)
+    except (ValueError, RecursionError):
+        return key, value
+
+
+def _check(order: "Order", *, is_plug_in: bool) -> None:
+    """A flag that could have no effect is refused."""
+    is_briefed = order.styles or order.drivers or order.targets or order.embeddings or order.trials > 1
+    clashes = (
+        ("--source", order.source and order.simulator != "replay", "--simulator highway"),
+        ("--source", order.source and order.scenarios, "--scenario"),
+        ("--synthetic-drivers", order.n_synthetic_drivers and is_plug_in, "a plug-in"),
+        ("--synthetic-drivers", order.n_synthetic_drivers and is_briefed, "a style, a driver or trials"),
+        ("--option", order.options and not is_plug_in, "the built-in driver"),
+        ("--file", order.files and not is_plug_in, "the built-in driver"),
+        ("--embeddings", order.embeddings and not is_plug_in, "the built-in driver"),
+    )
+    for flag, does_clash, other in clashes:
+        if does_clash:
+            raise InputError(flag, f"does not go with {other}", "Leave one of them out.")
+    if not order.policy.strip():
+        raise InputError("POLICY", "is empty", "Write it as `file.py:name`, or leave it out.")
+
+
+def _report(done: "Simulated") -> None:
+    outcome = done.outcome
+    counts = Counter(
+        (run["style"] or "", run["target_driver"] or "", run["status"]) for run in outcome.records
+    )
+    print_table(("style", "driver", "status", "runs"), [(*key, n) for key, n in sorted(counts.items())])
+    for problem in done.problems:
+        complain(f"{problem.severity.title()}: {problem.item}: {problem.message}")
+    if crashed := [run for run in outcome.records if run["error"]]:
+        for run in crashed[:_SHOWN_ERRORS]:
+            complain(f"Error: {run['route']}: {run['error']}")
+        log = f" The policy's output is in {done.log}." if done.log.exists() else ""
+        complain(f"{len(crashed)} run(s) crashed; --retry-failed redoes them.{log}")
+    if outcome.n_removed:
+        say(f"Removed {outcome.n_removed} other run(s), whose policy, settings or route has changed.")
+    n_kept = len(outcome.records) - outcome.n_driven
+    say(f"Drove {outcome.n_driven} run(s) and kept {n_kept}, in {done.folder} (sources.{done.name}).")
+    say("This simulator is not CARLA: its scores do not compare with published ones. Next: drivebench run")

@@ -1,0 +1,150 @@
+"""Many runs into one folder. Only those that it lacks, or that would now come out otherwise, are driven."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import orjson
+
+from drivebench_pipeline.closed_loop.rollouts import recording, rollout, synthetic_drivers
+from drivebench_pipeline.closed_loop.rollouts.folder import Folder
+from drivebench_pipeline.closed_loop.rollouts.interface import Policy, Route
+from drivebench_pipeline.closed_loop.rollouts.rollout import Rollout, Rules, roll_out
+from drivebench_pipeline.closed_loop.routes.records import new_shard
+from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
+from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import csv_text
+
+SUITE = "suite.csv"
+_SEEDS = 2**32
+_LONGEST_WORD = 60
+_ROUTES_REMEDY = "Choose another --name, or delete the folder to start again."
+
+
+@dataclass(frozen=True)
+class Run:
+    route: Route
+    briefing: Mapping[str, Any]
+    policy: Callable[[], Policy]
+    labels: Mapping[str, Any]
+    """What its record says of it, such as `style` and `trial`. No two runs of a route have the same."""
+    files: Mapping[str, Callable[[Rollout, dict[str, Any]], object]]
+    """By path, the JSON to make of the rollout and its record."""
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.files))
+
+
+@dataclass
+class Outcome:
+    records: list[dict[str, Any]] = field(default_factory=list)
+    """A digest of each run's record, whether it was driven now or earlier."""
+    n_driven: int = 0
+    n_removed: int = 0
+
+
+def result_run(
+    route: Route, briefing: Mapping[str, Any], policy: Callable[[], Policy], /, **labels: Any
+) -> Run:
+    """Written as Bench2Drive does, a file to a route."""
+    labels = {name: value for name, value in labels.items() if value is not None}
+    condition = {name: value for name, value in labels.items() if name not in ("policy", "trial")}
+    words = [
+        f"rep{labels['trial']}",
+        *map(str, condition.values()),
+        fingerprint(route.route_id, condition)[:6],
+    ]
+    save_name = "_".join(["RouteScenario", *map(_as_file_name, [route.route_id, *words])])
+    files = {
+        f"{save_name}/metric/{TELEMETRY_NAME}": lambda run, _: recording.telemetry_of(
+            run.course, run.moments
+        ),
+        f"{save_name}/result.json": lambda _, record: new_shard([record]),
+    }
+    return Run(route, briefing, policy, labels | {"save_name": save_name}, files)
+
+
+def log_run(route: Route, person: synthetic_drivers.Person, seed: int) -> Run:
+    """Written as the Personalized Driving Dataset does, with the route for its scenario."""
+    folder, every = f"{person.name}/data/{route.route_id}/metric", recording.LOGGED_EVERY
+    files = {
+        f"{folder}/{TELEMETRY_NAME}": lambda run, _: recording.telemetry_of(run.course, run.moments, every),
+        f"{folder}/metrics.json": lambda run, _: recording.controls_of(run.controls),
+    }
+    policy = partial(synthetic_drivers.Human, person, stable_int(seed, person.name, route.route_id))
+    return Run(route, {}, policy, {"target_driver": person.name}, files)
+
+
+def policy_seed(seed: int, route: Route, trial: int) -> int:
+    """Styles and drivers share it, so that they can be compared in pairs."""
+    return stable_int(seed, route.route_id, trial) % _SEEDS
+
+
+def suite_of(routes: Sequence[Route]) -> bytes:
+    rows = [(route.route_id, route.town, route.scenario_type) for route in routes]
+    return csv_text(("route_id", "town", "scenario_type"), rows).encode()
+
+
+def drive_all(
+    folder: Folder,
+    runs: Sequence[Run],
+    beside: Mapping[str, bytes],
+    identity: object,
+    rules: Rules,
+    *,
+    retry_failed: bool,
+    on_progress: Callable[[str, int, int], None],
+) -> Outcome:
+    """Earlier runs under other labels stay, unless the policy, the rules or their route has changed."""
+    setups = {
+        run.route.route_id: fingerprint(rollout.VERSION, identity, rules, run.route.made_from) for run in runs
+    }
+    earlier = {name: entry.notes for name, entry in folder.entries.items() if entry.notes}
+    if left_out := sorted({notes["route"] for notes in earlier.values()} - setups.keys()):
+        problem = (
+            f"holds runs of {len(left_out)} route(s) that this command leaves out, such as {left_out[0]}"
+        )
+        raise InputError(folder.root, problem, _ROUTES_REMEDY)
+
+    def made_from(run: Run) -> str:
+        return fingerprint(setups[run.route.route_id], run.briefing, run.labels)
+
+    def is_done(run: Run) -> bool:
+        return folder.is_current(run.name, made_from(run)) and not (
+            retry_failed and earlier[run.name]["error"]
+        )
+
+    due = [run for run in runs if not is_done(run)]
+    # All that is outdated goes first, so that an interruption leaves gaps and never a mix of two policies.
+    outdated = {name for name, notes in earlier.items() if notes["setup"] != setups[notes["route"]]}
+    outdated |= {run.name for run in due} & earlier.keys()
+    folder.check_ours(*beside, *(file for run in due for file in run.files))
+    folder.check_ours(*(file for name in outdated for file in folder.entries[name].files))
+    for name in outdated:
+        folder.remove(name)
+    for name, data in beside.items():
+        folder.write(name, {name: data})
+    for done, run in enumerate(due):
+        on_progress("Driving", done, len(due))
+        driven = roll_out(run.route, run.policy(), run.briefing, rules)
+        record = driven.record(**run.labels)
+        folder.write(
+            run.name,
+            {path: orjson.dumps(content(driven, record)) for path, content in run.files.items()},
+            made_from(run),
+            setup=setups[run.route.route_id],
+            route=run.route.route_id,
+            status=record["status"],
+            error=driven.error,
+            **{name: run.labels.get(name) for name in ("style", "target_driver", "trial")},
+        )
+    n_removed = len(outdated - {run.name for run in runs})
+    return Outcome([folder.entries[run.name].notes for run in runs], len(due), n_removed)
+
+
+def _as_file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text)[:_LONGEST_WORD]
