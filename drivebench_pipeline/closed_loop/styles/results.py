@@ -13,6 +13,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.tables.routes import ROUTE_LEADERBOARD
 from drivebench_pipeline.storage.tables.styles import ALIGNMENT_SCORES, DRIVERS
 
 R = TypeVar("R", bound=Row)
@@ -35,6 +36,8 @@ class Results:
             remarks.append(f"Partial: {', '.join(stale)} changed since the last run.")
         if synthetic := list(filter(self._is_synthetic, sources)):
             remarks.append(f"Synthetic drivers: {', '.join(synthetic)}.")
+        if simulated := [source for source, row in self.rows(ROUTE_LEADERBOARD) if row.simulators]:
+            remarks.append(f"Driven in another simulator than CARLA: {', '.join(simulated)}.")
         if None in consulted:
             remarks.append("Runs name target drivers. Add their logs as a source to get an Alignment Score.")
         return remarks

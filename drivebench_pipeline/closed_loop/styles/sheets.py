@@ -79,7 +79,7 @@ def _styles(results: Results, with_scores: bool, dimension: str) -> list[Cells]:
     breakdowns = results.rows(ROUTE_BREAKDOWNS) if with_scores else []
     scores = {(source, row.value): _scores(row) for source, row in breakdowns if row.dimension == dimension}
     return [
-        {"Source": source, dimension.replace("_", " ").capitalize(): row.value}
+        {dimension.replace("_", " ").capitalize(): row.value, "Source": source}
         | scores.get((source, row.value), {})
         | _metrics(row)
         for source, row in rows
@@ -91,8 +91,8 @@ def _drivers(results: Results) -> list[Cells]:
     summaries = {(source, row.value): row for source, row in results.rows(tables.STYLE_SUMMARIES)}
     return [
         {
-            "Source": source,
             "Driver": row.driver,
+            "Source": source,
             "Cluster": _number(row.cluster, 0),
             "Stated style": row.stated_style or _ABSENT,
             "Own logs": _number(row.held_out_alignment),
@@ -123,10 +123,10 @@ def _clusterings(results: Results) -> list[Cells]:
 def _alignment(results: Results, *, by_target: bool) -> list[Cells]:
     return [
         {
+            "Target driver": row.target_driver or _ABSENT,
             "Source": source,
             "Policy": row.policy if row.policy != source else _ABSENT,
             "Style": row.style or _ABSENT,
-            "Target driver": row.target_driver or _ABSENT,
             "Logs": row.logs or _ABSENT,
             "Alignment": _number(row.alignment),
             "Interval": _span(row.ci_low, row.ci_high),
@@ -165,9 +165,9 @@ def _unclassified(results: Results) -> list[Cells]:
 def _ratings(results: Results) -> list[Cells]:
     return [
         {
-            "Source": source,
-            "Policy": row.policy or _ABSENT,
             "Target driver": row.target_driver,
+            "Policy": row.policy or _ABSENT,
+            "Source": source,
             "Rating": _number(row.rating, 1),
             "Interval": _span(row.ci_low, row.ci_high),
             "Ratings": str(row.n_ratings),

@@ -157,9 +157,7 @@ def _references(project: Project, runs: Sequence[DrivingStyle]) -> list[Referenc
 def _unclassified(runs: Sequence[AlignedRun]) -> Iterator[Problem]:
     counts = Counter((r.logs, r.target_driver, r.outcome) for r in runs if r.logs and not r.cluster)
     for (logs, target, outcome), count in counts.items():
-        message = (
-            f"Runs that count as misses for {UNCLASSIFIED[outcome]}: {count:,}. `aligned_runs` lists them."
-        )
+        message = f"Runs counted as misses for {UNCLASSIFIED[outcome]}: {count:,}. See `aligned_runs`."
         yield Problem(item=f"{logs}/{target}", severity="warning", message=message)
 
 

@@ -1,8 +1,11 @@
 """What the page on driving styles loads. Drivers' profiles stay out of it, but for the stated style."""
 
+from typing import Any
+
 from drivebench_pipeline.closed_loop.styles.results import Results
 from drivebench_pipeline.closed_loop.styles.sheets import style_sheets
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.styles import (
     ALIGNMENT_SCORES,
     DRIVER_CLUSTERINGS,
@@ -10,6 +13,8 @@ from drivebench_pipeline.storage.tables.styles import (
     STYLE_SUMMARIES,
 )
 from drivebench_pipeline.web.report.tables import Json, packed
+
+_TABLES: tuple[Table[Any], ...] = (ALIGNMENT_SCORES, DRIVER_CLUSTERINGS, DRIVERS, STYLE_SUMMARIES)
 
 
 def style_section(project: Project) -> Json | None:
@@ -22,6 +27,6 @@ def style_section(project: Project) -> Json | None:
         return None
     tables = {
         table.name: packed(row.model_dump() | {"source": source} for source, row in results.rows(table))
-        for table in (ALIGNMENT_SCORES, DRIVER_CLUSTERINGS, DRIVERS, STYLE_SUMMARIES)
+        for table in _TABLES
     }
     return tables | {"sheets": sheets, "remarks": results.remarks()}

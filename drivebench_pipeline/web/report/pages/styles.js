@@ -39,7 +39,10 @@
       ["Who drove", "name"],
       ["Alignment", "number"],
       [plotFor(null).axis, "plot"],
-      ...["95 % interval", "Chance", "Shuffled targets", "Best constant", "Runs"].map((name) => [name, "number"]),
+      ...["95 % interval", "Chance", "Shuffled targets", "Best constant", "Runs"].map((name) => [
+        name,
+        "number",
+      ]),
     ];
     const overall = scores.filter((score) => score.logs && !score.target_driver);
     return (
@@ -69,8 +72,8 @@
       classes: `series-${(mean.cluster - 1) % 8}`,
     }));
     return card(
-      `The drivers of ${source}`,
-      "Each driver's means, with the cluster in brackets and in colour. Clustering uses more features than these two.",
+      `Drivers by cluster: ${source}`,
+      "Each driver's means and cluster. Clustering uses more features than these two.",
       charts.scatter(points, "Drivers by cluster", ["Speed (m/s)", String], [title, String]),
     );
   }
@@ -92,8 +95,8 @@
         data.remarks.map((remark) => notice(remark.startsWith("Partial") ? "warn" : "", remark)),
         alignment(data),
         cards("unclassified", "style_by_instruction", "style_by_target", "style_by_policy"),
-        cards("alignment_by_target", "ratings", "driver_clusters"),
-        maps.length > 0 && h("div", { class: "grid halves" }, maps),
+        cards("alignment_by_target", "driver_clusters"),
+        h("div", { class: "grid halves" }, maps, cards("ratings")),
         cards("style_by_driver"),
       ];
     },
