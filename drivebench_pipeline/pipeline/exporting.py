@@ -1,6 +1,6 @@
 """What `export` writes: a subfolder for each format."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -9,7 +9,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets
-from drivebench_pipeline.closed_loop.routes.fields import Field, fields
 from drivebench_pipeline.construction.release.checks import BlockedError, require_current
 from drivebench_pipeline.construction.release.packaging import built_among, package
 from drivebench_pipeline.construction.release.splits import DEFAULT_SPLITS
@@ -17,7 +16,7 @@ from drivebench_pipeline.construction.release.timesteps import timestep_files
 from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.evaluation.export.routes import route_csv_files, route_printed_files
+from drivebench_pipeline.evaluation.export.closed_loop import closed_loop_files
 from drivebench_pipeline.evaluation.export.runs import run_files
 from drivebench_pipeline.evaluation.export.selection import Selected, select
 from drivebench_pipeline.evaluation.export.tables import csv_files, printed_files
@@ -32,11 +31,6 @@ _RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
     "latex": partial(printed_files, render=latex, suffix="tex"),
     "csv": csv_files,
     "upstream": run_files,
-}
-_ROUTES: dict[str, Callable[[Project, Sequence[Field]], Iterable[File]]] = {
-    "markdown": partial(route_printed_files, render=markdown, suffix="md"),
-    "latex": partial(route_printed_files, render=latex, suffix="tex"),
-    "csv": route_csv_files,
 }
 _LAYOUT, _PARQUET, _RECORDS, _TRAINING = "release", "huggingface", "records", "training"
 _MADE_BY: dict[str, Stages] = {
@@ -88,10 +82,11 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     built = built_among(project, sources)
     formats = {name for typed in asked for name in _NAMES[typed]}
     scored = select(project, stages_until("leaderboard"), sources, wanted.models)
-    routes = [] if wanted.models else fields(project, wanted.sources)
+    wants_driving = not wanted.models and (not formats or formats & _RESULTS.keys())
+    driving = closed_loop_files(project, wanted.sources, warn) if wants_driving else {}
     if not formats:
         formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set()
-        formats |= _RESULTS.keys() if scored or routes or not formats else set()
+        formats |= _RESULTS.keys() if scored or driving or not formats else set()
     try:
         parts = _benchmark(project, wanted, formats, sources if wanted.sources else built or sources, warn)
     except BlockedError as error:
@@ -101,7 +96,7 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
         raise InputError(
             error.where, error.problem, f"{error.remedy} Nothing was written.{results}"
         ) from None
-    parts |= _results(project, formats, scored, routes, warn)
+    parts |= _results(project, formats, scored, driving, warn)
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
         return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})
@@ -129,21 +124,19 @@ def _results(
     project: Project,
     formats: set[str],
     scored: Sequence[Selected],
-    routes: Sequence[Field],
+    driving: Mapping[str, Sequence[File]],
     warn: Callable[[str], None],
 ) -> Parts:
     if not formats & _RESULTS.keys():
         return {}
-    if not (scored or (routes and formats & _ROUTES.keys())):
+    if not (scored or formats & driving.keys()):
         raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
     for selected in scored:
         if unfinished := ", ".join(sorted(selected.partial.intersection(selected.models))):
             labelled = f"the results of {unfinished} on {selected.source} are labelled partial"
             warn(f"{labelled}. `drivebench run` finishes them.")
-    for source in sorted(source for field in routes for source in field.partial):
-        warn(f"the results of {source} are labelled partial. `drivebench run` finishes them or says why not.")
     parts: Parts = {name: files(project, scored) for name, files in _RESULTS.items() if scored}
-    parts |= {name: chain(parts.get(name, ()), files(project, routes)) for name, files in _ROUTES.items()}
+    parts |= {name: chain(parts.get(name, ()), files) for name, files in driving.items()}
     return {name: files for name, files in parts.items() if name in formats}
 
 
