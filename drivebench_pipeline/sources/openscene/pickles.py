@@ -6,13 +6,16 @@ stands for a few lines here, which also serves NumPy 1 and NumPy 2 alike.
 
 import pickle
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 MAX_PICKLE_BYTES = 2 * 2**30
+_MOST_GROWTH, _LEAST_ROOM_BYTES, _REFERENCE_BYTES = 32, 2**22, 8
 _PLAIN_TYPE = re.compile(r"[biufUSO]\d{1,4}")
 
 
@@ -26,7 +29,7 @@ class _Type:
             raise PickleError(f"it holds an array of the type {code[:20]!r}, which no log has. Remove it.")
         self._code, self._byte_order = code, "="
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: list[Any]) -> None:
         self._byte_order = state[1] if state[1] in ("<", ">") else "="
 
     def values(self, data: Any) -> NDArray[Any]:
@@ -42,7 +45,7 @@ class _Array:
     def __init__(self, *_: object) -> None:
         self._values = np.zeros(0)
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: list[Any]) -> None:
         *_, shape, kind, by_column, data = state
         self._values = _from_buffer(data, kind, shape, "F" if by_column else "C")
 
@@ -81,7 +84,62 @@ _ALLOWED: dict[str, Any] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """Python's own, since the one in C cannot be given other opcodes, and sizes its memo as the file says."""
+
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+
+    def __init__(self, file: BinaryIO, n_bytes: int) -> None:
+        super().__init__(file)
+        self._room = _LEAST_ROOM_BYTES + _MOST_GROWTH * n_bytes
+
+    def load(self) -> Any:
+        return self._charged(super().load())
+
+    def _charged(self, value: Any) -> Any:
+        """A few bytes can refer to one value again and again, so each use counts in full."""
+        waiting = [value]
+        while waiting:
+            item = waiting.pop()
+            item = np.asarray(item) if isinstance(item, _Array) else item
+            if isinstance(item, list | dict):
+                waiting += [*item, *item.values()] if isinstance(item, dict) else item
+                self._room -= _REFERENCE_BYTES * len(item)
+            elif isinstance(item, np.ndarray):
+                waiting += item.ravel().tolist() if item.dtype == object else []
+                self._room -= item.nbytes
+            elif isinstance(item, str | bytes | set):
+                self._room -= len(item)
+            if self._room < 0:
+                raise PickleError(
+                    f"it unfolds to over {_MOST_GROWTH} times its size, as no log does. Remove it."
+                )
+        return value
+
+    def _call(self) -> None:
+        arguments = self._charged(self.stack.pop())
+        self.stack[-1] = self.stack[-1](*arguments)
+
+    def _fill(self) -> None:
+        """The usual opcode sets any attribute of anything, the allowed functions included."""
+        state = self._charged(self.stack.pop())
+        if isinstance(self.stack[-1], _Array | _Type):
+            self.stack[-1].__setstate__(state)
+
+    def _short_list(self, length: int) -> None:
+        self.stack[-length:] = [self.stack[-length:]]
+
+    # Tuples become lists, which cannot be keys: hashing a deep tuple crashes Python.
+    dispatch[pickle.TUPLE[0]] = dispatch[pickle.FROZENSET[0]] = dispatch[pickle.LIST[0]]
+    dispatch[pickle.EMPTY_TUPLE[0]] = dispatch[pickle.EMPTY_LIST[0]]
+    dispatch[pickle.TUPLE1[0]] = partial(_short_list, length=1)
+    dispatch[pickle.TUPLE2[0]] = partial(_short_list, length=2)
+    dispatch[pickle.TUPLE3[0]] = partial(_short_list, length=3)
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]  # It would fill whatever length is stated.
+    dispatch[pickle.REDUCE[0]], dispatch[pickle.BUILD[0]] = _call, _fill
+    del dispatch[pickle.INST[0]], dispatch[pickle.OBJ[0]]
+
     def find_class(self, module: str, name: str) -> Any:
         wanted = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
         if wanted not in _ALLOWED:
@@ -94,13 +152,13 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_pickle(path: Path) -> Any:
-    if path.stat().st_size > MAX_PICKLE_BYTES:
+    if (n_bytes := path.stat().st_size) > MAX_PICKLE_BYTES:
         raise PickleError(
             f"it is larger than the limit of {MAX_PICKLE_BYTES >> 30} GiB. Give one pickle to a log."
         )
     with path.open("rb") as file:
         try:
-            return _Unpickler(file).load()
+            return _Unpickler(file, n_bytes).load()
         except PickleError:
             raise
         except Exception:  # Damaged pickles raise nearly every kind.

@@ -1,5 +1,6 @@
 import contextlib
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,41 @@ def test_anything_else_is_refused_and_never_run(load, tmp_path):
 def test_what_is_no_whole_pickle(load, data):
     with pytest.raises(PickleError, match="no pickle, or is cut short"):
         load(data)
+
+
+def _repeated(levels):
+    return [_repeated(levels - 1)] * 10 if levels else 0.0
+
+
+_ENCODE = b"c_codecs\nencode\nq\x00X\x00\x00\x01\x00" + b"x" * 2**16 + b"N\x86q\x01"
+TRAPS = {
+    "a deep key": (b"})" + b"\x85" * 200_000 + b"Ns.", "no pickle"),
+    "a key that doubles": (b"})" + b"2\x86" * 60 + b"Ns.", "no pickle"),
+    "a stated length": (b"\x96" + (2**26).to_bytes(8, "little") + b".", "cut short"),
+    "lists that repeat": (pickle.dumps([{"ego2global": _repeated(10)}]), "unfolds"),
+    "a list in itself": (b"]2a.", "unfolds"),
+    "copies of one text": (_ENCODE + b"h\x00h\x01R" * 1000 + b"N.", "unfolds"),
+}
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+def test_a_small_file_cannot_crash_hang_or_fill_the_reader(load, trap):
+    data, phrase = TRAPS[trap]
+    with pytest.raises(PickleError, match=phrase):
+        load(data)
+
+
+def test_a_far_place_in_the_memo_takes_no_room(load):
+    tracemalloc.start()
+    assert load(b"Nr\x00\x00\x00\x01.") is None
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 2**20
+
+
+def test_one_file_cannot_change_how_the_next_is_read(load):
+    load(b"cnumpy.core.numeric\n_frombuffer\nN}V__defaults__\nK\x01K\x00\x86\x85s\x86b.")
+    assert load(pickle.dumps(np.array([[1, 2]]), protocol=5)).tolist() == [[1, 2]]
 
 
 @QUICK
