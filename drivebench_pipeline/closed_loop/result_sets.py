@@ -1,6 +1,6 @@
 """The sources that hold closed-loop runs instead of scenes, and stages over them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -8,7 +8,8 @@ from drivebench_pipeline.closed_loop.routes.drivers import driver_folders
 from drivebench_pipeline.closed_loop.routes.folders import Listing, list_files, own_suite
 from drivebench_pipeline.config.routes import Bench2DriveEntry
 from drivebench_pipeline.config.schema import ResultSetEntry
-from drivebench_pipeline.engine.stage import P, SourceStage
+from drivebench_pipeline.engine.stage import P, SourceStage, Unit
+from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
@@ -90,3 +91,10 @@ class ResultSetStage(SourceStage[P]):
 
     def partitions(self, project: Project, source: str) -> list[Partition]:
         return [Partition(source)] if result_sets(project)[source].kind in self.kinds else []
+
+
+class WholeSourceStage(ResultSetStage[None]):
+    unit_columns = ()
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        return [Unit((), partition_inputs(project, self, partition), None)]

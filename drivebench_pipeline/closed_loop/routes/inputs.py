@@ -1,7 +1,6 @@
 """Everything that one source's scores are made from, each read at most once in a command."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -18,13 +17,11 @@ from drivebench_pipeline.closed_loop.routes.suites import (
     read_suite,
 )
 from drivebench_pipeline.closed_loop.routes.thresholds import read_thresholds
-from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.closed_loop.source_files import SourceFiles
 from drivebench_pipeline.config.routes import Bench2DriveEntry
 from drivebench_pipeline.domain.routes import RouteProtocol
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept, kept_digest
 
 _SUITE_REMEDY = "Set `suite` to 220, to 0.0.4, or to the route XML or CSV file that was driven."
 
@@ -39,22 +36,12 @@ def telemetry_digests(project: Project, source: str) -> Mapping[str, str | None]
     return inputs.digests("telemetry", [file for files in inputs.telemetry.values() for file in files])
 
 
-class Inputs:
+class Inputs(SourceFiles):
     def __init__(self, project: Project, source: str) -> None:
         entry = result_sets(project)[source]
         assert isinstance(entry, Bench2DriveEntry)
-        self.source, self.entry, self._project = source, entry, project
-        self.root = project.path(entry.path)
-
-    def _refusal(self, key: str, problem: str, remedy: str) -> InputError:
-        place = parse_document(self._project.config_path).place(["sources", self.source, key])
-        return InputError(place, problem, remedy)
-
-    def _existing(self, key: str, configured: str, remedy: str = "") -> Path:
-        if stamp(path := self._project.path(configured)) is None:
-            remedy = remedy or "Check the path. A relative one starts at the project's folder."
-            raise self._refusal(key, f"{os.path.normpath(path)} does not exist", remedy)
-        return path
+        super().__init__(project, source, entry.path)
+        self.entry = entry
 
     def _listing(self, key: str, configured: str) -> Listing:
         self._existing(key, configured)
@@ -62,21 +49,6 @@ class Inputs:
 
     def name_of(self, file: Path) -> str:
         return file.name if file == self.root else file.relative_to(self.root).as_posix()
-
-    def as_configured(self, file: Path) -> str:
-        """Relative inside the project, so that the folder can move."""
-        root = self._project.root
-        return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
-
-    def digests(self, what: str, files: Sequence[Path]) -> dict[str, str | None]:
-        """The files are opened again only when their metadata has changed."""
-        cache, named = self._project.cache_dir, {self.as_configured(file): file for file in files}
-        return kept(
-            cache,
-            ("routes", self.source, what),
-            {name: stamp(file) for name, file in named.items()},
-            lambda: {name: kept_digest(file, cache) for name, file in named.items()},
-        )
 
     @cached_property
     def result_digests(self) -> dict[str, str | None]:

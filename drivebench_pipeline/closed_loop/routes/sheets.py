@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 
+from drivebench_pipeline.closed_loop.cells import ABSENT, number, span
 from drivebench_pipeline.closed_loop.routes.fields import Field
 from drivebench_pipeline.domain.route_summaries import RouteStanding, RouteSummary
 from drivebench_pipeline.project import Project
@@ -12,7 +13,6 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS, ROUTE_LOSSES
 
 Cells = Mapping[str, str]
-_ABSENT = "–"
 _CAUSES_SHOWN = 3
 _NOTES = {
     "route_leaderboard": "Missing routes count as zero; 'over present' leaves them out. Intervals are 95 % "
@@ -55,10 +55,10 @@ def _scores(field: Field, source: str) -> Cells:
     return {
         "Rank": str(field.rank(source) or "partial"),
         "Source": source,
-        "Driving Score": _number(row.driving_score),
-        "Interval": _span(row.driving_score_ci_low, row.driving_score_ci_high, decimals=1),
-        "Over present": _number(row.driving_score_over_present),
-        "Success (%)": f"{_number(row.success_rate, 100)} ({round(row.n_success, 2):g})",
+        "Driving Score": number(row.driving_score),
+        "Interval": span(row.driving_score_ci_low, row.driving_score_ci_high, decimals=1),
+        "Over present": number(row.driving_score_over_present),
+        "Success (%)": f"{number(row.success_rate, 100)} ({round(row.n_success, 2):g})",
         "Missing": str(row.n_missing),
         "Crashed": str(row.n_crashed),
     }
@@ -72,28 +72,28 @@ def _tests_any(row: RouteStanding) -> bool:
 def _abilities(source: str, row: RouteStanding) -> Cells:
     return {
         "Source": source,
-        "Overtaking": _number(row.overtaking, 100),
-        "Merging": _number(row.merging, 100),
-        "Emergency brake": _number(row.emergency_brake, 100),
-        "Give way": _number(row.give_way, 100),
-        "Traffic signs": _span(row.traffic_signs_low, row.traffic_signs_high, 100),
+        "Overtaking": number(row.overtaking, 100),
+        "Merging": number(row.merging, 100),
+        "Emergency brake": number(row.emergency_brake, 100),
+        "Give way": number(row.give_way, 100),
+        "Traffic signs": span(row.traffic_signs_low, row.traffic_signs_high, 100),
         "Rule": row.traffic_signs_rule,
-        "Mean": _span(row.ability_mean_low, row.ability_mean_high, 100),
+        "Mean": span(row.ability_mean_low, row.ability_mean_high, 100),
     }
 
 
 def _motion(row: RouteSummary) -> dict[str, str]:
     return {
-        "Efficiency (routes)": f"{_number(row.efficiency)} ({row.n_efficiency_routes})",
-        "Capped": _number(row.efficiency_capped),
-        "Comfort as upstream (routes)": f"{_number(row.comfort_upstream, 100)} ({row.n_comfort_routes})",
-        "Corrected": _number(row.comfort_corrected, 100),
-        "Corrected, moving": _number(row.comfort_moving, 100),
+        "Efficiency (routes)": f"{number(row.efficiency)} ({row.n_efficiency_routes})",
+        "Capped": number(row.efficiency_capped),
+        "Comfort as upstream (routes)": f"{number(row.comfort_upstream, 100)} ({row.n_comfort_routes})",
+        "Corrected": number(row.comfort_corrected, 100),
+        "Corrected, moving": number(row.comfort_moving, 100),
     }
 
 
 def _readings(row: RouteSummary) -> dict[str, str]:
-    at_impact, zeroed = _number(row.first_collision_score), _number(row.zero_on_violation_score)
+    at_impact, zeroed = number(row.first_collision_score), number(row.zero_on_violation_score)
     return {
         "Completion at impact × penalty": "at most " * row.first_collision_is_upper_bound + at_impact,
         "Zero on any violation": "at most " * row.zero_on_violation_is_upper_bound + zeroed,
@@ -105,12 +105,12 @@ def _groups(project: Project, field: Field, dimension: str) -> list[Cells]:
         {
             "Source": source,
             dimension.replace("_", " ").capitalize(): row.value,
-            "Driving Score": _number(row.driving_score),
-            "Success (%)": _number(row.success_rate, 100),
+            "Driving Score": number(row.driving_score),
+            "Success (%)": number(row.success_rate, 100),
             "Missing": str(row.n_missing),
-            "Efficiency": _number(row.efficiency),
-            "Comfort as upstream": _number(row.comfort_upstream, 100),
-            "Corrected": _number(row.comfort_corrected, 100),
+            "Efficiency": number(row.efficiency),
+            "Comfort as upstream": number(row.comfort_upstream, 100),
+            "Corrected": number(row.comfort_corrected, 100),
         }
         | _readings(row)
         for source in field.rows
@@ -131,11 +131,11 @@ def _losses(project: Project, source: str) -> list[Cells]:
         {
             "Source": source,
             "By cause": cause,
-            "Points": _number(by_cause.get(cause)),
+            "Points": number(by_cause.get(cause)),
             "By scenario type": kind,
-            "Points there": _number(by_type.get(kind)),
+            "Points there": number(by_type.get(kind)),
         }
-        for (cause, _), (kind, _) in zip_longest(causes, types, fillvalue=(_ABSENT, 0))
+        for (cause, _), (kind, _) in zip_longest(causes, types, fillvalue=(ABSENT, 0))
     ]
 
 
@@ -146,20 +146,12 @@ def _differences(project: Project, field: Field) -> list[Cells]:
             "Source": source,
             "Versus": row.versus,
             "Difference": f"{row.difference:+.2f}",
-            "Interval": _span(row.ci_low, row.ci_high, decimals=1),
+            "Interval": span(row.ci_low, row.ci_high, decimals=1),
             "Better": str(row.n_better),
             "Worse": str(row.n_worse),
-            "p": _ABSENT if row.p_holm is None else f"{row.p_holm:.2g}",
+            "p": ABSENT if row.p_holm is None else f"{row.p_holm:.2g}",
         }
         for place, source in enumerate(order)
         for row in field.comparisons(project, source)
         if row.metric == "driving_score" and row.versus in order[place:]
     ]
-
-
-def _number(value: float | None, scale: float = 1, decimals: int = 2) -> str:
-    return _ABSENT if value is None else f"{value * scale:.{decimals}f}"
-
-
-def _span(low: float | None, high: float | None, scale: float = 1, decimals: int = 2) -> str:
-    return " to ".join(dict.fromkeys(_number(end, scale, decimals) for end in (low, high)))

@@ -11,12 +11,13 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.route_summaries import RouteBreakdown
 from drivebench_pipeline.domain.routes import RouteRun
 from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
+from drivebench_pipeline.domain.styles import DrivingStyle
 
 Runs = Sequence[RouteRun]
 _DECIMALS = 9  # Three thirds of a route are one route.
 
 
-def mean(runs: Runs, column: str) -> float | None:
+def mean(runs: Sequence[RouteRun | DrivingStyle], column: str) -> float | None:
     """Over the runs that have a value."""
     pairs = [(run.weight, value) for run in runs if (value := getattr(run, column)) is not None]
     return math.fsum(w * value for w, value in pairs) / math.fsum(w for w, _ in pairs) if pairs else None

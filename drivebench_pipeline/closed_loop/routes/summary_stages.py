@@ -1,9 +1,9 @@
 """The stages that sum up runs. They read only tables, never a source's files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from drivebench_pipeline.closed_loop.result_sets import ResultSetStage, result_sets
+from drivebench_pipeline.closed_loop.result_sets import WholeSourceStage, result_sets
 from drivebench_pipeline.closed_loop.routes.ability_scores import ability_columns, ability_rows
 from drivebench_pipeline.closed_loop.routes.comparisons import comparisons
 from drivebench_pipeline.closed_loop.routes.inputs import inputs_of
@@ -13,7 +13,6 @@ from drivebench_pipeline.closed_loop.routes.summaries import Runs, breakdowns, m
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.route_summaries import RouteStanding
 from drivebench_pipeline.engine.stage import Result, Rows, Unit
-from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.routes import (
@@ -38,17 +37,10 @@ def standings(project: Project) -> dict[str, RouteStanding]:
     return {name: found[0] for name, found in rows.items() if found}
 
 
-class _WholeSourceStage(ResultSetStage[None]):
-    kinds = ("bench2drive",)
-    unit_columns = ()
-
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), partition_inputs(project, self, partition), None)]
-
-
-class RouteLeaderboardStage(_WholeSourceStage):
+class RouteLeaderboardStage(WholeSourceStage):
     name = "route_leaderboard"
     version = 1
+    kinds = ("bench2drive",)
     reads = (ROUTE_FILES, ROUTE_RUNS, INFRACTIONS)
     writes = (ROUTE_LEADERBOARD, ROUTE_ABILITIES, ROUTE_BREAKDOWNS, ROUTE_LOSSES)
 
@@ -89,9 +81,10 @@ def _particulars(runs: Runs) -> dict[str, Any]:
     }
 
 
-class RouteComparisonsStage(_WholeSourceStage):
+class RouteComparisonsStage(WholeSourceStage):
     name = "route_comparisons"
     version = 1
+    kinds = ("bench2drive",)
     consults = (ROUTE_RUNS, ROUTE_LEADERBOARD)
     writes = (ROUTE_COMPARISONS,)
 

@@ -5,14 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets
+from drivebench_pipeline.closed_loop.source_files import SourceFiles
 from drivebench_pipeline.closed_loop.styles.layout import DriverFiles, LogFiles, find_drivers
 from drivebench_pipeline.closed_loop.telemetry import read_telemetry
-from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.drivers import DriverLogsEntry
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept, kept_digest
+from drivebench_pipeline.sources.caching import kept_digest
 
 RATINGS_NAME = "ratings.csv"
 
@@ -25,22 +24,12 @@ def logs_of(project: Project, source: str) -> "LogSource":
     return project.once(("driver logs", source), lambda: LogSource(project, source))
 
 
-class LogSource:
+class LogSource(SourceFiles):
     def __init__(self, project: Project, source: str) -> None:
         entry = result_sets(project)[source]
         assert isinstance(entry, DriverLogsEntry)
-        self.source, self.entry, self._project = source, entry, project
-        self.root = project.path(entry.path)
-
-    def _refusal(self, key: str, problem: str, remedy: str) -> InputError:
-        place = parse_document(self._project.config_path).place(["sources", self.source, key])
-        return InputError(place, problem, remedy)
-
-    def _existing(self, key: str, configured: str) -> Path:
-        if stamp(path := self._project.path(configured)) is None:
-            remedy = "Check the path. A relative one starts at the project's folder."
-            raise self._refusal(key, f"{os.path.normpath(path)} does not exist", remedy)
-        return path
+        super().__init__(project, source, entry.path)
+        self.entry = entry
 
     def within(self, message: object) -> str:
         """With paths from the source's folder, so that a stored problem stays true when the folder moves."""
@@ -56,14 +45,10 @@ class LogSource:
 
     @cached_property
     def log_digests(self) -> list[list[str | None]]:
-        """In the order of `logs`. The files are opened again only when their metadata has changed."""
-        cache, pairs = self._project.cache_dir, [(log.telemetry, log.controls) for log in self.logs.values()]
-        return kept(
-            cache,
-            ("driver_logs", self.source),
-            [(str(file), stamp(file)) for pair in pairs for file in pair],
-            lambda: [[kept_digest(file, cache) for file in pair] for pair in pairs],
-        )
+        """In the order of `logs`."""
+        pairs = [(log.telemetry, log.controls) for log in self.logs.values()]
+        digests = self.digests("logs", [file for pair in pairs for file in pair])
+        return [[digests[self.as_configured(file)] for file in pair] for pair in pairs]
 
     @cached_property
     def profile_digests(self) -> dict[str, str | None]:

@@ -1,12 +1,12 @@
 """The style metrics of every run and every log, and their means."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from drivebench_pipeline.closed_loop.result_sets import ResultSetStage
+from drivebench_pipeline.closed_loop.result_sets import ResultSetStage, WholeSourceStage
 from drivebench_pipeline.closed_loop.routes.inputs import telemetry_digests
+from drivebench_pipeline.closed_loop.routes.summaries import mean
 from drivebench_pipeline.closed_loop.styles.inputs import log_sources, logs_of
 from drivebench_pipeline.closed_loop.styles.layout import LogFiles
 from drivebench_pipeline.closed_loop.styles.logs import read_log
@@ -15,7 +15,6 @@ from drivebench_pipeline.closed_loop.telemetry import Telemetry, read_telemetry
 from drivebench_pipeline.domain.routes import RouteRun, RunRow
 from drivebench_pipeline.domain.styles import DrivingStyle, StyleMetrics, StyleSummary
 from drivebench_pipeline.engine.stage import Result, Unit
-from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -87,13 +86,6 @@ def _of_run(project: Project, run: RouteRun) -> DrivingStyle:
     return DrivingStyle(**row, status="no_telemetry", travel_time_s=run.duration_s or None)
 
 
-class WholeSourceStage(ResultSetStage[None]):
-    unit_columns = ()
-
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), partition_inputs(project, self, partition), None)]
-
-
 class StyleSummariesStage(WholeSourceStage):
     name = "style_summaries"
     version = 1
@@ -115,18 +107,13 @@ def style_summaries(drives: Iterable[DrivingStyle]) -> Iterator[StyleSummary]:
                 groups[dimension, value].append(drive)
     for (dimension, value), group in groups.items():
         yield StyleSummary.model_validate(
-            {name: _mean(group, name) for name in StyleMetrics.model_fields}
+            {name: mean(group, name) for name in StyleMetrics.model_fields}
             | {
                 "dimension": dimension,
                 "value": value,
                 "n_runs": len(group),
                 "n_measured": sum(drive.status == "measured" for drive in group),
                 "n_with_leader": sum(drive.headway_m is not None for drive in group),
-                "travel_time_finished_s": _mean([d for d in group if d.finished], "travel_time_s"),
+                "travel_time_finished_s": mean([d for d in group if d.finished], "travel_time_s"),
             }
         )
-
-
-def _mean(drives: Sequence[DrivingStyle], name: str) -> float | None:
-    pairs = [(drive.weight, value) for drive in drives if (value := getattr(drive, name)) is not None]
-    return math.fsum(w * value for w, value in pairs) / math.fsum(w for w, _ in pairs) if pairs else None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.routes.summaries import type_totals
-from drivebench_pipeline.closed_loop.styles.layout import driver_named
+from drivebench_pipeline.closed_loop.styles.layout import driver_named, plain
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.statistics import interval, ratio
 from drivebench_pipeline.domain.styles import Rating, RatingSummary
@@ -20,7 +20,9 @@ _COLUMNS = {
     "policy": ("source", "model", "method"),
     "route": ("route id", "scenario", "scenario type"),
 }
-_RATING = re.compile(r"'?\+?(\d{1,2}(?:[.,]\d+)?)(?:\s*(?:/|out of|of)\s*10)?", re.IGNORECASE)
+_RATING = re.compile(r"'?\+?(\d{1,2}(?:[.,]\d+)?(?:e[+-]?\d\d?)?)(?:\s*(?:/|out of|of)\s*10)?", re.IGNORECASE)
+_WHO = ("rater", "driver")
+_TOTALS = {"total", "sum", "average", "mean", "median"}
 _NOT_RATED = {"", "-", "–", "n/a", "na", "#n/a", "nan", "null", "none"}
 
 
@@ -28,10 +30,16 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], li
     """A row without a usable rating is listed and left out, never rounded into range."""
     ratings, problems = [], []
     seen: set[tuple[str | None, ...]] = set()
+    spellings: dict[tuple[str, str], str] = {}
+
+    def first_spelling(column: str, name: str | None) -> str | None:
+        return name and spellings.setdefault((column, " ".join(name.casefold().split())), name)
+
     for number, (place, cells) in enumerate(csv_rows(path, _COLUMNS, ("driver", "rating")), start=1):
         item, text = place.replace(str(path), path.name), cells.get("rating", "")
-        if text.casefold() in _NOT_RATED:
-            problems.append(Problem(item=item, severity="warning", message="No rating, so it is left out."))
+        if text.casefold() in _NOT_RATED or _TOTALS.intersection(plain(cells.get(c, "")) for c in _WHO):
+            message = "The row holds no rating of its own, and is left out."
+            problems.append(Problem(item=item, severity="warning", message=message))
             continue
         match = _RATING.fullmatch(text)
         value = float(match[1].replace(",", ".")) if match else 0
@@ -43,7 +51,9 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], li
         if not (driver := driver_named(cells["driver"], drivers)):
             message = f"The driver {cells['driver'][:40]!r} has no logs. The rating counts under that name."
             problems.append(Problem(item=item, severity="warning", message=message))
-        rater, policy, route = map(cells.get, ("rater", "policy", "route"))
+        rater, policy, route = (
+            first_spelling(column, cells.get(column)) for column in ("rater", "policy", "route")
+        )
         driver = driver or cells["driver"]
         if rater and route and (rater, policy, route, driver) in seen:
             message = "This rater has rated this drive before. Both count; remove one if it is a copy."

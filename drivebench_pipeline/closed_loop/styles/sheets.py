@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from drivebench_pipeline.closed_loop.cells import ABSENT, number, span
 from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED
 from drivebench_pipeline.closed_loop.styles.results import Results
 from drivebench_pipeline.domain.route_summaries import RouteBreakdown
@@ -13,7 +14,6 @@ from drivebench_pipeline.storage.tables import styles as tables
 from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS
 
 Cells = Mapping[str, str]
-_ABSENT = "–"
 _ROUTES_SHOWN = 6
 _METRICS_NOTE = (
     "Acceleration is a magnitude. Headway counts leaders within 100 m. A collision shortens a run, "
@@ -45,28 +45,28 @@ def style_sheets(results: Results, *, with_scores: bool = False) -> Iterator[tup
         ("ratings", "People's ratings of likeness, 1 to 10", _ratings(results), []),
     ):
         if cells:
-            header = [c for c in max(cells, key=len) if any(row.get(c, _ABSENT) != _ABSENT for row in cells)]
-            yield name, Sheet(title, header, [[row.get(c, _ABSENT) for c in header] for row in cells], notes)
+            header = [c for c in max(cells, key=len) if any(row.get(c, ABSENT) != ABSENT for row in cells)]
+            yield name, Sheet(title, header, [[row.get(c, ABSENT) for c in header] for row in cells], notes)
 
 
 def _metrics(row: StyleSummary) -> dict[str, str]:
     return {
         "Measured": f"{row.n_measured} of {row.n_runs}",
-        "Speed (m/s)": _number(row.speed_mps),
-        "Acceleration (m/s²)": _number(row.acceleration_mps2),
-        "Headway (m)": _number(row.headway_m, 1),
-        "Lane changes": _number(row.lane_changes),
-        "Travel time (s)": _number(row.travel_time_s, 1),
-        "If finished (s)": _number(row.travel_time_finished_s, 1),
+        "Speed (m/s)": number(row.speed_mps),
+        "Acceleration (m/s²)": number(row.acceleration_mps2),
+        "Headway (m)": number(row.headway_m, decimals=1),
+        "Lane changes": number(row.lane_changes),
+        "Travel time (s)": number(row.travel_time_s, decimals=1),
+        "If finished (s)": number(row.travel_time_finished_s, decimals=1),
     }
 
 
 def _scores(row: RouteBreakdown) -> dict[str, str]:
     return {
-        "Driving Score": _number(row.driving_score),
-        "Success (%)": _number(100 * row.success_rate, 1),
-        "Efficiency": _number(row.efficiency, 1),
-        "Comfort as upstream": _number(row.comfort_upstream and 100 * row.comfort_upstream, 1),
+        "Driving Score": number(row.driving_score),
+        "Success (%)": number(row.success_rate, 100, decimals=1),
+        "Efficiency": number(row.efficiency, decimals=1),
+        "Comfort as upstream": number(row.comfort_upstream, 100, decimals=1),
     }
 
 
@@ -93,9 +93,9 @@ def _drivers(results: Results) -> list[Cells]:
         {
             "Driver": row.driver,
             "Source": source,
-            "Cluster": _number(row.cluster, 0),
-            "Stated style": row.stated_style or _ABSENT,
-            "Own logs": _number(row.held_out_alignment),
+            "Cluster": number(row.cluster, decimals=0),
+            "Stated style": row.stated_style or ABSENT,
+            "Own logs": number(row.held_out_alignment),
         }
         | _metrics(summaries[source, row.driver])
         for source, row in results.rows(tables.DRIVERS)
@@ -110,11 +110,11 @@ def _clusterings(results: Results) -> list[Cells]:
             "Drivers": str(row.n_drivers),
             "Scenarios": str(row.n_scenarios),
             "Cluster sizes": ", ".join(map(str, row.cluster_sizes)),
-            "Silhouette": _number(row.silhouette),
-            "Stability": _number(row.stability),
-            "Own logs": _number(row.held_out_alignment),
-            "Interval": _span(row.held_out_ci_low, row.held_out_ci_high),
-            "Chance": _number(row.held_out_chance),
+            "Silhouette": number(row.silhouette),
+            "Stability": number(row.stability),
+            "Own logs": number(row.held_out_alignment),
+            "Interval": span(row.held_out_ci_low, row.held_out_ci_high),
+            "Chance": number(row.held_out_chance),
         }
         for source, row in results.rows(tables.DRIVER_CLUSTERINGS)
     ]
@@ -123,19 +123,19 @@ def _clusterings(results: Results) -> list[Cells]:
 def _alignment(results: Results, *, by_target: bool) -> list[Cells]:
     return [
         {
-            "Target driver": row.target_driver or _ABSENT,
+            "Target driver": row.target_driver or ABSENT,
             "Source": source,
-            "Policy": row.policy if row.policy != source else _ABSENT,
-            "Style": row.style or _ABSENT,
-            "Logs": row.logs or _ABSENT,
-            "Alignment": _number(row.alignment),
-            "Interval": _span(row.ci_low, row.ci_high),
-            "Chance": _number(row.chance),
-            "Shuffled targets": _number(row.shuffled),
-            "Best constant": _number(row.best_constant),
+            "Policy": row.policy if row.policy != source else ABSENT,
+            "Style": row.style or ABSENT,
+            "Logs": row.logs or ABSENT,
+            "Alignment": number(row.alignment),
+            "Interval": span(row.ci_low, row.ci_high),
+            "Chance": number(row.chance),
+            "Shuffled targets": number(row.shuffled),
+            "Best constant": number(row.best_constant),
             "Runs": str(row.n_runs),
             "Unclassified": str(row.n_runs - row.n_classified),
-            "Over classified": _number(
+            "Over classified": number(
                 row.alignment_over_classified if row.n_classified < row.n_runs else None
             ),
             "Outlying": str(row.n_outlying),
@@ -166,12 +166,12 @@ def _ratings(results: Results) -> list[Cells]:
     return [
         {
             "Target driver": row.target_driver,
-            "Policy": row.policy or _ABSENT,
+            "Policy": row.policy or ABSENT,
             "Source": source,
-            "Rating": _number(row.rating, 1),
-            "Interval": _span(row.ci_low, row.ci_high),
+            "Rating": number(row.rating, decimals=1),
+            "Interval": span(row.ci_low, row.ci_high),
             "Ratings": str(row.n_ratings),
-            "Raters": _number(row.n_raters or None, 0),
+            "Raters": number(row.n_raters or None, decimals=0),
         }
         for source, row in results.rows(tables.RATING_SUMMARIES)
     ]
@@ -181,11 +181,3 @@ def _listed(routes: Sequence[str]) -> str:
     distinct = sorted(set(routes), key=lambda route: (len(route), route))
     more = len(distinct) - _ROUTES_SHOWN
     return ", ".join(distinct[:_ROUTES_SHOWN]) + f" and {more:,} more" * (more > 0)
-
-
-def _number(value: float | None, decimals: int = 2) -> str:
-    return _ABSENT if value is None else f"{value:.{decimals}f}"
-
-
-def _span(low: float | None, high: float | None) -> str:
-    return _ABSENT if low is None else f"{low:.2f} to {high:.2f}"

@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from drivebench_pipeline.closed_loop.result_sets import WholeSourceStage
 from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED, Reference
 from drivebench_pipeline.closed_loop.styles.clusters import Population, best_count, cluster, is_long_enough
 from drivebench_pipeline.closed_loop.styles.inputs import LogSource, log_sources, logs_of
 from drivebench_pipeline.closed_loop.styles.logs import read_profile, stated_style
-from drivebench_pipeline.closed_loop.styles.measuring import (
-    DrivingStylesStage,
-    StyleSummariesStage,
-    WholeSourceStage,
-)
+from drivebench_pipeline.closed_loop.styles.measuring import DrivingStylesStage, StyleSummariesStage
 from drivebench_pipeline.closed_loop.styles.ratings import rating_summaries, read_ratings
 from drivebench_pipeline.closed_loop.styles.validation import clustering_row, held_out
 from drivebench_pipeline.domain.rows import Problem

@@ -126,3 +126,12 @@ def test_a_file_without_the_two_columns_is_refused(tmp_path):
     (path := tmp_path / "r.csv").write_text(json.dumps({"driver_01": 8}))
     with pytest.raises(InputError, match="names driver, rating"):
         read_ratings(path, PACES)
+
+
+def test_a_row_of_totals_is_no_rating_and_letter_case_makes_no_other_policy(tmp_path):
+    (path := tmp_path / "r.csv").write_text(
+        "rater,model,driver,rating\nAnn,DMW,1,8E+00\nann,dmw,1,6\nAverage:,,1,7"
+    )
+    ratings, (problem,) = read_ratings(path, PACES)
+    (summary,) = rating_summaries(ratings)
+    assert (summary.policy, summary.n_ratings, summary.n_raters, problem.severity) == ("DMW", 2, 1, "warning")

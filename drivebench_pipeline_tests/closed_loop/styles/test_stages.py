@@ -157,3 +157,17 @@ def test_the_number_of_clusters_can_be_set(root):
     assert {driver.cluster for driver in rows(root, DRIVERS, "people")} == {1, 2}
     with pytest.raises(InputError, match="7 clusters of 6 drivers"):
         run(7)
+
+
+def test_exports_hold_the_scores_with_their_caveats(root):
+    assert drivebench(root, "export", "--out", root / "out").status == 0
+    files = {path.name: path.read_text() for path in (root / "out").rglob("driving_styles/*")}
+    assert "mine,people,mine,,,18,18,18," in files["alignment_scores.csv"]
+    assert "Driving Score" in files["style_by_instruction.md"]
+    assert "Synthetic drivers" in files["alignment.tex"]
+
+
+def test_add_recognises_the_layout(root):
+    write_project(root, sources={})
+    assert drivebench(root, "add", root / "pdd").status == 0
+    assert [entry.kind for entry in Project(root).config.result_sets.values()] == ["driver_logs"]
