@@ -59,6 +59,20 @@ def claims(graph: Graph) -> dict[str, str]:
     }
 
 
+def substance(graph: Graph) -> dict[str, str | None]:
+    """All that two reviewers must agree on."""
+    return {**claims(graph), **_particulars(graph)}
+
+
+def _particulars(graph: Graph) -> dict[str, str | None]:
+    """What decides keys and paths besides the claims."""
+    lines = {
+        f"{n.id}.stop_line_m": None if n.stop_line_m is None else f"{n.stop_line_m:g}" for n in graph.nodes
+    }
+    partners = {f"{edge_name(e)}.redundant_with": sorted(set(e.redundant_with)) for e in graph.ego_edges}
+    return lines | {place: ", ".join(names) or None for place, names in partners.items()}
+
+
 def findings(graph: Graph, checker: str, said: Mapping[str, Said], keys: Sequence[str] = ()) -> list[Finding]:
     common = {
         "scene_id": graph.scene_id,
@@ -83,11 +97,13 @@ def findings(graph: Graph, checker: str, said: Mapping[str, Said], keys: Sequenc
 
 
 def changes_between(before: Graph, after: Graph, changed_by: str) -> list[GraphChange]:
-    """The claims that differ, and the weather, which clean-up moves out of the nodes."""
+    """The claims that differ, the particulars of what stays, and the weather, which clean-up moves."""
+    staying = _particulars(before).keys() & _particulars(after).keys()
 
     def compared(graph: Graph) -> dict[str, str | None]:
         weather = graph.scene_context.environment_conditions
-        return {**claims(graph), "scene_context.environment_conditions": weather}
+        particulars = {place: value for place, value in _particulars(graph).items() if place in staying}
+        return {**claims(graph), **particulars, "scene_context.environment_conditions": weather}
 
     old, new = compared(before), compared(after)
     return [

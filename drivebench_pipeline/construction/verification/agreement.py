@@ -7,7 +7,7 @@ from itertools import combinations
 
 from drivebench_pipeline.construction.verification.standing import Opinion
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.verification import claims, edge_claims
+from drivebench_pipeline.domain.verification import edge_claims, substance
 
 Pairs = list[tuple[object, object]]
 
@@ -46,7 +46,7 @@ def agreements(samples: Iterable[tuple[Graph, Sequence[Opinion]]]) -> list[Agree
 
 def _outcome(graph: Graph, opinion: Opinion) -> object:
     verdict = opinion.review.verdict
-    return verdict, verdict == "accept" and claims(opinion.graph) != claims(graph)
+    return verdict, verdict == "accept" and substance(opinion.graph) != substance(graph)
 
 
 def raw(pairs: Pairs) -> float | None:

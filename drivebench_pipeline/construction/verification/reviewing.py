@@ -92,7 +92,7 @@ class ReviewStage(BlockStage[Result]):
     """Deciding is cheap, so `units` does it. It is never narrowed, so it counts every waiting graph."""
 
     name = "reviewed_graphs"
-    version = 1
+    version = 2
     reads = (CLEANED_GRAPHS, GRAPH_CHECKS, AGENTS)
     writes = (REVIEWED_GRAPHS, REVIEW_QUEUE, REVIEWS)
     unit_columns = SAMPLE_KEY

@@ -9,7 +9,7 @@ from drivebench_pipeline.construction.verification.review_files import ReviewFil
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.reviews import HELD, Review, Status, graph_fingerprint
-from drivebench_pipeline.domain.verification import claims
+from drivebench_pipeline.domain.verification import substance
 
 _SHARES = 10_000
 
@@ -54,7 +54,7 @@ def assigned_reviewers(team: ReviewTeam, key: SampleKey) -> list[str]:
 
 def reviews_fingerprint(opinions: Sequence[Opinion]) -> str:
     """Names the verdicts and edits that a settlement decides between."""
-    return "r" + fingerprint({o.reviewer: (o.review.verdict, claims(o.graph)) for o in opinions})[:12]
+    return "r" + fingerprint({o.reviewer: (o.review.verdict, substance(o.graph)) for o in opinions})[:12]
 
 
 def standing_of(
@@ -97,7 +97,7 @@ def _status(opinions: Sequence[Opinion], needed: int) -> Status:
         return "needs_review"
     if verdicts == {"reject"}:
         return "rejected"
-    if "reject" in verdicts or any(claims(o.graph) != claims(opinions[0].graph) for o in opinions):
+    if "reject" in verdicts or any(substance(o.graph) != substance(opinions[0].graph) for o in opinions):
         return "disputed"
     return "accepted" if len(opinions) >= needed else "awaits_second"
 

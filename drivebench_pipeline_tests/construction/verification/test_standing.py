@@ -24,6 +24,7 @@ from drivebench_pipeline.construction.verification.standing import (
 )
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict, Review, graph_fingerprint
+from drivebench_pipeline.domain.verification import changes_between
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.store import ConflictError
 from drivebench_pipeline_tests.construction.verification.street import edge, following, node
@@ -78,6 +79,22 @@ def test_where_reviews_leave_a_sample(files, status, verified_by, edited_by, in_
     assert (found.graph == GRAPH) == (edited_by is None)
     assert found.is_in_use(needs_acceptance=False) == in_use
     assert found.is_in_use(needs_acceptance=True) == (status == "accepted")
+
+
+def test_a_moved_stop_line_or_a_new_partner_is_more_than_wording():
+    def lit(stop_line_m=10, partners=()):
+        light = node("n1", "TRAFFIC_CONTROL", "signal.red", stop_line_m=stop_line_m)
+        edges = [edge("car_1", redundant_with=partners), edge("n1", "INHIBITS_PROCEED")]
+        return GraphEdit(nodes=[*GRAPH.nodes, light], ego_edges=edges)
+
+    ana = by("ana", edit=lit())
+    agreed = standing(ana, by("ben", edit=lit()))
+    assert agreed.verified_by == "ana, ben"
+    for edit, after in [(lit(25), "25"), (lit(partners=["n1"]), "n1")]:
+        found = standing(ana, by("ben", edit=edit))
+        assert found.status == "disputed"
+        assert reviews_fingerprint(found.opinions) != reviews_fingerprint(agreed.opinions)
+        assert [c.after for c in changes_between(*(o.graph for o in found.opinions), "ben")] == [after]
 
 
 def test_a_sample_with_two_reviewers_needs_both():
