@@ -30,14 +30,24 @@ def suppose_questions(project: Project, partitions: list[Partition]) -> None:
         blocks = [partition for partition in partitions if partition.source == source]
         to_come = {partition: _to_come(project, partition) for partition in blocks}
         # A selection budget is not filled up while any graph is still to come.
-        budget, choice = budget_of(project, source) or 0, stored_choice(project, source)
-        room = max(budget - len(choice.picks if choice else ()), 0) if any(to_come.values()) else 0
+        is_open = any(to_come.values())
+        lasting = _lasting_picks(project, source, is_open=is_open)
+        room = max((budget_of(project, source) or 0) - len(lasting), 0) if is_open else 0
         for partition in blocks:
             bases, chosen = _bases(project, partition, to_come[partition]), chosen_in(project, partition)
-            drawn = [] if chosen is None else sorted(bases.keys() - chosen)[:room]
+            unasked = {key for key, basis in bases.items() if basis or key not in (chosen or ())}
+            drawn = sorted(unasked - lasting)[:room]
             room -= len(drawn)
-            outstanding = {key for key, basis in bases.items() if basis and (chosen is None or key in chosen)}
+            outstanding = {k for k, basis in bases.items() if basis and (chosen is None or k in lasting)}
             _suppose(project, partition, {key: bases[key] or "estimated" for key in (*outstanding, *drawn)})
+
+
+def _lasting_picks(project: Project, source: str, *, is_open: bool) -> set[UnitKey]:
+    """Picks made from a part of the source give way in the run that finishes its graphs."""
+    if (choice := stored_choice(project, source)) is None:
+        return set()
+    is_redrawn = is_open and catalog(project).scenes_in_scope(source) is None
+    return set(list(choice.picks)[: choice.n_pinned if is_redrawn else None])
 
 
 def _to_come(project: Project, partition: Partition) -> set[UnitKey]:

@@ -84,6 +84,7 @@ def _result(unit: Unit[_Job], author: str, sets: Mapping[str, Outcome[list[Draft
     for outcome in sets.values():
         writer.add_set(outcome.value or [], outcome.keys)
     empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
+    empty += [] if sets else ["Its graph holds nothing to ask about, so it gets no questions."]
     notes = [unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty])]
     return result_of(unit, sets, {QA_CANDIDATES: [row for _, row in sorted(writer.questions.items())]}, notes)
 

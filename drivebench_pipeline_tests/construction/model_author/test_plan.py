@@ -1,9 +1,10 @@
 import pytest
 
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION
+from drivebench_pipeline.simulation.synthetic import write_nuscenes
 from drivebench_pipeline_tests.support.anthropic_server import AnthropicServer
 from drivebench_pipeline_tests.support.author import ScriptedAuthor
-from drivebench_pipeline_tests.support.commands import drivebench
+from drivebench_pipeline_tests.support.commands import drive, drivebench
 from drivebench_pipeline_tests.support.projects import run_stages
 from drivebench_pipeline_tests.support.reviews import accept_all
 
@@ -50,3 +51,14 @@ def test_the_plan_follows_a_batch_and_a_review(project, server):
     assert planned(root)[1] == [("qa_candidates", "counted", 6, 0)]
     run_stages(root, CONSTRUCTION)
     assert len(list(server.jobs.values())[-1].calls) == 6
+
+
+def test_after_a_trial_run_the_samples_chosen_again_are_priced(project, server, tmp_path):
+    write_nuscenes([drive(0), drive(1)], tmp_path / "two", images=True)
+    root = project(server, sources={"toy": {"kind": "nuscenes", "path": "two"}}, selection={"budget": 2})
+    run_stages(root, CONSTRUCTION, limit=1)
+    assert planned(root, "--until", "qa", "--limit", "1")[1] == []
+    assert planned(root, "--until", "qa")[1] == [
+        ("graphs", "counted", 2, 0),
+        ("qa_candidates", "estimated", 6, 0),
+    ]

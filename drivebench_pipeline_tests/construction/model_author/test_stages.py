@@ -232,3 +232,12 @@ def test_a_plug_in_is_told_the_schema_in_words(drives, tmp_path):
     write_project(tmp_path, sources=sources, author={"kind": "python", "model": "mine.py:write"})
     build(tmp_path, TO_GRAPHS)
     assert [(g.author, len(g.request_keys)) for g in stored(tmp_path, GRAPHS)] == [("mine.py:write", 1)] * 2
+
+
+def test_a_graph_that_says_nothing_does_not_leave_the_benchmark_in_silence(project):
+    blank = dict.fromkeys(["nodes", "ego_edges", "distractors"], ())
+    with OpenAIServer(ScriptedAuthor(lambda asked, reply: reply | blank)) as server:
+        root = project(server)
+        build(root)
+    assert sent(server) == {"graph": 2}
+    assert ["nothing to ask about" in problem.message for problem in stored(root, PROBLEMS)] == [True, True]
