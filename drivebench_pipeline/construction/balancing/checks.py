@@ -88,7 +88,7 @@ def _verdict(name: str, questions: Sequence[Question], value: float, noise: floa
     chance, n = float(_chances(questions).mean()), len(questions)
     excess = round(value - chance, 9)
     passed: bool | None = None
-    finding = f"Too few questions to tell: luck alone can add {100 * noise:.1f} points."
+    finding = f"Too few questions to tell: luck alone can add {100 * min(noise, 1 - chance):.1f} points."
     if excess > max(TOLERANCE, round(noise, 9)):
         passed, finding = (
             False,
@@ -96,7 +96,8 @@ def _verdict(name: str, questions: Sequence[Question], value: float, noise: floa
         )
     elif excess <= TOLERANCE and _deviation(questions) <= _TELLING_DEVIATION:
         passed, finding = True, f"That is no more than {100 * TOLERANCE:.0f} points above it."
-    detail = f"{_WHO[name]} scores {value:.1%} on {n:,} questions, where chance is {chance:.1%}. {finding}"
+    asked = f"{n:,} question{'s' * (n != 1)}"
+    detail = f"{_WHO[name]} scores {value:.1%} on {asked}, where chance is {chance:.1%}. {finding}"
     return BenchmarkCheck(
         name=name, value=round(value, 9), chance=round(chance, 9), n=n, passed=passed, detail=detail
     )

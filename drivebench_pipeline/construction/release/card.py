@@ -100,7 +100,7 @@ def _contents(release: Release) -> Sheet:
         f"Splits share no log. A hash of each log's name places it ({shares}), so with few logs the shares "
         "are rough and a split may be absent. They are not the datasets' own splits, on which a model may "
         "have trained.",
-        *(f"{count:,} more samples {why}, and are left out." for why, count in release.n_left_out.items()),
+        *release.omissions,
     ]
     header = "Drives", "Split", "Logs", "Scenes", "Samples", "Questions", "Trajectories"
     return Sheet("Contents", header, [[*key, *_sizes(groups[key])] for key in sorted(groups)], notes)

@@ -16,7 +16,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
 
-_ALL_BUILT = "all built sources"
+_ALL_BUILT = "the whole build"
 _MOST_OPTIONS = 4
 _FAULTS_SHOWN = 5
 _LOCAL_PATH = re.compile(

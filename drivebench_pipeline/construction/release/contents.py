@@ -54,6 +54,14 @@ class Release:
     """Built samples, by the reason."""
 
     @property
+    def omissions(self) -> list[str]:
+        """A sentence for each reason."""
+        return [
+            f"{n:,} {'sample is' if n == 1 else 'samples are'} left out of the release: {why}."
+            for why, n in self.n_left_out.items()
+        ]
+
+    @property
     def by_source(self) -> dict[str, list[Item]]:
         return {source: list(items) for source, items in groupby(self.items, lambda i: i.partition.source)}
 
@@ -75,9 +83,9 @@ def gather(project: Project, sources: Sequence[str], shares: Mapping[str, float]
         for record in lake.read(RECORDS, block):
             key = record.sample_key
             if not imported and key not in graphs:
-                left_out["have no graph in use"] += 1
+                left_out["no graph in use"] += 1
             elif chosen is not None and key not in chosen:
-                left_out["were not selected"] += 1
+                left_out["not selected"] += 1
             else:
                 record = with_released_paths(record, imported=imported)
                 items.append(Item(block, imported, record, graphs.get(key), questions[key], paths[key]))
@@ -98,7 +106,7 @@ def with_released_paths(record: Record, *, imported: bool) -> Record:
 
 
 def _public(row: A) -> A:
-    """Without keys into the journal. An author whose weights lie in a folder is called by its name."""
-    is_folder = re.match(r"[./\\~]|[A-Za-z]:[/\\]", row.author)
-    author = PureWindowsPath(row.author).name if is_folder else row.author
+    """Without keys into the journal. An author's folder or AWS account is cut from its name."""
+    is_placed = re.match(r"[./\\~]|[A-Za-z]:[/\\]|arn:", row.author)
+    author = PureWindowsPath(row.author).name if is_placed else row.author
     return row.model_copy(update={"author": author, "request_keys": []})

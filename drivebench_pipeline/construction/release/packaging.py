@@ -37,8 +37,7 @@ class Package:
         yield from (
             f"{part} leaks its answers, and the card says so." for part in checks.leaks(self.findings)
         )
-        for why, count in self.release.n_left_out.items():
-            yield f"{count:,} samples {why}, and are left out of the release."
+        yield from self.release.omissions
         largest = max(self.findings.values(), key=lambda found: found[0].n)
         if untold := [check.name for check in largest if check.blocking and check.passed is None]:
             yield f"there are too few questions to rule out a leak ({', '.join(untold)}), as the card says."

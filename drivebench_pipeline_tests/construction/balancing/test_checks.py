@@ -52,6 +52,11 @@ def test_next_to_nothing_can_be_checked(n):
     assert {check.passed for check in benchmark_checks(list(made(n)))} == {None}
 
 
+def test_luck_adds_no_more_than_is_left_to_gain():
+    detail = checked([question(0, "A", options=["one", "two", "three", "four"])])["longest_option"].detail
+    assert "on 1 question," in detail and "can add 75.0 points" in detail
+
+
 def test_a_word_planted_in_half_of_the_yes_questions_is_found():
     leaky = [
         q.model_copy(update={"question": f"Clearly, {q.question}"})

@@ -118,7 +118,7 @@ def test_a_smaller_selection_leaves_no_stale_sample(synthetic, tmp_path):
     root = shutil.copytree(synthetic, tmp_path / "copy")
     ran = drivebench(build(write_project(root, sources=SOURCES, selection={"budget": 3})), "export")
     assert len(list(root.glob("exports/release/*/*/SAMPLED_*"))) == 3
-    assert re.search(r"\d+ samples were not selected", ran.err)
+    assert re.search(r"\d+ samples are left out of the release: not selected", ran.err)
     metadata = yaml.safe_load(card_of(root).split("---")[1])
     assert sum(len(c["data_files"]) for c in metadata["configs"]) == len(list(root.glob("exports/hug*/*/*")))
 

@@ -52,7 +52,7 @@ def test_a_models_reviewed_work_comes_back_with_who_wrote_and_verified_it(tmp_pa
         write_review(root, *cleaned_graphs(root)[0])
         ran = drivebench(build(root), "export")
     assert (waiting.status, "drivebench review" in waiting.err) == (2, True)
-    assert (ran.status, "have no graph in use" in ran.err) == (0, True)
+    assert (ran.status, "1 sample is left out of the release: no graph in use" in ran.err) == (0, True)
     assert load(root / "exports/release/causal_nuscenes/manifest.json")["source_suffix_counts"] == {
         "_verified": 1
     }
