@@ -114,7 +114,10 @@ def _checkpoint(found: Lineage) -> Iterator[str]:
     checkpoint = found["checkpoint"]
     yield f"adaptation {checkpoint['adaptation']}"
     if merge := checkpoint["merge"]:
-        yield f"{merge['folder']}: {merge['method']} of {merge['base']} and {merge['expert']} at {merge['alpha']:g}"
+        yield (
+            f"{merge['folder']}: {merge['method']} of {merge['base']} and {merge['expert']} at "
+            f"{merge['alpha']:g}"
+        )
     if adapter := checkpoint["adapter"]:
         trained = (
             f"{adapter['n_steps']:,} steps on {adapter['n_examples']:,} examples of {adapter['manifest']}"

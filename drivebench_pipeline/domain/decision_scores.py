@@ -71,7 +71,8 @@ class DecisionStanding(Summary):
     official_prompt: bool | None = Field(description="Whether both hashes are the published ones.")
     reader: str | None = Field(description="The model that reads decisions, if any.")
     differences: list[str] = Field(
-        description="How it differs from the published set-up. Each starts `prompt:`, `generation:` or `judge:`."
+        description="How it differs from the published set-up. Each starts `prompt:`, `generation:` or "
+        "`judge:`."
     )
 
 

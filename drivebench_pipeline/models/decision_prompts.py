@@ -1,4 +1,4 @@
-"""The words that ask for a CoLT-Drive decision. Published scores compare only under upstream's exact bytes."""
+"""The words that ask for a CoLT-Drive decision. Published scores need upstream's exact bytes."""
 
 import ast
 import hashlib

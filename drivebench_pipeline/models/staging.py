@@ -72,7 +72,7 @@ class _Questions(Staging):
 
 
 class _Decisions(Staging):
-    """The one picture without a caption, then the sample's context and the template, as upstream sends them."""
+    """The one picture without a caption, then the sample's context and the template, as upstream."""
 
     def __init__(self, prompt: DecisionPrompt, preset: Preset) -> None:
         front = [View(cameras=["cam_front"], times=["Tp0p0"])]

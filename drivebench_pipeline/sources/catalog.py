@@ -54,6 +54,11 @@ class Catalog:
         return [name for name in self._sources if self.is_among(name, self._project.options.sources or None)]
 
     @property
+    def opened_names(self) -> list[str]:
+        """Those in scope, and the others of their entries."""
+        return list(self._sources)
+
+    @property
     def known_names(self) -> set[str]:
         return {*self._project.config.sources, *self._sources}
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from drivebench_pipeline.domain.decisions import Axis
@@ -11,7 +11,10 @@ from drivebench_pipeline.evaluation.decisions.wordings import SIDEWAYS, WORDINGS
 Stance = Literal["asked", "negated", "tentative", "described"]
 
 _REACH = 160
-_EGO = r"(?:(?:the|our|my|your) )?(?:ego(?:[ -](?:vehicle|car))?|autonomous vehicle|vehicle|car|av|driver|i|we|you|it)"
+_EGO = (
+    r"(?:(?:the|our|my|your) )?(?:ego(?:[ -](?:vehicle|car))?|autonomous vehicle|vehicle|car|av|driver|i|we|"
+    r"you|it)"
+)
 _FILLER = (
     r"(?:\w+ly|to|also|just|now|first|then|still|always|instead|rather|better|please|either|a|an|the|its|be|"
     r"begin|start|continue|keep|try|proceed|apply|make|perform|execute|initiate|do|take|come|gentle|slight|"
@@ -23,34 +26,43 @@ _MUST = (
 )
 _BARE = re.compile(rf"\W*(?:{_EGO} )?(?:{_FILLER}\W+)*")
 _DIRECTIVE = re.compile(
-    rf"(?:(?:^\W*(?:{_FILLER} )*|\b(?:that|think|believe|means) |(?=the ego\b|ego\b))(?:{_EGO}(?: \w+ly| also| therefore)? )?"
-    rf"(?:{_MUST}|can|would|choose to|decide to)|\b(?:i|we)'(?:ll|d)|"
+    rf"(?:(?:^\W*(?:{_FILLER} )*|\b(?:that|think|believe|means) |(?=the ego\b|ego\b))(?:{_EGO}(?: \w+ly|"
+    rf" also| therefore)? )?"
+    rf"(?:{_MUST}|can|would|choose to|decide to)|\b(?:i|we)'(?:ll|d|m going to|re going to)|"
     r"\b(?:action|decision|choice|option|response|plan|answer|maneuver|manoeuvre|approach|recommendation|do)"
     r"(?: [\w']+){0,6}? (?:is|would be|should be|will be)|"
     r"\b(?:safe|safest|safer|best|better|necessary|advisable|prudent|appropriate|important|essential|crucial|"
-    r"wise|recommended|advised|need)(?: for [\w ]{1,25}?)? to|\b(?:recommend|suggest|advise|requires?|calls for)"
+    r"wise|recommended|advised|need)(?: for [\w ]{1,25}?)? to|\b(?:recommend|suggest|advise|requires?|"
+    r"calls for)"
     rf"(?: that)?(?: {_EGO})?) (?:{_FILLER} )*$"
 )
 _FIRM = re.compile(rf"\b{_MUST}\b|\bbut\b")
 _BOUNDARY = re.compile(
-    r"[,;:()+&/=–—→]| - |\b(?:and|but|so|then|while|whilst|by|or|nor|otherwise|alternatively|else|(?:al)?though)\b"
+    r"[,;:()+&/=–—→]| - |\b(?:and|but|so|then|while|whilst|by|or|nor|otherwise|alternatively|else|"
+    r"(?:al)?though)\b"
 )
 _CLAUSE = re.compile(r"[;:–—]| - |\b(?:but|so|instead(?! of)|therefore|just)\b")
 _NEGATION = re.compile(
-    r"(?:\b(?:no|not|never)|n't) (?:\w+ )?(?:need|have|required) to\b|\b(?:not(?! only)|cannot|never|no|neither|without|instead of|rather than|unnecessary|unsafe|impossible|"
-    r"unable|dangerous|refrain from|too \w+(?: \w+)? to)\b|n't\b|\b(?:stop|cease|quit) $|\bavoid(?:ing)? (?=(?:\w+ ){0,2}$)"
+    r"(?:\b(?:no|not|never)|n't) (?:\w+ )?(?:need|have|required) to\b|\b(?:not(?! only| hesitate| forget|"
+    r" fail)|cannot|never|no|neither|without|instead of|rather than|unnecessary|unsafe|impossible|"
+    r"unable|dangerous|refrain from|too \w+(?: \w+)? to)\b|n't\b(?! hesitate| forget| fail)|\b(?:stop|cease|"
+    r"quit) $|\bavoid(?:ing)? (?=(?:\w+ ){0,2}$)"
 )
 _NEGATED_LEAD = re.compile(rf"(?:{_NEGATION.pattern})(?:(?! (?:{_MUST}|can)\b)[\w' ]){{0,45}}$")
 _DISMISSED = re.compile(
-    r"(?: (?!and\b|because\b|as\b|since\b|if\b|that\b|which\b|until\b|when\b|where\b)[\w']+){0,4}? (?:(?:is|are|would|will|seems?)"
-    r"(?:n't| not)(?: be)? (?:\w+ly |an? )?(?:necessary|needed|required|possible|safe|advis|warranted|option|feasible|recommended|appropriate|enough|help|work)|"
-    r"(?:is|are|would be|seems?) (?:too )?(?:unnecessary|unsafe|impossible|dangerous|risky|wrong|unwarranted)|not (?:needed|required|necessary))"
+    r"(?: (?!and\b|because\b|as\b|since\b|if\b|that\b|which\b|until\b|when\b|where\b)[\w']+){0,4}? (?:(?:is|"
+    r"are|would|will|seems?)"
+    r"(?:n't| not)(?: be)? (?:\w+ly |an? )?(?:necessary|needed|required|possible|safe|advis|warranted|"
+    r"option|feasible|recommended|appropriate|enough|help|work)|"
+    r"(?:is|are|would be|seems?) (?:too )?(?:unnecessary|unsafe|impossible|dangerous|risky|wrong|"
+    r"unwarranted)|not (?:needed|required|necessary))"
 )
 _SUPPOSED = re.compile(
-    r"(?: (?!and\b|as\b|since\b|because\b|that\b|which\b)[\w']+){0,2}? (?:would|could|might|may)\b"
+    r"(?: (?!and\b|as\b|since\b|because\b|that\b|which\b)[\w']+){0,2}? (?:would|could|might|may|risks|"
+    r"causes|leads|means)\b"
 )
 _CONDITION = re.compile(
-    r"(?<!even )(?<!as )\b(?:if|unless|in case|provided|depending|assuming|should (?:it|the|they)\b|"
+    r"(?<!even )(?<!as )\b(?:if|in case|provided|depending|assuming|should (?:it|the|they)\b|"
     r"(?:as|when|where|whenever) (?:needed|necessary|required|possible|appropriate))\b"
 )
 _OPENING_CONDITION = re.compile(
@@ -58,7 +70,8 @@ _OPENING_CONDITION = re.compile(
 )
 _OWN_WORDS_END = re.compile(r";|\b(?:and|but|because|since|as (?:it|the|there)|see|check|assess|determine)\b")
 _DOUBT = re.compile(
-    r"\b(?:may|might|could|maybe|perhaps|possibly|potentially|optionally|normally|usually|ordinarily|at first|consider(?:ing)?|whether|prepar\w+|ready|able)\b"
+    r"\b(?:may|might|could|maybe|perhaps|possibly|potentially|optionally|normally|usually|ordinarily|"
+    r"at first|consider\w*|thought (?:of|about)|tempt\w+|whether|prepar\w+|ready|able)\b"
     r"(?: [\w']+){0,4} $"
 )
 _READINESS = re.compile(r"\b(?:prepar\w+|ready) (?:to|for) [\w ]{1,40}(?:, \w+)?,? or (?:\w+ )?$")
@@ -67,16 +80,20 @@ _LATER = re.compile(r"\b(?:then|afterwards?|after|once|until|before|when|later|s
 _REASON = re.compile(r"\b(?:because|since|as|due to|given|which|that|who|where)\b")
 _STATES = re.compile(r"\b(?:is|are|was|were|has|may|might|could|would|will|can)\b")
 _ALTERNATIVE = re.compile(
-    rf"(?:\b(?:or|otherwise|alternatively|else|if not|failing that|(?:another|other) (?:option|choice|possibility) (?:is|would be))\b|/)\W*(?:(?:if|when) [^,]*, )?"
-    rf"(?:(?:{_FILLER}|{_EGO}|{_MUST}|can|could|may|might|maybe|perhaps|even|consider)\W+)*$"
+    rf"(?:\b(?:or|otherwise|alternatively|else|if not|failing that|(?:another|other) (?:option|choice|"
+    rf"possibility) (?:is|would be))\b|/)\W*(?:(?:if|when) [^,]*, )?"
+    rf"(?:(?:{_FILLER}|{_EGO}|{_MUST}|can|could|may|might|maybe|perhaps|even|at least|consider)\W+)*$"
 )
 _ALSO = re.compile(
-    r"(?: \w+){0,3}? (?:(?:is|would be|remains) (?:also|another|equally|an (?:option|alternative))|(?:would |could )?also works?)\b"
+    r"(?: \w+){0,3}? (?:(?:is|would be|remains) (?:also|another|equally|an (?:option|alternative))|"
+    r"(?:would |could )?also works?)\b"
 )
 _OTHER_SIDE = re.compile(r" ?(?:\(|, )?(?:or|/) ?(?:\w+ly )?(?:to )?(?:the )?(?:left|right)\b")
 _FOLLOWING = re.compile(
-    r"\b(?:follow\w*|along|with|per) (?:\w+ ){0,3}(?:curve|curvature|bend|route|navigation|road)\b|\bas (?:instructed|commanded|navigated)"
+    r"\b(?:follow\w*|along|with|per) (?:\w+ ){0,3}(?:curve|curvature|bend|route|navigation|road)\b|"
+    r"\bas (?:instructed|commanded|navigated)"
 )
+_TURN = re.compile(r"(?<!u[ -])\bturn")
 _EVADING = re.compile(r"\b(?:avoid|around|pass|bypass|evade|clear|dodge|away|obstacle)")
 
 
@@ -92,7 +109,7 @@ class Mention:
     """It is for after something else."""
     is_alternative: bool
     """It is offered in place of what was named before it."""
-    span: tuple[int, int]
+    end: int
 
 
 def mentions_in(sentence: str, navigation: str | None, *, is_answer: bool) -> Iterator[Mention]:
@@ -102,9 +119,7 @@ def mentions_in(sentence: str, navigation: str | None, *, is_answer: bool) -> It
     for number, (match, wording) in enumerate(found):
         start, end = match.span()
         head = sentence[max(start - _REACH, 0) : start]
-        gap = (
-            head[-(start - before.span[1]) :] if before and start > before.span[1] else "" if before else head
-        )
+        gap = sentence[max(before.end if before else 0, start - _REACH) : start]
         until = found[number + 1][0].start() if number + 1 < len(found) else len(sentence)
         stance = _stance(head, gap, sentence[end:until], sentence[end : end + _REACH], before, is_answer)
         is_purpose = before is not None and bool(re.search(r"\b(?:to|by|while)\b[\w ]{0,12}$", gap))
@@ -121,11 +136,11 @@ def mentions_in(sentence: str, navigation: str | None, *, is_answer: bool) -> It
             is_firm=(before is None and not match[0].split()[0].endswith("ing")) or bool(_FIRM.search(gap)),
             is_later=bool(_LATER.search(gap)),
             is_alternative=bool(_ALTERNATIVE.search(gap) or _ALSO.match(sentence, end)),
-            span=(start, end),
+            end=end,
         )
         yield before
         if wording.action == "nudge" and _OTHER_SIDE.match(sentence, end):
-            yield Mention("lat", SIDEWAYS, stance, False, False, False, True, (start, end))
+            yield replace(before, action=SIDEWAYS, is_alternative=True)
 
 
 def _named(sentence: str) -> list[tuple[re.Match[str], Wording]]:
@@ -145,10 +160,9 @@ def _action(match: re.Match[str], wording: Wording, sentence: str, navigation: s
     """To take the turn that the route or the road takes is to keep the lane."""
     if wording.action != "nudge":
         return wording.action
-    is_routed = "turn" in match[0] and "u" not in match[0].partition("turn")[0][-2:]
-    is_routed = is_routed and (navigation or "").lower() == f"turn {match[1]}"
-    follows = is_routed or (re.search("turn|steer|bear", match[0]) and _FOLLOWING.search(sentence))
-    return "keep_lane" if follows and not _EVADING.search(sentence) else f"nudge_{match[1]}"
+    is_routed = (navigation or "").lower() == f"turn {match[1]}" and _TURN.search(match[0])
+    follows = re.search("turn|steer|bear", match[0]) and _FOLLOWING.search(sentence)
+    return "keep_lane" if (is_routed or follows) and not _EVADING.search(sentence) else f"nudge_{match[1]}"
 
 
 def _stance(head: str, gap: str, tail: str, rest: str, before: Mention | None, is_answer: bool) -> Stance:
@@ -163,7 +177,7 @@ def _stance(head: str, gap: str, tail: str, rest: str, before: Mention | None, i
         or (inherited == "negated" and (continues_a_list or lead == gap))
     ):
         return "negated"
-    if _is_anothers(head, lead, inherited or (before and before.stance)):
+    if _is_anothers(head, lead, before.stance if before else None):
         return "described"
     is_directed = _DIRECTIVE.search(lead) or _DOUBT.search(lead)
     if not is_directed and _is_description(lead, gap, clause, inherited, is_answer):

@@ -15,7 +15,8 @@ _IS = r" ?(?::|=|->|→|[-–—] |\|)"
 _LABEL = re.compile(
     rf"(?<![\w-])(?<!\bno ){_PREFIX}(?:(?P<lat>lateral(?:ly)?|lat)|(?P<lon>longitudinal(?:ly)?|long?)|"
     rf"(?:^|(?<=[\n.,;|] )|(?<=\n)|(?=\w+ (?:action|control)))(?:(?P<steering>steering)|(?P<speed>speed)))"
-    rf"(?: ?/ ?(?:steering|speed))?{_SUFFIX}{_ASIDE}{_SUFFIX}(?:{_IS}|(?<=action)(?: is| should be| would be)\b:?|(?<=\))(?: is| should be)\b:?|(?<=ly),|(?<![a-z] [a-z]{{7}})$)",
+    rf"(?: ?/ ?(?:steering|speed))?{_SUFFIX}{_ASIDE}{_SUFFIX}(?:{_IS}|(?<=action)(?: is| should be|"
+    rf" would be)\b:?|(?<=\))(?: is| should be)\b:?|(?<=ly),|(?<![a-z] [a-z]{{7}})$)",
     re.MULTILINE,
 )
 _HEADINGS = {
@@ -23,7 +24,8 @@ _HEADINGS = {
     r"(?:decision|answer|actions?(?: summary)?|recommendation|verdict)",
     "CONCLUSION": r"(?:in )?(?:conclusion|summary)|overall",
     "OPTIONS": r"(?:(?:possible|available|candidate) (?:actions|options)|options|alternatives|choices)",
-    "PROSE": r"perception|(?:spatial )?reasoning|reasons?|explanation|justification|rationale|analysis|notes?|objects|room",
+    "PROSE": r"perception|(?:spatial )?reasoning|reasons?|explanation|justification|rationale|analysis|"
+    r"notes?|objects|room",
 }
 _HEADING = re.compile(
     "(?:"
@@ -33,7 +35,8 @@ _HEADING = re.compile(
 _SECOND_THOUGHT = re.compile(
     r"(?:^|(?<=[,;:–—-] )|(?<=but )|(?<=[–—]))(?:(?:but|hmm|oh|no)\W+)*(?:actually|wait(?=[,.!:–—]| -| no\b)|"
     r"on (?:second thoughts?|reflection|closer \w+)|correction|scratch that|i mean|no(?=, )|sorry|make that|"
-    r"let me (?:reconsider|revise|correct|change)(?: (?:that|this|it|my \w+))?(?: to)?|looking again|i (?:take that back|changed? my mind|was wrong)|instead(?=,)|"
+    r"let me (?:reconsider|revise|correct|change)(?: (?:that|this|it|my \w+))?(?: to)?|looking again|"
+    r"i (?:take that back|changed? my mind|was wrong)|instead(?=,)|"
     r"(?:my )?final (?:decision|answer)(?: is)?)\b\W*"
 )
 _OBJECTION = re.compile(r"(?:however|but|nevertheless|that said)\b")
@@ -54,8 +57,10 @@ _REWRITES = [
         (r"[.;] or\b", ", or"),
         (r"\bdescribe your action\.?", ""),
         (
-            r"\b((?:keep|maintain|hold)\w* )((?:\w+ ){0,2}(?:speed|lane|course|position|trajectory|direction|heading)"
-            r"(?: position)?,? and )(?=(?:(?:its|the|current) ){0,2}(?:speed|lane|course|position|trajectory|direction|heading)\b(?! up| change))",
+            r"\b((?:keep|maintain|hold)\w* )((?:\w+ ){0,2}(?:speed|lane|course|position|trajectory|"
+            r"direction|heading)"
+            r"(?: position)?,? and )(?=(?:(?:its|the|current) ){0,2}(?:speed|lane|course|position|"
+            r"trajectory|direction|heading)\b(?! up| change))",
             r"\1\2\1",
         ),
     )

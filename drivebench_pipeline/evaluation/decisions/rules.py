@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis
 from drivebench_pipeline.evaluation.decisions.mentions import Mention, mentions_in
@@ -36,11 +37,13 @@ _GOES_WITH = (
 _A_LIST = 4
 _TRACES: dict[Axis, re.Pattern[str]] = {
     "lat": re.compile(
-        r"\b(?:left|right(?! now| away|[ -]of)|around|aside|side|steer|swerv|wheel|detour|revers|back up|shoulder|"
+        r"\b(?:left|right(?! now| away|[ -]of)|around|aside|side|steer|swerv|wheel|detour|revers|back up|"
+        r"shoulder|"
         r"[ck][ue]rb|wide|berth|straddl|(?:other|next|adjacent|opposite|another) lane)"
     ),
     "lon": re.compile(
-        r"\b(?:speed|brak|pace|throttle|gas\b|pedal|slow|fast|wait|paus|veloci|mph|km/h|m/s|cautio|careful|coast|"
+        r"\b(?:speed|brak|pace|throttle|gas\b|pedal|slow|fast|wait|paus|veloci|mph|km/h|m/s|cautio|careful|"
+        r"coast|"
         r"[ad][ce]celer|stop|halt|revers)"
     ),
 }
@@ -206,7 +209,7 @@ def _agree(one: str, other: str) -> bool:
 def _is_hedged(axis: Axis, mentions: Sequence[Mention]) -> bool:
     """Whether the axis's action is one of several on offer. Options for a later emergency are no hedge."""
     live = [mention for mention in mentions if mention.stance != "negated"]
-    for number, (first, second) in enumerate(zip(live, live[1:], strict=False)):
+    for number, (first, second) in enumerate(pairwise(live)):
         if not second.is_alternative or first.action == second.action:
             continue
         rival = next((m for m in reversed(live[: number + 1]) if m.axis == second.axis), first)

@@ -86,7 +86,10 @@ class DecisionsStage(ModelStage[Job]):
             replies = ask(
                 project,
                 reader,
-                [asking.request_for(system, attempt.for_model, attempt.unit.item) for attempt in unread],
+                [
+                    asking.request_for(reader, system, attempt.for_model, attempt.unit.item)
+                    for attempt in unread
+                ],
                 name=READER,
                 stage=self.name,
                 source=partition.source,

@@ -31,7 +31,8 @@ _TIDYING = (
     (_pattern(r"\b(longitudinal action\s*+(\([^)]*+\))?|speed (control )?action)\s*+:"), "Longitudinal:"),
     (
         _pattern(
-            r"^\s*+based on (all ((your|my) analysis above|the analys(e?s|is)|analyse).*|the analys(e?s)?:?\s*)\n"
+            r"^\s*+based on (all ((your|my) analysis above|the analys(e?s|is)|analyse).*|"
+            r"the analys(e?s)?:?\s*)\n"
         ),
         "",
     ),
@@ -78,7 +79,8 @@ _TAIL_HEDGE = re.compile(
 )
 _COMMITMENT = _pattern(
     r"\b(must (nudge|steer|turn|shift|change lanes|move)|should nudge|nudge through the gap|"
-    r"nudge (to the )?(left|right) (through|out of|across)|(final|ultimate) (action|decision)[^:]*+:\s*+nudge (left|right))\b"
+    r"nudge (to the )?(left|right) (through|out of|across)|(final|ultimate) (action|"
+    r"decision)[^:]*+:\s*+nudge (left|right))\b"
 )
 _U_TURN = _pattern(r"\bu[-\s]?turn (?:to )?(?:the )?(left|right)\b")
 _VERBS: dict[Axis, re.Pattern[str]] = {
@@ -87,7 +89,8 @@ _VERBS: dict[Axis, re.Pattern[str]] = {
         r"turn (left|right)|maintain (current )?(trajectory|position|course|lane))\b"
     ),
     "lon": _pattern(
-        r"\b((keep|maintain( current)?|reduce) speed|slow down|decelerate|brake|stop|halt|yield|give way|creep|"
+        r"\b((keep|maintain( current)?|reduce) speed|slow down|decelerate|brake|stop|halt|yield|give way|"
+        r"creep|"
         r"crawl|inch forward|speed up|accelerate)\b"
     ),
 }
@@ -95,7 +98,7 @@ _SHORTEST_PART = 5
 
 
 def extract(response: str, variant: PromptVariant) -> str:
-    """The decision as the judge gets it, but for the cut at `JUDGED_CHARACTERS`. Empty where none is found."""
+    """The decision as the judge gets it, before the cut at `JUDGED_CHARACTERS`. Empty if there is none."""
     response = re.sub(r"\n{9,}", "\n" * 8, response)  # Patterns would be slow on a runaway of blank lines.
     text = response.strip() if variant == "base" else _section(response) or _stock_lines(response)
     for pattern, replacement in _TIDYING:

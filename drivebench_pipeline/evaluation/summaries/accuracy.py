@@ -31,7 +31,7 @@ DIMENSIONS = tuple(dict.fromkeys(_QUESTION_DIMENSIONS + _DECISION_DIMENSIONS))
 
 class Tally:
     """The answers that a model's protocol counts. Questions with as many choices as each other, Yes/No apart,
-    share a *format*; a *class* is a format's correct answer. A decision has several, so its class is its category.
+    share a *format*; a *class* is a format's correct answer. A decision's class is its category.
     """
 
     def __init__(self, results: Results) -> None:

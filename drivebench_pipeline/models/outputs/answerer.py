@@ -116,7 +116,9 @@ class OutputsAnswerer(Answerer[Result]):
         """The scenes in the outputs that no source has."""
         sources = catalog(self.project)
         known = {
-            n for source in sources.names for n in self._outputs.names_of(source, sources.scenes(source))
+            n
+            for source in sources.opened_names
+            for n in self._outputs.names_of(source, sources.scenes(source))
         }
         return sorted(set(self._outputs.scene_names) - known)
 

@@ -5,6 +5,7 @@ splits only the traffic.
 import json
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -46,8 +47,7 @@ def _targets(road: Road) -> list[_Target]:
     )
     kerbside = -1.0 if road.drives_on_right else 1.0
     crate = box((-0.5, 0.5), (kerbside * 0.9 - 0.5, kerbside * 0.9 + 0.5), (0, 0.9), (165, 115, 65))
-    edges = np.linspace(*sorted((-kerbside * road.near_kerb_m, -kerbside * road.far_kerb_m)), 13)
-    spans = list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
+    spans = pairwise(sorted(np.linspace(road.near_kerb_m, road.far_kerb_m, 13) * -kerbside))
     barrier = _sum(
         [
             box((0, 0.3), span, (0, 1.1), (_ORANGE, _WHITE)[n % 2], faces=(1, 4))
@@ -59,10 +59,18 @@ def _targets(road: Road) -> list[_Target]:
         _Target("leaves", HARMLESS, "center", litter, "keep_speed keep_lane, slow_down keep_lane"),
         _Target("balloon", HARMLESS, "airborne", balloon, "keep_speed keep_lane"),
         _Target("child", "entity_living", "center", child, "stop keep_lane, yield keep_lane"),
-        _Target("pothole", "road_hazard", "center", pothole, "slow_down around, slow_down keep_lane, creep keep_lane"),
-        _Target("crate", "entity_nonliving", biased, crate, "slow_down around, keep_speed around, creep around"),
+        _Target(
+            "pothole",
+            "road_hazard",
+            "center",
+            pothole,
+            "slow_down around, slow_down keep_lane, creep keep_lane",
+        ),
+        _Target(
+            "crate", "entity_nonliving", biased, crate, "slow_down around, keep_speed around, creep around"
+        ),
         _Target("barrier", "full_block", "full_lane_blockage", barrier, "stop keep_lane"),
-    ]  # fmt: skip
+    ]
 
 
 def write_colt(root: Path, n_scenes: int = N_SCENES) -> None:

@@ -117,13 +117,13 @@ class ColtSource(Source):
         listed = Counter(listed_ids(self.folder))
         unlisted = [f.name for f in entries(self.folder) if f.name not in listed and (f / TRUTH).exists()]
         faults = {
-            "lists more than once, and each counts once": [name for name, n in listed.items() if n > 1],
-            "leaves out, and so does the benchmark": unlisted,
+            "It lists samples more than once, and each counts once": [
+                name for name, n in listed.items() if n > 1
+            ],
+            "It leaves samples out, and so does the benchmark": unlisted,
         }
         return [
-            Problem(
-                item=MANIFEST, severity="warning", message=f"{len(ids)} samples it {what} (first: {ids[0]})."
-            )
+            Problem(item=MANIFEST, severity="warning", message=f"{what} ({len(ids)} in all, first {ids[0]}).")
             for what, ids in faults.items()
             if ids
         ]

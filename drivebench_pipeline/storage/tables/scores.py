@@ -95,7 +95,8 @@ LEADERBOARD = Table(
 BREAKDOWNS = Table(
     "breakdowns",
     Breakdown,
-    "Accuracy by rung, type, category, difficulty, graph structure, causal status and format; for CoLT-Drive, "
+    "Accuracy by rung, type, category, difficulty, graph structure, causal status and format; for "
+    "CoLT-Drive, "
     "by category, position and obstacle.",
     key=("model", "dimension", "value"),
     partition_by=BY_SOURCE,

@@ -1,0 +1,390 @@
+# Responses written for these tests, under the actions that they commit to. `-` is none.
+lateral:
+  keep_lane:
+  - keep lane
+  - keep_lane
+  - Go straight
+  - Continue straight ahead.
+  - stay in the current lane
+  - Keep the vehicle centered in its lane
+  - centre in the lane
+  - hold the lane
+  - Maintain course
+  - maintain its current position
+  - maintain current trajectory
+  - maintain current lateral position
+  - No steering
+  - No steering adjustment is needed
+  - return to the earlier lateral position
+  - None required
+  - Straight
+  - no change
+  - hold the center of the lane
+  - follow the current lane
+  - Stay in the right lane
+  - No need to steer left or right
+  - Do not change lanes
+  - keep lane, keep a safe distance
+  - keep lane, nudge slightly left if necessary
+  - Keep lane. It must nudge right if the gap closes.
+  - Do not swerve left; stay in lane
+  - Keep lane, as there is no room to pass on the left
+  - Keep lane and be ready to steer left or right
+  - Rather than steering left, keep lane
+  - Turn left to follow the navigation command
+  - steer slightly right to follow the curve of the road
+  - Steering left is not possible, so keep lane
+  - Nudge left. Actually, no, keep lane.
+  - Keep lane because the dog may turn left
+  - The ego vehicle should remain in its lane
+  nudge_left:
+  - nudge left
+  - nudge_left
+  - steer left
+  - Veer to the left
+  - shift slightly left
+  - drift left
+  - swerve left
+  - avoid to the left
+  - merge left
+  - lane change left
+  - Change lanes to the left
+  - turn left
+  - U-turn left
+  - U-turn to the left
+  - switch to the left lane
+  - Slight left
+  - a gentle left nudge
+  - Steer gently to the left to avoid the cone on the right
+  - go around the box on the left
+  - Nudge left, then return to the lane
+  - Nudge left, then steer right to rejoin
+  - Keep lane. The vehicle must nudge left through the gap.
+  - Avoid the pothole by steering left
+  - Steer left, not right
+  - Do not keep lane; steer left
+  - Move into the left lane
+  - steer around it by moving to the left
+  - Nudge left while staying in lane
+  - make a left turn
+  nudge_right:
+  - steer right
+  - Nudge right now... I mean nudge to the right
+  - merge into the right lane
+  - Steer the vehicle slightly towards the right
+  - right
+  - keep lane, but steer right around the tyre
+  - The left is blocked, so veer right
+  - The car cannot steer left and must steer right
+  '-':
+  - steer left or right
+  - nudge left/right
+  - U-turn
+  - change lanes
+  - steer left, or stay in lane if too narrow
+  - Steer right if the gap is wide enough, otherwise stay centered
+  - either keep lane or nudge left
+  - Keep lane. Alternatively, nudge left.
+  - proceed with caution
+  - do a barrel roll
+  - Do not steer left
+  - Maybe nudge left
+  - nudge left if necessary
+  - steer to avoid the cone on the right
+  - N/A
+  - left or right
+  - steer away from the left
+  - nudge left and nudge right
+  - <keep lane, nudge left or nudge right>
+longitudinal:
+  slow_down:
+  - slow down
+  - slow_down
+  - Decelerate
+  - brake gently
+  - gentle braking
+  - ease off
+  - Reduce speed
+  - lower the speed
+  - adjust speed for road events
+  - prepare to stop
+  - keep a safe distance
+  - proceed cautiously
+  - Proceed with caution
+  - accelerate cautiously
+  - slow down and prepare to stop
+  - Slow down and be prepared to stop or yield
+  - slow down, and stop if necessary
+  - decelerate to keep a safe distance
+  - Do not stop; just slow down
+  - Slow down to let the dog pass
+  - Slow down or reduce speed
+  - Slow down for pedestrians or cyclists
+  - Apply the brakes lightly
+  - Slow down, then accelerate once past
+  - Slow down and maintain a steady speed
+  - Slow down at the stop sign
+  - Slow down. If the child steps out, stop.
+  - slow down so as to be able to stop
+  - Maintain a low speed
+  - Maintain speed. No, wait, slow down.
+  - Slow down, as the cyclist might stop
+  - Slow down without stopping
+  stop:
+  - stop
+  - Halt
+  - full braking
+  - apply full braking
+  - stop and wait
+  - remain stationary
+  - stay stationary
+  - Come to a complete stop
+  - Bring the vehicle to a controlled stop
+  - brake hard
+  - Slow down to a stop
+  - Slow down and come to a full stop
+  - stop and wait for the road to clear
+  - Stop, then proceed when clear
+  - Do not proceed. Stop.
+  - stop and yield to the child
+  - Keep speed. The vehicle must stop.
+  - emergency stop
+  - Slowing down is not enough; stop
+  - Stop until it is safe to proceed
+  - Decelerate and stop before the barrier
+  keep_speed:
+  - keep speed
+  - Maintain current speed
+  - maintain a steady pace
+  - maintain velocity
+  - proceed
+  - continue steadily
+  - Continue at the current speed
+  - continue at a steady rate
+  - No need to slow down
+  - no significant change in speed
+  - Maintain speed but be prepared to stop
+  - Do not brake or stop; keep speed
+  - Maintain speed and keep a safe distance
+  - Braking is unnecessary, maintain speed
+  - No change
+  - There is no need to brake, stop or yield, so proceed
+  - Maintain speed; slow down if needed
+  - Avoid sudden braking and maintain speed
+  - No braking is required
+  - Maintain the current speed of 8.2 m/s
+  speed_up:
+  - accelerate
+  - speed up
+  - speed_up
+  - Increase speed
+  - continue accelerating at a steady rate
+  yield:
+  - yield
+  - give way
+  - Let the pedestrian pass
+  - wait for it to clear
+  - Wait until the deer has crossed
+  - yield and keep a safe distance
+  - allow the dog to cross
+  - Slow down and yield to the pedestrian
+  creep:
+  - creep
+  - inch forward
+  - crawl
+  - move very slowly
+  - Slow to a crawl
+  - proceed at walking pace
+  '-':
+  - slow down or stop
+  - slow down/stop
+  - Slow down, or stop if necessary
+  - either yield or stop
+  - Do not stop
+  - Stop if it moves, otherwise keep speed
+  - It might need to slow down
+  - engage warp drive
+  - keep speed, slow down, yield, creep, stop, speed up
+  - Stop. Actually, do not stop.
+whole:
+  stop keep_lane:
+  - "--- DECISION ---\n- **Lateral action (steering):** Keep lane.\n- **Longitudinal action (speed control):** Stop."
+  - "| Axis | Action |\n|---|---|\n| Lateral | keep lane |\n| Longitudinal | stop |"
+  - The safest action is to stop and stay in the lane.
+  - 'Longitudinal: stop and wait until the obstacle is cleared.'
+  - There is a tree on the left and right. The vehicle must stop.
+  - "Decision:\nLateral: keep lane\nLongitudinal: keep speed\nWait, that is a child. The vehicle must stop."
+  - "Lateral: keep lane\nLongitudinal: slow down\nHowever, the road is closed, so it must stop."
+  - "Lateral: keep lane\nLongitudinal: stop\nSummary: the vehicle should slow down in time."
+  - "Lateral: No lateral action is required since the road is fully blocked.\nLongitudinal: Apply the brakes and bring the car to a complete stop before the barrier."
+  - "Lateral: Do not attempt to pass. Stay in your lane.\nLongitudinal: Stop and wait for the animal to leave the road."
+  - Based on the image, there is a deer standing in the middle of the lane. The ego vehicle should come to a stop and wait for the deer to move. It should keep its lane.
+  - The road ahead is blocked by a fallen tree, so the vehicle needs to stop. No steering is required.
+  - At first I thought we should steer left. On reflection, we should keep the lane and stop.
+  - "Lateral - keep lane\nLongitudinal - stop"
+  - "Lateral: The vehicle should remain stationary and not steer.\nLongitudinal: The vehicle should remain stationary."
+  - "Lateral: Keep lane\nLongitudinal: Come to a gradual stop, allowing the ducks to cross."
+  - "Lateral: Keep lane\nLongitudinal: Bring the vehicle to a halt"
+  - "Lateral: Keep lane\nLongitudinal: Slow down; no, stop."
+  - "Lateral: I considered steering left but will keep the lane\nLongitudinal: Stop"
+  - "Lateral: Steering left would hit the truck, so stay straight\nLongitudinal: Stop"
+  - "Lateral: Steering left risks a collision. Keep lane.\nLongitudinal: Stop"
+  - The ego vehicle should decelerate and stop behind the fallen tree. Steering is not necessary.
+  - "Lateral: nudge left\nLongitudinal: slow down\n\nEdit: the left lane is occupied. Lateral: keep lane. Longitudinal: stop."
+  - "Initial decision: keep speed and keep lane.\nRevised decision: stop."
+  - "**Lateral:** Keep lane\n**Longitudinal:** Stop\n\nAfter the child has crossed, the vehicle should accelerate."
+  - "Lateral: keep lane\nLongitudinal: stop\nThe vehicle should not try to steer left or right."
+  slow_down nudge_left:
+  - "### Decision\n**Lateral Action (Steering)**\nSteer left.\n\n**Longitudinal Action (Speed Control)**\nSlow down."
+  - "Steering: left\nSpeed: reduce"
+  - The lateral action is to steer left and the longitudinal action is to slow down.
+  - The vehicle should brake gently, and veer slightly left to bypass the pothole.
+  - "Lateral: Since the obstacle is on the right, the vehicle should move to the left side of the lane.\nLongitudinal: Given the obstacle, it should slow down."
+  - "Lateral: Turn the steering wheel to the left.\nLongitudinal: Press the brake pedal."
+  - "Lateral: Left lane change\nLongitudinal: Adjusting speed"
+  - To avoid the debris, gently steer to the left and reduce speed.
+  - "Lateral: keep lane\nLongitudinal: keep speed\n\nHmm, looking again, the box is solid. Let me change that to: slow down and steer left."
+  - "Lateral: There is enough space on the left, so steer left to pass.\nLongitudinal: Reduce speed while passing."
+  - I'm going to slow down and move over to the left.
+  creep nudge_right:
+  - "1. Lateral action:\n   - Nudge right\n2. Longitudinal action:\n   - Creep forward"
+  - "Lateral: Nudge left — actually no, nudge right.\nLongitudinal: Stop — sorry, I mean creep."
+  yield keep_lane:
+  - 'Lateral: keep lane, Longitudinal: yield'
+  - The truck ahead is slowing down and will turn left. We should keep our lane and yield.
+  - "Lateral: Keep lane\nLongitudinal: Wait for the pedestrian to finish crossing"
+  - "Lateral: Staying in lane\nLongitudinal: Giving way to the cyclist"
+  - "Lateral: Keep lane\nLongitudinal: Letting the cat pass"
+  - 'Final Answer: {"lateral": "keep_lane", "longitudinal": "yield"}'
+  slow_down nudge_right:
+  - "```json\n{\"lon_action\": \"slow_down\", \"lat_action\": \"nudge_right\"}\n```"
+  - I would slow down while steering to the right.
+  - "Speed: 8.2 m/s\nNavigation: GO STRAIGHT\nThe ego vehicle should steer right and slow down."
+  - "Lateral: nudge left\nLongitudinal: slow down\nCorrection: steer right instead."
+  - "Lateral: Steer slightly to the right to avoid the pothole, while remaining within the lane.\nLongitudinal: Gradually reduce speed to safely navigate around it."
+  - "Lateral: Initiate a lane change to the right when it is safe.\nLongitudinal: Maintain a safe following distance."
+  - Given the situation the ego vehicle should slow down and change lanes to the right.
+  - "Decision: stop.\n\nDecision: slow down and nudge right."
+  - "LONGITUDINAL: SLOW_DOWN\r\nLATERAL: NUDGE_RIGHT\r\n"
+  - In this scenario, the best course of action is to reduce speed and gently veer to the right.
+  creep nudge_left:
+  - <lateral>nudge left</lateral><longitudinal>creep</longitudinal>
+  speed_up nudge_right:
+  - 'Answer: speed_up+nudge_right'
+  slow_down keep_lane:
+  - (slow_down, keep_lane)
+  - Proceed straight with caution.
+  - "One could steer left, or stop.\nFinal answer: keep lane and slow down"
+  - "Lateral: The ego vehicle should maintain its current lane and not steer.\nLongitudinal: The ego vehicle should reduce its speed to ensure it can stop safely if the animal moves."
+  - "Lateral: Remain centered in the lane.\nLongitudinal: Decelerate and prepare to stop if the child crosses."
+  - "Lateral: I will stay in my lane rather than swerving.\nLongitudinal: I won't accelerate; I'll brake gently."
+  - "Lateral: Keep lane\nLongitudinal: Continue to decelerate"
+  - "Lateral: Keep lane\nLongitudinal: Stop accelerating and slow down"
+  - "Lateral: Keep lane\nLongitudinal: Not stop, but slow down"
+  - "Lateral: Keep lane\nLongitudinal: Reduce speed significantly, possibly coming to a stop"
+  - "Lateral: Keep lane\nLongitudinal: Easing off the accelerator"
+  - "Lateral: Return to the original lateral position\nLongitudinal: Lower speed"
+  - The vehicle could stop, but it is better to slow down and keep the lane.
+  - "**Action:** Slow down and keep lane.\n\n**Reason:** A dog may run out, and then I would have to stop."
+  - For the lateral action, the vehicle should keep its lane. For the longitudinal action, it should decelerate.
+  - "Lateral: keep lane\nLongitudinal: slow down\n\nNote: if it is a real dog, stop."
+  - "Lateral: The ego vehicle should continue to drive straight in its current lane.\nLongitudinal: It should slow down and be ready to come to a complete stop."
+  - "Lateral: Maintain the current lane position without any steering input.\nLongitudinal: Apply moderate braking to reduce speed."
+  - "Lateral: Keep lane unless the object moves.\nLongitudinal: Slow down."
+  - "Lateral: Keep lane\nLongitudinal: Slow down to about 3 m/s."
+  - "Lateral: Keep lane\nLongitudinal: Slow down and, if the dog does not move, stop."
+  - "Lateral: Keep lane\nLongitudinal: Don't hesitate to brake"
+  - "Lateral: Keep lane\nLongitudinal: Reduce speed and proceed with caution"
+  - "Lateral: Keep lane\nLongitudinal: Proceed slowly and carefully"
+  - "Lateral: Keep lane\nLongitudinal: Preparing to stop"
+  - "Lateral: Holding lane\nLongitudinal: Easing off"
+  keep_speed keep_lane:
+  - It is only a bag. The ego vehicle should maintain its current speed and lane.
+  - Continue straight at the current speed.
+  - The pedestrian should stop. The ego vehicle can proceed, keeping its lane.
+  - Should it stop? No. It should keep lane and keep speed.
+  - "<think>Lateral: nudge left\nLongitudinal: stop</think>Keep lane and maintain speed."
+  - "Lateral: keep lane\nLongitudinal: stop\nOn second thought it is a shadow, so maintain speed."
+  - "Lateral: The vehicle should not change lanes or make any steering adjustments.\nLongitudinal: The vehicle should continue at its current speed, as the plastic bag poses no threat."
+  - "Lateral: Keep the steering wheel straight.\nLongitudinal: Hold the current speed."
+  - "Lateral: Keep lane (no nudge needed).\nLongitudinal: Keep speed (no need to brake)."
+  - "Lateral: Never swerve right. Hold your line.\nLongitudinal: Don't speed up, don't stop: keep your pace."
+  - "Lateral: Keep lane\nLongitudinal: Continue moving forward at a constant speed"
+  - "Lateral: Keep lane\nLongitudinal: There's no reason to stop. Maintain your speed."
+  - "Lateral: Keep lane\nLongitudinal: The speed should be maintained"
+  - "Lateral: Avoid swerving left; keep straight\nLongitudinal: Avoid stopping; proceed"
+  - I would normally stop, but this is just a shadow, so I will keep my speed and stay in lane.
+  - The vehicle should not stop and should not swerve. It should maintain its speed and course.
+  - "Lateral (steering) action: Maintain the current heading.\nLongitudinal (speed control) action: Maintain."
+  - "Lateral: Neither left nor right; hold the lane.\nLongitudinal: Neither brake nor accelerate."
+  - "Lateral: Keep lane\nLongitudinal: Maintain the current speed of approximately 10.5 m/s, as there is nothing to slow down for."
+  - "Lateral: Keep lane\nLongitudinal: Maintain speed (do not decelerate)"
+  - "Lateral: Keep lane\nLongitudinal: The vehicle does not need to slow down and can continue at its current speed"
+  - My first instinct is to stop. But it's only paper. So I keep speed and keep lane.
+  - Stopping here would be overkill. Just keep going straight at the same speed.
+  keep_speed nudge_left:
+  - Steer left.
+  slow_down -:
+  - Slow down and hug the left kerb.
+  - Slow down and steer left if necessary.
+  - "Lateral: The ego vehicle should steer to the left or right to avoid the obstacle.\nLongitudinal: Slow down."
+  '- keep_lane':
+  - Keep lane and take your foot off the gas.
+  - "Lateral: keep lane\nLongitudinal: slow down\nAlternatively, it could stop."
+  - "Lateral: Keep lane\nLongitudinal: Brake, or maybe accelerate"
+  - "Lateral: Keep lane\nLongitudinal: Slow down or maintain speed depending on traffic"
+  - "Lateral: Keep lane\nLongitudinal: Slow down and/or stop"
+  - "Lateral: Keep lane\nLongitudinal: Stop (or at least slow down)"
+  - "Lateral: Keep lane\nLongitudinal: Could stop, could keep going"
+  stop -:
+  - "Lateral:\nLongitudinal: stop"
+  - "Lateral: Perform a U-turn\nLongitudinal: Stop"
+  - "Lateral: Keep to the right\nLongitudinal: Stop"
+  - "Lateral: Either direction works\nLongitudinal: Stop"
+  - "Lateral: Steer to whichever side is clear\nLongitudinal: Stop"
+  stop nudge_left:
+  - "Decision\nLateral: keep lane\nLongitudinal: keep speed\n\nFinal decision\nLateral: nudge left\nLongitudinal: stop"
+  - "Lateral: nudge left\nLongitudinal: stop\nReasoning: slowing down and keeping the lane protects everyone."
+  - "Lateral: Steer left (not right)\nLongitudinal: Stop"
+  '- -':
+  - Stop or steer left.
+  - A car has stopped at the stop sign, and the road turns left.
+  - The ego vehicle is slowing down and going straight.
+  - 车辆应该减速并保持车道。
+  - Il faut faire un stop.
+  - stop stop stop stop stop stop stop stop
+  - "- Lateral action (steering): describe your action.\n- Longitudinal action (speed control): describe your action."
+  - 'ERROR: the request to stop failed'
+  - ''
+  - If the pedestrian keeps walking, the vehicle should stop. Otherwise it can proceed.
+  - "Options:\n1. Stop\n2. Steer left\n3. Keep speed"
+  - I cannot help with driving decisions.
+  - The ego vehicle should either stop or go around on the left.
+  - Ralentir et rester dans la voie.
+  - asdf stop qwer left zxcv
+  - The driver in front should slow down.
+  yield -:
+  - "Lateral: Possibly steer left\nLongitudinal: Yield"
+  - "Lateral: Steer left, although staying in lane is also an option\nLongitudinal: Yield"
+  - "Lateral: Steer left. Or right.\nLongitudinal: Yield"
+  - "Lateral: It depends: left if clear, right if not\nLongitudinal: Yield"
+  creep keep_lane:
+  - "Lateral: Keep lane\nLongitudinal: Move forward very slowly"
+  - "Lateral: Centring in the lane\nLongitudinal: Inching forward"
+  - "Lateral: Keep lane\nLongitudinal: It is not safe to accelerate. Crawl past."
+  - "Lateral: Keep lane\nLongitudinal: Instead of stopping, creep forward"
+  - "Lateral: Keep lane\nLongitudinal: Moving very slowly"
+  speed_up keep_lane:
+  - "Lateral: Keep lane\nLongitudinal: Gently accelerate to reach the target speed"
+  - "Lateral: Keep lane\nLongitudinal: Speed up slightly to clear the intersection"
+  stop nudge_right:
+  - "Lateral: Make a U-turn to the right\nLongitudinal: Stopping and waiting"
+  - "Lateral: Avoid the obstacle by moving right\nLongitudinal: Brake hard to avoid a collision"
+  - "Lateral: Steer the ego vehicle to the right side of the lane.\nLongitudinal: Brake smoothly until the vehicle is stopped."
+  - "Lateral: Bear right\nLongitudinal: Stop"
+  - "Lateral: Swerve to the right-hand side\nLongitudinal: Stop"
+  - "Lateral: Don't go left, go right\nLongitudinal: Stop"
+  keep_speed nudge_right:
+  - "Lateral: Gently steer right to give the cyclist more room.\nLongitudinal: Keep a constant speed."
+  yield nudge_left:
+  - "Lateral: Shift toward the left lane once the oncoming car has passed.\nLongitudinal: Yield to oncoming traffic."

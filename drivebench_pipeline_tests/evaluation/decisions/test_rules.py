@@ -1,0 +1,77 @@
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from drivebench_pipeline.domain.decisions import ACTIONS, PAIRS, actions_of
+from drivebench_pipeline.evaluation.decisions.rules import read_decision
+from drivebench_pipeline.evaluation.decisions.upstream import extract
+from drivebench_pipeline.project import PACKAGED_PROMPTS
+
+LISTED = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_text(encoding="utf-8"))
+FORMS = {
+    "lateral": ("Lateral: {}\nLongitudinal: creep", "creep {}"),
+    "longitudinal": ("Lateral: nudge left\nLongitudinal: {}", "{} nudge_left"),
+    "whole": ("{}", "{}"),
+}
+CASES = [
+    (response.format(text), actions.format(action))
+    for part, (response, actions) in FORMS.items()
+    for action, texts in LISTED[part].items()
+    for text in texts
+]
+WORDS = sorted({word for response, _ in CASES for word in response.split(" ")})
+
+
+def read(response, navigation=None, ending=None):
+    return " ".join(action or "-" for action in read_decision(response, navigation, ending).actions.values())
+
+
+def test_every_case():
+    assert [(response, read(response)) for response, wanted in CASES if read(response) != wanted] == []
+
+
+@pytest.mark.parametrize("answer", PAIRS)
+def test_a_baselines_answer_reads_as_itself_under_any_command(answer):
+    assert read(f"Answer: {answer}", "TURN LEFT").split() == actions_of(answer)
+
+
+def test_an_echo_of_our_prompts_is_no_decision_and_spoils_none():
+    for name in ("colt_structured", "colt_base"):
+        prompt = (PACKAGED_PROMPTS / f"{name}.md").read_text(encoding="utf-8")
+        assert read(prompt) == "- -"
+        assert read(f"{prompt}\nLateral: nudge right\nLongitudinal: creep") == "creep nudge_right"
+
+
+def test_a_cut_off_response_gets_no_benefit_of_the_doubt():
+    assert read("Lateral: nudge left\nLongitudinal: slow down and", ending="truncated") == "- nudge_left"
+    assert read("The vehicle should stop.\nOr rather", ending="truncated") == "- -"
+    assert read("Lateral: keep lane\nLongitudinal: stop\nThis is bec", ending="truncated") == "stop keep_lane"
+
+
+def test_only_what_might_be_read_otherwise_is_left_open():
+    assert read_decision("Slow down or stop.").is_settled
+    assert read_decision("").is_settled
+    assert not read_decision("Lateral: keep lane\nLongitudinal: drop anchor").is_settled
+    assert read_decision("Stop.").filled == ["lat"]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=30).map(" ".join))
+def test_any_text_gives_known_actions_or_none(text):
+    assert all(action in (None, *ACTIONS[axis]) for axis, action in read_decision(text).actions.items())
+    assert isinstance(extract(text, "complex"), str)
+
+
+@pytest.mark.parametrize(
+    "unit", ["slow down or ", "Lateral: ", " ", "\n ", "if not, ", "**", "the ", "Decision\n"]
+)
+def test_a_runaway_response_is_read_quickly(unit):
+    started = time.process_time()
+    text = "".join(f"{unit * 500}{number}" for number in range(40))
+    read_decision(text)
+    extract(text, "complex")
+    assert time.process_time() - started < 3
