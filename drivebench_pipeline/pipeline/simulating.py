@@ -152,9 +152,7 @@ def _targets(project: Project, order: Order, problems: list[Problem]) -> Sequenc
     problems += warnings
     if order.policy != BUILT_IN:
         return targets
-    too_little = (
-        "The logs hold too little driving with a `speed` and a `speed_limit` to fit the built-in driver."
-    )
+    too_little = "The logs hold too little driving, with its `speed_limit`, to fit the built-in driver."
     if not any(target["habits"] for target in targets):
         raise InputError("--drivers", too_little, "Check that they are in the layout of PDD.")
     problems += [

@@ -1,13 +1,14 @@
 """The built-in policy. It knows only its observations, so whatever alters those alters its driving."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from drivebench_pipeline.closed_loop.rollouts.habits import NEUTRAL, Habits
 from drivebench_pipeline.closed_loop.rollouts.interface import Observation
 from drivebench_pipeline.closed_loop.rollouts.moments import WAYPOINT_SPACING_M
+from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.path import EXTENSION_M, Path
 
 VERSION = 1
@@ -122,7 +123,7 @@ def _habits_of(observation: Observation) -> Habits:
 
 
 def _against_route(
-    waypoints: Any, headings: list[float], observation: Observation
+    waypoints: Floats, headings: list[float], observation: Observation
 ) -> tuple[float, float, list[_Other]]:
     """How far along the waypoints the ego is, how far to their left, and the others."""
     ego, actors = observation["ego"], observation["actors"]
@@ -171,7 +172,12 @@ def _light_hazards(observation: Observation) -> list[tuple[float, float]]:
 
 
 def _steer(
-    ego: Any, waypoints: list[list[float]], headings: list[float], along_m: float, lane_m: float, off_m: float
+    ego: dict[str, float],
+    waypoints: list[list[float]],
+    headings: list[float],
+    along_m: float,
+    lane_m: float,
+    off_m: float,
 ) -> float:
     """It looks further ahead while it changes lane, which makes that gentle."""
     look_m = 2.0 + ego["speed_mps"] * (0.4 + 0.35 * min(off_m, 3))

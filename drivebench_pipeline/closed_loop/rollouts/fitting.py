@@ -12,11 +12,13 @@ from drivebench_pipeline.domain.geometry import Floats
 
 VERSION = 1
 FEWEST_TICKS = 20
+_STEP_S = 0.25
 _MOVING_MPS = 0.5
 _NO_LEADER_M = 1e6
 _LARGEST_CLOSING_MPS = 15.0
 _NOISE_MPS2 = 0.25
-_PRIOR_WEIGHT = 0.5
+_PRIOR_WEIGHT = 3.0
+"""A few short logs cannot tell the time gap from the braking: the pull towards neutral decides."""
 _LOWEST, _HIGHEST = np.log([0.2, 0.3, 0.5, 0.3, 0.5]), np.log([2.0, 5.0, 10.0, 4.0, 6.0])
 _PULLING_OUT_S = 2.0
 """From the decision to change lane to the crossing of its edge."""
@@ -34,7 +36,8 @@ def fit_habits(logs: Sequence[Telemetry]) -> Habits | None:
 
     logs = [log for log in logs if len(log) > 2]
     columns = list(map(_columns, logs))
-    ticks = np.concatenate([np.zeros((0, 5)), *columns])
+    strides = [max(round(_STEP_S / log.step_s), 1) for log in logs]
+    ticks = np.concatenate([np.zeros((0, 5)), *(c[::n] for c, n in zip(columns, strides, strict=True))])
     ticks = ticks[~np.isnan(ticks).any(axis=1)]
     if len(ticks) < FEWEST_TICKS:
         return None

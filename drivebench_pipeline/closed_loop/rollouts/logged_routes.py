@@ -41,10 +41,7 @@ def logged_routes(project: Project, name: str, count: int | None) -> tuple[list[
         known = [part for part in sources.names if isinstance(sources.source(part), LogSource)]
         remedy = suggest(name, known) if known else "Add logs with `drivebench add PATH`."
         raise InputError("--source", f"{name!r} is no source of logs", remedy)
-
-    @lru_cache(maxsize=1)
-    def drive_of(source: LogSource, scene_id: str) -> Drive:
-        return source._reader([scene_id])(scene_id)
+    drive_of = lru_cache(maxsize=1)(LogSource.drive)
 
     @lru_cache(maxsize=1)
     def scene_of(source: LogSource, scene_id: str) -> Scene:

@@ -75,20 +75,22 @@ class Surveyor:
         )
 
     def _place(self, ego: Ego) -> tuple[float, float]:
-        def offsets_m(segment: int) -> tuple[float, float]:
-            x_m, y_m, cos, sin = self._segments[segment]
-            return (ego.x_m - x_m) * cos + (ego.y_m - y_m) * sin, (ego.y_m - y_m) * cos - (
-                ego.x_m - x_m
-            ) * sin
+        """Along the route and to its left, from the nearest segment that can be reached step by step."""
+        place = self._against(self._segment, ego)
+        for step in (-1, 1):
+            while 0 <= (beside := self._segment + step) < len(self._segments):
+                if abs((there := self._against(beside, ego))[1]) >= abs(place[1]):
+                    break
+                self._segment, place = beside, there
+        return place
 
-        while self._segment > 0 and offsets_m(self._segment)[0] < 0:
-            self._segment -= 1
-        while self._segment + 1 < len(self._segments) and offsets_m(self._segment + 1)[0] >= 0:
-            self._segment += 1
-        forward_m, left_m = offsets_m(self._segment)
-        if forward_m < 0:  # Behind the start, all of the distance is off the route.
-            left_m = math.copysign(math.hypot(forward_m, left_m), left_m)
-        return self._segment * WAYPOINT_SPACING_M + min(max(forward_m, 0), WAYPOINT_SPACING_M), left_m
+    def _against(self, segment: int, ego: Ego) -> tuple[float, float]:
+        x_m, y_m, cos, sin = self._segments[segment]
+        forward_m = (ego.x_m - x_m) * cos + (ego.y_m - y_m) * sin
+        left_m = (ego.y_m - y_m) * cos - (ego.x_m - x_m) * sin
+        within_m = min(max(forward_m, 0), WAYPOINT_SPACING_M)
+        distance_m = math.hypot(forward_m - within_m, left_m)
+        return segment * WAYPOINT_SPACING_M + within_m, math.copysign(distance_m, left_m)
 
 
 def _ahead_in_lane(course: Course, actors: list[Actor], along_m: float, lane: int) -> set[int]:

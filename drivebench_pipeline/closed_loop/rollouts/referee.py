@@ -28,7 +28,7 @@ class Referee:
     def __init__(self, course: Course, protocol: RouteProtocol, start: Moment) -> None:
         self._course, self._protocol, self._before = course, protocol, start
         self.length_m = course.finish_m - start.along_m
-        self.is_over = False
+        self.is_over = self._has_arrived = False
         self.failure: str | None = None
         self._time_limit_s = _GRACE_S + self.length_m / (_SLOWEST_SHARE_OF_LIMIT * course.speed_limit_mps)
         self._events: defaultdict[str, list[str]] = defaultdict(list)
@@ -41,7 +41,7 @@ class Referee:
     @property
     def completion_percent(self) -> float:
         """Only an arrival makes 100: a run that a collision ends on the line has failed."""
-        return 100.0 if self._done_m >= self.length_m else min(100 * self._done_m / self.length_m, 99.99)
+        return 100.0 if self._has_arrived else min(100 * self._done_m / self.length_m, 99.99)
 
     @property
     def infractions(self) -> rules.Infractions:
@@ -54,15 +54,15 @@ class Referee:
         return {**self._events, rules.OFF_LANES: [message]}
 
     def judge(self, moment: Moment) -> None:
+        self._progress(moment)
         self._collisions(moment)
         if not self.is_over:
-            self._progress(moment)
             self._red_light(moment)
             self._speed(moment)
             self._ending(moment)
         self._before = moment
 
-    def end(self, failure: str | None, kind: str | None = None, message: str = "") -> None:
+    def end(self, failure: str, kind: str | None = None, message: str = "") -> None:
         self.is_over, self.failure = True, failure
         if kind:
             self._events[kind].append(message)
@@ -106,7 +106,7 @@ class Referee:
         if moving := [speed for speed in speeds if speed > _TRAFFIC_FROM_MPS]:
             self._traffic_speeds_mps.append(sum(moving) / len(moving))
         checks = self._events[rules.SPEED_CHECKS]
-        if self.completion_percent >= 100 * (len(checks) + 1) / _CHECKPOINTS:
+        if self._done_m / self.length_m >= (len(checks) + 1) / _CHECKPOINTS:
             own, traffic = self._own_speeds_mps, self._traffic_speeds_mps
             percent = 100 * fmean(own) / fmean(traffic) if traffic else 100
             checks.append(f"Average speed is {percent:.2f}% of the surrounding traffic's one")
@@ -118,7 +118,7 @@ class Referee:
         if moment.ego.speed_mps >= slow_mps:
             self._moved_s = moment.t_s
         if self._done_m >= self.length_m:
-            self.end(None)
+            self.is_over = self._has_arrived = True
         elif abs(moment.left_m) > DEVIATION_M:
             self.end(
                 "Agent deviated from the route", "route_dev", f"Agent deviated from the route {_at(moment)}"

@@ -88,7 +88,7 @@ def roll_out(route: Route, policy: Policy, briefing: Mapping[str, Any], rules: R
                 control = control_of(policy(observation))
             except Exception as fault:
                 did = str(fault) if isinstance(fault, PolicyError) else f"raised {fault!r}"
-                error = f"At {moment.t_s:g} s the policy {did}"
+                error = f"At {moment.t_s:g} s the policy {did}".encode(errors="replace").decode()
                 referee.end("Agent couldn't be set up" if isinstance(fault, SetUpError) else "Agent crashed")
                 break
         controls.append(control)

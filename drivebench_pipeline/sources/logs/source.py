@@ -80,6 +80,10 @@ class LogSource(Source):
             for scene_id in self._chosen
         }
 
+    def drive(self, scene_id: str) -> "Drive":
+        """One whole log, or `BrokenLogError`."""
+        return self._reader([scene_id])(scene_id)
+
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
         from drivebench_pipeline.sources.logs.sampling import sampled
 

@@ -1,0 +1,73 @@
+"""The figures of docs/simulate.md: styles in each simulator, and how well the fit finds invented drivers.
+
+Usage: python benchmarks/rollouts.py [PROJECT SOURCE...]    With a project, only its logs are replayed.
+"""
+
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from drivebench_pipeline.closed_loop.rollouts.briefings import targets_of
+from drivebench_pipeline.closed_loop.rollouts.driver import Driver
+from drivebench_pipeline.closed_loop.rollouts.habits import NEUTRAL, STYLES
+from drivebench_pipeline.closed_loop.rollouts.highway_routes import highway_routes
+from drivebench_pipeline.closed_loop.rollouts.interface import Route
+from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
+from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
+from drivebench_pipeline.closed_loop.rollouts.synthetic_drivers import people
+from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
+from drivebench_pipeline.closed_loop.styles.layout import find_drivers
+from drivebench_pipeline.pipeline.adding import init_project
+from drivebench_pipeline.pipeline.simulating import Order, simulate
+from drivebench_pipeline.project import Project
+
+SEED, PEOPLE = 7, 9
+RULES = Rules(policy_ticks=2)
+
+
+def compare_styles(title: str, routes: list[Route]) -> None:
+    started_s, driven_s = time.process_time(), 0.0
+    rows: dict[str, list[tuple[float, float, float]]] = {style: [] for style in STYLES}
+    for route in routes:
+        for style, row in rows.items():
+            run = roll_out(route, Driver(), {"style": style}, RULES)
+            headway_m = np.mean([m.headway_m for m in run.moments if m.headway_m] or [np.nan])
+            speed_mps = np.mean([moment.ego.speed_mps for moment in run.moments])
+            row.append((run.record()["scores"]["score_composed"], float(speed_mps), float(headway_m)))
+            driven_s += run.moments[-1].t_s
+    values = np.array(list(rows.values()))
+    has_leader = ~np.isnan(values[..., 2]).any(axis=0)
+    pace = driven_s / (time.process_time() - started_s)
+    print(
+        f"{title}: {len(routes)} routes, {has_leader.sum()} with a leader in all styles, {pace:.0f}x real time"
+    )
+    for style, (scores, speeds, headways) in zip(STYLES, values.transpose(0, 2, 1), strict=True):
+        print(
+            f"  {style}: score {scores.mean():.1f}, {speeds.mean():.2f} m/s, {headways[has_leader].mean():.1f} m"
+        )
+
+
+def check_fit(root: Path) -> None:
+    init_project(root)
+    logs = simulate(Project(root), Order(n_synthetic_drivers=PEOPLE, seed=SEED, rules=RULES)).folder
+    targets, _ = targets_of(find_drivers(logs), None, (), root / "cache")
+    for name, usual in asdict(NEUTRAL).items():
+        true = np.array([getattr(person.habits, name) for person in people(PEOPLE, SEED)])
+        fitted = np.array([target["habits"][name] for target in targets])
+        errors = (np.mean(np.abs(guess / true - 1)) for guess in (fitted, usual))
+        print("{}: mean error {:.0%} fitted, {:.0%} taking neutral".format(name, *errors))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        project = Project(Path(sys.argv[1]))
+        compare_styles("logs", [r for name in sys.argv[2:] for r in logged_routes(project, name, None)[0]])
+    else:
+        compare_styles("synthetic", synthetic_routes(33, SEED))
+        with tempfile.TemporaryDirectory() as folder:
+            check_fit(Path(folder))
+        compare_styles("highway-env", highway_routes(9, SEED))
