@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import dollars, print_json, print_table, say
+from drivebench_pipeline.cli.output import complain, dollars, print_json, print_table, say
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pipeline.plan import Plan
+
+_ERRORS_SHOWN = 5
 
 
 def plan(
@@ -46,6 +48,19 @@ def _print_plan(found: "Plan") -> None:
         _print_demand(found)
     elif found.stale:
         say("\nNo request would be sent.")
+    if found.errors:
+        _print_errors(found)
+
+
+def _print_errors(found: "Plan") -> None:
+    n_errors = sum(len(error.items) for error in found.errors)
+    complain(f"\n`run` would end with {n_errors:,} error{'s' * (n_errors > 1)}, whatever the models reply:")
+    for error in found.errors[:_ERRORS_SHOWN]:
+        place = "/".join(filter(None, [error.model, error.source, error.items[0]]))
+        others = f" and {len(error.items) - 1:,} more" * (len(error.items) > 1)
+        complain(f"error in {error.stage}, {place}{others}: {error.message}")
+    if len(found.errors) > _ERRORS_SHOWN:
+        complain("`drivebench plan --json` lists them all.")
 
 
 def _print_stale(found: "Plan") -> None:

@@ -3,7 +3,9 @@ stages whose inputs do not exist yet are counted too.
 """
 
 import dataclasses
+import re
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,15 +17,18 @@ from drivebench_pipeline.construction.model_author.trajectories import ModelTraj
 from drivebench_pipeline.engine.refresh import Outcome, refresh
 from drivebench_pipeline.models.budget import spent_usd
 from drivebench_pipeline.models.demand import Demand, demand
-from drivebench_pipeline.pipeline.scope import partitions_in_scope
+from drivebench_pipeline.pipeline.scope import manifests_in_scope, partitions_in_scope
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, retire
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.store import OverlayStore
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
 _AUTHORED = (ModelGraphs.name, ModelQuestions.name, ModelTrajectories.name)
+_PLACEHOLDER = re.compile(r"\(reply \w+\)")
+"""A judge finds fault with what stands in for its reply."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,15 @@ class StaleStage:
 
 
 @dataclass(frozen=True)
+class ForeseenError:
+    stage: str
+    source: str
+    model: str | None
+    message: str
+    items: list[str]
+
+
+@dataclass(frozen=True)
 class Plan:
     stale: list[StaleStage]
     demand: list[Demand]
@@ -44,6 +58,8 @@ class Plan:
     budget_usd: float | None
     not_known: list[str]
     """What the run may also pay for, and cannot be priced until the author has replied."""
+    errors: list[ForeseenError]
+    """Those that stand, and those that the run would meet whatever the models reply."""
 
     @property
     def due(self) -> list[Demand]:
@@ -99,9 +115,22 @@ def make_plan(project: Project, selected: Stages) -> Plan:
         if outcome.computed or outcome.dropped
     ]
     lines = demand(project)
-    return Plan(
-        stale, lines, spent_usd(project), project.config.budget_usd, _not_known(project, lines, order)
-    )
+    not_known, errors = _not_known(project, lines, order), _errors(project, selected)
+    return Plan(stale, lines, spent_usd(project), project.config.budget_usd, not_known, errors)
+
+
+def _errors(project: Project, selected: Stages) -> list[ForeseenError]:
+    alike = defaultdict(list)
+    for manifest in manifests_in_scope(project, selected):
+        rows = (
+            project.lake.read_file(PROBLEMS, manifest.files[PROBLEMS.name])
+            if manifest.count("errors")
+            else []
+        )
+        for row in rows:
+            if row.severity == "error" and not _PLACEHOLDER.search(row.message):
+                alike[manifest.stage, manifest.partition.source, row.model, row.message].append(row.item)
+    return [ForeseenError(*where, items) for where, items in alike.items()]
 
 
 def _not_known(project: Project, lines: list[Demand], stages: list[str]) -> list[str]:
