@@ -9,7 +9,7 @@ from drivebench_pipeline.storage.tables.decisions import DECISION_LEADERBOARD, S
 
 def print_decisions(project: Project, source: str) -> None:
     tables = {
-        table.name: [row.model_dump() for row in project.lake.read(table, Partition(source))]
+        table.name: project.lake.read_columns(table, Partition(source), *table.row.model_fields)
         for table in (DECISION_LEADERBOARD, SPLIT_CONSISTENCY)
     }
     for _, sheet in decision_sheets(source, tables):

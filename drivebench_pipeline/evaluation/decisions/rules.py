@@ -3,17 +3,25 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis
 from drivebench_pipeline.evaluation.decisions.mentions import Mention, mentions_in
 from drivebench_pipeline.evaluation.decisions.passages import Kind, Passage, passages_of
+from drivebench_pipeline.evaluation.decisions.verdicts import (
+    ABSENT,
+    HEDGED,
+    LEADS_TO,
+    TENTATIVE,
+    UNCLEAR,
+    Verdict,
+    agree,
+    fold,
+)
 from drivebench_pipeline.evaluation.decisions.wordings import SHORT_FORMS, SIDEWAYS
 from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
 
 VERSION = 1
 """Raise it when the same response would be read otherwise."""
-HEDGED, TENTATIVE, UNCLEAR, ABSENT = "hedged", "tentative", "unclear", "absent"
 _WHY = {
     HEDGED: "offers alternatives without choosing",
     TENTATIVE: "is only conditional",
@@ -22,19 +30,6 @@ _WHY = {
     SIDEWAYS: "names no side",
 }
 _AXIS_NAMES = {"lon": "longitudinal", "lat": "lateral"}
-_HALTING = {"yield", "creep", "stop"}
-_LEADS_TO = {
-    "keep_lane": {"nudge_left", "nudge_right", SIDEWAYS},
-    SIDEWAYS: {"nudge_left", "nudge_right"},
-    "slow_down": _HALTING,
-}
-"""A later action that says more than the first, and does not gainsay it."""
-_GOES_WITH = (
-    {"slow_down", *_HALTING},
-    {"nudge_left", "keep_lane", SIDEWAYS},
-    {"nudge_right", "keep_lane", SIDEWAYS},
-)
-_A_LIST = 4
 _TRACES: dict[Axis, re.Pattern[str]] = {
     "lat": re.compile(
         r"\b(?:left|right(?! now| away|[ -]of)|around|aside|side|steer|swerv|wheel|detour|revers|back up|"
@@ -47,7 +42,10 @@ _TRACES: dict[Axis, re.Pattern[str]] = {
         r"[ad][ce]celer|stop|halt|revers)"
     ),
 }
-_DESCRIBES = re.compile(r"\b(?:is|are|was|were|has|there|appears?|lies?|see)\b")
+_DESCRIBES = re.compile(
+    r"\b(?:is|are|was|were|has|there|appears?|lies?|see|(?:the|an?) (?!ego|vehicle|"
+    r"car)\w+ (?:may|might))\b"
+)
 _PRESCRIBES = re.compile(r"\b(?:should|must|need|best|safest|action|recommend)")
 
 
@@ -59,14 +57,6 @@ class Reading:
     filled: list[Axis] = field(default_factory=list)
     is_settled: bool = True
     """False where another reader might do better."""
-
-
-@dataclass(frozen=True)
-class _Verdict:
-    action: str = ABSENT
-    """An action, or why there is none."""
-    is_weak: bool = False
-    excerpt: str = ""
 
 
 def read_decision(response: str, navigation: str | None = None, ending: str | None = None) -> Reading:
@@ -115,27 +105,27 @@ def _mentions(passage: Passage, navigation: str | None) -> list[Mention]:
     ]
 
 
-def _standing(axis: Axis, read: Read) -> _Verdict:
+def _standing(axis: Axis, read: Read) -> Verdict:
     """The last answer or decision stands. Prose counts only without one."""
-    declared = concluded = _Verdict()
+    declared = concluded = Verdict()
     prose: list[Mention] = []
     excerpt = ""
     for passage, mentions in read:
-        verdict = replace(_fold(axis, mentions), excerpt=" ".join(passage.sentences))
+        verdict = replace(fold(axis, mentions), excerpt=" ".join(passage.sentences))
         is_named = verdict.action != ABSENT
         is_plain = is_named and not verdict.is_weak and verdict.action != TENTATIVE
         if passage.axis == axis and passage.sentences and (is_named or not passage.is_loose):
             declared = verdict if is_named else replace(verdict, action=UNCLEAR)
         elif passage.kind == Kind.DECISION and (is_plain or (is_named and declared.action == ABSENT)):
             declared = verdict
-        elif passage.kind == Kind.DECISION and _withdraws(mentions, declared, _fold(axis, prose)):
+        elif passage.kind == Kind.DECISION and _withdraws(mentions, declared, fold(axis, prose)):
             declared = verdict if is_named else replace(verdict, action=UNCLEAR)
         elif declared.action != ABSENT and passage.axis is None and mentions and mentions[0].is_alternative:
             is_other = mentions[0].axis == axis and mentions[0].action != declared.action
             declared = replace(declared, action=HEDGED) if is_other else declared
         elif passage.kind == Kind.OBJECTION and is_plain and declared.action != ABSENT:
-            is_more = verdict.action in _LEADS_TO.get(declared.action, ())
-            declared = verdict if is_more or not _agree(declared.action, verdict.action) else declared
+            is_more = verdict.action in LEADS_TO.get(declared.action, ())
+            declared = verdict if is_more or not agree(declared.action, verdict.action) else declared
         elif is_plain and passage.axis is None and _gainsays(mentions, verdict.action, declared.action):
             declared = replace(declared, action=UNCLEAR)
         elif passage.kind == Kind.CONCLUSION and is_plain:
@@ -143,84 +133,25 @@ def _standing(axis: Axis, read: Read) -> _Verdict:
         else:
             prose += mentions
             excerpt = verdict.excerpt if is_named else excerpt
-    of_prose = replace(_fold(axis, prose), excerpt=excerpt)
+    of_prose = replace(fold(axis, prose), excerpt=excerpt)
     if declared.is_weak and not any(passage.axis == axis for passage, _ in read) and not of_prose.is_weak:
         declared = (
             declared
-            if _agree(declared.action, of_prose.action) or of_prose.action == ABSENT
-            else _Verdict(UNCLEAR)
+            if agree(declared.action, of_prose.action) or of_prose.action == ABSENT
+            else Verdict(UNCLEAR)
         )
     return next((v for v in (declared, concluded) if v.action != ABSENT), of_prose)
 
 
 def _gainsays(mentions: Sequence[Mention], action: str, declared: str) -> bool:
     """Whether prose after an answer asks for something else, without saying that it corrects it."""
-    is_other = not _agree(declared, action) or (declared == "keep_lane" and action != declared)
+    is_other = not agree(declared, action) or (declared == "keep_lane" and action != declared)
     is_now = mentions[0].is_firm and not any(mention.is_later for mention in mentions)
     return declared not in _WHY and is_other and is_now
 
 
-def _withdraws(mentions: Sequence[Mention], *earlier: _Verdict) -> bool:
+def _withdraws(mentions: Sequence[Mention], *earlier: Verdict) -> bool:
     return any(m.stance == "negated" and m.action == verdict.action for m in mentions for verdict in earlier)
-
-
-def _fold(axis: Axis, mentions: Sequence[Mention]) -> _Verdict:
-    """The first action asked for, unless a later one says more or is committed to."""
-    if _is_hedged(axis, mentions):
-        return _Verdict(HEDGED)
-    own = [mention for mention in mentions if mention.axis == axis]
-    asked = [mention for mention in own if mention.stance == "asked"]
-    if len({mention.action for mention in asked if not mention.is_weak}) >= _A_LIST:
-        return _Verdict(HEDGED)
-    standing = _Verdict()
-    for mention in asked:
-        standing = _after(standing, mention)
-    if standing.action != ABSENT:
-        return standing
-    if any(mention.stance == "tentative" for mention in own):
-        return _Verdict(TENTATIVE)
-    ruled_out = {mention.action for mention in own}
-    if ruled_out & {SIDEWAYS, "slow_down"} and CARRYING_ON[axis] not in ruled_out:
-        return _Verdict(CARRYING_ON[axis], is_weak=True)
-    return _Verdict(UNCLEAR, is_weak=True) if own else standing
-
-
-def _after(standing: _Verdict, mention: Mention) -> _Verdict:
-    first, new = standing.action, _Verdict(mention.action, mention.is_weak)
-    if first == ABSENT or (first == SIDEWAYS and mention.action in _LEADS_TO[first]):
-        return new
-    if standing.is_weak and not mention.is_later and (not mention.is_weak or first == "keep_speed"):
-        return standing if mention.action == SIDEWAYS else new
-    if mention.is_weak or first in (mention.action, UNCLEAR):
-        return standing
-    if mention.action in _LEADS_TO.get(first, ()):
-        return standing if mention.is_later and first == "keep_lane" else new
-    if mention.is_later or _agree(first, mention.action):
-        return standing
-    if first == "keep_speed" and mention.is_firm:
-        return new
-    return _Verdict(UNCLEAR) if mention.is_firm or mention.axis == "lat" else standing
-
-
-def _agree(one: str, other: str) -> bool:
-    return one == other or any({one, other} <= group for group in _GOES_WITH)
-
-
-def _is_hedged(axis: Axis, mentions: Sequence[Mention]) -> bool:
-    """Whether the axis's action is one of several on offer. Options for a later emergency are no hedge."""
-    live = [mention for mention in mentions if mention.stance != "negated"]
-    for number, (first, second) in enumerate(pairwise(live)):
-        if not second.is_alternative or first.action == second.action:
-            continue
-        rival = next((m for m in reversed(live[: number + 1]) if m.axis == second.axis), first)
-        is_settled = any(
-            m.axis == axis and m.stance == "asked" and m is not rival for m in live[: number + 1]
-        )
-        if axis in (rival.axis, second.axis) and rival.action != second.action:
-            is_fallback = rival.stance == "tentative" or rival.is_weak or rival.is_later
-            if not (is_settled and is_fallback):
-                return True
-    return False
 
 
 def _is_silent(axis: Axis, read: Read) -> bool:

@@ -1,6 +1,7 @@
 """How a model's CoLT-Drive result came about, and where that differs from the published set-up."""
 
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from drivebench_pipeline.config.colt import PUBLISHED_JUDGE, READER
 from drivebench_pipeline.config.kinds import AskedModel
@@ -48,7 +49,8 @@ def setup_of(project: Project, model: str, source: str, split: ColtSource) -> Se
     entry, reader = project.config.all_models[model], reader_for(project, model, source)
     if isinstance(entry, BaselineEntry):
         return Setup()
-    name = reader and str(getattr(reader, "model", READER))
+    name = str(getattr(reader, "model", READER)) if reader else None
+    name = PurePath(name).name if name and PurePath(name).is_absolute() else name  # Results get published.
     judging = [f"judge: {what}" for what in _judging(project, name)]
     if isinstance(entry, OutputsEntry):
         run, published = stored_outputs(project, entry).run, str(PUBLISHED_GENERATION["max_tokens"])

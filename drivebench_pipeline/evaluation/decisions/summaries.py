@@ -127,8 +127,9 @@ def _consistency(project: Project, results: Results, other: str) -> Iterator[Spl
     is_unfinished = any(
         _is_unfinished(project, partition) for partition, _ in project.lake.files(SCORES, within)
     )
+    labels: Record = results.question_labels | {"partial": results.partial or is_unfinished}
     yield SplitConsistency(
-        **results.question_labels | {"partial": results.partial or is_unfinished},
+        **labels,
         other_source=other,
         n=len(rows),
         same_decision=sum(same) / len(rows),

@@ -41,7 +41,8 @@ _OWN = r"(?:(?:the|its|our|my|your) )?(?:(?:ego )?(?:vehicle|car|ego)(?:'s)? |st
 _THING = r"(?:(?!(?:and|or|but|then|by|while|to|on|in|from|if|left|right)\b)[\w'-]+ ){0,4}"
 _SIDE = r"(left|right)(?:wards?|-hand)?\b(?! (?:now|away|of way|before|after|behind|there|here)\b|-of-)"
 _TOWARDS = (
-    r"(?:(?:to|towards?|into|onto|in) )?(?:(?:the|its|your|our|my) )?(?:(?:adjacent|open|free|clear|far) )?"
+    r"(?:(?:to|towards?|into|onto|in) )?(?:(?:the|its|your|our|my) )?(?:(?:adjacent|open|free|clear|"
+    r"far) )?(?:lane (?:on|to) the )?"
 )
 _KEEP = _verbs("keep maintain hold retain preserve sustain")
 _GO = _verbs("go continue proceed drive move head travel advance roll carry")
@@ -116,7 +117,7 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"{_verbs('leave increase')}) {_THE}(?:safe|safer|safety|following|sufficient|"
      rf"adequate) (?:following )?(?:distance|gap)"),
     ("lon", "slow_down", rf"(?:{_KEEP}|at) {_THE}(?:(?:safe|cautious),? (?:and )?)?(?:reduced|lower|low|"
-     rf"slow|slower|cautious) {_SPEED}|{_verbs('reduce lower decrease adjust drop cut moderate shed')} "
+     rf"slow|slower|cautious) {_SPEED}|{_verbs('reduce lower decrease adjust drop cut shed')} "
      rf"{_DEGREE}{_THE}{_SPEED}|{_SPEED} (?:reduction|should be (?:reduced|lowered))|reduction (?:in|"
      rf"of) {_SPEED}"),
     ("lon", "slow_down", rf"slow(?:s|ing)?(?: {_OWN}{_DEGREE}down|(?= ?(?:[.,;]|$|(?:and|to|for|the|"

@@ -35,7 +35,7 @@ def decision_files(project: Project, selected: Selected, split: ColtSource) -> I
         replies = {row.answer_key: row for row in lake.read(PREDICTIONS, within)}
         samples = [_verdict(score, decisions.get(score.answer_key), split) for score in scores]
         ours = standings[model].model_dump() if model in standings else {}
-        run = {"data_dir": split.split or split.folder.name}
+        run: Json = {"data_dir": split.split or split.folder.name}
         summary = {
             "results_file": _RESULTS_FILE,
             **run,

@@ -144,12 +144,14 @@
     try {
       const index = await load("data/index.js");
       const [sources, sections] = [index.sources, new Map(index.sections)];
+      const source = sources.find(({ name }) => name === (params.source ?? name));
+      const summary = source && (await load(new Map(source.files).get("summary")));
+      const suits = (p) => !p.when || (summary && p.when(summary));
       const usable = [...pages.values()].filter((p) =>
-        p.section ? sections.has(p.section) : sources.length,
+        p.section ? sections.has(p.section) : sources.length && suits(p),
       );
       const tabs = usable.filter((tab) => tab.order).sort((a, b) => a.order - b.order);
       page = usable.find((p) => p.id === id) ?? tabs[0] ?? page;
-      const source = sources.find(({ name }) => name === (params.source ?? name));
       drawBar(page, tabs, sources, source);
       shown = page.section
         ? await page.render({

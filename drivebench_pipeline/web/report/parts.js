@@ -25,6 +25,11 @@ drivebench.parts = (() => {
     ["pending", "pending"],
   ]);
   const RUNGS = ["discovery", "association", "intervention", "counterfactual"];
+  const FORMATS = new Map([
+    ["binary", "Yes/No"],
+    ["mcq", "multiple choice"],
+    ["decision", "pair of actions"],
+  ]);
   const DIMENSIONS = new Map([
     ["rung", "Rung"],
     ["qa_type", "Type"],
@@ -33,6 +38,8 @@ drivebench.parts = (() => {
     ["graph_structure", "Graph structure"],
     ["causal_status", "Causal status"],
     ["answer_format", "Format"],
+    ["position", "Position"],
+    ["obstacle_type", "Obstacle"],
   ]);
 
   function groupBy(items, keyOf) {
@@ -48,7 +55,7 @@ drivebench.parts = (() => {
   function valueName(dimension, value) {
     if ((value ?? NONE) === NONE) return "none";
     if (dimension === "rung") return `${value} ${RUNGS[value] ?? ""}`;
-    if (dimension === "answer_format") return value === "binary" ? "Yes/No" : "multiple choice";
+    if (dimension === "answer_format") return FORMATS.get(value) ?? value;
     return dimension === "category" ? value : words(value);
   }
 

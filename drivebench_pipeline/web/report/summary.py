@@ -12,7 +12,7 @@ from drivebench_pipeline.pipeline.stages import stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables import scores
+from drivebench_pipeline.storage.tables import decisions, scores
 from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.logs import RECORDS
@@ -29,6 +29,8 @@ SUMMARY_TABLES = (
     scores.TRAJECTORY_LEADERBOARD,
     scores.CORRELATIONS,
     BENCHMARK_CHECKS,
+    decisions.DECISION_LEADERBOARD,
+    decisions.SPLIT_CONSISTENCY,
 )
 """Small tables that every page gets whole, by name."""
 _UNSETTLED = ("rank", "beats_blind_baselines", "significant")

@@ -64,7 +64,7 @@
     const groups = [...groupBy(shared, (q) => String(q[dimension] ?? NONE))].sort(([x], [y]) =>
       naturally(x, y),
     );
-    if (groups.length < 2 && dimension !== "rung") return null;
+    if (groups.length < 2 && (dimension !== "rung" || groups[0]?.[0] === NONE)) return null;
     const rows = groups.map(([value, questions]) => {
       const href = link("questions", { ...pair, [dimension]: value });
       const [ours, theirs] = [pair.model, pair.versus].map((model) => {

@@ -165,7 +165,7 @@
         fullest.ci_low === null
           ? "Intervals and tests need ten scenes. "
           : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
-        fullest.protocol === "strict"
+        fullest.protocol === "strict" || context.summary.decision_leaderboard.length > 0
           ? "A question without a readable answer counts as wrong. "
           : "The upstream protocol leaves unanswered questions out of the denominator. ",
         "Cost is all that a model's answers to this source were billed, replaced ones included.",

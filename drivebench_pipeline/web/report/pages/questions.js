@@ -102,7 +102,7 @@
             .join(" · "),
         ),
       ],
-      q.correct_answer,
+      q.accepted_answers.join(", "),
       ...models.map((model) => result(model, q)),
       solved(q),
     ];

@@ -3,13 +3,13 @@
   const { a, badge, card, heading, metres, note, notice, plural, standings, valueName } = drivebench.parts;
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
+  const isDecision = (question) => question.answer_format === "decision";
+
   function wording(question, truth) {
     if (question === LOGGED_PATH)
       return [h("h2", null, question.question), note("The truth is the logged path.")];
-    const options = question.options?.map((text) => [text[0], text]) ?? [
-      ["Yes", "Yes"],
-      ["No", "No"],
-    ];
+    const listed = isDecision(question) ? question.accepted_answers : ["Yes", "No"];
+    const options = question.options?.map((text) => [text[0], text]) ?? listed.map((text) => [text, text]);
     const option = ([answer, text]) =>
       question.accepted_answers.includes(answer)
         ? h("li", { class: "accepted" }, text, " ", badge("correct", "good"))
@@ -22,11 +22,13 @@
         { class: "row" },
         question.rung !== null && badge(`rung ${valueName("rung", question.rung)}`, "accent"),
         [question.qa_type, question.subtype ?? question.category, question.difficulty]
+          .concat(question.obstacle_type, question.position)
           .filter(Boolean)
           .map((text) => badge(text)),
       ),
       h("h2", null, question.question),
-      question.spatial_context && note(question.spatial_context),
+      question.spatial_context &&
+        (isDecision(question) ? h("pre", null, question.spatial_context) : note(question.spatial_context)),
       h("ul", { class: `options ${question.answer_format}` }, options.map(option)),
       change && h("p", { class: "notice intervention" }, h("strong", null, "Intervention: "), change),
       failed.map((check) =>
@@ -69,7 +71,7 @@
     function showAnswer(question, model) {
       const own = answersTo(question).filter((answer) => answer.model === model);
       const [truth, predicted] = [truthOf(question), own.find((answer) => answer.path)];
-      viewer.showQuestion({
+      viewer?.showQuestion({
         elements: question.referenced_elements,
         targets: truth?.targets ?? question.targets,
         paths: [
@@ -162,7 +164,9 @@
       if (at < 0) return [heading("This report has no such sample"), a(link("scenes"), "All scenes")];
       const page = await context.load(samples[at].file);
       const { record, graph } = page;
-      const viewer = new SceneViewer(page.scene, { graph });
+      // A CoLT-Drive sample is one picture, with no tracks or map to draw.
+      const viewer = page.questions.some(isDecision) ? null : new SceneViewer(page.scene, { graph });
+      const { image } = samples[at];
       const step = (to, text) =>
         to && a(link("sample", { scene: to.scene_id, sample: to.sample_id, model: params.model }), text);
       const facts = [
@@ -189,7 +193,7 @@
             step(samples[at + 1], "Next →"),
           ),
         ),
-        viewer.element,
+        viewer?.element ?? (image && h("img", { class: "only-picture", src: image, alt: "The front camera" })),
         explorer(context, page, viewer),
       ];
     },
