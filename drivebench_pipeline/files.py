@@ -54,6 +54,10 @@ def read_json(path: Path) -> Any:
         where = f"{path}, line {error.lineno}, column {error.colno}"
         remedy = "If the file was cut short, copy it again."
         raise InputError(where, f"is not valid JSON ({error.msg})", remedy) from None
+    except ValueError:
+        raise InputError(
+            path, "holds a number that is too long", "Check that it is the right file."
+        ) from None
     except RecursionError:
         raise InputError(path, "is nested too deeply", "Check that it is the right file.") from None
 

@@ -66,6 +66,8 @@ def _print_leaderboard(project: Project, source: str) -> None:
     fullest = max(rows, key=lambda row: row.n)
     constant = f"always answering {fullest.constant_answer} scores {_percent(fullest.constant_accuracy)}"
     say(f"Guessing scores {_percent(fullest.chance)}; {constant}.")
+    if n_errors := fullest.n_benchmark_errors:
+        say(f"The benchmark is incomplete: what {n_errors:,} errors in `problems` concern is in no score.")
     if all(row.ci_low is None for row in rows):
         say("There are no intervals: they need ten scenes.")
     if any(row.partial for row in rows):

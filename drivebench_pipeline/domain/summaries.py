@@ -60,6 +60,11 @@ class LeaderboardRow(Accuracy, Standing):
     answer_bias: float | None = Field(description="That excess, as a share of the answer's format.")
     n_refused: int = Field(description="Replies that ended in a refusal, read or not.")
     n_truncated: int = Field(description="Replies that were cut off, read or not.")
+    n_benchmark_errors: int = Field(
+        default=0,
+        description="Scenes, files or questions that could not be read or built, and are in no model's `n`. "
+        "See `problems` before you compare with results from elsewhere.",
+    )
 
 
 class Breakdown(Accuracy, Summary):

@@ -82,7 +82,10 @@ def _unit_hashes(stage: Stage[Any], units: Iterable[Unit[Any]]) -> Mapping[UnitK
             hashed[id(value)] = fingerprint(value)[:16]
         return hashed[id(value)]
 
-    version = {"stage version": str(stage.version)}
+    version = {
+        "stage version": str(stage.version),
+        "table layout": fingerprint([t.layout for t in stage.writes])[:16],
+    }
     return {
         unit.key: version | {name: short(part) for name, part in unit.made_from.items()} for unit in units
     }

@@ -57,8 +57,16 @@ class LeaderboardStage(SourceStage[None]):
         return {
             "models": {name: [entry.kind, entry.backbone] for name, entry in entries.items()},
             "unfinished work": unfinished_models(project, self._upstream, partition.source),
+            "errors in the benchmark": self._n_benchmark_errors(project, partition.source),
             **decision_settings(project, partition.source, list(entries)),
         }
+
+    def _n_benchmark_errors(self, project: Project, source: str) -> int:
+        building = (stage for stage in self._upstream if stage.grain == "block")
+        manifests = (
+            project.lake.manifest(s.name, p) for s in building for p in s.partitions(project, source)
+        )
+        return sum(manifest.count("errors") for manifest in manifests if manifest)
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
         return [Unit((), partition_inputs(project, self, partition), None)]
@@ -66,17 +74,19 @@ class LeaderboardStage(SourceStage[None]):
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         unfinished = unfinished_models(project, self._upstream, partition.source)
         results = load_results(project, partition.source, unfinished)
-        return Result(
-            unit.key, {**summarise(results), **decision_summaries(project, partition.source, results)}
-        )
+        summaries = summarise(results, self._n_benchmark_errors(project, partition.source))
+        return Result(unit.key, {**summaries, **decision_summaries(project, partition.source, results)})
 
 
-def summarise(results: Sequence[Results]) -> Rows:
+def summarise(results: Sequence[Results], n_benchmark_errors: int = 0) -> Rows:
     answering = [found for found in results if found.questions]
     tallies, pairing = [Tally(found) for found in answering], Pairing(answering)
     counts = [count for tally in tallies for count in answer_counts(tally)]
     return {
-        LEADERBOARD: list(leaderboard(tallies, pairing, counts)),
+        LEADERBOARD: [
+            row.model_copy(update={"n_benchmark_errors": n_benchmark_errors})
+            for row in leaderboard(tallies, pairing, counts)
+        ],
         BREAKDOWNS: list(breakdowns(tallies)),
         ANSWER_DISTRIBUTION: counts,
         CONSISTENCY: [row for found in answering for row in consistency(found)],

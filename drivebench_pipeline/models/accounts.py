@@ -1,7 +1,7 @@
 """Who is asking, and what their replies cost."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from drivebench_pipeline.config.hosted import Price
 from drivebench_pipeline.models import tokens
@@ -36,6 +36,12 @@ class Account:
         n_input = tokens.most_input_tokens(request, self.image_factor)
         usages = Usage(n_input, self.max_tokens), Usage(0, self.max_tokens, cache_write_tokens=n_input)
         return max(cost_usd(self.price, usage, batch=batch) for usage in usages)
+
+    def in_doubt(self, key: str, request: Request, why: str, sent_at: float) -> Receipt:
+        """For a request that went out and got no reply: the most that it can have cost."""
+        usage = Usage(tokens.most_input_tokens(request, self.image_factor), self.max_tokens or 0)
+        receipt = self.receipt(key, Completion(why, "unanswered", usage), 0, sent_at, batch=None)
+        return replace(receipt, tokens_estimated=True)
 
     def receipt(
         self, key: str, completion: Completion, typical_input_tokens: int, sent_at: float, batch: str | None

@@ -84,7 +84,7 @@ def _known(
     for receipt in filter(None, map(journal.get, keys)):
         is_retried = project.options.retry_failed and receipt.sent_at < run_started_at(project)
         is_replaceable = is_retried or receipt.key in replies
-        if not is_replaceable or (receipt.ending != "malformed" and usable(receipt.reply)):
+        if not is_replaceable or (receipt.reply.status == "ok" and usable(receipt.reply)):
             replies[receipt.key] = receipt.reply
     if isinstance(entry, HostedModel) and entry.batch:
         replies |= given_up(project, keys - replies.keys())

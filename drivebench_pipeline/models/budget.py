@@ -85,21 +85,15 @@ class Budget:
             ("`budget_usd`", project.config.budget_usd, 0.0),
             ("--max-cost", project.options.max_cost_usd, run_started_at(project)),
         )
-        self._doubtful_usd: list[float] = project.once("doubtful spending", list)
         self.left_usd, self._limit, self._refusal = math.inf, "", ""
         for name, limit_usd, since in limits:
             if limit_usd is not None:
-                used = spent_usd(project, since) + reserved_usd(project, since) + sum(self._doubtful_usd)
+                used = spent_usd(project, since) + reserved_usd(project, since)
                 if limit_usd - used < self.left_usd:
                     self.left_usd, self._limit = limit_usd - used, f"{name} (${limit_usd:g})"
 
     def covers(self, amount_usd: float) -> bool:
         return amount_usd <= max(self.left_usd, 0)
-
-    def charge_in_doubt(self, ceiling_usd: float) -> None:
-        """A request that got no reply may have been billed, so it counts in full for the rest of the run."""
-        self._doubtful_usd.append(ceiling_usd)
-        self.left_usd -= ceiling_usd
 
     def refusal(self, ceiling_usd: float) -> str:
         """The first one's figures stand for all, so that they make one problem."""

@@ -17,7 +17,10 @@ _SMALL_SEGMENTS_AT_REST = 8
 _SMALL_SEGMENTS_WHILE_WRITING = 256
 _SEGMENT_NAME = re.compile(r".*/(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
 _CHECKSUM_MODULUS = 2**64
-_MALFORMED = "the provider billed for a malformed reply; `drivebench run --retry-failed` pays for another"
+_NO_REPLY = {
+    "malformed": "the provider billed for a malformed reply",
+    "unanswered": "it may have been billed, but no reply came",
+}
 
 
 @dataclass(slots=True)
@@ -53,8 +56,10 @@ class Receipt:
 
     @property
     def reply(self) -> Reply:
-        if self.ending == "malformed":
-            return Reply("error", self.key, reason=_MALFORMED)
+        if self.ending == "malformed" or self.ending == "unanswered":
+            why = f" ({self.text})" if self.ending == "unanswered" else ""
+            reason = f"{_NO_REPLY[self.ending]}{why}; `drivebench run --retry-failed` pays for another"
+            return Reply("error", self.key, reason=reason)
         latency_s = None if self.batch else round(self.received_at - self.sent_at, 3)
         return Reply("ok", self.key, self.text, self.ending, latency_s=latency_s)
 

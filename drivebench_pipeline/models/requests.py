@@ -9,8 +9,8 @@ from typing import Any, Literal
 from drivebench_pipeline.domain.observations import Observation, Query
 
 Ending = Literal["complete", "refused", "truncated"]
-BilledEnding = Ending | Literal["malformed"]
-"""`malformed`: the provider billed for something that holds no reply."""
+BilledEnding = Ending | Literal["malformed", "unanswered"]
+"""`malformed`: the provider billed for something that holds no reply. `unanswered`: it may have."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,11 @@ class Provider(ABC):
 
     @abstractmethod
     async def send(self, request: Request) -> Completion: ...
+
+    @property
+    def is_billed(self) -> bool:
+        """Whether requests are known to cost money, even without a price."""
+        return False
 
     def caches(self, request: Request) -> bool:
         """Whether a later request with the same `system` and `shared` would cost less."""

@@ -28,7 +28,7 @@ def models_for(project: Project, source: str) -> list[str]:
 
 def _answers(project: Project, entry: ModelEntry, source: str) -> bool:
     if isinstance(entry, OutputsEntry) and entry.sources is None:
-        return bool(_stored_scenes(project, entry, source))
+        return bool(_stored_scenes(project, entry, source)) and not _is_of_a_release(project, entry, source)
     if (
         isinstance(entry, BaselineEntry)
         and entry.model not in BLIND_BASELINES
@@ -36,6 +36,13 @@ def _answers(project: Project, entry: ModelEntry, source: str) -> bool:
     ):
         return False  # The others work from tracks, and it has none.
     return catalog(project).is_among(source, entry.sources)
+
+
+def _is_of_a_release(project: Project, entry: OutputsEntry, source: str) -> bool:
+    """A benchmark built from logs has a release's scene ids, but other questions."""
+    sources, scenes = catalog(project), set(_stored_scenes(project, entry, source))
+    releases = [name for name in sources.names if sources.source(name).is_benchmark]
+    return source not in releases and any(scenes & {*_stored_scenes(project, entry, r)} for r in releases)
 
 
 def _stored_scenes(project: Project, entry: OutputsEntry, source: str) -> list[str]:
@@ -125,14 +132,13 @@ def _check_outputs(project: Project, name: str, entry: OutputsEntry) -> None:
     matched = {
         source: set(_stored_scenes(project, entry, source))
         for source in sources.names
-        if sources.is_among(source, entry.sources)
+        if _answers(project, entry, source)
     }
     if not any(matched.values()) and not project.options.sources:
         problem = f"has no answer to any scene of its sources (it has, for example, {names[0]!r})"
         raise InputError(
             _place(project, name, "path"), problem, "Add the benchmark that it answers as a source."
         )
-    # A benchmark built from logs has the scene and question ids of a release, but other questions.
     for one, other in combinations(matched if entry.sources is None else [], 2):
         both_released = sources.source(one).is_benchmark and sources.source(other).is_benchmark
         splits = {split.split for source in (one, other) if (split := colt_split(project, source))}

@@ -161,13 +161,14 @@ class Sender:
                 await self._sleep(health.pause_s)
             if reason := "the run is stopping" if self._fatal else health.reason_to_skip():
                 return Reply("error", key, reason=reason)
+            sent_at = time.time()
             try:
                 return await self._exchange(key, request, ceiling_usd)
             except UnansweredError as error:
-                self._budget.charge_in_doubt(ceiling_usd)
+                reply = await self._record_doubt(key, request, str(error), sent_at)
                 wait_s = health.failed(error, attempts)
                 if wait_s is None or (ceiling_usd and self._budget.left_usd < 0):
-                    self._connection.unanswered[key] = Reply("error", key, reason=str(error))
+                    self._connection.unanswered[key] = reply
                     break
             except UnreachableError as error:
                 if (wait_s := health.failed(error, attempts)) is None:
@@ -189,6 +190,15 @@ class Sender:
         if ceiling_usd and receipt.cost_usd is not None:
             self._budget.left_usd -= receipt.cost_usd
             connection.overrun = max(connection.overrun or 1, receipt.cost_usd / ceiling_usd)
+        await self._commit.add(receipt)
+        return receipt.reply
+
+    async def _record_doubt(self, key: str, request: Request, why: str, sent_at: float) -> Reply:
+        """Where requests cost money, an unanswered one counts in full, and no run repeats it unasked."""
+        receipt = self._account.in_doubt(key, request, why, sent_at)
+        if not (self._connection.provider.is_billed if receipt.cost_usd is None else receipt.cost_usd):
+            return Reply("error", key, reason=why)
+        self._budget.left_usd -= receipt.cost_usd or 0
         await self._commit.add(receipt)
         return receipt.reply
 

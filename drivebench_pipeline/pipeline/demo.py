@@ -6,12 +6,15 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.pipeline.adding import init_project
 from drivebench_pipeline.simulation.synthetic import demo_drives, write_nuscenes
+from drivebench_pipeline.simulation.synthetic.colt import write_colt
 
 _DRIVES = "synthetic-drives"
+_DECISIONS = "synthetic-colt"
 _CONFIG = f"""\
-# Synthetic drives, written in nuScenes format by `drivebench demo`. No real road is in them.
+# Synthetic data in the real formats, written by `drivebench demo`. No real road is in them.
 sources:
   synthetic: {{kind: nuscenes, path: {_DRIVES}}}
+  colt: {{kind: colt, path: {_DECISIONS}}}
 
 # To ask a model of your own:
 # models:
@@ -27,3 +30,4 @@ def write_demo(root: Path) -> None:
     (root / _DRIVES).mkdir(parents=True, exist_ok=True)
     init_project(root, _CONFIG)
     write_nuscenes(demo_drives(), root / _DRIVES)
+    write_colt(root / _DECISIONS)

@@ -78,6 +78,7 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     _check("--model", wanted.models, project.config.all_models)
     if out.resolve().is_relative_to(project.path(project.config.lake).resolve()):
         raise InputError("--out", "lies inside the lake", "Choose another folder.")
+    _check_no_input_within(project, out)
     sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]
     built = built_among(project, sources)
     formats = {name for typed in asked for name in _NAMES[typed]}
@@ -100,6 +101,16 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
         return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})
+
+
+def _check_no_input_within(project: Project, out: Path) -> None:
+    entries = {**project.config.models, **project.config.all_sources}
+    for name, entry in entries.items():
+        path = project.path(entry.path).resolve() if hasattr(entry, "path") else None
+        for folder in (out.resolve() / part for part in _MADE_BY):
+            if path and (path.is_relative_to(folder) or (path == out.resolve() and folder.is_dir())):
+                problem = f"is read by {name!r}, and an export would replace or remove it"
+                raise InputError(folder, problem, "Move it elsewhere, or choose another folder with --out.")
 
 
 def _benchmark(

@@ -170,6 +170,7 @@ def test_one_broken_scene_is_a_problem_while_the_others_finish(tmp_path):
         (drive(n).scene_id,) for n in (0, 1)
     }
     assert drivebench(root, "run").status == 1
+    assert sql(root, "SELECT DISTINCT n_benchmark_errors FROM leaderboard") == [(1,)]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from drivebench_pipeline.evaluation.reading.marks import DESCRIBED, MARK, VOID, 
 WINDOW = 160
 """Characters read on each side of a mark. A fixed window keeps reading linear in a response's length."""
 _WORDS_BEFORE_REFUSAL = 4
+_WEIGHT = r"\)? ?[-–:=(]? ?(?:p ?= ?)?(?:-?\d*\.\d+|\d+ ?%|[01] ?(?:[,;\n]|$))"
 
 
 class Force(IntEnum):
@@ -74,6 +75,8 @@ def _force(at: _Context) -> Force:
         return Force.NONE
     if (labelled := _labelled_force(at)) is not None:
         return labelled
+    if _is_weighed(at):
+        return Force.NONE
     if phrases.NEGATION.search(at.clause) or (at.lead and at.rest.endswith("?")):
         return Force.NONE
     if force := _hedged(at, _unlabelled_force(at)):
@@ -187,6 +190,11 @@ def _is_one_of_two(at: _Context) -> bool:
     return not condition["comma"] or any(
         choice_of(other) != choice_of(at.mark) for other in re.findall(MARK, at.after)
     )
+
+
+def _is_weighed(at: _Context) -> bool:
+    """Whether it is one of several choices that are each given a number, as in "Yes: 0.1, No: 0.9"."""
+    return bool(re.match(_WEIGHT, at.after) and re.search(MARK + _WEIGHT, f"{at.before} {at.after}"))
 
 
 def _is_ticked(at: _Context) -> bool:

@@ -15,7 +15,7 @@ from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.hosted.entries import place_of_entry
 from drivebench_pipeline.models.hosted.pictures import Encoded, PictureCache
-from drivebench_pipeline.models.hosted.servers import server_label
+from drivebench_pipeline.models.hosted.servers import custom_url, server_label
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
 from drivebench_pipeline.project import Project
 
@@ -82,6 +82,10 @@ class HostedProvider(Provider, Generic[E]):
     @abstractmethod
     def has_prompt_cache(self) -> bool:
         """The default of `prompt_cache`."""
+
+    @property
+    def is_billed(self) -> bool:
+        return custom_url(self.entry) is None
 
     def caches(self, request: Request) -> bool:
         enabled = self.has_prompt_cache if self.entry.prompt_cache is None else self.entry.prompt_cache

@@ -23,6 +23,8 @@ _ENDINGS: dict[str, BilledEnding] = {
     "length": "truncated",
     "reasoning_deadline_exceeded": "truncated",
     "content_filter": "refused",
+    "error": "malformed",
+    "abort": "malformed",
 }
 
 

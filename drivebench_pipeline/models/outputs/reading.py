@@ -11,7 +11,14 @@ from typing import Any
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import encoding_of, is_clutter
-from drivebench_pipeline.models.outputs.rows import StoredRow, cell, prompt_id_of, stored_row
+from drivebench_pipeline.models.outputs.columns import UnclearResponseError
+from drivebench_pipeline.models.outputs.rows import (
+    StoredRow,
+    cell,
+    counted_from_base,
+    prompt_id_of,
+    stored_row,
+)
 from drivebench_pipeline.models.outputs.tables import REQUIRED_COLUMNS, is_results, read_rows, results_summary
 from drivebench_pipeline.sources.colt.layout import is_colt, split_in
 
@@ -45,6 +52,8 @@ def is_outputs(path: Path) -> bool:
                 return not is_colt(path)
             return any(map(_is_output_file, islice(_walk(path, _MAX_DEPTH), _MAX_ENTRIES_TO_RECOGNISE)))
         return path.suffix.lower() in _FILE_SUFFIXES and bool(read_outputs([path], path, path).rows)
+    except UnclearResponseError:
+        raise
     except InputError:
         return False
 
@@ -139,6 +148,7 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path) -> Contents:
             contents.rows += [row] if row else []
             contents.models.add(cell(values, "model"))
     _check_usable(root, contents)
+    contents.rows = counted_from_base(contents.rows)
     return contents
 
 

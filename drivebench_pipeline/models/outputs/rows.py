@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from drivebench_pipeline.domain.decisions import DECISION
@@ -13,6 +13,10 @@ from drivebench_pipeline.sources.colt.layout import split_in
 
 CTE_PREFIX = "traj_CTE_"
 ERROR_PREFIX = "ERROR:"
+_FAILED = {"error", "errored", "failed", "failure", "fail", "exception", "timeout", "expired"}
+_NO_ERROR = {"false", "none", "null", "nan", "0"}
+_ENVELOPES = ("text", "output_text", "content", "message", "choices", "body", "response", "output")
+"""The keys under which providers' reply objects hold the text."""
 _QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "distractor": "distractor"}
 
 
@@ -51,14 +55,16 @@ def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
         name = decision_name(split_in(cell(values, "split")), ids["sample_id"])
         ids |= {"scene_id": name or DECISION, "question_id": DECISION}
     absent = [name for name, value in ids.items() if not value]
-    if absent or not values.keys() & {"response", "waypoints"}:
+    status, error = cell(values, "status").lower(), cell(values, "error")
+    error = "" if error.lower() in _NO_ERROR else error
+    if absent or not (values.keys() & {"response", "waypoints"} or error or status in _FAILED):
         raise ValueError(f"has no {', '.join(absent) or 'response'}")
-    status = cell(values, "status").lower()
     if status in {"missing", "pending"}:
         return None
     task, question_id = _task(ids["question_id"], cell(values, "task").lower())
     text = _response(values, task)
-    failed = text is None or status == "error" or text.lstrip().startswith(ERROR_PREFIX)
+    failed = text is None or status in _FAILED or text.lstrip().startswith(ERROR_PREFIX)
+    failed = failed or bool(error and not (text or "").strip())
     repeat, latency_s = _number(values, "repeat"), _number(values, "latency_s")
     if repeat is None and cell(values, "repeat"):
         raise ValueError("has a repeat that is no number")
@@ -70,7 +76,7 @@ def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
         task=task,
         variant=cell(values, "variant").lower() or BASE_VARIANT,
         repeat=int(repeat or 0),
-        text=(text or cell(values, "error") or "no response was stored") if failed else text or "",
+        text=(text or error or "no response was stored") if failed else text or "",
         failed=failed,
         ending=ending if (ending := cell(values, "ending").lower()) in get_args(Ending) else None,
         latency_s=latency_s,
@@ -117,13 +123,47 @@ def _response(values: dict[str, Any], task: Task) -> str | None:
     response, waypoints = values.get("response"), values.get("waypoints")
     if task != "qa" and isinstance(waypoints, list):
         response = ({"answer": response} if response else {}) | {"waypoints": waypoints}
-    if isinstance(response, dict) and "text" in response:
-        response = response["text"]
-    if isinstance(response, list) and len(response) == 1 and isinstance(response[0], str):
-        response = response[0]
+    response = _unwrapped(response)
     if response is None:
         return None
     return _encodable(response if isinstance(response, str) else json.dumps(response, ensure_ascii=False))
+
+
+def _unwrapped(response: Any) -> Any:
+    """The text inside a stored reply object. One that states an answer or waypoints is the reply itself."""
+    while True:
+        if isinstance(response, dict):
+            key = next((key for key in _ENVELOPES if key in response), None)
+            if key is None or (key != "text" and response.keys() & {"answer", "waypoints"}):
+                return response
+            response = response[key]
+        elif isinstance(response, list) and response:
+            blocks = [b["text"] for b in response if isinstance(b, dict) and isinstance(b.get("text"), str)]
+            if blocks:
+                return "".join(blocks)
+            if len(response) > 1 or not (isinstance(response[0], str) or _is_envelope(response[0])):
+                return response
+            response = response[0]
+        else:
+            return response
+
+
+def _is_envelope(value: object) -> bool:
+    return isinstance(value, dict) and not value.keys().isdisjoint(_ENVELOPES)
+
+
+def counted_from_base(rows: list[StoredRow]) -> list[StoredRow]:
+    """A `variant` that every row shares names the model, not a change to the question, and repeats may be
+    counted from 1.
+    """
+    one_variant, first = len({row.variant for row in rows}) == 1, min(row.repeat for row in rows)
+    if not first and not (one_variant and rows[0].variant != BASE_VARIANT):
+        return rows
+    keeps_variant = not one_variant or rows[0].variant.startswith("rotation_")
+    return [
+        replace(row, variant=row.variant if keeps_variant else BASE_VARIANT, repeat=row.repeat - first)
+        for row in rows
+    ]
 
 
 def _qa_type(text: str) -> str | None:

@@ -16,8 +16,8 @@ class Payment(Row):
     provider_model: str = Field(description="What the provider calls the model.")
     source: str = Field(description="The source for which it was first asked.")
     request_key: str = Field(description="The hash of the request's content, under which it is journalled.")
-    ending: Literal["complete", "refused", "truncated", "malformed"] = Field(
-        description="How the reply ended."
+    ending: Literal["complete", "refused", "truncated", "malformed", "unanswered"] = Field(
+        description="How the reply ended. An `unanswered` request counts at the most it can cost."
     )
     input_tokens: int = Field(
         description="Input tokens that were neither read from a cache nor written to one."

@@ -113,3 +113,17 @@ def test_long_repetitive_text_is_read_quickly(unit):
     start = time.process_time()
     read(response, THINGS), read(response, None)
     assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        ("Yes: 0.1\nNo: 0.9", None),
+        ("Yes: 10%\nNo: 90%", None),
+        ("Yes (0.3), No (0.7)", None),
+        ("Yes: 0.1\nNo: 0.9\nAnswer: No", "No"),
+        ("Yes (90%)", "Yes"),
+    ],
+)
+def test_a_list_of_probabilities_is_no_answer(response, expected):
+    assert read_answer(response, "binary") == expected

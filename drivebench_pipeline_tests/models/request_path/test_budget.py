@@ -105,6 +105,18 @@ def test_a_request_that_timed_out_counts_in_full_and_is_not_repeated_in_the_run(
     assert len(openai.requests) == 2
 
 
+def test_a_request_that_may_have_been_billed_is_repeated_only_when_told(tmp_path, openai):
+    released = threading.Event()
+    openai.reply = lambda call: released.wait() and "late"
+    root = configure(tmp_path, openai.entry(**PRICED, timeout_s=0.1))
+    for _ in range(2):
+        (reply,) = asked(root, questions(1))
+    released.set()
+    assert ("--retry-failed" in reply.reason, len(openai.requests), spent_usd(Project(root))) == (True, 1, 2)
+    configure(root, openai.entry(**PRICED))
+    assert statuses(asked(root, questions(1), retry_failed=True)) == ["ok"]
+
+
 def test_a_free_server_runs_on_an_empty_budget(tmp_path, openai):
     root = configure(tmp_path, openai.entry(price={"input": 0, "output": 0}), budget_usd=0)
     assert statuses(asked(root, questions(2))) == ["ok", "ok"]

@@ -108,6 +108,12 @@ def test_a_dropped_connection_may_have_been_billed_so_it_is_retried_only_once(tm
     assert len(server.requests) == 2
 
 
+@pytest.mark.parametrize("reason", ["error", "abort"])
+def test_a_reply_that_the_server_gave_up_on_is_no_answer(tmp_path, openai, reason):
+    openai.payload = lambda *_: {"choices": [{"message": {"content": "No"}, "finish_reason": reason}]}
+    assert statuses(asked(configure(tmp_path, openai.entry()), questions(1))) == ["error"]
+
+
 def test_a_page_that_is_no_reply_is_not_journalled(tmp_path, server):
     server.payload = lambda *_: b"<html>Sign in</html>"
     root = configure(tmp_path, server.entry())
