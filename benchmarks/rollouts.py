@@ -42,13 +42,10 @@ def compare_styles(title: str, routes: list[Route]) -> None:
     values = np.array(list(rows.values()))
     has_leader = ~np.isnan(values[..., 2]).any(axis=0)
     pace = driven_s / (time.process_time() - started_s)
-    print(
-        f"{title}: {len(routes)} routes, {has_leader.sum()} with a leader in all styles, {pace:.0f}x real time"
-    )
+    print(f"{title}: {len(routes)} routes, {has_leader.sum()} always with a leader, {pace:.0f}x real time")
     for style, (scores, speeds, headways) in zip(STYLES, values.transpose(0, 2, 1), strict=True):
-        print(
-            f"  {style}: score {scores.mean():.1f}, {speeds.mean():.2f} m/s, {headways[has_leader].mean():.1f} m"
-        )
+        motion = f"{speeds.mean():.2f} m/s, {headways[has_leader].mean():.1f} m"
+        print(f"  {style}: score {scores.mean():.1f}, {motion}")
 
 
 def check_fit(root: Path) -> None:

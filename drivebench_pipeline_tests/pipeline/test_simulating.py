@@ -231,3 +231,15 @@ def test_bad_arguments_are_refused_before_anything_is_written(tmp_path, argument
     ran = drivebench(tmp_path, "simulate", *arguments)
     assert (ran.status, words in ran.err) == (2, True), ran.err
     assert not (tmp_path / "rollouts").exists()
+
+
+def test_an_installed_policy_is_found_by_its_entry_point_and_gets_options(tmp_path, monkeypatch):
+    (installed := tmp_path / "site" / "theirs-1.dist-info").mkdir(parents=True)
+    (installed / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text("[drivebench.policies]\nbold = their_policy:drive\n")
+    (installed.parent / "their_policy.py").write_text(RECORDER)
+    monkeypatch.syspath_prepend(installed.parent)
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+    ran = drivebench(tmp_path, "simulate", "bold", *QUICK, "--camera-hz", 0, "--option", "throttle=0.25")
+    assert ran.status == 0, ran.err
+    assert observations(tmp_path)[1]["ego"]["acceleration_mps2"] == pytest.approx(1)

@@ -100,7 +100,7 @@ def test_crawling_times_out():
 
 
 def test_going_straight_on_at_a_corner_leaves_the_route():
-    corner = np.array([[0.0, 0.0], [50.0, 0.0], [50.0, 60.0]])
+    corner = np.array([[0.0, 0.0], [50.0, 0.0], [51.0, 60.0]])
     record = drive(route(points=corner)).record()
     assert record["status"] == "Failed - Agent deviated from the route"
     assert record["scores"]["score_route"] == pytest.approx(49, abs=2)
