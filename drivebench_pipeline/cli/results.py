@@ -24,7 +24,7 @@ def print_results(project: Project, stages: Stages) -> None:
     written = {table for stage in stages for table in stage.writes}
     sources = catalog(project)
     for source in sources.names if LEADERBOARD in written else ():
-        _print_leaderboard(project, source)
+        print_leaderboard(project, source)
         print_decisions(project, source)
         _print_trajectories(project, source)
         if JUDGED_SCORES in written:
@@ -41,7 +41,7 @@ def print_results(project: Project, stages: Stages) -> None:
         )
 
 
-def _print_leaderboard(project: Project, source: str) -> None:
+def print_leaderboard(project: Project, source: str) -> None:
     rows = sorted(project.lake.read(LEADERBOARD, Partition(source)), key=_by_rank)
     if not rows:
         return

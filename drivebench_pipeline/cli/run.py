@@ -1,5 +1,6 @@
 """`run` and `demo`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +36,7 @@ def run(
 
     scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect)
     with Project(project_root(), scope) as project:
-        status = _run(project, stages_until(until), wait=not no_wait)
+        status = _run(project, stages_until(until), _print_everything, wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -53,18 +54,38 @@ def demo(
     say(f"Writing synthetic drives to {folder}")
     write_demo(folder)
     with Project(folder.resolve(), RunOptions(may_request=False)) as project:
-        status = _run(project, STAGES, wait=False)
+        status = _run(project, STAGES, _print_demo, wait=False)
         report = write_report(project)
     say(f"\nThe report is {report.index}")
     say(f"The tables are in {folder / 'lake'}. In {folder}, try `drivebench ui`, `review`, `sql` and `why`.")
     raise typer.Exit(status)
 
 
-def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
-    from drivebench_pipeline.cli.progress import showing_progress
-    from drivebench_pipeline.cli.results import print_problems, print_results
+def _print_everything(project: "Project", stages: "Stages") -> None:
+    from drivebench_pipeline.cli.results import print_results
     from drivebench_pipeline.cli.routes import print_routes
     from drivebench_pipeline.cli.styles import print_styles
+
+    print_results(project, stages)
+    print_routes(project)
+    print_styles(project)
+
+
+def _print_demo(project: "Project", _: "Stages") -> None:
+    from drivebench_pipeline.cli.results import print_leaderboard
+    from drivebench_pipeline.domain.graphs import SIMULATOR_BASIS
+    from drivebench_pipeline.pipeline.demo import DRIVES_SOURCE
+
+    print_leaderboard(project, DRIVES_SOURCE)
+    say(f"About the simulator's labels: {SIMULATOR_BASIS}")
+    say("The report and `drivebench run` add trajectories, reasoning, CoLT-Drive and closed-loop driving.")
+
+
+def _run(
+    project: "Project", stages: "Stages", show: "Callable[[Project, Stages], None]", *, wait: bool
+) -> ExitStatus:
+    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.cli.results import print_problems
     from drivebench_pipeline.pipeline.scope import manifests_in_scope
     from drivebench_pipeline.pipeline.updating import await_a_batch, update
     from drivebench_pipeline.pipeline.writing import check_inputs
@@ -87,9 +108,7 @@ def _run(project: "Project", stages: "Stages", *, wait: bool) -> ExitStatus:
             await_a_batch(project)
     if not executor.has_run and not retired:
         say("Everything is up to date.")
-    print_results(project, stages)
-    print_routes(project)
-    print_styles(project)
+    show(project, stages)
     print_problems(project, stages)
     if count("pending"):
         say(f"\n{count('pending'):,} requests wait in batches. `drivebench run` collects them.")

@@ -5,15 +5,17 @@ from pathlib import Path
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.pipeline.adding import init_project
+from drivebench_pipeline.pipeline.rollout_demo import write_closed_loop_demo
 from drivebench_pipeline.simulation.synthetic import demo_drives, write_nuscenes
 from drivebench_pipeline.simulation.synthetic.colt import write_colt
 
+DRIVES_SOURCE = "synthetic"
 _DRIVES = "synthetic-drives"
 _DECISIONS = "synthetic-colt"
 _CONFIG = f"""\
 # Synthetic data in the real formats, written by `drivebench demo`. No real road is in them.
 sources:
-  synthetic: {{kind: nuscenes, path: {_DRIVES}}}
+  {DRIVES_SOURCE}: {{kind: nuscenes, path: {_DRIVES}}}
   colt: {{kind: colt, path: {_DECISIONS}}}
 
 # To ask a model of your own:
@@ -31,3 +33,4 @@ def write_demo(root: Path) -> None:
     init_project(root, _CONFIG)
     write_nuscenes(demo_drives(), root / _DRIVES)
     write_colt(root / _DECISIONS)
+    write_closed_loop_demo(root)
