@@ -44,6 +44,7 @@ _REWRITES = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in (
         (r"\\n", "\n"),
+        (r"\x1b\[[\d;]{0,20}m", ""),
         (r"<(lateral|longitudinal|decision|answer)(?:_action)?>", r"\n\1: "),
         (r"</\w{1,24}>|<br ?/?>", "\n"),
         (r"\\(?:boxed|text\w{0,2})", ""),

@@ -61,7 +61,7 @@ def setup_of(project: Project, model: str, source: str, split: ColtSource) -> Se
             if limit != published
             else "generation: not recorded in full in stored outputs",
         ]
-        variant = run.get("prompt", split.entry.prompt)
+        variant = run.get("prompt", split.entry.prompt).lower()
         return Setup("base" if variant == "base" else "complex", reader=name, differences=unknown + judging)
     prompt = decision_prompt(project, split.entry)
     unofficial = [

@@ -64,7 +64,6 @@ class SampleFolder:
             images=[ImageRef(slot=SLOTS[-1], camera="cam_front", path=f"{name}/{self.image_name}")],
             raw_files=[f"{name}/{file}" for file in (TRUTH, META, CONTEXT) if (self.folder / file).exists()],
         )
-        category = self._text("obstacle_category")
         return record, Question(
             scene_id=self.scene_id,
             sample_id=name,
@@ -72,7 +71,7 @@ class SampleFolder:
             qa_type=DECISION,
             answer_format=DECISION,
             rung=None,
-            category=category and _token(category),
+            category=self._label("obstacle_category"),
             question=QUESTION,
             spatial_context=self._context(),
             correct_answer=accepted[0],
@@ -82,7 +81,7 @@ class SampleFolder:
             author="release",
             reveals_future=future_hints(command),
             obstacle_type=self._text("obstacle_type"),
-            position=self._text("position"),
+            position=self._label("position"),
         )
 
     def _accepted(self) -> list[str]:
@@ -115,7 +114,9 @@ class SampleFolder:
 
     def _context(self) -> str | None:
         try:
-            return read_text(self.checked(self.folder / CONTEXT), MAX_CONTEXT_BYTES).strip()
+            if context := read_text(self.checked(self.folder / CONTEXT), MAX_CONTEXT_BYTES).strip():
+                return context
+            raise InputError(self.folder / CONTEXT, "is empty", "Copy it again.")
         except InputError as error:
             self._note("warning", error, "No model is asked about the sample.")
             return None
@@ -124,6 +125,9 @@ class SampleFolder:
         value = self._meta.get(key)
         text = str(value) if isinstance(value, str | int) else ""
         return text.encode(errors="replace").decode().strip() or None
+
+    def _label(self, key: str) -> str | None:
+        return _token(self._text(key) or "") or None
 
     def _speed_mps(self) -> float | None:
         try:

@@ -163,3 +163,30 @@ def test_without_any_key_the_judge_asks_for_its_own(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     judge = judge_from_environment()
     assert (judge.model, judge.api_key_env) == ("gpt-4o", "JUDGE_API_KEY")
+
+
+def test_what_serves_causal_questions_leaves_a_split_alone(tmp_path):
+    with OpenAIServer(lambda call: "Stop.") as server:
+        helpers = dict.fromkeys(("author", "auditor", "judge"), server.entry(model="helper"))
+        scoring = {"rotate_options": True, "repeats": 2}
+        colt_project(tmp_path, models={"mine": server.entry()}, scoring=scoring, **helpers)
+        (tmp_path / "vfull/NP01_O1_center_v_full/prompt.txt").write_text(" ")
+        run_pipeline(tmp_path)
+    assert [call.body["model"] for call in server.calls] == ["test-model"] * 10
+    assert sql(tmp_path, "SELECT n, n_correct, n_error FROM leaderboard WHERE model = 'mine'") == [(6, 2, 1)]
+    assert sql(tmp_path, "SELECT across, consistency FROM consistency WHERE model = 'mine'") == [
+        ("repeats", 5 / 6)
+    ]
+    assert (
+        sql(tmp_path, "SELECT * FROM benchmark_checks") == sql(tmp_path, "SELECT * FROM review_queue") == []
+    )
+
+
+def test_readings_may_wait_in_a_batch(tmp_path):
+    with OpenAIServer(lambda call: verdict()) as server:
+        run_pipeline(colt_project(tmp_path, decision_reader=server.entry(batch=True)))
+        figures = "SELECT n_correct, n_pending, partial FROM leaderboard WHERE model = 'old'"
+        assert sql(tmp_path, figures) == [(3, 1, True)]
+        server.finish()
+        run_pipeline(tmp_path)
+    assert sql(tmp_path, figures) == [(4, 0, False)]
