@@ -1,7 +1,7 @@
 """The Alignment Score: the share of runs that are nearest to their target driver's cluster."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -16,6 +16,7 @@ from drivebench_pipeline.closed_loop.styles.clusters import (
 from drivebench_pipeline.closed_loop.styles.layout import driver_named
 from drivebench_pipeline.closed_loop.styles.validation import share_interval
 from drivebench_pipeline.domain.routes import RunRow
+from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.statistics import NO_INTERVAL
 from drivebench_pipeline.domain.styles import (
     AlignedRun,
@@ -27,6 +28,7 @@ from drivebench_pipeline.domain.styles import (
 
 SHORTEST_SHARE = 0.1
 """Of the shortest log's distance. A car that hardly moves would else pass for a careful driver."""
+MOST_OUTLYING = 0.15
 UNCLASSIFIED: dict[AlignmentOutcome, str] = {
     "missing": "no record",
     "no_telemetry": "no usable telemetry",
@@ -121,6 +123,24 @@ class Reference:
             shuffled=by_shuffle / counted / total if len(asked) > 1 else None,
             best_constant=max(asked.values()) / total if len(asked) > 1 else None,
         )
+
+
+def unclassified(runs: Sequence[AlignedRun]) -> Iterator[Problem]:
+    counts = Counter((r.logs, r.target_driver, r.outcome) for r in runs if r.logs and not r.cluster)
+    for (logs, target, outcome), count in counts.items():
+        message = f"Runs counted as misses for {UNCLASSIFIED[outcome]}: {count:,}. See `aligned_runs`."
+        yield Problem(item=f"{logs}/{target}", severity="warning", message=message)
+
+
+def mostly_outlying(scores: Iterable[AlignmentScore]) -> Iterator[Problem]:
+    for score in scores:
+        if score.target_driver is None and score.n_outlying > MOST_OUTLYING * score.n_classified:
+            message = (
+                f"{score.n_outlying:,} of {score.n_classified:,} runs are unlike any log, so their clusters "
+                "say little. Check that they drove the same routes as the logged drivers."
+            )
+            item = "/".join(filter(None, (score.logs, score.policy, score.style)))
+            yield Problem(item=item, severity="warning", message=message)
 
 
 def _weight(runs: Iterable[AlignedRun]) -> float:

@@ -1,13 +1,12 @@
 """From style metrics to clusters of drivers, and from those to each policy's Alignment Score."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from drivebench_pipeline.closed_loop.result_sets import WholeSourceStage
-from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED, Reference
+from drivebench_pipeline.closed_loop.styles.alignment import Reference, mostly_outlying, unclassified
 from drivebench_pipeline.closed_loop.styles.clusters import Population, best_count, cluster, is_long_enough
 from drivebench_pipeline.closed_loop.styles.inputs import LogSource, log_sources, logs_of
 from drivebench_pipeline.closed_loop.styles.logs import read_profile, stated_style
@@ -136,7 +135,8 @@ class AlignmentStage(WholeSourceStage):
         for reference in _references(project, runs) if runs else ():
             rows += (classified := [reference.classify(run) for run in runs])
             scores += reference.scores(classified)
-        return Result(unit.key, {ALIGNED_RUNS: rows, ALIGNMENT_SCORES: scores}, list(_unclassified(rows)))
+        problems = [*unclassified(rows), *mostly_outlying(scores)]
+        return Result(unit.key, {ALIGNED_RUNS: rows, ALIGNMENT_SCORES: scores}, problems)
 
 
 def _references(project: Project, runs: Sequence[DrivingStyle]) -> list[Reference]:
@@ -149,13 +149,6 @@ def _references(project: Project, runs: Sequence[DrivingStyle]) -> list[Referenc
     ]
     knowing = [reference for reference in found if any(map(reference.driver_of, runs))]
     return knowing or found[:1] or [Reference(None, [], [])]
-
-
-def _unclassified(runs: Sequence[AlignedRun]) -> Iterator[Problem]:
-    counts = Counter((r.logs, r.target_driver, r.outcome) for r in runs if r.logs and not r.cluster)
-    for (logs, target, outcome), count in counts.items():
-        message = f"Runs counted as misses for {UNCLASSIFIED[outcome]}: {count:,}. See `aligned_runs`."
-        yield Problem(item=f"{logs}/{target}", severity="warning", message=message)
 
 
 _STYLES, _DRIVERS, _RATINGS = DrivingStylesStage(), DriversStage(), RatingsStage()

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from drivebench_pipeline.closed_loop.styles.alignment import Reference
+from drivebench_pipeline.closed_loop.styles.alignment import Reference, mostly_outlying
 from drivebench_pipeline.closed_loop.styles.clusters import FEATURES, Population, best_count, cluster
 from drivebench_pipeline.closed_loop.styles.validation import clustering_row, held_out, share_interval
 from drivebench_pipeline.domain.styles import Driver, DrivingStyle
@@ -118,6 +118,8 @@ def test_a_run_that_cannot_be_classified_stays_in_the_denominator(reference):
 def test_a_drive_unlike_any_log_is_marked(reference):
     found = [reference.classify(style("p", 1, pace, target_driver="f")) for pace in (3, 9)]
     assert [(run.outcome, run.outlying) for run in found] == [("aligned", False), ("aligned", True)]
+    (warning,) = mostly_outlying(reference.scores(found))
+    assert "1 of 2 runs are unlike any log" in warning.message
 
 
 def test_repeating_a_route_adds_no_weight(reference):
