@@ -32,10 +32,13 @@ class RunOptions:
     rehearsal: bool = False
     """True under `plan`: the lake is a scratch overlay, and requests are counted instead of sent."""
     adaptations: Sequence[str] = ()
+    audits: Sequence[str] = ()
 
     @property
     def narrowed(self) -> bool:
-        return bool(self.sources or self.models or self.scenes or self.limit or self.adaptations)
+        return bool(
+            self.sources or self.models or self.scenes or self.limit or self.adaptations or self.audits
+        )
 
 
 class Project:

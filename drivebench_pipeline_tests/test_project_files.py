@@ -13,7 +13,17 @@ from drivebench_pipeline.storage.tables import ALL_TABLES
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "drivebench_pipeline"
 LAYERS = [
-    *("__main__", "cli", "definitions", "orchestration", "web", "pipeline", "evaluation", "construction"),
+    *(
+        "__main__",
+        "cli",
+        "definitions",
+        "orchestration",
+        "web",
+        "pipeline",
+        "audits",
+        "evaluation",
+        "construction",
+    ),
     *(
         "pictures",
         "models",
@@ -27,7 +37,7 @@ LAYERS = [
         "config",
         "storage",
     ),
-    *("domain", "files", "errors"),
+    *("domain", "faults", "files", "errors"),
 ]
 
 

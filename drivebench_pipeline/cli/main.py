@@ -7,6 +7,7 @@ import typer
 
 from drivebench_pipeline.cli import (
     adapt,
+    audit,
     batches,
     draw,
     export,
@@ -50,6 +51,7 @@ for _command in (
     adapt.adapt,
 ):
     app.command()(_command)
+app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:

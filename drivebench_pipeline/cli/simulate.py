@@ -74,13 +74,14 @@ def simulate(
     """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
+    from drivebench_pipeline.config.audits import BUILT_IN
     from drivebench_pipeline.config.loading import CONFIG_NAME, project_root
     from drivebench_pipeline.pipeline import simulating
     from drivebench_pipeline.pipeline.adding import init_project
     from drivebench_pipeline.project import Project
 
     if camera_hz is None:
-        camera_hz = 0 if policy == simulating.BUILT_IN else _PLUG_IN_CAMERA_HZ
+        camera_hz = 0 if policy == BUILT_IN else _PLUG_IN_CAMERA_HZ
     if math.isnan(timeout + start_timeout):
         raise InputError("--timeout", "is no number", "Give seconds.")
     order = simulating.Order(
@@ -108,7 +109,7 @@ def simulate(
         timeouts_s=(start_timeout, timeout),
         retry_failed=retry_failed,
     )
-    _check(order, is_plug_in=policy != simulating.BUILT_IN)
+    _check(order, is_plug_in=policy != BUILT_IN)
     if not (project_root() / CONFIG_NAME).exists():
         init_project(project_root())
     with Project(project_root()) as project, showing_progress(project):

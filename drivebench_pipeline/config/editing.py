@@ -25,16 +25,13 @@ sources:
 """
 
 
-def add_entry(root: Path, section: str, name: str, entry: Mapping[str, object]) -> None:
+def add_entry(root: Path, section: str, name: str, entry: object) -> None:
     path = root / CONFIG_NAME
     text = read_text(path).rstrip("\n") + "\n"
-    flow = yaml.safe_dump(
-        {name: dict(entry)}, default_flow_style=True, sort_keys=False, width=math.inf, allow_unicode=True
-    )
-    line = flow.strip()[1:-1]
+    line = _flow({name: entry})[1:-1]
     document = parse_document(path, text)
     edited = _inserted(text, document.root, section, line)
-    expected = {**document.data, section: {**(document.data.get(section) or {}), name: dict(entry)}}
+    expected = {**document.data, section: {**(document.data.get(section) or {}), name: entry}}
     try:
         is_right = parse_document(path, edited).data == expected
     except InputError:
@@ -43,6 +40,34 @@ def add_entry(root: Path, section: str, name: str, entry: Mapping[str, object]) 
         raise InputError(path, "has a layout that cannot be edited safely", f"Add under `{section}:` {line}")
     load_config(root, edited)
     path.write_text(edited, encoding="utf-8")
+
+
+def add_section(root: Path, section: str, entries: Mapping[str, object]) -> None:
+    for name, entry in entries.items():
+        add_entry(root, section, name, entry)
+
+
+def change_entry(root: Path, section: str, name: str, changes: Mapping[str, object]) -> None:
+    """Only an entry that is written in braces, as `add_entry` writes them."""
+    path = root / CONFIG_NAME
+    text = read_text(path)
+    document = parse_document(path, text)
+    node = document.root
+    for key in (section, name):
+        node = next((value for found, value in node.value if found.value == key), None) if node else None
+    entry = {**document.data[section][name], **changes}
+    if not (isinstance(node, yaml.MappingNode) and node.flow_style):
+        remedy = f"Set these keys there yourself: {_flow(changes)}"
+        raise InputError(document.place([section, name]), "is laid out by hand, and so left alone", remedy)
+    edited = text[: node.start_mark.index] + _flow(entry) + text[node.end_mark.index :]
+    load_config(root, edited)
+    path.write_text(edited, encoding="utf-8")
+
+
+def _flow(values: Mapping[str, object]) -> str:
+    return yaml.safe_dump(
+        dict(values), default_flow_style=True, sort_keys=False, width=math.inf, allow_unicode=True
+    ).strip()
 
 
 def _inserted(text: str, top: yaml.Node | None, section: str, line: str) -> str:

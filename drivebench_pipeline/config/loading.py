@@ -34,6 +34,7 @@ def load_config(root: Path, text: str | None = None) -> Config:
     _check_names(document, "sources", config.all_sources)
     _check_names(document, "models", config.all_models)
     _check_names(document, "adaptations", config.adaptations)
+    _check_names(document, "audits", config.audits)
     _check_references(document, config)
     return config
 
@@ -61,6 +62,8 @@ def _check_names(document: Document, section: str, names: Iterable[str]) -> None
 def _check_references(document: Document, config: Config) -> None:
     if config.judge is not None and config.judges is not None:
         raise InputError(document.place(["judges"]), "is given beside `judge`", "Keep one of the two.")
+    for name in config.audits.keys() & config.all_sources.keys():
+        raise InputError(document.place(["audits", name]), "is also a source's name", "Choose another.")
     if "://" in config.lake:
         raise InputError(document.place(["lake"]), "only a folder can hold the lake", "Give a folder's path.")
     for name, entry in config.models.items():

@@ -6,10 +6,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from drivebench_pipeline.config.adaptation import Adaptation
+from drivebench_pipeline.config.audits import RouteAudit
 from drivebench_pipeline.config.colt import READER, judge_from_environment
 from drivebench_pipeline.config.drivers import DriverLogsEntry
 from drivebench_pipeline.config.kinds import AskedModel, AskedModelEntry, AuthorEntry, JudgeEntry, ModelEntry
 from drivebench_pipeline.config.local import BASELINES
+from drivebench_pipeline.config.question_audit import QuestionAudit
 from drivebench_pipeline.config.questions import Questions
 from drivebench_pipeline.config.routes import Bench2DriveEntry
 from drivebench_pipeline.config.section import Section
@@ -51,8 +53,10 @@ class Config(VerificationKeys):
     judges: dict[str, JudgeEntry] | None = None
     decision_reader: AskedModelEntry | None = None
     adaptations: dict[str, Adaptation] = {}
+    audits: dict[str, RouteAudit] = {}
     budget_usd: float | None = Field(default=None, ge=0)
     scoring: Scoring = Field(default_factory=Scoring)
+    question_audit: QuestionAudit | None = None
     automation: Automation = Field(default_factory=Automation)
     lake: str = "lake"
 

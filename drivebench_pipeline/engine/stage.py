@@ -13,7 +13,9 @@ from drivebench_pipeline.storage.manifests import Partition, UnitKey, UnitState
 from drivebench_pipeline.storage.table import Table
 
 P = TypeVar("P")
-Grain = Literal["block", "model_block", "source", "result_set", "adaptation", "project"]
+Grain = Literal[
+    "block", "model_block", "source", "result_set", "adaptation", "route_audit", "audit", "project"
+]
 Rows = Mapping[Table[Any], Sequence[Row]]
 
 
@@ -66,10 +68,18 @@ class Stage(ABC, Generic[P]):
     consults: ClassVar[tuple[Table[Any], ...]] = ()
     """Tables of which a partition needs little. `settings` holds what it takes from them."""
     writes: ClassVar[tuple[Table[Any], ...]]
+    adds_to: ClassVar[tuple[Table[Any], ...]] = ()
+    """Earlier stages' tables that it gives rows of its own. Their readers also list one of its `writes`."""
     unit_columns: ClassVar[tuple[str, ...]]
     narrowable: ClassVar[bool] = True
     """False for scoring, whose denominator `--scene`, `--limit` and `--model` must not shrink."""
     sends_requests: ClassVar[bool] = False
+    is_aside: ClassVar[bool] = False
+    """True if its unfinished work leaves the leaderboard whole."""
+
+    @property
+    def tables(self) -> tuple[Table[Any], ...]:
+        return *self.writes, *self.adds_to
 
     def sources(self, project: Project) -> list[str]:
         """The names that its partitions go by, within this run's scope."""

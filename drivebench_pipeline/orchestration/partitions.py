@@ -19,6 +19,8 @@ DEFINITIONS: dict[Grain, dg.PartitionsDefinition] = {
     "source": SOURCES,
     "result_set": dg.DynamicPartitionsDefinition(name="result_sets"),
     "adaptation": dg.DynamicPartitionsDefinition(name="adaptations"),
+    "route_audit": dg.DynamicPartitionsDefinition(name="route_audits"),
+    "audit": dg.DynamicPartitionsDefinition(name="audits"),
     "block": BLOCKS,
     "model_block": dg.MultiPartitionsDefinition({"block": BLOCKS, "model": MODELS}),
 }

@@ -22,13 +22,13 @@ from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
 from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
 from drivebench_pipeline.closed_loop.styles.layout import find_drivers
+from drivebench_pipeline.config.audits import BUILT_IN
 from drivebench_pipeline.config.editing import add_entry
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.pipeline.policies import policy_launch, serving
+from drivebench_pipeline.models.local.policies import policy_launch, serving
 from drivebench_pipeline.project import Project
 
-BUILT_IN = "builtin"
 _NAME = re.compile(r"(?!null$)[a-z0-9][a-z0-9_.-]{0,55}", re.IGNORECASE)
 
 

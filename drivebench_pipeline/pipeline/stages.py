@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.adaptation.stages import ADAPTATION
+from drivebench_pipeline.audits.questions.asking import FaultedPredictionsStage
+from drivebench_pipeline.audits.questions.summary import FaultCostsStage
+from drivebench_pipeline.audits.routes.driving import DrivingStage
+from drivebench_pipeline.audits.routes.stages import RouteAuditor, RunsStage
+from drivebench_pipeline.audits.stage import Auditor, VerdictsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.balancing.stage import QaStage
@@ -56,12 +61,13 @@ CONSTRUCTION = BUILD.stages + SELECT.stages + ASK.stages
 EVALUATE = Phase(
     "evaluate",
     "Ask each model and score its answers.",
-    (PredictionsStage(), DecisionsStage(), ScoresStage(), TrajectoryScoresStage()),
+    (PredictionsStage(), FaultedPredictionsStage(), DecisionsStage(), ScoresStage(), TrajectoryScoresStage()),
 )
+FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (*CHECKS, LeaderboardStage(CONSTRUCTION + EVALUATE.stages)),
+    (*CHECKS, LeaderboardStage(CONSTRUCTION + EVALUATE.stages), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 
@@ -74,14 +80,23 @@ COMPARE_DRIVERS = Phase(
     "compare_drivers", "Closed-loop drivers beside each other.", routes.ACROSS_SOURCES + styles.ACROSS_SOURCES
 )
 ADAPT = Phase("adapt", "Merge checkpoints and train adapters.", ADAPTATION)
+DRIVE_AUDITS = Phase("drive_audits", "Drive routes clean and with faults.", (DrivingStage(),))
+REPLAY_AUDITS = Phase("replay_audits", "Runs and thresholds, from recordings.", (RunsStage(),))
+AUDITORS: tuple[Auditor, ...] = (RouteAuditor(),)
+AUDIT = Phase("audit", "Which routes and questions notice which faults.", (VerdictsStage(AUDITORS),))
 
-PHASES = tuple(
-    phase
-    for phase in (BUILD, SELECT, ASK, ADAPT, EVALUATE, SUMMARISE, JUDGE, SCORE_ROUTES, COMPARE_DRIVERS)
-    if phase.stages
+PHASES = (
+    *(BUILD, SELECT, ASK, ADAPT, EVALUATE, SUMMARISE, JUDGE),
+    *(SCORE_ROUTES, COMPARE_DRIVERS, DRIVE_AUDITS, REPLAY_AUDITS, AUDIT),
 )
-STAGES: Stages = tuple(stage for phase in PHASES if phase is not ADAPT for stage in phase.stages)
-"""What `run` and automation keep up to date. Training takes hours, so it starts only when asked for."""
+STAGES: Stages = tuple(s for phase in PHASES if phase not in (ADAPT, DRIVE_AUDITS) for s in phase.stages)
+"""What `run` and automation keep up to date. Training and driving take hours, and must be asked for."""
+QUESTION_AUDIT: Stages = tuple(
+    stage
+    for stage in STAGES
+    if stage in (*CONSTRUCTION, *EVALUATE.stages, *SUMMARISE.stages) or stage.name == "audit_verdicts"
+)
+"""What `audit questions` runs."""
 SPENDING = SpendingStage()
 """In no phase: it follows the journal after every step, so that it is right even when a run fails."""
 

@@ -6,6 +6,7 @@ from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import (
     adaptation,
     answers,
+    audits,
     balance,
     benchmark,
     bookkeeping,
@@ -13,6 +14,7 @@ from drivebench_pipeline.storage.tables import (
     graphs,
     judgements,
     logs,
+    question_audits,
     routes,
     scores,
     selection,
@@ -26,7 +28,19 @@ ALL_TABLES: tuple[Table[Any], ...] = tuple(
     declared
     for module in (
         *(logs, graphs, verification, subgraphs, selection, benchmark, balance),
-        *(adaptation, answers, decisions, scores, judgements, routes, styles, spending, bookkeeping),
+        *(
+            adaptation,
+            answers,
+            question_audits,
+            decisions,
+            scores,
+            judgements,
+            routes,
+            styles,
+            audits,
+            spending,
+            bookkeeping,
+        ),
     )
     for declared in vars(module).values()
     if isinstance(declared, Table)

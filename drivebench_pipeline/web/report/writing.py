@@ -28,8 +28,8 @@ from drivebench_pipeline.web.report.tables import Json, lake_state, rows_of, sam
 
 DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
-_SCRIPTS = ("app.js", "parts.js", "charts.js", "filters.js")
-_STYLES = ("report.css", "charts.css", "sample.css", "phone.css")
+_SCRIPTS = ("app.js", "parts.js", "charts.js", "filters.js", "audit_matrix.js", "playback.js")
+_STYLES = ("report.css", "charts.css", "sample.css", "audits.css", "phone.css")
 
 
 @dataclass

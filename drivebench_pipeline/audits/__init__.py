@@ -1,0 +1,1 @@
+"""Fault audits: would the benchmark notice if the model got worse?"""

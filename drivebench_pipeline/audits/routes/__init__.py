@@ -1,0 +1,1 @@
+"""Audits of route suites: campaigns of clean and faulty runs, and their recordings."""

@@ -1,0 +1,113 @@
+"""From a recording alone to tables. Nothing here drives, or needs a simulator."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from drivebench_pipeline.audits.routes.campaigns import Campaign, trial_of
+from drivebench_pipeline.audits.routes.checks import CHECKS
+from drivebench_pipeline.audits.routes.plans import Driven, Order, unscored
+from drivebench_pipeline.audits.routes.recordings import RUNS_NAME, Recording, folder_of
+from drivebench_pipeline.audits.verdicts import Evidence
+from drivebench_pipeline.domain.audits import AuditCampaign
+from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.audits import (
+    AUDIT_CAMPAIGNS,
+    AUDIT_RECORDINGS,
+    AUDIT_RUNS,
+    AUDIT_THRESHOLDS,
+)
+
+
+def names_in_scope(project: Project) -> list[str]:
+    """A run that is narrowed to anything else leaves route audits alone."""
+    options = project.options
+    return [name for name in project.config.audits if not options.narrowed or name in options.audits]
+
+
+def recording_of(project: Project, name: str) -> Recording:
+    return Recording(project.path(folder_of(project, name)))
+
+
+class RunsStage(SourceStage[Recording]):
+    name = "audit_runs"
+    version = 1
+    grain = "route_audit"
+    consults = (AUDIT_RECORDINGS,)
+    writes = (AUDIT_RUNS, AUDIT_THRESHOLDS, AUDIT_CAMPAIGNS)
+    unit_columns = ()
+
+    def sources(self, project: Project) -> list[str]:
+        return names_in_scope(project)
+
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        """None until it has begun. A `recording:` that is missing is an error instead."""
+        has_begun = (
+            project.config.audits[source].recording or recording_of(project, source).plan_path.exists()
+        )
+        return [Partition(source)] if has_begun else []
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        recording = recording_of(project, partition.source)
+        return {"recording": [stamp(recording.plan_path), stamp(recording.runs_path)]}
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Recording]]:
+        recording = recording_of(project, partition.source)
+        return [Unit((), {"recording": recording.digest()}, recording)]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Recording]) -> Result:
+        recording, absent = unit.payload, set()
+
+        def supply(order: Order) -> Driven:
+            if order.run_id not in recording.runs:
+                absent.add(order.run_id)
+            return recording.runs.get(order.run_id) or unscored("It is not in the recording.")
+
+        campaign = Campaign(plan := recording.plan(), supply)
+        for route_id in plan.routes:
+            campaign.conduct(route_id)
+        fired = {check for run in campaign.runs for check in run.checks}
+        row = AuditCampaign(
+            policy=plan.policy,
+            simulator=plan.simulator,
+            n_baselines=plan.baselines,
+            n_trials=plan.trials,
+            faults=list(plan.faults),
+            n_runs=len({run.run_id for run in campaign.runs}),
+            n_unscored=len({run.run_id for run in campaign.runs if run.outcome == "unscored"}),
+            n_absent=len(absent),
+            silent_checks=[check for check in CHECKS if check not in {*fired, *plan.absent_checks}],
+            absent_checks=plan.absent_checks,
+        )
+        problems = []
+        if absent:
+            message = f"It lacks {len(absent):,} run(s), here unscored. `drivebench audit` drives them."
+            problems.append(Problem(item=RUNS_NAME, severity="error", message=message))
+        if lines := recording.damaged_lines:
+            message = f"{len(lines):,} line(s) cannot be read and are left out, first line {lines[0]}."
+            problems.append(Problem(item=RUNS_NAME, severity="warning", message=message))
+        rows = {AUDIT_RUNS: campaign.runs, AUDIT_THRESHOLDS: campaign.thresholds, AUDIT_CAMPAIGNS: [row]}
+        return Result((), rows, problems)  # type: ignore[arg-type]
+
+
+class RouteAuditor:
+    reads = (AUDIT_RUNS, AUDIT_CAMPAIGNS)
+
+    def names(self, project: Project) -> list[str]:
+        return names_in_scope(project)
+
+    def settings(self, project: Project, name: str) -> Mapping[str, object]:
+        return {}
+
+    def evidence(self, project: Project, name: str) -> Iterable[Evidence]:
+        clean, faulty = defaultdict(list), defaultdict(list)
+        for run in project.lake.read(AUDIT_RUNS, Partition(name)):
+            if run.fault is None:
+                clean[run.route_id].append(trial_of(run))
+            elif run.purpose == "trial":
+                faulty[run.route_id, run.fault].append(trial_of(run))
+        for campaign in project.lake.read(AUDIT_CAMPAIGNS, Partition(name)):
+            yield Evidence("routes", campaign.policy, campaign.faults, clean, faulty)

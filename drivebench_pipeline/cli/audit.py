@@ -1,0 +1,125 @@
+"""`audit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
+from drivebench_pipeline.cli.run import Executor
+from drivebench_pipeline.cli.simulate import Simulator
+from drivebench_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.project import Project
+
+
+class _RoutesByDefault(TyperGroup):
+    """`audit --replay` is `audit routes --replay`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_named = not args or args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if is_named else ["routes", *args])
+
+
+app = typer.Typer(cls=_RoutesByDefault)
+
+
+@app.callback(invoke_without_command=True)
+def audit(context: typer.Context) -> None:
+    """Degrade a driver or a model, and see which routes or questions notice.
+
+    Alone, it runs every audit of the project. With other arguments, such as --replay, it is `audit routes`.
+    """
+    if context.invoked_subcommand is None:
+        routes()
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Saved under `audits:`")
+
+
+@app.command()
+def routes(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...", help="By default, all. With --replay, also a recording's folder."
+        ),
+    ] = None,
+    *,
+    replay: Annotated[bool, typer.Option("--replay", help="Use only recordings, and drive nothing.")] = False,
+    retry_failed: options.RetryFailed = False,
+    policy: Annotated[str | None, _option("POLICY", "builtin, file.py:name or package.module:name.")] = None,
+    simulator: Annotated[Simulator | None, _option("NAME", "replay (ours) or highway.")] = None,
+    source: Annotated[str | None, _option("NAME", "Replay these logs instead of synthetic drives.")] = None,
+    routes: Annotated[int | None, _option("N", "How many routes.")] = None,
+    scenario: Annotated[list[str] | None, _option("NAME", "Only this scenario. Repeatable.")] = None,
+    faults: Annotated[Path | None, _option("FILE", "A YAML catalogue of your own faults.")] = None,
+    baselines: Annotated[int | None, _option("N", "Clean runs of each route: 3.")] = None,
+    trials: Annotated[int | None, _option("N", "Runs of each route with each fault: 5.")] = None,
+    seed: Annotated[int | None, _option("N", "Chooses generated scenes, and seeds faults.")] = None,
+    policy_hz: Annotated[float | None, _option("HZ", "How often the policy is asked: 20.")] = None,
+    search: Annotated[bool, _option("", "Also find the strength at which each route notices.")] = False,
+) -> None:
+    """Drive routes clean and with faults, as `audits:` says. Runs that are recorded are not driven again."""
+    from drivebench_pipeline.config.loading import CONFIG_NAME, load_config, project_root
+    from drivebench_pipeline.pipeline.auditing import audit_named, configure
+
+    flags = {
+        **{"policy": policy, "simulator": simulator and simulator.value, "source": source, "routes": routes},
+        **{"scenarios": scenario, "faults": faults, "baselines": baselines, "trials": trials, "seed": seed},
+        **{"policy_hz": policy_hz, "search": search or None},
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    root, names = project_root(), names or []
+    if replay and (given or retry_failed):
+        raise InputError("--replay", "drives nothing, so it takes no other flag", "Leave them out.")
+    if given and len(names) > 1:
+        raise InputError("NAME", "the flags describe one audit", "Give one name, or none.")
+    is_first = not (names or replay or ((root / CONFIG_NAME).exists() and load_config(root).audits))
+    if given or is_first:
+        names = [configure(root, next(iter(names), None), given)]
+    chosen = [audit_named(root, name, replay=replay) for name in names]
+    raise typer.Exit(_update(root, chosen, replay=replay, retry_failed=retry_failed))
+
+
+def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: bool) -> ExitStatus:
+    from drivebench_pipeline.audits.routes.stages import names_in_scope, recording_of
+    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.cli.results import print_problems
+    from drivebench_pipeline.pipeline.scope import manifests_in_scope
+    from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
+    from drivebench_pipeline.pipeline.updating import update
+    from drivebench_pipeline.project import Project, RunOptions
+
+    stages = (() if replay else DRIVE_AUDITS.stages) + REPLAY_AUDITS.stages + AUDIT.stages
+    scope = RunOptions(audits=names, retry_failed=retry_failed)
+    with Project(root, scope) as project:
+        if replay and not any(recording_of(project, n).root.exists() for n in names_in_scope(project)):
+            raise InputError("--replay", "there is no recording", "Run `drivebench audit`, or give a folder.")
+        executor = Executor(project)
+        with showing_progress(project):
+            update(project, executor, stages, lambda: complain("Waiting for another run to finish."))
+        if not executor.has_run:
+            say("Everything is up to date.")
+        _print_findings(project)
+        print_problems(project, stages)
+        has_failed = any(manifest.count("errors") for manifest in manifests_in_scope(project, stages))
+    return ExitStatus.ITEMS_FAILED if has_failed else ExitStatus.DONE
+
+
+def _print_findings(project: "Project") -> None:
+    from drivebench_pipeline.audits.routes.results import route_audits
+
+    for results in route_audits(project):
+        print_table(*results.fault_sheet(), title=f"{results.name}: {results.setting}")
+        say()
+        for title, text in results.findings():
+            say(f"{title}: {text}")
+        if results.thresholds:
+            print_table(*results.threshold_sheet(), title="The strength at which each route first notices")
+    say("\nVerdicts hold for this policy and these faults only. `drivebench report` plays the catches back.")
