@@ -10,7 +10,6 @@ import sys
 import pytest
 
 from drivebench_pipeline.orchestration.instance import open_instance
-from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.simulation.synthetic import write_nuscenes
 from drivebench_pipeline_tests.support.commands import (
     drive,
@@ -23,6 +22,15 @@ from drivebench_pipeline_tests.support.commands import (
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import write_project
 
+MAIN_TABLES = [
+    *("records", "agents", "graphs", "pruned_graphs", "verified_graphs", "ego_edges", "selection", "qa"),
+    *("cf_trajectories", "predictions", "scores", "trajectory_scores", "leaderboard", "judged_scores"),
+]
+
+
+def empty(root, tables):
+    return [table for table in tables if sql(root, f"SELECT count(*) FROM {table}") == [(0,)]]
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
@@ -34,19 +42,25 @@ def demo(tmp_path_factory):
 
 def test_the_demo_runs_every_stage_and_prints_the_leaderboard(demo):
     root, ran = demo
-    for stage in STAGES:
-        assert sql(root, f"SELECT count(*) > 0 FROM {stage.name}") == [(True,)]
+    assert empty(root, [*MAIN_TABLES, "decisions", "route_leaderboard", "alignment_scores"]) == []
+    assert (root / "report" / "index.html").is_file() and "index.html" in ran.out
     assert all(word in ran.out for word in ("Leaderboard", "synthetic", "rule_based", "driver model"))
-    board = {row["model"]: row for row in drivebench(root, "sql", "--json", "FROM leaderboard").json}
+    query = "FROM leaderboard WHERE source = 'synthetic'"
+    board = {row["model"]: row for row in drivebench(root, "sql", "--json", query).json}
     assert board["rule_based"]["ci_low"] > max(
         board[name]["accuracy"] for name in ("random", "most_frequent")
     )
-    assert sql(root, "SELECT DISTINCT qa_type FROM qa ORDER BY 1") == [
+    assert sql(root, "SELECT DISTINCT qa_type FROM qa WHERE source = 'synthetic' ORDER BY 1") == [
         ("distractor",),
         ("dormant",),
         ("ladder",),
     ]
-    assert sql(root, "SELECT DISTINCT rung FROM qa ORDER BY 1") == [(0,), (1,), (2,), (3,)]
+    assert sql(root, "SELECT DISTINCT rung FROM qa WHERE source = 'synthetic' ORDER BY 1") == [
+        (0,),
+        (1,),
+        (2,),
+        (3,),
+    ]
 
 
 def test_a_second_run_starts_no_dagster_run_and_writes_no_file(demo):
@@ -188,9 +202,7 @@ def test_the_real_scenes_run_every_stage(tmp_path, shared_data):
     )
     ran = drivebench(tmp_path, "run")
     assert ran.status == 0, ran.err
-    assert [
-        stage.name for stage in STAGES if sql(tmp_path, f"SELECT count(*) FROM {stage.name}") == [(0,)]
-    ] == []
+    assert empty(tmp_path, MAIN_TABLES) == []
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["run"]])
