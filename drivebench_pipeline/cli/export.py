@@ -11,8 +11,8 @@ from drivebench_pipeline.cli.output import complain, say
 DEFAULT_FOLDER = "exports"
 _FORMATS = (
     "release (CausalDriveBench's layout), huggingface (Parquet), records (with pictures), training (a "
-    "manifest for `adapt`), markdown, latex, csv, upstream (run folders), or results for the last four. "
-    "Repeatable."
+    "manifest for `adapt`), question_audit (the subset that discriminates), markdown, latex, csv, upstream "
+    "(run folders), or results for the last four. Repeatable."
 )
 
 

@@ -36,10 +36,10 @@ def plan(
     if as_json:
         print_json(found.as_dict())
     else:
-        _print_plan(found)
+        print_plan(found)
 
 
-def _print_plan(found: "Plan") -> None:
+def print_plan(found: "Plan") -> None:
     if found.stale:
         _print_stale(found)
     else:

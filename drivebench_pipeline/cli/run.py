@@ -36,7 +36,7 @@ def run(
 
     scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect)
     with Project(project_root(), scope) as project:
-        status = _run(project, stages_until(until), _print_everything, wait=not no_wait)
+        status = run_stages(project, stages_until(until), _print_everything, wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -54,7 +54,7 @@ def demo(
     say(f"Writing synthetic drives to {folder}")
     write_demo(folder)
     with Project(folder.resolve(), RunOptions(may_request=False)) as project:
-        status = _run(project, STAGES, _print_demo, wait=False)
+        status = run_stages(project, STAGES, _print_demo, wait=False)
         report = write_report(project)
     say(f"\nThe report is {report.index}")
     say(f"The tables are in {folder / 'lake'}. In {folder}, try `drivebench ui`, `review`, `sql` and `why`.")
@@ -62,11 +62,13 @@ def demo(
 
 
 def _print_everything(project: "Project", stages: "Stages") -> None:
+    from drivebench_pipeline.cli.audit_questions import print_question_audits
     from drivebench_pipeline.cli.results import print_results
     from drivebench_pipeline.cli.routes import print_routes
     from drivebench_pipeline.cli.styles import print_styles
 
     print_results(project, stages)
+    print_question_audits(project)
     print_routes(project)
     print_styles(project)
 
@@ -81,7 +83,7 @@ def _print_demo(project: "Project", _: "Stages") -> None:
     say("The report and `drivebench run` add trajectories, reasoning, CoLT-Drive and closed-loop driving.")
 
 
-def _run(
+def run_stages(
     project: "Project", stages: "Stages", show: "Callable[[Project, Stages], None]", *, wait: bool
 ) -> ExitStatus:
     from drivebench_pipeline.cli.progress import showing_progress

@@ -16,6 +16,9 @@ AgentClass = Literal[
     "car", "truck", "bus", "trailer", "construction", "emergency", "motorcycle", "bicycle", "pedestrian",
     "vehicle", "obstacle",
 ]  # fmt: skip
+CameraName = Literal[
+    "cam_front", "cam_front_left", "cam_front_right", "cam_back", "cam_back_left", "cam_back_right"
+]
 MapLayer = Literal["drivable", "lane", "intersection", "crossing", "stop_line", "walkway", "car_park"]
 LineLayer = Literal["centreline", "lane_divider", "road_divider"]
 

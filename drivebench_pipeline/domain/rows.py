@@ -48,7 +48,7 @@ class QuestionRow(SampleRow):
 
 class AnswerRow(QuestionRow):
     task: Task = Field(description="A question, the observed trajectory or a counterfactual trajectory.")
-    variant: str = Field(default=BASE_VARIANT, description="`base`, or the name of an option rotation.")
+    variant: str = Field(default=BASE_VARIANT, description="`base`, or the name of a rotation or fault.")
     repeat: int = Field(default=0, description="Counts from 0 when a question is asked several times.")
 
     @property

@@ -1,9 +1,10 @@
 """The tasks that a benchmark sets. Asking and scoring share this list, so it fixes every denominator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
+from drivebench_pipeline.domain.question_audits import OPTIONS_SHUFFLED
 from drivebench_pipeline.domain.questions import LETTERS, CfTrajectory, Frame, Question, Waypoint
 from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, AnswerRow
@@ -50,11 +51,28 @@ class TaskOptions:
 
 def rotated(question: Question, steps: int) -> Question:
     """The same multiple-choice question with every option moved `steps` letters on."""
-    texts = [option[3:] for option in question.options or []]
-    moved = {LETTERS[i]: LETTERS[(i + steps) % len(texts)] for i in range(len(texts))}
+    letters = question.choices
+    return _reordered(question, {old: letters[(i + steps) % len(letters)] for i, old in enumerate(letters)})
+
+
+def shuffle_of(question_key: tuple[str, str, str], n_options: int) -> dict[str, str]:
+    """Each option's new letter. Every option moves, and the key has no say in where."""
+    cycle = sorted(LETTERS[:n_options], key=lambda letter: stable_int(question_key, letter))
+    return dict(zip(cycle, [*cycle[1:], *cycle[:1]], strict=True))
+
+
+def under_fault(task: BenchmarkTask, fault: str) -> BenchmarkTask:
+    question = task.question
+    if fault == OPTIONS_SHUFFLED and question and question.answer_format == "mcq":
+        question = _reordered(question, shuffle_of(task.question_key, len(question.choices)))
+    return task.model_copy(update={"variant": fault, "question": question})
+
+
+def _reordered(question: Question, moved: Mapping[str, str]) -> Question:
+    texts = zip(question.choices, question.option_texts, strict=True)
     return question.model_copy(
         update={
-            "options": sorted(f"{moved[LETTERS[i]]}) {text}" for i, text in enumerate(texts)),
+            "options": sorted(f"{moved[letter]}) {text}" for letter, text in texts),
             "correct_answer": moved[question.correct_answer],
             "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),
         }

@@ -65,7 +65,7 @@ def refresh(project: Project, stage: Stage[Any], partition: Partition) -> Outcom
     outcome.waiting = len(stale) - len(results) + len(gone) - len(to_drop)
 
     problems = _problems(partition, ledger, [item for item in returned if isinstance(item, Deferral)])
-    rows = {table: _merged(project, stage, table, old, ledger, results) for table in stage.writes}
+    rows = {table: _merged(project, stage, table, old, ledger, results) for table in stage.tables}
     rows[PROBLEMS] = list(problems)
     files = {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
     counts: Counter[str] = Counter(entry.state for entry in ledger.values())
@@ -84,7 +84,7 @@ def _unit_hashes(stage: Stage[Any], units: Iterable[Unit[Any]]) -> Mapping[UnitK
 
     version = {
         "stage version": str(stage.version),
-        "table layout": fingerprint([t.layout for t in stage.writes])[:16],
+        "table layout": fingerprint([t.layout for t in stage.tables])[:16],
     }
     return {
         unit.key: version | {name: short(part) for name, part in unit.made_from.items()} for unit in units

@@ -17,7 +17,7 @@ _UNFINISHED = {
 
 def partition_inputs(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
     """A hash of each thing that a partition is made from. Data files are named after their content."""
-    layouts = project.once(("layouts", stage.name), lambda: fingerprint([t.layout for t in stage.writes]))
+    layouts = project.once(("layouts", stage.name), lambda: fingerprint([t.layout for t in stage.tables]))
     inputs: dict[str, object] = {"stage version": stage.version, "table layout": layouts}
     for table in stage.reads:
         inputs[table.name] = [file.key for _, file in project.lake.files(table, partition)]
@@ -47,6 +47,10 @@ def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: st
     """The models whose results on a source are partial: some stage has work for them that is stale, undone
     or pending. A failed item is a counted outcome, not unfinished work. `""` stands for every model.
     """
+    return models_with_work(project, [stage for stage in stages if not stage.is_aside], source)
+
+
+def models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
     unfinished = set()
     for stage in stages:
         for partition in stage.partitions(project, source):

@@ -7,20 +7,23 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.rows import BASE_VARIANT
 from drivebench_pipeline.domain.scores import NO_ANSWER, Score
+from drivebench_pipeline.domain.tasks import under_fault
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.evaluation.protocols.base import Protocol
 from drivebench_pipeline.evaluation.scoring import (
     Answered,
     ScoringStage,
-    answered_tasks,
     protocol_for,
     rules_of,
     scored_fields,
+    with_replies,
 )
+from drivebench_pipeline.models.roster import tasks_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.decisions import DECISIONS
+from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
 from drivebench_pipeline.storage.tables.scores import SCORES, VARIANT_SCORES
 
 Job = tuple[Answered, Question, Decision | None]
@@ -35,8 +38,11 @@ class ScoresStage(ScoringStage[Job]):
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         protocol = protocol_for(project, partition.model)
         rules = rules_of(protocol)
-        answered = [pair for pair in answered_tasks(project, partition) if pair[0].task == "qa"]
-        tasks = [task for task, _ in answered]
+        tasks = [task for task in tasks_of(project, partition) if task.task == "qa"]
+        delivered = {r.answer_key for r in project.lake.read(FAULT_DELIVERIES, partition) if r.delivered}
+        faults = sorted({variant for *_, variant, _ in delivered})
+        tasks += [under_fault(t, fault) for t in tasks if t.variant == BASE_VARIANT for fault in faults]
+        answered = with_replies(project, partition, tasks)
         if colt_split(project, partition.source):
             questions = [task.question for task in tasks if task.question]
         else:
@@ -47,6 +53,8 @@ class ScoresStage(ScoringStage[Job]):
             if row.protocol == protocol.name
         }
         for (task, prediction), question in zip(answered, questions, strict=True):
+            if task.variant in faults and task.answer_key not in delivered:
+                continue
             made_from = {"question": task.question, "truth": question, "prediction": prediction, **rules}
             decision = (
                 decisions.get((task.answer_key, response_fingerprint(prediction)))

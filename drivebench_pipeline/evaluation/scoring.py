@@ -1,6 +1,6 @@
 """What the two scoring stages share: the benchmark sets the tasks, and replies are looked up for them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from drivebench_pipeline.domain.answers import Prediction
@@ -16,13 +16,14 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY, Table
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
 
 Answered = tuple[BenchmarkTask, Prediction | None]
 PROTOCOLS: dict[str, type[Protocol]] = {"strict": StrictProtocol, "upstream": UpstreamProtocol}
 
 
 class ScoringStage(ModelStage[P]):
-    reads: ClassVar[tuple[Table[Any], ...]] = (*TASK_TABLES, PREDICTIONS)
+    reads: ClassVar[tuple[Table[Any], ...]] = (*TASK_TABLES, PREDICTIONS, FAULT_DELIVERIES)
     unit_columns = ANSWER_KEY
     narrowable = False
 
@@ -42,14 +43,15 @@ def rules_of(protocol: Protocol) -> dict[str, object]:
 
 
 def answered_tasks(project: Project, partition: Partition) -> list[Answered]:
+    return with_replies(project, partition, tasks_of(project, partition))
+
+
+def with_replies(project: Project, partition: Partition, tasks: Iterable[BenchmarkTask]) -> list[Answered]:
     """Every task with its prediction. A reply to another wording of the task is none."""
     replies = {
         (row.answer_key, row.asked_fingerprint): row for row in project.lake.read(PREDICTIONS, partition)
     }
-    return [
-        (task, replies.get((task.answer_key, task.asked_fingerprint)))
-        for task in tasks_of(project, partition)
-    ]
+    return [(task, replies.get((task.answer_key, task.asked_fingerprint))) for task in tasks]
 
 
 def scored_fields(protocol: Protocol, answered: Answered, *, was_read: bool) -> dict[str, Any]:

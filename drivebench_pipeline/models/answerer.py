@@ -1,18 +1,23 @@
 """What the predictions stage needs from each sort of model: a baseline, an asked one, or stored outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Generic
 
 from drivebench_pipeline.domain.answers import Prediction
 from drivebench_pipeline.domain.observations import Observation, observe
+from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, P, Result, Rows, Unit
+from drivebench_pipeline.models.frames import Frames
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
+
+SampleKey = tuple[str, str]
 
 
 class Answerer(ABC, Generic[P]):
@@ -20,6 +25,8 @@ class Answerer(ABC, Generic[P]):
 
     def __init__(self, project: Project, partition: Partition) -> None:
         self.project, self.partition = project, partition
+        self.stage = PREDICTIONS.name
+        """The stage that its requests are billed to."""
 
     @abstractmethod
     def settings(self) -> Mapping[str, object]: ...
@@ -30,10 +37,37 @@ class Answerer(ABC, Generic[P]):
     @abstractmethod
     def compute(self, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]: ...
 
-    def observations(self) -> dict[tuple[str, str], Observation]:
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """All that a model can be given of one sample."""
+
+    frames: Frames
+    observation: Observation
+
+
+class Viewer(Answerer[P]):
+    """A model whose input is made here, so that an audit can degrade it."""
+
+    @abstractmethod
+    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[P]]:
+        """One for each, in order. Two are made from the same exactly when the model gets the same."""
+
+    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[P]]:
+        sights = self.sights({task.sample_key for task in tasks})
+        return self.units_from((task, sights[task.sample_key]) for task in tasks)
+
+    def sights(
+        self, samples: Collection[SampleKey], also_opened: Collection[str] = ()
+    ) -> dict[SampleKey, Sight]:
+        """`also_opened` are scenes whose frames are needed even if the run leaves them out."""
         lake = self.project.lake
-        agents = by_sample(lake.read(AGENTS, self.partition))
-        return {r.sample_key: observe(r, agents[r.sample_key]) for r in lake.read(RECORDS, self.partition)}
+        records = [record for record in lake.read(RECORDS, self.partition) if record.sample_key in samples]
+        agents, frames = by_sample(lake.read(AGENTS, self.partition)), self.frames(records, also_opened)
+        return {r.sample_key: Sight(frames[r.sample_key], observe(r, agents[r.sample_key])) for r in records}
+
+    def frames(self, records: Sequence[Record], also_opened: Collection[str]) -> Mapping[SampleKey, Frames]:
+        return {record.sample_key: Frames() for record in records}
 
 
 def prediction_rows(task: BenchmarkTask, **fields: object) -> Rows:

@@ -1,24 +1,24 @@
 """Predictions from models that are sent requests."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import PlugInEntry
 from drivebench_pipeline.domain.observations import query_for
-from drivebench_pipeline.domain.rows import by_sample
+from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.answerer import Answerer, prediction_rows
+from drivebench_pipeline.models.answerer import SampleKey, Sight, Viewer, prediction_rows
 from drivebench_pipeline.models.asking import ask, identity
-from drivebench_pipeline.models.frames import block_frames, block_stamps
+from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps
 from drivebench_pipeline.models.presets import named_preset
-from drivebench_pipeline.models.requests import Reply, Request
+from drivebench_pipeline.models.requests import Picture, Reply, Request
 from drivebench_pipeline.models.staging import staging_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition, UnitState
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.logs import RECORDS
 
 _IMAGES_REMEDY = "Restore the files or correct the source's image folder, or use the preset `text_only`."
 _STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pending"}
@@ -33,7 +33,7 @@ class Asking:
     """Why the request cannot be sent, and the remedy."""
 
 
-class AskedAnswerer(Answerer[Asking]):
+class AskedAnswerer(Viewer[Asking]):
     def __init__(self, project: Project, partition: Partition, entry: AskedModel) -> None:
         super().__init__(project, partition)
         self._staging = staging_for(project, partition.source, named_preset(project, entry.preset))
@@ -47,41 +47,45 @@ class AskedAnswerer(Answerer[Asking]):
             "images": block_stamps(self.project, self.partition) if self._preset.images else None,
         }
 
-    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Asking]]:
-        project, preset = self.project, self._preset
-        asked = {task.sample_key for task in tasks}
-        records = [r for r in project.lake.read(RECORDS, self.partition) if r.sample_key in asked]
-        frames, observations = block_frames(project, self.partition, preset, records), self.observations()
-        model, system = identity(project, self._entry), self._staging.system()
-        is_plug_in = isinstance(self._entry, PlugInEntry)
+    def frames(self, records: Sequence[Record], also_opened: Collection[str]) -> Mapping[SampleKey, Frames]:
+        return block_frames(self.project, self.partition, self._preset, records, also_opened)
 
-        for sample_key, sample_tasks in by_sample(tasks).items():
-            shown, observation = frames[sample_key], observations[sample_key]
-            shared = self._staging.shared(shown.pictures, observation)
-            state = [part for part in shared if isinstance(part, str)]
-            common = {"model": model, "preset": preset.name, "images": shown.content}
-            common["scene state"] = [state, observation if is_plug_in else None]
-            for task in sample_tasks:
-                query = query_for(task)
-                preamble = task.question.preamble if preset.preamble and task.question else None
-                wording = self._staging.wording(observation, query, preamble)
-                request = Request(
-                    system=system,
-                    shared=shared,
-                    prompt=wording.prompt,
-                    group="/".join(sample_key),
-                    repeat=task.repeat,
-                    observation=observation if is_plug_in else None,
-                    query=query if is_plug_in else None,
-                    expected_output_tokens=wording.expected_output_tokens,
-                )
-                made_from = common | {"question": query, "prompt": [system, request.prompt]}
-                has_command = is_plug_in or wording.shows_command
-                future = {"nav_command": has_command and observation.nav_command, "preamble": preamble}
-                future_shown = [name for name, is_shown in future.items() if is_shown]
-                faults = (shown.fault, _IMAGES_REMEDY), (wording.fault, "Restore the file.")
-                fault = next(((what, remedy) for what, remedy in faults if what), None)
-                yield Unit(task.answer_key, made_from, Asking(task, request, future_shown, fault))
+    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Asking]]:
+        preset, system = self._preset, self._staging.system()
+        is_plug_in, start_of = isinstance(self._entry, PlugInEntry), cache(self._start)
+        for task, sight in shown:
+            observation, query = sight.observation, query_for(task)
+            shared, common = start_of(sight)
+            preamble = task.question.preamble if preset.preamble and task.question else None
+            wording = self._staging.wording(observation, query, preamble)
+            request = Request(
+                system=system,
+                shared=shared,
+                prompt=wording.prompt,
+                group="/".join(task.sample_key),
+                repeat=task.repeat,
+                observation=observation if is_plug_in else None,
+                query=query if is_plug_in else None,
+                expected_output_tokens=wording.expected_output_tokens,
+            )
+            made_from = common | {"question": query, "prompt": [system, request.prompt]}
+            has_command = is_plug_in or wording.shows_command
+            future = {"nav_command": has_command and observation.nav_command, "preamble": preamble}
+            future_shown = [name for name, is_shown in future.items() if is_shown]
+            faults = (sight.frames.fault, _IMAGES_REMEDY), (wording.fault, "Restore the file.")
+            fault = next(((what, remedy) for what, remedy in faults if what), None)
+            yield Unit(task.answer_key, made_from, Asking(task, request, future_shown, fault))
+
+    def _start(self, sight: Sight) -> tuple[tuple[str | Picture, ...], dict[str, object]]:
+        """What all the requests with this sight begin with, and what that is made from."""
+        shared = self._staging.shared(sight.frames.pictures, sight.observation)
+        state = [part for part in shared if isinstance(part, str)]
+        return shared, {
+            "model": identity(self.project, self._entry),
+            "preset": self._preset.name,
+            "images": sight.frames.content,
+            "scene state": [state, sight.observation if isinstance(self._entry, PlugInEntry) else None],
+        }
 
     def compute(self, units: Sequence[Unit[Asking]]) -> Iterable[Result | Deferral]:
         yield from (self._unsent(unit, *unit.payload.fault) for unit in units if unit.payload.fault)
@@ -91,12 +95,20 @@ class AskedAnswerer(Answerer[Asking]):
                 self._entry,
                 [unit.payload.request for unit in ready],
                 name=self.partition.model,
-                stage=PREDICTIONS.name,
+                stage=self.stage,
                 source=self.partition.source,
             )
             yield from (self._outcome(unit, reply) for unit, reply in zip(ready, replies, strict=True))
 
-    def _unsent(self, unit: Unit[Asking], fault: str, remedy: str) -> Result:
+    @cached_property
+    def _answered(self) -> set[tuple[object, str]]:
+        stored = self.project.lake.read(PREDICTIONS, self.partition)
+        return {(row.answer_key, row.asked_fingerprint) for row in stored if row.status == "ok"}
+
+    def _unsent(self, unit: Unit[Asking], fault: str, remedy: str) -> Result | Deferral:
+        """A drive that is not mounted must not cost the answers that exist."""
+        if (unit.key, unit.payload.task.asked_fingerprint) in self._answered:
+            return Deferral(unit.key, f"{fault}. The stored answers are kept. {remedy}")
         rows = prediction_rows(unit.payload.task, status="error", error=fault, preset=self._preset.name)
         return Result(unit.key, rows, [unit.problem("error", f"{fault}. {remedy}")])
 

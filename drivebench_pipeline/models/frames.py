@@ -77,7 +77,11 @@ def block_stamps(project: Project, partition: Partition) -> str:
 
 
 def block_frames(
-    project: Project, partition: Partition, preset: Preset, records: Iterable[Record]
+    project: Project,
+    partition: Partition,
+    preset: Preset,
+    records: Iterable[Record],
+    also_opened: Collection[str] = (),
 ) -> dict[tuple[str, str], Frames]:
     """Each sample's frames. Files of scenes that `--scene` or `--limit` leave out are not opened."""
     source, scenes = (
@@ -95,7 +99,7 @@ def block_frames(
     digests: dict[Path, str] = {}
     needed: list[Path] = []
     for (scene_id, _), sample in paths.items():
-        if scenes is None or scene_id in scenes:
+        if scenes is None or scene_id in scenes or scene_id in also_opened:
             needed += filter(None, sample.values())
         else:
             digests |= {path: store.known(path) or _NOT_HASHED for path in filter(None, sample.values())}

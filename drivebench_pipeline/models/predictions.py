@@ -27,18 +27,18 @@ class PredictionsStage(ModelStage[Any]):
     sends_requests = True
 
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {**task_settings(project, partition), **_answerer(project, partition).settings()}
+        return {**task_settings(project, partition), **answerer_for(project, partition).settings()}
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Any]]:
-        return _answerer(project, partition).units(tasks_of(project, partition))
+        return answerer_for(project, partition).units(tasks_of(project, partition))
 
     def compute(
         self, project: Project, partition: Partition, units: Sequence[Unit[Any]]
     ) -> Iterable[Result | Deferral]:
-        return _answerer(project, partition).compute(units)
+        return answerer_for(project, partition).compute(units)
 
 
-def _answerer(project: Project, partition: Partition) -> Answerer[Any]:
+def answerer_for(project: Project, partition: Partition) -> Answerer[Any]:
     entry = project.config.all_models[partition.model]
     if isinstance(entry, BaselineEntry):
         return BaselineAnswerer(project, partition, entry.model)

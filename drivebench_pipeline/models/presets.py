@@ -11,6 +11,7 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
 from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.domain.records import CameraName
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.outputs.reading import RUN_NAME
 from drivebench_pipeline.models.outputs.store import stored_outputs
@@ -21,9 +22,6 @@ PACKAGED_PRESETS = Path(__file__).with_name(PRESETS_NAME)
 MAX_SIDE_PX = 8000
 
 Slot = Literal["Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0"]
-CameraName = Literal[
-    "cam_front", "cam_front_left", "cam_front_right", "cam_back", "cam_back_left", "cam_back_right"
-]
 Text = Annotated[str, Field(min_length=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE_PX)]
 

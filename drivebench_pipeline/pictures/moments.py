@@ -123,7 +123,7 @@ def solids_at(sample: Sample, slot: str) -> list[Solid]:
     return [
         Solid(agent.label, group_of(agent.agent_class), box)
         for agent in _nearest_first(sample)
-        for box in agent.boxes or [_upright_box(agent, sample.record.ground_z_m)]
+        for box in agent.boxes or [upright_box(agent, sample.record.ground_z_m)]
         if box.slot == slot and not box.hidden
     ]
 
@@ -132,7 +132,7 @@ def _nearest_first(sample: Sample) -> list[Agent]:
     return sorted(sample.agents, key=lambda agent: (agent.x_m**2 + agent.y_m**2, agent.label))
 
 
-def _upright_box(agent: Agent, ground_z_m: float) -> Box:
+def upright_box(agent: Agent, ground_z_m: float) -> Box:
     length_m, width_m, height_m = size_m(agent)
     return Box(
         slot=NOW_SLOT,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from drivebench_pipeline.audits.questions.exporting import audit_files, with_an_audit
 from drivebench_pipeline.closed_loop.result_sets import result_sets
 from drivebench_pipeline.construction.release.checks import BlockedError, require_current
 from drivebench_pipeline.construction.release.packaging import built_among, package
@@ -20,7 +21,7 @@ from drivebench_pipeline.evaluation.export.closed_loop import closed_loop_files
 from drivebench_pipeline.evaluation.export.runs import run_files
 from drivebench_pipeline.evaluation.export.selection import Selected, select
 from drivebench_pipeline.evaluation.export.tables import csv_files, printed_files
-from drivebench_pipeline.pipeline.stages import CONSTRUCTION, STAGES, Stages, stages_until
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION, FAULT_COSTS, STAGES, Stages, stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.exports.folder import File, write_export
@@ -33,11 +34,13 @@ _RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
     "upstream": run_files,
 }
 _LAYOUT, _PARQUET, _RECORDS, _TRAINING = "release", "huggingface", "records", "training"
+_QUESTION_AUDIT = "question_audit"
 _MADE_BY: dict[str, Stages] = {
     _LAYOUT: CONSTRUCTION,
     _PARQUET: CONSTRUCTION,
     _RECORDS: stages_until("records"),
     _TRAINING: stages_until("records"),
+    _QUESTION_AUDIT: stages_until(FAULT_COSTS.name),
     **dict.fromkeys(_RESULTS, STAGES),
 }
 _NAMES = {
@@ -49,6 +52,7 @@ _NAMES = {
         "causaldrivebench": [_LAYOUT],
         "parquet": [_PARQUET],
         "hf": [_PARQUET],
+        "subset": [_QUESTION_AUDIT],
     },
 }
 
@@ -85,9 +89,13 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     scored = select(project, stages_until("leaderboard"), sources, wanted.models)
     wants_driving = not wanted.models and (not formats or formats & _RESULTS.keys())
     driving = closed_loop_files(project, wanted.sources, warn) if wants_driving else {}
+    audited = with_an_audit(project, sources)
+    if _QUESTION_AUDIT in formats and not audited:
+        raise InputError(project.root, "has no question audit to export", "Run `drivebench audit questions`.")
     if not formats:
         formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set()
         formats |= _RESULTS.keys() if scored or driving or not formats else set()
+        formats |= {_QUESTION_AUDIT} if audited and not wanted.models else set()
     try:
         parts = _benchmark(project, wanted, formats, sources if wanted.sources else built or sources, warn)
     except BlockedError as error:
@@ -98,6 +106,8 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
             error.where, error.problem, f"{error.remedy} Nothing was written.{results}"
         ) from None
     parts |= _results(project, formats, scored, driving, warn)
+    if _QUESTION_AUDIT in formats:
+        parts[_QUESTION_AUDIT] = audit_files(project, FAULT_COSTS, audited, warn)
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
         return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.adaptation.stages import ADAPTATION
+from drivebench_pipeline.audits.questions.answers import QuestionAuditor
 from drivebench_pipeline.audits.questions.asking import FaultedPredictionsStage
 from drivebench_pipeline.audits.questions.summary import FaultCostsStage
 from drivebench_pipeline.audits.routes.driving import DrivingStage
@@ -82,7 +83,7 @@ COMPARE_DRIVERS = Phase(
 ADAPT = Phase("adapt", "Merge checkpoints and train adapters.", ADAPTATION)
 DRIVE_AUDITS = Phase("drive_audits", "Drive routes clean and with faults.", (DrivingStage(),))
 REPLAY_AUDITS = Phase("replay_audits", "Runs and thresholds, from recordings.", (RunsStage(),))
-AUDITORS: tuple[Auditor, ...] = (RouteAuditor(),)
+AUDITORS: tuple[Auditor, ...] = (RouteAuditor(), QuestionAuditor())
 AUDIT = Phase("audit", "Which routes and questions notice which faults.", (VerdictsStage(AUDITORS),))
 
 PHASES = (
@@ -92,9 +93,7 @@ PHASES = (
 STAGES: Stages = tuple(s for phase in PHASES if phase not in (ADAPT, DRIVE_AUDITS) for s in phase.stages)
 """What `run` and automation keep up to date. Training and driving take hours, and must be asked for."""
 QUESTION_AUDIT: Stages = tuple(
-    stage
-    for stage in STAGES
-    if stage in (*CONSTRUCTION, *EVALUATE.stages, *SUMMARISE.stages) or stage.name == "audit_verdicts"
+    stage for stage in STAGES if stage in (*CONSTRUCTION, *EVALUATE.stages, *SUMMARISE.stages, *AUDIT.stages)
 )
 """What `audit questions` runs."""
 SPENDING = SpendingStage()

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from filelock import Timeout
 
+from drivebench_pipeline.audits.questions.scope import check_question_audit
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.selection.budgets import check_budgets
@@ -24,6 +25,7 @@ def check_inputs(project: Project) -> None:
     """Raise `InputError` for whatever is unusable, before any row is touched or any request sent."""
     check_narrowing(project)
     check_models(project)
+    check_question_audit(project)
     check_prices(project)
     check_budgets(project)
     routes.check_sources(project)

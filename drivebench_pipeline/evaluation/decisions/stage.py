@@ -27,6 +27,7 @@ from drivebench_pipeline.storage.table import ANSWER_KEY
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.decisions import DECISIONS
 from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
 
 _EXCERPT_CHARACTERS = 300
 _REASON_CHARACTERS = 1000
@@ -49,7 +50,7 @@ class _Attempt:
 class DecisionsStage(ModelStage[Job]):
     name = "decisions"
     version = 1
-    reads = (RECORDS, PREDICTIONS)
+    reads = (RECORDS, PREDICTIONS, FAULT_DELIVERIES)
     writes = (DECISIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True

@@ -26,11 +26,11 @@ def csv_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]
     for selected in selection:
         for name, rows in _summaries(project, selected).items():
             if rows:
-                lines = ([selected.source, *map(_cell, row.values())] for row in rows)
+                lines = ([selected.source, *map(csv_cell, row.values())] for row in rows)
                 yield (selected.source, f"{name}.csv"), csv_text(["source", *rows[0]], lines)
 
 
-def _cell(value: object) -> object:
+def csv_cell(value: object) -> object:
     return "; ".join(value) if isinstance(value, list) else value
 
 
@@ -39,7 +39,7 @@ def printed_files(
 ) -> Iterator[File]:
     for selected in selection:
         for name, sheet in sheets(
-            selected.source, _summaries(project, selected), _caveats(project, selected.source)
+            selected.source, _summaries(project, selected), caveats(project, selected.source)
         ):
             yield (selected.source, f"{name}.{suffix}"), render(sheet)
 
@@ -69,7 +69,7 @@ def _as_of_now(row: Row, selected: Selected) -> dict[str, Any]:
     return values
 
 
-def _caveats(project: Project, source: str) -> list[str]:
+def caveats(project: Project, source: str) -> list[str]:
     lake, within = project.lake, Partition(source)
     synthetic = any(row["synthetic"] for row in lake.read_columns(RECORDS, within, "synthetic"))
     simulated = any(row["author"] == "simulator" for row in lake.read_columns(QA, within, "author"))

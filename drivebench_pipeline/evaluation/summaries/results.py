@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
@@ -35,6 +36,7 @@ class Results:
     partial: bool
     questions: list[Record]
     variants: list[Record]
+    """Rotations and repeats, without faults."""
     trajectories: list[Record]
     """Without repeats."""
     scene_numbers: Mapping[str, int]
@@ -80,7 +82,11 @@ def load_results(project: Project, source: str, unfinished: Sequence[str]) -> li
             entry=project.config.all_models[model],
             partial=model in unfinished or "" in unfinished,
             questions=_read(project, SCORES, source, model),
-            variants=_read(project, VARIANT_SCORES, source, model),
+            variants=[
+                row
+                for row in _read(project, VARIANT_SCORES, source, model)
+                if row["variant"] not in QUESTION_FAULTS
+            ],
             trajectories=[
                 row for row in _read(project, TRAJECTORY_SCORES, source, model) if not row["repeat"]
             ],

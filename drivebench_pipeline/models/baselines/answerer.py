@@ -6,15 +6,16 @@ from functools import partial
 from drivebench_pipeline.domain.observations import query_for
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Result, Unit
-from drivebench_pipeline.models.answerer import Answerer, prediction_rows
+from drivebench_pipeline.models.answerer import Sight, Viewer, prediction_rows
 from drivebench_pipeline.models.baselines import blind, rule_based
+from drivebench_pipeline.models.roster import BLIND_BASELINES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
 Job = tuple[BenchmarkTask, Callable[[], str]]
 
 
-class BaselineAnswerer(Answerer[Job]):
+class BaselineAnswerer(Viewer[Job]):
     def __init__(self, project: Project, partition: Partition, baseline: str) -> None:
         super().__init__(project, partition)
         self._baseline = baseline
@@ -30,12 +31,17 @@ class BaselineAnswerer(Answerer[Job]):
             return {"model": self._identity(), "most frequent answer": blind.by_format(self._ranking())}
         return {"model": self._identity()}
 
-    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Job]]:
-        if self._baseline in {"random", "most_frequent"}:
-            return self._guesses(tasks)
-        return self._readings(tasks)
+    @property
+    def _reads_state(self) -> bool:
+        return self._baseline not in BLIND_BASELINES
 
-    def _guesses(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Job]]:
+    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Job]]:
+        return super().units(tasks) if self._reads_state else self._guesses(tasks)
+
+    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Job]]:
+        return self._readings(shown) if self._reads_state else self._guesses(task for task, _ in shown)
+
+    def _guesses(self, tasks: Iterable[BenchmarkTask]) -> Iterable[Unit[Job]]:
         model, ranking = self._identity(), self._ranking() if self._baseline == "most_frequent" else None
         for task in tasks:
             choices = task.question.choices if task.question else []
@@ -46,11 +52,11 @@ class BaselineAnswerer(Answerer[Job]):
                 made_from["most frequent answer"] = choice = blind.most_frequent_choice(ranking, choices)
             yield Unit(task.answer_key, made_from, (task, partial("Answer: {}".format, choice)))
 
-    def _readings(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Job]]:
+    def _readings(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Job]]:
         answer = rule_based.answer if self._baseline == "rule_based" else blind.constant_velocity
-        model, observations = self._identity(), self.observations()
-        for task in tasks:
-            observation, query = observations[task.sample_key], query_for(task)
+        model = self._identity()
+        for task, sight in shown:
+            observation, query = sight.observation, query_for(task)
             made_from = {"model": model, "question": query, "scene state": observation}
             yield Unit(task.answer_key, made_from, (task, partial(answer, observation, query)))
 
@@ -65,4 +71,4 @@ class BaselineAnswerer(Answerer[Job]):
                 reason = f"{type(error).__name__}: {error}"
                 rows = prediction_rows(task, status="error", error=reason)
                 yield Result(unit.key, rows, [unit.problem("error", reason)])
-            self.project.on_progress(f"predictions {self.partition}", done, len(units))
+            self.project.on_progress(f"{self.stage} {self.partition}", done, len(units))

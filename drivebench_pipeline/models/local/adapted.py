@@ -8,7 +8,7 @@ from drivebench_pipeline.config.local import TransformersEntry
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.answerer import Answerer
+from drivebench_pipeline.models.answerer import Answerer, Sight
 from drivebench_pipeline.models.asked import AskedAnswerer, Asking
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -53,10 +53,10 @@ class AdaptedAnswerer(AskedAnswerer):
     def settings(self) -> Mapping[str, object]:
         return {**super().settings(), _TRAINED_ON: self._logs}
 
-    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Asking]]:
+    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Asking]]:
         records = self.project.lake.read(RECORDS, self.partition)
         seen = {record.scene_id: record.recording for record in records if record.recording in self._logs}
-        for unit in super().units(tasks):
+        for unit in super().units_from(shown):
             yield replace(
                 unit, made_from={**unit.made_from, _TRAINED_ON: seen.get(unit.payload.task.scene_id)}
             )

@@ -35,11 +35,11 @@ class Sheet:
 
 def markdown(sheet: Sheet) -> str:
     def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(_markdown_text, cells))} |"
+        return f"| {' | '.join(map(markdown_text, cells))} |"
 
     rule = "|" + "|".join("---:" if numeric else "---" for numeric in sheet.is_numeric) + "|"
     table = "\n".join([line(sheet.header), rule, *map(line, sheet.rows)])
-    return "\n\n".join([f"## {_markdown_text(sheet.title)}", table, *map(_markdown_text, sheet.notes)]) + "\n"
+    return "\n\n".join([f"## {markdown_text(sheet.title)}", table, *map(markdown_text, sheet.notes)]) + "\n"
 
 
 def latex(sheet: Sheet) -> str:
@@ -68,7 +68,7 @@ def _one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     escaped = _MARKDOWN_MARKUP.sub(r"\\\g<0>", _one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 

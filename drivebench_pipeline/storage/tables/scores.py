@@ -36,7 +36,7 @@ SCORES = Table(
         *_SCORE_CHECKS,
         Check(
             "base_only",
-            "No rotation or repeat is among the rows.",
+            "No rotation, repeat or fault is among the rows.",
             lambda row: (row.variant, row.repeat) == (BASE_VARIANT, 0),
         ),
     ),
@@ -44,7 +44,7 @@ SCORES = Table(
 VARIANT_SCORES = Table(
     "variant_scores",
     Score,
-    "The scores of option rotations and repeats. Letters are those of the rotated question.",
+    "The scores of option rotations, repeats and faults. Letters are those of the question as it was asked.",
     key=ANSWER_KEY,
     partition_by=BY_MODEL_AND_BLOCK,
     checks=_SCORE_CHECKS,

@@ -14,6 +14,7 @@ from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.web.report.question_audit import question_audit
 from drivebench_pipeline.web.report.tables import Json, base_rows, packed, question_key, rows_of
 
 _SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers")
@@ -87,5 +88,6 @@ LISTS: dict[str, Callable[[Project, str], Json]] = {
     "questions": questions,
     "trajectories": trajectories,
     "left_out": left_out,
+    "question_audit": question_audit,
 }
 """What pages load on demand, by name."""

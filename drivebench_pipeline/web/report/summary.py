@@ -12,7 +12,7 @@ from drivebench_pipeline.pipeline.stages import stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables import decisions, scores
+from drivebench_pipeline.storage.tables import decisions, question_audits, scores
 from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.logs import RECORDS
@@ -31,6 +31,10 @@ SUMMARY_TABLES = (
     BENCHMARK_CHECKS,
     decisions.DECISION_LEADERBOARD,
     decisions.SPLIT_CONSISTENCY,
+    question_audits.FAULT_COSTS,
+    question_audits.MASK_CONTRASTS,
+    question_audits.AUDITED_MODELS,
+    question_audits.SUBSET_VALIDATIONS,
 )
 """Small tables that every page gets whole, by name."""
 _UNSETTLED = ("rank", "beats_blind_baselines", "significant")

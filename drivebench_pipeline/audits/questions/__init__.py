@@ -1,0 +1,1 @@
+"""Fault audits of question benchmarks: degrade what a model sees, and find which questions notice."""

@@ -1,0 +1,162 @@
+"""One model's clean and faulted answers, side by side."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
+from statistics import fmean
+from typing import Any
+
+from drivebench_pipeline.audits.questions.scope import audit_of, audited_models, audited_sources
+from drivebench_pipeline.audits.verdicts import Evidence, Trial
+from drivebench_pipeline.domain.question_audits import (
+    NO_IMAGES,
+    NOTHING_TO_TAKE,
+    OPTIONS_SHUFFLED,
+    QuestionFault,
+)
+from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.tasks import shuffle_of
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import ANSWER_KEY, QUESTION_KEY
+from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
+from drivebench_pipeline.storage.tables.scores import SCORES, VARIANT_SCORES
+
+ANSWER_TABLES = (SCORES, VARIANT_SCORES, FAULT_DELIVERIES)
+GROUPED_BY = ("category", "rung")
+_LABELS = ("n_choices", "accepted_answers", "pair_id")
+_SCORE_COLUMNS = (*ANSWER_KEY, *GROUPED_BY, "status", "predicted", "correct", *_LABELS)
+_SCORED = ("ok", "unparsed")
+
+Key = tuple[str, str, str]
+Record = dict[str, Any]
+_key = itemgetter(*QUESTION_KEY)
+
+
+def case_id(key: Key) -> str:
+    return "/".join(key)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A question's accuracy clean and faulted, over the repeats that have both."""
+
+    clean: float
+    faulted: float
+    changed: float
+    n_unparsed: int
+
+    @property
+    def cost(self) -> float:
+        return self.clean - self.faulted
+
+
+@dataclass
+class Case:
+    """One question. Scores are by variant, then by repeat."""
+
+    key: Key
+    labels: Record
+    scores: dict[str, dict[int, Record]] = field(default_factory=lambda: defaultdict(dict))
+    deliveries: dict[str, Record] = field(default_factory=dict)
+
+    @property
+    def chance(self) -> float:
+        return float(len(self.labels["accepted_answers"]) / self.labels["n_choices"])
+
+    def why_not_delivered(self, fault: str) -> str | None:
+        return self.deliveries.get(fault, {}).get("reason")
+
+    @cached_property
+    def pairs(self) -> dict[str, Pair]:
+        """By fault. A failed request is no evidence, so it leaves its question out."""
+        found = {fault: self._pair(fault) for fault in self.deliveries}
+        return {fault: pair for fault, pair in found.items() if pair}
+
+    @cached_property
+    def blind(self) -> Pair | None:
+        """For a model that is shown nothing, the clean answer is the blind one."""
+        is_always_blind = self.why_not_delivered(NO_IMAGES) == NOTHING_TO_TAKE
+        return self._pair(BASE_VARIANT) if is_always_blind else self.pairs.get(NO_IMAGES)
+
+    def _pair(self, variant: str) -> Pair | None:
+        both = [
+            (clean, faulted)
+            for repeat, faulted in sorted(self.scores[variant].items())
+            if (clean := self.scores[BASE_VARIANT].get(repeat))
+            if clean["status"] in _SCORED and faulted["status"] in _SCORED
+        ]
+        if not both:
+            return None
+        moved = shuffle_of(self.key, self.labels["n_choices"]) if variant == OPTIONS_SHUFFLED else {}
+        return Pair(
+            clean=fmean(clean["correct"] for clean, _ in both),
+            faulted=fmean(faulted["correct"] for _, faulted in both),
+            changed=fmean(moved.get(c["predicted"], c["predicted"]) != f["predicted"] for c, f in both),
+            n_unparsed=sum(faulted["status"] == "unparsed" for _, faulted in both),
+        )
+
+    def trials(self, variant: str) -> list[Trial]:
+        if self.why_not_delivered(variant):
+            return [Trial(passed=True, delivered=False)]
+        masked = self.deliveries.get(variant, {}).get("masked")
+        return [_trial(row, masked) for _, row in sorted(self.scores[variant].items())]
+
+
+def _trial(score: Record, masked: str | None) -> Trial:
+    if score["status"] not in _SCORED:
+        return Trial(passed=None)
+    check = "wrong_answer" if score["status"] == "ok" else "no_answer"
+    return Trial(passed=True) if score["correct"] else Trial(passed=False, checks=(check,), actor=masked)
+
+
+@dataclass(frozen=True)
+class Answers:
+    model: str
+    faults: Sequence[QuestionFault]
+    cases: list[Case]
+    """In key order."""
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(
+            kind="questions",
+            subject=self.model,
+            faults=self.faults,
+            clean={case_id(case.key): case.trials(BASE_VARIANT) for case in self.cases},
+            faulty={(case_id(c.key), fault): c.trials(fault) for c in self.cases for fault in self.faults},
+        )
+
+
+def load_answers(project: Project, source: str) -> list[Answers]:
+    return [_answers(project, source, model) for model in audited_models(project, source)]
+
+
+def _answers(project: Project, source: str, model: str) -> Answers:
+    lake, within = project.lake, Partition(source, model=model)
+    faults, clean = audit_of(project).ordered_faults, lake.read_columns(SCORES, within, *_SCORE_COLUMNS)
+    cases = {_key(row): Case(_key(row), row) for row in sorted(clean, key=_key)}
+    for row in (*clean, *lake.read_columns(VARIANT_SCORES, within, *_SCORE_COLUMNS)):
+        if case := cases.get(_key(row)):
+            case.scores[row["variant"]][row["repeat"]] = row
+    for row in lake.read_columns(FAULT_DELIVERIES, within, *FAULT_DELIVERIES.row.model_fields):
+        if (case := cases.get(_key(row))) and row["variant"] in faults:
+            case.deliveries.setdefault(row["variant"], row)
+    return Answers(model, faults, list(cases.values()))
+
+
+class QuestionAuditor:
+    """Hands the verdict engine its trials."""
+
+    reads = ANSWER_TABLES
+
+    def names(self, project: Project) -> list[str]:
+        return audited_sources(project)
+
+    def settings(self, project: Project, name: str) -> Mapping[str, object]:
+        return {"models": audited_models(project, name), "faults": audit_of(project).ordered_faults}
+
+    def evidence(self, project: Project, name: str) -> list[Evidence]:
+        return [answers.evidence for answers in load_answers(project, name)]

@@ -1,0 +1,84 @@
+"""`audit questions`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import print_table, say
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.project import Project
+
+
+def questions(
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Audit this model, beside the free baseline. Repeatable."),
+    ] = None,
+    source: options.Sources = None,
+    scene: options.Scenes = None,
+    limit: options.Limit = None,
+    max_cost: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="The most to spend now.")
+    ] = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")] = False,
+    retry_failed: options.RetryFailed = False,
+    plan: Annotated[bool, typer.Option("--plan", help="Price the audit; send and change nothing.")] = False,
+) -> None:
+    """Degrade what models see, and find the questions that notice. Up to seven more requests a question."""
+    from drivebench_pipeline.audits.questions.enabling import first_audit, save_audit
+    from drivebench_pipeline.cli.plan import print_plan
+    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.cli.run import run_stages
+    from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.pipeline.plan import make_plan
+    from drivebench_pipeline.pipeline.stages import QUESTION_AUDIT
+    from drivebench_pipeline.pipeline.writing import check_inputs
+    from drivebench_pipeline.project import Project, RunOptions
+
+    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed)
+    with Project(project_root(), scope) as project:
+        if new := first_audit(project):
+            project.config = project.config.model_copy(update={"question_audit": new})
+        if plan:
+            with showing_progress(project):
+                found = make_plan(project, QUESTION_AUDIT)
+            print_plan(found)
+            return
+        if new:
+            check_inputs(project)
+            save_audit(project, new)
+            say(f"Added `question_audit` to {project.config_path.name}, so `run` keeps it up to date.")
+        status = run_stages(project, QUESTION_AUDIT, _show, wait=not no_wait)
+    raise typer.Exit(status)
+
+
+def run_question_audits() -> int:
+    """The configured audit's exit status."""
+    from drivebench_pipeline.cli.run import run_stages
+    from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.pipeline.stages import QUESTION_AUDIT
+    from drivebench_pipeline.project import Project
+
+    with Project(project_root()) as project:
+        return run_stages(project, QUESTION_AUDIT, _show, wait=True) if project.config.question_audit else 0
+
+
+def _show(project: "Project", _: object) -> None:
+    print_question_audits(project)
+
+
+def print_question_audits(project: "Project") -> None:
+    from drivebench_pipeline.audits.questions.scope import audited_sources
+    from drivebench_pipeline.audits.questions.sheets import audit_sheets, audit_tables, subset_verdict
+    from drivebench_pipeline.pipeline.stages import FAULT_COSTS
+
+    for source in audited_sources(project):
+        tables = audit_tables(project, source, FAULT_COSTS.unfinished(project, source))
+        for sheet in audit_sheets(source, tables, by_category=False):
+            print_table(sheet.header, sheet.rows, title=sheet.title)
+            for note in sheet.notes:
+                say(note)
+        if tables["audited_questions"]:
+            say(subset_verdict(tables))
