@@ -10,7 +10,17 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11,<3.13",  # nuscenes-devkit holds NumPy below 2, which has no wheels for 3.13.
     packages=find_packages(include=["drivebench_pipeline", "drivebench_pipeline.*"]),
-    package_data={"": ["py.typed", "*.md", "*.yaml", "*.html", "*.css", "*.js", "*.svg"]},
+    package_data={
+        "drivebench_pipeline": [
+            "py.typed",
+            "**/*.md",
+            "**/*.yaml",
+            "**/*.html",
+            "**/*.css",
+            "**/*.js",
+            "**/*.svg",
+        ]
+    },
     install_requires=[
         "anthropic>=2.25",
         "boto3>=1.45",
@@ -18,6 +28,7 @@ setup(
         "dagster-webserver>=1.13.27,<1.14",
         "duckdb>=2.0",
         "filelock>=3.13",
+        "httpx2>=2",
         "huggingface-hub>=1.0",
         "jinja2>=3.1",
         "numpy>=1.26,<2",
