@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.audit_questions import questions, run_question_audits
 from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
 from drivebench_pipeline.cli.run import Executor
 from drivebench_pipeline.cli.simulate import Simulator
@@ -35,7 +36,27 @@ def audit(context: typer.Context) -> None:
     Alone, it runs every audit of the project. With other arguments, such as --replay, it is `audit routes`.
     """
     if context.invoked_subcommand is None:
-        routes()
+        _every_audit()
+
+
+def _every_audit() -> None:
+    """A project that audits only questions gets no route audit."""
+    from drivebench_pipeline.config.loading import CONFIG_NAME, load_config, project_root
+
+    root = project_root()
+    config = load_config(root) if (root / CONFIG_NAME).exists() else None
+    if not (config and config.question_audit):
+        return routes()
+    status = run_question_audits()
+    try:
+        if config.audits:
+            routes()
+    except typer.Exit as ended:
+        status = max(status, ended.exit_code)
+    raise typer.Exit(status)
+
+
+app.command()(questions)
 
 
 def _option(metavar: str, text: str) -> Any:

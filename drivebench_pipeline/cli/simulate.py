@@ -172,8 +172,8 @@ def _report(done: "Simulated") -> None:
             complain(f"Error: {run['route']}: {run['error']}")
         log = f" The policy's output is in {done.log}." if done.log.exists() else ""
         complain(f"{len(crashed)} run(s) crashed; --retry-failed redoes them.{log}")
-    if outcome.n_removed:
-        say(f"Removed {outcome.n_removed} other run(s), whose policy, settings or route has changed.")
+    if done.n_set_aside:
+        say(f"Moved {done.n_set_aside} run(s) of an earlier policy, setting or route to {done.aside}.")
     n_kept = len(outcome.records) - outcome.n_driven
     say(f"Drove {outcome.n_driven} run(s) and kept {n_kept}, in {done.folder} (sources.{done.name}).")
     say("This simulator is not CARLA: its scores do not compare with published ones. Next: drivebench run")

@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from drivebench_pipeline.closed_loop.keeping import KeepingFolder
 from drivebench_pipeline.closed_loop.rollouts import campaigns, driver, synthetic_drivers
 from drivebench_pipeline.closed_loop.rollouts.briefings import Target, instructions_of, targets_of
 from drivebench_pipeline.closed_loop.rollouts.campaigns import Outcome, Run
@@ -64,6 +65,9 @@ class Simulated:
     log: Path
     outcome: Outcome
     problems: list[Problem]
+    n_set_aside: int
+    aside: Path
+    """Where outdated runs went."""
 
 
 def simulate(project: Project, order: Order) -> Simulated:
@@ -86,8 +90,9 @@ def simulate(project: Project, order: Order) -> Simulated:
                 identity, policy = launch.identity, lambda: served
             runs = _runs(order, routes, policy, _targets(project, order, problems))
             beside = {campaigns.SUITE: campaigns.suite_of(routes)}
+        folder = KeepingFolder(stack.enter_context(opened(path)).root)
         outcome = campaigns.drive_all(
-            stack.enter_context(opened(path)),
+            folder,
             runs,
             beside,
             [identity, _label(order.policy), order.seed],
@@ -98,7 +103,7 @@ def simulate(project: Project, order: Order) -> Simulated:
     if name not in project.config.all_sources:
         configured = path.relative_to(project.root) if path.is_relative_to(project.root) else path
         add_entry(project.root, "sources", name, {"kind": kind, "path": configured.as_posix()})
-    return Simulated(name, path, log, outcome, problems)
+    return Simulated(name, path, log, outcome, problems, folder.n_set_aside, folder.aside)
 
 
 def _label(policy: str) -> str:

@@ -47,7 +47,9 @@ def of_rollout(run: Rollout, hidden: Mapping[int, Collection[int]]) -> Playback:
             others = [[*_box(actor), actor.id, int(actor.id in unseen)] for actor in near]
             frames.append([moment.t_s, round(float(moment.ego.speed_mps), 1), _box(moment.ego), others])
     points = course.path.point(np.arange(-_RANGE_M / 2, course.finish_m + _RANGE_M, _ROAD_SPACING_M))
-    return {"frames": frames, "road": points.round(1).tolist(), "lane_width_m": float(course.lane_width_m)}
+    lanes = list(range(-course.lanes_right, course.lanes_left + 1))
+    road = {"road": points.round(2).tolist(), "lanes": lanes, "lane_width_m": float(course.lane_width_m)}
+    return {"frames": frames} | road
 
 
 def _box(body: Actor | Ego) -> list[float]:
@@ -66,7 +68,7 @@ def of_telemetry(telemetry: Telemetry) -> Playback | None:
             others = list(filter(None, (_logged(other) for listed in lists for other in listed)))
             t_s = round(float(telemetry.times_s[index] - telemetry.times_s[0]), 2)
             frames.append([t_s, round(speed, 1) if math.isfinite(speed) else 0, ego, others])
-    return {"frames": frames, "road": [], "lane_width_m": 0} if frames else None
+    return {"frames": frames} if frames else None
 
 
 def _logged(other: Any) -> list[Any] | None:

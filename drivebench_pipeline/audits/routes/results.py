@@ -120,7 +120,7 @@ def route_audits(project: Project) -> Iterator[Results]:
 
 def _threshold(row: AuditThreshold) -> str:
     if row.outcome in ("found", "always"):
-        return f"{row.noticed_at:g}" + " or milder" * (row.outcome == "always")
+        return f"{row.noticed_at:g}" + " (mildest)" * (row.outcome == "always")
     return row.outcome.replace("_", " ")
 
 

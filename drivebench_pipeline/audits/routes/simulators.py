@@ -6,7 +6,7 @@ from typing import Any
 
 from drivebench_pipeline.audits.routes import playback
 from drivebench_pipeline.audits.routes.checks import driven_of
-from drivebench_pipeline.audits.routes.plans import Driven, Order, PlannedRoute
+from drivebench_pipeline.audits.routes.plans import Driven, Order, PlannedRoute, unscored
 from drivebench_pipeline.audits.routes.playback import Playback
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.closed_loop.rollouts import driver, rollout
@@ -18,6 +18,7 @@ from drivebench_pipeline.closed_loop.routes.records import Record
 from drivebench_pipeline.config.audits import BUILT_IN, SIMULATION_HZ, RouteAudit
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.faults import Injector
 from drivebench_pipeline.models.local.policies import policy_launch, serving
 from drivebench_pipeline.project import Project
@@ -67,7 +68,16 @@ class BuiltInSimulator:
             served = self._launch and stack.enter_context(
                 serving(self._launch, self._project.root, log, timeouts_s)
             )
-            yield lambda order, fault: self._drive(order, Injector(**fault), served or driver.Driver())
+
+            def drive(order: Order, fault: Mapping[str, Any]) -> tuple[Driven, Playback | None]:
+                try:
+                    return self._drive(order, Injector(**fault), served or driver.Driver())
+                except InputError:
+                    raise
+                except Exception as error:  # One run's crash must not end the campaign.
+                    return unscored(f"The simulation raised {error!r:.300}."), None
+
+            yield drive
 
     def _drive(self, order: Order, injector: Injector, policy: Policy) -> tuple[Driven, Playback]:
         hidden: dict[int, set[int]] = {}

@@ -1,6 +1,7 @@
 """What the page on route audits loads: the tables, and a clean and a faulty run for each catch."""
 
 import contextlib
+from collections import defaultdict
 
 from drivebench_pipeline.audits.routes.playback import read_playback
 from drivebench_pipeline.audits.routes.results import Results, route_audits
@@ -19,10 +20,10 @@ def audit_section(project: Project) -> Json | None:
 
 def _audit(project: Project, results: Results) -> Json:
     scrub, recording = scrubber(project), recording_of(project, results.name)
-    pairs: dict[tuple[str, str | None], list[AuditRun]] = {}
+    pairs: dict[tuple[str, str | None], list[AuditRun]] = defaultdict(list)
     for run in results.runs:
         if run.purpose != "search":
-            pairs.setdefault((run.route_id, run.fault), []).append(run)
+            pairs[run.route_id, run.fault].append(run)
     shown = [
         _shown(row, pairs[row.case_id, None], pairs[row.case_id, row.fault])
         for row in results.verdicts
@@ -56,8 +57,12 @@ def _audit(project: Project, results: Results) -> Json:
 def _shown(catch: AuditVerdict, clean: list[AuditRun], faulty: list[AuditRun]) -> tuple[str | None, ...]:
     """The trial that is most like the verdict, and the clean run with its seed if there is one."""
     failed = max(
-        (run for run in faulty if run.outcome == "failed"),
-        key=lambda run: (bool(run.playback), run.actor == catch.actor, run.checks == sorted(catch.checks)),
+        (run for run in faulty if run.outcome == "failed" and run.playback),
+        key=lambda run: (run.actor == catch.actor, run.checks == sorted(catch.checks)),
+        default=None,
     )
-    passed = max(clean, key=lambda run: (bool(run.playback), run.trial == failed.trial))
-    return catch.case_id, catch.fault, passed.playback, failed.playback
+    passed = [run for run in clean if run.outcome == "passed" and run.playback]
+    if not (failed and passed):
+        return catch.case_id, catch.fault, None, None
+    beside = max(passed, key=lambda run: run.trial == failed.trial)
+    return catch.case_id, catch.fault, beside.playback, failed.playback

@@ -19,12 +19,26 @@
     return [moved(0), moved(1), from[2] + share * turn, ...from.slice(3)];
   }
 
-  function view(title, { frames, road, lane_width_m: laneWidth }, hitId) {
+  /** Points gain their heading. */
+  const headed = (road) =>
+    road.slice(1).map(([x, y], i) => [...road[i], Math.atan2(y - road[i][1], x - road[i][0])]);
+  const shifted = (road, left) => road.map(([x, y, yaw]) => [x - left * Math.sin(yaw), y + left * Math.cos(yaw)]);
+
+  /** The view follows the ego, and turns with the road so that two runs look alike. */
+  function view(title, { frames, road: points = [], lanes = [0], lane_width_m: width = 0 }, hitId) {
+    const road = headed(points);
+    const headingAt = ([x, y]) => {
+      const weights = road.map((point) => Math.exp(-(Math.hypot(point[0] - x, point[1] - y) ** 2) / 100));
+      const part = (of) => road.reduce((total, point, i) => total + weights[i] * of(point[2]), 0);
+      return road.length ? Math.atan2(part(Math.sin), part(Math.cos)) : frames[0][2][2];
+    };
     const [bodies, status] = [svg("g"), h("span", { class: "muted small" })];
     const world = svg(
       "g",
       null,
-      svg("polyline", { class: "lane", points: line(road), "stroke-width": laneWidth }),
+      lanes.map((lane) =>
+        svg("polyline", { class: "lane", points: line(shifted(road, lane * width)), "stroke-width": width * 0.96 }),
+      ),
       svg("polyline", { class: "trail", points: line(frames.map((frame) => frame[2])) }),
       bodies,
     );
@@ -37,7 +51,8 @@
       const share = next ? Math.max(t - from, 0) / (next[0] - from) : 0;
       const later = new Map(next?.[3].map((other) => [other[5], other]));
       const at = between(ego, next?.[2], share);
-      world.setAttribute("transform", `scale(1 -1) rotate(${-degrees(at[2])}) translate(${-at[0]} ${-at[1]})`);
+      const turn = -degrees(headingAt(at));
+      world.setAttribute("transform", `scale(1 -1) rotate(${turn}) translate(${-at[0]} ${-at[1]})`);
       const kind = (other) => `other${other[6] ? " unseen" : ""}${String(other[5]) === hitId ? " hit" : ""}`;
       replace(
         bodies,
