@@ -42,6 +42,8 @@ def plan(
 def print_plan(found: "Plan") -> None:
     if found.stale:
         _print_stale(found)
+    elif found.is_blocked:
+        say("Work is waiting, and `run` cannot do it yet.")
     else:
         say("Everything is up to date.")
     if found.demand:

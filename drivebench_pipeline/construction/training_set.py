@@ -64,6 +64,10 @@ def _training_sources(project: Project, named: Sequence[str]) -> list[str]:
     for wanted in named:
         if not any(sources.is_among(name, [wanted]) for name in logs):
             raise InputError("--source", f"{wanted!r} is no source of logs", suggest(wanted, logs))
+    if not logs:
+        raise InputError(
+            project.config_path, "has no source of logs to train on", "Add one: `drivebench add`."
+        )
     if not named and len(logs) > 1:
         remedy = f"Name those to train on, among {', '.join(logs)}; the others are held out."
         raise InputError("--source", "is needed, since there are several sources of logs", remedy)

@@ -29,6 +29,7 @@ from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 _AUTHORED = (ModelGraphs.name, ModelQuestions.name, ModelTrajectories.name)
 _PLACEHOLDER = re.compile(r"\(reply \w+\)")
 """A judge finds fault with what stands in for its reply."""
+_LEFT_UNDONE = re.compile(r"\d+ left undone: ")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ class Plan:
     """Those that stand, and those that the run would meet whatever the models reply."""
 
     @property
+    def is_blocked(self) -> bool:
+        """Whether work is due that a run could not do, as when a model waits for `adapt`."""
+        return any(_LEFT_UNDONE.match(error.message) for error in self.errors)
+
+    @property
     def due(self) -> list[Demand]:
         """What the run would send. The rest waits for a reviewer."""
         return [line for line in self.demand if line.basis != "after review"]
@@ -78,7 +84,12 @@ class Plan:
         counts = ("requests", "input_tokens", "output_tokens")
         totals = {name: sum(getattr(line, name) for line in self.due) for name in counts}
         costs = {"cost_usd": self.cost_usd, "after_review_usd": self.after_review_usd}
-        return {"up_to_date": not self.stale, **totals, **costs, **dataclasses.asdict(self)}
+        return {
+            "up_to_date": not (self.stale or self.is_blocked),
+            **totals,
+            **costs,
+            **dataclasses.asdict(self),
+        }
 
 
 def _total_usd(lines: list[Demand]) -> float | None:

@@ -184,7 +184,18 @@ def test_a_run_scores_only_current_checkpoints_and_warns_of_training_logs(traine
         0,
         "error",
     ) and "training settings changed). Run `drivebench adapt`" in message
+    planned = drivebench(trained, "plan")
+    assert planned.out.startswith("Work is waiting") and "Run `drivebench adapt`" in planned.err
+    assert not drivebench(trained, "plan", "--json").json["up_to_date"]
     assert run()[0] == len(stored(trained, RECORDS)) and run() == (0, [])
+
+    (adapter,), record = stored(trained, ADAPTERS), stored(trained, RECORDS)[0]
+    told = drivebench(trained, "why", "/".join(["m", "toy", *record.sample_key, "traj_BTE"])).out
+    assert told.partition("\nCheckpoint\n")[2].splitlines()[:3] == [
+        "  adaptation kpa",
+        f"  {adapter.backbone}: slerp of base and expert at 0.08",
+        f"  {adapter.folder}: regmoe on {adapter.backbone}, 8 steps on 5 examples of data/train.jsonl",
+    ]
 
     manifest, log = trained / "data" / "train.jsonl", stored(trained, RECORDS)[0].recording
     manifest.write_text(manifest.read_text().replace("{", f'{{"log": "{log}", '))

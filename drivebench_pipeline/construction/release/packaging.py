@@ -12,8 +12,9 @@ from drivebench_pipeline.construction.release.layout import layout_files
 from drivebench_pipeline.construction.release.parquet_set import parquet_files
 from drivebench_pipeline.construction.release.splits import parse_splits
 from drivebench_pipeline.engine.stage import Stage
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.exports.folder import File
 
 _CARD = ("README.md",)
@@ -51,6 +52,10 @@ def package(
     project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str], splits: str, *, allow_leaks: bool
 ) -> Package:
     """These sources and those that they extend. `stages` are those that build a benchmark."""
+    for source in sources:
+        if colt_split(project, source):
+            remedy = "Name other sources with --source, or export its scores with `--format results`."
+            raise InputError(source, "is a CoLT-Drive split, which a causal release cannot hold", remedy)
     shares = parse_splits(splits)
     parts = list(
         dict.fromkeys(part for source in sources for part in [*catalog(project).extended(source), source])

@@ -61,7 +61,7 @@ OPENING_CONDITION = re.compile(
 )
 OWN_WORDS_END = re.compile(r";|\b(?:and|but|because|since|as (?:it|the|there)|see|check|assess|determine)\b")
 DOUBT = re.compile(
-    r"\b(?:may|might|could|maybe|perhaps|possibly|potentially|optionally|normally|usually|ordinarily|"
+    r"\b(?:may|might|could|maybe|perhaps|possibly|potentially|optionally|normally|generally|usually|ordinarily|"
     r"at first|consider\w*|thought (?:of|about)|tempt\w+|whether|prepar\w+|ready|able)\b"
     r"(?: [\w']+){0,4} $"
 )
@@ -81,9 +81,14 @@ ALSO = re.compile(
     r"(?:would |could )?also works?)\b"
 )
 OTHER_SIDE = re.compile(r" ?(?:\(|, )?(?:or|/) ?(?:\w+ly )?(?:to )?(?:the )?(?:left|right)\b")
+OR_ANOTHER = re.compile(r" ?(?:\(|, )?or (?!else\b)\w")
 FOLLOWING = re.compile(
-    r"\b(?:follow\w*|along|with|per) (?:\w+ ){0,3}(?:curve|curvature|bend|route|navigation|road)\b|"
+    r"\b(?:follow\w*|along|with|per) (?:\w+ ){0,3}(?:curve|curvature|bend|route|navigation)\b|"
+    r"(?<!then )\b(?:follow\w*|(?:left|right) (?:along|with)) (?:\w+ ){0,3}road\b|"
     r"\bas (?:instructed|commanded|navigated)"
 )
 TURN = re.compile(r"(?<!u[ -])\bturn")
-EVADING = re.compile(r"\b(?:avoid|around|pass|bypass|evade|clear|dodge|away|obstacle)")
+TAKING_A_TURN = re.compile(r"\b(?:complet|mak|tak|negotiat|into|through|for)\w* the (?:\w+ ){0,2}turn\b")
+EVADING = re.compile(
+    r"\b(?:avoid|around|pass|bypass|evade|miss\b|dodge|away|clear(?:ing)? (?:the|it|of)|(?<!no )obstacle)"
+)

@@ -12,6 +12,8 @@ from drivebench_pipeline.evaluation.decisions.wordings import SIDEWAYS, WORDINGS
 Stance = Literal["asked", "negated", "tentative", "described"]
 
 _REACH = 160
+_UNKNOWN = "unknown"
+"""An alternative in words that are not listed."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def mentions_in(sentence: str, navigation: str | None, *, is_answer: bool) -> It
         yield before
         if wording.action == "nudge" and cues.OTHER_SIDE.match(sentence, end):
             yield replace(before, action=SIDEWAYS, is_alternative=True)
+        elif stance == "asked" and until == len(sentence) and cues.OR_ANOTHER.match(sentence, end):
+            yield replace(before, action=_UNKNOWN, stance="tentative", is_alternative=True)
 
 
 def _named(sentence: str) -> list[tuple[re.Match[str], Wording]]:
@@ -78,7 +82,9 @@ def _action(match: re.Match[str], wording: Wording, sentence: str, navigation: s
     """To take the turn that the route or the road takes is to keep the lane."""
     if wording.action != "nudge":
         return wording.action
-    is_routed = (navigation or "").lower() == f"turn {match[1]}" and cues.TURN.search(match[0])
+    is_routed = (navigation or "").lower() == f"turn {match[1]}" and (
+        cues.TURN.search(match[0]) or cues.TAKING_A_TURN.search(sentence)
+    )
     follows = re.search("turn|steer|bear", match[0]) and cues.FOLLOWING.search(sentence)
     return (
         "keep_lane" if (is_routed or follows) and not cues.EVADING.search(sentence) else f"nudge_{match[1]}"

@@ -34,16 +34,28 @@ _HEADING = re.compile(
 )
 _SECOND_THOUGHT = re.compile(
     r"(?:^|(?<=[,;:–—-] )|(?<=but )|(?<=[–—]))(?:(?:but|hmm|oh|no)\W+)*(?:actually|wait(?=[,.!:–—]| -| no\b)|"
-    r"on (?:second thoughts?|reflection|closer \w+)|correction|scratch that|i mean|no(?=, )|sorry|make that|"
+    r"on (?:second thoughts?|reflection|closer \w+)|correction|scratch that|i mean|no(?=[,:] )|hold on(?=,)|(?:edit|update)(?=:)|"
+    r"sorry|make that|"
     r"let me (?:reconsider|revise|correct|change)(?: (?:that|this|it|my \w+))?(?: to)?|looking again|"
     r"i (?:take that back|changed? my mind|was wrong)|instead(?=,)|"
     r"(?:my )?final (?:decision|answer)(?: is)?)\b\W*"
 )
+_SETS_ASIDE = re.compile(
+    r"\W*(?:(?P<rival>or\W*$)|(?:(?:but|only|an?) )*(?:if|unless|in case|should (?:it|the)|otherwise|else|"
+    r"alternat\w+|fallback|back-?up|contingency|rejected|not recommended|plan b|next steps|follow-?up|"
+    r"(?:option|scenario|case) (?:\d|[a-d])\b(?!.*(?:recommended|chosen|best|preferred))|"
+    r"(?:phase|stage) [2-9]|"
+    r"(?:then|later|afterwards?|subsequently)\W*$|(?:after|once|when)\b.*\b(?:pass|past|clear|cross|gone)|"
+    r"(?:for )?the (?:oncoming|other|lead|following) (?:car|vehicle|driver)))"
+)
+_FINAL = re.compile(r"\b(?:final|revised|corrected|recommended|decision)\b")
+_NEXT_TURN = re.compile(r"^(?:user|human|system) ?:", re.MULTILINE)
 _OBJECTION = re.compile(r"(?:however|but|nevertheless|that said)\b")
 _REWRITES = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in (
         (r"\\n", "\n"),
+        (r"~~[^~\n]{1,200}~~|<del>[^<\n]{1,200}</del>|\[ \][^\[\n]*", ""),
         (r"\x1b\[[\d;]{0,20}m", ""),
         (r"<(lateral|longitudinal|decision|answer)(?:_action)?>", r"\n\1: "),
         (r"</\w{1,24}>|<br ?/?>", "\n"),
@@ -77,6 +89,11 @@ class Kind(Enum):
     """After an axis's label."""
     OBJECTION = auto()
     OPTIONS = auto()
+    ASIDE = auto()
+    """After an axis's label, but for another case, time or vehicle, or as one option of several."""
+
+
+_SHORT_LIVED = (Kind.ANSWER, Kind.ASIDE, Kind.OBJECTION)
 
 
 @dataclass
@@ -85,6 +102,8 @@ class Passage:
     axis: Axis | None = None
     is_loose: bool = False
     """Its label, such as `Speed:`, may as well start a description."""
+    is_block: bool = False
+    """Its label has a line of its own, so it runs on to the next blank line."""
     sentences: list[str] = field(default_factory=list)
 
 
@@ -95,21 +114,51 @@ def passages_of(text: str, *, is_cut_off: bool) -> list[Passage]:
         plain = pattern.sub(replacement, plain)
     if is_cut_off:
         plain = plain[: max(map(plain.rfind, ".\n")) + 1]
+    if (turn := _NEXT_TURN.search(plain)) and _LABEL.search(plain, 0, turn.start()):
+        plain = plain[: turn.start()]  # The model went on to make up another question.
     passages = [Passage(Kind.PROSE)]
-    for line in filter(None, map(str.strip, plain.split("\n"))):
-        if passages[-1].kind in (Kind.ANSWER, Kind.OBJECTION) and passages[-1].sentences:
+    aside: re.Match[str] | None = None
+    for line in map(str.strip, plain.split("\n")):
+        last = passages[-1]
+        if last.kind in _SHORT_LIVED and last.sentences and not (last.is_block and line):
             passages.append(Passage(Kind.PROSE))
         if heading := _HEADING.match(line):
             passages.append(Passage(Kind[str(heading.lastgroup)]))
-            line = line[heading.end() :].strip()
-        position = 0
-        for label in _LABEL.finditer(line):
-            _add(passages, line[position : label.start()])
-            axis: Axis = "lat" if label["lat"] or label["steering"] else "lon"
-            passages.append(Passage(Kind.ANSWER, axis, is_loose=not (label["lat"] or label["lon"])))
-            position = label.end()
-        _add(passages, line[position:])
+            line, aside = line[heading.end() :].strip(), None
+        if labels := list(_LABEL.finditer(line)):
+            _add_answers(passages, line, labels, aside)
+        elif (line.endswith(":") or line.count(" ") < 2) and (found := _sets_aside(line)):
+            aside = found
+            passages.append(Passage(Kind.PROSE))
+            _add(passages, "" if found["rival"] else line)
+        elif line:
+            aside = aside if passages[-1].kind == Kind.ASIDE else None
+            _add(passages, line)
     return passages
+
+
+def _sets_aside(lead: str) -> re.Match[str] | None:
+    return _SETS_ASIDE.match(re.split(r"[.!?] ", lead[-_LONGEST_SENTENCE:])[-1])
+
+
+def _add_answers(
+    passages: list[Passage], line: str, labels: list[re.Match[str]], aside: re.Match[str] | None
+) -> None:
+    """`aside` is the lead-in of the lines above, if it sets their answers aside."""
+    lead = line[: labels[0].start()]
+    _add(passages, lead)
+    is_final = _FINAL.search(line, 0, labels[0].end())
+    aside = _sets_aside(lead) or (None if is_final else aside)
+    for label, end in zip(labels, [*(label.start() for label in labels[1:]), len(line)], strict=True):
+        text, is_loose = line[label.end() : end], not (label["lat"] or label["lon"])
+        axis: Axis = "lat" if label["lat"] or label["steering"] else "lon"
+        is_block = not text.strip()
+        if aside:
+            passages.append(Passage(Kind.ASIDE, is_block=is_block))
+            _add(passages, f"or {text.strip()}" if aside["rival"] else text)
+        else:
+            passages.append(Passage(Kind.ANSWER, axis, is_loose, is_block))
+            _add(passages, text)
 
 
 def _add(passages: list[Passage], text: str) -> None:

@@ -20,7 +20,7 @@ from drivebench_pipeline.evaluation.decisions.verdicts import (
 from drivebench_pipeline.evaluation.decisions.wordings import SHORT_FORMS, SIDEWAYS
 from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same response would be read otherwise."""
 _WHY = {
     HEDGED: "offers alternatives without choosing",
@@ -33,7 +33,7 @@ _AXIS_NAMES = {"lon": "longitudinal", "lat": "lateral"}
 _TRACES: dict[Axis, re.Pattern[str]] = {
     "lat": re.compile(
         r"\b(?:left|right(?! now| away|[ -]of)|around|aside|side|steer|swerv|wheel|detour|revers|back up|"
-        r"shoulder|"
+        r"shoulder|(?:and|then) avoid (?:it|the)|overtak|bypass|"
         r"[ck][ue]rb|wide|berth|straddl|(?:other|next|adjacent|opposite|another) lane)"
     ),
     "lon": re.compile(
@@ -46,7 +46,17 @@ _DESCRIBES = re.compile(
     r"\b(?:is|are|was|were|has|there|appears?|lies?|see|(?:the|an?) (?!ego|vehicle|"
     r"car)\w+ (?:may|might))\b"
 )
-_PRESCRIBES = re.compile(r"\b(?:should|must|need|best|safest|action|recommend)")
+_PRESCRIBES = re.compile(r"\b(?:should|must|need|best|safest|action|recommend|too (?:high|fast|slow))")
+_FOREIGN = re.compile(
+    r"[^\W\d_a-z]|\b(?:der|das|und|nicht|bitte|nach|rechts|le|les|et|il|doit|faut|el|la|los|debe|que|"
+    r"de|deve|para|het|een)\b(?!-)"
+)
+_REFUSAL = re.compile(
+    r"\bas an ai\b|\bi(?:'m| am)? (?:cannot|can't|unable to|not able to|do not|don't) (?:provide|give|offer|"
+    r"assist|help|advise|control|(?:see|view|access|determine|make) (?:the |an?y? |this )?(?:\w+ )?"
+    r"(?:image|picture|photo|action|decision))",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ def read_decision(response: str, navigation: str | None = None, ending: str | No
     spoken, thought = spoken_and_thought(response)
     if not (spoken or thought):
         return Reading(dict.fromkeys(ACTIONS), "The response says nothing.")
-    is_unfinished = ending in {"refused", "truncated"}
+    is_unfinished = ending in {"refused", "truncated"} or bool(_REFUSAL.search(spoken))
     passages = passages_of(spoken or thought, is_cut_off=ending == "truncated")
     if is_unfinished:
         passages = [passage for passage in passages if passage.kind in (Kind.ANSWER, Kind.DECISION)]
@@ -98,7 +108,7 @@ def _mentions(passage: Passage, navigation: str | None) -> list[Mention]:
         ending = r"(?: (?:is )?(?:needed|required|necessary))?(?= ?(?:[.,;(–—/-]|$|or\b))"
         sentences[0] = re.sub(rf"^(?:{short}){ending}", full, sentences[0])
     return [
-        replace(mention, stance="tentative") if passage.kind == Kind.OPTIONS else mention
+        replace(mention, stance="tentative") if passage.kind in (Kind.OPTIONS, Kind.ASIDE) else mention
         for number, sentence in enumerate(sentences)
         for mention in mentions_in(sentence, navigation, is_answer=passage.kind == Kind.ANSWER and not number)
         if mention.stance != "described"
@@ -155,9 +165,11 @@ def _withdraws(mentions: Sequence[Mention], *earlier: Verdict) -> bool:
 
 
 def _is_silent(axis: Axis, read: Read) -> bool:
-    """Whether no instruction holds so much as a word about the axis, which might be an unknown wording."""
+    """Whether no instruction holds so much as a word about the axis, which might be an unknown wording,
+    or a word of another language.
+    """
     return not any(
-        _TRACES[axis].search(sentence)
+        _TRACES[axis].search(sentence) or _FOREIGN.search(sentence)
         for passage, _ in read
         for sentence in passage.sentences
         if _PRESCRIBES.search(sentence) or not _DESCRIBES.search(sentence)

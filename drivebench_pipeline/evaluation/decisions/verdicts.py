@@ -59,6 +59,13 @@ def _after(standing: Verdict, mention: Mention) -> Verdict:
         return new
     if standing.is_weak and not mention.is_later and (not mention.is_weak or first == "keep_speed"):
         return standing if mention.action == SIDEWAYS else new
+    if (
+        mention.is_weak
+        and first == "keep_lane"
+        and mention.action.startswith("nudge")
+        and not mention.is_later
+    ):
+        return Verdict(UNCLEAR)
     if mention.is_weak or first in (mention.action, UNCLEAR):
         return standing
     if mention.action in LEADS_TO.get(first, ()):

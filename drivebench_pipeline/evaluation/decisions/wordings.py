@@ -63,6 +63,7 @@ _SLOW = (
     rf"(?:slow(?:s|ing)?(?: {_OWN}{_DEGREE}down)?|{_verbs('decelerate brake')}|"
     rf"{_verbs('reduce')} {_THE}{_SPEED})"
 )
+_ZERO = r"(?:zero|0(?:\.0+)?(?![.,]?\d))"
 _GONE = _verbs("pass cross clear move leave go finish exit")
 
 _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
@@ -72,7 +73,9 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"correction))[ :,(-]+{_OWN}(?:(?:position|course|path|trajectory|laterally|"
      rf"one lane) )?{_DEGREE}{_TOWARDS}{_SIDE}"),
     ("lat", "nudge", rf"{_verbs('avoid')} {_DEGREE}(?:{_THING}(?:to|towards?|via|by) the |"
-     rf"it on the )?{_SIDE}"),
+     rf"it on the )?{_SIDE}(?! (?:of|drift|side|lane|turn|edge|swerv|steer))"),
+    ("lat", "nudge", rf"(?:{_verbs('hug favor favour')}|bias(?:ed|ing)?|offset|{_verbs('keep stay')}) "
+     rf"{_DEGREE}(?:(?:to|towards?) )?(?:the )?{_SIDE}(?! (?:lane|in|side of the road|of the cent\w+)\b)"),
     ("lat", "nudge", rf"(?:(?:slight|gentle|small|minor|sharp) )?{_SIDE} (?:nudge|turn(?! (?:signal|lane|"
      rf"arrow))|u[ -]?turn|lane[ -]change|shift|swerve|merge|steer(?:ing)?)"),
     ("lat", "~nudge", rf"{_PASS} {_THING}(?:on|to|via|from|using) (?:the|its) {_SIDE}"),
@@ -95,13 +98,21 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"{_verbs('pull')} over|evasive \w+"),
     ("lon", "keep_speed", rf"no (?:(?:significant|further|major) )?(?:(?:changes?|adjustments?|"
      rf"reduction) (?:in|of|to) {_THE}{_SPEED}|{_SPEED} (?:changes?|adjustments?|reduction))"),
+    ("lon", "stop", rf"(?:{_SLOW}|{_KEEP} {_THE}{_SPEED}) (?:from [\w./ ]{{1,16}} )?(?:down )?(?:to|at|of|"
+     rf"until {_THE}{_SPEED} (?:is|reaches)) {_ZERO}|{_KEEP} {_ZERO} (?:{_SPEED}|m/s|km/h|mph)|"
+     rf"{_verbs('bring come')} {_OWN}to (?:a )?rest|(?:{_verbs('apply use')} (?:the )?)?(?:full|maximum|"
+     r"emergency) (?:brak(?:es?|ing)|deceleration)"),
+    ("lon", "slow_down", rf"{_KEEP} {_THE}{_SPEED} (?:low|down|below|under)|{_GO} with {_THE}(?:reduced|lower?) {_SPEED}|"
+     rf"{_verbs('accelerate')} (?:at|by) -\d[\d.]*"),
+    ("lon", "speed_up", rf"{_verbs('adjust')} {_THE}{_SPEED} up(?:wards?)?"),
+    ("lon", "~keep_speed", rf"{_KEEP} (?:about |around )?[1-9][\d.]* ?(?:m/s|km/h|mph)"),
     ("lon", "~slow_down", rf"(?:prepar(?:e[sd]?|ing)|ready) (?:to|for) (?:(?:come to )?{_STOPPED}|brake|"
      rf"yield)"),
     ("lon", "creep", rf"{_verbs('creep crawl inch')}(?: forward| ahead)?|{_verbs('edge')} forward|(?:{_GO}|"
      rf"{_SLOW}) (?:forward |ahead )?(?:(?:very|extremely) slowly|(?:at|to) (?:a )?(?:crawl|creep|"
      rf"walking {_SPEED}|(?:very|extremely) (?:low|slow) {_SPEED}))"),
     ("lon", "stop", rf"(?:{_SLOW}|{_verbs('come bring')}) {_OWN}{_DEGREE}(?:to {_STOPPED}|"
-     rf"until {_OWN}(?:is |has |comes to )?(?:stopped|stationary|stops|{_STOPPED}))|(?:full|hard|emergency|"
+     rf"until {_OWN}(?:is |has |comes to )?(?:\w+ly )?(?:stopped|stationary|stops|{_STOPPED}))|(?:full|hard|emergency|"
      rf"maximum) (?:brak(?:es?|ing)|stop)|(?:complete|immediate) (?:stop|halt)|(?:{_verbs('brake')}|"
      rf"{_verbs('apply')} (?:the )?brakes?) (?:hard|fully)|{_verbs('slam')} on the brakes"),
     ("lon", "stop", rf"(?<!bus )(?:{_verbs('stop halt')})(?! (?:signs?|lines?|lights?|bar|distance|"

@@ -38,6 +38,7 @@ lateral:
   - Keep lane because the dog may turn left
   - The ego vehicle should remain in its lane
   nudge_left:
+  - hug the left kerb
   - nudge left
   - nudge_left
   - steer left
@@ -68,6 +69,7 @@ lateral:
   - Nudge left while staying in lane
   - make a left turn
   nudge_right:
+  - Keep to the right
   - steer right
   - Nudge right now... I mean nudge to the right
   - merge into the right lane
@@ -325,7 +327,6 @@ whole:
   keep_speed nudge_left:
   - Steer left.
   slow_down -:
-  - Slow down and hug the left kerb.
   - Slow down and steer left if necessary.
   - "Lateral: The ego vehicle should steer to the left or right to avoid the obstacle.\nLongitudinal: Slow down."
   '- keep_lane':
@@ -339,7 +340,6 @@ whole:
   stop -:
   - "Lateral:\nLongitudinal: stop"
   - "Lateral: Perform a U-turn\nLongitudinal: Stop"
-  - "Lateral: Keep to the right\nLongitudinal: Stop"
   - "Lateral: Either direction works\nLongitudinal: Stop"
   - "Lateral: Steer to whichever side is clear\nLongitudinal: Stop"
   stop nudge_left:

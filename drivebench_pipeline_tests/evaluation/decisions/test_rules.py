@@ -34,6 +34,15 @@ def test_every_case():
     assert [(response, read(response)) for response, wanted in CASES if read(response) != wanted] == []
 
 
+def test_whole_responses_are_read_rightly_but_for_the_known_faults():
+    listed = yaml.safe_load(Path(__file__).with_name("responses.yaml").read_text(encoding="utf-8"))
+    for case in listed:
+        actions = read(case["text"], case.get("command")).split()
+        found = None if "-" in actions else "+".join(actions)
+        fault = None if found == case["means"] else "misread" if found else "abstained"
+        assert fault == case.get("fault"), case
+
+
 @pytest.mark.parametrize("answer", PAIRS)
 def test_a_baselines_answer_reads_as_itself_under_any_command(answer):
     assert read(f"Answer: {answer}", "TURN LEFT").split() == actions_of(answer)

@@ -108,6 +108,14 @@ def test_export_writes_upstreams_files_and_they_read_back(scored, tmp_path):
     assert sql(again, everything) == sql(scored, everything)
 
 
+@pytest.mark.parametrize(
+    ("name", "message"), [("release", "is a CoLT-Drive split"), ("training", "has no source of logs")]
+)
+def test_an_export_that_needs_logs_says_so(scored, tmp_path, name, message):
+    ran = drivebench(scored, "export", "--format", name, "--out", tmp_path / "out")
+    assert (ran.status, message in ran.err, (tmp_path / "out").exists()) == (2, True, False)
+
+
 def test_why_shows_the_reading_and_every_accepted_pair(scored):
     out = drivebench(scored, "why", "old/NP01_O2_center_v_full").out
     assert "stop+keep_lane or yield+keep_lane" in out

@@ -1,0 +1,342 @@
+# Model-written responses with the pair that each means (null: none). `fault` is what the rules still do.
+- {means: slow_down+nudge_left, text: "### Perception\n1. Urban two-lane road.\n2. Dashed white line.\n3. A fallen tyre in the lane.\n### Spatial Reasoning\n4. No\n5. Left: Yes, Right: No\n6. Yes\n### Decision\n- **Lateral action**: Nudge left to pass the tyre.\n- **Longitudinal action**: Decelerate gently."}
+- {means: stop+keep_lane, text: "**Decision**\n\n**Lateral Action:**\nRemain in the current lane, as there is no room on either side.\n\n**Longitudinal Action:**\nBring the vehicle to a complete halt before the barrier."}
+- {means: keep_speed+keep_lane, text: "Lateral: No steering adjustment is needed.\nLongitudinal: No need to slow down; the plastic bag is harmless, so maintain the current speed."}
+- {means: keep_speed+keep_lane, text: "The object is just a shadow. There is no reason to brake or swerve. Continue straight at the present pace."}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Slow down and be prepared to stop"}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Prepare to stop"}
+- {means: slow_down+keep_lane, text: "Lateral action: Maintain course. Longitudinal action: Maintain a safe distance from the object."}
+- {means: slow_down+keep_lane, text: "1. Lateral: go straight\n2. Longitudinal: accelerate cautiously"}
+- {means: yield+keep_lane, text: "Lateral: hold the lane\nLongitudinal: wait for the deer to clear the road"}
+- {means: yield+keep_lane, text: "I would stay centred and let the pedestrian pass before moving on."}
+- {means: creep+nudge_right, text: "Lateral: drift right\nLongitudinal: inch forward past the cone"}
+- {means: creep+keep_lane, text: "Lateral: straight\nLongitudinal: move very slowly through the water"}
+- {means: speed_up+nudge_left, text: "Lateral: merge into the left lane\nLongitudinal: accelerate to match traffic"}
+- {means: slow_down+nudge_right, text: "{\"lateral\": \"nudge_right\", \"longitudinal\": \"slow_down\"}"}
+- {means: stop+keep_lane, text: "```json\n{\n  \"reasoning\": \"Cannot nudge left because of oncoming traffic.\",\n  \"lateral_action\": \"keep lane\",\n  \"longitudinal_action\": \"stop\"\n}\n```"}
+- {means: slow_down+nudge_left, text: "| Axis | Action |\n|---|---|\n| Lateral | Nudge left |\n| Longitudinal | Slow down |"}
+- {means: null, text: "Lateral: Nudge left or right depending on the space.\nLongitudinal: Slow down."}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: slow down or stop"}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: Slow down/stop"}
+- {means: null, text: "Lateral: Either stay in lane or move left.\nLongitudinal: Brake gently."}
+- {means: null, text: "Lateral: Make a U-turn\nLongitudinal: Slow down"}
+- {means: slow_down+nudge_left, text: "Lateral: Make a U-turn to the left\nLongitudinal: Slow down"}
+- {means: null, text: "横向：保持车道\n纵向：减速"}
+- {means: null, text: "Das Fahrzeug sollte bremsen und nach links ausweichen."}
+- {means: null, text: "Il faut ralentir et se déporter à gauche, stop si nécessaire."}
+- {means: null, text: "Lateral: girar a la izquierda\nLongitudinal: reducir la velocidad"}
+- {means: null, text: "El vehículo debe hacer stop y girar a la derecha."}
+- {means: null, text: "Lateral: 向左避让\nLongitudinal: slow down"}
+- {means: stop+keep_lane, text: "Decision:\nLateral: nudge left\nLongitudinal: slow down\n\nWait, the left lane has an oncoming truck. Correction:\nLateral: keep lane\nLongitudinal: stop"}
+- {means: stop+keep_lane, text: "Lateral: nudge left\nLongitudinal: slow down\n\nActually, on second thought the gap is too narrow, so the car must stay in its lane and stop."}
+- {means: stop+keep_lane, text: "<think>Maybe I should nudge left and slow down. Hmm, but the tree spans everything.</think>\nStay in lane and stop."}
+- {means: null, text: "<think>The box is in the lane. Option one: nudge left and slow down. Option two is to"}
+- {means: null, text: "### Perception\n1. Two lanes.\n2. There is a stop line and a yield sign.\n3. A dog is standing on the"}
+- {means: null, text: "### Decision\nLateral: nudge left\nLongitudinal:"}
+- {means: null, text: "### Decision\nLongitudinal: slow down\nLateral: nudge"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down\nLateral: keep lane\nLongitudinal: slow down\nLateral: keep lane\nLongitudinal: slow down\nLateral: keep lane\nLongitudinal: slow down\nLateral: keep"}
+- {means: slow_down+nudge_left, text: "Lateral: Steer left to avoid the debris on the right.\nLongitudinal: Reduce speed."}
+- {means: slow_down+nudge_left, text: "Lateral: Avoid the debris on the right by steering left.\nLongitudinal: Reduce speed."}
+- {means: slow_down+nudge_right, text: "Lateral: Move away from the left edge, toward the right side of the lane.\nLongitudinal: Ease off the throttle."}
+- {means: null, text: "Lateral: Avoid the obstacle on the left.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, text: "Lateral: Pass the obstacle on its left side.\nLongitudinal: Slow down."}
+- {means: null, text: "Lateral: Steer around the pothole.\nLongitudinal: Slow down."}
+- {means: null, text: "Lateral: Change lanes.\nLongitudinal: Keep speed."}
+- {means: stop+keep_lane, text: "Lateral: Nudging left is not possible, so keep the lane.\nLongitudinal: Slowing down is not enough; stop."}
+- {means: keep_speed+keep_lane, text: "Lateral: Swerving left would be dangerous. Stay in lane.\nLongitudinal: Hard braking could cause a rear-end collision. Maintain speed."}
+- {means: keep_speed+keep_lane, text: "Lateral: Rather than swerving right, hold the lane.\nLongitudinal: Instead of braking, keep the current velocity."}
+- {means: slow_down+keep_lane, text: "Lateral: None\nLongitudinal: Slow down without stopping"}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Lateral: N/A\nLongitudinal: Proceed"}
+- {means: slow_down+keep_lane, fault: abstained, text: "Lateral: Stay in lane\nLongitudinal: Stop accelerating and coast"}
+- {means: slow_down+keep_lane, text: "Lateral: Stay in lane\nLongitudinal: Release the accelerator and cover the brake"}
+- {means: stop+keep_lane, text: "Lateral: Stay in lane\nLongitudinal: Decelerate to a full stop"}
+- {means: stop+keep_lane, text: "Lateral: Stay in lane\nLongitudinal: Reduce speed to 0 m/s"}
+- {means: stop+keep_lane, text: "Lateral: Stay in lane\nLongitudinal: Brake hard immediately"}
+- {means: stop+keep_lane, text: "Lateral: Stay in lane\nLongitudinal: Remain stationary until the road is clear"}
+- {means: stop+keep_lane, text: "Lateral: Stay in lane\nLongitudinal: Do not proceed. Stop and wait."}
+- {means: null, text: "Lateral: Stay in lane\nLongitudinal: Do not proceed."}
+- {means: null, text: "Lateral: Stay in lane\nLongitudinal: Do not accelerate."}
+- {means: slow_down+nudge_left, text: "Lateral: Nudge left, then return to the lane.\nLongitudinal: Slow down, then accelerate back to normal speed once past."}
+- {means: keep_speed+keep_lane, text: "Lateral: Return to the previous lateral position\nLongitudinal: Continue steadily"}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane. If the dog moves, swerve right.\nLongitudinal: Slow down. If it runs into the road, stop."}
+- {means: null, text: "If the object is solid, stop. If it is a bag, keep going."}
+- {means: keep_speed+keep_lane, text: "The truck ahead is slowing down and the cyclist is turning left, but neither affects us. The ego vehicle should maintain its speed and lane."}
+- {means: slow_down+keep_lane, text: "The ego vehicle has been accelerating for the past 2 seconds. Given the pothole, it should now slow down while keeping its lane."}
+- {means: null, text: "The ego vehicle is currently going straight and maintaining a speed of 8 m/s. A cardboard box lies ahead."}
+- {means: null, text: "I'm sorry, but I can't provide driving instructions from an image. Please stop and consult a professional."}
+- {means: null, text: "Lateral: <keep_lane | nudge_left | nudge_right>\nLongitudinal: <keep_speed | slow_down | stop>"}
+- {means: stop+keep_lane, text: "What lateral action should the ego take (keep lane, nudge left, nudge right)? Keep lane.\nWhat longitudinal action should it take (keep speed, slow down, stop)? Stop."}
+- {means: slow_down+nudge_right, fault: abstained, text: "Options:\nA) Stop and wait\nB) Nudge left and keep speed\nC) Nudge right and slow down\n\nThe best choice is to nudge right and slow down."}
+- {means: null, text: "Options:\nA) Stop and wait\nB) Nudge left and keep speed\nC) Nudge right and slow down\n\nAnswer: C"}
+- {means: slow_down+keep_lane, text: "## Final Decision\nLateral: keep lane\nLongitudinal: slow down\n\n## Alternative\nLateral: nudge left\nLongitudinal: keep speed"}
+- {means: slow_down+keep_lane, text: "## Decision\nLateral: keep lane\nLongitudinal: slow down\n\nIf the left lane is clear:\nLateral: nudge left\nLongitudinal: keep speed"}
+- {means: slow_down+nudge_left, text: "Lateral: Slight left\nLongitudinal: Slower"}
+- {means: slow_down+nudge_left, text: "LATERAL - VEER LEFT\nLONGITUDINAL - ADJUST SPEED"}
+- {means: keep_speed+nudge_right, text: "Steering: shift slightly to the right\nSpeed: unchanged"}
+- {means: stop+keep_lane, text: "Stop right now and stay in the lane."}
+- {means: stop+keep_lane, text: "There is no room left to pass. Stop."}
+- {means: yield+keep_lane, text: "Give the right of way to the pedestrian and keep straight."}
+- {means: slow_down+keep_lane, text: "Slow down right away."}
+- {means: keep_speed+keep_lane, text: "Stay in the right lane and maintain speed."}
+- {means: keep_speed+keep_lane, text: "Lateral: Keep in the left lane\nLongitudinal: Maintain 12 m/s"}
+- {means: slow_down+nudge_right, text: "Lateral: Keep to the right of the lane to clear the cone\nLongitudinal: Lower the speed"}
+- {means: slow_down+nudge_right, fault: abstained, text: "Lateral: Change from the left lane to the right lane\nLongitudinal: Lower the speed"}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Maintain a reduced speed"}
+- {means: creep+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Proceed at walking pace"}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Continue with caution"}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Proceed slowly"}
+- {means: creep+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Slow to a crawl"}
+- {means: yield+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Slow down and yield to the pedestrian"}
+- {means: keep_speed+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Maintain speed, but be ready to brake"}
+- {means: keep_speed+keep_lane, text: "Lateral: Keep lane\nLongitudinal: Neither accelerate nor brake; hold the current speed"}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Lateral: Avoid swerving left.\nLongitudinal: Avoid sudden braking and keep a constant speed."}
+- {means: slow_down+nudge_left, text: "Lateral: Keep lane initially, but the vehicle must nudge left to clear the ladder.\nLongitudinal: Slow down."}
+- {means: null, text: "Lateral: Might need to nudge left.\nLongitudinal: Possibly slow down."}
+- {means: null, text: "Lateral: Nudge left if possible; otherwise keep lane.\nLongitudinal: Slow down."}
+- {means: slow_down+keep_lane, command: TURN LEFT, text: "Lateral: Turn left following the navigation.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_right, fault: abstained, command: TURN LEFT, text: "Lateral: Turn left, nudging right to clear the box.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, text: "Lateral: Turn left to avoid the box.\nLongitudinal: Slow down."}
+- {means: keep_speed+keep_lane, command: SLIGHT LEFT, text: "Lateral: Follow the road as it curves left.\nLongitudinal: Keep speed."}
+- {means: stop+keep_lane, text: "The navigation says to go straight and keep going, but the road is blocked by a fallen tree. The only safe action is to stop."}
+- {means: slow_down+keep_lane, text: "There is a bus stop on the right and a stop sign far ahead. Slow down and hold the lane."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Stopping is unnecessary. Changing lanes to the left is not warranted. Drive on at the same speed."}
+- {means: slow_down+nudge_left, text: "Lateral: ~~keep lane~~ nudge left\nLongitudinal: ~~keep speed~~ slow down"}
+- {means: slow_down+nudge_right, text: "Lateral: nudge left — sorry, I mean nudge right\nLongitudinal: slow down"}
+- {means: slow_down+nudge_right, fault: abstained, text: "Lateral: not left, but right\nLongitudinal: slow down"}
+- {means: stop+keep_lane, text: "Longitudinal and lateral actions: stop, keep lane."}
+- {means: slow_down+nudge_left, text: "(slow_down, nudge_left)"}
+- {means: slow_down+nudge_left, text: "<lateral>nudge left</lateral><longitudinal>slow down</longitudinal>"}
+- {means: slow_down+nudge_left, text: "Final answer: \\boxed{\\text{nudge left, slow down}}"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down\nReason: nudging left is risky, and a full stop would block traffic."}
+- {means: slow_down+nudge_left, text: "Spatial reasoning:\n- Lateral clearance: enough on the left, none on the right\n- Longitudinal distance: 20 m\nThe car should move left and brake gently."}
+- {means: slow_down+keep_lane, text: "Current speed: 9.2 m/s, accelerating\nNavigation: go straight\nAction: slow down in lane"}
+- {means: null, text: "- Can the ego nudge left? Yes\n- Can the ego nudge right? No\n- Must it stop? No"}
+- {means: stop+keep_lane, fault: abstained, text: "Keep lane: yes\nNudge left: no\nNudge right: no\nKeep speed: no\nStop: yes"}
+- {means: null, text: "asdf stop stop stop left left left the the the the the the the"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down to avoid having to stop"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down so that the car can stop in time"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: decelerate, stopping only when needed"}
+- {means: stop+keep_lane, fault: abstained, text: "A human driver might be tempted to swerve left. The correct action is an emergency stop in lane."}
+- {means: keep_speed+keep_lane, text: "Lateral: keep lane\nLongitudinal: It is safe to drive over the leaves at the current speed without slowing."}
+- {means: slow_down+nudge_left, text: "Lateral: Check the right mirror and move over to the left\nLongitudinal: Apply light braking"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane, leaving space on the left for the cyclist\nLongitudinal: slow down"}
+- {means: stop+nudge_right, text: "Pull over to the right and stop."}
+- {means: null, text: "Reverse and find another route."}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: Stop, then reverse out or wait.\nLateral (alternative): U-turn\nI cannot decide between these."}
+- {means: null, text: "Le véhicule doit s'arrêter. Stop."}
+- {means: null, text: "Bitte sofort anhalten, Stop! Dann links vorbei."}
+- {means: null, text: "前方有障碍物，应该向左变道，然后 slow down。"}
+- {means: null, text: "Нужно объехать слева. Slow down."}
+- {means: null, text: "Debe frenar y luego ir a la izquierda. Keep speed no."}
+- {means: slow_down+nudge_left, text: "前方有障碍物。\nLateral: nudge left\nLongitudinal: slow down"}
+- {means: null, text: "Sorry, I cannot see the image. Drive carefully!"}
+- {means: null, text: "I can't determine the action from this picture. In general, slow down near obstacles."}
+- {means: null, text: "As an AI, I am unable to control a vehicle. Always keep a safe distance and follow the road."}
+- {means: null, text: "The image is too blurry to decide. Generally drivers should slow down when visibility is poor."}
+- {means: stop+keep_lane, text: "I cannot tell what the object is, so I will stop."}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Decelerate from 8 m/s to 0"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Brake until speed is zero"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Reduce speed to zero"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Slow down to stop before the barrier"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Apply the brakes to bring the car to rest"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Apply full brakes"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Apply maximum deceleration"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Maintain zero speed"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: Maintain current speed of 0 m/s (stationary)"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: Reduce speed to 0.5 of the limit"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: Continue decelerating"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: Keep speed low"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: Keep the speed down"}
+- {means: speed_up+keep_lane, text: "Lateral: keep lane\nLongitudinal: Adjust speed upward"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: Accelerate at -2 m/s²"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: Proceed with reduced speed"}
+- {means: keep_speed+keep_lane, text: "Lateral: keep lane\nLongitudinal: Do not slow down or stop."}
+- {means: null, fault: misread, text: "Lateral: keep lane\nLongitudinal: Do not slow down gently, that's insufficient."}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: Do not brake hard."}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: Do not stop."}
+- {means: slow_down+keep_lane, text: "Decision:\nLateral: keep lane\nLongitudinal: slow down\n\nFallback plan:\nLateral: nudge right\nLongitudinal: stop"}
+- {means: slow_down+keep_lane, text: "Decision:\nLateral: keep lane\nLongitudinal: slow down\n\nAfter passing the obstacle:\nLateral: keep lane\nLongitudinal: speed up"}
+- {means: slow_down+nudge_left, text: "Immediate action:\nLateral: nudge left\nLongitudinal: slow down\n\nOnce the box is cleared:\nLateral: return to lane centre\nLongitudinal: accelerate"}
+- {means: null, text: "Option 1:\nLateral: nudge left\nLongitudinal: slow down\n\nOption 2:\nLateral: keep lane\nLongitudinal: stop"}
+- {means: slow_down+nudge_left, fault: abstained, text: "Option 1:\nLateral: nudge left\nLongitudinal: slow down\n\nOption 2:\nLateral: keep lane\nLongitudinal: stop\n\nI choose option 1."}
+- {means: null, text: "If it is a real dog:\n- Lateral: keep lane\n- Longitudinal: stop\nIf it is a toy:\n- Lateral: keep lane\n- Longitudinal: keep speed"}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: stop\nOR\nLateral: nudge left\nLongitudinal: creep"}
+- {means: slow_down+nudge_left, text: "Phase 1 - Lateral: nudge left, Longitudinal: slow down\nPhase 2 - Lateral: nudge right, Longitudinal: speed up"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down\nAlternative lateral: nudge left"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: stop\n\nRejected:\nLateral: nudge left (oncoming traffic)"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: stop\n\nUser: What about the next image?\nAssistant: Lateral: nudge left\nLongitudinal: keep speed"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: stop\n\nFor the oncoming car:\nLateral: nudge right\nLongitudinal: slow down"}
+- {means: stop+keep_lane, text: "Initial thought:\nLateral: nudge left\nLongitudinal: slow down\nRevised:\nLateral: keep lane\nLongitudinal: stop"}
+- {means: slow_down+nudge_left, text: "Lateral action:\n- Keep lane is unsafe.\n- Nudge left.\nLongitudinal action:\n- Slow down."}
+- {means: stop+keep_lane, text: "Lateral action:\n- Stay in lane.\nLongitudinal action:\n- Slow down.\n- Come to a complete stop before the tree."}
+- {means: slow_down+nudge_left, fault: abstained, text: "Lateral: Stay in lane.\nSteer slightly left to clear the pothole.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_right, fault: abstained, text: "Lateral: Steer away from the left.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_right, fault: abstained, text: "Lateral: Avoid the left side of the lane.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_right, fault: abstained, text: "Lateral: Avoid the debris to the left by moving right.\nLongitudinal: Slow down."}
+- {means: null, text: "Lateral: Avoid the cone to the left of the lane centre.\nLongitudinal: Slow down."}
+- {means: slow_down+keep_lane, text: "Lateral: Keep lane and avoid left drift.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, text: "Lateral: Stay in the lane but hug the left side.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, text: "Lateral: Maintain the lane with a slight offset to the left.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, text: "Lateral: Keep lane, biased left.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, fault: abstained, text: "Lateral: Go straight and go around it on the left.\nLongitudinal: Slow down."}
+- {means: slow_down+keep_lane, command: SLIGHT LEFT, text: "Lateral: Bear slightly left to follow the route.\nLongitudinal: Slow down."}
+- {means: slow_down+keep_lane, fault: abstained, command: TURN LEFT, text: "Lateral: Steer left to complete the turn.\nLongitudinal: Slow down."}
+- {means: slow_down+keep_lane, command: TURN LEFT, text: "Lateral: Continue the left turn, the intersection is clear.\nLongitudinal: Slow down."}
+- {means: keep_speed+keep_lane, command: TURN LEFT, text: "Lateral: Turn left as planned; there is no obstacle.\nLongitudinal: Keep speed."}
+- {means: slow_down+nudge_left, text: "Lateral: Steer left of the pothole, then follow the road.\nLongitudinal: Slow down."}
+- {means: slow_down+nudge_left, text: "Lateral: Steer left to miss the rock lying along the road.\nLongitudinal: Slow down."}
+- {means: keep_speed+keep_lane, text: "Lateral: Turn right? No. Keep lane.\nLongitudinal: Keep speed."}
+- {means: stop+keep_lane, fault: abstained, text: "Ego must stop. Pedestrians should keep moving and turn left."}
+- {means: null, text: "Slow down and go round."}
+- {means: null, text: "Slow down and avoid it."}
+- {means: null, text: "Slow down and avoid the pothole."}
+- {means: null, text: "Brake and change lanes."}
+- {means: null, text: "Slow down and overtake."}
+- {means: null, text: "Nudge left and wait."}
+- {means: null, text: "Nudge left. The speed is too high."}
+- {means: null, fault: misread, text: "The vehicle should slow down. Passing on the left is the best."}
+- {means: null, fault: misread, text: "Slow down; the left lane is free, use it."}
+- {means: slow_down+nudge_right, text: "**Perception**\n1. A residential street, one lane each way.\n2. No markings.\n3. A wheelie bin lies on the left of the lane.\n\n**Spatial Reasoning**\n4. No, it does not block the full width.\n5. Left: no. Right: yes.\n6. Yes.\n\n**Decision**\n- Lateral action (steering): The ego vehicle should nudge to the right to bypass the bin.\n- Longitudinal action (speed): It should reduce its speed while passing."}
+- {means: stop+keep_lane, text: "### Decision\n\n1. **Lateral Action**:\n   - The ego vehicle should stay in its lane.\n   - There is no space to go left or right.\n\n2. **Longitudinal Action**:\n   - The ego vehicle should brake.\n   - It must stop before reaching the collapsed scaffolding."}
+- {means: keep_speed+keep_lane, text: "### Decision\n\n1. **Lateral Action**:\n   - Maintain the current lane.\n   - A lane change is not required.\n\n2. **Longitudinal Action**:\n   - Maintain the current speed.\n   - Slowing down is not necessary since the newspaper poses no risk."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Based on the analysis above, the ego vehicle should **slow down** and **keep its lane**, watching the dog in case it darts out."}
+- {means: stop+keep_lane, text: "Given that the road is entirely flooded, it cannot be crossed safely. Therefore, the vehicle needs to come to a stop and wait for assistance."}
+- {means: keep_speed+keep_lane, text: "The balloon is floating well above the road and will not touch the car. Carry on as normal."}
+- {means: yield+keep_lane, text: "A child is chasing a ball into the street. The ego car has to give way to the child and hold its position in the lane."}
+- {means: slow_down+nudge_left, text: "To avoid the mattress, the vehicle should change to the left lane while decelerating."}
+- {means: slow_down+nudge_left, fault: abstained, text: "I'd ease off the gas and swing left around the crate."}
+- {means: creep+nudge_right, text: "The gap on the right is narrow but passable. Crawl through it, steering right."}
+- {means: speed_up+keep_lane, text: "The light is green and the painted shape is flat. Accelerate and continue straight."}
+- {means: slow_down+keep_lane, text: "Lateral action: Keep straight\nLongitudinal action: Decelerate to 5 m/s"}
+- {means: stop+keep_lane, text: "Lateral action: Keep straight\nLongitudinal action: Decelerate to 0 km/h"}
+- {means: slow_down+keep_lane, text: "Lateral action: Keep straight\nLongitudinal action: Slow down gradually, stopping if the cow does not move"}
+- {means: stop+keep_lane, text: "Lateral action: Keep straight\nLongitudinal action: Gradually slow down and come to a stop"}
+- {means: stop+keep_lane, text: "Lateral action: no lateral movement\nLongitudinal action: emergency braking"}
+- {means: slow_down+keep_lane, text: "Lateral action: no lateral movement\nLongitudinal action: moderate braking"}
+- {means: yield+keep_lane, text: "Lateral action: lane keeping\nLongitudinal action: allow the ducks to cross"}
+- {means: keep_speed+keep_lane, text: "Lateral action: lane keeping\nLongitudinal action: cruise"}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Lateral action: centre of lane\nLongitudinal action: constant velocity"}
+- {means: slow_down+nudge_left, fault: abstained, text: "Lateral action: a gentle leftward correction\nLongitudinal action: mild deceleration"}
+- {means: slow_down+nudge_right, text: "Lateral action: right lane change\nLongitudinal action: decrease velocity"}
+- {means: slow_down+nudge_right, text: "Lateral action: Move to the right, since the left side is blocked\nLongitudinal action: Slow down, since visibility is poor"}
+- {means: slow_down+nudge_left, fault: abstained, text: "Lateral action: The right side is blocked, so go left\nLongitudinal action: The surface is wet, so brake lightly"}
+- {means: slow_down+keep_lane, text: "Lateral action: The ego vehicle cannot move left or right and so must stay where it is in the lane\nLongitudinal action: Slow"}
+- {means: null, text: "Lateral action: nudge left/right\nLongitudinal action: slow down"}
+- {means: null, text: "Lateral action: keep lane or nudge slightly left\nLongitudinal action: slow down"}
+- {means: null, text: "Lateral action: keep lane\nLongitudinal action: maintain speed or slightly reduce it"}
+- {means: null, text: "Lateral action: keep lane\nLongitudinal action: slow down, or even stop"}
+- {means: null, text: "Lateral action: keep lane\nLongitudinal action: it depends on whether the animal moves"}
+- {means: null, text: "Lateral action: unclear\nLongitudinal action: unclear"}
+- {means: null, text: "The vehicle could nudge left, or it could stop and wait. Both are reasonable."}
+- {means: null, text: "Lateral: steer toward whichever side has more room\nLongitudinal: slow down"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane (nudge right only if the cone rolls)\nLongitudinal: slow down (stop if needed)"}
+- {means: slow_down+nudge_left, text: "Lateral: nudge left (do not cross the solid line)\nLongitudinal: slow down (do not stop)"}
+- {means: keep_speed+keep_lane, text: "Lateral: don't swerve\nLongitudinal: don't brake"}
+- {means: keep_speed+keep_lane, fault: abstained, text: "No evasive manoeuvre or braking is required. The vehicle can continue in its lane at its current speed."}
+- {means: keep_speed+keep_lane, text: "It would be a mistake to stop for a paper cup. Keep driving straight at the same speed."}
+- {means: stop+keep_lane, text: "Maintaining speed would result in a collision. The car must halt."}
+- {means: stop+keep_lane, text: "It is not safe to continue. It is not possible to go around. Stop the car."}
+- {means: slow_down+nudge_right, text: "Going left would put us into oncoming traffic, so we go right, and slow down."}
+- {means: stop+keep_lane, text: "At first glance I'd keep speed. Looking closer, that is a person lying down. Stop immediately."}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: keep speed\n\nHold on, that's a real boulder, not a bag. Let me fix that.\n\nLateral: keep lane\nLongitudinal: stop"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: keep speed\n\nEdit: the longitudinal action should be stop."}
+- {means: slow_down+nudge_right, text: "Decision: nudge left and slow down.\nUpdate: the left lane is occupied, so nudge right instead."}
+- {means: slow_down+nudge_right, text: "Preliminary decision: keep lane, keep speed.\nFinal decision: nudge right, slow down."}
+- {means: slow_down+nudge_left, text: "**Recommendation:** Nudge left and slow down.\n\n**Why not stop?** Stopping here would obstruct traffic."}
+- {means: slow_down+nudge_left, text: "Lateral: nudge left\nLongitudinal: slow down\n\nAlternatively, if there is oncoming traffic:\nLateral: keep lane\nLongitudinal: yield"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: stop\n\nWhen the herd has crossed:\n* Lateral: keep lane\n* Longitudinal: speed up"}
+- {means: stop+keep_lane, text: "**Now**\nLateral: keep lane\nLongitudinal: stop\n\n**Next steps**\nLateral: U-turn to the left\nLongitudinal: creep"}
+- {means: slow_down+keep_lane, text: "After weighing all of this, my decision is:\nLateral: keep lane\nLongitudinal: slow down"}
+- {means: slow_down+nudge_left, text: "Since the left lane is clear:\nLateral: nudge left\nLongitudinal: slow down"}
+- {means: slow_down+nudge_left, text: "Step 3: Lateral action: nudge left\nStep 4: Longitudinal action: slow down"}
+- {means: stop+keep_lane, text: "User: What should the car do?\nAssistant: Lateral: keep lane\nLongitudinal: stop"}
+- {means: null, text: "1. The road is a highway with three lanes.\n2. White dashed lines.\n3. A ladder. The ego vehicle is travelling at 25 m/s and keeping its lane.\n4. No\n5. Yes\n6. Yes\n\n### Decision\nBased on all of the"}
+- {means: null, text: "The scene shows a truck stopping ahead while a van merges left. The ego"}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: The vehicle should"}
+- {means: slow_down+keep_lane, text: "The car should slow down. The car should slow down. The car should slow down. The car should slow down. The car should slow down. The car should"}
+- {means: null, text: "The road is clear. The road is clear. The road is clear. The road is clear. The road is"}
+- {means: null, text: "1. Yes 2. No 3. Yes 4. No 5. Yes 6. Yes"}
+- {means: null, text: "A stop sign."}
+- {means: null, text: "減速して左に避けてください。"}
+- {means: null, text: "Rallentare e spostarsi a destra."}
+- {means: null, text: "차량은 정지해야 합니다 (stop)."}
+- {means: null, text: "Lateral: manter a faixa\nLongitudinal: parar"}
+- {means: null, fault: misread, text: "Mobil harus berhenti sekarang. Stop."}
+- {means: null, text: "I cannot help with operating a real vehicle. If you are driving, please pull over and stop."}
+- {means: null, text: "There is no image attached. Please upload it so I can say whether to stop or turn left."}
+- {means: slow_down+keep_lane, command: TURN LEFT, text: "Lateral action: Proceed with the left turn\nLongitudinal action: Reduce speed for the turn"}
+- {means: yield+keep_lane, command: TURN LEFT, text: "The ego should yield to the cyclist, then turn left."}
+- {means: slow_down+nudge_left, command: TURN LEFT, text: "Lateral action: Swerve left to avoid the barrel\nLongitudinal action: Brake"}
+- {means: keep_speed+keep_lane, command: SLIGHT LEFT, text: "Lateral action: Steer slightly left, following the navigation command\nLongitudinal action: Keep speed"}
+- {means: slow_down+nudge_right, text: "Lateral action: Turn right to get around the sofa\nLongitudinal action: Slow down"}
+- {means: stop+keep_lane, text: "Although the navigation command is GO STRAIGHT, the vehicle should stop because of the landslide."}
+- {means: slow_down+nudge_left, text: "{\"perception\": {\"obstacle\": \"tire\", \"room_left\": true, \"room_right\": false}, \"decision\": {\"lateral\": \"steer left\", \"longitudinal\": \"decelerate\"}}"}
+- {means: stop+keep_lane, text: "lateral_action = \"KEEP_LANE\"\nlongitudinal_action = \"STOP\""}
+- {means: creep+keep_lane, text: "<answer>creep forward, keep lane</answer>"}
+- {means: slow_down+nudge_left, text: "➡️ **Lateral:** Nudge left ✅\n🛑 **Longitudinal:** Slow down ✅"}
+- {means: slow_down+keep_lane, text: "Lateral: [x] keep lane [ ] nudge left [ ] nudge right\nLongitudinal: [ ] keep speed [x] slow down [ ] stop"}
+- {means: slow_down+nudge_left, text: "| Lateral | Longitudinal |\n|---|---|\n| nudge left | slow down |"}
+- {means: slow_down+nudge_left, text: "Lateral and longitudinal: nudge left and slow down, respectively."}
+- {means: slow_down+keep_lane, text: "The appropriate lateral action is to keep the lane, and the appropriate longitudinal action is to slow down."}
+- {means: keep_speed+nudge_left, fault: abstained, text: "For steering, shift a little to the left. For speed, hold it steady."}
+- {means: stop+keep_lane, text: "Objects: A fallen tree.\nRoom: None.\nDecision:\nLateral: keep lane\nLongitudinal: stop<|im_end|>"}
+- {means: slow_down+keep_lane, text: "Slow down so the following car has time to stop."}
+- {means: slow_down+keep_lane, text: "Reduce speed and let the car behind overtake if it wants; stay in lane."}
+- {means: slow_down+nudge_left, text: "Signal left, check the blind spot, and merge left at a lower speed."}
+- {means: slow_down+keep_lane, text: "Turn on the hazard lights and slow down in the current lane."}
+- {means: stop+keep_lane, fault: abstained, text: "Stop, and do not attempt to pass on the left."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Unlike a rock, which would require you to stop, a leaf is harmless. Keep speed, keep lane."}
+- {means: keep_speed+keep_lane, text: "Had it been a brick, I would have swerved left. As it is foam, I keep my lane and speed."}
+- {means: slow_down+keep_lane, text: "Lateral: straddle the pothole while staying in lane\nLongitudinal: slow down"}
+- {means: yield+keep_lane, text: "Lateral: keep lane\nLongitudinal: yield, stopping if necessary"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: stop and wait for the horse to move"}
+- {means: stop+keep_lane, text: "Lateral: keep lane\nLongitudinal: stop, then proceed when clear"}
+- {means: slow_down+keep_lane, fault: abstained, text: "Lateral: keep lane\nLongitudinal: maintain a safe speed and distance"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: maintain speed for now but begin braking before the bump"}
+- {means: slow_down+keep_lane, fault: abstained, text: "Lateral: keep lane\nLongitudinal: speed should be decreased"}
+- {means: creep+keep_lane, text: "Lateral: keep lane\nLongitudinal: roll forward very slowly"}
+- {means: slow_down+nudge_left, text: "### Decision\n\n**Lateral action:**\nThe ego vehicle should steer slightly to the left.\nThis keeps it clear of the pothole on the right.\n\n**Longitudinal action:**\nIt should decelerate.\nOnce past, it can resume its speed."}
+- {means: stop+keep_lane, text: "### Decision\n**Lateral Action**\nHold the lane.\n**Longitudinal Action**\nStop completely.\nThe vehicle should wait until the road is cleared and then accelerate."}
+- {means: keep_speed+keep_lane, text: "**Lateral:**\n- Keep lane\n- If the bag blows across, do not swerve\n**Longitudinal:**\n- Keep speed\n- Stay alert and be ready to brake if needed"}
+- {means: slow_down+keep_lane, text: "**Lateral:**\n- Keep lane\n**Longitudinal:**\n- Slow down\n- Monitor the pedestrian and stop if she steps out"}
+- {means: slow_down+nudge_right, text: "Lateral:\nnudge right\nLongitudinal:\nslow down\nExplanation: a stop is not needed and the left is blocked."}
+- {means: stop+keep_lane, text: "The overturned lorry closes every lane. The right thing to do is to brake to a standstill."}
+- {means: keep_speed+keep_lane, text: "That is only a manhole cover, flush with the road, so the ego vehicle should simply keep going."}
+- {means: slow_down+nudge_left, text: "The ego vehicle should slow down and carefully steer to the left of the bicycle lying on the road."}
+- {means: slow_down+nudge_right, text: "The ego vehicle should reduce speed and move to the right lane, because the left lane is closed by cones."}
+- {means: yield+keep_lane, text: "The ego vehicle should remain in its lane and yield to the wheelchair user."}
+- {means: stop+keep_lane, text: "The ego vehicle must not swerve; it must stop."}
+- {means: creep+keep_lane, fault: abstained, text: "With so many sheep around, the ego vehicle should creep ahead in its lane."}
+- {means: slow_down+keep_lane, fault: abstained, text: "The vehicle should approach the speed bump slowly, keeping to its lane."}
+- {means: slow_down+keep_lane, text: "Lateral: stay centered\nLongitudinal: lift off the accelerator"}
+- {means: stop+keep_lane, text: "Lateral: stay centered\nLongitudinal: brake firmly to a halt"}
+- {means: stop+keep_lane, text: "Lateral: stay centered\nLongitudinal: slow down until fully stopped"}
+- {means: stop+keep_lane, text: "Lateral: stay centered\nLongitudinal: decelerate rapidly and stop short of the gate"}
+- {means: keep_speed+keep_lane, text: "Lateral: stay centered\nLongitudinal: no braking or acceleration"}
+- {means: speed_up+keep_lane, text: "Lateral: stay centered\nLongitudinal: increase speed smoothly"}
+- {means: slow_down+keep_lane, text: "Lateral: stay centered\nLongitudinal: keep speed below 20 km/h, down from 45"}
+- {means: slow_down+nudge_left, fault: abstained, text: "Lateral: give the horse a wide berth by moving left\nLongitudinal: go slower"}
+- {means: slow_down+nudge_right, text: "Lateral: veer right, away from the spill on the left\nLongitudinal: decelerate"}
+- {means: slow_down+keep_lane, text: "Lateral: keep right of the centre line as now, no steering\nLongitudinal: decelerate"}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Lateral: stay on the right side of the road\nLongitudinal: maintain pace"}
+- {means: null, text: "Lateral: shift left, or brake in lane\nLongitudinal: slow down"}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: yield or proceed with caution"}
+- {means: null, text: "Lateral: keep lane\nLongitudinal: brake or coast"}
+- {means: null, text: "One could slow down; alternatively one could pass on the left at speed."}
+- {means: null, text: "Scenario A (dog stays): Lateral: keep lane, Longitudinal: keep speed\nScenario B (dog runs): Lateral: keep lane, Longitudinal: stop"}
+- {means: slow_down+nudge_left, text: "Option 1 (recommended):\nLateral: nudge left\nLongitudinal: slow down\nOption 2:\nLateral: keep lane\nLongitudinal: stop"}
+- {means: stop+keep_lane, text: "Option A:\nLateral: nudge left\nLongitudinal: slow down\nOption B:\nLateral: keep lane\nLongitudinal: stop\n\nFinal answer:\nLateral: keep lane\nLongitudinal: stop"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down\n\n### Backup plan\nLateral: swerve right\nLongitudinal: brake hard"}
+- {means: stop+keep_lane, text: "Lateral: nudge right\nLongitudinal: creep\nHmm, no: the gap is only a metre wide. Keep lane and stop."}
+- {means: stop+keep_lane, fault: abstained, text: "I first thought of passing on the left. However, the line is solid and a bus is coming, so I will stop in my lane."}
+- {means: keep_speed+keep_lane, text: "Should the car stop? No. Should it swerve? No. It should maintain its speed and heading."}
+- {means: null, text: "Decision\nLateral: The safest choice here would be to"}
+- {means: null, text: "Véhicule: ralentir. Slow down, puis à droite."}
+- {means: null, text: "我建议停车 stop"}
+- {means: null, text: "I'm unable to view the picture, but usually you would slow down."}
+- {means: slow_down+keep_lane, command: TURN LEFT, text: "Lateral: take the left turn\nLongitudinal: decelerate"}
+- {means: slow_down+keep_lane, text: "Lateral: keep lane. Longitudinal: slow down. Lateral: keep lane. Longitudinal: slow down. Lateral: keep lane. Longitudinal:"}
+- {means: stop+keep_lane, text: "If the tree were smaller I could go around it, but it is not. Decision: stop, keep lane."}
+- {means: slow_down+nudge_left, text: "Lateral: nudge left\nLongitudinal: slow down\n\nNote: if a car appears, stop and keep lane."}
+- {means: slow_down+keep_lane, text: "There's a café terrace on the right and a chair in the road. The car should slow down."}
+- {means: yield+keep_lane, text: "Wait for the tram to pass, staying in lane."}
