@@ -55,7 +55,7 @@
     /** Change filters in the URL without leaving the page. */
     remember(changes) {
       Object.assign(params, changes);
-      history.replaceState(null, "", url(page.id, { ...params, source: source?.name }));
+      history.replaceState(history.state, "", url(page.id, { ...params, source: source?.name }));
     },
   });
 
@@ -91,7 +91,7 @@
 
   /** Every page says whether its results are current, and what the labels are facts about. */
   async function framed(page, context) {
-    const { notice, note } = drivebench.parts;
+    const { notice, note, prose } = drivebench.parts;
     const { outdated, checked, synthetic, bases } = context.summary;
     return [
       outdated &&
@@ -107,7 +107,7 @@
       await page.render(context),
       note(
         synthetic && "The drives are synthetic. ",
-        bases.length > 0 && `About the labels: ${bases.join(" ")}`,
+        bases.length > 0 && prose(`About the labels: ${bases.join(" ")}`),
       ),
     ];
   }
@@ -165,10 +165,13 @@
     if (visit !== visits) return;
     replace(main, shown).setAttribute("aria-busy", false);
     document.title = `${page.title} · drivebench`;
-    scrollTo(0, 0);
+    scrollTo(0, history.state?.top ?? 0);
     if (visit > 1 && !picker.contains(document.activeElement)) main.focus({ preventScroll: true });
   }
 
+  // A page is drawn after the browser would have restored its place, so Back needs the place kept here.
+  history.scrollRestoration = "manual";
+  addEventListener("click", ({ target }) => target.closest("a") && history.replaceState({ top: scrollY }, ""));
   addEventListener("hashchange", show);
   addEventListener("DOMContentLoaded", () => {
     const skip = h(

@@ -14,6 +14,8 @@ drivebench.charts = (() => {
     const n = Math.max(Math.ceil(high / step - 1e-9) - first, 1);
     return Array.from({ length: n + 1 }, (_, i) => Number(((first + i) * step).toPrecision(8)));
   }
+  /** Equal values get an axis from zero, and not one that runs on past 100 %. */
+  const spread = (values) => (new Set(values).size === 1 ? [0, ...values] : values);
   const scale = (ticks) => (value) => (value - ticks[0]) / (ticks.at(-1) - ticks[0]);
 
   /** An axis for a column's head, and a function that draws a value with its interval on that axis. */
@@ -87,7 +89,7 @@ drivebench.charts = (() => {
       ? [520, 320, 58, 496, 14, 276]
       : [520, 360, 14, 506, 14, 346];
     const [xTicks, yTicks] = ["x", "y"].map((name) =>
-      xAxis ? ticksFor(points.map((point) => point[name])) : [0, 1],
+      xAxis ? ticksFor(spread(points.map((point) => point[name]))) : [0, 1],
     );
     const x = (value) => left + (right - left) * scale(xTicks)(value);
     const y = (value) => bottom - (bottom - top) * scale(yTicks)(value);

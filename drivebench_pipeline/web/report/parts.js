@@ -42,6 +42,12 @@ drivebench.parts = (() => {
     ["obstacle_type", "Obstacle"],
   ]);
 
+  const samplesTile = ({ summary: { n_samples: n, n_scenes }, link }) => [
+    count(n),
+    `sample${n === 1 ? "" : "s"} from ${plural(n_scenes, "scene")}`,
+    link("scenes"),
+  ];
+
   function groupBy(items, keyOf) {
     const groups = new Map();
     for (const item of items) {
@@ -70,6 +76,8 @@ drivebench.parts = (() => {
 
   const a = (href, ...children) => h("a", { href }, children);
   const note = (...children) => h("p", { class: "muted small" }, children);
+  /** A message of the program's, with what it puts between backticks as code. */
+  const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", null, part) : part));
   const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
   const notice = (tone, ...children) => h("p", { class: `notice ${tone}` }, children);
   const heading = (title, ...about) =>
@@ -217,11 +225,13 @@ drivebench.parts = (() => {
     meaning,
     a,
     note,
+    prose,
     badge,
     notice,
     heading,
     card,
     tiles,
+    samplesTile,
     table,
     choice,
     search,

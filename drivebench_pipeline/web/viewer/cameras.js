@@ -2,6 +2,7 @@
 (() => {
   const { h, svg, replace, segmentPath, tags, words } = drivebench;
   const nameOf = (camera) => words(camera.replace(/^cam_/, ""));
+  const areaOf = (box) => (box ? (box.rect[2] - box.rect[0]) * (box.rect[3] - box.rect[1]) : 0);
 
   drivebench.Cameras = class {
     constructor(scene, redraw) {
@@ -35,6 +36,14 @@
       return { element: h(tag, attributes, picture, caption), picture, backdrop, image, marks, caption };
     }
 
+    /** Enlarge the camera that shows most of this road user, unless the large one shows it. */
+    turnTo(id) {
+      const area = (shot) => areaOf(shot.boxes?.find((box) => box.id === id));
+      const showing = this.shots.filter((shot) => shot.t === 0 && area(shot) > 0);
+      if (showing.length && !showing.some((shot) => shot.camera === this.large))
+        this.large = showing.reduce((best, shot) => (area(shot) > area(best) ? shot : best)).camera;
+    }
+
     draw(view) {
       if (!this.element) return;
       this.drawFrame(this.main, this.large, view);
@@ -66,8 +75,7 @@
       ];
       frame.caption.textContent = [nameOf(name), ...(isMain ? notes : [])].filter(Boolean).join(" · ");
 
-      const area = ({ rect }) => (rect[2] - rect[0]) * (rect[3] - rect[1]);
-      const boxes = [...(shot.boxes ?? [])].sort((a, b) => area(b) - area(a));
+      const boxes = [...(shot.boxes ?? [])].sort((a, b) => areaOf(b) - areaOf(a));
       const steps = new Map(shot.paths ?? []);
       const named = boxes.filter(({ id }) => isMain && view.isNamed(id));
       replace(

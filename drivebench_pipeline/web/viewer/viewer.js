@@ -96,6 +96,7 @@
 
     /** {kind: "node" | "distractor" | "agent", id}, {kind: "ego_edge" | "node_edge", index}, or null. */
     select(choice) {
+      if (choice && keyOf(choice) !== keyOf(this.selected)) this.views[0].turnTo(this.idsOf(choice)[0]);
       this.selected = choice;
       this.draw();
     }

@@ -42,7 +42,7 @@ def reply(call):
     """A judge; a model that reads the hint in brackets; and one that guesses, rambles or fails."""
     seed = zlib.crc32(call.text.encode())
     if call.schema:
-        return json.dumps({"reasoning": f"Fair {MARKUP}", **dict.fromkeys(DIMENSIONS, seed % 3)})
+        return json.dumps({"reasoning": f"Fair {MARKUP} {'W' * 200}", **dict.fromkeys(DIMENSIONS, seed % 3)})
     if call.body["model"] == "reader":
         return f"{MARKUP}\nAnswer: {call.text.partition('? (')[2].partition(')')[0]}"
     if "Slow in 0?" in call.text:

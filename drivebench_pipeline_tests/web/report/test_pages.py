@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline_tests.support.browser import browser_page
-from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql
+from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project
 from drivebench_pipeline_tests.web.report.conftest import MARKUP, MODEL, write_release
 
@@ -109,9 +109,10 @@ def test_the_questions_behind_a_number_add_up_to_it(page, reported):
     for href, _, title in bars[::2]:
         assert listed(href).startswith(re.search(r": (\d+) ", title)[1] + " question")
     visit(page, reported, "leaderboard", source="cdb")
-    failures = links(page, ".leaderboard p a")
-    assert sorted(text for _, text, _ in failures) == ["1 failed", "1 unread"]
-    assert all(listed(href).startswith("1 question") for href, _, _ in failures)
+    counts = [(href, text) for href, text, _ in links(page, ".leaderboard p a") if "request" not in text]
+    for href, text in counts:
+        assert listed(href).startswith(f"{text.split()[0]} question")
+    assert sorted(text for _, text in counts if " " in text) == ["1 failed", "1 unread"]
 
     visit(page, reported, "compare", source="cdb", model=MODEL, versus="__proto__")
     expect(page.locator(".notice").first).to_contain_text(f"{MODEL} is significantly better than __proto__")
@@ -129,6 +130,70 @@ def test_the_questions_behind_a_number_add_up_to_it(page, reported):
     visit(page, reported, "trajectories", source="toy")
     for href, text, _ in links(page, ".leaderboard strong a"):
         assert f"Penalised ADE {text}" in listed(href)
+
+
+@pytest.mark.parametrize("name", ["leaderboard", "breakdowns", "compare", "trajectories", "reasoning"])
+def test_every_figure_in_a_table_is_a_link(page, reported, name):
+    script = """cells => cells.map(cell => {
+        const rest = cell.cloneNode(true);
+        rest.querySelectorAll("a, .model, .visually-hidden").forEach(part => part.remove());
+        return rest.textContent;
+    })"""
+    visit(page, reported, name, source="toy" if name == "trajectories" else "cdb")
+    rests = page.eval_on_selector_all("td:not(:first-child)", script)
+    assert rests and [rest for rest in rests if re.search(r"\d", rest)] == []
+
+
+def test_coverage_checks_and_problems_lead_to_what_they_count(page, reported, tmp_path):
+    visit(page, reported, "benchmark", source="cdb")
+    page.locator(".checks tr", has_text="longest option").get_by_role("link", name="12", exact=True).click()
+    expect(page.locator(".totals h2")).to_have_text("12 questions")
+    page.go_back()
+    page.locator(".problems").get_by_role("link", name="__proto__").first.click()
+    expect(page.locator(".answer")).to_contain_text("The request failed")
+
+    run_pipeline(synthetic_project(tmp_path, (5, 11), selection={"budget": 2}))
+    drivebench(tmp_path, "report")
+    visit(page, tmp_path, "benchmark")
+    counts = [(href, text) for href, text, _ in links(page, "a[href*=facet]") if text.isdigit()]
+    assert len(counts) == 2 * len(sql(tmp_path, "FROM selection_coverage")) > 0
+    for href, text in counts:
+        follow(page, tmp_path, href)
+        assert page.locator(".scene").count() == int(text), href
+
+
+def test_back_returns_to_the_same_place_in_a_list(page, reported):
+    visit(page, reported, "questions", source="cdb")
+    link = page.locator(".question > a").last
+    link.scroll_into_view_if_needed()
+    top = page.evaluate("scrollY")
+    link.click()
+    expect(page.get_by_label("Scene viewer")).to_be_in_viewport()
+    page.go_back()
+    expect(link).to_be_in_viewport()
+    assert page.evaluate("scrollY") == top > 0
+
+
+def test_a_long_name_leaves_room_for_the_figures(page, reported):
+    for width, name in [(1366, "compare"), (375, "compare"), (375, "breakdowns")]:
+        page.set_viewport_size({"width": width, "height": 800})
+        visit(page, reported, name, source="cdb")
+        page.eval_on_selector_all(".model span, th.name", "all => all.map(e => e.append('m'.repeat(40)))")
+        cell = page.locator("td.heat").first.bounding_box()
+        card = page.locator(".scroll").first.bounding_box()
+        assert cell["x"] + cell["width"] <= card["x"] + card["width"] + 1, (width, name)
+
+
+def test_choosing_a_road_user_turns_to_a_camera_that_shows_it(page, reported):
+    for scene, sample in sql(reported, "SELECT scene_id, sample_id FROM records WHERE source = 'toy'"):
+        visit(page, reported, "sample", source="toy", scene=scene, sample=sample)
+        ids = "all => all.map(thing => thing.dataset.id)"
+        boxed, in_front = (set(page.eval_on_selector_all(f"{s} .thing", ids)) for s in (".strip", ".main"))
+        if aside := (boxed - in_front) & set(page.eval_on_selector_all(".chip", ids)):
+            page.locator(f".chip[data-id={min(aside)}]").click()
+            expect(page.locator(".main .thing.lit")).to_have_attribute("data-id", min(aside))
+            return
+    raise AssertionError("every distractor is in the front camera")
 
 
 def test_the_counts_follow_the_upstream_protocol_too(page, reported, tmp_path):

@@ -121,6 +121,7 @@ def test_nothing_is_written_through_a_link(tmp_path):
         ("cannot open '/opt/models/vlm/config.json'", "cannot open '…/config.json'"),
         (r"see C:\Users\ann\log.txt and ~/runs/x.log", "see …/log.txt and …/x.log"),
         ("http://gpu-7.internal:8000/v1 refused", "(address) refused"),
+        ("<b>judge</b> of </opt/judge>", "<b>judge</b> of <…/judge>"),
         ("Yes/No at 3 m/s in scene/SAMPLED_1, 1 / 2", "Yes/No at 3 m/s in scene/SAMPLED_1, 1 / 2"),
     ],
 )

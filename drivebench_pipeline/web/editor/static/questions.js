@@ -33,7 +33,7 @@
           onclick,
         },
         h(
-          "span", { class: "grow" }, question.quote.question,
+          "span", { class: "grow" }, h("span", { class: "clamped" }, question.quote.question),
           h("span", { class: "about" }, `${question.category ?? "No category"} · ${question.quote.answer}`),
         ),
         h(

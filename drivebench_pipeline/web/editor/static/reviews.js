@@ -10,7 +10,9 @@
       h(
         "div", { class: "row" },
         h("strong", null, review.reviewer), review.is_settlement && badge("settlement", "accent"),
-        review.verdict && badge(...VERDICTS[review.verdict]), review.state !== "current" && badge(review.state, "warn"),
+        review.verdict && badge(...VERDICTS[review.verdict]),
+        review.verdict === "accept" && review.changes.length > 0 && badge("with changes", "accent"),
+        review.state !== "current" && badge(review.state, "warn"),
         h(
           "span", { class: "small muted grow" },
           review.saved_at && new Date(review.saved_at).toLocaleString(),

@@ -1,7 +1,7 @@
 // One model's answer on a sample's page: the response, the reading taken from it, the judges and the lineage.
 (() => {
   const { h, words } = drivebench;
-  const { badge, count, dollars, metres, note, notice, plural } = drivebench.parts;
+  const { badge, count, dollars, metres, note, notice, plural, prose } = drivebench.parts;
   const WHY_NO_ANSWER = {
     unparsed: "No answer could be read from the response.",
     error: "The request failed.",
@@ -14,7 +14,7 @@
 
   function reading(answer) {
     if (answer.status !== "ok")
-      return notice("warn", WHY_NO_ANSWER[answer.status], answer.error && ` ${answer.error}`);
+      return notice("warn", WHY_NO_ANSWER[answer.status], answer.error && [h("br"), prose(answer.error)]);
     const given = answer.predicted && [" ", drivebench.answerBadge("ok", answer.predicted, answer.correct)];
     const errors =
       answer.task !== "qa" && ` a path with ADE ${metres(answer.ade_m)} and FDE ${metres(answer.fde_m)}`;

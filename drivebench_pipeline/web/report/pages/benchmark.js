@@ -16,11 +16,18 @@
     paged,
     percent,
     plural,
+    prose,
+    samplesTile,
     table,
     tiles,
     valueName,
   } = drivebench.parts;
   const COLOURS = 8;
+  const MEASURED_ON = new Map([
+    ["longest_option", ["questions", { answer_format: "mcq" }]],
+    ["share_kept", ["dropped"]],
+    ["rungs_kept", ["dropped"]],
+  ]);
 
   function checks({ summary, link }) {
     const verdict = ({ passed, blocking }) =>
@@ -30,11 +37,11 @@
           ? badge("passed", "good")
           : badge(blocking ? "failed" : "missed", blocking ? "bad" : "warn");
     const rows = summary.benchmark_checks.map((check) => [
-      [h("strong", null, words(check.name)), note(check.detail)],
+      [h("strong", null, words(check.name)), note(prose(check.detail))],
       verdict(check),
-      percent(check.value),
-      percent(check.chance),
-      check.n === summary.n_questions ? a(link("questions"), count(check.n)) : count(check.n),
+      ...[percent(check.value), percent(check.chance), count(check.n)].map((text) =>
+        text === "–" ? text : a(link(...(MEASURED_ON.get(check.name) ?? ["questions"])), text),
+      ),
     ]);
     const columns = [
       ["Check", "question"],
@@ -95,12 +102,13 @@
     );
   }
 
-  function coverage(rows) {
+  function coverage({ link }, rows) {
+    const to = (row, text, show) => a(link("scenes", { facet: `${row.dimension}: ${row.value}`, show }), text);
     const cells = (row) => [
       words(row.dimension),
       row.value,
-      `${count(row.n_selected)} of ${count(row.n_samples)}`,
-      percent(row.share, 0),
+      [to(row, count(row.n_selected), "selected"), " of ", to(row, count(row.n_samples))],
+      to(row, percent(row.share, 0), "selected"),
     ];
     const columns = ["By", "Value", ["Selected", "number"], ["Share", "number"]];
     return (
@@ -113,29 +121,45 @@
     );
   }
 
-  function spending({ costs }) {
+  function spending({ summary: { costs }, link }) {
+    const to = (paid, text) => (paid.for_answers ? a(link("questions", { model: paid.model }), text) : text);
     const cells = (paid) => [
       words(paid.stage),
       paid.model,
-      count(paid.n_requests),
-      [dollars(paid.cost_usd), paid.n_unpriced > 0 && note(`${count(paid.n_unpriced)} unpriced`)],
+      to(paid, count(paid.n_requests)),
+      paid.n_unpriced === paid.n_requests
+        ? "no price"
+        : [to(paid, dollars(paid.cost_usd)), paid.n_unpriced > 0 && note(`${count(paid.n_unpriced)} unpriced`)],
     ];
     const columns = ["Stage", ["Model", "name"], ["Requests", "number"], ["Cost", "number"]];
     return costs.length > 0 && card("Spending", null, table(columns, costs.map(cells), "compact"));
   }
 
-  function problems({ problems: rows, n_problems: n }) {
-    const cells = (p) => [
-      badge(p.severity, p.severity === "error" ? "bad" : "warn"),
-      [p.message, note([p.model, p.item].filter(Boolean).join(" · "))],
+  /** Each message once, with what it was said of. An item that starts with a sample leads to it. */
+  function problems({ link }, samples, { problems: rows, n_problems: n }) {
+    const known = new Set(samples.map((sample) => `${sample.scene_id}/${sample.sample_id}`));
+    const place = ({ model, item }) => {
+      const [scene, sample, question] = (item ?? "").split("/");
+      const text = [model, item].filter(Boolean).join(" · ");
+      return note(known.has(`${scene}/${sample}`) ? a(link("sample", { scene, sample, question, model }), text) : text);
+    };
+    const cells = (same) => [
+      badge(same[0].severity, same[0].severity === "error" ? "bad" : "warn"),
+      [
+        prose(same[0].message),
+        same.length === 1
+          ? place(same[0])
+          : h("details", null, h("summary", { class: "small" }, plural(same.length, "item")), same.map(place)),
+      ],
     ];
+    const groups = [...groupBy(rows, (p) => `${p.severity} ${p.message}`).values()];
     const about = rows.length < n && `The first ${rows.length}; the problems table has them all.`;
     return (
       n > 0 &&
       card(
         plural(n, "problem"),
         about,
-        h("div", { class: "tall" }, table(["Severity", ["Message", "question"]], rows.map(cells), "compact")),
+        h("div", { class: "tall" }, table(["Severity", ["Message", "question"]], groups.map(cells), "list problems")),
       )
     );
   }
@@ -168,7 +192,7 @@
             `questions, of ${plural(summary.n_candidates, "candidate")}`,
             link("questions"),
           ],
-          [count(summary.n_samples), `samples from ${plural(summary.n_scenes, "scene")}`, link("scenes")],
+          samplesTile(context),
           [count(summary.n_graphs), "graphs in use", link("scenes", { show: "in_use" })],
           [count(summary.n_verified), "of them verified", link("scenes", { show: "verified" })],
         ),
@@ -180,9 +204,9 @@
           composition(context, index),
           reasons.length > 0 && card("Dropped candidates", null, charts.bars(reasons)),
         ),
-        coverage(scenes.coverage),
-        spending(summary),
-        problems(leftOut),
+        coverage(context, scenes.coverage),
+        spending(context),
+        problems(context, scenes.samples, leftOut),
       ];
     },
   });

@@ -46,7 +46,7 @@
         modelName(row.model, { partial: row.partial }),
         ...values.map((value) => cell(row.model, value)),
       ]),
-      [note("best constant"), ...fullest.map((most) => note(percent(most.constant_accuracy, 0)))],
+      [note("best constant"), ...fullest.map((most) => note(a(to(most.value), percent(most.constant_accuracy, 0))))],
       [note("questions"), ...fullest.map((most) => note(a(to(most.value), count(most.n))))],
     ];
     const columns = [
@@ -56,7 +56,16 @@
         "centred",
       ]),
     ];
-    return card(DIMENSIONS.get(dimension), null, table(columns, rows, "heat-map"));
+    const meanings = values
+      .map((value) => [value, meaning(summary, dimension, value)])
+      .filter(([, text]) => text)
+      .map(([value, text]) => note(h("strong", null, value), ` ${text}`));
+    return card(
+      DIMENSIONS.get(dimension),
+      null,
+      table(columns, rows, "heat-map"),
+      meanings.length > 0 && h("details", null, h("summary", { class: "small" }, "What the codes test"), meanings),
+    );
   }
 
   function bias({ summary, link }, models, format) {
@@ -117,15 +126,12 @@
       "Across",
       ...["Questions", "Same choice", "Always correct"].map((title) => [title, "number"]),
     ];
+    const to = ({ model, across }) =>
+      link("questions", { model, answer_format: across === "rotations" ? "mcq" : null });
     const rows = summary.consistency.map((row) => [
       modelName(row.model, row),
       row.across,
-      a(
-        link("questions", { model: row.model, answer_format: row.across === "rotations" ? "mcq" : null }),
-        count(row.n),
-      ),
-      percent(row.consistency),
-      percent(row.always_correct),
+      ...[count(row.n), percent(row.consistency), percent(row.always_correct)].map((text) => a(to(row), text)),
     ]);
     return (
       rows.length > 0 &&

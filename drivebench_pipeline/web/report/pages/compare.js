@@ -21,7 +21,7 @@
     valueName,
   } = drivebench.parts;
 
-  function verdict(summary, model, versus) {
+  function verdict({ summary, link }, model, versus) {
     const found = drivebench.comparisonOf(summary, model, versus);
     if (!found) return notice("warn", "Choose two models that have answered the same questions.");
     const sign = found.model === model ? 1 : -1;
@@ -33,7 +33,9 @@
       found.difference > 0 ? [found.model, found.versus] : [found.versus, found.model]
     ).map((name) => h("strong", null, name));
     const figures = [
-      ` The difference is ${points(sign * found.difference)} points on ${plural(found.n, "question")} from ${plural(found.n_scenes, "scene")}`,
+      " The difference is ",
+      a(link("questions", { model, versus }), `${points(sign * found.difference)} points on ${plural(found.n, "question")}`),
+      ` from ${plural(found.n_scenes, "scene")}`,
       interval && `, 95 % interval ${interval.map(points).join(" to ")}`,
       found.p_holm !== null &&
         `, p ${found.p_holm < 0.001 ? "< 0.001" : `= ${found.p_holm.toFixed(3)}`} after Holm's correction`,
@@ -100,14 +102,14 @@
       if (models.length < 2)
         return [heading("Two models side by side"), note("Fewer than two models have been scored.")];
       const index = await filters.loadIndex(context);
-      const model = params.model ?? models[0];
+      const model = params.model ?? models.find((other) => other !== params.versus);
       const pair = { model, versus: params.versus ?? models.find((other) => other !== model) };
       const results = h("div", { class: "stack" });
       function draw() {
         const shared = pair.model === pair.versus ? [] : filters.select(index, pair);
         replace(
           results,
-          verdict(summary, pair.model, pair.versus),
+          verdict(context, pair.model, pair.versus),
           shared.length > 0 && [
             outcomes(context, index, pair),
             h(

@@ -13,11 +13,13 @@
     percent,
     plural,
     points,
+    samplesTile,
     standings,
     sum,
     table,
     tiles,
   } = drivebench.parts;
+  const MOSTLY = 0.5;
   const isBlind = (row) => row.baseline && ["random", "most_frequent"].includes(row.model);
   const names = (rows) =>
     rows.map((row, i) => [i > 0 && (i < rows.length - 1 ? ", " : " and "), h("strong", null, row.model)]);
@@ -31,6 +33,7 @@
   function findings({ summary, link }, rows) {
     const ranked = rows.filter((row) => row.rank !== null);
     const [best, ...rest] = ranked;
+    const leaders = ranked.filter((row) => row.rank === best.rank);
     const line = (tone, ...text) => h("li", { class: tone }, text);
     const about = (tone, chosen, one, many) =>
       chosen.length > 0 && line(tone, names(chosen), chosen.length > 1 ? many : one);
@@ -48,9 +51,11 @@
       best &&
         line(
           "accent",
-          names([best]),
-          ` ${rest[0]?.rank === 1 ? "shares" : "has"} the highest accuracy, ${percent(best.accuracy)}. `,
-          level.length > 0 && ["It cannot be told apart from ", names(level), ". ", compare(level[0])],
+          names(leaders),
+          ` ${leaders.length > 1 ? "share" : "has"} the highest accuracy, `,
+          a(link("questions", { model: best.model }), percent(best.accuracy)),
+          ". ",
+          level.length > 0 && [names([best]), " cannot be told apart from ", names(level), ". ", compare(level[0])],
           rest.length > 0 && rest.every(apart) && "Its lead over every other ranked entry is significant.",
           rest.some((row) => apart(row) === null) &&
             "There are too few scenes to tell whether the order is more than chance.",
@@ -67,6 +72,23 @@
         rows.filter((row) => row.partial),
         ...["has", "have"].map((verb) => ` ${verb} partial results, which are not ranked.`),
       ),
+      ranked
+        .filter((row) => row.n_answered < MOSTLY * summary.n_questions)
+        .map((row) =>
+          line(
+            "warn",
+            names([row]),
+            " gave a readable answer to only ",
+            a(
+              link("questions", { model: row.model, outcome: "answered" }),
+              `${count(row.n_answered)} of ${plural(summary.n_questions, "question")}`,
+            ),
+            ", so its score says little about how it reasons.",
+          ),
+        ),
+      best?.baseline &&
+        best.model === "rule_based" &&
+        line("", names([best]), " is given exact positions and knows the simulator's question forms. It is no driving model."),
       rows.every((row) => row.baseline) &&
         line(
           "",
@@ -104,7 +126,8 @@
       bill.n_unpriced === bill.n_requests
         ? "no price"
         : `${bill.n_unpriced ? "over " : ""}${dollars(bill.cost_usd)}`;
-    return [a(link("questions", { model }), amount), note(plural(bill.n_requests, "request"))];
+    const href = link("questions", { model });
+    return [a(href, amount), note(a(href, plural(bill.n_requests, "request")))];
   }
 
   function board(context, rows) {
@@ -125,14 +148,14 @@
         modelName(row.model, row),
         [
           h("strong", null, to({}, percent(row.accuracy))),
-          note(`${count(row.n_correct)} of ${count(row.n)}`),
+          note(to({ outcome: "correct" }, count(row.n_correct)), " of ", to({}, count(row.n))),
         ],
         [
           plot.draw(row.accuracy, row.ci_low, row.ci_high, tone),
           row.ci_low !== null &&
             h("span", { class: "visually-hidden" }, `${percent(row.ci_low)} to ${percent(row.ci_high)}`),
         ],
-        row.ci_low === null ? "–" : `${(100 * row.ci_low).toFixed(1)}–${(100 * row.ci_high).toFixed(1)}`,
+        row.ci_low === null ? "–" : to({}, `${(100 * row.ci_low).toFixed(1)}–${(100 * row.ci_high).toFixed(1)}`),
         to({}, percent(row.balanced_accuracy)),
         blindVerdict(row),
         lead(context, row, rows[i + 1]),
@@ -160,8 +183,9 @@
       null,
       table(columns, rows.map(cells), "leaderboard"),
       note(
-        `The dashed line is the best constant answer, ${fullest.constant_answer ?? "–"}, at ${percent(fullest.constant_accuracy)}; `,
-        `guessing scores ${percent(fullest.chance)}. `,
+        `The dashed line is the best constant answer, ${fullest.constant_answer ?? "–"}, at `,
+        a(context.link("questions"), percent(fullest.constant_accuracy)),
+        `; guessing scores ${percent(fullest.chance)}. `,
         fullest.ci_low === null
           ? "Intervals and tests need ten scenes. "
           : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
@@ -185,7 +209,7 @@
         heading(`Leaderboard for ${context.source}`),
         tiles(
           [count(summary.n_questions), "questions", link("questions")],
-          [count(summary.n_samples), `samples from ${plural(summary.n_scenes, "scene")}`, link("scenes")],
+          samplesTile(context),
           rows.length > 0 && [
             count(rows.length),
             `models and baselines, ${rows[0].protocol} protocol`,

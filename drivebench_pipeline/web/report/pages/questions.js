@@ -85,17 +85,11 @@
       const results = [...index.results.values()].map((own) => own[place]).filter(Boolean);
       return `${results.filter(({ correct }) => correct).length} of ${results.length}`;
     };
+    const to = ({ scene_id: scene, sample_id: sample, question_id: question }) =>
+      link("sample", { scene, sample, question, model: params.model });
     const cells = (q) => [
       [
-        a(
-          link("sample", {
-            scene: q.scene_id,
-            sample: q.sample_id,
-            question: q.question_id,
-            model: params.model,
-          }),
-          q.question,
-        ),
+        a(to(q), q.question),
         note(
           [q.scene_id, q.sample_id, q.category, q.rung !== null && `rung ${q.rung}`]
             .filter(Boolean)
@@ -104,7 +98,7 @@
       ],
       q.accepted_answers.join(", "),
       ...models.map((model) => result(model, q)),
-      solved(q),
+      h("a", { href: to(q), tabindex: -1 }, solved(q)),
     ];
     const columns = [
       ["Question", "question"],

@@ -20,7 +20,7 @@
       { class: "judged" },
       drivebench.h("strong", null, n ? a(to(null), ((n1 + 2 * n2) / n).toFixed(2)) : "–"),
       charts.stacked([n0, n1, n2].map(part)),
-      note(`n = ${count(n)}`, failed > 0 && [", ", a(to("failed"), `${count(failed)} without a score`)]),
+      note("n = ", a(to(null), count(n)), failed > 0 && [", ", a(to("failed"), `${count(failed)} without a score`)]),
     );
   }
 
@@ -46,7 +46,7 @@
     return card(
       `Judged by ${judge}`,
       `Version ${version.slice(0, 8)} of its prompt and settings.`,
-      table(columns, models.map(cells)),
+      table(columns, models.map(cells), "checks"),
     );
   }
 

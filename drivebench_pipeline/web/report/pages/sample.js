@@ -1,11 +1,12 @@
 (() => {
   const { h, replace, words, SceneViewer } = drivebench;
-  const { a, badge, card, heading, metres, note, notice, plural, standings, valueName } = drivebench.parts;
+  const { a, badge, card, heading, meaning, metres, note, notice, plural, standings, valueName } =
+    drivebench.parts;
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
   const isDecision = (question) => question.answer_format === "decision";
 
-  function wording(question, truth) {
+  function wording(summary, question, truth) {
     if (question === LOGGED_PATH)
       return [h("h2", null, question.question), note("The truth is the logged path.")];
     const listed = isDecision(question) ? question.accepted_answers : ["Yes", "No"];
@@ -24,7 +25,7 @@
         [question.qa_type, question.subtype ?? question.category, question.difficulty]
           .concat(question.obstacle_type, question.position)
           .filter(Boolean)
-          .map((text) => badge(text)),
+          .map((text) => h("span", { class: "badge", title: meaning(summary, "category", text) || null }, text)),
       ),
       h("h2", null, question.question),
       question.spatial_context &&
@@ -107,7 +108,7 @@
         );
       }
       pressOnly(tabs, question);
-      replace(asked, wording(question, truthOf(question)));
+      replace(asked, wording(context.summary, question, truthOf(question)));
       replace(answered, [...buttons.values()]);
       choose(buttons.has(params.model) ? params.model : [...buttons.keys()][0]);
     }

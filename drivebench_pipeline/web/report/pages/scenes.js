@@ -1,6 +1,7 @@
 (() => {
   const { h, replace, words } = drivebench;
-  const { badge, card, choice, groupBy, heading, matcher, note, paged, plural, search } = drivebench.parts;
+  const { badge, card, choice, distinct, groupBy, heading, matcher, note, paged, plural, search } =
+    drivebench.parts;
   const KINDS = new Map([
     ["with_an_active_cause", (sample) => sample.n_active > 0],
     ["with_questions", (sample) => sample.n_questions > 0],
@@ -55,6 +56,7 @@
           (s) =>
             isShown(s) &&
             (!params.family || s.family === params.family) &&
+            (!params.facet || s.facets.includes(params.facet)) &&
             matches(`${s.scene_id}/${s.sample_id} ${s.nav_command} ${s.family_label}`),
         );
         const gallery = (page) =>
@@ -76,6 +78,7 @@
           (s) => s.family,
         ),
       ].map(([family, [s]]) => [family, `${family}: ${s.family_label}`]);
+      const facets = distinct(samples.flatMap((s) => s.facets)).sort();
       const controls = h(
         "div",
         { class: "filters" },
@@ -87,6 +90,8 @@
           (show) => set({ show }),
         ),
         choice("Family", [["", "All"], ...families], params.family, (family) => set({ family })),
+        (facets.length > 0 || Boolean(params.facet)) &&
+          choice("With", [["", "Anything"], ...facets.map((f) => [f, f])], params.facet, (facet) => set({ facet })),
       );
       return [heading("Scenes"), card(null, null, controls), results];
     },

@@ -42,7 +42,7 @@
       const { model, task, rung, frame } = row;
       const to = (text, status) => a(link("paths", { model, task, rung: rung ?? NONE, frame, status }), text);
       const interval =
-        row.ci_low_m !== null && note(`${row.ci_low_m.toFixed(2)}–${row.ci_high_m.toFixed(2)}`);
+        row.ci_low_m !== null && note(to(`${row.ci_low_m.toFixed(2)}–${row.ci_high_m.toFixed(2)}`));
       return [
         row.rank ?? "–",
         [
