@@ -5,16 +5,15 @@ from drivebench_pipeline.closed_loop.routes.fields import Field, fields
 from drivebench_pipeline.closed_loop.routes.sheets import sheets
 from drivebench_pipeline.domain.route_summaries import RouteStanding
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.exports.formats import Sheet
 
-MOST_COMPARISONS_SHOWN = 10
 MOST_ROUTES_SHOWN = 12
 
 
 def print_routes(project: Project) -> None:
-    for field in fields(project, project.options.sources):
+    found = fields(project, project.options.sources)
+    for field in found:
         for name, sheet in sheets(project, field):
-            if not _is_worth_printing(name, sheet, field):
+            if not _is_worth_printing(name, field):
                 continue
             print_table(sheet.header, sheet.rows, title=sheet.title)
             for note in sheet.notes:
@@ -23,13 +22,15 @@ def print_routes(project: Project) -> None:
             if name == "route_leaderboard":
                 for source, row in field.rows.items():
                     _print_lists(source, row)
+    if found:
+        say("Lost points, paired comparisons and scores by style or driver: drivebench report")
 
 
-def _is_worth_printing(name: str, sheet: Sheet, field: Field) -> bool:
+def _is_worth_printing(name: str, field: Field) -> bool:
     """The report and `export` hold every sheet."""
     if name == "route_first_collision":
         return any(row.protocol == "first_collision" for row in field.rows.values())
-    return name != "route_comparisons" or len(sheet.rows) <= MOST_COMPARISONS_SHOWN
+    return name in ("route_leaderboard", "route_abilities", "route_motion")
 
 
 def _print_lists(source: str, row: RouteStanding) -> None:

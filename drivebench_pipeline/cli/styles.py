@@ -5,11 +5,16 @@ from drivebench_pipeline.closed_loop.styles.results import Results
 from drivebench_pipeline.closed_loop.styles.sheets import style_sheets
 from drivebench_pipeline.project import Project
 
+_ALWAYS = ("style_by_instruction", "alignment", "ratings")
+_ELSE_ONE_OF = ("style_by_target", "driver_clusters", "style_by_policy", "style_by_driver")
+
 
 def print_styles(project: Project) -> None:
+    """The report and `export` hold every sheet."""
     results = Results(project, project.options.sources)
-    sheets = [sheet for _, sheet in style_sheets(results)]
-    for sheet in sheets:
+    sheets = dict(style_sheets(results))
+    shown = [name for name in _ALWAYS if name in sheets] or [n for n in _ELSE_ONE_OF if n in sheets][:1]
+    for sheet in map(sheets.__getitem__, shown):
         print_table(sheet.header, sheet.rows, title=sheet.title)
         for note in sheet.notes:
             say(note)

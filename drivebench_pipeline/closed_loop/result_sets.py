@@ -1,5 +1,7 @@
 """The sources that hold closed-loop runs instead of scenes, and stages over them."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -38,17 +40,25 @@ def listing(project: Project, configured: str) -> Listing:
     return project.once(("route files", configured), lambda: list_files(path, [lake]))
 
 
+def as_name(subfolder: str) -> str:
+    """Its part of a source's name, which must do as a folder, a partition key and a `--source`."""
+    return re.sub(r"(?:[^\w.-]|\.\.)+", "_", subfolder)
+
+
 def _by_entry(project: Project) -> dict[str, dict[str, ResultSetEntry]]:
     def expand() -> dict[str, dict[str, ResultSetEntry]]:
         found, taken = {}, {name.lower() for name in project.config.all_sources}
         for name, entry in project.config.result_sets.items():
             drivers = _drivers(project, entry) if isinstance(entry, Bench2DriveEntry) else []
-            parts: dict[str, ResultSetEntry] = {f"{name}_{Path(part.path).name}": part for part in drivers}
-            for part in parts:
+            top = os.path.commonpath([Path(driver.path).parent for driver in drivers] or [Path()])
+            parts: dict[str, ResultSetEntry] = {}
+            for driver in drivers:
+                part = f"{name}_{as_name(Path(driver.path).relative_to(top).as_posix())}"
                 if part.lower() in taken:
                     problem = f"a subfolder of the source {name!r} takes the name {part!r}, which is in use"
                     raise InputError(project.config_path, problem, "Rename one of them.")
                 taken.add(part.lower())
+                parts[part] = driver
             found[name] = parts or {name: entry}
         return found
 

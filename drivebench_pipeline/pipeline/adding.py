@@ -101,7 +101,7 @@ def _datasets_in(path: Path) -> list[Path]:
     kinds = {folder: recognise(folder) or _closed_loop_kind(folder) for folder in folders}
     if set(kinds.values()) - {None, "bench2drive"} and not is_driver_logs(path):
         return [folder for folder, kind in kinds.items() if kind]
-    return driver_folders(list_files(path).results) if holds_results(path) else []
+    return driver_folders(list_files(path).results, or_files=True) if holds_results(path) else []
 
 
 def _local_path(root: Path, target: str) -> Path:

@@ -66,7 +66,7 @@ def observations(root):
 
 
 def test_the_pipeline_scores_the_demo_without_a_problem(demo):
-    assert sql(demo, "select message from problems where severity = 'error'") == []
+    assert sql(demo, "select message from problems") == []
     rows = sql(demo, "select source, n_routes, n_missing from route_leaderboard order by 1")
     assert rows == [(FITTED, 3, 0), (STYLED, 3, 0)]
     assert sql(demo, "select count(*), count(comfort_corrected), count(efficiency) from route_runs") == [
@@ -162,7 +162,7 @@ def test_a_policy_that_cannot_load_is_retried_only_when_asked(tmp_path):
     assert drivebench(tmp_path, *command, "--retry-failed").status == 0
 
 
-def test_a_changed_policy_leaves_none_of_its_old_runs(tmp_path):
+def test_a_changed_policy_sets_its_old_runs_aside(tmp_path):
     (tmp_path / "policy.py").write_text(RECORDER)
     command = "simulate", "policy.py:drive", *QUICK, "--camera-hz", 0, "--style"
     drivebench(tmp_path, *command, "neutral")
@@ -170,8 +170,14 @@ def test_a_changed_policy_leaves_none_of_its_old_runs(tmp_path):
     assert "Drove 0 run(s) and kept 1" in drivebench(tmp_path, *command, "neutral").out
     assert len(records(tmp_path)) == 2
     (tmp_path / "policy.py").write_text(RECORDER.replace("throttle=1", "throttle=0.5"))
-    assert "Removed 1 other run" in drivebench(tmp_path, *command, "neutral").out
+    before = records(tmp_path)
+    assert "Moved 2 run(s)" in drivebench(tmp_path, *command, "neutral").out
     assert [record["style"] for record in records(tmp_path)] == ["neutral"]
+    assert records(tmp_path, "mine/.replaced/1") == before
+    drivebench(tmp_path, "add", tmp_path / "rollouts" / "mine" / ".replaced" / "1", "--name", "old")
+    run_pipeline(tmp_path)
+    board = "select source, n_runs, n_comfort_routes from route_leaderboard order by 1"
+    assert sql(tmp_path, board) == [("mine", 1, 1), ("old", 2, 1)]
 
 
 def test_an_interrupted_command_resumes_to_the_bytes_of_a_clean_one(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import ResultSetStage
 from drivebench_pipeline.closed_loop.routes.inputs import inputs_of, telemetry_digests
+from drivebench_pipeline.closed_loop.routes.lost_drivers import check_drivers_remain
 from drivebench_pipeline.closed_loop.routes.result_files import ResultFile
 from drivebench_pipeline.closed_loop.routes.runs import ScoredRoute
 from drivebench_pipeline.closed_loop.routes.schedule import Slot, slots_by_route
@@ -99,6 +100,7 @@ def check_sources(project: Project) -> None:
         for partition in _RUNS.partitions(project, source):
             if why_stale(project, _RUNS, partition):
                 list(_RUNS.units(project, partition))
+    check_drivers_remain(project)
 
 
 def is_stale(project: Project, source: str) -> bool:

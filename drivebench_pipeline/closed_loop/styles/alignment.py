@@ -14,7 +14,7 @@ from drivebench_pipeline.closed_loop.styles.clusters import (
     is_long_enough,
 )
 from drivebench_pipeline.closed_loop.styles.layout import driver_named
-from drivebench_pipeline.closed_loop.styles.validation import share_interval
+from drivebench_pipeline.closed_loop.styles.validation import farthest_log, share_interval
 from drivebench_pipeline.domain.routes import RunRow
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.statistics import NO_INTERVAL
@@ -51,8 +51,7 @@ class Reference:
         self._is_usable = bool(numbers) and all(numbers)
         if self._is_usable:
             self._centres = centres_of(self._population.habits(), self._labels)
-            logged = self._population.z[self._population.drove]
-            self._farthest = distances(logged, self._centres).min(axis=1).max()
+            self._farthest = farthest_log(self._population, self._labels)
 
     def driver_of(self, run: RunRow) -> str | None:
         return driver_named(run.target_driver or "", self._clusters)
@@ -65,6 +64,8 @@ class Reference:
         target = self._clusters[driver] if driver else None
         known = run.model_dump(include={*RunRow.model_fields, "weight"})
         known |= {"logs": self.name, "driver": driver, "target_cluster": target}
+        if run.status == "missing":
+            return AlignedRun(**known, outcome="missing")
         if not driver:
             return AlignedRun(**known, outcome="unknown_driver")
         if not (target and self._is_usable):
@@ -129,6 +130,7 @@ def unclassified(runs: Sequence[AlignedRun]) -> Iterator[Problem]:
     counts = Counter((r.logs, r.target_driver, r.outcome) for r in runs if r.logs and not r.cluster)
     for (logs, target, outcome), count in counts.items():
         message = f"Runs counted as misses for {UNCLASSIFIED[outcome]}: {count:,}. See `aligned_runs`."
+        message += " If they were not meant to be driven, set `suite`." * (outcome == "missing")
         yield Problem(item=f"{logs}/{target}", severity="warning", message=message)
 
 

@@ -111,7 +111,7 @@ class RatingsStage(WholeSourceStage):
 
 class AlignmentStage(WholeSourceStage):
     name = "alignment_scores"
-    version = 1
+    version = 2
     kinds = ("bench2drive",)
     reads = (DRIVING_STYLES,)
     consults = (DRIVERS,)

@@ -54,6 +54,21 @@ def held_out(population: Population, n_clusters: int) -> tuple[Floats, Floats]:
     return hits, chances
 
 
+def farthest_log(population: Population, labels: Integers) -> float:
+    """The largest distance of a log from its nearest centre, with the centres made from other scenarios.
+
+    A log pulls the centres towards itself and a run does not, so with few logs ordinary runs would stick out.
+    """
+    everything, farthest = np.arange(len(population.scenarios)), 0.0
+    for scenario in everything:
+        others = everything[everything != scenario]
+        is_known = population.drove[:, others].any(axis=1, keepdims=True)
+        centres = centres_of(np.where(is_known, population.habits(others), population.habits()), labels)
+        logged = population.z[population.drove[:, scenario], scenario]
+        farthest = max(farthest, distances(logged, centres).min(axis=1).max())
+    return farthest
+
+
 def stability(population: Population, n_clusters: int) -> float | None:
     """The halves share no log. Resamples would, and would agree even on noise."""
     from sklearn.metrics import adjusted_rand_score

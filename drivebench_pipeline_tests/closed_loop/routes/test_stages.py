@@ -260,6 +260,65 @@ def test_a_broken_file_beside_the_drivers_is_not_passed_over(two_drivers, broken
     assert (ran.status, broken in ran.err) == (2, True)
 
 
+@pytest.mark.parametrize("n_drivers", [2, 3])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda file: file.write_text(file.read_text()[:200]),
+        lambda file: file.unlink(),
+        lambda file: (shutil.rmtree(file.parent), file.parent.symlink_to("unplugged")),
+    ],
+)
+def test_a_driver_that_becomes_unreadable_drops_nothing(two_drivers, n_drivers, spoil):
+    poor = two_drivers / "results" / "poor"
+    if n_drivers == 3:
+        write_shard(poor.with_name("third") / "eval.json", [record(route, 50) for route in range(24)])
+    run_pipeline(two_drivers)
+    before = parquet_stamps(two_drivers)
+    spoil(poor / "eval.json")
+    ran = drivebench(two_drivers, "run")
+    assert (ran.status, "poor" in ran.err, parquet_stamps(two_drivers)) == (2, True, before)
+
+
+def test_a_restarted_driver_is_never_mixed_with_another_and_a_removed_one_goes(two_drivers):
+    run_pipeline(two_drivers)
+    write_shard(two_drivers / "results" / "poor" / "eval.json", [record(1, 5)])
+    assert "good, poor were scored as drivers" in drivebench(two_drivers, "run").err
+    shutil.rmtree(two_drivers / "results" / "poor")
+    run_pipeline(two_drivers)
+    assert sql(two_drivers, "SELECT source, driving_score FROM route_leaderboard") == [("all", 100)]
+
+
+def test_drivers_are_found_at_any_depth_and_get_usable_names(two_drivers):
+    run_pipeline(two_drivers)
+    for name, score in (("good", 70), ("v=2, final", 30)):
+        shard = two_drivers / "results" / "camera" / name / "eval.json"
+        write_shard(shard, [record(route, score) for route in range(24)])
+    run_pipeline(two_drivers)
+    assert sql(two_drivers, "SELECT source, driving_score FROM route_leaderboard ORDER BY 2") == [
+        ("all_poor", 11.5),
+        ("all_camera_v_2_final", 30),
+        ("all_camera_good", 70),
+        ("all_good", 100),
+    ]
+
+
+def test_adding_drivers_files_that_lie_side_by_side_gives_a_source_each(tmp_path):
+    for folder in ("zoo", "rerun"):
+        for name, score in (("first", 70), ("second", 30)):
+            write_merged(tmp_path / folder / f"{name}.json", [record(route, score) for route in range(24)])
+    write_shard(tmp_path / "rerun" / "shard.json", [record(1, 30)])
+    added = drivebench(tmp_path, "add", tmp_path / "zoo", tmp_path / "rerun").out.splitlines()
+    assert added[:-1] == [f"Added sources.{name} (bench2drive)" for name in ("first", "second", "rerun")]
+
+
+def test_a_run_prints_the_scores_and_leaves_the_details_to_the_report(two_drivers):
+    run_pipeline(two_drivers)
+    printed = drivebench(two_drivers, "run").out
+    titles = [line.partition(" on ")[0] for line in printed.splitlines() if " on own-suite" in line]
+    assert (titles, "drivebench report" in printed) == (["Driving", "Efficiency and comfort (%)"], True)
+
+
 def test_a_comparison_that_a_narrowed_run_left_behind_is_not_exported(two_drivers):
     run_pipeline(two_drivers)
     write_shard(two_drivers / "results" / "poor" / "eval.json", [record(route, 1) for route in range(24)])

@@ -8,7 +8,12 @@ import pytest
 
 from drivebench_pipeline.closed_loop.styles.alignment import Reference, mostly_outlying
 from drivebench_pipeline.closed_loop.styles.clusters import FEATURES, Population, best_count, cluster
-from drivebench_pipeline.closed_loop.styles.validation import clustering_row, held_out, share_interval
+from drivebench_pipeline.closed_loop.styles.validation import (
+    clustering_row,
+    farthest_log,
+    held_out,
+    share_interval,
+)
 from drivebench_pipeline.domain.styles import Driver, DrivingStyle
 
 PACES = {"a": 1.0, "b": 1.05, "c": 1.1, "d": 2.0, "e": 2.05, "f": 3.0}
@@ -101,7 +106,7 @@ def test_a_run_that_cannot_be_classified_stays_in_the_denominator(reference):
     changes = {
         "aligned": {"headway_m": None, "time_headway_s": None},
         "other_cluster": {"target_driver": "f"},
-        "missing": {"status": "missing"},
+        "missing": {"status": "missing", "route_id": "9", "scenario_type": "Flood"},
         "no_telemetry": {"status": "no_telemetry"},
         "too_short": {"distance_m": 1},
         "unknown_driver": {"target_driver": "zoe"},
@@ -120,6 +125,15 @@ def test_a_drive_unlike_any_log_is_marked(reference):
     assert [(run.outcome, run.outlying) for run in found] == [("aligned", False), ("aligned", True)]
     (warning,) = mostly_outlying(reference.scores(found))
     assert "1 of 2 runs are unlike any log" in warning.message
+
+
+def test_a_log_is_measured_against_centres_that_it_has_not_pulled():
+    """Two drivers swap paces. Each log is then 1 from the means, and 0 from a held-out centre."""
+    swapping = Population(
+        [style(who, s, pace) for s in (0, 1) for who, pace in zip("ab", (s, 1 - s), strict=True)]
+    )
+    assert farthest_log(swapping, np.array([0, 1])) == 0
+    assert farthest_log(Population(logs(1)), np.array([0, 0, 0, 1, 1, 2])) > 0
 
 
 def test_repeating_a_route_adds_no_weight(reference):

@@ -113,9 +113,9 @@ def test_runs_that_are_missing_or_broken_are_counted_listed_and_printed(built, r
     assert overall(root)[None].alignment == pytest.approx(16 / 18)
     print_styles(Project(root))
     printed = capsys.readouterr().out
-    assert all(
-        words in printed for words in ("0.89", "no record", "no usable telemetry", "Synthetic drivers")
-    )
+    assert all(words in printed for words in ("0.89", "Synthetic drivers"))
+    assert [words in str(problems(root)) for words in ("no record", "no usable telemetry")] == [True, True]
+    assert printed.count("\n─") == 2
     assert "Partial" not in printed
 
 
