@@ -84,7 +84,7 @@ def routes(
     trials: Annotated[int | None, _option("N", "Runs of each route with each fault: 5.")] = None,
     seed: Annotated[int | None, _option("N", "Chooses generated scenes, and seeds faults.")] = None,
     policy_hz: Annotated[float | None, _option("HZ", "How often the policy is asked: 20.")] = None,
-    search: Annotated[bool, _option("", "Also find the strength at which each route notices.")] = False,
+    search: Annotated[bool | None, _option("", "Also find the strength at which each route notices.")] = None,
 ) -> None:
     """Drive routes clean and with faults, as `audits:` says. Runs that are recorded are not driven again."""
     from drivebench_pipeline.config.loading import CONFIG_NAME, load_config, project_root
@@ -93,7 +93,7 @@ def routes(
     flags = {
         **{"policy": policy, "simulator": simulator and simulator.value, "source": source, "routes": routes},
         **{"scenarios": scenario, "faults": faults, "baselines": baselines, "trials": trials, "seed": seed},
-        **{"policy_hz": policy_hz, "search": search or None},
+        **{"policy_hz": policy_hz, "search": search},
     }
     given = {key: value for key, value in flags.items() if value is not None}
     root, names = project_root(), names or []

@@ -62,7 +62,7 @@ def run_question_audits() -> int:
     from drivebench_pipeline.project import Project
 
     with Project(project_root()) as project:
-        return run_stages(project, QUESTION_AUDIT, _show, wait=True) if project.config.question_audit else 0
+        return run_stages(project, QUESTION_AUDIT, _show, wait=True)
 
 
 def _show(project: "Project", _: object) -> None:

@@ -31,7 +31,7 @@ class FaultDelivery(AnswerRow):
     delivered: bool = Field(description="Whether the fault changed the request. If not, nothing was asked.")
     reason: str | None = Field(default=None, description="Why it was not delivered.")
     masked: str | None = Field(default=None, description="The label of the agent masked.")
-    is_named: bool | None = Field(default=None, description="Whether the question refers to that agent.")
+    is_named: bool | None = Field(default=None, description="Whether the question names it, if known.")
     donor: str | None = Field(default=None, description="The scene and sample shown instead.")
 
 
@@ -94,7 +94,7 @@ class AuditedQuestion(QuestionRow):
     )
     blind_chance: float | None = Field(description="How likely that is if each guesses independently.")
     noticed_by: list[str] = Field(
-        description="Models that answer it, lose it when evidence is taken away, and keep it when shuffled."
+        description="Models that lose it with the evidence, keep it when shuffled and cannot answer it blind."
     )
     in_subset: bool = Field(description="Whether it is in the exported subset.")
 

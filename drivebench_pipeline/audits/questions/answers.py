@@ -153,7 +153,7 @@ class QuestionAuditor:
     reads = ANSWER_TABLES
 
     def names(self, project: Project) -> list[str]:
-        return audited_sources(project)
+        return [] if project.options.audits else audited_sources(project)
 
     def settings(self, project: Project, name: str) -> Mapping[str, object]:
         return {"models": audited_models(project, name), "faults": audit_of(project).ordered_faults}

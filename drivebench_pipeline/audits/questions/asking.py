@@ -69,9 +69,7 @@ class FaultedPredictionsStage(ModelStage[Job]):
             return map(_unit, _jobs(answerer, tasks, faults))
         faulted = [under_fault(task, fault) for task in tasks for fault in faults]  # It awaits its weights.
         waiting = zip(faulted, answerer.units(faulted), strict=True)
-        return (
-            _unit(Job(FaultDelivery(**task.key_fields(), delivered=True), unit)) for task, unit in waiting
-        )
+        return (_unit(Job(_delivery(task, Degraded(""), None), unit)) for task, unit in waiting)
 
     def compute(
         self, project: Project, partition: Partition, units: Sequence[Unit[Job]]
@@ -122,14 +120,13 @@ def _jobs(
 
 
 def _delivery(task: BenchmarkTask, found: Degraded, why_not: str | None) -> FaultDelivery:
-    named = task.question.referenced_elements if task.question else []
     return FaultDelivery.model_validate(
         task.key_fields()
         | {
             "delivered": why_not is None,
             "reason": why_not,
             "masked": found.masked,
-            "is_named": found.masked in named if found.masked else None,
+            "is_named": found.is_named,
             "donor": found.donor and "/".join(found.donor),
         }
     )

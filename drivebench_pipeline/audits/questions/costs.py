@@ -20,12 +20,7 @@ from drivebench_pipeline.domain.question_audits import (
 
 OVERALL = "overall"
 NAMED = "named"
-_WHO_IS_NAMED = {
-    (True, True): "both or neither",
-    (True, False): "the cause alone",
-    (False, True): "the distractor alone",
-    (False, False): "both or neither",
-}
+_WHO_IS_NAMED = {True: "the cause", False: "neither"}
 Groups = dict[tuple[str, str | None], list[Case]]
 
 
@@ -71,13 +66,13 @@ def _cost(cases: Sequence[Case], fault: QuestionFault, group: dict[str, Any]) ->
 
 
 def mask_contrasts(answers: Answers, *, partial: bool) -> Iterator[MaskContrast]:
-    """Also by who is named: losing the very agent that is asked about hurts, whether or not it is a cause."""
+    """Also by who is named: losing an agent that the question names hurts, cause or not."""
     masks = CAUSE_MASKED, DISTRACTOR_MASKED
     both = [case for case in answers.cases if all(mask in case.pairs for mask in masks)]
     groups = _groups(both)
     for case in both:
-        cause, distractor = (case.deliveries[mask]["is_named"] for mask in masks)
-        groups[NAMED, _WHO_IS_NAMED[cause, distractor]].append(case)
+        if who := _WHO_IS_NAMED.get(case.deliveries[CAUSE_MASKED]["is_named"]):
+            groups[NAMED, who].append(case)
     for (dimension, value), cases in groups.items():
         causes, distractors = ([case.pairs[mask].cost for case in cases] for mask in masks)
         differences = [one - other for one, other in zip(causes, distractors, strict=True)]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from drivebench_pipeline.domain.question_audits import (
     QuestionFault,
 )
 from drivebench_pipeline.domain.questions import LETTERS, Question
+from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.models.answerer import SampleKey, Sight, Viewer
 from drivebench_pipeline.sources.catalog import catalog
@@ -47,6 +48,7 @@ class Degraded:
     sight: Sight | str
     """Or why the fault cannot be applied."""
     masked: str | None = None
+    is_named: bool | None = None
     donor: SampleKey | None = None
 
 
@@ -75,7 +77,11 @@ class Degrader:
             return self._whole(key, fault)
         targets = self._targets[key]
         agent = targets.cause(question) if fault == CAUSE_MASKED else targets.distractor(question)
-        return Degraded(agent) if isinstance(agent, str) else self._masked(key, agent.label)
+        if isinstance(agent, str):
+            return Degraded(agent)
+        named = targets.named(question)
+        is_named = agent.label in named if named or question.referenced_elements else None
+        return replace(self._masked(key, agent.label), is_named=is_named)
 
     def _of_sample(self, key: SampleKey, fault: QuestionFault) -> Degraded:
         sight = self.sights[key]
@@ -95,7 +101,7 @@ class Degrader:
         return Degraded(faults.without_agent(self.sights[key], self._records[key], agent) or _UNPLACED, label)
 
     @cached_property
-    def _agents(self) -> Any:
+    def _agents(self) -> dict[SampleKey, list[Agent]]:
         return by_sample(self._project.lake.read(AGENTS, self._partition))
 
     @cached_property

@@ -39,9 +39,9 @@ def mask_rect(record: Record, agent: Agent, slot: str, camera: Camera) -> Rect |
     )
 
 
-def present_rects(record: Record, agent: Agent) -> dict[str, Rect]:
-    """By camera, at T=0."""
-    rects = {camera.camera: mask_rect(record, agent, NOW_SLOT, camera) for camera in record.calibration}
+def rects_at(record: Record, agent: Agent, slot: str) -> dict[str, Rect]:
+    """By camera."""
+    rects = {camera.camera: mask_rect(record, agent, slot, camera) for camera in record.cameras_at(slot)}
     return {name: rect for name, rect in rects.items() if rect}
 
 

@@ -57,10 +57,8 @@ def _sight(source: str, tables: Tables) -> Sheet:
         if row["n"]
     ]
     asked = [row for row in tables["audited_questions"] if row["n_blind"]]
-    note = (
-        f"{sum(row['answerable_blind'] for row in asked):,} of {len(asked):,} questions are answerable blind; "
-        f"guessing would give {sum(row['blind_chance'] for row in asked):,.0f}."
-    )
+    n_blind, n_lucky = (sum(row[name] for row in asked) for name in ("answerable_blind", "blind_chance"))
+    note = f"{n_blind:,} of {len(asked):,} questions are answerable blind; guessing gives {n_lucky:,.0f}."
     return Sheet(
         f"Who looks at the scene: {source}", ["Model", "Sight", "Clean", "Blind", "Chance"], rows, [note]
     )
@@ -104,7 +102,7 @@ def _masks(source: str, contrasts: list[Record]) -> Sheet:
         if row["dimension"] in (OVERALL, NAMED)
     ]
     header = ["Model", "Questions", "n", "Cause", "Distractor", "Difference", "Interval", "Finding"]
-    note = "The cost of each mask. Questions that name both agents, or neither, compare like with like."
+    note = "The cost of each mask. Questions that name neither agent compare like with like."
     return Sheet(f"Masking a cause or a distractor: {source}", header, rows, [note])
 
 

@@ -31,8 +31,12 @@ class Choice:
         for key, (case, *_) in self._cases.items():
             pairs[case.labels["pair_id"] or key].append(key)
         self._with_partners = {key: keys for keys in pairs.values() for key in keys}
-        self._noticed = {answers.model: _noticed(answers) for answers in audited}
+        self._noticed = {answers.model: _noticed(answers) - self._right_blind(answers) for answers in audited}
         self._blind_models = blind_models
+
+    def _right_blind(self, answers: Answers) -> set[Key]:
+        right = {case.key for case in answers.cases if case.blind and case.blind.faulted > 0.5}
+        return {key for key in right if right.issuperset(self._with_partners[key])}
 
     def choosers(self, held_out: str | None) -> list[str]:
         """What a blind model notices is noise."""

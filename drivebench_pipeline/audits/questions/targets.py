@@ -4,60 +4,73 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from drivebench_pipeline.audits.questions.masks import Rect, area, overlap, present_rects
+from drivebench_pipeline.audits.questions.masks import Rect, area, overlap, rects_at
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph
+from drivebench_pipeline.domain.naming import mentioned
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.records import Agent, Record
+from drivebench_pipeline.domain.records import SLOTS, Agent, Record
+from drivebench_pipeline.pictures.moments import NOW_SLOT
 
-MOST_OF_CAUSE_COVERED = 0.1
+MOST_COVERED = 0.1
 
 
 class Targets:
-    """Of one sample. A method returns the agent, or why there is none."""
+    """Of one sample. Where there is no such agent, a method says why."""
 
     def __init__(self, record: Record, agents: Sequence[Agent], graph: Graph | None) -> None:
-        by_label = {agent.label: agent for agent in agents}
-        self._lack = "The source has no tracks." if not agents and not graph else None
-        self._lack = self._lack or (None if graph else "The sample has no graph in use.")
+        self._agents = by_label = {agent.label: agent for agent in agents}
+        self._has_graph = graph is not None
         self._causes = [by_label[id] for id in _active_causes(graph) if id in by_label] if graph else []
         self._distractors = [by_label[d.id] for d in graph.distractors if d.id in by_label] if graph else []
-        self._rects: Callable[[str], dict[str, Rect]] = cache(lambda id: present_rects(record, by_label[id]))
+        self._rects: Callable[[str, str], dict[str, Rect]] = cache(
+            lambda label, slot: rects_at(record, by_label[label], slot)
+        )
+        self._mentioned: Callable[[str], list[str]] = cache(
+            lambda text: [agent.label for agent in mentioned(text, agents).values()]
+        )
+
+    def named(self, question: Question) -> list[str]:
+        """The agents that it asks about, then those that its words describe."""
+        text = " ".join([question.question, *question.option_texts])
+        return [id for id in (*question.referenced_elements, *self._mentioned(text)) if id in self._agents]
 
     def cause(self, question: Question) -> Agent | str:
-        """The first active cause that the question refers to, or else the strongest."""
+        """The first active cause that the question names, or else the strongest."""
+        if not self._has_graph:
+            return "The sample has no graph in use." if self._agents else "The source has no tracks."
         if not self._causes:
-            return self._lack or "No annotated road user is an active cause."
-        return min(self._causes, key=lambda agent: _place_in(question, agent))
+            return "No annotated road user is an active cause."
+        named = self.named(question)
+        return min(self._causes, key=lambda a: named.index(a.label) if a.label in named else math.inf)
 
     def distractor(self, question: Question) -> Agent | str:
-        """One that the question refers to, or else the most like the cause in camera and apparent size."""
+        """The one most like the cause in camera and apparent size, of those that the question can spare."""
         cause = self.cause(question)
         if isinstance(cause, str):
             return cause
-        theirs = self._rects(cause.label)
+        needed, theirs = {cause.label, *self.named(question)}, self._rects(cause.label, NOW_SLOT)
 
-        def spares_the_cause(agent: Agent) -> bool:
-            own = self._rects(agent.label)
-            covered = sum(overlap(own[camera], theirs[camera]) for camera in own.keys() & theirs.keys())
-            return covered <= MOST_OF_CAUSE_COVERED * sum(map(area, theirs.values()))
-
-        def unlikeness(agent: Agent) -> tuple[float, bool, float, str]:
-            is_elsewhere = not self._rects(agent.label).keys() & theirs.keys()
+        def unlikeness(agent: Agent) -> tuple[bool, float, str]:
+            is_elsewhere = not self._rects(agent.label, NOW_SLOT).keys() & theirs.keys()
             sizes = abs(math.log(self._size(agent, bool(theirs)) / self._size(cause, bool(theirs))))
-            return _place_in(question, agent), is_elsewhere, round(sizes, 6), agent.label
+            return is_elsewhere, round(sizes, 6), agent.label
 
-        found = min(filter(spares_the_cause, self._distractors), key=unlikeness, default=None)
-        return found or "No annotated distractor can be masked without covering the cause."
+        others = sorted((agent for agent in self._distractors if agent.label not in needed), key=unlikeness)
+        found = next((a for a in others if not any(self._covers(a.label, label) for label in needed)), None)
+        return found or "Every annotated distractor is named in the question, or would cover what matters."
+
+    def _covers(self, masked: str, other: str) -> bool:
+        return any(
+            overlap(mask, rect) > MOST_COVERED * area(rect)
+            for slot in SLOTS
+            for camera, rect in self._rects(other, slot).items()
+            if (mask := self._rects(masked, slot).get(camera))
+        )
 
     def _size(self, agent: Agent, in_pixels: bool) -> float:
         if in_pixels:
-            return 1 + sum(map(area, self._rects(agent.label).values()))
+            return 1 + sum(map(area, self._rects(agent.label, NOW_SLOT).values()))
         return 1 / (1 + agent.x_m**2 + agent.y_m**2)
-
-
-def _place_in(question: Question, agent: Agent) -> float:
-    named = question.referenced_elements
-    return named.index(agent.label) if agent.label in named else math.inf
 
 
 def _active_causes(graph: Graph) -> list[str]:

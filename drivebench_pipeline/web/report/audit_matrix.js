@@ -13,7 +13,7 @@
   /** A verdict in a sentence. */
   drivebench.auditStory = (row) =>
     row.verdict === "caught"
-      ? `Caught in ${row.n_failed} of ${row.n_trials} trials` +
+      ? `Caught${row.n_trials ? ` in ${row.n_failed} of ${row.n_trials} trials` : ""}` +
         (row.checks.length ? `, by ${row.checks.join(", ")}` : "") +
         (row.actor ? `; it hit ${row.actor}.` : ".")
       : `${words(row.verdict).replace(/^./, (first) => first.toUpperCase())}: ` +

@@ -1,8 +1,8 @@
 // Question audits: what each fault costs, and which questions notice it.
 (() => {
-  const { h, charts, replace, words } = drivebench;
+  const { h, charts, words } = drivebench;
   const { badge, card, choice, count, distinct, heading, modelName, naturally, note } = drivebench.parts;
-  const { paged, percent, plural, points, sum, table, tiles } = drivebench.parts;
+  const { percent, plural, points, sum, table, tiles } = drivebench.parts;
   const FAULTS = new Map([
     ["no_images", "No picture, and no list of road users"],
     ["other_scene", "Those of another scene"],
@@ -15,13 +15,14 @@
   const SIGHT_TONES = { sees: "good", blind: "warn", unclear: "" };
   const FULL_COLOUR_AT = 0.5;
   const number = (title) => [title, "number"];
-  const signed = (share) => (share === null ? "–" : points(share));
+  const signed = (share) => (share === null ? "–" : share === 0 ? "0.0" : points(share));
   const withInterval = (row, share) => [
     signed(share),
-    row.ci_low !== null && note(`${points(row.ci_low)} to ${points(row.ci_high)}`),
+    row.ci_low !== null && note(`${signed(row.ci_low)} to ${signed(row.ci_high)}`),
   ];
   const finding = (row, positive, negative, tone = "good") =>
-    row.finding && badge({ positive, negative }[row.finding] ?? row.finding, row.finding === "positive" ? tone : "");
+    row.finding &&
+    badge({ positive, negative }[row.finding] ?? row.finding, row.finding === "positive" ? tone : "");
   const faultsOf = (rows) => [...FAULTS.keys()].filter((fault) => rows.some((row) => row.fault === fault));
 
   function sight({ summary }) {
@@ -33,14 +34,21 @@
     ];
     const columns = ["Model", "Sight", ...["Clean", "Blind", "Chance"].map(number)];
     const about = "A blind model loses nothing when the pictures and the road users are taken away.";
-    return rows.length > 0 && card("Who looks at the scene", about, table(columns, rows.map(cells), "compact"));
+    return (
+      rows.length > 0 && card("Who looks at the scene", about, table(columns, rows.map(cells), "compact"))
+    );
   }
 
   function costs(rows) {
     const ends = rows.flatMap((row) => [row.cost, row.ci_low, row.ci_high]).filter((end) => end !== null);
     const plot = charts.intervals([0.1, ...ends], (tick) => String(Math.round(100 * tick)), 0);
     const cells = (row) => [
-      [h("strong", null, words(row.fault)), " ", finding(row, "hurts", "helps", "accent"), note(FAULTS.get(row.fault))],
+      [
+        h("strong", null, words(row.fault)),
+        " ",
+        finding(row, "hurts", "helps", "accent"),
+        note(FAULTS.get(row.fault)),
+      ],
       count(row.n),
       percent(row.clean_accuracy),
       percent(row.faulted_accuracy),
@@ -49,13 +57,21 @@
     ];
     const leftOut = (row) => [
       row.n_not_delivered > 0 &&
-        note(`${words(row.fault)}: not delivered to ${plural(row.n_not_delivered, "question")}. ${row.why_not_delivered}`),
-      row.n_unscored > 0 && note(`${words(row.fault)}: ${plural(row.n_unscored, "question")} without both replies.`),
+        note(
+          `${words(row.fault)}: not delivered to ${plural(row.n_not_delivered, "question")}. Commonest reason: ${row.why_not_delivered}`,
+        ),
+      row.n_unscored > 0 &&
+        note(`${words(row.fault)}: ${plural(row.n_unscored, "question")} without both replies.`),
     ];
     return card(
       "What each fault costs",
-      "Points of accuracy lost on the same questions. Intervals are 95 %, resample scenes, and need ten of them.",
-      table(["Fault", ...["Questions", "Clean", "Faulted", "Cost"].map(number), [plot.axis, "plot"]], rows.map(cells)),
+      "Points of accuracy lost on the same questions. Intervals are 95 %, resample scenes, and need ten of them. " +
+        "A finding also needs a test clustered by scene to agree.",
+      table(
+        ["Fault", ...["Questions", "Clean", "Faulted", "Cost"].map(number), [plot.axis, "plot"]],
+        rows.map(cells),
+        "list",
+      ),
       h("div", null, rows.map(leftOut)),
     );
   }
@@ -67,7 +83,7 @@
         const row = rows.find((found) => found.value === category && found.fault === fault);
         if (!row?.n) return "–";
         const span = row.ci_low === null ? "" : `, ${points(row.ci_low)} to ${points(row.ci_high)}`;
-        const text = points(row.cost) + (["positive", "negative"].includes(row.finding) ? "*" : "");
+        const text = signed(row.cost) + (["positive", "negative"].includes(row.finding) ? "*" : "");
         const href = link("question-audit", { model, category, caught: fault });
         return charts.heat(row.cost / FULL_COLOUR_AT, href, text, plural(row.n, "question") + span);
       };
@@ -75,13 +91,16 @@
     };
     const categories = distinct(rows.map((row) => row.value)).sort(naturally);
     const columns = ["Category", ...faults.map((fault) => [words(fault), "centred name"])];
-    const about = "Points lost. A star marks an interval that leaves out zero, uncorrected for the number of cells.";
+    const about = "Points lost. A star marks a significant cost, uncorrected for the number of cells.";
     return faults.length > 0 && card("By category", about, table(columns, categories.map(line), "compact"));
   }
 
   function masks(rows) {
     const cells = (row) => [
-      [row.value ? `That name ${row.value} ` : "All ", finding(row, "cause matters more", "distractor matters more")],
+      [
+        row.value ? `That name ${row.value} ` : "All ",
+        finding(row, "cause matters more", "distractor matters more"),
+      ],
       count(row.n),
       signed(row.cause_cost),
       signed(row.distractor_cost),
@@ -89,8 +108,11 @@
     ];
     const shown = ["overall", "named"].flatMap((name) => rows.filter((row) => row.dimension === name));
     const columns = ["Questions", ...["Count", "Cause", "Distractor", "Difference"].map(number)];
-    const about = "Points lost to each mask. Questions that name both agents, or neither, compare like with like.";
-    return shown.length > 0 && card("Masking a cause or a distractor", about, table(columns, shown.map(cells), "compact"));
+    const about = "Points lost to each mask. Questions that name neither agent compare like with like.";
+    return (
+      shown.length > 0 &&
+      card("Masking a cause or a distractor", about, table(columns, shown.map(cells), "compact"))
+    );
   }
 
   function subsets({ summary }) {
@@ -108,60 +130,12 @@
       "The subset that discriminates",
       "Each model's mean cost of losing evidence, on the questions that the other models chose and on the rest.",
       summary.subset_validations.length > 0
-        ? table(["Held out", "Chosen by", ...figures, "Finding"], summary.subset_validations.map(cells), "compact")
+        ? table(
+            ["Held out", "Chosen by", ...figures, "Finding"],
+            summary.subset_validations.map(cells),
+            "compact",
+          )
         : note("It is not validated: that takes a second model."),
-    );
-  }
-
-  function matrix(context, model, data) {
-    const { params, link, remember } = context;
-    const own = new Map(data.verdicts.filter((row) => row.model === model).map((row) => [row.fault, row.letters]));
-    const [faults, verdictOf, results] = [[...FAULTS.keys()].filter((f) => own.has(f)), new Map(data.letters), h("div")];
-    const all = data.questions.map((question, place) => ({ ...question, id: String(place) }));
-    const verdict = (id, fault) => verdictOf.get(own.get(fault)?.[id]);
-    const nCaught = (q) => faults.filter((fault) => verdict(q.id, fault) === "caught").length;
-    const isWanted = (q) =>
-      (!params.category || q.category === params.category) &&
-      (!params.caught || verdict(q.id, params.caught) === "caught") &&
-      (!params.only || (params.only === "blind" ? q.answerable_blind : q.in_subset));
-    const href = (id) =>
-      link("sample", { scene: all[id].scene_id, sample: all[id].sample_id, question: all[id].question_id, model });
-    const page = (questions) =>
-      drivebench.auditMatrix({
-        faults,
-        caseTitle: "Question",
-        href,
-        cases: questions.map((q) => ({
-          id: q.id,
-          label: q.question || q.sample_id,
-          badges: [q.in_subset && ["subset", "good"], q.answerable_blind && ["answerable blind", "warn"]].filter(Boolean),
-        })),
-        verdicts: questions.flatMap(({ id }) =>
-          faults.map((fault) => ({ case_id: id, fault, verdict: verdict(id, fault), checks: [] })),
-        ),
-      });
-    const draw = () => {
-      const found = all.filter(isWanted).sort((x, y) => nCaught(y) - nCaught(x));
-      replace(results, note(`${plural(found.length, "question")}, those that catch most first.`), paged(context, found, 20, page));
-    };
-    const menu = (label, name, options) =>
-      choice(label, [["", "All"], ...options], params[name], (value) => {
-        remember({ [name]: value || null, page: null });
-        draw();
-      });
-    draw();
-    const categories = distinct(all.map((q) => q.category).filter(Boolean)).sort(naturally);
-    return card(
-      "Question × fault",
-      "A question catches a fault if the model answers it clean and loses it under the fault.",
-      h(
-        "div",
-        { class: "filters" },
-        menu("Category", "category", categories.map((category) => [category, category])),
-        menu("Catches", "caught", faults.map((fault) => [fault, words(fault)])),
-        menu("Questions", "only", [["subset", "In the subset"], ["blind", "Answerable blind"]]),
-      ),
-      results,
     );
   }
 
@@ -176,7 +150,11 @@
         `answerable blind; guessing gives ${guessed}`,
         only("blind"),
       ],
-      [count(questions.filter((q) => q.in_subset).length), "in the subset that discriminates", only("subset")],
+      [
+        count(questions.filter((q) => q.in_subset).length),
+        "in the subset that discriminates",
+        only("subset"),
+      ],
     );
   }
 
@@ -190,20 +168,28 @@
       const data = await context.load("question_audit");
       const models = summary.audited_models.map((row) => row.model);
       const model = models.includes(params.model) ? params.model : models[0];
-      const own = (rows, dimension) => rows.filter((r) => r.model === model && (!dimension || r.dimension === dimension));
+      const own = (rows, dimension) =>
+        rows.filter((r) => r.model === model && (!dimension || r.dimension === dimension));
       const overall = own(summary.fault_costs, "overall");
       const pick = (name) => location.assign(link("question-audit", { model: name }));
-      const cards = [
-        costs(faultsOf(overall).map((fault) => overall.find((row) => row.fault === fault))),
-        masks(own(summary.mask_contrasts)),
-        byCategory(context, model, own(summary.fault_costs, "category")),
-      ];
-      const grid = matrix(context, model, data);
+      const lost = costs(faultsOf(overall).map((fault) => overall.find((row) => row.fault === fault)));
+      const grid = drivebench.questionMatrix(context, model, data, [...FAULTS.keys()]);
       return [
         heading("Question audit", "Would these questions notice if the model saw less?"),
         totals(context, model, data.questions),
-        h("div", { class: "filters" }, choice("Model", models.map((name) => [name, name]), model, pick)),
-        params.only || params.caught ? [grid, cards] : [cards, grid],
+        h(
+          "div",
+          { class: "filters" },
+          choice(
+            "Model",
+            models.map((name) => [name, name]),
+            model,
+            pick,
+          ),
+        ),
+        params.only || params.caught ? [grid, lost] : [lost, grid],
+        byCategory(context, model, own(summary.fault_costs, "category")),
+        masks(own(summary.mask_contrasts)),
         sight(context),
         subsets(context),
       ];
