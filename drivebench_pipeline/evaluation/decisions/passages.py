@@ -34,7 +34,8 @@ _HEADING = re.compile(
 )
 _SECOND_THOUGHT = re.compile(
     r"(?:^|(?<=[,;:–—-] )|(?<=but )|(?<=[–—]))(?:(?:but|hmm|oh|no)\W+)*(?:actually|wait(?=[,.!:–—]| -| no\b)|"
-    r"on (?:second thoughts?|reflection|closer \w+)|correction|scratch that|i mean|no(?=[,:] )|hold on(?=,)|(?:edit|update)(?=:)|"
+    r"on (?:second thoughts?|reflection|closer \w+)|correction|scratch that|i mean|no(?=[,:] )|"
+    r"hold on(?=,)|(?:edit|update)(?=:)|"
     r"sorry|make that|"
     r"let me (?:reconsider|revise|correct|change)(?: (?:that|this|it|my \w+))?(?: to)?|looking again|"
     r"i (?:take that back|changed? my mind|was wrong)|instead(?=,)|"

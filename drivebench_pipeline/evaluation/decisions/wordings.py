@@ -102,7 +102,8 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"until {_THE}{_SPEED} (?:is|reaches)) {_ZERO}|{_KEEP} {_ZERO} (?:{_SPEED}|m/s|km/h|mph)|"
      rf"{_verbs('bring come')} {_OWN}to (?:a )?rest|(?:{_verbs('apply use')} (?:the )?)?(?:full|maximum|"
      r"emergency) (?:brak(?:es?|ing)|deceleration)"),
-    ("lon", "slow_down", rf"{_KEEP} {_THE}{_SPEED} (?:low|down|below|under)|{_GO} with {_THE}(?:reduced|lower?) {_SPEED}|"
+    ("lon", "slow_down", rf"{_KEEP} {_THE}{_SPEED} (?:low|down|below|under)|"
+     rf"{_GO} with {_THE}(?:reduced|lower?) {_SPEED}|"
      rf"{_verbs('accelerate')} (?:at|by) -\d[\d.]*"),
     ("lon", "speed_up", rf"{_verbs('adjust')} {_THE}{_SPEED} up(?:wards?)?"),
     ("lon", "~keep_speed", rf"{_KEEP} (?:about |around )?[1-9][\d.]* ?(?:m/s|km/h|mph)"),
@@ -112,7 +113,8 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"{_SLOW}) (?:forward |ahead )?(?:(?:very|extremely) slowly|(?:at|to) (?:a )?(?:crawl|creep|"
      rf"walking {_SPEED}|(?:very|extremely) (?:low|slow) {_SPEED}))"),
     ("lon", "stop", rf"(?:{_SLOW}|{_verbs('come bring')}) {_OWN}{_DEGREE}(?:to {_STOPPED}|"
-     rf"until {_OWN}(?:is |has |comes to )?(?:\w+ly )?(?:stopped|stationary|stops|{_STOPPED}))|(?:full|hard|emergency|"
+     rf"until {_OWN}(?:is |has |comes to )?(?:\w+ly )?(?:stopped|stationary|stops|{_STOPPED}))|"
+     rf"(?:full|hard|emergency|"
      rf"maximum) (?:brak(?:es?|ing)|stop)|(?:complete|immediate) (?:stop|halt)|(?:{_verbs('brake')}|"
      rf"{_verbs('apply')} (?:the )?brakes?) (?:hard|fully)|{_verbs('slam')} on the brakes"),
     ("lon", "stop", rf"(?<!bus )(?:{_verbs('stop halt')})(?! (?:signs?|lines?|lights?|bar|distance|"
