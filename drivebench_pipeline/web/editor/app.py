@@ -38,7 +38,7 @@ _SCRIPTS = (
 
 def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIApp:
     """`reviewer` is the name that the page starts with."""
-    rehearsing = threading.Lock()
+    rehearsing, latest = threading.Lock(), dict[str, Draft]()
 
     def project(_: Row) -> Json:
         team = desk.use(lambda: desk.project.config.review.reviewers)
@@ -46,8 +46,12 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
         return about | {"reviewers": team, "reviewer": reviewer}
 
     def rehearse(draft: Draft) -> Json:
+        """Drafts that their reviewer has left behind are skipped, so that quick work builds no backlog."""
         file = desk.use(lambda: as_last_word(desk, draft))
+        latest[draft.reviewer] = draft
         with rehearsing:
+            if latest[draft.reviewer] != draft:
+                return {"message": "You have opened another draft since."}
             return impact(desk.root, draft, file)
 
     def frame(shot: Shot) -> Response:

@@ -2,6 +2,8 @@ import json
 import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
@@ -9,6 +11,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
+from drivebench_pipeline.web.editor import app
 from drivebench_pipeline_tests.support.author import ScriptedAuthor
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parquet_stamps
@@ -127,6 +130,20 @@ def test_the_requests_that_it_foretells_are_those_that_the_run_sends(origin, roo
         assert foretold["requests"] == len(server.calls) - sent > 0
     assert foretold["cost_usd"] > 0
     assert foretold["stale"]["qa_candidates"] == 1
+
+
+def test_drafts_that_were_left_behind_are_not_rehearsed(origin, graph, monkeypatch):
+    rehearsed, arrived, may_end = [], threading.Semaphore(0), threading.Event()
+    monkeypatch.setattr(app, "as_last_word", lambda *_: arrived.release())
+    monkeypatch.setattr(app, "impact", lambda _, d, __: (rehearsed.append(d.note), may_end.wait(30)))
+    first = draft(origin, graph)
+    with ThreadPoolExecutor(3) as pool:
+        for note in "abc":
+            pool.submit(call, origin, "/api/impact", first | {"note": note})
+            assert arrived.acquire(timeout=30)
+            time.sleep(0.3)
+        may_end.set()
+    assert rehearsed == ["a", "c"]
 
 
 def test_a_broken_configuration_is_reported_until_it_is_mended(origin, root):
