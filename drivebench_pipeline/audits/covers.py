@@ -1,56 +1,54 @@
-"""The fewest cases that keep every caught fault: an exact set cover."""
+"""The fewest cases that keep every caught fault: an exact set cover. Sets of faults are bit masks."""
 
-from collections.abc import Collection, Iterator, Mapping
-from functools import reduce
-from operator import or_
+from collections.abc import Collection, Iterable, Mapping
+
+_ROUNDING = 1e-9
 
 
 def minimal_suite(catches: Mapping[str, Collection[str]]) -> list[str]:
-    """Ties go to the case that catches more, then to the first name: the order of the input never matters."""
-    bits = {
-        fault: 1 << n for n, fault in enumerate(sorted({f for faults in catches.values() for f in faults}))
-    }
+    """Ties go to cases that catch more, then to the first name: the order of the input never matters."""
+    caught = sorted({fault for faults in catches.values() for fault in faults})
+    bits = {fault: 1 << number for number, fault in enumerate(caught)}
     names: dict[int, str] = {}
     for case in sorted(catches):
         names.setdefault(sum(bits[fault] for fault in set(catches[case])), case)
-    masks = sorted(names, key=lambda mask: (-mask.bit_count(), names[mask]))
-    useful: list[int] = []
-    for mask in masks:
-        if not any(mask | kept == kept for kept in useful):
-            useful.append(mask)
-    search, size = _Search(useful, list(bits.values())), 0
-    while (cover := search.cover(sum(bits.values()), size)) is None:
+    everything, size = sum(bits.values()), 0
+    masks = _undominated(names, everything)
+    while (cover := _cover(everything, masks, size)) is None:
         size += 1
     return sorted(names[mask] for mask in cover)
 
 
-class _Search:
-    """Branches on the fault that the fewest cases catch. Sets of faults are bit masks."""
+def _undominated(masks: Iterable[int], faults: int) -> list[int]:
+    """Widest first, and without those whose part of these faults another has too."""
+    kept: list[int] = []
+    for mask in sorted(masks, key=lambda mask: -(mask & faults).bit_count()):
+        part = mask & faults
+        if part and all(part & other != part for other in kept):
+            kept.append(mask)
+    return kept
 
-    def __init__(self, masks: list[int], bits: list[int]) -> None:
-        self._masks = masks
-        self._catchers = {bit: [mask for mask in masks if mask & bit] for bit in bits}
-        self._rarest_first = sorted(bits, key=lambda bit: len(self._catchers[bit]))
-        self._reach = {bit: reduce(or_, catchers) for bit, catchers in self._catchers.items()}
-        self._too_few: dict[int, int] = {}
 
-    def cover(self, faults: int, size: int) -> list[int] | None:
-        if not faults:
-            return []
-        if self._too_few.get(faults, 0) >= size:
-            return None
-        apart = list(self._apart(faults))
-        widest = max((mask & faults).bit_count() for mask in self._masks)
-        if len(apart) <= size and widest * size >= faults.bit_count():
-            for mask in self._catchers[apart[0]]:
-                if (rest := self.cover(faults & ~mask, size - 1)) is not None:
-                    return [mask, *rest]
-        self._too_few[faults] = size
+def _cover(faults: int, masks: list[int], size: int) -> list[int] | None:
+    """At most `size` of these masks. It branches on the fault that the fewest of them hold."""
+    if not faults:
+        return []
+    if not _may_suffice(faults, masks, size):
         return None
+    masks = _undominated(masks, faults)
+    bits = (1 << number for number in range(faults.bit_length()) if faults >> number & 1)
+    for chosen in min(([mask for mask in masks if mask & bit] for bit in bits), key=len):
+        masks.remove(chosen)  # Later branches need not try it again.
+        if (rest := _cover(faults & ~chosen, masks, size - 1)) is not None:
+            return [chosen, *rest]
+    return None
 
-    def _apart(self, faults: int) -> Iterator[int]:
-        """Faults of which no case catches two, so that each needs a case of its own."""
-        for bit in self._rarest_first:
-            if faults & bit:
-                faults &= ~self._reach[bit]
-                yield bit
+
+def _may_suffice(faults: int, masks: list[int], size: int) -> bool:
+    """A fault costs at least its share of the widest mask that holds it."""
+    least, left = 0.0, faults
+    for part in sorted((mask & faults for mask in masks), key=int.bit_count, reverse=True):
+        if part & left:
+            least += (part & left).bit_count() / part.bit_count()
+            left &= ~part
+    return not left and least <= size + _ROUNDING

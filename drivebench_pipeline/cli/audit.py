@@ -109,9 +109,9 @@ def routes(
 
 
 def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: bool) -> ExitStatus:
-    from drivebench_pipeline.audits.routes.stages import names_in_scope, recording_of
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.cli.results import print_problems
+    from drivebench_pipeline.pipeline.auditing import replaying
     from drivebench_pipeline.pipeline.scope import manifests_in_scope
     from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
     from drivebench_pipeline.pipeline.updating import update
@@ -119,9 +119,7 @@ def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: boo
 
     stages = (() if replay else DRIVE_AUDITS.stages) + REPLAY_AUDITS.stages + AUDIT.stages
     scope = RunOptions(audits=names, retry_failed=retry_failed)
-    with Project(root, scope) as project:
-        if replay and not any(recording_of(project, n).root.exists() for n in names_in_scope(project)):
-            raise InputError("--replay", "there is no recording", "Run `drivebench audit`, or give a folder.")
+    with replaying(root, names) if replay else Project(root, scope) as project:
         executor = Executor(project)
         with showing_progress(project):
             update(project, executor, stages, lambda: complain("Waiting for another run to finish."))

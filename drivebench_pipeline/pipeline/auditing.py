@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.audits.routes.stages import recording_of
 from drivebench_pipeline.config.audits import BUILT_IN, RouteAudit
 from drivebench_pipeline.config.editing import add_entry, change_entry
-from drivebench_pipeline.config.loading import CONFIG_NAME
+from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
+from drivebench_pipeline.config.schema import Config
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.pipeline.adding import init_project
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, RunOptions
 
 _LONGEST_NAME = 56
 
@@ -83,6 +84,17 @@ def audit_named(root: Path, written: str, *, replay: bool) -> str:
     name = next(name for name in names if name.lower() not in taken)
     add_entry(root, "audits", name, {"recording": _from_project(root, folder)})
     return name
+
+
+def replaying(root: Path, names: Sequence[str]) -> Project:
+    """The project without its sources, whose files a replay must not need."""
+    config = load_config(root)
+    project = Project(root, RunOptions(audits=names or list(config.audits)))
+    kept = {name: getattr(config, name) for name in Config.model_fields if name != "all_sources"}
+    project.config = Config.model_construct(**kept, sources={})
+    if not any(recording_of(project, name).root.exists() for name in project.options.audits):
+        raise InputError("--replay", "there is no recording", "Run `drivebench audit`, or give a folder.")
+    return project
 
 
 def _opened(root: Path) -> Project:

@@ -23,6 +23,8 @@ from drivebench_pipeline.storage.tidying import tidy
 
 def check_inputs(project: Project) -> None:
     """Raise `InputError` for whatever is unusable, before any row is touched or any request sent."""
+    if project.options.audits:  # Route audits ask no model, and check their own inputs.
+        return
     check_narrowing(project)
     check_models(project)
     check_question_audit(project)

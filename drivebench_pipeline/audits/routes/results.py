@@ -57,6 +57,7 @@ class Results:
     def findings(self) -> list[tuple[str, str]]:
         totals, cases, campaign = self.totals, self.cases, self.campaign
         checks = Counter(check for row in self.verdicts for check in row.checks[:1])
+        may_catch = {row.case_id for row in self.verdicts if row.verdict not in ("missed", "not_delivered")}
 
         def faults(verdict: str) -> str:
             return _listed(fault.fault for fault in self.faults if fault.verdict == verdict)
@@ -73,7 +74,7 @@ class Results:
             "Minimal suite": _listed(case.case_id for case in cases if case.in_minimal_suite),
             "Routes scored": f"{totals['routes_scored']:,}; catching every caught fault: "
             f"{totals['catching_all']:,}; duplicates: {totals['duplicates']:,}",
-            "Catch nothing": _listed(c.case_id for c in cases if c.baseline == "passes" and not c.catches),
+            "Catch nothing": _listed(case.case_id for case in cases if case.case_id not in may_catch),
             "Set aside, failing": routes("fails"),
             "Set aside, flaky": routes("flaky"),
             "Without a baseline": routes("unscored"),

@@ -8,6 +8,8 @@ from drivebench_pipeline_tests.support.audits import CAUGHT, run_audits, write_p
 from drivebench_pipeline_tests.support.commands import drivebench, sql
 from drivebench_pipeline_tests.support.projects import write_project
 
+GONE_MODEL = {"old": {"kind": "outputs", "path": "gone", "sources": ["logs"]}}
+
 
 @pytest.fixture(scope="module")
 def published(tmp_path_factory):
@@ -21,6 +23,7 @@ def copied(published, tmp_path):
 
 
 def test_a_recording_with_the_published_totals_yields_them_and_one_route(published, tmp_path):
+    write_project(tmp_path, sources={"logs": {"kind": "nuscenes", "path": "gone"}}, models=GONE_MODEL)
     ran = drivebench(tmp_path, "audit", "--replay", published / "runs.jsonl")
     assert ran.status == 0, ran.err
     (results,) = route_audits(Project(tmp_path))
