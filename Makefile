@@ -3,6 +3,8 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+LATER := extras or browser or slow
 
 .PHONY: setup demo ui test test-extras lint dictionary
 
@@ -21,12 +23,12 @@ ui: $(INSTALLED)
 	DRIVEBENCH_PROJECT=$${DRIVEBENCH_PROJECT:-demo} $(BIN)/drivebench ui
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m 'not extras and not browser'
+	$(PYTEST) -m 'not ($(LATER))'
 
-# Needs Chromium on PATH. Installs PyTorch.
+# Needs Chromium on PATH. Installs PyTorch and highway-env.
 test-extras: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway]'
-	$(BIN)/pytest -m 'extras or browser'
+	$(PYTEST) -m '$(LATER)'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -141,6 +141,7 @@ def test_init_add_plan_and_run_from_nothing(tmp_path):
     assert sql(root, "SELECT count(*) FROM spending") == [(plan["requests"],)]
 
 
+@pytest.mark.slow
 def test_batches_exit_3_and_a_later_run_collects_them(tmp_path):
     with OpenAIServer(reply=model_or_judge) as server:
         root = synthetic_project(tmp_path, [0], models={"m": server.entry(batch=True, preset="text_only")})

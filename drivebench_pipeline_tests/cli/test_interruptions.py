@@ -4,6 +4,8 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.pipeline import updating
 from drivebench_pipeline_tests.support.commands import (
@@ -15,6 +17,8 @@ from drivebench_pipeline_tests.support.commands import (
     synthetic_project,
 )
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
+
+pytestmark = pytest.mark.slow
 
 CONCURRENCY, ANSWERED = 2, 3
 

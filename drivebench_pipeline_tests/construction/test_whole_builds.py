@@ -21,6 +21,8 @@ from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import stored, write_project
 from drivebench_pipeline_tests.support.reviews import accept_all
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/our-vlm"
 

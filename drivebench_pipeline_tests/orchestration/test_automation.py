@@ -13,6 +13,8 @@ from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline_tests.support.commands import model_or_judge, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 
+pytestmark = pytest.mark.slow
+
 
 class Daemon:
     def __init__(self, root, instance, server):

@@ -90,6 +90,7 @@ def real(tmp_path_factory, shared_data):
 
 
 @pytest.mark.parametrize("part", PARTS)
+@pytest.mark.slow
 def test_real_logs_and_released_samples_come_back_the_same(real, shared_data, tmp_path, part):
     imported(tmp_path, real / "exports" / part, images={"nuscenes": str(shared_data / "raw/nuscenes")})
     assert len({record.scene_id for record in stored(tmp_path, RECORDS)}) == 4 + 3
