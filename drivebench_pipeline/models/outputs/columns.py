@@ -35,8 +35,8 @@ _NO_RESPONSE = re.compile(
 )
 
 
-class UnclearResponseError(InputError):
-    """A file holds answers, but it does not say which column is the model's."""
+class DoubtfulOutputsError(InputError):
+    """A file holds answers, but they may not be a model's."""
 
 
 def _plain(name: str) -> str:
@@ -69,5 +69,5 @@ def passed_over(path: Path, all_names: Iterable[str]) -> set[str]:
     rivals = [name for name in rivals if not _NO_RESPONSE.fullmatch(name.strip())]
     if rivals and "sample_id" in found:
         problem = f"could hold the model's replies in {found['response']!r} or in {rivals[0]!r}"
-        raise UnclearResponseError(path, problem, "Rename the model's column to `response`.")
+        raise DoubtfulOutputsError(path, problem, "Rename the model's column to `response`.")
     return set()

@@ -11,7 +11,7 @@ from typing import Any
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import encoding_of, is_clutter
-from drivebench_pipeline.models.outputs.columns import UnclearResponseError
+from drivebench_pipeline.models.outputs.columns import DoubtfulOutputsError
 from drivebench_pipeline.models.outputs.rows import (
     StoredRow,
     cell,
@@ -52,7 +52,7 @@ def is_outputs(path: Path) -> bool:
                 return not is_colt(path)
             return any(map(_is_output_file, islice(_walk(path, _MAX_DEPTH), _MAX_ENTRIES_TO_RECOGNISE)))
         return path.suffix.lower() in _FILE_SUFFIXES and bool(read_outputs([path], path, path).rows)
-    except UnclearResponseError:
+    except DoubtfulOutputsError:
         raise
     except InputError:
         return False
@@ -155,6 +155,9 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path) -> Contents:
 def _noted_run(file: Path, contents: Contents) -> str | None:
     """Take in what a results file says of its run, and return the split that it seems to answer."""
     summary = (results_summary(file) if file.name.lower() not in PROMPT_FILES else None) or {}
+    if summary.get("dry_run") is True:
+        remedy = "Run the model, or remove `dry_run` from the summary to score them all the same."
+        raise DoubtfulOutputsError(file, "comes from a dry run, whose responses no model wrote", remedy)
     for key in _RUN_KEYS:
         if (value := cell(summary, key)) and contents.run.setdefault(key, value) != value:
             problem = f"has another `{key}` than the results file before it"

@@ -63,3 +63,12 @@ def test_a_failure_is_no_answer(tmp_path, values, failed):
 def test_a_shared_variant_names_the_model_and_repeats_may_count_from_one(tmp_path):
     rows = read(tmp_path, *({"response": "No", "variant": "7b", "repeat": n} for n in (1, 2)))
     assert [(row.variant, row.repeat) for row in rows] == [("base", 0), ("base", 1)]
+
+
+def test_a_dry_run_is_not_scored(tmp_path):
+    path = tmp_path / "results.json"
+    path.write_text(
+        json.dumps({"summary": {"dry_run": True}, "samples": [{"sample_id": "a", "response": "Stop"}]})
+    )
+    with pytest.raises(InputError, match="dry run"):
+        is_outputs(path)
