@@ -10,7 +10,10 @@ from drivebench_pipeline.project import Project
 Scrub = Callable[[str | None], str | None]
 _ADDRESS = re.compile(r"\b(?:https?|s3|file)://[^\s'\"<>]+")
 _PART = r"[^\s/\\'\"<>]+"
-_FOLDERS = re.compile(rf"(?:(?<![\w./\\…-])(?!(?<=<)/\w+>)(?:~|\.\.?)?/|\b[A-Za-z]:\\|…/)(?:{_PART}[/\\])*(?={_PART})")
+_NO_END_TAG = r"(?!(?<=<)/\w+>)"
+_FOLDERS = re.compile(
+    rf"(?:(?<![\w./\\…-]){_NO_END_TAG}(?:~|\.\.?)?/|\b[A-Za-z]:\\|…/)(?:{_PART}[/\\])*(?={_PART})"
+)
 
 
 class Scrubber:

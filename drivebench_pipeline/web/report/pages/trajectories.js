@@ -74,12 +74,16 @@
     return card(kindName(rows[0]), null, table(columns, rows.sort(byRank).map(cells), "leaderboard"));
   }
 
-  const correlation = (summary, across, model) =>
+  const correlation = ({ summary, link }, across, model) =>
     summary.correlations
       .filter((c) => c.across === across && c.model === model && c.task === "bte")
       .map((c) =>
         note(
-          `${c.method === "pearson" ? "Pearson" : "Spearman"} ${c.coefficient.toFixed(2)} over ${count(c.n)} ${across}`,
+          `${c.method === "pearson" ? "Pearson" : "Spearman"} `,
+          a(
+            model ? link("paths", { model, task: "bte", status: "ok" }) : link("leaderboard"),
+            `${c.coefficient.toFixed(2)} over ${count(c.n)} ${across}`,
+          ),
           c.ci_low === null
             ? ", too few for an interval."
             : `, 95 % interval ${c.ci_low.toFixed(2)} to ${c.ci_high.toFixed(2)}.`,
@@ -101,7 +105,7 @@
       "Do better answers go with better paths?",
       about,
       charts.scatter(points, "Models", ...AXES),
-      correlation(summary, "models", null),
+      correlation({ summary, link }, "models", null),
     );
   }
 
@@ -124,7 +128,7 @@
       replace(
         chart,
         charts.scatter(points, "Samples", ...AXES),
-        correlation(context.summary, "samples", model),
+        correlation(context, "samples", model),
       );
     };
     const chosen = context.params.model ?? models[0];
