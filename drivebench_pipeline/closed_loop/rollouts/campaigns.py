@@ -44,7 +44,6 @@ class Outcome:
     records: list[dict[str, Any]] = field(default_factory=list)
     """A digest of each run's record, whether it was driven now or earlier."""
     n_driven: int = 0
-    n_removed: int = 0
 
 
 def result_run(
@@ -142,8 +141,7 @@ def drive_all(
             error=driven.error,
             **{name: run.labels.get(name) for name in ("style", "target_driver", "trial")},
         )
-    n_removed = len(outdated - {run.name for run in runs})
-    return Outcome([folder.entries[run.name].notes for run in runs], len(due), n_removed)
+    return Outcome([folder.entries[run.name].notes for run in runs], len(due))
 
 
 def _as_file_name(text: str) -> str:

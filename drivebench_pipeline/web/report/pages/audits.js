@@ -9,7 +9,7 @@
     table(
       titles.map((title, i) => (i < firstNumber ? title : [title, "number"])),
       rows.map((row) => row.map(String)),
-      "compact",
+      "compact checks",
     );
 
   function trials(audit, row) {
@@ -59,7 +59,7 @@
         about: /^\d+$/.test(one.case_id) && types.get(one.case_id),
         badges: [
           one.in_minimal_suite && ["minimal suite", "accent"],
-          one.is_duplicate && ["duplicate"],
+          one.is_duplicate && !one.in_minimal_suite && ["duplicate"],
           one.baseline === "flaky" && ["flaky", "warn"],
         ].filter(Boolean),
       }));
