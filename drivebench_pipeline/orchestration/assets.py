@@ -34,7 +34,7 @@ def outcomes(project: Project) -> dict[str, Outcome]:
 
 
 def all_assets() -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    paying = [stage.name for stage in STAGES if stage.sends_requests]
+    paying = [stage.writes[0].name for stage in STAGES if stage.sends_requests]
     return [
         *(_stage_asset(stage, phase.name) for phase in PHASES for stage in phase.stages),
         _spec(SPENDING.writes[0], "bookkeeping", deps=paying),

@@ -1,12 +1,14 @@
-import shutil
+import re
 
 import pytest
 import yaml
 
+from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline_tests.support.colours import colour_project, reply, scene_id
 from drivebench_pipeline_tests.support.colt import colt_project
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql
 from drivebench_pipeline_tests.support.loopback import Fault
+from drivebench_pipeline_tests.support.projects import run_stages
 
 AUDIT = {"models": ["pixels"]}
 CLEAN = 4
@@ -24,12 +26,10 @@ def test_nothing_is_paid_unasked_or_twice_and_plan_counts_it_first(tmp_path, ser
     assert len(server.calls) == CLEAN
     planned = drivebench(tmp_path, "audit", "questions", "--plan")
     assert planned.status == 0
-    assert "faulted_predictions" in planned.out
+    assert re.search(rf"faulted_predictions .* {FAULTED} ", planned.out)
     assert "question_audit" not in (tmp_path / "drivebench.yaml").read_text()
 
-    colour_project(tmp_path, server, question_audit=AUDIT)
-    assert drivebench(tmp_path, "plan", "--json").json["requests"] == FAULTED
-    run_pipeline(tmp_path)
+    run_pipeline(colour_project(tmp_path, server, question_audit=AUDIT))
     assert len(server.calls) == CLEAN + FAULTED
     assert sql(tmp_path, "SELECT count(*) FROM spending WHERE stage = 'faulted_predictions'") == [(FAULTED,)]
     reasons = dict(sql(tmp_path, "SELECT DISTINCT variant, reason FROM fault_deliveries WHERE NOT delivered"))
@@ -92,9 +92,8 @@ def test_faulted_requests_go_into_batches_and_follow_repeats(tmp_path, server):
 
 
 def test_a_narrowed_run_still_borrows_from_a_scene_that_it_leaves_out(tmp_path, server):
-    run_pipeline(colour_project(tmp_path, server))
+    run_stages(colour_project(tmp_path, server), [RecordsStage()])
     colour_project(tmp_path, server, question_audit=AUDIT | {"faults": ["other_scene"]})
-    shutil.rmtree(tmp_path / ".drivebench")
     run_pipeline(tmp_path, scenes=[scene_id(0)])
     donors = sql(tmp_path, "SELECT DISTINCT scene_id, delivered, donor FROM fault_deliveries")
     assert donors == [(scene_id(0), True, f"{scene_id(1)}/SAMPLED_0")]
