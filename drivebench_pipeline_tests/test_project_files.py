@@ -13,32 +13,10 @@ from drivebench_pipeline.storage.tables import ALL_TABLES
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "drivebench_pipeline"
 LAYERS = [
-    *(
-        "__main__",
-        "cli",
-        "definitions",
-        "orchestration",
-        "web",
-        "pipeline",
-        "audits",
-        "evaluation",
-        "construction",
-    ),
-    *(
-        "pictures",
-        "models",
-        "adaptation",
-        "closed_loop",
-        "rules",
-        "simulation",
-        "engine",
-        "sources",
-        "project",
-        "config",
-        "storage",
-    ),
-    *("domain", "faults", "files", "errors"),
-]
+    "__main__", "cli", "definitions", "orchestration", "web", "pipeline", "audits", "evaluation",
+    "construction", "pictures", "models", "adaptation", "closed_loop", "rules", "simulation", "engine",
+    "sources", "project", "config", "storage", "domain", "faults", "files", "errors",
+]  # fmt: skip
 
 
 def imports():
