@@ -133,17 +133,16 @@ class Injector:
         given = _clamped(control)
         return {**control, **self._counted(t_s, given, _clamped(self._fault.act(t_s, dict(given))))}
 
+    def observe(self, observation: Values) -> Values:
+        """An observation of `simulate`, after the fault's `observe` and `see`."""
+        t_s = observation["t_s"]
+        if hasattr(self._fault, "observe"):
+            observation = self._counted(t_s, observation, self._fault.observe(copy.deepcopy(observation)))
+        return {**observation, "actors": self.see(t_s, observation["ego"], observation["actors"])}
+
     def wrap(self, policy: Callable[[Values], Values]) -> Callable[[Values], Values]:
         """For a policy that takes the observations of `simulate`."""
-
-        def faulty(observation: Values) -> Values:
-            t_s = observation["t_s"]
-            if hasattr(self._fault, "observe"):
-                observation = self._counted(t_s, observation, self._fault.observe(copy.deepcopy(observation)))
-            actors = self.see(t_s, observation["ego"], observation["actors"])
-            return self.act(t_s, policy({**observation, "actors": actors}))
-
-        return faulty
+        return lambda observation: self.act(observation["t_s"], policy(self.observe(observation)))
 
     def see_carla(self, t_s: float, ego: Any, actors: Any) -> list[Any]:
         """`see` for `carla.Actor`s. The ego, lights and signs pass untouched."""

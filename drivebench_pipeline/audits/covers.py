@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 
 _ROUNDING = 1e-9
+_FEW_FAULTS, _FEW_CASES = 20, 5
+"""With no more of either the search is quick. Past both, an integer programme is quicker."""
 
 
 def minimal_suite(catches: Mapping[str, Collection[str]]) -> list[str]:
@@ -16,7 +18,23 @@ def minimal_suite(catches: Mapping[str, Collection[str]]) -> list[str]:
     masks = _undominated(names, everything)
     while (cover := _cover(everything, masks, size)) is None:
         size += 1
+        if size > _FEW_CASES and len(caught) > _FEW_FAULTS:
+            cover = _solved(list(bits.values()), masks, size)
+            break
     return sorted(names[mask] for mask in cover)
+
+
+def _solved(bits: list[int], masks: list[int], fewest: int) -> list[int]:
+    """The solver settles ties, the same way each time: it has no time limit, and the masks are in order."""
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    ones = [1] * len(masks)
+    holders = [[int(bool(mask & bit)) for mask in masks] for bit in bits]
+    needs = LinearConstraint([*holders, ones], lb=[*[1] * len(bits), fewest])
+    found = milp(ones, constraints=needs, integrality=ones, bounds=Bounds(0, 1), options={"mip_rel_gap": 0})
+    if not found.success:
+        raise RuntimeError(f"No minimal suite was found: {found.message}")
+    return [mask for mask, share in zip(masks, found.x, strict=True) if round(share)]
 
 
 def _undominated(masks: Iterable[int], faults: int) -> list[int]:

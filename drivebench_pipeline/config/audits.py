@@ -10,6 +10,7 @@ from drivebench_pipeline.config.section import Section
 BUILT_IN = "builtin"
 SIMULATION_HZ = 20
 MOST_FAULTS = 64
+REPLY_TIMEOUT_S = 60
 _MOST_STRENGTHS = 10_000
 _IN_SIMULATORS = ("simulator", "source", "routes", "scenarios", "options", "policy_hz", "camera_hz")
 

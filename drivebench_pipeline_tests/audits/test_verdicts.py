@@ -3,6 +3,7 @@ from itertools import combinations
 
 import pytest
 
+from drivebench_pipeline.audits import covers
 from drivebench_pipeline.audits.covers import minimal_suite
 from drivebench_pipeline.audits.verdicts import Evidence, Trial, judge
 
@@ -72,14 +73,25 @@ def covered(catches, suite):
     return set().union(*(catches[case] for case in suite))
 
 
-def test_minimal_suites_match_brute_force_in_any_order():
+@pytest.mark.parametrize("by_solver", [False, True])
+def test_minimal_suites_match_brute_force_in_any_order(by_solver, monkeypatch):
+    if by_solver:
+        monkeypatch.setattr(covers, "_FEW_FAULTS", 0)
+        monkeypatch.setattr(covers, "_FEW_CASES", 0)
     rng = random.Random(0)
-    for _ in range(500):
+    for _ in range(100 if by_solver else 500):
         catches = random_matrix(rng, rng.randint(0, 11), rng.randint(0, 14), rng.uniform(0.05, 0.6))
         suite, caught = minimal_suite(catches), covered(catches, catches)
         assert covered(catches, suite) == caught
         assert not suite or all(covered(catches, s) != caught for s in combinations(catches, len(suite) - 1))
         assert minimal_suite(dict(reversed(catches.items()))) == suite
+
+
+def test_a_large_sparse_matrix_is_solved():
+    catches = random_matrix(random.Random(0), 220, 64, 0.05)
+    suite = minimal_suite(catches)
+    assert (len(suite), covered(catches, suite)) == (14, covered(catches, catches))
+    assert minimal_suite(dict(reversed(catches.items()))) == suite
 
 
 def test_the_case_that_catches_most_is_left_out_where_it_does_not_help():

@@ -59,7 +59,7 @@ class Campaign:
                     fault_kind=order.fault.family if order.fault else None,
                     strength=order.fault.strength if order.fault else None,
                     trial=order.trial,
-                    **dict(driven),
+                    **driven.model_dump(exclude={"scores"}),
                 )
             )
         return trial_of(driven)

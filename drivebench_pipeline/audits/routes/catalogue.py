@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline import faults
+from drivebench_pipeline.audits.routes.guarding import FaultError, guarded
 from drivebench_pipeline.audits.routes.plans import PlannedFault
-from drivebench_pipeline.config.audits import MOST_FAULTS, Catalogue, RouteAudit
+from drivebench_pipeline.config.audits import MOST_FAULTS, REPLY_TIMEOUT_S, Catalogue, RouteAudit
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError, suggest
@@ -42,10 +43,11 @@ def faults_of(project: Project, audit: RouteAudit) -> Faults:
         # A command's own kinds may import what only its interpreter has.
         if not (audit.command and kind.code):
             try:
-                faults.Injector(code, entry.strength, options=entry.options)
-            except (Exception, SystemExit) as error:
+                arguments = {"kind": code, "strength": entry.strength, "options": entry.options}
+                guarded(arguments, audit.timeout_s or REPLY_TIMEOUT_S)
+            except (Exception, FaultError) as error:
                 remedy = "Check its `options`, and its kind's `code`."
-                raise InputError(where, f"cannot be set up ({error!r:.300})", remedy) from None
+                raise InputError(where, f"cannot be set up ({str(error).rstrip('.'):.300})", remedy) from None
         found.code[entry.kind] = code
         found.planned[name] = PlannedFault(
             **dict(entry),

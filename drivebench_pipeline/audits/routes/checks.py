@@ -2,8 +2,8 @@
 
 import re
 
-from drivebench_pipeline.audits.routes.plans import Driven
-from drivebench_pipeline.closed_loop.routes import rules
+from drivebench_pipeline.audits.routes.plans import Driven, RunScores
+from drivebench_pipeline.closed_loop.routes import first_collision, rules
 from drivebench_pipeline.closed_loop.routes.records import Record
 
 UNFINISHED = "route_completion"
@@ -35,7 +35,22 @@ def driven_of(
         outcome="passed" if passed else "failed",
         status=record.status,
         driving_score=record.scores.score_composed,
+        scores=_scores(record),
         n_changed_ticks=n_changed_ticks,
         checks=checks or [UNFINISHED] * (not passed),
         actor=" ".join(filter(None, hit.groups())) if hit else None,
+    )
+
+
+def _scores(record: Record) -> RunScores:
+    at_impact, is_bound = first_collision.score_at_impact(record, record.protocol or "standard")
+    return RunScores(
+        completion_percent=record.scores.score_route,
+        penalty=record.scores.score_penalty,
+        recomputed_score=record.scores.score_route * rules.penalty(record.infractions),
+        n_infractions=rules.count_events(record.infractions),
+        n_collisions=first_collision.n_collisions(record),
+        first_collision_score=at_impact,
+        first_collision_is_upper_bound=is_bound,
+        zero_on_violation_score=first_collision.score_without_violation(record),
     )

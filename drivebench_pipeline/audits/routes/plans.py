@@ -66,6 +66,19 @@ class Order(NamedTuple):
     """The same for a trial's clean and faulty runs, so that only the fault differs."""
 
 
+class RunScores(Section):
+    """The columns of `route_runs` that only a run's record can fill."""
+
+    completion_percent: float
+    penalty: float
+    recomputed_score: float
+    n_infractions: int = Field(ge=0, lt=2**63)
+    n_collisions: int = Field(ge=0, lt=2**63)
+    first_collision_score: float
+    first_collision_is_upper_bound: bool
+    zero_on_violation_score: float
+
+
 class Driven(Section):
     """How a run went."""
 
@@ -73,6 +86,7 @@ class Driven(Section):
     error: str | None = None
     status: str | None = None
     driving_score: float | None = None
+    scores: RunScores | None = None
     n_changed_ticks: int = Field(default=0, ge=0, lt=2**63)
     checks: list[str] = []
     actor: str | None = None

@@ -6,6 +6,7 @@ from typing import Any
 
 from drivebench_pipeline.audits.routes import playback
 from drivebench_pipeline.audits.routes.checks import driven_of
+from drivebench_pipeline.audits.routes.guarding import FaultError, guarded
 from drivebench_pipeline.audits.routes.plans import Driven, Order, PlannedRoute, unscored
 from drivebench_pipeline.audits.routes.playback import Playback
 from drivebench_pipeline.audits.routes.recordings import Recording
@@ -15,7 +16,7 @@ from drivebench_pipeline.closed_loop.rollouts.interface import Observation, Poli
 from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
 from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
 from drivebench_pipeline.closed_loop.routes.records import Record
-from drivebench_pipeline.config.audits import BUILT_IN, SIMULATION_HZ, RouteAudit
+from drivebench_pipeline.config.audits import BUILT_IN, REPLY_TIMEOUT_S, SIMULATION_HZ, RouteAudit
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError
@@ -25,7 +26,7 @@ from drivebench_pipeline.project import Project
 
 Drive = Callable[[Order, Mapping[str, Any]], tuple[Driven, Playback | None]]
 """Takes a run, and the arguments of its `Injector`."""
-_START_TIMEOUT_S, _REPLY_TIMEOUT_S = 600, 60
+_START_TIMEOUT_S = 600
 _PLUG_IN_CAMERA_HZ = 2
 
 
@@ -63,15 +64,17 @@ class BuiltInSimulator:
     @contextmanager
     def driving(self, recording: Recording) -> Iterator[Drive]:
         with ExitStack() as stack:
-            timeouts_s = _START_TIMEOUT_S, self._audit.timeout_s or _REPLY_TIMEOUT_S
+            timeout_s = self._audit.timeout_s or REPLY_TIMEOUT_S
             log = recording.root / "logs" / "policy.log"
             served = self._launch and stack.enter_context(
-                serving(self._launch, self._project.root, log, timeouts_s)
+                serving(self._launch, self._project.root, log, (_START_TIMEOUT_S, timeout_s))
             )
 
             def drive(order: Order, fault: Mapping[str, Any]) -> tuple[Driven, Playback | None]:
                 try:
-                    return self._drive(order, Injector(**fault), served or driver.Driver())
+                    return self._drive(order, guarded(fault, timeout_s), served or driver.Driver())
+                except FaultError as error:
+                    return unscored(str(error)), None
                 except InputError:
                     raise
                 except Exception as error:  # One run's crash must not end the campaign.

@@ -7,10 +7,11 @@ from drivebench_pipeline.audits.routes.campaigns import Campaign, trial_of
 from drivebench_pipeline.audits.routes.checks import CHECKS
 from drivebench_pipeline.audits.routes.plans import Driven, Order, unscored
 from drivebench_pipeline.audits.routes.recordings import RUNS_NAME, Recording, folder_of
+from drivebench_pipeline.audits.routes.route_runs import route_run
 from drivebench_pipeline.audits.verdicts import Evidence
 from drivebench_pipeline.domain.audits import AuditCampaign
 from drivebench_pipeline.domain.rows import Problem
-from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Unit
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -20,6 +21,7 @@ from drivebench_pipeline.storage.tables.audits import (
     AUDIT_RUNS,
     AUDIT_THRESHOLDS,
 )
+from drivebench_pipeline.storage.tables.routes import ROUTE_RUNS
 
 
 def names_in_scope(project: Project) -> list[str]:
@@ -34,10 +36,11 @@ def recording_of(project: Project, name: str) -> Recording:
 
 class RunsStage(SourceStage[Recording]):
     name = "audit_runs"
-    version = 1
+    version = 2
     grain = "route_audit"
     consults = (AUDIT_RECORDINGS,)
     writes = (AUDIT_RUNS, AUDIT_THRESHOLDS, AUDIT_CAMPAIGNS)
+    adds_to = (ROUTE_RUNS,)
     unit_columns = ()
 
     def sources(self, project: Project) -> list[str]:
@@ -89,8 +92,13 @@ class RunsStage(SourceStage[Recording]):
         if lines := recording.damaged_lines:
             message = f"{len(lines):,} line(s) cannot be read and are left out, first line {lines[0]}."
             problems.append(Problem(item=RUNS_NAME, severity="warning", message=message))
-        rows = {AUDIT_RUNS: campaign.runs, AUDIT_THRESHOLDS: campaign.thresholds, AUDIT_CAMPAIGNS: [row]}
-        return Result((), rows, problems)  # type: ignore[arg-type]
+        rows: Rows = {
+            AUDIT_RUNS: campaign.runs,
+            AUDIT_THRESHOLDS: campaign.thresholds,
+            AUDIT_CAMPAIGNS: [row],
+            ROUTE_RUNS: [route_run(plan, recording, run) for run in campaign.runs],
+        }
+        return Result((), rows, problems)
 
 
 class RouteAuditor:

@@ -52,6 +52,41 @@ def test_a_blind_driver_hits_the_pedestrian_and_the_threshold_lies_between(audit
     assert (unnoticed - noticed, outcomes[noticed], outcomes[unnoticed]) == (5, "failed", "passed")
 
 
+def test_runs_are_in_route_runs_and_in_no_leaderboard(audited):
+    both = "source, route_id, fault, strength, trial"
+    assert sql(audited, f"select {both}, success from route_runs order by all") == sql(
+        audited, f"select {both}, outcome = 'passed' from audit_runs order by all"
+    )
+    columns = "outcome, driving_score, completion_percent, n_collisions, weight"
+    rows = {row[0]: row[1:] for row in sql(audited, f"select fault, {columns} from route_runs")}
+    assert rows[None] == ("success", 100, 100, 0, 0)
+    assert rows["<b>blind"] == ("completed", 50, 100, 1, 0)
+    assert rows["buggy"] == ("crashed", 0, 0, 0, 0)
+    assert sql(audited, "select * from route_leaderboard") == []
+
+
+def test_a_fault_that_hangs_or_exits_is_unscored_and_blamed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import contextlib, sys, time\n"
+        "class Bad:\n"
+        "    def __init__(self, strength, rng): self.hangs = strength\n"
+        "    def act(self, t_s, control):\n"
+        "        while self.hangs:\n"
+        "            with contextlib.suppress(Exception): time.sleep(1)\n"
+        "        sys.exit(0)\n"
+    )
+    (tmp_path / "f.yaml").write_text(
+        "defaults: false\nkinds: {bad: {code: 'mine.py:Bad'}}\n"
+        "faults: {hangs: {kind: bad}, exits: {kind: bad, strength: 0}}"
+    )
+    write_project(tmp_path, sources={}, audits={"a": QUICK | {"timeout_s": 1}})
+    assert drivebench(tmp_path, "audit").status == 1
+    assert sql(tmp_path, "select fault, error from audit_runs where outcome = 'unscored' order by all") == [
+        ("exits", "The fault raised SystemExit(0)."),
+        ("hangs", "The fault was stopped after 1 s."),
+    ]
+
+
 def test_the_recording_alone_gives_the_same_report(audited, tmp_path):
     shutil.copytree(audited / "audits" / "toy", tmp_path / "kept")
     run_audits(write_project(tmp_path, sources={}, audits={"toy": {"recording": "kept"}}), replay=True)
