@@ -1,10 +1,12 @@
 """The stage that gives verdicts, whichever kind of audit supplies the trials."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from drivebench_pipeline.audits.verdicts import Evidence, judge
 from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
@@ -40,7 +42,12 @@ class VerdictsStage(SourceStage[Evidence]):
         self.reads = tuple(table for auditor in auditors for table in auditor.reads)  # type: ignore[misc]
 
     def sources(self, project: Project) -> list[str]:
-        return [name for auditor in self._auditors for name in auditor.names(project)]
+        """A source may give more names than its own, which the configuration cannot check."""
+        names = [name for auditor in self._auditors for name in auditor.names(project)]
+        for name in (name for name, count in Counter(names).items() if count > 1):
+            remedy = "Rename it under `audits:`, and its folder in audits/ with it."
+            raise InputError(f"the audit {name!r}", "has the name of an audited benchmark", remedy)
+        return names
 
     def _auditor(self, project: Project, partition: Partition) -> Auditor:
         return next(auditor for auditor in self._auditors if partition.source in auditor.names(project))

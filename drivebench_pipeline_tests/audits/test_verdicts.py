@@ -1,11 +1,14 @@
 import random
 from itertools import combinations
+from types import SimpleNamespace
 
 import pytest
 
 from drivebench_pipeline.audits import covers
 from drivebench_pipeline.audits.covers import minimal_suite
+from drivebench_pipeline.audits.stage import VerdictsStage
 from drivebench_pipeline.audits.verdicts import Evidence, Trial, judge
+from drivebench_pipeline.errors import InputError
 
 TRIALS = {
     "P": Trial(True),
@@ -63,6 +66,12 @@ def test_duplicates_are_judged_singly_and_an_open_pair_keeps_a_fault_undecided()
         *((True, True), (True, False), (False, True), (False, False))
     ]
     assert [f.verdict for f in found.faults] == ["caught", "caught", "missed", "undecided", "not_delivered"]
+
+
+def test_two_audits_of_one_name_are_refused():
+    auditor = SimpleNamespace(reads=(), names=lambda _: ["colt_vfull"])
+    with pytest.raises(InputError, match="has the name of an audited benchmark"):
+        VerdictsStage([auditor, auditor]).sources(None)
 
 
 def random_matrix(rng, n_cases, n_faults, density):

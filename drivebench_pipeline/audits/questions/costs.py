@@ -91,16 +91,18 @@ def mask_contrasts(answers: Answers, *, partial: bool) -> Iterator[MaskContrast]
 
 
 def audited_model(answers: Answers, *, partial: bool) -> AuditedModel:
+    """One that is never right has nothing to lose, whether it looks or not."""
     blind = [(case, case.blind) for case in answers.cases if case.blind]
     cases, pairs = [case for case, _ in blind], [pair for _, pair in blind]
     is_same = not any(pair.changed for pair in pairs)
     finding = mean_difference(cases, [pair.cost for pair in pairs], is_same=is_same)["finding"]
     is_shown_nothing = {case.why_not_delivered(NO_IMAGES) for case in cases} == {NOTHING_TO_TAKE}
     sight: Literal["sees", "blind", "unclear"] = "sees" if finding == "positive" else "unclear"
+    is_unhurt = finding in {"negligible", "negative"} and any(pair.clean or pair.faulted for pair in pairs)
     return AuditedModel(
         model=answers.model,
         partial=partial,
-        sight="blind" if is_shown_nothing or finding in {"negligible", "negative"} else sight,
+        sight="blind" if is_shown_nothing or is_unhurt else sight,
         n=len(cases),
         accuracy=mean_or_none(pair.clean for pair in pairs),
         blind_accuracy=mean_or_none(pair.faulted for pair in pairs),

@@ -22,7 +22,7 @@ from drivebench_pipeline.domain.statistics import interval, ratio
 class Choice:
     """A pair stands or falls together: else a constant answer would pass for blind skill, and for failure."""
 
-    def __init__(self, audited: Sequence[Answers], blind_models: Collection[str]) -> None:
+    def __init__(self, audited: Sequence[Answers], voteless: Collection[str]) -> None:
         self._audited = audited
         self._cases: dict[Key, list[Case]] = defaultdict(list)
         for case in (case for answers in audited for case in answers.cases):
@@ -32,15 +32,15 @@ class Choice:
             pairs[case.labels["pair_id"] or key].append(key)
         self._with_partners = {key: keys for keys in pairs.values() for key in keys}
         self._noticed = {answers.model: _noticed(answers) - self._right_blind(answers) for answers in audited}
-        self._blind_models = blind_models
+        self._voteless = voteless
 
     def _right_blind(self, answers: Answers) -> set[Key]:
         right = {case.key for case in answers.cases if case.blind and case.blind.faulted > 0.5}
         return {key for key in right if right.issuperset(self._with_partners[key])}
 
     def choosers(self, held_out: str | None) -> list[str]:
-        """What a blind model notices is noise."""
-        return [model for model in self._noticed if model != held_out and model not in self._blind_models]
+        """What a blind model notices is noise, and one that is never right notices nothing."""
+        return [model for model in self._noticed if model != held_out and model not in self._voteless]
 
     def subset(self, held_out: str | None) -> set[Key]:
         choosers = self.choosers(held_out)

@@ -23,7 +23,7 @@ from drivebench_pipeline.storage.tables.question_audits import (
 
 class FaultCostsStage(SourceStage[None]):
     name = "fault_costs"
-    version = 1
+    version = 2
     reads = ANSWER_TABLES
     writes: ClassVar[tuple[Table[Any], ...]] = (
         FAULT_COSTS,
@@ -64,9 +64,8 @@ class FaultCostsStage(SourceStage[None]):
             (found, found.model in unfinished) for found in load_answers(project, source) if found.cases
         ]
         models = [audited_model(found, partial=partial) for found, partial in audited]
-        choice = Choice(
-            [found for found, _ in audited], {row.model for row in models if row.sight == "blind"}
-        )
+        voteless = {row.model for row in models if row.sight == "blind" or row.accuracy == 0}
+        choice = Choice([found for found, _ in audited], voteless)
         rows: Rows = {
             FAULT_COSTS: [row for found, partial in audited for row in fault_costs(found, partial=partial)],
             MASK_CONTRASTS: [

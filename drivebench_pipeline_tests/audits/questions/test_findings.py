@@ -3,6 +3,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from drivebench_pipeline.audits.questions.answers import load_answers
+from drivebench_pipeline.audits.questions.costs import audited_model
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.support.browser import browser_page
@@ -34,6 +36,16 @@ def test_a_model_that_answers_from_text_is_exposed_as_blind(audited):
         ("pixels", "sees", 1, 0.5),
         ("text", "blind", 0.625, 0.625),
     ]
+
+
+def test_a_model_that_is_never_right_is_not_called_blind(audited):
+    answers = next(found for found in load_answers(Project(audited.root), "bench") if found.model == "text")
+    for case in answers.cases:
+        for repeats in case.scores.values():
+            for score in repeats.values():
+                score["correct"] = False
+    row = audited_model(answers, partial=False)
+    assert (row.n, row.accuracy, row.sight) == (24, 0, "unclear")
 
 
 def test_an_option_that_only_moved_is_the_same_answer(audited):
