@@ -27,7 +27,8 @@ def questions(
     plan: Annotated[bool, typer.Option("--plan", help="Price the audit; send and change nothing.")] = False,
 ) -> None:
     """Degrade what models see, and find the questions that notice. Up to seven more requests a question."""
-    from drivebench_pipeline.audits.questions.enabling import first_audit, save_audit
+    from drivebench_pipeline.audits.questions.enabling import first_audit, save_audit, within_audit
+    from drivebench_pipeline.audits.questions.scope import check_question_audit
     from drivebench_pipeline.cli.plan import print_plan
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.cli.run import run_stages
@@ -39,7 +40,10 @@ def questions(
 
     scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed)
     with Project(project_root(), scope) as project:
-        if new := first_audit(project):
+        check_question_audit(project)
+        scope = within_audit(project, new := first_audit(project))
+    with Project(project_root(), scope) as project:
+        if new:
             project.config = project.config.model_copy(update={"question_audit": new})
         if plan:
             with showing_progress(project):
@@ -56,13 +60,11 @@ def questions(
 
 def run_question_audits() -> int:
     """The configured audit's exit status."""
-    from drivebench_pipeline.cli.run import run_stages
-    from drivebench_pipeline.config.loading import project_root
-    from drivebench_pipeline.pipeline.stages import QUESTION_AUDIT
-    from drivebench_pipeline.project import Project
-
-    with Project(project_root()) as project:
-        return run_stages(project, QUESTION_AUDIT, _show, wait=True)
+    try:
+        questions()
+    except typer.Exit as ended:
+        return ended.exit_code
+    return 0
 
 
 def _show(project: "Project", _: object) -> None:

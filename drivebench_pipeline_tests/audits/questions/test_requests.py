@@ -61,6 +61,13 @@ def test_the_command_writes_the_audit_down_and_runs_it_through_dagster(tmp_path,
     assert "'text' is not audited" in drivebench(tmp_path, "audit", "questions", "--model", "text").err
 
 
+def test_an_audit_pays_for_no_model_that_it_leaves_out(tmp_path, server):
+    colour_project(tmp_path, server, ["pixels", "text"], question_audit=AUDIT)
+    assert drivebench(tmp_path, "audit").status == 0
+    assert [call.body["model"] for call in server.calls] == ["pixels"] * (CLEAN + FAULTED)
+    assert sql(tmp_path, "SELECT model, partial FROM audited_models") == [("pixels", False)]
+
+
 def test_an_audit_that_is_cut_short_is_partial_and_the_leaderboard_is_not(tmp_path, server):
     run_pipeline(colour_project(tmp_path, server))
     run_pipeline(colour_project(tmp_path, server, question_audit=AUDIT), max_cost_usd=0)
