@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -29,10 +30,25 @@ def shared_data():
     return folder
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A module that imports an extra cannot be collected without it, not even to be deselected."""
+    if re.match(r"not \(?extras", config.option.markexpr) and collection_path.suffix == ".py":
+        return "\npytestmark = pytest.mark.extras\n" in collection_path.read_text(encoding="utf-8") or None
+    return None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
+    return _unskipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _unskipped((yield))
+
+
+def _unskipped(report):
     """CI has everything that any test needs, so a skip there would hide a fault."""
-    report = yield
-    if report.skipped and os.environ.get("DRIVEBENCH_FORBID_SKIPS"):
+    if report.skipped and os.environ.get("DRIVEBENCH_FORBID_SKIPS") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"Skipping is forbidden here: {report.longrepr}"
     return report

@@ -1,6 +1,7 @@
 """`ui`."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -33,6 +34,8 @@ def ui(
     os.chdir(home)
     say(f"Starting the Dagster UI at http://{host}:{port}. Ctrl-C stops it.")
     arguments = ["dev", "-m", "drivebench_pipeline.definitions", "--host", host, "--port", str(port)]
+    # A shell starts background jobs with Ctrl-C ignored, and Dagster stops its services with that signal.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments, "--log-level", "warning"])
 
 

@@ -36,7 +36,7 @@ def is_listening(port):
 
 
 @contextmanager
-def serving(root, module, *arguments, cwd):
+def serving(root, module, *arguments, cwd, on_interrupt=signal.SIG_DFL):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     process = subprocess.Popen(
@@ -44,6 +44,7 @@ def serving(root, module, *arguments, cwd):
         cwd=cwd,
         env=os.environ | {"DRIVEBENCH_PROJECT": str(root)},
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, on_interrupt),
     )
     try:
         wait_until(lambda: process.poll() is not None or is_listening(port))
@@ -54,6 +55,7 @@ def serving(root, module, *arguments, cwd):
             process.wait(60)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+    assert process.wait() != -signal.SIGKILL, "it did not stop when asked"
 
 
 def finished_runs(root):
@@ -90,7 +92,7 @@ def test_under_drivebench_ui_a_rubric_edit_rejudges_and_its_revert_is_free(tmp_p
         assert drivebench(root, "init").status == drivebench(root, "run").status == 0
         rubric, n_runs = root / "prompts" / "judge.md", len(finished_runs(root))
         original = rubric.read_text()
-        with serving(root, "drivebench_pipeline", "ui", cwd=root):
+        with serving(root, "drivebench_pipeline", "ui", cwd=root, on_interrupt=signal.SIG_IGN):
             rubric.write_text("Be harsh.")
             wait_until(judged_as(0))
             n_requests = len(server.requests)
