@@ -16,6 +16,5 @@ defs = dg.Definitions(
     sensors=[stale_sensor(_root)],
     schedules=[daily_schedule(_root)],
     resources={"project": project_resource(_root)},
-    loggers={"console": dg.colored_console_logger.configured({"log_level": "WARNING"})},
     executor=dg.in_process_executor,  # A process per step would cost more than most steps do.
 )
