@@ -41,9 +41,15 @@ def encode(table: Table[R], rows: Sequence[R]) -> bytes:
     return bytes(sink.getvalue())
 
 
+def to_arrow(data: bytes, names: Sequence[str] | None = None) -> pa.Table:
+    """On this thread alone: an Arrow thread that lets go of `data` while Python exits aborts the process."""
+    file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+    return file.read(columns=None if names is None else list(names), use_threads=False)
+
+
 def decode(table: Table[R], data: bytes) -> list[R]:
-    return _adapter(table.row).validate_python(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist())
+    return _adapter(table.row).validate_python(to_arrow(data).to_pylist())
 
 
 def decode_columns(data: bytes, names: Sequence[str]) -> list[dict[str, Any]]:
-    return list(pq.ParquetFile(pa.BufferReader(data)).read(columns=list(names)).to_pylist())
+    return list(to_arrow(data, names).to_pylist())

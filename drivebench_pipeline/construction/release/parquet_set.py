@@ -25,7 +25,7 @@ def parquet_files(release: Release) -> Iterator[File]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from drivebench_pipeline.storage.parquet import encode
+    from drivebench_pipeline.storage.parquet import encode, to_arrow
 
     pieces = defaultdict(list)
     for block in release.blocks():
@@ -35,7 +35,7 @@ def parquet_files(release: Release) -> Iterator[File]:
                 grouped[table, item.split] += rows
         for (table, split), found in grouped.items():
             if found:
-                pieces[table.name, split].append(pq.read_table(pa.BufferReader(encode(table, found))))
+                pieces[table.name, split].append(to_arrow(encode(table, found)))
     for (name, split), tables in pieces.items():
         sink = pa.BufferOutputStream()
         whole = pa.concat_tables(tables).sort_by([("scene_id", "ascending"), ("sample_id", "ascending")])
