@@ -27,7 +27,7 @@ test: $(INSTALLED)
 
 # Needs Chromium on PATH. Installs PyTorch and highway-env.
 test-extras: $(INSTALLED)
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway,cluster]'
 	$(PYTEST) -m '$(LATER)'
 
 lint: $(INSTALLED)

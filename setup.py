@@ -55,7 +55,21 @@ setup(
         "local": ["torch>=2.9", "transformers>=5", "num2words"],
         "adapt": ["torch>=2.9", "transformers>=5", "num2words", "accelerate>=1.0", "safetensors>=0.5"],
         "highway": ["highway-env>=1.12"],
-        "dev": ["hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+        "cluster": [
+            "dagster-celery[redis]>=0.29.27",
+            "dagster-postgres>=0.29.27",
+            "sqlalchemy<2.1",  # With 2.1, a postgresql:// URL looks for a driver that dagster-postgres lacks.
+        ],
+        "dev": [
+            "build",
+            "hypothesis",
+            "mypy",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={"console_scripts": ["drivebench = drivebench_pipeline.cli.main:main"]},
 )
