@@ -1,0 +1,116 @@
+"""What the benchmarks share: inputs that are built once, measured child processes, and ratios."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    """The reference data; real nuScenes scenes lie under `raw`."""
+    work: Path
+    quick: bool
+
+    def kept(self, name: str, make: Callable[[Path], object]) -> Path:
+        """A folder that `make` fills once. Several benchmarks may read it."""
+        folder, done = self.work / name, self.work / f"{name}.done"
+        with FileLock(self.work / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.work) as folder:
+            yield Path(folder)
+
+
+@dataclass(frozen=True)
+class Ratio:
+    what: str
+    value: float
+    figures: str
+    """The two measurements, with their units."""
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __str__(self) -> str:
+        target = ""
+        if self.at_least is not None:
+            target = f"at least {self.at_least:g}×: {'met' if self.value >= self.at_least else 'MISSED'}"
+        elif self.at_most is not None:
+            target = f"at most {self.at_most:g}×: {'met' if self.value <= self.at_most else 'MISSED'}"
+        return f"| {self.what} | {self.figures} | {self.value:.2f}× | {target} |"
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+    """The largest resident size of the process or of any one of its children."""
+    output: str
+
+
+def cost_of(
+    command: Sequence[object], cwd: Path = CHECKOUT, env: Mapping[str, str] | None = None, status: int = 0
+) -> Cost:
+    """Run a command to its end, which must have this exit status."""
+    variables = os.environ | {"DAGSTER_DISABLE_TELEMETRY": "1"} | dict(env or {})
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.perf_counter()
+        child = subprocess.Popen(
+            list(map(str, command)), cwd=cwd, env=variables, stdout=output, stderr=output
+        )
+        _, ending, usage = os.wait4(child.pid, 0)
+        wall_s = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(ending)
+        output.seek(0)
+        text = output.read()
+    if child.returncode != status:
+        raise RuntimeError(f"{command} exited with {child.returncode}:\n{text[-4000:]}")
+    per_mb = 2**20 if sys.platform == "darwin" else 2**10
+    return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mb, text)
+
+
+def drivebench(project: Path, *arguments: object, status: int = 0) -> Cost:
+    return cost_of([sys.executable, "-m", "drivebench_pipeline", *arguments], cwd=project, status=status)
+
+
+def main(**benchmarks: Callable[[Bench], Iterable[Ratio]]) -> None:
+    """Print a Markdown table of the chosen benchmarks' ratios."""
+    data = os.environ.get("DRIVEBENCH_TEST_DATA") or CHECKOUT.parent / "shared" / "data"
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"Some of: {', '.join(benchmarks)}.")
+    parser.add_argument("--quick", action="store_true", help="Small inputs; the targets do not apply.")
+    parser.add_argument("--data", type=Path, default=data, help="The reference data.")
+    parser.add_argument("--work", type=Path, help="Keep the inputs here for the next time.")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - benchmarks.keys():
+        parser.error(f"unknown benchmark {', '.join(sorted(unknown))}; choose from {', '.join(benchmarks)}")
+    if not (arguments.data / "raw").is_dir():
+        parser.error(f"no reference data at {arguments.data}; name its folder with --data")
+    with ExitStack() as stack:
+        work = arguments.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(arguments.data.resolve(), work.resolve(), arguments.quick)
+        print("| Work | Measured | Ratio | Target |\n|---|---|---|---|", flush=True)
+        for name in arguments.names or benchmarks:
+            for ratio in benchmarks[name](bench):
+                print(ratio, flush=True)
