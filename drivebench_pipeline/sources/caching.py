@@ -4,13 +4,12 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
-
-import orjson
+from typing import Any, TypeVar
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
+from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.store import FolderStore
 
 T = TypeVar("T")
@@ -20,14 +19,29 @@ _QUICKER_TO_HASH_BYTES = 2 * 2**20
 
 def kept(cache_dir: Path, name: tuple[object, ...], signature: object, make: Callable[[], T]) -> T:
     """The JSON value that was made under this name and signature, or else a new one."""
-    cache, key, wanted = FolderStore(cache_dir), f"{name[0]}/{fingerprint(name)}.json", fingerprint(signature)
-    with contextlib.suppress(ValueError, TypeError):
-        found, value = orjson.loads(cache.get(key) or b"")
-        if found == wanted:
-            return value  # type: ignore[no-any-return]
-    made = make()
-    cache.put(key, orjson.dumps([wanted, made]))
+    with contextlib.suppress(LookupError):
+        return recall(cache_dir, name, signature)  # type: ignore[no-any-return]
+    keep(cache_dir, name, signature, made := make())
     return made
+
+
+def recall(cache_dir: Path, name: tuple[object, ...], signature: object) -> Any:
+    """What `keep` was given. `LookupError` if that is gone, damaged or of another signature."""
+    with contextlib.suppress(ValueError, OSError):
+        fields = unseal(FolderStore(cache_dir).get(_key(name)) or b"")
+        if fields.keys() == {"signature", "value"} and fields["signature"] == fingerprint(signature):
+            return fields["value"]
+    raise LookupError(name)
+
+
+def keep(cache_dir: Path, name: tuple[object, ...], signature: object, value: object) -> None:
+    """A cache that cannot be written only costs time."""
+    with contextlib.suppress(InputError):
+        FolderStore(cache_dir).put(_key(name), seal({"signature": fingerprint(signature), "value": value}))
+
+
+def _key(name: tuple[object, ...]) -> str:
+    return f"{name[0]}/{fingerprint(name)}.json"
 
 
 def file_digest(path: Path) -> str:
