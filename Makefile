@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11 python; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
-LATER := extras or browser or slow
+LATER := extras or browser or slow or servers
 
 .PHONY: setup demo ui test test-extras lint dictionary
 

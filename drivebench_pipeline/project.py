@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
+from drivebench_pipeline.config.loading import CONFIG_NAME, S3_SCHEME, load_config
+from drivebench_pipeline.config.schema import Config
 from drivebench_pipeline.files import read_text
 from drivebench_pipeline.storage.lake import Lake
-from drivebench_pipeline.storage.store import FolderStore
+from drivebench_pipeline.storage.store import FolderStore, OverlayStore, Store
 
 T = TypeVar("T")
 
@@ -44,10 +45,10 @@ class RunOptions:
 class Project:
     """Lives for one command, Dagster run or sensor tick, and reads each setting once in that time."""
 
-    def __init__(self, root: Path, options: RunOptions | None = None) -> None:
+    def __init__(self, root: Path, options: RunOptions | None = None, config: Config | None = None) -> None:
         self.root = root
         self.options = options or RunOptions()
-        self.config = load_config(root)
+        self.config = config or load_config(root)
         self.config_path = root / CONFIG_NAME
         self.cache_dir = root / ".drivebench" / "cache"
         """For what can be worked out again. Users may delete it at any time."""
@@ -58,7 +59,28 @@ class Project:
 
     @cached_property
     def lake(self) -> Lake:
-        return Lake(FolderStore(self.path(self.config.lake)))
+        return Lake(self.store, FolderStore(self.cache_dir))
+
+    def rehearse_in(self, scratch: Path) -> None:
+        """From now on the lake's changes go to a scratch folder."""
+        self.lake = Lake(OverlayStore(self.store, scratch), FolderStore(self.cache_dir))
+
+    @property
+    def lake_folder(self) -> Path | None:
+        """None if the lake is on S3."""
+        return None if self.config.lake.startswith(S3_SCHEME) else self.path(self.config.lake)
+
+    def is_in_lake(self, path: Path) -> bool:
+        return self.lake_folder is not None and path.resolve().is_relative_to(self.lake_folder.resolve())
+
+    @cached_property
+    def store(self) -> Store:
+        """The configured store. Stages use `lake.store`, which a rehearsal replaces."""
+        if self.lake_folder:
+            return FolderStore(self.lake_folder)
+        from drivebench_pipeline.storage.s3.store import S3Store
+
+        return S3Store(self.config.lake, self.cache_dir / "s3", self.config.lease_s)
 
     def path(self, configured: str) -> Path:
         """A path from the configuration; relative ones start at the project's folder."""

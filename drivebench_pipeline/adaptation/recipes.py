@@ -119,7 +119,7 @@ def place(project: Project, *keys: str) -> str:
 
 def _parent(project: Project, name: str) -> Path:
     folder = project.path(project.config.adaptations[name].folder)
-    if folder.resolve().is_relative_to(project.path(project.config.lake).resolve()):
+    if project.is_in_lake(folder):
         raise InputError(place(project, name, "folder"), "lies inside the lake", "Choose another folder.")
     return folder
 

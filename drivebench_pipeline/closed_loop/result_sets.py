@@ -36,8 +36,8 @@ def result_sets_among(project: Project, names: Sequence[str]) -> list[str]:
 
 def listing(project: Project, configured: str) -> Listing:
     """What lies under a path of the configuration. The project's own lake is no part of it."""
-    path, lake = project.path(configured), project.path(project.config.lake)
-    return project.once(("route files", configured), lambda: list_files(path, [lake]))
+    path, lake = project.path(configured), project.lake_folder
+    return project.once(("route files", configured), lambda: list_files(path, [lake] if lake else []))
 
 
 def as_name(subfolder: str) -> str:

@@ -1,6 +1,7 @@
 """Find a project's configuration and check what its schema cannot."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,8 @@ CONFIG_NAME = "drivebench.yaml"
 PROJECT_VARIABLE = "DRIVEBENCH_PROJECT"
 DEMO_FOLDER = "demo"
 MAX_NAME_BYTES = 64
+S3_SCHEME = "s3://"
+_S3_LAKE = re.compile(rf"{S3_SCHEME}[\w.-]{{3,255}}(/.*)?", re.ASCII)
 
 
 def project_root() -> Path:
@@ -64,8 +67,9 @@ def _check_references(document: Document, config: Config) -> None:
         raise InputError(document.place(["judges"]), "is given beside `judge`", "Keep one of the two.")
     for name in config.audits.keys() & config.all_sources.keys():
         raise InputError(document.place(["audits", name]), "is also a source's name", "Choose another.")
-    if "://" in config.lake:
-        raise InputError(document.place(["lake"]), "only a folder can hold the lake", "Give a folder's path.")
+    if re.match(r"\w\w+:/", config.lake) and not _S3_LAKE.fullmatch(config.lake):
+        remedy = "Give a folder's path, or s3://bucket/prefix."
+        raise InputError(document.place(["lake"]), "is no place for a lake", remedy)
     for name, entry in config.models.items():
         if name in BASELINES and getattr(entry, "model", None) != name:
             raise InputError(document.place(["models", name]), "is a baseline's name", "Choose another.")

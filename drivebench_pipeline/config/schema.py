@@ -59,6 +59,8 @@ class Config(VerificationKeys):
     question_audit: QuestionAudit | None = None
     automation: Automation = Field(default_factory=Automation)
     lake: str = "lake"
+    lease_s: float = Field(default=60, ge=2)
+    workers: int | None = Field(default=None, ge=1, le=256)
 
     @cached_property
     def sources(self) -> dict[str, SourceEntry]:

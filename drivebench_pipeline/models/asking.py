@@ -1,11 +1,13 @@
 """The one request path of predictions and judges: a reply comes from the journal, or is paid for once."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.config.kinds import AskedModel
+from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.batches.collecting import collect_batches, collect_holding
 from drivebench_pipeline.models.batches.managing import list_batches
@@ -15,7 +17,7 @@ from drivebench_pipeline.models.demand import Demand, demand, rehearse
 from drivebench_pipeline.models.hosted.base import HostedProvider
 from drivebench_pipeline.models.hosted.entries import place_of
 from drivebench_pipeline.models.hosted.providers import make_hosted
-from drivebench_pipeline.models.hosted.servers import remember_servers
+from drivebench_pipeline.models.hosted.servers import remember_servers, server_label
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.keys import request_keys
 from drivebench_pipeline.models.loop import loop_of
@@ -60,19 +62,44 @@ def ask(
     for (key, _), request in zip(keys, requests, strict=True):
         unique.setdefault(key, request)
 
-    replies = _known(project, entry, unique.keys(), usable)
-    misses = _marked_for_caching(provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys))
     account = _account(project, entry, name=name, stage=stage, source=source)
-    if project.options.rehearsal:
-        pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
-        batch = isinstance(provider, HostedProvider) and provider.batches(len(misses))
-        replies |= rehearse(project, account, misses, pending, batch=batch)
-    elif not project.options.may_request:
-        replies |= {k: Reply("deferred", k, reason=_MAY_NOT_REQUEST, severity="warning") for k in misses}
-    else:
-        remember_servers(project)
-        replies |= _request(project, entry, account, misses) if misses else {}
+    with _taking_turns(project, entry, account):
+        replies = _known(project, entry, unique.keys(), usable)
+        misses = _marked_for_caching(
+            provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys)
+        )
+        if project.options.rehearsal:
+            pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
+            batch = isinstance(provider, HostedProvider) and provider.batches(len(misses))
+            replies |= rehearse(project, account, misses, pending, batch=batch)
+        elif not project.options.may_request:
+            replies |= {k: Reply("deferred", k, reason=_MAY_NOT_REQUEST, severity="warning") for k in misses}
+        else:
+            with project.lake.store.writers.turn("servers"):
+                remember_servers(project)
+            replies |= _request(project, entry, account, misses) if misses else {}
     return [replies[key] for key, _ in keys]
+
+
+@contextmanager
+def _taking_turns(project: Project, entry: AskedModel, account: Account) -> Iterator[None]:
+    """Among workers that share the lake, one at a time asks a provider, and one at a time spends a budget.
+
+    So each finds the others' replies in the journal, and `concurrency` holds for all of them together.
+    """
+    turn = project.lake.store.writers.turn
+    with ExitStack() as turns:
+        if isinstance(entry, HostedModel):
+            turns.enter_context(turn(fingerprint(entry.kind, server_label(project, entry))[:16]))
+        elif entry.kind in _PLUG_IN_KINDS:
+            turns.enter_context(turn(fingerprint(identity(project, entry))[:16]))
+        if (
+            project.config.budget_usd is not None
+            and account.price
+            and (account.price.input or account.price.output)
+        ):
+            turns.enter_context(turn("budget"))
+        yield
 
 
 def _known(
@@ -143,7 +170,8 @@ def _send_live(
         ("closing", id(connection)),
         lambda: project.resources.callback(lambda: loop.run(connection.provider.close())),
     )
-    sender = Sender(connection, account, journal, Budget(project), place_of(project, account.name))
+    where = place_of(project, account.name)
+    sender = Sender(connection, account, journal, Budget(project), where, project.lake.store.check_locks)
 
     def report() -> None:
         project.on_progress(account.label, len(sender.replies), len(requests))

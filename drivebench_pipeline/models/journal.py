@@ -1,13 +1,17 @@
 """Every reply that was paid for, in immutable segments. Merging them is the only thing that deletes one."""
 
+import contextlib
 import hashlib
 import re
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
+from drivebench_pipeline.models.rescue import Rescue
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.store import Store
 
@@ -67,8 +71,8 @@ class Receipt:
 class Journal:
     """A view as of the last `refresh`, with this object's own writes. Writers hold the lake's lock."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, rescue: Rescue | None = None) -> None:
+        self._store, self._rescue = store, rescue
         self._segments: dict[str, list[Receipt]] = {}
         self._bills: dict[tuple[str, str | float], Receipt] = {}
         self._latest: dict[str, Receipt] = {}
@@ -97,8 +101,8 @@ class Journal:
         data = self._store.get(key)
         if data is None:
             return False
-        contents = parse_records(data, self._store.local_path(key))
-        if not contents.intact:
+        contents = parse_records(data, self._store.where(key))
+        if len(contents.records) < n_written:
             self.damaged[key] = n_written - len(contents.records)
         self._remember(key, [Receipt(**record) for record in contents.records])
         return True
@@ -111,16 +115,42 @@ class Journal:
                 self._latest[receipt.key] = receipt
 
     def append(self, receipts: Sequence[Receipt]) -> None:
-        """Durable when it returns."""
+        """Durable when it returns. If the lake fails, they are saved elsewhere, and the run must stop."""
         if new := [receipt for receipt in receipts if receipt.bill not in self._bills]:
-            self._write(new)
+            try:
+                self._write(new)
+            except InputError as error:
+                raise self._saved_elsewhere(new, error) from None
             self.merge(_SMALL_SEGMENTS_WHILE_WRITING)
 
     def _write(self, receipts: list[Receipt]) -> None:
-        checksum = sum(map(_checksum, receipts)) % _CHECKSUM_MODULUS
-        key = f"{SEGMENTS}/{len(receipts)}-{checksum:016x}-{uuid.uuid4().hex[:16]}.log"
+        key = f"{SEGMENTS}/{_new_name(receipts)}"
         self._store.put(key, dump_records(receipts))
         self._remember(key, receipts)
+
+    def _saved_elsewhere(self, receipts: list[Receipt], error: InputError) -> InputError:
+        name = _new_name(receipts)
+        if not (self._rescue and (folder := self._rescue.save(name, dump_records(receipts)))):
+            remedy = f"{error.remedy} The replies that were in flight are lost, and will be paid for again."
+            return InputError(error.where, error.problem, remedy)
+        self._remember(f"{SEGMENTS}/{name}", receipts)
+        return _still_waiting(error, folder)
+
+    def make_room(self) -> None:
+        """Call it before paying. It raises `InputError` if a reply might find no place."""
+        if self._rescue:
+            self._rescue.reserve()
+
+    def take_in_saved(self, *, for_good: bool) -> None:
+        """Copy in what was saved elsewhere. Names are unique, so doing it twice does no harm."""
+        for path in self._rescue.waiting() if self._rescue else ():
+            try:
+                with contextlib.suppress(FileNotFoundError):  # Another process has just done it.
+                    self._store.put(f"{SEGMENTS}/{path.name}", path.read_bytes())
+            except InputError as error:
+                raise _still_waiting(error, path.parent) from None
+            if self._rescue and for_good:
+                self._rescue.discard(path)
 
     def merge(self, above: int = _SMALL_SEGMENTS_AT_REST) -> None:
         """Join the small segments. They go once their copy is durable, so a crash only leaves duplicates."""
@@ -138,7 +168,8 @@ class Journal:
 
 def open_journal(project: Project) -> Journal:
     """The project's journal, with whatever other processes have added since the last call."""
-    journal = project.once("journal", lambda: Journal(project.lake.store))
+    journal = project.once("journal", lambda: Journal(project.lake.store, Rescue(project.root)))
+    journal.take_in_saved(for_good=not project.options.rehearsal)
     journal.refresh()
     return journal
 
@@ -152,6 +183,16 @@ def journal_summary(store: Store) -> tuple[int, str]:
 
 def _segment_names(store: Store) -> dict[str, re.Match[str]]:
     return {key: name for key in store.list(SEGMENTS) if (name := _SEGMENT_NAME.fullmatch(key))}
+
+
+def _new_name(receipts: list[Receipt]) -> str:
+    checksum = sum(map(_checksum, receipts)) % _CHECKSUM_MODULUS
+    return f"{len(receipts)}-{checksum:016x}-{uuid.uuid4().hex[:16]}.log"
+
+
+def _still_waiting(error: InputError, folder: Path) -> InputError:
+    remedy = f"{error.remedy} The last replies are safe in {folder}, and the next run takes them from there."
+    return InputError(error.where, error.problem, remedy)
 
 
 def _checksum(receipt: Receipt) -> int:

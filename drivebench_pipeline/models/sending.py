@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from drivebench_pipeline.errors import InputError
@@ -80,8 +80,15 @@ class Sender:
     """Sends one call's requests. `replies` fills as they end."""
 
     def __init__(
-        self, connection: Connection, account: Account, journal: Journal, budget: Budget, where: str
+        self,
+        connection: Connection,
+        account: Account,
+        journal: Journal,
+        budget: Budget,
+        where: str,
+        check_locks: Callable[[], None],
     ):
+        self._check_locks = check_locks
         self._connection, self._account, self._budget, self._where = connection, account, budget, where
         self._commit = _GroupCommit(journal)
         self._slots = asyncio.Semaphore(connection.provider.concurrency)
@@ -161,6 +168,7 @@ class Sender:
                 await self._sleep(health.pause_s)
             if reason := "the run is stopping" if self._fatal else health.reason_to_skip():
                 return Reply("error", key, reason=reason)
+            self._check_locks()
             sent_at = time.time()
             try:
                 return await self._exchange(key, request, ceiling_usd)

@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import dagster as dg
-from filelock import Timeout
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import partition_inputs
@@ -47,8 +46,6 @@ def stale_sensor(root: Path) -> dg.SensorDefinition:
                 return _tick(context, project)
         except InputError as error:
             return dg.SkipReason(str(error))
-        except Timeout:
-            return dg.SkipReason("A run is writing to the lake.")
 
     return sensor
 
@@ -61,11 +58,11 @@ def _tick(context: dg.SensorEvaluationContext, project: Project) -> dg.SensorRes
     recent = context.instance.get_run_records(dg.RunsFilter(statuses=_OPEN))
     if any(time.time() - record.update_timestamp.timestamp() < STARTUP_GRACE_S for record in recent):
         return dg.SkipReason("A run is in progress.")
-    with project.lake.store.writer_lock().acquire(blocking=False):
-        project.lake.reload()
-        if obsolete_manifests(project):
-            with writing(project):
-                retire(project)
+    if project.lake.store.writers.holders():
+        return dg.SkipReason("A run is writing to the lake.")
+    if obsolete_manifests(project):
+        with writing(project):
+            retire(project)
 
     # The cursor holds each phase's last attempt, so that work which cannot finish is not relaunched at every
     # tick. A run key would not do: it would swallow the return to an earlier prompt.

@@ -80,7 +80,7 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
         "--source", wanted.sources, known.known_names | {*project.config.result_sets, *result_sets(project)}
     )
     _check("--model", wanted.models, project.config.all_models)
-    if out.resolve().is_relative_to(project.path(project.config.lake).resolve()):
+    if project.is_in_lake(out):
         raise InputError("--out", "lies inside the lake", "Choose another folder.")
     _check_no_input_within(project, out)
     sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]

@@ -35,7 +35,7 @@ def await_a_batch(project: Project) -> None:
     waiting_for, pause_s = len(open_batches(project)), FIRST_POLL_S
     while True:
         time.sleep(pause_s)
-        with project.lake.store.writer_lock():
+        with project.lake.store.writers.alone():
             if not 0 < waiting_for <= collect_batches(project):
                 return
         pause_s = min(pause_s * 1.5, LONGEST_POLL_S)

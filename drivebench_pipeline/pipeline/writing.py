@@ -1,9 +1,7 @@
 """What every writer of the lake does before and after its stages."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from filelock import Timeout
+from contextlib import ExitStack, contextmanager
 
 from drivebench_pipeline.audits.questions.scope import check_question_audit
 from drivebench_pipeline.closed_loop.routes import stages as routes
@@ -16,6 +14,7 @@ from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifes
 from drivebench_pipeline.pipeline.stages import SPENDING, STAGES, Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.locks import Waiting
 from drivebench_pipeline.storage.manifests import Manifest, Partition
 from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline.storage.tidying import tidy
@@ -35,25 +34,45 @@ def check_inputs(project: Project) -> None:
 
 
 @contextmanager
-def writing(project: Project, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Be the lake's only writer, so that no two runs pay for one request, and leave it tidy."""
-    lock = project.lake.store.writer_lock()
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        on_wait()
-        lock.acquire()
-    try:
+def writing(
+    project: Project, on_wait: Callable[[], None] = lambda: None, *, shared: bool = False
+) -> Iterator[None]:
+    """Hold the lake's writer lock, and leave the lake tidy. With the lock held already it does nothing.
+
+    Steps that only commit partitions may be `shared`: they run side by side, and the last one out tidies.
+    """
+    writers, waiting = project.lake.store.writers, Waiting(on_wait)
+    if writers.is_alone or writers.is_shared:
+        yield
+        return
+    with ExitStack() as stack:
+        if shared:
+            stack.callback(_finish_if_last, project)
+        stack.enter_context(writers.shared(waiting) if shared else writers.alone(waiting))
         project.lake.reload()
-        for source in catalog(project).names:
-            catalog(project).save_blocks(source)
-        try:
-            yield
-        finally:
-            refresh(project, SPENDING, Partition())
-            tidy(project.lake, ALL_TABLES)
-    finally:
-        lock.release()
+        with writers.turn("blocks"):
+            for source in catalog(project).names:
+                catalog(project).save_blocks(source)
+        if not shared:
+            stack.callback(_finish, project)
+        yield
+
+
+def waiting_notice(project: Project) -> str:
+    return f"Waiting for {' and '.join(project.lake.store.writers.holders()) or 'another run'} to finish."
+
+
+def _finish_if_last(project: Project) -> None:
+    with project.lake.store.writers.alone_if_last() as is_last:
+        if is_last:
+            project.lake.reload()
+            _finish(project)
+
+
+def _finish(project: Project) -> None:
+    refresh(project, SPENDING, Partition())
+    tidy(project.lake, ALL_TABLES)
+    project.lake.check_files()
 
 
 def retire(project: Project, selected: Stages = STAGES) -> list[Manifest]:

@@ -1,8 +1,9 @@
 """Tables as immutable, content-named Parquet files, and the manifests that say which are current."""
 
-import hashlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -21,6 +22,7 @@ from drivebench_pipeline.storage.manifests import (
     manifest_key,
     parse_ledger,
 )
+from drivebench_pipeline.storage.soundness import Soundness, digest, matches
 from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.table import R, Table
 
@@ -30,23 +32,25 @@ EVERYTHING = Partition()
 _DECODED_FILES_KEPT = 12
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:24]
+def _place(partition: Partition) -> tuple[str, str]:
+    return partition.source, partition.block
 
 
 class Lake:
     """A view of the store as of the last `reload`, with this object's own commits."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, cache: Store | None = None) -> None:
         self.store = store
+        self._soundness = Soundness(store, cache)
         self._manifests: dict[str, tuple[str, Manifest]] = {}
-        self._by_table: dict[str, dict[str, Manifest]] = defaultdict(dict)
+        self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
+        """By table, by source and block, then by key."""
         self._decoded: OrderedDict[str, list[Any]] = OrderedDict()
         self._check_format()
         self.reload()
 
     def _check_format(self) -> None:
-        where = self.store.local_path(FORMAT_KEY)
+        where = self.store.where(FORMAT_KEY)
         try:
             stored = orjson.loads(self.store.get(FORMAT_KEY) or b'{"format_version": 0}')["format_version"]
             too_new = stored > FORMAT_VERSION
@@ -57,31 +61,36 @@ class Lake:
             raise InputError(where, problem, "Upgrade drivebench.")
 
     def reload(self) -> None:
+        self._soundness.look_again()
         listed = self.store.list(MANIFESTS)
         for key in self._manifests.keys() - listed.keys():
             self._forget(key)
-        for key, version in listed.items():
-            known = self._manifests.get(key)
-            if (known is None or known[0] != version) and (data := self.store.get(key)) is not None:
-                try:
-                    self._remember(key, version, Manifest.parse(data))
-                except (ValueError, KeyError, TypeError):
-                    raise self.damaged(key) from None
+        changed = {key: version for key, version in listed.items() if self._version(key) != version}
+        for key, data in self.store.get_listed(changed).items():
+            try:
+                self._remember(key, listed[key], Manifest.parse(data))
+            except (ValueError, KeyError, TypeError):
+                remedy = "Delete it, and `drivebench run` rebuilds its partition without new requests."
+                raise InputError(self.store.where(key), "is damaged", remedy) from None
+
+    def _version(self, key: str) -> str | None:
+        return self._manifests[key][0] if key in self._manifests else None
 
     def _remember(self, key: str, version: str, manifest: Manifest) -> None:
         self._forget(key)
         self._manifests[key] = version, manifest
         for table in manifest.files:
-            self._by_table[table][key] = manifest
+            self._by_table[table].setdefault(_place(manifest.partition), {})[key] = manifest
 
     def _forget(self, key: str) -> None:
         if known := self._manifests.pop(key, None):
             for table in known[1].files:
-                del self._by_table[table][key]
+                del self._by_table[table][_place(known[1].partition)][key]
 
     def damaged(self, key: str) -> InputError:
-        remedy = "Delete it if it is there, and `drivebench run` rebuilds it without new requests."
-        return InputError(self.store.local_path(key), "is missing or damaged", remedy)
+        self._soundness.doubt(key)
+        remedy = "`drivebench run` rebuilds it without new requests."
+        return InputError(self.store.where(key), "is missing or damaged", remedy)
 
     def manifest(self, stage: str, partition: Partition) -> Manifest | None:
         known = self._manifests.get(manifest_key(stage, partition))
@@ -92,12 +101,30 @@ class Lake:
 
     def files(self, table: Table[Any], within: Partition = EVERYTHING) -> list[tuple[Partition, DataFile]]:
         """The table's current files in the partitions that overlap `within`."""
-        manifests = (m for m in self._by_table[table.name].values() if m.partition.overlaps(within))
+        by_place = self._by_table[table.name]
+        places = product((within.source, ""), (within.block, "")) if all(_place(within)) else by_place
+        near = (manifest for place in places for manifest in by_place.get(place, {}).values())
+        manifests = (manifest for manifest in near if manifest.partition.overlaps(within))
         return sorted(((m.partition, m.files[table.name]) for m in manifests), key=lambda pair: pair[1].key)
 
     def is_intact(self, manifest: Manifest) -> bool:
-        keys = [manifest.ledger, *(file.key for file in manifest.files.values())]
-        return all(self.store.local_path(key).exists() for key in keys)
+        return all(map(self._soundness.is_sound, manifest.keys))
+
+    def check_files(self) -> None:
+        """Check the current files and remember the sound ones, so that the next run need not read them."""
+        keys = {key for manifest in self.manifests() for key in manifest.keys}
+        self._soundness.look_again()
+        for key in keys:
+            self._soundness.is_sound(key)
+        self._soundness.keep_only(keys)
+        self._soundness.remember()
+
+    def local_files(self, files: Sequence[DataFile]) -> list[Path]:
+        """The files on this machine, checked against their names: DuckDB would not notice a changed value."""
+        keys = [file.key for file in files]
+        if unsound := self.store.fetch(keys, matches) or [k for k in keys if not self._soundness.is_sound(k)]:
+            raise self.damaged(unsound[0])
+        return [self.store.local_path(key) for key in keys]
 
     def read(self, table: Table[R], within: Partition = EVERYTHING) -> list[R]:
         return [row for _, file in self.files(table, within) for row in self.read_file(table, file)]
@@ -109,12 +136,12 @@ class Lake:
     def read_file_columns(self, file: DataFile, names: Sequence[str]) -> list[dict[str, Any]]:
         from drivebench_pipeline.storage.parquet import decode_columns
 
-        return decode_columns(self._get(file.key), names)
+        return decode_columns(self.contents(file.key), names)
 
     def read_file(self, table: Table[R], file: DataFile) -> list[R]:
         from drivebench_pipeline.storage.parquet import decode
 
-        rows = self._decoded.pop(file.key, None) or decode(table, self._get(file.key))
+        rows = self._decoded.pop(file.key, None) or decode(table, self.contents(file.key))
         self._keep_decoded(file.key, rows)
         return rows
 
@@ -123,9 +150,9 @@ class Lake:
         if len(self._decoded) > _DECODED_FILES_KEPT:
             self._decoded.popitem(last=False)
 
-    def _get(self, key: str) -> bytes:
+    def contents(self, key: str) -> bytes:
         data = self.store.get(key)
-        if data is None or _digest(data) not in key:
+        if data is None or not matches(key, data):
             raise self.damaged(key)
         return data
 
@@ -135,11 +162,11 @@ class Lake:
             self.store.put(key, data)
 
     def ledger(self, manifest: Manifest) -> Ledger:
-        return parse_ledger(self._get(manifest.ledger))
+        return parse_ledger(self.contents(manifest.ledger))
 
     def write_ledger(self, ledger: Ledger) -> str:
         data = dump_ledger(ledger)
-        key = f"{LEDGERS}/{_digest(data)}.json"
+        key = f"{LEDGERS}/{digest(data)}.json"
         self.put(key, data)
         return key
 
@@ -151,7 +178,7 @@ class Lake:
         data = encode(table, ordered)
         values: Mapping[str, str] = vars(partition) | {"stage": stage, "adaptation": partition.source}
         folders = [f"{name}={escape(values[name] or '_')}" for name in table.partition_by]
-        key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{_digest(data)}.parquet"])
+        key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{digest(data)}.parquet"])
         self.put(key, data)
         self._keep_decoded(key, ordered)
         return DataFile(key, len(ordered), table.violations(ordered))

@@ -57,6 +57,10 @@ class Manifest:
     counts: dict[str, int]
     """Units by state; `waiting` for stale ones left undone; `errors` among its problems."""
 
+    @property
+    def keys(self) -> list[str]:
+        return [self.ledger, *(file.key for file in self.files.values())]
+
     def count(self, *states: str) -> int:
         return sum(self.counts.get(state, 0) for state in states)
 

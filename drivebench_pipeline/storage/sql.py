@@ -37,10 +37,10 @@ def query(lake: Lake, sql: str, parameters: Sequence[object] = ()) -> QueryResul
         files = _files(lake, tables)
         try:
             return _execute(lake, files, sql, parameters)
-        except duckdb.Error as error:
+        except (duckdb.Error, InputError) as error:
             lake.reload()
             if _files(lake, tables) == files:
-                raise _explained(lake, files, error) from None
+                raise error if isinstance(error, InputError) else _explained(lake, files, error) from None
     raise InputError("query", "its tables kept changing", "Try again when the run has ended.")
 
 
@@ -67,7 +67,7 @@ def _execute(
         connection.execute("SET enable_progress_bar = false")
         for table, found in files.items():
             # The file of no rows has every column, even if the table is empty or an older release wrote it.
-            parts = [[_no_rows(table, Path(scratch))], [lake.store.local_path(file.key) for file in found]]
+            parts = [[_no_rows(table, Path(scratch))], lake.local_files(found)]
             lists = [f"[{', '.join(map(_path_literal, paths))}]" for paths in parts if paths]
             union = " UNION ALL BY NAME ".join(select_from_files(table, paths) for paths in lists)
             columns = ", ".join(f'"{column.name}"' for column in table.columns)

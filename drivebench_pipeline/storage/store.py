@@ -4,15 +4,21 @@ import contextlib
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.locks import FolderLock, Lock
+from drivebench_pipeline.storage.writers import WriterLock
 
 SCRATCH = "_meta/scratch"
 """Where files are written before they get their name. A killed writer may leave one."""
+
+Check = Callable[[str, bytes], bool]
+"""Whether these bytes are what this key should hold."""
 
 
 class ConflictError(Exception):
@@ -22,8 +28,17 @@ class ConflictError(Exception):
 class Store(ABC):
     """Keys are relative paths with forward slashes. A put is atomic and durable when it returns."""
 
+    is_remote = False
+
+    def __init__(self) -> None:
+        self._locks: dict[str, Lock] = {}
+
     @abstractmethod
     def get(self, key: str) -> bytes | None: ...
+
+    def get_listed(self, versions: Mapping[str, str]) -> dict[str, bytes]:
+        """Many keys at once, each at the version that `list` gave or a later one. Some may be gone."""
+        return {key: data for key in versions if (data := self.get(key)) is not None}
 
     @abstractmethod
     def list(self, folder: str) -> dict[str, str]:
@@ -41,22 +56,43 @@ class Store(ABC):
     def delete(self, key: str) -> None: ...
 
     @abstractmethod
-    def local_path(self, key: str) -> Path:
-        """A file with the key's content, for DuckDB."""
+    def where(self, key: str) -> str:
+        """The key as a user would find it."""
 
     @abstractmethod
-    def writer_lock(self) -> FileLock:
-        """Re-entrant, and released by the operating system if its holder dies."""
+    def local_path(self, key: str) -> Path:
+        """Where DuckDB finds a key that is named after its content, once it has been fetched."""
+
+    def fetch(self, keys: Sequence[str], is_right: Check) -> Sequence[str]:
+        """Copy keys to their `local_path`, unless they are kept there. Returns those with no right copy."""
+        return ()
+
+    @abstractmethod
+    def _new_lock(self, key: str) -> Lock: ...
+
+    def lock(self, key: str) -> Lock:
+        if key not in self._locks:
+            self._locks[key] = self._new_lock(key)
+        return self._locks[key]
+
+    def check_locks(self) -> None:
+        """Raise `InputError` if another process took this one for dead, and has taken a lock from it."""
+        for lock in tuple(self._locks.values()):
+            lock.check()
+
+    @cached_property
+    def writers(self) -> WriterLock:
+        return WriterLock(self)
 
 
 def _version(status: os.stat_result) -> str:
-    return f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"
+    return f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_size}"
 
 
 class FolderStore(Store):
     def __init__(self, root: Path) -> None:
+        super().__init__()
         self.root = root
-        self._writer_lock = FileLock(root / "_meta" / "writer.lock")
 
     def get(self, key: str) -> bytes | None:
         try:
@@ -69,7 +105,9 @@ class FolderStore(Store):
 
     def _walk(self, folder: str) -> Iterator[tuple[str, str]]:
         try:
-            entries = [entry for entry in os.scandir(self.root / folder) if not entry.name.startswith(".")]
+            entries = [
+                entry for entry in os.scandir(f"{self.root}/{folder}") if not entry.name.startswith(".")
+            ]
         except (FileNotFoundError, NotADirectoryError):
             return
         for entry in entries:
@@ -114,8 +152,11 @@ class FolderStore(Store):
     def local_path(self, key: str) -> Path:
         return self.root / key
 
-    def writer_lock(self) -> FileLock:
-        return self._writer_lock
+    def where(self, key: str) -> str:
+        return str(self.root / key)
+
+    def _new_lock(self, key: str) -> Lock:
+        return FolderLock(self.root / key)
 
 
 def _sync_folder(folder: Path) -> None:
@@ -131,7 +172,9 @@ class OverlayStore(Store):
     """Reads through to a store and keeps every change in a scratch folder, so `plan` can rehearse a run."""
 
     def __init__(self, base: Store, scratch: Path) -> None:
+        super().__init__()
         self._base, self._changes = base, FolderStore(scratch)
+        self.is_remote = base.is_remote
         self._hidden: set[str] = set()
 
     def _holder(self, key: str) -> Store:
@@ -139,6 +182,12 @@ class OverlayStore(Store):
 
     def get(self, key: str) -> bytes | None:
         return self._holder(key).get(key)
+
+    def get_listed(self, versions: Mapping[str, str]) -> dict[str, bytes]:
+        below = self._base.get_listed(
+            {k: version for k, version in versions.items() if k not in self._hidden}
+        )
+        return below | self._changes.get_listed({k: versions[k] for k in self._hidden & versions.keys()})
 
     def list(self, folder: str) -> dict[str, str]:
         below = {key: version for key, version in self._base.list(folder).items() if key not in self._hidden}
@@ -159,5 +208,11 @@ class OverlayStore(Store):
     def local_path(self, key: str) -> Path:
         return self._holder(key).local_path(key)
 
-    def writer_lock(self) -> FileLock:
-        return self._changes.writer_lock()
+    def fetch(self, keys: Sequence[str], is_right: Check) -> Sequence[str]:
+        return self._base.fetch([key for key in keys if key not in self._hidden], is_right)
+
+    def where(self, key: str) -> str:
+        return self._holder(key).where(key)
+
+    def _new_lock(self, key: str) -> Lock:
+        return self._changes.lock(key)

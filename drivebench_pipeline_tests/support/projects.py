@@ -16,7 +16,7 @@ def write_project(root, **config):
 def run_stages(root, stages, **options):
     """Refresh every partition of these stages, and return each stage's outcome by name."""
     outcomes = {stage.name: Outcome() for stage in stages}
-    with Project(root, RunOptions(**options)) as project, project.lake.store.writer_lock():
+    with Project(root, RunOptions(**options)) as project, project.lake.store.writers.alone():
         for source in catalog(project).names:
             catalog(project).save_blocks(source)
             for stage in stages:

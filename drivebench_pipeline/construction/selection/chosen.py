@@ -42,7 +42,7 @@ def stored_choice(project: Project, source: str) -> Choice | None:
         return None if (data := store.get(key)) is None else _parse(data)
     except (ValueError, KeyError, TypeError):
         remedy = "Restore it, or delete it to choose the samples afresh."
-        raise InputError(store.local_path(key), "is damaged", remedy) from None
+        raise InputError(store.where(key), "is damaged", remedy) from None
 
 
 def store_choice(project: Project, source: str, choice: Choice) -> None:

@@ -77,7 +77,7 @@ def cancel_batch(project: Project, batch_id: str) -> None:
 
 def settle_batch(project: Project, batch_id: str, provider_id: str) -> None:
     """Say which of the provider's batches an unconfirmed one is. Its results are still matched by id."""
-    with project.lake.store.writer_lock():
+    with project.lake.store.writers.alone():
         batch = _pending(project, batch_id)
         if batch.provider_id is not None:
             raise InputError(
@@ -98,7 +98,7 @@ def settle_batch(project: Project, batch_id: str, provider_id: str) -> None:
 
 def forget_batch(project: Project, batch_id: str) -> None:
     """Stop waiting for a batch. The next run submits its requests again."""
-    with project.lake.store.writer_lock():
+    with project.lake.store.writers.alone():
         _pending(project, batch_id).record(Closure(outcome="forgotten"))
 
 

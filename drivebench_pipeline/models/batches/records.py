@@ -85,7 +85,7 @@ class Batch:
     def intent(self) -> Intent:
         intent = self._read(Intent)
         if intent is None:
-            where = self.project.lake.store.local_path(self._key(Intent))
+            where = self.project.lake.store.where(self._key(Intent))
             remedy = f"Restore it, or give the batch up with `drivebench batches --forget {self.id}`."
             raise InputError(where, "is missing or damaged", remedy)
         return intent
@@ -117,7 +117,7 @@ class Batch:
         store, key = self.project.lake.store, self._key(kind)
         parsed: dict[str, S] = self.project.once(("batch files", kind), dict)
         if key not in parsed and (data := store.get(key)):
-            for record in parse_records(data, store.local_path(key)).records:
+            for record in parse_records(data, store.where(key)).records:
                 parsed[key] = kind.model_validate(record)
         return parsed.get(key)
 

@@ -93,10 +93,10 @@ def _history(project: Project) -> _Labels:
     def read() -> _Labels:
         store, history = project.lake.store, []
         for key in store.list(SERVERS) if hosted_entries(project) else ():
-            contents = parse_records(store.get(key) or b"", store.local_path(key))
+            contents = parse_records(store.get(key) or b"", store.where(key))
             if key.endswith(".log") and not contents.intact:
                 remedy = "Restore it; or delete it, and give `revision` to servers whose models share a name."
-                raise InputError(store.local_path(key), "is damaged", remedy)
+                raise InputError(store.where(key), "is damaged", remedy)
             history += [
                 (_Seat(r["name"], r["model"], r["site"], r["port"]), r["label"]) for r in contents.records
             ]

@@ -2,23 +2,18 @@
 
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from drivebench_pipeline.domain.rows import SampleRow
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile
+from drivebench_pipeline.storage.parquet import to_arrow
 from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.table import R, Table
 
 
 def scene_rows(lake: Lake, table: Table[R], key: str, scene_id: str) -> list[R]:
-    try:
-        with pq.ParquetFile(lake.store.local_path(key)) as opened:
-            whole = opened.read()
-    except (OSError, pa.ArrowException):
-        raise lake.damaged(key) from None
+    whole = to_arrow(lake.contents(key))
     return [
         table.row.model_validate(row)
         for row in whole.filter(pc.equal(whole["scene_id"], scene_id)).to_pylist()

@@ -44,7 +44,7 @@ class Report:
 def write_report(project: Project, out: Path | None = None, *, images: bool = True) -> Report:
     """Write or update the report in `out`, by default the project's `report/`."""
     root = out or project.root / DEFAULT_FOLDER
-    if root.resolve().is_relative_to(project.path(project.config.lake).resolve()):
+    if project.is_in_lake(root):
         raise InputError(root, "lies inside the lake", "Choose another folder with --out.")
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "report.lock"):
