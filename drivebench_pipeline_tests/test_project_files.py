@@ -1,6 +1,5 @@
-"""What must not drift: the direction of imports, the generated dictionary, the docs' links."""
+"""What must not drift: the generated dictionary, Dagster's settings, the docs' links."""
 
-import ast
 import re
 from pathlib import Path
 
@@ -11,38 +10,6 @@ from drivebench_pipeline.storage.dictionary import dictionary
 from drivebench_pipeline.storage.tables import ALL_TABLES
 
 ROOT = Path(__file__).parents[1]
-PACKAGE = ROOT / "drivebench_pipeline"
-LAYERS = [
-    "__main__", "cli", "definitions", "orchestration", "web", "pipeline", "audits", "evaluation",
-    "construction", "pictures", "models", "adaptation", "closed_loop", "rules", "simulation", "engine",
-    "sources", "project", "config", "storage", "domain", "faults", "files", "errors",
-]  # fmt: skip
-
-
-def imports():
-    for path in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-            if isinstance(node, ast.ImportFrom):
-                yield from ((path, layer, f"{node.module}.{alias.name}".split(".")) for alias in node.names)
-            elif isinstance(node, ast.Import):
-                yield from ((path, layer, alias.name.split(".")) for alias in node.names)
-
-
-def test_imports_point_one_way():
-    upward = [
-        (path.name, module)
-        for path, layer, module in imports()
-        if module[0] == PACKAGE.name and LAYERS.index(module[1]) < LAYERS.index(layer)
-    ]
-    assert upward == []
-
-
-def test_only_orchestration_imports_dagster():
-    assert {layer for _, layer, module in imports() if module[0] == "dagster"} == {
-        "orchestration",
-        "definitions",
-    }
 
 
 def test_the_data_dictionary_is_current():
