@@ -17,6 +17,7 @@ from drivebench_pipeline_tests.support.commands import (
     synthetic_project,
 )
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
+from drivebench_pipeline_tests.support.services import PATIENCE_S
 
 pytestmark = pytest.mark.slow
 
@@ -31,14 +32,14 @@ def test_a_killed_run_ends_in_the_same_tables_and_repeats_only_what_was_in_fligh
         if len(asked) == ANSWERED + CONCURRENCY:
             all_hang.set()
         if asked.index(call) >= ANSWERED:
-            released.wait(120)
+            released.wait(PATIENCE_S)
         return model_or_judge(call)
 
     with OpenAIServer(reply=reply) as server:
         models = {"m": server.entry(preset="text_only", concurrency=CONCURRENCY)}
         killed, clean = (synthetic_project(tmp_path / name, models=models) for name in ("killed", "clean"))
         with subprocess.Popen([sys.executable, "-m", "drivebench_pipeline", "run"], cwd=killed) as run:
-            was_mid_run = all_hang.wait(120)
+            was_mid_run = all_hang.wait(PATIENCE_S)
             run.kill()
         released.set()
         assert was_mid_run

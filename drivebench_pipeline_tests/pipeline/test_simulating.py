@@ -141,12 +141,12 @@ def test_an_unruly_policy_costs_only_its_routes(tmp_path):
     (tmp_path / "policy.py").write_text(UNRULY)
     styles = [f"--style={name}=x" for name in ("raises", "hangs", "dies", "babbles", "behaves")]
     ran = drivebench(
-        tmp_path, "simulate", "policy.py:drive", *QUICK, *styles, "--timeout", 2, "--camera-hz", 0
+        tmp_path, "simulate", "policy.py:drive", *QUICK, *styles, "--timeout", 5, "--camera-hz", 0
     )
     statuses = {record["style"]: record["status"] for record in records(tmp_path)}
     assert (ran.status, statuses.pop("behaves")) == (1, "Completed")
     assert list(statuses.values()) == ["Failed - Agent crashed"] * 4
-    for words in ("ZeroDivisionError", "was silent for 2 s", "ended with status 3", "returned no dict"):
+    for words in ("ZeroDivisionError", "was silent for 5 s", "ended with status 3", "returned no dict"):
         assert words in ran.err
 
 

@@ -42,8 +42,8 @@ other = {"id": 7, "location": [10, 2, 0], "rotation": [0, 0, 90], "extent": [2, 
 ticks = {n: dict(tick, location=[n, 1, 0], other_vehicles=[other, "junk"]) for n in range(11)}
 Path(os.environ["DRIVEBENCH_FOLDER"], "metric_info.json").write_text(json.dumps(ticks))
 if is_blind and route == "hangs":
-    Path("child.pid").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
-    time.sleep(60)
+    Path("child.pid").write_text(str(subprocess.Popen(["sleep", "3600"]).pid))
+    time.sleep(3600)
 sys.exit(3 if is_blind and route == "exits" else 0)
 """
 

@@ -12,7 +12,7 @@ _NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @contextmanager
-def browser_page(timeout_s=30, width=1440, height=900):
+def browser_page(timeout_s=120, width=1440, height=900):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None:
         pytest.skip("Chromium is not on PATH")

@@ -47,8 +47,8 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
 
     def rehearse(draft: Draft) -> Json:
         """Drafts that their reviewer has left behind are skipped, so that quick work builds no backlog."""
-        file = desk.use(lambda: as_last_word(desk, draft))
         latest[draft.reviewer] = draft
+        file = desk.use(lambda: as_last_word(desk, draft))
         with rehearsing:
             if latest[draft.reviewer] != draft:
                 return {"message": "You have opened another draft since."}

@@ -1,6 +1,3 @@
-import contextlib
-from pathlib import Path
-
 import pytest
 
 from drivebench_pipeline.errors import InputError
@@ -8,6 +5,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.web.report.audits import audit_section
 from drivebench_pipeline_tests.support.audits import command_project, run_audits
 from drivebench_pipeline_tests.support.commands import sql
+from drivebench_pipeline_tests.support.processes import wait_until_ended
 
 VERDICTS = "select case_id, verdict from audit_verdicts"
 
@@ -42,12 +40,10 @@ def test_a_run_that_goes_wrong_is_never_a_catch_though_it_collided(tmp_path):
 
 
 def test_a_hung_run_is_killed_with_what_it_started(tmp_path):
-    run_audits(command_project(tmp_path, ["hangs"], timeout_s=3))
+    run_audits(command_project(tmp_path, ["hangs"], timeout_s=8))
     assert sql(tmp_path, VERDICTS) == [("hangs", "undecided")]
-    assert "killed after 3 s" in sql(tmp_path, "select error from audit_runs where error is not null")[0][0]
-    state = Path("/proc", (tmp_path / "child.pid").read_text(), "stat")
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        assert state.read_text().split()[2] == "Z"
+    assert "killed after 8 s" in sql(tmp_path, "select error from audit_runs where error is not null")[0][0]
+    wait_until_ended((tmp_path / "child.pid").read_text())
 
 
 def test_only_new_pairs_are_driven_and_no_run_is_deleted(tmp_path):

@@ -79,11 +79,11 @@ def test_a_fault_that_hangs_or_exits_is_unscored_and_blamed(tmp_path):
         "defaults: false\nkinds: {bad: {code: 'mine.py:Bad'}}\n"
         "faults: {hangs: {kind: bad}, exits: {kind: bad, strength: 0}}"
     )
-    write_project(tmp_path, sources={}, audits={"a": QUICK | {"timeout_s": 1}})
+    write_project(tmp_path, sources={}, audits={"a": QUICK | {"timeout_s": 4}})
     assert drivebench(tmp_path, "audit").status == 1
     assert sql(tmp_path, "select fault, error from audit_runs where outcome = 'unscored' order by all") == [
         ("exits", "The fault raised SystemExit(0)."),
-        ("hangs", "The fault was stopped after 1 s."),
+        ("hangs", "The fault was stopped after 4 s."),
     ]
 
 

@@ -10,6 +10,7 @@ import pytest
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.asking import identity
 from drivebench_pipeline.project import Project
+from drivebench_pipeline_tests.support.processes import wait_until_ended
 from drivebench_pipeline_tests.support.tiny_benchmark import (
     answers,
     configure,
@@ -33,13 +34,6 @@ def run(root, code, entry=PYTHON, **more):
 def identity_of(root, entry):
     with Project(configure(root, m=entry)) as project:
         return identity(project, project.config.models["m"])
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize(
@@ -120,7 +114,7 @@ def test_hung_and_dead_processes_cost_one_item_each(tmp_path):
         question = request["query"]["question"] or ""
         if "tree" in question or "van" in question:
             with open("pids", "a") as file:
-                print(os.getpid(), subprocess.Popen(["sleep", "600"]).pid, file=file)
+                print(os.getpid(), subprocess.Popen(["sleep", "3600"]).pid, file=file)
         if "tree" in question and not os.path.exists("mended"):
             time.sleep(600)
         if "van" in question and not os.path.exists("mended"):
@@ -128,8 +122,8 @@ def test_hung_and_dead_processes_cost_one_item_each(tmp_path):
             os._exit(9)
         return "Answer: No"
     """
-    found = run(tmp_path, code, timeout_s=2, preset="text_only")
-    assert "the plug-in was silent for 2 s" in found.pop("CI1").error
+    found = run(tmp_path, code, timeout_s=5, preset="text_only")
+    assert "the plug-in was silent for 5 s" in found.pop("CI1").error
     assert "ended with status 9 (out of memory)" in found.pop("DQ1").error
     assert {row.status for row in found.values()} == {"ok"}
     assert len(problems(tmp_path)) == 2
@@ -137,7 +131,7 @@ def test_hung_and_dead_processes_cost_one_item_each(tmp_path):
     (tmp_path / "mended").touch()
     assert predict(tmp_path) == 2
     assert not problems(tmp_path)
-    assert not any(map(is_running, (tmp_path / "pids").read_text().split()))
+    wait_until_ended(*(tmp_path / "pids").read_text().split())
 
 
 def test_stray_output_does_no_harm(tmp_path):

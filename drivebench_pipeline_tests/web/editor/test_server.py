@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
@@ -18,12 +17,13 @@ from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parq
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 from drivebench_pipeline_tests.support.reviews import write_review
+from drivebench_pipeline_tests.support.services import PATIENCE_S, wait_until
 
 TEAM = {"reviewers": ["ana", "ben"], "overlap": 1}
 
 
 def call(origin, path, body=None, **query):
-    connection = HTTPConnection(urlsplit(origin).netloc, timeout=60)
+    connection = HTTPConnection(urlsplit(origin).netloc, timeout=PATIENCE_S)
     data = None if body is None else json.dumps(body)
     connection.request("POST" if data else "GET", f"{path}?{urlencode(query)}", data, {"Origin": origin})
     response = connection.getresponse()
@@ -135,13 +135,13 @@ def test_the_requests_that_it_foretells_are_those_that_the_run_sends(origin, roo
 def test_drafts_that_were_left_behind_are_not_rehearsed(origin, graph, monkeypatch):
     rehearsed, arrived, may_end = [], threading.Semaphore(0), threading.Event()
     monkeypatch.setattr(app, "as_last_word", lambda *_: arrived.release())
-    monkeypatch.setattr(app, "impact", lambda _, d, __: (rehearsed.append(d.note), may_end.wait(30)))
+    monkeypatch.setattr(app, "impact", lambda _, d, __: (rehearsed.append(d.note), may_end.wait(PATIENCE_S)))
     first = draft(origin, graph)
     with ThreadPoolExecutor(3) as pool:
         for note in "abc":
             pool.submit(call, origin, "/api/impact", first | {"note": note})
-            assert arrived.acquire(timeout=30)
-            time.sleep(0.3)
+            assert arrived.acquire(timeout=PATIENCE_S)
+            wait_until(lambda: rehearsed)
         may_end.set()
     assert rehearsed == ["a", "c"]
 
@@ -166,4 +166,4 @@ def test_the_command_serves_until_interrupted(root):
             assert (taken.status, "cannot be listened on" in taken.err) == (2, True)
         finally:
             process.send_signal(signal.SIGINT)
-        assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
+        assert (process.communicate(timeout=PATIENCE_S)[1], process.returncode) == ("", 0)

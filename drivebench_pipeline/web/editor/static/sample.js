@@ -22,7 +22,7 @@
       Object.assign(this, {
         place, data, previous, next, position, isSettling, digests: data.digests, savedGraph: JSON.stringify(saved.graph),
         draft: new editor.Draft(editor.draftKey(place), saved, about), tab: isSettling ? "Reviews" : "Claims",
-        selection: null, question: null, impact: null, isSaving: false, timers: [],
+        selection: null, question: null, impact: null, isSaving: false, timer: null,
         check: { faults: [], orphans: [], changes: [], findings: [], rewordings: [] },
       });
       this.viewer =
@@ -118,16 +118,18 @@
       if (asked !== this.asked) {
         [this.asked, this.impact] = [asked, null];
         this.viewer.setGraph(graph);
-        this.timers.forEach(clearTimeout);
-        this.timers = [
-          setTimeout(() => this.ask("check", { ...this.place, graph }), this.draft.past.length ? CHECK_MS : 0),
-          setTimeout(
-            () => this.check.faults.length || this.ask("impact", editor.draftMessage(this, "accept")),
-            IMPACT_MS,
-          ),
-        ];
+        clearTimeout(this.timer);
+        this.timer = setTimeout(() => this.examine(graph), this.draft.past.length ? CHECK_MS : 0);
       }
       this.draw(isTyping);
+    }
+
+    /** Only a draft that has passed its own check is priced. */
+    async examine(graph) {
+      const { timer } = this;
+      await this.ask("check", { ...this.place, graph });
+      if (timer !== this.timer || this.check.faults.length) return;
+      this.timer = setTimeout(() => this.ask("impact", editor.draftMessage(this, "accept")), IMPACT_MS);
     }
 
     /** A reply about an earlier draft is dropped. */
