@@ -1,6 +1,7 @@
 """`run` and `demo`."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import ExitStatus, complain, say
 
 if TYPE_CHECKING:
+    from drivebench_pipeline.engine.refresh import Outcome
     from drivebench_pipeline.orchestration.runner import Runner
     from drivebench_pipeline.pipeline.scope import Work
     from drivebench_pipeline.pipeline.stages import Stages
@@ -28,6 +30,9 @@ def run(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")] = False,
     retry_failed: options.RetryFailed = False,
     reselect: options.Reselect = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, metavar="N", help="Processes for work that asks no model.")
+    ] = None,
 ) -> None:
     """Bring the tables up to date. Narrowing drops no row; partial results are labelled and unranked."""
     from drivebench_pipeline.config.loading import project_root
@@ -36,6 +41,8 @@ def run(
 
     scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect)
     with Project(project_root(), scope) as project:
+        if workers:
+            project.config = project.config.model_copy(update={"workers": workers})
         status = run_stages(project, stages_until(until), _print_everything, wait=not no_wait)
     raise typer.Exit(status)
 
@@ -88,9 +95,11 @@ def run_stages(
 ) -> ExitStatus:
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.cli.results import print_problems
+    from drivebench_pipeline.engine.pool import pool
+    from drivebench_pipeline.models.forewarnings import forewarnings
     from drivebench_pipeline.pipeline.scope import manifests_in_scope
     from drivebench_pipeline.pipeline.updating import await_a_batch, update
-    from drivebench_pipeline.pipeline.writing import check_inputs
+    from drivebench_pipeline.pipeline.writing import check_inputs, waiting_notice
 
     def count(what: str) -> int:
         return sum(manifest.count(what) for manifest in manifests_in_scope(project, stages))
@@ -98,10 +107,11 @@ def run_stages(
     executor = Executor(project)
     with showing_progress(project):
         check_inputs(project)
+        for line in forewarnings(project):
+            complain(line)
         while True:
-            retired = update(
-                project, executor, stages, lambda: complain("Waiting for another run to finish.")
-            )
+            retired = update(project, executor, stages, lambda: complain(waiting_notice(project)))
+            pool(project).stop()
             for partition in sorted({str(manifest.partition) for manifest in retired}):
                 say(f"Dropped the rows of {partition}, which is no longer in the project.")
             if not (wait and count("pending")):
@@ -124,20 +134,30 @@ class Executor:
     def __init__(self, project: "Project") -> None:
         self._project = project
         self._runner: Runner | None = None
+        self._instance = project.resources.enter_context(ExitStack())
+        self.has_run = False
 
-    @property
-    def has_run(self) -> bool:
-        return self._runner is not None
-
-    def __call__(self, work: "Work") -> None:
+    def _attempt(self, work: "Work") -> "dict[str, Outcome]":
         from drivebench_pipeline.orchestration.instance import open_instance
         from drivebench_pipeline.orchestration.runner import Runner
 
-        project = self._project
-        self._runner = self._runner or Runner(
-            project, project.resources.enter_context(open_instance(project.root))
-        )
-        for stage, outcome in self._runner.run(work).items():
+        if self._runner is None:
+            instance = self._instance.enter_context(open_instance(self._project.root))
+            self._runner = Runner(self._project, instance)
+        return self._runner.run(work)
+
+    def _close(self, notice: str) -> None:
+        self._runner = None
+        with suppress(Exception):
+            self._instance.close()
+        complain(notice)
+
+    def __call__(self, work: "Work") -> None:
+        from drivebench_pipeline.orchestration.history import despite_history
+
+        self.has_run = True
+        outcomes = despite_history(self._project.root, lambda: self._attempt(work), self._close)
+        for stage, outcome in outcomes.items():
             counts = {
                 "computed": outcome.computed,
                 "dropped": outcome.dropped,

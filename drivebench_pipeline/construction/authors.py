@@ -48,6 +48,13 @@ class AuthoredStage(BlockStage[Any]):
     def _author(self, project: Project, partition: Partition) -> BlockStage[Any]:
         return self.by_model if model_author(project, partition.source) else self.by_simulator
 
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return model_author(project, partition.source) is not None
+
+    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+        is_read = is_release(project, partition.source)
+        return 0.0 if is_read else self._author(project, partition).unit_cost_s(project, partition)
+
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         if is_release(project, partition.source):
             return {"release": scene_hashes(project, partition)}

@@ -27,6 +27,9 @@ class SimulatedTrajectories(BlockStage[Job]):
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
 
+    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+        return 0.03
+
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         questions = by_sample(project.lake.read(QA, partition))
         graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}

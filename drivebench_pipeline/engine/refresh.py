@@ -1,7 +1,7 @@
 """Bring one partition up to date: redo the units whose fingerprint changed, keep the rest, commit once."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,11 +9,16 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem, Row
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import changed, partition_inputs, why_stale
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition, UnitKey
+from drivebench_pipeline.storage.store import ConflictError
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS, StoredProblem
+
+Compute = Callable[[Project, Partition, Sequence[Unit[Any]]], Iterable[Result | Deferral]]
+_ATTEMPTS = 20
 
 
 @dataclass
@@ -32,11 +37,42 @@ class Outcome:
         self.reasons += other.reasons
 
 
-def refresh(project: Project, stage: Stage[Any], partition: Partition) -> Outcome:
-    """The caller holds the lake's writer lock."""
+@dataclass(frozen=True)
+class Draft:
+    """A partition whose files are stored, and which no reader sees until it is committed."""
+
+    manifest: Manifest
+    outcome: Outcome
+
+
+def refresh(
+    project: Project, stage: Stage[Any], partition: Partition, compute: Compute | None = None
+) -> Outcome:
+    """The caller holds the lake's writer lock, alone or shared. `compute` stands in for the stage's."""
+    for _ in range(_ATTEMPTS):
+        made = draft(project, stage, partition, compute)
+        if made is None or commit(project, made):
+            return made.outcome if made else Outcome()
+    raise InputError(f"{stage.name} {partition}", "other runs keep changing it", "Run again when they end.")
+
+
+def commit(project: Project, made: Draft) -> bool:
+    """False if another run committed the partition first. The lake then shows that run's work."""
+    try:
+        project.lake.commit(made.manifest)
+    except ConflictError:
+        project.lake.reload()
+        return False
+    return True
+
+
+def draft(
+    project: Project, stage: Stage[Any], partition: Partition, compute: Compute | None = None
+) -> Draft | None:
+    """None if the partition is up to date."""
     outcome, lake = Outcome(), project.lake
     if not why_stale(project, stage, partition):
-        return outcome
+        return None
     inputs = partition_inputs(project, stage, partition)
     old = lake.manifest(stage.name, partition)
     old = old if old and lake.is_intact(old) and stage.has_its_files(project, partition) else None
@@ -49,7 +85,7 @@ def refresh(project: Project, stage: Stage[Any], partition: Partition) -> Outcom
     scenes = catalog(project).scenes_in_scope(partition.source) if stage.narrowable else None
     to_do = [units[key] for key in stale if scenes is None or key[0] in scenes]
     to_drop = {key for key in gone if scenes is None or key[0] in scenes}
-    returned = list(stage.compute(project, partition, to_do)) if to_do else []
+    returned = list((compute or stage.compute)(project, partition, to_do)) if to_do else []
     if sorted(item.key for item in returned) != sorted(unit.key for unit in to_do):
         raise RuntimeError(f"{stage.name} must return exactly one result for each unit")
     results = [item for item in returned if isinstance(item, Result)]
@@ -70,8 +106,8 @@ def refresh(project: Project, stage: Stage[Any], partition: Partition) -> Outcom
     files = {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
     counts: Counter[str] = Counter(entry.state for entry in ledger.values())
     counts.update(waiting=outcome.waiting, errors=sum(problem.severity == "error" for problem in problems))
-    lake.commit(Manifest(stage.name, partition, inputs, files, lake.write_ledger(ledger), dict(+counts)))
-    return outcome
+    manifest = Manifest(stage.name, partition, inputs, files, lake.write_ledger(ledger), dict(+counts))
+    return Draft(manifest, outcome)
 
 
 def _unit_hashes(stage: Stage[Any], units: Iterable[Unit[Any]]) -> Mapping[UnitKey, dict[str, str]]:

@@ -9,6 +9,7 @@ from drivebench_pipeline.domain.rows import Problem, Row
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.manifests import Partition, UnitKey, UnitState
 from drivebench_pipeline.storage.table import Table
 
@@ -95,6 +96,16 @@ class Stage(ABC, Generic[P]):
         """
         return {}
 
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        """Whether this partition's work could ask a model. If not, a worker process may do it."""
+        return self.sends_requests
+
+    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+        """Roughly what a unit takes, if that is enough to share a partition's units among workers. Then
+        payloads must pickle, and `compute` must not read the lake.
+        """
+        return 0.0
+
     def has_its_files(self, project: Project, partition: Partition) -> bool:
         """False if something outside the lake that its rows point to is gone."""
         return True
@@ -110,9 +121,11 @@ class Stage(ABC, Generic[P]):
         for done, unit in enumerate(units, start=1):
             try:
                 yield self.compute_one(project, partition, unit)
-            except InputError:
+            except (InputError, MemoryError):
                 raise
             except Exception as error:  # One bad item must not sink the run.
+                if lack_of_room(error):
+                    raise
                 yield Result(unit.key, problems=[unit.problem("error", f"{type(error).__name__}: {error}")])
             project.on_progress(f"{self.name} {partition}", done, len(units))
 

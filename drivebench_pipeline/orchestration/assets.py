@@ -7,7 +7,8 @@ from typing import Any
 import dagster as dg
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.engine.refresh import Outcome, refresh
+from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.metadata import (
@@ -19,9 +20,8 @@ from drivebench_pipeline.orchestration.metadata import (
 from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import PHASES, SPENDING, STAGES
-from drivebench_pipeline.pipeline.writing import check_inputs, writing
+from drivebench_pipeline.pipeline.writing import check_inputs, waiting_notice, writing
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
@@ -101,13 +101,11 @@ def _refresh_partitions(
 ) -> None:
     project.once("inputs checked", lambda: check_inputs(project))
     keys = set(context.partition_keys)
-    with writing(project, on_wait=lambda: context.log.info("Waiting for another run to finish its step.")):
-        done: dict[Partition, Outcome] = {}
-        for partition in partitions_in_scope(project, stage):
-            if key_of(partition) in keys:
-                done[partition] = refresh(project, stage, partition)
-                outcomes(project)[stage.name].add(done[partition])
-        for partition, outcome in done.items():
+    shared = stage.grain in ("block", "model_block")
+    with writing(project, lambda: context.log.info(waiting_notice(project)), shared=shared):
+        partitions = [p for p in partitions_in_scope(project, stage) if key_of(p) in keys]
+        for partition, outcome in refresh_all(project, stage, partitions).items():
+            outcomes(project)[stage.name].add(outcome)
             manifest = project.lake.manifest(stage.name, partition)
             for table in tables:
                 file = manifest.files.get(table.name) if manifest else None

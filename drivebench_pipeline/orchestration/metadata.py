@@ -44,7 +44,7 @@ def partition_metadata(
     if outcome.reasons:
         metadata["why"] = ", ".join(outcome.reasons)
     if file:
-        metadata["file"] = dg.MetadataValue.path(lake.store.local_path(file.key))
+        metadata["file"] = dg.MetadataValue.path(lake.store.where(file.key))
         metadata["preview"] = dg.MetadataValue.md(_preview(lake, table, file))
     return metadata
 

@@ -18,7 +18,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 class Runner:
     def __init__(self, project: Project, instance: dg.DagsterInstance) -> None:
         self._project, self._instance = project, instance
-        self._tags = {_LAKE_TAG: fingerprint(str(project.path(project.config.lake)))}
+        self._tags = {_LAKE_TAG: fingerprint(project.store.where(""))}
         self._definitions = dg.Definitions(
             assets=all_assets(),
             jobs=list(PHASE_JOBS.values()),
@@ -26,10 +26,14 @@ class Runner:
         )
 
     def _close_abandoned_runs(self) -> None:
-        """A run that we started and that is still open while we hold the lock was killed."""
+        """A run that a command started, and that is still open while we write alone, was killed.
+
+        One re-executed from the UI may carry our tag and be waiting for the lock, but it has an origin.
+        """
         open_runs = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=self._tags)
         for run in self._instance.get_runs(open_runs):
-            self._instance.report_run_failed(run, "The process that ran it ended before it finished.")
+            if run.remote_job_origin is None:
+                self._instance.report_run_failed(run, "The process that ran it ended before it finished.")
 
     def run(self, work: Work) -> dict[str, Outcome]:
         """What each stage did. The caller holds the lake's writer lock."""

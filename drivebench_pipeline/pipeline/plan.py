@@ -14,15 +14,14 @@ from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
 from drivebench_pipeline.construction.model_author.questions import ModelQuestions
 from drivebench_pipeline.construction.model_author.stage import AUTHOR
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
-from drivebench_pipeline.engine.refresh import Outcome, refresh
+from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.models.budget import spent_usd
 from drivebench_pipeline.models.demand import Demand, demand
 from drivebench_pipeline.pipeline.scope import manifests_in_scope, partitions_in_scope
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, retire
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.lake import Lake
-from drivebench_pipeline.storage.store import OverlayStore
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
@@ -102,7 +101,7 @@ def make_plan(project: Project, selected: Stages) -> Plan:
     """Turns the project into a rehearsal for the rest of its life."""
     scratch = Path(project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-plan-")))
     project.options = dataclasses.replace(project.options, rehearsal=True)
-    project.lake = Lake(OverlayStore(project.lake.store, scratch))
+    project.rehearse_in(scratch)
     check_inputs(project)
 
     outcomes: dict[tuple[str, str, str], Outcome] = {}
@@ -111,9 +110,8 @@ def make_plan(project: Project, selected: Stages) -> Plan:
         key = manifest.stage, manifest.partition.source, manifest.partition.model
         outcomes.setdefault(key, Outcome()).add(Outcome(dropped=dropped))
     for stage in selected:
-        for partition in partitions_in_scope(project, stage):
-            key = stage.name, partition.source, partition.model
-            outcomes.setdefault(key, Outcome()).add(refresh(project, stage, partition))
+        for partition, outcome in refresh_all(project, stage, partitions_in_scope(project, stage)).items():
+            outcomes.setdefault((stage.name, partition.source, partition.model), Outcome()).add(outcome)
         if stage.name == ModelQuestions.name:
             suppose_questions(project, list(partitions_in_scope(project, stage)))
 

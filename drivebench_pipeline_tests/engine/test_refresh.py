@@ -75,6 +75,14 @@ def test_only_changed_units_are_redone_and_removed_ones_go(root):
     assert rows(root) == {"a": "x", "b": "new", "d": "w"}
 
 
+def test_a_commit_that_loses_a_race_starts_again_from_the_winners_rows(root):
+    late, stage = Project(root), Toy(a="x", b="y")
+    assert late.lake.manifests() == []
+    run(root, Toy(a="x", b="old"))
+    assert refresh(late, stage, PART).computed == 1
+    assert (stage.computed, rows(root)) == (["a", "b", "b"], {"a": "x", "b": "y"})
+
+
 def test_an_unchanged_result_keeps_its_file(root):
     run(root, Toy(a="x"))
     file = current_file(root)

@@ -25,6 +25,9 @@ class SimulatedGraphs(BlockStage[Sample]):
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the wording."""
 
+    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+        return 0.04
+
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Sample]]:
         return [Unit(s.record.sample_key, {"sample": s}, s) for s in read_samples(project, partition)]
 

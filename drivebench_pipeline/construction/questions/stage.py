@@ -25,6 +25,9 @@ class SimulatedQuestions(BlockStage[tuple[Sample, Graph]]):
     version = SIMULATOR_VERSION + 2
     """The second term counts changes to the questions themselves."""
 
+    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+        return 0.04
+
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Sample, Graph]]]:
         return [
             Unit(graph.sample_key, {"sample": sample, "graph": graph}, (sample, graph))

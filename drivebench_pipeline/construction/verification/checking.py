@@ -36,6 +36,9 @@ class ChecksStage(BlockStage[_Checked]):
     unit_columns = SAMPLE_KEY
     sends_requests = True
 
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return audit.auditor(project, partition.source) is not None
+
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         simulated = {"cross-check": model_author(project, partition.source) is not None}
         if entry := audit.auditor(project, partition.source):

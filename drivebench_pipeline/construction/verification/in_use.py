@@ -52,6 +52,9 @@ class InUseStage(BlockStage[Cleared]):
     unit_columns = SAMPLE_KEY
     sends_requests = True
 
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return aligner(project, partition.source) is not None
+
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         if entry := aligner(project, partition.source):
             prompts = [project.prompt(rewording.PROMPT), project.prompt(REPAIR_PROMPT)]

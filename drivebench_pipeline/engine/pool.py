@@ -1,0 +1,144 @@
+"""A project's worker processes.
+
+They are fresh interpreters joined by pipes. A fork would be unsafe beside the threads of Arrow, DuckDB and
+boto3, and `multiprocessing` refuses to start from a daemonic process, which a Celery worker may be.
+"""
+
+import contextlib
+import math
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from drivebench_pipeline.engine import worker
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+
+T = TypeVar("T")
+
+MOST_BY_DEFAULT = 8
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+Inbox = queue.SimpleQueue[tuple["_Worker", bytes | None]]
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, _CPU_QUOTA.read_text(encoding="ascii").split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+class _Worker:
+    def __init__(self, inbox: Inbox) -> None:
+        # In a session of its own, so that Ctrl-C reaches the parent alone. It ends when its input closes.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", worker.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,
+        )
+        threading.Thread(target=self._listen, args=[inbox], daemon=True).start()
+
+    def _listen(self, inbox: Inbox) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            worker.listen(pipe, lambda message: inbox.put((self, message)))
+        inbox.put((self, None))
+
+    def send(self, message: object) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # Its end is on its way to the inbox.
+            worker.send(self._process.stdin, message)
+
+    def stop(self) -> int:
+        assert self._process.stdin
+        self._process.kill()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        return self._process.wait()
+
+
+class Pool:
+    """Starts its workers when it is first given work, and keeps them for the project's life."""
+
+    def __init__(self, project: Project) -> None:
+        self.size = project.config.workers or min(usable_cores(), MOST_BY_DEFAULT)
+        self._project = project
+        self._workers: list[_Worker] = []
+        self._inbox: Inbox = queue.SimpleQueue()
+        self._round = 0
+        project.resources.callback(self.stop)
+
+    @property
+    def is_started(self) -> bool:
+        return bool(self._workers)
+
+    def run(
+        self,
+        function: Callable[..., T],
+        calls: Sequence[tuple[Any, ...]],
+        on_done: Callable[[int, T], None],
+        on_progress: Callable[[int, int], None],
+    ) -> None:
+        """Have `function(project, *arguments)` called for each, on the lake as it is now.
+
+        `on_done` gets each call's number and value, and `on_progress` the sums over the calls under way.
+        Whatever is raised, there or here, no worker is left running.
+        """
+        project, waiting = self._project, deque(enumerate(calls))
+        busy: dict[_Worker, int] = {}
+        progress: dict[_Worker, tuple[int, int]] = {}
+        self._round += 1
+
+        def employ(idle: _Worker) -> None:
+            if waiting:
+                busy[idle], arguments = waiting.popleft()
+                idle.send((project.root, project.options, project.config, self._round, function, arguments))
+
+        try:
+            while len(self._workers) < min(self.size, len(calls)):
+                self._workers.append(_Worker(self._inbox))
+            for idle in self._workers:
+                employ(idle)
+            while busy:
+                sender, message = self._inbox.get()
+                if message is None:
+                    raise _lost(sender.stop())
+                kind, value = pickle.loads(message)
+                if kind == "failed":
+                    raise value
+                progress[sender] = value if kind == "progress" else (0, 0)
+                if kind == "done":
+                    number = busy.pop(sender)
+                    employ(sender)
+                    on_done(number, value)
+                on_progress(*map(sum, zip(*progress.values(), strict=True)))
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        while self._workers:
+            self._workers.pop().stop()
+        self._inbox = queue.SimpleQueue()
+
+
+def _lost(status: int) -> InputError:
+    remedy = "If memory ran out, use fewer: `--workers 1`. The next run goes on from what was finished."
+    return InputError("workers", f"a worker process ended with status {status}", remedy)
+
+
+def pool(project: Project) -> Pool:
+    return project.once("workers", lambda: Pool(project))
