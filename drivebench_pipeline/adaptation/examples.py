@@ -1,6 +1,5 @@
 """The training manifest: JSON Lines with an image, a prompt and a target."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,9 +7,11 @@ from typing import Any
 from drivebench_pipeline.adaptation.regimes import REGIMES, regime_of
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_text, stamp
+from drivebench_pipeline.files import as_on_disk, json_lines, open_plain, read_text, stamp
+from drivebench_pipeline.files.spreadsheets import their_names
 from drivebench_pipeline.sources.caching import file_digest, kept
 
+_KEYS = dict.fromkeys(("image", "prompt", "target", "regime", "system", "log"), ())
 _REGIME_NUMBERS = {str(key): number for number, name in enumerate(REGIMES) for key in (number, name)}
 
 
@@ -37,40 +38,36 @@ def read_examples(path: Path, *, need_regimes: bool) -> list[Example]:
     """A bad line stops it: training on fewer examples than were meant would go unnoticed."""
     if not path.exists():
         raise InputError(path, "does not exist", "`drivebench export --format training` writes a manifest.")
-    lines = enumerate(read_text(path).split("\n"), start=1)
-    examples = [_example(path, number, line, need_regimes) for number, line in lines if line.strip()]
+    examples = [_example(path, number, line, need_regimes) for number, line in json_lines(read_text(path))]
     if not examples:
         raise InputError(path, "holds no example", "Write one JSON object a line.")
     return examples
 
 
-def _example(path: Path, number: int, line: str, need_regime: bool) -> Example:
+def _example(path: Path, number: int, line: object, need_regime: bool) -> Example:
     where = f"{path}, line {number}"
-    try:
-        fields = json.loads(line)
-    except (ValueError, RecursionError):
-        fields = None
-    if not isinstance(fields, dict):
+    if not isinstance(line, dict):
         raise InputError(where, "is not a JSON object", "Write each example on a line of its own.")
+    fields = {ours: line[theirs] for ours, theirs in their_names(line, _KEYS).items()}
     image, prompt, target = (_text(where, fields, key) for key in ("image", "prompt", "target"))
     system, log = (_text(where, fields, key) if fields.get(key) else None for key in ("system", "log"))
     if fields.get("regime") in (None, ""):
         if (regime := regime_of(target)) is None and need_regime:
             remedy = "Add `regime`, or `Longitudinal:` and `Lateral:` lines to `target`."
             raise InputError(where, "has no regime", remedy)
-    elif (regime := _REGIME_NUMBERS.get(str(fields["regime"]).lower().removesuffix(".0"))) is None:
+    elif (regime := _REGIME_NUMBERS.get(str(fields["regime"]).strip().lower().removesuffix(".0"))) is None:
         raise InputError(where, "has an unknown regime", f"Use 0, 1 or 2, or {', '.join(REGIMES)}.")
     image_path = path.parent / image
     if "\\" in image and not image_path.exists():
         image_path = path.parent / image.replace("\\", "/")
-    return Example(where, image_path, prompt, target.strip(), regime, system, log)
+    return Example(where, as_on_disk(image_path), prompt, target.strip(), regime, system, log)
 
 
 def _text(where: str, fields: dict[str, Any], key: str) -> str:
     value = fields.get(key)
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise InputError(where, f"has no text under `{key}`", "Give it one.")
-    return value.encode(errors="replace").decode()
+    return value
 
 
 def summarise(path: Path, cache_dir: Path, *, need_regimes: bool) -> Summary:
@@ -95,7 +92,7 @@ def _digest(example: Example) -> str:
     from PIL import Image
 
     try:
-        with Image.open(example.image) as image:
+        with open_plain(example.image) as file, Image.open(file) as image:
             image.draft("L", (1, 1))
             image.load()
     except Exception:  # Pillow's decoders raise many kinds.

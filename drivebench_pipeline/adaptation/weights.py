@@ -13,7 +13,7 @@ from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_json, stamp
+from drivebench_pipeline.files import open_plain, read_json, stamp
 from drivebench_pipeline.sources.caching import kept
 
 WEIGHTS_NAME = "model.safetensors"
@@ -75,7 +75,7 @@ def tensors_of(folder: Path) -> dict[str, Stored]:
 def read_header(path: Path) -> list[Stored]:
     """In the order of their bytes, which must fill the file."""
     try:
-        with path.open("rb") as file:
+        with open_plain(path) as file:
             (length,) = struct.unpack("<Q", file.read(8))
             if length > MAX_HEADER_BYTES:
                 raise ValueError

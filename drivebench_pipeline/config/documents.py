@@ -1,5 +1,6 @@
 """YAML files checked against a schema, with errors that name the line and the nearest known key."""
 
+import re
 import types
 import typing
 from collections.abc import Iterator, Sequence
@@ -12,10 +13,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import read_text
+from drivebench_pipeline.files import MAX_NESTING, read_text
 
 MAX_YAML_BYTES = 2**20
 MAX_YAML_NODES = 100_000
+MAX_YAML_CHARACTERS = 16 * 2**20
+"""With aliases expanded."""
+_NOT_DECIMAL = re.compile(r"[-+]?(?:0[\d_]++|[\d_]++:.*|.{100,})")
 
 M = TypeVar("M", bound=BaseModel)
 Keys = Sequence[str | int]
@@ -49,11 +53,38 @@ class Document:
             raise InputError(self.place(error["loc"]), *_explain(error, schema)) from None
 
 
+class _Loader(yaml.SafeLoader):
+    """Stops at the limits as it reads. `0103` and `1:30` stay text, of which YAML 1.1 makes 67 and 90."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        super().__init__(text)
+        self._path, self._depth, self._n_nodes = path, 0, 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth, self._n_nodes = self._depth + 1, self._n_nodes + 1
+        _check_limits(self._path, self.line, self._depth, self._n_nodes // 2)  # Keys are nodes too.
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if isinstance(parent, yaml.MappingNode) and index is None and not isinstance(node, yaml.ScalarNode):
+            raise yaml.MarkedYAMLError(problem="a key is not plain text", problem_mark=node.start_mark)
+        return node
+
+    def compose_scalar_node(self, anchor: Any) -> Any:
+        node = super().compose_scalar_node(anchor)
+        if node.tag.endswith((":int", ":float")) and _NOT_DECIMAL.fullmatch(node.value):
+            node.tag = self.DEFAULT_SCALAR_TAG
+        try:  # JSON writers spell an emoji as two escapes.
+            node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeError:
+            where = f"{self._path}, line {node.start_mark.line + 1}"
+            raise InputError(where, "has a \\u escape that is no character", "Type the character.") from None
+        return node
+
+
 def parse_document(path: Path, text: str | None = None) -> Document:
     """Parse the file, or `text` as if it were that file's content."""
-    loader = None
     try:
-        loader = yaml.SafeLoader(read_text(path, MAX_YAML_BYTES) if text is None else text)
+        loader = _Loader(path, read_text(path, MAX_YAML_BYTES) if text is None else text)
         root = loader.get_single_node()
         _check_structure(path, root)
         return Document(path, root, loader.construct_document(root) if root else None)
@@ -61,14 +92,14 @@ def parse_document(path: Path, text: str | None = None) -> Document:
         where = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
         remedy = "Indent with spaces, and put single quotes around values that hold ': ' or backslashes."
         raise InputError(where, f"is not valid YAML ({error.problem})", remedy) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        reason = str(error).splitlines()[0]
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
+        reason = str(error).partition("\n")[0][:200]  # PyYAML converts tagged values without checking them.
         raise InputError(path, f"is not valid YAML ({reason})", "Check that it is the right file.") from None
 
 
 def _children(node: yaml.Node | None) -> list[tuple[str, Any, yaml.Node]]:
     if isinstance(node, yaml.MappingNode):
-        return [(str(key.value), key.start_mark, value) for key, value in node.value]
+        return [(key.value, key.start_mark, value) for key, value in node.value]
     if isinstance(node, yaml.SequenceNode):
         return [(str(index), item.start_mark, item) for index, item in enumerate(node.value)]
     return []
@@ -76,17 +107,26 @@ def _children(node: yaml.Node | None) -> list[tuple[str, Any, yaml.Node]]:
 
 def _check_structure(path: Path, root: yaml.Node | None) -> None:
     """Refuse repeated keys, of which YAML silently keeps the last, and runaway aliases."""
-    waiting, visited = [root], 0
+    waiting, n_nodes, n_characters = [(root, 1)], 1, 0
     while waiting:
-        visited += 1
-        if visited + len(waiting) > MAX_YAML_NODES:
-            raise InputError(path, f"expands to over {MAX_YAML_NODES:,} values", "Use fewer aliases.")
-        seen = set()
-        for name, start, child in _children(waiting.pop()):
+        (node, depth), seen = waiting.pop(), set()
+        for name, start, child in _children(node):
             if name in seen:
                 raise InputError(f"{path}, line {start.line + 1}", f"repeats the key {name!r}", "Keep one.")
             seen.add(name)
-            waiting.append(child)
+            n_nodes, n_characters = n_nodes + 1, n_characters + len(name) + len(child.value)
+            _check_limits(path, start.line, depth + 1, n_nodes, n_characters)
+            waiting.append((child, depth + 1))
+
+
+def _check_limits(path: Path, line: int, depth: int, n_nodes: int, n_characters: int = 0) -> None:
+    if depth > MAX_NESTING:
+        problem = f"is nested more than {MAX_NESTING} levels deep"
+    elif n_nodes > MAX_YAML_NODES or n_characters > MAX_YAML_CHARACTERS:
+        problem = f"expands to over {MAX_YAML_NODES:,} values or {MAX_YAML_CHARACTERS:,} characters"
+    else:
+        return
+    raise InputError(f"{path}, line {line + 1}", problem, "Use fewer values and aliases.")
 
 
 def _without_blanks(data: Any) -> Any:

@@ -8,6 +8,7 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.hosted import HostedModel, Price
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.files import as_on_disk
 from drivebench_pipeline.models.requests import Usage
 from drivebench_pipeline.project import Project
 
@@ -38,8 +39,12 @@ def listed_price(project: Project, model: str) -> Price | None:
 
 def price_tables(project: Project) -> list[dict[str, Price]]:
     """The project's, then the packaged one."""
-    path = project.root / PRICES_NAME
-    return [project.once("prices", lambda: _read(path) if path.exists() else {}), _packaged()]
+
+    def own() -> dict[str, Price]:
+        path = as_on_disk(project.root / PRICES_NAME)
+        return _read(path) if path.exists() else {}
+
+    return [project.once("prices", own), _packaged()]
 
 
 @cache

@@ -40,9 +40,7 @@ def unpack(archive: Path, folder: Path) -> None:
     try:
         for count, member in enumerate(_members(archive), start=1):
             total_bytes += member.size
-            if total_bytes > MAX_UNPACKED_BYTES or count > MAX_FILES:
-                limit = f"{MAX_UNPACKED_BYTES / 2**30:g} GiB or {MAX_FILES:,} files"
-                raise InputError(archive, f"unpacks to more than {limit}", _TELL_PUBLISHER)
+            _check_size(archive, total_bytes, count)
             name = inner_path(member.name)
             if name is None or not member.is_plain or (content := member.open()) is None:
                 problem = f"holds {member.name!r}, which is a link or leads outside its folder"
@@ -55,9 +53,16 @@ def unpack(archive: Path, folder: Path) -> None:
         raise InputError(archive, f"cannot be unpacked ({reason})", "Tell its publisher.") from None
 
 
+def _check_size(archive: Path, n_bytes: int, n_files: int) -> None:
+    if n_bytes > MAX_UNPACKED_BYTES or n_files > MAX_FILES:
+        limit = f"{MAX_UNPACKED_BYTES / 2**30:g} GiB or {MAX_FILES:,} files"
+        raise InputError(archive, f"unpacks to more than {limit}", _TELL_PUBLISHER)
+
+
 def _members(archive: Path) -> Iterator[_Member]:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
+            _check_size(archive, sum(info.file_size for info in zipped.infolist()), len(zipped.infolist()))
             for info in zipped.infolist():
                 if not info.is_dir():
                     is_link = stat.S_ISLNK(info.external_attr >> 16)

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from drivebench_pipeline import faults
 from drivebench_pipeline.audits.routes import playback
@@ -30,7 +29,6 @@ from drivebench_pipeline.config.local import CommandEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_text
 from drivebench_pipeline.models.local.launching import launch_of
 from drivebench_pipeline.project import Project
 
@@ -131,13 +129,12 @@ def _routes(project: Project, suite: str | list[str]) -> dict[str, PlannedRoute]
         listed = suites.packaged_suites()[suites.SUITE_NAMES[suite]]
     else:
         listed = suites.read_suite(project.path(suite))
-        if (text := read_text(project.path(suite)).lstrip()).startswith("<"):
-            definitions = {
-                suites.listed_route(route.get("id", "")): fingerprint(
-                    [(part.tag, part.attrib, (part.text or "").strip()) for part in route.iter()]
-                )
-                for route in ElementTree.fromstring(text).findall(".//{*}route")
-            }
+        definitions = {
+            suites.listed_route(route.get("id", "")): fingerprint(
+                [(part.tag, part.attrib, (part.text or "").strip()) for part in route.iter()]
+            )
+            for route in suites.route_elements(project.path(suite)) or ()
+        }
     return {
         route_id: PlannedRoute(scenario_type=kind, made_from=definitions.get(route_id, ""))
         for route_id, kind in listed.routes.items()

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from drivebench_pipeline.audits.routes.plans import FORMAT, Driven, Order, Plan
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_json, read_text
+from drivebench_pipeline.files import json_lines, read_json, read_text
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import file_digest
 from drivebench_pipeline.storage.manifests import escape
@@ -56,11 +56,9 @@ class Recording:
         """By id. Of a run that was tried again, the last line counts."""
         found = {}
         text = read_text(self.runs_path) if self.runs_path.exists() else ""
-        for number, line in enumerate(text.split("\n"), start=1):
+        for number, values in json_lines(text):
             try:
-                if line.strip():
-                    values = orjson.loads(line)
-                    found[values["run_id"]] = Driven.model_validate(values["result"])
+                found[values["run_id"]] = Driven.model_validate(values["result"])
             except (ValueError, LookupError, TypeError):
                 self.damaged_lines.append(number)
         return found

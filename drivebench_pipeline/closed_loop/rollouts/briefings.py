@@ -14,6 +14,7 @@ from drivebench_pipeline.closed_loop.telemetry import read_telemetry
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import read_json
+from drivebench_pipeline.files.spreadsheets import number
 from drivebench_pipeline.sources.caching import kept, kept_digest
 
 Target = dict[str, Any]
@@ -39,13 +40,13 @@ def read_embeddings(path: Path) -> dict[str, list[float]]:
     content, remedy = read_json(path), 'Write it as {"driver_01": [0.1, -0.3], "driver_02": [0.7, 0.2]}.'
     if not (isinstance(content, dict) and content):
         raise InputError(path, "does not map drivers to their embeddings", remedy)
-    for name, values in content.items():
-        is_list = isinstance(values, list) and values
-        if not (is_list and all(type(value) in (int, float) and abs(value) < 1e30 for value in values)):
+    vectors = {name: [*map(number, v)] if isinstance(v, list) else [] for name, v in content.items()}
+    for name, values in vectors.items():
+        if not (values and all(abs(value) < 1e30 for value in values)):
             raise InputError(f"{path}, {name[:40]!r}", "is no list of finite numbers", remedy)
-    if len({len(values) for values in content.values()}) > 1:
+    if len({len(values) for values in vectors.values()}) > 1:
         raise InputError(path, "holds embeddings of different lengths", remedy)
-    return {name: list(map(float, values)) for name, values in content.items()}
+    return vectors
 
 
 def targets_of(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import encoding_of, is_clutter
+from drivebench_pipeline.files import as_on_disk, is_clutter, listing, read_head
 
 _METRIC_FOLDER = "metric"
 _PER_TICK_FOLDER = re.compile(r"meta|measurements|boxes|images|anno|bev.*|rgb.*|lidar.*|camera.*")
@@ -33,8 +33,8 @@ def list_files(path: Path, skipped: Collection[Path] = ()) -> Listing:
     found = _beside(path) if is_lone else sorted(_walk(path, skipped))
     telemetry = defaultdict(list)
     for file in found:
-        if file.name == TELEMETRY_NAME:
-            run = file.parent.parent if file.parent.name == _METRIC_FOLDER else file.parent
+        if file.name.lower() == TELEMETRY_NAME:
+            run = file.parent.parent if file.parent.name.lower() == _METRIC_FOLDER else file.parent
             telemetry[run.name].append(file)
     return Listing([path] if is_lone else [file for file in found if _may_hold_results(file)], telemetry)
 
@@ -42,7 +42,8 @@ def list_files(path: Path, skipped: Collection[Path] = ()) -> Listing:
 def own_suite(path: Path) -> Path | None:
     """The suite that results bring with them."""
     folder = path.parent if path.is_file() else path
-    return next((folder / name for name in ("suite.csv", "suite.xml") if (folder / name).exists()), None)
+    files = (as_on_disk(folder / name) for name in ("suite.csv", "suite.xml"))
+    return next((file for file in files if file.exists()), None)
 
 
 def holds_results(path: Path) -> bool:
@@ -60,7 +61,8 @@ def _beside(file: Path) -> list[Path]:
     patterns = [
         f"{above}{inner}{TELEMETRY_NAME}" for above in folders for inner in ("", f"{_METRIC_FOLDER}/")
     ]
-    return sorted({found for pattern in patterns for found in file.parent.glob(pattern)})
+    found = {path for pattern in patterns for path in file.parent.glob(pattern)}
+    return sorted(path for path in found if not any(map(is_clutter, path.relative_to(file.parent).parts)))
 
 
 def _walk(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
@@ -71,24 +73,19 @@ def _walk(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
         if (real := os.path.realpath(folder)) in seen:
             continue
         seen.add(real)
-        try:
-            with os.scandir(folder) as listed:
-                is_folder = {entry.name: entry.is_dir() for entry in listed}
-        except OSError as error:
-            remedy = "Check the path and its permissions."
-            raise InputError(folder, f"cannot be listed ({error.strerror})", remedy) from None
-        is_run = "RouteScenario_" in folder.name or is_folder.keys() & {TELEMETRY_NAME, _METRIC_FOLDER}
-        for name in sorted(is_folder):
-            if is_clutter(path := folder / name):
-                continue
-            if not is_folder[name]:
+        names = listing(folder)
+        is_run = "RouteScenario_" in folder.name or names.keys() & {TELEMETRY_NAME, _METRIC_FOLDER}
+        for name, is_folder in names.items():
+            path = folder / name
+            if not is_folder:
                 yield path
             elif not (is_run and _PER_TICK_FOLDER.fullmatch(name)):
                 waiting.append(path)
 
 
 def _may_hold_results(file: Path) -> bool:
-    if file.name == TELEMETRY_NAME or (file.parent.name, file.name) == (_METRIC_FOLDER, "metrics.json"):
+    name = file.name.lower()
+    if name == TELEMETRY_NAME or (file.parent.name.lower(), name) == (_METRIC_FOLDER, "metrics.json"):
         return False
     suffix = file.suffix.lower()
     return suffix == ".json" or (suffix in ("", ".txt") and _starts_like_results(file))
@@ -96,11 +93,7 @@ def _may_hold_results(file: Path) -> bool:
 
 def _starts_like_results(file: Path) -> bool:
     try:
-        if not file.is_file():
-            return False
-        with file.open("rb") as opened:
-            head = opened.read(_HEAD_BYTES)
+        text = read_head(file, _HEAD_BYTES).lstrip()
     except OSError:
         return False
-    text = head.decode(encoding_of(head), errors="ignore").lstrip()
     return text.startswith(("{", "[")) and ('"_checkpoint"' in text or '"score_composed"' in text)

@@ -11,8 +11,8 @@ from drivebench_pipeline.closed_loop.routes.abilities import ABILITIES
 from drivebench_pipeline.closed_loop.routes.records import route_and_trial
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_text
-from drivebench_pipeline.sources.csv_rows import csv_rows
+from drivebench_pipeline.files import MAX_NESTING, read_text
+from drivebench_pipeline.files.spreadsheets import csv_rows
 
 CLASSIC, RELEASE_4 = "bench2drive220", "bench2drive-0.0.4"
 SUITE_NAMES = {CLASSIC: CLASSIC, "220": CLASSIC, "0.0.3": CLASSIC, RELEASE_4: RELEASE_4, "0.0.4": RELEASE_4}
@@ -57,9 +57,9 @@ def likeliest_suite(route_ids: Collection[str]) -> Suite:
 
 def read_suite(path: Path) -> Suite:
     """From route XML or a CSV file. One that lists the routes of a packaged suite is that suite."""
-    text = read_text(path, MAX_XML_BYTES).lstrip()
+    elements = route_elements(path)
     routes: dict[str, str | None] = {}
-    for place, written, name in _xml_routes(path, text) if text.startswith("<") else _csv_routes(path):
+    for place, written, name in _csv_routes(path) if elements is None else _xml_routes(path, elements):
         route_id, kind = listed_route(written), scenario_type(name)
         if not route_id:
             raise InputError(place, "has no route id", "Add it, or remove the entry.")
@@ -70,7 +70,8 @@ def read_suite(path: Path) -> Suite:
     for suite in packaged_suites().values():
         if routes in (suite.routes, dict.fromkeys(suite.routes)):
             return suite
-    return Suite(f"own-{path.stem}" if path.stem in (*SUITE_NAMES, "suite") else path.stem, routes)
+    is_taken = path.stem.lower() in (*SUITE_NAMES, "suite")
+    return Suite(f"own-{path.stem.lower()}" if is_taken else path.stem, routes)
 
 
 def _csv_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
@@ -78,7 +79,10 @@ def _csv_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
         yield place, cells.get("route_id", ""), cells.get("scenario_type")
 
 
-def _xml_routes(path: Path, text: str) -> Iterator[tuple[str, str, str | None]]:
+def route_elements(path: Path) -> list[ElementTree.Element] | None:
+    """None if the file is not XML."""
+    if not (text := read_text(path, MAX_XML_BYTES).lstrip()).startswith("<"):
+        return None
     if "<!ENTITY" in text:
         raise InputError(path, "declares entities, which route files do not", "Write their values out.")
     try:
@@ -86,7 +90,17 @@ def _xml_routes(path: Path, text: str) -> Iterator[tuple[str, str, str | None]]:
     except ElementTree.ParseError as error:
         remedy = "If the file was cut short, copy it again."
         raise InputError(path, f"is not valid XML ({error})", remedy) from None
-    for number, route in enumerate(root.findall(".//{*}route"), start=1):
+    level = [root]
+    for _ in range(MAX_NESTING):
+        level = [inner for outer in level for inner in outer]
+    if level:
+        problem = f"is nested more than {MAX_NESTING} levels deep"
+        raise InputError(path, problem, "Check that it is the right file.")
+    return root.findall(".//{*}route")
+
+
+def _xml_routes(path: Path, elements: list[ElementTree.Element]) -> Iterator[tuple[str, str, str | None]]:
+    for number, route in enumerate(elements, start=1):
         first = route.find(".//{*}scenario")
         name = None if first is None else first.get("type") or first.get("name")
         yield f"{path}, route {number}", route.get("id", ""), name

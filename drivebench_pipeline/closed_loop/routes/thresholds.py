@@ -1,6 +1,5 @@
 """For Traffic_Signs: the share of each route after which its junction counts as passed."""
 
-import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from drivebench_pipeline.closed_loop.routes.suites import ROUTE_COLUMN, listed_route
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json, read_text
-from drivebench_pipeline.sources.csv_rows import MAX_CSV_BYTES, csv_rows
+from drivebench_pipeline.files.spreadsheets import MAX_CSV_BYTES, csv_rows, number, their_names
 
 WAYPOINTS_INTO_JUNCTION = 8
 _COLUMNS = ROUTE_COLUMN | {"threshold": ("junction_threshold",), "k": (), "n": ()}
@@ -38,25 +37,21 @@ def read_thresholds(path: Path) -> dict[str, float]:
 def _json_rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
     listed = read_json(path)
     if isinstance(listed, list):
-        for number, row in enumerate(listed, start=1):
-            yield f"{path}, item {number}", row if isinstance(row, dict) else {}
+        for place, row in enumerate(listed, start=1):
+            yield f"{path}, item {place}", _renamed(row) if isinstance(row, dict) else {}
     else:
         for route_id, row in listed.items():
-            yield str(path), {"route_id": route_id} | (row if isinstance(row, dict) else {"threshold": row})
+            values = _renamed(row) if isinstance(row, dict) else {"threshold": row}
+            yield str(path), {"route_id": route_id} | values
+
+
+def _renamed(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {ours: row[theirs] for ours, theirs in their_names(row, _COLUMNS).items()}
 
 
 def _threshold(row: Mapping[str, Any]) -> float | None:
     if row.get("k") is None and row.get("n") is None:
-        threshold = _number(row["threshold"])
+        threshold = number(row["threshold"])
         return threshold if 0 <= threshold <= 1 else None
-    k, n = _number(row.get("k")), _number(row.get("n"))
+    k, n = number(row.get("k")), number(row.get("n"))
     return (k + WAYPOINTS_INTO_JUNCTION) / n if 1 <= k <= n and k.is_integer() and n.is_integer() else None
-
-
-def _number(value: object) -> float:
-    """No value here reaches the thousands with a fraction, so a comma is a decimal mark."""
-    text = str(value).strip().replace(",", ".")
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return math.nan

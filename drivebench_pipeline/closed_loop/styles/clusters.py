@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from drivebench_pipeline.closed_loop.styles.layout import plain
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.domain.styles import DrivingStyle
+from drivebench_pipeline.files.spreadsheets import plain
 
 FEATURES = {
     "speed_mps": 0.2,

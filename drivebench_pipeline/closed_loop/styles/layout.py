@@ -7,9 +7,11 @@ from pathlib import Path
 
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.files import as_on_disk, listing
+from drivebench_pipeline.files.spreadsheets import plain
 
 _DATA, _PROFILES = "data", "user_profiles"
+_LOG_NAMES = (TELEMETRY_NAME, "metrics.json")
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class DriverFiles:
 
 def find_drivers(root: Path) -> dict[str, DriverFiles]:
     """Of the dataset's folder, or of one driver's. No file is opened."""
-    folders = [folder for folder in _subfolders(root) if (folder / _DATA).is_dir()] or [root.resolve()]
-    drivers = {folder.name: _files_of(folder) for folder in folders if (folder / _DATA).is_dir()}
+    folders = [folder for folder in _subfolders(root) if _has_data(folder)] or [root.resolve()]
+    drivers = {folder.name: _files_of(folder) for folder in folders if _has_data(folder)}
     if not any(log.telemetry.exists() for driver in drivers.values() for log in driver.logs.values()):
         remedy = f"Give the folder that holds driver_01/{_DATA}/<Scenario>/metric/{TELEMETRY_NAME}."
         raise InputError(root, "holds no driver logs", remedy)
@@ -50,27 +52,23 @@ def driver_named(name: str, names: Collection[str]) -> str | None:
     return name if name in names else matches[0] if len(matches) == 1 else None
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
 def _plain_driver(name: str) -> str:
     numbered = re.fullmatch(r"(?:driver)?[\s_#-]*0*(\d+?)(?:[.,]0+)?", name.strip().casefold())
     return f"#{numbered[1]}" if numbered else plain(name)
 
 
+def _has_data(folder: Path) -> bool:
+    return as_on_disk(folder / _DATA).is_dir()
+
+
 def _files_of(folder: Path) -> DriverFiles:
-    profile = folder.parent / _PROFILES / f"{folder.name}.json"
+    profile = as_on_disk(folder.parent / _PROFILES / f"{folder.name}.json")
     logs = {
-        scenario.name: LogFiles(scenario / "metric" / TELEMETRY_NAME, scenario / "metric" / "metrics.json")
-        for scenario in _subfolders(folder / _DATA)
+        scenario.name: LogFiles(*(as_on_disk(scenario / "metric" / name) for name in _LOG_NAMES))
+        for scenario in _subfolders(as_on_disk(folder / _DATA))
     }
     return DriverFiles(profile if profile.exists() else None, logs)
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    try:
-        return sorted(path for path in folder.iterdir() if not is_clutter(path) and path.is_dir())
-    except OSError as error:
-        remedy = "Check the path and its permissions."
-        raise InputError(folder, f"cannot be listed ({error.strerror})", remedy) from None
+    return [folder / name for name, is_folder in listing(folder).items() if is_folder]

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.routes.summaries import type_totals
-from drivebench_pipeline.closed_loop.styles.layout import driver_named, plain
+from drivebench_pipeline.closed_loop.styles.layout import driver_named
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.statistics import interval, ratio
 from drivebench_pipeline.domain.styles import Rating, RatingSummary
-from drivebench_pipeline.sources.csv_rows import csv_rows
+from drivebench_pipeline.files import folded
+from drivebench_pipeline.files.spreadsheets import csv_rows, number, plain
 
 LOWEST, HIGHEST = 1, 10
 _COLUMNS = {
@@ -33,16 +34,16 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], li
     spellings: dict[tuple[str, str], str] = {}
 
     def first_spelling(column: str, name: str | None) -> str | None:
-        return name and spellings.setdefault((column, " ".join(name.casefold().split())), name)
+        return name and spellings.setdefault((column, " ".join(folded(name).split())), name)
 
-    for number, (place, cells) in enumerate(csv_rows(path, _COLUMNS, ("driver", "rating")), start=1):
+    for count, (place, cells) in enumerate(csv_rows(path, _COLUMNS, ("driver", "rating")), start=1):
         item, text = place.replace(str(path), path.name), cells.get("rating", "")
         if text.casefold() in _NOT_RATED or _TOTALS.intersection(plain(cells.get(c, "")) for c in _WHO):
             message = "The row holds no rating of its own, and is left out."
             problems.append(Problem(item=item, severity="warning", message=message))
             continue
         match = _RATING.fullmatch(text)
-        value = float(match[1].replace(",", ".")) if match else 0
+        value = number(match[1]) if match else 0
         if not LOWEST <= value <= HIGHEST or "driver" not in cells:
             fault = f"{text[:40]!r} is no rating from 1 to 10" if "driver" in cells else "No driver is named"
             message = f"{fault}, so the row is left out. Correct or remove it."
@@ -60,7 +61,7 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], li
             problems.append(Problem(item=item, severity="warning", message=message))
         seen.add((rater, policy, route, driver))
         ratings.append(
-            Rating(number=number, rater=rater, policy=policy, target_driver=driver, route=route, rating=value)
+            Rating(number=count, rater=rater, policy=policy, target_driver=driver, route=route, rating=value)
         )
     return ratings, problems
 

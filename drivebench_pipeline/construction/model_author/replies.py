@@ -1,12 +1,12 @@
 """The shape of structured replies: one pydantic class gives both the provider's schema and the reader."""
 
-import json
-import re
 from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from drivebench_pipeline.files import objects_in
 
 Json = dict[str, Any]
 
@@ -69,14 +69,5 @@ def parse(shape: type[S], data: object) -> tuple[S | None, list[str]]:
 
 def last_object(text: str, fields: Collection[str]) -> Json | None:
     """The last whole JSON object with any of these fields, whatever prose, fence or thinking surrounds it."""
-    decoder, end, last = json.JSONDecoder(strict=False), 0, None
-    opening, failures = re.compile(r'\{\s*"'), 0
-    while (found := opening.search(text, end)) and failures < _OPENINGS_TRIED:
-        try:
-            candidate, end = decoder.raw_decode(text, found.start())
-            if not fields or candidate.keys() & set(fields):
-                # An escape can spell half a surrogate pair, which cannot be stored.
-                last = json.loads(json.dumps(candidate, ensure_ascii=False).encode(errors="replace"))
-        except (ValueError, RecursionError):
-            end, failures = found.start() + 1, failures + 1
-    return last
+    found = objects_in(text, _OPENINGS_TRIED)
+    return [None, *(one for one in found if not fields or not one.keys().isdisjoint(fields))][-1]

@@ -1,8 +1,8 @@
 """The files under `reviews/<source>/<scene>/<sample>/`. Runs only ever read them."""
 
 import hashlib
-import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +13,7 @@ from drivebench_pipeline.config.documents import MAX_YAML_BYTES, parse_document
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.reviews import Review
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import is_clutter, stamp
+from drivebench_pipeline.files import folded, listing, open_plain, stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
@@ -21,7 +21,6 @@ from drivebench_pipeline.storage.manifests import Partition
 FOLDER, SETTLEMENT, HISTORY = "reviews", "_settlement", "_history"
 _SUFFIXES = (".yaml", ".yml")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
-_HALF_A_CHARACTER = re.compile("[\\ud800-\\udfff]")
 _MAX_NAME_BYTES = 200
 
 SampleKey = tuple[str, str]
@@ -43,7 +42,7 @@ class ReviewFile:
     @property
     def reviewer(self) -> str:
         by = self.review.by if self.review and self.is_settlement else None
-        return by or unquote(Path(self.path).stem)
+        return unicodedata.normalize("NFC", by or unquote(Path(self.path).stem))
 
 
 def file_name(name: str) -> str:
@@ -70,7 +69,7 @@ def read_reviews(project: Project, source: str, key: SampleKey) -> list[ReviewFi
     paths = [f"{folder}/{entry.name}" for entry in _entries(project.root / folder) if is_review(entry.name)]
     files = {path: _read(project.root, path, digest(project.root / path)) for path in paths}
     files |= {path: file for path, file in supposed(project).items() if path.startswith(f"{folder}/")}
-    names = [Path(path).stem.casefold() for path in files]
+    names = [folded(Path(path).stem) for path in files]
     twice = "is one of two files of the same reviewer. Keep one."
     return [
         replace(file, review=None, fault=f"{path}: {twice}") if names.count(name) > 1 else file
@@ -95,10 +94,6 @@ def _read(root: Path, path: str, content: str) -> ReviewFile:
         if Path(path).stem == SETTLEMENT and not (review.by and review.settles):
             remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
             raise InputError(document.place([]), "does not say who settles what", remedy)
-        if _HALF_A_CHARACTER.search(json.dumps(review.model_dump(), ensure_ascii=False, default=str)):
-            raise InputError(
-                document.place([]), "has a \\u escape that is no character", "Type the character itself."
-            )
     except InputError as error:
         return ReviewFile(path, None, str(error).replace(str(root / path), path), content)
     return ReviewFile(path, review, digest=content)
@@ -107,7 +102,7 @@ def _read(root: Path, path: str, content: str) -> ReviewFile:
 def digest(path: Path) -> str:
     """Of a file's content; empty if there is none."""
     try:
-        with path.open("rb") as file:
+        with open_plain(path) as file:
             return hashlib.sha256(file.read(MAX_YAML_BYTES + 1)).hexdigest()[:16]
     except FileNotFoundError:
         return ""
@@ -149,13 +144,8 @@ def _of_no_source(project: Project) -> list[Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    try:
-        paths = sorted(folder.iterdir())
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    if any(_HALF_A_CHARACTER.search(path.name) for path in paths):
-        raise InputError(folder, "holds a file whose name is not UTF-8", "Rename it.")
-    return [path for path in paths if not is_clutter(path) and path.name != HISTORY and path.name[-1] != "~"]
+    names = listing(folder) if folder.is_dir() else {}
+    return [folder / name for name in names if name != HISTORY and not name.endswith("~")]
 
 
 def _files_in(path: Path, depth: int = 4) -> Iterator[Path]:

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.files import walk
 from drivebench_pipeline.models.caches import FileDigests
 from drivebench_pipeline.project import Project
 
+_MAX_DEPTH = 100
 _IMPORT = re.compile(
     rb"^[ \t]*(?:from[ \t]+(\w+)[\w. \t]*import|import[ \t]+([\w.][\w., \t]*))", re.MULTILINE
 )
@@ -19,10 +20,8 @@ _IMPORT = re.compile(
 def files_under(path: Path) -> Iterator[Path]:
     """The file itself, or a folder's files, without clutter and bytecode."""
     if not path.is_dir():
-        yield path
-    for folder, inner, names in os.walk(path, followlinks=True):
-        inner[:] = sorted(name for name in inner if not is_clutter(Path(name)) and name != "__pycache__")
-        yield from (Path(folder, name) for name in sorted(names) if not is_clutter(Path(name)))
+        return iter([path])
+    return walk(path, _MAX_DEPTH, lambda folder: folder.name != "__pycache__")
 
 
 def digests(project: Project, root: Path, files: Iterable[Path]) -> dict[str, str]:

@@ -1,18 +1,17 @@
 """A child process that is spoken to in JSON Lines, and that never outlives its deadline."""
 
 import contextlib
-import json
 import os
-import re
 import selectors
 import signal
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
+
+from drivebench_pipeline.files import objects_in
 
 MAX_LINE_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**16
@@ -95,7 +94,9 @@ class Process:
     def _next_reply(self, is_reply: Callable[[Message], bool]) -> Message | None:
         while self._lines:
             line = self._lines.popleft()
-            if (reply := next(filter(is_reply, _objects(line)), None)) is not None:
+            # The line may start with what a library printed without a line end.
+            objects = objects_in(line.decode(errors="replace"), _MAX_OBJECTS_TRIED)
+            if (reply := next(filter(is_reply, objects), None)) is not None:
                 return reply
             self._log.write(line + b"\n")
         return None
@@ -118,13 +119,3 @@ class Process:
                 self._child.wait(_GRACE_S)
         self._stdout.close()
         self._stderr.close()
-
-
-def _objects(line: bytes) -> Iterator[Message]:
-    """The JSON objects on a line, which may start with what a library printed without a line end."""
-    text, end = line.decode(errors="replace"), 0
-    for opening in islice(re.finditer(r'\{\s*"', text), _MAX_OBJECTS_TRIED):
-        if opening.start() >= end:
-            with contextlib.suppress(ValueError, RecursionError):
-                found, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
-                yield found

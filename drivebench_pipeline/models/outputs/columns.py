@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files.spreadsheets import plain
 
 COLUMNS = {
     "scene_id": ("scene_id", "scene", "scene_name"),
@@ -39,19 +40,15 @@ class DoubtfulOutputsError(InputError):
     """A file holds answers, but they may not be a model's."""
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
 @lru_cache(maxsize=64)
 def our_columns(names: tuple[str, ...]) -> dict[str, str]:
     """Our name for each of these that we read. None is read as two things."""
-    unclaimed = {_plain(name): name for name in reversed(names)}
+    unclaimed = {plain(name): name for name in reversed(names)}
     if unclaimed.keys() & {"options", "answerformat"}:  # Beside these, `answer` is a benchmark's own.
         unclaimed.pop("answer", None)
     found = {}
     for ours, aliases in COLUMNS.items():
-        if alias := next((alias for alias in map(_plain, aliases) if alias in unclaimed), None):
+        if alias := next((alias for alias in map(plain, aliases) if alias in unclaimed), None):
             found[ours] = unclaimed.pop(alias)
     return found
 
@@ -61,11 +58,11 @@ def passed_over(path: Path, all_names: Iterable[str]) -> set[str]:
     Scoring the right answers as the model's would give it full marks, so any doubt is refused.
     """
     names = tuple(dict.fromkeys(all_names))
-    found, vague = our_columns(names), {name for name in names if _plain(name) in _VAGUE}
+    found, vague = our_columns(names), {name for name in names if plain(name) in _VAGUE}
     if found.get("response") not in vague:
         return vague
-    known = {_plain(alias) for ours, aliases in COLUMNS.items() if ours != "response" for alias in aliases}
-    rivals = [n for n in names if n != found["response"] and _plain(n) not in known]
+    known = {plain(alias) for ours, aliases in COLUMNS.items() if ours != "response" for alias in aliases}
+    rivals = [n for n in names if n != found["response"] and plain(n) not in known]
     rivals = [name for name in rivals if not _NO_RESPONSE.fullmatch(name.strip())]
     if rivals and "sample_id" in found:
         problem = f"could hold the model's replies in {found['response']!r} or in {rivals[0]!r}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import encoding_of, is_clutter
+from drivebench_pipeline.files import as_on_disk, read_head, walk
 from drivebench_pipeline.models.outputs.columns import DoubtfulOutputsError
 from drivebench_pipeline.models.outputs.rows import (
     StoredRow,
@@ -27,7 +27,7 @@ PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "t
 RUN_NAME = re.compile(r".+_\d{8}_\d{6}")
 _FILE_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"}
 _MAX_DEPTH = 5
-_MAX_ENTRIES_TO_RECOGNISE = 10_000
+_MAX_FILES_TO_RECOGNISE = 10_000
 """A run shows its first file long before this, and a dataset has millions."""
 _HEAD_BYTES = 2**14
 _RUN_KEYS = ("model", "adapter", "prompt", "max_new_tokens")
@@ -50,7 +50,7 @@ def is_outputs(path: Path) -> bool:
         if path.is_dir():
             if _results_files(path):
                 return not is_colt(path)
-            return any(map(_is_output_file, islice(_walk(path, _MAX_DEPTH), _MAX_ENTRIES_TO_RECOGNISE)))
+            return any(map(_is_output_file, islice(walk(path, _MAX_DEPTH), _MAX_FILES_TO_RECOGNISE)))
         return path.suffix.lower() in _FILE_SUFFIXES and bool(read_outputs([path], path, path).rows)
     except DoubtfulOutputsError:
         raise
@@ -63,8 +63,9 @@ def output_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        raise InputError(path, "does not exist", "Give a run folder, or a JSON Lines or CSV file of answers.")
-    files = [Path(entry) for entry in _walk(path, _MAX_DEPTH) if _is_output_file(entry)]
+        problem = "is no plain file or folder" if os.path.lexists(path) else "does not exist"
+        raise InputError(path, problem, "Give a run folder, or a JSON Lines or CSV file of answers.")
+    files = sorted(filter(_is_output_file, walk(path, _MAX_DEPTH)))
     files = files or _results_files(path)
     if not files:
         raise InputError(path, "holds no outputs.jsonl", "Give a run folder, or name the file of answers.")
@@ -77,11 +78,12 @@ def output_files(path: Path) -> list[Path]:
 
 def prompts_beside(file: Path) -> Path | None:
     name = PROMPT_FILES.get(file.name.lower())
-    return file.with_name(name) if name and file.with_name(name).is_file() else None
+    beside = as_on_disk(file.with_name(name)) if name else None
+    return beside if beside and beside.is_file() else None
 
 
-def _is_output_file(entry: os.DirEntry[str]) -> bool:
-    return entry.name.lower() in PROMPT_FILES
+def _is_output_file(file: Path) -> bool:
+    return file.name.lower() in PROMPT_FILES
 
 
 def _results_files(folder: Path) -> list[Path]:
@@ -89,26 +91,13 @@ def _results_files(folder: Path) -> list[Path]:
 
     def holds_responses(file: Path) -> bool:
         try:
-            with file.open("rb") as stream:
-                head = stream.read(_HEAD_BYTES)
+            text = read_head(file, _HEAD_BYTES)
         except OSError as error:
             raise InputError(file, f"cannot be read ({error.strerror})", "Restore or remove it.") from None
-        text = head.decode(encoding_of(head[:4]), errors="replace")
         return is_results(text) and '"response"' in text
 
-    files = (Path(entry) for entry in _walk(folder, 0) if entry.name.lower().endswith(".json"))
-    return [file for file in files if file.is_file() and not is_clutter(file) and holds_responses(file)]
-
-
-def _walk(folder: Path, depth: int) -> Iterator[os.DirEntry[str]]:
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions.") from None
-    for entry in entries:
-        yield entry
-        if depth and entry.is_dir() and not is_clutter(folder / entry.name):
-            yield from _walk(folder / entry.name, depth - 1)
+    files = (file for file in walk(folder, 0) if file.suffix.lower() == ".json")
+    return [file for file in files if file.is_file() and holds_responses(file)]
 
 
 def _run_folder(file: Path) -> Path:

@@ -1,13 +1,13 @@
 """One stored answer, from the values of its row."""
 
 import json
-import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, Task
+from drivebench_pipeline.files.spreadsheets import number
 from drivebench_pipeline.models.requests import Ending
 from drivebench_pipeline.sources.colt.layout import split_in
 
@@ -90,25 +90,17 @@ def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
 
 def cell(values: dict[str, Any], name: str) -> str:
     value = values.get(name)
-    return "" if value is None else _encodable(str(value)).strip()
+    return "" if value is None else str(value).strip()
 
 
 def prompt_id_of(values: dict[str, Any]) -> int | None:
-    number = _number(values, "prompt_id")
-    return None if number is None else int(number)
+    found = _number(values, "prompt_id")
+    return None if found is None else int(found)
 
 
 def _number(values: dict[str, Any], name: str) -> float | None:
-    try:
-        number = float(cell(values, name).replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) and 0 <= number < 2**31 else None
-
-
-def _encodable(text: str) -> str:
-    """JSON can spell half a surrogate pair, which UTF-8 cannot hold."""
-    return text.encode(errors="replace").decode()
+    found = number(values.get(name))
+    return found if 0 <= found < 2**31 else None
 
 
 def _task(question_id: str, named: str) -> tuple[Task, str]:
@@ -126,7 +118,7 @@ def _response(values: dict[str, Any], task: Task) -> str | None:
     response = _unwrapped(response)
     if response is None:
         return None
-    return _encodable(response if isinstance(response, str) else json.dumps(response, ensure_ascii=False))
+    return response if isinstance(response, str) else json.dumps(response, ensure_ascii=False)
 
 
 def _unwrapped(response: Any) -> Any:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow import feather
 
 from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
+from drivebench_pipeline.files import open_plain
 from drivebench_pipeline.sources.logs.drive import LARGEST_NUMBER, Whole, are_plausible
 from drivebench_pipeline.sources.logs.source import BrokenLogError
 
@@ -24,7 +25,8 @@ class Table:
         try:
             if (log / name).stat().st_size > MAX_TABLE_BYTES:
                 raise self.broken(f"it is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
-            self._table = feather.read_table(log / name, memory_map=False)
+            with open_plain(log / name):
+                self._table = feather.read_table(log / name, memory_map=False)
             self._table.validate(full=True)
         except FileNotFoundError:
             raise self.broken("it is missing") from None

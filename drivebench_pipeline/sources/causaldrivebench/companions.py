@@ -43,7 +43,7 @@ def splits_without_questions(question_files: Sequence[Path]) -> dict[str, list[P
     """Such a split has no file in `qa`, but its samples are part of the set. Each gets that file's path."""
     folders = {file.parent for file in question_files}
     named = (
-        f / path.name for f in folders for path in (f.parent / _FOLDERS[ReleasedRecord]).glob("*.parquet")
+        f / path.name for f in folders for path in (f.parent / _FOLDERS[ReleasedRecord]).glob("[!.]*.parquet")
     )
     absent = sorted(path for path in named if not path.exists() and companion_files([path]))
     return {path.name.partition("-")[0]: [path] for path in absent}

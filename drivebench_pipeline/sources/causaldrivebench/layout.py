@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.files import as_on_disk, listing
 
 DATASETS = ("nuscenes", "openscene", "argoverse2")
 UNKNOWN = "unknown"
@@ -31,32 +30,25 @@ def dataset_of(scene_id: str) -> str:
     return prefix if prefix in DATASETS else UNKNOWN
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
-    except OSError as error:
-        raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions.") from None
-
-
 def subfolders(folder: Path) -> list[Path]:
-    found = (folder / entry.name for entry in _entries(folder) if entry.is_dir())
-    return [path for path in found if not is_clutter(path) and path.name != IMAGE_FOLDER]
+    return [
+        folder / name for name, is_folder in listing(folder).items() if is_folder and name != IMAGE_FOLDER
+    ]
 
 
-def searchable(folder: Path) -> list[Path]:
-    """The subfolders worth a look when it is not yet known what they are."""
-    return [path for path in subfolders(folder) if os.access(path, os.R_OK | os.X_OK)]
+def is_searchable(folder: Path) -> bool:
+    """Whether it is worth a look when it is not yet known what it is."""
+    return folder.name != IMAGE_FOLDER and os.access(folder, os.R_OK | os.X_OK)
 
 
 def _files(folder: Path, prefix: str = "") -> Files:
     found: Files = {}
-    for entry in _entries(folder):
-        name = prefix + entry.name.lower()
-        if name == "qa" and entry.is_dir():
-            found |= _files(folder / entry.name, "qa/")
-        elif name in SAMPLE_FILES and (entry.is_file() or not Path(entry).exists()):  # A dead link is news.
-            found[name] = folder / entry.name
+    for written, is_folder in listing(folder).items():
+        name = prefix + written.lower()
+        if name == "qa" and is_folder:
+            found |= _files(folder / written, "qa/")
+        elif name in SAMPLE_FILES and not is_folder:
+            found[name] = folder / written
     return found
 
 
@@ -65,9 +57,9 @@ def samples_in(scene: Path) -> dict[str, Files]:
 
 
 def _is_dataset(folder: Path) -> bool:
-    scenes = (scene for scene in searchable(folder) if not scene.name.startswith(_PREFIX))
-    samples = (sample for scene in scenes for sample in searchable(scene))
-    return any((sample / name).is_file() for sample in samples for name in SAMPLE_FILES)
+    scenes = (s for s in subfolders(folder) if is_searchable(s) and not s.name.startswith(_PREFIX))
+    samples = (sample for scene in scenes for sample in filter(is_searchable, subfolders(scene)))
+    return any(map(_files, samples))
 
 
 def dataset_folders(path: Path) -> list[Path]:
@@ -93,5 +85,5 @@ def _datasets_among(folders: list[Path]) -> list[Path]:
         folder
         for folder in folders
         if (folder.name in named or os.access(folder, os.R_OK | os.X_OK))
-        and (_is_dataset(folder) or (folder.name in named and (folder / MANIFEST).is_file()))
+        and (_is_dataset(folder) or (folder.name in named and as_on_disk(folder / MANIFEST).is_file()))
     ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_json
+from drivebench_pipeline.files import as_on_disk, read_json
 from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, SAMPLE_FILES, Files, dataset_of
 from drivebench_pipeline.sources.causaldrivebench.values import Json, mapping, objects, text
 
@@ -24,7 +24,7 @@ class Manifest:
 
 
 def manifest_paths(folder: Path) -> list[Path]:
-    return [folder / MANIFEST, folder.parent / MANIFEST]
+    return [as_on_disk(folder / MANIFEST), as_on_disk(folder.parent / MANIFEST)]
 
 
 def read_manifest(folder: Path, scenes: dict[str, dict[str, Files]]) -> Manifest:
@@ -35,10 +35,11 @@ def read_manifest(folder: Path, scenes: dict[str, dict[str, Files]]) -> Manifest
         return Manifest({}, [f"{MANIFEST} cannot be read, so missing samples would go unnoticed."])
     samples = {(str(text(e.get("scene"))), str(text(e.get("sample")))): _promise(e) for e in entries}
     ours = set(map(dataset_of, scenes))  # One level up, a manifest may serve several datasets.
+    is_own = path is not None and path.parent == folder
     absent = sorted(
         f"{scene}/{sample}"
         for scene, sample in samples
-        if sample not in scenes.get(scene, ()) and (path == folder / MANIFEST or dataset_of(scene) in ours)
+        if sample not in scenes.get(scene, ()) and (is_own or dataset_of(scene) in ours)
     )
     if not absent:
         return Manifest(samples, [])

@@ -1,6 +1,5 @@
 """Files with one question a row: Parquet or JSON Lines, alone or as a Hugging Face data set."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import is_clutter, read_text
-from drivebench_pipeline.sources.causaldrivebench.layout import searchable
+from drivebench_pipeline.files import json_lines, open_plain, read_text, walk
+from drivebench_pipeline.sources.causaldrivebench.layout import is_searchable
 
+MAX_PARQUET_ROWS = 5_000_000
+MAX_PARQUET_BYTES = 2 * 2**30
 _SUFFIXES = (".parquet", ".jsonl", ".ndjson")
 """Of the same rows in several formats, the first is read."""
 _NEEDED = ("question", "correct_answer")
@@ -25,7 +26,7 @@ def question_sets(path: Path) -> dict[str, list[Path]]:
     if path.is_file():
         return {"": [path]} if path.suffix.lower() in _SUFFIXES else {}
     shards = defaultdict(list)
-    for file in _files_below(path, _SEARCH_DEPTH):
+    for file in (f for f in walk(path, _SEARCH_DEPTH, is_searchable) if f.suffix.lower() in _SUFFIXES):
         parts = (*file.parent.relative_to(path).parts, _SHARD.sub("", file.stem))
         shards[tuple(filter(None, parts))].append(file)
     sets = {parts: _in_one_format(files) for parts, files in shards.items()}
@@ -33,12 +34,6 @@ def question_sets(path: Path) -> dict[str, list[Path]]:
         sets = {parts: files for parts, files in sets.items() if holds_questions(files[0]) is not False}
     common = {part for parts in sets for part in parts if all(part in other for other in sets)}
     return {"_".join(part for part in parts if part not in common): files for parts, files in sets.items()}
-
-
-def _files_below(folder: Path, depth: int) -> Iterator[Path]:
-    yield from sorted(p for p in folder.iterdir() if p.suffix.lower() in _SUFFIXES and not is_clutter(p))
-    for inner in searchable(folder) if depth else []:
-        yield from _files_below(inner, depth - 1)
 
 
 def _in_one_format(files: list[Path]) -> list[Path]:
@@ -56,7 +51,7 @@ def holds_questions(path: Path) -> bool | None:
 
 
 def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:
-    """Each row with its place. Column names are in lower case; a line that is not JSON gives None."""
+    """Each row with its place. Column names are in lower case; a line that is not JSON gives no object."""
     found = []
     for path in files:
         rows = list(_rows(path))
@@ -89,12 +84,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if line := line.strip("\ufeff\x1a \t"):  # Joined files keep their byte-order marks.
-            try:
-                yield f"line {number}", json.loads(line)
-            except (ValueError, RecursionError):
-                yield f"line {number}", None
+    return ((f"line {number}", row) for number, row in json_lines(read_text(path)))
 
 
 def parquet_columns(path: Path) -> set[str]:
@@ -106,14 +96,25 @@ def parquet_rows(path: Path) -> Iterator[tuple[str, Any]]:
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(path) as file:
-            names = [
-                field.name for field in file.schema_arrow if "binary" not in str(field.type)
-            ]  # Pictures.
+        with open_plain(path), pq.ParquetFile(path) as file:
+            pictures = {field.name for field in file.schema_arrow if "binary" in str(field.type)}
+            names = [name for name in file.schema_arrow.names if name not in pictures]
+            _check_size(path, file.metadata, pictures)
             batches = file.iter_batches(batch_size=1024, columns=names)
             rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
             for number, row in enumerate(rows, start=1):
                 yield f"row {number}", row
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
         remedy = "If it was cut short, or is a Git LFS pointer, download it again."
         raise InputError(path, "is not a readable Parquet file", remedy) from None
+
+
+def _check_size(path: Path, metadata: Any, left_out: set[str]) -> None:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
+    n_bytes = sum(
+        c.total_uncompressed_size for c in chunks if c.path_in_schema.partition(".")[0] not in left_out
+    )
+    if metadata.num_rows > MAX_PARQUET_ROWS or n_bytes > MAX_PARQUET_BYTES:
+        limit = f"{MAX_PARQUET_ROWS:,} rows or {MAX_PARQUET_BYTES >> 30} GiB"
+        raise InputError(path, f"unpacks to more than {limit}", "Split it into several files.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.files import parse_json
 from drivebench_pipeline.storage.table import Column, columns_of
 
 R = TypeVar("R", bound=Row)
@@ -40,8 +41,7 @@ def text(value: Any) -> str | None:
         value = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
     elif value is None or value != value:  # Data frames write NaN for no value.
         return None
-    # JSON can spell half of a surrogate pair, which Parquet cannot hold.
-    return str(value).strip().encode(errors="replace").decode() or None
+    return str(value).strip() or None
 
 
 def whole(value: Any) -> int:
@@ -58,8 +58,8 @@ def mapping(value: Any) -> Json:
 def unpacked(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
+            return parse_json(value)
+        except ValueError:
             return value
     return value
 

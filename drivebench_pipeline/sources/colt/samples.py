@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.questions import Question, future_hints
 from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import read_json, read_text
+from drivebench_pipeline.files import as_on_disk, read_json, read_text
 from drivebench_pipeline.sources.causaldrivebench.layout import UNKNOWN
 from drivebench_pipeline.sources.colt.layout import (
     CONTEXT,
@@ -43,7 +43,10 @@ class SampleFolder:
 
     @property
     def image_name(self) -> str:
-        return next((name for name in IMAGE_NAMES if (self.folder / name).exists()), IMAGE_NAMES[0])
+        return next((path.name for path in map(self.file, IMAGE_NAMES) if path.exists()), IMAGE_NAMES[0])
+
+    def file(self, name: str) -> Path:
+        return as_on_disk(self.folder / name)
 
     def rows(self, split: str | None) -> tuple[Record, Question] | None:
         """None without usable truth. Stored outputs need neither the picture nor the context."""
@@ -62,7 +65,7 @@ class SampleFolder:
             nav_command=command and " ".join(command.upper().replace("_", " ").split()),
             ego_speed_mps=self._speed_mps(),
             images=[ImageRef(slot=SLOTS[-1], camera="cam_front", path=f"{name}/{self.image_name}")],
-            raw_files=[f"{name}/{file}" for file in (TRUTH, META, CONTEXT) if (self.folder / file).exists()],
+            raw_files=[f"{name}/{p.name}" for p in map(self.file, (TRUTH, META, CONTEXT)) if p.exists()],
         )
         return record, Question(
             scene_id=self.scene_id,
@@ -85,7 +88,7 @@ class SampleFolder:
         )
 
     def _accepted(self) -> list[str]:
-        path = self.checked(self.folder / TRUTH)
+        path = self.checked(self.file(TRUTH))
         truth = read_json(path)
         listed = truth.get("acceptable_pairs") if isinstance(truth, dict) else None
         if not isinstance(listed, list) or not listed:
@@ -104,27 +107,26 @@ class SampleFolder:
 
     def _read_meta(self) -> dict[str, Any]:
         try:
-            meta = read_json(self.checked(self.folder / META))
+            meta = read_json(self.checked(self.file(META)))
             if isinstance(meta, dict):
                 return meta
-            raise InputError(self.folder / META, "is not a JSON object", "Copy it again.")
+            raise InputError(self.file(META), "is not a JSON object", "Copy it again.")
         except InputError as error:
             self._note("warning", error, "The sample has no category, position or obstacle.")
             return {}
 
     def _context(self) -> str | None:
         try:
-            if context := read_text(self.checked(self.folder / CONTEXT), MAX_CONTEXT_BYTES).strip():
+            if context := read_text(self.checked(self.file(CONTEXT)), MAX_CONTEXT_BYTES).strip():
                 return context
-            raise InputError(self.folder / CONTEXT, "is empty", "Copy it again.")
+            raise InputError(self.file(CONTEXT), "is empty", "Copy it again.")
         except InputError as error:
             self._note("warning", error, "No model is asked about the sample.")
             return None
 
     def _text(self, key: str) -> str | None:
         value = self._meta.get(key)
-        text = str(value) if isinstance(value, str | int) else ""
-        return text.encode(errors="replace").decode().strip() or None
+        return (str(value).strip() or None) if isinstance(value, str | int) else None
 
     def _label(self, key: str) -> str | None:
         return _token(self._text(key) or "") or None

@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef, Sample
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import as_on_disk, stamp
 from drivebench_pipeline.sources.base import Place, Scene, Source
 from drivebench_pipeline.sources.caching import file_digest, kept
 from drivebench_pipeline.sources.colt.layout import (
@@ -46,7 +46,7 @@ class ColtSource(Source):
     def __init__(self, entry: ColtEntry, root: Path, folder: Path, cache_dir: Path) -> None:
         self.entry, self.folder, self._cache_dir = entry, folder, cache_dir
         # In the Hugging Face cache every file is a link into one folder of blobs, the manifest too.
-        self._homes = {root.resolve(), folder.resolve(), (folder / MANIFEST).resolve().parent}
+        self._homes = {root.resolve(), folder.resolve(), as_on_disk(folder / MANIFEST).resolve().parent}
 
     @cached_property
     def sample_ids(self) -> list[str]:
@@ -69,7 +69,7 @@ class ColtSource(Source):
         """A folder's own stamp changes when a file comes or goes."""
         folders = [self.folder / sample_id for sample_id in self.sample_ids]
         paths = [self.folder, self.folder / MANIFEST, *(f / name for f in folders for name in ("", *_FILES))]
-        return fingerprint(self.version, [stamp(path) for path in paths])
+        return fingerprint(self.version, [stamp(path) or stamp(as_on_disk(path)) for path in paths])
 
     @cached_property
     def _index(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class ColtSource(Source):
             scenes: dict[str, dict[str, str]] = defaultdict(dict)
             splits = set()
             for sample in map(self._sample, self.sample_ids):
-                paths = [sample.folder / name for name in _FILES]
+                paths = [sample.file(name) for name in _FILES]
                 digests = [file_digest(p) if p.is_file() and self._is_inside(p) else None for p in paths]
                 scenes[sample.scene_id][sample.folder.name] = fingerprint(digests, sample.image_name)
                 splits.add(sample.split)
@@ -115,7 +115,8 @@ class ColtSource(Source):
         if scene_id != min(self._index["scenes"]):
             return []
         listed = Counter(listed_ids(self.folder))
-        unlisted = [f.name for f in entries(self.folder) if f.name not in listed and (f / TRUTH).exists()]
+        others = (folder for folder in entries(self.folder) if folder.name not in listed)
+        unlisted = [folder.name for folder in others if as_on_disk(folder / TRUTH).exists()]
         faults = {
             "It lists samples more than once, and each counts once": [
                 name for name, n in listed.items() if n > 1

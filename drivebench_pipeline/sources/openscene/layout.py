@@ -74,7 +74,7 @@ def map_files(log: Path, configured: Path | None) -> dict[str, Path]:
     root = data_root(log)
     nearby = [parent / name for parent in (root, root.parent) for name in _MAP_FOLDERS]
     for folder in [configured, *(configured / name for name in _MAP_FOLDERS)] if configured else nearby:
-        if files := sorted(folder.glob("*/*/map.gpkg"), key=_version):
+        if files := sorted(folder.glob("[!._]*/[!.]*/map.gpkg"), key=_version):
             return {path.parents[1].name: path for path in files}
     return {}
 

@@ -14,6 +14,8 @@ from typing import Any, BinaryIO, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from drivebench_pipeline.files import open_plain
+
 MAX_PICKLE_BYTES = 2 * 2**30
 _MOST_GROWTH, _LEAST_ROOM_BYTES, _REFERENCE_BYTES = 32, 2**22, 8
 _PLAIN_TYPE = re.compile(r"[biufUSO]\d{1,4}")
@@ -156,7 +158,7 @@ def load_pickle(path: Path) -> Any:
         raise PickleError(
             f"it is larger than the limit of {MAX_PICKLE_BYTES >> 30} GiB. Give one pickle to a log."
         )
-    with path.open("rb") as file:
+    with open_plain(path) as file:
         try:
             return _Unpickler(file, n_bytes).load()
         except PickleError:

@@ -16,7 +16,7 @@ from drivebench_pipeline.construction.verification.standing import Standing, sta
 from drivebench_pipeline.domain.records import Record, Sample
 from drivebench_pipeline.domain.rows import S
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import folded, stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
@@ -109,7 +109,7 @@ class Desk:
 
 def is_same(name: str, other: str) -> bool:
     """Some file systems do not tell letter case apart, so names do not either."""
-    return name.casefold() == other.casefold()
+    return folded(name) == folded(other)
 
 
 def own_file(standing: Standing, reviewer: str) -> ReviewFile | None:

@@ -60,7 +60,7 @@ def test_thresholds_come_as_shares_or_waypoint_counts(tmp_path, text):
         (read_suite, XML[:-20], "not valid XML"),
         (read_suite, '<!DOCTYPE r [<!ENTITY a "b">]><routes/>', "declares entities"),
         (read_suite, "<routes/>", "lists no route"),
-        (read_suite, "7,Accident\n", "has no header"),
+        (read_suite, "7,Accident\n", "has no column for route_id"),
         (read_suite, "route_id,type\n7,A\n7,B\n", "line 3: gives route 7 a second"),
         (read_suite, "route_id,type\n,A\n", "line 2: has no route id"),
         (read_thresholds, "route_id,threshold\n7,45\n", "line 2: has no usable threshold"),

@@ -138,7 +138,7 @@ def empty_every_log(root):
         (lambda root: (root / "pdd").rename(root / "gone"), "does not exist"),
         (lambda root: [shutil.rmtree(d) for d in root.glob("pdd/driver_*")], "holds no driver logs"),
         (empty_every_log, "holds no readable log"),
-        (lambda root: (root / "pdd" / "ratings.csv").write_text("a,b\n1,2\n"), "has no header"),
+        (lambda root: (root / "pdd" / "ratings.csv").write_text("a,b\n1,2\n"), "has no column for"),
     ],
 )
 def test_an_unusable_source_exits_2_and_drops_no_row(root, spoil, words):

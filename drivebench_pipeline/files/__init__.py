@@ -1,0 +1,33 @@
+"""Users' files, read the same however they were saved, within stated limits. Every reader starts here."""
+
+from drivebench_pipeline.files.folders import as_on_disk, folded, is_clutter, listing, stamp, walk
+from drivebench_pipeline.files.json_text import (
+    MAX_NESTING,
+    BadLine,
+    json_lines,
+    objects_in,
+    parse_json,
+    read_json,
+)
+from drivebench_pipeline.files.spreadsheets import csv_text
+from drivebench_pipeline.files.text import encoding_of, open_plain, read_head, read_text
+
+__all__ = [
+    "MAX_NESTING",
+    "BadLine",
+    "as_on_disk",
+    "csv_text",
+    "encoding_of",
+    "folded",
+    "is_clutter",
+    "json_lines",
+    "listing",
+    "objects_in",
+    "open_plain",
+    "parse_json",
+    "read_head",
+    "read_json",
+    "read_text",
+    "stamp",
+    "walk",
+]
