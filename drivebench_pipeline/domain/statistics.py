@@ -14,33 +14,58 @@ ALPHA = 0.05
 FEWEST_SCENES = 10
 RESAMPLES = 2000
 _SEED = 0
+_PARTS = 20  # Of the resamples, so that wide intermediates stay small.
+_LARGEST_EXACT_SINGLE = 2**24
 _DECIMALS = 12  # Beyond this, sums differ between linear algebra libraries.
 
 Integers = NDArray[np.int64]
 Interval = tuple[float, float] | tuple[None, None]
+Statistic = Callable[[Floats], Floats]
 NO_INTERVAL = None, None
 
 
-def scene_totals(scenes: Integers, values: Floats) -> Floats:
-    """Sum (items, k) values into (scenes, k), in the scenes' order. If any scene is unknown, which a negative
-    number says, all the items form one cluster.
+def scene_clusters(scenes: Integers) -> tuple[int, Integers]:
+    """How many scenes the items come from, and each item's place among them. If any scene is unknown, which
+    a negative number says, all the items form one cluster.
     """
     if not len(scenes) or scenes.min() < 0:
-        return np.asarray(values.sum(axis=0, keepdims=True))
-    present, cluster = np.unique(scenes, return_inverse=True)
-    return np.stack([np.bincount(cluster, column, len(present)) for column in values.T], axis=-1)
+        return 1, np.zeros(len(scenes), dtype=np.int64)
+    counted = np.cumsum(np.bincount(scenes) > 0)
+    return int(counted[-1]), counted[scenes] - 1
 
 
-def interval(totals: Floats, statistic: Callable[[Floats], Floats]) -> Interval:
+def scene_totals(scenes: Integers, values: Floats) -> Floats:
+    """Sum (items, k) values into (clusters, k), in the scenes' order."""
+    n_clusters, cluster = scene_clusters(scenes)
+    return np.stack([np.bincount(cluster, column, n_clusters) for column in values.T], axis=-1, dtype=float)
+
+
+def interval(totals: Floats, statistic: Statistic) -> Interval:
     """The bootstrap interval of a statistic of (..., k) column sums."""
+    return intervals(totals, [statistic])[0]
+
+
+def intervals(totals: Floats, statistics: Sequence[Statistic]) -> list[Interval]:
+    """Several from one resampling."""
     if len(totals) < FEWEST_SCENES:
-        return NO_INTERVAL
+        return [NO_INTERVAL for _ in statistics]
+    sums, tail = _resampled_sums(totals), _tail(len(totals))
     with np.errstate(divide="ignore", invalid="ignore"):
-        resampled = statistic(_draws(len(totals)) @ totals)
+        return [_percentiles(statistic(sums), tail) for statistic in statistics]
+
+
+def _resampled_sums(totals: Floats) -> Floats:
+    """Single precision is quicker, and exact for counts whose sums it can hold."""
+    draws = _draws(len(totals))
+    if np.abs(totals).max() * len(totals) <= _LARGEST_EXACT_SINGLE and (totals == np.rint(totals)).all():
+        return (draws @ totals.astype(np.float32)).astype(float)
+    return np.concatenate([part.astype(float) @ totals for part in np.split(draws, _PARTS)])
+
+
+def _percentiles(resampled: Floats, tail: float) -> Interval:
     resampled = resampled[np.isfinite(resampled)]
     if not len(resampled):
         return NO_INTERVAL
-    tail = _tail(len(totals))
     low, high = np.round(np.quantile(resampled, [tail, 1 - tail]), _DECIMALS)
     return float(low), float(high)
 
@@ -50,12 +75,14 @@ def ratio(sums: Floats) -> Floats:
     return np.asarray(sums[..., 0] / sums[..., 1])
 
 
-@lru_cache(maxsize=2)
-def _draws(n_scenes: int) -> Floats:
+@lru_cache(maxsize=1)
+def _draws(n_scenes: int) -> NDArray[np.float32]:
     """How often each resample holds each scene. The legacy generator's stream is frozen across versions."""
-    drawn = np.random.RandomState(_SEED).randint(n_scenes, size=(RESAMPLES, n_scenes))
-    drawn += np.arange(RESAMPLES)[:, None] * n_scenes
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+    generator, draws = np.random.RandomState(_SEED), np.empty((RESAMPLES, n_scenes), dtype=np.float32)
+    for part in np.split(draws, _PARTS):
+        drawn = generator.randint(n_scenes, size=part.shape) + np.arange(len(part))[:, None] * n_scenes
+        part[:] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(part.shape)
+    return draws
 
 
 def _tail(n_scenes: int) -> float:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.question_audits import OPTIONS_SHUFFLED
@@ -10,6 +12,7 @@ from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, AnswerRow
 
 BTE_HORIZON_S = 3.0
+_KEY_FIELDS = tuple(AnswerRow.model_fields)
 
 
 class BenchmarkTask(AnswerRow):
@@ -25,14 +28,14 @@ class BenchmarkTask(AnswerRow):
     def times_s(self) -> list[float]:
         return [point.t_s for point in self.truth]
 
-    @property
+    @cached_property
     def asked_fingerprint(self) -> str:
         """Hashes the task's wording, without its truth."""
         asked = self.question
         wording = asked and (asked.question, asked.options, asked.spatial_context)
         return fingerprint(self.task, wording, self.premise, self.frame, self.times_s)
 
-    @property
+    @cached_property
     def benchmark_fingerprint(self) -> str:
         """Hashes the task's key, wording and truth."""
         accepted = self.question and self.question.accepted_answers
@@ -40,7 +43,14 @@ class BenchmarkTask(AnswerRow):
 
     def key_fields(self) -> dict[str, object]:
         """The answer key, as keyword arguments for a row."""
-        return {name: getattr(self, name) for name in AnswerRow.model_fields}
+        return dict(zip(_KEY_FIELDS, self.answer_key, strict=True))
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Without the remembered fingerprints, which an update would outdate."""
+        copy = super().model_copy(update=update, deep=deep)
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[name]
+        return copy
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class Account:
     model: str
     price: Price | None
     max_tokens: int | None
-    """The cap on a reply that a hosted model is sent. None for a local one."""
+    """The cap on a reply. None for a local model whose entry sets none."""
 
     @property
     def label(self) -> str:

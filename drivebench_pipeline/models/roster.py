@@ -73,14 +73,24 @@ def task_settings(project: Project, partition: Partition) -> dict[str, object]:
 
 def tasks_of(project: Project, partition: Partition) -> list[BenchmarkTask]:
     """What a model is asked in a block, and scored on."""
-    lake, wanted = project.lake, tasks_for(project, partition.model, partition.source)
-    tasks = benchmark_tasks(
-        lake.read(RECORDS, partition),
-        lake.read(QA, partition),
-        lake.read(CF_TRAJECTORIES, partition),
-        project.config.scoring.task_options,
-    )
-    return [task for task in tasks if task.task in wanted]
+    wanted = tasks_for(project, partition.model, partition.source)
+    return [task for task in _block_tasks(project, partition) if task.task in wanted]
+
+
+def _block_tasks(project: Project, partition: Partition) -> list[BenchmarkTask]:
+    """The last block's are kept, since its models come one after another."""
+    lake = project.lake
+    last: dict[object, list[BenchmarkTask]] = project.once("the last block's tasks", dict)
+    files = tuple(file.key for table in TASK_TABLES for _, file in lake.files(table, partition))
+    if files not in last:
+        last.clear()
+        last[files] = benchmark_tasks(
+            lake.read(RECORDS, partition),
+            lake.read(QA, partition),
+            lake.read(CF_TRAJECTORIES, partition),
+            project.config.scoring.task_options,
+        )
+    return last[files]
 
 
 class ModelStage(Stage[P]):

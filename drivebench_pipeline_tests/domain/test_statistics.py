@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from drivebench_pipeline.domain.statistics import (
+    RESAMPLES,
     holm,
     interval,
     paired_p_value,
@@ -67,3 +68,11 @@ def test_holms_correction_by_hand():
 def test_ties_share_a_rank():
     costs = [0.1 + 0.2, 0.3, 0.5, 0.1]
     assert [rank_among(cost, costs) for cost in costs] == [2, 2, 4, 1]
+
+
+@pytest.mark.parametrize("scale", [1, 0.1, 2**24 + 1], ids=["counts", "fractions", "large counts"])
+def test_resampled_sums_are_those_of_a_plain_bootstrap_in_double_precision(scale):
+    totals, resampled = clustered(np.random.default_rng(1), 30) * scale, []
+    interval(totals, lambda sums: resampled.append(sums) or ratio(sums))
+    drawn = np.random.RandomState(0).randint(30, size=(RESAMPLES, 30))
+    np.testing.assert_allclose(resampled[0], totals[drawn].sum(axis=1), rtol=1e-13)

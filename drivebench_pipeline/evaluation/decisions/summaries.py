@@ -12,7 +12,8 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
 from drivebench_pipeline.engine.stage import Rows
 from drivebench_pipeline.evaluation.decisions.setups import setup_of
-from drivebench_pipeline.evaluation.summaries.results import Record, Results
+from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
+from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.manifests import Partition
@@ -64,15 +65,15 @@ def decision_summaries(project: Project, source: str, results: Sequence[Results]
 def standing(results: Results) -> Record:
     """A sample without a category is in neither group."""
     rows = results.questions
-    harmless = [row for row in rows if row["category"] == HARMLESS]
-    harmful = [row for row in rows if row["category"] not in (HARMLESS, None)]
+    harmless = rows.take(rows.among("category", HARMLESS))
+    harmful = rows.take(~rows.among("category", HARMLESS, None))
     fields = results.question_labels | {
         "baseline": results.is_baseline,
-        "accuracy": sum(row["correct"] for row in rows) / len(rows),
+        "accuracy": sum(rows["correct"]) / len(rows),
     }
     for name, share, totals in (
-        ("hold", "hold_rate", _totals(results, harmless, [row["correct"] for row in harmless])),
-        ("update", "update_rate", _totals(results, harmful, [row["correct"] for row in harmful])),
+        ("hold", "hold_rate", _totals(results, harmless, harmless["correct"])),
+        ("update", "update_rate", _totals(results, harmful, harmful["correct"])),
         ("joint", "joint_score", _contrasts(harmless, harmful)),
     ):
         n_right, n = totals.sum(axis=0).tolist()
@@ -82,17 +83,17 @@ def standing(results: Results) -> Record:
     return fields
 
 
-def _totals(results: Results, rows: Sequence[Record], hits: Sequence[bool]) -> Floats:
+def _totals(results: Results, rows: Columns, hits: Sequence[bool]) -> Floats:
     return scene_totals(results.scenes(rows), np.column_stack([hits, np.ones(len(rows))]))
 
 
-def _contrasts(harmless: Sequence[Record], harmful: Sequence[Record]) -> Floats:
+def _contrasts(harmless: Columns, harmful: Columns) -> Floats:
     """For each scene with contrasts: those with both decisions right, and all of them."""
     tallies: dict[str, list[Counter[tuple[frozenset[str], bool]]]] = defaultdict(
         lambda: [Counter(), Counter()]
     )
     for group, rows in enumerate((harmless, harmful)):
-        for row in rows:
+        for row in rows.records():
             tallies[row["scene_id"]][group][frozenset(row["accepted_answers"]), row["correct"]] += 1
     totals = np.zeros((len(tallies), 2))
     for scene, (_, (holds, updates)) in enumerate(sorted(tallies.items())):
@@ -119,9 +120,9 @@ def _consistency(project: Project, results: Results, other: str) -> Iterator[Spl
         row["pair_id"]: row
         for row in project.lake.read_columns(SCORES, within, "pair_id", "predicted", "correct")
     }
-    if not (rows := [row for row in results.questions if row["pair_id"] in theirs]):
+    if not (rows := results.questions.take(results.questions.mapped("pair_id", theirs.__contains__))):
         return
-    twins = [(row, theirs[row["pair_id"]]) for row in rows]
+    twins = [(row, theirs[row["pair_id"]]) for row in rows.records()]
     same = [row["predicted"] is not None and row["predicted"] == twin["predicted"] for row, twin in twins]
     low, high = interval(_totals(results, rows, same), ratio)
     is_unfinished = any(
@@ -136,6 +137,6 @@ def _consistency(project: Project, results: Results, other: str) -> Iterator[Spl
         ci_low=low,
         ci_high=high,
         both_correct=sum(row["correct"] and twin["correct"] for row, twin in twins) / len(rows),
-        accuracy=sum(row["correct"] for row in rows) / len(rows),
+        accuracy=sum(rows["correct"]) / len(rows),
         other_accuracy=sum(twin["correct"] for _, twin in twins) / len(rows),
     )

@@ -12,9 +12,10 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.scores import NO_ANSWER
-from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
+from drivebench_pipeline.domain.statistics import intervals, ratio, scene_clusters
 from drivebench_pipeline.domain.summaries import Accuracy, AnswerCount, Breakdown
-from drivebench_pipeline.evaluation.summaries.results import Mask, Record, Results, column
+from drivebench_pipeline.evaluation.summaries.columns import Mask, Record
+from drivebench_pipeline.evaluation.summaries.results import Results
 
 _QUESTION_DIMENSIONS = (
     "rung",
@@ -26,67 +27,81 @@ _QUESTION_DIMENSIONS = (
     "answer_format",
 )
 _DECISION_DIMENSIONS = ("category", "position", "obstacle_type")
+_KIND = ("answer_format", "n_choices", "category", "correct_answer", "accepted_answers", "counted_answers")
 DIMENSIONS = tuple(dict.fromkeys(_QUESTION_DIMENSIONS + _DECISION_DIMENSIONS))
 
 
 class Tally:
     """The answers that a model's protocol counts. Questions with as many choices as each other, Yes/No apart,
-    share a *format*; a *class* is a format's correct answer. A decision's class is its category.
+    share a *format*; a *class* is a format's correct answer. A decision's class is its category. Answers
+    that agree in all of `_KIND` are of one *kind*, and there are few.
     """
 
     def __init__(self, results: Results) -> None:
         self.results = results
-        self.rows = [row for row in results.questions for _ in row["counted_answers"]]
-        self.answers = [answer for row in results.questions for answer in row["counted_answers"]]
+        self.rows = results.questions.exploded("counted_answers")
         self.scenes = results.scenes(self.rows)
-        accepted = [row["accepted_answers"] for row in self.rows]
-        self.correct = np.array([a in ok for a, ok in zip(self.answers, accepted, strict=True)], dtype=float)
-        self.chance = np.array([len(ok) for ok in accepted]) / column(self.rows, "n_choices", float)
-        formats = [(row["answer_format"], row["n_choices"]) for row in self.rows]
+        values, kind_of = self.rows.grouped(*_KIND)
+        self._kind_of = kind_of.astype(np.min_scalar_type(len(values)))
+        self.kinds = kinds = [dict(zip(_KIND, found, strict=True)) for found in values]
+        accepted = [kind["accepted_answers"] for kind in kinds]
+        self._is_correct = np.array([k["counted_answers"] in k["accepted_answers"] for k in kinds], float)
+        self._chance = np.array([len(kind["accepted_answers"]) / kind["n_choices"] for kind in kinds])
+        formats = [(kind["answer_format"], kind["n_choices"]) for kind in kinds]
         self._formats, self._format_of = _numbered(formats)
         self._classes, self._class_of = _numbered(
             [
-                (form, row["category"] or "" if form[0] == DECISION else row["correct_answer"])
-                for form, row in zip(formats, self.rows, strict=True)
+                (form, kind["category"] or "" if form[0] == DECISION else kind["correct_answer"])
+                for form, kind in zip(formats, kinds, strict=True)
             ]
         )
         self._options = sorted({answer for ok in accepted for answer in ok})
-        kinds, kind_of = _numbered([tuple(ok) for ok in accepted])
-        table = np.array([[option in kind for option in self._options] for kind in kinds], dtype=float)
-        self._accepts = table.reshape(len(kinds), len(self._options))[kind_of]
+        self._accepts = np.array([[option in ok for option in self._options] for ok in accepted], dtype=float)
+
+    @property
+    def correct(self) -> Floats:
+        return np.asarray(self._is_correct[self._kind_of])
 
     @cached_property
     def everything(self) -> Mask:
         return np.ones(len(self.rows), dtype=bool)
 
+    def kind_sizes(self, chosen: Mask) -> NDArray[np.int64]:
+        return np.bincount(self._kind_of[chosen], minlength=len(self.kinds))
+
     def best_constant(self, chosen: Mask) -> tuple[str, Floats]:
         """The best answer to give always in each format, and whether it is right for each chosen answer."""
-        names, correct = [], np.zeros(len(self.rows))
-        for number in np.unique(self._format_of[chosen]):
-            in_format = chosen & (self._format_of == number)
-            best = int(self._accepts[in_format].sum(axis=0).argmax())
+        names, correct, sizes = [], np.zeros(len(self.kinds)), self.kind_sizes(chosen)
+        for number in np.unique(self._format_of[sizes > 0]):
+            in_format = self._format_of == number
+            best = int((sizes[in_format] @ self._accepts[in_format]).argmax())
             names.append(self._options[best])
             correct[in_format] = self._accepts[in_format, best]
-        return "/".join(names), correct[chosen]
+        return "/".join(names), correct[self._kind_of[chosen]]
 
     def accuracy(self, chosen: Mask) -> Record:
         """The fields of `Accuracy`."""
-        n, correct = int(chosen.sum()), self.correct[chosen]
+        kinds, scenes = self._kind_of[chosen], self.scenes[chosen]
+        n, correct, classes = len(kinds), self._is_correct[kinds], self._class_of[kinds]
         fields: Record = dict.fromkeys(Accuracy.model_fields)
-        fields |= {"n": n, "n_correct": int(correct.sum()), "n_scenes": len(np.unique(self.scenes[chosen]))}
+        fields |= {"n": n, "n_correct": int(correct.sum())}
+        fields["n_scenes"] = np.count_nonzero(np.bincount(scenes + 1))
         if not n:
             return fields
-        in_class = np.eye(len(self._classes))[self._class_of[chosen]]
-        by_class = scene_totals(self.scenes[chosen], np.hstack([in_class * correct[:, None], in_class]))
-        overall = by_class.reshape(len(by_class), 2, -1).sum(axis=-1)
+        (n_clusters, cluster), width = scene_clusters(scenes), len(self._classes)
+        cells = [np.bincount(cluster * width + classes, w, n_clusters * width) for w in (correct, None)]
+        by_class = np.hstack([counts.reshape(n_clusters, width) for counts in cells])
         constant_answer, constant = self.best_constant(chosen)
-        constant_sums = np.concatenate([constant @ in_class, in_class.sum(axis=0)])
-        fields["ci_low"], fields["ci_high"] = interval(overall, ratio)
-        fields["balanced_ci_low"], fields["balanced_ci_high"] = interval(by_class, self._balanced)
+        constant_sums = np.concatenate(
+            [np.bincount(classes, w, width) for w in (constant, None)], dtype=float
+        )
+        plain, balanced = intervals(by_class, [_plain, self._balanced])
+        fields["ci_low"], fields["ci_high"] = plain
+        fields["balanced_ci_low"], fields["balanced_ci_high"] = balanced
         return fields | {
             "accuracy": fields["n_correct"] / n,
             "balanced_accuracy": float(self._balanced(by_class.sum(axis=0))),
-            "chance": float(self.chance[chosen].mean()),
+            "chance": float(self._chance[kinds].mean()),
             "balanced_chance": float(self._balanced(constant_sums)),
             "constant_answer": constant_answer,
             "constant_accuracy": float(constant.mean()),
@@ -104,6 +119,10 @@ class Tally:
         return np.asarray(weighted / sizes.sum(axis=-1))
 
 
+def _plain(sums: Floats) -> Floats:
+    return ratio(np.stack([half.sum(axis=-1) for half in np.split(sums, 2, axis=-1)], axis=-1))
+
+
 def _numbered(values: Sequence[Any]) -> tuple[list[Any], NDArray[np.int64]]:
     distinct = sorted(set(values))
     numbers = {value: number for number, value in enumerate(distinct)}
@@ -112,12 +131,11 @@ def _numbered(values: Sequence[Any]) -> tuple[list[Any], NDArray[np.int64]]:
 
 def breakdowns(tallies: Sequence[Tally]) -> Iterator[Breakdown]:
     """Group by group, so that the models of a group share its resamples."""
-    are_decisions = any(tally.rows[0]["answer_format"] == DECISION for tally in tallies if tally.rows)
+    are_decisions = any(t.rows.first("answer_format") == DECISION for t in tallies if t.rows)
     for dimension in _DECISION_DIMENSIONS if are_decisions else _QUESTION_DIMENSIONS:
-        columns = [column(tally.rows, dimension) for tally in tallies]
-        for value in {value for values in columns for value in values}:
-            for tally, values in zip(tallies, columns, strict=True):
-                if (chosen := values == value).any():
+        for (value,) in {group for tally in tallies for group in tally.rows.grouped(dimension)[0]}:
+            for tally in tallies:
+                if (chosen := tally.rows.among(dimension, value)).any():
                     yield Breakdown(
                         **tally.results.question_labels,
                         **tally.accuracy(chosen),
@@ -128,10 +146,11 @@ def breakdowns(tallies: Sequence[Tally]) -> Iterator[Breakdown]:
 
 def answer_counts(tally: Tally) -> list[AnswerCount]:
     counts: dict[tuple[AnswerFormat, str], Counter[str]] = defaultdict(Counter)
-    for row, answer, correct in zip(tally.rows, tally.answers, tally.correct.tolist(), strict=True):
-        counts[row["answer_format"], answer]["predicted"] += 1
-        for truth in row["accepted_answers"]:
-            counts[row["answer_format"], truth].update(true=1, correct=int(correct))
+    for kind, size in zip(tally.kinds, tally.kind_sizes(tally.everything).tolist(), strict=True):
+        answer, accepted = kind["counted_answers"], kind["accepted_answers"]
+        counts[kind["answer_format"], answer]["predicted"] += size
+        for truth in accepted:
+            counts[kind["answer_format"], truth].update(true=size, correct=size * (answer in accepted))
     return [
         AnswerCount(
             **tally.results.question_labels,

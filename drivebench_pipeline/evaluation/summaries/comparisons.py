@@ -16,21 +16,25 @@ from drivebench_pipeline.domain.statistics import (
     scene_totals,
 )
 from drivebench_pipeline.domain.summaries import Comparison
-from drivebench_pipeline.evaluation.summaries.results import Record, Results
+from drivebench_pipeline.evaluation.summaries.columns import Mask, Record
+from drivebench_pipeline.evaluation.summaries.results import Results
 
 
 class Pairing:
     """Every model's outcomes, lined up by question. A question whose wording or truth differs is another."""
 
     def __init__(self, results: Sequence[Results]) -> None:
-        rows = {row["benchmark_fingerprint"]: row for found in results for row in found.questions}
-        places = {key: place for place, key in enumerate(rows)}
-        self._scenes = results[0].scenes(list(rows.values())) if results else np.zeros(0, dtype=np.int64)
-        self._outcomes = {found.model: np.full(len(rows), np.nan) for found in results}
-        for found in results:
-            counted = [row for row in found.questions if _takes_part(found, row)]
-            at = [places[row["benchmark_fingerprint"]] for row in counted]
-            self._outcomes[found.model][at] = [row["correct"] for row in counted]
+        places: dict[str, int] = {}
+        lined_up = [
+            found.questions.mapped("benchmark_fingerprint", lambda k: places.setdefault(k, len(places)), int)
+            for found in results
+        ]
+        self._scenes = np.zeros(len(places), dtype=np.int64)
+        self._outcomes = {found.model: np.full(len(places), np.nan) for found in results}
+        for found, at in zip(results, lined_up, strict=True):
+            counted = _takes_part(found)
+            self._scenes[at] = found.scenes(found.questions)
+            self._outcomes[found.model][at[counted]] = found.questions.numbers("correct")[counted]
 
     def shared(self, model: str, versus: str) -> tuple[Integers, Floats, Floats]:
         """The scenes of the questions that both are scored on, and each one's outcomes."""
@@ -39,9 +43,10 @@ class Pairing:
         return self._scenes[both], ours[both], theirs[both]
 
 
-def _takes_part(results: Results, row: Record) -> bool:
+def _takes_part(results: Results) -> Mask:
     """An unfinished model is not blamed for what it has yet to be asked."""
-    return bool(row["counted_answers"]) and not (results.partial and row["status"] in {"missing", "pending"})
+    is_unasked = results.questions.among("status", "missing", "pending") & results.partial
+    return np.asarray(results.questions.mapped("counted_answers", bool) & ~is_unasked)
 
 
 def difference_totals(scenes: Integers, ours: Floats, theirs: Floats) -> Floats:

@@ -9,20 +9,22 @@ from typing import Literal
 from drivebench_pipeline.domain.questions import LETTERS
 from drivebench_pipeline.domain.rows import BASE_VARIANT
 from drivebench_pipeline.domain.summaries import Consistency
-from drivebench_pipeline.evaluation.summaries.results import Record, Results
+from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
+from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.storage.table import QUESTION_KEY
 
 _question_key = itemgetter(*QUESTION_KEY)
 
 
 def consistency(results: Results) -> Iterator[Consistency]:
-    others: dict[Literal["rotations", "repeats"], list[Record]] = {
-        "rotations": [row for row in results.variants if not row["repeat"]],
-        "repeats": [row for row in results.variants if row["variant"] == BASE_VARIANT],
+    variants = results.variants
+    others: dict[Literal["rotations", "repeats"], Columns] = {
+        "rotations": variants.take(variants.among("repeat", 0)),
+        "repeats": variants.take(variants.among("variant", BASE_VARIANT)),
     }
     for across, rows in others.items():
         askings = defaultdict(list)
-        for row in [*results.questions, *rows] if rows else []:
+        for row in [*results.questions.records(), *rows.records()] if rows else []:
             askings[_question_key(row)].append(row)
         if groups := [group for group in askings.values() if len(group) > 1]:
             yield Consistency(

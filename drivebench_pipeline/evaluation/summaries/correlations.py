@@ -1,8 +1,8 @@
 """Whether better answers go with better trajectories."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import NormalDist, fmean
 from typing import Literal
 
@@ -18,7 +18,7 @@ from drivebench_pipeline.domain.statistics import (
 )
 from drivebench_pipeline.domain.summaries import Correlation
 from drivebench_pipeline.evaluation.summaries.accuracy import Tally
-from drivebench_pipeline.evaluation.summaries.results import Record
+from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 
 Method = Literal["pearson", "spearman"]
 _METHODS: tuple[Method, ...] = ("pearson", "spearman")
@@ -33,19 +33,13 @@ def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
         tally for tally in tallies if tally.rows and not (tally.results.partial or tally.results.is_baseline)
     ]
     for task in _TASKS:
-        scored = [
-            (tally, rows)
-            for tally in models
-            if (rows := [r for r in tally.results.trajectories if r["task"] == task and r["status"] == "ok"])
-        ]
+        scored = [(t, rows) for t in models if (rows := _measured(t.results.trajectories, task))]
         for tally, rows in scored:
             for found in _across_samples(tally, rows):
                 yield Correlation(
                     **found, **_labels(tally), across="samples", model=tally.results.model, task=task
                 )
-        points = [
-            (float(tally.correct.mean()), fmean(row["ade_m"] for row in rows)) for tally, rows in scored
-        ]
+        points = [(float(tally.correct.mean()), fmean(rows["ade_m"])) for tally, rows in scored]
         for method, moments in _moments(points):
             coefficient = float(_coefficient(moments.sum(axis=0)))
             ci_low, ci_high = _fisher_interval(coefficient, len(points), method)
@@ -62,15 +56,19 @@ def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
             )
 
 
+def _measured(trajectories: Columns, task: str) -> Columns:
+    return trajectories.take(trajectories.among("task", task) & trajectories.among("status", "ok"))
+
+
 def _labels(tally: Tally) -> Record:
     return {name: tally.results.question_labels[name] for name in ("protocol", "benchmark_fingerprint")}
 
 
-def _across_samples(tally: Tally, trajectories: Sequence[Record]) -> Iterator[Record]:
+def _across_samples(tally: Tally, trajectories: Columns) -> Iterator[Record]:
     accuracies = _sample_means(tally.rows, tally.correct.tolist())
-    errors_m = _sample_means(trajectories, (row["ade_m"] for row in trajectories))
+    errors_m = _sample_means(trajectories, trajectories["ade_m"])
     samples = sorted(accuracies.keys() & errors_m.keys())
-    scenes = tally.results.scenes([{"scene_id": scene_id} for scene_id, _ in samples])
+    scenes = np.array([tally.results.scene_numbers.get(scene_id, -1) for scene_id, _ in samples], dtype=int)
     for method, moments in _moments([(accuracies[sample], errors_m[sample]) for sample in samples]):
         ci_low, ci_high = interval(scene_totals(scenes, moments), _coefficient)
         coefficient = float(_coefficient(moments.sum(axis=0)))
@@ -83,11 +81,11 @@ def _across_samples(tally: Tally, trajectories: Sequence[Record]) -> Iterator[Re
         }
 
 
-def _sample_means(rows: Sequence[Record], values: Iterable[float]) -> dict[tuple[str, str], float]:
-    grouped = defaultdict(list)
-    for row, value in zip(rows, values, strict=True):
-        grouped[row["scene_id"], row["sample_id"]].append(value)
-    return {sample: fmean(found) for sample, found in grouped.items()}
+def _sample_means(rows: Columns, values: Sequence[float]) -> dict[tuple[str, ...], float]:
+    """Rows are in key order, so a sample's stand together."""
+    samples, sample_of = rows.grouped("scene_id", "sample_id")
+    bounds = np.flatnonzero(np.diff(sample_of, prepend=-1, append=-1)).tolist()
+    return {samples[sample_of[start]]: fmean(values[start:end]) for start, end in pairwise(bounds)}
 
 
 def _moments(points: Sequence[tuple[float, float]]) -> Iterator[tuple[Method, Floats]]:

@@ -1,6 +1,6 @@
 """The two leaderboards."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -18,8 +18,9 @@ from drivebench_pipeline.domain.statistics import (
 )
 from drivebench_pipeline.domain.summaries import AnswerCount, LeaderboardRow, TrajectoryStanding
 from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_bias
+from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, difference_totals
-from drivebench_pipeline.evaluation.summaries.results import Record, Results, column
+from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.models.roster import BLIND_BASELINES
 
 
@@ -34,7 +35,6 @@ def leaderboard(
     for tally in tallies:
         results, ranked = tally.results, tally.results.model in costs
         favoured_answer, bias = answer_bias([count for count in counts if count.model == results.model])
-        endings = Counter(row["ending"] for row in results.questions)
         yield LeaderboardRow(
             **results.question_labels,
             **results.standing(results.questions),
@@ -43,8 +43,8 @@ def leaderboard(
             beats_blind_baselines=_beats(tally, pairing, blind) if ranked else None,
             favoured_answer=favoured_answer,
             answer_bias=bias,
-            n_refused=endings["refused"],
-            n_truncated=endings["truncated"],
+            n_refused=int(results.questions.among("ending", "refused").sum()),
+            n_truncated=int(results.questions.among("ending", "truncated").sum()),
         )
 
 
@@ -60,13 +60,11 @@ def _beats(tally: Tally, pairing: Pairing, blind: Sequence[str]) -> bool | None:
 
 def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectoryStanding]:
     """Rungs and frames are ranked apart: their horizons differ."""
-    groups: dict[tuple[str, int | None, str], list[Record]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[Record]] = defaultdict(list)
     for found in results:
-        kinds: dict[tuple[str, int | None, str], list[Record]] = defaultdict(list)
-        for row in found.trajectories:
-            kinds[row["task"], row["rung"], row["frame"]].append(row)
-        for kind, rows in kinds.items():
-            groups[kind].append(_trajectory_standing(found, rows))
+        kinds, kind_of = found.trajectories.grouped("task", "rung", "frame")
+        for number, kind in enumerate(kinds):
+            groups[kind].append(_trajectory_standing(found, found.trajectories.take(kind_of == number)))
     for standings in groups.values():
         costs = [row["penalised_ade_m"] for row in standings if not row["partial"]]
         for row in standings:
@@ -75,17 +73,17 @@ def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectorySta
             )
 
 
-def _trajectory_standing(results: Results, rows: Sequence[Record]) -> Record:
-    penalised_m = column(rows, "penalised_ade_m", float)
+def _trajectory_standing(results: Results, rows: Columns) -> Record:
+    penalised_m = rows.numbers("penalised_ade_m")
     totals = scene_totals(results.scenes(rows), np.column_stack([penalised_m, np.ones(len(rows))]))
     ci_low_m, ci_high_m = interval(totals, ratio)
     return {
         **results.labels(rows),
         **results.standing(rows),
-        **{name: rows[0][name] for name in ("task", "rung", "frame")},
+        **{name: rows.first(name) for name in ("task", "rung", "frame")},
         **{name: _mean(rows, name) for name in TrajectoryErrors.model_fields},
         "n": len(rows),
-        "n_scored": sum(row["status"] == "ok" for row in rows),
+        "n_scored": int(rows.among("status", "ok").sum()),
         "penalised_ade_m": fmean(penalised_m),
         "ci_low_m": ci_low_m,
         "ci_high_m": ci_high_m,
@@ -93,6 +91,7 @@ def _trajectory_standing(results: Results, rows: Sequence[Record]) -> Record:
     }
 
 
-def _mean(rows: Sequence[Record], name: str) -> float | None:
-    values = [row[name] for row in rows if row[name] is not None]
-    return fmean(values) if values else None
+def _mean(rows: Columns, name: str) -> float | None:
+    values = rows.numbers(name)
+    known = values[~np.isnan(values)].tolist()
+    return fmean(known) if known else None
