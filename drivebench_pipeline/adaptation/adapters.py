@@ -16,6 +16,7 @@ from drivebench_pipeline.adaptation.tensors import check_finite, check_same_name
 from drivebench_pipeline.config.adaptation import Architecture
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
+from drivebench_pipeline.storage.versions import refuse_newer
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "drivebench_adapter"
@@ -56,9 +57,7 @@ def _own_shape(path: Path, backbone_fingerprint: str) -> Architecture:
         text = (file.metadata() or {}).get(_METADATA_KEY, "")
     try:
         description = json.loads(text)
-        if (version := description["format_version"]) > FORMAT_VERSION:
-            problem = f"has format {version}, and this drivebench reads up to {FORMAT_VERSION}"
-            raise InputError(path, problem, "Upgrade drivebench.")
+        refuse_newer(path, "the adapter", description["format_version"], FORMAT_VERSION)
         if (trained_on := description["backbone_fingerprint"]) != backbone_fingerprint:
             problem = f"was trained on another backbone ({trained_on}, not {backbone_fingerprint})"
             raise InputError(path, problem, _OTHER_BACKBONE)

@@ -153,6 +153,7 @@ def _marked_for_caching(
 
 def _request(project: Project, entry: AskedModel, account: Account, requests: Requests) -> dict[str, Reply]:
     check_price(project, entry, account.name)
+    open_journal(project).make_room()
     connection = _connection(project, entry)
     replies: dict[str, Reply] = {}
     if isinstance(connection.provider, HostedProvider) and connection.provider.entry.batch:

@@ -7,44 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.store import FolderStore
+from drivebench_pipeline.sources.caching import keep, kept, recall
 
-CACHE_VERSION = 1
 _READERS = 8
-
-
-def _key(name: tuple[object, ...]) -> str:
-    return f"models/{fingerprint(name)}.json"
-
-
-def _load(project: Project, name: tuple[object, ...], signature: object) -> Any:
-    with contextlib.suppress(ValueError, TypeError):
-        stored_signature, value = orjson.loads(FolderStore(project.cache_dir).get(_key(name)) or b"")
-        if stored_signature == fingerprint(CACHE_VERSION, signature):
-            return value
-    return None
-
-
-def _save(project: Project, name: tuple[object, ...], signature: object, value: object) -> None:
-    data = orjson.dumps([fingerprint(CACHE_VERSION, signature), value])
-    FolderStore(project.cache_dir).put(_key(name), data)
 
 
 def cached(project: Project, name: tuple[object, ...], signature: object, make: Callable[[], Any]) -> Any:
     """The JSON value kept under a name, made again when its signature changes."""
-
-    def load_or_make() -> Any:
-        value = _load(project, name, signature)
-        if value is None:
-            _save(project, name, signature, value := make())
-        return value
-
-    return project.once(("cached", fingerprint(name, signature)), load_or_make)
+    return project.once(
+        ("cached", fingerprint(name, signature)),
+        lambda: kept(project.cache_dir, ("models", *name), signature, make),
+    )
 
 
 def sha256_of(path: Path) -> str:
@@ -58,8 +34,10 @@ class FileDigests:
     def __init__(
         self, project: Project, name: tuple[object, ...], digest: Callable[[Path], str] = sha256_of
     ) -> None:
-        self._project, self._name, self._digest = project, name, digest
-        self._known: dict[str, list[str]] = _load(project, name, "digests") or {}
+        self._place, self._digest = (project.cache_dir, ("models", *name), "digests"), digest
+        self._known: dict[str, list[str]] = {}
+        with contextlib.suppress(LookupError):
+            self._known = recall(*self._place)
 
     def known(self, path: Path) -> str | None:
         """The file's digest, if that is known without reading it."""
@@ -71,7 +49,7 @@ class FileDigests:
         if unread := [path for path, digest in digests.items() if digest is None]:
             with ThreadPoolExecutor(_READERS) as pool:
                 self._known.update(zip(map(str, unread), pool.map(self._read, unread), strict=True))
-            _save(self._project, self._name, "digests", self._known)
+            keep(*self._place, self._known)
         return {path: self._known[str(path)][1] for path in digests}
 
     def _read(self, path: Path) -> list[str]:

@@ -88,24 +88,20 @@ class Journal:
 
     def refresh(self) -> None:
         """Read what others have written. A segment that vanishes meanwhile was merged into a new one."""
-        while True:
-            listed = _segment_names(self._store)
-            self._segments = {key: found for key, found in self._segments.items() if key in listed}
-            loaded = [
-                self._load(key, int(name[1])) for key, name in listed.items() if key not in self._segments
-            ]
-            if all(loaded):
-                return
+        with self._store.writers.turn("journal"):
+            while not self._catch_up():
+                pass
 
-    def _load(self, key: str, n_written: int) -> bool:
-        data = self._store.get(key)
-        if data is None:
-            return False
-        contents = parse_records(data, self._store.where(key))
-        if len(contents.records) < n_written:
-            self.damaged[key] = n_written - len(contents.records)
-        self._remember(key, [Receipt(**record) for record in contents.records])
-        return True
+    def _catch_up(self) -> bool:
+        listed = {key: version for key, version in self._store.list(SEGMENTS).items() if _name_of(key)}
+        self._segments = {key: found for key, found in self._segments.items() if key in listed}
+        new = self._store.get_listed({key: listed[key] for key in listed if key not in self._segments})
+        for key, data in new.items():
+            records = parse_records(data, self._store.where(key)).records
+            if (n_lost := n_written(key) - len(records)) > 0:
+                self.damaged[key] = n_lost
+            self._remember(key, [Receipt(**record) for record in records])
+        return len(self._segments) == len(listed)
 
     def _remember(self, key: str, receipts: list[Receipt]) -> None:
         self._segments[key] = receipts
@@ -160,10 +156,11 @@ class Journal:
             if len(receipts) < _FULL_SEGMENT_REPLIES and key not in self.damaged
         ]
         if len(small) > above:
-            self._write(list({r.bill: r for key in small for r in self._segments[key]}.values()))
-            for key in small:
-                self._store.delete(key)
-                del self._segments[key]
+            with self._store.writers.turn("journal"):
+                self._write(list({r.bill: r for key in small for r in self._segments[key]}.values()))
+                for key in small:
+                    self._store.delete(key)
+                    del self._segments[key]
 
 
 def open_journal(project: Project) -> Journal:
@@ -176,13 +173,18 @@ def open_journal(project: Project) -> Journal:
 
 def journal_summary(store: Store) -> tuple[int, str]:
     """The number of replies and a checksum of them, from the segments' names alone. Merging keeps both."""
-    names = _segment_names(store).values()
+    names = list(filter(None, map(_name_of, store.list(SEGMENTS))))
     checksum = sum(int(name[2], 16) for name in names) % _CHECKSUM_MODULUS
     return sum(int(name[1]) for name in names), f"{checksum:016x}"
 
 
-def _segment_names(store: Store) -> dict[str, re.Match[str]]:
-    return {key: name for key in store.list(SEGMENTS) if (name := _SEGMENT_NAME.fullmatch(key))}
+def n_written(key: str) -> int:
+    """How many replies a segment's name promises; 0 for any other file."""
+    return int(name[1]) if (name := _name_of(key)) else 0
+
+
+def _name_of(key: str) -> re.Match[str] | None:
+    return _SEGMENT_NAME.fullmatch(key)
 
 
 def _new_name(receipts: list[Receipt]) -> str:
@@ -191,7 +193,7 @@ def _new_name(receipts: list[Receipt]) -> str:
 
 
 def _still_waiting(error: InputError, folder: Path) -> InputError:
-    remedy = f"{error.remedy} The last replies are safe in {folder}, and the next run takes them from there."
+    remedy = f"{error.remedy} The last replies are kept in {folder} until a run can store them."
     return InputError(error.where, error.problem, remedy)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.versions import refuse_newer
 
 JOURNAL = "_journal"
 FORMAT_VERSION = 1
@@ -34,7 +34,5 @@ def parse_records(data: bytes, where: object) -> Contents:
     if not records or records[0].get("format") != _FORMAT_NAME:
         return Contents(records, intact=False)
     header = records.pop(0)
-    if header["version"] > FORMAT_VERSION:
-        problem = f"has journal format {header['version']}, and this drivebench reads up to {FORMAT_VERSION}"
-        raise InputError(where, problem, "Upgrade drivebench.")
+    refuse_newer(where, "the journal", header["version"], FORMAT_VERSION)
     return Contents(records, intact=header["records"] == len(records))

@@ -44,7 +44,7 @@ class SpendingStage(Stage[None]):
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         rows = [_payment(receipt, cost_usd) for receipt, cost_usd in receipt_costs(project)]
-        return Result((), {SPENDING: rows}, [*_damage(project), *_uncounted(project, rows)])
+        return Result((), {SPENDING: rows}, [*_damage(project), *_uncounted(project, rows), *_repeated(rows)])
 
 
 def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
@@ -79,3 +79,13 @@ def _uncounted(project: Project, rows: list[Payment]) -> Iterable[Problem]:
         for model, count in Counter(row.provider_model for row in rows if row.cost_usd is None).items():
             message = f"`budget_usd` leaves out {count} replies without a price. Give one in {PRICES_NAME}."
             yield Problem(item=model, severity="warning", message=message)
+
+
+def _repeated(rows: list[Payment]) -> Iterable[Problem]:
+    payments = Counter((row.model, row.request_key) for row in rows)
+    for model, count in Counter(model for (model, _), n in payments.items() if n > 1).items():
+        message = (
+            f"{count} requests were sent more than once, after a dropped connection or with --retry-failed. "
+            "Each payment is counted."
+        )
+        yield Problem(item=model, severity="warning", message=message)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
@@ -18,6 +17,7 @@ from drivebench_pipeline.models.outputs import is_outputs
 from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
 from drivebench_pipeline.sources.logs.folders import entries
 from drivebench_pipeline.sources.registry import recognise
+from drivebench_pipeline.storage.durable import write_whole
 
 _IGNORED_BY_GIT = ".dagster/\n.drivebench/\nreport/\npictures/\n"
 _LONGEST_NAME = 56
@@ -37,11 +37,10 @@ def init_project(root: Path, config: str = STARTER) -> list[Path]:
     missing = [path for path in files if not path.exists()]
     prompts = [root / "prompts" / packaged.name for packaged in sorted(PACKAGED_PROMPTS.glob("*.md"))]
     prompts = [path for path in prompts if not path.exists()]
-    (root / "prompts").mkdir(parents=True, exist_ok=True)
     for path in missing:
-        path.write_text(files[path], encoding="utf-8")
+        write_whole(path, files[path].encode())
     for path in prompts:
-        shutil.copyfile(PACKAGED_PROMPTS / path.name, path)
+        write_whole(path, (PACKAGED_PROMPTS / path.name).read_bytes())
     return missing + prompts
 
 

@@ -1,9 +1,9 @@
 """A project's sources, their scenes, and the stable blocks that scenes are partitioned into."""
 
+import contextlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-
-import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
@@ -12,8 +12,11 @@ from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.colt.source import ColtSource
 from drivebench_pipeline.sources.registry import Registry
-from drivebench_pipeline.storage.manifests import escape
+from drivebench_pipeline.storage.durable import seal, unseal
+from drivebench_pipeline.storage.manifests import Partition, escape
+from drivebench_pipeline.storage.tables.logs import RECORDS
 
+BLOCKS = "_meta/blocks"
 BLOCK_SCENES = 50
 
 
@@ -21,7 +24,7 @@ def assign_blocks(stored: dict[str, str], scene_ids: Iterable[str]) -> dict[str,
     """Scene to block. New scenes fill the last block, then open another; no scene ever moves."""
     assigned = dict(stored)
     sizes = Counter(stored.values())
-    number = max(len(sizes) - 1, 0)
+    number = max((int(block[1:]) for block in sizes), default=0)
     for scene_id in sorted(set(scene_ids) - stored.keys()):
         if sizes[f"b{number:04d}"] >= BLOCK_SCENES:
             number += 1
@@ -95,17 +98,26 @@ class Catalog:
     def save_blocks(self, name: str) -> None:
         """Pin the blocks of new scenes. The caller holds the writer lock."""
         if changed := self._assign(name):
-            self._project.lake.store.put(_blocks_key(name), orjson.dumps(changed))
+            self._project.lake.store.put(_blocks_key(name), seal(changed))
 
     def _assign(self, name: str) -> dict[str, str] | None:
         """Work out the blocks, and return the assignment if the stored one lacks scenes."""
-        stored = orjson.loads(self._project.lake.store.get(_blocks_key(name)) or b"{}")
-        assigned = assign_blocks(stored, self.scenes(name))
+        stored = parse_blocks(self._project.lake.store.get(_blocks_key(name)) or b"")
+        assigned = assign_blocks(stored or self._as_built(name), self.scenes(name))
         blocks = defaultdict(list)
         for scene_id in sorted(self.scenes(name)):
             blocks[assigned[scene_id]].append(scene_id)
         self._blocks[name] = dict(sorted(blocks.items()))
         return assigned if assigned != stored else None
+
+    def _as_built(self, name: str) -> dict[str, str]:
+        """Without the file that pins them, scenes stay in the blocks that hold their rows."""
+        lake = self._project.lake
+        built = [
+            m for m in lake.manifests() if m.stage == RECORDS.name and m.partition.overlaps(Partition(name))
+        ]
+        ledgers = {m.partition.block: lake.ledger(m) for m in built if lake.is_sound(m.ledger)}
+        return {str(key[0]): block for block, ledger in ledgers.items() for key in ledger}
 
     def scenes_in_scope(self, name: str) -> set[str] | None:
         """The scenes that `--scene` and `--limit` leave, the same for every model; None for all."""
@@ -118,13 +130,22 @@ class Catalog:
         return set(sorted(named, key=fingerprint)[: options.limit])
 
 
+def parse_blocks(data: bytes) -> dict[str, str] | None:
+    """None if the file is damaged."""
+    with contextlib.suppress(ValueError, TypeError):
+        stored = unseal(data)
+        if all(re.fullmatch(r"b[0-9]{4,9}", block) for block in stored.values()):
+            return stored
+    return None
+
+
 def is_scene(scene_id: str, name: str) -> bool:
     """A scene answers to its id, and to that without the dataset: `scene-0072`."""
     return name in {scene_id, scene_id.partition("-")[2]}
 
 
 def _blocks_key(name: str) -> str:
-    return f"_meta/blocks/{escape(name)}.json"
+    return f"{BLOCKS}/{escape(name)}.json"
 
 
 def catalog(project: Project) -> Catalog:

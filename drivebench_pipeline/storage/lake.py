@@ -6,12 +6,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.manifests import (
     LEDGERS,
+    MANIFEST_NAME,
     MANIFESTS,
     DataFile,
     Ledger,
@@ -25,11 +24,14 @@ from drivebench_pipeline.storage.manifests import (
 from drivebench_pipeline.storage.soundness import Soundness, digest, matches
 from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.table import R, Table
+from drivebench_pipeline.storage.versions import check_format
 
-FORMAT_VERSION = 1
-FORMAT_KEY = "format.json"
 EVERYTHING = Partition()
 _DECODED_FILES_KEPT = 12
+
+
+class SupersededError(InputError):
+    """A run replaced a file after this reader had chosen it. Reading again from the start will do."""
 
 
 def _place(partition: Partition) -> tuple[str, str]:
@@ -46,32 +48,29 @@ class Lake:
         self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
         """By table, by source and block, then by key."""
         self._decoded: OrderedDict[str, list[Any]] = OrderedDict()
-        self._check_format()
+        self.unreadable: dict[str, str] = {}
+        """The version of each damaged manifest. While there is one, a reader would miss rows, and is refused."""
         self.reload()
 
-    def _check_format(self) -> None:
-        where = self.store.where(FORMAT_KEY)
-        try:
-            stored = orjson.loads(self.store.get(FORMAT_KEY) or b'{"format_version": 0}')["format_version"]
-            too_new = stored > FORMAT_VERSION
-        except (ValueError, KeyError, TypeError):
-            raise InputError(where, "is damaged", "Delete it; the next run writes it again.") from None
-        if too_new:
-            problem = f"the lake has format {stored}, and this drivebench reads up to {FORMAT_VERSION}"
-            raise InputError(where, problem, "Upgrade drivebench.")
-
     def reload(self) -> None:
+        check_format(self.store)
         self._soundness.look_again()
-        listed = self.store.list(MANIFESTS)
+        listed = {k: v for k, v in self.store.list(MANIFESTS).items() if k.endswith(f"/{MANIFEST_NAME}")}
         for key in self._manifests.keys() - listed.keys():
             self._forget(key)
         changed = {key: version for key, version in listed.items() if self._version(key) != version}
+        self.unreadable = {}
         for key, data in self.store.get_listed(changed).items():
+            self._forget(key)
             try:
-                self._remember(key, listed[key], Manifest.parse(data))
-            except (ValueError, KeyError, TypeError):
-                remedy = "Delete it, and `drivebench run` rebuilds its partition without new requests."
-                raise InputError(self.store.where(key), "is damaged", remedy) from None
+                manifest = Manifest.parse(data)
+                own_key = manifest_key(manifest.stage, manifest.partition)
+            except (ValueError, KeyError, TypeError, AttributeError):
+                own_key = None
+            if own_key == key:
+                self._remember(key, listed[key], manifest)
+            elif own_key not in listed:  # Else it is a copy, as a file manager makes, and would double rows.
+                self.unreadable[key] = listed[key]
 
     def _version(self, key: str) -> str | None:
         return self._manifests[key][0] if key in self._manifests else None
@@ -83,11 +82,16 @@ class Lake:
             self._by_table[table].setdefault(_place(manifest.partition), {})[key] = manifest
 
     def _forget(self, key: str) -> None:
+        self.unreadable.pop(key, None)
         if known := self._manifests.pop(key, None):
             for table in known[1].files:
                 del self._by_table[table][_place(known[1].partition)][key]
 
     def damaged(self, key: str) -> InputError:
+        holders = {name: version for name, (version, held) in self._manifests.items() if key in held.keys}
+        if holders and not holders.items() <= self.store.list(MANIFESTS).items():
+            remedy = "Try again when the run has ended."
+            return SupersededError(self.store.where(key), "was replaced by a run meanwhile", remedy)
         self._soundness.doubt(key)
         remedy = "`drivebench run` rebuilds it without new requests."
         return InputError(self.store.where(key), "is missing or damaged", remedy)
@@ -101,6 +105,8 @@ class Lake:
 
     def files(self, table: Table[Any], within: Partition = EVERYTHING) -> list[tuple[Partition, DataFile]]:
         """The table's current files in the partitions that overlap `within`."""
+        if self.unreadable:
+            raise self.damaged(min(self.unreadable))
         by_place = self._by_table[table.name]
         places = product((within.source, ""), (within.block, "")) if all(_place(within)) else by_place
         near = (manifest for place in places for manifest in by_place.get(place, {}).values())
@@ -108,7 +114,10 @@ class Lake:
         return sorted(((m.partition, m.files[table.name]) for m in manifests), key=lambda pair: pair[1].key)
 
     def is_intact(self, manifest: Manifest) -> bool:
-        return all(map(self._soundness.is_sound, manifest.keys))
+        return all(map(self.is_sound, manifest.keys))
+
+    def is_sound(self, key: str) -> bool:
+        return self._soundness.is_sound(key)
 
     def check_files(self) -> None:
         """Check the current files and remember the sound ones, so that the next run need not read them."""
@@ -185,11 +194,17 @@ class Lake:
 
     def commit(self, manifest: Manifest) -> None:
         key = manifest_key(manifest.stage, manifest.partition)
-        version, current = self._manifests.get(key, (None, None))
+        version, current = self._manifests.get(key, (self.unreadable.get(key), None))
         if manifest != current:
-            self._remember(key, self.store.put_if(key, orjson.dumps(manifest), version), manifest)
+            self._remember(key, self.store.put_if(key, manifest.dump(), version), manifest)
 
     def drop(self, manifest: Manifest) -> None:
         key = manifest_key(manifest.stage, manifest.partition)
         self.store.delete(key)
         self._forget(key)
+
+    def drop_unreadable(self) -> None:
+        """For a run that goes on to build whatever is missing."""
+        for key in list(self.unreadable):
+            self.store.delete(key)
+            self._forget(key)

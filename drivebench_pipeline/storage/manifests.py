@@ -7,8 +7,10 @@ from urllib.parse import quote
 import orjson
 
 from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.storage.durable import seal, unseal
 
 MANIFESTS = "_meta/manifests"
+MANIFEST_NAME = "manifest.json"
 LEDGERS = "_meta/ledgers"
 
 UnitKey = tuple[str | int, ...]
@@ -64,16 +66,20 @@ class Manifest:
     def count(self, *states: str) -> int:
         return sum(self.counts.get(state, 0) for state in states)
 
+    def dump(self) -> bytes:
+        return seal(vars(self))
+
     @classmethod
     def parse(cls, data: bytes) -> "Manifest":
-        fields = orjson.loads(data)
+        fields = unseal(data)
         files = {table: DataFile(**file) for table, file in fields["files"].items()}
-        return cls(**fields | {"partition": Partition(**fields["partition"]), "files": files})
+        fields.update(partition=Partition(**fields["partition"]), files=files)
+        return cls(**fields)
 
 
 def manifest_key(stage: str, partition: Partition) -> str:
     named = [f"{name}={escape(value)}" for name, value in vars(partition).items() if value]
-    return "/".join([MANIFESTS, stage, *named, "manifest.json"])
+    return "/".join([MANIFESTS, stage, *named, MANIFEST_NAME])
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import orjson
-
 from drivebench_pipeline.construction.selection.budgets import budget_of
 from drivebench_pipeline.domain.selection import Reason
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.journal_files import JOURNAL
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Partition, escape
+
+FOLDERS = ("_meta/selection", f"{JOURNAL}/selection")
+"""The second copy lies with the replies that were paid for on its strength."""
 
 SampleKey = tuple[str, str]
 
@@ -37,25 +40,40 @@ def chosen_in(project: Project, partition: Partition) -> set[SampleKey] | None:
 
 
 def stored_choice(project: Project, source: str) -> Choice | None:
-    store, key = project.lake.store, _key(source)
-    try:
-        return None if (data := store.get(key)) is None else _parse(data)
-    except (ValueError, KeyError, TypeError):
-        remedy = "Restore it, or delete it to choose the samples afresh."
-        raise InputError(store.where(key), "is damaged", remedy) from None
+    """From either copy. Drawing afresh would have other questions paid for, so that is never done unasked."""
+    store, damaged = project.lake.store, []
+    for key in _keys(source):
+        if (data := store.get(key)) is not None:
+            if choice := parse_choice(data):
+                return choice
+            damaged.append(key)
+    if damaged and not project.options.reselect:
+        remedy = "Restore it from a backup, or choose the samples afresh with `drivebench run --reselect`."
+        raise InputError(store.where(damaged[0]), "is damaged, and has no sound copy", remedy)
+    return None
+
+
+def has_both_copies(project: Project, source: str) -> bool:
+    first, second = map(project.lake.store.get, _keys(source))
+    return first is not None and first == second
 
 
 def store_choice(project: Project, source: str, choice: Choice) -> None:
     picks = [[*key, reason] for key, reason in choice.picks.items()]
-    project.lake.put(_key(source), orjson.dumps(vars(choice) | {"picks": picks}))
+    for key in _keys(source):
+        project.lake.put(key, seal(vars(choice) | {"picks": picks}))
 
 
 @lru_cache(maxsize=4)
-def _parse(data: bytes) -> Choice:
-    fields = orjson.loads(data)
-    picks = {(scene_id, sample_id): reason for scene_id, sample_id, reason in fields["picks"]}
-    return Choice(**fields | {"picks": picks})
+def parse_choice(data: bytes) -> Choice | None:
+    """None if the file is damaged."""
+    try:
+        fields = unseal(data)
+        fields["picks"] = {(scene_id, sample_id): reason for scene_id, sample_id, reason in fields["picks"]}
+        return Choice(**fields)
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
-def _key(source: str) -> str:
-    return f"_meta/selection/{escape(source)}.json"
+def _keys(source: str) -> list[str]:
+    return [f"{folder}/{escape(source)}.json" for folder in FOLDERS]

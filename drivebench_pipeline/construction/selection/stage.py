@@ -5,7 +5,13 @@ from itertools import islice
 from typing import Any, Literal
 
 from drivebench_pipeline.construction.selection.budgets import budget_of
-from drivebench_pipeline.construction.selection.chosen import Choice, SampleKey, store_choice, stored_choice
+from drivebench_pipeline.construction.selection.chosen import (
+    Choice,
+    SampleKey,
+    has_both_copies,
+    store_choice,
+    stored_choice,
+)
 from drivebench_pipeline.construction.selection.profiles import RECORD_COLUMNS, Profile, profile_of
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
@@ -44,6 +50,9 @@ class SelectionStage(SourceStage[None]):
         progress = self._progress(project, partition)
         draw = self._start(project, partition, budget, progress).draw
         return {"budget": budget, "finished graphs": progress, "the draw": draw}
+
+    def has_its_files(self, project: Project, partition: Partition) -> bool:
+        return budget_of(project, partition.source) is None or has_both_copies(project, partition.source)
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
         return [Unit((), partition_inputs(project, self, partition), None)]

@@ -1,8 +1,5 @@
 """Write a review on someone's say-so. No run calls this."""
 
-import contextlib
-import os
-import uuid
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -14,6 +11,7 @@ from drivebench_pipeline.config.documents import MAX_YAML_BYTES
 from drivebench_pipeline.construction.verification.review_files import FOLDER, HISTORY, digest
 from drivebench_pipeline.domain.reviews import Review
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.store import ConflictError
 
 _OTHER_LINE_BREAKS = "\x85\u2028\u2029"
@@ -42,22 +40,5 @@ def save_review(root: Path, path: str, review: Review, replaces: str) -> None:
         if replaces:
             history = file.parent / HISTORY
             names = (history / f"{file.stem}.{number}{file.suffix}" for number in count(1))
-            _write(next(name for name in names if not name.exists()), file.read_bytes())
-        _write(file, data)
-
-
-def _write(file: Path, data: bytes) -> None:
-    """Whole or not at all. Readers skip the scratch file, since its name starts with a dot."""
-    scratch = file.with_name(f".{uuid.uuid4().hex}")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.open("wb") as opened:
-            opened.write(data)
-            opened.flush()
-            os.fsync(opened.fileno())
-        scratch.replace(file)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            scratch.unlink()
-        remedy = "Check the disk's free space and the folder's permissions, then save again."
-        raise InputError(file, f"cannot be written ({error.strerror})", remedy) from None
+            write_whole(next(name for name in names if not name.exists()), file.read_bytes())
+        write_whole(file, data)

@@ -48,14 +48,14 @@ class KeyedProvider(HostedProvider[K]):
         return import_module(self.entry.kind)
 
     @cached_property
-    def _key_variable(self) -> str | None:
+    def key_variable(self) -> str | None:
         """The provider's key goes to a `base_url` of someone else's only if the entry names it."""
         elsewhere = self.entry.base_url and custom_url(self.entry)
         return self.entry.api_key_env or (None if elsewhere else self.default_key_variable)
 
     @cached_property
     def _key_remedy(self) -> str:
-        variable = self._key_variable
+        variable = self.key_variable
         if variable is None:
             return "Put the server's key in an environment variable, and name that in `api_key_env`."
         shown = variable if variable.isupper() else "that `api_key_env` names"  # Else it may be a key itself.
@@ -63,7 +63,7 @@ class KeyedProvider(HostedProvider[K]):
 
     @cached_property
     def key(self) -> str:
-        key = os.environ.get(self._key_variable, "").strip() if self._key_variable else _NO_KEY
+        key = os.environ.get(self.key_variable, "").strip() if self.key_variable else _NO_KEY
         if not key:
             raise InputError(self.where, "has no key", self._key_remedy)
         if not (key.isascii() and key.isprintable()):

@@ -73,6 +73,18 @@ def remember_servers(project: Project) -> None:
         history += news
 
 
+def unrecognised_servers(project: Project) -> list[tuple[str, list[str]]]:
+    """Each entry that is new to the journal, with the labels of its model that no entry uses any more."""
+    history, labels = _history(project), _labels(project)
+    used, known = ({(seat.model, label) for seat, label in pairs} for pairs in (labels, history))
+    left = {
+        seat: sorted(label for model, label in known - used if model == seat.model)
+        for seat, label in labels
+        if (seat.model, label) not in known
+    }
+    return [(seat.name, found) for seat, found in left.items() if found]
+
+
 def _last_seat(history: _Labels, seat: _Seat) -> tuple[_Seat, str] | None:
     return next((pair for pair in reversed(history) if _has_moved(pair[0], seat)), None)
 

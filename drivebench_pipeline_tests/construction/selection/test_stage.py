@@ -118,7 +118,12 @@ def test_the_pin_outlasts_the_table_and_a_lost_pin_is_drawn_again(fresh):
     first = select(root, 3)
     shutil.rmtree(root / "lake" / "selection")
     assert select(root, 3, seed=1) == first
-    (root / "lake/_meta/selection/toy.json").unlink()
+    copies = [root / "lake" / folder / "selection/toy.json" for folder in ("_meta", "_journal")]
+    for copy in copies:
+        copy.unlink()
+        assert select(root, 3, seed=1) == first and copy.exists()
+    for copy in copies:
+        copy.unlink()
     assert select(root, 3, seed=1) == select(fresh(), 3, seed=1)
 
 
