@@ -56,6 +56,7 @@ setup(
         "adapt": ["torch>=2.9", "transformers>=5", "num2words", "accelerate>=1.0", "safetensors>=0.5"],
         "highway": ["highway-env>=1.12"],
         "cluster": [
+            "celery>=5.6",  # For --disable-prefetch.
             "dagster-celery[redis]>=0.29.27",
             "dagster-postgres>=0.29.27",
             "sqlalchemy<2.1",  # With 2.1, a postgresql:// URL looks for a driver that dagster-postgres lacks.

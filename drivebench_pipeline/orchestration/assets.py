@@ -17,7 +17,7 @@ from drivebench_pipeline.orchestration.metadata import (
     column_schema,
     partition_metadata,
 )
-from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of
+from drivebench_pipeline.orchestration.partitions import DEFINITIONS, SHARED_GRAINS, key_of
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import PHASES, SPENDING, STAGES
 from drivebench_pipeline.pipeline.writing import check_inputs, waiting_notice, writing
@@ -101,7 +101,7 @@ def _refresh_partitions(
 ) -> None:
     project.once("inputs checked", lambda: check_inputs(project))
     keys = set(context.partition_keys)
-    shared = stage.grain in ("block", "model_block")
+    shared = stage.grain in SHARED_GRAINS
     with writing(project, lambda: context.log.info(waiting_notice(project)), shared=shared):
         partitions = [p for p in partitions_in_scope(project, stage) if key_of(p) in keys]
         for partition, outcome in refresh_all(project, stage, partitions).items():

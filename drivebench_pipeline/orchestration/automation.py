@@ -1,16 +1,24 @@
 """The sensor that follows edits, and the daily schedule behind it. Both use the staleness test of `run`."""
 
-import json
 import time
 from pathlib import Path
 
 import dagster as dg
+from pydantic import BaseModel
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.orchestration.instance import runs_side_by_side
 from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
-from drivebench_pipeline.orchestration.partitions import PARTITION_TAG, run_tags, sync_partitions
+from drivebench_pipeline.orchestration.liveness import claims_lock, close_lost_runs, is_busy, lake_tags
+from drivebench_pipeline.orchestration.partitions import (
+    PARTITION_TAG,
+    SHARED_GRAINS,
+    run_tags,
+    shares,
+    sync_partitions,
+)
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG, automated_project
 from drivebench_pipeline.orchestration.runner import Runner
 from drivebench_pipeline.pipeline.scope import (
@@ -26,10 +34,35 @@ from drivebench_pipeline.pipeline.writing import check_inputs, retire, writing
 from drivebench_pipeline.project import Project
 
 SENSOR_INTERVAL_S = 5
-STARTUP_GRACE_S = 120
-"""How long an open run may go without the writer lock before it is taken for dead."""
-_SWITCHED_OFF = dg.SkipReason("automation.enabled is false in drivebench.yaml.")
-_OPEN = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
+MOST_LOSSES = 3
+"""How often a phase is taken up again at once after losing a run. It may be the work that kills workers."""
+_SWITCHED_OFF = "automation.enabled is false in drivebench.yaml."
+_BUSY = "A run is in progress."
+
+
+class _Attempt(BaseModel):
+    state: str = ""
+    when: float = 0.0
+    losses: int = 0
+
+
+class _Cursor(BaseModel):
+    attempts: dict[str, _Attempt] = {}
+    """Each phase's last, so that work which cannot finish is not relaunched at every tick. A run key would
+    not do: it would swallow the return to an earlier prompt.
+    """
+    is_untidy: bool = False
+    """The last writer out tidies the lake, unless it was lost."""
+
+    def note_losses(self, lost: list[dg.DagsterRun]) -> None:
+        """A run that never began is no fault of its work, and one that a user cancelled is not wanted."""
+        self.is_untidy |= bool(lost)
+        wanted = [run for run in lost if run.status != dg.DagsterRunStatus.CANCELING]
+        for job in {run.job_name for run in wanted} & self.attempts.keys():
+            attempt = self.attempts[job]
+            attempt.losses += any(run.job_name == job and claims_lock(run) for run in wanted)
+            if attempt.losses <= MOST_LOSSES:
+                attempt.state = ""
 
 
 def stale_sensor(root: Path) -> dg.SensorDefinition:
@@ -40,44 +73,45 @@ def stale_sensor(root: Path) -> dg.SensorDefinition:
         minimum_interval_seconds=SENSOR_INTERVAL_S,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
-    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        cursor = _Cursor.model_validate_json(context.cursor or "{}")
         try:
             with automated_project(root) as project:
-                return _tick(context, project)
+                outcome = _tick(context.instance, project, cursor)
         except InputError as error:
-            return dg.SkipReason(str(error))
+            outcome = str(error)
+        if isinstance(outcome, str):
+            return dg.SensorResult(skip_reason=outcome, cursor=cursor.model_dump_json())
+        return dg.SensorResult(outcome, cursor=cursor.model_dump_json())
 
     return sensor
 
 
-def _tick(context: dg.SensorEvaluationContext, project: Project) -> dg.SensorResult | dg.SkipReason:
+def _tick(instance: dg.DagsterInstance, project: Project, cursor: _Cursor) -> list[dg.RunRequest] | str:
+    """The runs of the first phase that has work, or why there are none."""
+    cursor.note_losses(close_lost_runs(instance, project))
+    if is_busy(instance, project):
+        return _BUSY
     check_inputs(project)
-    sync_partitions(context.instance, project)
+    sync_partitions(instance, project)
     if not project.config.automation.enabled:
         return _SWITCHED_OFF
-    recent = context.instance.get_run_records(dg.RunsFilter(statuses=_OPEN))
-    if any(time.time() - record.update_timestamp.timestamp() < STARTUP_GRACE_S for record in recent):
-        return dg.SkipReason("A run is in progress.")
-    if project.lake.store.writers.holders():
-        return dg.SkipReason("A run is writing to the lake.")
-    if obsolete_manifests(project):
+    if cursor.is_untidy or obsolete_manifests(project):
         with writing(project):
             retire(project)
+        cursor.is_untidy = False
 
-    # The cursor holds each phase's last attempt, so that work which cannot finish is not relaunched at every
-    # tick. A run key would not do: it would swallow the return to an earlier prompt.
-    attempts: dict[str, tuple[str, float]] = json.loads(context.cursor or "{}")
     for phase in PHASES:
         work = stale_work(project, phase)
         if work is None:
-            attempts.pop(phase.name, None)
+            cursor.attempts.pop(phase.name, None)
             continue
-        state, (tried, when) = _state(project, work), attempts.get(phase.name, ("", 0.0))
-        if state != tried or _retry_is_due(project, work, when):
-            attempts[phase.name] = state, time.time()
-            return dg.SensorResult(_requests(context.instance, work), cursor=json.dumps(attempts))
-    reason = f"Nothing has changed since {', '.join(attempts)} was last tried." if attempts else "Up to date."
-    return dg.SensorResult(skip_reason=reason, cursor=json.dumps(attempts))
+        state, last = _state(project, work), cursor.attempts.setdefault(phase.name, _Attempt())
+        if state != last.state or _retry_is_due(project, work, last.when):
+            last.state, last.when = state, time.time()
+            return _requests(instance, project, work)
+    tried = ", ".join(cursor.attempts)
+    return f"Nothing has changed since {tried} was last tried." if tried else "Up to date."
 
 
 def _state(project: Project, work: Work) -> str:
@@ -97,15 +131,17 @@ def _retry_is_due(project: Project, work: Work, last_attempt: float) -> bool:
     return (automation.spend or has_batches) and time.time() - last_attempt > automation.retry_minutes * 60
 
 
-def _requests(instance: dg.DagsterInstance, work: Work) -> list[dg.RunRequest]:
+def _requests(instance: dg.DagsterInstance, project: Project, work: Work) -> list[dg.RunRequest]:
+    n_shares = runs_side_by_side(instance) if work.phase.grain in SHARED_GRAINS else 1
     return [
         dg.RunRequest(
             job_name=work.phase.name,
             asset_selection=asset_keys(work.stages),
             partition_key=tags.get(PARTITION_TAG),
-            tags=tags | {AUTOMATED_TAG: "true"},
+            tags=tags | lake_tags(project) | {AUTOMATED_TAG: "true"},
         )
-        for tags in run_tags(instance, work.phase.grain, work.partitions)
+        for share in shares(work.partitions, n_shares)
+        for tags in run_tags(instance, work.phase.grain, share)
     ]
 
 
@@ -129,11 +165,13 @@ def daily_schedule(root: Path) -> dg.ScheduleDefinition:
         cron_schedule="0 3 * * *",
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
-    def schedule() -> dg.RunRequest | dg.SkipReason:
+    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         try:
             with automated_project(root) as project:
                 if not project.config.automation.enabled:
-                    return _SWITCHED_OFF
+                    return dg.SkipReason(_SWITCHED_OFF)
+                if is_busy(context.instance, project):  # It writes alone, and would hold up every worker.
+                    return dg.SkipReason(_BUSY)
                 if not any(stale_work(project, phase) for phase in PHASES):
                     return dg.SkipReason("Up to date.")
         except InputError as error:

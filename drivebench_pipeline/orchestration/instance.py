@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from dagster._core.launcher.default_run_launcher import DefaultRunLauncher
 from dagster._core.storage.sqlite_storage import DagsterSqliteStorage
 
 from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE, project_root
@@ -15,6 +16,7 @@ from drivebench_pipeline.orchestration.sqlite_pools import pooled_sqlite
 
 HISTORY_FOLDER = ".dagster"
 INSTANCE_TEMPLATE = Path(__file__).with_name("dagster.yaml")
+_WITHOUT_A_LIMIT = 32
 
 
 def served_project() -> Path:
@@ -41,6 +43,14 @@ def dagster_home(root: Path) -> Path:
 def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
     with pooled_sqlite(), dg.DagsterInstance.from_config(str(dagster_home(root))) as instance:
         yield instance
+
+
+def runs_side_by_side(instance: dg.DagsterInstance) -> int:
+    """How many runs should share a phase. On one machine a single run keeps the cores busy."""
+    if isinstance(instance.run_launcher, DefaultRunLauncher):
+        return 1
+    queue = instance.get_concurrency_config().run_queue_config
+    return queue.max_concurrent_runs if queue and queue.max_concurrent_runs > 0 else _WITHOUT_A_LIMIT
 
 
 class ProjectStorage(DagsterSqliteStorage):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import dagster as dg
 
@@ -24,6 +24,8 @@ DEFINITIONS: dict[Grain, dg.PartitionsDefinition] = {
     "block": BLOCKS,
     "model_block": dg.MultiPartitionsDefinition({"block": BLOCKS, "model": MODELS}),
 }
+SHARED_GRAINS = ("block", "model_block")
+"""Those whose runs write side by side. Any other has the lake to itself."""
 PARTITION_TAG = "dagster/partition"
 _RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
@@ -89,6 +91,13 @@ def run_tags(
         for (first_block, last_block), models in sorted(models_by_span.items())
         for first_model, last_model in _spans(instance.get_dynamic_partitions("models"), models)
     ]
+
+
+def shares(partitions: Iterable[Partition], most: int) -> list[list[Partition]]:
+    """Even shares of neighbouring partitions. Models part first: a provider serves one run at a time."""
+    ordered = sorted(partitions, key=lambda p: (p.model, p.source, p.block))
+    ends = sorted({len(ordered) * number // most for number in range(most + 1)})
+    return [ordered[start:end] for start, end in pairwise(ends)]
 
 
 def _spans(keys: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:

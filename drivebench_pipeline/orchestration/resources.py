@@ -6,6 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from drivebench_pipeline.config.loading import load_config
+from drivebench_pipeline.orchestration.liveness import showing_life
 from drivebench_pipeline.project import Project, RunOptions
 
 AUTOMATED_TAG = "drivebench/automated"
@@ -21,8 +22,11 @@ def project_resource(root: Path) -> dg.ResourceDefinition:
 
     @dg.resource(description="The drivebench project: its configuration, prompts and lake.")
     def project(context: dg.InitResourceContext) -> Iterator[Project]:
-        automated = context.run is not None and AUTOMATED_TAG in context.run.tags
-        with automated_project(root) if automated else Project(root) as opened:
+        assert context.instance and context.run
+        with (
+            automated_project(root) if AUTOMATED_TAG in context.run.tags else Project(root) as opened,
+            showing_life(context.instance, opened, context.run),
+        ):
             yield opened
 
     return project
