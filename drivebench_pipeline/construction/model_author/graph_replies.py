@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from drivebench_pipeline.construction.model_author.replies import Json, Shape, one_of, parse
 from drivebench_pipeline.construction.model_author.state_words import ego_state, ego_words
 from drivebench_pipeline.construction.model_author.structured import Reading
@@ -24,6 +26,8 @@ from drivebench_pipeline.domain.graphs import (
 from drivebench_pipeline.domain.records import Sample
 
 BASIS = "A model's reading of the pictures up to T=0, not an experiment."
+MOST_PARTS = 1000
+"""Of each kind. Checking a graph compares its parts in pairs."""
 _CONTROL_CATEGORY = re.compile(r"signal\.(red|amber|yellow|green|other)|(sign|marking)\.\w+")
 
 
@@ -70,10 +74,10 @@ class _Distractor(Shape):
 class GraphReply(Shape):
     road_geometry: str
     navigation_intent: str
-    nodes: list[_Node]
-    ego_edges: list[_EgoEdge]
-    inter_node_edges: list[_NodeEdge]
-    distractors: list[_Distractor]
+    nodes: list[_Node] = Field(max_length=MOST_PARTS)
+    ego_edges: list[_EgoEdge] = Field(max_length=MOST_PARTS)
+    inter_node_edges: list[_NodeEdge] = Field(max_length=MOST_PARTS)
+    distractors: list[_Distractor] = Field(max_length=MOST_PARTS)
     behavior_matches_nav: bool
     behavior_explanation: str
 

@@ -17,9 +17,11 @@ def _pattern(words: str) -> re.Pattern[str]:
     return re.compile(words.replace(" ", r"\s++"), re.IGNORECASE | re.MULTILINE)
 
 
+_BLANK_LINES = re.compile(r"(\n(?:[^\S\n]*+\n){7})(?:[^\S\n]*+\n)++")
+"""A runaway of them, on which the patterns below would be slow."""
 _HEADING = _pattern(
     r"^[^\S\n]*+(#{1,6}\s*+(---\s*+)?)?((---|\*\*)\s*+)?(\*\*\s*+)?(final )?"
-    r"(decision|action summary|recommendation)(\s*+\*\*)?\s*?[:-]*+\s*?\*{0,2}[^\S\n]*+$"
+    r"(decision|action summary|recommendation)(\s*+\*\*)?(\s*+[:-]++)?(\s*+\*{1,2})?[^\S\n]*+$"
 )
 _INLINE = _pattern(r"^[^\S\n]*+(final decision|final answer|decision)\s*+:")
 _AXIS_LINE = _pattern(r"^[^\S\n]*+(lateral|longitudinal)\s*+:")
@@ -27,8 +29,11 @@ _BLOCK_BREAK = _pattern(r"\n\n(?!\s*+\Z)|\n\s*+(#{1,6}\s|\*\*)")
 _TIDYING = (
     (_pattern(r"\*{2,}"), ""),
     (_pattern(r"^\s*+[-*•] "), ""),
-    (_pattern(r"\b(lateral action\s*+(\([^)]*+\))?|steering action)\s*+:"), "Lateral:"),
-    (_pattern(r"\b(longitudinal action\s*+(\([^)]*+\))?|speed (control )?action)\s*+:"), "Longitudinal:"),
+    (_pattern(r"\b(lateral action\s*+(\([^)]{0,500}+\))?|steering action)\s*+:"), "Lateral:"),
+    (
+        _pattern(r"\b(longitudinal action\s*+(\([^)]{0,500}+\))?|speed (control )?action)\s*+:"),
+        "Longitudinal:",
+    ),
     (
         _pattern(
             r"^\s*+based on (all ((your|my) analysis above|the analys(e?s|is)|analyse).*|"
@@ -80,7 +85,7 @@ _TAIL_HEDGE = re.compile(
 _COMMITMENT = _pattern(
     r"\b(must (nudge|steer|turn|shift|change lanes|move)|should nudge|nudge through the gap|"
     r"nudge (to the )?(left|right) (through|out of|across)|(final|ultimate) (action|"
-    r"decision)[^:]*+:\s*+nudge (left|right))\b"
+    r"decision)[^:]{0,500}+:\s*+nudge (left|right))\b"
 )
 _U_TURN = _pattern(r"\bu[-\s]?turn (?:to )?(?:the )?(left|right)\b")
 _VERBS: dict[Axis, re.Pattern[str]] = {
@@ -99,7 +104,7 @@ _SHORTEST_PART = 5
 
 def extract(response: str, variant: PromptVariant) -> str:
     """The decision as the judge gets it, before the cut at `JUDGED_CHARACTERS`. Empty if there is none."""
-    response = re.sub(r"\n{9,}", "\n" * 8, response)  # Patterns would be slow on a runaway of blank lines.
+    response = _BLANK_LINES.sub(r"\1", response)
     text = response.strip() if variant == "base" else _section(response) or _stock_lines(response)
     for pattern, replacement in _TIDYING:
         text = pattern.sub(replacement, text)

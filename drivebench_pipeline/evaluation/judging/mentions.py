@@ -96,7 +96,11 @@ def mentions(response: str, things: Sequence[Thing]) -> Iterator[Mention]:
         for index, noun in enumerate(nouns):
             until = nouns[index + 1].start() if index + 1 < len(nouns) else len(clause)
             phrase = " ".join(
-                [*clause[: noun.start()].split()[-1:], noun[0], *clause[noun.end() : until].split()[:5]]
+                [
+                    *clause[: noun.start()].rsplit(None, 1)[-1:],
+                    noun[0],
+                    *clause[noun.end() : until].split()[:5],
+                ]
             )
             places = _places_in(phrase)
             ids = frozenset(
