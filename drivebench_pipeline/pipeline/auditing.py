@@ -18,6 +18,7 @@ from drivebench_pipeline.config.schema import Config
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.pipeline.adding import init_project
 from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.sources.registry import Registry
 
 _LONGEST_NAME = 56
 
@@ -36,6 +37,8 @@ def configure(root: Path, name: str | None, given: Mapping[str, Any]) -> str:
         audit = _validated((known.model_dump(exclude_unset=True) if known else {}) | entry)
         # A mistyped flag is refused here, before it can leave an unusable entry behind.
         project.config.audits[name] = audit
+        for source in (s for s in project.config.sources if name.lower().startswith(f"{s.lower()}_")):
+            Registry(project).open(source)
         setup_of(project, name)
     if known is None:
         add_entry(root, "audits", name, entry)

@@ -1,6 +1,7 @@
 """Which reader serves which kind of source."""
 
 import os
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -48,10 +49,18 @@ class Registry:
                 raise InputError(
                     where(), f"{os.path.normpath(error.filename or path)} {fault}", remedy
                 ) from None
-            self.opened[name] = {
-                f"{name}_{part}" if part else name: source for part, source in sources.items()
-            }
+            named = {f"{name}_{part}" if part else name: source for part, source in sources.items()}
+            self._check_audit_names(name, named)
+            self.opened[name] = named
         return self.opened[name]
+
+    def _check_audit_names(self, entry: str, sources: Iterable[str]) -> None:
+        """An audit's rows are filed under its name as a source's are, so one would replace the other's."""
+        taken = {source.lower() for source in sources}
+        for audit in (audit for audit in self._project.config.audits if audit.lower() in taken):
+            where = parse_document(self._project.config_path).place(["audits", audit])
+            problem = f"the audit {audit!r} is called like a source of the entry {entry!r}"
+            raise InputError(where, problem, "Choose another name.")
 
     def _place(self, name: str, key: str) -> str:
         return parse_document(self._project.config_path).place(["sources", name, key])

@@ -5,6 +5,9 @@ import sys
 import pytest
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.pipeline.auditing import configure
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.registry import recognise
 from drivebench_pipeline_tests.support.argoverse2 import Log
 from drivebench_pipeline_tests.support.nuscenes import two_scenes
@@ -34,6 +37,17 @@ def test_recognise(data):
 def test_a_parent_expands_even_with_one_dataset(data):
     assert list(open_sources(data, "causaldrivebench", "bench")) == ["it_nuscenes"]
     assert list(open_sources(data, "causaldrivebench", "bench/causal_nuscenes")) == ["it"]
+
+
+def test_an_audit_may_not_be_called_like_an_expanded_source(data):
+    sources = {"it": {"kind": "causaldrivebench", "path": "bench"}}
+    before = (write_project(data, sources=sources) / "drivebench.yaml").read_text()
+    with pytest.raises(InputError, match="the audit 'it_nuscenes' is called like a source of the entry 'it'"):
+        configure(data, "it_nuscenes", {})
+    assert (data / "drivebench.yaml").read_text() == before
+    write_project(data, sources=sources, audits={"it_nuScenes": {}})
+    with pytest.raises(InputError, match=r"line 6 \(audits.it_nuScenes\).*Choose another name"):
+        catalog(Project(data))
 
 
 @pytest.mark.parametrize(
