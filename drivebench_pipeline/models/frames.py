@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,9 @@ MAX_IMAGE_BYTES = 64 * 2**20
 _MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
 _NOT_HASHED = "lies outside this run"
 _FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}
+_JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
+"""Any that ends a scan."""
 
 
 @dataclass(frozen=True)
@@ -142,9 +146,19 @@ def _image_digest(path: Path) -> str:
     except OSError:
         return _UNREADABLE
     try:
-        with Image.open(io.BytesIO(data)) as image:
+        with Image.open(io.BytesIO(_without_last_scan(data))) as image:
             image.draft("L", (1, 1))  # A JPEG then decodes at an eighth of its size, still to the last byte.
             image.load()
     except Exception:  # Pillow's decoders raise many kinds.
         return _UNDECODABLE
     return hashlib.sha256(data).hexdigest()
+
+
+def _without_last_scan(data: bytes) -> bytes:
+    """A decoder forgives any damage to a JPEG's pixels, and takes most of its time over them. So a file that
+    ends right after its last scan gets the same verdict without that scan's data.
+    """
+    scan = data.rfind(_JPEG_SCAN) if data.startswith(_JPEG_START) else -1
+    start = scan + 2 + int.from_bytes(data[scan + 2 : scan + 4])
+    end = _JPEG_MARKER.search(data, start) if scan > 0 else None
+    return data[:start] + end[0] if end and data[end.start() :] == b"\xff\xd9" else data

@@ -1,0 +1,37 @@
+import hashlib
+import io
+import random
+
+import pytest
+from PIL import Image
+
+from drivebench_pipeline.models.frames import _image_digest, _without_last_scan
+
+
+def decodes(data):
+    try:
+        Image.open(io.BytesIO(data)).load()
+    except Exception:
+        return False
+    return True
+
+
+def spoilt(data, chance):
+    at = chance.randrange(len(data))
+    junk = chance.choice([chance.randbytes(1), b"\xff" + chance.randbytes(1), bytes(50), b"\xff\xda\x00\x02"])
+    return chance.choice([data[:at], data[:at] + junk + data[at + len(junk) :], data + junk])
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}])
+def test_a_jpeg_is_refused_exactly_when_decoding_all_of_it_fails(tmp_path, options):
+    chance, file, path = random.Random(0), io.BytesIO(), tmp_path / "frame.jpg"
+    Image.frombytes("RGB", (64, 48), chance.randbytes(64 * 48 * 3)).save(file, "JPEG", **options)
+    whole = file.getvalue()
+    assert len(_without_last_scan(whole)) < len(whole)
+    files = [whole, *(spoilt(whole, chance) for _ in range(400))]
+    accepted = []
+    for data in files:
+        path.write_bytes(data)
+        accepted.append(_image_digest(path) == hashlib.sha256(data).hexdigest())
+    assert accepted == [decodes(data) for data in files]
+    assert 100 < sum(accepted) < 300
