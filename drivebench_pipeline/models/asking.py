@@ -133,7 +133,7 @@ def _connection(project: Project, entry: AskedModel) -> Connection:
 
 def _account(project: Project, entry: AskedModel, *, name: str, stage: str, source: str) -> Account:
     provider = _connection(project, entry).provider
-    max_tokens = provider.max_tokens if isinstance(provider, HostedProvider) else None
+    max_tokens = provider.max_tokens if isinstance(provider, HostedProvider) else entry.max_tokens
     model = str(getattr(entry, "model", name))
     return Account(stage, name, source, entry.kind, model, price_of(project, entry), max_tokens)
 

@@ -135,6 +135,15 @@ def test_a_rehearsal_counts_what_a_run_would_send_and_touches_nothing(tmp_path, 
     assert (sorted(root.rglob("*")), len(openai.requests)) == (files, n_requests)
 
 
+@pytest.mark.parametrize(("cap", "n_tokens"), [({}, 600), ({"max_tokens": 8}, 24)])
+def test_a_rehearsal_keeps_to_a_local_models_cap(tmp_path, cap, n_tokens):
+    (tmp_path / "model.py").write_text("def answer(request): ...")
+    root = configure(tmp_path, {"kind": "python", "model": "model.py:answer", **cap})
+    with Project(root, RunOptions(rehearsal=True)) as project:
+        ask_in(project, questions(3))
+        assert demand(project)[0].output_tokens == n_tokens
+
+
 def test_a_rehearsal_knows_discounts_and_missing_prices(tmp_path):
     def cost_usd(**settings):
         root = configure(tmp_path, {"kind": "anthropic", "model": "x", **settings})
