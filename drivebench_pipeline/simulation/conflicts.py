@@ -4,6 +4,7 @@ Only a body that enters the strip which the ego sweeps, ahead of the ego, can ho
 keeps parked cars, bystanders, oncoming traffic and followers from ever being blamed.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -50,8 +51,10 @@ NO_CONFLICT = Conflict(np.zeros(STEPS), np.zeros(STEPS), np.full(STEPS, NEVER_S)
 def conflict_of(body: Body) -> Conflict | None:
     if body.is_stop_line:
         return _while_present(body)
-    margin_m = _MARGIN_M.get(body.agent_class, _VEHICLE_MARGIN_M) - _STATIC_ALLOWANCE_M * body.is_static
-    left = _padded(body.left_m, _DRIFT_MPS)
+    left, margin_m = _padded(body.left_m, _DRIFT_MPS), _MARGIN_M.get(body.agent_class, _VEHICLE_MARGIN_M)
+    if _keeps_clear(left, (body.length_m + body.width_m + EGO_WIDTH_M) / 2 + margin_m):
+        return None
+    margin_m -= _STATIC_ALLOWANCE_M * body.is_static
     # Half a step each way, so that a fast crosser cannot jump the strip between two keyframes.
     stride = np.abs(np.nan_to_num(np.gradient(left)))
     reach_m = np.maximum(_padded(body.half_across_m) + EGO_WIDTH_M / 2 + margin_m, stride / 2)
@@ -77,6 +80,12 @@ def conflict_of(body: Body) -> Conflict | None:
         until_s=np.where(leaves >= 0, np.maximum(enters, 0) * STEP_S, NEVER_S).min(axis=1),
         since_s=np.where(gone_by, NEVER_S, since_s),
     )
+
+
+def _keeps_clear(left_m: Floats, widest_reach_m: float) -> bool:
+    """A quick test that most bodies pass: however they are turned, and however long their strides."""
+    present = [left for left in left_m.tolist() if not math.isnan(left)]
+    return not present or min(map(abs, present)) > widest_reach_m + (max(present) - min(present)) / 2
 
 
 def _while_present(line: Body) -> Conflict | None:
@@ -116,7 +125,8 @@ def _episodes(inside: NDArray[np.bool_]) -> Iterator[range]:
 
 def _padded(values: Floats, least_rate: float = np.inf) -> Floats:
     """Continued beyond both ends at the rate of the outermost second, or held if that is below the least."""
-    rates = np.array([values[2] - values[0], values[-1] - values[-3]]) / (2 * STEP_S)
-    first, last = np.where(np.abs(rates) >= least_rate, rates, 0) * STEP_S
-    before, after = np.arange(-_BEFORE, 0), np.arange(1, _AFTER + 1)
-    return np.concatenate([values[0] + first * before, values, values[-1] + last * after])
+    known = values.tolist()
+    rates = (known[2] - known[0]) / (2 * STEP_S), (known[-1] - known[-3]) / (2 * STEP_S)
+    first, last = (rate * STEP_S if abs(rate) >= least_rate else 0.0 for rate in rates)
+    before = [known[0] + first * step for step in range(-_BEFORE, 0)]
+    return np.array(before + known + [known[-1] + last * step for step in range(1, _AFTER + 1)])

@@ -93,10 +93,18 @@ def roll(ego: EgoLog, start: int, accel: Callable[[int, Floats, Floats], Floats]
 
 def drive(drivers: Drivers, ego: EgoLog, conflicts: Conflict, start: int) -> tuple[Floats, Floats]:
     """The drivers on their own, without residuals. `conflicts` has the axes step, body, 1."""
+    soonest_s = np.minimum(
+        conflicts.until_s - drivers.anticipation_s.max(), conflicts.since_s - drivers.patience_s.max()
+    )
+    is_minded = soonest_s[..., 0] < STEP_S  # By any driver. The others demand nothing.
 
     def accel(step: int, along_m: Floats, speed_mps: Floats) -> Floats:
-        cruise = cruise_demand(drivers, ego.path, along_m, speed_mps)
-        yielding = yield_demands(drivers, at_step(conflicts, step), along_m, speed_mps, cruise)
-        return np.asarray(np.maximum(np.minimum(cruise, yielding.min(axis=0)), -MAX_BRAKING_MPS2))
+        demand = cruise_demand(drivers, ego.path, along_m, speed_mps)
+        if len(bodies := is_minded[step].nonzero()[0]):
+            minded = Conflict(*(field[step].take(bodies, axis=0) for field in conflicts))
+            demand = np.minimum(
+                demand, yield_demands(drivers, minded, along_m, speed_mps, demand).min(axis=0)
+            )
+        return np.asarray(np.maximum(demand, -MAX_BRAKING_MPS2))
 
     return roll(ego, start, accel)
