@@ -124,7 +124,7 @@ class OutputsAnswerer(Answerer[Result]):
 
     def _file_notes(self) -> list[Problem]:
         """What belongs to no block is reported with a source's first."""
-        notes = _skipped(self._outputs.contents.malformed)
+        notes = _skipped(self._outputs.malformed)
         if strays := self._outputs.rows(self._strays()):
             what = f"{len(strays)} rows are for scenes in no source of this run (first: {strays[0].scene_id})"
             notes.append(_warning(strays[0].place, f"{what}, and were skipped"))
