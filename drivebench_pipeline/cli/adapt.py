@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
-from drivebench_pipeline.cli.run import Executor
+from drivebench_pipeline.cli.output import print_table, say
 from drivebench_pipeline.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -23,32 +22,24 @@ def adapt(
 ) -> None:
     """Merge checkpoints and train adapters, as `adaptations:` says. An interrupted training resumes."""
     from drivebench_pipeline.adaptation.stages import ADAPTATION, MERGING
-    from drivebench_pipeline.cli.progress import showing_progress
-    from drivebench_pipeline.cli.results import print_problems
+    from drivebench_pipeline.cli.running import run_stages
     from drivebench_pipeline.config.loading import project_root
-    from drivebench_pipeline.pipeline.scope import manifests_in_scope
-    from drivebench_pipeline.pipeline.updating import update
+    from drivebench_pipeline.pipeline.scope import obsolete_manifests
     from drivebench_pipeline.project import Project, RunOptions
+
+    def show(project: Project) -> None:
+        for name in MERGING.sources(project):
+            _print_checkpoints(project, name, with_adapter=not merge_only)
 
     stages = (MERGING,) if merge_only else ADAPTATION
     with Project(project_root(), RunOptions(adaptations=names or (), retry_failed=retry_failed)) as project:
         _check(project)
-        executor = Executor(project)
-        with showing_progress(project):
-            retired = update(
-                project, executor, stages, lambda: complain("Waiting for another run to finish.")
-            )
-        for name in sorted({str(manifest.partition) for manifest in retired}):
-            say(f"Dropped the rows of {name}, which is no longer in the project. Its folders stay.")
-        if not (project.config.adaptations or retired):
+        if obsolete_manifests(project, stages):
+            say("The folders of adaptations that were removed from the project stay.")
+        elif not project.config.adaptations:
             raise InputError(project.config_path, "has no `adaptations`", "Add one; see docs/adaptation.md.")
-        if not (executor.has_run or retired):
-            say("Everything is up to date.")
-        for name in MERGING.sources(project):
-            _print_checkpoints(project, name, with_adapter=not merge_only)
-        print_problems(project, stages)
-        has_failed = any(manifest.count("errors") for manifest in manifests_in_scope(project, stages))
-    raise typer.Exit(ExitStatus.ITEMS_FAILED if has_failed else ExitStatus.DONE)
+        status = run_stages(project, stages, show)
+    raise typer.Exit(status)
 
 
 def _check(project: "Project") -> None:

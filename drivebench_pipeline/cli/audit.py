@@ -9,9 +9,7 @@ from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.audit_questions import questions, run_question_audits
-from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
-from drivebench_pipeline.cli.run import Executor
-from drivebench_pipeline.cli.simulate import Simulator
+from drivebench_pipeline.cli.output import ExitStatus, print_table, say
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,7 +73,7 @@ def routes(
     replay: Annotated[bool, typer.Option("--replay", help="Use only recordings, and drive nothing.")] = False,
     retry_failed: options.RetryFailed = False,
     policy: Annotated[str | None, _option("POLICY", "builtin, file.py:name or package.module:name.")] = None,
-    simulator: Annotated[Simulator | None, _option("NAME", "replay (ours) or highway.")] = None,
+    simulator: Annotated[options.Simulator | None, _option("NAME", "replay (ours) or highway.")] = None,
     source: Annotated[str | None, _option("NAME", "Replay these logs instead of synthetic drives.")] = None,
     routes: Annotated[int | None, _option("N", "How many routes.")] = None,
     scenario: Annotated[list[str] | None, _option("NAME", "Only this scenario. Repeatable.")] = None,
@@ -109,26 +107,15 @@ def routes(
 
 
 def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: bool) -> ExitStatus:
-    from drivebench_pipeline.cli.progress import showing_progress
-    from drivebench_pipeline.cli.results import print_problems
+    from drivebench_pipeline.cli.running import run_stages
     from drivebench_pipeline.pipeline.auditing import replaying
-    from drivebench_pipeline.pipeline.scope import manifests_in_scope
     from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
-    from drivebench_pipeline.pipeline.updating import update
     from drivebench_pipeline.project import Project, RunOptions
 
     stages = (() if replay else DRIVE_AUDITS.stages) + REPLAY_AUDITS.stages + AUDIT.stages
     scope = RunOptions(audits=names, retry_failed=retry_failed)
     with replaying(root, names) if replay else Project(root, scope) as project:
-        executor = Executor(project)
-        with showing_progress(project):
-            update(project, executor, stages, lambda: complain("Waiting for another run to finish."))
-        if not executor.has_run:
-            say("Everything is up to date.")
-        _print_findings(project)
-        print_problems(project, stages)
-        has_failed = any(manifest.count("errors") for manifest in manifests_in_scope(project, stages))
-    return ExitStatus.ITEMS_FAILED if has_failed else ExitStatus.DONE
+        return run_stages(project, stages, _print_findings)
 
 
 def _print_findings(project: "Project") -> None:

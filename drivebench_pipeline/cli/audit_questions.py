@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import print_table, say
+from drivebench_pipeline.cli.output import print_sheet, say
 
 if TYPE_CHECKING:
     from drivebench_pipeline.project import Project
@@ -19,10 +19,8 @@ def questions(
     source: options.Sources = None,
     scene: options.Scenes = None,
     limit: options.Limit = None,
-    max_cost: Annotated[
-        float | None, typer.Option(min=0, metavar="USD", help="The most to spend now.")
-    ] = None,
-    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")] = False,
+    max_cost: options.MaxCost = None,
+    no_wait: options.NoWait = False,
     retry_failed: options.RetryFailed = False,
     plan: Annotated[bool, typer.Option("--plan", help="Price the audit; send and change nothing.")] = False,
 ) -> None:
@@ -31,7 +29,7 @@ def questions(
     from drivebench_pipeline.audits.questions.scope import check_question_audit
     from drivebench_pipeline.cli.plan import print_plan
     from drivebench_pipeline.cli.progress import showing_progress
-    from drivebench_pipeline.cli.run import run_stages
+    from drivebench_pipeline.cli.running import check_and_forewarn, run_stages
     from drivebench_pipeline.config.loading import project_root
     from drivebench_pipeline.pipeline.plan import make_plan
     from drivebench_pipeline.pipeline.stages import QUESTION_AUDIT
@@ -54,7 +52,8 @@ def questions(
             check_inputs(project)
             save_audit(project, new)
             say(f"Added `question_audit` to {project.config_path.name}, so `run` keeps it up to date.")
-        status = run_stages(project, QUESTION_AUDIT, _show, wait=not no_wait)
+        check_and_forewarn(project)
+        status = run_stages(project, QUESTION_AUDIT, print_question_audits, wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -67,10 +66,6 @@ def run_question_audits() -> int:
     return 0
 
 
-def _show(project: "Project", _: object) -> None:
-    print_question_audits(project)
-
-
 def print_question_audits(project: "Project") -> None:
     from drivebench_pipeline.audits.questions.scope import audited_sources
     from drivebench_pipeline.audits.questions.sheets import audit_sheets, audit_tables, subset_verdict
@@ -79,8 +74,6 @@ def print_question_audits(project: "Project") -> None:
     for source in audited_sources(project):
         tables = audit_tables(project, source, FAULT_COSTS.unfinished(project, source))
         for sheet in audit_sheets(source, tables, by_category=False):
-            print_table(sheet.header, sheet.rows, title=sheet.title)
-            for note in sheet.notes:
-                say(note)
+            print_sheet(sheet)
         if tables["audited_questions"]:
             say(subset_verdict(tables))

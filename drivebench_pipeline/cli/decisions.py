@@ -1,6 +1,6 @@
 """What `run` prints about a CoLT-Drive split, below its leaderboard."""
 
-from drivebench_pipeline.cli.output import print_table, say
+from drivebench_pipeline.cli.output import print_sheet
 from drivebench_pipeline.evaluation.export.decision_sheets import decision_sheets
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -13,6 +13,4 @@ def print_decisions(project: Project, source: str) -> None:
         for table in (DECISION_LEADERBOARD, SPLIT_CONSISTENCY)
     }
     for _, sheet in decision_sheets(source, tables):
-        print_table(sheet.header, sheet.rows, title=sheet.title)
-        for note in sheet.notes:
-            say(note)
+        print_sheet(sheet)

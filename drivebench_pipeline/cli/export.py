@@ -7,6 +7,7 @@ import typer
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, say
+from drivebench_pipeline.domain.wording import counted
 
 DEFAULT_FOLDER = "exports"
 _FORMATS = (
@@ -50,9 +51,6 @@ def export(
         folder = out.expanduser() if out else project.root / DEFAULT_FOLDER
         counts = exporting.export(project, wanted, folder, warnings.append)
     for name, count in counts.items():
-        say(
-            f"{folder / name}: "
-            + (f"{count:,} file{'s' * (count > 1)}" if count else "out of date or empty, so no files")
-        )
+        say(f"{folder / name}: {counted(count, 'file') if count else 'out of date or empty, so no files'}")
     for message in warnings:
         complain(f"Warning: {message}")

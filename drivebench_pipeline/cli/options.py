@@ -1,8 +1,15 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
+
+
+class Simulator(StrEnum):
+    REPLAY = "replay"
+    HIGHWAY = "highway"
+
 
 Until = Annotated[
     str | None, typer.Option(metavar="TABLE", help="Stop after the stage that writes this table.")
@@ -16,6 +23,8 @@ Limit = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Only N scenes of each source, the same for every model."),
 ]
+MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="The most to spend now.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")]
 RetryFailed = Annotated[
     bool, typer.Option("--retry-failed", help="Redo failed items too, even if that means paying again.")
 ]

@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from drivebench_pipeline.storage.exports.formats import Sheet
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-–$]?[\d,.]*( ?%| m)?")
 _PIPED_WIDTH = 240
@@ -49,6 +51,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     if title:
         console.print(Text(f"\n{inert(title)}", style="bold"))
     console.print(table)
+
+
+def print_sheet(sheet: Sheet) -> None:
+    print_table(sheet.header, sheet.rows, title=sheet.title)
+    for note in sheet.notes:
+        say(note)
 
 
 def print_json(value: object) -> None:

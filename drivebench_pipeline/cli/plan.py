@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, dollars, print_json, print_table, say
+from drivebench_pipeline.domain.wording import counted, first_few
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pipeline.plan import Plan
@@ -56,11 +57,10 @@ def print_plan(found: "Plan") -> None:
 
 def _print_errors(found: "Plan") -> None:
     n_errors = sum(len(error.items) for error in found.errors)
-    complain(f"\n`run` would end with {n_errors:,} error{'s' * (n_errors > 1)}, whatever the models reply:")
+    complain(f"\n`run` would end with {counted(n_errors, 'error')}, whatever the models reply:")
     for error in found.errors[:_ERRORS_SHOWN]:
-        place = "/".join(filter(None, [error.model, error.source, error.items[0]]))
-        others = f" and {len(error.items) - 1:,} more" * (len(error.items) > 1)
-        complain(f"error in {error.stage}, {place}{others}: {error.message}")
+        place = "/".join(filter(None, [error.model, error.source, first_few(error.items, 1)]))
+        complain(f"error in {error.stage}, {place}: {error.message}")
     if len(found.errors) > _ERRORS_SHOWN:
         complain("`drivebench plan --json` lists them all.")
 

@@ -1,23 +1,20 @@
 """What `run` prints when it ends."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from drivebench_pipeline.cli.decisions import print_decisions
-from drivebench_pipeline.cli.output import complain, dollars, print_table, say
+from drivebench_pipeline.cli.output import dollars, print_table, say
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
-from drivebench_pipeline.domain.summaries import LeaderboardRow, Standing
-from drivebench_pipeline.pipeline.scope import manifests_in_scope
+from drivebench_pipeline.domain.summaries import Standing
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.exports.cells import ABSENT, number, percent, span
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import LEADERBOARD, TRAJECTORY_LEADERBOARD
 from drivebench_pipeline.storage.tables.spending import SPENDING
-
-PROBLEMS_SHOWN = 8
 
 
 def print_results(project: Project, stages: Stages) -> None:
@@ -54,7 +51,7 @@ def print_leaderboard(project: Project, source: str) -> None:
                     _rank(row),
                     row.model,
                     _percent(row.accuracy),
-                    _interval(row),
+                    span(row.ci_low, row.ci_high, 100, 1),
                     _percent(row.balanced_accuracy),
                 ),
                 *(f"{row.n:,}", _without_answer(row), verdicts[row.beats_blind_baselines]),
@@ -110,7 +107,7 @@ def _print_judgements(project: Project, source: str) -> None:
     )
     tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     for judge, version, model, dimension, mean, n, n_null in means.rows:
-        cell = "–" if mean is None else f"{mean:.2f}"
+        cell = number(mean)
         tables[judge, version][model][dimension] = (
             f"{cell} (n={n - n_null:,}{f', {n_null:,} null' * bool(n_null)})"
         )
@@ -121,30 +118,6 @@ def _print_judgements(project: Project, source: str) -> None:
             [(model, *(row.get(dimension) for dimension in dimensions)) for model, row in cells.items()],
             title=f"Reasoning on {source}, 0 to 2, judged by {judge} ({version[:8]})",
         )
-
-
-def print_problems(project: Project, stages: Stages) -> None:
-    problems = [
-        (manifest, problem)
-        for manifest in manifests_in_scope(project, stages)
-        if PROBLEMS.name in manifest.files
-        for problem in project.lake.read_file(PROBLEMS, manifest.files[PROBLEMS.name])
-    ]
-    if not problems:
-        return
-    alike = defaultdict(list)
-    for manifest, problem in sorted(problems, key=lambda pair: pair[1].severity):
-        place = "/".join(filter(None, [manifest.partition.model, manifest.partition.source]))
-        alike[problem.severity, manifest.stage, place, problem.message].append(problem.item)
-    complain("")
-    for (severity, stage, place, message), items in list(alike.items())[:PROBLEMS_SHOWN]:
-        others = f" and {len(items) - 1:,} more" * (len(items) > 1)
-        complain(f"{severity} in {stage}, {place}/{items[0]}{others}: {message}")
-    counts = Counter(problem.severity for _, problem in problems)
-    totals = " and ".join(
-        f"{count:,} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items())
-    )
-    complain(f"{totals} in all: drivebench sql 'SELECT * FROM problems'")
 
 
 def _by_rank(row: Standing) -> tuple[bool, int, str]:
@@ -165,17 +138,9 @@ def _without_answer(row: Standing) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "0"
 
 
-def _interval(row: LeaderboardRow) -> str:
-    return (
-        "–"
-        if row.ci_low is None or row.ci_high is None
-        else f"{row.ci_low * 100:.1f} to {row.ci_high * 100:.1f}"
-    )
-
-
 def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{share * 100:.1f} %"
+    return ABSENT if share is None else f"{percent(share)} %"
 
 
 def _metres(distance: float | None) -> str:
-    return "–" if distance is None else f"{distance:.2f} m"
+    return ABSENT if distance is None else f"{number(distance)} m"

@@ -10,6 +10,7 @@ import typer
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, print_json, print_table, say
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.exports.cells import number
 
 
 def review(
@@ -67,7 +68,7 @@ def _print_progress(found: dict[str, Any]) -> None:
     figures = ("raw", "kappa", "edge_raw", "edge_kappa")
     rows = [
         [" and ".join(pair["reviewers"]), pair["n_samples"], pair["n_edges"]]
-        + ["–" if pair[name] is None else f"{pair[name]:.2f}" for name in figures]
+        + [number(pair[name]) for name in figures]
         for pair in found["agreement"]
     ]
     if rows:

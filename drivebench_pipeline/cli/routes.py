@@ -1,9 +1,12 @@
 """What `run` prints of closed-loop results."""
 
-from drivebench_pipeline.cli.output import print_table, say
+from dataclasses import replace
+
+from drivebench_pipeline.cli.output import print_sheet, say
 from drivebench_pipeline.closed_loop.routes.fields import Field, fields
 from drivebench_pipeline.closed_loop.routes.sheets import sheets
 from drivebench_pipeline.domain.route_summaries import RouteStanding
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.project import Project
 
 MOST_ROUTES_SHOWN = 12
@@ -15,10 +18,8 @@ def print_routes(project: Project) -> None:
         for name, sheet in sheets(project, field):
             if not _is_worth_printing(name, field):
                 continue
-            print_table(sheet.header, sheet.rows, title=sheet.title)
-            for note in sheet.notes:
-                if name == "route_leaderboard" or note not in field.caveats:
-                    say(note)
+            said_already = () if name == "route_leaderboard" else field.caveats
+            print_sheet(replace(sheet, notes=[note for note in sheet.notes if note not in said_already]))
             if name == "route_leaderboard":
                 for source, row in field.rows.items():
                     _print_lists(source, row)
@@ -42,8 +43,4 @@ def _print_lists(source: str, row: RouteStanding) -> None:
     }
     for what, routes in lists.items():
         if routes:
-            more = len(routes) - MOST_ROUTES_SHOWN
-            say(
-                f"{source}, {what}: {', '.join(routes[:MOST_ROUTES_SHOWN])}"
-                + f" and {more:,} more" * (more > 0)
-            )
+            say(f"{source}, {what}: {first_few(routes, MOST_ROUTES_SHOWN)}")

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
+from drivebench_pipeline.domain.wording import counted
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,11 +20,6 @@ if TYPE_CHECKING:
 _HZ = 20
 _SHOWN_ERRORS = 10
 _PLUG_IN_CAMERA_HZ = 2
-
-
-class Simulator(StrEnum):
-    REPLAY = "replay"
-    HIGHWAY = "highway"
 
 
 class Protocol(StrEnum):
@@ -39,7 +36,9 @@ def simulate(
         str, typer.Argument(help="builtin, file.py:name, package.module:name or an entry point.")
     ] = "builtin",
     *,
-    simulator: Annotated[Simulator, typer.Option(help="Ours, or highway-env.")] = Simulator.REPLAY,
+    simulator: Annotated[
+        options.Simulator, typer.Option(help="Ours, or highway-env.")
+    ] = options.Simulator.REPLAY,
     source: Annotated[str | None, _option("NAME", "Replay these logs instead of synthetic drives.")] = None,
     routes: Annotated[int | None, _option("N", "How many routes.", min=1, max=10_000)] = None,
     scenario: Annotated[list[str] | None, _option("NAME", "Only this scenario. Repeatable.")] = None,
@@ -171,9 +170,11 @@ def _report(done: "Simulated") -> None:
         for run in crashed[:_SHOWN_ERRORS]:
             complain(f"Error: {run['route']}: {run['error']}")
         log = f" The policy's output is in {done.log}." if done.log.exists() else ""
-        complain(f"{len(crashed)} run(s) crashed; --retry-failed redoes them.{log}")
+        complain(f"{counted(len(crashed), 'run')} crashed; --retry-failed redoes them.{log}")
     if done.n_set_aside:
-        say(f"Moved {done.n_set_aside} run(s) of an earlier policy, setting or route to {done.aside}.")
+        moved = counted(done.n_set_aside, "run")
+        say(f"Moved {moved} of an earlier policy, setting or route to {done.aside}.")
     n_kept = len(outcome.records) - outcome.n_driven
-    say(f"Drove {outcome.n_driven} run(s) and kept {n_kept}, in {done.folder} (sources.{done.name}).")
+    driven = counted(outcome.n_driven, "run")
+    say(f"Drove {driven} and kept {n_kept}, in {done.folder} (sources.{done.name}).")
     say("This simulator is not CARLA: its scores do not compare with published ones. Next: drivebench run")

@@ -8,6 +8,7 @@ import typer
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import print_json, print_table, say
+from drivebench_pipeline.domain.wording import counted
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
 
@@ -37,7 +38,7 @@ def sql(
     elif result.columns:
         print_table(result.columns, ([_shown(value) for value in row] for row in result.rows[:ROWS_SHOWN]))
         more = f"; --csv or --json prints those past {ROWS_SHOWN}" * (len(result.rows) > ROWS_SHOWN)
-        say(f"{len(result.rows):,} row{'s' * (len(result.rows) != 1)}{more}")
+        say(f"{counted(len(result.rows), 'row')}{more}")
 
 
 def _flat(value: object) -> object:

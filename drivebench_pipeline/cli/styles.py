@@ -1,6 +1,6 @@
 """What `run` prints of driving styles and alignment."""
 
-from drivebench_pipeline.cli.output import print_table, say
+from drivebench_pipeline.cli.output import print_sheet, say
 from drivebench_pipeline.closed_loop.styles.results import Results
 from drivebench_pipeline.closed_loop.styles.sheets import style_sheets
 from drivebench_pipeline.project import Project
@@ -15,8 +15,6 @@ def print_styles(project: Project) -> None:
     sheets = dict(style_sheets(results))
     shown = [name for name in _ALWAYS if name in sheets] or [n for n in _ELSE_ONE_OF if n in sheets][:1]
     for sheet in map(sheets.__getitem__, shown):
-        print_table(sheet.header, sheet.rows, title=sheet.title)
-        for note in sheet.notes:
-            say(note)
+        print_sheet(sheet)
     for remark in results.remarks() if sheets else ():
         say(remark)

@@ -167,11 +167,11 @@ def test_a_changed_policy_sets_its_old_runs_aside(tmp_path):
     command = "simulate", "policy.py:drive", *QUICK, "--camera-hz", 0, "--style"
     drivebench(tmp_path, *command, "neutral")
     drivebench(tmp_path, *command, "aggressive")
-    assert "Drove 0 run(s) and kept 1" in drivebench(tmp_path, *command, "neutral").out
+    assert "Drove 0 runs and kept 1" in drivebench(tmp_path, *command, "neutral").out
     assert len(records(tmp_path)) == 2
     (tmp_path / "policy.py").write_text(RECORDER.replace("throttle=1", "throttle=0.5"))
     before = records(tmp_path)
-    assert "Moved 2 run(s)" in drivebench(tmp_path, *command, "neutral").out
+    assert "Moved 2 runs" in drivebench(tmp_path, *command, "neutral").out
     assert [record["style"] for record in records(tmp_path)] == ["neutral"]
     assert records(tmp_path, "mine/.replaced/1") == before
     drivebench(tmp_path, "add", tmp_path / "rollouts" / "mine" / ".replaced" / "1", "--name", "old")
@@ -192,7 +192,7 @@ def test_an_interrupted_command_resumes_to_the_bytes_of_a_clean_one(tmp_path, mo
     monkeypatch.setattr(campaigns, "roll_out", interrupted)
     assert drivebench(tmp_path / "a", *command).status
     next((tmp_path / "a").rglob("metric_info.json")).unlink()
-    assert "Drove 2 run(s) and kept 1" in drivebench(tmp_path / "a", *command).out
+    assert "Drove 2 runs and kept 1" in drivebench(tmp_path / "a", *command).out
     drivebench(tmp_path / "b", *command)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
     assert len(contents(tmp_path / "a")) == 7

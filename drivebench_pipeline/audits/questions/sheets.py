@@ -8,8 +8,8 @@ from drivebench_pipeline.audits.questions.costs import NAMED, OVERALL
 from drivebench_pipeline.audits.questions.summary import FaultCostsStage
 from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import FEWEST_SCENES
-from drivebench_pipeline.evaluation.export.cells import ABSENT, model_name, percent, span, text, yes_or_no
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.exports.cells import ABSENT, bracketed, model_name, percent, text, yes_or_no
 from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -47,7 +47,7 @@ def audit_sheets(source: str, tables: Tables, *, by_category: bool) -> list[Shee
 
 def _difference(row: Record, name: str, findings: dict[str, str]) -> list[str]:
     finding = findings.get(row["finding"], text(row["finding"]))
-    return [percent(row[name]), span(row["ci_low"], row["ci_high"], 100, 1), finding]
+    return [percent(row[name]), bracketed(row["ci_low"], row["ci_high"], 100, 1), finding]
 
 
 def _sight(source: str, tables: Tables) -> Sheet:

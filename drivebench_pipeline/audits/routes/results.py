@@ -14,6 +14,7 @@ from drivebench_pipeline.domain.audits import (
     AuditThreshold,
     AuditVerdict,
 )
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables import audits as tables
@@ -126,6 +127,4 @@ def _threshold(row: AuditThreshold) -> str:
 
 
 def _listed(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = len(listed) - _NAMES_SHOWN
-    return ", ".join(listed[:_NAMES_SHOWN]) + f" and {more:,} more" * (more > 0)
+    return first_few(list(names), _NAMES_SHOWN)

@@ -11,6 +11,7 @@ from drivebench_pipeline.audits.routes.route_runs import route_run
 from drivebench_pipeline.audits.verdicts import Evidence
 from drivebench_pipeline.domain.audits import AuditCampaign
 from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.wording import counted
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Unit
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
@@ -87,10 +88,12 @@ class RunsStage(SourceStage[Recording]):
         )
         problems = []
         if absent:
-            message = f"It lacks {len(absent):,} run(s), here unscored. `drivebench audit` drives them."
+            message = (
+                f"It lacks {counted(len(absent), 'run')}, here unscored. `drivebench audit` drives them."
+            )
             problems.append(Problem(item=RUNS_NAME, severity="error", message=message))
         if lines := recording.damaged_lines:
-            message = f"{len(lines):,} line(s) cannot be read and are left out, first line {lines[0]}."
+            message = f"{counted(len(lines), 'line')} left out as unreadable, first line {lines[0]}."
             problems.append(Problem(item=RUNS_NAME, severity="warning", message=message))
         rows: Rows = {
             AUDIT_RUNS: campaign.runs,

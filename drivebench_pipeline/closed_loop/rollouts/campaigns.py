@@ -15,6 +15,7 @@ from drivebench_pipeline.closed_loop.rollouts.rollout import Rollout, Rules, rol
 from drivebench_pipeline.closed_loop.routes.records import new_shard
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
 
@@ -104,9 +105,7 @@ def drive_all(
     }
     earlier = {name: entry.notes for name, entry in folder.entries.items() if entry.notes}
     if left_out := sorted({notes["route"] for notes in earlier.values()} - setups.keys()):
-        problem = (
-            f"holds runs of {len(left_out)} route(s) that this command leaves out, such as {left_out[0]}"
-        )
+        problem = f"holds runs of routes that this command leaves out: {first_few(left_out, 1)}"
         raise InputError(folder.root, problem, _ROUTES_REMEDY)
 
     def made_from(run: Run) -> str:

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 
-from drivebench_pipeline.closed_loop.cells import ABSENT, number, span
 from drivebench_pipeline.closed_loop.routes.fields import Field
 from drivebench_pipeline.domain.route_summaries import RouteStanding, RouteSummary
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.exports.cells import ABSENT, number, p_value, span
 from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS, ROUTE_LOSSES
@@ -149,7 +149,7 @@ def _differences(project: Project, field: Field) -> list[Cells]:
             "Interval": span(row.ci_low, row.ci_high, decimals=1),
             "Better": str(row.n_better),
             "Worse": str(row.n_worse),
-            "p": ABSENT if row.p_holm is None else f"{row.p_holm:.2g}",
+            "p": p_value(row.p_holm),
         }
         for place, source in enumerate(order)
         for row in field.comparisons(project, source)

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from drivebench_pipeline.closed_loop.cells import ABSENT, number, span
 from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED
 from drivebench_pipeline.closed_loop.styles.results import Results
 from drivebench_pipeline.domain.route_summaries import RouteBreakdown
 from drivebench_pipeline.domain.styles import StyleSummary
+from drivebench_pipeline.domain.wording import first_few
+from drivebench_pipeline.storage.exports.cells import ABSENT, number, span
 from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.tables import styles as tables
 from drivebench_pipeline.storage.tables.routes import ROUTE_BREAKDOWNS
@@ -178,6 +179,4 @@ def _ratings(results: Results) -> list[Cells]:
 
 
 def _listed(routes: Sequence[str]) -> str:
-    distinct = sorted(set(routes), key=lambda route: (len(route), route))
-    more = len(distinct) - _ROUTES_SHOWN
-    return ", ".join(distinct[:_ROUTES_SHOWN]) + f" and {more:,} more" * (more > 0)
+    return first_few(sorted(set(routes), key=lambda route: (len(route), route)), _ROUTES_SHOWN)

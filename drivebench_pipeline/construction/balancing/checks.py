@@ -11,6 +11,7 @@ from drivebench_pipeline.domain.balance import BenchmarkCheck
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.wording import counted
 
 TOLERANCE = 0.03
 """How far above chance a blind strategy may score."""
@@ -96,7 +97,7 @@ def _verdict(name: str, questions: Sequence[Question], value: float, noise: floa
         )
     elif excess <= TOLERANCE and _deviation(questions) <= _TELLING_DEVIATION:
         passed, finding = True, f"That is no more than {100 * TOLERANCE:.0f} points above it."
-    asked = f"{n:,} question{'s' * (n != 1)}"
+    asked = counted(n, "question")
     detail = f"{_WHO[name]} scores {value:.1%} on {asked}, where chance is {chance:.1%}. {finding}"
     return BenchmarkCheck(
         name=name, value=round(value, 9), chance=round(chance, 9), n=n, passed=passed, detail=detail

@@ -10,6 +10,7 @@ from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
@@ -57,6 +58,4 @@ class GraphsStage(AuthoredStage):
 
 
 def _faults(graph: Graph) -> str:
-    found = violations(graph)
-    more = [f"and {len(found) - _FAULTS_SHOWN} more"] if len(found) > _FAULTS_SHOWN else []
-    return "; ".join(found[:_FAULTS_SHOWN] + more)
+    return first_few(violations(graph), _FAULTS_SHOWN, "; ")

@@ -9,6 +9,7 @@ from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import PlugInEntry
 from drivebench_pipeline.construction.model_author.replies import Json, last_object
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.models.asking import ask, identity
 from drivebench_pipeline.models.demand import is_placeholder
 from drivebench_pipeline.models.keys import request_keys
@@ -151,5 +152,4 @@ def _outcome(reply: Reply, reading: Reading[T]) -> Outcome[T]:
 
 
 def summary(faults: Sequence[str]) -> str:
-    more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if len(faults) > _FAULTS_SHOWN else []
-    return "; ".join([*faults[:_FAULTS_SHOWN], *more])
+    return first_few(faults, _FAULTS_SHOWN, "; ")

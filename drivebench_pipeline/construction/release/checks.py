@@ -9,6 +9,7 @@ from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.domain.balance import BenchmarkCheck
 from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
@@ -55,8 +56,7 @@ def require_valid(release: Release) -> None:
                 remedy = "Release one with --source, or let the built one say `extends:` the imported one."
                 raise BlockedError(source, f"has the sample {item.name}, as {other} does", remedy)
         if faults := [f"{item.name}: {fault}" for item in items for fault in _faults(item)]:
-            more = [f"and {len(faults) - _FAULTS_SHOWN:,} more"] * (len(faults) > _FAULTS_SHOWN)
-            raise BlockedError(source, f"is invalid: {'; '.join(faults[:_FAULTS_SHOWN] + more)}", _MEND)
+            raise BlockedError(source, f"is invalid: {first_few(faults, _FAULTS_SHOWN, '; ')}", _MEND)
 
 
 def _faults(item: Item) -> Iterator[str]:

@@ -22,6 +22,7 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.reviews import HELD, QueueEntry, Review, ReviewRow, graph_fingerprint
 from drivebench_pipeline.domain.rows import Problem, by_sample
 from drivebench_pipeline.domain.verification import Finding, changes_between
+from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -170,9 +171,8 @@ def _block_problems(partition: Partition, waiting: Counter[str], strays: Sequenc
         subject = "1 graph waits" if count == 1 else f"{count} graphs wait"
         messages.append(f"{subject} for review and cannot be used yet ({kinds}). Run `drivebench review`.")
     if strays:
-        more = f" and {len(strays) - _STRAYS_SHOWN} more" if len(strays) > _STRAYS_SHOWN else ""
         messages.append(
-            f"Kept, but the review of no present graph: {', '.join(strays[:_STRAYS_SHOWN])}{more}. "
+            f"Kept, but the review of no present graph: {first_few(strays, _STRAYS_SHOWN)}. "
             f"A review is {sample_folder(partition.source, ('SCENE', 'SAMPLE'))}/REVIEWER.yaml."
         )
     return [Problem(item=partition.block, severity="warning", message=message) for message in messages]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from drivebench_pipeline.evaluation.export.cells import Record, model_name, percent, span
+from drivebench_pipeline.storage.exports.cells import Record, bracketed, model_name, percent
 from drivebench_pipeline.storage.exports.formats import Sheet
 
 _MEANINGS = (
@@ -19,7 +19,7 @@ def decision_sheets(source: str, tables: Mapping[str, Sequence[Record]]) -> Iter
             [
                 model_name(row),
                 *(percent(row[name]) for name in ("accuracy", "hold_rate", "update_rate", "joint_score")),
-                span(row["joint_ci_low"], row["joint_ci_high"], 100, 1),
+                bracketed(row["joint_ci_low"], row["joint_ci_high"], 100, 1),
             ]
             for row in rows
         ]
@@ -32,7 +32,7 @@ def decision_sheets(source: str, tables: Mapping[str, Sequence[Record]]) -> Iter
         lines = [
             [
                 *(model_name(row), row["other_source"], str(row["n"]), percent(row["same_decision"])),
-                *(span(row["ci_low"], row["ci_high"], 100, 1), percent(row["both_correct"])),
+                *(bracketed(row["ci_low"], row["ci_high"], 100, 1), percent(row["both_correct"])),
             ]
             for row in rows
         ]

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from drivebench_pipeline.domain.scores import ADE_CAP_M
-from drivebench_pipeline.evaluation.export.cells import (
-    ABSENT,
+from drivebench_pipeline.evaluation.export.decision_sheets import decision_sheets, setup_notes
+from drivebench_pipeline.storage.exports.cells import (
     Record,
-    decimal,
+    bracketed,
     model_name,
+    number,
+    p_value,
     percent,
-    span,
     text,
     yes_or_no,
 )
-from drivebench_pipeline.evaluation.export.decision_sheets import decision_sheets, setup_notes
 from drivebench_pipeline.storage.exports.formats import Sheet
 
 _TYPE_TITLES = {"ladder": "Active", "dormant": "Dormant", "distractor": "Distractor"}
@@ -70,7 +70,7 @@ def _leaderboard(row: Record, tables: Mapping[str, Sequence[Record]]) -> dict[st
         "Model": model_name(row),
         **{title: percent(groups.get(group)) for title, group in columns.items()},
         "All": percent(row["accuracy"]),
-        "Interval": span(row["ci_low"], row["ci_high"], 100, 1),
+        "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
         "Balanced": percent(row["balanced_accuracy"]),
         "n": text(row["n"]),
         "Unanswered": text(row["n_missing"] + row["n_error"] + row["n_unparsed"] + row["n_pending"]),
@@ -86,7 +86,7 @@ def _breakdown(row: Record, _: object) -> dict[str, str]:
         "Model": model_name(row),
         "n": text(row["n"]),
         "Accuracy": percent(row["accuracy"]),
-        "Interval": span(row["ci_low"], row["ci_high"], 100, 1),
+        "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
         "Balanced": percent(row["balanced_accuracy"]),
         "Chance": percent(row["chance"]),
         "Constant": percent(row["constant_accuracy"]),
@@ -99,8 +99,8 @@ def _comparison(row: Record, _: object) -> dict[str, str]:
         "Versus": row["versus"] + " (its backbone)" * row["versus_is_backbone"],
         "n": text(row["n"]),
         "Difference": f"{100 * row['difference']:+.1f}",
-        "Interval": span(row["ci_low"], row["ci_high"], 100, 1),
-        "p": ABSENT if row["p_holm"] is None else f"{row['p_holm']:.2g}",
+        "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
+        "p": p_value(row["p_holm"]),
         "Significant": yes_or_no(row["significant"]),
     }
 
@@ -112,12 +112,12 @@ def _trajectories(row: Record, _: object) -> dict[str, str]:
         "Rank": text(row["rank"]),
         "Model": model_name(row),
         "Scored": f"{row['n_scored']}/{row['n']}",
-        "ADE": decimal(row["ade_m"]),
-        "FDE": decimal(row["fde_m"]),
-        **{f"At {t_s} s": decimal(row[f"error_at_{t_s}s_m"]) for t_s in (1, 2, 3)},
-        **{f"Up to {t_s} s": decimal(row[f"error_up_to_{t_s}s_m"]) for t_s in (1, 2, 3)},
-        "Penalised ADE": decimal(row["penalised_ade_m"]),
-        "Interval": span(row["ci_low_m"], row["ci_high_m"], 1, 2),
+        "ADE": number(row["ade_m"]),
+        "FDE": number(row["fde_m"]),
+        **{f"At {t_s} s": number(row[f"error_at_{t_s}s_m"]) for t_s in (1, 2, 3)},
+        **{f"Up to {t_s} s": number(row[f"error_up_to_{t_s}s_m"]) for t_s in (1, 2, 3)},
+        "Penalised ADE": number(row["penalised_ade_m"]),
+        "Interval": bracketed(row["ci_low_m"], row["ci_high_m"], 1, 2),
     }
 
 
@@ -127,8 +127,8 @@ def _correlation(row: Record, _: object) -> dict[str, str]:
         "Task": row["task"].upper(),
         "Method": row["method"].capitalize(),
         "n": text(row["n"]),
-        "Coefficient": decimal(row["coefficient"]),
-        "Interval": span(row["ci_low"], row["ci_high"], 1, 2),
+        "Coefficient": number(row["coefficient"]),
+        "Interval": bracketed(row["ci_low"], row["ci_high"], 1, 2),
     }
 
 
