@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.domain.wording import counted
 from drivebench_pipeline.evaluation.export.selection import Selected
 from drivebench_pipeline.evaluation.export.sheets import sheets
 from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
@@ -14,6 +15,7 @@ from drivebench_pipeline.storage.exports.formats import Sheet
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.scores import LEADERBOARD
 
 _SORTED_BY = ("task", "rung", "frame", "dimension", "value", "rank", "model")
 _SYNTHETIC = "The drives are synthetic."
@@ -73,4 +75,6 @@ def caveats(project: Project, source: str) -> list[str]:
     lake, within = project.lake, Partition(source)
     synthetic = any(row["synthetic"] for row in lake.read_columns(RECORDS, within, "synthetic"))
     simulated = any(row["author"] == "simulator" for row in lake.read_columns(QA, within, "author"))
-    return [_SYNTHETIC] * synthetic + [_SIMULATED] * simulated
+    n_errors = max((row.n_benchmark_errors for row in lake.read(LEADERBOARD, within)), default=0)
+    incomplete = f"The benchmark is incomplete after {counted(n_errors, 'error')} in reading or building it."
+    return [_SYNTHETIC] * synthetic + [_SIMULATED] * simulated + [incomplete] * bool(n_errors)

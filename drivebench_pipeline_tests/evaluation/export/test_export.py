@@ -16,7 +16,7 @@ from drivebench_pipeline_tests.evaluation.scored import (
     shifted,
 )
 from drivebench_pipeline_tests.support.commands import drivebench
-from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SCENE, question
+from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SCENE, question, write_sample
 
 HOSTILE = "=SUM(A1) | <b>50%</b> \\input{x} [a](b)"
 SCENES = {
@@ -67,6 +67,15 @@ def test_tables_say_what_they_were_scored_by(exported):
     for name in ("markdown/bench/leaderboard.md", "latex/bench/leaderboard.tex"):
         text = (root / "exports" / name).read_text(encoding="utf-8")
         assert all(part in text for part in (f"Protocol: {protocol}.", "Uniform guessing", "(baseline)"))
+
+
+def test_tables_say_if_the_benchmark_is_incomplete(exported, tmp_path):
+    write_sample(tmp_path, scene(2), images=False)
+    min(tmp_path.glob("bench/*/*/qa/*.json")).write_text("{")
+    drivebench(score(tmp_path, {}), "export", "--format", "markdown")
+    table = "exports/markdown/bench/leaderboard.md"
+    assert "The benchmark is incomplete after 1 error in" in (tmp_path / table).read_text(encoding="utf-8")
+    assert "incomplete" not in (exported[0] / table).read_text(encoding="utf-8")
 
 
 def test_text_starts_no_formula_in_a_spreadsheet(exported):

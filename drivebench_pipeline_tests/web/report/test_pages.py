@@ -336,6 +336,19 @@ def test_an_unfinished_project_has_every_page_and_no_rank(page, tmp_path, only_r
     assert set(page.locator("td.rank").all_inner_texts()) <= {"–"}
 
 
+def test_the_first_page_says_if_the_benchmark_is_incomplete(page, reported, tmp_path):
+    write_release(tmp_path / "causal_nuscenes", n_scenes=2)
+    min(tmp_path.glob("causal_nuscenes/*/*/qa/*.json")).write_text("{")
+    run_pipeline(
+        write_project(tmp_path, sources={"cdb": {"kind": "causaldrivebench", "path": "causal_nuscenes"}})
+    )
+    drivebench(tmp_path, "report")
+    visit(page, tmp_path, "leaderboard")
+    expect(page.locator(".findings")).to_contain_text("The benchmark is incomplete after 1 error in")
+    visit(page, reported, "leaderboard")
+    expect(page.locator(".findings")).not_to_contain_text("incomplete")
+
+
 def test_it_works_from_a_web_server(page, reported):
     class Quiet(SimpleHTTPRequestHandler):
         def log_message(self, *_):

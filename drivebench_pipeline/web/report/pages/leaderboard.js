@@ -45,6 +45,7 @@
     const failing = contenders.filter((row) => row.beats_blind_baselines === false);
     const unsure = contenders.filter((row) => row.beats_blind_baselines === null);
     const beating = contenders.filter((row) => row.beats_blind_baselines);
+    const errors = rows[0]?.n_benchmark_errors;
     return h(
       "ul",
       { class: "findings" },
@@ -72,6 +73,13 @@
         rows.filter((row) => row.partial),
         ...["has", "have"].map((verb) => ` ${verb} partial results, which are not ranked.`),
       ),
+      errors > 0 &&
+        line(
+          "warn",
+          "The benchmark is incomplete after ",
+          a(link("benchmark"), plural(errors, "error")),
+          " in reading or building it. What is left out is in no score.",
+        ),
       ranked
         .filter((row) => row.n_answered < MOSTLY * summary.n_questions)
         .map((row) =>
