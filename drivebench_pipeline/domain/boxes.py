@@ -23,13 +23,16 @@ def corners_of(box: Box) -> Floats:
 
 
 def quaternion_of(rotation: Floats) -> Floats:
-    """A 3×3 rotation as w, x, y, z, with its largest part positive."""
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
-    products = [
-        [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
-        [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
-        [xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy],
-        [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
-    ]
-    steadiest = np.array(products[max(range(4), key=lambda part: products[part][part])])
-    return np.asarray(steadiest / np.linalg.norm(steadiest))
+    """(..., 3, 3) rotations as w, x, y, z, each with its largest part positive."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.reshape(-1, 3, 3).transpose(1, 2, 0)
+    products = np.array(
+        [
+            [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
+            [zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx],
+            [xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy],
+            [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
+        ]
+    )
+    steadiest = products[products.diagonal().argmax(axis=1), :, np.arange(len(xx))]
+    unit = steadiest / np.linalg.norm(steadiest, axis=-1, keepdims=True)
+    return np.asarray(unit.reshape(*rotation.shape[:-2], 4))

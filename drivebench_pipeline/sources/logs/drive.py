@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import Camera
 
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.logs.maps import RoadMap
@@ -24,7 +23,7 @@ LONGEST_SPEED_BASE_S = 1.6
 
 def rounded(values: ArrayLike, decimals: int = DECIMALS) -> Floats:
     """Without the last bits, which differ between machines and would make rows stale."""
-    return np.asarray(np.round(np.asarray(values, dtype=float), decimals) + 0.0)
+    return np.asarray(np.asarray(values, dtype=float).round(decimals) + 0.0)
 
 
 def are_plausible(values: Floats) -> bool:
@@ -46,7 +45,8 @@ class Pose:
     def directions(self, vectors: Floats) -> Floats:
         """(..., 3) directions of the parent frame, as seen from this one."""
         # Unlike a matrix product, this gives a vector the same bits whatever others come with it.
-        return np.asarray((vectors[..., None] * self.rotation).sum(axis=-2))
+        (x, y, z), (along_x, along_y, along_z) = vectors.reshape(-1, 3).T, self.rotation[..., None]
+        return np.asarray((along_x * x + along_y * y + along_z * z).T.reshape(vectors.shape))
 
     def points(self, points_m: Floats) -> Floats:
         return self.directions(points_m - self.translation_m)
@@ -65,16 +65,6 @@ class Shot:
     height_px: int
     is_calibrated: bool = True
     """Otherwise it is the dataset's usual camera: good for telling what is in view, but not for drawing."""
-
-    def seen_from(self, ego: Pose) -> Camera:
-        return Camera(
-            camera=self.camera,
-            intrinsic=self.intrinsic,
-            rotation=rounded(self.pose.rotation.T @ ego.rotation, ROTATION_DECIMALS).tolist(),
-            translation_m=rounded(self.pose.points(ego.translation_m)).tolist(),
-            width_px=self.width_px,
-            height_px=self.height_px,
-        )
 
 
 @dataclass(frozen=True)
@@ -112,7 +102,7 @@ class Boxes:
     def tracks(self) -> Whole:
         """Numbers in the order of the ids."""
         numbers = {track_id: number for number, track_id in enumerate(sorted(set(self.track_ids)))}
-        return np.array([numbers[track_id] for track_id in self.track_ids], dtype=int)
+        return np.fromiter(map(numbers.__getitem__, self.track_ids), int, len(self.track_ids))
 
     def repeated(self) -> str | None:
         """A track that has two boxes in one keyframe."""

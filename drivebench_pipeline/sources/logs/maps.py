@@ -2,22 +2,24 @@
 
 import typing
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from itertools import compress, islice
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import LineLayer, MapArea, MapLayer, MapLine, Point
-from drivebench_pipeline.sources.logs.drive import are_plausible, rounded
-from drivebench_pipeline.sources.logs.window import Window
+from drivebench_pipeline.domain.records import LineLayer, MapLayer
+from drivebench_pipeline.sources.logs.drive import Whole, are_plausible, rounded
+from drivebench_pipeline.sources.logs.window import Fields, Window
 
 SURROUNDINGS_M = 75.0
 TOLERANCE_M = 0.05
 DECIMALS = 3
 _LINE_LAYERS = typing.get_args(LineLayer)
 
+Shapes = NDArray[np.object_]
 Feature = tuple[MapLayer | LineLayer, str, shapely.Geometry]
 """Layer, id within it, and shape."""
 Packed = list[tuple[MapLayer | LineLayer, str, str]]
@@ -47,43 +49,61 @@ def surroundings(path_m: Floats) -> tuple[float, float, float, float]:
 class RoadMap:
     def __init__(self, features: Packed) -> None:
         self._features = features
-        self._tree = shapely.STRtree([shapely.from_wkb(binary) for _, _, binary in features])
+        self._tree = shapely.STRtree(shapely.from_wkb([bytes.fromhex(text) for _, _, text in features]))
+        self._is_line = np.array([layer in _LINE_LAYERS for layer, _, _ in features], dtype=bool)
 
-    def areas(self, window: Window) -> list[MapArea]:
-        return [
-            MapArea(
-                **window.key,
-                area_id=name,
-                layer=layer,
-                outline=_points(part.exterior, window)[:-1],
-                holes=[_points(hole, window)[:-1] for hole in part.interiors],
-            )
-            for layer, name, part in self._clipped(window, are_lines=False)
-            if part.area > 0
-        ]
-
-    def lines(self, window: Window) -> list[MapLine]:
-        return [
-            MapLine(**window.key, line_id=name, layer=layer, points=_points(part, window))
-            for layer, name, part in self._clipped(window, are_lines=True)
-            if part.length > 0
-        ]
-
-    def _clipped(self, window: Window, *, are_lines: bool) -> Iterator[tuple[Any, str, shapely.Geometry]]:
+    def around(self, window: Window) -> Fields:
+        """A sample's `areas` and `lines`."""
         bounds = surroundings(window.drive.ego_positions_m[window.frames])
-        box, counts = shapely.box(*bounds), Counter[str]()
-        for index in sorted(self._tree.query(box, "intersects")):
-            (layer, name, _), shape = self._features[index], self._tree.geometries[index]
-            if (layer in _LINE_LAYERS) == are_lines:
-                # Only the first keeps a line's direction, and only the second keeps an area valid.
-                clipped = shapely.clip_by_rect(shape, *bounds) if are_lines else shape.intersection(box)
-                for part in shapely.get_parts(shapely.get_parts(clipped)):
-                    yield layer, f"{layer}/{name}/{counts[layer + name]}", part
-                    counts[layer + name] += 1
+        box, shapes = shapely.box(*bounds), self._tree.geometries
+        near = np.sort(self._tree.query(box, "intersects"))
+        areas, lines = near[~self._is_line[near]], near[self._is_line[near]]
+        # Only the first keeps an area valid, and only the second keeps a line's direction.
+        return {
+            "areas": self._areas(window, areas, shapely.intersection(shapes[areas], box)),
+            "lines": self._lines(window, lines, shapely.clip_by_rect(shapes[lines], *bounds)),
+        }
+
+    def _areas(self, window: Window, places: Whole, clipped: Shapes) -> list[Fields]:
+        names, parts = self._parts(places, clipped, shapely.area)
+        rings = iter(_points(shapely.get_rings(parts), window))
+        return [
+            {
+                **window.key,
+                "area_id": name,
+                "layer": layer,
+                "outline": next(rings)[:-1],
+                "holes": [hole[:-1] for hole in islice(rings, n_holes)],
+            }
+            for (layer, name), n_holes in zip(
+                names, shapely.get_num_interior_rings(parts).tolist(), strict=True
+            )
+        ]
+
+    def _lines(self, window: Window, places: Whole, clipped: Shapes) -> list[Fields]:
+        names, parts = self._parts(places, clipped, shapely.length)
+        return [
+            {**window.key, "line_id": name, "layer": layer, "points": points}
+            for (layer, name), points in zip(names, _points(parts, window), strict=True)
+        ]
+
+    def _parts(
+        self, places: Whole, clipped: Shapes, measure: Callable[[Shapes], Floats]
+    ) -> tuple[list[tuple[str, str]], Shapes]:
+        """The single shapes that have some size, each with its layer and id."""
+        members, outer = shapely.get_parts(clipped, return_index=True)
+        parts, inner = shapely.get_parts(members, return_index=True)
+        names, counts, has_size = [], Counter[str](), measure(parts) > 0
+        for place in places[outer[inner]].tolist():
+            layer, name, _ = self._features[place]
+            names.append((layer, f"{layer}/{name}/{counts[layer + name]}"))
+            counts[layer + name] += 1
+        return list(compress(names, has_size)), parts[has_size]
 
 
-def _points(line: shapely.Geometry, window: Window) -> list[Point]:
+def _points(lines: Shapes, window: Window) -> list[list[Fields]]:
     """Maps are flat, so they are laid at the height of the ego."""
-    flat = shapely.get_coordinates(line)
-    points = window.origin.points(np.insert(flat, 2, window.origin.translation_m[2], axis=1))
-    return [Point(x_m=x, y_m=y) for x, y in rounded(points[:, :2], DECIMALS).tolist()]
+    flat = shapely.get_coordinates(lines)
+    seen = window.origin.points(np.column_stack([flat, np.full(len(flat), window.origin.translation_m[2])]))
+    points = ({"x_m": x, "y_m": y} for x, y in zip(*rounded(seen[:, :2].T, DECIMALS).tolist(), strict=True))
+    return [list(islice(points, count)) for count in shapely.get_num_coordinates(lines).tolist()]

@@ -4,22 +4,22 @@ import math
 from collections.abc import Sequence
 
 from drivebench_pipeline.config.sources import Filters, LogEntry
-from drivebench_pipeline.domain.records import (
-    FUTURE_TIMES_S,
-    SLOTS,
-    STEP_S,
-    ImageRef,
-    PastCamera,
-    Point,
-    Record,
-    Sample,
-)
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, SLOTS, STEP_S, Sample
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.sources.logs.drive import Drive
 from drivebench_pipeline.sources.logs.extending import Moment, unreleased_id
 from drivebench_pipeline.sources.logs.tracks import Tracks
-from drivebench_pipeline.sources.logs.window import NOW, TIMES_S, Window, is_whole, known
+from drivebench_pipeline.sources.logs.window import (
+    FUTURE,
+    HISTORY,
+    NOW,
+    TIMES_S,
+    Fields,
+    Window,
+    is_whole,
+    known,
+)
 
 RELEASED_STEP = 8
 STRAIGHT_RAD = 0.15
@@ -86,24 +86,19 @@ def _timing_problem(window: Window) -> Problem | None:
 
 def _sample(window: Window, filters: Filters) -> Sample:
     tracks, road_map = Tracks(window, filters), window.drive.map
-    return Sample(
-        record=_record(window),
-        agents=tracks.agents(),
-        background=tracks.background(),
-        areas=road_map.areas(window) if road_map else [],
-        lines=road_map.lines(window) if road_map else [],
-    )
+    fields = {"record": _record(window), "agents": tracks.agents(), "background": tracks.background()}
+    return Sample.model_validate(fields | (road_map.around(window) if road_map else {}))
 
 
-def _record(window: Window) -> Record:
-    drive, states = window.drive, window.states(window.ego)
+def _record(window: Window) -> Fields:
+    drive, (states,) = window.drive, window.states(window.ego[None])
     keyframes = drive.keyframes[window.frames]
     calibrated = [
         [camera for camera, shot in zip(cameras, keyframe.shots, strict=True) if shot.is_calibrated]
         for cameras, keyframe in zip(window.cameras, keyframes, strict=False)
     ]
-    return Record(
-        **window.key,
+    return dict(
+        window.key,
         dataset=drive.dataset,
         synthetic=drive.synthetic,
         log_id=drive.log_id,
@@ -114,18 +109,14 @@ def _record(window: Window) -> Record:
         timestamp_ns=keyframes[NOW].timestamp_ns,
         nav_command=keyframes[NOW].turn or _nav_command(window),
         ego_speed_mps=known(window.ego[NOW, -1]),
-        history=states[:NOW],
-        future=states[NOW + 1 :],
-        route=[Point(x_m=x, y_m=y) for x, y in window.route_m.tolist()],
+        history=states[HISTORY],
+        future=states[FUTURE],
+        route=[{"x_m": x, "y_m": y} for x, y in window.route_m.tolist()],
         calibration=calibrated[NOW],
-        past_calibration=[
-            PastCamera(slot=slot, **dict(camera))
-            for slot, cameras in zip(SLOTS[:NOW], calibrated, strict=False)
-            for camera in cameras
-        ],
+        past_calibration=[camera for cameras in calibrated[HISTORY] for camera in cameras],
         ground_z_m=drive.ground_z_m,
         images=[
-            ImageRef(slot=slot, camera=shot.camera, path=shot.path)
+            {"slot": slot, "camera": shot.camera, "path": shot.path}
             for slot, keyframe in zip(SLOTS, keyframes, strict=False)
             for shot in keyframe.shots
             if shot.path

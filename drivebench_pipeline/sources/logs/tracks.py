@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter
-from typing import Any, Literal
+from itertools import islice
+from typing import Literal
 
 import numpy as np
 import shapely
 
 from drivebench_pipeline.config.sources import Filters
-from drivebench_pipeline.domain.records import FUTURE_TIMES_S, Agent, BackgroundTrack
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S
 from drivebench_pipeline.sources.categories import agent_class
 from drivebench_pipeline.sources.logs.visibility import Sight
-from drivebench_pipeline.sources.logs.window import NOW, ROUTE_M, Window, known
+from drivebench_pipeline.sources.logs.window import FUTURE, HISTORY, NOW, ROUTE_M, Fields, Window, known
 
 AHEAD_RAD = math.radians(35)
 HALF_LANE_M = 2.0
@@ -28,25 +29,40 @@ class Tracks:
 
     def __init__(self, window: Window, filters: Filters) -> None:
         self._window, self._boxes, self._filters = window, window.drive.boxes, filters
-        self._past = window.tracks[:, : NOW + 1]
-        self._distances_m = np.hypot(self._past[..., 0], self._past[..., 1])
-        self._described_by = [row[NOW] if row[NOW] >= 0 else row[row >= 0][0] for row in window.annotations]
+        past, annotations = window.tracks[:, : NOW + 1], window.annotations
+        distances_m = np.hypot(past[..., 0], past[..., 1])
+        self._now: list[list[float]] = past[:, NOW].tolist()
+        self._distances_m: list[float] = distances_m[:, NOW].tolist()
+        self._least_distances_m: list[float] = np.fmin.reduce(distances_m, axis=1).tolist()
+        slots = np.where(annotations[:, NOW] >= 0, NOW, (annotations >= 0).argmax(axis=1))
+        self._described_by: list[int] = annotations[np.arange(len(slots)), slots].tolist()
+        self._sizes_m: list[list[float]] = self._boxes.sizes_m[self._described_by].tolist()
         self._classes = [agent_class(self._boxes.categories[place]) for place in self._described_by]
         self._sights = [Sight(window, slot, self._classes) for slot in range(NOW + 1)]
-        self._reasons = [self._why_no_agent(track) for track in range(len(self._past))]
+        self._reasons = [self._why_no_agent(track) for track in range(len(past))]
+        for track in self._never_in_frame():
+            self._reasons[track] = "hidden"
 
     def _why_no_agent(self, track: int) -> Reason | None:
+        """Provided that it is in some frame."""
         if self._classes[track] == "obstacle":
             return "obstacle"
-        if math.isnan(self._distances_m[track, NOW]):
+        if math.isnan(self._distances_m[track]):
             return "absent"
-        if not any(sight.in_frame[track] for sight in self._sights) or self._is_hidden(track, NOW):
+        if self._is_hidden(track, NOW):
             return "hidden"
         walks = self._classes[track] == "pedestrian"
         radius_m = self._filters.pedestrian_radius_m if walks else self._filters.radius_m
-        return (
-            None if (self._distances_m[track] <= radius_m).any() or self._within_reach(track) else "distant"
-        )
+        return None if self._least_distances_m[track] <= radius_m or self._within_reach(track) else "distant"
+
+    def _never_in_frame(self) -> list[int]:
+        holders = self._sights[NOW].cameras_holding
+        tracks = [
+            n for n, reason in enumerate(self._reasons) if reason in (None, "distant") and not holders[n]
+        ]
+        for sight in reversed(self._sights):
+            tracks = sight.out_of_frame(tracks)
+        return tracks
 
     def _is_hidden(self, track: int, slot: int) -> bool:
         filters, points = self._filters, self._boxes.lidar_points
@@ -58,9 +74,9 @@ class Tracks:
 
     def _within_reach(self, track: int) -> bool:
         """Whether the ego would get to it within the horizon, or would by then have to brake for it."""
-        x_m, y_m = self._past[track, NOW, :2]
-        gap_m = self._distances_m[track, NOW] - self._boxes.sizes_m[self._described_by[track], 0] / 2
-        speed_mps = self._window.ego[NOW, -1]
+        x_m, y_m, *_ = self._now[track]
+        gap_m = self._distances_m[track] - self._sizes_m[track][0] / 2
+        speed_mps = float(self._window.ego[NOW, -1])
         reach_m = speed_mps * FUTURE_TIMES_S[-1]
         if self._is_bound_for_the_lane(track):
             reach_m += speed_mps**2 / (2 * GENTLE_BRAKING_MPS2)
@@ -68,55 +84,66 @@ class Tracks:
 
     def _is_bound_for_the_lane(self, track: int) -> bool:
         """Whether it is straight ahead, or will be before long if it goes on as it does."""
-        _, y_m, _, yaw_rad, speed_mps = np.nan_to_num(self._past[track, NOW])
-        later_y_m = y_m + speed_mps * math.sin(yaw_rad) * 2 * FUTURE_TIMES_S[-1]
+        _, y_m, _, yaw_rad, speed_mps = self._now[track]
+        later_y_m = y_m + (known(speed_mps) or 0.0) * math.sin(yaw_rad) * 2 * FUTURE_TIMES_S[-1]
         return bool(min(y_m, later_y_m) <= HALF_LANE_M and max(y_m, later_y_m) >= -HALF_LANE_M)
 
-    def agents(self) -> list[Agent]:
+    def agents(self) -> list[Fields]:
         """Numbered within each class from the nearest outwards."""
+        window, attributes, counts = self._window, self._boxes.attributes, Counter[str]()
         chosen = [track for track, reason in enumerate(self._reasons) if reason is None]
-        agents, counts = [], Counter[str]()
-        for track in sorted(chosen, key=lambda track: self._distances_m[track, NOW]):
-            name = self._classes[track]
-            counts[name] += 1
-            agents.append(self._agent(track, f"{name}_{counts[name]}"))
+        chosen.sort(key=self._distances_m.__getitem__)
+        histories, futures = (window.states(window.tracks[chosen], frames) for frames in (HISTORY, FUTURE))
+        agents = []
+        for track, boxes, history, future in zip(
+            chosen, self._boxes_of(chosen), histories, futures, strict=True
+        ):
+            counts[name := self._classes[track]] += 1
+            x_m, y_m, z_m, yaw_rad, speed_mps = self._now[track]
+            own = {
+                "label": f"{name}_{counts[name]}",
+                "x_m": x_m,
+                "y_m": y_m,
+                "z_m": z_m,
+                "yaw_rad": yaw_rad,
+                "speed_mps": known(speed_mps),
+                "attribute": (attributes[self._described_by[track]] or None) if attributes else None,
+                "visibility": known(self._sights[NOW].visibility(track)),
+                "boxes": boxes,
+                "history": history,
+                "future": future,
+            }
+            agents.append(self._description(track) | own)
         return agents
 
-    def _agent(self, track: int, label: str) -> Agent:
-        window, attributes = self._window, self._boxes.attributes
-        states = window.states(window.tracks[track])
-        slots = [slot for slot in range(NOW + 1) if window.annotations[track, slot] >= 0]
-        x_m, y_m, z_m, yaw_rad, speed_mps = self._past[track, NOW].tolist()
-        return Agent(
-            **self._description(track),
-            label=label,
-            x_m=x_m,
-            y_m=y_m,
-            z_m=z_m,
-            yaw_rad=yaw_rad,
-            speed_mps=known(speed_mps),
-            attribute=(attributes[self._described_by[track]] or None) if attributes else None,
-            visibility=known(self._sights[NOW].visibility(track)),
-            boxes=[window.box(track, slot, self._is_hidden(track, slot)) for slot in slots],
-            history=[state for state in states if state.t_s < 0],
-            future=[state for state in states if state.t_s > 0],
-        )
+    def _boxes_of(self, chosen: list[int]) -> list[list[Fields]]:
+        has = self._window.annotations[chosen, : NOW + 1] >= 0
+        numbers, slots = has.nonzero()
+        tracks = np.array(chosen, dtype=int)[numbers]
+        hidden = [*map(self._is_hidden, tracks.tolist(), slots.tolist())]
+        boxes = iter(self._window.boxes(tracks, slots, hidden))
+        return [list(islice(boxes, count)) for count in has.sum(axis=1).tolist()]
 
-    def background(self) -> list[BackgroundTrack]:
+    def background(self) -> list[Fields]:
         """The other objects that are near the ego now, or near its path at any keyframe."""
-        window = self._window
-        tracks, slots = np.nonzero(window.annotations >= 0)
-        radii_m = self._boxes.sizes_m[window.annotations[tracks, slots], :2].max(axis=-1) / 2
-        away_m = shapely.distance(self._path(), shapely.points(window.tracks[tracks, slots, :2]))
-        near = {*tracks[away_m - radii_m <= PATH_MARGIN_M]}
-        near |= {*np.flatnonzero(self._distances_m[:, NOW] <= max(self._filters.radius_m, SCENERY_M))}
+        others = [track for track, reason in enumerate(self._reasons) if reason]
+        radius_m = max(self._filters.radius_m, SCENERY_M)
+        near = {track for track in others if self._distances_m[track] <= radius_m}
+        chosen = sorted(near | self._near_the_path([track for track in others if track not in near]))
         return [
-            BackgroundTrack(
-                **self._description(track), reason=reason, states=window.states(window.tracks[track])
-            )
-            for track in sorted(near)
-            if (reason := self._reasons[track])
+            self._description(track) | {"reason": self._reasons[track], "states": states}
+            for track, states in zip(chosen, self._window.states(self._window.tracks[chosen]), strict=True)
         ]
+
+    def _near_the_path(self, candidates: list[int]) -> set[int]:
+        window, path = self._window, self._path()
+        numbers, slots = np.nonzero(window.annotations[candidates] >= 0)
+        tracks = np.array(candidates, dtype=int)[numbers]
+        radii_m = self._boxes.sizes_m[window.annotations[tracks, slots], :2].max(axis=-1) / 2
+        points_m, (least_m, most_m) = window.tracks[tracks, slots, :2], np.reshape(path.bounds, (2, 2))
+        may_be = np.maximum(least_m - points_m, points_m - most_m).max(axis=-1) - radii_m <= PATH_MARGIN_M
+        away_m = shapely.distance(path, shapely.points(points_m[may_be]))
+        return set(tracks[may_be][away_m - radii_m[may_be] <= PATH_MARGIN_M].tolist())
 
     def _path(self) -> shapely.LineString:
         """The logged path, drawn straight on where the log ends early: an intervention may get further."""
@@ -130,9 +157,9 @@ class Tracks:
         moves_on = np.diff(points, axis=0, prepend=np.nan).any(axis=1)  # Shapely trips over a standstill.
         return shapely.linestrings(points[moves_on])
 
-    def _description(self, track: int) -> dict[str, Any]:
+    def _description(self, track: int) -> Fields:
         place = self._described_by[track]
-        length_m, width_m, height_m = self._boxes.sizes_m[place].tolist()
+        length_m, width_m, height_m = self._sizes_m[track]
         return {
             **self._window.key,
             "track_id": self._boxes.track_ids[place],
@@ -141,5 +168,5 @@ class Tracks:
             "length_m": length_m,
             "width_m": width_m,
             "height_m": height_m,
-            "visible_in": [camera for camera, held in self._sights[NOW].holds_centre.items() if held[track]],
+            "visible_in": self._sights[NOW].cameras_holding[track],
         }

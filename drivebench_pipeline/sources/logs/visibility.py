@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -20,33 +21,53 @@ _SIGHT_POINTS = np.array(list(itertools.product((-1 / 3, 0, 1 / 3), repeat=3)))
 
 class Sight:
     def __init__(self, window: Window, slot: int, classes: Sequence[AgentClass]) -> None:
+        self._window, self._slot, self._classes = window, slot, classes
         self._boxes, self._places = window.drive.boxes, window.annotations[:, slot]
-        shots = window.drive.keyframes[window.frames.start + slot].shots
-        self._eye_m = np.mean([shot.pose.translation_m for shot in shots], axis=0) if shots else None
-        has = self._places >= 0
-        self._solid = self._places[has & np.array([name not in _SEE_THROUGH for name in classes], dtype=bool)]
+        annotated = self._boxes.visibility
+        shares = np.full(len(self._places), np.nan) if annotated is None else annotated[self._places]
+        self._annotated: list[float] = shares.tolist()
 
-        points_m = np.full((len(has), 9, 3), np.nan)
-        points_m[:, 0] = window.tracks[:, slot, :3]
-        points_m[has, 1:] = window.origin.points(cuboid_corners(*self._cuboids(self._places[has])))
-        held = {camera.camera: in_image(points_m, camera) for camera in window.cameras[slot]}
-        self.holds_centre = {camera: inside[:, 0] for camera, inside in held.items()}
-        self.in_frame = np.any(
-            [np.zeros_like(has), *(inside.any(axis=1) for inside in held.values())], axis=0
-        )
-        """By track, whether some frame holds its centre or a corner."""
+    @cached_property
+    def _eye_m(self) -> Floats | None:
+        shots = self._window.drive.keyframes[self._window.frames.start + self._slot].shots
+        return np.mean([shot.pose.translation_m for shot in shots], axis=0) if shots else None
+
+    @cached_property
+    def _solid(self) -> Whole:
+        is_solid = np.array([name not in _SEE_THROUGH for name in self._classes], dtype=bool)
+        return np.asarray(self._places[(self._places >= 0) & is_solid])
+
+    @cached_property
+    def cameras_holding(self) -> list[list[str]]:
+        """By track, those whose frame holds its centre."""
+        holders: list[list[str]] = [[] for _ in self._places]
+        for camera in self._window.cameras[self._slot]:
+            for track in np.flatnonzero(in_image(self._window.tracks[:, self._slot, :3], camera)).tolist():
+                holders[track].append(camera.camera)
+        return holders
+
+    def out_of_frame(self, tracks: list[int]) -> list[int]:
+        """Those of which no frame holds the centre or a corner."""
+        if not (present := [track for track in tracks if self._places[track] >= 0]):
+            return tracks
+        window = self._window
+        corners_m = window.origin.points(cuboid_corners(*self._cuboids(self._places[present])))
+        points_m = np.vstack([window.tracks[present, self._slot, :3], corners_m.reshape(-1, 3)])
+        owners, held = np.concatenate([present, np.repeat(present, corners_m.shape[1])]), set()
+        for camera in window.cameras[self._slot]:
+            held.update(owners[in_image(points_m, camera)].tolist())
+        return [track for track in tracks if track not in held]
 
     def _cuboids(self, places: Whole) -> tuple[Floats, Floats, Floats]:
         return self._boxes.centres_m[places], self._boxes.rotations[places], self._boxes.sizes_m[places]
 
     def visibility(self, track: int) -> float:
         """The share of it that is unhidden: as annotated, or else by sight lines. NaN without either."""
-        place, annotated = self._places[track], self._boxes.visibility
-        if annotated is not None and not math.isnan(annotated[place]):
-            return float(annotated[place])
+        if not math.isnan(annotated := self._annotated[track]):
+            return annotated
         if self._eye_m is None:
             return math.nan
-        centre_m, rotation, size_m = self._cuboids(place)
+        centre_m, rotation, size_m = self._cuboids(place := self._places[track])
         targets_m = centre_m + (_SIGHT_POINTS * size_m) @ rotation.T
         centres_m, rotations, sizes_m = self._cuboids(self._solid[self._solid != place])
         return round(unblocked_share(self._eye_m, targets_m, centres_m, rotations, sizes_m * _SOLID_SHARE), 2)

@@ -1,20 +1,25 @@
 """The keyframes of one sample, from −1.5 to 4 s, as seen from the ego at T=0."""
 
 import math
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from drivebench_pipeline.domain.boxes import quaternion_of
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, SLOTS, Box, State
-from drivebench_pipeline.sources.logs.drive import Drive, Whole, rounded
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, SLOTS, Camera, PastCamera
+from drivebench_pipeline.sources.logs.drive import ROTATION_DECIMALS, Drive, Whole, rounded
 
 TIMES_S = (*HISTORY_TIMES_S, 0.0, *FUTURE_TIMES_S)
 NOW = len(HISTORY_TIMES_S)
 """Where T=0 is in a window."""
+HISTORY, FUTURE = slice(NOW), slice(NOW + 1, None)
 ROUTE_M = 80.0
 ROUTE_SPACING_M = 0.5
+
+Fields = dict[str, Any]
+"""A row before it is validated. A whole sample is validated in one call, which is far quicker."""
 
 
 def known(value: float) -> float | None:
@@ -46,10 +51,7 @@ class Window:
         self.tracks[has] = self._motion(
             boxes.centres_m[places], boxes.rotations[places, :, 0], drive.box_speeds_mps[places]
         )
-        self.cameras = [
-            [shot.seen_from(self.origin) for shot in keyframe.shots]
-            for keyframe in drive.keyframes[index - NOW : index + 1]
-        ]
+        self.cameras = self._cameras()
         """By keyframe up to T=0."""
         self.route_m = self._route()
 
@@ -66,6 +68,28 @@ class Window:
         yaw_rad = np.arctan2(along[..., 1], along[..., 0])
         columns = [self.origin.points(positions_m), yaw_rad[..., None], speeds_mps[..., None]]
         return rounded(np.concatenate(columns, axis=-1))
+
+    def _cameras(self) -> list[list[Camera]]:
+        keyframes = self.drive.keyframes[self.frames.start : self.index + 1]
+        shots = [(slot, shot) for slot, keyframe in enumerate(keyframes) for shot in keyframe.shots]
+        turns = np.array([shot.pose.rotation for _, shot in shots]).reshape(-1, 3, 3)
+        ways_m = self.origin.translation_m - np.reshape(
+            [shot.pose.translation_m for _, shot in shots], (-1, 3)
+        )
+        rotations = rounded(turns.swapaxes(1, 2) @ self.origin.rotation, ROTATION_DECIMALS).tolist()
+        translations_m = rounded((ways_m[..., None] * turns).sum(axis=1)).tolist()
+        cameras: list[list[Camera]] = [[] for _ in keyframes]
+        for (slot, shot), rotation, translation_m in zip(shots, rotations, translations_m, strict=True):
+            fields: Fields = {
+                "camera": shot.camera,
+                "intrinsic": shot.intrinsic,
+                "rotation": rotation,
+                "translation_m": translation_m,
+                "width_px": shot.width_px,
+                "height_px": shot.height_px,
+            }
+            cameras[slot].append(Camera(**fields) if slot == NOW else PastCamera(slot=SLOTS[slot], **fields))
+        return cameras
 
     def _route(self) -> Floats:
         """The ego's later positions up to any gap in the log, without the jitter of standing still."""
@@ -87,29 +111,38 @@ class Window:
                 length_m += step_m
         return np.array(points[1:]).reshape(-1, 2)
 
-    def box(self, track: int, slot: int, hidden: bool) -> Box:
-        boxes, place = self.drive.boxes, self.annotations[track, slot]
-        x_m, y_m, z_m = self.tracks[track, slot, :3].tolist()
-        length_m, width_m, height_m = boxes.sizes_m[place].tolist()
-        rotation = rounded(quaternion_of(self.origin.rotation.T @ boxes.rotations[place]))
-        return Box(
-            slot=SLOTS[slot],
-            x_m=x_m,
-            y_m=y_m,
-            z_m=z_m,
-            rotation_wxyz=rotation.tolist(),
-            length_m=length_m,
-            width_m=width_m,
-            height_m=height_m,
-            hidden=hidden,
-        )
-
-    def states(self, motion: Floats) -> list[State]:
-        """The ego or a track at each keyframe that has it."""
+    def boxes(self, tracks: Whole, slots: Whole, hidden: list[bool]) -> list[Fields]:
+        boxes, places = self.drive.boxes, self.annotations[tracks, slots]
+        rotations = rounded(quaternion_of(self.origin.rotation.T @ boxes.rotations[places])).tolist()
+        centres_m, sizes_m = self.tracks[tracks, slots, :3].tolist(), boxes.sizes_m[places].tolist()
         return [
-            State(t_s=t_s, x_m=x, y_m=y, yaw_rad=yaw, speed_mps=known(speed), logged_t_s=logged)
-            for t_s, logged, (x, y, _, yaw, speed) in zip(
-                TIMES_S, self.logged_times_s, motion.tolist(), strict=True
+            {
+                "slot": SLOTS[slot],
+                "x_m": x_m,
+                "y_m": y_m,
+                "z_m": z_m,
+                "rotation_wxyz": rotation,
+                "length_m": length_m,
+                "width_m": width_m,
+                "height_m": height_m,
+                "hidden": is_hidden,
+            }
+            for slot, (x_m, y_m, z_m), rotation, (length_m, width_m, height_m), is_hidden in zip(
+                slots.tolist(), centres_m, rotations, sizes_m, hidden, strict=True
             )
-            if not math.isnan(x)
         ]
+
+    def states(self, motions: Floats, frames: slice = slice(None)) -> list[list[Fields]]:
+        """For the ego or each track, its state at each of these keyframes that has it."""
+        motions = motions[:, frames]
+        has = ~np.isnan(motions[..., 0])
+        times = np.array([TIMES_S, self.logged_times_s])[:, frames][:, has.nonzero()[1]].tolist()
+        xs_m, ys_m, _, yaws_rad, speeds_mps = motions[has].T
+        speeds = np.where(np.isnan(speeds_mps), None, speeds_mps)  # type: ignore[call-overload]
+        states = (
+            {"t_s": t_s, "x_m": x, "y_m": y, "yaw_rad": yaw, "speed_mps": speed, "logged_t_s": logged}
+            for t_s, logged, x, y, yaw, speed in zip(
+                *times, xs_m.tolist(), ys_m.tolist(), yaws_rad.tolist(), speeds.tolist(), strict=True
+            )
+        )
+        return [list(islice(states, count)) for count in has.sum(axis=1).tolist()]

@@ -1,126 +1,156 @@
 """One scene's rows as a drive."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
-from drivebench_pipeline.domain.geometry import rotation_matrix
-from drivebench_pipeline.sources.logs.drive import Boxes, Keyframe, Pose, Shot
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.sources.logs.drive import NO_BOXES, Boxes, Keyframe, Pose, Shot, Whole
 from drivebench_pipeline.sources.nuscenes.rows import (
     CAMERAS,
     EGO_CHANNEL,
-    AnnotationRow,
     BrokenSceneError,
-    CaptureRow,
-    KeyframeRow,
+    Columns,
     SceneRow,
-    broken,
-    checked,
 )
 from drivebench_pipeline.sources.paths import inner_path
 
+LATEST_MICROSECOND = 2**63 // 1000
+_CHANNELS = (EGO_CHANNEL, *CAMERAS)
 _VISIBLE_SHARE = {"": np.nan, "1": 0.0, "2": 0.4, "3": 0.6, "4": 0.8}
+_NO_SAMPLE = "its sample_token is not in sample.json"
+_NO_EGO = f"sample_data.json has no {EGO_CHANNEL} keyframe for it, so the ego has no pose"
+_OF_MOUNT = "of its row in calibrated_sensor.json"
 
 
 class SceneReader:
     """Raises `BrokenSceneError` for what cannot be trusted, and notes what is merely lacking."""
 
-    def __init__(self, scene: SceneRow, parts: Mapping[str, Sequence[tuple[Any, ...]]]) -> None:
+    def __init__(self, scene: SceneRow, parts: Mapping[str, pa.RecordBatch]) -> None:
         self.warnings: list[str] = []
-        self._scene = scene
-        self._frames = sorted(checked(KeyframeRow, parts["keyframes"]), key=lambda row: row.timestamp)
-        self._check_chain()
-        self.keyframes = self._keyframes(checked(CaptureRow, parts["captures"]))
-        self.boxes = self._boxes(checked(AnnotationRow, parts["annotations"]))
-
-    def _check_chain(self) -> None:
-        """Time gives the order. The links only show a lost keyframe, which would renumber the samples."""
-        scene, tokens = self._scene, ["", *(row.token for row in self._frames), ""]
-        if (scene.first_sample_token or tokens[1], scene.last_sample_token or tokens[-2]) != (
-            tokens[1],
-            tokens[-2],
-        ):
-            raise BrokenSceneError("scene", scene.token, "its first or last keyframe is not in sample.json")
-        for index, row in enumerate(self._frames):
-            if index and row.timestamp == self._frames[index - 1].timestamp:
-                raise BrokenSceneError("sample", row.token, "another keyframe has the same timestamp")
-            for link, given, by_time in (
-                ("prev", row.prev, tokens[index]),
-                ("next", row.next, tokens[index + 2]),
-            ):
-                if given and given != by_time:
-                    fault = f"its `{link}` is {given}, which is not its neighbour in time in this scene"
-                    raise BrokenSceneError("sample", row.token, fault)
-
-    def _keyframes(self, rows: list[CaptureRow]) -> list[Keyframe]:
-        egos = _poses([row.ego_rotation for row in rows], [row.ego_translation for row in rows])
-        mounts = _poses([row.sensor_rotation for row in rows], [row.sensor_translation for row in rows])
-        found: dict[tuple[str, str], int] = {}
-        for index, row in enumerate(rows):
-            if found.setdefault((row.sample_token, row.channel), index) != index:
-                raise BrokenSceneError("sample_data", row.token, f"its keyframe has another {row.channel}")
-        keyframes = []
-        for number, frame in enumerate(self._frames):
-            if (frame.token, EGO_CHANNEL) not in found:
-                fault = f"sample_data.json has no {EGO_CHANNEL} keyframe for it, so the ego has no pose"
-                raise BrokenSceneError("sample", frame.token, fault)
-            taken = [found[frame.token, camera] for camera in CAMERAS if (frame.token, camera) in found]
-            shots = [_shot(rows[index], egos[index].of(mounts[index])) for index in taken]
-            ego = egos[found[frame.token, EGO_CHANNEL]]
-            keyframes.append(Keyframe(number, frame.token, frame.timestamp * 1000, ego, shots))
-        if lacking := sum(len(CAMERAS) - len(keyframe.shots) for keyframe in keyframes):
-            self.warnings.append(
-                f"sample_data.json lacks {lacking} of its camera keyframes. Models do not get those frames, "
-                "and road users that only they show count as hidden."
-            )
-        return keyframes
-
-    def _boxes(self, rows: list[AnnotationRow]) -> Boxes:
-        cells: dict[tuple[str, str], AnnotationRow] = {}
-        for row in rows:
-            if cells.setdefault((row.instance_token, row.sample_token), row) is not row:
-                fault = "its instance has another box in the same keyframe"
-                raise BrokenSceneError("sample_annotation", row.token, fault)
-        self._note_lost_boxes(rows, {row.instance_token: row for row in rows})
-        frame_of = {frame.token: index for index, frame in enumerate(self._frames)}
-        return Boxes(
-            keyframes=np.array([frame_of[row.sample_token] for row in rows], dtype=int),
-            track_ids=[row.instance_token for row in rows],
-            categories=[row.category for row in rows],
-            centres_m=np.reshape([row.translation for row in rows], (-1, 3)),
-            rotations=rotation_matrix(np.reshape([row.rotation for row in rows], (-1, 4))),
-            sizes_m=np.reshape([row.size for row in rows], (-1, 3))[:, [1, 0, 2]],  # The width comes first.
-            visibility=np.array([_VISIBLE_SHARE[row.visibility] for row in rows]),
-            attributes=[row.attribute for row in rows],
-        )
-
-    def _note_lost_boxes(self, rows: list[AnnotationRow], instances: dict[str, AnnotationRow]) -> None:
-        counts = Counter(row.instance_token for row in rows)
-        if lost := sum(max((row.instance_size or 0) - counts[token], 0) for token, row in instances.items()):
-            self.warnings.append(
-                f"sample_annotation.json lacks {lost} of the boxes that instance.json counts. "
-                "If you did not remove them, copy it again."
-            )
-        if not rows and not self._scene.synthetic:
+        self.keyframes: list[Keyframe] = []
+        self.boxes = NO_BOXES
+        self._frames = _in_time(Columns("sample", parts["keyframes"])) if "keyframes" in parts else []
+        self._tokens = [token for _, token, _, _ in self._frames]
+        self._check_chain(scene)
+        if "captures" in parts:
+            self.keyframes = self._keyframes(Columns("sample_data", parts["captures"]))
+        elif self._frames:
+            raise BrokenSceneError("sample", self._tokens[0], _NO_EGO)
+        if "annotations" in parts:
+            self.boxes = self._boxes(Columns("sample_annotation", parts["annotations"]))
+        elif not scene.synthetic:
             self.warnings.append(
                 "It has no annotations, as in the test split, so its samples have no agents."
             )
 
+    def _check_chain(self, scene: SceneRow) -> None:
+        """Time gives the order. The links only show a lost keyframe, which would renumber the samples."""
+        tokens = ["", *self._tokens, ""]
+        first, last = tokens[1], tokens[-2]
+        if (scene.first_sample_token or first, scene.last_sample_token or last) != (first, last):
+            raise BrokenSceneError("scene", scene.token, "its first or last keyframe is not in sample.json")
+        for index, (timestamp, token, before, after) in enumerate(self._frames):
+            if index and timestamp == self._frames[index - 1][0]:
+                raise BrokenSceneError("sample", token, "another keyframe has the same timestamp")
+            for link, given, by_time in (("prev", before, tokens[index]), ("next", after, tokens[index + 2])):
+                if given and given != by_time:
+                    fault = f"its `{link}` is {given}, which is not its neighbour in time in this scene"
+                    raise BrokenSceneError("sample", token, fault)
 
-def _poses(quaternions: Sequence[Sequence[float]], translations: Sequence[Sequence[float]]) -> list[Pose]:
-    rotations = rotation_matrix(np.reshape(quaternions, (-1, 4)))
-    return [Pose(rotation, np.array(at)) for rotation, at in zip(rotations, translations, strict=True)]
+    def _keyframes(self, rows: Columns) -> list[Keyframe]:
+        frames = rows.places_in("sample_token", self._tokens, _NO_SAMPLE)
+        channels = rows.places_in("channel", _CHANNELS, "its calibrated_sensor_token leads to no sensor")
+        fault = "its row in ego_pose.json is missing, or its translation is not three numbers"
+        at_m = rows.numbers("ego_translation", (3,), fault)
+        turns = rows.rotations("ego_rotation", "the rotation of its row in ego_pose.json is no quaternion")
+        for number, channel in enumerate(_CHANNELS):
+            keys = np.where(channels == number, frames, len(self._frames) + np.arange(len(rows)))
+            rows.require_distinct(keys, f"its keyframe has another {channel}")
+        grid = np.full((len(self._frames), len(_CHANNELS)), -1)
+        grid[frames, channels] = np.arange(len(rows))
+        if (grid[:, 0] < 0).any():
+            raise BrokenSceneError("sample", self._tokens[grid[:, 0].argmin()], _NO_EGO)
+        if lacking := (grid < 0).sum():
+            self.warnings.append(
+                f"sample_data.json lacks {lacking} of its camera keyframes. Models do not get those frames, "
+                "and road users that only they show count as hidden."
+            )
+        shots = _shots(rows, channels, turns, at_m)
+        return [
+            Keyframe(
+                number,
+                token,
+                timestamp * 1000,
+                Pose(turns[ego], at_m[ego]),
+                [shots[n] for n in taken if n >= 0],
+            )
+            for number, ((timestamp, token, _, _), (ego, *taken)) in enumerate(
+                zip(self._frames, grid.tolist(), strict=True)
+            )
+        ]
+
+    def _boxes(self, rows: Columns) -> Boxes:
+        frames = rows.places_in("sample_token", self._tokens, _NO_SAMPLE)
+        rows.require(rows.values("has_instance"), "its instance_token is not in instance.json")
+        rows.require(rows.has("category"), "its instance's category_token is not in category.json")
+        rows.require(rows.has("attribute"), "its attribute token is not in attribute.json")
+        grades = rows.places_in("visibility", [*_VISIBLE_SHARE], "its visibility_token is not 1, 2, 3 or 4")
+        sizes_m = rows.numbers("size", (3,), fault := "its size is not three positive numbers")
+        rows.require((sizes_m > 0).all(axis=1), fault)
+        instances, tracks = rows.coded("instance_token")
+        fault = "its instance has another box in the same keyframe"
+        rows.require_distinct(tracks * len(self._frames) + frames, fault)
+        counted = np.zeros(len(instances), dtype=int)
+        np.maximum.at(counted, tracks, rows.values("instance_size"))
+        if lost := sum(np.maximum(counted - np.bincount(tracks), 0).tolist()):
+            self.warnings.append(
+                f"sample_annotation.json lacks {lost} of the boxes that instance.json counts. "
+                "If you did not remove them, copy it again."
+            )
+        return Boxes(
+            keyframes=frames,
+            track_ids=np.array(instances, dtype=object)[tracks].tolist(),
+            categories=rows.texts("category"),
+            centres_m=rows.numbers("translation", (3,), "its translation is not three numbers"),
+            rotations=rows.rotations("rotation", "its rotation is no quaternion"),
+            sizes_m=sizes_m[:, [1, 0, 2]],  # The width comes first.
+            visibility=np.array([*_VISIBLE_SHARE.values()])[grades],
+            attributes=rows.texts("attribute"),
+        )
 
 
-def _shot(row: CaptureRow, pose: Pose) -> Shot:
-    if row.intrinsic is None or len(row.intrinsic) != 3:
-        raise broken(CaptureRow, row.token, "intrinsic")
-    if not row.width or not row.height or min(row.width, row.height) < 0:
-        raise BrokenSceneError("sample_data", row.token, "its width and height are not positive numbers")
-    if (path := inner_path(row.filename or "")) is None:
-        raise BrokenSceneError("sample_data", row.token, "its filename is no path inside the dataset")
-    return Shot(
-        row.channel.lower(), path, pose, [list(line) for line in row.intrinsic], row.width, row.height
-    )
+def _in_time(rows: Columns) -> list[tuple[int, str, str | None, str | None]]:
+    """Each keyframe's timestamp, token and links."""
+    timestamps = rows.values("timestamp")
+    fault = "its timestamp is not a number of microseconds"
+    rows.require((timestamps >= 0) & (timestamps < LATEST_MICROSECOND), fault)
+    frames = zip(*map(rows.listed, ("timestamp", "token", "prev", "next")), strict=True)
+    return sorted(frames, key=lambda frame: frame[:2])
+
+
+def _shots(rows: Columns, channels: Whole, ego_turns: Floats, ego_at_m: Floats) -> dict[int, Shot]:
+    """By row."""
+    mounts_m = rows.numbers("sensor_translation", (3,), f"the translation {_OF_MOUNT} is not three numbers")
+    turns = ego_turns @ rows.rotations("sensor_rotation", f"the rotation {_OF_MOUNT} is no quaternion")
+    at_m = (ego_turns @ mounts_m[..., None])[..., 0] + ego_at_m
+    is_lidar, fault = channels == 0, f"the camera_intrinsic {_OF_MOUNT} is not 3×3 numbers"
+    intrinsics = rows.numbers("intrinsic", (3, 3), fault, spared=is_lidar).tolist()
+    has_size = (rows.values("width") > 0) & (rows.values("height") > 0)
+    rows.require(is_lidar | has_size, "its width and height are not positive numbers")
+    paths = [inner_path(name or "") for name in rows.listed("filename")]
+    rows.require(is_lidar | [*map(bool, paths)], "its filename is no path inside the dataset")
+    widths, heights = rows.listed("width"), rows.listed("height")
+    return {
+        n: Shot(
+            _CHANNELS[channel].lower(),
+            paths[n],
+            Pose(turns[n], at_m[n]),
+            intrinsics[n],
+            widths[n],
+            heights[n],
+        )
+        for n, channel in enumerate(channels.tolist())
+        if channel
+    }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files import as_on_disk, listing
 from drivebench_pipeline.sources.base import Place
 
 TABLES = (
@@ -25,34 +26,43 @@ class Layout:
 
     @property
     def custom_splits(self) -> Path:
-        return self.tables / "splits.json"
+        return as_on_disk(self.tables / "splits.json")
 
     def table(self, name: str) -> Path:
-        return self.tables / f"{name}.json"
+        return as_on_disk(self.tables / f"{name}.json")
 
     def vector_maps(self) -> list[Path]:
-        return sorted((self.root / "maps" / "expansion").glob("*.json"))
+        return _files(self.root / "maps" / "expansion", ".json")
 
     def raster_maps(self) -> list[Path]:
-        return sorted((self.root / "maps").glob("*.png"))
+        return _files(self.root / "maps", ".png")
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
 
+def _files(folder: Path, suffix: str) -> list[Path]:
+    names = listing(folder) if (folder := as_on_disk(folder)).is_dir() else {}
+    return [
+        folder / name for name, is_folder in names.items() if name.lower().endswith(suffix) and not is_folder
+    ]
+
+
 def version_folders(path: Path) -> list[Path]:
     """The `v1.0-*` folders in a path, or the path itself if it holds tables."""
-    inside = sorted(folder for folder in path.glob(f"{VERSION_PREFIX}*") if folder.is_dir())
+    if not path.is_dir():
+        return []
+    inside = sorted(folder for folder in path.glob("[vV]1.0-*") if folder.is_dir())
     is_one = sum(Layout(path).table(name).is_file() for name in TABLES) > len(TABLES) / 2
     return inside or ([path.resolve() if path.name == ".." else path] if is_one else [])
 
 
 def find_layout(path: Path, version: str | None, place: Place) -> Layout:
-    folders = {folder.name: folder for folder in version_folders(path)}
+    folders = {folder.name.lower(): folder for folder in version_folders(path)}
     if not folders:
         remedy = "Give the folder that holds `v1.0-trainval` or `v1.0-mini`, beside `samples`."
         raise InputError(place("path"), f"{path} holds no nuScenes tables", remedy)
-    wanted = (version, VERSION_PREFIX + version) if version else PREFERRED_VERSIONS
+    wanted = (version.lower(), VERSION_PREFIX + version.lower()) if version else PREFERRED_VERSIONS
     if name := next((name for name in wanted if name in folders), None):
         return Layout(folders[name])
     if version:

@@ -1,52 +1,46 @@
-"""The map masks, which decode to as much as 1.2 GB: only the strips around a scene ever become pixels."""
+"""The map masks, which decode to as much as 1.2 GB: each is inflated once, and only its edges are kept."""
 
 import io
 import math
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng as zlib
 
 from drivebench_pipeline.sources.logs.maps import Packed, packed
 
 PIXEL_M = 0.1
-STRIP_ROWS = 64
+STRIP_ROWS = 32
 MAX_SIDE_PX = 100_000
 MAX_TRACED_PX = 200_000_000
+MAX_EDGES = 50_000_000
 _TOLERANCE_M = 0.15
 _SPECK_M2 = 1.0
 _FEED_BYTES = 2**14
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PLAIN_GREY = bytes([8, 0, 0, 0, 0])
-_FIRST_FILTER_LOOKING_UP = 2
+_FROM_THE_LEFT = 1
+_HALF = 127
 
 Pixels = NDArray[np.uint8]
+Edges = NDArray[np.int32]
+"""Row and column of each pixel that differs from the one to its left. Left of the image is unset."""
 
 
 class RasterError(Exception):
     """Says what is wrong with the file, as a predicate."""
 
 
-@dataclass(frozen=True)
-class _Bookmark:
-    """All that it takes to decode from the start of a strip."""
-
-    inflater: Any
-    offset: int
-    row_above: bytes
-
-
 class Raster:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._bookmarks = [_Bookmark(zlib.decompressobj(), 0, b"")]
+        self._strips: list[Edges] = []
+        self._decoding: Iterator[Edges] | None = None
 
     def traced(self, bounds_m: Sequence[float]) -> Packed:
         """The set pixels within these bounds, as drivable areas."""
@@ -61,8 +55,8 @@ class Raster:
                 return []
             if size > MAX_TRACED_PX:
                 raise RasterError("would have to be traced over more than 2 km²")
-            mask = self.crop(left, top, right, bottom) > 127
-        except (OSError, ValueError, zlib.error, struct.error):
+            mask = self.crop(left, top, right, bottom)
+        except (OSError, ValueError, zlib.error, struct.error):  # type: ignore[misc]
             raise RasterError("is damaged or cut short") from None
         corner = np.array([left, height - top])
         shapes = (
@@ -101,35 +95,54 @@ class Raster:
             at += length + 12
         return b"".join(parts)
 
-    def crop(self, left: int, top: int, right: int, bottom: int) -> Pixels:
-        if self._file[24:29] != _PLAIN_GREY:
-            return self._whole()[top:bottom, left:right]
-        first, stop = top // STRIP_ROWS, math.ceil(bottom / STRIP_ROWS)
-        while len(self._bookmarks) <= first:
-            self._strip(len(self._bookmarks) - 1, 0)
-        strips = [self._strip(number, right)[:, left:].copy() for number in range(first, stop)]
-        return np.asarray(np.concatenate(strips)[top - first * STRIP_ROWS : bottom - first * STRIP_ROWS])
+    def crop(self, left: int, top: int, right: int, bottom: int) -> NDArray[np.bool_]:
+        """Which pixels are set."""
+        while len(self._strips) * STRIP_ROWS < bottom:
+            decoding, self._decoding = self._decoding or self._decoded(len(self._strips)), None
+            self._strips.append(next(decoding))
+            self._decoding = decoding  # One that has raised is of no further use.
+        rows, columns = np.hstack(self._strips[top // STRIP_ROWS : math.ceil(bottom / STRIP_ROWS)])
+        width, inside = right - left, (rows >= top) & (rows < bottom)
+        flips = (rows[inside] - top) * width + np.clip(columns[inside] - left, 0, width)
+        runs = np.diff(flips, prepend=0, append=(bottom - top) * width)
+        return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(-1, width)
 
-    def _strip(self, number: int, columns: int) -> Pixels:
-        """The strip's first columns. It leaves a bookmark for the next one."""
-        (width, height), mark = self._size, self._bookmarks[number]
-        count = min(STRIP_ROWS, height - number * STRIP_ROWS)
-        inflater, offset, parts, lacking = mark.inflater.copy(), mark.offset, [], count * (width + 1)
-        while lacking:
-            given = self._stream[offset : offset + _FEED_BYTES]
-            parts.append(inflater.decompress(given, lacking))
-            offset, lacking = offset + len(given) - len(inflater.unconsumed_tail), lacking - len(parts[-1])
-            if lacking and (inflater.eof or not given):
-                raise ValueError("too few rows")
-        rows = np.frombuffer(b"".join(parts), np.uint8).reshape(count, width + 1)
-        above = np.frombuffer(b"\0" + (mark.row_above or bytes(width)), np.uint8)
-        if len(self._bookmarks) == number + 1:
-            afresh = np.flatnonzero(rows[:, 0] < _FIRST_FILTER_LOOKING_UP)
-            last = _unfiltered(rows[afresh[-1] :] if len(afresh) else np.vstack([above, rows]))[-1]
-            self._bookmarks.append(_Bookmark(inflater, offset, last.tobytes()))
-        if not columns:
-            return rows[:, :0]
-        return _unfiltered(np.vstack([above[: columns + 1], rows[:, : columns + 1]]))[1:]
+    def _decoded(self, first: int) -> Iterator[Edges]:
+        if self._file[24:29] == _PLAIN_GREY:
+            strips = self._inflated()
+        else:
+            whole = self._whole()
+            strips = (_edges(whole[top : top + STRIP_ROWS]) for top in range(0, len(whole), STRIP_ROWS))
+        n_edges = 0
+        for number, edges in enumerate(strips):
+            if (n_edges := n_edges + edges.shape[1]) > MAX_EDGES:
+                raise RasterError("is too finely patterned to be a map")
+            if number >= first:
+                edges[0] += number * STRIP_ROWS
+                yield edges
+
+    def _inflated(self) -> Iterator[Edges]:
+        (width, height), inflater, offset = self._size, zlib.decompressobj(), 0
+        above = np.zeros(width + 1, np.uint8)
+        for top in range(0, height, STRIP_ROWS):
+            parts, lacking = [], min(STRIP_ROWS, height - top) * (width + 1)
+            while lacking:
+                given = self._stream[offset : offset + _FEED_BYTES]
+                parts.append(inflater.decompress(given, lacking))
+                offset, lacking = (
+                    offset + len(given) - len(inflater.unconsumed_tail),
+                    lacking - len(parts[-1]),
+                )
+                if lacking and (inflater.eof or not given):
+                    raise ValueError("too few rows")
+            rows = np.frombuffer(b"".join(parts), np.uint8).reshape(-1, width + 1)
+            if (rows[:, 0] == _FROM_THE_LEFT).all():
+                above = rows[-1]
+                yield _edges_of_differences(rows)
+            else:
+                pixels = _unfiltered(np.vstack([above, rows]))[1:]
+                above = np.insert(pixels[-1], 0, 0)
+                yield _edges(pixels)
 
     def _whole(self) -> Pixels:
         """A mask that was saved again in another form can only be decoded in one piece."""
@@ -138,6 +151,23 @@ class Raster:
         if math.prod(self._size) > (Image.MAX_IMAGE_PIXELS or math.inf):
             raise RasterError("is too large for a PNG that is not plain 8-bit grey")
         return np.asarray(Image.open(io.BytesIO(self._file)).convert("L"))
+
+
+def _edges(pixels: Pixels) -> Edges:
+    """Each row has an even number, the last perhaps just right of the image."""
+    return np.array(np.nonzero(np.diff(pixels > _HALF, prepend=False, append=False)), dtype=np.int32)
+
+
+def _edges_of_differences(rows: Pixels) -> Edges:
+    """The same from PNG rows that hold each pixel less its left neighbour, as nuScenes' own do."""
+    places = np.flatnonzero(rows != 0)
+    columns = places % rows.shape[1]
+    starts = columns == 0  # The filter's number, which leads every row.
+    sums = np.cumsum(rows.ravel()[places], dtype=np.uint8)
+    is_set = sums - sums[starts][np.cumsum(starts) - 1] > _HALF
+    # An edge at a filter's number closes the row above.
+    flips = np.append(places, rows.size)[np.diff(is_set, prepend=False, append=False)]
+    return np.array(np.divmod(flips - 1, rows.shape[1]), dtype=np.int32)
 
 
 def _unfiltered(rows: Pixels) -> Pixels:

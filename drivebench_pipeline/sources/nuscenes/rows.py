@@ -1,17 +1,18 @@
-"""One scene's joined rows, checked value by value."""
+"""One scene's joined rows, as checked columns."""
 
-import math
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
 
-from drivebench_pipeline.sources.logs.drive import LARGEST_NUMBER
+from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
+from drivebench_pipeline.sources.logs.drive import LARGEST_NUMBER, Whole
 from drivebench_pipeline.sources.logs.source import BrokenLogError
 
 EGO_CHANNEL = "LIDAR_TOP"
 CAMERAS = ("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK")
-LATEST_MICROSECOND = 2**63 // 1000
 
 
 class BrokenSceneError(BrokenLogError):
@@ -19,18 +20,6 @@ class BrokenSceneError(BrokenLogError):
 
     def __init__(self, table: str, token: str | None, fault: str) -> None:
         super().__init__(f"{table}.json, row {token}: {fault}. Restore the row from the nuScenes download.")
-
-
-def _turns(quaternion: tuple[float, ...]) -> tuple[float, ...]:
-    if math.hypot(*quaternion) < 1 / LARGEST_NUMBER:
-        raise ValueError("is zero")
-    return quaternion
-
-
-Number = Annotated[float, Field(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER, allow_inf_nan=False)]
-Length = Annotated[Number, Field(gt=0)]
-Vector = tuple[Number, Number, Number]
-Quaternion = Annotated[tuple[Number, Number, Number, Number], AfterValidator(_turns)]
 
 
 class SceneRow(NamedTuple):
@@ -48,77 +37,75 @@ class SceneRow(NamedTuple):
         return (self.location or "").startswith("synthetic")
 
 
-class KeyframeRow(NamedTuple):
-    token: str
-    timestamp: Annotated[int, Field(ge=0, lt=LATEST_MICROSECOND)]
-    prev: str | None
-    next: str | None
+class Columns:
+    """A table's rows without exact repeats. Not even an error depends on the files' order."""
+
+    def __init__(self, table: str, batch: pa.RecordBatch) -> None:
+        self._table, self._batch = table, batch
+        self.require(self.has("token"), "it has no token")
+        if len(batch["token"].unique()) < len(batch):
+            distinct = {repr(row): place for place, row in enumerate(batch.to_pylist())}
+            self._batch = batch.take(list(distinct.values()))
+
+    def __len__(self) -> int:
+        return len(self._batch)
+
+    def require(self, holds: ArrayLike, fault: str) -> None:
+        if not np.all(holds):
+            tokens = self._batch["token"].filter(np.logical_not(holds)).to_pylist()
+            raise BrokenSceneError(self._table, min(tokens, key=str), fault)
+
+    def require_distinct(self, keys: Whole, fault: str) -> None:
+        if len(keys) and (counts := np.bincount(keys)).max() > 1:
+            self.require(counts[keys] == 1, fault)
+
+    def has(self, name: str) -> ArrayLike:
+        column = self._batch[name]
+        return not column.null_count or np.asarray(column.is_valid())
+
+    def listed(self, name: str) -> list[Any]:
+        return list(self._batch[name].to_pylist())
+
+    def values(self, name: str) -> Any:
+        """As an array. Whole numbers with a null among them become floats, and the null NaN."""
+        return self._batch[name].to_numpy(zero_copy_only=False)
+
+    def coded(self, name: str) -> tuple[list[Any], Whole]:
+        """The distinct values, and each row's place among them."""
+        coded = self._batch[name].dictionary_encode(null_encoding="encode")
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(int)
+
+    def texts(self, name: str) -> list[str]:
+        """Quicker than `listed` where few differ."""
+        distinct, places = self.coded(name)
+        return list(np.array(distinct, dtype=object)[places].tolist())
+
+    def places_in(self, name: str, known: Sequence[str], fault: str) -> Whole:
+        distinct, places = self.coded(name)
+        place_of = {value: place for place, value in enumerate(known)}
+        found: Whole = np.array([place_of.get(value, -1) for value in distinct], dtype=int)[places]
+        self.require(found >= 0, fault)
+        return found
+
+    def numbers(self, name: str, shape: tuple[int, ...], fault: str, spared: ArrayLike = False) -> Floats:
+        """Nested lists of plausible numbers, in every row that is not spared."""
+        found = _numbers(self._batch[name], shape)
+        if not (plausible := np.abs(found) < LARGEST_NUMBER).all():
+            self.require(plausible.reshape(len(found), -1).all(axis=1) | np.asarray(spared), fault)
+        return found
+
+    def rotations(self, name: str, fault: str) -> Floats:
+        quaternions = self.numbers(name, (4,), fault)
+        self.require(np.einsum("ij,ij->i", quaternions, quaternions) >= LARGEST_NUMBER**-2, fault)
+        return rotation_matrix(quaternions)
 
 
-class CaptureRow(NamedTuple):
-    token: str
-    sample_token: str
-    channel: str
-    filename: str | None
-    width: int | None
-    height: int | None
-    ego_translation: Vector
-    ego_rotation: Quaternion
-    sensor_translation: Vector
-    sensor_rotation: Quaternion
-    intrinsic: tuple[Vector, ...] | None
-
-
-class AnnotationRow(NamedTuple):
-    token: str
-    sample_token: str
-    instance_token: str
-    category: str
-    attribute: str
-    visibility: Literal["", "1", "2", "3", "4"]
-    translation: Vector
-    size: tuple[Length, Length, Length]
-    rotation: Quaternion
-    instance_size: int | None
-
-
-R = TypeVar("R", KeyframeRow, CaptureRow, AnnotationRow)
-
-_TABLE_OF = {KeyframeRow: "sample", CaptureRow: "sample_data", AnnotationRow: "sample_annotation"}
-_ADAPTERS: dict[type, TypeAdapter[list[Any]]] = {
-    KeyframeRow: TypeAdapter(list[KeyframeRow]),
-    CaptureRow: TypeAdapter(list[CaptureRow]),
-    AnnotationRow: TypeAdapter(list[AnnotationRow]),
-}
-_FAULTS = {
-    "token": "it has no token",
-    "timestamp": "its timestamp is not a number of microseconds",
-    "channel": "its calibrated_sensor_token leads to no sensor",
-    "ego_translation": "its row in ego_pose.json is missing, or its translation is not three numbers",
-    "ego_rotation": "the rotation of its row in ego_pose.json is no quaternion",
-    "sensor_translation": "the translation of its row in calibrated_sensor.json is not three numbers",
-    "sensor_rotation": "the rotation of its row in calibrated_sensor.json is no quaternion",
-    "intrinsic": "the camera_intrinsic of its row in calibrated_sensor.json is not 3×3 numbers",
-    "sample_token": "its sample_token is not in sample.json",
-    "instance_token": "its instance_token is not in instance.json",
-    "category": "its instance's category_token is not in category.json",
-    "attribute": "its attribute token is not in attribute.json",
-    "visibility": "its visibility_token is not 1, 2, 3 or 4",
-    "translation": "its translation is not three numbers",
-    "size": "its size is not three positive numbers",
-    "rotation": "its rotation is no quaternion",
-}
-
-
-def broken(row: type[R], token: str | None, field: str) -> BrokenSceneError:
-    return BrokenSceneError(_TABLE_OF[row], token, _FAULTS[field])
-
-
-def checked(row: type[R], values: Sequence[tuple[Any, ...]]) -> list[R]:
-    """The rows in token order, without exact repeats. Not even the error depends on the files' order."""
-    ordered = sorted(values, key=lambda value: value[0] or "")
-    try:
-        return list(dict.fromkeys(_ADAPTERS[row].validate_python(ordered)))
-    except ValidationError as error:
-        index, column = (int(part) for part in error.errors()[0]["loc"][:2])
-        raise broken(row, ordered[index][0], row._fields[column]) from None
+def _numbers(lists: pa.Array, shape: tuple[int, ...]) -> Floats:
+    """NaN for a null, and throughout a list of the wrong length."""
+    if not shape:
+        return np.asarray(lists.to_numpy(zero_copy_only=False))
+    if (fits := lists.value_lengths().to_numpy(zero_copy_only=False) == shape[0]).all():
+        return _numbers(lists.flatten(), shape[1:]).reshape(-1, *shape)
+    found = np.full((len(lists), *shape), np.nan)
+    found[fits] = _numbers(lists.filter(fits), shape)
+    return found

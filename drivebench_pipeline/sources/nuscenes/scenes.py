@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import pyarrow as pa
+
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.sources.logs.drive import Drive
 from drivebench_pipeline.sources.logs.source import BrokenLogError, DriveReader, Opening
-from drivebench_pipeline.sources.nuscenes.cache import Rows, TableCache
+from drivebench_pipeline.sources.nuscenes.cache import TableCache
 from drivebench_pipeline.sources.nuscenes.drives import SceneReader
 from drivebench_pipeline.sources.nuscenes.layout import TABLES, Layout
 from drivebench_pipeline.sources.nuscenes.maps import Maps
@@ -20,13 +22,14 @@ DATASET = "nuscenes"
 class Scenes:
     def __init__(self, layout: Layout, opening: Opening) -> None:
         self._layout, self._entry, self._place = layout, opening.entry, opening.place
-        self._cache, self._maps = TableCache(layout, opening.cache_dir), Maps(layout, opening.cache_dir)
+        self._cache = TableCache(layout, opening.cache_dir, opening.entry.path)
+        self._maps = Maps(layout, opening.cache_dir, opening.entry.path)
 
     @cached_property
     def _rows(self) -> dict[str, list[SceneRow]]:
         """By scene id. More than one row means that scenes share a name."""
         wanted, rows = self._wanted_names(), defaultdict(list)
-        for row in sorted(map(SceneRow._make, self._cache.scenes()), key=str):
+        for row in sorted(self._cache.scenes(), key=str):
             if wanted is None or row.name in wanted:
                 rows[f"{DATASET}-{row.name or row.token or 'unnamed'}"].append(row)
         if not rows:
@@ -47,9 +50,13 @@ class Scenes:
     def scene_ids(self) -> list[str]:
         return list(self._rows)
 
+    @cached_property
+    def _table_files(self) -> list[str]:
+        return [self._layout.relative(self._layout.table(name)) for name in TABLES]
+
     def _raw_files(self, row: SceneRow) -> list[str]:
-        paths = [*map(self._layout.table, TABLES), self._maps.file(row)]
-        return [self._layout.relative(path) for path in paths if path]
+        path = self._maps.file(row)
+        return self._table_files + ([self._layout.relative(path)] if path else [])
 
     def content(self, scene_id: str) -> object:
         return [
@@ -68,7 +75,7 @@ class Scenes:
 
         return read
 
-    def _drive(self, scene_id: str, row: SceneRow, parts: Mapping[str, Rows]) -> Drive:
+    def _drive(self, scene_id: str, row: SceneRow, parts: Mapping[str, pa.RecordBatch]) -> Drive:
         reader = SceneReader(row, parts)
         road_map, map_warnings = self._maps.around(row, reader.keyframes)
         return Drive(

@@ -1,19 +1,24 @@
-"""Load the JSON tables into DuckDB. A bad value becomes null and breaks its scene; a bad file is refused."""
+"""The JSON tables for DuckDB. A bad value becomes null and breaks its scene; a bad file is refused."""
 
+import codecs
+import contextlib
 import glob
 import re
-import shutil
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 import duckdb
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import encoding_of
+from drivebench_pipeline.files import MAX_NESTING, encoding_of, open_plain
 from drivebench_pipeline.sources.nuscenes.layout import Layout
 
+MAX_ROW_BYTES = 16 * 2**20
 _COPY_AGAIN = "Copy it again from the nuScenes download."
 _END_BYTES = 2**16
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _TEXT, _WHOLE, _NUMBERS = "VARCHAR", "BIGINT", "DOUBLE[]"
 _POSE = {"translation": _NUMBERS, "rotation": _NUMBERS}
 
@@ -27,7 +32,6 @@ class _Table:
     name: str
     required: dict[str, str]
     optional: dict[str, str] = field(default_factory=dict)
-    keep: str = "true"
     may_be_empty: bool = False
 
 
@@ -51,79 +55,106 @@ _TABLES = (
         {"is_key_frame": "BOOLEAN"}
         | _texts("token", "sample_token", "ego_pose_token", "calibrated_sensor_token", "filename"),
         {"width": _WHOLE, "height": _WHOLE},
-        keep="is_key_frame",
     ),
-    _Table("ego_pose", _texts("token") | _POSE, keep="token IN (SELECT ego_pose_token FROM sample_data)"),
+    _Table("ego_pose", _texts("token") | _POSE),
 )
+_NAMED = {table.name: table for table in _TABLES}
 _NEEDED_BY = {"category": "instance", "instance": "sample_annotation", "sample_annotation": "instance"}
 
 
-def sql_path(path: Path) -> str:
-    """For DuckDB's readers, which take brackets and stars in a path for a pattern."""
-    return glob.escape(str(path))
+class TableFiles:
+    """Both ends of every file are looked at first, so most faults are refused before any is parsed."""
+
+    def __init__(self, layout: Layout, scratch: Path) -> None:
+        self._layout, self._scratch = layout, scratch
+        self._starts = {name: _checked_start(layout.table(name)) for name in _NAMED}
+        self._counts: dict[str, int] = {}
+
+    def scan(self, name: str) -> str:
+        """SQL for the table's rows. Columns go by the letter case that the first rows give them."""
+        (encoding, start), table, path = self._starts[name], _NAMED[name], self._layout.table(name)
+        spelt = {key.lower(): key for key in reversed(re.findall(r'"(\w+)"\s*:', start))}
+        types = table.required | table.optional
+        columns = {spelt.get(column, column): kind for column, kind in types.items()}
+        readable = path if encoding.startswith("utf-8") else _as_utf8(path, encoding, self._scratch)
+        literal = glob.escape(str(readable)).replace("'", "''")  # DuckDB takes a path for a pattern.
+        return f"""(SELECT {", ".join(f'"{column}" AS "{column}"' for column in types)}
+            FROM read_json('{literal}', format = 'array', records = true, ignore_errors = true,
+                hive_partitioning = false, maximum_object_size = {MAX_ROW_BYTES}, columns = {columns}))"""
+
+    @contextlib.contextmanager
+    def parsing(self, name: str) -> Iterator[None]:
+        path = self._layout.table(name)
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:  # Through Arrow, DuckDB's errors come as `OSError`.
+            if "maximum_object_size" in str(error):
+                problem = f"has a row that is never closed, or over {MAX_ROW_BYTES // 2**20} MiB long"
+                raise InputError(path, problem, _COPY_AGAIN) from None
+            if not isinstance(error, duckdb.InvalidInputException) and "Invalid Input" not in str(error):
+                raise
+            row = re.search(r"record/value (\d+)", str(error))
+            where = f"{path}, near row {int(row[1]) - 1:,}" if row else path
+            raise InputError(where, "is not valid JSON: it is damaged or cut short", _COPY_AGAIN) from None
+
+    def load(self, database: duckdb.DuckDBPyConnection, name: str, of_keyframes: str = "") -> None:
+        """As a DuckDB table of that name, with all its rows or those that meet a condition."""
+        with self.parsing(name):
+            database.execute(f"CREATE TABLE {name} AS FROM {self.scan(name)} WHERE {of_keyframes or 'true'}")
+        columns = _NAMED[name].required
+        tallies = ", ".join(f"count({column})" for column in ("*", *columns))
+        ((n_rows, *filled),) = database.execute(f"SELECT {tallies} FROM {name}").fetchall()
+        if of_keyframes and not n_rows:
+            raise InputError(self._layout.table(name), "has no keyframe's row", _COPY_AGAIN)
+        self.check(name, n_rows, dict(zip(columns, filled, strict=True)))
+
+    def check(self, name: str, n_rows: int, filled: Mapping[str, int]) -> None:
+        """`filled` says how many rows have a value in each column."""
+        table, path = _NAMED[name], self._layout.table(name)
+        self._counts[name] = n_rows
+        if not n_rows and not table.may_be_empty:
+            raise InputError(path, "has no rows", _COPY_AGAIN)
+        for column in table.required:
+            if n_rows and not filled[column]:
+                remedy = f"Check that it is nuScenes' `{name}` table."
+                raise InputError(f"{path} ({column})", f"no row has a usable {column!r}", remedy)
+
+    def check_together(self) -> None:
+        for name, user in _NEEDED_BY.items():
+            if self._counts[user] and not self._counts[name]:
+                problem = f"has no rows, although {user}.json has"
+                raise InputError(self._layout.table(name), problem, _COPY_AGAIN)
 
 
-def load_tables(database: duckdb.DuckDBPyConnection, layout: Layout, scratch: Path) -> None:
-    """One DuckDB table for each JSON table, without the sweeps and their poses."""
-    readable = {table.name: _whole_utf8(layout.table(table.name), scratch) for table in _TABLES}
-    counts = {
-        table.name: _load(database, table, layout.table(table.name), readable[table.name])
-        for table in _TABLES
-    }
-    for name, user in _NEEDED_BY.items():
-        if counts[user] and not counts[name]:
-            raise InputError(layout.table(name), f"has no rows, although {user}.json has", _COPY_AGAIN)
-
-
-def _whole_utf8(path: Path, scratch: Path) -> Path:
-    """The file, or a UTF-8 copy. DuckDB alone would accept an empty file, or one cut between two rows."""
+def _checked_start(path: Path) -> tuple[str, str]:
+    """Its encoding and first rows. DuckDB alone would accept an empty file, or one cut between two rows."""
     try:
-        with path.open("rb") as file:
-            head = file.read(_END_BYTES)
-            file.seek(max(path.stat().st_size - _END_BYTES, 0))
+        with open_plain(path) as file:
+            head, size = file.read(_END_BYTES), file.seek(0, 2)
+            file.seek(max(size - _END_BYTES, 0))
             tail = file.read()
-        if not (encoding := encoding_of(head)).startswith("utf-8"):
-            copy = scratch / path.name
-            with path.open(encoding=encoding) as text, copy.open("w", encoding="utf-8") as copied:
-                shutil.copyfileobj(text, copied)
     except FileNotFoundError:
         raise InputError(path, "is missing", _COPY_AGAIN) from None
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the file and the disk.") from None
-    except UnicodeError:
-        raise InputError(path, "is not Unicode text", _COPY_AGAIN) from None
-    start = head.decode(encoding, "ignore").lstrip()
+    start = head.decode(encoding := encoding_of(head), "ignore").lstrip()
     if not start.startswith("["):
-        raise InputError(
-            f"{path}, line 1", "is not a JSON list of rows" if start else "is empty", _COPY_AGAIN
-        )
+        problem = "is not a JSON list of rows" if start else "is empty"
+        raise InputError(f"{path}, line 1", problem, _COPY_AGAIN)
+    brackets = re.findall(r"[][{}]", _STRING.sub("", start))
+    if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets)) > MAX_NESTING:
+        raise InputError(path, f"is nested more than {MAX_NESTING} levels deep", _COPY_AGAIN)
     if not tail.rstrip(b" \t\r\n\0").endswith(b"]"):
-        where = f"{path}, byte {path.stat().st_size:,}"
-        raise InputError(where, "is cut short: its list of rows is never closed", _COPY_AGAIN)
-    return path if encoding.startswith("utf-8") else copy
+        problem = "is cut short: its list of rows is never closed"
+        raise InputError(f"{path}, byte {size:,}", problem, _COPY_AGAIN)
+    return encoding, start
 
 
-def _load(database: duckdb.DuckDBPyConnection, table: _Table, path: Path, readable: Path) -> int:
-    try:
-        database.execute(
-            f"""CREATE TABLE {table.name} AS
-            FROM read_json(?, format = 'array', records = true, ignore_errors = true,
-                           hive_partitioning = false, columns = {table.required | table.optional})
-            WHERE {table.keep}""",
-            [sql_path(readable)],
-        )
-    except duckdb.InvalidInputException as error:
-        row = re.search(r"record/value (\d+)", str(error))
-        where = f"{path}, near row {int(row[1]) - 1:,}" if row else path
-        raise InputError(where, "is not valid JSON: it is damaged or cut short", _COPY_AGAIN) from None
-    tallies = ", ".join(f"count({column})" for column in ("*", *table.required))
-    ((rows, *filled),) = database.execute(f"SELECT {tallies} FROM {table.name}").fetchall()
-    if not rows and not table.may_be_empty:
-        raise InputError(
-            path, "has no rows" if table.keep == "true" else "has no keyframe's row", _COPY_AGAIN
-        )
-    for column, count in zip(table.required, filled, strict=True):
-        if rows and not count:
-            remedy = f"Check that it is nuScenes' `{table.name}` table."
-            raise InputError(f"{path} ({column})", f"no row has a usable {column!r}", remedy)
-    return int(rows)
+def _as_utf8(path: Path, encoding: str, scratch: Path) -> Path:
+    with path.open("rb") as file, (copy := scratch / path.name).open("wb") as copied:
+        try:
+            for text in codecs.iterdecode(iter(lambda: file.read(2**20), b""), encoding):
+                copied.write(text.encode())
+        except UnicodeError:
+            raise InputError(path, "is not Unicode text", _COPY_AGAIN) from None
+    return copy

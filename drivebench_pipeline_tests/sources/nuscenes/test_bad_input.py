@@ -24,6 +24,10 @@ FAULTS = [
     ("ego_pose", "{}/2/LIDAR_TOP", None, GONE, "ego_pose.json is missing"),
     ("ego_pose", "{}/2/LIDAR_TOP", "translation", [NAN, 0, 0], "not three numbers"),
     ("ego_pose", "{}/2/LIDAR_TOP", "rotation", [0, 0, 0, 0], "no quaternion"),
+    ("calibrated_sensor", "own{}", "camera_intrinsic", [[1, 0, 0], [0, 1], [0, 0, 1]], "not 3×3"),
+    ("calibrated_sensor", "own{}", "translation", None, "calibrated_sensor.json is not three numbers"),
+    ("sample_annotation", "{0}/3/car{0}", "token", None, "it has no token"),
+    ("sample_annotation", "{0}/3/car{0}", "sample_token", "{}/4", "another box in the same keyframe"),
     ("instance", "car{}", None, GONE, "not in instance.json"),
     ("instance", "car{}", "category_token", "nowhere", "not in category.json"),
     ("sample_annotation", "{0}/3/car{0}", "sample_token", "nowhere", "not in sample.json"),
@@ -42,6 +46,10 @@ def test_a_broken_scene_is_reported_and_the_others_finish(tmp_path):
     sound = tables.read(tmp_path)
     for number, (table, token, column, value, _) in enumerate(FAULTS):
         tables.scene(str(number)).thing(str(number), f"car{number}", 9, 0)
+        own = tables.row("calibrated_sensor", "CAM_BACK") | {"token": f"own{number}"}
+        tables.rows["calibrated_sensor"].append(own)
+        tables.row("sample_data", f"{number}/1/CAM_BACK")["calibrated_sensor_token"] = own["token"]
+        value = value.format(number) if isinstance(value, str) else value
         if value is GONE:
             tables.remove(table, token.format(number))
         else:
@@ -75,6 +83,11 @@ def test_a_broken_scene_is_reported_and_the_others_finish(tmp_path):
         ("scene", lambda text: json.dumps({"scenes": json.loads(text)}), "not a JSON list"),
         ("scene", lambda text: "[]", "has no rows"),
         ("scene", lambda text: "[1, 2]", "no row has a usable 'token'"),
+        ("sample", lambda text: "[" * 10**6 + "]" * 10**6, "nested more than 100 levels"),
+        ("sample", lambda text: text[:-1] + " " * 2**16 + "," + "[" * 10**6 + "]", "not valid JSON"),
+        ("sample_annotation", lambda text: text.replace("size", "extent"), "no row has a usable 'size'"),
+        ("sample_annotation", lambda text: text + text, "not valid JSON"),
+        ("sample_data", lambda text: text.replace("true", "false"), "no keyframe's row"),
         ("sensor", None, "is missing"),
     ],
 )
@@ -83,6 +96,14 @@ def test_an_unusable_table_is_refused(tmp_path, table, damage, phrase):
     path.write_text(damage(path.read_text())) if damage else path.unlink()
     with pytest.raises(InputError, match=rf"{table}\.json.*{phrase}"):
         source.scan()
+
+
+def test_deep_nesting_far_into_a_table_breaks_only_its_scene(tmp_path):
+    tables = two_scenes()
+    tables.row("sample_annotation", "b/3/parked").update(size="here", visibility_token="here")
+    source, path = tables.source(tmp_path), tmp_path / "data" / "v1.0-mini" / "sample_annotation.json"
+    path.write_text(path.read_text().replace('"here"', " " * 2**16 + "[" * 10**6 + "]" * 10**6))
+    assert [len(scene.samples) for scene in read_all(source).values()] == [1, 0]
 
 
 def test_versions(tmp_path):

@@ -1,4 +1,6 @@
 import math
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -10,15 +12,39 @@ from drivebench_pipeline_tests.support.nuscenes import Tables
 from drivebench_pipeline_tests.support.sources import messages
 
 
-def test_any_crop_equals_that_of_the_whole_image(tmp_path):
-    """Smooth noise makes the encoder use the filters that look at the row above."""
+def save_as_nuscenes_does(pixels, path, plain_rows=()):
+    """Each pixel less its left neighbour; in `plain_rows`, less the one above."""
+    rows = np.insert(np.diff(pixels, prepend=np.uint8(0)), 0, 1, axis=1)
+    for row in plain_rows:
+        rows[row] = [2, *(pixels[row] - pixels[row - 1])]
+    chunks = [
+        b"IHDR" + struct.pack(">IIB4x", *pixels.shape[::-1], 8),
+        b"IDAT" + zlib.compress(rows.tobytes()),
+        b"IEND",
+    ]
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda pixels, path: Image.fromarray(pixels).save(path),
+        save_as_nuscenes_does,
+        lambda pixels, path: save_as_nuscenes_does(pixels, path, plain_rows=(64, 65, 288)),
+    ],
+)
+def test_any_crop_equals_that_of_the_whole_image(tmp_path, save):
+    """Smooth noise makes an encoder use the filters that look at the row above."""
     chance = np.random.default_rng(0)
-    pixels = chance.integers(0, 3, (300, 700)).cumsum(axis=0).astype(np.uint8)
-    pixels[100:200] = 7
-    Image.fromarray(pixels).save(tmp_path / "mask.png")
+    pixels = (chance.integers(-3, 4, (300, 700)).cumsum(axis=0) + 128).astype(np.uint8)
+    pixels[100:140], pixels[140:200] = 0, 255
+    save(pixels, tmp_path / "mask.png")
+    np.testing.assert_array_equal(Image.open(tmp_path / "mask.png"), pixels)
     raster = Raster(tmp_path / "mask.png")
-    for left, top, right, bottom in [(5, 260, 700, 300), (0, 0, 1, 1), (90, 63, 200, 129), (0, 128, 9, 192)]:
-        np.testing.assert_array_equal(raster.crop(left, top, right, bottom), pixels[top:bottom, left:right])
+    for left, top, right, bottom in [(0, 0, 1, 1), (5, 260, 700, 300), (90, 63, 200, 129), (0, 0, 700, 300)]:
+        expected = pixels[top:bottom, left:right] > 127
+        np.testing.assert_array_equal(raster.crop(left, top, right, bottom), expected)
 
 
 def town(folder, mode):
