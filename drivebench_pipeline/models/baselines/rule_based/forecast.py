@@ -114,6 +114,8 @@ class Forecast:
 
     def _hazard(self, agent: ObservedAgent, supposed: Supposition) -> tuple[Floats, Floats] | None:
         """Its near edge along the lane, infinite while it is not in the way, and its speed, by tick."""
+        if agent.x_m < 0:
+            return None
         *place_m, turn_rad = self._in_lane_terms(agent)
         along_m, left_m = _motion_m(agent, place_m[0], place_m[1], turn_rad, supposed)
         if agent.label == supposed.veered_at:
@@ -123,7 +125,7 @@ class Forecast:
         cos, sin = abs(math.cos(turn_rad)), abs(math.sin(turn_rad))
         reach_m = _HALF_LANE_M + (length_m * sin + width_m * cos) / 2
         in_the_way = (np.minimum(left_m, soon_m) < reach_m) & (np.maximum(left_m, soon_m) > -reach_m)
-        if agent.x_m < 0 or not in_the_way.any():
+        if not in_the_way.any():
             return None
         edge_m = np.where(in_the_way, along_m - (length_m * cos + width_m * sin) / 2, np.inf)
         return edge_m, np.maximum(np.gradient(along_m, _TICK_S), 0)
