@@ -39,7 +39,8 @@ def review(
     from drivebench_pipeline.web.editor.desk import Desk
     from drivebench_pipeline.web.editor.guard import TOKEN_VARIABLE, Access
     from drivebench_pipeline.web.editor.queue import progress
-    from drivebench_pipeline.web.editor.server import listen, server_of
+    from drivebench_pipeline.web.editor.server import USUAL_PORTS, server_of
+    from drivebench_pipeline.web.listening import address_of, listen
 
     try:
         reviewer = reviewer and usable_reviewer(reviewer)
@@ -53,10 +54,12 @@ def review(
         complain("There is no graph to review yet. `drivebench run --until review_queue` makes them.")
     access = Access.for_address(host, allow_host or (), os.environ.get(TOKEN_VARIABLE))
     app = editor_app(desk, access, reviewer)
-    with listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
+    with (
+        listen(host, USUAL_PORTS if port is None else [port]) as listener,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
         query = f"?{urlencode({'token': access.token})}" if access.token else ""
-        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/{query}"
-        say(f"The editor is at {address}")
+        say(f"The editor is at {address_of(host, listener.getsockname()[1])}/{query}")
         say("Reviews are saved under reviews/, and `drivebench run` applies them. Ctrl-C stops the editor.")
         server_of(app).run([listener])
 

@@ -11,15 +11,21 @@ import typer
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
+from drivebench_pipeline.config.simulation import (
+    BUILT_IN,
+    PLUG_IN_CAMERA_HZ,
+    REPLY_TIMEOUT_S,
+    SIMULATION_HZ,
+    START_TIMEOUT_S,
+    ticks_at,
+)
 from drivebench_pipeline.domain.wording import counted
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pipeline.simulating import Order, Simulated
 
-_HZ = 20
 _SHOWN_ERRORS = 10
-_PLUG_IN_CAMERA_HZ = 2
 
 
 class Protocol(StrEnum):
@@ -34,7 +40,7 @@ def _option(metavar: str, text: str, **limits: Any) -> Any:
 def simulate(
     policy: Annotated[
         str, typer.Argument(help="builtin, file.py:name, package.module:name or an entry point.")
-    ] = "builtin",
+    ] = BUILT_IN,
     *,
     simulator: Annotated[
         options.Simulator, typer.Option(help="Ours, or highway-env.")
@@ -60,12 +66,12 @@ def simulate(
     ] = 0,
     option: Annotated[list[str] | None, _option("KEY=VALUE", "For the plug-in. Repeatable.")] = None,
     file: Annotated[list[Path] | None, _option("PATH", "Weights whose change means a new policy.")] = None,
-    policy_hz: Annotated[float, _option("HZ", "How often the policy is asked.")] = _HZ,
+    policy_hz: Annotated[float, _option("HZ", "How often the policy is asked.")] = SIMULATION_HZ,
     camera_hz: Annotated[
         float | None, _option("HZ", "New frames for a plug-in: 2 by default, 0 for none.")
     ] = None,
-    timeout: Annotated[float, _option("SECONDS", "For each reply of a plug-in.", min=0.01)] = 60,
-    start_timeout: Annotated[float, _option("SECONDS", "For loading a plug-in.", min=0.01)] = 600,
+    timeout: Annotated[float, _option("SECONDS", "For each reply of a plug-in.", min=0.01)] = REPLY_TIMEOUT_S,
+    start_timeout: Annotated[float, _option("SECONDS", "For loading a plug-in.", min=0.01)] = START_TIMEOUT_S,
     name: Annotated[str | None, typer.Option(help="The source's name in the project.")] = None,
     out: Annotated[Path | None, _option("DIR", "By default, rollouts/NAME.")] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Redo crashed runs too.")] = False,
@@ -73,14 +79,13 @@ def simulate(
     """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
-    from drivebench_pipeline.config.audits import BUILT_IN
     from drivebench_pipeline.config.loading import CONFIG_NAME, project_root
     from drivebench_pipeline.pipeline import simulating
     from drivebench_pipeline.pipeline.adding import init_project
     from drivebench_pipeline.project import Project
 
     if camera_hz is None:
-        camera_hz = 0 if policy == BUILT_IN else _PLUG_IN_CAMERA_HZ
+        camera_hz = 0 if policy == BUILT_IN else PLUG_IN_CAMERA_HZ
     if math.isnan(timeout + start_timeout):
         raise InputError("--timeout", "is no number", "Give seconds.")
     order = simulating.Order(
@@ -121,11 +126,10 @@ def simulate(
 
 
 def _ticks(flag: str, hz: float) -> int:
-    if not (0.1 <= hz <= _HZ and math.isclose(_HZ / hz, round(_HZ / hz))):
-        raise InputError(
-            flag, f"{hz:g} does not divide the simulation's {_HZ} Hz", "Use 20, 10, 5, 4, 2 or 1."
-        )
-    return round(_HZ / hz)
+    try:
+        return ticks_at(hz)
+    except ValueError as error:
+        raise InputError(flag, str(error), f"Give another than {hz:g}.") from None
 
 
 def _keyword(written: str) -> tuple[str, Any]:

@@ -22,30 +22,19 @@ def ui(
     from drivebench_pipeline.orchestration.partitions import sync_partitions
     from drivebench_pipeline.pipeline.writing import check_inputs
     from drivebench_pipeline.project import Project
+    from drivebench_pipeline.web.listening import address_of, listen
 
     root = project_root()
     with Project(root) as project, open_instance(root) as instance:
         check_inputs(project)
         sync_partitions(instance, project)
-    _check_address(host, port)
+    listen(host, [port]).close()
     home = dagster_home(root)
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(root)})
     os.environ.setdefault("PYTHONWARNINGS", "ignore")
     os.chdir(home)
-    say(f"Starting the Dagster UI at http://{host}:{port}. Ctrl-C stops it.")
+    say(f"Starting the Dagster UI at {address_of(host, port)}. Ctrl-C stops it.")
     arguments = ["dev", "-m", "drivebench_pipeline.definitions", "--host", host, "--port", str(port)]
     # A shell starts background jobs with Ctrl-C ignored, and Dagster stops its services with that signal.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments, "--log-level", "warning"])
-
-
-def _check_address(host: str, port: int) -> None:
-    import socket
-
-    from drivebench_pipeline.errors import InputError
-
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        problem = f"cannot be listened on ({os.strerror(error.errno or 0)})"
-        raise InputError(f"{host}:{port}", problem, "Choose another with --port.") from None

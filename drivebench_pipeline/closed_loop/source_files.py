@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.spelling import as_configured
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
@@ -26,9 +27,7 @@ class SourceFiles:
         return path
 
     def as_configured(self, file: Path) -> str:
-        """Relative inside the project, so that the folder can move."""
-        root = self._project.root
-        return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
+        return as_configured(self._project.root, file)
 
     def digests(self, what: str, files: Sequence[Path]) -> dict[str, str | None]:
         """The files are opened again only when their metadata has changed."""

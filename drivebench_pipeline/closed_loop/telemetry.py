@@ -15,6 +15,7 @@ from drivebench_pipeline.files import read_json
 TELEMETRY_NAME = "metric_info.json"
 TICK_S = 0.05
 """Keys count the simulator's 20 Hz steps, also where only every fifth is kept."""
+USUAL_LENGTH_M = 4.9
 _REMEDY = "Restore the file, or remove it."
 _LARGEST = 1e12
 
@@ -72,6 +73,12 @@ class Telemetry:
         """Between the origins of the ego and the vehicle ahead. NaN for the -1 that means none."""
         distance = self.numbers("distance_to_front_vehicle")
         return np.where(distance < 0, np.nan, distance)
+
+    @property
+    def gap_m(self) -> Floats:
+        """`headway_m` between bumpers, for a leader of the ego's length."""
+        length_m = np.nan_to_num(2 * self.numbers("bounding_box_extent", 0), nan=USUAL_LENGTH_M)
+        return np.asarray(self.headway_m - length_m)
 
     @property
     def speed_limit_mps(self) -> Floats:

@@ -6,11 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.config.simulation import BUILT_IN, SIMULATION_HZ, ticks_at
 
-BUILT_IN = "builtin"
-SIMULATION_HZ = 20
 MOST_FAULTS = 64
-REPLY_TIMEOUT_S = 60
 _MOST_STRENGTHS = 10_000
 _IN_SIMULATORS = ("simulator", "source", "routes", "scenarios", "options", "policy_hz", "camera_hz")
 
@@ -42,10 +40,8 @@ class RouteAudit(Section):
     @field_validator("policy_hz", "camera_hz")
     @classmethod
     def _divides_the_simulation(cls, hz: float | None) -> float | None:
-        if hz and not (
-            0.1 <= hz <= SIMULATION_HZ and math.isclose(SIMULATION_HZ / hz, round(SIMULATION_HZ / hz))
-        ):
-            raise ValueError(f"should divide the simulation's {SIMULATION_HZ} Hz, as 10, 5, 4, 2 and 1 do")
+        if hz:
+            ticks_at(hz)
         return hz
 
     @model_validator(mode="after")

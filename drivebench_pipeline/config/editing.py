@@ -10,6 +10,7 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text
+from drivebench_pipeline.storage.durable import write_whole
 
 STARTER = """\
 # `drivebench add PATH` fills in sources and stored outputs; `drivebench plan` shows what a run would cost.
@@ -39,7 +40,7 @@ def add_entry(root: Path, section: str, name: str, entry: object) -> None:
     if not is_right:
         raise InputError(path, "has a layout that cannot be edited safely", f"Add under `{section}:` {line}")
     load_config(root, edited)
-    path.write_text(edited, encoding="utf-8")
+    write_whole(path, edited.encode())
 
 
 def add_section(root: Path, section: str, entries: Mapping[str, object]) -> None:
@@ -61,7 +62,7 @@ def change_entry(root: Path, section: str, name: str, changes: Mapping[str, obje
         raise InputError(document.place([section, name]), "is laid out by hand, and so left alone", remedy)
     edited = text[: node.start_mark.index] + _flow(entry) + text[node.end_mark.index :]
     load_config(root, edited)
-    path.write_text(edited, encoding="utf-8")
+    write_whole(path, edited.encode())
 
 
 def _flow(values: Mapping[str, object]) -> str:

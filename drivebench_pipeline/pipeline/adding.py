@@ -1,10 +1,7 @@
 """Start a project, and add to it whatever a path holds."""
 
 import os
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.routes.drivers import driver_folders
@@ -12,6 +9,7 @@ from drivebench_pipeline.closed_loop.routes.folders import holds_results, list_f
 from drivebench_pipeline.closed_loop.styles.layout import is_driver_logs
 from drivebench_pipeline.config.editing import STARTER, add_entry
 from drivebench_pipeline.config.loading import CONFIG_NAME
+from drivebench_pipeline.config.spelling import absolute, as_configured, as_name, free_name
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.outputs import is_outputs
 from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
@@ -20,7 +18,6 @@ from drivebench_pipeline.sources.registry import recognise
 from drivebench_pipeline.storage.durable import write_whole
 
 _IGNORED_BY_GIT = ".dagster/\n.drivebench/\nreport/\npictures/\n"
-_LONGEST_NAME = 56
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def add_paths(root: Path, target: str, name: str | None = None, images: Path | N
     datasets = [] if path.is_file() or _kind_at_top(path) else _datasets_in(path)
     if not datasets:
         return [add_path(root, str(path), name, images)]
-    return [add_path(root, str(d), name and f"{name}_{_free_name(d, ())}", images) for d in datasets]
+    return [add_path(root, str(d), name and f"{name}_{_name_of(d)}", images) for d in datasets]
 
 
 def add_path(root: Path, target: str, name: str | None = None, images: Path | None = None) -> Addition:
@@ -73,12 +70,12 @@ def add_path(root: Path, target: str, name: str | None = None, images: Path | No
             return Addition(section, known, kind, is_new=False)
     if name in known_entries:
         raise InputError("--name", f"{name!r} is taken", "Choose another.")
-    entry = {"kind": kind, "path": _as_configured(root, path)}
+    entry = {"kind": kind, "path": as_configured(root, path)}
     if images is not None and kind in ("causaldrivebench", "openscene"):
-        entry["images"] = _as_configured(root, _local_path(root, str(images)))
+        entry["images"] = as_configured(root, _local_path(root, str(images)))
     if kind == "bench2drive" and not own_suite(path) and (suite := own_suite(path.parent)):
-        entry["suite"] = _as_configured(root, suite)
-    name = name or _free_name(path, known_entries)
+        entry["suite"] = as_configured(root, suite)
+    name = name or free_name(_name_of(path), known_entries)
     add_entry(root, section, name, entry)
     return Addition(section, name, kind, is_new=True)
 
@@ -108,20 +105,11 @@ def _local_path(root: Path, target: str) -> Path:
         from drivebench_pipeline.sources.hub import download
 
         return download(target, root / "downloads")
-    path = Path(os.path.abspath(Path(target).expanduser()))  # noqa: PTH100 - The user's symlinks stay.
+    path = absolute(target)
     if not path.exists():
         raise InputError(path, "does not exist", "Check the path.")
     return path
 
 
-def _as_configured(root: Path, path: Path) -> str:
-    """Relative inside the project, so that the folder can move."""
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
-def _free_name(path: Path, taken: Iterable[str]) -> str:
-    stem = path.stem if path.is_file() else path.name
-    base = re.sub(r"[^A-Za-z0-9_.-]+", "_", stem).strip("_.")[:_LONGEST_NAME] or "added"
-    unavailable = {"null", *(name.lower() for name in taken)}
-    candidates = (base if n == 1 else f"{base}{n}" for n in count(1))
-    return next(name for name in candidates if name.lower() not in unavailable)
+def _name_of(path: Path) -> str:
+    return as_name(path.stem if path.is_file() else path.name) or "added"

@@ -1,7 +1,5 @@
 """`audit`: from what was asked for to entries under `audits:`."""
 
-import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,26 +9,26 @@ from pydantic import ValidationError
 from drivebench_pipeline.audits.routes.driving import setup_of
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.audits.routes.stages import recording_of
-from drivebench_pipeline.config.audits import BUILT_IN, RouteAudit
+from drivebench_pipeline.config.audits import RouteAudit
 from drivebench_pipeline.config.editing import add_entry, change_entry
 from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
 from drivebench_pipeline.config.schema import Config
+from drivebench_pipeline.config.simulation import BUILT_IN
+from drivebench_pipeline.config.spelling import absolute, as_configured, as_name, free_name
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.pipeline.adding import init_project
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.registry import Registry
-
-_LONGEST_NAME = 56
 
 
 def configure(root: Path, name: str | None, given: Mapping[str, Any]) -> str:
     """Add the audit that these flags describe, or change it, and return its name. Recorded runs stay."""
     entry = dict(given)
     if "faults" in entry:
-        entry["faults"] = _from_project(root, entry["faults"])
+        entry["faults"] = as_configured(root, absolute(entry["faults"]))
     file, _, attribute = entry.get("policy", "").rpartition(":")
     if file.endswith(".py") and Path(file).is_file():
-        entry["policy"] = f"{_from_project(root, Path(file))}:{attribute}"
+        entry["policy"] = f"{as_configured(root, absolute(file))}:{attribute}"
     with _opened(root) as project:
         name = name or _usual_name(project, entry)
         known = project.config.audits.get(name)
@@ -53,7 +51,7 @@ def _usual_name(project: Project, entry: Mapping[str, Any]) -> str:
     if len(driven) == 1 and not entry.keys() & {"policy", "simulator", "source"}:
         return driven[0]
     place = entry.get("source") or entry.get("simulator", "replay").replace("replay", "synthetic")
-    return _as_name(f"{place}_{Path(entry.get('policy', BUILT_IN)).name.replace('.py:', '_')}_audit")
+    return as_name(f"{place}_{Path(entry.get('policy', BUILT_IN)).name.replace('.py:', '_')}_audit")
 
 
 def _validated(entry: Mapping[str, Any]) -> RouteAudit:
@@ -81,11 +79,9 @@ def audit_named(root: Path, written: str, *, replay: bool) -> str:
         for name in project.config.audits:
             if recording_of(project, name).root.resolve() == folder:
                 return name
-        taken = {name.lower() for name in (*project.config.audits, *project.config.all_sources)}
-    stem = _as_name(folder.name) or "recording"
-    names = (stem + f"_{n + 1}" * bool(n) for n in range(len(taken) + 1))
-    name = next(name for name in names if name.lower() not in taken)
-    add_entry(root, "audits", name, {"recording": _from_project(root, folder)})
+        taken = [*project.config.audits, *project.config.all_sources]
+    name = free_name(as_name(folder.name) or "recording", taken)
+    add_entry(root, "audits", name, {"recording": as_configured(root, folder)})
     return name
 
 
@@ -104,12 +100,3 @@ def _opened(root: Path) -> Project:
     if not (root / CONFIG_NAME).exists():
         init_project(root)
     return Project(root)
-
-
-def _from_project(root: Path, path: Path) -> str:
-    whole = Path(os.path.abspath(path))  # noqa: PTH100 - The user's symlinks stay.
-    return (whole.relative_to(root) if whole.is_relative_to(root) else whole).as_posix()
-
-
-def _as_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text)[-_LONGEST_NAME:].strip("_.-")

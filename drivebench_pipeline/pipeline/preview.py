@@ -17,8 +17,6 @@ from drivebench_pipeline.pipeline.scope import check_narrowing, partitions_in_sc
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.lake import Lake
-from drivebench_pipeline.storage.store import OverlayStore
 from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
 from drivebench_pipeline.storage.tables.verification import ALIGNMENT_CHANGES, CLEANUP_CHANGES
 
@@ -41,7 +39,7 @@ def make_preview(project: Project, *, align: bool, spend: bool) -> Preview:
         )
     folder = project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-preview-"))
     scratch = project.resources.enter_context(Project(project.root, replace(project.options, rehearsal=True)))
-    scratch.lake = Lake(OverlayStore(project.lake.store, Path(folder)))
+    scratch.rehearse_in(Path(folder))
 
     changes, problems, in_use = list[dict[str, object]](), list[str](), InUseStage()
     with writing(project) if spend else nullcontext():

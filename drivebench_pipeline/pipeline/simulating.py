@@ -1,7 +1,6 @@
 """`simulate`: from what was asked for to a folder of runs that is a source of the project."""
 
 import itertools
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -17,14 +16,13 @@ from drivebench_pipeline.closed_loop.rollouts.briefings import Target, instructi
 from drivebench_pipeline.closed_loop.rollouts.campaigns import Outcome, Run
 from drivebench_pipeline.closed_loop.rollouts.folder import opened
 from drivebench_pipeline.closed_loop.rollouts.habits import STYLES
-from drivebench_pipeline.closed_loop.rollouts.highway_routes import highway_routes
 from drivebench_pipeline.closed_loop.rollouts.interface import Policy, Route
-from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
+from drivebench_pipeline.closed_loop.rollouts.places import routes_in
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
-from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
 from drivebench_pipeline.closed_loop.styles.layout import find_drivers
-from drivebench_pipeline.config.audits import BUILT_IN
 from drivebench_pipeline.config.editing import add_entry
+from drivebench_pipeline.config.simulation import BUILT_IN, REPLY_TIMEOUT_S, START_TIMEOUT_S
+from drivebench_pipeline.config.spelling import absolute, as_configured, as_name
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.local.policies import policy_launch, serving
@@ -54,7 +52,7 @@ class Order:
     rules: Rules = field(default_factory=Rules)
     trials: int = 1
     seed: int = 0
-    timeouts_s: tuple[float, float] = (600, 60)
+    timeouts_s: tuple[float, float] = (START_TIMEOUT_S, REPLY_TIMEOUT_S)
     retry_failed: bool = False
 
 
@@ -74,7 +72,9 @@ def simulate(project: Project, order: Order) -> Simulated:
     kind = "driver_logs" if order.n_synthetic_drivers else "bench2drive"
     name, path = _destination(project, order, kind)
     log = project.root / ".drivebench" / "logs" / f"policy-{name}.log"
-    routes, problems = _routes(project, order)
+    routes, problems = routes_in(
+        project, order.simulator, order.source, order.n_routes, order.seed, order.scenarios
+    )
     with ExitStack() as stack:
         identity: object = driver.VERSION
         if order.n_synthetic_drivers:
@@ -101,8 +101,7 @@ def simulate(project: Project, order: Order) -> Simulated:
             on_progress=project.on_progress,
         )
     if name not in project.config.all_sources:
-        configured = path.relative_to(project.root) if path.is_relative_to(project.root) else path
-        add_entry(project.root, "sources", name, {"kind": kind, "path": configured.as_posix()})
+        add_entry(project.root, "sources", name, {"kind": kind, "path": as_configured(project.root, path)})
     return Simulated(name, path, log, outcome, problems, folder.n_set_aside, folder.aside)
 
 
@@ -118,12 +117,12 @@ def _destination(project: Project, order: Order, kind: str) -> tuple[str, Path]:
         "drivers" if order.n_synthetic_drivers else _label(order.policy),
     ]
     words += ["personal"] if order.drivers or order.targets or order.embeddings else []
-    name = order.name or re.sub(r"[^A-Za-z0-9_.-]+", "_", "_".join(words))[-56:].strip("_.-")
+    name = order.name or as_name("_".join(words))
     if not _NAME.fullmatch(name):
         raise InputError("--name", f"{name!r} is unusable", "Use up to 56 letters, digits, `_`, `-` and `.`.")
     sources = project.config.all_sources
     usual = project.path(sources[name].path if name in sources else f"rollouts/{name}")
-    path = Path(os.path.abspath(order.out)) if order.out else usual  # noqa: PTH100 - The user's symlinks stay.
+    path = absolute(order.out) if order.out else usual
     for known, entry in sources.items():
         is_here = project.path(entry.path).resolve() == path.resolve()
         if is_here and entry.kind == kind:
@@ -132,13 +131,6 @@ def _destination(project: Project, order: Order, kind: str) -> tuple[str, Path]:
             problem = f"the project's source {known!r} is something else, in {entry.path}"
             raise InputError("--name", problem, "Choose another --name or --out.")
     return name, path
-
-
-def _routes(project: Project, order: Order) -> tuple[list[Route], list[Problem]]:
-    if order.source:
-        return logged_routes(project, order.source, order.n_routes)
-    routes_of = highway_routes if order.simulator == "highway" else synthetic_routes
-    return routes_of(order.n_routes, order.seed, list(dict.fromkeys(order.scenarios))), []
 
 
 def _targets(project: Project, order: Order, problems: list[Problem]) -> Sequence[Target | None]:

@@ -12,13 +12,13 @@ from drivebench_pipeline.audits.routes.stages import RouteAuditor, RunsStage
 from drivebench_pipeline.audits.stage import Auditor, VerdictsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
-from drivebench_pipeline.construction.balancing.stage import QaStage
-from drivebench_pipeline.construction.balancing.stages import AFTER_VERIFICATION, CHECKS
+from drivebench_pipeline.construction.balancing.stage import ChecksStage, QaStage
 from drivebench_pipeline.construction.graphs import GraphsStage
 from drivebench_pipeline.construction.pruning import PruningStage
 from drivebench_pipeline.construction.questions.stage import CandidatesStage
 from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline.construction.selection.stage import SelectionStage
+from drivebench_pipeline.construction.subgraphs import SubgraphsStage
 from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.construction.verification.stages import VERIFICATION
 from drivebench_pipeline.engine.stage import Grain, Stage
@@ -50,7 +50,7 @@ class Phase:
 BUILD = Phase(
     "build",
     "From logs, or a release, to the graphs in use.",
-    (RecordsStage(), GraphsStage(), PruningStage(), *VERIFICATION, *AFTER_VERIFICATION),
+    (RecordsStage(), GraphsStage(), PruningStage(), *VERIFICATION, SubgraphsStage()),
 )
 SELECT = Phase("select", "Cluster a source's samples and choose among them.", (SelectionStage(BUILD.stages),))
 ASK = Phase(
@@ -68,7 +68,7 @@ FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (*CHECKS, LeaderboardStage(CONSTRUCTION + EVALUATE.stages), FAULT_COSTS),
+    (ChecksStage(), LeaderboardStage(CONSTRUCTION + EVALUATE.stages), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 

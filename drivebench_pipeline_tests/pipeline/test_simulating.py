@@ -225,7 +225,7 @@ def test_files_of_others_and_finished_routes_are_never_lost(tmp_path):
         (["--scenario", "cutin"], "Did you mean 'cut_in'?"),
         (["--source", "nusc"], "no source of logs"),
         (["--driver", "3"], "needs the drivers' logs"),
-        (["--policy-hz", "3"], "does not divide"),
+        (["--policy-hz", "3"], "should divide"),
         (["--name", "../up"], "is unusable"),
         (["--option", "a=1"], "does not go with"),
         (["absent.py:drive"], "does not exist"),

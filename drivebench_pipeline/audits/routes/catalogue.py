@@ -6,8 +6,9 @@ from pathlib import Path
 from drivebench_pipeline import faults
 from drivebench_pipeline.audits.routes.guarding import FaultError, guarded
 from drivebench_pipeline.audits.routes.plans import PlannedFault
-from drivebench_pipeline.config.audits import MOST_FAULTS, REPLY_TIMEOUT_S, Catalogue, RouteAudit
+from drivebench_pipeline.config.audits import MOST_FAULTS, Catalogue, RouteAudit
 from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.simulation import REPLY_TIMEOUT_S
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project

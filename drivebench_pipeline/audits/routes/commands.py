@@ -24,8 +24,9 @@ from drivebench_pipeline.closed_loop.routes import suites
 from drivebench_pipeline.closed_loop.routes.records import route_and_trial
 from drivebench_pipeline.closed_loop.routes.result_files import read_result_file
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME, read_telemetry
-from drivebench_pipeline.config.audits import BUILT_IN, RouteAudit
+from drivebench_pipeline.config.audits import RouteAudit
 from drivebench_pipeline.config.local import CommandEntry
+from drivebench_pipeline.config.simulation import BUILT_IN
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError

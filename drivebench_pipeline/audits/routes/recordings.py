@@ -14,6 +14,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import json_lines, read_json, read_text
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import file_digest
+from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.manifests import escape
 
 PLAN_NAME, RUNS_NAME = "campaign.json", "runs.jsonl"
@@ -95,7 +96,4 @@ class Recording:
 
     def _write(self, path: Path, data: bytes) -> None:
         if not (path.is_file() and path.read_bytes() == data):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{path.name}.draft")
-            draft.write_bytes(data)
-            draft.replace(path)
+            write_whole(path, data)

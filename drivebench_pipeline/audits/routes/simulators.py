@@ -11,14 +11,18 @@ from drivebench_pipeline.audits.routes.plans import Driven, Order, PlannedRoute,
 from drivebench_pipeline.audits.routes.playback import Playback
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.closed_loop.rollouts import driver, rollout
-from drivebench_pipeline.closed_loop.rollouts.highway_routes import highway_routes
 from drivebench_pipeline.closed_loop.rollouts.interface import Observation, Policy
-from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
-from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
+from drivebench_pipeline.closed_loop.rollouts.places import routes_in
 from drivebench_pipeline.closed_loop.routes.records import Record
-from drivebench_pipeline.config.audits import BUILT_IN, REPLY_TIMEOUT_S, SIMULATION_HZ, RouteAudit
+from drivebench_pipeline.config.audits import RouteAudit
+from drivebench_pipeline.config.simulation import (
+    BUILT_IN,
+    PLUG_IN_CAMERA_HZ,
+    REPLY_TIMEOUT_S,
+    START_TIMEOUT_S,
+    ticks_at,
+)
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.faults import Injector
 from drivebench_pipeline.models.local.policies import policy_launch, serving
@@ -26,8 +30,6 @@ from drivebench_pipeline.project import Project
 
 Drive = Callable[[Order, Mapping[str, Any]], tuple[Driven, Playback | None]]
 """Takes a run, and the arguments of its `Injector`."""
-_START_TIMEOUT_S = 600
-_PLUG_IN_CAMERA_HZ = 2
 
 
 class BuiltInSimulator:
@@ -35,20 +37,17 @@ class BuiltInSimulator:
 
     def __init__(self, project: Project, audit: RouteAudit) -> None:
         self._project, self._audit = project, audit
-        self.problems: list[Problem] = []
-        if audit.source:
-            routes, self.problems = logged_routes(project, audit.source, audit.routes)
-        else:
-            routes_of = highway_routes if audit.simulator == "highway" else synthetic_routes
-            routes = routes_of(audit.routes, audit.seed, list(dict.fromkeys(audit.scenarios)))
+        routes, self.problems = routes_in(
+            project, audit.simulator, audit.source, audit.routes, audit.seed, audit.scenarios
+        )
         self._routes = {route.route_id: route for route in routes}
         self._launch = None
         if audit.policy != BUILT_IN:
             file, _, name = audit.policy.rpartition(":")
             policy = f"{project.path(file)}:{name}" if file.endswith(".py") else audit.policy
             self._launch = policy_launch(project, policy, audit.options, list(map(project.path, audit.files)))
-        camera_hz = _PLUG_IN_CAMERA_HZ * bool(self._launch) if audit.camera_hz is None else audit.camera_hz
-        ticks = (round(SIMULATION_HZ / hz) if hz else 0 for hz in (audit.policy_hz, camera_hz))
+        camera_hz = PLUG_IN_CAMERA_HZ * bool(self._launch) if audit.camera_hz is None else audit.camera_hz
+        ticks = (ticks_at(hz) if hz else 0 for hz in (audit.policy_hz, camera_hz))
         self._rules = rollout.Rules("standard", *ticks)
         self.policy, self.simulator = audit.policy.rpartition("/")[2], routes[0].simulator
         identity = self._launch.identity if self._launch else driver.VERSION
@@ -67,7 +66,7 @@ class BuiltInSimulator:
             timeout_s = self._audit.timeout_s or REPLY_TIMEOUT_S
             log = recording.root / "logs" / "policy.log"
             served = self._launch and stack.enter_context(
-                serving(self._launch, self._project.root, log, (_START_TIMEOUT_S, timeout_s))
+                serving(self._launch, self._project.root, log, (START_TIMEOUT_S, timeout_s))
             )
 
             def drive(order: Order, fault: Mapping[str, Any]) -> tuple[Driven, Playback | None]:

@@ -6,7 +6,6 @@ from dataclasses import astuple
 import numpy as np
 
 from drivebench_pipeline.closed_loop.rollouts.habits import NEUTRAL, Habits
-from drivebench_pipeline.closed_loop.routes.first_collision import USUAL_LENGTH_M
 from drivebench_pipeline.closed_loop.telemetry import Telemetry
 from drivebench_pipeline.domain.geometry import Floats
 
@@ -59,8 +58,7 @@ def fit_habits(logs: Sequence[Telemetry]) -> Habits | None:
 
 def _columns(log: Telemetry) -> Floats:
     """Speed, limit, closing speed, gap and acceleration. NaN while standing, or as a leader comes or goes."""
-    length_m = np.nan_to_num(2 * log.numbers("bounding_box_extent", 0), nan=USUAL_LENGTH_M)
-    gap_m = np.nan_to_num(log.headway_m - length_m, nan=_NO_LEADER_M)
+    gap_m = np.nan_to_num(log.gap_m, nan=_NO_LEADER_M)
     closing_mps = -np.gradient(gap_m, log.times_s)
     ticks = np.column_stack([log.speed_mps, log.speed_limit_mps, closing_mps, gap_m, log.longitudinal_mps2])
     is_usable = (ticks[:, 0] > _MOVING_MPS) & (ticks[:, 1] > 0) & (np.abs(closing_mps) < _LARGEST_CLOSING_MPS)

@@ -11,8 +11,6 @@ from drivebench_pipeline.config.routes import Bench2DriveEntry
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.routes import RouteProtocol
 
-USUAL_LENGTH_M = 4.9
-
 
 def protocol_of(records: Sequence[Record]) -> RouteProtocol:
     """As the records say; else `first_collision` if there are collisions and each of them ended its route."""
@@ -59,7 +57,6 @@ def _time_to_collision_s(telemetry: Telemetry) -> Floats:
     closing_mps = np.zeros(len(telemetry))
     # A nearer vehicle that cuts in makes the distance jump. The ego cannot close in faster than it drives.
     closing_mps[1:] = np.minimum(-np.diff(headway_m) / np.diff(telemetry.times_s), telemetry.speed_mps[1:])
-    length_m = np.nan_to_num(2 * telemetry.numbers("bounding_box_extent", 0), nan=USUAL_LENGTH_M)
-    gap_m = np.maximum(headway_m - length_m, 0)
+    gap_m = np.maximum(telemetry.gap_m, 0)
     times_s = np.divide(gap_m, closing_mps, out=np.full(len(gap_m), np.inf), where=closing_mps > 0)
     return np.where(np.isnan(telemetry.numbers("distance_to_front_vehicle")), np.nan, times_s)

@@ -103,9 +103,9 @@ def check_sources(project: Project) -> None:
     check_drivers_remain(project)
 
 
-def is_stale(project: Project, source: str) -> bool:
+def is_stale(project: Project, source: str, stages: Iterable[Stage[Any]] = OF_ONE_SOURCE) -> bool:
     """Whether its files have changed since it was scored. Those that are out of reach count as unchanged."""
     try:
-        return bool(unfinished_models(project, OF_ONE_SOURCE, source))
+        return bool(unfinished_models(project, stages, source))
     except InputError:
         return False

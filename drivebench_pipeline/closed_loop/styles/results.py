@@ -8,8 +8,6 @@ from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.closed_loop.styles.inputs import log_sources
 from drivebench_pipeline.domain.rows import Row
-from drivebench_pipeline.engine.staleness import unfinished_models
-from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
@@ -46,9 +44,5 @@ class Results:
         return any(driver.synthetic for driver in self._project.lake.read(DRIVERS, Partition(source)))
 
     def _is_stale(self, source: str) -> bool:
-        """Files that are out of reach count as unchanged."""
         stages = routes.OF_ONE_SOURCE + styles.OF_ONE_SOURCE + styles.ACROSS_SOURCES
-        try:
-            return bool(unfinished_models(self._project, stages, source))
-        except InputError:
-            return False
+        return routes.is_stale(self._project, source, stages)

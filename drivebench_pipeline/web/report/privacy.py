@@ -20,7 +20,7 @@ class Scrubber:
     """Keeps the last part of a path. The project's own folders are known, so they may hold spaces."""
 
     def __init__(self, project: Project) -> None:
-        entries = [*project.config.sources.values(), *project.config.models.values()]
+        entries = [*project.config.all_sources.values(), *project.config.models.values()]
         named = [getattr(entry, key, None) for entry in entries for key in ("path", "images")]
         paths = [p for value in named for p in (value.values() if isinstance(value, dict) else [value]) if p]
         folders = [project.root, Path.home(), *(project.path(str(path)) for path in paths)]

@@ -8,7 +8,8 @@ import pytest
 from drivebench_pipeline.web.editor.app import editor_app
 from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.guard import Access
-from drivebench_pipeline.web.editor.server import listen, server_of
+from drivebench_pipeline.web.editor.server import server_of
+from drivebench_pipeline.web.listening import listen
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages
@@ -36,7 +37,7 @@ def root(built, tmp_path):
 def serving(root, access=None):
     """The real server, always on loopback. Yields its origin."""
     server = server_of(editor_app(Desk(root), access or Access()))
-    with listen("127.0.0.1", 0) as listener:
+    with listen("127.0.0.1", [0]) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
