@@ -50,6 +50,7 @@ setup(
         "starlette>=0.40",
         "typer>=0.15",
         "uvicorn>=0.30",
+        "zlib-ng>=0.5",
     ],
     extras_require={
         "local": ["torch>=2.9", "transformers>=5", "num2words"],
@@ -69,6 +70,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "setuptools>=70.1",
             "types-PyYAML",
         ],
     },

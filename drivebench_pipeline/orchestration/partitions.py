@@ -94,10 +94,13 @@ def run_tags(
 
 
 def shares(partitions: Iterable[Partition], most: int) -> list[list[Partition]]:
-    """Even shares of neighbouring partitions. Models part first: a provider serves one run at a time."""
-    ordered = sorted(partitions, key=lambda p: (p.model, p.source, p.block))
-    ends = sorted({len(ordered) * number // most for number in range(most + 1)})
-    return [ordered[start:end] for start, end in pairwise(ends)]
+    """Even shares of neighbouring blocks. A block's models stay together, as they read the same files."""
+    by_place = defaultdict(list)
+    for partition in partitions:
+        by_place[_place_key(partition)].append(partition)
+    places = sorted(by_place)
+    ends = sorted({len(places) * number // most for number in range(most + 1)})
+    return [[p for place in places[start:end] for p in by_place[place]] for start, end in pairwise(ends)]
 
 
 def _spans(keys: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:
