@@ -11,15 +11,13 @@ from pydantic import ValidationError
 from safetensors import safe_open
 from safetensors.torch import save
 
+from drivebench_pipeline.adaptation.formats import FORMAT_VERSION, METADATA_KEY, check_adapter_format
 from drivebench_pipeline.adaptation.mixture import Mixture
 from drivebench_pipeline.adaptation.tensors import check_finite, check_same_names, load_small_file, respelt
 from drivebench_pipeline.config.adaptation import Architecture
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
-from drivebench_pipeline.storage.versions import refuse_newer
 
-FORMAT_VERSION = 1
-_METADATA_KEY = "drivebench_adapter"
 _UPSTREAM_NAMES = {"G": "gate.weight", "E": "task_gate_bias.weight"}
 _OTHER_BACKBONE = "Give `model` the checkpoint that the adapter was trained on."
 
@@ -31,7 +29,7 @@ def save_adapter(path: Path, mixture: Mixture, backbone_fingerprint: str) -> Non
         "architecture": mixture.shape.model_dump(include=set(Architecture.model_fields)),
     }
     tensors = {name: parameter.detach().cpu() for name, parameter in mixture.parameters.items()}
-    path.write_bytes(save(tensors, {_METADATA_KEY: json.dumps(description)}))
+    path.write_bytes(save(tensors, {METADATA_KEY: json.dumps(description)}))
 
 
 def load_adapter(model: Any, files: list[Path], backbone_fingerprint: Callable[[], str]) -> Mixture:
@@ -53,11 +51,11 @@ def load_adapter(model: Any, files: list[Path], backbone_fingerprint: Callable[[
 
 
 def _own_shape(path: Path, backbone_fingerprint: str) -> Architecture:
+    check_adapter_format(path)
     with safe_open(path, framework="pt") as file:
-        text = (file.metadata() or {}).get(_METADATA_KEY, "")
+        text = (file.metadata() or {}).get(METADATA_KEY, "")
     try:
         description = json.loads(text)
-        refuse_newer(path, "the adapter", description["format_version"], FORMAT_VERSION)
         if (trained_on := description["backbone_fingerprint"]) != backbone_fingerprint:
             problem = f"was trained on another backbone ({trained_on}, not {backbone_fingerprint})"
             raise InputError(path, problem, _OTHER_BACKBONE)

@@ -1,7 +1,11 @@
 """The entry point: registers the commands and turns failures into exit statuses."""
 
+import functools
 import os
 import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -9,6 +13,7 @@ from drivebench_pipeline.cli import (
     adapt,
     audit,
     batches,
+    doctor,
     draw,
     export,
     plan,
@@ -24,6 +29,7 @@ from drivebench_pipeline.cli import (
 )
 from drivebench_pipeline.cli.output import ExitStatus, complain
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
 
 app = typer.Typer(
     help="Build causal driving benchmarks from raw logs, and evaluate models on them.\n\n"
@@ -32,6 +38,31 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _refusing_newer(command: Callable[..., Any]) -> Callable[..., Any]:
+    """No command touches a project of which a later release wrote any part."""
+
+    @functools.wraps(command)
+    def checked(**arguments: Any) -> Any:
+        from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, project_root
+        from drivebench_pipeline.pipeline.formats import check_formats
+        from drivebench_pipeline.project import Project
+        from drivebench_pipeline.storage.versions import NewerFormatError
+
+        named = arguments["folder"] if command in (run.demo, setting_up.init) else None
+        root = named or (Path(DEMO_FOLDER) if command is run.demo else project_root())
+        if (root / CONFIG_NAME).is_file():
+            try:
+                check_formats(Project(root))
+            except InputError as error:  # Others are the command's to meet, if they concern it.
+                if isinstance(error, NewerFormatError):
+                    raise
+        return command(**arguments)
+
+    return checked
+
+
 for _command in (
     run.demo,
     setting_up.init,
@@ -50,8 +81,12 @@ for _command in (
     simulate.simulate,
     adapt.adapt,
 ):
-    app.command()(_command)
+    app.command()(_refusing_newer(_command))
+app.command()(doctor.doctor)
 app.add_typer(audit.app, name="audit")
+for _info in (audit.app.registered_callback, *audit.app.registered_commands):
+    if _info and _info.callback:
+        _info.callback = _refusing_newer(_info.callback)
 
 
 def main() -> None:
@@ -62,8 +97,12 @@ def main() -> None:
         sys.exit(ExitStatus.UNUSABLE_INPUT)
     except BrokenPipeError:  # As in `drivebench sql … | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        if error.filename is None:
+    except Exception as error:
+        path = error.filename if isinstance(error, OSError) else None
+        if full := lack_of_room(error):
+            complain(f"Error: {path or 'a file'}: cannot be written ({full}). {FREE_SPACE_REMEDY}")
+        elif isinstance(error, OSError) and path:
+            complain(f"Error: {path}: {error.strerror}. Check the path and its permissions.")
+        else:
             raise
-        complain(f"Error: {error.filename}: {error.strerror}. Check the path and its permissions.")
         sys.exit(ExitStatus.UNUSABLE_INPUT)

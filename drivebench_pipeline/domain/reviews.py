@@ -25,6 +25,7 @@ Status = Literal[
 ]
 HELD: tuple[Status, ...] = ("needs_review", "disputed", "outdated", "damaged")
 """Out of use until someone acts, whoever wrote the graph."""
+FORMAT_VERSION = 1
 MAX_NOTE_CHARACTERS = 10_000
 _LETTER = re.compile(r"^[A-H]\) ")
 
@@ -106,7 +107,7 @@ def _plain(text: str) -> str:
 class Review(Row):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    format: int = Field(default=1, ge=1, le=1)
+    format: int = Field(default=1, ge=1, le=FORMAT_VERSION)
     graph: str | None = None
     """The fingerprint of the cleaned graph that was reviewed. A verdict needs it."""
     verdict: Verdict | None = None

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import re
-import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +12,16 @@ from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, pars
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
 from drivebench_pipeline.models.rescue import Rescue
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.soundness import digest
 from drivebench_pipeline.storage.store import Store
 
 SEGMENTS = f"{JOURNAL}/replies"
+SPARES = f"{JOURNAL}/spare"
 _FULL_SEGMENT_REPLIES = 4000
 _SMALL_SEGMENTS_AT_REST = 8
 _SMALL_SEGMENTS_WHILE_WRITING = 256
-_SEGMENT_NAME = re.compile(r".*/(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
+_SEGMENT_NAME = re.compile(r"(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
+"""The number of replies, a checksum of their bills, and a digest of the file."""
 _CHECKSUM_MODULUS = 2**64
 _NO_REPLY = {
     "malformed": "the provider billed for a malformed reply",
@@ -74,10 +76,11 @@ class Journal:
     def __init__(self, store: Store, rescue: Rescue | None = None) -> None:
         self._store, self._rescue = store, rescue
         self._segments: dict[str, list[Receipt]] = {}
+        """By name."""
         self._bills: dict[tuple[str, str | float], Receipt] = {}
         self._latest: dict[str, Receipt] = {}
         self.damaged: dict[str, int] = {}
-        """Damaged segments, with the number of replies that each has lost. They are left as they are."""
+        """Segments with replies that neither copy holds, and how many. They are left as they are."""
 
     def get(self, key: str) -> Receipt | None:
         return self._latest.get(key)
@@ -87,24 +90,35 @@ class Journal:
         return self._bills.values()
 
     def refresh(self) -> None:
-        """Read what others have written. A segment that vanishes meanwhile was merged into a new one."""
+        """Read what others have written. A listing could miss both a merge and its parts, hence the turn."""
         with self._store.writers.turn("journal"):
             while not self._catch_up():
                 pass
 
     def _catch_up(self) -> bool:
-        listed = {key: version for key, version in self._store.list(SEGMENTS).items() if _name_of(key)}
-        self._segments = {key: found for key, found in self._segments.items() if key in listed}
-        new = self._store.get_listed({key: listed[key] for key in listed if key not in self._segments})
-        for key, data in new.items():
-            records = parse_records(data, self._store.where(key)).records
-            if (n_lost := n_written(key) - len(records)) > 0:
-                self.damaged[key] = n_lost
-            self._remember(key, [Receipt(**record) for record in records])
+        """False if a segment vanished meanwhile: it was merged into a new one."""
+        listed = _listed(self._store, SPARES) | _listed(self._store, SEGMENTS)
+        self._segments = {name: found for name, found in self._segments.items() if name in listed}
+        new = dict(copy for name, copy in listed.items() if name not in self._segments)
+        for key, data in self._store.get_listed(new).items():
+            self._load(key, data)
         return len(self._segments) == len(listed)
 
-    def _remember(self, key: str, receipts: list[Receipt]) -> None:
-        self._segments[key] = receipts
+    def _load(self, key: str, data: bytes) -> None:
+        name = key.rpartition("/")[2]
+        receipts = self._parse(key, data)
+        if len(receipts) < n_written(name):
+            spare = self._parse(f"{SPARES}/{name}", self._store.get(f"{SPARES}/{name}") or b"")
+            receipts = list({receipt.bill: receipt for receipt in (*spare, *receipts)}.values())
+        if (n_lost := n_written(name) - len(receipts)) > 0:
+            self.damaged[f"{SEGMENTS}/{name}"] = n_lost
+        self._remember(name, receipts)
+
+    def _parse(self, key: str, data: bytes) -> list[Receipt]:
+        return [Receipt(**record) for record in parse_records(data, self._store.where(key)).records]
+
+    def _remember(self, name: str, receipts: list[Receipt]) -> None:
+        self._segments[name] = receipts
         for receipt in receipts:
             self._bills.setdefault(receipt.bill, receipt)
             if receipt.sent_at > self._latest.setdefault(receipt.key, receipt).sent_at:
@@ -112,24 +126,25 @@ class Journal:
 
     def append(self, receipts: Sequence[Receipt]) -> None:
         """Durable when it returns. If the lake fails, they are saved elsewhere, and the run must stop."""
-        if new := [receipt for receipt in receipts if receipt.bill not in self._bills]:
+        if new := list({r.bill: r for r in receipts if r.bill not in self._bills}.values()):
             try:
                 self._write(new)
             except InputError as error:
                 raise self._saved_elsewhere(new, error) from None
             self.merge(_SMALL_SEGMENTS_WHILE_WRITING)
 
-    def _write(self, receipts: list[Receipt]) -> None:
-        key = f"{SEGMENTS}/{_new_name(receipts)}"
-        self._store.put(key, dump_records(receipts))
-        self._remember(key, receipts)
+    def _write(self, receipts: list[Receipt]) -> str:
+        name, data = _segment(receipts)
+        self._store.put(f"{SEGMENTS}/{name}", data)
+        self._remember(name, receipts)
+        return name
 
     def _saved_elsewhere(self, receipts: list[Receipt], error: InputError) -> InputError:
-        name = _new_name(receipts)
-        if not (self._rescue and (folder := self._rescue.save(name, dump_records(receipts)))):
+        name, data = _segment(receipts)
+        if not (self._rescue and (folder := self._rescue.save(name, data))):
             remedy = f"{error.remedy} The replies that were in flight are lost, and will be paid for again."
             return InputError(error.where, error.problem, remedy)
-        self._remember(f"{SEGMENTS}/{name}", receipts)
+        self._remember(name, receipts)
         return _still_waiting(error, folder)
 
     def make_room(self) -> None:
@@ -137,59 +152,77 @@ class Journal:
         if self._rescue:
             self._rescue.reserve()
 
-    def take_in_saved(self, *, for_good: bool) -> None:
-        """Copy in what was saved elsewhere. Names are unique, so doing it twice does no harm."""
-        for path in self._rescue.waiting() if self._rescue else ():
-            try:
-                with contextlib.suppress(FileNotFoundError):  # Another process has just done it.
-                    self._store.put(f"{SEGMENTS}/{path.name}", path.read_bytes())
-            except InputError as error:
-                raise _still_waiting(error, path.parent) from None
-            if self._rescue and for_good:
-                self._rescue.discard(path)
-
     def merge(self, above: int = _SMALL_SEGMENTS_AT_REST) -> None:
         """Join the small segments. They go once their copy is durable, so a crash only leaves duplicates."""
-        small = [
-            key
-            for key, receipts in self._segments.items()
-            if len(receipts) < _FULL_SEGMENT_REPLIES and key not in self.damaged
+        if len(self._small()) <= above:
+            return
+        with self._store.writers.turn("journal"):
+            if self._store.writers.is_shared:  # Another step may have merged some of them.
+                self.refresh()
+            if len(small := self._small()) > above:
+                merged = self._write(list({r.bill: r for n in small for r in self._segments[n]}.values()))
+                spares = _listed(self._store, SPARES)
+                for name in (name for name in small if name != merged):
+                    for folder in (SPARES, SEGMENTS) if name in spares else (SEGMENTS,):
+                        self._store.delete(f"{folder}/{name}")
+                    del self._segments[name]
+
+    def _small(self) -> list[str]:
+        return [
+            name
+            for name, receipts in self._segments.items()
+            if n_written(name) <= len(receipts) < _FULL_SEGMENT_REPLIES
         ]
-        if len(small) > above:
-            with self._store.writers.turn("journal"):
-                self._write(list({r.bill: r for key in small for r in self._segments[key]}.values()))
-                for key in small:
-                    self._store.delete(key)
-                    del self._segments[key]
 
 
 def open_journal(project: Project) -> Journal:
     """The project's journal, with whatever other processes have added since the last call."""
     journal = project.once("journal", lambda: Journal(project.lake.store, Rescue(project.root)))
-    journal.take_in_saved(for_good=not project.options.rehearsal)
+    if project.options.rehearsal:
+        take_in_saved(project)
     journal.refresh()
     return journal
 
 
+def take_in_saved(project: Project) -> None:
+    """Move in the replies that the lake once could not take. Doing it twice does no harm."""
+    rescue = Rescue(project.root)
+    for path in rescue.waiting():
+        try:
+            with contextlib.suppress(FileNotFoundError):  # Another process has just done it.
+                project.lake.store.put(f"{SEGMENTS}/{path.name}", path.read_bytes())
+        except InputError as error:
+            raise _still_waiting(error, path.parent) from None
+        if not project.options.rehearsal:
+            rescue.discard(path)
+
+
+def segment_names(store: Store) -> list[str]:
+    """Of those that have either copy."""
+    return sorted(_listed(store, SEGMENTS) | _listed(store, SPARES))
+
+
 def journal_summary(store: Store) -> tuple[int, str]:
     """The number of replies and a checksum of them, from the segments' names alone. Merging keeps both."""
-    names = list(filter(None, map(_name_of, store.list(SEGMENTS))))
-    checksum = sum(int(name[2], 16) for name in names) % _CHECKSUM_MODULUS
-    return sum(int(name[1]) for name in names), f"{checksum:016x}"
+    names = segment_names(store)
+    checksum = sum(int(name.split("-")[1], 16) for name in names) % _CHECKSUM_MODULUS
+    return sum(map(n_written, names)), f"{checksum:016x}"
 
 
-def n_written(key: str) -> int:
-    """How many replies a segment's name promises; 0 for any other file."""
-    return int(name[1]) if (name := _name_of(key)) else 0
+def n_written(name: str) -> int:
+    """How many replies a segment's name promises."""
+    return int(name.partition("-")[0])
 
 
-def _name_of(key: str) -> re.Match[str] | None:
-    return _SEGMENT_NAME.fullmatch(key)
+def _listed(store: Store, folder: str) -> dict[str, tuple[str, str]]:
+    """Each segment's key and version, by name."""
+    named = ((key.removeprefix(f"{folder}/"), key, version) for key, version in store.list(folder).items())
+    return {name: (key, version) for name, key, version in named if _SEGMENT_NAME.fullmatch(name)}
 
 
-def _new_name(receipts: list[Receipt]) -> str:
-    checksum = sum(map(_checksum, receipts)) % _CHECKSUM_MODULUS
-    return f"{len(receipts)}-{checksum:016x}-{uuid.uuid4().hex[:16]}.log"
+def _segment(receipts: list[Receipt]) -> tuple[str, bytes]:
+    data, checksum = dump_records(receipts), sum(map(_checksum, receipts)) % _CHECKSUM_MODULUS
+    return f"{len(receipts)}-{checksum:016x}-{digest(data)}.log", data
 
 
 def _still_waiting(error: InputError, folder: Path) -> InputError:

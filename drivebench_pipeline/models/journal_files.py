@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
-from drivebench_pipeline.storage.versions import refuse_newer
+from drivebench_pipeline.storage.versions import JOURNAL_FORMAT, refuse_newer
 
 JOURNAL = "_journal"
-FORMAT_VERSION = 1
+FORMAT_VERSION = JOURNAL_FORMAT.version
 _FORMAT_NAME = "drivebench-journal"
 _LINE = re.compile(rb"([0-9a-f]{8}) (\{.*\})\r?")
 
@@ -34,5 +34,5 @@ def parse_records(data: bytes, where: object) -> Contents:
     if not records or records[0].get("format") != _FORMAT_NAME:
         return Contents(records, intact=False)
     header = records.pop(0)
-    refuse_newer(where, "the journal", header["version"], FORMAT_VERSION)
+    refuse_newer(where, JOURNAL_FORMAT.what, header["version"], FORMAT_VERSION)
     return Contents(records, intact=header["records"] == len(records))

@@ -46,7 +46,9 @@ class Rescue:
         found: list[Path] = []
         for folder in self._folders:
             with contextlib.suppress(OSError):
-                found += sorted(folder.glob("[0-9]*.log"))
+                found += sorted(
+                    path for path in folder.glob("*-*.log") if path.name.partition("-")[0].isdecimal()
+                )
         return found
 
     def discard(self, path: Path) -> None:

@@ -9,7 +9,9 @@ from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.selection.budgets import check_budgets
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.budget import check_prices
+from drivebench_pipeline.models.journal import take_in_saved
 from drivebench_pipeline.models.roster import check_models
+from drivebench_pipeline.models.spares import keep_spares
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
 from drivebench_pipeline.pipeline.stages import SPENDING, STAGES, Stages
 from drivebench_pipeline.project import Project
@@ -50,6 +52,7 @@ def writing(
             stack.callback(_finish_if_last, project)
         stack.enter_context(writers.shared(waiting) if shared else writers.alone(waiting))
         project.lake.reload()
+        take_in_saved(project)
         with writers.turn("blocks"):
             for source in catalog(project).names:
                 catalog(project).save_blocks(source)
@@ -70,13 +73,16 @@ def _finish_if_last(project: Project) -> None:
 
 
 def _finish(project: Project) -> None:
+    segments = keep_spares(project.lake)
     refresh(project, SPENDING, Partition())
     tidy(project.lake, ALL_TABLES)
-    project.lake.check_files()
+    project.lake.check_files(segments)
 
 
 def retire(project: Project, selected: Stages = STAGES) -> list[Manifest]:
     """Drop the partitions of removed sources, models and blocks. Their replies stay in the journal."""
+    if selected == STAGES and not project.options.narrowed:
+        project.lake.drop_unreadable()
     obsolete = obsolete_manifests(project, selected)
     for manifest in obsolete:
         project.lake.drop(manifest)

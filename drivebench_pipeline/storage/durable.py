@@ -15,7 +15,7 @@ import orjson
 from drivebench_pipeline.errors import InputError
 
 FREE_SPACE_REMEDY = "Check the disk's free space and the folder's permissions, then try again."
-_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 _SEAL = b'{"checksum":"%08x",'
 _SEAL_BYTES = len(_SEAL % 0)
 
@@ -48,9 +48,10 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def lack_of_room(error: BaseException) -> OSError | None:
-    """The full disk behind an error, if there is one. That is no fault of the item in hand."""
-    return next((e for e in causes(error) if isinstance(e, OSError) and e.errno in _NO_ROOM), None)
+def lack_of_room(error: BaseException) -> str | None:
+    """The full disk behind an error, in the system's words, which are all that DuckDB passes on."""
+    texts = [str(cause) for cause in causes(error)]
+    return next((words for words in _NO_ROOM if any(words in text for text in texts)), None)
 
 
 def seal(fields: Mapping[str, object]) -> bytes:

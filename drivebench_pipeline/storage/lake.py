@@ -27,6 +27,8 @@ from drivebench_pipeline.storage.table import R, Table
 from drivebench_pipeline.storage.versions import check_format
 
 EVERYTHING = Partition()
+BUILT_ON_REQUEST = {"merged_checkpoints": "adapt", "adapters": "adapt", "audit_recordings": "audit"}
+"""The stages that `run` leaves alone, with the command of each."""
 _DECODED_FILES_KEPT = 12
 
 
@@ -49,7 +51,7 @@ class Lake:
         """By table, by source and block, then by key."""
         self._decoded: OrderedDict[str, list[Any]] = OrderedDict()
         self.unreadable: dict[str, str] = {}
-        """The version of each damaged manifest. While there is one, a reader would miss rows, and is refused."""
+        """The version of each damaged manifest. A reader would miss its rows, and so is refused."""
         self.reload()
 
     def reload(self) -> None:
@@ -88,13 +90,21 @@ class Lake:
                 del self._by_table[table][_place(known[1].partition)][key]
 
     def damaged(self, key: str) -> InputError:
-        holders = {name: version for name, (version, held) in self._manifests.items() if key in held.keys}
+        holders = self._holders(key)
         if holders and not holders.items() <= self.store.list(MANIFESTS).items():
             remedy = "Try again when the run has ended."
             return SupersededError(self.store.where(key), "was replaced by a run meanwhile", remedy)
         self._soundness.doubt(key)
-        remedy = "`drivebench run` rebuilds it without new requests."
-        return InputError(self.store.where(key), "is missing or damaged", remedy)
+        return InputError(self.store.where(key), "is missing or damaged", self.remedy(key))
+
+    def remedy(self, key: str) -> str:
+        stage = next((self._manifests[name][1].stage for name in self._holders(key)), "")
+        command = BUILT_ON_REQUEST.get(stage, "run")
+        return f"`drivebench {command}`, with no options, rebuilds it without new requests."
+
+    def _holders(self, key: str) -> dict[str, str]:
+        """The versions of the manifests that name a file."""
+        return {name: version for name, (version, held) in self._manifests.items() if key in held.keys}
 
     def manifest(self, stage: str, partition: Partition) -> Manifest | None:
         known = self._manifests.get(manifest_key(stage, partition))
@@ -119,9 +129,9 @@ class Lake:
     def is_sound(self, key: str) -> bool:
         return self._soundness.is_sound(key)
 
-    def check_files(self) -> None:
+    def check_files(self, others: Sequence[str] = ()) -> None:
         """Check the current files and remember the sound ones, so that the next run need not read them."""
-        keys = {key for manifest in self.manifests() for key in manifest.keys}
+        keys = {*others, *(key for manifest in self.manifests() for key in manifest.keys)}
         self._soundness.look_again()
         for key in keys:
             self._soundness.is_sound(key)

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY
 from drivebench_pipeline.storage.locks import FolderLock, Lock
 from drivebench_pipeline.storage.writers import WriterLock
 
@@ -131,8 +132,7 @@ class FolderStore(Store):
         except OSError as error:
             with contextlib.suppress(OSError):
                 scratch.unlink()
-            remedy = "Check the disk's free space and the folder's permissions, then run again."
-            raise InputError(path, f"cannot be written ({error.strerror})", remedy) from None
+            raise InputError(path, f"cannot be written ({error.strerror})", FREE_SPACE_REMEDY) from None
 
     def put_if(self, key: str, data: bytes, version: str | None) -> str:
         path = self.root / key

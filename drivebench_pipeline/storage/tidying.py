@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-import orjson
-
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.storage.dictionary import dictionary, views_sql
 from drivebench_pipeline.storage.lake import Lake
@@ -14,7 +12,7 @@ from drivebench_pipeline.storage.manifests import LEDGERS
 from drivebench_pipeline.storage.soundness import digest
 from drivebench_pipeline.storage.store import SCRATCH
 from drivebench_pipeline.storage.table import Table
-from drivebench_pipeline.storage.versions import FORMAT_KEY, FORMAT_VERSION
+from drivebench_pipeline.storage.versions import LAKE_FORMAT, write_format
 
 OUR_PARQUET = re.compile(r"/(empty-)?[0-9a-f]{8}-[0-9a-f]{24}\.parquet$")
 
@@ -26,7 +24,7 @@ def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
     ledgers = {manifest.ledger for manifest in lake.manifests()}
     for key in [*(lake.store.list(LEDGERS).keys() - ledgers), *lake.store.list(SCRATCH)]:
         lake.store.delete(key)
-    lake.put(FORMAT_KEY, orjson.dumps({"format_version": FORMAT_VERSION}))
+    write_format(lake.store, LAKE_FORMAT)
     for key, text in _guides(tuple(tables)).items():
         lake.put(key, text.encode())
 

@@ -1,12 +1,23 @@
 """What a later release wrote is refused, never guessed at."""
 
+from dataclasses import dataclass
+
 import orjson
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.store import Store
 
-FORMAT_VERSION = 1
-FORMAT_KEY = "format.json"
+
+@dataclass(frozen=True)
+class Format:
+    what: str
+    key: str
+    version: int
+
+
+LAKE_FORMAT = Format("the lake", "format.json", 1)
+JOURNAL_FORMAT = Format("the journal", "_journal/format.json", 1)
+"""Its own, since a journal may be restored into a new lake."""
 
 
 class NewerFormatError(InputError):
@@ -21,9 +32,15 @@ def refuse_newer(where: object, what: str, found: object, known: int) -> None:
 
 def check_format(store: Store) -> None:
     """A lake that does not say is new, or its first run was killed."""
-    where, data = store.where(FORMAT_KEY), store.get(FORMAT_KEY)
-    try:
-        found = FORMAT_VERSION if data is None else int(orjson.loads(data)["format_version"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(where, "is damaged", "Delete it; the next run writes it again.") from None
-    refuse_newer(where, "the lake", found, FORMAT_VERSION)
+    for known in (LAKE_FORMAT, JOURNAL_FORMAT):
+        where, data = store.where(known.key), store.get(known.key)
+        try:
+            found = known.version if data is None else int(orjson.loads(data)["format_version"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(where, "is damaged", "Delete it; the next run writes it again.") from None
+        refuse_newer(where, known.what, found, known.version)
+
+
+def write_format(store: Store, known: Format) -> None:
+    if store.get(known.key) != (data := orjson.dumps({"format_version": known.version})):
+        store.put(known.key, data)

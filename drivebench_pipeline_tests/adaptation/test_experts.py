@@ -151,7 +151,7 @@ def test_an_adapter_loads_only_on_its_backbone_and_in_a_known_format(tmp_path, t
     assert torch.equal(loaded(path), trained[1]) and not torch.equal(tiny_model()(IDS).logits, trained[1])
     with pytest.raises(InputError, match="trained on another backbone"):
         loaded(path, backbone="other")
-    monkeypatch.setattr(adapters, "FORMAT_VERSION", 0)
+    monkeypatch.setattr("drivebench_pipeline.adaptation.formats.FORMAT_VERSION", 0)
     with pytest.raises(InputError, match="has format 1"):
         loaded(path)
 

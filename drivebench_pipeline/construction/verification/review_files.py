@@ -1,5 +1,6 @@
 """The files under `reviews/<source>/<scene>/<sample>/`. Runs only ever read them."""
 
+import contextlib
 import hashlib
 import re
 import unicodedata
@@ -11,17 +12,19 @@ from urllib.parse import unquote
 
 from drivebench_pipeline.config.documents import MAX_YAML_BYTES, parse_document
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.reviews import Review
+from drivebench_pipeline.domain.reviews import FORMAT_VERSION, Review
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, listing, open_plain, stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.versions import NewerFormatError, refuse_newer
 
 FOLDER, SETTLEMENT, HISTORY = "reviews", "_settlement", "_history"
 _SUFFIXES = (".yaml", ".yml")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
 _MAX_NAME_BYTES = 200
+_MAY_BE_NEWER = re.compile(rb"format\W{1,9}(?!%d\b)\d" % FORMAT_VERSION)
 
 SampleKey = tuple[str, str]
 
@@ -86,17 +89,37 @@ def supposed(project: Project) -> dict[str, ReviewFile]:
 def _read(root: Path, path: str, content: str) -> ReviewFile:
     """Messages name the file from the project's folder, so that rows are the same wherever that lies."""
     try:
-        document = parse_document(root / path)
-        review = document.validate(Review)
-        if review.verdict is None and (review.edit or not (review.questions or review.note)):
-            remedy = "Add `verdict:` with accept, needs_review or reject."
-            raise InputError(document.place([]), "has no verdict", remedy)
-        if Path(path).stem == SETTLEMENT and not (review.by and review.settles):
-            remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
-            raise InputError(document.place([]), "does not say who settles what", remedy)
+        return ReviewFile(path, read_review(root / path), digest=content)
+    except NewerFormatError:
+        raise
     except InputError as error:
         return ReviewFile(path, None, str(error).replace(str(root / path), path), content)
-    return ReviewFile(path, review, digest=content)
+
+
+def read_review(path: Path) -> Review:
+    document = parse_document(path)
+    if isinstance(document.data, dict):
+        refuse_newer(path, "the review", document.data.get("format"), FORMAT_VERSION)
+    review = document.validate(Review)
+    if review.verdict is None and (review.edit or not (review.questions or review.note)):
+        remedy = "Add `verdict:` with accept, needs_review or reject."
+        raise InputError(document.place([]), "has no verdict", remedy)
+    if path.stem == SETTLEMENT and not (review.by and review.settles):
+        remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
+        raise InputError(document.place([]), "does not say who settles what", remedy)
+    return review
+
+
+def all_review_files(root: Path) -> list[Path]:
+    return [path for entry in _entries(root / FOLDER) for path in _files_in(entry) if is_review(path.name)]
+
+
+def check_review_formats(root: Path) -> None:
+    """Refuse any that a later release wrote. Only the suspects are parsed, as YAML is slow."""
+    for path in all_review_files(root):
+        with contextlib.suppress(OSError), open_plain(path) as file:
+            if _MAY_BE_NEWER.search(file.read(MAX_YAML_BYTES).replace(b"\0", b"")):
+                _read(root, path.relative_to(root).as_posix(), digest(path))
 
 
 def digest(path: Path) -> str:

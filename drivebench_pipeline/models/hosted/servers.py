@@ -16,6 +16,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.hosted.entries import hosted_entries
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.store import Store
 
 SERVERS = f"{JOURNAL}/servers"
 _URL_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
@@ -75,7 +76,9 @@ def remember_servers(project: Project) -> None:
 
 def unrecognised_servers(project: Project) -> list[tuple[str, list[str]]]:
     """Each entry that is new to the journal, with the labels of its model that no entry uses any more."""
-    history, labels = _history(project), _labels(project)
+    seats = _seats(project)
+    history = read_servers(project.lake.store) if seats else []  # Not kept: the caller holds no lock yet.
+    labels = _assign(seats, history)
     used, known = ({(seat.model, label) for seat, label in pairs} for pairs in (labels, history))
     left = {
         seat: sorted(label for model, label in known - used if model == seat.model)
@@ -101,29 +104,31 @@ def _seat(name: str, entry: HostedModel) -> _Seat | None:
     return _Seat(name, model, site, urlsplit(custom_url(entry) or "").port)
 
 
-def _history(project: Project) -> _Labels:
-    def read() -> _Labels:
-        store, history = project.lake.store, []
-        for key in store.list(SERVERS) if hosted_entries(project) else ():
-            contents = parse_records(store.get(key) or b"", store.where(key))
-            if key.endswith(".log") and not contents.intact:
-                remedy = "Restore it; or delete it, and give `revision` to servers whose models share a name."
-                raise InputError(store.where(key), "is damaged", remedy)
-            history += [
-                (_Seat(r["name"], r["model"], r["site"], r["port"]), r["label"]) for r in contents.records
-            ]
-        return history
+def read_servers(store: Store) -> _Labels:
+    history = []
+    for key, data in sorted(store.get_listed(store.list(SERVERS)).items()):
+        contents = parse_records(data, store.where(key))
+        if key.endswith(".log") and not contents.intact:
+            remedy = "Restore it; or delete it, and give `revision` to servers whose models share a name."
+            raise InputError(store.where(key), "is damaged", remedy)
+        history += [
+            (_Seat(r["name"], r["model"], r["site"], r["port"]), r["label"]) for r in contents.records
+        ]
+    return history
 
-    return project.once("server history", read)
+
+def _history(project: Project) -> _Labels:
+    store = project.lake.store
+    return project.once("server history", lambda: read_servers(store) if hosted_entries(project) else [])
+
+
+def _seats(project: Project) -> list[_Seat]:
+    entries = hosted_entries(project)
+    return [seat for section, name, entry in entries if (seat := _seat(f"{section}.{name}", entry))]
 
 
 def _labels(project: Project) -> _Labels:
-    def assign() -> _Labels:
-        entries = hosted_entries(project)
-        seats = [seat for section, name, entry in entries if (seat := _seat(f"{section}.{name}", entry))]
-        return _assign(seats, _history(project))
-
-    return project.once("server labels", assign)
+    return project.once("server labels", lambda: _assign(_seats(project), _history(project)))
 
 
 def _assign(seats: list[_Seat], history: _Labels) -> _Labels:

@@ -1,0 +1,1 @@
+"""What `drivebench doctor` checks."""
