@@ -18,7 +18,8 @@ def ui(
 ) -> None:
     """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
     from drivebench_pipeline.config.loading import PROJECT_VARIABLE, project_root
-    from drivebench_pipeline.orchestration.instance import dagster_home, open_instance
+    from drivebench_pipeline.errors import InputError
+    from drivebench_pipeline.orchestration.instance import dagster_home, is_cluster, open_instance
     from drivebench_pipeline.orchestration.partitions import sync_partitions
     from drivebench_pipeline.pipeline.writing import check_inputs
     from drivebench_pipeline.project import Project
@@ -26,6 +27,9 @@ def ui(
 
     root = project_root()
     with Project(root) as project, open_instance(root) as instance:
+        if is_cluster(instance):
+            problem = "is a cluster's, and a second daemon would launch its runs twice"
+            raise InputError("DAGSTER_HOME", problem, "Open the cluster's own UI, or unset DAGSTER_HOME.")
         check_inputs(project)
         sync_partitions(instance, project)
     listen(host, [port]).close()

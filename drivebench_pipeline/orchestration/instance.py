@@ -12,11 +12,24 @@ from dagster._core.launcher.default_run_launcher import DefaultRunLauncher
 from dagster._core.storage.sqlite_storage import DagsterSqliteStorage
 
 from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE, project_root
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.sqlite_pools import pooled_sqlite
+from drivebench_pipeline.storage.durable import causes
 
 HISTORY_FOLDER = ".dagster"
 INSTANCE_TEMPLATE = Path(__file__).with_name("dagster.yaml")
 _WITHOUT_A_LIMIT = 32
+_FAULTS = {
+    "ModuleNotFoundError": ("names a module that is not installed", "Install drivebench's `cluster` extra."),
+    "DagsterInvalidConfigError": (
+        "is invalid, or names an environment variable that is not set",
+        "`dagster instance info` says which.",
+    ),
+    "DagsterPostgresException": (
+        "its database cannot be reached",
+        "Check its address and password. With DAGSTER_HOME unset, the run's history stays in the project.",
+    ),
+}
 
 
 def served_project() -> Path:
@@ -41,13 +54,28 @@ def dagster_home(root: Path) -> Path:
 
 @contextmanager
 def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
-    with pooled_sqlite(), dg.DagsterInstance.from_config(str(dagster_home(root))) as instance:
+    with pooled_sqlite(), _instance_at(dagster_home(root)) as instance:
         yield instance
+
+
+def _instance_at(home: Path) -> dg.DagsterInstance:
+    """Dagster's own messages are left out, as they quote settings that may hold a password."""
+    try:
+        return dg.DagsterInstance.from_config(str(home))
+    except Exception as error:
+        for cause in causes(error):
+            if found := _FAULTS.get(type(cause).__name__):
+                raise InputError(home / INSTANCE_TEMPLATE.name, *found) from None
+        raise
+
+
+def is_cluster(instance: dg.DagsterInstance) -> bool:
+    return not isinstance(instance.run_launcher, DefaultRunLauncher)
 
 
 def runs_side_by_side(instance: dg.DagsterInstance) -> int:
     """How many runs should share a phase. On one machine a single run keeps the cores busy."""
-    if isinstance(instance.run_launcher, DefaultRunLauncher):
+    if not is_cluster(instance):
         return 1
     queue = instance.get_concurrency_config().run_queue_config
     return queue.max_concurrent_runs if queue and queue.max_concurrent_runs > 0 else _WITHOUT_A_LIMIT

@@ -8,6 +8,7 @@ import pytest
 from drivebench_pipeline import definitions
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of, run_tags
+from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline_tests.support.commands import model_or_judge, run_pipeline, sql, synthetic_project
@@ -104,6 +105,9 @@ def test_the_sensor_reports_a_broken_configuration_and_can_be_switched_off(daemo
 def test_the_schedule_does_what_the_sensor_missed_without_spending(daemon):
     daemon.configure()
     schedule = daemon.defs.resolve_schedule_def("daily_refresh")
+    with Project(daemon.root).store.writers.alone():
+        skipped = schedule.evaluate_tick(dg.build_schedule_context(daemon.instance))
+    assert skipped.skip_message == "A run is in progress."
     (request,) = schedule.evaluate_tick(dg.build_schedule_context(daemon.instance)).run_requests
     daemon.defs.resolve_job_def("refresh_all").execute_in_process(instance=daemon.instance, tags=request.tags)
     assert sql(daemon.root, "SELECT count(*) > 0 FROM leaderboard") == [(True,)]

@@ -1,5 +1,6 @@
 """Real PostgreSQL, Redis and S3 (SeaweedFS) servers on loopback, for tests marked `servers`."""
 
+import json
 import os
 import pwd
 import secrets
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,8 +83,18 @@ def wait_until(condition, *services, ignoring=(), every_s=0.1):
         time.sleep(every_s)
 
 
+def ask_dagster(port, query):
+    """What the Dagster UI on this port answers to a GraphQL query."""
+    url, body = f"http://{HOST}:{port}/graphql", json.dumps({"query": query}).encode()
+    request = urllib.request.Request(url, body, {"content-type": "application/json"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        request, timeout=PATIENCE_S
+    ) as reply:
+        return json.load(reply)["data"]
+
+
 @contextmanager
-def _scratch():
+def scratch():
     """Not under pytest's folders, which another user cannot enter and whose paths are long for a socket."""
     with tempfile.TemporaryDirectory(prefix="served-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)
@@ -93,7 +105,7 @@ def postgresql():
     """Yields the URL of an empty database."""
     packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     initdb = Path(program("initdb", *packaged)).resolve()
-    with _scratch() as folder:
+    with scratch() as folder:
         options = {"cwd": folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             nobody = pwd.getpwnam("nobody")
@@ -125,7 +137,7 @@ def redis():
             return connection.recv(16).startswith(b"+PONG")
 
     serve = [program("redis-server"), "--bind", HOST, "--port", port, "--save", ""]
-    with _scratch() as folder, started(serve, folder / "redis.log", cwd=folder) as server:
+    with scratch() as folder, started(serve, folder / "redis.log", cwd=folder) as server:
         wait_until(answers, server, ignoring=[OSError])
         yield f"redis://{HOST}:{port}/0"
 
@@ -174,7 +186,7 @@ def s3():
         client.put_object(Bucket=store.bucket, Key="ready", Body=b"ready")
         return client.delete_object(Bucket=store.bucket, Key="ready")
 
-    with _scratch() as folder, ExitStack() as leftovers:
+    with scratch() as folder, ExitStack() as leftovers:
         serve = [weed, "server", "-s3", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"]
         for part, port in ports.items():
             grpc = free_port()
