@@ -21,6 +21,7 @@ _DECIMALS = 12  # Beyond this, sums differ between linear algebra libraries.
 Integers = NDArray[np.int64]
 Interval = tuple[float, float] | tuple[None, None]
 Statistic = Callable[[Floats], Floats]
+Estimate = tuple[Floats, Statistic]
 NO_INTERVAL = None, None
 
 
@@ -42,24 +43,28 @@ def scene_totals(scenes: Integers, values: Floats) -> Floats:
 
 def interval(totals: Floats, statistic: Statistic) -> Interval:
     """The bootstrap interval of a statistic of (..., k) column sums."""
-    return intervals(totals, [statistic])[0]
+    return intervals([(totals, statistic)])[0]
 
 
-def intervals(totals: Floats, statistics: Sequence[Statistic]) -> list[Interval]:
-    """Several from one resampling."""
-    if len(totals) < FEWEST_SCENES:
-        return [NO_INTERVAL for _ in statistics]
-    sums, tail = _resampled_sums(totals), _tail(len(totals))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return [_percentiles(statistic(sums), tail) for statistic in statistics]
+def intervals(estimates: Sequence[Estimate]) -> list[Interval]:
+    """Each one's `interval`. Those of equally many scenes are resampled in one product, which is quicker."""
+    found: list[Interval] = [NO_INTERVAL] * len(estimates)
+    for n_scenes in {len(totals) for totals, _ in estimates if len(totals) >= FEWEST_SCENES}:
+        alike = {place: totals for place, (totals, _) in enumerate(estimates) if len(totals) == n_scenes}
+        ends = np.cumsum([totals.shape[1] for totals in alike.values()])
+        sums, tail = _resampled_sums(np.hstack(list(alike.values()))), _tail(n_scenes)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for place, own_sums in zip(alike, np.hsplit(sums, ends[:-1]), strict=True):
+                found[place] = _percentiles(estimates[place][1](own_sums), tail)
+    return found
 
 
 def _resampled_sums(totals: Floats) -> Floats:
     """Single precision is quicker, and exact for counts whose sums it can hold."""
-    draws = _draws(len(totals))
     if np.abs(totals).max() * len(totals) <= _LARGEST_EXACT_SINGLE and (totals == np.rint(totals)).all():
-        return (draws @ totals.astype(np.float32)).astype(float)
-    return np.concatenate([part.astype(float) @ totals for part in np.split(draws, _PARTS)])
+        totals = totals.astype(np.float32)
+    parts = np.split(_draws(len(totals)), _PARTS)
+    return np.concatenate([part.astype(totals.dtype) @ totals for part in parts], dtype=float)
 
 
 def _percentiles(resampled: Floats, tail: float) -> Interval:
@@ -76,9 +81,9 @@ def ratio(sums: Floats) -> Floats:
 
 
 @lru_cache(maxsize=1)
-def _draws(n_scenes: int) -> NDArray[np.float32]:
+def _draws(n_scenes: int) -> NDArray[np.uint8]:
     """How often each resample holds each scene. The legacy generator's stream is frozen across versions."""
-    generator, draws = np.random.RandomState(_SEED), np.empty((RESAMPLES, n_scenes), dtype=np.float32)
+    generator, draws = np.random.RandomState(_SEED), np.empty((RESAMPLES, n_scenes), dtype=np.uint8)
     for part in np.split(draws, _PARTS):
         drawn = generator.randint(n_scenes, size=part.shape) + np.arange(len(part))[:, None] * n_scenes
         part[:] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(part.shape)

@@ -6,6 +6,7 @@ from drivebench_pipeline.domain.statistics import (
     RESAMPLES,
     holm,
     interval,
+    intervals,
     paired_p_value,
     rank_among,
     ratio,
@@ -35,8 +36,8 @@ def test_the_interval_agrees_with_scipy_resampling_scenes():
 @pytest.mark.parametrize("n_scenes", [10, 50])
 def test_intervals_cover_the_truth_95_times_in_100(n_scenes):
     random = np.random.default_rng(0)
-    intervals = [interval(clustered(random, n_scenes), ratio) for _ in range(500)]
-    assert 0.92 <= np.mean([low <= 0.6 <= high for low, high in intervals]) <= 0.98
+    found = [interval(clustered(random, n_scenes), ratio) for _ in range(500)]
+    assert 0.92 <= np.mean([low <= 0.6 <= high for low, high in found]) <= 0.98
 
 
 def test_more_questions_from_the_same_scenes_narrow_nothing():
@@ -76,3 +77,10 @@ def test_resampled_sums_are_those_of_a_plain_bootstrap_in_double_precision(scale
     interval(totals, lambda sums: resampled.append(sums) or ratio(sums))
     drawn = np.random.RandomState(0).randint(30, size=(RESAMPLES, 30))
     np.testing.assert_allclose(resampled[0], totals[drawn].sum(axis=1), rtol=1e-13)
+
+
+def test_intervals_taken_together_are_those_taken_alone():
+    random = np.random.default_rng(2)
+    estimates = [(clustered(random, n_scenes), ratio) for n_scenes in (12, 3, 30, 12, 30)]
+    estimates.insert(1, (np.tile(clustered(random, 12), 2), lambda sums: sums[..., 2]))
+    assert intervals(estimates) == [interval(*estimate) for estimate in estimates]

@@ -1,7 +1,7 @@
 """Accuracy, balanced accuracy and what guessing would score, on any group of a model's answers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.scores import NO_ANSWER
-from drivebench_pipeline.domain.statistics import intervals, ratio, scene_clusters
+from drivebench_pipeline.domain.statistics import Estimate, intervals, ratio, scene_clusters
 from drivebench_pipeline.domain.summaries import Accuracy, AnswerCount, Breakdown
 from drivebench_pipeline.evaluation.summaries.columns import Mask, Record
 from drivebench_pipeline.evaluation.summaries.results import Results
@@ -79,15 +79,15 @@ class Tally:
             correct[in_format] = self._accepts[in_format, best]
         return "/".join(names), correct[self._kind_of[chosen]]
 
-    def accuracy(self, chosen: Mask) -> Record:
-        """The fields of `Accuracy`."""
+    def accuracy(self, chosen: Mask) -> tuple[Record, dict[str, Estimate]]:
+        """The fields of `Accuracy` without intervals, and what those are taken from, by their prefix."""
         kinds, scenes = self._kind_of[chosen], self.scenes[chosen]
         n, correct, classes = len(kinds), self._is_correct[kinds], self._class_of[kinds]
         fields: Record = dict.fromkeys(Accuracy.model_fields)
         fields |= {"n": n, "n_correct": int(correct.sum())}
         fields["n_scenes"] = np.count_nonzero(np.bincount(scenes + 1))
         if not n:
-            return fields
+            return fields, {}
         (n_clusters, cluster), width = scene_clusters(scenes), len(self._classes)
         cells = [np.bincount(cluster * width + classes, w, n_clusters * width) for w in (correct, None)]
         by_class = np.hstack([counts.reshape(n_clusters, width) for counts in cells])
@@ -95,10 +95,7 @@ class Tally:
         constant_sums = np.concatenate(
             [np.bincount(classes, w, width) for w in (constant, None)], dtype=float
         )
-        plain, balanced = intervals(by_class, [_plain, self._balanced])
-        fields["ci_low"], fields["ci_high"] = plain
-        fields["balanced_ci_low"], fields["balanced_ci_high"] = balanced
-        return fields | {
+        fields |= {
             "accuracy": fields["n_correct"] / n,
             "balanced_accuracy": float(self._balanced(by_class.sum(axis=0))),
             "chance": float(self._chance[kinds].mean()),
@@ -106,6 +103,8 @@ class Tally:
             "constant_answer": constant_answer,
             "constant_accuracy": float(constant.mean()),
         }
+        overall = by_class.reshape(n_clusters, 2, width).sum(axis=-1)
+        return fields, {"ci": (overall, ratio), "balanced_ci": (by_class, self._balanced)}
 
     def _balanced(self, sums: Floats) -> Floats:
         """From (..., 2 × classes) counts: the correct answers of each class, then its size."""
@@ -119,8 +118,14 @@ class Tally:
         return np.asarray(weighted / sizes.sum(axis=-1))
 
 
-def _plain(sums: Floats) -> Floats:
-    return ratio(np.stack([half.sum(axis=-1) for half in np.split(sums, 2, axis=-1)], axis=-1))
+def accuracies(groups: Iterable[tuple[Tally, Mask]]) -> list[Record]:
+    """The fields of `Accuracy` for each."""
+    tallied = [tally.accuracy(chosen) for tally, chosen in groups]
+    found = iter(intervals([estimate for _, estimates in tallied for estimate in estimates.values()]))
+    for fields, estimates in tallied:
+        for prefix in estimates:
+            fields[f"{prefix}_low"], fields[f"{prefix}_high"] = next(found)
+    return [fields for fields, _ in tallied]
 
 
 def _numbered(values: Sequence[Any]) -> tuple[list[Any], NDArray[np.int64]]:
@@ -134,14 +139,10 @@ def breakdowns(tallies: Sequence[Tally]) -> Iterator[Breakdown]:
     are_decisions = any(t.rows.first("answer_format") == DECISION for t in tallies if t.rows)
     for dimension in _DECISION_DIMENSIONS if are_decisions else _QUESTION_DIMENSIONS:
         for (value,) in {group for tally in tallies for group in tally.rows.grouped(dimension)[0]}:
-            for tally in tallies:
-                if (chosen := tally.rows.among(dimension, value)).any():
-                    yield Breakdown(
-                        **tally.results.question_labels,
-                        **tally.accuracy(chosen),
-                        dimension=dimension,
-                        value=None if value is None else str(value),
-                    )
+            groups = [(t, chosen) for t in tallies if (chosen := t.rows.among(dimension, value)).any()]
+            labels: Record = {"dimension": dimension, "value": None if value is None else str(value)}
+            for (tally, _), fields in zip(groups, accuracies(groups), strict=True):
+                yield Breakdown(**tally.results.question_labels, **fields, **labels)
 
 
 def answer_counts(tally: Tally) -> list[AnswerCount]:

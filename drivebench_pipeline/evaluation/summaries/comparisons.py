@@ -10,7 +10,7 @@ from drivebench_pipeline.domain.statistics import (
     ALPHA,
     Integers,
     holm,
-    interval,
+    intervals,
     paired_p_value,
     ratio,
     scene_totals,
@@ -55,7 +55,11 @@ def difference_totals(scenes: Integers, ours: Floats, theirs: Floats) -> Floats:
 
 def comparisons(results: Sequence[Results], pairing: Pairing) -> list[Comparison]:
     pairs = [_oriented(*pair) for pair in combinations(results, 2)]
-    rows = [row for ours, theirs in pairs if (row := _compared(ours, theirs, pairing))]
+    compared = [found for ours, theirs in pairs if (found := _compared(ours, theirs, pairing))]
+    bounds = intervals([(totals, ratio) for _, totals in compared])
+    rows: list[Record] = [
+        row | {"ci_low": low, "ci_high": high} for (row, _), (low, high) in zip(compared, bounds, strict=True)
+    ]
     tested = [row for row in rows if row["p_value"] is not None]
     for row, p_holm in zip(tested, holm([row["p_value"] for row in tested]), strict=True):
         row |= {"p_holm": p_holm, "significant": p_holm < ALPHA}
@@ -71,13 +75,13 @@ def _oriented(first: Results, second: Results) -> tuple[Results, Results]:
     return first, second
 
 
-def _compared(model: Results, versus: Results, pairing: Pairing) -> Record | None:
+def _compared(model: Results, versus: Results, pairing: Pairing) -> tuple[Record, Floats] | None:
+    """The fields but for the interval, and the totals that it is taken from."""
     scenes, ours, theirs = pairing.shared(model.model, versus.model)
     if not len(scenes):
         return None
     totals = difference_totals(scenes, ours, theirs)
-    ci_low, ci_high = interval(totals, ratio)
-    return model.question_labels | {
+    fields = model.question_labels | {
         "partial": model.partial or versus.partial,
         "versus": versus.model,
         "versus_is_backbone": model.entry.backbone == versus.model,
@@ -86,9 +90,8 @@ def _compared(model: Results, versus: Results, pairing: Pairing) -> Record | Non
         "accuracy": float(ours.mean()),
         "versus_accuracy": float(theirs.mean()),
         "difference": float((ours - theirs).mean()),
-        "ci_low": ci_low,
-        "ci_high": ci_high,
         "p_value": paired_p_value(totals),
         "p_holm": None,
         "significant": None,
     }
+    return fields, totals

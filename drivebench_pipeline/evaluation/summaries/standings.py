@@ -17,7 +17,7 @@ from drivebench_pipeline.domain.statistics import (
     scene_totals,
 )
 from drivebench_pipeline.domain.summaries import AnswerCount, LeaderboardRow, TrajectoryStanding
-from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_bias
+from drivebench_pipeline.evaluation.summaries.accuracy import Tally, accuracies, answer_bias
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, difference_totals
 from drivebench_pipeline.evaluation.summaries.results import Results
@@ -32,13 +32,13 @@ def leaderboard(
         name for name, e in entries.items() if isinstance(e, BaselineEntry) and e.model in BLIND_BASELINES
     ]
     costs = {t.results.model: -float(t.correct.mean()) for t in tallies if t.rows and not t.results.partial}
-    for tally in tallies:
+    for tally, accuracy in zip(tallies, accuracies((t, t.everything) for t in tallies), strict=True):
         results, ranked = tally.results, tally.results.model in costs
         favoured_answer, bias = answer_bias([count for count in counts if count.model == results.model])
         yield LeaderboardRow(
             **results.question_labels,
             **results.standing(results.questions),
-            **tally.accuracy(tally.everything),
+            **accuracy,
             rank=rank_among(costs[results.model], list(costs.values())) if ranked else None,
             beats_blind_baselines=_beats(tally, pairing, blind) if ranked else None,
             favoured_answer=favoured_answer,
