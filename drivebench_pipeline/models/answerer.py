@@ -49,21 +49,25 @@ class Sight:
 class Viewer(Answerer[P]):
     """A model whose input is made here, so that an audit can degrade it."""
 
+    gets_agents = True
+    """If not, its own units are spared reading them."""
+
     @abstractmethod
     def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[P]]:
         """One for each, in order. Two are made from the same exactly when the model gets the same."""
 
     def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[P]]:
-        sights = self.sights({task.sample_key for task in tasks})
+        sights = self.sights({task.sample_key for task in tasks}, with_agents=self.gets_agents)
         return self.units_from((task, sights[task.sample_key]) for task in tasks)
 
     def sights(
-        self, samples: Collection[SampleKey], also_opened: Collection[str] = ()
+        self, samples: Collection[SampleKey], also_opened: Collection[str] = (), *, with_agents: bool = True
     ) -> dict[SampleKey, Sight]:
         """`also_opened` are scenes whose frames are needed even if the run leaves them out."""
         lake = self.project.lake
         records = [record for record in lake.read(RECORDS, self.partition) if record.sample_key in samples]
-        agents, frames = by_sample(lake.read(AGENTS, self.partition)), self.frames(records, also_opened)
+        agents = by_sample(lake.read(AGENTS, self.partition) if with_agents else ())
+        frames = self.frames(records, also_opened)
         return {r.sample_key: Sight(frames[r.sample_key], observe(r, agents[r.sample_key])) for r in records}
 
     def frames(self, records: Sequence[Record], also_opened: Collection[str]) -> Mapping[SampleKey, Frames]:

@@ -38,6 +38,7 @@ class AskedAnswerer(Viewer[Asking]):
         super().__init__(project, partition)
         self._staging = staging_for(project, partition.source, named_preset(project, entry.preset))
         self._entry, self._preset = entry, self._staging.preset
+        self.gets_agents = isinstance(entry, PlugInEntry) or "agents" in self._preset.state
 
     def settings(self) -> Mapping[str, object]:
         return {
