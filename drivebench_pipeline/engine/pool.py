@@ -24,7 +24,9 @@ from drivebench_pipeline.project import Project
 T = TypeVar("T")
 
 MOST_BY_DEFAULT = 8
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+"""Of cgroups 2 and 1. Without a limit, the quota is `max` or -1."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 Inbox = queue.SimpleQueue[tuple["_Worker", bytes | None]]
@@ -33,9 +35,10 @@ Inbox = queue.SimpleQueue[tuple["_Worker", bytes | None]]
 def usable_cores() -> int:
     """Those that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, _CPU_QUOTA.read_text(encoding="ascii").split())
-        cores = min(cores, math.ceil(quota / period))
+    for names in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_bytes().split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
     return cores
 
 

@@ -1,20 +1,20 @@
 """Bring one partition up to date: redo the units whose fingerprint changed, keep the rest, commit once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.engine.hashing import unit_hashes
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
-from drivebench_pipeline.engine.staleness import changed, partition_inputs, why_stale
+from drivebench_pipeline.engine.staleness import LAYOUT, changed, partition_inputs, why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition, UnitKey
+from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition
 from drivebench_pipeline.storage.store import ConflictError
-from drivebench_pipeline.storage.table import Table
+from drivebench_pipeline.storage.table import Table, values_of
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS, StoredProblem
 
 Compute = Callable[[Project, Partition, Sequence[Unit[Any]]], Iterable[Result | Deferral]]
@@ -78,7 +78,7 @@ def draft(
     old = old if old and lake.is_intact(old) and stage.has_its_files(project, partition) else None
     ledger = lake.ledger(old) if old else {}
     units = {unit.key: unit for unit in stage.units(project, partition)}
-    hashes = _unit_hashes(stage, units.values())
+    hashes = unit_hashes(project, stage, partition, units.values())
     stale = {key: why for key in units if (why := _why_redo(project, ledger.get(key), hashes[key]))}
     gone = ledger.keys() - units.keys()
 
@@ -101,30 +101,17 @@ def draft(
     outcome.waiting = len(stale) - len(results) + len(gone) - len(to_drop)
 
     problems = _problems(partition, ledger, [item for item in returned if isinstance(item, Deferral)])
-    rows = {table: _merged(project, stage, table, old, ledger, results) for table in stage.tables}
-    rows[PROBLEMS] = list(problems)
-    files = {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
+    rows: dict[Table[Any], Sequence[Row]] = {}
+    if old and not (results or to_drop) and old.inputs.get(LAYOUT) == inputs[LAYOUT]:
+        files = {name: file for name, file in old.files.items() if name != PROBLEMS.name}
+    else:
+        files, rows = {}, {t: _merged(project, stage, t, old, ledger, results) for t in stage.tables}
+    rows[PROBLEMS] = problems
+    files |= {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
     counts: Counter[str] = Counter(entry.state for entry in ledger.values())
     counts.update(waiting=outcome.waiting, errors=sum(problem.severity == "error" for problem in problems))
     manifest = Manifest(stage.name, partition, inputs, files, lake.write_ledger(ledger), dict(+counts))
     return Draft(manifest, outcome)
-
-
-def _unit_hashes(stage: Stage[Any], units: Iterable[Unit[Any]]) -> Mapping[UnitKey, dict[str, str]]:
-    hashed: dict[int, str] = {}  # By identity: units share their large inputs, and keep them alive.
-
-    def short(value: object) -> str:
-        if id(value) not in hashed:
-            hashed[id(value)] = fingerprint(value)[:16]
-        return hashed[id(value)]
-
-    version = {
-        "stage version": str(stage.version),
-        "table layout": fingerprint([t.layout for t in stage.tables])[:16],
-    }
-    return {
-        unit.key: version | {name: short(part) for name, part in unit.made_from.items()} for unit in units
-    }
 
 
 def _why_redo(project: Project, entry: LedgerEntry | None, made_from: dict[str, str]) -> list[str]:
@@ -148,10 +135,7 @@ def _merged(
     results: list[Result],
 ) -> list[Row]:
     """The stored rows of the units that stand, and the new rows of those redone."""
-
-    def unit_of(row: Row) -> UnitKey:
-        return tuple(getattr(row, column) for column in stage.unit_columns)
-
+    unit_of = values_of(stage.unit_columns)
     standing = ledger.keys() - {result.key for result in results}
     file = old.files.get(table.name) if old and standing else None
     rows = [row for row in project.lake.read_file(table, file) if unit_of(row) in standing] if file else []

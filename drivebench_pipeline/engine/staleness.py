@@ -8,6 +8,7 @@ from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
+LAYOUT = "table layout"
 _UNFINISHED = {
     "waiting": "left undone",
     "pending": "waiting in a batch",
@@ -18,7 +19,7 @@ _UNFINISHED = {
 def partition_inputs(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
     """A hash of each thing that a partition is made from. Data files are named after their content."""
     layouts = project.once(("layouts", stage.name), lambda: fingerprint([t.layout for t in stage.tables]))
-    inputs: dict[str, object] = {"stage version": stage.version, "table layout": layouts}
+    inputs: dict[str, object] = {"stage version": stage.version, LAYOUT: layouts}
     for table in stage.reads:
         inputs[table.name] = [file.key for _, file in project.lake.files(table, partition)]
     inputs |= stage.settings(project, partition)

@@ -10,6 +10,7 @@ import dagster as dg
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Manifest
+from drivebench_pipeline.storage.parquet import decode_columns
 from drivebench_pipeline.storage.table import Table, columns_of
 
 PREVIEW_ROWS = 5
@@ -52,7 +53,7 @@ def partition_metadata(
 def _preview(lake: Lake, table: Table[Any], file: DataFile) -> str:
     plain = [column.name for column in columns_of(table.row) if not column.item and not column.struct]
     names = plain[:PREVIEW_COLUMNS]
-    rows = lake.read_file_columns(file, names)[:PREVIEW_ROWS]
+    rows = decode_columns(lake.contents(file.key), names, PREVIEW_ROWS)
     lines = [names, ["---"] * len(names), *([_cell(row[name]) for name in names] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

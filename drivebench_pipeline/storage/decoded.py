@@ -5,7 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-_MOST_FILES = 32
+_MOST_FILES = 96
+"""Enough for the answers and scores of twenty models."""
 _BLOCK = re.compile(r"/source=[^/]*/block=[^/]*/")
 
 

@@ -1,6 +1,6 @@
 """Tables as immutable, content-named Parquet files, and the manifests that say which are current."""
 
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.storage.decoded import DecodedFiles
 from drivebench_pipeline.storage.manifests import (
     LEDGERS,
     MANIFEST_NAME,
@@ -29,7 +30,6 @@ from drivebench_pipeline.storage.versions import check_format
 EVERYTHING = Partition()
 BUILT_ON_REQUEST = {"merged_checkpoints": "adapt", "adapters": "adapt", "audit_recordings": "audit"}
 """The stages that `run` leaves alone, with the command of each."""
-_DECODED_FILES_KEPT = 12
 
 
 class SupersededError(InputError):
@@ -49,7 +49,7 @@ class Lake:
         self._manifests: dict[str, tuple[str, Manifest]] = {}
         self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
         """By table, by source and block, then by key."""
-        self._decoded: OrderedDict[str, list[Any]] = OrderedDict()
+        self._decoded = DecodedFiles()
         self.unreadable: dict[str, str] = {}
         """The version of each damaged manifest. A reader would miss its rows, and so is refused."""
         self.reload()
@@ -160,14 +160,7 @@ class Lake:
     def read_file(self, table: Table[R], file: DataFile) -> list[R]:
         from drivebench_pipeline.storage.parquet import decode
 
-        rows = self._decoded.pop(file.key, None) or decode(table, self.contents(file.key))
-        self._keep_decoded(file.key, rows)
-        return rows
-
-    def _keep_decoded(self, key: str, rows: list[Any]) -> None:
-        self._decoded[key] = rows
-        if len(self._decoded) > _DECODED_FILES_KEPT:
-            self._decoded.popitem(last=False)
+        return self._decoded.rows(file.key, lambda: decode(table, self.contents(file.key)))
 
     def contents(self, key: str) -> bytes:
         data = self.store.get(key)
@@ -199,7 +192,7 @@ class Lake:
         folders = [f"{name}={escape(values[name] or '_')}" for name in table.partition_by]
         key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{digest(data)}.parquet"])
         self.put(key, data)
-        self._keep_decoded(key, ordered)
+        self._decoded.rows(key, lambda: ordered)
         return DataFile(key, len(ordered), table.violations(ordered))
 
     def commit(self, manifest: Manifest) -> None:

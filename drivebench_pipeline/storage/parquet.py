@@ -51,5 +51,5 @@ def decode(table: Table[R], data: bytes) -> list[R]:
     return _adapter(table.row).validate_python(to_arrow(data).to_pylist())
 
 
-def decode_columns(data: bytes, names: Sequence[str]) -> list[dict[str, Any]]:
-    return list(to_arrow(data, names).to_pylist())
+def decode_columns(data: bytes, names: Sequence[str], first: int | None = None) -> list[dict[str, Any]]:
+    return list(to_arrow(data, names).slice(0, first).to_pylist())

@@ -5,6 +5,7 @@ import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Generic, Literal, TypeVar
 
 from drivebench_pipeline.domain.rows import Row
@@ -109,17 +110,27 @@ class Table(Generic[R]):
         unique = {"unique_key": f"No two rows of a partition share {', '.join(self.key)}."}
         return unique | {check.name: check.description for check in self.checks}
 
-    def key_of(self, row: R) -> tuple[Any, ...]:
-        return tuple(getattr(row, name) for name in self.key)
+    @cached_property
+    def key_of(self) -> Callable[[R], tuple[Any, ...]]:
+        return values_of(self.key)
 
     def in_order(self, rows: Sequence[R]) -> list[R]:
-        return sorted(rows, key=lambda row: [(part is not None, part) for part in self.key_of(row)])
+        """Nulls first."""
+        try:
+            return sorted(rows, key=self.key_of)
+        except TypeError:
+            return sorted(rows, key=lambda row: [(part is not None, part) for part in self.key_of(row)])
 
     def violations(self, rows: Sequence[R]) -> dict[str, int]:
         """How many rows fail each check that any fails."""
         counts = {"unique_key": len(rows) - len({self.key_of(row) for row in rows})}
         counts |= {check.name: sum(not check.holds(row) for row in rows) for check in self.checks}
         return {name: count for name, count in counts.items() if count}
+
+
+def values_of(names: Sequence[str]) -> Callable[[Row], tuple[Any, ...]]:
+    """A quick function from a row to these of its values."""
+    return attrgetter(*names) if len(names) > 1 else lambda row: tuple(getattr(row, name) for name in names)
 
 
 def _layout(column: Column) -> object:
