@@ -44,7 +44,7 @@ def report(title: str, samples: Sequence[Sample]) -> list[Item]:
             paths_passed += [bool(simulated_path(trials, "", change).checks_passed) for change in changes]
     questions = [question for _, question in items]
     print(f"\n{title}: {len(samples)} samples, {len({q.sample_key for q in questions})} with questions")
-    for check in benchmark_checks(questions, candidates):
+    for check in benchmark_checks(questions, [candidate.rung for candidate in candidates]):
         print(check.detail)
     names = Counter(question.subtype or question.category for question in questions)
     print("By category:", ", ".join(f"{name} {names[name]}" for name in BY_NAME))

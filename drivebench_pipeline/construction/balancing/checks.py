@@ -1,8 +1,10 @@
 """Whether a benchmark can be answered without looking, and what balancing cost."""
 
+import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,31 +34,51 @@ _WHO = {
 }
 
 
+class _Keyed(NamedTuple):
+    """What is kept of every question, since a large benchmark's texts would not fit in memory."""
+
+    place: tuple[int, tuple[str, str, str], str]
+    category: str
+    rung: int | None
+    choices: tuple[str, ...]
+    correct_answer: str
+    longest_is_right: float | None
+
+
 def benchmark_checks(
-    questions: Sequence[Question], candidates: Sequence[Question] | None = None
+    questions: Iterable[Question], candidate_rungs: Sequence[int | None] = ()
 ) -> list[BenchmarkCheck]:
-    """The same rows whatever the order of the questions. `candidates` adds the checks on what was kept."""
-    questions = sorted(questions, key=lambda q: (stable_int(q.scene_id), q.question_key, q.question))
-    with_options = [question for question in questions if question.options]
-    longest = [classifiers.share_right(q, [len(text) for text in q.option_texts]) for q in with_options]
-    learnt = questions[:_MOST_TO_LEARN]
-    forest = _learnt(ADVISORY, learnt, classifiers.trees, _FEWEST_FOR_TREES)
+    """The same rows whatever the order of the questions. The candidates add the checks on what was kept."""
+    keyed: list[_Keyed] = []
+    choices: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def note(q: Question) -> _Keyed:
+        longest = classifiers.share_right(q, [len(text) for text in q.option_texts]) if q.options else None
+        place = stable_int(q.scene_id), q.question_key, q.question
+        offered = choices.setdefault(tuple(q.choices), tuple(q.choices))
+        keyed.append(_Keyed(place, q.category or "", q.rung, offered, q.correct_answer, longest))
+        return keyed[-1]
+
+    first = heapq.nsmallest(_MOST_TO_LEARN, ((note(q), q) for q in questions), key=lambda pair: pair[0].place)
+    keyed.sort(key=lambda question: question.place)
+    with_options = [question for question in keyed if question.longest_is_right is not None]
+    forest = _learnt(ADVISORY, first, classifiers.trees, _FEWEST_FOR_TREES)
     return [
-        _constant_answer(questions),
-        _from_hits("longest_option", with_options, np.array(longest)),
-        _learnt("text_classifier", learnt, classifiers.linear, _FEWEST_TO_LEARN),
+        _constant_answer(keyed),
+        _from_hits("longest_option", with_options, np.array([q.longest_is_right for q in with_options])),
+        _learnt("text_classifier", first, classifiers.linear, _FEWEST_TO_LEARN),
         forest.model_copy(update={"blocking": False}),
-        *(_kept(questions, candidates) if candidates else []),
+        *(_kept(keyed, candidate_rungs) if candidate_rungs else []),
     ]
 
 
-def _constant_answer(questions: Sequence[Question]) -> BenchmarkCheck:
+def _constant_answer(questions: Sequence[_Keyed]) -> BenchmarkCheck:
     """The best answer is picked with hindsight, which flatters it; so it is for the fair sets drawn here."""
     if not questions:
         return _untried("constant_answer", 0, "there are no questions")
     groups: defaultdict[tuple[str, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
     for question in questions:
-        groups[question.category or "", tuple(question.choices)][question.correct_answer] += 1
+        groups[question.category, question.choices][question.correct_answer] += 1
     draws = np.random.RandomState(0)  # The legacy generator's stream is frozen across versions.
     by_luck = sum(
         draws.multinomial(keys.total(), [1 / len(choices)] * len(choices), _DRAWS).max(axis=1)
@@ -68,24 +90,25 @@ def _constant_answer(questions: Sequence[Question]) -> BenchmarkCheck:
 
 
 def _learnt(
-    name: str, questions: Sequence[Question], learner: classifiers.Learner, fewest: int
+    name: str, pairs: Sequence[tuple[_Keyed, Question]], learner: classifiers.Learner, fewest: int
 ) -> BenchmarkCheck:
+    questions = [question for _, question in pairs]
     if len(questions) < fewest or len({question.scene_id for question in questions}) < 2:
         return _untried(name, len(questions), f"it takes {fewest} questions from two scenes or more")
-    return _from_hits(name, questions, classifiers.blind_hits(questions, learner))
+    return _from_hits(name, [keyed for keyed, _ in pairs], classifiers.blind_hits(questions, learner))
 
 
-def _from_hits(name: str, questions: Sequence[Question], hits: Floats) -> BenchmarkCheck:
+def _from_hits(name: str, questions: Sequence[_Keyed], hits: Floats) -> BenchmarkCheck:
     """A sample's questions share their road users, so luck comes by the sample."""
     if not questions:
         return _untried(name, 0, "no question has options")
     gains = hits - _chances(questions)
-    _, samples = np.unique(["/".join(question.sample_key) for question in questions], return_inverse=True)
+    _, samples = np.unique(["/".join(question.place[1][:2]) for question in questions], return_inverse=True)
     by_sample = math.hypot(*np.bincount(samples, gains - gains.mean())) / len(questions)
     return _verdict(name, questions, float(hits.mean()), _DEVIATIONS * max(by_sample, _deviation(questions)))
 
 
-def _verdict(name: str, questions: Sequence[Question], value: float, noise: float) -> BenchmarkCheck:
+def _verdict(name: str, questions: Sequence[_Keyed], value: float, noise: float) -> BenchmarkCheck:
     chance, n = float(_chances(questions).mean()), len(questions)
     excess = round(value - chance, 9)
     passed: bool | None = None
@@ -109,20 +132,20 @@ def _untried(name: str, n: int, why: str) -> BenchmarkCheck:
     return BenchmarkCheck(name=name, value=None, chance=None, n=n, passed=None, detail=detail)
 
 
-def _chances(questions: Sequence[Question]) -> Floats:
+def _chances(questions: Sequence[_Keyed]) -> Floats:
     return np.array([1 / len(question.choices) for question in questions])
 
 
-def _deviation(questions: Sequence[Question]) -> float:
+def _deviation(questions: Sequence[_Keyed]) -> float:
     """The standard deviation of a guesser's accuracy."""
     chances = _chances(questions)
     return math.sqrt((chances * (1 - chances)).sum()) / len(questions)
 
 
-def _kept(questions: Sequence[Question], candidates: Sequence[Question]) -> list[BenchmarkCheck]:
+def _kept(questions: Sequence[_Keyed], candidate_rungs: Sequence[int | None]) -> list[BenchmarkCheck]:
     """A thin benchmark is still a fair one, so neither blocks a release."""
-    kept, n = len(questions), len(candidates)
-    rungs = {candidate.rung for candidate in candidates if candidate.rung is not None}
+    kept, n = len(questions), len(candidate_rungs)
+    rungs = {rung for rung in candidate_rungs if rung is not None}
     lost = sorted(rungs - {question.rung for question in questions})
     findings = {
         "share_kept": (

@@ -62,8 +62,20 @@ class ChecksStage(SourceStage[None]):
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         """The checks assume one key a question, so CoLT-Drive's decisions get none."""
-        candidates = [q for q in project.lake.read(QA_CANDIDATES, partition) if q.answer_format != DECISION]
-        checks = benchmark_checks(project.lake.read(QA, partition), candidates) if candidates else []
+        lake, rungs = project.lake, candidate_rungs(project, partition.source)
+        questions = (q for _, file in lake.files(QA, partition) for q in lake.read_file(QA, file))
+        checks = benchmark_checks(questions, rungs) if rungs else []
         failed = [check for check in checks if check.passed is False and check.name != ADVISORY]
         warnings = [Problem(item=check.name, severity="warning", message=check.detail) for check in failed]
         return Result(unit.key, {BENCHMARK_CHECKS: checks}, warnings)
+
+
+def candidate_rungs(project: Project, source: str) -> list[int | None]:
+    """The rung of each candidate that has one key."""
+    lake = project.lake
+    return [
+        row["rung"]
+        for _, file in lake.files(QA_CANDIDATES, Partition(source))
+        for row in lake.read_file_columns(file, ("answer_format", "rung"))
+        if row["answer_format"] != DECISION
+    ]

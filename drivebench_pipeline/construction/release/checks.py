@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline.construction.balancing.stage import candidate_rungs
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.domain.balance import BenchmarkCheck
 from drivebench_pipeline.domain.graph_rules import violations
@@ -14,8 +15,6 @@ from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
 
 _ALL_BUILT = "the whole build"
 _MOST_OPTIONS = 4
@@ -108,11 +107,11 @@ def _texts(value: object, place: str) -> Iterator[tuple[str, str]]:
 
 def leak_findings(release: Release) -> Findings:
     """A small source's leak would drown among the others, and a slight one shows only in all of them."""
-    findings, built, lake = {}, [], release.project.lake
+    findings, built = {}, []
     for source, items in release.by_source.items():
         if questions := [question for item in items for question in item.questions]:
-            candidates = None if items[0].imported else lake.read(QA_CANDIDATES, Partition(source))
-            findings[source] = benchmark_checks(questions, candidates)
+            rungs = [] if items[0].imported else candidate_rungs(release.project, source)
+            findings[source] = benchmark_checks(questions, rungs)
             built += [] if items[0].imported else [questions]
     if len(built) > 1:
         findings[_ALL_BUILT] = benchmark_checks([question for questions in built for question in questions])

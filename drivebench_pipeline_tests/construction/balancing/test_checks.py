@@ -96,9 +96,16 @@ def test_the_published_answer_counts_are_flagged_as_28_points_above_chance():
 
 def test_losing_most_candidates_or_a_rung_is_reported_without_blocking():
     candidates = [question(n, "Yes", rung=n % 4) for n in range(8)]
-    checks = checked(candidates[:3], candidates)
+    checks = checked(candidates[:3], [candidate.rung for candidate in candidates])
     assert [(c.value, c.passed, c.blocking) for c in (checks["share_kept"], checks["rungs_kept"])] == [
         (3 / 8, False, False),
         (3 / 4, False, False),
     ]
     assert "5 dropped" in checks["share_kept"].detail and "rung 3" in checks["rungs_kept"].detail
+
+
+def test_classifiers_learn_from_the_same_part_of_a_large_set_and_the_rest_counts_all(monkeypatch):
+    monkeypatch.setattr("drivebench_pipeline.construction.balancing.checks._MOST_TO_LEARN", 80)
+    checks = checked(made(200))
+    assert (checks["text_classifier"].n, checks["constant_answer"].n) == (80, 200)
+    assert checks == checked(reversed(list(made(200))))
