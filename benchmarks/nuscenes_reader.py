@@ -1,85 +1,88 @@
-"""Time the nuScenes reader beside the devkit, on real scenes replicated under new tokens, sweeps included.
+"""`drivebench run --until records` on a new project, beside the devkit, and at a tenth of the size."""
 
-python benchmarks/nuscenes_reader.py DATAROOT --copies 43
-"""
-
-import argparse
-import json
-import multiprocessing
-import re
-import resource
-import shutil
-import tempfile
-import time
-from collections.abc import Callable
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.nuscenes.layout import version_folders
+from benchmarks.measuring import Bench, Cost, Ratio, cost_of, drivebench, main
+from benchmarks.replicas import VERSION, nuscenes_replica
 
-REPLICATED = ("scene", "sample", "sample_data", "ego_pose", "instance", "sample_annotation")
-
-
-def replicate(dataroot: Path, target: Path, copies: int) -> None:
-    tables = version_folders(dataroot)[0]
-    shutil.copytree(tables, target / "v1.0-trainval", copy_function=shutil.copyfile)
-    (target / "v1.0-trainval").chmod(0o755)
-    (target / "maps").symlink_to((dataroot / "maps").resolve())
-    texts = {name: (tables / f"{name}.json").read_text().strip()[1:-1] for name in REPLICATED}
-    own = {row["token"] for text in texts.values() for row in json.loads(f"[{text}]")}
-    for name, text in texts.items():
-        template = re.sub("[0-9a-f]{32}", lambda m: f"{m[0][:28]}\0" if m[0] in own else m[0], text)
-        template = template.replace('"scene-', '"scene-\0-')
-        with (target / "v1.0-trainval" / f"{name}.json").open("w") as file:
-            for copy in range(copies):
-                file.write(("," if copy else "[") + template.replace("\0", f"{copy:04x}"))
-            file.write("]")
+_PEER = (sys.executable, "-m", "benchmarks.nuscenes_peer")
+_LOOK_EVERY_S = 0.1
 
 
-def scan(root: Path) -> None:
-    catalog(Project(root)).scenes("nusc")
+def reading(bench: Bench) -> Iterator[Ratio]:
+    """The devkit's side reads no map, so the targets are for the tables alone. Masks get a row of their own."""
+    many = 20 if bench.quick else 850
+    large, small = nuscenes_replica(bench, many), nuscenes_replica(bench, many // 10)
+    with bench.scratch() as folder:
+        ours = _into_records(folder / "large", large, "tables")
+        tenth = _into_records(folder / "small", small, "tables")
+        mapped = _into_records(folder / "mapped", large, "tables and masks")
+        theirs = cost_of([*_PEER, "extract", large, folder / "extracted"])
+        n_states = int(
+            cost_of([*_PEER, "compare", folder / "large", folder / "extracted"]).output.split()[-1]
+        )
+
+    def times(one: Cost, other: Cost) -> tuple[float, str]:
+        return one.wall_s / other.wall_s, f"{one.wall_s:.1f} s / {other.wall_s:.1f} s"
+
+    def memory(one: Cost, other: Cost) -> tuple[float, str]:
+        return one.peak_mb / other.peak_mb, f"{one.peak_mb:,.0f} MB / {other.peak_mb:,.0f} MB"
+
+    what = f"{many} nuScenes scenes into records"
+    yield Ratio(
+        f"{what}: the devkit's time / ours ({n_states:,} states agree)", *times(theirs, ours), at_least=3
+    )
+    yield Ratio(f"{what}: the devkit's memory / ours", *memory(theirs, ours), at_least=8)
+    yield Ratio(f"{what}: the devkit's time / ours with each scene's map traced too", *times(theirs, mapped))
+    yield Ratio(f"{what}: the devkit's memory / ours with maps", *memory(theirs, mapped))
+    yield Ratio(f"{many} raw scenes / {many // 10}: time", *times(ours, tenth), at_most=12)
+    yield Ratio(f"{many} raw scenes / {many // 10}: memory", *memory(ours, tenth), at_most=1.5)
 
 
-def read(root: Path) -> None:
-    sources = catalog(Project(root))
-    for scene_ids in sources.blocks("nusc").values():
-        assert all(scene.samples for scene in sources.source("nusc").read(scene_ids))
+def _into_records(project: Path, replica: Path, given: str) -> Cost:
+    (project / "data").mkdir(parents=True)
+    for name in [VERSION] if given == "tables" else [VERSION, "maps"]:
+        (project / "data" / name).symlink_to(replica / name)
+    (project / "drivebench.yaml").write_text("sources: {nusc: {kind: nuscenes, path: data}}")
+    for table in (replica / VERSION).iterdir():  # So that neither side waits for the disk.
+        with table.open("rb") as file:
+            while file.read(2**20):
+                pass
+    return _with_all_memory(lambda: drivebench(project, "run", "--until", "records"))
 
 
-def devkit_load(root: Path) -> None:
-    from nuscenes import NuScenes
+def _with_all_memory(run: Callable[[], Cost]) -> Cost:
+    """The peak is that of a process and its workers together, where the system shows it."""
+    peaks_mb, ended = [], threading.Event()
 
-    NuScenes("v1.0-trainval", str(root), verbose=False)
+    def watch() -> None:
+        while not ended.wait(_LOOK_EVERY_S):
+            peaks_mb.append(_below_mb(os.getpid()))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        cost = run()
+    finally:
+        ended.set()
+    return replace(cost, peak_mb=max([cost.peak_mb, *peaks_mb]))
 
 
-def report(label: str, work: Callable[[Path], None], root: Path) -> None:
-    wall_s, cpu_s = time.perf_counter(), time.process_time()
-    work(root)
-    wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{label:32}{wall_s:7.1f} s wall{cpu_s:7.1f} s CPU{peak_mb:8.0f} MB at most")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataroot", type=Path)
-    parser.add_argument("--copies", type=int, default=43)
-    parser.add_argument("--no-devkit", action="store_true", help="It needs 10 GB at full size.")
-    arguments = parser.parse_args()
-    steps = {"parse, cache and hash": scan, "read every block into samples": read}
-    if not arguments.no_devkit:
-        steps["devkit: import and load only"] = devkit_load
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        replicate(arguments.dataroot, root, arguments.copies)
-        (root / "drivebench.yaml").write_text("sources: {nusc: {kind: nuscenes, path: .}}")
-        print(f"{sum(path.stat().st_size for path in root.glob('v1.0-*/*')) / 1e6:,.0f} MB of tables")
-        for label, work in steps.items():
-            process = multiprocessing.get_context("spawn").Process(target=report, args=(label, work, root))
-            process.start()
-            process.join()
+def _below_mb(parent: int) -> float:
+    """The resident sizes of its descendants, summed. Libraries that they share count once for each."""
+    total_mb = 0.0
+    with contextlib.suppress(OSError):
+        for task in Path(f"/proc/{parent}/task").iterdir():
+            for child in map(int, (task / "children").read_text().split()):
+                pages = int(Path(f"/proc/{child}/statm").read_text().split()[1])
+                total_mb += pages * os.sysconf("SC_PAGE_SIZE") / 2**20 + _below_mb(child)
+    return total_mb
 
 
 if __name__ == "__main__":
-    main()
+    main(reading=reading)

@@ -1,4 +1,4 @@
-"""Time pictures, and a report of 13 models × 7,285 questions made from copies of one source's rows.
+"""Time a report of 13 models × 7,285 questions made from copies of one source's rows.
 
 python benchmarks/report.py PROJECT SOURCE [--keep DIR]
 
@@ -6,27 +6,22 @@ The project must have been run. The models, their answers and the judgements are
 """
 
 import argparse
-import io
 import itertools
 import random
-import statistics
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from drivebench_pipeline.config.local import BASELINES
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.domain.judgements import JudgedScore
 from drivebench_pipeline.domain.rows import AnswerRow, by_sample
 from drivebench_pipeline.evaluation.leaderboard import summarise
 from drivebench_pipeline.evaluation.summaries.results import Results
-from drivebench_pipeline.pictures.files import slot_drawings, small_frame
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Manifest, Partition
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.benchmark import QA
@@ -69,22 +64,6 @@ def timed(work):
     started = time.process_time()
     work()
     return time.process_time() - started
-
-
-def time_pictures(project, name):
-    source, times = catalog(project).source(name), defaultdict(list)
-
-    def recode(path):
-        Image.open(path).save(io.BytesIO(), "JPEG", quality=90)
-
-    for sample in read_samples(project, Partition(name))[:4]:
-        for file, draw in slot_drawings(source, sample):
-            times["annotated camera" if file.endswith(".jpg") else Path(file).name].append(timed(draw))
-        for path in [source.image_path(i) for i in sample.record.images]:
-            times["JPEG decode and encode alone"].append(timed(lambda path=path: recode(path)))
-            times["a report's copy of a frame"].append(timed(lambda path=path: small_frame(path)))
-    for what, seconds in times.items():
-        print(f"{what}: median {1000 * statistics.median(seconds):.1f} ms of CPU over {len(seconds)}")
 
 
 def store(lake, partition, tables):
@@ -178,7 +157,6 @@ def main():
     parser.add_argument("--keep", type=Path, help="A new folder for the large project and its report.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Project(arguments.project) as small:
-        time_pictures(small, arguments.source)
         root = (arguments.keep or Path(scratch, "large")).absolute()
         root.mkdir()
         (root / "drivebench.yaml").write_text("sources: {}\n")
