@@ -28,6 +28,7 @@ from drivebench_pipeline.cli import (
     why,
 )
 from drivebench_pipeline.cli.output import ExitStatus, complain
+from drivebench_pipeline.engine.collector import collect_rarely
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
 
@@ -90,6 +91,7 @@ for _info in (audit.app.registered_callback, *audit.app.registered_commands):
 
 
 def main() -> None:
+    collect_rarely()
     try:
         app(prog_name="drivebench")
     except InputError as error:

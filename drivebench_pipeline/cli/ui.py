@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from drivebench_pipeline.cli.output import say
+from drivebench_pipeline.cli.output import complain, say
 
 
 def ui(
@@ -19,19 +19,23 @@ def ui(
     """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
     from drivebench_pipeline.config.loading import PROJECT_VARIABLE, project_root
     from drivebench_pipeline.errors import InputError
+    from drivebench_pipeline.orchestration.history import despite_history
     from drivebench_pipeline.orchestration.instance import dagster_home, is_cluster, open_instance
     from drivebench_pipeline.orchestration.partitions import sync_partitions
     from drivebench_pipeline.pipeline.writing import check_inputs
     from drivebench_pipeline.project import Project
     from drivebench_pipeline.web.listening import address_of, listen
 
+    def prepare() -> None:
+        with Project(root) as project, open_instance(root) as instance:
+            if is_cluster(instance):
+                problem = "is a cluster's, and a second daemon would launch its runs twice"
+                raise InputError("DAGSTER_HOME", problem, "Open the cluster's own UI, or unset DAGSTER_HOME.")
+            check_inputs(project)
+            sync_partitions(instance, project)
+
     root = project_root()
-    with Project(root) as project, open_instance(root) as instance:
-        if is_cluster(instance):
-            problem = "is a cluster's, and a second daemon would launch its runs twice"
-            raise InputError("DAGSTER_HOME", problem, "Open the cluster's own UI, or unset DAGSTER_HOME.")
-        check_inputs(project)
-        sync_partitions(instance, project)
+    despite_history(root, prepare, complain)
     listen(host, [port]).close()
     home = dagster_home(root)
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(root)})

@@ -1,20 +1,20 @@
 """The Dagster instance that the command line and the UI share."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import yaml
 from dagster._core.launcher.default_run_launcher import DefaultRunLauncher
 from dagster._core.storage.sqlite_storage import DagsterSqliteStorage
 
 from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE, project_root
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.sqlite_pools import pooled_sqlite
-from drivebench_pipeline.storage.durable import causes
+from drivebench_pipeline.storage.durable import causes, write_whole
 
 HISTORY_FOLDER = ".dagster"
 INSTANCE_TEMPLATE = Path(__file__).with_name("dagster.yaml")
@@ -47,8 +47,7 @@ def dagster_home(root: Path) -> Path:
         return Path(own).expanduser().resolve()
     home = root / HISTORY_FOLDER
     if not (home / INSTANCE_TEMPLATE.name).exists():
-        home.mkdir(exist_ok=True)
-        shutil.copyfile(INSTANCE_TEMPLATE, home / INSTANCE_TEMPLATE.name)
+        write_whole(home / INSTANCE_TEMPLATE.name, INSTANCE_TEMPLATE.read_bytes())
     return home
 
 
@@ -62,6 +61,9 @@ def _instance_at(home: Path) -> dg.DagsterInstance:
     """Dagster's own messages are left out, as they quote settings that may hold a password."""
     try:
         return dg.DagsterInstance.from_config(str(home))
+    except (yaml.YAMLError, UnicodeDecodeError):
+        remedy = "Correct it. The one in a project's own folder may be deleted, and is then written again."
+        raise InputError(home / INSTANCE_TEMPLATE.name, "is not valid YAML", remedy) from None
     except Exception as error:
         for cause in causes(error):
             if found := _FAULTS.get(type(cause).__name__):

@@ -31,8 +31,9 @@ def check_inputs(project: Project) -> None:
     check_question_audit(project)
     check_prices(project)
     check_budgets(project)
-    routes.check_sources(project)
-    styles.check_sources(project)
+    with project.lake.as_if_mended():
+        routes.check_sources(project)
+        styles.check_sources(project)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Tables as immutable, content-named Parquet files, and the manifests that say which are current."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -205,6 +206,15 @@ class Lake:
         key = manifest_key(manifest.stage, manifest.partition)
         self.store.delete(key)
         self._forget(key)
+
+    @contextmanager
+    def as_if_mended(self) -> Iterator[None]:
+        """For what a run checks before it may write: a damaged manifest counts as not built."""
+        unreadable, self.unreadable = self.unreadable, {}
+        try:
+            yield
+        finally:
+            self.unreadable = unreadable
 
     def drop_unreadable(self) -> None:
         """For a run that goes on to build whatever is missing."""
