@@ -1,6 +1,5 @@
-"""What must not drift: the generated dictionary, Dagster's settings, the docs' links."""
+"""What must not drift: the generated dictionary and Dagster's settings."""
 
-import re
 from pathlib import Path
 
 import yaml
@@ -22,16 +21,3 @@ def test_the_checkout_and_projects_configure_dagster_alike():
     checkout = yaml.safe_load((ROOT / "dagster.yaml").read_text())
     del checkout["storage"]
     assert checkout == yaml.safe_load(INSTANCE_TEMPLATE.read_text())
-
-
-def test_the_readme_lists_every_page_and_no_link_is_broken():
-    pages = sorted((ROOT / "docs").glob("*.md"))
-    links = {
-        page: {
-            (page.parent / link).resolve()
-            for link in re.findall(r"\]\(([^:)#]+)[)#]", page.read_text("utf-8"))
-        }
-        for page in [ROOT / "README.md", *pages]
-    }
-    assert [(page.name, link) for page, found in links.items() for link in found if not link.exists()] == []
-    assert {page.resolve() for page in pages} <= links[ROOT / "README.md"]

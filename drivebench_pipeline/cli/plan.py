@@ -1,5 +1,7 @@
 """`plan`."""
 
+from collections.abc import Iterable
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from drivebench_pipeline.cli import options
@@ -9,7 +11,7 @@ from drivebench_pipeline.domain.wording import counted, first_few
 if TYPE_CHECKING:
     from drivebench_pipeline.pipeline.plan import Plan
 
-_ERRORS_SHOWN = 5
+_ERRORS_SHOWN, _NAMES_SHOWN = 5, 2
 
 
 def plan(
@@ -66,20 +68,25 @@ def _print_errors(found: "Plan") -> None:
 
 
 def _print_stale(found: "Plan") -> None:
-    print_table(
-        ["stage", "source", "model", "to compute", "to drop", "why"],
-        [
+    """A row for each stage. `--json` has one for each source and model too."""
+    rows = []
+    for stage, group in groupby(found.stale, key=lambda stale: stale.stage):
+        parts = list(group)
+        counts = sum(part.to_compute for part in parts), sum(part.to_drop for part in parts)
+        rows.append(
             (
-                s.stage,
-                s.source,
-                s.model,
-                f"{s.to_compute:,}",
-                f"{s.to_drop:,}",
-                ", ".join(s.reasons) or "removed",
+                stage,
+                _distinct(part.source for part in parts),
+                _distinct(part.model for part in parts),
+                *(f"{count:,}" for count in counts),
+                ", ".join(dict.fromkeys(why for part in parts for why in part.reasons or ["removed"])),
             )
-            for s in found.stale
-        ],
-    )
+        )
+    print_table(["stage", "sources", "models", "to compute", "to drop", "why"], rows)
+
+
+def _distinct(names: Iterable[str | None]) -> str:
+    return first_few(list(dict.fromkeys(filter(None, names))), _NAMES_SHOWN)
 
 
 def _print_demand(found: "Plan") -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import TypeVar
 
+from drivebench_pipeline.domain.geometry import wrap_angle
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,
@@ -31,6 +32,8 @@ SOURCE_TYPES = {
 SUSTAINING, TRIGGERING, DORMANT = STATUSES = ("active_sustaining", "active_triggering", "dormant")
 FURTHEST_STOP_LINE_M = 100.0
 _SPEED_BANDS_MPS = {"stopped": 0.5, "slow": 3.0, "moderate": 7.0, "fast": 12.0, "highway": math.inf}
+TREND_MPS, TURN_RAD = 0.5, 0.15
+"""The least changes that count as speeding up or slowing, and as turning."""
 DIRECTIONS = ("approaching", "moving_away", "crossing", "same_direction", "opposing", "stationary", "N/A")
 EGO_WORDS = {
     "speed": tuple(_SPEED_BANDS_MPS),
@@ -89,6 +92,15 @@ def citation_violations(graph: Graph, rule_ids: Collection[str]) -> list[str]:
 
 def speed_band(speed_mps: float) -> str:
     return next(band for band, below_mps in _SPEED_BANDS_MPS.items() if speed_mps < below_mps)
+
+
+def trend_of(gain_mps: float) -> str:
+    return "constant" if abs(gain_mps) < TREND_MPS else "accelerating" if gain_mps > 0 else "decelerating"
+
+
+def turn_of(turn_rad: float) -> str:
+    turn_rad = float(wrap_angle(turn_rad))
+    return "straight" if abs(turn_rad) < TURN_RAD else "turning_left" if turn_rad > 0 else "turning_right"
 
 
 def connected_to_ego(graph: Graph) -> set[str]:

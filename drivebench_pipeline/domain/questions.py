@@ -108,6 +108,13 @@ class Question(QuestionRow):
         """The options without their letters."""
         return [option[len("A) ") :] for option in self.options or []]
 
+    @property
+    def answer_text(self) -> str:
+        """The right option without its letter, or else the key."""
+        return dict(zip(self.choices, self.option_texts, strict=False)).get(
+            self.correct_answer, self.correct_answer
+        )
+
 
 def future_hints(nav_command: str | None, *, in_premise: bool = False) -> list[FutureHint]:
     """A question's `reveals_future`."""

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 from drivebench_pipeline_tests.support.commands import drivebench, synthetic_project
@@ -19,3 +20,6 @@ def test_plan_foresees_missing_frames_and_finds_no_fault_with_replies_that_do_no
     assert {(error["stage"], error["model"]) for error in listed["errors"]} == {("predictions", "mine")}
     assert sum(len(error["items"]) for error in listed["errors"]) == sound["demand"][0]["requests"]
     assert (printed.status, listed["errors"][0]["message"] in printed.err, server.requests) == (0, True, [])
+    total = sum(line["to_compute"] for line in listed["stale"] if line["stage"] == "predictions")
+    rows = re.findall(r"^predictions +toy +(.*? more) +(\d+) +0 +new", printed.out, re.MULTILINE)
+    assert rows == [("random, most_frequent and 3 more", str(total))]

@@ -1,7 +1,7 @@
 """Options in an order that says nothing about the key."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.questions import LETTERS, Question
@@ -52,7 +52,7 @@ def relettered(text: str, moved: Mapping[str, str]) -> str:
     return _LONE_LETTER.sub(new_letter, text)
 
 
-def has_a_conspicuous_option(question: Question) -> bool:
+def has_a_conspicuous_one(options: Iterable[str]) -> bool:
     """Whether one is far longer than the rest. Right or wrong: else the long ones left would all be wrong."""
-    lengths = sorted(map(len, question.option_texts))
+    lengths = sorted(map(len, options))
     return len(lengths) > 1 and lengths[-1] > _CONSPICUOUS * lengths[-2]

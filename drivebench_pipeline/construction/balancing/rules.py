@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 
-from drivebench_pipeline.construction.balancing.options import has_a_conspicuous_option, shuffled
+from drivebench_pipeline.construction.balancing.options import has_a_conspicuous_one, shuffled
 from drivebench_pipeline.domain.balance import DroppedQuestion, DropReason
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.questions import Question
@@ -27,7 +27,7 @@ def balance(
     }
     if is_on:
         rules["duplicate"] = _duplicates
-        rules["telling_options"] = lambda left: filter(has_a_conspicuous_option, left)
+        rules["telling_options"] = lambda left: (q for q in left if has_a_conspicuous_one(q.option_texts))
         rules["guessable"] = _thinned
         rules["no_counterpart"] = _unmatched
     kept = sorted(candidates, key=lambda q: (stable_int(q.sample_key, q.question), q.question_id))
@@ -44,9 +44,7 @@ def balance(
 def _duplicates(questions: list[Question]) -> Iterator[Question]:
     """All but one; and that one too if their keys disagree, since one of them must be wrong."""
     for same in _grouped(questions, _wording):
-        keys = {
-            dict(zip(q.choices, q.option_texts or q.choices, strict=True))[q.correct_answer] for q in same
-        }
+        keys = {question.answer_text for question in same}
         yield from same[len(keys) == 1 :]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from drivebench_pipeline.construction.graphs import agent_words, scene_words
+from drivebench_pipeline.domain.graph_rules import AGENT, LAYERS
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,
@@ -23,9 +24,6 @@ from drivebench_pipeline.simulation.chains import set_off_together
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.verdicts import Verdict, judge
-
-_AGENT_TYPE = "OTHER_AGENT"
-_AGENT_LAYER = 3
 
 
 def author_graph(sample: Sample) -> Graph:
@@ -54,7 +52,7 @@ def author_graph(sample: Sample) -> Graph:
         distractors=[
             Distractor(
                 id=verdict.label,
-                type=_AGENT_TYPE,
+                type=AGENT,
                 category=agents[verdict.label].category,
                 position_relative_to_ego=agent_words.position(agents[verdict.label], bodies[verdict.label]),
                 rejection_reason=agent_words.rejection(simulator, agents[verdict.label]),
@@ -71,7 +69,11 @@ def _links(verdicts: list[Verdict], bodies: dict[str, Body], names: dict[str, st
         for held in verdict.holds_up:
             why = agent_words.link(bodies[verdict.label], names[verdict.label], names[held])
             yield NodeEdge(
-                source=verdict.label, target=held, relation=AFFECTS, layer=_AGENT_LAYER, justification=why
+                source=verdict.label,
+                target=held,
+                relation=AFFECTS,
+                layer=LAYERS[AGENT, AGENT],
+                justification=why,
             )
     for one, other in combinations([verdict for verdict in verdicts if verdict.active], 2):
         first, second = sorted((one.label, other.label))
@@ -90,7 +92,7 @@ def _links(verdicts: list[Verdict], bodies: dict[str, Body], names: dict[str, st
 def _node(agent: Agent, body: Body, name: str) -> Node:
     return Node(
         id=agent.label,
-        type=_AGENT_TYPE,
+        type=AGENT,
         category=agent.category,
         label=agent_words.capitalised(name),
         state=agent_words.state(agent, body),

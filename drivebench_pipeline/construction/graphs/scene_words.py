@@ -2,14 +2,12 @@
 
 from drivebench_pipeline.construction.graphs.agent_words import capitalised, listed
 from drivebench_pipeline.domain.geometry import wrap_angle
-from drivebench_pipeline.domain.graph_rules import speed_band
+from drivebench_pipeline.domain.graph_rules import TREND_MPS, TURN_RAD, speed_band, trend_of, turn_of
 from drivebench_pipeline.domain.graphs import EGO_ID, EgoState, Motion, Node, SceneContext
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.verdicts import Verdicts
 
-_TREND_MPS = 0.5
-_TURN_RAD = 0.15
 _SHARP_TURN_RAD = 0.8
 _LOOK_AHEAD_M = 30.0
 _COMMANDS = {"GO STRAIGHT": "straight", "TURN LEFT": "turning_left", "TURN RIGHT": "turning_right"}
@@ -27,7 +25,7 @@ def scene_context(simulator: Simulator) -> SceneContext:
     side = "left" if turn_rad > 0 else "right"
     shape = f"turns {side}" if abs(turn_rad) > _SHARP_TURN_RAD else f"bends {side}"
     reach_m = min(_LOOK_AHEAD_M, path.driven_m - here_m)
-    shape = shape if abs(turn_rad) > _TURN_RAD else "runs straight"
+    shape = shape if abs(turn_rad) > TURN_RAD else "runs straight"
     geometry = (
         f"The ego's path {shape} over the next {reach_m:.0f} m."
         if reach_m >= 1
@@ -41,9 +39,7 @@ def ego_state(simulator: Simulator, verdicts: Verdicts, names: dict[str, str]) -
     """The trend and the turn are those of the last 1.5 s."""
     ego, record = simulator.ego, simulator.sample.record
     speed_mps = float(ego.speed_mps[NOW]) if record.ego_speed_mps is None else record.ego_speed_mps
-    gain_mps, turn_rad = ego.speed_mps[NOW] - ego.speed_mps[0], wrap_angle(-ego.poses[0, 2])
-    trend = "constant" if abs(gain_mps) < _TREND_MPS else "accelerating" if gain_mps > 0 else "decelerating"
-    turn = "straight" if abs(turn_rad) < _TURN_RAD else "turning_left" if turn_rad > 0 else "turning_right"
+    trend, turn = trend_of(ego.speed_mps[NOW] - ego.speed_mps[0]), turn_of(-ego.poses[0, 2])
     wanted = _COMMANDS.get(record.nav_command or "")
     causes = [names[verdict.label] for verdict in verdicts.having("sustaining", "triggering")]
     why = f"Its pace is set by {listed(causes)}." if causes else _WITHOUT_CAUSE[verdicts.explanation]
@@ -86,10 +82,10 @@ def _outlook(simulator: Simulator) -> str:
         return f"The ego stands, then moves off, reaching {speeds.max():.1f} m/s."
     if least < STANDING_MPS:
         return f"The ego comes to a stop from {now:.1f} m/s."
-    if least < min(now, last) - 2 * _TREND_MPS:
+    if least < min(now, last) - 2 * TREND_MPS:
         return f"The ego slows from {now:.1f} to {least:.1f} m/s, then picks up speed."
-    if speeds.max() > max(now, last) + 2 * _TREND_MPS:
+    if speeds.max() > max(now, last) + 2 * TREND_MPS:
         return f"The ego speeds up from {now:.1f} to {speeds.max():.1f} m/s, then slows."
-    if abs(last - now) > 2 * _TREND_MPS:
+    if abs(last - now) > 2 * TREND_MPS:
         return f"The ego {'speeds up' if last > now else 'slows'} from {now:.1f} to {last:.1f} m/s."
     return f"The ego keeps to about {now:.0f} m/s."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from drivebench_pipeline.construction.balancing.options import has_a_conspicuous_one
 from drivebench_pipeline.construction.model_author.drafts import CORRECT, MOTIONS, Change, Draft
 from drivebench_pipeline.construction.model_author.replies import Json, parse
 from drivebench_pipeline.construction.model_author.standings import Standings
@@ -13,8 +14,6 @@ from drivebench_pipeline.domain.questions import OPTION_TAGS, QaType
 
 _MOST_QUESTIONS, _QUOTED_CHARACTERS = 200, 60
 _OPTIONS = (3, 4)
-_CONSPICUOUS = 1.5
-"""Balancing drops a question with an option this many times as long as the next."""
 _ASK_WHICH_MATTERS = ("CaI", "DQ-Contrast", "DQ-Empty", "DR-Empty")
 _ASK_FOR_AN_EFFECT = ("DQ", "CI", "CDE", "NIE", "NDE", "CR", "SC", "NC", "AB", "NI", "WC", "TWC")
 """As Yes/No questions."""
@@ -108,7 +107,7 @@ def _option_faults(draft: Draft, standings: Standings) -> Iterator[str]:
     texts, tags = [option.text.casefold() for option in draft.options], [o.tag for o in draft.options]
     if len(texts) not in _OPTIONS or len(set(filter(None, texts))) < len(texts):
         yield "it needs three or four different options"
-    elif max(map(len, texts)) > _CONSPICUOUS * sorted(map(len, texts))[-2]:
+    elif has_a_conspicuous_one(texts):  # Balancing would drop it.
         yield "one option is much longer than the others"
     if tags.count(CORRECT) != 1 or not set(tags) <= set(OPTION_TAGS) or draft.answer != "see options":
         yield "it needs exactly one option tagged correct, and the answer 'see options'"

@@ -14,6 +14,7 @@ from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.rules.files import rule_texts
+from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.manifests import Partition
 
 P = TypeVar("P")
@@ -76,6 +77,8 @@ def _guarded(unit: Unit[Any], step: Callable[..., T], *arguments: object) -> T |
     except InputError:
         raise
     except Exception as error:  # One bad sample must not sink the run.
+        if lack_of_room(error):
+            raise
         return failed(unit, f"{type(error).__name__}: {error}")
 
 

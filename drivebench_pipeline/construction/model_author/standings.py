@@ -6,8 +6,9 @@ from drivebench_pipeline.domain.graph_rules import DORMANT, STATUSES, SUSTAINING
 from drivebench_pipeline.domain.graphs import AFFECTS, EGO_ID, Graph
 from drivebench_pipeline.domain.question_categories import CATEGORIES, Category
 from drivebench_pipeline.domain.subgraphs import Subgraph, subgraphs_of
+from drivebench_pipeline.domain.verification import DISTRACTOR
 
-DISTRACTOR, INDIRECT = "distractor", "indirect"
+INDIRECT = "indirect"
 
 
 class Standings:

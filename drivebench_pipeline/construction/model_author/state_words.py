@@ -3,12 +3,10 @@
 import math
 from bisect import bisect
 
-from drivebench_pipeline.domain.geometry import wrap_angle
-from drivebench_pipeline.domain.graph_rules import speed_band
+from drivebench_pipeline.domain.graph_rules import speed_band, trend_of, turn_of
 from drivebench_pipeline.domain.graphs import EgoState
 from drivebench_pipeline.domain.records import Agent, Record, Sample, State
 
-_TREND_MPS, _TURN_RAD = 0.5, 0.15
 _IN_LINE_M = 1.5
 _DISTANCE_CUTS_M = (5, 15, 30, 50)
 _DISTANCES = ("very close", "close", "at middle distance", "far", "very far")
@@ -28,7 +26,7 @@ def ego_state(record: Record) -> EgoState:
         speed=None if speed_mps is None else speed_band(speed_mps),
         speed_mps=None if speed_mps is None else round(speed_mps, 3),
         inferred_acceleration=_trend(record.history, speed_mps),
-        inferred_heading_change=None if turn_rad is None else _turn(turn_rad),
+        inferred_heading_change=None if turn_rad is None else turn_of(turn_rad),
     )
 
 
@@ -71,10 +69,4 @@ def _trend(history: list[State], speed_mps: float | None) -> str | None:
     earlier_mps = next((state.speed_mps for state in history if state.speed_mps is not None), None)
     if speed_mps is None or earlier_mps is None:
         return None
-    gain_mps = speed_mps - earlier_mps
-    return "constant" if abs(gain_mps) < _TREND_MPS else "accelerating" if gain_mps > 0 else "decelerating"
-
-
-def _turn(turn_rad: float) -> str:
-    turn_rad = float(wrap_angle(turn_rad))
-    return "straight" if abs(turn_rad) < _TURN_RAD else "turning_left" if turn_rad > 0 else "turning_right"
+    return trend_of(speed_mps - earlier_mps)

@@ -114,7 +114,6 @@ def _request(project: Project, job: _Job, question: Question, frame: Frame, scen
         "most_braking_mps2": driver.MAX_BRAKING_MPS2,
         "most_lateral_mps2": driver.MAX_LATERAL_MPS2,
     }
-    answers = dict(zip(question.choices, question.option_texts or question.choices, strict=True))
     return Request(
         system=render(project, "author_path", **limits, least_change_m=EFFECT_M),
         shared=(*job.shown.parts, f"The causal graph of this moment:\n{graph_text(job.graph)}"),
@@ -125,7 +124,7 @@ def _request(project: Project, job: _Job, question: Question, frame: Frame, scen
             **vars(scene),
             change=question.intervention,
             question=" ".join(filter(None, [question.spatial_context, question.question])),
-            answer=answers[question.correct_answer],
+            answer=question.answer_text,
             reasoning=question.reasoning,
         ),
         group="/".join(question.sample_key),

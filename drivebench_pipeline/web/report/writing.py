@@ -74,6 +74,10 @@ def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
     names = sorted({partition.source for partition, _ in project.lake.files(RECORDS)}, key=size_first)
     sources = [_write_source(project, folder, name, images, report) for name in names]
     sections = list(_write_sections(project, folder))
+    if not (sources or sections):
+        report.warnings.append(
+            "There are no results yet, so the report is empty. `drivebench run` makes them."
+        )
     folder.put("data/index.js", script({"sources": sources, "sections": sections}))
     folder.finish()
     report.n_written = folder.n_written

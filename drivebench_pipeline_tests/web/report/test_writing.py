@@ -128,3 +128,8 @@ def test_nothing_is_written_through_a_link(tmp_path):
 def test_messages_lose_their_folders_and_addresses(tmp_path, message, published):
     root = write_project(tmp_path, sources={"a": {"kind": "nuscenes", "path": "/srv/big data/nuscenes"}})
     assert Scrubber(Project(root))(message) == published
+
+
+def test_a_report_before_any_run_says_that_it_is_empty(tmp_path):
+    (warning,) = write_report(Project(write_project(tmp_path, sources={}))).warnings
+    assert "the report is empty" in warning
