@@ -31,11 +31,11 @@ def vectors_of(profiles: Sequence[Profile], weights: Mapping[str, float] = _OVER
 
 def _histograms(profiles: Sequence[Profile], name: str) -> Vectors:
     """A word counts for less the more samples use it."""
-    uses = Counter(term for profile in profiles for term in profile.terms[name])
+    found = [profile.terms[name] for profile in profiles]
+    uses = Counter(term for terms in found for term in terms)
     columns = {term: column for column, term in enumerate(sorted(uses))}
-    found = [sorted(profile.terms[name].items()) for profile in profiles]
-    at = np.array([columns[term] for terms in found for term, _ in terms], dtype=np.int32)
-    counts = np.array([count for terms in found for _, count in terms], dtype=float)
+    at = np.fromiter((columns[term] for terms in found for term in sorted(terms)), np.int32)
+    counts = np.fromiter((terms[term] for terms in found for term in sorted(terms)), float)
     if name == "words":
         counts *= np.log1p(len(profiles) / np.array([uses[term] for term in columns]))[at]
     rows = np.repeat(np.arange(len(found), dtype=np.int32), [len(terms) for terms in found])

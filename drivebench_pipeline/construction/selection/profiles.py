@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from drivebench_pipeline.domain.graph_rules import speed_band
@@ -20,14 +21,18 @@ SCENE_WEIGHTS = {
 NONE, UNKNOWN = "none", "unknown"
 _CONTROLS = ("crosswalk", "signal", "sign", "marking")
 _WORD = re.compile(r"[^\W\d_]{4,}")
+_MOST_SHARED = 4096
+Facets = frozenset[tuple[str, str]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Profile:
+    """Equal parts are shared between profiles, of which a source may have a hundred thousand."""
+
     key: tuple[str, str]
     terms: Mapping[str, Counter[str]]
     """For each name in the weights, and `scene`. None is empty: having nothing is a likeness too."""
-    facets: frozenset[tuple[str, str]]
+    facets: Facets
     """The dimensions and values that coverage is measured in."""
     label: str
     richness: int
@@ -55,11 +60,21 @@ def profile_of(record: Mapping[str, Any], graph: Graph | None) -> Profile:
     facets = {(name, value) for name, values in (plain | graph_facets).items() for value in values or [NONE]}
     return Profile(
         key=(record["scene_id"], record["sample_id"]),
-        terms={name: Counter(found or [NONE]) for name, found in terms.items()},
-        facets=frozenset(facets),
+        terms={name: _counts(*found or [NONE]) for name, found in terms.items()},
+        facets=_shared(frozenset(facets)),
         label=_label(graph_terms["causes"]) if graph else "no graph",
         richness=richness(graph) if graph else 0,
     )
+
+
+@lru_cache(maxsize=_MOST_SHARED)
+def _counts(*terms: str) -> Counter[str]:
+    return Counter(terms)
+
+
+@lru_cache(maxsize=_MOST_SHARED)
+def _shared(facets: Facets) -> Facets:
+    return facets
 
 
 def _of_graph(graph: Graph) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
