@@ -1,4 +1,4 @@
-"""The files in `deploy/`, as far as they can be checked without a Docker engine."""
+"""The files in `deploy/` and the steps of its page, as far as they can be checked without Docker."""
 
 import json
 import re
@@ -13,8 +13,10 @@ import yaml
 from dagster._core.instance.config import dagster_instance_config
 
 from drivebench_pipeline.orchestration.instance import INSTANCE_TEMPLATE
-from drivebench_pipeline_tests.support.commands import drivebench, synthetic_project
+from drivebench_pipeline.project import Project
+from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, synthetic_project
 from drivebench_pipeline_tests.support.deployment import CHECKOUT, DEPLOY, SETTINGS, compose_config, composed
+from drivebench_pipeline_tests.support.s3_server import S3Server
 
 OURS = ("migrate", "daemon", "ui", "worker")
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -102,3 +104,14 @@ def test_an_instance_that_cannot_be_opened_is_explained_without_its_password(tmp
         assert "database cannot be reached" in complaint()
         monkeypatch.setitem(sys.modules, "dagster_postgres", None)
         assert "`cluster` extra" in complaint()
+
+
+@pytest.mark.slow
+def test_a_lake_copied_to_s3_with_its_lock_files_is_up_to_date(tmp_path, monkeypatch):
+    assert run_pipeline(synthetic_project(tmp_path, [0]))
+    with S3Server() as server:
+        server.point_boto3(monkeypatch)
+        store = Project(synthetic_project(tmp_path, [0], lake="s3://bucket/prefix")).store
+        for path in filter(Path.is_file, (tmp_path / "lake").rglob("*")):
+            store.put(path.relative_to(tmp_path / "lake").as_posix(), path.read_bytes())
+        assert not run_pipeline(tmp_path)
