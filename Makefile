@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 LATER := extras or browser or slow or servers
 
-.PHONY: setup demo ui test test-extras lint dictionary
+.PHONY: setup demo ui test test-extras lint bench dictionary
 
 setup: $(INSTALLED)
 
@@ -25,7 +25,7 @@ ui: $(INSTALLED)
 test: $(INSTALLED)
 	$(PYTEST) -m 'not ($(LATER))'
 
-# Needs Chromium on PATH. Installs PyTorch and highway-env.
+# Needs Chromium and the servers that .ci/run installs. Installs PyTorch and highway-env.
 test-extras: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway,cluster]'
 	$(PYTEST) -m '$(LATER)'
@@ -34,6 +34,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# docs/performance.md has the method and what BENCH takes.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.targets $(BENCH)
 
 dictionary: $(INSTALLED)
 	$(BIN)/python -m drivebench_pipeline.storage.dictionary > docs/data-dictionary.md

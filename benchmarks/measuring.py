@@ -1,6 +1,7 @@
 """What the benchmarks share: inputs that are built once, measured child processes, and ratios."""
 
 import argparse
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -93,7 +94,10 @@ def drivebench(project: Path, *arguments: object, status: int = 0) -> Cost:
     return cost_of([sys.executable, "-m", "drivebench_pipeline", *arguments], cwd=project, status=status)
 
 
-def main(**benchmarks: Callable[[Bench], Iterable[Ratio]]) -> None:
+Benchmark = Callable[[Bench], Iterable[Ratio]]
+
+
+def main(**benchmarks: Benchmark) -> None:
     """Print a Markdown table of the chosen benchmarks' ratios."""
     data = os.environ.get("DRIVEBENCH_TEST_DATA") or CHECKOUT.parent / "shared" / "data"
     parser = argparse.ArgumentParser()
@@ -111,6 +115,19 @@ def main(**benchmarks: Callable[[Bench], Iterable[Ratio]]) -> None:
         work.mkdir(parents=True, exist_ok=True)
         bench = Bench(arguments.data.resolve(), work.resolve(), arguments.quick)
         print("| Work | Measured | Ratio | Target |\n|---|---|---|---|", flush=True)
-        for name in arguments.names or benchmarks:
-            for ratio in benchmarks[name](bench):
-                print(ratio, flush=True)
+        failed = [name for name in arguments.names or benchmarks if not _run_apart(benchmarks[name], bench)]
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
+
+
+def _run_apart(benchmark: Benchmark, bench: Bench) -> bool:
+    """In a process of its own, since a child's peak memory starts at its parent's size."""
+    process = multiprocessing.get_context("spawn").Process(target=_print_ratios, args=(benchmark, bench))
+    process.start()
+    process.join()
+    return process.exitcode == 0
+
+
+def _print_ratios(benchmark: Benchmark, bench: Bench) -> None:
+    for ratio in benchmark(bench):
+        print(ratio, flush=True)
