@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from drivebench_pipeline.construction.authors import model_author
 from drivebench_pipeline.construction.verification.review_files import (
@@ -24,7 +24,9 @@ from drivebench_pipeline.domain.rows import Problem, by_sample
 from drivebench_pipeline.domain.verification import Finding, changes_between
 from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.errors import suggest
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.rules.files import rule_sources, rule_texts
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
 from drivebench_pipeline.storage.tables.logs import AGENTS
@@ -52,8 +54,23 @@ class Case:
 
     def standing(self, project: Project) -> Standing:
         key = self.cleaned.sample_key
-        files, team = read_reviews(project, self.source, key), project.config.review
-        return standing_of(self.cleaned, self.labels, files, assigned_reviewers(team, key))
+        files = [self._with_known_rules(project, file) for file in read_reviews(project, self.source, key)]
+        return standing_of(self.cleaned, self.labels, files, assigned_reviewers(project.config.review, key))
+
+    def _with_known_rules(self, project: Project, file: ReviewFile) -> ReviewFile:
+        """Damaged, if its edit adds a citation of a driving rule that does not exist."""
+        review, graph = file.review, self.cleaned
+        if review and review.edit and review.graph == graph_fingerprint(graph):
+            for rule in sorted(_cited(review.edit.laid_over(graph)) - _cited(graph)):
+                known = {one.rule_id for source in rule_sources(project) for one in source.content.rules}
+                if rule not in known:
+                    fault = f"{file.path} (edit): cites {rule!r}, which is no driving rule."
+                    return replace(file, review=None, fault=f"{fault} {suggest(rule, known)}")
+        return file
+
+
+def _cited(graph: Graph) -> set[str]:
+    return {rule for edges in (graph.ego_edges, graph.inter_node_edges) for e in edges for rule in e.rules}
 
 
 def cases_in(project: Project, partition: Partition) -> list[Case]:
@@ -93,15 +110,17 @@ class ReviewStage(BlockStage[Result]):
     """Deciding is cheap, so `units` does it. It is never narrowed, so it counts every waiting graph."""
 
     name = "reviewed_graphs"
-    version = 2
+    version = 3
     reads = (CLEANED_GRAPHS, GRAPH_CHECKS, AGENTS)
     writes = (REVIEWED_GRAPHS, REVIEW_QUEUE, REVIEWS)
     unit_columns = SAMPLE_KEY
     narrowable = False
 
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        files = block_files(project, partition)
         return {
-            "reviews": block_files(project, partition),
+            "reviews": files,
+            "driving rules": list(rule_texts(project).values()) if files else [],
             "reviewers": project.config.review,
             "require_review": needs_acceptance(project, partition.source),
         }

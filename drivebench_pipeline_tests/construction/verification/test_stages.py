@@ -22,6 +22,7 @@ from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parquet_stamps, synthetic_project
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
+from drivebench_pipeline_tests.support.readers import RULE, put
 from drivebench_pipeline_tests.support.reviews import asked_about, cleaned_graphs, write_review
 
 UNTIL_IN_USE = STAGES[: [stage.name for stage in STAGES].index("verified_graphs") + 1]
@@ -90,6 +91,21 @@ def test_an_edit_by_anyone_redoes_its_sample_alone_and_reaches_the_questions(roo
     run_stages(root, STAGES)
     for table in (VERIFIED_GRAPHS, REVIEW_QUEUE, REVIEWS, ALIGNMENT_CHANGES, QA):
         assert stored(root, table) == stored(built, table)
+
+
+def test_an_edit_may_cite_only_driving_rules_that_exist(root, graph):
+    edges = [edge.model_dump() | {"rules": ["GEN-FOLLOW", "GEN-FOLOW"]} for edge in graph.ego_edges]
+    write_review(root, "toy", graph, edit={"ego_edges": edges})
+    computed(root)
+    assert "cites 'GEN-FOLOW', which is no driving rule. Did you mean 'GEN-FOLLOW'?" in messages(
+        root, "error"
+    )
+    assert of(root, VERIFIED_GRAPHS, graph) == []
+
+    put(root / "rules" / "mine.yaml", {"rules": [RULE | {"rule_id": "GEN-FOLOW"}]})
+    computed(root)
+    assert messages(root, "error") == ""
+    assert of(root, VERIFIED_GRAPHS, graph)[0].ego_edges[0].rules == ["GEN-FOLLOW", "GEN-FOLOW"]
 
 
 def test_accepting_leaves_what_selection_reads_untouched(root, built, graph):
