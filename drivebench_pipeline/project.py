@@ -1,5 +1,6 @@
 """An open project: its configuration, prompts and lake, and what this run was asked to do."""
 
+import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from typing import Any, Self, TypeVar
 
 from drivebench_pipeline.config.loading import CONFIG_NAME, S3_SCHEME, load_config
 from drivebench_pipeline.config.schema import Config
-from drivebench_pipeline.files import read_text
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import as_on_disk, read_text
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.store import FolderStore, OverlayStore, Store
 
@@ -84,11 +86,14 @@ class Project:
 
     def path(self, configured: str) -> Path:
         """A path from the configuration; relative ones start at the project's folder."""
-        return self.root / Path(configured).expanduser()
+        if "\0" in configured:
+            remedy = "Put single quotes around a path with backslashes."
+            raise InputError(self.config_path, f"holds the path {configured!r}, with a NUL character", remedy)
+        return as_on_disk(self.root / os.path.expanduser(configured))  # noqa: PTH111 - `~nobody` may be a name.
 
     def prompt_path(self, name: str) -> Path:
-        own = self.root / "prompts" / f"{name}.md"
-        return own if own.exists() else PACKAGED_PROMPTS / own.name
+        own = as_on_disk(self.root / "prompts" / f"{name}.md")
+        return own if own.exists() else PACKAGED_PROMPTS / f"{name}.md"
 
     def prompt(self, name: str) -> str:
         """The project's `prompts/<name>.md`, or else the packaged one."""

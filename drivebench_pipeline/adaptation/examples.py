@@ -1,5 +1,6 @@
 """The training manifest: JSON Lines with an image, a prompt and a target."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def _example(path: Path, number: int, line: object, need_regime: bool) -> Exampl
     elif (regime := _REGIME_NUMBERS.get(str(fields["regime"]).strip().lower().removesuffix(".0"))) is None:
         raise InputError(where, "has an unknown regime", f"Use 0, 1 or 2, or {', '.join(REGIMES)}.")
     image_path = path.parent / image
-    if "\\" in image and not image_path.exists():
+    if "\\" in image and not os.path.lexists(image_path):
         image_path = path.parent / image.replace("\\", "/")
     return Example(where, as_on_disk(image_path), prompt, target.strip(), regime, system, log)
 

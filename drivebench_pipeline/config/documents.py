@@ -1,5 +1,7 @@
 """YAML files checked against a schema, with errors that name the line and the nearest known key."""
 
+import contextlib
+import copy
 import re
 import types
 import typing
@@ -37,20 +39,25 @@ class Document:
         """The file, the line and as many of these nested keys as it holds."""
         node, line, found = self.root, 0, []
         for key in keys:
-            for name, start, child in _children(node):
-                if name == str(key):
+            for name, start, child in sorted(_children(node), key=lambda child: child[0] != str(key)):
+                if name.lower() == str(key).lower():
                     node, line = child, start.line
                     found.append(name)
                     break
         return f"{self.path}, line {line + 1}" + (f" ({'.'.join(found)})" if found else "")
 
     def validate(self, schema: type[M]) -> M:
-        try:
-            return schema.model_validate(_without_blanks(self.data or {}))
-        except ValidationError as failure:
-            # A misspelt key also leaves a required one missing; the misspelling is the one to report.
-            error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            raise InputError(self.place(error["loc"]), *_explain(error, schema)) from None
+        """The schema's own keys and words may be written in any letter case."""
+        data = _without_blanks(self.data or {})
+        while True:
+            try:
+                return schema.model_validate(data)
+            except ValidationError as failure:
+                errors, data = failure.errors(), copy.deepcopy(data)
+            if not sum(_recase(data, error, schema) for error in errors):
+                # A misspelt key also leaves a required one missing; the misspelling is the one to report.
+                error = min(errors, key=lambda error: error["type"] != "extra_forbidden")
+                raise InputError(self.place(error["loc"]), *_explain(error, schema))
 
 
 class _Loader(yaml.SafeLoader):
@@ -134,6 +141,48 @@ def _without_blanks(data: Any) -> Any:
     return (
         {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
     )
+
+
+def _recase(data: Any, error: ErrorDetails, schema: type[BaseModel]) -> bool:
+    """Mend the key or word at fault, if only its letter case is wrong."""
+    kind, context, location = error["type"], error.get("ctx", {}), error["loc"]
+    if kind in {"union_tag_invalid", "union_tag_not_found"}:
+        location = (*location, "kind")
+    holder, last = _holder(data, location), location[-1] if location else ""
+    if kind in {"extra_forbidden", "union_tag_not_found"} and isinstance(holder, dict):
+        is_tag = kind == "union_tag_not_found"
+        known, keys = (["kind"], [*holder]) if is_tag else (_keys_at(schema, location[:-1]), [last])
+        renamed = {
+            right: key
+            for key in keys
+            if key in holder and (right := _alike(key, known)) and right not in holder
+        }
+        holder.update({right: holder.pop(key) for right, key in renamed.items()})
+        return bool(renamed)
+    if kind in {"literal_error", "union_tag_invalid"}:
+        with contextlib.suppress(LookupError, TypeError):
+            if right := _alike(holder[last], _quoted(context.get("expected") or context["expected_tags"])):
+                holder[last] = right
+                return True
+    return False
+
+
+def _alike(word: object, known: Sequence[str]) -> str | None:
+    if not isinstance(word, str) or word in known:
+        return None
+    return next((right for right in known if right.lower() == word.lower()), None)
+
+
+def _holder(data: Any, location: Keys) -> Any:
+    """What holds the last key of an error's location. Union tags stand among the keys before it."""
+    tagged = None
+    for key in location[:-1]:
+        if isinstance(data, dict) and data is not tagged and data.get("kind") == key:
+            tagged = data
+        elif isinstance(data, dict | list):
+            with contextlib.suppress(LookupError, TypeError):
+                data = data[key]  # type: ignore[index]
+    return data
 
 
 def _explain(error: ErrorDetails, schema: type[BaseModel]) -> tuple[str, str]:

@@ -37,7 +37,7 @@ def read_json(path: Path) -> Any:
         return parse_json(read_text(path))
     except json.JSONDecodeError as error:
         where = f"{path}, line {error.lineno}, column {error.colno}"
-        remedy = "If the file was cut short, copy it again."
+        remedy = "Correct it there; if the file was cut short, copy it again."
         raise InputError(where, f"is not valid JSON ({error.msg})", remedy) from None
     except ValueError as error:
         problem = str(error) if isinstance(error, _TooDeepError) else "holds a number that is too long"

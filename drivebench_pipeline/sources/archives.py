@@ -1,5 +1,6 @@
 """Unpack a stranger's archive: plain files only, none outside the folder, and no more than a set size."""
 
+import errno
 import shutil
 import stat
 import tarfile
@@ -18,6 +19,17 @@ from drivebench_pipeline.sources.paths import inner_path
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_UNPACKED_BYTES = 20 * 2**30
 MAX_FILES = 1_000_000
+_MAX_PADDING_BYTES = 2**24
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    LZMAError,
+    EOFError,
+    RuntimeError,
+    OSError,
+    ValueError,
+)
 _TELL_PUBLISHER = "Tell its publisher, or unpack it yourself if you trust it."
 
 
@@ -48,8 +60,10 @@ def unpack(archive: Path, folder: Path) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with content, (folder / name).open("wb") as file:
                 shutil.copyfileobj(content, file)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError) as error:
-        reason = str(error).splitlines()[0]
+    except _DAMAGE as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        reason = str(error).partition("\n")[0][:200]
         raise InputError(archive, f"cannot be unpacked ({reason})", "Tell its publisher.") from None
 
 
@@ -72,3 +86,7 @@ def _members(archive: Path) -> Iterator[_Member]:
             for entry in tarred:
                 if not entry.isdir():
                     yield _Member(entry.name, entry.size, entry.isfile(), partial(tarred.extractfile, entry))
+            # tarfile takes a damaged header for the end, and stops short of the compression's checksum.
+            tarred.fileobj.seek(tarred.offset)
+            if not tarred.fileobj.read(_MAX_PADDING_BYTES).startswith(bytes(tarfile.BLOCKSIZE)):
+                raise tarfile.ReadError("it is damaged or cut short")

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from drivebench_pipeline.audits.routes.plans import FORMAT, Driven, Order, Plan
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import json_lines, read_json, read_text
+from drivebench_pipeline.files import as_on_disk, json_lines, read_json, read_text
+from drivebench_pipeline.files.spreadsheets import number
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import file_digest
 from drivebench_pipeline.storage.durable import write_whole
@@ -29,7 +30,7 @@ def folder_of(project: Project, name: str) -> str:
 class Recording:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.plan_path, self.runs_path = root / PLAN_NAME, root / RUNS_NAME
+        self.plan_path, self.runs_path = as_on_disk(root / PLAN_NAME), as_on_disk(root / RUNS_NAME)
         self.damaged_lines: list[int] = []
 
     def digest(self) -> str:
@@ -43,7 +44,7 @@ class Recording:
                 self.root, f"holds no {PLAN_NAME}", "Give a folder that `drivebench audit` wrote."
             )
         content = read_json(self.plan_path)
-        if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
+        if isinstance(content, dict) and number(content.get("format", FORMAT)) != FORMAT:
             raise InputError(self.plan_path, "is in another format", "Upgrade drivebench.")
         try:
             return Plan.model_validate(content)
@@ -57,11 +58,11 @@ class Recording:
         """By id. Of a run that was tried again, the last line counts."""
         found = {}
         text = read_text(self.runs_path) if self.runs_path.exists() else ""
-        for number, values in json_lines(text):
+        for line, values in json_lines(text):
             try:
                 found[values["run_id"]] = Driven.model_validate(values["result"])
             except (ValueError, LookupError, TypeError):
-                self.damaged_lines.append(number)
+                self.damaged_lines.append(line)
         return found
 
     def start(self, plan: Plan) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from drivebench_pipeline.closed_loop.routes import rules
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.routes import RouteProtocol
 
-_ROUTE_ID = re.compile(r"(?:RouteScenario_)?(.+?)(?:_rep(\d{1,9}))?", re.DOTALL)
+_ROUTE_ID = re.compile(r"(?:RouteScenario_)?(.+?)(?:_rep(\d{1,9}))?", re.DOTALL | re.IGNORECASE)
 _START = re.compile(r"(?:_\d\d){5}$")
 _LIST_OR_NULL = BeforeValidator(lambda messages: [] if messages is None else messages)
 
@@ -20,6 +20,13 @@ def route_and_trial(written: str) -> tuple[str, int]:
     """`RouteScenario_1711_rep2` is trial 2 of route `1711`."""
     found = _ROUTE_ID.fullmatch(written.strip())
     return (found[1], int(found[2] or 0)) if found else ("", 0)
+
+
+def _in_lower_case(infractions: rules.Infractions) -> dict[str, list[str]]:
+    merged: dict[str, list[str]] = {}
+    for kind, messages in infractions.items():
+        merged.setdefault(kind.lower() if kind.lower() in rules.KINDS else kind, []).extend(messages)
+    return merged
 
 
 class _Part(BaseModel):
@@ -57,9 +64,9 @@ class Labels(_Part):
 class Record(Labels):
     """Without `index`, which differs between a shard and its merged file."""
 
-    status: str = Field(min_length=1)
+    status: Annotated[str, Field(min_length=1), AfterValidator(rules.usual_status)]
     scores: Scores
-    infractions: dict[str, Annotated[list[str], _LIST_OR_NULL]]
+    infractions: Annotated[dict[str, Annotated[list[str], _LIST_OR_NULL]], AfterValidator(_in_lower_case)]
     meta: Annotated[Meta, BeforeValidator(lambda meta: meta or {})] = Field(default_factory=Meta)
     scenario_name: str | None = None
     town_name: str | None = None

@@ -26,7 +26,14 @@ FAILED = "Failed"
 FASTEST_COUNTED_PERCENT = 1000
 
 _CRASHES = ("Agent crashed", "Simulation crashed", "Agent couldn't be set up", "Agent's sensors were invalid")
+_STATUS_WORDS = (*FINISHED, FAILED, "Started", *_CRASHES)
+_STATUS_WORD = re.compile(rf"(?:^|(?<= - ))(?:{'|'.join(f'({words})' for words in _STATUS_WORDS)})\b", re.I)
 _PERCENT = re.compile(r"(?<![\d.])(-?\d{1,20}(?:\.\d{1,20})?(?:e[-+]?\d\d?)?) ?%")
+
+
+def usual_status(written: str) -> str:
+    """In the evaluator's letter case, wherever a rule depends on the words."""
+    return _STATUS_WORD.sub(lambda words: _STATUS_WORDS[int(words.lastindex or 0) - 1], written)
 
 
 def percent_in(message: str) -> float | None:

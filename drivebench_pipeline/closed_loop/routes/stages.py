@@ -21,7 +21,7 @@ from drivebench_pipeline.storage.tables.routes import INFRACTIONS, ROUTE_FILES, 
 
 class RouteFilesStage(ResultSetStage[ResultFile]):
     name = "route_files"
-    version = 1
+    version = 2
     kinds = ("bench2drive",)
     writes = (ROUTE_FILES,)
     unit_columns = ("path",)
@@ -47,7 +47,7 @@ class RouteFilesStage(ResultSetStage[ResultFile]):
 
 class RouteRunsStage(ResultSetStage[list[Slot]]):
     name = "route_runs"
-    version = 1
+    version = 2
     kinds = ("bench2drive",)
     reads = (ROUTE_FILES,)
     writes = (ROUTE_RUNS, INFRACTIONS)

@@ -12,6 +12,7 @@ MANIFEST, TRUTH, META, CONTEXT = "manifest.json", "gt.json", "meta.json", "promp
 IMAGE_NAMES = tuple(f"front_camera.{suffix}" for suffix in ("jpg", "jpeg", "png"))
 SPLITS = ("vfull", "vclean")
 MAX_SAMPLES = 1_000_000
+_MAX_NAME_BYTES = 255
 _ENTRIES_TO_RECOGNISE = 50
 _SCENE = re.compile(r"(.+?)_O\d+(?:_|$)")
 _SPLIT = re.compile(r"(?:^|[\W_])v_?(full|clean)$", re.IGNORECASE)
@@ -48,7 +49,12 @@ def listed_ids(split: Path) -> list[str]:
     for number, item in enumerate(items, start=1):
         written = item.get("sample_id") if isinstance(item, dict) else item
         name = str(written).strip() if isinstance(written, str | int) else ""
-        if inner_path(name) != name or "/" in name or not name.isprintable():
+        if (
+            inner_path(name) != name
+            or "/" in name
+            or not name.isprintable()
+            or len(name.encode()) > _MAX_NAME_BYTES
+        ):
             raise InputError(f"{path}, item {number}", "is not the name of a sample's folder", remedy)
         ids.append(name)
     return ids
