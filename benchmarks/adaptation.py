@@ -1,6 +1,6 @@
 """Merge, train, save, load and evaluate SmolVLM-256M through the command line, on synthetic drives.
 
-OMP_NUM_THREADS=1 nice python benchmarks/adaptation.py /tmp/kpa-run
+OMP_NUM_THREADS=1 nice python -m benchmarks.adaptation /tmp/kpa-run
 
 It shows that the parts work together on real weights. It says nothing about driving: the expert is a
 random LoRA, since no driving expert of this model is public.

@@ -1,6 +1,6 @@
 """The Alignment Score of the built-in driver, fitted to synthetic drivers.
 
-python benchmarks/alignment.py SEED... [--drivers N] [--keep DIR]
+python -m benchmarks.alignment SEED... [--drivers N] [--keep DIR]
 
 Each seed gives other drivers and other scenes. The fitted driver takes the logs' scenes, then new ones.
 """

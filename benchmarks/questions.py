@@ -1,6 +1,6 @@
 """How far built questions can be answered without looking, and whether their answers are true.
 
-python benchmarks/questions.py --nuscenes /data/nuscenes --argoverse2 /data/av2
+python -m benchmarks.questions --nuscenes /data/nuscenes --argoverse2 /data/av2
 """
 
 import argparse
@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 
-from simulator import read, synthetic
-
+from benchmarks.simulator import read, synthetic
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.graphs import author_graph

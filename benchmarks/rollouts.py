@@ -1,9 +1,9 @@
 """The figures of docs/simulate.md: styles in each simulator, and how well the fit finds invented drivers.
 
-Usage: python benchmarks/rollouts.py [PROJECT SOURCE...]    With a project, only its logs are replayed.
+python -m benchmarks.rollouts [PROJECT SOURCE...]    With a project, only its logs are replayed.
 """
 
-import sys
+import argparse
 import tempfile
 import time
 from dataclasses import asdict
@@ -59,12 +59,22 @@ def check_fit(root: Path) -> None:
         print("{}: mean error {:.0%} fitted, {:.0%} taking neutral".format(name, *errors))
 
 
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        project = Project(Path(sys.argv[1]))
-        compare_styles("logs", [r for name in sys.argv[2:] for r in logged_routes(project, name, None)[0]])
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path, nargs="?")
+    parser.add_argument("sources", nargs="*")
+    arguments = parser.parse_args()
+    if arguments.project:
+        project = Project(arguments.project)
+        compare_styles(
+            "logs", [r for name in arguments.sources for r in logged_routes(project, name, None)[0]]
+        )
     else:
         compare_styles("synthetic", synthetic_routes(33, SEED))
         with tempfile.TemporaryDirectory() as folder:
             check_fit(Path(folder))
         compare_styles("highway-env", highway_routes(9, SEED))
+
+
+if __name__ == "__main__":
+    main()

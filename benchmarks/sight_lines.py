@@ -1,6 +1,6 @@
 """Hold the sight-line estimate of visibility against nuScenes' annotated visibility.
 
-python benchmarks/sight_lines.py DATAROOT
+python -m benchmarks.sight_lines DATAROOT
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How well the simulator finds true causes in synthetic drives, and how well its driver fits real ones.
 
-python benchmarks/simulator.py --drives 550 --nuscenes /data/nuscenes --argoverse2 /data/av2
+python -m benchmarks.simulator --drives 550 --nuscenes /data/nuscenes --argoverse2 /data/av2
 """
 
 import argparse
