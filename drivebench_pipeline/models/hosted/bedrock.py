@@ -97,7 +97,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         entry = self.entry
         config = Config(
             retries={"total_max_attempts": 1},
-            connect_timeout=min(entry.timeout_s, CONNECT_TIMEOUT_S),
+            connect_timeout=CONNECT_TIMEOUT_S,
             read_timeout=entry.timeout_s,
             max_pool_connections=self.concurrency,
             tcp_keepalive=True,

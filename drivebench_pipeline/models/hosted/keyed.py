@@ -72,7 +72,9 @@ class KeyedProvider(HostedProvider[K]):
 
     def client_options(self) -> Json:
         timeout_s = self.entry.timeout_s
-        timeout = self.sdk.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
+        timeout = self.sdk.Timeout(
+            timeout_s, connect=CONNECT_TIMEOUT_S, pool=max(timeout_s, CONNECT_TIMEOUT_S)
+        )
         return {"api_key": self.key, "base_url": self.entry.base_url, "timeout": timeout, "max_retries": 0}
 
     def blocking_client(self) -> Any:

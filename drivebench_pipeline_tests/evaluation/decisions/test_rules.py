@@ -79,8 +79,8 @@ def test_any_text_gives_known_actions_or_none(text):
     "unit", ["slow down or ", "Lateral: ", " ", "\n ", "if not, ", "**", "the ", "Decision\n"]
 )
 def test_a_runaway_response_is_read_quickly(unit):
-    started = time.process_time()
+    started = time.thread_time()
     text = "".join(f"{unit * 500}{number}" for number in range(40))
     read_decision(text)
     extract(text, "complex")
-    assert time.process_time() - started < 3
+    assert time.thread_time() - started < 3

@@ -110,9 +110,9 @@ def test_an_option_is_found_by_its_text_wherever_it_stands(texts, place):
 def test_long_repetitive_text_is_read_quickly(unit):
     """The numbers keep the text from being cut short as a loop."""
     response = "".join(f"{unit * (700 // len(unit))}{number}" for number in range(40))
-    start = time.process_time()
+    start = time.thread_time()
     read(response, THINGS), read(response, None)
-    assert time.process_time() - start < 3
+    assert time.thread_time() - start < 3
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.asking import demand, identity
+from drivebench_pipeline.models.hosted import keyed
+from drivebench_pipeline.models.hosted.failures import failure
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.project import Project, RunOptions
@@ -26,6 +28,7 @@ from drivebench_pipeline_tests.support.asking import (
 from drivebench_pipeline_tests.support.loopback import Answer, Fault
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import write_project
+from drivebench_pipeline_tests.support.services import PATIENCE_S
 
 
 def test_identical_requests_are_sent_once_and_replies_come_in_order(tmp_path, openai):
@@ -168,7 +171,7 @@ def test_what_another_process_paid_for_between_two_calls_is_seen(tmp_path, opena
 
 
 def test_concurrency_is_used_and_progress_reported_even_inside_an_event_loop(tmp_path, openai):
-    together, progress = threading.Barrier(4, timeout=30), []
+    together, progress = threading.Barrier(4, timeout=PATIENCE_S), []
     openai.reply = lambda call: str(together.wait())
 
     async def in_a_notebook():
@@ -180,12 +183,13 @@ def test_concurrency_is_used_and_progress_reported_even_inside_an_event_loop(tmp
     assert progress[-1] == ("predictions m/src", 8, 8)
 
 
-def test_a_fatal_error_waits_for_the_requests_in_flight(tmp_path, openai):
-    both = threading.Barrier(2, timeout=30)
+def test_a_fatal_error_waits_for_the_requests_in_flight(tmp_path, openai, monkeypatch):
+    both, refused = threading.Barrier(2, timeout=PATIENCE_S), threading.Event()
+    monkeypatch.setattr(keyed, "failure", lambda *facts: refused.set() or failure(*facts))
 
     def reply(call):
         both.wait()
-        return Fault(401) if call.text == "q0" else threading.Event().wait(0.2) or echo(call)
+        return Fault(401) if call.text == "q0" else refused.wait(PATIENCE_S) and echo(call)
 
     openai.reply = reply
     root = configure(tmp_path, openai.entry(concurrency=2))

@@ -20,6 +20,7 @@ from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline_tests.support.asking import ask_in, asked, configure, questions, statuses
 from drivebench_pipeline_tests.support.loopback import Answer
 from drivebench_pipeline_tests.support.projects import stored, write_project
+from drivebench_pipeline_tests.support.services import wait_until
 
 PRICED = {"price": {"input": 0, "output": 100_000}, "max_tokens": 20}
 """A reply of the servers' usual ten tokens costs $1, and its ceiling is $2."""
@@ -102,6 +103,7 @@ def test_a_request_that_timed_out_counts_in_full_and_is_not_repeated_in_the_run(
             ask_in(project, questions(1))
         assert statuses(ask_in(project, questions(3)[1:])) == ["error", "deferred"]
     released.set()
+    wait_until(lambda: len(openai.requests) >= 2)
     assert len(openai.requests) == 2
 
 
@@ -112,6 +114,7 @@ def test_a_request_that_may_have_been_billed_is_repeated_only_when_told(tmp_path
     for _ in range(2):
         (reply,) = asked(root, questions(1))
     released.set()
+    wait_until(lambda: openai.requests)
     assert ("--retry-failed" in reply.reason, len(openai.requests), spent_usd(Project(root))) == (True, 1, 2)
     configure(root, openai.entry(**PRICED))
     assert statuses(asked(root, questions(1), retry_failed=True)) == ["ok"]
