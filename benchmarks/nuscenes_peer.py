@@ -1,4 +1,4 @@
-"""The devkit loading nuScenes' tables and extracting each sample's values, and the check of ours against them.
+"""The devkit loading nuScenes' tables and extracting each sample's values, and a check of ours by them.
 
 It is favoured: it transforms boxes with NumPy instead of the devkit's far slower `Box`, chooses no agents,
 checks nothing and stores no table. It imports nothing of ours.

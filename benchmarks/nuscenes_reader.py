@@ -16,7 +16,7 @@ _LOOK_EVERY_S = 0.1
 
 
 def reading(bench: Bench) -> Iterator[Ratio]:
-    """The devkit's side reads no map, so the targets are for the tables alone. Masks get a row of their own."""
+    """The devkit's side reads no map, so the targets are for the tables alone. Masks get rows apart."""
     many = 20 if bench.quick else 850
     large, small = nuscenes_replica(bench, many), nuscenes_replica(bench, many // 10)
     with bench.scratch() as folder:

@@ -11,9 +11,7 @@ _CORNER_SIGNS = np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, -1, 1] * 2, [1, 
 def cuboid_corners(centres_m: Floats, rotations: Floats, sizes_m: Floats) -> Floats:
     """(..., 8, 3) corners in the devkits' order: the front face, then the rear, each from its top left."""
     offsets_m = _CORNER_SIGNS * sizes_m[..., None, :] / 2
-    return np.asarray(
-        centres_m[..., None, :] + (offsets_m[..., None, :] * rotations[..., None, :, :]).sum(-1)
-    )
+    return np.asarray(centres_m[..., None, :] + offsets_m @ rotations.swapaxes(-1, -2))
 
 
 def corners_of(box: Box) -> Floats:

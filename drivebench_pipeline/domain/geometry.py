@@ -1,5 +1,7 @@
 """All the project's geometry. Frames are x forward, y left, z up; angles are counter-clockwise."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -65,5 +67,27 @@ def project(points_xyz: ArrayLike, camera: Camera) -> Floats:
 
 
 def in_image(points_xyz: ArrayLike, camera: Camera) -> NDArray[np.bool_]:
-    pixels = project(points_xyz, camera)
-    return np.asarray(((pixels >= 0) & (pixels < (camera.width_px, camera.height_px))).all(axis=-1))
+    points = np.asarray(points_xyz, dtype=float)
+    return in_images(points.reshape(-1, 3), [camera]).reshape(points.shape[:-1])
+
+
+def in_images(points_xyz: Floats, cameras: Sequence[Camera]) -> NDArray[np.bool_]:
+    """By camera, whether its frame holds each of the (n, 3) points."""
+    values = np.array(
+        [[*c.rotation, *c.intrinsic, c.translation_m, (c.width_px, c.height_px, 0)] for c in cameras]
+    )
+    values = values.reshape(-1, 8, 3)
+    seen = values[:, :3] @ points_xyz.T + values[:, 6, :, None]
+    pixels = values[:, 3:5] @ seen / np.where(seen[:, 2:] > NEAREST_DEPTH_M, seen[:, 2:], np.nan)
+    inside = (pixels >= 0) & (pixels < values[:, 7, :2, None])
+    return np.asarray(inside[:, 0] & inside[:, 1])
+
+
+def distances_to_path(points_xy: Floats, path_xy: Floats) -> Floats:
+    """From each of the (n, 2) points to the nearest place on a path of at least two."""
+    (x, y), (along_x, along_y) = (
+        points_xy.T[:, None] - path_xy[:-1].T[..., None],
+        np.diff(path_xy.T)[..., None],
+    )
+    shares = ((x * along_x + y * along_y) / np.maximum(along_x**2 + along_y**2, 1e-300)).clip(0, 1)
+    return np.asarray(np.sqrt(((x - shares * along_x) ** 2 + (y - shares * along_y) ** 2).min(axis=0)))

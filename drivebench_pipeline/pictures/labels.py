@@ -39,14 +39,21 @@ def _best_place(
         if lowest <= (0, ring):
             break
         padded = _grown(place, 1)
-        covered = sum(shared / min(area, overlap(t, t)) for t in things if (shared := overlap(place, t)))
-        around = _grown(place, _NEAR_PX)
-        is_ambiguous = any(overlap(around, other) for other in things if other is not thing)
-        strain = ring + _COVERING_COST * min(covered, 2) + _AMBIGUITY_COST * is_ambiguous
-        cost = (sum(overlap(padded, other) for other in taken), strain)
+        clash = sum(overlap(padded, other) for other in _touching(padded, taken))
+        if lowest <= (clash, ring):
+            continue
+        near = _touching(_grown(place, _NEAR_PX), things)
+        covered = sum(shared / min(area, overlap(t, t)) for t in near if (shared := overlap(place, t)))
+        is_ambiguous = any(other is not thing and overlap(other, other) for other in near)
+        cost = (clash, ring + _COVERING_COST * min(covered, 2) + _AMBIGUITY_COST * is_ambiguous)
         if cost < lowest:
             best, lowest = place, cost
     return best
+
+
+def _touching(rect: Rect, others: Sequence[Rect]) -> list[Rect]:
+    left, top, right, bottom = rect
+    return [o for o in others if o[0] < right and o[2] > left and o[1] < bottom and o[3] > top]
 
 
 def _grown(rect: Rect, margin_px: float) -> Rect:

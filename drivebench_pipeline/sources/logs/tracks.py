@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Literal
 
 import numpy as np
-import shapely
 
 from drivebench_pipeline.config.sources import Filters
+from drivebench_pipeline.domain.geometry import Floats, distances_to_path
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S
 from drivebench_pipeline.sources.categories import agent_class
 from drivebench_pipeline.sources.logs.visibility import Sight
@@ -136,16 +136,17 @@ class Tracks:
         ]
 
     def _near_the_path(self, candidates: list[int]) -> set[int]:
-        window, path = self._window, self._path()
+        window, path_m = self._window, self._path()
         numbers, slots = np.nonzero(window.annotations[candidates] >= 0)
         tracks = np.array(candidates, dtype=int)[numbers]
-        radii_m = self._boxes.sizes_m[window.annotations[tracks, slots], :2].max(axis=-1) / 2
-        points_m, (least_m, most_m) = window.tracks[tracks, slots, :2], np.reshape(path.bounds, (2, 2))
-        may_be = np.maximum(least_m - points_m, points_m - most_m).max(axis=-1) - radii_m <= PATH_MARGIN_M
-        away_m = shapely.distance(path, shapely.points(points_m[may_be]))
+        radii_m = np.maximum(*self._boxes.sizes_m[window.annotations[tracks, slots], :2].T) / 2
+        points_m = window.tracks[tracks, slots, :2]
+        outside_m = np.maximum(path_m.min(axis=0) - points_m, points_m - path_m.max(axis=0))
+        may_be = np.maximum(*outside_m.T) - radii_m <= PATH_MARGIN_M
+        away_m = distances_to_path(points_m[may_be], path_m)
         return set(tracks[may_be][away_m - radii_m[may_be] <= PATH_MARGIN_M].tolist())
 
-    def _path(self) -> shapely.LineString:
+    def _path(self) -> Floats:
         """The logged path, drawn straight on where the log ends early: an intervention may get further."""
         window = self._window
         logged = np.concatenate([window.ego[:, :2], window.route_m])
@@ -153,9 +154,7 @@ class Tracks:
         yaw_rad = math.atan2(*steps_m[-1, ::-1]) if len(steps_m) else window.ego[-1, 3]
         lacking_m = max(ROUTE_M - np.linalg.norm(steps_m, axis=-1).sum(), 0.0)
         end = logged[-1] + lacking_m * np.array([math.cos(yaw_rad), math.sin(yaw_rad)])
-        points = np.vstack([logged, end])
-        moves_on = np.diff(points, axis=0, prepend=np.nan).any(axis=1)  # Shapely trips over a standstill.
-        return shapely.linestrings(points[moves_on])
+        return np.vstack([logged, end])
 
     def _description(self, track: int) -> Fields:
         place = self._described_by[track]

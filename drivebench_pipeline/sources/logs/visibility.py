@@ -1,14 +1,14 @@
 """What the cameras could see of each track at one keyframe."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress, product
 
 import numpy as np
 
 from drivebench_pipeline.domain.boxes import cuboid_corners
-from drivebench_pipeline.domain.geometry import Floats, in_image
+from drivebench_pipeline.domain.geometry import Floats, in_images
 from drivebench_pipeline.domain.records import AgentClass
 from drivebench_pipeline.sources.logs.drive import Whole
 from drivebench_pipeline.sources.logs.window import Window
@@ -16,7 +16,7 @@ from drivebench_pipeline.sources.logs.window import Window
 _SEE_THROUGH = {"pedestrian", "bicycle", "motorcycle", "obstacle"}
 _SOLID_SHARE = 0.85
 """Boxes are drawn generously, and no vehicle fills its corners."""
-_SIGHT_POINTS = np.array(list(itertools.product((-1 / 3, 0, 1 / 3), repeat=3)))
+_SIGHT_POINTS = np.array(list(product((-1 / 3, 0, 1 / 3), repeat=3)))
 
 
 class Sight:
@@ -41,9 +41,10 @@ class Sight:
     def cameras_holding(self) -> list[list[str]]:
         """By track, those whose frame holds its centre."""
         holders: list[list[str]] = [[] for _ in self._places]
-        for camera in self._window.cameras[self._slot]:
-            for track in np.flatnonzero(in_image(self._window.tracks[:, self._slot, :3], camera)).tolist():
-                holders[track].append(camera.camera)
+        cameras = self._window.cameras[self._slot]
+        numbers, tracks = in_images(self._window.tracks[:, self._slot, :3], cameras).nonzero()
+        for number, track in zip(numbers.tolist(), tracks.tolist(), strict=True):
+            holders[track].append(cameras[number].camera)
         return holders
 
     def out_of_frame(self, tracks: list[int]) -> list[int]:
@@ -52,10 +53,9 @@ class Sight:
             return tracks
         window = self._window
         corners_m = window.origin.points(cuboid_corners(*self._cuboids(self._places[present])))
-        points_m = np.vstack([window.tracks[present, self._slot, :3], corners_m.reshape(-1, 3)])
-        owners, held = np.concatenate([present, np.repeat(present, corners_m.shape[1])]), set()
-        for camera in window.cameras[self._slot]:
-            held.update(owners[in_image(points_m, camera)].tolist())
+        points_m = np.concatenate([window.tracks[present, self._slot, None, :3], corners_m], axis=1)
+        inside = in_images(points_m.reshape(-1, 3), window.cameras[self._slot]).any(axis=0)
+        held = set(compress(present, inside.reshape(len(present), -1).any(axis=1).tolist()))
         return [track for track in tracks if track not in held]
 
     def _cuboids(self, places: Whole) -> tuple[Floats, Floats, Floats]:

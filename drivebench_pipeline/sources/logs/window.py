@@ -58,10 +58,11 @@ class Window:
     def _annotations(self) -> Whole:
         boxes, frames = self.drive.boxes, self.frames
         places = np.flatnonzero((boxes.keyframes >= frames.start) & (boxes.keyframes < frames.stop))
-        present, tracks = np.unique(boxes.tracks[places], return_inverse=True)
-        grid = np.full((len(present), len(TIMES_S)), -1)
+        tracks = boxes.tracks[places]
+        is_present = np.bincount(tracks) > 0
+        grid = np.full((len(is_present), len(TIMES_S)), -1)
         grid[tracks, boxes.keyframes[places] - frames.start] = places
-        return grid
+        return np.asarray(grid[is_present])
 
     def _motion(self, positions_m: Floats, headings: Floats, speeds_mps: Floats) -> Floats:
         along = self.origin.directions(headings)

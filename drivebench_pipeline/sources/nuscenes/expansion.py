@@ -12,6 +12,7 @@ from drivebench_pipeline.domain.records import LineLayer, MapLayer
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 from drivebench_pipeline.sources.logs.maps import Feature, Packed, packed
+from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY
 
 _AREAS: dict[str, MapLayer] = {
     "drivable_area": "drivable",
@@ -25,19 +26,37 @@ _AREAS: dict[str, MapLayer] = {
 _DIVIDERS: tuple[LineLayer, ...] = ("lane_divider", "road_divider")
 _CENTRELINE_STEP_M = 1.0
 _STAND_IN = "boston-seaport"
+_NUMBERS = {"x", "y", "start_pose", "end_pose", "radius", "segment_length", "canvas_edge"}
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def read_expansion(path: Path) -> Packed:
     content = read_json(path)
     try:
-        return packed(_features(_open(content)))
+        return packed(_features(_open(_typed(content))))
+    except OSError as error:
+        raise InputError(
+            tempfile.gettempdir(), f"cannot be written ({error.strerror})", FREE_SPACE_REMEDY
+        ) from None
     except Exception as error:  # The devkit checks nothing, and raises plain `Exception` for an old version.
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("!")[0]
-        fault = (
-            "a value has the wrong type, such as text for a number" if isinstance(error, TypeError) else fault
-        )
+        fault = "a value has the wrong type" if isinstance(error, TypeError) else fault
         remedy = "Copy it again from the map expansion, version 1.3, or remove it to go without."
         raise InputError(path, f"is no usable vector map ({fault})", remedy) from None
+
+
+def _typed(value: Any, name: str = "") -> Any:
+    """With names in lower case, and numbers and truths that were saved as text as what they are."""
+    if isinstance(value, dict):
+        keyed_by_token = name in ("arcline_path_3", "connectivity")
+        return {key if keyed_by_token else key.lower(): _typed(v, key.lower()) for key, v in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, name) for item in value]
+    if isinstance(value, str) and name == "is_intersection":
+        return _TRUTHS[value.strip().lower()]
+    if isinstance(value, str) and name in _NUMBERS:
+        return float(value)
+    return str(value) if name == "version" else value
 
 
 def _features(devkit_map: Any) -> Iterator[Feature]:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import shapely
@@ -5,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from drivebench_pipeline.domain.boxes import quaternion_of
-from drivebench_pipeline.domain.geometry import box_corners, rotation_matrix
+from drivebench_pipeline.domain.geometry import box_corners, distances_to_path, rotation_matrix
 from drivebench_pipeline.sources.logs.visibility import unblocked_share
 from drivebench_pipeline_tests.support.nuscenes import turn
 
@@ -19,6 +21,16 @@ def test_a_rotation_survives_as_a_quaternion(quaternion):
     assume(np.linalg.norm(quaternion) > 0.1)
     rotation = rotation_matrix(quaternion)
     assert rotation_matrix(quaternion_of(rotation)) == pytest.approx(rotation, abs=1e-9)
+
+
+@QUICK
+@given(st.lists(st.tuples(st.integers(-3, 3), st.integers(-3, 3)), min_size=2, max_size=6), METRES, METRES)
+def test_the_distance_to_a_path_that_may_stand_still(path, x_m, y_m):
+    pieces = [shapely.MultiPoint(ends).convex_hull for ends in itertools.pairwise(path)]
+    expected = shapely.distance(pieces, shapely.Point(x_m, y_m)).min()
+    assert distances_to_path(np.array([[x_m, y_m]]), np.array(path, float)) == pytest.approx(
+        [expected], abs=1e-9
+    )
 
 
 @QUICK

@@ -8,13 +8,16 @@ import pytest
 
 from drivebench_pipeline.sources.nuscenes import joins
 from drivebench_pipeline_tests.sources.nuscenes.test_raster import town
-from drivebench_pipeline_tests.support.nuscenes import two_scenes
+from drivebench_pipeline_tests.sources.nuscenes.test_samples import write_map
+from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 
 def as_text(value):
     if isinstance(value, list):
         return [as_text(item) for item in value]
+    if isinstance(value, dict):
+        return {name: as_text(item) for name, item in value.items()}
     return repr(value) if isinstance(value, int | float) else value
 
 
@@ -30,7 +33,7 @@ def test_hashes_and_rows_ignore_order_format_and_place(tmp_path, plain, encoding
     tables.rows["sample_data"].append({"token": "sweep", "sample_token": "a/3", "is_key_frame": False})
     for rows in tables.rows.values():
         random.Random(0).shuffle(rows)
-        rows[:] = [{name: as_text(value) for name, value in row.items()} for row in rows]
+        rows[:] = as_text(rows)
     odd = tmp_path / 'é [1]*? it\'s "{a,b}" %s' / "token=x"
     data = tables.write(odd / "data", indent="\t", sort_keys=True)
     for path in list(data.glob("*/*.json")):
@@ -47,6 +50,18 @@ def test_a_scene_may_be_spread_over_many_batches_and_repeat_rows(tmp_path, plain
         rows += rows[:2]
         random.Random(0).shuffle(rows)
     assert read_all(tables.source(tmp_path)) == plain[1]
+
+
+def test_a_vector_map_may_hold_numbers_as_text(tmp_path):
+    tables = Tables().scene("a", ego=lambda t_s: (100, 5 * t_s, 0), location="town")
+    write_map(path := tmp_path / "data/maps/expansion/town.json")
+    (clean,) = tables.read(tmp_path)["nuscenes-a"].samples
+    content = as_text(json.loads(path.read_bytes())) | {"version": 1.3}
+    path.unlink()
+    path.with_name("Town.JSON").write_text(json.dumps(content).replace('"node"', '"Node"'), encoding="utf-16")
+    (saved,) = tables.read(tmp_path)["nuscenes-a"].samples
+    assert (saved.areas, saved.lines) == (clean.areas, clean.lines)
+    assert saved.areas
 
 
 def test_names_in_any_letter_case(tmp_path):
