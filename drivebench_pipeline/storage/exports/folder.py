@@ -52,14 +52,18 @@ def write_export(
     shutil.rmtree(staging, ignore_errors=True)  # A killed export leaves it.
     try:
         new = _stage(staging, parts)
-        for name in new:
+        whole = {part for part in changed if _is_all_ours(root, part, _within(old, part))}
+        for name in (name for name in new if name.partition("/")[0] not in whole):
             if not _is_inside(root, name) or (_is_taken(root / name) and not _is_ours(root, name, old)):
                 raise InputError(root / name, "is in the way, and is not as an export left it", _ELSEWHERE)
         # Both versions are ours until the end, so that an export that is killed can be repeated.
         both = {name: old.get(name, []) + new.get(name, []) for name in old | new}
         _write_index(root, old_states | dict.fromkeys(changed, ""), both)
         for part in changed:
-            _replace(root, part, _within(old, part), _within(new, part))
+            if part in whole:
+                _swap(root, part)
+            else:
+                _replace_files(root, _within(old, part), _within(new, part))
         kept = {name: found for name, found in old.items() if name.partition("/")[0] not in changed}
         present = [*parts, *(part for part in old_states if part not in changed)]
         _write_index(root, {part: states[part] for part in present}, kept | new)
@@ -74,7 +78,7 @@ def _within(digests: Digests, part: str) -> Digests:
 
 def _stage(staging: Path, parts: Mapping[str, Iterable[File]]) -> Digests:
     digests: Digests = {}
-    folded = set()
+    folded, last_parent = set(), ""
     staging.mkdir(parents=True)
     for part, files in parts.items():
         for names, content in files:
@@ -83,20 +87,27 @@ def _stage(staging: Path, parts: Mapping[str, Iterable[File]]) -> Digests:
                 raise InputError(name, "would be written twice", "Export its sources or models one by one.")
             folded.add(name.casefold())
             data = content.encode() if isinstance(content, str) else content
-            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            if (parent := name.rpartition("/")[0]) != last_parent:
+                (staging / (last_parent := parent)).mkdir(parents=True, exist_ok=True)
             (staging / name).write_bytes(data)
             digests[name] = [_digest(data)]
     return digests
 
 
-def _replace(root: Path, part: str, old: Digests, new: Digests) -> None:
+def _is_all_ours(root: Path, part: str, old: Digests) -> bool:
+    return not _is_taken(root / part) or (bool(old) and _holds_only(root, root / part, old))
+
+
+def _swap(root: Path, part: str) -> None:
     folder, staging = root / part, root / _STAGING
-    if not _is_taken(folder) or (old and _holds_only(root, folder, old)):
-        if folder.exists():
-            folder.rename(staging / f".old-{part}")
-        if new:
-            (staging / part).rename(folder)
-        return
+    if folder.exists():
+        folder.rename(staging / f".old-{part}")
+    if (staging / part).exists():
+        (staging / part).rename(folder)
+
+
+def _replace_files(root: Path, old: Digests, new: Digests) -> None:
+    staging = root / _STAGING
     for name in old.keys() - new.keys():
         if _is_inside(root, name) and _is_ours(root, name, old):
             (root / name).unlink()
