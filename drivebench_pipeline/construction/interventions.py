@@ -22,6 +22,8 @@ from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 PATH_HORIZON_S = 4.0
 """How long a counterfactual trajectory lasts, from its frame's origin."""
 MOST_SPREAD_M = 5.0
+HALF_A_LANE_M = 1.75
+"""How far the ego veers."""
 START_S: dict[Frame, float] = {"T=0": NOW_S, "T=-1.5": EARLIER_S}
 ANCHORS: dict[Frame, str] = {"T=0": "t0", "T=-1.5": "observation_window"}
 """CausalDriveBench's `temporal_anchor`."""

@@ -30,6 +30,8 @@ SOURCE_TYPES = {
     "DEGRADES": (ENVIRONMENT,),
 }
 SUSTAINING, TRIGGERING, DORMANT = STATUSES = ("active_sustaining", "active_triggering", "dormant")
+DISTRACTOR, INDIRECT = "distractor", "indirect"
+"""The standing of what is no node, and of a node without an edge to the ego."""
 FURTHEST_STOP_LINE_M = 100.0
 _SPEED_BANDS_MPS = {"stopped": 0.5, "slow": 3.0, "moderate": 7.0, "fast": 12.0, "highway": math.inf}
 TREND_MPS, TURN_RAD = 0.5, 0.15

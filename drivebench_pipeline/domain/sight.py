@@ -12,7 +12,8 @@ from drivebench_pipeline.domain.records import Agent, BackgroundTrack
 
 _CLEAR_VISIBILITY = 0.6
 _CLEAR_WITHIN_M = {"vehicle": 35.0, "person": 28.0, "small and parked": 15.0}
-_SMALL_TRAILER_M = 5.0
+SMALL_TRAILER_M = 5.0
+"""Shorter ones are mobile signs and generators, which nobody would look for under that name."""
 _CLEAR_SHARE_OFF_AXIS = 0.6
 """People look ahead, and the rear camera shows things smaller."""
 AHEAD_DEG, BEHIND_DEG = 50, 120
@@ -76,7 +77,7 @@ def may_show(agent: Agent | ObservedAgent) -> bool:
 
 def is_clear(agent: Agent | ObservedAgent) -> bool:
     thing = thing_of(agent)
-    is_small_trailer = thing.kind == "trailer" and (thing.length_m or math.inf) < _SMALL_TRAILER_M
+    is_small_trailer = thing.kind == "trailer" and (thing.length_m or math.inf) < SMALL_TRAILER_M
     if (thing.kind in TWO_WHEELERS or is_small_trailer) and not thing.is_moving:
         range_m = _CLEAR_WITHIN_M["small and parked"]
     else:

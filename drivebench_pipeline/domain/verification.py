@@ -5,11 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from drivebench_pipeline.domain.graph_rules import EGO_WORDS
+from drivebench_pipeline.domain.graph_rules import DISTRACTOR, EGO_WORDS
 from drivebench_pipeline.domain.graphs import EgoEdge, Graph, NodeEdge
 from drivebench_pipeline.domain.rows import SampleRow
 
-DISTRACTOR = "distractor"
 Said = tuple[str, float, str]
 """A finding's stance, weight and reason."""
 

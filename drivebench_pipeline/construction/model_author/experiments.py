@@ -3,7 +3,7 @@
 import math
 from functools import cached_property, partial
 
-from drivebench_pipeline.construction.interventions import ANCHORS, Trials
+from drivebench_pipeline.construction.interventions import ANCHORS, HALF_A_LANE_M, Trials
 from drivebench_pipeline.construction.model_author.drafts import MOTIONS, Change
 from drivebench_pipeline.construction.model_author.standings import Standings
 from drivebench_pipeline.domain.graphs import Graph
@@ -19,7 +19,6 @@ _OPERATIONS = {
 }
 _ALONE = ("keep_only", "veer")
 """These are run without the other road users, and compared with an empty road."""
-_HALF_A_LANE_M = 1.75
 _WITHOUT_A_PATH = (*_ALONE, "let_by")
 """These compare two imagined scenes, not one with the log."""
 _BEYOND_THE_SIMULATOR = ("CONSTRAINS_LATERAL", "DEGRADES")
@@ -114,6 +113,6 @@ class Experiments:
         if change.action in _ALONE and not {*targets, *self._standings.active} <= self._agents:
             return None
         if change.action == "veer":
-            return action(name="veer", offset_m=math.copysign(_HALF_A_LANE_M, bodies[targets[0]].left_m[NOW]))
+            return action(name="veer", offset_m=math.copysign(HALF_A_LANE_M, bodies[targets[0]].left_m[NOW]))
         name = "remove" if change.action == "turn_green" else change.action
         return action(name=name, passes_on=name == "remove" and not change.held_fixed)

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection
 
-from drivebench_pipeline.domain.graph_rules import DORMANT, STATUSES, SUSTAINING, TRIGGERING
+from drivebench_pipeline.domain.graph_rules import (
+    DISTRACTOR,
+    DORMANT,
+    INDIRECT,
+    STATUSES,
+    SUSTAINING,
+    TRIGGERING,
+)
 from drivebench_pipeline.domain.graphs import AFFECTS, EGO_ID, Graph
 from drivebench_pipeline.domain.question_categories import CATEGORIES, Category
 from drivebench_pipeline.domain.subgraphs import Subgraph, subgraphs_of
-from drivebench_pipeline.domain.verification import DISTRACTOR
-
-INDIRECT = "indirect"
 
 
 class Standings:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cache
 from math import copysign
 
-from drivebench_pipeline.construction.interventions import Trials
+from drivebench_pipeline.construction.interventions import HALF_A_LANE_M, Trials
 from drivebench_pipeline.construction.questions.premises import is_close_shave, makes_sense
-from drivebench_pipeline.construction.questions.subjects import DORMANT, INDIRECT, SUSTAINING, Subject
+from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.forms import Form
+from drivebench_pipeline.domain.graph_rules import DORMANT, INDIRECT, SUSTAINING
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph
 from drivebench_pipeline.domain.questions import SimulatedAction
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
 
-_HALF_A_LANE_M = 1.75
 _AS_LITTLE_AS = 0.75
 """People picture half a lane differently, so an effect must also come from this share of it."""
 _HARMLESS = ("GRANTS_PROCEED", "DEGRADES")
@@ -82,7 +82,7 @@ class Experiments:
         action = SimulatedAction(name=form.action, labels=labels, frame=form.frame)
         if form is forms.VEER:
             left_m = self.trials.simulator.bodies[subject.label].left_m[NOW]
-            return action.model_copy(update={"offset_m": copysign(_HALF_A_LANE_M, left_m)})
+            return action.model_copy(update={"offset_m": copysign(HALF_A_LANE_M, left_m)})
         is_whole_effect = form.action == "remove" and form not in (forms.CONTROLLED, forms.BYPASS)
         if is_whole_effect and self.trials.plan(action.model_copy(update={"name": "let_by"})) != []:
             return action.model_copy(update={"passes_on": True})

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from drivebench_pipeline.construction.questions.subjects import INDIRECT, TRIGGERING, Subject
+from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.forms import Form
+from drivebench_pipeline.domain.graph_rules import INDIRECT, TRIGGERING
 from drivebench_pipeline.domain.sight import MOVING_MPS
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import NOW, step_of

@@ -4,8 +4,9 @@ import re
 
 from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
 from drivebench_pipeline.construction.questions.items import Item
-from drivebench_pipeline.construction.questions.subjects import INDIRECT, SUSTAINING, TRIGGERING, Subject
+from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain import forms
+from drivebench_pipeline.domain.graph_rules import INDIRECT, SUSTAINING, TRIGGERING
 from drivebench_pipeline.domain.naming import as_driver_says
 from drivebench_pipeline.simulation.conflicts import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS

@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from drivebench_pipeline.domain import forms
+from drivebench_pipeline.domain.graph_rules import DISTRACTOR, DORMANT, INDIRECT, SUSTAINING, TRIGGERING
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import unambiguous_names
 from drivebench_pipeline.domain.records import Agent, Sample
-from drivebench_pipeline.domain.sight import AHEAD_DEG, thing_of
+from drivebench_pipeline.domain.sight import AHEAD_DEG, SMALL_TRAILER_M, thing_of
 
-SUSTAINING, TRIGGERING = "active_sustaining", "active_triggering"
-DORMANT, DISTRACTOR, INDIRECT = "dormant", "distractor", "indirect"
 _MOST_DISTRACTORS = 8
-_SHORTEST_TRAILER_M = 5.0
-"""Shorter ones are mobile signs and generators, which nobody would look for under that name."""
 _PLAINLY_FARTHER, _PLAINLY_FARTHER_M, _PLAINLY_ASIDE_DEG = 1.2, 2.0, 5.0
 _SIDE = re.compile("your (?:left|right)")
 
@@ -95,7 +92,7 @@ def subjects_of(sample: Sample, graph: Graph) -> list[Subject]:
         Subject(agent, names[agent.label], statuses[agent.label], hidden_by.get(agent.label, ()))
         for agent in sample.agents
         if agent.label in names and agent.label in statuses and agent.label not in graph.uncertain
-        if agent.agent_class != "trailer" or (agent.length_m or math.inf) >= _SHORTEST_TRAILER_M
+        if agent.agent_class != "trailer" or (agent.length_m or math.inf) >= SMALL_TRAILER_M
     ]
     subjects.sort(key=lambda s: (s.is_behind, math.hypot(s.agent.x_m, 3 * s.agent.y_m), s.identity))
     surplus = [subject for subject in subjects if subject.status == DISTRACTOR][_MOST_DISTRACTORS:]

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from drivebench_pipeline.construction.questions.experiments import Experiments
-from drivebench_pipeline.construction.questions.subjects import DISTRACTOR, DORMANT, Subject
+from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.forms import Form
+from drivebench_pipeline.domain.graph_rules import DISTRACTOR, DORMANT
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.question_categories import BY_NAME, Category
 from drivebench_pipeline.domain.subgraphs import Subgraph, subgraphs_of

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from drivebench_pipeline.domain.graph_rules import DISTRACTOR
 from drivebench_pipeline.domain.graphs import AFFECTS, SIMULATOR, EgoEdge, Graph
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.domain.verification import DISTRACTOR, Finding, Said, claims, edge_name, findings
+from drivebench_pipeline.domain.verification import Finding, Said, claims, edge_name, findings
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.verdicts import Verdict, judge
