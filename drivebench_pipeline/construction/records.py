@@ -24,6 +24,7 @@ class RecordsStage(BlockStage[str]):
         return [Unit((scene_id,), {"source files": digest}, scene_id) for scene_id, digest in hashes.items()]
 
     def compute(self, project: Project, partition: Partition, units: Sequence[Unit[str]]) -> Iterable[Result]:
+        project.lake.let_go_of_rows()
         scenes = catalog(project).source(partition.source).read([unit.payload for unit in units])
         for done, scene in enumerate(scenes, start=1):
             rows: Rows = {

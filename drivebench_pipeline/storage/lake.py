@@ -163,6 +163,10 @@ class Lake:
 
         return self._decoded.rows(file.key, lambda: decode(table, self.contents(file.key)))
 
+    def let_go_of_rows(self) -> None:
+        """Reading another block does this by itself. A stage that reads none would hold two blocks' rows."""
+        self._decoded = DecodedFiles()
+
     def contents(self, key: str) -> bytes:
         data = self.store.get(key)
         if data is None or not matches(key, data):

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,12 +41,12 @@ class TableCache:
     def scenes(self) -> list[SceneRow]:
         return self._use(lambda index: [*map(SceneRow._make, index["scenes"])])
 
-    def parts(self, scene_tokens: Sequence[str]) -> dict[str, dict[str, pa.RecordBatch]]:
-        """By scene token, those of its `keyframes`, `captures` and `annotations` that have rows."""
+    def parts(self, scene_token: str) -> dict[str, pa.RecordBatch]:
+        """Those of its `keyframes`, `captures` and `annotations` that have rows."""
 
-        def read(index: Index) -> dict[str, dict[str, pa.RecordBatch]]:
+        def read(index: Index) -> dict[str, pa.RecordBatch]:
             with (self._folder / "rows").open("rb") as file:
-                return {token: read_parts(file, index["pieces"].get(token, {})) for token in scene_tokens}
+                return read_parts(file, index["pieces"].get(scene_token, {}))
 
         return self._use(read)
 

@@ -67,8 +67,15 @@ class Maps:
             return self._vectors[path], []
         raster, digest = self._raster(path)
         bounds = [*map(float, surroundings(np.array([frame.ego.translation_m for frame in keyframes])))]
+
+        def trace() -> Packed:
+            traced = raster.traced(bounds)
+            if kept_digest(path, self._cache_dir) != digest:  # It would be kept under the old file's name.
+                raise InputError(path, "changed while it was being read", "Run again.")
+            return traced
+
         try:
-            traced = kept(self._cache_dir, ("maps", digest, bounds), FORMAT, lambda: raster.traced(bounds))
+            traced = kept(self._cache_dir, ("maps", digest, bounds), FORMAT, trace)
         except RasterError as error:
             return None, [f"{self._layout.relative(path)} {error}, so the scene has no map. Copy it again."]
         return RoadMap(traced), []

@@ -1,14 +1,11 @@
 """The scenes of one nuScenes download, under one entry's options."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from functools import cached_property
-
-import pyarrow as pa
 
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.sources.logs.drive import Drive
-from drivebench_pipeline.sources.logs.source import BrokenLogError, DriveReader, Opening
+from drivebench_pipeline.sources.logs.source import BrokenLogError, Opening
 from drivebench_pipeline.sources.nuscenes.cache import TableCache
 from drivebench_pipeline.sources.nuscenes.drives import SceneReader
 from drivebench_pipeline.sources.nuscenes.layout import TABLES, Layout
@@ -63,20 +60,14 @@ class Scenes:
             (*row, _split(row), self._maps.digest(row), self._raw_files(row)) for row in self._rows[scene_id]
         ]
 
-    def reader(self, scene_ids: Sequence[str]) -> DriveReader:
-        parts = self._cache.parts([self._rows[scene_id][0].token or "" for scene_id in scene_ids])
+    def drive(self, scene_id: str) -> Drive:
+        try:
+            return self._drive(scene_id, _only(self._rows[scene_id]))
+        except BrokenSceneError as error:
+            raise BrokenLogError(f"{self._layout.tables.name}/{error}") from None
 
-        def read(scene_id: str) -> Drive:
-            try:
-                row = _only(self._rows[scene_id])
-                return self._drive(scene_id, row, parts[row.token or ""])
-            except BrokenSceneError as error:
-                raise BrokenLogError(f"{self._layout.tables.name}/{error}") from None
-
-        return read
-
-    def _drive(self, scene_id: str, row: SceneRow, parts: Mapping[str, pa.RecordBatch]) -> Drive:
-        reader = SceneReader(row, parts)
+    def _drive(self, scene_id: str, row: SceneRow) -> Drive:
+        reader = SceneReader(row, self._cache.parts(row.token or ""))
         road_map, map_warnings = self._maps.around(row, reader.keyframes)
         return Drive(
             scene_id=scene_id,

@@ -63,7 +63,7 @@ class NuscenesSource(LogSource):
         return self._scenes.content(scene_id)
 
     def _reader(self, scene_ids: Sequence[str]) -> DriveReader:
-        return self._scenes.reader(scene_ids)
+        return self._scenes.drive
 
     def image_path(self, image: ImageRef) -> Path:
         return as_on_disk(self._layout.root / image.path)

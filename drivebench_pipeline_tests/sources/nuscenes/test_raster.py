@@ -7,6 +7,7 @@ import pytest
 import shapely
 from PIL import Image
 
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.nuscenes.raster import Raster
 from drivebench_pipeline_tests.support.nuscenes import Tables
 from drivebench_pipeline_tests.support.sources import messages
@@ -68,6 +69,17 @@ def test_the_mask_becomes_drivable_areas(tmp_path, mode):
     assert outline.bounds == pytest.approx((-50, -4, 50, 4), abs=0.11)
     assert island.bounds == pytest.approx((10, -1, 12, 1), abs=0.11)
     assert (road.layer, sample.record.raw_files[-1]) == ("drivable", "maps/m.png")
+
+
+def test_a_mask_swapped_for_a_moment_leaves_no_wrong_outline_in_the_cache(tmp_path):
+    tables, path = town(tmp_path, "L"), tmp_path / "data/maps/m.png"
+    source, whole = tables.source(tmp_path), path.read_bytes()
+    source.scan()
+    Image.new("L", (1500, 1000)).save(path)
+    with pytest.raises(InputError, match="changed while it was being read"):
+        source.drive("nuscenes-a")
+    path.write_bytes(whole)
+    assert len(tables.read(tmp_path)["nuscenes-a"].samples[0].areas) == 1
 
 
 def test_a_damaged_mask_is_a_warning(tmp_path):
