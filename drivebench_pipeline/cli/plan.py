@@ -27,6 +27,7 @@ def plan(
     """Show what is stale and why, with requests, tokens and cost. It spends nothing and stores no row."""
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.models.forewarnings import forewarnings
     from drivebench_pipeline.pipeline.plan import make_plan
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
@@ -35,6 +36,8 @@ def plan(
         source or (), model or (), scene or (), limit, retry_failed=retry_failed, reselect=reselect
     )
     with Project(project_root(), scope) as project, showing_progress(project):
+        for line in forewarnings(project):
+            complain(line)
         found = make_plan(project, stages_until(until))
     if as_json:
         print_json(found.as_dict())
