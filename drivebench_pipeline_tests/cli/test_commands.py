@@ -153,6 +153,7 @@ def test_batches_exit_3_and_a_later_run_collects_them(tmp_path):
     assert sql(root, "SELECT DISTINCT status FROM scores WHERE model = 'm'") == [("ok",)]
 
 
+@pytest.mark.slow
 def test_an_unusable_source_exits_2_and_drops_no_row(tmp_path):
     root = synthetic_project(tmp_path, [0])
     assert drivebench(root, "run", "--until", "qa").status == 0
@@ -197,6 +198,7 @@ def test_a_mistyped_name_gets_a_suggestion(demo, option, typed, meant):
     assert (ran.status, f"Did you mean '{meant}'?" in ran.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_real_scenes_run_every_stage(tmp_path, shared_data):
     write_project(
         tmp_path, sources={"nusc": {"kind": "nuscenes", "path": str(shared_data / "raw" / "nuscenes")}}

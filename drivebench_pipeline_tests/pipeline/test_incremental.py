@@ -67,6 +67,7 @@ def test_a_new_scene_computes_only_its_rows_and_a_removed_one_goes(tmp_path, ser
     assert all_rows(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_new_model_computes_only_its_rows_and_a_renamed_one_costs_nothing(tmp_path, server):
     run_pipeline(synthetic_project(tmp_path))
     before = all_rows(tmp_path)
@@ -130,6 +131,7 @@ def apply(root, server, state):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.lists(st.tuples(EDITS, RUNS), min_size=2, max_size=5))
 @example([(("seeds", [1, 2]), {}), (("step", 5), {"limit": 1}), (("seeds", [0, 2]), {"models": ["random"]})])

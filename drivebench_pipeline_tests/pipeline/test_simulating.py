@@ -137,6 +137,7 @@ def test_the_example_policy_follows_its_leader(tmp_path):
     assert records(tmp_path, "replay_python_policy_Follower")[0]["scores"]["score_composed"] == 100
 
 
+@pytest.mark.slow
 def test_an_unruly_policy_costs_only_its_routes(tmp_path):
     (tmp_path / "policy.py").write_text(UNRULY)
     styles = [f"--style={name}=x" for name in ("raises", "hangs", "dies", "babbles", "behaves")]

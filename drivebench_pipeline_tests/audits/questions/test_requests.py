@@ -21,6 +21,7 @@ def faulted(root, table="predictions"):
     return sql(root, f"SELECT count(*) FROM {table} WHERE variant <> 'base' AND status = 'ok'")[0][0]
 
 
+@pytest.mark.slow
 def test_nothing_is_paid_unasked_or_twice_and_plan_counts_it_first(tmp_path, server):
     run_pipeline(colour_project(tmp_path, server))
     assert len(server.calls) == CLEAN
@@ -106,6 +107,7 @@ def test_a_narrowed_run_still_borrows_from_a_scene_that_it_leaves_out(tmp_path, 
     assert donors == [(scene_id(0), True, f"{scene_id(1)}/SAMPLED_0")]
 
 
+@pytest.mark.slow
 def test_stored_answers_outlast_their_frames(tmp_path, server):
     run_pipeline(colour_project(tmp_path, server, question_audit=AUDIT))
     answers = "SELECT * FROM predictions WHERE model = 'pixels' ORDER BY ALL"

@@ -39,6 +39,7 @@ def test_a_run_that_goes_wrong_is_never_a_catch_though_it_collided(tmp_path):
     assert dict(sql(tmp_path, VERDICTS))["agent"] == "caught"
 
 
+@pytest.mark.slow
 def test_a_hung_run_is_killed_with_what_it_started(tmp_path):
     run_audits(command_project(tmp_path, ["hangs"], timeout_s=8))
     assert sql(tmp_path, VERDICTS) == [("hangs", "undecided")]

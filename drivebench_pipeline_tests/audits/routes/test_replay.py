@@ -40,6 +40,7 @@ def test_a_recording_with_the_published_totals_yields_them_and_one_route(publish
     assert len(Project(tmp_path).config.audits) == 1
 
 
+@pytest.mark.slow
 def test_runs_saved_by_an_editor_read_alike_and_lost_ones_are_unscored(copied):
     verdicts = "select * from audit_verdicts order by all"
     before, runs = sql(run_audits(copied), verdicts), copied / "copy" / "runs.jsonl"

@@ -65,6 +65,7 @@ def test_runs_are_in_route_runs_and_in_no_leaderboard(audited):
     assert sql(audited, "select * from route_leaderboard") == []
 
 
+@pytest.mark.slow
 def test_a_fault_that_hangs_or_exits_is_unscored_and_blamed(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import contextlib, sys, time\n"
@@ -113,6 +114,7 @@ def test_a_plug_in_that_dies_under_a_fault_is_unscored(tmp_path):
     assert sql(tmp_path, "select outcome from audit_runs order by all") == [("passed",), ("unscored",)]
 
 
+@pytest.mark.slow
 def test_flags_add_an_audit_and_then_change_it(tmp_path):
     (faults := tmp_path / "f.yaml").write_text("defaults: false\nfaults: {blind: {kind: sight, strength: 0}}")
     flags = ("--routes", 1, "--baselines", 1, "--trials", 1, "--policy-hz", 5, "--faults", faults)

@@ -111,6 +111,7 @@ def test_drivers_are_compared_route_by_route(scored):
     assert (ahead.n_shared_routes, ahead.significant) == (210, True)
 
 
+@pytest.mark.slow
 @settings(max_examples=3, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 10**6), n_files=st.sampled_from([1, 3, 8, 220]), merged=st.booleans())
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -212,6 +212,7 @@ def test_a_broken_file_is_an_error_and_an_unreadable_source_drops_nothing(tmp_pa
         assert (ran.status, named in ran.err, all_rows(tmp_path)) == (2, True, before)
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_redone_and_the_end_is_a_clean_run(tmp_path):
     root = route_project(tmp_path / "edited", CLEAN[:3])
     run_pipeline(root)

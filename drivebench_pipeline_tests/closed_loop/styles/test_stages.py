@@ -65,6 +65,7 @@ def test_no_rating_is_invented_and_no_profile_is_stored(built):
     assert "asthma" not in str(all_rows(built[0]))
 
 
+@pytest.mark.slow
 def test_only_what_an_edit_touches_is_redone_and_ends_as_a_clean_run(root):
     assert stages_run(root) == {}
     (root / "pdd" / "ratings.csv").write_text("driver,rating\n1,8\n")

@@ -127,6 +127,7 @@ def test_the_pin_outlasts_the_table_and_a_lost_pin_is_drawn_again(fresh):
     assert select(root, 3, seed=1) == select(fresh(), 3, seed=1)
 
 
+@pytest.mark.slow
 def test_only_selected_samples_get_questions_and_plan_previews_a_reselection(tmp_path):
     root = synthetic_project(tmp_path, [0], selection={"budget": 2})
     run_pipeline(root)

@@ -106,6 +106,7 @@ def test_a_plug_in_gets_exactly_the_documented_data(tmp_path):
     assert not any(secret in text for secret in ("REFERENCE", "7.77", "3.33", "future", "raw_data"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_hung_and_dead_processes_cost_one_item_each(tmp_path):
     code = """

@@ -92,6 +92,7 @@ def test_the_ego_drives_on_the_map_and_along_a_centreline(scenes):
         assert nearest.project(shapely.Point(1, 0)) > nearest.project(shapely.Point(-1, 0))
 
 
+@pytest.mark.slow
 def test_all_four_real_logs_build(shared_data, tmp_path):
     kinds = ("nuscenes", "argoverse2")
     sources = {kind: {"kind": kind, "path": str(shared_data / "raw" / kind)} for kind in kinds}

@@ -119,6 +119,7 @@ def test_the_overlap_is_blind_and_a_dispute_holds_until_settled(origin, root, gr
     assert "ana and ben" in drivebench(root, "review", "--status").out
 
 
+@pytest.mark.slow
 def test_the_requests_that_it_foretells_are_those_that_the_run_sends(origin, root, graph):
     with OpenAIServer(ScriptedAuthor()) as server:
         run_stages(write_project(root, sources=SOURCES, author=server.entry(model="gpt-5.2")), STAGES)
