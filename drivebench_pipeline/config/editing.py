@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.documents import Document, parse_document
 from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text
@@ -31,6 +31,7 @@ def add_entry(root: Path, section: str, name: str, entry: object) -> None:
     text = read_text(path).rstrip("\n") + "\n"
     line = _flow({name: entry})[1:-1]
     document = parse_document(path, text)
+    section = _as_written(document, section)
     edited = _inserted(text, document.root, section, line)
     expected = {**document.data, section: {**(document.data.get(section) or {}), name: entry}}
     try:
@@ -53,7 +54,7 @@ def change_entry(root: Path, section: str, name: str, changes: Mapping[str, obje
     path = root / CONFIG_NAME
     text = read_text(path)
     document = parse_document(path, text)
-    node = document.root
+    node, section = document.root, _as_written(document, section)
     for key in (section, name):
         node = next((value for found, value in node.value if found.value == key), None) if node else None
     entry = {**document.data[section][name], **changes}
@@ -63,6 +64,10 @@ def change_entry(root: Path, section: str, name: str, changes: Mapping[str, obje
     edited = text[: node.start_mark.index] + _flow(entry) + text[node.end_mark.index :]
     load_config(root, edited)
     write_whole(path, edited.encode())
+
+
+def _as_written(document: Document, section: str) -> str:
+    return next((key for key in document.data if str(key).lower() == section), section)
 
 
 def _flow(values: Mapping[str, object]) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import struct
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import json_lines, listing, objects_in, read_json, walk
 from drivebench_pipeline.files.spreadsheets import csv_rows
+from drivebench_pipeline.models.local.process import Process, ProcessError
 from drivebench_pipeline.sources import archives
 from drivebench_pipeline.sources.causaldrivebench.row_files import read_rows
 from drivebench_pipeline.sources.colt.layout import listed_ids
@@ -114,6 +116,22 @@ def test_a_line_or_a_reply_that_is_too_deep_costs_only_itself():
     lines = '{"a": ' + "[" * 100 + "]" * 100 + '}\n{"b": 1}'
     assert list(json_lines(lines)) == [(1, ("is nested more than 100 levels deep",)), (2, {"b": 1})]
     assert list(objects_in(lines, 2)) == [{"b": 1}]
+
+
+def printed_by_a_plug_in(expression, folder):
+    code = f"import sys; sys.stdout.buffer.write({expression})"
+    process = Process([sys.executable, "-S", "-c", code], folder, io.BytesIO())
+    try:
+        return process.exchange(b"", lambda message: "text" in message, 300)
+    finally:
+        process.stop(ask_first=False)
+
+
+def test_a_plug_in_s_line_may_come_from_windows_but_must_end(tmp_path):
+    line = '\ufeff\r\n{"text": "café"}\r\n'.encode()
+    assert printed_by_a_plug_in(repr(line), tmp_path) == {"text": "café"}
+    with pytest.raises(ProcessError, match="a line of over 16 MiB"):
+        printed_by_a_plug_in("b'x' * 17 * 2**20", tmp_path)
 
 
 def test_yaml_keeps_what_only_looks_like_a_number():

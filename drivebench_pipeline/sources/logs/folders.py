@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import is_clutter
+from drivebench_pipeline.files import listing
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.logs.extending import Released
 from drivebench_pipeline.sources.logs.source import LogSource, Names, Opening, check_scenes
@@ -20,10 +20,7 @@ Splits = Mapping[str, Logs]
 
 def entries(folder: Path) -> list[Path]:
     """Nothing for a folder that is absent. One that cannot be listed must not pass for an empty one."""
-    try:
-        return sorted(path for path in folder.iterdir() if not is_clutter(path)) if folder.is_dir() else []
-    except OSError as error:
-        raise InputError(folder, f"cannot be listed ({error.strerror})", "Check its permissions.") from None
+    return [folder / name for name in listing(folder)] if folder.is_dir() else []
 
 
 class FolderSource(LogSource):
