@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -87,6 +88,32 @@ def test_a_reader_that_races_a_merge_misses_nothing(store, scattered, monkeypatc
     get = store.get
     monkeypatch.setattr(store, "get", lambda key: scattered.merge() or get(key))
     assert len(keys(opened(store))) == 10
+
+
+def test_a_merge_that_comes_out_as_one_of_its_parts_keeps_that_part(store):
+    journal = opened(store)
+    journal.append(receipts([1, 2]))
+    journal.merge(above=0)
+    assert keys(opened(store)) == ["k1", "k2"]
+
+
+def test_steps_that_share_a_lake_merge_side_by_side_and_miss_nothing(tmp_path):
+    written = []
+
+    def work(first):
+        store = FolderStore(tmp_path)
+        with store.writers.shared():
+            journal = opened(store)
+            for receipt in receipts(range(first, first + 15)):
+                journal.append([receipt])
+                written.append(receipt.key)
+                journal.merge(above=2)
+                assert set(written) <= set(keys(opened(store)))
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, (0, 15, 30)))
+    store = FolderStore(tmp_path)
+    assert keys(opened(store)) == sorted(written) and journal_summary(store)[0] == 45
 
 
 def test_a_damaged_segment_loses_only_its_damaged_line_and_is_kept(store, scattered):
