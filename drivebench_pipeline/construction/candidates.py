@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from drivebench_pipeline.construction.samples import read_samples
 from drivebench_pipeline.construction.selection.chosen import chosen_in
+from drivebench_pipeline.construction.unread_samples import UnreadSample, unread_samples
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
@@ -16,11 +15,11 @@ def selection_settings(project: Project, partition: Partition) -> Mapping[str, o
     return {"selection": None if chosen is None else sorted(chosen)}
 
 
-def samples_to_ask(project: Project, partition: Partition) -> list[tuple[Sample, Graph]]:
+def samples_to_ask(project: Project, partition: Partition) -> list[tuple[UnreadSample, Graph]]:
     graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
     chosen = chosen_in(project, partition)
     return [
         (sample, graph)
-        for sample in read_samples(project, partition)
-        if (graph := graphs.get(sample.record.sample_key)) and (chosen is None or graph.sample_key in chosen)
+        for key, sample in unread_samples(project, partition).items()
+        if (graph := graphs.get(key)) and (chosen is None or key in chosen)
     ]

@@ -1,13 +1,16 @@
 """A block's samples."""
 
+from typing import Any
+
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.logs import AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES, RECORDS
 
-SAMPLE_TABLES = (RECORDS, AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES)
+SAMPLE_TABLES: tuple[Table[Any], ...] = (RECORDS, AGENTS, BACKGROUND, MAP_AREAS, MAP_LINES)
 
 
 def read_samples(project: Project, partition: Partition) -> list[Sample]:

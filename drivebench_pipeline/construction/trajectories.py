@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from drivebench_pipeline.construction.authors import AuthoredStage
 from drivebench_pipeline.construction.interventions import Trials, simulated_path, why_left_out
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES
+from drivebench_pipeline.construction.unread_samples import UnreadSample, unread_samples
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Intervention
-from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
@@ -18,7 +18,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
-Job = tuple[Sample, Graph, dict[str, Intervention]]
+Job = tuple[UnreadSample, Graph, dict[str, Intervention]]
 """A sample, its graph, and by question id the interventions that change its path."""
 
 
@@ -33,20 +33,19 @@ class SimulatedTrajectories(BlockStage[Job]):
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         questions = by_sample(project.lake.read(QA, partition))
         graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
-        for sample in read_samples(project, partition):
-            key = sample.record.sample_key
+        for key, sample in unread_samples(project, partition).items():
             changes = {
                 question.question_id: question.intervention
                 for question in questions[key]
                 if question.intervention and question.intervention.trajectory_changes
             }
             if changes and (graph := graphs.get(key)):
-                made_from = {"sample": sample, "graph": graph, "interventions": changes}
+                made_from = {"sample": sample.digest, "graph": graph, "interventions": changes}
                 yield Unit(key, made_from, (sample, graph, changes))
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
-        sample, graph, changes = unit.payload
-        trials = Trials(sample, graph)
+        unread, graph, changes = unit.payload
+        trials = Trials(unread.sample, graph)
         paths = [
             simulated_path(trials, question_id, change)
             for question_id, change in changes.items()

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from itertools import groupby
+from typing import Any, Generic
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from drivebench_pipeline.domain.rows import Row
-from drivebench_pipeline.storage.table import Column, R, Table, columns_of
+from drivebench_pipeline.storage.table import SAMPLE_KEY, Column, R, Table, columns_of
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -49,6 +50,23 @@ def to_arrow(data: bytes, names: Sequence[str] | None = None) -> pa.Table:
 
 def decode(table: Table[R], data: bytes) -> list[R]:
     return _adapter(table.row).validate_python(to_arrow(data).to_pylist())
+
+
+class RowsBySample(Generic[R]):
+    """A file whose rows are in the order of their samples. A sample's are decoded when they are asked for."""
+
+    def __init__(self, table: Table[R], data: bytes) -> None:
+        self._adapter, self._rows = _adapter(table.row), to_arrow(data)
+        self.spans: dict[tuple[str, str], tuple[int, int]] = {}
+        """The first row of each sample, and how many it has."""
+        start = 0
+        for key, rows in groupby(zip(*(self._rows[name].to_pylist() for name in SAMPLE_KEY), strict=True)):
+            self.spans[key] = start, len(list(rows))
+            start = sum(self.spans[key])
+
+    def of(self, key: tuple[str, str]) -> list[R]:
+        span = self.spans.get(key)
+        return self._adapter.validate_python(self._rows.slice(*span).to_pylist()) if span else []
 
 
 def decode_columns(data: bytes, names: Sequence[str], first: int | None = None) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import pytest
 
 from drivebench_pipeline.construction.interventions import Trials
 from drivebench_pipeline.construction.trajectories import TrajectoriesStage
+from drivebench_pipeline.construction.unread_samples import UnreadSample
 from drivebench_pipeline.domain.geometry import into_frame
 from drivebench_pipeline.domain.graphs import EgoEdge, Node
 from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
@@ -17,7 +18,7 @@ from drivebench_pipeline_tests.support.projects import run_stages, stored, write
 
 def simulate(sample, graph, changes):
     result = TrajectoriesStage.by_simulator.compute_one(
-        None, None, Unit(sample.record.sample_key, {}, (sample, graph, changes))
+        None, None, Unit(sample.record.sample_key, {}, (UnreadSample("", lambda: sample), graph, changes))
     )
     return result.rows[CF_TRAJECTORIES], result.problems
 

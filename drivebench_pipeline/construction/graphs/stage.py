@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from drivebench_pipeline.construction.authors import AuthoredStage
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.samples import SAMPLE_TABLES
+from drivebench_pipeline.construction.unread_samples import UnreadSample, unread_samples
 from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
@@ -21,19 +21,19 @@ from drivebench_pipeline.storage.tables.graphs import GRAPHS
 _FAULTS_SHOWN = 5
 
 
-class SimulatedGraphs(BlockStage[Sample]):
+class SimulatedGraphs(BlockStage[UnreadSample]):
     name = "graphs"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the wording."""
 
     def unit_cost_s(self, project: Project, partition: Partition) -> float:
-        return 0.04
+        return 0.03
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Sample]]:
-        return [Unit(s.record.sample_key, {"sample": s}, s) for s in read_samples(project, partition)]
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[UnreadSample]]:
+        return [Unit(key, {"sample": s.digest}, s) for key, s in unread_samples(project, partition).items()]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Sample]) -> Result:
-        graph = author_graph(unit.payload)
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[UnreadSample]) -> Result:
+        graph = author_graph(unit.payload.sample)
         if faults := _faults(graph):
             message = f"The simulator's graph is invalid and was left out: {faults}. Please report this."
             return Result(unit.key, problems=[unit.problem("error", message)])

@@ -55,7 +55,8 @@ class ModelQuestions(ModelAuthorStage[_Job]):
     prompts = ("author_questions", "author_brief", "author_set")
 
     def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
-        chosen, common = samples_to_ask(project, partition), self.made_from(project, partition)
+        chosen = [(unread.sample, graph) for unread, graph in samples_to_ask(project, partition)]
+        common = self.made_from(project, partition)
         all_shown = show(
             project, partition, author_entry(project, partition), [sample for sample, _ in chosen]
         )

@@ -7,9 +7,9 @@ from drivebench_pipeline.construction.candidates import samples_to_ask, selectio
 from drivebench_pipeline.construction.model_author.questions import ModelQuestions
 from drivebench_pipeline.construction.questions.authoring import author_questions
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES
+from drivebench_pipeline.construction.unread_samples import UnreadSample
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
@@ -19,8 +19,10 @@ from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
 from drivebench_pipeline.storage.tables.selection import SELECTION
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
+Job = tuple[UnreadSample, Graph]
 
-class SimulatedQuestions(BlockStage[tuple[Sample, Graph]]):
+
+class SimulatedQuestions(BlockStage[Job]):
     name = "qa_candidates"
     version = SIMULATOR_VERSION + 2
     """The second term counts changes to the questions themselves."""
@@ -28,14 +30,15 @@ class SimulatedQuestions(BlockStage[tuple[Sample, Graph]]):
     def unit_cost_s(self, project: Project, partition: Partition) -> float:
         return 0.04
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Sample, Graph]]]:
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         return [
-            Unit(graph.sample_key, {"sample": sample, "graph": graph}, (sample, graph))
+            Unit(graph.sample_key, {"sample": sample.digest, "graph": graph}, (sample, graph))
             for sample, graph in samples_to_ask(project, partition)
         ]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[tuple[Sample, Graph]]) -> Result:
-        return Result(unit.key, {QA_CANDIDATES: author_questions(*unit.payload)})
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
+        unread, graph = unit.payload
+        return Result(unit.key, {QA_CANDIDATES: author_questions(unread.sample, graph)})
 
 
 class CandidatesStage(AuthoredStage):
