@@ -1,10 +1,24 @@
 """Python's cycle collector, set for a process that holds a block's rows."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 2_000_000
+_WHILE_ASKING = 10_000
 
 
 def collect_rarely() -> None:
     """Rows are millions of small objects without cycles, and by default they are searched over and over."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 20, 20)
+
+
+@contextmanager
+def collecting_often() -> Iterator[None]:
+    """While models are asked, since clients leave cycles that hold images and tensors."""
+    usual = gc.get_threshold()
+    gc.set_threshold(min(usual[0], _WHILE_ASKING), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

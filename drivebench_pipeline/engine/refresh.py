@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.engine.collector import collecting_often
 from drivebench_pipeline.engine.hashing import unit_hashes
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import LAYOUT, changed, partition_inputs, why_stale
@@ -85,7 +87,8 @@ def draft(
     scenes = catalog(project).scenes_in_scope(partition.source) if stage.narrowable else None
     to_do = [units[key] for key in stale if scenes is None or key[0] in scenes]
     to_drop = {key for key in gone if scenes is None or key[0] in scenes}
-    returned = list((compute or stage.compute)(project, partition, to_do)) if to_do else []
+    with collecting_often() if to_do and stage.may_send(project, partition) else nullcontext():
+        returned = list((compute or stage.compute)(project, partition, to_do)) if to_do else []
     if sorted(item.key for item in returned) != sorted(unit.key for unit in to_do):
         raise RuntimeError(f"{stage.name} must return exactly one result for each unit")
     results = [item for item in returned if isinstance(item, Result)]

@@ -26,6 +26,9 @@ class PredictionsStage(ModelStage[Any]):
     unit_columns = ANSWER_KEY
     sends_requests = True
 
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return not isinstance(project.config.all_models[partition.model], BaselineEntry | OutputsEntry)
+
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         return {**task_settings(project, partition), **answerer_for(project, partition).settings()}
 

@@ -61,6 +61,9 @@ class JudgingStage(ModelStage[_Hearing]):
         """CoLT-Drive has no graph to hold reasoning against."""
         return [] if colt_split(project, source) else super().partitions(project, source)
 
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return any(judge.entry for judge in _judges_of(project, partition))
+
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         preset = preset_of(project, project.config.all_models[partition.model])
         judges = {judge.name: judge.made_from for judge in _judges_of(project, partition)}
