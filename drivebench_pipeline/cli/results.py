@@ -1,6 +1,8 @@
 """What `run` prints when it ends."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
 from drivebench_pipeline.cli.decisions import print_decisions
 from drivebench_pipeline.cli.output import dollars, print_table, say
@@ -8,9 +10,11 @@ from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.summaries import Standing
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.exports.cells import ABSENT, number, percent, span
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import LEADERBOARD, TRAJECTORY_LEADERBOARD
@@ -26,16 +30,29 @@ def print_results(project: Project, stages: Stages) -> None:
         _print_trajectories(project, source)
         if JUDGED_SCORES in written:
             _print_judgements(project, source)
-    authors = project.lake.read_columns(QA, Partition(), "author") if LEADERBOARD in written else []
-    if any(row["author"] == SIMULATOR for row in authors):
+    if LEADERBOARD in written and _kept(project, QA, "", lambda: SIMULATOR in _column(project, QA, "author")):
         say(f"\nAbout the simulator's labels: {SIMULATOR_BASIS}")
-    if bills := project.lake.read_columns(SPENDING, Partition(), "cost_usd"):
-        unpriced = sum(bill["cost_usd"] is None for bill in bills)
-        total = dollars(sum(bill["cost_usd"] or 0 for bill in bills))
+    n_bills, unpriced, total_usd = _kept(project, SPENDING, "", lambda: _spent(project))
+    if n_bills:
         say(
-            f"\nSpent so far: {total} on {len(bills):,} requests"
+            f"\nSpent so far: {dollars(total_usd)} on {n_bills:,} requests"
             + f", {unpriced:,} without a price" * bool(unpriced)
         )
+
+
+def _kept(project: Project, table: Table[Any], source: str, summarise: Callable[[], Any]) -> Any:
+    """A large table's summary, so that a run with nothing to do need not read it."""
+    files = [file.key for _, file in project.lake.files(table, Partition(source))]
+    return kept(project.cache_dir, ("results", table.name, source), files, summarise)
+
+
+def _column(project: Project, table: Table[Any], name: str) -> list[Any]:
+    return [row[name] for row in project.lake.read_columns(table, Partition(), name)]
+
+
+def _spent(project: Project) -> tuple[int, int, float]:
+    costs_usd = _column(project, SPENDING, "cost_usd")
+    return len(costs_usd), costs_usd.count(None), sum(filter(None, costs_usd))
 
 
 def print_leaderboard(project: Project, source: str) -> None:
@@ -95,18 +112,22 @@ def _print_trajectories(project: Project, source: str) -> None:
         )
 
 
-def _print_judgements(project: Project, source: str) -> None:
-    """A table for each judge and prompt, since their scores do not compare."""
+def _mean_judgements(project: Project, source: str) -> list[tuple[Any, ...]]:
     from drivebench_pipeline.storage.sql import query
 
-    means = query(
+    return query(
         project.lake,
         "SELECT judge, judge_fingerprint, model, dimension, avg(score), count(*), count(*) - count(score) "
         "FROM judged_scores WHERE source = ? GROUP BY ALL ORDER BY ALL",
         [source],
-    )
+    ).rows
+
+
+def _print_judgements(project: Project, source: str) -> None:
+    """A table for each judge and prompt, since their scores do not compare."""
+    means = _kept(project, JUDGED_SCORES, source, lambda: _mean_judgements(project, source))
     tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    for judge, version, model, dimension, mean, n, n_null in means.rows:
+    for judge, version, model, dimension, mean, n, n_null in means:
         cell = number(mean)
         tables[judge, version][model][dimension] = (
             f"{cell} (n={n - n_null:,}{f', {n_null:,} null' * bool(n_null)})"

@@ -23,10 +23,10 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.casefold())
 
 
-def stamp(path: Path) -> tuple[int, int, int] | None:
+def stamp(path: Path | str) -> tuple[int, int, int] | None:
     """Metadata that changes when the file does, even if its old time is restored; None if it is missing."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -47,7 +47,7 @@ def as_on_disk(path: Path) -> Path:
     return parent / path.name
 
 
-def listing(folder: Path) -> dict[str, bool]:
+def listing(folder: Path | str) -> dict[str, bool]:
     """The names in a folder, in order and without clutter, each with whether it is a folder."""
     try:
         with os.scandir(folder) as entries:
@@ -84,7 +84,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _check_name(folder: Path, name: str) -> None:
+def _check_name(folder: Path | str, name: str) -> None:
     """Such names become ids and messages, and tables hold only Unicode."""
     if (shown := os.fsencode(name).decode(errors="replace")) != name:
         raise InputError(folder, f"holds {shown!r}, whose name is not UTF-8", "Rename it.")

@@ -59,7 +59,10 @@ def tasks_for(project: Project, model: str, source: str) -> list[Task]:
     entry = project.config.all_models[model]
     if isinstance(entry, OutputsEntry) and "tasks" not in entry.model_fields_set:
         outputs = stored_outputs(project, entry)
-        attempted = outputs.tasks(_stored_scenes(project, entry, source) or outputs.scene_names)
+        attempted = project.once(
+            ("attempted tasks", entry.path, source),
+            lambda: outputs.tasks(_stored_scenes(project, entry, source) or outputs.scene_names),
+        )
         return [task for task in entry.tasks if task in attempted]
     return entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks
 

@@ -19,6 +19,8 @@ _SEARCH_DEPTH = 2
 
 Files = dict[str, Path]
 """A sample's files, under their names in `SAMPLE_FILES`."""
+Listed = dict[str, str]
+"""The same as strings. Making paths of them all would double the time of listing a release."""
 
 
 def dataset_name(folder_name: str) -> str:
@@ -41,18 +43,18 @@ def is_searchable(folder: Path) -> bool:
     return folder.name != IMAGE_FOLDER and os.access(folder, os.R_OK | os.X_OK)
 
 
-def _files(folder: Path, prefix: str = "") -> Files:
-    found: Files = {}
+def _files(folder: Path | str, prefix: str = "") -> Listed:
+    found: Listed = {}
     for written, is_folder in listing(folder).items():
         name = prefix + written.lower()
         if name == "qa" and is_folder:
-            found |= _files(folder / written, "qa/")
+            found |= _files(f"{folder}/{written}", "qa/")
         elif name in SAMPLE_FILES and not is_folder:
-            found[name] = folder / written
+            found[name] = f"{folder}/{written}"
     return found
 
 
-def samples_in(scene: Path) -> dict[str, Files]:
+def samples_in(scene: Path) -> dict[str, Listed]:
     return {sample.name: files for sample in subfolders(scene) if (files := _files(sample))}
 
 

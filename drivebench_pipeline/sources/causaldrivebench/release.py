@@ -11,7 +11,7 @@ from drivebench_pipeline.files import stamp
 from drivebench_pipeline.sources.base import Scene, Source
 from drivebench_pipeline.sources.caching import file_digest
 from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
-from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, Files, samples_in, subfolders
+from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, Listed, samples_in, subfolders
 from drivebench_pipeline.sources.causaldrivebench.manifest import (
     Manifest,
     Promise,
@@ -34,7 +34,7 @@ class ReleaseSource(Source):
         self._kept: dict[str, Scene] = {}
 
     @cached_property
-    def _scenes(self) -> dict[str, dict[str, Files]]:
+    def _scenes(self) -> dict[str, dict[str, Listed]]:
         scenes = {scene.name: samples for scene in subfolders(self._folder) if (samples := samples_in(scene))}
         if not scenes:
             remedy = "It should hold `<scene>/SAMPLED_<n>/` folders. Download it again."
@@ -68,7 +68,7 @@ class ReleaseSource(Source):
                     (
                         sample_id,
                         self._promise(scene_id, sample_id),
-                        {n: file_digest(p) for n, p in files.items()},
+                        {n: file_digest(Path(p)) for n, p in files.items()},
                     )
                     for sample_id, files in samples.items()
                 ],
@@ -87,7 +87,8 @@ class ReleaseSource(Source):
         scene = Scene(scene_id)
         for message in self._warnings(scene_id):
             Notes(MANIFEST, scene.problems).add("warning", message)
-        for sample_id, files in self._scenes[scene_id].items():
+        for sample_id, listed in self._scenes[scene_id].items():
+            files = {name: Path(path) for name, path in listed.items()}
             add_sample(scene, sample_id, files, self._promise(scene_id, sample_id))
         return scene
 
