@@ -68,7 +68,7 @@ FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (ChecksStage(), LeaderboardStage(CONSTRUCTION + EVALUATE.stages), FAULT_COSTS),
+    (LeaderboardStage(CONSTRUCTION + EVALUATE.stages), ChecksStage(), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 

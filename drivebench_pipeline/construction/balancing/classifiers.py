@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
@@ -75,18 +76,31 @@ def share_right(question: Question, ratings: Sequence[float]) -> float:
 
 
 def _ratings(cases: Sequence[Case], folds: dict[str, int], learner: Learner) -> Floats:
-    features, classifier = learner(cases)
+    rows, distinct = _distinct(cases)
+    features, classifier = learner(distinct)
     is_key = np.array([question.choices[n] == question.correct_answer for question, n in cases])
     fold_of = np.array([folds[question.scene_id] for question, _ in cases])
     ratings = np.full(len(cases), 0.5)
     for fold in np.unique(fold_of):
         held_out = fold_of == fold
         if len(seen := np.unique(is_key[~held_out])) == 2:
-            classifier.fit(features[~held_out], is_key[~held_out])
-            ratings[held_out] = classifier.predict_proba(features[held_out])[:, 1]
+            if learner is linear:  # To it, an example that recurs is one of greater weight.
+                examples, counts = np.unique(2 * rows[~held_out] + is_key[~held_out], return_counts=True)
+                classifier.fit(features[examples // 2], examples % 2 == 1, sample_weight=counts)
+            else:
+                classifier.fit(features[rows[~held_out]], is_key[~held_out])
+            ratings[held_out] = classifier.predict_proba(features)[rows[held_out], 1]
         elif len(seen):
             ratings[held_out] = seen[0]
     return np.round(ratings, 9)  # Beyond this, sums differ between linear algebra libraries.
+
+
+def _distinct(cases: Sequence[Case]) -> tuple[NDArray[np.intp], list[Case]]:
+    """Each case's place among those that differ in what a learner sees, and those."""
+    seen = [(_stem(q), tuple(q.option_texts), q.category, position) for q, position in cases]
+    distinct = dict(zip(seen, cases, strict=True))
+    places = {key: place for place, key in enumerate(distinct)}
+    return np.array([places[key] for key in seen]), list(distinct.values())
 
 
 def _stem(question: Question) -> str:

@@ -52,7 +52,7 @@ class QaStage(BlockStage[Job]):
 
 class ChecksStage(SourceStage[None]):
     name = "benchmark_checks"
-    version = 1
+    version = 2
     reads = (QA, QA_CANDIDATES)
     writes = (BENCHMARK_CHECKS,)
     unit_columns = ()

@@ -1,6 +1,7 @@
 """What samples are compared by: counts of the parts of their graphs, and their scenes' context."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -65,6 +66,17 @@ def profile_of(record: Mapping[str, Any], graph: Graph | None) -> Profile:
         label=_label(graph_terms["causes"]) if graph else "no graph",
         richness=richness(graph) if graph else 0,
     )
+
+
+def as_json(profile: Profile) -> list[Any]:
+    terms = {name: list(counts.elements()) for name, counts in profile.terms.items()}
+    return [profile.key, terms, sorted(profile.facets), profile.label, profile.richness]
+
+
+def from_json(values: list[Any]) -> Profile:
+    key, terms, facets, label, rich = values
+    counts = {sys.intern(name): _counts(*found) for name, found in terms.items()}
+    return Profile(tuple(key), counts, _shared(frozenset(map(tuple, facets))), label, rich)
 
 
 @lru_cache(maxsize=_MOST_SHARED)

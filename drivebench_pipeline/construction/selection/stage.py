@@ -1,6 +1,7 @@
 """The stage that clusters a source's samples and chooses among them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
@@ -12,13 +13,20 @@ from drivebench_pipeline.construction.selection.chosen import (
     store_choice,
     stored_choice,
 )
-from drivebench_pipeline.construction.selection.profiles import RECORD_COLUMNS, Profile, profile_of
+from drivebench_pipeline.construction.selection.profiles import (
+    RECORD_COLUMNS,
+    Profile,
+    as_json,
+    from_json,
+    profile_of,
+)
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.selection import Reason
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.logs import RECORDS
@@ -60,7 +68,7 @@ class SelectionStage(SourceStage[None]):
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         from drivebench_pipeline.construction.selection.choosing import Corpus
 
-        profiles = _profiles(project, partition)
+        profiles = list(_profiles(project, partition.source))
         corpus, keys = Corpus(profiles) if profiles else None, {profile.key for profile in profiles}
         picks: dict[SampleKey, Reason] = dict.fromkeys(keys, "no budget")
         problems = []
@@ -113,14 +121,21 @@ def _kept(start: Choice, present: set[SampleKey], budget: int, progress: Progres
     return dict(islice(picks, budget))
 
 
-def _profiles(project: Project, partition: Partition) -> list[Profile]:
-    """Block by block, so that the graphs are never all in memory."""
-    sources, profiles = catalog(project), []
-    for name in sources.blocks(partition.source):
-        block = Partition(partition.source, name)
-        graphs = {graph.sample_key: graph for graph in project.lake.read(REVIEWED_GRAPHS, block)}
-        for record in project.lake.read_columns(RECORDS, block, *RECORD_COLUMNS):
-            graph = graphs.get((record["scene_id"], record["sample_id"]))
-            if graph or sources.source(partition.source).is_benchmark:
-                profiles.append(profile_of(record, graph))
-    return profiles
+def _profiles(project: Project, source: str) -> Iterator[Profile]:
+    """Each block's are kept in the cache, so that an edit has only its own block's graphs read."""
+    is_benchmark = catalog(project).source(source).is_benchmark
+    for name in catalog(project).blocks(source):
+        block = Partition(source, name)
+        files = [file.key for table in SelectionStage.reads for _, file in project.lake.files(table, block)]
+        signature = SelectionStage.version, is_benchmark, files
+        make = partial(_profiles_in, project, block, is_benchmark)
+        yield from map(from_json, kept(project.cache_dir, ("profiles", source, name), signature, make))
+
+
+def _profiles_in(project: Project, block: Partition, is_benchmark: bool) -> list[Any]:
+    graphs = {graph.sample_key: graph for graph in project.lake.read(REVIEWED_GRAPHS, block)}
+    return [
+        as_json(profile_of(record, graph))
+        for record in project.lake.read_columns(RECORDS, block, *RECORD_COLUMNS)
+        if (graph := graphs.get((record["scene_id"], record["sample_id"]))) or is_benchmark
+    ]
