@@ -126,18 +126,26 @@ def _write_frames(data: Path, release: Release, samples: list[_Sample]) -> None:
 
 
 def _answers(samples: list[_Sample], chance: random.Random, skill: float) -> Iterator[Json]:
-    """A response is 60 words of the real reasoning, drawn at random, and then an answer."""
     for sample in samples:
         key = {"scene_id": sample.scene_id, "sample_id": sample.sample_id}
         for question in sample.questions:
-            is_binary = question["answer_format"] == "binary"
-            guess = chance.choice(("Yes", "No") if is_binary else "ABCD")
-            answer = question["correct_answer"] if chance.random() < skill else guess
-            words = " ".join(chance.choices(question["reasoning"].split(), k=60))
-            yield key | {"question_id": question["id"], "response": f"{words}.\nAnswer: {answer}"}
-        speed_mps = chance.uniform(0, 10 * (1 - skill))
-        path = [[round(speed_mps * t_s, 2), round(chance.gauss(0, 0.1), 2)] for t_s in _TIMES_S]
-        yield key | {"question_id": "traj_BTE", "waypoints": path}
+            yield key | {
+                "question_id": question["id"],
+                "response": synthetic_response(question, chance, skill),
+            }
+        yield key | {"question_id": "traj_BTE", "waypoints": synthetic_path(chance, skill)}
+
+
+def synthetic_response(question: Json, chance: random.Random, skill: float) -> str:
+    """60 words of the question's reasoning, drawn at random, and then an answer."""
+    guess = chance.choice(("Yes", "No") if question["answer_format"] == "binary" else "ABCD")
+    answer = question["correct_answer"] if chance.random() < skill else guess
+    return f"{' '.join(chance.choices(question['reasoning'].split(), k=60))}.\nAnswer: {answer}"
+
+
+def synthetic_path(chance: random.Random, skill: float) -> list[list[float]]:
+    speed_mps = chance.uniform(0, 10 * (1 - skill))
+    return [[round(speed_mps * t_s, 2), round(chance.gauss(0, 0.1), 2)] for t_s in _TIMES_S]
 
 
 def _write(path: Path, data: bytes) -> None:
