@@ -1,6 +1,6 @@
 """Time a report of 13 models × 7,285 questions made from copies of one source's rows.
 
-python benchmarks/report.py PROJECT SOURCE [--keep DIR]
+python -m benchmarks.report PROJECT SOURCE [--keep DIR]
 
 The project must have been run. The models, their answers and the judgements are synthetic.
 """
@@ -20,13 +20,15 @@ from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.domain.judgements import JudgedScore
 from drivebench_pipeline.domain.rows import AnswerRow, by_sample
 from drivebench_pipeline.evaluation.leaderboard import summarise
+from drivebench_pipeline.evaluation.summaries.columns import read_columns
 from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
+from drivebench_pipeline.storage.table import ANSWER_KEY
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 from drivebench_pipeline.web.report.writing import write_report
 
@@ -37,26 +39,7 @@ DIMENSIONS = (
     "conditionality_awareness",
     "answer_consistency",
 )
-WORDS = [
-    "the",
-    "ego",
-    "car",
-    "ahead",
-    "slows",
-    "because",
-    "a",
-    "pedestrian",
-    "crosses",
-    "my",
-    "lane",
-    "so",
-    "I",
-    "would",
-    "keep",
-    "pace",
-    "and",
-    "yield",
-]
+WORDS = "the ego car ahead slows because a pedestrian crosses my lane so I would keep pace and yield"
 PAGES = ("leaderboard", "breakdowns", "questions", "sample?scene=scene-000&sample=SAMPLED_0")
 
 
@@ -84,7 +67,7 @@ def answers(number, questions, paths, templates):
             "counted_answers": [answer],
         }
         rows[SCORES].append(score.model_copy(update=key | read | {"benchmark_fingerprint": str(key)}))
-        text = " ".join(chance.choices(WORDS, k=70))
+        text = " ".join(chance.choices(WORDS.split(), k=70))
         rows[PREDICTIONS].append(
             prediction.model_copy(update=key | {"response": f"{text}.\nAnswer: {answer}"})
         )
@@ -106,7 +89,6 @@ def fill(lake, small, name):
     predictions = {row.answer_key: row for row in small.read(PREDICTIONS, own)}
     templates = {str(row.question_key): (row, predictions[row.answer_key]) for row in small.read(SCORES, own)}
     originals, asked = itertools.cycle(list(logged[VERIFIED_GRAPHS])), itertools.cycle(small.read(QA, own))
-    scored = defaultdict(lambda: defaultdict(list))
     for block in range(N_BLOCKS):
         tables = defaultdict(list)
         for index in range(block * N_SAMPLES // N_BLOCKS, (block + 1) * N_SAMPLES // N_BLOCKS):
@@ -125,14 +107,18 @@ def fill(lake, small, name):
         for number in range(N_MODELS):
             model, rows = f"model-{number:02d}", answers(number, tables[QA], paths, templates)
             store(lake, Partition("large", f"b{block}", model), rows)
-            for table in (SCORES, TRAJECTORY_SCORES):
-                scored[model][table] += [row.model_dump() for row in rows[table]]
+    store(lake, Partition("large"), summarise([results_of(lake, f"model-{n:02d}") for n in range(N_MODELS)]))
+
+
+def results_of(lake, model):
+    def columns(table):
+        files = [file for _, file in lake.files(table, Partition("large", model=model))]
+        names = [name for name in table.row.model_fields if name not in ("waypoints", "flags")]
+        return read_columns(lake, files, names, ANSWER_KEY)
+
     scenes = {f"scene-{number:03d}": number for number in range(N_SAMPLES)}
-    entry = BASELINES["rule_based"]
-    results = [
-        Results(m, entry, False, s[SCORES], [], s[TRAJECTORY_SCORES], scenes) for m, s in scored.items()
-    ]
-    store(lake, Partition("large"), summarise(results))
+    scored = map(columns, (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES))
+    return Results(model, BASELINES["rule_based"], False, *scored, scenes)
 
 
 def time_pages(index):

@@ -20,6 +20,7 @@ MANIFEST_NAME, SUMMARY_NAME = "train.jsonl", "summary.json"
 PROMPT_NAME = "training"
 FRONT_CAMERA = "cam_front"
 TRAINING_SPLIT = "train"
+_IN_EVALUATION_SPLIT = "in a log of an evaluation split of --splits"
 _EVALUATION_SPLITS = {"val", "test", "navtest"}
 
 
@@ -39,7 +40,7 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
         if record.recording in held_out:
             left_out["in a log of another source or of an official evaluation split"] += 1
         elif split_of(record.recording, shares) != TRAINING_SPLIT:
-            left_out["in a log of an evaluation split of --splits"] += 1
+            left_out[_IN_EVALUATION_SPLIT] += 1
         elif action is None or image is None:
             left_out["without a front image" if action else "without 3 s of future"] += 1
         elif image in seen:
@@ -50,9 +51,8 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
             lines.append(json.dumps(_example(project, name, record, image, action)) + "\n")
     if not lines:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()) or "there is none"
-        remedy = (
-            "Name logs with camera images that no other source shares. `--splits train=1` takes them all."
-        )
+        remedy = "Name training logs with camera images that no other source shares."
+        remedy += " `--splits train=1` holds none back." * (_IN_EVALUATION_SPLIT in left_out)
         raise InputError("--source", f"no sample can be trained on ({reasons})", remedy)
     summary = {"sources": training, "n_examples": len(lines), "targets": targets, "left_out": left_out}
     return [((MANIFEST_NAME,), "".join(lines)), ((SUMMARY_NAME,), json.dumps(summary, indent=2) + "\n")]
