@@ -8,20 +8,23 @@ import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from drivebench_pipeline.construction.model_author.forecast import suppose_questions
 from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
 from drivebench_pipeline.construction.model_author.questions import ModelQuestions
 from drivebench_pipeline.construction.model_author.stage import AUTHOR
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
-from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.engine.refresh import Outcome, refresh
 from drivebench_pipeline.engine.spreading import refresh_all
+from drivebench_pipeline.engine.stage import Result, Stage
 from drivebench_pipeline.models.budget import spent_usd
 from drivebench_pipeline.models.demand import Demand, demand
 from drivebench_pipeline.pipeline.scope import manifests_in_scope, partitions_in_scope
-from drivebench_pipeline.pipeline.stages import Stages
+from drivebench_pipeline.pipeline.stages import STAGES, SUMMARISE, Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, retire
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
@@ -110,7 +113,7 @@ def make_plan(project: Project, selected: Stages) -> Plan:
         key = manifest.stage, manifest.partition.source, manifest.partition.model
         outcomes.setdefault(key, Outcome()).add(Outcome(dropped=dropped))
     for stage in selected:
-        for partition, outcome in refresh_all(project, stage, partitions_in_scope(project, stage)).items():
+        for partition, outcome in _rehearse(project, stage).items():
             outcomes.setdefault((stage.name, partition.source, partition.model), Outcome()).add(outcome)
         if stage.name == ModelQuestions.name:
             suppose_questions(project, list(partitions_in_scope(project, stage)))
@@ -126,6 +129,17 @@ def make_plan(project: Project, selected: Stages) -> Plan:
     lines = demand(project)
     not_known, errors = _not_known(project, lines, order), _errors(project, selected)
     return Plan(stale, lines, spent_usd(project), project.config.budget_usd, not_known, errors)
+
+
+def _rehearse(project: Project, stage: Stage[Any]) -> dict[Partition, Outcome]:
+    """Summaries that no stage reads are slow, and change nothing in a plan, so they are only counted."""
+    partitions = partitions_in_scope(project, stage)
+    is_read = any(table in (*later.reads, *later.consults) for later in STAGES for table in stage.tables)
+    if is_read or stage not in SUMMARISE.stages:
+        return refresh_all(project, stage, partitions)
+    return {
+        p: refresh(project, stage, p, lambda _, __, units: [Result(u.key) for u in units]) for p in partitions
+    }
 
 
 def _errors(project: Project, selected: Stages) -> list[ForeseenError]:
