@@ -52,7 +52,8 @@ def intervals(estimates: Sequence[Estimate]) -> list[Interval]:
     for n_scenes in {len(totals) for totals, _ in estimates if len(totals) >= FEWEST_SCENES}:
         alike = {place: totals for place, (totals, _) in enumerate(estimates) if len(totals) == n_scenes}
         ends = np.cumsum([totals.shape[1] for totals in alike.values()])
-        sums, tail = _resampled_sums(np.hstack(list(alike.values()))), _tail(n_scenes)
+        sums = np.asfortranarray(_resampled_sums(np.hstack(list(alike.values()))))  # Read by the column.
+        tail = _tail(n_scenes)
         with np.errstate(divide="ignore", invalid="ignore"):
             for place, own_sums in zip(alike, np.hsplit(sums, ends[:-1]), strict=True):
                 found[place] = _percentiles(estimates[place][1](own_sums), tail)
