@@ -55,6 +55,10 @@ def ours(root: str) -> tuple[float, int, int]:
     return time_s, len(asset_keys(stages)), len(partitions)
 
 
+def _nothing() -> None:
+    """The annotation tells Dagster that there is no output to store."""
+
+
 def no_ops(home: str, n_assets: int, n_partitions: int) -> tuple[float]:
     import dagster as dg
 
@@ -68,7 +72,7 @@ def no_ops(home: str, n_assets: int, n_partitions: int) -> tuple[float]:
                 deps=[f"a{n - 1}"] if n else [],
                 partitions_def=partitions,
                 backfill_policy=dg.BackfillPolicy.single_run(),
-            )(lambda: None)
+            )(_nothing)
             for n in range(n_assets)
         ]
         span = {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
