@@ -40,6 +40,8 @@ class Rescue:
             with contextlib.suppress(InputError):
                 write_whole(folder / name, data)
                 return folder
+            with contextlib.suppress(OSError):
+                folder.rmdir()
         return None
 
     def waiting(self) -> list[Path]:

@@ -8,6 +8,7 @@ from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.selection.budgets import check_budgets
 from drivebench_pipeline.engine.refresh import refresh
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import check_prices
 from drivebench_pipeline.models.journal import take_in_saved
 from drivebench_pipeline.models.roster import check_models
@@ -16,6 +17,7 @@ from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifes
 from drivebench_pipeline.pipeline.stages import SPENDING, STAGES, Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.locks import Waiting
 from drivebench_pipeline.storage.manifests import Manifest, Partition
 from drivebench_pipeline.storage.tables import ALL_TABLES
@@ -46,9 +48,11 @@ def writing(
     """
     writers, waiting = project.lake.store.writers, Waiting(on_wait)
     if writers.is_alone or writers.is_shared:
-        yield
+        with _keeping_the_first_error(project):
+            yield
         return
-    with ExitStack() as stack:
+    _errors(project).clear()
+    with _keeping_the_first_error(project), ExitStack() as stack:
         if shared:
             stack.callback(_finish_if_last, project)
         stack.enter_context(writers.shared(waiting) if shared else writers.alone(waiting))
@@ -59,7 +63,25 @@ def writing(
                 catalog(project).save_blocks(source)
         if not shared:
             stack.callback(_finish, project)
+        with _keeping_the_first_error(project):
+            yield
+
+
+def _errors(project: Project) -> list[InputError]:
+    return project.once("errors while writing", list)
+
+
+@contextmanager
+def _keeping_the_first_error(project: Project) -> Iterator[None]:
+    """On a full disk Dagster's history and the tidying fail too, but the first error says what is lost."""
+    try:
         yield
+    except Exception as error:
+        if _errors(project) and (isinstance(error, InputError) or lack_of_room(error)):
+            raise _errors(project)[0] from None
+        if isinstance(error, InputError):
+            _errors(project).append(error)
+        raise
 
 
 def waiting_notice(project: Project) -> str:
