@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,6 +23,12 @@ class Undisturbed:
         assert all_rows(root) == self.rows
         assert sql(root, "SELECT count(*) FROM spending") == [(self.n_paid,)]
         assert not self.server.calls
+
+
+@pytest.fixture(autouse=True)
+def _ample_space(monkeypatch):
+    """So that `doctor` finds the same on any machine."""
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=2**40))
 
 
 @pytest.fixture(scope="session")
