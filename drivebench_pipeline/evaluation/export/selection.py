@@ -6,6 +6,7 @@ from typing import Any
 
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -39,6 +40,10 @@ def select(
         ]
         unfinished = unfinished_models(project, stages, source)
         if scored:
-            partial = {model for model in models_for(project, source) if {model, ""}.intersection(unfinished)}
+            partial = {
+                model
+                for model in models_for(project, source)
+                if {model, EVERY_MODEL}.intersection(unfinished)
+            }
             selection.append(Selected(source, sorted(scored), partial))
     return selection

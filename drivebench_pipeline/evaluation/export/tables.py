@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from drivebench_pipeline.domain.rows import Row
 from drivebench_pipeline.domain.wording import counted
 from drivebench_pipeline.evaluation.export.selection import Selected
 from drivebench_pipeline.evaluation.export.sheets import sheets
 from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.summaries.outdating import as_of_now
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.exports.folder import File
@@ -49,7 +49,8 @@ def printed_files(
 def _summaries(project: Project, selected: Selected) -> dict[str, list[dict[str, Any]]]:
     tables = {}
     for table in LeaderboardStage.writes:
-        rows = [_as_of_now(row, selected) for row in project.lake.read(table, Partition(selected.source))]
+        stored = project.lake.read(table, Partition(selected.source))
+        rows = [as_of_now({"model": None} | row.model_dump(), selected.partial) for row in stored]
         wanted = [
             row
             for row in rows
@@ -59,16 +60,6 @@ def _summaries(project: Project, selected: Selected) -> dict[str, list[dict[str,
             wanted, key=lambda row: [(row.get(name) is None, row.get(name)) for name in _SORTED_BY]
         )
     return tables
-
-
-def _as_of_now(row: Row, selected: Selected) -> dict[str, Any]:
-    """A result that has gone stale since the last run is partial too."""
-    values = {"model": None} | row.model_dump()
-    if "partial" in values and {values["model"], values.get("versus")} & selected.partial:
-        values |= {"partial": True} | {
-            name: None for name in ("rank", "beats_blind_baselines") if name in values
-        }
-    return values
 
 
 def caveats(project: Project, source: str) -> list[str]:

@@ -7,6 +7,7 @@ from drivebench_pipeline.domain.question_categories import CATEGORIES
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL, as_of_now
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.pipeline.stages import stages_until
 from drivebench_pipeline.project import Project
@@ -37,8 +38,6 @@ SUMMARY_TABLES = (
     question_audits.SUBSET_VALIDATIONS,
 )
 """Small tables that every page gets whole, by name."""
-_UNSETTLED = ("rank", "beats_blind_baselines", "significant")
-EVERY_MODEL = ""
 
 
 def unfinished_now(project: Project, source: str) -> list[str] | None:
@@ -53,10 +52,10 @@ def unfinished_now(project: Project, source: str) -> list[str] | None:
 
 def summary(project: Project, source: str, unfinished: list[str] | None) -> Json:
     within = Partition(source)
-    tables = {table.name: rows_of(project, table, within) for table in SUMMARY_TABLES}
-    for row in (row for rows in tables.values() for row in rows):
-        if "partial" in row and {row["model"], row.get("versus"), EVERY_MODEL} & set(unfinished or ()):
-            row |= {"partial": True} | {name: None for name in _UNSETTLED if name in row}
+    tables = {
+        table.name: [as_of_now(row, unfinished or ()) for row in rows_of(project, table, within)]
+        for table in SUMMARY_TABLES
+    }
     for row in tables[scores.BREAKDOWNS.name]:
         del row["benchmark_fingerprint"]
     answered = Counter(

@@ -102,3 +102,25 @@ def test_text_is_no_markup():
 def test_a_mistyped_name_gets_a_suggestion(exported, arguments, message):
     ran = drivebench(exported[0], "export", *arguments)
     assert (ran.status, message in ran.err) == (2, True)
+
+
+def test_a_result_gone_stale_is_no_longer_ranked_or_significant(tmp_path):
+    scenes = {scene(n): {"active": [question("Q1", "Is it the van?", "Yes")]} for n in range(12)}
+    replies = {
+        model: [reply("Q1", answer, name) for name in scenes] for model, answer in (("m", "Yes"), ("n", "No"))
+    }
+    root = score(tmp_path, replies, scenes)
+
+    def claims():
+        assert drivebench(root, "export").status == 0
+        ranks, pairs = (
+            list(csv.DictReader(next(root.rglob(name)).read_text(encoding="utf-8-sig").splitlines()))
+            for name in ("leaderboard.csv", "comparisons.csv")
+        )
+        [rank] = (row["rank"] for row in ranks if row["model"] == "m")
+        [pair] = (row for row in pairs if (row["model"], row["versus"]) == ("m", "n"))
+        return rank, pair["significant"].lower(), pair["partial"].lower()
+
+    assert claims() == ("1", "true", "false")
+    write_sample(root, scene(0), {"active": [question("Q1", "Is it the van?", "No")]}, images=False)
+    assert claims() == ("", "", "true")
