@@ -205,7 +205,7 @@ def test_a_hand_written_review_of_a_dotted_scene_is_read(tmp_path, encoding):
         (b"verdikt: accept", "line 1 (verdikt): unknown key 'verdikt'. Did you mean 'verdict'?"),
         (b"", "line 1: has no verdict"),
         (b"- accept", "should hold keys with values"),
-        (b"format: 2\nverdict: accept", "line 1 (format)"),
+        (b"format: 0\nverdict: accept", "line 1 (format)"),
         (b"verdict: accept\n<<<<<<< HEAD\nnote: a\n=======", "is not valid YAML"),
         (
             b"verdict: accept\nedit:\n  nodes:\n  - {id: a}",
