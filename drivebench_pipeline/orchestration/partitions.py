@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 import dagster as dg
 
@@ -28,6 +28,8 @@ SHARED_GRAINS = ("block", "model_block")
 """Those whose runs write side by side. Any other has the lake to itself."""
 PARTITION_TAG = "dagster/partition"
 _RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
+_MOST_BLOCKS_A_RANGE = 24
+"""Dagster lists a range's keys again for each partition's metadata, and models multiply them."""
 
 
 def _places(grain: Grain) -> str:
@@ -81,7 +83,7 @@ def run_tags(
 
     models_by_span = defaultdict(set)
     for model, wanted in places_by_model.items():
-        for span in _spans(places, wanted):
+        for span in _spans(places, wanted, _MOST_BLOCKS_A_RANGE):
             models_by_span[span].add(model)
     return [
         _tags(
@@ -103,10 +105,9 @@ def shares(partitions: Iterable[Partition], most: int) -> list[list[Partition]]:
     return [[p for place in places[start:end] for p in by_place[place]] for start, end in pairwise(ends)]
 
 
-def _spans(keys: Sequence[str], wanted: set[str]) -> Iterator[tuple[str, str]]:
+def _spans(keys: Sequence[str], wanted: set[str], most: int | None = None) -> Iterator[tuple[str, str]]:
     for is_wanted, group in groupby(keys, key=wanted.__contains__):
-        if is_wanted:
-            span = list(group)
+        while is_wanted and (span := list(islice(group, most))):
             yield span[0], span[-1]
 
 
