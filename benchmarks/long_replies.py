@@ -39,6 +39,9 @@ PATTERNS = [
     ("", "Yes, the van #. "),
     ("", "<think>"),
     ("", "1"),
+    ("", "(1,"),
+    ("", "*a"),
+    ("", "\\boxed{"),
 ]
 """How a reply starts, and what it then repeats. `#` counts, so that the loop cannot be cut short."""
 _LEAST_S = 0.02

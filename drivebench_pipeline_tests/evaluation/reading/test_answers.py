@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from hypothesis import given
@@ -107,12 +106,12 @@ def test_an_option_is_found_by_its_text_wherever_it_stands(texts, place):
 @pytest.mark.parametrize(
     "unit", [" ", "A ", "answer: ", "yes no ", "(", '"answer":', "_", "*a", "\\boxed{", "<think>", "not B, "]
 )
-def test_long_repetitive_text_is_read_quickly(unit):
+def test_an_answer_is_found_after_long_repetitive_text(unit):
     """The numbers keep the text from being cut short as a loop."""
     response = "".join(f"{unit * (700 // len(unit))}{number}" for number in range(40))
-    start = time.thread_time()
-    read(response, THINGS), read(response, None)
-    assert time.thread_time() - start < 3
+    response += "</think>" * ("<think>" in unit)
+    assert read(f"{response}\nFinal answer: C", THINGS) == "C"
+    assert read(f"{response}\nFinal answer: No", None) == "No"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from hypothesis import given
@@ -72,7 +71,5 @@ def test_noise_gives_every_point_or_none(text):
 
 
 @pytest.mark.parametrize("unit", ["[", "(1,", "1 ", "t=1 ", "1", "1 s ", "word ", '{"x": 1, "y": 2}'])
-def test_long_repetitive_text_is_read_quickly(unit):
-    start = time.thread_time()
-    read("".join(f"{unit * (700 // len(unit))}{number}" for number in range(40)))
-    assert time.thread_time() - start < 2
+def test_long_repetitive_text_is_no_trajectory(unit):
+    assert read("".join(f"{unit * (700 // len(unit))}{number}" for number in range(40))) is None
