@@ -8,6 +8,7 @@ from drivebench_pipeline.cli.decisions import print_decisions
 from drivebench_pipeline.cli.output import dollars, print_table, say
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.summaries import Standing
+from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept
@@ -127,9 +128,10 @@ def _print_judgements(project: Project, source: str) -> None:
     """A table for each judge and prompt, since their scores do not compare."""
     means = _kept(project, JUDGED_SCORES, source, lambda: _mean_judgements(project, source))
     tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    partial = partly_judged(project, source)
     for judge, version, model, dimension, mean, n, n_null in means:
         cell = number(mean)
-        tables[judge, version][model][dimension] = (
+        tables[judge, version][model + " (partial)" * (model in partial)][dimension] = (
             f"{cell} (n={n - n_null:,}{f', {n_null:,} null' * bool(n_null)})"
         )
     for (judge, version), cells in tables.items():

@@ -156,6 +156,10 @@ def _results(
         if unfinished := ", ".join(sorted(selected.partial.intersection(selected.models))):
             labelled = f"the results of {unfinished} on {selected.source} are labelled partial"
             warn(f"{labelled}. `drivebench run` finishes them.")
+        unjudged = ", ".join(sorted(selected.partly_judged.intersection(selected.models) - selected.partial))
+        if unjudged and "upstream" in formats:
+            labelled = f"the reasoning scores of {unjudged} on {selected.source} are labelled partial"
+            warn(f"{labelled}. `drivebench run` finishes them.")
     parts: Parts = {name: files(project, scored) for name, files in _RESULTS.items() if scored}
     parts |= {name: chain(parts.get(name, ()), files) for name, files in driving.items()}
     return {name: files for name, files in parts.items() if name in formats}

@@ -47,7 +47,12 @@ def run_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]
         folders = _dataset_folders(project, [selected.source for selected in expanded])
         for model in sorted({model for selected in expanded for model in selected.models}):
             answered = [selected for selected in expanded if model in selected.models]
-            run = _Run(project, model, partial=any(model in selected.partial for selected in answered))
+            run = _Run(
+                project,
+                model,
+                partial=any(model in selected.partial for selected in answered),
+                partly_judged=any(model in selected.partly_judged for selected in answered),
+            )
             for names, text in run.files({folders[s.source]: s.source for s in answered}):
                 yield (entry, run.name, *names), text
 
@@ -71,6 +76,7 @@ class _Run:
     project: Project
     model: str
     partial: bool
+    partly_judged: bool
     written_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -153,7 +159,8 @@ class _Run:
 
     def _report(self, level: str, samples: Sequence[SampleResults]) -> Json:
         items = [item for sample in samples for item in sample.questions]
-        header, judged = self._header(items), reasoning_scores(item.marks for item in items)
+        header, label = self._header(items), {"partial": self.partial or self.partly_judged}
+        judged = [summary | label for summary in reasoning_scores(item.marks for item in items)]
         answers = counted_answers(item.score for item in items if item.score)
         measured = metrics(
             answers, unanswered_is_negative=PROTOCOLS[header["protocol"]].unanswered_is_negative

@@ -6,6 +6,7 @@ from typing import Any
 
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
@@ -21,6 +22,7 @@ class Selected:
     models: list[str]
     partial: set[str]
     """As things stand now, which may be later than the last run."""
+    partly_judged: set[str]
 
 
 def select(
@@ -45,5 +47,5 @@ def select(
                 for model in models_for(project, source)
                 if {model, EVERY_MODEL}.intersection(unfinished)
             }
-            selection.append(Selected(source, sorted(scored), partial))
+            selection.append(Selected(source, sorted(scored), partial, partly_judged(project, source)))
     return selection

@@ -11,6 +11,8 @@ from drivebench_pipeline.domain.judgements import JudgedScore
 from drivebench_pipeline.domain.rows import BASE_VARIANT, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
+from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging import grounding, rubric
 from drivebench_pipeline.evaluation.judging.cases import Case, Mark
 from drivebench_pipeline.models.asking import ask, identity
@@ -120,6 +122,15 @@ class JudgingStage(ModelStage[_Hearing]):
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[_Hearing]) -> Result:
         return _scored(unit, grounding.marks_for(unit.payload.case), request_key=None)
+
+
+def partly_judged(project: Project, source: str) -> set[str]:
+    """The models that have marks, but not those of their present responses, or not all of them."""
+    marked = {partition.model for partition, _ in project.lake.files(JUDGED_SCORES, Partition(source))}
+    try:
+        return marked and marked.intersection(unfinished_models(project, [JudgingStage()], source))
+    except InputError:  # A judge cannot be opened to tell.
+        return marked
 
 
 def _judges_of(project: Project, partition: Partition) -> list[_Judge]:

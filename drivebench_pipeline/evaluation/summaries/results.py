@@ -11,6 +11,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record, read_columns
+from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
@@ -73,7 +74,7 @@ def load_results(project: Project, source: str, unfinished: Sequence[str]) -> li
         return Results(
             model=model,
             entry=project.config.all_models[model],
-            partial=model in unfinished or "" in unfinished,
+            partial=model in unfinished or EVERY_MODEL in unfinished,
             questions=_read(project, SCORES, source, model),
             variants=variants.take(~variants.among("variant", *QUESTION_FAULTS)),
             trajectories=trajectories.take(trajectories.among("repeat", 0)),

@@ -10,6 +10,7 @@ from filelock import FileLock
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
@@ -133,6 +134,10 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
         report.warnings.append(f"The inputs of {source} cannot be read, so its results may be out of date.")
     elif unfinished:
         report.warnings.append(f"Some results on {source} are partial. `drivebench run` finishes them.")
+    elif partly_judged(project, source):
+        report.warnings.append(
+            f"Some reasoning scores on {source} are partial. `drivebench run` finishes them."
+        )
     return {"name": source, "files": [(name, script_name(source, name)) for name in parts]}
 
 

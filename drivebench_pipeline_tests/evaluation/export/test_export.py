@@ -16,7 +16,7 @@ from drivebench_pipeline_tests.evaluation.scored import (
     shifted,
 )
 from drivebench_pipeline_tests.support.commands import drivebench
-from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SCENE, question, write_sample
+from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SAMPLE, SCENE, question, write_sample
 
 HOSTILE = "=SUM(A1) | <b>50%</b> \\input{x} [a](b)"
 SCENES = {
@@ -124,3 +124,26 @@ def test_a_result_gone_stale_is_no_longer_ranked_or_significant(tmp_path):
     assert claims() == ("1", "true", "false")
     write_sample(root, scene(0), {"active": [question("Q1", "Is it the van?", "No")]}, images=False)
     assert claims() == ("", "", "true")
+
+
+def test_marks_of_an_earlier_response_are_labelled_partial(tmp_path):
+    write_sample(tmp_path, images=False)
+    (tmp_path / "bench" / SCENE / SAMPLE / "graph.json").write_text('{"nodes": []}')
+    root = score(tmp_path, {"m": [reply("DQ1", "No, the road is free.")]})
+
+    def exported_marks():
+        warnings = drivebench(root, "export", "--format", "upstream").err
+        report = json.loads(next(root.glob("exports/upstream/bench/m_*/report.json")).read_bytes())
+        [marks] = report["reasoning_scores"]
+        assert not report["partial"]
+        assert ("reasoning scores of m" in warnings) == marks["partial"]
+        assert ("reasoning scores" in drivebench(root, "report", "--no-images").err) == marks["partial"]
+        return marks["composite_mean"], marks["partial"]
+
+    assert exported_marks() == (2, False)
+    (root / "0.jsonl").write_text(json.dumps(reply("DQ1", "No")))
+    assert drivebench(root, "run", "--until", "leaderboard").status == 0
+    assert exported_marks() == (2, True)
+    assert "m (partial)" in drivebench(root, "run", "--model", "random").out
+    assert "(partial)" not in drivebench(root, "run").out
+    assert exported_marks() == (0, False)
