@@ -11,6 +11,9 @@ from drivebench_pipeline.errors import InputError
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "icon\r", "@eadir"}
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".pkl", ".yaml", ".yml")
 
+Spellings = dict[str, str | None]
+"""A folder's names, by their `folded` form; None where several share one."""
+
 
 def is_clutter(path: Path | str) -> bool:
     """Whether a file manager or archiver left a file of this name behind."""
@@ -32,19 +35,29 @@ def stamp(path: Path | str) -> tuple[int, int, int] | None:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def as_on_disk(path: Path) -> Path:
-    """The path, with each part that is absent replaced by the only name beside it that is `folded` alike."""
+def as_on_disk(path: Path, listed: dict[Path, Spellings] | None = None) -> Path:
+    """The path, with each part that is absent replaced by the only name beside it that is `folded` alike.
+    Calls that share `listed` list each folder once, however many files it lacks.
+    """
     if os.path.lexists(path) or path.parent == path:
         return path
-    parent = as_on_disk(path.parent)
+    parent = as_on_disk(path.parent, listed)
     for name in (path.name, *(unicodedata.normalize(form, path.name) for form in ("NFC", "NFD"))):
         if os.path.lexists(parent / name):
             return parent / name
+    listed = {} if listed is None else listed
+    if parent not in listed:
+        listed[parent] = _spellings(parent)
+    return parent / (listed[parent].get(folded(path.name)) or path.name)
+
+
+def _spellings(folder: Path) -> Spellings:
+    found: Spellings = {}
     with contextlib.suppress(OSError, ValueError):
-        wanted = folded(path.name)
-        if len(alike := [entry for entry in parent.iterdir() if folded(entry.name) == wanted]) == 1:
-            return alike[0]
-    return parent / path.name
+        for entry in folder.iterdir():
+            key = folded(entry.name)
+            found[key] = None if key in found else entry.name
+    return found
 
 
 def listing(folder: Path | str) -> dict[str, bool]:

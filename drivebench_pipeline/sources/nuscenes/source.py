@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, stamp
+from drivebench_pipeline.files.folders import Spellings
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.sources.logs.source import DriveReader, LogSource, Names, Opening, check_scenes
 from drivebench_pipeline.sources.nuscenes.layout import TABLES, Layout
@@ -23,6 +24,7 @@ class NuscenesSource(LogSource):
         super().__init__(opening)
         self._layout = layout
         self._first_stamps: object = None
+        self._image_folders: dict[Path, Spellings] = {}
 
     @cached_property
     def _scenes(self) -> "Scenes":
@@ -66,4 +68,4 @@ class NuscenesSource(LogSource):
         return self._scenes.drive
 
     def image_path(self, image: ImageRef) -> Path:
-        return as_on_disk(self._layout.root / image.path)
+        return as_on_disk(self._layout.root / image.path, self._image_folders)

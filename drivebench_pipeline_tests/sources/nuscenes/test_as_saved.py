@@ -3,9 +3,11 @@
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 
+from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.sources.nuscenes import joins
 from drivebench_pipeline_tests.sources.nuscenes.test_raster import town
 from drivebench_pipeline_tests.sources.nuscenes.test_samples import write_map
@@ -84,3 +86,13 @@ def test_names_in_any_letter_case(tmp_path):
     for stray in ("MAPS/._M.PNG", "MAPS/.DS_Store", "MAPS/EXPANSION/._nowhere.json", "._V1.0-MINI"):
         (tmp_path / "data" / stray).write_bytes(b"\0\5\26\7")
     assert sample(open_sources(tmp_path / "project", "nuscenes", "../data", version="Mini")["it"]) == expected
+
+
+def test_a_folder_that_lacks_many_frames_is_listed_once(tmp_path, monkeypatch):
+    source, listed, iterdir = town(tmp_path, "L").source(tmp_path), [], Path.iterdir
+    (folder := tmp_path / "data/samples/CAM_FRONT").mkdir(parents=True)
+    (folder / "2.JPG").touch()
+    monkeypatch.setattr(Path, "iterdir", lambda path: listed.append(path) or iterdir(path))
+    frames = (ImageRef(slot="Tp0p0", camera="cam_front", path=f"samples/CAM_FRONT/{n}.jpg") for n in range(4))
+    assert [source.image_path(frame).exists() for frame in frames] == [False, False, True, False]
+    assert listed == [folder]
