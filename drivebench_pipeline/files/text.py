@@ -2,10 +2,10 @@
 
 import codecs
 import errno
+import io
 import os
 import stat
 from pathlib import Path
-from typing import BinaryIO
 
 from drivebench_pipeline.errors import InputError
 
@@ -20,7 +20,7 @@ _BYTE_ORDER_MARKS = (
 _DOS_END_OF_FILE = "\x1a"
 
 
-def open_plain(path: Path) -> BinaryIO:
+def open_plain(path: Path) -> io.BufferedReader:
     """For reading. A pipe or a device might never end, so it is an `OSError`, as a folder is."""
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):

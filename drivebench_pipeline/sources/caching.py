@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import open_plain, stamp
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.store import FolderStore
 
@@ -47,7 +47,7 @@ def _key(name: tuple[object, ...]) -> str:
 def file_digest(path: Path) -> str:
     """A file that cannot be opened stops the run: going on would drop the rows that it gave before."""
     try:
-        with path.open("rb") as file:
+        with open_plain(path) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Restore or remove it.") from None

@@ -23,6 +23,7 @@ from drivebench_pipeline.files import json_lines, listing, objects_in, read_json
 from drivebench_pipeline.files.spreadsheets import csv_rows
 from drivebench_pipeline.models.local.process import Process, ProcessError
 from drivebench_pipeline.sources import archives
+from drivebench_pipeline.sources.caching import file_digest
 from drivebench_pipeline.sources.causaldrivebench.row_files import read_rows
 from drivebench_pipeline.sources.colt.layout import listed_ids
 from drivebench_pipeline.sources.openscene.pickles import PickleError, load_pickle
@@ -77,6 +78,7 @@ def empty_rows(path):
         ("a.json", text("[" * MIB), read_json, "nested more than 100"),
         ("a.json", text("9" * MIB), read_json, "number that is too long"),
         ("a.json", os.mkfifo, read_json, "not a plain file"),
+        ("a.pkl", os.mkfifo, file_digest, "not a plain file"),
         ("a.yaml", sparse(MIB), parse_document, "larger than the limit of 1 MiB"),
         ("a.yaml", text("a:\n " + "- " * 200), parse_document, "line 2: is nested more than 100"),
         ("a.yaml", text(CHAIN), parse_document, "nested more than 100"),
