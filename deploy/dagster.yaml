@@ -15,6 +15,8 @@ concurrency:
   runs:
     # The sensor divides a phase into this many shares. Make it two to four times the number of workers.
     max_concurrent_runs: 8
+run_queue:
+  dequeue_interval_seconds: 1
 # It would not notice a worker's machine failing, and would time out runs that wait for a free worker.
 # The sensor closes lost runs instead.
 run_monitoring:
