@@ -7,11 +7,10 @@ from typing import Any
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.storage.manifests import Partition
-
-SampleKey = tuple[str, str]
 
 
 class UnreadSample:

@@ -4,13 +4,16 @@ Dagster and the data dictionary. `source`, `model` and `block` are partition col
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Task = Literal["qa", "bte", "cte"]
 BTE_QUESTION_ID = "traj_BTE"
 BASE_VARIANT = "base"
+
+Json = dict[str, Any]
+SampleKey = tuple[str, str]
 
 
 class Row(BaseModel):
@@ -24,14 +27,14 @@ class SampleRow(Row):
     sample_id: str = Field(description="The moment in the drive, such as `SAMPLED_1`.")
 
     @property
-    def sample_key(self) -> tuple[str, str]:
+    def sample_key(self) -> SampleKey:
         return self.scene_id, self.sample_id
 
 
 S = TypeVar("S", bound=SampleRow)
 
 
-def by_sample(rows: Iterable[S]) -> defaultdict[tuple[str, str], list[S]]:
+def by_sample(rows: Iterable[S]) -> defaultdict[SampleKey, list[S]]:
     grouped = defaultdict(list)
     for row in rows:
         grouped[row.sample_key].append(row)

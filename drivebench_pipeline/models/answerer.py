@@ -8,7 +8,7 @@ from typing import Generic
 from drivebench_pipeline.domain.answers import Prediction
 from drivebench_pipeline.domain.observations import Observation, observe
 from drivebench_pipeline.domain.records import Record
-from drivebench_pipeline.domain.rows import by_sample
+from drivebench_pipeline.domain.rows import SampleKey, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, P, Result, Rows, Unit
 from drivebench_pipeline.models.frames import Frames
@@ -16,8 +16,6 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
-
-SampleKey = tuple[str, str]
 
 
 class Answerer(ABC, Generic[P]):

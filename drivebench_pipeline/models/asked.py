@@ -8,9 +8,10 @@ from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import PlugInEntry
 from drivebench_pipeline.domain.observations import query_for
 from drivebench_pipeline.domain.records import Record
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.answerer import SampleKey, Sight, Viewer, prediction_rows
+from drivebench_pipeline.models.answerer import Sight, Viewer, prediction_rows
 from drivebench_pipeline.models.asking import ask, identity
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps
 from drivebench_pipeline.models.presets import named_preset

@@ -8,6 +8,7 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, Camera, ImageRef, Sample, State
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.pictures import moments
 from drivebench_pipeline.pictures.birds_eye import plane, traffic_arrow
 from drivebench_pipeline.pictures.overlays import TimedPoint, logged_path
@@ -15,7 +16,6 @@ from drivebench_pipeline.pictures.palette import AREAS
 from drivebench_pipeline.pictures.perspective import box_edges, in_view, on_ground, rect_around, steps_of
 from drivebench_pipeline.simulation.ego import EGO_LENGTH_M, EGO_WIDTH_M
 
-Json = dict[str, Any]
 LOGGED = "logged"
 _CAMERAS = ("cam_front_left", "cam_front", "cam_front_right", "cam_back_left", "cam_back", "cam_back_right")
 _FARTHEST_M = 1000

@@ -19,8 +19,8 @@ from drivebench_pipeline.domain.question_audits import (
 )
 from drivebench_pipeline.domain.questions import LETTERS, Question
 from drivebench_pipeline.domain.records import Agent
-from drivebench_pipeline.domain.rows import by_sample
-from drivebench_pipeline.models.answerer import SampleKey, Sight, Viewer
+from drivebench_pipeline.domain.rows import SampleKey, by_sample
+from drivebench_pipeline.models.answerer import Sight, Viewer
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS

@@ -9,7 +9,8 @@ from drivebench_pipeline.audits.questions.masks import masked
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.observations import ObservedAgent
 from drivebench_pipeline.domain.records import SLOTS, Agent, Record
-from drivebench_pipeline.models.answerer import SampleKey, Sight
+from drivebench_pipeline.domain.rows import SampleKey
+from drivebench_pipeline.models.answerer import Sight
 from drivebench_pipeline.models.frames import REAR_CAMERA, REAR_PAIR, Frames
 from drivebench_pipeline.models.requests import Picture
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from drivebench_pipeline.construction.model_author.replies import Json, Shape, one_of, parse
+from drivebench_pipeline.construction.model_author.replies import Shape, one_of, parse
 from drivebench_pipeline.construction.model_author.state_words import ego_state, ego_words
 from drivebench_pipeline.construction.model_author.structured import Reading
 from drivebench_pipeline.domain import graph_rules as rules
@@ -24,6 +24,7 @@ from drivebench_pipeline.domain.graphs import (
     SceneContext,
 )
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.rows import Json
 
 BASIS = "A model's reading of the pictures up to T=0, not an experiment."
 MOST_PARTS = 1000

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 
 from drivebench_pipeline.construction.model_author.measurements import Timed
-from drivebench_pipeline.construction.model_author.replies import Json, Shape, parse
+from drivebench_pipeline.construction.model_author.replies import Shape, parse
 from drivebench_pipeline.construction.model_author.structured import Reading
 from drivebench_pipeline.domain.questions import CfTrajectory, CheckResult, Frame, Question, Waypoint
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, STEP_S
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.simulation.actions import Remove
 from drivebench_pipeline.simulation.checks import check_waypoints
 from drivebench_pipeline.simulation.runs import EFFECT_M

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from drivebench_pipeline.construction.balancing.options import has_a_conspicuous_one
 from drivebench_pipeline.construction.model_author.drafts import CORRECT, MOTIONS, Change, Draft
-from drivebench_pipeline.construction.model_author.replies import Json, parse
+from drivebench_pipeline.construction.model_author.replies import parse
 from drivebench_pipeline.construction.model_author.standings import Standings
 from drivebench_pipeline.construction.model_author.structured import Reading
 from drivebench_pipeline.construction.model_author.wording import wording_faults
 from drivebench_pipeline.domain.graph_rules import AGENT, SIGNAL_EFFECTS
 from drivebench_pipeline.domain.questions import OPTION_TAGS, QaType
+from drivebench_pipeline.domain.rows import Json
 
 _MOST_QUESTIONS, _QUOTED_CHARACTERS = 200, 60
 _OPTIONS = (3, 4)

@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.files import objects_in
-
-Json = dict[str, Any]
 
 _OPENINGS_TRIED = 500
 _KEPT_KEYWORDS = {"type", "enum", "description"}

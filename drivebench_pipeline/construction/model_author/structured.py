@@ -8,7 +8,8 @@ from typing import Generic, Literal, TypeVar
 from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import PlugInEntry
-from drivebench_pipeline.construction.model_author.replies import Json, last_object
+from drivebench_pipeline.construction.model_author.replies import last_object
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.models.asking import ask, identity
 from drivebench_pipeline.models.demand import is_placeholder

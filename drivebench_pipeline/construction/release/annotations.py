@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from drivebench_pipeline.construction.release.logged import Json, stated
+from drivebench_pipeline.construction.release.logged import stated
 from drivebench_pipeline.domain.graphs import EGO_ID, Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.selection import richness
 from drivebench_pipeline.domain.subgraphs import KINDS, Subgraph, subgraphs_of
 

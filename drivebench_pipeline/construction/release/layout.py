@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from drivebench_pipeline.construction.release import annotations, logged
 from drivebench_pipeline.construction.release.contents import Item, Release
-from drivebench_pipeline.construction.release.logged import Json
 from drivebench_pipeline.domain.records import Agent
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.tasks import BTE_HORIZON_S
 from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST
 from drivebench_pipeline.storage.exports.folder import File, json_file

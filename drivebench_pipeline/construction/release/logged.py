@@ -3,11 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from drivebench_pipeline.domain.records import SLOTS, Agent, Record, State
+from drivebench_pipeline.domain.rows import Json
 
-Json = dict[str, Any]
 DATA_ROOT = "."
 """Upstream's loaders ignore it, and take the parent of `raw_data` from their own configuration."""
 

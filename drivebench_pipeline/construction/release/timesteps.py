@@ -9,6 +9,7 @@ from drivebench_pipeline.construction.release import logged
 from drivebench_pipeline.construction.release.contents import with_released_paths
 from drivebench_pipeline.construction.samples import read_samples
 from drivebench_pipeline.domain.records import SLOTS, Sample
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
@@ -47,7 +48,7 @@ def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str
             )
 
 
-def _described(sample: Sample, *, imported: bool) -> dict[tuple[str, ...], logged.Json]:
+def _described(sample: Sample, *, imported: bool) -> dict[tuple[str, ...], Json]:
     record, agents, now = with_released_paths(sample.record, imported=imported), sample.agents, SLOTS[-1]
     return {
         ("meta.json",): logged.meta(record, len(agents)),

@@ -4,11 +4,12 @@ import json
 
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.construction.authors import is_release
-from drivebench_pipeline.construction.model_author.replies import Json, Shape, one_of, parse, schema_of
+from drivebench_pipeline.construction.model_author.replies import Shape, one_of, parse, schema_of
 from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, with_room
 from drivebench_pipeline.construction.model_author.structured import Errand, Outcome, Reading
 from drivebench_pipeline.construction.verification.vocabulary import vocabulary
 from drivebench_pipeline.domain.graphs import EGO_ID, Graph
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.verification import Finding, Said, edge_claims, findings
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.models.templates import render

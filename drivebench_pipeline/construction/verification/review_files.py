@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from drivebench_pipeline.config.documents import MAX_YAML_BYTES, parse_document
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.reviews import FORMAT_VERSION, Review
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, listing, open_plain, stamp
 from drivebench_pipeline.project import Project
@@ -25,8 +26,6 @@ _SUFFIXES = (".yaml", ".yml")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
 _MAX_NAME_BYTES = 200
 _MAY_BE_NEWER = re.compile(rb"format\W{1,9}(?!%d\b)\d" % FORMAT_VERSION)
-
-SampleKey = tuple[str, str]
 
 
 @dataclass(frozen=True)

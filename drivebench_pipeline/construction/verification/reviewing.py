@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from drivebench_pipeline.construction.authors import model_author
 from drivebench_pipeline.construction.verification.review_files import (
     ReviewFile,
-    SampleKey,
     block_files,
     read_reviews,
     sample_folder,
@@ -20,7 +19,7 @@ from drivebench_pipeline.construction.verification.standing import (
 )
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.reviews import HELD, QueueEntry, Review, ReviewRow, graph_fingerprint
-from drivebench_pipeline.domain.rows import Problem, by_sample
+from drivebench_pipeline.domain.rows import Problem, SampleKey, by_sample
 from drivebench_pipeline.domain.verification import Finding, changes_between
 from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit

@@ -2,11 +2,12 @@
 
 import json
 
-from drivebench_pipeline.construction.model_author.replies import Json, Shape, parse, schema_of
+from drivebench_pipeline.construction.model_author.replies import Shape, parse, schema_of
 from drivebench_pipeline.construction.model_author.shown import graph_text
 from drivebench_pipeline.construction.model_author.structured import Errand, Reading
 from drivebench_pipeline.construction.verification.alignment import StaleText, mention_of_removed
 from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.verification import changes_between
 from drivebench_pipeline.models.requests import Request
 

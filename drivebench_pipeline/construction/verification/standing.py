@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from drivebench_pipeline.config.verification import ReviewTeam
 from drivebench_pipeline.construction.verification.editing import edit_faults, edited
-from drivebench_pipeline.construction.verification.review_files import ReviewFile, SampleKey
+from drivebench_pipeline.construction.verification.review_files import ReviewFile
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.reviews import HELD, Review, Status, graph_fingerprint
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.domain.verification import substance
 
 _SHARES = 10_000

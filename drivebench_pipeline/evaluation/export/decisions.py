@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from drivebench_pipeline.domain.answers import Prediction
 from drivebench_pipeline.domain.decision_scores import Decision
 from drivebench_pipeline.domain.decisions import ACTIONS, actions_of
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import Score
-from drivebench_pipeline.evaluation.export.metrics import Json
 from drivebench_pipeline.evaluation.export.selection import Selected
 from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
 from drivebench_pipeline.project import Project

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from drivebench_pipeline.domain.questions import Question, Waypoint
 from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.evaluation.export.metrics import Json, as_text
+from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.evaluation.export.metrics import as_text
 from drivebench_pipeline.evaluation.export.samples import Item
 from drivebench_pipeline.evaluation.protocols.upstream import id_bucket, output_lines
 from drivebench_pipeline.models.outputs.rows import CTE_PREFIX

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from drivebench_pipeline.domain.judgements import TOP_SCORE, JudgedScore
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import NO_ANSWER, Score
 
-Json = dict[str, Any]
 DIMENSIONS = {
     "spatial_grounding",
     "mechanism_identification",

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.evaluation.export import trajectory_reports
 from drivebench_pipeline.evaluation.export.decisions import decision_files
 from drivebench_pipeline.evaluation.export.lines import prompt_lines, reply_lines
 from drivebench_pipeline.evaluation.export.metrics import (
-    Json,
     as_text,
     cell,
     counted_answers,

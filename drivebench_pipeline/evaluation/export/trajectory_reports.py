@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import TrajectoryScore
 from drivebench_pipeline.evaluation.export.lines import eval_type, waypoint_objects
-from drivebench_pipeline.evaluation.export.metrics import Json
 from drivebench_pipeline.evaluation.export.samples import Item, SampleResults
 from drivebench_pipeline.evaluation.protocols.upstream import TIME_SLACK_S
 from drivebench_pipeline.models.outputs.rows import CTE_PREFIX

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import orjson
 
 from drivebench_pipeline.config.hosted import HostedModel
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.hosted.entries import place_of_entry
 from drivebench_pipeline.models.hosted.pictures import Encoded, PictureCache
@@ -20,7 +21,6 @@ from drivebench_pipeline.models.requests import Completion, Provider, Request, R
 from drivebench_pipeline.project import Project
 
 E = TypeVar("E", bound=HostedModel)
-Json = dict[str, Any]
 
 BYTES_PER_MB = 1_000_000
 CONNECT_TIMEOUT_S = 10.0

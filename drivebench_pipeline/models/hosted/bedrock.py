@@ -13,11 +13,11 @@ from typing import Any
 import orjson
 
 from drivebench_pipeline.config.hosted import BedrockEntry
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.hosted.base import (
     CONNECT_TIMEOUT_S,
     HostedProvider,
-    Json,
     ServiceLimits,
     at,
     count_at,

@@ -13,8 +13,9 @@ from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from drivebench_pipeline.config.hosted import AnthropicEntry, OpenAIEntry
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, HostedProvider, Json, at, parse_json
+from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, HostedProvider, at, parse_json
 from drivebench_pipeline.models.hosted.failures import brief, failure
 from drivebench_pipeline.models.hosted.servers import custom_url
 from drivebench_pipeline.models.requests import RequestError, UnansweredError, UnreachableError

@@ -5,15 +5,8 @@ from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
 from drivebench_pipeline.config.hosted import OpenAIEntry
-from drivebench_pipeline.models.hosted.base import (
-    Json,
-    ServiceLimits,
-    at,
-    count_at,
-    quoted,
-    text_of,
-    without_none,
-)
+from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.models.hosted.base import ServiceLimits, at, count_at, quoted, text_of, without_none
 from drivebench_pipeline.models.hosted.keyed import KeyedProvider
 from drivebench_pipeline.models.hosted.pictures import Encoded
 from drivebench_pipeline.models.hosted.servers import custom_url

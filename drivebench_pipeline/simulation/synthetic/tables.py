@@ -5,12 +5,12 @@ import random
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.simulation.synthetic.cast import CATEGORIES
 from drivebench_pipeline.simulation.synthetic.drives import KEYFRAMES, Drive
 from drivebench_pipeline.simulation.synthetic.sensors import (
@@ -35,8 +35,6 @@ _EPOCH_S = 1_600_000_000
 _ANNOTATED_WITHIN_M = 60.0
 _POSITION_NOISE_M, _YAW_NOISE_RAD = 0.03, 0.01
 _MOVING_MPS = 0.3
-
-Json = dict[str, Any]
 
 
 def write_nuscenes(drives: Iterable[Drive], folder: Path, *, images: bool = True) -> None:

@@ -12,7 +12,8 @@ from drivebench_pipeline.domain.graphs import (
     NodeEdge,
     SceneContext,
 )
-from drivebench_pipeline.sources.causaldrivebench.values import Json, loose_row, mapping, objects, text
+from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.sources.causaldrivebench.values import loose_row, mapping, objects, text
 
 _BASIS = "The release's annotation, drafted by a language model from the pictures: not a measurement."
 _NOT_STATED = "not stated"

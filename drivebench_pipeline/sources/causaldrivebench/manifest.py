@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, read_json
 from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, SAMPLE_FILES, Listed, dataset_of
-from drivebench_pipeline.sources.causaldrivebench.values import Json, mapping, objects, text
+from drivebench_pipeline.sources.causaldrivebench.values import mapping, objects, text
 
 _NAMED_IN_MESSAGE = 10
 

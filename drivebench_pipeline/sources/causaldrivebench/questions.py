@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from drivebench_pipeline.domain.graphs import RELEASE
 from drivebench_pipeline.domain.questions import LETTERS, CfTrajectory, Intervention, Question
-from drivebench_pipeline.domain.rows import BTE_QUESTION_ID
+from drivebench_pipeline.domain.rows import BTE_QUESTION_ID, Json
 from drivebench_pipeline.sources.causaldrivebench.answers import (
     letter_of,
     option_texts,
@@ -17,7 +17,6 @@ from drivebench_pipeline.sources.causaldrivebench.answers import (
 )
 from drivebench_pipeline.sources.causaldrivebench.trajectories import read_rung, read_trajectory
 from drivebench_pipeline.sources.causaldrivebench.values import (
-    Json,
     Notes,
     loose_row,
     mapping,

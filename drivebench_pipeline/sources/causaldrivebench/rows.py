@@ -8,6 +8,7 @@ from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef, Record, Sample
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.sources.base import Scene, Source
 from drivebench_pipeline.sources.causaldrivebench.answers import yes_or_no
@@ -27,7 +28,7 @@ from drivebench_pipeline.sources.causaldrivebench.questions import (
 )
 from drivebench_pipeline.sources.causaldrivebench.row_files import absent_shards, read_rows
 from drivebench_pipeline.sources.causaldrivebench.state import nav_command
-from drivebench_pipeline.sources.causaldrivebench.values import Json, Notes, text, unpacked
+from drivebench_pipeline.sources.causaldrivebench.values import Notes, text, unpacked
 
 _REQUIRED = ("question", "correct_answer")
 _QA_TYPES: dict[str, QaType] = {"active": "ladder", **{name: name for name in CATEGORIES}}

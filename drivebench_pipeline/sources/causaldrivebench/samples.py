@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.records import Record, Sample
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 from drivebench_pipeline.sources.base import Scene
@@ -13,7 +14,7 @@ from drivebench_pipeline.sources.causaldrivebench.graphs import read_graph
 from drivebench_pipeline.sources.causaldrivebench.layout import QA_FILES, Files, dataset_of
 from drivebench_pipeline.sources.causaldrivebench.manifest import Promise
 from drivebench_pipeline.sources.causaldrivebench.questions import CATEGORIES, Written, read_questions
-from drivebench_pipeline.sources.causaldrivebench.values import Json, Notes, mapping, reason, text
+from drivebench_pipeline.sources.causaldrivebench.values import Notes, mapping, reason, text
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from drivebench_pipeline.domain.records import SLOTS, Agent, Camera, ImageRef, State
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.sources.categories import agent_class
 from drivebench_pipeline.sources.causaldrivebench.values import (
-    Json,
     Notes,
     loose_row,
     mapping,

@@ -13,8 +13,8 @@ from drivebench_pipeline.domain.questions import (
     Waypoint,
 )
 from drivebench_pipeline.domain.records import HISTORY_TIMES_S
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.sources.causaldrivebench.values import (
-    Json,
     Notes,
     loose_row,
     objects,

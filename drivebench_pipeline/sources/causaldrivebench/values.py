@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.domain.rows import Json, Problem, Row
 from drivebench_pipeline.files import parse_json
 from drivebench_pipeline.storage.table import Column, columns_of
 
 R = TypeVar("R", bound=Row)
-Json = dict[str, Any]
 
 _NO_VALUE = {"", "n/a", "na", "none", "null", "unknown"}
 _WHOLE: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, lt=2**63)])

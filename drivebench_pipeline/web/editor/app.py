@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from drivebench_pipeline.construction.verification.vocabulary import vocabulary
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.domain.rows import Json, Row
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pictures.files import small_frame
 from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
@@ -24,7 +24,7 @@ from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.guard import Access, Guard
 from drivebench_pipeline.web.editor.impact import as_last_word, impact
 from drivebench_pipeline.web.editor.messages import Draft, RefusedError, Shot, Sketch, Visit, Who
-from drivebench_pipeline.web.editor.queue import Json, progress, queue
+from drivebench_pipeline.web.editor.queue import progress, queue
 
 M = TypeVar("M", bound=Row)
 

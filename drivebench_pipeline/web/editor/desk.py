@@ -10,11 +10,11 @@ from drivebench_pipeline.config.loading import CONFIG_NAME
 from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.construction.verification.crosscheck import Trial, try_sample
-from drivebench_pipeline.construction.verification.review_files import ReviewFile, SampleKey
+from drivebench_pipeline.construction.verification.review_files import ReviewFile
 from drivebench_pipeline.construction.verification.reviewing import Case, ReviewStage, cases_in
 from drivebench_pipeline.construction.verification.standing import Standing, standing_of
 from drivebench_pipeline.domain.records import Record, Sample
-from drivebench_pipeline.domain.rows import S
+from drivebench_pipeline.domain.rows import S, SampleKey
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, stamp
 from drivebench_pipeline.project import Project

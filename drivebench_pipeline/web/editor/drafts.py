@@ -4,10 +4,10 @@ from drivebench_pipeline.construction.verification.editing import edit_faults
 from drivebench_pipeline.construction.verification.saving import save_review
 from drivebench_pipeline.construction.verification.standing import reviews_fingerprint
 from drivebench_pipeline.domain.reviews import GraphEdit, Review, graph_fingerprint
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.storage.store import ConflictError
 from drivebench_pipeline.web.editor.desk import Desk, is_blind, is_same
 from drivebench_pipeline.web.editor.messages import Draft, RefusedError
-from drivebench_pipeline.web.editor.queue import Json
 from drivebench_pipeline.web.editor.samples import paths_of
 
 

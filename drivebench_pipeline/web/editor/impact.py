@@ -7,6 +7,7 @@ from pathlib import Path
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, supposed
 from drivebench_pipeline.construction.verification.reviewing import ReviewStage
 from drivebench_pipeline.construction.verification.standing import reviews_fingerprint
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.demand import Demand, demand
 from drivebench_pipeline.pipeline.stages import STAGES
@@ -18,7 +19,6 @@ from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.drafts import as_file
 from drivebench_pipeline.web.editor.messages import Draft, Place
 from drivebench_pipeline.web.editor.one_scene import SceneLake
-from drivebench_pipeline.web.editor.queue import Json
 from drivebench_pipeline.web.editor.samples import paths_of
 
 _REVIEWING = next(stage for stage in STAGES if isinstance(stage, ReviewStage))

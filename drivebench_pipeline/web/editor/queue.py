@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
 
 from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.selection.chosen import chosen_in
@@ -10,9 +9,8 @@ from drivebench_pipeline.construction.verification.agreement import agreements
 from drivebench_pipeline.construction.verification.reviewing import queue_entry
 from drivebench_pipeline.construction.verification.standing import Standing
 from drivebench_pipeline.domain.reviews import HELD
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.web.editor.desk import Desk, as_seen_by, is_same
-
-Json = dict[str, Any]
 
 
 def queue(desk: Desk, reviewer: str) -> list[Json]:

@@ -16,6 +16,7 @@ from drivebench_pipeline.domain.naming import describe
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.verification import changes_between
 from drivebench_pipeline.pictures.overlays import path_from
 from drivebench_pipeline.sources.catalog import catalog
@@ -27,7 +28,6 @@ from drivebench_pipeline.storage.tables.verification import CLEANUP_CHANGES
 from drivebench_pipeline.web import scenes
 from drivebench_pipeline.web.editor.desk import Desk, as_seen_by, is_blind, own_file
 from drivebench_pipeline.web.editor.messages import Place, RefusedError, Shot, Sketch, Visit
-from drivebench_pipeline.web.editor.queue import Json
 
 
 def _parts(graph: Graph) -> Json:

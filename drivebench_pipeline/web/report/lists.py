@@ -5,6 +5,7 @@ order of their list, so 13 models cost little more than one.
 from collections import defaultdict
 from collections.abc import Callable
 
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -15,7 +16,7 @@ from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.web.report.question_audit import question_audit
-from drivebench_pipeline.web.report.tables import Json, base_rows, packed, question_key, rows_of
+from drivebench_pipeline.web.report.tables import base_rows, packed, question_key, rows_of
 
 _SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers")
 _STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}

@@ -3,13 +3,14 @@
 from collections import defaultdict
 
 from drivebench_pipeline.audits.questions.answers import case_id
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import QUESTION_KEY
 from drivebench_pipeline.storage.tables.audits import AUDIT_VERDICTS
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.question_audits import AUDITED_QUESTIONS
-from drivebench_pipeline.web.report.tables import Json, packed, question_key, rows_of
+from drivebench_pipeline.web.report.tables import packed, question_key, rows_of
 
 _LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecided": "u", "set_aside": "s"}
 _COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")

@@ -7,11 +7,12 @@ from drivebench_pipeline.closed_loop.routes.fields import Field, fields
 from drivebench_pipeline.closed_loop.routes.rules import SPEED_CHECKS
 from drivebench_pipeline.closed_loop.routes.sheets import sheets
 from drivebench_pipeline.domain.routes import RUN_KEY
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import routes
-from drivebench_pipeline.web.report.tables import Json, packed, rows_of
+from drivebench_pipeline.web.report.tables import packed, rows_of
 
 _TABLES: dict[str, Table[Any]] = {
     "abilities": routes.ROUTE_ABILITIES,

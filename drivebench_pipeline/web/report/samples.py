@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.domain.questions import CfTrajectory, Question, Waypoint
 from drivebench_pipeline.domain.records import Record, Sample
-from drivebench_pipeline.domain.rows import by_sample
+from drivebench_pipeline.domain.rows import Json, SampleKey, by_sample
 from drivebench_pipeline.pictures.overlays import path_from, targets_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -20,8 +20,6 @@ from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
 from drivebench_pipeline.web.report.privacy import Scrub, scrubber
 from drivebench_pipeline.web.report.tables import (
     GRAPH_TABLES,
-    Json,
-    SampleKey,
     base_rows,
     graphs_of,
     lake_state,

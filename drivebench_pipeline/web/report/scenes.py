@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from drivebench_pipeline.construction.selection.profiles import RECORD_COLUMNS, profile_of
+from drivebench_pipeline.domain.rows import Json, SampleKey
 from drivebench_pipeline.pictures.files import FRONT_CAMERA
 from drivebench_pipeline.pictures.moments import NOW_SLOT
 from drivebench_pipeline.project import Project
@@ -13,15 +14,7 @@ from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.selection import COVERAGE, SELECTION
 from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS
-from drivebench_pipeline.web.report.tables import (
-    Json,
-    SampleKey,
-    graphs_of,
-    packed,
-    rows_of,
-    sample_key,
-    script_name,
-)
+from drivebench_pipeline.web.report.tables import graphs_of, packed, rows_of, sample_key, script_name
 
 _CLUSTER = ("cluster", "family", "family_label", "selected", "map_x", "map_y")
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.web.report.audits import audit_section
 from drivebench_pipeline.web.report.routes import route_section
 from drivebench_pipeline.web.report.styles import style_section
-from drivebench_pipeline.web.report.tables import Json
 
 SECTIONS: dict[str, Callable[[Project], Json | None]] = {
     "routes": route_section,

@@ -4,6 +4,7 @@ from typing import Any
 
 from drivebench_pipeline.closed_loop.styles.results import Results
 from drivebench_pipeline.closed_loop.styles.sheets import style_sheets
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.styles import (
@@ -12,7 +13,7 @@ from drivebench_pipeline.storage.tables.styles import (
     DRIVERS,
     STYLE_SUMMARIES,
 )
-from drivebench_pipeline.web.report.tables import Json, packed
+from drivebench_pipeline.web.report.tables import packed
 
 _TABLES: tuple[Table[Any], ...] = (ALIGNMENT_SCORES, DRIVER_CLUSTERINGS, DRIVERS, STYLE_SUMMARIES)
 

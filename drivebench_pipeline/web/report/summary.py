@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.question_categories import CATEGORIES
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
@@ -19,7 +20,7 @@ from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline.web.report.privacy import scrubber
-from drivebench_pipeline.web.report.tables import Json, graphs_of, packed, rows_of
+from drivebench_pipeline.web.report.tables import graphs_of, packed, rows_of
 
 SUMMARY_TABLES = (
     scores.LEADERBOARD,

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.rows import BASE_VARIANT, Json, SampleKey
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
@@ -15,8 +15,6 @@ from drivebench_pipeline.storage.tables.graphs import GRAPHS
 from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS, VERIFIED_GRAPHS
 from drivebench_pipeline.web.report.privacy import scrubber
 
-Json = dict[str, Any]
-SampleKey = tuple[str, str]
 GRAPH_TABLES = (GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS)
 _MAY_HOLD_PATHS = {"error", "message", "item", "author", "basis", "verified_by", "judge", "provider_model"}
 """An author or a judge is named after its model, and a local model after its folder."""

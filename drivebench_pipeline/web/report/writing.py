@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
+from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.project import Project
@@ -25,7 +26,7 @@ from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
 from drivebench_pipeline.web.report.scenes import scene_list
 from drivebench_pipeline.web.report.sections import SECTIONS
 from drivebench_pipeline.web.report.summary import summary, unfinished_now
-from drivebench_pipeline.web.report.tables import Json, lake_state, rows_of, sample_key, script, script_name
+from drivebench_pipeline.web.report.tables import lake_state, rows_of, sample_key, script, script_name
 
 DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
