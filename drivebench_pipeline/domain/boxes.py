@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
-from drivebench_pipeline.domain.records import Box
+from drivebench_pipeline.domain.geometry import Floats
 
 _CORNER_SIGNS = np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, -1, 1] * 2, [1, 1, -1, -1] * 2]).T
 
@@ -12,12 +11,6 @@ def cuboid_corners(centres_m: Floats, rotations: Floats, sizes_m: Floats) -> Flo
     """(..., 8, 3) corners in the devkits' order: the front face, then the rear, each from its top left."""
     offsets_m = _CORNER_SIGNS * sizes_m[..., None, :] / 2
     return np.asarray(centres_m[..., None, :] + offsets_m @ rotations.swapaxes(-1, -2))
-
-
-def corners_of(box: Box) -> Floats:
-    """A box's (8, 3) corners in the frame of the ego at T=0."""
-    size_m = np.array([box.length_m, box.width_m, box.height_m])
-    return cuboid_corners(np.array([box.x_m, box.y_m, box.z_m]), rotation_matrix(box.rotation_wxyz), size_m)
 
 
 def quaternion_of(rotation: Floats) -> Floats:

@@ -9,7 +9,6 @@ from PIL import Image
 from drivebench_pipeline.audits.questions import faults
 from drivebench_pipeline.audits.questions.degrading import Degrader
 from drivebench_pipeline.audits.questions.masks import GREY
-from drivebench_pipeline.domain.boxes import corners_of
 from drivebench_pipeline.domain.geometry import in_image, project
 from drivebench_pipeline.domain.tasks import shuffle_of
 from drivebench_pipeline.models.hosted.pictures import picture_bytes
@@ -18,6 +17,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
+from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql, synthetic_project
 
 

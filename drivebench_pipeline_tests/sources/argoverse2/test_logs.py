@@ -4,12 +4,12 @@ import shutil
 import numpy as np
 import pytest
 
-from drivebench_pipeline.domain.boxes import corners_of
 from drivebench_pipeline.domain.geometry import project
 from drivebench_pipeline.domain.observations import observe
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.registry import recognise
 from drivebench_pipeline_tests.support.argoverse2 import LOG, SCENE, START_NS, SWEEP_NS, Log, read_logs
+from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
 
 T0_NS = START_NS + 15 * SWEEP_NS

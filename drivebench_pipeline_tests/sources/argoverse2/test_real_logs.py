@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import shapely
 
-from drivebench_pipeline.domain.boxes import corners_of
 from drivebench_pipeline.domain.geometry import project
 from drivebench_pipeline.domain.naming import unambiguous_names
+from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all

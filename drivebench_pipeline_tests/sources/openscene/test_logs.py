@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import shapely
 
-from drivebench_pipeline.domain.boxes import corners_of
 from drivebench_pipeline.domain.geometry import project
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.registry import recognise
+from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql
 from drivebench_pipeline_tests.support.openscene import (
     CITY,
