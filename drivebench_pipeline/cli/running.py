@@ -28,10 +28,13 @@ def run_stages(
     def count(what: str) -> int:
         return sum(manifest.count(what) for manifest in manifests_in_scope(project, stages))
 
-    executor = _Executor(project)
+    def on_wait() -> None:
+        complain(waiting_notice(project))
+
+    executor, has_waited = _Executor(project), False
     with showing_progress(project):
         while True:
-            retired = update(project, executor, stages, lambda: complain(waiting_notice(project)))
+            retired = update(project, executor, stages, on_wait, resuming=has_waited)
             pool(project).stop()
             for partition in sorted({str(manifest.partition) for manifest in retired}):
                 say(f"Dropped the rows of {partition}, which is no longer in the project.")
@@ -39,6 +42,7 @@ def run_stages(
                 break
             complain(f"{count('pending'):,} requests wait in batches. Ctrl-C leaves them for a later run.")
             await_a_batch(project)
+            has_waited = True
     if not executor.has_run and not retired:
         say("Everything is up to date.")
     show(project)

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable
 
+from drivebench_pipeline.engine.staleness import partition_inputs
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.collecting import collect_batches
 from drivebench_pipeline.models.batches.records import open_batches
-from drivebench_pipeline.pipeline.scope import Work, stale_work
+from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope, stale_work
 from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Stages
 from drivebench_pipeline.pipeline.writing import retire, writing
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Manifest
+from drivebench_pipeline.storage.manifests import Manifest, Partition
 
 FIRST_POLL_S, LONGEST_POLL_S = 1.0, 60.0
 
@@ -19,15 +21,37 @@ def update(
     execute: Callable[[Work], object],
     selected: Stages = STAGES,
     on_wait: Callable[[], None] = lambda: None,
+    *,
+    resuming: bool = False,
 ) -> list[Manifest]:
-    """Do all stale work, and return the partitions dropped."""
+    """Do all stale work, and return the partitions dropped. `resuming` is for a pass after a batch."""
+    left = project.lake.manifests()
     with writing(project, on_wait):
+        if resuming and project.lake.manifests() != left:
+            _check_unedited(project, selected)
         retired = retire(project, selected)
         collect_batches(project)
         for phase in PHASES:
             if work := stale_work(project, phase, selected):
                 execute(work)
     return retired
+
+
+def _check_unedited(project: Project, selected: Stages) -> None:
+    """Going on with the settings of hours ago would undo the work of a run that had newer ones."""
+    with Project(project.root, project.options) as today:
+        today.lake = project.lake
+        if _inputs(today, selected) != _inputs(project, selected):
+            problem = "was edited and run again while this run waited for its batches"
+            raise InputError(project.root, problem, "No reply is lost. `drivebench run` goes on from here.")
+
+
+def _inputs(project: Project, selected: Stages) -> dict[tuple[str, Partition], dict[str, str]]:
+    return {
+        (stage.name, partition): partition_inputs(project, stage, partition)
+        for stage in selected
+        for partition in partitions_in_scope(project, stage)
+    }
 
 
 def await_a_batch(project: Project) -> None:

@@ -6,9 +6,11 @@ import threading
 
 import pytest
 
+from drivebench_pipeline.cli import running
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.pipeline import updating
 from drivebench_pipeline_tests.support.commands import (
+    SOURCES,
     all_rows,
     drivebench,
     model_or_judge,
@@ -17,6 +19,7 @@ from drivebench_pipeline_tests.support.commands import (
     synthetic_project,
 )
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
+from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.services import PATIENCE_S
 
 pytestmark = pytest.mark.slow
@@ -70,3 +73,22 @@ def test_a_run_waits_for_the_models_batch_and_then_the_judges(tmp_path, monkeypa
 
     assert (ran.status, len(server.jobs)) == (0, 2)
     assert sql(tmp_path, "SELECT DISTINCT status, score FROM judged_scores") == [("ok", 2)]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_run_that_waited_for_a_batch_never_undoes_a_later_run(tmp_path, monkeypatch, is_edited):
+    def run_meanwhile(_):
+        if is_edited:
+            write_project(tmp_path, sources=SOURCES, models=models | {"later": later})
+        server.finish()
+        run_pipeline(tmp_path)
+        rows.update(all_rows(tmp_path))
+
+    with OpenAIServer(reply=model_or_judge) as server:
+        models, rows = {"m": server.entry(batch=True, preset="text_only", tasks=["qa"])}, {}
+        later = {"kind": "baseline", "model": "random"}
+        monkeypatch.setattr(running, "await_a_batch", run_meanwhile)
+        ran = drivebench(synthetic_project(tmp_path, [0], models=models), "run")
+
+    assert all_rows(tmp_path) == rows
+    assert (ran.status != 0, "edited and run again" in ran.err) == (is_edited, is_edited)
