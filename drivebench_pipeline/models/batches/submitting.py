@@ -150,6 +150,7 @@ class _Chunk:
             batch = Batch(self._project, new_batch_id(self._family))
             batch.record(self._intent(clue))
             try:
+                self._project.lake.store.check_locks()  # Whoever takes them from now on finds the intent.
                 provider_id = self._service.create(batch, self._lines)
             except (InputError, RequestError) as error:
                 if _may_have_arrived(error):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.budget import spent_usd
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
@@ -92,3 +93,16 @@ def test_a_worker_whose_lock_was_taken_stops_asking_and_keeps_its_reply(tmp_path
         with Project(tmp_path) as project:
             assert statuses(ask_in(project, questions(5))) == ["ok"] * 5
     assert len(server.calls) == 5
+
+
+def test_a_worker_whose_lock_was_taken_submits_no_batch(tmp_path, openai, monkeypatch):
+    with S3Server() as s3:
+        s3.point_boto3(monkeypatch)
+        configure(tmp_path, openai.entry(batch=True), lake="s3://bucket/lake", lease_s=3600)
+        with Project(tmp_path) as project, project.store.writers.alone():
+            s3.pass_time(4000)
+            with Project(tmp_path).store.writers.alone():
+                monkeypatch.setattr(time, "time", lambda now=time.time: now() + 4000)
+            with pytest.raises(InputError, match="another has taken its lock"):
+                ask_in(project, questions(5))
+            assert not openai.jobs and not open_batches(project)
