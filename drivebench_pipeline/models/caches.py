@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,14 @@ class FileDigests:
     """A digest of each file in a group, taken again only when the file's stamp changes."""
 
     def __init__(
-        self, project: Project, name: tuple[object, ...], digest: Callable[[Path], str] = sha256_of
+        self,
+        project: Project,
+        name: tuple[object, ...],
+        digest: Callable[[Path], str] = sha256_of,
+        passing: Collection[str] = (),
     ) -> None:
+        """`passing` are verdicts that may change although the file does not, and so are never reused."""
+        self._passing = passing
         self._place, self._digest = (project.cache_dir, ("models", *name), "digests"), digest
         self._known: dict[str, list[str]] = {}
         with contextlib.suppress(LookupError):
@@ -42,7 +48,7 @@ class FileDigests:
     def known(self, path: Path) -> str | None:
         """The file's digest, if that is known without reading it."""
         known_stamp, digest = self._known.get(str(path), (None, None))
-        return digest if known_stamp == str(stamp(path)) else None
+        return digest if known_stamp == str(stamp(path)) and digest not in self._passing else None
 
     def of(self, paths: Iterable[Path]) -> dict[Path, str]:
         digests = {path: self.known(path) for path in paths}

@@ -99,7 +99,8 @@ def block_frames(
             frame: source.image_path(listed[frame]) if frame in listed else None
             for frame in wanted_frames(preset, record)
         }
-    store = FileDigests(project, ("image digests", partition.source, partition.block), _image_digest)
+    name = "image digests", partition.source, partition.block
+    store = FileDigests(project, name, _image_digest, passing=[_UNREADABLE])
     digests: dict[Path, str] = {}
     needed: list[Path] = []
     for (scene_id, _), sample in paths.items():

@@ -5,7 +5,10 @@ import random
 import pytest
 from PIL import Image
 
+from drivebench_pipeline.models.caches import FileDigests
 from drivebench_pipeline.models.frames import _image_digest, _without_last_scan
+from drivebench_pipeline.project import Project
+from drivebench_pipeline_tests.support.projects import write_project
 
 
 def decodes(data):
@@ -35,3 +38,16 @@ def test_a_jpeg_is_refused_exactly_when_decoding_all_of_it_fails(tmp_path, optio
         accepted.append(_image_digest(path) == hashlib.sha256(data).hexdigest())
     assert accepted == [decodes(data) for data in files]
     assert 100 < sum(accepted) < 300
+
+
+def test_a_read_error_is_not_remembered(tmp_path):
+    verdicts, path = ["cannot be read", "abc"], tmp_path / "frame.jpg"
+    path.write_bytes(b"")
+    project = Project(write_project(tmp_path, sources={}))
+
+    def digest():
+        return FileDigests(project, ("frames",), lambda _: verdicts.pop(0), ["cannot be read"]).of([path])[
+            path
+        ]
+
+    assert [digest(), digest(), digest()] == ["cannot be read", "abc", "abc"]
