@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 PACKAGED_PROMPTS = Path(__file__).with_name("prompts")
 MAX_PROMPT_BYTES = 2**20
+HISTORY_FOLDER = ".dagster"
+LOG_FOLDER = Path(".drivebench", "logs")
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from dagster._core.storage.sqlite_storage import DagsterSqliteStorage
 from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE, project_root
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.sqlite_pools import pooled_sqlite
+from drivebench_pipeline.project import HISTORY_FOLDER
 from drivebench_pipeline.storage.durable import causes, write_whole
 
-HISTORY_FOLDER = ".dagster"
 INSTANCE_TEMPLATE = Path(__file__).with_name("dagster.yaml")
 _WITHOUT_A_LIMIT = 32
 _FAULTS = {

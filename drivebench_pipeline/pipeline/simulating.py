@@ -26,7 +26,7 @@ from drivebench_pipeline.config.spelling import absolute, as_configured, as_name
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.local.policies import policy_launch, serving
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import LOG_FOLDER, Project
 
 _NAME = re.compile(r"(?!null$)[a-z0-9][a-z0-9_.-]{0,55}", re.IGNORECASE)
 
@@ -71,7 +71,7 @@ class Simulated:
 def simulate(project: Project, order: Order) -> Simulated:
     kind = "driver_logs" if order.n_synthetic_drivers else "bench2drive"
     name, path = _destination(project, order, kind)
-    log = project.root / ".drivebench" / "logs" / f"policy-{name}.log"
+    log = project.root / LOG_FOLDER / f"policy-{name}.log"
     routes, problems = routes_in(
         project, order.simulator, order.source, order.n_routes, order.seed, order.scenarios
     )

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from pathlib import Path
 from queue import LifoQueue
 from typing import IO
 
@@ -17,9 +16,7 @@ from drivebench_pipeline.models.local.launching import Launch
 from drivebench_pipeline.models.local.process import Process, ProcessError
 from drivebench_pipeline.models.local.worker import PROTOCOL
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
-from drivebench_pipeline.project import Project
-
-LOG_FOLDER = Path(".drivebench", "logs")
+from drivebench_pipeline.project import LOG_FOLDER, Project
 
 
 class PlugInProvider(Provider):

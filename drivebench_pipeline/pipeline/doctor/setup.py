@@ -14,10 +14,9 @@ from drivebench_pipeline.config.local import TransformersEntry
 from drivebench_pipeline.construction.verification.review_files import all_review_files, read_review
 from drivebench_pipeline.pipeline.doctor.findings import Finding, refusal_of
 from drivebench_pipeline.pipeline.writing import check_inputs
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import HISTORY_FOLDER, Project
 from drivebench_pipeline.sources.registry import Registry
 
-HISTORY_FOLDER = ".dagster"
 _TOO_LITTLE_BYTES, _LITTLE_BYTES = 16 * 2**20, 2**30
 
 
