@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from drivebench_pipeline.construction.selection.chosen import SampleKey
 from drivebench_pipeline.construction.selection.clusters import clusters_of
 from drivebench_pipeline.construction.selection.likeness import map_of, vectors_of
 from drivebench_pipeline.construction.selection.profiles import Profile
 from drivebench_pipeline.construction.selection.sampling import Sampler
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.domain.selection import Coverage, Reason, Selected
 
 Picks = Mapping[SampleKey, Reason]

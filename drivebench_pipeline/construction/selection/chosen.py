@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from drivebench_pipeline.construction.selection.budgets import budget_of
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.domain.selection import Reason
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL
@@ -14,8 +15,6 @@ from drivebench_pipeline.storage.manifests import Partition, escape
 
 FOLDERS = ("_meta/selection", f"{JOURNAL}/selection")
 """The second copy lies with the replies that were paid for on its strength."""
-
-SampleKey = tuple[str, str]
 
 
 @dataclass(frozen=True)

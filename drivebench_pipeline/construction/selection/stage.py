@@ -8,7 +8,6 @@ from typing import Any, Literal
 from drivebench_pipeline.construction.selection.budgets import budget_of
 from drivebench_pipeline.construction.selection.chosen import (
     Choice,
-    SampleKey,
     has_both_copies,
     store_choice,
     stored_choice,
@@ -21,7 +20,7 @@ from drivebench_pipeline.construction.selection.profiles import (
     profile_of,
 )
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.rows import Problem, SampleKey
 from drivebench_pipeline.domain.selection import Reason
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
