@@ -5,7 +5,7 @@ Only a lone writer deletes files, so a sharing step can read whatever was curren
 
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from drivebench_pipeline.storage.locks import BusyError, Waiting
@@ -43,14 +43,15 @@ class WriterLock:
     def shared(self, waiting: Waiting | None = None) -> Iterator[None]:
         key = f"{_STEPS}/{uuid.uuid4().hex}.lock"
         step = self._store.lock(key)
-        with self._gate.held(waiting):
-            Waiting().until(step.try_acquire, step.longest_pause_s)
-        self.is_shared = True
-        try:
-            yield
-        finally:
-            self.is_shared = False
-            step.release()
+        with ExitStack() as signed_in:
+            with self._gate.held(waiting):
+                signed_in.enter_context(step.held())
+                self._gate.check()  # After a stall, a lone writer may have begun without seeing this step.
+            self.is_shared = True
+            try:
+                yield
+            finally:
+                self.is_shared = False
 
     @contextmanager
     def alone_if_last(self) -> Iterator[bool]:

@@ -1,6 +1,7 @@
 """boto3 against a loopback stand-in: the faults that a real bucket cannot be made to show."""
 
 import time
+from contextlib import ExitStack
 from threading import Event
 
 import pytest
@@ -120,3 +121,27 @@ def test_an_overwritten_object_is_noticed_when_it_changes_or_is_read(open_s3, tm
             query(opened(), COUNT)
     assert not opened().is_intact(manifest)
     assert opened().is_intact(commit(opened(), 3))
+
+
+def test_a_step_that_stalls_while_signing_in_does_not_write_beside_a_lone_writer(s3, open_s3, monkeypatch):
+    stalled, other = open_s3(), open_s3()
+    make_lock, now = stalled.lock, time.monotonic()
+
+    def stalling(key):
+        lock = make_lock(key)
+        take = lock.try_acquire
+
+        def take_late():
+            s3.pass_time(4000)
+            held.enter_context(other.writers.alone(Waiting(patience_s=0)))
+            monkeypatch.setattr(time, "monotonic", lambda: now + 4000)
+            return take()
+
+        lock.try_acquire = take_late
+        return lock
+
+    writers = stalled.writers
+    monkeypatch.setattr(stalled, "lock", stalling)
+    with ExitStack() as held, pytest.raises(InputError, match="another has taken its lock"), writers.shared():
+        pass
+    assert not other.writers.holders()
