@@ -81,3 +81,17 @@ def test_only_a_changed_majority_makes_most_frequent_stale(tmp_path):
     assert add("nuscenes-scene-0002", "Yes") == 0  # A tie, which the alphabet settles.
     assert add("nuscenes-scene-0003", "Yes") == 4
     assert Counter(responses(tmp_path, "most_frequent").values()) == {"Answer: Yes": 3, "Answer: B": 1}
+
+
+def test_a_lack_of_memory_stops_the_run_and_fails_no_item(tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    write_sample(tmp_path)
+    configure(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("drivebench_pipeline.models.baselines.rule_based.answer", exhausted)
+        with pytest.raises(MemoryError):
+            predict(tmp_path)
+    predict(tmp_path)
+    assert {row.status for row in answers(tmp_path, "rule_based").values()} == {"ok"}

@@ -74,7 +74,7 @@ def failed(unit: Unit[Any], message: str) -> Result:
 def _guarded(unit: Unit[Any], step: Callable[..., T], *arguments: object) -> T | Result:
     try:
         return step(*arguments)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # One bad sample must not sink the run.
         if lack_of_room(error):

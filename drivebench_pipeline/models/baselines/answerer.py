@@ -67,6 +67,8 @@ class BaselineAnswerer(Viewer[Job]):
                 yield Result(
                     unit.key, prediction_rows(task, status="ok", response=answer(), ending="complete")
                 )
+            except MemoryError:
+                raise
             except Exception as error:  # One bad item must not sink the run.
                 reason = f"{type(error).__name__}: {error}"
                 rows = prediction_rows(task, status="error", error=reason)
