@@ -105,7 +105,7 @@ class ColtSource(Source):
             yield scene
 
     def image_path(self, image: ImageRef) -> Path:
-        path = self.folder / image.path
+        path = as_on_disk(self.folder / image.path)
         return (
             path if self._is_inside(path) else Path(os.devnull, f"refused, since it {_LEADS_OUT}", image.path)
         )
@@ -115,7 +115,8 @@ class ColtSource(Source):
         if scene_id != min(self._index["scenes"]):
             return []
         listed = Counter(listed_ids(self.folder))
-        others = (folder for folder in entries(self.folder) if folder.name not in listed)
+        found = {as_on_disk(self.folder / name).name for name in listed}
+        others = (folder for folder in entries(self.folder) if folder.name not in found)
         unlisted = [folder.name for folder in others if as_on_disk(folder / TRUTH).exists()]
         faults = {
             "It lists samples more than once, and each counts once": [

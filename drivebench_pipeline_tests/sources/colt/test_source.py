@@ -144,3 +144,13 @@ def test_in_the_synthetic_splits_only_the_object_or_only_the_traffic_changes(tmp
     )
     left, _, right, _ = ImageChops.difference(child, pothole).getbbox()
     assert child.width / 3 < left < right < 2 * child.width / 3
+
+
+def test_a_folder_in_another_letter_case_keeps_its_image_and_counts_as_listed(tmp_path):
+    split = write_split(tmp_path / "vfull")
+    picture = (split / FIRST / "front_camera.jpg").read_bytes()
+    (split / FIRST).rename(split / FIRST.lower())
+    samples, _, problems = read(tmp_path)
+    [image] = samples[0].record.images
+    assert sources(tmp_path).source("colt").image_path(image).read_bytes() == picture
+    assert (samples[0].record.sample_id, problems) == (FIRST, [])
