@@ -58,7 +58,7 @@ class LeaderboardStage(SourceStage[None]):
             "models": {name: [entry.kind, entry.backbone] for name, entry in entries.items()},
             "unfinished work": unfinished_models(project, self._upstream, partition.source),
             "errors in the benchmark": self._n_benchmark_errors(project, partition.source),
-            **decision_settings(project, partition.source, list(entries)),
+            **decision_settings(project, self._upstream, partition.source, list(entries)),
         }
 
     def _n_benchmark_errors(self, project: Project, source: str) -> int:
@@ -75,7 +75,8 @@ class LeaderboardStage(SourceStage[None]):
         unfinished = unfinished_models(project, self._upstream, partition.source)
         results = load_results(project, partition.source, unfinished)
         summaries = summarise(results, self._n_benchmark_errors(project, partition.source))
-        return Result(unit.key, {**summaries, **decision_summaries(project, partition.source, results)})
+        decisions = decision_summaries(project, self._upstream, partition.source, results)
+        return Result(unit.key, {**summaries, **decisions})
 
 
 def summarise(results: Sequence[Results], n_benchmark_errors: int = 0) -> Rows:

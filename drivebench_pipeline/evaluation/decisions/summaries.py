@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -10,54 +11,65 @@ from drivebench_pipeline.domain.decision_scores import DecisionStanding, SplitCo
 from drivebench_pipeline.domain.decisions import HARMLESS
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
-from drivebench_pipeline.engine.stage import Rows
+from drivebench_pipeline.engine.stage import Rows, Stage
+from drivebench_pipeline.evaluation.decisions.other_splits import lagging_models, other_sources
 from drivebench_pipeline.evaluation.decisions.setups import setup_of
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.decisions import DECISION_LEADERBOARD, DECISIONS, SPLIT_CONSISTENCY
+from drivebench_pipeline.storage.tables.decisions import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.scores import SCORES
 
-_PAYING_STAGES = ("predictions", "decisions")
 
-
-def decision_settings(project: Project, source: str, models: Sequence[str]) -> Mapping[str, object]:
+def decision_settings(
+    project: Project, upstream: Sequence[Stage[Any]], source: str, models: Sequence[str]
+) -> Mapping[str, object]:
     """What `decision_summaries` depends on besides the source's own scores."""
     if (split := colt_split(project, source)) is None:
         return {}
-    others = [
-        (file.key, partition.source, _is_unfinished(project, partition))
-        for other in _other_sources(project, source)
-        for table in (RECORDS, SCORES)
-        for partition, file in project.lake.files(table, Partition(other))
-    ]
+    others = {
+        other: [
+            [
+                file.key
+                for table in (RECORDS, SCORES)
+                for _, file in project.lake.files(table, Partition(other))
+            ],
+            sorted(lagging_models(project, upstream, source, other).intersection(models)),
+        ]
+        for other in other_sources(project, source)
+    }
     return {
         "set-up": {model: setup_of(project, model, source, split) for model in models},
         "other splits": others,
     }
 
 
-def decision_summaries(project: Project, source: str, results: Sequence[Results]) -> Rows:
+def decision_summaries(
+    project: Project, upstream: Sequence[Stage[Any]], source: str, results: Sequence[Results]
+) -> Rows:
     if (split := colt_split(project, source)) is None:
         return {}
     answering = [found for found in results if found.questions]
-    twins = [
-        other
-        for other in _other_sources(project, source)
+    twins = {
+        other: lagging_models(project, upstream, source, other)
+        for other in other_sources(project, source)
         if split.split
         and not {row["split"] for row in project.lake.read_columns(RECORDS, Partition(other), "split")}
         & {split.split, None}
-    ]
+    }
     return {
         DECISION_LEADERBOARD: [
             DecisionStanding(**standing(found), **asdict(setup_of(project, found.model, source, split)))
             for found in answering
         ],
         SPLIT_CONSISTENCY: [
-            row for other in twins for found in answering for row in _consistency(project, found, other)
+            row
+            for other, lagging in twins.items()
+            for found in answering
+            for row in _consistency(project, found, other, lags=found.model in lagging)
         ],
     }
 
@@ -104,17 +116,7 @@ def _contrasts(harmless: Columns, harmful: Columns) -> Floats:
     return totals[totals[:, 1] > 0]
 
 
-def _other_sources(project: Project, source: str) -> list[str]:
-    """From the lake, since `--source` may leave their entries unopened."""
-    return sorted({partition.source for partition, _ in project.lake.files(DECISIONS)} - {source})
-
-
-def _is_unfinished(project: Project, partition: Partition) -> bool:
-    manifests = [project.lake.manifest(stage, partition) for stage in _PAYING_STAGES if partition.model]
-    return any(manifest is None or manifest.count("waiting", "pending") for manifest in manifests)
-
-
-def _consistency(project: Project, results: Results, other: str) -> Iterator[SplitConsistency]:
+def _consistency(project: Project, results: Results, other: str, *, lags: bool) -> Iterator[SplitConsistency]:
     within = Partition(other, model=results.model)
     theirs = {
         row["pair_id"]: row
@@ -125,10 +127,7 @@ def _consistency(project: Project, results: Results, other: str) -> Iterator[Spl
     twins = [(row, theirs[row["pair_id"]]) for row in rows.records()]
     same = [row["predicted"] is not None and row["predicted"] == twin["predicted"] for row, twin in twins]
     low, high = interval(_totals(results, rows, same), ratio)
-    is_unfinished = any(
-        _is_unfinished(project, partition) for partition, _ in project.lake.files(SCORES, within)
-    )
-    labels: Record = results.question_labels | {"partial": results.partial or is_unfinished}
+    labels: Record = results.question_labels | {"partial": results.partial or lags}
     yield SplitConsistency(
         **labels,
         other_source=other,

@@ -193,3 +193,34 @@ def test_an_empty_or_cut_results_file_is_refused(tmp_path, text, fault):
     (colt_project(tmp_path) / "results.json").write_text(text)
     with pytest.raises(InputError, match=fault):
         run_pipeline(tmp_path)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_consistency_with_a_split_that_lags_behind_the_model_is_partial(tmp_path, apart):
+    def answer(responses):
+        for split, suffix in (("vfull", "_v_full"), ("vclean", "_v_clean")):
+            write_results(tmp_path / f"run/{split}.json", responses, suffix)
+
+    def compared():
+        query = "SELECT same_decision, partial FROM split_consistency WHERE model = 'old'"
+        return sql(tmp_path, f"{query} AND source = 'colt_vfull'")
+
+    write_split(tmp_path / "data/vfull")
+    write_split(tmp_path / "data/vclean", "_v_clean")
+    answer(["Stop."] * 6)
+    entries = {f"colt_{split}": {"kind": "colt", "path": f"data/{split}"} for split in ("vfull", "vclean")}
+    run_pipeline(write_project(tmp_path, **BOTH_SPLITS | ({"sources": entries} if apart else {})))
+    for split in ("colt_vfull", "colt_vclean", "colt_vfull"):
+        run_pipeline(tmp_path, sources=[split])
+        assert compared() == [(1, False)]
+    answer(["Give way."] * 6)
+    run_pipeline(tmp_path, sources=["colt_vfull"])
+    assert compared() == [(0, True)]
+    assert sql(tmp_path, "SELECT model FROM split_consistency WHERE partial") == [("old",)]
+    assert sql(tmp_path, "SELECT model FROM leaderboard WHERE partial") == []
+    run_pipeline(tmp_path)
+    assert compared() == [(1, False)]
+    if apart:
+        (tmp_path / "data/vclean").rename(tmp_path / "unmounted")
+        run_pipeline(tmp_path, sources=["colt_vfull"])
+        assert compared() == [(1, True)]
