@@ -124,6 +124,7 @@ class TrajectoryStanding(TrajectoryErrors, Standing):
 class Correlation(Row):
     across: Literal["models", "samples"] = Field(description="What the points are.")
     model: str | None = Field(description="The model whose samples they are; null across models.")
+    partial: bool = Field(description="Whether that model, or across models any, has unfinished work.")
     task: Literal["bte", "cte"] = Field(description="The trajectories whose ADE is set against QA accuracy.")
     method: Literal["pearson", "spearman"] = Field(description="The coefficient.")
     n: int = Field(description="The number of points.")

@@ -2,11 +2,12 @@
 
 import json
 
+from drivebench_pipeline.domain.answers import trajectory_text
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline_tests.support.commands import run_pipeline
 from drivebench_pipeline_tests.support.projects import write_project
-from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SAMPLE, SCENE, write_sample
+from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SAMPLE, SCENE, question, write_sample
 
 TRUE_PATH = [(n / 2, 3.33 * n, 0.0) for n in range(1, 7)]
 TRUE_COUNTERFACTUAL = [(t, 7.77 * t, 0.0) for t in (0.5, 1.0, 1.5)]
@@ -50,3 +51,14 @@ def published_project(root, shared_data, **scoring):
     models = {"m": {"kind": "outputs", "path": str(folder / "sample_outputs")}}
     run_pipeline(write_project(root, sources=sources, models=models, scoring=scoring))
     return root
+
+
+def correlated_project(root):
+    """The models `m`, `n` and `o`, whose answers and paths vary over five scenes."""
+    scenes = {scene(n): {"active": [question("Q1", "Is it the van?", "Yes")]} for n in range(5)}
+    replies = {model: [] for model in "mno"}
+    for skill, rows in enumerate(replies.values()):
+        for n, name in enumerate(scenes):
+            rows.append(reply("Q1", "Yes" if n <= skill else "No, the road is free.", name))
+            rows.append(reply("traj_BTE", trajectory_text(shifted(TRUE_PATH, n / (1 + skill))), name))
+    return score(root, replies, scenes)

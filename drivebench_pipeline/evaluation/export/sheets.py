@@ -122,8 +122,9 @@ def _trajectories(row: Record, _: object) -> dict[str, str]:
 
 
 def _correlation(row: Record, _: object) -> dict[str, str]:
+    points = "models" if row["model"] is None else f"samples of {row['model']}"
     return {
-        "Across": "models" if row["model"] is None else f"samples of {row['model']}",
+        "Across": points + " (partial)" * row["partial"],
         "Task": row["task"].upper(),
         "Method": row["method"].capitalize(),
         "n": text(row["n"]),

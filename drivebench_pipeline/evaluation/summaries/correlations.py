@@ -32,12 +32,18 @@ def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
     models = [
         tally for tally in tallies if tally.rows and not (tally.results.partial or tally.results.is_baseline)
     ]
+    lacks_a_model = any(tally.results.partial and not tally.results.is_baseline for tally in tallies)
     for task in _TASKS:
         scored = [(t, rows) for t in models if (rows := _measured(t.results.trajectories, task))]
         for tally, rows in scored:
             for found in _across_samples(tally, rows):
                 yield Correlation(
-                    **found, **_labels(tally), across="samples", model=tally.results.model, task=task
+                    **found,
+                    **_labels(tally),
+                    across="samples",
+                    model=tally.results.model,
+                    partial=False,
+                    task=task,
                 )
         points = [(float(tally.correct.mean()), fmean(rows["ade_m"])) for tally, rows in scored]
         for method, moments in _moments(points):
@@ -47,6 +53,7 @@ def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
                 **_labels(scored[0][0]),
                 across="models",
                 model=None,
+                partial=lacks_a_model,
                 task=task,
                 method=method,
                 n=len(points),

@@ -8,6 +8,10 @@ _CLAIMS = ("rank", "beats_blind_baselines", "significant")
 
 
 def as_of_now(row: dict[str, Any], unfinished: Collection[str]) -> dict[str, Any]:
-    if "partial" in row and not {row["model"], row.get("versus"), EVERY_MODEL}.isdisjoint(unfinished):
+    """A row without a model is about them all."""
+    if "partial" in row and any(
+        row["model"] is None or model in (row["model"], row.get("versus"), EVERY_MODEL)
+        for model in unfinished
+    ):
         return row | {"partial": True} | {name: None for name in _CLAIMS if name in row}
     return row

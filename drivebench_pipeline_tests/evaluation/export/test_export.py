@@ -9,6 +9,7 @@ from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,
+    correlated_project,
     reply,
     rows_of,
     scene,
@@ -147,3 +148,20 @@ def test_marks_of_an_earlier_response_are_labelled_partial(tmp_path):
     assert "m (partial)" in drivebench(root, "run", "--model", "random").out
     assert "(partial)" not in drivebench(root, "run").out
     assert exported_marks() == (0, False)
+
+
+def test_correlations_gone_stale_are_labelled_partial(tmp_path):
+    root = correlated_project(tmp_path)
+
+    def partial_rows():
+        assert drivebench(root, "export").status == 0
+        text = next(root.rglob("correlations.csv")).read_text(encoding="utf-8-sig")
+        found = [
+            row["model"] for row in csv.DictReader(text.splitlines()) if row["partial"].lower() == "true"
+        ]
+        assert next(root.rglob("correlations.md")).read_text().count("(partial)") == len(found)
+        return set(found)
+
+    assert partial_rows() == set()
+    (root / "0.jsonl").write_text(json.dumps(reply("Q1", "No", scene(0))))
+    assert partial_rows() == {"", "m", "n", "o"}

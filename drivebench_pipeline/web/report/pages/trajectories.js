@@ -87,6 +87,7 @@
           c.ci_low === null
             ? ", too few for an interval."
             : `, 95 % interval ${c.ci_low.toFixed(2)} to ${c.ci_high.toFixed(2)}.`,
+          c.partial && [" ", badge("partial", "warn")],
         ),
       );
 
@@ -100,7 +101,7 @@
       title: `${model}: ${percent(accuracy)}, ${metres(ade_m)}`,
     }));
     const about =
-      "One point a model. Baselines and partial results are grey, and left out of the correlation.";
+      "One point a model. Baselines and partial results are grey. A run leaves them out of the correlation.";
     return card(
       "Do better answers go with better paths?",
       about,
