@@ -51,7 +51,7 @@ def unfinished_now(project: Project, source: str) -> list[str] | None:
     return None
 
 
-def summary(project: Project, source: str, unfinished: list[str] | None) -> Json:
+def summary(project: Project, source: str, unfinished: list[str] | None, partly_judged: list[str]) -> Json:
     within = Partition(source)
     tables = {
         table.name: [as_of_now(row, unfinished or ()) for row in rows_of(project, table, within)]
@@ -74,6 +74,7 @@ def summary(project: Project, source: str, unfinished: list[str] | None) -> Json
     return {name: packed(rows) for name, rows in tables.items()} | {
         "checked": unfinished is not None,
         "outdated": EVERY_MODEL in (unfinished or ()),
+        "partly_judged": partly_judged,
         "datasets": sorted({record["dataset"] for record in records if not record["synthetic"]}),
         "synthetic": any(record["synthetic"] for record in records),
         "bases": sorted(bases),

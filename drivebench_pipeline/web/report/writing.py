@@ -118,8 +118,9 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
             for key, page in sample_pages(project, block, copied):
                 folder.put(script_name(source, *key), script(page), made_from)
     unfinished = unfinished_now(project, source)
+    unjudged = [] if unfinished is None else sorted(partly_judged(project, source))
     parts: dict[str, tuple[object, Callable[[], Json]]] = {
-        "summary": (unfinished, partial(summary, project, source, unfinished)),
+        "summary": ((unfinished, unjudged), partial(summary, project, source, unfinished, unjudged)),
         "scenes": (urls, partial(scene_list, project, source, urls)),
         **{name: (None, partial(make, project, source)) for name, make in LISTS.items()},
     }
@@ -135,7 +136,7 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
         report.warnings.append(f"The inputs of {source} cannot be read, so its results may be out of date.")
     elif unfinished:
         report.warnings.append(f"Some results on {source} are partial. `drivebench run` finishes them.")
-    elif partly_judged(project, source):
+    elif unjudged:
         report.warnings.append(
             f"Some reasoning scores on {source} are partial. `drivebench run` finishes them."
         )

@@ -1,5 +1,6 @@
 """The report in Chromium, opened from disk. Any console error, dialog or outside request fails a test."""
 
+import json
 import re
 import shutil
 from functools import partial
@@ -12,9 +13,12 @@ import pytest
 from playwright.sync_api import expect
 
 from drivebench_pipeline.pipeline.stages import STAGES
+from drivebench_pipeline_tests.evaluation.scored import correlated_project, reply, score
+from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project
+from drivebench_pipeline_tests.support.tiny_benchmark import SAMPLE, SCENE
 from drivebench_pipeline_tests.web.report.conftest import MARKUP, MODEL, write_release
 
 pytestmark = pytest.mark.browser
@@ -369,3 +373,35 @@ def test_an_empty_project_says_what_to_do(page, tmp_path):
     assert drivebench(write_project(tmp_path, sources={}), "report").status == 0
     visit(page, tmp_path, "leaderboard")
     expect(page.locator("h1")).to_have_text("Nothing to report yet")
+
+
+def test_marks_of_an_earlier_response_are_labelled_partial(page, tmp_path):
+    tiny_benchmark.write_sample(tmp_path, images=False)
+    (tmp_path / "bench" / SCENE / SAMPLE / "graph.json").write_text('{"nodes": []}')
+    root = score(tmp_path, {model: [reply("DQ1", "No, the road is free.")] for model in "mn"})
+
+    def labels():
+        drivebench(root, "report", "--no-images")
+        page.goto("about:blank")
+        visit(page, root, "reasoning")
+        models = [name.split()[0] for name in page.locator(".model:has(.warn)").all_inner_texts()]
+        follow(page, root, links(page, "tr:has(.model :text-is('m')) .judged strong a")[0][0])
+        mean = page.locator(".totals").inner_text()
+        visit(page, root, "sample", scene=SCENE, sample=SAMPLE, question="DQ1", model="m")
+        return models, "partial" in mean.lower(), "partial" in page.inner_text(".judgement h3").lower()
+
+    (root / "0.jsonl").write_text(json.dumps(reply("DQ1", "No")))
+    assert drivebench(root, "run", "--until", "leaderboard").status == 0
+    assert labels() == (["m"], True, True)
+    run_pipeline(root)
+    assert labels() == ([], False, False)
+
+
+def test_correlations_gone_stale_are_labelled_partial(page, tmp_path):
+    root = correlated_project(tmp_path)
+    (root / "0.jsonl").write_text(json.dumps(reply("Q1", "No")))
+    drivebench(root, "report", "--no-images")
+    visit(page, root, "trajectories", model="m")
+    figures = page.locator("p:has(a)", has_text="Pearson")
+    expect(figures).to_have_count(2)
+    assert figures.filter(has_text="partial").count() == 2

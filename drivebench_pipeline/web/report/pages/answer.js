@@ -28,11 +28,12 @@
     );
   }
 
-  const judgement = ({ judge, marks, reasons }) =>
+  const judgement = ({ judge, marks, reasons }, isPartial) =>
     h(
       "div",
       { class: "judgement" },
-      h("h3", null, `Judged by ${judge}`),
+      h("h3", null, `Judged by ${judge}`, isPartial && [" ", badge("partial", "warn")]),
+      isPartial && note("Judging is unfinished, so these marks may be those of an earlier response."),
       reasons.map((reason, i) => [
         h(
           "p",
@@ -134,7 +135,7 @@
           answer.superseded_responses.map((text) => h("pre", null, text)),
         ),
       reading(answer),
-      answer.judges.map(judgement),
+      answer.judges.map((found) => judgement(found, context.summary.partly_judged.includes(answer.model))),
       lineage(context, page, question, answer),
     );
 })();

@@ -65,12 +65,13 @@
       });
     const marks =
       params.judge && questions.map(({ place }) => Number(filters.judgedBy(index, params).scores[place]));
+    const label = index.summary.partly_judged.includes(params.model) && [" ", badge("partial", "warn")];
     return h(
       "div",
       { class: "totals", role: "status" },
       h("h2", null, plural(questions.length, "question")),
       [params.model, params.versus].filter(Boolean).map(scored),
-      marks ? h("p", null, `Mean score ${Number.isNaN(mean(marks)) ? "–" : mean(marks).toFixed(2)}`) : null,
+      marks ? h("p", null, `Mean score ${Number.isNaN(mean(marks)) ? "–" : mean(marks).toFixed(2)}`, label) : null,
       params.model && recalls.length > 1 ? note(`By correct answer: ${recalls.join(" · ")}`) : null,
     );
   }

@@ -31,10 +31,10 @@
       rows.some((row) => row.model === model),
     );
     const cells = (model) => [
-      modelName(
-        model,
-        ranked.find((row) => row.model === model),
-      ),
+      modelName(model, {
+        ...ranked.find((row) => row.model === model),
+        ...(context.summary.partly_judged.includes(model) && { partial: true }),
+      }),
       ...dimensions.map((dimension) =>
         cell(
           context,
