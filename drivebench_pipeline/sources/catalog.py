@@ -14,7 +14,6 @@ from drivebench_pipeline.sources.colt.source import ColtSource
 from drivebench_pipeline.sources.registry import Registry
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Partition, escape
-from drivebench_pipeline.storage.tables.logs import RECORDS
 
 BLOCKS = "_meta/blocks"
 BLOCK_SCENES = 50
@@ -114,7 +113,7 @@ class Catalog:
         """Without the file that pins them, scenes stay in the blocks that hold their rows."""
         lake = self._project.lake
         built = [
-            m for m in lake.manifests() if m.stage == RECORDS.name and m.partition.overlaps(Partition(name))
+            m for m in lake.manifests() if m.stage == "records" and m.partition.overlaps(Partition(name))
         ]
         ledgers = {m.partition.block: lake.ledger(m) for m in built if lake.is_sound(m.ledger)}
         return {str(key[0]): block for block, ledger in ledgers.items() for key in ledger}
