@@ -14,6 +14,7 @@ $(INSTALLED): setup.py constraints.txt
 	@test -n "$(PYTHON)" || { echo "drivebench needs Python 3.11 or 3.12: make PYTHON=/path/to/python" >&2; exit 2; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q drivebench_pipeline
 	touch $@
 
 demo: $(INSTALLED)
@@ -28,7 +29,7 @@ test: $(INSTALLED)
 # Needs Chromium and the servers that .ci/run installs. Installs PyTorch and highway-env.
 test-extras: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway,cluster]'
-	$(PYTEST) -m '$(LATER)'
+	$(PYTEST) --no-loadscope-reorder -m '$(LATER)'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
