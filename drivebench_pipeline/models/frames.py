@@ -150,6 +150,8 @@ def _image_digest(path: Path) -> str:
         with Image.open(io.BytesIO(_without_last_scan(data))) as image:
             image.draft("L", (1, 1))  # A JPEG then decodes at an eighth of its size, still to the last byte.
             image.load()
+    except MemoryError:  # No verdict on the file, and verdicts are kept.
+        raise
     except Exception:  # Pillow's decoders raise many kinds.
         return _UNDECODABLE
     return hashlib.sha256(data).hexdigest()
