@@ -1,5 +1,6 @@
 """The entry point: registers the commands and turns failures into exit statuses."""
 
+import atexit
 import functools
 import os
 import sys
@@ -28,7 +29,7 @@ from drivebench_pipeline.cli import (
     why,
 )
 from drivebench_pipeline.cli.output import ExitStatus, complain
-from drivebench_pipeline.engine.collector import collect_rarely
+from drivebench_pipeline.engine.collector import collect_no_more, collect_rarely
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
 
@@ -92,6 +93,7 @@ for _info in (audit.app.registered_callback, *audit.app.registered_commands):
 
 def main() -> None:
     collect_rarely()
+    atexit.register(collect_no_more)
     try:
         app(prog_name="drivebench")
     except InputError as error:

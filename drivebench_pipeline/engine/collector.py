@@ -13,6 +13,11 @@ def collect_rarely() -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 20, 20)
 
 
+def collect_no_more() -> None:
+    """For a process about to exit, which would else spend seconds on freeing its rows one by one."""
+    gc.freeze()
+
+
 @contextmanager
 def collecting_often() -> Iterator[None]:
     """While models are asked, since clients leave cycles that hold images and tensors."""
