@@ -24,15 +24,22 @@ def write_whole(path: Path, data: bytes) -> None:
     """Leave the old file or the new one. A link stays a link, and a file keeps its permissions."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.draft")  # Readers skip names that start with a dot.
+    with drafted(path, draft, data):
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+@contextlib.contextmanager
+def drafted(path: Path, draft: Path, data: bytes) -> Iterator[None]:
+    """The data is on the disk at `draft`, for the block to rename. A failure removes it and names `path`."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        with contextlib.suppress(OSError):
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        yield
     except OSError as error:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY
+from drivebench_pipeline.storage.durable import drafted
 from drivebench_pipeline.storage.locks import FolderLock, Lock
 from drivebench_pipeline.storage.writers import WriterLock
 
@@ -120,19 +119,10 @@ class FolderStore(Store):
 
     def put(self, key: str, data: bytes) -> None:
         path, scratch = self.root / key, self.root / SCRATCH / uuid.uuid4().hex
-        try:
-            scratch.parent.mkdir(parents=True, exist_ok=True)
-            with scratch.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+        with drafted(path, scratch, data):
             path.parent.mkdir(parents=True, exist_ok=True)
             scratch.replace(path)
             _sync_folder(path.parent)
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                scratch.unlink()
-            raise InputError(path, f"cannot be written ({error.strerror})", FREE_SPACE_REMEDY) from None
 
     def put_if(self, key: str, data: bytes, version: str | None) -> str:
         path = self.root / key
