@@ -10,7 +10,7 @@ from drivebench_pipeline.construction.samples import scene_hashes
 from drivebench_pipeline.domain.rows import Problem, SampleRow, by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.base import Scene
+from drivebench_pipeline.sources.base import Part, Scene
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
@@ -36,6 +36,7 @@ class AuthoredStage(BlockStage[Any]):
     sends_requests = True
     by_simulator: ClassVar[BlockStage[Any]]
     by_model: ClassVar[BlockStage[Any]]
+    released_part: ClassVar[Part] = "questions"
 
     @abstractmethod
     def released(self, scene: Scene) -> Iterable[SampleRow]:
@@ -63,7 +64,8 @@ class AuthoredStage(BlockStage[Any]):
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Any]]:
         if is_release(project, partition.source):
-            scenes = catalog(project).source(partition.source).read(list(scene_hashes(project, partition)))
+            release = catalog(project).source(partition.source)
+            scenes = release.read_part(list(scene_hashes(project, partition)), self.released_part)
             samples = by_sample(row for scene in scenes for row in self.released(scene))
             return [Unit(key, {"release": rows}, rows) for key, rows in samples.items()]
         author = self._author(project, partition)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
@@ -12,6 +13,8 @@ from drivebench_pipeline.domain.rows import Problem
 
 Place = Callable[[str], str]
 """Says where a key of the source's entry stands in the configuration, for an `InputError`."""
+Part = Literal["graphs", "questions"]
+"""Of a benchmark's scene. Trajectories come with their questions."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
         """Each of these scenes, at most a block of them."""
+
+    def read_part(self, scene_ids: Sequence[str], part: Part) -> Iterator[Scene]:
+        """As `read`, but only this part of each scene need be right."""
+        return self.read(scene_ids)
 
     @abstractmethod
     def image_path(self, image: ImageRef) -> Path:

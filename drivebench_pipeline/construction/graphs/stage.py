@@ -46,6 +46,7 @@ class GraphsStage(AuthoredStage):
     writes = (GRAPHS,)
     by_simulator = SimulatedGraphs()
     by_model = ModelGraphs()
+    released_part = "graphs"
 
     def released(self, scene: Scene) -> Iterable[Graph]:
         return scene.graphs

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from drivebench_pipeline.files import as_on_disk, listing
@@ -20,7 +21,7 @@ _SEARCH_DEPTH = 2
 Files = dict[str, Path]
 """A sample's files, under their names in `SAMPLE_FILES`."""
 Listed = dict[str, str]
-"""The same as strings. Making paths of them all would double the time of listing a release."""
+"""The same as strings, from the sample's folder on. Samples share it, so nobody may change it."""
 
 
 def dataset_name(folder_name: str) -> str:
@@ -46,16 +47,21 @@ def is_searchable(folder: Path) -> bool:
 def _files(folder: Path | str, prefix: str = "") -> Listed:
     found: Listed = {}
     for written, is_folder in listing(folder).items():
-        name = prefix + written.lower()
+        name = (prefix + written).lower()
         if name == "qa" and is_folder:
-            found |= _files(f"{folder}/{written}", "qa/")
+            found |= _files(f"{folder}/{written}", f"{written}/")
         elif name in SAMPLE_FILES and not is_folder:
-            found[name] = f"{folder}/{written}"
+            found[name] = prefix + written
     return found
 
 
 def samples_in(scene: Path) -> dict[str, Listed]:
-    return {sample.name: files for sample in subfolders(scene) if (files := _files(sample))}
+    return {sample.name: _shared(*files.items()) for sample in subfolders(scene) if (files := _files(sample))}
+
+
+@lru_cache
+def _shared(*files: tuple[str, str]) -> Listed:
+    return dict(files)
 
 
 def _is_dataset(folder: Path) -> bool:

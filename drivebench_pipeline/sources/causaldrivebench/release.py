@@ -1,6 +1,6 @@
 """One dataset's folder of a release, as a source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -8,10 +8,17 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.sources.base import Scene, Source
+from drivebench_pipeline.sources.base import Part, Scene, Source
 from drivebench_pipeline.sources.caching import file_digest
 from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
-from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, Listed, samples_in, subfolders
+from drivebench_pipeline.sources.causaldrivebench.layout import (
+    MANIFEST,
+    QA_FILES,
+    SAMPLE_FILES,
+    Listed,
+    samples_in,
+    subfolders,
+)
 from drivebench_pipeline.sources.causaldrivebench.manifest import (
     Manifest,
     Promise,
@@ -21,8 +28,7 @@ from drivebench_pipeline.sources.causaldrivebench.manifest import (
 from drivebench_pipeline.sources.causaldrivebench.samples import add_sample
 from drivebench_pipeline.sources.causaldrivebench.values import Notes
 
-KEPT_SCENES = 1000
-"""Four stages read each scene, so this many stay in memory until the command ends."""
+_FILES_OF = {"graphs": ("graph.json", "graph_structure.json"), "questions": QA_FILES}
 
 
 class ReleaseSource(Source):
@@ -31,7 +37,6 @@ class ReleaseSource(Source):
 
     def __init__(self, folder: Path, images: ImageFolders) -> None:
         self._folder, self._images = folder, images
-        self._kept: dict[str, Scene] = {}
 
     @cached_property
     def _scenes(self) -> dict[str, dict[str, Listed]]:
@@ -45,6 +50,12 @@ class ReleaseSource(Source):
     def _manifest(self) -> Manifest:
         return read_manifest(self._folder, self._scenes)
 
+    def _samples(self, scene_id: str) -> Iterator[tuple[str, dict[str, str]]]:
+        """Each with its files. Making paths of them all would double the time of listing a release."""
+        for sample_id, listed in self._scenes[scene_id].items():
+            folder = f"{self._folder}/{scene_id}/{sample_id}"
+            yield sample_id, {name: f"{folder}/{written}" for name, written in listed.items()}
+
     def _promise(self, scene_id: str, sample_id: str) -> Promise:
         return self._manifest.samples.get((scene_id, sample_id), Promise())
 
@@ -53,12 +64,12 @@ class ReleaseSource(Source):
         return self._manifest.warnings if scene_id == next(iter(self._scenes)) else []
 
     def signature(self) -> object:
-        stamps = [
-            (scene_id, sample_id, {name: stamp(path) for name, path in files.items()})
-            for scene_id, samples in self._scenes.items()
-            for sample_id, files in samples.items()
-        ]
-        return stamps, [stamp(path) for path in manifest_paths(self._folder)]
+        def stamps(scene_id: str) -> Iterator[object]:
+            for sample_id, files in self._samples(scene_id):
+                yield sample_id, {name: stamp(path) for name, path in files.items()}
+
+        scenes = [fingerprint(scene_id, list(stamps(scene_id))) for scene_id in self._scenes]
+        return scenes, [stamp(path) for path in manifest_paths(self._folder)]
 
     def scan(self) -> dict[str, str]:
         return {
@@ -70,25 +81,24 @@ class ReleaseSource(Source):
                         self._promise(scene_id, sample_id),
                         {n: file_digest(Path(p)) for n, p in files.items()},
                     )
-                    for sample_id, files in samples.items()
+                    for sample_id, files in self._samples(scene_id)
                 ],
             )
-            for scene_id, samples in self._scenes.items()
+            for scene_id in self._scenes
         }
 
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
-        for scene_id in scene_ids:
-            scene = self._kept.get(scene_id) or self._read(scene_id)
-            if len(self._kept) < KEPT_SCENES:
-                self._kept[scene_id] = scene
-            yield scene
+        return (self._read(scene_id, SAMPLE_FILES) for scene_id in scene_ids)
 
-    def _read(self, scene_id: str) -> Scene:
+    def read_part(self, scene_ids: Sequence[str], part: Part) -> Iterator[Scene]:
+        return (self._read(scene_id, _FILES_OF[part]) for scene_id in scene_ids)
+
+    def _read(self, scene_id: str, wanted: Collection[str]) -> Scene:
         scene = Scene(scene_id)
         for message in self._warnings(scene_id):
             Notes(MANIFEST, scene.problems).add("warning", message)
-        for sample_id, listed in self._scenes[scene_id].items():
-            files = {name: Path(path) for name, path in listed.items()}
+        for sample_id, listed in self._samples(scene_id):
+            files = {name: Path(path) for name, path in listed.items() if name in wanted}
             add_sample(scene, sample_id, files, self._promise(scene_id, sample_id))
         return scene
 

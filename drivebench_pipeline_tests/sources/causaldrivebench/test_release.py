@@ -212,6 +212,17 @@ def test_what_the_manifest_promises_in_vain_is_reported(tmp_path, manifest_at):
     assert files.endswith("absent: qa/dormant_qa.json.")
 
 
+def test_a_part_read_alone_is_that_of_the_whole_scene(tmp_path):
+    folder = write_sample(tmp_path / "causal_nuscenes", WHOLE | {"graph_structure": {"source_suffix": "_v2"}})
+    (folder / SCENE / "SAMPLED_0" / "qa").rename(folder / SCENE / "SAMPLED_0" / "QA")
+    source = open_release(tmp_path, folder)
+    (whole,) = source.read([SCENE])
+    (graphs,), (questions,) = source.read_part([SCENE], "graphs"), source.read_part([SCENE], "questions")
+    assert whole.graphs and whole.questions and whole.trajectories
+    assert graphs.graphs == whole.graphs
+    assert (questions.questions, questions.trajectories) == (whole.questions, whole.trajectories)
+
+
 def test_every_file_counts_in_the_signature_and_its_own_scenes_hash(tmp_path):
     folder = write_sample(tmp_path / "causal_nuscenes", WHOLE, scene="nuscenes-other")
     seen = []
