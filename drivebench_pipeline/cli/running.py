@@ -31,10 +31,10 @@ def run_stages(
     def on_wait() -> None:
         complain(waiting_notice(project))
 
-    executor, has_waited = _Executor(project), False
+    executor = _Executor(project)
     with showing_progress(project):
         while True:
-            retired = update(project, executor, stages, on_wait, resuming=has_waited)
+            retired = update(project, executor, stages, on_wait)
             pool(project).stop()
             for partition in sorted({str(manifest.partition) for manifest in retired}):
                 say(f"Dropped the rows of {partition}, which is no longer in the project.")
@@ -42,7 +42,6 @@ def run_stages(
                 break
             complain(f"{count('pending'):,} requests wait in batches. Ctrl-C leaves them for a later run.")
             await_a_batch(project)
-            has_waited = True
     if not executor.has_run and not retired:
         say("Everything is up to date.")
     show(project)

@@ -15,7 +15,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from drivebench_pipeline.engine import worker
 from drivebench_pipeline.errors import InputError
@@ -73,6 +73,29 @@ class _Worker:
         return self._process.wait()
 
 
+class Errand(Generic[T]):
+    """One call in a worker of its own, while the parent goes on."""
+
+    def __init__(self, call: object) -> None:
+        self._inbox: Inbox = queue.SimpleQueue()
+        self._worker = _Worker(self._inbox)
+        self._worker.send(call)
+
+    def value(self) -> T | None:
+        """Wait for it. None if it failed: the caller meets the same fault by doing the work itself."""
+        try:
+            while (message := self._inbox.get()[1]) is not None:
+                kind, value = pickle.loads(message)
+                if kind != "progress":
+                    return value if kind == "done" else None
+            return None
+        finally:
+            self.stop()
+
+    def stop(self) -> None:
+        self._worker.stop()
+
+
 class Pool:
     """Starts its workers when it is first given work, and keeps them for the project's life."""
 
@@ -100,7 +123,7 @@ class Pool:
         `on_done` gets each call's number and value, and `on_progress` the sums over the calls under way.
         Whatever is raised, there or here, no worker is left running.
         """
-        project, waiting = self._project, deque(enumerate(calls))
+        waiting = deque(enumerate(calls))
         busy: dict[_Worker, int] = {}
         progress: dict[_Worker, tuple[int, int]] = {}
         self._round += 1
@@ -108,7 +131,7 @@ class Pool:
         def employ(idle: _Worker) -> None:
             if waiting:
                 busy[idle], arguments = waiting.popleft()
-                idle.send((project.root, project.options, project.config, self._round, function, arguments))
+                idle.send(self._call(function, arguments))
 
         try:
             while len(self._workers) < min(self.size, len(calls)):
@@ -131,6 +154,14 @@ class Pool:
         except BaseException:
             self.stop()
             raise
+
+    def errand(self, function: Callable[..., T], *arguments: object) -> Errand[T]:
+        """Have `function(project, *arguments)` called meanwhile. The caller stops it or takes its value."""
+        return Errand(self._call(function, arguments))
+
+    def _call(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> object:
+        project = self._project
+        return project.root, project.options, project.config, self._round, function, arguments
 
     def stop(self) -> None:
         while self._workers:

@@ -77,6 +77,10 @@ class Stage(ABC, Generic[P]):
     sends_requests: ClassVar[bool] = False
     is_aside: ClassVar[bool] = False
     """True if its unfinished work leaves the leaderboard whole."""
+    head_start_rows: ClassVar[int | None] = None
+    """With this many rows in the first of its `reads`, a worker begins as soon as those are all made, beside
+    the phases in between. Then `compute` must ask no model and write nothing.
+    """
 
     @property
     def tables(self) -> tuple[Table[Any], ...]:

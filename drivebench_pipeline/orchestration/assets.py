@@ -26,6 +26,8 @@ from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
 _WRITER = {table: stage for phase in PHASES for stage in phase.stages for table in stage.writes}
+_LAST = {"dagster/priority": "-1"}
+"""For a step that only waits for its worker."""
 
 
 def outcomes(project: Project) -> dict[str, Outcome]:
@@ -71,6 +73,7 @@ def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys={"project"},
         can_subset=True,
+        op_tags={} if stage.head_start_rows is None else _LAST,
     )
     def materialise(
         context: dg.AssetExecutionContext,

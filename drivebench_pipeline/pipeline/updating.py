@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
 
+from drivebench_pipeline.engine.spreading import head_start
+from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.collecting import collect_batches
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope, stale_work
-from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Stages
+from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Phase, Stages
 from drivebench_pipeline.pipeline.writing import retire, writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
@@ -21,28 +25,43 @@ def update(
     execute: Callable[[Work], object],
     selected: Stages = STAGES,
     on_wait: Callable[[], None] = lambda: None,
-    *,
-    resuming: bool = False,
 ) -> list[Manifest]:
-    """Do all stale work, and return the partitions dropped. `resuming` is for a pass after a batch."""
+    """Do all stale work, and return the partitions dropped."""
     left = project.lake.manifests()
-    with writing(project, on_wait):
-        if resuming and project.lake.manifests() != left:
+    with writing(project, on_wait), ExitStack() as head_starts:
+        if project.lake.manifests() != left and not project.options.audits:
             _check_unedited(project, selected)
         retired = retire(project, selected)
         collect_batches(project)
         for phase in PHASES:
             if work := stale_work(project, phase, selected):
                 execute(work)
+            for stage in _ready_after(phase, selected):
+                head_starts.enter_context(head_start(project, stage, partitions_in_scope(project, stage)))
     return retired
 
 
+def _ready_after(phase: Phase, selected: Stages) -> list[Stage[Any]]:
+    """The later stages that take a head start, and have their last input from this phase."""
+    later = [stage for other in PHASES[PHASES.index(phase) + 1 :] for stage in other.stages]
+    made = {table for stage in phase.stages for table in stage.tables}
+    to_come = {table for stage in later for table in stage.tables}
+    return [
+        stage
+        for stage in later
+        if stage.head_start_rows is not None and stage in selected
+        if made.intersection(stage.reads) and to_come.isdisjoint(stage.reads)
+    ]
+
+
 def _check_unedited(project: Project, selected: Stages) -> None:
-    """Going on with the settings of hours ago would undo the work of a run that had newer ones."""
-    with Project(project.root, project.options) as today:
+    """After a wait for batches or the lock, the settings of hours ago would undo the work of a run that had
+    newer ones. Route audits read no such setting.
+    """
+    with Project(project.root, project.options) as today, project.lake.as_if_mended():
         today.lake = project.lake
         if _inputs(today, selected) != _inputs(project, selected):
-            problem = "was edited and run again while this run waited for its batches"
+            problem = "was edited while this run waited, and another run has written since"
             raise InputError(project.root, problem, "No reply is lost. `drivebench run` goes on from here.")
 
 

@@ -7,8 +7,11 @@ import threading
 import pytest
 
 from drivebench_pipeline.cli import running
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.pipeline import updating
+from drivebench_pipeline.pipeline.writing import check_inputs
+from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.commands import (
     SOURCES,
     all_rows,
@@ -91,4 +94,14 @@ def test_a_run_that_waited_for_a_batch_never_undoes_a_later_run(tmp_path, monkey
         ran = drivebench(synthetic_project(tmp_path, [0], models=models), "run")
 
     assert all_rows(tmp_path) == rows
-    assert (ran.status != 0, "edited and run again" in ran.err) == (is_edited, is_edited)
+    assert (ran.status != 0, "edited while this run waited" in ran.err) == (is_edited, is_edited)
+
+
+def test_a_run_that_waited_for_the_lock_keeps_a_model_added_meanwhile(tmp_path):
+    with Project(synthetic_project(tmp_path, [0])) as waiting:
+        check_inputs(waiting)
+        write_project(tmp_path, sources=SOURCES, models={"later": {"kind": "baseline", "model": "random"}})
+        run_pipeline(tmp_path)
+        with pytest.raises(InputError, match="edited while this run waited"):
+            updating.update(waiting, pytest.fail)
+    assert sql(tmp_path, "SELECT count(*) > 0 FROM scores WHERE model = 'later'") == [(True,)]

@@ -5,13 +5,15 @@ import os
 import signal
 import socket
 import threading
+from functools import partial
 
 import pytest
 
+from drivebench_pipeline.construction.balancing.stage import ChecksStage
 from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.engine import spreading
 from drivebench_pipeline.engine.pool import pool
-from drivebench_pipeline.engine.spreading import refresh_all
+from drivebench_pipeline.engine.spreading import head_start, refresh_all
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.plan import make_plan
@@ -19,7 +21,7 @@ from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources import catalog
-from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, synthetic_project
 
 pytestmark = pytest.mark.slow
@@ -59,6 +61,32 @@ class Killed(Signed):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Early(Signed):
+    reads, head_start_rows = (AGENTS,), 0
+
+
+class EarlyIfLarge(Early):
+    head_start_rows = 1
+
+
+class EarlyAndUnsteady(Early, Unsteady):
+    pass
+
+
+class EarlyAndUnlucky(Early):
+    """It goes wrong in any process but the test's."""
+
+    def __init__(self, mishap):
+        self.mishap, self.parent = mishap, os.getpid()
+
+    def compute_one(self, project, partition, unit):
+        if os.getpid() == self.parent:
+            return super().compute_one(project, partition, unit)
+        if isinstance(self.mishap, Exception):
+            raise self.mishap
+        return os.kill(os.getpid(), self.mishap)
+
+
 class Endless(Signed):
     """Holds a connection to the test for as long as its process lives."""
 
@@ -71,8 +99,13 @@ class Endless(Signed):
             threading.Event().wait()
 
 
+class EarlyAndEndless(Early, Endless):
+    pass
+
+
 @pytest.fixture
 def eager(monkeypatch):
+    monkeypatch.setattr(ChecksStage, "head_start_rows", 0)
     monkeypatch.setattr(spreading, "LEAST_SCENES", 0)
     monkeypatch.setattr(spreading, "LEAST_WORK_S", 0)
 
@@ -103,6 +136,7 @@ def test_workers_store_the_bytes_of_one_core(tmp_path, monkeypatch, eager, block
     alone, spread = (synthetic_project(tmp_path / name, workers=1) for name in ("alone", "spread"))
     run_pipeline(alone)
     monkeypatch.setattr("drivebench_pipeline.construction.graphs.stage.author_graph", None)
+    monkeypatch.setattr("drivebench_pipeline.construction.balancing.stage.benchmark_checks", None)
     assert drivebench(spread, "run", "--workers", 2).status == 0
     assert stored_bytes(spread) == stored_bytes(alone)
 
@@ -137,6 +171,32 @@ def test_failures_reach_the_parent_and_the_next_work_gets_new_workers(two_blocks
     assert len(set(makers(two_blocks, Signed())) - {os.getpid()}) == 2
 
 
+def makers_after_a_head_start(project, stage):
+    with head_start(project, stage, stage.partitions(project, "toy")):
+        return makers(project, stage)
+
+
+def test_a_head_start_leaves_a_core_to_the_parent(two_blocks):
+    assert sorted(pid == os.getpid() for pid in makers_after_a_head_start(two_blocks, Early())) == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        EarlyIfLarge,
+        EarlyAndUnsteady,
+        partial(EarlyAndUnlucky, signal.SIGKILL),
+        partial(EarlyAndUnlucky, MemoryError()),
+        partial(EarlyAndUnlucky, OSError("as an item's error")),
+    ],
+)
+def test_the_parent_does_what_a_head_start_did_not_do_right(two_blocks, stage):
+    assert makers_after_a_head_start(two_blocks, stage()) == [os.getpid()] * 2
+
+
 @pytest.fixture
 def listener():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -159,6 +219,14 @@ def test_progress_arrives_and_an_interruption_ends_the_workers(two_blocks, eager
     with pytest.raises(KeyboardInterrupt):
         makers(two_blocks, Endless(listener.getsockname()))
     assert has_ended(listener.accept()[0])
+    assert two_blocks.lake.files(RECORDS) == []
+
+
+def test_a_head_start_that_nobody_waits_for_is_ended(two_blocks, listener):
+    stage = EarlyAndEndless(listener.getsockname())
+    with head_start(two_blocks, stage, stage.partitions(two_blocks, "toy")):
+        connection = listener.accept()[0]
+    assert has_ended(connection)
     assert two_blocks.lake.files(RECORDS) == []
 
 

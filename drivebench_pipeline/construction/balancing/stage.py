@@ -56,6 +56,7 @@ class ChecksStage(SourceStage[None]):
     reads = (QA, QA_CANDIDATES)
     writes = (BENCHMARK_CHECKS,)
     unit_columns = ()
+    head_start_rows = 2000
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
         return [Unit((), partition_inputs(project, self, partition), None)]
