@@ -22,6 +22,7 @@ setup(
         ]
     },
     install_requires=[
+        "alembic>=1.13",
         "anthropic>=2.25",
         "boto3>=1.45",
         "dagster>=1.13.27,<1.14",

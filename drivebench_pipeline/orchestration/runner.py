@@ -1,5 +1,7 @@
 """Run a phase's stale work in this process, as Dagster runs that the UI shows like any other."""
 
+import gc
+
 import dagster as dg
 
 from drivebench_pipeline.engine.refresh import Outcome
@@ -30,7 +32,9 @@ class Runner:
         close_killed_commands(self._instance, self._project)
         outcomes(self._project).clear()
         job = self._definitions.resolve_job_def(work.phase.name)
-        for tags in run_tags(self._instance, work.phase.grain, work.partitions):
+        for number, tags in enumerate(run_tags(self._instance, work.phase.grain, work.partitions)):
+            if number:  # A run leaves its events in cycles, and a large phase has many runs.
+                gc.collect()
             try:
                 job.execute_in_process(
                     run_config=_QUIET,

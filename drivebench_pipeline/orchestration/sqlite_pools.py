@@ -1,14 +1,17 @@
 """Keep Dagster's SQLite connections open.
 
 Dagster builds a new SQLAlchemy engine for every event, so each statement is compiled anew and SQLite
-checkpoints as each connection closes. That was half the time of a small run.
+checkpoints as each connection closes. That was half the time of a small run. It also reads all its
+migrations twice for each run's database.
 """
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from unittest import mock
 
+from alembic.script import ScriptDirectory
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from sqlalchemy import Engine, QueuePool, create_engine, event
@@ -16,6 +19,7 @@ from sqlalchemy import Engine, QueuePool, create_engine, event
 _BUSY_TIMEOUT_S = 30
 _MOST_ENGINES = 16
 """Every run has a database of its own."""
+_migrations = cache(ScriptDirectory.from_config)
 
 
 class _LastingPool(QueuePool):
@@ -42,6 +46,7 @@ def pooled_sqlite() -> Iterator[None]:
     with ExitStack() as stack:
         for module in (sqlite_event_log, sqlite_run_storage):
             stack.enter_context(mock.patch.object(module, "create_engine", shared_engine))
+        stack.enter_context(mock.patch.object(ScriptDirectory, "from_config", _migrations))
         try:
             yield
         finally:

@@ -25,3 +25,6 @@ class DecodedFiles:
         if len(self._rows) > _MOST_FILES:
             self._rows.popitem(last=False)
         return rows
+
+    def forget(self, key: str) -> None:
+        self._rows.pop(key, None)

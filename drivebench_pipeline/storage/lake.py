@@ -205,6 +205,8 @@ class Lake:
         version, current = self._manifests.get(key, (self.unreadable.get(key), None))
         if manifest != current:
             self._remember(key, self.store.put_if(key, manifest.dump(), version), manifest)
+            for replaced in set(current.keys if current else ()) - set(manifest.keys):
+                self._decoded.forget(replaced)
 
     def drop(self, manifest: Manifest) -> None:
         key = manifest_key(manifest.stage, manifest.partition)

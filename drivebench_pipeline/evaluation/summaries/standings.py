@@ -60,12 +60,13 @@ def _beats(tally: Tally, pairing: Pairing, blind: Sequence[str]) -> bool | None:
 
 def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectoryStanding]:
     """Rungs and frames are ranked apart: their horizons differ."""
-    groups: dict[tuple[object, ...], list[Record]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[tuple[Results, Columns]]] = defaultdict(list)
     for found in results:
         kinds, kind_of = found.trajectories.grouped("task", "rung", "frame")
         for number, kind in enumerate(kinds):
-            groups[kind].append(_trajectory_standing(found, found.trajectories.take(kind_of == number)))
-    for standings in groups.values():
+            groups[kind].append((found, found.trajectories.take(kind_of == number)))
+    for group in groups.values():  # One after another, its models share their resamples.
+        standings = [_trajectory_standing(*member) for member in group]
         costs = [row["penalised_ade_m"] for row in standings if not row["partial"]]
         for row in standings:
             yield TrajectoryStanding(
