@@ -17,7 +17,8 @@ from benchmarks.large_release import USUAL_MODELS, USUAL_SCENES
 from benchmarks.measuring import Bench, Cost, Ratio, cost_of, drivebench, main
 from benchmarks.replicas import nuscenes_replica
 
-QUICK_SCENES, FOUR_BLOCKS = 10, 200
+QUICK_SCENES, FOUR_BLOCKS, N_TURNS = 10, 200, 5
+_IMPORT = [sys.executable, "-c", "import dagster"]
 
 
 def raw_scenes(bench: Bench) -> Iterator[Ratio]:
@@ -42,30 +43,29 @@ FROM leaderboard WHERE model LIKE 'model-%' AND rank IS NOT NULL AND n = n_quest
 
 
 def reruns(bench: Bench) -> Iterator[Ratio]:
-    """Medians of five runs that take turns with the import, and of three edits."""
+    """Medians of five runs of each kind, which take turns with the import."""
     compile_package()
     built = built_project(bench, QUICK_SCENES if bench.quick else USUAL_SCENES)
-    n_turns, imports, idle = 1 if bench.quick else 3, [], []
     with bench.scratch() as scratch:
         project = Path(shutil.copytree(built.folder, scratch / "project"))
         drivebench(project, "run")  # It checks every file of the copy once.
-        for _ in range(2 * n_turns - 1):
-            imports.append(cost_of([sys.executable, "-c", "import dagster"]))
-            idle.append(drivebench(project, "run"))
-        if not all("Everything is up to date." in cost.output for cost in idle):
-            raise RuntimeError("a run found work where there was none")
         samples = iter(query(project, _TO_EDIT))
-        edited = list(islice(_after_edits(project, samples), n_turns))
-        ranked = list(islice(_after_edits(project, samples, "--until", "leaderboard"), n_turns))
-    peer_s = statistics.median(cost.wall_s for cost in imports)
-    for what, costs, most in (
-        ("`run` with nothing stale", idle, 2),
-        ("`run` after one edited graph", edited, 10),
-        ("`run --until leaderboard` after one edited graph", ranked, 10),
-    ):
-        run_s = statistics.median(cost.wall_s for cost in costs)
-        figures = f"{run_s:.2f} s; {peer_s:.2f} s"
-        yield Ratio(f"{what}, beside `import dagster`", run_s / peer_s, figures, at_most=most)
+        for what, runs, most in (
+            ("`run` with nothing stale", _idle_runs(project), 2),
+            ("`run` after one edited graph", _after_edits(project, samples), 10),
+            ("The same, `--until leaderboard`", _after_edits(project, samples, "--until", "leaderboard"), 10),
+        ):
+            turns = [(cost, cost_of(_IMPORT)) for cost in islice(runs, 1 if bench.quick else N_TURNS)]
+            ours_s, peers_s = (sorted(cost.wall_s for cost in costs) for costs in zip(*turns, strict=True))
+            run_s, peer_s = statistics.median(ours_s), statistics.median(peers_s)
+            figures = f"{run_s:.2f} s ({ours_s[0]:.1f} to {ours_s[-1]:.1f}); {peer_s:.2f} s"
+            yield Ratio(f"{what}, beside `import dagster`", run_s / peer_s, figures, at_most=most)
+
+
+def _idle_runs(project: Path) -> Iterator[Cost]:
+    while "Everything is up to date." in (cost := drivebench(project, "run")).output:
+        yield cost
+    raise RuntimeError("a run found work where there was none")
 
 
 def _after_edits(project: Path, samples: Iterator[dict[str, Any]], *arguments: str) -> Iterator[Cost]:
@@ -81,7 +81,7 @@ _TO_EDIT = """
 SELECT scene_id, sample_id, graph_fingerprint, ego_edges
 FROM review_queue JOIN cleaned_graphs USING (scene_id, sample_id)
 WHERE (scene_id, sample_id) IN (SELECT (scene_id, sample_id) FROM qa) AND len(ego_edges) > 0
-ORDER BY md5(scene_id || sample_id) LIMIT 20
+ORDER BY md5(scene_id || sample_id) LIMIT 40
 """
 
 

@@ -20,7 +20,7 @@ from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.domain.judgements import JudgedScore
 from drivebench_pipeline.domain.rows import AnswerRow, by_sample
 from drivebench_pipeline.evaluation.leaderboard import summarise
-from drivebench_pipeline.evaluation.summaries.columns import read_columns
+from drivebench_pipeline.evaluation.summaries.columns import ColumnReader
 from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
@@ -114,7 +114,7 @@ def results_of(lake, model):
     def columns(table):
         files = [file for _, file in lake.files(table, Partition("large", model=model))]
         names = [name for name in table.row.model_fields if name not in ("waypoints", "flags")]
-        return read_columns(lake, files, names, ANSWER_KEY)
+        return ColumnReader(lake, names, ANSWER_KEY).read(files)
 
     scenes = {f"scene-{number:03d}": number for number in range(N_SAMPLES)}
     scored = map(columns, (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES))

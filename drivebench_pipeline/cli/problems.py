@@ -27,7 +27,9 @@ def print_problems(project: Project, stages: Stages) -> None:
         alike[problem.severity, manifest.stage, place, problem.message].append(problem.item)
     complain("")
     for (severity, stage, place, message), items in list(alike.items())[:PROBLEMS_SHOWN]:
-        complain(f"{severity} in {stage}, {place}/{first_few(items, 1)}: {message}")
+        is_named = len(items) == 1 and message.startswith(f"{items[0]}: ")
+        where = place if is_named else f"{place}/{first_few(items, 1)}"
+        complain(f"{severity} in {stage}, {where}: {message}")
     counts = Counter(problem.severity for _, problem in problems)
     totals = " and ".join(counted(count, severity) for severity, count in sorted(counts.items()))
     complain(f"{totals} in all: drivebench sql 'SELECT * FROM problems'")

@@ -1,7 +1,8 @@
 """What `run` prints when it ends."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from drivebench_pipeline.cli.decisions import print_decisions
@@ -14,6 +15,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.exports.cells import ABSENT, number, percent, span
+from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.benchmark import QA
@@ -31,9 +33,9 @@ def print_results(project: Project, stages: Stages) -> None:
         _print_trajectories(project, source)
         if JUDGED_SCORES in written:
             _print_judgements(project, source)
-    if LEADERBOARD in written and _kept(project, QA, "", lambda: SIMULATOR in _column(project, QA, "author")):
+    if LEADERBOARD in written and _has_simulated_labels(project):
         say(f"\nAbout the simulator's labels: {SIMULATOR_BASIS}")
-    n_bills, unpriced, total_usd = _kept(project, SPENDING, "", lambda: _spent(project))
+    n_bills, unpriced, total_usd = _kept(project, SPENDING, EVERYTHING, lambda: _spent(project))
     if n_bills:
         say(
             f"\nSpent so far: {dollars(total_usd)} on {n_bills:,} requests"
@@ -41,10 +43,14 @@ def print_results(project: Project, stages: Stages) -> None:
         )
 
 
-def _kept(project: Project, table: Table[Any], source: str, summarise: Callable[[], Any]) -> Any:
+def _kept(project: Project, table: Table[Any], within: Partition, summarise: Callable[[], Any]) -> Any:
     """A large table's summary, so that a run with nothing to do need not read it."""
-    files = [file.key for _, file in project.lake.files(table, Partition(source))]
-    return kept(project.cache_dir, ("results", table.name, source), files, summarise)
+    files = [file.key for _, file in project.lake.files(table, within)]
+    return kept(project.cache_dir, ("results", table.name, within), files, summarise)
+
+
+def _has_simulated_labels(project: Project) -> bool:
+    return bool(_kept(project, QA, EVERYTHING, lambda: SIMULATOR in _column(project, QA, "author")))
 
 
 def _column(project: Project, table: Table[Any], name: str) -> list[Any]:
@@ -114,24 +120,38 @@ def _print_trajectories(project: Project, source: str) -> None:
 
 
 def _mean_judgements(project: Project, source: str) -> list[tuple[Any, ...]]:
-    from drivebench_pipeline.storage.sql import query
+    """For each judge, prompt, model and dimension: the mean, the marks, and how many of them are null."""
+    marks: dict[tuple[str, ...], Counter[int | None]] = defaultdict(Counter)
+    for block in {at.block for at, _ in project.lake.files(JUDGED_SCORES, Partition(source))}:
+        within = Partition(source, block)
+        for *group, score, n in _kept(project, JUDGED_SCORES, within, partial(_marks, project, within)):
+            marks[tuple(group)][score] += n
+    means = []
+    for group, found in sorted(marks.items()):
+        total, n, n_null = sum((score or 0) * n for score, n in found.items()), found.total(), found[None]
+        means.append((*group, total / (n - n_null) if n > n_null else None, n, n_null))
+    return means
 
-    return query(
-        project.lake,
-        "SELECT judge, judge_fingerprint, model, dimension, avg(score), count(*), count(*) - count(score) "
-        "FROM judged_scores WHERE source = ? GROUP BY ALL ORDER BY ALL",
-        [source],
-    ).rows
+
+def _marks(project: Project, block: Partition) -> list[tuple[Any, ...]]:
+    """How often each score was given. An edit has only its own block's counted again."""
+    columns = "judge", "judge_fingerprint", "dimension", "score"
+    counts = Counter(
+        (row["judge"], row["judge_fingerprint"], at.model, row["dimension"], row["score"])
+        for at, file in project.lake.files(JUDGED_SCORES, block)
+        for row in project.lake.read_file_columns(file, columns)
+    )
+    return [(*mark, n) for mark, n in counts.items()]
 
 
 def _print_judgements(project: Project, source: str) -> None:
     """A table for each judge and prompt, since their scores do not compare."""
-    means = _kept(project, JUDGED_SCORES, source, lambda: _mean_judgements(project, source))
+    means = _kept(project, JUDGED_SCORES, Partition(source), lambda: _mean_judgements(project, source))
     tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    partial = partly_judged(project, source)
+    unfinished = partly_judged(project, source)
     for judge, version, model, dimension, mean, n, n_null in means:
         cell = number(mean)
-        tables[judge, version][model + " (partial)" * (model in partial)][dimension] = (
+        tables[judge, version][model + " (partial)" * (model in unfinished)][dimension] = (
             f"{cell} (n={n - n_null:,}{f', {n_null:,} null' * bool(n_null)})"
         )
     for (judge, version), cells in tables.items():

@@ -53,10 +53,11 @@ def intervals(estimates: Sequence[Estimate]) -> list[Interval]:
         alike = {place: totals for place, (totals, _) in enumerate(estimates) if len(totals) == n_scenes}
         ends = np.cumsum([totals.shape[1] for totals in alike.values()])
         sums = np.asfortranarray(_resampled_sums(np.hstack(list(alike.values()))))  # Read by the column.
-        tail = _tail(n_scenes)
         with np.errstate(divide="ignore", invalid="ignore"):
-            for place, own_sums in zip(alike, np.hsplit(sums, ends[:-1]), strict=True):
-                found[place] = _percentiles(estimates[place][1](own_sums), tail)
+            own_sums = zip(alike, np.hsplit(sums, ends[:-1]), strict=True)
+            resampled = np.stack([estimates[place][1](own) for place, own in own_sums])
+        for place, bounds in zip(alike, _percentiles(resampled, _tail(n_scenes)), strict=True):
+            found[place] = bounds
     return found
 
 
@@ -68,12 +69,13 @@ def _resampled_sums(totals: Floats) -> Floats:
     return np.concatenate([part.astype(totals.dtype) @ totals for part in parts], dtype=float)
 
 
-def _percentiles(resampled: Floats, tail: float) -> Interval:
-    resampled = resampled[np.isfinite(resampled)]
-    if not len(resampled):
-        return NO_INTERVAL
-    low, high = np.round(np.quantile(resampled, [tail, 1 - tail]), _DECIMALS)
-    return float(low), float(high)
+def _percentiles(resampled: Floats, tail: float) -> list[Interval]:
+    """Of each row, without the resamples in which its statistic is undefined."""
+    if not (is_defined := np.isfinite(resampled)).all():
+        rows = (row[defined] for row, defined in zip(resampled, is_defined, strict=True))
+        return [_percentiles(row[None], tail)[0] if len(row) else NO_INTERVAL for row in rows]
+    lows, highs = np.round(np.quantile(resampled, [tail, 1 - tail], axis=1), _DECIMALS).tolist()
+    return list(zip(lows, highs, strict=True))
 
 
 def ratio(sums: Floats) -> Floats:

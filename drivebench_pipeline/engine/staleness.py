@@ -52,6 +52,13 @@ def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: st
 
 
 def models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
+    """It looks at every partition, so it is worked out once for each state of the lake."""
+    listed = tuple(stages)
+    key = "models with work", listed, source, project.lake, project.lake.n_changes
+    return list(project.once(key, lambda: _models_with_work(project, listed, source)))
+
+
+def _models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
     unfinished = set()
     for stage in stages:
         for partition in stage.partitions(project, source):

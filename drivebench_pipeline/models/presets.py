@@ -114,7 +114,8 @@ def preset_of(project: Project, entry: ModelEntry) -> Preset | None:
     if isinstance(entry, BaselineEntry):
         return None
     if isinstance(entry, OutputsEntry) and entry.preset is None:
-        return _suggested(stored_outputs(project, entry).files[0].resolve(), all_presets(project))
+        file = stored_outputs(project, entry).files[0]
+        return project.once(("preset", file), lambda: _suggested(file.resolve(), all_presets(project)))
     return named_preset(project, str(entry.preset))
 
 

@@ -51,12 +51,15 @@ class Lake:
         self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
         """By table, by source and block, then by key."""
         self._decoded = DecodedFiles()
+        self.n_changes = 0
+        """Rises whenever this view may have changed."""
         self.unreadable: dict[str, str] = {}
         """The version of each damaged manifest. A reader would miss its rows, and so is refused."""
         self.reload()
 
     def reload(self) -> None:
         check_format(self.store)
+        self.n_changes += 1
         self._soundness.look_again()
         listed = {k: v for k, v in self.store.list(MANIFESTS).items() if k.endswith(f"/{MANIFEST_NAME}")}
         for key in self._manifests.keys() - listed.keys():
@@ -85,6 +88,7 @@ class Lake:
             self._by_table[table].setdefault(_place(manifest.partition), {})[key] = manifest
 
     def _forget(self, key: str) -> None:
+        self.n_changes += 1
         self.unreadable.pop(key, None)
         if known := self._manifests.pop(key, None):
             for table in known[1].files:

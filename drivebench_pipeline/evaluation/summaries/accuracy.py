@@ -1,5 +1,6 @@
 """Accuracy, balanced accuracy and what guessing would score, on any group of a model's answers."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -55,6 +56,8 @@ class Tally:
                 for form, kind in zip(formats, kinds, strict=True)
             ]
         )
+        self._spans = [_span([of for of, _ in self._classes], form) for form in self._formats]
+        """Of each format's classes."""
         self._options = sorted({answer for ok in accepted for answer in ok})
         self._accepts = np.array([[option in ok for option in self._options] for ok in accepted], dtype=float)
 
@@ -108,12 +111,11 @@ class Tally:
 
     def _balanced(self, sums: Floats) -> Floats:
         """From (..., 2 × classes) counts: the correct answers of each class, then its size."""
-        correct, sizes = np.split(sums, 2, axis=-1)
+        correct, sizes = sums[..., : len(self._classes)], sums[..., len(self._classes) :]
         recalls = correct / np.maximum(sizes, 1)
         weighted = np.zeros(sums.shape[:-1])
-        for form in self._formats:
-            own = [of_format == form for of_format, _ in self._classes]
-            n_present = np.maximum(np.count_nonzero(sizes[..., own], axis=-1), 1)
+        for own in self._spans:
+            n_present = np.maximum((sizes[..., own] > 0).sum(axis=-1), 1)
             weighted += sizes[..., own].sum(axis=-1) * recalls[..., own].sum(axis=-1) / n_present
         return np.asarray(weighted / sizes.sum(axis=-1))
 
@@ -126,6 +128,10 @@ def accuracies(groups: Iterable[tuple[Tally, Mask]]) -> list[Record]:
         for prefix in estimates:
             fields[f"{prefix}_low"], fields[f"{prefix}_high"] = next(found)
     return [fields for fields, _ in tallied]
+
+
+def _span(ordered: Sequence[Any], value: Any) -> slice:
+    return slice(bisect_left(ordered, value), bisect_right(ordered, value))
 
 
 def _numbered(values: Sequence[Any]) -> tuple[list[Any], NDArray[np.int64]]:

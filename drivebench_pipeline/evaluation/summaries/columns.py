@@ -60,6 +60,8 @@ class Columns:
         return list(zip(*(values[codes[firsts]] for values, codes in columns), strict=True)), groups
 
     def take(self, rows: Mask | Integers) -> "Columns":
+        if rows.dtype == bool and rows.all():
+            return self
         return Columns({name: (values, codes[rows]) for name, (values, codes) in self._columns.items()})
 
     def exploded(self, name: str) -> "Columns":
@@ -78,20 +80,29 @@ class Columns:
         return [dict(zip(self._columns, row, strict=True)) for row in rows]
 
 
-def read_columns(
-    lake: Lake, files: Sequence[DataFile], names: Collection[str], key: Sequence[str]
-) -> Columns:
-    """The files' rows, in the order of the `key` columns."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
+class ColumnReader:
+    """Reads one table for model after model. Columns about the questions are alike in all, and are shared."""
 
-    from drivebench_pipeline.storage.parquet import to_arrow
+    def __init__(self, lake: Lake, names: Collection[str], key: Sequence[str]) -> None:
+        self._lake, self._names, self._key = lake, list(names), key
+        self._last: dict[str, tuple[pa.Array, Coded]] = {}
 
-    if not files:
-        return Columns({name: (np.zeros(0, dtype=object), np.zeros(0, dtype=np.uint8)) for name in names})
-    table = pa.concat_tables(to_arrow(lake.contents(file.key), list(names)) for file in files)
-    table = table.take(pc.sort_indices(table, [(name, "ascending") for name in key]))
-    return Columns({name: _coded(table[name].combine_chunks()) for name in names})
+    def read(self, files: Sequence[DataFile]) -> Columns:
+        """The files' rows, in the order of the `key` columns."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from drivebench_pipeline.storage.parquet import to_arrow
+
+        if not files:
+            return Columns({n: (np.zeros(0, dtype=object), np.zeros(0, dtype=np.uint8)) for n in self._names})
+        table = pa.concat_tables(to_arrow(self._lake.contents(file.key), self._names) for file in files)
+        order = pc.sort_indices(table.select(self._key), [(name, "ascending") for name in self._key])
+        for name in self._names:
+            column = table[name].take(order).combine_chunks()
+            if name not in self._last or not column.equals(self._last[name][0]):
+                self._last[name] = column, _coded(column)
+        return Columns({name: coded for name, (_, coded) in self._last.items()})
 
 
 def _coded(column: "pa.Array") -> Coded:

@@ -13,7 +13,7 @@ from drivebench_pipeline.domain.statistics import (
     ALPHA,
     NO_INTERVAL,
     Interval,
-    interval,
+    intervals,
     scene_totals,
 )
 from drivebench_pipeline.domain.summaries import Correlation
@@ -35,16 +35,19 @@ def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
     lacks_a_model = any(tally.results.partial and not tally.results.is_baseline for tally in tallies)
     for task in _TASKS:
         scored = [(t, rows) for t in models if (rows := _measured(t.results.trajectories, task))]
-        for tally, rows in scored:
-            for found in _across_samples(tally, rows):
-                yield Correlation(
-                    **found,
-                    **_labels(tally),
-                    across="samples",
-                    model=tally.results.model,
-                    partial=False,
-                    task=task,
-                )
+        within = [(tally, *found) for tally, rows in scored for found in _across_samples(tally, rows)]
+        bounds = intervals([(totals, _coefficient) for _, _, totals in within])
+        for (tally, fields, _), (ci_low, ci_high) in zip(within, bounds, strict=True):
+            yield Correlation(
+                **fields,
+                **_labels(tally),
+                across="samples",
+                model=tally.results.model,
+                partial=False,
+                task=task,
+                ci_low=ci_low,
+                ci_high=ci_high,
+            )
         points = [(float(tally.correct.mean()), fmean(rows["ade_m"])) for tally, rows in scored]
         for method, moments in _moments(points):
             coefficient = float(_coefficient(moments.sum(axis=0)))
@@ -71,36 +74,31 @@ def _labels(tally: Tally) -> Record:
     return {name: tally.results.question_labels[name] for name in ("protocol", "benchmark_fingerprint")}
 
 
-def _across_samples(tally: Tally, trajectories: Columns) -> Iterator[Record]:
-    accuracies = _sample_means(tally.rows, tally.correct.tolist())
-    errors_m = _sample_means(trajectories, trajectories["ade_m"])
-    samples = sorted(accuracies.keys() & errors_m.keys())
+def _across_samples(tally: Tally, trajectories: Columns) -> Iterator[tuple[Record, Floats]]:
+    """For each method, the fields but for the interval, and the totals that it is taken from."""
+    accuracies = _sample_means(tally.rows, tally.correct)
+    errors_m = _sample_means(trajectories, trajectories.numbers("ade_m"))
+    samples = [sample for sample in accuracies if sample in errors_m]
     scenes = np.array([tally.results.scene_numbers.get(scene_id, -1) for scene_id, _ in samples], dtype=int)
     for method, moments in _moments([(accuracies[sample], errors_m[sample]) for sample in samples]):
-        ci_low, ci_high = interval(scene_totals(scenes, moments), _coefficient)
         coefficient = float(_coefficient(moments.sum(axis=0)))
-        yield {
-            "method": method,
-            "n": len(samples),
-            "coefficient": coefficient,
-            "ci_low": ci_low,
-            "ci_high": ci_high,
-        }
+        yield {"method": method, "n": len(samples), "coefficient": coefficient}, scene_totals(scenes, moments)
 
 
-def _sample_means(rows: Columns, values: Sequence[float]) -> dict[tuple[str, ...], float]:
-    """Rows are in key order, so a sample's stand together."""
+def _sample_means(rows: Columns, values: Floats) -> dict[tuple[str, ...], float]:
+    """In key order, as the rows are, so that a sample's stand together."""
     samples, sample_of = rows.grouped("scene_id", "sample_id")
     bounds = np.flatnonzero(np.diff(sample_of, prepend=-1, append=-1)).tolist()
-    return {samples[sample_of[start]]: fmean(values[start:end]) for start, end in pairwise(bounds)}
+    listed, places = values.tolist(), sample_of.tolist()
+    return {samples[places[start]]: fmean(listed[start:end]) for start, end in pairwise(bounds)}
 
 
 def _moments(points: Sequence[tuple[float, float]]) -> Iterator[tuple[Method, Floats]]:
     """Each point's terms in a coefficient's sums. Nothing, where either quantity does not vary."""
-    if len(points) < _FEWEST_POINTS or np.var(points, axis=0).min() <= _SMALLEST_VARIANCE:
+    if len(points) < _FEWEST_POINTS or (pairs := np.array(points)).var(axis=0).min() <= _SMALLEST_VARIANCE:
         return
     for method in _METHODS:
-        x, y = (_ranks(values) if method == "spearman" else values for values in np.array(points).T)
+        x, y = (_ranks(values) if method == "spearman" else values for values in pairs.T)
         x, y = (x - x.mean()) / x.std(), (y - y.mean()) / y.std()
         yield method, np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
 

@@ -1,6 +1,7 @@
 """One model's scores on a source, as columns in key order, whatever blocks they were stored in."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from drivebench_pipeline.config.local import BaselineEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
-from drivebench_pipeline.evaluation.summaries.columns import Columns, Record, read_columns
+from drivebench_pipeline.evaluation.summaries.columns import ColumnReader, Columns, Record
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
@@ -67,15 +68,15 @@ def load_results(project: Project, source: str, unfinished: Sequence[str]) -> li
     known_scenes = sorted(catalog(project).scenes(source).keys() - {UNKNOWN})
     scene_numbers = {scene_id: number for number, scene_id in enumerate(known_scenes)}
 
+    readers = [_reader(project, table, source) for table in (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES)]
+
     def results_of(model: str) -> Results:
-        variants, trajectories = (
-            _read(project, t, source, model) for t in (VARIANT_SCORES, TRAJECTORY_SCORES)
-        )
+        questions, variants, trajectories = (read(model) for read in readers)
         return Results(
             model=model,
             entry=project.config.all_models[model],
             partial=model in unfinished or EVERY_MODEL in unfinished,
-            questions=_read(project, SCORES, source, model),
+            questions=questions,
             variants=variants.take(~variants.among("variant", *QUESTION_FAULTS)),
             trajectories=trajectories.take(trajectories.among("repeat", 0)),
             scene_numbers=scene_numbers,
@@ -84,10 +85,12 @@ def load_results(project: Project, source: str, unfinished: Sequence[str]) -> li
     return [results_of(model) for model in sorted(models_for(project, source))]
 
 
-def _read(project: Project, table: Table[Any], source: str, model: str) -> Columns:
+def _reader(project: Project, table: Table[Any], source: str) -> Callable[[str], Columns]:
+    """From a model's name to its rows."""
     names = [found.name for found in columns_of(table.row) if found.name not in _UNUSED_COLUMNS]
-    stored, blocks = (
-        project.lake.files(table, Partition(source, model=model)),
-        catalog(project).blocks(source),
-    )
-    return read_columns(project.lake, [file for at, file in stored if at.block in blocks], names, ANSWER_KEY)
+    reader, blocks = ColumnReader(project.lake, names, ANSWER_KEY), catalog(project).blocks(source)
+    files = defaultdict(list)
+    for partition, file in project.lake.files(table, Partition(source)):
+        if partition.block in blocks:
+            files[partition.model].append(file)
+    return lambda model: reader.read(files[model])

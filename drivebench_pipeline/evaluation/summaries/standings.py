@@ -7,10 +7,12 @@ from statistics import fmean
 import numpy as np
 
 from drivebench_pipeline.config.local import BaselineEntry
+from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.scores import TrajectoryErrors
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
-    interval,
+    Interval,
+    intervals,
     paired_p_value,
     rank_among,
     ratio,
@@ -65,8 +67,9 @@ def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectorySta
         kinds, kind_of = found.trajectories.grouped("task", "rung", "frame")
         for number, kind in enumerate(kinds):
             groups[kind].append((found, found.trajectories.take(kind_of == number)))
-    for group in groups.values():  # One after another, its models share their resamples.
-        standings = [_trajectory_standing(*member) for member in group]
+    for group in groups.values():
+        bounds = intervals([(_penalised_totals(*member), ratio) for member in group])
+        standings = [_trajectory_standing(*member, own) for member, own in zip(group, bounds, strict=True)]
         costs = [row["penalised_ade_m"] for row in standings if not row["partial"]]
         for row in standings:
             yield TrajectoryStanding(
@@ -74,10 +77,12 @@ def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectorySta
             )
 
 
-def _trajectory_standing(results: Results, rows: Columns) -> Record:
+def _penalised_totals(results: Results, rows: Columns) -> Floats:
     penalised_m = rows.numbers("penalised_ade_m")
-    totals = scene_totals(results.scenes(rows), np.column_stack([penalised_m, np.ones(len(rows))]))
-    ci_low_m, ci_high_m = interval(totals, ratio)
+    return scene_totals(results.scenes(rows), np.column_stack([penalised_m, np.ones(len(rows))]))
+
+
+def _trajectory_standing(results: Results, rows: Columns, bounds_m: Interval) -> Record:
     return {
         **results.labels(rows),
         **results.standing(rows),
@@ -85,9 +90,9 @@ def _trajectory_standing(results: Results, rows: Columns) -> Record:
         **{name: _mean(rows, name) for name in TrajectoryErrors.model_fields},
         "n": len(rows),
         "n_scored": int(rows.among("status", "ok").sum()),
-        "penalised_ade_m": fmean(penalised_m),
-        "ci_low_m": ci_low_m,
-        "ci_high_m": ci_high_m,
+        "penalised_ade_m": fmean(rows["penalised_ade_m"]),
+        "ci_low_m": bounds_m[0],
+        "ci_high_m": bounds_m[1],
         "answer_accuracy": _mean(rows, "correct"),
     }
 
