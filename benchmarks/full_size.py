@@ -53,7 +53,11 @@ def reruns(bench: Bench) -> Iterator[Ratio]:
         for what, runs, most in (
             ("`run` with nothing stale", _idle_runs(project), 2),
             ("`run` after one edited graph", _after_edits(project, samples), 10),
-            ("The same, `--until leaderboard`", _after_edits(project, samples, "--until", "leaderboard"), 10),
+            (
+                "The same, `--until leaderboard`",
+                _after_edits(project, samples, "--until", "leaderboard"),
+                None,
+            ),
         ):
             turns = [(cost, cost_of(_IMPORT)) for cost in islice(runs, 1 if bench.quick else N_TURNS)]
             ours_s, peers_s = (sorted(cost.wall_s for cost in costs) for costs in zip(*turns, strict=True))

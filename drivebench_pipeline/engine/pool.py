@@ -15,7 +15,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from drivebench_pipeline.engine import worker
 from drivebench_pipeline.errors import InputError
@@ -73,24 +73,37 @@ class _Worker:
         return self._process.wait()
 
 
-class Errand(Generic[T]):
-    """One call in a worker of its own, while the parent goes on."""
+def _call(project: Project, this_round: int, function: Callable[..., object], arguments: object) -> object:
+    """A worker looks at the lake again whenever the round is another."""
+    return project.root, project.options, project.config, this_round, function, arguments
 
-    def __init__(self, call: object) -> None:
+
+class Aside:
+    """One worker, which takes calls in turn while the parent goes on."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
         self._inbox: Inbox = queue.SimpleQueue()
-        self._worker = _Worker(self._inbox)
-        self._worker.send(call)
+        self._worker, self._is_lost = _Worker(self._inbox), False
+        self._n_sent = 0
+        self._values: list[Any] = []
 
-    def value(self) -> T | None:
-        """Wait for it. None if it failed: the caller meets the same fault by doing the work itself."""
-        try:
-            while (message := self._inbox.get()[1]) is not None:
-                kind, value = pickle.loads(message)
-                if kind != "progress":
-                    return value if kind == "done" else None
-            return None
-        finally:
-            self.stop()
+    def submit(self, function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> range:
+        """Have `function(project, *arguments)` called for each, on the lake as it is now. Returns tickets."""
+        first, self._n_sent = self._n_sent, self._n_sent + len(calls)
+        for arguments in calls:
+            self._worker.send(_call(self._project, first, function, arguments))
+        return range(first, self._n_sent)
+
+    def value(self, ticket: int) -> Any:
+        """None if the call failed: the parent meets the same fault, if it lasts, by doing the work itself."""
+        while len(self._values) <= ticket and not self._is_lost:
+            _, message = self._inbox.get()
+            kind, value = pickle.loads(message) if message else ("lost", None)
+            self._is_lost = kind == "lost"
+            if kind in ("done", "failed"):
+                self._values.append(value if kind == "done" else None)
+        return self._values[ticket] if ticket < len(self._values) else None
 
     def stop(self) -> None:
         self._worker.stop()
@@ -123,7 +136,7 @@ class Pool:
         `on_done` gets each call's number and value, and `on_progress` the sums over the calls under way.
         Whatever is raised, there or here, no worker is left running.
         """
-        waiting = deque(enumerate(calls))
+        project, waiting = self._project, deque(enumerate(calls))
         busy: dict[_Worker, int] = {}
         progress: dict[_Worker, tuple[int, int]] = {}
         self._round += 1
@@ -131,7 +144,7 @@ class Pool:
         def employ(idle: _Worker) -> None:
             if waiting:
                 busy[idle], arguments = waiting.popleft()
-                idle.send(self._call(function, arguments))
+                idle.send(_call(project, self._round, function, arguments))
 
         try:
             while len(self._workers) < min(self.size, len(calls)):
@@ -154,14 +167,6 @@ class Pool:
         except BaseException:
             self.stop()
             raise
-
-    def errand(self, function: Callable[..., T], *arguments: object) -> Errand[T]:
-        """Have `function(project, *arguments)` called meanwhile. The caller stops it or takes its value."""
-        return Errand(self._call(function, arguments))
-
-    def _call(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> object:
-        project = self._project
-        return project.root, project.options, project.config, self._round, function, arguments
 
     def stop(self) -> None:
         while self._workers:

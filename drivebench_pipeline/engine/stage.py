@@ -77,10 +77,8 @@ class Stage(ABC, Generic[P]):
     sends_requests: ClassVar[bool] = False
     is_aside: ClassVar[bool] = False
     """True if its unfinished work leaves the leaderboard whole."""
-    head_start_rows: ClassVar[int | None] = None
-    """With this many rows in the first of its `reads`, a worker begins as soon as those are all made, beside
-    the phases in between. Then `compute` must ask no model and write nothing.
-    """
+    head_start: ClassVar[tuple[Table[Any], int] | None] = None
+    """The last of its `reads` to be made. With this many of its rows to go through, a worker begins then."""
 
     @property
     def tables(self) -> tuple[Table[Any], ...]:
@@ -109,6 +107,9 @@ class Stage(ABC, Generic[P]):
         payloads must pickle, and `compute` must not read the lake.
         """
         return 0.0
+
+    def load_libraries(self) -> None:
+        """Import what `compute` would be slow to, in a worker that is idle until its `head_start`."""
 
     def has_its_files(self, project: Project, partition: Partition) -> bool:
         """False if something outside the lake that its rows point to is gone."""

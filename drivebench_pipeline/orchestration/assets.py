@@ -73,7 +73,7 @@ def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys={"project"},
         can_subset=True,
-        op_tags={} if stage.head_start_rows is None else _LAST,
+        op_tags=_LAST if stage.head_start else {},
     )
     def materialise(
         context: dg.AssetExecutionContext,

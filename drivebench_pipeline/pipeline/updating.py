@@ -1,11 +1,12 @@
 """One pass over the pipeline, as `run` and the daily schedule make it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from drivebench_pipeline.engine.spreading import head_start
+from drivebench_pipeline.engine.head_starts import head_starts
+from drivebench_pipeline.engine.spreading import to_hand_over
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
@@ -28,30 +29,32 @@ def update(
 ) -> list[Manifest]:
     """Do all stale work, and return the partitions dropped."""
     left = project.lake.manifests()
-    with writing(project, on_wait), ExitStack() as head_starts:
+    with writing(project, on_wait), ExitStack() as stack:
         if project.lake.manifests() != left and not project.options.audits:
             _check_unedited(project, selected)
         retired = retire(project, selected)
         collect_batches(project)
+        stack.callback(head_starts(project).stop)
         for phase in PHASES:
             if work := stale_work(project, phase, selected):
+                for stage in _fed_by(PHASES[PHASES.index(phase) + 1 :], selected):
+                    head_starts(project).prepare(stage, partitions_in_scope(project, stage))
                 execute(work)
-            for stage in _ready_after(phase, selected):
-                head_starts.enter_context(head_start(project, stage, partitions_in_scope(project, stage)))
+                _begin_early(project, _fed_by([phase], selected))
     return retired
 
 
-def _ready_after(phase: Phase, selected: Stages) -> list[Stage[Any]]:
-    """The later stages that take a head start, and have their last input from this phase."""
-    later = [stage for other in PHASES[PHASES.index(phase) + 1 :] for stage in other.stages]
-    made = {table for stage in phase.stages for table in stage.tables}
-    to_come = {table for stage in later for table in stage.tables}
-    return [
-        stage
-        for stage in later
-        if stage.head_start_rows is not None and stage in selected
-        if made.intersection(stage.reads) and to_come.isdisjoint(stage.reads)
-    ]
+def _fed_by(phases: Sequence[Phase], selected: Stages) -> list[Stage[Any]]:
+    """The stages whose head start follows one of these phases."""
+    made = {table for phase in phases for stage in phase.stages for table in stage.writes}
+    return [stage for stage in selected if stage.head_start and stage.head_start[0] in made]
+
+
+def _begin_early(project: Project, stages: Sequence[Stage[Any]]) -> None:
+    """Work that all the workers will share is done sooner by them."""
+    for stage in stages:
+        if not to_hand_over(project, stage, partitions := partitions_in_scope(project, stage)):
+            head_starts(project).begin(stage, partitions)
 
 
 def _check_unedited(project: Project, selected: Stages) -> None:

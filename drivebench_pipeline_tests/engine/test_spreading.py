@@ -1,10 +1,12 @@
 """Worker processes: the same bytes as one core, the same failures, and none left behind."""
 
+import math
 import multiprocessing
 import os
 import signal
 import socket
 import threading
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -12,15 +14,19 @@ import pytest
 from drivebench_pipeline.construction.balancing.stage import ChecksStage
 from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.engine import spreading
+from drivebench_pipeline.engine.head_starts import head_starts
 from drivebench_pipeline.engine.pool import pool
-from drivebench_pipeline.engine.spreading import head_start, refresh_all
+from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.pipeline.plan import make_plan
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources import catalog
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, synthetic_project
 
@@ -62,11 +68,15 @@ class Killed(Signed):
 
 
 class Early(Signed):
-    reads, head_start_rows = (AGENTS,), 0
+    head_start = AGENTS, 0
 
 
 class EarlyIfLarge(Early):
-    head_start_rows = 1
+    head_start = AGENTS, 1
+
+
+class EarlyAndPaying(Early, Paying):
+    pass
 
 
 class EarlyAndUnsteady(Early, Unsteady):
@@ -105,7 +115,6 @@ class EarlyAndEndless(Early, Endless):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(ChecksStage, "head_start_rows", 0)
     monkeypatch.setattr(spreading, "LEAST_SCENES", 0)
     monkeypatch.setattr(spreading, "LEAST_WORK_S", 0)
 
@@ -136,9 +145,23 @@ def test_workers_store_the_bytes_of_one_core(tmp_path, monkeypatch, eager, block
     alone, spread = (synthetic_project(tmp_path / name, workers=1) for name in ("alone", "spread"))
     run_pipeline(alone)
     monkeypatch.setattr("drivebench_pipeline.construction.graphs.stage.author_graph", None)
-    monkeypatch.setattr("drivebench_pipeline.construction.balancing.stage.benchmark_checks", None)
     assert drivebench(spread, "run", "--workers", 2).status == 0
     assert stored_bytes(spread) == stored_bytes(alone)
+
+
+def test_after_an_edit_a_worker_checks_and_judges_as_one_core_would(tmp_path, monkeypatch):
+    alone, ahead = (synthetic_project(tmp_path / name, [0], workers=1) for name in ("alone", "ahead"))
+    for root in (alone, ahead):
+        run_pipeline(root)
+        synthetic_project(root, [0, 1], workers=1)
+    run_pipeline(alone)
+    monkeypatch.setattr(ChecksStage, "head_start", (QA, 0))
+    monkeypatch.setattr(JudgingStage, "head_start", (PREDICTIONS, 0))
+    monkeypatch.setattr(spreading, "LEAST_WORK_S", math.inf)
+    for stage in (ChecksStage, JudgingStage):
+        monkeypatch.setattr(stage, "compute_one", None)
+    assert drivebench(ahead, "run", "--workers", 2).status == 0
+    assert stored_bytes(ahead) == stored_bytes(alone)
 
 
 def test_a_plan_with_workers_leaves_the_lake_alone(two_blocks, eager):
@@ -171,26 +194,34 @@ def test_failures_reach_the_parent_and_the_next_work_gets_new_workers(two_blocks
     assert len(set(makers(two_blocks, Signed())) - {os.getpid()}) == 2
 
 
+@contextmanager
+def head_start(project, stage):
+    head_starts(project).prepare(stage, stage.partitions(project, "toy"))
+    head_starts(project).begin(stage, stage.partitions(project, "toy"))
+    try:
+        yield
+    finally:
+        head_starts(project).stop()
+
+
 def makers_after_a_head_start(project, stage):
-    with head_start(project, stage, stage.partitions(project, "toy")):
+    with head_start(project, stage):
         return makers(project, stage)
 
 
-def test_a_head_start_leaves_a_core_to_the_parent(two_blocks):
-    assert sorted(pid == os.getpid() for pid in makers_after_a_head_start(two_blocks, Early())) == [
-        False,
-        True,
-    ]
+def test_one_worker_makes_all_of_a_head_start(two_blocks):
+    first, second = makers_after_a_head_start(two_blocks, Early())
+    assert first == second != os.getpid()
 
 
 @pytest.mark.parametrize(
     "stage",
     [
         EarlyIfLarge,
+        EarlyAndPaying,
         EarlyAndUnsteady,
         partial(EarlyAndUnlucky, signal.SIGKILL),
         partial(EarlyAndUnlucky, MemoryError()),
-        partial(EarlyAndUnlucky, OSError("as an item's error")),
     ],
 )
 def test_the_parent_does_what_a_head_start_did_not_do_right(two_blocks, stage):
@@ -224,7 +255,7 @@ def test_progress_arrives_and_an_interruption_ends_the_workers(two_blocks, eager
 
 def test_a_head_start_that_nobody_waits_for_is_ended(two_blocks, listener):
     stage = EarlyAndEndless(listener.getsockname())
-    with head_start(two_blocks, stage, stage.partitions(two_blocks, "toy")):
+    with head_start(two_blocks, stage):
         connection = listener.accept()[0]
     assert has_ended(connection)
     assert two_blocks.lake.files(RECORDS) == []

@@ -1,6 +1,7 @@
 """The stages that balance the candidates, and check the benchmark that is left."""
 
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 
 from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.balancing.checks import ADVISORY, benchmark_checks
@@ -56,7 +57,10 @@ class ChecksStage(SourceStage[None]):
     reads = (QA, QA_CANDIDATES)
     writes = (BENCHMARK_CHECKS,)
     unit_columns = ()
-    head_start_rows = 2000
+    head_start = QA, 2000
+
+    def load_libraries(self) -> None:
+        import_module("sklearn.ensemble")
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
         return [Unit((), partition_inputs(project, self, partition), None)]

@@ -58,6 +58,7 @@ class JudgingStage(ModelStage[_Hearing]):
     writes = (JUDGED_SCORES,)
     unit_columns = (*ANSWER_KEY, "judge")
     sends_requests = True
+    head_start = PREDICTIONS, 5000
 
     def partitions(self, project: Project, source: str) -> list[Partition]:
         """CoLT-Drive has no graph to hold reasoning against."""
