@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --dist loadfile
 LATER := extras or browser or slow or servers
 
 .PHONY: setup demo ui test test-extras lint bench dictionary
@@ -24,12 +24,13 @@ ui: $(INSTALLED)
 	DRIVEBENCH_PROJECT=$${DRIVEBENCH_PROJECT:-demo} $(BIN)/drivebench ui
 
 test: $(INSTALLED)
-	$(PYTEST) -m 'not ($(LATER))'
+	$(PYTEST) -n auto --maxprocesses 4 -m 'not ($(LATER))'
 
 # Needs Chromium and the servers that .ci/run installs. Installs PyTorch and highway-env.
+# These tests often wait, so it takes three at a time to keep two cores busy.
 test-extras: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway,cluster]'
-	$(PYTEST) --no-loadscope-reorder -m '$(LATER)'
+	$(PYTEST) -n 3 --no-loadscope-reorder -m '$(LATER)'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
