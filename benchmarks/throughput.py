@@ -1,5 +1,6 @@
 """Questions with four images, to an instant endpoint and to stored scores, beside Inspect AI and the SDK."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import orjson
 
-from benchmarks.large_release import SOURCE, large_release
+from benchmarks.built_project import compile_package
+from benchmarks.large_release import SOURCE, Release, large_release
 from benchmarks.measuring import Bench, Cost, Ratio, cost_of, drivebench, main
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.project import Project
@@ -18,7 +20,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.scores import SCORES
 
 INSPECT_VERSION = "0.3.298"
-SCENES, QUICK_SCENES, CONCURRENCY = 200, 20, 64
+SCENES, QUICK_SCENES, CONCURRENCY, N_TURNS = 200, 20, 64, 3
 _MODEL = "instant"
 _PRESETS = "presets: {four_cameras: {images: [{times: [Tp0p0]}]}}"
 _PEERS = Path(__file__).with_name("throughput_peers.py")
@@ -74,38 +76,51 @@ def _items(root: Path) -> Iterator[dict[str, object]]:
             }
 
 
+def _read_frames(release: Release) -> None:
+    """So that no side is the one that waits for the disk."""
+    for path in release.folder.rglob("*.jpg"):
+        path.read_bytes()
+
+
 def throughput(bench: Bench) -> Iterable[Ratio]:
     """Every side is timed as a whole process that starts from questions and has seen no image. Ours are in a
-    lake by then; importing them is timed apart.
+    lake by then; importing them is timed apart. The sides take turns, and each one's median run counts.
     """
+    compile_package()
     release = large_release(bench, QUICK_SCENES if bench.quick else SCENES, frames=True)
     inspect_python = bench.kept(f"inspect-{INSPECT_VERSION}", _install_inspect) / "bin" / "python"
     n = release.n_questions
-    with bench.scratch() as root, _instant_server() as server:
-        importing = drivebench(release.configure(root), "run", "--until", "scores")
+    with bench.scratch() as scratch, _instant_server() as server:
+        (imported := scratch / "imported").mkdir()
+        importing = drivebench(release.configure(imported), "run", "--until", "scores")
         entry = {"kind": "openai", "model": _MODEL, "base_url": server.url, "concurrency": CONCURRENCY}
-        release.configure(root, {_MODEL: entry | {"preset": "four_cameras", "tasks": ["qa"]}})
-        (root / "presets.yaml").write_text(_PRESETS)
-        ours = drivebench(root, "run", "--until", "scores")
-        our_bytes = server.bytes_of(n)
-        (root / "items.json").write_bytes(orjson.dumps(list(_items(root))))
+        release.configure(imported, {_MODEL: entry | {"preset": "four_cameras", "tasks": ["qa"]}})
+        (imported / "presets.yaml").write_text(_PRESETS)
 
-        def peer(python: object, name: str) -> Cost:
+        def turn(root: Path) -> list[Cost]:
+            shutil.copytree(imported, root)
+            _read_frames(release)
+            costs, our_bytes = [drivebench(root, "run", "--until", "scores")], server.bytes_of(n)
+            (root / "items.json").write_bytes(orjson.dumps(list(_items(root))))
             own_folders = {"XDG_DATA_HOME": str(root), "XDG_CACHE_HOME": str(root)}
-            cost = cost_of(
-                [python, "-P", _PEERS, name, "items.json", server.url, CONCURRENCY], root, own_folders
-            )
-            if abs(server.bytes_of(n) / our_bytes - 1) > _SIZE_TOLERANCE or "refused" in cost.output:
-                raise RuntimeError(f"{name} did not send the same requests, and only those:\n{cost.output}")
-            return cost
+            for python, name in ((inspect_python, "inspect"), (sys.executable, "sdk")):
+                _read_frames(release)
+                command = [python, "-P", _PEERS, name, "items.json", server.url, CONCURRENCY]
+                costs.append(cost := cost_of(command, root, own_folders))
+                if abs(server.bytes_of(n) / our_bytes - 1) > _SIZE_TOLERANCE or "refused" in cost.output:
+                    raise RuntimeError(f"{name} sent other requests than ours:\n{cost.output}")
+            return costs
 
-        inspect, sdk = peer(inspect_python, "inspect"), peer(sys.executable, "sdk")
+        turns = [turn(scratch / str(number)) for number in range(1 if bench.quick else N_TURNS)]
+    sides = [sorted(costs, key=lambda cost: cost.wall_s) for costs in zip(*turns, strict=True)]
+    ours, inspect, sdk = (costs[len(costs) // 2] for costs in sides)
+    each_turn = ", ".join(f"{theirs.wall_s / own.wall_s:.1f}×" for own, theirs, _ in turns)
 
     def rate(cost: Cost) -> str:
         return f"{n / cost.wall_s:.1f} a second, {1000 * cost.cpu_s / n:.1f} ms of CPU each"
 
     what = f"{n:,} questions with four images, to stored scores"
-    figures = f"{rate(ours)}; Inspect AI {INSPECT_VERSION}: {rate(inspect)}"
+    figures = f"{rate(ours)}; Inspect AI {INSPECT_VERSION}: {rate(inspect)}; by turn: {each_turn}"
     yield Ratio(f"{what}: throughput beside Inspect AI", inspect.wall_s / ours.wall_s, figures, at_least=5)
     yield Ratio(
         "The same, with the run that imports the release and scores three baselines",

@@ -1,9 +1,8 @@
 """Run a phase's stale work in this process, as Dagster runs that the UI shows like any other."""
 
-import gc
-
 import dagster as dg
 
+from drivebench_pipeline.engine.collector import give_memory_back
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.assets import all_assets, outcomes
@@ -14,6 +13,8 @@ from drivebench_pipeline.pipeline.scope import Work
 from drivebench_pipeline.project import Project
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_MANY_PARTITIONS = 50
+"""A run leaves its events in cycles, which from here on are worth collecting."""
 
 
 class Runner:
@@ -32,9 +33,7 @@ class Runner:
         close_killed_commands(self._instance, self._project)
         outcomes(self._project).clear()
         job = self._definitions.resolve_job_def(work.phase.name)
-        for number, tags in enumerate(run_tags(self._instance, work.phase.grain, work.partitions)):
-            if number:  # A run leaves its events in cycles, and a large phase has many runs.
-                gc.collect()
+        for tags in run_tags(self._instance, work.phase.grain, work.partitions):
             try:
                 job.execute_in_process(
                     run_config=_QUIET,
@@ -49,4 +48,7 @@ class Runner:
                 if isinstance(failure.__cause__, InputError):
                     raise failure.__cause__ from None
                 raise
+            if len(work.partitions) >= _MANY_PARTITIONS:
+                self._project.lake.let_go_of_rows()
+                give_memory_back()
         return dict(outcomes(self._project))
