@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.engine.collector import give_memory_back
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.engine.stage import Stage
@@ -28,6 +29,8 @@ from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 _WRITER = {table: stage for phase in PHASES for stage in phase.stages for table in stage.writes}
 _LAST = {"dagster/priority": "-1"}
 """For a step that only waits for its worker."""
+_MANY_PARTITIONS = 50
+"""Dagster leaves cycles behind for each, which from here on are worth collecting."""
 
 
 def outcomes(project: Project) -> dict[str, Outcome]:
@@ -114,3 +117,6 @@ def _refresh_partitions(
                 file = manifest.files.get(table.name) if manifest else None
                 metadata = partition_metadata(project.lake, table, file, outcome)
                 context.add_asset_metadata(metadata, asset_key=table.name, partition_key=key_of(partition))
+    if len(partitions) >= _MANY_PARTITIONS:
+        project.lake.let_go_of_rows()
+        give_memory_back()

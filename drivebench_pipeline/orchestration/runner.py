@@ -2,7 +2,6 @@
 
 import dagster as dg
 
-from drivebench_pipeline.engine.collector import give_memory_back
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.assets import all_assets, outcomes
@@ -13,8 +12,6 @@ from drivebench_pipeline.pipeline.scope import Work
 from drivebench_pipeline.project import Project
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-_MANY_PARTITIONS = 50
-"""A run leaves its events in cycles, which from here on are worth collecting."""
 
 
 class Runner:
@@ -48,7 +45,4 @@ class Runner:
                 if isinstance(failure.__cause__, InputError):
                     raise failure.__cause__ from None
                 raise
-            if len(work.partitions) >= _MANY_PARTITIONS:
-                self._project.lake.let_go_of_rows()
-                give_memory_back()
         return dict(outcomes(self._project))
