@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from drivebench_pipeline.engine.head_starts import head_starts
@@ -53,8 +53,9 @@ def _fed_by(phases: Sequence[Phase], selected: Stages) -> list[Stage[Any]]:
 def _begin_early(project: Project, stages: Sequence[Stage[Any]]) -> None:
     """Work that all the workers will share is done sooner by them."""
     for stage in stages:
-        if not to_hand_over(project, stage, partitions := partitions_in_scope(project, stage)):
-            head_starts(project).begin(stage, partitions)
+        with suppress(InputError):  # It stops the run in the stage's own turn, after the phases in between.
+            if not to_hand_over(project, stage, partitions := partitions_in_scope(project, stage)):
+                head_starts(project).begin(stage, partitions)
 
 
 def _check_unedited(project: Project, selected: Stages) -> None:

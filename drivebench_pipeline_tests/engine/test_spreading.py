@@ -28,7 +28,7 @@ from drivebench_pipeline.sources import catalog
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
-from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, synthetic_project
+from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 
 pytestmark = pytest.mark.slow
 
@@ -162,6 +162,16 @@ def test_after_an_edit_a_worker_checks_and_judges_as_one_core_would(tmp_path, mo
         monkeypatch.setattr(stage, "compute_one", None)
     assert drivebench(ahead, "run", "--workers", 2).status == 0
     assert stored_bytes(ahead) == stored_bytes(alone)
+
+
+def test_a_judge_that_cannot_be_opened_does_not_hold_up_the_leaderboard(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise InputError("judge", "cannot be opened", "Correct it.")
+
+    monkeypatch.setattr(JudgingStage, "settings", refuse)
+    with pytest.raises(InputError, match="cannot be opened"):
+        run_pipeline(synthetic_project(tmp_path, [0], workers=2))
+    assert sql(tmp_path, "SELECT count(*) > 0 FROM leaderboard") == [(True,)]
 
 
 def test_a_plan_with_workers_leaves_the_lake_alone(two_blocks, eager):
