@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "drivebench_pipeline"
 LAYERS = [
     "__main__", "cli", "definitions", "orchestration", "web", "pipeline", "audits", "evaluation",
-    "construction", "pictures", "models", "adaptation", "closed_loop", "rules", "simulation", "engine",
+    "construction", "models", "pictures", "adaptation", "closed_loop", "rules", "simulation", "engine",
     "sources", "project", "config", "storage", "domain", "faults", "files", "errors", "__init__",
 ]  # fmt: skip
 PURE = {

@@ -45,6 +45,14 @@ class Motion(Row):
     trajectory_prediction: str = ""
 
 
+class FrameBox(Row):
+    camera: str = Field(description="The camera whose T=0 frame holds it, such as `cam_front`.")
+    left: float = Field(ge=0, le=1, description="As a share of the frame's width.")
+    top: float = Field(ge=0, le=1, description="As a share of the frame's height.")
+    right: float = Field(ge=0, le=1)
+    bottom: float = Field(ge=0, le=1)
+
+
 class Node(Row):
     id: str
     type: str
@@ -58,6 +66,7 @@ class Node(Row):
         default=None,
         description="For a control or obstacle: how far along the ego's path it would hold the ego.",
     )
+    box: FrameBox | None = Field(default=None, description="For a control or obstacle: where it can be seen.")
 
 
 class EgoEdge(Row):

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from drivebench_pipeline.domain.decisions import DECISION, PAIRS
+from drivebench_pipeline.domain.marks import Mark, box_option
 from drivebench_pipeline.domain.rows import QuestionRow, Row
 
 LETTERS = "ABCDEFGH"
@@ -40,6 +41,7 @@ class Intervention(Row):
     target_entity_type: str | None = None
     operation: str | None = None
     operation_detail: str | None = Field(default=None, description="The change in words; models see it.")
+    detail_in_words: str | None = Field(default=None, description="The same, with marks put into words.")
     evaluation_mode: str | None = None
     temporal_anchor: str | None = None
     committed_maneuver: str | None = None
@@ -56,6 +58,10 @@ class Question(QuestionRow):
     rung: int | None = Field(description="0 discovery, 1 association, 2 intervention, 3 counterfactual.")
     category: str | None = Field(description="CausalDriveBench's category code, such as `CR`.")
     subtype: str | None = Field(default=None, description="The category's variant, such as `DQ-Binary`.")
+    question_in_words: str | None = Field(
+        default=None, description="The same question with each mark put into words; null without marks."
+    )
+    marks: list[Mark] = Field(default=[], description="What the question's own picture points out.")
     answer_format: AnswerFormat = Field(
         description="Yes/No, multiple choice, or a CoLT-Drive pair of actions."
     )
@@ -66,7 +72,9 @@ class Question(QuestionRow):
     )
     correct_answer: str = Field(description="`Yes`, `No`, a letter, or the first accepted pair.")
     accepted_answers: list[str] = Field(description="Every answer that scores.")
-    pair_id: str | None = Field(default=None, description="Shared by questions meant to be contrasted.")
+    pair_id: str | None = Field(
+        default=None, description="Shared by twins: the same words with another mark and the opposite key."
+    )
     is_guessable: bool = Field(
         default=False,
         description="Its author expects common sense to suggest the answer. Balancing keeps few.",
@@ -114,6 +122,15 @@ class Question(QuestionRow):
         return dict(zip(self.choices, self.option_texts, strict=False)).get(
             self.correct_answer, self.correct_answer
         )
+
+    def in_words(self) -> "Question":
+        """The question as it is put without a marked picture. One that has no marks is unchanged."""
+        if not self.marks:
+            return self
+        names = {box_option(mark.tag): mark.in_words[0].upper() + mark.in_words[1:] for mark in self.marks}
+        texts = zip(self.choices, self.option_texts, strict=False)
+        options = [f"{letter}) {names.get(text, text)}" for letter, text in texts]
+        return self.model_copy(update={"question": self.question_in_words, "options": options or None})
 
 
 def future_hints(nav_command: str | None, *, in_premise: bool = False) -> list[FutureHint]:

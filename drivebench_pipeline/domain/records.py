@@ -11,6 +11,7 @@ STEP_S = 0.5
 SLOTS = ("Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0")
 HISTORY_TIMES_S = (-1.5, -1.0, -0.5)
 FUTURE_TIMES_S = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0)
+MAX_IMAGE_BYTES = 64 * 2**20
 
 AgentClass = Literal[
     "car", "truck", "bus", "trailer", "construction", "emergency", "motorcycle", "bicycle", "pedestrian",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record
+from drivebench_pipeline.domain.records import MAX_IMAGE_BYTES, SLOTS, ImageRef, Record
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.models.caches import FileDigests, cached
 from drivebench_pipeline.models.presets import Preset
@@ -20,7 +20,6 @@ from drivebench_pipeline.storage.tables.logs import RECORDS
 
 REAR_CAMERA = "cam_back"
 REAR_PAIR = ("cam_back_left", "cam_back_right")
-MAX_IMAGE_BYTES = 64 * 2**20
 _MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
 _NOT_HASHED = "lies outside this run"
 _FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}

@@ -19,5 +19,6 @@ def request_keys(identity: object, requests: Sequence[Request], *, with_data: bo
         shared = [part if isinstance(part, str) else [part.sha256, part.size_px] for part in request.shared]
         prefix = fingerprint(model, request.system, shared, request.schema)
         data = [observed[id(request.observation)], request.query] if with_data else None
-        keys.append((fingerprint(prefix, request.prompt, request.repeat, data), prefix))
+        marked = [request.marked.sha256, request.marked.size_px] if request.marked else []
+        keys.append((fingerprint(prefix, request.prompt, request.repeat, data, *marked), prefix))
     return keys

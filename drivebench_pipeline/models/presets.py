@@ -50,11 +50,18 @@ class PresetSettings(Section):
     state: list[Literal["nav_command", "ego_speed", "ego_history", "agents"]] = ["nav_command", "ego_speed"]
     history_steps: int | None = Field(default=None, ge=2, le=100)
     preamble: bool = False
+    refer: Literal["mark", "words"] | None = None
+    """How a question's subjects are pointed out. Unset, see `Preset.refers_in_words`."""
     cleanup: Cleanup = Field(default_factory=Cleanup)
 
 
 class Preset(PresetSettings):
     name: str
+
+    @property
+    def refers_in_words(self) -> bool:
+        """Whether subjects are described, not marked. Without `refer`, they are if it shows only a list."""
+        return self.refer == "words" if self.refer else not self.images and "agents" in self.state
 
     def clean(self, text: str) -> str:
         """A response without its model's own markup. Stored responses stay verbatim."""

@@ -8,6 +8,7 @@ presets:
     order: time
     state: [nav_command, ego_speed]
     preamble: false
+    refer: mark
 
   front:
     images: [{cameras: [cam_front], times: [Tp0p0]}]
@@ -15,6 +16,7 @@ presets:
   text_only:
     images: []
     state: [nav_command, ego_speed, ego_history, agents]
+    refer: words
 
   blind:
     images: []
@@ -23,11 +25,13 @@ presets:
   # The inputs of the models in CausalDriveBench's evaluation code, under the names of its folders.
 
   alpamayo_1_0:
+    refer: words
     order: camera
     state: [ego_history]
     history_steps: 16
 
   alpamayo_1_5:
+    refer: words
     order: camera
     state: [ego_history]
     history_steps: 16
@@ -36,6 +40,7 @@ presets:
       replace_words: {"True": "Yes", "False": "No"}
 
   gemma4:
+    refer: words
     order: camera
     size_px: [448, 448]
     state: [ego_speed, ego_history, agents]
@@ -44,32 +49,39 @@ presets:
       remove: ["<bos>", "<eos>", "<pad>", "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>"]
 
   qwen25vl:
+    refer: words
     state: []
 
   recogdrive:
+    refer: words
     size_px: [448, 448]
     state: [ego_history]
     preamble: true
 
   omnidrive:
+    refer: words
     state: [ego_history]
     preamble: true
 
   orion:
+    refer: words
     state: [ego_history]
     preamble: true
 
   impromptu_vla:
+    refer: words
     images: [{times: [Tm0p5, Tp0p0]}]
     state: [ego_history]
     preamble: true
 
   opendrivevla:
+    refer: words
     images: [{times: [Tm0p5, Tp0p0]}]
     state: [ego_history]
     preamble: true
 
   doe:
+    refer: words
     images:
       - cameras: [cam_front]
       - {cameras: [cam_front_left, cam_front_right], times: [Tp0p0]}
@@ -79,11 +91,13 @@ presets:
       remove: ["<|image|>"]
 
   simlingo:
+    refer: words
     images: [{cameras: [cam_front]}]
     size_px: [448, 448]
     state: [ego_history]
     preamble: true
 
   safeauto:
+    refer: words
     images: [{times: [Tp0p0]}]
     state: []

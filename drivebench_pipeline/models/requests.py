@@ -45,10 +45,17 @@ class Request:
     """For estimates. No part of the key."""
     cached_prefix: str | None = None
     """Set by the request path where other requests start alike, so that caching pays. No part of the key."""
+    marked: Picture | None = None
+    """The question's own picture. It goes between `shared` and `prompt`."""
+
+    @property
+    def parts(self) -> tuple[str | Picture, ...]:
+        """All that goes between `system` and `prompt`."""
+        return (*self.shared, self.marked) if self.marked else self.shared
 
     @property
     def pictures(self) -> list[Picture]:
-        return [part for part in self.shared if isinstance(part, Picture)]
+        return [part for part in self.parts if isinstance(part, Picture)]
 
 
 @dataclass(frozen=True)

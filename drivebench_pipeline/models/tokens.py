@@ -1,5 +1,7 @@
 """How many tokens a request will take: a typical figure for `plan`, and a ceiling for budgets."""
 
+from dataclasses import replace
+
 import orjson
 
 from drivebench_pipeline.models.hosted.pictures import size_of
@@ -15,12 +17,16 @@ _FRAMING_TOKENS = 200
 
 def prefix_tokens(request: Request, image_factor: float = 1) -> int:
     """Typical tokens of `system` and `shared`."""
+    return _tokens_before_prompt(replace(request, marked=None), image_factor)
+
+
+def _tokens_before_prompt(request: Request, image_factor: float) -> int:
     images = sum(min(pixels / _PIXELS_PER_TOKEN, _SCALED_IMAGE_TOKENS) for pixels in _pixels(request))
     return round(len(_prefix_text(request)) / CHARACTERS_PER_TOKEN + images * image_factor)
 
 
 def input_tokens(request: Request, image_factor: float = 1) -> int:
-    return prefix_tokens(request, image_factor) + text_tokens(_own_text(request))
+    return _tokens_before_prompt(request, image_factor) + text_tokens(_own_text(request))
 
 
 def text_tokens(text: str) -> int:

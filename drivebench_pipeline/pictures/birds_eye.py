@@ -49,7 +49,7 @@ class BirdsEyeView:
     def map_only(self) -> "BirdsEyeView":
         return replace(self, footprints=[p for p in self.footprints if p.group == EGO_ID])
 
-    def draw(self) -> bytes:
+    def draw(self, *, with_labels: bool = True) -> bytes:
         """A PNG."""
         from drivebench_pipeline.pictures.canvas import Canvas
 
@@ -66,7 +66,7 @@ class BirdsEyeView:
             for point in points:
                 canvas.dot(point, 5 if is_logged else 3.5, PATHS[name])
         legend = canvas.legend(self.title, self._keys(), _TEXT_PX)
-        canvas.labels(things, _TEXT_PX, [legend, *tips], solid=True)
+        canvas.labels(things if with_labels else [], _TEXT_PX, [legend, *tips], solid=True)
         return canvas.png()
 
     def _keys(self) -> list[tuple[str, str]]:

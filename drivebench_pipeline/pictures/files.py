@@ -5,12 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.marks import FROM_ABOVE, Mark
 from drivebench_pipeline.domain.questions import CfTrajectory
-from drivebench_pipeline.domain.records import SLOTS, ImageRef, Sample
+from drivebench_pipeline.domain.records import MAX_IMAGE_BYTES, SLOTS, ImageRef, Sample
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.frames import MAX_IMAGE_BYTES
 from drivebench_pipeline.pictures.birds_eye import birds_eye_views, with_overlay
 from drivebench_pipeline.pictures.cameras import CameraView, camera_view
+from drivebench_pipeline.pictures.marks import draw_marks, views_from_above
 from drivebench_pipeline.pictures.moments import NOW_SLOT
 from drivebench_pipeline.pictures.overlays import overlay_of
 from drivebench_pipeline.sources.base import Source
@@ -46,6 +47,17 @@ def counterfactual_drawings(source: Source, sample: Sample, trajectories: Iterab
             if seen_at in fronts and (view := camera_view(sample, seen_at, FRONT_CAMERA, overlay)):
                 yield f"{stem}_{FRONT_CAMERA}.jpg", partial(_camera, source, fronts[seen_at], view)
                 break
+
+
+def marked_picture(source: Source, sample: Sample, marks: Sequence[Mark]) -> bytes:
+    """A question's own picture, as models are sent it. Raises `OSError` if its frame is unusable."""
+    camera = marks[0].camera
+    if camera == FROM_ABOVE:
+        return draw_marks(views_from_above(sample)[NOW_SLOT].draw(with_labels=False), camera, marks)
+    image = next((i for i in sample.record.images if (i.slot, i.camera) == (NOW_SLOT, camera)), None)
+    if image is None:
+        raise OSError(f"the sample lists no {camera} frame")
+    return draw_marks(_read_frame(source.image_path(image)), camera, marks)
 
 
 def graph_drawings(graphs: Iterable[Graph]) -> Drawings:

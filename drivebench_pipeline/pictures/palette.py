@@ -18,6 +18,8 @@ AREAS = {
 """In the order in which they are painted."""
 LINES = {"centreline": "#8791a1", "lane_divider": "#cfd4dc", "road_divider": "#d9b93c"}
 PATHS = {"logged": "#ffffff", "counterfactual": "#ff6bd6"}
+MARKS = {"red": "#ff1a1a", "blue": "#1a6bff"}
+LETTERED_MARK = "#ff1a1a"
 ROLES = {"active": "#d92d20", "dormant": "#c47f00", "indirect": "#46618c", "distractor": "#8a919e"}
 
 Dash = tuple[float, float] | None

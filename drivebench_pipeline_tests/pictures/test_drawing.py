@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageColor
 
+from drivebench_pipeline.construction.model_author.pictures import DRAWING_VERSION, LEGEND
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.geometry import in_image, project
 from drivebench_pipeline.domain.questions import Waypoint
@@ -20,7 +21,6 @@ from drivebench_pipeline.pictures.labels import overlap, place_labels
 from drivebench_pipeline.pictures.overlays import path_from
 from drivebench_pipeline.pictures.palette import AREAS, EGO, GROUND, GROUPS
 from drivebench_pipeline.pictures.perspective import in_view
-from drivebench_pipeline.pictures.shown import DRAWING_VERSION, LEGEND
 from drivebench_pipeline.web.scenes import scene_data
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 

@@ -7,6 +7,12 @@ from dataclasses import dataclass, replace
 from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.construction.model_author import state_words
+from drivebench_pipeline.construction.model_author.pictures import (
+    BIRDS_EYE,
+    block_pictures,
+    captioned,
+    pictures_signature,
+)
 from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.records import SLOTS, Sample
@@ -15,7 +21,6 @@ from drivebench_pipeline.models.frames import Frames
 from drivebench_pipeline.models.hosted.providers import make_hosted
 from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.models.templates import render
-from drivebench_pipeline.pictures.shown import BIRDS_EYE, block_pictures, captioned, pictures_signature
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 

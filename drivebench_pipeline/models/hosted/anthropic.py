@@ -45,9 +45,9 @@ class AnthropicProvider(KeyedProvider[AnthropicEntry]):
         entry = self.entry
         self._check_many_images([part for part in parts if isinstance(part, Encoded)])
         system = [_block(request.system)] if request.system.strip() else []
-        shared = [_block(part) for part in parts]
+        blocks = [_block(part) for part in parts]
         if request.cached_prefix:
-            [*system, *shared][-1]["cache_control"] = {"type": "ephemeral"}
+            [*system, *blocks][-2 if request.marked else -1]["cache_control"] = {"type": "ephemeral"}
         output = {
             "effort": entry.reasoning_effort,
             "format": {"type": "json_schema", "schema": request.schema} if request.schema else None,
@@ -56,7 +56,7 @@ class AnthropicProvider(KeyedProvider[AnthropicEntry]):
             "model": entry.model,
             "max_tokens": self.max_tokens,
             "system": system or None,
-            "messages": [{"role": "user", "content": [*shared, _block(request.prompt)]}],
+            "messages": [{"role": "user", "content": [*blocks, _block(request.prompt)]}],
             "temperature": entry.temperature,
             "output_config": without_none(output) or None,
         }

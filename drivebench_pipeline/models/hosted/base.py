@@ -96,7 +96,7 @@ class HostedProvider(Provider, Generic[E]):
 
     @abstractmethod
     def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
-        """What the service is sent, given the request's shared content."""
+        """What the service is sent, given the request's `parts`."""
 
     @abstractmethod
     def completion(self, payload: object) -> Completion:
@@ -126,7 +126,7 @@ class HostedProvider(Provider, Generic[E]):
             prompt = f"{request.prompt}\n\nReply with one JSON object that follows this schema:\n{schema}"
             request = replace(request, prompt=prompt, schema=None)
         remaining = iter(images)
-        parts = [part if isinstance(part, str) else next(remaining) for part in request.shared]
+        parts = [part if isinstance(part, str) else next(remaining) for part in request.parts]
         body = orjson.dumps(self.body(request, [p for p in parts if not isinstance(p, str) or p.strip()]))
         self._check("request_mb", len(body) / BYTES_PER_MB, "the request's size in MB")
         return body

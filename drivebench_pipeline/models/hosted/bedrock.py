@@ -68,6 +68,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         entry = self.entry
         system = [_block(request.system)] if request.system.strip() else []
         shared = [_block(part) for part in parts]
+        marked = [shared.pop()] if request.marked else []
         if request.cached_prefix:
             (shared or system).append({"cachePoint": {"type": "default"}})
         structure = {"jsonSchema": {"name": "reply", "schema": orjson.dumps(request.schema).decode()}}
@@ -77,7 +78,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         }
         fields = {
             "system": system or None,
-            "messages": [{"role": "user", "content": [*shared, _block(request.prompt)]}],
+            "messages": [{"role": "user", "content": [*shared, *marked, _block(request.prompt)]}],
             "inferenceConfig": without_none({"maxTokens": self.max_tokens, "temperature": entry.temperature}),
             "outputConfig": without_none(output) or None,
             "additionalModelRequestFields": entry.extra_body or None,

@@ -97,7 +97,7 @@ class Generator:
                 request.system,
                 [
                     part if isinstance(part, str) else images[part]
-                    for part in (*request.shared, request.prompt)
+                    for part in (*request.parts, request.prompt)
                 ],
             )
             for request in requests
@@ -117,7 +117,7 @@ class Generator:
         return perturbed
 
     def _seed(self, request: Request) -> int:
-        shared = [part if isinstance(part, str) else part.sha256 for part in request.shared]
+        shared = [part if isinstance(part, str) else part.sha256 for part in request.parts]
         return stable_int(self._entry.seed, request.repeat, shared, request.prompt)
 
     def _completion(self, tokens: list[int], n_input_tokens: int) -> Completion | Exception:

@@ -29,7 +29,7 @@ def request_line(number: int, request: Request, images: list[Encoded], entry: Pl
         "system": request.system,
         "context": [
             {"image": next(positions)} if isinstance(part, Picture) else {"text": part}
-            for part in request.shared
+            for part in request.parts
         ],
         "prompt": request.prompt,
         "images": list(map(_image, request.pictures, images)),
