@@ -48,7 +48,7 @@ def review(
         raise InputError("--reviewer", str(error), "Give another.") from None
     desk = Desk(project_root())
     if status or as_json:
-        (print_json if as_json else _print_progress)(progress(desk))
+        (print_json if as_json else _print_progress)(progress(desk, reviewer))
         return
     if not list(desk.blocks()):
         complain("There is no graph to review yet. `drivebench run --until review_queue` makes them.")

@@ -131,7 +131,7 @@ class ReviewRow(SampleRow):
     graph_fingerprint: str | None = Field(default=None, description="The cleaned graph that was reviewed.")
     saved_at: str | None = Field(default=None, description="ISO 8601, if the file says.")
     edited: bool = Field(default=False, description="Whether it holds an edited graph.")
-    changes: list[str] = Field(default=[], description="The claims that a current edit changes.")
+    changes: list[str] = Field(default=[], description="The claims and texts that a current edit changes.")
     questions: list[QuestionVerdict] = Field(default=[], description="Its verdicts on single questions.")
 
 

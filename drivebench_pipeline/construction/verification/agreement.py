@@ -17,7 +17,7 @@ class Agreement:
     reviewers: tuple[str, str]
     n_samples: int
     raw: float | None
-    """The share with the same outcome: accepted as it was, accepted with changes, flagged or rejected."""
+    """The share with the same outcome: flagged, rejected, or accepted with the same claims."""
     kappa: float | None
     n_edges: int
     """In samples that both accepted: the edges of the cleaned graph, and those that either added."""
@@ -45,8 +45,10 @@ def agreements(samples: Iterable[tuple[Graph, Sequence[Opinion]]]) -> list[Agree
 
 
 def _outcome(graph: Graph, opinion: Opinion) -> object:
+    """Each different change of the claims is an outcome of its own."""
     verdict = opinion.review.verdict
-    return verdict, verdict == "accept" and substance(opinion.graph) != substance(graph)
+    changed = substance(opinion.graph).items() ^ substance(graph).items()
+    return verdict, frozenset(changed if verdict == "accept" else ())
 
 
 def raw(pairs: Pairs) -> float | None:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from drivebench_pipeline.construction.graphs.agent_words import listed
+from drivebench_pipeline.construction.verification.wording import BY_REVIEW
 from drivebench_pipeline.domain.graph_rules import EGO_WORDS, TRIGGERING
-from drivebench_pipeline.domain.graphs import EGO_ID, EgoEdge, Graph, Node
+from drivebench_pipeline.domain.graphs import EGO_ID, SIMULATOR, EgoEdge, Graph, Node
 from drivebench_pipeline.domain.rows import Row
 from drivebench_pipeline.domain.verification import claims, edge_claims, edge_name
 
@@ -33,7 +34,6 @@ _MOTIONS = {
     "constant": "neither slowing nor speeding up",
     "straight": "heading straight",
 }
-_BY_REVIEW = "Decided in review."
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class StaleText:
     """Such as `car_1.state` or `car_1 → ego (INHIBITS_PROCEED).mechanism`."""
     text: str
     by_rule: str
+    quotes_log: bool = False
+    """Whether it states the logged motion, which no model may reword."""
 
 
 def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
@@ -58,7 +60,7 @@ def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
     rewritten |= {f"{n.id}.label": _kind(n) for n in final.nodes if rewritten.get(f"{n.id}.label") == ""}
     rewritten |= dict(_rewritten(authored, final, rewritten))
     return [
-        StaleText(place, now[place], text)
+        StaleText(place, now[place], text, quotes_log=place == _BEHAVIOUR and authored.author == SIMULATOR)
         for place, text in rewritten.items()
         if now[place] in (original.get(place), "") and text != now[place]
     ]
@@ -99,10 +101,10 @@ def _rewritten(authored: Graph, final: Graph, so_far: Mapping[str, str]) -> Iter
     for edge in final.ego_edges:
         if edge.source in recast or statuses.get(edge_name(edge)) != edge.causal_status:
             yield f"{edge_name(edge)}.mechanism", _mechanism(edge, names)
-            yield f"{edge_name(edge)}.justification", _BY_REVIEW
+            yield f"{edge_name(edge)}.justification", BY_REVIEW
     for link in final.inter_node_edges:
         if {link.source, link.target} & recast or edge_name(link) not in statuses:
-            yield f"{edge_name(link)}.justification", _BY_REVIEW
+            yield f"{edge_name(link)}.justification", BY_REVIEW
 
     moves_otherwise = _motion(authored) != _motion(final)
     if moves_otherwise and EGO_ID in names:
@@ -116,8 +118,15 @@ def _rewritten(authored: Graph, final: Graph, so_far: Mapping[str, str]) -> Iter
         or (gone and gone.search(explanation))
     ):
         causes = [_mechanism(edge, names) for edge in final.ego_edges if edge.active]
-        opening = [f"The ego is {_motion(final)}."] if _motion(final) else []
-        yield _BEHAVIOUR, " ".join(opening + (causes or ["Nothing in the graph holds it back."]))
+        causes = causes or ["Nothing in the graph holds it back."]
+        yield _BEHAVIOUR, " ".join([*_opening(authored, final), *causes])
+
+
+def _opening(authored: Graph, final: Graph) -> list[str]:
+    """The sentence on how the ego moves. The simulator's comes from the log, so no edit changes it."""
+    if authored.author == SIMULATOR:
+        return _SENTENCE_END.split(authored.ego_state.behavior_explanation)[:1]
+    return [f"The ego is {_motion(final)}."] if _motion(final) else []
 
 
 def _kind(node: Node) -> str:

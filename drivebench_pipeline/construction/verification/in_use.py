@@ -35,6 +35,10 @@ class Cleared:
     graph: Graph
     stale: list[StaleText]
 
+    @property
+    def for_model(self) -> list[StaleText]:
+        return [text for text in self.stale if not text.quotes_log]
+
 
 def aligner(project: Project, source: str) -> AskedModel | None:
     """The model that rewords this source's graphs. Where its `sources` leave one out, rules do."""
@@ -46,7 +50,7 @@ def aligner(project: Project, source: str) -> AskedModel | None:
 
 class InUseStage(BlockStage[Cleared]):
     name = "verified_graphs"
-    version = 2
+    version = 3
     reads = (PRUNED_GRAPHS, REVIEWED_GRAPHS, REVIEW_QUEUE)
     writes = (VERIFIED_GRAPHS, EGO_EDGES, ALIGNMENT_CHANGES)
     unit_columns = SAMPLE_KEY
@@ -86,13 +90,13 @@ class InUseStage(BlockStage[Cleared]):
         self, project: Project, partition: Partition, units: Sequence[Unit[Cleared]]
     ) -> Iterable[Result | Deferral]:
         entry = aligner(project, partition.source)
-        asked = [unit for unit in units if entry and unit.payload.stale]
-        yield from (Result(u.key, _rows(u.payload)) for u in units if not (entry and u.payload.stale))
+        asked = [unit for unit in units if entry and unit.payload.for_model]
+        yield from (Result(u.key, _rows(u.payload)) for u in units if not (entry and u.payload.for_model))
         if entry is None or not asked:
             return
         prompt = project.prompt(rewording.PROMPT)
         errands = [
-            rewording.errand(prompt, u.payload.authored, u.payload.graph, u.payload.stale) for u in asked
+            rewording.errand(prompt, u.payload.authored, u.payload.graph, u.payload.for_model) for u in asked
         ]
         outcomes = ask_structured(
             project, entry, errands, name=ALIGNMENT, stage=self.name, source=partition.source
@@ -111,17 +115,16 @@ class InUseStage(BlockStage[Cleared]):
 def _rows(
     cleared: Cleared, texts: Mapping[str, str] | None = None, by: str = "", keys: Sequence[str] = ()
 ) -> Rows:
-    """Without a model's `texts`, the rules' are used."""
-    graph = cleared.graph
-    if texts is None:
-        texts, by = {stale.place: stale.by_rule for stale in cleared.stale}, _BY_RULES
-    else:
+    """Where a model's `texts` have none, the rules' are used."""
+    graph, by_model = cleared.graph, texts or {}
+    texts = {stale.place: stale.by_rule for stale in cleared.stale} | dict(by_model)
+    if by_model:
         graph = graph.model_copy(update={"request_keys": [*graph.request_keys, *keys]})
     changes = [
         GraphChange(
             scene_id=graph.scene_id,
             sample_id=graph.sample_id,
-            changed_by=by,
+            changed_by=by if stale.place in by_model else _BY_RULES,
             element=stale.place,
             before=stale.text,
             after=texts[stale.place],

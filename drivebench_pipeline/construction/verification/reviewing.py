@@ -17,10 +17,11 @@ from drivebench_pipeline.construction.verification.standing import (
     reviews_fingerprint,
     standing_of,
 )
+from drivebench_pipeline.construction.verification.wording import changes_with_wording
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.reviews import HELD, QueueEntry, Review, ReviewRow, graph_fingerprint
 from drivebench_pipeline.domain.rows import Problem, SampleKey, by_sample
-from drivebench_pipeline.domain.verification import Finding, changes_between
+from drivebench_pipeline.domain.verification import Finding
 from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.errors import suggest
@@ -109,7 +110,7 @@ class ReviewStage(BlockStage[Result]):
     """Deciding is cheap, so `units` does it. It is never narrowed, so it counts every waiting graph."""
 
     name = "reviewed_graphs"
-    version = 3
+    version = 4
     reads = (CLEANED_GRAPHS, GRAPH_CHECKS, AGENTS)
     writes = (REVIEWED_GRAPHS, REVIEW_QUEUE, REVIEWS)
     unit_columns = SAMPLE_KEY
@@ -149,7 +150,7 @@ class ReviewStage(BlockStage[Result]):
 def review_row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRow:
     review = file.review or Review()
     own = [o for o in (*standing.opinions, standing.settlement) if o and o.review is review]
-    changes = changes_between(cleaned, own[0].graph, file.reviewer) if own else []
+    changes = changes_with_wording(cleaned, own[0].graph, file.reviewer) if own else []
     return ReviewRow(
         scene_id=cleaned.scene_id,
         sample_id=cleaned.sample_id,

@@ -24,14 +24,13 @@ def review_text(review: Review) -> str:
     return yaml.safe_dump(fields, sort_keys=False, allow_unicode=is_plain, width=110)
 
 
-def save_review(root: Path, path: str, review: Review, replaces: str) -> None:
-    """`replaces` is the digest of the file as its writer last saw it; else `ConflictError`. The file that is
-    replaced moves to `_history`, so nothing that a reviewer said is ever lost.
+def save_review(root: Path, path: str, review: Review | None, replaces: str) -> None:
+    """Write the review, or for None remove it. The file that is replaced moves to `_history`.
+
+    `replaces` is the digest of the file as its writer last saw it; else `ConflictError`.
     """
-    file = root / path
-    data = review_text(
-        review.model_copy(update={"saved_at": datetime.now(UTC).replace(microsecond=0)})
-    ).encode()
+    file, now = root / path, datetime.now(UTC).replace(microsecond=0)
+    data = review_text(review.model_copy(update={"saved_at": now})).encode() if review else b""
     if len(data) > MAX_YAML_BYTES:
         raise InputError(path, "would be larger than the limit of 1 MiB", "Shorten its texts.")
     with FileLock(root / ".drivebench" / f"{FOLDER}.lock"):
@@ -41,4 +40,7 @@ def save_review(root: Path, path: str, review: Review, replaces: str) -> None:
             history = file.parent / HISTORY
             names = (history / f"{file.stem}.{number}{file.suffix}" for number in count(1))
             write_whole(next(name for name in names if not name.exists()), file.read_bytes())
-        write_whole(file, data)
+        if review:
+            write_whole(file, data)
+        else:
+            file.unlink(missing_ok=True)

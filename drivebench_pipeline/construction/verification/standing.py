@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from drivebench_pipeline.config.verification import ReviewTeam
 from drivebench_pipeline.construction.verification.editing import edit_faults, edited
 from drivebench_pipeline.construction.verification.review_files import ReviewFile
+from drivebench_pipeline.construction.verification.wording import merged
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.reviews import HELD, Review, Status, graph_fingerprint
@@ -29,7 +30,7 @@ class Opinion:
 class Standing:
     status: Status
     graph: Graph
-    """With the accepted edit, if there is one."""
+    """With the accepted edits, if there are any."""
     files: Sequence[ReviewFile]
     outdated: Sequence[ReviewFile]
     opinions: Sequence[Opinion]
@@ -82,23 +83,26 @@ def standing_of(
     if any(file.review is None for file in files):
         status: Status = "damaged"
     elif deciding:
-        status = _status(deciding, needed=1 if settlement else len(assigned_to))
+        status = _status(graph, deciding, needed=1 if settlement else len(assigned_to))
     else:
         objections = [f for f in outdated if f.review and (f.review.verdict != "accept" or f.review.edit)]
         status = "outdated" if objections else "unreviewed"
     editors = [opinion for opinion in deciding if opinion.graph != graph]
-    if editors and status in ("accepted", "awaits_second"):
-        graph = editors[0].graph.model_copy(update={"edited_by": editors[0].reviewer})
+    is_applied = editors and status in ("accepted", "awaits_second")
+    if is_applied and (joint := merged(graph, [editor.graph for editor in editors])):
+        graph = joint.model_copy(update={"edited_by": ", ".join(editor.reviewer for editor in editors)})
     return Standing(status, graph, files, outdated, opinions, settlement, assigned_to)
 
 
-def _status(opinions: Sequence[Opinion], needed: int) -> Status:
+def _status(graph: Graph, opinions: Sequence[Opinion], needed: int) -> Status:
     verdicts = {opinion.review.verdict for opinion in opinions}
     if "needs_review" in verdicts:
         return "needs_review"
     if verdicts == {"reject"}:
         return "rejected"
     if "reject" in verdicts or any(substance(o.graph) != substance(opinions[0].graph) for o in opinions):
+        return "disputed"
+    if merged(graph, [opinion.graph for opinion in opinions]) is None:
         return "disputed"
     return "accepted" if len(opinions) >= needed else "awaits_second"
 

@@ -1,6 +1,7 @@
 """The editor's routes. There is no route that takes a path."""
 
 import threading
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +24,7 @@ from drivebench_pipeline.web.editor import drafts, samples
 from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.guard import Access, Guard
 from drivebench_pipeline.web.editor.impact import as_last_word, impact
-from drivebench_pipeline.web.editor.messages import Draft, RefusedError, Shot, Sketch, Visit, Who
+from drivebench_pipeline.web.editor.messages import Draft, RefusedError, Shot, Sketch, Visit, Who, Withdrawal
 from drivebench_pipeline.web.editor.queue import progress, queue
 
 M = TypeVar("M", bound=Row)
@@ -39,11 +40,12 @@ _SCRIPTS = (
 def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIApp:
     """`reviewer` is the name that the page starts with."""
     rehearsing, latest = threading.Lock(), dict[str, Draft]()
+    launch = uuid.uuid4().hex
 
     def project(_: Row) -> Json:
         team = desk.use(lambda: desk.project.config.review.reviewers)
         about = {"name": desk.root.name, "id": fingerprint(str(desk.root))[:12], "vocabulary": vocabulary()}
-        return about | {"reviewers": team, "reviewer": reviewer}
+        return about | {"reviewers": team, "reviewer": reviewer, "launch": launch}
 
     def rehearse(draft: Draft) -> Json:
         """Drafts that their reviewer has left behind are skipped, so that quick work builds no backlog."""
@@ -73,12 +75,13 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
         ),
         _api("GET", "project", Row, project),
         _api("GET", "queue", Who, at_desk(lambda desk, who: queue(desk, who.reviewer))),
-        _api("GET", "progress", Row, at_desk(lambda desk, _: progress(desk))),
+        _api("GET", "progress", Who, at_desk(lambda desk, who: progress(desk, who.reviewer))),
         _api("GET", "sample", Visit, at_desk(samples.open_sample)),
         _api("GET", "frame", Shot, frame),
         _api("POST", "check", Sketch, at_desk(samples.check_sketch)),
         _api("POST", "impact", Draft, rehearse),
         _api("POST", "save", Draft, at_desk(drafts.save)),
+        _api("POST", "withdraw", Withdrawal, at_desk(drafts.withdraw)),
     ]
     return Guard(Starlette(routes=routes), access)
 

@@ -42,6 +42,11 @@ class Draft(Visit, Sketch):
     """The digest of the file that the page loaded; empty if there was none."""
 
 
+class Withdrawal(Visit):
+    is_settlement: bool
+    replaces: str
+
+
 class RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

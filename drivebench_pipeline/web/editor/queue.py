@@ -35,13 +35,15 @@ def _is_to_do(standing: Standing, reviewer: str) -> bool:
     return len(standing.opinions) < max(len(standing.assigned_to), 1)
 
 
-def progress(desk: Desk) -> Json:
-    """How far review has come, and how well the reviewers agree."""
+def progress(desk: Desk, reviewer: str | None) -> Json:
+    """How far review has come, and how well the reviewers agree, without what `reviewer` is blind to."""
     cases = [case for _, block in desk.blocks() for case in block.values()]
     standings = [case.standing(desk.project) for case in cases]
     assigned = Counter(name for standing in standings for name in standing.assigned_to)
     reviewed = Counter(opinion.reviewer for standing in standings for opinion in standing.opinions)
     to_do = {name: sum(_is_to_do(s, name) for s in standings if s.assigned_to) for name in assigned}
+    if reviewer:
+        standings = [as_seen_by(case, s, reviewer) for case, s in zip(cases, standings, strict=True)]
     pairs = agreements((case.cleaned, s.opinions) for case, s in zip(cases, standings, strict=True))
     return {
         "statuses": dict(Counter(standing.status for standing in standings).most_common()),

@@ -9,15 +9,15 @@ from drivebench_pipeline.construction.verification.alignment import stale_texts
 from drivebench_pipeline.construction.verification.crosscheck import cross_check, in_words
 from drivebench_pipeline.construction.verification.editing import edit_faults, edited
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, review_path
-from drivebench_pipeline.construction.verification.reviewing import queue_entry, review_row
+from drivebench_pipeline.construction.verification.reviewing import Case, queue_entry, review_row
 from drivebench_pipeline.construction.verification.standing import Standing
+from drivebench_pipeline.construction.verification.wording import changes_with_wording
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import describe
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict
 from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.domain.verification import changes_between
 from drivebench_pipeline.pictures.overlays import path_from
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.paths import inner_path
@@ -117,6 +117,17 @@ def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: b
         }
 
 
+def faults_of(case: Case, edit: GraphEdit | None) -> list[str]:
+    """The rules that an edit breaks, and the names that it leaves empty."""
+    if edit is None:
+        return []
+    changed = [node for node in edit.nodes or () if node not in case.cleaned.nodes]
+    empty = [
+        (n.id, field) for n in changed for field in ("category", "label") if not getattr(n, field).strip()
+    ]
+    return edit_faults(case.cleaned, edit, case.labels) + [f"{id_} needs a {field}" for id_, field in empty]
+
+
 def check_sketch(desk: Desk, sketch: Sketch) -> Json:
     """By the very functions that a run applies to the saved file."""
     (_, case), trial = desk.find(sketch), desk.trial(sketch)
@@ -125,9 +136,9 @@ def check_sketch(desk: Desk, sketch: Sketch) -> Json:
     authored = next(iter(desk.rows(PRUNED_GRAPHS, sketch)), case.cleaned)
     stale = [] if desk.project.config.alignment == "none" else stale_texts(authored, final)
     return {
-        "faults": edit_faults(case.cleaned, edit, case.labels) if edit else [],
+        "faults": faults_of(case, edit),
         "orphans": sorted({node.id for node in sketch.graph.nodes or ()} - {node.id for node in final.nodes}),
-        "changes": [change.model_dump() for change in changes_between(case.cleaned, final, "")],
+        "changes": [change.model_dump() for change in changes_with_wording(case.cleaned, final, "")],
         "findings": [finding.model_dump() for finding in (cross_check(final, trial) if trial else ())],
         "rewordings": [{"element": s.place, "before": s.text, "after": s.by_rule} for s in stale],
         "reworded_by_model": not isinstance(desk.project.config.alignment, str),

@@ -4,7 +4,7 @@ from drivebench_pipeline.construction.verification.alignment import reworded, st
 from drivebench_pipeline.construction.verification.cleanup import RULES, clean
 from drivebench_pipeline.construction.verification.editing import edited
 from drivebench_pipeline.domain.graph_rules import violations
-from drivebench_pipeline.domain.graphs import EgoState, SceneContext
+from drivebench_pipeline.domain.graphs import SIMULATOR, EgoState, SceneContext
 from drivebench_pipeline.domain.reviews import GraphEdit
 from drivebench_pipeline_tests.construction.verification.street import (
     CONTROL,
@@ -108,6 +108,16 @@ def test_an_edit_leaves_no_text_stale():
     final = aligned(authored, edited(authored, edit))
     assert [text for text in texts_of(final).values() if "red" in text.lower()] == []
     assert final.ego_state.behavior_explanation == "Green signal clears the ego to proceed."
+
+
+def test_the_logged_motion_outlasts_an_added_cause():
+    logged = "The ego speeds up from 3.8 to 6.3 m/s."
+    state = EgoState(inferred_acceleration="decelerating", behavior_explanation=f"{logged} It is free.")
+    authored = graph(ego_state=state).model_copy(update={"author": SIMULATOR})
+    light = node("n1", CONTROL, "signal.green", label="The light")
+    edit = GraphEdit(nodes=[*authored.nodes, light], ego_edges=[edge("n1", "GRANTS_PROCEED")])
+    [stale] = stale_texts(authored, edited(authored, edit))
+    assert (stale.by_rule, stale.quotes_log) == (f"{logged} The light clears the ego to proceed.", True)
 
 
 def test_a_label_that_names_a_removed_node_is_replaced():

@@ -97,6 +97,26 @@ def test_a_moved_stop_line_or_a_new_partner_is_more_than_wording():
         assert [c.after for c in changes_between(*(o.graph for o in found.opinions), "ben")] == [after]
 
 
+def test_edits_of_different_texts_are_merged_and_of_one_text_disputed():
+    def rewriting(name, **texts):
+        return by(name, edit=GraphEdit(scene_context=GRAPH.scene_context.model_copy(update=texts)))
+
+    ana = rewriting("ana", road_geometry="A roundabout.")
+    found = standing(ana, rewriting("ben", environment_conditions="Rain."), by("cy", edit=REWORDED))
+    context = found.graph.scene_context
+    assert (context.road_geometry, context.environment_conditions) == ("A roundabout.", "Rain.")
+    assert found.graph.ego_edges[0].mechanism == "Other words."
+    assert found.verified_by == found.graph.edited_by == "ana, ben, cy"
+    assert standing(ana, rewriting("ben", road_geometry="A junction.")).status == "disputed"
+
+
+def test_opposite_edits_are_not_the_same_outcome():
+    def agreed(edit):
+        return agreements([(GRAPH, standing(by("ana", edit=DORMANT), by("ben", edit=edit)).opinions)])[0].raw
+
+    assert (agreed(DORMANT), agreed(GraphEdit(ego_edges=[]))) == (1, 0)
+
+
 def test_a_sample_with_two_reviewers_needs_both():
     first = standing(by("ana"), assigned=["ana", "ben"])
     assert (first.status, first.verified_by) == ("awaits_second", None)

@@ -34,9 +34,9 @@ def root(built, tmp_path):
 
 
 @contextmanager
-def serving(root, access=None):
+def serving(root, access=None, reviewer=None):
     """The real server, always on loopback. Yields its origin."""
-    server = server_of(editor_app(Desk(root), access or Access()))
+    server = server_of(editor_app(Desk(root), access or Access(), reviewer))
     with listen("127.0.0.1", [0]) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -15,9 +15,15 @@ from drivebench_pipeline_tests.support.commands import SOURCES
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 from drivebench_pipeline_tests.support.reviews import write_review
 from drivebench_pipeline_tests.web.editor.conftest import serving
+from drivebench_pipeline_tests.web.editor.test_server import opened
 
 pytestmark = pytest.mark.browser
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+PRESS_AGAIN_ON_THE_NEXT_SAMPLE = """() => new MutationObserver((_, observer) => {
+  observer.disconnect();
+  document.querySelector("[data-name=Accept]").click();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "a", bubbles: true }));
+}).observe(document.getElementById("main"), { childList: true })"""
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +90,7 @@ def test_an_edge_edited_by_keyboard_changes_that_sample_s_questions_alone(page, 
     press(page, "3")
     expect(page.locator(".opinions")).to_contain_text("Simulator disagrees")
     press(page, "Control+z")
-    expect(page.locator(".state")).to_contain_text("No claim changed")
+    expect(page.locator(".state")).to_contain_text("Nothing changed")
     press(page, "Control+y", "n")
     page.keyboard.type("a fox, 4 a.m.")
     expect(page.locator(".state")).to_contain_text("1 question set")
@@ -203,6 +209,67 @@ def test_a_dispute_is_settled_on_a_phone(page, origin, root, graph):
     used = in_use(root, graph)
     assert (used.verified_by, used.ego_edges) == ("ben", [])
     assert sorted(review.is_settlement for review in stored(root, REVIEWS)) == [False, False, True]
+
+
+def test_a_second_press_judges_no_sample_unseen_and_a_verdict_can_be_withdrawn(page, origin, root, graph):
+    enter(page, origin, graph)
+    press(page, "u")
+    button(page, "Start reviewing").click()
+    first = page.locator(".heading h1").inner_text()
+    page.evaluate(PRESS_AGAIN_ON_THE_NEXT_SAMPLE)
+    button(page, "Accept").click()
+    expect(page.locator(".heading h1")).not_to_have_text(first)
+    expect(button(page, "Accept")).to_be_enabled()
+    press(page, "k")
+    expect(page.locator(".heading h1")).to_have_text(first)
+    [path] = root.glob("reviews/*/*/*/ana.yaml")
+    button(page, "Withdraw").click()
+    saved(page, "Unreviewed")
+    assert [file.relative_to(path.parent).as_posix() for file in root.glob("reviews/**/*.yaml")] == [
+        "_history/ana.1.yaml"
+    ]
+
+
+def test_a_switch_of_reviewer_outlasts_a_reload(page, root, graph):
+    with serving(root, reviewer="ana") as origin:
+        enter(page, origin, graph, "ben")
+        page.reload()
+        expect(page.locator(".who a")).to_have_text("ben")
+        page.goto("about:blank")
+
+
+def test_a_settlement_is_shown_to_all_and_replaced_only_on_request(page, origin, root, graph):
+    own = write_review(root, "toy", graph, "ana", edit={"ego_edges": []})
+    write_review(root, "toy", graph, "ben")
+    settles = opened(origin, graph)["entry"]["reviews_fingerprint"]
+    settlement = write_review(root, "toy", graph, None, by="cy", settles=settles, note="Ben is right.")
+    before = settlement.read_text()
+    enter(page, origin, graph)
+    expect(page.locator(".list")).to_contain_text(f"{graph.ego_edges[0].source} → ego")
+    press(page, "q", "]", "-", "a")
+    button(page, "Save only my note and questions").click()
+    saved(page, "Verified")
+    review = yaml.safe_load(own.read_text())
+    assert (review["edit"]["ego_edges"], len(review["questions"])) == ([], 1)
+    assert settlement.read_text() == before
+
+    enter(page, origin, graph, "dee")
+    press(page, "x")
+    button(page, "Replace the settlement").click()
+    saved(page, "Rejected")
+    replaced = yaml.safe_load(settlement.read_text())
+    assert (replaced["by"], replaced.get("note")) == ("dee", None)
+
+
+def test_a_text_edit_is_a_change_and_needs_a_verdict_and_a_label_needs_a_text(page, origin, graph):
+    enter(page, origin, graph)
+    page.get_by_label("Road").fill("A roundabout.")
+    expect(page.locator(".state")).to_contain_text("Valid, with 1 change")
+    press(page, "Control+s")
+    expect(page.get_by_role("status")).to_contain_text("a changed graph needs a verdict")
+    button(page, "Add an obstacle").click()
+    page.get_by_label("Label", exact=True).fill(" ")
+    expect(page.get_by_label("Broken rules")).to_have_text("n1 needs a label")
 
 
 def test_the_token_s_link_opens_the_editor_and_leaves_the_address(page, root, graph):

@@ -119,6 +119,23 @@ def test_the_overlap_is_blind_and_a_dispute_holds_until_settled(origin, root, gr
     assert "ana and ben" in drivebench(root, "review", "--status").out
 
 
+def test_progress_does_not_give_a_blind_verdict_away(origin, root, graph):
+    write_project(root, sources=SOURCES, review=TEAM)
+    write_review(root, "toy", graph, "ana", "reject")
+    assert list(call(origin, "/api/progress", reviewer="ben").json["statuses"]) == ["unreviewed"]
+    assert call(origin, "/api/progress", reviewer="ana").json["statuses"]["rejected"] == 1
+
+
+def test_a_withdrawal_keeps_the_note_and_touches_nobody_else_s_verdict(origin, graph):
+    call(origin, "/api/save", draft(origin, graph, graph={"ego_edges": []}, note="Unsure."))
+    replaces = opened(origin, graph)["digests"]["own"]
+    message = place(graph) | {"is_settlement": False, "replaces": replaces}
+    assert call(origin, "/api/withdraw", message | {"reviewer": "ben"}).status == 409
+    assert call(origin, "/api/withdraw", message | {"reviewer": "ana"}).json["status"] == "unreviewed"
+    [review] = opened(origin, graph)["reviews"]
+    assert (review["verdict"], review["edited"], review["note"]) == (None, False, "Unsure.")
+
+
 @pytest.mark.slow
 def test_the_requests_that_it_foretells_are_those_that_the_run_sends(origin, root, graph):
     with OpenAIServer(ScriptedAuthor()) as server:

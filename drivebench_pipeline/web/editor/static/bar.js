@@ -25,7 +25,7 @@
 
   editor.barState = (page) => {
     const { faults, changes, message } = page.check;
-    const edited = changes.length ? `Valid, with ${count(changes.length, "change")}` : "No claim changed";
+    const edited = changes.length ? `Valid, with ${count(changes.length, "change")}` : "Nothing changed";
     if (message) return h("p", { class: "fault" }, `Not checked. ${message}`);
     if (faults.length) return h(
       "ul", { class: "fault", "aria-label": "Broken rules" },
@@ -40,12 +40,11 @@
   };
 
   editor.canSettle = ({ blind, settled_by, entry }) =>
-    !blind && Boolean(entry.reviews_fingerprint) &&
-    Boolean(settled_by || ["disputed", "needs_review"].includes(entry.status));
+    !blind && !settled_by && Boolean(entry.reviews_fingerprint) && ["disputed", "needs_review"].includes(entry.status);
 
   editor.barActions = (page) => {
     const { draft, data, isSaving } = page;
-    const disabled = isSaving || page.check.faults.length > 0;
+    const disabled = isSaving || page.isTooSoon || page.check.faults.length > 0;
     const onchange = ({ target }) => page.setSettling(target.checked);
     return [
       button("Undo", () => page.undo(), { disabled: !draft.past.length }),

@@ -115,8 +115,8 @@
         h("p", { class: "small muted" }, "Choose a claim, a node, or a box in the pictures to change it."),
       form(
         ego.choice("Speed", "speed", known.speed),
-        ego.choice("Trend", "inferred_acceleration", known.inferred_acceleration),
-        ego.choice("Heading", "inferred_heading_change", known.inferred_heading_change),
+        ego.choice("Trend, last 1.5 s", "inferred_acceleration", known.inferred_acceleration),
+        ego.choice("Heading, last 1.5 s", "inferred_heading_change", known.inferred_heading_change),
         ego.text("Why the ego does what it does", "behavior_explanation", { long: true }),
         context.text("Road", "road_geometry", { long: true }),
         context.text("Intent", "navigation_intent"),

@@ -8,6 +8,16 @@
     [editor.notice("bad", error.message), h("p", null, h("a", { href: "#/queue" }, "Back to the queue"))];
   let visits = 0;
 
+  const switchKey = () => ["in place of", editor.project.reviewer];
+
+  /** A switch away from `--reviewer` lasts while that server runs. After a restart, the page asks again. */
+  function knownReviewer() {
+    const { reviewer, launch } = editor.project;
+    if (!reviewer) return editor.kept(["reviewer"]);
+    const chosen = editor.kept(switchKey()) ?? { name: reviewer };
+    return chosen.name === reviewer || chosen.launch === launch ? chosen.name : null;
+  }
+
   function namePage() {
     const input = h("input", { maxlength: 64, autocomplete: "off", value: editor.reviewer });
     const fault = h("div", { role: "alert" });
@@ -17,7 +27,9 @@
       } catch (error) {
         return replace(fault, editor.notice("bad", error.message));
       }
-      editor.keep(["reviewer"], (editor.reviewer = name));
+      editor.reviewer = name;
+      if (editor.project.reviewer) editor.keep(switchKey(), { name, launch: editor.project.launch });
+      else editor.keep(["reviewer"], name);
       editor.forgetOrder();
       if (location.hash === "#/name") location.hash = "#/queue";
       else editor.route();
@@ -71,7 +83,7 @@
       content: failure(error),
     }));
     if (visit !== visits) return;
-    editor.page = shown.page ?? null;
+    [editor.page, editor.hasJustJudged] = [shown.page ?? null, false];
     document.title = `${shown.title} · drivebench review`;
     drawTopbar(name);
     replace(main, shown.content).inert = false;
@@ -84,7 +96,7 @@
   } catch (error) {
     return replace(main, editor.notice("bad", error.message));
   }
-  editor.reviewer = editor.project.reviewer ?? editor.kept(["reviewer"]);
+  editor.reviewer = knownReviewer();
   addEventListener("hashchange", editor.route);
   addEventListener(
     "beforeunload",

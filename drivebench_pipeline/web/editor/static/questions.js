@@ -16,6 +16,9 @@
     });
   };
 
+  /** The `earlier` verdicts, with the `later` ones laid over them. */
+  editor.joinVerdicts = (earlier, later) => [...earlier.filter((quote) => !verdictIn(later, { quote })), ...later];
+
   editor.stepThroughQuestions = (page, step) => {
     const all = page.data.questions;
     const at = all.indexOf(page.question);

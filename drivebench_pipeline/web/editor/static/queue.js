@@ -8,7 +8,7 @@
     held: ["To settle", (row) => row.held, "Nothing is flagged, disputed, outdated or damaged."],
     mine: [
       "Reviewed by me",
-      (row) => row.reviewed_by.some((name) => name.toLowerCase() === editor.reviewer.toLowerCase()),
+      (row) => row.reviewed_by.some(editor.isMe),
       "You have reviewed nothing yet.",
     ],
     drafts: ["Unsaved", (row) => row.has_draft, "You have no unsaved work."],

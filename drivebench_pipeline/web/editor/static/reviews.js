@@ -70,6 +70,8 @@
     const settle = !page.isSettling && button("Settle it", () => (page.setSettling(true), page.openTab("Reviews")));
     const discard = button("Discard it", () => page.discardDraft());
     const flags = reviews.filter((review) => review.state === "current" && review.verdict === "needs_review");
+    const given = reviews.filter(({ reviewer, verdict, state }) => editor.isMe(reviewer) && verdict && state === "current");
+    const mine = given.find((review) => review.is_settlement) ?? given[0];
     return [
       page.restored && notice("accent", "Your unsaved work on this sample is back.", discard),
       page.older && notice(
@@ -81,7 +83,12 @@
       !page.draft.isKept &&
         notice("bad", "This browser refuses to store your unsaved work. Save before you close the tab."),
       reviews.filter((review) => review.fault).map((review) => notice("bad", review.fault)),
-      settled_by && notice("accent", `${settled_by} settled this sample. A new or changed verdict reopens it.`, open),
+      settled_by && !editor.isMe(settled_by) &&
+        notice("accent", `${settled_by} settled this sample. You see the graph as settled.`, open),
+      mine && (mine.is_settlement || !settled_by) && notice(
+        "", `You ${mine.is_settlement ? "settled" : VERDICTS[mine.verdict][0]} this sample.`,
+        button("Withdraw", () => editor.withdraw(page, mine), { title: "Take your verdict back. It moves to _history" }),
+      ),
       !settled_by && outdated.length > 0 &&
         notice("warn", `What ${outdated.join(" and ")} decided is out of date, and is not applied.`, open),
       entry.status === "disputed" && notice(

@@ -2,7 +2,7 @@
 (() => {
   const { h, SceneViewer, rolesOf } = drivebench;
   const { redraw, badge, edits } = editor;
-  const [CHECK_MS, IMPACT_MS] = [120, 1000];
+  const [CHECK_MS, IMPACT_MS, DOUBLE_CLICK_MS] = [120, 1000, 700];
   const PANELS = {
     Claims: editor.claimsPanel, Questions: editor.questionsPanel, Reviews: editor.reviewsPanel,
     Changes: editor.changesPanel,
@@ -13,10 +13,12 @@
     constructor(place, data, [previous, next, position]) {
       const own = data.reviews.find((review) => review.is_own);
       const isOwnCurrent = own?.state === "current" && own.verdict;
-      const isSettling = editor.canSettle(data) && !isOwnCurrent;
+      const isSettling = data.settled_by ? editor.isMe(data.settled_by) : editor.canSettle(data) && !isOwnCurrent;
       const start = isSettling ? data.reviews.find((review) => review.is_settlement) : own;
+      const isDecided = data.settled_by || data.entry.status === "accepted";
       const saved = {
-        graph: isOwnCurrent ? own.graph : data.standing, note: start?.note ?? "", questions: start?.questions ?? [],
+        graph: isOwnCurrent && !isDecided ? own.graph : data.standing,
+        note: editor.isMe(start?.reviewer) ? start.note : "", questions: start?.questions ?? [],
       };
       const about = { ground: JSON.stringify([data.entry.graph_fingerprint, data.digests.own]) };
       Object.assign(this, {
@@ -25,6 +27,9 @@
         selection: null, question: null, impact: null, isSaving: false, timer: null,
         check: { faults: [], orphans: [], changes: [], findings: [], rewordings: [] },
       });
+      // The second half of a double click, or of a doubled key, must not judge a sample unseen.
+      this.isTooSoon = editor.hasJustJudged;
+      if (this.isTooSoon) setTimeout(() => ((this.isTooSoon = false), this.draw(true)), DOUBLE_CLICK_MS);
       this.viewer =
         new SceneViewer(data.scene, { graph: saved.graph, onSelect: (selection) => this.select(selection) });
       Object.assign(this, editor.layOut(this));

@@ -1,5 +1,5 @@
 // What every page of the editor uses: the server, the browser's storage, links, dialogs and notices.
-const editor = { project: null, reviewer: null, page: null };
+const editor = { project: null, reviewer: null, page: null, hasJustJudged: false };
 (() => {
   const { h, replace } = drivebench;
   const TOAST_MS = 6000;
@@ -53,6 +53,7 @@ const editor = { project: null, reviewer: null, page: null };
   editor.placeOf = ({ source, scene_id, sample_id }) => ({ source, scene_id, sample_id });
   editor.linkTo = (place) => `#/sample?${new URLSearchParams(editor.placeOf(place))}`;
   editor.draftKey = (place) => ["draft", editor.reviewer, editor.linkTo(place)];
+  editor.isMe = (name) => name?.toLowerCase() === editor.reviewer.toLowerCase();
   editor.count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
   editor.badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
   editor.statusName = (status) => STATUSES[status][0];

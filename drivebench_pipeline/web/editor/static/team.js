@@ -2,7 +2,7 @@
 editor.teamPage = async () => {
   const { h } = drivebench;
   const { table } = editor;
-  const { statuses, reviewers, agreement } = await editor.get("progress");
+  const { statuses, reviewers, agreement } = await editor.get("progress", { reviewer: editor.reviewer });
   const total = Object.values(statuses).reduce((sum, n) => sum + n, 0);
   const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(0)} %`);
   const kappa = (value) => value?.toFixed(2) ?? "–";
@@ -26,7 +26,8 @@ editor.teamPage = async () => {
     h("h1", null, "Progress and agreement"),
     h(
       "div", { class: "grid" },
-      card("Graphs", table(["Status", "Graphs", "Share"], Object.entries(statuses).map(status))),
+      card("Graphs", table(["Status", "Graphs", "Share"], Object.entries(statuses).map(status)),
+        aside("A sample that waits for your blind review counts as unreviewed.")),
       card(
         "Reviewers",
         reviewers.length > 0 && table(
@@ -47,7 +48,7 @@ editor.teamPage = async () => {
         )
         : h("p", null, "No sample has two verdicts yet."),
       aside(
-        "An outcome is accepted as it was, accepted with changes, flagged or rejected. " +
+        "Two outcomes are the same if both flagged, both rejected, or both accepted the same claims. " +
           "Edges are counted in samples that both accepted. " +
           "Settlements do not count, and κ is undefined where both always said the same one thing.",
       ),
