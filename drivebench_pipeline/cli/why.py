@@ -35,7 +35,8 @@ def why(
     say(found["id"])
     for title, needs, lines in (
         ("Score", "score", _score),
-        ("Reading", "decision", _reading),
+        ("Reading", "decision", _decision),
+        ("Reading", "reading", _reading),
         ("Judgements", "judgements", _judgements),
         ("Response", "prediction", _response),
         ("Request", "prediction", _request),
@@ -76,6 +77,12 @@ def _score(found: Lineage) -> Iterator[str]:
 
 
 def _reading(found: Lineage) -> Iterator[str]:
+    reading = found["reading"]
+    yield f"{reading['answer'] or 'none'}, by model. {reading['reason']}"
+    yield f"key {reading['request_key']}"
+
+
+def _decision(found: Lineage) -> Iterator[str]:
     decision = found["decision"]
     actions = ", ".join(decision[f"{axis}_action"] or "none" for axis in ("lon", "lat"))
     yield f"{actions}, by {decision['read_by']}. {decision['reason']}"

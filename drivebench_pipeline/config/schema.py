@@ -21,6 +21,7 @@ from drivebench_pipeline.config.verification import VerificationKeys
 from drivebench_pipeline.domain.tasks import TaskOptions
 
 GROUNDING = "grounding"
+ANSWER_READER = "answer_reader"
 
 ResultSetEntry = Bench2DriveEntry | DriverLogsEntry
 
@@ -51,6 +52,7 @@ class Config(VerificationKeys):
     questions: Questions = Field(default_factory=Questions)
     judge: JudgeEntry | None = None
     judges: dict[str, JudgeEntry] | None = None
+    answer_reader: AskedModelEntry | None = None
     decision_reader: AskedModelEntry | None = None
     adaptations: dict[str, Adaptation] = {}
     audits: dict[str, RouteAudit] = {}
@@ -80,13 +82,14 @@ class Config(VerificationKeys):
     @property
     def helping_models(self) -> dict[tuple[str, ...], AskedModel]:
         """The models that write, check or judge, by their place in the file."""
-        roles = {(role,): getattr(self, role) for role in ("author", "auditor", "alignment", "judge", READER)}
+        keys = ("author", "auditor", "alignment", "judge", ANSWER_READER, READER)
+        roles = {(role,): getattr(self, role) for role in keys}
         judges = {("judges", name): entry for name, entry in (self.judges or {}).items()}
         return {keys: e for keys, e in (*roles.items(), *judges.items()) if isinstance(e, AskedModel)}
 
     @cached_property
     def reading_model(self) -> AskedModel | None:
-        """The model that reads CoLT-Drive decisions. Under `upstream` there always is one."""
+        """`decision_reader`, or else the judge that CoLT-Drive needs under `upstream`."""
         has_decisions = any(entry.kind == "colt" for entry in self.sources.values())
         is_judged = has_decisions and self.scoring.protocol == "upstream"
         return self.decision_reader or (judge_from_environment() if is_judged else None)

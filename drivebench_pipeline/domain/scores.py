@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from drivebench_pipeline.domain.answers import Prediction
+from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.questions import AnswerFormat, Frame, Waypoint
 from drivebench_pipeline.domain.rows import AnswerRow, Row
 
@@ -11,6 +13,24 @@ ProtocolName = Literal["strict", "upstream"]
 Status = Literal["ok", "unparsed", "error", "missing", "pending"]
 NO_ANSWER = ""
 ADE_CAP_M = 20.0
+
+
+class Reading(AnswerRow):
+    status: Literal["ok", "unparsed", "error", "pending"] = Field(
+        description="The reader found an answer; it found none; its request failed; or it waits in a batch."
+    )
+    answer: str | None = Field(description="`Yes`, `No` or a letter; null unless `ok`.")
+    reader_failed: bool = Field(default=False, description="Whether it was asked and gave no reading.")
+    reason: str = Field(description="Why it was read so, or not read.")
+    response_fingerprint: str = Field(
+        description="Identifies the response and its question, so that no other is scored by it."
+    )
+    request_key: str = Field(description="The reader's reply in the journal.")
+    latency_s: float | None = Field(description="How long that reply took.")
+
+
+def reading_fingerprint(prediction: Prediction) -> str:
+    return fingerprint(prediction.asked_fingerprint, prediction.response, prediction.ending)[:16]
 
 
 class ScoredRow(AnswerRow):
@@ -28,6 +48,9 @@ class ScoredRow(AnswerRow):
 
 class Score(ScoredRow):
     predicted: str | None = Field(description="The answer read from the reply; null unless `ok`.")
+    read_by: Literal["rules", "model"] | None = Field(
+        default=None, description="What had the last word on the reply; null without one."
+    )
     correct: bool = Field(description="Whether that answer is accepted. False without one.")
     counted_answers: list[str] = Field(
         description="What summaries count, with an empty string for no answer. Always one under `strict`; "

@@ -1,15 +1,18 @@
-"""What the two scoring stages share: the benchmark sets the tasks, and replies are looked up for them."""
+"""What the scoring stages share: the benchmark sets the tasks, and replies are looked up for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from drivebench_pipeline.domain.answers import Prediction
-from drivebench_pipeline.domain.scores import Status
-from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.scores import Reading, Status, reading_fingerprint
+from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
 from drivebench_pipeline.engine.stage import P
 from drivebench_pipeline.evaluation.protocols.base import Protocol
 from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
 from drivebench_pipeline.evaluation.protocols.upstream import UpstreamProtocol
+from drivebench_pipeline.evaluation.reading import answers
+from drivebench_pipeline.evaluation.reading.reader import reader_for
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
@@ -17,6 +20,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY, Table
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
+from drivebench_pipeline.storage.tables.scores import READINGS
 
 Answered = tuple[BenchmarkTask, Prediction | None]
 PROTOCOLS: dict[str, type[Protocol]] = {"strict": StrictProtocol, "upstream": UpstreamProtocol}
@@ -28,7 +32,11 @@ class ScoringStage(ModelStage[P]):
     narrowable = False
 
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {**task_settings(project, partition), **rules_of(protocol_for(project, partition.model))}
+        return {
+            **task_settings(project, partition),
+            **rules_of(protocol_for(project, partition.model)),
+            "reader": reader_for(project, partition.model, partition.source) is not None,
+        }
 
 
 def protocol_for(project: Project, model: str) -> Protocol:
@@ -39,11 +47,20 @@ def protocol_for(project: Project, model: str) -> Protocol:
 
 
 def rules_of(protocol: Protocol) -> dict[str, object]:
-    return {"protocol": protocol.name, "preset": protocol.preset}
+    return {"protocol": protocol.name, "preset": protocol.preset, "reading rules": answers.VERSION}
 
 
 def answered_tasks(project: Project, partition: Partition) -> list[Answered]:
     return with_replies(project, partition, tasks_of(project, partition))
+
+
+def answered_questions(project: Project, partition: Partition) -> list[Answered]:
+    """Every question task, and each again under the faults that an audit delivered for it."""
+    tasks = [task for task in tasks_of(project, partition) if task.task == "qa"]
+    delivered = {row.answer_key for row in project.lake.read(FAULT_DELIVERIES, partition) if row.delivered}
+    faults = sorted({variant for *_, variant, _ in delivered})
+    faulted = (under_fault(task, fault) for task in tasks if task.variant == BASE_VARIANT for fault in faults)
+    return with_replies(project, partition, [*tasks, *(t for t in faulted if t.answer_key in delivered)])
 
 
 def with_replies(project: Project, partition: Partition, tasks: Iterable[BenchmarkTask]) -> list[Answered]:
@@ -52,6 +69,20 @@ def with_replies(project: Project, partition: Partition, tasks: Iterable[Benchma
         (row.answer_key, row.asked_fingerprint): row for row in project.lake.read(PREDICTIONS, partition)
     }
     return [(task, replies.get((task.answer_key, task.asked_fingerprint))) for task in tasks]
+
+
+def model_readings(project: Project, partition: Partition) -> Callable[[Prediction | None], Reading | None]:
+    """From a prediction to what `answer_reader` took from that very response, if it was asked."""
+    has_reader = reader_for(project, partition.model, partition.source) is not None
+    rows = project.lake.read(READINGS, partition) if has_reader else []
+    by_response = {(row.answer_key, row.response_fingerprint): row for row in rows}
+
+    def reading_of(prediction: Prediction | None) -> Reading | None:
+        if not (by_response and prediction):
+            return None
+        return by_response.get((prediction.answer_key, reading_fingerprint(prediction)))
+
+    return reading_of
 
 
 def scored_fields(protocol: Protocol, answered: Answered, *, was_read: bool) -> dict[str, Any]:

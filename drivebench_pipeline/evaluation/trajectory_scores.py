@@ -7,7 +7,7 @@ from typing import Any
 from drivebench_pipeline.domain.questions import Waypoint
 from drivebench_pipeline.domain.records import State
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID
-from drivebench_pipeline.domain.scores import ADE_CAP_M, TrajectoryScore
+from drivebench_pipeline.domain.scores import ADE_CAP_M, Reading, TrajectoryScore
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.evaluation.grades import counterfactual_flags, counterfactual_grade, observed_grade
 from drivebench_pipeline.evaluation.protocols.base import Protocol
@@ -17,6 +17,7 @@ from drivebench_pipeline.evaluation.scoring import (
     Answered,
     ScoringStage,
     answered_tasks,
+    model_readings,
     protocol_for,
     rules_of,
     scored_fields,
@@ -24,7 +25,7 @@ from drivebench_pipeline.evaluation.scoring import (
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.scores import TRAJECTORY_SCORES
+from drivebench_pipeline.storage.tables.scores import READINGS, TRAJECTORY_SCORES
 
 HORIZONS_S = (1, 2, 3)
 
@@ -36,6 +37,8 @@ class Context:
     observed: Answered | None = None
     question: Answered | None = None
     history: Sequence[State] = ()
+    reading: Reading | None = None
+    """What `answer_reader` took from the reply to `question`."""
 
 
 Job = tuple[Answered, Context]
@@ -43,22 +46,26 @@ Job = tuple[Answered, Context]
 
 class TrajectoryScoresStage(ScoringStage[Job]):
     name = "trajectory_scores"
-    version = 1
+    version = 2
+    reads = (*ScoringStage.reads, READINGS)
     writes = (TRAJECTORY_SCORES,)
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
         rules = rules_of(protocol_for(project, partition.model))
         answered = {pair[0].answer_key: pair for pair in answered_tasks(project, partition)}
         histories = {record.sample_key: record.history for record in project.lake.read(RECORDS, partition)}
+        reading_of = model_readings(project, partition)
         for key, (task, prediction) in answered.items():
             if task.task == "qa":
                 continue
             context = Context()
             if task.task == "cte":
+                alone = answered.get((*task.question_key, "qa", BASE_VARIANT, task.repeat))
                 context = Context(
                     answered.get((*task.sample_key, BTE_QUESTION_ID, "bte", BASE_VARIANT, task.repeat)),
-                    answered.get((*task.question_key, "qa", BASE_VARIANT, task.repeat)),
+                    alone,
                     histories.get(task.sample_key, []),
+                    reading_of(alone[1]) if alone else None,
                 )
             made_from = {"truth": task, "prediction": prediction, "related answers": context, **rules}
             yield Unit(key, made_from, ((task, prediction), context))
@@ -76,7 +83,7 @@ def score_trajectory(protocol: Protocol, answered: Answered, context: Context) -
     divergence_m = qa_answer = grade = None
     flags: list[str] = []
     if task.question:
-        qa_answer = _qa_answer(protocol, context.question)
+        qa_answer = context.reading.answer if context.reading else _qa_answer(protocol, context.question)
         if ade_m is not None:
             factual = (
                 protocol.trajectory(context.observed[1], context.observed[0])[0] if context.observed else []

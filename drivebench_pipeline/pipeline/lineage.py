@@ -15,7 +15,7 @@ from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.decisions import DECISIONS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
+from drivebench_pipeline.storage.tables.scores import READINGS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline.storage.tables.verification import REVIEWS, VERIFIED_GRAPHS
 
@@ -89,6 +89,7 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
         "source": id.partition.source,
         "score": row(id.table),
         "decision": row(DECISIONS),
+        "reading": row(READINGS),
         "judgements": rows(JUDGED_SCORES),
         "prediction": prediction,
         "request": bills[request_key].model_dump() if request_key in bills else None,

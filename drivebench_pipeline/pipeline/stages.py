@@ -26,6 +26,7 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.decisions.stage import DecisionsStage
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.reading.stage import ReadingsStage
 from drivebench_pipeline.evaluation.scores import ScoresStage
 from drivebench_pipeline.evaluation.trajectory_scores import TrajectoryScoresStage
 from drivebench_pipeline.models.predictions import PredictionsStage
@@ -62,7 +63,10 @@ CONSTRUCTION = BUILD.stages + SELECT.stages + ASK.stages
 EVALUATE = Phase(
     "evaluate",
     "Ask each model and score its answers.",
-    (PredictionsStage(), FaultedPredictionsStage(), DecisionsStage(), ScoresStage(), TrajectoryScoresStage()),
+    (
+        *(PredictionsStage(), FaultedPredictionsStage()),
+        *(DecisionsStage(), ReadingsStage(), ScoresStage(), TrajectoryScoresStage()),
+    ),
 )
 FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)
 SUMMARISE = Phase(

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from drivebench_pipeline.config.colt import PUBLISHED_JUDGE, READER
+from drivebench_pipeline.config.colt import PUBLISHED_JUDGE
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry, TransformersEntry
 from drivebench_pipeline.domain.decisions import PromptVariant
+from drivebench_pipeline.evaluation.reading.reader import reader_for
 from drivebench_pipeline.models.decision_prompts import decision_prompt, official_name, sha256
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import named_preset
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.colt.source import ColtSource
 
 PUBLISHED_GENERATION = {
@@ -36,20 +36,11 @@ class Setup:
     differences: list[str] = field(default_factory=list)
 
 
-def reader_for(project: Project, model: str, source: str) -> AskedModel | None:
-    """A baseline writes the actions' own names, so no model is paid to read it."""
-    reader = project.config.reading_model
-    if reader is None or isinstance(project.config.all_models[model], BaselineEntry):
-        return None
-    is_needed = project.config.scoring.protocol == "upstream"
-    return reader if is_needed or catalog(project).is_among(source, reader.sources) else None
-
-
 def setup_of(project: Project, model: str, source: str, split: ColtSource) -> Setup:
     entry, reader = project.config.all_models[model], reader_for(project, model, source)
     if isinstance(entry, BaselineEntry):
         return Setup()
-    name = str(getattr(reader, "model", READER)) if reader else None
+    name = str(getattr(reader.entry, "model", reader.name)) if reader else None
     name = PurePath(name).name if name and PurePath(name).is_absolute() else name  # Results get published.
     judging = [f"judge: {what}" for what in _judging(project, name)]
     if isinstance(entry, OutputsEntry):

@@ -13,6 +13,8 @@ from drivebench_pipeline.evaluation.reading.markup import without_markup
 from drivebench_pipeline.evaluation.reading.options import option_named_in_part, option_texts
 from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
 
+VERSION = 2
+"""Raise it when the same response would be read as another answer or trajectory."""
 _CUE = re.compile(
     rf"(?:(?<=[\n.!?,;:()–—-])|(?<=\bbut)|(?<=\bno)|(?<={MARK})) ?(?P<words>{phrases.SECOND_THOUGHT.pattern})"
 )

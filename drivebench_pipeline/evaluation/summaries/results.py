@@ -21,7 +21,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY, Table, columns_of
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 
-_UNUSED_COLUMNS = {"waypoints", "flags", "grade", "horizon_s", "qa_predicted", "divergence_m"}
+_UNUSED_COLUMNS = {"waypoints", "flags", "grade", "horizon_s", "qa_predicted", "divergence_m", "read_by"}
 _FAILURES = ("missing", "error", "unparsed", "pending")
 
 

@@ -14,7 +14,10 @@ def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
     sections: dict[str, Mapping[str, object]] = {
         "models": config.models,
         "judge" if config.judge else "judges": config.all_judges,
-        **{role: {role: getattr(config, role)} for role in ("author", "auditor", "alignment")},
+        **{
+            role: {role: getattr(config, role)}
+            for role in ("author", "auditor", "alignment", "answer_reader")
+        },
         READER: {READER: config.reading_model},
     }
     return [

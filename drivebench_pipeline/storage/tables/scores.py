@@ -1,7 +1,7 @@
 """The tables of scores and their summaries."""
 
 from drivebench_pipeline.domain.rows import BASE_VARIANT
-from drivebench_pipeline.domain.scores import ADE_CAP_M, Score, TrajectoryScore
+from drivebench_pipeline.domain.scores import ADE_CAP_M, Reading, Score, TrajectoryScore
 from drivebench_pipeline.domain.summaries import (
     AnswerCount,
     Breakdown,
@@ -26,6 +26,13 @@ _SCORE_CHECKS: tuple[Check[Score], ...] = (
     ),
 )
 
+READINGS = Table(
+    "readings",
+    Reading,
+    "What `answer_reader` took from each Yes/No or multiple-choice response that the rules could not read.",
+    key=ANSWER_KEY,
+    partition_by=BY_MODEL_AND_BLOCK,
+)
 SCORES = Table(
     "scores",
     Score,
