@@ -228,7 +228,9 @@ def reword(call):
 
 def test_preview_stores_nothing_and_spends_only_when_told_to(root, graph):
     snowy = graph.scene_context.model_dump() | {"environment_conditions": "Snow."}
-    write_review(root, "toy", graph, edit=NO_EDGES | {"scene_context": snowy})
+    cause = next(edge for edge in graph.ego_edges if edge.active)
+    dormant = cause.model_dump() | {"active": False, "causal_status": "dormant"}
+    write_review(root, "toy", graph, edit={"ego_edges": [dormant], "scene_context": snowy})
     with OpenAIServer(reword) as server:
         write_project(root, sources=SOURCES, alignment=server.entry())
         stamps, dry = parquet_stamps(root), drivebench(root, "preview")
@@ -237,16 +239,15 @@ def test_preview_stores_nothing_and_spends_only_when_told_to(root, graph):
         assert "behavior_explanation" in dry.out
         assert "--spend" in dry.err
         paid = drivebench(root, "preview", "alignment", "--spend", "--json").json
-        assert {change["after"] for change in paid} == {"Reworded."}
+        assert {change["after"] for change in paid if change["changed_by"] != "rules"} == {"Reworded."}
         assert stored(root, ALIGNMENT_CHANGES) == []
         computed(root)
         assert len(server.calls) == 1
     [used] = of(root, VERIFIED_GRAPHS, graph)
-    assert (used.ego_state.behavior_explanation, used.scene_context.environment_conditions) == (
-        "Reworded.",
-        "Snow.",
-    )
-    assert {change.changed_by for change in stored(root, ALIGNMENT_CHANGES)} == {"test-model"}
+    assert (used.ego_edges[0].mechanism, used.scene_context.environment_conditions) == ("Reworded.", "Snow.")
+    logged_motion = graph.ego_state.behavior_explanation.partition(". ")[0]
+    assert used.ego_state.behavior_explanation.startswith(logged_motion)
+    assert {change.changed_by for change in stored(root, ALIGNMENT_CHANGES)} == {"test-model", "rules"}
 
 
 def test_alignment_can_be_turned_off(root, graph):
