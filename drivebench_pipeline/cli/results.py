@@ -10,11 +10,12 @@ from drivebench_pipeline.cli.output import dollars, print_table, say
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.summaries import Standing
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
+from drivebench_pipeline.evaluation.summaries.flags import flag_notes, trajectory_flag_notes, trajectory_kind
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.exports.cells import ABSENT, number, percent, span
+from drivebench_pipeline.storage.exports.cells import ABSENT, model_name, number, percent, span
 from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
@@ -22,6 +23,11 @@ from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import LEADERBOARD, TRAJECTORY_LEADERBOARD
 from drivebench_pipeline.storage.tables.spending import SPENDING
+
+_PARTIAL = (
+    "Partial results are unranked until a run without narrowing completes them. "
+    "`drivebench problems` says what failed or was left undone."
+)
 
 
 def print_results(project: Project, stages: Stages) -> None:
@@ -73,7 +79,7 @@ def print_leaderboard(project: Project, source: str) -> None:
             (
                 *(
                     _rank(row),
-                    row.model,
+                    _name(row),
                     _percent(row.accuracy),
                     span(row.ci_low, row.ci_high, 100, 1),
                     _percent(row.balanced_accuracy),
@@ -92,7 +98,9 @@ def print_leaderboard(project: Project, source: str) -> None:
     if all(row.ci_low is None for row in rows):
         say("There are no intervals: they need ten scenes.")
     if any(row.partial for row in rows):
-        say("Partial results are unranked until a run without narrowing completes them.")
+        say(_PARTIAL)
+    for note in flag_notes(map(dict, rows)):
+        say(note)
 
 
 def _print_trajectories(project: Project, source: str) -> None:
@@ -102,10 +110,10 @@ def _print_trajectories(project: Project, source: str) -> None:
             ["task", "rank", "model", "penalised ADE", "ADE", "FDE", "n", "no answer"],
             [
                 (
-                    "observed" if row.task == "bte" else f"counterfactual, rung {row.rung}, from {row.frame}",
+                    trajectory_kind(dict(row)),
                     *(
                         _rank(row),
-                        row.model,
+                        _name(row),
                         _metres(row.penalised_ade_m),
                         _metres(row.ade_m),
                         _metres(row.fde_m),
@@ -117,6 +125,8 @@ def _print_trajectories(project: Project, source: str) -> None:
             ],
             title=f"Trajectories for {source}",
         )
+        for note in trajectory_flag_notes(map(dict, rows)):
+            say(note)
 
 
 def _mean_judgements(project: Project, source: str) -> list[tuple[Any, ...]]:
@@ -149,6 +159,7 @@ def _print_judgements(project: Project, source: str) -> None:
     means = _kept(project, JUDGED_SCORES, Partition(source), lambda: _mean_judgements(project, source))
     tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     unfinished = partly_judged(project, source)
+    unfinished |= {row.model for row in project.lake.read(LEADERBOARD, Partition(source)) if row.partial}
     for judge, version, model, dimension, mean, n, n_null in means:
         cell = number(mean)
         tables[judge, version][model + " (partial)" * (model in unfinished)][dimension] = (
@@ -165,6 +176,10 @@ def _print_judgements(project: Project, source: str) -> None:
 
 def _by_rank(row: Standing) -> tuple[bool, int, str]:
     return row.rank is None, row.rank or 0, row.model
+
+
+def _name(row: Standing) -> str:
+    return model_name({"model": row.model, "flags": row.flags})
 
 
 def _rank(row: Standing) -> object:

@@ -9,7 +9,7 @@ from drivebench_pipeline.domain.decisions import Axis, Lateral, Longitudinal, Pr
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import AnswerRow
 from drivebench_pipeline.domain.scores import ProtocolName
-from drivebench_pipeline.domain.summaries import Summary
+from drivebench_pipeline.domain.summaries import FLAGS, Flag, Summary
 
 _INTERVAL = "The lower end of its interval. Null below ten scenes."
 _UPPER_END = "The upper end of that interval."
@@ -46,6 +46,7 @@ def response_fingerprint(prediction: Prediction) -> str:
 
 class DecisionStanding(Summary):
     baseline: bool = Field(description="Whether the model is one of the baselines.")
+    flags: list[Flag] = Field(default=[], description=FLAGS)
     accuracy: float = Field(description="As in `leaderboard`: over the whole split.")
     n_hold: int = Field(description="The `false_positive` samples.")
     hold_rate: float | None = Field(description="The accuracy on those.")

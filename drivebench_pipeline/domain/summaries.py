@@ -9,11 +9,20 @@ from drivebench_pipeline.domain.rows import Row
 from drivebench_pipeline.domain.scores import ADE_CAP_M, ProtocolName, TrajectoryErrors
 
 _NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
+MANY_UNREAD = 0.05
+
+Flag = Literal["cut_off", "unread"]
+FLAGS = (
+    f"Why the score may be too low: `cut_off` if any reply was, and `unread` if {MANY_UNREAD:.0%} or more of "
+    "the replies were whole but could not be read."
+)
 
 
 class Summary(Row):
     model: str = Field(description="The model's name in the configuration.")
-    partial: bool = Field(description="Whether work on these results is stale, undone or pending.")
+    partial: bool = Field(
+        description="Whether work on these results is stale, undone, pending or to be tried again."
+    )
     protocol: ProtocolName = Field(description="The rules that they were scored by.")
     benchmark_fingerprint: str = Field(
         description="Hashes the keys, wording and truth of the source's tasks."
@@ -24,10 +33,13 @@ class Standing(Summary):
     rank: int | None = Field(description="1 is best, and ties share a rank. Null while partial.")
     baseline: bool = Field(description="Whether the model is one of the baselines.")
     preset: str | None = Field(description="The model's input preset.")
+    flags: list[Flag] = Field(default=[], description=FLAGS)
+    n_replies: int | None = Field(default=None, description="Tasks with a reply, read or not.")
     n_missing: int = Field(description="Tasks without a reply.")
     n_error: int = Field(description="Tasks whose request failed.")
     n_unparsed: int = Field(description="Replies that could not be read.")
     n_pending: int = Field(description="Tasks that wait in a batch.")
+    n_truncated: int | None = Field(default=None, description="Replies that were cut off, read or not.")
 
 
 class Accuracy(Row):
@@ -59,7 +71,6 @@ class LeaderboardRow(Accuracy, Standing):
     favoured_answer: str | None = Field(description="The answer that it gives most in excess of the truth.")
     answer_bias: float | None = Field(description="That excess, as a share of the answer's format.")
     n_refused: int = Field(description="Replies that ended in a refusal, read or not.")
-    n_truncated: int = Field(description="Replies that were cut off, read or not.")
     n_benchmark_errors: int = Field(
         default=0,
         description="Scenes, files or questions that could not be read or built, and are in no model's `n`. "
@@ -98,7 +109,7 @@ class Comparison(Summary):
     difference: float = Field(description="`accuracy - versus_accuracy`.")
     ci_low: float | None = Field(description=f"The difference's interval, uncorrected. {_NO_INTERVAL}")
     ci_high: float | None = Field(description="The upper end of that interval.")
-    p_value: float | None = Field(description="Two-sided, paired and clustered by scene.")
+    p_value: float | None = Field(description="Two-sided, paired and clustered by scene. Null while partial.")
     p_holm: float | None = Field(description="After Holm's correction over all the source's pairs.")
     significant: bool | None = Field(description="Whether `p_holm` is below 0.05.")
 

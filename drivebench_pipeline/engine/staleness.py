@@ -45,8 +45,9 @@ def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list
 
 
 def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
-    """The models whose results on a source are partial: some stage has work for them that is stale, undone
-    or pending. A failed item is a counted outcome, not unfinished work. `""` stands for every model.
+    """The models whose results on a source are partial: some stage has work for them that is stale, undone,
+    pending or to be tried again. An item that has failed for good is a counted outcome, not unfinished work.
+    `""` stands for every model.
     """
     return models_with_work(project, [stage for stage in stages if not stage.is_aside], source)
 
@@ -65,7 +66,7 @@ def _models_with_work(project: Project, stages: Iterable[Stage[Any]], source: st
             manifest = project.lake.manifest(stage.name, partition)
             if (
                 manifest is None
-                or manifest.count("waiting", "pending")
+                or manifest.count(*_UNFINISHED)
                 or manifest.inputs != partition_inputs(project, stage, partition)
             ):
                 unfinished.add(partition.model)

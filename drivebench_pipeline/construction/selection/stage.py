@@ -94,8 +94,7 @@ class SelectionStage(SourceStage[None]):
         ]
         if any(manifest.count("pending") for manifest in manifests):
             return "pending"
-        retrying = any(manifest.count("retry") for manifest in manifests)
-        return "part" if retrying or unfinished_models(project, self._upstream, partition.source) else "whole"
+        return "part" if unfinished_models(project, self._upstream, partition.source) else "whole"
 
     def _start(self, project: Project, partition: Partition, budget: int, progress: Progress) -> Choice:
         """The choice to go on from. `--reselect` opens a new draw only if that could give another choice, so

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.evaluation.export.decision_sheets import decision_sheets, setup_notes
+from drivebench_pipeline.evaluation.summaries.flags import flag_notes, trajectory_flag_notes
 from drivebench_pipeline.storage.exports.cells import (
     Record,
     bracketed,
@@ -27,7 +28,8 @@ def sheets(
     """A sheet for each of these tables that has rows, under the table's name."""
     decisions = tables["decision_leaderboard"]
     for name, sheet in decision_sheets(source, tables):
-        yield name, replace(sheet, notes=[_provenance(tables[name]), *sheet.notes, _INTERVALS, *caveats])
+        notes = [_provenance(tables[name]), *sheet.notes, _INTERVALS, *caveats]
+        yield name, replace(sheet, notes=notes + flag_notes(tables["leaderboard"]))
     for name, title, layout, note in (
         ("leaderboard", "Accuracy (%)", _leaderboard, "Missing, failed and unread answers count as wrong."),
         ("breakdowns", "Accuracy by group (%)", _breakdown, ""),
@@ -47,6 +49,10 @@ def sheets(
             if name == "leaderboard":
                 notes.insert(1, _guessing(max(rows, key=lambda row: row["n"])))
                 notes += setup_notes(decisions)
+            if name != "trajectory_leaderboard":
+                notes += flag_notes(tables["leaderboard"])
+            if name in ("trajectory_leaderboard", "correlations"):
+                notes += trajectory_flag_notes(tables["trajectory_leaderboard"])
             if any(row.get("partial") for row in rows):
                 notes.append("Partial results are unfinished, and unranked.")
             header = list(cells[0])

@@ -45,7 +45,7 @@ class Pairing:
 
 def _takes_part(results: Results) -> Mask:
     """An unfinished model is not blamed for what it has yet to be asked."""
-    is_unasked = results.questions.among("status", "missing", "pending") & results.partial
+    is_unasked = results.questions.among("status", "missing", "pending", "error") & results.partial
     return np.asarray(results.questions.mapped("counted_answers", bool) & ~is_unasked)
 
 
@@ -81,8 +81,9 @@ def _compared(model: Results, versus: Results, pairing: Pairing) -> tuple[Record
     if not len(scenes):
         return None
     totals = difference_totals(scenes, ours, theirs)
+    is_partial = model.partial or versus.partial
     fields = model.question_labels | {
-        "partial": model.partial or versus.partial,
+        "partial": is_partial,
         "versus": versus.model,
         "versus_is_backbone": model.entry.backbone == versus.model,
         "n": len(scenes),
@@ -90,7 +91,7 @@ def _compared(model: Results, versus: Results, pairing: Pairing) -> tuple[Record
         "accuracy": float(ours.mean()),
         "versus_accuracy": float(theirs.mean()),
         "difference": float((ours - theirs).mean()),
-        "p_value": paired_p_value(totals),
+        "p_value": None if is_partial else paired_p_value(totals),
         "p_holm": None,
         "significant": None,
     }

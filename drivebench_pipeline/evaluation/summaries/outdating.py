@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 EVERY_MODEL = ""
-_CLAIMS = ("rank", "beats_blind_baselines", "significant")
+_CLAIMS = ("rank", "beats_blind_baselines", "p_value", "p_holm", "significant")
 
 
 def as_of_now(row: dict[str, Any], unfinished: Collection[str]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.evaluation.summaries.columns import ColumnReader, Columns, Record
+from drivebench_pipeline.evaluation.summaries.flags import flags_of, n_replies
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
@@ -56,7 +57,13 @@ class Results:
 
     def standing(self, rows: Columns) -> Record:
         failures = {f"n_{status}": int(rows.among("status", status).sum()) for status in _FAILURES}
-        return {"baseline": self.is_baseline, "preset": rows.first("preset"), **failures}
+        return failures | {
+            "baseline": self.is_baseline,
+            "preset": rows.first("preset"),
+            "flags": flags_of(rows),
+            "n_replies": n_replies(rows),
+            "n_truncated": int(rows.among("ending", "truncated").sum()),
+        }
 
     def scenes(self, rows: Columns) -> Integers:
         """A number for each row's scene, in the order of their ids; negative where it is unknown."""

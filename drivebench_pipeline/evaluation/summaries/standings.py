@@ -46,7 +46,6 @@ def leaderboard(
             favoured_answer=favoured_answer,
             answer_bias=bias,
             n_refused=int(results.questions.among("ending", "refused").sum()),
-            n_truncated=int(results.questions.among("ending", "truncated").sum()),
         )
 
 

@@ -8,7 +8,9 @@ ABSENT = "–"
 
 
 def model_name(row: Record) -> str:
-    return str(row["model"]) + " (baseline)" * bool(row.get("baseline")) + " (partial)" * bool(row["partial"])
+    """Such as `mine (partial) (cut off)`."""
+    labels = [label for label in ("baseline", "partial") if row.get(label)] + row.get("flags", [])
+    return " ".join([row["model"], *(f"({label.replace('_', ' ')})" for label in labels)])
 
 
 def text(value: object) -> str:

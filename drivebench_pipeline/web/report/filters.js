@@ -41,7 +41,7 @@ drivebench.filters = (() => {
     const results = index.results.get(model) ?? [];
     const isPartial = index.summary.leaderboard.find((row) => row.model === model)?.partial;
     const takesPart = ({ counted, status }) =>
-      counted.length && !(isPartial && ["missing", "pending"].includes(status));
+      counted.length && !(isPartial && ["missing", "pending", "error"].includes(status));
     const has = outcome ? (OUTCOMES.get(outcome) ?? (() => false)) : () => true;
     return ({ place }) => results[place] && (!isPaired || takesPart(results[place])) && has(results[place]);
   }

@@ -204,6 +204,7 @@ drivebench.parts = (() => {
       h("span", null, model),
       row?.baseline && badge("baseline"),
       row?.partial && badge("partial", "warn"),
+      row?.flags?.map((flag) => badge(words(flag), "warn")),
     );
 
   return {

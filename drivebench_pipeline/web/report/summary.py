@@ -8,6 +8,7 @@ from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.summaries.flags import flag_notes
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL, as_of_now
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.pipeline.stages import stages_until
@@ -59,6 +60,9 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     }
     for row in tables[scores.BREAKDOWNS.name]:
         del row["benchmark_fingerprint"]
+    for row in (*tables[scores.LEADERBOARD.name], *tables[scores.TRAJECTORY_LEADERBOARD.name]):
+        row["flag_notes"] = flag_notes([row])
+    partial = {row["model"] for row in tables[scores.LEADERBOARD.name] if row["partial"]}
     answered = Counter(
         r["model"] for r in rows_of(project, scores.SCORES, within, "status") if r["status"] == "ok"
     )
@@ -74,7 +78,7 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     return {name: packed(rows) for name, rows in tables.items()} | {
         "checked": unfinished is not None,
         "outdated": EVERY_MODEL in (unfinished or ()),
-        "partly_judged": partly_judged,
+        "partly_judged": sorted(partial.union(partly_judged)),
         "datasets": sorted({record["dataset"] for record in records if not record["synthetic"]}),
         "synthetic": any(record["synthetic"] for record in records),
         "bases": sorted(bases),

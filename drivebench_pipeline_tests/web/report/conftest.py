@@ -39,13 +39,13 @@ def write_release(folder, n_scenes=12):
 
 
 def reply(call):
-    """A judge; a model that reads the hint in brackets; and one that guesses, rambles or fails."""
+    """A judge; a model that reads the hint in brackets; one that guesses or rambles; one that also fails."""
     seed = zlib.crc32(call.text.encode())
     if call.schema:
         return json.dumps({"reasoning": f"Fair {MARKUP} {'W' * 200}", **dict.fromkeys(DIMENSIONS, seed % 3)})
     if call.body["model"] == "reader":
         return f"{MARKUP}\nAnswer: {call.text.partition('? (')[2].partition(')')[0]}"
-    if "Slow in 0?" in call.text:
+    if call.body["model"] == "failing" and "Slow in 0?" in call.text:
         return Fault(400, "no such file /home/someone/secret/weights.bin")
     return "Who knows." if "Slow in 1?" in call.text else f"Answer: {'A' if 'B) ' in call.text else 'No'}"
 
@@ -62,6 +62,7 @@ def reported(tmp_path_factory):
             "price": {"input": 90, "output": 0},
         }
         models = {MODEL: server.entry(**settings, model="reader"), "__proto__": server.entry(**settings)}
+        models["failing"] = server.entry(**settings, model="failing")
         sources = SOURCES | {"cdb": {"kind": "causaldrivebench", "path": "causal_nuscenes"}}
         judges = {"rules": "grounding", "rubric": server.entry(model="/home/someone/judge")}
         synthetic_project(root, (5, 11), images=True, sources=sources, models=models, judges=judges)

@@ -16,7 +16,7 @@ def test_a_colt_source_has_its_own_page_and_every_other_page_works(tmp_path):
         page.on("pageerror", errors.append)
         page.goto(f"{index}#/decisions")
         rates = page.locator("section", has_text="Hold and update").locator("tbody tr", has_text="old")
-        assert " ".join(rates.inner_text().split()) == "old 50.0 % 100.0 % 25.0 % 33.3 %"
+        assert " ".join(rates.inner_text().split()) == "old unread 50.0 % 100.0 % 25.0 % 33.3 %"
         page.get_by_role("link", name="dog", exact=True).click()
         expect(page.get_by_role("heading", name="2 questions")).to_be_visible()
         page.locator("table.list a").first.click()

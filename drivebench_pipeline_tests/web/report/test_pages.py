@@ -82,6 +82,7 @@ def test_from_the_leaderboard_to_a_response_and_its_lineage(page, reported):
     expect(page.locator(".findings .bad")).to_contain_text(
         re.compile("__proto__.* not beat a blind baseline")
     )
+    expect(page.locator(".findings")).to_contain_text("failing has partial results, which are not ranked")
     expect(page.locator(".leaderboard")).to_contain_text("cannot be told apart")
     page.get_by_role("row").filter(has_text=MODEL).get_by_role("link").first.click()
     expect(page.locator(".totals")).to_contain_text(f"{MODEL}: 36 of 36 correct")
@@ -116,7 +117,7 @@ def test_the_questions_behind_a_number_add_up_to_it(page, reported):
     counts = [(href, text) for href, text, _ in links(page, ".leaderboard p a") if "request" not in text]
     for href, text in counts:
         assert listed(href).startswith(f"{text.split()[0]} question")
-    assert sorted(text for _, text in counts if " " in text) == ["1 failed", "1 unread"]
+    assert sorted(text for _, text in counts if " " in text) == ["1 failed", "1 unread", "1 unread"]
 
     visit(page, reported, "compare", source="cdb", model=MODEL, versus="__proto__")
     expect(page.locator(".notice").first).to_contain_text(f"{MODEL} is significantly better than __proto__")
@@ -153,7 +154,7 @@ def test_coverage_checks_and_problems_lead_to_what_they_count(page, reported, tm
     page.locator(".checks tr", has_text="longest option").get_by_role("link", name="12", exact=True).click()
     expect(page.locator(".totals h2")).to_have_text("12 questions")
     page.go_back()
-    page.locator(".problems").get_by_role("link", name="__proto__").first.click()
+    page.locator(".problems").get_by_role("link", name="failing").first.click()
     expect(page.locator(".answer")).to_contain_text("The request failed")
 
     run_pipeline(synthetic_project(tmp_path, (5, 11), selection={"budget": 2}))

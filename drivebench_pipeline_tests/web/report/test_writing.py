@@ -59,7 +59,7 @@ def test_leaving_images_out_removes_the_reports_own_files_and_no_others(root):
 
 
 def test_changed_inputs_unrank_results_and_an_updated_report_equals_a_fresh_one(root):
-    assert all(row["rank"] for row in leaderboard(root, "cdb"))
+    assert [row["model"] for row in leaderboard(root, "cdb") if not row["rank"]] == ["failing"]
     shutil.rmtree(root / "causal_nuscenes" / "nuscenes-scene-0000")
     assert "Some results on cdb are partial" in write_report(Project(root), images=False).warnings[0]
     assert {(row["partial"], row["rank"]) for row in leaderboard(root, "cdb")} == {(True, None)}

@@ -43,7 +43,7 @@
     };
     const rows = [
       ...models.map((row) => [
-        modelName(row.model, { partial: row.partial }),
+        modelName(row.model, { partial: row.partial, flags: row.flags }),
         ...values.map((value) => cell(row.model, value)),
       ]),
       [note("best constant"), ...fullest.map((most) => note(a(to(most.value), percent(most.constant_accuracy, 0))))],

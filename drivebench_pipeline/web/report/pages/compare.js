@@ -110,6 +110,10 @@
         replace(
           results,
           verdict(context, pair.model, pair.versus),
+          summary.leaderboard
+            .filter((row) => [pair.model, pair.versus].includes(row.model))
+            .flatMap((row) => row.flag_notes)
+            .map((text) => notice("warn", text)),
           shared.length > 0 && [
             outcomes(context, index, pair),
             h(

@@ -73,6 +73,7 @@
         rows.filter((row) => row.partial),
         ...["has", "have"].map((verb) => ` ${verb} partial results, which are not ranked.`),
       ),
+      rows.flatMap((row) => row.flag_notes).map((text) => line("warn", text)),
       errors > 0 &&
         line(
           "warn",

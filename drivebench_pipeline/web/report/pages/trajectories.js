@@ -71,7 +71,12 @@
       [plot.axis, "plot"],
       ...["ADE", "FDE", "Scored"].map((title) => [title, "number"]),
     ];
-    return card(kindName(rows[0]), null, table(columns, rows.sort(byRank).map(cells), "leaderboard"));
+    return card(
+      kindName(rows[0]),
+      null,
+      table(columns, rows.sort(byRank).map(cells), "leaderboard"),
+      rows.flatMap((row) => row.flag_notes).map((text) => note(text)),
+    );
   }
 
   const correlation = ({ summary, link }, across, model) =>
