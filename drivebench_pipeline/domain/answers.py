@@ -11,7 +11,8 @@ from drivebench_pipeline.domain.rows import AnswerRow
 
 class Prediction(AnswerRow):
     status: Literal["ok", "error", "missing", "pending"] = Field(
-        description="A reply came; the request failed; stored outputs lack it; or it waits in a batch."
+        description="A reply came; the request failed, or the default `max_tokens` cut its reply off; "
+        "stored outputs lack it; or it waits in a batch."
     )
     response: str | None = Field(default=None, description="The reply, verbatim.")
     ending: Literal["complete", "refused", "truncated"] | None = Field(

@@ -12,7 +12,8 @@ from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models.answerer import Sight, Viewer, prediction_rows
-from drivebench_pipeline.models.asking import ask, identity
+from drivebench_pipeline.models.asking import ask, default_cap, identity
+from drivebench_pipeline.models.caps import cut_off_error
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps
 from drivebench_pipeline.models.presets import named_preset
 from drivebench_pipeline.models.requests import Picture, Reply, Request
@@ -41,9 +42,19 @@ class AskedAnswerer(Viewer[Asking]):
         self._entry, self._preset = entry, self._staging.preset
         self.gets_agents = isinstance(entry, PlugInEntry) or "agents" in self._preset.state
 
+    @cached_property
+    def _default_cap(self) -> int | None:
+        return default_cap(self.project, self._entry)
+
+    @cached_property
+    def _model(self) -> object:
+        """A reply that was cut off is scored only under a cap of the user's, so whose cap it is counts."""
+        model = identity(self.project, self._entry)
+        return [model, "default cap"] if self._default_cap else model
+
     def settings(self) -> Mapping[str, object]:
         return {
-            "model": identity(self.project, self._entry),
+            "model": self._model,
             "preset": self._preset.model_dump(exclude={"cleanup"}, exclude_defaults=True),
             "prompt": self._staging.prompts(),
             "images": block_stamps(self.project, self.partition) if self._preset.images else None,
@@ -83,7 +94,7 @@ class AskedAnswerer(Viewer[Asking]):
         shared = self._staging.shared(sight.frames.pictures, sight.observation)
         state = [part for part in shared if isinstance(part, str)]
         return shared, {
-            "model": identity(self.project, self._entry),
+            "model": self._model,
             "preset": self._preset.name,
             "images": sight.frames.content,
             "scene state": [state, sight.observation if isinstance(self._entry, PlugInEntry) else None],
@@ -118,10 +129,13 @@ class AskedAnswerer(Viewer[Asking]):
         if reply.status == "deferred":
             return Deferral(unit.key, reply.reason or "not sent", reply.severity)
         error = (reply.reason or "the request failed").rstrip(".") if reply.status == "error" else None
+        status = reply.status
+        if self._default_cap and reply.ending == "truncated":
+            status, error = "error", cut_off_error(self._default_cap)
         rows = prediction_rows(
             unit.payload.task,
-            status=reply.status,
-            response=(reply.text or "") if reply.status == "ok" else None,
+            status=status,
+            response=(reply.text or "") if status == "ok" else None,
             ending=reply.ending,
             error=error,
             preset=self._preset.name,
@@ -131,8 +145,9 @@ class AskedAnswerer(Viewer[Asking]):
             latency_s=reply.latency_s,
         )
         problems = [unit.problem("error", _with_remedy(error))] if error else []
-        return Result(unit.key, rows, problems, _STATES[reply.status])
+        return Result(unit.key, rows, problems, _STATES[status])
 
 
 def _with_remedy(error: str) -> str:
-    return f"{error}." if "--retry-failed" in error else f"{error}. The next run asks again."
+    has_one = "--retry-failed" in error or "sets no `max_tokens`" in error
+    return f"{error}." if has_one else f"{error}. The next run asks again."

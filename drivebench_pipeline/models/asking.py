@@ -13,6 +13,7 @@ from drivebench_pipeline.models.batches.collecting import collect_batches, colle
 from drivebench_pipeline.models.batches.managing import list_batches
 from drivebench_pipeline.models.batches.submitting import given_up, submit
 from drivebench_pipeline.models.budget import Budget, check_price, run_started_at
+from drivebench_pipeline.models.caps import note_cap, other_caps, stands_under
 from drivebench_pipeline.models.demand import Demand, demand, rehearse
 from drivebench_pipeline.models.hosted.base import HostedProvider
 from drivebench_pipeline.models.hosted.entries import place_of
@@ -27,7 +28,7 @@ from drivebench_pipeline.models.retries import Health
 from drivebench_pipeline.models.sending import Connection, Requests, Sender
 from drivebench_pipeline.project import Project
 
-__all__ = ["Demand", "ask", "collect_batches", "demand", "identity", "list_batches"]
+__all__ = ["Demand", "ask", "collect_batches", "default_cap", "demand", "identity", "list_batches"]
 
 _PLUG_IN_KINDS = {"python", "command"}
 _MAY_NOT_REQUEST = (
@@ -39,6 +40,11 @@ def identity(project: Project, entry: AskedModel) -> object:
     """What makes an entry this model, for fingerprints. It needs no key and loads no weights."""
     connection = _connection(project, entry)
     return project.once(("identity", id(connection)), connection.provider.identity)
+
+
+def default_cap(project: Project, entry: AskedModel) -> int | None:
+    """The cap on an entry's replies, if it is drivebench's choice and not the user's."""
+    return None if entry.max_tokens else _connection(project, entry).provider.max_tokens
 
 
 def ask(
@@ -65,6 +71,8 @@ def ask(
     account = _account(project, entry, name=name, stage=stage, source=source)
     with _taking_turns(project, entry, account):
         replies = _known(project, entry, unique.keys(), usable)
+        unknown = {key: request for key, request in unique.items() if key not in replies}
+        replies |= _known_under_other_caps(project, entry, account, unknown, usable)
         misses = _marked_for_caching(
             provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys)
         )
@@ -77,6 +85,8 @@ def ask(
         else:
             with project.lake.store.writers.turn("servers"):
                 remember_servers(project)
+            if provider.max_tokens:
+                note_cap(project, provider.max_tokens)
             replies |= _request(project, entry, account, misses) if misses else {}
     return [replies[key] for key, _ in keys]
 
@@ -118,6 +128,28 @@ def _known(
     return replies
 
 
+def _known_under_other_caps(
+    project: Project, entry: AskedModel, account: Account, requests: Requests, usable: Callable[[Reply], bool]
+) -> dict[str, Reply]:
+    """The outcomes that another `max_tokens` has paid for and that stand, by the keys of this one."""
+    cap = _connection(project, entry).provider.max_tokens
+    if cap is None or not requests:
+        return {}
+    journal = open_journal(project)
+    replies: dict[str, Reply] = {}
+    for other in other_caps(project, account.model, cap):
+        left = {key: request for key, request in requests.items() if key not in replies}
+        then = identity(project, entry.model_copy(update={"max_tokens": other}))
+        theirs = request_keys(then, list(left.values()), with_data=False)
+        ours = {their_key: key for (their_key, _), key in zip(theirs, left, strict=True)}
+        known = _known(project, entry, ours.keys(), lambda r: usable(replace(r, key=ours[r.key])))  # noqa: B023
+        for key, reply in known.items():
+            receipt = journal.get(key)
+            if reply.status == "pending" or (receipt and stands_under(cap, receipt, other)):
+                replies[ours[key]] = reply
+    return replies
+
+
 def _connection(project: Project, entry: AskedModel) -> Connection:
     def connect() -> Connection:
         if isinstance(entry, HostedModel):
@@ -133,7 +165,7 @@ def _connection(project: Project, entry: AskedModel) -> Connection:
 
 def _account(project: Project, entry: AskedModel, *, name: str, stage: str, source: str) -> Account:
     provider = _connection(project, entry).provider
-    max_tokens = provider.max_tokens if isinstance(provider, HostedProvider) else entry.max_tokens
+    max_tokens = provider.max_tokens or entry.max_tokens
     model = str(getattr(entry, "model", name))
     return Account(stage, name, source, entry.kind, model, price_of(project, entry), max_tokens)
 

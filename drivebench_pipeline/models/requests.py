@@ -100,6 +100,8 @@ class Provider(ABC):
     """Sends requests to one model. Making one is cheap: clients and weights load at the first `send`."""
 
     concurrency: int
+    max_tokens: int | None = None
+    """The cap on a reply, the entry's or the default. None where the user's own code applies it."""
 
     @abstractmethod
     def identity(self) -> object:

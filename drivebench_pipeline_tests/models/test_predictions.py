@@ -206,7 +206,7 @@ def test_each_outcome_of_a_request_has_its_row(tmp_path, server):
     server.reply = lambda call: next(
         (o for word, o in outcomes.items() if word in call.texts[-1]), "Answer: No"
     )
-    found = run(tmp_path, server)
+    found = run(tmp_path, server, max_tokens=100)
     assert (found["CI1"].status, found["DQ1"].status, found["CaI1"].ending) == ("error", "error", "truncated")
     outcomes.clear()
     assert (predict(tmp_path), answers(tmp_path)["CI1"].status, len(server.calls)) == (2, "ok", 6)

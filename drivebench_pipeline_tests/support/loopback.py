@@ -47,6 +47,7 @@ class Answer:
     """Or `refused`, `truncated`, `malformed`."""
     input_tokens: int = 100
     output_tokens: int = 10
+    reasoning: str = ""
 
 
 @dataclass
@@ -118,6 +119,8 @@ class LoopbackServer:
         self.max_batch_requests, self.max_batch_bytes = 50_000, 200_000_000
         self.fate = lambda call: "ok"
         """What becomes of a batch's item: also `expired`, `errored`, `invalid`, `missing` or `garbled`."""
+        self.longest_reply = None
+        """The largest cap that the model takes."""
         self._cached, self._lock = set(), threading.RLock()
 
     def __enter__(self):
@@ -156,6 +159,8 @@ class LoopbackServer:
 
     def complete(self, call):
         """The provider's reply to a call, which is billed. A prefix is cached once its reply is ready."""
+        if self.longest_reply:
+            require(call.max_tokens <= self.longest_reply, f"max_tokens is too large: {call.max_tokens}")
         was_cached = call.cached_prefix in self._cached
         answer = self.reply(call)
         if isinstance(answer, Fault):

@@ -41,7 +41,7 @@ class AnthropicProvider(KeyedProvider[AnthropicEntry]):
         base_url = self.entry.base_url
         return super().client_options() | {"base_url": base_url and base_url.removesuffix("/v1")}
 
-    def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
+    def body(self, request: Request, parts: Sequence[str | Encoded], max_tokens: int) -> Json:
         entry = self.entry
         self._check_many_images([part for part in parts if isinstance(part, Encoded)])
         system = [_block(request.system)] if request.system.strip() else []
@@ -54,7 +54,7 @@ class AnthropicProvider(KeyedProvider[AnthropicEntry]):
         }
         fields = {
             "model": entry.model,
-            "max_tokens": self.max_tokens,
+            "max_tokens": max_tokens,
             "system": system or None,
             "messages": [{"role": "user", "content": [*blocks, _block(request.prompt)]}],
             "temperature": entry.temperature,

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.hosted.entries import place_of_entry
+from drivebench_pipeline.models.hosted.failures import TooLongError
 from drivebench_pipeline.models.hosted.pictures import Encoded, PictureCache
 from drivebench_pipeline.models.hosted.servers import custom_url, server_label
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
@@ -24,10 +24,10 @@ E = TypeVar("E", bound=HostedModel)
 
 BYTES_PER_MB = 1_000_000
 CONNECT_TIMEOUT_S = 10.0
-DEFAULT_MAX_TOKENS = 4096
-DEFAULT_REASONING_MAX_TOKENS = 16_384
-_REASONING_MODELS = re.compile(r"^(gpt-[5-9]|o\d)|claude-[a-z]+-[5-9]")
-"""Part of these models' identity, through their default cap: a change would make their replies stale."""
+DEFAULT_MAX_TOKENS = 16_384
+"""With room to think, since a name does not tell whether a model does."""
+SMALL_MAX_TOKENS = 4096
+"""Sent instead where a model's context, its longest reply or a rate limit has no room for the default."""
 _FEWEST_CACHED_TOKENS = 1024
 _MOST_TOKENS = 10**12
 
@@ -46,17 +46,14 @@ class ServiceLimits:
 
 class HostedProvider(Provider, Generic[E]):
     documented_limits: ClassVar[ServiceLimits]
+    max_tokens: int
 
     def __init__(self, project: Project, entry: E) -> None:
         self._project = project
         self._pictures = project.once("pictures", PictureCache)
         self.entry, self.concurrency = entry, entry.concurrency
         self.limits = replace(self.documented_limits, **entry.limits.model_dump(exclude_none=True))
-        self.reasons = bool(_REASONING_MODELS.search(entry.model) or entry.reasoning_effort)
-        """Whether hidden reasoning counts against the cap on a reply."""
-        self.max_tokens = entry.max_tokens or (
-            DEFAULT_REASONING_MAX_TOKENS if self.reasons else DEFAULT_MAX_TOKENS
-        )
+        self.max_tokens = entry.max_tokens or DEFAULT_MAX_TOKENS
 
     @cached_property
     def where(self) -> str:
@@ -95,7 +92,7 @@ class HostedProvider(Provider, Generic[E]):
         return self.entry.batch and n_requests >= self.limits.batch_min_requests
 
     @abstractmethod
-    def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
+    def body(self, request: Request, parts: Sequence[str | Encoded], max_tokens: int) -> Json:
         """What the service is sent, given the request's `parts`."""
 
     @abstractmethod
@@ -106,17 +103,26 @@ class HostedProvider(Provider, Generic[E]):
     async def post(self, body: bytes) -> object: ...
 
     async def send(self, request: Request) -> Completion:
+        try:
+            return await self.complete(request, self.max_tokens)
+        except TooLongError:
+            if self.entry.max_tokens:
+                raise
+            return await self.complete(request, SMALL_MAX_TOKENS)
+
+    async def complete(self, request: Request, max_tokens: int) -> Completion:
+        """Send one request under this cap."""
         pictures = request.pictures
         images = self._pictures.ready(pictures)
         if images is None:
             images = await asyncio.to_thread(self._pictures.load, pictures)
-        return self.completion(await self.post(self._serialised(request, images)))
+        return self.completion(await self.post(self._serialised(request, images, max_tokens)))
 
     def serialised(self, request: Request) -> bytes:
         """The body for a batch. A `RequestError` if it cannot be sent."""
-        return self._serialised(request, self._pictures.load(request.pictures))
+        return self._serialised(request, self._pictures.load(request.pictures), self.max_tokens)
 
-    def _serialised(self, request: Request, images: list[Encoded]) -> bytes:
+    def _serialised(self, request: Request, images: list[Encoded], max_tokens: int) -> bytes:
         self._check("images", len(images), "the number of images")
         for image in images:
             self._check("image_mb", image.n_bytes / BYTES_PER_MB, "an image's size in MB")
@@ -127,7 +133,8 @@ class HostedProvider(Provider, Generic[E]):
             request = replace(request, prompt=prompt, schema=None)
         remaining = iter(images)
         parts = [part if isinstance(part, str) else next(remaining) for part in request.parts]
-        body = orjson.dumps(self.body(request, [p for p in parts if not isinstance(p, str) or p.strip()]))
+        parts = [part for part in parts if not isinstance(part, str) or part.strip()]
+        body = orjson.dumps(self.body(request, parts, max_tokens))
         self._check("request_mb", len(body) / BYTES_PER_MB, "the request's size in MB")
         return body
 

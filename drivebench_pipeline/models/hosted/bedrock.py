@@ -64,7 +64,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
     def has_prompt_cache(self) -> bool:
         return bool(_CACHING_MODELS.search(self.entry.model))
 
-    def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
+    def body(self, request: Request, parts: Sequence[str | Encoded], max_tokens: int) -> Json:
         entry = self.entry
         system = [_block(request.system)] if request.system.strip() else []
         shared = [_block(part) for part in parts]
@@ -79,7 +79,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         fields = {
             "system": system or None,
             "messages": [{"role": "user", "content": [*shared, *marked, _block(request.prompt)]}],
-            "inferenceConfig": without_none({"maxTokens": self.max_tokens, "temperature": entry.temperature}),
+            "inferenceConfig": without_none({"maxTokens": max_tokens, "temperature": entry.temperature}),
             "outputConfig": without_none(output) or None,
             "additionalModelRequestFields": entry.extra_body or None,
         }

@@ -13,6 +13,8 @@ from drivebench_pipeline.models.requests import RequestError, ThrottledError
 _MESSAGE_CHARACTERS = 400
 _NEVER_FITS = "Request too large"
 """OpenAI's 429 for a request that exceeds a minute's tokens by itself."""
+_TOO_LONG = re.compile(r"max\w*?tokens|maximum tokens|max_model_len|context.(length|limit|size|window)", re.I)
+_TOO_MUCH = re.compile(r"too (large|long|big)|exceed|greater|less than|at most|maximum|range|[<>]", re.I)
 _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_hard_limit|billing_error|credit balance"
     r"|spend(ing)?[ _-](limit|cap)|usage limits",
@@ -38,6 +40,10 @@ _SETTING_REMEDIES = {
 
 class NotFoundError(InputError):
     """The server knows no such model, path or batch."""
+
+
+class TooLongError(RequestError):
+    """The prompt and the cap on its reply are more than the model or the account allows."""
 
 
 def brief(text: str) -> str:
@@ -75,7 +81,7 @@ def failure(where: str, status: int, headers: Mapping[str, str], text: str, key_
         remedy = "Raise the limit or add credit with the provider. The replies so far are kept."
         return InputError(where, f"the account may spend no more ({said})", remedy)
     if status == HTTPStatus.TOO_MANY_REQUESTS and _NEVER_FITS in text:
-        return RequestError(said, transient=False)
+        return TooLongError(said, transient=False)
     if status == HTTPStatus.TOO_MANY_REQUESTS:
         return ThrottledError(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)
     if is_transient(status):
@@ -83,6 +89,8 @@ def failure(where: str, status: int, headers: Mapping[str, str], text: str, key_
     if status in {HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED} or _UNKNOWN_MODEL.search(text):
         remedy = "Check `model`, and `base_url`, which ends in /v1 for most OpenAI-compatible servers."
         return NotFoundError(where, f"the server knows no such model or path ({said})", remedy)
+    if _TOO_LONG.search(text) and _TOO_MUCH.search(text):
+        return TooLongError(said, transient=False)
     for setting, remedy in _SETTING_REMEDIES.items():
         if re.search(setting, text) and _REJECTED.search(text):
             return InputError(where, f"the model rejects a setting ({said})", remedy)

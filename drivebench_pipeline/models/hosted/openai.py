@@ -19,6 +19,8 @@ _ENDINGS: dict[str, BilledEnding] = {
     "error": "malformed",
     "abort": "malformed",
 }
+_REFUSE_MAX_TOKENS = re.compile(r"gpt-[5-9]|o\d")
+"""OpenAI's models that take only `max_completion_tokens`, which Ollama and others ignore."""
 
 
 class OpenAIProvider(KeyedProvider[OpenAIEntry]):
@@ -53,7 +55,7 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
             options |= {"base_url": f"{resource}/openai", "api_version": self.entry.api_version}
         return options
 
-    def body(self, request: Request, parts: Sequence[str | Encoded]) -> Json:
+    def body(self, request: Request, parts: Sequence[str | Encoded], max_tokens: int) -> Json:
         entry = self.entry
         content = [_block(part) for part in (*parts, request.prompt)]
         if all(isinstance(part, str) for part in parts):  # Servers of text-only models may take no list.
@@ -62,12 +64,12 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
             user = content
         system = [{"role": "system", "content": request.system}] if request.system else []
         schema = {"name": "reply", "strict": True, "schema": request.schema}
-        takes_new_field = self.has_prompt_cache or self.reasons
+        takes_new_field = self.has_prompt_cache or _REFUSE_MAX_TOKENS.match(entry.model)
         cap_field = entry.max_tokens_field or ("max_completion_tokens" if takes_new_field else "max_tokens")
         fields = {
             "model": entry.model,
             "messages": [*system, {"role": "user", "content": user}],
-            cap_field: self.max_tokens,
+            cap_field: max_tokens,
             "temperature": entry.temperature,
             "reasoning_effort": entry.reasoning_effort,
             "response_format": {"type": "json_schema", "json_schema": schema} if request.schema else None,

@@ -26,7 +26,8 @@ Waiting = tuple[Request, "asyncio.Future[Completion]"]
 class TransformersProvider(Provider):
     def __init__(self, project: Project, entry: TransformersEntry) -> None:
         self._project, entry = project, by_path(project, entry)
-        self._entry = entry.model_copy(update={"max_tokens": entry.max_tokens or DEFAULT_MAX_TOKENS})
+        self.max_tokens = entry.max_tokens or DEFAULT_MAX_TOKENS
+        self._entry = entry.model_copy(update={"max_tokens": self.max_tokens})
         self._checkpoint = checkpoint_of(project, entry)
         self._devices: Sequence[str | None] = entry.devices or [None]
         self.concurrency = entry.batch_size * len(self._devices)

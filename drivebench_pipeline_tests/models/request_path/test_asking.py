@@ -39,7 +39,7 @@ def test_identical_requests_are_sent_once_and_replies_come_in_order(tmp_path, op
 
 def test_keys_are_what_they_always_were(tmp_path):
     """Were they to change, every project would pay for everything again."""
-    root = configure(tmp_path, {"kind": "openai", "model": "gpt-4o", "temperature": 0})
+    root = configure(tmp_path, {"kind": "openai", "model": "gpt-4o", "temperature": 0, "max_tokens": 4096})
     shared = "Front:", replace(picture(tmp_path / "a.png"), sha256="0" * 64, size_px=(8, 6))
     (reply,) = asked(root, questions(1, shared=shared, schema={"type": "object"}), may_request=False)
     assert reply.key == "1b31568d25e375a7d44b944e0933d9ab"

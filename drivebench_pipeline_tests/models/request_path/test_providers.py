@@ -179,10 +179,11 @@ def test_unusable_entries_are_refused_without_repeating_secrets(tmp_path, settin
 @pytest.mark.parametrize(
     ("settings", "field", "cap"),
     [
-        ({}, "max_tokens", 4096),
+        ({}, "max_tokens", 16_384),
+        ({"reasoning_effort": "low"}, "max_tokens", 16_384),
         ({"model": "gpt-5.2"}, "max_completion_tokens", 16_384),
         ({"max_tokens_field": "max_completion_tokens", "max_tokens": 9}, "max_completion_tokens", 9),
-        ({"api_version": "2025-04-01-preview"}, "max_completion_tokens", 4096),
+        ({"api_version": "2025-04-01-preview"}, "max_completion_tokens", 16_384),
     ],
 )
 def test_the_cap_goes_by_the_name_that_the_server_takes(tmp_path, openai, settings, field, cap):
