@@ -2,6 +2,9 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+# Qwen's processors need torchvision, and SmolVLM's num2words.
+LOCAL = ["torch>=2.9", "torchvision>=0.24", "transformers>=5", "num2words"]
+
 setup(
     name="drivebench-pipeline",
     version="0.1.0",
@@ -54,8 +57,8 @@ setup(
         "zlib-ng>=0.5",
     ],
     extras_require={
-        "local": ["torch>=2.9", "transformers>=5", "num2words"],
-        "adapt": ["torch>=2.9", "transformers>=5", "num2words", "accelerate>=1.0", "safetensors>=0.5"],
+        "local": LOCAL,
+        "adapt": [*LOCAL, "accelerate>=1.0", "safetensors>=0.5"],
         "highway": ["highway-env>=1.12"],
         "cluster": [
             "celery>=5.6",  # For --disable-prefetch.

@@ -13,7 +13,8 @@ from drivebench_pipeline.project import Project
 CONFIG_NAME = "config.json"
 LORA_CONFIG_NAME = "adapter_config.json"
 LORA_WEIGHTS_NAMES = ("adapter_model.safetensors", "adapter_model.bin")
-EXTRAS = {"local": ("torch", "transformers"), "adapt": ("torch", "transformers", "accelerate")}
+_LOCAL = ("torch", "torchvision", "transformers")
+EXTRAS = {"local": _LOCAL, "adapt": (*_LOCAL, "accelerate")}
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _NOT_LOADED = re.compile(r"(optimizer|scheduler|rng_state|trainer_state|training_args).*|.*\.(md|log)")
