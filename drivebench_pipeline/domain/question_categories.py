@@ -77,6 +77,29 @@ CATEGORIES = (
 )
 BY_NAME = {category.name: category for category in CATEGORIES}
 """By subtype, or by code where there is none."""
+TITLES = {
+    "CaI": "finding the cause",
+    "CA": "causal pathway",
+    "AR": "kind of situation",
+    "CB": "collider bias",
+    "CoI": "common cause",
+    "BAS": "what to hold fixed",
+    "CDE": "controlled direct effect",
+    "NIE": "natural indirect effect",
+    "NDE": "natural direct effect",
+    "CR": "without the cause",
+    "SC": "sufficient cause",
+    "NC": "necessary cause",
+    "DQ": "dormant or active",
+    "EL": "why it is dormant",
+    "AB": "what would activate it",
+    "CI": "blaming a bystander",
+    "NI": "removing a bystander",
+    "WC": "a bystander intrudes",
+    "TWC": "a bystander intruded",
+    "DR": "nothing matters",
+}
+"""What each code stands for, in our own words."""
 
 
 def difficulty_of(rung: int, structure: str | None = None, *, needs_geometry: bool = False) -> str:

@@ -67,10 +67,14 @@ def graph_drawings(graphs: Iterable[Graph]) -> Drawings:
 
 
 def small_frame(path: Path) -> bytes:
-    """A frame as a JPEG for a web page, without its metadata. Raises `OSError` if it is unusable."""
+    return small_copy(_read_frame(path))
+
+
+def small_copy(picture: bytes) -> bytes:
+    """A picture as a JPEG for a web page, without its metadata. Raises `OSError` if it is unusable."""
     from drivebench_pipeline.pictures.canvas import Canvas
 
-    return Canvas.of_photo(_read_frame(path), longest_px=_SMALL_FRAME_PX).jpeg(_SMALL_FRAME_QUALITY)
+    return Canvas.of_photo(picture, longest_px=_SMALL_FRAME_PX).jpeg(_SMALL_FRAME_QUALITY)
 
 
 def _read_frame(path: Path) -> bytes:

@@ -7,6 +7,8 @@
     h("div"),
     h("main", { class: "page stack", tabindex: -1 }),
   ];
+  const IF_MISSING = "If the report was published again, reload the page. Otherwise copy its whole folder, or write it again.";
+  const indexFile = document.currentScript.dataset.index;
   let visits = 0;
 
   /**
@@ -31,7 +33,7 @@
         if (waiting.has(script)) resolve(waiting.get(script));
         else {
           loaded.delete(src);
-          reject(new Error(`${src} could not be loaded. Copy the report's whole folder, or write it again.`));
+          reject(new Error(`${src} could not be loaded. ${IF_MISSING}`));
         }
         waiting.delete(script);
         script.remove();
@@ -113,7 +115,17 @@
   }
 
   async function content(page, sources, source, params) {
-    if (source) return framed(page, await contextFor(page, source, params));
+    if (source) {
+      const context = await contextFor(page, source, params);
+      const { models } = context.summary;
+      const unknown = ["model", "versus"].find((key) => params[key] && !models.includes(params[key]));
+      if (!unknown) return framed(page, context);
+      const instead = (name, text) => h("a", { href: url(page.id, { ...params, [unknown]: name }) }, text);
+      return [
+        h("h1", null, `No model called ${params[unknown]} is scored on ${source.name}`),
+        h("p", { class: "row" }, models.map((name) => instead(name, name)), instead(null, "Go on without it")),
+      ];
+    }
     if (sources.length) {
       const links = sources.map(({ name }) => h("a", { href: url("leaderboard", { source: name }) }, name));
       return [h("h1", null, "This report has no such source"), h("p", { class: "row" }, links)];
@@ -142,7 +154,7 @@
     main.setAttribute("aria-busy", true);
     let [page, shown] = [pages.get("leaderboard"), null];
     try {
-      const index = await load("data/index.js");
+      const index = await load(indexFile);
       const [sources, sections] = [index.sources, new Map(index.sections)];
       const source = sources.find(({ name }) => name === (params.source ?? name));
       const summary = source && (await load(new Map(source.files).get("summary")));

@@ -46,14 +46,12 @@ drivebench.filters = (() => {
     return ({ place }) => results[place] && (!isPaired || takesPart(results[place])) && has(results[place]);
   }
 
+  /** A judge's marks in one dimension, as a string for each model: the chosen one, or else all. */
   const judgedBy = (index, { judge, version, model, judged_on }) =>
-    index.judged.find(
-      (j) =>
-        j.judge === judge &&
-        j.judge_fingerprint === version &&
-        j.model === model &&
-        j.dimension === judged_on,
-    );
+    index.judged
+      .filter((j) => j.judge === judge && j.judge_fingerprint === version && j.dimension === judged_on)
+      .filter((j) => !model || j.model === model)
+      .map((j) => j.scores);
 
   function select(index, params) {
     const { model, versus, predicted, score } = params;
@@ -72,12 +70,16 @@ drivebench.filters = (() => {
       );
     if (model) tests.push(modelTest(index, model, params.outcome, versus));
     if (versus) tests.push(modelTest(index, versus, params.versus_outcome, true));
+    if (model && versus && params.answers) {
+      const answerOf = (name, place) => index.results.get(name)[place].counted.at(-1);
+      tests.push(({ place }) => (answerOf(model, place) === answerOf(versus, place)) === (params.answers === "same"));
+    }
     if (model && predicted)
       tests.push(({ place }) => index.results.get(model)[place].counted.includes(predicted));
     if (params.judge) {
-      const scores = judgedBy(index, params)?.scores ?? "";
+      const scores = judgedBy(index, params);
       const wanted = score ? [score === "failed" ? "x" : score] : ["0", "1", "2"];
-      tests.push(({ place }) => wanted.includes(scores[place]));
+      tests.push(({ place }) => scores.some((own) => wanted.includes(own[place])));
     }
     if (params.q) {
       const matches = matcher(params.q);

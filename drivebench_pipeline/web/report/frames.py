@@ -28,16 +28,15 @@ def copy_frames(
     for written, path in paths.items():
         name, stamped = fingerprint(source, written)[:20], stamp(path)
         url, made_from = f"images/{name[:2]}/{name}.jpg", fingerprint(_VERSION, stamped)
-        if folder.keep(url, made_from):
-            urls[written] = url
+        if kept := folder.kept(url, made_from):
+            urls[written] = kept
         elif stamped:
             wanted.append((written, url, made_from))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         copies = pool.map(_copy, [paths[written] for written, _, _ in wanted])
         for (written, url, made_from), data in zip(wanted, copies, strict=True):
             if data:
-                folder.put(url, data, made_from)
-                urls[written] = url
+                urls[written] = folder.add(url, data, made_from)
     return urls
 
 

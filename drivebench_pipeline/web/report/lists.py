@@ -25,9 +25,13 @@ _MOST_PROBLEMS = 200
 
 
 def questions(project: Project, source: str) -> Json:
-    """A question is grouped as its scores are, which under `upstream` differs from its own category."""
+    """A question is grouped as its scores are, which under `upstream` differs from its own category.
+
+    A marked question is listed in words, because a list has no pictures to tell twins apart.
+    """
     within = Partition(source)
-    asked = {question_key(q): q for q in rows_of(project, QA, within, *QUESTION_KEY, "question", *_SCORED_AS)}
+    rows = rows_of(project, QA, within, *QUESTION_KEY, "question", "question_in_words", *_SCORED_AS)
+    asked = {question_key(q): q | {"question": q["question_in_words"] or q["question"]} for q in rows}
     scores = base_rows(project, SCORES, within, "status", "counted_answers", *_SCORED_AS)
     for key, score in {question_key(score): score for score in scores}.items():
         asked[key] = asked.get(key, {"question": "(No longer in the benchmark.)"}) | score
@@ -71,8 +75,8 @@ def left_out(project: Project, source: str) -> Json:
     """Dropped candidates, and the problems, errors first."""
     within = Partition(source)
     texts = {
-        question_key(q): q["question"]
-        for q in rows_of(project, QA_CANDIDATES, within, *QUESTION_KEY, "question")
+        question_key(q): q["question_in_words"] or q["question"]
+        for q in rows_of(project, QA_CANDIDATES, within, *QUESTION_KEY, "question", "question_in_words")
     }
     dropped = [
         row | {"question": texts.get(question_key(row))} for row in rows_of(project, QA_DROPPED, within)

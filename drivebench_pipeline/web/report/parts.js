@@ -74,6 +74,12 @@ drivebench.parts = (() => {
           .join("; ")
       : null;
 
+  /** Like `valueName`, but a category's code is spelt out. */
+  function fullName(summary, dimension, value) {
+    const title = dimension === "category" && new Map(summary.category_titles).get(value);
+    return title ? `${value}: ${title}` : valueName(dimension, value);
+  }
+
   const a = (href, ...children) => h("a", { href }, children);
   const note = (...children) => h("p", { class: "muted small" }, children);
   /** A message of the program's, with what it puts between backticks as code. */
@@ -142,6 +148,29 @@ drivebench.parts = (() => {
         ),
       ),
     );
+  }
+
+  /** A `table` whose headings sort it: by each cell's first figure, largest first, or else by its text. */
+  function sortable(columns, rows, classes) {
+    const element = table(columns, rows, classes);
+    const [headings, body] = [[...element.querySelectorAll("th")], element.querySelector("tbody")];
+    const figure = (text) => Number(text.replaceAll(",", "").replace("−", "-").match(/^(?:at most )?([-+]?[\d.]+)/)?.[1]);
+    const sort = (heading, i) => {
+      const texts = new Map([...body.rows].map((row) => [row, row.cells[i].innerText.trim()]));
+      const first = [...texts.values()].some((text) => !Number.isNaN(figure(text))) ? "descending" : "ascending";
+      const order = heading.ariaSort === first ? { ascending: "descending", descending: "ascending" }[first] : first;
+      for (const other of headings) other.ariaSort = other === heading ? order : null;
+      const compare = (x, y) =>
+        Number.isNaN(figure(x)) - Number.isNaN(figure(y)) ||
+        (order === "ascending" ? 1 : -1) * (figure(x) - figure(y) || naturally(x, y));
+      body.append(...[...body.rows].sort((x, y) => compare(texts.get(x), texts.get(y))));
+    };
+    headings.forEach((heading, i) => {
+      if (heading.matches(".plot") || !heading.textContent) return;
+      const onclick = () => sort(heading, i);
+      heading.append(h("button", { type: "button", class: "sort", title: "Sort", onclick }, [...heading.childNodes]));
+    });
+    return element;
   }
 
   /** Options are [value, text]. A value that the URL names is always among them. */
@@ -223,6 +252,7 @@ drivebench.parts = (() => {
     FAILURES,
     DIMENSIONS,
     valueName,
+    fullName,
     meaning,
     a,
     note,
@@ -234,6 +264,7 @@ drivebench.parts = (() => {
     tiles,
     samplesTile,
     table,
+    sortable,
     choice,
     search,
     matcher,

@@ -17,6 +17,7 @@ from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
+from drivebench_pipeline.web.report.marked import picture_id
 from drivebench_pipeline.web.report.privacy import Scrub, scrubber
 from drivebench_pipeline.web.report.tables import (
     GRAPH_TABLES,
@@ -45,9 +46,9 @@ _RECORD = {"dataset", "synthetic", "log_id", "location", "frame_index", "nav_com
 
 
 def sample_pages(
-    project: Project, block: Partition, urls: Mapping[str, str]
+    project: Project, block: Partition, urls: Mapping[str, str], marked: Mapping[str, str]
 ) -> Iterator[tuple[SampleKey, Json]]:
-    """`urls` holds the frames to show, by their path in the records."""
+    """`urls` holds the frames to show, by their path in the records, and `marked` the marked pictures."""
     graphs, answers = graphs_of(project, block), _answers(project, block)
     questions = by_sample(project.lake.read(QA, block))
     truths = by_sample(project.lake.read(CF_TRAJECTORIES, block))
@@ -55,7 +56,7 @@ def sample_pages(
     reviews = {sample_key(row): row for row in queue}
     for sample in read_samples(project, block):
         key = sample.record.sample_key
-        page = _page(scrubber(project), sample, urls, questions[key], truths[key], answers[key])
+        page = _page(scrubber(project), sample, urls, marked, questions[key], truths[key], answers[key])
         yield key, page | {"graph": graphs.get(key), "review": reviews.get(key)}
 
 
@@ -63,6 +64,7 @@ def _page(
     scrub: Scrub,
     sample: Sample,
     urls: Mapping[str, str],
+    marked: Mapping[str, str],
     questions: list[Question],
     truths: list[CfTrajectory],
     answers: list[Json],
@@ -78,10 +80,16 @@ def _page(
     def shown(row: Question | CfTrajectory) -> Json:
         return row.model_dump() | {"author": scrub(row.author), "targets": targets_of(row.intervention)}
 
+    def asked(question: Question) -> Json:
+        return shown(question) | {
+            "marks": [mark.model_dump(include={"element", "tag", "in_words"}) for mark in question.marks],
+            "picture": marked.get(picture_id(record.sample_key, question.marks)),
+        }
+
     return {
         "scene": scene_data(sample, lambda image: urls.get(image.path), paths),
         "record": record.model_dump(include=_RECORD) | {"raw_files": list(map(scrub, raw_files))},
-        "questions": list(map(shown, questions)),
+        "questions": list(map(asked, questions)),
         "truths": list(map(shown, truths)),
         "answers": packed(answers, _ANSWER),
         "prompts": list(prompts),

@@ -14,12 +14,15 @@ from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.selection import COVERAGE, SELECTION
 from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS
-from drivebench_pipeline.web.report.tables import graphs_of, packed, rows_of, sample_key, script_name
+from drivebench_pipeline.web.report.tables import graphs_of, packed, rows_of, sample_key
 
 _CLUSTER = ("cluster", "family", "family_label", "selected", "map_x", "map_y")
 
 
-def scene_list(project: Project, source: str, urls: Mapping[str, str]) -> Json:
+def scene_list(
+    project: Project, source: str, urls: Mapping[str, str], pages: Mapping[SampleKey, str]
+) -> Json:
+    """`urls` has the URLs of the frames, by their paths, and `pages` those of the samples' data."""
     within = Partition(source)
     graphs = graphs_of(project, within, *SAMPLE_KEY, "ego_edges", "distractors", "verified_by", "explanation")
     clusters = {sample_key(row): row for row in rows_of(project, SELECTION, within)}
@@ -40,7 +43,7 @@ def scene_list(project: Project, source: str, urls: Mapping[str, str]) -> Json:
             record
             | {name: clusters.get(key, {}).get(name) for name in _CLUSTER}
             | {
-                "file": script_name(source, *key),
+                "file": pages[key],
                 "image": urls.get(fronts[0]) if fronts else None,
                 "facets": facets.get(key, []),
                 "n_questions": n_questions[key],

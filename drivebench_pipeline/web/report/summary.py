@@ -1,9 +1,10 @@
 """What a source's first page loads: its summary tables, costs and labels."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
-from drivebench_pipeline.domain.question_categories import CATEGORIES
+from drivebench_pipeline.domain.question_categories import CATEGORIES, TITLES
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
@@ -15,6 +16,7 @@ from drivebench_pipeline.pipeline.stages import stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import decisions, question_audits, scores
 from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
@@ -40,6 +42,7 @@ SUMMARY_TABLES = (
     question_audits.SUBSET_VALIDATIONS,
 )
 """Small tables that every page gets whole, by name."""
+_SCORED: tuple[Table[Any], ...] = (scores.SCORES, scores.TRAJECTORY_SCORES)
 
 
 def unfinished_now(project: Project, source: str) -> list[str] | None:
@@ -89,6 +92,8 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
         "n_questions": authors.total(),
         "n_candidates": sum(file.n_rows for _, file in project.lake.files(QA_CANDIDATES, within)),
         "categories": [(category.code, category.tests) for category in CATEGORIES],
+        "category_titles": list(TITLES.items()),
+        "models": sorted({p.model for table in _SCORED for p, _ in project.lake.files(table, within)}),
         "ade_cap_m": ADE_CAP_M,
         "costs": packed(_costs(project, source)),
     }

@@ -1,6 +1,8 @@
 """Reading the lake for the report, and the form in which pages get their data."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -62,6 +64,14 @@ def question_key(row: Json) -> tuple[str, str, str]:
 def lake_state(project: Project, within: Partition, tables: Iterable[Table[Any]] = ALL_TABLES) -> str:
     """Changes when any of their rows does."""
     return fingerprint([file.key for table in tables for _, file in project.lake.files(table, within)])
+
+
+@cache
+def code_state() -> str:
+    """Changes with the code that makes the report's data, so that another release makes it again."""
+    here = Path(__file__).parent
+    paths = [*here.glob("*.py"), here.parent / "scenes.py", *here.parents[1].glob("pictures/*.py")]
+    return fingerprint([path.read_bytes().hex() for path in sorted(paths)])
 
 
 def packed(rows: Iterable[Json], names: Sequence[str] = ()) -> Json:

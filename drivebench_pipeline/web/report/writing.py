@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+from string import Template
 
 from filelock import FileLock
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.domain.rows import Json, SampleKey
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.project import Project
@@ -17,16 +18,25 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.tables.scores import SCORES
 from drivebench_pipeline.storage.tables.selection import SELECTION
 from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
-from drivebench_pipeline.web.report.folder import ReportFolder
+from drivebench_pipeline.web.report.folder import INDEX_NAME, ReportFolder
 from drivebench_pipeline.web.report.frames import copy_frames
 from drivebench_pipeline.web.report.lists import LISTS
+from drivebench_pipeline.web.report.marked import copy_marked_pictures
 from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
 from drivebench_pipeline.web.report.scenes import scene_list
 from drivebench_pipeline.web.report.sections import SECTIONS
 from drivebench_pipeline.web.report.summary import summary, unfinished_now
-from drivebench_pipeline.web.report.tables import lake_state, rows_of, sample_key, script, script_name
+from drivebench_pipeline.web.report.tables import (
+    code_state,
+    lake_state,
+    rows_of,
+    sample_key,
+    script,
+    script_name,
+)
 
 DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
@@ -65,33 +75,38 @@ def write_report(project: Project, out: Path | None = None, *, images: bool = Tr
 
 def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
     pages = sorted(f"pages/{path.name}" for path in _HERE.glob("pages/[!.]*.js"))
-    folder.put("index.html", bundle(_HERE, ["index.html"]).encode())
-    folder.put("report.css", (viewer_style() + bundle(_HERE, _STYLES)).encode())
-    folder.put("report.js", (viewer_script() + bundle(_HERE, [*_SCRIPTS, *pages])).encode())
-    report = Report(folder.root / "index.html")
-
-    def size_first(source: str) -> tuple[int, str]:
-        return -sum(file.n_rows for _, file in project.lake.files(QA, Partition(source))), source
-
-    names = sorted({partition.source for partition, _ in project.lake.files(RECORDS)}, key=size_first)
+    report = Report(folder.root / INDEX_NAME)
+    names = sorted({p.source for p, _ in project.lake.files(RECORDS)}, key=partial(_main_first, project))
     sources = [_write_source(project, folder, name, images, report) for name in names]
     sections = list(_write_sections(project, folder))
     if not (sources or sections):
         report.warnings.append(
             "There are no results yet, so the report is empty. `drivebench run` makes them."
         )
-    folder.put("data/index.js", script({"sources": sources, "sections": sections}))
-    folder.finish()
+    urls = {
+        "style": folder.add("report.css", (viewer_style() + bundle(_HERE, _STYLES)).encode()),
+        "script": folder.add("report.js", (viewer_script() + bundle(_HERE, [*_SCRIPTS, *pages])).encode()),
+        "index": folder.add("data/index.js", script({"sources": sources, "sections": sections})),
+    }
+    folder.finish(Template(bundle(_HERE, [INDEX_NAME])).substitute(urls).encode())
     report.n_written = folder.n_written
     return report
+
+
+def _main_first(project: Project, source: str) -> tuple[int, int, int, str]:
+    """Order sources by how many models they score, then as the configuration lists them, then by size."""
+    n_models = len({partition.model for partition, _ in project.lake.files(SCORES, Partition(source))})
+    n_questions = sum(file.n_rows for _, file in project.lake.files(QA, Partition(source)))
+    entries = list(project.config.sources)
+    entry = source if source in entries else next((e for e in entries if source.startswith(f"{e}_")), None)
+    return -n_models, entries.index(entry) if entry else len(entries), -n_questions, source
 
 
 def _write_sections(project: Project, folder: ReportFolder) -> Iterator[tuple[str, str]]:
     """The name and file of each section that has data. They may read any input, so none is kept."""
     for name, make in SECTIONS.items():
         if (data := make(project)) is not None:
-            folder.put(file := f"data/sections/{name}.js", script(data))
-            yield name, file
+            yield name, folder.add(f"data/sections/{name}.js", script(data))
 
 
 def _write_source(project: Project, folder: ReportFolder, source: str, images: bool, report: Report) -> Json:
@@ -103,6 +118,7 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
     }
     blocks = [partition for partition, _ in project.lake.files(RECORDS, within)]
     urls: dict[str, str] = {}
+    pages: dict[SampleKey, str] = {}
     n_unusable = 0
     for number, block in enumerate(blocks):
         project.on_progress(f"report on {source}", number, len(blocks))
@@ -113,21 +129,19 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
         urls |= copied
         n_unusable += len({frame.path for frame in frames}) - len(copied)
         report.has_licensed_images |= bool(copied) and not all(record["synthetic"] for record in shown)
-        made_from = fingerprint(_code(), lake_state(project, block, PAGE_TABLES), copied)
-        if not all(folder.keep(script_name(source, *sample_key(record)), made_from) for record in records):
-            for key, page in sample_pages(project, block, copied):
-                folder.put(script_name(source, *key), script(page), made_from)
+        marked = copy_marked_pictures(project, block, records, copied, folder) if images else {}
+        pages |= _write_samples(project, folder, block, list(map(sample_key, records)), copied, marked)
     unfinished = unfinished_now(project, source)
     unjudged = [] if unfinished is None else sorted(partly_judged(project, source))
     parts: dict[str, tuple[object, Callable[[], Json]]] = {
         "summary": ((unfinished, unjudged), partial(summary, project, source, unfinished, unjudged)),
-        "scenes": (urls, partial(scene_list, project, source, urls)),
+        "scenes": ((urls, list(pages.values())), partial(scene_list, project, source, urls, pages)),
         **{name: (None, partial(make, project, source)) for name, make in LISTS.items()},
     }
-    state = _code(), lake_state(project, within)
+    state, files = (code_state(), lake_state(project, within)), []
     for name, (inputs, make) in parts.items():
-        if not folder.keep(script_name(source, name), made_from := fingerprint(state, inputs)):
-            folder.put(script_name(source, name), script(make()), made_from)
+        file, made_from = script_name(source, name), fingerprint(state, inputs)
+        files.append((name, folder.kept(file, made_from) or folder.add(file, script(make()), made_from)))
     if n_unusable:
         report.warnings.append(
             f"{n_unusable:,} camera frames of {source} are missing or broken, and left out."
@@ -140,11 +154,23 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
         report.warnings.append(
             f"Some reasoning scores on {source} are partial. `drivebench run` finishes them."
         )
-    return {"name": source, "files": [(name, script_name(source, name)) for name in parts]}
+    return {"name": source, "files": files}
 
 
-@cache
-def _code() -> str:
-    """Another release of the code that makes the data makes it again."""
-    paths = [*_HERE.glob("*.py"), _HERE.parent / "scenes.py", *_HERE.parents[1].glob("pictures/*.py")]
-    return fingerprint([path.read_bytes().hex() for path in sorted(paths)])
+def _write_samples(
+    project: Project,
+    folder: ReportFolder,
+    block: Partition,
+    keys: list[SampleKey],
+    frames: dict[str, str],
+    marked: dict[str, str],
+) -> dict[SampleKey, str]:
+    """The URL of each sample's data. A block's are kept, or made again, together."""
+    made_from = fingerprint(code_state(), lake_state(project, block, PAGE_TABLES), frames, marked)
+    kept = {key: url for key in keys if (url := folder.kept(script_name(block.source, *key), made_from))}
+    if len(kept) == len(keys):
+        return kept
+    return {
+        key: folder.add(script_name(block.source, *key), script(page), made_from)
+        for key, page in sample_pages(project, block, frames, marked)
+    }

@@ -4,6 +4,12 @@
   const nameOf = (camera) => words(camera.replace(/^cam_/, ""));
   const areaOf = (box) => (box ? (box.rect[2] - box.rect[0]) * (box.rect[3] - box.rect[1]) : 0);
 
+  /** The T=0 shots that show this road user, the one that shows most of it first. */
+  drivebench.shotsOf = (shots, id) => {
+    const area = (shot) => areaOf(shot.boxes?.find((box) => box.id === id));
+    return shots.filter((shot) => shot.t === 0 && area(shot) > 0).sort((one, other) => area(other) - area(one));
+  };
+
   drivebench.Cameras = class {
     constructor(scene, redraw) {
       this.shots = scene.cameras;
@@ -38,10 +44,8 @@
 
     /** Enlarge the camera that shows most of this road user, unless the large one shows it. */
     turnTo(id) {
-      const area = (shot) => areaOf(shot.boxes?.find((box) => box.id === id));
-      const showing = this.shots.filter((shot) => shot.t === 0 && area(shot) > 0);
-      if (showing.length && !showing.some((shot) => shot.camera === this.large))
-        this.large = showing.reduce((best, shot) => (area(shot) > area(best) ? shot : best)).camera;
+      const showing = drivebench.shotsOf(this.shots, id);
+      if (showing.length && !showing.some((shot) => shot.camera === this.large)) this.large = showing[0].camera;
     }
 
     draw(view) {

@@ -24,6 +24,7 @@
       this.progress = h("div", { class: "progress" });
       this.keys = h("div", { class: "keys" });
       const point = (event) => {
+        if (event.type === "focusin" && event.target === this.element) return;
         this.pointedBy = event.type;
         this.point(this.choiceAt(event.target));
       };
@@ -34,6 +35,7 @@
         {
           class: "viewer",
           "aria-label": "Scene viewer",
+          tabindex: -1, // A click on a box then brings the focus here, so that Escape lets it go.
           onpointermove: point,
           onfocusin: point,
           onpointerleave: () => this.point(null),
@@ -103,6 +105,8 @@
 
     /** {elements, targets, paths: [{key, kind, label}]}, or null. */
     showQuestion(question) {
+      const subject = question?.elements?.[0];
+      if (subject !== this.question?.elements?.[0]) this.views[0].turnTo(subject);
       this.question = question;
       this.draw();
     }
@@ -153,6 +157,7 @@
         event.preventDefault();
         this.choose(event.target);
       } else if (event.key === "Escape" && this.selected) {
+        this.pointed = null;
         this.select(null);
         this.onSelect(null);
       }

@@ -24,6 +24,9 @@ def test_a_colt_source_has_its_own_page_and_every_other_page_works(tmp_path):
             ["stop+keep_lane correct", "yield+keep_lane correct"]
         )
         expect(page.get_by_alt_text("The front camera")).to_be_visible()
+        write_report(Project(tmp_path), images=False)
+        page.reload()
+        expect(page.locator(".explorer")).to_contain_text("Its picture was left out of this report.")
         for title in page.locator("nav a").all_inner_texts():
             page.locator("nav a", has_text=title).click()
             expect(page).to_have_title(f"{title} · drivebench")

@@ -1,6 +1,7 @@
 """The report in Chromium, opened from disk. Any console error, dialog or outside request fails a test."""
 
 import json
+import os
 import re
 import shutil
 from functools import partial
@@ -122,7 +123,7 @@ def test_the_questions_behind_a_number_add_up_to_it(page, reported):
     visit(page, reported, "compare", source="cdb", model=MODEL, versus="__proto__")
     expect(page.locator(".notice").first).to_contain_text(f"{MODEL} is significantly better than __proto__")
     tiles = links(page, "a.tile")
-    assert [text.split()[0] for _, text, _ in tiles] == ["16", "20", "0", "0"]
+    assert [text.split()[0] for _, text, _ in tiles] == ["16", "20", "0", "0", "20"]
     assert all(listed(href).startswith(f"{text.split()[0]} question") for href, text, _ in tiles)
 
     visit(page, reported, "reasoning", source="cdb")
@@ -173,7 +174,7 @@ def test_back_returns_to_the_same_place_in_a_list(page, reported):
     link.scroll_into_view_if_needed()
     top = page.evaluate("scrollY")
     link.click()
-    expect(page.get_by_label("Scene viewer")).to_be_in_viewport()
+    expect(page.locator(".explorer")).to_be_in_viewport()
     page.go_back()
     expect(link).to_be_in_viewport()
     assert page.evaluate("scrollY") == top > 0
@@ -252,6 +253,8 @@ def test_the_viewer_follows_the_keyboard_the_time_and_the_question(page, reporte
     page.locator(".node.ego").focus()
     page.locator(f".above .thing[data-id={node}]").click()
     expect(page.locator(f".node[data-id={node}]")).to_have_attribute("aria-pressed", "true")
+    page.keyboard.press("Escape")
+    expect(page.locator(f".node[data-id={node}]")).to_have_attribute("aria-pressed", "false")
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".clock")).to_have_text("+4.0 s")
     page.get_by_role("slider").fill("0")
@@ -316,6 +319,8 @@ def test_every_page_fits_and_keeps_markup_as_text(page, reported, width):
 def test_a_mistyped_url_shows_a_page(page, reported):
     for name in (*PAGES, "paths", "sample", "nowhere"):
         visit(page, reported, name, source="cdb", model=MARKUP, judge="x", outcome="constructor", page="-3")
+        expect(page.locator("h1")).to_have_text(f"No model called {MARKUP} is scored on cdb")
+        visit(page, reported, name, source="cdb", judge="x", outcome="constructor", page="-3")
     visit(page, reported, "leaderboard", source=MARKUP)
     expect(page.locator("h1")).to_have_text("This report has no such source")
 
@@ -325,7 +330,13 @@ def test_the_first_page_loads_summaries_alone(page, reported):
     page.on("request", note := lambda request: loaded.append(Path(unquote(urlsplit(request.url).path)).name))
     visit(page, reported, "leaderboard")
     page.remove_listener("request", note)
-    assert sorted(loaded) == ["index.html", "index.js", "report.css", "report.js", "summary.js"]
+    assert sorted(re.sub(r"\.\w{12}\.", ".", name) for name in loaded) == [
+        "index.html",
+        "index.js",
+        "report.css",
+        "report.js",
+        "summary.js",
+    ]
 
 
 @pytest.mark.parametrize("only_records", [True, False])
@@ -354,12 +365,77 @@ def test_the_first_page_says_if_the_benchmark_is_incomplete(page, reported, tmp_
     expect(page.locator(".findings")).not_to_contain_text("incomplete")
 
 
-def test_it_works_from_a_web_server(page, reported):
-    class Quiet(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
+class Caching(SimpleHTTPRequestHandler):
+    """As static hosts do, it lets a browser keep every file for a while."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=reported)) as server:
+    def end_headers(self):
+        self.send_header("Cache-Control", "max-age=600")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_returning_visitor_gets_one_edition_and_the_new_one_after_a_reload(page, tmp_path):
+    def publish(n_scenes):
+        write_release(tmp_path / "causal_nuscenes", n_scenes)
+        run_pipeline(tmp_path)
+        drivebench(tmp_path, "report")
+        os.utime(tmp_path / "report" / "index.html", (n_scenes * 100, n_scenes * 100))
+
+    write_project(tmp_path, sources={"cdb": {"kind": "causaldrivebench", "path": "causal_nuscenes"}})
+    publish(1)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Caching, directory=tmp_path)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{server.server_port}/report/#/questions")
+        expect(page.locator(".totals h2")).to_have_text("3 questions")
+        publish(2)
+        page.reload()
+        expect(page.locator(".totals h2")).to_have_text("6 questions")
+        page.get_by_role("link", name="Benchmark").click()
+        expect(page.locator(".tile strong").first).to_have_text("6")
+        page.goto("about:blank")
+        server.shutdown()
+
+
+def test_the_filters_find_where_two_models_disagree_and_any_model_s_judged_answers(page, reported):
+    visit(page, reported, "questions", source="cdb", model=MODEL)
+    page.get_by_label("Against").select_option("__proto__")
+    page.get_by_label("Their answers").select_option("differ")
+    expect(page.locator(".totals h2")).to_have_text("20 questions")
+    expect(page.locator(".list tbody tr").first).to_contain_text("CR: without the cause")
+
+    visit(page, reported, "reasoning", source="cdb")
+    page.locator(".stacked a").first.click()
+    n_of_one_model = int(page.locator(".totals h2").inner_text().split()[0])
+    page.get_by_label("Model").select_option("All")
+    assert int(page.locator(".totals h2").inner_text().split()[0]) >= n_of_one_model > 0
+
+
+def test_every_tab_is_in_sight_on_a_small_laptop(page, reported):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    visit(page, reported, "leaderboard")
+    page.eval_on_selector("nav", "nav => nav.append(...[...nav.children].map(tab => tab.cloneNode(true)))")
+    assert page.eval_on_selector("nav", "nav => nav.scrollWidth <= nav.clientWidth")
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (390, 844)])
+def test_the_first_screen_holds_the_question_its_picture_the_key_and_the_response(page, reported, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    for scene, sample, question, rung in sql(
+        reported,
+        "SELECT DISTINCT ON (rung) scene_id, sample_id, question_id, rung FROM qa WHERE source = 'toy'",
+    ):
+        visit(page, reported, "sample", source="toy", scene=scene, sample=sample, question=question)
+        expect(page.locator("figure img")).not_to_have_js_property("naturalWidth", 0)
+        for part in (".explorer h2", "figure img", ".accepted", ".response"):
+            expect(page.locator(part).first).to_be_in_viewport(ratio=0.9)
+        if rung < 2:
+            expect(page.locator("main")).not_to_contain_text("Intervention:")
+
+
+def test_it_works_from_a_web_server(page, reported):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Caching, directory=reported)) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         page.goto(f"http://127.0.0.1:{server.server_port}/report/#/scenes?source=toy")
         expect(page.locator(".scene img").first).not_to_have_js_property("naturalWidth", 0)

@@ -30,6 +30,11 @@ def test_a_number_leads_to_its_runs_and_names_stay_text(tmp_path, width):
             expect(page.locator("main")).to_contain_text(text)
         expect(page.locator("img")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == width
+        causes = page.locator("section", has_text="Points lost by cause")
+        for order in ("descending", "ascending"):
+            causes.get_by_role("button", name=MARKUP).click()
+            points = [float(text) for text in causes.locator("td.heat").all_inner_texts()]
+            assert len(points) > 2 and points == sorted(points, reverse=order == "descending")
         page.get_by_role("row", name=f"unfinished: {MARKUP}").get_by_role("link", name="16.67").click()
         expect(page.locator("tbody tr")).to_have_count(1)
         expect(page.locator("tbody")).to_contain_text("collisions vehicle (−20.0)")

@@ -28,7 +28,8 @@ def files(folder):
 
 
 def leaderboard(root, source):
-    text = (root / "report" / script_name(source, "summary")).read_text(encoding="utf-8")
+    [file] = (root / "report").glob(script_name(source, "summary.*"))
+    text = file.read_text(encoding="utf-8")
     table = orjson.loads(text.removeprefix("drivebench.arrived(").removesuffix(");\n"))["leaderboard"]
     return [dict(zip(table["$columns"], row, strict=True)) for row in table["$rows"]]
 
@@ -92,17 +93,16 @@ def test_a_file_of_someone_elses_is_in_the_way(tmp_path):
 
 def test_a_report_that_was_killed_can_be_written_again(tmp_path):
     folder = ReportFolder(tmp_path)
-    folder.put("data/a.js", b"one", "first")
-    folder.finish()
+    folder.add("data/a.js", b"one", "first")
+    folder.finish(b"index")
     killed = ReportFolder(tmp_path)
-    killed.put("data/a.js", b"two", "second")
-    killed.put("data/b.js", b"two", "second")
-    (tmp_path / "data" / "a.js").write_bytes(b"one")  # As if it was logged, and not yet replaced.
+    killed.add("data/b.js", b"two", "second")
+    (tmp_path / killed.add("data/a.js", b"two", "second")).unlink()  # As if logged, and not yet written.
     again = ReportFolder(tmp_path)
-    assert not again.keep("data/a.js", "second")
-    again.put("data/a.js", b"three")
-    again.finish()
-    assert files(tmp_path / "data") == {"a.js": b"three"}
+    assert again.kept("data/a.js", "second") is None
+    again.add("data/a.js", b"three")
+    again.finish(b"index")
+    assert list(files(tmp_path / "data").values()) == [b"three"]
 
 
 def test_nothing_is_written_through_a_link(tmp_path):
@@ -110,7 +110,7 @@ def test_nothing_is_written_through_a_link(tmp_path):
     (tmp_path / "report").mkdir()
     (tmp_path / "report" / "data").symlink_to(tmp_path / "elsewhere")
     with pytest.raises(InputError, match="in the way"):
-        ReportFolder(tmp_path / "report").put("data/a.js", b"one")
+        ReportFolder(tmp_path / "report").add("data/a.js", b"one")
     assert files(tmp_path / "elsewhere") == {}
 
 
@@ -128,6 +128,20 @@ def test_nothing_is_written_through_a_link(tmp_path):
 def test_messages_lose_their_folders_and_addresses(tmp_path, message, published):
     root = write_project(tmp_path, sources={"a": {"kind": "nuscenes", "path": "/srv/big data/nuscenes"}})
     assert Scrubber(Project(root))(message) == published
+
+
+def test_the_first_source_is_the_one_with_most_models_and_then_the_first_configured(root):
+    def first():
+        [index] = (write_report(Project(root), images=False).index.parent / "data").glob("index.*.js")
+        return index.read_text().split('"name":"')[1].partition('"')[0]
+
+    assert first() == "cdb"
+    for order in (["toy", "cdb"], ["cdb", "toy"]):
+        paths = {"toy": ("nuscenes", "drives"), "cdb": ("causaldrivebench", "causal_nuscenes")}
+        entries = [f"  {name}: {{kind: {paths[name][0]}, path: {paths[name][1]}}}" for name in order]
+        (root / "drivebench.yaml").write_text("\n".join(["sources:", *entries]))
+        run_pipeline(root)
+        assert first() == order[0]
 
 
 def test_a_report_before_any_run_says_that_it_is_empty(tmp_path):

@@ -115,6 +115,16 @@
     );
   }
 
+  /** The question as a model without the marked picture was given it. */
+  function inWords({ prompts }, question, answer) {
+    const prompt = prompts[answer.prompt]?.toLowerCase() ?? "";
+    const marks = question?.marks ?? [];
+    if (answer.task !== "qa" || !marks.length || !marks.every((mark) => prompt.includes(mark.in_words.toLowerCase())))
+      return null;
+    const options = question.options && marks.map(({ tag, in_words }) => ` ${tag}) ${in_words}.`);
+    return h("p", { class: "small in-words" }, h("strong", null, "Asked in words: "), question.question_in_words, options);
+  }
+
   drivebench.answerView = (context, page, question, answer) =>
     h(
       "div",
@@ -126,6 +136,7 @@
         " ",
         ["refused", "truncated"].includes(answer.ending) && badge(answer.ending, "warn"),
       ),
+      inWords(page, question, answer),
       answer.response !== null &&
         answer.status !== "missing" &&
         h("pre", { class: "response", tabindex: 0 }, answer.response),

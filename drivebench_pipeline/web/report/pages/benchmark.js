@@ -8,6 +8,7 @@
     card,
     count,
     dollars,
+    fullName,
     groupBy,
     heading,
     meaning,
@@ -20,7 +21,6 @@
     samplesTile,
     table,
     tiles,
-    valueName,
   } = drivebench.parts;
   const COLOURS = 8;
   const MEASURED_ON = new Map([
@@ -60,7 +60,7 @@
       );
       const isAnswer = column === "correct_answer";
       const rows = groups.map(([value, questions]) => ({
-        label: isAnswer ? value : valueName(column, value),
+        label: isAnswer ? value : fullName(summary, column, value),
         n: questions.length,
         href: link("questions", { [isAnswer ? "truth" : column]: value }),
         title: meaning(summary, column, value),

@@ -7,6 +7,7 @@
     card,
     choice,
     count,
+    fullName,
     groupBy,
     heading,
     naturally,
@@ -18,7 +19,6 @@
     standings,
     table,
     tiles,
-    valueName,
   } = drivebench.parts;
 
   function verdict({ summary, link }, model, versus) {
@@ -50,8 +50,8 @@
   }
 
   function outcomes({ link }, index, pair) {
-    const tile = (label, outcome, versus_outcome) => {
-      const filter = { ...pair, outcome, versus_outcome };
+    const tile = (label, outcome, versus_outcome, answers) => {
+      const filter = { ...pair, outcome, versus_outcome, answers };
       return [count(filters.select(index, filter).length), label, link("questions", filter)];
     };
     return tiles(
@@ -59,10 +59,11 @@
       tile(`only ${pair.model}`, "correct", "not_correct"),
       tile(`only ${pair.versus}`, "not_correct", "correct"),
       tile("neither", "not_correct", "not_correct"),
+      tile("on which they disagree", null, null, "different"),
     );
   }
 
-  function byGroup({ link }, index, pair, shared, dimension) {
+  function byGroup({ link, summary }, index, pair, shared, dimension) {
     const groups = [...groupBy(shared, (q) => String(q[dimension] ?? NONE))].sort(([x], [y]) =>
       naturally(x, y),
     );
@@ -75,7 +76,7 @@
       });
       const gap = charts.heat((ours - theirs) / 0.4, href, points(ours - theirs));
       return [
-        valueName(dimension, value),
+        fullName(summary, dimension, value),
         a(href, count(questions.length)),
         a(href, percent(ours)),
         a(href, percent(theirs)),

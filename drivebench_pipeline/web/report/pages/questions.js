@@ -10,6 +10,7 @@
     choice,
     count,
     distinct,
+    fullName,
     groupBy,
     heading,
     mean,
@@ -21,7 +22,6 @@
     search,
     standings,
     table,
-    valueName,
   } = drivebench.parts;
   const MENUS = ["rung", "qa_type", "category"];
   const OTHERS = [
@@ -29,14 +29,12 @@
     "predicted",
     "scene",
     "sample",
-    "versus",
     "versus_outcome",
     "judge",
     "judged_on",
     "score",
   ];
   const NEEDS = {
-    versus: ["versus_outcome"],
     judge: ["version", "judged_on", "score"],
     judged_on: ["judge", "version", "score"],
   };
@@ -64,7 +62,12 @@
         return `${truth} ${count(nCorrect)} of ${count(n)}`;
       });
     const marks =
-      params.judge && questions.map(({ place }) => Number(filters.judgedBy(index, params).scores[place]));
+      params.judge &&
+      filters
+        .judgedBy(index, params)
+        .flatMap((scores) => questions.map(({ place }) => scores[place]))
+        .filter((mark) => /\d/.test(mark) && mark === (params.score ?? mark))
+        .map(Number);
     const label = index.summary.partly_judged.includes(params.model) && [" ", badge("partial", "warn")];
     return h(
       "div",
@@ -92,7 +95,7 @@
       [
         a(to(q), q.question),
         note(
-          [q.scene_id, q.sample_id, q.category, q.rung !== null && `rung ${q.rung}`]
+          [q.scene_id, q.sample_id, q.category && fullName(index.summary, "category", q.category), q.rung !== null && `rung ${q.rung}`]
             .filter(Boolean)
             .join(" · "),
         ),
@@ -122,10 +125,13 @@
         context.remember({ ...changes, page: null });
         draw();
       };
-      const menu = (label, name, options) =>
-        choice(label, [["", "All"], ...options], params[name], (value) => set({ [name]: value }));
+      const menu = (label, name, options, none = "All") =>
+        choice(label, [["", none], ...options], params[name], (value) => set({ [name]: value }));
       const values = (name) => distinct(index.questions.map((q) => String(q[name] ?? NONE))).sort(naturally);
       const models = distinct([...standings(summary).map((row) => row.model), ...index.results.keys()]);
+      const named = models.map((model) => [model, model]);
+      const against = menu("Against", "versus", named, "Nobody");
+      const agreement = menu("Their answers", "answers", [["different", "differ"], ["same", "are the same"]]);
       const outcomes = menu(
         "Outcome",
         "outcome",
@@ -147,6 +153,7 @@
           (name) => params[name] && !MENUS.includes(name),
         );
         outcomes.querySelector("select").disabled = !params.model;
+        agreement.querySelector("select").disabled = !(params.model && params.versus);
         replace(chips, others.map(chip)).hidden = !others.length;
         replace(
           results,
@@ -159,17 +166,15 @@
         "div",
         { class: "filters" },
         search(params.q, (q) => set({ q })),
-        menu(
-          "Model",
-          "model",
-          models.map((model) => [model, model]),
-        ),
+        menu("Model", "model", named),
         outcomes,
+        against,
+        agreement,
         MENUS.map((name) =>
           menu(
             DIMENSIONS.get(name),
             name,
-            values(name).map((value) => [value, valueName(name, value)]),
+            values(name).map((value) => [value, fullName(summary, name, value)]),
           ),
         ),
       );

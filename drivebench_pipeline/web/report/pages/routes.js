@@ -14,8 +14,8 @@
     notice,
     percent,
     plural,
+    sortable,
     sum,
-    table,
   } = drivebench.parts;
   const fixed = (value, digits = 2) => (value === null ? "–" : value.toFixed(digits));
   const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(1)}`;
@@ -31,6 +31,10 @@
   ];
   const FIGURE = /^(at most )?[-+–\d]/;
   const ABILITIES = ["Overtaking", "Merging", "Emergency_Brake", "Give_Way", "Traffic_Signs"];
+
+  /** Why points were lost or a run ended. Bench2Drive's own name for its time limit says nothing to a reader. */
+  drivebench.causeName = (cause) =>
+    cause.replaceAll("_", " ").replace("TickRuntime", "ran past the limit of 4,000 ticks, or 200 s (TickRuntime)");
 
   function board(context, rows) {
     const plot = charts.intervals([0, 100], String);
@@ -66,7 +70,7 @@
     return card(
       null,
       null,
-      table(columns, rows.map(cells), "leaderboard"),
+      sortable(columns, rows.map(cells), "leaderboard"),
       note(
         "A missing route counts as zero. Some papers leave it out, which is the score over present routes. ",
         "Intervals resample whole scenario types, and need ten of them. ",
@@ -117,7 +121,7 @@
     return card(
       "Differences in Driving Score",
       "Paired by route, clustered by scenario type, and corrected for the number of pairs.",
-      table(columns, pairs.map(cells), "leaderboard"),
+      sortable(columns, pairs.map(cells), "leaderboard"),
     );
   }
 
@@ -150,7 +154,7 @@
       card(
         "Abilities",
         "Over present routes, as Bench2Drive computes them. Traffic signs is a range until junction thresholds are given.",
-        table(columns, rows.map(cells), "list"),
+        sortable(columns, rows.map(cells), "list"),
       )
     );
   }
@@ -164,7 +168,7 @@
     const most = Math.max(...groups.flatMap(([, found]) => pointsOf(found)));
     const cells = ([value, found]) => [
       column === "cause"
-        ? value.replaceAll("_", " ")
+        ? drivebench.causeName(value)
         : value.split(/(?<=[a-z])(?=[A-Z])/).map((word) => [word, h("wbr")]),
       ...pointsOf(found).map((points, i) =>
         points
@@ -173,15 +177,15 @@
       ),
     ];
     const columns = [
-      h("div", { style: { width: "min(16rem, 32vw)" } }, title),
+      h("span", { style: { display: "inline-block", width: "min(14rem, 28vw)" } }, title),
       ...rows.map((row) => [row.source, "centred"]),
     ];
     return (
       groups.length > 0 &&
       card(
         `Points lost by ${title.toLowerCase()}`,
-        `${plural(groups.length, "row")}, the largest first. Each column adds up to 100 minus the Driving Score.`,
-        h("div", { class: "tall" }, table(columns, groups.map(cells), "heat-map")),
+        `${plural(groups.length, "row")}, the largest in all first; a heading sorts by its column. Each column adds up to 100 minus the Driving Score.`,
+        h("div", { class: "tall" }, sortable(columns, groups.map(cells), "heat-map")),
       )
     );
   }
@@ -192,7 +196,7 @@
     card(
       title,
       sheet.notes.join(" "),
-      table(
+      sortable(
         sheet.header.map((name, i) => [
           name,
           i && sheet.rows.every((row) => FIGURE.test(row[i])) ? "number" : "",

@@ -1,4 +1,4 @@
-// Closed-loop runs one by one, the lowest score first.
+// Closed-loop runs one by one.
 (() => {
   const { h, replace, words } = drivebench;
   const { a, badge, card, choice, distinct, heading, naturally, note, paged, plural, table } =
@@ -31,6 +31,15 @@
     ],
   });
 
+  const lowest = (column) => (x, y) => (x[column] ?? Infinity) - (y[column] ?? Infinity);
+  const ORDERS = new Map([
+    ["", ["Lowest score", lowest("driving_score")]],
+    ["completion", ["Lowest completion", lowest("completion_percent")]],
+    ["penalty", ["Heaviest penalty", lowest("penalty")]],
+    ["infractions", ["Most infractions", (x, y) => y.events.length - x.events.length]],
+    ["route", ["Route", () => 0]],
+  ]);
+
   const event = ({ kind, object_type, points_lost }) =>
     h(
       "div",
@@ -59,7 +68,7 @@
     ],
     [
       badge(run.outcome, TONES[run.outcome] ?? "bad"),
-      run.unfinished_because && note(run.unfinished_because),
+      run.unfinished_because && note(drivebench.causeName(run.unfinished_because)),
       run.n_duplicates > 0 && note(`${plural(run.n_duplicates, "duplicate")} set aside`),
     ],
     [
@@ -86,14 +95,14 @@
     section: "routes",
     render(context) {
       const { data, params, link } = context;
-      const runs = [...data.runs].sort(
-        (x, y) => x.driving_score - y.driving_score || naturally(x.route_id, y.route_id),
-      );
+      const { runs } = data;
       const list = h("div", { class: "stack" });
       const show = () => {
         const found = runs.filter((run) =>
           FILTERS.every(([key, [, of]]) => !params[key] || of(run).includes(params[key])),
         );
+        const compare = (ORDERS.get(params.sort) ?? ORDERS.get(""))[1];
+        found.sort((x, y) => compare(x, y) || naturally(x.route_id, y.route_id));
         replace(
           list,
           h("p", { role: "status" }, plural(found.length, "run")),
@@ -104,7 +113,7 @@
         const values = distinct(runs.flatMap(of).filter(Boolean)).sort(naturally);
         return choice(
           label,
-          [["", "all"], ...values.map((value) => [value, value])],
+          [["", "all"], ...values.map((value) => [value, key === "cause" ? drivebench.causeName(value) : value])],
           params[key],
           (value) => {
             context.remember({ [key]: value, page: null });
@@ -113,10 +122,15 @@
         );
       };
       const suite = data.fields.find(({ rows }) => rows.some((row) => row.source === params.driver))?.name;
+      const orders = [...ORDERS].map(([key, [label]]) => [key, label]);
+      const order = choice("Sort by", orders, params.sort, (sort) => {
+        context.remember({ sort, page: null });
+        show();
+      });
       show();
       return [
-        heading("Runs", "The lowest score first. ", a(link("routes", { suite }), "Back to the scores.")),
-        card(null, null, h("div", { class: "filters" }, FILTERS.map(filter)), list),
+        heading("Runs", a(link("routes", { suite }), "Back to the scores.")),
+        card(null, null, h("div", { class: "filters" }, FILTERS.map(filter), order), list),
       ];
     },
   });

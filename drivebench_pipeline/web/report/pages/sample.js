@@ -1,12 +1,32 @@
 (() => {
   const { h, replace, words, SceneViewer } = drivebench;
-  const { a, badge, card, heading, meaning, metres, note, notice, plural, standings, valueName } =
+  const { a, badge, card, fullName, heading, metres, note, notice, plural, standings, valueName } =
     drivebench.parts;
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
   const isDecision = (question) => question.answer_format === "decision";
 
-  function wording(summary, question, truth) {
+  const subjectsOf = (question) =>
+    [...(question.marks ?? []).map((mark) => mark.element), ...(question.referenced_elements ?? [])].filter(
+      (id) => id !== "ego",
+    );
+
+  /** The marked picture that was sent. A question without marks gets the frame that shows its subject. */
+  function picture({ scene }, question) {
+    const figure = (src, alt, caption) => h("figure", null, h("img", { src, alt }), caption && note(caption));
+    if (question.picture) return figure(question.picture, "The marked picture that was sent with the question");
+    const shots = scene.cameras.filter((shot) => shot.t === 0 && shot.url);
+    const shot =
+      subjectsOf(question).flatMap((id) => drivebench.shotsOf(shots, id))[0] ??
+      shots.find(({ camera }) => camera === "cam_front");
+    if (question.marks?.length || (!shot && isDecision(question)))
+      return notice("", "Its picture was left out of this report.");
+    const name = shot && `The ${words(shot.camera.replace(/^cam_/, ""))} camera`;
+    return shot && figure(shot.url, name, !isDecision(question) && `${name}, at T = 0.`);
+  }
+
+  /** The question, its picture and its key. */
+  function wording(page, question) {
     if (question === LOGGED_PATH)
       return [h("h2", null, question.question), note("The truth is the logged path.")];
     const listed = isDecision(question) ? question.accepted_answers : ["Yes", "No"];
@@ -15,23 +35,41 @@
       question.accepted_answers.includes(answer)
         ? h("li", { class: "accepted" }, text, " ", badge("correct", "good"))
         : h("li", null, text);
+    const isShort = options.every(([, text]) => text.length < 12);
+    return [
+      h("h2", null, question.question),
+      picture(page, question),
+      h("ul", { class: `options ${isShort ? "short" : ""}` }, options.map(option)),
+    ];
+  }
+
+  /** What kind of question it is, and why its key holds. */
+  function background(summary, question, truth) {
+    if (question === LOGGED_PATH) return [];
     const change = (truth?.intervention ?? question.intervention)?.operation_detail;
+    const isObservation = question.rung === 0 || question.rung === 1;
     const failed = truth?.checks.filter((check) => check.passed === false) ?? [];
+    const category = question.category && fullName(summary, "category", question.category);
     return [
       h(
         "p",
         { class: "row" },
         question.rung !== null && badge(`rung ${valueName("rung", question.rung)}`, "accent"),
-        [question.qa_type, question.subtype ?? question.category, question.difficulty]
-          .concat(question.obstacle_type, question.position)
+        [question.qa_type, category, question.subtype, question.difficulty, question.obstacle_type, question.position]
           .filter(Boolean)
-          .map((text) => h("span", { class: "badge", title: meaning(summary, "category", text) || null }, text)),
+          .map((text) => badge(text)),
       ),
-      h("h2", null, question.question),
       question.spatial_context &&
         (isDecision(question) ? h("pre", null, question.spatial_context) : note(question.spatial_context)),
-      h("ul", { class: `options ${question.answer_format}` }, options.map(option)),
-      change && h("p", { class: "notice intervention" }, h("strong", null, "Intervention: "), change),
+      question.marks.map(({ tag, element, in_words }) => note(h("strong", null, `Box ${tag}: `), `${in_words} (${element})`)),
+      change &&
+        (truth || !isObservation) &&
+        h(
+          "p",
+          { class: "notice intervention" },
+          h("strong", null, isObservation ? "Its path task supposes: " : "Intervention: "),
+          change,
+        ),
       failed.map((check) =>
         notice("warn", `Its path failed the check ${words(check.name)}: ${check.detail}`),
       ),
@@ -63,7 +101,8 @@
     const questions = [...page.questions, ...(answersTo(LOGGED_PATH).length ? [LOGGED_PATH] : [])];
     if (!questions.length)
       return card("No questions", "This sample is not selected, or its graph supports none.");
-    const [asked, answered, shown] = [
+    const [asked, why, answered, shown] = [
+      h("div", { class: "stack" }),
       h("div", { class: "stack" }),
       h("div", { class: "row models" }),
       h("div", { class: "stack" }),
@@ -73,8 +112,8 @@
       const own = answersTo(question).filter((answer) => answer.model === model);
       const [truth, predicted] = [truthOf(question), own.find((answer) => answer.path)];
       viewer?.showQuestion({
-        elements: question.referenced_elements,
-        targets: truth?.targets ?? question.targets,
+        elements: subjectsOf(question),
+        targets: truth?.targets ?? (question.rung === 0 || question.rung === 1 ? [] : question.targets),
         paths: [
           truth && {
             key: `truth/${question.question_id}`,
@@ -94,6 +133,7 @@
       const choose = (model) => {
         pressOnly(buttons, model);
         showAnswer(question, model);
+        requestAnimationFrame(() => (answered.scrollLeft = (buttons.get(model)?.offsetLeft ?? 0) - 40));
       };
       for (const answer of answersTo(question).filter(
         ({ model }, i, all) => all.findIndex((other) => other.model === model) === i,
@@ -108,7 +148,8 @@
         );
       }
       pressOnly(tabs, question);
-      replace(asked, wording(context.summary, question, truthOf(question)));
+      replace(asked, wording(page, question));
+      replace(why, background(context.summary, question, truthOf(question)));
       replace(answered, [...buttons.values()]);
       choose(buttons.has(params.model) ? params.model : [...buttons.keys()][0]);
     }
@@ -118,6 +159,7 @@
         const onclick = () => {
           context.remember({ question: question.question_id });
           showQuestion(question);
+          asked.scrollIntoView({ block: "nearest" });
         };
         const hasPath = question === LOGGED_PATH || truthOf(question);
         const about = h(
@@ -129,7 +171,7 @@
         );
         return [
           question,
-          h("button", { type: "button", onclick }, h("span", { class: "text" }, question.question), about),
+          h("button", { type: "button", onclick }, h("span", { class: "text" }, question.question_in_words ?? question.question), about),
         ];
       }),
     );
@@ -145,9 +187,10 @@
       h(
         "div",
         { class: "explorer" },
-        card(plural(page.questions.length, "question"), null, list),
         card(null, null, asked),
-        card("Answers", null, answered, shown),
+        card(null, null, answered, shown),
+        card(null, null, why),
+        card(plural(page.questions.length, "question"), null, list),
       ),
     ];
   }
@@ -167,7 +210,7 @@
       const { record, graph } = page;
       // A CoLT-Drive sample is one picture, with no tracks or map to draw.
       const viewer = page.questions.some(isDecision) ? null : new SceneViewer(page.scene, { graph });
-      const { image } = samples[at];
+      const parts = [viewer?.element, explorer(context, page, viewer)];
       const step = (to, text) =>
         to && a(link("sample", { scene: to.scene_id, sample: to.sample_id, model: params.model }), text);
       const facts = [
@@ -194,8 +237,7 @@
             step(samples[at + 1], "Next →"),
           ),
         ),
-        viewer?.element ?? (image && h("img", { class: "only-picture", src: image, alt: "The front camera" })),
-        explorer(context, page, viewer),
+        params.question ? parts.reverse() : parts,
       ];
     },
   });

@@ -166,7 +166,7 @@
         heading(
           "Trajectories",
           "ADE is the mean distance from the true path, and FDE the last. ",
-          `Ranks follow the penalised ADE, which charges ${context.summary.ade_cap_m} m for a failure. The dashed line is constant velocity.`,
+          `Ranks follow the penalised ADE, which caps each path's ADE at ${context.summary.ade_cap_m} m and charges that much for a failure. The dashed line is constant velocity.`,
         ),
         kinds.length
           ? kinds.map(([, own]) => board(context, own))
