@@ -18,12 +18,13 @@ class Force(IntEnum):
     """How plainly a choice is given as the answer."""
 
     NONE = 0
-    IMPLIED = 1  # "I slow down because of the bus."
-    STATED = 2  # "B", "Yes, it would.", "It is B."
-    CONCLUDED = 3  # "…, so B."
-    CHOSEN = 4  # "I choose B.", "B is correct."
-    DECLARED = 5  # "Answer: B"
-    FINAL = 6  # "Final answer: B", and fields, tags and boxes
+    NAMED = 1  # "The nearest thing is the bus."
+    IMPLIED = 2  # "I slow down because of the bus."
+    STATED = 3  # "B", "Yes, it would.", "It is B."
+    CONCLUDED = 4  # "…, so B."
+    CHOSEN = 5  # "I choose B.", "B is correct."
+    DECLARED = 6  # "Answer: B"
+    FINAL = 7  # "Final answer: B", and fields, tags and boxes
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ class Claim:
     """Its sentence ends with it."""
     answers_question: bool
     """It follows a question, which may be the model's own."""
+    is_described: bool
+    """It is called by its text alone."""
+    has_label: bool
+    """Its letter is written as a label: "(C)"."""
+    is_set_aside: bool
+    """Its clause denies it or plays it down."""
+    sums_up: bool
+    """Its sentence opens as a conclusion does."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,23 @@ def claim_at(before: str, mark: str, after: str) -> Claim:
         force = Force.NONE
     is_bare = bool(phrases.ENDS.match(rest))
     is_item = not lead and mark not in YES_NO and (is_bare or bool(re.match(r"[):]| [-–—]", rest)))
-    return Claim(choice_of(mark), force, denied, is_item, is_bare, answers_question)
+    is_set_aside = bool(denied or phrases.PASSED_OVER.search(clause) or phrases.BELITTLED.search(rest))
+    return Claim(
+        choice_of(mark),
+        force,
+        denied,
+        is_item,
+        is_bare,
+        answers_question,
+        is_described=_is_described(mark),
+        has_label=rest.startswith(")") and not _is_described(mark),
+        is_set_aside=is_set_aside,
+        sums_up=bool(phrases.SUMS_UP.match(lead)),
+    )
+
+
+def _is_described(mark: str) -> bool:
+    return bool(re.match(DESCRIBED, mark))
 
 
 def _force(at: _Context) -> Force:
@@ -79,17 +104,13 @@ def _force(at: _Context) -> Force:
         return Force.NONE
     if phrases.NEGATION.search(at.clause) or (at.lead and at.rest.endswith("?")):
         return Force.NONE
-    if force := _hedged(at, _unlabelled_force(at)):
-        return force
-    return Force.IMPLIED if _is_implied(at) else Force.NONE
+    return _hedged(at, _unlabelled_force(at)) or _force_in_prose(at)
 
 
 def _labelled_force(at: _Context) -> Force | None:
     """None unless words such as `the answer is` lead up to the mark."""
-    is_subject = phrases.VERB.match(at.rest) and not (
-        phrases.RIGHT.match(at.rest) or phrases.CAUSE.match(at.rest)
-    )
-    if is_subject and (not at.lead or re.match(DESCRIBED, at.mark)):
+    is_subject = _is_subject(at) and not (phrases.RIGHT.match(at.rest) or phrases.CAUSE.match(at.rest))
+    if is_subject and (not at.lead or _is_described(at.mark)):
         return None  # After "Answer:" the reasoning may only begin.
     for force, pattern in ((Force.FINAL, phrases.FINAL), (Force.DECLARED, phrases.DECLARED)):
         if label := pattern.search(at.before):
@@ -123,14 +144,14 @@ def _unlabelled_force(at: _Context) -> Force:
     if not at.lead:
         return _opening_force(at)
     concluded = phrases.CONCLUDED.search(at.lead)
-    if concluded and ends:
-        return Force.CONCLUDED
+    if concluded and ends:  # An option's words may be a step of the reasoning: "…, so the light is red."
+        return Force.IMPLIED if _is_described(at.mark) else Force.CONCLUDED
     if (pauses or phrases.CLEFT.match(at.rest)) and phrases.STATED.search(at.lead):
         return Force.STATED
     if at.mark in YES_NO:
         stands_alone = ends or phrases.NEW_CLAUSE.match(at.rest)
     else:
-        stands_alone = None if re.match(DESCRIBED, at.mark) else ends or phrases.GIVES_REASON.match(at.rest)
+        stands_alone = None if _is_described(at.mark) else ends or phrases.GIVES_REASON.match(at.rest)
     # After a colon, a Yes or No may be an item of a checklist.
     breaks = (",", ";", "—") if at.mark in YES_NO else (",", ";", "—", ":")
     return Force.STATED if stands_alone and (concluded or at.lead.rstrip().endswith(breaks)) else Force.NONE
@@ -140,11 +161,16 @@ def _opening_force(at: _Context) -> Force:
     """Of a mark that opens its sentence."""
     if phrases.ENDS.match(at.rest):
         return Force.STATED
-    if re.match(DESCRIBED, at.mark):
-        explained = phrases.GIVES_REASON.match(at.rest) and not phrases.REJECTED.search(at.rest[:20])
-        return Force.STATED if explained else Force.NONE
-    if phrases.VERB.match(at.rest) or phrases.DISMISSED.match(at.rest):
+    if _is_subject(at) or phrases.DISMISSED.match(at.rest):
         return Force.NONE
+    is_set_off = at.mark not in YES_NO and phrases.SET_OFF.match(at.rest)  # "A, on the left, sits in a bay."
+    if _is_described(at.mark):
+        explained = phrases.GIVES_REASON.match(at.rest) and not phrases.REJECTED.search(at.rest[:20])
+        if not explained or is_set_off:
+            return Force.NONE
+        return Force.STATED if phrases.BECAUSE.match(at.rest) else Force.IMPLIED
+    if is_set_off:
+        return Force.IMPLIED
     if at.before and at.rest.startswith((")", ":")):  # One option under discussion, as likely as not.
         return Force.NONE if phrases.REJECTED.search(at.rest) else Force.IMPLIED
     stands_alone = (
@@ -164,18 +190,34 @@ def _refuses(at: _Context) -> bool:
 
 def _concedes(at: _Context) -> bool:
     """Whether a Yes only grants a point, as in "Yes, there is a van, but…"."""
-    return at.mark == YES_NO[0] and bool(phrases.CONCESSION.match(at.rest))
+    return at.mark == YES_NO[0] and bool(phrases.CONCESSION.match(at.after))
+
+
+def _is_subject(at: _Context) -> bool:
+    """Whether something is said of it, as in "B, the van, is parked". A comma after Yes or No ends it."""
+    return bool(phrases.VERB.match(at.rest)) and not (at.mark in YES_NO and at.rest.startswith(","))
+
+
+def _force_in_prose(at: _Context) -> Force:
+    if at.mark in VOID + YES_NO or phrases.CONTRAST.search(at.rest) or phrases.UNSURE.search(at.clause):
+        return Force.NONE
+    if _is_implied(at):
+        return Force.IMPLIED
+    if _is_subject(at) or phrases.REJECTED.search(at.clause):
+        return Force.NONE
+    has_label = at.lead and at.rest.startswith(")")  # "It reacts to (C) the red light."
+    signs = has_label, phrases.COMPLEMENT.search(at.clause), phrases.PAUSES.match(at.rest)
+    return _hedged(at, Force.NAMED) if sum(map(bool, signs)) >= 2 else Force.NONE
 
 
 def _is_implied(at: _Context) -> bool:
-    if at.mark in VOID + YES_NO or phrases.CONTRAST.search(at.rest) or phrases.UNSURE.search(at.clause):
-        return False
-    if not at.clause.strip(" ,("):
+    if phrases.OPENS_CLAUSE.fullmatch(at.clause):
         instead = phrases.NEGATION.search(at.lead.split(";")[0]) and phrases.ENDS.match(at.rest)
-        return bool(instead or phrases.CAUSE.match(at.rest))
+        predicate = at.rest.partition(",")[0]
+        return bool(instead or (phrases.CAUSE.match(at.rest) and not phrases.BELITTLED.search(predicate)))
     if re.fullmatch(r"\)\.?", at.rest) and phrases.PARAPHRASED.search(at.clause):
         return True
-    return bool(phrases.IMPLIED.search(at.lead)) and not phrases.VERB.match(at.rest)
+    return bool(phrases.IMPLIED.search(at.lead)) and not _is_subject(at)
 
 
 def _is_one_of_two(at: _Context) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from drivebench_pipeline.domain.questions import LETTERS
-from drivebench_pipeline.evaluation.reading.options import replace_options
+from drivebench_pipeline.evaluation.reading.options import labels_of, replace_options
 
 _FIRST_LETTER, _FIRST_DESCRIBED = 0xE000, 0xE010
 LETTER = "[\ue000-\ue007]"
@@ -22,6 +22,7 @@ _ECHO = "…"
 _AFTER_LETTER_A = (
     "and|or|is|was|as|because|since|given|due|for|with|which|if|but|over|here|would|should|seems|appears|fits"
     "|looks|matches|describes|explains|best|based|rather|instead|then|too|[Tt]he|[B-H]"
+    "|has|does|can|could|will|blocks|slows|limits|matters|affects|causes|forces"
 )
 _LETTER = re.compile(
     r"(?<!\w)(?<!\w[-./'])(?:(?i:option|choice|letter) ?)?"
@@ -37,6 +38,9 @@ _LETTER_WITH_TEXT = re.compile(
 _TEXT_WITH_LETTER = re.compile(rf"(?P<described>{DESCRIBED}),? (?P<letter>{LETTER})\)(?! ?{DESCRIBED})")
 _SENTENCE_LABEL = re.compile(rf"(?:^|(?<=[.!?;] ))({LETTER})\. ", re.MULTILINE)
 
+_SPEAKER = re.compile(r"\AA: (?!\ue010)(?!(?s:.*)\bB:)")
+"""The "A:" that follows a "Q:". Before option A's own text, or in a list, it is the letter."""
+
 _YES_OR_NO = re.compile(r"(?i)\b(?:yes\)?,? ?(?:or|and|/|-|\|) ?(?:answer: )?\(?no|no ?(?:or|/) ?yes)\b")
 _AFTER_NO = (
     "the|it|its|i|there|that|this|they|we|you|he|she|my|a(?= )|an|because|since|as|if|but|and|or|given|for"
@@ -44,6 +48,7 @@ _AFTER_NO = (
 )
 _YES = re.compile(r"(?i)(?<![\w-])(?:yes|yeah|yep)(?!\w|-\w|,? (?:that|this)(?:'s| is) (?:right|correct))")
 _NO = re.compile(rf"(?i)(?<![\w-])(?:no|nope)(?!\w|-\w|\. ?\d| (?!(?:{_AFTER_NO})\b|\w+:)\w)")
+_YES_AND_NO = {"yes": _YES, "no": _NO}
 _SYNONYM = re.compile(
     r"(?im)(?:\A|(?<=answer: )|(?<=answer is )|(?<=answer: \()|(?<=答案: ))"
     r"(?:(?P<yes>true|y|是的?)|false|n|否|不是)(?=[.)]|$|(?<![a-z]),)"
@@ -53,7 +58,7 @@ _WRAPPED_YES_NO = re.compile(rf"(?:\(?\b[AB][).:] )?(?:[(\[<]([{YES_NO}])[)\]>]|
 _UNDECIDED = re.compile(
     r"(?im)(\banswer(?::| is) ?\(?)(?:unclear|unknown|uncertain|unsure|undetermined|ambiguous|null|n/a|none"
     r"|maybe(?= ?[.,)]|$)|neither|both|not sure|it depends|can(?:not|'t) "
-    r"|i (?:can(?:not|'t)|don't know))"
+    r"|i (?:can(?:not|'t)|don't know)|[i-z](?=[.)]|$))"
 )
 _GROUP = re.compile(
     rf"(?i){MARK}(?:\)?(?:,? \(?(?:or|and|and/or|&|vs\.?)(?: maybe| possibly| perhaps| also)? "
@@ -85,13 +90,23 @@ def mark_options(text: str, options: Sequence[str]) -> str:
 
     def lettered(match: re.Match[str]) -> str:
         place = LETTERS.index(match[match.lastgroup or 0].upper())
-        mark = chr(_FIRST_LETTER + place) if place < len(options) else VOID
+        is_on_offer = place < len(options) and not (match[0].islower() and match[0] in options)
+        mark = chr(_FIRST_LETTER + place) if is_on_offer else VOID
         return mark + (")" if match.lastgroup in {"enclosed", "labelled"} else "")
+
+    def described(place: int | None) -> str:
+        return VOID if place is None else chr(_FIRST_DESCRIBED + place)
 
     if text.endswith(" is a") and not text.islower():  # An article at which the reply was cut off.
         text = text.removesuffix(" a")
-    text = replace_options(_spaced(text), options, lambda place: chr(_FIRST_DESCRIBED + place))
-    text = _TEXT_WITH_LETTER.sub(_merged, _LETTER_WITH_TEXT.sub(_merged, _LETTER.sub(lettered, text)))
+    words = [option.lower().rstrip(".") for option in options]
+    phrases = ["" if word in _YES_AND_NO else option for word, option in zip(words, options, strict=True)]
+    text = replace_options(_spaced(text), phrases, described)
+    # Where things are called A and B, "A: …" may as well begin to describe one.
+    text = _LETTER.sub(lettered, _SPEAKER.sub(f"{VOID}. " if labels_of(options) else "", text))
+    for word, pattern in _YES_AND_NO.items():  # As options they work as letters do: "No, it is parked."
+        text = pattern.sub(chr(_FIRST_LETTER + words.index(word)), text) if word in words else text
+    text = _TEXT_WITH_LETTER.sub(_merged, _LETTER_WITH_TEXT.sub(_merged, text))
     return _grouped(_SENTENCE_LABEL.sub(r"\1) ", text), len(options))
 
 

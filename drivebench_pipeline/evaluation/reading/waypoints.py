@@ -16,7 +16,7 @@ _CELL = rf"\"?{_NUMBER}\"? ?(?:m|s)?"
 _TOKEN = re.compile(
     rf"\b(?P<key>time(?:stamp)?|t|x|y)(?:_s|_m|_sec)?[\"']? ?[:=]\s?[\"']?(?P<value>{_NUMBER})"
     r"(?P<arithmetic> ?(?:m|m/s)? ?[*×/+=] ?[\d(]|,\d| - \d|\d)?"
-    rf"|[(\[]\s?(?P<tuple>{_CELL}(?:\s?,\s?{_CELL}){{1,4}})\s?,?\s?[)\]]"
+    rf"|[(\[]\s?(?P<tuple>{_CELL}(?:(?:\s?,\s?| ){_CELL}){{1,4}})\s?,?\s?[)\]]"
     rf"|^\|? ?(?P<row>{_CELL}(?:(?: ?[|,;] ?| ){_CELL}){{2,4}}) ?\|? ?$"
     r"|(?<![\w.])(?P<seconds>-?\d{1,3}(?:\.\d{1,6})?)"
     r"(?: ?(?:s|secs?|seconds?)\b(?=.{0,25}?(?:[(\[]|\bx ?[:=]))|\": ?(?=[\[{]))",
@@ -25,6 +25,10 @@ _TOKEN = re.compile(
 _NEW_POINT = re.compile(r"[\[\]]|\}|(?:[a-z]+[ ,.:]+){4}")
 _NEW_LIST = re.compile(r"[\[\]]|```|\n.*[a-z]{3}.*\n")
 _BETWEEN_PAIRS = re.compile(r"(?:[^a-z]|then|and|(?:way)?point|step|\b[mpxy]\b|\b[pw]\d)*+")
+_BROKEN_POINT = re.compile(r",\s?[(\[]?[-+]?[\d.]++ ?[,)\]]|,\s?[(\[][^()\[\]]*+[)\]]|\d ?,\s?[-+]?\.?\d|…")
+"""Between two points without times. Skipping it would move every later point to an earlier time."""
+_AFTER_BROKEN_POINT = re.compile(r"[)\]] ?,\s?\Z")
+_FLAT_LIST = re.compile(rf"\[\s?({_NUMBER}(?:\s?,\s?{_NUMBER}){{5,200}})\s?\]")
 _LONGEST_GAP = 200
 
 
@@ -76,6 +80,8 @@ def _final_list(text: str, n_wanted: int) -> list[dict[str, float]]:
         if not lists or not _continues(lists[-1][-1], point):
             lists.append([])
         lists[-1].append(point)
+    if not lists:
+        return _flat_list(plain, n_wanted)
 
     def merit(points: list[_Point]) -> tuple[bool, bool]:
         return bool(
@@ -83,7 +89,25 @@ def _final_list(text: str, n_wanted: int) -> list[dict[str, float]]:
         ), "t" in points[0].values
 
     candidates = [points for points in lists if len(points) >= min(2, n_wanted) or merit(points)[0]]
-    return [point.values for point in max(reversed(candidates), key=merit, default=[])]
+    final = max(reversed(candidates), key=merit, default=[])
+    return [{}] if final and _is_broken(final) else [point.values for point in final]
+
+
+def _is_broken(points: Sequence[_Point]) -> bool:
+    """Whether a list without times has lost a point."""
+    first, *others = points
+    has_lost = _AFTER_BROKEN_POINT.search(first.gap) or any(_BROKEN_POINT.search(p.gap) for p in others)
+    return "t" not in first.values and bool(has_lost)
+
+
+def _flat_list(text: str, n_wanted: int) -> list[dict[str, float]]:
+    """A lone list of x and y in turn. Its x never falls, and it does not just rise as times or x alone do."""
+    found = _FLAT_LIST.findall(text)
+    numbers = [_number(cell) for cell in re.findall(_NUMBER, found[0])] if len(found) == 1 else []
+    xs, ys = numbers[::2], numbers[1::2]
+    if len(numbers) != 2 * n_wanted or xs != sorted(xs) or (any(numbers) and numbers == sorted(numbers)):
+        return []
+    return [{"x": x, "y": y} for x, y in zip(xs, ys, strict=True)]
 
 
 def _continues(last: _Point, point: _Point) -> bool:

@@ -1,7 +1,12 @@
 """Invented responses, each with the answer a careful reader takes. Model-written and model-labelled."""
 
+import json
+
 THINGS = ["A) A stop sign", "B) The child on the zebra crossing", "C) The delivery van", "D) Low sun"]
 ACTIONS = ["A) Carry on", "B) Ease off", "C) Ease off and pull over", "D) Do not overtake"]
+BOXES = ["A) Box A", "B) Box B", "C) Box C"]
+MOVED_BOXES = ["A) Box C", "B) Box A", "C) Box B"]
+PLACES = ["A) The car 12 m ahead and 3 m to your left", "B) The car 12 m ahead", "C) The bus 5 m behind"]
 
 ABOUT_THINGS = {
     "bare": [
@@ -87,6 +92,21 @@ ABOUT_THINGS = {
         ("The delivery van has no effect on me.", None), ("The delivery van, however, is irrelevant.", None),
         ("Rather than the delivery van, the cause is low sun.", "D"),
     ],
+    "prose": [
+        ("What holds me up is the delivery van.", "C"), ("The thing ahead is C.", "C"),
+        ("The thing on the right is the delivery van. But the kid slows me.", None),
+        ("The kid slows me. The thing on the right is the delivery van.", None),
+        ("The nearest thing is the delivery van. It does not matter.", None),
+        ("There is a stop sign.", None), ("The least likely cause is low sun.", None),
+        ("The nearest thing is (C) the delivery van. Low sun and a stop sign come later.", "C"),
+        ("The delivery van blocks my lane.", "C"), ("The delivery van blocks my view of the kid.", None),
+        ("The delivery van, which blocks my lane.", "C"), ("Let me look at (A), the sign.", None),
+        ("I brake because of the delivery van. Low sun is no problem.", "C"),
+        ("I brake because of the delivery van. Low sun dazzles me as well.", None),
+        ("A) A stop sign\nNone is visible, so low sun.", None), ("A: Low sun", "D"),
+        ("The answer is B. I have checked it twice, and the answer is low sun.", None),
+        ("It is A, I thought.\nAnswer: J", None), ("It is not \\boxed{A}.", None),
+    ],
     "correction": [
         ("B. Actually, it's C.", "C"), ("Answer: A. Wait, no, B.", "B"), ("A... sorry, I meant D.", "D"),
         ("Final answer: A\nOn second thought, the answer is B.", "B"), ("Answer: A. Scratch that.", None),
@@ -164,7 +184,56 @@ ABOUT_ACTIONS = {
     ],
 }  # fmt: skip
 
+ABOUT_BOXES = {
+    "named": [
+        ("Box B", "B"), ("box a", "A"), ("Box **B**", "B"), ("B", "B"), ("the car in box B", "B"),
+        ("A car in box B", "B"), ("The vehicle marked B", "B"), ("Vehicle B", "B"),
+        ("The one marked with the letter B.", "B"), ("Answer: the car in box C", "C"),
+        ("Answer: B) Box B", "B"), ("It's the white truck in box A.", "A"), ("A: Box A", "A"),
+        ("I would choose the vehicle labelled C.", "C"), ("Answer: A) Box B", None), ("Answer: Box D", None),
+        ("Answer: Box A or Box B", None), ("A: Box B", None), ("Answer: the car next to box B", None),
+        ("In the second box, a cyclist is crossing.", None), ("I see each box. A cyclist is near.", None),
+    ],
+    "prose": [
+        ("The vehicle marked B is the one that slows me down.", "B"),
+        ("I slow down because of the car in box B, not the one in box A.", "B"),
+        ("Therefore, the vehicle in box B has the strongest effect.", "B"),
+        ("The thing that slows the ego vehicle is B.", "B"), ("Box A and Box B are parked, so C.", "C"),
+        ("The car in box A is behind me. The answer is the pedestrian in box B.", "B"),
+        ("The vehicle marked A is parked.", None), ("The cause is not in box B.", None),
+        ("The parked one is box A. The other one slows me.", None), ("It is box A that is parked.", None),
+        ("A, on the left, sits in a bay. B is ahead of me.", None), ("So box A matters less.", None),
+        ("Box A, since it is parked, can be ignored.", None), ("A: The van stops because of box B.", None),
+        ("Box A is stopping because of box B, and I must follow it.", None),
+        ("I slow down because of the car behind box B.", None), ("Box A: parked.\nBox B: braking.", None),
+    ],
+}  # fmt: skip
+
+ABOUT_MOVED_BOXES = {
+    "named": [
+        ("Box B", "C"), ("Answer: the vehicle marked C", "A"), ("C) Box B", "C"), ("Answer: A", "A"),
+        ("The one that slows me is B.", None),
+    ],
+}  # fmt: skip
+
+ABOUT_PLACES = {
+    "option text": [
+        ("The car 12 m ahead and 3 m to my left", "A"), ("The car 12m ahead and 3m to the left.", "A"),
+        ("The car 12 metres ahead.", "B"), ("B) The car 12 m ahead is braking.", "B"), ("The car", None),
+        ("Answer: the car 12 m ahead, on my left", None), ("Answer: the car 12 m ahead (3 m left)", None),
+        ("Answer: the bus 2.5 m behind", None), ("Answer: A) The car 12 m ahead", None),
+    ],
+}  # fmt: skip
+
 YES_OR_NO = {
+    "a marked road user": [
+        ("No, the road user in the red box is parked.", "No"), ("No, I don't see a red box.", None),
+        ("If the road user in the red box disappeared, yes, I would go faster.", "Yes"),
+        ("Yes, I can see that the road user in the red box blocks my lane.", "Yes"),
+        ("Yes, I can see the road user in the red box. It would not change my speed.", None),
+        ("Yes, the road user in the red box is a pedestrian. However, she does not affect me.", None),
+        ("No road user in the red box is visible.", None), ("Red box: yes. Blue box: no.", None),
+    ],
     "bare": [
         ("YES", "Yes"), ("No!", "No"), ("yes it would", "Yes"), ("No it would not.", "No"), ("Nope.", "No"),
         ("No—the van is parked.", "No"), ("(Yes)", "Yes"), ("A) Yes", "Yes"), ("B. No", "No"),
@@ -223,3 +292,7 @@ YES_OR_NO = {
         ("True, the van is close.", None),
     ],
 }  # fmt: skip
+
+
+def shared_cases(shared_data, name):
+    return [json.loads(line) for line in (shared_data / "cases" / f"{name}.jsonl").read_bytes().splitlines()]

@@ -1,19 +1,19 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.evaluation.reading.answers import read_answer
-from drivebench_pipeline_tests.evaluation.reading.cases import (
-    ABOUT_ACTIONS,
-    ABOUT_THINGS,
-    ACTIONS,
-    THINGS,
-    YES_OR_NO,
-)
+from drivebench_pipeline_tests.evaluation.reading import cases as listed
+from drivebench_pipeline_tests.evaluation.reading.cases import THINGS, shared_cases
 
-GROUPS = {"things": (ABOUT_THINGS, THINGS), "actions": (ABOUT_ACTIONS, ACTIONS), "binary": (YES_OR_NO, None)}
+GROUPS = {
+    "things": (listed.ABOUT_THINGS, THINGS),
+    "actions": (listed.ABOUT_ACTIONS, listed.ACTIONS),
+    "boxes": (listed.ABOUT_BOXES, listed.BOXES),
+    "moved boxes": (listed.ABOUT_MOVED_BOXES, listed.MOVED_BOXES),
+    "places": (listed.ABOUT_PLACES, listed.PLACES),
+    "binary": (listed.YES_OR_NO, None),
+}
 CASES = [(*case, options) for kinds, options in GROUPS.values() for cases in kinds.values() for case in cases]
 PIECES = [
     "A",
@@ -40,12 +40,25 @@ def read(response, options, **more):
 
 
 def test_the_reference_cases(shared_data):
-    lines = (shared_data / "cases" / "answers.jsonl").read_text(encoding="utf-8").splitlines()
-    cases = [json.loads(line) for line in lines]
+    cases = shared_cases(shared_data, "answers")
     assert len(cases) == 62
     assert {c["id"]: read(c["response"], c.get("options")) for c in cases} == {
         c["id"]: c["expected"] for c in cases
     }
+
+
+def test_the_kinds_that_real_models_were_misread_on(shared_data):
+    cases = [case for case in shared_cases(shared_data, "misread") if case["format"] == "mcq"]
+    assert len(cases) == 31
+    assert [case for case in cases if read(case["response"], case["options"]) != case["expected"]] == []
+
+
+def test_real_responses(shared_data):
+    """Their sources' own readings are often guesses, so disagreements are only held to their number."""
+    cases = shared_cases(shared_data, "real_responses")
+    pairs = [(read(case["response"], case["options"]), case["source_reading"]) for case in cases]
+    assert sum(ours is not None for ours, _ in pairs) >= 1900
+    assert sum(ours not in (None, theirs) for ours, theirs in pairs) <= 55
 
 
 @pytest.mark.parametrize(("group", "kind"), [(g, kind) for g, (kinds, _) in GROUPS.items() for kind in kinds])

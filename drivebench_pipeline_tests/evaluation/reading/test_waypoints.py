@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.domain.answers import trajectory_text
 from drivebench_pipeline.evaluation.reading.waypoints import read_waypoints
+from drivebench_pipeline_tests.evaluation.reading.cases import shared_cases
 
 TIMES_S = [0.5, 1.0, 1.5]
 POINTS = [(0.5, 2.0, 0.1), (1.0, 4.5, -0.2), (1.5, 7.0, -1.0)]
@@ -49,10 +50,24 @@ def test_the_forms_that_models_write(response):
         OBJECTS.replace("4.5", "3 * 1.5"),
         "[(2, 0.1), (4.5, -0.2), (7, -1), (9, -2)]",
         f"<think>{OBJECTS}",
+        "[(1, 0), 2, (3, 0), (4, 0)]",
+        "[(1, 0), ..., (3, 0), (4, 0)]",
+        "[(1, 0), (2 - 1), (3, 0), (4, 0)]",
+        "[(x, y), (2, 0), (3, 0), (4, 0)]",
+        "[0.5, 1, 1.5, 2, 2.5, 3]",
+        "[2, 4.5, 7, 0, 0, 0]",
+        "x = [1, 2, 3, 4, 5, 6], y = [0, 0, 0, 0, 0, 0]",
     ],
 )
 def test_an_incomplete_or_ambiguous_path_is_none(response):
     assert read(response) is None
+
+
+def test_the_kinds_that_real_models_were_misread_on(shared_data):
+    cases = [case for case in shared_cases(shared_data, "misread") if case["format"] == "trajectory"]
+    paths = [read_waypoints(case["response"], [n / 2 for n in range(1, 7)]) for case in cases]
+    assert len(cases) == 5
+    assert [path and [[p.x_m, p.y_m] for p in path] for path in paths] == [case["expected"] for case in cases]
 
 
 def test_a_number_that_was_cut_off_is_not_used():
