@@ -9,6 +9,7 @@ from drivebench_pipeline.domain.decisions import ACTIONS, actions_of
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import Score
 from drivebench_pipeline.evaluation.export.selection import Selected
+from drivebench_pipeline.evaluation.privacy import published, scrubber
 from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.colt.source import ColtSource
@@ -27,14 +28,18 @@ def decision_files(project: Project, selected: Selected, split: ColtSource) -> I
     """A folder for each model, with every sample of the split in the manifest's order."""
     lake, order = project.lake, {sample_id: place for place, sample_id in enumerate(split.sample_ids)}
     standings = {row.model: row for row in lake.read(DECISION_LEADERBOARD, Partition(selected.source))}
+    scrub = scrubber(project)
     for model in selected.models:
         within = Partition(selected.source, model=model)
         scores = sorted(lake.read(SCORES, within), key=lambda score: order.get(score.sample_id, len(order)))
         scored = {score.answer_key for score in scores if score.status != "missing"}
         decisions = {row.answer_key: row for row in lake.read(DECISIONS, within) if row.answer_key in scored}
-        replies = {row.answer_key: row for row in lake.read(PREDICTIONS, within)}
+        replies = {row.answer_key: published(project, row) for row in lake.read(PREDICTIONS, within)}
         samples = [_verdict(score, decisions.get(score.answer_key), split) for score in scores]
         ours = standings[model].model_dump() if model in standings else {}
+        ours |= {"reader": scrub(ours["reader"])} if ours else {}
+        for sample in (sample for sample in samples if sample["judge_failed"]):
+            sample["judge_reasoning"] = scrub(sample["judge_reasoning"])
         run: Json = {"data_dir": split.split or split.folder.name}
         summary = {
             "results_file": _RESULTS_FILE,

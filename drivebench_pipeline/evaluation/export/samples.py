@@ -11,6 +11,7 @@ from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.rows import BASE_VARIANT
 from drivebench_pipeline.domain.scores import Score, TrajectoryScore
 from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.evaluation.privacy import published, scrubber
 from drivebench_pipeline.evaluation.protocols.upstream import FILE_ORDER, released_id
 from drivebench_pipeline.evaluation.scoring import Answered, answered_tasks, protocol_for
 from drivebench_pipeline.models.frames import wanted_frames
@@ -52,12 +53,12 @@ def block_results(project: Project, partition: Partition) -> Iterator[SampleResu
     }
     marks = defaultdict(list)
     for mark in lake.read(JUDGED_SCORES, partition):
-        marks[mark.answer_key].append(mark)
+        marks[mark.answer_key].append(mark.model_copy(update={"judge": scrubber(project)(mark.judge)}))
     records = {record.sample_key: record for record in lake.read(RECORDS, partition)}
     answered = [
-        pair
-        for pair in answered_tasks(project, partition)
-        if (pair[0].variant, pair[0].repeat) == (BASE_VARIANT, 0)
+        (task, prediction and published(project, prediction))
+        for task, prediction in answered_tasks(project, partition)
+        if (task.variant, task.repeat) == (BASE_VARIANT, 0)
     ]
     for sample_key, group in groupby(answered, key=lambda pair: pair[0].sample_key):
         pairs = sorted(group, key=_file_place)

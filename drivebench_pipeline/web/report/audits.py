@@ -9,8 +9,8 @@ from drivebench_pipeline.audits.routes.stages import recording_of
 from drivebench_pipeline.domain.audits import AuditRun, AuditVerdict
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.privacy import scrubber
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.web.report.privacy import scrubber
 
 
 def audit_section(project: Project) -> Json | None:

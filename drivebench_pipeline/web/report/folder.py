@@ -1,4 +1,4 @@
-"""The report's folder. It knows its own files and what each was made from, and touches no other file.
+"""The report's folder. It knows its own files and what each was made from, and overwrites no other file.
 
 Every file but `index.html` has a digest of its content in its name, so that a browser's cache can never
 mix two editions of the report.
@@ -94,11 +94,16 @@ class ReportFolder:
         for name in self._versions.keys() - self._current.keys():
             path = self.root / name
             if self._is_plain(name) and path.is_file() and self._is_ours(name, _digest(path.read_bytes())):
-                path.unlink()
-                with contextlib.suppress(OSError):  # At the first folder that is not empty.
-                    for parent in Path(name).parents[:-1]:
-                        (self.root / parent).rmdir()
+                self.remove(name)
         self._replace(self.root / LOG_NAME, b"\n".join(map(orjson.dumps, sorted(self._current.values()))))
+
+    def remove(self, name: str) -> None:
+        """Remove a file, and the folders that this leaves empty."""
+        if self._is_plain(name):
+            (self.root / name).unlink()
+            with contextlib.suppress(OSError):  # At the first folder that is not empty.
+                for parent in Path(name).parents[:-1]:
+                    (self.root / parent).rmdir()
 
     def _is_ours(self, name: str, digest: str | None) -> bool:
         return any(version[1] == digest for version in self._versions[name])

@@ -1,6 +1,7 @@
 """Small copies of the camera frames. A frame is copied again only when its file changes."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.web.report.folder import ReportFolder
 
 _VERSION = 1
+_COPY_NAME = re.compile(r"images/([0-9a-f]{2}|marked)/[0-9a-f]{20}\W")
 
 
 def copy_frames(
@@ -38,6 +40,16 @@ def copy_frames(
             if data:
                 urls[written] = folder.add(url, data, made_from)
     return urls
+
+
+def remove_pictures(folder: ReportFolder) -> list[Path]:
+    """Remove every picture that a report wrote, even if it was recompressed or converted since, and return
+    the other files under `images`.
+    """
+    files = [path for path in sorted(folder.root.glob("images/**/*")) if path.is_file()]
+    for name in filter(_COPY_NAME.match, (path.relative_to(folder.root).as_posix() for path in files)):
+        folder.remove(name)
+    return [path for path in files if path.exists()]
 
 
 def _copy(path: Path) -> bytes | None:

@@ -7,6 +7,7 @@ from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.domain.questions import CfTrajectory, Question, Waypoint
 from drivebench_pipeline.domain.records import Record, Sample
 from drivebench_pipeline.domain.rows import Json, SampleKey, by_sample
+from drivebench_pipeline.evaluation.privacy import Scrub, scrubber
 from drivebench_pipeline.pictures.overlays import path_from, targets_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -18,7 +19,6 @@ from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
 from drivebench_pipeline.web.report.marked import picture_id
-from drivebench_pipeline.web.report.privacy import Scrub, scrubber
 from drivebench_pipeline.web.report.tables import (
     GRAPH_TABLES,
     base_rows,

@@ -9,6 +9,7 @@ from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.privacy import scrubber
 from drivebench_pipeline.evaluation.summaries.flags import flag_notes
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL, as_of_now
 from drivebench_pipeline.models.predictions import PredictionsStage
@@ -22,7 +23,6 @@ from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline.storage.tables.spending import SPENDING
-from drivebench_pipeline.web.report.privacy import scrubber
 from drivebench_pipeline.web.report.tables import graphs_of, packed, rows_of
 
 SUMMARY_TABLES = (

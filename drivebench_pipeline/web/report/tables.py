@@ -9,13 +9,13 @@ import orjson
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import BASE_VARIANT, Json, SampleKey
+from drivebench_pipeline.evaluation.privacy import published_responses, scrubber
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline.storage.tables.graphs import GRAPHS
 from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS, VERIFIED_GRAPHS
-from drivebench_pipeline.web.report.privacy import scrubber
 
 GRAPH_TABLES = (GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS)
 _MAY_HOLD_PATHS = {"error", "message", "item", "author", "basis", "verified_by", "judge", "provider_model"}
@@ -30,6 +30,8 @@ def rows_of(project: Project, table: Table[Any], within: Partition, *names: str)
         for row in project.lake.read_file_columns(file, columns):
             for name in private:
                 row[name] = scrub(row[name])
+            if row.get("superseded_responses"):
+                row["superseded_responses"] = published_responses(project, row["superseded_responses"])
             if "model" in table.partition_by:
                 row["model"] = partition.model
             rows.append(row)
@@ -71,6 +73,7 @@ def code_state() -> str:
     """Changes with the code that makes the report's data, so that another release makes it again."""
     here = Path(__file__).parent
     paths = [*here.glob("*.py"), here.parent / "scenes.py", *here.parents[1].glob("pictures/*.py")]
+    paths.append(here.parents[1] / "evaluation" / "privacy.py")
     return fingerprint([path.read_bytes().hex() for path in sorted(paths)])
 
 

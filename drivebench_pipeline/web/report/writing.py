@@ -22,7 +22,7 @@ from drivebench_pipeline.storage.tables.scores import SCORES
 from drivebench_pipeline.storage.tables.selection import SELECTION
 from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
 from drivebench_pipeline.web.report.folder import INDEX_NAME, ReportFolder
-from drivebench_pipeline.web.report.frames import copy_frames
+from drivebench_pipeline.web.report.frames import copy_frames, remove_pictures
 from drivebench_pipeline.web.report.lists import LISTS
 from drivebench_pipeline.web.report.marked import copy_marked_pictures
 from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
@@ -89,6 +89,8 @@ def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
         "index": folder.add("data/index.js", script({"sources": sources, "sections": sections})),
     }
     folder.finish(Template(bundle(_HERE, [INDEX_NAME])).substitute(urls).encode())
+    if not images and (left := remove_pictures(folder)):
+        report.warnings.append(f"The report still holds files that no report wrote, such as {left[0]}.")
     report.n_written = folder.n_written
     return report
 

@@ -6,10 +6,10 @@ import orjson
 import pytest
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.privacy import Scrubber
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.web.report import writing
 from drivebench_pipeline.web.report.folder import ReportFolder
-from drivebench_pipeline.web.report.privacy import Scrubber
 from drivebench_pipeline.web.report.tables import script, script_name
 from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
@@ -51,11 +51,13 @@ def test_no_file_names_a_path_of_this_machine(reported):
 def test_leaving_images_out_removes_the_reports_own_files_and_no_others(root):
     report = root / "report"
     edited = next(report.glob("images/*/*.jpg"))
-    edited.write_bytes(b"retouched")
+    edited.write_bytes(b"recompressed")
+    edited.with_suffix(".webp").write_bytes(b"converted")
     (report / "images" / "mine.jpg").write_bytes(b"mine")
     ran = drivebench(root, "report", "--no-images")
     assert (ran.status, ran.out) == (0, f"Report: {report / 'index.html'}\n")
-    assert set(report.rglob("*.jpg")) == {edited, report / "images" / "mine.jpg"}
+    assert set(report.glob("images/**/*")) == {report / "images" / "mine.jpg"}
+    assert "still holds files that no report wrote" in ran.err
     assert not any(b"images/" in data for name, data in files(report).items() if name.startswith("data/"))
 
 
@@ -121,6 +123,19 @@ def test_nothing_is_written_through_a_link(tmp_path):
         ("cannot open '/opt/models/vlm/config.json'", "cannot open '…/config.json'"),
         (r"see C:\Users\ann\log.txt and ~/runs/x.log", "see …/log.txt and …/x.log"),
         ("http://gpu-7.internal:8000/v1 refused", "(address) refused"),
+        ("no answer from gpu-node-3:8000 or 10.0.0.7:80.", "no answer from (address) or (address)."),
+        ("connect to host llm.lab.example:8443 ssl:default", "connect to host (address) ssl:default"),
+        (
+            "Pool(host='bigbox', port=81): ('::1', 81, 0, 0)",
+            "Pool(host='(address)', port=81): ('(address)', 81, 0, 0)",
+        ),
+        ("[fe80::1]:8000, vllm.corp.internal, redis://a:b@c", "(address), (address), (address)"),
+        ("/mnt/Ann Smith/runs/best.pt and /data/secret/ are gone", "…/best.pt and …/ are gone"),
+        (r"open '\\nas\team\a.pt' or 'D:\\ann\\b.pt'", "open '…/a.pt' or '…/b.pt'"),
+        (
+            "qwen2.5vl:7b, a.py:120, 12:30:05, std::vector, v1.0.2",
+            "qwen2.5vl:7b, a.py:120, 12:30:05, std::vector, v1.0.2",
+        ),
         ("<b>judge</b> of </opt/judge>", "<b>judge</b> of <…/judge>"),
         ("Yes/No at 3 m/s in scene/SAMPLED_1, 1 / 2", "Yes/No at 3 m/s in scene/SAMPLED_1, 1 / 2"),
     ],
