@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from drivebench_pipeline.config.loading import CONFIG_NAME, S3_SCHEME, load_config
 from drivebench_pipeline.config.schema import Config
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, read_text
+from drivebench_pipeline.files import as_on_disk, exists, read_text
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.store import FolderStore, OverlayStore, Store
 
@@ -94,8 +94,8 @@ class Project:
         return as_on_disk(self.root / os.path.expanduser(configured))  # noqa: PTH111 - `~nobody` may be a name.
 
     def prompt_path(self, name: str) -> Path:
-        own = as_on_disk(self.root / "prompts" / f"{name}.md")
-        return own if own.exists() else PACKAGED_PROMPTS / f"{name}.md"
+        own = self.path(f"prompts/{name}.md")
+        return own if exists(own) else PACKAGED_PROMPTS / f"{name}.md"
 
     def prompt(self, name: str) -> str:
         """The project's `prompts/<name>.md`, or else the packaged one."""

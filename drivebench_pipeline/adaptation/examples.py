@@ -1,4 +1,4 @@
-"""The training manifest: JSON Lines with an image, a prompt and a target."""
+"""The training manifest: a table with an image, a prompt and a target."""
 
 import os
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from typing import Any
 from drivebench_pipeline.adaptation.regimes import REGIMES, regime_of
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, json_lines, open_plain, read_text, stamp
+from drivebench_pipeline.files import BadLine, as_on_disk, exists, open_plain, stamp
 from drivebench_pipeline.files.spreadsheets import their_names
+from drivebench_pipeline.files.tables import table_rows
 from drivebench_pipeline.sources.caching import file_digest, kept
 
 _KEYS = dict.fromkeys(("image", "prompt", "target", "regime", "system", "log"), ())
@@ -37,18 +38,18 @@ class Summary:
 
 def read_examples(path: Path, *, need_regimes: bool) -> list[Example]:
     """A bad line stops it: training on fewer examples than were meant would go unnoticed."""
-    if not path.exists():
+    if not exists(path):
         raise InputError(path, "does not exist", "`drivebench export --format training` writes a manifest.")
-    examples = [_example(path, number, line, need_regimes) for number, line in json_lines(read_text(path))]
+    rows = table_rows(path, _KEYS, ("image", "prompt", "target"))
+    examples = [_example(path, f"{path}, {place}", row, need_regimes) for place, row in rows]
     if not examples:
         raise InputError(path, "holds no example", "Write one JSON object a line.")
     return examples
 
 
-def _example(path: Path, number: int, line: object, need_regime: bool) -> Example:
-    where = f"{path}, line {number}"
-    if not isinstance(line, dict):
-        raise InputError(where, "is not a JSON object", "Write each example on a line of its own.")
+def _example(path: Path, where: str, line: dict[str, Any] | BadLine, need_regime: bool) -> Example:
+    if isinstance(line, BadLine):
+        raise InputError(where, line.fault, line.remedy)
     fields = {ours: line[theirs] for ours, theirs in their_names(line, _KEYS).items()}
     image, prompt, target = (_text(where, fields, key) for key in ("image", "prompt", "target"))
     system, log = (_text(where, fields, key) if fields.get(key) else None for key in ("system", "log"))

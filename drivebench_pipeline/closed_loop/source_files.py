@@ -7,7 +7,7 @@ from pathlib import Path
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.spelling import as_configured
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import exists, stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept, kept_digest
 
@@ -21,7 +21,7 @@ class SourceFiles:
         return InputError(place, problem, remedy)
 
     def _existing(self, key: str, configured: str, remedy: str = "") -> Path:
-        if stamp(path := self._project.path(configured)) is None:
+        if not exists(path := self._project.path(configured)):
             remedy = remedy or "Check the path. A relative one starts at the project's folder."
             raise self._refusal(key, f"{os.path.normpath(path)} does not exist", remedy)
         return path

@@ -97,6 +97,8 @@ class OutputsEntry(BaseEntry):
     kind: Literal["outputs"]
     path: str
     preset: str | None = None
+    column: str | None = None
+    where: dict[str, str] = {}
 
 
 class BaselineEntry(BaseEntry):

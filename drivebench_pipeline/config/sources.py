@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from drivebench_pipeline.config.colt import ColtEntry
 from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.domain.records import AgentClass
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -31,6 +32,7 @@ class LogEntry(Section):
     samples_per_scene: int | None = Field(default=None, ge=1, le=100_000)
     filters: Filters = Field(default_factory=Filters)
     extends: str | None = None
+    classes: dict[str, AgentClass] = {}
 
     @model_validator(mode="after")
     def _sampled_one_way(self) -> Self:

@@ -1,6 +1,6 @@
 """Users' files, read the same however they were saved, within stated limits. Every reader starts here."""
 
-from drivebench_pipeline.files.folders import as_on_disk, folded, is_clutter, listing, stamp, walk
+from drivebench_pipeline.files.folders import as_on_disk, exists, folded, is_clutter, listing, stamp, walk
 from drivebench_pipeline.files.json_text import (
     MAX_NESTING,
     BadLine,
@@ -10,14 +10,15 @@ from drivebench_pipeline.files.json_text import (
     read_json,
 )
 from drivebench_pipeline.files.spreadsheets import csv_text
-from drivebench_pipeline.files.text import encoding_of, open_plain, read_head, read_text
+from drivebench_pipeline.files.text import decoded, open_plain, read_head, read_text, read_verbatim
 
 __all__ = [
     "MAX_NESTING",
     "BadLine",
     "as_on_disk",
     "csv_text",
-    "encoding_of",
+    "decoded",
+    "exists",
     "folded",
     "is_clutter",
     "json_lines",
@@ -28,6 +29,7 @@ __all__ = [
     "read_head",
     "read_json",
     "read_text",
+    "read_verbatim",
     "stamp",
     "walk",
 ]

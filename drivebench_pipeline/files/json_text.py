@@ -17,6 +17,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 class BadLine(NamedTuple):
     fault: str
+    remedy: str = "Correct or remove it."
 
 
 class _TooDeepError(ValueError):

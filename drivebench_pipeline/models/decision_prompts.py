@@ -8,7 +8,7 @@ from pathlib import Path
 from drivebench_pipeline.config.colt import ColtEntry
 from drivebench_pipeline.domain.decisions import PromptVariant
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import encoding_of, read_text
+from drivebench_pipeline.files import read_text, read_verbatim
 from drivebench_pipeline.project import MAX_PROMPT_BYTES, Project
 
 OFFICIAL_SHA256 = {
@@ -69,8 +69,7 @@ def _is_python(file: str | None) -> bool:
 def _verbatim(path: Path) -> str:
     """As saved, unless it is an official text to which an editor only added line ends."""
     tidied = read_text(path, MAX_PROMPT_BYTES).strip()
-    data = path.read_bytes()
-    return tidied if official_name(tidied) else data.decode(encoding_of(data[:4]))
+    return tidied if official_name(tidied) else read_verbatim(path, MAX_PROMPT_BYTES)
 
 
 def _constant(path: Path, name: str) -> str:

@@ -13,7 +13,7 @@ from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
 from drivebench_pipeline.config.section import Section
 from drivebench_pipeline.domain.records import CameraName
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import as_on_disk
+from drivebench_pipeline.files import exists
 from drivebench_pipeline.models.outputs.reading import RUN_NAME
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.project import Project
@@ -95,8 +95,8 @@ def all_presets(project: Project) -> dict[str, Preset]:
     """The packaged presets, and those in the project's `presets.yaml`."""
 
     def read() -> dict[str, Preset]:
-        own = as_on_disk(project.root / PRESETS_NAME)
-        return _extended(_packaged(), own) if own.exists() else _packaged()
+        own = project.path(PRESETS_NAME)
+        return _extended(_packaged(), own) if exists(own) else _packaged()
 
     return project.once("presets", read)
 

@@ -8,7 +8,7 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.hosted import HostedModel, Price
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.config.section import Section
-from drivebench_pipeline.files import as_on_disk
+from drivebench_pipeline.files import exists
 from drivebench_pipeline.models.requests import Usage
 from drivebench_pipeline.project import Project
 
@@ -41,8 +41,8 @@ def price_tables(project: Project) -> list[dict[str, Price]]:
     """The project's, then the packaged one."""
 
     def own() -> dict[str, Price]:
-        path = as_on_disk(project.root / PRICES_NAME)
-        return _read(path) if path.exists() else {}
+        path = project.path(PRICES_NAME)
+        return _read(path) if exists(path) else {}
 
     return [project.once("prices", own), _packaged()]
 

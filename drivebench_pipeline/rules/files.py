@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drivebench_pipeline.config.documents import MAX_YAML_BYTES, Document, Keys, parse_document
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import as_on_disk, read_text, walk
+from drivebench_pipeline.files import exists, read_text, walk
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.rules.schema import GENERIC, RuleFile
 
@@ -30,7 +30,7 @@ def rule_texts(project: Project) -> dict[Path, str]:
     """Every rule file, the packaged ones first. Cheap, since nothing is parsed."""
 
     def read() -> dict[Path, str]:
-        paths = [*_rule_files(PACKAGED_RULES), *_rule_files(as_on_disk(project.root / "rules"))]
+        paths = [*_rule_files(PACKAGED_RULES), *_rule_files(project.path("rules"))]
         return {path: read_text(path, MAX_YAML_BYTES) for path in paths}
 
     return project.once("rule texts", read)
@@ -49,7 +49,7 @@ def rule_sources(project: Project) -> list[Source]:
 
 
 def _rule_files(folder: Path) -> list[Path]:
-    found = walk(folder, _MAX_DEPTH) if folder.is_dir() else ()
+    found = walk(folder, _MAX_DEPTH) if exists(folder) and folder.is_dir() else ()
     return sorted(path for path in found if path.suffix.lower() in _SUFFIXES)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import open_plain, stamp
+from drivebench_pipeline.files import exists, open_plain, stamp
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.store import FolderStore
 
@@ -55,8 +55,8 @@ def file_digest(path: Path) -> str:
 
 def kept_digest(path: Path, cache_dir: Path) -> str | None:
     """The same for a file that may be large, or absent."""
-    if (metadata := stamp(path)) is None and not path.is_symlink():
+    if not exists(path):
         return None
-    if metadata is None or metadata[0] < _QUICKER_TO_HASH_BYTES:
+    if (metadata := stamp(path)) is None or metadata[0] < _QUICKER_TO_HASH_BYTES:
         return file_digest(path)
     return kept(cache_dir, ("digests", str(path.resolve())), metadata, lambda: file_digest(path))

@@ -1,13 +1,14 @@
 """Which reader serves which kind of source."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.sources import LogEntry, SourceEntry
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files import exists
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.argoverse2.layout import argoverse2_splits
 from drivebench_pipeline.sources.argoverse2.source import open_argoverse2
@@ -40,7 +41,8 @@ class Registry:
                 raise InputError(where(), "is an address", remedy)
             path = self._project.path(entry.path)
             try:
-                path.stat()
+                if not exists(path):
+                    raise FileNotFoundError
                 sources = self._sources(name, entry, path)
             except OSError as error:
                 is_absent = isinstance(error, FileNotFoundError)
@@ -106,16 +108,11 @@ class Registry:
         return found
 
 
-def recognise(path: Path) -> str | None:
-    """The kind of source that a path holds, if any."""
-    tests = {
-        "nuscenes": version_folders,
-        "argoverse2": argoverse2_splits,
-        "openscene": is_openscene,
-        "colt": is_colt,
-        "causaldrivebench": is_benchmark,
-    }
-    try:
-        return next((kind for kind, holds in tests.items() if holds(path)), None)
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from None
+RECOGNISERS: dict[str, Callable[[Path], object]] = {
+    "nuscenes": version_folders,
+    "argoverse2": argoverse2_splits,
+    "openscene": is_openscene,
+    "colt": is_colt,
+    "causaldrivebench": is_benchmark,
+}
+"""For each kind of source, whether a path holds one. The first that says so counts."""

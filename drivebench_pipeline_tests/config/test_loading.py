@@ -67,7 +67,7 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, saved):
         ("", ["'sources' is missing"]),
         ("- a list", ["should hold keys"]),
         ("sources: [a]", ["should hold keys"]),
-        (b"sources: caf\xe9", ["line 1", "UTF-8"]),
+        ("# Источники".encode("cp1251"), ["UTF-8"]),
         ("sources: " + "[" * 5000, ["nested more than 100"]),
         ("sources: &a {b: *a}", ["aliases"]),
         ("#" * 2**21, ["limit of 1 MiB"]),

@@ -19,8 +19,8 @@ from drivebench_pipeline.adaptation.examples import summarise
 from drivebench_pipeline.closed_loop.routes.suites import read_suite
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import json_lines, listing, objects_in, read_json, walk
-from drivebench_pipeline.files.spreadsheets import csv_rows
+from drivebench_pipeline.files import BadLine, json_lines, listing, objects_in, read_json, walk
+from drivebench_pipeline.files.tables import read_table
 from drivebench_pipeline.models.local.process import Process, ProcessError
 from drivebench_pipeline.sources import archives
 from drivebench_pipeline.sources.caching import file_digest
@@ -47,7 +47,7 @@ def text(content):
 
 
 def table(path):
-    return list(csv_rows(path, {"id": ()}, ["id"]))
+    return list(read_table(path, {"id": ()}, ["id"]))
 
 
 def unpacked(path):
@@ -116,7 +116,7 @@ def test_at_the_limit_of_nesting(tmp_path):
 
 def test_a_line_or_a_reply_that_is_too_deep_costs_only_itself():
     lines = '{"a": ' + "[" * 100 + "]" * 100 + '}\n{"b": 1}'
-    assert list(json_lines(lines)) == [(1, ("is nested more than 100 levels deep",)), (2, {"b": 1})]
+    assert list(json_lines(lines)) == [(1, BadLine("is nested more than 100 levels deep")), (2, {"b": 1})]
     assert list(objects_in(lines, 2)) == [{"b": 1}]
 
 

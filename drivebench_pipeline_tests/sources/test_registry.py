@@ -8,13 +8,12 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.auditing import configure
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.registry import recognise
 from drivebench_pipeline_tests.support.argoverse2 import Log
 from drivebench_pipeline_tests.support.nuscenes import two_scenes
 from drivebench_pipeline_tests.support.openscene import frames, write_log
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.releases import question, write_sample
-from drivebench_pipeline_tests.support.sources import open_sources
+from drivebench_pipeline_tests.support.sources import open_sources, recognise
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.registry import RECOGNISERS
 from drivebench_pipeline_tests.support.projects import write_project
 
 
@@ -17,3 +18,7 @@ def read_all(source):
 
 def messages(scene, severity):
     return [problem.message for problem in scene.problems if problem.severity == severity]
+
+
+def recognise(path):
+    return next((kind for kind, holds in RECOGNISERS.items() if holds(path)), None)

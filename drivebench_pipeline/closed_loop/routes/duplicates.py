@@ -36,6 +36,8 @@ class Chosen:
     """Further records that are the same. A merged file's copy of its shard's record is none."""
     n_reruns: int
     """Other records of the run, which differ."""
+    rivals: list[Path]
+    """A file for each of those that did not crash."""
 
 
 Versions = dict[RunKey, dict[str, tuple[Record, Path]]]
@@ -67,7 +69,10 @@ def choose_records(files: Iterable[ResultFile], source: str, entry: Bench2DriveE
     for key, found in versions.items():
         best = _preferred([record for record, _ in found.values()], entry.duplicates or "latest")
         n_copies = sum(max(counts[digest, "shard"], counts[digest, "merged"]) - 1 for digest in found)
-        chosen[key] = Chosen(*found[best.digest], n_copies, len(found) - 1)
+        rivals = [
+            file for record, file in found.values() if record is not best and not is_crash(record.status)
+        ]
+        chosen[key] = Chosen(*found[best.digest], n_copies, len(found) - 1, rivals)
     return chosen
 
 

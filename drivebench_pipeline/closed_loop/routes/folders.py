@@ -10,7 +10,8 @@ from pathlib import Path
 
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, is_clutter, listing, read_head
+from drivebench_pipeline.files import exists, is_clutter, listing, read_head
+from drivebench_pipeline.files.tables import table_named
 
 _METRIC_FOLDER = "metric"
 _PER_TICK_FOLDER = re.compile(r"meta|measurements|boxes|images|anno|bev.*|rgb.*|lidar.*|camera.*")
@@ -42,8 +43,7 @@ def list_files(path: Path, skipped: Collection[Path] = ()) -> Listing:
 def own_suite(path: Path) -> Path | None:
     """The suite that results bring with them."""
     folder = path.parent if path.is_file() else path
-    files = (as_on_disk(folder / name) for name in ("suite.csv", "suite.xml"))
-    return next((file for file in files if file.exists()), None)
+    return table_named(folder, "suite") or (xml if exists(xml := folder / "suite.xml") else None)
 
 
 def holds_results(path: Path) -> bool:
@@ -57,6 +57,7 @@ def holds_results(path: Path) -> bool:
 
 
 def _beside(file: Path) -> list[Path]:
+    listing(file.parent, lambda name: "RouteScenario_" in name)  # Refuses a run that is out of reach.
     folders = ("*/" * depth for depth in range(1, _BESIDE_A_FILE_DEPTH + 1))
     patterns = [
         f"{above}{inner}{TELEMETRY_NAME}" for above in folders for inner in ("", f"{_METRIC_FOLDER}/")
@@ -73,7 +74,7 @@ def _walk(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
         if (real := os.path.realpath(folder)) in seen:
             continue
         seen.add(real)
-        names = listing(folder)
+        names = listing(folder, lambda name: not _PER_TICK_FOLDER.fullmatch(name))
         is_run = "RouteScenario_" in folder.name or names.keys() & {TELEMETRY_NAME, _METRIC_FOLDER}
         for name, is_folder in names.items():
             path = folder / name

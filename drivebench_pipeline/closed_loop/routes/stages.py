@@ -47,7 +47,7 @@ class RouteFilesStage(ResultSetStage[ResultFile]):
 
 class RouteRunsStage(ResultSetStage[list[Slot]]):
     name = "route_runs"
-    version = 2
+    version = 3
     kinds = ("bench2drive",)
     reads = (ROUTE_FILES,)
     writes = (ROUTE_RUNS, INFRACTIONS)

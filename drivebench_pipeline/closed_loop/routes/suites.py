@@ -12,14 +12,14 @@ from drivebench_pipeline.closed_loop.routes.records import route_and_trial
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import MAX_NESTING, read_text
-from drivebench_pipeline.files.spreadsheets import csv_rows
+from drivebench_pipeline.files.spreadsheets import Columns
+from drivebench_pipeline.files.tables import BINARY_SUFFIXES, is_total, read_table
 
 CLASSIC, RELEASE_4 = "bench2drive220", "bench2drive-0.0.4"
 SUITE_NAMES = {CLASSIC: CLASSIC, "220": CLASSIC, "0.0.3": CLASSIC, RELEASE_4: RELEASE_4, "0.0.4": RELEASE_4}
 MAX_XML_BYTES = 64 * 2**20
-ROUTE_COLUMN = {"route_id": ("route", "id")}
 
-_COLUMNS = ROUTE_COLUMN | {"scenario_type": ("scenario", "scenario_name", "type")}
+_COLUMNS = {"scenario_type": ("scenario", "scenario_name", "type")}
 _SPELLINGS = {name.casefold(): name for names in ABILITIES.values() for name in names}
 
 
@@ -56,17 +56,17 @@ def likeliest_suite(route_ids: Collection[str]) -> Suite:
 
 
 def read_suite(path: Path) -> Suite:
-    """From route XML or a CSV file. One that lists the routes of a packaged suite is that suite."""
+    """From route XML or a table. One that lists the routes of a packaged suite is that suite."""
     elements = route_elements(path)
     routes: dict[str, str | None] = {}
-    for place, written, name in _csv_routes(path) if elements is None else _xml_routes(path, elements):
+    for place, written, name in _table_routes(path) if elements is None else _xml_routes(path, elements):
         route_id, kind = listed_route(written), scenario_type(name)
         if not route_id:
             raise InputError(place, "has no route id", "Add it, or remove the entry.")
         if routes.setdefault(route_id, kind) != kind:
             raise InputError(place, f"gives route {route_id} a second scenario type", "Keep one.")
     if not routes:
-        raise InputError(path, "lists no route", "Give route XML, or a CSV file with `route_id`.")
+        raise InputError(path, "lists no route", "Give route XML, or a table with `route_id`.")
     for suite in packaged_suites().values():
         if routes in (suite.routes, dict.fromkeys(suite.routes)):
             return suite
@@ -74,13 +74,30 @@ def read_suite(path: Path) -> Suite:
     return Suite(f"own-{path.stem.lower()}" if is_taken else path.stem, routes)
 
 
-def _csv_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
-    for place, cells in csv_rows(path, _COLUMNS, ["route_id"]):
+def _table_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
+    for place, cells in route_rows(path, _COLUMNS):
         yield place, cells.get("route_id", ""), cells.get("scenario_type")
+
+
+def route_rows(path: Path, columns: Columns) -> list[tuple[str, dict[str, str]]]:
+    """The rows of a table by `route_id`, without those that sum it up.
+
+    Words after the last numbered route may be a total in any language, or a note, so they are refused.
+    """
+    listed = read_table(path, {"route_id": ("route", "id"), **columns}, ["route_id"])
+    rows = [(place, cells) for place, cells in listed if not is_total(cells.get("route_id", ""))]
+    ids = [listed_route(cells.get("route_id", "")) for _, cells in rows]
+    n_numbered = sum(route_id.isdecimal() for route_id in ids)
+    if 0 < n_numbered < len(ids) and all(map(str.isdecimal, ids[:n_numbered])) and ids[n_numbered]:
+        problem = f"has {ids[n_numbered][:40]!r} where the rows above have a route's number"
+        raise InputError(rows[n_numbered][0], problem, "Remove the row or, if it is a route, move it up.")
+    return rows
 
 
 def route_elements(path: Path) -> list[ElementTree.Element] | None:
     """None if the file is not XML."""
+    if path.suffix.lower() in BINARY_SUFFIXES:
+        return None
     if not (text := read_text(path, MAX_XML_BYTES).lstrip()).startswith("<"):
         return None
     if "<!ENTITY" in text:

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.closed_loop.routes.suites import ROUTE_COLUMN, listed_route
+from drivebench_pipeline.closed_loop.routes.suites import listed_route, route_rows
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json, read_text
-from drivebench_pipeline.files.spreadsheets import MAX_CSV_BYTES, csv_rows, number, their_names
+from drivebench_pipeline.files.spreadsheets import number, plain, their_names
+from drivebench_pipeline.files.tables import BINARY_SUFFIXES, MAX_SMALL_TABLE_BYTES
 
 WAYPOINTS_INTO_JUNCTION = 8
-_COLUMNS = ROUTE_COLUMN | {"threshold": ("junction_threshold",), "k": (), "n": ()}
+_COLUMNS = {"route_id": ("route", "id"), "threshold": ("junction_threshold",), "k": (), "n": ()}
 _REMEDY = "Give a `threshold` from 0 to 1, or the waypoint counts `k` and `n` with 1 <= k <= n."
 
 
 def read_thresholds(path: Path) -> dict[str, float]:
-    """From CSV rows, or from JSON that maps each route to a number or to such a row."""
-    is_json = read_text(path, MAX_CSV_BYTES).lstrip().startswith(("{", "["))
+    """From a table, or from JSON that maps each route to a number or to a row."""
     thresholds: dict[str, float] = {}
-    for place, row in _json_rows(path) if is_json else csv_rows(path, _COLUMNS, ["route_id"]):
+    for place, row in _rows(path):
         route_id = listed_route(str(row.get("route_id") or ""))
         if not route_id:
             raise InputError(place, "has no route id", "Add it, or remove the entry.")
@@ -34,15 +34,19 @@ def read_thresholds(path: Path) -> dict[str, float]:
     return thresholds
 
 
-def _json_rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    listed = read_json(path)
-    if isinstance(listed, list):
-        for place, row in enumerate(listed, start=1):
-            yield f"{path}, item {place}", _renamed(row) if isinstance(row, dict) else {}
-    else:
-        for route_id, row in listed.items():
-            values = _renamed(row) if isinstance(row, dict) else {"threshold": row}
-            yield str(path), {"route_id": route_id} | values
+def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    listed = read_json(path) if _is_json_object(path) else None
+    if not isinstance(listed, dict) or {"routeid", "route", "id", "data"} & {*map(plain, listed)}:
+        yield from route_rows(path, _COLUMNS)
+        return
+    for route_id, row in listed.items():
+        values = _renamed(row) if isinstance(row, dict) else {"threshold": row}
+        yield str(path), {"route_id": route_id} | values
+
+
+def _is_json_object(path: Path) -> bool:
+    is_text = path.suffix.lower() not in (".jsonl", ".ndjson", *BINARY_SUFFIXES)
+    return is_text and read_text(path, MAX_SMALL_TABLE_BYTES).lstrip().startswith("{")
 
 
 def _renamed(row: Mapping[str, Any]) -> dict[str, Any]:

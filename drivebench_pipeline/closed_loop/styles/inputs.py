@@ -10,11 +10,9 @@ from drivebench_pipeline.closed_loop.styles.layout import DriverFiles, LogFiles,
 from drivebench_pipeline.closed_loop.telemetry import read_telemetry
 from drivebench_pipeline.config.drivers import DriverLogsEntry
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk
+from drivebench_pipeline.files.tables import table_named
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept_digest
-
-RATINGS_NAME = "ratings.csv"
 
 
 def log_sources(project: Project) -> list[str]:
@@ -60,7 +58,7 @@ class LogSource(SourceFiles):
     def ratings(self) -> Path | None:
         if self.entry.ratings:
             return self._existing("ratings", self.entry.ratings)
-        return own if (own := as_on_disk(self.root / RATINGS_NAME)).exists() else None
+        return table_named(self.root, "ratings")
 
     def check_logs(self) -> None:
         """One readable log is enough: the others become problems."""

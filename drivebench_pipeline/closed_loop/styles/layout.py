@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, listing
+from drivebench_pipeline.files import exists, listing
 from drivebench_pipeline.files.spreadsheets import plain
 
 _DATA, _PROFILES = "data", "user_profiles"
@@ -33,7 +33,7 @@ def find_drivers(root: Path) -> dict[str, DriverFiles]:
     """Of the dataset's folder, or of one driver's. No file is opened."""
     folders = [folder for folder in _subfolders(root) if _has_data(folder)] or [root.resolve()]
     drivers = {folder.name: _files_of(folder) for folder in folders if _has_data(folder)}
-    if not any(log.telemetry.exists() for driver in drivers.values() for log in driver.logs.values()):
+    if not any(exists(log.telemetry) for driver in drivers.values() for log in driver.logs.values()):
         remedy = f"Give the folder that holds driver_01/{_DATA}/<Scenario>/metric/{TELEMETRY_NAME}."
         raise InputError(root, "holds no driver logs", remedy)
     return drivers
@@ -58,16 +58,16 @@ def _plain_driver(name: str) -> str:
 
 
 def _has_data(folder: Path) -> bool:
-    return as_on_disk(folder / _DATA).is_dir()
+    return exists(folder / _DATA)
 
 
 def _files_of(folder: Path) -> DriverFiles:
-    profile = as_on_disk(folder.parent / _PROFILES / f"{folder.name}.json")
+    profile = folder.parent / _PROFILES / f"{folder.name}.json"
     logs = {
-        scenario.name: LogFiles(*(as_on_disk(scenario / "metric" / name) for name in _LOG_NAMES))
-        for scenario in _subfolders(as_on_disk(folder / _DATA))
+        scenario.name: LogFiles(*(scenario / "metric" / name for name in _LOG_NAMES))
+        for scenario in _subfolders(folder / _DATA)
     }
-    return DriverFiles(profile if profile.exists() else None, logs)
+    return DriverFiles(profile if exists(profile) else None, logs)
 
 
 def _subfolders(folder: Path) -> list[Path]:

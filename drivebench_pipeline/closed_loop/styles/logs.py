@@ -11,7 +11,7 @@ from drivebench_pipeline.closed_loop.styles.layout import LogFiles
 from drivebench_pipeline.closed_loop.telemetry import Telemetry, read_telemetry
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import read_json
+from drivebench_pipeline.files import exists, read_json
 
 _REMEDY = "Restore the file, or remove it."
 _CONTROLS = ("steer", "throttle", "brake")
@@ -47,7 +47,7 @@ def read_log(files: LogFiles) -> DriverLog:
             '("0", "5", "10" at 4 Hz), or the travel time is wrong.'
         )
     try:
-        controls = read_controls(files.controls, telemetry.steps) if files.controls.exists() else None
+        controls = read_controls(files.controls, telemetry.steps) if exists(files.controls) else None
     except InputError as error:
         warnings.append(str(error))
     return DriverLog(telemetry, controls, warnings)

@@ -11,7 +11,8 @@ from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.domain.statistics import interval, ratio
 from drivebench_pipeline.domain.styles import Rating, RatingSummary
 from drivebench_pipeline.files import folded
-from drivebench_pipeline.files.spreadsheets import csv_rows, number, plain
+from drivebench_pipeline.files.spreadsheets import number
+from drivebench_pipeline.files.tables import is_total, read_table
 
 LOWEST, HIGHEST = 1, 10
 _COLUMNS = {
@@ -23,7 +24,6 @@ _COLUMNS = {
 }
 _RATING = re.compile(r"'?\+?(\d{1,2}(?:[.,]\d+)?(?:e[+-]?\d\d?)?)(?:\s*(?:/|out of|of)\s*10)?", re.IGNORECASE)
 _WHO = ("rater", "driver")
-_TOTALS = {"total", "sum", "average", "mean", "median"}
 _NOT_RATED = {"", "-", "–", "n/a", "na", "#n/a", "nan", "null", "none"}
 
 
@@ -36,9 +36,9 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], li
     def first_spelling(column: str, name: str | None) -> str | None:
         return name and spellings.setdefault((column, " ".join(folded(name).split())), name)
 
-    for count, (place, cells) in enumerate(csv_rows(path, _COLUMNS, ("driver", "rating")), start=1):
+    for count, (place, cells) in enumerate(read_table(path, _COLUMNS, ("driver", "rating")), start=1):
         item, text = place.replace(str(path), path.name), cells.get("rating", "")
-        if text.casefold() in _NOT_RATED or _TOTALS.intersection(plain(cells.get(c, "")) for c in _WHO):
+        if text.casefold() in _NOT_RATED or any(is_total(cells.get(c, "")) for c in _WHO):
             message = "The row holds no rating of its own, and is left out."
             problems.append(Problem(item=item, severity="warning", message=message))
             continue

@@ -21,7 +21,7 @@ def files_under(path: Path) -> Iterator[Path]:
     """The file itself, or a folder's files, without clutter and bytecode."""
     if not path.is_dir():
         return iter([path])
-    return walk(path, _MAX_DEPTH, lambda folder: folder.name != "__pycache__")
+    return walk(path, _MAX_DEPTH, lambda name: name != "__pycache__")
 
 
 def digests(project: Project, root: Path, files: Iterable[Path]) -> dict[str, str]:

@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, read_head, walk
-from drivebench_pipeline.models.outputs.columns import DoubtfulOutputsError
+from drivebench_pipeline.files import exists, read_head, walk
+from drivebench_pipeline.files.spreadsheets import MissingColumnError
 from drivebench_pipeline.models.outputs.rows import (
     StoredRow,
     cell,
@@ -19,13 +20,20 @@ from drivebench_pipeline.models.outputs.rows import (
     prompt_id_of,
     stored_row,
 )
-from drivebench_pipeline.models.outputs.tables import REQUIRED_COLUMNS, is_results, read_rows, results_summary
+from drivebench_pipeline.models.outputs.runs import check_one_run, check_where
+from drivebench_pipeline.models.outputs.tables import (
+    COLUMNS_REMEDY,
+    Choice,
+    OutputsFile,
+    is_results,
+    results_summary,
+)
+from drivebench_pipeline.sources.causaldrivebench.layout import is_no_image_folder
 from drivebench_pipeline.sources.colt.layout import is_colt, split_in
 
 PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "trajectory_prompts.jsonl"}
 """The files of a run folder, each with the one beside it that says what was asked."""
 RUN_NAME = re.compile(r".+_\d{8}_\d{6}")
-_FILE_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"}
 _MAX_DEPTH = 5
 _MAX_FILES_TO_RECOGNISE = 10_000
 """A run shows its first file long before this, and a dataset has millions."""
@@ -39,23 +47,24 @@ class Contents:
     rows: list[StoredRow] = field(default_factory=list)
     malformed: list[tuple[str, str]] = field(default_factory=list)
     """The place of each unusable line, and what is wrong with it."""
-    models: set[str] = field(default_factory=set)
     run: dict[str, str] = field(default_factory=dict)
     """The settings in the summary of CoLT-Drive's results files."""
 
 
-def is_outputs(path: Path) -> bool:
-    """Whether a path holds a model's stored answers."""
-    try:
-        if path.is_dir():
-            if _results_files(path):
-                return not is_colt(path)
-            return any(map(_is_output_file, islice(walk(path, _MAX_DEPTH), _MAX_FILES_TO_RECOGNISE)))
-        return path.suffix.lower() in _FILE_SUFFIXES and bool(read_outputs([path], path, path).rows)
-    except DoubtfulOutputsError:
-        raise
-    except InputError:
-        return False
+def is_run_folder(path: Path) -> bool:
+    """Whether a folder holds the files of one run or more. They are not read."""
+    if _results_files(path):
+        return not is_colt(path)
+    return any(map(_is_output_file, islice(_files_under(path), _MAX_FILES_TO_RECOGNISE)))
+
+
+def run_folders(folder: Path) -> list[Path]:
+    files = filter(_is_output_file, _files_under(folder))
+    return sorted({folder / _run_folder(file.relative_to(folder)) for file in files})
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    return walk(folder, _MAX_DEPTH, is_no_image_folder)
 
 
 def output_files(path: Path) -> list[Path]:
@@ -63,9 +72,9 @@ def output_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        problem = "is no plain file or folder" if os.path.lexists(path) else "does not exist"
-        raise InputError(path, problem, "Give a run folder, or a JSON Lines or CSV file of answers.")
-    files = sorted(filter(_is_output_file, walk(path, _MAX_DEPTH)))
+        problem = "is no plain file or folder" if exists(path) else "does not exist"
+        raise InputError(path, problem, "Give a run folder, or a table of answers.")
+    files = sorted(filter(_is_output_file, _files_under(path)))
     files = files or _results_files(path)
     if not files:
         raise InputError(path, "holds no outputs.jsonl", "Give a run folder, or name the file of answers.")
@@ -78,8 +87,7 @@ def output_files(path: Path) -> list[Path]:
 
 def prompts_beside(file: Path) -> Path | None:
     name = PROMPT_FILES.get(file.name.lower())
-    beside = as_on_disk(file.with_name(name)) if name else None
-    return beside if beside and beside.is_file() else None
+    return file.with_name(name) if name and exists(file.with_name(name)) else None
 
 
 def _is_output_file(file: Path) -> bool:
@@ -89,15 +97,8 @@ def _is_output_file(file: Path) -> bool:
 def _results_files(folder: Path) -> list[Path]:
     """CoLT-Drive's results files directly in a folder: one for each split."""
 
-    def holds_responses(file: Path) -> bool:
-        try:
-            text = read_head(file, _HEAD_BYTES)
-        except OSError as error:
-            raise InputError(file, f"cannot be read ({error.strerror})", "Restore or remove it.") from None
-        return is_results(text) and '"response"' in text
-
-    files = (file for file in walk(folder, 0) if file.suffix.lower() == ".json")
-    return [file for file in files if file.is_file() and holds_responses(file)]
+    files = (file for file in walk(folder, 0, is_no_image_folder) if file.suffix.lower() == ".json")
+    return [f for f in files if f.is_file() and is_results(f) and '"response"' in read_head(f, _HEAD_BYTES)]
 
 
 def _run_folder(file: Path) -> Path:
@@ -110,43 +111,50 @@ def _run_folder(file: Path) -> Path:
     return Path()
 
 
-def read_outputs(files: list[Path], root: Path, shown_root: Path) -> Contents:
+def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice | None = None) -> Contents:
     """Every row, in order. Places start at `shown_root`, so that they do not depend on where `root` lies."""
-    contents = Contents()
+    contents, choice = Contents(), choice or Choice()
+    answers: list[tuple[StoredRow, dict[str, Any]]] = []
+    every_row: list[dict[str, Any]] = []
 
-    def usable_lines(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-        shown = shown_root / os.path.relpath(file, root)
-        for line, values in read_rows(file):
-            if isinstance(values, str):
-                contents.malformed.append((f"{os.path.normpath(shown)}, {line}", values))
-            else:
-                yield f"{os.path.normpath(shown)}, {line}", values
+    @cache
+    def shown(file: Path) -> str:
+        return os.path.normpath(shown_root / os.path.relpath(file, root))
+
+    def opened(file: Path) -> OutputsFile:
+        table = OutputsFile(file, choice)
+        contents.malformed += [(f"{shown(file)}, {place}", fault) for place, fault in table.faults]
+        return table
 
     for file in files:
         prompts = defaultdict(list)
         if prompts_file := prompts_beside(file):
-            for _, asked in usable_lines(prompts_file):
-                prompts[cell(asked, "question_id")].append(asked)
-        of_file = _ids_from_folders(file) | {"split": _noted_run(file, contents)}
-        for place, values in usable_lines(file):
+            for asked in opened(prompts_file).prompts():
+                prompts[cell(asked.values, "question_id")].append(asked.values)
+        of_file, table = _ids_from_folders(file) | {"split": _noted_run(file, contents)}, opened(file)
+        every_row += table.rows.values() if choice.where else ()
+        for place, values, others in table.answers():
             try:
-                row = stored_row(place, of_file | _as_asked(values, prompts) | values)
+                row = stored_row(f"{shown(file)}, {place}", of_file | _as_asked(values, prompts) | values)
             except ValueError as error:
-                contents.malformed.append((place, str(error)))
-                continue
-            contents.rows += [row] if row else []
-            contents.models.add(cell(values, "model"))
-    _check_usable(root, contents)
-    contents.rows = counted_from_base(contents.rows)
+                contents.malformed.append((f"{shown(file)}, {place}", str(error)))
+            else:
+                answers += [(row, others)] if row else []
+    check_where(root, choice.where, every_row)
+    if not answers:
+        first = "; {}: {}".format(*contents.malformed[0]) if contents.malformed else ""
+        raise MissingColumnError(root, f"holds no answer{first}", COLUMNS_REMEDY)
+    check_one_run(root, answers)
+    contents.rows = counted_from_base([row for row, _ in answers])
     return contents
 
 
 def _noted_run(file: Path, contents: Contents) -> str | None:
     """Take in what a results file says of its run, and return the split that it seems to answer."""
-    summary = (results_summary(file) if file.name.lower() not in PROMPT_FILES else None) or {}
+    summary = results_summary(file) if file.name.lower() not in PROMPT_FILES else {}
     if summary.get("dry_run") is True:
         remedy = "Run the model, or remove `dry_run` from the summary to score them all the same."
-        raise DoubtfulOutputsError(file, "comes from a dry run, whose responses no model wrote", remedy)
+        raise InputError(file, "comes from a dry run, whose responses no model wrote", remedy)
     for key in _RUN_KEYS:
         if (value := cell(summary, key)) and contents.run.setdefault(key, value) != value:
             problem = f"has another `{key}` than the results file before it"
@@ -172,13 +180,3 @@ def _as_asked(values: dict[str, Any], prompts: dict[str, list[dict[str, Any]]]) 
     if len(found) > 1:
         found = [asked for asked in found if prompt_id_of(asked) == prompt_id_of(values)]
     return {name: found[0][name] for name in _FROM_PROMPTS if name in found[0]} if len(found) == 1 else {}
-
-
-def _check_usable(root: Path, contents: Contents) -> None:
-    if not contents.rows:
-        first = "; {}: {}".format(*contents.malformed[0]) if contents.malformed else ""
-        remedy = f"Each row needs {', '.join(REQUIRED_COLUMNS)}; for CoLT-Drive, sample_id and response."
-        raise InputError(root, f"holds no answer{first}", remedy)
-    if len(models := sorted(contents.models - {""})) > 1:
-        problem = f"holds the answers of {len(models)} models, such as {models[0]!r} and {models[1]!r}"
-        raise InputError(root, problem, "Split it into one file for each model.")

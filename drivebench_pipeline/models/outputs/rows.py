@@ -8,6 +8,8 @@ from typing import Any, get_args
 from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID, Task
 from drivebench_pipeline.files.spreadsheets import number
+from drivebench_pipeline.files.tables import cell_text
+from drivebench_pipeline.models.outputs.replies import unwrapped
 from drivebench_pipeline.models.requests import Ending
 from drivebench_pipeline.sources.colt.layout import split_in
 
@@ -15,8 +17,6 @@ CTE_PREFIX = "traj_CTE_"
 ERROR_PREFIX = "ERROR:"
 _FAILED = {"error", "errored", "failed", "failure", "fail", "exception", "timeout", "expired"}
 _NO_ERROR = {"false", "none", "null", "nan", "0"}
-_ENVELOPES = ("text", "output_text", "content", "message", "choices", "body", "response", "output")
-"""The keys under which providers' reply objects hold the text."""
 _QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "distractor": "distractor"}
 
 
@@ -89,8 +89,7 @@ def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
 
 
 def cell(values: dict[str, Any], name: str) -> str:
-    value = values.get(name)
-    return "" if value is None else str(value).strip()
+    return cell_text(values.get(name))
 
 
 def prompt_id_of(values: dict[str, Any]) -> int | None:
@@ -115,33 +114,10 @@ def _response(values: dict[str, Any], task: Task) -> str | None:
     response, waypoints = values.get("response"), values.get("waypoints")
     if task != "qa" and isinstance(waypoints, list):
         response = ({"answer": response} if response else {}) | {"waypoints": waypoints}
-    response = _unwrapped(response)
-    if response is None:
+    response = unwrapped(response)
+    if response is None or response != response:  # Data frames write NaN for no value.
         return None
-    return response if isinstance(response, str) else json.dumps(response, ensure_ascii=False)
-
-
-def _unwrapped(response: Any) -> Any:
-    """The text inside a stored reply object. One that states an answer or waypoints is the reply itself."""
-    while True:
-        if isinstance(response, dict):
-            key = next((key for key in _ENVELOPES if key in response), None)
-            if key is None or (key != "text" and response.keys() & {"answer", "waypoints"}):
-                return response
-            response = response[key]
-        elif isinstance(response, list) and response:
-            blocks = [b["text"] for b in response if isinstance(b, dict) and isinstance(b.get("text"), str)]
-            if blocks:
-                return "".join(blocks)
-            if len(response) > 1 or not (isinstance(response[0], str) or _is_envelope(response[0])):
-                return response
-            response = response[0]
-        else:
-            return response
-
-
-def _is_envelope(value: object) -> bool:
-    return isinstance(value, dict) and not value.keys().isdisjoint(_ENVELOPES)
+    return response if isinstance(response, str) else json.dumps(response, ensure_ascii=False, default=str)
 
 
 def counted_from_base(rows: list[StoredRow]) -> list[StoredRow]:

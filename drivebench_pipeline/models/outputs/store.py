@@ -15,12 +15,13 @@ from drivebench_pipeline.files import stamp
 from drivebench_pipeline.models.caches import cached
 from drivebench_pipeline.models.outputs.reading import output_files, prompts_beside, read_outputs
 from drivebench_pipeline.models.outputs.rows import StoredRow, decision_name
+from drivebench_pipeline.models.outputs.tables import Choice
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import keep, recall
 from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.sources.colt.layout import SPLITS
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Raise it when the same files would give other rows."""
 _SUMMARY, _MALFORMED = "summary", "malformed"
 _PART_SCENES = 50
@@ -36,14 +37,14 @@ class StoredOutputs:
     scenes, so that a block needs neither the time nor the memory of them all.
     """
 
-    def __init__(self, project: Project, configured_path: str) -> None:
-        self._project, self._configured = project, configured_path
+    def __init__(self, project: Project, configured_path: str, choice: Choice | None = None) -> None:
+        self._project, self._configured, self._choice = project, configured_path, choice
         self.path = project.path(configured_path)
         self.files = output_files(self.path)
 
     def _read(self) -> dict[str, Any]:
         """The summary and the parts, by name."""
-        contents = read_outputs(self.files, self.path, Path(self._configured))
+        contents = read_outputs(self.files, self.path, Path(self._configured), self._choice)
         by_scene = defaultdict(list)
         for number, row in enumerate(contents.rows):
             by_scene[row.scene_id.casefold()].append((number, row))
@@ -61,7 +62,7 @@ class StoredOutputs:
         return {**parts, _SUMMARY: summary}
 
     def _cache_name(self, part: str) -> tuple[str, ...]:
-        return "outputs", self._configured, part
+        return "outputs", self._configured, repr(self._choice), part
 
     def _part(self, name: str) -> list[Any]:
         with contextlib.suppress(LookupError):
@@ -129,4 +130,7 @@ def _parts_of(scenes: Iterable[str]) -> dict[str, str]:
 
 
 def stored_outputs(project: Project, entry: OutputsEntry) -> StoredOutputs:
-    return project.once(("outputs", entry.path), lambda: StoredOutputs(project, entry.path))
+    choice = Choice(entry.column, entry.where)
+    return project.once(
+        ("outputs", entry.path, repr(choice)), lambda: StoredOutputs(project, entry.path, choice)
+    )

@@ -61,7 +61,7 @@ def camera_folder(log: Path, camera: str) -> Path:
 
 
 def map_file(log: Path) -> Path | None:
-    return min((log / "map").glob("log_map_archive_*.json"), default=None)
+    return next((path for path in entries(log / "map") if path.match("log_map_archive_*.json")), None)
 
 
 def timed_files(folder: Path, suffix: str) -> dict[int, str]:

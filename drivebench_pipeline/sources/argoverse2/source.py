@@ -6,7 +6,7 @@ from pathlib import Path
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import exists, stamp
 from drivebench_pipeline.sources.argoverse2 import layout
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.caching import kept_digest
@@ -15,14 +15,16 @@ from drivebench_pipeline.sources.logs.source import DriveReader, Opening
 
 
 class Argoverse2Source(FolderSource):
-    version = 1
+    version = 2
     dataset = "argoverse2"
     id_length = 16
 
     def _stamps(self) -> object:
-        """A folder's time changes when a file comes or goes, which is all that counts of camera frames."""
+        """A folder's time changes when a file comes or goes, which is all that counts of camera frames.
+        What is out of reach stops the run.
+        """
         return {
-            scene_id: [(str(path), stamp(path)) for path in (*_files(log), *_folders(log))]
+            scene_id: [(str(path), stamp(path) or exists(path)) for path in (*_files(log), *_folders(log))]
             for scene_id in self._chosen
             for log in [self._log(scene_id)]
         }

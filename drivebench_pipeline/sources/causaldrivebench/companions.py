@@ -11,8 +11,10 @@ from drivebench_pipeline.domain.records import Agent, Record, Sample
 from drivebench_pipeline.domain.releases import ReleasedRecord
 from drivebench_pipeline.domain.rows import SampleRow, by_sample
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import exists
+from drivebench_pipeline.files.tables import parquet_rows
 from drivebench_pipeline.sources.base import Scene
-from drivebench_pipeline.sources.causaldrivebench.row_files import parquet_columns, parquet_rows
+from drivebench_pipeline.sources.causaldrivebench.row_files import parquet_columns
 from drivebench_pipeline.sources.causaldrivebench.values import reason
 
 S = TypeVar("S", bound=SampleRow)
@@ -29,7 +31,7 @@ def files_beside(question_files: Sequence[Path]) -> list[Path]:
     """Found without opening a file."""
     ours = (file for file in question_files if file.parent.name == "qa" and file.suffix == ".parquet")
     beside = (file.parent.parent / folder / file.name for file in ours for folder in _FOLDERS.values())
-    return [path for path in beside if path.is_file()]
+    return [path for path in beside if exists(path)]
 
 
 def companion_files(question_files: Sequence[Path]) -> list[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from drivebench_pipeline.files import as_on_disk, listing
+from drivebench_pipeline.files import exists, listing
 
 DATASETS = ("nuscenes", "openscene", "argoverse2")
 UNKNOWN = "unknown"
@@ -34,19 +34,23 @@ def dataset_of(scene_id: str) -> str:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [
-        folder / name for name, is_folder in listing(folder).items() if is_folder and name != IMAGE_FOLDER
-    ]
+    names = listing(folder, is_no_image_folder)
+    return [folder / name for name, is_folder in names.items() if is_folder and is_no_image_folder(name)]
+
+
+def is_no_image_folder(name: str) -> bool:
+    """Stored outputs are scored without frames, so their folder may be out of reach."""
+    return name != IMAGE_FOLDER
 
 
 def is_searchable(folder: Path) -> bool:
     """Whether it is worth a look when it is not yet known what it is."""
-    return folder.name != IMAGE_FOLDER and os.access(folder, os.R_OK | os.X_OK)
+    return os.access(folder, os.R_OK | os.X_OK)
 
 
 def _files(folder: Path | str, prefix: str = "") -> Listed:
     found: Listed = {}
-    for written, is_folder in listing(folder).items():
+    for written, is_folder in listing(folder, is_no_image_folder).items():
         name = (prefix + written).lower()
         if name == "qa" and is_folder:
             found |= _files(f"{folder}/{written}", f"{written}/")
@@ -93,5 +97,5 @@ def _datasets_among(folders: list[Path]) -> list[Path]:
         folder
         for folder in folders
         if (folder.name in named or os.access(folder, os.R_OK | os.X_OK))
-        and (_is_dataset(folder) or (folder.name in named and as_on_disk(folder / MANIFEST).is_file()))
+        and (_is_dataset(folder) or (folder.name in named and exists(folder / MANIFEST)))
     ]

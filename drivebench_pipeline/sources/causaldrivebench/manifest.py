@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, read_json
+from drivebench_pipeline.files import exists, read_json
 from drivebench_pipeline.sources.causaldrivebench.layout import MANIFEST, SAMPLE_FILES, Listed, dataset_of
 from drivebench_pipeline.sources.causaldrivebench.values import mapping, objects, text
 
@@ -25,11 +25,11 @@ class Manifest:
 
 
 def manifest_paths(folder: Path) -> list[Path]:
-    return [as_on_disk(folder / MANIFEST), as_on_disk(folder.parent / MANIFEST)]
+    return [folder / MANIFEST, folder.parent / MANIFEST]
 
 
 def read_manifest(folder: Path, scenes: dict[str, dict[str, Listed]]) -> Manifest:
-    path = next((path for path in manifest_paths(folder) if path.is_file()), None)
+    path = next(filter(exists, manifest_paths(folder)), None)
     try:
         entries = objects(mapping(read_json(path)).get("samples"), "samples") if path else []
     except (InputError, ValueError):

@@ -35,7 +35,7 @@ def open_benchmark(project: Project, entry: CausalDriveBenchEntry, place: Place)
         frames = ImageFolders(_images(project, entry, set(DATASETS), place), folder, folder)
         sets |= splits_without_questions([f for files in sets.values() for f in files if path.is_dir()])
         return {suffix: RowsSource(files, frames) for suffix, files in sets.items()}
-    remedy = "Give a folder such as `causal_nuscenes`, its parent, or question rows as Parquet or JSON Lines."
+    remedy = "Give a folder such as `causal_nuscenes`, its parent, or a table of questions."
     raise InputError(place("path"), f"{path} holds no CausalDriveBench sample or question", remedy)
 
 

@@ -1,4 +1,4 @@
-"""Files with one question a row: Parquet or JSON Lines, alone or as a Hugging Face data set."""
+"""Files with one question a row: one table in any format, or a Hugging Face data set."""
 
 import re
 from collections import defaultdict
@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import json_lines, open_plain, read_text, walk
-from drivebench_pipeline.sources.causaldrivebench.layout import is_searchable
+from drivebench_pipeline.files import walk
+from drivebench_pipeline.files.tables import TABLE_SUFFIXES, parquet_rows, table_rows
+from drivebench_pipeline.sources.causaldrivebench.layout import is_no_image_folder
 
-MAX_PARQUET_ROWS = 5_000_000
-MAX_PARQUET_BYTES = 2 * 2**30
 _SUFFIXES = (".parquet", ".jsonl", ".ndjson")
-"""Of the same rows in several formats, the first is read."""
+"""Those that are looked for in a folder. Of the same rows in several formats, the first is read."""
 _NEEDED = ("question", "correct_answer")
 _SHARD = re.compile(r"(?:^|[-_])(\d{4,})(?:-of-(\d+).*)?$")
 _SEARCH_DEPTH = 3
@@ -24,9 +23,9 @@ _ROWS_LOOKED_AT = 20
 def question_sets(path: Path) -> dict[str, list[Path]]:
     """The files of each set of questions at a path, by a name that tells it from the others."""
     if path.is_file():
-        return {"": [path]} if path.suffix.lower() in _SUFFIXES else {}
+        return {"": [path]} if path.suffix.lower() in TABLE_SUFFIXES else {}
     shards = defaultdict(list)
-    for file in (f for f in walk(path, _SEARCH_DEPTH, is_searchable) if f.suffix.lower() in _SUFFIXES):
+    for file in (f for f in walk(path, _SEARCH_DEPTH, is_no_image_folder) if f.suffix.lower() in _SUFFIXES):
         parts = (*file.parent.relative_to(path).parts, _SHARD.sub("", file.stem))
         shards[tuple(filter(None, parts))].append(file)
     sets = {parts: _in_one_format(files) for parts, files in shards.items()}
@@ -77,44 +76,11 @@ def _columns(rows: Sequence[Any]) -> set[str]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    for place, row in parquet_rows(path) if path.suffix.lower() == ".parquet" else _json_lines(path):
+    for place, row in table_rows(path, dict.fromkeys(_NEEDED, ()), _NEEDED):
         if isinstance(row, dict):
             row = {re.sub(r"[\s-]+", "_", name.strip().lower()): value for name, value in row.items()}
         yield f"{path.name}, {place}", row
 
 
-def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    return ((f"line {number}", row) for number, row in json_lines(read_text(path)))
-
-
 def parquet_columns(path: Path) -> set[str]:
     return _columns([row for _, row in islice(parquet_rows(path), 1)])
-
-
-def parquet_rows(path: Path) -> Iterator[tuple[str, Any]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with open_plain(path), pq.ParquetFile(path) as file:
-            pictures = {field.name for field in file.schema_arrow if "binary" in str(field.type)}
-            names = [name for name in file.schema_arrow.names if name not in pictures]
-            _check_size(path, file.metadata, pictures)
-            batches = file.iter_batches(batch_size=1024, columns=names)
-            rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
-            for number, row in enumerate(rows, start=1):
-                yield f"row {number}", row
-    except (pa.ArrowException, OSError, ValueError, OverflowError):
-        remedy = "If it was cut short, or is a Git LFS pointer, download it again."
-        raise InputError(path, "is not a readable Parquet file", remedy) from None
-
-
-def _check_size(path: Path, metadata: Any, left_out: set[str]) -> None:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-    n_bytes = sum(
-        c.total_uncompressed_size for c in chunks if c.path_in_schema.partition(".")[0] not in left_out
-    )
-    if metadata.num_rows > MAX_PARQUET_ROWS or n_bytes > MAX_PARQUET_BYTES:
-        limit = f"{MAX_PARQUET_ROWS:,} rows or {MAX_PARQUET_BYTES >> 30} GiB"
-        raise InputError(path, f"unpacks to more than {limit}", "Split it into several files.")

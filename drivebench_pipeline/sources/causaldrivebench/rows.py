@@ -90,9 +90,7 @@ class _Grouping:
             if isinstance(row, dict):
                 self._add(place, row)
             else:
-                self._notes.add(
-                    "error", f"{place} is not a JSON object, and is left out. Correct or remove it."
-                )
+                self._notes.add("error", f"{place} {row.fault}, and is left out. {row.remedy}")
         if not has_logs:
             self._notes.add("warning", _NO_LOGS)
         for what, count in sorted(self._lacking.items()):

@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from drivebench_pipeline.domain.records import SLOTS, Agent, Camera, ImageRef, State
 from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.sources.categories import agent_class
+from drivebench_pipeline.sources.categories import agent_class, known_class
 from drivebench_pipeline.sources.causaldrivebench.values import (
     Notes,
     loose_row,
@@ -71,6 +71,8 @@ def read_agents(key: Json, data: Any, notes: Notes) -> list[Agent]:
             agents.append(_agent(key, label, an_object(stated)))
         except ValueError as error:
             notes.add("error", f"state.json: the agent {label!r} is left out ({reason(error)}). Correct it.")
+    if unknown := sorted({agent.category for agent in agents if not known_class(agent.category)}):
+        notes.add("warning", f"state.json: the classes {unknown} are unknown, and count as obstacles.")
     return agents
 
 

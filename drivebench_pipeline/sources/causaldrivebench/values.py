@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from drivebench_pipeline.domain.rows import Json, Problem, Row
-from drivebench_pipeline.files import parse_json
+from drivebench_pipeline.files.tables import object_in_cell
 from drivebench_pipeline.storage.table import Column, columns_of
 
 R = TypeVar("R", bound=Row)
@@ -56,10 +56,7 @@ def mapping(value: Any) -> Json:
 
 def unpacked(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return parse_json(value)
-        except ValueError:
-            return value
+        return object_in_cell(value)
     return value
 
 

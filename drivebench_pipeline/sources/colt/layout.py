@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, read_json
+from drivebench_pipeline.files import exists, read_json
 from drivebench_pipeline.sources.logs.folders import entries
 from drivebench_pipeline.sources.paths import inner_path
 
@@ -28,18 +28,18 @@ def split_folders(path: Path) -> dict[str, Path]:
         folders = [f for f in entries(parent) if f.is_dir() and (f.name in SPLITS or _is_split(f))]
         if folders:
             return {folder.name: folder for folder in folders}
-    return {"": path} if as_on_disk(path / MANIFEST).is_file() else {}
+    return {"": path} if exists(path / MANIFEST) else {}
 
 
 def _is_split(folder: Path) -> bool:
-    return as_on_disk(folder / MANIFEST).is_file() and any(
-        as_on_disk(sample / TRUTH).is_file() for sample in entries(folder)[:_ENTRIES_TO_RECOGNISE]
+    return exists(folder / MANIFEST) and any(
+        exists(sample / TRUTH) for sample in entries(folder)[:_ENTRIES_TO_RECOGNISE]
     )
 
 
 def listed_ids(split: Path) -> list[str]:
     """The manifest's ids, in order and with their repeats."""
-    path = as_on_disk(split / MANIFEST)
+    path = split / MANIFEST
     items, remedy = read_json(path), "It should list ids, or objects with `sample_id`."
     if not isinstance(items, list) or not items:
         raise InputError(path, "lists no sample", remedy)

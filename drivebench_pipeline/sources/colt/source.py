@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef, Sample
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, stamp
+from drivebench_pipeline.files import as_on_disk, exists, folded, stamp
 from drivebench_pipeline.sources.base import Place, Scene, Source
 from drivebench_pipeline.sources.caching import file_digest, kept
 from drivebench_pipeline.sources.colt.layout import (
@@ -66,10 +66,10 @@ class ColtSource(Source):
 
     @cached_property
     def _signature(self) -> str:
-        """A folder's own stamp changes when a file comes or goes."""
+        """A folder's own stamp changes when a file comes or goes. What is out of reach stops the run."""
         folders = [self.folder / sample_id for sample_id in self.sample_ids]
         paths = [self.folder, self.folder / MANIFEST, *(f / name for f in folders for name in ("", *_FILES))]
-        return fingerprint(self.version, [stamp(path) or stamp(as_on_disk(path)) for path in paths])
+        return fingerprint(self.version, [stamp(path) or exists(path) for path in paths])
 
     @cached_property
     def _index(self) -> dict[str, Any]:
@@ -115,9 +115,9 @@ class ColtSource(Source):
         if scene_id != min(self._index["scenes"]):
             return []
         listed = Counter(listed_ids(self.folder))
-        found = {as_on_disk(self.folder / name).name for name in listed}
-        others = (folder for folder in entries(self.folder) if folder.name not in found)
-        unlisted = [folder.name for folder in others if as_on_disk(folder / TRUTH).exists()]
+        found = {folded(name) for name in listed}
+        others = (folder for folder in entries(self.folder) if folded(folder.name) not in found)
+        unlisted = [folder.name for folder in others if exists(folder / TRUTH)]
         faults = {
             "It lists samples more than once, and each counts once": [
                 name for name, n in listed.items() if n > 1

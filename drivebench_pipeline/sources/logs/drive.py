@@ -136,6 +136,8 @@ class Drive:
     warnings: list[str]
     synthetic: bool = False
     ground_z_m: float = 0.0
+    pictured: frozenset[int] | None = None
+    """Where a download has camera frames for only some keyframes, the places of those."""
 
     @cached_property
     def times_s(self) -> Floats:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import listing
+from drivebench_pipeline.files import exists, listing
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.logs.extending import Released
 from drivebench_pipeline.sources.logs.source import LogSource, Names, Opening, check_scenes
@@ -19,8 +19,8 @@ Splits = Mapping[str, Logs]
 
 
 def entries(folder: Path) -> list[Path]:
-    """Nothing for a folder that is absent. One that cannot be listed must not pass for an empty one."""
-    return [folder / name for name in listing(folder)] if folder.is_dir() else []
+    """Nothing for a folder that is absent. One that is out of reach must not pass for an empty one."""
+    return [folder / name for name in listing(folder)] if exists(folder) and folder.is_dir() else []
 
 
 class FolderSource(LogSource):

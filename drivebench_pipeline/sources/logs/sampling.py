@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 from drivebench_pipeline.config.sources import Filters, LogEntry
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, SLOTS, STEP_S, Sample
@@ -44,9 +45,14 @@ def sampled(drive: Drive, entry: LogEntry, released: Sequence[Moment]) -> Scene:
         warnings.append(
             f"The log has gaps, where {lacking} of its keyframes are missing. No sample spans one."
         )
-    numbers = _chosen(list(usable), entry)
+    numbers = _chosen(list(usable), entry) if drive.pictured is None else _pictured(drive, usable, entry)
     if frames < len(TIMES_S):
         warnings.append(f"Gives no sample: it has {frames} keyframes, and one needs {len(TIMES_S)}.")
+    elif drive.pictured is not None:
+        warnings.append(
+            f"Only {len(drive.pictured)} of its {frames} keyframes have camera frames, as in navtrain. "
+            f"It gives {len(numbers)} samples, which all have theirs."
+        )
     elif not numbers:
         warnings.append(f"Gives no sample: at this step, none has {len(TIMES_S)} keyframes in a row.")
     ids = {usable[number]: unreleased_id(_moment(drive, usable[number]), released) for number in numbers}
@@ -63,6 +69,15 @@ def _chosen(usable: list[int], entry: LogEntry) -> list[int]:
     if count >= len(usable):
         return usable
     return [usable[len(usable) * place // (count + 1)] for place in range(1, count + 1)]
+
+
+def _pictured(drive: Drive, usable: dict[int, int], entry: LogEntry) -> list[int]:
+    """As `_chosen`, among the keyframes with frames for all four slots: the first of them in each step."""
+    pictured, step = drive.pictured or frozenset(), entry.step or RELEASED_STEP
+    numbers = [n for n, index in usable.items() if pictured.issuperset(range(index - NOW, index + 1))]
+    if entry.samples_per_scene:
+        return _chosen(numbers, entry)
+    return [next(group) for _, group in groupby(numbers, lambda number: (number - NOW) // step)]
 
 
 def _moment(drive: Drive, index: int) -> Moment:

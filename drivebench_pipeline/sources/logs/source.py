@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.rows import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.sources.base import Place, Scene, Source
+from drivebench_pipeline.sources.categories import classified
 from drivebench_pipeline.sources.logs.extending import Moment, Released
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class LogSource(Source):
 
     def scan(self) -> dict[str, str]:
         entry = self._opening.entry
-        options = (entry.step, entry.samples_per_scene, entry.filters)
+        options = (entry.step, entry.samples_per_scene, entry.filters, *filter(None, [entry.classes]))
         return {
             scene_id: fingerprint(options, self._content(scene_id), [*map(list, self._released(scene_id))])
             for scene_id in self._chosen
@@ -82,7 +83,12 @@ class LogSource(Source):
 
     def drive(self, scene_id: str) -> "Drive":
         """One whole log, or `BrokenLogError`."""
-        return self._reader([scene_id])(scene_id)
+        return self._with_classes(self._reader([scene_id])(scene_id))
+
+    def _with_classes(self, drive: "Drive") -> "Drive":
+        categories = drive.boxes.categories
+        names = classified(categories, self._opening.entry.classes, self._opening.place)
+        return replace(drive, boxes=replace(drive.boxes, categories=[names[name] for name in categories]))
 
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
         from drivebench_pipeline.sources.logs.sampling import sampled
@@ -92,7 +98,8 @@ class LogSource(Source):
         drive_of = self._reader(scene_ids)
         for scene_id in scene_ids:
             try:
-                yield sampled(drive_of(scene_id), self._opening.entry, self._released(scene_id))
+                drive = self._with_classes(drive_of(scene_id))
+                yield sampled(drive, self._opening.entry, self._released(scene_id))
             except BrokenLogError as error:
                 yield Scene(scene_id, problems=[Problem(item=scene_id, severity="error", message=str(error))])
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import as_on_disk, listing
+from drivebench_pipeline.files import as_on_disk, exists, listing
 from drivebench_pipeline.sources.base import Place
 
 TABLES = (
@@ -26,7 +26,7 @@ class Layout:
 
     @property
     def custom_splits(self) -> Path:
-        return as_on_disk(self.tables / "splits.json")
+        return self.table("splits")
 
     def table(self, name: str) -> Path:
         return as_on_disk(self.tables / f"{name}.json")
@@ -42,7 +42,7 @@ class Layout:
 
 
 def _files(folder: Path, suffix: str) -> list[Path]:
-    names = listing(folder) if (folder := as_on_disk(folder)).is_dir() else {}
+    names = listing(folder) if exists(folder := as_on_disk(folder)) and folder.is_dir() else {}
     return [
         folder / name for name, is_folder in names.items() if name.lower().endswith(suffix) and not is_folder
     ]
@@ -52,9 +52,14 @@ def version_folders(path: Path) -> list[Path]:
     """The `v1.0-*` folders in a path, or the path itself if it holds tables."""
     if not path.is_dir():
         return []
-    inside = sorted(folder for folder in path.glob("[vV]1.0-*") if folder.is_dir())
+    names = listing(path, _is_version)
+    inside = [path / name for name, is_folder in names.items() if is_folder and _is_version(name)]
     is_one = sum(Layout(path).table(name).is_file() for name in TABLES) > len(TABLES) / 2
     return inside or ([path.resolve() if path.name == ".." else path] if is_one else [])
+
+
+def _is_version(name: str) -> bool:
+    return name.lower().startswith(VERSION_PREFIX)
 
 
 def find_layout(path: Path, version: str | None, place: Place) -> Layout:

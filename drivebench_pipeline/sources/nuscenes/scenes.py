@@ -1,6 +1,7 @@
 """The scenes of one nuScenes download, under one entry's options."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from drivebench_pipeline.errors import InputError, suggest
@@ -54,6 +55,12 @@ class Scenes:
     def _raw_files(self, row: SceneRow) -> list[str]:
         path = self._maps.file(row)
         return self._table_files + ([self._layout.relative(path)] if path else [])
+
+    def categories(self, scene_ids: Iterable[str]) -> set[str]:
+        """Those that these scenes' annotations have."""
+        parts = (self._cache.parts(row.token or "") for scene_id in scene_ids for row in self._rows[scene_id])
+        columns = (part["annotations"].column("category") for part in parts if "annotations" in part)
+        return {name for column in columns for name in column.unique().to_pylist() if name}
 
     def content(self, scene_id: str) -> object:
         return [

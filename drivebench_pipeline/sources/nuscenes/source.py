@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, stamp
-from drivebench_pipeline.files.folders import Spellings
+from drivebench_pipeline.files import as_on_disk, exists, stamp
 from drivebench_pipeline.sources.base import Scene
+from drivebench_pipeline.sources.categories import classified
 from drivebench_pipeline.sources.logs.source import DriveReader, LogSource, Names, Opening, check_scenes
 from drivebench_pipeline.sources.nuscenes.layout import TABLES, Layout
 
@@ -24,7 +24,6 @@ class NuscenesSource(LogSource):
         super().__init__(opening)
         self._layout = layout
         self._first_stamps: object = None
-        self._image_folders: dict[Path, Spellings] = {}
 
     @cached_property
     def _scenes(self) -> "Scenes":
@@ -41,7 +40,7 @@ class NuscenesSource(LogSource):
         layout = self._layout
         tables = [*map(layout.table, (*TABLES, "map")), layout.custom_splits]
         paths = tables + layout.vector_maps() + layout.raster_maps()
-        stamps = {layout.relative(path): stamp(path) for path in paths}
+        stamps = {layout.relative(path): stamp(path) for path in paths if exists(path)}
         self._first_stamps = self._first_stamps or stamps
         return stamps
 
@@ -53,6 +52,8 @@ class NuscenesSource(LogSource):
     def scan(self) -> dict[str, str]:
         self._check_unchanged()
         hashes = super().scan()
+        # Unknown classes are refused here, all at once and before any row is touched.
+        classified(self._scenes.categories(hashes), self._opening.entry.classes, self._opening.place)
         self._check_unchanged()
         return hashes
 
@@ -68,4 +69,4 @@ class NuscenesSource(LogSource):
         return self._scenes.drive
 
     def image_path(self, image: ImageRef) -> Path:
-        return as_on_disk(self._layout.root / image.path, self._image_folders)
+        return as_on_disk(self._layout.root / image.path)

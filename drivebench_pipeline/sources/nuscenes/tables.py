@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import MAX_NESTING, encoding_of, open_plain
+from drivebench_pipeline.files import MAX_NESTING, decoded, open_plain
 from drivebench_pipeline.sources.nuscenes.layout import Layout
 
 MAX_ROW_BYTES = 16 * 2**20
@@ -137,7 +137,9 @@ def _checked_start(path: Path) -> tuple[str, str]:
         raise InputError(path, "is missing", _COPY_AGAIN) from None
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the file and the disk.") from None
-    start = head.decode(encoding := encoding_of(head), "ignore").lstrip()
+    reading = decoded(head[:64])  # A longer start might end within a character.
+    encoding = reading.encoding if reading and reading.encoding.startswith("utf_16") else "utf-8-sig"
+    start = head.decode(encoding, "ignore").lstrip()
     if not start.startswith("["):
         problem = "is not a JSON list of rows" if start else "is empty"
         raise InputError(f"{path}, line 1", problem, _COPY_AGAIN)

@@ -1,11 +1,13 @@
 """One log's pickle as a drive."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import rotation_matrix
 from drivebench_pipeline.sources.logs.drive import Boxes, Drive, Keyframe, into_world, ticks
+from drivebench_pipeline.sources.logs.folders import entries
 from drivebench_pipeline.sources.logs.rigs import camera_warnings
 from drivebench_pipeline.sources.logs.source import BrokenLogError
 from drivebench_pipeline.sources.openscene.frames import Frame
@@ -53,6 +55,21 @@ def read_drive(scene_id: str, log: Path, split: str | None, maps: Maps, *, has_i
         map=road_map,
         warnings=warnings,
         ground_z_m=GROUND_Z_M,
+    )
+
+
+def pictured(drive: Drive, images: Path) -> frozenset[int]:
+    """The places of the keyframes with a frame on disk. One that has lost only some cameras counts."""
+    names_in = cache(lambda folder: {path.name for path in entries(images / folder)})
+
+    def is_there(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in names_in(folder)
+
+    return frozenset(
+        index
+        for index, keyframe in enumerate(drive.keyframes)
+        if any(shot.path and is_there(shot.path) for shot in keyframe.shots)
     )
 
 

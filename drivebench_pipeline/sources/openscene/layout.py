@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from drivebench_pipeline.files import exists
 from drivebench_pipeline.sources.logs.folders import Splits, entries
 
 _LOG_FOLDERS = ("navsim_logs", "meta_datas")
@@ -63,7 +64,7 @@ def image_folder(log: Path, split: str | None, configured: Path | None) -> Path:
     twin = home.name.replace("navsim_logs", _BLOBS).replace("meta_datas", _BLOBS) if home else _BLOBS
     blobs = (root / twin, root / _BLOBS, root)
     candidates = [inner for folder in blobs for inner in (folder / (split or ""), folder)]
-    present = [folder for folder in candidates if folder.is_dir()]
+    present = [folder for folder in candidates if exists(folder) and folder.is_dir()]
     return next(
         (f for f in present if any(any(inner.glob("CAM_*")) for inner in entries(f)[:20])), candidates[0]
     )
@@ -74,7 +75,8 @@ def map_files(log: Path, configured: Path | None) -> dict[str, Path]:
     root = data_root(log)
     nearby = [parent / name for parent in (root, root.parent) for name in _MAP_FOLDERS]
     for folder in [configured, *(configured / name for name in _MAP_FOLDERS)] if configured else nearby:
-        if files := sorted(folder.glob("[!._]*/[!.]*/map.gpkg"), key=_version):
+        versions = (version for city in entries(folder) for version in entries(city))
+        if files := sorted(filter(exists, (version / "map.gpkg" for version in versions)), key=_version):
             return {path.parents[1].name: path for path in files}
     return {}
 

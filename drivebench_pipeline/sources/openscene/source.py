@@ -1,21 +1,28 @@
 """One split of OpenScene as a source."""
 
+import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import exists, listing, stamp
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.caching import kept_digest
-from drivebench_pipeline.sources.logs.folders import FolderSource, Logs
-from drivebench_pipeline.sources.logs.source import DriveReader, Opening
+from drivebench_pipeline.sources.logs.folders import FolderSource, Logs, entries
+from drivebench_pipeline.sources.logs.source import BrokenLogError, DriveReader, Opening
 from drivebench_pipeline.sources.openscene import layout
 
 if TYPE_CHECKING:
+    from drivebench_pipeline.sources.logs.drive import Drive
     from drivebench_pipeline.sources.openscene.maps import Maps
+
+_LOGS_LOOKED_AT = 3
 
 
 class OpenSceneSource(FolderSource):
@@ -35,11 +42,16 @@ class OpenSceneSource(FolderSource):
             raise InputError(opening.place("maps"), f"{maps} holds no nuPlan map", remedy)
 
     def _has_images(self, scene_id: str) -> bool:
-        return (self._images / self._log(scene_id).stem).is_dir()
+        return exists(self._images / self._log(scene_id).stem)
+
+    def _camera_folders(self, scene_id: str) -> list[Path]:
+        return [path for path in entries(self._images / self._log(scene_id).stem) if path.match("CAM_*")]
 
     def _stamps(self) -> object:
-        logs = {s: (str(self._log(s)), stamp(self._log(s)), self._has_images(s)) for s in self._chosen}
-        return logs, [(str(path), stamp(path)) for path in self._map_files.values()]
+        """A folder's time changes when a frame comes or goes."""
+        paths = [path for s in self._chosen for path in (self._log(s), *self._camera_folders(s))]
+        stamps = [(str(path), stamp(path)) for path in (*paths, *self._map_files.values())]
+        return stamps, [self._has_images(scene_id) for scene_id in self._scene_ids]
 
     @cached_property
     def _map_digests(self) -> object:
@@ -51,7 +63,24 @@ class OpenSceneSource(FolderSource):
     def _content(self, scene_id: str) -> object:
         log = self._log(scene_id)
         digest, name = kept_digest(log, self._opening.cache_dir), log.relative_to(layout.data_root(log))
-        return self._split, name.as_posix(), digest, self._has_images(scene_id), self._map_digests
+        content = self._split, name.as_posix(), digest, self._has_images(scene_id), self._map_digests
+        if any(frames := [[*listing(folder)] for folder in self._camera_folders(scene_id)]):
+            return content, fingerprint(frames)
+        return (content, "no frames") if self._is_thinned else content
+
+    @cached_property
+    def _is_thinned(self) -> bool:
+        """Whether the download has frames for only some moments, going by the first logs with any. Then a
+        log without any gives no sample.
+        """
+        from drivebench_pipeline.sources.openscene.drives import pictured
+
+        for scene_id in islice(filter(self._camera_folders, sorted(self._scene_ids)), _LOGS_LOOKED_AT):
+            with contextlib.suppress(BrokenLogError):
+                drive = self._whole_drive(scene_id)
+                if 0 < len(pictured(drive, self._images)) < len(drive.keyframes):
+                    return True
+        return False
 
     @cached_property
     def _maps(self) -> "Maps":
@@ -59,10 +88,22 @@ class OpenSceneSource(FolderSource):
 
         return Maps(self._map_files, self._opening.cache_dir)
 
-    def _reader(self, scene_ids: Sequence[str]) -> DriveReader:
+    def _whole_drive(self, scene_id: str) -> "Drive":
         from drivebench_pipeline.sources.openscene.drives import read_drive
 
-        return lambda s: read_drive(s, self._log(s), self._split, self._maps, has_images=self._has_images(s))
+        log, has_images = self._log(scene_id), self._has_images(scene_id)
+        return read_drive(scene_id, log, self._split, self._maps, has_images=has_images)
+
+    def _reader(self, scene_ids: Sequence[str]) -> DriveReader:
+        from drivebench_pipeline.sources.openscene.drives import pictured
+
+        def read(scene_id: str) -> "Drive":
+            drive = self._whole_drive(scene_id)
+            places = pictured(drive, self._images)
+            is_partial = len(places) < len(drive.keyframes) if places else self._is_thinned
+            return replace(drive, pictured=places) if is_partial else drive
+
+        return read
 
     def image_path(self, image: ImageRef) -> Path:
         return self._images / image.path
@@ -74,4 +115,7 @@ def open_openscene(opening: Opening, path: Path, images: Path | None, maps: Path
             "Give the folder that holds `navsim_logs` or `meta_datas`, a split in it, or one log's `.pkl`."
         )
         raise InputError(opening.place("path"), f"{path} holds no OpenScene log", remedy)
+    if images and not entries(images):  # The frames decide which samples there are.
+        remedy = "Connect its disk again, or check the path."
+        raise InputError(opening.place("images"), f"{images} is absent or empty", remedy)
     return OpenSceneSource.open(opening, splits, images=images, maps=maps)

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from pytest import approx
 
 from drivebench_pipeline.closed_loop.routes.suites import CLASSIC, RELEASE_4, packaged_suites
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.tables import routes as tables
 from drivebench_pipeline_tests.support.commands import all_rows, drivebench, parquet_stamps, run_pipeline, sql
 from drivebench_pipeline_tests.support.projects import write_project
@@ -309,8 +311,20 @@ def test_adding_drivers_files_that_lie_side_by_side_gives_a_source_each(tmp_path
         for name, score in (("first", 70), ("second", 30)):
             write_merged(tmp_path / folder / f"{name}.json", [record(route, score) for route in range(24)])
     write_shard(tmp_path / "rerun" / "shard.json", [record(1, 30)])
-    added = drivebench(tmp_path, "add", tmp_path / "zoo", tmp_path / "rerun").out.splitlines()
-    assert added[:-1] == [f"Added sources.{name} (bench2drive)" for name in ("first", "second", "rerun")]
+    for folder in ("zoo", "rerun"):
+        write_suite(tmp_path / folder / "suite.csv", dict.fromkeys(map(str, range(24)), "Accident"))
+    ran = drivebench(tmp_path, "add", tmp_path / "zoo", tmp_path / "rerun")
+    assert ran.out.splitlines() == [f"Added sources.{name} (bench2drive)" for name in ("first", "second")]
+    assert (ran.status, "24 of 24 runs have differing results" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("second", ["second.json", "second/eval.json"])
+@pytest.mark.parametrize("n_routes", [5, 6])
+def test_more_than_a_few_differing_results_are_never_blended_unasked(two_drivers, second, n_routes):
+    shutil.rmtree(two_drivers / "results" / "poor")
+    write_shard(two_drivers / "results" / second, [record(route, 30) for route in range(n_routes)])
+    with pytest.raises(InputError, match=r"own\. Set `duplicates`") if n_routes > 5 else nullcontext():
+        run_pipeline(two_drivers)
 
 
 def test_a_run_prints_the_scores_and_leaves_the_details_to_the_report(two_drivers):

@@ -232,7 +232,7 @@ def test_a_hand_written_review_of_a_dotted_scene_is_read(tmp_path, encoding):
             "line 4 (edit.nodes.0): the key 'type' is missing",
         ),
         (b'questions: [{question: "\\ud800", answer: x, verdict: reject}]', "line 1"),
-        (b"note: \xff\xfe\xfa", "is not Unicode text"),
+        (b"note: \x81\x8d\xfa", "is not text in UTF-8"),
         pytest.param(b"#" * 2**21, "larger than the limit", id="huge"),
     ],
 )

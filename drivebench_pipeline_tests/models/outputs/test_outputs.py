@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.outputs import is_outputs
 from drivebench_pipeline.models.outputs.reading import read_outputs
+from drivebench_pipeline.models.outputs.tables import Choice
 from drivebench_pipeline.models.roster import check_models, models_for
+from drivebench_pipeline.pipeline.recognising import Recogniser
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.tiny_benchmark import (
@@ -50,6 +51,10 @@ def run(root, rows, prompts=(), path=f"runs/{RUN}", **entry):
     write_lines(root / SAMPLE_FOLDER / "prompts.jsonl", prompts)
     predict(configure(root, m={"kind": "outputs", "path": path, **entry}))
     return {name: found.response or found.status for name, found in answers(root).items()}
+
+
+def is_outputs(path):
+    return Recogniser(Choice()).kind(path) == "outputs"
 
 
 def messages(root):
@@ -184,11 +189,11 @@ def test_any_response_survives_both_formats(tmp_path_factory, texts):
 @pytest.mark.parametrize(
     ("name", "lines", "message"),
     [
-        ("a.csv", ["scene,sample,answer", "s,1,No"], "has no column for question_id"),
+        ("a.csv", ["scene,sample,answer", "s,1,No"], "line 2: has no question_id"),
         ("a.csv", ["scene,sample,id,answer", 's,1,Q,"No', "s,1,R,Yes"], "line 2: is not valid CSV"),
         ("a.jsonl", [], "holds no answer"),
         ("a.jsonl", [row("Q", answer="B", options=OPTIONS)], "holds no answer.*line 1: has no response"),
-        ("a.jsonl", [row("Q", "B", model="x"), row("Q", "A", model="y")], "answers of 2 models"),
+        ("a.jsonl", [row("Q", "B", model="x"), row("Q", "A", model="y")], "several models or runs"),
         (
             "a.jsonl",
             [row("Q", "B", scene_id="elsewhere")],

@@ -7,10 +7,9 @@ import pytest
 from drivebench_pipeline.domain.geometry import project
 from drivebench_pipeline.domain.observations import observe
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources.registry import recognise
 from drivebench_pipeline_tests.support.argoverse2 import LOG, SCENE, START_NS, SWEEP_NS, Log, read_logs
 from drivebench_pipeline_tests.support.boxes import corners_of
-from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
+from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all, recognise
 
 T0_NS = START_NS + 15 * SWEEP_NS
 
@@ -79,7 +78,7 @@ def test_riders_are_merged_with_their_mounts_and_neighbouring_pedestrians_are_no
     log.thing("rider", 10, -3.1, "BICYCLIST", speed=4).thing("bike", 10.2, -3, "BICYCLE", speed=4)
     log.thing("spare", 10.2, -4, "BICYCLE").thing("pram", 12, 3.3, "STROLLER")
     agents = {agent.track_id: agent for agent in log.read(tmp_path).samples[0].agents}
-    assert agents.keys() == {"one", "two", "rider", "spare"}
+    assert agents.keys() == {"one", "two", "rider", "spare", "pram"}
     rider = agents["rider"]
     assert (rider.label, rider.x_m, rider.length_m, rider.height_m, rider.speed_mps) == (
         "bicycle_1",

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageChops
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.pipeline.adding import add_path
+from drivebench_pipeline.pipeline.adding import add_paths
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.synthetic.colt import write_colt
 from drivebench_pipeline.sources.catalog import catalog
@@ -47,7 +47,7 @@ def test_add_recognises_a_split_its_parent_and_results(tmp_path):
     write_split(tmp_path / "data/vclean", "_v_clean")
     write_results(tmp_path / "run/vfull.json")
     paths = ("data", "data/vfull", "run", "run/vfull.json")
-    kinds = [add_path(tmp_path, str(tmp_path / path)).kind for path in paths]
+    kinds = [add_paths(tmp_path, str(tmp_path / path))[0].kind for path in paths]
     assert kinds == ["colt", "colt", "outputs", "outputs"]
     assert catalog(Project(tmp_path)).names == ["data_vclean", "data_vfull", "vfull"]
 

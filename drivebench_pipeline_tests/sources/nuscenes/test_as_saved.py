@@ -29,7 +29,7 @@ def plain(tmp_path_factory):
     return source.scan(), read_all(source)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_hashes_and_rows_ignore_order_format_and_place(tmp_path, plain, encoding):
     tables = two_scenes()
     tables.rows["sample_data"].append({"token": "sweep", "sample_token": "a/3", "is_key_frame": False})

@@ -6,7 +6,6 @@ import shapely
 
 from drivebench_pipeline.domain.geometry import project
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources.registry import recognise
 from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql
 from drivebench_pipeline_tests.support.openscene import (
@@ -20,7 +19,7 @@ from drivebench_pipeline_tests.support.openscene import (
     write_map,
 )  # fmt: skip
 from drivebench_pipeline_tests.support.projects import write_project
-from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
+from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all, recognise
 
 STREET = [
     ("lead", "vehicle", 12, 0, 5), ("queued", "vehicle", 20, 0, 5), ("walker", "pedestrian", 10, 5, 1),
