@@ -8,9 +8,15 @@ from typing import Any
 from drivebench_pipeline.cli.decisions import print_decisions
 from drivebench_pipeline.cli.output import dollars, print_table, say
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
-from drivebench_pipeline.domain.summaries import Standing
+from drivebench_pipeline.domain.summaries import LeaderboardRow, Standing
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
-from drivebench_pipeline.evaluation.summaries.flags import flag_notes, trajectory_flag_notes, trajectory_kind
+from drivebench_pipeline.evaluation.summaries.notes import (
+    ASKED,
+    flag_notes,
+    trajectory_flag_notes,
+    trajectory_kind,
+    twin_notes,
+)
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.caching import kept
@@ -73,26 +79,33 @@ def print_leaderboard(project: Project, source: str) -> None:
     if not rows:
         return
     verdicts = {True: "yes", False: "no", None: "cannot tell"}
+    columns: dict[str, Callable[[LeaderboardRow], object]] = {
+        "rank": _rank,
+        "model": _name,
+        "asked": lambda row: ASKED[row.refer],
+        "accuracy": lambda row: _percent(row.accuracy),
+        "95 % interval": lambda row: span(row.ci_low, row.ci_high, 100, 1),
+        "pairs": lambda row: _percent(row.pair_accuracy),
+        "their interval": lambda row: span(row.pair_ci_low, row.pair_ci_high, 100, 1),
+        "balanced": lambda row: _percent(row.balanced_accuracy),
+        "n": lambda row: f"{row.n:,}",
+        "no answer": _without_answer,
+        "beats blind": lambda row: verdicts[row.beats_blind_baselines],
+    }
+    if not any(row.refer for row in rows):
+        del columns["asked"]
+    if not any(row.n_pairs for row in rows):
+        del columns["pairs"], columns["their interval"]
     print_table(
-        ["rank", "model", "accuracy", "95 % interval", "balanced", "n", "no answer", "beats blind"],
-        [
-            (
-                *(
-                    _rank(row),
-                    _name(row),
-                    _percent(row.accuracy),
-                    span(row.ci_low, row.ci_high, 100, 1),
-                    _percent(row.balanced_accuracy),
-                ),
-                *(f"{row.n:,}", _without_answer(row), verdicts[row.beats_blind_baselines]),
-            )
-            for row in rows
-        ],
+        list(columns),
+        [[cell(row) for cell in columns.values()] for row in rows],
         title=f"Leaderboard for {source} ({rows[0].protocol} protocol)",
     )
     fullest = max(rows, key=lambda row: row.n)
     constant = f"always answering {fullest.constant_answer} scores {_percent(fullest.constant_accuracy)}"
     say(f"Guessing scores {_percent(fullest.chance)}; {constant}.")
+    for note in twin_notes([dict(row) for row in rows]):
+        say(note)
     if n_errors := fullest.n_benchmark_errors:
         say(f"The benchmark is incomplete: what {n_errors:,} errors in `problems` concern is in no score.")
     if all(row.ci_low is None for row in rows):

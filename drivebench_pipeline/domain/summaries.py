@@ -5,17 +5,32 @@ from typing import Literal
 from pydantic import Field
 
 from drivebench_pipeline.domain.questions import AnswerFormat, Frame
-from drivebench_pipeline.domain.rows import Row
+from drivebench_pipeline.domain.rows import QuestionRow, Row
 from drivebench_pipeline.domain.scores import ADE_CAP_M, ProtocolName, TrajectoryErrors
 
 _NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
 MANY_UNREAD = 0.05
 
+Refer = Literal["mark", "words"]
 Flag = Literal["cut_off", "unread"]
 FLAGS = (
     f"Why the score may be too low: `cut_off` if any reply was, and `unread` if {MANY_UNREAD:.0%} or more of "
     "the replies were whole but could not be read."
 )
+
+
+class QuestionGroups(QuestionRow):
+    location: str | None = Field(description="The dataset's name for the map area.")
+    ego_speed: str | None = Field(description="The ego's speed at T=0, as a band such as `4 to 8 m/s`.")
+    subject_class: str | None = Field(
+        description="The class of the red mark or, among lettered ones, of the key. Null without marks."
+    )
+    distance: str | None = Field(description="How far away that is, as a band such as `10 to 20 m`.")
+    position_only: Literal["solved", "failed"] | None = Field(
+        default=None,
+        description="How a classifier fares that knows only each mark's camera, place and size. Null without "
+        "marks, and where there is too little to learn from.",
+    )
 
 
 class Summary(Row):
@@ -33,6 +48,11 @@ class Standing(Summary):
     rank: int | None = Field(description="1 is best, and ties share a rank. Null while partial.")
     baseline: bool = Field(description="Whether the model is one of the baselines.")
     preset: str | None = Field(description="The model's input preset.")
+    refer: Refer | None = Field(
+        default=None,
+        description="Whether it was asked by marks or in words, which may hint at the answer. Null for "
+        "baselines, for an unknown preset and where no question has marks.",
+    )
     flags: list[Flag] = Field(default=[], description=FLAGS)
     n_replies: int | None = Field(default=None, description="Tasks with a reply, read or not.")
     n_missing: int = Field(description="Tasks without a reply.")
@@ -49,6 +69,15 @@ class Accuracy(Row):
     accuracy: float | None = Field(description="`n_correct / n`; null where `upstream` counts nothing.")
     ci_low: float | None = Field(description=f"The accuracy's interval. {_NO_INTERVAL}")
     ci_high: float | None = Field(description="The upper end of that interval.")
+    n_pairs: int | None = Field(
+        default=None, description="The pairs of twins with both questions among them."
+    )
+    pair_accuracy: float | None = Field(
+        default=None,
+        description="The share of those with both right. Guessing gets 25 %, and a constant answer none.",
+    )
+    pair_ci_low: float | None = Field(default=None, description=f"That share's interval. {_NO_INTERVAL}")
+    pair_ci_high: float | None = Field(default=None, description="The upper end of that interval.")
     balanced_accuracy: float | None = Field(
         description="The mean recall of the correct answers of each format, weighted by the formats' sizes. "
         "For CoLT-Drive, the mean over categories."
@@ -71,6 +100,11 @@ class LeaderboardRow(Accuracy, Standing):
     favoured_answer: str | None = Field(description="The answer that it gives most in excess of the truth.")
     answer_bias: float | None = Field(description="That excess, as a share of the answer's format.")
     n_refused: int = Field(description="Replies that ended in a refusal, read or not.")
+    position_only_accuracy: float | None = Field(
+        default=None,
+        description="What a classifier scores on the marked questions from their marks' places and sizes.",
+    )
+    position_only_pair_accuracy: float | None = Field(default=None, description="Its `pair_accuracy`.")
     n_benchmark_errors: int = Field(
         default=0,
         description="Scenes, files or questions that could not be read or built, and are in no model's `n`. "
@@ -79,7 +113,7 @@ class LeaderboardRow(Accuracy, Standing):
 
 
 class Breakdown(Accuracy, Summary):
-    dimension: str = Field(description="The column of `scores` that is grouped by, such as `rung`.")
+    dimension: str = Field(description="The column of `scores` or `question_groups` that is grouped by.")
     value: str | None = Field(description="The group, as text; null for questions without a value.")
 
 
@@ -112,6 +146,12 @@ class Comparison(Summary):
     p_value: float | None = Field(description="Two-sided, paired and clustered by scene. Null while partial.")
     p_holm: float | None = Field(description="After Holm's correction over all the source's pairs.")
     significant: bool | None = Field(description="Whether `p_holm` is below 0.05.")
+    n_pairs: int | None = Field(default=None, description="The pairs of twins among those questions.")
+    pair_accuracy: float | None = Field(default=None, description="Of `model`, on those pairs.")
+    versus_pair_accuracy: float | None = Field(default=None, description="Of `versus`, on those pairs.")
+    pair_difference: float | None = Field(default=None, description="`pair_accuracy - versus_pair_accuracy`.")
+    pair_ci_low: float | None = Field(default=None, description=f"Its interval, uncorrected. {_NO_INTERVAL}")
+    pair_ci_high: float | None = Field(default=None, description="The upper end of that interval.")
 
 
 class TrajectoryStanding(TrajectoryErrors, Standing):

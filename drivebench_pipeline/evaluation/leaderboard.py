@@ -10,7 +10,7 @@ from drivebench_pipeline.evaluation.summaries.accuracy import Tally, answer_coun
 from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, comparisons
 from drivebench_pipeline.evaluation.summaries.consistency import consistency
 from drivebench_pipeline.evaluation.summaries.correlations import correlations
-from drivebench_pipeline.evaluation.summaries.results import Results, load_results
+from drivebench_pipeline.evaluation.summaries.results import Results, load_results, refer_of
 from drivebench_pipeline.evaluation.summaries.standings import leaderboard, trajectory_leaderboard
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
@@ -24,6 +24,7 @@ from drivebench_pipeline.storage.tables.scores import (
     CONSISTENCY,
     CORRELATIONS,
     LEADERBOARD,
+    QUESTION_GROUPS,
     SCORES,
     TRAJECTORY_LEADERBOARD,
     TRAJECTORY_SCORES,
@@ -34,7 +35,7 @@ from drivebench_pipeline.storage.tables.scores import (
 class LeaderboardStage(SourceStage[None]):
     name = "leaderboard"
     version = 1
-    reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES)
+    reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS)
     writes: ClassVar[tuple[Table[Any], ...]] = (
         LEADERBOARD,
         BREAKDOWNS,
@@ -55,7 +56,7 @@ class LeaderboardStage(SourceStage[None]):
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
         entries = {name: project.config.all_models[name] for name in models_for(project, partition.source)}
         return {
-            "models": {name: [entry.kind, entry.backbone] for name, entry in entries.items()},
+            "models": {name: [e.kind, e.backbone, refer_of(project, e)] for name, e in entries.items()},
             "unfinished work": unfinished_models(project, self._upstream, partition.source),
             "errors in the benchmark": self._n_benchmark_errors(project, partition.source),
             **decision_settings(project, self._upstream, partition.source, list(entries)),

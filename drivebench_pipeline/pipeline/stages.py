@@ -26,6 +26,7 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.decisions.stage import DecisionsStage
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.question_groups import QuestionGroupsStage
 from drivebench_pipeline.evaluation.reading.stage import ReadingsStage
 from drivebench_pipeline.evaluation.scores import ScoresStage
 from drivebench_pipeline.evaluation.trajectory_scores import TrajectoryScoresStage
@@ -69,10 +70,11 @@ EVALUATE = Phase(
     ),
 )
 FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)
+GROUPS = QuestionGroupsStage()
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (LeaderboardStage(CONSTRUCTION + EVALUATE.stages), ChecksStage(), FAULT_COSTS),
+    (GROUPS, LeaderboardStage((*CONSTRUCTION, *EVALUATE.stages, GROUPS)), ChecksStage(), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 

@@ -3,12 +3,13 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from drivebench_pipeline.construction.balancing import classifiers
+from drivebench_pipeline.construction.balancing.positions import FEWEST_QUESTIONS, position_answers
 from drivebench_pipeline.domain.balance import BenchmarkCheck
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
@@ -18,19 +19,23 @@ from drivebench_pipeline.domain.wording import counted
 TOLERANCE = 0.03
 """How far above chance a blind strategy may score."""
 LEAST_SHARE_KEPT = 0.5
-ADVISORY = "text_trees"
-"""It also finds what common sense suggests, of which no set about real roads is free. It only informs."""
+KEPT_CHECKS = ("share_kept", "rungs_kept")
+POSITION_ONLY = "position_only"
 _DEVIATIONS, _QUANTILE = 2.58, 0.995
 """A fair set exceeds either by luck once in two hundred."""
 _TELLING_DEVIATION = TOLERANCE / 2
-"""A set passes only if it is large enough to have shown a leak: about 1,100 Yes/No questions."""
+"""A set passes only if it is large enough to have shown a leak: about 1,100 without twins."""
 _FEWEST_TO_LEARN, _FEWEST_FOR_TREES, _MOST_TO_LEARN = 40, 500, 10_000
 _DRAWS = 2000
 _WHO = {
-    "constant_answer": "The best constant answer per category",
+    "constant_answer": "The best constant answer per type of question",
     "longest_option": "The longest option",
     "text_classifier": "A linear classifier of the text",
-    ADVISORY: "A random forest over the text",
+    "text_trees": "A random forest over the text",
+    "text_trees_unmarked": "A random forest over the text of the questions without marks",
+    "text_classifier_in_words": "A linear classifier of the wording in words",
+    "text_trees_in_words": "A random forest over the wording in words",
+    POSITION_ONLY: "A classifier of each mark's camera, place and size",
 }
 
 
@@ -38,17 +43,27 @@ class _Keyed(NamedTuple):
     """What is kept of every question, since a large benchmark's texts would not fit in memory."""
 
     place: tuple[int, tuple[str, str, str], str]
-    category: str
+    type: str
     rung: int | None
     choices: tuple[str, ...]
     correct_answer: str
     longest_is_right: float | None
+    text: int
+    """A hash of all that a model without pictures is told."""
+
+
+_Kept = tuple[_Keyed, Question]
 
 
 def benchmark_checks(
-    questions: Iterable[Question], candidate_rungs: Sequence[int | None] = ()
+    questions: Iterable[Question],
+    candidate_rungs: Sequence[int | None] = (),
+    recordings: Mapping[str, str] | None = None,
 ) -> list[BenchmarkCheck]:
-    """The same rows whatever the order of the questions. The candidates add the checks on what was kept."""
+    """The same rows whatever the order of the questions. The candidates add the checks on what was kept.
+
+    `recordings` names the one that each scene was cut from.
+    """
     keyed: list[_Keyed] = []
     choices: dict[tuple[str, ...], tuple[str, ...]] = {}
 
@@ -56,20 +71,50 @@ def benchmark_checks(
         longest = classifiers.share_right(q, [len(text) for text in q.option_texts]) if q.options else None
         place = stable_int(q.scene_id), q.question_key, q.question
         offered = choices.setdefault(tuple(q.choices), tuple(q.choices))
-        keyed.append(_Keyed(place, q.category or "", q.rung, offered, q.correct_answer, longest))
+        text = hash((q.sample_key, q.preamble, q.spatial_context, q.question, *(q.options or ())))
+        keyed.append(_Keyed(place, classifiers.type_of(q), q.rung, offered, q.correct_answer, longest, text))
         return keyed[-1]
 
     first = heapq.nsmallest(_MOST_TO_LEARN, ((note(q), q) for q in questions), key=lambda pair: pair[0].place)
     keyed.sort(key=lambda question: question.place)
     with_options = [question for question in keyed if question.longest_is_right is not None]
-    forest = _learnt(ADVISORY, first, classifiers.trees, _FEWEST_FOR_TREES)
+    marked = [(key, question) for key, question in first if question.marks]
+    unmarked = [(key, question) for key, question in first if not question.marks]
     return [
         _constant_answer(keyed),
         _from_hits("longest_option", with_options, np.array([q.longest_is_right for q in with_options])),
         _learnt("text_classifier", first, classifiers.linear, _FEWEST_TO_LEARN),
-        forest.model_copy(update={"blocking": False}),
+        *(_of_marked(marked, recordings or {}) if marked else []),
+        *(_of_unmarked(unmarked, beside_marked=bool(marked)) if unmarked or not marked else []),
         *(_kept(keyed, candidate_rungs) if candidate_rungs else []),
     ]
+
+
+def _of_marked(marked: Sequence[_Kept], recordings: Mapping[str, str]) -> list[BenchmarkCheck]:
+    """The marked wording must tell nothing. Words and places do tell, so those checks only inform."""
+    in_words = [(key._replace(text=row), question.in_words()) for row, (key, question) in enumerate(marked)]
+    keys, answers = [key for key, _ in in_words], position_answers([q for _, q in marked], recordings)
+    if answers is None:
+        position = _untried(POSITION_ONLY, len(keys), _too_few(FEWEST_QUESTIONS))
+    else:
+        hits = [answer == key.correct_answer for key, answer in zip(keys, answers, strict=True)]
+        position = _from_hits(POSITION_ONLY, keys, np.array(hits, dtype=float))
+    return [
+        _learnt("text_trees", marked, classifiers.trees, _FEWEST_TO_LEARN),
+        _advisory(_learnt("text_classifier_in_words", in_words, classifiers.linear, _FEWEST_TO_LEARN)),
+        _advisory(_learnt("text_trees_in_words", in_words, classifiers.trees, _FEWEST_TO_LEARN)),
+        _advisory(position),
+    ]
+
+
+def _of_unmarked(unmarked: Sequence[_Kept], *, beside_marked: bool) -> list[BenchmarkCheck]:
+    """A forest also finds what common sense suggests, of which no description of real roads is free."""
+    name = "text_trees_unmarked" if beside_marked else "text_trees"
+    return [_advisory(_learnt(name, unmarked, classifiers.trees, _FEWEST_FOR_TREES))]
+
+
+def _advisory(check: BenchmarkCheck) -> BenchmarkCheck:
+    return check.model_copy(update={"blocking": False})
 
 
 def _constant_answer(questions: Sequence[_Keyed]) -> BenchmarkCheck:
@@ -78,7 +123,7 @@ def _constant_answer(questions: Sequence[_Keyed]) -> BenchmarkCheck:
         return _untried("constant_answer", 0, "there are no questions")
     groups: defaultdict[tuple[str, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
     for question in questions:
-        groups[question.category, question.choices][question.correct_answer] += 1
+        groups[question.type, question.choices][question.correct_answer] += 1
     draws = np.random.RandomState(0)  # The legacy generator's stream is frozen across versions.
     by_luck = sum(
         draws.multinomial(keys.total(), [1 / len(choices)] * len(choices), _DRAWS).max(axis=1)
@@ -89,12 +134,10 @@ def _constant_answer(questions: Sequence[_Keyed]) -> BenchmarkCheck:
     return _verdict("constant_answer", questions, value, noise)
 
 
-def _learnt(
-    name: str, pairs: Sequence[tuple[_Keyed, Question]], learner: classifiers.Learner, fewest: int
-) -> BenchmarkCheck:
+def _learnt(name: str, pairs: Sequence[_Kept], learner: classifiers.Learner, fewest: int) -> BenchmarkCheck:
     questions = [question for _, question in pairs]
     if len(questions) < fewest or len({question.scene_id for question in questions}) < 2:
-        return _untried(name, len(questions), f"it takes {fewest} questions from two scenes or more")
+        return _untried(name, len(questions), _too_few(fewest))
     return _from_hits(name, [keyed for keyed, _ in pairs], classifiers.blind_hits(questions, learner))
 
 
@@ -105,7 +148,8 @@ def _from_hits(name: str, questions: Sequence[_Keyed], hits: Floats) -> Benchmar
     gains = hits - _chances(questions)
     _, samples = np.unique(["/".join(question.place[1][:2]) for question in questions], return_inverse=True)
     by_sample = math.hypot(*np.bincount(samples, gains - gains.mean())) / len(questions)
-    return _verdict(name, questions, float(hits.mean()), _DEVIATIONS * max(by_sample, _deviation(questions)))
+    noise = max(by_sample, _deviation(questions, len(questions)))
+    return _verdict(name, questions, float(hits.mean()), _DEVIATIONS * noise)
 
 
 def _verdict(name: str, questions: Sequence[_Keyed], value: float, noise: float) -> BenchmarkCheck:
@@ -118,7 +162,7 @@ def _verdict(name: str, questions: Sequence[_Keyed], value: float, noise: float)
             False,
             f"That is {100 * excess:.1f} points above it, and luck explains {100 * noise:.1f}.",
         )
-    elif excess <= TOLERANCE and _deviation(questions) <= _TELLING_DEVIATION:
+    elif excess <= TOLERANCE and _deviation(_left_to_luck(questions), n) <= _TELLING_DEVIATION:
         passed, finding = True, f"That is no more than {100 * TOLERANCE:.0f} points above it."
     asked = counted(n, "question")
     detail = f"{_WHO[name]} scores {value:.1%} on {asked}, where chance is {chance:.1%}. {finding}"
@@ -132,14 +176,24 @@ def _untried(name: str, n: int, why: str) -> BenchmarkCheck:
     return BenchmarkCheck(name=name, value=None, chance=None, n=n, passed=None, detail=detail)
 
 
+def _too_few(fewest: int) -> str:
+    return f"it takes {fewest} questions from two scenes or more"
+
+
 def _chances(questions: Sequence[_Keyed]) -> Floats:
     return np.array([1 / len(question.choices) for question in questions])
 
 
-def _deviation(questions: Sequence[_Keyed]) -> float:
-    """The standard deviation of a guesser's accuracy."""
-    chances = _chances(questions)
-    return math.sqrt((chances * (1 - chances)).sum()) / len(questions)
+def _deviation(guessed: Sequence[_Keyed], n: int) -> float:
+    """The standard deviation of an accuracy over `n` questions, of which these are guessed."""
+    chances = _chances(guessed)
+    return math.sqrt((chances * (1 - chances)).sum()) / n
+
+
+def _left_to_luck(questions: Sequence[_Keyed]) -> list[_Keyed]:
+    """All but twins in the same words, of which any answer from the text gets exactly half."""
+    keys = Counter((question.text, question.correct_answer) for question in questions)
+    return [q for q in questions if not keys[q.text, "Yes"] == keys[q.text, "No"] > 0]
 
 
 def _kept(questions: Sequence[_Keyed], candidate_rungs: Sequence[int | None]) -> list[BenchmarkCheck]:

@@ -67,6 +67,11 @@ def blind_hits(questions: Sequence[Question], learner: Learner) -> Floats:
     return hits
 
 
+def type_of(question: Question) -> str:
+    """Its category. That of a marked question may follow from its key, so there the wording stands for it."""
+    return question.question if question.marks else question.category or ""
+
+
 def share_right(question: Question, ratings: Sequence[float]) -> float:
     """The chance of being right by picking among the best-rated choices."""
     best = [
@@ -97,7 +102,7 @@ def _ratings(cases: Sequence[Case], folds: dict[str, int], learner: Learner) -> 
 
 def _distinct(cases: Sequence[Case]) -> tuple[NDArray[np.intp], list[Case]]:
     """Each case's place among those that differ in what a learner sees, and those."""
-    seen = [(_stem(q), tuple(q.option_texts), q.category, position) for q, position in cases]
+    seen = [(_stem(q), tuple(q.option_texts), type_of(q), position) for q, position in cases]
     distinct = dict(zip(seen, cases, strict=True))
     places = {key: place for place, key in enumerate(distinct)}
     return np.array([places[key] for key in seen]), list(distinct.values())
@@ -132,7 +137,7 @@ def _cues(question: Question, position: int) -> list[str]:
 def _category_cues(question: Question, position: int) -> list[str]:
     """A linear model cannot tell that a word of the question favours a letter unless it is told to look."""
     words = sorted(set(_grams(_stem(question), 1))) if question.options else []
-    return [f"{position} {cue}" for cue in (f"category {question.category}", *words)]
+    return [f"{position} {cue}" for cue in (f"category {type_of(question)}", *words)]
 
 
 def _grams(text: str, longest: int) -> list[str]:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 
 from drivebench_pipeline.construction.authors import is_release
-from drivebench_pipeline.construction.balancing.checks import ADVISORY, benchmark_checks
+from drivebench_pipeline.construction.balancing.checks import KEPT_CHECKS, benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.verification.questions import is_rejected, question_review_settings
 from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.domain.rows import Problem, by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, SourceStage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs
@@ -17,6 +18,7 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
 from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS, QA_DROPPED
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
+from drivebench_pipeline.storage.tables.logs import RECORDS
 
 Job = tuple[list[Question], list[str]]
 """A sample's candidates, and the ids of those that reviewers rejected."""
@@ -53,8 +55,8 @@ class QaStage(BlockStage[Job]):
 
 class ChecksStage(SourceStage[None]):
     name = "benchmark_checks"
-    version = 2
-    reads = (QA, QA_CANDIDATES)
+    version = 3
+    reads = (QA, QA_CANDIDATES, RECORDS)
     writes = (BENCHMARK_CHECKS,)
     unit_columns = ()
     head_start = QA, 2000
@@ -69,10 +71,16 @@ class ChecksStage(SourceStage[None]):
         """The checks assume one key a question, so CoLT-Drive's decisions get none."""
         lake, rungs = project.lake, candidate_rungs(project, partition.source)
         questions = (q for _, file in lake.files(QA, partition) for q in lake.read_file(QA, file))
-        checks = benchmark_checks(questions, rungs) if rungs else []
-        failed = [check for check in checks if check.passed is False and check.name != ADVISORY]
+        checks = benchmark_checks(questions, rungs, recordings_in(project, partition.source)) if rungs else []
+        failed = [c for c in checks if c.passed is False and (c.blocking or c.name in KEPT_CHECKS)]
         warnings = [Problem(item=check.name, severity="warning", message=check.detail) for check in failed]
         return Result(unit.key, {BENCHMARK_CHECKS: checks}, warnings)
+
+
+def recordings_in(project: Project, source: str) -> dict[str, str]:
+    """The recording that each scene was cut from."""
+    rows = project.lake.read_columns(RECORDS, Partition(source), "scene_id", "log_id")
+    return {row["scene_id"]: Record.model_construct(**row).recording for row in rows}
 
 
 def candidate_rungs(project: Project, source: str) -> list[int | None]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from drivebench_pipeline.construction.balancing.checks import POSITION_ONLY
 from drivebench_pipeline.construction.release.checks import Findings, leaks
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.construction.release.credits import licence_of
 from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
+from drivebench_pipeline.storage.exports.cells import percent
 from drivebench_pipeline.storage.exports.folder import File
 from drivebench_pipeline.storage.exports.formats import Sheet, markdown
 
@@ -22,6 +24,18 @@ _AUTHORS = {
     "CausalDriveBench's.",
 }
 _BY_MODEL = "Rows by a model are model-written and model-labelled: annotations, not measurements."
+_SHORTCUTS = {
+    "text_trees": "The marked wording, by a random forest",
+    "text_classifier_in_words": "The wording in words, by a linear classifier",
+    "text_trees_in_words": "The wording in words, by a random forest",
+    POSITION_ONLY: "Each mark's camera, place and size",
+}
+_TWO_WORDINGS = (
+    "A marked Yes/No question has a twin in the same words with the opposite key, so a model that ignores "
+    "the pictures gets half of them and no pair. That does not hold for the wording in words, where a "
+    "description hints at the answer: compare a model that was asked in words with the figures for that "
+    "wording. A figure is absent where there were too few questions to learn from."
+)
 _USE = (
     "## Use\n\nNo image is included: paths start at the parent of a `raw_data` folder that holds your own "
     "copy of each dataset. Positions are in metres from the ego at T=0, x forward and y left, unless a "
@@ -34,7 +48,8 @@ def card(release: Release, findings: Findings, parquet: Sequence[File] = ()) -> 
     """With `parquet` files, it starts with the metadata that the Hub reads."""
     items = release.items
     licence, credit = licence_of(items)
-    sheets = _contents(release), _questions(items), _authorship(items), _future(items), _checks(findings)
+    sheets = [_contents(release), _questions(items), *_blind_figures(findings)]
+    sheets += [_authorship(items), _future(items), _checks(findings)]
     parts = [f"# {_TITLE}", *_headlines(items, findings), *(markdown(sheet).rstrip() for sheet in sheets)]
     text = "\n\n".join([*parts, _USE, "## Licence and credit", *credit]) + "\n"
     return f"---\n{_metadata(items, licence, parquet)}---\n\n{text}" if parquet else text
@@ -123,6 +138,20 @@ def _questions(items: Sequence[Item]) -> Sheet:
             f"{n_several:,} questions accept more than one answer. CausalDriveBench's scorer knows one."
         )
     return Sheet("Questions", ("Rung", "Type", "Category", "Questions", "Keys"), rows, notes)
+
+
+def _blind_figures(findings: Findings) -> Iterator[Sheet]:
+    """For marked questions only."""
+    rows = [
+        [part, _SHORTCUTS[check.name], percent(check.value), percent(check.chance), f"{check.n:,}"]
+        for part, checks in findings.items()
+        if any(check.name == POSITION_ONLY for check in checks)
+        for check in checks
+        if check.name in _SHORTCUTS
+    ]
+    if rows:
+        header = "Part", "Answered from", "Accuracy (%)", "Chance (%)", "Questions"
+        yield Sheet("What can be answered without looking", header, rows, [_TWO_WORDINGS])
 
 
 def _authorship(items: Sequence[Item]) -> Sheet:

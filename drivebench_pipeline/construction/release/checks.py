@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
@@ -108,13 +109,14 @@ def _texts(value: object, place: str) -> Iterator[tuple[str, str]]:
 def leak_findings(release: Release) -> Findings:
     """A small source's leak would drown among the others, and a slight one shows only in all of them."""
     findings, built = {}, []
+    recordings = {item.record.scene_id: item.recording for item in release.items}
     for source, items in release.by_source.items():
         if questions := [question for item in items for question in item.questions]:
             rungs = [] if items[0].imported else candidate_rungs(release.project, source)
-            findings[source] = benchmark_checks(questions, rungs)
+            findings[source] = benchmark_checks(questions, rungs, recordings)
             built += [] if items[0].imported else [questions]
     if len(built) > 1:
-        findings[_ALL_BUILT] = benchmark_checks([question for questions in built for question in questions])
+        findings[_ALL_BUILT] = benchmark_checks(chain.from_iterable(built), recordings=recordings)
     return findings
 
 

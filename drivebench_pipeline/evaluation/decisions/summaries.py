@@ -15,7 +15,7 @@ from drivebench_pipeline.engine.stage import Rows, Stage
 from drivebench_pipeline.evaluation.decisions.other_splits import lagging_models, other_sources
 from drivebench_pipeline.evaluation.decisions.setups import setup_of
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
-from drivebench_pipeline.evaluation.summaries.flags import flags_of
+from drivebench_pipeline.evaluation.summaries.notes import flags_of
 from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import colt_split

@@ -5,8 +5,14 @@ from dataclasses import replace
 
 from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.evaluation.export.decision_sheets import decision_sheets, setup_notes
-from drivebench_pipeline.evaluation.summaries.flags import flag_notes, trajectory_flag_notes
+from drivebench_pipeline.evaluation.summaries.notes import (
+    ASKED,
+    flag_notes,
+    trajectory_flag_notes,
+    twin_notes,
+)
 from drivebench_pipeline.storage.exports.cells import (
+    ABSENT,
     Record,
     bracketed,
     model_name,
@@ -49,15 +55,27 @@ def sheets(
             if name == "leaderboard":
                 notes.insert(1, _guessing(max(rows, key=lambda row: row["n"])))
                 notes += setup_notes(decisions)
+            if name in ("leaderboard", "breakdowns", "comparisons"):
+                notes += twin_notes(tables["leaderboard"])
             if name != "trajectory_leaderboard":
                 notes += flag_notes(tables["leaderboard"])
             if name in ("trajectory_leaderboard", "correlations"):
                 notes += trajectory_flag_notes(tables["trajectory_leaderboard"])
             if any(row.get("partial") for row in rows):
                 notes.append("Partial results are unfinished, and unranked.")
-            header = list(cells[0])
+            header = [h for h in cells[0] if h not in _unused_headings(rows)]
             lines = [[row[heading] for heading in header] for row in cells]
             yield name, Sheet(f"{title} on {source}", header, lines, [note for note in notes if note])
+
+
+def _unused_headings(rows: Sequence[Record]) -> set[str]:
+    """Not every benchmark has twins, or marks."""
+    needs = {"Pairs": "n_pairs", "Their interval": "n_pairs", "Asked": "refer"}
+    return {heading for heading, column in needs.items() if not any(row.get(column) for row in rows)}
+
+
+def _pairs(row: Record, shown: str) -> dict[str, str]:
+    return {"Pairs": shown, "Their interval": bracketed(row["pair_ci_low"], row["pair_ci_high"], 100, 1)}
 
 
 def _leaderboard(row: Record, tables: Mapping[str, Sequence[Record]]) -> dict[str, str]:
@@ -77,11 +95,13 @@ def _leaderboard(row: Record, tables: Mapping[str, Sequence[Record]]) -> dict[st
         **{title: percent(groups.get(group)) for title, group in columns.items()},
         "All": percent(row["accuracy"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
+        **_pairs(row, percent(row["pair_accuracy"])),
         "Balanced": percent(row["balanced_accuracy"]),
         "n": text(row["n"]),
         "Unanswered": text(row["n_missing"] + row["n_error"] + row["n_unparsed"] + row["n_pending"]),
         "Beats blind": yes_or_no(row["beats_blind_baselines"]),
         "Preset": text(row["preset"]),
+        "Asked": text(ASKED[row["refer"]]),
     }
 
 
@@ -93,6 +113,7 @@ def _breakdown(row: Record, _: object) -> dict[str, str]:
         "n": text(row["n"]),
         "Accuracy": percent(row["accuracy"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
+        **_pairs(row, percent(row["pair_accuracy"])),
         "Balanced": percent(row["balanced_accuracy"]),
         "Chance": percent(row["chance"]),
         "Constant": percent(row["constant_accuracy"]),
@@ -104,11 +125,16 @@ def _comparison(row: Record, _: object) -> dict[str, str]:
         "Model": model_name(row),
         "Versus": row["versus"] + " (its backbone)" * row["versus_is_backbone"],
         "n": text(row["n"]),
-        "Difference": f"{100 * row['difference']:+.1f}",
+        "Difference": _points(row["difference"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
         "p": p_value(row["p_holm"]),
         "Significant": yes_or_no(row["significant"]),
+        **_pairs(row, _points(row["pair_difference"])),
     }
+
+
+def _points(difference: float | None) -> str:
+    return ABSENT if difference is None else f"{100 * difference:+.1f}"
 
 
 def _trajectories(row: Record, _: object) -> dict[str, str]:
@@ -124,6 +150,7 @@ def _trajectories(row: Record, _: object) -> dict[str, str]:
         **{f"Up to {t_s} s": number(row[f"error_up_to_{t_s}s_m"]) for t_s in (1, 2, 3)},
         "Penalised ADE": number(row["penalised_ade_m"]),
         "Interval": bracketed(row["ci_low_m"], row["ci_high_m"], 1, 2),
+        "Asked": text(ASKED[row["refer"]]),
     }
 
 

@@ -16,6 +16,7 @@ from drivebench_pipeline.domain.scores import NO_ANSWER
 from drivebench_pipeline.domain.statistics import Estimate, intervals, ratio, scene_clusters
 from drivebench_pipeline.domain.summaries import Accuracy, AnswerCount, Breakdown
 from drivebench_pipeline.evaluation.summaries.columns import Mask, Record
+from drivebench_pipeline.evaluation.summaries.pairs import pair_totals, twins_in, within
 from drivebench_pipeline.evaluation.summaries.results import Results
 
 _QUESTION_DIMENSIONS = (
@@ -27,9 +28,14 @@ _QUESTION_DIMENSIONS = (
     "causal_status",
     "answer_format",
 )
+GROUP_DIMENSIONS = ("location", "ego_speed", "subject_class", "distance", "position_only")
+"""The columns of `question_groups`."""
 _DECISION_DIMENSIONS = ("category", "position", "obstacle_type")
 _KIND = ("answer_format", "n_choices", "category", "correct_answer", "accepted_answers", "counted_answers")
 DIMENSIONS = tuple(dict.fromkeys(_QUESTION_DIMENSIONS + _DECISION_DIMENSIONS))
+
+Estimated = tuple[Record, dict[str, Estimate]]
+"""A row's fields without its intervals, and what those are taken from, by their prefix."""
 
 
 class Tally:
@@ -42,6 +48,7 @@ class Tally:
         self.results = results
         self.rows = results.questions.exploded("counted_answers")
         self.scenes = results.scenes(self.rows)
+        self.twins = twins_in(self.rows)
         values, kind_of = self.rows.grouped(*_KIND)
         self._kind_of = kind_of.astype(np.min_scalar_type(len(values)))
         self.kinds = kinds = [dict(zip(_KIND, found, strict=True)) for found in values]
@@ -82,12 +89,14 @@ class Tally:
             correct[in_format] = self._accepts[in_format, best]
         return "/".join(names), correct[self._kind_of[chosen]]
 
-    def accuracy(self, chosen: Mask) -> tuple[Record, dict[str, Estimate]]:
-        """The fields of `Accuracy` without intervals, and what those are taken from, by their prefix."""
+    def accuracy(self, chosen: Mask) -> Estimated:
+        """The fields of `Accuracy`."""
         kinds, scenes = self._kind_of[chosen], self.scenes[chosen]
         n, correct, classes = len(kinds), self._is_correct[kinds], self._class_of[kinds]
         fields: Record = dict.fromkeys(Accuracy.model_fields)
         fields |= {"n": n, "n_correct": int(correct.sum())}
+        twins = within(self.twins, chosen)
+        fields["n_pairs"] = len(twins)
         fields["n_scenes"] = np.count_nonzero(np.bincount(scenes + 1))
         if not n:
             return fields, {}
@@ -107,7 +116,12 @@ class Tally:
             "constant_accuracy": float(constant.mean()),
         }
         overall = by_class.reshape(n_clusters, 2, width).sum(axis=-1)
-        return fields, {"ci": (overall, ratio), "balanced_ci": (by_class, self._balanced)}
+        estimates: dict[str, Estimate] = {"ci": (overall, ratio), "balanced_ci": (by_class, self._balanced)}
+        if len(twins):
+            pairs = pair_totals(twins, self.scenes, self.correct)
+            fields["pair_accuracy"] = float(ratio(pairs.sum(axis=0)))
+            estimates["pair_ci"] = pairs, ratio
+        return fields, estimates
 
     def _balanced(self, sums: Floats) -> Floats:
         """From (..., 2 × classes) counts: the correct answers of each class, then its size."""
@@ -122,12 +136,15 @@ class Tally:
 
 def accuracies(groups: Iterable[tuple[Tally, Mask]]) -> list[Record]:
     """The fields of `Accuracy` for each."""
-    tallied = [tally.accuracy(chosen) for tally, chosen in groups]
-    found = iter(intervals([estimate for _, estimates in tallied for estimate in estimates.values()]))
-    for fields, estimates in tallied:
+    return with_intervals([tally.accuracy(chosen) for tally, chosen in groups])
+
+
+def with_intervals(rows: Sequence[Estimated]) -> list[Record]:
+    found = iter(intervals([estimate for _, estimates in rows for estimate in estimates.values()]))
+    for fields, estimates in rows:
         for prefix in estimates:
             fields[f"{prefix}_low"], fields[f"{prefix}_high"] = next(found)
-    return [fields for fields, _ in tallied]
+    return [fields for fields, _ in rows]
 
 
 def _span(ordered: Sequence[Any], value: Any) -> slice:
@@ -143,7 +160,8 @@ def _numbered(values: Sequence[Any]) -> tuple[list[Any], NDArray[np.int64]]:
 def breakdowns(tallies: Sequence[Tally]) -> Iterator[Breakdown]:
     """Group by group, so that the models of a group share its resamples."""
     are_decisions = any(t.rows.first("answer_format") == DECISION for t in tallies if t.rows)
-    for dimension in _DECISION_DIMENSIONS if are_decisions else _QUESTION_DIMENSIONS:
+    known = [name for name in GROUP_DIMENSIONS if tallies and all(name in tally.rows for tally in tallies)]
+    for dimension in _DECISION_DIMENSIONS if are_decisions else (*_QUESTION_DIMENSIONS, *known):
         for (value,) in {group for tally in tallies for group in tally.rows.grouped(dimension)[0]}:
             groups = [(t, chosen) for t in tallies if (chosen := t.rows.among(dimension, value)).any()]
             labels: Record = {"dimension": dimension, "value": None if value is None else str(value)}

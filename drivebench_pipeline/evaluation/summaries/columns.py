@@ -30,6 +30,9 @@ class Columns:
     def __len__(self) -> int:
         return next((len(codes) for _, codes in self._columns.values()), 0)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
     def __getitem__(self, name: str) -> list[Any]:
         values, codes = self._columns[name]
         return list(values[codes].tolist())
@@ -55,9 +58,28 @@ class Columns:
         if not self:
             return [], np.zeros(0, dtype=np.int64)
         columns = [self._columns[name] for name in names]
-        joint = np.ravel_multi_index([codes for _, codes in columns], [len(values) for values, _ in columns])
-        _, firsts, groups = np.unique(joint, return_index=True, return_inverse=True)
+        _, firsts, groups = np.unique(self.combined(*names), return_index=True, return_inverse=True)
         return list(zip(*(values[codes[firsts]] for values, codes in columns), strict=True)), groups
+
+    def combined(self, *names: str) -> Integers:
+        """A number for each row, which rows share if they agree in these columns."""
+        if not self:
+            return np.zeros(0, dtype=np.int64)
+        columns = [self._columns[name] for name in names]
+        return np.asarray(np.ravel_multi_index([c for _, c in columns], [len(v) for v, _ in columns]))
+
+    def joined(self, other: "Columns", key: Sequence[str]) -> "Columns":
+        """With those of the other's columns that hold a value, which are null where it lacks the key."""
+        if not (self and other):
+            return self
+        places = {found: place for place, found in enumerate(zip(*(other[n] for n in key), strict=True))}
+        rows = np.array([places.get(found, -1) for found in zip(*(self[n] for n in key), strict=True)])
+        added = {
+            name: (np.append(values, np.array([None])), np.append(codes, codes.dtype.type(len(values)))[rows])
+            for name, (values, codes) in other._columns.items()
+            if name not in key and any(values)
+        }
+        return Columns({**self._columns, **added})
 
     def take(self, rows: Mask | Integers) -> "Columns":
         if rows.dtype == bool and rows.all():

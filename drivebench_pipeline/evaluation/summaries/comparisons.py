@@ -8,15 +8,17 @@ import numpy as np
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
+    Estimate,
     Integers,
     holm,
-    intervals,
     paired_p_value,
     ratio,
     scene_totals,
 )
 from drivebench_pipeline.domain.summaries import Comparison
-from drivebench_pipeline.evaluation.summaries.columns import Mask, Record
+from drivebench_pipeline.evaluation.summaries.accuracy import Estimated, with_intervals
+from drivebench_pipeline.evaluation.summaries.columns import Mask
+from drivebench_pipeline.evaluation.summaries.pairs import twins_in
 from drivebench_pipeline.evaluation.summaries.results import Results
 
 
@@ -31,16 +33,25 @@ class Pairing:
         ]
         self._scenes = np.zeros(len(places), dtype=np.int64)
         self._outcomes = {found.model: np.full(len(places), np.nan) for found in results}
+        self._twins: dict[str, Integers] = {}
         for found, at in zip(results, lined_up, strict=True):
             counted = _takes_part(found)
             self._scenes[at] = found.scenes(found.questions)
             self._outcomes[found.model][at[counted]] = found.questions.numbers("correct")[counted]
+            self._twins[found.model] = at[twins_in(found.questions)]
 
     def shared(self, model: str, versus: str) -> tuple[Integers, Floats, Floats]:
         """The scenes of the questions that both are scored on, and each one's outcomes."""
         ours, theirs = self._outcomes[model], self._outcomes[versus]
         both = ~np.isnan(ours + theirs)
         return self._scenes[both], ours[both], theirs[both]
+
+    def shared_pairs(self, model: str, versus: str) -> tuple[Integers, Floats, Floats]:
+        """The same for pairs of twins, where an outcome is 1 if both are right."""
+        twins = self._twins[model]
+        ours, theirs = (self._outcomes[name][twins].prod(axis=1) for name in (model, versus))
+        both = ~np.isnan(ours + theirs)
+        return self._scenes[twins[both, 0]], ours[both], theirs[both]
 
 
 def _takes_part(results: Results) -> Mask:
@@ -56,10 +67,7 @@ def difference_totals(scenes: Integers, ours: Floats, theirs: Floats) -> Floats:
 def comparisons(results: Sequence[Results], pairing: Pairing) -> list[Comparison]:
     pairs = [_oriented(*pair) for pair in combinations(results, 2)]
     compared = [found for ours, theirs in pairs if (found := _compared(ours, theirs, pairing))]
-    bounds = intervals([(totals, ratio) for _, totals in compared])
-    rows: list[Record] = [
-        row | {"ci_low": low, "ci_high": high} for (row, _), (low, high) in zip(compared, bounds, strict=True)
-    ]
+    rows = with_intervals(compared)
     tested = [row for row in rows if row["p_value"] is not None]
     for row, p_holm in zip(tested, holm([row["p_value"] for row in tested]), strict=True):
         row |= {"p_holm": p_holm, "significant": p_holm < ALPHA}
@@ -75,8 +83,7 @@ def _oriented(first: Results, second: Results) -> tuple[Results, Results]:
     return first, second
 
 
-def _compared(model: Results, versus: Results, pairing: Pairing) -> tuple[Record, Floats] | None:
-    """The fields but for the interval, and the totals that it is taken from."""
+def _compared(model: Results, versus: Results, pairing: Pairing) -> Estimated | None:
     scenes, ours, theirs = pairing.shared(model.model, versus.model)
     if not len(scenes):
         return None
@@ -95,4 +102,14 @@ def _compared(model: Results, versus: Results, pairing: Pairing) -> tuple[Record
         "p_holm": None,
         "significant": None,
     }
-    return fields, totals
+    estimates: dict[str, Estimate] = {"ci": (totals, ratio)}
+    scenes, ours, theirs = pairing.shared_pairs(model.model, versus.model)
+    fields["n_pairs"] = len(scenes)
+    if len(scenes):
+        fields |= {
+            "pair_accuracy": float(ours.mean()),
+            "versus_pair_accuracy": float(theirs.mean()),
+            "pair_difference": float((ours - theirs).mean()),
+        }
+        estimates["pair_ci"] = difference_totals(scenes, ours, theirs), ratio
+    return fields, estimates

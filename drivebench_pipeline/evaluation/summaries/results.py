@@ -11,16 +11,23 @@ from drivebench_pipeline.config.local import BaselineEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
+from drivebench_pipeline.domain.summaries import QuestionGroups, Refer
 from drivebench_pipeline.evaluation.summaries.columns import ColumnReader, Columns, Record
-from drivebench_pipeline.evaluation.summaries.flags import flags_of, n_replies
+from drivebench_pipeline.evaluation.summaries.notes import flags_of, n_replies
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
+from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.roster import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.causaldrivebench.layout import UNKNOWN
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY, Table, columns_of
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
+from drivebench_pipeline.storage.table import ANSWER_KEY, QUESTION_KEY, Table, columns_of
+from drivebench_pipeline.storage.tables.scores import (
+    QUESTION_GROUPS,
+    SCORES,
+    TRAJECTORY_SCORES,
+    VARIANT_SCORES,
+)
 
 _UNUSED_COLUMNS = {"waypoints", "flags", "grade", "horizon_s", "qa_predicted", "divergence_m", "read_by"}
 _FAILURES = ("missing", "error", "unparsed", "pending")
@@ -32,11 +39,13 @@ class Results:
     entry: ModelEntry
     partial: bool
     questions: Columns
+    """With the columns of `question_groups` that hold a value."""
     variants: Columns
     """Rotations and repeats, without faults."""
     trajectories: Columns
     """Without repeats."""
     scene_numbers: Mapping[str, int]
+    refer: Refer | None = None
 
     @property
     def is_baseline(self) -> bool:
@@ -60,6 +69,7 @@ class Results:
         return failures | {
             "baseline": self.is_baseline,
             "preset": rows.first("preset"),
+            "refer": self.refer,
             "flags": flags_of(rows),
             "n_replies": n_replies(rows),
             "n_truncated": int(rows.among("ending", "truncated").sum()),
@@ -76,20 +86,32 @@ def load_results(project: Project, source: str, unfinished: Sequence[str]) -> li
     scene_numbers = {scene_id: number for number, scene_id in enumerate(known_scenes)}
 
     readers = [_reader(project, table, source) for table in (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES)]
+    group_reader = ColumnReader(project.lake, QuestionGroups.model_fields, QUESTION_KEY)
+    groups = group_reader.read([file for _, file in project.lake.files(QUESTION_GROUPS, Partition(source))])
+    has_marks = groups.mapped("subject_class", bool).any()
 
     def results_of(model: str) -> Results:
         questions, variants, trajectories = (read(model) for read in readers)
+        entry = project.config.all_models[model]
         return Results(
             model=model,
-            entry=project.config.all_models[model],
+            entry=entry,
             partial=model in unfinished or EVERY_MODEL in unfinished,
-            questions=questions,
+            questions=questions.joined(groups, QUESTION_KEY),
             variants=variants.take(~variants.among("variant", *QUESTION_FAULTS)),
             trajectories=trajectories.take(trajectories.among("repeat", 0)),
             scene_numbers=scene_numbers,
+            refer=refer_of(project, entry) if has_marks else None,
         )
 
     return [results_of(model) for model in sorted(models_for(project, source))]
+
+
+def refer_of(project: Project, entry: ModelEntry) -> Refer | None:
+    """How a model is told what a question is about; None if it has no preset."""
+    if (preset := preset_of(project, entry)) is None:
+        return None
+    return "words" if preset.refers_in_words else "mark"
 
 
 def _reader(project: Project, table: Table[Any], source: str) -> Callable[[str], Columns]:

@@ -22,6 +22,7 @@ from drivebench_pipeline.domain.summaries import AnswerCount, LeaderboardRow, Tr
 from drivebench_pipeline.evaluation.summaries.accuracy import Tally, accuracies, answer_bias
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 from drivebench_pipeline.evaluation.summaries.comparisons import Pairing, difference_totals
+from drivebench_pipeline.evaluation.summaries.pairs import twins_in, within
 from drivebench_pipeline.evaluation.summaries.results import Results
 from drivebench_pipeline.models.roster import BLIND_BASELINES
 
@@ -41,12 +42,24 @@ def leaderboard(
             **results.question_labels,
             **results.standing(results.questions),
             **accuracy,
+            **_position_only(results.questions),
             rank=rank_among(costs[results.model], list(costs.values())) if ranked else None,
             beats_blind_baselines=_beats(tally, pairing, blind) if ranked else None,
             favoured_answer=favoured_answer,
             answer_bias=bias,
             n_refused=int(results.questions.among("ending", "refused").sum()),
         )
+
+
+def _position_only(questions: Columns) -> Record:
+    if "position_only" not in questions:
+        return {}
+    was_tried, is_solved = questions.mapped("position_only", bool), questions.among("position_only", "solved")
+    twins = within(twins_in(questions), was_tried)
+    return {
+        "position_only_accuracy": float(is_solved[was_tried].mean()) if was_tried.any() else None,
+        "position_only_pair_accuracy": float(is_solved[twins].all(axis=1).mean()) if len(twins) else None,
+    }
 
 
 def _beats(tally: Tally, pairing: Pairing, blind: Sequence[str]) -> bool | None:

@@ -9,9 +9,17 @@ from drivebench_pipeline.domain.summaries import (
     Consistency,
     Correlation,
     LeaderboardRow,
+    QuestionGroups,
     TrajectoryStanding,
 )
-from drivebench_pipeline.storage.table import ANSWER_KEY, BY_MODEL_AND_BLOCK, BY_SOURCE, Check, Table
+from drivebench_pipeline.storage.table import (
+    ANSWER_KEY,
+    BY_MODEL_AND_BLOCK,
+    BY_SOURCE,
+    QUESTION_KEY,
+    Check,
+    Table,
+)
 
 _SCORE_CHECKS: tuple[Check[Score], ...] = (
     Check(
@@ -77,6 +85,13 @@ TRAJECTORY_SCORES = Table(
         ),
     ),
 )
+QUESTION_GROUPS = Table(
+    "question_groups",
+    QuestionGroups,
+    "The groups that each question belongs to in `breakdowns`, besides those that are columns of `scores`.",
+    key=QUESTION_KEY,
+    partition_by=BY_SOURCE,
+)
 LEADERBOARD = Table(
     "leaderboard",
     LeaderboardRow,
@@ -102,9 +117,8 @@ LEADERBOARD = Table(
 BREAKDOWNS = Table(
     "breakdowns",
     Breakdown,
-    "Accuracy by rung, type, category, difficulty, graph structure, causal status and format; for "
-    "CoLT-Drive, "
-    "by category, position and obstacle.",
+    "Accuracy by rung, type, category, difficulty, graph structure, causal status, format and the columns of "
+    "`question_groups`; for CoLT-Drive, by category, position and obstacle.",
     key=("model", "dimension", "value"),
     partition_by=BY_SOURCE,
 )

@@ -1,6 +1,6 @@
 // Which questions a URL stands for. Pages count with this too, so a number and its list cannot disagree.
 drivebench.filters = (() => {
-  const { DIMENSIONS, NONE, matcher, sum } = drivebench.parts;
+  const { DIMENSIONS, NONE, groupBy, matcher, sum } = drivebench.parts;
   const STATUSES = { o: "ok", u: "unparsed", e: "error", m: "missing", p: "pending" };
   const OUTCOMES = new Map([
     ["correct", (result) => result.correct],
@@ -97,5 +97,15 @@ drivebench.filters = (() => {
     };
   }
 
-  return { OUTCOMES, loadIndex, select, tally, judgedBy };
+  /** The pairs of twins among these questions that a model is scored on, and how many it has both right. */
+  function tallyPairs(index, model, questions) {
+    const resultOf = ({ place }) => index.results.get(model)?.[place];
+    const scored = questions.filter((q) => q.pair_id && resultOf(q)?.counted.length);
+    const pairs = [...groupBy(scored, (q) => JSON.stringify([q.scene_id, q.sample_id, q.pair_id])).values()]
+      .map((twins) => ["Yes", "No"].map((key) => twins.find((q) => q.correct_answer === key)))
+      .filter((twins) => twins.every(Boolean));
+    return { n: pairs.length, nCorrect: sum(pairs.map((twins) => twins.every((q) => resultOf(q).correct))) };
+  }
+
+  return { OUTCOMES, loadIndex, select, tally, tallyPairs, judgedBy };
 })();

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS
+from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS, GROUP_DIMENSIONS
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import QUESTION_KEY
@@ -14,11 +14,11 @@ from drivebench_pipeline.storage.tables.balance import QA_DROPPED
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.storage.tables.scores import QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.web.report.question_audit import question_audit
 from drivebench_pipeline.web.report.tables import base_rows, packed, question_key, rows_of
 
-_SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers")
+_SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers", "pair_id")
 _STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}
 _ABSENT, _NO_SCORE = " ", "x"
 _MOST_PROBLEMS = 200
@@ -35,6 +35,8 @@ def questions(project: Project, source: str) -> Json:
     scores = base_rows(project, SCORES, within, "status", "counted_answers", *_SCORED_AS)
     for key, score in {question_key(score): score for score in scores}.items():
         asked[key] = asked.get(key, {"question": "(No longer in the benchmark.)"}) | score
+    for groups in rows_of(project, QUESTION_GROUPS, within):
+        asked.get(question_key(groups), {}).update(groups)
     places = {key: place for place, key in enumerate(sorted(asked))}
     statuses: dict[str, list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
     answers: dict[str, list[list[str]]] = defaultdict(lambda: [[]] * len(places))
@@ -42,8 +44,9 @@ def questions(project: Project, source: str) -> Json:
         place = places[question_key(score)]
         statuses[score["model"]][place] = _STATUS_LETTERS[score["status"]]
         answers[score["model"]][place] = [answer or "-" for answer in score["counted_answers"]]
+    columns = (*QUESTION_KEY, "question", *_SCORED_AS, *GROUP_DIMENSIONS)
     return {
-        "questions": packed((asked[key] for key in places), (*QUESTION_KEY, "question", *_SCORED_AS)),
+        "questions": packed((asked[key] for key in places), columns),
         "models": [
             {"model": model, "statuses": "".join(statuses[model]), "answers": answers[model]}
             for model in sorted(statuses)

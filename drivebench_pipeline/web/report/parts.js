@@ -38,6 +38,11 @@ drivebench.parts = (() => {
     ["graph_structure", "Graph structure"],
     ["causal_status", "Causal status"],
     ["answer_format", "Format"],
+    ["location", "Location"],
+    ["ego_speed", "Ego speed"],
+    ["subject_class", "Class"],
+    ["distance", "Distance"],
+    ["position_only", "From the mark's position alone"],
     ["position", "Position"],
     ["obstacle_type", "Obstacle"],
   ]);
@@ -224,6 +229,10 @@ drivebench.parts = (() => {
     return [list, last > 1 && h("div", { class: "row" }, turn(-1, "Previous"), status, turn(1, "Next"))];
   }
 
+  /** Such as `61.2–70.4`; null without an interval. */
+  const span = (low, high) =>
+    low === null || low === undefined ? null : `${(100 * low).toFixed(1)}–${(100 * high).toFixed(1)}`;
+
   const byRank = (x, y) => (x.rank ?? Infinity) - (y.rank ?? Infinity) || naturally(x.model, y.model);
   const standings = (summary) => [...summary.leaderboard].sort(byRank);
   const modelName = (model, row) =>
@@ -232,6 +241,7 @@ drivebench.parts = (() => {
       { class: "model" },
       h("span", null, model),
       row?.baseline && badge("baseline"),
+      row?.refer && badge(row.refer === "words" ? "in words" : "by marks"),
       row?.partial && badge("partial", "warn"),
       row?.flags?.map((flag) => badge(words(flag), "warn")),
     );
@@ -242,6 +252,7 @@ drivebench.parts = (() => {
     metres,
     dollars,
     points,
+    span,
     plural,
     sum,
     mean,

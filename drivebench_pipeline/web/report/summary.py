@@ -10,7 +10,7 @@ from drivebench_pipeline.domain.scores import ADE_CAP_M
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.privacy import scrubber
-from drivebench_pipeline.evaluation.summaries.flags import flag_notes
+from drivebench_pipeline.evaluation.summaries.notes import flag_notes
 from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL, as_of_now
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.pipeline.stages import stages_until

@@ -3,7 +3,9 @@ import random
 import pytest
 
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline.domain.marks import box_option
 from drivebench_pipeline_tests.construction.balancing.made import question
+from drivebench_pipeline_tests.support.twins import mark, twins
 
 NOUNS = ["car", "bus", "van", "cyclist", "truck", "walker"]
 
@@ -109,3 +111,70 @@ def test_classifiers_learn_from_the_same_part_of_a_large_set_and_the_rest_counts
     checks = checked(made(200))
     assert (checks["text_classifier"].n, checks["constant_answer"].n) == (80, 200)
     assert checks == checked(reversed(list(made(200))))
+
+
+def lettered(n_scenes, seed):
+    rng = random.Random(seed)
+    for number in range(n_scenes):
+        yield question(
+            99,
+            rng.choice("ABC"),
+            options=[box_option(letter) for letter in "ABC"],
+            scene_id=f"nuscenes-scene-{number:04d}",
+            question="Which slows you?",
+            question_in_words="Which slows you?",
+            marks=[mark(f"car_{letter}", across=rng.uniform(0.1, 0.9), tag=letter) for letter in "ABC"],
+        )
+
+
+def test_exact_twins_pass_however_few_while_words_and_places_only_inform():
+    checks = checked(twins(6))
+    blocking = [checks[name] for name in ("constant_answer", "text_classifier", "text_trees")]
+    assert [(check.value, check.passed, check.blocking) for check in blocking] == [(0.5, True, True)] * 3
+    informing = [
+        checks[name] for name in ("text_classifier_in_words", "text_trees_in_words", "position_only")
+    ]
+    assert [(check.value, check.passed, check.blocking) for check in informing] == [(1, False, False)] * 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_lucky_letters_among_twins_fail_nothing(seed):
+    checks = benchmark_checks([*twins(5, telling=0.5, seed=seed), *lettered(5, seed)])
+    assert [check.name for check in checks if check.blocking and check.passed is False] == []
+
+
+def test_a_category_that_follows_from_the_key_is_no_leak_since_no_model_sees_it():
+    questions = [q.model_copy(update={"category": f"only-{q.correct_answer}"}) for q in lettered(60, 0)]
+    assert [check.name for check in benchmark_checks(questions) if check.passed is False] == []
+
+
+def test_the_forest_blocks_marked_questions_whose_words_tell_in_combination():
+    def worded(n, q):
+        is_negated = n // 2 % 2
+        noun = "car" if (q.correct_answer == "Yes") != is_negated else "bus"
+        return q.model_copy(update={"question": f"{'Not' if is_negated else 'So'} that is the big {noun}?"})
+
+    forest = checked([worded(n, q) for n, q in enumerate(twins(10))])["text_trees"]
+    assert (forest.value, forest.passed, forest.blocking) == (1, False, True)
+
+
+def test_unmarked_questions_beside_marked_ones_get_an_advisory_forest_of_their_own():
+    checks = checked([*twins(5), *made(9)])
+    assert (checks["text_trees"].n, checks["text_trees_unmarked"].blocking) == (40, False)
+    assert "position_only" not in checked(made(9))
+
+
+def test_position_only_learns_nothing_from_the_recording_that_it_answers_on():
+    """The middle means Yes in one recording and No in the other."""
+    flipped = [q.model_copy(update={"scene_id": f"other-{q.scene_id}"}) for q in twins(5, telling=0)]
+    questions = [*twins(5), *flipped]
+    recordings = {q.scene_id: q.scene_id.partition("-")[0] for q in questions}
+    assert checked(questions, (), recordings)["position_only"].value == 0
+    assert checked(twins(5), (), recordings)["position_only"].value == 1
+
+
+def test_position_only_sees_no_class_or_distance():
+    def centred(q):
+        return q.model_copy(update={"marks": [q.marks[0].model_copy(update={"box": [0.4, 0.4, 0.6, 0.6]})]})
+
+    assert checked(map(centred, twins(6)))["position_only"].value == 0.5

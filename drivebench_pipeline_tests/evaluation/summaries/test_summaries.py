@@ -69,7 +69,7 @@ def test_breakdowns_divide_the_whole(root):
     groups = {(row.dimension, row.value): row for row in rows_of(root, BREAKDOWNS, "c")}
     assert groups["rung", "1"].accuracy == CORRECT["c"][:, 1::2].mean()
     assert groups["difficulty", None].n == TRUTH.size
-    assert sum(row.n for row in groups.values()) == TRUTH.size * 7
+    assert sum(row.n for row in groups.values()) == TRUTH.size * len({dimension for dimension, _ in groups})
 
 
 def test_every_result_carries_the_same_fingerprint(root):

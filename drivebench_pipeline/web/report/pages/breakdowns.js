@@ -1,10 +1,11 @@
 (() => {
-  const { h, charts } = drivebench;
+  const { h, charts, replace } = drivebench;
   const {
     DIMENSIONS,
     NONE,
     a,
     card,
+    choice,
     count,
     distinct,
     heading,
@@ -20,9 +21,36 @@
     valueName,
   } = drivebench.parts;
   const FULL_COLOUR_AT = 0.4;
+  const PAIR_CHANCE = 0.25;
+  /** How each measure is read from a row of `breakdowns`. */
+  const MEASURES = {
+    accuracy: {
+      name: "Accuracy",
+      about: "Blue is above the group's best constant answer, and orange below it.",
+      footer: ["best constant", "questions"],
+      of: (row) => ({ ...row, share: row.accuracy, low: row.ci_low, high: row.ci_high, level: row.constant_accuracy }),
+    },
+    pairs: {
+      name: "Pair accuracy",
+      about: "The share of twins with both right, where both are in the group. Blue is above guessing.",
+      footer: ["guessing", "pairs"],
+      of: (row) => ({
+        ...row,
+        n: row.n_pairs,
+        n_correct: Math.round(row.pair_accuracy * row.n_pairs),
+        share: row.pair_accuracy,
+        low: row.pair_ci_low,
+        high: row.pair_ci_high,
+        level: PAIR_CHANCE,
+      }),
+    },
+  };
 
-  function heatMap({ summary, link }, models, dimension) {
-    const cells = summary.breakdowns.filter((cell) => cell.dimension === dimension);
+  function heatMap({ summary, link }, models, dimension, measure) {
+    const cells = summary.breakdowns
+      .filter((cell) => cell.dimension === dimension)
+      .map(measure.of)
+      .filter((cell) => cell.n);
     const values = distinct(cells.map((cell) => cell.value)).sort(naturally);
     if (values.every((value) => value === null)) return null;
     const to = (value, model) => link("questions", { model, [dimension]: value ?? NONE });
@@ -32,22 +60,22 @@
     const cell = (model, value) => {
       const found = cells.find((c) => c.model === model && c.value === value);
       if (!found) return "–";
-      const interval = found.ci_low === null ? "" : `; ${percent(found.ci_low)} to ${percent(found.ci_high)}`;
+      const interval = found.low === null ? "" : `; ${percent(found.low)} to ${percent(found.high)}`;
       const title = `${count(found.n_correct)} of ${count(found.n)}${interval}`;
       return charts.heat(
-        (found.accuracy - found.constant_accuracy) / FULL_COLOUR_AT,
+        (found.share - found.level) / FULL_COLOUR_AT,
         to(value, model),
-        percent(found.accuracy, 0),
+        percent(found.share, 0),
         title,
       );
     };
     const rows = [
       ...models.map((row) => [
-        modelName(row.model, { partial: row.partial, flags: row.flags }),
+        modelName(row.model, { ...row, baseline: false }),
         ...values.map((value) => cell(row.model, value)),
       ]),
-      [note("best constant"), ...fullest.map((most) => note(a(to(most.value), percent(most.constant_accuracy, 0))))],
-      [note("questions"), ...fullest.map((most) => note(a(to(most.value), count(most.n))))],
+      [note(measure.footer[0]), ...fullest.map((most) => note(a(to(most.value), percent(most.level, 0))))],
+      [note(measure.footer[1]), ...fullest.map((most) => note(a(to(most.value), count(most.n))))],
     ];
     const columns = [
       "Model",
@@ -151,16 +179,25 @@
       const models = standings(context.summary);
       if (!models.length)
         return [heading("Breakdowns"), note("No model has been scored on this source's questions.")];
+      const [about, maps] = [h("span"), h("div", { class: "flow" })];
+      const draw = (measure) => {
+        replace(about, `${measure.name} by group. ${measure.about}`);
+        replace(
+          maps,
+          [...DIMENSIONS.keys()].map((dimension) => heatMap(context, models, dimension, measure)),
+        );
+      };
+      const chosen = context.params.measure === "pairs" ? "pairs" : "accuracy";
+      const options = Object.entries(MEASURES).map(([id, { name }]) => [id, name]);
+      const menu = choice("Measure", options, chosen, (measure) => {
+        context.remember({ measure });
+        draw(MEASURES[measure]);
+      });
+      draw(MEASURES[chosen]);
       return [
-        heading(
-          "Breakdowns",
-          "Accuracy by group. Blue is above the group's best constant answer, and orange below it.",
-        ),
-        h(
-          "div",
-          { class: "flow" },
-          [...DIMENSIONS.keys()].map((dimension) => heatMap(context, models, dimension)),
-        ),
+        heading("Breakdowns", about),
+        models.some((row) => row.n_pairs) && h("div", { class: "filters" }, menu),
+        maps,
         h(
           "div",
           { class: "grid halves" },

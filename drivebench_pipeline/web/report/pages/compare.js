@@ -25,10 +25,12 @@
     const found = drivebench.comparisonOf(summary, model, versus);
     if (!found) return notice("warn", "Choose two models that have answered the same questions.");
     const sign = found.model === model ? 1 : -1;
-    const interval =
-      found.ci_low === null
-        ? null
-        : [found.ci_low, found.ci_high].map((end) => sign * end).sort((x, y) => x - y);
+    const between = (...ends) =>
+      ends
+        .map((end) => sign * end)
+        .sort((x, y) => x - y)
+        .map(points)
+        .join(" to ");
     const [ahead, behind] = (
       found.difference > 0 ? [found.model, found.versus] : [found.versus, found.model]
     ).map((name) => h("strong", null, name));
@@ -36,10 +38,15 @@
       " The difference is ",
       a(link("questions", { model, versus }), `${points(sign * found.difference)} points on ${plural(found.n, "question")}`),
       ` from ${plural(found.n_scenes, "scene")}`,
-      interval && `, 95 % interval ${interval.map(points).join(" to ")}`,
+      found.ci_low !== null && `, 95 % interval ${between(found.ci_low, found.ci_high)}`,
       found.p_holm !== null &&
         `, p ${found.p_holm < 0.001 ? "< 0.001" : `= ${found.p_holm.toFixed(3)}`} after Holm's correction`,
       ".",
+      found.n_pairs > 0 && [
+        ` On ${plural(found.n_pairs, "pair")} of twins it is ${points(sign * found.pair_difference)} points`,
+        found.pair_ci_low !== null && `, 95 % interval ${between(found.pair_ci_low, found.pair_ci_high)}`,
+        ".",
+      ],
     ];
     if (found.partial) return notice("warn", "These results are partial, and show no winner.", figures);
     if (found.significant === null)

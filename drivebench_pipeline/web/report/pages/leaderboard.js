@@ -14,6 +14,7 @@
     plural,
     points,
     samplesTile,
+    span,
     standings,
     sum,
     table,
@@ -45,6 +46,7 @@
     const failing = contenders.filter((row) => row.beats_blind_baselines === false);
     const unsure = contenders.filter((row) => row.beats_blind_baselines === null);
     const beating = contenders.filter((row) => row.beats_blind_baselines);
+    const placed = rows.find((row) => Number.isFinite(row.position_only_accuracy));
     const errors = rows[0]?.n_benchmark_errors;
     return h(
       "ul",
@@ -73,6 +75,22 @@
         rows.filter((row) => row.partial),
         ...["has", "have"].map((verb) => ` ${verb} partial results, which are not ranked.`),
       ),
+      about(
+        "warn",
+        rows.filter((row) => row.refer === "words"),
+        ...["was", "were"].map(
+          (verb) => ` ${verb} asked in words. Unlike a mark, a description hints at the answer, even without pictures.`,
+        ),
+      ),
+      placed &&
+        line(
+          "",
+          h("strong", null, "position_only"),
+          ", which knows only each mark's camera, place and size, scores ",
+          a(link("questions", { position_only: "solved" }), percent(placed.position_only_accuracy)),
+          ` and ${percent(placed.position_only_pair_accuracy)} of pairs. `,
+          a(link("questions", { position_only: "failed", model: best?.model }), "See the questions that it fails."),
+        ),
       rows.flatMap((row) => row.flag_notes).map((text) => line("warn", text)),
       errors > 0 &&
         line(
@@ -147,6 +165,12 @@
       (tick) => String(+(100 * tick).toFixed(1)),
       fullest.constant_accuracy,
     );
+    const hasPairs = rows.some((row) => row.n_pairs);
+    const pairs = (row, to) => [
+      h("strong", null, to({ answer_format: "binary" }, percent(row.pair_accuracy))),
+      row.pair_ci_low !== null &&
+        note(to({ answer_format: "binary" }, span(row.pair_ci_low, row.pair_ci_high))),
+    ];
     const cells = (row, i) => {
       const to = (more, text) => a(context.link("questions", { model: row.model, ...more }), text);
       const failures = [...FAILURES].filter(([status]) => row[`n_${status}`]);
@@ -164,7 +188,8 @@
           row.ci_low !== null &&
             h("span", { class: "visually-hidden" }, `${percent(row.ci_low)} to ${percent(row.ci_high)}`),
         ],
-        row.ci_low === null ? "–" : to({}, `${(100 * row.ci_low).toFixed(1)}–${(100 * row.ci_high).toFixed(1)}`),
+        row.ci_low === null ? "–" : to({}, span(row.ci_low, row.ci_high)),
+        ...(hasPairs ? [pairs(row, to)] : []),
         to({}, percent(row.balanced_accuracy)),
         blindVerdict(row),
         lead(context, row, rows[i + 1]),
@@ -181,6 +206,7 @@
       ["Accuracy", "number"],
       [plot.axis, "plot"],
       ["95 % interval", "number"],
+      ...(hasPairs ? [["Pairs", "number"]] : []),
       ["Balanced", "number"],
       "Beats blind baselines",
       ["Lead over next", "number"],
@@ -195,6 +221,7 @@
         `The dashed line is the best constant answer, ${fullest.constant_answer ?? "–"}, at `,
         a(context.link("questions"), percent(fullest.constant_accuracy)),
         `; guessing scores ${percent(fullest.chance)}. `,
+        hasPairs && "Pairs is the share of twin questions with both right, where guessing scores 25\u202f%. ",
         fullest.ci_low === null
           ? "Intervals and tests need ten scenes. "
           : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",

@@ -48,11 +48,14 @@
   function totals(index, params, questions) {
     const scored = (model) => {
       const { n, nCorrect } = filters.tally(index, model, questions);
+      const pairs = filters.tallyPairs(index, model, questions);
       return h(
         "p",
         null,
         h("strong", null, model),
         `: ${count(nCorrect)} of ${count(n)} correct, ${percent(nCorrect / n)}`,
+        pairs.n > 0 &&
+          `; both twins in ${count(pairs.nCorrect)} of ${plural(pairs.n, "pair")}, ${percent(pairs.nCorrect / pairs.n)}`,
       );
     };
     const recalls = [...groupBy(questions, (q) => q.correct_answer)]

@@ -1,10 +1,11 @@
-"""Flags on a result whose score may say more about the form of its replies than about the model."""
+"""What is said beside results: flags on scores that may be too low, and what to compare scores with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from drivebench_pipeline.domain.summaries import MANY_UNREAD, Flag
 from drivebench_pipeline.evaluation.summaries.columns import Columns
+from drivebench_pipeline.storage.exports.cells import percent
 
 _NOTES: dict[Flag, str] = {
     "cut_off": "{n_truncated:,} of the {n_replies:,} replies of {model} were cut off at its token limit, "
@@ -12,6 +13,7 @@ _NOTES: dict[Flag, str] = {
     "unread": "{n_unparsed:,} of the {n_replies:,} replies of {model} could not be read, "
     "so its score may be too low.",
 }
+ASKED = {"mark": "by marks", "words": "in words", None: None}
 
 
 def flags_of(scores: Columns) -> list[Flag]:
@@ -39,6 +41,25 @@ def trajectory_flag_notes(standings: Iterable[Mapping[str, Any]]) -> list[str]:
     return [
         f"Trajectories ({trajectory_kind(row)}): {note}" for row in standings for note in flag_notes([row])
     ]
+
+
+def twin_notes(standings: Sequence[Mapping[str, Any]]) -> list[str]:
+    """What pair accuracy is, what the places of the marks give away, and who was asked in words."""
+    notes = []
+    if any(row["n_pairs"] for row in standings):
+        notes.append("Pairs is the share of twin questions with both right. Guessing scores 25 % there.")
+    if tried := next((row for row in standings if row["position_only_accuracy"] is not None), None):
+        accuracy, pairs = (percent(tried[f"position_only_{name}"]) for name in ("accuracy", "pair_accuracy"))
+        notes.append(
+            f"position_only, which knows only each mark's camera, place and size, scores {accuracy} % "
+            f"and {pairs} % of pairs."
+        )
+    if in_words := [row["model"] for row in standings if row["refer"] == "words"]:
+        notes.append(
+            f"Asked in words: {', '.join(in_words)}. Unlike a mark, a description hints at the answer, so a "
+            "model can then beat chance without looking."
+        )
+    return notes
 
 
 def trajectory_kind(standing: Mapping[str, Any]) -> str:
