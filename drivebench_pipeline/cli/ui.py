@@ -19,6 +19,7 @@ def ui(
     """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
     from drivebench_pipeline.config.loading import PROJECT_VARIABLE, project_root
     from drivebench_pipeline.errors import InputError
+    from drivebench_pipeline.orchestration.assets import main_lineage_page
     from drivebench_pipeline.orchestration.history import despite_history
     from drivebench_pipeline.orchestration.instance import dagster_home, is_cluster, open_instance
     from drivebench_pipeline.orchestration.partitions import sync_partitions
@@ -42,6 +43,7 @@ def ui(
     os.environ.setdefault("PYTHONWARNINGS", "ignore")
     os.chdir(home)
     say(f"Starting the Dagster UI at {address_of(host, port)}. Ctrl-C stops it.")
+    say(f"Begin with the path from records to the leaderboard: {address_of(host, port)}{main_lineage_page()}")
     arguments = ["dev", "-m", "drivebench_pipeline.definitions", "--host", host, "--port", str(port)]
     # A shell starts background jobs with Ctrl-C ignored, and Dagster stops its services with that signal.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

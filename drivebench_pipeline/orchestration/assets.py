@@ -1,6 +1,6 @@
 """One Dagster asset per table, generated from the stages and the table declarations."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,15 +27,31 @@ from drivebench_pipeline.storage.table import Table
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
 _WRITER = {table: stage for phase in PHASES for stage in phase.stages for table in stage.writes}
+_MAIN_TAG = "main"
+_MAIN_TABLES = (
+    *("records", "graphs", "pruned_graphs", "cleaned_graphs", "reviewed_graphs", "verified_graphs"),
+    *("qa_candidates", "qa", "predictions", "scores", "leaderboard"),
+)
+"""The unbroken path from logs to results, which `ui` opens on."""
 _LAST = {"dagster/priority": "-1"}
 """For a step that only waits for its worker."""
 _MANY_PARTITIONS = 50
 """Dagster leaves cycles behind for each, which from here on are worth collecting."""
 
 
+class ItemsFailed(dg.Failure):
+    """Ends a run that did all its steps, and left errors in `problems`."""
+
+
 def outcomes(project: Project) -> dict[str, Outcome]:
     """What each stage has done, for the runner to report."""
     return project.once("outcomes", lambda: defaultdict(Outcome))
+
+
+def main_lineage_page() -> str:
+    """The UI's page with the main tables alone, and their groups unfolded."""
+    groups = [p.name for p in PHASES if any(t.name in _MAIN_TABLES for s in p.stages for t in s.writes)]
+    return f"/asset-groups~tag:{_MAIN_TAG}?expanded={','.join(f'global@global:{name}' for name in groups)}"
 
 
 def all_assets() -> list[dg.AssetsDefinition | dg.AssetSpec]:
@@ -55,6 +71,7 @@ def _spec(table: Table[Any], group: str, **more: Any) -> dg.AssetSpec:
         group_name=group,
         kinds={"parquet"},
         metadata=metadata,
+        tags={_MAIN_TAG: ""} if table.name in _MAIN_TABLES else None,
         **more,
     )
 
@@ -98,8 +115,25 @@ def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
         manifests = [manifest for manifest in project.lake.manifests() if manifest.stage == stage.name]
         for check in sorted(context.selected_asset_check_keys):
             yield check_result(check, manifests)
+        _fail_if_last(context, project, stage)
 
     return materialise
+
+
+def _errors(context: dg.AssetExecutionContext, project: Project) -> Counter[str]:
+    """By stage: the errors in the partitions that this run has worked on."""
+    return project.once(("errors of run", context.run.run_id), Counter)
+
+
+def _fail_if_last(context: dg.AssetExecutionContext, project: Project, stage: Stage[Any]) -> None:
+    """Fail the run if it left errors. Only its last step does so, as a failed step stops those after it."""
+    steps_left: set[str] = project.once(
+        ("steps of run", context.run.run_id), lambda: {node.name for node in context.job_def.nodes}
+    )
+    steps_left.discard(stage.name)
+    if not steps_left and (errors := +_errors(context, project)):
+        counts = ", ".join(f"{n:,} in {name}" for name, n in errors.items())
+        raise ItemsFailed(f"The run left errors: {counts}. See the asset `problems`.", allow_retries=False)
 
 
 def _refresh_partitions(
@@ -113,6 +147,8 @@ def _refresh_partitions(
         for partition, outcome in refresh_all(project, stage, partitions).items():
             outcomes(project)[stage.name].add(outcome)
             manifest = project.lake.manifest(stage.name, partition)
+            if manifest and (outcome.computed or outcome.waiting):
+                _errors(context, project)[stage.name] += manifest.count("errors")
             for table in tables:
                 file = manifest.files.get(table.name) if manifest else None
                 metadata = partition_metadata(project.lake, table, file, outcome)

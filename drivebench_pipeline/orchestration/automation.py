@@ -9,12 +9,15 @@ from pydantic import BaseModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.orchestration.bookkeeping import bookkeeping_events
 from drivebench_pipeline.orchestration.instance import runs_side_by_side
 from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
 from drivebench_pipeline.orchestration.liveness import claims_lock, close_lost_runs, is_busy, lake_tags
 from drivebench_pipeline.orchestration.partitions import (
+    DEFINITIONS,
     PARTITION_TAG,
     SHARED_GRAINS,
+    key_of,
     run_tags,
     shares,
     sync_partitions,
@@ -28,16 +31,18 @@ from drivebench_pipeline.pipeline.scope import (
     partitions_in_scope,
     stale_work,
 )
-from drivebench_pipeline.pipeline.stages import PHASES
+from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Phase
 from drivebench_pipeline.pipeline.updating import update
 from drivebench_pipeline.pipeline.writing import check_inputs, retire, writing
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
 
 SENSOR_INTERVAL_S = 5
 MOST_LOSSES = 3
 """How often a phase is taken up again at once after losing a run. It may be the work that kills workers."""
 _SWITCHED_OFF = "automation.enabled is false in drivebench.yaml."
 _BUSY = "A run is in progress."
+_CONFIRMING_TAG = "drivebench/confirms_up_to_date"
 
 
 class _Attempt(BaseModel):
@@ -53,6 +58,10 @@ class _Cursor(BaseModel):
     """
     is_untidy: bool = False
     """The last writer out tidies the lake, unless it was lost."""
+    bookkeeping: dict[str, str] = {}
+    """The versions of `problems` and `spending` that the UI shows."""
+    confirmed: dict[str, str] = {}
+    """By phase, the latest failed run whose red partitions have been seen to."""
 
     def note_losses(self, lost: list[dg.DagsterRun]) -> None:
         """A run that never began is no fault of its work, and one that a user cancelled is not wanted."""
@@ -75,14 +84,15 @@ def stale_sensor(root: Path) -> dg.SensorDefinition:
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = _Cursor.model_validate_json(context.cursor or "{}")
+        events = []
         try:
             with automated_project(root) as project:
+                events = bookkeeping_events(project.lake, cursor.bookkeeping)
                 outcome = _tick(context.instance, project, cursor)
         except InputError as error:
             outcome = str(error)
-        if isinstance(outcome, str):
-            return dg.SensorResult(skip_reason=outcome, cursor=cursor.model_dump_json())
-        return dg.SensorResult(outcome, cursor=cursor.model_dump_json())
+        requests, skip_reason = (None, outcome) if isinstance(outcome, str) else (outcome, None)
+        return dg.SensorResult(requests, skip_reason, cursor.model_dump_json(), asset_events=events)
 
     return sensor
 
@@ -109,9 +119,34 @@ def _tick(instance: dg.DagsterInstance, project: Project, cursor: _Cursor) -> li
         state, last = _state(project, work), cursor.attempts.setdefault(phase.name, _Attempt())
         if state != last.state or _retry_is_due(project, work, last.when):
             last.state, last.when = state, time.time()
-            return _requests(instance, project, work)
+            return _requests(instance, project, work, {})
+    if requests := _confirmations(instance, project, cursor):
+        return requests
     tried = ", ".join(cursor.attempts)
     return f"Nothing has changed since {tried} was last tried." if tried else "Up to date."
+
+
+def _confirmations(instance: dg.DagsterInstance, project: Project, cursor: _Cursor) -> list[dg.RunRequest]:
+    """Runs for partitions that are up to date, yet red: the edit that made their run fail was reverted."""
+    failed = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]), limit=1)
+    if not failed or _CONFIRMING_TAG in failed[0].tags:
+        return []
+    for phase in (phase for phase in PHASES if phase.stages[0] in STAGES):
+        if phase.name not in cursor.attempts and cursor.confirmed.get(phase.name) != failed[0].run_id:
+            cursor.confirmed[phase.name] = failed[0].run_id
+            if red := _red_partitions(instance, project, phase):
+                return _requests(instance, project, Work(phase, phase.stages, red), {_CONFIRMING_TAG: "true"})
+    return []
+
+
+def _red_partitions(instance: dg.DagsterInstance, project: Project, phase: Phase) -> frozenset[Partition]:
+    red = set()
+    for stage in phase.stages:
+        partitions = {key_of(partition): partition for partition in partitions_in_scope(project, stage)}
+        key = dg.AssetKey(stage.writes[0].name)
+        statuses = instance.get_status_by_partition(key, list(partitions), DEFINITIONS[stage.grain]) or {}
+        red |= {partitions[key] for key, status in statuses.items() if status and status.name == "FAILED"}
+    return frozenset(red)
 
 
 def _state(project: Project, work: Work) -> str:
@@ -131,14 +166,16 @@ def _retry_is_due(project: Project, work: Work, last_attempt: float) -> bool:
     return (automation.spend or has_batches) and time.time() - last_attempt > automation.retry_minutes * 60
 
 
-def _requests(instance: dg.DagsterInstance, project: Project, work: Work) -> list[dg.RunRequest]:
+def _requests(
+    instance: dg.DagsterInstance, project: Project, work: Work, more_tags: dict[str, str]
+) -> list[dg.RunRequest]:
     n_shares = runs_side_by_side(instance) if work.phase.grain in SHARED_GRAINS else 1
     return [
         dg.RunRequest(
             job_name=work.phase.name,
             asset_selection=asset_keys(work.stages),
             partition_key=tags.get(PARTITION_TAG),
-            tags=tags | lake_tags(project) | {AUTOMATED_TAG: "true"},
+            tags=tags | more_tags | lake_tags(project) | {AUTOMATED_TAG: "true"},
         )
         for share in shares(work.partitions, n_shares)
         for tags in run_tags(instance, work.phase.grain, share)

@@ -6,6 +6,8 @@ nux:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+python_logs:
+  python_log_level: INFO
 concurrency:
   runs:
     max_concurrent_runs: 4

@@ -45,9 +45,9 @@ def showing_life(instance: dg.DagsterInstance, project: Project, run: dg.Dagster
             project.store.delete(_lock_key(run))
 
 
-def claims_lock(run: dg.DagsterRun | None) -> bool:
+def claims_lock(run: dg.DagsterRun) -> bool:
     """By its own id, since a re-executed run inherits tags."""
-    return run is not None and run.tags.get(_LOCK_TAG) == run.run_id
+    return run.tags.get(_LOCK_TAG) == run.run_id
 
 
 def _open_runs(instance: dg.DagsterInstance, tags: dict[str, str]) -> list[dg.DagsterRun]:
@@ -75,7 +75,13 @@ def close_lost_runs(instance: dg.DagsterInstance, project: Project) -> list[dg.D
     if not launched or _is_starting_or_writing(instance, project):
         return []
     reason = f"No process has worked on it for {STARTUP_GRACE_S} s. Is a worker running?"
-    return [_close(instance, run, reason) for run in launched]
+    return [_close(instance, run, reason) for run in launched if _is_unchanged(instance, run)]
+
+
+def _is_unchanged(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Whether it has neither begun nor ended since it was listed."""
+    now = instance.get_run_by_id(run.run_id)
+    return now is not None and (now.status, now.tags) == (run.status, run.tags)
 
 
 def _has_died(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun) -> bool:
@@ -85,7 +91,8 @@ def _has_died(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun
         return False
     lock.release()
     project.store.delete(_lock_key(run))
-    return claims_lock(instance.get_run_by_id(run.run_id))
+    now = instance.get_run_by_id(run.run_id)
+    return now is not None and claims_lock(now) and not now.is_finished
 
 
 def close_killed_commands(instance: dg.DagsterInstance, project: Project) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import dagster as dg
@@ -14,9 +14,13 @@ from drivebench_pipeline.storage.parquet import decode_columns
 from drivebench_pipeline.storage.table import Table, columns_of
 
 PREVIEW_ROWS = 5
-PREVIEW_COLUMNS = 10
 PREVIEW_CHARACTERS = 80
-ITEMS_CHECK = "no_failed_items"
+ITEMS_CHECK, UNDONE_CHECK = "no_failed_items", "nothing_left_undone"
+_STAGE_CHECKS = {
+    ITEMS_CHECK: "No item failed; see `problems`.",
+    UNDONE_CHECK: "No item waits to be asked, to be tried again, or in a batch; see `problems`.",
+}
+_COUNTED = {ITEMS_CHECK: ("errors",), UNDONE_CHECK: ("waiting", "retry", "pending")}
 
 
 def column_schema(table: Table[Any]) -> dg.TableSchema:
@@ -46,30 +50,41 @@ def partition_metadata(
         metadata["why"] = ", ".join(outcome.reasons)
     if file:
         metadata["file"] = dg.MetadataValue.path(lake.store.where(file.key))
-        metadata["preview"] = dg.MetadataValue.md(_preview(lake, table, file))
+        metadata["preview"] = _preview(lake, table, file)
     return metadata
 
 
-def _preview(lake: Lake, table: Table[Any], file: DataFile) -> str:
-    plain = [column.name for column in columns_of(table.row) if not column.item and not column.struct]
-    names = plain[:PREVIEW_COLUMNS]
+def _preview(lake: Lake, table: Table[Any], file: DataFile) -> dg.MetadataValue[Any]:
+    """The first rows, with a line for each plain column, so that all of them fit the page."""
+    names = [column.name for column in columns_of(table.row) if not column.item and not column.struct]
     rows = decode_columns(lake.contents(file.key), names, PREVIEW_ROWS)
-    lines = [names, ["---"] * len(names), *([_cell(row[name]) for name in names] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    header = ["column", *(f"row {number + 1}" for number in range(len(rows)))]
+    return markdown_table(header, ([name, *(row[name] for row in rows)] for name in names))
 
 
-def _cell(value: object) -> str:
+def markdown_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], most_characters: int = PREVIEW_CHARACTERS
+) -> dg.MetadataValue[Any]:
+    lines = [
+        header,
+        ["---"] * len(header),
+        *([_cell(value, most_characters) for value in row] for row in rows),
+    ]
+    return dg.MetadataValue.md("\n".join(f"| {' | '.join(line)} |" for line in lines))
+
+
+def _cell(value: object, most_characters: int) -> str:
     """A value as inert Markdown: a response must not become a link or an image."""
     text = " ".join(
         ("" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)).split()
     )
-    text = text if len(text) <= PREVIEW_CHARACTERS else text[: PREVIEW_CHARACTERS - 1] + "…"
+    text = text if len(text) <= most_characters else text[: most_characters - 1] + "…"
     return "`" + re.sub("[`|]", " ", text) + "`" if text else ""
 
 
 def check_specs(table: Table[Any], is_first: bool) -> list[dg.AssetCheckSpec]:
-    """A stage's first table also carries the check on its problems."""
-    checks = table.check_descriptions | ({ITEMS_CHECK: "No item failed; see `problems`."} if is_first else {})
+    """A stage's first table also carries the checks on its items."""
+    checks = table.check_descriptions | (_STAGE_CHECKS if is_first else {})
     return [dg.AssetCheckSpec(name, asset=table.name, description=text) for name, text in checks.items()]
 
 
@@ -79,13 +94,11 @@ def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.As
     for manifest in manifests:
         file = manifest.files.get(spec.asset_key.to_user_string())
         violations = file.violations.get(spec.name, 0) if file else 0
-        failures[str(manifest.partition)] = (
-            manifest.count("errors") if spec.name == ITEMS_CHECK else violations
-        )
+        failures[str(manifest.partition)] = violations + manifest.count(*_COUNTED.get(spec.name, ()))
     return dg.AssetCheckResult(
         asset_key=spec.asset_key,
         check_name=spec.name,
         passed=not failures.total(),
-        severity=dg.AssetCheckSeverity.WARN if spec.name == ITEMS_CHECK else dg.AssetCheckSeverity.ERROR,
+        severity=dg.AssetCheckSeverity.WARN if spec.name == UNDONE_CHECK else dg.AssetCheckSeverity.ERROR,
         metadata={"failures": failures.total(), "by partition": dict((+failures).most_common(20))},
     )

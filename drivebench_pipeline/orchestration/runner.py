@@ -4,7 +4,7 @@ import dagster as dg
 
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.orchestration.assets import all_assets, outcomes
+from drivebench_pipeline.orchestration.assets import ItemsFailed, all_assets, outcomes
 from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
 from drivebench_pipeline.orchestration.liveness import close_killed_commands, lake_tags
 from drivebench_pipeline.orchestration.partitions import PARTITION_TAG, run_tags, sync_partitions
@@ -41,6 +41,8 @@ class Runner:
                 )
             except dg.DagsterExecutionInterruptedError:
                 raise KeyboardInterrupt from None
+            except ItemsFailed:  # The caller reports them, once the later phases have run.
+                continue
             except dg.Failure as failure:
                 if isinstance(failure.__cause__, InputError):
                     raise failure.__cause__ from None

@@ -12,6 +12,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline_tests.support.commands import model_or_judge, run_pipeline, sql, synthetic_project
+from drivebench_pipeline_tests.support.loopback import Fault
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 
 pytestmark = pytest.mark.slow
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.slow
 class Daemon:
     def __init__(self, root, instance, server):
         self.root, self.instance, self.server, self.cursor = root, instance, server, None
-        self.defs = importlib.reload(definitions).defs
+        self.defs, self.reported = importlib.reload(definitions).defs, {}
 
     def configure(self, **config):
         entry = self.server.entry(preset="text_only", tasks=["qa"], price={"input": 100, "output": 100})
@@ -34,7 +35,15 @@ class Daemon:
         context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs)
         result = self.defs.resolve_sensor_def("refresh_stale").evaluate_tick(context)
         self.cursor = result.cursor
+        self.reported |= {event.asset_key.path[0]: event.metadata for event in result.asset_events}
         return result
+
+    def check(self, table, name):
+        key = dg.AssetCheckKey(dg.AssetKey(table), name)
+        return self.instance.get_latest_asset_check_evaluation_record(key).status.value
+
+    def failed_jobs(self):
+        return [run.job_name for run in self.instance.get_runs() if not run.is_success]
 
     def settle(self):
         """Tick until nothing is launched, and return the assets that were materialised."""
@@ -42,7 +51,10 @@ class Daemon:
         while requests := self.tick().run_requests:
             for request in requests:
                 result = self.defs.resolve_job_def(request.job_name).execute_in_process(
-                    instance=self.instance, asset_selection=request.asset_selection, tags=request.tags
+                    instance=self.instance,
+                    asset_selection=request.asset_selection,
+                    tags=request.tags,
+                    raise_on_error=False,
                 )
                 materialised += [
                     e.asset_key.to_user_string() for e in result.get_asset_materialization_events()
@@ -84,6 +96,8 @@ def test_automation_spends_only_when_allowed_and_within_the_budget(daemon):
     assert sql(
         daemon.root, "SELECT DISTINCT severity, message LIKE '%spend: true%' FROM problems WHERE model = 'm'"
     ) == [("warning", True)]
+    assert (daemon.check("predictions", "nothing_left_undone"), daemon.failed_jobs()) == ("FAILED", [])
+    assert "spend: true" in daemon.reported["problems"]["preview"].value
 
     daemon.configure(automation={"spend": True}, budget_usd=0.0001)
     daemon.settle()
@@ -92,6 +106,40 @@ def test_automation_spends_only_when_allowed_and_within_the_budget(daemon):
     daemon.configure(automation={"spend": True}, budget_usd=1000)
     daemon.settle()
     assert sql(daemon.root, "SELECT n_missing, partial FROM leaderboard WHERE model = 'm'") == [(0, False)]
+    assert daemon.check("predictions", "nothing_left_undone") == "SUCCEEDED"
+    [(cost_usd,)] = sql(daemon.root, "SELECT sum(cost_usd) FROM spending")
+    assert daemon.reported["spending"]["cost_usd"].value == pytest.approx(cost_usd) != 0
+
+
+def test_failed_items_fail_their_run_and_a_revert_turns_a_red_asset_green(daemon):
+    def judged():
+        keys = [key_of(Partition("toy", "b0000", "m"))]
+        found = daemon.instance.get_status_by_partition(
+            dg.AssetKey("judged_scores"), keys, DEFINITIONS["model_block"]
+        )
+        return found[keys[0]].name
+
+    daemon.configure(automation={"spend": True})
+    daemon.write_rubric("Be kind.")
+    run_pipeline(daemon.root)
+    daemon.write_rubric("Be harsh.")
+    [request] = daemon.tick().run_requests
+    daemon.configure(automation={"spend": True}, budget=1)
+    job = daemon.defs.resolve_job_def("judge")
+    job.execute_in_process(instance=daemon.instance, tags=request.tags, raise_on_error=False)
+    assert judged() == "FAILED"
+    daemon.configure(automation={"spend": True})
+    daemon.write_rubric("Be kind.")
+    assert (daemon.settle(), judged()) == (["judged_scores"], "MATERIALIZED")
+
+    daemon.server.reply = lambda call: Fault(400, "No such model.")
+    daemon.write_rubric("Be fair.")
+    daemon.settle()
+    assert (daemon.failed_jobs(), daemon.check("judged_scores", "no_failed_items")) == (
+        ["judge"] * 2,
+        "FAILED",
+    )
+    assert "No such model." in daemon.reported["problems"]["preview"].value
 
 
 def test_the_sensor_reports_a_broken_configuration_and_can_be_switched_off(daemon):
@@ -130,10 +178,10 @@ def test_every_table_is_a_described_asset_with_schema_preview_and_checks(daemon)
     ).asset_materialization.metadata
     assert [(metadata["dagster/row_count"].value,)] == sql(daemon.root, "SELECT count(*) FROM qa")
     assert "SAMPLED_0" in metadata["preview"].value
-    check = daemon.instance.get_latest_asset_check_evaluation_record(
-        dg.AssetCheckKey(dg.AssetKey("qa"), "answerable")
-    )
-    assert check.status.value == "SUCCEEDED"
+    assert daemon.check("qa", "answerable") == "SUCCEEDED"
+    for table, column in [("scores", "correct"), ("leaderboard", "accuracy")]:
+        event = daemon.instance.get_latest_materialization_event(dg.AssetKey(table))
+        assert f"| `{column}` |" in event.asset_materialization.metadata["preview"].value
 
 
 def test_range_runs_cover_exactly_the_stale_partitions(daemon):

@@ -85,6 +85,17 @@ def test_runs_that_no_worker_takes_are_asked_for_until_one_does(watched, monkeyp
     assert watched.status(of_another_project) == Status.STARTED
 
 
+def test_a_run_that_ends_while_the_sensor_looks_stays_a_success(watched, monkeypatch):
+    def ends_now(instance, project):
+        instance.handle_run_event(run.run_id, dg.DagsterEvent("PIPELINE_SUCCESS", "build"))
+        return False
+
+    run = watched.launch(Status.STARTED)
+    monkeypatch.setattr(liveness, "_is_starting_or_writing", ends_now)
+    assert liveness.close_lost_runs(watched.instance, Project(watched.root)) == []
+    assert watched.status(run) == Status.SUCCESS
+
+
 @pytest.mark.parametrize(("most", "sizes"), [(1, [10]), (2, [4, 6]), (4, [2, 2, 2, 4]), (9, [2] * 5)])
 def test_shares_are_even_runs_of_whole_blocks_and_cover_each_partition_once(most, sizes):
     partitions = [Partition("s", f"b{n}", model) for n in range(5) for model in "ab"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from drivebench_pipeline.orchestration.assets import main_lineage_page
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, model_or_judge, sql, synthetic_project
@@ -70,6 +71,10 @@ def test_the_checkouts_workspace_shows_command_line_runs_and_materialises(tmp_pa
         page.goto(f"{address}/runs")
         expect(page.get_by_text("Success").first).to_be_visible()
 
+        page.goto(address + main_lineage_page())
+        expect(page.get_by_text("qa_candidates").first).to_be_visible()
+        expect(page.get_by_text("score_routes")).to_have_count(0)
+
         page.goto(f"{address}/assets/records")
         expect(page.get_by_text("nav_command").first).to_be_visible()
 
@@ -82,7 +87,7 @@ def test_the_checkouts_workspace_shows_command_line_runs_and_materialises(tmp_pa
     assert sql(root, "SELECT count(*) FROM graphs") == sql(root, "SELECT count(*) FROM records")
 
 
-def test_under_drivebench_ui_a_rubric_edit_rejudges_and_its_revert_is_free(tmp_path):
+def test_under_drivebench_ui_a_rubric_edit_rejudges_and_its_revert_is_free(tmp_path, capfd):
     def judged_as(score):
         return lambda: sql(root, "SELECT DISTINCT score FROM judged_scores") == [(score,)]
 
@@ -101,3 +106,4 @@ def test_under_drivebench_ui_a_rubric_edit_rejudges_and_its_revert_is_free(tmp_p
             wait_until(lambda: len(finished_runs(root)) >= n_runs + 2)
         assert len(server.requests) == n_requests
     assert finished_runs(root)[:-n_runs] == [("judge", True)] * 2
+    assert "DEBUG" not in "".join(capfd.readouterr())
