@@ -81,6 +81,8 @@ class QuestionVerdict(Row):
 
     @classmethod
     def on(cls, question: Question, verdict: Literal["accept", "reject"]) -> "QuestionVerdict":
+        """A marked question is quoted in words, as many on one sample share their marked wording."""
+        question = question.in_words()
         options = [_plain(option) for option in question.options or []]
         answer = dict(zip(question.choices, options, strict=False)).get(question.correct_answer)
         return cls(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from drivebench_pipeline.domain.graph_rules import EGO_WORDS
-from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.graphs import FrameBox, Graph
 from drivebench_pipeline.domain.rows import Row
 from drivebench_pipeline.domain.verification import GraphChange, changes_between, edge_name
 
@@ -43,19 +43,25 @@ def _rewritten(before: Graph, after: Graph) -> dict[tuple[str, str], object]:
 
 
 def changes_with_wording(before: Graph, after: Graph, changed_by: str) -> list[GraphChange]:
-    """The claims that differ, then the texts."""
+    """The claims that differ, then the texts and boxes."""
     changes, old = {c.element: c for c in changes_between(before, after, changed_by)}, _parts(before)
-    for (name, field), text in _rewritten(before, after).items():
-        if isinstance(text, str):
+    for (name, field), value in _rewritten(before, after).items():
+        if isinstance(value, str) or field == "box":
             changes[f"{name}.{field}"] = GraphChange(
                 scene_id=after.scene_id,
                 sample_id=after.sample_id,
                 changed_by=changed_by,
                 element=f"{name}.{field}",
-                before=getattr(old.get(name), field, None) or None,
-                after=text or None,
+                before=_text(getattr(old.get(name), field, None)),
+                after=_text(value),
             )
     return list(changes.values())
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, FrameBox):
+        return f"{value.camera} ({value.left:g}, {value.top:g}) to ({value.right:g}, {value.bottom:g})"
+    return str(value) if value else None
 
 
 def merged(cleaned: Graph, graphs: Sequence[Graph]) -> Graph | None:

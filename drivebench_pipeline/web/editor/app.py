@@ -24,7 +24,16 @@ from drivebench_pipeline.web.editor import drafts, samples
 from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.guard import Access, Guard
 from drivebench_pipeline.web.editor.impact import as_last_word, impact
-from drivebench_pipeline.web.editor.messages import Draft, RefusedError, Shot, Sketch, Visit, Who, Withdrawal
+from drivebench_pipeline.web.editor.messages import (
+    Asked,
+    Draft,
+    RefusedError,
+    Shot,
+    Sketch,
+    Visit,
+    Who,
+    Withdrawal,
+)
 from drivebench_pipeline.web.editor.queue import progress, queue
 
 M = TypeVar("M", bound=Row)
@@ -33,7 +42,7 @@ MAX_BODY_BYTES = 2**20
 _STATIC = Path(__file__).with_name("static")
 _SCRIPTS = (
     *("shell", "forms", "edits", "draft", "inspector", "claims", "questions", "reviews", "bar", "saving"),
-    *("keys", "layout", "sample", "queue", "team", "main"),
+    *("placing", "keys", "layout", "sample", "queue", "team", "main"),
 )
 
 
@@ -63,6 +72,12 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
             raise RefusedError(404, "The frame is missing, or is not a whole image.") from None
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
 
+    def marked(asked: Asked) -> Response:
+        try:
+            return Response(desk.use(lambda: samples.picture_of(desk, asked)), media_type="image/jpeg")
+        except OSError:
+            raise RefusedError(404, "The question's frame is missing, or is not a whole image.") from None
+
     def at_desk(work: Callable[[Desk, M], object]) -> Callable[[M], object]:
         return lambda message: desk.use(lambda: work(desk, message))
 
@@ -78,6 +93,7 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
         _api("GET", "progress", Who, at_desk(lambda desk, who: progress(desk, who.reviewer))),
         _api("GET", "sample", Visit, at_desk(samples.open_sample)),
         _api("GET", "frame", Shot, frame),
+        _api("GET", "marked", Asked, marked),
         _api("POST", "check", Sketch, at_desk(samples.check_sketch)),
         _api("POST", "impact", Draft, rehearse),
         _api("POST", "save", Draft, at_desk(drafts.save)),

@@ -2,19 +2,22 @@
 
 import tempfile
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, supposed
 from drivebench_pipeline.construction.verification.reviewing import ReviewStage
 from drivebench_pipeline.construction.verification.standing import reviews_fingerprint
+from drivebench_pipeline.domain.reviews import QuestionVerdict
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.demand import Demand, demand
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import OverlayStore
-from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
+from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
 from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.drafts import as_file
 from drivebench_pipeline.web.editor.messages import Draft, Place
@@ -23,6 +26,14 @@ from drivebench_pipeline.web.editor.samples import paths_of
 
 _REVIEWING = next(stage for stage in STAGES if isinstance(stage, ReviewStage))
 _FOLLOWING = [s for s in STAGES[STAGES.index(_REVIEWING) + 1 :] if s.narrowable and "block" in s.grain]
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    stale: Counter[str]
+    asked: list[Demand]
+    questions: list[QuestionVerdict]
+    """The sample's questions afterwards, as a reviewer would quote them."""
 
 
 def as_last_word(desk: Desk, draft: Draft) -> ReviewFile:
@@ -34,19 +45,22 @@ def as_last_word(desk: Desk, draft: Draft) -> ReviewFile:
 
 
 def impact(root: Path, place: Place, file: ReviewFile) -> Json:
-    """What the file would add to the work that the sample's scene has anyway."""
-    (stale, asked), (stale_anyway, asked_anyway) = _rehearsed(root, place, file), _rehearsed(root, place)
+    """What the file would add to the work that the sample's scene has anyway, and do to its questions."""
+    after, anyway = _rehearsed(root, place, file), _rehearsed(root, place)
+    asked, asked_anyway = after.asked, anyway.asked
     requests = max(sum(line.requests for line in asked) - sum(line.requests for line in asked_anyway), 0)
     cost_usd = sum(line.cost_usd or 0 for line in asked) - sum(line.cost_usd or 0 for line in asked_anyway)
     return {
-        "stale": dict(stale - stale_anyway),
+        "stale": dict(after.stale - anyway.stale),
+        "gained": [quote.model_dump() for quote in after.questions if quote not in anyway.questions],
+        "lost": [quote.model_dump() for quote in anyway.questions if quote not in after.questions],
         "requests": requests,
         "questions_to_come": any(line.stage == QA_CANDIDATES.name for line in asked),
         "cost_usd": None if any(line.cost_usd is None for line in asked) else max(cost_usd, 0),
     }
 
 
-def _rehearsed(root: Path, place: Place, *files: ReviewFile) -> tuple[Counter[str], list[Demand]]:
+def _rehearsed(root: Path, place: Place, *files: ReviewFile) -> _Rehearsal:
     options, redone = (
         RunOptions(sources=[place.source], scenes=[place.scene_id], rehearsal=True),
         Counter[str](),
@@ -65,4 +79,10 @@ def _rehearsed(root: Path, place: Place, *files: ReviewFile) -> tuple[Counter[st
                 outcome = refresh(project, stage, partition)
                 redone[stage.name] += outcome.computed + outcome.dropped
         del redone[_REVIEWING.name]
-        return redone, [line for line in demand(project) if line.requests]
+        questions = [
+            QuestionVerdict.on(question, "accept")
+            for block in blocks
+            for question in project.lake.read(QA, Partition(place.source, block))
+            if question.sample_key == place.sample_key
+        ]
+        return _Rehearsal(redone, [line for line in demand(project) if line.requests], questions)

@@ -22,6 +22,10 @@ class Shot(Place):
     camera: str
 
 
+class Asked(Place):
+    question_id: str
+
+
 class Visit(Who, Place):
     """A reviewer at a sample."""
 

@@ -18,6 +18,7 @@ from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict
 from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.pictures.files import marked_picture
 from drivebench_pipeline.pictures.overlays import path_from
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.paths import inner_path
@@ -27,7 +28,7 @@ from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
 from drivebench_pipeline.storage.tables.verification import CLEANUP_CHANGES
 from drivebench_pipeline.web import scenes
 from drivebench_pipeline.web.editor.desk import Desk, as_seen_by, is_blind, own_file
-from drivebench_pipeline.web.editor.messages import Place, RefusedError, Shot, Sketch, Visit
+from drivebench_pipeline.web.editor.messages import Asked, Place, RefusedError, Shot, Sketch, Visit
 
 
 def _parts(graph: Graph) -> Json:
@@ -98,6 +99,7 @@ def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: b
     dropped = {} if blind else {row.question_id: row.detail for row in desk.rows(QA_DROPPED, visit)}
     shown = {
         "question_id",
+        "question",
         "category",
         "rung",
         "options",
@@ -110,11 +112,23 @@ def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: b
         targets = (
             change.simulated.labels if change and change.simulated else [change and change.target_entity_id]
         )
+        asked = Asked(**visit.model_dump(exclude={"reviewer"}), question_id=question.question_id)
         yield question.model_dump(include=shown) | {
+            "marks": [mark.model_dump(include={"element", "tag", "in_words"}) for mark in question.marks],
+            "picture": f"api/marked?{urlencode(asked.model_dump())}" if question.marks else None,
             "quote": QuestionVerdict.on(question, "accept").model_dump(exclude={"verdict"}),
             "targets": [target for target in targets if target],
             "dropped": dropped.get(question.question_id),
         }
+
+
+def picture_of(desk: Desk, asked: Asked) -> bytes:
+    """A question's marked picture, as models are sent it."""
+    for question in desk.rows(QA_CANDIDATES, asked):
+        if question.question_id == asked.question_id and question.marks:
+            source = catalog(desk.project).source(asked.source)
+            return marked_picture(source, desk.sample(asked), question.marks)
+    raise RefusedError(404, "The sample has no such marked question.")
 
 
 def faults_of(case: Case, edit: GraphEdit | None) -> list[str]:

@@ -16,14 +16,19 @@
     });
   }
 
-  /** A thin body across the ego's logged path, which goes straight on where it ends. */
-  function stopLine({ id, stop_line_m: metres }, ego) {
+  /** The x, y and yaw so far along the ego's logged path, which goes straight on where it ends. */
+  drivebench.pointAlong = (ego, metres) => {
     const ahead = ego.states.filter(([t]) => t >= 0);
     const along = drivebench.distances(ahead).map(([, driven], i) => [driven, ...ahead[i].slice(1)]);
     const [driven, x, y, yaw] = stateAt(along, metres) ?? along.at(metres > 0 ? -1 : 0);
-    const state = [0, x + (metres - driven) * Math.cos(yaw), y + (metres - driven) * Math.sin(yaw), yaw];
-    return [{ id, size: [0.4, 4], states: [] }, state];
-  }
+    return [x + (metres - driven) * Math.cos(yaw), y + (metres - driven) * Math.sin(yaw), yaw];
+  };
+
+  /** A thin body across that path, and its state. */
+  const stopLine = ({ id, stop_line_m }, ego) => [
+    { id, size: [0.4, 4], states: [] },
+    [0, ...drivebench.pointAlong(ego, stop_line_m)],
+  ];
 
   drivebench.BirdsEye = class {
     constructor(scene, redraw) {

@@ -79,7 +79,14 @@
       ];
       frame.caption.textContent = [nameOf(name), ...(isMain ? notes : [])].filter(Boolean).join(" · ");
 
-      const boxes = [...(shot.boxes ?? [])].sort((a, b) => areaOf(b) - areaOf(a));
+      const drawn = view.boxed
+        .filter(({ box }) => box.camera === name && shot.t === 0)
+        .map(({ id, box }) => {
+          const [x, y, right, bottom] = [box.left * width, box.top * height, box.right * width, box.bottom * height];
+          const edges = [x, y, right, y, right, y, right, bottom, right, bottom, x, bottom, x, bottom, x, y];
+          return { id, rect: [x, y, right, bottom], edges };
+        });
+      const boxes = [...(shot.boxes ?? []), ...drawn].sort((a, b) => areaOf(b) - areaOf(a));
       const steps = new Map(shot.paths ?? []);
       const named = boxes.filter(({ id }) => isMain && view.isNamed(id));
       replace(

@@ -7,6 +7,10 @@
 
   drivebench.timeText = (t) => (t === 0 ? "T = 0" : `${t < 0 ? "−" : "+"}${Math.abs(t).toFixed(1)} s`);
 
+  /** The ids of what a question is about, the marked ones first. */
+  drivebench.subjectsOf = ({ marks = [], referenced_elements = [] }) =>
+    [...marks.map((mark) => mark.element), ...referenced_elements].filter((id) => id !== "ego");
+
   drivebench.SceneViewer = class {
     constructor(scene, { graph = null, onSelect = () => {} } = {}) {
       Object.assign(this, {
@@ -190,6 +194,7 @@
         t: this.t,
         paths: shown,
         stopLines: (this.graph?.nodes ?? []).filter((node) => Number.isFinite(node.stop_line_m)),
+        boxed: (this.graph?.nodes ?? []).filter((node) => node.box),
         classOf: (id) =>
           [this.roles.get(id) ?? "unnamed", lit.has(id) && "lit", targets.includes(id) && "target"]
             .filter(Boolean)

@@ -1,11 +1,13 @@
 """The editor in Chromium. Every test also fails on a console error, or on a request to anywhere else."""
 
+import re
 from urllib.parse import urlencode
 
 import pytest
 import yaml
 from playwright.sync_api import expect
 
+from drivebench_pipeline.domain.reviews import QuestionVerdict
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.storage.tables.verification import REVIEWS, VERIFIED_GRAPHS
 from drivebench_pipeline.web.editor.guard import Access
@@ -270,6 +272,34 @@ def test_a_text_edit_is_a_change_and_needs_a_verdict_and_a_label_needs_a_text(pa
     button(page, "Add an obstacle").click()
     page.get_by_label("Label", exact=True).fill(" ")
     expect(page.get_by_label("Broken rules")).to_have_text("n1 needs a label")
+
+
+def test_a_signal_is_placed_in_the_pictures_and_its_questions_are_foretold(page, origin, root, graph):
+    def asked():
+        return [QuestionVerdict.on(q, "accept") for q in stored(root, QA) if q.sample_key == graph.sample_key]
+
+    before = asked()
+    enter(page, origin, graph)
+    button(page, "Add a signal or sign").click()
+    expect(page.locator(".instructions")).to_be_in_viewport()
+    camera = page.locator(".main image").bounding_box()
+    for across, down, act in [(0.5, 0.2, page.mouse.down), (0.6, 0.4, page.mouse.up)]:
+        page.mouse.move(camera["x"] + across * camera["width"], camera["y"] + down * camera["height"])
+        act()
+    expect(page.locator(".main .thing[data-id=n1]")).to_be_visible()
+    ego = page.locator(".above .thing.ego").bounding_box()
+    page.mouse.click(ego["x"] + ego["width"] / 2, ego["y"] - 3 * ego["height"])
+    expect(page.locator(".instructions")).to_contain_text(re.compile("m ahead. The sample would gain"))
+    foretold = page.locator(".instructions").inner_text()
+    button(page, "Accept").click()
+    saved(page, "Verified")
+
+    [signal] = [node for node in in_use(root, graph).nodes if node.id == "n1"]
+    box, after = signal.box, asked()
+    assert (box.left, box.top, box.right, box.bottom) == pytest.approx((0.5, 0.2, 0.6, 0.4), abs=0.01)
+    assert (box.camera, 12 < signal.stop_line_m < 24) == ("cam_front", True)
+    n_gained, n_lost = sum(q not in before for q in after), sum(q not in after for q in before)
+    assert re.search(f"gain {n_gained} questions? and lose {n_lost or 'none'}", foretold)
 
 
 def test_the_token_s_link_opens_the_editor_and_leaves_the_address(page, root, graph):

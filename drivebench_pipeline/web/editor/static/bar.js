@@ -9,6 +9,14 @@
   const dollars = (amount) =>
     (amount === null ? "price unknown" : `about $${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`);
 
+  /** What accepting does to the sample's questions, in a sentence; the Changes tab lists them. */
+  editor.questionsChange = (impact) => {
+    if (!impact?.gained) return "";
+    if (impact.questions_to_come) return "A model will write this sample's questions again.";
+    const { gained, lost } = impact;
+    return `The sample would gain ${count(gained.length, "question")} and lose ${lost.length || "none"}.`;
+  };
+
   function impactText({ impact }) {
     if (!impact) return "Working out what accepting would redo…";
     if (impact.message) return `What accepting would redo is unknown. ${impact.message}`;
@@ -18,8 +26,9 @@
     const cost = impact.requests
       ? `${count(impact.requests, "request")}, ${dollars(impact.cost_usd)}${more}`
       : "No request, no cost";
+    const questions = impact.gained.length + impact.lost.length ? `${editor.questionsChange(impact)} ` : "";
     return named.length
-      ? `Once it is accepted, the next run redoes ${new Intl.ListFormat("en-GB").format(named)}. ${cost}.`
+      ? `${questions}Once it is accepted, the next run redoes ${new Intl.ListFormat("en-GB").format(named)}. ${cost}.`
       : "Accepting adds nothing to the next run.";
   }
 

@@ -105,7 +105,7 @@
         h("span", { class: "marks" }, findings.map((finding) => editor.stanceBadge(finding, finding.checker))),
       );
     const general = page.data.findings.filter(({ element, claim }) => element === "graph" || claim === null);
-    const add = (label, ...node) => button(label, () => page.edit(edits.addNode, ...node));
+    const add = (label, ...node) => button(label, () => (page.edit(edits.addNode, ...node), editor.startPlacing(page)));
     return [
       general.map(({ checker, element, reason }) =>
         editor.notice(

@@ -75,11 +75,13 @@
       : graph.ego_edges.filter((edge) => edge.source === id).map((edge) => edge.causal_status);
     const other = graph.nodes.find((node) => node.id !== id && node.type === "OTHER_AGENT");
     const agent = page.data.agents.find((candidate) => candidate.id === id);
+    const canBePlaced = ["TRAFFIC_CONTROL", "ROAD_OBSTACLE"].includes(edits.nodeOf(graph, id)?.type);
+    const removeBox = () => page.change((state) => void (edits.nodeOf(state.graph, id).box = null));
     const list = kind === "node" ? "nodes" : "distractors";
     const { text, choice, number } =
       fieldsOf(page, (draft) => draft[list].find((item) => item.id === id), edits.tidyNode);
     return [
-      heading(page, id),
+      heading(page, id, canBePlaced && button("Place it", () => editor.startPlacing(page))),
       standings(page, held),
       page.parts.opinions,
       kind === "agent" && h(
@@ -101,6 +103,7 @@
         "div", { class: "row" },
         held.length > 0 &&
           kind === "node" && button("Add an edge to the ego", () => page.edit(edits.addEdge, id, held[0])),
+        edits.nodeOf(graph, id)?.box && button("Remove its box", removeBox),
         other && button("Link to another node", () => page.edit(edits.addLink, id, other.id)),
       ),
     ];

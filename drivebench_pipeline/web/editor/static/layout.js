@@ -25,7 +25,8 @@
   editor.layOut = (page) => {
     const part = (classes, attributes) => h("div", { class: classes, ...attributes });
     const parts = {
-      notices: part("notices stack"), tabs: part("tabs"), list: part("list"), opinions: part("opinions small"),
+      notices: part("notices stack"), placing: part("instructions"),
+      tabs: part("tabs"), list: part("list"), opinions: part("opinions small"),
       inspector: part("card stack inspector", { role: "region", "aria-label": "Selection" }),
       state: part("state small", { "aria-live": "polite" }), actions: part("row actions"),
     };
@@ -33,7 +34,7 @@
     const note = h("textarea", { rows: 1, maxlength: 10000, placeholder: "Note (N)", "aria-label": "Note", oninput });
     const lists = h("div", { class: "card lists" }, parts.tabs, parts.list);
     const element = [
-      heading(page), parts.notices,
+      heading(page), parts.notices, parts.placing,
       h("div", { class: "workbench" }, page.viewer.element, h("div", { class: "bench" }, lists, parts.inspector)),
       h("div", { class: "bar card" }, parts.state, note, parts.actions),
     ];

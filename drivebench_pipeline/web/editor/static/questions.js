@@ -70,13 +70,19 @@
     );
     const others = page.data.reviews.filter((review) => !review.is_own && verdictIn(review.questions, question));
     return [
-      h("h2", null, question.quote.question),
+      h("h2", null, question.question),
+      question.picture && h(
+        "a", { href: question.picture, target: "_blank", title: "Open it at full size" },
+        h("img", { class: "marked", src: question.picture, alt: "The marked picture that is sent with the question" }),
+      ),
       h("ul", { class: "options" }, (question.options ?? ["Yes", "No"]).map(option)),
       !page.data.questions_are_fixed && h(
         "div", { class: "standings" },
         judge("Accept question", "accept", "+"),
         judge("Reject question", "reject", "-"),
       ),
+      question.picture && h("p", { class: "small in-words" }, h("strong", null, "In words: "), question.quote.question),
+      question.marks.map(({ tag, element, in_words }) => h("p", { class: "small muted" }, `Box ${tag}: ${in_words} (${element})`)),
       h("p", { class: "small" }, question.reasoning),
       question.dropped && h("p", { class: "small muted" }, `Not in the benchmark: ${question.dropped}`),
       others.map(

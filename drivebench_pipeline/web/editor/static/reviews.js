@@ -51,8 +51,15 @@
         changes.map(change),
       );
     const { changes, rewordings, reworded_by_model } = page.check;
+    const questions = (title, quotes = []) =>
+      quotes.length > 0 && !page.impact.questions_to_come && h(
+        "section", { class: "review" }, h("h3", null, title),
+        h("ul", { class: "small" }, quotes.map(({ question, answer }) => h("li", null, question, " ", badge(answer)))),
+      );
     const sections = [
       section("Against the cleaned graph", changes, takeGraph(page, "Take all back", page.data.cleaned)),
+      questions("Questions that it would gain", page.impact?.gained),
+      questions("Questions that it would lose", page.impact?.lost),
       section(
         `Texts that the next run rewords${reworded_by_model ? " (by a model; these are the rules' words)" : ""}`,
         rewordings,

@@ -24,7 +24,7 @@
       Object.assign(this, {
         place, data, previous, next, position, isSettling, digests: data.digests, savedGraph: JSON.stringify(saved.graph),
         draft: new editor.Draft(editor.draftKey(place), saved, about), tab: isSettling ? "Reviews" : "Claims",
-        selection: null, question: null, impact: null, isSaving: false, timer: null,
+        selection: null, question: null, placing: null, impact: null, isSaving: false, timer: null,
         check: { faults: [], orphans: [], changes: [], findings: [], rewordings: [] },
       });
       // The second half of a double click, or of a doubled key, must not judge a sample unseen.
@@ -33,6 +33,7 @@
       this.viewer =
         new SceneViewer(data.scene, { graph: saved.graph, onSelect: (selection) => this.select(selection) });
       Object.assign(this, editor.layOut(this));
+      editor.listenForPlaces(this);
       const kept = editor.kept(this.draft.key);
       if (kept?.ground === about.ground) this.restore(kept);
       else {
@@ -166,14 +167,13 @@
       redraw(parts.opinions, editor.opinions(this));
       redraw(parts.state, editor.barState(this));
       redraw(parts.actions, editor.barActions(this));
+      editor.drawPlacing(this);
       if (leaveForms) return;
       redraw(parts.inspector, question ? editor.questionInspector(this) : editor.inspector(this));
       if (this.note.value !== this.draft.note) this.note.value = this.draft.note;
       this.viewer.select(this.selection);
       const paths = [{ key: question?.question_id, kind: "counterfactual", label: "counterfactual path" }];
-      this.viewer.showQuestion(
-        question && { elements: question.referenced_elements, targets: question.targets, paths },
-      );
+      this.viewer.showQuestion(question && { elements: drivebench.subjectsOf(question), targets: question.targets, paths });
     }
   }
 

@@ -1,15 +1,10 @@
 (() => {
-  const { h, replace, words, SceneViewer } = drivebench;
+  const { h, replace, words, SceneViewer, subjectsOf } = drivebench;
   const { a, badge, card, fullName, heading, metres, note, notice, plural, standings, valueName } =
     drivebench.parts;
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
   const isDecision = (question) => question.answer_format === "decision";
-
-  const subjectsOf = (question) =>
-    [...(question.marks ?? []).map((mark) => mark.element), ...(question.referenced_elements ?? [])].filter(
-      (id) => id !== "ego",
-    );
 
   /** The marked picture that was sent. A question without marks gets the frame that shows its subject. */
   function picture({ scene }, question) {
