@@ -55,6 +55,7 @@ setup(
         "sqlalchemy>=2",
         "starlette>=0.40",
         "typer>=0.15",
+        "urllib3>=2.2",
         "uvicorn>=0.30",
         "zlib-ng>=0.5",
     ],
@@ -70,6 +71,7 @@ setup(
         ],
         "dev": [
             "build",
+            "fastapi",  # For `transformers serve`.
             "hypothesis",
             "mypy",
             "playwright",

@@ -12,9 +12,10 @@ from drivebench_pipeline.errors import InputError
 
 READER = "decision_reader"
 PUBLISHED_JUDGE = "gpt-4o"
+DEFAULT_JUDGE = "gpt-6.1-sol"
+"""OpenAI shuts the published one down on 2027-01-14."""
 _OPENAI = "https://api.openai.com/v1"
-_FIXED_TEMPERATURE = re.compile(r"(^|/)(o\d\b|gpt-5)", re.IGNORECASE)
-_ROOM_TO_THINK = 4096
+_FIXED_TEMPERATURE = re.compile(r"(^|/)(o\d\b|gpt-[5-9])|claude-[a-z]+-(4[.-][7-9]\b|[5-9])", re.IGNORECASE)
 
 
 class ColtEntry(Section):
@@ -32,14 +33,14 @@ def judge_from_environment() -> OpenAIEntry:
         os.environ.get(name, "").strip()
         for name in ("JUDGE_API_ENDPOINT", "JUDGE_API_KEY", "JUDGE_MODEL", "OPENAI_API_KEY")
     )
+    model = model or DEFAULT_JUDGE
     try:
         return OpenAIEntry(
             kind="openai",
-            model=model or PUBLISHED_JUDGE,
+            model=model,
             base_url=endpoint or _OPENAI,
             api_key_env="JUDGE_API_KEY" if key or not (endpoint or openai_key) else None,
             temperature=None if _FIXED_TEMPERATURE.search(model) else 0,
-            max_tokens=_ROOM_TO_THINK,
             structured_output=False,
         )
     except ValidationError:

@@ -22,6 +22,8 @@ MAX_YAML_NODES = 100_000
 MAX_YAML_CHARACTERS = 16 * 2**20
 """With aliases expanded."""
 _NOT_DECIMAL = re.compile(r"[-+]?(?:0[\d_]++|[\d_]++:.*|.{100,})")
+_TEXT_KEYS = {"revision", "model", "server", "api_version"}
+_FREE_FORM_KEYS = {"options", "extra_body", "processor", "tags"}
 
 M = TypeVar("M", bound=BaseModel)
 Keys = Sequence[str | int]
@@ -94,6 +96,7 @@ def parse_document(path: Path, text: str | None = None) -> Document:
         loader = _Loader(path, read_text(path, MAX_YAML_BYTES) if text is None else text)
         root = loader.get_single_node()
         _check_structure(path, root)
+        _keep_as_written(root)
         return Document(path, root, loader.construct_document(root) if root else None)
     except yaml.MarkedYAMLError as error:
         where = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
@@ -124,6 +127,16 @@ def _check_structure(path: Path, root: yaml.Node | None) -> None:
             n_nodes, n_characters = n_nodes + 1, n_characters + len(name) + len(child.value)
             _check_limits(path, start.line, depth + 1, n_nodes, n_characters)
             waiting.append((child, depth + 1))
+
+
+def _keep_as_written(node: yaml.Node | None) -> None:
+    """Make text of the values that name something: `revision: 1.10` is not 1.1, nor `2026-05-01` a date."""
+    for name, _, child in _children(node):
+        if name.lower() in _TEXT_KEYS and isinstance(child, yaml.ScalarNode):
+            if not child.tag.endswith(":null"):
+                child.tag = _Loader.DEFAULT_SCALAR_TAG
+        elif name.lower() not in _FREE_FORM_KEYS:
+            _keep_as_written(child)
 
 
 def _check_limits(path: Path, line: int, depth: int, n_nodes: int, n_characters: int = 0) -> None:

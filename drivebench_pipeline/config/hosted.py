@@ -39,7 +39,9 @@ class HostedEntry(AskedEntry):
     model: str = Field(min_length=1)
     base_url: str | None = None
     server: str | None = None
-    """Stands for `base_url` in the model's identity, so that the server may move to another host."""
+    """Stands for `base_url` in the model's identity, so that the server may move to another address."""
+    check_weights: bool = True
+    """Whether to stop when the user's own server reports other weights than those that answered before."""
     concurrency: int = Field(default=8, ge=1, le=1024)
     batch: bool = False
     structured_output: bool = True

@@ -78,6 +78,8 @@ class PlugInEntry(AskedEntry):
     """A model behind the user's own code, which runs in processes of its own."""
 
     files: list[str] = []
+    unwatched: list[str] = []
+    """Files that the options or the command name, and that are no part of the model."""
     concurrency: int = Field(default=1, ge=1, le=MAX_PROCESSES)
     start_timeout_s: float = Field(default=600, gt=0)
 

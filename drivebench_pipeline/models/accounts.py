@@ -47,7 +47,7 @@ class Account:
         self, key: str, completion: Completion, typical_input_tokens: int, sent_at: float, batch: str | None
     ) -> Receipt:
         """A server that reports no usage is not free for that: its tokens are estimated."""
-        estimated = completion.usage == Usage()
+        estimated = completion.usage == Usage() and not completion.is_free
         text = completion.text.encode(errors="replace").decode()  # Half a surrogate pair cannot be stored.
         usage = Usage(typical_input_tokens, tokens.text_tokens(text)) if estimated else completion.usage
         return Receipt(

@@ -16,6 +16,7 @@ PRICES_NAME = "prices.yaml"
 PACKAGED_PRICES = Path(__file__).with_name(PRICES_NAME)
 FREE = Price.model_construct(input=0.0, output=0.0)
 _TOKENS_PRICED = 1_000_000
+_GATEWAY_PREFIX = re.compile(r"^(openai|anthropic)/")
 _SNAPSHOT_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 
 
@@ -30,11 +31,10 @@ def price_of(project: Project, entry: AskedModel) -> Price | None:
 
 
 def listed_price(project: Project, model: str) -> Price | None:
-    """A dated snapshot that is not listed itself costs what its undated name does."""
-    for table in price_tables(project):
-        if price := table.get(model) or table.get(_SNAPSHOT_DATE.sub("", model)):
-            return price
-    return None
+    """A name that is not listed itself costs what it does without a gateway's prefix or a snapshot's date."""
+    plain = _GATEWAY_PREFIX.sub("", model)
+    names = model, plain, _SNAPSHOT_DATE.sub("", model), _SNAPSHOT_DATE.sub("", plain)
+    return next((table[name] for table in price_tables(project) for name in names if name in table), None)
 
 
 def price_tables(project: Project) -> list[dict[str, Price]]:

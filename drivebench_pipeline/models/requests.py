@@ -74,6 +74,8 @@ class Completion:
     text: str
     ending: BilledEnding = "complete"
     usage: Usage = Usage()
+    is_free: bool = False
+    """True for a refusal that no model was asked for. Other replies without usage are estimated."""
 
 
 class RequestError(Exception):
@@ -112,7 +114,7 @@ class Provider(ABC):
 
     @property
     def is_billed(self) -> bool:
-        """Whether requests are known to cost money, even without a price."""
+        """Whether it is a provider's model, and so costs money even without a price."""
         return False
 
     def caches(self, request: Request) -> bool:

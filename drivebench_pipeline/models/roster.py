@@ -3,12 +3,13 @@
 from itertools import combinations
 
 from drivebench_pipeline.config.documents import parse_document
-from drivebench_pipeline.config.kinds import ModelEntry
-from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
+from drivebench_pipeline.config.kinds import AskedModel, ModelEntry
+from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry, TransformersEntry
 from drivebench_pipeline.domain.rows import Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
 from drivebench_pipeline.engine.stage import P, Stage
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.models.asking import identity
 from drivebench_pipeline.models.decision_prompts import decision_prompt
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import all_presets
@@ -20,6 +21,7 @@ from drivebench_pipeline.storage.tables.logs import RECORDS
 
 TASK_TABLES = (RECORDS, QA, CF_TRAJECTORIES)
 BLIND_BASELINES = ("random", "most_frequent")
+_OPERATIONAL = {"sources", "tasks", "backbone", "devices", "batch_size", "timeout_s"}
 
 
 def models_for(project: Project, source: str) -> list[str]:
@@ -124,6 +126,35 @@ def check_models(project: Project) -> None:
             if entry.preset not in presets:
                 where = _place(project, name, "preset")
                 raise InputError(where, f"unknown preset {entry.preset!r}", suggest(entry.preset, presets))
+    _check_distinct(project)
+
+
+def _check_distinct(project: Project) -> None:
+    """Two entries that make the same requests would show one model's replies under both names."""
+    chosen = project.options.models or project.config.models
+    asked = [(name, entry) for name, entry in project.config.models.items() if isinstance(entry, AskedModel)]
+    for (first, one), (second, other) in combinations(asked, 2):
+        if (first in chosen or second in chosen) and _ask_alike(project, one, other):
+            remedy = "If they are different weights, give each its own `revision`. Otherwise remove one."
+            raise InputError(_place(project, second), f"would make the same requests as {first!r}", remedy)
+
+
+def _ask_alike(project: Project, one: AskedModel, other: AskedModel) -> bool:
+    sources = catalog(project)
+    if (
+        any(
+            getattr(one, key, None) != getattr(other, key, None)
+            for key in ("kind", "model", "command", "preset")
+        )
+        or set(one.tasks).isdisjoint(other.tasks)
+        or not any(
+            sources.is_among(s, one.sources) and sources.is_among(s, other.sources) for s in sources.names
+        )
+    ):
+        return False
+    if isinstance(one, TransformersEntry):  # Its identity needs weights that may not be there yet.
+        return one.model_dump(exclude=_OPERATIONAL) == other.model_dump(exclude=_OPERATIONAL)
+    return identity(project, one) == identity(project, other)
 
 
 def _place(project: Project, *keys: str) -> str:

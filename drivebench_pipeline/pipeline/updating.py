@@ -12,6 +12,7 @@ from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.collecting import collect_batches
 from drivebench_pipeline.models.batches.records import open_batches
+from drivebench_pipeline.models.hosted.own_servers import check_weights
 from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope, stale_work
 from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Phase, Stages
 from drivebench_pipeline.pipeline.writing import retire, writing
@@ -32,6 +33,7 @@ def update(
     with writing(project, on_wait), ExitStack() as stack:
         if project.lake.manifests() != left and not project.options.audits:
             _check_unedited(project, selected)
+        check_weights(project)
         retired = retire(project, selected)
         collect_batches(project)
         stack.callback(head_starts(project).stop)

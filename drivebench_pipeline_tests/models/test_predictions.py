@@ -163,7 +163,7 @@ def test_only_the_images_in_use_are_hashed(tmp_path, server, opened):
     write_sample(tmp_path, OTHER_SCENE)
     predict(configure(tmp_path), baselines=True)
     assert not opened
-    configure(tmp_path, m=server.entry(preset="front"), twin=server.entry(preset="front"))
+    configure(tmp_path, m=server.entry(preset="front"), twin=server.entry(preset="front", revision="2"))
     predict(tmp_path, scenes=("scene-0001",))
     assert opened == [tmp_path / image_name()]
     assert (predict(tmp_path), len(opened)) == (12, 2)

@@ -78,7 +78,12 @@ class AnthropicServer(LoopbackServer):
         usage |= {"cache_read_input_tokens": n_read, "cache_creation_input_tokens": n_written}
         if answer.ending == "malformed":
             return {"content": 7, "usage": usage}
-        content = [{"type": "thinking", "thinking": "Hmm."}, {"type": "text", "text": answer.text}]
+        content = [
+            {"type": "thinking", "thinking": answer.reasoning or "Hmm."},
+            {"type": "text", "text": answer.text},
+        ]
+        if not (answer.text or answer.reasoning):
+            content = []
         return {
             "type": "message",
             "content": content,

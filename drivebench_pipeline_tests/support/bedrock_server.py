@@ -107,8 +107,9 @@ class BedrockServer(LoopbackServer):
 
     def payload(self, answer, n_read, n_written):
         usage = {"inputTokens": answer.input_tokens, "outputTokens": answer.output_tokens}
+        content = [{"reasoningContent": {"reasoningText": {"text": answer.reasoning}}}, {"text": answer.text}]
         return {
-            "output": {"message": {"role": "assistant", "content": [{"text": answer.text}]}},
+            "output": {"message": {"role": "assistant", "content": content[0 if answer.reasoning else 1 :]}},
             "stopReason": _STOP_REASONS[answer.ending],
             "usage": usage | {"cacheReadInputTokens": n_read, "cacheWriteInputTokens": n_written},
         }

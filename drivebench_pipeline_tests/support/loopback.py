@@ -12,6 +12,7 @@ import json
 import random
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -62,6 +63,10 @@ class Fault:
     """A part of `METHOD /path`."""
     served: bool = False
     """Whether the request takes effect all the same."""
+    code: int | None = None
+    """The status named in the body, where a gateway reports a failure under HTTP 200."""
+    body: Iterator[bytes] | None = None
+    """Sent instead of an error, for as long as the client reads."""
 
 
 class Rejected(Exception):
@@ -155,7 +160,7 @@ class LoopbackServer:
         if fault.status is None:
             return None
         headers, body = self.error(fault)
-        return fault.status, headers | fault.headers, body
+        return fault.status, headers | fault.headers, fault.body or body
 
     def complete(self, call):
         """The provider's reply to a call, which is billed. A prefix is cached once its reply is ready."""
@@ -166,9 +171,10 @@ class LoopbackServer:
         if isinstance(answer, Fault):
             raise Rejected(answer.status, answer.message, answer.headers)
         self.calls.append(call)
+        answer = Answer(answer) if isinstance(answer, str) else answer
         self._cached.add(call.cached_prefix)
         n_read, n_written = (0, 0) if call.cached_prefix is None else (50, 0) if was_cached else (0, 50)
-        return self.payload(Answer(answer) if isinstance(answer, str) else answer, n_read, n_written)
+        return self.payload(answer, n_read, n_written)
 
     def start_job(self, job_id, items, n_bytes, **details):
         require(0 < len(items) <= self.max_batch_requests, "too many requests in the batch")
@@ -231,6 +237,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         status, headers, body = response
+        if isinstance(body, Iterator):
+            self.send_response(status)
+            self.send_header("connection", "close")
+            self.end_headers()
+            self.wfile.writelines(body)
+            return
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         kind = "application/octet-stream" if isinstance(body, bytes) else "application/json"
         self.send_response(status)

@@ -3,11 +3,19 @@
 import base64
 import json
 import re
+from dataclasses import replace
 
-from drivebench_pipeline_tests.support.loopback import Call, LoopbackServer, Rejected, check_image, require
+from drivebench_pipeline_tests.support.loopback import (
+    Answer,
+    Call,
+    LoopbackServer,
+    Rejected,
+    check_image,
+    require,
+)
 
 _FIELDS = {"model", "messages", "max_tokens", "max_completion_tokens", "temperature", "reasoning_effort"}
-_FIELDS |= {"response_format", "prompt_cache_key", "seed"}
+_FIELDS |= {"response_format", "prompt_cache_key", "seed", "prompt_cache_options"}
 _FINISH_REASONS = {"complete": "stop", "refused": "stop", "truncated": "length"}
 _ERRORS = {"errored": 500, "invalid": 400}
 
@@ -15,10 +23,21 @@ _ERRORS = {"errored": 500, "invalid": 400}
 class OpenAIServer(LoopbackServer):
     kind, model, base_path = "openai", "test-model", "/v1"
     structured_output = True
+    reasoning_field = "reasoning_content"
+    system_fingerprint = None
+    unlisted_tokens = 0
+    """Thinking that only `total_tokens` counts, as at Gemini's endpoint."""
 
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
         self._files = {}
+        self.listing = lambda: {"id": self.model, "object": "model"}
+        """The model's row in the list of models. A request for it is not logged, and meets no fault."""
+
+    def respond(self, request):
+        if (request.method, request.path) == ("GET", "/v1/models"):
+            return 200, {}, {"object": "list", "data": [self.listing()]}
+        return super().respond(request)
 
     def route(self, request):
         headers = request.headers
@@ -52,7 +71,7 @@ class OpenAIServer(LoopbackServer):
     def parse(self, body):
         require(body["model"] != "unknown", "The model `unknown` does not exist", 404)
         require(body.keys() <= _FIELDS, f"Unrecognized request argument: {body.keys() - _FIELDS}")
-        if body["model"].startswith(("gpt-5", "o3")):
+        if body["model"].startswith(("gpt-5", "gpt-6", "o3")):
             require("max_tokens" not in body, "Unsupported parameter: 'max_tokens'")
             is_plain = body.get("reasoning_effort") == "none"
             require(is_plain or "temperature" not in body, "Unsupported parameter: 'temperature'")
@@ -62,8 +81,7 @@ class OpenAIServer(LoopbackServer):
             require(schema.get("additionalProperties") is False, "Invalid schema: objects must be closed")
             require(set(schema["required"]) == set(schema["properties"]), "Invalid schema: optional field")
         *system, user = body["messages"]
-        content = user["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        opening, blocks = [block for message in system for block in _blocks(message)], _blocks(user)
         images = []
         for url in (block["image_url"]["url"] for block in blocks if block["type"] == "image_url"):
             head, _, data = url.partition(",")
@@ -72,19 +90,25 @@ class OpenAIServer(LoopbackServer):
         require(len(images) <= 500, "too many images")
         texts = [block["text"] for block in blocks if block["type"] == "text"]
         cap = body.get("max_completion_tokens", body.get("max_tokens"))
-        return Call(body, "".join(m["content"] for m in system), texts, images, schema, cap, None)
+        prefix = _cached_prefix(body, [*opening, *blocks])
+        return Call(body, "".join(block["text"] for block in opening), texts, images, schema, cap, prefix)
 
     def payload(self, answer, n_read, n_written):
         usage = {"prompt_tokens": answer.input_tokens, "completion_tokens": answer.output_tokens}
+        usage["total_tokens"] = answer.input_tokens + answer.output_tokens + self.unlisted_tokens
+        usage["prompt_tokens_details"] = {"cached_tokens": n_read, "cache_write_tokens": n_written}
         if answer.ending == "malformed":
             return {"choices": [], "usage": usage}
         said = {"content": None, "refusal": answer.text} if answer.ending == "refused" else {}
         message = {"role": "assistant", "content": answer.text} | said
+        if answer.reasoning:
+            message |= {"content": answer.text or None, self.reasoning_field: answer.reasoning}
         choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS[answer.ending]}
-        return {"id": "chatcmpl-1", "object": "chat.completion", "choices": [choice], "usage": usage}
+        reply = {"id": "chatcmpl-1", "object": "chat.completion", "choices": [choice], "usage": usage}
+        return reply | {"system_fingerprint": self.system_fingerprint}
 
     def error(self, fault):
-        return {}, {"error": {"message": fault.message, "type": "error", "code": None}}
+        return {}, {"error": {"message": fault.message, "type": "error", "code": fault.code}}
 
     def result_line(self, name, fate, payload):
         if fate in {"expired", "cancelled"}:
@@ -122,3 +146,36 @@ class OpenAIServer(LoopbackServer):
             "error_file_id": f"{job.id}.errors" if False in fates else None,
             "errors": {"data": [{"message": "over quota"}]} if job.state == "failed" else None,
         }
+
+
+class OllamaServer(OpenAIServer):
+    """Drops parts of a prompt from the front, without an error, until the rest fits its context."""
+
+    system_fingerprint, reasoning_field = "fp_ollama", "reasoning"
+    context_tokens, image_tokens = 4096, 768
+
+    def complete(self, call):
+        blocks = _blocks(call.body["messages"][-1])
+        sizes = [len(b["text"]) // 4 + 1 if "text" in b else self.image_tokens for b in blocks]
+        while sum(sizes) > self.context_tokens and len(sizes) > 1:
+            sizes.pop(0)
+        call.max_tokens = call.body.get("max_tokens")
+        self.calls.append(call)
+        answer = Answer(answer) if isinstance(answer := self.reply(call), str) else answer
+        return self.payload(replace(answer, input_tokens=min(sum(sizes), self.context_tokens)), 0, 0)
+
+
+def _blocks(message):
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _cached_prefix(body, blocks):
+    """From gpt-5.6 on, the cache matches only at breakpoints, and the implicit one ends the prompt."""
+    ends = [index + 1 for index, block in enumerate(blocks) if "prompt_cache_breakpoint" in block]
+    if not body["model"].startswith(("gpt-5.6", "gpt-6")):
+        require(not ends and "prompt_cache_options" not in body, "prompt_cache_options is not supported")
+        return None
+    if body.get("prompt_cache_options", {}).get("mode") != "explicit":
+        ends.append(len(blocks))
+    return json.dumps(blocks[: ends[-1]]) if ends else None

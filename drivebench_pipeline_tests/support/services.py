@@ -1,5 +1,6 @@
-"""Real PostgreSQL, Redis and S3 (SeaweedFS) servers on loopback, for tests marked `servers`."""
+"""Real PostgreSQL, Redis, S3 (SeaweedFS) and model servers on loopback, for tests marked `servers`."""
 
+import importlib.util
 import json
 import os
 import pwd
@@ -8,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -140,6 +142,23 @@ def redis():
     with scratch() as folder, started(serve, folder / "redis.log", cwd=folder) as server:
         wait_until(answers, server, ignoring=[OSError])
         yield f"redis://{HOST}:{port}/0"
+
+
+@contextmanager
+def transformers_serve(model):
+    """Yields an entry for a model from the hub, behind Hugging Face's OpenAI-compatible server."""
+    for needed in ("torch", "transformers", "accelerate", "fastapi"):
+        if not importlib.util.find_spec(needed):
+            pytest.skip(f"{needed} is not installed; `make test-extras` installs it")
+    from huggingface_hub import snapshot_download
+
+    weights, port = snapshot_download(model, allow_patterns=["*.json", "*.safetensors", "*.txt"]), free_port()
+    serve = [sys.executable, Path(sys.executable).with_name("transformers"), "serve", weights]
+    serve += ["--host", HOST, "--port", port, "--device", "cpu", "--dtype", "float32"]
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+    with scratch() as folder, started(serve, folder / "serve.log", env=environment) as server:
+        wait_until(lambda: socket.create_connection((HOST, port)), server, ignoring=[OSError]).close()
+        yield {"kind": "openai", "model": weights, "base_url": f"http://{HOST}:{port}/v1"}
 
 
 @dataclass(frozen=True)

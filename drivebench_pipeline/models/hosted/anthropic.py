@@ -5,7 +5,15 @@ from typing import Any
 
 from drivebench_pipeline.config.hosted import AnthropicEntry
 from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.models.hosted.base import ServiceLimits, at, count_at, quoted, text_of, without_none
+from drivebench_pipeline.models.hosted.base import (
+    ServiceLimits,
+    at,
+    count_at,
+    quoted,
+    text_of,
+    with_thinking,
+    without_none,
+)
 from drivebench_pipeline.models.hosted.keyed import KeyedProvider
 from drivebench_pipeline.models.hosted.pictures import Encoded
 from drivebench_pipeline.models.requests import (
@@ -73,6 +81,8 @@ class AnthropicProvider(KeyedProvider[AnthropicEntry]):
 
     def completion(self, payload: object) -> Completion:
         text, ending = text_of(at(payload, "content")), _ENDINGS.get(str(at(payload, "stop_reason")))
+        if text == "":
+            text = with_thinking(text, text_of(at(payload, "content"), ["thinking"]), ending)
         counts = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         usage = Usage(*(count_at(payload, "usage", name) for name in counts))
         return Completion(text or "", ending or ("malformed" if text is None else "complete"), usage)

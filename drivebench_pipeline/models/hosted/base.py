@@ -14,21 +14,23 @@ from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.hosted.entries import place_of_entry
-from drivebench_pipeline.models.hosted.failures import TooLongError
+from drivebench_pipeline.models.hosted.failures import ModeratedError, TooLongError
 from drivebench_pipeline.models.hosted.pictures import Encoded, PictureCache
-from drivebench_pipeline.models.hosted.servers import custom_url, server_label
-from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
+from drivebench_pipeline.models.hosted.servers import is_own_server, server_label
+from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError, UnansweredError
 from drivebench_pipeline.project import Project
 
 E = TypeVar("E", bound=HostedModel)
 
 BYTES_PER_MB = 1_000_000
 CONNECT_TIMEOUT_S = 10.0
+MAX_REPLY_BYTES = 32 * BYTES_PER_MB
 DEFAULT_MAX_TOKENS = 16_384
 """With room to think, since a name does not tell whether a model does."""
 SMALL_MAX_TOKENS = 4096
 """Sent instead where a model's context, its longest reply or a rate limit has no room for the default."""
 _FEWEST_CACHED_TOKENS = 1024
+_MODERATED = Completion("The provider's moderation refused the request.", "refused", is_free=True)
 _MOST_TOKENS = 10**12
 
 
@@ -82,7 +84,7 @@ class HostedProvider(Provider, Generic[E]):
 
     @property
     def is_billed(self) -> bool:
-        return custom_url(self.entry) is None
+        return not is_own_server(self.entry)
 
     def caches(self, request: Request) -> bool:
         enabled = self.has_prompt_cache if self.entry.prompt_cache is None else self.entry.prompt_cache
@@ -104,19 +106,35 @@ class HostedProvider(Provider, Generic[E]):
 
     async def send(self, request: Request) -> Completion:
         try:
-            return await self.complete(request, self.max_tokens)
+            payload = await self._exchange_with_room(request)
+        except ModeratedError:
+            return _MODERATED
+        await self.check_reply(request, payload)
+        return self.completion(payload)
+
+    async def check_reply(self, request: Request, payload: object) -> None:
+        """Raise `InputError` if a reply shows that it is not this model's answer to this request."""
+
+    async def _exchange_with_room(self, request: Request) -> object:
+        try:
+            return await self.exchange(request, self.max_tokens)
         except TooLongError:
             if self.entry.max_tokens:
                 raise
-            return await self.complete(request, SMALL_MAX_TOKENS)
+            return await self.exchange(request, SMALL_MAX_TOKENS)
 
-    async def complete(self, request: Request, max_tokens: int) -> Completion:
-        """Send one request under this cap."""
+    async def exchange(self, request: Request, max_tokens: int) -> object:
+        """Send one request under this cap, and return the whole response within `timeout_s`."""
         pictures = request.pictures
         images = self._pictures.ready(pictures)
         if images is None:
             images = await asyncio.to_thread(self._pictures.load, pictures)
-        return self.completion(await self.post(self._serialised(request, images, max_tokens)))
+        body = self._serialised(request, images, max_tokens)
+        try:
+            async with asyncio.timeout(self.entry.timeout_s):
+                return await self.post(body)
+        except TimeoutError:
+            raise too_late(self.entry) from None
 
     def serialised(self, request: Request) -> bytes:
         """The body for a batch. A `RequestError` if it cannot be sent."""
@@ -145,6 +163,15 @@ class HostedProvider(Provider, Generic[E]):
                 f"Choose a preset with fewer or smaller images, or raise `limits.{limit}`.",
                 transient=False,
             )
+
+
+def too_late(entry: HostedModel) -> UnansweredError:
+    return UnansweredError(f"no whole reply within `timeout_s` ({entry.timeout_s:g} s)", transient=False)
+
+
+def check_reply_size(n_bytes: int) -> None:
+    if n_bytes > MAX_REPLY_BYTES:
+        raise UnansweredError(f"the reply ran past {MAX_REPLY_BYTES // BYTES_PER_MB} MB", transient=False)
 
 
 def quoted(image: Encoded, prefix: str = "") -> orjson.Fragment:
@@ -181,8 +208,15 @@ def count_at(value: object, *path: str) -> int:
     return int(found) if isinstance(found, int | float) and 0 < found < _MOST_TOKENS else 0
 
 
-def text_of(blocks: object) -> str | None:
-    """The text blocks joined, without thinking and the like. None if this is no content at all."""
+def text_of(blocks: object, path: Sequence[str] = ("text",)) -> str | None:
+    """The text at this path in each block, joined. None if this is no content at all."""
     if isinstance(blocks, list):
-        return "".join(text for block in blocks if isinstance(text := at(block, "text"), str))
+        return "".join(text for block in blocks if isinstance(text := at(block, *path), str))
     return blocks if isinstance(blocks, str) else None
+
+
+def with_thinking(text: str, thinking: str | None, ending: str | None) -> str:
+    """A reply with its separate reasoning as a think block, which stays open if it was cut off."""
+    if not (thinking and thinking.strip()) or thinking == text:
+        return text
+    return f"<think>{thinking}" if ending == "truncated" and not text else f"<think>{thinking}</think>{text}"

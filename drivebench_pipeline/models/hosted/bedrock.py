@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import io
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import orjson
@@ -20,12 +22,15 @@ from drivebench_pipeline.models.hosted.base import (
     HostedProvider,
     ServiceLimits,
     at,
+    check_reply_size,
     count_at,
     quoted,
     text_of,
+    too_late,
+    with_thinking,
     without_none,
 )
-from drivebench_pipeline.models.hosted.failures import brief, failure
+from drivebench_pipeline.models.hosted.failures import BROKEN_OFF, brief, failure
 from drivebench_pipeline.models.hosted.pictures import Encoded
 from drivebench_pipeline.models.requests import (
     BilledEnding,
@@ -46,6 +51,7 @@ _ENDINGS: dict[str, BilledEnding] = {
     "malformed_tool_use": "malformed",
 }
 _CACHING_MODELS = re.compile(r"anthropic\.claude-(?!3-|v2|instant)|amazon\.nova")
+_CHUNK_BYTES = 2**16
 _CREDENTIALS_REMEDY = "Check your AWS credentials, `profile` and `region`, and that they may use this model."
 
 
@@ -86,8 +92,12 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         return without_none(fields)
 
     def completion(self, payload: object) -> Completion:
-        text = text_of(at(payload, "output", "message", "content"))
-        ending = _ENDINGS.get(str(at(payload, "stopReason")))
+        blocks, ending = (
+            at(payload, "output", "message", "content"),
+            _ENDINGS.get(str(at(payload, "stopReason"))),
+        )
+        if (text := text_of(blocks)) == "":
+            text = with_thinking(text, text_of(blocks, ("reasoningContent", "reasoningText", "text")), ending)
         counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
         usage = Usage(*(count_at(payload, "usage", name) for name in counts))
         return Completion(text or "", ending or ("malformed" if text is None else "complete"), usage)
@@ -109,7 +119,32 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
 
     @cached_property
     def _runtime(self) -> Any:
-        return self.client("bedrock-runtime")
+        client = self.client("bedrock-runtime")
+        client.meta.events.register("before-send", partial(self._send_bounded, client._endpoint.http_session))
+        return client
+
+    def _send_bounded(self, session: Any, request: Any, **_: object) -> Any:
+        """Send for botocore, which would read a response for as long as it goes on."""
+        from botocore.awsrequest import AWSResponse
+        from urllib3 import HTTPResponse, exceptions
+
+        deadline, request.stream_output = time.monotonic() + self.entry.timeout_s, True
+        response, body = session.send(request), io.BytesIO()
+        try:
+            while chunk := response.raw.read1(_CHUNK_BYTES):
+                check_reply_size(body.tell() + len(chunk))
+                if time.monotonic() > deadline:
+                    raise too_late(self.entry)
+                body.write(chunk)
+        except exceptions.HTTPError:
+            raise UnansweredError(BROKEN_OFF, transient=True) from None
+        finally:
+            response.raw.close()
+        if response.raw.length_remaining:
+            raise UnansweredError(BROKEN_OFF, transient=True)
+        body.seek(0)
+        whole = HTTPResponse(body, preload_content=False)
+        return AWSResponse(response.url, response.status_code, response.headers, whole)
 
     async def post(self, body: bytes) -> object:
         """boto3 blocks. A pool's threads would be waited for at exit, and so hold up Ctrl-C."""
@@ -154,10 +189,9 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
                 raise UnansweredError(brief(str(error)), transient=True) from None
             raise UnreachableError(brief(str(error)), transient=True) from None
         except exceptions.ReadTimeoutError:
-            message = f"no reply within `timeout_s` ({self.entry.timeout_s:g} s)"
-            raise UnansweredError(message, transient=False) from None
+            raise too_late(self.entry) from None
         except (exceptions.HTTPClientError, exceptions.IncompleteReadError, parsers.ResponseParserError):
-            raise UnansweredError("the connection broke before the reply was whole", transient=True) from None
+            raise UnansweredError(BROKEN_OFF, transient=True) from None
         except exceptions.BotoCoreError as error:
             raise InputError(self.where, brief(str(error)), _CREDENTIALS_REMEDY) from None
 

@@ -10,9 +10,12 @@ from http import HTTPStatus
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.requests import RequestError, ThrottledError
 
+BROKEN_OFF = "the connection broke before the reply was whole"
 _MESSAGE_CHARACTERS = 400
 _NEVER_FITS = "Request too large"
 """OpenAI's 429 for a request that exceeds a minute's tokens by itself."""
+_QUOTA_REACHED = "ServiceQuotaExceededException"
+"""Bedrock's HTTP 400 for a quota that frees itself."""
 _TOO_LONG = re.compile(r"max\w*?tokens|maximum tokens|max_model_len|context.(length|limit|size|window)", re.I)
 _TOO_MUCH = re.compile(r"too (large|long|big)|exceed|greater|less than|at most|maximum|range|[<>]", re.I)
 _OUT_OF_CREDIT = re.compile(
@@ -25,6 +28,10 @@ _UNKNOWN_MODEL = re.compile(
     r"|on-demand throughput isn.t supported",
     re.IGNORECASE,
 )
+_MODERATED = re.compile(
+    r"flagged|moderation|content_filter|content_policy_violation|ResponsibleAIPolicy", re.I
+)
+_NO_IMAGES = re.compile(r"image input is not supported|not a multimodal model|not support image", re.I)
 _REJECTED = re.compile(
     r"unsupported|not supported|n.t support|not support|deprecated|not permitted|unrecogni[sz]ed|unavailable",
     re.IGNORECASE,
@@ -44,6 +51,10 @@ class NotFoundError(InputError):
 
 class TooLongError(RequestError):
     """The prompt and the cap on its reply are more than the model or the account allows."""
+
+
+class ModeratedError(RequestError):
+    """The provider's moderation refuses this one input, and always will."""
 
 
 def brief(text: str) -> str:
@@ -75,6 +86,11 @@ def failure(where: str, status: int, headers: Mapping[str, str], text: str, key_
     said, wait_s = f"HTTP {status}: {brief(text)}", retry_after_s(headers)
     if status == HTTPStatus.UNAUTHORIZED:  # Such replies quote part of the key.
         return InputError(where, "the provider rejected the key (HTTP 401)", key_remedy)
+    if status in {HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN} and _MODERATED.search(text):
+        return ModeratedError(said, transient=False)
+    if _NO_IMAGES.search(text):
+        remedy = "Serve a model that sees, with its vision files, or use the preset `text_only`."
+        return InputError(where, f"the model takes no images ({said})", remedy)
     if status == HTTPStatus.FORBIDDEN:
         return InputError(where, f"the provider denied access ({said})", key_remedy)
     if status == HTTPStatus.PAYMENT_REQUIRED or (wait_s is None and _OUT_OF_CREDIT.search(text)):
@@ -82,7 +98,7 @@ def failure(where: str, status: int, headers: Mapping[str, str], text: str, key_
         return InputError(where, f"the account may spend no more ({said})", remedy)
     if status == HTTPStatus.TOO_MANY_REQUESTS and _NEVER_FITS in text:
         return TooLongError(said, transient=False)
-    if status == HTTPStatus.TOO_MANY_REQUESTS:
+    if status == HTTPStatus.TOO_MANY_REQUESTS or _QUOTA_REACHED in text:
         return ThrottledError(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)
     if is_transient(status):
         return RequestError(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)

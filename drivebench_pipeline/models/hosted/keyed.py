@@ -1,12 +1,14 @@
 """What the OpenAI and Anthropic providers share, their SDKs being built alike."""
 
+import json
 import os
 import re
 import ssl
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from http import HTTPStatus
 from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
@@ -15,10 +17,18 @@ from urllib.parse import urlsplit
 from drivebench_pipeline.config.hosted import AnthropicEntry, OpenAIEntry
 from drivebench_pipeline.domain.rows import Json
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, HostedProvider, at, parse_json
-from drivebench_pipeline.models.hosted.failures import brief, failure
+from drivebench_pipeline.models.hosted.base import (
+    CONNECT_TIMEOUT_S,
+    HostedProvider,
+    at,
+    check_reply_size,
+    count_at,
+    parse_json,
+    too_late,
+)
+from drivebench_pipeline.models.hosted.failures import BROKEN_OFF, brief, failure
 from drivebench_pipeline.models.hosted.servers import custom_url
-from drivebench_pipeline.models.requests import RequestError, UnansweredError, UnreachableError
+from drivebench_pipeline.models.requests import RequestError, UnansweredError, UnreachableError, Usage
 
 K = TypeVar("K", bound=OpenAIEntry | AnthropicEntry)
 
@@ -88,7 +98,11 @@ class KeyedProvider(HostedProvider[K]):
 
         options = self.client_options()
         pool = httpx2.Limits(max_connections=self.concurrency, max_keepalive_connections=self.concurrency)
-        http_client = self.sdk.DefaultAioHttpClient(limits=pool, verify=_ssl_context())
+        http_client = self.sdk.DefaultAioHttpClient(
+            limits=pool,
+            verify=_ssl_context(),
+            event_hooks={"response": [_limit_size]},
+        )
         return getattr(self.sdk, f"Async{self.client_class}")(**options, http_client=http_client)
 
     async def post(self, body: bytes) -> object:
@@ -96,10 +110,22 @@ class KeyedProvider(HostedProvider[K]):
         with self.translating():
             data = await self._client.post(self.path, cast_to=bytes, content=body)
         payload = parse_json(data)
+        if error := self._error_inside(payload):
+            status = count_at(error, "code") or count_at(error, "status") or HTTPStatus.BAD_GATEWAY
+            raise failure(self.where, status, {}, self.scrubbed(json.dumps(error)), self._key_remedy)
         if all(at(payload, field) is None for field in self.reply_fields):
             shown = brief(self.scrubbed(data.decode(errors="replace")))
             raise UnansweredError(f"the server sent something other than a reply: {shown}", transient=False)
         return payload
+
+    def _error_inside(self, payload: object) -> object:
+        """A gateway that has sent HTTP 200 reports a later failure in the body. With usage, it was billed."""
+        error = at(payload, "error") or at(payload, "choices", 0, "error")
+        return error if error and self.completion(payload).usage == Usage() else None
+
+    async def get(self, path: str) -> object:
+        with self.translating():
+            return parse_json(await self._client.get(path, cast_to=bytes))
 
     async def close(self) -> None:
         if "_client" in vars(self):
@@ -128,6 +154,8 @@ class KeyedProvider(HostedProvider[K]):
 
     def _silence(self, cause: BaseException) -> RequestError:
         """The SDKs report a connection that aiohttp lost as one never made, so its own exception decides."""
+        if isinstance(cause, RequestError):
+            return cause
         if type(cause.__cause__).__module__.startswith("aiohttp"):
             cause = cause.__cause__ or cause
         kinds = {kind.__name__ for kind in type(cause).__mro__}
@@ -135,10 +163,25 @@ class KeyedProvider(HostedProvider[K]):
             host = urlsplit(custom_url(self.entry) or "").netloc.rpartition("@")[2] or "the provider"
             return UnreachableError(f"cannot connect to {host} ({self.scrubbed(str(cause))})", transient=True)
         if any("Timeout" in kind for kind in kinds):
-            return UnansweredError(
-                f"no reply within `timeout_s` ({self.entry.timeout_s:g} s)", transient=False
-            )
-        return UnansweredError("the connection broke before the reply was whole", transient=True)
+            return too_late(self.entry)
+        return UnansweredError(BROKEN_OFF, transient=True)
+
+
+async def _limit_size(response: Any) -> None:
+    """Read a response, an error's included, but stop once it is too large. httpx has no such setting."""
+    read = response.aiter_bytes
+
+    async def limited() -> AsyncIterator[bytes]:
+        n_bytes = 0
+        async for chunk in read():
+            check_reply_size(n_bytes := n_bytes + len(chunk))
+            yield chunk
+
+    response.aiter_bytes = limited
+    try:
+        await response.aread()
+    finally:
+        del response.aiter_bytes
 
 
 @cache

@@ -2,11 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from urllib.parse import quote, urlsplit
 
 from drivebench_pipeline.config.hosted import OpenAIEntry
 from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.models.hosted.base import ServiceLimits, at, count_at, quoted, text_of, without_none
+from drivebench_pipeline.models.hosted.base import (
+    ServiceLimits,
+    at,
+    count_at,
+    quoted,
+    text_of,
+    with_thinking,
+    without_none,
+)
 from drivebench_pipeline.models.hosted.keyed import KeyedProvider
 from drivebench_pipeline.models.hosted.pictures import Encoded
 from drivebench_pipeline.models.hosted.servers import custom_url
@@ -19,6 +28,8 @@ _ENDINGS: dict[str, BilledEnding] = {
     "error": "malformed",
     "abort": "malformed",
 }
+_WITH_BREAKPOINTS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+_EXPLICIT = {"mode": "explicit"}
 _REFUSE_MAX_TOKENS = re.compile(r"gpt-[5-9]|o\d")
 """OpenAI's models that take only `max_completion_tokens`, which Ollama and others ignore."""
 
@@ -46,7 +57,15 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
 
     @property
     def has_prompt_cache(self) -> bool:
-        return self.is_azure or custom_url(self.entry) is None
+        return self.is_azure or custom_url(self.entry) is None or self._caches_at_breakpoints
+
+    @cached_property
+    def _caches_at_breakpoints(self) -> bool:
+        """From gpt-5.6 on. These charge for cache writes, which is how a deployment on Azure shows it."""
+        price = self.entry.price
+        return bool(
+            _WITH_BREAKPOINTS.match(self.entry.model) or (self.is_azure and price and price.cache_write)
+        )
 
     def client_options(self) -> Json:
         options = super().client_options()
@@ -57,23 +76,24 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
 
     def body(self, request: Request, parts: Sequence[str | Encoded], max_tokens: int) -> Json:
         entry = self.entry
-        content = [_block(part) for part in (*parts, request.prompt)]
-        if all(isinstance(part, str) for part in parts):  # Servers of text-only models may take no list.
-            user: object = "\n".join(block["text"] for block in content)
-        else:
-            user = content
-        system = [{"role": "system", "content": request.system}] if request.system else []
+        system = [_block(request.system)] if request.system else []
+        user = [_block(part) for part in (*parts, request.prompt)]
+        has_breakpoints = self._caches_at_breakpoints and entry.prompt_cache is not False
+        if has_breakpoints and request.cached_prefix:
+            [*system, *user][-3 if request.marked else -2]["prompt_cache_breakpoint"] = _EXPLICIT
+        messages = [_message(role, blocks) for role, blocks in (("system", system), ("user", user)) if blocks]
         schema = {"name": "reply", "strict": True, "schema": request.schema}
         takes_new_field = self.has_prompt_cache or _REFUSE_MAX_TOKENS.match(entry.model)
         cap_field = entry.max_tokens_field or ("max_completion_tokens" if takes_new_field else "max_tokens")
         fields = {
             "model": entry.model,
-            "messages": [*system, {"role": "user", "content": user}],
+            "messages": messages,
             cap_field: max_tokens,
             "temperature": entry.temperature,
             "reasoning_effort": entry.reasoning_effort,
             "response_format": {"type": "json_schema", "json_schema": schema} if request.schema else None,
             "prompt_cache_key": None if custom_url(entry) else request.cached_prefix,
+            "prompt_cache_options": _EXPLICIT if has_breakpoints else None,
         }
         return without_none(fields) | entry.extra_body
 
@@ -83,13 +103,23 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
         ending = _ENDINGS.get(str(at(payload, "choices", 0, "finish_reason")))
         n_read = count_at(payload, "usage", "prompt_tokens_details", "cached_tokens")
         n_written = count_at(payload, "usage", "prompt_tokens_details", "cache_write_tokens")
-        n_input = max(count_at(payload, "usage", "prompt_tokens") - n_read - n_written, 0)
-        usage = Usage(n_input, count_at(payload, "usage", "completion_tokens"), n_read, n_written)
+        n_prompt = count_at(payload, "usage", "prompt_tokens")
+        n_output = count_at(payload, "usage", "completion_tokens")
+        if n_prompt:  # Gemini's thinking is billed, but counted only in the total.
+            n_output = max(n_output, count_at(payload, "usage", "total_tokens") - n_prompt)
+        usage = Usage(max(n_prompt - n_read - n_written, 0), n_output, n_read, n_written)
         if refusal:
             return Completion(refusal, "refused", usage)
-        return Completion(
-            text or "", ending or ("complete" if isinstance(message, dict) else "malformed"), usage
-        )
+        if not isinstance(message, dict) or at(payload, "error") or at(payload, "choices", 0, "error"):
+            ending = ending or "malformed"
+        thinking = text_of(at(message, "reasoning_content")) or text_of(at(message, "reasoning"))
+        return Completion(with_thinking(text or "", thinking, ending), ending or "complete", usage)
+
+
+def _message(role: str, blocks: list[Json]) -> Json:
+    """Servers of text-only models may take no list."""
+    is_plain = all(block.keys() == {"type", "text"} for block in blocks)
+    return {"role": role, "content": "\n".join(block["text"] for block in blocks) if is_plain else blocks}
 
 
 def _block(part: str | Encoded) -> Json:

@@ -1,14 +1,12 @@
-"""Which server an entry means, as a label for the model's identity.
+"""Which server an entry means: the host, port and path of its `base_url`, unless `server` names it.
 
-A label is the host and path, without the port, so a server that restarts on another port keeps its
-replies. Two servers on one host may call their models alike, though. The second gets a numbered label, and
-the journal remembers who has which: an entry keeps its label through a change of port or of name.
+That label is part of the model's identity, and the journal notes each one in use. The first release left the
+port out, so an entry that it knew keeps the label that it had.
 """
 
+import ipaddress
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from drivebench_pipeline.config.hosted import HostedModel
@@ -22,29 +20,42 @@ SERVERS = f"{JOURNAL}/servers"
 _URL_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
 _OFFICIAL_HOSTS = {"api.openai.com", "api.anthropic.com"}
 _LOOPBACK_HOSTS = {"127.0.0.1", "::1", "0.0.0.0"}
+_PRIVATE_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc")
 
 
 @dataclass(frozen=True)
-class _Seat:
-    """An entry as the configuration once had it."""
+class ServerNote:
+    """A model's address with its label. These fields are the stored format."""
 
-    name: str
     model: str
     site: str
     port: int | None
+    label: str
+    name: str = ""
+    """The entry's, in the first release's notes only."""
 
     @property
     def address(self) -> tuple[str, str, int | None]:
         return self.model, self.site, self.port
 
 
-_Labels = list[tuple[_Seat, str]]
-
-
 def custom_url(entry: HostedModel) -> str | None:
     """The address, unless it is the provider's own. As in the SDKs, a variable may give it."""
     url = entry.base_url or os.environ.get(_URL_VARIABLES.get(entry.kind, ""), "").strip()
     return url if url and urlsplit(url).hostname not in _OFFICIAL_HOSTS else None
+
+
+def is_own_server(entry: HostedModel) -> bool:
+    """Whether the server is the user's: it is on this machine or a private network, or priced at zero."""
+    host = urlsplit(custom_url(entry) or "").hostname
+    if host is None:
+        return False
+    if entry.price and not (entry.price.input or entry.price.output):
+        return True
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(_PRIVATE_DOMAINS)
 
 
 def site_of(entry: HostedModel) -> str | None:
@@ -57,100 +68,78 @@ def site_of(entry: HostedModel) -> str | None:
 
 
 def server_label(project: Project, entry: HostedModel) -> str | None:
-    seat = _seat("", entry)
-    if seat is None:
+    if (own := _note_of(entry)) is None:
         return entry.server
-    return next((label for known, label in _labels(project) if known.address == seat.address), seat.site)
+    return next((note.label for note in _in_use(project).values() if note.address == own.address), own.label)
 
 
 def remember_servers(project: Project) -> None:
-    """Record the labels in use, if they are news. The caller holds the lake's writer lock."""
+    """Note the labels in use, if they are news. The caller holds the lake's writer lock."""
     history = _history(project)
-    if news := [pair for pair in _labels(project) if _last_seat(history, pair[0]) != pair]:
+    if news := [note for note in dict.fromkeys(_in_use(project).values()) if note not in history]:
         store = project.lake.store
         numbers = [int(stem) for key in store.list(SERVERS) if (stem := key[len(SERVERS) + 1 : -4]).isdigit()]
-        records = [vars(seat) | {"label": label} for seat, label in news]
-        store.put(f"{SERVERS}/{max(numbers, default=0) + 1:08d}.log", dump_records(records))
+        store.put(f"{SERVERS}/{max(numbers, default=0) + 1:08d}.log", dump_records(news))
         history += news
 
 
 def unrecognised_servers(project: Project) -> list[tuple[str, list[str]]]:
     """Each entry that is new to the journal, with the labels of its model that no entry uses any more."""
-    seats = _seats(project)
-    history = read_servers(project.lake.store) if seats else []  # Not kept: the caller holds no lock yet.
-    labels = _assign(seats, history)
-    used, known = ({(seat.model, label) for seat, label in pairs} for pairs in (labels, history))
+    history = _read_if_needed(project)  # Not kept: the caller holds no lock yet.
+    notes = _labelled(project, history)
+    known = [(note.model, note.label) for note in reversed(history)]
+    used = {(note.model, note.label) for note in notes.values()}
     left = {
-        seat: sorted(label for model, label in known - used if model == seat.model)
-        for seat, label in labels
-        if (seat.model, label) not in known
+        name: [label for model, label in known if model == note.model and (model, label) not in used]
+        for name, note in notes.items()
+        if (note.model, note.label) not in known
     }
-    return [(seat.name, found) for seat, found in left.items() if found]
+    return [(name, labels) for name, labels in left.items() if labels]
 
 
-def _last_seat(history: _Labels, seat: _Seat) -> tuple[_Seat, str] | None:
-    return next((pair for pair in reversed(history) if _has_moved(pair[0], seat)), None)
-
-
-def _has_moved(old: _Seat, new: _Seat) -> bool:
-    return (old.name, old.model, old.site) == (new.name, new.model, new.site)
-
-
-def _seat(name: str, entry: HostedModel) -> _Seat | None:
-    site = site_of(entry)
-    if site is None or entry.server:
-        return None
-    model = f"{entry.kind}/{entry.model}/{entry.revision or ''}"
-    return _Seat(name, model, site, urlsplit(custom_url(entry) or "").port)
-
-
-def read_servers(store: Store) -> _Labels:
+def read_servers(store: Store) -> list[ServerNote]:
     history = []
     for key, data in sorted(store.get_listed(store.list(SERVERS)).items()):
         contents = parse_records(data, store.where(key))
         if key.endswith(".log") and not contents.intact:
-            remedy = "Restore it; or delete it, and give `revision` to servers whose models share a name."
+            remedy = "Restore it; or delete it, and the models of the servers in it may be asked afresh."
             raise InputError(store.where(key), "is damaged", remedy)
-        history += [
-            (_Seat(r["name"], r["model"], r["site"], r["port"]), r["label"]) for r in contents.records
-        ]
+        history += [ServerNote(**record) for record in contents.records]
     return history
 
 
-def _history(project: Project) -> _Labels:
-    store = project.lake.store
-    return project.once("server history", lambda: read_servers(store) if hosted_entries(project) else [])
+def _note_of(entry: HostedModel) -> ServerNote | None:
+    if (site := site_of(entry)) is None or entry.server:
+        return None
+    port, (host, slash, path) = urlsplit(custom_url(entry) or "").port, site.partition("/")
+    label = f"{host}:{port}{slash}{path}" if port else site
+    return ServerNote(f"{entry.kind}/{entry.model}/{entry.revision or ''}", site, port, label)
 
 
-def _seats(project: Project) -> list[_Seat]:
+def _read_if_needed(project: Project) -> list[ServerNote]:
+    return read_servers(project.lake.store) if hosted_entries(project) else []
+
+
+def _history(project: Project) -> list[ServerNote]:
+    return project.once("server history", lambda: _read_if_needed(project))
+
+
+def _in_use(project: Project) -> dict[str, ServerNote]:
+    return project.once("server labels", lambda: _labelled(project, _history(project)))
+
+
+def _labelled(project: Project, history: list[ServerNote]) -> dict[str, ServerNote]:
+    """Each entry's note, by its section and name."""
     entries = hosted_entries(project)
-    return [seat for section, name, entry in entries if (seat := _seat(f"{section}.{name}", entry))]
-
-
-def _labels(project: Project) -> _Labels:
-    return project.once("server labels", lambda: _assign(_seats(project), _history(project)))
-
-
-def _assign(seats: list[_Seat], history: _Labels) -> _Labels:
-    """One label for each address. The surest evidence goes first, and no two addresses get the same."""
-    labels: dict[tuple[str, str, int | None], str] = {}
-    current = [pair for pair in reversed(history) if _last_seat(history, pair[0]) == pair]
-
-    def is_free(seat: _Seat, label: str) -> bool:
-        return all((address[0], used) != (seat.model, label) for address, used in labels.items())
-
-    rules: list[Callable[[_Seat, _Seat], bool]] = [
-        lambda old, new: old == new,
-        _has_moved,
-        lambda old, new: old.address == new.address,
-    ]
-    for matches in rules:
-        for seat in seats:
-            for old, label in current:
-                if matches(old, seat) and is_free(seat, label):
-                    labels.setdefault(seat.address, label)
-    for seat in seats:
-        past = {label for old, label in history if old.model == seat.model}
-        numbered = (seat.site if number == 1 else f"{seat.site}#{number}" for number in count(1))
-        labels.setdefault(seat.address, next(n for n in numbered if n not in past and is_free(seat, n)))
-    return [(seat, labels[seat.address]) for seat in seats]
+    notes = {f"{section}.{name}": note for section, name, entry in entries if (note := _note_of(entry))}
+    latest = {(note.model, note.label): note for note in history}
+    labels = {old.address: old.label for old in latest.values()}
+    addresses = {note.address for note in notes.values()}
+    for old in latest.values():  # In the first release a label followed its entry to another port.
+        now = notes.get(old.name)
+        if now and (now.model, now.site) == (old.model, old.site) and old.address not in addresses:
+            labels.setdefault(now.address, old.label)
+    for note in notes.values():
+        is_taken = (note.model, note.label) in latest  # By an address whose port that release left out.
+        labels.setdefault(note.address, f"{note.label}#default-port" if is_taken else note.label)
+    return {name: replace(note, label=labels[note.address]) for name, note in notes.items()}

@@ -4,7 +4,8 @@ import importlib.util
 import json
 import shutil
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from drivebench_pipeline.config.local import CommandEntry, PythonEntry
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.models.local.contents import code_digests, digests, files_under, local_module
+from drivebench_pipeline.models.local.watching import named_files
 from drivebench_pipeline.project import Project
 
 ENTRY_POINT_GROUP = "drivebench.models"
@@ -26,12 +28,26 @@ class Launch:
     """What messages call it."""
     argv: list[str]
     identity: object
+    stamps: Mapping[Path, object] = field(default_factory=dict)
+    """Of the watched files that the options or the command name."""
+
+    def check_unchanged(self) -> None:
+        for path, known in self.stamps.items():
+            if stamp(path) != known:
+                remedy = "If the plug-in writes it, list it under `unwatched`. Otherwise run again."
+                raise InputError(
+                    path, f"is part of the model {self.label}, and changed while that ran", remedy
+                )
 
 
 def launch_of(project: Project, entry: PythonEntry | CommandEntry) -> Launch:
     launch = _python(project, entry) if isinstance(entry, PythonEntry) else _command(project, entry)
     listed = [digests(project, path, files_under(path)) for path in map(project.path, entry.files)]
-    return Launch(launch.label, launch.argv, {"kind": entry.kind, "code": launch.identity, "files": listed})
+    named = named_files(project, entry)
+    stamps = {path: stamp(path) for path, files in named.items() if files == [path]}
+    listed += [digests(project, path, files) for path, files in named.items()]
+    identity = {"kind": entry.kind, "code": launch.identity, "files": listed}
+    return Launch(launch.label, launch.argv, identity, stamps)
 
 
 def _python(project: Project, entry: PythonEntry) -> Launch:

@@ -46,6 +46,7 @@ class PlugInProvider(Provider):
         return (self._root / self._log_path).open("ab", buffering=0)
 
     def _answer(self, request: Request) -> Completion:
+        self._launch.check_unchanged()
         number = next(self._numbers)
         line = protocol.request_line(number, request, self._pictures.load(request.pictures), self._entry)
         process = self._idle.get()

@@ -162,7 +162,7 @@ def test_without_any_key_the_judge_asks_for_its_own(monkeypatch):
     for name in ("JUDGE_API_ENDPOINT", "JUDGE_API_KEY", "JUDGE_MODEL", "OPENAI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     judge = judge_from_environment()
-    assert (judge.model, judge.api_key_env) == ("gpt-4o", "JUDGE_API_KEY")
+    assert (judge.model, judge.api_key_env) == ("gpt-6.1-sol", "JUDGE_API_KEY")
 
 
 def test_what_serves_causal_questions_leaves_a_split_alone(tmp_path):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import demand, identity
+from drivebench_pipeline.models.asking import demand
 from drivebench_pipeline.models.hosted import keyed
 from drivebench_pipeline.models.hosted.failures import failure
 from drivebench_pipeline.models.journal import open_journal
@@ -26,8 +26,6 @@ from drivebench_pipeline_tests.support.asking import (
     texts,
 )
 from drivebench_pipeline_tests.support.loopback import Answer, Fault
-from drivebench_pipeline_tests.support.openai_server import OpenAIServer
-from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.services import PATIENCE_S
 
 
@@ -64,40 +62,6 @@ def test_only_content_enters_a_key(tmp_path, openai):
         key(shared=(picture(tmp_path / "a.png", "blue"),)),
     ]
     assert len(set(different)) == len(different)
-
-
-def test_a_server_keeps_its_replies_through_a_move_and_a_new_name(tmp_path, openai):
-    asked(configure(tmp_path, openai.entry()), questions(1))
-    with OpenAIServer() as moved:
-        assert texts(asked(configure(tmp_path, moved.entry()), questions(1))) == ["re q0"]
-        write_project(tmp_path, sources={}, models={"renamed": moved.entry()})
-        assert texts(asked(tmp_path, questions(1), "renamed")) == ["re q0"]
-    assert not moved.requests
-
-
-def test_two_servers_with_one_model_name_never_share_replies(tmp_path):
-    with OpenAIServer(lambda _: "A") as a, OpenAIServer(lambda _: "B") as b, OpenAIServer(lambda _: "C") as c:
-
-        def answers(**servers):
-            write_project(tmp_path, sources={}, models={name: s.entry() for name, s in servers.items()})
-            return "".join(asked(tmp_path, questions(1), name)[0].text for name in servers)
-
-        assert answers(a=a, alias=a) == "AA"
-        assert answers(b=b, a=a) == "BA"
-        assert answers(b=b) == "B"
-        assert answers(c=c) == "C"
-        assert answers(alias=c, a=a, c=c) == "CAC"
-        assert [len(server.calls) for server in (a, b, c)] == [1, 1, 1]
-
-
-def test_another_host_is_another_model_unless_the_server_is_named(tmp_path):
-    def model(**settings):
-        project = Project(configure(tmp_path, {"kind": "openai", "model": "x", **settings}))
-        return identity(project, project.config.models["m"])
-
-    first = model(base_url="http://node1.test:8000/v1")
-    assert model() != first != model(base_url="http://node2.test:8000/v1")
-    assert first == model(base_url="http://node2.test:9000/v1/", server="node1.test/v1")
 
 
 def test_retry_failed_pays_once_more_for_unusable_replies_only(tmp_path, openai):
