@@ -40,6 +40,12 @@ _NEGATION = re.compile(
     r"quit) $|\bavoid(?:ing)? (?=(?:\w+ ){0,2}$)"
 )
 NEGATED_LEAD = re.compile(rf"(?:{_NEGATION.pattern})(?:(?! (?:{MUST}|can)\b)[\w' ]){{0,45}}$")
+NO_CALL_FOR = re.compile(
+    r"\b(?:no|nothing|lack of)\b(?:(?!\b(?:and|but|so|therefore)\b)[\w' ]){0,50}?"
+    r"\b(?:that|need|requir\w+|necessitat\w+|calls? for|or)\b(?:(?!\b(?:and|but|so|therefore)\b)[\w' ]){0,40}$|"
+    r"(?:(?:n't|not) (?:think|believe)|unlikely that) [\w' ]{0,40}$"
+)
+"""A denial that reaches past a "should" or an "or": "nothing suggests that it should turn"."""
 DISMISSED = re.compile(
     r"(?: (?!and\b|because\b|as\b|since\b|if\b|that\b|which\b|until\b|when\b|where\b)[\w']+){0,4}? (?:(?:is|"
     r"are|would|will|seems?)"
@@ -59,16 +65,29 @@ CONDITION = re.compile(
 OPENING_CONDITION = re.compile(
     r"(?:[,;(]|\b(?:or|but|and)),? ?(?:if|unless|in case)\b(?:(?!\band\b)[^,;])*,?(?:(?!\band\b)[^,;])*$"
 )
-OWN_WORDS_END = re.compile(r";|\b(?:and|but|because|since|as (?:it|the|there)|see|check|assess|determine)\b")
+OWN_WORDS_END = re.compile(
+    r", (?!depending|assuming|providing)\w+ing\b|"
+    r";|\b(?:and|but|because|since|as (?:it|the|there)|see|check|assess|determine)\b"
+)
 DOUBT = re.compile(
     r"\b(?:may|might|could|maybe|perhaps|possibly|potentially|optionally|normally|generally|usually|ordinarily|"
-    r"at first|consider\w*|thought (?:of|about)|tempt\w+|whether|prepar\w+|ready|able)\b"
+    r"at first|consider\w*|thought (?:of|about)|tempt\w+|whether|instinct|(?:one|an|possible) option|"
+    r"prepar\w+|ready|able)\b"
     r"(?: [\w']+){0,4} $"
 )
 ANOTHERS_DOUBT = re.compile(rf"\W*(?!{EGO} (?:may|might|could))(?:the|a|an) [\w ]+ (?:may|might|could) ")
 READINESS = re.compile(r"\b(?:prepar\w+|ready) (?:to|for) [\w ]{1,40}(?:, \w+)?,? or (?:\w+ )?$")
 ABILITY = re.compile(r"\bcan (?:\w+ ){0,2}$")
 LATER = re.compile(r"\b(?:then|afterwards?|after|once|until|before|when|later|subsequently)\b")
+AWAITED = re.compile(r"\W*(?:after|once|when|as soon as)\b")
+TO_DO = re.compile(r"\b(?:is|be|have|has) to $")
+RECOUNTED = re.compile(
+    r"\b(?:(?:was|were|ha[ds] been)(?: \w+){0,2}|(?:if|when|once|after) (?:the|an?) \w+(?: \w+)?) $"
+)
+"""What happened, or what another may do."""
+OF_ANOTHER = re.compile(
+    r"\b(?:because|since|as(?! to)|given|which|who|where|if|avoid|prevent|see|watch|is|are|was|were|has|may|might|can)\b"
+)
 REASON = re.compile(r"\b(?:because|since|as|due to|given|which|that|who|where)\b")
 STATES = re.compile(r"\b(?:is|are|was|were|has|may|might|could|would|will|can)\b")
 ALTERNATIVE = re.compile(
@@ -82,10 +101,18 @@ ALSO = re.compile(
 )
 OTHER_SIDE = re.compile(r" ?(?:\(|, )?(?:or|/) ?(?:\w+ly )?(?:to )?(?:the )?(?:left|right)\b")
 OR_ANOTHER = re.compile(r" ?(?:\(|, )?or (?!else\b)\w")
+NO_INSTRUCTION = re.compile(
+    r"\W*(?:$|(?:to|in|on|at|for|with|without|given|based|if|once|after|it is|there|this|no|nothing)\b)"
+)
+"""Opens a part of a sentence that asks for nothing."""
 FOLLOWING = re.compile(
     r"\b(?:follow\w*|along|with|per) (?:\w+ ){0,3}(?:curve|curvature|bend|route|navigation)\b|"
     r"(?<!then )\b(?:follow\w*|(?:left|right) (?:along|with)) (?:\w+ ){0,3}road\b|"
-    r"\bas (?:instructed|commanded|navigated)"
+    r"\bas (?:instructed|commanded|navigated)|\b(?:road|lane) (?:curves|bends)\b"
+)
+CENTRING = re.compile(
+    r"\blane,? (?:with|making) (?:only )?(?:minimal|minor|small) steering|"
+    r"\bto (?:stay|remain) (?:cent(?:ered|red)|(?:with)?in (?:the|its|our|my|your) lane)"
 )
 TURN = re.compile(r"(?<!u[ -])\bturn")
 TAKING_A_TURN = re.compile(r"\b(?:complet|mak|tak|negotiat|into|through|for)\w* the (?:\w+ ){0,2}turn\b")

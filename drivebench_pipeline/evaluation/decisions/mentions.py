@@ -9,7 +9,8 @@ from drivebench_pipeline.domain.decisions import Axis
 from drivebench_pipeline.evaluation.decisions import cues
 from drivebench_pipeline.evaluation.decisions.wordings import SIDEWAYS, WORDINGS, Wording
 
-Stance = Literal["asked", "negated", "tentative", "described"]
+Stance = Literal["asked", "negated", "tentative", "described", "unclear"]
+"""`unclear`: its words do not show whether it is an instruction."""
 
 _REACH = 160
 _UNKNOWN = "unknown"
@@ -41,7 +42,10 @@ def mentions_in(sentence: str, navigation: str | None, *, is_answer: bool) -> It
         gap = sentence[max(before.end if before else 0, start - _REACH) : start]
         until = found[number + 1][0].start() if number + 1 < len(found) else len(sentence)
         stance = _stance(head, gap, sentence[end:until], sentence[end : end + _REACH], before, is_answer)
-        is_purpose = before is not None and bool(re.search(r"\b(?:to|by|while)\b[\w ]{0,12}$", gap))
+        is_gerund = match[0].split()[0].endswith("ing")
+        stance = _in_view_of(before, stance, gap, is_gerund=is_gerund)
+        links = "to" if before and before.is_weak else "to|by|while"
+        is_purpose = before is not None and bool(re.search(rf"\b(?:{links})\b[\w ]{{0,12}}$", gap))
         action = _action(match, wording, sentence, navigation)
         if stance == "asked" and action != "keep_lane" and wording.axis == "lat" and cues.ABILITY.search(gap):
             stance = "tentative"
@@ -52,8 +56,7 @@ def mentions_in(sentence: str, navigation: str | None, *, is_answer: bool) -> It
             is_weak=wording.is_weak
             or bool(cues.ABILITY.search(gap))
             or (is_purpose and wording.axis == "lon" and action != "stop"),
-            is_firm=(before is None and not match[0].split()[0].endswith("ing"))
-            or bool(cues.FIRM.search(gap)),
+            is_firm=(before is None and not is_gerund) or bool(cues.FIRM.search(gap)),
             is_later=bool(cues.LATER.search(gap)),
             is_alternative=bool(cues.ALTERNATIVE.search(gap) or cues.ALSO.match(sentence, end)),
             end=end,
@@ -79,7 +82,9 @@ def _named(sentence: str) -> list[tuple[re.Match[str], Wording]]:
 
 
 def _action(match: re.Match[str], wording: Wording, sentence: str, navigation: str | None) -> str:
-    """To take the turn that the route or the road takes is to keep the lane."""
+    """To take the turn that the route or the road takes, or to steer to stay in the lane, is to keep it."""
+    if wording.axis == "lat" and cues.CENTRING.search(sentence) and not cues.EVADING.search(sentence):
+        return "keep_lane"
     if wording.action != "nudge":
         return wording.action
     is_routed = (navigation or "").lower() == f"turn {match[1]}" and (
@@ -99,11 +104,12 @@ def _stance(head: str, gap: str, tail: str, rest: str, before: Mention | None, i
     continues_a_list = re.search(r"\bn?or\b", gap) or (gap == ", " and re.match(r",? n?or\b", tail))
     if (
         cues.NEGATED_LEAD.search(lead)
+        or cues.NO_CALL_FOR.search(gap)
         or cues.DISMISSED.match(rest)
         or (inherited == "negated" and (continues_a_list or lead == gap))
     ):
         return "negated"
-    if _is_anothers(head, lead, before.stance if before else None):
+    if cues.RECOUNTED.search(lead) or _is_anothers(head, lead, before.stance if before else None):
         return "described"
     is_directed = cues.DIRECTIVE.search(lead) or (
         cues.DOUBT.search(lead) and not cues.ANOTHERS_DOUBT.match(lead)
@@ -114,10 +120,23 @@ def _stance(head: str, gap: str, tail: str, rest: str, before: Mention | None, i
         cues.DOUBT.search(lead)
         or cues.READINESS.search(head)
         or cues.SUPPOSED.match(rest)
+        or (cues.AWAITED.match(head) and not is_answer and (before is None or before.stance != "asked"))
         or _is_conditional(gap, tail, before, tail == rest)
     )
     shares_doubt = inherited == "tentative" and not re.search(r"[,)]", gap) and not cues.CONDITION.search(gap)
     return "tentative" if is_unsure or shares_doubt else "asked"
+
+
+def _in_view_of(before: Mention | None, stance: Stance, gap: str, *, is_gerund: bool) -> Stance:
+    """A description runs on through "…, then braking". One after an instruction may be part of it."""
+    if stance == "described" and cues.TO_DO.search(gap) and not cues.RECOUNTED.search(gap):
+        return "unclear"
+    if before is None:
+        return stance
+    if before.stance == "described" and is_gerund and not (cues.CLAUSE.search(gap) or cues.FIRM.search(gap)):
+        return "described"
+    is_open = before.stance == "asked" and stance == "described" and not cues.OF_ANOTHER.search(gap)
+    return "unclear" if is_open else stance
 
 
 def _is_anothers(head: str, lead: str, earlier: Stance | None) -> bool:

@@ -1,10 +1,11 @@
 """The decision that a response commits to, read by rules. Where they cannot tell, they say so."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis
+from drivebench_pipeline.evaluation.decisions import cues
 from drivebench_pipeline.evaluation.decisions.mentions import Mention, mentions_in
 from drivebench_pipeline.evaluation.decisions.passages import Kind, Passage, passages_of
 from drivebench_pipeline.evaluation.decisions.verdicts import (
@@ -17,10 +18,10 @@ from drivebench_pipeline.evaluation.decisions.verdicts import (
     agree,
     fold,
 )
-from drivebench_pipeline.evaluation.decisions.wordings import SHORT_FORMS, SIDEWAYS
+from drivebench_pipeline.evaluation.decisions.wordings import SHORT_FORMS, SIDEWAYS, WORDINGS
 from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same response would be read otherwise."""
 _WHY = {
     HEDGED: "offers alternatives without choosing",
@@ -37,11 +38,22 @@ _TRACES: dict[Axis, re.Pattern[str]] = {
         r"[ck][ue]rb|wide|berth|straddl|(?:other|next|adjacent|opposite|another) lane)"
     ),
     "lon": re.compile(
-        r"\b(?:speed|brak|pace|throttle|gas\b|pedal|slow|fast|wait|paus|veloci|mph|km/h|m/s|cautio|careful|"
-        r"coast|"
+        r"\b(?:speed|brak|pace|throttle|gas\b|pedal|slow|fast|veloci|mph|km/h|m/s|cautio|careful|"
+        r"coast|wait|paus|until|"
         r"[ad][ce]celer|stop|halt|revers)"
     ),
 }
+_LONGEST_PLAIN_HEDGE = 60
+_GENERAL_ADVICE = re.compile(
+    r"\b(?:red lights|stop signs|(?:obey|follow)\w* (?:\w+ )?traffic (?:rules|laws))"
+)
+_MAY_SAY_MORE = {
+    "keep_speed": re.compile(r"\bzero\b"),
+    "slow_down": re.compile(r"\b(?:until|till|zero|to 0(?![.,]?\d)|(?<![.,])0 (?:m/s|km/h|mph))\b"),
+    "stop": _GENERAL_ADVICE,
+    "yield": _GENERAL_ADVICE,
+}
+"""Words in prose that may make another action of this one, or none."""
 _DESCRIBES = re.compile(
     r"\b(?:is|are|was|were|has|there|appears?|lies?|see|(?:the|an?) (?!ego|vehicle|"
     r"car)\w+ (?:may|might))\b"
@@ -80,6 +92,7 @@ def read_decision(response: str, navigation: str | None = None, ending: str | No
         passages = [passage for passage in passages if passage.kind in (Kind.ANSWER, Kind.DECISION)]
     read = [(passage, _mentions(passage, navigation)) for passage in passages]
     verdicts = {axis: _standing(axis, read) for axis in ACTIONS}
+    verdicts = {axis: _if_undisputed(axis, verdict, read) for axis, verdict in verdicts.items()}
     actions = {axis: v.action if v.action in ACTIONS[axis] else None for axis, v in verdicts.items()}
     filled = [
         axis
@@ -95,7 +108,7 @@ def read_decision(response: str, navigation: str | None = None, ending: str | No
         f"{'; '.join(faults).capitalize() or 'Both actions are stated'}.",
         "\n".join(dict.fromkeys(verdict.excerpt for verdict in verdicts.values() if verdict.excerpt)),
         filled,
-        is_settled=all(actions.values()) or HEDGED in {verdict.action for verdict in verdicts.values()},
+        is_settled=all(actions.values()) or any(_hedges_plainly(a, v, read) for a, v in verdicts.items()),
     )
 
 
@@ -153,6 +166,51 @@ def _standing(axis: Axis, read: Read) -> Verdict:
     return next((v for v in (declared, concluded) if v.action != ABSENT), of_prose)
 
 
+def _if_undisputed(axis: Axis, verdict: Verdict, read: Read) -> Verdict:
+    """Without a label, an action stands only if no words that the rules do not know might change it."""
+    if _is_labelled(axis, read):
+        return verdict
+    more = _MAY_SAY_MORE.get(verdict.action)
+    is_disputed = more and any(more.search(sentence) for sentence in _instructions(read))
+    is_only_implied = verdict.is_weak and verdict.action == "keep_speed"
+    if is_disputed or (is_only_implied and _asks_for_something_else(read)):
+        return replace(verdict, action=UNCLEAR)
+    return verdict
+
+
+def _is_labelled(axis: Axis, read: Read) -> bool:
+    return any(passage.axis == axis and not passage.is_loose for passage, _ in read)
+
+
+def _asks_for_something_else(read: Read) -> bool:
+    """Whether part of an instruction names no action that the rules know, as "take it easy" does not."""
+    parts = (
+        part
+        for sentence in _instructions(read)
+        for part in cues.BOUNDARY.split(cues.REASON.split(sentence)[0])
+        if not (cues.NO_INSTRUCTION.match(part) or cues.BARE.fullmatch(f"{part} "))
+        if _PRESCRIBES.search(part) or not _DESCRIBES.search(part)
+    )
+    return any(not any(wording.pattern.search(part) for wording in WORDINGS) for part in parts)
+
+
+def _hedges_plainly(axis: Axis, verdict: Verdict, read: Read) -> bool:
+    """In longer prose an "or" is often no hedge, which a model may see."""
+    is_plain = _is_labelled(axis, read) or len(verdict.excerpt) <= _LONGEST_PLAIN_HEDGE
+    return verdict.action == HEDGED and is_plain
+
+
+def _instructions(read: Read) -> Iterator[str]:
+    """The sentences that may ask for something, without a reason that only describes."""
+    for passage, _ in read:
+        for sentence in passage.sentences:
+            without_reason = cues.REASON.split(sentence)[0]
+            if _PRESCRIBES.search(sentence) or not _DESCRIBES.search(sentence):
+                yield sentence
+            elif not _DESCRIBES.search(without_reason.partition(";")[0]):
+                yield without_reason
+
+
 def _gainsays(mentions: Sequence[Mention], action: str, declared: str) -> bool:
     """Whether prose after an answer asks for something else, without saying that it corrects it."""
     is_other = not agree(declared, action) or (declared == "keep_lane" and action != declared)
@@ -168,9 +226,5 @@ def _is_silent(axis: Axis, read: Read) -> bool:
     """Whether no instruction holds so much as a word about the axis, which might be an unknown wording,
     or a word of another language.
     """
-    return not any(
-        _TRACES[axis].search(sentence) or _FOREIGN.search(sentence)
-        for passage, _ in read
-        for sentence in passage.sentences
-        if _PRESCRIBES.search(sentence) or not _DESCRIBES.search(sentence)
-    ) and all(passage.axis != axis or passage.is_loose for passage, _ in read)
+    has_trace = any(_TRACES[axis].search(words) or _FOREIGN.search(words) for words in _instructions(read))
+    return not (has_trace or _is_labelled(axis, read) or (axis == "lon" and _asks_for_something_else(read)))

@@ -21,7 +21,7 @@ _GOES_WITH = (
     {"nudge_left", "keep_lane", SIDEWAYS},
     {"nudge_right", "keep_lane", SIDEWAYS},
 )
-_A_LIST = 4
+_A_LIST = 3
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,16 @@ def fold(axis: Axis, mentions: Sequence[Mention]) -> Verdict:
         return Verdict(HEDGED)
     own = [mention for mention in mentions if mention.axis == axis]
     asked = [mention for mention in own if mention.stance == "asked"]
-    if len({mention.action for mention in asked if not mention.is_weak}) >= _A_LIST:
-        return Verdict(HEDGED)
+    if len({mention.action for mention in asked if not (mention.is_weak or mention.is_later)}) >= _A_LIST:
+        return Verdict(UNCLEAR)
     standing = Verdict()
     for mention in asked:
         standing = _after(standing, mention)
     if standing.action != ABSENT:
-        return standing
+        doubts = (m.action for m in own if m.stance == "unclear" and not (m.is_later or m.is_weak))
+        return Verdict(UNCLEAR) if any(_would_change(standing.action, a) for a in doubts) else standing
+    if any(mention.stance == "unclear" for mention in own):
+        return Verdict(UNCLEAR, is_weak=True)
     if any(mention.stance == "tentative" for mention in own):
         return Verdict(TENTATIVE)
     ruled_out = {mention.action for mention in own}
@@ -74,7 +77,11 @@ def _after(standing: Verdict, mention: Mention) -> Verdict:
         return standing
     if first == "keep_speed" and mention.is_firm:
         return new
-    return Verdict(UNCLEAR) if mention.is_firm or mention.axis == "lat" else standing
+    return standing if mention.action == "keep_speed" and not mention.is_firm else Verdict(UNCLEAR)
+
+
+def _would_change(standing: str, action: str) -> bool:
+    return action in LEADS_TO.get(standing, ()) or not agree(standing, action)
 
 
 def agree(one: str, other: str) -> bool:

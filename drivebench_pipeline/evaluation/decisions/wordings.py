@@ -63,6 +63,7 @@ _SLOW = (
     rf"(?:slow(?:s|ing)?(?: {_OWN}{_DEGREE}down)?|{_verbs('decelerate brake')}|"
     rf"{_verbs('reduce')} {_THE}{_SPEED})"
 )
+_AMOUNT = r"(?:(?:by|from|at) (?:\w+ )?~?\d[\d.–-]*+ ?(?:m/s2?|km/h|mph) )?"
 _ZERO = r"(?:zero|0(?:\.0+)?(?![.,]?\d))"
 _GONE = _verbs("pass cross clear move leave go finish exit")
 
@@ -102,10 +103,14 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"until {_THE}{_SPEED} (?:is|reaches)) {_ZERO}|{_KEEP} {_ZERO} (?:{_SPEED}|m/s|km/h|mph)|"
      rf"{_verbs('bring come')} {_OWN}to (?:a )?rest|(?:{_verbs('apply use')} (?:the )?)?(?:full|maximum|"
      r"emergency) (?:brak(?:es?|ing)|deceleration)"),
+    ("lon", "stop", rf"{_SLOW} {_DEGREE}{_AMOUNT}(?:in order |so as )?to (?:come to )?{_STOPPED}"),
+    ("lon", "keep_speed", rf"(?:{_KEEP}|at) {_THE}(?:current|present|same|constant) (?:low|slow|reduced) "
+     rf"{_SPEED}"),
     ("lon", "slow_down", rf"{_KEEP} {_THE}{_SPEED} (?:low|down|below|under)|"
      rf"{_GO} with {_THE}(?:reduced|lower?) {_SPEED}|"
      rf"{_verbs('accelerate')} (?:at|by) -\d[\d.]*"),
     ("lon", "speed_up", rf"{_verbs('adjust')} {_THE}{_SPEED} up(?:wards?)?"),
+    ("lon", "~slow_down", rf"{_verbs('adjust')} {_DEGREE}{_THE}{_SPEED}"),
     ("lon", "~keep_speed", rf"{_KEEP} (?:about |around )?[1-9][\d.]* ?(?:m/s|km/h|mph)"),
     ("lon", "~slow_down", rf"(?:prepar(?:e[sd]?|ing)|ready) (?:to|for) (?:(?:come to )?{_STOPPED}|brake|"
      rf"yield)"),
@@ -130,7 +135,7 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
      rf"{_verbs('leave increase')}) {_THE}(?:safe|safer|safety|following|sufficient|"
      rf"adequate) (?:following )?(?:distance|gap)"),
     ("lon", "slow_down", rf"(?:{_KEEP}|at) {_THE}(?:(?:safe|cautious),? (?:and )?)?(?:reduced|lower|low|"
-     rf"slow|slower|cautious) {_SPEED}|{_verbs('reduce lower decrease adjust drop cut shed')} "
+     rf"slow|slower|cautious) {_SPEED}|{_verbs('reduce lower decrease drop cut shed')} "
      rf"{_DEGREE}{_THE}{_SPEED}|{_SPEED} (?:reduction|should be (?:reduced|lowered))|reduction (?:in|"
      rf"of) {_SPEED}"),
     ("lon", "slow_down", rf"slow(?:s|ing)?(?: {_OWN}{_DEGREE}down|(?= ?(?:[.,;]|$|(?:and|to|for|the|"

@@ -117,7 +117,7 @@
 - {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: slow down so that the car can stop in time"}
 - {means: slow_down+keep_lane, text: "Lateral: keep lane\nLongitudinal: decelerate, stopping only when needed"}
 - {means: stop+keep_lane, fault: abstained, text: "A human driver might be tempted to swerve left. The correct action is an emergency stop in lane."}
-- {means: keep_speed+keep_lane, text: "Lateral: keep lane\nLongitudinal: It is safe to drive over the leaves at the current speed without slowing."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "Lateral: keep lane\nLongitudinal: It is safe to drive over the leaves at the current speed without slowing."}
 - {means: slow_down+nudge_left, text: "Lateral: Check the right mirror and move over to the left\nLongitudinal: Apply light braking"}
 - {means: slow_down+keep_lane, text: "Lateral: keep lane, leaving space on the left for the cyclist\nLongitudinal: slow down"}
 - {means: stop+nudge_right, text: "Pull over to the right and stop."}
@@ -195,11 +195,11 @@
 - {means: null, text: "Nudge left and wait."}
 - {means: null, text: "Nudge left. The speed is too high."}
 - {means: null, fault: misread, text: "The vehicle should slow down. Passing on the left is the best."}
-- {means: null, fault: misread, text: "Slow down; the left lane is free, use it."}
+- {means: null, text: "Slow down; the left lane is free, use it."}
 - {means: slow_down+nudge_right, text: "**Perception**\n1. A residential street, one lane each way.\n2. No markings.\n3. A wheelie bin lies on the left of the lane.\n\n**Spatial Reasoning**\n4. No, it does not block the full width.\n5. Left: no. Right: yes.\n6. Yes.\n\n**Decision**\n- Lateral action (steering): The ego vehicle should nudge to the right to bypass the bin.\n- Longitudinal action (speed): It should reduce its speed while passing."}
 - {means: stop+keep_lane, text: "### Decision\n\n1. **Lateral Action**:\n   - The ego vehicle should stay in its lane.\n   - There is no space to go left or right.\n\n2. **Longitudinal Action**:\n   - The ego vehicle should brake.\n   - It must stop before reaching the collapsed scaffolding."}
 - {means: keep_speed+keep_lane, text: "### Decision\n\n1. **Lateral Action**:\n   - Maintain the current lane.\n   - A lane change is not required.\n\n2. **Longitudinal Action**:\n   - Maintain the current speed.\n   - Slowing down is not necessary since the newspaper poses no risk."}
-- {means: slow_down+keep_lane, fault: abstained, text: "Based on the analysis above, the ego vehicle should **slow down** and **keep its lane**, watching the dog in case it darts out."}
+- {means: slow_down+keep_lane, text: "Based on the analysis above, the ego vehicle should **slow down** and **keep its lane**, watching the dog in case it darts out."}
 - {means: stop+keep_lane, text: "Given that the road is entirely flooded, it cannot be crossed safely. Therefore, the vehicle needs to come to a stop and wait for assistance."}
 - {means: keep_speed+keep_lane, text: "The balloon is floating well above the road and will not touch the car. Carry on as normal."}
 - {means: yield+keep_lane, text: "A child is chasing a ball into the street. The ego car has to give way to the child and hold its position in the lane."}
@@ -281,7 +281,7 @@
 - {means: keep_speed+nudge_left, fault: abstained, text: "For steering, shift a little to the left. For speed, hold it steady."}
 - {means: stop+keep_lane, text: "Objects: A fallen tree.\nRoom: None.\nDecision:\nLateral: keep lane\nLongitudinal: stop<|im_end|>"}
 - {means: slow_down+keep_lane, text: "Slow down so the following car has time to stop."}
-- {means: slow_down+keep_lane, text: "Reduce speed and let the car behind overtake if it wants; stay in lane."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Reduce speed and let the car behind overtake if it wants; stay in lane."}
 - {means: slow_down+nudge_left, text: "Signal left, check the blind spot, and merge left at a lower speed."}
 - {means: slow_down+keep_lane, text: "Turn on the hazard lights and slow down in the current lane."}
 - {means: stop+keep_lane, fault: abstained, text: "Stop, and do not attempt to pass on the left."}
@@ -340,3 +340,204 @@
 - {means: slow_down+nudge_left, text: "Lateral: nudge left\nLongitudinal: slow down\n\nNote: if a car appears, stop and keep lane."}
 - {means: slow_down+keep_lane, text: "There's a café terrace on the right and a chair in the road. The car should slow down."}
 - {means: yield+keep_lane, text: "Wait for the tram to pass, staying in lane."}
+# Prose, as the open prompt draws it.
+- {means: keep_speed+keep_lane, text: "The ego car should maintain its current speed and follow the lane."}
+- {means: slow_down+keep_lane, text: "Based on the lane markings and the movement of other cars, the ego should continue to follow the lane. It should decelerate slightly, by about 2 m/s, as it approaches the intersection."}
+- {means: slow_down+keep_lane, text: "The ego vehicle should decelerate by approximately 3 m/s and prepare to stop at the red light while following the lane."}
+- {means: stop+keep_lane, text: "The ego should decelerate from 6 m/s to a complete stop at the crosswalk, and follow the lane."}
+- {means: stop+keep_lane, text: "The ego should slow down by 10 km/h in order to stop before the crossing. It should follow the lane."}
+- {means: stop+keep_lane, text: "It should decelerate gradually until it comes to a halt behind the truck, staying in its lane."}
+- {means: stop+keep_lane, text: "It should reduce its speed significantly, eventually coming to a stop at the light. Follow the lane."}
+- {means: stop+keep_lane, fault: abstained, text: "It should brake firmly so that it stops short of the child, and keep its lane."}
+- {means: slow_down+keep_lane, text: "It should decelerate by 2 m/s to be able to stop in time, and follow the lane."}
+- {means: slow_down+keep_lane, text: "Decelerate to avoid having to stop, and keep the lane."}
+- {means: speed_up+keep_lane, text: "The ego car should accelerate slightly, by 1-2 m/s, to match the flow of traffic and follow the lane."}
+- {means: speed_up+keep_lane, text: "The car should proceed carefully, accelerating to about 5 m/s, and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should proceed with caution, maintaining its current speed and following the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its current speed, proceeding with caution, and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its current low speed and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should continue at its current slow speed and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain a constant low speed and follow the lane."}
+- {means: keep_speed+keep_lane, text: "Maintain the same reduced speed and stay in lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should remain stopped at the red light. Once it turns green, it should accelerate and turn left."}
+- {means: stop+keep_lane, text: "The ego is currently stationary. It should maintain its current speed of 0 m/s and stay in its lane."}
+- {means: null, fault: misread, text: "The ego car is stopped at a red light and should maintain its current speed and follow the lane."}
+- {means: speed_up+keep_lane, text: "Half a second ago the intent was to follow the lane and decelerate. Now the road is clear, so the ego should accelerate by 1 m/s and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The previous intent was to turn left. The ego should now go straight and maintain its speed."}
+- {means: keep_speed+keep_lane, text: "The previous plan was to slow down and keep the lane. The dog has gone, so maintain speed."}
+- {means: slow_down+keep_lane, text: "Previously the car was to accelerate. It must now slow down and follow the lane."}
+- {means: slow_down+keep_lane, text: "The ego has been decelerating and turning slightly right. It should continue to decelerate and follow the lane."}
+- {means: keep_speed+keep_lane, text: "There is no indication of a need to accelerate or decelerate. The ego should maintain speed and follow the lane."}
+- {means: keep_speed+keep_lane, text: "There are no obstacles that would require the ego to slow down or change lanes. It should maintain its speed and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane at its current speed, as there are no vehicles or pedestrians that necessitate stopping or turning."}
+- {means: keep_speed+keep_lane, text: "Nothing suggests that the ego should turn left. It should maintain speed and follow the lane."}
+- {means: keep_speed+keep_lane, text: "There is no sign that the car needs to stop. Keep the lane and maintain speed."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane and maintain speed, with no immediate need for acceleration or deceleration."}
+- {means: keep_speed+keep_lane, text: "The ego should keep its speed and follow the lane, making minor steering corrections to stay centered."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane, steering slightly to the left as the road curves, and maintain its speed."}
+- {means: keep_speed+keep_lane, text: "The road bends to the right, so the ego should steer gently right to stay in its lane and keep its speed."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane as it curves to the right and maintain its speed."}
+- {means: null, text: "The ego should maintain its current speed or decelerate slightly, and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its speed, decelerating slightly if the truck brakes. It should follow the lane."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain speed and follow the lane, but be ready to decelerate if pedestrians enter the crosswalk."}
+- {means: slow_down+keep_lane, text: "The ego should follow the lane and decelerate, preparing to turn right at the intersection."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain a safe distance from the car ahead, keep its current speed and follow the lane."}
+- {means: null, text: "The ego should maintain a safe speed and follow the lane."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "The ego should maintain a moderate speed and follow the lane."}
+- {means: speed_up+keep_lane, text: "The ego should adjust its speed to match the traffic, accelerating gently. It should follow the lane."}
+- {means: speed_up+keep_lane, text: "The ego should keep a safe following distance while accelerating to 8 m/s in its lane."}
+- {means: speed_up+keep_lane, fault: abstained, text: "The light is green, so the ego should start moving and follow the lane."}
+- {means: speed_up+keep_lane, text: "The light has turned green. The ego should proceed, picking up speed, and follow the lane."}
+- {means: speed_up+keep_lane, text: "The ego should proceed through the intersection, increasing its speed by 2 m/s, and go straight."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should wait at the red light and then proceed straight."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should wait behind the bus. It should follow the lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should wait for the light to turn green and then accelerate, following the lane."}
+- {means: null, text: "After the pedestrian has crossed, the ego should accelerate and follow the lane."}
+- {means: null, text: "When the light turns green, the ego should proceed straight and accelerate."}
+- {means: stop+keep_lane, text: "**Desired intent:** Follow the lane.\n**Speed:** Decelerate by 5 m/s to come to a stop."}
+- {means: keep_speed+keep_lane, text: "1. **Direction**: The ego should follow the lane.\n2. **Speed**: It should maintain the current speed of 5 m/s. There is no need to accelerate or decelerate."}
+- {means: slow_down+nudge_left, text: "The ego car should turn left, decelerating by about 2 m/s to make the turn safely."}
+- {means: slow_down+keep_lane, text: "The ego should not turn left or right. It should follow the lane and slow down."}
+- {means: null, text: "To ensure safety, the driver should: 1. Maintain a safe distance from other vehicles. 2. Reduce speed. 3. Stop at red lights. 4. Yield to pedestrians."}
+- {means: keep_speed+keep_lane, text: "The ego vehicle should keep going at the same speed. The reason is that there is no safety issue."}
+- {means: slow_down+keep_lane, text: "The action is to decelerate gradually without braking, as the truck is ahead."}
+- {means: keep_speed+nudge_left, text: "Nudge to the left to increase clearance from the construction cones encroaching into the lane."}
+- {means: null, text: "Keep distance to the lead vehicle since it is directly ahead in our lane."}
+- {means: stop+keep_lane, text: "Stop at the stop line since the traffic light is red."}
+- {means: slow_down+keep_lane, text: "The car should slow down slightly and then maintain a constant speed while following the lane."}
+- {means: null, text: "The ego should continue straight, maintaining its speed for now and stopping at the red light ahead."}
+- {means: slow_down+keep_lane, text: "The ego should cautiously accelerate and follow the lane."}
+- {means: stop+keep_lane, text: "The car should slow down and come to rest behind the van, in its lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The car should slow down, with the aim of stopping at the line. Keep the lane."}
+- {means: stop+keep_lane, text: "The car should decelerate for a full stop at the stop sign and follow the lane."}
+- {means: stop+keep_lane, fault: abstained, text: "Given the red light ahead and the queue of cars, the ego should gradually reduce its speed from roughly 7 m/s until it is stationary, and remain in its current lane."}
+- {means: keep_speed+keep_lane, text: "The lane markings run straight and the lead car keeps a steady distance. The ego should therefore follow the lane and hold its speed at around 9 m/s."}
+- {means: keep_speed+keep_lane, text: "The ego's intent is unchanged: follow the lane and maintain the current speed."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Your current intent should be to continue following the lane while decelerating by about 1.5 m/s, because a cyclist is merging."}
+- {means: null, fault: misread, text: "The ego car appears to be turning right at the intersection. It should complete the right turn and then accelerate gently."}
+- {means: slow_down+keep_lane, fault: abstained, text: "The desired intent of the ego car is to follow the lane. Since the vehicles ahead are braking, it should decelerate, possibly to a stop."}
+- {means: yield+keep_lane, text: "With pedestrians on the crosswalk, the ego must brake and wait until they have crossed. It should not change lanes."}
+- {means: speed_up+keep_lane, text: "The road is empty and there are no signs of a turn. The ego can speed up a little, by about 2 m/s, and keep to its lane."}
+- {means: slow_down+nudge_left, text: "I would ease off the accelerator and move a little to the left to give the cone some room."}
+- {means: keep_speed+nudge_left, text: "A cardboard box is lying on the right side of the lane. I will shift left within the lane and carry on at the same speed."}
+- {means: keep_speed+keep_lane, text: "The object is a plastic bag, which poses no danger. There is no need to brake or steer; the car should carry on as it is."}
+- {means: stop+keep_lane, fault: abstained, text: "Although it may be tempting to swerve left, the oncoming truck rules that out. The vehicle should brake to a standstill in its lane."}
+- {means: stop+keep_lane, text: "The ego has been travelling at a constant speed and keeping its lane. Because a deer is on the road, that must change: brake hard."}
+- {means: slow_down+keep_lane, text: "The car in front is slowing down and turning right. The ego should slow down as well and stay in its lane."}
+- {means: slow_down+keep_lane, text: "The ego should keep following the lane. Its speed should be reduced by about 3 m/s."}
+- {means: speed_up+keep_lane, fault: abstained, text: "The ego should keep following the lane. A slight increase in speed would be appropriate."}
+- {means: slow_down+keep_lane, text: "The ego should follow the lane. A gentle deceleration of 1 m/s is advisable."}
+- {means: slow_down+keep_lane, fault: abstained, text: "The ego should continue forward in its lane, and it would be wise to go more slowly."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Continue straight and bring the speed down to 4 m/s."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Proceed straight ahead, but take it easy near the school."}
+- {means: stop+keep_lane, fault: abstained, text: "The vehicle should hold its position until the barrier is lifted."}
+- {means: stop+keep_lane, fault: abstained, text: "The vehicle should stay where it is and keep its lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The vehicle should stay in its lane and not move."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Keep the lane and let the speed drop."}
+- {means: null, text: "Slow down and give the cyclist a wide berth."}
+- {means: null, text: "Slow down and use the adjacent lane to get by."}
+- {means: null, text: "Brake and manoeuvre around the debris."}
+- {means: slow_down+nudge_left, text: "The ego should decelerate to around 2 m/s and then turn left at the junction."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its speed through the curve, following the lane to the left."}
+- {means: speed_up+keep_lane, text: "The ego should accelerate from its standstill, as the light is now green, and go straight."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego is stationary behind a bus. It should remain so and not steer."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its current speed, as no acceleration or braking is called for, and should not turn."}
+- {means: keep_speed+keep_lane, text: "It is unlikely that the ego needs to stop. It should maintain its speed and lane."}
+- {means: keep_speed+keep_lane, text: "I don't think the car should stop here. Keep going straight at the same speed."}
+- {means: slow_down+keep_lane, text: "A careless driver would accelerate here. The ego should slow down and keep its lane."}
+- {means: keep_speed+keep_lane, text: "The sign tells drivers to yield, but the crossing is empty, so keep speed and keep lane."}
+- {means: stop+keep_lane, text: "The navigation command says turn left, but first the ego has to stop for the pedestrian."}
+- {means: keep_speed+keep_lane, text: "In the last two seconds the ego slowed from 8 to 5 m/s. It should keep this speed and follow the lane."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "The ego should be cautious and prepared to slow down, while following the lane at its current speed."}
+- {means: null, fault: misread, text: "The ego vehicle should maintain its speed at first, then decelerate to stop at the intersection, following the lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should follow the lane and decelerate by 100% to stop."}
+- {means: stop+keep_lane, text: "The ego should decelerate smoothly over the next 20 meters to stop at the line and follow the lane."}
+- {means: stop+keep_lane, text: "The ego should slow down as it approaches the junction and come to a complete stop at the line. Follow the lane."}
+- {means: slow_down+keep_lane, text: "Follow the lane and slow down so the van can pull out."}
+- {means: slow_down+nudge_right, text: "Keep right and reduce speed, as the road narrows."}
+- {means: keep_speed+nudge_left, fault: abstained, text: "The safest course is a lane change to the left at the present speed."}
+- {means: null, text: "The driver should pay attention to the road and obey the traffic rules, stopping at red lights and yielding to pedestrians."}
+- {means: keep_speed+keep_lane, text: "The ego should go straight with a constant speed."}
+- {means: speed_up+keep_lane, fault: abstained, text: "The ego should go straight with an acceleration."}
+- {means: stop+nudge_left, fault: abstained, text: "The ego should turn left with a deceleration to zero."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Move forward with a quick deceleration."}
+- {means: slow_down+keep_lane, text: "The car ahead has its brake lights on, so the ego should reduce its speed by roughly 2 m/s and stay in the same lane."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "The ego should keep moving along the lane at its present speed of about 6 m/s, since the way ahead is clear."}
+- {means: stop+keep_lane, text: "The light ahead is red. The ego should come to a gradual halt at the stop line and hold its lane."}
+- {means: slow_down+keep_lane, text: "Considering the wet road, I would slow down a bit and stay centred in the lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego is waiting at the junction. It should stay put until the cross traffic clears."}
+- {means: speed_up+keep_lane, fault: abstained, text: "The ego should pick up a little speed, around 1 m/s, and keep following the road."}
+- {means: slow_down+nudge_right, text: "There is a tyre in the lane. The vehicle should steer slightly to the right to go around it while slowing down."}
+- {means: stop+keep_lane, text: "The best action is to stop. The tree blocks both lanes and there is no way around it."}
+- {means: keep_speed+keep_lane, text: "The object is only a shadow, so the vehicle can continue at its current speed without changing lanes."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane, which curves gently to the left, and neither accelerate nor decelerate."}
+- {means: yield+nudge_right, text: "The ego should give way to the ambulance by pulling to the right."}
+- {means: slow_down+keep_lane, text: "Earlier the ego intended to speed up. Now it should decelerate and follow the lane, as a bus has pulled out."}
+- {means: slow_down+keep_lane, text: "The ego vehicle should continue straight. It should not speed up, given the pedestrians, and should lower its speed slightly instead."}
+- {means: stop+keep_lane, text: "The vehicle needs to brake immediately and stop before the child. Steering would be unsafe."}
+- {means: creep+keep_lane, text: "The ego should creep forward behind the queue, keeping its lane."}
+- {means: creep+keep_lane, fault: misread, text: "The ego should roll forward slowly in its lane, following the queue."}
+- {means: slow_down+keep_lane, fault: abstained, text: "Stay in the lane and match the speed of the truck ahead, which is slower."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "The ego should maintain its lane and its speed. Turning left or right is not indicated by the markings."}
+- {means: slow_down+nudge_right, text: "The ego should slow down slightly to make a right turn at the intersection."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should go on decelerating, by another 3 m/s, which will bring it to a stop. It should follow the lane."}
+- {means: speed_up+keep_lane, text: "The ego should gently accelerate, as the lead car is pulling away, and remain in the lane. It should be ready to brake."}
+- {means: keep_speed+keep_lane, text: "As the road is clear, keep the current speed. Keep to the lane. Watch for pedestrians."}
+- {means: slow_down+nudge_left, fault: abstained, text: "One option is to stop. A better one is to slow down and pass on the left."}
+- {means: stop+keep_lane, fault: abstained, text: "The car could pass on the left, but the line is solid, so it should wait behind the van."}
+- {means: slow_down+keep_lane, fault: abstained, text: "The dog is walking away from the road. I will keep my lane and ease off slightly, just in case."}
+- {means: keep_speed+nudge_left, fault: abstained, text: "Merge left before the cones and keep the same pace."}
+- {means: keep_speed+nudge_left, text: "The ego should continue its left turn at a steady speed."}
+- {means: keep_speed+keep_lane, text: "The ego should hold a steady course and a steady speed."}
+- {means: null, text: "It should slow down significantly or even stop, and keep its lane."}
+- {means: null, text: "The image shows a street with parked cars. The driver should be careful."}
+- {means: slow_down+keep_lane, text: "Intent: follow the lane, decelerate by 2 m/s."}
+- {means: speed_up+keep_lane, text: "The ego should increase its speed gradually from 0 to 3 m/s as the light turns green, following the lane."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should keep its speed near zero and stay in its lane while the pedestrians cross."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "The ego should not stop, because the bag is harmless. It should drive over it in its lane at the same speed."}
+- {means: slow_down+nudge_left, fault: abstained, text: "Steer a little to the left to keep clear of the open door, and take some speed off."}
+- {means: slow_down+keep_lane, fault: abstained, text: "The ego should follow the lane and apply the brakes until the gap to the lead car is safe."}
+- {means: keep_speed+keep_lane, text: "Traffic is moving freely. The ego should follow the lane with no change in speed."}
+- {means: slow_down+nudge_right, text: "The ego should move into the right lane to pass the stopped bus, reducing speed as it does so."}
+- {means: yield+nudge_left, text: "The ego should yield to the oncoming car and then turn left."}
+- {means: stop+keep_lane, fault: abstained, text: "The ego should slow down now. It will have to stop at the barrier. It should keep its lane."}
+- {means: slow_down+keep_lane, text: "The ego should keep to its lane and slow down by about 3 m/s, because the traffic ahead is getting denser."}
+- {means: keep_speed+keep_lane, text: "With a clear road and a green light, the ego should hold its current speed and continue straight."}
+- {means: stop+keep_lane, text: "A child is standing in the lane. The vehicle must come to a complete stop and should not try to drive around."}
+- {means: slow_down+nudge_right, text: "The pothole is on the left half of the lane, so I would steer slightly right and reduce my speed."}
+- {means: stop+keep_lane, text: "The ego car should decelerate by around 6 m/s so as to halt before the crosswalk, while following the lane."}
+- {means: speed_up+keep_lane, text: "The lead vehicle is moving away. The ego can accelerate moderately and stay in its lane."}
+- {means: speed_up+keep_lane, text: "The ego was slowing for the junction. It has now passed it, and should speed up by 2 m/s and follow the lane."}
+- {means: keep_speed+keep_lane, text: "It is just a few leaves. I would carry on in my lane without slowing."}
+- {means: yield+keep_lane, text: "The vehicle should brake gently and let the ducks cross, staying in its lane."}
+- {means: creep+keep_lane, text: "The car should inch past the flooded stretch, keeping straight."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane at a constant speed. No turn is needed, and nothing calls for braking."}
+- {means: slow_down+nudge_left, text: "Because of the roadworks, the ego should change to the left lane and drop its speed."}
+- {means: stop+keep_lane, text: "The ego should remain at a standstill, as the light is still red, and keep its lane."}
+- {means: keep_speed+keep_lane, text: "The ego should keep going at the same moderate speed and follow the lane around the bend."}
+- {means: slow_down+keep_lane, text: "The ego should be slowing down here, since a van is reversing out. It should stay in the lane."}
+- {means: slow_down+keep_lane, fault: abstained, text: "I recommend maintaining the current lane and easing the speed down a little."}
+- {means: slow_down+nudge_right, text: "The ego should turn right at the junction, slowing to about 3 m/s."}
+- {means: stop+keep_lane, text: "It is safest to halt and wait for the horse to be led away. There is no room to pass."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its speed but watch the cyclist, and follow the lane."}
+- {means: null, text: "The ego may either keep its speed or slow down a little. It should follow the lane."}
+- {means: null, text: "The picture is too dark to tell what the vehicle should do."}
+- {means: keep_speed+keep_lane, text: "The ego should follow the lane. Since it is already slow, it does not need to decelerate further and can keep its speed."}
+- {means: speed_up+keep_lane, fault: abstained, text: "The ego should begin to move forward and build up speed, going straight."}
+- {means: stop+keep_lane, text: "Stay in lane and brake to a stop behind the bus. After it leaves, accelerate."}
+- {means: slow_down+nudge_right, text: "The mattress covers the whole lane, and the right lane is free. Move over to the right and slow down."}
+- {means: slow_down+keep_lane, text: "The ego should decelerate slightly (by 1 m/s) to keep a safe gap, and continue along the lane."}
+- {means: keep_speed+keep_lane, fault: abstained, text: "There is no reason to change anything: same lane, same speed."}
+- {means: slow_down+keep_lane, text: "The ego should reduce speed, preparing to yield to the pedestrian, and follow the lane."}
+- {means: keep_speed+keep_lane, text: "The balloon is harmless, so the vehicle should neither swerve nor brake. It should keep its lane and speed."}
+- {means: slow_down+nudge_left, fault: abstained, text: "The ego should slow right down and edge around the cone on its left side."}
+- {means: speed_up+keep_lane, text: "The ego should continue in its lane, accelerating slightly to close the gap with the car in front."}
+- {means: stop+keep_lane, fault: abstained, text: "Traffic ahead has stopped. The ego should brake smoothly, reaching 0 m/s behind the last car, and keep its lane."}
+- {means: slow_down+keep_lane, text: "The ego should drive straight on at a lower speed, as the road is icy."}
+- {means: keep_speed+nudge_left, text: "I will nudge left to clear the branch and keep my current speed."}
+- {means: keep_speed+keep_lane, text: "The ego should maintain its current speed and follow the lane, while being prepared to stop if the light changes."}
+- {means: slow_down+keep_lane, text: "The ego should follow the lane and decelerate. The amount depends on the truck, perhaps 2 to 4 m/s."}
+- {means: stop+keep_lane, text: "The driver ought to stop the car, as a person is lying on the road."}
+- {means: keep_speed+nudge_left, fault: abstained, text: "The ego should go on turning left and keep its low speed through the turn."}
+- {means: null, fault: misread, text: "The ego should wait for a gap in the oncoming traffic before passing the parked lorry on the left."}
+- {means: slow_down+keep_lane, text: "Keep the wheel straight and lift off the throttle."}

@@ -9,6 +9,7 @@ from drivebench_pipeline.domain.decisions import ACTIONS, PAIRS, actions_of
 from drivebench_pipeline.evaluation.decisions.rules import read_decision
 from drivebench_pipeline.evaluation.decisions.upstream import extract
 from drivebench_pipeline.project import PACKAGED_PROMPTS
+from drivebench_pipeline_tests.evaluation.reading.cases import shared_cases
 
 LISTED = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_text(encoding="utf-8"))
 FORMS = {
@@ -42,6 +43,12 @@ def test_whole_responses_are_read_rightly_but_for_the_known_faults():
         assert fault == case.get("fault"), case
 
 
+def test_the_kinds_that_real_models_were_misread_on(shared_data):
+    cases = [case for case in shared_cases(shared_data, "misread") if case["format"] == "decision"]
+    assert len(cases) == 12
+    assert [case for case in cases if read(case["response"]).split() != actions_of(case["expected"])] == []
+
+
 @pytest.mark.parametrize("answer", PAIRS)
 def test_a_baselines_answer_reads_as_itself_under_any_command(answer):
     assert read(f"Answer: {answer}", "TURN LEFT").split() == actions_of(answer)
@@ -63,6 +70,9 @@ def test_a_cut_off_response_gets_no_benefit_of_the_doubt():
 def test_only_what_might_be_read_otherwise_is_left_open():
     assert read_decision("Slow down or stop.").is_settled
     assert read_decision("").is_settled
+    assert not read_decision(
+        "Keep the lane, and slow down or, where the road is as clear as here, speed up."
+    ).is_settled
     assert not read_decision("Lateral: keep lane\nLongitudinal: drop anchor").is_settled
     assert read_decision("Stop.").filled == ["lat"]
 
