@@ -40,10 +40,11 @@ _NEGATION = re.compile(
     r"quit) $|\bavoid(?:ing)? (?=(?:\w+ ){0,2}$)"
 )
 NEGATED_LEAD = re.compile(rf"(?:{_NEGATION.pattern})(?:(?! (?:{MUST}|can)\b)[\w' ]){{0,45}}$")
+_IN_CLAUSE = r"(?:(?!\b(?:and|but|so|therefore|must)\b)[\w' ])"
 NO_CALL_FOR = re.compile(
-    r"\b(?:no|nothing|lack of)\b(?:(?!\b(?:and|but|so|therefore)\b)[\w' ]){0,50}?"
-    r"\b(?:that|need|requir\w+|necessitat\w+|calls? for|or)\b(?:(?!\b(?:and|but|so|therefore)\b)[\w' ]){0,40}$|"
-    r"(?:(?:n't|not) (?:think|believe)|unlikely that) [\w' ]{0,40}$"
+    rf"\b(?:no|nothing|lack of)\b{_IN_CLAUSE}{{0,50}}?\b(?:or (?:\w+ )?|(?:need|requir\w+|necessitat\w+|"
+    rf"calls? for|(?:signs?|evidence|indicat\w+|suggests?) that)\b{_IN_CLAUSE}{{0,30}})$|"
+    rf"(?:(?:n't|not) (?:think|believe)|unlikely that) {_IN_CLAUSE}{{0,40}}$"
 )
 """A denial that reaches past a "should" or an "or": "nothing suggests that it should turn"."""
 DISMISSED = re.compile(
@@ -86,7 +87,8 @@ RECOUNTED = re.compile(
 )
 """What happened, or what another may do."""
 OF_ANOTHER = re.compile(
-    r"\b(?:because|since|as(?! to)|given|which|who|where|if|avoid|prevent|see|watch|is|are|was|were|has|may|might|can)\b"
+    r"\b(?:because|since|as(?! to)|given|which|who|where|if|avoid|prevent|see|watch|is|are|was|were|has|"
+    r"may|might|can)\b"
 )
 REASON = re.compile(r"\b(?:because|since|as|due to|given|which|that|who|where)\b")
 STATES = re.compile(r"\b(?:is|are|was|were|has|may|might|could|would|will|can)\b")
@@ -108,12 +110,14 @@ NO_INSTRUCTION = re.compile(
 FOLLOWING = re.compile(
     r"\b(?:follow\w*|along|with|per) (?:\w+ ){0,3}(?:curve|curvature|bend|route|navigation)\b|"
     r"(?<!then )\b(?:follow\w*|(?:left|right) (?:along|with)) (?:\w+ ){0,3}road\b|"
-    r"\bas (?:instructed|commanded|navigated)|\b(?:road|lane) (?:curves|bends)\b"
+    r"\bas (?:instructed|commanded|navigated)"
 )
 CENTRING = re.compile(
-    r"\blane,? (?:with|making) (?:only )?(?:minimal|minor|small) steering|"
-    r"\bto (?:stay|remain) (?:cent(?:ered|red)|(?:with)?in (?:the|its|our|my|your) lane)"
+    r"(?: (?:adjustments|corrections))?(?: as the (?:road|lane) (?:curves|bends)|"
+    r" to (?:stay|remain) (?:cent(?:ered|red)|(?:with)?in (?:the|its|our|my|your) lane))\b"
 )
+"""After a steering wording."""
+SMALL_CORRECTIONS = re.compile(r"\blane,? (?:with|making) (?:only )?(?:minimal|minor|small) $")
 TURN = re.compile(r"(?<!u[ -])\bturn")
 TAKING_A_TURN = re.compile(r"\b(?:complet|mak|tak|negotiat|into|through|for)\w* the (?:\w+ ){0,2}turn\b")
 EVADING = re.compile(

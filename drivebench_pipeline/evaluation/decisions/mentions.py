@@ -83,7 +83,10 @@ def _named(sentence: str) -> list[tuple[re.Match[str], Wording]]:
 
 def _action(match: re.Match[str], wording: Wording, sentence: str, navigation: str | None) -> str:
     """To take the turn that the route or the road takes, or to steer to stay in the lane, is to keep it."""
-    if wording.axis == "lat" and cues.CENTRING.search(sentence) and not cues.EVADING.search(sentence):
+    is_centring = cues.CENTRING.match(sentence, match.end()) or (
+        wording.action == SIDEWAYS and cues.SMALL_CORRECTIONS.search(sentence, 0, match.start())
+    )
+    if is_centring and match[0].startswith("steer") and not cues.EVADING.search(sentence):
         return "keep_lane"
     if wording.action != "nudge":
         return wording.action

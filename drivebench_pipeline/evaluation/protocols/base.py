@@ -28,6 +28,10 @@ class Protocol(ABC):
     def clean(self, text: str) -> str:
         return self.preset.clean(text.strip()) if self.preset else text.strip()
 
+    def as_put(self, question: Question) -> Question:
+        """In the wording that this model was given, which its reply refers to."""
+        return question.in_words() if self.preset and self.preset.refers_in_words else question
+
     @abstractmethod
     def questions_scored(self, tasks: Sequence[BenchmarkTask]) -> list[Question]:
         """For each question task, the question whose truth and labels its reply is scored by."""

@@ -28,10 +28,8 @@ class StrictProtocol(Protocol):
     def answers(self, prediction: Prediction | None, question: Question) -> list[str]:
         if prediction is None or prediction.response is None:
             return [NO_ANSWER]
-        text = self.clean(prediction.response)
-        return [
-            read_answer(text, question.answer_format, question.options, ending=prediction.ending) or NO_ANSWER
-        ]
+        text, options = self.clean(prediction.response), self.as_put(question).options
+        return [read_answer(text, question.answer_format, options, ending=prediction.ending) or NO_ANSWER]
 
     def trajectory(
         self, prediction: Prediction | None, task: BenchmarkTask

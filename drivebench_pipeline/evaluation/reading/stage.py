@@ -63,12 +63,11 @@ class ReadingsStage(ScoringStage[Job]):
         return {**super().settings(project, partition), "reader": _reader_identity(project, partition)}
 
     def units(self, project: Project, partition: Partition) -> Iterator[Unit[Job]]:
-        shared = {
-            **rules_of(protocol_for(project, partition.model)),
-            "reader": _reader_identity(project, partition),
-        }
+        protocol = protocol_for(project, partition.model)
+        shared = {**rules_of(protocol), "reader": _reader_identity(project, partition)}
         for task, prediction in answered_questions(project, partition):
-            if (asked := task.question) and prediction and prediction.response is not None:
+            if task.question and prediction and prediction.response is not None:
+                asked = protocol.as_put(task.question)
                 job = Job(prediction, asked.question, asked.answer_format, asked.options, asked.choices)
                 yield Unit(task.answer_key, {"response": reading_fingerprint(prediction), **shared}, job)
 

@@ -237,6 +237,8 @@ whole:
   - "**Lateral:** Keep lane\n**Longitudinal:** Stop\n\nAfter the child has crossed, the vehicle should accelerate."
   - "Lateral: keep lane\nLongitudinal: stop\nThe vehicle should not try to steer left or right."
   slow_down nudge_left:
+  - Nudge left but try to stay in the lane, and slow down.
+  - The road curves and the cone is on the right, so steer left and slow down.
   - "### Decision\n**Lateral Action (Steering)**\nSteer left.\n\n**Longitudinal Action (Speed Control)**\nSlow down."
   - "Steering: left\nSpeed: reduce"
   - The lateral action is to steer left and the longitudinal action is to slow down.
@@ -331,6 +333,7 @@ whole:
   - "Lateral: The ego vehicle should steer to the left or right to avoid the obstacle.\nLongitudinal: Slow down."
   '- keep_lane':
   - Keep lane and take your foot off the gas.
+  - Keep the lane and take it easy.
   - "Lateral: keep lane\nLongitudinal: slow down\nAlternatively, it could stop."
   - "Lateral: Keep lane\nLongitudinal: Brake, or maybe accelerate"
   - "Lateral: Keep lane\nLongitudinal: Slow down or maintain speed depending on traffic"

@@ -198,6 +198,7 @@ ABOUT_BOXES = {
         ("The vehicle marked B is the one that slows me down.", "B"),
         ("I slow down because of the car in box B, not the one in box A.", "B"),
         ("Therefore, the vehicle in box B has the strongest effect.", "B"),
+        ("The vehicle marked B is slowing me", "B"), ("The van is box B", None),
         ("The thing that slows the ego vehicle is B.", "B"), ("Box A and Box B are parked, so C.", "C"),
         ("The car in box A is behind me. The answer is the pedestrian in box B.", "B"),
         ("The vehicle marked A is parked.", None), ("The cause is not in box B.", None),

@@ -2,7 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drivebench_pipeline.domain.answers import Prediction
+from drivebench_pipeline.domain.marks import Mark
+from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
 from drivebench_pipeline.evaluation.reading.answers import read_answer
+from drivebench_pipeline.models.presets import Preset
 from drivebench_pipeline_tests.evaluation.reading import cases as listed
 from drivebench_pipeline_tests.evaluation.reading.cases import THINGS, shared_cases
 
@@ -139,3 +144,14 @@ def test_an_answer_is_found_after_long_repetitive_text(unit):
 )
 def test_a_list_of_probabilities_is_no_answer(response, expected):
     assert read_answer(response, "binary") == expected
+
+
+@pytest.mark.parametrize(("refer", "expected"), [("words", "B"), ("mark", "")])
+def test_a_reply_is_read_by_the_options_that_its_model_was_given(refer, expected):
+    marks = [
+        Mark.model_construct(tag=tag, in_words=f"the car {distance_m} m ahead")
+        for tag, distance_m in zip("ABC", (5, 12, 30), strict=True)
+    ]
+    question = Question.model_construct(answer_format="mcq", options=listed.BOXES, marks=marks)
+    prediction = Prediction.model_construct(response="The car 12 m ahead.")
+    assert StrictProtocol(Preset(name="p", refer=refer)).answers(prediction, question) == [expected]

@@ -75,16 +75,16 @@ def test_it_gets_only_what_the_rules_cannot_read_and_never_the_key(tmp_path):
 @pytest.mark.parametrize(
     ("said", "standing", "n_problems"),
     [
-        ("Yes", (2, 3, 0, 0), 0),
-        ('{"reasoning": "It names none.", "answer": "none"}', (1, 4, 0, 0), 0),
-        ("I would guess the cyclist, so B.", (1, 4, 0, 0), 2),
-        (Fault(400), (1, 2, 2, 0), 2),
+        ("Yes", (2, 3, 0, 0, False), 0),
+        ('{"reasoning": "It names none.", "answer": "none"}', (1, 4, 0, 0, False), 0),
+        ("I would guess the cyclist, so B.", (1, 4, 0, 0, False), 2),
+        (Fault(400), (1, 2, 2, 0, True), 2),
     ],
 )
 def test_a_failed_reading_is_counted_and_never_a_guess(tmp_path, said, standing, n_problems):
     with OpenAIServer(lambda call: said) as server:
         run_pipeline(project(tmp_path, answer_reader=server.entry()))
-    assert sql(tmp_path, STANDING)[0][:4] == standing
+    assert sql(tmp_path, STANDING) == [standing]
     assert len(sql(tmp_path, "SELECT * FROM problems WHERE stage = 'readings'")) == n_problems
 
 
