@@ -104,6 +104,7 @@ drivebench.parts = (() => {
       { class: "card stack" },
       title && h("header", null, h("h2", null, title), about && note(about)),
       children,
+      drivebench.downloads(),
     );
   const tiles = (...items) =>
     h(
@@ -207,7 +208,8 @@ drivebench.parts = (() => {
   /** One page of items, with buttons to the others. The page number lives in the URL. */
   function paged(context, items, size, draw) {
     const last = Math.max(Math.ceil(items.length / size), 1);
-    const [list, status] = [h("div"), h("span", { class: "muted small", role: "status" })];
+    const [list, status] = [h("div", { class: "paged" }), h("span", { class: "muted small", role: "status" })];
+    list.drawAll = () => draw(items); // For a download, which holds every page.
     let page = Math.min(Math.max(Number.parseInt(context.params.page, 10) || 1, 1), last);
     const show = () => {
       drivebench.replace(

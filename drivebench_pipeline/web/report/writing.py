@@ -40,7 +40,7 @@ from drivebench_pipeline.web.report.tables import (
 
 DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
-_SCRIPTS = ("app.js", "parts.js", "charts.js", "filters.js", "audit_matrix.js", "playback.js")
+_SCRIPTS = ("app.js", "downloads.js", "parts.js", "charts.js", "filters.js", "audit_matrix.js", "playback.js")
 _STYLES = ("report.css", "charts.css", "sample.css", "audits.css", "phone.css")
 
 

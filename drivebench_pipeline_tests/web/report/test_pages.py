@@ -1,5 +1,6 @@
 """The report in Chromium, opened from disk. Any console error, dialog or outside request fails a test."""
 
+import csv
 import json
 import os
 import re
@@ -9,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 from urllib.parse import unquote, urlencode, urlsplit
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
@@ -410,6 +412,24 @@ def test_the_filters_find_where_two_models_disagree_and_any_model_s_judged_answe
     n_of_one_model = int(page.locator(".totals h2").inner_text().split()[0])
     page.get_by_label("Model").select_option("All")
     assert int(page.locator(".totals h2").inner_text().split()[0]) >= n_of_one_model > 0
+
+
+def test_tables_and_charts_download_whole_and_text_stays_text(page, reported):
+    def downloaded(name):
+        with page.expect_download() as download:
+            page.get_by_role("button", name=name).first.click()
+        return Path(download.value.path()).read_text(encoding="utf-8-sig")
+
+    visit(page, reported, "leaderboard", source="cdb")
+    expect(page.locator("main")).to_contain_text("always “No” or always “A”")
+    page.eval_on_selector(".leaderboard .model span", "name => name.textContent = '=1+1'")
+    assert [row[1] for row in csv.reader(downloaded("Download CSV").splitlines())][:2] == ["Model", "'=1+1"]
+    visit(page, reported, "paths", source="toy")
+    assert len(downloaded("Download CSV").splitlines()) - 1 == int(page.inner_text(".totals h2").split()[0])
+    visit(page, reported, "trajectories", source="toy")
+    dots = ElementTree.fromstring(downloaded("Download SVG")).findall(".//{*}circle")
+    assert len(dots) == page.locator(".scatter").first.locator("circle").count() > 0
+    assert all(dot.get("fill") for dot in dots)
 
 
 def test_every_tab_is_in_sight_on_a_small_laptop(page, reported):

@@ -31,6 +31,10 @@
       (c) => (c.model === model && c.versus === versus) || (c.model === versus && c.versus === model),
     );
 
+  /** The table joins one answer for each format with a slash, and "No/A" would read as "not available". */
+  const constantAnswer = ({ constant_answer }) =>
+    constant_answer?.split("/").map((answer) => `always “${answer}”`).join(" or ") ?? "–";
+
   function findings({ summary, link }, rows) {
     const ranked = rows.filter((row) => row.rank !== null);
     const [best, ...rest] = ranked;
@@ -218,7 +222,7 @@
       null,
       table(columns, rows.map(cells), "leaderboard"),
       note(
-        `The dashed line is the best constant answer, ${fullest.constant_answer ?? "–"}, at `,
+        `The dashed line is the best constant answer, ${constantAnswer(fullest)}, at `,
         a(context.link("questions"), percent(fullest.constant_accuracy)),
         `; guessing scores ${percent(fullest.chance)}. `,
         hasPairs && "Pairs is the share of twin questions with both right, where guessing scores 25\u202f%. ",
