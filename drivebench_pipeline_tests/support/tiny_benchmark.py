@@ -21,6 +21,7 @@ from drivebench_pipeline_tests.support.projects import run_stages, stored, write
 SCENE, SAMPLE = "nuscenes-scene-0001", "SAMPLED_0"
 CAMERAS = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
 OPTIONS = ["A) The van", "B) The cyclist", "C) The bend", "D) Nothing"]
+GRAPH_WITH_A_VAN = json.dumps({"nodes": [], "distractors": [{"id": "car_1", "category": "vehicle.car"}]})
 STAGES = (RecordsStage(), CandidatesStage(), QaStage(), TrajectoriesStage(), PredictionsStage())
 
 

@@ -13,10 +13,13 @@ class Case:
     graph: Graph | None
     agents: list[Agent]
     response: str
+    twin: Question | None = None
+    was_told: bool = False
+    """Whether the model was asked in words, and so was told what the subject is and where."""
 
 
 @dataclass(frozen=True)
-class Mark:
+class Rating:
     dimension: str
     score: int
     reason: str

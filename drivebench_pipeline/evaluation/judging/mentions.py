@@ -11,7 +11,7 @@ MAX_CHARACTERS = 20_000
 _ABREAST_M = 1.0
 """Within this of the ego's axes, either side is a fair description."""
 
-_WORDS = {
+NOUN_WORDS = {
     "pedestrian": "pedestrians?|person|people|man|woman|child|children|walkers?|workers?",
     "bicycle": "bicycles?|bikes?|cyclists?|bicyclists?",
     "motorcycle": "motorcycles?|motorcyclists?|motorbikes?|scooters?",
@@ -38,7 +38,7 @@ _CATEGORY_WORDS = {
     "vehicle": "vehicle",
 }
 _MOTOR_VEHICLES = {"car", "truck", "bus", "vehicle"}
-_NOUN = re.compile("|".join(rf"\b(?P<{kind}>{_WORDS[kind]})\b" for kind in _CATEGORY_WORDS))
+NOUN = re.compile("|".join(rf"\b(?P<{kind}>{NOUN_WORDS[kind]})\b" for kind in _CATEGORY_WORDS))
 _OWN_VEHICLE = re.compile(r"\b(?:ego|my|our|your)[- ](?:own )?(?:car|vehicle)\b")
 _CLAUSE_END = re.compile(r"[;\n]|[.!?](?:\s|$)|,? (?:but|while|whereas|although|however)\b|, (?=not\b)")
 _CREDITS = re.compile(
@@ -70,6 +70,7 @@ class Mention:
     """Everything in the graph that the words could mean."""
     credited: bool
     """Whether it is said to shape the ego's motion now, rather than denied, supposed or merely listed."""
+    denied: bool
 
 
 def things_in(graph: Graph, agents: Sequence[Agent]) -> list[Thing]:
@@ -79,19 +80,22 @@ def things_in(graph: Graph, agents: Sequence[Agent]) -> list[Thing]:
     described |= {label: (by_label[label].category, "") for label in graph.uncertain if label in by_label}
     return [
         Thing(
-            id, _kind(category), _places_of(by_label[id]) if id in by_label else _places_allowed_by(position)
+            id, kind_of(category), places_of(by_label[id]) if id in by_label else _places_allowed_by(position)
         )
         for id, (category, position) in described.items()
         if id != EGO_ID
     ]
 
 
+def plain(response: str) -> str:
+    """Its end in lower case, without the words that would be taken for a road user or a side."""
+    text = response[-MAX_CHARACTERS:].lower().replace("’", "'").replace("*", "").replace("right now", "")
+    return _OWN_VEHICLE.sub("ego", text)
+
+
 def mentions(response: str, things: Sequence[Thing]) -> Iterator[Mention]:
-    text = _OWN_VEHICLE.sub(
-        "ego", response[-MAX_CHARACTERS:].lower().replace("’", "'").replace("right now", "")
-    )
-    for clause in _CLAUSE_END.split(text):
-        nouns = list(_NOUN.finditer(clause))
+    for clause in _CLAUSE_END.split(plain(response)):
+        nouns = list(NOUN.finditer(clause))
         credited = bool(nouns) and _credits(clause)
         for index, noun in enumerate(nouns):
             until = nouns[index + 1].start() if index + 1 < len(nouns) else len(clause)
@@ -102,11 +106,9 @@ def mentions(response: str, things: Sequence[Thing]) -> Iterator[Mention]:
                     *clause[noun.end() : until].split()[:5],
                 ]
             )
-            places = _places_in(phrase)
-            ids = frozenset(
-                t.id for t in things if _is_a(t.kind, noun.lastgroup or "") and places <= t.places
-            )
-            yield Mention(noun[0], ids, credited)
+            places = places_in(phrase)
+            ids = frozenset(t.id for t in things if is_a(t.kind, noun.lastgroup or "") and places <= t.places)
+            yield Mention(noun[0], ids, credited, denied=not credited and bool(_DENIES.search(clause)))
 
 
 def _credits(clause: str) -> bool:
@@ -115,15 +117,15 @@ def _credits(clause: str) -> bool:
     return bool(_CREDITS.search(clause)) and not _DENIES.search(clause) and not _SUPPOSES.search(clause)
 
 
-def _kind(category: str) -> str:
+def kind_of(category: str) -> str:
     return next((kind for kind, words in _CATEGORY_WORDS.items() if re.search(words, category.lower())), "")
 
 
-def _is_a(kind: str, said: str) -> bool:
+def is_a(kind: str, said: str) -> bool:
     return kind == said or ("vehicle" in (kind, said) and {kind, said} <= _MOTOR_VEHICLES)
 
 
-def _places_in(phrase: str) -> frozenset[str]:
+def places_in(phrase: str) -> frozenset[str]:
     phrase = re.sub(
         r"(?:from )?(?:the )?(?:left|right)[- ]to[- ](?:left|right)|from the \w+|right of way", "", phrase
     )
@@ -135,12 +137,12 @@ def _places_in(phrase: str) -> frozenset[str]:
     return frozenset(said)
 
 
-def _places_of(agent: Agent) -> frozenset[str]:
+def places_of(agent: Agent) -> frozenset[str]:
     offsets = {"ahead": agent.x_m, "behind": -agent.x_m, "left": agent.y_m, "right": -agent.y_m}
     return frozenset(place for place, offset_m in offsets.items() if offset_m > -_ABREAST_M)
 
 
 def _places_allowed_by(position: str) -> frozenset[str]:
     opposite = {"left": "right", "right": "left", "ahead": "behind", "behind": "ahead"}
-    said = _places_in(f"at {position.lower()}")
+    said = places_in(f"at {position.lower()}")
     return frozenset(place for place in opposite if place in said or opposite[place] not in said)

@@ -5,7 +5,8 @@ from typing import Any
 
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.judgements import TOP_SCORE
-from drivebench_pipeline.evaluation.judging.cases import Case, Mark
+from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.evaluation.judging.cases import Case, Rating
 from drivebench_pipeline.evaluation.reading.replies import last_object
 from drivebench_pipeline.models.requests import Request
 
@@ -44,9 +45,10 @@ def system_prompt(rubric: str) -> str:
 
 def request_for(system: str, case: Case) -> Request:
     """The judge never learns which model answered, so equal responses share one verdict."""
-    question = case.question
+    question = case.question.in_words()
     asked = {
         "question": question.question,
+        "boxes_that_the_response_may_refer_to": _boxes(question),
         "spatial_context": question.spatial_context,
         "options": question.options or question.choices,
         "correct_answer": question.correct_answer,
@@ -61,6 +63,11 @@ def request_for(system: str, case: Case) -> Request:
         schema=_SCHEMA,
         expected_output_tokens=_EXPECTED_OUTPUT_TOKENS,
     )
+
+
+def _boxes(question: Question) -> list[dict[str, str]] | None:
+    """The judge sees no picture, so it is told what each box marks."""
+    return [{"box": m.tag, "marks": m.in_words, "id_in_the_graph": m.element} for m in question.marks] or None
 
 
 def _graph_data(graph: Graph | None) -> object:
@@ -79,7 +86,7 @@ def shortened(response: str) -> str:
     return f"{response[:half]}\n[{len(response) - 2 * half} characters left out]\n{response[-half:]}"
 
 
-def read_verdict(reply: str) -> list[Mark] | None:
+def read_verdict(reply: str) -> list[Rating] | None:
     """The marks in the reply's last verdict. None unless every dimension has a score in range."""
     verdict = last_object(reply, _scores_in)
     if verdict is None:
@@ -87,7 +94,7 @@ def read_verdict(reply: str) -> list[Mark] | None:
     given = _scores_in(verdict)
     scores = {name: _score(given.get(name)) for name in DIMENSIONS}
     reason = str(verdict.get("reasoning") or "")
-    marks = [Mark(name, score, reason) for name, score in scores.items() if score is not None]
+    marks = [Rating(name, score, reason) for name, score in scores.items() if score is not None]
     return marks if len(marks) == len(DIMENSIONS) else None
 
 

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.judgements import JudgedScore
+from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.rows import BASE_VARIANT, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging import grounding, rubric
-from drivebench_pipeline.evaluation.judging.cases import Case, Mark
+from drivebench_pipeline.evaluation.judging.cases import Case, Rating
 from drivebench_pipeline.models.asking import ask, identity
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
@@ -78,20 +80,27 @@ class JudgingStage(ModelStage[_Hearing]):
         agents = by_sample(project.lake.read(AGENTS, partition))
         predictions = {row.answer_key: row for row in project.lake.read(PREDICTIONS, partition)}
         judges = _judges_of(project, partition)
-        for task in tasks_of(project, partition):
-            if task.question is None or (task.task, task.variant, task.repeat) != ("qa", BASE_VARIANT, 0):
-                continue
+        asked = [
+            (task, task.question)
+            for task in tasks_of(project, partition)
+            if task.question and (task.task, task.variant, task.repeat) == ("qa", BASE_VARIANT, 0)
+        ]
+        twins = _twins([question for _, question in asked])
+        was_told = bool(preset and preset.refers_in_words)
+        for task, question in asked:
             prediction = predictions.get(task.answer_key)
             if prediction is None or prediction.asked_fingerprint != task.asked_fingerprint:
                 continue
             response = prediction.response or ""
             response = preset.clean(response) if preset else response
-            case = Case(task.question, graphs.get(task.sample_key), agents[task.sample_key], response)
+            graph, twin = graphs.get(task.sample_key), twins.get(question.question_key)
+            case = Case(question, graph, agents[task.sample_key], response, twin, was_told)
             inputs = {
                 "response": response,
                 "question": case.question,
                 "graph": case.graph,
                 "agents": case.agents,
+                **({"twin": [twin.marks, was_told]} if twin else {}),
             }
             for judge in judges if case.response.strip() else ():
                 yield Unit(
@@ -122,7 +131,16 @@ class JudgingStage(ModelStage[_Hearing]):
             yield from map(_result_of_reply, heard, replies)
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[_Hearing]) -> Result:
-        return _scored(unit, grounding.marks_for(unit.payload.case), request_key=None)
+        return _scored(unit, grounding.ratings_for(unit.payload.case), request_key=None)
+
+
+def _twins(questions: Sequence[Question]) -> dict[tuple[str, str, str], Question]:
+    """Each marked question's twin, by its key."""
+    pairs = defaultdict(list)
+    for question in questions:
+        if question.marks and question.pair_id:
+            pairs[question.sample_key, question.pair_id].append(question)
+    return {q.question_key: twin for pair in pairs.values() for q, twin in permutations(pair, 2)}
 
 
 def partly_judged(project: Project, source: str) -> set[str]:
@@ -163,7 +181,7 @@ def _row(hearing: _Hearing, **fields: Any) -> JudgedScore:
     return JudgedScore.model_validate({**hearing.task.key_fields(), "judge": judge.name, **hashes, **fields})
 
 
-def _scored(unit: Unit[_Hearing], marks: Iterable[Mark], request_key: str | None) -> Result:
+def _scored(unit: Unit[_Hearing], marks: Iterable[Rating], request_key: str | None) -> Result:
     rows = [_row(unit.payload, status="ok", request_key=request_key, **vars(mark)) for mark in marks]
     return Result(unit.key, {JUDGED_SCORES: rows})
 

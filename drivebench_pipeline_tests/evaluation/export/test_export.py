@@ -17,7 +17,14 @@ from drivebench_pipeline_tests.evaluation.scored import (
     shifted,
 )
 from drivebench_pipeline_tests.support.commands import drivebench
-from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SAMPLE, SCENE, question, write_sample
+from drivebench_pipeline_tests.support.tiny_benchmark import (
+    GRAPH_WITH_A_VAN,
+    QUESTIONS,
+    SAMPLE,
+    SCENE,
+    question,
+    write_sample,
+)
 
 HOSTILE = "=SUM(A1) | <b>50%</b> \\input{x} [a](b)"
 SCENES = {
@@ -129,8 +136,8 @@ def test_a_result_gone_stale_is_no_longer_ranked_or_significant(tmp_path):
 
 def test_marks_of_an_earlier_response_are_labelled_partial(tmp_path):
     write_sample(tmp_path, images=False)
-    (tmp_path / "bench" / SCENE / SAMPLE / "graph.json").write_text('{"nodes": []}')
-    root = score(tmp_path, {"m": [reply("DQ1", "No, the road is free.")]})
+    (tmp_path / "bench" / SCENE / SAMPLE / "graph.json").write_text(GRAPH_WITH_A_VAN)
+    root = score(tmp_path, {"m": [reply("DQ1", "No, the van does not matter.")]})
 
     def exported_marks():
         warnings = drivebench(root, "export", "--format", "upstream").err

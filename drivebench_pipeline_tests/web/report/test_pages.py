@@ -21,7 +21,7 @@ from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project
-from drivebench_pipeline_tests.support.tiny_benchmark import SAMPLE, SCENE
+from drivebench_pipeline_tests.support.tiny_benchmark import GRAPH_WITH_A_VAN, SAMPLE, SCENE
 from drivebench_pipeline_tests.web.report.conftest import MARKUP, MODEL, write_release
 
 pytestmark = pytest.mark.browser
@@ -474,8 +474,8 @@ def test_an_empty_project_says_what_to_do(page, tmp_path):
 
 def test_marks_of_an_earlier_response_are_labelled_partial(page, tmp_path):
     tiny_benchmark.write_sample(tmp_path, images=False)
-    (tmp_path / "bench" / SCENE / SAMPLE / "graph.json").write_text('{"nodes": []}')
-    root = score(tmp_path, {model: [reply("DQ1", "No, the road is free.")] for model in "mn"})
+    (tmp_path / "bench" / SCENE / SAMPLE / "graph.json").write_text(GRAPH_WITH_A_VAN)
+    root = score(tmp_path, {model: [reply("DQ1", "No, the van does not matter.")] for model in "mn"})
 
     def labels():
         drivebench(root, "report", "--no-images")
