@@ -38,6 +38,8 @@ class RunOptions:
     """True under `plan`: the lake is a scratch overlay, and requests are counted instead of sent."""
     adaptations: Sequence[str] = ()
     audits: Sequence[str] = ()
+    yes: bool = False
+    """Consent, in advance, to whatever would be asked about."""
 
     @property
     def narrowed(self) -> bool:
@@ -59,6 +61,8 @@ class Project:
         self.resources = ExitStack()
         """Closed with the project: clients, loaded models, child processes."""
         self.on_progress: Callable[[str, int, int], None] = lambda label, done, total: None
+        self.on_notice: Callable[[str], None] = lambda text: None
+        """Tells the user what a run is waiting for."""
         self._memo: dict[Hashable, Any] = {}
 
     @cached_property

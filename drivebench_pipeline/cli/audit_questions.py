@@ -20,6 +20,7 @@ def questions(
     scene: options.Scenes = None,
     limit: options.Limit = None,
     max_cost: options.MaxCost = None,
+    yes: options.Yes = False,
     no_wait: options.NoWait = False,
     retry_failed: options.RetryFailed = False,
     plan: Annotated[bool, typer.Option("--plan", help="Price the audit; send and change nothing.")] = False,
@@ -36,7 +37,7 @@ def questions(
     from drivebench_pipeline.pipeline.writing import check_inputs
     from drivebench_pipeline.project import Project, RunOptions
 
-    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed)
+    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, yes=yes)
     with Project(project_root(), scope) as project:
         check_question_audit(project)
         scope = within_audit(project, new := first_audit(project))

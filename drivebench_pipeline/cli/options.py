@@ -24,6 +24,9 @@ Limit = Annotated[
     typer.Option(min=1, metavar="N", help="Only N scenes of each source, the same for every model."),
 ]
 MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="The most to spend now.")]
+Yes = Annotated[
+    bool, typer.Option("--yes", "-y", help="Agree to the cost shown, and to whatever else would be asked.")
+]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Leave batches pending, and exit 3.")]
 RetryFailed = Annotated[
     bool, typer.Option("--retry-failed", help="Redo failed items too, even if that means paying again.")

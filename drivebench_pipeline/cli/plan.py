@@ -9,7 +9,8 @@ from drivebench_pipeline.cli.output import complain, dollars, print_json, print_
 from drivebench_pipeline.domain.wording import counted, first_few
 
 if TYPE_CHECKING:
-    from drivebench_pipeline.pipeline.plan import Plan
+    from drivebench_pipeline.models.demand import Demand
+    from drivebench_pipeline.pipeline.plan import Estimate, Plan
 
 _ERRORS_SHOWN, _NAMES_SHOWN = 5, 2
 
@@ -28,6 +29,7 @@ def plan(
     from drivebench_pipeline.cli.progress import showing_progress
     from drivebench_pipeline.config.loading import project_root
     from drivebench_pipeline.models.forewarnings import forewarnings
+    from drivebench_pipeline.pipeline.consent import source_notices
     from drivebench_pipeline.pipeline.plan import make_plan
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
@@ -36,7 +38,7 @@ def plan(
         source or (), model or (), scene or (), limit, retry_failed=retry_failed, reselect=reselect
     )
     with Project(project_root(), scope) as project, showing_progress(project):
-        for line in forewarnings(project):
+        for line in (*forewarnings(project), *source_notices(project)):
             complain(line)
         found = make_plan(project, stages_until(until))
     if as_json:
@@ -92,7 +94,14 @@ def _distinct(names: Iterable[str | None]) -> str:
     return first_few(list(dict.fromkeys(filter(None, names))), _NAMES_SHOWN)
 
 
-def _print_demand(found: "Plan") -> None:
+def print_estimate(found: "Estimate") -> None:
+    if found.paid:
+        _print_requests(found.paid)
+    say(f"\nEstimated cost: {_total(found.cost_usd)}.")
+    _print_not_known(found.not_known)
+
+
+def _print_requests(lines: list["Demand"]) -> None:
     print_table(
         ["stage", "source", "model", "requests", "in batches", "tokens in", "tokens out", "cost"],
         [
@@ -102,18 +111,26 @@ def _print_demand(found: "Plan") -> None:
                 *(f"{n:,}" for n in (d.requests, d.pending, d.input_tokens, d.output_tokens)),
                 dollars(d.cost_usd),
             )
-            for d in found.demand
+            for d in lines
         ],
         title="Requests (tokens and cost are estimates)",
     )
+
+
+def _print_not_known(costs: list[str]) -> None:
+    if costs:
+        say(f"Not included, as it depends on the author's replies: {'; '.join(costs)}.")
+
+
+def _print_demand(found: "Plan") -> None:
+    _print_requests(found.demand)
     budget = "" if found.budget_usd is None else f" of a budget of {dollars(found.budget_usd)}"
     say(f"\nEstimated cost: {_total(found.cost_usd)}. Spent so far: {dollars(found.spent_usd)}{budget}.")
     if found.due != found.demand:
         say(f"Questions that wait for a reviewer would add: {_total(found.after_review_usd)}.")
     if any(line.basis != "counted" for line in found.demand):
         say("Where a graph is not in use yet, three sets of questions are assumed: the most that it can get.")
-    if found.not_known:
-        say(f"Not included, as it depends on the author's replies: {'; '.join(found.not_known)}.")
+    _print_not_known(found.not_known)
     if found.budget_usd is not None and found.spent_usd + (found.cost_usd or 0) > found.budget_usd:
         say("The budget is short: `run` would finish as many whole samples as it covers.")
 

@@ -14,7 +14,7 @@ LOG_INTERVAL_S = 15
 
 
 @contextmanager
-def showing_progress(project: Project) -> Iterator[None]:
+def showing_progress(project: Project) -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -33,5 +33,5 @@ def showing_progress(project: Project) -> Iterator[None]:
                 last_logged = time.monotonic()
                 complain(f"{label}: {done}/{total}")
 
-        project.on_progress = show
-        yield
+        project.on_progress, project.on_notice = show, complain
+        yield progress

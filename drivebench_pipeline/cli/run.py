@@ -21,6 +21,7 @@ def run(
     scene: options.Scenes = None,
     limit: options.Limit = None,
     max_cost: options.MaxCost = None,
+    yes: options.Yes = False,
     no_wait: options.NoWait = False,
     retry_failed: options.RetryFailed = False,
     reselect: options.Reselect = False,
@@ -28,13 +29,15 @@ def run(
         int | None, typer.Option(min=1, max=256, metavar="N", help="Processes for work that asks no model.")
     ] = None,
 ) -> None:
-    """Bring the tables up to date. Narrowing drops no row; partial results are labelled and unranked."""
+    """Bring the tables up to date. It shows the estimated cost before it pays, and asks above $5."""
     from drivebench_pipeline.cli.running import check_and_forewarn, run_stages
     from drivebench_pipeline.config.loading import project_root
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
 
-    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect)
+    scope = RunOptions(
+        source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect, yes=yes
+    )
     with Project(project_root(), scope) as project:
         if workers:
             project.config = project.config.model_copy(update={"workers": workers})

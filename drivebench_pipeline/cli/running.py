@@ -1,15 +1,22 @@
 """How every command that changes tables runs its stages, says what it did and ends."""
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
+import typer
+from rich.progress import Progress
+
 from drivebench_pipeline.cli.output import ExitStatus, complain, say
+from drivebench_pipeline.cli.plan import print_estimate
 from drivebench_pipeline.cli.problems import print_problems
 from drivebench_pipeline.cli.progress import showing_progress
 from drivebench_pipeline.engine.pool import pool
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.models.forewarnings import forewarnings
+from drivebench_pipeline.pipeline.consent import Proposal
 from drivebench_pipeline.pipeline.scope import Work, manifests_in_scope
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.pipeline.updating import await_a_batch, update
@@ -32,9 +39,9 @@ def run_stages(
         complain(waiting_notice(project))
 
     executor = _Executor(project)
-    with showing_progress(project):
+    with showing_progress(project) as progress:
         while True:
-            retired = update(project, executor, stages, on_wait)
+            retired = update(project, executor, stages, on_wait, partial(_confirm, project, progress))
             pool(project).stop()
             for partition in sorted({str(manifest.partition) for manifest in retired}):
                 say(f"Dropped the rows of {partition}, which is no longer in the project.")
@@ -50,6 +57,23 @@ def run_stages(
         say(f"\n{count('pending'):,} requests wait in batches. `drivebench run` collects them.")
         return ExitStatus.BATCHES_PENDING
     return ExitStatus.ITEMS_FAILED if count("errors") else ExitStatus.DONE
+
+
+def _confirm(project: Project, progress: Progress, proposal: Proposal) -> bool:
+    """Show the estimate, and ask in a terminal. Elsewhere the error that follows gives the reasons."""
+    print_estimate(proposal.estimate)
+    if not proposal.reasons or not (project.options.yes or (sys.stdin and sys.stdin.isatty())):
+        return project.options.yes
+    for reason in proposal.reasons:
+        complain(reason)
+    if project.options.yes:
+        return True
+    progress.stop()
+    if not typer.confirm("Go ahead?", err=True):
+        complain("Stopped. Nothing more was sent or replaced.")
+        raise typer.Exit(ExitStatus.UNUSABLE_INPUT)
+    progress.start()
+    return True
 
 
 def check_and_forewarn(project: Project) -> None:

@@ -9,10 +9,11 @@ from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.construction.samples import scene_hashes
 from drivebench_pipeline.domain.rows import Problem, SampleRow, by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
+from drivebench_pipeline.engine.staleness import input_hash
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Part, Scene
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.manifests import Manifest, Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
 
 
@@ -51,6 +52,12 @@ class AuthoredStage(BlockStage[Any]):
 
     def may_send(self, project: Project, partition: Partition) -> bool:
         return model_author(project, partition.source) is not None
+
+    def has_other_version(self, project: Project, manifest: Manifest) -> bool:
+        """The author's name and version are stored as one hash, and a change of author is no upgrade."""
+        author = self._author(project, manifest.partition)
+        earlier = ((type(author).__name__, version) for version in range(author.version))
+        return manifest.inputs.get("author") in map(input_hash, earlier)
 
     def unit_cost_s(self, project: Project, partition: Partition) -> float:
         is_read = is_release(project, partition.source)

@@ -10,7 +10,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
-from drivebench_pipeline.storage.manifests import Partition, UnitKey, UnitState
+from drivebench_pipeline.storage.manifests import Manifest, Partition, UnitKey, UnitState
 from drivebench_pipeline.storage.table import Table
 
 P = TypeVar("P")
@@ -101,6 +101,10 @@ class Stage(ABC, Generic[P]):
     def may_send(self, project: Project, partition: Partition) -> bool:
         """Whether this partition's work could ask a model. If not, a worker process may do it."""
         return self.sends_requests
+
+    def has_other_version(self, project: Project, manifest: Manifest) -> bool:
+        """Whether stored rows were made by other code, in a way that `version` does not show."""
+        return False
 
     def unit_cost_s(self, project: Project, partition: Partition) -> float:
         """Roughly what a unit takes, if that is enough to share a partition's units among workers. Then

@@ -1,11 +1,12 @@
 """The one staleness test, behind `plan`, `run`, the sensor and the schedule."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
 LAYOUT = "table layout"
@@ -18,12 +19,24 @@ _UNFINISHED = {
 
 def partition_inputs(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
     """A hash of each thing that a partition is made from. Data files are named after their content."""
+    settings = {name: input_hash(value) for name, value in stage.settings(project, partition).items()}
+    return _versions(project, stage) | _tables_read(project, stage, partition) | settings
+
+
+def input_hash(value: object) -> str:
+    return fingerprint(value)[:16]
+
+
+def _versions(project: Project, stage: Stage[Any]) -> dict[str, str]:
     layouts = project.once(("layouts", stage.name), lambda: fingerprint([t.layout for t in stage.tables]))
-    inputs: dict[str, object] = {"stage version": stage.version, LAYOUT: layouts}
-    for table in stage.reads:
-        inputs[table.name] = [file.key for _, file in project.lake.files(table, partition)]
-    inputs |= stage.settings(project, partition)
-    return {name: fingerprint(value)[:16] for name, value in inputs.items()}
+    return {"stage version": input_hash(stage.version), LAYOUT: input_hash(layouts)}
+
+
+def _tables_read(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
+    files = project.lake.files
+    return {
+        table.name: input_hash([file.key for _, file in files(table, partition)]) for table in stage.reads
+    }
 
 
 def changed(old: dict[str, str], new: dict[str, str]) -> list[str]:
@@ -44,6 +57,43 @@ def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list
     ]
 
 
+def upgraded_partitions(project: Project, stage: Stage[Any], source: str) -> list[Partition]:
+    """The blocks, of a source built from logs, whose rows another version of the stage made."""
+    if stage.grain != "block" or catalog(project).source(source).is_benchmark:
+        return []
+    manifests = filter(
+        None, (project.lake.manifest(stage.name, p) for p in stage.partitions(project, source))
+    )
+    return [
+        manifest.partition
+        for manifest in manifests
+        if not _versions(project, stage).items() <= manifest.inputs.items()
+        or stage.has_other_version(project, manifest)
+    ]
+
+
+def is_earlier_edition(project: Project, stages: Iterable[Stage[Any]], source: str) -> bool:
+    """Whether another version of some stage built all of a source. Such an edition is not outdated until a
+    run begins to replace it: its tables are held against each other, and not against today's settings.
+    """
+    return any(
+        (upgraded := upgraded_partitions(project, stage, source))
+        and upgraded == stage.partitions(project, source)
+        for stage in stages
+    )
+
+
+def why_unfinished(project: Project, stage: Stage[Any], partition: Partition) -> list[str]:
+    """As `why_stale`, for an earlier edition. It lacks nothing in a stage that has come since."""
+    manifest = project.lake.manifest(stage.name, partition)
+    if manifest is None:
+        others = (project.lake.manifest(stage.name, p) for p in stage.partitions(project, partition.source))
+        return ["not built yet"] if any(others) else []
+    now = _tables_read(project, stage, partition)
+    rewritten = [f"{name} changed" for name in now if manifest.inputs.get(name, now[name]) != now[name]]
+    return rewritten + [why for state, why in _UNFINISHED.items() if manifest.count(state)]
+
+
 def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
     """The models whose results on a source are partial: some stage has work for them that is stale, undone,
     pending or to be tried again. An item that has failed for good is a counted outcome, not unfinished work.
@@ -59,7 +109,10 @@ def models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str
     return list(project.once(key, lambda: _models_with_work(project, listed, source)))
 
 
-def _models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
+def _models_with_work(project: Project, stages: Sequence[Stage[Any]], source: str) -> list[str]:
+    if is_earlier_edition(project, stages, source):
+        partitions = ((stage, p) for stage in stages for p in stage.partitions(project, source))
+        return sorted({p.model for stage, p in partitions if why_unfinished(project, stage, p)})
     unfinished = set()
     for stage in stages:
         for partition in stage.partitions(project, source):

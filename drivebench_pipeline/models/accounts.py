@@ -20,6 +20,8 @@ class Account:
     price: Price | None
     max_tokens: int | None
     """The cap on a reply. None for a local model whose entry sets none."""
+    is_paid: bool = True
+    """False for a model that is free, and for a user's own server that has no price."""
 
     @property
     def label(self) -> str:

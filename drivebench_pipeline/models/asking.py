@@ -47,6 +47,12 @@ def default_cap(project: Project, entry: AskedModel) -> int | None:
     return None if entry.max_tokens else _connection(project, entry).provider.max_tokens
 
 
+def is_paid(project: Project, entry: AskedModel) -> bool:
+    """Whether its requests cost money: it has a price above zero, or it is a provider's and has none."""
+    price = price_of(project, entry)
+    return bool(price.input or price.output) if price else _connection(project, entry).provider.is_billed
+
+
 def ask(
     project: Project,
     entry: AskedModel,
@@ -103,11 +109,7 @@ def _taking_turns(project: Project, entry: AskedModel, account: Account) -> Iter
             turns.enter_context(turn(fingerprint(entry.kind, server_label(project, entry))[:16]))
         elif entry.kind in _PLUG_IN_KINDS:
             turns.enter_context(turn(fingerprint(identity(project, entry))[:16]))
-        if (
-            project.config.budget_usd is not None
-            and account.price
-            and (account.price.input or account.price.output)
-        ):
+        if project.config.budget_usd is not None and account.is_paid:
             turns.enter_context(turn("budget"))
         yield
 
@@ -167,7 +169,8 @@ def _account(project: Project, entry: AskedModel, *, name: str, stage: str, sour
     provider = _connection(project, entry).provider
     max_tokens = provider.max_tokens or entry.max_tokens
     model = str(getattr(entry, "model", name))
-    return Account(stage, name, source, entry.kind, model, price_of(project, entry), max_tokens)
+    price = price_of(project, entry)
+    return Account(stage, name, source, entry.kind, model, price, max_tokens, is_paid(project, entry))
 
 
 def _marked_for_caching(
@@ -204,7 +207,9 @@ def _send_live(
         lambda: project.resources.callback(lambda: loop.run(connection.provider.close())),
     )
     where = place_of(project, account.name)
-    sender = Sender(connection, account, journal, Budget(project), where, project.lake.store.check_locks)
+    sender = Sender(
+        connection, account, journal, Budget(project, account), where, project.lake.store.check_locks
+    )
 
     def report() -> None:
         project.on_progress(account.label, len(sender.replies), len(requests))

@@ -2,22 +2,43 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
 
 from drivebench_pipeline.config.hosted import HostedModel, Price
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.hosted.entries import hosted_entries, place_of
 from drivebench_pipeline.models.journal import Receipt, open_journal
 from drivebench_pipeline.models.prices import PRICES_NAME, cost_usd, listed_price, price_of
 from drivebench_pipeline.project import Project
 
+MOST_WITHOUT_CONSENT_USD = 5
+
+
+@dataclass
+class Consent:
+    """What the user has been shown in this run, and whether they have agreed to its cost."""
+
+    is_given: bool
+    shown: Counter[tuple[object, ...]] = field(default_factory=Counter)
+    """The number of requests on each line of the estimates."""
+
+
+def consent_of(project: Project) -> Consent:
+    return project.once("consent", lambda: Consent(is_given=project.options.yes))
+
+
+def is_limited(project: Project) -> bool:
+    return project.config.budget_usd is not None or project.options.max_cost_usd is not None
+
 
 def check_price(project: Project, entry: AskedModel, name: str) -> None:
-    is_limited = project.config.budget_usd is not None or project.options.max_cost_usd is not None
-    if is_limited and isinstance(entry, HostedModel) and price_of(project, entry) is None:
+    if is_limited(project) and isinstance(entry, HostedModel) and price_of(project, entry) is None:
         raise InputError(
             place_of(project, name),
             f"no price is known for {entry.model!r}, so a limit on spending cannot be kept",
@@ -78,9 +99,16 @@ def run_started_at(project: Project) -> float:
 
 
 class Budget:
-    """What one call may still spend, under the tighter of `budget_usd` and `--max-cost`."""
+    """What one call may still spend, under the tighter of `budget_usd` and `--max-cost`.
 
-    def __init__(self, project: Project) -> None:
+    A run with neither, and without consent, stops once it has in fact spent what needs consent: its estimate
+    was too low.
+    """
+
+    def __init__(self, project: Project, account: Account) -> None:
+        self._until_consent_usd = math.inf
+        if account.is_paid and not (is_limited(project) or consent_of(project).is_given):
+            self._until_consent_usd = MOST_WITHOUT_CONSENT_USD - spent_usd(project, run_started_at(project))
         limits = (
             ("`budget_usd`", project.config.budget_usd, 0.0),
             ("--max-cost", project.options.max_cost_usd, run_started_at(project)),
@@ -93,10 +121,19 @@ class Budget:
                     self.left_usd, self._limit = limit_usd - used, f"{name} (${limit_usd:g})"
 
     def covers(self, amount_usd: float) -> bool:
-        return amount_usd <= max(self.left_usd, 0)
+        return amount_usd <= max(self.left_usd, 0) and self._until_consent_usd > 0
+
+    def spend(self, amount_usd: float) -> None:
+        self.left_usd -= amount_usd
+        self._until_consent_usd -= amount_usd
 
     def refusal(self, ceiling_usd: float) -> str:
         """The first one's figures stand for all, so that they make one problem."""
+        if self._until_consent_usd <= 0:
+            return (
+                f"the estimate was too low, and a run spends only ${MOST_WITHOUT_CONSENT_USD} without "
+                "consent. `drivebench run` estimates the rest, and --yes or --max-cost lets it finish."
+            )
         self._refusal = self._refusal or (
             f"${max(self.left_usd, 0):.4g} is left of {self._limit}, with pending batches counted at their "
             f"most, and the next sample could cost ${ceiling_usd:.4g}. "

@@ -7,13 +7,16 @@ from typing import Literal
 
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.accounts import Account
+from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.prices import cost_usd
 from drivebench_pipeline.models.requests import Reply, Request, Usage
 from drivebench_pipeline.models.sending import Requests
 from drivebench_pipeline.project import Project
 
-Basis = Literal["counted", "estimated", "after review"]
-"""Whether the requests exist, or hang on replies that do not, or also wait for a reviewer."""
+Basis = Literal["counted", "estimated", "after review", "again"]
+"""Whether the requests exist, or hang on replies that do not, or also wait for a reviewer. `again` exist, and
+would replace an answer, where that is told apart.
+"""
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Demand:
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     """Typical, with batch and cache discounts. None without a price."""
+    is_paid: bool = True
 
 
 @dataclass
@@ -37,13 +41,15 @@ class _Tally:
     demands: dict[tuple[str, str, str, Basis], Demand] = field(default_factory=dict)
     keys: set[str] = field(default_factory=set)
     cached_prefixes: set[str] = field(default_factory=set)
+    reply_tokens: dict[tuple[str, str], int] = field(default_factory=dict)
+    """The mean length of the journalled replies, by stage and provider's model."""
 
     def count(self, account: Account, key: str, request: Request, *, pending: bool, batch: bool) -> None:
         if key in self.keys:
             return
         self.keys.add(key)
         who = account.stage, account.name, account.source, self.basis
-        row = self.demands.setdefault(who, Demand(*who))
+        row = self.demands.setdefault(who, Demand(*who, is_paid=account.is_paid))
         if pending:
             row.pending += 1
             return
@@ -56,7 +62,8 @@ class _Tally:
     def _usage(self, account: Account, request: Request, batch: bool) -> Usage:
         """Cache hits in a batch are a matter of luck, so none is counted on."""
         n_input = tokens.input_tokens(request, account.image_factor)
-        n_output = min(request.expected_output_tokens, account.max_tokens or request.expected_output_tokens)
+        usual = max(request.expected_output_tokens, self.reply_tokens.get((account.stage, account.model), 0))
+        n_output = min(usual, account.max_tokens or usual)
         if batch or not request.cached_prefix:
             return Usage(n_input, n_output)
         n_prefix = tokens.prefix_tokens(request, account.image_factor)
@@ -71,14 +78,26 @@ def rehearse(
 ) -> dict[str, Reply]:
     """Count requests instead of sending them."""
     tally, requests = project.once("demand", _Tally), {**new, **pending}
+    if (account.stage, account.model) not in tally.reply_tokens:
+        tally.reply_tokens[account.stage, account.model] = _mean_reply_tokens(project, account)
     for key, request in requests.items():
         tally.count(account, key, request, pending=key in pending, batch=batch)
     return {key: _placeholder(key, request) for key, request in requests.items()}
 
 
+def _mean_reply_tokens(project: Project, account: Account) -> int:
+    """A model that thinks at length costs many times what is expected, and only its replies show that."""
+    lengths = [
+        receipt.output_tokens
+        for receipt in open_journal(project).receipts
+        if (receipt.stage, receipt.model) == (account.stage, account.model) and receipt.ending != "unanswered"
+    ]
+    return sum(lengths) // max(len(lengths), 1)
+
+
 @contextmanager
 def supposing(project: Project, basis: Basis) -> Iterator[None]:
-    """What is asked meanwhile stands in for requests that cannot be written yet, and is tallied apart."""
+    """What is asked meanwhile is tallied apart, under this basis."""
     tally = project.once("demand", _Tally)
     tally.basis = basis
     try:

@@ -195,8 +195,8 @@ class Sender:
         unreported = completion.usage == Usage()
         typical = tokens.input_tokens(request, self._account.image_factor) if unreported else 0
         receipt = self._account.receipt(key, completion, typical, sent_at, batch=None)
+        self._budget.spend(receipt.cost_usd or 0)
         if ceiling_usd and receipt.cost_usd is not None:
-            self._budget.left_usd -= receipt.cost_usd
             connection.overrun = max(connection.overrun or 1, receipt.cost_usd / ceiling_usd)
         await self._commit.add(receipt)
         return receipt.reply
@@ -204,9 +204,9 @@ class Sender:
     async def _record_doubt(self, key: str, request: Request, why: str, sent_at: float) -> Reply:
         """Where requests cost money, an unanswered one counts in full, and no run repeats it unasked."""
         receipt = self._account.in_doubt(key, request, why, sent_at)
-        if not (self._connection.provider.is_billed if receipt.cost_usd is None else receipt.cost_usd):
+        if not self._account.is_paid:
             return Reply("error", key, reason=why)
-        self._budget.left_usd -= receipt.cost_usd or 0
+        self._budget.spend(receipt.cost_usd or 0)
         await self._commit.add(receipt)
         return receipt.reply
 

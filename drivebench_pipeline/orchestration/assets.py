@@ -19,6 +19,7 @@ from drivebench_pipeline.orchestration.metadata import (
     partition_metadata,
 )
 from drivebench_pipeline.orchestration.partitions import DEFINITIONS, SHARED_GRAINS, key_of
+from drivebench_pipeline.pipeline.consent import check_step
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import PHASES, SPENDING, STAGES
 from drivebench_pipeline.pipeline.writing import check_inputs, waiting_notice, writing
@@ -142,8 +143,11 @@ def _refresh_partitions(
     project.once("inputs checked", lambda: check_inputs(project))
     keys = set(context.partition_keys)
     shared = stage.grain in SHARED_GRAINS
+    is_launched = not project.lake.store.writers.is_alone  # Else `update` runs it, and has seen to consent.
     with writing(project, lambda: context.log.info(waiting_notice(project)), shared=shared):
         partitions = [p for p in partitions_in_scope(project, stage) if key_of(p) in keys]
+        if is_launched:
+            check_step(project, stage, partitions)
         for partition, outcome in refresh_all(project, stage, partitions).items():
             outcomes(project)[stage.name].add(outcome)
             manifest = project.lake.manifest(stage.name, partition)

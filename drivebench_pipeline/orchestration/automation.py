@@ -24,6 +24,7 @@ from drivebench_pipeline.orchestration.partitions import (
 )
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG, automated_project
 from drivebench_pipeline.orchestration.runner import Runner
+from drivebench_pipeline.pipeline.consent import check_sources
 from drivebench_pipeline.pipeline.scope import (
     Work,
     manifests_in_scope,
@@ -106,6 +107,7 @@ def _tick(instance: dg.DagsterInstance, project: Project, cursor: _Cursor) -> li
     sync_partitions(instance, project)
     if not project.config.automation.enabled:
         return _SWITCHED_OFF
+    check_sources(project)
     if cursor.is_untidy or obsolete_manifests(project):
         with writing(project):
             retire(project)

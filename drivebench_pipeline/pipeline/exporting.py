@@ -16,6 +16,7 @@ from drivebench_pipeline.construction.release.splits import DEFAULT_SPLITS
 from drivebench_pipeline.construction.release.timesteps import timestep_files
 from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.engine.staleness import is_earlier_edition
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.export.closed_loop import closed_loop_files
 from drivebench_pipeline.evaluation.export.runs import run_files
@@ -132,6 +133,9 @@ def _benchmark(
         parts = {_LAYOUT: made.layout(), _PARQUET: made.parquet_set()}
         for message in made.warnings():
             warn(message)
+        for source in sources:
+            if is_earlier_edition(project, CONSTRUCTION, source):
+                warn(f"{source} is exported as an earlier release built it, without any later edit.")
     if _RECORDS in formats:
         require_current(project, _MADE_BY[_RECORDS], sources)
         parts[_RECORDS] = timestep_files(project, sources, warn)

@@ -6,7 +6,10 @@ import dataclasses
 import re
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +20,13 @@ from drivebench_pipeline.construction.model_author.stage import AUTHOR
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.engine.refresh import Outcome, refresh
 from drivebench_pipeline.engine.spreading import refresh_all
-from drivebench_pipeline.engine.stage import Result, Stage
+from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.models.budget import spent_usd
-from drivebench_pipeline.models.demand import Demand, demand
+from drivebench_pipeline.models.demand import Demand, demand, supposing
 from drivebench_pipeline.pipeline.scope import manifests_in_scope, partitions_in_scope
-from drivebench_pipeline.pipeline.stages import STAGES, SUMMARISE, Stages
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION, STAGES, SUMMARISE, Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, retire
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
@@ -94,6 +97,17 @@ class Plan:
         }
 
 
+@dataclass(frozen=True)
+class Estimate:
+    paid: list[Demand]
+    """The requests that a run would pay for."""
+    not_known: list[str]
+
+    @property
+    def cost_usd(self) -> float | None:
+        return _total_usd(self.paid)
+
+
 def _total_usd(lines: list[Demand]) -> float | None:
     """None if a model that would be asked has no price."""
     costs = [line.cost_usd for line in lines if line.requests]
@@ -102,9 +116,7 @@ def _total_usd(lines: list[Demand]) -> float | None:
 
 def make_plan(project: Project, selected: Stages) -> Plan:
     """Turns the project into a rehearsal for the rest of its life."""
-    scratch = Path(project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-plan-")))
-    project.options = dataclasses.replace(project.options, rehearsal=True)
-    project.rehearse_in(scratch)
+    _begin_rehearsing(project)
     check_inputs(project)
 
     outcomes: dict[tuple[str, str, str], Outcome] = {}
@@ -129,6 +141,56 @@ def make_plan(project: Project, selected: Stages) -> Plan:
     lines = demand(project)
     not_known, errors = _not_known(project, lines, order), _errors(project, selected)
     return Plan(stale, lines, spent_usd(project), project.config.budget_usd, not_known, errors)
+
+
+def _begin_rehearsing(project: Project) -> None:
+    scratch = Path(project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-plan-")))
+    project.options = dataclasses.replace(project.options, rehearsal=True)
+    project.rehearse_in(scratch)
+
+
+@contextmanager
+def rehearsal_of(project: Project, options: RunOptions) -> Iterator[Project]:
+    """A second project with the same configuration, so that the first can go on to run."""
+    with Project(project.root, options, project.config) as rehearsal:
+        rehearsal.on_progress = lambda label, *counts: project.on_progress(f"estimating: {label}", *counts)
+        _begin_rehearsing(rehearsal)
+        yield rehearsal
+
+
+def estimate(rehearsal: Project, stages: Stages, *, tells_again: bool) -> Estimate:
+    """What these stages would pay for. Quicker than a plan: it leaves out what no request follows from.
+
+    With `tells_again`, the requests that would replace an answer get lines of their own.
+    """
+    in_scope = {stage: partitions_in_scope(rehearsal, stage) for stage in stages}
+    sending = {stage: [p for p in in_scope[stage] if stage.may_send(rehearsal, p)] for stage in stages}
+    for index, stage in enumerate(stages):
+        readers = [s for s in stages[index + 1 :] if {*s.reads, *s.consults}.intersection(stage.tables)]
+        needed = {partition for sender in (stage, *readers) for partition in sending[sender]}
+        partitions = [p for p in in_scope[stage] if stage in CONSTRUCTION or p in needed]
+        if tells_again and sending[stage]:
+            for partition in partitions:
+                refresh(rehearsal, stage, partition, partial(_compute_answered_apart, stage))
+        else:
+            refresh_all(rehearsal, stage, partitions)
+        if stage.name == ModelQuestions.name:
+            suppose_questions(rehearsal, in_scope[stage])
+    lines = demand(rehearsal)
+    paid = [line for line in lines if line.is_paid and line.requests and line.basis != "after review"]
+    return Estimate(paid, _not_known(rehearsal, lines, [stage.name for stage in stages]))
+
+
+def _compute_answered_apart(
+    stage: Stage[Any], project: Project, partition: Partition, units: Sequence[Unit[Any]]
+) -> list[Result | Deferral]:
+    manifest = project.lake.manifest(stage.name, partition)
+    ledger = project.lake.ledger(manifest) if manifest and project.lake.is_sound(manifest.ledger) else {}
+    answered = {key for key, entry in ledger.items() if entry.state in ("done", "pending")}
+    again, new = [u for u in units if u.key in answered], [u for u in units if u.key not in answered]
+    with supposing(project, "again"):
+        results = list(stage.compute(project, partition, again)) if again else []
+    return [*results, *(stage.compute(project, partition, new) if new else ())]
 
 
 def _rehearse(project: Project, stage: Stage[Any]) -> dict[Partition, Outcome]:

@@ -13,8 +13,10 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.collecting import collect_batches
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.hosted.own_servers import check_weights
-from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope, stale_work
-from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Phase, Stages
+from drivebench_pipeline.pipeline.consent import Confirm, check_cost, check_sources
+from drivebench_pipeline.pipeline.scope import Work, manifests_in_scope, partitions_in_scope, stale_work
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION, PHASES, STAGES, Phase, Stages
+from drivebench_pipeline.pipeline.unasked_changes import record_run
 from drivebench_pipeline.pipeline.writing import retire, writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
@@ -27,23 +29,40 @@ def update(
     execute: Callable[[Work], object],
     selected: Stages = STAGES,
     on_wait: Callable[[], None] = lambda: None,
+    confirm: Confirm | None = None,
 ) -> list[Manifest]:
-    """Do all stale work, and return the partitions dropped."""
+    """Do all stale work, and return the partitions dropped. Without `confirm`, nobody can be asked."""
     left = project.lake.manifests()
+    has_questions = any(stage in CONSTRUCTION for stage in selected)
+    if has_questions:
+        project.once("sources checked", lambda: check_sources(project, confirm))
     with writing(project, on_wait), ExitStack() as stack:
         if project.lake.manifests() != left and not project.options.audits:
             _check_unedited(project, selected)
         check_weights(project)
+        if has_questions:
+            record_run(project, is_up_to_date=False)
         retired = retire(project, selected)
         collect_batches(project)
         stack.callback(head_starts(project).stop)
         for phase in PHASES:
             if work := stale_work(project, phase, selected):
+                check_cost(project, work.stages, work.partitions, selected, confirm)
                 for stage in _fed_by(PHASES[PHASES.index(phase) + 1 :], selected):
                     head_starts(project).prepare(stage, partitions_in_scope(project, stage))
                 execute(work)
                 _begin_early(project, _fed_by([phase], selected))
+        if _has_asked_everything(project, selected):
+            record_run(project, is_up_to_date=True)
     return retired
+
+
+def _has_asked_everything(project: Project, selected: Stages) -> bool:
+    sending = tuple(stage for stage in STAGES if stage.sends_requests)
+    is_whole = not project.options.narrowed and set(sending) <= set(selected)
+    return is_whole and not any(
+        manifest.count("waiting") for manifest in manifests_in_scope(project, sending)
+    )
 
 
 def _fed_by(phases: Sequence[Phase], selected: Stages) -> list[Stage[Any]]:

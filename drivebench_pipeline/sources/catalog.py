@@ -64,6 +64,11 @@ class Catalog:
     def known_names(self) -> set[str]:
         return {*self._project.config.sources, *self._sources}
 
+    def may_have(self, name: str) -> bool:
+        """Whether it names a source, or could: an entry outside this run's scope is not opened to tell."""
+        unopened = self._project.config.sources.keys() - self._entry_of.values()
+        return name in self._sources or any(f"{name}_".startswith(f"{entry}_") for entry in unopened)
+
     def is_among(self, name: str, names: Iterable[str] | None) -> bool:
         """Whether a list names this source or the entry that it was expanded from. None names all."""
         return names is None or bool({name, self._entry_of[name]} & set(names))

@@ -13,7 +13,7 @@ from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.wording import first_few
 from drivebench_pipeline.engine.stage import Stage
-from drivebench_pipeline.engine.staleness import why_stale
+from drivebench_pipeline.engine.staleness import is_earlier_edition, why_stale, why_unfinished
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 
@@ -37,9 +37,10 @@ class BlockedError(InputError):
 
 def require_current(project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str]) -> None:
     for source in sources:
+        why = why_unfinished if is_earlier_edition(project, stages, source) else why_stale
         for stage in stages:
             for partition in stage.partitions(project, source):
-                if reasons := why_stale(project, stage, partition):
+                if reasons := why(project, stage, partition):
                     problem = f"`{stage.name}` is stale or partial in {partition} ({', '.join(reasons)})"
                     remedy = "Finish it with `drivebench run`, without --limit or --scene."
                     raise BlockedError(source, problem, remedy)

@@ -7,6 +7,7 @@ from itertools import permutations
 from typing import Any
 
 from drivebench_pipeline.config.kinds import AskedModel
+from drivebench_pipeline.construction.questions.stage import CandidatesStage
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.judgements import JudgedScore
 from drivebench_pipeline.domain.questions import Question
@@ -146,8 +147,9 @@ def _twins(questions: Sequence[Question]) -> dict[tuple[str, str, str], Question
 def partly_judged(project: Project, source: str) -> set[str]:
     """The models that have marks, but not those of their present responses, or not all of them."""
     marked = {partition.model for partition, _ in project.lake.files(JUDGED_SCORES, Partition(source))}
+    stages = CandidatesStage(), JudgingStage()  # The first tells whether this is an earlier edition.
     try:
-        return marked and marked.intersection(unfinished_models(project, [JudgingStage()], source))
+        return marked and marked.intersection(unfinished_models(project, stages, source))
     except InputError:  # A judge cannot be opened to tell.
         return marked
 

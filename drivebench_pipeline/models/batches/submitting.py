@@ -81,7 +81,7 @@ def given_up(project: Project, keys: Set[str]) -> dict[str, Reply]:
 def _within_budget(
     project: Project, account: Account, requests: Requests
 ) -> tuple[Requests, dict[str, Reply]]:
-    budget = Budget(project)
+    budget = Budget(project, account)
     affordable: dict[str, Request] = {}
     deferred: dict[str, Reply] = {}
     for group in by_group(requests):

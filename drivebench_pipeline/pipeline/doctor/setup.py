@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,15 @@ from pathlib import Path
 from drivebench_pipeline.adaptation.folders import require_extra
 from drivebench_pipeline.closed_loop.rollouts.highway_routes import highway_routes
 from drivebench_pipeline.config.local import TransformersEntry
-from drivebench_pipeline.construction.verification.review_files import all_review_files, read_review
+from drivebench_pipeline.construction.verification.orphans import orphaned_reviews
+from drivebench_pipeline.construction.verification.review_files import (
+    FOLDER,
+    all_review_files,
+    file_name,
+    read_review,
+)
+from drivebench_pipeline.domain.wording import counted
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.doctor.findings import Finding, refusal_of
 from drivebench_pipeline.pipeline.writing import check_inputs
 from drivebench_pipeline.project import HISTORY_FOLDER, Project
@@ -30,6 +39,16 @@ def sources(project: Project) -> Iterator[Finding]:
 def reviews(project: Project) -> Iterator[Finding]:
     for path in all_review_files(project.root):
         yield from refusal_of(partial(read_review, path))
+    with contextlib.suppress(InputError):  # A source that cannot be opened is another check's finding.
+        counts = Counter((orphan.folder, orphan.source) for orphan in orphaned_reviews(project))
+        for (name, heir), count in counts.items():
+            folder, held = str(project.root / FOLDER / file_name(name)), counted(count, "review")
+            if heir:
+                problem = f"is named after no source, so {heir} is built without its {held}"
+                yield Finding("error", folder, problem, f"Move them to {FOLDER}/{file_name(heir)}.")
+            else:
+                problem = f"holds {held} of no scene that the project has under that name"
+                yield Finding("warning", folder, problem, "They are kept, and have no effect.")
 
 
 def extras(project: Project) -> Iterator[Finding]:

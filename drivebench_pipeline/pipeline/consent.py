@@ -1,0 +1,230 @@
+"""The estimate that comes before a run's requests, and the consent that some runs need.
+
+There are two moments. Before a run writes, `check_sources` looks for a renaming or an upgrade that would cost
+a source its answers. Before a phase that may pay, when its questions exist, `check_cost` prices what is left.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from shlex import quote
+from typing import Any
+
+from drivebench_pipeline.construction.verification.review_files import FOLDER, file_name
+from drivebench_pipeline.domain.wording import counted, first_few
+from drivebench_pipeline.engine.stage import Stage
+from drivebench_pipeline.engine.staleness import why_stale
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.asking import is_paid
+from drivebench_pipeline.models.budget import (
+    MOST_WITHOUT_CONSENT_USD,
+    consent_of,
+    is_limited,
+    run_started_at,
+    spent_usd,
+)
+from drivebench_pipeline.models.demand import Demand
+from drivebench_pipeline.models.hosted.entries import hosted_entries
+from drivebench_pipeline.models.journal import open_journal
+from drivebench_pipeline.models.roster import tasks_of
+from drivebench_pipeline.pipeline.plan import Estimate, estimate, rehearsal_of
+from drivebench_pipeline.pipeline.scope import partitions_in_scope
+from drivebench_pipeline.pipeline.stages import STAGES, Stages
+from drivebench_pipeline.pipeline.unasked_changes import (
+    Renaming,
+    answered_partitions,
+    moved_models,
+    record_run,
+    renamed_sources,
+    upgraded_sources,
+    was_upgraded,
+)
+from drivebench_pipeline.pipeline.writing import retire
+from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+
+_NAMES_SHOWN = 3
+_AGREE = "To agree, run `drivebench run` in a terminal, or with --yes"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    estimate: Estimate
+    reasons: Sequence[str]
+    """Why it needs consent. There is none if it does not."""
+
+
+Confirm = Callable[[Proposal], bool]
+"""Shows a proposal to the user, and returns whether they agreed."""
+
+
+def check_sources(project: Project, confirm: Confirm | None = None) -> None:
+    """Raise `InputError` unless an upgrade or a renaming costs no answer and no review, or the user agrees.
+
+    With nobody to `confirm`, as in Dagster, it does not rehearse: the sensor would at every tick.
+    """
+    if project.options.yes and not confirm:
+        return
+    upgraded, renamed = upgraded_sources(project), renamed_sources(project)
+    if not (upgraded or renamed):
+        return
+    if not confirm:
+        problem = "\n".join(["is left as it is until you agree to a change.", *source_notices(project)])
+        raise InputError(project.root, problem, "\n`drivebench run` says what it would cost, and asks.")
+    whole = RunOptions(sources=project.options.sources, reselect=project.options.reselect)
+    with rehearsal_of(project, whole) as rehearsal:
+        retire(rehearsal)
+        found = estimate(rehearsal, STAGES, tells_again=_may_pay_again(project))
+        lost = {source: _n_answers_lost(project, rehearsal, source) for source in upgraded}
+    reasons = [_replacing(source, n_lost) for source, n_lost in lost.items() if n_lost]
+    reasons += [_renaming(renaming) for renaming in renamed if _is_costly(renaming, found)]
+    if reasons:
+        _propose(project, Proposal(found, [*reasons, *_paying_again(project, found)]), confirm, f"{_AGREE}.")
+
+
+def source_notices(project: Project) -> list[str]:
+    """What `check_sources` would look into."""
+    upgrades = [_replacing(source, None) for source in upgraded_sources(project)]
+    return [*upgrades, *map(_renaming, renamed_sources(project))]
+
+
+def check_cost(
+    project: Project,
+    stages: Sequence[Stage[Any]],
+    partitions: frozenset[Partition],
+    selected: Stages,
+    confirm: Confirm | None = None,
+) -> None:
+    """If this work may pay, price the run from here on. Raises `InputError` for want of consent."""
+    if not _may_pay(project, stages, partitions):
+        return
+    has_consent, may_pay_again = project.options.yes or is_limited(project), _may_pay_again(project)
+    if not confirm and (project.options.yes or (has_consent and not may_pay_again)):
+        return
+    with rehearsal_of(project, project.options) as rehearsal:
+        found = estimate(rehearsal, selected[selected.index(stages[0]) :], tells_again=may_pay_again)
+    if _n_requests(found) <= consent_of(project).shown:
+        return
+    again = list(_paying_again(project, found))
+    reasons = [*again, *([] if has_consent else _too_dear(project, found))]
+    remedy = f"{_AGREE}." if again else f"{_AGREE}; or set a limit with --max-cost or `budget_usd`."
+    _propose(project, Proposal(found, reasons), confirm, remedy)
+
+
+def check_step(project: Project, stage: Stage[Any], partitions: Sequence[Partition]) -> None:
+    """Both checks, for a step that Dagster launched. It answers for all that the project has yet to ask, as
+    the sensor and backfills cut that into runs which are each cheap.
+    """
+    if stage in STAGES and stage.grain in ("block", "model_block", "source"):
+        project.once("sources checked", lambda: check_sources(project))
+        record_run(project, is_up_to_date=False)
+        stale = frozenset(partition for partition in partitions if why_stale(project, stage, partition))
+        check_cost(project, [stage], stale, STAGES)
+
+
+def _propose(project: Project, proposal: Proposal, confirm: Confirm | None, remedy: str) -> None:
+    consent = consent_of(project)
+    is_agreed = confirm is not None and confirm(proposal)
+    if proposal.reasons and not is_agreed:
+        problem = "\n".join(["the run stops here, as it needs your consent.", *proposal.reasons])
+        raise InputError(project.root, problem, f"\n{remedy}")
+    consent.is_given |= bool(proposal.reasons)
+    consent.shown |= _n_requests(proposal.estimate)
+
+
+def _n_requests(found: Estimate) -> Counter[tuple[object, ...]]:
+    counts: Counter[tuple[object, ...]] = Counter()
+    for line in found.paid:
+        counts[line.stage, line.name, line.source, line.basis == "again"] += line.requests
+    return counts
+
+
+def _may_pay(project: Project, stages: Sequence[Stage[Any]], partitions: frozenset[Partition]) -> bool:
+    return (
+        project.options.may_request
+        and any(is_paid(project, entry) for _, _, entry in hosted_entries(project))
+        and any(
+            stage.may_send(project, partition)
+            for stage in stages
+            for partition in partitions.intersection(partitions_in_scope(project, stage))
+        )
+    )
+
+
+def _may_pay_again(project: Project) -> bool:
+    return was_upgraded(project) or bool(moved_models(project))
+
+
+def _too_dear(project: Project, found: Estimate) -> Iterator[str]:
+    if unpriced := sorted({line.name for line in found.paid if line.cost_usd is None}):
+        names = first_few(unpriced, _NAMES_SHOWN)
+        yield f"No price is known for {names}, so nor is the cost. `price:` in an entry gives one."
+    total_usd = spent_usd(project, run_started_at(project)) + sum(line.cost_usd or 0 for line in found.paid)
+    if total_usd > MOST_WITHOUT_CONSENT_USD:
+        yield f"It would cost about ${total_usd:,.2f}, which is more than ${MOST_WITHOUT_CONSENT_USD}."
+
+
+def _paying_again(project: Project, found: Estimate) -> Iterator[str]:
+    lines = [line for line in found.paid if line.basis == "again"]
+    paid_before = {receipt.name for receipt in open_journal(project).receipts} if lines else set()
+    moved = moved_models(project)
+    for name in sorted(paid_before & {line.name for line in lines}):
+        again = f"{name} would be paid again for {_priced([line for line in lines if line.name == name])}"
+        if name in moved:
+            keep = f", or add `server: {moved[name]}` to its entry" if moved[name] else ""
+            yield f"{again}, because its address changed. To keep its answers, put the address back{keep}."
+        elif was_upgraded(project):
+            yield (
+                f"{again}, as drivebench was upgraded and the requests are no longer the same. If a packaged "
+                "prompt changed, a copy of the earlier one in the project's prompts/ keeps the answers."
+            )
+
+
+def _priced(lines: list[Demand]) -> str:
+    costs = [line.cost_usd for line in lines]
+    cost = "at an unknown price" if None in costs else f"about ${max(sum(filter(None, costs)), 0.01):,.2f}"
+    return f"{counted(sum(line.requests for line in lines), 'answer')} ({cost})"
+
+
+def _n_answers_lost(project: Project, rehearsal: Project, source: str) -> int:
+    """How many stored answers are to questions that the rehearsal no longer has."""
+    n_lost = 0
+    for manifest in answered_partitions(project, source):
+        if project.lake.is_intact(manifest):
+            kept = {(t.answer_key, t.asked_fingerprint) for t in tasks_of(rehearsal, manifest.partition)}
+            rows = project.lake.read_file(PREDICTIONS, manifest.files[PREDICTIONS.name])
+            n_lost += sum(
+                r.status != "error" and (r.answer_key, r.asked_fingerprint) not in kept for r in rows
+            )
+        else:
+            n_lost += manifest.count("done", "pending")
+    return n_lost
+
+
+def _replacing(source: str, n_answers: int | None) -> str:
+    loss = "may replace them" if n_answers is None else f"would replace them and drop {n_answers:,} answers"
+    name, folder = quote(f"{source}-old"), quote(f"editions/{file_name(source)}")
+    return (
+        f"Another release of drivebench built the questions of {source}, and this one {loss}. "
+        "To keep that edition beside the new one, make it a source of its own first:\n"
+        f"  drivebench export --source {quote(source)} --format huggingface --splits test=1 --out {folder}\n"
+        f"  drivebench add {folder}/huggingface --name {name}\n"
+        "Its answers then come from the journal at no cost."
+    )
+
+
+def _is_costly(renaming: Renaming, found: Estimate) -> bool:
+    asked = {line.name for line in found.paid if line.source == renaming.new}
+    return renaming.has_orphaned_reviews or not asked.isdisjoint(renaming.models)
+
+
+def _renaming(renaming: Renaming) -> str:
+    old, new = renaming.old, renaming.new
+    renamed = f"The source {old} seems to have been renamed {new}"
+    if renaming.has_orphaned_reviews:
+        return (
+            f"{renamed}, so its reviews no longer apply: what they rejected or corrected would be used and "
+            f"asked about. To keep them, move {FOLDER}/{file_name(old)} to {FOLDER}/{file_name(new)}."
+        )
+    return f"{renamed}, and its models may be paid again. To keep their answers, give it its old name back."
