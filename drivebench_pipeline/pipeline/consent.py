@@ -4,11 +4,14 @@ There are two moments. Before a run writes, `check_sources` looks for a renaming
 a source its answers. Before a phase that may pay, when its questions exist, `check_cost` prices what is left.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from shlex import quote
 from typing import Any
+
+import yaml
 
 from drivebench_pipeline.construction.verification.review_files import FOLDER, file_name
 from drivebench_pipeline.domain.wording import counted, first_few
@@ -41,8 +44,10 @@ from drivebench_pipeline.pipeline.unasked_changes import (
 )
 from drivebench_pipeline.pipeline.writing import retire
 from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
+from drivebench_pipeline.storage.tables.logs import RECORDS
 
 _NAMES_SHOWN = 3
 _AGREE = "To agree, run `drivebench run` in a terminal, or with --yes"
@@ -71,21 +76,25 @@ def check_sources(project: Project, confirm: Confirm | None = None) -> None:
         return
     if not confirm:
         problem = "\n".join(["is left as it is until you agree to a change.", *source_notices(project)])
-        raise InputError(project.root, problem, "\n`drivebench run` says what it would cost, and asks.")
+        raise InputError(project.root, problem, "`drivebench run` says what it would cost, and asks.")
     whole = RunOptions(sources=project.options.sources, reselect=project.options.reselect)
     with rehearsal_of(project, whole) as rehearsal:
         retire(rehearsal)
         found = estimate(rehearsal, STAGES, tells_again=_may_pay_again(project))
         lost = {source: _n_answers_lost(project, rehearsal, source) for source in upgraded}
-    reasons = [_replacing(source, n_lost) for source, n_lost in lost.items() if n_lost]
+    reasons = [_replacing(project, source, n_lost, found) for source, n_lost in lost.items() if n_lost]
     reasons += [_renaming(renaming) for renaming in renamed if _is_costly(renaming, found)]
     if reasons:
-        _propose(project, Proposal(found, [*reasons, *_paying_again(project, found)]), confirm, f"{_AGREE}.")
+        reasons += _paying_again(project, [line for line in found.paid if not lost.get(line.source)])
+        _propose(project, Proposal(found, reasons), confirm, f"{_AGREE}.")
 
 
 def source_notices(project: Project) -> list[str]:
     """What `check_sources` would look into."""
-    upgrades = [_replacing(source, None) for source in upgraded_sources(project)]
+    upgrades = [
+        f"Another release of drivebench built the questions of {source}. A run replaces them only with consent."
+        for source in upgraded_sources(project)
+    ]
     return [*upgrades, *map(_renaming, renamed_sources(project))]
 
 
@@ -106,7 +115,7 @@ def check_cost(
         found = estimate(rehearsal, selected[selected.index(stages[0]) :], tells_again=may_pay_again)
     if _n_requests(found) <= consent_of(project).shown:
         return
-    again = list(_paying_again(project, found))
+    again = list(_paying_again(project, found.paid))
     reasons = [*again, *([] if has_consent else _too_dear(project, found))]
     remedy = f"{_AGREE}." if again else f"{_AGREE}; or set a limit with --max-cost or `budget_usd`."
     _propose(project, Proposal(found, reasons), confirm, remedy)
@@ -128,7 +137,7 @@ def _propose(project: Project, proposal: Proposal, confirm: Confirm | None, reme
     is_agreed = confirm is not None and confirm(proposal)
     if proposal.reasons and not is_agreed:
         problem = "\n".join(["the run stops here, as it needs your consent.", *proposal.reasons])
-        raise InputError(project.root, problem, f"\n{remedy}")
+        raise InputError(project.root, problem, remedy)
     consent.is_given |= bool(proposal.reasons)
     consent.shown |= _n_requests(proposal.estimate)
 
@@ -165,12 +174,13 @@ def _too_dear(project: Project, found: Estimate) -> Iterator[str]:
         yield f"It would cost about ${total_usd:,.2f}, which is more than ${MOST_WITHOUT_CONSENT_USD}."
 
 
-def _paying_again(project: Project, found: Estimate) -> Iterator[str]:
-    lines = [line for line in found.paid if line.basis == "again"]
+def _paying_again(project: Project, paid: list[Demand]) -> Iterator[str]:
+    lines = [line for line in paid if line.basis == "again"]
     paid_before = {receipt.name for receipt in open_journal(project).receipts} if lines else set()
     moved = moved_models(project)
     for name in sorted(paid_before & {line.name for line in lines}):
-        again = f"{name} would be paid again for {_priced([line for line in lines if line.name == name])}"
+        own = [line for line in lines if line.name == name]
+        again = f"{name} would be paid again for {_priced(own, 'answer')}"
         if name in moved:
             keep = f", or add `server: {moved[name]}` to its entry" if moved[name] else ""
             yield f"{again}, because its address changed. To keep its answers, put the address back{keep}."
@@ -181,10 +191,10 @@ def _paying_again(project: Project, found: Estimate) -> Iterator[str]:
             )
 
 
-def _priced(lines: list[Demand]) -> str:
+def _priced(lines: list[Demand], noun: str) -> str:
     costs = [line.cost_usd for line in lines]
     cost = "at an unknown price" if None in costs else f"about ${max(sum(filter(None, costs)), 0.01):,.2f}"
-    return f"{counted(sum(line.requests for line in lines), 'answer')} ({cost})"
+    return f"{counted(sum(line.requests for line in lines), noun)} ({cost})"
 
 
 def _n_answers_lost(project: Project, rehearsal: Project, source: str) -> int:
@@ -202,16 +212,34 @@ def _n_answers_lost(project: Project, rehearsal: Project, source: str) -> int:
     return n_lost
 
 
-def _replacing(source: str, n_answers: int | None) -> str:
-    loss = "may replace them" if n_answers is None else f"would replace them and drop {n_answers:,} answers"
-    name, folder = quote(f"{source}-old"), quote(f"editions/{file_name(source)}")
-    return (
-        f"Another release of drivebench built the questions of {source}, and this one {loss}. "
-        "To keep that edition beside the new one, make it a source of its own first:\n"
-        f"  drivebench export --source {quote(source)} --format huggingface --splits test=1 --out {folder}\n"
-        f"  drivebench add {folder}/huggingface --name {name}\n"
-        "Its answers then come from the journal at no cost."
+def _replacing(project: Project, source: str, n_answers: int, found: Estimate) -> str:
+    lines = [line for line in found.paid if line.source == source]
+    cost = f" The new ones would take {_priced(lines, 'paid request')}." if lines else ""
+    folder = f"editions/{file_name(source)}"
+    entry = {"kind": "causaldrivebench", "path": f"{folder}/huggingface", **_images_of(project, source)}
+    line = yaml.safe_dump(entry, default_flow_style=True, sort_keys=False, width=math.inf)
+    export = (
+        f"--source {quote(source)} --format huggingface --splits test=1 --allow-leaks --out {quote(folder)}"
     )
+    return (
+        f"Another release of drivebench built the questions of {source}. This one would replace them, and "
+        f"drop {counted(n_answers, 'answer')}.{cost}\nTo keep the old edition beside the new, export it first:\n"
+        f"  drivebench export {export}\n"
+        "and add it under `sources:`. Its answers then come from the journal at no cost.\n"
+        f"  {source}-old: {line}"
+        "Until you agree, `sql`, `report` and `export` show the old edition as it is."
+    )
+
+
+def _images_of(project: Project, source: str) -> dict[str, object]:
+    """The `images` of a release of this source, which ships no frames."""
+    for _, file in project.lake.files(RECORDS, Partition(source)):
+        for record in project.lake.read_file(RECORDS, file):
+            for image in record.images:
+                folder = catalog(project).source(source).image_path(image).parents[image.path.count("/")]
+                shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
+                return {"images": {record.dataset: shown.as_posix()}}
+    return {}
 
 
 def _is_costly(renaming: Renaming, found: Estimate) -> bool:
