@@ -207,14 +207,17 @@ def _send_live(
         lambda: project.resources.callback(lambda: loop.run(connection.provider.close())),
     )
     where = place_of(project, account.name)
-    sender = Sender(
-        connection, account, journal, Budget(project, account), where, project.lake.store.check_locks
-    )
+    sender = Sender(connection, account, journal, Budget(project, account), where, project.lake.store)
 
     def report() -> None:
         project.on_progress(account.label, len(sender.replies), len(requests))
 
-    loop.run(sender.send(requests), report)
+    def wind_down() -> None:
+        sender.stop()
+        project.on_notice("Waiting for the replies on their way. Another Ctrl-C gives them up.")
+
+    is_hosted = isinstance(connection.provider, HostedProvider)
+    loop.run(sender.send(requests), report, wind_down if is_hosted else None)
     report()
     journal.merge()
     return sender.replies

@@ -13,6 +13,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.hosted.entries import hosted_entries, place_of
+from drivebench_pipeline.models.in_flight import unsettled
 from drivebench_pipeline.models.journal import Receipt, open_journal
 from drivebench_pipeline.models.prices import PRICES_NAME, cost_usd, listed_price, price_of
 from drivebench_pipeline.project import Project
@@ -67,7 +68,7 @@ def current_prices(project: Project) -> Callable[[str, str], Price | None]:
 
 
 def receipt_costs(project: Project) -> list[tuple[Receipt, float | None]]:
-    """Each reply with its cost: as journalled, else at today's price, else None."""
+    """What was or may have been billed, with its cost: as journalled, else at today's price, else None."""
     prices = current_prices(project)
 
     def cost(receipt: Receipt) -> float | None:
@@ -75,7 +76,8 @@ def receipt_costs(project: Project) -> list[tuple[Receipt, float | None]]:
             return cost_usd(price, receipt.usage, batch=receipt.batch is not None)
         return receipt.cost_usd
 
-    return [(receipt, cost(receipt)) for receipt in open_journal(project).receipts]
+    in_doubt = unsettled(project)
+    return [(receipt, cost(receipt)) for receipt in (*open_journal(project).receipts, *in_doubt)]
 
 
 def spent_usd(project: Project, since: float = 0) -> float:

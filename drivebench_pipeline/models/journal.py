@@ -23,6 +23,8 @@ _SMALL_SEGMENTS_WHILE_WRITING = 256
 _SEGMENT_NAME = re.compile(r"(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
 """The number of replies, a checksum of their bills, and a digest of the file."""
 _CHECKSUM_MODULUS = 2**64
+KILLED = "the run was killed"
+"""The text of a receipt that only counts towards spending: its request is sent again."""
 _NO_REPLY = {
     "malformed": "the provider billed for a malformed reply",
     "unanswered": "it may have been billed, but no reply came",
@@ -57,6 +59,10 @@ class Receipt:
         return self.key, self.batch or self.sent_at
 
     @property
+    def was_killed(self) -> bool:
+        return (self.ending, self.text) == ("unanswered", KILLED)
+
+    @property
     def usage(self) -> Usage:
         return Usage(self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
 
@@ -84,6 +90,9 @@ class Journal:
 
     def get(self, key: str) -> Receipt | None:
         return self._latest.get(key)
+
+    def has(self, receipt: Receipt) -> bool:
+        return receipt.bill in self._bills
 
     @property
     def receipts(self) -> Iterable[Receipt]:
@@ -121,6 +130,8 @@ class Journal:
         self._segments[name] = receipts
         for receipt in receipts:
             self._bills.setdefault(receipt.bill, receipt)
+            if receipt.was_killed:
+                continue
             if receipt.sent_at > self._latest.setdefault(receipt.key, receipt).sent_at:
                 self._latest[receipt.key] = receipt
 

@@ -22,8 +22,16 @@ class BackgroundLoop:
         self._thread = threading.Thread(target=self._loop.run_forever, name="requests", daemon=True)
         self._thread.start()
 
-    def run(self, work: Coroutine[Any, Any, T], tick: Callable[[], None] = lambda: None) -> T:
-        """Wait for the work, calling `tick` now and then. An interrupt cancels it and lets it clean up."""
+    def run(
+        self,
+        work: Coroutine[Any, Any, T],
+        tick: Callable[[], None] = lambda: None,
+        wind_down: Callable[[], None] | None = None,
+    ) -> T:
+        """Wait for the work, calling `tick` now and then. An interrupt cancels it and lets it clean up.
+
+        With `wind_down`, the first interrupt calls that on the loop and waits on, and only a second cancels.
+        """
         ended = threading.Event()
         tasks: list[asyncio.Task[T]] = []
 
@@ -36,8 +44,13 @@ class BackgroundLoop:
             while not ended.wait(_TICK_S):
                 tick()
         except BaseException:
-            self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-            ended.wait()
+            try:
+                if wind_down:
+                    self._loop.call_soon_threadsafe(wind_down)
+                    ended.wait()
+            finally:
+                self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+                ended.wait()
             raise
         return tasks[0].result()
 

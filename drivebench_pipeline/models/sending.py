@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import tokens
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.budget import Budget
+from drivebench_pipeline.models.in_flight import InFlight
 from drivebench_pipeline.models.journal import Journal, Receipt
 from drivebench_pipeline.models.requests import (
     Provider,
@@ -22,6 +23,7 @@ from drivebench_pipeline.models.requests import (
     Usage,
 )
 from drivebench_pipeline.models.retries import Attempts, Health
+from drivebench_pipeline.storage.store import Store
 
 Requests = Mapping[str, Request]
 """By key."""
@@ -47,10 +49,10 @@ def by_group(requests: Requests) -> list[dict[str, Request]]:
 
 
 class _GroupCommit:
-    """Replies that arrive during one write share the next."""
+    """Receipts that arrive during one write share the next."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, save: Callable[[list[Receipt]], None]) -> None:
+        self._save = save
         self._arrived: list[Receipt] = []
         self._n_added = self._n_durable = 0
         self._turn = asyncio.Lock()
@@ -71,7 +73,7 @@ class _GroupCommit:
 
     async def _write(self) -> None:
         receipts = list(self._arrived)
-        await asyncio.to_thread(self._journal.append, receipts)
+        await asyncio.to_thread(self._save, receipts)
         del self._arrived[: len(receipts)]
         self._n_durable += len(receipts)
 
@@ -86,11 +88,12 @@ class Sender:
         journal: Journal,
         budget: Budget,
         where: str,
-        check_locks: Callable[[], None],
+        store: Store,
     ):
-        self._check_locks = check_locks
+        self._check_locks, self._journal, self._in_flight = store.check_locks, journal, InFlight(store)
         self._connection, self._account, self._budget, self._where = connection, account, budget, where
-        self._commit = _GroupCommit(journal)
+        self._commit = _GroupCommit(journal.append)
+        self._announce = _GroupCommit(lambda _: self._in_flight.save())
         self._slots = asyncio.Semaphore(connection.provider.concurrency)
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = asyncio.Event()
@@ -102,7 +105,7 @@ class Sender:
         try:
             for group in by_group(requests):
                 async with self._slots:  # Samples wait their turn, so few have images in memory at once.
-                    if self._fatal:
+                    if self._stopping.is_set():
                         break
                 await self._start(group)
             if self._tasks:
@@ -112,8 +115,21 @@ class Sender:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
             await self._commit.flush()
+            await self._abandon()
         if self._fatal:
             raise self._fatal
+
+    def stop(self) -> None:
+        """Start nothing new. `send` returns when the requests in flight have been stored."""
+        self._stopping.set()
+
+    async def _abandon(self) -> None:
+        """Journal as in doubt the paid requests that were cancelled on their way."""
+        if self._account.is_paid:
+            with contextlib.suppress(InputError):  # Its request has failed for that already.
+                await self._announce.flush()
+            await asyncio.to_thread(self._journal.append, list(self._in_flight.receipts.values()))
+            await asyncio.to_thread(self._in_flight.discard)
 
     async def _start(self, group: Requests) -> None:
         limited = self._budget.left_usd < math.inf
@@ -164,14 +180,15 @@ class Sender:
     async def _try(self, key: str, request: Request, ceiling_usd: float) -> Reply:
         health, attempts = self._connection.health, Attempts()
         while key not in self._connection.unanswered:
-            while health.pause_s > 0 and not self._fatal:
+            while health.pause_s > 0 and not self._stopping.is_set():
                 await self._sleep(health.pause_s)
-            if reason := "the run is stopping" if self._fatal else health.reason_to_skip():
+            if reason := "the run is stopping" if self._stopping.is_set() else health.reason_to_skip():
                 return Reply("error", key, reason=reason)
             self._check_locks()
             sent_at = time.time()
             try:
-                return await self._exchange(key, request, ceiling_usd)
+                async with self._on_its_way(key, request, sent_at):
+                    return await self._exchange(key, request, ceiling_usd, sent_at)
             except UnansweredError as error:
                 reply = await self._record_doubt(key, request, str(error), sent_at)
                 wait_s = health.failed(error, attempts)
@@ -188,8 +205,25 @@ class Sender:
             await self._sleep(wait_s)
         return self._connection.unanswered[key]
 
-    async def _exchange(self, key: str, request: Request, ceiling_usd: float) -> Reply:
-        connection, sent_at = self._connection, time.time()
+    @contextlib.asynccontextmanager
+    async def _on_its_way(self, key: str, request: Request, sent_at: float) -> AsyncIterator[None]:
+        """Keep a paid request written down until its outcome is known. A cancelled one stays."""
+        receipts, is_cancelled = self._in_flight.receipts, False
+        try:
+            if self._account.is_paid:
+                receipts[key] = self._account.in_doubt(key, request, "the run was interrupted", sent_at)
+                await self._announce.add(receipts[key])
+            try:
+                yield
+            except asyncio.CancelledError:
+                is_cancelled = True
+                raise
+        finally:
+            if not is_cancelled:
+                receipts.pop(key, None)
+
+    async def _exchange(self, key: str, request: Request, ceiling_usd: float, sent_at: float) -> Reply:
+        connection = self._connection
         completion = await connection.provider.send(request)
         connection.health.replied()
         unreported = completion.usage == Usage()

@@ -44,7 +44,8 @@ class SpendingStage(Stage[None]):
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         rows = [_payment(receipt, cost_usd) for receipt, cost_usd in receipt_costs(project)]
-        return Result((), {SPENDING: rows}, [*_damage(project), *_uncounted(project, rows), *_repeated(rows)])
+        problems = [*_damage(project), *_uncounted(project, rows), *_repeated(open_journal(project).receipts)]
+        return Result((), {SPENDING: rows}, problems)
 
 
 def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
@@ -81,8 +82,8 @@ def _uncounted(project: Project, rows: list[Payment]) -> Iterable[Problem]:
             yield Problem(item=model, severity="warning", message=message)
 
 
-def _repeated(rows: list[Payment]) -> Iterable[Problem]:
-    payments = Counter((row.model, row.request_key) for row in rows)
+def _repeated(receipts: Iterable[Receipt]) -> Iterable[Problem]:
+    payments = Counter((receipt.name, receipt.key) for receipt in receipts if not receipt.was_killed)
     for model, count in Counter(model for (model, _), n in payments.items() if n > 1).items():
         message = (
             f"{count} requests were sent more than once, after a dropped connection or with --retry-failed. "

@@ -92,7 +92,7 @@ def check_sources(project: Project, confirm: Confirm | None = None) -> None:
 def source_notices(project: Project) -> list[str]:
     """What `check_sources` would look into."""
     upgrades = [
-        f"Another release of drivebench built the questions of {source}. A run replaces them only with consent."
+        f"Another release of drivebench built the questions of {source}. Replacing them needs consent."
         for source in upgraded_sources(project)
     ]
     return [*upgrades, *map(_renaming, renamed_sources(project))]
@@ -218,13 +218,11 @@ def _replacing(project: Project, source: str, n_answers: int, found: Estimate) -
     folder = f"editions/{file_name(source)}"
     entry = {"kind": "causaldrivebench", "path": f"{folder}/huggingface", **_images_of(project, source)}
     line = yaml.safe_dump(entry, default_flow_style=True, sort_keys=False, width=math.inf)
-    export = (
-        f"--source {quote(source)} --format huggingface --splits test=1 --allow-leaks --out {quote(folder)}"
-    )
+    places = f"--source {quote(source)} --out {quote(folder)}"
     return (
         f"Another release of drivebench built the questions of {source}. This one would replace them, and "
         f"drop {counted(n_answers, 'answer')}.{cost}\nTo keep the old edition beside the new, export it first:\n"
-        f"  drivebench export {export}\n"
+        f"  drivebench export {places} --format huggingface --splits test=1 --allow-leaks\n"
         "and add it under `sources:`. Its answers then come from the journal at no cost.\n"
         f"  {source}-old: {line}"
         "Until you agree, `sql`, `report` and `export` show the old edition as it is."

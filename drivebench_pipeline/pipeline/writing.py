@@ -10,6 +10,7 @@ from drivebench_pipeline.construction.selection.budgets import check_budgets
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import check_prices
+from drivebench_pipeline.models.in_flight import settle_kills
 from drivebench_pipeline.models.journal import take_in_saved
 from drivebench_pipeline.models.roster import check_models
 from drivebench_pipeline.models.spares import keep_spares
@@ -96,6 +97,7 @@ def _finish_if_last(project: Project) -> None:
 
 
 def _finish(project: Project) -> None:
+    settle_kills(project)
     segments = keep_spares(project.lake)
     refresh(project, SPENDING, Partition())
     tidy(project.lake, ALL_TABLES)

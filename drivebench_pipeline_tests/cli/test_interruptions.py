@@ -1,5 +1,6 @@
 """Runs that are killed, or that wait for a batch, as a user's shell sees them."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -105,3 +106,42 @@ def test_a_run_that_waited_for_the_lock_keeps_a_model_added_meanwhile(tmp_path):
         with pytest.raises(InputError, match="edited while this run waited"):
             updating.update(waiting, pytest.fail)
     assert sql(tmp_path, "SELECT count(*) > 0 FROM scores WHERE model = 'later'") == [(True,)]
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["two interrupts", "a kill"])
+def test_what_was_given_up_in_flight_counts_as_spent(tmp_path, is_killed):
+    arrived, all_hang, released = [], threading.Event(), threading.Event()
+
+    def hang(call):
+        arrived.append(call)
+        if len(arrived) == CONCURRENCY:
+            all_hang.set()
+        released.wait(PATIENCE_S)
+        return model_or_judge(call)
+
+    with OpenAIServer(reply=hang) as server:
+        dollar_each = {"price": {"input": 0, "output": 1e4}, "max_tokens": 100}
+        models = {"m": server.entry(preset="text_only", concurrency=CONCURRENCY, **dollar_each)}
+        root = synthetic_project(tmp_path, [0], models=models)
+        with subprocess.Popen(
+            [sys.executable, "-m", "drivebench_pipeline", "run", "--yes"],
+            cwd=root,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as run:
+            was_mid_run = all_hang.wait(PATIENCE_S)
+            run.send_signal(signal.SIGKILL if is_killed else signal.SIGINT)
+            has_waited = any("Another Ctrl-C" in line for line in run.stderr)
+            run.send_signal(signal.SIGINT)
+            assert "Traceback" not in run.communicate()[1]
+        released.set()
+        assert was_mid_run and has_waited != is_killed
+
+        run_pipeline(write_project(root, sources=SOURCES, models=models, budget_usd=CONCURRENCY + 0.5))
+        assert len(arrived) == CONCURRENCY
+        assert sql(root, "SELECT ending, cost_usd FROM spending") == [("unanswered", 1)] * CONCURRENCY
+
+        run_pipeline(write_project(root, sources=SOURCES, models=models), yes=True)
+    errors = sql(root, "SELECT error FROM predictions WHERE model = 'm' AND status = 'error'")
+    assert len(errors) == (0 if is_killed else CONCURRENCY) and all("--retry-failed" in e for (e,) in errors)

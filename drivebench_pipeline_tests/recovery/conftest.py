@@ -21,7 +21,7 @@ class Undisturbed:
     def check(self, root):
         """The project is as this one, and nothing was paid for since the test began."""
         assert all_rows(root) == self.rows
-        assert sql(root, "SELECT count(*) FROM spending") == [(self.n_paid,)]
+        assert sql(root, "SELECT count(*) FROM spending WHERE ending != 'unanswered'") == [(self.n_paid,)]
         assert not self.server.calls
 
 

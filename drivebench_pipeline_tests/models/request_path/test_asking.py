@@ -178,19 +178,20 @@ def _hang_after(server, n_answered, n_hanging):
     return full, released
 
 
-def test_an_interrupt_keeps_what_has_arrived(tmp_path, openai):
-    full, released = _hang_after(openai, 5, 2)
+def test_an_interrupt_waits_for_the_replies_on_their_way_and_sends_no_more(tmp_path, server):
+    full, released = _hang_after(server, 5, 2)
 
     def interrupt(*_):
         if full.is_set():
             raise KeyboardInterrupt
 
-    root = configure(tmp_path, openai.entry(concurrency=2))
+    root = configure(tmp_path, server.entry(concurrency=2, price={"input": 1, "output": 1}))
     with pytest.raises(KeyboardInterrupt), Project(root) as project:
-        project.on_progress = interrupt
+        project.on_progress, project.on_notice = interrupt, lambda _: released.set()
         ask_in(project, questions(20))
     released.set()
-    assert len(list(open_journal(Project(root)).receipts)) == 5
+    assert [receipt.ending for receipt in open_journal(Project(root)).receipts] == ["complete"] * 7
+    assert set(statuses(asked(root, questions(20)))) == {"ok"} and len(server.calls) == 20
 
 
 def test_a_killed_run_repeats_only_the_requests_in_flight(tmp_path, openai):
