@@ -221,7 +221,8 @@ def _replacing(project: Project, source: str, n_answers: int, found: Estimate) -
     places = f"--source {quote(source)} --out {quote(folder)}"
     return (
         f"Another release of drivebench built the questions of {source}. This one would replace them, and "
-        f"drop {counted(n_answers, 'answer')}.{cost}\nTo keep the old edition beside the new, export it first:\n"
+        f"drop {counted(n_answers, 'answer')}.{cost}\n"
+        "To keep the old edition beside the new, export it first:\n"
         f"  drivebench export {places} --format huggingface --splits test=1 --allow-leaks\n"
         "and add it under `sources:`. Its answers then come from the journal at no cost.\n"
         f"  {source}-old: {line}"

@@ -10,6 +10,7 @@ from drivebench_pipeline.engine.spreading import to_hand_over
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.batches import queue
 from drivebench_pipeline.models.batches.collecting import collect_batches
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.hosted.own_servers import check_weights
@@ -99,8 +100,9 @@ def _inputs(project: Project, selected: Stages) -> dict[tuple[str, Partition], d
 
 
 def await_a_batch(project: Project) -> None:
-    """Return once a pending batch has ended. Between polls, other runs may write."""
-    waiting_for, pause_s = len(open_batches(project)), FIRST_POLL_S
+    """Return once a batch has ended, or a full queue may be tried again. Meanwhile, others may write."""
+    waiting_for = len(open_batches(project))
+    pause_s = max(FIRST_POLL_S, 0 if waiting_for else queue.pause_s(project, queue.recent_batches(project)))
     while True:
         time.sleep(pause_s)
         with project.lake.store.writers.alone():

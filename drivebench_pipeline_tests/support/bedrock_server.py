@@ -114,6 +114,9 @@ class BedrockServer(LoopbackServer):
             "usage": usage | {"cacheReadInputTokens": n_read, "cacheWriteInputTokens": n_written},
         }
 
+    def turn_away(self, job):
+        raise Rejected(400, "too many jobs", {"x-amzn-errortype": "ServiceQuotaExceededException"})
+
     def error(self, fault):
         kind = _ERROR_TYPES.get(fault.status, "InternalServerException")
         return {"x-amzn-errortype": kind}, {"message": fault.message}

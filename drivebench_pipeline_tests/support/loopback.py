@@ -122,6 +122,8 @@ class LoopbackServer:
         self.instant_batches = False
         """Whether a batch ends as soon as it is created; otherwise at `finish`."""
         self.max_batch_requests, self.max_batch_bytes = 50_000, 200_000_000
+        self.queue_size, self.n_queued_by_others = 10**9, 0
+        """How many requests may be in running batches at once, and how many of those are someone else's."""
         self.fate = lambda call: "ok"
         """What becomes of a batch's item: also `expired`, `errored`, `invalid`, `missing` or `garbled`."""
         self.longest_reply = None
@@ -180,10 +182,18 @@ class LoopbackServer:
         require(0 < len(items) <= self.max_batch_requests, "too many requests in the batch")
         require(n_bytes <= self.max_batch_bytes, "the batch is too large", 413)
         require(len(dict(items)) == len(items), "item ids must be unique")
-        job = self.jobs[job_id] = Job(job_id, {name: self.parse(body) for name, body in items}, details)
-        if self.instant_batches:
+        job = Job(job_id, {name: self.parse(body) for name, body in items}, details)
+        n_queued = sum(len(other.calls) for other in self.jobs.values() if other.state == "running")
+        if self.n_queued_by_others + n_queued + len(items) > self.queue_size:
+            self.turn_away(job)
+        self.jobs[job_id] = job
+        if self.instant_batches and job.state == "running":
             self.end_job(job)
         return job
+
+    def turn_away(self, job):
+        """What the provider does with a batch that its queue has no room for."""
+        raise Rejected(429, "too many requests are waiting in batches", {"retry-after": "0"})
 
     def finish(self, state="completed"):
         for job in list(self.jobs.values()):

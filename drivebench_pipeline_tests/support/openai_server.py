@@ -30,7 +30,7 @@ class OpenAIServer(LoopbackServer):
 
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
-        self._files = {}
+        self._files, self.n_lasting_files = {}, 0
         self.listing = lambda: {"id": self.model, "object": "model"}
         """The model's row in the list of models. A request for it is not logged, and meets no fault."""
 
@@ -107,6 +107,12 @@ class OpenAIServer(LoopbackServer):
         reply = {"id": "chatcmpl-1", "object": "chat.completion", "choices": [choice], "usage": usage}
         return reply | {"system_fingerprint": self.system_fingerprint}
 
+    def turn_away(self, job):
+        """OpenAI takes the batch and then fails it. Azure refuses it at once."""
+        error = {"code": "token_limit_exceeded", "message": "The queue has no room for this model."}
+        require(job.details["endpoint"].startswith("/v1"), json.dumps(error))
+        job.state, job.details["errors"] = "failed", {"data": [error]}
+
     def error(self, fault):
         return {}, {"error": {"message": fault.message, "type": "error", "code": fault.code}}
 
@@ -122,6 +128,14 @@ class OpenAIServer(LoopbackServer):
             part.strip().split(b"\r\n\r\n", 1) for part in request.data.split(b"--" + boundary)[1:-1]
         )
         require(b"batch" in parts.values(), "purpose must be batch")
+        fields = {re.search(rb'name="(.*?)"', head)[1]: data for head, data in parts.items()}
+        if seconds := fields.get(b"expires_after[seconds]"):
+            least = 14 * 86_400 if request.path.startswith("/openai/") else 3600
+            require(fields[b"expires_after[anchor]"] == b"created_at", "unknown anchor")
+            require(least <= int(seconds) <= 30 * 86_400, "the expiry is out of range")
+        else:
+            require(self.n_lasting_files < 500, "too many files without an expiry")
+            self.n_lasting_files += 1
         file_id = f"file-{len(self._files)}"
         (self._files[file_id],) = (data for head, data in parts.items() if b'.jsonl"' in head)
         return {"id": file_id, "object": "file"}
@@ -137,7 +151,7 @@ class OpenAIServer(LoopbackServer):
 
     def _describe(self, job):
         fates = {fate == "ok" for _, fate, _ in job.results}
-        return job.details | {
+        return {
             "id": job.id,
             "object": "batch",
             "created_at": int(job.created_at),
@@ -145,7 +159,7 @@ class OpenAIServer(LoopbackServer):
             "output_file_id": f"{job.id}.output" if True in fates else None,
             "error_file_id": f"{job.id}.errors" if False in fates else None,
             "errors": {"data": [{"message": "over quota"}]} if job.state == "failed" else None,
-        }
+        } | job.details
 
 
 class OllamaServer(OpenAIServer):

@@ -82,7 +82,9 @@ def _collect(project: Project, batch: Batch) -> None:
     service = service_holding(project, batch)
     try:
         status = service.patiently(lambda: service.status(provider_id))
-        if status.ended:
+        if status.found_no_room:
+            batch.record(Closure(outcome="queue full"))
+        elif status.ended:
             service.patiently(lambda: _store_results(project, service, batch, provider_id, status))
     except RequestError as error:
         if not error.transient:

@@ -5,6 +5,7 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import IO, Any
 
+from drivebench_pipeline.models.batches.queue import says_full
 from drivebench_pipeline.models.batches.records import Batch, Failure
 from drivebench_pipeline.models.batches.service import (
     CANCELLED,
@@ -21,6 +22,8 @@ from drivebench_pipeline.models.hosted.openai import OpenAIProvider
 
 _METADATA_KEY = "drivebench_batch"
 _CLOCK_SLACK_S = 2 * 24 * 3600
+_EXPIRY = {"anchor": "created_at", "seconds": 14 * 24 * 3600}
+"""Of an upload. It is the shortest that Azure takes, which keeps only 500 files that have none."""
 _ENDED = {"completed": MISSING, "expired": EXPIRED, "cancelled": CANCELLED}
 _ITEM_FAILURES = {"batch_expired": EXPIRED, "batch_cancelled": CANCELLED}
 
@@ -41,9 +44,8 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
     def prepare(self, batch_id: str, lines: IO[bytes]) -> str:
         lines.seek(0)
         with self.provider.translating():
-            return str(
-                self._client.files.create(file=(f"drivebench-{batch_id}.jsonl", lines), purpose="batch").id
-            )
+            file = f"drivebench-{batch_id}.jsonl", lines
+            return str(self._client.files.create(file=file, purpose="batch", expires_after=_EXPIRY).id)
 
     def create(self, batch: Batch, lines: IO[bytes]) -> str:
         with self.provider.translating():
@@ -72,8 +74,9 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
         with self.provider.translating():
             found = self._client.batches.retrieve(provider_id)
         if found.status == "failed":
-            said = self._said(at(found.to_dict(warnings=False), "errors", "data", 0))
-            return Status(found.status, True, Failure(reason=f"its batch failed: {said}", transient=True))
+            error = at(found.to_dict(warnings=False), "errors", "data", 0)
+            failure = Failure(reason=f"its batch failed: {self._said(error)}", transient=True)
+            return Status(found.status, True, failure, found_no_room=says_full(str(error)))
         return Status(found.status, found.status in _ENDED, _ENDED.get(found.status, MISSING))
 
     def items(self, provider_id: str) -> Iterator[Item]:

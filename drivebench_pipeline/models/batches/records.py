@@ -53,7 +53,7 @@ class Failure(Section):
 
 
 class Closure(Section):
-    outcome: Literal["collected", "not submitted", "forgotten"]
+    outcome: Literal["collected", "not submitted", "queue full", "forgotten"]
     closed_at: float = Field(default_factory=time.time)
     failures: dict[str, Failure] = {}
     """By request key."""

@@ -28,6 +28,8 @@ class Status:
     ended: bool
     of_the_rest: Failure = field(default_factory=lambda: MISSING)
     """What became of the items that have no result."""
+    found_no_room: bool = False
+    """Whether it failed only because the provider's queue was full. Nothing was billed."""
 
 
 @dataclass(frozen=True)

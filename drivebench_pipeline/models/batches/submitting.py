@@ -12,6 +12,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import retries, tokens
 from drivebench_pipeline.models.accounts import Account
 from drivebench_pipeline.models.batches.collecting import reconcile
+from drivebench_pipeline.models.batches.queue import recent_batches, room, says_full
 from drivebench_pipeline.models.batches.records import (
     Batch,
     Closure,
@@ -21,7 +22,6 @@ from drivebench_pipeline.models.batches.records import (
     all_batches,
     item_id,
     new_batch_id,
-    open_batches,
 )
 from drivebench_pipeline.models.batches.services import service_for
 from drivebench_pipeline.models.budget import Budget, run_started_at
@@ -38,18 +38,24 @@ _ENVELOPE_BYTES = 100
 def submit(
     project: Project, provider: HostedProvider[Any], account: Account, requests: Requests
 ) -> dict[str, Reply]:
-    """A reply for each request, but for those that are too few for a batch and are to be sent live."""
+    """A reply for each request, but for those that are too few for a batch and are to be sent live.
+
+    Those that find the provider's queue full are pending in no batch, and a later call submits them.
+    """
     affordable, replies = _within_budget(project, account, requests)
     waiting, limits = list(affordable.items()), provider.limits
     while len(waiting) >= limits.batch_min_requests:
-        if limits.pending_batches and _n_pending(project, account) >= limits.pending_batches:
+        batches = _batches_of(project, account)
+        if limits.pending_batches and sum(b.closure is None for b in batches) >= limits.pending_batches:
             reason = "`limits.pending_batches` batches are pending. The rest follows as they end."
             return replies | {
                 key: Reply("deferred", key, reason=reason, severity="warning") for key, _ in waiting
             }
+        if not (most := room(project, batches, limits)):
+            return replies | {key: Reply("pending", key) for key, _ in waiting}
         with tempfile.TemporaryFile() as lines:  # Images make a batch too large for memory.
             chunk = _Chunk(project, provider, account, lines)
-            n_taken = chunk.fill(waiting, replies)
+            n_taken = chunk.fill(waiting, most, replies)
             if 0 < len(chunk.requests) < limits.batch_min_requests:
                 break
             replies |= chunk.submit() if chunk.requests else {}
@@ -94,9 +100,12 @@ def _within_budget(
     return affordable, deferred
 
 
-def _n_pending(project: Project, account: Account) -> int:
-    entries = (batch.intent.entry for batch in open_batches(project))
-    return sum((entry.kind, entry.model) == (account.kind, account.model) for entry in entries)
+def _batches_of(project: Project, account: Account) -> list[Batch]:
+    return [
+        b
+        for b in recent_batches(project)
+        if (b.intent.entry.kind, b.intent.entry.model) == (account.kind, account.model)
+    ]
 
 
 class _Chunk:
@@ -110,11 +119,11 @@ class _Chunk:
         self._family = new_batch_id()
         self.requests: dict[str, Request] = {}
 
-    def fill(self, waiting: list[tuple[str, Request]], replies: dict[str, Reply]) -> int:
+    def fill(self, waiting: list[tuple[str, Request]], most: int, replies: dict[str, Reply]) -> int:
         """Take as many as fit, and return how many. Those that cannot be sent get an error in `replies`."""
         limits = self._provider.limits
         room_bytes = limits.batch_mb * BYTES_PER_MB - _ENVELOPE_BYTES
-        most = min(limits.batch_requests, len(waiting))
+        most = min(most, len(waiting))
         if 0 < len(waiting) - most < limits.batch_min_requests:  # Leave enough for the last batch.
             most = min(most, max(len(waiting) - limits.batch_min_requests, limits.batch_min_requests))
         for n_taken, (key, request) in enumerate(waiting[:most]):
@@ -153,6 +162,12 @@ class _Chunk:
                 self._project.lake.store.check_locks()  # Whoever takes them from now on finds the intent.
                 provider_id = self._service.create(batch, self._lines)
             except (InputError, RequestError) as error:
+                if isinstance(error, RequestError) and _is_queue_full(error, attempt):
+                    batch.record(Closure(outcome="queue full"))
+                    self._project.on_notice(
+                        f"{self._account.name} waits for room in the batch queue: {error}"
+                    )
+                    return
                 if _may_have_arrived(error):
                     reconcile(self._project, batch)
                 else:
@@ -181,6 +196,12 @@ class _Chunk:
             most_output_tokens=self._provider.max_tokens * len(requests),
             clue=clue,
         )
+
+
+def _is_queue_full(error: RequestError, attempt: int) -> bool:
+    """Anthropic reports a full queue as a rate limit, which waiting a little does not lift."""
+    is_lasting = isinstance(error, ThrottledError) and retries.wait_s(error, attempt) is None
+    return is_lasting or says_full(str(error))
 
 
 def _may_have_arrived(error: InputError | RequestError) -> bool:

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from drivebench_pipeline.cli.batches import batches
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.asking import collect_batches, list_batches
+from drivebench_pipeline.models.batches import queue
 from drivebench_pipeline.models.batches.managing import cancel_batch
 from drivebench_pipeline.models.batches.records import Batch, Closure, Intent, Submission
 from drivebench_pipeline.models.batches.submitting import MAX_SUBMISSIONS
@@ -228,3 +229,41 @@ def test_bedrock_is_never_sent_a_batch_below_its_minimum(
     entry = bedrock.entry(batch=True, small_batches=small_batches, limits={"batch_requests": 5})
     assert set(statuses(asked(configure(tmp_path, entry), questions(count)))) == {last}
     assert sizes(bedrock) == expected
+
+
+def ask_until_answered(root, server, requests):
+    """As a run that waits does. Returns the number of rounds."""
+    for n_rounds in range(1, 30):
+        found = set(statuses(asked(root, requests)))
+        assert found <= {"ok", "pending"}
+        if found == {"ok"}:
+            return n_rounds
+        asked(root, requests)
+        server.finish()
+    pytest.fail("the requests never found room")
+
+
+@pytest.mark.parametrize("batch_requests", [2, 12], ids=["several fit", "one is too large"])
+def test_requests_wait_for_room_in_a_full_queue(tmp_path, server, batch_requests):
+    server.queue_size = 5
+    root = configure(tmp_path, server.entry(batch=True, limits={"batch_requests": batch_requests}))
+    assert ask_until_answered(root, server, questions(12)) <= 7
+    assert sorted(call.text for call in server.calls) == sorted(request.prompt for request in questions(12))
+
+
+def test_azure_has_room_for_uploads_and_refuses_a_batch_at_once(tmp_path, openai):
+    openai.queue_size, openai.n_lasting_files = 2, 500
+    entry = openai.entry(batch=True, base_url=openai.origin, api_version="2025-04-01-preview")
+    ask_until_answered(configure(tmp_path, entry), openai, questions(4))
+    assert len(openai.calls) == 4
+
+
+def test_a_queue_that_others_fill_is_tried_once_in_a_while_and_never_given_up(tmp_path, bedrock, monkeypatch):
+    monkeypatch.setattr(queue, "FIRST_PAUSE_S", queue.LONGEST_PAUSE_S)
+    bedrock.queue_size = bedrock.n_queued_by_others = 9
+    root = configure(tmp_path, bedrock.entry(batch=True, limits={"batch_requests": 2}))
+    for _ in range(MAX_SUBMISSIONS + 1):
+        assert statuses(asked(root, questions(6))) == ["pending"] * 6
+    assert sum(request.path == "/model-invocation-job" for request in bedrock.requests) == MAX_SUBMISSIONS + 1
+    bedrock.n_queued_by_others = 0
+    ask_until_answered(root, bedrock, questions(6))
