@@ -23,6 +23,10 @@ HISTORY_FOLDER = ".dagster"
 LOG_FOLDER = Path(".drivebench", "logs")
 
 
+def packaged_prompts() -> list[str]:
+    return [path.read_text(encoding="utf-8") for path in sorted(PACKAGED_PROMPTS.glob("*.md"))]
+
+
 @dataclass(frozen=True)
 class RunOptions:
     sources: Sequence[str] = ()

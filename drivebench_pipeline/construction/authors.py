@@ -57,7 +57,7 @@ class AuthoredStage(BlockStage[Any]):
         """The author's name and version are stored as one hash, and a change of author is no upgrade."""
         author = self._author(project, manifest.partition)
         earlier = ((type(author).__name__, version) for version in range(author.version))
-        return manifest.inputs.get("author") in map(input_hash, earlier)
+        return manifest.inputs.get("author") in set(map(input_hash, earlier))
 
     def unit_cost_s(self, project: Project, partition: Partition) -> float:
         is_read = is_release(project, partition.source)

@@ -16,8 +16,9 @@ from drivebench_pipeline.models.hosted.entries import hosted_entries
 from drivebench_pipeline.models.hosted.servers import server_label
 from drivebench_pipeline.models.journal import journal_summary
 from drivebench_pipeline.models.predictions import PredictionsStage
+from drivebench_pipeline.models.presets import PACKAGED_PRESETS
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION, STAGES
-from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
+from drivebench_pipeline.project import Project, packaged_prompts
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Manifest
@@ -112,9 +113,9 @@ def _last_run(project: Project) -> dict[str, Any]:
 
 
 def _release() -> str:
-    """Copies installed from git share a version number, so the stages and the prompts count too."""
-    prompts = [path.read_text(encoding="utf-8") for path in sorted(PACKAGED_PROMPTS.glob("*.md"))]
-    return fingerprint(version("drivebench-pipeline"), [stage.version for stage in STAGES], prompts)
+    """Copies installed from git share a version number, so the stages, prompts and presets count too."""
+    texts = [*packaged_prompts(), PACKAGED_PRESETS.read_text(encoding="utf-8")]
+    return fingerprint(version("drivebench-pipeline"), [stage.version for stage in STAGES], texts)
 
 
 def _servers(project: Project) -> dict[str, dict[str, str | None]]:

@@ -9,7 +9,6 @@ import pytest
 from drivebench_pipeline import project as projects
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.hosted.base import HostedProvider
-from drivebench_pipeline.pipeline import unasked_changes
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.commands import (
@@ -121,8 +120,7 @@ def test_a_prompt_that_an_upgrade_changed_is_paid_for_only_with_yes(tmp_path, se
     upgraded = shutil.copytree(projects.PACKAGED_PROMPTS, tmp_path / "packaged")
     question = (upgraded / "question.md").read_text()
     (upgraded / "question.md").write_text(f"Take care. {question}")
-    for module in (projects, unasked_changes):
-        monkeypatch.setattr(module, "PACKAGED_PROMPTS", upgraded)
+    monkeypatch.setattr(projects, "PACKAGED_PROMPTS", upgraded)
 
     with pytest.raises(InputError, match=f"m would be paid again for {n_paid} answers .* upgraded"):
         run_pipeline(root, max_cost_usd=100)

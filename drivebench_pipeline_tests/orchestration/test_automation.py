@@ -6,8 +6,10 @@ import dagster as dg
 import pytest
 
 from drivebench_pipeline import definitions
+from drivebench_pipeline.construction.questions.stage import SimulatedQuestions
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of, run_tags
+from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables import ALL_TABLES
@@ -140,6 +142,24 @@ def test_failed_items_fail_their_run_and_a_revert_turns_a_red_asset_green(daemon
         "FAILED",
     )
     assert "No such model." in daemon.reported["problems"]["preview"].value
+
+
+def test_a_launched_run_stops_where_a_terminal_would_ask(daemon, monkeypatch):
+    dear = {"m": daemon.server.entry(preset="text_only", tasks=["qa"], price={"input": 1e4, "output": 1e4})}
+    daemon.configure(models=dear, judge=None, automation={"spend": True})
+    run_pipeline(daemon.root, may_request=False)
+    (request,) = daemon.tick().run_requests
+    for tags in (request.tags, {k: v for k, v in request.tags.items() if k != AUTOMATED_TAG}):
+        with pytest.raises(dg.Failure, match=r"more than \$5"):
+            daemon.defs.resolve_job_def("evaluate").execute_in_process(instance=daemon.instance, tags=tags)
+    assert daemon.server.requests == []
+
+    run_pipeline(daemon.root, yes=True)
+    monkeypatch.setattr(SimulatedQuestions, "version", SimulatedQuestions.version + 1)
+    assert "Replacing them needs consent" in daemon.tick().skip_message
+    with pytest.raises(dg.Failure, match="Replacing them needs consent"):
+        job = daemon.defs.resolve_job_def("write_questions")
+        job.execute_in_process(instance=daemon.instance, partition_key="toy/b0000")
 
 
 def test_the_sensor_reports_a_broken_configuration_and_can_be_switched_off(daemon):
