@@ -89,7 +89,7 @@ def test_a_server_that_exceeds_the_ceilings_is_noticed_after_one_sample(tmp_path
 
 def test_max_cost_counts_this_run_across_its_calls(tmp_path, openai):
     root = configure(tmp_path, openai.entry(**PRICED))
-    asked(root, questions(10))
+    asked(root, questions(10), yes=True)
     with Project(root, RunOptions(max_cost_usd=5)) as project:
         ask_in(project, questions(12))
         assert Counter(statuses(ask_in(project, questions(20)))) == {"ok": 14, "deferred": 6}
