@@ -92,12 +92,14 @@ class Sender:
     ):
         self._check_locks, self._journal, self._in_flight = store.check_locks, journal, InFlight(store)
         self._connection, self._account, self._budget, self._where = connection, account, budget, where
-        self._commit = _GroupCommit(journal.append)
+        self._commit = _GroupCommit(self._store)
         self._announce = _GroupCommit(lambda _: self._in_flight.save())
         self._slots = asyncio.Semaphore(connection.provider.concurrency)
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = asyncio.Event()
         self._fatal: Exception | None = None
+        self._unstored: InputError | None = None
+        """The journal's own error. It comes before any other, as it says what became of the replies."""
         self.replies: dict[str, Reply] = {}
 
     async def send(self, requests: Requests) -> None:
@@ -116,12 +118,19 @@ class Sender:
             await asyncio.gather(*self._tasks, return_exceptions=True)
             await self._commit.flush()
             await self._abandon()
-        if self._fatal:
-            raise self._fatal
+        if error := self._unstored or self._fatal:
+            raise error
 
     def stop(self) -> None:
         """Start nothing new. `send` returns when the requests in flight have been stored."""
         self._stopping.set()
+
+    def _store(self, receipts: list[Receipt]) -> None:
+        try:
+            self._journal.append(receipts)
+        except InputError as error:
+            self._unstored = self._unstored or error
+            raise
 
     async def _abandon(self) -> None:
         """Journal as in doubt the paid requests that were cancelled on their way."""
