@@ -70,4 +70,8 @@ class RowsBySample(Generic[R]):
 
 
 def decode_columns(data: bytes, names: Sequence[str], first: int | None = None) -> list[dict[str, Any]]:
-    return list(to_arrow(data, names).slice(0, first).to_pylist())
+    """A column that an earlier release did not write is null."""
+    table = to_arrow(data, names).slice(0, first)
+    for name in [name for name in names if name not in table.column_names]:
+        table = table.append_column(name, pa.nulls(len(table)))
+    return list(table.to_pylist())

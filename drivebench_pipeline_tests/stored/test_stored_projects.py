@@ -39,6 +39,12 @@ def test_it_opens_whole_and_a_run_changes_no_result(project):
     assert facts(project) == stored["facts"]
 
 
+def test_its_results_can_be_reported_and_exported_before_any_run(project):
+    assert drivebench(project, "report", "--no-images").status == 0
+    assert drivebench(project, "export", "--format", "results").status == 0
+    assert "| m (partial) |" in (project / "exports" / "markdown" / "bench" / "leaderboard.md").read_text()
+
+
 def test_its_journal_and_reviews_give_the_same_results_again(project):
     for table in (
         "predictions",

@@ -33,7 +33,7 @@ def n_replies(scores: Columns) -> int:
 
 def flag_notes(standings: Iterable[Mapping[str, Any]]) -> list[str]:
     """A sentence for each flag on these rows of a leaderboard."""
-    return [_NOTES[flag].format_map(row) for row in standings for flag in row.get("flags", ())]
+    return [_NOTES[flag].format_map(row) for row in standings for flag in row["flags"] or ()]
 
 
 def trajectory_flag_notes(standings: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -9,7 +9,7 @@ ABSENT = "–"
 
 def model_name(row: Record) -> str:
     """Such as `mine (partial) (cut off)`."""
-    labels = [label for label in ("baseline", "partial") if row.get(label)] + row.get("flags", [])
+    labels = [label for label in ("baseline", "partial") if row.get(label)] + (row.get("flags") or [])
     return " ".join([row["model"], *(f"({label.replace('_', ' ')})" for label in labels)])
 
 
