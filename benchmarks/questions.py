@@ -13,10 +13,9 @@ from benchmarks.simulator import read, synthetic
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.graphs import author_graph
-from drivebench_pipeline.construction.interventions import Trials, simulated_path
+from drivebench_pipeline.construction.interventions import Trials, has_trajectory, simulated_path
 from drivebench_pipeline.construction.pruning import prune
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.observations import Query, observe
 from drivebench_pipeline.domain.question_categories import BY_NAME
 from drivebench_pipeline.domain.questions import Question
@@ -34,42 +33,43 @@ def report(title: str, samples: Sequence[Sample]) -> list[Item]:
     paths_passed = []
     for sample in samples:
         graph = prune(author_graph(sample))
-        candidates += (written := author_questions(sample, graph))
+        candidates += (written := author_questions(sample, graph).questions)
         kept, _ = balance(written)
         items += [(sample, question) for question in kept]
-        changes = [q.intervention for q in kept if q.intervention and q.intervention.trajectory_changes]
-        if changes:
+        if asked := list(filter(has_trajectory, kept)):
             trials = Trials(sample, graph)
-            paths_passed += [bool(simulated_path(trials, "", change).checks_passed) for change in changes]
+            paths_passed += [bool(simulated_path(trials, question).checks_passed) for question in asked]
     questions = [question for _, question in items]
     print(f"\n{title}: {len(samples)} samples, {len({q.sample_key for q in questions})} with questions")
     for check in benchmark_checks(questions, [candidate.rung for candidate in candidates]):
         print(check.detail)
     names = Counter(question.subtype or question.category for question in questions)
     print("By category:", ", ".join(f"{name} {names[name]}" for name in BY_NAME))
+    n_words = mean(len(question.question.split()) for question in questions)
+    print(f"{len(questions) / len(samples):.1f} questions a sample, of {n_words:.1f} words each")
     print(f"The rule-based baseline scores {mean(by_rules(*item) for item in items):.1%}")
     print(f"{sum(paths_passed)} trajectories are kept; {paths_passed.count(False)} fail a check")
     return items
 
 
-def by_rules(sample: Sample, q: Question) -> bool:
+def by_rules(sample: Sample, question: Question) -> bool:
+    q = question.in_words()
     query = Query(task="qa", question=q.question, answer_format=q.answer_format, options=q.options)
     return rule_based.answer(observe(sample.record, sample.agents), query).split()[-1] == q.correct_answer
 
 
 def agrees_with_truth(sample: Sample, question: Question, drive: Drive) -> bool | None:
     """For a Yes/No question about removing one agent: whether the synthetic ego's own controller agrees."""
-    reading = forms.recognise(question.question)
     action = question.intervention.simulated if question.intervention else None
-    assert reading and action and sample.record.frame_index is not None
-    if question.options or action.name != "remove" or action.passes_on or reading.form.other != "stays":
+    assert sample.record.frame_index is not None
+    if not action or action.name != "remove" or action.passes_on or len(question.marks) > 1:
         return None
     [track] = (agent.track_id or "" for agent in sample.agents if agent.label in action.labels)
     cause = drive.truth_at(sample.record.frame_index).causes.get(track)
     has_effect = (
         cause and not cause.redundant_with and (cause.status == "active_sustaining" or action.frame != "T=0")
     )
-    return question.correct_answer == forms.yes_or_no(bool(has_effect), reading.polarity)
+    return (question.correct_answer == "Yes") == bool(has_effect)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Stored interventions as simulator runs. Questions and trajectories both run them here, so they agree."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from copy import copy
 
 from drivebench_pipeline.domain.graphs import SIMULATOR, Graph
 from drivebench_pipeline.domain.questions import (
@@ -8,7 +9,7 @@ from drivebench_pipeline.domain.questions import (
     CfTrajectory,
     CheckResult,
     Frame,
-    Intervention,
+    Question,
     SimulatedAction,
 )
 from drivebench_pipeline.domain.records import Sample
@@ -16,7 +17,7 @@ from drivebench_pipeline.simulation import actions
 from drivebench_pipeline.simulation.actions import Action, Change
 from drivebench_pipeline.simulation.chains import knock_on
 from drivebench_pipeline.simulation.checks import check
-from drivebench_pipeline.simulation.runs import Direction, Run, compare
+from drivebench_pipeline.simulation.runs import Comparison, Direction, Run, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
 PATH_HORIZON_S = 4.0
@@ -28,6 +29,7 @@ START_S: dict[Frame, float] = {"T=0": NOW_S, "T=-1.5": EARLIER_S}
 ANCHORS: dict[Frame, str] = {"T=0": "t0", "T=-1.5": "observation_window"}
 """CausalDriveBench's `temporal_anchor`."""
 
+_BARRING = ("INHIBITS_PROCEED", "CONSTRAINS_LONGITUDINAL")
 _CHANGES: dict[ActionName, type[Change]] = {
     "enter_path": actions.EnterPath,
     "brake": actions.Brake,
@@ -44,6 +46,12 @@ class Trials:
         self.simulator = Simulator(sample, _stop_lines(sample, graph) if graph else None)
         self._plans: dict[str, list[Action] | None] = {}
         self._runs: dict[str, Run] = {}
+
+    def carried_on(self) -> "Trials":
+        """The same, with the other road users carrying on from T=0 as their past suggests."""
+        other = copy(self)
+        other.simulator, other._plans, other._runs = self.simulator.carried_on(), {}, {}
+        return other
 
     def plan(self, action: SimulatedAction) -> list[Action] | None:
         """None where the log cannot tell how the change would pass down a chain."""
@@ -76,7 +84,14 @@ class Trials:
         """What the action does to the ego, against another action or the log."""
         if self.plan(action) is None or (baseline and self.plan(baseline) is None):
             return "uncertain"
-        return compare(self.run(action), self.run(baseline) if baseline else self.simulator.factual).change
+        return self._compared(action, baseline).change
+
+    def effect_m(self, action: SimulatedAction, baseline: SimulatedAction | None = None) -> float:
+        return self._compared(action, baseline).effect_m
+
+    def _compared(self, action: SimulatedAction, baseline: SimulatedAction | None) -> Comparison:
+        self.run_together(filter(None, [action, baseline]))
+        return compare(self.run(action), self.run(baseline) if baseline else self.simulator.factual)
 
     def drivers_agree(self, action: SimulatedAction) -> CheckResult:
         """A path is no truth to score against if equally well fitted drivers take very different ones."""
@@ -98,22 +113,37 @@ def path_end_s(action: SimulatedAction) -> float:
     return START_S[action.frame] + PATH_HORIZON_S
 
 
-def simulated_path(trials: Trials, question_id: str, change: Intervention) -> CfTrajectory:
-    """The ego's path under an intervention that has a `simulated` action, whether or not it passes."""
+def has_trajectory(question: Question) -> bool:
+    """Whether its change alters the ego's path, or it is the twin of one whose change does."""
+    changes = question.intervention.trajectory_changes if question.intervention else None
+    return changes is not None and (changes or bool(question.marks))
+
+
+def simulated_path(trials: Trials, question: Question) -> CfTrajectory:
+    """The ego's path under a question's `simulated` action, whether or not it passes the checks."""
+    change = question.intervention
+    assert change
     assert change.simulated
     run, checks = trials.run(change.simulated), trials.checks(change.simulated)
     return CfTrajectory(
         scene_id=trials.simulator.sample.record.scene_id,
         sample_id=trials.simulator.sample.record.sample_id,
-        question_id=question_id,
+        question_id=question.question_id,
         author=SIMULATOR,
-        rung=2 if run.frame == "T=0" else 3,
+        rung=question.rung,
         intervention=change,
         frame=run.frame,
         waypoints=[point for point in run.waypoints(PATH_HORIZON_S) if point.t_s > 0],
         checks=checks,
         checks_passed=all(result.passed is not False for result in checks),
     )
+
+
+def sound_paths(paths: Sequence[CfTrajectory], questions: Iterable[Question]) -> list[CfTrajectory]:
+    """Those that pass their checks, and whose marked twin's does too."""
+    pairs = {question.question_id: question.pair_id for question in questions if question.marks}
+    broken = {pairs.get(path.question_id) for path in paths if not path.checks_passed} - {None}
+    return [path for path in paths if path.checks_passed and pairs.get(path.question_id) not in broken]
 
 
 def why_left_out(path: CfTrajectory) -> str:
@@ -124,11 +154,15 @@ def why_left_out(path: CfTrajectory) -> str:
 
 
 def _stop_lines(sample: Sample, graph: Graph) -> dict[str, float]:
-    holding = {
-        edge.source for edge in graph.ego_edges if edge.active and edge.effect_type != "GRANTS_PROCEED"
-    }
-    holding -= {agent.label for agent in sample.agents}
-    return {n.id: n.stop_line_m for n in graph.nodes if n.id in holding and n.stop_line_m is not None}
+    """Where nobody has placed the one thing that bars the way, an otherwise unexplained halt does."""
+    labels = {agent.label for agent in sample.agents}
+    edges = [edge for edge in graph.ego_edges if edge.active and edge.source not in labels]
+    holding = {edge.source for edge in edges if edge.effect_type != "GRANTS_PROCEED"}
+    lines = {n.id: n.stop_line_m for n in graph.nodes if n.id in holding and n.stop_line_m is not None}
+    barring = {edge.source for edge in edges if edge.effect_type in _BARRING}
+    if len(barring) == 1 and not lines and (at_m := Simulator(sample).logged_stop_line_m) is not None:
+        return {barring.pop(): at_m}
+    return lines
 
 
 def _own_plan(action: SimulatedAction) -> list[Action]:

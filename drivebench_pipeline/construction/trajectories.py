@@ -3,12 +3,18 @@
 from collections.abc import Iterable
 
 from drivebench_pipeline.construction.authors import AuthoredStage
-from drivebench_pipeline.construction.interventions import Trials, simulated_path, why_left_out
+from drivebench_pipeline.construction.interventions import (
+    Trials,
+    has_trajectory,
+    simulated_path,
+    sound_paths,
+    why_left_out,
+)
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES
 from drivebench_pipeline.construction.unread_samples import UnreadSample, unread_samples
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.questions import CfTrajectory, Intervention
+from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.rows import by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
@@ -18,8 +24,8 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
-Job = tuple[UnreadSample, Graph, dict[str, Intervention]]
-"""A sample, its graph, and by question id the interventions that change its path."""
+Job = tuple[UnreadSample, Graph, list[Question]]
+"""A sample, its graph, and its questions that have a trajectory."""
 
 
 class SimulatedTrajectories(BlockStage[Job]):
@@ -34,25 +40,17 @@ class SimulatedTrajectories(BlockStage[Job]):
         questions = by_sample(project.lake.read(QA, partition))
         graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
         for key, sample in unread_samples(project, partition).items():
-            changes = {
-                question.question_id: question.intervention
-                for question in questions[key]
-                if question.intervention and question.intervention.trajectory_changes
-            }
-            if changes and (graph := graphs.get(key)):
-                made_from = {"sample": sample.digest, "graph": graph, "interventions": changes}
-                yield Unit(key, made_from, (sample, graph, changes))
+            asked = list(filter(has_trajectory, questions[key]))
+            if asked and (graph := graphs.get(key)):
+                made_from = {"sample": sample.digest, "graph": graph, "questions": asked}
+                yield Unit(key, made_from, (sample, graph, asked))
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
-        unread, graph, changes = unit.payload
+        unread, graph, asked = unit.payload
         trials = Trials(unread.sample, graph)
-        paths = [
-            simulated_path(trials, question_id, change)
-            for question_id, change in changes.items()
-            if change.simulated
-        ]
+        paths = [simulated_path(trials, question) for question in asked]
         problems = [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
-        return Result(unit.key, {CF_TRAJECTORIES: [path for path in paths if path.checks_passed]}, problems)
+        return Result(unit.key, {CF_TRAJECTORIES: sound_paths(paths, asked)}, problems)
 
 
 class TrajectoriesStage(AuthoredStage):

@@ -7,6 +7,7 @@ from pydantic import Field
 from drivebench_pipeline.domain.rows import QuestionRow, Row
 
 DropReason = Literal["rejected", "duplicate", "no_counterpart", "telling_options", "guessable"]
+"""Nothing is dropped as `guessable` now, but a stored lake may hold that reason."""
 
 
 class DroppedQuestion(QuestionRow):

@@ -8,6 +8,7 @@ from drivebench_pipeline.domain.records import Point
 from drivebench_pipeline.domain.rows import Row
 
 RED, BLUE = "red", "blue"
+NONE_OPTION = "None of them"
 FROM_ABOVE = "bev"
 """Stands for a camera's name in a view from above."""
 _IN_LINE_M = 0.5
@@ -21,7 +22,11 @@ class Mark(Row):
     is_agent: bool = Field(default=True, description="Whether it has a row in `agents`.")
     distance_m: float | None = Field(description="From the ego at T=0; null where nobody has placed it.")
     camera: str = Field(description="The camera whose T=0 frame is marked; `bev` for a log without frames.")
-    box: list[float] = Field(description="Left, top, right and bottom, as shares of that picture's sides.")
+    box: list[float] = Field(
+        min_length=4,
+        max_length=4,
+        description="Left, top, right and bottom, as shares of that picture's sides.",
+    )
     line: list[float] = Field(
         default=[], description="A stop line drawn in place of the box: x and y of each end, as shares."
     )

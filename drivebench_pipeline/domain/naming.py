@@ -75,6 +75,11 @@ def describe(agent: Agent | ObservedAgent) -> str:
     return str(_Name(thing, _place(thing)))
 
 
+def noun_of(agent: Agent | ObservedAgent) -> str:
+    """Such as "cyclist" or "police car"."""
+    return _subject(thing_of(agent), None)
+
+
 def unambiguous_names(
     agents: Iterable[Agent | ObservedAgent], background: Iterable[BackgroundTrack] = ()
 ) -> dict[str, str]:

@@ -57,15 +57,19 @@ def observe(record: Record, agents: Iterable[Agent]) -> Observation:
     )
 
 
-def query_for(task: BenchmarkTask) -> Query:
-    asked = task.question
+def query_for(task: BenchmarkTask, *, in_words: bool = False) -> Query:
+    """`in_words` describes the subjects of a marked question, for a model that gets no marked picture."""
+    asked, premise = task.question, task.premise
+    if in_words and asked and asked.marks:
+        asked = asked.in_words()
+        premise = asked.intervention.detail_in_words if premise and asked.intervention else premise
     return Query(
         task=task.task,
         question=asked.question if asked else None,
         answer_format=asked.answer_format if asked else None,
         options=asked.options if asked else None,
         spatial_context=asked.spatial_context if asked else None,
-        premise=task.premise,
+        premise=premise,
         frame=task.frame,
         times_s=task.times_s,
     )

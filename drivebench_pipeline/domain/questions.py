@@ -1,8 +1,8 @@
 """Questions and their counterfactual trajectories."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from drivebench_pipeline.domain.decisions import DECISION, PAIRS
 from drivebench_pipeline.domain.marks import Mark, box_option
@@ -75,12 +75,11 @@ class Question(QuestionRow):
     pair_id: str | None = Field(
         default=None, description="Shared by twins: the same words with another mark and the opposite key."
     )
-    is_guessable: bool = Field(
-        default=False,
-        description="Its author expects common sense to suggest the answer. Balancing keeps few.",
-    )
     reasoning: str = Field(description="The reference explanation.")
-    author: str = Field(description="`simulator` (facts about a driver model), a model, or `release`.")
+    author: str = Field(
+        description="`simulator` (facts about a driver model), `graph` (what the graph says of a signal or "
+        "obstacle), a model, or `release`."
+    )
     difficulty: str | None = Field(default=None, description="`easy`, `medium` or `hard`.")
     graph_structure: str | None = Field(
         default=None, description="The subgraph asked about, such as `Direct`."
@@ -103,6 +102,12 @@ class Question(QuestionRow):
     question_type: str | None = Field(default=None, description="The release's field of that name.")
     obstacle_type: str | None = Field(default=None, description="CoLT-Drive's object.")
     position: str | None = Field(default=None, description="Where CoLT-Drive placed it.")
+
+    @model_validator(mode="after")
+    def _marks_have_words(self) -> Self:
+        if self.marks and not self.question_in_words:
+            raise ValueError("it has `marks` but no `question_in_words`")
+        return self
 
     @property
     def choices(self) -> list[str]:
@@ -155,7 +160,7 @@ class CheckResult(Row):
 
 class CfTrajectory(QuestionRow):
     author: str = Field(description="`simulator` (a driver model's path) or `release`.")
-    rung: int | None = Field(description="2 for an intervention now, 3 for a counterfactual.")
+    rung: int | None = Field(description="Its question's rung.")
     intervention: Intervention | None = Field(description="The change that leads to this path.")
     frame: Frame = Field(description="The ego pose and time that waypoints are measured from.")
     waypoints: list[Waypoint] = Field(description="The ego's path under the intervention.")

@@ -20,6 +20,9 @@ AgentClass = Literal[
 CameraName = Literal[
     "cam_front", "cam_front_left", "cam_front_right", "cam_back", "cam_back_left", "cam_back_right"
 ]
+REAR_CAMERA = "cam_back"
+REAR_PAIR = ("cam_back_left", "cam_back_right")
+"""These stand in for the rear camera in a rig that has none."""
 MapLayer = Literal["drivable", "lane", "intersection", "crossing", "stop_line", "walkway", "car_park"]
 LineLayer = Literal["centreline", "lane_divider", "road_divider"]
 

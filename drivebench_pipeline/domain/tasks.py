@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
+from drivebench_pipeline.domain.marks import box_option
 from drivebench_pipeline.domain.question_audits import OPTIONS_SHUFFLED
 from drivebench_pipeline.domain.questions import LETTERS, CfTrajectory, Frame, Question, Waypoint
 from drivebench_pipeline.domain.records import Record
@@ -33,7 +34,8 @@ class BenchmarkTask(AnswerRow):
         """Hashes the task's wording, without its truth."""
         asked = self.question
         wording = asked and (asked.question, asked.options, asked.spatial_context)
-        return fingerprint(self.task, wording, self.premise, self.frame, self.times_s)
+        marks = asked.marks if asked else []
+        return fingerprint(self.task, wording, self.premise, self.frame, self.times_s, *marks)
 
     @cached_property
     def benchmark_fingerprint(self) -> str:
@@ -79,9 +81,12 @@ def under_fault(task: BenchmarkTask, fault: str) -> BenchmarkTask:
 
 
 def _reordered(question: Question, moved: Mapping[str, str]) -> Question:
-    texts = zip(question.choices, question.option_texts, strict=True)
+    """A lettered box takes its option's new letter."""
+    renamed = {box_option(mark.tag): box_option(moved[mark.tag]) for mark in question.marks}
+    texts = zip(question.choices, (renamed.get(text, text) for text in question.option_texts), strict=True)
     return question.model_copy(
         update={
+            "marks": [mark.model_copy(update={"tag": moved[mark.tag]}) for mark in question.marks],
             "options": sorted(f"{moved[letter]}) {text}" for letter, text in texts),
             "correct_answer": moved[question.correct_answer],
             "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),

@@ -11,14 +11,21 @@ def observed_grade(ade_m: float) -> str:
 
 
 def counterfactual_flags(
-    ade_m: float | None, divergence_m: float | None, answer: str | None, qa_answer: str | None
+    ade_m: float | None,
+    divergence_m: float | None,
+    answer: str | None,
+    qa_answer: str | None,
+    *,
+    should_differ: bool = True,
 ) -> list[str]:
-    """The answer is compared with the model's own to the question alone, not with the truth."""
+    """The answer is compared with the model's own to the question alone, not with the truth. Keeping to
+    the observed path is flagged only where the true one `should_differ` from it.
+    """
     both_answered = answer is not None and qa_answer is not None
     flags = ["ANSWER_MISMATCH"] if both_answered and answer != qa_answer else []
     if ade_m is None or divergence_m is None:
         return flags
-    if divergence_m < _SAME_PATH_M:
+    if should_differ and divergence_m < _SAME_PATH_M:
         return [*flags, "TRAJECTORY_SAME_AS_BTE"]
     if ade_m < _GOOD_COUNTERFACTUAL_M:
         flags.append("GOOD_COUNTERFACTUAL")

@@ -89,7 +89,8 @@ def score_trajectory(protocol: Protocol, answered: Answered, context: Context) -
                 protocol.trajectory(context.observed[1], context.observed[0])[0] if context.observed else []
             )
             divergence_m = protocol.divergence_m(task, points, factual, context.history)
-        flags = counterfactual_flags(ade_m, divergence_m, answer, qa_answer)
+        is_no_twin = bool(task.question.marks) and task.question.correct_answer == "No"
+        flags = counterfactual_flags(ade_m, divergence_m, answer, qa_answer, should_differ=not is_no_twin)
     if ade_m is not None:
         grade = counterfactual_grade(flags) if task.question else observed_grade(ade_m)
     return TrajectoryScore(

@@ -3,14 +3,24 @@
 import hashlib
 import io
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import MAX_IMAGE_BYTES, SLOTS, ImageRef, Record
+from drivebench_pipeline.domain.marks import FROM_ABOVE
+from drivebench_pipeline.domain.records import (
+    MAX_IMAGE_BYTES,
+    REAR_CAMERA,
+    REAR_PAIR,
+    SLOTS,
+    ImageRef,
+    Record,
+)
+from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.models.caches import FileDigests, cached
+from drivebench_pipeline.models.drawn import pictures_from_above
 from drivebench_pipeline.models.presets import Preset
 from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.project import Project
@@ -18,8 +28,6 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.tables.logs import RECORDS
 
-REAR_CAMERA = "cam_back"
-REAR_PAIR = ("cam_back_left", "cam_back_right")
 _MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
 _NOT_HASHED = "lies outside this run"
 _FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}
@@ -36,8 +44,13 @@ class Frames:
     fault: str | None = None
 
     @property
+    def unmarked(self) -> tuple[Picture, ...]:
+        """Those that are sent as they are."""
+        return tuple(picture for picture in self.pictures if not picture.only_marked)
+
+    @property
     def content(self) -> object:
-        return self.fault or [(p.slot, p.camera, p.sha256, p.size_px) for p in self.pictures]
+        return self.fault or [(p.slot, p.camera, p.sha256, p.size_px) for p in self.unmarked]
 
 
 def wanted_frames(preset: Preset, record: Record) -> list[tuple[str, str]]:
@@ -83,20 +96,26 @@ def block_frames(
     project: Project,
     partition: Partition,
     preset: Preset,
-    records: Iterable[Record],
+    records: Sequence[Record],
     also_opened: Collection[str] = (),
+    marked_cameras: Mapping[SampleKey, Collection[str]] | None = None,
 ) -> dict[tuple[str, str], Frames]:
-    """Each sample's frames. Files of scenes that `--scene` or `--limit` leave out are not opened."""
+    """Each sample's frames, and the T=0 frames of its `marked_cameras`. Files of scenes that `--scene` or
+    `--limit` leave out are not opened.
+    """
     source, scenes = (
         catalog(project).source(partition.source),
         catalog(project).scenes_in_scope(partition.source),
     )
     paths: dict[tuple[str, str], dict[tuple[str, str], Path | None]] = {}
+    wanted: dict[SampleKey, list[tuple[str, str]]] = {}
     for record in records:
         listed = {(image.slot, image.camera): image for image in record.images}
+        wanted[record.sample_key] = wanted_frames(preset, record)
+        marked = [(SLOTS[-1], camera) for camera in sorted((marked_cameras or {}).get(record.sample_key, ()))]
         paths[record.sample_key] = {
             frame: source.image_path(listed[frame]) if frame in listed else None
-            for frame in wanted_frames(preset, record)
+            for frame in (*wanted[record.sample_key], *marked)
         }
     name = "image digests", partition.source, partition.block
     store = FileDigests(project, name, _image_digest, passing=[_UNREADABLE])
@@ -108,15 +127,34 @@ def block_frames(
         else:
             digests |= {path: store.known(path) or _NOT_HASHED for path in filter(None, sample.values())}
     digests |= store.of(needed)
-    return {key: _frames(project, preset, sample, digests) for key, sample in paths.items()}
+    above = (
+        pictures_from_above(project, partition, records, preset.size_px)
+        if FROM_ABOVE in preset.cameras
+        else {}
+    )
+    frames = {
+        key: _frames(project, preset, sample, digests, above.get(key, {})) for key, sample in paths.items()
+    }
+    return {key: _with_spares_flagged(found, wanted[key]) for key, found in frames.items()}
+
+
+def _with_spares_flagged(frames: Frames, wanted: Collection[tuple[str, str]]) -> Frames:
+    pictures = (p if (p.slot, p.camera) in wanted else replace(p, only_marked=True) for p in frames.pictures)
+    return Frames(tuple(pictures), frames.fault)
 
 
 def _frames(
-    project: Project, preset: Preset, paths: dict[tuple[str, str], Path | None], digests: dict[Path, str]
+    project: Project,
+    preset: Preset,
+    paths: dict[tuple[str, str], Path | None],
+    digests: dict[Path, str],
+    above: Mapping[str, Picture],
 ) -> Frames:
     pictures, faults = [], []
     for (slot, camera), path in paths.items():
-        if path is None:
+        if camera == FROM_ABOVE:
+            pictures.append(above[slot])
+        elif path is None:
             faults.append(f"the sample lists no {camera} frame at {slot}")
         elif digests[path] in _FAULTS:
             faults.append(f"{_shown(project, path)} {digests[path]}")

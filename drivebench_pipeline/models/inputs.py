@@ -1,20 +1,24 @@
 """The words that a model is sent. They are made from `Observation` and `Query`, which hold no truth."""
 
+from collections.abc import Sequence
+
+from drivebench_pipeline.domain.marks import FROM_ABOVE
 from drivebench_pipeline.domain.observations import Observation, Query, start_speed_mps
 from drivebench_pipeline.domain.records import SLOTS, STEP_S, State
 from drivebench_pipeline.models.presets import Preset
 from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2
 
-PROMPT_NAMES = ("driver", "scene", "question", "trajectory")
+PROMPT_NAMES = ("driver", "scene", "question", "trajectory", "terms")
 
 
 def system_prompt(project: Project) -> str:
     return render(project, "driver")
 
 
-def captioned(pictures: tuple[Picture, ...]) -> tuple[str | Picture, ...]:
+def captioned(pictures: Sequence[Picture]) -> tuple[str | Picture, ...]:
     return tuple(part for picture in pictures for part in (_caption(picture), picture))
 
 
@@ -25,7 +29,8 @@ def time_s(slot: str) -> float:
 def _caption(picture: Picture) -> str:
     seconds_ago = -time_s(str(picture.slot))
     camera = str(picture.camera).removeprefix("cam_").replace("_", " ").capitalize()
-    return f"{camera} camera, {f'{seconds_ago:g} s ago' if seconds_ago else 'now'}:"
+    view = "From above" if picture.camera == FROM_ABOVE else f"{camera} camera"
+    return f"{view}, {f'{seconds_ago:g} s ago' if seconds_ago else 'now'}:"
 
 
 def scene_text(project: Project, preset: Preset, observation: Observation) -> str:
@@ -52,6 +57,13 @@ def _history(observation: Observation, n_steps: int | None) -> list[State]:
         State(t_s=t_s, x_m=float(np.interp(t_s, times, xs)), y_m=float(np.interp(t_s, times, ys)))
         for t_s in np.linspace(times[0], 0, n_steps)
     ]
+
+
+def terms_text(project: Project, *, marked: bool) -> str:
+    """What the words of the simulator's questions mean. It is the same for all of them."""
+    return render(
+        project, "terms", marked=marked, gentle_mps2=GENTLE_BRAKING_MPS2, hard_mps2=HARD_BRAKING_MPS2
+    )
 
 
 def task_text(project: Project, observation: Observation, query: Query, preamble: str | None) -> str:

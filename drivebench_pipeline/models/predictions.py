@@ -14,13 +14,13 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import ANSWER_KEY
 from drivebench_pipeline.storage.tables.adaptation import ADAPTERS, MERGED_CHECKPOINTS
 from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.logs import AGENTS
+from drivebench_pipeline.storage.tables.logs import AGENTS, MAP_AREAS, MAP_LINES
 
 
 class PredictionsStage(ModelStage[Any]):
     name = "predictions"
     version = 1
-    reads = (*TASK_TABLES, AGENTS)
+    reads = (*TASK_TABLES, AGENTS, MAP_AREAS, MAP_LINES)
     consults = (MERGED_CHECKPOINTS, ADAPTERS)
     writes = (PREDICTIONS,)
     unit_columns = ANSWER_KEY

@@ -11,7 +11,9 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.kinds import ModelEntry
 from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
 from drivebench_pipeline.config.section import Section
-from drivebench_pipeline.domain.records import CameraName
+from drivebench_pipeline.domain.marks import FROM_ABOVE, Mark
+from drivebench_pipeline.domain.observations import Observation
+from drivebench_pipeline.domain.records import REAR_CAMERA, REAR_PAIR, CameraName
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists
 from drivebench_pipeline.models.outputs.reading import RUN_NAME
@@ -28,9 +30,14 @@ Side = Annotated[int, Field(ge=1, le=MAX_SIDE_PX)]
 
 
 class View(Section):
-    """Each of these cameras at each of these times."""
+    """Each of these cameras at each of these times. `bev` is the view from above."""
 
-    cameras: list[CameraName] = ["cam_front", "cam_front_left", "cam_front_right", "cam_back"]
+    cameras: list[CameraName | Literal["bev"]] = [
+        "cam_front",
+        "cam_front_left",
+        "cam_front_right",
+        "cam_back",
+    ]
     times: list[Slot] = ["Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0"]
 
 
@@ -62,6 +69,31 @@ class Preset(PresetSettings):
     def refers_in_words(self) -> bool:
         """Whether subjects are described, not marked. Without `refer`, they are if it shows only a list."""
         return self.refer == "words" if self.refer else not self.images and "agents" in self.state
+
+    @property
+    def cameras(self) -> set[str]:
+        return {camera for view in self.images for camera in view.cameras}
+
+    def shows(self, mark: Mark) -> bool:
+        """Whether a model can make out what is marked. One that is shown no scene at all is a control."""
+        if not self.images and "agents" not in self.state:
+            return True
+        in_a_camera = mark.camera in self.cameras or mark.camera == FROM_ABOVE
+        if not self.refers_in_words and self.cameras - {FROM_ABOVE}:
+            return True  # The marked picture is sent, whichever camera it is from.
+        lists_agents = FROM_ABOVE in self.cameras or "agents" in self.state
+        return in_a_camera or (mark.is_agent and lists_agents)
+
+    def narrowed(self, observation: Observation) -> Observation:
+        """What a plug-in is given as data: the state that this preset shows, and its cameras' calibration."""
+        rear = REAR_PAIR if REAR_CAMERA in self.cameras else ()
+        return Observation(
+            nav_command=observation.nav_command if "nav_command" in self.state else None,
+            ego_speed_mps=observation.ego_speed_mps if "ego_speed" in self.state else None,
+            history=observation.history if "ego_history" in self.state else [],
+            agents=observation.agents if "agents" in self.state else [],
+            calibration=[c for c in observation.calibration if c.camera in {*self.cameras, *rear}],
+        )
 
     def clean(self, text: str) -> str:
         """A response without its model's own markup. Stored responses stay verbatim."""

@@ -13,6 +13,12 @@ presets:
   front:
     images: [{cameras: [cam_front], times: [Tp0p0]}]
 
+  birds_eye:
+    images: [{cameras: [bev]}]
+
+  full_state:
+    state: [nav_command, ego_speed, ego_history, agents]
+
   text_only:
     images: []
     state: [nav_command, ego_speed, ego_history, agents]

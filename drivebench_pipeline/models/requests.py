@@ -24,7 +24,9 @@ class Picture:
     slot: str | None = None
     camera: str | None = None
     draw: Callable[[], bytes] | None = field(default=None, compare=False)
-    """For a picture drawn on demand. `sha256` then hashes what it is drawn from, and `size_px` is set."""
+    """For a picture drawn on demand. `sha256` then hashes what it is drawn from."""
+    only_marked: bool = False
+    """For a frame that the preset does not show, but that a question's marks are drawn on."""
 
 
 @dataclass(frozen=True)

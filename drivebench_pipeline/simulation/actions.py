@@ -14,11 +14,13 @@ from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import STANDING_MPS, STEPS
 from drivebench_pipeline.simulation.path import Path
 
-HARD_BRAKING_MPS2 = 5.0
+GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2 = 2.0, 5.0
 SPEED_UP_MPS2 = 2.0
 WALKING_MPS = 1.5
 LANE_CHANGE_MPS = 1.2
 PULL_OUT_MPS = 2.0
+_PLAIN_BRAKING_MPS2 = 1.0
+_KEEPS_LANE_MPS, _KEEPS_LANE_SHARE = 0.5, 0.08
 
 
 @dataclass(frozen=True, init=False)
@@ -77,6 +79,35 @@ class KeepSpeed(Change):
 
     def poses(self, body: Body, start: int) -> Floats:
         return _accelerated(body, start, 0.0)
+
+
+class CarryOn(Change):
+    """It keeps the velocity of its last second. Traffic that keeps to the ego's road follows its bends, and
+    goes on braking if it plainly is.
+    """
+
+    operation = "freeze"
+
+    def poses(self, body: Body, start: int) -> Floats:
+        times_s, elapsed_s, path = body.ego.times_s, _elapsed_s(body, start), body.ego.path
+        earlier = next((step for step in (start - 2, start - 1) if not np.isnan(body.poses[step, 0])), None)
+        if earlier is None:
+            return np.tile(body.poses[start], (STEPS, 1))
+        taken_s = times_s[start] - times_s[earlier]
+        velocity = (body.poses[start] - body.poses[earlier]) * (1, 1, 0) / taken_s
+        along_mps, left_mps = ((at[start] - at[earlier]) / taken_s for at in (body.along_m, body.left_m))
+        if np.hypot(*velocity[:2]) < STANDING_MPS:
+            return np.tile(body.poses[start], (STEPS, 1))
+        if not body.is_vehicle or abs(left_mps) > max(_KEEPS_LANE_MPS, _KEEPS_LANE_SHARE * abs(along_mps)):
+            return np.asarray(body.poses[start] + elapsed_s[:, None] * velocity)
+        first_mps, *_, last_mps = np.diff(body.along_m[: start + 1]) / body.ego.dt_s[:start]
+        braking_mps2 = (first_mps - last_mps) / (times_s[start] - times_s[1])
+        along = body.along_m[start] + along_mps * elapsed_s
+        if braking_mps2 >= _PLAIN_BRAKING_MPS2 and last_mps > 0:
+            braking_s = np.minimum(elapsed_s, last_mps / braking_mps2)
+            along = body.along_m[start] + (last_mps - braking_mps2 * braking_s / 2) * braking_s
+        points = path.point(along, np.full(STEPS, body.left_m[start]))
+        return np.column_stack([points, path.heading(along) + body.turn_rad[start]])
 
 
 class Brake(Change):

@@ -1,48 +1,58 @@
-"""The one small, plausible change that might make an idle agent matter."""
+"""The small, plausible changes that might make an idle agent matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
 
 from drivebench_pipeline.domain.records import Agent
+from drivebench_pipeline.domain.sight import TWO_WHEELERS
 from drivebench_pipeline.simulation.actions import Brake, Change, EnterPath, SpeedUp
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS
-from drivebench_pipeline.simulation.simulator import Simulator
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
+from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
-_WITHIN_REACH_M = 4.5
-_NEXT_LANE_M = 2.8
-_KERBSIDE_M = 2.0
-_ROW_OF_PARKED, _ROW_REACH_M, _ROW_WIDTH_M = 3, 15.0, 2.0
+_OUTSIDE_LANE_M, _WITHIN_REACH_M = 0.3, 15.0
+_CROSSWISE = 0.7
 _UNATTENDED = ("without_rider", "sitting", "lying")
 
 
-def activation_of(simulator: Simulator, agent: Agent) -> Change | None:
-    """None for whatever is behind, far off, oncoming, unattended or one of a row of parked cars."""
-    body, attribute = simulator.bodies[agent.label], agent.attribute or ""
-    clearance_m, moving = body.clearance_m[NOW], body.speed_mps[NOW] >= STANDING_MPS
-    if body.along_m[NOW] < simulator.ego.along_m[NOW] + EGO_FRONT_M or clearance_m > _WITHIN_REACH_M:
-        return None
-    if body.agent_class in ("obstacle", "trailer") or any(word in attribute for word in _UNATTENDED):
-        return None
-    conflict = simulator.conflicts.get(agent.label)
+@dataclass(frozen=True)
+class Activation:
+    change: Change
+    start_s: float = NOW_S
+
+
+def activations_of(simulator: Simulator, agent: Agent) -> list[Activation]:
+    """The likeliest first. There are none for whatever is behind, far off, oncoming or unattended."""
+    body, conflict = simulator.bodies[agent.label], simulator.conflicts.get(agent.label)
+    is_moving = body.speed_mps[NOW] >= STANDING_MPS
     if conflict and conflict.until_s[NOW] == 0:
-        return Brake(agent.label) if moving else None
-    if not body.is_vehicle:
-        return EnterPath(agent.label)
-    parked = "parked" in attribute or (not attribute and body.is_static)
-    if parked and (clearance_m > _KERBSIDE_M or _in_parked_row(simulator, body)):
-        return None
-    if body.heads_our_way(NOW):
-        return EnterPath(agent.label) if clearance_m <= _NEXT_LANE_M else None
-    if parked or not body.faces_path(NOW):
-        return None
-    return SpeedUp(agent.label) if moving else EnterPath(agent.label)
-
-
-def _in_parked_row(simulator: Simulator, body: Body) -> bool:
-    row = [
-        other
-        for other in simulator.bodies.values()
-        if other.is_vehicle
-        and other.is_static
-        and abs(other.along_m[NOW] - body.along_m[NOW]) < _ROW_REACH_M
-        and abs(other.left_m[NOW] - body.left_m[NOW]) < _ROW_WIDTH_M
+        return [Activation(Brake(agent.label))] if is_moving and _is_within_reach(body, NOW) else []
+    found = [
+        Activation(EnterPath(agent.label), start_s)
+        for start_s in (NOW_S, EARLIER_S)
+        if could_enter(body, agent, step_of(start_s))
     ]
-    return len(row) >= _ROW_OF_PARKED
+    if body.is_vehicle and is_moving and body.faces_path(NOW) and _is_within_reach(body, NOW):
+        found.append(Activation(SpeedUp(agent.label)))
+    return found
+
+
+def could_enter(body: Body, agent: Agent, step: int) -> bool:
+    """Whether it could start moving into the ego's lane at this step: no vehicle slides sideways. Graphs and
+    questions both go by this, so that they agree.
+    """
+    if not _is_within_reach(body, step) or body.clearance_m[step] <= _OUTSIDE_LANE_M:
+        return False
+    is_parked_cycle = body.agent_class in TWO_WHEELERS and body.is_static and not agent.attribute
+    is_unattended = is_parked_cycle or any(word in (agent.attribute or "") for word in _UNATTENDED)
+    if is_unattended or body.agent_class in ("obstacle", "trailer"):
+        return False
+    if not body.is_vehicle or body.heads_our_way(step):
+        return True
+    return bool(body.speed_mps[step] < STANDING_MPS and abs(np.sin(body.turn_rad[step])) > _CROSSWISE)
+
+
+def _is_within_reach(body: Body, step: int) -> bool:
+    is_ahead = body.along_m[step] >= body.ego.along_m[step] + EGO_FRONT_M
+    return bool(is_ahead and body.clearance_m[step] <= _WITHIN_REACH_M)

@@ -6,12 +6,13 @@ compare(run, simulator.factual).change, run.stops, run.waypoints()
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.actions import Action, AddStopLine, KeepOnly, Remove
+from drivebench_pipeline.simulation.actions import Action, AddStopLine, CarryOn, KeepOnly, Remove
 from drivebench_pipeline.simulation.bodies import Body, bodies_of
 from drivebench_pipeline.simulation.conflicts import NO_CONFLICT, Conflict, conflict_of
 from drivebench_pipeline.simulation.driver import Drivers, drive
@@ -21,7 +22,7 @@ from drivebench_pipeline.simulation.residuals import Residuals
 from drivebench_pipeline.simulation.runs import Run
 from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
 
-SIMULATOR_VERSION = 6
+SIMULATOR_VERSION = 7
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 
@@ -44,9 +45,10 @@ class Simulator:
         self.sample = sample
         self.ego = ego = EgoLog.of(sample.record)
         self.bodies = bodies_of(sample, ego)
-        for name, at_m in sorted((stop_lines or {}).items()):
+        self.stop_lines = dict(stop_lines or {})
+        for name, at_m in sorted(self.stop_lines.items()):
             self.bodies[name] = logged_line(self._unused(name), at_m, ego)
-        self.conflicts = {name: found for name, body in self.bodies.items() if (found := conflict_of(body))}
+        self.conflicts = self._logged = _conflicts_of(self.bodies)
         """Of the bodies that are ever in the ego's way."""
         logged = _stacked([NO_CONFLICT, *self.conflicts.values()])
         fitted = fit_drivers(ego, logged)
@@ -64,6 +66,17 @@ class Simulator:
         self.factual = self.run()
         """No intervention: exactly the log."""
 
+    def carried_on(self) -> "Simulator":
+        """The same drivers in the future that can be foreseen at T=0: everyone else keeps their velocity."""
+        other = copy(self)
+        other.bodies = {
+            name: body if body.is_stop_line else body.moved(CarryOn(name).poses(body, NOW), NOW)
+            for name, body in self.bodies.items()
+        }
+        other.conflicts = _conflicts_of(other.bodies)
+        other.factual = other.run()
+        return other
+
     def run(self, *actions: Action, start_s: float = NOW_S) -> Run:
         """Apply the actions together, now or at `EARLIER_S`, and roll forward to 4 s."""
         return self.run_many([actions], start_s=start_s)[0]
@@ -76,9 +89,9 @@ class Simulator:
             return []
         start = step_of(start_s)
         scenes = [self.scene(plan, start) for plan in plans]
-        changed = {name for scene in scenes for name, body in scene.items() if body.changed_at is not None}
-        names = sorted(changed | self.conflicts.keys())
-        logged = _stacked([NO_CONFLICT, *(self.conflicts.get(name, NO_CONFLICT) for name in names)])
+        changed = {name for s in scenes for name, body in s.items() if body is not self.bodies.get(name)}
+        names = sorted(changed | self.conflicts.keys() | self._logged.keys())
+        logged = _stacked([NO_CONFLICT, *(self._logged.get(name, NO_CONFLICT) for name in names)])
         residuals = Residuals.abduce(self._drivers, self.ego, logged, self._wary & self.unexplained)
         along, speed = residuals.predict(self._conflicts_in(scenes, names), start)
         return [
@@ -122,7 +135,7 @@ class Simulator:
         logged = self.conflicts.get(name)
         if body is None:
             return NO_CONFLICT, self._left_behind(self.bodies[name], logged) if logged else NO_CONFLICT
-        conflict = (logged if body.changed_at is None else conflict_of(body)) or NO_CONFLICT
+        conflict = (logged if body is self.bodies.get(name) else conflict_of(body)) or NO_CONFLICT
         return conflict, conflict
 
     def _left_behind(self, body: Body, conflict: Conflict) -> Conflict:
@@ -137,6 +150,10 @@ class Simulator:
         knows_lines = any(self.bodies[name].is_stop_line for name in self.conflicts)
         waits = self.ego.speed_mps.max() < STANDING_MPS and not knows_lines
         return conflict if waits and not body.heads_our_way(NOW) else NO_CONFLICT
+
+
+def _conflicts_of(bodies: Mapping[str, Body]) -> dict[str, Conflict]:
+    return {name: found for name, body in bodies.items() if (found := conflict_of(body))}
 
 
 def _outrun(ego: EgoLog, along_m: Floats, speed_mps: Floats) -> bool:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal
 
-from drivebench_pipeline.simulation.actions import Change, Remove
-from drivebench_pipeline.simulation.activations import activation_of
+from drivebench_pipeline.simulation.actions import Remove
+from drivebench_pipeline.simulation.activations import Activation, activations_of
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.ego import NOW, step_of
-from drivebench_pipeline.simulation.runs import compare
+from drivebench_pipeline.simulation.runs import EFFECT_M, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
 Status = Literal["sustaining", "triggering", "indirect", "dormant", "distractor", "uncertain"]
@@ -32,8 +32,10 @@ class Verdict:
     """How far its removal, with that of `redundant_with`, or its activation moves the ego."""
     redundant_with: tuple[str, ...] = ()
     """The causes that would hold the ego back just as well without it."""
-    activation: Change | None = None
-    """For a dormant agent, the change to run from T=0: `EnterPath`, `Brake` or `SpeedUp`."""
+    activation: Activation | None = None
+    """For a dormant agent, the change that makes it matter."""
+    harmless: tuple[Activation, ...] = ()
+    """For a distractor, the changes that were tried and firmly change nothing."""
     holds_up: tuple[str, ...] = ()
     """The active or indirect agents that queue behind it or yield to it."""
     shielded_by: tuple[str, ...] = ()
@@ -175,16 +177,23 @@ def _follow_chains(simulator: Simulator, found: dict[str, Verdict], inert: set[s
 
 
 def _idle(simulator: Simulator, found: dict[str, Verdict]) -> dict[str, Verdict]:
-    """Verdicts for the agents that are not yet accounted for."""
+    """The agents not yet accounted for. One is dormant if a change would slow the best-fitting driver."""
     idle = [agent for agent in simulator.sample.agents if agent.label not in found]
     verdicts = {agent.label: Verdict(agent.label, "distractor") for agent in idle}
-    changes = [change for agent in idle if (change := activation_of(simulator, agent))]
-    for change, run in zip(changes, simulator.run_many([[change] for change in changes]), strict=True):
-        effect = compare(run, simulator.factual)
-        if effect.change == "slower":
-            verdicts[change.label] = Verdict(change.label, "dormant", effect.effect_m, activation=change)
-        elif effect.change != "same":
-            verdicts[change.label] = Verdict(change.label, "uncertain")
+    activations = [activation for agent in idle for activation in activations_of(simulator, agent)]
+    for start_s in _STARTS.values():
+        tried = [activation for activation in activations if activation.start_s == start_s]
+        runs = simulator.run_many([[activation.change] for activation in tried], start_s=start_s)
+        for activation, run in zip(tried, runs, strict=True):
+            effect, verdict = compare(run, simulator.factual), verdicts[activation.change.label]
+            if verdict.status == "dormant":
+                continue
+            if effect.change == "slower" or effect.effect_m <= -EFFECT_M:
+                verdicts[verdict.label] = Verdict(
+                    verdict.label, "dormant", effect.effect_m, activation=activation
+                )
+            elif effect.change == "same":
+                verdicts[verdict.label] = replace(verdict, harmless=(*verdict.harmless, activation))
     if simulator.unexplained:
         verdicts |= {
             label: Verdict(label, "uncertain") for label in verdicts if _is_suspect(simulator, label)

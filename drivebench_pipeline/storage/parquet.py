@@ -49,14 +49,20 @@ def to_arrow(data: bytes, names: Sequence[str] | None = None) -> pa.Table:
 
 
 def decode(table: Table[R], data: bytes) -> list[R]:
-    return _adapter(table.row).validate_python(to_arrow(data).to_pylist())
+    return _adapter(table.row).validate_python(_todays_columns(table, data).to_pylist())
+
+
+def _todays_columns(table: Table[R], data: bytes) -> pa.Table:
+    """A file may have a column that has since been retired."""
+    rows = to_arrow(data)
+    return rows.select([name for name in rows.column_names if name in table.row.model_fields])
 
 
 class RowsBySample(Generic[R]):
     """A file whose rows are in the order of their samples. A sample's are decoded when they are asked for."""
 
     def __init__(self, table: Table[R], data: bytes) -> None:
-        self._adapter, self._rows = _adapter(table.row), to_arrow(data)
+        self._adapter, self._rows = _adapter(table.row), _todays_columns(table, data)
         self.spans: dict[tuple[str, str], tuple[int, int]] = {}
         """The first row of each sample, and how many it has."""
         start = 0

@@ -1,8 +1,9 @@
 import math
+from collections import Counter
 
 import pytest
 
-from drivebench_pipeline.construction.interventions import Trials
+from drivebench_pipeline.construction.interventions import Trials, has_trajectory
 from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.construction.unread_samples import UnreadSample
 from drivebench_pipeline.domain.geometry import into_frame
@@ -23,14 +24,24 @@ def simulate(sample, graph, changes):
     return result.rows[CF_TRAJECTORIES], result.problems
 
 
+def supposing(question_id, action):
+    [question, *_] = (q for item in built() for q in item.questions)
+    return question.model_copy(
+        update={"question_id": question_id, "intervention": Intervention(simulated=action)}
+    )
+
+
 @pytest.fixture(scope="module")
 def paths():
     found = []
     for item in built():
-        asked = [q for q in item.questions if q.intervention and q.intervention.trajectory_changes]
+        asked = list(filter(has_trajectory, item.questions))
         if asked:
-            rows, problems = simulate(item.sample, item.graph, {q.question_id: q.intervention for q in asked})
-            assert len(rows) + len(problems) == len(asked)
+            rows, problems = simulate(item.sample, item.graph, asked)
+            questions = {q.question_id: q for q in asked}
+            assert all(row.rung == questions[row.question_id].rung for row in rows)
+            assert set(Counter(questions[row.question_id].pair_id for row in rows).values()) <= {2}
+            assert problems or len(rows) == len(asked)
             found += [(item.sample.record, row) for row in rows]
     return found
 
@@ -39,8 +50,8 @@ def test_a_path_has_eight_points_in_the_frame_of_its_intervention(paths):
     assert {path.frame for _, path in paths} == {"T=0", "T=-1.5"}
     for record, path in paths:
         now = path.intervention.temporal_anchor == "t0"
-        assert (path.frame, path.rung) == (("T=0", 2) if now else ("T=-1.5", 3))
-        assert ("just now" if now else "1.5 s ago") in path.intervention.operation_detail
+        assert path.frame == ("T=0" if now else "T=-1.5")
+        assert (" now" if now else "1.5 seconds ago") in path.intervention.operation_detail
         assert tuple(point.t_s for point in path.waypoints) == FUTURE_TIMES_S
         start_mps = record.ego_speed_mps if now else record.history[1].speed_mps
         assert path.waypoints[0].x_m == pytest.approx(start_mps / 2, abs=2.0)
@@ -55,7 +66,9 @@ def test_removal_puts_the_ego_ahead_of_the_log_and_an_intrusion_behind(paths):
             logged = next(state for state in record.future if state.t_s == 2.5)
             logged_xy = into_frame((logged.x_m, logged.y_m), (origin.x_m, origin.y_m), origin.yaw_rad)
         lead_m = math.hypot(path.waypoints[-1].x_m, path.waypoints[-1].y_m) - math.hypot(*logged_xy)
-        if (name := path.intervention.simulated.name) != "brake":
+        if not path.intervention.trajectory_changes:
+            assert abs(lead_m) < 1
+        elif (name := path.intervention.simulated.name) != "brake":
             assert lead_m > 0 if name == "remove" else lead_m < 0
 
 
@@ -73,9 +86,7 @@ def test_a_path_that_hits_someone_is_left_out_with_a_warning():
     }
     sample = sample.model_copy(update={"agents": [walker.model_copy(update=place | states)]})
     action = SimulatedAction(name="enter_path", labels=[walker.label], frame="T=0")
-    rows, [problem] = simulate(
-        sample, graph, {"AB1": Intervention(simulated=action, trajectory_changes=True)}
-    )
+    rows, [problem] = simulate(sample, graph, [supposing("AB1", action)])
     assert (rows, problem.severity) == ([], "warning")
     assert "AB1" in problem.message and f"hits {walker.label}" in problem.message
 
@@ -90,12 +101,12 @@ def test_the_graph_in_use_supplies_the_light_that_an_intervention_turns_green():
     graph = item.graph.model_copy(update={"nodes": [light], "ego_edges": [edge]})
     green = SimulatedAction(name="remove", labels=["n1"], frame="T=0")
     assert Trials(item.sample, graph).change(green) == "faster"
-    rows, problems = simulate(item.sample, graph, {"CR1": Intervention(simulated=green)})
+    rows, problems = simulate(item.sample, graph, [supposing("CR1", green)])
     assert rows or "drivers_agree" in problems[0].message
 
 
 def test_the_stages_store_what_is_authored_and_do_nothing_twice(tmp_path):
-    drive = generate(2)
+    drive = generate(0)
     write_nuscenes([drive], tmp_path / "logs", images=False)
     write_project(tmp_path, sources={"it": {"kind": "nuscenes", "path": "logs"}})
     run_stages(tmp_path, STAGES)
@@ -113,7 +124,7 @@ def test_the_real_scenes_yield_questions_and_a_trajectory(tmp_path, shared_data)
     run_stages(tmp_path, STAGES)
     questions = stored(tmp_path, QA)
     assert {q.qa_type for q in questions} >= {"ladder", "distractor"}
-    assert any(q.qa_type == "ladder" and "the car directly ahead" in q.question for q in questions)
+    assert any(q.qa_type == "ladder" and q.marks[0].element_class == "car" for q in questions)
     assert {q.rung for q in questions} == {0, 1, 2, 3}
     assert {path.checks_passed for path in stored(tmp_path, CF_TRAJECTORIES)} == {True}
 

@@ -8,11 +8,9 @@ from pathlib import Path
 from drivebench_pipeline.construction.graphs import author_graph
 from drivebench_pipeline.construction.pruning import prune
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.domain import forms
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.naming import mentioned
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.records import Agent, Sample
+from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION
 from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
@@ -37,18 +35,15 @@ def built() -> list[Built]:
         samples = [sample for scene in read_all(source).values() for sample in scene.samples]
     graphs = [prune(author_graph(sample)) for sample in samples]
     return [
-        Built(sample, drives[graph.scene_id].truth[graph.sample_id], graph, author_questions(sample, graph))
+        Built(
+            sample,
+            drives[graph.scene_id].truth[graph.sample_id],
+            graph,
+            author_questions(sample, graph).questions,
+        )
         for sample, graph in zip(samples, graphs, strict=True)
     ]
 
 
 def built_questions() -> list[tuple[Built, Question]]:
     return [(item, question) for item in built() for question in item.questions]
-
-
-def claims_an_effect(question: Question) -> bool:
-    return question.correct_answer == forms.yes_or_no(True, forms.recognise(question.question).polarity)
-
-
-def named_in(item: Built, question: Question) -> dict[str, Agent]:
-    return mentioned(question.question, item.sample.agents)

@@ -8,10 +8,10 @@ from dataclasses import replace
 from drivebench_pipeline.audits.questions.masks import masked
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.observations import ObservedAgent
-from drivebench_pipeline.domain.records import SLOTS, Agent, Record
+from drivebench_pipeline.domain.records import REAR_CAMERA, REAR_PAIR, SLOTS, Agent, Record
 from drivebench_pipeline.domain.rows import SampleKey
 from drivebench_pipeline.models.answerer import Sight
-from drivebench_pipeline.models.frames import REAR_CAMERA, REAR_PAIR, Frames
+from drivebench_pipeline.models.frames import Frames
 from drivebench_pipeline.models.requests import Picture
 
 
@@ -31,7 +31,9 @@ def frozen(sight: Sight) -> Sight:
     """Each camera shows its latest frame under every caption, and nobody has moved."""
     in_order = sorted(sight.frames.pictures, key=lambda picture: SLOTS.index(str(picture.slot)))
     latest = {picture.camera: picture for picture in in_order}
-    pictures = (replace(latest[picture.camera], slot=picture.slot) for picture in sight.frames.pictures)
+    pictures = (
+        replace(latest[p.camera], slot=p.slot, only_marked=p.only_marked) for p in sight.frames.pictures
+    )
     return _showing(sight, pictures, map(_at_rest, sight.observation.agents))
 
 

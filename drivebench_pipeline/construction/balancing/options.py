@@ -20,8 +20,10 @@ _THE_ABOVE = re.compile(r"\bof the above\b", re.IGNORECASE)
 
 
 def shuffled(question: Question) -> Question:
-    """In an order that depends on the sample and the words, but not on the order given or on the key."""
-    if not question.options:
+    """In an order that depends on the sample and the words, but not on the order given or on the key.
+    Lettered boxes are dealt already.
+    """
+    if not question.options or question.marks:
         return question
     texts = [_THE_ABOVE.sub("of these", text) for text in question.option_texts]
     seed = question.sample_key, question.question

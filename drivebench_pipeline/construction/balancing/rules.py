@@ -2,34 +2,36 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 
 from drivebench_pipeline.construction.balancing.options import has_a_conspicuous_one, shuffled
 from drivebench_pipeline.domain.balance import DroppedQuestion, DropReason
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.questions import Question
 
-_GUESSABLE_PER_KEPT = 3
 _DETAILS: dict[DropReason, str] = {
     "rejected": "A reviewer rejected it.",
     "duplicate": "Another question of its sample reads the same.",
     "telling_options": "One option is over one and a half times as long as any other.",
-    "guessable": "Common sense suggests the answer, so only one in three of its kind is kept.",
-    "no_counterpart": "No question of its sample and category is left with the opposite answer.",
+    "no_counterpart": "No twin, nor other question of its category, is left with the opposite answer.",
 }
 
 
 def balance(
     candidates: Sequence[Question], rejected: Collection[str] = (), *, is_on: bool = True
 ) -> tuple[list[Question], list[DroppedQuestion]]:
-    """One sample's benchmark questions, and the rest. Those whose id is `rejected` go even if it is off."""
+    """One sample's benchmark questions, and the rest. Even if it is off, those whose id is `rejected` go,
+    and their marked twins with them.
+    """
     rules: dict[DropReason, Callable[[list[Question]], Iterable[Question]]] = {
         "rejected": lambda left: (question for question in left if question.question_id in rejected)
     }
     if is_on:
         rules["duplicate"] = _duplicates
-        rules["telling_options"] = lambda left: (q for q in left if has_a_conspicuous_one(q.option_texts))
-        rules["guessable"] = _thinned
-        rules["no_counterpart"] = _unmatched
+        rules["telling_options"] = lambda left: (
+            q for q in left if not q.marks and has_a_conspicuous_one(q.option_texts)
+        )
+    rules["no_counterpart"] = partial(_unmatched, also_unmarked=is_on)
     kept = sorted(candidates, key=lambda q: (stable_int(q.sample_key, q.question), q.question_id))
     dropped = []
     for reason, rule in rules.items():
@@ -48,17 +50,14 @@ def _duplicates(questions: list[Question]) -> Iterator[Question]:
         yield from same[len(keys) == 1 :]
 
 
-def _thinned(questions: list[Question]) -> list[Question]:
-    """A pair stays or goes as one, and the last of a sample stays."""
-    pairs = _grouped(questions, _pair)
-    draws = [stable_int(pair[0].sample_key, _pair(pair[0])) % _GUESSABLE_PER_KEPT for pair in pairs]
-    gone = [pair for pair, draw in zip(pairs, draws, strict=True) if draw and pair[0].is_guessable]
-    return [question for pair in gone[len(gone) == len(pairs) :] for question in pair]
-
-
-def _unmatched(questions: list[Question]) -> Iterator[Question]:
-    """What is over once each Yes has a No in its category. Written pairs are matched first."""
-    for category in _grouped((q for q in questions if q.answer_format == "binary"), lambda q: q.category):
+def _unmatched(questions: list[Question], *, also_unmarked: bool) -> Iterator[Question]:
+    """Marked questions without their twin; and of the others, what is over once each Yes has a No in its
+    category. Written pairs are matched first.
+    """
+    binary = [question for question in questions if question.answer_format == "binary"]
+    for twins in _grouped((question for question in binary if question.marks), _pair):
+        yield from _surplus(twins)
+    for category in _grouped((q for q in binary if also_unmarked and not q.marks), lambda q: q.category):
         pairs = _grouped(category, _pair)
         yield from _surplus([question for pair in pairs for question in _surplus(pair)])
 
@@ -73,6 +72,7 @@ def _pair(question: Question) -> Hashable:
 
 
 def _wording(question: Question) -> Hashable:
+    question = question.in_words()
     texts = (question.question, question.spatial_context or "", *sorted(question.option_texts))
     return tuple(" ".join(text.casefold().split()) for text in texts)
 

@@ -26,7 +26,7 @@ Job = tuple[list[Question], list[str]]
 
 class QaStage(BlockStage[Job]):
     name = "qa"
-    version = 2
+    version = 3
     reads = (QA_CANDIDATES,)
     writes = (QA, QA_DROPPED)
     unit_columns = SAMPLE_KEY

@@ -7,6 +7,7 @@ from drivebench_pipeline.domain.graph_rules import speed_band
 from drivebench_pipeline.domain.graphs import Motion
 from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.simulation.actions import Brake, EnterPath
+from drivebench_pipeline.simulation.activations import Activation
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
@@ -56,7 +57,7 @@ def mechanism(verdict: Verdict, body: Body, name: str) -> str:
     if verdict.shielded_by:
         return capitalised(f"{name} is in the ego's way, but something nearer holds the ego back first.")
     if verdict.activation:
-        return f"The ego would have to slow if {name} {_change(verdict, body)}."
+        return f"The ego would have to slow if {name} {_change(verdict.activation, body)}."
     if verdict.status == "triggering":
         since = "may still do" if verdict.may_linger else "no longer does"
         return capitalised(f"{name} held the ego back a moment ago, and {since}.")
@@ -98,7 +99,7 @@ def link(body: Body, name: str, held_name: str) -> str:
     return f"In the log, {held_name} slows or waits while {name} crosses close before it."
 
 
-def rejection(simulator: Simulator, agent: Agent) -> str:
+def rejection(simulator: Simulator, agent: Agent, verdict: Verdict) -> str:
     body = simulator.bodies[agent.label]
     if agent.label in simulator.conflicts:
         reason = "It is on the ego's path at some time, but never close enough to hold the ego back"
@@ -112,7 +113,9 @@ def rejection(simulator: Simulator, agent: Agent) -> str:
         reason = (
             f"It is {'parked' if state(agent, body) == 'Parked' else 'near the path,'} out of the ego's way"
         )
-    return f"{reason}. Removing it changes nothing, and no small plausible change makes it matter."
+    if changes := [_change(activation, body) for activation in verdict.harmless]:
+        return f"{reason}. Nothing would change within 4 s if it were gone, or {' or '.join(changes)}."
+    return f"{reason}. Removing it changes nothing."
 
 
 def _is_in_path(body: Body) -> NDArray[np.bool_]:
@@ -148,9 +151,11 @@ def _course(body: Body) -> str:
     return "keeps off the ego's path"
 
 
-def _change(verdict: Verdict, body: Body) -> str:
-    if isinstance(verdict.activation, EnterPath):
-        return f"{'pulled' if body.is_vehicle else 'stepped'} into its path"
-    if isinstance(verdict.activation, Brake):
-        return "braked hard" if body.is_vehicle else "stopped in its path"
+def _change(activation: Activation, body: Body) -> str:
+    change = activation.change
+    if isinstance(change, EnterPath):
+        move = f"{'pulled' if body.is_vehicle else 'stepped'} into the ego's path"
+        return f"had {move} 1.5 s ago" if activation.start_s else f"{move} now"
+    if isinstance(change, Brake):
+        return "braked hard" if body.is_vehicle else "stopped in the ego's path"
     return "sped up"

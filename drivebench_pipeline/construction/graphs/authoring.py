@@ -55,7 +55,7 @@ def author_graph(sample: Sample) -> Graph:
                 type=AGENT,
                 category=agents[verdict.label].category,
                 position_relative_to_ego=agent_words.position(agents[verdict.label], bodies[verdict.label]),
-                rejection_reason=agent_words.rejection(simulator, agents[verdict.label]),
+                rejection_reason=agent_words.rejection(simulator, agents[verdict.label], verdict),
             )
             for verdict in verdicts.having("distractor")
         ],

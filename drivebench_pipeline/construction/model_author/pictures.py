@@ -1,29 +1,25 @@
-"""The pictures that a model is shown of a sample.
+"""The annotated pictures that an authoring model is shown of a sample."""
 
-Each is named by a hash of what it is drawn from, and that name is what enters a request's key. So nothing is
-drawn until a request is sent, and another Pillow, or a deleted cache, never makes anyone pay again.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.marks import FROM_ABOVE
 from drivebench_pipeline.domain.records import SLOTS, Sample
 from drivebench_pipeline.models import inputs
+from drivebench_pipeline.models.drawn import cached_drawing
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps
 from drivebench_pipeline.models.hosted.pictures import picture_bytes
 from drivebench_pipeline.models.presets import Preset, View
 from drivebench_pipeline.models.requests import Picture, RequestError
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX, birds_eye_views
 from drivebench_pipeline.pictures.cameras import CameraView, camera_view
-from drivebench_pipeline.pictures.moments import SLOT_TIMES_S
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import FolderStore
 
 DRAWING_VERSION = 1
 """Raise it only when a model should see the new drawings: every request with a picture is then paid again."""
-BIRDS_EYE = "bev"
 LEGEND = (
     "In the pictures, each annotated road user has a box and its id: vehicles are peach, pedestrians green "
     "and two-wheelers yellow. Whatever has no box has no id. The views from above all have the same scale "
@@ -54,12 +50,7 @@ def block_pictures(
 
 def captioned(pictures: Sequence[Picture]) -> tuple[str | Picture, ...]:
     """The legend, then each picture after its caption."""
-    parts: list[str | Picture] = [LEGEND] if pictures else []
-    for picture in pictures:
-        seconds_ago = -SLOT_TIMES_S[str(picture.slot)]
-        from_above = f"From above, {f'{seconds_ago:g} s ago' if seconds_ago else 'now'}:", picture
-        parts += from_above if picture.camera == BIRDS_EYE else inputs.captioned((picture,))
-    return tuple(parts)
+    return (LEGEND, *inputs.captioned(pictures)) if pictures else ()
 
 
 def _annotated(store: FolderStore, sample: Sample, frames: Frames, slots: Sequence[str]) -> Frames:
@@ -73,7 +64,7 @@ def _annotated(store: FolderStore, sample: Sample, frames: Frames, slots: Sequen
             pictures.append(_camera(store, frame, view) if view else frame)
         above = views[slot]
         name = fingerprint(DRAWING_VERSION, replace(above, areas=[], lines=[]), map_hash)
-        pictures.append(_kept(store, name, "png", above.draw, (SIDE_PX, SIDE_PX), slot, BIRDS_EYE))
+        pictures.append(cached_drawing(store, name, "png", above.draw, (SIDE_PX, SIDE_PX), slot, FROM_ABOVE))
     return Frames(tuple(pictures))
 
 
@@ -87,23 +78,4 @@ def _camera(store: FolderStore, frame: Picture, view: CameraView) -> Picture:
             ) from None
 
     name = fingerprint(DRAWING_VERSION, frame.sha256, view)
-    return _kept(store, name, "jpg", draw, view.size_px, frame.slot, frame.camera)
-
-
-def _kept(
-    store: FolderStore,
-    name: str,
-    suffix: str,
-    draw: Callable[[], bytes],
-    size_px: tuple[int, int],
-    slot: str | None,
-    camera: str | None,
-) -> Picture:
-    key = f"pictures/{name[:2]}/{name}.{suffix}"
-
-    def kept_or_drawn() -> bytes:
-        if not (data := store.get(key)):
-            store.put(key, data := draw())
-        return data
-
-    return Picture(store.local_path(key), name, size_px, slot, camera, kept_or_drawn)
+    return cached_drawing(store, name, "jpg", draw, view.size_px, frame.slot, frame.camera)

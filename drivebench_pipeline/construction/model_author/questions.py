@@ -1,4 +1,4 @@
-"""Questions written by a model: one request for each set that a sample's graph supports."""
+"""A model author's questions: one request for each set that a graph supports, beside the marked twins."""
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,11 +7,12 @@ from functools import partial
 
 from drivebench_pipeline.construction.candidates import samples_to_ask
 from drivebench_pipeline.construction.model_author.drafts import Draft, QuestionsReply
+from drivebench_pipeline.construction.model_author.experiments import trials_for
 from drivebench_pipeline.construction.model_author.question_checks import QuestionsReader
 from drivebench_pipeline.construction.model_author.question_rows import QuestionWriter
 from drivebench_pipeline.construction.model_author.replies import schema_of
 from drivebench_pipeline.construction.model_author.results import result_of
-from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, show, stop_lines
+from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, show
 from drivebench_pipeline.construction.model_author.stage import (
     ModelAuthorStage,
     Work,
@@ -21,6 +22,7 @@ from drivebench_pipeline.construction.model_author.stage import (
 )
 from drivebench_pipeline.construction.model_author.standings import Standings
 from drivebench_pipeline.construction.model_author.structured import Errand, Outcome
+from drivebench_pipeline.construction.questions.authoring import Authored, author_questions
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.naming import unambiguous_names
 from drivebench_pipeline.domain.question_categories import MOST_PER_ELEMENT, Category
@@ -63,7 +65,11 @@ class ModelQuestions(ModelAuthorStage[_Job]):
         for sample, graph in chosen:
             shown, standings = all_shown[graph.sample_key], Standings(graph)
             job = _Job(sample, standings, shown, _brief(project, sample, standings))
-            own = {"sample": sample, "graph": [job.brief, stop_lines(graph)]}
+            own = {
+                "sample": sample,
+                "graph": [job.brief, graph.nodes],
+                "cameras": project.config.questions.cameras,
+            }
             yield Unit(graph.sample_key, {**shown.made_from, **common, **own}, job)
 
     def work(self, project: Project, partition: Partition, unit: Unit[_Job]) -> Work[list[Draft]] | Result:
@@ -77,17 +83,29 @@ class ModelQuestions(ModelAuthorStage[_Job]):
             )
             for kind, request in requests.items()
         }
-        return Work(errands, partial(_result, unit, author_name(project, partition)))
+        return Work(errands, partial(_result, unit, author_name(project, partition), _twins(project, job)))
 
 
-def _result(unit: Unit[_Job], author: str, sets: Mapping[str, Outcome[list[Draft]]]) -> Result | Deferral:
+def _twins(project: Project, job: _Job) -> Authored:
+    """The simulator's questions on the model's graph. A log too short to fit a driver to has none."""
+    if trials_for(job.sample, job.standings.graph) is None:
+        return Authored([], [])
+    return author_questions(job.sample, job.standings.graph, project.config.questions.cameras)
+
+
+def _result(
+    unit: Unit[_Job], author: str, twins: Authored, sets: Mapping[str, Outcome[list[Draft]]]
+) -> Result | Deferral:
     writer = QuestionWriter(unit.payload.sample, unit.payload.standings, author)
     for outcome in sets.values():
         writer.add_set(outcome.value or [], outcome.keys)
     empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
     empty += [] if sets else ["Its graph holds nothing to ask about, so it gets no questions."]
-    notes = [unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty])]
-    return result_of(unit, sets, {QA_CANDIDATES: [row for _, row in sorted(writer.questions.items())]}, notes)
+    notes = [
+        unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty, *twins.warnings])
+    ]
+    written = [row for _, row in sorted(writer.questions.items())]
+    return result_of(unit, sets, {QA_CANDIDATES: [*written, *twins.questions]}, notes)
 
 
 def _brief(project: Project, sample: Sample, standings: Standings) -> str:

@@ -8,13 +8,13 @@ from drivebench_pipeline.config.hosted import HostedModel
 from drivebench_pipeline.config.kinds import AskedModel
 from drivebench_pipeline.construction.model_author import state_words
 from drivebench_pipeline.construction.model_author.pictures import (
-    BIRDS_EYE,
     block_pictures,
     captioned,
     pictures_signature,
 )
 from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT
 from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.marks import FROM_ABOVE
 from drivebench_pipeline.domain.records import SLOTS, Sample
 from drivebench_pipeline.models.asking import identity
 from drivebench_pipeline.models.frames import Frames
@@ -75,7 +75,7 @@ def show(
     for sample in samples:
         found = frames[sample.record.sample_key]
         found = Frames(_within(found.pictures, *limits), found.fault) if limits else found
-        has_cameras = any(picture.camera != BIRDS_EYE for picture in found.pictures)
+        has_cameras = any(picture.camera != FROM_ABOVE for picture in found.pictures)
         state = render(
             project,
             _SCENE_PROMPT,
@@ -126,7 +126,7 @@ def _within(pictures: tuple[Picture, ...], most: int, longest_px: int) -> tuple[
 
     def expendability(picture: Picture) -> tuple[bool, int, int]:
         age, camera = SLOTS[::-1].index(str(picture.slot)), str(picture.camera)
-        return age > 0, 0 if camera in ("cam_front", BIRDS_EYE) else 1 + ("back" in camera), age
+        return age > 0, 0 if camera in ("cam_front", FROM_ABOVE) else 1 + ("back" in camera), age
 
     kept = sorted(pictures, key=expendability)[:most]
     return tuple(_scaled(picture, longest_px) for picture in pictures if picture in kept)

@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from drivebench_pipeline.construction.interventions import ANCHORS, simulated_path, why_left_out
+from drivebench_pipeline.construction.interventions import (
+    ANCHORS,
+    has_trajectory,
+    simulated_path,
+    sound_paths,
+    why_left_out,
+)
 from drivebench_pipeline.construction.model_author.experiments import trials_for
 from drivebench_pipeline.construction.model_author.measurements import Measurements, measurements
 from drivebench_pipeline.construction.model_author.path_replies import PathReader, PathReply
@@ -56,11 +62,7 @@ class ModelTrajectories(ModelAuthorStage[_Job]):
 
     def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
         graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
-        questions = by_sample(
-            question
-            for question in project.lake.read(QA, partition)
-            if question.intervention and question.intervention.trajectory_changes
-        )
+        questions = by_sample(filter(has_trajectory, project.lake.read(QA, partition)))
         wanted = questions.keys() & graphs.keys()
         samples = [
             sample for sample in read_samples(project, partition) if sample.record.sample_key in wanted
@@ -90,7 +92,7 @@ class ModelTrajectories(ModelAuthorStage[_Job]):
             if trials is None or (scene := measurements(job.sample, frame)) is None:
                 problems.append(without_a_path(question, "the log is too short to check one against"))
             elif change.simulated:
-                paths.append(simulated_path(trials, question.question_id, change))
+                paths.append(simulated_path(trials, question))
             elif job.shown.fault:
                 problems.append(unit.problem("error", job.shown.fault))
             elif len(errands) >= MOST_WRITTEN:
@@ -102,7 +104,7 @@ class ModelTrajectories(ModelAuthorStage[_Job]):
                 request = _request(project, job, question, frame, scene)
                 errands[f"the path of {question.question_id}"] = Errand(request, reader)
         problems += [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
-        sound = [path for path in paths if path.checks_passed]
+        sound = sound_paths(paths, job.questions)
         return Work(
             errands, lambda found: result_of(unit, found, {CF_TRAJECTORIES: sound + signed(found)}, problems)
         )

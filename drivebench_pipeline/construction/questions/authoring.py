@@ -1,156 +1,230 @@
-"""A sample's questions."""
+"""A sample's questions, as marked twins and as choices among lettered boxes."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from drivebench_pipeline.construction.balancing.options import shuffled
+from drivebench_pipeline.config.questions import MARKED_CAMERAS
 from drivebench_pipeline.construction.interventions import ANCHORS, Trials
-from drivebench_pipeline.construction.questions.choosing import choose
-from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
-from drivebench_pipeline.construction.questions.items import Item
-from drivebench_pipeline.construction.questions.reasoning import explain, explain_choice, in_words
-from drivebench_pipeline.construction.questions.subjects import Subject, subjects_of
-from drivebench_pipeline.construction.questions.topics import topics_of
-from drivebench_pipeline.domain import forms
+from drivebench_pipeline.construction.questions.choosing import Case, Item, choose, shared_camera
+from drivebench_pipeline.construction.questions.experiments import Experiments
+from drivebench_pipeline.construction.questions.subjects import Subject, added_nodes, subjects_of
 from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.graph_rules import SUSTAINING
 from drivebench_pipeline.domain.graphs import SIMULATOR, Graph
-from drivebench_pipeline.domain.question_categories import difficulty_of
-from drivebench_pipeline.domain.questions import (
-    LETTERS,
-    Intervention,
-    Question,
-    SimulatedAction,
-    future_hints,
-)
+from drivebench_pipeline.domain.marks import BLUE, NONE_OPTION, RED, Mark, box_option
+from drivebench_pipeline.domain.naming import as_driver_says
+from drivebench_pipeline.domain.question_categories import BY_NAME, Category, difficulty_of
+from drivebench_pipeline.domain.questions import LETTERS, Intervention, Question, future_hints
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.subgraphs import subgraphs_of
+from drivebench_pipeline.simulation.conflicts import NEVER_S
+from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 
 MOST_TRAJECTORIES = 4
+GRAPH_AUTHOR = "graph"
 _ID_DIGITS = 8
 _OPERATIONS = {"remove": "remove", "keep_only": "remove", "enter_path": "activate"}
 
 
-def author_questions(sample: Sample, graph: Graph) -> list[Question]:
-    subjects = subjects_of(sample, graph)
-    if not subjects:
-        return []
-    experiments = Experiments(Trials(sample, graph), graph, subjects)
-    writer = _Writer(sample, experiments)
-    items = choose(topics_of(graph, experiments), experiments, graph.sample_key)
+@dataclass(frozen=True)
+class Authored:
+    questions: list[Question]
+    warnings: list[str]
+    """What kept a signal or obstacle from being asked about, or others because of it."""
+
+
+def author_questions(sample: Sample, graph: Graph, cameras: Collection[str] = MARKED_CAMERAS) -> Authored:
+    experiments = Experiments(Trials(sample, graph), graph)
+    subjects = subjects_of(experiments.simulator, graph, cameras)
+    writer = _Writer(sample, graph, experiments, subjects)
+    items = choose(subjects, experiments, graph.sample_key)
     questions = [question for item in items for question in writer.questions(item)]
-    return sorted(questions, key=lambda question: question.question_id)
+    questions.sort(key=lambda question: question.question_id)
+    return Authored(questions, list(_warnings(sample, graph, experiments, subjects, questions)))
+
+
+def _warnings(
+    sample: Sample, graph: Graph, experiments: Experiments, subjects: list[Subject], questions: list[Question]
+) -> Iterator[str]:
+    active = {edge.source for edge in graph.ego_edges if edge.active}
+    asked = {mark.element for question in questions for mark in question.marks}
+    for name in (node.id for node in added_nodes(sample, graph) if node.id in active - asked):
+        if any(subject.label == name for subject in subjects):
+            yield f"{name} gets no question, since nothing else in view can serve as its twin."
+        else:
+            yield f"{name} gets no question, since it cannot be marked. Set its box or its stop line."
+    for name in experiments.unplaced_causes:
+        yield (
+            f"Nobody knows where {name} holds the ego, so no question says that the ego would be faster "
+            "without a road user who crosses its path. Set its stop line."
+        )
 
 
 class _Writer:
-    def __init__(self, sample: Sample, experiments: Experiments) -> None:
-        self._record, self._experiments = sample.record, experiments
-        self._with_paths: list[SimulatedAction] = []
-        self._contrasts: Counter[frozenset[str]] = Counter()
+    def __init__(
+        self, sample: Sample, graph: Graph, experiments: Experiments, subjects: list[Subject]
+    ) -> None:
+        self._record, self._trials, self._subgraphs = sample.record, experiments.trials, subgraphs_of(graph)
+        self._causes = [subject for subject in subjects if subject.status == SUSTAINING]
+        self._n_trajectories = 0
 
-    def questions(self, item: Item) -> Iterator[Question]:
-        """A hash decides the order of the names, and whether an effect or its absence is asked for."""
-        topic = item.topic
-        named = [topic.subject, *filter(None, [item.partner])]
-        seed = self._record.sample_key, topic.form.name, sorted(subject.identity for subject in named)
-        seen = tuple(s.name for s in sorted(named, key=lambda s: stable_int(seed, s.identity)))
-        polarity = self._polarity(item, seed)
-        if item.kind == "choice":
-            yield self._choice(item, named, topic.form.text(seen=seen, polarity=polarity), polarity)
-            return
-        pair_id = "/".join([*self._record.sample_key, self._id(item, seed)])
-        for number, finding in enumerate(item.findings):
-            about = [finding.subject, *filter(None, [finding.other])]
-            if item.kind == "contrast":
-                text = topic.form.text(item.pointers[number], forms.THE_OTHER, seen=seen, polarity=polarity)
-            else:
-                polarity += number if item.kind == "mirrored" else 0
-                text = finding.form.text(*(subject.name for subject in about), polarity=polarity)
-            answer = forms.yes_or_no(finding.has_effect, polarity)
-            yield Question(
-                **self._common(item, text, about, finding),
-                answer_format="binary",
-                correct_answer=answer,
-                accepted_answers=[answer],
-                pair_id=pair_id,
-                reasoning=explain(finding, self._experiments),
+    def questions(self, item: Item) -> list[Question]:
+        return [self._choice(item)] if item.type.none_category else self._twins(item)
+
+    def _twins(self, item: Item) -> list[Question]:
+        kind, everyone = item.type, [subject for case in item.cases for subject in case.subjects]
+        category, noun = BY_NAME[kind.category], _noun(everyone)
+        has_paths = self._has_paths(item)
+        self._n_trajectories += len(item.cases) if has_paths else 0
+        pair_id = "/".join([*self._record.sample_key, self._id(category, kind.wording, everyone)])
+        questions = []
+        for case in item.cases:
+            answer, marks = "Yes" if case.finding.answer else "No", _marks(case.subjects, (RED, BLUE))
+            outcome = self._outcome(item, case)
+            situations = [self._situation(subject) for subject in case.subjects if subject.agent]
+            questions.append(
+                Question(
+                    **self._common(item, category, case.subjects, marks),
+                    question=_with_marks(kind.wording, noun),
+                    question_in_words=_in_words(kind.wording, marks),
+                    answer_format="binary",
+                    correct_answer=answer,
+                    accepted_answers=[answer],
+                    pair_id=pair_id,
+                    reasoning=as_driver_says([*situations, outcome, *self._true_causes(case)]),
+                    intervention=self._intervention(item, case, noun, marks, has_paths),
+                )
             )
+        return questions
 
-    def _polarity(self, item: Item, seed: object) -> int:
-        form = item.topic.form
-        if item.kind == "contrast":  # Opposite pointers take turns at Yes, which leaves less to luck.
-            axis = frozenset(item.pointers)
-            self._contrasts[axis] += 1
-            turn = stable_int(self._record.sample_key, axis) + self._contrasts[axis]
-            return (turn + (item.where_it_matters == min(axis))) % 2
-        allowed = {"choice": range(len(form.texts)), "mirrored": form.mirrors}.get(item.kind, range(2))
-        return allowed[stable_int(seed, "polarity") % len(allowed)]
-
-    def _choice(self, item: Item, named: list[Subject], text: str, polarity: int) -> Question:
-        options, lookalike = item.topic.form.options, None
-        if item.topic.form is forms.RELATION:
-            key = item.relation or ""
-        else:
-            closer, farther = (s in item.holds_of for s in sorted(named, key=lambda s: s.distance_m))
-            key = forms.claims_right((closer, farther), polarity)
-            lookalike = forms.claims_right((farther, closer), polarity)
-        tags = {lookalike: "mis_visual", key: "correct"}
-        letter = LETTERS[options.index(key)]
-        question = Question(
-            **self._common(item, text, named, item.findings[0]),
+    def _choice(self, item: Item) -> Question:
+        kind, subjects = item.type, [case.subjects[0] for case in item.cases]
+        marks, letters = _marks(subjects, LETTERS), LETTERS[: len(subjects) + 1]
+        right = next((place for place, case in enumerate(item.cases) if case.finding.answer), len(subjects))
+        category = BY_NAME[str(kind.none_category if right == len(subjects) else kind.category)]
+        texts = [*map(box_option, letters[:-1]), NONE_OPTION]
+        key_first = sorted(item.cases, key=lambda case: not case.finding.answer)
+        return Question(
+            **self._common(item, category, [case.subjects[0] for case in key_first], marks),
+            question=kind.wording.format(red=f"the marked {_noun(subjects)}s"),
+            question_in_words=kind.wording.format(red="these"),
             answer_format="mcq",
-            options=[f"{LETTERS[n]}) {option}" for n, option in enumerate(options)],
-            option_tags=[tags.get(option, "mis_causal") for option in options],
-            correct_answer=letter,
-            accepted_answers=[letter],
-            reasoning=explain_choice(item, self._experiments),
+            options=[f"{letter}) {text}" for letter, text in zip(letters, texts, strict=True)],
+            option_tags=["correct" if place == right else "mis_visual" for place in range(len(letters))],
+            correct_answer=letters[right],
+            accepted_answers=[letters[right]],
+            reasoning=as_driver_says(self._outcome(item, case) for case in key_first),
         )
-        return shuffled(question)
 
-    def _common(self, item: Item, text: str, about: list[Subject], finding: Finding) -> dict[str, Any]:
-        category, subgraph = item.topic.category, item.topic.subgraph
+    def _common(
+        self, item: Item, category: Category, about: Sequence[Subject], marks: list[Mark]
+    ) -> dict[str, Any]:
+        """Twins share their subgraph and difficulty, which are those of the Yes."""
+        yes = {s.label for case in item.cases if case.finding.answer for s in case.subjects}
+        fitting = (s for s in self._subgraphs if s.structure in category.structures and set(s.members) == yes)
+        subgraph = next(fitting, None)
         structure = subgraph.structure if subgraph else None
+        is_claim = item.type.experiment is Experiments.as_the_graph_says
         return {
             "scene_id": self._record.scene_id,
             "sample_id": self._record.sample_id,
-            "question_id": self._id(item, self._record.sample_key, text),
+            "question_id": self._id(category, item.type.wording, about),
             "qa_type": category.qa_type,
             "rung": category.rung,
             "category": category.code,
             "subtype": category.subtype,
-            "question": text,
-            "author": SIMULATOR,
+            "marks": marks,
+            "author": GRAPH_AUTHOR if is_claim else SIMULATOR,
             "difficulty": difficulty_of(category.rung, structure, needs_geometry=category.code == "AB"),
             "graph_structure": structure,
             "subgraph_id": subgraph.subgraph_id if subgraph else None,
             "causal_status": about[0].status,
             "referenced_elements": [subject.label for subject in about],
-            "intervention": self._intervention(
-                finding, finding.form.has_trajectory and item.kind != "choice"
-            ),
-            "is_guessable": item.is_guessable,
             "reveals_future": future_hints(self._record.nav_command),
         }
 
-    @staticmethod
-    def _id(item: Item, *seed: object) -> str:
-        return f"{item.topic.category.code}{stable_int(*seed) % 10**_ID_DIGITS:0{_ID_DIGITS}d}"
+    def _id(self, category: Category, wording: str, about: Sequence[Subject]) -> str:
+        number = stable_int(self._record.sample_key, wording, [subject.identity for subject in about])
+        return f"{category.code}{number % 10**_ID_DIGITS:0{_ID_DIGITS}d}"
 
-    def _intervention(self, finding: Finding, is_stated: bool) -> Intervention:
-        action, trials = finding.action, self._experiments.trials
-        changes_path = None
-        if is_stated and action not in self._with_paths and len(self._with_paths) < MOST_TRAJECTORIES:
-            changes_path = trials.changes_path(action)
-            self._with_paths += [action] if changes_path else []
-        is_controlled = finding.form in (forms.CONTROLLED, forms.BYPASS)
+    def _has_paths(self, item: Item) -> bool:
+        """Both twins get a trajectory or neither, so that being asked for one does not tell the answer."""
+        if item.type.premise is None or self._n_trajectories + len(item.cases) > MOST_TRAJECTORIES:
+            return False
+        findings = [case.finding for case in item.cases]
+        return all(f.action and self._trials.changes_path(f.action) is f.answer for f in findings)
+
+    def _intervention(
+        self, item: Item, case: Case, noun: str, marks: list[Mark], has_path: bool
+    ) -> Intervention | None:
+        """Only a question that supposes a change has one."""
+        action, premise = case.finding.action, item.type.premise
+        if action is None or BY_NAME[item.type.category].rung < 2:
+            return None
+        others = [subject.label for subject in case.subjects[1:] if subject.label not in action.labels]
+        target = next(subject for subject in case.subjects if subject.label == action.labels[0])
         return Intervention(
-            target_entity_id=action.labels[0],
-            target_entity_type="agent",
+            target_entity_id=target.label,
+            target_entity_type="agent" if target.agent else "infrastructure",
             operation=_OPERATIONS.get(action.name, "state_change"),
-            operation_detail=in_words(finding),
+            operation_detail=premise and _with_marks(f"{premise}.", noun),
+            detail_in_words=premise and _in_words(f"{premise}.", marks),
             evaluation_mode="planner",
             temporal_anchor=ANCHORS[action.frame],
-            frozen_entities=[finding.other.label] if finding.other and is_controlled else [],
-            propagated_descendants=list(trials.freed(action)),
-            trajectory_changes=changes_path,
+            frozen_entities=others if action.name == "remove" and not action.passes_on else [],
+            propagated_descendants=list(self._trials.freed(action)),
+            trajectory_changes=case.finding.answer if has_path else None,
             simulated=action,
         )
+
+    def _outcome(self, item: Item, case: Case) -> str:
+        template = item.type.if_yes if case.finding.answer else item.type.if_no
+        names = dict(zip((RED, BLUE), (s.best_mark.in_words for s in case.subjects), strict=False))
+        if len(names) == 1 and case.subjects[0].agent and not item.type.none_category:
+            names[RED] = "that road user"  # The sentence before has named it.
+        return template.format(**names, m=f"{case.finding.figure:.0f} m")
+
+    def _situation(self, subject: Subject) -> str:
+        simulator, name = self._trials.simulator, subject.best_mark.in_words
+        conflict = simulator.conflicts.get(subject.label)
+        is_still = simulator.bodies[subject.label].speed_mps[NOW] < STANDING_MPS
+        if conflict is None:
+            return f"{name} is {'standing' if is_still else 'moving'} clear of my path"
+        if conflict.until_s[NOW] == 0:
+            return f"{name} is {'standing' if is_still else 'moving'} in my path"
+        if conflict.until_s[NOW] < NEVER_S:
+            return f"{name} is about to enter my path"
+        return f"{name} has just left my path"
+
+    def _true_causes(self, case: Case) -> list[str]:
+        """What does hold the ego back, where the subjects do not."""
+        if not self._causes or not all(subject.is_idle for subject in case.subjects):
+            return []
+        return [f"I am held back by {' and '.join(cause.best_mark.in_words for cause in self._causes)}"]
+
+
+def _noun(subjects: Sequence[Subject]) -> str:
+    return "road user" if all(subject.agent for subject in subjects) else "object"
+
+
+def _marks(subjects: Sequence[Subject], tags: Sequence[str]) -> list[Mark]:
+    camera = str(shared_camera(subjects))
+    return [s.marks[camera].model_copy(update={"tag": tag}) for s, tag in zip(subjects, tags, strict=False)]
+
+
+def _with_marks(text: str, noun: str) -> str:
+    if "{blue}" not in text:
+        return _capitalised(text.format(red=f"the marked {noun}"))
+    first, second = sorted((RED, BLUE), key=lambda colour: text.index(f"{{{colour}}}"))
+    how = "in the {} box" if noun == "road user" else "marked in {}"
+    names = {first: f"the {noun} {how.format(first)}", second: f"the one {how.format(second)}"}
+    return _capitalised(text.format(**names))
+
+
+def _in_words(text: str, marks: list[Mark]) -> str:
+    return _capitalised(text.format(**{mark.tag: mark.in_words for mark in marks}))
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -1,133 +1,245 @@
-"""What the simulator says about each thing that could be asked. Where in doubt, it says nothing."""
+"""The experiments that give questions their keys. Each returns a finding, or None where it is in doubt."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from math import copysign
 
-from drivebench_pipeline.construction.interventions import HALF_A_LANE_M, Trials
-from drivebench_pipeline.construction.questions.premises import is_close_shave, makes_sense
+import numpy as np
+
+from drivebench_pipeline.construction.interventions import START_S, Trials
 from drivebench_pipeline.construction.questions.subjects import Subject
-from drivebench_pipeline.domain import forms
-from drivebench_pipeline.domain.forms import Form
-from drivebench_pipeline.domain.graph_rules import DORMANT, INDIRECT, SUSTAINING
-from drivebench_pipeline.domain.graphs import AFFECTS, Graph
-from drivebench_pipeline.domain.questions import SimulatedAction
-from drivebench_pipeline.simulation.ego import NOW
+from drivebench_pipeline.domain.geometry import Floats, box_corners
+from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
+from drivebench_pipeline.domain.sight import MOVING_MPS, STILL_MPS
+from drivebench_pipeline.simulation import chains
+from drivebench_pipeline.simulation.activations import could_enter
+from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
 
 _AS_LITTLE_AS = 0.75
-"""People picture half a lane differently, so an effect must also come from this share of it."""
-_HARMLESS = ("GRANTS_PROCEED", "DEGRADES")
-_BATCHED = (forms.GONE, forms.HAD_GONE, forms.ENTERS, forms.HAD_ENTERED, forms.STOPS, forms.ALONE, forms.VEER)
+"""People picture a lane's width differently, so an effect must also come from this share of it."""
+_MISJUDGED, _MISJUDGED_M = 1.25, 1.0
+"""A gap must differ by this factor, and this much more, from the one at which the answer turns."""
+_HARMLESS = ("GRANTS_PROCEED", "DEGRADES", "CONSTRAINS_LATERAL")
+_CLOSE_SHAVE_M, _CLOSE_AHEAD_M, _CLOSE_AHEAD_S = 1.2, 8.0, 2.5
+_WELL_INSIDE_M, _PATH_IN_SIGHT_M = 0.3, 40.0
+_ROADSIDE_M = 20.0
+_UNDER_WAY_MPS = 2.0
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A Yes/No question with a firm answer, before it is worded."""
-
-    form: Form
-    subject: Subject
-    other: Subject | None
-    """Given only if the form names it."""
-    action: SimulatedAction
-    change: Direction
-
-    @property
-    def has_effect(self) -> bool:
-        return self.change != "same"
+    answer: bool
+    action: SimulatedAction | None = None
+    """What was simulated, if anything."""
+    figure: float = 0.0
+    """The distance behind the answer, for its explanation."""
 
 
 class Experiments:
-    """A key always comes from a run. The graph can only veto it, as it does when a reviewer disagrees."""
+    """One sample's. A key must be knowable at T=0, so each is found twice: with the other road users as
+    logged, and with them carrying on as their past suggests.
+    """
 
-    def __init__(self, trials: Trials, graph: Graph, subjects: Sequence[Subject]) -> None:
-        self.trials = trials
-        self.find = cache(self._find)
-        self._causes = {e.source for e in graph.ego_edges if e.active and e.effect_type not in _HARMLESS}
-        self._held_up = {edge.target for edge in graph.inter_node_edges if edge.relation == AFFECTS}
-        self._sees_every_cause = self._causes <= trials.simulator.bodies.keys()
-        trials.run_together(
-            self._action(form, subject)
-            for subject in subjects
-            for form in _BATCHED
-            if form.action == "remove" or makes_sense(form, subject, trials.simulator)
-        )
-        self.subjects = [subject for subject in subjects if self._bears_out(subject)]
-        """Those whose status in the graph the simulator shares."""
+    def __init__(self, trials: Trials, graph: Graph) -> None:
+        self.trials, self.simulator = trials, trials.simulator
+        self._speed_mps = self.simulator.sample.record.ego_speed_mps or 0.0
+        self._worlds = trials, trials.carried_on()
+        causes = {e.source for e in graph.ego_edges if e.active and e.effect_type not in _HARMLESS}
+        self.unplaced_causes = sorted(causes - self.simulator.bodies.keys())
+        """Signals and obstacles that hold the ego back at a place that nobody knows."""
 
-    def _find(self, form: Form, subject: Subject, other: Subject | None = None) -> Finding | None:
-        if not makes_sense(form, subject, self.trials.simulator):
+    def removed(self, red: Subject, frame: Frame = "T=0") -> Finding | None:
+        """Whether the ego is faster without it. Whoever it holds up drives on."""
+        return self._frees(red, self._removal([red], frame))
+
+    def removed_together(self, red: Subject, blue: Subject, frame: Frame) -> Finding | None:
+        return self._frees(red, self._removal([red, blue], frame))
+
+    def removed_directly(self, red: Subject, frame: Frame) -> Finding | None:
+        """Whether the ego is faster without it while everyone else moves as before."""
+        return self._frees(red, _action("remove", red, frame))
+
+    def ignored(self, red: Subject, blue: Subject, frame: Frame) -> Finding | None:
+        """Whether the ego is faster if the second drives as though the first were gone."""
+        held = self.holds_up(red, blue)
+        return self._frees(blue, _action("let_by", red, frame)) if held and held.answer else held
+
+    def holds_up(self, red: Subject, blue: Subject) -> Finding | None:
+        """Whether the second would have got further without the first."""
+        action = _action("let_by", red, "T=-1.5")
+        if red.label not in self.simulator.bodies or any(w.plan(action) is None for w in self._worlds):
             return None
-        other = other if form.names_other else None
-        change = self._change(form, subject, other)
-        action = (
-            self._action(form, other)
-            if other and form.other == "is_gone"
-            else self._action(form, subject, other)
+        gains_m = [world.freed(action).get(blue.label, 0.0) for world in self._worlds]
+        return _firm(min(gains_m) >= EFFECT_M, max(gains_m) == 0, gains_m[0])
+
+    def exposed(self, red: Subject, blue: Subject) -> Finding | None:
+        """Whether the first holds the ego back once the second is gone."""
+        if not {red.label, blue.label} <= self.simulator.bodies.keys():
+            return None
+        return self._outcome("slower", _action("remove", blue), self._removal([red, blue], "T=0"))
+
+    def confounds(self, red: Subject, blue: Subject) -> Finding | None:
+        """Whether the first holds up the second, and would hold the ego back without it."""
+        held = self.holds_up(red, blue)
+        return self.exposed(red, blue) if held and held.answer else held
+
+    def set_off_together(self, red: Subject, blue: Subject) -> Finding | None:
+        if red.agent is None or blue.agent is None:
+            return None
+        scenes = [world.simulator.bodies for world in self._worlds]
+        together = [chains.set_off_together(bodies[red.label], bodies[blue.label]) for bodies in scenes]
+        return _firm(all(together), not any(together))
+
+    def alone(self, red: Subject) -> Finding | None:
+        """Whether it holds the ego back on an otherwise empty road."""
+        if red.agent is None or self.unplaced_causes:
+            return None
+        return self._outcome("slower", _action("keep_only", red), _NOBODY)
+
+    def enters(self, red: Subject, frame: Frame = "T=0") -> Finding | None:
+        """Whether the ego is slower if it starts to move into the ego's lane."""
+        if red.agent is None or not could_enter(self._body(red), red.agent, step_of(START_S[frame])):
+            return None
+        return self._slows(red, _action("enter_path", red, frame))
+
+    def brakes(self, red: Subject) -> Finding | None:
+        """Whether the ego is slower if this vehicle brakes to a stop."""
+        if red.agent is None or not (body := self._body(red)).is_vehicle or self._gap_m(body) < 0:
+            return None
+        is_moving = min(red.agent.speed_mps or 0, body.speed_mps[NOW]) >= _UNDER_WAY_MPS
+        return self._slows(red, _action("brake", red)) if is_moving else None
+
+    def veered_at(self, red: Subject, by_m: float) -> Finding | None:
+        """Whether it holds back an ego that moves this far towards it."""
+        if red.agent is None or not could_enter(self._body(red), red.agent, NOW):
+            return None
+        offset_m = copysign(by_m, self._body(red).left_m[NOW])
+        whole, less = (
+            _action("veer", red).model_copy(update={"offset_m": share * offset_m})
+            for share in (1, _AS_LITTLE_AS)
         )
-        finding = Finding(form, subject, other, action, change)
-        return finding if change != "uncertain" and self._is_firm(finding) else None
+        found = self._slows(red, whole, _NOBODY)
+        is_firm = found and (not found.answer or self._change(less, _NOBODY) == "slower")
+        return found if is_firm else None
 
-    def holds_up(self, subject: Subject, other: Subject) -> bool | None:
-        """Whether the other would have got further without the subject; None if the log cannot tell."""
-        action = self._action(forms.THROUGH, subject)
-        gain_m = self.trials.freed(action).get(other.label)
-        if gain_m is None:
-            return None if self.trials.plan(action) is None else False
-        return gain_m >= EFFECT_M or None
+    def gets_in_the_path(self, red: Subject) -> Finding | None:
+        """Whether it is in the ego's path, ahead of the ego, at some time up to 4 s."""
+        if red.agent is None or self._gap_m(self._body(red)) < 0:
+            return None
+        ego, inside, outside = self.simulator.ego, [], []
+        for world in self._worlds:
+            body = world.simulator.bodies[red.label]
+            ahead_m, clearance_m = (body.along_m - ego.along_m)[NOW:], body.clearance_m[NOW:]
+            is_ahead = (ahead_m > EGO_FRONT_M) & (ahead_m < _PATH_IN_SIGHT_M)
+            inside.append((is_ahead & (clearance_m < -_WELL_INSIDE_M)).any())
+            outside.append((clearance_m > _CLOSE_SHAVE_M).all())
+        return _firm(all(inside), all(outside))
 
-    def _action(self, form: Form, subject: Subject, other: Subject | None = None) -> SimulatedAction:
-        labels = [subject.label, other.label] if other and form.other == "goes_too" else [subject.label]
-        action = SimulatedAction(name=form.action, labels=labels, frame=form.frame)
-        if form is forms.VEER:
-            left_m = self.trials.simulator.bodies[subject.label].left_m[NOW]
-            return action.model_copy(update={"offset_m": copysign(HALF_A_LANE_M, left_m)})
-        is_whole_effect = form.action == "remove" and form not in (forms.CONTROLLED, forms.BYPASS)
-        if is_whole_effect and self.trials.plan(action.model_copy(update={"name": "let_by"})) != []:
-            return action.model_copy(update={"passes_on": True})
-        return action
+    def stops_short_of(self, red: Subject, braking_mps2: float) -> Finding | None:
+        """Whether braking from now on halts the ego before it draws level with something still."""
+        if red.agent is None or red.agent.speed_mps is None or red.agent.speed_mps > STILL_MPS:
+            return None
+        if not (body := self._body(red)).is_static or (gaps_m := self._gaps_m(body)) is None:
+            return None
+        needed_m = self._speed_mps**2 / (2 * braking_mps2)
+        return _firm(_exceeds(gaps_m, needed_m), _exceeds(needed_m, gaps_m), needed_m)
 
-    def _change(self, form: Form, subject: Subject, other: Subject | None = None) -> Direction:
-        action, change = self._action(form, subject, other), self.trials.change
-        if form.action in ("keep_only", "veer"):
-            nobody = SimulatedAction(name="keep_only", labels=[], frame=form.frame)
-            if action.offset_m and change(action, nobody) == "slower":
-                less = action.model_copy(update={"offset_m": _AS_LITTLE_AS * action.offset_m})
-                return "slower" if change(less, nobody) == "slower" else "uncertain"
-            return change(action, nobody)
-        if other and form.other == "is_gone":
-            return change(self._action(form, other), self._action(forms.BOTH_GONE, subject, other))
-        if other and form.action == "let_by" and not (holds_up := self.holds_up(subject, other)):
-            return "uncertain" if holds_up is None else "same"
-        return change(action)
+    def draws_level(self, red: Subject, within_s: float) -> Finding | None:
+        """Whether the ego's front gets as far as it in this time, if both keep their speed."""
+        if red.agent is None or red.agent.speed_mps is None:
+            return None
+        body = self._worlds[1].simulator.bodies[red.label]
+        if (gaps_m := self._gaps_m(body)) is None or not (body.clearance_m[NOW:] > 0).all():
+            return None
+        its_mps = np.array([body.speed_along_mps[NOW + 1], body.velocity_mps[NOW + 1, 0]])
+        gained_m = np.maximum((self._speed_mps - its_mps) * within_s, 0)
+        return _firm(_exceeds(gained_m, gaps_m), _exceeds(gaps_m, gained_m), gained_m[0])
 
-    def _bears_out(self, subject: Subject) -> bool:
-        now, earlier = (self._change(form, subject) for form in (forms.GONE, forms.HAD_GONE))
-        if not self._causes.issuperset(subject.hidden_by):
-            return False
-        if subject.is_idle:
-            return now == earlier == "same"
-        if subject.status == INDIRECT:
-            return earlier == "faster" and self._change(forms.CONTROLLED, subject) == "same"
-        if subject.hidden_by:
-            group = SimulatedAction(name="remove", labels=[subject.label, *subject.hidden_by], frame="T=-1.5")
-            return self._sees_every_cause and self.trials.change(group) == "faster"
-        return now == "faster" if subject.status == SUSTAINING else now != "faster" == earlier
+    def as_the_graph_says(self, red: Subject) -> Finding | None:
+        """The graph's own claim, for what the simulator cannot judge. It must bear out a road user's."""
+        if red.agent is None:
+            return Finding(red.is_active)
+        found = self.removed(red)
+        return Finding(False) if found and not found.answer else None
 
-    def _is_firm(self, finding: Finding) -> bool:
-        form, subject = finding.form, finding.subject
-        if finding.has_effect and not self._sees_every_cause:
-            return False  # What the simulator cannot see may hold the ego back just the same.
-        if form is forms.ALONE:
-            return finding.has_effect == subject.is_active and subject.label not in self._held_up
-        if form.other == "is_gone":
-            return finding.change != "faster" and finding.has_effect == bool(
-                subject.is_active or subject.hidden_by
-            )
-        if form.action in ("remove", "let_by"):
-            return finding.change != "slower"
-        if finding.has_effect or subject.is_active:
-            return finding.change == "slower"
-        denies_the_graph = form is forms.ENTERS and subject.status == DORMANT
-        return not denies_the_graph and not is_close_shave(self.trials.run(finding.action), subject)
+    def _body(self, subject: Subject) -> Body:
+        return self.simulator.bodies[subject.label]
+
+    def _gap_m(self, body: Body) -> float:
+        """Along the path, from the ego's front to its near end."""
+        return float(body.along_m[NOW] - body.half_along_m[NOW] - body.ego.along_m[NOW] - EGO_FRONT_M)
+
+    def _gaps_m(self, body: Body) -> Floats | None:
+        """Along the path and straight ahead, since in a bend "level with it" can mean either. None unless it
+        is up the road.
+        """
+        x_m, y_m, yaw_rad = body.poses[NOW]
+        corners_m = box_corners(x_m, y_m, yaw_rad, body.length_m, body.width_m)
+        gaps_m = np.array([self._gap_m(body), corners_m[:, 0].min() - EGO_FRONT_M])
+        return gaps_m if gaps_m.min() > 0 and body.clearance_m[NOW] < _ROADSIDE_M else None
+
+    def _removal(self, subjects: list[Subject], frame: Frame) -> SimulatedAction:
+        action = SimulatedAction(name="remove", labels=[subject.label for subject in subjects], frame=frame)
+        is_known = set(action.labels) <= self.simulator.bodies.keys()
+        holds_others = is_known and self.trials.plan(action.model_copy(update={"name": "let_by"})) != []
+        return action.model_copy(update={"passes_on": holds_others})
+
+    def _frees(self, subject: Subject, action: SimulatedAction) -> Finding | None:
+        """An unplaced cause may hold the ego back just the same. Behind a vehicle going its way that does no
+        harm, since the simulator already allows for whatever has stopped that vehicle.
+        """
+        if not set(action.labels) <= self.simulator.bodies.keys():
+            return None
+        found = self._outcome("faster", action)
+        is_in_doubt = self.unplaced_causes and not self._body(subject).heads_our_way(NOW)
+        return None if found and found.answer and is_in_doubt else found
+
+    def _slows(
+        self, subject: Subject, action: SimulatedAction, baseline: SimulatedAction | None = None
+    ) -> Finding | None:
+        """The simulated driver only minds what enters its path. A person would also react to a near miss."""
+        if self.simulator.ego.speed_mps[NOW] < MOVING_MPS:
+            return None  # Nobody can know at T=0 whether a standing ego is about to set off.
+        found = self._outcome("slower", action, baseline)
+        if found is None or found.answer:
+            return found
+        run = self.trials.run(action)
+        body = run.bodies[subject.label]
+        ahead_m = body.along_m - run.along_m[:, 0]
+        reach_m = _CLOSE_AHEAD_M + _CLOSE_AHEAD_S * run.speed_mps[:, 0]
+        is_close = (ahead_m > -body.length_m) & (ahead_m < reach_m) & (body.clearance_m < _CLOSE_SHAVE_M)
+        return None if is_close[run.start :].any() else found
+
+    def _outcome(
+        self, effect: Direction, action: SimulatedAction, baseline: SimulatedAction | None = None
+    ) -> Finding | None:
+        change = self._change(action, baseline)
+        if change not in (effect, "same"):
+            return None
+        return Finding(change == effect, action, abs(self.trials.effect_m(action, baseline)))
+
+    def _change(self, action: SimulatedAction, baseline: SimulatedAction | None) -> Direction:
+        logged, carried_on = self._worlds
+        change = logged.change(action, baseline)
+        if change == "uncertain":
+            return change
+        unchanged = SimulatedAction(name="remove", labels=[], frame=action.frame)
+        return change if carried_on.change(action, baseline or unchanged) == change else "uncertain"
+
+
+_NOBODY = SimulatedAction(name="keep_only", labels=[], frame="T=0")
+
+
+def _action(name: ActionName, subject: Subject, frame: Frame = "T=0") -> SimulatedAction:
+    return SimulatedAction(name=name, labels=[subject.label], frame=frame)
+
+
+def _exceeds(longer_m: Floats | float, shorter_m: Floats | float) -> bool:
+    """Whether the first is plainly the longer, to someone who judges by eye."""
+    return bool(np.all(longer_m >= _MISJUDGED * shorter_m + _MISJUDGED_M))
+
+
+def _firm(is_yes: bool | np.bool_, is_no: bool | np.bool_, figure: float = 0.0) -> Finding | None:
+    return Finding(bool(is_yes), figure=float(figure)) if is_yes or is_no else None

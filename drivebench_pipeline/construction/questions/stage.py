@@ -24,21 +24,28 @@ Job = tuple[UnreadSample, Graph]
 
 class SimulatedQuestions(BlockStage[Job]):
     name = "qa_candidates"
-    version = SIMULATOR_VERSION + 2
+    version = SIMULATOR_VERSION + 3
     """The second term counts changes to the questions themselves."""
 
     def unit_cost_s(self, project: Project, partition: Partition) -> float:
         return 0.04
 
     def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
+        cameras = project.config.questions.cameras
         return [
-            Unit(graph.sample_key, {"sample": sample.digest, "graph": graph}, (sample, graph))
+            Unit(
+                graph.sample_key,
+                {"sample": sample.digest, "graph": graph, "cameras": cameras},
+                (sample, graph),
+            )
             for sample, graph in samples_to_ask(project, partition)
         ]
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
         unread, graph = unit.payload
-        return Result(unit.key, {QA_CANDIDATES: author_questions(unread.sample, graph)})
+        authored = author_questions(unread.sample, graph, project.config.questions.cameras)
+        warnings = [unit.problem("warning", text) for text in authored.warnings]
+        return Result(unit.key, {QA_CANDIDATES: authored.questions}, warnings)
 
 
 class CandidatesStage(AuthoredStage):
@@ -50,8 +57,11 @@ class CandidatesStage(AuthoredStage):
     by_model = ModelQuestions()
 
     def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        chosen = {} if is_release(project, partition.source) else selection_settings(project, partition)
-        return {**super().settings(project, partition), **chosen}
+        settings = super().settings(project, partition)
+        if is_release(project, partition.source):
+            return settings
+        cameras = {"cameras": project.config.questions.cameras}
+        return {**settings, **selection_settings(project, partition), **cameras}
 
     def released(self, scene: Scene) -> Iterable[Question]:
         return scene.questions

@@ -1,99 +1,102 @@
-"""The road users that a question may name."""
+"""What a sample's questions may be about: whatever has a firm status in the graph and can be marked."""
 
-import math
-import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from drivebench_pipeline.domain import forms
-from drivebench_pipeline.domain.graph_rules import DISTRACTOR, DORMANT, INDIRECT, SUSTAINING, TRIGGERING
-from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.naming import unambiguous_names
+from drivebench_pipeline.construction.questions.marking import Marks, agent_marks, node_marks
+from drivebench_pipeline.domain.graph_rules import (
+    CONTROL,
+    DISTRACTOR,
+    DORMANT,
+    INDIRECT,
+    OBSTACLE,
+    SUSTAINING,
+    TRIGGERING,
+)
+from drivebench_pipeline.domain.graphs import AFFECTS, CONFOUNDED_BY, Graph, Node
+from drivebench_pipeline.domain.marks import Mark
 from drivebench_pipeline.domain.records import Agent, Sample
-from drivebench_pipeline.domain.sight import AHEAD_DEG, SMALL_TRAILER_M, thing_of
-
-_MOST_DISTRACTORS = 8
-_PLAINLY_FARTHER, _PLAINLY_FARTHER_M, _PLAINLY_ASIDE_DEG = 1.2, 2.0, 5.0
-_SIDE = re.compile("your (?:left|right)")
+from drivebench_pipeline.simulation.simulator import Simulator
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    agent: Agent
-    name: str
+    label: str
+    agent: Agent | None
+    """None for a signal or obstacle that an author or reviewer added."""
+    marks: Marks
     status: str
     """`indirect` for a node that has no edge to the ego."""
-    hidden_by: tuple[str, ...] = ()
+    hidden_by: tuple[str, ...]
     """The causes that make an active subject redundant, or that shield the ego from a dormant one."""
-
-    @property
-    def label(self) -> str:
-        return self.agent.label
+    affects: frozenset[str]
+    shares_a_cue_with: frozenset[str]
 
     @property
     def identity(self) -> str:
         """Unlike a label, it stays the same when other agents come or go."""
-        return self.agent.track_id or self.label
+        return (self.agent and self.agent.track_id) or self.label
+
+    @property
+    def best_mark(self) -> Mark:
+        return next(iter(self.marks.values()))
 
     @property
     def is_active(self) -> bool:
         return self.status in (SUSTAINING, TRIGGERING)
 
     @property
+    def is_cause(self) -> bool:
+        """Whether it holds the ego back now, and nothing else would do so just as well."""
+        return self.status == SUSTAINING and not self.hidden_by
+
+    @property
+    def is_dormant(self) -> bool:
+        """Shielded ones aside: people disagree on whether those hold the ego back."""
+        return self.status == DORMANT and not self.hidden_by
+
+    @property
+    def is_distractor(self) -> bool:
+        return self.status == DISTRACTOR
+
+    @property
     def is_idle(self) -> bool:
-        return self.status in (DORMANT, DISTRACTOR)
+        return self.is_dormant or self.is_distractor
 
-    @property
-    def on_foot(self) -> bool:
-        return self.agent.agent_class == "pedestrian"
-
-    @property
-    def is_behind(self) -> bool:
-        return "behind" in self.name
-
-    @property
-    def distance_m(self) -> float:
-        return thing_of(self.agent).distance_m
-
-    def _is_plainly_closer_than(self, other: "Subject") -> bool:
-        """Even than the other's near end, so that nobody has to measure; and more so across two cameras."""
-        near_end_m = other.distance_m - (other.agent.length_m or 0) / 2
-        ratio = _PLAINLY_FARTHER if self.is_behind == other.is_behind else _PLAINLY_FARTHER**2
-        return near_end_m >= max(ratio * self.distance_m, self.distance_m + _PLAINLY_FARTHER_M)
-
-    def can_be_told_from(self, other: "Subject") -> bool:
-        return self._is_plainly_closer_than(other) or other._is_plainly_closer_than(self)
-
-    def pointers(self, other: "Subject") -> Iterator[tuple[str, str]]:
-        """The ways to point at it and at the other that their names do not give away."""
-        if self.can_be_told_from(other):
-            yield (
-                (forms.CLOSER, forms.FARTHER)
-                if self.distance_m < other.distance_m
-                else (forms.FARTHER, forms.CLOSER)
-            )
-        own_deg, its_deg = (forms.leftward_deg(thing_of(subject.agent)) for subject in (self, other))
-        is_plain = (
-            max(abs(own_deg), abs(its_deg)) <= AHEAD_DEG and abs(own_deg - its_deg) >= _PLAINLY_ASIDE_DEG
-        )
-        if is_plain and not _SIDE.search(f"{self.name} {other.name}"):
-            yield (forms.LEFT, forms.RIGHT) if own_deg > its_deg else (forms.RIGHT, forms.LEFT)
+    def holds_up(self, other: "Subject") -> bool:
+        return other.label in self.affects
 
 
-def subjects_of(sample: Sample, graph: Graph) -> list[Subject]:
-    """Those with a firm status and an unambiguous name; first those that look as if they could matter."""
+def added_nodes(sample: Sample, graph: Graph) -> list[Node]:
+    """The signals and obstacles of a graph, which no log annotates."""
+    labels = {agent.label for agent in sample.agents}
+    return [node for node in graph.nodes if node.type in (CONTROL, OBSTACLE) and node.id not in labels]
+
+
+def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) -> list[Subject]:
+    sample = simulator.sample
     edges = {edge.source: edge for edge in sorted(graph.ego_edges, key=lambda edge: edge.active)}
     statuses = {thing.id: DISTRACTOR for thing in graph.distractors}
     statuses |= {node.id: INDIRECT for node in graph.nodes}
     statuses |= {source: edge.causal_status for source, edge in edges.items()}
-    hidden_by = {source: tuple(edge.redundant_with) for source, edge in edges.items()}
-    names = unambiguous_names(sample.agents, sample.background)
+    marks = agent_marks(sample, cameras)
+    for node in added_nodes(sample, graph):
+        line_m = simulator.stop_lines.get(node.id, node.stop_line_m)
+        marks[node.id] = node_marks(node, line_m, sample, simulator.ego, cameras)
+    agents = {agent.label: agent for agent in sample.agents}
+    links = [link for link in graph.inter_node_edges if link.relation == AFFECTS]
+    cues = [{link.source, link.target} for link in graph.inter_node_edges if link.relation == CONFOUNDED_BY]
     subjects = [
-        Subject(agent, names[agent.label], statuses[agent.label], hidden_by.get(agent.label, ()))
-        for agent in sample.agents
-        if agent.label in names and agent.label in statuses and agent.label not in graph.uncertain
-        if agent.agent_class != "trailer" or (agent.length_m or math.inf) >= SMALL_TRAILER_M
+        Subject(
+            label=label,
+            agent=agents.get(label),
+            marks=found,
+            status=statuses[label],
+            hidden_by=tuple(edges[label].redundant_with) if label in edges else (),
+            affects=frozenset(link.target for link in links if link.source == label),
+            shares_a_cue_with=frozenset(other for cue in cues if label in cue for other in cue - {label}),
+        )
+        for label, found in marks.items()
+        if found and label in statuses and label not in graph.uncertain
     ]
-    subjects.sort(key=lambda s: (s.is_behind, math.hypot(s.agent.x_m, 3 * s.agent.y_m), s.identity))
-    surplus = [subject for subject in subjects if subject.status == DISTRACTOR][_MOST_DISTRACTORS:]
-    return [subject for subject in subjects if subject not in surplus]
+    return sorted(subjects, key=lambda subject: subject.identity)

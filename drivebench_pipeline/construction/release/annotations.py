@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.subgraphs import KINDS, Subgraph, subgraphs_of
 
 _LOCAL = {"scene_id", "sample_id", "request_keys"}
 _UNDER_META = {"subgraph_id", "referenced_elements", "causal_status"}
-_RENAMED = {"question_id", "qa_type", "intervention", "option_tags"}
+_RENAMED = {"question_id", "qa_type", "intervention", "option_tags", "question_in_words", "marks"}
 
 
 def graph_file(graph: Graph) -> Json:
@@ -75,14 +75,28 @@ def _subgraph(found: Subgraph) -> Json:
 
 
 def question_entry(question: Question, trajectory: CfTrajectory | None) -> Json:
-    """Some of upstream's loaders seek the trajectory under `meta` and some beside it, so it is in both."""
+    """Some of upstream's loaders seek the trajectory under `meta` and some beside it, so it is in both.
+
+    They draw no marks, so they get the question in words. Its marked form is under `marked`.
+    """
     path = stated({"alternate_trajectory": trajectory and _trajectory(trajectory, question)})
     meta = question.model_dump(include=_UNDER_META) | {
         "distractor_types": dict(zip(question.choices, question.option_tags or [], strict=False)),
-        "counterfactual_intervention": question.intervention and question.intervention.model_dump(),
+        "counterfactual_intervention": _intervention(question),
     }
-    fields = question.model_dump(exclude=_LOCAL | _UNDER_META | _RENAMED, exclude_none=True)
+    fields = question.in_words().model_dump(exclude=_LOCAL | _UNDER_META | _RENAMED, exclude_none=True)
+    if question.marks:
+        fields["marked"] = question.model_dump(include={"question", "options", "marks"}, exclude_none=True)
     return {"id": question.question_id, **fields, "meta": meta | path, **path}
+
+
+def _intervention(question: Question) -> Json | None:
+    if (change := question.intervention) is None:
+        return None
+    fields = change.model_dump(exclude={"detail_in_words"})
+    if question.marks:
+        fields |= {"operation_detail": change.detail_in_words, "marked_detail": change.operation_detail}
+    return fields
 
 
 def _trajectory(trajectory: CfTrajectory, question: Question) -> Json:

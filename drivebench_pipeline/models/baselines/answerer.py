@@ -56,7 +56,7 @@ class BaselineAnswerer(Viewer[Job]):
         answer = rule_based.answer if self._baseline == "rule_based" else blind.constant_velocity
         model = self._identity()
         for task, sight in shown:
-            observation, query = sight.observation, query_for(task)
+            observation, query = sight.observation, query_for(task, in_words=True)
             made_from = {"model": model, "question": query, "scene state": observation}
             yield Unit(task.answer_key, made_from, (task, partial(answer, observation, query)))
 

@@ -98,6 +98,8 @@ def wording(row: StoredRow, question: Question | None) -> Literal["same", "longe
     stored = row.question_text or row.prompt
     if stored is None or question is None or question.answer_format == DECISION:
         return "same"
+    if question.marks and _words(question.question) not in _words(stored):
+        question = question.in_words()
     has_options = re.search(r"(?<!\w)A[).:]\s.*(?<!\w)B[).:]\s", stored, re.DOTALL)
     rest = _words(stored)
     for part in [question.question, *((question.options or []) if has_options else [])]:

@@ -93,6 +93,8 @@ def _question(key: Json, entry: Written, required: Sequence[str]) -> Question:
     if lacking := [name for name in required if not text(entry.data.get(name))]:
         raise ValueError(f"it has no `{lacking[0]}`")
     fields = _fields(entry.data)
+    if marked := mapping(fields.get("marked")):  # Our own releases, whose `question` is the form in words.
+        fields |= marked | {"question_in_words": fields.get("question")}
     return loose_row(
         Question,
         fields | {"referenced_elements": fields.get("referenced_elements") or fields.get("target_element")},
@@ -142,6 +144,11 @@ def _optional_parts(question: Question, fields: Json, notes: Notes) -> Json:
     except ValueError as error:
         notes.add("warning", f"It counts under no rung: {error}.")
     if stated := mapping(fields.get("counterfactual_intervention") or fields.get("intervention")):
+        if marked_detail := stated.get("marked_detail"):
+            stated = stated | {
+                "operation_detail": marked_detail,
+                "detail_in_words": stated.get("operation_detail"),
+            }
         try:
             parts["intervention"] = loose_row(Intervention, stated)
         except ValueError as error:

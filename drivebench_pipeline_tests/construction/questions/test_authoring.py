@@ -1,13 +1,15 @@
 import re
 from collections import Counter, defaultdict
+from statistics import mean
 
+from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.construction.interventions import has_trajectory
 from drivebench_pipeline.construction.questions.authoring import MOST_TRAJECTORIES, author_questions
-from drivebench_pipeline.construction.questions.choosing import MOST_PER_SAMPLE
-from drivebench_pipeline.domain import forms
-from drivebench_pipeline.domain.naming import mentioned, unambiguous_names
-from drivebench_pipeline.domain.question_categories import BY_NAME, CATEGORIES, MOST_PER_ELEMENT
+from drivebench_pipeline.construction.questions.choosing import MOST_PER_SAMPLE, MOST_PER_SUBJECT
+from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES
+from drivebench_pipeline.domain.question_categories import BY_NAME, CATEGORIES
 from drivebench_pipeline.domain.subgraphs import subgraphs_of
-from drivebench_pipeline_tests.support.built import built, built_questions, claims_an_effect, named_in
+from drivebench_pipeline_tests.support.built import built, built_questions
 
 
 def true_cause(item, label):
@@ -15,68 +17,89 @@ def true_cause(item, label):
     return item.truth.causes.get(track_id)
 
 
-def form_of(question):
-    return forms.recognise(question.question).form
+def twins():
+    pairs = defaultdict(dict)
+    for _, question in built_questions():
+        if not question.options:
+            assert question.correct_answer not in pairs[question.pair_id]
+            pairs[question.pair_id][question.correct_answer] = question
+    return [(pair["Yes"], pair["No"]) for pair in pairs.values()]
 
 
-def test_every_category_is_asked_as_its_row_of_the_table_says():
+def test_every_category_is_declared_and_asked_on_its_rung():
+    declared = {name for kind in QUESTION_TYPES for name in (kind.category, kind.none_category) if name}
+    assert declared == BY_NAME.keys()
     assert {q.category for _, q in built_questions()} == {category.code for category in CATEGORIES}
     for item, q in built_questions():
         row = BY_NAME[q.subtype or q.category]
-        assert (q.qa_type, q.rung) == (row.qa_type, row.rung) and q.answer_format in row.formats
-        assert q.graph_structure in (row.structures or [None])
+        assert (q.qa_type, q.rung) == (row.qa_type, row.rung)
         structures = {subgraph.subgraph_id: subgraph.structure for subgraph in subgraphs_of(item.graph)}
         assert structures.get(q.subgraph_id) == q.graph_structure
         assert q.accepted_answers == [q.correct_answer] and q.reveals_future == ["nav_command"]
-        assert not q.options or q.option_tags[q.choices.index(q.correct_answer)] == "correct"
+
+
+def test_wording_is_one_short_positive_sentence():
+    for _, q in built_questions():
+        assert q.question.count("?") == 1 and q.question.endswith("?") and ". " not in q.question
+        assert not re.search(r"unaffected|wrong|a moment|progress|camera|[{_]", q.question)
+        assert "marked" not in q.question_in_words and "box" not in q.question_in_words
+        assert all(mark.in_words.lower() in str(q.in_words()).lower() for mark in q.marks)
+        assert not re.search(r"\byour?\b|[{_]", q.reasoning)
+    assert mean(len(q.question.split()) for _, q in built_questions()) <= 25
+
+
+def test_twins_differ_in_their_marks_and_keys_alone():
+    assert len(twins()) > 100
+    for yes, no in twins():
+        shared = {"scene_id", "sample_id", "question", "category", "subtype", "rung", "difficulty"}
+        assert yes.model_dump(include=shared) == no.model_dump(include=shared)
+        assert [m.tag for m in yes.marks] == [m.tag for m in no.marks] in (["red"], ["red", "blue"])
+        assert yes.marks[0].element != no.marks[0].element and yes.question_in_words != no.question_in_words
+        assert has_trajectory(yes) == has_trajectory(no)
 
 
 def test_answers_about_removal_agree_with_the_controller_that_really_drove():
     checked = 0
     for item, q in built_questions():
-        action, form = q.intervention.simulated, form_of(q)
-        if not q.options and form.action == "remove" and form.other == "stays" and not action.passes_on:
+        if q.category in ("NI", "CR") and not (action := q.intervention.simulated).passes_on:
             cause = true_cause(item, action.labels[0])
             in_time = cause and (cause.status == "active_sustaining" or action.frame == "T=-1.5")
-            assert claims_an_effect(q) == bool(in_time and not cause.redundant_with), q
+            assert (q.correct_answer == "Yes") == bool(in_time and not cause.redundant_with), q
             checked += 1
     assert checked > 30
 
 
-def test_the_key_to_two_claims_says_which_are_true():
-    asked = [(item, q) for item, q in built_questions() if form_of(q) is forms.WHICH]
-    assert len(asked) > 5
+def test_the_right_box_is_on_the_true_cause_and_none_is_right_where_no_box_is():
+    asked = [(item, q) for item, q in built_questions() if q.options and q.rung == 0]
+    assert asked
     for item, q in asked:
-        agents = sorted(named_in(item, q).values(), key=lambda a: (a.x_m - 1.6) ** 2 + a.y_m**2)
-        claims = re.findall(r"you will (limit|leave)", q.question)
-        right = [
-            (c == "limit") == bool(true_cause(item, a.label)) for c, a in zip(claims, agents, strict=True)
-        ]
-        assert q.option_texts[q.choices.index(q.correct_answer)] == forms.OF_THE_TWO[*right]
+        on_a_cause = [mark.tag for mark in q.marks if true_cause(item, mark.element)]
+        assert q.option_texts == [*(f"Box {mark.tag}" for mark in q.marks), "None of them"]
+        assert [q.correct_answer] == (on_a_cause or [q.choices[-1]])
+        assert len({mark.camera for mark in q.marks}) == 1
 
 
-def test_a_pointer_picks_out_the_element_asked_about():
-    ranks = {
-        forms.CLOSER: lambda a: -((a.x_m - 1.6) ** 2) - a.y_m**2,
-        forms.FARTHER: lambda a: (a.x_m - 1.6) ** 2 + a.y_m**2,
-        forms.LEFT: lambda a: a.y_m / (a.x_m - 1.6),
-        forms.RIGHT: lambda a: -a.y_m / (a.x_m - 1.6),
-    }
-    pointed = [(i, q, p) for i, q in built_questions() if (p := forms.recognise(q.question).subject) in ranks]
-    assert {pointer for *_, pointer in pointed} == ranks.keys()
-    for item, q, pointer in pointed:
-        assert max(named_in(item, q).values(), key=ranks[pointer]).label == q.referenced_elements[0]
-        assert pointer in (forms.CLOSER, forms.FARTHER) or not re.search("your (left|right)", q.question)
+def test_gap_questions_follow_from_the_logged_speeds():
+    asked = [(item, q) for item, q in built_questions() if "If nobody changed speed" in q.question]
+    assert len(asked) > 10
+    for item, q in asked:
+        [agent] = (agent for agent in item.sample.agents if agent.label == q.marks[0].element)
+        seconds = int((re.findall(r"next (\d)", q.question) or [1])[0])
+        its_mps = (agent.x_m - agent.history[-1].x_m) / 0.5
+        gained_m = (item.sample.record.ego_speed_mps - its_mps) * seconds
+        assert (gained_m > agent.x_m - agent.length_m / 2 - 3.4) == (q.correct_answer == "Yes"), q
 
 
-def test_redundant_causes_matter_together_and_not_singly():
-    asked = [q for item, q in built_questions() if q.category == "NC" and "redundant" in q.scene_id]
-    assert {(len(q.referenced_elements), claims_an_effect(q)) for q in asked} == {(1, False), (2, True)}
+def test_nothing_that_would_slow_the_ego_is_called_a_distractor():
+    slowing = [yes for yes, _ in twins() if yes.intervention and yes.intervention.simulated.name != "remove"]
+    assert len(slowing) > 10
+    assert "distractor" not in {question.causal_status for question in slowing}
 
 
 def test_the_head_of_a_chain_acts_through_its_mediator_and_not_past_it():
-    asked = [q for _, q in built_questions() if q.causal_status == "indirect" and not q.options]
-    assert asked and all(claims_an_effect(q) == (q.category in ("CA", "NIE")) for q in asked)
+    asked = [q for _, q in built_questions() if q.causal_status == "indirect" and len(q.marks) == 2]
+    assert {q.category for q in asked} >= {"CA", "NIE", "CDE", "NDE"}
+    assert all((q.correct_answer == "Yes") == (q.category in ("AR", "CA", "NIE")) for q in asked)
 
 
 def test_nobody_is_blamed_for_a_red_light():
@@ -85,41 +108,41 @@ def test_nobody_is_blamed_for_a_red_light():
     assert not any(q.qa_type == "ladder" or "held back by" in q.reasoning for q in asked)
 
 
-def test_texts_name_their_subjects_unambiguously_and_hold_no_ids_or_measurements():
-    for item, question in built_questions():
-        names = unambiguous_names(item.sample.agents, item.sample.background)
-        named = mentioned(question.question, item.sample.agents)
-        assert all(names[agent.label] == name for name, agent in named.items())
-        assert set(question.referenced_elements) <= {agent.label for agent in named.values()}
-        assert not {agent.label for agent in named.values()} & set(item.graph.uncertain)
-        assert not re.search(r"[\d_{]|\bego\b", " ".join([question.question, question.reasoning]))
-        assert not re.search(r"\byour?\b", question.reasoning)
+def test_a_key_that_hangs_on_what_happens_after_now_is_not_asked():
+    """Nobody can foresee that a pedestrian who has stood at the kerb until T=0 will cross."""
 
-
-def test_limits_hold_and_ids_are_unique():
-    for item in built():
-        assert len({q.question_id for q in item.questions}) == len(item.questions) <= MOST_PER_SAMPLE
-        assert (
-            max(Counter(q.referenced_elements[0] for q in item.questions).values(), default=0)
-            <= MOST_PER_ELEMENT
+    def waiting(agent):
+        kerb = agent.model_dump(include={"x_m", "y_m"})
+        return agent.model_copy(
+            update={"history": [state.model_copy(update=kerb) for state in agent.history]}
         )
-        assert sum(bool(q.intervention.trajectory_changes) for q in item.questions) <= MOST_TRAJECTORIES
+
+    checked = 0
+    for item, q in built_questions():
+        [agent] = (agent for agent in item.sample.agents if agent.label == q.marks[0].element)
+        is_at_the_kerb = agent.agent_class == "pedestrian" and abs(agent.y_m) > 2.5
+        if (q.category, q.correct_answer) == ("SC", "Yes") and is_at_the_kerb:
+            agents = [waiting(other) if other is agent else other for other in item.sample.agents]
+            sample = item.sample.model_copy(update={"agents": agents})
+            graph = author_graph(sample)
+            if any(edge.source == agent.label and edge.active for edge in graph.ego_edges):
+                asked = author_questions(sample, graph).questions
+                blamed = [q for q in asked if q.category in ("DQ", "CI", "NI", "CR", "SC", "CB")]
+                assert agent.label not in {q.marks[0].element for q in blamed}
+                checked += 1
+    assert checked
 
 
-def test_no_type_is_always_no_since_every_yes_or_no_has_its_opposite_in_the_same_words():
-    pairs = defaultdict(list)
-    for _, question in built_questions():
-        pairs[question.pair_id].append(question)
-    assert all(question.options for question in pairs.pop(None))
-    contrasts = 0
-    for first, second in pairs.values():
-        assert {first.correct_answer, second.correct_answer} == {"Yes", "No"}
-        assert (first.category, first.subtype) == (second.category, second.subtype)
-        if first.question.startswith("You can see"):
-            pointer = "closer to|farther from|further left|further right"
-            assert re.sub(pointer, "", first.question) == re.sub(pointer, "", second.question)
-            contrasts += 1
-    assert contrasts > len(pairs) / 2
+def test_limits_hold_and_no_fact_is_asked_twice_in_a_category():
+    for item in built():
+        questions = item.questions
+        assert len({q.question_id for q in questions}) == len(questions) <= MOST_PER_SAMPLE
+        assert max(Counter(q.marks[0].element for q in questions).values(), default=0) <= MOST_PER_SUBJECT
+        assert sum(map(has_trajectory, questions)) <= MOST_TRAJECTORIES
+        assert not {mark.element for q in questions for mark in q.marks} & set(item.graph.uncertain)
+        sizes = r"(\d )?seconds?|gently|hard now|half a|a whole"
+        facts = [(q.category, re.sub(sizes, "", q.question), *q.referenced_elements) for q in questions]
+        assert len(set(facts)) == len(facts)
 
 
 def test_questions_depend_on_neither_labels_nor_the_order_of_rows():
@@ -130,4 +153,4 @@ def test_questions_depend_on_neither_labels_nor_the_order_of_rows():
 
     sample = relabelled(item.sample)
     sample = sample.model_copy(update={"agents": sample.agents[::-1]})
-    assert author_questions(sample, relabelled(item.graph)) == [relabelled(q) for q in item.questions]
+    assert author_questions(sample, relabelled(item.graph)).questions == list(map(relabelled, item.questions))

@@ -3,42 +3,58 @@
 import pytest
 
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.domain.graphs import Distractor, EgoEdge, Node, NodeEdge
-from drivebench_pipeline_tests.support.built import built_questions, claims_an_effect, named_in
+from drivebench_pipeline.domain.graphs import Distractor, EgoEdge, FrameBox, Node, NodeEdge
+from drivebench_pipeline_tests.support.built import built, built_questions
+
+ABOUT_CAUSES = ("DQ", "CaI", "CI", "NI", "CR", "SC")
+BOX = FrameBox(camera="cam_front", left=0.6, top=0.2, right=0.63, bottom=0.3)
 
 
-def asked_as(category):
-    """A sample with a contrast of this category, the one of the two that has an effect, and the other."""
+def one_cause(scenario=""):
+    """A sample with a single cause, that cause, and its twin."""
     for item, q in built_questions():
-        if q.category == category and q.question.startswith("You can see") and claims_an_effect(q):
-            [other] = (a.label for a in named_in(item, q).values() if a.label != q.referenced_elements[0])
-            if len(item.graph.ego_edges) == 1:
-                return item, q.referenced_elements[0], other
-    raise AssertionError(f"no sample with one edge has a {category} contrast")
+        is_alone = sum(edge.active for edge in item.graph.ego_edges) == 1
+        if (q.category, q.correct_answer) == ("NI", "No") and is_alone and scenario in q.scene_id:
+            [cause] = (edge.source for edge in item.graph.ego_edges if edge.active)
+            return item, cause, q.marks[0].element
+    raise AssertionError("no such sample")
 
 
 def edited(item, **changes):
     """The new questions, whose keys agree with the old wherever the same is asked."""
-    questions = author_questions(item.sample, item.graph.model_copy(update=changes))
-    keys = {q.question: q.correct_answer for q in item.questions}
-    assert all(keys.get(q.question, q.correct_answer) == q.correct_answer for q in questions)
-    assert questions != item.questions
-    return questions
+    authored = author_questions(item.sample, item.graph.model_copy(update=changes))
+    keys = {q.question_id: q.correct_answer for q in item.questions}
+    assert all(keys.get(q.question_id, q.correct_answer) == q.correct_answer for q in authored.questions)
+    assert authored.questions != item.questions
+    return authored
 
 
-def names(item, questions):
-    return {agent.label for q in questions for agent in named_in(item, q).values()}
+def marked(questions, categories=None):
+    return {m.element for q in questions for m in q.marks if categories is None or q.category in categories}
 
 
-def edge(source, status):
-    return EgoEdge(
-        source=source, effect_type="INHIBITS_PROCEED", active=status != "dormant", causal_status=status
+def edge(source, status, effect_type="INHIBITS_PROCEED"):
+    return EgoEdge(source=source, effect_type=effect_type, active=status != "dormant", causal_status=status)
+
+
+def with_node(item, category="signal.red", effect_type="INHIBITS_PROCEED", **fields):
+    kind = "TRAFFIC_CONTROL" if category.startswith("sign") else "ROAD_OBSTACLE"
+    node = Node(id="n1", type=kind, category=category, label="Added", **fields)
+    edges = [*item.graph.ego_edges, edge("n1", "active_sustaining", effect_type)]
+    graph = item.graph.model_copy(update={"nodes": [*item.graph.nodes, node], "ego_edges": edges})
+    return author_questions(item.sample, graph)
+
+
+def at_a_red_light():
+    stopping = (
+        item for item in built() if item.truth.held_by_signal and item.graph.explanation == "unexplained"
     )
+    return max(stopping, key=lambda item: len(item.questions))
 
 
-@pytest.mark.parametrize("edit", ["deleted", "demoted", "dormant", "active_triggering", "uncertain"])
-def test_a_cause_that_the_graph_denies_is_no_longer_asked_about(edit):
-    item, cause, _ = asked_as("CR")
+@pytest.mark.parametrize("edit", ["deleted", "demoted", "dormant", "uncertain"])
+def test_a_cause_that_the_graph_denies_is_neither_blamed_nor_cleared(edit):
+    item, cause, _ = one_cause()
     changes = {
         "deleted": {"ego_edges": []},
         "demoted": {
@@ -51,37 +67,66 @@ def test_a_cause_that_the_graph_denies_is_no_longer_asked_about(edit):
         },
         "uncertain": {"uncertain": [cause]},
     }.get(edit, {"ego_edges": [edge(cause, edit)]})
-    questions = edited(item, **changes)
-    assert questions and cause not in names(item, questions)
-    assert not any(q.subtype in ("DQ-Empty", "DR-Empty") and "held back" in q.reasoning for q in questions)
+    assert cause not in marked(edited(item, **changes).questions, ABOUT_CAUSES)
 
 
 def test_a_bystander_promoted_to_a_cause_is_no_longer_cleared():
-    item, _, bystander = asked_as("CR")
-    questions = edited(item, ego_edges=[*item.graph.ego_edges, edge(bystander, "active_sustaining")])
-    assert questions and bystander not in names(item, questions)
+    item, _, bystander = one_cause()
+    edges = [
+        *(e for e in item.graph.ego_edges if e.source != bystander),
+        edge(bystander, "active_sustaining"),
+    ]
+    assert bystander not in marked(edited(item, ego_edges=edges).questions, ABOUT_CAUSES)
 
 
-def test_a_bystander_promoted_to_dormant_is_asked_about_as_one():
-    item, _, bystander = asked_as("CR")
-    questions = edited(item, ego_edges=[*item.graph.ego_edges, edge(bystander, "dormant")])
-    assert {q.causal_status for q in questions if q.referenced_elements[0] == bystander} == {"dormant"}
+@pytest.mark.parametrize(
+    ("fields", "is_a_line"),
+    [
+        ({}, True),
+        ({"box": BOX}, False),
+        ({"category": "signal.green", "effect_type": "GRANTS_PROCEED", "stop_line_m": 15}, True),
+        ({"category": "cones", "effect_type": "CONSTRAINS_LATERAL", "box": BOX}, False),
+        (
+            {
+                "category": "cones",
+                "effect_type": "CONSTRAINS_LATERAL",
+                "position_relative_to_ego": "12 m ahead",
+            },
+            True,
+        ),
+    ],
+)
+def test_an_added_signal_or_obstacle_gets_twins(fields, is_a_line):
+    authored = with_node(at_a_red_light(), **fields)
+    about_it = [q for q in authored.questions if q.marks[0].element == "n1" and not q.options]
+    assert about_it and not authored.warnings
+    for q in about_it:
+        [twin] = (other for other in authored.questions if other.pair_id == q.pair_id and other is not q)
+        assert (q.correct_answer, twin.correct_answer, q.question) == ("Yes", "No", twin.question)
+        assert bool(q.marks[0].line) == is_a_line and "road user" not in q.question
+        assert not {"red", "green"} & set(q.question_in_words.split())
 
 
-def test_an_added_red_light_ends_every_claim_that_the_ego_would_have_gone_on():
-    item, *_ = asked_as("CR")
-    light = Node(id="n1", type="TRAFFIC_CONTROL", category="signal.red", label="The red light")
-    edges = [*item.graph.ego_edges, edge("n1", "active_sustaining")]
-    questions = edited(item, nodes=[*item.graph.nodes, light], ego_edges=edges)
-    assert questions and not any(
-        q.qa_type == "ladder" or (not q.options and claims_an_effect(q)) for q in questions
-    )
+def test_a_light_without_a_stop_line_keeps_the_questions_about_the_lead_and_says_what_it_lacks():
+    item, lead, _ = one_cause("lead")
+    authored = with_node(item)
+    assert lead in marked(authored.questions, ["NI"])
+    assert any("n1 gets no question" in warning and "stop line" in warning for warning in authored.warnings)
+
+
+def test_a_light_without_a_stop_line_may_hold_the_ego_where_a_pedestrian_does():
+    item, pedestrian, _ = one_cause("crossing-pedestrian")
+    authored = with_node(item, box=BOX)
+    assert pedestrian not in marked(authored.questions, ABOUT_CAUSES) and "n1" in marked(authored.questions)
+    assert any("Nobody knows where n1 holds the ego" in warning for warning in authored.warnings)
 
 
 def test_a_link_is_asked_about_only_if_both_the_graph_and_the_runs_have_it():
     item = next(item for item, q in built_questions() if q.graph_structure == "Chain")
     [link] = item.graph.inter_node_edges
-    assert not {q.graph_structure for q in edited(item, inter_node_edges=[])} & {"Chain", "Confounding"}
-    for other in item.graph.distractors:
-        invented = NodeEdge(source=other.id, target=link.target, relation="AFFECTS")
-        assert "Chain" not in {q.graph_structure for q in edited(item, inter_node_edges=[invented])}
+    invented = [
+        [NodeEdge(source=d.id, target=link.target, relation="AFFECTS")] for d in item.graph.distractors
+    ]
+    for links in ([], *invented):
+        questions = edited(item, inter_node_edges=links).questions
+        assert not {q.category for q in questions} & {"AR", "CA", "NIE"}

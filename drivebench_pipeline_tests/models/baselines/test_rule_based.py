@@ -1,9 +1,8 @@
 import json
-import math
 
 import pytest
 
-from drivebench_pipeline.domain import forms
+from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES
 from drivebench_pipeline.domain.observations import Observation, ObservedAgent, Query, observe
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, State
 from drivebench_pipeline.models.baselines.rule_based import answer
@@ -30,48 +29,48 @@ BLOCKED = scene(agent("bus_1", 22, 0), agent("pedestrian_1", 18, -4))
 CLEAR = scene(agent("pedestrian_1", 22, -3))
 
 
-def ask(observation, form, subject, inverted=False, **fields):
-    text = form.text(subject, polarity=inverted)
-    return answer(observation, Query(**{"task": "qa", "question": text} | fields))
+BUS, WALKER = "the bus 22 m ahead", "the pedestrian 18 m ahead and 4 m to your right"
+FAR_CAR = scene(agent("car_1", 30, 0, 0, 9))
+
+
+def ask(observation, category, subject, containing="", **fields):
+    kind = next(kind for kind in QUESTION_TYPES if kind.category == category and containing in kind.wording)
+    return answer(observation, Query(**{"task": "qa", "question": kind.wording.format(red=subject)} | fields))
 
 
 @pytest.mark.parametrize(
-    ("observation", "form", "subject", "has_effect"),
+    ("observation", "category", "containing", "subject", "expected"),
     [
-        (BLOCKED, forms.INFLUENCE, "the bus up ahead", True),
-        (BLOCKED, forms.HAD_GONE, "the bus directly ahead", True),
-        (BLOCKED, forms.ALONE, "the bus up ahead", True),
-        (BLOCKED, forms.GONE, "the pedestrian ahead on your right", False),
-        (CLEAR, forms.ENTERS, "the pedestrian up ahead", True),
-        (scene(agent("pedestrian_1", 8, -9)), forms.ENTERS, "the pedestrian to your right", False),
-        (scene(agent("car_1", 30, 0, 0, 9)), forms.INFLUENCE, "the car up ahead", False),
-        (scene(agent("car_1", 30, 0, 0, 9)), forms.STOPS, "the car up ahead", True),
-        (scene(agent("car_1", 25, 3.5, math.pi, 8)), forms.STOPS, "the oncoming car up ahead", False),
+        (BLOCKED, "DQ-Binary", "", BUS, "Yes"),
+        (BLOCKED, "CR", "", BUS, "Yes"),
+        (BLOCKED, "SC", "", BUS, "Yes"),
+        (BLOCKED, "NI", "", WALKER, "No"),
+        (BLOCKED, "AB-Ego", "braking gently", BUS, "Yes"),
+        (BLOCKED, "AB-Ego", "braking gently", WALKER, "No"),
+        (BLOCKED, "AB-Ego", "braking hard", WALKER, "Yes"),
+        (BLOCKED, "EL-Decouple", "next second", WALKER, "No"),
+        (BLOCKED, "EL-Decouple", "next 3 seconds", WALKER, "Yes"),
+        (CLEAR, "WC", "", "the pedestrian 22 m ahead and 3 m to your right", "Yes"),
+        (
+            scene(agent("pedestrian_1", 8, -9)),
+            "WC",
+            "",
+            "the pedestrian 8 m ahead and 9 m to your right",
+            "No",
+        ),
+        (FAR_CAR, "DQ-Binary", "", "the car 30 m ahead", "No"),
+        (FAR_CAR, "AB-Element", "braked", "the car 30 m ahead", "Yes"),
     ],
 )
-def test_answers_follow_the_geometry_in_both_polarities(observation, form, subject, has_effect):
-    for inverted in (False, True):
-        reply = ask(observation, form, subject, inverted)
-        assert reply.endswith(f"\nAnswer: {'Yes' if has_effect != inverted else 'No'}")
-        assert "best guess" not in reply
-
-
-def test_it_works_out_which_of_two_is_pointed_at():
-    seen = ("the bus up ahead", "the pedestrian up ahead")
-    for pointer, expected in {
-        forms.FARTHER: "Yes",
-        forms.CLOSER: "No",
-        forms.LEFT: "Yes",
-        forms.RIGHT: "No",
-    }.items():
-        question = forms.GONE.text(pointer, seen=seen, polarity=0)
-        assert answer(BLOCKED, Query(task="qa", question=question)).endswith(f"Answer: {expected}")
+def test_answers_follow_the_geometry(observation, category, containing, subject, expected):
+    reply = ask(observation, category, subject, containing)
+    assert reply.endswith(f"\nAnswer: {expected}") and "best guess" not in reply
 
 
 def test_it_names_what_it_relies_on():
-    reply = ask(BLOCKED, forms.INFLUENCE, "the pedestrian ahead on your right")
-    assert "The pedestrian ahead on my right is not in my way." in reply
-    assert "The bus up ahead holds me back" in reply
+    reply = ask(BLOCKED, "DQ-Binary", WALKER)
+    assert "The pedestrian 18 m ahead and 4 m to my right is not in my way." in reply
+    assert "The bus 22 m ahead holds me back" in reply
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,7 @@ def test_it_names_what_it_relies_on():
         (BLOCKED, "Is the crosswalk why you are braking?", None, "No"),
         (BLOCKED, "Why are you braking?", ["A) A red light", "B) The stopped bus", "C) Nothing"], "B"),
         (CLEAR, "Why are you braking?", ["A) A red light", "B) The stopped bus", "C) Nothing"], "C"),
-        (CLEAR, forms.INFLUENCE.text("the bus up ahead", polarity=0), None, "No"),
+        (CLEAR, f"Is {BUS} holding you back now?", None, "No"),
     ],
 )
 def test_it_guesses_at_what_it_does_not_understand_and_says_so(observation, question, options, expected):
@@ -102,11 +101,11 @@ def test_the_observed_path_keeps_speed_on_a_clear_road_and_follows_the_command()
     assert json.loads(answer(scene(command="TURN RIGHT"), query))["waypoints"][-1]["y"] < -5
 
 
-@pytest.mark.parametrize(("form", "frame"), [(forms.GONE, "T=0"), (forms.HAD_GONE, "T=-1.5")])
-def test_the_counterfactual_path_drives_through_where_the_removed_bus_stood(form, frame):
+@pytest.mark.parametrize(("category", "frame"), [("NI", "T=0"), ("CR", "T=-1.5")])
+def test_the_counterfactual_path_drives_through_where_the_removed_bus_stood(category, frame):
     asked = {"task": "cte", "frame": frame, "times_s": list(FUTURE_TIMES_S)}
-    freed = json.loads(ask(BLOCKED, form, "the bus up ahead", **asked))
-    held = json.loads(ask(BLOCKED, form, "the pedestrian up ahead", **asked))
+    freed = json.loads(ask(BLOCKED, category, BUS, **asked))
+    held = json.loads(ask(BLOCKED, category, WALKER, **asked))
     assert (freed["answer"], held["answer"]) == ("Yes", "No")
     assert freed["waypoints"][0]["x"] == pytest.approx(4, abs=0.3)
     assert freed["waypoints"][-1]["x"] > held["waypoints"][-1]["x"] + 5
@@ -114,7 +113,8 @@ def test_the_counterfactual_path_drives_through_where_the_removed_bus_stood(form
 
 def test_it_understands_built_questions_and_clearly_beats_chance():
     right = []
-    for item, q in built_questions():
+    for item, question in built_questions():
+        q = question.in_words()
         query = Query(task="qa", question=q.question, answer_format=q.answer_format, options=q.options)
         reply = answer(observe(item.sample.record, item.sample.agents), query)
         assert "best guess" not in reply

@@ -5,7 +5,7 @@ from drivebench_pipeline.domain.observations import Observation, Query
 from drivebench_pipeline.models.baselines.rule_based.forecast import Forecast, Supposition
 from drivebench_pipeline.models.baselines.rule_based.reasoner import reason
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same observation and query would get another answer."""
 
 

@@ -22,7 +22,7 @@ _FREE_ROAD_MPS = 6.0
 _LOOK_AHEAD_S = 2.0
 _STILL_MPS, _ENTERING_MPS = 0.5, 1.4
 _ALIGNED = 0.7
-_VEER_M, _QUEUE_GAP_M = 1.75, 12.0
+_QUEUE_GAP_M = 12.0
 _STRAIGHTEST_PER_M = 1e-6
 _TURNS_RAD = {"GO STRAIGHT": (-0.15, 0.15), "TURN LEFT": (0.25, 1.0), "TURN RIGHT": (-1.0, -0.25)}
 """How far the road may turn within the horizon, given the navigation command."""
@@ -36,6 +36,7 @@ class Supposition:
     entering: str | None = None
     stopping: str | None = None
     veered_at: str | None = None
+    veer_m: float = 0.0
     frame: Frame = "T=0"
 
     @property
@@ -46,11 +47,11 @@ class Supposition:
 class Forecast:
     def __init__(self, observation: Observation) -> None:
         self.observation = observation
-        self._speed_mps = start_speed_mps(observation, "T=0") or 0.0
-        self._curvature_per_m = _curvature_per_m(observation, self._speed_mps)
-        self._wanted_mps = max([self._speed_mps, *(state.speed_mps or 0 for state in observation.history)])
+        self.speed_mps = start_speed_mps(observation, "T=0") or 0.0
+        self._curvature_per_m = _curvature_per_m(observation, self.speed_mps)
+        self._wanted_mps = max([self.speed_mps, *(state.speed_mps or 0 for state in observation.history)])
         self._hazards = {agent.label: self._hazard(agent, Supposition()) for agent in observation.agents}
-        close_m = _STANDSTILL_GAP_M + _NOSE_M + (_TIME_GAP_S + 1) * max(self._speed_mps, 1.5)
+        close_m = _STANDSTILL_GAP_M + _NOSE_M + (_TIME_GAP_S + 1) * max(self.speed_mps, 1.5)
         if any(edge_m[_tick(0)] < close_m for edge_m, _ in filter(None, self._hazards.values())):
             self._wanted_mps = max(self._wanted_mps + 0.5, _FREE_ROAD_MPS)
 
@@ -58,6 +59,14 @@ class Forecast:
         """Whether it is, or is heading, in the lane ahead."""
         hazard = self._hazards[agent.label]
         return hazard is not None and bool(np.isfinite(hazard[0][_tick(0) :]).any())
+
+    def gap_m(self, agent: ObservedAgent) -> float:
+        """Along the lane, from the ego's front to its near end."""
+        along_m, _, turn_rad = self._in_lane_terms(agent)
+        length_m, width_m = _size_m(agent)
+        return (
+            along_m - (length_m * abs(math.cos(turn_rad)) + width_m * abs(math.sin(turn_rad))) / 2 - _NOSE_M
+        )
 
     def differs(self, supposed: Supposition, baseline: Supposition | None = None) -> bool:
         baseline = baseline or Supposition(frame=supposed.frame)
@@ -100,7 +109,7 @@ class Forecast:
             if agent.label not in supposed.gone
         ]
         speed_mps = start_speed_mps(self.observation, supposed.frame) or 0.0
-        along_m = [supposed.start_s * (speed_mps + self._speed_mps) / 2]
+        along_m = [supposed.start_s * (speed_mps + self.speed_mps) / 2]
         for tick in range(_tick(supposed.start_s), len(_TIMES_S) - 1):
             limits_mps = [self._wanted_mps, speed_mps + _ACCELERATION_MPS2 * _TICK_S]
             limits_mps += [
@@ -119,7 +128,7 @@ class Forecast:
         *place_m, turn_rad = self._in_lane_terms(agent)
         along_m, left_m = _motion_m(agent, place_m[0], place_m[1], turn_rad, supposed)
         if agent.label == supposed.veered_at:
-            left_m = left_m - math.copysign(_VEER_M, place_m[1])
+            left_m = left_m - math.copysign(supposed.veer_m, place_m[1])
         soon_m = left_m + np.gradient(left_m, _TICK_S) * _LOOK_AHEAD_S
         length_m, width_m = _size_m(agent)
         cos, sin = abs(math.cos(turn_rad)), abs(math.sin(turn_rad))

@@ -1,23 +1,29 @@
-"""From a question's text to an answer, by way of the forecast."""
+"""From a question in words to an answer, by way of the forecast."""
 
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-from drivebench_pipeline.domain import forms
-from drivebench_pipeline.domain.forms import Form, Reading
-from drivebench_pipeline.domain.naming import as_driver_says, describe, mentioned, unambiguous_names
+from drivebench_pipeline.domain.marks import NONE_OPTION, place_in_words
+from drivebench_pipeline.domain.naming import as_driver_says, noun_of
 from drivebench_pipeline.domain.observations import ObservedAgent, Query
-from drivebench_pipeline.domain.questions import LETTERS
-from drivebench_pipeline.domain.sight import thing_of
+from drivebench_pipeline.domain.questions import LETTERS, Frame
+from drivebench_pipeline.domain.sight import STILL_MPS
 from drivebench_pipeline.models.baselines.rule_based.forecast import Forecast, Supposition
 
 _NOTHING = re.compile(r"\b(?:none|nothing|no one|neither)\b")
 _WORD = re.compile(r"[a-z]{3,}")
-_FILLER = {"the", "your", "you"}
+_FILLER = {"the", "your", "you", "and"}
+_NAME = re.compile(
+    r"the [a-z]+(?: car| vehicle| light)? \d+ m (?:ahead|behind you)(?: and \d+ m to your (?:left|right))?",
+    re.IGNORECASE,
+)
+_GENTLE_MPS2, _HARD_MPS2 = 2.0, 5.0
+_LANE_M = 3.5
 
-Named = list[tuple[str, ObservedAgent]]
-"""Road users with the names that the question gives them, its subject first."""
+Outcome = tuple[bool, Supposition]
+"""The answer, and the scene in which to drive if a path is asked for."""
 
 
 @dataclass(frozen=True)
@@ -27,82 +33,103 @@ class Conclusion:
     supposed: Supposition = field(default_factory=Supposition)
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """A question's text in lower case, with `_` for each name."""
+
+    forecast: Forecast
+    text: str
+
+    @property
+    def frame(self) -> Frame:
+        return "T=-1.5" if "1.5 seconds" in self.text else "T=0"
+
+    def changed(self, supposed: Supposition) -> Outcome:
+        return self.forecast.differs(supposed), supposed
+
+    def removed(self, *agents: ObservedAgent) -> Outcome:
+        return self.changed(Supposition(gone=frozenset(agent.label for agent in agents), frame=self.frame))
+
+    def held_back(self, agent: ObservedAgent, *gone: ObservedAgent, veer_m: float = 0) -> Outcome:
+        labels = frozenset(other.label for other in gone) - {agent.label}
+        supposed = Supposition(gone=labels, veered_at=agent.label if veer_m else None, veer_m=veer_m)
+        return self.forecast.differs(supposed, Supposition(gone=labels | {agent.label})), supposed
+
+    def held_up(self, agent: ObservedAgent, vehicle: ObservedAgent) -> Outcome:
+        return self.forecast.holds_up(agent, vehicle), Supposition(frame=self.frame)
+
+
+def _stops_short(read: _Reading, agent: ObservedAgent) -> Outcome:
+    braking_mps2 = _GENTLE_MPS2 if "gently" in read.text else _HARD_MPS2
+    return read.forecast.speed_mps**2 / (2 * braking_mps2) < read.forecast.gap_m(agent), Supposition()
+
+
+def _draws_level(read: _Reading, agent: ObservedAgent) -> Outcome:
+    seconds = int(stated[1]) if (stated := re.search(r"next (\d) seconds", read.text)) else 1
+    closing_mps = read.forecast.speed_mps - (agent.speed_mps or 0) * math.cos(agent.yaw_rad)
+    return closing_mps * seconds > read.forecast.gap_m(agent), Supposition()
+
+
+def _veers(read: _Reading, agent: ObservedAgent) -> Outcome:
+    veer_m = _LANE_M / 2 if "half a lane" in read.text else _LANE_M
+    return read.held_back(agent, *read.forecast.observation.agents, veer_m=veer_m)
+
+
+def _has_set_off(agent: ObservedAgent) -> bool:
+    speeds = [state.speed_mps for state in agent.history if state.speed_mps is not None]
+    return min(speeds, default=math.inf) < STILL_MPS < (agent.speed_mps or 0)
+
+
+_OF_ONE: dict[str, Callable[..., Outcome]] = {
+    "alone hold": lambda read, it: read.held_back(it, *read.forecast.observation.agents),
+    "moving into your lane": lambda read, it: read.changed(Supposition(entering=it.label, frame=read.frame)),
+    "braked": lambda read, it: read.changed(Supposition(stopping=it.label)),
+    "lane towards": _veers,
+    "you started braking": _stops_short,
+    "draw level": _draws_level,
+    "in your path": lambda read, it: (read.forecast.is_in_the_way(it), Supposition()),
+    "disappeared|holding you back|limiting your|reason why|affect how": _Reading.removed,
+}
+"""The first rule whose pattern a question holds answers it."""
+_OF_TWO: dict[str, Callable[..., Outcome]] = {
+    "both _ and _ had disappeared": _Reading.removed,
+    "disappeared now, would _|all that keeps": lambda read, gone, it: read.held_back(it, gone),
+    "holding up|directly in the way": _Reading.held_up,
+    "had driven as if|isolate the effect": lambda read, vehicle, it: read.held_up(it, vehicle),
+    "same cue": lambda read, *both: (all(map(_has_set_off, both)), Supposition()),
+    "rather than|disappeared": lambda read, it, other: read.removed(it),
+}
+"""Each takes the road users in the order in which the question names them."""
+
+
 def reason(forecast: Forecast, query: Query) -> Conclusion:
-    options = [option[3:] for option in query.options or []]
-    reading = forms.recognise(query.question or "")
-    if not reading or set(options) != set(reading.form.options) or not (named := _named(forecast, reading)):
-        return _guess(forecast, query, options)
-    agents = [agent for _, agent in named]
-    sentences = [_status(forecast, *one) for one in (named if options else named[:1])]
+    question, options = query.question or "", [option[3:] for option in query.options or []]
+    by_name = {_name(agent): agent for agent in forecast.observation.agents}
+    names = [name.lower() for name in options or _NAME.findall(question)]
+    read = _Reading(forecast, _NAME.sub("_", question).lower())
+    rules = _OF_ONE if options else {1: _OF_ONE, 2: _OF_TWO}.get(len(names), {})
+    rule = next((rule for pattern, rule in rules.items() if re.search(pattern, read.text)), None)
+    if rule is None or not by_name.keys() >= set(names) - {NONE_OPTION.lower()}:
+        return _guess(forecast, question, options)
+    agents = [by_name[name] for name in names if name in by_name]
+    sentences = [_status(forecast, agent) for agent in agents]
     if options:
-        return Conclusion(
-            LETTERS[options.index(_option(forecast, reading, *agents))], as_driver_says(sentences)
-        )
-    has_effect, supposed = _outcome(forecast, reading.form, agents[0], agents[-1])
-    sentences.append(f"in the case asked about, I expect {'a different' if has_effect else 'the same'} pace")
-    sentences += [
-        _status(forecast, *cause) for cause in _causes(forecast).items() if cause[1] is not agents[0]
-    ]
-    return Conclusion(forms.yes_or_no(has_effect, reading.polarity), as_driver_says(sentences), supposed)
+        chosen = next((_name(agent) for agent in agents if rule(read, agent)[0]), NONE_OPTION.lower())
+        return Conclusion(LETTERS[names.index(chosen) if chosen in names else 0], as_driver_says(sentences))
+    is_yes, supposed = rule(read, *agents)
+    sentences += [_status(forecast, cause) for cause in _causes(forecast) if cause not in agents]
+    return Conclusion("Yes" if is_yes else "No", as_driver_says(sentences), supposed)
 
 
-def _named(forecast: Forecast, reading: Reading) -> Named:
-    """Empty unless every name fits someone. Where neither of two is the subject, the closer is first."""
-    text = reading.seen or f"{reading.subject}; {reading.other}"
-    named = list(mentioned(text, forecast.observation.agents).items())
-    if reading.subject in (forms.LEFT, forms.RIGHT):
-        named.sort(
-            key=lambda one: forms.leftward_deg(thing_of(one[1])), reverse=reading.subject == forms.LEFT
-        )
-    elif reading.seen:
-        named.sort(key=lambda one: thing_of(one[1]).distance_m, reverse=reading.subject == forms.FARTHER)
-    return named if len(named) == 1 + bool(reading.seen or reading.other or reading.form.options) else []
-
-
-def _outcome(
-    forecast: Forecast, form: Form, subject: ObservedAgent, other: ObservedAgent
-) -> tuple[bool, Supposition]:
-    """Whether the form's change has an effect, and the change."""
-    everyone = frozenset(agent.label for agent in forecast.observation.agents)
-    as_it_is = Supposition(frame=form.frame)
-    if form.action == "let_by":
-        return forecast.holds_up(subject, other) and forecast.holds_back(other), as_it_is
-    if form.action in ("keep_only", "veer") or form.other == "is_gone":
-        gone = frozenset([other.label]) if form.other == "is_gone" else everyone - {subject.label}
-        supposed = Supposition(gone=gone, veered_at=subject.label if form is forms.VEER else None)
-        return forecast.differs(supposed, Supposition(gone=gone | {subject.label})), supposed
-    gone = frozenset([subject.label, other.label] if form.other == "goes_too" else [subject.label])
-    supposed = {
-        "enter_path": replace(as_it_is, entering=subject.label),
-        "brake": replace(as_it_is, stopping=subject.label),
-    }.get(form.action, replace(as_it_is, gone=gone))
-    return forecast.differs(supposed), supposed
-
-
-def _option(forecast: Forecast, reading: Reading, closer: ObservedAgent, farther: ObservedAgent) -> str:
-    is_held_up = forecast.holds_up(farther, closer)
-    if reading.form is forms.RELATION:
-        matters_itself = forecast.differs(Supposition(gone=frozenset([farther.label])))
-        if is_held_up:
-            return forms.CONFOUNDED if matters_itself else forms.CHAINED
-        return forms.CUED if thing_of(closer).is_moving and thing_of(farther).is_moving else forms.SHIELDED
-    if reading.form is forms.ADJUSTING:
-        holds = True, not is_held_up
-    else:
-        holds = forecast.holds_back(closer), forecast.holds_back(farther)
-    return forms.claims_right(holds, reading.polarity)
-
-
-def _guess(forecast: Forecast, query: Query, options: Sequence[str]) -> Conclusion:
+def _guess(forecast: Forecast, question: str, options: Sequence[str]) -> Conclusion:
     """Side with whichever text sounds most like something that holds the ego back."""
     causes = _causes(forecast)
     sentences = ["I do not understand this question, so this is a best guess"]
-    sentences += [_status(forecast, *cause) for cause in causes.items()] or ["no road user holds me back"]
+    sentences += [_status(forecast, cause) for cause in causes] or ["no road user holds me back"]
     if not options:
-        asked = _words(query.question or "")
-        names_a_cause = any(agent.agent_class in asked for agent in causes.values())
+        names_a_cause = any(agent.agent_class in _words(question) for agent in causes)
         return Conclusion("Yes" if names_a_cause else "No", as_driver_says(sentences))
-    cause_words = _words(" ".join(causes))
+    cause_words = _words(" ".join(map(_name, causes)))
     likeness = [
         len(cause_words & _words(option)) if causes else bool(_NOTHING.search(option.lower()))
         for option in options
@@ -110,19 +137,20 @@ def _guess(forecast: Forecast, query: Query, options: Sequence[str]) -> Conclusi
     return Conclusion(LETTERS[likeness.index(max(likeness))], as_driver_says(sentences))
 
 
-def _causes(forecast: Forecast) -> dict[str, ObservedAgent]:
-    agents = forecast.observation.agents
-    causes = [agent for agent in agents if forecast.holds_back(agent)]
-    names = unambiguous_names(agents) if causes else {}
-    return {names.get(agent.label) or describe(agent): agent for agent in causes}
+def _name(agent: ObservedAgent) -> str:
+    return f"the {noun_of(agent)} {place_in_words(agent.x_m, agent.y_m)}"
 
 
-def _status(forecast: Forecast, name: str, agent: ObservedAgent) -> str:
+def _causes(forecast: Forecast) -> list[ObservedAgent]:
+    return [agent for agent in forecast.observation.agents if forecast.holds_back(agent)]
+
+
+def _status(forecast: Forecast, agent: ObservedAgent) -> str:
     if forecast.holds_back(agent):
-        return f"{name} holds me back, being in or heading into my lane"
+        return f"{_name(agent)} holds me back, being in or heading into my lane"
     if forecast.is_in_the_way(agent):
-        return f"{name} is not close enough to hold me back, though it is in line with my lane"
-    return f"{name} is not in my way"
+        return f"{_name(agent)} is not close enough to hold me back, though it is in line with my lane"
+    return f"{_name(agent)} is not in my way"
 
 
 def _words(text: str) -> set[str]:
