@@ -39,6 +39,10 @@ class _Connection(asyncio.Protocol):
             head, is_whole, data = self._head.partition(b"\r\n\r\n")
             if not is_whole:
                 return
+            if head.startswith(b"GET"):  # The list of models.
+                self._head = b""
+                self._transport.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+                return
             self._head, self._bytes_due = b"", int(head.lower().partition(b"content-length:")[2].split()[0])
             self._received.update(requests=1, bytes=self._bytes_due)
         self._bytes_due -= len(data)

@@ -20,6 +20,8 @@ class Price(Section):
     batch_factor: float = Field(default=0.5, ge=0)
     image_token_factor: float = Field(default=1, gt=0)
     """For estimates: how many times the usual number of tokens this model counts for an image."""
+    max_image_tokens: int | None = Field(default=None, ge=1)
+    """For estimates: what it counts for a large image, which it scales down."""
 
 
 class Limits(Section):

@@ -27,21 +27,17 @@ class Account:
     def label(self) -> str:
         return f"{self.stage} {self.name}/{self.source}"
 
-    @property
-    def image_factor(self) -> float:
-        return self.price.image_token_factor if self.price else 1
-
     def ceiling_usd(self, request: Request, *, batch: bool) -> float:
         """The most that a request can cost: every input token at the dearest rate, and a full reply."""
         if self.price is None or self.max_tokens is None:
             return 0
-        n_input = tokens.most_input_tokens(request, self.image_factor)
+        n_input = tokens.most_input_tokens(request, self.price)
         usages = Usage(n_input, self.max_tokens), Usage(0, self.max_tokens, cache_write_tokens=n_input)
         return max(cost_usd(self.price, usage, batch=batch) for usage in usages)
 
     def in_doubt(self, key: str, request: Request, why: str, sent_at: float) -> Receipt:
         """For a request that went out and got no reply: the most that it can have cost."""
-        usage = Usage(tokens.most_input_tokens(request, self.image_factor), self.max_tokens or 0)
+        usage = Usage(tokens.most_input_tokens(request, self.price), self.max_tokens or 0)
         receipt = self.receipt(key, Completion(why, "unanswered", usage), 0, sent_at, batch=None)
         return replace(receipt, tokens_estimated=True)
 

@@ -61,12 +61,12 @@ class _Tally:
 
     def _usage(self, account: Account, request: Request, batch: bool) -> Usage:
         """Cache hits in a batch are a matter of luck, so none is counted on."""
-        n_input = tokens.input_tokens(request, account.image_factor)
+        n_input = tokens.input_tokens(request, account.price)
         usual = max(request.expected_output_tokens, self.reply_tokens.get((account.stage, account.model), 0))
         n_output = min(usual, account.max_tokens or usual)
         if batch or not request.cached_prefix:
             return Usage(n_input, n_output)
-        n_prefix = tokens.prefix_tokens(request, account.image_factor)
+        n_prefix = tokens.prefix_tokens(request, account.price)
         if request.cached_prefix in self.cached_prefixes:
             return Usage(n_input - n_prefix, n_output, cache_read_tokens=n_prefix)
         self.cached_prefixes.add(request.cached_prefix)

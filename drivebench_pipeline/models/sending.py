@@ -236,7 +236,7 @@ class Sender:
         completion = await connection.provider.send(request)
         connection.health.replied()
         unreported = completion.usage == Usage()
-        typical = tokens.input_tokens(request, self._account.image_factor) if unreported else 0
+        typical = tokens.input_tokens(request, self._account.price) if unreported else 0
         receipt = self._account.receipt(key, completion, typical, sent_at, batch=None)
         self._budget.spend(receipt.cost_usd or 0)
         if ceiling_usd and receipt.cost_usd is not None:

@@ -1,47 +1,53 @@
 """How many tokens a request will take: a typical figure for `plan`, and a ceiling for budgets."""
 
+import math
 from dataclasses import replace
 
 import orjson
 
+from drivebench_pipeline.config.hosted import Price
 from drivebench_pipeline.models.hosted.pictures import size_of
 from drivebench_pipeline.models.requests import Request
 
 CHARACTERS_PER_TOKEN = 4
-_PIXELS_PER_TOKEN = 750
+_PATCH_PX = 28
+_LARGE_IMAGE_TOKENS = 4784
+"""Claude from Opus 4.7 on counts a token for each patch, up to this. Qwen and newer GPTs are close."""
 _FEWEST_PIXELS_PER_TOKEN = 400
-_SCALED_IMAGE_TOKENS = 1600
-"""Most providers scale a large image down to about this, and some count as much for a small one."""
+_MOST_FOR_A_SMALL_IMAGE = 1600
 _FRAMING_TOKENS = 200
 
 
-def prefix_tokens(request: Request, image_factor: float = 1) -> int:
-    """Typical tokens of `system` and `shared`."""
-    return _tokens_before_prompt(replace(request, marked=None), image_factor)
+def prefix_tokens(request: Request, price: Price | None = None) -> int:
+    """Typical tokens of `system` and `shared`. A price may say how its model counts images."""
+    return _tokens_before_prompt(replace(request, marked=None), price)
 
 
-def _tokens_before_prompt(request: Request, image_factor: float) -> int:
-    images = sum(min(pixels / _PIXELS_PER_TOKEN, _SCALED_IMAGE_TOKENS) for pixels in _pixels(request))
-    return round(len(_prefix_text(request)) / CHARACTERS_PER_TOKEN + images * image_factor)
-
-
-def input_tokens(request: Request, image_factor: float = 1) -> int:
-    return _tokens_before_prompt(request, image_factor) + text_tokens(_own_text(request))
+def input_tokens(request: Request, price: Price | None = None) -> int:
+    return _tokens_before_prompt(request, price) + text_tokens(_own_text(request))
 
 
 def text_tokens(text: str) -> int:
     return -(-len(text) // CHARACTERS_PER_TOKEN)
 
 
-def most_input_tokens(request: Request, image_factor: float) -> int:
+def most_input_tokens(request: Request, price: Price | None) -> int:
     """No tokeniser makes more than one token of a byte."""
-    images = sum(max(pixels / _FEWEST_PIXELS_PER_TOKEN, _SCALED_IMAGE_TOKENS) for pixels in _pixels(request))
+    sizes = map(size_of, request.pictures)
+    images = sum(max(w * h / _FEWEST_PIXELS_PER_TOKEN, _MOST_FOR_A_SMALL_IMAGE) for w, h in sizes)
     text = _prefix_text(request) + _own_text(request)
-    return _FRAMING_TOKENS + len(text.encode()) + round(images * image_factor)
+    return _FRAMING_TOKENS + len(text.encode()) + round(images * (price.image_token_factor if price else 1))
 
 
-def _pixels(request: Request) -> list[int]:
-    return [width * height for width, height in map(size_of, request.pictures)]
+def _tokens_before_prompt(request: Request, price: Price | None) -> int:
+    images = sum(_image_tokens(size_of(picture), price) for picture in request.pictures)
+    return round(len(_prefix_text(request)) / CHARACTERS_PER_TOKEN + images)
+
+
+def _image_tokens(size_px: tuple[int, int], price: Price | None) -> float:
+    factor = price.image_token_factor if price else 1
+    most = (price and price.max_image_tokens) or _LARGE_IMAGE_TOKENS * factor
+    return min(math.prod(math.ceil(side / _PATCH_PX) for side in size_px) * factor, most)
 
 
 def _prefix_text(request: Request) -> str:

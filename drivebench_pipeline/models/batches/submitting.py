@@ -191,8 +191,8 @@ class _Chunk:
             entry=self._provider.entry,
             price=account.price,
             keys=list(self.requests),
-            typical_input_tokens=sum(tokens.input_tokens(r, account.image_factor) for r in requests),
-            most_input_tokens=sum(tokens.most_input_tokens(r, account.image_factor) for r in requests),
+            typical_input_tokens=sum(tokens.input_tokens(r, account.price) for r in requests),
+            most_input_tokens=sum(tokens.most_input_tokens(r, account.price) for r in requests),
             most_output_tokens=self._provider.max_tokens * len(requests),
             clue=clue,
         )

@@ -3,17 +3,28 @@
 import itertools
 import threading
 from dataclasses import replace
+from typing import get_args
 
 import pytest
 
 from drivebench_pipeline.config.colt import judge_from_environment
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
+from drivebench_pipeline.models.asking import demand
 from drivebench_pipeline.models.hosted import base
 from drivebench_pipeline.models.journal import open_journal
+from drivebench_pipeline.models.prices import listed_price
 from drivebench_pipeline.models.requests import Request, Usage
-from drivebench_pipeline.project import Project
-from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, statuses, texts
+from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline_tests.support.asking import (
+    ask_in,
+    asked,
+    configure,
+    picture,
+    questions,
+    statuses,
+    texts,
+)
 from drivebench_pipeline_tests.support.loopback import Answer, Fault
 from drivebench_pipeline_tests.support.openai_server import OllamaServer
 
@@ -105,6 +116,35 @@ def test_thinking_that_only_the_total_counts_is_paid_for(tmp_path, openai):
     asked(configure(tmp_path, openai.entry(price=PRICE)), questions(1))
     (receipt,) = receipts(tmp_path)
     assert (receipt.usage, receipt.cost_usd) == (Usage(100, 2010), pytest.approx(2.0101))
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "n_billed"),
+    [
+        ("claude-opus-4-7", (2048, 1550), 74 * 56),
+        ("claude-opus-4-7", (4000, 3000), 4784),
+        ("claude-opus-4-6", (2048, 1550), 1600),
+        ("gpt-4o", (1600, 900), 85 + 6 * 170),
+        ("openai/gpt-5-nano", (1600, 900), 50 * 29 * 2.46),
+    ],
+)
+def test_an_image_is_estimated_as_its_model_counts_it(tmp_path, model, size, n_billed):
+    root = configure(tmp_path, {"kind": "openai", "model": model})
+    with Project(root, RunOptions(rehearsal=True)) as project:
+        ask_in(project, questions(1, shared=(picture(tmp_path / "a.jpg", size_px=size),)))
+        assert demand(project)[0].input_tokens == pytest.approx(n_billed, rel=0.05)
+
+
+def test_the_current_models_that_the_sdks_list_have_a_price(tmp_path):
+    from anthropic.types import Model
+    from openai.types import ChatModel
+
+    gpts = [
+        name for name in get_args(ChatModel) if name.startswith(("gpt-5.4", "gpt-5.5", "gpt-5.6", "gpt-6"))
+    ]
+    project = Project(configure(tmp_path, {"kind": "openai", "model": "x"}))
+    unpriced = {name for name in (*gpts, *get_args(get_args(Model)[0])) if not listed_price(project, name)}
+    assert gpts and unpriced <= {"claude-opus-5-6", "claude-sonnet-5-6"}
 
 
 @pytest.mark.parametrize("with_frames", [True, False])
