@@ -44,7 +44,7 @@ def table_rows(
     if suffix in OTHER_WORKBOOKS:
         raise InputError(path, "is a kind of workbook that cannot be read", "Save it as .xlsx or as CSV.")
     text = read_text(path, max_bytes)
-    if suffix in {".json", ".jsonl", ".ndjson"} or re.match(r'\s*(\{\s*"|\[\s*\{|\Z)', text):
+    if suffix in {".json", ".jsonl", ".ndjson"} or re.match(r'\s*(\{\s*"|\[\s*\{)', text):
         return _json_rows(path, text, header)
     return csv_rows(path, text, header)
 

@@ -120,6 +120,12 @@ def test_a_total_is_no_route(last, tmp_path):
     )
 
 
+def test_an_empty_file_is_no_empty_table(tmp_path):
+    (tmp_path / "a.csv").touch()
+    with pytest.raises(InputError, match="has no column for driver, rating"):
+        read_ratings(tmp_path / "a.csv", [])
+
+
 def test_other_words_under_numbered_routes_are_refused(tmp_path):
     (tmp_path / "a.csv").write_text("route_id,scenario\n7,A\n8,B\nGesamt,2\n")
     with pytest.raises(InputError, match=r"line 4: has 'Gesamt'.*Remove the row"):

@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
@@ -304,6 +305,9 @@ READERS = {
 }
 BINARY_READERS = {
     "parquet rows": _source("causaldrivebench", "qa.parquet", _write_parquet),
+    "workbook": Reader(
+        lambda root: pd.DataFrame(ANSWERS).to_excel(root / "a.xlsx"), lambda root: _outputs(root / "a.xlsx")
+    ),
     "zip": _archive("zip", ".zip"),
     "tar": _archive("tar", ".tar"),
     "tar.gz": _archive("gztar", ".tar.gz"),
