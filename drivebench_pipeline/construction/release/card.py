@@ -9,6 +9,7 @@ from drivebench_pipeline.construction.balancing.checks import POSITION_ONLY
 from drivebench_pipeline.construction.release.checks import Findings, leaks
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.construction.release.credits import licence_of
+from drivebench_pipeline.domain.balance import BenchmarkCheck
 from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
 from drivebench_pipeline.storage.exports.cells import percent
@@ -203,12 +204,19 @@ def _future(items: Sequence[Item]) -> Sheet:
     return Sheet("What the inputs reveal of the future", ("Input", "Reveals", "Questions"), listed, [note])
 
 
+def _verdict(check: BenchmarkCheck) -> str:
+    if check.blocking:
+        return _VERDICTS[check.passed]
+    is_above_chance = check.passed is False and check.chance is not None
+    return f"{'above chance' if is_above_chance else _VERDICTS[check.passed]} (advisory)"
+
+
 def _checks(findings: Findings) -> Sheet:
     rows = [
         [
             part,
             check.name,
-            _VERDICTS[check.passed] + " (advisory)" * (not check.blocking),
+            _verdict(check),
             check.detail.replace("`", ""),
         ]
         for part, checks in findings.items()

@@ -112,6 +112,16 @@ def _binary_metrics(answers: Sequence[Counted], unanswered_is_negative: bool) ->
     }
 
 
+def pair_metrics(scores: Iterable[Score]) -> Json:
+    """Nothing where there are no twins."""
+    twins: dict[object, dict[str, bool]] = defaultdict(dict)
+    for score in scores:
+        if score.pair_id and score.counted_answers:
+            twins[score.sample_key, score.pair_id][score.correct_answer] = score.correct
+    pairs = [pair["Yes"] and pair["No"] for pair in twins.values() if pair.keys() >= {"Yes", "No"}]
+    return {"n_pairs": len(pairs), "pair_accuracy": _mean(pairs)} if pairs else {}
+
+
 def reasoning_scores(marks: Iterable[Iterable[JudgedScore]]) -> list[Json]:
     """One summary for each judge, prompt and judging model, from each judged answer's marks."""
     verdicts: dict[tuple[str, str, str], list[list[JudgedScore]]] = defaultdict(list)

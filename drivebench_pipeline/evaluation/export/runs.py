@@ -16,6 +16,7 @@ from drivebench_pipeline.evaluation.export.metrics import (
     cell,
     counted_answers,
     metrics,
+    pair_metrics,
     reasoning_scores,
     upstream_reasoning_score,
 )
@@ -170,6 +171,7 @@ class _Run:
             "n_questions": len(answers),
             "metrics": measured | upstream_reasoning_score(judged),
             "reasoning_scores": judged,
+            **pair_metrics(item.score for item in items if item.score),
         }
 
 

@@ -87,7 +87,7 @@ class Tally:
             best = int((sizes[in_format] @ self._accepts[in_format]).argmax())
             names.append(self._options[best])
             correct[in_format] = self._accepts[in_format, best]
-        return "/".join(names), correct[self._kind_of[chosen]]
+        return "/".join(dict.fromkeys(names)), correct[self._kind_of[chosen]]
 
     def accuracy(self, chosen: Mask) -> Estimated:
         """The fields of `Accuracy`."""

@@ -57,7 +57,7 @@ def twin_notes(standings: Sequence[Mapping[str, Any]]) -> list[str]:
     if in_words := [row["model"] for row in standings if row["refer"] == "words"]:
         notes.append(
             f"Asked in words: {', '.join(in_words)}. Unlike a mark, a description hints at the answer, so a "
-            "model can then beat chance without looking."
+            "model can then beat the blind baselines without looking. The benchmark's checks say by how much."
         )
     return notes
 

@@ -3,7 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from drivebench_pipeline.construction.release.checks import BlockedError, require_valid
+from drivebench_pipeline.construction.balancing.checks import benchmark_checks
+from drivebench_pipeline.construction.release.card import card
+from drivebench_pipeline.construction.release.checks import BlockedError, leaks, require_valid
 from drivebench_pipeline.construction.release.contents import gather
 from drivebench_pipeline.domain.questions import CheckResult
 from drivebench_pipeline.project import Project
@@ -11,6 +13,7 @@ from drivebench_pipeline_tests.construction.release.releasing import build, card
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, synthetic_project
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.tiny_benchmark import question, write_sample
+from drivebench_pipeline_tests.support.twins import twins
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +89,12 @@ def test_two_sources_with_one_sample_are_not_merged(synthetic, tmp_path):
     }
     ran = drivebench(build(write_project(tmp_path, sources=twice)), "export", "--format", "release")
     assert (ran.status, "--source" in ran.err) == (2, True)
+
+
+def test_the_card_states_what_words_and_places_give_away_and_neither_blocks(release):
+    findings = {"toy": benchmark_checks(twins(6))}
+    text = card(release, findings)
+    assert "| toy | The marked wording, by a random forest | 50.0 | 50.0 | 48 |" in text
+    assert "| toy | The wording in words, by a linear classifier | 100.0 | 50.0 | 48 |" in text
+    assert "| toy | position_only | above chance (advisory) |" in text
+    assert not leaks(findings)

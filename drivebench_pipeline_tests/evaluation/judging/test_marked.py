@@ -1,17 +1,22 @@
 """The grounding judge on marked questions. The responses are model-written and model-labelled."""
 
 import json
+from collections import defaultdict
+from statistics import fmean
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drivebench_pipeline.domain.marks import box_option, place_in_words
+from drivebench_pipeline.domain.observations import Query, observe
 from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.evaluation.judging.cases import Case
 from drivebench_pipeline.evaluation.judging.grounding import ratings_for
 from drivebench_pipeline.evaluation.judging.rubric import request_for
+from drivebench_pipeline.models.baselines.rule_based import answer
 from drivebench_pipeline_tests.construction.balancing.made import question
+from drivebench_pipeline_tests.support.built import built_questions
 from drivebench_pipeline_tests.support.twins import mark
 
 NOW = "Is {} holding you back now?"
@@ -167,6 +172,29 @@ PIECES = sorted({word for _, text in MATTERS + DOES_NOT for word in text.split()
 def test_no_constant_text_earns_more_than_half_of_two_twins_scores(pieces, wording):
     for dimension in ("subject_effect", "subject_description"):
         assert sum(on_both(" ".join(pieces), wording, dimension)) <= 2
+
+
+def mean_scores(respond):
+    """Over the questions built from synthetic drives."""
+    found = defaultdict(list)
+    for item, asked in built_questions():
+        twins = (q for q in item.questions if asked.pair_id and q.pair_id == asked.pair_id and q != asked)
+        case = Case(asked, item.graph, item.sample.agents, respond(item, asked), next(twins, None))
+        for rating in ratings_for(case):
+            found[rating.dimension].append(rating.score)
+    assert found.keys() == {"subject_effect", "subject_description"}
+    return [fmean(scores) for scores in found.values()]
+
+
+def test_the_reference_and_the_rule_based_reasoner_earn_clearly_more_than_a_constant_text():
+    def reasoned(item, asked):
+        in_words = asked.in_words()
+        query = Query(task="qa", question=in_words.question, options=in_words.options)
+        return answer(observe(item.sample.record, item.sample.agents), query)
+
+    assert min(mean_scores(lambda item, asked: asked.reasoning)) > 1.7
+    assert min(mean_scores(reasoned)) > 1.5
+    assert max(mean_scores(lambda item, asked: "The car ahead is slowing, so I brake")) <= 1
 
 
 def test_a_model_judge_is_told_who_is_marked_and_an_unmarked_request_is_as_it_was():

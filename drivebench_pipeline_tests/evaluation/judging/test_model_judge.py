@@ -55,14 +55,14 @@ def test_the_judge_sees_options_reference_and_graph_and_the_response_as_data(tmp
     """CausalDriveBench's judge scores spatial claims with none of these."""
     with OpenAIServer(reply=lambda call: VERDICT if call.schema else INJECTION) as server:
         run_pipeline(project(tmp_path, server, judge=server.entry()))
-    ((question, options, reasoning),) = sql(
-        tmp_path, "SELECT question, options, reasoning FROM qa WHERE answer_format = 'mcq' LIMIT 1"
+    ((question, reasoning),) = sql(
+        tmp_path, "SELECT question_in_words, reasoning FROM qa WHERE answer_format = 'binary' LIMIT 1"
     )
     seen = [
         [json.loads(line) for line in call.text.splitlines() if line] for call in server.calls if call.schema
     ]
     graph, case = next(
-        pair for pair in seen if (pair[1]["question"], pair[1]["options"]) == (question, options)
+        pair for pair in seen if (pair[1]["question"], pair[1]["options"]) == (question, ["Yes", "No"])
     )
     assert (case["reference_reasoning"], case["response"]) == (reasoning, INJECTION)
     assert any(node.get("position_relative_to_ego") for node in graph["causal_graph"]["nodes"])

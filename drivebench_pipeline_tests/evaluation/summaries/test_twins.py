@@ -1,5 +1,6 @@
 """Invented twins and stored answers, against counts made here."""
 
+import json
 import random
 import re
 
@@ -86,6 +87,12 @@ def test_the_terminal_and_a_papers_table_show_pairs_position_only_and_who_was_as
         [line] = (line for line in text.splitlines() if re.match(r"[ |]*\d[ |]+m ", line))
         assert "by marks" in line and f"{100 * pair_accuracy('m'):.1f}" in line
         assert "Asked in words: told." in text and "position_only, which knows only" in text
+
+
+def test_a_run_folders_report_has_the_pair_accuracy(root):
+    assert drivebench(root, "export", "--format", "upstream").status == 0
+    report = json.loads(next(root.glob("exports/upstream/bench/blind_m_*/report.json")).read_bytes())
+    assert (report["n_pairs"], report["pair_accuracy"]) == (len(PAIRS), round(pair_accuracy("m"), 4))
 
 
 @pytest.mark.browser

@@ -30,12 +30,12 @@
   ]);
 
   function checks({ summary, link }) {
-    const verdict = ({ passed, blocking }) =>
+    const verdict = ({ passed, blocking, chance }) =>
       passed === null
         ? badge("cannot tell", "warn")
         : passed
           ? badge("passed", "good")
-          : badge(blocking ? "failed" : "missed", blocking ? "bad" : "warn");
+          : badge(blocking ? "failed" : chance === null ? "missed" : "above chance", blocking ? "bad" : "warn");
     const rows = summary.benchmark_checks.map((check) => [
       [h("strong", null, words(check.name)), note(prose(check.detail))],
       verdict(check),

@@ -51,6 +51,10 @@
     const unsure = contenders.filter((row) => row.beats_blind_baselines === null);
     const beating = contenders.filter((row) => row.beats_blind_baselines);
     const placed = rows.find((row) => Number.isFinite(row.position_only_accuracy));
+    const fromWords = summary.benchmark_checks
+      .filter((check) => check.name.endsWith("_in_words") && check.value !== null)
+      .map((check) => check.value);
+    const hint = fromWords.length ? `: a classifier of those words alone scores ${percent(Math.max(...fromWords))}` : "";
     const errors = rows[0]?.n_benchmark_errors;
     return h(
       "ul",
@@ -83,7 +87,7 @@
         "warn",
         rows.filter((row) => row.refer === "words"),
         ...["was", "were"].map(
-          (verb) => ` ${verb} asked in words. Unlike a mark, a description hints at the answer, even without pictures.`,
+          (verb) => ` ${verb} asked in words. Unlike a mark, a description hints at the answer${hint}.`,
         ),
       ),
       placed &&
