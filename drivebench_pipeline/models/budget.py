@@ -123,7 +123,11 @@ class Budget:
                     self.left_usd, self._limit = limit_usd - used, f"{name} (${limit_usd:g})"
 
     def covers(self, amount_usd: float) -> bool:
-        return amount_usd <= max(self.left_usd, 0) and self._until_consent_usd > 0
+        return amount_usd <= max(self.left_usd, 0) and not self.needs_consent
+
+    @property
+    def needs_consent(self) -> bool:
+        return self._until_consent_usd <= 0
 
     def spend(self, amount_usd: float) -> None:
         self.left_usd -= amount_usd
@@ -131,7 +135,7 @@ class Budget:
 
     def refusal(self, ceiling_usd: float) -> str:
         """The first one's figures stand for all, so that they make one problem."""
-        if self._until_consent_usd <= 0:
+        if self.needs_consent:
             return (
                 f"the estimate was too low, and a run spends only ${MOST_WITHOUT_CONSENT_USD} without "
                 "consent. `drivebench run` estimates the rest, and --yes or --max-cost lets it finish."

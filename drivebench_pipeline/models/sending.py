@@ -193,6 +193,8 @@ class Sender:
                 await self._sleep(health.pause_s)
             if reason := "the run is stopping" if self._stopping.is_set() else health.reason_to_skip():
                 return Reply("error", key, reason=reason)
+            if self._budget.needs_consent:
+                return Reply("deferred", key, reason=self._budget.refusal(ceiling_usd))
             self._check_locks()
             sent_at = time.time()
             try:

@@ -83,6 +83,8 @@ def check_sources(project: Project, confirm: Confirm | None = None) -> None:
         found = estimate(rehearsal, STAGES, tells_again=_may_pay_again(project))
         lost = {source: _n_answers_lost(project, rehearsal, source) for source in upgraded}
     reasons = [_replacing(project, source, n_lost, found) for source, n_lost in lost.items() if n_lost]
+    if reasons:
+        reasons.append("Until you agree, `sql`, `report` and `export` show the old edition as it is.")
     reasons += [_renaming(renaming) for renaming in renamed if _is_costly(renaming, found)]
     if reasons:
         reasons += _paying_again(project, [line for line in found.paid if not lost.get(line.source)])
@@ -225,8 +227,7 @@ def _replacing(project: Project, source: str, n_answers: int, found: Estimate) -
         "To keep the old edition beside the new, export it first:\n"
         f"  drivebench export {places} --format huggingface --splits test=1 --allow-leaks\n"
         "and add it under `sources:`. Its answers then come from the journal at no cost.\n"
-        f"  {source}-old: {line}"
-        "Until you agree, `sql`, `report` and `export` show the old edition as it is."
+        f"  {source}-old: {line.strip()}"
     )
 
 

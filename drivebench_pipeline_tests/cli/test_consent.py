@@ -107,7 +107,7 @@ def test_a_run_whose_estimate_was_too_low_stops_at_five_dollars_and_the_next_kno
     model = entry(server, price={"input": 0, "output": 500}, concurrency=1)
     root = synthetic_project(tmp_path, [0], models={"m": model})
     run_pipeline(root)
-    assert 3 <= len(server.calls) < len(stored(root, QA))
+    assert 3 == len(server.calls) < len(stored(root, QA))
     assert sql(root, "SELECT count(*) FROM problems WHERE message LIKE '%without consent%'") == [(1,)]
     with pytest.raises(InputError, match=r"more than \$5"):
         run_pipeline(root)

@@ -1,5 +1,6 @@
 """Checks of the lake. They read every file, whatever earlier runs remember of it."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
@@ -21,6 +22,7 @@ from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline.storage.tidying import OUR_PARQUET, empty_prefix
 
 _READERS = 8
+_EMPTY_OF_ANY_RELEASE = re.compile(r"/empty-[0-9a-f-]+\.parquet$")
 
 
 def locks(project: Project) -> Iterator[Finding]:
@@ -92,7 +94,9 @@ def leftovers(project: Project) -> Iterator[Finding]:
     if lake.unreadable or lake.store.writers.holders():
         return
     stored = _table_files(lake.store)
-    extra = stored.keys() - _current(lake) - _empty_files(stored)
+    empty = tuple(f"{table.name}/" for table in ALL_TABLES if not lake.files(table))
+    placeholders = {key for key in stored if key.startswith(empty) and _EMPTY_OF_ANY_RELEASE.search(key)}
+    extra = stored.keys() - _current(lake) - _empty_files(stored) - placeholders
     if ours := sorted(filter(OUR_PARQUET.search, extra)) + list(lake.store.list(SCRATCH)):
         problem = f"holds files of an interrupted run ({len(ours)}, such as {ours[0]})"
         remedy = "`drivebench run` removes them. Until then, query with `drivebench sql` only."
