@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MARKS_VERSION = 1
 """Raise it only when a model should see the new drawings: every marked question is then paid again."""
 _EMPTY_VIEW = BirdsEyeView("", reach_m=35, footprints=[], areas=[], lines=[], centre_m=(15, 0))
-_LINE_SHARE, _TEXT_SHARE = 1 / 300, 1 / 48
+_LINE_SHARE, _TEXT_SHARE = 1 / 220, 1 / 48
 """Of the picture's longer side."""
 _LARGEST_PX = 8000
 

@@ -47,12 +47,16 @@ def test_redundant_causes_are_found_together():
 def test_one_small_change_wakes_a_dormant_agent(idle, activation):
     verdicts = verdicts_of(idle)
     assert verdicts.explanation == "unconstrained"
-    assert [verdict.activation for verdict in verdicts.having("dormant")] == [activation(idle.label)]
+    assert [verdict.activation.change for verdict in verdicts.having("dormant")] == [activation(idle.label)]
 
 
-def test_a_row_of_parked_cars_is_scenery():
-    row = [car(f"car_{n}", 30 + 6 * n, -3, attribute="vehicle.parked") for n in (1, 2, 3)]
-    assert {verdict.status for verdict in verdicts_of(*row).by_label.values()} == {"distractor"}
+def test_a_parked_car_is_dormant_only_if_pulling_out_would_matter():
+    places = {"car_1": (36, -3), "car_2": (30, -14), "car_3": (120, -3)}
+    verdicts = verdicts_of(
+        *(car(name, *at, attribute="vehicle.parked") for name, at in places.items())
+    ).by_label
+    assert [verdicts[name].status for name in places] == ["dormant", "distractor", "distractor"]
+    assert {tried.start_s for tried in verdicts["car_2"].harmless} == {0, -1.5}
 
 
 @pytest.mark.parametrize("controller", CONTROLLERS)

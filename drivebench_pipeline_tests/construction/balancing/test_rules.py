@@ -8,6 +8,7 @@ from drivebench_pipeline.construction.balancing.options import relettered, shuff
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.domain.questions import OPTION_TAGS
 from drivebench_pipeline_tests.construction.balancing.made import question
+from drivebench_pipeline_tests.support.built import built
 
 OPTIONS = ["The red bus", "The old van", "The tall man", "The cyclist"]
 
@@ -45,14 +46,15 @@ def test_a_conspicuous_option_costs_the_question_whether_or_not_it_is_the_key(ke
     assert reasons([question(0, key, options=options)]) == {"q0": "telling_options"}
 
 
-def test_a_third_of_guessable_pairs_stay_whole_and_no_sample_is_emptied():
-    answers = ("Yes", "No") * 300
-    guessable = [
-        question(n, answer, pair_id=f"p{n // 2}", is_guessable=True) for n, answer in enumerate(answers)
-    ]
-    assert set(reasons(guessable).values()) == {"guessable"}
-    assert 160 < len(balance(guessable)[0]) < 240
-    assert all(len(balance(guessable[n : n + 2])[0]) == 2 for n in range(0, 40, 2))
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_marked_question_stays_only_with_its_own_twin(is_on):
+    questions = max((item.questions for item in built()), key=len)
+    assert balance(questions, is_on=is_on) == (questions, [])
+    yes = next(q for q in questions if q.correct_answer == "Yes")
+    no = next(q for q in questions if q.correct_answer == "No" and q.pair_id != yes.pair_id)
+    alike = [q.model_copy(update={"category": "CR"}) for q in questions]
+    kept, dropped = balance(alike, [yes.question_id, no.question_id], is_on=is_on)
+    assert len(dropped) == 4 and not {yes.pair_id, no.pair_id} & {q.pair_id for q in kept}
 
 
 @given(

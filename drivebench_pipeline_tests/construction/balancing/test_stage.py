@@ -18,18 +18,17 @@ def test_every_candidate_is_kept_or_explained_and_the_switch_redoes_no_candidate
     synthetic_project(tmp_path, SEEDS)
     computed(tmp_path)
     kept, dropped = ids(tmp_path, "qa"), ids(tmp_path, "qa_dropped")
-    assert dropped and sorted(kept + dropped) == ids(tmp_path, "qa_candidates")
+    assert kept and sorted(kept + dropped) == ids(tmp_path, "qa_candidates")
     [(share,)] = sql(tmp_path, "select value from benchmark_checks where name = 'share_kept'")
     assert share == len(kept) / len(kept + dropped)
     assert not sql(
         tmp_path,
-        "from qa anti join subgraphs using (scene_id, sample_id, subgraph_id) where qa_type = 'ladder'",
+        "from qa anti join subgraphs using (scene_id, sample_id, subgraph_id) where subgraph_id is not null",
     )
     assert not computed(tmp_path)
 
     synthetic_project(tmp_path, SEEDS, questions={"balance": False})
-    redone = computed(tmp_path) - {"cf_trajectories"}
-    assert redone == {"qa", "benchmark_checks"} and ids(tmp_path, "qa") == ids(tmp_path, "qa_candidates")
+    assert computed(tmp_path) == {"qa"} and ids(tmp_path, "qa") == ids(tmp_path, "qa_candidates")
     assert not ids(tmp_path, "qa_dropped")
 
 

@@ -36,7 +36,7 @@ def asked(graph, sample, subject, action, when="now", category="CR", subgraph_id
 def simulated(graph, sample, *what, **more):
     question = asked(graph, sample, *what, **more)
     assert question.intervention.trajectory_changes and question.intervention.evaluation_mode == "planner"
-    path = simulated_path(Trials(sample, graph), question.question_id, question.intervention)
+    path = simulated_path(Trials(sample, graph), question)
     assert path.checks_passed
     return path
 

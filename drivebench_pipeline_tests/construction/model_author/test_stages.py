@@ -123,7 +123,10 @@ def test_a_failed_set_leaves_the_others_standing_and_is_all_that_is_asked_again(
     with OpenAIServer(ScriptedAuthor(lambda asked, reply: failures.get(asked.set, reply))) as server:
         root = project(server)
         build(root)
-        assert {question.qa_type for question in stored(root, QA_CANDIDATES)} == {"distractor"}
+        assert {question.qa_type for question in stored(root, QA_CANDIDATES) if not question.marks} == {
+            "distractor"
+        }
+        assert any(question.marks for question in stored(root, QA_CANDIDATES))
         assert sum("The next run repeats it" in error for error in errors(root)) == 2
         failures.clear()
         for options, asked_again in (({}, "active"), ({"retry_failed": True}, "dormant")):

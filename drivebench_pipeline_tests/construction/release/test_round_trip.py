@@ -67,13 +67,39 @@ def test_a_models_reviewed_work_comes_back_with_who_wrote_and_verified_it(tmp_pa
 
 
 def test_an_openscene_log_is_released_under_its_dotted_name(tmp_path):
-    openscene.write_log(tmp_path / "data", openscene.frames())
+    openscene.write_log(
+        tmp_path / "data",
+        openscene.frames(things=[("lead", "vehicle", 20, 0, 5), ("parked", "vehicle", 20, -5, 0)]),
+    )
     sources = {"plan": {"kind": "openscene", "path": "data"}}
     root = build(write_project(tmp_path, sources=sources, questions={"balance": False}))
     assert drivebench(root, "export").status == 0
     [meta] = map(load, root.glob("exports/release/causal_openscene/openscene-*.*/*/meta.json"))
     assert meta["pkl_path"] == f"raw_data/openscene/navsim_logs/mini/{openscene.LOG}.pkl"
     assert benchmark(imported(tmp_path / "back", root / "exports/release")) == benchmark(root)
+
+
+def test_causaldrivebenchs_layout_asks_in_words_and_carries_the_marks(tmp_path):
+    root = build(synthetic_project(tmp_path / "built", seeds=[1]))
+    assert drivebench(root, "export").status == 0
+    entries = {
+        e["id"]: e for file in root.glob("exports/release/*/*/*/qa/*.json") for e in load(file)["questions"]
+    }
+    questions = stored(root, QA)
+    assert len(entries) == len(questions) > 0
+    for question in questions:
+        entry = entries[question.question_id]
+        assert (entry["question"], entry["marked"]["question"]) == (
+            question.question_in_words,
+            question.question,
+        )
+        assert "marked" not in str(
+            (entry["meta"]["counterfactual_intervention"] or {}).get("operation_detail")
+        )
+    back = stored(imported(tmp_path / "back", root / "exports/release"), QA)
+    assert [(q.question, q.marks, q.pair_id) for q in back] == [
+        (q.question, q.marks, q.pair_id) for q in questions
+    ]
 
 
 @pytest.fixture(scope="module")
