@@ -51,13 +51,17 @@ def counterfactual_drawings(source: Source, sample: Sample, trajectories: Iterab
 
 def marked_picture(source: Source, sample: Sample, marks: Sequence[Mark]) -> bytes:
     """A question's own picture, as models are sent it. Raises `OSError` if its frame is unusable."""
-    camera = marks[0].camera
+    return draw_marks(picture_to_mark(source, sample, marks[0].camera), marks[0].camera, marks)
+
+
+def picture_to_mark(source: Source, sample: Sample, camera: str) -> bytes:
+    """A camera's T=0 frame, or the view from above. Raises `OSError` if the frame is unusable."""
     if camera == FROM_ABOVE:
-        return draw_marks(views_from_above(sample)[NOW_SLOT].draw(with_labels=False), camera, marks)
+        return views_from_above(sample)[NOW_SLOT].draw(with_labels=False)
     image = next((i for i in sample.record.images if (i.slot, i.camera) == (NOW_SLOT, camera)), None)
     if image is None:
         raise OSError(f"the sample lists no {camera} frame")
-    return draw_marks(_read_frame(source.image_path(image)), camera, marks)
+    return _read_frame(source.image_path(image))
 
 
 def graph_drawings(graphs: Iterable[Graph]) -> Drawings:

@@ -43,10 +43,10 @@ def _rewritten(before: Graph, after: Graph) -> dict[tuple[str, str], object]:
 
 
 def changes_with_wording(before: Graph, after: Graph, changed_by: str) -> list[GraphChange]:
-    """The claims that differ, then the texts and boxes."""
+    """The claims that differ, then the texts, boxes and stop lines."""
     changes, old = {c.element: c for c in changes_between(before, after, changed_by)}, _parts(before)
     for (name, field), value in _rewritten(before, after).items():
-        if isinstance(value, str) or field == "box":
+        if isinstance(value, str) or field in ("box", "stop_line_m"):
             changes[f"{name}.{field}"] = GraphChange(
                 scene_id=after.scene_id,
                 sample_id=after.sample_id,
@@ -61,7 +61,7 @@ def changes_with_wording(before: Graph, after: Graph, changed_by: str) -> list[G
 def _text(value: object) -> str | None:
     if isinstance(value, FrameBox):
         return f"{value.camera} ({value.left:g}, {value.top:g}) to ({value.right:g}, {value.bottom:g})"
-    return str(value) if value else None
+    return f"{value:g}" if isinstance(value, float) else str(value) if value else None
 
 
 def merged(cleaned: Graph, graphs: Sequence[Graph]) -> Graph | None:

@@ -59,11 +59,11 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
     def rehearse(draft: Draft) -> Json:
         """Drafts that their reviewer has left behind are skipped, so that quick work builds no backlog."""
         latest[draft.reviewer] = draft
-        file = desk.use(lambda: as_last_word(desk, draft))
+        word = desk.use(lambda: as_last_word(desk, draft))
         with rehearsing:
             if latest[draft.reviewer] != draft:
                 return {"message": "You have opened another draft since."}
-            return impact(desk.root, draft, file)
+            return impact(desk.root, draft, word)
 
     def frame(shot: Shot) -> Response:
         try:

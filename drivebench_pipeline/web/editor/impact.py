@@ -18,7 +18,7 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import OverlayStore
 from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
-from drivebench_pipeline.web.editor.desk import Desk
+from drivebench_pipeline.web.editor.desk import Desk, is_blind
 from drivebench_pipeline.web.editor.drafts import as_file
 from drivebench_pipeline.web.editor.messages import Draft, Place
 from drivebench_pipeline.web.editor.one_scene import SceneLake
@@ -36,24 +36,34 @@ class _Rehearsal:
     """The sample's questions afterwards, as a reviewer would quote them."""
 
 
-def as_last_word(desk: Desk, draft: Draft) -> ReviewFile:
+@dataclass(frozen=True)
+class LastWord:
+    file: ReviewFile
+    unedited: ReviewFile | None
+    """For a blind reviewer: what to compare questions with, as today's may follow the other's edit."""
+
+
+def as_last_word(desk: Desk, draft: Draft) -> LastWord:
     """As a settlement, so the estimate neither waits for another reviewer nor gives their verdict away."""
     _, review = as_file(desk, draft)
     standing = desk.find(draft)[1].standing(desk.project)
     final = {"by": draft.reviewer, "settles": reviews_fingerprint(standing.opinions)}
-    return ReviewFile(paths_of(standing, draft)["settlement"], review.model_copy(update=final))
+    path, review = paths_of(standing, draft)["settlement"], review.model_copy(update=final)
+    unedited = ReviewFile(path, review.model_copy(update={"edit": None, "questions": []}))
+    return LastWord(ReviewFile(path, review), unedited if is_blind(standing, draft.reviewer) else None)
 
 
-def impact(root: Path, place: Place, file: ReviewFile) -> Json:
-    """What the file would add to the work that the sample's scene has anyway, and do to its questions."""
-    after, anyway = _rehearsed(root, place, file), _rehearsed(root, place)
+def impact(root: Path, place: Place, word: LastWord) -> Json:
+    """What the review would add to the work that the sample's scene has anyway, and do to its questions."""
+    after, anyway = _rehearsed(root, place, word.file), _rehearsed(root, place)
+    before = _rehearsed(root, place, word.unedited) if word.unedited else anyway
     asked, asked_anyway = after.asked, anyway.asked
     requests = max(sum(line.requests for line in asked) - sum(line.requests for line in asked_anyway), 0)
     cost_usd = sum(line.cost_usd or 0 for line in asked) - sum(line.cost_usd or 0 for line in asked_anyway)
     return {
         "stale": dict(after.stale - anyway.stale),
-        "gained": [quote.model_dump() for quote in after.questions if quote not in anyway.questions],
-        "lost": [quote.model_dump() for quote in anyway.questions if quote not in after.questions],
+        "gained": [quote.model_dump() for quote in after.questions if quote not in before.questions],
+        "lost": [quote.model_dump() for quote in before.questions if quote not in after.questions],
         "requests": requests,
         "questions_to_come": any(line.stage == QA_CANDIDATES.name for line in asked),
         "cost_usd": None if any(line.cost_usd is None for line in asked) else max(cost_usd, 0),

@@ -66,6 +66,7 @@
     return {
       ...navigation(page, source, params),
       source: source.name,
+      presetsFromAbove: source.presets_from_above,
       summary: await load(files.get("summary")),
       load: (name) => load(files.get(name) ?? name),
     };

@@ -1,27 +1,65 @@
 """Small copies of the questions' marked pictures. Questions with the same marks share one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.marks import FROM_ABOVE, Mark
 from drivebench_pipeline.domain.rows import Json, SampleKey
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.pictures.files import marked_picture, small_copy
+from drivebench_pipeline.models.presets import all_presets
+from drivebench_pipeline.pictures.files import picture_to_mark, small_copy
+from drivebench_pipeline.pictures.marks import draw_marks
 from drivebench_pipeline.pictures.moments import NOW_SLOT
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.table import SAMPLE_KEY
+from drivebench_pipeline.storage.tables.answers import PREDICTIONS
 from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline.web.report.folder import ReportFolder
 from drivebench_pipeline.web.report.tables import code_state, lake_state, rows_of, sample_key
 
 
+@dataclass(frozen=True)
+class _Picture:
+    marks: list[Mark]
+    name: str
+    made_from: str
+
+
 def picture_id(sample: SampleKey, marks: Sequence[Mark]) -> str:
     return fingerprint(sample, marks)[:20]
+
+
+def from_above(marks: Sequence[Mark]) -> list[Mark]:
+    """The marks as a model without cameras is shown them. None are, unless each has a place on the ground."""
+    is_placed = all(mark.outline for mark in marks)
+    return [mark.model_copy(update={"camera": FROM_ABOVE}) for mark in marks if is_placed]
+
+
+def presets_from_above(project: Project) -> list[str]:
+    """The presets that get the marks on a view from above, even where there are cameras."""
+    try:
+        return [name for name, preset in all_presets(project).items() if preset.cameras == {FROM_ABOVE}]
+    except InputError:  # The report then says that the project's inputs cannot be read.
+        return []
+
+
+def _markings(project: Project, block: Partition) -> Iterator[tuple[SampleKey, list[Mark]]]:
+    """Each question's marks, and the same from above if a model was asked that way."""
+    presets = presets_from_above(project)
+    is_asked_from_above = any(
+        row["preset"] in presets for row in rows_of(project, PREDICTIONS, block, "preset")
+    )
+    for row in rows_of(project, QA, block, *SAMPLE_KEY, "marks"):
+        marks = [Mark(**mark) for mark in row["marks"] or ()]
+        for marking in filter(None, [marks, from_above(marks)] if is_asked_from_above else [marks]):
+            yield sample_key(row), marking
 
 
 def copy_marked_pictures(
@@ -34,31 +72,29 @@ def copy_marked_pictures(
         for image in record["images"]
         if image["slot"] == NOW_SLOT
     }
-    logs, urls, wanted = lake_state(project, block, SAMPLE_TABLES), {}, {}
-    for row in rows_of(project, QA, block, *SAMPLE_KEY, "marks"):
-        key, marks = sample_key(row), [Mark(**mark) for mark in row["marks"] or ()]
-        drawn_on = marks and (
-            logs if marks[0].camera == FROM_ABOVE else frame_urls.get((key, marks[0].camera))
-        )
-        if not drawn_on:
-            continue
-        id_, made_from = picture_id(key, marks), fingerprint(code_state(), drawn_on)
-        name = f"images/marked/{fingerprint(block.source, id_)[:20]}.jpg"
-        if url := folder.kept(name, made_from):
-            urls[id_] = url
-        else:
-            wanted[id_] = key, marks, name, made_from
+    logs, urls = lake_state(project, block, SAMPLE_TABLES), {}
+    wanted: dict[tuple[SampleKey, str], dict[str, _Picture]] = defaultdict(dict)
+    for key, marks in _markings(project, block):
+        view, id_ = (key, marks[0].camera), picture_id(key, marks)
+        if drawn_on := logs if marks[0].camera == FROM_ABOVE else frame_urls.get(view):
+            name = f"images/marked/{fingerprint(block.source, id_)[:20]}.jpg"
+            made_from = fingerprint(code_state(), drawn_on)
+            if url := folder.kept(name, made_from):
+                urls[id_] = url
+            else:
+                wanted[view][id_] = _Picture(marks, name, made_from)
     samples = {s.record.sample_key: s for s in read_samples(project, block)} if wanted else {}
 
-    def draw(id_: str) -> bytes | None:
-        key, marks, _, _ = wanted[id_]
+    def draw(view: tuple[SampleKey, str]) -> dict[str, bytes]:
+        key, camera = view
         try:
-            return small_copy(marked_picture(catalog(project).source(block.source), samples[key], marks))
+            plain = picture_to_mark(catalog(project).source(block.source), samples[key], camera)
+            return {id_: small_copy(draw_marks(plain, camera, p.marks)) for id_, p in wanted[view].items()}
         except (OSError, InputError, KeyError):  # The source is unreadable, or no longer configured.
-            return None
+            return {}
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        for (id_, (_, _, name, made_from)), data in zip(wanted.items(), pool.map(draw, wanted), strict=True):
-            if data:
-                urls[id_] = folder.add(name, data, made_from)
+        for pictures, drawn in zip(wanted.values(), pool.map(draw, wanted), strict=True):
+            for id_, data in drawn.items():
+                urls[id_] = folder.add(pictures[id_].name, data, pictures[id_].made_from)
     return urls

@@ -18,7 +18,7 @@ from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
 from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
-from drivebench_pipeline.web.report.marked import picture_id
+from drivebench_pipeline.web.report.marked import from_above, picture_id
 from drivebench_pipeline.web.report.tables import (
     GRAPH_TABLES,
     base_rows,
@@ -84,6 +84,7 @@ def _page(
         return shown(question) | {
             "marks": [mark.model_dump(include={"element", "tag", "in_words"}) for mark in question.marks],
             "picture": marked.get(picture_id(record.sample_key, question.marks)),
+            "picture_from_above": marked.get(picture_id(record.sample_key, from_above(question.marks))),
         }
 
     return {

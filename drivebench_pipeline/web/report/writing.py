@@ -24,7 +24,7 @@ from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
 from drivebench_pipeline.web.report.folder import INDEX_NAME, ReportFolder
 from drivebench_pipeline.web.report.frames import copy_frames, remove_pictures
 from drivebench_pipeline.web.report.lists import LISTS
-from drivebench_pipeline.web.report.marked import copy_marked_pictures
+from drivebench_pipeline.web.report.marked import copy_marked_pictures, presets_from_above
 from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
 from drivebench_pipeline.web.report.scenes import scene_list
 from drivebench_pipeline.web.report.sections import SECTIONS
@@ -156,7 +156,7 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
         report.warnings.append(
             f"Some reasoning scores on {source} are partial. `drivebench run` finishes them."
         )
-    return {"name": source, "files": files}
+    return {"name": source, "files": files, "presets_from_above": presets_from_above(project)}
 
 
 def _write_samples(

@@ -141,7 +141,8 @@
     if (kind === "node") {
       const link = graph?.ego_edges.find((edge) => edge.source === id);
       const node = graph?.nodes.find((node) => node.id === id);
-      const unboxed = !scene.agents.some((agent) => agent.id === id) && "It has no box in the cameras.";
+      const isBoxed = node?.box || scene.agents.some((agent) => agent.id === id);
+      const unboxed = !isBoxed && "It has no box in the cameras.";
       const status = words(link?.causal_status ?? "indirect");
       return (
         node && [`${id}, ${status}: ${node.label}`, sentences(link?.justification || node.state, unboxed)]

@@ -11,6 +11,8 @@
   drivebench.subjectsOf = ({ marks = [], referenced_elements = [] }) =>
     [...marks.map((mark) => mark.element), ...referenced_elements].filter((id) => id !== "ego");
 
+  drivebench.boxName = (tag) => (tag.length === 1 ? `Box ${tag}` : `The ${tag} box`);
+
   drivebench.SceneViewer = class {
     constructor(scene, { graph = null, onSelect = () => {} } = {}) {
       Object.assign(this, {

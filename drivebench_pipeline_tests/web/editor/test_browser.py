@@ -143,12 +143,13 @@ def test_nodes_and_edges_are_added_changed_and_deleted_under_live_validation(pag
 def test_a_question_is_rejected_without_a_verdict_on_the_graph(page, origin, root, graph):
     enter(page, origin, graph)
     press(page, "q", "]", "-")
-    rejected = page.locator(".inspector h2").inner_text()
-    assert rejected in [q.question for q in stored(root, QA) if q.sample_key == graph.sample_key]
+    expect(page.locator("img.marked")).not_to_have_js_property("naturalWidth", 0)
+    rejected = page.locator(".in-words").inner_text().removeprefix("In words: ")
+    assert rejected in [q.question_in_words for q in stored(root, QA) if q.sample_key == graph.sample_key]
     press(page, "Control+s")
     saved(page, "Unreviewed")
     assert in_use(root, graph).verified_by is None
-    assert rejected not in [q.question for q in stored(root, QA) if q.sample_key == graph.sample_key]
+    assert rejected not in [q.question_in_words for q in stored(root, QA) if q.sample_key == graph.sample_key]
 
 
 def test_markup_in_labels_notes_and_names_stays_text(page, origin, root, graph):
@@ -299,6 +300,7 @@ def test_a_signal_is_placed_in_the_pictures_and_its_questions_are_foretold(page,
     assert (box.left, box.top, box.right, box.bottom) == pytest.approx((0.5, 0.2, 0.6, 0.4), abs=0.01)
     assert (box.camera, 12 < signal.stop_line_m < 24) == ("cam_front", True)
     n_gained, n_lost = sum(q not in before for q in after), sum(q not in after for q in before)
+    assert "n1" in {mark.element for question in stored(root, QA) for mark in question.marks}
     assert re.search(f"gain {n_gained} questions? and lose {n_lost or 'none'}", foretold)
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
 from drivebench_pipeline.web.editor import app
+from drivebench_pipeline_tests.construction.verification.street import CONTROL, edge, node
 from drivebench_pipeline_tests.support.author import ScriptedAuthor
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parquet_stamps
@@ -46,6 +47,12 @@ def draft(origin, graph, /, reviewer="ana", **changes):
     known = {"graph_fingerprint": data["entry"]["graph_fingerprint"], "replaces": data["digests"]["own"]}
     blank = {"graph": data["cleaned"], "verdict": "accept", "note": "", "questions": [], "settles": None}
     return place(graph) | known | blank | {"reviewer": reviewer} | changes
+
+
+def with_a_signal(message):
+    message["graph"]["nodes"].append(node("n9", CONTROL, "signal.red", stop_line_m=12).model_dump())
+    message["graph"]["ego_edges"].append(edge("n9", "INHIBITS_PROCEED").model_dump())
+    return message
 
 
 def test_it_serves_frames_of_the_record_and_no_file_by_name(origin, graph):
@@ -126,6 +133,15 @@ def test_progress_does_not_give_a_blind_verdict_away(origin, root, graph):
     assert call(origin, "/api/progress", reviewer="ana").json["statuses"]["rejected"] == 1
 
 
+def test_the_questions_foretold_do_not_give_a_blind_edit_away(origin, root, graph):
+    write_project(root, sources=SOURCES, review=TEAM)
+    edited = with_a_signal(draft(origin, graph))
+    assert call(origin, "/api/impact", edited).json["gained"]
+    call(origin, "/api/save", edited)
+    foretold = call(origin, "/api/impact", draft(origin, graph, "ben")).json
+    assert foretold["gained"] == foretold["lost"] == []
+
+
 def test_a_withdrawal_keeps_the_note_and_touches_nobody_else_s_verdict(origin, graph):
     call(origin, "/api/save", draft(origin, graph, graph={"ego_edges": []}, note="Unsure."))
     replaces = opened(origin, graph)["digests"]["own"]
@@ -137,16 +153,18 @@ def test_a_withdrawal_keeps_the_note_and_touches_nobody_else_s_verdict(origin, g
 
 
 @pytest.mark.slow
-def test_the_requests_that_it_foretells_are_those_that_the_run_sends(origin, root, graph):
+def test_an_added_signal_reaches_a_model_author_in_the_requests_foretold(origin, root, graph):
     with OpenAIServer(ScriptedAuthor()) as server:
         run_stages(write_project(root, sources=SOURCES, author=server.entry(model="gpt-5.2")), STAGES)
-        sent, stamps, accepted = len(server.calls), parquet_stamps(root), draft(origin, graph)
+        sent, stamps, accepted = len(server.calls), parquet_stamps(root), with_a_signal(draft(origin, graph))
         foretold = call(origin, "/api/impact", accepted).json
         assert (len(server.calls), parquet_stamps(root), (root / "reviews").exists()) == (sent, stamps, False)
         call(origin, "/api/save", accepted)
         run_stages(root, STAGES)
         assert foretold["requests"] == len(server.calls) - sent > 0
+        assert all("n9" in call.text for call in server.calls[sent:])
     assert foretold["cost_usd"] > 0
+    assert foretold["questions_to_come"]
     assert foretold["stale"]["qa_candidates"] == 1
 
 

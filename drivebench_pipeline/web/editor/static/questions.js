@@ -82,7 +82,7 @@
         judge("Reject question", "reject", "-"),
       ),
       question.picture && h("p", { class: "small in-words" }, h("strong", null, "In words: "), question.quote.question),
-      question.marks.map(({ tag, element, in_words }) => h("p", { class: "small muted" }, `Box ${tag}: ${in_words} (${element})`)),
+      question.marks.map(({ tag, element, in_words }) => h("p", { class: "small muted" }, `${drivebench.boxName(tag)}: ${in_words} (${element})`)),
       h("p", { class: "small" }, question.reasoning),
       question.dropped && h("p", { class: "small muted" }, `Not in the benchmark: ${question.dropped}`),
       others.map(

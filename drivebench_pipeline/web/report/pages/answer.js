@@ -136,7 +136,6 @@
         " ",
         ["refused", "truncated"].includes(answer.ending) && badge(answer.ending, "warn"),
       ),
-      inWords(page, question, answer),
       answer.response !== null &&
         answer.status !== "missing" &&
         h("pre", { class: "response", tabindex: 0 }, answer.response),
@@ -146,6 +145,7 @@
           answer.superseded_responses.map((text) => h("pre", null, text)),
         ),
       reading(answer),
+      inWords(page, question, answer),
       answer.judges.map((found) => judgement(found, context.summary.partly_judged.includes(answer.model))),
       lineage(context, page, question, answer),
     );

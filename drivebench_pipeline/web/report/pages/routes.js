@@ -177,7 +177,7 @@
       ),
     ];
     const columns = [
-      h("span", { style: { display: "inline-block", width: "min(14rem, 28vw)" } }, title),
+      [title, "row-name"],
       ...rows.map((row) => [row.source, "centred"]),
     ];
     return (

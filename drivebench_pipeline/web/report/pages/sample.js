@@ -1,5 +1,5 @@
 (() => {
-  const { h, replace, words, SceneViewer, subjectsOf } = drivebench;
+  const { h, replace, words, SceneViewer, subjectsOf, boxName } = drivebench;
   const { a, badge, card, fullName, heading, metres, note, notice, plural, standings, valueName } =
     drivebench.parts;
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
@@ -7,9 +7,11 @@
   const isDecision = (question) => question.answer_format === "decision";
 
   /** The marked picture that was sent. A question without marks gets the frame that shows its subject. */
-  function picture({ scene }, question) {
-    const figure = (src, alt, caption) => h("figure", null, h("img", { src, alt }), caption && note(caption));
-    if (question.picture) return figure(question.picture, "The marked picture that was sent with the question");
+  function picture({ scene }, question, isFromAbove) {
+    const figure = (src, alt, caption) =>
+      h("figure", null, h("a", { href: src, title: "Open it larger" }, h("img", { src, alt })), caption && note(caption));
+    const marked = isFromAbove ? question.picture_from_above : question.picture;
+    if (marked) return figure(marked, "The marked picture that was sent with the question");
     const shots = scene.cameras.filter((shot) => shot.t === 0 && shot.url);
     const shot =
       subjectsOf(question).flatMap((id) => drivebench.shotsOf(shots, id))[0] ??
@@ -21,7 +23,7 @@
   }
 
   /** The question, its picture and its key. */
-  function wording(page, question) {
+  function wording(page, question, isFromAbove) {
     if (question === LOGGED_PATH)
       return [h("h2", null, question.question), note("The truth is the logged path.")];
     const listed = isDecision(question) ? question.accepted_answers : ["Yes", "No"];
@@ -30,10 +32,10 @@
       question.accepted_answers.includes(answer)
         ? h("li", { class: "accepted" }, text, " ", badge("correct", "good"))
         : h("li", null, text);
-    const isShort = options.every(([, text]) => text.length < 12);
+    const isShort = options.every(([, text]) => text.length < 18);
     return [
       h("h2", null, question.question),
-      picture(page, question),
+      picture(page, question, isFromAbove),
       h("ul", { class: `options ${isShort ? "short" : ""}` }, options.map(option)),
     ];
   }
@@ -56,7 +58,7 @@
       ),
       question.spatial_context &&
         (isDecision(question) ? h("pre", null, question.spatial_context) : note(question.spatial_context)),
-      question.marks.map(({ tag, element, in_words }) => note(h("strong", null, `Box ${tag}: `), `${in_words} (${element})`)),
+      question.marks.map(({ tag, element, in_words }) => note(h("strong", null, `${boxName(tag)}: `), `${in_words} (${element})`)),
       change &&
         (truth || !isObservation) &&
         h(
@@ -118,6 +120,8 @@
           predicted && { key: predicted.path, kind: "predicted", label: `predicted by ${model}` },
         ].filter(Boolean),
       });
+      const isFromAbove = own.some((answer) => context.presetsFromAbove.includes(answer.preset));
+      replace(asked, wording(page, question, isFromAbove));
       const view = (answer) =>
         drivebench.answerView(context, page, question === LOGGED_PATH ? null : question, answer);
       replace(shown, own.length ? own.map(view) : note("No model has been scored on it."));
@@ -143,7 +147,6 @@
         );
       }
       pressOnly(tabs, question);
-      replace(asked, wording(page, question));
       replace(why, background(context.summary, question, truthOf(question)));
       replace(answered, [...buttons.values()]);
       choose(buttons.has(params.model) ? params.model : [...buttons.keys()][0]);
