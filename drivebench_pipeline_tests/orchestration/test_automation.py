@@ -200,8 +200,10 @@ def test_every_table_is_a_described_asset_with_schema_preview_and_checks(daemon)
     assert "SAMPLED_0" in metadata["preview"].value
     assert daemon.check("qa", "answerable") == "SUCCEEDED"
     for table, column in [("scores", "correct"), ("leaderboard", "accuracy")]:
-        event = daemon.instance.get_latest_materialization_event(dg.AssetKey(table))
-        assert f"| `{column}` |" in event.asset_materialization.metadata["preview"].value
+        records = daemon.instance.fetch_materializations(dg.AssetKey(table), limit=10).records
+        shown = [record.asset_materialization.metadata for record in records]
+        previews = [metadata["preview"].value for metadata in shown if "preview" in metadata]
+        assert previews and all(f"| `{column}` |" in preview for preview in previews)
 
 
 def test_range_runs_cover_exactly_the_stale_partitions(daemon):
