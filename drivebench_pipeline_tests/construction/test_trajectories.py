@@ -106,7 +106,7 @@ def test_the_graph_in_use_supplies_the_light_that_an_intervention_turns_green():
 
 
 def test_the_stages_store_what_is_authored_and_do_nothing_twice(tmp_path):
-    drive = generate(1)
+    drive = generate(4)
     write_nuscenes([drive], tmp_path / "logs", images=False)
     write_project(tmp_path, sources={"it": {"kind": "nuscenes", "path": "logs"}})
     run_stages(tmp_path, STAGES)
