@@ -19,8 +19,6 @@ MOST_PER_SAMPLE, MOST_PER_SUBJECT = 18, 8
 _MOST_PER_FACT = 3
 """In how many categories one experiment on one subject may be asked. In one category it is asked once."""
 _FEWEST_BOXES, _MOST_BOXES = 2, 3
-_MOST_UNLIKE = 6.0
-"""A control that differs more would make the question a gift."""
 
 Subjects = tuple[Subject, ...]
 """One question's: the red, then any blue."""
@@ -119,10 +117,9 @@ class _Chooser:
             if no == yes[::-1] or no[1:] == yes[1:]
             if yes[0].best_mark.in_words != no[0].best_mark.in_words
         ]
-        for cost, yes, no in sorted(pairs, key=lambda pair: pair[0]):
-            if cost <= _MOST_UNLIKE or self.is_rare(kind):
-                for first in self._cases(kind, [yes], True):
-                    yield from ((first, second) for second in self._cases(kind, [no], False))
+        for _, yes, no in sorted(pairs, key=lambda pair: pair[0]):
+            for first in self._cases(kind, [yes], True):
+                yield from ((first, second) for second in self._cases(kind, [no], False))
 
     def _boxes(self, kind: QuestionType) -> Iterator[tuple[Case, ...]]:
         """A hash picks the right option. It may be the last, "None of them", and then all are controls."""

@@ -10,7 +10,7 @@ from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.geometry import Floats, box_corners
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
-from drivebench_pipeline.domain.sight import MOVING_MPS, STILL_MPS
+from drivebench_pipeline.domain.sight import MOVING_MPS
 from drivebench_pipeline.simulation import chains
 from drivebench_pipeline.simulation.activations import could_enter
 from drivebench_pipeline.simulation.bodies import Body
@@ -25,6 +25,7 @@ _HARMLESS = ("GRANTS_PROCEED", "DEGRADES", "CONSTRAINS_LATERAL")
 _CLOSE_SHAVE_M, _CLOSE_AHEAD_M, _CLOSE_AHEAD_S = 1.2, 8.0, 2.5
 _WELL_INSIDE_M, _PATH_IN_SIGHT_M = 0.3, 40.0
 _ROADSIDE_M = 20.0
+_NEARLY_IN_M, _IN_TIME_S = 0.5, 3.0
 _UNDER_WAY_MPS = 2.0
 
 
@@ -102,7 +103,18 @@ class Experiments:
         """Whether the ego is slower if it starts to move into the ego's lane."""
         if red.agent is None or not could_enter(self._body(red), red.agent, step_of(START_S[frame])):
             return None
-        return self._slows(red, _action("enter_path", red, frame))
+        found = self._slows(red, _action("enter_path", red, frame))
+        if self._gap_m(self._body(red)) < 0 or (found and found.answer and not self._cuts_in(red, frame)):
+            return None
+        return found
+
+    def _cuts_in(self, subject: Subject, frame: Frame) -> bool:
+        """Whether it would plainly reach the path in time, and ahead of an ego that took no notice. Short of
+        that, some drivers would brake and others slip past.
+        """
+        body = self.trials.run(_action("enter_path", subject, frame)).bodies[subject.label]
+        gaps_m = body.along_m - body.half_along_m - body.ego.along_m - EGO_FRONT_M
+        return bool(((body.clearance_m < _NEARLY_IN_M) & (gaps_m > 0))[: step_of(_IN_TIME_S) + 1].any())
 
     def brakes(self, red: Subject) -> Finding | None:
         """Whether the ego is slower if this vehicle brakes to a stop."""
@@ -137,13 +149,11 @@ class Experiments:
             outside.append((clearance_m > _CLOSE_SHAVE_M).all())
         return _firm(all(inside), all(outside))
 
-    def stops_short_of(self, red: Subject, braking_mps2: float) -> Finding | None:
-        """Whether braking from now on halts the ego before it draws level with something still."""
-        if red.agent is None or red.agent.speed_mps is None or red.agent.speed_mps > STILL_MPS:
+    def stops_short_of(self, red: Subject, braking_mps2: float, after_s: float = 0) -> Finding | None:
+        """Whether the ego, braking after this delay, halts before it is level with where this is now."""
+        if red.agent is None or (gaps_m := self._gaps_m(self._body(red))) is None:
             return None
-        if not (body := self._body(red)).is_static or (gaps_m := self._gaps_m(body)) is None:
-            return None
-        needed_m = self._speed_mps**2 / (2 * braking_mps2)
+        needed_m = self._speed_mps * after_s + self._speed_mps**2 / (2 * braking_mps2)
         return _firm(_exceeds(gaps_m, needed_m), _exceeds(needed_m, gaps_m), needed_m)
 
     def draws_level(self, red: Subject, within_s: float) -> Finding | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -53,7 +54,12 @@ def agent_marks(sample: Sample, camera_names: Collection[str]) -> dict[str, Mark
             if not _is_crowded(agent, sample.agents)
             for shares in [shares_from_above(_footprint(agent))]
         }
-    visible = [agent for agent in agents if agent.visibility is None or agent.visibility >= _LEAST_VISIBILITY]
+    visible = [
+        agent
+        for agent in agents
+        if agent.visibility is None or agent.visibility >= _LEAST_VISIBILITY
+        if not _flickers(agent)
+    ]
     solids = _solids(sample)
     marks = [
         _agent_mark(agent, camera.camera, boxes[agent.label])
@@ -103,6 +109,11 @@ def node_marks(
             if seen is not None and _is_inside(ends := seen[0] / (camera.width_px, camera.height_px)):
                 return {camera.camera: _as_line(mark, camera.camera, ends)}
     return {}
+
+
+def _flickers(agent: Agent) -> bool:
+    """Whether it has just passed out of sight and back, so that its annotated visibility is a guess."""
+    return any(later.hidden and not earlier.hidden for earlier, later in pairwise(agent.boxes))
 
 
 def _cameras(sample: Sample, names: Collection[str]) -> list[Camera]:

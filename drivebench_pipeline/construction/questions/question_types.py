@@ -246,14 +246,18 @@ QUESTION_TYPES = (
     *(
         QuestionType(
             "AB-Ego",
-            f"If you started braking {how} now, would you stop before drawing level with {{red}}?",
-            partial(Experiments.stops_short_of, braking_mps2=braking_mps2),
+            f"If you started braking {how}, would you stop before drawing level with where {{red}} is now?",
+            partial(Experiments.stops_short_of, braking_mps2=braking_mps2, after_s=after_s),
             yes=_anyone,
             no=_anyone,
             if_yes="stopping takes me {m}, which is less than the gap to {red}",
             if_no="stopping takes me {m}, which is more than the gap to {red}",
         )
-        for how, braking_mps2 in [("gently", GENTLE_BRAKING_MPS2), ("hard", HARD_BRAKING_MPS2)]
+        for how, braking_mps2, after_s in [
+            ("hard now", HARD_BRAKING_MPS2, 0),
+            ("gently now", GENTLE_BRAKING_MPS2, 0),
+            ("gently in 2 seconds", GENTLE_BRAKING_MPS2, 2),
+        ]
     ),
     QuestionType(
         "AB-Context",

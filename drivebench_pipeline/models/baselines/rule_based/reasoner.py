@@ -61,7 +61,8 @@ class _Reading:
 
 def _stops_short(read: _Reading, agent: ObservedAgent) -> Outcome:
     braking_mps2 = _GENTLE_MPS2 if "gently" in read.text else _HARD_MPS2
-    return read.forecast.speed_mps**2 / (2 * braking_mps2) < read.forecast.gap_m(agent), Supposition()
+    speed_mps, delay_s = read.forecast.speed_mps, 2 if "in 2 seconds" in read.text else 0
+    return speed_mps * delay_s + speed_mps**2 / (2 * braking_mps2) < read.forecast.gap_m(agent), Supposition()
 
 
 def _draws_level(read: _Reading, agent: ObservedAgent) -> Outcome:
