@@ -40,18 +40,25 @@ class Kill:
 def fill_every_disk(root):
     """The kernel refuses every further byte, to Python, SQLite and DuckDB alike."""
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    _no_space(root)
 
 
 def fill_the_projects_disk(root):
     def refuse(event, arguments):
         if event == "open" and str(arguments[0]).startswith(str(root)) and "w" in str(arguments[1]):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), arguments[0])
+            _no_space(arguments[0])
 
     sys.addaudithook(refuse)
+    _no_space(root)
 
 
 def fill_the_lakes_disk(root):
     fill_the_projects_disk(root / "lake")
+
+
+def _no_space(path):
+    """The change at which a disk fills is the first to fail. Which would come next is a matter of timing."""
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
 
 class Command:
