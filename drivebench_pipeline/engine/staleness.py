@@ -13,7 +13,7 @@ LAYOUT = "table layout"
 _UNFINISHED = {
     "waiting": "left undone",
     "pending": "waiting in a batch",
-    "retry": "failed without being billed",
+    "retry": "ended in an error",
 }
 
 
