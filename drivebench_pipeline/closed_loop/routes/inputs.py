@@ -23,7 +23,6 @@ from drivebench_pipeline.domain.routes import RouteProtocol
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 
-MOST_RERUNS = 5
 _SUITE_REMEDY = "Set `suite` to 220, to 0.0.4, or to the route XML or table that was driven."
 
 
@@ -90,12 +89,12 @@ class Inputs(SourceFiles):
 
     @cached_property
     def chosen(self) -> dict[RunKey, Chosen]:
-        """Without a rule for duplicates, more than a few runs that were driven twice are two drivers'."""
+        """A run that was driven twice may be a rerun or a second driver's, so it needs `duplicates`."""
         chosen = choose_records(self.files, self.source, self.entry)
         twice = [run for run in chosen.values() if run.rivals]
-        if not self.entry.duplicates and len(twice) > min(MOST_RERUNS, max(1, len(chosen) // 2)):
+        if twice and not self.entry.duplicates:
             files = " and ".join(dict.fromkeys(map(self.name_of, (twice[0].file, twice[0].rivals[0]))))
-            problem = f"{len(twice)} of {len(chosen)} runs have differing results, the first in {files}"
+            problem = f"results differ for {len(twice)} of {len(chosen)} runs, first in {files}"
             remedy = (
                 "Give each driver's files a source of their own. "
                 "Set `duplicates` to latest, earliest, worst or average if they are one driver's reruns."

@@ -130,7 +130,7 @@ class ScoredRoute:
         if chosen.n_reruns:
             yield (
                 f"It has duplicate records that differ; the {inputs.entry.duplicates or 'latest'} of those "
-                "that did not crash counts. If they are two drivers', they are now mixed: give each a source."
+                "that did not crash counts."
             )
         if chosen.n_copies:
             yield "It has duplicate records that are identical, and counts once."

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import nullcontext
 
 import pytest
 from pytest import approx
@@ -58,7 +57,7 @@ def test_a_duplicate_neither_adds_up_nor_masks_a_gap(tmp_path):
     assert (row.driving_score, row.duplicate_routes, row.missing_routes) == (75, ["1"], ["4"])
 
 
-@pytest.mark.parametrize(("rule", "score"), [(None, 50), ("earliest", 90), ("worst", 20)])
+@pytest.mark.parametrize(("rule", "score"), [("latest", 50), ("earliest", 90), ("worst", 20)])
 @pytest.mark.parametrize("order", [1, -1])
 def test_reruns_are_resolved_by_their_content(tmp_path, rule, score, order):
     reruns = [
@@ -80,9 +79,13 @@ def test_seeds_can_be_averaged_as_repetitions(tmp_path):
 
 
 def test_reruns_without_times_count_the_lower_score(tmp_path):
-    assert (
-        scored(tmp_path, [record(1, n, started="x") for n in (70, 30)], suite={"1": "A"}).driving_score == 30
-    )
+    reruns = [record(1, score, started="x") for score in (70, 30)]
+    assert scored(tmp_path, reruns, suite={"1": "A"}, duplicates="latest").driving_score == 30
+
+
+def test_a_rerun_of_a_crash_needs_no_rule(tmp_path):
+    reruns = [record(1, 0, failure="Agent crashed"), record(1, 70)]
+    assert scored(tmp_path, reruns, suite={"1": "A"}).driving_score == 70
 
 
 def test_repetitions_share_their_routes_weight(tmp_path):
@@ -285,7 +288,7 @@ def test_a_driver_that_becomes_unreadable_drops_nothing(two_drivers, n_drivers, 
 
 def test_a_restarted_driver_is_never_mixed_with_another_and_a_removed_one_goes(two_drivers):
     run_pipeline(two_drivers)
-    write_shard(two_drivers / "results" / "poor" / "eval.json", [record(1, 5)])
+    write_shard(two_drivers / "results" / "poor" / "eval.json", [record(1, 5, failure="Agent crashed")])
     assert "good, poor were scored as drivers" in drivebench(two_drivers, "run").err
     shutil.rmtree(two_drivers / "results" / "poor")
     run_pipeline(two_drivers)
@@ -315,15 +318,14 @@ def test_adding_drivers_files_that_lie_side_by_side_gives_a_source_each(tmp_path
         write_suite(tmp_path / folder / "suite.csv", dict.fromkeys(map(str, range(24)), "Accident"))
     ran = drivebench(tmp_path, "add", tmp_path / "zoo", tmp_path / "rerun")
     assert ran.out.splitlines() == [f"Added sources.{name} (bench2drive)" for name in ("first", "second")]
-    assert (ran.status, "24 of 24 runs have differing results" in ran.err) == (2, True)
+    assert (ran.status, "results differ for 24 of 24 runs" in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize("second", ["second.json", "second/eval.json"])
-@pytest.mark.parametrize("n_routes", [5, 6])
-def test_more_than_a_few_differing_results_are_never_blended_unasked(two_drivers, second, n_routes):
+def test_not_even_one_differing_result_is_blended_unasked(two_drivers, second):
     shutil.rmtree(two_drivers / "results" / "poor")
-    write_shard(two_drivers / "results" / second, [record(route, 30) for route in range(n_routes)])
-    with pytest.raises(InputError, match=r"own\. Set `duplicates`") if n_routes > 5 else nullcontext():
+    write_shard(two_drivers / "results" / second, [record(1, 30)])
+    with pytest.raises(InputError, match=r"own\. Set `duplicates`"):
         run_pipeline(two_drivers)
 
 
