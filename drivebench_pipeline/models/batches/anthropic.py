@@ -15,7 +15,7 @@ from drivebench_pipeline.models.batches.service import (
     Status,
 )
 from drivebench_pipeline.models.hosted.anthropic import AnthropicProvider
-from drivebench_pipeline.models.hosted.base import at, parse_json
+from drivebench_pipeline.models.hosted.base import at
 from drivebench_pipeline.models.hosted.failures import brief
 
 _PATH = "/v1/messages/batches"
@@ -65,8 +65,8 @@ class AnthropicBatches(BatchService[AnthropicProvider]):
         """Read line by line here, since the SDK's decoder gives up at the first broken one."""
         with self.provider.translating():
             url = self._client.messages.batches.retrieve(provider_id).results_url
-            data = self._client.get(url or f"{_PATH}/{provider_id}/results", cast_to=bytes)
-        return (self._item(parse_json(line)) for line in data.split(b"\n"))
+        chunks = self.provider.download(self._client, url or f"{_PATH}/{provider_id}/results")
+        return map(self._item, self.results(chunks))
 
     def _item(self, line: object) -> Item:
         name, outcome = at(line, "custom_id"), str(at(line, "result", "type"))

@@ -15,8 +15,8 @@ from drivebench_pipeline.models.batches.service import (
     Search,
     Status,
 )
-from drivebench_pipeline.models.hosted.base import at, parse_json
-from drivebench_pipeline.models.hosted.bedrock import BedrockProvider
+from drivebench_pipeline.models.hosted.base import BYTES_PER_MB, at
+from drivebench_pipeline.models.hosted.bedrock import CHUNK_BYTES, BedrockProvider
 from drivebench_pipeline.models.hosted.failures import brief, is_transient
 from drivebench_pipeline.models.requests import Request
 
@@ -86,7 +86,8 @@ class BedrockBatches(BatchService[BedrockProvider]):
                 for key in (entry["Key"] for entry in page.get("Contents", [])):
                     if key.endswith(".jsonl.out"):  # Each line repeats its request, images and all.
                         body = self._s3.get_object(Bucket=bucket, Key=key)["Body"]
-                        yield from (_item(parse_json(line)) for line in body.iter_lines(chunk_size=2**22))
+                        echoed_bytes = self.provider.limits.request_mb * BYTES_PER_MB
+                        yield from map(_item, self.results(body.iter_chunks(CHUNK_BYTES), echoed_bytes))
 
     def cancel(self, provider_id: str) -> None:
         with self.provider.translating():

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from http import HTTPStatus
 from typing import IO, Any
+from urllib.parse import quote
 
 from drivebench_pipeline.models.batches.queue import says_full
 from drivebench_pipeline.models.batches.records import Batch, Failure
@@ -16,7 +17,7 @@ from drivebench_pipeline.models.batches.service import (
     Search,
     Status,
 )
-from drivebench_pipeline.models.hosted.base import at, count_at, parse_json
+from drivebench_pipeline.models.hosted.base import at, count_at
 from drivebench_pipeline.models.hosted.failures import brief, is_transient
 from drivebench_pipeline.models.hosted.openai import OpenAIProvider
 
@@ -82,9 +83,9 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
     def items(self, provider_id: str) -> Iterator[Item]:
         with self.provider.translating():
             found = self._client.batches.retrieve(provider_id)
-            for file_id in filter(None, (found.output_file_id, found.error_file_id)):
-                for line in self._client.files.content(file_id).content.split(b"\n"):
-                    yield self._item(parse_json(line))
+        for file_id in filter(None, (found.output_file_id, found.error_file_id)):
+            chunks = self.provider.download(self._client, f"/files/{quote(file_id, safe='')}/content")
+            yield from map(self._item, self.results(chunks))
 
     def _item(self, line: object) -> Item:
         name, status = at(line, "custom_id"), count_at(line, "response", "status_code")

@@ -2,16 +2,16 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import IO, Any, Generic, TypeVar
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import retries
 from drivebench_pipeline.models.batches.records import Batch, Failure
-from drivebench_pipeline.models.hosted.base import HostedProvider
-from drivebench_pipeline.models.requests import Request, RequestError, UnreachableError
+from drivebench_pipeline.models.hosted.base import HostedProvider, check_reply_size, parse_json, too_late
+from drivebench_pipeline.models.requests import Request, RequestError, UnansweredError, UnreachableError
 
 T = TypeVar("T")
 H = TypeVar("H", bound=HostedProvider[Any])
@@ -87,6 +87,29 @@ class BatchService(ABC, Generic[H]):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def results(self, chunks: Iterable[bytes], echoed_bytes: float = 0) -> Iterator[object]:
+        """The parsed lines of a download. Each has a reply's deadline and size limit, to which come the
+        `echoed_bytes` of a line that repeats its request. A broken line is None.
+        """
+        provider = self.provider
+        n_left = max(provider.limits.batch_requests, provider.documented_limits.batch_requests)
+        rest, n_bytes, since = bytearray(), 0, time.monotonic()
+        for chunk in chain(chunks, [b"\n"]):
+            ended, newline, begun = chunk.rpartition(b"\n")
+            lines = [line for line in (rest + ended).split(b"\n") if line.strip()] if newline else []
+            if newline:
+                rest.clear()
+            rest += begun
+            if (n_left := n_left - len(lines)) < 0:
+                raise UnansweredError("its results have more lines than any batch", transient=False)
+            if lines:
+                yield from (parse_json(bytes(line)) for line in lines)
+                n_bytes, since = len(rest), time.monotonic()
+                continue
+            check_reply_size((n_bytes := n_bytes + len(chunk)) - echoed_bytes)
+            if time.monotonic() - since > provider.entry.timeout_s:
+                raise too_late(provider.entry)
 
     def patiently(self, call: Callable[[], T]) -> T:
         """Retry a call that is safe to repeat."""

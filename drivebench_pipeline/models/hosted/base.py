@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -169,9 +170,19 @@ def too_late(entry: HostedModel) -> UnansweredError:
     return UnansweredError(f"no whole reply within `timeout_s` ({entry.timeout_s:g} s)", transient=False)
 
 
-def check_reply_size(n_bytes: int) -> None:
+def check_reply_size(n_bytes: float) -> None:
     if n_bytes > MAX_REPLY_BYTES:
         raise UnansweredError(f"the reply ran past {MAX_REPLY_BYTES // BYTES_PER_MB} MB", transient=False)
+
+
+def bounded(chunks: Iterable[bytes], entry: HostedModel) -> Iterator[bytes]:
+    """A response's body, which has to end within `timeout_s` and the size limit."""
+    deadline, n_bytes = time.monotonic() + entry.timeout_s, 0
+    for chunk in chunks:
+        check_reply_size(n_bytes := n_bytes + len(chunk))
+        if time.monotonic() > deadline:
+            raise too_late(entry)
+        yield chunk
 
 
 def quoted(image: Encoded, prefix: str = "") -> orjson.Fragment:

@@ -5,11 +5,11 @@ import base64
 import io
 import re
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
+from http import HTTPStatus
 from typing import Any
 
 import orjson
@@ -22,7 +22,7 @@ from drivebench_pipeline.models.hosted.base import (
     HostedProvider,
     ServiceLimits,
     at,
-    check_reply_size,
+    bounded,
     count_at,
     quoted,
     text_of,
@@ -51,7 +51,7 @@ _ENDINGS: dict[str, BilledEnding] = {
     "malformed_tool_use": "malformed",
 }
 _CACHING_MODELS = re.compile(r"anthropic\.claude-(?!3-|v2|instant)|amazon\.nova")
-_CHUNK_BYTES = 2**16
+CHUNK_BYTES = 2**16
 _CREDENTIALS_REMEDY = "Check your AWS credentials, `profile` and `region`, and that they may use this model."
 
 
@@ -115,27 +115,29 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         )
         with self.translating():
             session = _session(entry.profile)
-            return session.client(service, entry.region, endpoint_url=entry.base_url, config=config)
-
-    @cached_property
-    def _runtime(self) -> Any:
-        client = self.client("bedrock-runtime")
+            client = session.client(service, entry.region, endpoint_url=entry.base_url, config=config)
         client.meta.events.register("before-send", partial(self._send_bounded, client._endpoint.http_session))
         return client
 
+    @cached_property
+    def _runtime(self) -> Any:
+        return self.client("bedrock-runtime")
+
     def _send_bounded(self, session: Any, request: Any, **_: object) -> Any:
-        """Send for botocore, which would read a response for as long as it goes on."""
+        """Send for botocore, which would read a response for as long as it goes on.
+
+        A download is left to its reader, which gets each part as it arrives and so can keep a deadline.
+        """
         from botocore.awsrequest import AWSResponse
         from urllib3 import HTTPResponse, exceptions
 
-        deadline, request.stream_output = time.monotonic() + self.entry.timeout_s, True
+        is_download, request.stream_output = request.stream_output, True
         response, body = session.send(request), io.BytesIO()
+        if is_download and response.status_code == HTTPStatus.OK:
+            response.raw.read = response.raw.read1
+            return response
         try:
-            while chunk := response.raw.read1(_CHUNK_BYTES):
-                check_reply_size(body.tell() + len(chunk))
-                if time.monotonic() > deadline:
-                    raise too_late(self.entry)
-                body.write(chunk)
+            body.writelines(bounded(iter(partial(response.raw.read1, CHUNK_BYTES), b""), self.entry))
         except exceptions.HTTPError:
             raise UnansweredError(BROKEN_OFF, transient=True) from None
         finally:

@@ -6,7 +6,7 @@ import re
 import ssl
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from http import HTTPStatus
 from importlib import import_module
@@ -21,6 +21,7 @@ from drivebench_pipeline.models.hosted.base import (
     CONNECT_TIMEOUT_S,
     HostedProvider,
     at,
+    bounded,
     check_reply_size,
     count_at,
     parse_json,
@@ -33,6 +34,8 @@ from drivebench_pipeline.models.requests import RequestError, UnansweredError, U
 K = TypeVar("K", bound=OpenAIEntry | AnthropicEntry)
 
 _NO_KEY = "no-key"
+_FILE = "application/binary"
+"""What both SDKs accept when they download a file."""
 _NOTHING_SENT = {
     *("ClientConnectorError", "ConnectionTimeoutError", "ClientHttpProxyError", "InvalidURL"),
     *("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol"),
@@ -89,8 +92,26 @@ class KeyedProvider(HostedProvider[K]):
         return {"api_key": self.key, "base_url": self.entry.base_url, "timeout": timeout, "max_retries": 0}
 
     def blocking_client(self) -> Any:
-        http_client = self.sdk.DefaultHttpxClient(verify=_ssl_context())
+        hooks = {"response": [self._read_bounded]}
+        http_client = self.sdk.DefaultHttpxClient(verify=_ssl_context(), event_hooks=hooks)
         return getattr(self.sdk, self.client_class)(**self.client_options(), http_client=http_client)
+
+    def _read_bounded(self, response: Any) -> None:
+        """Read a response within the limits of a reply. A download is left to its reader."""
+        if not (response.is_success and response.request.headers.get("accept") == _FILE):
+            chunks = bounded(response.iter_bytes(), self.entry)
+            response.iter_bytes = lambda: chunks
+            response.read()
+            del response.iter_bytes
+
+    def download(self, client: Any, path: str) -> Iterator[bytes]:
+        """A file's content as it arrives through a `blocking_client`, without any limit."""
+        import httpx2
+
+        with self.translating():
+            options = {"headers": {"Accept": _FILE}}
+            with closing(client.get(path, cast_to=httpx2.Response, stream=True, options=options)) as response:
+                yield from response.iter_bytes()
 
     @cached_property
     def _client(self) -> Any:

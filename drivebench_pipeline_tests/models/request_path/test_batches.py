@@ -1,6 +1,7 @@
 """Each provider's batch API, through its SDK. Every `asked` is another run."""
 
 import json
+import time
 
 import pytest
 import typer
@@ -13,6 +14,7 @@ from drivebench_pipeline.models.batches import queue
 from drivebench_pipeline.models.batches.managing import cancel_batch
 from drivebench_pipeline.models.batches.records import Batch, Closure, Intent, Submission
 from drivebench_pipeline.models.batches.submitting import MAX_SUBMISSIONS
+from drivebench_pipeline.models.hosted import base
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, statuses, texts
@@ -24,6 +26,12 @@ CREATE = {
     "anthropic": "POST /v1/messages/batches",
     "bedrock": "POST /model-invocation-job",
 }
+POLL = {
+    "openai": "GET /v1/batches/",
+    "anthropic": "GET /v1/messages/batches/",
+    "bedrock": "GET /model-invocation-job/",
+}
+DOWNLOAD = {"openai": "/content", "anthropic": "/results", "bedrock": ".jsonl.out"}
 
 
 class Crash(BaseException):
@@ -104,6 +112,41 @@ def test_what_a_whole_batch_left_undone_is_resubmitted(tmp_path, server, state, 
     server.finish(state)
     asked(root, questions(3))
     assert sizes(server) == [3, n_left]
+
+
+def endless(chunk, pause_s=0):
+    while True:
+        time.sleep(pause_s)
+        yield chunk
+
+
+def test_no_poll_or_download_goes_on_for_ever_and_the_batch_is_kept(tmp_path, server, monkeypatch):
+    monkeypatch.setattr(base, "MAX_REPLY_BYTES", 2_000_000)
+    settings = {"batch": True, "limits": {"request_mb": 1}}
+    asked(configure(tmp_path, server.entry(**settings)), questions(2))
+    server.finish()
+    poll, download = POLL[server.kind], DOWNLOAD[server.kind]
+    for fault, timeout_s, why in [
+        (Fault(200, on=poll, body=endless(b"\n", 0.02)), 0.3, "`timeout_s`"),
+        (Fault(200, on=poll, body=endless(b" " * 65_536)), 60, "ran past 2 MB"),
+        (Fault(200, on=download, body=endless(b"\n", 0.02)), 0.3, "`timeout_s`"),
+        (Fault(200, on=download, body=endless(b"x" * 65_536)), 60, "ran past 2 MB"),
+        (Fault(500, on=download, body=endless(b"x" * 65_536)), 60, "ran past 2 MB"),
+        (Fault(200, on=download, body=endless(b"0\n" * 65_536)), 60, "more lines"),
+    ]:
+        server.faults = [fault]
+        with pytest.raises(InputError, match=f"cannot be collected.*{why}"):
+            asked(configure(tmp_path, server.entry(**settings, timeout_s=timeout_s)), questions(2))
+    assert texts(asked(tmp_path, questions(2))) == answers(2) and sizes(server) == [2]
+
+
+def test_a_download_may_be_larger_than_any_one_reply(tmp_path, server, monkeypatch):
+    monkeypatch.setattr(base, "MAX_REPLY_BYTES", 200_000)
+    server.reply = lambda call: call.text * 50_000
+    root = configure(tmp_path, server.entry(batch=True))
+    asked(root, questions(5))
+    server.finish()
+    assert texts(asked(root, questions(5))) == [f"q{index}" * 50_000 for index in range(5)]
 
 
 def test_replies_that_nobody_asks_for_any_more_are_collected(tmp_path, server):
