@@ -142,7 +142,7 @@ def _optional_parts(question: Question, fields: Json, notes: Notes) -> Json:
     try:
         parts["rung"] = read_rung(fields.get("rung"))
     except ValueError as error:
-        notes.add("warning", f"It counts under no rung: {error}.")
+        notes.add("error", f"It is scored, but under no rung: {error}. Correct or remove that field.")
     if stated := mapping(fields.get("counterfactual_intervention") or fields.get("intervention")):
         if marked_detail := stated.get("marked_detail"):
             stated = stated | {

@@ -32,7 +32,7 @@ _FILES_OF = {"graphs": ("graph.json", "graph_structure.json"), "questions": QA_F
 
 
 class ReleaseSource(Source):
-    version = 3
+    version = 4
     is_benchmark = True
 
     def __init__(self, folder: Path, images: ImageFolders) -> None:

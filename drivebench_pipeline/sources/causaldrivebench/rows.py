@@ -48,7 +48,7 @@ _NO_LOGS = (
 
 
 class RowsSource(Source):
-    version = 2
+    version = 3
     is_benchmark = True
 
     def __init__(self, files: Sequence[Path], images: ImageFolders) -> None:

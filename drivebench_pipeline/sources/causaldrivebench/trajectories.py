@@ -32,7 +32,7 @@ def read_rung(value: Any) -> int | None:
         return None
     if match := re.fullmatch(r"(?:r|rung)?[ _]?([0-3])(?:\.0+)?", written, re.IGNORECASE):
         return int(match[1])
-    raise ValueError("its `rung` is not 0, 1, 2 or 3")
+    raise ValueError(f"its `rung` is {written[:40]!r}, and not 0, 1, 2 or 3")
 
 
 def read_trajectory(stated: Any, question: Question, notes: Notes) -> CfTrajectory | None:

@@ -53,10 +53,12 @@ def test_an_invalid_question_is_skipped_and_reported(tmp_path, invalid, phrase):
     assert phrase in message
 
 
-def test_a_bad_optional_field_does_not_cost_the_question(tmp_path):
-    scene = read(tmp_path, question(rung="high"), question("SC1", rung="3", difficulty="Hard"))
+@pytest.mark.parametrize("rung", ["high", 4, 1.5, True, {"level": 2}])
+def test_an_unreadable_rung_is_an_error_that_does_not_cost_the_question(tmp_path, rung):
+    scene = read(tmp_path, question(rung=rung), question("SC1", rung="3", difficulty="Hard"))
     assert [(q.rung, q.difficulty) for q in scene.questions] == [(None, None), (3, "hard")]
-    assert len(messages(scene, "warning")) == 1
+    (message,) = messages(scene, "error")
+    assert "`rung`" in message
 
 
 def test_colliding_ids_overwrite_nothing(tmp_path):
