@@ -4,7 +4,10 @@ import shutil
 
 import pytest
 
+from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.models.caps import CAPS
+from drivebench_pipeline.models.predictions import PredictionsStage
+from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.asking import asked, configure, questions, statuses, texts
 from drivebench_pipeline_tests.support.loopback import Answer
@@ -79,6 +82,10 @@ def test_a_reply_that_the_default_cut_off_is_scored_only_once_the_user_has_chose
     assert outcome() == outcome() == ("error", "truncated", 4)
     (problem,) = tiny_benchmark.problems(tmp_path)
     assert "cut off" in problem.message and "`max_tokens: 16384`" in problem.message
+    with Project(tmp_path) as project:
+        stage = PredictionsStage()
+        (partition,) = (p for p in stage.partitions(project, "bench") if p.model == "m")
+        assert why_stale(project, stage, partition) == ["ended in an error"]
     assert outcome(max_tokens=16_384) == ("ok", "truncated", 4)
     assert outcome() == ("error", "truncated", 4)
     assert outcome(max_tokens=32_000) == ("ok", "complete", 5)
