@@ -1,13 +1,13 @@
 """The experiments that give questions their keys. Each returns a finding, or None where it is in doubt."""
 
 from dataclasses import dataclass
-from math import copysign
+from math import copysign, radians
 
 import numpy as np
 
 from drivebench_pipeline.construction.interventions import START_S, Trials
 from drivebench_pipeline.construction.questions.subjects import Subject
-from drivebench_pipeline.domain.geometry import Floats, box_corners
+from drivebench_pipeline.domain.geometry import Floats, box_corners, wrap_angle
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
 from drivebench_pipeline.domain.sight import MOVING_MPS
@@ -27,6 +27,7 @@ _WELL_INSIDE_M, _PATH_IN_SIGHT_M = 0.3, 40.0
 _ROADSIDE_M = 20.0
 _NEARLY_IN_M, _IN_TIME_S = 0.5, 3.0
 _UNDER_WAY_MPS = 2.0
+_SHARP_TURN_RAD = radians(45)
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ class Experiments:
         that, some drivers would brake and others slip past.
         """
         body = self.trials.run(_action("enter_path", subject, frame)).bodies[subject.label]
-        gaps_m = body.along_m - body.half_along_m - body.ego.along_m - EGO_FRONT_M
+        unslowed_m = body.ego.along_m[NOW] + self._speed_mps * body.ego.times_s
+        gaps_m = body.along_m - body.half_along_m - np.maximum(body.ego.along_m, unslowed_m) - EGO_FRONT_M
         return bool(((body.clearance_m < _NEARLY_IN_M) & (gaps_m > 0))[: step_of(_IN_TIME_S) + 1].any())
 
     def brakes(self, red: Subject) -> Finding | None:
@@ -126,6 +128,8 @@ class Experiments:
     def veered_at(self, red: Subject, by_m: float) -> Finding | None:
         """Whether it holds back an ego that moves this far towards it."""
         if red.agent is None or not could_enter(self._body(red), red.agent, NOW):
+            return None
+        if self._is_round_a_corner(self._body(red)):
             return None
         offset_m = copysign(by_m, self._body(red).left_m[NOW])
         whole, less = (
@@ -188,7 +192,13 @@ class Experiments:
         x_m, y_m, yaw_rad = body.poses[NOW]
         corners_m = box_corners(x_m, y_m, yaw_rad, body.length_m, body.width_m)
         gaps_m = np.array([self._gap_m(body), corners_m[:, 0].min() - EGO_FRONT_M])
-        return gaps_m if gaps_m.min() > 0 and body.clearance_m[NOW] < _ROADSIDE_M else None
+        is_beside_the_road = body.clearance_m[NOW] < _ROADSIDE_M and not self._is_round_a_corner(body)
+        return gaps_m if gaps_m.min() > 0 and is_beside_the_road else None
+
+    def _is_round_a_corner(self, body: Body) -> bool:
+        """Whether the route turns sharply before it, which leaves "level with" and "towards" unclear."""
+        here, there = body.ego.path.heading([body.ego.along_m[NOW], body.along_m[NOW]])
+        return bool(abs(wrap_angle(there - here)) > _SHARP_TURN_RAD)
 
     def _removal(self, subjects: list[Subject], frame: Frame) -> SimulatedAction:
         action = SimulatedAction(name="remove", labels=[subject.label for subject in subjects], frame=frame)
