@@ -32,7 +32,7 @@ Side = Annotated[int, Field(ge=1, le=MAX_SIDE_PX)]
 class View(Section):
     """Each of these cameras at each of these times. `bev` is the view from above."""
 
-    cameras: list[CameraName | Literal["bev"]] = [
+    cameras: list[Literal[CameraName, "bev"]] = [
         "cam_front",
         "cam_front_left",
         "cam_front_right",
