@@ -42,4 +42,4 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.targets $(BENCH)
 
 dictionary: $(INSTALLED)
-	$(BIN)/python -m drivebench_pipeline.storage.dictionary > docs/data-dictionary.md
+	$(BIN)/python -m drivebench_pipeline.pipeline.tables > docs/data-dictionary.md

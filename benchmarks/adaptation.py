@@ -20,12 +20,13 @@ from safetensors.torch import save_file
 
 from drivebench_pipeline.adaptation.adapters import load_adapter
 from drivebench_pipeline.adaptation.backbone import Backbone
-from drivebench_pipeline.adaptation.batches import Batch, make_batch
 from drivebench_pipeline.adaptation.examples import read_examples
-from drivebench_pipeline.adaptation.lineage import by_path
-from drivebench_pipeline.models.local.checkpoints import checkpoint_of
+from drivebench_pipeline.adaptation.gradients import Batch, make_batch
+from drivebench_pipeline.adaptation.stages import by_path
+from drivebench_pipeline.models.local.weights import checkpoint_of
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 N_LAYERS, WIDTH, EXPERT_RANK = 30, 576, 8

@@ -12,15 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
-from drivebench_pipeline.closed_loop.styles.results import Results
-from drivebench_pipeline.closed_loop.styles.sheets import style_sheets
+from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
 from drivebench_pipeline.engine.refresh import refresh
-from drivebench_pipeline.pipeline.adding import init_project
-from drivebench_pipeline.pipeline.simulating import Order, simulate
+from drivebench_pipeline.pipeline.add import init_project
+from drivebench_pipeline.pipeline.simulate import Order, simulate
 from drivebench_pipeline.pipeline.stages import COMPARE_DRIVERS, SCORE_ROUTES
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.exports.formats import markdown
+from drivebench_pipeline.reporting.display import markdown
 
 OTHER_SCENES = 1000
 
@@ -48,7 +47,7 @@ def measure(root: Path, seed: int, n_drivers: int) -> None:
             for source in stage.sources(project):
                 for partition in stage.partitions(project, source):
                     refresh(project, stage, partition)
-        for name, sheet in style_sheets(Results(project)):
+        for name, sheet in style_sheets(StyleResults(project)):
             if name in ("driver_clusters", "alignment"):
                 print(markdown(replace(sheet, title=f"{sheet.title}, seed {seed}", notes=[])), flush=True)
 

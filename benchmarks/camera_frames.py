@@ -17,7 +17,7 @@ def camera_frames(bench: Bench) -> Iterator[Ratio]:
     from nuscenes import NuScenes
 
     from drivebench_pipeline.pictures.cameras import camera_view
-    from drivebench_pipeline.pictures.moments import NOW_SLOT
+    from drivebench_pipeline.pictures.scene import NOW_SLOT
     from drivebench_pipeline.project import Project
     from drivebench_pipeline.sources.catalog import catalog
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks.measuring import Bench, Ratio, main
-from drivebench_pipeline.construction.model_author.replies import last_object
+from drivebench_pipeline.benchmarks.causal import upstream
+from drivebench_pipeline.benchmarks.colt import upstream as colt
+from drivebench_pipeline.benchmarks.colt.decisions import read_decision
+from drivebench_pipeline.construction.model_author.structured import last_object
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S
-from drivebench_pipeline.evaluation.decisions import upstream as colt
-from drivebench_pipeline.evaluation.decisions.rules import read_decision
 from drivebench_pipeline.evaluation.judging.mentions import mentions
 from drivebench_pipeline.evaluation.judging.rubric import read_verdict
-from drivebench_pipeline.evaluation.protocols import upstream
-from drivebench_pipeline.evaluation.reading.answers import read_answer
-from drivebench_pipeline.evaluation.reading.waypoints import read_waypoints
+from drivebench_pipeline.evaluation.parsing.answers import read_answer
+from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
 
 READERS: dict[str, Callable[[str], object]] = {
     "yes or no": partial(read_answer, answer_format="binary"),

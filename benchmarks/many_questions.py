@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from benchmarks.large_release import USUAL_SCENES, Release, large_release
 from benchmarks.measuring import Bench, Cost, Ratio, drivebench, main
+from drivebench_pipeline.evaluation.tables import LEADERBOARD
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.tables.scores import LEADERBOARD
 
 QUICK_SCENES, N_MODELS, TIMES = 10, 1, 10
 

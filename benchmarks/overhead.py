@@ -35,8 +35,8 @@ def _in_child(call: str) -> list[float]:
 
 
 def ours(root: str) -> tuple[float, int, int]:
+    from drivebench_pipeline.orchestration.assets import asset_keys
     from drivebench_pipeline.orchestration.instance import open_instance
-    from drivebench_pipeline.orchestration.jobs import asset_keys
     from drivebench_pipeline.orchestration.runner import Runner
     from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope
     from drivebench_pipeline.pipeline.stages import EVALUATE

@@ -12,16 +12,16 @@ from statistics import mean
 from benchmarks.simulator import read, synthetic
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
-from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.construction.graphs.authoring import author_graph
+from drivebench_pipeline.construction.graphs.stages import prune
 from drivebench_pipeline.construction.interventions import Trials, has_trajectory, simulated_path
-from drivebench_pipeline.construction.pruning import prune
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.domain.observations import Query, observe
 from drivebench_pipeline.domain.question_categories import BY_NAME
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.tasks import Query, observe
 from drivebench_pipeline.models.baselines import rule_based
-from drivebench_pipeline.simulation.synthetic import Drive
+from drivebench_pipeline.simulation.synthetic.drives import SyntheticDrive
 
 Item = tuple[Sample, Question]
 
@@ -58,7 +58,7 @@ def by_rules(sample: Sample, question: Question) -> bool:
     return rule_based.answer(observe(sample.record, sample.agents), query).split()[-1] == q.correct_answer
 
 
-def agrees_with_truth(sample: Sample, question: Question, drive: Drive) -> bool | None:
+def agrees_with_truth(sample: Sample, question: Question, drive: SyntheticDrive) -> bool | None:
     """For a Yes/No question about removing one agent: whether the synthetic ego's own controller agrees."""
     action = question.intervention.simulated if question.intervention else None
     assert sample.record.frame_index is not None

@@ -15,21 +15,19 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from drivebench_pipeline.config.local import BASELINES
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES
-from drivebench_pipeline.domain.judgements import JudgedScore
-from drivebench_pipeline.domain.rows import AnswerRow, by_sample
-from drivebench_pipeline.evaluation.leaderboard import summarise
+from drivebench_pipeline.config.models import BASELINES
+from drivebench_pipeline.construction.records import SAMPLE_TABLES
+from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow, by_sample
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
 from drivebench_pipeline.evaluation.summaries.columns import ColumnReader
+from drivebench_pipeline.evaluation.summaries.leaderboard import summarise
 from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
-from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 from drivebench_pipeline.web.report.writing import write_report
 
 N_MODELS, N_QUESTIONS, N_SAMPLES, N_BLOCKS, SAMPLES_A_SCENE = 13, 7285, 815, 4, 5

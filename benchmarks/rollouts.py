@@ -11,18 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.rollouts.briefings import targets_of
-from drivebench_pipeline.closed_loop.rollouts.driver import Driver
-from drivebench_pipeline.closed_loop.rollouts.habits import NEUTRAL, STYLES
-from drivebench_pipeline.closed_loop.rollouts.highway_routes import highway_routes
+from drivebench_pipeline.closed_loop.rollouts.driver import NEUTRAL, STYLES, Driver
 from drivebench_pipeline.closed_loop.rollouts.interface import Route
-from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
+from drivebench_pipeline.closed_loop.rollouts.replay import logged_routes, synthetic_routes
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
+from drivebench_pipeline.closed_loop.rollouts.routes import highway_routes
 from drivebench_pipeline.closed_loop.rollouts.synthetic_drivers import people
-from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
-from drivebench_pipeline.closed_loop.styles.layout import find_drivers
-from drivebench_pipeline.pipeline.adding import init_project
-from drivebench_pipeline.pipeline.simulating import Order, simulate
+from drivebench_pipeline.closed_loop.rollouts.targets import targets_of
+from drivebench_pipeline.closed_loop.styles.logs import find_drivers
+from drivebench_pipeline.pipeline.add import init_project
+from drivebench_pipeline.pipeline.simulate import Order, simulate
 from drivebench_pipeline.project import Project
 
 SEED, PEOPLE = 7, 9

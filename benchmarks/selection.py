@@ -8,7 +8,7 @@ import resource
 import sys
 import time
 
-from drivebench_pipeline.construction.selection.choosing import Corpus
+from drivebench_pipeline.construction.selection.clusters import Corpus
 from drivebench_pipeline_tests.construction.selection.invented import random_profiles
 
 

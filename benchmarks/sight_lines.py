@@ -13,7 +13,7 @@ import orjson
 from drivebench_pipeline.config.sources import Filters
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.nuscenes.layout import version_folders
+from drivebench_pipeline.sources.nuscenes.source import version_folders
 
 
 def passes(root: Path) -> dict[tuple[str, str, str | None], bool]:

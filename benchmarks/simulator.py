@@ -13,12 +13,13 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
-from drivebench_pipeline.simulation.synthetic import Drive, generate, write_nuscenes
+from drivebench_pipeline.simulation.synthetic.drives import SyntheticDrive, generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline.sources.catalog import catalog
 
 REAL_KINDS = ("nuscenes", "argoverse2", "openscene")
@@ -48,14 +49,14 @@ def read(kind: str, path: Path, step: int) -> list[Sample]:
             return [sample for scene in scenes for sample in scene.samples]
 
 
-def synthetic(seeds: Iterable[int], step: int) -> list[tuple[Drive, Sample]]:
+def synthetic(seeds: Iterable[int], step: int) -> list[tuple[SyntheticDrive, Sample]]:
     drives = {drive.scene_id: drive for drive in map(generate, seeds)}
     with tempfile.TemporaryDirectory() as folder:
         write_nuscenes(drives.values(), Path(folder), images=False)
         return [(drives[sample.record.scene_id], sample) for sample in read("nuscenes", Path(folder), step)]
 
 
-def tally(drive: Drive, sample: Sample) -> Counter[str]:
+def tally(drive: SyntheticDrive, sample: Sample) -> Counter[str]:
     """Each true cause is found, abstained on, not among the sample's agents, or denied."""
     assert sample.record.frame_index is not None
     truth = drive.truth_at(sample.record.frame_index)

@@ -15,10 +15,10 @@ import yaml
 from benchmarks.measuring import Bench, Ratio, main
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.journal import Journal
+from drivebench_pipeline.pipeline.run import update
 from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope
-from drivebench_pipeline.pipeline.updating import update
+from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.sql import query
 
 
 def _bytes_in(folder: Path) -> int:

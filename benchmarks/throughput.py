@@ -14,10 +14,10 @@ import orjson
 from benchmarks.built_project import compile_package
 from benchmarks.large_release import SOURCE, Release, large_release
 from benchmarks.measuring import Bench, Cost, Ratio, cost_of, drivebench, main
+from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.scores import SCORES
 
 INSPECT_VERSION = "0.3.298"
 SCENES, QUICK_SCENES, CONCURRENCY, N_TURNS = 200, 20, 64, 3

@@ -2,10 +2,9 @@
 
 import dagster as dg
 
-from drivebench_pipeline.orchestration.assets import all_assets
+from drivebench_pipeline.orchestration.assets import PHASE_JOBS, all_assets
 from drivebench_pipeline.orchestration.automation import daily_schedule, refresh_all, stale_sensor
 from drivebench_pipeline.orchestration.instance import served_project
-from drivebench_pipeline.orchestration.jobs import PHASE_JOBS
 from drivebench_pipeline.orchestration.resources import project_resource
 
 _root = served_project()

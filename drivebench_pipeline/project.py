@@ -8,8 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from drivebench_pipeline.config.loading import CONFIG_NAME, S3_SCHEME, load_config
-from drivebench_pipeline.config.schema import Config
+from drivebench_pipeline.config.schema import CONFIG_NAME, S3_SCHEME, Config, load_config
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, exists, read_text
 from drivebench_pipeline.storage.lake import Lake
@@ -90,7 +89,7 @@ class Project:
         """The configured store. Stages use `lake.store`, which a rehearsal replaces."""
         if self.lake_folder:
             return FolderStore(self.lake_folder)
-        from drivebench_pipeline.storage.s3.store import S3Store
+        from drivebench_pipeline.storage.s3 import S3Store
 
         return S3Store(self.config.lake, self.cache_dir / "s3", self.config.lease_s)
 

@@ -8,10 +8,9 @@ import typer
 import yaml
 
 from drivebench_pipeline.cli.main import app
-from drivebench_pipeline.config.loading import load_config
-from drivebench_pipeline.config.schema import Config
+from drivebench_pipeline.config.schema import Config, load_config
+from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.sql import query
 from drivebench_pipeline_tests.support.projects import write_project
 
 ROOT = Path(__file__).parents[1]

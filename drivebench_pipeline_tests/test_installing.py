@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from drivebench_pipeline.storage.tables import ALL_TABLES
+from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline_tests.support import services
 
 pytestmark = pytest.mark.slow

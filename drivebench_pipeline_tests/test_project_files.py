@@ -5,8 +5,7 @@ from pathlib import Path
 import yaml
 
 from drivebench_pipeline.orchestration.instance import INSTANCE_TEMPLATE
-from drivebench_pipeline.storage.dictionary import dictionary
-from drivebench_pipeline.storage.tables import ALL_TABLES
+from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary
 
 ROOT = Path(__file__).parents[1]
 

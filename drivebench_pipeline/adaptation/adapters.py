@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from safetensors import safe_open
 from safetensors.torch import save
 
-from drivebench_pipeline.adaptation.formats import FORMAT_VERSION, METADATA_KEY, check_adapter_format
+from drivebench_pipeline.adaptation.folders import FORMAT_VERSION, METADATA_KEY, check_adapter_format
 from drivebench_pipeline.adaptation.mixture import Mixture
 from drivebench_pipeline.adaptation.tensors import check_finite, check_same_names, load_small_file, respelt
 from drivebench_pipeline.config.adaptation import Architecture

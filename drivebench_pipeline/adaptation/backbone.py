@@ -8,7 +8,7 @@ import torch
 import transformers
 from PIL import Image
 
-from drivebench_pipeline.config.local import Loading
+from drivebench_pipeline.config.models import Loading
 
 Part = str | Image.Image
 Conversation = list[dict[str, Any]]

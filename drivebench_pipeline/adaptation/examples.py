@@ -1,18 +1,102 @@
-"""The training manifest: a table with an image, a prompt and a target."""
+"""Training examples: the manifest that lists them, and the driving that each one shows."""
 
+import math
 import os
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.adaptation.regimes import REGIMES, regime_of
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.records import STEP_S, Record, State
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import BadLine, as_on_disk, exists, open_plain, stamp
-from drivebench_pipeline.files.spreadsheets import their_names
-from drivebench_pipeline.files.tables import table_rows
-from drivebench_pipeline.sources.caching import file_digest, kept
+from drivebench_pipeline.files.tables import table_rows, their_names
+from drivebench_pipeline.storage.cache import file_digest, kept
 
+# MERGED The three kinds of driving that RegMoE's gates learn to tell apart.
+REGIMES = ("cruiser", "maneuverer", "reactor")
+CRUISER, MANEUVERER, REACTOR = range(len(REGIMES))
+
+_AXIS = re.compile(
+    r"^[\W\d]{0,12}(longitudinal|lateral)(?: action)?[* ]{0,4}:(.*)$", re.IGNORECASE | re.MULTILINE
+)
+_NEGATED = re.compile(r"\b(?:no|not|never|without|don't)\b.*?(?:[,;.]|\b(?:but|and|then)\b|$)")
+_MANEUVER = re.compile(r"\b(?:u?turn(?:s|ing)?|lane chang\w+|(?:chang|switch)\w* (?:\w+ ){0,3}lanes?)\b")
+_NUDGE = re.compile(r"\bnudg")
+_SLOWING = re.compile(
+    r"\b(?:stop|halt|slow|decelerat|brak|reduc\w* (?:\w+ )?speed|yield|adjust|creep|crawl|inch\w* forward)"
+)
+
+
+def regime_of(target: str) -> int | None:
+    """From a target's last `Longitudinal:` and `Lateral:` lines; None if it lacks one."""
+    axes = {axis.lower(): _affirmed(text) for axis, text in _AXIS.findall(target)}
+    if len(axes) < 2:
+        return None
+    if _MANEUVER.search(axes["lateral"]):
+        return MANEUVERER
+    return REACTOR if _NUDGE.search(axes["lateral"]) or _SLOWING.search(axes["longitudinal"]) else CRUISER
+
+
+def _affirmed(text: str) -> str:
+    return _NEGATED.sub(" ", re.sub(r"[-_\s]+", " ", text.lower()))
+
+
+# MERGED What the ego did in the three seconds after a sample, in words.
+HORIZON_S = 3.0
+STANDING_MPS, CREEPING_MPS = 0.3, 1.5
+LEAST_CHANGE_MPS, LEAST_CHANGE_SHARE = 1.0, 0.1
+TURN_RAD, STRAIGHT_RAD = math.radians(30), math.radians(8)
+NUDGE_M, LANE_CHANGE_M = 0.6, 2.2
+
+
+def logged_action(record: Record) -> tuple[str, str] | None:
+    """The longitudinal and the lateral action; None if the log does not tell."""
+    future = [state for state in record.future if state.t_s <= HORIZON_S]
+    if record.ego_speed_mps is None or len(future) < HORIZON_S / STEP_S or future[-1].yaw_rad is None:
+        return None
+    return _longitudinal(record.ego_speed_mps, future), _lateral(future[-1], future[-1].yaw_rad)
+
+
+def _longitudinal(start_mps: float, future: list[State]) -> str:
+    speeds = [
+        math.hypot(after.x_m - before.x_m, after.y_m - before.y_m) / (time_s(after) - time_s(before))
+        for before, after in pairwise([State(t_s=0, x_m=0, y_m=0), *future])
+    ]
+    if speeds[-1] < STANDING_MPS:
+        return "stop"
+    if max(start_mps, *speeds) < CREEPING_MPS:
+        return "creep"
+    least_mps = max(LEAST_CHANGE_MPS, LEAST_CHANGE_SHARE * start_mps)
+    first_change = next((speed for speed in speeds if abs(speed - start_mps) >= least_mps), start_mps)
+    return (
+        "slow down" if first_change < start_mps else "speed up" if first_change > start_mps else "keep speed"
+    )
+
+
+def time_s(state: State) -> float:
+    return state.logged_t_s or state.t_s
+
+
+def _lateral(end: State, yaw_rad: float) -> str:
+    """A bend is no action: only the offset beyond an arc to the same heading counts as a shift."""
+    if abs(yaw_rad) >= TURN_RAD:
+        return f"turn {_side(yaw_rad)}"
+    beyond_arc_m = end.y_m - end.x_m * math.tan(yaw_rad / 2)
+    if abs(yaw_rad) > STRAIGHT_RAD or beyond_arc_m * end.y_m <= 0:
+        return "keep lane"
+    if min(abs(beyond_arc_m), abs(end.y_m)) < NUDGE_M:
+        return "keep lane"
+    return f"{'change lanes' if abs(end.y_m) >= LANE_CHANGE_M else 'nudge'} {_side(end.y_m)}"
+
+
+def _side(leftward: float) -> str:
+    return "left" if leftward > 0 else "right"
+
+
+# MERGED The training manifest: a table with an image, a prompt and a target.
 _KEYS = dict.fromkeys(("image", "prompt", "target", "regime", "system", "log"), ())
 _REGIME_NUMBERS = {str(key): number for number, name in enumerate(REGIMES) for key in (number, name)}
 

@@ -1,15 +1,22 @@
-"""Where a model's files are: in a folder, or in the hub client's cache."""
+"""Checkpoint folders: finding a model's files, and writing new ones whole or not at all."""
 
+import contextlib
 import importlib.util
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+import orjson
+from filelock import FileLock
 
 from drivebench_pipeline.adaptation.weights import shard_files
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.versions import refuse_newer
 
+# MERGED Where a model's files are: in a folder, or in the hub client's cache.
 CONFIG_NAME = "config.json"
 LORA_CONFIG_NAME = "adapter_config.json"
 LORA_WEIGHTS_NAMES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -103,3 +110,56 @@ def _not_supplied(name: str, error: Exception) -> InputError:
 def first_line(error: Exception) -> str:
     """Of what a model's own code raised."""
     return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
+
+
+# MERGED Checkpoint folders appear whole or not at all, and are never written again.
+def unfinished(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.unfinished")
+
+
+def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
+    """Unless the folder exists, have `fill` write it under another name. It finds there whatever an
+    interrupted call left. The lock is for projects that share their checkpoints.
+    """
+    if folder.exists():
+        return
+    draft = unfinished(folder)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            if not folder.exists():
+                draft.mkdir(exist_ok=True)
+                fill(draft)
+                for path in draft.iterdir():
+                    _sync(path)
+                draft.rename(folder)
+    except OSError as error:
+        remedy = "Check the disk's free space and the folder's permissions, then run again."
+        raise InputError(error.filename or draft, f"cannot be used ({error.strerror})", remedy) from None
+
+
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
+    """A kill leaves the old file or the new one."""
+    draft = path.with_name(f"{path.name}.partial")
+    write(draft)
+    _sync(draft)
+    draft.replace(path)
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+# MERGED The version of our adapter files, which can be read without PyTorch.
+FORMAT_VERSION = 1
+METADATA_KEY = "drivebench_adapter"
+_MAX_HEADER_BYTES = 2**24
+
+
+def check_adapter_format(path: Path) -> None:
+    """Whatever else is wrong with the file is reported when it is loaded."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as file:
+        header = orjson.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
+        description = orjson.loads(header["__metadata__"][METADATA_KEY])
+        refuse_newer(path, "the adapter", description["format_version"], FORMAT_VERSION)

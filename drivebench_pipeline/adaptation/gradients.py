@@ -1,22 +1,99 @@
-"""The gradient of one step's loss, the same however its examples are shared among batches and processes."""
+"""One training step: its batches, its loss and its gradient."""
 
+import math
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from accelerate import Accelerator
+from PIL import Image
 from torch.nn import functional
 
-from drivebench_pipeline.adaptation import losses
 from drivebench_pipeline.adaptation.backbone import Backbone
-from drivebench_pipeline.adaptation.batches import NO_LABEL, Batch
-from drivebench_pipeline.adaptation.experts import Routing
-from drivebench_pipeline.adaptation.mixture import Mixture
-from drivebench_pipeline.adaptation.regimes import REGIMES
+from drivebench_pipeline.adaptation.examples import CRUISER, REGIMES, Example
+from drivebench_pipeline.adaptation.mixture import Mixture, Routing
 from drivebench_pipeline.config.adaptation import Training
+from drivebench_pipeline.domain.fingerprints import stable_int
+
+# MERGED Which examples a step takes, and their tensors.
+NO_LABEL = -100
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Prompts are padded on the left and targets on the right, so only the last positions need logits."""
+
+    inputs: dict[str, torch.Tensor]
+    labels: torch.Tensor
+    regimes: torch.Tensor
+
+    @property
+    def n_labels(self) -> int:
+        return int((self.labels != NO_LABEL).sum())
+
+
+def count_steps(n_examples: int, settings: Training) -> int:
+    whole = settings.epochs * math.ceil(n_examples / settings.examples_per_step)
+    return min(whole, settings.max_steps or whole)
+
+
+def examples_of_step(examples: Sequence[Example], settings: Training, step: int) -> list[Example]:
+    """An epoch takes each example once; its last step may be short. Steps count from 0."""
+    size = settings.examples_per_step
+    epoch, within = divmod(step, math.ceil(len(examples) / size))
+    order = _order(len(examples), stable_int(settings.seed, epoch))
+    return [examples[index] for index in order[within * size : (within + 1) * size]]
+
+
+@lru_cache(maxsize=1)
+def _order(count: int, seed: int) -> list[int]:
+    return random.Random(seed).sample(range(count), count)
+
+
+def make_batch(backbone: Backbone, examples: Sequence[Example], system: str | None) -> Batch:
+    conversations = [
+        backbone.conversation(e.system or system, [Image.open(e.image).convert("RGB"), e.prompt])
+        for e in examples
+    ]
+    inputs = dict(backbone.encode(conversations))
+    targets = [backbone.reply_tokens(c, e.target) for c, e in zip(conversations, examples, strict=True)]
+    width = max(map(len, targets))
+    labels = torch.tensor([target + [NO_LABEL] * (width - len(target)) for target in targets])
+    is_label = labels != NO_LABEL
+    tails = {"input_ids": labels.where(is_label, backbone.tokenizer.pad_token_id), "attention_mask": is_label}
+    tails |= {name: torch.zeros_like(labels) for name in inputs if name.endswith("token_type_ids")}
+    for name, tail in tails.items():
+        inputs[name] = torch.cat([inputs[name], tail.to(inputs[name].dtype)], dim=1)
+    return Batch(inputs, labels, torch.tensor([e.regime or CRUISER for e in examples]))
+
+
+# MERGED What keeps the gates useful. Both terms come from totals, which add up over batches and processes.
+def regime_totals(gate_sums: torch.Tensor, regimes: torch.Tensor) -> torch.Tensor:
+    """From (layer, sample, expert) to (layer, regime, expert)."""
+    membership = functional.one_hot(regimes, len(REGIMES)).to(gate_sums.dtype)
+    return torch.einsum("lsn,sk->lkn", gate_sums, membership)
+
+
+def balance(totals: torch.Tensor) -> torch.Tensor:
+    """The mean squared gap between mean gates and 1/N, summed over layers."""
+    return (_means(totals.sum(dim=1)) - 1 / totals.shape[-1]).square().mean(dim=-1).sum()
+
+
+def separation(totals: torch.Tensor) -> torch.Tensor:
+    """The unbiased variance of mean gates across the regimes present, averaged over experts and layers."""
+    present = totals[:, totals[0].sum(dim=-1) > 0]
+    return _means(present).var(dim=1).mean() if present.shape[1] > 1 else totals.new_zeros(())
+
+
+def _means(totals: torch.Tensor) -> torch.Tensor:
+    """A token's gates add up to one, so their total counts the tokens."""
+    return totals / totals.sum(dim=-1, keepdim=True).detach()
+
+
+# MERGED The gradient of one step's loss, the same however its examples are shared among batches and processes.
 @dataclass(frozen=True)
 class Objective:
     backbone: Backbone
@@ -50,7 +127,7 @@ class Objective:
                 if by_step:
                     whole = whole if is_known else self._summed(totals.detach())
                     totals = whole + (totals - totals.detach())
-                gating = torch.stack([losses.balance(totals), self._separation(totals)])
+                gating = torch.stack([balance(totals), self._separation(totals)])
                 own = torch.cat([(entropy / n_labels).reshape(1), gating if by_step else gating / n_batches])
                 self._loss(own).backward()
             terms += torch.cat([own[:1], gating / n_batches]).detach()
@@ -79,10 +156,10 @@ class Objective:
                 ignore_index=NO_LABEL,
                 reduction="sum",
             )
-            yield entropy, losses.regime_totals(self.mixture.gate_sums(), regimes)
+            yield entropy, regime_totals(self.mixture.gate_sums(), regimes)
 
     def _separation(self, totals: torch.Tensor) -> torch.Tensor:
-        return losses.separation(totals) if self.settings.method == "regmoe" else totals.new_zeros(())
+        return separation(totals) if self.settings.method == "regmoe" else totals.new_zeros(())
 
     def _loss(self, terms: torch.Tensor) -> torch.Tensor:
         settings = self.settings

@@ -1,4 +1,4 @@
-"""Training runs in processes of its own, which give their memory back and can be several."""
+"""Start training in processes of its own, which give their memory back and can be several."""
 
 import os
 import re
@@ -8,10 +8,32 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from drivebench_pipeline.adaptation.job import JOB_NAME, LOG_NAME, PROGRESS, REFUSAL_NAME, STATE_NAME, Job
+from drivebench_pipeline.config.adaptation import Adaptation, Training
+from drivebench_pipeline.config.documents import Section
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 
+# MERGED What passes between the pipeline and its training processes, through the adapter's unfinished folder.
+JOB_NAME = "job.json"
+STATE_NAME = "state.pt"
+LOG_NAME = "training.log"
+REFUSAL_NAME = "refusal.json"
+"""An `InputError`'s arguments."""
+PROGRESS = re.compile(r"step (\d+) of (\d+): loss (\S+)")
+
+
+class Job(Section):
+    where: str
+    """The settings' place in the configuration."""
+    adaptation: Adaptation
+    settings: Training
+    backbone: Path
+    backbone_fingerprint: str
+    manifest: Path
+    system: str | None
+
+
+# MERGED Training runs in processes of its own, which give their memory back and can be several.
 WORKER = "drivebench_pipeline.adaptation.worker"
 TORCHRUN = "drivebench_pipeline.adaptation.torchrun"
 _ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .{1,200}")

@@ -11,7 +11,7 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept_digest
+from drivebench_pipeline.storage.cache import kept_digest
 
 MERGE_VERSION = TRAINING_VERSION = 1
 MERGE_REPORT_NAME = "merge_config.json"

@@ -10,12 +10,10 @@ from accelerate import Accelerator
 
 from drivebench_pipeline.adaptation.adapters import save_adapter
 from drivebench_pipeline.adaptation.backbone import Backbone
-from drivebench_pipeline.adaptation.batches import count_steps, examples_of_step, make_batch
-from drivebench_pipeline.adaptation.building import replace_file
 from drivebench_pipeline.adaptation.examples import read_examples
-from drivebench_pipeline.adaptation.folders import first_line
-from drivebench_pipeline.adaptation.gradients import Objective
-from drivebench_pipeline.adaptation.job import STATE_NAME, Job
+from drivebench_pipeline.adaptation.folders import first_line, replace_file
+from drivebench_pipeline.adaptation.gradients import Objective, count_steps, examples_of_step, make_batch
+from drivebench_pipeline.adaptation.launching import STATE_NAME, Job
 from drivebench_pipeline.adaptation.mixture import Mixture
 from drivebench_pipeline.adaptation.recipes import ADAPTER_NAME, STEPS_NAME
 from drivebench_pipeline.config.adaptation import Training

@@ -14,7 +14,7 @@ from pathlib import Path
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import open_plain, read_json, stamp
-from drivebench_pipeline.sources.caching import kept
+from drivebench_pipeline.storage.cache import kept
 
 WEIGHTS_NAME = "model.safetensors"
 INDEX_NAME = f"{WEIGHTS_NAME}.index.json"

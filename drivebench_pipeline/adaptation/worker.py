@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from drivebench_pipeline.adaptation.job import JOB_NAME, REFUSAL_NAME, Job
+from drivebench_pipeline.adaptation.launching import JOB_NAME, REFUSAL_NAME, Job
 from drivebench_pipeline.errors import InputError
 
 

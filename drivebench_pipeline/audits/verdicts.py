@@ -1,13 +1,98 @@
-"""The verdict engine: cases × faults × trials, for routes and for questions. See docs/audits.md."""
+"""Decide which cases catch which faults, for routes and for questions. See docs/audits.md."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
-from drivebench_pipeline.audits.covers import minimal_suite
-from drivebench_pipeline.domain.audits import AuditCase, AuditFault, AuditVerdict, Baseline, Verdict
+from drivebench_pipeline.audits.tables import (
+    AUDIT_CASES,
+    AUDIT_FAULTS,
+    AUDIT_VERDICTS,
+    AuditCase,
+    AuditFault,
+    AuditVerdict,
+    Baseline,
+    Verdict,
+)
+from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
 
+# MERGED The fewest cases that keep every caught fault: an exact set cover. Sets of faults are bit masks.
+_ROUNDING = 1e-9
+_FEW_FAULTS, _FEW_CASES = 20, 5
+"""With no more of either the search is quick. Past both, an integer programme is quicker."""
+
+
+def minimal_suite(catches: Mapping[str, Collection[str]]) -> list[str]:
+    """Ties go to cases that catch more, then to the first name: the order of the input never matters."""
+    caught = sorted({fault for faults in catches.values() for fault in faults})
+    bits = {fault: 1 << number for number, fault in enumerate(caught)}
+    names: dict[int, str] = {}
+    for case in sorted(catches):
+        names.setdefault(sum(bits[fault] for fault in set(catches[case])), case)
+    everything, size = sum(bits.values()), 0
+    masks = _undominated(names, everything)
+    while (cover := _cover(everything, masks, size)) is None:
+        size += 1
+        if size > _FEW_CASES and len(caught) > _FEW_FAULTS:
+            cover = _solved(list(bits.values()), masks, size)
+            break
+    return sorted(names[mask] for mask in cover)
+
+
+def _solved(bits: list[int], masks: list[int], fewest: int) -> list[int]:
+    """The solver settles ties, the same way each time: it has no time limit, and the masks are in order."""
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    ones = [1] * len(masks)
+    holders = [[int(bool(mask & bit)) for mask in masks] for bit in bits]
+    needs = LinearConstraint([*holders, ones], lb=[*[1] * len(bits), fewest])
+    found = milp(ones, constraints=needs, integrality=ones, bounds=Bounds(0, 1), options={"mip_rel_gap": 0})
+    if not found.success:
+        raise RuntimeError(f"No minimal suite was found: {found.message}")
+    return [mask for mask, share in zip(masks, found.x, strict=True) if round(share)]
+
+
+def _undominated(masks: Iterable[int], faults: int) -> list[int]:
+    """Widest first, and without those whose part of these faults another has too."""
+    kept: list[int] = []
+    for mask in sorted(masks, key=lambda mask: -(mask & faults).bit_count()):
+        part = mask & faults
+        if part and all(part & other != part for other in kept):
+            kept.append(mask)
+    return kept
+
+
+def _cover(faults: int, masks: list[int], size: int) -> list[int] | None:
+    """At most `size` of these masks. It branches on the fault that the fewest of them hold."""
+    if not faults:
+        return []
+    if not _may_suffice(faults, masks, size):
+        return None
+    masks = _undominated(masks, faults)
+    bits = (1 << number for number in range(faults.bit_length()) if faults >> number & 1)
+    for chosen in min(([mask for mask in masks if mask & bit] for bit in bits), key=len):
+        masks.remove(chosen)  # Later branches need not try it again.
+        if (rest := _cover(faults & ~chosen, masks, size - 1)) is not None:
+            return [chosen, *rest]
+    return None
+
+
+def _may_suffice(faults: int, masks: list[int], size: int) -> bool:
+    """A fault costs at least its share of the widest mask that holds it."""
+    least, left = 0.0, faults
+    for part in sorted((mask & faults for mask in masks), key=int.bit_count, reverse=True):
+        if part & left:
+            least += (part & left).bit_count() / part.bit_count()
+            left &= ~part
+    return not left and least <= size + _ROUNDING
+
+
+# MERGED The verdict engine: cases × faults × trials, for routes and for questions. See docs/audits.md.
 _UNFIT: dict[Baseline, tuple[Verdict, str]] = {
     "fails": ("set_aside", "It fails without a fault."),
     "flaky": ("set_aside", "It sometimes fails without a fault."),
@@ -131,3 +216,61 @@ def _pair(baseline: Baseline, trials: Sequence[Trial], **labels: Any) -> AuditVe
 def _by_frequency(names: Iterable[str]) -> list[str]:
     counts = Counter(names)
     return sorted(counts, key=lambda name: (-counts[name], name))
+
+
+# MERGED The stage that gives verdicts, whichever kind of audit supplies the trials.
+class Auditor(Protocol):
+    """A kind of audit."""
+
+    @property
+    def reads(self) -> tuple[Table[Any], ...]:
+        """The tables that hold its trials, under `Partition(name)`."""
+
+    def names(self, project: Project) -> list[str]:
+        """Its audits within this run's scope. Asked on every command: keep it cheap."""
+
+    def settings(self, project: Project, name: str) -> Mapping[str, object]:
+        """Whatever else its evidence depends on."""
+
+    def evidence(self, project: Project, name: str) -> Iterable[Evidence]:
+        """One for each subject."""
+
+
+class VerdictsStage(SourceStage[Evidence]):
+    name = "audit_verdicts"
+    version = 1
+    grain = "audit"
+    writes = (AUDIT_VERDICTS, AUDIT_CASES, AUDIT_FAULTS)
+    unit_columns = ("subject",)
+
+    def __init__(self, auditors: Sequence[Auditor]) -> None:
+        self._auditors = auditors
+        self.reads = tuple(table for auditor in auditors for table in auditor.reads)  # type: ignore[misc]
+
+    def sources(self, project: Project) -> list[str]:
+        """A source may give more names than its own, which the configuration cannot check."""
+        names = [name for auditor in self._auditors for name in auditor.names(project)]
+        for name in (name for name, count in Counter(names).items() if count > 1):
+            remedy = "Rename it under `audits:`, and its folder in audits/ with it."
+            raise InputError(f"the audit {name!r}", "has the name of an audited benchmark", remedy)
+        return names
+
+    def _auditor(self, project: Project, partition: Partition) -> Auditor:
+        return next(auditor for auditor in self._auditors if partition.source in auditor.names(project))
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return self._auditor(project, partition).settings(project, partition.source)
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Evidence]]:
+        for evidence in self._auditor(project, partition).evidence(project, partition.source):
+            trials = [
+                sorted((key, [tuple(trial) for trial in found]) for key, found in keyed.items())
+                for keyed in (evidence.clean, evidence.faulty)
+            ]
+            yield Unit((evidence.subject,), {"faults": list(evidence.faults), "trials": trials}, evidence)
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Evidence]) -> Result:
+        found = judge(unit.payload)
+        return Result(
+            unit.key, {AUDIT_VERDICTS: found.verdicts, AUDIT_CASES: found.cases, AUDIT_FAULTS: found.faults}
+        )

@@ -1,4 +1,4 @@
-"""`audit`."""
+"""The commands `audit routes` and `audit questions`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,14 +8,88 @@ import typer
 from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.audit_questions import questions, run_question_audits
-from drivebench_pipeline.cli.output import ExitStatus, print_table, say
+from drivebench_pipeline.cli.output import ExitStatus, print_sheet, print_table, say
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from drivebench_pipeline.project import Project
 
 
+# MERGED `audit questions`.
+def questions(
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Audit this model, beside the free baseline. Repeatable."),
+    ] = None,
+    source: options.Sources = None,
+    scene: options.Scenes = None,
+    limit: options.Limit = None,
+    max_cost: options.MaxCost = None,
+    yes: options.Yes = False,
+    no_wait: options.NoWait = False,
+    retry_failed: options.RetryFailed = False,
+    plan: Annotated[bool, typer.Option("--plan", help="Price the audit; send and change nothing.")] = False,
+) -> None:
+    """Degrade what models see, and find the questions that notice. Up to seven more requests a question."""
+    from drivebench_pipeline.audits.questions.scope import (
+        check_question_audit,
+        first_audit,
+        save_audit,
+        within_audit,
+    )
+    from drivebench_pipeline.cli.output import showing_progress
+    from drivebench_pipeline.cli.plan import print_plan
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_stages
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.plan import make_plan
+    from drivebench_pipeline.pipeline.stages import QUESTION_AUDIT
+    from drivebench_pipeline.pipeline.writing import check_inputs
+    from drivebench_pipeline.project import Project, RunOptions
+
+    scope = RunOptions(source or (), model or (), scene or (), limit, max_cost, retry_failed, yes=yes)
+    with Project(project_root(), scope) as project:
+        check_question_audit(project)
+        scope = within_audit(project, new := first_audit(project))
+    with Project(project_root(), scope) as project:
+        if new:
+            project.config = project.config.model_copy(update={"question_audit": new})
+        if plan:
+            with showing_progress(project):
+                found = make_plan(project, QUESTION_AUDIT)
+            print_plan(found)
+            return
+        if new:
+            check_inputs(project)
+            save_audit(project, new)
+            say(f"Added `question_audit` to {project.config_path.name}, so `run` keeps it up to date.")
+        check_and_forewarn(project)
+        status = run_stages(project, QUESTION_AUDIT, print_question_audits, wait=not no_wait)
+    raise typer.Exit(status)
+
+
+def run_question_audits() -> int:
+    """The configured audit's exit status."""
+    try:
+        questions()
+    except typer.Exit as ended:
+        return ended.exit_code
+    return 0
+
+
+def print_question_audits(project: "Project") -> None:
+    from drivebench_pipeline.audits.questions.display import audit_sheets, audit_tables, subset_verdict
+    from drivebench_pipeline.audits.questions.scope import audited_sources
+    from drivebench_pipeline.pipeline.stages import FAULT_COSTS
+
+    for source in audited_sources(project):
+        tables = audit_tables(project, source, FAULT_COSTS.unfinished(project, source))
+        for sheet in audit_sheets(source, tables, by_category=False):
+            print_sheet(sheet)
+        if tables["audited_questions"]:
+            say(subset_verdict(tables))
+
+
+# MERGED `audit`.
 class _RoutesByDefault(TyperGroup):
     """`audit --replay` is `audit routes --replay`."""
 
@@ -39,7 +113,7 @@ def audit(context: typer.Context) -> None:
 
 def _every_audit() -> None:
     """A project that audits only questions gets no route audit."""
-    from drivebench_pipeline.config.loading import CONFIG_NAME, load_config, project_root
+    from drivebench_pipeline.config.schema import CONFIG_NAME, load_config, project_root
 
     root = project_root()
     config = load_config(root) if (root / CONFIG_NAME).exists() else None
@@ -85,8 +159,8 @@ def routes(
     search: Annotated[bool | None, _option("", "Also find the strength at which each route notices.")] = None,
 ) -> None:
     """Drive routes clean and with faults, as `audits:` says. Runs that are recorded are not driven again."""
-    from drivebench_pipeline.config.loading import CONFIG_NAME, load_config, project_root
-    from drivebench_pipeline.pipeline.auditing import audit_named, configure
+    from drivebench_pipeline.config.schema import CONFIG_NAME, load_config, project_root
+    from drivebench_pipeline.pipeline.audit import audit_named, configure
 
     flags = {
         **{"policy": policy, "simulator": simulator and simulator.value, "source": source, "routes": routes},
@@ -107,8 +181,8 @@ def routes(
 
 
 def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: bool) -> ExitStatus:
-    from drivebench_pipeline.cli.running import run_stages
-    from drivebench_pipeline.pipeline.auditing import replaying
+    from drivebench_pipeline.cli.stages import run_stages
+    from drivebench_pipeline.pipeline.audit import replaying
     from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
     from drivebench_pipeline.project import Project, RunOptions
 
@@ -119,7 +193,7 @@ def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: boo
 
 
 def _print_findings(project: "Project") -> None:
-    from drivebench_pipeline.audits.routes.results import route_audits
+    from drivebench_pipeline.audits.routes.display import route_audits
 
     for results in route_audits(project):
         print_table(*results.fault_sheet(), title=f"{results.name}: {results.setting}")

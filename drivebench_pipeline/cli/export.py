@@ -1,15 +1,25 @@
-"""`export`."""
+"""The commands that write files for people: `export`, `report` and `draw`."""
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, say
-from drivebench_pipeline.domain.wording import counted
+from drivebench_pipeline.domain.text import counted
+from drivebench_pipeline.errors import InputError, suggest
 
-DEFAULT_FOLDER = "exports"
+if TYPE_CHECKING:
+    from drivebench_pipeline.pictures.files import Drawings
+    from drivebench_pipeline.project import Project
+    from drivebench_pipeline.storage.manifests import Partition
+
+
+# MERGED `export`.
+EXPORTS_FOLDER = "exports"
 _FORMATS = (
     "release (CausalDriveBench's layout), huggingface (Parquet), records (with pictures), training (a "
     "manifest for `adapt`), question_audit (the subset that discriminates), markdown, latex, csv, upstream "
@@ -21,7 +31,7 @@ def export(
     format: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_FORMATS)] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help=f"Where to write; by default the project's {DEFAULT_FOLDER}/."),
+        typer.Option(metavar="DIR", help=f"Where to write; by default the project's {EXPORTS_FOLDER}/."),
     ] = None,
     model: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this model's results. Repeatable.")
@@ -39,18 +49,133 @@ def export(
     ] = False,
 ) -> None:
     """Write the results as tables and run folders, and what was built as a checked release."""
-    from drivebench_pipeline.cli.progress import showing_progress
-    from drivebench_pipeline.config.loading import project_root
-    from drivebench_pipeline.pipeline import exporting
+    from drivebench_pipeline.cli.output import showing_progress
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline import export as exporting
     from drivebench_pipeline.project import Project
 
     shares = exporting.Wanted.splits if splits is None else splits
     wanted = exporting.Wanted(format or (), source or (), model or (), shares, allow_leaks)
     warnings: list[str] = []
     with Project(project_root()) as project, showing_progress(project):
-        folder = out.expanduser() if out else project.root / DEFAULT_FOLDER
+        folder = out.expanduser() if out else project.root / EXPORTS_FOLDER
         counts = exporting.export(project, wanted, folder, warnings.append)
     for name, count in counts.items():
         say(f"{folder / name}: {counted(count, 'file') if count else 'out of date or empty, so no files'}")
     for message in warnings:
         complain(f"Warning: {message}")
+
+
+# MERGED `report`.
+def report(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write; by default the project's report/.")
+    ] = None,
+    no_images: Annotated[
+        bool, typer.Option("--no-images", help="Leave the camera frames out, as their licence may demand.")
+    ] = False,
+) -> None:
+    """Write a static HTML report that opens from disk and can be published."""
+    from drivebench_pipeline.cli.output import showing_progress
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.project import Project
+    from drivebench_pipeline.web.report.writing import write_report
+
+    with Project(project_root()) as project, showing_progress(project):
+        written = write_report(project, out and out.expanduser(), images=not no_images)
+    for warning in written.warnings:
+        complain(f"Warning: {warning}")
+    if written.has_licensed_images:
+        say("It holds camera frames under their dataset's licence; --no-images leaves them out.")
+    say(f"Report: {written.index.absolute()}")
+
+
+# MERGED `draw`.
+PICTURES_FOLDER = "pictures"
+
+
+def draw(
+    scene: Annotated[str, typer.Argument(help="A scene's id, or SCENE/SAMPLE for one of its samples.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help=f"Where to write; by default the project's {PICTURES_FOLDER}/."),
+    ] = None,
+    source: options.Sources = None,
+) -> None:
+    """Write annotated cameras, bird's-eye views, counterfactual overlays and graph drawings."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.scope import check_narrowing
+    from drivebench_pipeline.project import Project, RunOptions
+
+    with Project(project_root(), RunOptions(sources=source or ())) as project:
+        check_narrowing(project)
+        root = out.expanduser() if out else project.root / PICTURES_FOLDER
+        for partition, keys in _find(project, scene).items():
+            for folder, drawings in _drawings(project, partition, keys):
+                _write(root / folder, drawings)
+
+
+def _find(project: "Project", name: str) -> dict["Partition", set[tuple[str, str]]]:
+    from drivebench_pipeline.domain.records import RECORDS
+    from drivebench_pipeline.sources.catalog import catalog, is_scene
+
+    scene, _, sample = name.partition("/")
+    held = [
+        (partition, row["scene_id"], row["sample_id"])
+        for partition, file in project.lake.files(RECORDS)
+        if partition.source in catalog(project).names
+        for row in project.lake.read_file_columns(file, ["scene_id", "sample_id"])
+    ]
+    if not held:
+        raise InputError(project.root, "has no records yet", "Run `drivebench run --until records` first.")
+    if not (in_scene := [entry for entry in held if is_scene(entry[1], scene)]):
+        raise InputError("draw", f"unknown scene {scene!r}", suggest(scene, {entry[1] for entry in held}))
+    found: dict[Partition, set[tuple[str, str]]] = {}
+    for partition, scene_id, sample_id in in_scene:
+        if sample in ("", sample_id):
+            found.setdefault(partition, set()).add((scene_id, sample_id))
+    if not found:
+        raise InputError("draw", f"unknown sample {sample!r}", suggest(sample, {e[2] for e in in_scene}))
+    return found
+
+
+def _drawings(
+    project: "Project", partition: "Partition", keys: set[tuple[str, str]]
+) -> Iterator[tuple[Path, "Drawings"]]:
+    from drivebench_pipeline.construction.graphs.tables import GRAPHS
+    from drivebench_pipeline.construction.records import read_samples
+    from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
+    from drivebench_pipeline.domain.questions import CF_TRAJECTORIES
+    from drivebench_pipeline.domain.tables import by_sample
+    from drivebench_pipeline.pictures import files
+    from drivebench_pipeline.sources.catalog import catalog
+    from drivebench_pipeline.storage.output_folder import safe_name
+
+    source = catalog(project).source(partition.source)
+    tables = GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS
+    graphs = {graph.sample_key: graph for table in tables for graph in project.lake.read(table, partition)}
+    trajectories = by_sample(project.lake.read(CF_TRAJECTORIES, partition))
+    for sample in read_samples(project, partition):
+        if (key := sample.record.sample_key) in keys:
+            drawings = chain(
+                files.slot_drawings(source, sample),
+                files.counterfactual_drawings(source, sample, trajectories[key]),
+                files.graph_drawings([graphs[key]] if key in graphs else []),
+            )
+            yield Path(*map(safe_name, (partition.source, *key))), drawings
+
+
+def _write(folder: Path, drawings: "Drawings") -> None:
+    n_written, faults = 0, []
+    for name, drawn in drawings:
+        try:
+            data = drawn()
+        except InputError as fault:
+            faults.append(fault)
+            continue
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+        n_written += 1
+    say(f"{folder}: {n_written} pictures")
+    if faults:
+        complain(f"Warning: {len(faults)} more could not be drawn. {faults[0]}")

@@ -10,26 +10,13 @@ from typing import Any
 
 import typer
 
-from drivebench_pipeline.cli import (
-    adapt,
-    audit,
-    batches,
-    doctor,
-    draw,
-    export,
-    plan,
-    preview,
-    report,
-    review,
-    run,
-    setting_up,
-    simulate,
-    sql,
-    ui,
-    why,
-)
+from drivebench_pipeline.cli import audit, export, plan, project, query, run, serve, simulate
+from drivebench_pipeline.cli import export as draw
+from drivebench_pipeline.cli import export as report
+from drivebench_pipeline.cli import plan as preview
+from drivebench_pipeline.cli import run as adapt
 from drivebench_pipeline.cli.output import ExitStatus, complain
-from drivebench_pipeline.engine.collector import collect_no_more, collect_rarely
+from drivebench_pipeline.engine.memory import collect_no_more, collect_rarely
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
 
@@ -47,12 +34,12 @@ def _refusing_newer(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def checked(**arguments: Any) -> Any:
-        from drivebench_pipeline.config.loading import CONFIG_NAME, DEMO_FOLDER, project_root
+        from drivebench_pipeline.config.schema import CONFIG_NAME, DEMO_FOLDER, project_root
         from drivebench_pipeline.pipeline.formats import check_formats
         from drivebench_pipeline.project import Project
         from drivebench_pipeline.storage.versions import NewerFormatError
 
-        named = arguments["folder"] if command in (run.demo, setting_up.init) else None
+        named = arguments["folder"] if command in (run.demo, project.init) else None
         root = named or (Path(DEMO_FOLDER) if command is run.demo else project_root())
         if (root / CONFIG_NAME).is_file():
             try:
@@ -67,16 +54,16 @@ def _refusing_newer(command: Callable[..., Any]) -> Callable[..., Any]:
 
 for _command in (
     run.demo,
-    setting_up.init,
-    setting_up.add,
+    project.init,
+    project.add,
     plan.plan,
     run.run,
-    batches.batches,
-    sql.sql,
-    why.why,
-    ui.ui,
+    project.batches,
+    query.sql,
+    query.why,
+    serve.ui,
     report.report,
-    review.review,
+    serve.review,
     preview.preview,
     draw.draw,
     export.export,
@@ -84,7 +71,7 @@ for _command in (
     adapt.adapt,
 ):
     app.command()(_refusing_newer(_command))
-app.command()(doctor.doctor)
+app.command()(project.doctor)
 app.add_typer(audit.app, name="audit")
 for _info in (audit.app.registered_callback, *audit.app.registered_commands):
     if _info and _info.callback:

@@ -4,17 +4,22 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from enum import IntEnum
 
 from rich import box
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from drivebench_pipeline.storage.exports.formats import Sheet
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.reporting.display import Sheet
 
+# MERGED How commands print. Names and responses are shown as text, never as markup or terminal codes.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-–$]?[\d,.]*( ?%| m)?")
 _PIPED_WIDTH = 240
@@ -78,3 +83,31 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "no price"
     return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
+
+
+# MERGED Progress on standard error: a bar in a terminal, and an occasional line in a log.
+LOG_INTERVAL_S = 15
+
+
+@contextmanager
+def showing_progress(project: Project) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Looking for stale work", total=None)
+        last_logged = time.monotonic()
+
+        def show(label: str, done: int, total: int) -> None:
+            nonlocal last_logged
+            progress.update(task, description=label, completed=done, total=total)
+            if not console.is_terminal and time.monotonic() - last_logged > LOG_INTERVAL_S:
+                last_logged = time.monotonic()
+                complain(f"{label}: {done}/{total}")
+
+        project.on_progress, project.on_notice = show, complain
+        yield progress

@@ -1,17 +1,22 @@
-"""`plan`."""
+"""The commands that say what a run would do: `plan` and `preview`."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, dollars, print_json, print_table, say
-from drivebench_pipeline.domain.wording import counted, first_few
+from drivebench_pipeline.domain.text import counted, first_few
 
 if TYPE_CHECKING:
-    from drivebench_pipeline.models.demand import Demand
+    from drivebench_pipeline.models.estimate import Demand
     from drivebench_pipeline.pipeline.plan import Estimate, Plan
 
+
+# MERGED `plan`.
 _ERRORS_SHOWN, _NAMES_SHOWN = 5, 2
 
 
@@ -26,12 +31,12 @@ def plan(
     reselect: options.Reselect = False,
 ) -> None:
     """Show what is stale and why, with requests, tokens and cost. It spends nothing and stores no row."""
-    from drivebench_pipeline.cli.progress import showing_progress
-    from drivebench_pipeline.config.loading import project_root
-    from drivebench_pipeline.models.forewarnings import forewarnings
+    from drivebench_pipeline.cli.output import showing_progress
+    from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.consent import source_notices
     from drivebench_pipeline.pipeline.plan import make_plan
     from drivebench_pipeline.pipeline.stages import stages_until
+    from drivebench_pipeline.pipeline.writing import forewarnings
     from drivebench_pipeline.project import Project, RunOptions
 
     scope = RunOptions(
@@ -137,3 +142,48 @@ def _print_demand(found: "Plan") -> None:
 
 def _total(cost_usd: float | None) -> str:
     return "unknown, as a model has no price" if cost_usd is None else dollars(cost_usd)
+
+
+# MERGED `preview`.
+class Step(StrEnum):
+    CLEANUP = "cleanup"
+    ALIGNMENT = "alignment"
+
+
+def preview(
+    step: Annotated[Step | None, typer.Argument(help="Only this step. Both by default.")] = None,
+    source: options.Sources = None,
+    scene: options.Scenes = None,
+    limit: options.Limit = None,
+    spend: Annotated[
+        bool, typer.Option("--spend", help="Ask the alignment model. A later run reuses its replies.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what clean-up and description alignment would change in the graphs. It stores no graph."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.plan import make_preview
+    from drivebench_pipeline.project import Project, RunOptions
+
+    with Project(project_root(), RunOptions(source or (), (), scene or (), limit)) as project:
+        found = make_preview(project, align=step != Step.CLEANUP, spend=spend)
+        cleaned_authors = ", ".join(project.config.cleanup.authors) or "none"
+    steps = [step] if step else list(Step)
+    if as_json:
+        print_json([change for change in found.changes if change["step"] in steps])
+    for shown in [] if as_json else steps:
+        columns = ("source", "scene_id", "sample_id", "changed_by", "element", "before", "after")
+        if rows := [
+            [change[name] for name in columns] for change in found.changes if change["step"] == shown
+        ]:
+            print_table(columns, rows, title=f"{shown.capitalize()}: {len(rows):,} to change")
+        else:
+            whose = f" (`cleanup.authors`: {cleaned_authors})" if shown == Step.CLEANUP else ""
+            say(f"{shown.capitalize()} would change nothing{whose}.")
+    for problem in found.problems:
+        complain(problem)
+    for line in found.unsent:
+        complain(
+            f"{line.source}: rules stand in for {line.requests + line.pending:,} replies of the "
+            f"model. --spend asks it (about {dollars(line.cost_usd)})."
+        )

@@ -1,15 +1,23 @@
-"""What `run` prints when it ends."""
+"""The results that `run` prints when it ends."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from drivebench_pipeline.cli.decisions import print_decisions
-from drivebench_pipeline.cli.output import dollars, print_table, say
+from drivebench_pipeline.benchmarks.colt.display import decision_sheets
+from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
+from drivebench_pipeline.cli.output import dollars, print_sheet, print_table, say
+from drivebench_pipeline.closed_loop.routes.display import Field, fields, sheets
+from drivebench_pipeline.closed_loop.routes.tables import RouteStanding
+from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
-from drivebench_pipeline.domain.summaries import LeaderboardRow, Standing
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.summaries.notes import (
     ASKED,
     flag_notes,
@@ -17,19 +25,87 @@ from drivebench_pipeline.evaluation.summaries.notes import (
     trajectory_kind,
     twin_notes,
 )
+from drivebench_pipeline.evaluation.tables import (
+    LEADERBOARD,
+    TRAJECTORY_LEADERBOARD,
+    LeaderboardRow,
+    Standing,
+)
+from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept
+from drivebench_pipeline.reporting.display import ABSENT, model_name, number, percent, span
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.exports.cells import ABSENT, model_name, number, percent, span
+from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import Table
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.scores import LEADERBOARD, TRAJECTORY_LEADERBOARD
-from drivebench_pipeline.storage.tables.spending import SPENDING
 
+
+# MERGED What `run` prints about a CoLT-Drive split, below its leaderboard.
+def print_decisions(project: Project, source: str) -> None:
+    tables = {
+        table.name: project.lake.read_columns(table, Partition(source), *table.row.model_fields)
+        for table in (DECISION_LEADERBOARD, SPLIT_CONSISTENCY)
+    }
+    for _, sheet in decision_sheets(source, tables):
+        print_sheet(sheet)
+
+
+# MERGED What `run` prints of closed-loop results.
+MOST_ROUTES_SHOWN = 12
+
+
+def print_routes(project: Project) -> None:
+    found = fields(project, project.options.sources)
+    for field in found:
+        for name, sheet in sheets(project, field):
+            if not _is_worth_printing(name, field):
+                continue
+            said_already = () if name == "route_leaderboard" else field.caveats
+            print_sheet(replace(sheet, notes=[note for note in sheet.notes if note not in said_already]))
+            if name == "route_leaderboard":
+                for source, row in field.rows.items():
+                    _print_lists(source, row)
+    if found:
+        say("Lost points, paired comparisons and scores by style or driver: drivebench report")
+
+
+def _is_worth_printing(name: str, field: Field) -> bool:
+    """The report and `export` hold every sheet."""
+    if name == "route_first_collision":
+        return any(row.protocol == "first_collision" for row in field.rows.values())
+    return name in ("route_leaderboard", "route_abilities", "route_motion")
+
+
+def _print_lists(source: str, row: RouteStanding) -> None:
+    lists = {
+        "missing": row.missing_routes,
+        "crashed": row.crashed_routes,
+        "duplicate": row.duplicate_routes,
+        "stored scores disagree": row.disagreeing_routes,
+    }
+    for what, routes in lists.items():
+        if routes:
+            say(f"{source}, {what}: {first_few(routes, MOST_ROUTES_SHOWN)}")
+
+
+# MERGED What `run` prints of driving styles and alignment.
+_ALWAYS = ("style_by_instruction", "alignment", "ratings")
+_ELSE_ONE_OF = ("style_by_target", "driver_clusters", "style_by_policy", "style_by_driver")
+
+
+def print_styles(project: Project) -> None:
+    """The report and `export` hold every sheet."""
+    results = StyleResults(project, project.options.sources)
+    sheets = dict(style_sheets(results))
+    shown = [name for name in _ALWAYS if name in sheets] or [n for n in _ELSE_ONE_OF if n in sheets][:1]
+    for sheet in map(sheets.__getitem__, shown):
+        print_sheet(sheet)
+    for remark in results.remarks() if sheets else ():
+        say(remark)
+
+
+# MERGED What `run` prints when it ends.
 _PARTIAL = (
     "Partial results are unranked until a run without narrowing completes them. "
     "`drivebench problems` says what failed or was left undone."

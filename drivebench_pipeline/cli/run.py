@@ -1,5 +1,6 @@
-"""`run` and `demo`."""
+"""The commands that change tables: `run`, `demo` and `adapt`."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,13 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import say
+from drivebench_pipeline.cli.output import print_table, say
+from drivebench_pipeline.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pipeline.stages import Stages
     from drivebench_pipeline.project import Project
 
 
+# MERGED `run` and `demo`.
 def run(
     until: options.Until = None,
     source: options.Sources = None,
@@ -30,8 +33,8 @@ def run(
     ] = None,
 ) -> None:
     """Bring the tables up to date. It shows the estimated cost before it pays, and asks above $5."""
-    from drivebench_pipeline.cli.running import check_and_forewarn, run_stages
-    from drivebench_pipeline.config.loading import project_root
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_stages
+    from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
 
@@ -51,8 +54,8 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, ./demo.")] = None,
 ) -> None:
     """Generate synthetic drives and run every stage on them. It needs no key and no network."""
-    from drivebench_pipeline.cli.running import check_and_forewarn, run_stages
-    from drivebench_pipeline.config.loading import DEMO_FOLDER
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_stages
+    from drivebench_pipeline.config.schema import DEMO_FOLDER
     from drivebench_pipeline.pipeline.demo import write_demo
     from drivebench_pipeline.pipeline.stages import STAGES
     from drivebench_pipeline.project import Project, RunOptions
@@ -71,10 +74,8 @@ def demo(
 
 
 def _print_everything(stages: "Stages", project: "Project") -> None:
-    from drivebench_pipeline.cli.audit_questions import print_question_audits
-    from drivebench_pipeline.cli.results import print_results
-    from drivebench_pipeline.cli.routes import print_routes
-    from drivebench_pipeline.cli.styles import print_styles
+    from drivebench_pipeline.cli.audit import print_question_audits
+    from drivebench_pipeline.cli.results import print_results, print_routes, print_styles
 
     print_results(project, stages)
     print_question_audits(project)
@@ -90,3 +91,61 @@ def _print_demo(project: "Project") -> None:
     print_leaderboard(project, DRIVES_SOURCE)
     say(f"About the simulator's labels: {SIMULATOR_BASIS}")
     say("The report and `drivebench run` add trajectories, reasoning, CoLT-Drive and closed-loop driving.")
+
+
+# MERGED `adapt`.
+def adapt(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, every adaptation.")
+    ] = None,
+    merge_only: Annotated[bool, typer.Option("--merge-only", help="Train nothing.")] = False,
+    retry_failed: options.RetryFailed = False,
+) -> None:
+    """Merge checkpoints and train adapters, as `adaptations:` says. An interrupted training resumes."""
+    from drivebench_pipeline.adaptation.stages import ADAPTATION, MERGING
+    from drivebench_pipeline.cli.stages import run_stages
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.scope import obsolete_manifests
+    from drivebench_pipeline.project import Project, RunOptions
+
+    def show(project: Project) -> None:
+        for name in MERGING.sources(project):
+            _print_checkpoints(project, name, with_adapter=not merge_only)
+
+    stages = (MERGING,) if merge_only else ADAPTATION
+    with Project(project_root(), RunOptions(adaptations=names or (), retry_failed=retry_failed)) as project:
+        _check(project)
+        if obsolete_manifests(project, stages):
+            say("The folders of adaptations that were removed from the project stay.")
+        elif not project.config.adaptations:
+            raise InputError(project.config_path, "has no `adaptations`", "Add one; see docs/adaptation.md.")
+        status = run_stages(project, stages, show)
+    raise typer.Exit(status)
+
+
+def _check(project: "Project") -> None:
+    if "LOCAL_RANK" in os.environ:
+        remedy = "Set `train.processes` and run it directly: it starts torchrun itself."
+        raise InputError("drivebench adapt", "was started by a distributed launcher", remedy)
+    for name in project.options.adaptations:
+        if name not in project.config.adaptations:
+            raise InputError(
+                "NAME", f"unknown adaptation {name!r}", suggest(name, project.config.adaptations)
+            )
+
+
+def _print_checkpoints(project: "Project", name: str, *, with_adapter: bool) -> None:
+    from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS, TRAINING_STEPS
+    from drivebench_pipeline.storage.manifests import Partition
+
+    lake, partition = project.lake, Partition(name)
+    rows = [
+        (f"{m.method} at {m.alpha:g}", m.folder, f"{m.n_spherical + m.n_linear:,} tensors moved")
+        for m in lake.read(MERGED_CHECKPOINTS, partition)
+    ]
+    for adapter in lake.read(ADAPTERS, partition) if with_adapter else []:
+        steps = lake.read(TRAINING_STEPS, partition)
+        losses = f"loss {steps[0].loss:.3f} at step 1, {steps[-1].loss:.3f} at step {len(steps):,}"
+        rows.append((adapter.method, adapter.folder, losses))
+    if rows:
+        print_table(("checkpoint", "folder", "result"), rows, title=name)

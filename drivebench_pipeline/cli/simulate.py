@@ -11,7 +11,7 @@ import typer
 
 from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
-from drivebench_pipeline.config.simulation import (
+from drivebench_pipeline.config.audits import (
     BUILT_IN,
     PLUG_IN_CAMERA_HZ,
     REPLY_TIMEOUT_S,
@@ -19,11 +19,11 @@ from drivebench_pipeline.config.simulation import (
     START_TIMEOUT_S,
     ticks_at,
 )
-from drivebench_pipeline.domain.wording import counted
+from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from drivebench_pipeline.pipeline.simulating import Order, Simulated
+    from drivebench_pipeline.pipeline.simulate import Order, Simulated
 
 _SHOWN_ERRORS = 10
 
@@ -77,11 +77,11 @@ def simulate(
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Redo crashed runs too.")] = False,
 ) -> None:
     """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
-    from drivebench_pipeline.cli.progress import showing_progress
+    from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
-    from drivebench_pipeline.config.loading import CONFIG_NAME, project_root
-    from drivebench_pipeline.pipeline import simulating
-    from drivebench_pipeline.pipeline.adding import init_project
+    from drivebench_pipeline.config.schema import CONFIG_NAME, project_root
+    from drivebench_pipeline.pipeline import simulate as simulating
+    from drivebench_pipeline.pipeline.add import init_project
     from drivebench_pipeline.project import Project
 
     if camera_hz is None:

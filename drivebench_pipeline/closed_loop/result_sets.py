@@ -1,4 +1,4 @@
-"""The sources that hold closed-loop runs instead of scenes, and stages over them."""
+"""The sources that hold closed-loop runs instead of scenes."""
 
 import os
 import re
@@ -6,19 +6,50 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from drivebench_pipeline.closed_loop.routes.drivers import driver_folders
-from drivebench_pipeline.closed_loop.routes.folders import Listing, list_files, own_suite
-from drivebench_pipeline.config.routes import Bench2DriveEntry
+from drivebench_pipeline.closed_loop.routes.folders import Listing, driver_folders, list_files, own_suite
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.editing import as_configured
 from drivebench_pipeline.config.schema import ResultSetEntry
+from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.engine.stage import P, SourceStage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import exists, stamp
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept
+from drivebench_pipeline.storage.cache import kept, kept_digest
 from drivebench_pipeline.storage.manifests import Partition
 
 
+# MERGED What the readers of closed-loop sources share: configured paths, and hashes of files.
+class SourceFiles:
+    def __init__(self, project: Project, source: str, path: str) -> None:
+        self.source, self.root, self._project = source, project.path(path), project
+
+    def _refusal(self, key: str, problem: str, remedy: str) -> InputError:
+        place = parse_document(self._project.config_path).place(["sources", self.source, key])
+        return InputError(place, problem, remedy)
+
+    def _existing(self, key: str, configured: str, remedy: str = "") -> Path:
+        if not exists(path := self._project.path(configured)):
+            remedy = remedy or "Check the path. A relative one starts at the project's folder."
+            raise self._refusal(key, f"{os.path.normpath(path)} does not exist", remedy)
+        return path
+
+    def as_configured(self, file: Path) -> str:
+        return as_configured(self._project.root, file)
+
+    def digests(self, what: str, files: Sequence[Path]) -> dict[str, str | None]:
+        """The files are opened again only when their metadata has changed."""
+        cache, named = self._project.cache_dir, {self.as_configured(file): file for file in files}
+        return kept(
+            cache,
+            ("routes", self.source, what),
+            {name: stamp(file) for name, file in named.items()},
+            lambda: {name: kept_digest(file, cache) for name, file in named.items()},
+        )
+
+
+# MERGED The sources that hold closed-loop runs instead of scenes, and stages over them.
 def result_sets(project: Project) -> dict[str, ResultSetEntry]:
     """All of them, by name. A folder of several drivers gives `<name>_<subfolder>` for each."""
     return {name: entry for parts in _by_entry(project).values() for name, entry in parts.items()}

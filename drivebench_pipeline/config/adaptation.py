@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from drivebench_pipeline.config.local import Loading
-from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.config.documents import Section
+from drivebench_pipeline.config.models import Loading
 
 MAX_ALPHAS = 64
 MAX_TRAINING_PROCESSES = 64

@@ -1,13 +1,29 @@
-"""`audits:`, and the catalogue of faults. docs/audits.md explains the keys."""
+"""The sections `audits:` and `question_audit:`, and the catalogue of faults. See docs/audits.md."""
 
 import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from drivebench_pipeline.config.section import Section
-from drivebench_pipeline.config.simulation import BUILT_IN, SIMULATION_HZ, ticks_at
+from drivebench_pipeline.config.documents import Section
+from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS, QuestionFault
+from drivebench_pipeline.domain.records import CameraName
 
+# MERGED The rates and timeouts that `simulate` and route audits share.
+BUILT_IN = "builtin"
+SIMULATION_HZ = 20
+PLUG_IN_CAMERA_HZ = 2
+START_TIMEOUT_S, REPLY_TIMEOUT_S = 600, 60
+
+
+def ticks_at(hz: float) -> int:
+    """The simulation's ticks from one event to the next, or `ValueError`."""
+    if not (0.1 <= hz <= SIMULATION_HZ and math.isclose(SIMULATION_HZ / hz, round(SIMULATION_HZ / hz))):
+        raise ValueError(f"should divide the simulation's {SIMULATION_HZ} Hz, as 10, 5, 4, 2 and 1 do")
+    return round(SIMULATION_HZ / hz)
+
+
+# MERGED `audits:`, and the catalogue of faults. docs/audits.md explains the keys.
 MOST_FAULTS = 64
 _MOST_STRENGTHS = 10_000
 _IN_SIMULATORS = ("simulator", "source", "routes", "scenarios", "options", "policy_hz", "camera_hz")
@@ -107,3 +123,19 @@ class Catalogue(Section):
     defaults: bool = True
     kinds: dict[Name, FaultKind] = {}
     faults: dict[Name, FaultEntry] = {}
+
+
+# MERGED The `question_audit` section. Without it, no faulted request is made.
+KEY = "question_audit"
+
+
+class QuestionAudit(Section):
+    models: list[str] | None = Field(default=None, min_length=1)
+    sources: list[str] | None = Field(default=None, min_length=1)
+    faults: list[QuestionFault] = Field(default=list(QUESTION_FAULTS), min_length=1)
+    kept_cameras: list[CameraName] = Field(default=["cam_front"], min_length=1)
+    held_out: str | None = None
+
+    @property
+    def ordered_faults(self) -> list[QuestionFault]:
+        return [fault for fault in QUESTION_FAULTS if fault in self.faults]

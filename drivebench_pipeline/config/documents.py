@@ -11,12 +11,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import MAX_NESTING, read_text
 
+
+# MERGED The base of every part of the configuration.
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+# MERGED YAML files checked against a schema, with errors that name the line and the nearest known key.
 MAX_YAML_BYTES = 2**20
 MAX_YAML_NODES = 100_000
 MAX_YAML_CHARACTERS = 16 * 2**20

@@ -1,17 +1,48 @@
 """Create `drivebench.yaml`, and add entries to it without disturbing the user's comments or layout."""
 
 import math
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 
 import yaml
 
 from drivebench_pipeline.config.documents import Document, parse_document
-from drivebench_pipeline.config.loading import CONFIG_NAME, load_config
+from drivebench_pipeline.config.schema import CONFIG_NAME, load_config
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text
 from drivebench_pipeline.storage.durable import write_whole
 
+# MERGED Paths and names as commands write them into `drivebench.yaml`.
+LONGEST_NAME = 56
+"""It leaves room for a number, and for the suffix of a split."""
+
+
+def absolute(path: Path | str) -> Path:
+    """From the current folder. The user's symlinks stay."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+
+def as_configured(root: Path, path: Path) -> str:
+    """Relative inside the project, so that the folder can move."""
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def as_name(text: str) -> str:
+    """Its end, where long names differ, in characters that are safe anywhere. It may be empty."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text)[-LONGEST_NAME:].strip("_.-")
+
+
+def free_name(wanted: str, taken: Iterable[str]) -> str:
+    """With a number if need be. Letter case tells no names apart."""
+    unavailable = {"null", *(name.lower() for name in taken)}
+    candidates = (wanted if n == 1 else f"{wanted}{n}" for n in count(1))
+    return next(name for name in candidates if name.lower() not in unavailable)
+
+
+# MERGED Create `drivebench.yaml`, and add entries to it without disturbing the user's comments or layout.
 STARTER = """\
 # `drivebench add PATH` fills in sources and stored outputs; `drivebench plan` shows what a run would cost.
 sources:

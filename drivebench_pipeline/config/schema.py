@@ -1,25 +1,114 @@
-"""The top level of `drivebench.yaml`."""
+"""The top level of `drivebench.yaml` and its small sections, and loading it."""
 
+import os
+import re
+import typing
+from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, PlainValidator, field_validator
 
 from drivebench_pipeline.config.adaptation import Adaptation
-from drivebench_pipeline.config.audits import RouteAudit
-from drivebench_pipeline.config.colt import READER, judge_from_environment
-from drivebench_pipeline.config.drivers import DriverLogsEntry
-from drivebench_pipeline.config.kinds import AskedModel, AskedModelEntry, AuthorEntry, JudgeEntry, ModelEntry
-from drivebench_pipeline.config.local import BASELINES
-from drivebench_pipeline.config.question_audit import QuestionAudit
-from drivebench_pipeline.config.questions import Questions
-from drivebench_pipeline.config.routes import Bench2DriveEntry
-from drivebench_pipeline.config.section import Section
-from drivebench_pipeline.config.selection import Selection
-from drivebench_pipeline.config.sources import SourceEntry
-from drivebench_pipeline.config.verification import VerificationKeys
+from drivebench_pipeline.config.audits import QuestionAudit, RouteAudit
+from drivebench_pipeline.config.documents import Document, Section, parse_document
+from drivebench_pipeline.config.models import (
+    BASELINES,
+    ENTRY,
+    NAME,
+    NAME_OR_ENTRY,
+    AskedModel,
+    AskedModelEntry,
+    AuthorEntry,
+    JudgeEntry,
+    ModelEntry,
+)
+from drivebench_pipeline.config.sources import (
+    READER,
+    Bench2DriveEntry,
+    DriverLogsEntry,
+    SourceEntry,
+    judge_from_environment,
+)
+from drivebench_pipeline.domain.records import CameraName
 from drivebench_pipeline.domain.tasks import TaskOptions
+from drivebench_pipeline.errors import InputError, suggest
 
+# MERGED The `questions:` section.
+MARKED_CAMERAS: tuple[CameraName, ...] = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
+
+
+class Questions(Section):
+    balance: bool = True
+    """Off, every candidate that no reviewer rejected is kept as it was written."""
+    cameras: list[CameraName] = Field(default=list(MARKED_CAMERAS), min_length=1)
+    """Those in which subjects may be marked. By default, the ones that the preset `default` shows."""
+
+
+# MERGED The `selection:` section.
+def _as_budget(value: object) -> int | dict[str, int] | None:
+    """Checked by hand: a union of types would give one complaint for each."""
+    if isinstance(value, dict):
+        return {str(name): _as_count(count) for name, count in value.items()}
+    return None if value is None else _as_count(value)
+
+
+def _as_count(value: object) -> int:
+    if not str(value).isdecimal() or not int(str(value)):
+        raise ValueError("should be a whole number of samples from 1, or one for each source by name")
+    return int(str(value))
+
+
+class Selection(Section):
+    budget: Annotated[int | dict[str, int] | None, PlainValidator(_as_budget)] = None
+
+
+# MERGED The keys that say how graphs are cleaned, checked and reviewed.
+MAX_REVIEWER_BYTES = 64
+CleanupRule = Literal[
+    "signal_to_pedestrian", "occupied_crosswalk", "fold_environment", "followers", "agent_distractors_only"
+]
+AuthorKind = Literal["model", "simulator", "release"]
+
+
+def usable_reviewer(name: str) -> str:
+    if not name or name != name.strip() or not name.isprintable() or len(name.encode()) > MAX_REVIEWER_BYTES:
+        raise ValueError(
+            f"a name is 1 to {MAX_REVIEWER_BYTES} printable characters, with no space at either end"
+        )
+    return name
+
+
+class Cleanup(Section):
+    rules: list[CleanupRule] = list(typing.get_args(CleanupRule))
+    authors: list[AuthorKind] = ["model"]
+
+
+class ReviewTeam(Section):
+    reviewers: list[Annotated[str, AfterValidator(usable_reviewer)]] = []
+    overlap: float = Field(default=0.2, ge=0, le=1)
+    """The share of samples that two reviewers get."""
+
+    @field_validator("reviewers")
+    @classmethod
+    def _distinct(cls, names: list[str]) -> list[str]:
+        if len({name.casefold() for name in names}) < len(names):
+            raise ValueError("names a reviewer twice (letter case does not tell names apart)")
+        return names
+
+
+class VerificationKeys(Section):
+    cleanup: Cleanup = Field(default_factory=Cleanup)
+    auditor: AskedModelEntry | None = None
+    review: ReviewTeam = Field(default_factory=ReviewTeam)
+    require_review: bool = True
+    alignment: Annotated[
+        Annotated[Literal["rules", "none"], NAME] | Annotated[AskedModelEntry, ENTRY], NAME_OR_ENTRY
+    ] = "rules"
+
+
+# MERGED The top level of `drivebench.yaml`.
 GROUNDING = "grounding"
 ANSWER_READER = "answer_reader"
 
@@ -102,3 +191,74 @@ class Config(VerificationKeys):
         if self.judge is None or isinstance(self.judge, str):
             return {GROUNDING: "grounding"}
         return {getattr(self.judge, "model", "judge"): self.judge}
+
+
+# MERGED Find a project's configuration and check what its schema cannot.
+CONFIG_NAME = "drivebench.yaml"
+PROJECT_VARIABLE = "DRIVEBENCH_PROJECT"
+DEMO_FOLDER = "demo"
+MAX_NAME_BYTES = 64
+S3_SCHEME = "s3://"
+_S3_LAKE = re.compile(rf"{S3_SCHEME}[\w.-]{{3,255}}(/.*)?", re.ASCII)
+
+
+def project_root() -> Path:
+    return Path(os.environ.get(PROJECT_VARIABLE) or ".").expanduser().resolve()
+
+
+def load_config(root: Path, text: str | None = None) -> Config:
+    """The project's configuration, or what it would be if the file held `text`."""
+    path = root / CONFIG_NAME
+    if text is None and not path.is_file():
+        remedy = f"Run `drivebench init` here, or set {PROJECT_VARIABLE} to your project's folder."
+        raise InputError(path, "does not exist", remedy)
+    document = parse_document(path, text)
+    if isinstance(document.data, dict) and document.data.get("sources", {}) is None:
+        document.data["sources"] = {}
+    if isinstance(document.data, dict) and isinstance(author := document.data.get("author"), dict):
+        _lift("require_review", author, document.data)
+    config = document.validate(Config)
+    _check_names(document, "sources", config.all_sources)
+    _check_names(document, "models", config.all_models)
+    _check_names(document, "adaptations", config.adaptations)
+    _check_names(document, "audits", config.audits)
+    _check_references(document, config)
+    return config
+
+
+def _lift(key: str, entry: dict[str, object], top: dict[str, object]) -> None:
+    """A key that concerns only this entry may be written inside it."""
+    if key in entry and key not in top:
+        top[key] = entry.pop(key)
+
+
+def _check_names(document: Document, section: str, names: Iterable[str]) -> None:
+    """Names become folder names, and DuckDB reads a folder called `null` as no value."""
+    seen: set[str] = set()
+    for name in names:
+        where = document.place([section, name])
+        if not name.strip() or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
+            raise InputError(where, "is no usable name", f"Use 1 to {MAX_NAME_BYTES} printable characters.")
+        if name.lower() in {"null", "_", "__hive_default_partition__"}:
+            raise InputError(where, f"the name {name!r} is reserved", "Choose another.")
+        if name.lower() in seen:
+            raise InputError(where, "differs from another name only by letter case", "Rename one of them.")
+        seen.add(name.lower())
+
+
+def _check_references(document: Document, config: Config) -> None:
+    if config.judge is not None and config.judges is not None:
+        raise InputError(document.place(["judges"]), "is given beside `judge`", "Keep one of the two.")
+    for name in config.audits.keys() & config.all_sources.keys():
+        raise InputError(document.place(["audits", name]), "is also a source's name", "Choose another.")
+    if re.match(r"\w\w+:/", config.lake) and not _S3_LAKE.fullmatch(config.lake):
+        remedy = "Give a folder's path, or s3://bucket/prefix."
+        raise InputError(document.place(["lake"]), "is no place for a lake", remedy)
+    for name, entry in config.models.items():
+        if name in BASELINES and getattr(entry, "model", None) != name:
+            raise InputError(document.place(["models", name]), "is a baseline's name", "Choose another.")
+        if entry.backbone is not None and entry.backbone not in config.models:
+            where = document.place(["models", name, "backbone"])
+            raise InputError(
+                where, f"unknown model {entry.backbone!r}", suggest(entry.backbone, config.models)
+            )

@@ -1,22 +1,25 @@
-"""The stages whose rows have an author: the simulator, a model, or the release that they came in."""
+"""Who writes a source's graphs and questions: the simulator, a model, or the release that they came in."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from drivebench_pipeline.config.kinds import AskedModel
-from drivebench_pipeline.construction.samples import scene_hashes
-from drivebench_pipeline.domain.rows import Problem, SampleRow, by_sample
+from drivebench_pipeline.config.models import AskedModel
+from drivebench_pipeline.construction.records import UnreadSample, scene_hashes, unread_samples
+from drivebench_pipeline.construction.selection.choice import chosen_in
+from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
+from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, SampleRow, by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
 from drivebench_pipeline.engine.staleness import input_hash
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Part, Scene
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Manifest, Partition
-from drivebench_pipeline.storage.table import SAMPLE_KEY
 
 
+# MERGED The stages whose rows have an author: the simulator, a model, or the release that they came in.
 def is_release(project: Project, source: str) -> bool:
     return catalog(project).source(source).is_benchmark
 
@@ -89,3 +92,19 @@ class AuthoredStage(BlockStage[Any]):
 
 def _identity(author: BlockStage[Any]) -> object:
     return type(author).__name__, author.version
+
+
+# MERGED The samples that get questions: selected ones whose graph is in use.
+def selection_settings(project: Project, partition: Partition) -> Mapping[str, object]:
+    chosen = chosen_in(project, partition)
+    return {"selection": None if chosen is None else sorted(chosen)}
+
+
+def samples_to_ask(project: Project, partition: Partition) -> list[tuple[UnreadSample, Graph]]:
+    graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
+    chosen = chosen_in(project, partition)
+    return [
+        (sample, graph)
+        for key, sample in unread_samples(project, partition).items()
+        if (graph := graphs.get(key)) and (chosen is None or key in chosen)
+    ]

@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from drivebench_pipeline.adaptation.actions import logged_action, time_s
-from drivebench_pipeline.adaptation.regimes import regime_of
-from drivebench_pipeline.construction.release.splits import parse_splits, recordings_of, split_of
-from drivebench_pipeline.domain.records import SLOTS, Record, State
+from drivebench_pipeline.adaptation.examples import logged_action, regime_of, time_s
+from drivebench_pipeline.construction.release.contents import parse_splits, recordings_of, split_of
+from drivebench_pipeline.domain.records import RECORDS, SLOTS, Record, State
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.exports.folder import File
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.storage.output_folder import File
 
 MANIFEST_NAME, SUMMARY_NAME = "train.jsonl", "summary.json"
 PROMPT_NAME = "training"

@@ -4,7 +4,7 @@ from typing import Final, Literal, get_args
 
 from pydantic import Field
 
-from drivebench_pipeline.domain.rows import AnswerRow, QuestionRow, Row
+from drivebench_pipeline.domain.tables import AnswerRow, QuestionRow, Row
 
 QuestionFault = Literal[
     "no_images", "other_scene", "frozen_history", "cameras_dropped", "cause_masked", "distractor_masked",

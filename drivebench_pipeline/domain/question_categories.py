@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from drivebench_pipeline.domain.graphs import Structure
 from drivebench_pipeline.domain.questions import AnswerFormat, QaType
-from drivebench_pipeline.domain.subgraphs import Structure
 
 MOST_PER_ELEMENT = 3
 """How many of a sample's questions may be about one element."""

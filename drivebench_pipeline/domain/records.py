@@ -1,12 +1,13 @@
-"""A sample as logged. The frame is the ego at T=0: x forward, y left, yaw counter-clockwise."""
+"""A sample as logged, and its tables. The frame is the ego at T=0: x forward, y left, yaw to the left."""
 
 import re
 from typing import Literal
 
 from pydantic import Field
 
-from drivebench_pipeline.domain.rows import Row, SampleRow
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Check, Row, SampleRow, Table
 
+# MERGED A sample as logged. The frame is the ego at T=0: x forward, y left, yaw counter-clockwise.
 STEP_S = 0.5
 SLOTS = ("Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0")
 HISTORY_TIMES_S = (-1.5, -1.0, -0.5)
@@ -170,3 +171,58 @@ class Sample(Row):
     background: list[BackgroundTrack] = []
     areas: list[MapArea] = []
     lines: list[MapLine] = []
+
+
+# MERGED The tables read from driving logs.
+FASTEST_MPS = 70.0
+
+RECORDS = Table(
+    "records",
+    Record,
+    "One row per sample: the ego's history and future, the calibration and the camera frames.",
+    key=SAMPLE_KEY,
+    checks=(
+        Check(
+            "plausible_speed",
+            f"The ego's speed is between 0 and {FASTEST_MPS:g} m/s.",
+            lambda record: 0 <= (record.ego_speed_mps or 0) <= FASTEST_MPS,
+        ),
+        Check(
+            "time_order",
+            "History lies before T=0 and the future after it.",
+            lambda record: all(s.t_s < 0 for s in record.history) and all(s.t_s > 0 for s in record.future),
+        ),
+    ),
+)
+AGENTS = Table(
+    "agents",
+    Agent,
+    "The road users that are near the ego and in view at T=0, with box sizes, history and future.",
+    key=(*SAMPLE_KEY, "label"),
+    checks=(
+        Check(
+            "positive_size",
+            "A box, where there is one, has a positive length and width.",
+            lambda agent: all(size is None or size > 0 for size in (agent.length_m, agent.width_m)),
+        ),
+    ),
+)
+BACKGROUND = Table(
+    "background",
+    BackgroundTrack,
+    "Annotated objects that are no agents: obstacles, and road users that are hidden, far off or not yet "
+    "there. The simulator takes them into account; questions never name them.",
+    key=(*SAMPLE_KEY, "track_id"),
+)
+MAP_AREAS = Table(
+    "map_areas",
+    MapArea,
+    "The map's surfaces around each sample, where the source has a map.",
+    key=(*SAMPLE_KEY, "area_id"),
+)
+MAP_LINES = Table(
+    "map_lines",
+    MapLine,
+    "Lane centrelines and dividers around each sample, where the source has a vector map.",
+    key=(*SAMPLE_KEY, "line_id"),
+)

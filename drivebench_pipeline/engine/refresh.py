@@ -6,18 +6,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from drivebench_pipeline.domain.rows import Problem, Row
-from drivebench_pipeline.engine.collector import collecting_often
-from drivebench_pipeline.engine.hashing import unit_hashes
+from drivebench_pipeline.domain.tables import PROBLEMS, Problem, Row, StoredProblem, Table, values_of
+from drivebench_pipeline.engine.memory import collecting_often
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
-from drivebench_pipeline.engine.staleness import LAYOUT, changed, partition_inputs, why_stale
+from drivebench_pipeline.engine.staleness import LAYOUT, changed, partition_inputs, unit_hashes, why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition
 from drivebench_pipeline.storage.store import ConflictError
-from drivebench_pipeline.storage.table import Table, values_of
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS, StoredProblem
 
 Compute = Callable[[Project, Partition, Sequence[Unit[Any]]], Iterable[Result | Deferral]]
 _ATTEMPTS = 20

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from drivebench_pipeline.domain.rows import Problem, Row
+from drivebench_pipeline.domain.tables import Problem, Row, Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.manifests import Manifest, Partition, UnitKey, UnitState
-from drivebench_pipeline.storage.table import Table
 
 P = TypeVar("P")
 Grain = Literal[

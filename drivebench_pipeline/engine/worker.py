@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from drivebench_pipeline.config.schema import Config
-from drivebench_pipeline.engine.collector import collect_rarely
+from drivebench_pipeline.engine.memory import collect_rarely
 from drivebench_pipeline.project import Project, RunOptions
 
 _PROGRESS_INTERVAL_S = 0.2

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from drivebench_pipeline.domain.answers import Prediction
+from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
 from drivebench_pipeline.project import Project
 

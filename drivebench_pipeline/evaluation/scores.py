@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-from drivebench_pipeline.domain.decision_scores import Decision, response_fingerprint
+from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
 from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.rows import BASE_VARIANT
-from drivebench_pipeline.domain.scores import NO_ANSWER, Reading, Score
+from drivebench_pipeline.domain.tables import BASE_VARIANT
 from drivebench_pipeline.engine.stage import Result, Unit
-from drivebench_pipeline.evaluation.protocols.base import Protocol
+from drivebench_pipeline.evaluation.protocols import Protocol
 from drivebench_pipeline.evaluation.scoring import (
     Answered,
     ScoringStage,
@@ -18,11 +17,10 @@ from drivebench_pipeline.evaluation.scoring import (
     rules_of,
     scored_fields,
 )
+from drivebench_pipeline.evaluation.tables import NO_ANSWER, READINGS, SCORES, VARIANT_SCORES, Reading, Score
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.decisions import DECISIONS
-from drivebench_pipeline.storage.tables.scores import READINGS, SCORES, VARIANT_SCORES
 
 Job = tuple[Answered, Question, Decision | Reading | None]
 

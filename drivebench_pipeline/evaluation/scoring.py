@@ -3,24 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
-from drivebench_pipeline.domain.answers import Prediction
-from drivebench_pipeline.domain.rows import BASE_VARIANT
-from drivebench_pipeline.domain.scores import Reading, Status, reading_fingerprint
+from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
+from drivebench_pipeline.benchmarks.causal.upstream import UpstreamProtocol
+from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, Table
 from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
 from drivebench_pipeline.engine.stage import P
-from drivebench_pipeline.evaluation.protocols.base import Protocol
-from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
-from drivebench_pipeline.evaluation.protocols.upstream import UpstreamProtocol
-from drivebench_pipeline.evaluation.reading import answers
-from drivebench_pipeline.evaluation.reading.reader import reader_for
+from drivebench_pipeline.evaluation.parsing import answers
+from drivebench_pipeline.evaluation.parsing.model_reader import reader_for
+from drivebench_pipeline.evaluation.protocols import Protocol, StrictProtocol
+from drivebench_pipeline.evaluation.tables import READINGS, Reading, Status, reading_fingerprint
 from drivebench_pipeline.models.presets import preset_of
-from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
+from drivebench_pipeline.models.selection import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY, Table
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
-from drivebench_pipeline.storage.tables.scores import READINGS
 
 Answered = tuple[BenchmarkTask, Prediction | None]
 PROTOCOLS: dict[str, type[Protocol]] = {"strict": StrictProtocol, "upstream": UpstreamProtocol}

@@ -1,18 +1,15 @@
-"""The stage that scores observed and counterfactual trajectories."""
+"""The stage that scores and grades observed and counterfactual trajectories."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.domain.questions import Waypoint
-from drivebench_pipeline.domain.records import State
-from drivebench_pipeline.domain.rows import BASE_VARIANT, BTE_QUESTION_ID
-from drivebench_pipeline.domain.scores import ADE_CAP_M, Reading, TrajectoryScore
+from drivebench_pipeline.domain.records import RECORDS, State
+from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID
 from drivebench_pipeline.engine.stage import Result, Unit
-from drivebench_pipeline.evaluation.grades import counterfactual_flags, counterfactual_grade, observed_grade
-from drivebench_pipeline.evaluation.protocols.base import Protocol
-from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
-from drivebench_pipeline.evaluation.reading.waypoints import TIME_TOLERANCE_S
+from drivebench_pipeline.evaluation.parsing.waypoints import TIME_TOLERANCE_S
+from drivebench_pipeline.evaluation.protocols import Protocol, StrictProtocol
 from drivebench_pipeline.evaluation.scoring import (
     Answered,
     ScoringStage,
@@ -22,11 +19,60 @@ from drivebench_pipeline.evaluation.scoring import (
     rules_of,
     scored_fields,
 )
+from drivebench_pipeline.evaluation.tables import (
+    ADE_CAP_M,
+    READINGS,
+    TRAJECTORY_SCORES,
+    Reading,
+    TrajectoryScore,
+)
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.scores import READINGS, TRAJECTORY_SCORES
 
+# MERGED CausalDriveBench's grades and flags for trajectories. They describe; they never decide a rank.
+_OBSERVED_GRADES_M = {"EXCELLENT": 0.5, "GOOD": 1.0, "FAIR": 2.0}
+_SAME_PATH_M = 0.30
+_GOOD_COUNTERFACTUAL_M = 1.5
+_FULL_MATCH_M = 0.75
+
+
+def observed_grade(ade_m: float) -> str:
+    return next((grade for grade, limit_m in _OBSERVED_GRADES_M.items() if ade_m < limit_m), "POOR")
+
+
+def counterfactual_flags(
+    ade_m: float | None,
+    divergence_m: float | None,
+    answer: str | None,
+    qa_answer: str | None,
+    *,
+    should_differ: bool = True,
+) -> list[str]:
+    """The answer is compared with the model's own to the question alone, not with the truth. Keeping to
+    the observed path is flagged only where the true one `should_differ` from it.
+    """
+    both_answered = answer is not None and qa_answer is not None
+    flags = ["ANSWER_MISMATCH"] if both_answered and answer != qa_answer else []
+    if ade_m is None or divergence_m is None:
+        return flags
+    if should_differ and divergence_m < _SAME_PATH_M:
+        return [*flags, "TRAJECTORY_SAME_AS_BTE"]
+    if ade_m < _GOOD_COUNTERFACTUAL_M:
+        flags.append("GOOD_COUNTERFACTUAL")
+    if ade_m < _FULL_MATCH_M and both_answered and answer == qa_answer:
+        flags.append("FULL_MATCH")
+    return flags
+
+
+def counterfactual_grade(flags: list[str]) -> str:
+    if "FULL_MATCH" in flags:
+        return "EXCELLENT"
+    if "ANSWER_MISMATCH" in flags or "TRAJECTORY_SAME_AS_BTE" in flags:
+        return "FLAGGED"
+    return "GOOD" if "GOOD_COUNTERFACTUAL" in flags else "INCONCLUSIVE"
+
+
+# MERGED The stage that scores observed and counterfactual trajectories.
 HORIZONS_S = (1, 2, 3)
 
 

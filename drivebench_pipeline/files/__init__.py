@@ -9,7 +9,7 @@ from drivebench_pipeline.files.json_text import (
     parse_json,
     read_json,
 )
-from drivebench_pipeline.files.spreadsheets import csv_text
+from drivebench_pipeline.files.tables import csv_text
 from drivebench_pipeline.files.text import decoded, open_plain, read_head, read_text, read_verbatim
 
 __all__ = [

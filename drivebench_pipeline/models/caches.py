@@ -10,7 +10,7 @@ from typing import Any
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import keep, kept, recall
+from drivebench_pipeline.storage.cache import keep, kept, recall
 
 _READERS = 8
 

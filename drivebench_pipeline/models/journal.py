@@ -1,20 +1,76 @@
-"""Every reply that was paid for, in immutable segments. Merging them is the only thing that deletes one."""
+"""Keep every reply that was paid for, in immutable segments with spare copies."""
 
 import contextlib
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
-from drivebench_pipeline.models.rescue import Rescue
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.soundness import digest
+from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, write_whole
+from drivebench_pipeline.storage.lake import Lake, digest, matches
 from drivebench_pipeline.storage.store import Store
+from drivebench_pipeline.storage.versions import JOURNAL_FORMAT, write_format
 
+# MERGED Where replies that were paid for go when the lake cannot take them, until a later run moves them in.
+FOLDER = "unsaved-replies"
+RESERVE_BYTES = 2**20
+_RESERVE = Path(".drivebench", "reserve")
+
+
+class Rescue:
+    """The project's folder comes first, then the user's home, which is often on another disk."""
+
+    def __init__(self, root: Path) -> None:
+        self._reserve = root / _RESERVE
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+        self._folders = root / FOLDER, Path(state, "drivebench", FOLDER, fingerprint(str(root.resolve())))
+
+    def reserve(self) -> None:
+        """Hold room for the replies in flight, so that there is some on a disk that fills."""
+        with contextlib.suppress(OSError):
+            if self._reserve.stat().st_size == RESERVE_BYTES:
+                return
+        try:
+            write_whole(self._reserve, os.urandom(RESERVE_BYTES))  # Some file systems compress zeros away.
+        except InputError as error:
+            problem = f"{error.problem}, so no request is sent: its reply could be lost"
+            raise InputError(self._reserve, problem, FREE_SPACE_REMEDY) from None
+
+    def save(self, name: str, data: bytes) -> Path | None:
+        """The folder that took the file, if any did."""
+        with contextlib.suppress(OSError):
+            self._reserve.unlink()
+        for folder in self._folders:
+            with contextlib.suppress(InputError):
+                write_whole(folder / name, data)
+                return folder
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        return None
+
+    def waiting(self) -> list[Path]:
+        found: list[Path] = []
+        for folder in self._folders:
+            with contextlib.suppress(OSError):
+                found += sorted(
+                    path for path in folder.glob("*-*.log") if path.name.partition("-")[0].isdecimal()
+                )
+        return found
+
+    def discard(self, path: Path) -> None:
+        with contextlib.suppress(OSError):
+            path.unlink()
+            path.parent.rmdir()
+
+
+# MERGED Every reply that was paid for, in immutable segments. Merging them is the only thing that deletes one.
 SEGMENTS = f"{JOURNAL}/replies"
 SPARES = f"{JOURNAL}/spare"
 _FULL_SEGMENT_REPLIES = 4000
@@ -243,3 +299,20 @@ def _still_waiting(error: InputError, folder: Path) -> InputError:
 
 def _checksum(receipt: Receipt) -> int:
     return int.from_bytes(hashlib.sha256(repr(receipt.bill).encode()).digest()[:8])
+
+
+# MERGED A second copy of the journal's segments, so that one damaged or deleted file loses no reply.
+def keep_spares(lake: Lake) -> list[str]:
+    """Make each copy that is missing or damaged from the other. Returns the keys of all. The caller writes
+    alone, so this waits for the end of a run and costs the requests nothing.
+    """
+    store = lake.store
+    pairs = [(f"{SEGMENTS}/{name}", f"{SPARES}/{name}") for name in segment_names(store)]
+    for pair in pairs:
+        if len(unsound := [key for key in pair if not lake.is_sound(key)]) == 1:
+            parse_records(store.get(unsound[0]) or b"", store.where(unsound[0]))  # It may just be newer.
+            if (data := store.get(pair[unsound[0] == pair[0]])) and matches(unsound[0], data):
+                store.put(unsound[0], data)
+    if pairs:
+        write_format(store, JOURNAL_FORMAT)
+    return [key for pair in pairs for key in pair]

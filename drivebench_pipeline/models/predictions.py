@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry, TransformersEntry
+from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS
+from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry, TransformersEntry
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.records import AGENTS, MAP_AREAS, MAP_LINES
+from drivebench_pipeline.domain.tables import ANSWER_KEY
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.answerer import Answerer
-from drivebench_pipeline.models.baselines.answerer import BaselineAnswerer
-from drivebench_pipeline.models.outputs.answerer import OutputsAnswerer
-from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
+from drivebench_pipeline.models.baselines.predictor import BaselineAnswerer
+from drivebench_pipeline.models.outputs.predictor import OutputsAnswerer
+from drivebench_pipeline.models.predictor import Answerer
+from drivebench_pipeline.models.selection import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY
-from drivebench_pipeline.storage.tables.adaptation import ADAPTERS, MERGED_CHECKPOINTS
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.logs import AGENTS, MAP_AREAS, MAP_LINES
 
 
 class PredictionsStage(ModelStage[Any]):
@@ -51,6 +51,6 @@ def answerer_for(project: Project, partition: Partition) -> Answerer[Any]:
         from drivebench_pipeline.models.local.adapted import adapted_answerer
 
         return adapted_answerer(project, partition, entry)
-    from drivebench_pipeline.models.asked import AskedAnswerer
+    from drivebench_pipeline.models.model_predictor import AskedAnswerer
 
     return AskedAnswerer(project, partition, entry)

@@ -7,17 +7,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from drivebench_pipeline.config.documents import parse_document
-from drivebench_pipeline.config.kinds import ModelEntry
-from drivebench_pipeline.config.local import BaselineEntry, OutputsEntry
-from drivebench_pipeline.config.section import Section
-from drivebench_pipeline.domain.marks import FROM_ABOVE, Mark
-from drivebench_pipeline.domain.observations import Observation
+from drivebench_pipeline.config.documents import Section, parse_document
+from drivebench_pipeline.config.models import BaselineEntry, ModelEntry, OutputsEntry
+from drivebench_pipeline.domain.questions import FROM_ABOVE, Mark
 from drivebench_pipeline.domain.records import REAR_CAMERA, REAR_PAIR, CameraName
+from drivebench_pipeline.domain.tasks import Observation
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists
-from drivebench_pipeline.models.outputs.reading import RUN_NAME
-from drivebench_pipeline.models.outputs.store import stored_outputs
+from drivebench_pipeline.models.outputs.store import RUN_NAME, stored_outputs
 from drivebench_pipeline.project import Project
 
 PRESETS_NAME = "presets.yaml"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from drivebench_pipeline.domain.observations import Observation, Query
+from drivebench_pipeline.domain.tasks import Observation, Query
 
 Ending = Literal["complete", "refused", "truncated"]
 BilledEnding = Ending | Literal["malformed", "unanswered"]

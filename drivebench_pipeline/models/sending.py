@@ -8,10 +8,9 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models import tokens
-from drivebench_pipeline.models.accounts import Account
-from drivebench_pipeline.models.budget import Budget
-from drivebench_pipeline.models.in_flight import InFlight
+from drivebench_pipeline.models import cost
+from drivebench_pipeline.models.budget import Budget, InFlight
+from drivebench_pipeline.models.cost import Account
 from drivebench_pipeline.models.journal import Journal, Receipt
 from drivebench_pipeline.models.requests import (
     Provider,
@@ -238,7 +237,7 @@ class Sender:
         completion = await connection.provider.send(request)
         connection.health.replied()
         unreported = completion.usage == Usage()
-        typical = tokens.input_tokens(request, self._account.price) if unreported else 0
+        typical = cost.input_tokens(request, self._account.price) if unreported else 0
         receipt = self._account.receipt(key, completion, typical, sent_at, batch=None)
         self._budget.spend(receipt.cost_usd or 0)
         if ceiling_usd and receipt.cost_usd is not None:

@@ -1,4 +1,4 @@
-"""One Dagster asset per table, generated from the stages and the table declarations."""
+"""One Dagster asset for each table, and a job for each phase, generated from the stages."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,9 +7,10 @@ from typing import Any
 import dagster as dg
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.engine.collector import give_memory_back
+from drivebench_pipeline.domain.tables import PROBLEMS, Table
+from drivebench_pipeline.engine.memory import give_memory_back
+from drivebench_pipeline.engine.parallel import refresh_all
 from drivebench_pipeline.engine.refresh import Outcome
-from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.metadata import (
@@ -21,12 +22,23 @@ from drivebench_pipeline.orchestration.metadata import (
 from drivebench_pipeline.orchestration.partitions import DEFINITIONS, SHARED_GRAINS, key_of
 from drivebench_pipeline.pipeline.consent import check_step
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
-from drivebench_pipeline.pipeline.stages import PHASES, SPENDING, STAGES
+from drivebench_pipeline.pipeline.stages import PHASES, SPENDING_STAGE, STAGES, Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, waiting_notice, writing
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.table import Table
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
+
+# MERGED A job for each phase.
+def asset_keys(stages: Stages) -> list[dg.AssetKey]:
+    return [dg.AssetKey(table.name) for stage in stages for table in stage.writes]
+
+
+PHASE_JOBS = {
+    phase.name: dg.define_asset_job(phase.name, asset_keys(phase.stages), description=phase.description)
+    for phase in PHASES
+}
+
+
+# MERGED One Dagster asset per table, generated from the stages and the table declarations.
 _WRITER = {table: stage for phase in PHASES for stage in phase.stages for table in stage.writes}
 _MAIN_TAG = "main"
 _MAIN_TABLES = (
@@ -59,7 +71,7 @@ def all_assets() -> list[dg.AssetsDefinition | dg.AssetSpec]:
     paying = [stage.writes[0].name for stage in STAGES if stage.sends_requests]
     return [
         *(_stage_asset(stage, phase.name) for phase in PHASES for stage in phase.stages),
-        _spec(SPENDING.writes[0], "bookkeeping", deps=paying),
+        _spec(SPENDING_STAGE.writes[0], "bookkeeping", deps=paying),
         _spec(PROBLEMS, "bookkeeping"),
     ]
 

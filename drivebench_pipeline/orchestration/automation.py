@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.orchestration.bookkeeping import bookkeeping_events
+from drivebench_pipeline.orchestration.assets import PHASE_JOBS, asset_keys
 from drivebench_pipeline.orchestration.instance import runs_side_by_side
-from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
 from drivebench_pipeline.orchestration.liveness import claims_lock, close_lost_runs, is_busy, lake_tags
+from drivebench_pipeline.orchestration.metadata import bookkeeping_events
 from drivebench_pipeline.orchestration.partitions import (
     DEFINITIONS,
     PARTITION_TAG,
@@ -25,6 +25,7 @@ from drivebench_pipeline.orchestration.partitions import (
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG, automated_project
 from drivebench_pipeline.orchestration.runner import Runner
 from drivebench_pipeline.pipeline.consent import check_sources
+from drivebench_pipeline.pipeline.run import update
 from drivebench_pipeline.pipeline.scope import (
     Work,
     manifests_in_scope,
@@ -33,7 +34,6 @@ from drivebench_pipeline.pipeline.scope import (
     stale_work,
 )
 from drivebench_pipeline.pipeline.stages import PHASES, STAGES, Phase
-from drivebench_pipeline.pipeline.updating import update
 from drivebench_pipeline.pipeline.writing import check_inputs, retire, writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition

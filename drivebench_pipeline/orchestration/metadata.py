@@ -1,18 +1,21 @@
 """What the Dagster UI shows about a table."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import dagster as dg
 
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import PROBLEMS, Table, columns_of
 from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Manifest
 from drivebench_pipeline.storage.parquet import decode_columns
-from drivebench_pipeline.storage.table import Table, columns_of
 
+# MERGED What the Dagster UI shows about a table.
 PREVIEW_ROWS = 5
 PREVIEW_CHARACTERS = 80
 ITEMS_CHECK, UNDONE_CHECK = "no_failed_items", "nothing_left_undone"
@@ -102,3 +105,47 @@ def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.As
         severity=dg.AssetCheckSeverity.WARN if spec.name == UNDONE_CHECK else dg.AssetCheckSeverity.ERROR,
         metadata={"failures": failures.total(), "by partition": dict((+failures).most_common(20))},
     )
+
+
+# MERGED `problems` and `spending` as the UI shows them. Every stage writes to them, so no step owns them.
+_MOST_PROBLEMS, _MESSAGE_CHARACTERS = 50, 400
+
+
+def _problems(lake: Lake) -> dict[str, Any]:
+    rows = sorted(
+        (problem.severity, partition.source, problem.model or "", problem.item, problem.message)
+        for partition, file in lake.files(PROBLEMS)
+        for problem in lake.read_file(PROBLEMS, file)
+    )
+    header = ["severity", "source", "model", "item", "message"]
+    return {
+        "errors": sum(row[0] == "error" for row in rows),
+        "preview": markdown_table(header, rows[:_MOST_PROBLEMS], _MESSAGE_CHARACTERS),
+    }
+
+
+def _spending(lake: Lake) -> dict[str, Any]:
+    costs = defaultdict(list)
+    for _, file in lake.files(SPENDING):
+        for bill in lake.read_file_columns(file, ["stage", "model", "cost_usd"]):
+            costs[bill["stage"], bill["model"]].append(bill["cost_usd"])
+    rows = [(*key, len(own), own.count(None), sum(filter(None, own))) for key, own in sorted(costs.items())]
+    return {
+        "cost_usd": float(sum(row[-1] for row in rows)),
+        "preview": markdown_table(["stage", "model", "requests", "without a price", "cost_usd"], rows),
+    }
+
+
+_SUMMARIES: dict[Table[Any], Callable[[Lake], dict[str, Any]]] = {PROBLEMS: _problems, SPENDING: _spending}
+
+
+def bookkeeping_events(lake: Lake, shown: dict[str, str]) -> list[dg.AssetMaterialization]:
+    """An event for each table that has changed. `shown` has the versions last reported, and is updated."""
+    events = []
+    for table, summary in _SUMMARIES.items():
+        files = [file for _, file in lake.files(table)]
+        if shown.get(table.name) != (version := fingerprint([file.key for file in files])):
+            metadata = {"dagster/row_count": sum(file.n_rows for file in files)} | summary(lake)
+            events.append(dg.AssetMaterialization(table.name, metadata=metadata))
+            shown[table.name] = version
+    return events

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from drivebench_pipeline.config.loading import load_config
+from drivebench_pipeline.config.schema import load_config
 from drivebench_pipeline.orchestration.liveness import showing_life
 from drivebench_pipeline.project import Project, RunOptions
 

@@ -4,8 +4,7 @@ import dagster as dg
 
 from drivebench_pipeline.engine.refresh import Outcome
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.orchestration.assets import ItemsFailed, all_assets, outcomes
-from drivebench_pipeline.orchestration.jobs import PHASE_JOBS, asset_keys
+from drivebench_pipeline.orchestration.assets import PHASE_JOBS, ItemsFailed, all_assets, asset_keys, outcomes
 from drivebench_pipeline.orchestration.liveness import close_killed_commands, lake_tags
 from drivebench_pipeline.orchestration.partitions import PARTITION_TAG, run_tags, sync_partitions
 from drivebench_pipeline.pipeline.scope import Work

@@ -10,10 +10,25 @@ from numpy.typing import ArrayLike
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.graphs import EGO_ID
 from drivebench_pipeline.domain.records import MapArea, MapLine, Point, Sample
-from drivebench_pipeline.pictures.labels import Rect
-from drivebench_pipeline.pictures.moments import SLOT_TIMES_S, Footprint, footprints_at, sizes_are_assumed
-from drivebench_pipeline.pictures.overlays import Overlay
-from drivebench_pipeline.pictures.palette import AREAS, DASHED, EGO, GRID, GROUND, GROUPS, INK, LINES, PATHS
+from drivebench_pipeline.pictures.labels import (
+    AREAS,
+    DASHED,
+    EGO,
+    GRID,
+    GROUND,
+    GROUPS,
+    INK,
+    LINES,
+    PATHS,
+    Rect,
+)
+from drivebench_pipeline.pictures.scene import (
+    SLOT_TIMES_S,
+    Footprint,
+    Overlay,
+    footprints_at,
+    sizes_are_assumed,
+)
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas

@@ -7,16 +7,16 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import in_image, project
 from drivebench_pipeline.domain.records import Camera, Sample
-from drivebench_pipeline.pictures.labels import Rect
-from drivebench_pipeline.pictures.moments import Solid, solids_at
-from drivebench_pipeline.pictures.overlays import Overlay
-from drivebench_pipeline.pictures.palette import DASHED, GROUPS, INK, PATHS
-from drivebench_pipeline.pictures.perspective import (
+from drivebench_pipeline.pictures.labels import DASHED, GROUPS, INK, PATHS, Rect
+from drivebench_pipeline.pictures.scene import (
+    Overlay,
+    Solid,
     box_edges,
     in_view,
     joined,
     on_ground,
     rect_around,
+    solids_at,
     steps_of,
 )
 

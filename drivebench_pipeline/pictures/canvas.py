@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.pictures.labels import Rect, place_labels
-from drivebench_pipeline.pictures.palette import INK, PAPER, Dash
+from drivebench_pipeline.pictures.labels import INK, PAPER, Dash, Rect, place_labels
 
 _JPEG_QUALITY = 90
 _FARTHEST_PX = 20_000

@@ -5,17 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.marks import FROM_ABOVE, Mark
-from drivebench_pipeline.domain.questions import CfTrajectory
+from drivebench_pipeline.domain.questions import FROM_ABOVE, CfTrajectory, Mark
 from drivebench_pipeline.domain.records import MAX_IMAGE_BYTES, SLOTS, ImageRef, Sample
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pictures.birds_eye import birds_eye_views, with_overlay
 from drivebench_pipeline.pictures.cameras import CameraView, camera_view
 from drivebench_pipeline.pictures.marks import draw_marks, views_from_above
-from drivebench_pipeline.pictures.moments import NOW_SLOT
-from drivebench_pipeline.pictures.overlays import overlay_of
+from drivebench_pipeline.pictures.scene import NOW_SLOT, overlay_of
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.storage.exports.folder import safe_name
+from drivebench_pipeline.storage.output_folder import safe_name
 
 FRONT_CAMERA = "cam_front"
 _SMALL_FRAME_PX, _SMALL_FRAME_QUALITY = 800, 72

@@ -5,8 +5,7 @@ import numpy as np
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.graphs import CONFOUNDED_BY, EGO_ID, Graph
 from drivebench_pipeline.pictures.canvas import Canvas, shortened
-from drivebench_pipeline.pictures.labels import Rect
-from drivebench_pipeline.pictures.palette import DOTTED, EGO, INK, MUTED, PAPER, ROLE_DASHES, ROLES, Dash
+from drivebench_pipeline.pictures.labels import DOTTED, EGO, INK, MUTED, PAPER, ROLE_DASHES, ROLES, Dash, Rect
 
 _WIDTH_PX = 1024
 _LEFT_PX, _RIGHT_PX, _BEND_PX, _EGO_PX = 130, 500, 760, 880

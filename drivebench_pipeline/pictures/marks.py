@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.marks import FROM_ABOVE, Mark
+from drivebench_pipeline.domain.questions import FROM_ABOVE, Mark
 from drivebench_pipeline.domain.records import Point, Sample
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX, BirdsEyeView, birds_eye_views, plane
-from drivebench_pipeline.pictures.labels import place_labels
-from drivebench_pipeline.pictures.palette import INK, LETTERED_MARK, MARKS, PAPER
+from drivebench_pipeline.pictures.labels import INK, LETTERED_MARK, MARKS, PAPER, place_labels
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas

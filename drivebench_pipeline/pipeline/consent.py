@@ -14,11 +14,12 @@ from typing import Any
 import yaml
 
 from drivebench_pipeline.construction.verification.review_files import FOLDER, file_name
-from drivebench_pipeline.domain.wording import counted, first_few
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.text import counted, first_few
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import is_paid
 from drivebench_pipeline.models.budget import (
     MOST_WITHOUT_CONSENT_USD,
     consent_of,
@@ -26,14 +27,15 @@ from drivebench_pipeline.models.budget import (
     run_started_at,
     spent_usd,
 )
-from drivebench_pipeline.models.demand import Demand
-from drivebench_pipeline.models.hosted.entries import hosted_entries
+from drivebench_pipeline.models.client import is_paid
+from drivebench_pipeline.models.estimate import Demand
+from drivebench_pipeline.models.hosted.servers import hosted_entries
 from drivebench_pipeline.models.journal import open_journal
-from drivebench_pipeline.models.roster import tasks_of
+from drivebench_pipeline.models.selection import tasks_of
 from drivebench_pipeline.pipeline.plan import Estimate, estimate, rehearsal_of
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import STAGES, Stages
-from drivebench_pipeline.pipeline.unasked_changes import (
+from drivebench_pipeline.pipeline.upgrades import (
     Renaming,
     answered_partitions,
     moved_models,
@@ -46,8 +48,6 @@ from drivebench_pipeline.pipeline.writing import retire
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.logs import RECORDS
 
 _NAMES_SHOWN = 3
 _AGREE = "To agree, run `drivebench run` in a terminal, or with --yes"

@@ -1,14 +1,36 @@
-"""A project of synthetic drives."""
+"""Write the demo: a project of synthetic drives and closed-loop runs."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from drivebench_pipeline.benchmarks.colt.synthetic import write_colt
+from drivebench_pipeline.closed_loop.rollouts.driver import STYLES
+from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
-from drivebench_pipeline.pipeline.adding import init_project
-from drivebench_pipeline.pipeline.rollout_demo import write_closed_loop_demo
-from drivebench_pipeline.simulation.synthetic import demo_drives, write_nuscenes
-from drivebench_pipeline.simulation.synthetic.colt import write_colt
+from drivebench_pipeline.pipeline.add import init_project
+from drivebench_pipeline.pipeline.simulate import Order, simulate
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.synthetic.drives import demo_drives
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 
+# MERGED The demo's closed-loop run: synthetic drivers' logs, and the built-in driver in each style and as each.
+DRIVERS, STYLED, FITTED = "synthetic_drivers", "styled_rollouts", "fitted_rollouts"
+_COMMON = Order(scenarios=("braking_lead", "crossing_pedestrian", "cut_in"), rules=Rules(policy_ticks=4))
+
+
+def write_closed_loop_demo(root: Path) -> None:
+    """Write three sources under `rollouts/` of a project, and add them to it. A second call does nothing."""
+    for order in (
+        replace(_COMMON, name=DRIVERS, n_synthetic_drivers=6),
+        replace(_COMMON, name=STYLED, styles=list(STYLES)),
+        replace(_COMMON, name=FITTED, drivers=DRIVERS),
+    ):
+        with Project(root) as project:
+            simulate(project, order)
+
+
+# MERGED A project of synthetic drives.
 DRIVES_SOURCE = "synthetic"
 _DRIVES = "synthetic-drives"
 _DECISIONS = "synthetic-colt"

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from drivebench_pipeline.config.local import TransformersEntry
+from drivebench_pipeline.config.models import TransformersEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.lake import EVERYTHING
@@ -18,7 +18,7 @@ def check_formats(project: Project) -> None:
 
         check_review_formats(project.root)
     if adapters := _adapters(project):
-        from drivebench_pipeline.adaptation.formats import check_adapter_format
+        from drivebench_pipeline.adaptation.folders import check_adapter_format
         from drivebench_pipeline.adaptation.recipes import ADAPTER_NAME
 
         for path in adapters:
@@ -30,7 +30,7 @@ def _adapters(project: Project) -> list[Path]:
     entries = [*project.config.models.values(), *project.config.helping_models.values()]
     paths = [entry.adapter for entry in entries if isinstance(entry, TransformersEntry) and entry.adapter]
     if project.config.adaptations:
-        from drivebench_pipeline.storage.tables.adaptation import ADAPTERS
+        from drivebench_pipeline.adaptation.tables import ADAPTERS
 
         with contextlib.suppress(InputError):  # A damaged table must not hold up the command that mends it.
             paths += [row["folder"] for row in project.lake.read_columns(ADAPTERS, EVERYTHING, "folder")]

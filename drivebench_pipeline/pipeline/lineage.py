@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from drivebench_pipeline.adaptation.lineage import checkpoint_lineage
-from drivebench_pipeline.domain.rows import BASE_VARIANT, AnswerRow, Row
+from drivebench_pipeline.adaptation.stages import checkpoint_lineage
+from drivebench_pipeline.benchmarks.colt.tables import DECISIONS
+from drivebench_pipeline.construction.verification.tables import REVIEWS, VERIFIED_GRAPHS
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, AnswerRow, Row, Table
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
+from drivebench_pipeline.evaluation.tables import READINGS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
+from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY, Table
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
-from drivebench_pipeline.storage.tables.decisions import DECISIONS
-from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.scores import READINGS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
-from drivebench_pipeline.storage.tables.spending import SPENDING
-from drivebench_pipeline.storage.tables.verification import REVIEWS, VERIFIED_GRAPHS
 
 R = TypeVar("R", bound=Row)
 

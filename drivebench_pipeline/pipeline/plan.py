@@ -1,36 +1,46 @@
-"""What a run would do. It is found by rehearsing the run on a scratch overlay of the lake, so the requests of
-stages whose inputs do not exist yet are counted too.
-"""
+"""Find what a run would do, by rehearsing it on a scratch overlay of the lake."""
 
 import dataclasses
 import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.construction.model_author.forecast import suppose_questions
+from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
 from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
-from drivebench_pipeline.construction.model_author.questions import ModelQuestions
+from drivebench_pipeline.construction.model_author.questions import ModelQuestions, suppose_questions
 from drivebench_pipeline.construction.model_author.stage import AUTHOR
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
+from drivebench_pipeline.construction.verification.cleanup import CleanupStage
+from drivebench_pipeline.construction.verification.review_queue import ReviewStage
+from drivebench_pipeline.construction.verification.tables import (
+    ALIGNMENT_CHANGES,
+    CLEANUP_CHANGES,
+    GraphChange,
+)
+from drivebench_pipeline.construction.verification.verified_graphs import InUseStage
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.tables import PROBLEMS
+from drivebench_pipeline.engine.parallel import refresh_all
 from drivebench_pipeline.engine.refresh import Outcome, refresh
-from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import spent_usd
-from drivebench_pipeline.models.demand import Demand, demand, supposing
-from drivebench_pipeline.pipeline.scope import manifests_in_scope, partitions_in_scope
+from drivebench_pipeline.models.estimate import Demand, demand, supposing
+from drivebench_pipeline.pipeline.scope import check_narrowing, manifests_in_scope, partitions_in_scope
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION, STAGES, SUMMARISE, Stages
-from drivebench_pipeline.pipeline.writing import check_inputs, retire
+from drivebench_pipeline.pipeline.writing import check_inputs, retire, writing
 from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 
+# MERGED What a run would do. It is found by rehearsing the run on a scratch overlay of the lake, so the requests of
+# stages whose inputs do not exist yet are counted too.
 _AUTHORED = (ModelGraphs.name, ModelQuestions.name, ModelTrajectories.name)
 _PLACEHOLDER = re.compile(r"\(reply \w+\)")
 """A judge finds fault with what stands in for its reply."""
@@ -233,3 +243,54 @@ def _not_known(project: Project, lines: list[Demand], stages: list[str]) -> list
         "putting the new questions to models, and judging the answers": bool(awaited) and is_evaluated,
     }
     return [what for what, may_come in costs.items() if may_come]
+
+
+# MERGED What clean-up and alignment would change in the stored graphs, under today's settings and reviews.
+@dataclass(frozen=True)
+class Preview:
+    changes: list[dict[str, object]]
+    """Each with its `step` and `source`."""
+    unsent: list[Demand]
+    """What a model would be asked. The rules' wording stands in for its replies."""
+    problems: list[str]
+
+
+def make_preview(project: Project, *, align: bool, spend: bool) -> Preview:
+    """Graphs that still wait for review are aligned too. What `spend` buys is journalled for the next run."""
+    check_narrowing(project)
+    if not project.lake.files(PRUNED_GRAPHS):
+        raise InputError(
+            project.root, "has no graphs yet", "Run `drivebench run --until pruned_graphs` first."
+        )
+    folder = project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-preview-"))
+    scratch = project.resources.enter_context(Project(project.root, replace(project.options, rehearsal=True)))
+    scratch.rehearse_in(Path(folder))
+
+    changes, problems, in_use = list[dict[str, object]](), list[str](), InUseStage()
+    with writing(project) if spend else nullcontext():
+        for partition in partitions_in_scope(scratch, in_use):
+            scenes = catalog(scratch).scenes_in_scope(partition.source)
+            refresh(scratch, CleanupStage(), partition)
+            found = [("cleanup", change) for change in scratch.lake.read(CLEANUP_CHANGES, partition)]
+            if align:
+                refresh(scratch, ReviewStage(), partition)
+                units = [
+                    u
+                    for u in in_use.units_if_cleared(scratch, partition, {})
+                    if scenes is None or u.key[0] in scenes
+                ]
+                for result in in_use.compute(project if spend else scratch, partition, units):
+                    item = "/".join(map(str, (partition.source, *result.key)))
+                    if isinstance(result, Deferral):
+                        problems.append(f"{item}: {result.reason}")
+                        continue
+                    problems += [f"{item}: {problem.message}" for problem in result.problems]
+                    problems += [f"{item}: its wording waits in a batch."] * (result.state == "pending")
+                    rows = result.rows.get(ALIGNMENT_CHANGES, ())
+                    found += [("alignment", row) for row in rows if isinstance(row, GraphChange)]
+            changes += [
+                {"step": step, "source": partition.source, **change.model_dump()}
+                for step, change in found
+                if scenes is None or change.scene_id in scenes
+            ]
+    return Preview(changes, demand(scratch), problems)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets
-from drivebench_pipeline.config.local import BASELINES
+from drivebench_pipeline.config.models import BASELINES
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError, suggest

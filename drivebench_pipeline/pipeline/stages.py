@@ -5,30 +5,27 @@ from typing import Any
 
 from drivebench_pipeline.adaptation.stages import ADAPTATION
 from drivebench_pipeline.audits.questions.answers import QuestionAuditor
-from drivebench_pipeline.audits.questions.asking import FaultedPredictionsStage
-from drivebench_pipeline.audits.questions.summary import FaultCostsStage
+from drivebench_pipeline.audits.questions.costs import FaultCostsStage
+from drivebench_pipeline.audits.questions.predictions import FaultedPredictionsStage
 from drivebench_pipeline.audits.routes.driving import DrivingStage
 from drivebench_pipeline.audits.routes.stages import RouteAuditor, RunsStage
-from drivebench_pipeline.audits.stage import Auditor, VerdictsStage
+from drivebench_pipeline.audits.verdicts import Auditor, VerdictsStage
+from drivebench_pipeline.benchmarks.colt.stage import DecisionsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
-from drivebench_pipeline.construction.balancing.stage import ChecksStage, QaStage
-from drivebench_pipeline.construction.graphs import GraphsStage
-from drivebench_pipeline.construction.pruning import PruningStage
-from drivebench_pipeline.construction.questions.stage import CandidatesStage
+from drivebench_pipeline.construction.balancing.stages import ChecksStage, QaStage
+from drivebench_pipeline.construction.graphs.stages import GraphsStage, PruningStage, SubgraphsStage
+from drivebench_pipeline.construction.questions.stages import CandidatesStage, TrajectoriesStage
 from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline.construction.selection.stage import SelectionStage
-from drivebench_pipeline.construction.subgraphs import SubgraphsStage
-from drivebench_pipeline.construction.trajectories import TrajectoriesStage
-from drivebench_pipeline.construction.verification.stages import VERIFICATION
+from drivebench_pipeline.construction.verification.verified_graphs import VERIFICATION
 from drivebench_pipeline.engine.stage import Grain, Stage
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.evaluation.decisions.stage import DecisionsStage
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
-from drivebench_pipeline.evaluation.leaderboard import LeaderboardStage
-from drivebench_pipeline.evaluation.question_groups import QuestionGroupsStage
-from drivebench_pipeline.evaluation.reading.stage import ReadingsStage
+from drivebench_pipeline.evaluation.parsing.stage import ReadingsStage
 from drivebench_pipeline.evaluation.scores import ScoresStage
+from drivebench_pipeline.evaluation.summaries.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.summaries.question_groups import QuestionGroupsStage
 from drivebench_pipeline.evaluation.trajectory_scores import TrajectoryScoresStage
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.models.spending import SpendingStage
@@ -102,7 +99,7 @@ QUESTION_AUDIT: Stages = tuple(
     stage for stage in STAGES if stage in (*CONSTRUCTION, *EVALUATE.stages, *SUMMARISE.stages, *AUDIT.stages)
 )
 """What `audit questions` runs."""
-SPENDING = SpendingStage()
+SPENDING_STAGE = SpendingStage()
 """In no phase: it follows the journal after every step, so that it is right even when a run fails."""
 
 

@@ -1,30 +1,115 @@
 """What every writer of the lake does before and after its stages."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 from drivebench_pipeline.audits.questions.scope import check_question_audit
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
-from drivebench_pipeline.construction.selection.budgets import check_budgets
+from drivebench_pipeline.construction.selection.choice import check_budgets
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import Table
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.budget import check_prices
-from drivebench_pipeline.models.in_flight import settle_kills
-from drivebench_pipeline.models.journal import take_in_saved
-from drivebench_pipeline.models.roster import check_models
-from drivebench_pipeline.models.spares import keep_spares
+from drivebench_pipeline.models.budget import check_prices, settle_kills
+from drivebench_pipeline.models.hosted.servers import place_of, unrecognised_servers
+from drivebench_pipeline.models.journal import (
+    SEGMENTS,
+    Rescue,
+    journal_summary,
+    keep_spares,
+    n_written,
+    take_in_saved,
+)
+from drivebench_pipeline.models.selection import check_models
+from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
-from drivebench_pipeline.pipeline.stages import SPENDING, STAGES, Stages
+from drivebench_pipeline.pipeline.stages import SPENDING_STAGE, STAGES, Stages
+from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary, views_sql
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
+from drivebench_pipeline.storage.lake import Lake, digest
 from drivebench_pipeline.storage.locks import Waiting
-from drivebench_pipeline.storage.manifests import Manifest, Partition
-from drivebench_pipeline.storage.tables import ALL_TABLES
-from drivebench_pipeline.storage.tidying import tidy
+from drivebench_pipeline.storage.manifests import LEDGERS, Manifest, Partition
+from drivebench_pipeline.storage.store import SCRATCH
+from drivebench_pipeline.storage.versions import LAKE_FORMAT, write_format
+
+# MERGED Leave the lake as plain DuckDB and pandas expect it: current files only, and every table present.
+OUR_PARQUET = re.compile(r"/(empty-)?[0-9a-f]{8}-[0-9a-f]{24}\.parquet$")
 
 
+def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
+    """The caller holds the writer lock."""
+    for table in tables:
+        _tidy_table(lake, table)
+    ledgers = {manifest.ledger for manifest in lake.manifests()}
+    for key in [*(lake.store.list(LEDGERS).keys() - ledgers), *lake.store.list(SCRATCH)]:
+        lake.store.delete(key)
+    write_format(lake.store, LAKE_FORMAT)
+    for key, text in _guides(tuple(tables)).items():
+        lake.put(key, text.encode())
+
+
+@cache
+def _guides(tables: tuple[Table[Any], ...]) -> dict[str, str]:
+    return {"views.sql": views_sql(tables), "dictionary.md": dictionary(tables)}
+
+
+def _tidy_table(lake: Lake, table: Table[Any]) -> None:
+    present = lake.store.list(table.name)
+    current = {file.key for _, file in lake.files(table)} or {_empty_file(lake, table, present)}
+    for key in present.keys() - current:
+        if OUR_PARQUET.search(key):
+            lake.store.delete(key)
+
+
+def _empty_file(lake: Lake, table: Table[Any], present: Iterable[str]) -> str:
+    """The key of the file of no rows that gives an empty table its schema."""
+    prefix = empty_prefix(table)
+    if key := next((key for key in present if key.startswith(prefix) and lake.is_sound(key)), None):
+        return key
+    from drivebench_pipeline.storage.parquet import encode
+
+    data = encode(table, [])
+    lake.store.put(key := f"{prefix}{digest(data)}.parquet", data)
+    return key
+
+
+@cache
+def empty_prefix(table: Table[Any]) -> str:
+    folders = [f"{name}=_" for name in table.partition_by]
+    return "/".join([table.name, *folders, f"empty-{fingerprint(table.layout)[:8]}-"])
+
+
+# MERGED What a user should hear before a run pays for replies that the project once had.
+def forewarnings(project: Project) -> list[str]:
+    """Cheap enough for every run: no reply is read."""
+    return [f"Warning: {risk}" for risk in risks(project)]
+
+
+def risks(project: Project) -> Iterator[InputError]:
+    store, manifest = project.lake.store, project.lake.manifest(SPENDING.name, Partition())
+    n_paid = manifest.files[SPENDING.name].n_rows if manifest and SPENDING.name in manifest.files else 0
+    n_elsewhere = sum(n_written(path.name) for path in Rescue(project.root).waiting())
+    if n_paid and (n_gone := n_paid - journal_summary(store)[0] - n_elsewhere) > 0:
+        yield InputError(
+            store.where(SEGMENTS),
+            f"lacks {n_gone:,} of the {n_paid:,} replies that `spending` lists",
+            "Restore its files from a backup, or those replies are paid for again when they are needed.",
+        )
+    for name, labels in unrecognised_servers(project):
+        yield InputError(
+            place_of(project, name.partition(".")[2]),
+            "names a server that is new to the journal, so its model is asked afresh",
+            f"If it is the one that answered before, add `server: {labels[0]}` to keep those replies.",
+        )
+
+
+# MERGED What every writer of the lake does before and after its stages.
 def check_inputs(project: Project) -> None:
     """Raise `InputError` for whatever is unusable, before any row is touched or any request sent."""
     if project.options.audits:  # Route audits ask no model, and check their own inputs.
@@ -99,7 +184,7 @@ def _finish_if_last(project: Project) -> None:
 def _finish(project: Project) -> None:
     settle_kills(project)
     segments = keep_spares(project.lake)
-    refresh(project, SPENDING, Partition())
+    refresh(project, SPENDING_STAGE, Partition())
     tidy(project.lake, ALL_TABLES)
     project.lake.check_files(segments)
 

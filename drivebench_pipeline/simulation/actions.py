@@ -11,8 +11,7 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import STANDING_MPS, STEPS
-from drivebench_pipeline.simulation.path import Path
+from drivebench_pipeline.simulation.ego import STANDING_MPS, STEPS, Path
 
 GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2 = 2.0, 5.0
 SPEED_UP_MPS2 = 2.0

@@ -4,8 +4,7 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.actions import DriveOn
-from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.conflicts import Conflict, conflict_of
+from drivebench_pipeline.simulation.bodies import Body, Conflict, conflict_of
 from drivebench_pipeline.simulation.driver import MAX_BRAKING_MPS2, Drivers, at_step, yield_demands
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, STEPS, step_of
 from drivebench_pipeline.simulation.simulator import NOW_S, Simulator

@@ -10,9 +10,8 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import STEP_S
-from drivebench_pipeline.simulation.conflicts import AHEAD_M, Conflict
-from drivebench_pipeline.simulation.ego import EGO_FRONT_M, STEPS, EgoLog
-from drivebench_pipeline.simulation.path import Path
+from drivebench_pipeline.simulation.bodies import AHEAD_M, Conflict
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, STEPS, EgoLog, Path
 
 MAX_ACCEL_MPS2 = 2.0
 MAX_BRAKING_MPS2 = 7.0

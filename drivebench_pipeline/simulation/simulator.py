@@ -13,12 +13,10 @@ import numpy as np
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.simulation.actions import Action, AddStopLine, CarryOn, KeepOnly, Remove
-from drivebench_pipeline.simulation.bodies import Body, bodies_of
-from drivebench_pipeline.simulation.conflicts import NO_CONFLICT, Conflict, conflict_of
+from drivebench_pipeline.simulation.bodies import NO_CONFLICT, Body, Conflict, bodies_of, conflict_of
 from drivebench_pipeline.simulation.driver import Drivers, drive
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
-from drivebench_pipeline.simulation.fitting import fit_drivers
-from drivebench_pipeline.simulation.residuals import Residuals
+from drivebench_pipeline.simulation.fitting import Residuals, fit_drivers
 from drivebench_pipeline.simulation.runs import Run
 from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
 

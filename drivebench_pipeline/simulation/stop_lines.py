@@ -8,8 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.conflicts import Conflict
+from drivebench_pipeline.simulation.bodies import Body, Conflict
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_WIDTH_M, NOW, STEPS, EgoLog
 
 _HALTED_MPS = 1.0

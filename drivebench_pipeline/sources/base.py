@@ -1,16 +1,32 @@
 """The contract between a reader and the pipeline."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.records import ImageRef, Sample
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.tables import Problem
 
+# MERGED Paths that a dataset's own files name. Images are sent to hosted models, so none may lead elsewhere.
+_PLAIN = re.compile(r"\w[\w.+-]*+(?:/\w[\w.+-]*+)*+")
+
+
+def inner_path(written: str) -> str | None:
+    """The path with forward slashes, or None if it is absolute, empty or climbs out of its folder."""
+    if _PLAIN.fullmatch(written):
+        return written
+    path = PureWindowsPath(written.strip())  # Reads both kinds of slash, and knows drive letters.
+    if path.anchor or not path.parts or ".." in path.parts or "\0" in written:
+        return None
+    return path.as_posix()
+
+
+# MERGED The contract between a reader and the pipeline.
 Place = Callable[[str], str]
 """Says where a key of the source's entry stands in the configuration, for an `InputError`."""
 Part = Literal["graphs", "questions"]

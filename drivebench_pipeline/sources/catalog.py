@@ -5,13 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.sources.caching import kept
-from drivebench_pipeline.sources.colt.source import ColtSource
 from drivebench_pipeline.sources.registry import Registry
+from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Partition, escape
 

@@ -5,24 +5,19 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from drivebench_pipeline.benchmarks.causal.layout import DATASETS
+from drivebench_pipeline.benchmarks.causal.source import is_benchmark, open_benchmark
+from drivebench_pipeline.benchmarks.colt.source import is_colt, open_colt
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.sources import LogEntry, SourceEntry
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.argoverse2.layout import argoverse2_splits
-from drivebench_pipeline.sources.argoverse2.source import open_argoverse2
+from drivebench_pipeline.sources.argoverse2.source import argoverse2_splits, open_argoverse2
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.sources.causaldrivebench.layout import DATASETS
-from drivebench_pipeline.sources.causaldrivebench.opening import is_benchmark, open_benchmark
-from drivebench_pipeline.sources.colt.layout import is_colt
-from drivebench_pipeline.sources.colt.source import open_colt
-from drivebench_pipeline.sources.logs.extending import Released
-from drivebench_pipeline.sources.logs.source import Opening
-from drivebench_pipeline.sources.nuscenes.layout import find_layout, version_folders
-from drivebench_pipeline.sources.nuscenes.source import NuscenesSource
-from drivebench_pipeline.sources.openscene.layout import is_openscene
-from drivebench_pipeline.sources.openscene.source import open_openscene
+from drivebench_pipeline.sources.logs.source import Opening, Released
+from drivebench_pipeline.sources.nuscenes.source import NuscenesSource, find_layout, version_folders
+from drivebench_pipeline.sources.openscene.source import is_openscene, open_openscene
 
 
 class Registry:

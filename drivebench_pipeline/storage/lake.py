@@ -1,15 +1,20 @@
 """Tables as immutable, content-named Parquet files, and the manifests that say which are current."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import contextlib
+import hashlib
+import re
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import R, Table
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.storage.decoded import DecodedFiles
 from drivebench_pipeline.storage.manifests import (
     LEDGERS,
     MANIFEST_NAME,
@@ -23,11 +28,106 @@ from drivebench_pipeline.storage.manifests import (
     manifest_key,
     parse_ledger,
 )
-from drivebench_pipeline.storage.soundness import Soundness, digest, matches
 from drivebench_pipeline.storage.store import Store
-from drivebench_pipeline.storage.table import R, Table
 from drivebench_pipeline.storage.versions import check_format
 
+# MERGED The rows of the files last read or written. Stages share their inputs, and decoding them is slow.
+_MOST_FILES = 96
+"""Enough for the answers and scores of twenty models."""
+_BLOCK = re.compile(r"/source=[^/]*/block=[^/]*/")
+
+
+class DecodedFiles:
+    """Holds one block at a time, so that memory does not grow with a source."""
+
+    def __init__(self) -> None:
+        self._rows: OrderedDict[str, list[Any]] = OrderedDict()
+        self._block: str | None = None
+
+    def rows(self, key: str, decode: Callable[[], list[Any]]) -> list[Any]:
+        if (block := _BLOCK.search(key)) and block[0] != self._block:
+            self._block = block[0]
+            self._rows.clear()
+        self._rows[key] = rows = self._rows.pop(key, None) or decode()
+        if len(self._rows) > _MOST_FILES:
+            self._rows.popitem(last=False)
+        return rows
+
+    def forget(self, key: str) -> None:
+        self._rows.pop(key, None)
+
+
+# MERGED Whether a stored file still holds what its name says, found without reading it on every run.
+_MEMORY = "sound-files.json"
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+def matches(key: str, data: bytes | None) -> bool:
+    return data is not None and digest(data) in key
+
+
+class Soundness:
+    """A file is read once for each version. A remote one is trusted until it changes or a reader objects."""
+
+    def __init__(self, store: Store, memory: Store | None) -> None:
+        self._store, self._memory = store, memory
+        self._listed: dict[str, dict[str, str]] = {}
+        self._sound: set[str] = set()
+        self._saved: bytes | None = None
+        self._versions: dict[str, str] | None = None
+
+    @property
+    def _checked(self) -> dict[str, str]:
+        """The version of each key that was found sound; an empty one if it was found damaged."""
+        if self._versions is None:
+            self._versions = {}
+            with contextlib.suppress(ValueError, TypeError, OSError):
+                self._saved = self._memory.get(_MEMORY) if self._memory else None
+                self._versions = dict(orjson.loads(self._saved or b"{}"))
+        return self._versions
+
+    def look_again(self) -> None:
+        self._listed.clear()
+        self._sound.clear()
+
+    def is_sound(self, key: str) -> bool:
+        if key in self._sound:
+            return True
+        version = self._listing(key).get(key)
+        trusted = self._checked.get(key, version if self._store.is_remote else None)
+        if not (version and version == trusted) and not matches(key, self._store.get(key)):
+            return False
+        if version:
+            self._checked[key] = version
+        self._sound.add(key)
+        return True
+
+    def _listing(self, key: str) -> dict[str, str]:
+        """That of its table, or of the ledgers."""
+        folder = key.rpartition("/")[0] if key.startswith("_") else key.partition("/")[0]
+        if folder not in self._listed:
+            self._listed[folder] = self._store.list(folder)
+        return self._listed[folder]
+
+    def doubt(self, key: str) -> None:
+        self._sound.discard(key)
+        self._checked[key] = ""
+        self.remember()
+
+    def keep_only(self, keys: set[str]) -> None:
+        self._versions = {key: version for key, version in self._checked.items() if key in keys}
+
+    def remember(self) -> None:
+        if self._memory and self._versions and (data := orjson.dumps(self._versions)) != self._saved:
+            with contextlib.suppress(InputError):
+                self._memory.put(_MEMORY, data)
+                self._saved = data
+
+
+# MERGED Tables as immutable, content-named Parquet files, and the manifests that say which are current.
 EVERYTHING = Partition()
 BUILT_ON_REQUEST = {"merged_checkpoints": "adapt", "adapters": "adapt", "audit_recordings": "audit"}
 """The stages that `run` leaves alone, with the command of each."""

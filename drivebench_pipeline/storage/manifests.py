@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import orjson
 
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.storage.durable import seal, unseal
 
 MANIFESTS = "_meta/manifests"

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
-from drivebench_pipeline.domain.rows import Row
-from drivebench_pipeline.storage.table import SAMPLE_KEY, Column, R, Table, columns_of
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Column, R, Row, Table, columns_of
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 

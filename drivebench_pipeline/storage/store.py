@@ -11,8 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from drivebench_pipeline.storage.durable import drafted
-from drivebench_pipeline.storage.locks import FolderLock, Lock
-from drivebench_pipeline.storage.writers import WriterLock
+from drivebench_pipeline.storage.locks import FolderLock, Lock, WriterLock
 
 SCRATCH = "_meta/scratch"
 """Where files are written before they get their name. A killed writer may leave one."""

@@ -5,7 +5,7 @@ not load modules.
 from collections.abc import Iterable
 from pathlib import Path
 
-from drivebench_pipeline.pictures import palette
+from drivebench_pipeline.pictures import labels
 
 _VIEWER = Path(__file__).with_name("viewer")
 _SCRIPTS = ("dom", "marks", "cameras", "progress", "birds_eye", "graph", "viewer")
@@ -22,7 +22,7 @@ def viewer_script() -> str:
 
 def viewer_style() -> str:
     """The viewer takes its colours from the palette of the drawn pictures."""
-    colours = {"ego": palette.EGO, "ground": palette.GROUND}
-    colours |= palette.AREAS | palette.LINES | palette.PATHS
+    colours = {"ego": labels.EGO, "ground": labels.GROUND}
+    colours |= labels.AREAS | labels.LINES | labels.PATHS
     variables = " ".join(f"--{name.replace('_', '-')}: {colour};" for name, colour in colours.items())
     return f":root {{ {variables} }}\n" + bundle(_VIEWER, _STYLES)

@@ -8,12 +8,19 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, Camera, ImageRef, Sample, State
-from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.pictures import moments
+from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.pictures import scene
 from drivebench_pipeline.pictures.birds_eye import plane, traffic_arrow
-from drivebench_pipeline.pictures.overlays import TimedPoint, logged_path
-from drivebench_pipeline.pictures.palette import AREAS
-from drivebench_pipeline.pictures.perspective import box_edges, in_view, on_ground, rect_around, steps_of
+from drivebench_pipeline.pictures.labels import AREAS
+from drivebench_pipeline.pictures.scene import (
+    TimedPoint,
+    box_edges,
+    in_view,
+    logged_path,
+    on_ground,
+    rect_around,
+    steps_of,
+)
 from drivebench_pipeline.simulation.ego import EGO_LENGTH_M, EGO_WIDTH_M
 
 LOGGED = "logged"
@@ -41,15 +48,14 @@ def scene_data(
     listed += [Path(f"{LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
     points = [np.clip(np.reshape(path.points, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for path in listed]
     return {
-        "assumed_sizes": moments.sizes_are_assumed(sample),
-        "ego": _body((EGO_LENGTH_M, EGO_WIDTH_M), moments.ego_states(record))
-        | {"ahead": moments.EGO_CENTRE_M},
+        "assumed_sizes": scene.sizes_are_assumed(sample),
+        "ego": _body((EGO_LENGTH_M, EGO_WIDTH_M), scene.ego_states(record)) | {"ahead": scene.EGO_CENTRE_M},
         "agents": [
-            _body(moments.size_m(agent), moments.states_of(agent)) | {"id": agent.label}
+            _body(scene.size_m(agent), scene.states_of(agent)) | {"id": agent.label}
             for agent in sample.agents
         ],
         "background": [
-            _body(moments.size_m(track), track.states)
+            _body(scene.size_m(track), track.states)
             for track in sample.background
             if any(s.t_s == 0 and np.hypot(s.x_m, s.y_m) < _BACKGROUND_WITHIN_M for s in track.states)
         ],
@@ -91,9 +97,9 @@ def _map(sample: Sample) -> list[tuple[str, str]]:
 def _cameras(sample: Sample, image_url: Callable[[ImageRef], str | None], paths: list[Floats]) -> list[Json]:
     record, shots = sample.record, list[Json]()
     urls = {(image.slot, image.camera): url for image in record.images if (url := image_url(image))}
-    for slot, t_s in moments.SLOT_TIMES_S.items():
+    for slot, t_s in scene.SLOT_TIMES_S.items():
         posed = {camera.camera: camera for camera in record.cameras_at(slot)}
-        solids = moments.solids_at(sample, slot)
+        solids = scene.solids_at(sample, slot)
         boxes = box_edges([solid.box for solid in solids])
         ahead = [steps_of(on_ground(path[path[:, 0] >= t_s, 1:], record.ground_z_m)) for path in paths]
         for name in sorted(posed.keys() | {camera for at, camera in urls if at == slot}, key=_position):

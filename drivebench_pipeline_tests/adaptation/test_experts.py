@@ -7,9 +7,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from drivebench_pipeline.adaptation import adapters, losses
-from drivebench_pipeline.adaptation.experts import ExpertLayer, Routing
-from drivebench_pipeline.adaptation.mixture import Mixture
+from drivebench_pipeline.adaptation import adapters, gradients
+from drivebench_pipeline.adaptation.mixture import ExpertLayer, Mixture, Routing
 from drivebench_pipeline.config.adaptation import Architecture
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline_tests.support.tiny_models import tiny_model
@@ -75,15 +74,15 @@ def test_the_gate_losses_match_the_formulas_and_ignore_padding():
     for inputs in (x, 2 * x):
         layer(inputs.where(TOKENS[..., None], 99))
         sums.append(layer.gate_sums), gates.append(direct(layer, inputs, REGIMES)[1])
-    totals = losses.regime_totals(torch.stack(sums), REGIMES)
+    totals = gradients.regime_totals(torch.stack(sums), REGIMES)
 
     balance = sum(np.mean((g[TOKENS].mean(0) - 1 / 4) ** 2) for g in gates)
     by_regime = [[g[TOKENS & (regime == REGIMES)[:, None]].mean(0) for regime in (0, 2)] for g in gates]
-    assert float(losses.balance(totals)) == pytest.approx(balance, rel=1e-5)
-    assert float(losses.separation(totals)) == pytest.approx(
+    assert float(gradients.balance(totals)) == pytest.approx(balance, rel=1e-5)
+    assert float(gradients.separation(totals)) == pytest.approx(
         np.var(by_regime, axis=1, ddof=1).mean(), rel=1e-5
     )
-    assert losses.separation(losses.regime_totals(torch.stack(sums), torch.tensor([1, 1, 1]))) == 0
+    assert gradients.separation(gradients.regime_totals(torch.stack(sums), torch.tensor([1, 1, 1]))) == 0
 
 
 def test_a_sample_keeps_its_prefill_gate_while_decoding():
@@ -151,7 +150,7 @@ def test_an_adapter_loads_only_on_its_backbone_and_in_a_known_format(tmp_path, t
     assert torch.equal(loaded(path), trained[1]) and not torch.equal(tiny_model()(IDS).logits, trained[1])
     with pytest.raises(InputError, match="trained on another backbone"):
         loaded(path, backbone="other")
-    monkeypatch.setattr("drivebench_pipeline.adaptation.formats.FORMAT_VERSION", 0)
+    monkeypatch.setattr("drivebench_pipeline.adaptation.folders.FORMAT_VERSION", 0)
     with pytest.raises(InputError, match="has format 1"):
         loaded(path)
 

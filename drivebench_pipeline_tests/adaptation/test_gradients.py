@@ -4,15 +4,13 @@ import pytest
 torch = pytest.importorskip("torch")
 accelerate = pytest.importorskip("accelerate")
 
-from drivebench_pipeline.adaptation import losses, training
+from drivebench_pipeline.adaptation import gradients, training
 from drivebench_pipeline.adaptation.backbone import Backbone
-from drivebench_pipeline.adaptation.batches import count_steps, examples_of_step, make_batch
 from drivebench_pipeline.adaptation.examples import read_examples
-from drivebench_pipeline.adaptation.experts import Routing
-from drivebench_pipeline.adaptation.gradients import Objective
-from drivebench_pipeline.adaptation.mixture import Mixture
+from drivebench_pipeline.adaptation.gradients import Objective, count_steps, examples_of_step, make_batch
+from drivebench_pipeline.adaptation.mixture import Mixture, Routing
 from drivebench_pipeline.config.adaptation import Training
-from drivebench_pipeline.config.local import Loading
+from drivebench_pipeline.config.models import Loading
 from drivebench_pipeline_tests.support.tiny_models import PROCESSOR, tiny_folder, tiny_model, write_manifest
 
 pytestmark = pytest.mark.extras
@@ -69,9 +67,9 @@ def test_a_step_has_the_gradient_of_all_its_examples_without_padding(backbone, e
             entropy += (
                 backbone.model(**batch.inputs, labels=ids.where(~is_prompt, -100)).loss * batch.n_labels
             )
-            totals += losses.regime_totals(objective.mixture.gate_sums(), batch.regimes)
+            totals += gradients.regime_totals(objective.mixture.gate_sums(), batch.regimes)
         n_labels += batch.n_labels
-    loss = 5 * entropy / n_labels + 30 * losses.balance(totals) - 50 * losses.separation(totals)
+    loss = 5 * entropy / n_labels + 30 * gradients.balance(totals) - 50 * gradients.separation(totals)
     loss.backward()
     expected = gradient(objective)
 

@@ -10,9 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.adaptation import launching
-from drivebench_pipeline.adaptation.examples import read_examples, summarise
-from drivebench_pipeline.adaptation.job import Job
-from drivebench_pipeline.adaptation.regimes import REGIMES, regime_of
+from drivebench_pipeline.adaptation.examples import REGIMES, read_examples, regime_of, summarise
+from drivebench_pipeline.adaptation.launching import Job
 from drivebench_pipeline.adaptation.weights import read_header, tensors_of
 from drivebench_pipeline.config.adaptation import Training
 from drivebench_pipeline.errors import InputError

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from drivebench_pipeline.adaptation.stages import MERGING
+from drivebench_pipeline.adaptation.tables import MERGED_CHECKPOINTS
 from drivebench_pipeline.adaptation.weights import weights_fingerprint
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.adaptation import MERGED_CHECKPOINTS
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline_tests.support.projects import stored, write_project
 from drivebench_pipeline_tests.support.tiny_models import tiny_model, write_lora
 

@@ -7,15 +7,15 @@ from unittest import mock
 import pytest
 
 from drivebench_pipeline.adaptation import stages
-from drivebench_pipeline.adaptation.lineage import checkpoint_lineage
+from drivebench_pipeline.adaptation.stages import checkpoint_lineage
+from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS, TRAINING_STEPS
+from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import identity
+from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.adaptation import ADAPTERS, MERGED_CHECKPOINTS, TRAINING_STEPS
-from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline_tests.support.asking import asked, picture, texts
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import stored, write_project

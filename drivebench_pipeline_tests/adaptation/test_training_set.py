@@ -6,13 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.adaptation.actions import logged_action
-from drivebench_pipeline.adaptation.examples import read_examples
+from drivebench_pipeline.adaptation.examples import logged_action, read_examples
 from drivebench_pipeline.construction.records import RecordsStage
-from drivebench_pipeline.construction.release.splits import DEFAULT_SPLITS, parse_splits, split_of
-from drivebench_pipeline.domain.records import FUTURE_TIMES_S, Record, State
-from drivebench_pipeline.simulation.synthetic import write_nuscenes
-from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.construction.release.contents import DEFAULT_SPLITS, parse_splits, split_of
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, RECORDS, Record, State
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.commands import drive, drivebench
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 

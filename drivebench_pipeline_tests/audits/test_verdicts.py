@@ -4,10 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from drivebench_pipeline.audits import covers
-from drivebench_pipeline.audits.covers import minimal_suite
-from drivebench_pipeline.audits.stage import VerdictsStage
-from drivebench_pipeline.audits.verdicts import Evidence, Trial, judge
+from drivebench_pipeline.audits import verdicts
+from drivebench_pipeline.audits.verdicts import Evidence, Trial, VerdictsStage, judge, minimal_suite
 from drivebench_pipeline.errors import InputError
 
 TRIALS = {
@@ -85,8 +83,8 @@ def covered(catches, suite):
 @pytest.mark.parametrize("by_solver", [False, True])
 def test_minimal_suites_match_brute_force_in_any_order(by_solver, monkeypatch):
     if by_solver:
-        monkeypatch.setattr(covers, "_FEW_FAULTS", 0)
-        monkeypatch.setattr(covers, "_FEW_CASES", 0)
+        monkeypatch.setattr(verdicts, "_FEW_FAULTS", 0)
+        monkeypatch.setattr(verdicts, "_FEW_CASES", 0)
     rng = random.Random(0)
     for _ in range(100 if by_solver else 500):
         catches = random_matrix(rng, rng.randint(0, 11), rng.randint(0, 14), rng.uniform(0.05, 0.6))

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from drivebench_pipeline.orchestration.instance import open_instance
-from drivebench_pipeline.simulation.synthetic import write_nuscenes
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.commands import (
     drive,
     drivebench,

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from drivebench_pipeline import project as projects
+from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.hosted.base import HostedProvider
-from drivebench_pipeline.storage.tables.benchmark import QA
 from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.commands import (
     SOURCES,

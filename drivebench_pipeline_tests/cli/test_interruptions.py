@@ -7,10 +7,10 @@ import threading
 
 import pytest
 
-from drivebench_pipeline.cli import running
+from drivebench_pipeline.cli import stages
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.instance import open_instance
-from drivebench_pipeline.pipeline import updating
+from drivebench_pipeline.pipeline import run as updating
 from drivebench_pipeline.pipeline.writing import check_inputs
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.commands import (
@@ -91,7 +91,7 @@ def test_a_run_that_waited_for_a_batch_never_undoes_a_later_run(tmp_path, monkey
     with OpenAIServer(reply=model_or_judge) as server:
         models, rows = {"m": server.entry(batch=True, preset="text_only", tasks=["qa"])}, {}
         later = {"kind": "baseline", "model": "random"}
-        monkeypatch.setattr(running, "await_a_batch", run_meanwhile)
+        monkeypatch.setattr(stages, "await_a_batch", run_meanwhile)
         ran = drivebench(synthetic_project(tmp_path, [0], models=models), "run")
 
     assert all_rows(tmp_path) == rows

@@ -1,7 +1,7 @@
 import pytest
 
 from drivebench_pipeline.config.editing import STARTER, add_entry, change_entry
-from drivebench_pipeline.config.loading import load_config
+from drivebench_pipeline.config.schema import load_config
 
 AWKWARD_PATH = "my data: #1/{é}, 'x'"
 

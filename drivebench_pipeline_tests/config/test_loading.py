@@ -1,6 +1,6 @@
 import pytest
 
-from drivebench_pipeline.config.loading import load_config
+from drivebench_pipeline.config.schema import load_config
 from drivebench_pipeline.errors import InputError
 
 CLEAN = """\

@@ -4,15 +4,21 @@ from collections import Counter
 import pytest
 
 from drivebench_pipeline.construction.interventions import Trials, has_trajectory
-from drivebench_pipeline.construction.trajectories import TrajectoriesStage
-from drivebench_pipeline.construction.unread_samples import UnreadSample
+from drivebench_pipeline.construction.questions.stages import TrajectoriesStage
+from drivebench_pipeline.construction.records import UnreadSample
 from drivebench_pipeline.domain.geometry import into_frame
 from drivebench_pipeline.domain.graphs import EgoEdge, Node
-from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
+from drivebench_pipeline.domain.questions import (
+    CF_TRAJECTORIES,
+    QA,
+    QA_CANDIDATES,
+    Intervention,
+    SimulatedAction,
+)
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S
 from drivebench_pipeline.engine.stage import Unit
-from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA, QA_CANDIDATES
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.built import STAGES, built
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 

@@ -2,8 +2,7 @@ import pickle
 
 import pytest
 
-from drivebench_pipeline.construction.samples import read_samples
-from drivebench_pipeline.construction.unread_samples import unread_samples
+from drivebench_pipeline.construction.records import read_samples, unread_samples
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.project import Project

@@ -7,13 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from drivebench_pipeline.config.loading import load_config
-from drivebench_pipeline.construction.samples import read_samples
-from drivebench_pipeline.domain.records import SLOTS
+from drivebench_pipeline.config.schema import load_config
+from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.domain.records import RECORDS, SLOTS
 from drivebench_pipeline.pictures.cameras import camera_view
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline_tests.construction.release.releasing import benchmark, build, imported
 from drivebench_pipeline_tests.support.author import Asked, ScriptedAuthor
 from drivebench_pipeline_tests.support.commands import SOURCES, all_rows, drivebench, synthetic_project

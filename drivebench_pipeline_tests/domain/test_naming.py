@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.domain.naming import describe, in_first_person, mentioned, unambiguous_names
-from drivebench_pipeline.domain.observations import ObservedAgent
 from drivebench_pipeline.domain.records import Agent, BackgroundTrack, State
+from drivebench_pipeline.domain.tasks import ObservedAgent
 
 KEY = {"scene_id": "scene", "sample_id": "SAMPLED_0", "track_id": None}
 

@@ -3,8 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.domain.graphs import EgoEdge, EgoState, Graph, NodeEdge, SceneContext
-from drivebench_pipeline.domain.subgraphs import subgraphs_of
+from drivebench_pipeline.domain.graphs import EgoEdge, EgoState, Graph, NodeEdge, SceneContext, subgraphs_of
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 

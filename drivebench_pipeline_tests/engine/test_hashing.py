@@ -1,6 +1,6 @@
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import Record
-from drivebench_pipeline.engine import hashing
+from drivebench_pipeline.engine import staleness
 from drivebench_pipeline.engine.stage import Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -14,7 +14,7 @@ def record(text):
 
 def hash_for(project, model, value):
     units = [Unit(("s",), {"input": value}, None)]
-    return hashing.unit_hashes(project, Toy(), Partition("toy", "b0000", model), units)[("s",)]["input"]
+    return staleness.unit_hashes(project, Toy(), Partition("toy", "b0000", model), units)[("s",)]["input"]
 
 
 def test_a_hash_never_passes_to_another_value(tmp_path):
@@ -28,7 +28,7 @@ def test_a_hash_never_passes_to_another_value(tmp_path):
 
 def test_the_models_of_a_block_hash_its_rows_once(tmp_path, monkeypatch):
     project, rows, hashed = Project(write_project(tmp_path, sources={})), [record("a"), record("b")], []
-    monkeypatch.setattr(hashing, "fingerprint", lambda value: hashed.append(value) or fingerprint(value))
+    monkeypatch.setattr(staleness, "fingerprint", lambda value: hashed.append(value) or fingerprint(value))
     for model in ("one", "two"):
         hash_for(project, model, list(rows))
         hash_for(project, model, rows[0])

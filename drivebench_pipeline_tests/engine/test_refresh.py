@@ -2,15 +2,14 @@
 
 import pytest
 
-from drivebench_pipeline.domain.records import Record
+from drivebench_pipeline.domain.records import RECORDS, Record
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.logs import RECORDS
 from drivebench_pipeline_tests.support.projects import stored, write_project
 
 PART = Partition("toy", "b0000")

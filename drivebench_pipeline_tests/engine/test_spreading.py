@@ -11,12 +11,13 @@ from functools import partial
 
 import pytest
 
-from drivebench_pipeline.construction.balancing.stage import ChecksStage
-from drivebench_pipeline.domain.records import Record
-from drivebench_pipeline.engine import spreading
-from drivebench_pipeline.engine.head_starts import head_starts
+from drivebench_pipeline.construction.balancing.stages import ChecksStage
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.domain.records import AGENTS, RECORDS, Record
+from drivebench_pipeline.engine import parallel
+from drivebench_pipeline.engine.parallel import head_starts, refresh_all
 from drivebench_pipeline.engine.pool import pool
-from drivebench_pipeline.engine.spreading import refresh_all
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
@@ -25,9 +26,6 @@ from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources import catalog
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 
 pytestmark = pytest.mark.slow
@@ -115,8 +113,8 @@ class EarlyAndEndless(Early, Endless):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(spreading, "LEAST_SCENES", 0)
-    monkeypatch.setattr(spreading, "LEAST_WORK_S", 0)
+    monkeypatch.setattr(parallel, "LEAST_SCENES", 0)
+    monkeypatch.setattr(parallel, "LEAST_WORK_S", 0)
 
 
 @pytest.fixture
@@ -141,10 +139,10 @@ def stored_bytes(root):
 @pytest.mark.parametrize("block_scenes", [1, 50], ids=["whole partitions", "shares of one"])
 def test_workers_store_the_bytes_of_one_core(tmp_path, monkeypatch, eager, block_scenes):
     monkeypatch.setattr(catalog, "BLOCK_SCENES", block_scenes)
-    monkeypatch.setattr(spreading, "_SHARE_S", 0.01)
+    monkeypatch.setattr(parallel, "_SHARE_S", 0.01)
     alone, spread = (synthetic_project(tmp_path / name, workers=1) for name in ("alone", "spread"))
     run_pipeline(alone)
-    monkeypatch.setattr("drivebench_pipeline.construction.graphs.stage.author_graph", None)
+    monkeypatch.setattr("drivebench_pipeline.construction.graphs.stages.author_graph", None)
     assert drivebench(spread, "run", "--workers", 2).status == 0
     assert stored_bytes(spread) == stored_bytes(alone)
 
@@ -157,7 +155,7 @@ def test_after_an_edit_a_worker_checks_and_judges_as_one_core_would(tmp_path, mo
     run_pipeline(alone)
     monkeypatch.setattr(ChecksStage, "head_start", (QA, 0))
     monkeypatch.setattr(JudgingStage, "head_start", (PREDICTIONS, 0))
-    monkeypatch.setattr(spreading, "LEAST_WORK_S", math.inf)
+    monkeypatch.setattr(parallel, "LEAST_WORK_S", math.inf)
     for stage in (ChecksStage, JudgingStage):
         monkeypatch.setattr(stage, "compute_one", None)
     assert drivebench(ahead, "run", "--workers", 2).status == 0
@@ -272,7 +270,7 @@ def test_a_head_start_that_nobody_waits_for_is_ended(two_blocks, listener):
 
 
 def work_for_ever(root, address):
-    spreading.LEAST_SCENES = 0
+    parallel.LEAST_SCENES = 0
     makers(Project(root), Endless(address))
 
 

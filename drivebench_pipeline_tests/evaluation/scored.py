@@ -2,7 +2,7 @@
 
 import json
 
-from drivebench_pipeline.domain.answers import trajectory_text
+from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline_tests.support.commands import run_pipeline

@@ -4,15 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.domain.answers import Prediction, trajectory_text
+from drivebench_pipeline.benchmarks.causal.upstream import UpstreamProtocol
+from drivebench_pipeline.domain.predictions import Prediction, trajectory_text
 from drivebench_pipeline.domain.questions import Waypoint
 from drivebench_pipeline.domain.records import State
 from drivebench_pipeline.domain.tasks import BenchmarkTask
-from drivebench_pipeline.evaluation.grades import counterfactual_flags, counterfactual_grade, observed_grade
-from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
-from drivebench_pipeline.evaluation.protocols.upstream import UpstreamProtocol
-from drivebench_pipeline.evaluation.trajectory_scores import Context, score_trajectory
-from drivebench_pipeline.storage.tables.scores import TRAJECTORY_LEADERBOARD, TRAJECTORY_SCORES
+from drivebench_pipeline.evaluation.protocols import StrictProtocol
+from drivebench_pipeline.evaluation.tables import TRAJECTORY_LEADERBOARD, TRAJECTORY_SCORES
+from drivebench_pipeline.evaluation.trajectory_scores import (
+    Context,
+    counterfactual_flags,
+    counterfactual_grade,
+    observed_grade,
+    score_trajectory,
+)
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,

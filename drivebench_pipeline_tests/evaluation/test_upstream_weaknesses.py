@@ -6,14 +6,13 @@ import json
 
 import pytest
 
-from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.domain.scores import ADE_CAP_M
-from drivebench_pipeline.evaluation.protocols.upstream import extract
-from drivebench_pipeline.evaluation.reading.answers import read_answer
+from drivebench_pipeline.benchmarks.causal.upstream import extract
+from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.domain.tables import PROBLEMS
+from drivebench_pipeline.evaluation.parsing.answers import read_answer
+from drivebench_pipeline.evaluation.tables import ADE_CAP_M, LEADERBOARD, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.scores import LEADERBOARD, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline_tests.evaluation.judging import test_model_judge
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,

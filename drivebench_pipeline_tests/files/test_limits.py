@@ -16,17 +16,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from drivebench_pipeline.adaptation.examples import summarise
+from drivebench_pipeline.benchmarks.causal.rows import read_rows
+from drivebench_pipeline.benchmarks.colt.source import listed_ids
 from drivebench_pipeline.closed_loop.routes.suites import read_suite
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import BadLine, json_lines, listing, objects_in, read_json, walk
 from drivebench_pipeline.files.tables import read_table
-from drivebench_pipeline.models.local.process import Process, ProcessError
-from drivebench_pipeline.sources import archives
-from drivebench_pipeline.sources.caching import file_digest
-from drivebench_pipeline.sources.causaldrivebench.row_files import read_rows
-from drivebench_pipeline.sources.colt.layout import listed_ids
+from drivebench_pipeline.models.local.protocol import Process, ProcessError
+from drivebench_pipeline.sources import hub
 from drivebench_pipeline.sources.openscene.pickles import PickleError, load_pickle
+from drivebench_pipeline.storage.cache import file_digest
 from drivebench_pipeline_tests.support.readers import READERS, put
 
 MIB = 2**20
@@ -51,7 +51,7 @@ def table(path):
 
 
 def unpacked(path):
-    archives.unpack(path, path.with_name("unpacked"))
+    hub.unpack(path, path.with_name("unpacked"))
 
 
 def zip_bomb(path):

@@ -11,13 +11,12 @@ from openpyxl import Workbook
 
 from drivebench_pipeline.adaptation.examples import read_examples
 from drivebench_pipeline.closed_loop.routes.folders import own_suite
-from drivebench_pipeline.closed_loop.routes.suites import read_suite
-from drivebench_pipeline.closed_loop.routes.thresholds import read_thresholds
-from drivebench_pipeline.closed_loop.styles.ratings import read_ratings
+from drivebench_pipeline.closed_loop.routes.suites import read_suite, read_thresholds
+from drivebench_pipeline.closed_loop.styles.alignment import read_ratings
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text
 from drivebench_pipeline.files.text import decoded
-from drivebench_pipeline.models.outputs.reading import read_outputs
+from drivebench_pipeline.models.outputs.store import read_outputs
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 FORMS = {

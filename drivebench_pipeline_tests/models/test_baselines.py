@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from drivebench_pipeline.domain.observations import Observation, Query
 from drivebench_pipeline.domain.records import State
-from drivebench_pipeline.models.baselines.blind import constant_velocity
+from drivebench_pipeline.domain.tasks import Observation, Query
+from drivebench_pipeline.models.baselines.predictor import constant_velocity
 from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.tiny_benchmark import (
     answers,

@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from drivebench_pipeline.construction.samples import read_samples
+from drivebench_pipeline.construction.records import read_samples
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.tasks import rotated
 from drivebench_pipeline.engine.stage import Deferral
-from drivebench_pipeline.models.hosted.pictures import picture_bytes
-from drivebench_pipeline.models.keys import request_keys
+from drivebench_pipeline.models.client import request_keys
+from drivebench_pipeline.models.images import picture_bytes
 from drivebench_pipeline.models.local.protocol import request_line
 from drivebench_pipeline.models.predictions import answerer_for
-from drivebench_pipeline.models.roster import tasks_of
+from drivebench_pipeline.models.selection import tasks_of
 from drivebench_pipeline.pictures.files import marked_picture
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog

@@ -5,14 +5,14 @@ import shutil
 
 import pytest
 
-from drivebench_pipeline.construction.graphs.stage import GraphsStage
-from drivebench_pipeline.construction.pruning import PruningStage
+from drivebench_pipeline.construction.graphs.stages import GraphsStage, PruningStage
+from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.evaluation.reading.answers import read_answer
-from drivebench_pipeline.evaluation.reading.waypoints import read_waypoints
+from drivebench_pipeline.evaluation.parsing.answers import read_answer
+from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
 from drivebench_pipeline.models import frames
-from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
-from drivebench_pipeline.storage.tables.logs import RECORDS
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.loopback import Answer, Fault
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project

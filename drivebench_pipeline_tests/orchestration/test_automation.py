@@ -6,13 +6,13 @@ import dagster as dg
 import pytest
 
 from drivebench_pipeline import definitions
-from drivebench_pipeline.construction.questions.stage import SimulatedQuestions
+from drivebench_pipeline.construction.questions.stages import SimulatedQuestions
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of, run_tags
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG
+from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables import ALL_TABLES
 from drivebench_pipeline_tests.support.commands import model_or_judge, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.loopback import Fault
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer

@@ -10,9 +10,9 @@ from collections import Counter
 import dagster as dg
 import pytest
 
+from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.synthetic import write_nuscenes
-from drivebench_pipeline.storage.tables import ALL_TABLES
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support import services
 from drivebench_pipeline_tests.support.commands import (
     all_rows,

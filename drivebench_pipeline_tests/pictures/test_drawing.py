@@ -10,17 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageColor
 
-from drivebench_pipeline.construction.model_author.pictures import DRAWING_VERSION, LEGEND
+from drivebench_pipeline.construction.model_author.context import DRAWING_VERSION, LEGEND
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.geometry import in_image, project
 from drivebench_pipeline.domain.questions import Waypoint
 from drivebench_pipeline.domain.records import SLOTS, Agent, Camera, MapArea, Point, Record, Sample, State
 from drivebench_pipeline.pictures.birds_eye import birds_eye_views
 from drivebench_pipeline.pictures.cameras import camera_view
-from drivebench_pipeline.pictures.labels import overlap, place_labels
-from drivebench_pipeline.pictures.overlays import path_from
-from drivebench_pipeline.pictures.palette import AREAS, EGO, GROUND, GROUPS
-from drivebench_pipeline.pictures.perspective import in_view
+from drivebench_pipeline.pictures.labels import AREAS, EGO, GROUND, GROUPS, overlap, place_labels
+from drivebench_pipeline.pictures.scene import in_view, path_from
 from drivebench_pipeline.web.scenes import scene_data
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 

@@ -1,6 +1,6 @@
 """A project that reads what it exported."""
 
-from drivebench_pipeline.models.roster import models_for
+from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, run_pipeline, synthetic_project
 from drivebench_pipeline_tests.support.projects import write_project

@@ -1,4 +1,4 @@
-from drivebench_pipeline.evaluation import leaderboard
+from drivebench_pipeline.evaluation.summaries import leaderboard
 from drivebench_pipeline.pipeline.plan import make_plan
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.project import Project

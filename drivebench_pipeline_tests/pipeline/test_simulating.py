@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from drivebench_pipeline.closed_loop.rollouts import campaigns
-from drivebench_pipeline.closed_loop.rollouts.briefings import targets_of
 from drivebench_pipeline.closed_loop.rollouts.synthetic_drivers import people
-from drivebench_pipeline.closed_loop.styles.layout import find_drivers
-from drivebench_pipeline.pipeline.rollout_demo import DRIVERS, FITTED, STYLED, write_closed_loop_demo
+from drivebench_pipeline.closed_loop.rollouts.targets import targets_of
+from drivebench_pipeline.closed_loop.styles.logs import find_drivers
+from drivebench_pipeline.pipeline.demo import DRIVERS, FITTED, STYLED, write_closed_loop_demo
 from drivebench_pipeline_tests.support.commands import (
     SOURCES,
     drivebench,

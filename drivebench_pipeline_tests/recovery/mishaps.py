@@ -20,7 +20,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         __name__,
-        "drivebench_pipeline.cli.running",
+        "drivebench_pipeline.cli.stages",
         "drivebench_pipeline.orchestration.runner",
         "openai",
         "sklearn.cluster",

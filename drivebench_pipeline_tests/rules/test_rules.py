@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.rules.book import rules_for
-from drivebench_pipeline.rules.files import rule_sources
+from drivebench_pipeline.rules.book import rule_sources, rules_for
 from drivebench_pipeline_tests.support.projects import write_project
 
 RULE = {

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.simulation.path import Path
+from drivebench_pipeline.simulation.ego import Path
 
 
 def arc(radius_m):

@@ -13,7 +13,7 @@ import pytest
 from huggingface_hub import constants
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources import archives
+from drivebench_pipeline.sources import hub as archives
 from drivebench_pipeline.sources.hub import download
 from drivebench_pipeline_tests.support.releases import SCENE, question
 from drivebench_pipeline_tests.support.sources import open_sources, read_all

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.pipeline.auditing import configure
+from drivebench_pipeline.pipeline.audit import configure
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline_tests.support.argoverse2 import Log

@@ -1,6 +1,6 @@
 import pytest
 
-from drivebench_pipeline.storage.s3.store import S3Store
+from drivebench_pipeline.storage.s3 import S3Store
 from drivebench_pipeline.storage.store import FolderStore
 from drivebench_pipeline_tests.support.s3_server import S3Server
 

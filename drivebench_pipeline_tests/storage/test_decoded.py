@@ -1,4 +1,4 @@
-from drivebench_pipeline.storage.decoded import DecodedFiles
+from drivebench_pipeline.storage.lake import DecodedFiles
 
 
 def test_a_blocks_files_are_decoded_once_and_let_go_for_the_next_block():

@@ -6,15 +6,14 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from drivebench_pipeline.domain.answers import Prediction
+from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.pipeline.sql import query
+from drivebench_pipeline.pipeline.tables import ALL_TABLES
+from drivebench_pipeline.pipeline.writing import tidy
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import Manifest, Partition
-from drivebench_pipeline.storage.sql import query
 from drivebench_pipeline.storage.store import ConflictError, FolderStore, OverlayStore
-from drivebench_pipeline.storage.tables import ALL_TABLES
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tidying import tidy
 
 PART = Partition("nusc", "b0000", "mine")
 

@@ -1,7 +1,7 @@
 import threading
 
+from drivebench_pipeline.domain.tables import PROBLEMS, StoredProblem
 from drivebench_pipeline.storage.parquet import decode, decode_columns, encode
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS, StoredProblem
 
 
 def test_no_arrow_thread_is_left_holding_the_bytes():

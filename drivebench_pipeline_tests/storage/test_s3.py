@@ -6,13 +6,13 @@ from threading import Event
 
 import pytest
 
+from drivebench_pipeline.domain.tables import PROBLEMS, StoredProblem
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.locks import Waiting
 from drivebench_pipeline.storage.manifests import Manifest, Partition
-from drivebench_pipeline.storage.sql import query
 from drivebench_pipeline.storage.store import FolderStore
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS, StoredProblem
 from drivebench_pipeline_tests.support.loopback import Fault
 
 COUNT = "SELECT count(*), min(source) FROM problems"

@@ -4,7 +4,7 @@ import hashlib
 
 from PIL import Image
 
-from drivebench_pipeline.models.asking import ask
+from drivebench_pipeline.models.client import ask
 from drivebench_pipeline.models.requests import Picture, Request
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline_tests.support.projects import write_project

@@ -2,15 +2,14 @@
 
 import sys
 
-from drivebench_pipeline.audits.routes.campaigns import Campaign
+from drivebench_pipeline.audits.routes.campaigns import Campaign, Driven, Plan, PlannedRoute, unscored
 from drivebench_pipeline.audits.routes.catalogue import faults_of
-from drivebench_pipeline.audits.routes.plans import Driven, Plan, PlannedRoute, unscored
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.config.audits import RouteAudit
 from drivebench_pipeline.engine.refresh import refresh
+from drivebench_pipeline.pipeline.run import update
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
-from drivebench_pipeline.pipeline.updating import update
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline_tests.support.projects import write_project
 

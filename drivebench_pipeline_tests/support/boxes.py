@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from drivebench_pipeline.domain.boxes import cuboid_corners
-from drivebench_pipeline.domain.geometry import rotation_matrix
+from drivebench_pipeline.domain.geometry import cuboid_corners, rotation_matrix
 
 
 def corners_of(box):

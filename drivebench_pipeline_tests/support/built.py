@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from drivebench_pipeline.construction.graphs import author_graph
-from drivebench_pipeline.construction.pruning import prune
+from drivebench_pipeline.construction.graphs.authoring import author_graph
+from drivebench_pipeline.construction.graphs.stages import prune
 from drivebench_pipeline.construction.questions.authoring import author_questions
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION
-from drivebench_pipeline.simulation.synthetic import SampleTruth, generate, write_nuscenes
+from drivebench_pipeline.simulation.synthetic.controller import SampleTruth
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 STAGES = list(CONSTRUCTION)

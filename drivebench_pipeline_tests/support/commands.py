@@ -12,13 +12,14 @@ from unittest import mock
 
 from drivebench_pipeline.cli.main import main
 from drivebench_pipeline.engine.refresh import refresh
+from drivebench_pipeline.pipeline.run import update
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
-from drivebench_pipeline.pipeline.updating import update
+from drivebench_pipeline.pipeline.sql import query
+from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.pipeline.writing import check_inputs
 from drivebench_pipeline.project import Project, RunOptions
-from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
-from drivebench_pipeline.storage.sql import query
-from drivebench_pipeline.storage.tables import ALL_TABLES
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.projects import write_project
 
 DIMENSIONS = (

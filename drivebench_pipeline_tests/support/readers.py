@@ -16,28 +16,27 @@ import yaml
 from PIL import Image
 
 from drivebench_pipeline.adaptation.examples import read_examples
-from drivebench_pipeline.audits.routes.plans import Driven, Plan, PlannedFault, PlannedRoute
+from drivebench_pipeline.audits.routes.campaigns import Driven, Plan, PlannedFault, PlannedRoute
 from drivebench_pipeline.audits.routes.recordings import Recording
-from drivebench_pipeline.closed_loop.rollouts.briefings import read_embeddings
-from drivebench_pipeline.closed_loop.routes.suites import read_suite
-from drivebench_pipeline.closed_loop.routes.thresholds import read_thresholds
-from drivebench_pipeline.closed_loop.styles.ratings import read_ratings
+from drivebench_pipeline.closed_loop.rollouts.targets import read_embeddings
+from drivebench_pipeline.closed_loop.routes.suites import read_suite, read_thresholds
+from drivebench_pipeline.closed_loop.styles.alignment import read_ratings
+from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.verification.review_files import read_reviews
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
+from drivebench_pipeline.domain.records import AGENTS, MAP_AREAS, MAP_LINES, RECORDS
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.files import as_on_disk, stamp
-from drivebench_pipeline.models.outputs.reading import output_files, read_outputs
+from drivebench_pipeline.models.cost import price_tables
+from drivebench_pipeline.models.outputs.store import output_files, read_outputs
 from drivebench_pipeline.models.presets import all_presets
-from drivebench_pipeline.models.prices import price_tables
 from drivebench_pipeline.pipeline.stages import SCORE_ROUTES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.rules.book import rules_for
-from drivebench_pipeline.sources.archives import unpack
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.hub import unpack
 from drivebench_pipeline.storage.parquet import encode
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.graphs import GRAPHS
-from drivebench_pipeline.storage.tables.logs import AGENTS, MAP_AREAS, MAP_LINES, RECORDS
 from drivebench_pipeline_tests.support import argoverse2, colt, drivers, openscene, releases, routes
 from drivebench_pipeline_tests.support.projects import stored
 from drivebench_pipeline_tests.support.sources import read_all

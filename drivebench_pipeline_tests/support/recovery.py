@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.synthetic import SCENARIOS, Drive, generate, write_nuscenes
+from drivebench_pipeline.simulation.synthetic.drives import SyntheticDrive, generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
+from drivebench_pipeline.simulation.synthetic.scenarios import SCENARIOS
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 SEEDS = range(20_000, 20_000 + 3 * len(SCENARIOS))
@@ -16,7 +18,7 @@ SEEDS = range(20_000, 20_000 + 3 * len(SCENARIOS))
 
 @dataclass(frozen=True)
 class Case:
-    drive: Drive
+    drive: SyntheticDrive
     sample: Sample
     graph: Graph
 

@@ -3,10 +3,9 @@
 import yaml
 
 from drivebench_pipeline.construction.verification.review_files import review_path
-from drivebench_pipeline.domain.reviews import graph_fingerprint
+from drivebench_pipeline.construction.verification.tables import CLEANED_GRAPHS, graph_fingerprint
+from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.verification import CLEANED_GRAPHS
 
 
 def cleaned_graphs(root):

@@ -2,11 +2,11 @@
 
 import json
 
-from drivebench_pipeline.closed_loop.routes.records import new_record, new_shard
+from drivebench_pipeline.closed_loop.routes.result_files import new_record, new_shard
+from drivebench_pipeline.closed_loop.routes.tables import ROUTE_LEADERBOARD
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.routes import ROUTE_LEADERBOARD
 from drivebench_pipeline_tests.support.projects import write_project
 
 HIT = "Agent collided against object with type=vehicle.audi.tt and id=7 at (x=12.5, y=-3.25, z=0.1)"

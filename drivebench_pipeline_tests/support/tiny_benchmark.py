@@ -4,18 +4,17 @@ import json
 
 from PIL import Image
 
-from drivebench_pipeline.construction.balancing.stage import QaStage
-from drivebench_pipeline.construction.questions.stage import CandidatesStage
+from drivebench_pipeline.construction.balancing.stages import QaStage
+from drivebench_pipeline.construction.questions.stages import CandidatesStage, TrajectoriesStage
 from drivebench_pipeline.construction.records import RecordsStage
-from drivebench_pipeline.construction.trajectories import TrajectoriesStage
 from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.records import SLOTS
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.models.predictions import PredictionsStage
-from drivebench_pipeline.models.roster import check_models
+from drivebench_pipeline.models.selection import check_models
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 
 SCENE, SAMPLE = "nuscenes-scene-0001", "SAMPLED_0"

@@ -2,7 +2,7 @@
 
 import random
 
-from drivebench_pipeline.domain.marks import RED, Mark
+from drivebench_pipeline.domain.questions import RED, Mark
 from drivebench_pipeline_tests.construction.balancing.made import question
 
 WORDINGS = ("Does {} slow you down?", "Would you drive faster without {}?")

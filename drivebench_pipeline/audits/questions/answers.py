@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from drivebench_pipeline.audits.questions.scope import audit_of, audited_models, audited_sources
+from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
 from drivebench_pipeline.audits.verdicts import Evidence, Trial
 from drivebench_pipeline.domain.question_audits import (
     NO_IMAGES,
@@ -16,13 +17,11 @@ from drivebench_pipeline.domain.question_audits import (
     OPTIONS_SHUFFLED,
     QuestionFault,
 )
-from drivebench_pipeline.domain.rows import BASE_VARIANT
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, QUESTION_KEY
 from drivebench_pipeline.domain.tasks import shuffle_of
+from drivebench_pipeline.evaluation.tables import SCORES, VARIANT_SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY, QUESTION_KEY
-from drivebench_pipeline.storage.tables.question_audits import FAULT_DELIVERIES
-from drivebench_pipeline.storage.tables.scores import SCORES, VARIANT_SCORES
 
 ANSWER_TABLES = (SCORES, VARIANT_SCORES, FAULT_DELIVERIES)
 GROUPED_BY = ("category", "rung")

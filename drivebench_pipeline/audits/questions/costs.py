@@ -1,23 +1,99 @@
-"""What each fault costs a model."""
+"""Sum up a question audit: what each fault costs a model, and which questions discriminate."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from drivebench_pipeline.audits.questions.answers import GROUPED_BY, Answers, Case
-from drivebench_pipeline.audits.questions.differences import mean_difference
+import numpy as np
+
+from drivebench_pipeline.audits.questions.answers import (
+    ANSWER_TABLES,
+    GROUPED_BY,
+    Answers,
+    Case,
+    Key,
+    QuestionAuditor,
+    case_id,
+    load_answers,
+)
+from drivebench_pipeline.audits.questions.scope import audited_models, held_out_model
+from drivebench_pipeline.audits.questions.tables import (
+    AUDITED_MODELS,
+    AUDITED_QUESTIONS,
+    FAULT_COSTS,
+    MASK_CONTRASTS,
+    SUBSET_VALIDATIONS,
+)
+from drivebench_pipeline.audits.verdicts import judge
+from drivebench_pipeline.benchmarks.causal.layout import UNKNOWN
+from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.question_audits import (
     CAUSE_MASKED,
+    CONTROLS,
     DISTRACTOR_MASKED,
+    NEGLIGIBLE,
     NO_IMAGES,
     NOTHING_TO_TAKE,
+    OPTIONS_SHUFFLED,
     AuditedModel,
+    AuditedQuestion,
     FaultCost,
+    Finding,
     MaskContrast,
     QuestionFault,
+    SubsetValidation,
 )
+from drivebench_pipeline.domain.statistics import (
+    ALPHA,
+    Interval,
+    interval,
+    paired_p_value,
+    ratio,
+    scene_totals,
+)
+from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
+from drivebench_pipeline.engine.staleness import models_with_work, partition_inputs
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
 
+# MERGED Paired differences between answers, with the scene as the independent unit.
+FEWEST_QUESTIONS = 20
+"""With fewer, the absence of a difference says nothing."""
+NOTHING_TO_COMPARE = dict.fromkeys(("ci_low", "ci_high", "p_value", "finding"))
+
+
+def by_scene(cases: Sequence[Case], values: Sequence[Sequence[float]]) -> Floats:
+    numbers = {scene: n for n, scene in enumerate(sorted({case.key[0] for case in cases} - {UNKNOWN}))}
+    scenes = np.array([numbers.get(case.key[0], -1) for case in cases], dtype=np.int64)
+    return scene_totals(scenes, np.array(values, dtype=float))
+
+
+def mean_difference(cases: Sequence[Case], differences: Sequence[float], *, is_same: bool) -> dict[str, Any]:
+    """The columns of a `PairedDifference`. `is_same`: not one answer differs."""
+    if not cases:
+        return NOTHING_TO_COMPARE
+    totals = by_scene(cases, [(difference, 1) for difference in differences])
+    return described(interval(totals, ratio), paired_p_value(totals), len(cases), is_same=is_same)
+
+
+def described(span: Interval, p_value: float | None, n: int, *, is_same: bool = False) -> dict[str, Any]:
+    low, high = span
+    finding: Finding = "unclear"
+    if low is not None and high is not None and not low <= 0 <= high and (p_value or 0) < ALPHA:
+        finding = "positive" if low > 0 else "negative"
+    elif n >= FEWEST_QUESTIONS and (is_same or _is_within(span, NEGLIGIBLE)):
+        finding = "negligible"
+    return {"ci_low": low, "ci_high": high, "p_value": p_value, "finding": finding}
+
+
+def _is_within(span: Interval, margin: float) -> bool:
+    return all(end is not None and abs(end) <= margin for end in span)
+
+
+# MERGED What each fault costs a model.
 OVERALL = "overall"
 NAMED = "named"
 _WHO_IS_NAMED = {True: "the cause", False: "neither"}
@@ -108,3 +184,149 @@ def audited_model(answers: Answers, *, partial: bool) -> AuditedModel:
         blind_accuracy=mean_or_none(pair.faulted for pair in pairs),
         chance=mean_or_none(case.chance for case in cases),
     )
+
+
+# MERGED The questions that can be answered blind, and those that discriminate.
+class Choice:
+    """A pair stands or falls together: else a constant answer would pass for blind skill, and for failure."""
+
+    def __init__(self, audited: Sequence[Answers], voteless: Collection[str]) -> None:
+        self._audited = audited
+        self._cases: dict[Key, list[Case]] = defaultdict(list)
+        for case in (case for answers in audited for case in answers.cases):
+            self._cases[case.key].append(case)
+        pairs = defaultdict(list)
+        for key, (case, *_) in self._cases.items():
+            pairs[case.labels["pair_id"] or key].append(key)
+        self._with_partners = {key: keys for keys in pairs.values() for key in keys}
+        self._noticed = {answers.model: _noticed(answers) - self._right_blind(answers) for answers in audited}
+        self._voteless = voteless
+
+    def _right_blind(self, answers: Answers) -> set[Key]:
+        right = {case.key for case in answers.cases if case.blind and case.blind.faulted > 0.5}
+        return {key for key in right if right.issuperset(self._with_partners[key])}
+
+    def choosers(self, held_out: str | None) -> list[str]:
+        """What a blind model notices is noise, and one that is never right notices nothing."""
+        return [model for model in self._noticed if model != held_out and model not in self._voteless]
+
+    def subset(self, held_out: str | None) -> set[Key]:
+        choosers = self.choosers(held_out)
+        votes = Counter(key for model in choosers for key in self._noticed[model])
+        chosen = (key for key, n_votes in votes.items() if 2 * n_votes >= len(choosers))
+        return {partner for key in chosen for partner in self._with_partners[key]}
+
+    def questions(self, held_out: str | None) -> Iterator[AuditedQuestion]:
+        subset = self.subset(held_out)
+        for key, cases in self._cases.items():
+            own = [case.blind.faulted > 0.5 for case in cases if case.blind]
+            together = [case for partner in self._with_partners[key] for case in self._cases[partner]]
+            blind = [(case.chance, case.blind.faulted > 0.5) for case in together if case.blind]
+            yield AuditedQuestion(
+                scene_id=key[0],
+                sample_id=key[1],
+                question_id=key[2],
+                category=cases[0].labels["category"],
+                n_blind=len(own),
+                n_blind_correct=sum(own),
+                answerable_blind=all(is_right for _, is_right in blind) if own else None,
+                blind_chance=math.prod(chance for chance, _ in blind) if own else None,
+                noticed_by=[model for model, noticed in self._noticed.items() if key in noticed],
+                in_subset=key in subset,
+            )
+
+    def validations(self, held_out: str | None, unfinished: Collection[str]) -> Iterator[SubsetValidation]:
+        """Each model in turn is measured on the choice of the others."""
+        for answers in self._audited if len(self._audited) > 1 else ():
+            subset = self.subset(answers.model)
+            yield SubsetValidation(
+                **_compared(answers.cases, subset),
+                model=answers.model,
+                chosen_by=self.choosers(answers.model),
+                is_exported=answers.model == held_out,
+                partial=bool(unfinished),
+                n_subset=len(subset),
+                n_rest=len(self._cases) - len(subset),
+            )
+
+
+def _noticed(answers: Answers) -> set[Key]:
+    """A right answer that a shuffle loses was a guess."""
+    catches = {case.case_id: set(case.catches) for case in judge(answers.evidence).cases}
+    return {
+        case.key
+        for case in answers.cases
+        if (caught := catches[case_id(case.key)]).difference(CONTROLS) and OPTIONS_SHUFFLED not in caught
+    }
+
+
+def _compared(cases: Sequence[Case], subset: Collection[Key]) -> Mapping[str, Any]:
+    costs = [[pair.cost for fault, pair in case.pairs.items() if fault not in CONTROLS] for case in cases]
+    measured = [(case, fmean(found)) for case, found in zip(cases, costs, strict=True) if found]
+    inside = mean_or_none(cost for case, cost in measured if case.key in subset)
+    outside = mean_or_none(cost for case, cost in measured if case.key not in subset)
+    means = {"subset_cost": inside, "rest_cost": outside}
+    if inside is None or outside is None:
+        return {**means, **NOTHING_TO_COMPARE, "difference": None}
+    values = [(cost, 1, 0, 0) if case.key in subset else (0, 0, cost, 1) for case, cost in measured]
+    totals = by_scene([case for case, _ in measured], values)
+    span = interval(totals, lambda sums: ratio(sums[..., :2]) - ratio(sums[..., 2:]))
+    return {**means, **described(span, None, len(measured)), "difference": inside - outside}
+
+
+# MERGED The stage that sums up a source's question audit.
+class FaultCostsStage(SourceStage[None]):
+    name = "fault_costs"
+    version = 2
+    reads = ANSWER_TABLES
+    writes: ClassVar[tuple[Table[Any], ...]] = (
+        FAULT_COSTS,
+        MASK_CONTRASTS,
+        AUDITED_MODELS,
+        AUDITED_QUESTIONS,
+        SUBSET_VALIDATIONS,
+    )
+    unit_columns = ()
+    is_aside = True
+
+    def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
+        """`upstream` are the stages whose unfinished work makes an audit partial."""
+        self._upstream = upstream
+
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        return [Partition(source)] if audited_models(project, source) else []
+
+    def unfinished(self, project: Project, source: str) -> list[str]:
+        """The audited models with work to do, as things stand."""
+        found = models_with_work(project, self._upstream, source)
+        return [model for model in audited_models(project, source) if model in found or "" in found]
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {
+            **QuestionAuditor().settings(project, partition.source),
+            "held-out model": held_out_model(project, partition.source),
+            "unfinished work": self.unfinished(project, partition.source),
+        }
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        return [Unit((), partition_inputs(project, self, partition), None)]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        source = partition.source
+        unfinished, held_out = self.unfinished(project, source), held_out_model(project, source)
+        audited = [
+            (found, found.model in unfinished) for found in load_answers(project, source) if found.cases
+        ]
+        models = [audited_model(found, partial=partial) for found, partial in audited]
+        voteless = {row.model for row in models if row.sight == "blind" or row.accuracy == 0}
+        choice = Choice([found for found, _ in audited], voteless)
+        rows: Rows = {
+            FAULT_COSTS: [row for found, partial in audited for row in fault_costs(found, partial=partial)],
+            MASK_CONTRASTS: [
+                row for found, partial in audited for row in mask_contrasts(found, partial=partial)
+            ],
+            AUDITED_MODELS: models,
+            AUDITED_QUESTIONS: list(choice.questions(held_out)),
+            SUBSET_VALIDATIONS: list(choice.validations(held_out, unfinished)),
+        }
+        return Result(unit.key, rows)

@@ -1,30 +1,66 @@
-"""From a recording alone to tables. Nothing here drives, or needs a simulator."""
+"""The stages that turn a recording into tables. Nothing here drives, or needs a simulator."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from drivebench_pipeline.audits.routes.campaigns import Campaign, trial_of
-from drivebench_pipeline.audits.routes.checks import CHECKS
-from drivebench_pipeline.audits.routes.plans import Driven, Order, unscored
+from drivebench_pipeline.audits.routes.campaigns import (
+    CHECKS,
+    Campaign,
+    Driven,
+    Order,
+    Plan,
+    trial_of,
+    unscored,
+)
 from drivebench_pipeline.audits.routes.recordings import RUNS_NAME, Recording, folder_of
-from drivebench_pipeline.audits.routes.route_runs import route_run
-from drivebench_pipeline.audits.verdicts import Evidence
-from drivebench_pipeline.domain.audits import AuditCampaign
-from drivebench_pipeline.domain.rows import Problem
-from drivebench_pipeline.domain.wording import counted
-from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Unit
-from drivebench_pipeline.files import stamp
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.audits import (
+from drivebench_pipeline.audits.tables import (
     AUDIT_CAMPAIGNS,
     AUDIT_RECORDINGS,
     AUDIT_RUNS,
     AUDIT_THRESHOLDS,
+    AuditCampaign,
+    AuditRun,
 )
-from drivebench_pipeline.storage.tables.routes import ROUTE_RUNS
+from drivebench_pipeline.audits.verdicts import Evidence
+from drivebench_pipeline.closed_loop.routes import rules
+from drivebench_pipeline.closed_loop.routes.runs import UNKNOWN_TYPE
+from drivebench_pipeline.closed_loop.routes.tables import ROUTE_RUNS, Outcome, RouteRun
+from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.domain.text import counted
+from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Unit
+from drivebench_pipeline.files import stamp
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+
+# MERGED An audit's runs as rows of `route_runs`, where they weigh nothing.
+SUITE = "audit"
 
 
+def route_run(plan: Plan, recording: Recording, run: AuditRun) -> RouteRun:
+    driven = recording.runs.get(run.run_id)
+    return RouteRun(
+        **run.model_dump(include={"route_id", "fault", "strength", "trial", "status"}),
+        **(dict(driven.scores) if driven and driven.scores else {}),
+        policy=plan.policy,
+        scenario_type=run.scenario_type or UNKNOWN_TYPE,
+        suite=SUITE,
+        simulator=plan.simulator,
+        protocol="standard",
+        outcome=_outcome(run) if driven else "missing",
+        weight=0,
+        success=run.outcome == "passed",
+        driving_score=run.driving_score or 0,
+        junction_passed=None,
+    )
+
+
+def _outcome(run: AuditRun) -> Outcome:
+    if run.outcome == "failed":
+        return "completed" if run.status in rules.FINISHED else "failed"
+    return "success" if run.outcome == "passed" else "crashed"
+
+
+# MERGED From a recording alone to tables. Nothing here drives, or needs a simulator.
 def names_in_scope(project: Project) -> list[str]:
     """A run that is narrowed to anything else leaves route audits alone."""
     options = project.options

@@ -9,10 +9,10 @@ from highway_env.envs.intersection_env import IntersectionEnv
 from highway_env.envs.merge_env import MergeEnv
 from highway_env.vehicle.behavior import IDMVehicle
 
-from drivebench_pipeline.closed_loop.rollouts import vehicle
+from drivebench_pipeline.closed_loop.rollouts import interface
 from drivebench_pipeline.closed_loop.rollouts.interface import Actor, Control, Course, Ego, World
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
-from drivebench_pipeline.simulation.path import Path
+from drivebench_pipeline.simulation.ego import Path
 
 _DECISION_TICKS = 2
 """The traffic decides at 10 Hz, which nearly halves the time taken."""
@@ -58,8 +58,8 @@ class Highway(World):
     def advance(self, control: Control) -> None:
         if self._tick % _DECISION_TICKS == 0:
             self._road.act()
-        acceleration = vehicle.acceleration_mps2(control, self._car.speed)
-        self._car.act({"steering": -vehicle.wheel_angle_rad(control), "acceleration": acceleration})
+        acceleration = interface.acceleration_mps2(control, self._car.speed)
+        self._car.act({"steering": -interface.wheel_angle_rad(control), "acceleration": acceleration})
         self._road.step(TICK_S)
         self._tick += 1
         self._look()

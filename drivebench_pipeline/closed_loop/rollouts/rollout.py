@@ -1,19 +1,155 @@
-"""One policy on one route."""
+"""Drive one policy on one route, under Bench2Drive's criteria."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
+from statistics import fmean
 from typing import Any
 
-from drivebench_pipeline.closed_loop.rollouts.interface import Control, Course, Frame, Policy, Route
-from drivebench_pipeline.closed_loop.rollouts.moments import Moment, Surveyor
-from drivebench_pipeline.closed_loop.rollouts.observations import observe
-from drivebench_pipeline.closed_loop.rollouts.referee import Referee
-from drivebench_pipeline.closed_loop.routes.records import new_record
+from drivebench_pipeline.closed_loop.rollouts.interface import (
+    Actor,
+    Control,
+    Course,
+    Frame,
+    Policy,
+    Route,
+    touches,
+)
+from drivebench_pipeline.closed_loop.rollouts.observations import Moment, Surveyor, observe
+from drivebench_pipeline.closed_loop.routes import rules
+from drivebench_pipeline.closed_loop.routes.result_files import new_record
+from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
-from drivebench_pipeline.domain.routes import RouteProtocol
 
+# MERGED Bench2Drive's criteria, applied tick by tick in any simulator.
+BLOCKED: dict[RouteProtocol, tuple[float, float]] = {"standard": (0.1, 60.0), "first_collision": (0.5, 10.0)}
+"""Slower than so many m/s for so many seconds."""
+MOST_TICKS = 4000
+DEVIATION_M = 30.0
+LANE_TOLERANCE_M = 0.5
+_AT_FAULT_FROM_MPS = 0.1
+_SAME_COLLISION_M, _SAME_COLLISION_S = 5.0, 5.0
+_CHECKPOINTS = 20
+_TRAFFIC_FROM_MPS = 0.5
+_GRACE_S, _SLOWEST_SHARE_OF_LIMIT = 60.0, 0.25
+_COLLISION_KINDS = {"pedestrian": "collisions_pedestrian", "obstacle": "collisions_layout"}
+
+
+class Referee:
+    def __init__(self, course: Course, protocol: RouteProtocol, start: Moment) -> None:
+        self._course, self._protocol, self._before = course, protocol, start
+        self.length_m = course.finish_m - start.along_m
+        self.is_over = self._has_arrived = False
+        self.failure: str | None = None
+        self._time_limit_s = _GRACE_S + self.length_m / (_SLOWEST_SHARE_OF_LIMIT * course.speed_limit_mps)
+        self._events: defaultdict[str, list[str]] = defaultdict(list)
+        self._start_m, self._done_m, self._off_lanes_m, self._moved_s = start.along_m, 0.0, 0.0, 0.0
+        self._touching: set[int] = set()
+        self._last_collision: tuple[Moment, int] | None = None
+        self._own_speeds_mps: list[float] = []
+        self._traffic_speeds_mps: list[float] = []
+
+    @property
+    def completion_percent(self) -> float:
+        """Only an arrival makes 100: a run that a collision ends on the line has failed."""
+        return 100.0 if self._has_arrived else min(100 * self._done_m / self.length_m, 99.99)
+
+    @property
+    def infractions(self) -> rules.Infractions:
+        if not self._off_lanes_m:
+            return self._events
+        message = (
+            f"Agent went outside its route lanes for about {self._off_lanes_m:.3f} meters "
+            f"({100 * self._off_lanes_m / self._done_m:.2f}% of the completed route)"
+        )
+        return {**self._events, rules.OFF_LANES: [message]}
+
+    def judge(self, moment: Moment) -> None:
+        self._progress(moment)
+        self._collisions(moment)
+        if not self.is_over:
+            self._red_light(moment)
+            self._speed(moment)
+            self._ending(moment)
+        self._before = moment
+
+    def end(self, failure: str, kind: str | None = None, message: str = "") -> None:
+        self.is_over, self.failure = True, failure
+        if kind:
+            self._events[kind].append(message)
+
+    def _collisions(self, moment: Moment) -> None:
+        touching = [actor for actor in moment.actors if touches(moment.ego, actor)]
+        for actor in touching:
+            if actor.id not in self._touching and not self.is_over and self._counts(moment, actor):
+                self._last_collision = moment, actor.id
+                self._events[_COLLISION_KINDS.get(actor.kind, "collisions_vehicle")].append(
+                    f"Agent collided against object with type={actor.kind} and id={actor.id} {_at(moment)}"
+                )
+                self.is_over = self._protocol == "first_collision"
+        self._touching = {actor.id for actor in touching}
+
+    def _counts(self, moment: Moment, actor: Actor) -> bool:
+        if moment.ego.speed_mps < _AT_FAULT_FROM_MPS:
+            return False
+        if self._last_collision is None:
+            return True
+        then, hit = self._last_collision
+        is_again = hit == actor.id and moment.t_s - then.t_s <= _SAME_COLLISION_S
+        return not is_again and math.dist(moment.ego[:2], then.ego[:2]) > _SAME_COLLISION_M
+
+    def _progress(self, moment: Moment) -> None:
+        gained_m = max(moment.along_m - self._start_m - self._done_m, 0.0)
+        self._done_m += gained_m
+        width_m = self._course.lane_width_m
+        if abs(moment.left_m - moment.lane * width_m) > width_m / 2 + LANE_TOLERANCE_M:
+            self._off_lanes_m += gained_m
+
+    def _red_light(self, moment: Moment) -> None:
+        if moment.light and moment.light.state == "red":
+            line_m = moment.light.along_m - moment.ego.length_m / 2
+            if self._before.along_m <= line_m < moment.along_m:
+                self._events["red_light"].append(f"Agent ran a red light 0 {_at(moment)}")
+
+    def _speed(self, moment: Moment) -> None:
+        self._own_speeds_mps.append(moment.ego.speed_mps)
+        speeds = (math.hypot(actor.vx_mps, actor.vy_mps) for actor in moment.actors if actor.is_vehicle)
+        if moving := [speed for speed in speeds if speed > _TRAFFIC_FROM_MPS]:
+            self._traffic_speeds_mps.append(sum(moving) / len(moving))
+        checks = self._events[rules.SPEED_CHECKS]
+        if self._done_m / self.length_m >= (len(checks) + 1) / _CHECKPOINTS:
+            own, traffic = self._own_speeds_mps, self._traffic_speeds_mps
+            percent = 100 * fmean(own) / fmean(traffic) if traffic else 100
+            checks.append(f"Average speed is {percent:.2f}% of the surrounding traffic's one")
+            own.clear()
+            traffic.clear()
+
+    def _ending(self, moment: Moment) -> None:
+        slow_mps, longest_s = BLOCKED[self._protocol]
+        if moment.ego.speed_mps >= slow_mps:
+            self._moved_s = moment.t_s
+        if self._done_m >= self.length_m:
+            self.is_over = self._has_arrived = True
+        elif abs(moment.left_m) > DEVIATION_M:
+            self.end(
+                "Agent deviated from the route", "route_dev", f"Agent deviated from the route {_at(moment)}"
+            )
+        elif moment.t_s - self._moved_s > longest_s + TICK_S / 2:
+            self.end("Agent got blocked", "vehicle_blocked", f"Agent got blocked {_at(moment)}")
+        elif moment.t_s > self._time_limit_s:
+            self.end("Agent timed out", "route_timeout", "Route timeout.")
+        elif self._protocol == "standard" and moment.step > MOST_TICKS:
+            self.end("TickRuntime")
+
+
+def _at(moment: Moment) -> str:
+    """In CARLA's frame, like the telemetry."""
+    return f"at (x={moment.ego.x_m:.3f}, y={-moment.ego.y_m:.3f}, z=0.0)"
+
+
+# MERGED One policy on one route.
 VERSION = 1
 """Raise it when the same route and policy would give other files."""
 

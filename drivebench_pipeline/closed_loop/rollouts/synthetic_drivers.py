@@ -5,8 +5,7 @@ from collections import deque
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from drivebench_pipeline.closed_loop.rollouts.driver import Driver
-from drivebench_pipeline.closed_loop.rollouts.habits import STYLES, Habits
+from drivebench_pipeline.closed_loop.rollouts.driver import STYLES, Driver, Habits
 from drivebench_pipeline.closed_loop.rollouts.interface import Observation
 from drivebench_pipeline.domain.fingerprints import stable_int
 

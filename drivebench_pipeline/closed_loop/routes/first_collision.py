@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from drivebench_pipeline.closed_loop.routes import rules
-from drivebench_pipeline.closed_loop.routes.records import Record
+from drivebench_pipeline.closed_loop.routes.result_files import Record
+from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
 from drivebench_pipeline.closed_loop.telemetry import Telemetry
-from drivebench_pipeline.config.routes import Bench2DriveEntry
+from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.routes import RouteProtocol
 
 
 def protocol_of(records: Sequence[Record]) -> RouteProtocol:

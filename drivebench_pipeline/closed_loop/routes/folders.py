@@ -1,18 +1,27 @@
-"""Where results and telemetry lie under a path, found without opening more than a few small files."""
+"""Find the results, telemetry and drivers under a path."""
 
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 
+from drivebench_pipeline.closed_loop.routes.result_files import (
+    ResultFile,
+    RunKey,
+    choose_records,
+    read_result_file,
+)
+from drivebench_pipeline.closed_loop.routes.rules import is_crash
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
+from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, is_clutter, listing, read_head
 from drivebench_pipeline.files.tables import table_named
 
+# MERGED Where results and telemetry lie under a path, found without opening more than a few small files.
 _METRIC_FOLDER = "metric"
 _PER_TICK_FOLDER = re.compile(r"meta|measurements|boxes|images|anno|bev.*|rgb.*|lidar.*|camera.*")
 _BESIDE_A_FILE_DEPTH = 2
@@ -98,3 +107,56 @@ def _starts_like_results(file: Path) -> bool:
     except OSError:
         return False
     return text.startswith(("{", "[")) and ('"_checkpoint"' in text or '"score_composed"' in text)
+
+
+# MERGED A folder that holds several drivers' results, which must not be read as each other's reruns.
+FEWEST_CONFLICTS = 10
+_UNLABELLED = Bench2DriveEntry(kind="bench2drive", path="")
+
+
+def driver_folders(files: Sequence[Path], *, or_files: bool = False) -> list[Path]:
+    """The subfolders with results, if two of them drove over half of all the runs differently. Else none.
+
+    A result file outside them is listed too, even a broken one, so that nothing is passed over.
+    With `or_files`, a file can be a driver as well, unless a shard lies beside it.
+    """
+    if len(files if or_files else {file.parent for file in files}) < 2:
+        return []
+    read = [
+        found for file in files if (found := read_result_file(file)) and (found.records or found.problems)
+    ]
+    return sorted(_split(read, or_files))
+
+
+def _split(read: Sequence[ResultFile], or_files: bool) -> list[Path]:
+    if not any(found.records for found in read):
+        return []
+    top = Path(os.path.commonpath([found.path.parent for found in read if found.records]))
+    parts = defaultdict(list)
+    for found in read:
+        is_inside = found.path.is_relative_to(top)
+        parts[top / found.path.relative_to(top).parts[0] if is_inside else found.path].append(found)
+    driven = {part: _driven(inside) for part, inside in parts.items()}
+    folders = [runs for part, runs in driven.items() if part.is_dir()]
+    everything = [runs for runs in driven.values() if runs]
+    are_whole = all(len(runs) >= _majority(everything) for runs in everything) if or_files else False
+    if not (_conflict(folders) or (are_whole and _conflict(everything))):
+        return []
+    return [driver for part, inside in parts.items() for driver in _split(inside, or_files) or [part]]
+
+
+def _majority(driven: Sequence[dict[RunKey, str]]) -> int:
+    return max(FEWEST_CONFLICTS, len({key for runs in driven for key in runs}) // 2 + 1)
+
+
+def _conflict(driven: Sequence[dict[RunKey, str]]) -> bool:
+    needed = _majority(driven)
+    return any(
+        sum(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()) >= needed
+        for ours, theirs in combinations([runs for runs in driven if len(runs) >= needed], 2)
+    )
+
+
+def _driven(files: Sequence[ResultFile]) -> dict[RunKey, str]:
+    chosen = choose_records(files, "", _UNLABELLED).items()
+    return {key: found.record.digest for key, found in chosen if not is_crash(found.record.status)}

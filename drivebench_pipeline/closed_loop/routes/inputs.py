@@ -4,22 +4,27 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from drivebench_pipeline.closed_loop.result_sets import listing, result_sets
-from drivebench_pipeline.closed_loop.routes.duplicates import Chosen, RunKey, choose_records, run_key
+from drivebench_pipeline.closed_loop.result_sets import SourceFiles, listing, result_sets
 from drivebench_pipeline.closed_loop.routes.first_collision import protocol_of
 from drivebench_pipeline.closed_loop.routes.folders import Listing, own_suite
-from drivebench_pipeline.closed_loop.routes.result_files import ResultFile, read_result_file
+from drivebench_pipeline.closed_loop.routes.result_files import (
+    Chosen,
+    ResultFile,
+    RunKey,
+    choose_records,
+    read_result_file,
+    run_key,
+)
 from drivebench_pipeline.closed_loop.routes.suites import (
     SUITE_NAMES,
     Suite,
     likeliest_suite,
     packaged_suites,
     read_suite,
+    read_thresholds,
 )
-from drivebench_pipeline.closed_loop.routes.thresholds import read_thresholds
-from drivebench_pipeline.closed_loop.source_files import SourceFiles
-from drivebench_pipeline.config.routes import Bench2DriveEntry
-from drivebench_pipeline.domain.routes import RouteProtocol
+from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
+from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 

@@ -1,21 +1,180 @@
-"""A run's row, its infractions, and what the user should know about it."""
+"""Score the runs of one route: their rows, infractions and comfort."""
 
-from collections.abc import Iterator, Sequence
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from drivebench_pipeline.closed_loop.routes import first_collision, rules
-from drivebench_pipeline.closed_loop.routes.comfort import FEWEST_TICKS, comfort
-from drivebench_pipeline.closed_loop.routes.duplicates import Chosen
-from drivebench_pipeline.closed_loop.routes.infractions import infraction_rows
 from drivebench_pipeline.closed_loop.routes.inputs import Inputs
-from drivebench_pipeline.closed_loop.routes.records import Record
-from drivebench_pipeline.closed_loop.routes.schedule import Slot
+from drivebench_pipeline.closed_loop.routes.result_files import Chosen, Labels, Record, RunKey, run_key
 from drivebench_pipeline.closed_loop.routes.suites import scenario_type
-from drivebench_pipeline.closed_loop.telemetry import read_telemetry
-from drivebench_pipeline.domain.routes import Infraction, Outcome, RouteProtocol, RouteRun
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.closed_loop.routes.tables import Infraction, Outcome, RouteProtocol, RouteRun
+from drivebench_pipeline.closed_loop.telemetry import Telemetry, read_telemetry
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError
 
+# MERGED Comfort: the share of a run's 20-tick blocks in which every signal stays inside its limits.
+BLOCK_TICKS = 20
+FEWEST_TICKS = 3
+MOVING_MPS = 0.1
+_WINDOW_TICKS = 7
+_UPSTREAM_STEP_S = 0.1
+
+
+@dataclass(frozen=True)
+class Comfort:
+    upstream: float
+    corrected: float
+    moving: float | None
+    """None for a vehicle that never moves, which the other two find perfectly comfortable."""
+
+
+def comfort(telemetry: Telemetry) -> Comfort | None:
+    """None for a run too short to fit a parabola to."""
+    if len(telemetry) < FEWEST_TICKS:
+        return None
+    yaw_rate_dps, step_s = _blocks(telemetry.angular_velocity_dps[:, 2]), telemetry.step_s
+    # Upstream holds degrees against radian limits, unwraps the rate like an angle, and takes no derivative.
+    mistaken = _smooth(np.unwrap(yaw_rate_dps))
+    upstream = _within_limits(telemetry, _UPSTREAM_STEP_S, mistaken, mistaken)
+    yaw_rate = _smooth(np.radians(yaw_rate_dps))
+    corrected = _within_limits(telemetry, step_s, yaw_rate, _derivative(yaw_rate, step_s))
+    moving = corrected[(_blocks(telemetry.speed_mps) > MOVING_MPS).any(axis=1)]
+    return Comfort(
+        float(upstream.mean()), float(corrected.mean()), float(moving.mean()) if len(moving) else None
+    )
+
+
+def _within_limits(
+    telemetry: Telemetry, step_s: float, yaw_rate: Floats, yaw_acceleration: Floats
+) -> NDArray[np.bool_]:
+    along = _smooth(_blocks(telemetry.longitudinal_mps2))
+    magnitude = _smooth(_blocks(np.linalg.norm(telemetry.acceleration_mps2[:, :2], axis=1)))
+    inside = (
+        (along > -4.05)
+        & (along < 2.40)
+        & (abs(_smooth(_blocks(telemetry.lateral_mps2))) < 4.89)
+        & (abs(_derivative(magnitude, step_s)) < 8.37)
+        & (abs(_derivative(along, step_s)) < 4.13)
+        & (abs(yaw_rate) < 0.95)
+        & (abs(yaw_acceleration) < 1.93)
+    )
+    return np.asarray(inside.all(axis=1))
+
+
+def _blocks(signal: Floats) -> Floats:
+    """One row per block. The remainder is dropped, unless it is all there is."""
+    length = min(len(signal), BLOCK_TICKS)
+    return signal[: len(signal) // length * length].reshape(-1, length)
+
+
+def _smooth(blocks: Floats, order: int = 0, step_s: float = 1) -> Floats:
+    from scipy.signal import savgol_filter
+
+    window = min(_WINDOW_TICKS, blocks.shape[1])
+    return np.asarray(savgol_filter(blocks, window, polyorder=2, deriv=order, delta=step_s))
+
+
+def _derivative(blocks: Floats, step_s: float) -> Floats:
+    return _smooth(blocks, 1, step_s)
+
+
+# MERGED A row for each event of a run, with the points that it cost.
+_OBJECT = re.compile(r"type=([^\s,]+)")
+_NUMBER = r"(-?\d{1,12}(?:\.\d{1,20})?)"
+_PLACE = re.compile(rf"\(x={_NUMBER}, ?y={_NUMBER}[,)]")
+_SMALLEST_FACTOR = 1e-9
+
+
+def infraction_rows(record: Record, labels: Mapping[str, Any]) -> list[Infraction]:
+    """Factors multiply, so the loss is shared in proportion to their logarithms: order plays no part."""
+    events = [
+        (kind, number, message, rules.factor(kind, message))
+        for kind, messages in record.infractions.items()
+        for number, message in enumerate(messages)
+    ]
+    harms = [-math.log(max(factor, _SMALLEST_FACTOR)) for *_, factor in events]
+    all_harm = math.fsum(harms)
+    lost = record.scores.score_route * (1 - rules.penalty(record.infractions))
+    rows = []
+    for (kind, number, message, factor), harm in zip(events, harms, strict=True):
+        hit, place = _OBJECT.search(message), _PLACE.search(message)
+        rows.append(
+            Infraction(
+                **labels,
+                kind=kind,
+                number=number,
+                message=message,
+                factor=factor,
+                points_lost=lost * harm / all_harm if harm else 0,
+                percent=rules.percent_in(message),
+                object_type=hit[1] if hit else None,
+                x_m=float(place[1]) if place else None,
+                y_m=float(place[2]) if place else None,
+            )
+        )
+    return rows
+
+
+# MERGED The runs that each route should have. The suite decides, so a gap is a row too.
+@dataclass(frozen=True)
+class Slot:
+    """A run that was driven, or should have been."""
+
+    key: RunKey
+    weight: float
+    chosen: Chosen | None
+    is_invalid: bool
+    telemetry: Path | None
+    n_trials_absent: int
+    """Against the most that any route has."""
+
+    @property
+    def signature(self) -> list[object]:
+        """Without the file that holds the record, so that moving it redoes nothing."""
+        chosen = self.chosen and [self.chosen.record.digest, self.chosen.n_copies, self.chosen.n_reruns]
+        return [repr(self.key), self.weight, chosen, self.is_invalid, self.n_trials_absent > 0]
+
+
+def slots_by_route(inputs: Inputs) -> dict[str, list[Slot]]:
+    """Also for routes outside the suite. Each condition that occurs is expected on every route of it."""
+    keys = inputs.chosen.keys() | inputs.invalid
+    n_trials = Counter(
+        (key.route_id, key.condition) for key in keys if not key.fault and key.route_id in inputs.suite.routes
+    )
+    unlabelled = run_key(Labels(route_id="any"), inputs.source, inputs.entry).condition
+    most_trials = {condition: n for (_, condition), n in reversed(n_trials.most_common())} or {unlabelled: 1}
+    keys |= {
+        RunKey(route_id, condition, None, None, 0)
+        for route_id in inputs.suite.routes
+        for condition in most_trials
+        if not n_trials[route_id, condition]
+    }
+    slots = defaultdict(list)
+    for key in sorted(keys, key=repr):
+        chosen, n = inputs.chosen.get(key), 0 if key.fault else n_trials[key.route_id, key.condition]
+        slots[key.route_id].append(
+            Slot(
+                key,
+                weight=0 if key.fault else 1 / (len(most_trials) * max(n, 1)),
+                chosen=chosen,
+                is_invalid=key in inputs.invalid,
+                telemetry=inputs.telemetry_of(chosen) if chosen else None,
+                n_trials_absent=most_trials[key.condition] - n if n else 0,
+            )
+        )
+    return slots
+
+
+# MERGED A run's row, its infractions, and what the user should know about it.
 UNKNOWN_TYPE = "unknown"
 PENALTY_TOLERANCE = 1e-3
 """Messages round the share driven off the lanes, so a penalty recomputes only to about 1e-4."""

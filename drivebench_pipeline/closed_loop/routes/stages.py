@@ -1,24 +1,177 @@
-"""From result files to runs, from runs to a source's scores, and from those to comparisons."""
+"""The stages from result files to runs, and from runs to a source's scores and comparisons."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.closed_loop.result_sets import ResultSetStage
+from drivebench_pipeline.closed_loop.result_sets import (
+    ResultSetStage,
+    WholeSourceStage,
+    as_name,
+    listing,
+    result_sets,
+    result_sets_among,
+)
 from drivebench_pipeline.closed_loop.routes.inputs import inputs_of, telemetry_digests
-from drivebench_pipeline.closed_loop.routes.lost_drivers import check_drivers_remain
 from drivebench_pipeline.closed_loop.routes.result_files import ResultFile
-from drivebench_pipeline.closed_loop.routes.runs import ScoredRoute
-from drivebench_pipeline.closed_loop.routes.schedule import Slot, slots_by_route
-from drivebench_pipeline.closed_loop.routes.summary_stages import RouteComparisonsStage, RouteLeaderboardStage
-from drivebench_pipeline.domain.routes import RouteFile
-from drivebench_pipeline.engine.stage import Result, Stage, Unit
+from drivebench_pipeline.closed_loop.routes.runs import ScoredRoute, Slot, slots_by_route
+from drivebench_pipeline.closed_loop.routes.suites import RELEASE_4
+from drivebench_pipeline.closed_loop.routes.summaries import (
+    Runs,
+    ability_columns,
+    ability_rows,
+    breakdowns,
+    comparisons,
+    losses,
+    mean,
+    routes_where,
+    summary,
+)
+from drivebench_pipeline.closed_loop.routes.tables import (
+    INFRACTIONS,
+    ROUTE_ABILITIES,
+    ROUTE_BREAKDOWNS,
+    ROUTE_COMPARISONS,
+    ROUTE_FILES,
+    ROUTE_LEADERBOARD,
+    ROUTE_LOSSES,
+    ROUTE_RUNS,
+    RouteFile,
+    RouteStanding,
+)
+from drivebench_pipeline.config.sources import Bench2DriveEntry
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit
 from drivebench_pipeline.engine.staleness import unfinished_models, why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.routes import INFRACTIONS, ROUTE_FILES, ROUTE_RUNS
+
+# MERGED A driver's subfolder that has lost its results must not cost its rows, nor pass for another's reruns.
+_REMEDY = (
+    "Restore the results, or move the folder away. To decide for yourself, give each driver a source, "
+    "or set `duplicates` if they are reruns."
+)
 
 
+def check_drivers_remain(project: Project) -> None:
+    """Refuse a subfolder that was scored as a driver and is still there, but would now be none."""
+    lost = {partition.source for partition, _ in project.lake.files(ROUTE_FILES)} - set(result_sets(project))
+    for name, entry in project.config.result_sets.items():
+        own = {source for source in lost if source.startswith(f"{name}_")}
+        names = result_sets_among(project, [name])
+        is_run = not set(names).isdisjoint(result_sets_among(project, project.options.sources))
+        if not (own and is_run and isinstance(entry, Bench2DriveEntry)) or entry.duplicates:
+            continue
+        parts = [project.path(result_sets(project)[part].path) for part in names]
+        former = [
+            folder
+            for folder in _subfolders(project, entry)
+            if any(source.endswith(f"_{as_name(folder.name)}") for source in own)
+            and not any(part.is_relative_to(folder) for part in parts)
+        ]
+        if dropped := [folder for folder in former if not any(map(folder.is_relative_to, parts))]:
+            raise InputError(dropped[0], "was scored as a driver, and now holds no results", _REMEDY)
+        for part in parts:
+            if len(merged := [folder.name for folder in former if folder.is_relative_to(part)]) > 1:
+                problem = f"{', '.join(merged)} were scored as drivers, and can no longer be told apart"
+                raise InputError(part, problem, _REMEDY)
+
+
+def _subfolders(project: Project, entry: Bench2DriveEntry) -> list[Path]:
+    """Those on the way to a result file, and their neighbours. A link to an absent disk is one too."""
+    root = project.path(entry.path)
+    files = listing(project, entry.path).results
+    above = {folder for file in files for folder in file.parents if folder.is_relative_to(root)}
+    return sorted(path for folder in above for path in folder.iterdir() if not path.is_file())
+
+
+# MERGED The stages that sum up runs. They read only tables, never a source's files.
+def counted_runs(project: Project, source: str) -> Runs:
+    return [run for run in project.lake.read(ROUTE_RUNS, Partition(source)) if run.fault is None]
+
+
+def standings(project: Project) -> dict[str, RouteStanding]:
+    """Of the sources that are configured and scored."""
+    rows = {name: project.lake.read(ROUTE_LEADERBOARD, Partition(name)) for name in result_sets(project)}
+    return {name: found[0] for name, found in rows.items() if found}
+
+
+class RouteLeaderboardStage(WholeSourceStage):
+    name = "route_leaderboard"
+    version = 1
+    kinds = ("bench2drive",)
+    reads = (ROUTE_FILES, ROUTE_RUNS, INFRACTIONS)
+    writes = (ROUTE_LEADERBOARD, ROUTE_ABILITIES, ROUTE_BREAKDOWNS, ROUTE_LOSSES)
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {"Traffic_Signs rule": inputs_of(project, partition.source).entry.traffic_signs_rule}
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        runs = counted_runs(project, partition.source)
+        if not runs:
+            return Result(unit.key)
+        abilities, values = list(ability_rows(runs)), summary(runs) | _particulars(runs)
+        own_rule = inputs_of(project, partition.source).entry.traffic_signs_rule
+        values |= ability_columns(abilities, own_rule or ("0.0.4" if runs[0].suite == RELEASE_4 else "0.0.3"))
+        files = project.lake.read(ROUTE_FILES, partition)
+        damaged = any(file.kind == "unreadable" or file.n_invalid for file in files)
+        rows: Rows = {
+            ROUTE_LEADERBOARD: [RouteStanding(**values, partial=damaged and values["n_missing"] > 0)],
+            ROUTE_ABILITIES: abilities,
+            ROUTE_BREAKDOWNS: breakdowns(runs),
+            ROUTE_LOSSES: losses(runs, project.lake.read(INFRACTIONS, partition)),
+        }
+        return Result(unit.key, rows)
+
+
+def _particulars(runs: Runs) -> dict[str, Any]:
+    is_first_collision = all(run.protocol == "first_collision" for run in runs)
+    return {
+        "suite": runs[0].suite,
+        "suite_fingerprint": fingerprint({(run.route_id, run.scenario_type) for run in runs})[:16],
+        "protocol": "first_collision" if is_first_collision else "standard",
+        "simulators": sorted({run.simulator for run in runs if run.simulator}),
+        "n_runs": sum(run.is_present for run in runs),
+        "driving_score_recomputed": mean(runs, "recomputed_score"),
+        "missing_routes": routes_where(runs, lambda run: not run.is_present),
+        "crashed_routes": routes_where(runs, lambda run: run.outcome == "crashed"),
+        "duplicate_routes": routes_where(runs, lambda run: run.n_duplicates),
+        "disagreeing_routes": routes_where(runs, lambda run: run.scores_disagree),
+    }
+
+
+class RouteComparisonsStage(WholeSourceStage):
+    name = "route_comparisons"
+    version = 1
+    kinds = ("bench2drive",)
+    consults = (ROUTE_RUNS, ROUTE_LEADERBOARD)
+    writes = (ROUTE_COMPARISONS,)
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        sources = result_sets(project)
+        return {
+            table.name: [file.key for held, file in project.lake.files(table) if held.source in sources]
+            for table in self.consults
+        }
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        rows = standings(project)
+        if partition.source not in rows:
+            return Result(unit.key)
+        field = rows[partition.source].field
+        rivals = {name: row for name, row in rows.items() if row.field == field}
+        compared = project.once(
+            (self.name, field, fingerprint(unit.made_from)),
+            lambda: comparisons(
+                {name: counted_runs(project, name) for name in rivals},
+                {name for name, row in rivals.items() if row.partial},
+            ),
+        )
+        return Result(unit.key, {ROUTE_COMPARISONS: compared[partition.source]})
+
+
+# MERGED From result files to runs, from runs to a source's scores, and from those to comparisons.
 class RouteFilesStage(ResultSetStage[ResultFile]):
     name = "route_files"
     version = 2

@@ -1,20 +1,68 @@
-"""The routes that a driver is expected to drive: Bench2Drive's two suites, or the user's own."""
+"""The routes that a driver is expected to drive, and the abilities that they test."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
-from drivebench_pipeline.closed_loop.routes.abilities import ABILITIES
-from drivebench_pipeline.closed_loop.routes.records import route_and_trial
+from drivebench_pipeline.closed_loop.routes.result_files import route_and_trial
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import MAX_NESTING, read_text
-from drivebench_pipeline.files.spreadsheets import Columns
-from drivebench_pipeline.files.tables import BINARY_SUFFIXES, is_total, read_table
+from drivebench_pipeline.files import MAX_NESTING, read_json, read_text
+from drivebench_pipeline.files.tables import (
+    BINARY_SUFFIXES,
+    MAX_SMALL_TABLE_BYTES,
+    Columns,
+    is_total,
+    number,
+    plain,
+    read_table,
+    their_names,
+)
 
+# MERGED Which scenario types test which of Bench2Drive's five abilities.
+_OBSTACLES = ("Accident", "ConstructionObstacle", "HazardAtSideLane", "ParkedObstacle")
+_MERGING_AT_JUNCTIONS = {
+    "CrossingBicycleFlow",
+    "EnterActorFlow",
+    *(
+        f"{junction}SignalizedJunction{turn}"
+        for junction in ("", "Non")
+        for turn in ("LeftTurn", "RightTurn", "LeftTurnEnterFlow")
+    ),
+}
+_BRAKING_AT_JUNCTIONS = {
+    *("BlockedIntersection", "OppositeVehicleRunningRedLight", "OppositeVehicleTakingPriority"),
+    *("PedestrianCrossing", "VehicleTurningRoute", "VehicleTurningRoutePedestrian"),
+}
+
+TRAFFIC_SIGNS = "Traffic_Signs"
+ABILITIES = {
+    "Overtaking": {*_OBSTACLES, *(f"{name}TwoWays" for name in (*_OBSTACLES, "VehicleOpensDoor"))},
+    "Merging": {
+        *_MERGING_AT_JUNCTIONS,
+        *("HighwayCutIn", "HighwayExit", "InterurbanActorFlow", "InterurbanAdvancedActorFlow"),
+        *("MergerIntoSlowTraffic", "MergerIntoSlowTrafficV2", "ParkingExit", "SequentialLaneChange"),
+    },
+    "Emergency_Brake": {
+        *_BRAKING_AT_JUNCTIONS,
+        *("ControlLoss", "DynamicObjectCrossing", "HardBreakRoute", "ParkingCrossingPedestrian"),
+        *("ParkingCutIn", "StaticCutIn"),
+    },
+    "Give_Way": {"InvadingTurn", "YieldToEmergencyVehicle"},
+    TRAFFIC_SIGNS: {
+        *_MERGING_AT_JUNCTIONS,
+        *_BRAKING_AT_JUNCTIONS,
+        *("T_Junction", "VanillaNonSignalizedTurn", "VanillaNonSignalizedTurnEncounterStopsign"),
+        *("VanillaSignalizedTurnEncounterGreenLight", "VanillaSignalizedTurnEncounterRedLight"),
+    },
+}
+
+
+# MERGED The routes that a driver is expected to drive: Bench2Drive's two suites, or the user's own.
 CLASSIC, RELEASE_4 = "bench2drive220", "bench2drive-0.0.4"
 SUITE_NAMES = {CLASSIC: CLASSIC, "220": CLASSIC, "0.0.3": CLASSIC, RELEASE_4: RELEASE_4, "0.0.4": RELEASE_4}
 MAX_XML_BYTES = 64 * 2**20
@@ -117,7 +165,59 @@ def route_elements(path: Path) -> list[ElementTree.Element] | None:
 
 
 def _xml_routes(path: Path, elements: list[ElementTree.Element]) -> Iterator[tuple[str, str, str | None]]:
-    for number, route in enumerate(elements, start=1):
+    for position, route in enumerate(elements, start=1):
         first = route.find(".//{*}scenario")
         name = None if first is None else first.get("type") or first.get("name")
-        yield f"{path}, route {number}", route.get("id", ""), name
+        yield f"{path}, route {position}", route.get("id", ""), name
+
+
+# MERGED For Traffic_Signs: the share of each route after which its junction counts as passed.
+WAYPOINTS_INTO_JUNCTION = 8
+_THRESHOLD_COLUMNS = {"route_id": ("route", "id"), "threshold": ("junction_threshold",), "k": (), "n": ()}
+_REMEDY = "Give a `threshold` from 0 to 1, or the waypoint counts `k` and `n` with 1 <= k <= n."
+
+
+def read_thresholds(path: Path) -> dict[str, float]:
+    """From a table, or from JSON that maps each route to a number or to a row."""
+    thresholds: dict[str, float] = {}
+    for place, row in _rows(path):
+        route_id = listed_route(str(row.get("route_id") or ""))
+        if not route_id:
+            raise InputError(place, "has no route id", "Add it, or remove the entry.")
+        if all(row.get(name) is None for name in ("threshold", "k", "n")):
+            continue  # A route without a junction.
+        threshold = _threshold(row)
+        if threshold is None:
+            raise InputError(place, f"has no usable threshold for route {route_id}", _REMEDY)
+        if thresholds.setdefault(route_id, threshold) != threshold:
+            raise InputError(place, f"gives route {route_id} a second threshold", "Keep one.")
+    if not thresholds:
+        raise InputError(path, "holds no threshold", _REMEDY)
+    return thresholds
+
+
+def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    listed = read_json(path) if _is_json_object(path) else None
+    if not isinstance(listed, dict) or {"routeid", "route", "id", "data"} & {*map(plain, listed)}:
+        yield from route_rows(path, _THRESHOLD_COLUMNS)
+        return
+    for route_id, row in listed.items():
+        values = _renamed(row) if isinstance(row, dict) else {"threshold": row}
+        yield str(path), {"route_id": route_id} | values
+
+
+def _is_json_object(path: Path) -> bool:
+    is_text = path.suffix.lower() not in (".jsonl", ".ndjson", *BINARY_SUFFIXES)
+    return is_text and read_text(path, MAX_SMALL_TABLE_BYTES).lstrip().startswith("{")
+
+
+def _renamed(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {ours: row[theirs] for ours, theirs in their_names(row, _THRESHOLD_COLUMNS).items()}
+
+
+def _threshold(row: Mapping[str, Any]) -> float | None:
+    if row.get("k") is None and row.get("n") is None:
+        threshold = number(row["threshold"])
+        return threshold if 0 <= threshold <= 1 else None
+    k, n = number(row.get("k")), number(row.get("n"))
+    return (k + WAYPOINTS_INTO_JUNCTION) / n if 1 <= k <= n and k.is_integer() and n.is_integer() else None

@@ -1,18 +1,91 @@
-"""One person's drive through one scenario, and that person's profile."""
+"""Find and read people's driving logs and profiles."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.styles.layout import LogFiles
-from drivebench_pipeline.closed_loop.telemetry import Telemetry, read_telemetry
+from drivebench_pipeline.closed_loop.result_sets import SourceFiles, result_sets
+from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME, Telemetry, read_telemetry
+from drivebench_pipeline.config.sources import DriverLogsEntry
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import exists, read_json
+from drivebench_pipeline.files import exists, listing, read_json
+from drivebench_pipeline.files.tables import plain, table_named
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.cache import kept_digest
 
+# MERGED Where drivers' logs and profiles lie: `<driver>/data/<Scenario>/metric/` and `user_profiles/`.
+_DATA, _PROFILES = "data", "user_profiles"
+_LOG_NAMES = (TELEMETRY_NAME, "metrics.json")
+
+
+@dataclass(frozen=True)
+class LogFiles:
+    """Either may be absent."""
+
+    telemetry: Path
+    controls: Path
+
+
+@dataclass(frozen=True)
+class DriverFiles:
+    profile: Path | None
+    logs: Mapping[str, LogFiles]
+    """By scenario."""
+
+
+def find_drivers(root: Path) -> dict[str, DriverFiles]:
+    """Of the dataset's folder, or of one driver's. No file is opened."""
+    folders = [folder for folder in _subfolders(root) if _has_data(folder)] or [root.resolve()]
+    drivers = {folder.name: _files_of(folder) for folder in folders if _has_data(folder)}
+    if not any(exists(log.telemetry) for driver in drivers.values() for log in driver.logs.values()):
+        remedy = f"Give the folder that holds driver_01/{_DATA}/<Scenario>/metric/{TELEMETRY_NAME}."
+        raise InputError(root, "holds no driver logs", remedy)
+    return drivers
+
+
+def is_driver_logs(path: Path) -> bool:
+    try:
+        return bool(find_drivers(path))
+    except (InputError, OSError):
+        return False
+
+
+def driver_named(name: str, names: Collection[str]) -> str | None:
+    """The one driver that a typed name stands for: `Driver 1`, `01` and `1.0` are all `driver_01`."""
+    matches = [known for known in names if _plain_driver(known) == _plain_driver(name)]
+    return name if name in names else matches[0] if len(matches) == 1 else None
+
+
+def _plain_driver(name: str) -> str:
+    numbered = re.fullmatch(r"(?:driver)?[\s_#-]*0*(\d+?)(?:[.,]0+)?", name.strip().casefold())
+    return f"#{numbered[1]}" if numbered else plain(name)
+
+
+def _has_data(folder: Path) -> bool:
+    return exists(folder / _DATA)
+
+
+def _files_of(folder: Path) -> DriverFiles:
+    profile = folder.parent / _PROFILES / f"{folder.name}.json"
+    logs = {
+        scenario.name: LogFiles(*(scenario / "metric" / name for name in _LOG_NAMES))
+        for scenario in _subfolders(folder / _DATA)
+    }
+    return DriverFiles(profile if exists(profile) else None, logs)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / name for name, is_folder in listing(folder).items() if is_folder]
+
+
+# MERGED One person's drive through one scenario, and that person's profile.
 _REMEDY = "Restore the file, or remove it."
 _CONTROLS = ("steer", "throttle", "brake")
 _LARGEST_CLOCK_RATIO = 2
@@ -89,3 +162,66 @@ def _outruns_its_clock(telemetry: Telemetry) -> bool:
     path_m = np.linalg.norm(np.diff(telemetry.vectors("location")[:, :2], axis=0), axis=1).sum()
     by_speed_m = np.abs(telemetry.speed_mps[1:]) @ np.diff(telemetry.times_s)
     return bool(path_m > _SHORTEST_PATH_M and path_m > _LARGEST_CLOCK_RATIO * by_speed_m)
+
+
+# MERGED The files of one `driver_logs` source, listed and hashed at most once in a command.
+def log_sources(project: Project) -> list[str]:
+    return sorted(name for name, entry in result_sets(project).items() if isinstance(entry, DriverLogsEntry))
+
+
+def logs_of(project: Project, source: str) -> "LogSource":
+    return project.once(("driver logs", source), lambda: LogSource(project, source))
+
+
+class LogSource(SourceFiles):
+    def __init__(self, project: Project, source: str) -> None:
+        entry = result_sets(project)[source]
+        assert isinstance(entry, DriverLogsEntry)
+        super().__init__(project, source, entry.path)
+        self.entry = entry
+
+    def within(self, message: object) -> str:
+        """With paths from the source's folder, so that a stored problem stays true when the folder moves."""
+        return str(message).replace(f"{self.root}{os.sep}", "")
+
+    @cached_property
+    def drivers(self) -> dict[str, DriverFiles]:
+        return find_drivers(self._existing("path", self.entry.path))
+
+    @cached_property
+    def logs(self) -> dict[tuple[str, str], LogFiles]:
+        return {(name, s): log for name, driver in self.drivers.items() for s, log in driver.logs.items()}
+
+    @cached_property
+    def log_digests(self) -> list[list[str | None]]:
+        """In the order of `logs`."""
+        pairs = [(log.telemetry, log.controls) for log in self.logs.values()]
+        digests = self.digests("logs", [file for pair in pairs for file in pair])
+        return [[digests[self.as_configured(file)] for file in pair] for pair in pairs]
+
+    @cached_property
+    def profile_digests(self) -> dict[str, str | None]:
+        cache, profiles = self._project.cache_dir, {name: d.profile for name, d in self.drivers.items()}
+        return {name: kept_digest(path, cache) if path else None for name, path in profiles.items()}
+
+    @cached_property
+    def ratings(self) -> Path | None:
+        if self.entry.ratings:
+            return self._existing("ratings", self.entry.ratings)
+        return table_named(self.root, "ratings")
+
+    def check_logs(self) -> None:
+        """One readable log is enough: the others become problems."""
+        errors = []
+        for log in self.logs.values():
+            try:
+                read_telemetry(log.telemetry)
+                return
+            except InputError as error:
+                errors.append(error)
+        raise InputError(self.root, "holds no readable log", self.within(errors[0]))
+
+    def check_clusters(self) -> None:
+        if (self.entry.clusters or 0) > len(self.drivers):
+            problem = f"asks for {self.entry.clusters} clusters of {len(self.drivers)} drivers"
+            raise self._refusal("clusters", problem, "Lower it, or leave it out.")

@@ -6,22 +6,30 @@ from typing import Any
 import numpy as np
 
 from drivebench_pipeline.closed_loop.result_sets import WholeSourceStage
-from drivebench_pipeline.closed_loop.styles.alignment import Reference, mostly_outlying, unclassified
-from drivebench_pipeline.closed_loop.styles.clusters import Population, best_count, cluster, is_long_enough
-from drivebench_pipeline.closed_loop.styles.inputs import LogSource, log_sources, logs_of
-from drivebench_pipeline.closed_loop.styles.logs import read_profile, stated_style
-from drivebench_pipeline.closed_loop.styles.measuring import DrivingStylesStage, StyleSummariesStage
-from drivebench_pipeline.closed_loop.styles.ratings import rating_summaries, read_ratings
-from drivebench_pipeline.closed_loop.styles.validation import clustering_row, held_out
-from drivebench_pipeline.domain.rows import Problem
-from drivebench_pipeline.domain.styles import AlignedRun, AlignmentScore, Driver, DrivingStyle
-from drivebench_pipeline.engine.stage import Result, Stage, Unit
-from drivebench_pipeline.engine.staleness import why_stale
-from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept_digest
-from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.styles import (
+from drivebench_pipeline.closed_loop.styles.alignment import (
+    Reference,
+    mostly_outlying,
+    rating_summaries,
+    read_ratings,
+    unclassified,
+)
+from drivebench_pipeline.closed_loop.styles.clusters import (
+    Population,
+    best_count,
+    cluster,
+    clustering_row,
+    held_out,
+    is_long_enough,
+)
+from drivebench_pipeline.closed_loop.styles.logs import (
+    LogSource,
+    log_sources,
+    logs_of,
+    read_profile,
+    stated_style,
+)
+from drivebench_pipeline.closed_loop.styles.metrics import DrivingStylesStage, StyleSummariesStage
+from drivebench_pipeline.closed_loop.styles.tables import (
     ALIGNED_RUNS,
     ALIGNMENT_SCORES,
     DRIVER_CLUSTERINGS,
@@ -29,7 +37,18 @@ from drivebench_pipeline.storage.tables.styles import (
     DRIVING_STYLES,
     RATING_SUMMARIES,
     RATINGS,
+    AlignedRun,
+    AlignmentScore,
+    Driver,
+    DrivingStyle,
 )
+from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.engine.stage import Result, Stage, Unit
+from drivebench_pipeline.engine.staleness import why_stale
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.cache import kept_digest
+from drivebench_pipeline.storage.manifests import Partition
 
 
 class DriversStage(WholeSourceStage):

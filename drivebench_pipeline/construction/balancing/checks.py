@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from drivebench_pipeline.construction.balancing import classifiers
-from drivebench_pipeline.construction.balancing.positions import FEWEST_QUESTIONS, position_answers
-from drivebench_pipeline.domain.balance import BenchmarkCheck
+from drivebench_pipeline.construction.balancing.classifiers import FEWEST_QUESTIONS, position_answers
+from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.wording import counted
+from drivebench_pipeline.domain.text import counted
 
 TOLERANCE = 0.03
 """How far above chance a blind strategy may score."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from drivebench_pipeline.construction.graphs import agent_words, scene_words
+from drivebench_pipeline.construction.graphs import descriptions
 from drivebench_pipeline.domain.graph_rules import AGENT, LAYERS
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
@@ -34,17 +34,17 @@ def author_graph(sample: Sample) -> Graph:
     names |= unambiguous_names(sample.agents, sample.background)
     linked = verdicts.having("sustaining", "triggering", "dormant")
     in_graph = linked + verdicts.having("indirect")
-    ego_state = scene_words.ego_state(simulator, verdicts, names)
+    ego_state = descriptions.ego_state(simulator, verdicts, names)
     return Graph(
         scene_id=sample.record.scene_id,
         sample_id=sample.record.sample_id,
         author=SIMULATOR,
         basis=SIMULATOR_BASIS,
         explanation=verdicts.explanation,
-        scene_context=scene_words.scene_context(simulator),
+        scene_context=descriptions.scene_context(simulator),
         ego_state=ego_state,
         nodes=[
-            scene_words.ego_node(ego_state),
+            descriptions.ego_node(ego_state),
             *(_node(agents[v.label], bodies[v.label], names[v.label]) for v in in_graph),
         ],
         ego_edges=[_ego_edge(verdict, bodies[verdict.label], names) for verdict in linked],
@@ -54,8 +54,8 @@ def author_graph(sample: Sample) -> Graph:
                 id=verdict.label,
                 type=AGENT,
                 category=agents[verdict.label].category,
-                position_relative_to_ego=agent_words.position(agents[verdict.label], bodies[verdict.label]),
-                rejection_reason=agent_words.rejection(simulator, agents[verdict.label], verdict),
+                position_relative_to_ego=descriptions.position(agents[verdict.label], bodies[verdict.label]),
+                rejection_reason=descriptions.rejection(simulator, agents[verdict.label], verdict),
             )
             for verdict in verdicts.having("distractor")
         ],
@@ -67,7 +67,7 @@ def author_graph(sample: Sample) -> Graph:
 def _links(verdicts: list[Verdict], bodies: dict[str, Body], names: dict[str, str]) -> Iterator[NodeEdge]:
     for verdict in verdicts:
         for held in verdict.holds_up:
-            why = agent_words.link(bodies[verdict.label], names[verdict.label], names[held])
+            why = descriptions.link(bodies[verdict.label], names[verdict.label], names[held])
             yield NodeEdge(
                 source=verdict.label,
                 target=held,
@@ -94,11 +94,11 @@ def _node(agent: Agent, body: Body, name: str) -> Node:
         id=agent.label,
         type=AGENT,
         category=agent.category,
-        label=agent_words.capitalised(name),
-        state=agent_words.state(agent, body),
-        position_relative_to_ego=agent_words.position(agent, body),
+        label=descriptions.capitalised(name),
+        state=descriptions.state(agent, body),
+        position_relative_to_ego=descriptions.position(agent, body),
         visible_in=", ".join(camera.upper() for camera in agent.visible_in) or "no camera's centre at T=0",
-        motion=agent_words.motion(body),
+        motion=descriptions.motion(body),
     )
 
 
@@ -108,11 +108,11 @@ def _ego_edge(verdict: Verdict, body: Body, names: dict[str, str]) -> EgoEdge:
     return EgoEdge(
         source=verdict.label,
         effect_type=effect_type,
-        mechanism=agent_words.mechanism(verdict, body, names[verdict.label]),
+        mechanism=descriptions.mechanism(verdict, body, names[verdict.label]),
         affected_state=list(AFFECTED_STATE[effect_type]),
         active=verdict.active,
         causal_status=f"active_{verdict.status}" if verdict.active else verdict.status,
-        justification=agent_words.evidence(verdict, names),
+        justification=descriptions.evidence(verdict, names),
         effect_m=abs(verdict.effect_m),
         redundant_with=list(verdict.redundant_with or verdict.shielded_by),
     )

@@ -4,8 +4,8 @@ import math
 from functools import cached_property, partial
 
 from drivebench_pipeline.construction.interventions import ANCHORS, HALF_A_LANE_M, Trials
-from drivebench_pipeline.construction.model_author.drafts import MOTIONS, Change
-from drivebench_pipeline.construction.model_author.standings import Standings
+from drivebench_pipeline.construction.model_author.graph_queries import Standings
+from drivebench_pipeline.construction.model_author.question_checks import MOTIONS, Change
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
 from drivebench_pipeline.domain.records import Sample

@@ -1,11 +1,13 @@
-"""Graphs written by a model."""
+"""Graphs written by a model. It decides what needs judgement, and code fills in the rest."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
-from drivebench_pipeline.construction.model_author.graph_replies import GraphReader, GraphReply
-from drivebench_pipeline.construction.model_author.replies import schema_of
-from drivebench_pipeline.construction.model_author.results import result_of, signed
-from drivebench_pipeline.construction.model_author.shown import Shown, show
+from pydantic import Field
+
+from drivebench_pipeline.construction.graphs.tables import GRAPHS
+from drivebench_pipeline.construction.model_author.context import Shown, ego_state, ego_words, show
 from drivebench_pipeline.construction.model_author.stage import (
     ModelAuthorStage,
     Work,
@@ -13,18 +15,225 @@ from drivebench_pipeline.construction.model_author.stage import (
     author_name,
     failed,
 )
-from drivebench_pipeline.construction.model_author.structured import Errand
-from drivebench_pipeline.construction.samples import read_samples
-from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.construction.model_author.structured import (
+    Errand,
+    Reading,
+    Shape,
+    one_of,
+    parse,
+    result_of,
+    schema_of,
+    signed,
+)
+from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.domain import graph_rules as rules
+from drivebench_pipeline.domain.graphs import (
+    AFFECTED_STATE,
+    AFFECTS,
+    CONFOUNDED_BY,
+    EGO_ID,
+    Distractor,
+    EgoEdge,
+    Graph,
+    Motion,
+    Node,
+    NodeEdge,
+    SceneContext,
+)
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
-from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.rules.book import rules_for
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.graphs import GRAPHS
 
+# MERGED A model's reply as a graph. The model decides what needs judgement, and code fills in what follows.
+BASIS = "A model's reading of the pictures up to T=0, not an experiment."
+MOST_PARTS = 1000
+"""Of each kind. Checking a graph compares its parts in pairs."""
+_CONTROL_CATEGORY = re.compile(r"signal\.(red|amber|yellow|green|other)|(sign|marking)\.\w+")
+
+
+class _Node(Shape):
+    id: str
+    type: str = one_of(rules.TYPES[1:])
+    category: str = ""
+    label: str
+    state: str = ""
+    position_relative_to_ego: str = ""
+    visible_in: str = ""
+    direction: str = one_of(rules.DIRECTIONS, default="N/A")
+    trajectory_prediction: str = ""
+    stop_line_m: float | None = None
+
+
+class _EgoEdge(Shape):
+    source: str
+    mechanism: str = ""
+    justification: str = ""
+    effect_type: str = one_of(AFFECTED_STATE)
+    causal_status: str = one_of(rules.STATUSES)
+    redundant_with: list[str] = []
+    rules: list[str] = []
+
+
+class _NodeEdge(Shape):
+    source: str
+    target: str
+    relation: str = one_of((AFFECTS, CONFOUNDED_BY))
+    inferred_cause: str | None = None
+    justification: str = ""
+    rules: list[str] = []
+
+
+class _Distractor(Shape):
+    id: str
+    type: str = one_of(rules.TYPES[1:])
+    category: str = ""
+    position_relative_to_ego: str = ""
+    rejection_reason: str
+
+
+class GraphReply(Shape):
+    road_geometry: str
+    navigation_intent: str
+    nodes: list[_Node] = Field(max_length=MOST_PARTS)
+    ego_edges: list[_EgoEdge] = Field(max_length=MOST_PARTS)
+    inter_node_edges: list[_NodeEdge] = Field(max_length=MOST_PARTS)
+    distractors: list[_Distractor] = Field(max_length=MOST_PARTS)
+    behavior_matches_nav: bool
+    behavior_explanation: str
+
+
+@dataclass(frozen=True)
+class GraphReader:
+    sample: Sample
+    author: str
+    rule_ids: Collection[str]
+    has_cameras: bool
+
+    def __call__(self, data: Json) -> Reading[Graph]:
+        reply, faults = parse(GraphReply, data)
+        if reply is None:
+            return Reading(None, faults)
+        graph = self._graph(reply)
+        faults = [
+            *rules.violations(graph),
+            *rules.sample_violations(graph, self.sample),
+            *rules.citation_violations(graph, self.rule_ids),
+            *self._evidence_faults(graph),
+            *_redundancy_faults(graph),
+        ]
+        return Reading(None if faults else graph, faults)
+
+    def _graph(self, reply: GraphReply) -> Graph:
+        record = self.sample.record
+        categories = {agent.label: agent.category for agent in self.sample.agents}
+        ego = Node(
+            id=EGO_ID, type="EGO", category="vehicle.car", label="Ego vehicle", state=ego_words(record)
+        )
+        nodes = [ego, *(self._node(node) for node in reply.nodes if (node.id, node.type) != (EGO_ID, "EGO"))]
+        behaviour = reply.model_dump(include={"behavior_matches_nav", "behavior_explanation"})
+        return Graph(
+            scene_id=record.scene_id,
+            sample_id=record.sample_id,
+            author=self.author,
+            basis=BASIS,
+            scene_context=SceneContext(**reply.model_dump(include={"road_geometry", "navigation_intent"})),
+            ego_state=ego_state(record).model_copy(update=behaviour),
+            nodes=nodes,
+            ego_edges=[
+                EgoEdge(
+                    **dict(edge),
+                    active=edge.causal_status != rules.DORMANT,
+                    affected_state=list(AFFECTED_STATE.get(edge.effect_type, ())),
+                )
+                for edge in reply.ego_edges
+            ],
+            inter_node_edges=_links(reply, {node.id: node.type for node in nodes}),
+            distractors=[
+                Distractor(**dict(thing) | {"category": categories.get(thing.id, thing.category)})
+                for thing in reply.distractors
+            ],
+            uncertain=sorted(categories.keys() - {n.id for n in nodes} - {d.id for d in reply.distractors}),
+        )
+
+    def _node(self, node: _Node) -> Node:
+        """A road user's category and speed are the log's."""
+        fields = node.model_dump(exclude={"direction", "trajectory_prediction"})
+        agent = next((agent for agent in self.sample.agents if agent.label == node.id), None)
+        if agent is None:
+            return Node(**fields)
+        band = None if agent.speed_mps is None else rules.speed_band(agent.speed_mps)
+        motion = Motion(
+            is_static=None if band is None else band == "stopped",
+            direction=node.direction,
+            relative_speed=band or "N/A",
+            trajectory_prediction=node.trajectory_prediction,
+        )
+        return Node.model_validate(fields | {"category": agent.category, "motion": motion})
+
+    def _evidence_faults(self, graph: Graph) -> Iterator[str]:
+        active = {edge.source for edge in graph.ego_edges if edge.active}
+        things: list[Node | Distractor] = [*graph.nodes[1:], *graph.distractors]
+        for thing in things:
+            if thing.type != rules.AGENT and not re.fullmatch(r"n\d+", thing.id):
+                yield f"{thing.id} is no road user, so its id is n1, n2 or the like"
+            if (
+                thing.type != rules.AGENT
+                and not self.has_cameras
+                and not thing.category.startswith("marking.")
+            ):
+                yield f"{thing.id} cannot be seen without cameras"
+        for node in graph.nodes[1:]:
+            if not node.visible_in:
+                yield f"{node.id} does not say which pictures show it"
+            if node.type == rules.CONTROL and not _CONTROL_CATEGORY.fullmatch(node.category):
+                yield f"{node.id}'s category is none of signal.red/amber/green/other, sign.… and marking.…"
+            if node.category in rules.SIGNAL_EFFECTS and node.id in active and node.stop_line_m is None:
+                yield f"the signal {node.id} needs a stop_line_m"
+        for edge in graph.ego_edges:
+            if not edge.justification:
+                yield f"edge {edge.source} → {EGO_ID}: it has no justification"
+
+
+def _links(reply: GraphReply, types: dict[str, str]) -> list[NodeEdge]:
+    """With layers, confounded pairs in order, and the environment's edge to every road user."""
+    links = []
+    for link in reply.inter_node_edges:
+        first, second = sorted((link.source, link.target))
+        layer = rules.LAYERS.get((types.get(link.source, ""), types.get(link.target, "")))
+        derived = {"layer": layer, "inferred_cause": None}
+        links.append(
+            NodeEdge(
+                **dict(link)
+                | ({"source": first, "target": second} if link.relation == CONFOUNDED_BY else derived)
+            )
+        )
+    given = {(link.source, link.target) for link in links if link.relation == AFFECTS}
+    return links + [
+        NodeEdge(
+            source=source, target=target, relation=AFFECTS, layer=1, justification="It shares the conditions."
+        )
+        for source in types
+        for target in types
+        if (types[source], types[target]) == (rules.ENVIRONMENT, rules.AGENT)
+        and (source, target) not in given
+    ]
+
+
+def _redundancy_faults(graph: Graph) -> Iterator[str]:
+    """Causes that hide each other are all active, and so is a dormant element's shield."""
+    active = {edge.source for edge in graph.ego_edges if edge.active}
+    for edge in graph.ego_edges:
+        for other in edge.redundant_with:
+            if other == edge.source or other not in active:
+                yield f"edge {edge.source} → {EGO_ID}: {other} in redundant_with is no other active cause"
+
+
+# MERGED Graphs written by a model.
 GRAPH_TOKENS = 3100
 """The length of CausalDriveBench's sample graph."""
 _ASK = "Write the causal graph of this moment."

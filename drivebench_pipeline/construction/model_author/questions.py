@@ -1,42 +1,194 @@
 """A model author's questions: one request for each set that a graph supports, beside the marked twins."""
 
 import operator
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from drivebench_pipeline.construction.candidates import samples_to_ask
-from drivebench_pipeline.construction.model_author.drafts import Draft, QuestionsReply
-from drivebench_pipeline.construction.model_author.experiments import trials_for
-from drivebench_pipeline.construction.model_author.question_checks import QuestionsReader
-from drivebench_pipeline.construction.model_author.question_rows import QuestionWriter
-from drivebench_pipeline.construction.model_author.replies import schema_of
-from drivebench_pipeline.construction.model_author.results import result_of
-from drivebench_pipeline.construction.model_author.shown import Shown, graph_text, show
+from drivebench_pipeline.construction.authors import model_author, samples_to_ask
+from drivebench_pipeline.construction.balancing.rules import shuffled
+from drivebench_pipeline.construction.model_author.context import Shown, graph_text, show
+from drivebench_pipeline.construction.model_author.experiments import Experiments, trials_for
+from drivebench_pipeline.construction.model_author.graph_queries import Standings
+from drivebench_pipeline.construction.model_author.graphs import GRAPH_TOKENS, ModelGraphs
+from drivebench_pipeline.construction.model_author.question_checks import (
+    CORRECT,
+    Draft,
+    QuestionsReader,
+    QuestionsReply,
+    fits_its_category,
+    read_alike,
+)
 from drivebench_pipeline.construction.model_author.stage import (
+    AUTHOR,
     ModelAuthorStage,
     Work,
     author_entry,
     author_name,
     failed,
 )
-from drivebench_pipeline.construction.model_author.standings import Standings
-from drivebench_pipeline.construction.model_author.structured import Errand, Outcome
+from drivebench_pipeline.construction.model_author.structured import Errand, Outcome, result_of, schema_of
 from drivebench_pipeline.construction.questions.authoring import Authored, author_questions
+from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.construction.selection.choice import budget_of, chosen_in, stored_choice
+from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import stable_int
+from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import unambiguous_names
-from drivebench_pipeline.domain.question_categories import MOST_PER_ELEMENT, Category
-from drivebench_pipeline.domain.questions import QaType
+from drivebench_pipeline.domain.question_categories import (
+    CATEGORIES,
+    MOST_PER_ELEMENT,
+    Category,
+    difficulty_of,
+)
+from drivebench_pipeline.domain.questions import (
+    LETTERS,
+    QA_CANDIDATES,
+    Intervention,
+    QaType,
+    Question,
+    future_hints,
+)
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Table
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.models.client import ask
+from drivebench_pipeline.models.cost import CHARACTERS_PER_TOKEN
+from drivebench_pipeline.models.estimate import Basis, supposing
+from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
-from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.rules.book import rules_for
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
-from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.benchmark import QA_CANDIDATES
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition, UnitKey
 
+# MERGED A sample's checked drafts as rows: paired, limited, and tried in the simulator.
+_ID_DIGITS = 10
+
+Group = list[tuple[Draft, Intervention | None]]
+"""A question, or a pair; first comes one that fits its category."""
+
+
+class QuestionWriter:
+    def __init__(self, sample: Sample, standings: Standings, author: str) -> None:
+        self._sample, self._standings, self._author = sample, standings, author
+        self._experiments = Experiments(sample, standings)
+        self.questions: dict[str, Question] = {}
+        self.notes: list[str] = []
+        """A sentence for each sound draft that does not become a question, or that the simulator doubts."""
+
+    def add_set(self, drafts: Sequence[Draft], request_keys: list[str]) -> None:
+        """A repair may repeat a question that was kept, so the same words count once."""
+        unique = {self._id(draft): draft for draft in reversed(drafts)}
+        asked: Counter[str] = Counter()
+        for group in self._groups([draft for draft in drafts if unique[self._id(draft)] is draft]):
+            first = group[0][0]
+            if not fits_its_category(first, self._standings):
+                self._leave_out(group, "it has no partner with the same wording and the opposite answer")
+            elif asked[first.elements[0]] >= MOST_PER_ELEMENT:
+                self._leave_out(
+                    group, f"its set already asks {MOST_PER_ELEMENT} things about {first.elements[0]}"
+                )
+            else:
+                asked[first.elements[0]] += 1
+                ids = sorted(self._id(draft) for draft, _ in group)
+                pair_id = "/".join([*self._sample.record.sample_key, ids[0]]) if len(ids) > 1 else None
+                for draft, intervention in group:
+                    self._note_doubt(draft)
+                    self.questions.setdefault(
+                        self._id(draft), self._row(draft, intervention, pair_id, request_keys)
+                    )
+
+    def _groups(self, drafts: list[Draft]) -> list[Group]:
+        tagged: defaultdict[object, Group] = defaultdict(list)
+        for position, draft in enumerate(drafts):
+            intervention = self._experiments.intervention(draft.change) if draft.change else None
+            simulated = self._experiments.has_effect(intervention.simulated) if intervention else None
+            if simulated in (None, draft.claims_effect):
+                tagged[draft.pair or position].append((draft, intervention))
+            else:
+                finding = "changes" if simulated else "does not change"
+                why = f"against its key, every simulated driver finds that this {finding} the ego's motion"
+                self._leave_out([(draft, intervention)], why)
+        groups = []
+        for group in tagged.values():
+            group.sort(key=lambda member: not fits_its_category(member[0], self._standings))
+            groups += [group] if _is_pair([draft for draft, _ in group]) else [[member] for member in group]
+        return groups
+
+    def _note_doubt(self, draft: Draft) -> None:
+        """A question that supposes nothing only repeats the graph, and that is a reviewer's to judge."""
+        subject = draft.elements[0]
+        if draft.change is None and self._experiments.disputes(subject):
+            status = self._standings.status[subject]
+            self.notes.append(
+                f"Questions take {subject} to be {status}. They are kept, but the simulator disagrees."
+            )
+
+    def _leave_out(self, group: Group, why: str) -> None:
+        self.notes += [f"The question {draft.question!r} is left out: {why}." for draft, _ in group]
+
+    def _id(self, draft: Draft) -> str:
+        words = draft.question, draft.spatial_context, sorted(option.text for option in draft.options)
+        number = stable_int(self._sample.record.sample_key, words) % 10**_ID_DIGITS
+        return f"{draft.kind.code}{number:0{_ID_DIGITS}d}"
+
+    def _row(
+        self, draft: Draft, intervention: Intervention | None, pair_id: str | None, request_keys: list[str]
+    ) -> Question:
+        kind, record, tags = draft.kind, self._sample.record, [option.tag for option in draft.options]
+        subgraph = self._standings.subgraphs[draft.subgraph_id or ""] if kind.qa_type == "ladder" else None
+        structure = subgraph.structure if subgraph else None
+        answer = LETTERS[tags.index(CORRECT)] if tags else draft.answer
+        question = Question(
+            scene_id=record.scene_id,
+            sample_id=record.sample_id,
+            question_id=self._id(draft),
+            qa_type=kind.qa_type,
+            rung=kind.rung,
+            category=kind.code,
+            subtype=kind.subtype,
+            answer_format=draft.answer_format,
+            question=draft.question,
+            options=[f"{LETTERS[n]}) {option.text}" for n, option in enumerate(draft.options)] or None,
+            option_tags=tags or None,
+            correct_answer=answer,
+            accepted_answers=[answer],
+            pair_id=pair_id,
+            reasoning=draft.reasoning,
+            author=self._author,
+            difficulty=difficulty_of(kind.rung, structure, needs_geometry=bool(draft.spatial_context)),
+            graph_structure=structure,
+            subgraph_id=subgraph.subgraph_id if subgraph else None,
+            causal_status=self._standings.status[draft.elements[0]],
+            referenced_elements=list(
+                dict.fromkeys(draft.elements + (draft.change.targets if draft.change else []))
+            ),
+            intervention=intervention,
+            preamble=draft.preamble or None,
+            spatial_context=draft.spatial_context or None,
+            reveals_future=future_hints(record.nav_command),
+            request_keys=request_keys,
+        )
+        return shuffled(question)
+
+
+def _is_pair(drafts: list[Draft]) -> bool:
+    """The scene must be what tells the answers apart. A question and its own negation are no pair."""
+    if len(drafts) != 2:
+        return False
+    one, other = drafts
+    return (
+        {one.answer, other.answer} == {"Yes", "No"}
+        and (one.kind.code, one.yes_means) == (other.kind.code, other.yes_means)
+        and one.elements[0] != other.elements[0]
+        and read_alike(one.question, other.question)
+    )
+
+
+# MERGED A model author's questions: one request for each set that a graph supports, beside the marked twins.
 SET_NAMES: dict[QaType, str] = {"ladder": "active", "dormant": "dormant", "distractor": "distractor"}
 _SET_TOKENS: dict[QaType, int] = {"ladder": 2600, "dormant": 4400, "distractor": 2100}
 """The lengths of CausalDriveBench's sample sets."""
@@ -150,3 +302,69 @@ def set_requests(
         for qa_type, name in SET_NAMES.items()
         if (its_own := [category for category in ordered if category.qa_type == qa_type])
     }
+
+
+# MERGED For `plan`: the question requests that cannot be written yet, because their graph is not in use.
+def suppose_questions(project: Project, partitions: list[Partition]) -> None:
+    """Tally three sets for each such sample, with its own pictures and a graph of typical length."""
+    for source in dict.fromkeys(p.source for p in partitions if model_author(project, p.source)):
+        blocks = [partition for partition in partitions if partition.source == source]
+        to_come = {partition: _to_come(project, partition) for partition in blocks}
+        # A selection budget is not filled up while any graph is still to come.
+        is_open = any(to_come.values())
+        lasting = _lasting_picks(project, source, is_open=is_open)
+        room = max((budget_of(project, source) or 0) - len(lasting), 0) if is_open else 0
+        for partition in blocks:
+            bases, chosen = _bases(project, partition, to_come[partition]), chosen_in(project, partition)
+            unasked = {key for key, basis in bases.items() if basis or key not in (chosen or ())}
+            drawn = sorted(unasked - lasting)[:room]
+            room -= len(drawn)
+            outstanding = {k for k, basis in bases.items() if basis and (chosen is None or k in lasting)}
+            _suppose(project, partition, {key: bases[key] or "estimated" for key in (*outstanding, *drawn)})
+
+
+def _lasting_picks(project: Project, source: str, *, is_open: bool) -> set[UnitKey]:
+    """Picks made from a part of the source give way in the run that finishes its graphs."""
+    if (choice := stored_choice(project, source)) is None:
+        return set()
+    is_redrawn = is_open and catalog(project).scenes_in_scope(source) is None
+    return set(list(choice.picks)[: choice.n_pinned if is_redrawn else None])
+
+
+def _to_come(project: Project, partition: Partition) -> set[UnitKey]:
+    manifest = project.lake.manifest(ModelGraphs.name, partition)
+    ledger = project.lake.ledger(manifest) if manifest else {}
+    return {key for key, entry in ledger.items() if entry.state == "pending"}
+
+
+def _bases(project: Project, partition: Partition, to_come: set[UnitKey]) -> dict[UnitKey, Basis | None]:
+    """What each sample's questions wait for. None where its graph is in use."""
+
+    def keys(table: Table[Graph]) -> set[UnitKey]:
+        rows = project.lake.read_columns(table, partition, *SAMPLE_KEY)
+        return {(row["scene_id"], row["sample_id"]) for row in rows}
+
+    bases: dict[UnitKey, Basis | None] = dict.fromkeys(keys(REVIEWED_GRAPHS), "after review")
+    bases.update(dict.fromkeys(keys(VERIFIED_GRAPHS)))
+    bases.update((key, "after review" if project.config.require_review else "estimated") for key in to_come)
+    scenes = catalog(project).scenes_in_scope(partition.source)
+    return {key: basis for key, basis in bases.items() if scenes is None or key[0] in scenes}
+
+
+def _suppose(project: Project, partition: Partition, bases: dict[UnitKey, Basis]) -> None:
+    if not bases:
+        return
+    samples = [sample for sample in read_samples(project, partition) if sample.record.sample_key in bases]
+    entry, requests = author_entry(project, partition), defaultdict[Basis, list[Request]](list)
+    all_shown = show(project, partition, entry, samples)
+    for sample in samples:
+        key = sample.record.sample_key
+        sets = set_requests(project, sample, all_shown[key], _stand_in(sample), CATEGORIES)
+        requests[bases[key]] += sets.values()
+    for basis, alike in requests.items():
+        with supposing(project, basis):
+            ask(project, entry, alike, name=AUTHOR, stage=ModelQuestions.name, source=partition.source)
+
+
+def _stand_in(sample: Sample) -> str:
+    return "/".join(sample.record.sample_key).ljust(GRAPH_TOKENS * CHARACTERS_PER_TOKEN, ".")

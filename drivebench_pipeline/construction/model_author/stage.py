@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from drivebench_pipeline.config.kinds import AskedModel
+from drivebench_pipeline.config.models import AskedModel
 from drivebench_pipeline.construction.authors import model_author
-from drivebench_pipeline.construction.model_author.results import still_waiting
-from drivebench_pipeline.construction.model_author.shown import shown_settings, with_room
-from drivebench_pipeline.construction.model_author.structured import Errand, Outcome, ask_structured
+from drivebench_pipeline.construction.model_author.context import shown_settings, with_room
+from drivebench_pipeline.construction.model_author.structured import (
+    Errand,
+    Outcome,
+    ask_structured,
+    still_waiting,
+)
 from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.rules.files import rule_texts
+from drivebench_pipeline.rules.book import rule_texts
 from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.manifests import Partition
 

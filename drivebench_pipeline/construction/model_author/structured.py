@@ -1,23 +1,89 @@
 """Ask a model for structured output, validate it, and ask once for a repair."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, Literal, TypeVar
+from functools import cache
+from typing import Any, Generic, Literal, TypeVar
 
-from drivebench_pipeline.config.hosted import HostedModel
-from drivebench_pipeline.config.kinds import AskedModel
-from drivebench_pipeline.config.local import PlugInEntry
-from drivebench_pipeline.construction.model_author.replies import last_object
-from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.domain.wording import first_few
-from drivebench_pipeline.models.asking import ask, identity
-from drivebench_pipeline.models.demand import is_placeholder
-from drivebench_pipeline.models.keys import request_keys
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from drivebench_pipeline.config.models import AskedModel, HostedModel, PlugInEntry
+from drivebench_pipeline.domain.tables import Json, Problem, Row
+from drivebench_pipeline.domain.text import first_few
+from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
+from drivebench_pipeline.files import objects_in
+from drivebench_pipeline.models.client import ask, identity, request_keys
+from drivebench_pipeline.models.estimate import is_placeholder
+from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Reply, Request
-from drivebench_pipeline.models.templates import render
 from drivebench_pipeline.project import Project
 
+# MERGED The shape of structured replies: one pydantic class gives both the provider's schema and the reader.
+_OPENINGS_TRIED = 500
+_KEPT_KEYWORDS = {"type", "enum", "description"}
+
+
+class Shape(BaseModel):
+    """A part of a reply. Defaults forgive servers that enforce no schema; the schema requires every field."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_strip_whitespace=True, defer_build=True)
+
+
+S = TypeVar("S", bound=Shape)
+
+
+def one_of(words: Iterable[str], **settings: Any) -> Any:
+    """A field whose vocabulary the provider enforces. Parsing does not, so all faults are found at once."""
+    return Field(json_schema_extra={"enum": [*words]}, **settings)
+
+
+@cache
+def schema_of(shape: type[Shape]) -> Json:
+    """Within what OpenAI, Anthropic and Bedrock all accept: closed objects, every field required, and no
+    reference, default or bound.
+    """
+    full = shape.model_json_schema()
+
+    def plain(node: Json) -> Json:
+        node = full["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+        kept = {keyword: value for keyword, value in node.items() if keyword in _KEPT_KEYWORDS}
+        if "anyOf" in node:
+            kept["anyOf"] = [plain(member) for member in node["anyOf"]]
+        if "items" in node:
+            kept["items"] = plain(node["items"])
+        if "properties" in node:
+            fields = {name: plain(member) for name, member in node["properties"].items()}
+            return {
+                "type": "object",
+                "properties": fields,
+                "required": [*fields],
+                "additionalProperties": False,
+            }
+        return kept
+
+    return plain(full)
+
+
+def parse(shape: type[S], data: object) -> tuple[S | None, list[str]]:
+    """The value, or else its faults in words that do not change with pydantic's version."""
+    try:
+        return shape.model_validate(data), []
+    except ValidationError as failure:
+        return None, [
+            f"{'.'.join(map(str, error['loc'])) or 'it'} "
+            + ("is missing" if error["type"] == "missing" else "does not follow the schema")
+            for error in failure.errors()
+        ]
+
+
+def last_object(text: str, fields: Collection[str]) -> Json | None:
+    """The last whole JSON object with any of these fields, whatever prose, fence or thinking surrounds it."""
+    found = objects_in(text, _OPENINGS_TRIED)
+    return [None, *(one for one in found if not fields or not one.keys().isdisjoint(fields))][-1]
+
+
+# MERGED Ask a model for structured output, validate it, and ask once for a repair.
 T = TypeVar("T")
 Status = Literal["ok", "invalid", "error", "pending", "deferred", "unknown"]
 
@@ -154,3 +220,48 @@ def _outcome(reply: Reply, reading: Reading[T]) -> Outcome[T]:
 
 def summary(faults: Sequence[str]) -> str:
     return first_few(faults, _FAULTS_SHOWN, "; ")
+
+
+# MERGED What becomes of a unit, given the outcomes of its requests.
+R = TypeVar("R", bound=Row)
+
+
+def result_of(
+    unit: Unit[Any], outcomes: Mapping[str, Outcome[Any]], rows: Rows, notes: Sequence[Problem] = ()
+) -> Result | Deferral:
+    """`outcomes` are named as messages call them: "the graph"."""
+    if waiting := still_waiting(unit, outcomes):
+        return waiting
+    is_unbilled = any(outcome.status == "error" for outcome in outcomes.values())
+    problems = [found for what, outcome in outcomes.items() if (found := _problem(unit, what, outcome))]
+    return Result(unit.key, rows, [*problems, *notes], "retry" if is_unbilled else None)
+
+
+def still_waiting(unit: Unit[Any], outcomes: Mapping[str, Outcome[Any]]) -> Result | Deferral | None:
+    """No row is stored while a reply is outstanding, so that nothing is paid for on half a sample."""
+    if any(outcome.status in ("pending", "unknown") for outcome in outcomes.values()):
+        return Result(unit.key, state="pending")
+    deferred = next((outcome for outcome in outcomes.values() if outcome.status == "deferred"), None)
+    return Deferral(unit.key, deferred.reason or "not sent", deferred.severity) if deferred else None
+
+
+def signed(outcomes: Mapping[str, Outcome[R]]) -> list[R]:
+    """The rows that came of these outcomes, each with the requests that wrote it."""
+    return [o.value.model_copy(update={"request_keys": o.keys}) for o in outcomes.values() if o.value]
+
+
+def _problem(unit: Unit[Any], what: str, outcome: Outcome[Any]) -> Problem | None:
+    reason = outcome.reason.rstrip(".")
+    if outcome.status == "error":
+        remedy = "" if "--retry-failed" in reason else " The next run repeats it."
+        return unit.problem("error", f"The request for {what} failed: {reason}.{remedy}")
+    if outcome.status == "invalid":
+        repair = " even after a repair" if outcome.repaired else ""
+        remedy = "`drivebench run --retry-failed` asks again."
+        return unit.problem("error", f"The reply with {what} is unusable{repair}: {reason}. {remedy}")
+    if reason:
+        left_out = f"{outcome.repaired}. The repair: {reason}"
+        return unit.problem("warning", f"Part of the reply with {what} is left out: {left_out}.")
+    if outcome.repaired:
+        return unit.problem("warning", f"The reply with {what} needed a repair: {outcome.repaired}.")
+    return None

@@ -4,21 +4,29 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from drivebench_pipeline.config.questions import MARKED_CAMERAS
+from drivebench_pipeline.config.schema import MARKED_CAMERAS
 from drivebench_pipeline.construction.interventions import ANCHORS, Trials
-from drivebench_pipeline.construction.questions.choosing import Case, Item, choose, shared_camera
+from drivebench_pipeline.construction.questions.controls import Case, Item, choose, shared_camera
 from drivebench_pipeline.construction.questions.experiments import Experiments
 from drivebench_pipeline.construction.questions.subjects import Subject, added_nodes, subjects_of
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.graph_rules import SUSTAINING
-from drivebench_pipeline.domain.graphs import SIMULATOR, Graph
-from drivebench_pipeline.domain.marks import BLUE, NONE_OPTION, RED, Mark, box_option
+from drivebench_pipeline.domain.graphs import SIMULATOR, Graph, subgraphs_of
 from drivebench_pipeline.domain.naming import as_driver_says
 from drivebench_pipeline.domain.question_categories import BY_NAME, Category, difficulty_of
-from drivebench_pipeline.domain.questions import LETTERS, Intervention, Question, future_hints
+from drivebench_pipeline.domain.questions import (
+    BLUE,
+    LETTERS,
+    NONE_OPTION,
+    RED,
+    Intervention,
+    Mark,
+    Question,
+    box_option,
+    future_hints,
+)
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.domain.subgraphs import subgraphs_of
-from drivebench_pipeline.simulation.conflicts import NEVER_S
+from drivebench_pipeline.simulation.bodies import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 
 MOST_TRAJECTORIES = 4

@@ -9,13 +9,13 @@ from drivebench_pipeline.construction.interventions import START_S, Trials
 from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.geometry import Floats, box_corners, wrap_angle
 from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.naming import MOVING_MPS
 from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
-from drivebench_pipeline.domain.sight import MOVING_MPS
 from drivebench_pipeline.simulation import chains
-from drivebench_pipeline.simulation.activations import could_enter
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
+from drivebench_pipeline.simulation.verdicts import could_enter
 
 _AS_LITTLE_AS = 0.75
 """People picture a lane's width differently, so an effect must also come from this share of it."""

@@ -1,9 +1,13 @@
-"""What a sample's questions may be about: whatever has a firm status in the graph and can be marked."""
+"""What a sample's questions may be about, and where each subject can be marked."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
-from drivebench_pipeline.construction.questions.marking import Marks, agent_marks, node_marks
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, box_corners, boxes_overlap, project
 from drivebench_pipeline.domain.graph_rules import (
     CONTROL,
     DISTRACTOR,
@@ -14,11 +18,240 @@ from drivebench_pipeline.domain.graph_rules import (
     TRIGGERING,
 )
 from drivebench_pipeline.domain.graphs import AFFECTS, CONFOUNDED_BY, Graph, Node
-from drivebench_pipeline.domain.marks import Mark
-from drivebench_pipeline.domain.records import Agent, Sample
+from drivebench_pipeline.domain.naming import SMALL_TRAILER_M, noun_of
+from drivebench_pipeline.domain.questions import FROM_ABOVE, RED, Mark, place_in_words
+from drivebench_pipeline.domain.records import Agent, Box, Camera, Point, Sample
+from drivebench_pipeline.pictures.labels import Rect
+from drivebench_pipeline.pictures.marks import shares_from_above
+from drivebench_pipeline.pictures.scene import (
+    NOW_SLOT,
+    box_edges,
+    in_view,
+    on_ground,
+    rect_around,
+    size_m,
+    steps_of,
+    upright_box,
+)
+from drivebench_pipeline.simulation.ego import NOW, EgoLog
 from drivebench_pipeline.simulation.simulator import Simulator
 
+# MERGED Where each road user, signal and obstacle can be marked: the pictures that show it plainly.
+_LEAST_VISIBILITY = 0.6
 
+_SIDE_BY_SIDE_M = 1.5
+_MOST_COVERED = 0.4
+"""The share of its box that may be covered by those of things nearer than it, or beside it."""
+_LEAST_IN_FRAME = 0.4
+_SHORTEST_SIDE, _SMALLEST_AREA = 0.011, 0.0005
+"""As shares of the picture's longer side, and of that side squared: 18 px and 36 by 36 px of 1,600."""
+_CROWDED_M = 0.3
+_EDGE = 0.02
+_GRID = (np.arange(10) + 0.5) / 10
+_HALF_LINE_M = 1.75
+_LINE_SHIFTS_M = range(7)
+"""A line under the bonnet is drawn this much further on, until the camera holds it."""
+_STATED_DISTANCE = re.compile(r"(\d+(?:\.\d+)?) ?m(?:et(?:re|er)s?)?(?: ahead| in front)", re.IGNORECASE)
+
+Marks = dict[str, Mark]
+"""One element's mark in each camera that shows it plainly, the best first."""
+
+
+def agent_marks(sample: Sample, camera_names: Collection[str]) -> dict[str, Marks]:
+    """By label. All lie within the view from above, so that a model can be asked from there too."""
+    agents = [
+        agent
+        for agent in sample.agents
+        if agent.agent_class != "trailer" or size_m(agent)[0] >= SMALL_TRAILER_M
+        if _is_inside(shares_from_above(_footprint(agent)))
+    ]
+    if not sample.record.images:
+        return {
+            agent.label: {FROM_ABOVE: _agent_mark(agent, FROM_ABOVE, _around(shares))}
+            for agent in agents
+            if not _is_crowded(agent, sample.agents)
+            for shares in [shares_from_above(_footprint(agent))]
+        }
+    visible = [
+        agent
+        for agent in agents
+        if agent.visibility is None or agent.visibility >= _LEAST_VISIBILITY
+        if not _flickers(agent)
+    ]
+    solids = _solids(sample)
+    marks = [
+        _agent_mark(agent, camera.camera, boxes[agent.label])
+        for camera in _cameras(sample, camera_names)
+        for boxes in [_plain_boxes(solids, camera)]
+        for agent in visible
+        if agent.label in boxes
+    ]
+    found: dict[str, Marks] = {}
+    for mark in sorted(marks, key=lambda mark: abs(mark.box[0] + mark.box[2] - 1)):
+        found.setdefault(mark.element, {})[mark.camera] = mark
+    return found
+
+
+def node_marks(
+    node: Node, line_m: float | None, sample: Sample, ego: EgoLog, camera_names: Collection[str]
+) -> Marks:
+    """For a signal or obstacle: its box, else a line across the road where it holds the ego or stands."""
+    if line_m is None and (stated := _STATED_DISTANCE.search(node.position_relative_to_ego)):
+        line_m = float(stated[1])
+    kind = "signal" if node.type == CONTROL else "obstacle"
+    noun = "traffic light" if node.category.startswith("signal") else "sign" if kind == "signal" else kind
+    mark = Mark(
+        element=node.id,
+        tag=RED,
+        in_words=f"the {noun} {'that you can see' if line_m is None else place_in_words(line_m, 0)}",
+        element_class=kind,
+        is_agent=False,
+        distance_m=line_m,
+        camera=FROM_ABOVE,
+        box=[0, 0, 1, 1],
+        outline=[] if line_m is None else _points(_line(ego, line_m)),
+    )
+    cameras = _cameras(sample, camera_names)
+    if (box := node.box) and any(camera.camera == box.camera for camera in cameras):
+        shares = [box.left, box.top, box.right, box.bottom]
+        return {box.camera: mark.model_copy(update={"camera": box.camera, "box": shares})}
+    if line_m is None:
+        return {}
+    if not sample.record.images:
+        ends = shares_from_above(mark.outline)
+        return {FROM_ABOVE: _as_line(mark, FROM_ABOVE, ends)} if _is_inside(ends) else {}
+    for shift_m in _LINE_SHIFTS_M:
+        line = steps_of(on_ground(_line(ego, line_m + shift_m), sample.record.ground_z_m))
+        for camera in cameras:
+            seen = in_view([line], camera).get(0)
+            if seen is not None and _is_inside(ends := seen[0] / (camera.width_px, camera.height_px)):
+                return {camera.camera: _as_line(mark, camera.camera, ends)}
+    return {}
+
+
+def _flickers(agent: Agent) -> bool:
+    """Whether it has just passed out of sight and back, so that its annotated visibility is a guess."""
+    return any(later.hidden and not earlier.hidden for earlier, later in pairwise(agent.boxes))
+
+
+def _cameras(sample: Sample, names: Collection[str]) -> list[Camera]:
+    filmed = {image.camera for image in sample.record.images if image.slot == NOW_SLOT}
+    return [camera for camera in sample.record.calibration if camera.camera in filmed.intersection(names)]
+
+
+def _solids(sample: Sample) -> dict[str, Box]:
+    """Everything annotated at T=0, by label or else by number."""
+    ground_z_m = sample.record.ground_z_m
+    solids = {
+        agent.label: next((b for b in agent.boxes if b.slot == NOW_SLOT), upright_box(agent, ground_z_m))
+        for agent in sample.agents
+    }
+    for number, track in enumerate(sample.background):
+        for state in (state for state in track.states if state.t_s == 0):
+            length_m, width_m, height_m = size_m(track)
+            half_turn_rad = (state.yaw_rad or 0) / 2
+            solids[f"background {number}"] = Box(
+                slot=NOW_SLOT,
+                x_m=state.x_m,
+                y_m=state.y_m,
+                z_m=ground_z_m + height_m / 2,
+                rotation_wxyz=[np.cos(half_turn_rad), 0, 0, np.sin(half_turn_rad)],
+                length_m=length_m,
+                width_m=width_m,
+                height_m=height_m,
+            )
+    return solids
+
+
+def _plain_boxes(solids: dict[str, Box], camera: Camera) -> dict[str, list[float]]:
+    """The boxes that are large enough, mostly in the frame, and mostly clear of nearer ones."""
+    names, edges = list(solids), box_edges(list(solids.values()))
+    rects = {index: rect for index, seen in in_view(edges, camera).items() if (rect := rect_around(seen))}
+    corners_m = {index: edges[index].reshape(-1, 3) for index in rects}
+    depths_m = {i: at @ camera.rotation[2] + camera.translation_m[2] for i, at in corners_m.items()}
+    size_px, side_px = (camera.width_px, camera.height_px), max(camera.width_px, camera.height_px)
+    boxes = {}
+    for index in rects:
+        sides_px = np.subtract(rects[index][2:], rects[index][:2])
+        if sides_px.min() < _SHORTEST_SIDE * side_px or sides_px.prod() < _SMALLEST_AREA * side_px**2:
+            continue
+        if depths_m[index].min() <= NEAREST_DEPTH_M:
+            continue
+        if sides_px.prod() < _LEAST_IN_FRAME * np.ptp(project(corners_m[index], camera), axis=0).prod():
+            continue
+        reach_m = depths_m[index].mean() + _SIDE_BY_SIDE_M
+        nearer = [
+            rect for other, rect in rects.items() if other != index and depths_m[other].mean() < reach_m
+        ]
+        if _covered(rects[index], nearer) <= _MOST_COVERED:
+            boxes[names[index]] = _around(np.reshape(rects[index], (2, 2)) / size_px)
+    return boxes
+
+
+def _covered(rect: Rect, others: list[Rect]) -> float:
+    left, top, right, bottom = np.reshape(others, (-1, 4)).T[..., None]
+    x, y = rect[0] + _GRID * (rect[2] - rect[0]), rect[1] + _GRID * (rect[3] - rect[1])
+    across, down = (left <= x) & (x <= right), (top <= y) & (y <= bottom)
+    return float((across[:, :, None] & down[:, None, :]).any(axis=0).mean())
+
+
+def _is_crowded(agent: Agent, agents: list[Agent]) -> bool:
+    """Whether, from above, its mark would take in someone else."""
+    outline = _corners(agent, margin_m=_CROWDED_M)
+    return any(boxes_overlap(outline, _corners(other)) for other in _near(agent, agents))
+
+
+def _near(agent: Agent, agents: list[Agent]) -> Iterator[Agent]:
+    for other in agents:
+        reach_m = size_m(agent)[0] + size_m(other)[0]
+        if other is not agent and abs(other.x_m - agent.x_m) + abs(other.y_m - agent.y_m) < reach_m + 1:
+            yield other
+
+
+def _agent_mark(agent: Agent, camera: str, box: list[float]) -> Mark:
+    return Mark(
+        element=agent.label,
+        tag=RED,
+        in_words=f"the {noun_of(agent)} {place_in_words(agent.x_m, agent.y_m)}",
+        element_class=agent.agent_class,
+        distance_m=round(float(np.hypot(agent.x_m, agent.y_m)), 1),
+        camera=camera,
+        box=box,
+        outline=_footprint(agent),
+    )
+
+
+def _as_line(mark: Mark, camera: str, ends: Floats) -> Mark:
+    line = np.round(ends, 4).ravel().tolist()
+    return mark.model_copy(update={"camera": camera, "box": _around(ends), "line": line})
+
+
+def _line(ego: EgoLog, at_m: float) -> Floats:
+    return ego.path.point([ego.along_m[NOW] + at_m] * 2, [_HALF_LINE_M, -_HALF_LINE_M])
+
+
+def _corners(agent: Agent, margin_m: float = 0) -> Floats:
+    length_m, width_m, _ = size_m(agent)
+    return box_corners(agent.x_m, agent.y_m, agent.yaw_rad, length_m + 2 * margin_m, width_m + 2 * margin_m)
+
+
+def _footprint(agent: Agent) -> list[Point]:
+    return _points(_corners(agent))
+
+
+def _points(points_m: Floats) -> list[Point]:
+    return [Point(x_m=x_m, y_m=y_m) for x_m, y_m in (np.round(points_m, 2) + 0.0).tolist()]
+
+
+def _around(shares: Floats) -> list[float]:
+    return list((np.round([*shares.min(axis=0), *shares.max(axis=0)], 4) + 0.0).tolist())
+
+
+def _is_inside(shares: Floats) -> bool:
+    return bool(((shares > _EDGE) & (shares < 1 - _EDGE)).all())
+
+
+# MERGED What a sample's questions may be about: whatever has a firm status in the graph and can be marked.
 @dataclass(frozen=True, eq=False)
 class Subject:
     label: str

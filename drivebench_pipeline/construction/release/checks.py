@@ -6,12 +6,12 @@ from itertools import chain
 from typing import Any
 
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
-from drivebench_pipeline.construction.balancing.stage import candidate_rungs
+from drivebench_pipeline.construction.balancing.stages import candidate_rungs
+from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
 from drivebench_pipeline.construction.release.contents import Item, Release
-from drivebench_pipeline.domain.balance import BenchmarkCheck
 from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
-from drivebench_pipeline.domain.wording import first_few
+from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import is_earlier_edition, why_stale, why_unfinished
 from drivebench_pipeline.errors import InputError

@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from drivebench_pipeline.construction.authors import is_release
-from drivebench_pipeline.construction.model_author.state_words import agent_lines, ego_words
-from drivebench_pipeline.construction.release import logged
+from drivebench_pipeline.construction.model_author.context import agent_lines, ego_words
+from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.construction.release import layout
 from drivebench_pipeline.construction.release.contents import with_released_paths
-from drivebench_pipeline.construction.samples import read_samples
 from drivebench_pipeline.domain.records import SLOTS, Sample
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.exports.folder import File, json_file
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.output_folder import File, json_file
 
 _NOTICE = (
     "# Records\n\nThese folders hold the datasets' own camera frames, and pictures made from their maps and "
@@ -51,9 +51,9 @@ def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str
 def _described(sample: Sample, *, imported: bool) -> dict[tuple[str, ...], Json]:
     record, agents, now = with_released_paths(sample.record, imported=imported), sample.agents, SLOTS[-1]
     return {
-        ("meta.json",): logged.meta(record, len(agents)),
-        (now, "state.json"): logged.state(record, agents, math.inf, agent_futures=True),
-        (now, "calib.json"): logged.calib(record),
+        ("meta.json",): layout.meta(record, len(agents)),
+        (now, "state.json"): layout.state(record, agents, math.inf, agent_futures=True),
+        (now, "calib.json"): layout.calib(record),
         (now, "uuid_map.json"): {agent.label: agent.track_id for agent in agents},
         (now, "state_desc.json"): {
             "description": "\n".join([f"ego: {ego_words(record)}", *agent_lines(sample)])

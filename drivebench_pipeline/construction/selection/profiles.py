@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from drivebench_pipeline.construction.selection.tables import richness
 from drivebench_pipeline.domain.graph_rules import speed_band
-from drivebench_pipeline.domain.graphs import Distractor, EgoState, Graph, Node, SceneContext
-from drivebench_pipeline.domain.selection import richness
-from drivebench_pipeline.domain.subgraphs import subgraphs_of
-from drivebench_pipeline.sources.categories import agent_class
+from drivebench_pipeline.domain.graphs import Distractor, EgoState, Graph, Node, SceneContext, subgraphs_of
+from drivebench_pipeline.sources.classes import agent_class
 
 RECORD_COLUMNS = ("scene_id", "sample_id", "nav_command", "location", "ego_speed_mps")
 GRAPH_WEIGHTS = {"active": 0.5, "subgraphs": 0.2, "dormant": 0.2, "distractors": 0.1}

@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-from drivebench_pipeline.construction.selection.budgets import budget_of
-from drivebench_pipeline.construction.selection.chosen import (
+from drivebench_pipeline.construction.selection.choice import (
     Choice,
+    budget_of,
     has_both_copies,
     store_choice,
     stored_choice,
@@ -19,18 +19,17 @@ from drivebench_pipeline.construction.selection.profiles import (
     from_json,
     profile_of,
 )
+from drivebench_pipeline.construction.selection.tables import COVERAGE, SELECTION, Reason
+from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Problem, SampleKey
-from drivebench_pipeline.domain.selection import Reason
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import Problem, SampleKey
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.selection import COVERAGE, SELECTION
-from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS
 
 Progress = Literal["whole", "part", "pending"]
 """How far a source's graphs have come: all are there; some were left undone; or some wait in a batch."""
@@ -65,7 +64,7 @@ class SelectionStage(SourceStage[None]):
         return [Unit((), partition_inputs(project, self, partition), None)]
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        from drivebench_pipeline.construction.selection.choosing import Corpus
+        from drivebench_pipeline.construction.selection.clusters import Corpus
 
         profiles = list(_profiles(project, partition.source))
         corpus, keys = Corpus(profiles) if profiles else None, {profile.key for profile in profiles}

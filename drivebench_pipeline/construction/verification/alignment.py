@@ -1,20 +1,29 @@
-"""Find the texts that a change of structure left behind, and reword them by rule.
+"""Find the texts that a change of structure left behind, and reword them by rule or by a model."""
 
-Only the author's own wording is touched: a text that a reviewer rewrote stands, and so does the weather.
-"""
-
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from drivebench_pipeline.construction.graphs.agent_words import listed
-from drivebench_pipeline.construction.verification.wording import BY_REVIEW
+from drivebench_pipeline.construction.graphs.descriptions import listed
+from drivebench_pipeline.construction.model_author.context import graph_text
+from drivebench_pipeline.construction.model_author.structured import Errand, Reading, Shape, parse, schema_of
+from drivebench_pipeline.construction.verification.editing import BY_REVIEW
+from drivebench_pipeline.construction.verification.tables import (
+    changes_between,
+    claims,
+    edge_claims,
+    edge_name,
+)
 from drivebench_pipeline.domain.graph_rules import EGO_WORDS, TRIGGERING
 from drivebench_pipeline.domain.graphs import EGO_ID, SIMULATOR, EgoEdge, Graph, Node
-from drivebench_pipeline.domain.rows import Row
-from drivebench_pipeline.domain.verification import claims, edge_claims, edge_name
+from drivebench_pipeline.domain.tables import Json, Row
+from drivebench_pipeline.models.requests import Request
 
+# MERGED Find the texts that a change of structure left behind, and reword them by rule.
+#
+# Only the author's own wording is touched: a text that a reviewer rewrote stands, and so does the weather.
 R = TypeVar("R", bound=Row)
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
@@ -180,3 +189,52 @@ def _with_each_text(graph: Graph, new: Callable[[str, str], str]) -> Graph:
         "inter_node_edges": [part(e, edge_name(e), "justification") for e in graph.inter_node_edges],
     }
     return graph.model_copy(update=changes)
+
+
+# MERGED A model rewords the stale texts. It is given no way to change anything else.
+PROMPT = "align"
+_TOKENS_PER_TEXT = 70
+_MAX_CHARACTERS = 1500
+
+
+class _Text(Shape):
+    place: str
+    text: str
+
+
+class _Texts(Shape):
+    texts: list[_Text]
+
+
+def errand(system: str, authored: Graph, final: Graph, stale: list[StaleText]) -> Errand[dict[str, str]]:
+    places, gone = [text.place for text in stale], mention_of_removed(authored, final)
+
+    def read(data: Json) -> Reading[dict[str, str]]:
+        reply, faults = parse(_Texts, data)
+        if reply is None:
+            return Reading(None, faults)
+        texts = {item.place: item.text for item in reply.texts if item.place in places}
+        faults = [f"{place} is missing" for place in places if place not in texts]
+        for place, text in texts.items():
+            if gone and (named := gone.search(text)):
+                faults.append(f"{place} names {named[0]}, which is no node any more")
+            if len(text) > _MAX_CHARACTERS:
+                faults.append(f"{place} is longer than {_MAX_CHARACTERS} characters")
+        return Reading(None if faults else texts, faults)
+
+    asked = {
+        "graph": json.loads(graph_text(final)),
+        "changes": [
+            c.model_dump(include={"element", "before", "after"}) for c in changes_between(authored, final, "")
+        ],
+        "stale_texts": [{"place": text.place, "text": text.text} for text in stale],
+    }
+    request = Request(
+        system=system,
+        shared=(),
+        prompt=json.dumps(asked, ensure_ascii=False),
+        group="/".join(final.sample_key),
+        schema=schema_of(_Texts),
+        expected_output_tokens=_TOKENS_PER_TEXT * len(stale),
+    )
+    return Errand(request, read)

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from drivebench_pipeline.config.verification import AuthorKind, CleanupRule
+from drivebench_pipeline.config.schema import AuthorKind, CleanupRule
 from drivebench_pipeline.construction.authors import is_release, model_author
-from drivebench_pipeline.construction.pruning import prune
+from drivebench_pipeline.construction.graphs.stages import prune
+from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
 from drivebench_pipeline.construction.verification.editing import demoted, followed_through
+from drivebench_pipeline.construction.verification.tables import (
+    CLEANED_GRAPHS,
+    CLEANUP_CHANGES,
+    GraphChange,
+    changes_between,
+)
 from drivebench_pipeline.domain.graph_rules import AGENT, CONTROL, ENVIRONMENT, TRIGGERING
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph, Node
-from drivebench_pipeline.domain.records import Agent, Record, Sample
-from drivebench_pipeline.domain.rows import by_sample
-from drivebench_pipeline.domain.verification import GraphChange, changes_between
+from drivebench_pipeline.domain.records import AGENTS, RECORDS, Agent, Record, Sample
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, by_sample
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import SAMPLE_KEY
-from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
-from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
-from drivebench_pipeline.storage.tables.verification import CLEANED_GRAPHS, CLEANUP_CHANGES
 
 FOLLOWER_REASON = "It has been behind the ego for the last 1.5 s."
 _EGO_TAIL_M = 1.0

@@ -4,23 +4,33 @@ import contextlib
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
+import yaml
+from filelock import FileLock
+
 from drivebench_pipeline.config.documents import MAX_YAML_BYTES, parse_document
+from drivebench_pipeline.construction.authors import is_release
+from drivebench_pipeline.construction.verification.tables import FORMAT_VERSION, Review
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.reviews import FORMAT_VERSION, Review
-from drivebench_pipeline.domain.rows import SampleKey
+from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.tables import SampleKey
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, listing, open_plain, stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.store import ConflictError
 from drivebench_pipeline.storage.versions import NewerFormatError, refuse_newer
 
+# MERGED The files under `reviews/<source>/<scene>/<sample>/`. Runs only ever read them.
 FOLDER, SETTLEMENT, HISTORY = "reviews", "_settlement", "_history"
 _SUFFIXES = (".yaml", ".yml")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
@@ -175,3 +185,93 @@ def _files_in(path: Path, depth: int = 4) -> Iterator[Path]:
         yield path
     elif depth:
         yield from (file for entry in _entries(path) for file in _files_in(entry, depth - 1))
+
+
+# MERGED Write a review on someone's say-so. No run calls this.
+_OTHER_LINE_BREAKS = "\x85\u2028\u2029"
+"""YAML would fold these unless they are escaped."""
+
+
+def review_text(review: Review) -> str:
+    fields = {"format": review.format, **review.model_dump(mode="json", exclude_defaults=True)}
+    is_plain = not set(review.model_dump_json()) & set(_OTHER_LINE_BREAKS)
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=is_plain, width=110)
+
+
+def save_review(root: Path, path: str, review: Review | None, replaces: str) -> None:
+    """Write the review, or for None remove it. The file that is replaced moves to `_history`.
+
+    `replaces` is the digest of the file as its writer last saw it; else `ConflictError`.
+    """
+    file, now = root / path, datetime.now(UTC).replace(microsecond=0)
+    data = review_text(review.model_copy(update={"saved_at": now})).encode() if review else b""
+    if len(data) > MAX_YAML_BYTES:
+        raise InputError(path, "would be larger than the limit of 1 MiB", "Shorten its texts.")
+    with FileLock(root / ".drivebench" / f"{FOLDER}.lock"):
+        if digest(file) != replaces:
+            raise ConflictError(path)
+        if replaces:
+            history = file.parent / HISTORY
+            names = (history / f"{file.stem}.{number}{file.suffix}" for number in count(1))
+            write_whole(next(name for name in names if not name.exists()), file.read_bytes())
+        if review:
+            write_whole(file, data)
+        else:
+            file.unlink(missing_ok=True)
+
+
+# MERGED Reviews that apply to nothing, because their folder is named after no source or scene of the project.
+@dataclass(frozen=True)
+class Orphan:
+    folder: str
+    """The source's name that it is filed under."""
+    source: str | None
+    """A source built from logs that has its scene and no copy of it, as after a renaming."""
+
+
+def orphaned_reviews(project: Project) -> list[Orphan]:
+    sources, root = catalog(project), project.root / FOLDER
+    paths = [path.relative_to(root) for path in all_review_files(project.root)]
+    scenes = {name: set(map(file_name, sources.scenes(name))) for name in sources.names if paths}
+    orphans = []
+    for path in paths:
+        folder, *within = path.parts
+        name = unquote(folder)
+        having = [source for source, held in scenes.items() if within and within[0] in held]
+        if name in having or (name not in scenes and sources.may_have(name)):
+            continue
+        heirs = (
+            source
+            for source in having
+            if not (sources.source(source).is_benchmark or root.joinpath(file_name(source), *within).exists())
+        )
+        heir = None if name in scenes else next(heirs, None)
+        orphans.append(Orphan(name, heir))
+    return orphans
+
+
+# MERGED What reviewers said of single questions.
+def question_review_settings(project: Project, partition: Partition) -> object:
+    """Cheap, and changes whenever `is_rejected` might for a question of this block."""
+    return None if is_release(project, partition.source) else block_files(project, partition)
+
+
+def is_rejected(project: Project, source: str, candidate: Question) -> bool:
+    """An imported release's questions stay as published."""
+    if is_release(project, source):
+        return False
+    key = candidate.sample_key
+    return rejects(
+        project.once(("reviews", source, key), lambda: read_reviews(project, source, key)), candidate
+    )
+
+
+def rejects(files: Sequence[ReviewFile], question: Question) -> bool:
+    """One reviewer's rejection is enough, unless the sample's settlement rules on the question."""
+    said = [
+        (file.is_settlement, given.verdict)
+        for file in files
+        for given in (file.review.questions if file.review else ())
+        if given.is_about(question)
+    ]
+    return "reject" in ([verdict for settles, verdict in said if settles] or [verdict for _, verdict in said])

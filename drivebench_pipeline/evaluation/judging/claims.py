@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from drivebench_pipeline.domain.marks import RED, Mark
+from drivebench_pipeline.domain.questions import RED, Mark
 from drivebench_pipeline.evaluation.judging.mentions import NOUN, NOUN_WORDS, places_in, plain
 
 Mood = Literal["actual", "supposed"]

@@ -8,9 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from drivebench_pipeline.domain.marks import RED, Mark
-from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.evaluation.judging.cases import Case, Rating
+from drivebench_pipeline.domain.questions import RED, Mark, Question
 from drivebench_pipeline.evaluation.judging.claims import Claim, Description, Mood, asked_mood, read_claims
 from drivebench_pipeline.evaluation.judging.mentions import (
     Mention,
@@ -20,6 +18,7 @@ from drivebench_pipeline.evaluation.judging.mentions import (
     places_of,
     things_in,
 )
+from drivebench_pipeline.evaluation.judging.rubric import Case, Rating
 
 VERSION = 2
 SUBJECT_EFFECT, SUBJECT_DESCRIPTION = "subject_effect", "subject_description"

@@ -1,15 +1,37 @@
-"""A model as judge: the request that it gets, and the reading of its verdict."""
+"""What a judge is shown and returns, and the request that a model gets as judge."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.judgements import TOP_SCORE
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.evaluation.judging.cases import Case, Rating
-from drivebench_pipeline.evaluation.reading.replies import last_object
+from drivebench_pipeline.domain.records import Agent
+from drivebench_pipeline.evaluation.judging.tables import TOP_SCORE
+from drivebench_pipeline.evaluation.parsing.text import last_object
 from drivebench_pipeline.models.requests import Request
 
+
+# MERGED What a judge is shown, and what it returns.
+@dataclass(frozen=True)
+class Case:
+    question: Question
+    graph: Graph | None
+    agents: list[Agent]
+    response: str
+    twin: Question | None = None
+    was_told: bool = False
+    """Whether the model was asked in words, and so was told what the subject is and where."""
+
+
+@dataclass(frozen=True)
+class Rating:
+    dimension: str
+    score: int
+    reason: str
+
+
+# MERGED A model as judge: the request that it gets, and the reading of its verdict.
 DIMENSIONS = (
     "spatial_grounding",
     "mechanism_identification",

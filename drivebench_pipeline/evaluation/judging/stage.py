@@ -6,30 +6,28 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
-from drivebench_pipeline.config.kinds import AskedModel
-from drivebench_pipeline.construction.questions.stage import CandidatesStage
+from drivebench_pipeline.config.models import AskedModel
+from drivebench_pipeline.construction.questions.stages import CandidatesStage
+from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.judgements import JudgedScore
+from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.rows import BASE_VARIANT, by_sample
+from drivebench_pipeline.domain.records import AGENTS
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging import grounding, rubric
-from drivebench_pipeline.evaluation.judging.cases import Case, Rating
-from drivebench_pipeline.models.asking import ask, identity
+from drivebench_pipeline.evaluation.judging.rubric import Case, Rating
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
+from drivebench_pipeline.models.client import ask, identity
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
-from drivebench_pipeline.models.roster import TASK_TABLES, ModelStage, task_settings, tasks_of
+from drivebench_pipeline.models.selection import TASK_TABLES, ModelStage, task_settings, tasks_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.logs import AGENTS
-from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 
 _QUOTED_CHARACTERS = 200
 

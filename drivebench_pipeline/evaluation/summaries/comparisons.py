@@ -1,11 +1,16 @@
-"""Models against each other, paired on identical questions."""
+"""Compare answers on identical questions: between models, and between ways of asking one model."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import combinations
+from operator import itemgetter
+from statistics import fmean
+from typing import Literal
 
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.questions import LETTERS
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
     Estimate,
@@ -15,13 +20,14 @@ from drivebench_pipeline.domain.statistics import (
     ratio,
     scene_totals,
 )
-from drivebench_pipeline.domain.summaries import Comparison
-from drivebench_pipeline.evaluation.summaries.accuracy import Estimated, with_intervals
-from drivebench_pipeline.evaluation.summaries.columns import Mask
-from drivebench_pipeline.evaluation.summaries.pairs import twins_in
+from drivebench_pipeline.domain.tables import BASE_VARIANT, QUESTION_KEY
+from drivebench_pipeline.evaluation.summaries.accuracy import Estimated, twins_in, with_intervals
+from drivebench_pipeline.evaluation.summaries.columns import Columns, Mask, Record
 from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.tables import Comparison, Consistency
 
 
+# MERGED Models against each other, paired on identical questions.
 class Pairing:
     """Every model's outcomes, lined up by question. A question whose wording or truth differs is another."""
 
@@ -113,3 +119,39 @@ def _compared(model: Results, versus: Results, pairing: Pairing) -> Estimated | 
         }
         estimates["pair_ci"] = difference_totals(scenes, ours, theirs), ratio
     return fields, estimates
+
+
+# MERGED Whether a model keeps its choice when a question is asked in another way.
+_question_key = itemgetter(*QUESTION_KEY)
+
+
+def consistency(results: Results) -> Iterator[Consistency]:
+    variants = results.variants
+    others: dict[Literal["rotations", "repeats"], Columns] = {
+        "rotations": variants.take(variants.among("repeat", 0)),
+        "repeats": variants.take(variants.among("variant", BASE_VARIANT)),
+    }
+    for across, rows in others.items():
+        askings = defaultdict(list)
+        for row in [*results.questions.records(), *rows.records()] if rows else []:
+            askings[_question_key(row)].append(row)
+        if groups := [group for group in askings.values() if len(group) > 1]:
+            yield Consistency(
+                **results.question_labels,
+                across=across,
+                n=len(groups),
+                consistency=fmean(_is_consistent(group) for group in groups),
+                always_correct=fmean(all(row["correct"] for row in group) for group in groups),
+                mean_accuracy=fmean(fmean(row["correct"] for row in group) for group in groups),
+            )
+
+
+def _is_consistent(askings: list[Record]) -> bool:
+    return all(row["predicted"] for row in askings) and len({_option(row) for row in askings}) == 1
+
+
+def _option(row: Record) -> object:
+    """The chosen option's distance from the correct one, which a rotation leaves alone."""
+    if row["answer_format"] != "mcq":
+        return row["predicted"]
+    return (LETTERS.index(row["predicted"]) - LETTERS.index(row["correct_answer"])) % row["n_choices"]

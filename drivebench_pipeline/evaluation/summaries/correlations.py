@@ -16,9 +16,9 @@ from drivebench_pipeline.domain.statistics import (
     intervals,
     scene_totals,
 )
-from drivebench_pipeline.domain.summaries import Correlation
 from drivebench_pipeline.evaluation.summaries.accuracy import Tally
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
+from drivebench_pipeline.evaluation.tables import Correlation
 
 Method = Literal["pearson", "spearman"]
 _METHODS: tuple[Method, ...] = ("pearson", "spearman")

@@ -1,12 +1,13 @@
-"""What is said beside results: flags on scores that may be too low, and what to compare scores with."""
+"""What is said beside results: flags on doubtful or partial scores, and what to compare them with."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from drivebench_pipeline.domain.summaries import MANY_UNREAD, Flag
 from drivebench_pipeline.evaluation.summaries.columns import Columns
-from drivebench_pipeline.storage.exports.cells import percent
+from drivebench_pipeline.evaluation.tables import MANY_UNREAD, Flag
+from drivebench_pipeline.reporting.display import percent
 
+# MERGED What is said beside results: flags on scores that may be too low, and what to compare scores with.
 _NOTES: dict[Flag, str] = {
     "cut_off": "{n_truncated:,} of the {n_replies:,} replies of {model} were cut off at its token limit, "
     "so its score may be too low.",
@@ -66,3 +67,18 @@ def trajectory_kind(standing: Mapping[str, Any]) -> str:
     if standing["task"] == "bte":
         return "observed"
     return f"counterfactual, rung {standing['rung']}, from {standing['frame']}"
+
+
+# MERGED A stored summary row that has gone stale since the last run is partial, and claims nothing.
+EVERY_MODEL = ""
+_CLAIMS = ("rank", "beats_blind_baselines", "p_value", "p_holm", "significant")
+
+
+def as_of_now(row: dict[str, Any], unfinished: Collection[str]) -> dict[str, Any]:
+    """A row without a model is about them all."""
+    if "partial" in row and any(
+        row["model"] is None or model in (row["model"], row.get("versus"), EVERY_MODEL)
+        for model in unfinished
+    ):
+        return row | {"partial": True} | {name: None for name in _CLAIMS if name in row}
+    return row

@@ -6,28 +6,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from drivebench_pipeline.config.kinds import ModelEntry
-from drivebench_pipeline.config.local import BaselineEntry
+from drivebench_pipeline.benchmarks.causal.layout import UNKNOWN
+from drivebench_pipeline.config.models import BaselineEntry, ModelEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
-from drivebench_pipeline.domain.summaries import QuestionGroups, Refer
+from drivebench_pipeline.domain.tables import ANSWER_KEY, QUESTION_KEY, Table, columns_of
 from drivebench_pipeline.evaluation.summaries.columns import ColumnReader, Columns, Record
-from drivebench_pipeline.evaluation.summaries.notes import flags_of, n_replies
-from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL
-from drivebench_pipeline.models.presets import preset_of
-from drivebench_pipeline.models.roster import models_for
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.causaldrivebench.layout import UNKNOWN
-from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import ANSWER_KEY, QUESTION_KEY, Table, columns_of
-from drivebench_pipeline.storage.tables.scores import (
+from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, flags_of, n_replies
+from drivebench_pipeline.evaluation.tables import (
     QUESTION_GROUPS,
     SCORES,
     TRAJECTORY_SCORES,
     VARIANT_SCORES,
+    QuestionGroups,
+    Refer,
 )
+from drivebench_pipeline.models.presets import preset_of
+from drivebench_pipeline.models.selection import models_for
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
 
 _UNUSED_COLUMNS = {"waypoints", "flags", "grade", "horizon_s", "qa_predicted", "divergence_m", "read_by"}
 _FAILURES = ("missing", "error", "unparsed", "pending")

@@ -6,7 +6,6 @@ from http import HTTPStatus
 from typing import IO, Any
 from urllib.parse import quote
 
-from drivebench_pipeline.models.batches.queue import says_full
 from drivebench_pipeline.models.batches.records import Batch, Failure
 from drivebench_pipeline.models.batches.service import (
     CANCELLED,
@@ -16,6 +15,7 @@ from drivebench_pipeline.models.batches.service import (
     Item,
     Search,
     Status,
+    says_full,
 )
 from drivebench_pipeline.models.hosted.base import at, count_at
 from drivebench_pipeline.models.hosted.failures import brief, is_transient

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from drivebench_pipeline.config.hosted import HostedModel, Price
-from drivebench_pipeline.config.section import Section
+from drivebench_pipeline.config.documents import Section
+from drivebench_pipeline.config.models import HostedModel, Price
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.cost import cost_usd
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
-from drivebench_pipeline.models.prices import cost_usd
 from drivebench_pipeline.models.requests import Usage
 from drivebench_pipeline.project import Project
 

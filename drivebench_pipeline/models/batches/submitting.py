@@ -7,12 +7,10 @@ from collections.abc import Set
 from itertools import count
 from typing import IO, Any
 
-from drivebench_pipeline.config.hosted import BedrockEntry
+from drivebench_pipeline.config.models import BedrockEntry
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models import retries, tokens
-from drivebench_pipeline.models.accounts import Account
-from drivebench_pipeline.models.batches.collecting import reconcile
-from drivebench_pipeline.models.batches.queue import recent_batches, room, says_full
+from drivebench_pipeline.models import cost, retries
+from drivebench_pipeline.models.batches.pending import reconcile, service_for
 from drivebench_pipeline.models.batches.records import (
     Batch,
     Closure,
@@ -23,8 +21,9 @@ from drivebench_pipeline.models.batches.records import (
     item_id,
     new_batch_id,
 )
-from drivebench_pipeline.models.batches.services import service_for
+from drivebench_pipeline.models.batches.service import recent_batches, room, says_full
 from drivebench_pipeline.models.budget import Budget, run_started_at
+from drivebench_pipeline.models.cost import Account
 from drivebench_pipeline.models.hosted.base import BYTES_PER_MB, HostedProvider
 from drivebench_pipeline.models.hosted.failures import NotFoundError
 from drivebench_pipeline.models.requests import Reply, Request, RequestError, ThrottledError, UnansweredError
@@ -191,8 +190,8 @@ class _Chunk:
             entry=self._provider.entry,
             price=account.price,
             keys=list(self.requests),
-            typical_input_tokens=sum(tokens.input_tokens(r, account.price) for r in requests),
-            most_input_tokens=sum(tokens.most_input_tokens(r, account.price) for r in requests),
+            typical_input_tokens=sum(cost.input_tokens(r, account.price) for r in requests),
+            most_input_tokens=sum(cost.most_input_tokens(r, account.price) for r in requests),
             most_output_tokens=self._provider.max_tokens * len(requests),
             clue=clue,
         )

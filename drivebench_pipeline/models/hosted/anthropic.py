@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from drivebench_pipeline.config.hosted import AnthropicEntry
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.config.models import AnthropicEntry
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.models.hosted.base import (
     ServiceLimits,
     at,
@@ -14,8 +14,8 @@ from drivebench_pipeline.models.hosted.base import (
     with_thinking,
     without_none,
 )
-from drivebench_pipeline.models.hosted.keyed import KeyedProvider
-from drivebench_pipeline.models.hosted.pictures import Encoded
+from drivebench_pipeline.models.hosted.sdk import KeyedProvider
+from drivebench_pipeline.models.images import Encoded
 from drivebench_pipeline.models.requests import (
     BilledEnding,
     Completion,

@@ -11,13 +11,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import orjson
 
-from drivebench_pipeline.config.hosted import HostedModel
-from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.models import tokens
-from drivebench_pipeline.models.hosted.entries import place_of_entry
+from drivebench_pipeline.config.models import HostedModel
+from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.models import cost
 from drivebench_pipeline.models.hosted.failures import ModeratedError, TooLongError
-from drivebench_pipeline.models.hosted.pictures import Encoded, PictureCache
-from drivebench_pipeline.models.hosted.servers import is_own_server, server_label
+from drivebench_pipeline.models.hosted.servers import is_own_server, place_of_entry, server_label
+from drivebench_pipeline.models.images import Encoded, PictureCache
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError, UnansweredError
 from drivebench_pipeline.project import Project
 
@@ -89,7 +88,7 @@ class HostedProvider(Provider, Generic[E]):
 
     def caches(self, request: Request) -> bool:
         enabled = self.has_prompt_cache if self.entry.prompt_cache is None else self.entry.prompt_cache
-        return enabled and tokens.prefix_tokens(request) >= _FEWEST_CACHED_TOKENS
+        return enabled and cost.prefix_tokens(request) >= _FEWEST_CACHED_TOKENS
 
     def batches(self, n_requests: int) -> bool:
         return self.entry.batch and n_requests >= self.limits.batch_min_requests

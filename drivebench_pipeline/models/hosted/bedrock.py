@@ -14,8 +14,8 @@ from typing import Any
 
 import orjson
 
-from drivebench_pipeline.config.hosted import BedrockEntry
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.config.models import BedrockEntry
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.hosted.base import (
     CONNECT_TIMEOUT_S,
@@ -31,7 +31,7 @@ from drivebench_pipeline.models.hosted.base import (
     without_none,
 )
 from drivebench_pipeline.models.hosted.failures import BROKEN_OFF, brief, failure
-from drivebench_pipeline.models.hosted.pictures import Encoded
+from drivebench_pipeline.models.images import Encoded
 from drivebench_pipeline.models.requests import (
     BilledEnding,
     Completion,

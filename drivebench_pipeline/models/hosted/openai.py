@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from urllib.parse import quote, urlsplit
 
-from drivebench_pipeline.config.hosted import OpenAIEntry
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.config.models import OpenAIEntry
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.models.hosted.base import (
     ServiceLimits,
     at,
@@ -16,9 +16,9 @@ from drivebench_pipeline.models.hosted.base import (
     with_thinking,
     without_none,
 )
-from drivebench_pipeline.models.hosted.keyed import KeyedProvider
-from drivebench_pipeline.models.hosted.pictures import Encoded
+from drivebench_pipeline.models.hosted.sdk import KeyedProvider
 from drivebench_pipeline.models.hosted.servers import custom_url
+from drivebench_pipeline.models.images import Encoded
 from drivebench_pipeline.models.requests import BilledEnding, Completion, Request, Usage
 
 _ENDINGS: dict[str, BilledEnding] = {

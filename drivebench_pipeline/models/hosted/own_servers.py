@@ -3,25 +3,134 @@
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeGuard
 
-from drivebench_pipeline.config.hosted import HostedModel, OpenAIEntry
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.config.models import HostedModel, OpenAIEntry
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models import cost
+from drivebench_pipeline.models.cost import listed_price, price_of
+from drivebench_pipeline.models.event_loop import loop_of
 from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, at, count_at
-from drivebench_pipeline.models.hosted.dropping import PromptCheck
-from drivebench_pipeline.models.hosted.entries import hosted_entries
 from drivebench_pipeline.models.hosted.failures import NotFoundError, brief
 from drivebench_pipeline.models.hosted.openai import OpenAIProvider
-from drivebench_pipeline.models.hosted.servers import is_own_server
-from drivebench_pipeline.models.hosted.weights import WeightsRecord, listed_weights
+from drivebench_pipeline.models.hosted.servers import (
+    hosted_entries,
+    is_own_server,
+    place_of_entry,
+    server_label,
+)
 from drivebench_pipeline.models.journal import open_journal
-from drivebench_pipeline.models.loop import loop_of
-from drivebench_pipeline.models.prices import listed_price, price_of
-from drivebench_pipeline.models.requests import Completion, Request, RequestError
+from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
+from drivebench_pipeline.models.requests import Completion, Picture, Request, RequestError
 from drivebench_pipeline.project import Project
 
+# MERGED Notice a server that shortens a prompt without an error, as Ollama does when its context is too small.
+#
+# Models count anything from 64 to several thousand tokens for an image, so a low count proves nothing by
+# itself. A count that stays the same when the first image is left out does.
+_SUSPECT_SHARE = 0.5
+_FEWEST_KEPT_TOKENS = 1024
+"""A shortened prompt fills most of a context, and none has less than twice this."""
+_REMEDY = (
+    "Give the server a longer context (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768 or more), "
+    "or choose a preset with fewer or smaller images. No reply to a shortened prompt was kept."
+)
+
+
+class PromptCheck:
+    def __init__(self, count: Callable[[Request], Awaitable[int]], where: Callable[[], str]) -> None:
+        """`count` asks the server how many tokens a request has."""
+        self._count, self._where = count, where
+        self._largest_whole = 0
+        self._turn = asyncio.Lock()
+
+    async def check(self, request: Request, n_counted: int, *, is_ollama: bool) -> None:
+        """Raise `InputError` if the server, which counted so many tokens, did not read the whole request."""
+        n_expected = cost.input_tokens(request)
+        if not n_counted or not (is_ollama or _FEWEST_KEPT_TOKENS <= n_counted < n_expected * _SUSPECT_SHARE):
+            return
+        words = replace(request, shared=tuple(p for p in request.shared if isinstance(p, str)), marked=None)
+        if n_counted < (n_words := cost.input_tokens(replace(words, schema=None))) * _SUSPECT_SHARE:
+            raise self._error(f"it counted {n_counted:,} tokens, and the text alone has about {n_words:,}")
+        async with self._turn:
+            if not request.pictures or n_expected <= self._largest_whole:
+                return
+            is_unseen = await self._count(_without_first_image(request)) >= n_counted
+            # Another server may count no image at all.
+            if is_unseen and (is_ollama or await self._count(words) < n_counted):
+                n_images = len(request.pictures)
+                raise self._error(
+                    f"it counted {n_counted:,} tokens, with or without the first of {n_images} images"
+                )
+            self._largest_whole = n_expected
+
+    def _error(self, evidence: str) -> InputError:
+        return InputError(self._where(), f"the server drops the start of the prompt: {evidence}", _REMEDY)
+
+
+def _without_first_image(request: Request) -> Request:
+    for index, part in enumerate(request.shared):
+        if isinstance(part, Picture):
+            return replace(request, shared=request.shared[:index] + request.shared[index + 1 :])
+    return replace(request, marked=None)
+
+
+# MERGED What a user's own server says of its weights, kept so that other weights under the same name are noticed.
+#
+# None of it enters a request's key, so stored replies can be used while the server is down.
+WEIGHTS = f"{JOURNAL}/weights"
+_LISTED = ("id", "root", "parent", "digest", "created", "meta.n_params", "meta.size")
+
+
+def listed_weights(listing: object, model: str) -> Json:
+    """What a model list says of this model. A server of one model answers to any name."""
+    rows = rows if isinstance(rows := at(listing, "data"), list) else []
+    named = [row for row in rows if at(row, "id") in (model, f"{model}:latest")]
+    if len(found := named or rows) != 1:
+        return {}
+    facts = {name: at(found[0], *name.split(".")) for name in _LISTED}
+    return {name: brief(str(value)) for name, value in facts.items() if value is not None}
+
+
+class WeightsRecord:
+    """What the server said when it first answered as this model and `revision`. None is a fact to ignore."""
+
+    def __init__(self, project: Project, entry: HostedModel) -> None:
+        self._project, self._entry, self._store = project, entry, project.lake.store
+        self.served = entry.kind, entry.model, server_label(project, entry)
+        self._key = f"{WEIGHTS}/{fingerprint(self.served, entry.revision)}.log"
+        records = parse_records(self._store.get(self._key) or b"", self._store.where(self._key)).records
+        self.facts: Json | None = records[0] if records else None
+
+    def changes(self, said: Json) -> list[str]:
+        """The names of the facts that were different."""
+        return [name for name, value in said.items() if (self.facts or {}).get(name) not in (None, value)]
+
+    def check(self, said: Json) -> None:
+        """Raise `InputError` if the server now has other weights."""
+        if self._entry.check_weights and self.facts and (names := self.changes(said)):
+            changes = "; ".join(f"`{name}` was {self.facts[name]!r}, and is {said[name]!r}" for name in names)
+            raise InputError(
+                place_of_entry(self._project, self._entry),
+                f"the server no longer reports the weights that gave this model's answers ({changes})",
+                "To ask the new weights, give the entry a new `revision`; the earlier replies stay in the "
+                "journal. If the weights are the same, set `check_weights: false` for one run.",
+            )
+
+    def keep(self, said: Json) -> None:
+        """Record what is news. The caller holds the lake's writer lock, and has checked it."""
+        ignored = {name: None for name, value in (self.facts or {}).items() if value is None}
+        if (facts := (self.facts or {}) | said | ignored) != self.facts:
+            self._store.put(self._key, dump_records([facts]))
+            self.facts = facts
+
+
+# MERGED An OpenAI-compatible server of the user's, which may change its weights or drop part of a prompt.
 LIST_EVERY_S = 30.0
 _CLOCK_TICK_S = 1.1
 _OLLAMA = "fp_ollama"

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from drivebench_pipeline.adaptation.lineage import trained_logs, why_not_ready
-from drivebench_pipeline.config.local import TransformersEntry
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.adaptation.stages import trained_logs, why_not_ready
+from drivebench_pipeline.config.models import TransformersEntry
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.answerer import Answerer, Sight
-from drivebench_pipeline.models.asked import AskedAnswerer, Asking
+from drivebench_pipeline.models.model_predictor import AskedAnswerer, Asking
+from drivebench_pipeline.models.predictor import Answerer, Sight
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.logs import RECORDS
 
 _SEEN = "The model was trained on this log, so its scores here are no test. Give it other `sources`."
 _TRAINED_ON = "training logs"

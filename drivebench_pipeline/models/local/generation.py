@@ -14,12 +14,12 @@ from PIL import Image
 
 from drivebench_pipeline.adaptation.adapters import load_adapter
 from drivebench_pipeline.adaptation.backbone import Backbone
-from drivebench_pipeline.adaptation.experts import Routing
-from drivebench_pipeline.config.local import TransformersEntry
+from drivebench_pipeline.adaptation.mixture import Routing
+from drivebench_pipeline.config.models import TransformersEntry
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.hosted.pictures import encode
-from drivebench_pipeline.models.local.checkpoints import Checkpoint
+from drivebench_pipeline.models.images import encode
+from drivebench_pipeline.models.local.weights import Checkpoint
 from drivebench_pipeline.models.requests import Completion, Picture, Request, RequestError, Usage
 from drivebench_pipeline.project import Project
 

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from queue import LifoQueue
 from typing import IO
 
-from drivebench_pipeline.config.local import PlugInEntry
+from drivebench_pipeline.config.models import PlugInEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.hosted.pictures import PictureCache
+from drivebench_pipeline.models.images import PictureCache
 from drivebench_pipeline.models.local import protocol
 from drivebench_pipeline.models.local.launching import Launch
-from drivebench_pipeline.models.local.process import Process, ProcessError
+from drivebench_pipeline.models.local.protocol import Process, ProcessError
 from drivebench_pipeline.models.local.worker import PROTOCOL
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
 from drivebench_pipeline.project import LOG_FOLDER, Project

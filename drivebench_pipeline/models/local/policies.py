@@ -13,11 +13,10 @@ import orjson
 
 from drivebench_pipeline.closed_loop.rollouts.interface import Observation
 from drivebench_pipeline.closed_loop.rollouts.rollout import PolicyError, SetUpError
-from drivebench_pipeline.config.local import PythonEntry
+from drivebench_pipeline.config.models import PythonEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.local.launching import Launch, launch_of
-from drivebench_pipeline.models.local.process import Message, Process, ProcessError
-from drivebench_pipeline.models.local.protocol import is_greeting
+from drivebench_pipeline.models.local.protocol import Message, Process, ProcessError, is_greeting
 from drivebench_pipeline.project import Project
 
 ENTRY_POINT_GROUP = "drivebench.policies"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from drivebench_pipeline.adaptation.folders import first_line, require_extra
-from drivebench_pipeline.adaptation.lineage import by_path
-from drivebench_pipeline.config.local import TransformersEntry
+from drivebench_pipeline.adaptation.stages import by_path
+from drivebench_pipeline.config.models import TransformersEntry
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.local.checkpoints import checkpoint_of
+from drivebench_pipeline.models.local.weights import checkpoint_of
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
 from drivebench_pipeline.project import Project
 

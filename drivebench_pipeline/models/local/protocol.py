@@ -1,19 +1,138 @@
-"""Version 1 of what plug-ins are sent and may reply. Later versions of drivebench only add keys to it."""
+"""Speak to a plug-in's process: version 1 of what it is sent and may reply, as JSON Lines."""
 
+import contextlib
 import itertools
 import math
-from typing import Any
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
 
 import orjson
 
-from drivebench_pipeline.config.local import PlugInEntry
-from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.models.hosted.pictures import Encoded
-from drivebench_pipeline.models.inputs import time_s
-from drivebench_pipeline.models.local.process import Message
+from drivebench_pipeline.config.models import PlugInEntry
+from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.files import objects_in
+from drivebench_pipeline.models.images import Encoded
 from drivebench_pipeline.models.local.worker import PROTOCOL
+from drivebench_pipeline.models.prompting import time_s
 from drivebench_pipeline.models.requests import Completion, Ending, Picture, Request
 
+# MERGED A child process that is spoken to in JSON Lines, and that never outlives its deadline.
+MAX_LINE_BYTES = 16 * 2**20
+_CHUNK_BYTES = 2**16
+_POLL_S = 0.1
+_GRACE_S = 2.0
+_MAX_OBJECTS_TRIED = 8
+_MAX_QUOTED_CHARACTERS = 200
+
+Message = dict[str, Any]
+
+
+class ProcessError(Exception):
+    """The process gave no reply, and is of no further use."""
+
+
+class Process:
+    """One thread at a time may call `exchange`; any may call `interrupt`."""
+
+    def __init__(self, argv: list[str], folder: Path, log: IO[bytes]) -> None:
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(
+            argv, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True
+        )
+        assert self._child.stdin and self._child.stdout and self._child.stderr
+        self._stdin, self._stdout, self._stderr = self._child.stdin, self._child.stdout, self._child.stderr
+        os.set_blocking(self._stdin.fileno(), False)
+        self._log, self._unended, self._last_stderr = log, bytearray(), b""
+        self._lines: deque[bytes] = deque()
+        self._interrupted = False
+
+    @property
+    def is_running(self) -> bool:
+        return self._child.poll() is None
+
+    def exchange(self, line: bytes, is_reply: Callable[[Message], bool], timeout_s: float) -> Message:
+        """Write a line, and return the first object that is its reply. Other output goes to the log."""
+        deadline, unsent = time.monotonic() + timeout_s, memoryview(line)
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._stdout, selectors.EVENT_READ)
+            selector.register(self._stderr, selectors.EVENT_READ)
+            if unsent:
+                selector.register(self._stdin, selectors.EVENT_WRITE)
+            while (reply := self._next_reply(is_reply)) is None:
+                if self._interrupted or time.monotonic() > deadline:
+                    raise ProcessError(f"was silent for {timeout_s:g} s")
+                had_ended, ready = not self.is_running, selector.select(_POLL_S)
+                if had_ended and not ready:
+                    raise ProcessError(f"ended with status {self._child.returncode}{self._last_words()}")
+                for key, _ in ready:
+                    if key.fileobj is self._stdin:
+                        unsent = self._write(unsent)
+                    if not (unsent if key.fileobj is self._stdin else self._read(key.fd)):
+                        selector.unregister(key.fileobj)
+        return reply
+
+    def _write(self, unsent: memoryview) -> memoryview:
+        try:
+            return unsent[os.write(self._stdin.fileno(), unsent) :]
+        except BlockingIOError:
+            return unsent
+        except BrokenPipeError:
+            return unsent[:0]
+
+    def _read(self, descriptor: int) -> bool:
+        """Take what a stream holds, and say whether it is still open."""
+        data = os.read(descriptor, _CHUNK_BYTES)
+        if descriptor == self._stderr.fileno():
+            self._log.write(data)
+            self._last_stderr = (self._last_stderr + data)[-_CHUNK_BYTES:]
+            return bool(data)
+        *ends, rest = (data or b"\n").split(b"\n")
+        for end in ends:
+            self._lines.append(bytes(self._unended) + end)
+            self._unended.clear()
+        self._unended += rest
+        if len(self._unended) > MAX_LINE_BYTES:
+            raise ProcessError(f"wrote a line of over {MAX_LINE_BYTES // 2**20} MiB")
+        return bool(data)
+
+    def _next_reply(self, is_reply: Callable[[Message], bool]) -> Message | None:
+        while self._lines:
+            line = self._lines.popleft()
+            # The line may start with what a library printed without a line end.
+            objects = objects_in(line.decode(errors="replace"), _MAX_OBJECTS_TRIED)
+            if (reply := next(filter(is_reply, objects), None)) is not None:
+                return reply
+            self._log.write(line + b"\n")
+        return None
+
+    def _last_words(self) -> str:
+        lines = self._last_stderr.decode(errors="replace").strip().splitlines()
+        return f" ({lines[-1].strip()[:_MAX_QUOTED_CHARACTERS]})" if lines else ""
+
+    def interrupt(self) -> None:
+        """Make a waiting `exchange` give up."""
+        self._interrupted = True
+
+    def stop(self, *, ask_first: bool) -> None:
+        """End it with its children. SIGTERM comes before SIGKILL, as `docker run` can pass on only that."""
+        self._stdin.close()
+        for number in [*([0] if ask_first else []), signal.SIGTERM, signal.SIGKILL]:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, number)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(_GRACE_S)
+        self._stdout.close()
+        self._stderr.close()
+
+
+# MERGED Version 1 of what plug-ins are sent and may reply. Later versions of drivebench only add keys to it.
 _ENDINGS: tuple[Ending, ...] = ("complete", "refused", "truncated")
 
 

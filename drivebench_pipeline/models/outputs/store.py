@@ -1,26 +1,199 @@
-"""An `outputs` entry's rows by scene, with a summary that is cheap enough for every command."""
+"""Find an `outputs` entry's files, and keep their rows by scene."""
 
 import contextlib
+import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.config.local import OutputsEntry
+from drivebench_pipeline.benchmarks.causal.layout import is_no_image_folder
+from drivebench_pipeline.benchmarks.colt.source import SPLITS, is_colt, split_in
+from drivebench_pipeline.config.models import OutputsEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Task
+from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import exists, read_head, stamp, walk
+from drivebench_pipeline.files.tables import MissingColumnError
 from drivebench_pipeline.models.caches import cached
-from drivebench_pipeline.models.outputs.reading import output_files, prompts_beside, read_outputs
-from drivebench_pipeline.models.outputs.rows import StoredRow, decision_name
-from drivebench_pipeline.models.outputs.tables import Choice
+from drivebench_pipeline.models.outputs.files import (
+    COLUMNS_REMEDY,
+    Choice,
+    OutputsFile,
+    check_one_run,
+    check_where,
+    is_results,
+    results_summary,
+)
+from drivebench_pipeline.models.outputs.rows import (
+    StoredRow,
+    cell,
+    counted_from_base,
+    decision_name,
+    prompt_id_of,
+    stored_row,
+)
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.caching import keep, recall
 from drivebench_pipeline.sources.catalog import colt_split
-from drivebench_pipeline.sources.colt.layout import SPLITS
+from drivebench_pipeline.storage.cache import keep, recall
 
+# MERGED Finding and reading the files of stored outputs.
+PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "trajectory_prompts.jsonl"}
+"""The files of a run folder, each with the one beside it that says what was asked."""
+RUN_NAME = re.compile(r".+_\d{8}_\d{6}")
+_MAX_DEPTH = 5
+_MAX_FILES_TO_RECOGNISE = 10_000
+"""A run shows its first file long before this, and a dataset has millions."""
+_HEAD_BYTES = 2**14
+_RUN_KEYS = ("model", "adapter", "prompt", "max_new_tokens")
+_FROM_PROMPTS = ("qa_type", "question_text", "prompt")
+
+
+@dataclass
+class Contents:
+    rows: list[StoredRow] = field(default_factory=list)
+    malformed: list[tuple[str, str]] = field(default_factory=list)
+    """The place of each unusable line, and what is wrong with it."""
+    run: dict[str, str] = field(default_factory=dict)
+    """The settings in the summary of CoLT-Drive's results files."""
+
+
+def is_run_folder(path: Path) -> bool:
+    """Whether a folder holds the files of one run or more. They are not read."""
+    if _results_files(path):
+        return not is_colt(path)
+    return any(map(_is_output_file, islice(_files_under(path), _MAX_FILES_TO_RECOGNISE)))
+
+
+def run_folders(folder: Path) -> list[Path]:
+    files = filter(_is_output_file, _files_under(folder))
+    return sorted({folder / _run_folder(file.relative_to(folder)) for file in files})
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    return walk(folder, _MAX_DEPTH, is_no_image_folder)
+
+
+def output_files(path: Path) -> list[Path]:
+    """The file itself, or the output files of the one run under a folder."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        problem = "is no plain file or folder" if exists(path) else "does not exist"
+        raise InputError(path, problem, "Give a run folder, or a table of answers.")
+    files = sorted(filter(_is_output_file, _files_under(path)))
+    files = files or _results_files(path)
+    if not files:
+        raise InputError(path, "holds no outputs.jsonl", "Give a run folder, or name the file of answers.")
+    runs = sorted({_run_folder(file.relative_to(path)) for file in files})
+    if len(runs) > 1:
+        problem = f"holds {len(runs)} runs, such as {runs[0]} and {runs[1]}"
+        raise InputError(path, problem, "Give each run a model entry of its own.")
+    return files
+
+
+def prompts_beside(file: Path) -> Path | None:
+    name = PROMPT_FILES.get(file.name.lower())
+    return file.with_name(name) if name and exists(file.with_name(name)) else None
+
+
+def _is_output_file(file: Path) -> bool:
+    return file.name.lower() in PROMPT_FILES
+
+
+def _results_files(folder: Path) -> list[Path]:
+    """CoLT-Drive's results files directly in a folder: one for each split."""
+
+    files = (file for file in walk(folder, 0, is_no_image_folder) if file.suffix.lower() == ".json")
+    return [f for f in files if f.is_file() and is_results(f) and '"response"' in read_head(f, _HEAD_BYTES)]
+
+
+def _run_folder(file: Path) -> Path:
+    """In `<run>/causal_<dataset>/<scene>/<sample>/<file>`, and wherever a folder is named like a run."""
+    for folder in file.parents:
+        if folder.name.startswith("causal_"):
+            return folder.parent
+        if RUN_NAME.fullmatch(folder.name):
+            return folder
+    return Path()
+
+
+def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice | None = None) -> Contents:
+    """Every row, in order. Places start at `shown_root`, so that they do not depend on where `root` lies."""
+    contents, choice = Contents(), choice or Choice()
+    answers: list[tuple[StoredRow, dict[str, Any]]] = []
+    every_row: list[dict[str, Any]] = []
+
+    @cache
+    def shown(file: Path) -> str:
+        return os.path.normpath(shown_root / os.path.relpath(file, root))
+
+    def opened(file: Path) -> OutputsFile:
+        table = OutputsFile(file, choice)
+        contents.malformed += [(f"{shown(file)}, {place}", fault) for place, fault in table.faults]
+        return table
+
+    for file in files:
+        prompts = defaultdict(list)
+        if prompts_file := prompts_beside(file):
+            for asked in opened(prompts_file).prompts():
+                prompts[cell(asked.values, "question_id")].append(asked.values)
+        of_file, table = _ids_from_folders(file) | {"split": _noted_run(file, contents)}, opened(file)
+        every_row += table.rows.values() if choice.where else ()
+        for place, values, others in table.answers():
+            try:
+                row = stored_row(f"{shown(file)}, {place}", of_file | _as_asked(values, prompts) | values)
+            except ValueError as error:
+                contents.malformed.append((f"{shown(file)}, {place}", str(error)))
+            else:
+                answers += [(row, others)] if row else []
+    check_where(root, choice.where, every_row)
+    if not answers:
+        first = "; {}: {}".format(*contents.malformed[0]) if contents.malformed else ""
+        raise MissingColumnError(root, f"holds no answer{first}", COLUMNS_REMEDY)
+    check_one_run(root, answers)
+    contents.rows = counted_from_base([row for row, _ in answers])
+    return contents
+
+
+def _noted_run(file: Path, contents: Contents) -> str | None:
+    """Take in what a results file says of its run, and return the split that it seems to answer."""
+    summary = results_summary(file) if file.name.lower() not in PROMPT_FILES else {}
+    if summary.get("dry_run") is True:
+        remedy = "Run the model, or remove `dry_run` from the summary to score them all the same."
+        raise InputError(file, "comes from a dry run, whose responses no model wrote", remedy)
+    for key in _RUN_KEYS:
+        if (value := cell(summary, key)) and contents.run.setdefault(key, value) != value:
+            problem = f"has another `{key}` than the results file before it"
+            raise InputError(file, problem, "Give each run a model entry of its own.")
+    return split_in(cell(summary, "data_dir")) or split_in(file.stem)
+
+
+def _ids_from_folders(file: Path) -> dict[str, str]:
+    if not file.parent.name.upper().startswith("SAMPLED_"):
+        return {}
+    return {"scene_id": file.parent.parent.name, "sample_id": file.parent.name}
+
+
+def _as_asked(values: dict[str, Any], prompts: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """What the one stored prompt that belongs to a row adds to it."""
+    found = [
+        asked
+        for asked in prompts.get(cell(values, "question_id"), [])
+        if all(
+            cell(asked, n) == cell(values, n) for n in ("scene_id", "sample_id") if n in asked and n in values
+        )
+    ]
+    if len(found) > 1:
+        found = [asked for asked in found if prompt_id_of(asked) == prompt_id_of(values)]
+    return {name: found[0][name] for name in _FROM_PROMPTS if name in found[0]} if len(found) == 1 else {}
+
+
+# MERGED An `outputs` entry's rows by scene, with a summary that is cheap enough for every command.
 READER_VERSION = 3
 """Raise it when the same files would give other rows."""
 _SUMMARY, _MALFORMED = "summary", "malformed"

@@ -11,10 +11,22 @@ from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, STEP_S
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.simulation.synthetic.cast import bystanders
-from drivebench_pipeline.simulation.synthetic.controller import Controller, Hazard, Run, signal_hazard
-from drivebench_pipeline.simulation.synthetic.scenarios import IN_SLOW_TRAFFIC, LINKED, SCENARIOS, SCRIPTS
-from drivebench_pipeline.simulation.synthetic.truth import SIGNAL, SampleTruth, true_causes
+from drivebench_pipeline.simulation.synthetic.controller import (
+    SIGNAL,
+    Controller,
+    Hazard,
+    Run,
+    SampleTruth,
+    signal_hazard,
+    true_causes,
+)
+from drivebench_pipeline.simulation.synthetic.scenarios import (
+    IN_SLOW_TRAFFIC,
+    LINKED,
+    SCENARIOS,
+    SCRIPTS,
+    bystanders,
+)
 from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor, Road, Signal
 
 KEYFRAMES = 20
@@ -27,7 +39,7 @@ _NEAR_ORIGIN_M = 170.0
 
 
 @dataclass(frozen=True, eq=False)
-class Drive:
+class SyntheticDrive:
     seed: int
     scenario: str
     road: Road
@@ -85,7 +97,7 @@ class Drive:
         return np.array(poses)[:, self.keyframe_ticks]
 
 
-def generate(seed: int, scenario: str | None = None) -> Drive:
+def generate(seed: int, scenario: str | None = None) -> SyntheticDrive:
     """The drive for a seed. Without a scenario, consecutive seeds take the scenarios in turn."""
     scenario = scenario or SCENARIOS[seed % len(SCENARIOS)]
     if scenario not in SCRIPTS:
@@ -109,10 +121,10 @@ def generate(seed: int, scenario: str | None = None) -> Drive:
     # Real keyframes are 0.4 to 0.6 s apart.
     ticks = [1 + round(n * STEP_S / TICK_S) + rng.choice([-1, 0, 0, 0, 1]) for n in range(KEYFRAMES)]
     run = drive_among(actors)
-    return Drive(seed, scenario, script.road, driver, run, by_track_id(actors), script.signal, ticks)
+    return SyntheticDrive(seed, scenario, script.road, driver, run, by_track_id(actors), script.signal, ticks)
 
 
-def demo_drives() -> list[Drive]:
+def demo_drives() -> list[SyntheticDrive]:
     return [generate(seed) for seed in range(DEMO_DRIVES)]
 
 

@@ -1,5 +1,6 @@
-"""One split of Argoverse 2 as a source."""
+"""Find the splits of an Argoverse 2 download, and open each as a source."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,13 +8,77 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp
-from drivebench_pipeline.sources.argoverse2 import layout
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.sources.caching import kept_digest
-from drivebench_pipeline.sources.logs.folders import FolderSource
-from drivebench_pipeline.sources.logs.source import DriveReader, Opening
+from drivebench_pipeline.sources.logs.source import DriveReader, FolderSource, Opening, Splits, entries
+from drivebench_pipeline.storage.cache import kept_digest
+
+# MERGED Where an Argoverse 2 download keeps what.
+ANNOTATIONS = "annotations.feather"
+POSES = "city_SE3_egovehicle.feather"
+INTRINSICS = "calibration/intrinsics.feather"
+MOUNTS = "calibration/egovehicle_SE3_sensor.feather"
+TABLES = (ANNOTATIONS, POSES, INTRINSICS, MOUNTS)
+LIDAR = "sensors/lidar"
+CAMERAS = {
+    "ring_front_center": "cam_front",
+    "ring_front_left": "cam_front_left",
+    "ring_front_right": "cam_front_right",
+    "ring_rear_left": "cam_back_left",
+    "ring_rear_right": "cam_back_right",
+}
+_SPLITS = ("train", "val", "test")
+_PARTS = ("map", "calibration", "sensors")
 
 
+def _has_table(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in (ANNOTATIONS, POSES))
+
+
+def _logs_in(folder: Path) -> dict[str, Path]:
+    """Beside a log, a folder with any part of one counts too: it must be reported, not passed over."""
+    inside = entries(folder) if os.access(folder, os.R_OK) or folder.name in _SPLITS else []
+    if not any(map(_has_table, inside)):
+        return {}
+    return {
+        log.name: log for log in inside if _has_table(log) or any((log / part).exists() for part in _PARTS)
+    }
+
+
+def argoverse2_splits(path: Path) -> Splits:
+    """The logs under a data root, `sensor`, a split or one log."""
+    path = Path(os.path.normpath(path))
+    if _has_table(path):
+        return {_split_name(path.parent): {path.name: path}}
+    if logs := _logs_in(path):
+        return {_split_name(path): logs}
+    folders = filter(_split_name, entries(path / "sensor") or entries(path))
+    return {split.name: logs for split in folders if (logs := _logs_in(split))}
+
+
+def _split_name(folder: Path) -> str:
+    return folder.name if folder.name in _SPLITS or folder.parent.name == "sensor" else ""
+
+
+def data_root(log: Path) -> Path:
+    """Stored paths start here, so they read `sensor/val/<log>/…` whichever folder the entry names."""
+    return log.parents[2] if log.parent.parent.name == "sensor" else log.parent
+
+
+def camera_folder(log: Path, camera: str) -> Path:
+    return log / "sensors" / "cameras" / camera
+
+
+def map_file(log: Path) -> Path | None:
+    return next((path for path in entries(log / "map") if path.match("log_map_archive_*.json")), None)
+
+
+def timed_files(folder: Path, suffix: str) -> dict[int, str]:
+    """The names of the files that are called after a timestamp, by that timestamp."""
+    timed = (path for path in entries(folder) if path.suffix.lower() == suffix and path.stem.isdecimal())
+    return {int(path.stem): path.name for path in timed if int(path.stem) < 2**63}
+
+
+# MERGED One split of Argoverse 2 as a source.
 class Argoverse2Source(FolderSource):
     version = 2
     dataset = "argoverse2"
@@ -31,10 +96,10 @@ class Argoverse2Source(FolderSource):
 
     def _content(self, scene_id: str) -> object:
         log, cache_dir = self._log(scene_id), self._opening.cache_dir
-        root = layout.data_root(log)
+        root = data_root(log)
         digests = {path.relative_to(root).as_posix(): kept_digest(path, cache_dir) for path in _files(log)}
-        frames = [layout.timed_files(layout.camera_folder(log, camera), ".jpg") for camera in layout.CAMERAS]
-        return self._split, digests, fingerprint(frames, layout.timed_files(log / layout.LIDAR, ".feather"))
+        frames = [timed_files(camera_folder(log, camera), ".jpg") for camera in CAMERAS]
+        return self._split, digests, fingerprint(frames, timed_files(log / LIDAR, ".feather"))
 
     def _reader(self, scene_ids: Sequence[str]) -> DriveReader:
         from drivebench_pipeline.sources.argoverse2.drives import read_drive
@@ -42,19 +107,19 @@ class Argoverse2Source(FolderSource):
         return lambda scene_id: read_drive(scene_id, self._log(scene_id), self._split)
 
     def image_path(self, image: ImageRef) -> Path:
-        return layout.data_root(next(iter(self._logs.values()))) / image.path
+        return data_root(next(iter(self._logs.values()))) / image.path
 
 
 def _files(log: Path) -> list[Path]:
-    return [*(log / name for name in layout.TABLES), *filter(None, [layout.map_file(log)])]
+    return [*(log / name for name in TABLES), *filter(None, [map_file(log)])]
 
 
 def _folders(log: Path) -> list[Path]:
-    return [log / layout.LIDAR, *(layout.camera_folder(log, camera) for camera in layout.CAMERAS)]
+    return [log / LIDAR, *(camera_folder(log, camera) for camera in CAMERAS)]
 
 
 def open_argoverse2(opening: Opening, path: Path) -> dict[str, Source]:
-    if not (splits := layout.argoverse2_splits(path)):
-        remedy = f"Give the data root, `sensor`, a split, or a log's folder, which has `{layout.POSES}`."
+    if not (splits := argoverse2_splits(path)):
+        remedy = f"Give the data root, `sensor`, a split, or a log's folder, which has `{POSES}`."
         raise InputError(opening.place("path"), f"{path} holds no Argoverse 2 sensor log", remedy)
     return Argoverse2Source.open(opening, splits)

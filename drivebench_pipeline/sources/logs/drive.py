@@ -1,6 +1,8 @@
 """A drive in its world frame, as every reader of raw logs hands it over."""
 
+import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +15,8 @@ from drivebench_pipeline.domain.geometry import Floats
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.logs.maps import RoadMap
 
+
+# MERGED A drive in its world frame, as every reader of raw logs hands it over.
 Whole = NDArray[np.int64]
 LARGEST_NUMBER = 1e8
 
@@ -178,3 +182,28 @@ def _backward_speeds(tracks: Whole, times_s: Floats, positions_m: Floats) -> Flo
     speeds = np.full(len(tracks), np.nan)
     speeds[later[follows]] = moved_m[follows] / elapsed_s[follows]
     return speeds
+
+
+# MERGED For logs that lack camera frames or calibration.
+def usual_camera(
+    name: str, mount_m: Sequence[float], yaw_deg: float, focal_px: float, size_px: tuple[int, int]
+) -> Shot:
+    """A level camera on the ego, as a dataset's vehicles usually carry it."""
+    cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
+    pose = Pose(np.array([[sin, 0, cos], [-cos, 0, sin], [0, -1, 0]]), np.array(mount_m, dtype=float))
+    intrinsic = [[focal_px, 0, size_px[0] / 2], [0, focal_px, size_px[1] / 2], [0.0, 0.0, 1.0]]
+    return Shot(name, None, pose, intrinsic, *size_px, is_calibrated=False)
+
+
+def camera_warnings(keyframes: Sequence[Keyframe]) -> list[str]:
+    shots, warnings = [shot for keyframe in keyframes for shot in keyframe.shots], []
+    if lacking := sum(shot.path is None for shot in shots):
+        what = "has no camera images" if lacking == len(shots) else f"lacks {lacking} of its camera keyframes"
+        warnings.append(f"It {what}. Its questions are built, but no model can be shown those frames.")
+    if unknown := sorted({shot.camera for shot in shots if not shot.is_calibrated}):
+        which = f" for {', '.join(unknown)}" if any(shot.is_calibrated for shot in shots) else ""
+        warnings.append(
+            f"It has no calibration{which}. What is in view is judged by the dataset's usual cameras, "
+            "and no boxes can be drawn."
+        )
+    return warnings

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from drivebench_pipeline.config.sources import Filters, LogEntry
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, SLOTS, STEP_S, Sample
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.sources.logs.drive import Drive
-from drivebench_pipeline.sources.logs.extending import Moment, unreleased_id
+from drivebench_pipeline.sources.logs.source import Moment, unreleased_id
 from drivebench_pipeline.sources.logs.tracks import Tracks
 from drivebench_pipeline.sources.logs.window import (
     FUTURE,

@@ -1,23 +1,104 @@
 """What every source of raw logs does. Taking a signature loads no reader."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from drivebench_pipeline.config.sources import LogEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Problem
+from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files import exists, listing
 from drivebench_pipeline.sources.base import Place, Scene, Source
-from drivebench_pipeline.sources.categories import classified
-from drivebench_pipeline.sources.logs.extending import Moment, Released
+from drivebench_pipeline.sources.classes import classified
+from drivebench_pipeline.storage.cache import kept
 
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.logs.drive import Drive
 
+
+# MERGED The samples that an extended release already has.
+SAME_MOMENT_NS = 250_000_000
+"""Half the time between keyframes."""
+
+
+class Moment(NamedTuple):
+    """A sample's place in its log. A release may state any part of it."""
+
+    scene_id: str
+    sample_id: str
+    log_id: str | None
+    timestamp_ns: int | None
+    frame_token: str | None
+    frame_index: int | None
+
+    def is_at(self, new: "Moment") -> bool:
+        """By the best evidence that the release gives: it may have numbered its samples in another way."""
+        if self.log_id and new.log_id and self.log_id != new.log_id:
+            return False
+        if self.frame_token and self.frame_token == new.frame_token:
+            return True
+        if self.timestamp_ns is not None and new.timestamp_ns is not None:
+            return abs(self.timestamp_ns - new.timestamp_ns) < SAME_MOMENT_NS
+        if self.scene_id != new.scene_id or self.frame_token:
+            return False
+        return (
+            self.sample_id == new.sample_id
+            if self.frame_index is None
+            else self.frame_index == new.frame_index
+        )
+
+
+class Released:
+    def __init__(self, releases: Sequence[Source], cache_dir: Path) -> None:
+        self._releases, self._cache_dir = releases, cache_dir
+
+    def signature(self) -> object:
+        return [(release.version, release.signature()) for release in self._releases]
+
+    @cached_property
+    def _moments(self) -> dict[str, list[Moment]]:
+        """Under their scene's id, and under their log's."""
+        found = defaultdict(list)
+        for release in self._releases:
+            signature = (release.version, release.signature())
+            for values in kept(
+                self._cache_dir, ("released", signature), signature, partial(_listed, release)
+            ):
+                moment = Moment(*values)
+                for key in {moment.scene_id, moment.log_id or moment.scene_id}:
+                    found[key].append(moment)
+        return dict(found)
+
+    def of(self, scene_id: str, log_id: str | None = None) -> list[Moment]:
+        """The released samples of a scene, and of its log under whatever scene id."""
+        return list(dict.fromkeys(self._moments.get(scene_id, []) + self._moments.get(log_id or "", [])))
+
+
+def _listed(release: Source) -> list[list[Any]]:
+    records = (sample.record for scene in release.read(list(release.scan())) for sample in scene.samples)
+    return [[getattr(record, name) for name in Moment._fields] for record in records]
+
+
+def unreleased_id(new: Moment, released: Iterable[Moment]) -> str | None:
+    """None for a moment that is released. `_0` marks an id that the release gave to another moment."""
+    taken = set()
+    for moment in released:
+        if moment.is_at(new):
+            return None
+        if moment.scene_id == new.scene_id:
+            taken.add(moment.sample_id.lower())
+    sample_id = new.sample_id
+    while sample_id.lower() in taken:
+        sample_id += "_0"
+    return sample_id
+
+
+# MERGED What every source of raw logs does. Taking a signature loads no reader.
 Names = Mapping[str, str | None]
 """By scene id, the name of its log, where a scene is a whole log."""
 DriveReader = Callable[[str], "Drive"]
@@ -114,3 +195,62 @@ def check_scenes(opening: Opening, splits: Collection[Names]) -> None:
     for name in opening.entry.scenes or []:
         if name not in known:
             raise InputError(opening.place("scenes"), f"unknown scene {name!r}", suggest(name, known))
+
+
+# MERGED Datasets that keep each log in a file or folder of its own, under a folder for each split.
+Logs = Mapping[str, Path]
+"""By the log's name."""
+Splits = Mapping[str, Logs]
+"""By the split's name, which is empty where the folders give none."""
+
+
+def entries(folder: Path) -> list[Path]:
+    """Nothing for a folder that is absent. One that is out of reach must not pass for an empty one."""
+    return [folder / name for name in listing(folder)] if exists(folder) and folder.is_dir() else []
+
+
+class FolderSource(LogSource):
+    dataset: str
+    id_length: int
+    """How much of a log's name CausalDriveBench keeps in a scene id."""
+
+    def __init__(self, opening: Opening, split: str, logs: Logs) -> None:
+        super().__init__(opening)
+        self._split, self._logs = split or None, logs
+
+    @cached_property
+    def _scene_ids(self) -> dict[str, str]:
+        return _scene_ids(self.dataset, self.id_length, self._logs, self._opening.released)
+
+    def _names(self) -> Names:
+        return self._scene_ids
+
+    def _log(self, scene_id: str) -> Path:
+        return self._logs[self._scene_ids[scene_id]]
+
+    @classmethod
+    def open(cls, opening: Opening, splits: Splits, **options: Any) -> dict[str, Source]:
+        """By the suffix that each adds to the entry's name: none, unless there are several splits."""
+        if wanted := opening.entry.split:
+            if wanted not in splits:
+                remedy = suggest(wanted, filter(None, splits))
+                raise InputError(opening.place("split"), f"there is no split {wanted!r}", remedy)
+            splits = {wanted: splits[wanted]}
+        sources = {split: cls(opening, split, logs, **options) for split, logs in splits.items()}
+        if opening.entry.scenes:
+            check_scenes(opening, [source._names() for source in sources.values()])
+            sources = {split: source for split, source in sources.items() if source._chosen}
+        return {split if len(splits) > 1 else "": source for split, source in sources.items()}
+
+
+def _scene_ids(dataset: str, length: int, logs: Collection[str], released: Released) -> dict[str, str]:
+    """Scene id to log name. A log keeps its whole name wherever the cut one could mean another log."""
+    sharing = Counter(log[:length] for log in logs)
+    named = {}
+    for log in logs:
+        cut, whole = f"{dataset}-{log[:length]}", f"{dataset}-{log}"
+        owners = {moment.log_id for moment in released.of(cut) if moment.log_id}
+        is_clear = owners == {log} if owners else sharing[log[:length]] == 1
+        is_released_whole = bool(released.of(whole))
+        named[cut if is_clear and not is_released_whole else whole] = log
+    return named

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from drivebench_pipeline.domain.boxes import quaternion_of
-from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.geometry import Floats, quaternion_of
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, SLOTS, Camera, PastCamera
 from drivebench_pipeline.sources.logs.drive import ROTATION_DECIMALS, Drive, Whole, rounded
 

@@ -9,14 +9,14 @@ import numpy as np
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, read_json, stamp
-from drivebench_pipeline.sources.caching import kept, kept_digest
+from drivebench_pipeline.sources.base import inner_path
 from drivebench_pipeline.sources.logs.drive import Keyframe
 from drivebench_pipeline.sources.logs.maps import Packed, RoadMap, surroundings
 from drivebench_pipeline.sources.nuscenes.expansion import read_expansion
-from drivebench_pipeline.sources.nuscenes.layout import Layout
 from drivebench_pipeline.sources.nuscenes.raster import Raster, RasterError
 from drivebench_pipeline.sources.nuscenes.rows import SceneRow
-from drivebench_pipeline.sources.paths import inner_path
+from drivebench_pipeline.sources.nuscenes.source import Layout
+from drivebench_pipeline.storage.cache import kept, kept_digest
 
 FORMAT = 2
 

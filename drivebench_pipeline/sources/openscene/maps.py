@@ -11,9 +11,9 @@ import shapely
 
 from drivebench_pipeline.domain.records import LineLayer, MapLayer
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.sources.caching import kept
 from drivebench_pipeline.sources.logs.maps import Feature, Packed, RoadMap, packed
 from drivebench_pipeline.sources.logs.source import BrokenLogError
+from drivebench_pipeline.storage.cache import kept
 
 FORMAT = 1
 _LAYERS: dict[str, MapLayer | LineLayer] = {

@@ -1,4 +1,4 @@
-"""The editor's routes. There is no route that takes a path."""
+"""The editor's server and its routes. No route takes a path."""
 
 import threading
 import uuid
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import uvicorn
 from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -14,16 +15,15 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from drivebench_pipeline.construction.verification.vocabulary import vocabulary
+from drivebench_pipeline.construction.verification.checks import vocabulary
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.rows import Json, Row
+from drivebench_pipeline.domain.tables import Json, Row
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pictures.files import small_frame
 from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
 from drivebench_pipeline.web.editor import drafts, samples
-from drivebench_pipeline.web.editor.desk import Desk
+from drivebench_pipeline.web.editor.drafts import as_last_word, impact
 from drivebench_pipeline.web.editor.guard import Access, Guard
-from drivebench_pipeline.web.editor.impact import as_last_word, impact
 from drivebench_pipeline.web.editor.messages import (
     Asked,
     Draft,
@@ -34,8 +34,9 @@ from drivebench_pipeline.web.editor.messages import (
     Who,
     Withdrawal,
 )
-from drivebench_pipeline.web.editor.queue import progress, queue
+from drivebench_pipeline.web.editor.project_view import Desk, progress, queue
 
+# MERGED The editor's routes. There is no route that takes a path.
 M = TypeVar("M", bound=Row)
 
 MAX_BODY_BYTES = 2**20
@@ -135,3 +136,22 @@ async def _message(request: Request, shape: type[M]) -> M:
         error = failure.errors()[0]
         where = ".".join(map(str, error["loc"])) or "The request"
         raise RefusedError(422, f"{where}: {error['msg'].removeprefix('Value error, ')}.") from None
+
+
+# MERGED Serve the editor until interrupted.
+USUAL_PORTS = range(8765, 8785)
+"""The first that is free is taken: a browser keeps unsaved drafts by port."""
+
+
+def server_of(app: ASGIApp) -> uvicorn.Server:
+    """It keeps no access log, where a token would stand."""
+    settings = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        proxy_headers=False,
+    )
+    return uvicorn.Server(settings)

@@ -4,9 +4,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from drivebench_pipeline.config.verification import usable_reviewer
-from drivebench_pipeline.domain.reviews import MAX_NOTE_CHARACTERS, GraphEdit, QuestionVerdict, Verdict
-from drivebench_pipeline.domain.rows import Row, SampleRow
+from drivebench_pipeline.config.schema import usable_reviewer
+from drivebench_pipeline.construction.verification.tables import (
+    MAX_NOTE_CHARACTERS,
+    GraphEdit,
+    QuestionVerdict,
+    Verdict,
+)
+from drivebench_pipeline.domain.tables import Row, SampleRow
 
 
 class Who(Row):

@@ -5,30 +5,27 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from drivebench_pipeline.construction.authors import is_release
+from drivebench_pipeline.construction.balancing.tables import QA_DROPPED
+from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
 from drivebench_pipeline.construction.verification.alignment import stale_texts
-from drivebench_pipeline.construction.verification.crosscheck import cross_check, in_words
-from drivebench_pipeline.construction.verification.editing import edit_faults, edited
+from drivebench_pipeline.construction.verification.checks import cross_check, in_words
+from drivebench_pipeline.construction.verification.editing import changes_with_wording, edit_faults, edited
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, review_path
-from drivebench_pipeline.construction.verification.reviewing import Case, queue_entry, review_row
-from drivebench_pipeline.construction.verification.standing import Standing
-from drivebench_pipeline.construction.verification.wording import changes_with_wording
+from drivebench_pipeline.construction.verification.review_queue import Case, queue_entry, review_row
+from drivebench_pipeline.construction.verification.review_status import Standing
+from drivebench_pipeline.construction.verification.tables import CLEANUP_CHANGES, GraphEdit, QuestionVerdict
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import describe
-from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA_CANDIDATES, Question
 from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.pictures.files import marked_picture
-from drivebench_pipeline.pictures.overlays import path_from
+from drivebench_pipeline.pictures.scene import path_from
+from drivebench_pipeline.sources.base import inner_path
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.paths import inner_path
-from drivebench_pipeline.storage.tables.balance import QA_DROPPED
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA_CANDIDATES
-from drivebench_pipeline.storage.tables.graphs import PRUNED_GRAPHS
-from drivebench_pipeline.storage.tables.verification import CLEANUP_CHANGES
 from drivebench_pipeline.web import scenes
-from drivebench_pipeline.web.editor.desk import Desk, as_seen_by, is_blind, own_file
 from drivebench_pipeline.web.editor.messages import Asked, Place, RefusedError, Shot, Sketch, Visit
+from drivebench_pipeline.web.editor.project_view import Desk, as_seen_by, is_blind, own_file
 
 
 def _parts(graph: Graph) -> Json:

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import orjson
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources.paths import inner_path
+from drivebench_pipeline.sources.base import inner_path
 
 INDEX_NAME, LOG_NAME = "index.html", ".drivebench-report"
 _DRAFT_NAME = ".drivebench-report.draft"

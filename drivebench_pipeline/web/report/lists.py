@@ -1,23 +1,61 @@
-"""A source's questions, trajectories and problems as lists that a page can filter. Outcomes stand in the
-order of their list, so 13 models cost little more than one.
-"""
+"""A source's samples, questions, trajectories and problems, as lists that a page can filter."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 
-from drivebench_pipeline.domain.rows import Json
+from drivebench_pipeline.audits.questions.answers import case_id
+from drivebench_pipeline.audits.questions.tables import AUDITED_QUESTIONS
+from drivebench_pipeline.audits.tables import AUDIT_VERDICTS
+from drivebench_pipeline.construction.balancing.tables import QA_DROPPED
+from drivebench_pipeline.construction.selection.profiles import RECORD_COLUMNS, profile_of
+from drivebench_pipeline.construction.selection.tables import COVERAGE, SELECTION
+from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
+from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import PROBLEMS, QUESTION_KEY, SAMPLE_KEY, Json, SampleKey
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS, GROUP_DIMENSIONS
+from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.pictures.files import FRONT_CAMERA
+from drivebench_pipeline.pictures.scene import NOW_SLOT
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import QUESTION_KEY
-from drivebench_pipeline.storage.tables.balance import QA_DROPPED
-from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.scores import QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES
-from drivebench_pipeline.web.report.question_audit import question_audit
-from drivebench_pipeline.web.report.tables import base_rows, packed, question_key, rows_of
+from drivebench_pipeline.web.report.data import (
+    base_rows,
+    graphs_of,
+    packed,
+    question_key,
+    rows_of,
+    sample_key,
+)
 
+# MERGED The question × fault matrix. A model's verdicts on a fault are one string, a letter for each question.
+_LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecided": "u", "set_aside": "s"}
+_COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")
+
+
+def question_audit(project: Project, source: str) -> Json:
+    within = Partition(source)
+    if not (questions := rows_of(project, AUDITED_QUESTIONS, within, *_COLUMNS)):
+        return {}
+    texts = {question_key(q): q["question"] for q in rows_of(project, QA, within, *QUESTION_KEY, "question")}
+    places = {case_id(question_key(row)): place for place, row in enumerate(questions)}
+    letters: dict[tuple[str, str], list[str]] = defaultdict(lambda: [_LETTERS["undecided"]] * len(places))
+    for row in rows_of(project, AUDIT_VERDICTS, within, "subject", "case_id", "fault", "verdict"):
+        if row["case_id"] in places:
+            letters[row["subject"], row["fault"]][places[row["case_id"]]] = _LETTERS[row["verdict"]]
+    return {
+        "questions": packed(row | {"question": texts.get(question_key(row), "")} for row in questions),
+        "verdicts": [
+            {"model": model, "fault": fault, "letters": "".join(found)}
+            for (model, fault), found in sorted(letters.items())
+        ],
+        "letters": [(letter, verdict) for verdict, letter in _LETTERS.items()],
+    }
+
+
+# MERGED A source's questions, trajectories and problems as lists that a page can filter. Outcomes stand in the
+# order of their list, so 13 models cost little more than one.
 _SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers", "pair_id")
 _STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}
 _ABSENT, _NO_SCORE = " ", "x"
@@ -99,3 +137,60 @@ LISTS: dict[str, Callable[[Project, str], Json]] = {
     "question_audit": question_audit,
 }
 """What pages load on demand, by name."""
+
+
+# MERGED The list of a source's samples, for the gallery and the cluster map.
+_CLUSTER = ("cluster", "family", "family_label", "selected", "map_x", "map_y")
+
+
+def scene_list(
+    project: Project, source: str, urls: Mapping[str, str], pages: Mapping[SampleKey, str]
+) -> Json:
+    """`urls` has the URLs of the frames, by their paths, and `pages` those of the samples' data."""
+    within = Partition(source)
+    graphs = graphs_of(project, within, *SAMPLE_KEY, "ego_edges", "distractors", "verified_by", "explanation")
+    clusters = {sample_key(row): row for row in rows_of(project, SELECTION, within)}
+    n_questions = Counter(map(sample_key, rows_of(project, QA, within, *SAMPLE_KEY)))
+    facets, samples = _facets(project, within, clusters), []
+    for record in sorted(
+        rows_of(project, RECORDS, within, *SAMPLE_KEY, "nav_command", "ego_speed_mps", "images"),
+        key=sample_key,
+    ):
+        key = sample_key(record)
+        graph = graphs.get(key, {})
+        fronts = [
+            i["path"] for i in record.pop("images") if (i["slot"], i["camera"]) == (NOW_SLOT, FRONT_CAMERA)
+        ]
+        edges = graph.get("ego_edges", [])
+        active = {edge["source"] for edge in edges if edge["active"]}
+        samples.append(
+            record
+            | {name: clusters.get(key, {}).get(name) for name in _CLUSTER}
+            | {
+                "file": pages[key],
+                "image": urls.get(fronts[0]) if fronts else None,
+                "facets": facets.get(key, []),
+                "n_questions": n_questions[key],
+                "n_active": len(active),
+                "n_dormant": len({edge["source"] for edge in edges} - active),
+                "n_distractors": len(graph.get("distractors", [])),
+                "in_use": graph.get("in_use", False),
+                "verified": bool(graph.get("verified_by")),
+            }
+        )
+    return {"samples": packed(samples), "coverage": packed(rows_of(project, COVERAGE, within))}
+
+
+def _facets(
+    project: Project, within: Partition, clusters: Mapping[SampleKey, Json]
+) -> dict[SampleKey, list[str]]:
+    """The rows of the coverage table that each sample counts in. It is not shown if all are selected."""
+    if all(row["selected"] for row in clusters.values()):
+        return {}
+    graphs = {graph.sample_key: graph for graph in project.lake.read(REVIEWED_GRAPHS, within)}
+    facets = {}
+    for record in rows_of(project, RECORDS, within, *RECORD_COLUMNS):
+        if (key := sample_key(record)) in clusters:
+            own = [*profile_of(record, graphs.get(key)).facets, ("family", clusters[key]["family"])]
+            facets[key] = sorted(f"{dimension}: {value}" for dimension, value in own)
+    return facets

@@ -3,23 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from drivebench_pipeline.construction.samples import SAMPLE_TABLES, read_samples
-from drivebench_pipeline.domain.questions import CfTrajectory, Question, Waypoint
+from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.verification.tables import REVIEW_QUEUE
+from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, CfTrajectory, Question, Waypoint
 from drivebench_pipeline.domain.records import Record, Sample
-from drivebench_pipeline.domain.rows import Json, SampleKey, by_sample
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey, by_sample
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.privacy import Scrub, scrubber
-from drivebench_pipeline.pictures.overlays import path_from, targets_of
+from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.models.spending import SPENDING
+from drivebench_pipeline.pictures.scene import path_from, targets_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import SAMPLE_KEY
-from drivebench_pipeline.storage.tables.answers import PREDICTIONS
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
-from drivebench_pipeline.storage.tables.judgements import JUDGED_SCORES
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
-from drivebench_pipeline.storage.tables.spending import SPENDING
-from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
-from drivebench_pipeline.web.report.marked import from_above, picture_id
-from drivebench_pipeline.web.report.tables import (
+from drivebench_pipeline.web.report.data import (
     GRAPH_TABLES,
     base_rows,
     graphs_of,
@@ -29,6 +26,7 @@ from drivebench_pipeline.web.report.tables import (
     rows_of,
     sample_key,
 )
+from drivebench_pipeline.web.report.pictures import from_above, picture_id
 from drivebench_pipeline.web.scenes import Path, scene_data
 
 PAGE_TABLES = (

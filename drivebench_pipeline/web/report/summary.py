@@ -3,27 +3,27 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from drivebench_pipeline.audits.questions import tables as question_audits
+from drivebench_pipeline.benchmarks.colt import tables as decisions
+from drivebench_pipeline.construction.balancing.tables import BENCHMARK_CHECKS
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.question_categories import CATEGORIES, TITLES
-from drivebench_pipeline.domain.rows import Json
-from drivebench_pipeline.domain.scores import ADE_CAP_M
+from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import Json, Table
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation import tables as scores
 from drivebench_pipeline.evaluation.privacy import scrubber
-from drivebench_pipeline.evaluation.summaries.notes import flag_notes
-from drivebench_pipeline.evaluation.summaries.outdating import EVERY_MODEL, as_of_now
+from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, as_of_now, flag_notes
+from drivebench_pipeline.evaluation.tables import ADE_CAP_M
 from drivebench_pipeline.models.predictions import PredictionsStage
+from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.stages import stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import Table
-from drivebench_pipeline.storage.tables import decisions, question_audits, scores
-from drivebench_pipeline.storage.tables.balance import BENCHMARK_CHECKS
-from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
-from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.spending import SPENDING
-from drivebench_pipeline.web.report.tables import graphs_of, packed, rows_of
+from drivebench_pipeline.web.report.data import graphs_of, packed, rows_of
 
 SUMMARY_TABLES = (
     scores.LEADERBOARD,

@@ -8,28 +8,18 @@ from string import Template
 
 from filelock import FileLock
 
+from drivebench_pipeline.construction.selection.tables import SELECTION
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.domain.rows import Json, SampleKey
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.domain.records import RECORDS, ImageRef
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
+from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.table import SAMPLE_KEY
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.scores import SCORES
-from drivebench_pipeline.storage.tables.selection import SELECTION
 from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
-from drivebench_pipeline.web.report.folder import INDEX_NAME, ReportFolder
-from drivebench_pipeline.web.report.frames import copy_frames, remove_pictures
-from drivebench_pipeline.web.report.lists import LISTS
-from drivebench_pipeline.web.report.marked import copy_marked_pictures, presets_from_above
-from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
-from drivebench_pipeline.web.report.scenes import scene_list
-from drivebench_pipeline.web.report.sections import SECTIONS
-from drivebench_pipeline.web.report.summary import summary, unfinished_now
-from drivebench_pipeline.web.report.tables import (
+from drivebench_pipeline.web.report.data import (
     code_state,
     lake_state,
     rows_of,
@@ -37,6 +27,17 @@ from drivebench_pipeline.web.report.tables import (
     script,
     script_name,
 )
+from drivebench_pipeline.web.report.folder import INDEX_NAME, ReportFolder
+from drivebench_pipeline.web.report.lists import LISTS, scene_list
+from drivebench_pipeline.web.report.pictures import (
+    copy_frames,
+    copy_marked_pictures,
+    presets_from_above,
+    remove_pictures,
+)
+from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
+from drivebench_pipeline.web.report.sections import SECTIONS
+from drivebench_pipeline.web.report.summary import summary, unfinished_now
 
 DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent

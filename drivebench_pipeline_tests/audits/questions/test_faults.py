@@ -7,16 +7,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from drivebench_pipeline.audits.questions import faults
-from drivebench_pipeline.audits.questions.degrading import Degrader
-from drivebench_pipeline.audits.questions.masks import GREY
+from drivebench_pipeline.audits.questions.faults import GREY, Degrader
 from drivebench_pipeline.domain.geometry import in_image, project
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.domain.records import AGENTS, RECORDS
 from drivebench_pipeline.domain.tasks import shuffle_of
-from drivebench_pipeline.models.hosted.pictures import picture_bytes
+from drivebench_pipeline.models.images import picture_bytes
 from drivebench_pipeline.models.predictions import answerer_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql, synthetic_project
 

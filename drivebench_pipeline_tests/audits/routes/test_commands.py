@@ -2,7 +2,7 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.web.report.audits import audit_section
+from drivebench_pipeline.web.report.sections import audit_section
 from drivebench_pipeline_tests.support.audits import command_project, run_audits
 from drivebench_pipeline_tests.support.commands import sql
 from drivebench_pipeline_tests.support.processes import wait_until_ended

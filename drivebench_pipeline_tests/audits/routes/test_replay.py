@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from drivebench_pipeline.audits.routes.results import route_audits
+from drivebench_pipeline.audits.routes.display import route_audits
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.audits import CAUGHT, run_audits, write_published
 from drivebench_pipeline_tests.support.commands import drivebench, sql

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.web.report.audits import audit_section
+from drivebench_pipeline.web.report.sections import audit_section
 from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.support.audits import run_audits
 from drivebench_pipeline_tests.support.browser import browser_page

@@ -1,6 +1,6 @@
 import pytest
 
-from drivebench_pipeline.audits.routes.thresholds import bracket
+from drivebench_pipeline.audits.routes.campaigns import bracket
 from drivebench_pipeline.audits.verdicts import Trial
 from drivebench_pipeline.config.audits import Search
 

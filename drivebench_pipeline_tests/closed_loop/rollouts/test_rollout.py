@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.closed_loop.rollouts import vehicle
+from drivebench_pipeline.closed_loop.rollouts import interface
+from drivebench_pipeline.closed_loop.rollouts.campaigns import telemetry_of
 from drivebench_pipeline.closed_loop.rollouts.driver import Driver
 from drivebench_pipeline.closed_loop.rollouts.interface import Actor, Control, Course, Ego, Light, Route
-from drivebench_pipeline.closed_loop.rollouts.recording import telemetry_of
 from drivebench_pipeline.closed_loop.rollouts.replay import Replay, Scene, Track, ego_at
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
 from drivebench_pipeline.closed_loop.routes.rules import efficiency
 from drivebench_pipeline.domain.geometry import box_corners, boxes_overlap
-from drivebench_pipeline.simulation.path import Path
+from drivebench_pipeline.simulation.ego import Path
 
 TIMES_S = np.arange(400) * 0.05
 STRAIGHT = np.array([[0.0, 0.0], [100.0, 0.0]])
@@ -167,7 +167,7 @@ def test_telemetry_is_in_carlas_frame_and_agrees_with_itself():
 def test_a_steady_wheel_drives_the_rear_axle_round_the_right_circle():
     ego, radius_m = ego_at(np.zeros(2), 0.0, 5.0), 2.7 / math.tan(0.35)
     for _ in range(150):
-        ego = vehicle.moved(ego, Control(-0.5, 0, 0))
+        ego = interface.moved(ego, Control(-0.5, 0, 0))
         assert math.dist(ego[:2], (0, radius_m)) == pytest.approx(math.hypot(radius_m, 1.35), abs=0.01)
 
 
@@ -176,6 +176,6 @@ def test_a_steady_wheel_drives_the_rear_axle_round_the_right_circle():
 def test_the_shortcut_never_hides_a_contact(x_m, y_m, yaw_rad, own_yaw_rad, length_m, width_m):
     ego = Ego(0, 0, own_yaw_rad, 0, 4, 2, 3)
     boxes = box_corners(0, 0, own_yaw_rad, 4, 2), box_corners(x_m, y_m, yaw_rad, length_m, width_m)
-    assert vehicle.touches(ego, Actor(0, "car", x_m, y_m, yaw_rad, 0, 0, length_m, width_m)) == boxes_overlap(
-        *boxes
-    )
+    assert interface.touches(
+        ego, Actor(0, "car", x_m, y_m, yaw_rad, 0, 0, length_m, width_m)
+    ) == boxes_overlap(*boxes)

@@ -5,16 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drivebench_pipeline.closed_loop.rollouts.driver import Driver
-from drivebench_pipeline.closed_loop.rollouts.habits import STYLES
-from drivebench_pipeline.closed_loop.rollouts.highway_routes import highway_routes
+from drivebench_pipeline.closed_loop.rollouts.driver import STYLES, Driver
 from drivebench_pipeline.closed_loop.rollouts.interface import Control
-from drivebench_pipeline.closed_loop.rollouts.logged_routes import logged_routes
+from drivebench_pipeline.closed_loop.rollouts.replay import logged_routes, synthetic_routes
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
-from drivebench_pipeline.closed_loop.rollouts.synthetic_routes import synthetic_routes
+from drivebench_pipeline.closed_loop.rollouts.routes import highway_routes
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.synthetic import generate
 from drivebench_pipeline.simulation.synthetic.cameras import frames
+from drivebench_pipeline.simulation.synthetic.drives import generate
 from drivebench_pipeline_tests.support.projects import write_project
 
 RULES = Rules(policy_ticks=4)

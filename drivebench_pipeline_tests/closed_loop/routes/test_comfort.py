@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from drivebench_pipeline.closed_loop.routes.comfort import comfort
+from drivebench_pipeline.closed_loop.routes.runs import comfort
 from drivebench_pipeline.closed_loop.telemetry import read_telemetry
 from drivebench_pipeline_tests.support.routes import ticks, write_json
 

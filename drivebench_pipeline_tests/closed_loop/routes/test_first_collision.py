@@ -1,6 +1,6 @@
 from pytest import approx
 
-from drivebench_pipeline.storage.tables.routes import ROUTE_LOSSES, ROUTE_RUNS
+from drivebench_pipeline.closed_loop.routes.tables import ROUTE_LOSSES, ROUTE_RUNS
 from drivebench_pipeline_tests.support.commands import run_pipeline
 from drivebench_pipeline_tests.support.routes import (
     HIT,

@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drivebench_pipeline.closed_loop.routes.result_files import read_result_file
-from drivebench_pipeline.closed_loop.routes.suites import read_suite
-from drivebench_pipeline.closed_loop.routes.thresholds import read_thresholds
+from drivebench_pipeline.closed_loop.routes.suites import read_suite, read_thresholds
 from drivebench_pipeline.closed_loop.telemetry import read_telemetry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline_tests.support.routes import record, ticks, write_json

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from drivebench_pipeline.closed_loop.routes.comfort import comfort
+from drivebench_pipeline.closed_loop.routes import tables
+from drivebench_pipeline.closed_loop.routes.runs import comfort
 from drivebench_pipeline.closed_loop.routes.suites import CLASSIC, RELEASE_4, packaged_suites, read_suite
 from drivebench_pipeline.closed_loop.telemetry import read_telemetry
-from drivebench_pipeline.storage.tables import routes as tables
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.routes import (

@@ -6,9 +6,9 @@ import shutil
 import pytest
 from pytest import approx
 
+from drivebench_pipeline.closed_loop.routes import tables
 from drivebench_pipeline.closed_loop.routes.suites import CLASSIC, RELEASE_4, packaged_suites
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.storage.tables import routes as tables
 from drivebench_pipeline_tests.support.commands import all_rows, drivebench, parquet_stamps, run_pipeline, sql
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.routes import (

@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 
 from drivebench_pipeline.closed_loop.styles.alignment import Reference, mostly_outlying
-from drivebench_pipeline.closed_loop.styles.clusters import FEATURES, Population, best_count, cluster
-from drivebench_pipeline.closed_loop.styles.validation import (
+from drivebench_pipeline.closed_loop.styles.clusters import (
+    FEATURES,
+    Population,
+    best_count,
+    cluster,
     clustering_row,
     farthest_log,
     held_out,
     share_interval,
 )
-from drivebench_pipeline.domain.styles import Driver, DrivingStyle
+from drivebench_pipeline.closed_loop.styles.tables import Driver, DrivingStyle
 
 PACES = {"a": 1.0, "b": 1.05, "c": 1.1, "d": 2.0, "e": 2.05, "f": 3.0}
 

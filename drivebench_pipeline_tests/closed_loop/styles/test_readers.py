@@ -7,9 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.closed_loop.styles.layout import driver_named, find_drivers, is_driver_logs
-from drivebench_pipeline.closed_loop.styles.logs import read_controls, read_log
-from drivebench_pipeline.closed_loop.styles.ratings import rating_summaries, read_ratings
+from drivebench_pipeline.closed_loop.styles.alignment import rating_summaries, read_ratings
+from drivebench_pipeline.closed_loop.styles.logs import (
+    driver_named,
+    find_drivers,
+    is_driver_logs,
+    read_controls,
+    read_log,
+)
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline_tests.support.drivers import PACES, drive, log_path, write_logs
 from drivebench_pipeline_tests.support.routes import write_json

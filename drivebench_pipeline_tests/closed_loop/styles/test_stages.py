@@ -4,10 +4,8 @@ import shutil
 
 import pytest
 
-from drivebench_pipeline.cli.styles import print_styles
-from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.tables.styles import (
+from drivebench_pipeline.cli.results import print_styles
+from drivebench_pipeline.closed_loop.styles.tables import (
     ALIGNED_RUNS,
     ALIGNMENT_SCORES,
     DRIVERS,
@@ -15,6 +13,8 @@ from drivebench_pipeline.storage.tables.styles import (
     RATINGS,
     STYLE_SUMMARIES,
 )
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.commands import all_rows, drivebench, run_pipeline
 from drivebench_pipeline_tests.support.drivers import drive, drivers_project, imitations, log_path
 from drivebench_pipeline_tests.support.projects import write_project

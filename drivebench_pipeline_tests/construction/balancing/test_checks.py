@@ -3,7 +3,7 @@ import random
 import pytest
 
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
-from drivebench_pipeline.domain.marks import box_option
+from drivebench_pipeline.domain.questions import box_option
 from drivebench_pipeline_tests.construction.balancing.made import question
 from drivebench_pipeline_tests.support.twins import mark, twins
 

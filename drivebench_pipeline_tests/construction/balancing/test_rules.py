@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.construction.balancing.options import relettered, shuffled
-from drivebench_pipeline.construction.balancing.rules import balance
+from drivebench_pipeline.construction.balancing.rules import balance, relettered, shuffled
 from drivebench_pipeline.domain.questions import OPTION_TAGS
 from drivebench_pipeline_tests.construction.balancing.made import question
 from drivebench_pipeline_tests.support.built import built

@@ -1,4 +1,4 @@
-from drivebench_pipeline.construction.balancing.stage import ChecksStage
+from drivebench_pipeline.construction.balancing.stages import ChecksStage
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project

@@ -1,7 +1,8 @@
 import pytest
 
-from drivebench_pipeline.models.batches import collecting
-from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
+from drivebench_pipeline.models.batches import pending
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.projects import write_project
 
 
@@ -16,7 +17,7 @@ def drives(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path, drives, monkeypatch):
     """Writes the project's configuration. One picture a request keeps drawing cheap."""
-    monkeypatch.setattr(collecting, "LISTING_DELAY_S", 0)
+    monkeypatch.setattr(pending, "LISTING_DELAY_S", 0)
 
     def write(server, entry=None, **config):
         author = server.entry(

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from drivebench_pipeline.construction.interventions import Trials, simulated_path
-from drivebench_pipeline.construction.model_author.measurements import measurements
-from drivebench_pipeline.construction.model_author.path_replies import PathReader
+from drivebench_pipeline.construction.model_author.trajectories import PathReader, measurements
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, MapArea, Point
 from drivebench_pipeline_tests.construction.model_author.scenes import (
     at_a_light,

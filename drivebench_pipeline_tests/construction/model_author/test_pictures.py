@@ -6,11 +6,11 @@ import shutil
 import pytest
 from PIL import Image
 
-from drivebench_pipeline.construction.model_author.pictures import block_pictures, captioned
-from drivebench_pipeline.construction.samples import read_samples
+from drivebench_pipeline.construction.model_author.context import block_pictures, captioned
+from drivebench_pipeline.construction.records import read_samples
 from drivebench_pipeline.domain.records import SLOTS
-from drivebench_pipeline.models.hosted.pictures import encode
-from drivebench_pipeline.models.keys import request_keys
+from drivebench_pipeline.models.client import request_keys
+from drivebench_pipeline.models.images import encode
 from drivebench_pipeline.models.requests import Request, RequestError
 from drivebench_pipeline.pictures import canvas
 from drivebench_pipeline.project import Project

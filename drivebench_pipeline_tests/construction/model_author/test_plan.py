@@ -1,7 +1,7 @@
 import pytest
 
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION
-from drivebench_pipeline.simulation.synthetic import write_nuscenes
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.anthropic_server import AnthropicServer
 from drivebench_pipeline_tests.support.author import ScriptedAuthor
 from drivebench_pipeline_tests.support.commands import drive, drivebench

@@ -2,9 +2,8 @@ import re
 
 import pytest
 
-from drivebench_pipeline.construction.model_author.shown import show, with_room
-from drivebench_pipeline.construction.records import RecordsStage
-from drivebench_pipeline.construction.samples import read_samples
+from drivebench_pipeline.construction.model_author.context import show, with_room
+from drivebench_pipeline.construction.records import RecordsStage, read_samples
 from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.construction.model_author.scenes import following

@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 import yaml
 
+from drivebench_pipeline.construction.graphs.tables import GRAPHS
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, QA_CANDIDATES
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA, QA_CANDIDATES
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.graphs import GRAPHS
 from drivebench_pipeline_tests.support.anthropic_server import AnthropicServer
 from drivebench_pipeline_tests.support.author import Asked, ScriptedAuthor, graph_for
 from drivebench_pipeline_tests.support.bedrock_server import BedrockServer

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.config.questions import MARKED_CAMERAS
-from drivebench_pipeline.construction.graphs import author_graph
+from drivebench_pipeline.config.schema import MARKED_CAMERAS
+from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.construction.questions.marking import agent_marks
+from drivebench_pipeline.construction.questions.subjects import agent_marks
 from drivebench_pipeline.domain.geometry import project
 from drivebench_pipeline_tests.support.built import built
 from drivebench_pipeline_tests.support.sources import open_sources, read_all

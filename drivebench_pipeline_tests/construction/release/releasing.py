@@ -2,9 +2,9 @@
 
 import json
 
+from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
-from drivebench_pipeline.storage.tables.verification import VERIFIED_GRAPHS
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 
 

@@ -8,15 +8,15 @@ import yaml
 from huggingface_hub import DatasetCard
 from PIL import Image
 
-from drivebench_pipeline.construction.release.splits import (
+from drivebench_pipeline.construction.release.contents import (
     DEFAULT_SPLITS,
     parse_splits,
     recordings_of,
     split_of,
 )
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
 from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
 from drivebench_pipeline_tests.construction.release.releasing import build, card_of, load
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, synthetic_project
 from drivebench_pipeline_tests.support.projects import stored, write_project

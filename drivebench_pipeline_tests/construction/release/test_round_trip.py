@@ -1,11 +1,11 @@
 import pytest
 
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
+from drivebench_pipeline.domain.records import AGENTS, RECORDS
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.domain.tasks import TaskOptions, benchmark_tasks
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.construction.release.releasing import benchmark, build, card_of, imported, load
 from drivebench_pipeline_tests.support import openscene
 from drivebench_pipeline_tests.support.author import ScriptedAuthor

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from drivebench_pipeline.construction.selection import clusters
-from drivebench_pipeline.construction.selection.choosing import Corpus
-from drivebench_pipeline.construction.selection.likeness import vectors_of
+from drivebench_pipeline.construction.selection.clusters import Corpus, vectors_of
 from drivebench_pipeline_tests.construction.selection.invented import (
     CAUSES,
     graph_of,

@@ -3,16 +3,16 @@ import shutil
 import pytest
 
 from drivebench_pipeline.construction.records import RecordsStage
-from drivebench_pipeline.construction.selection.budgets import check_budgets
+from drivebench_pipeline.construction.selection.choice import check_budgets
 from drivebench_pipeline.construction.selection.stage import SelectionStage
+from drivebench_pipeline.construction.selection.tables import SELECTION
+from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
+from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import SAMPLE_KEY
 from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.table import SAMPLE_KEY
-from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
-from drivebench_pipeline.storage.tables.logs import RECORDS
-from drivebench_pipeline.storage.tables.selection import SELECTION
-from drivebench_pipeline.storage.tables.verification import REVIEWED_GRAPHS
 from drivebench_pipeline_tests.construction.selection.invented import random_graph
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, run_pipeline, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project

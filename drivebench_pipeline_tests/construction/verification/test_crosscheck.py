@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from drivebench_pipeline.construction.verification.crosscheck import cross_check, try_sample
+from drivebench_pipeline.construction.verification.checks import cross_check, try_sample
 from drivebench_pipeline_tests.construction.verification.street import (
     CONTROL,
     distractor,

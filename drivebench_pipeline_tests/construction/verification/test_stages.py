@@ -5,18 +5,18 @@ import shutil
 
 import pytest
 
-from drivebench_pipeline.construction.verification.vocabulary import vocabulary
-from drivebench_pipeline.domain.reviews import QuestionVerdict
-from drivebench_pipeline.storage.tables.benchmark import QA, QA_CANDIDATES
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.verification import (
+from drivebench_pipeline.construction.verification.checks import vocabulary
+from drivebench_pipeline.construction.verification.tables import (
     ALIGNMENT_CHANGES,
     GRAPH_CHECKS,
     REVIEW_QUEUE,
     REVIEWED_GRAPHS,
     REVIEWS,
     VERIFIED_GRAPHS,
+    QuestionVerdict,
 )
+from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline_tests.support.author import ScriptedAuthor
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parquet_stamps, synthetic_project

@@ -6,25 +6,32 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.config.verification import ReviewTeam
-from drivebench_pipeline.construction.verification.agreement import agreements, kappa
-from drivebench_pipeline.construction.verification.questions import rejects
+from drivebench_pipeline.config.schema import ReviewTeam
 from drivebench_pipeline.construction.verification.review_files import (
     ReviewFile,
     digest,
     file_name,
     read_reviews,
+    rejects,
     review_path,
+    review_text,
+    save_review,
 )
-from drivebench_pipeline.construction.verification.saving import review_text, save_review
-from drivebench_pipeline.construction.verification.standing import (
+from drivebench_pipeline.construction.verification.review_status import (
+    agreements,
     assigned_reviewers,
+    kappa,
     reviews_fingerprint,
     standing_of,
 )
+from drivebench_pipeline.construction.verification.tables import (
+    GraphEdit,
+    QuestionVerdict,
+    Review,
+    changes_between,
+    graph_fingerprint,
+)
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.reviews import GraphEdit, QuestionVerdict, Review, graph_fingerprint
-from drivebench_pipeline.domain.verification import changes_between
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.store import ConflictError
 from drivebench_pipeline_tests.construction.verification.street import edge, following, node

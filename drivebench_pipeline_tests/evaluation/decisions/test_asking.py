@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from drivebench_pipeline.config.colt import ColtEntry, judge_from_environment
+from drivebench_pipeline.benchmarks.colt import prompts
+from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt, sha256
+from drivebench_pipeline.config.sources import ColtEntry, judge_from_environment
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models import decision_prompts
-from drivebench_pipeline.models.decision_prompts import decision_prompt, sha256
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.anthropic_server import AnthropicServer
 from drivebench_pipeline_tests.support.colt import CONTEXT, RESPONSES, colt_project, write_results
@@ -32,9 +32,7 @@ COMPLEX_PROMPT = (
 @pytest.fixture
 def official(monkeypatch):
     """Upstream's texts are not ours to copy, so others take their place."""
-    monkeypatch.setattr(
-        decision_prompts, "OFFICIAL_SHA256", {n: sha256(text) for n, text in STAND_INS.items()}
-    )
+    monkeypatch.setattr(prompts, "OFFICIAL_SHA256", {n: sha256(text) for n, text in STAND_INS.items()})
 
 
 def verdict(lon="stop", lat="keep_lane"):

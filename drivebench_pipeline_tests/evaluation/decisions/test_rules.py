@@ -5,9 +5,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from drivebench_pipeline.benchmarks.colt.decisions import read_decision
+from drivebench_pipeline.benchmarks.colt.upstream import extract
 from drivebench_pipeline.domain.decisions import ACTIONS, PAIRS, actions_of
-from drivebench_pipeline.evaluation.decisions.rules import read_decision
-from drivebench_pipeline.evaluation.decisions.upstream import extract
 from drivebench_pipeline.project import PACKAGED_PROMPTS
 from drivebench_pipeline_tests.evaluation.reading.cases import shared_cases
 

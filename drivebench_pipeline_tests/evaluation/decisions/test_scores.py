@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from drivebench_pipeline.benchmarks.colt.synthetic import write_colt
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.simulation.synthetic.colt import write_colt
 from drivebench_pipeline_tests.support.colt import (
     RESPONSES,
     TARGETS,

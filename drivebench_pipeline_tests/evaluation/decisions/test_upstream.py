@@ -2,7 +2,7 @@
 
 import pytest
 
-from drivebench_pipeline.evaluation.decisions.upstream import JUDGED_CHARACTERS, extract, leaves_out
+from drivebench_pipeline.benchmarks.colt.upstream import JUDGED_CHARACTERS, extract, leaves_out
 from drivebench_pipeline_tests.evaluation.decisions.test_rules import read
 
 BOTH = "Lateral: keep lane\nLongitudinal: stop"

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.storage.exports.formats import Sheet, latex, markdown
-from drivebench_pipeline.storage.tables.scores import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.reporting.display import Sheet, latex, markdown
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,

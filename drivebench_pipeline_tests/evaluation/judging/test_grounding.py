@@ -2,8 +2,8 @@ import pytest
 
 from drivebench_pipeline.domain.graphs import Distractor, EgoEdge, EgoState, Graph, Node, SceneContext
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.evaluation.judging.cases import Case
 from drivebench_pipeline.evaluation.judging.grounding import ratings_for
+from drivebench_pipeline.evaluation.judging.rubric import Case
 
 KEY = {"scene_id": "s", "sample_id": "SAMPLED_0"}
 

@@ -8,12 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.domain.marks import box_option, place_in_words
-from drivebench_pipeline.domain.observations import Query, observe
+from drivebench_pipeline.domain.questions import box_option, place_in_words
 from drivebench_pipeline.domain.records import Agent
-from drivebench_pipeline.evaluation.judging.cases import Case
+from drivebench_pipeline.domain.tasks import Query, observe
 from drivebench_pipeline.evaluation.judging.grounding import ratings_for
-from drivebench_pipeline.evaluation.judging.rubric import request_for
+from drivebench_pipeline.evaluation.judging.rubric import Case, request_for
 from drivebench_pipeline.models.baselines.rule_based import answer
 from drivebench_pipeline_tests.construction.balancing.made import question
 from drivebench_pipeline_tests.support.built import built_questions

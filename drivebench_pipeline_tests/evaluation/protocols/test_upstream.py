@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.evaluation.protocols.upstream import extract, parse_trajectory
-from drivebench_pipeline.storage.tables.scores import LEADERBOARD
+from drivebench_pipeline.benchmarks.causal.upstream import extract, parse_trajectory
+from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.evaluation.tables import LEADERBOARD
 from drivebench_pipeline_tests.evaluation.scored import published_project, rows_of
 from drivebench_pipeline_tests.support.commands import drivebench
 

@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.domain.answers import Prediction
-from drivebench_pipeline.domain.marks import Mark
-from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.evaluation.protocols.strict import StrictProtocol
-from drivebench_pipeline.evaluation.reading.answers import read_answer
+from drivebench_pipeline.domain.predictions import Prediction
+from drivebench_pipeline.domain.questions import Mark, Question
+from drivebench_pipeline.evaluation.parsing.answers import read_answer
+from drivebench_pipeline.evaluation.protocols import StrictProtocol
 from drivebench_pipeline.models.presets import Preset
 from drivebench_pipeline_tests.evaluation.reading import cases as listed
 from drivebench_pipeline_tests.evaluation.reading.cases import THINGS, shared_cases

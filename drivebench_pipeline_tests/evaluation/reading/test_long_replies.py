@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from drivebench_pipeline.construction.model_author.graph_replies import GraphReply
-from drivebench_pipeline.construction.model_author.replies import last_object, parse
-from drivebench_pipeline.evaluation.decisions.rules import read_decision
-from drivebench_pipeline.evaluation.decisions.upstream import extract
+from drivebench_pipeline.benchmarks.causal import upstream
+from drivebench_pipeline.benchmarks.colt.decisions import read_decision
+from drivebench_pipeline.benchmarks.colt.upstream import extract
+from drivebench_pipeline.construction.model_author.graphs import GraphReply
+from drivebench_pipeline.construction.model_author.structured import last_object, parse
 from drivebench_pipeline.evaluation.judging.mentions import mentions
 from drivebench_pipeline.evaluation.judging.rubric import DIMENSIONS, read_verdict
-from drivebench_pipeline.evaluation.protocols import upstream
-from drivebench_pipeline.evaluation.reading.answers import read_answer
-from drivebench_pipeline.evaluation.reading.waypoints import read_waypoints
+from drivebench_pipeline.evaluation.parsing.answers import read_answer
+from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
 
 DECISION = "Lateral: keep lane\nLongitudinal: stop"
 PATH = '{"waypoints": [{"t": 0.5, "x": 2, "y": 0}]}'

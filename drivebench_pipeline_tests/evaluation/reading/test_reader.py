@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from drivebench_pipeline.domain.answers import trajectory_text
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline_tests.evaluation.scored import TRUE_COUNTERFACTUAL, reply
 from drivebench_pipeline_tests.support.colt import RESPONSES, colt_project
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.evaluation.reading.waypoints import read_waypoints
+from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
 from drivebench_pipeline_tests.evaluation.reading.cases import shared_cases
 
 TIMES_S = [0.5, 1.0, 1.5]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drivebench_pipeline.domain.answers import trajectory_text
+from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.models import retries
 from drivebench_pipeline_tests.evaluation.scored import TRUE_PATH, scene
 from drivebench_pipeline_tests.support.colt import colt_project

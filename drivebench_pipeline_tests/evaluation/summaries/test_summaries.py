@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 
-from drivebench_pipeline.domain.answers import trajectory_text
-from drivebench_pipeline.storage.tables.scores import (
+from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.evaluation.tables import (
     BREAKDOWNS,
     COMPARISONS,
     CONSISTENCY,

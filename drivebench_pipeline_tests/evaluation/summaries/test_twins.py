@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from drivebench_pipeline.construction.balancing.stage import QaStage
+from drivebench_pipeline.construction.balancing.stages import QaStage
+from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.engine.stage import Result
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.scores import BREAKDOWNS, COMPARISONS, LEADERBOARD
+from drivebench_pipeline.evaluation.tables import BREAKDOWNS, COMPARISONS, LEADERBOARD
 from drivebench_pipeline_tests.evaluation.scored import reply, rows_of, scene, score
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, sql

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES
-from drivebench_pipeline.domain.observations import Observation, ObservedAgent, Query, observe
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, State
+from drivebench_pipeline.domain.tasks import Observation, ObservedAgent, Query, observe
 from drivebench_pipeline.models.baselines.rule_based import answer
 from drivebench_pipeline_tests.support.built import built_questions
 

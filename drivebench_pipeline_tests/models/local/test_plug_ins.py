@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import identity
+from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.processes import wait_until_ended
 from drivebench_pipeline_tests.support.tiny_benchmark import (

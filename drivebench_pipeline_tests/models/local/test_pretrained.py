@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import identity
 from drivebench_pipeline.models.caches import sha256_of
+from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.requests import Picture, Request
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, texts

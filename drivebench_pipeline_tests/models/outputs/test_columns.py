@@ -5,8 +5,8 @@ import json
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.outputs.reading import read_outputs
-from drivebench_pipeline.models.outputs.tables import Choice
+from drivebench_pipeline.models.outputs.files import Choice
+from drivebench_pipeline.models.outputs.store import read_outputs
 
 IDS = {"scene_id": "s", "sample_id": "SAMPLED_0", "question_id": "Q1"}
 

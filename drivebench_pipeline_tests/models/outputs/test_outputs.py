@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.outputs.reading import read_outputs
-from drivebench_pipeline.models.outputs.tables import Choice
-from drivebench_pipeline.models.roster import check_models, models_for
-from drivebench_pipeline.pipeline.recognising import Recogniser
+from drivebench_pipeline.models.outputs.files import Choice
+from drivebench_pipeline.models.outputs.store import read_outputs
+from drivebench_pipeline.models.selection import check_models, models_for
+from drivebench_pipeline.pipeline.add import Recogniser
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.tiny_benchmark import (

@@ -5,8 +5,7 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.outputs import store
-from drivebench_pipeline.models.outputs.reading import read_outputs
-from drivebench_pipeline.models.outputs.store import StoredOutputs
+from drivebench_pipeline.models.outputs.store import StoredOutputs, read_outputs
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.projects import write_project
 

@@ -1,7 +1,7 @@
 import pytest
 
 from drivebench_pipeline.models import retries
-from drivebench_pipeline.models.batches import collecting
+from drivebench_pipeline.models.batches import pending
 from drivebench_pipeline_tests.support.anthropic_server import AnthropicServer
 from drivebench_pipeline_tests.support.asking import echo
 from drivebench_pipeline_tests.support.bedrock_server import BedrockServer
@@ -11,7 +11,7 @@ from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.0001)
-    monkeypatch.setattr(collecting, "LISTING_DELAY_S", 0)
+    monkeypatch.setattr(pending, "LISTING_DELAY_S", 0)
 
 
 @pytest.fixture(params=[OpenAIServer, AnthropicServer, BedrockServer], ids=lambda server: server.kind)

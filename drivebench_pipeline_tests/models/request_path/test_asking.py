@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import demand
-from drivebench_pipeline.models.hosted import keyed
+from drivebench_pipeline.models.client import demand
+from drivebench_pipeline.models.hosted import sdk
 from drivebench_pipeline.models.hosted.failures import failure
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.requests import Request
@@ -149,7 +149,7 @@ def test_concurrency_is_used_and_progress_reported_even_inside_an_event_loop(tmp
 
 def test_a_fatal_error_waits_for_the_requests_in_flight(tmp_path, openai, monkeypatch):
     both, refused = threading.Barrier(2, timeout=PATIENCE_S), threading.Event()
-    monkeypatch.setattr(keyed, "failure", lambda *facts: refused.set() or failure(*facts))
+    monkeypatch.setattr(sdk, "failure", lambda *facts: refused.set() or failure(*facts))
 
     def reply(call):
         both.wait()

@@ -7,13 +7,13 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from drivebench_pipeline.cli.batches import batches
+from drivebench_pipeline.cli.project import batches
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import collect_batches, list_batches
-from drivebench_pipeline.models.batches import queue
-from drivebench_pipeline.models.batches.managing import cancel_batch
+from drivebench_pipeline.models.batches import service
+from drivebench_pipeline.models.batches.pending import cancel_batch
 from drivebench_pipeline.models.batches.records import Batch, Closure, Intent, Submission
 from drivebench_pipeline.models.batches.submitting import MAX_SUBMISSIONS
+from drivebench_pipeline.models.client import collect_batches, list_batches
 from drivebench_pipeline.models.hosted import base
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.project import Project
@@ -302,7 +302,7 @@ def test_azure_has_room_for_uploads_and_refuses_a_batch_at_once(tmp_path, openai
 
 
 def test_a_queue_that_others_fill_is_tried_once_in_a_while_and_never_given_up(tmp_path, bedrock, monkeypatch):
-    monkeypatch.setattr(queue, "FIRST_PAUSE_S", queue.LONGEST_PAUSE_S)
+    monkeypatch.setattr(service, "FIRST_PAUSE_S", service.LONGEST_PAUSE_S)
     bedrock.queue_size = bedrock.n_queued_by_others = 9
     root = configure(tmp_path, bedrock.entry(batch=True, limits={"batch_requests": 2}))
     for _ in range(MAX_SUBMISSIONS + 1):

@@ -5,18 +5,17 @@ from collections import Counter
 
 import pytest
 
-from drivebench_pipeline.config.hosted import Price
+from drivebench_pipeline.config.models import Price
+from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import check_prices, reserved_usd, spent_usd
+from drivebench_pipeline.models.cost import cost_usd, price_of
 from drivebench_pipeline.models.journal import SEGMENTS, open_journal
-from drivebench_pipeline.models.prices import cost_usd, price_of
 from drivebench_pipeline.models.requests import Usage
-from drivebench_pipeline.models.spending import SpendingStage
+from drivebench_pipeline.models.spending import SPENDING, SpendingStage
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.tables.bookkeeping import PROBLEMS
-from drivebench_pipeline.storage.tables.spending import SPENDING
 from drivebench_pipeline_tests.support.asking import ask_in, asked, configure, questions, statuses
 from drivebench_pipeline_tests.support.loopback import Answer
 from drivebench_pipeline_tests.support.projects import stored, write_project

@@ -7,13 +7,13 @@ from typing import get_args
 
 import pytest
 
-from drivebench_pipeline.config.colt import judge_from_environment
+from drivebench_pipeline.config.sources import judge_from_environment
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.evaluation.reading.text import spoken_and_thought
-from drivebench_pipeline.models.asking import demand
+from drivebench_pipeline.evaluation.parsing.text import spoken_and_thought
+from drivebench_pipeline.models.client import demand
+from drivebench_pipeline.models.cost import listed_price
 from drivebench_pipeline.models.hosted import base
 from drivebench_pipeline.models.journal import open_journal
-from drivebench_pipeline.models.prices import listed_price
 from drivebench_pipeline.models.requests import Request, Usage
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline_tests.support.asking import (

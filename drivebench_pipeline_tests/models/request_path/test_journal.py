@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import journal_files
-from drivebench_pipeline.models.accounts import Account
+from drivebench_pipeline.models.cost import Account
 from drivebench_pipeline.models.journal import SEGMENTS, Journal, journal_summary
 from drivebench_pipeline.models.journal_files import dump_records, parse_records
 from drivebench_pipeline.models.requests import Completion

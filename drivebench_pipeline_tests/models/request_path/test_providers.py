@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.hosted import pictures
-from drivebench_pipeline.models.hosted.providers import make_hosted
+from drivebench_pipeline.models import images
 from drivebench_pipeline.models.journal import open_journal
+from drivebench_pipeline.models.providers import make_hosted
 from drivebench_pipeline.models.requests import Picture, Request, Usage
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, statuses, texts
@@ -219,8 +219,8 @@ def test_a_setting_that_the_model_rejects_stops_the_run(tmp_path, openai, anthro
 
 
 def test_images_are_scaled_and_converted_once(tmp_path, openai, monkeypatch):
-    encoded, encode = [], pictures.encode
-    monkeypatch.setattr(pictures, "encode", lambda image: encoded.append(image) or encode(image))
+    encoded, encode = [], images.encode
+    monkeypatch.setattr(images, "encode", lambda image: encoded.append(image) or encode(image))
     shared = picture(tmp_path / "a.jpg", size_px=(32, 20)), picture(tmp_path / "b.bmp")
     asked(configure(tmp_path, openai.entry()), questions(12, per_group=3, shared=shared))
 

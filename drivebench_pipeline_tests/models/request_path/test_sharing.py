@@ -9,9 +9,9 @@ import pytest
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.budget import spent_usd
+from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.sql import query
 from drivebench_pipeline_tests.support.asking import ask_in, configure, echo, questions, statuses, texts
 from drivebench_pipeline_tests.support.loopback import Answer
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer

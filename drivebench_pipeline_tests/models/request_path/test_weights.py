@@ -5,13 +5,13 @@ import itertools
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.asking import identity
-from drivebench_pipeline.models.forewarnings import forewarnings
+from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.hosted import own_servers
-from drivebench_pipeline.models.hosted.providers import make_hosted
 from drivebench_pipeline.models.hosted.servers import SERVERS
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.journal_files import dump_records
+from drivebench_pipeline.models.providers import make_hosted
+from drivebench_pipeline.pipeline.writing import forewarnings
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support import tiny_benchmark
 from drivebench_pipeline_tests.support.asking import asked, configure, questions, texts

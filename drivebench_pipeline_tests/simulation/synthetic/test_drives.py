@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.simulation.synthetic import CAUSE_THRESHOLD_M, SCENARIOS, demo_drives, generate
-from drivebench_pipeline.simulation.synthetic.cast import actor
-from drivebench_pipeline.simulation.synthetic.sensors import unhidden_shares
+from drivebench_pipeline.simulation.synthetic.cameras import unhidden_shares
+from drivebench_pipeline.simulation.synthetic.controller import CAUSE_THRESHOLD_M
+from drivebench_pipeline.simulation.synthetic.drives import demo_drives, generate
+from drivebench_pipeline.simulation.synthetic.scenarios import SCENARIOS, actor
 from drivebench_pipeline.simulation.synthetic.world import EGO_HALF_WIDTH_M, EGO_NOSE_M, Body
 
 SEEDS = range(12)

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.simulation.synthetic import generate, write_nuscenes
-from drivebench_pipeline.simulation.synthetic.tables import VERSION
+from drivebench_pipeline.simulation.synthetic.drives import generate
+from drivebench_pipeline.simulation.synthetic.nuscenes import VERSION, write_nuscenes
 
 DRIVE = generate(2, "braking_lead")
 

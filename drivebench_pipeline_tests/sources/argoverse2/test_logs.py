@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from drivebench_pipeline.domain.geometry import project
-from drivebench_pipeline.domain.observations import observe
+from drivebench_pipeline.domain.tasks import observe
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline_tests.support.argoverse2 import LOG, SCENE, START_NS, SWEEP_NS, Log, read_logs
 from drivebench_pipeline_tests.support.boxes import corners_of

@@ -1,7 +1,6 @@
 import pytest
 
-from drivebench_pipeline.sources.causaldrivebench.answers import reads_as_open
-from drivebench_pipeline.sources.causaldrivebench.questions import category_of
+from drivebench_pipeline.benchmarks.causal.questions import category_of, reads_as_open
 from drivebench_pipeline_tests.support.releases import choice, question, read_sample
 from drivebench_pipeline_tests.support.sources import messages
 

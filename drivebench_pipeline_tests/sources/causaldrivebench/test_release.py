@@ -5,14 +5,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from drivebench_pipeline.benchmarks.causal.layout import SAMPLE_FILES, ImageFolders
+from drivebench_pipeline.benchmarks.causal.source import ReleaseSource
+from drivebench_pipeline.construction.graphs.tables import GRAPHS
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
+from drivebench_pipeline.domain.records import AGENTS, RECORDS
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources.causaldrivebench.images import ImageFolders
-from drivebench_pipeline.sources.causaldrivebench.layout import SAMPLE_FILES
-from drivebench_pipeline.sources.causaldrivebench.release import ReleaseSource
 from drivebench_pipeline.storage.parquet import encode
-from drivebench_pipeline.storage.tables.benchmark import CF_TRAJECTORIES, QA
-from drivebench_pipeline.storage.tables.graphs import GRAPHS
-from drivebench_pipeline.storage.tables.logs import AGENTS, RECORDS
 from drivebench_pipeline_tests.support.releases import (
     SCENE,
     choice,

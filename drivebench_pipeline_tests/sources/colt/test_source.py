@@ -3,10 +3,10 @@ import shutil
 import pytest
 from PIL import Image, ImageChops
 
+from drivebench_pipeline.benchmarks.colt.synthetic import write_colt
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.pipeline.adding import add_paths
+from drivebench_pipeline.pipeline.add import add_paths
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.synthetic.colt import write_colt
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline_tests.support.colt import CONTEXT, TARGETS, write_json, write_results, write_split
 from drivebench_pipeline_tests.support.projects import write_project

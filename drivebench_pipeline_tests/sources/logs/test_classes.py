@@ -1,7 +1,7 @@
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources.categories import known_class
+from drivebench_pipeline.sources.classes import known_class
 from drivebench_pipeline_tests.support import argoverse2, nuscenes, openscene
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.pipeline.adding import add_paths
+from drivebench_pipeline.pipeline.add import add_paths
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline_tests.support import openscene

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.sources.nuscenes import joins
+from drivebench_pipeline.sources.nuscenes import tables as joins
 from drivebench_pipeline_tests.sources.nuscenes.test_raster import town
 from drivebench_pipeline_tests.sources.nuscenes.test_samples import write_map
 from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes

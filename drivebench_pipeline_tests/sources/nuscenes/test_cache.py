@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.sources.nuscenes import joins
+from drivebench_pipeline.sources.nuscenes import tables as joins
 from drivebench_pipeline_tests.support.nuscenes import two_scenes
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
@@ -135,7 +135,7 @@ from pathlib import Path
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.nuscenes.spool import Spool
+from drivebench_pipeline.sources.nuscenes.cache import Spool
 if sys.argv[2] == "killed":
     Spool.add = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 else:

@@ -8,7 +8,7 @@ import shapely
 
 from drivebench_pipeline.domain.geometry import project, wrap_angle
 from drivebench_pipeline.domain.records import SLOTS
-from drivebench_pipeline.sources.nuscenes.splits import official_splits
+from drivebench_pipeline.sources.nuscenes.drives import official_splits
 from drivebench_pipeline_tests.support.boxes import corners_of
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 

@@ -5,7 +5,7 @@ import random
 import pytest
 import shapely
 
-from drivebench_pipeline.domain.observations import observe
+from drivebench_pipeline.domain.tasks import observe
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes
 from drivebench_pipeline_tests.support.sources import messages, read_all

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from drivebench_pipeline.sources.openscene.frames import Frame
+from drivebench_pipeline.sources.openscene.drives import Frame
 from drivebench_pipeline.sources.openscene.pickles import PickleError, load_pickle
 from drivebench_pipeline_tests.support.openscene import frames
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.storage.exports.folder import INDEX_NAME, safe_name, write_export
+from drivebench_pipeline.storage.output_folder import INDEX_NAME, safe_name, write_export
 
 
 def export(root, state="1", **parts):

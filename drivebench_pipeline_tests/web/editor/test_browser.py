@@ -7,9 +7,8 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from drivebench_pipeline.domain.reviews import QuestionVerdict
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.storage.tables.verification import REVIEWS, VERIFIED_GRAPHS
+from drivebench_pipeline.construction.verification.tables import REVIEWS, VERIFIED_GRAPHS, QuestionVerdict
+from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.web.editor.guard import Access
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.built import STAGES

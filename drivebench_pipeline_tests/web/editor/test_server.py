@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from drivebench_pipeline.storage.tables.verification import REVIEW_QUEUE
+from drivebench_pipeline.construction.verification.tables import REVIEW_QUEUE
 from drivebench_pipeline.web.editor import app
 from drivebench_pipeline_tests.construction.verification.street import CONTROL, edge, node
 from drivebench_pipeline_tests.support.author import ScriptedAuthor

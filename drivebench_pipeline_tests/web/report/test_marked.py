@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.tables.benchmark import QA
-from drivebench_pipeline.web.editor.desk import Desk
 from drivebench_pipeline.web.editor.messages import Asked
+from drivebench_pipeline.web.editor.project_view import Desk
 from drivebench_pipeline.web.editor.samples import picture_of
 from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.support.browser import browser_page

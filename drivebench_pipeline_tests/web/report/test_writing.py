@@ -9,8 +9,8 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.privacy import Scrubber
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.web.report import writing
+from drivebench_pipeline.web.report.data import script, script_name
 from drivebench_pipeline.web.report.folder import ReportFolder
-from drivebench_pipeline.web.report.tables import script, script_name
 from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
 from drivebench_pipeline_tests.support.projects import write_project

@@ -1,0 +1,1 @@
+"""CausalDriveBench: reading its releases, its published scorer, and its run folders."""

@@ -1,0 +1,112 @@
+"""The words that ask for a CoLT-Drive decision. Published scores need upstream's exact bytes."""
+
+import ast
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from drivebench_pipeline.config.sources import ColtEntry
+from drivebench_pipeline.domain.decisions import PromptVariant
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import read_text, read_verbatim
+from drivebench_pipeline.project import MAX_PROMPT_BYTES, Project
+
+OFFICIAL_SHA256 = {
+    "system": "a1ad301507505d7b2bb27006f028a6a3d20c66efd7edfdfaceea762b0df9914a",
+    "base": "1c93fe39d3fced3c1f54bc18a7fa0f6e28dbc41891f5092b63ef4b411714cac3",
+    "complex": "05173c8e8e5595b2d73084103e63ca3cf6bf2f3e755dcdef6dbc454bfabad498",
+}
+_OURS = {"system": "colt_system", "base": "colt_base", "complex": "colt_structured"}
+
+
+@dataclass(frozen=True)
+class DecisionPrompt:
+    variant: PromptVariant
+    system: str
+    template: str
+
+    def text(self, context: str) -> str:
+        """The user's turn, which follows the picture."""
+        return f"{context}\n\n{self.template}"
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def official_name(text: str) -> str | None:
+    return next((name for name, digest in OFFICIAL_SHA256.items() if digest == sha256(text)), None)
+
+
+def decision_prompt(project: Project, entry: ColtEntry) -> DecisionPrompt:
+    return project.once(("decision prompt", entry), lambda: _load(project, entry))
+
+
+def _load(project: Project, entry: ColtEntry) -> DecisionPrompt:
+    """A `prompts.py` serves both texts. An official template says itself which variant it is."""
+    variant: PromptVariant = "base" if entry.prompt == "base" else "complex"
+
+    def text(part: str, file: str | None) -> str:
+        if file is None:
+            return project.prompt(_OURS[part])
+        path = project.path(file)
+        return _constant(path, f"{part.upper()}_PROMPT") if _is_python(file) else _verbatim(path)
+
+    template = text(variant, entry.prompt_file)
+    if not template.strip():
+        where = project.path(entry.prompt_file) if entry.prompt_file else project.prompt_path(_OURS[variant])
+        raise InputError(where, "holds an empty prompt", "Write one, or do without the file.")
+    if (official := official_name(template)) in {"base", "complex"}:
+        variant = "base" if official == "base" else "complex"
+    system_file = entry.system_file or (entry.prompt_file if _is_python(entry.prompt_file) else None)
+    return DecisionPrompt(variant, text("system", system_file), template)
+
+
+def _is_python(file: str | None) -> bool:
+    return (file or "").lower().endswith(".py")
+
+
+def _verbatim(path: Path) -> str:
+    """As saved, unless it is an official text to which an editor only added line ends."""
+    tidied = read_text(path, MAX_PROMPT_BYTES).strip()
+    return tidied if official_name(tidied) else read_verbatim(path, MAX_PROMPT_BYTES)
+
+
+def _constant(path: Path, name: str) -> str:
+    """The string last assigned to a name at the top of a module, which is parsed and never run."""
+    try:
+        statements = ast.parse(read_text(path, MAX_PROMPT_BYTES)).body
+        known: dict[str, str | None] = {}
+        for statement in statements:
+            stored = [
+                node.id
+                for node in ast.walk(statement)
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            ]
+            is_plain = isinstance(statement, ast.Assign | ast.AnnAssign)
+            if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                known |= dict.fromkeys(
+                    stored, _string(getattr(statement, "value", None), known) if is_plain else None
+                )
+        if (text := known.get(name)) is not None:
+            return text.encode().decode()
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        where = f"{path}, line {error.lineno}" if isinstance(error, SyntaxError) else path
+        raise InputError(where, "is not valid Python", "Copy it again, or give the prompt as text.") from None
+    remedy = (
+        "The file is never run: write the text out, or give `prompt_file` and `system_file` as text files."
+    )
+    raise InputError(path, f"does not set {name} to a plain string", remedy)
+
+
+def _string(node: ast.expr | None, known: dict[str, str | None]) -> str | None:
+    """Literals, earlier names and sums of them."""
+    if isinstance(node, ast.Constant):
+        return node.value if isinstance(node.value, str) else None
+    if isinstance(node, ast.Name):
+        return known.get(node.id)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        left, right = _string(node.left, known), _string(node.right, known)
+        if left is not None and right is not None and len(left) + len(right) <= MAX_PROMPT_BYTES:
+            return left + right
+    return None

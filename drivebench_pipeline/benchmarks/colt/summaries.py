@@ -1,0 +1,189 @@
+"""Whether a decision changes when the object calls for it, and holds when only the traffic changes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from drivebench_pipeline.benchmarks.colt.stage import setup_of
+from drivebench_pipeline.benchmarks.colt.tables import (
+    DECISION_LEADERBOARD,
+    DECISIONS,
+    SPLIT_CONSISTENCY,
+    DecisionStanding,
+    SplitConsistency,
+)
+from drivebench_pipeline.domain.decisions import HARMLESS
+from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
+from drivebench_pipeline.engine.stage import Rows, Stage
+from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
+from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, flags_of
+from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.tables import SCORES
+from drivebench_pipeline.models.selection import models_for
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.storage.manifests import Partition
+
+
+# MERGED The splits that a CoLT-Drive split is compared with, which `--source` may leave behind.
+def other_sources(project: Project, source: str) -> list[str]:
+    """From the lake, since `--source` may leave their entries unopened."""
+    return sorted({partition.source for partition, _ in project.lake.files(DECISIONS)} - {source})
+
+
+def lagging_models(project: Project, upstream: Sequence[Stage[Any]], source: str, other: str) -> set[str]:
+    """The models whose scores on the other split are not known to be whole and current."""
+    lagging = {partition.model for partition, _ in project.lake.files(SCORES, Partition(other))}
+    if other in catalog(project).opened_names:
+        return lagging - _finished(project, upstream, other)
+    # Stored outputs note the rows that suit no opened source, so it may be current alone or among the rest.
+    for sources in ((source, *other_sources(project, source)), (other,)):
+        if lagging:
+            lagging -= _finished(_opened_for(project, sources), upstream, other)
+    return lagging
+
+
+def _opened_for(project: Project, sources: tuple[str, ...]) -> Project:
+    options = replace(project.options, sources=sources)
+    opened = project.once(
+        ("opened for", sources),
+        lambda: project.resources.enter_context(Project(project.root, options, project.config)),
+    )
+    opened.lake = project.lake
+    return opened
+
+
+def _finished(project: Project, upstream: Sequence[Stage[Any]], source: str) -> set[str]:
+    try:
+        if source not in catalog(project).opened_names:
+            return set()
+        unfinished = unfinished_models(project, upstream, source)
+        return set() if EVERY_MODEL in unfinished else set(models_for(project, source)) - set(unfinished)
+    except InputError:  # Its inputs cannot be read to tell.
+        return set()
+
+
+# MERGED Whether a decision changes when the object calls for it, and holds when only the traffic changes.
+def decision_settings(
+    project: Project, upstream: Sequence[Stage[Any]], source: str, models: Sequence[str]
+) -> Mapping[str, object]:
+    """What `decision_summaries` depends on besides the source's own scores."""
+    if (split := colt_split(project, source)) is None:
+        return {}
+    others = {
+        other: [
+            [
+                file.key
+                for table in (RECORDS, SCORES)
+                for _, file in project.lake.files(table, Partition(other))
+            ],
+            sorted(lagging_models(project, upstream, source, other).intersection(models)),
+        ]
+        for other in other_sources(project, source)
+    }
+    return {
+        "set-up": {model: setup_of(project, model, source, split) for model in models},
+        "other splits": others,
+    }
+
+
+def decision_summaries(
+    project: Project, upstream: Sequence[Stage[Any]], source: str, results: Sequence[Results]
+) -> Rows:
+    if (split := colt_split(project, source)) is None:
+        return {}
+    answering = [found for found in results if found.questions]
+    twins = {
+        other: lagging_models(project, upstream, source, other)
+        for other in other_sources(project, source)
+        if split.split
+        and not {row["split"] for row in project.lake.read_columns(RECORDS, Partition(other), "split")}
+        & {split.split, None}
+    }
+    return {
+        DECISION_LEADERBOARD: [
+            DecisionStanding(**standing(found), **asdict(setup_of(project, found.model, source, split)))
+            for found in answering
+        ],
+        SPLIT_CONSISTENCY: [
+            row
+            for other, lagging in twins.items()
+            for found in answering
+            for row in _consistency(project, found, other, lags=found.model in lagging)
+        ],
+    }
+
+
+def standing(results: Results) -> Record:
+    """A sample without a category is in neither group."""
+    rows = results.questions
+    harmless = rows.take(rows.among("category", HARMLESS))
+    harmful = rows.take(~rows.among("category", HARMLESS, None))
+    fields = results.question_labels | {
+        "baseline": results.is_baseline,
+        "flags": flags_of(rows),
+        "accuracy": sum(rows["correct"]) / len(rows),
+    }
+    for name, share, totals in (
+        ("hold", "hold_rate", _totals(results, harmless, harmless["correct"])),
+        ("update", "update_rate", _totals(results, harmful, harmful["correct"])),
+        ("joint", "joint_score", _contrasts(harmless, harmful)),
+    ):
+        n_right, n = totals.sum(axis=0).tolist()
+        low, high = interval(totals, ratio)
+        fields |= {f"n_{name}": int(n), share: n_right / n if n else None}
+        fields |= {f"{name}_ci_low": low, f"{name}_ci_high": high}
+    return fields
+
+
+def _totals(results: Results, rows: Columns, hits: Sequence[bool]) -> Floats:
+    return scene_totals(results.scenes(rows), np.column_stack([hits, np.ones(len(rows))]))
+
+
+def _contrasts(harmless: Columns, harmful: Columns) -> Floats:
+    """For each scene with contrasts: those with both decisions right, and all of them."""
+    tallies: dict[str, list[Counter[tuple[frozenset[str], bool]]]] = defaultdict(
+        lambda: [Counter(), Counter()]
+    )
+    for group, rows in enumerate((harmless, harmful)):
+        for row in rows.records():
+            tallies[row["scene_id"]][group][frozenset(row["accepted_answers"]), row["correct"]] += 1
+    totals = np.zeros((len(tallies), 2))
+    for scene, (_, (holds, updates)) in enumerate(sorted(tallies.items())):
+        for (held, is_held), n_holds in holds.items():
+            for (updated, is_updated), n_updates in updates.items():
+                if held.isdisjoint(updated):
+                    totals[scene] += n_holds * n_updates * np.array([is_held and is_updated, 1])
+    return totals[totals[:, 1] > 0]
+
+
+def _consistency(project: Project, results: Results, other: str, *, lags: bool) -> Iterator[SplitConsistency]:
+    within = Partition(other, model=results.model)
+    theirs = {
+        row["pair_id"]: row
+        for row in project.lake.read_columns(SCORES, within, "pair_id", "predicted", "correct")
+    }
+    if not (rows := results.questions.take(results.questions.mapped("pair_id", theirs.__contains__))):
+        return
+    twins = [(row, theirs[row["pair_id"]]) for row in rows.records()]
+    same = [row["predicted"] is not None and row["predicted"] == twin["predicted"] for row, twin in twins]
+    low, high = interval(_totals(results, rows, same), ratio)
+    labels: Record = results.question_labels | {"partial": results.partial or lags}
+    yield SplitConsistency(
+        **labels,
+        other_source=other,
+        n=len(rows),
+        same_decision=sum(same) / len(rows),
+        ci_low=low,
+        ci_high=high,
+        both_correct=sum(row["correct"] and twin["correct"] for row, twin in twins) / len(rows),
+        accuracy=sum(rows["correct"]) / len(rows),
+        other_accuracy=sum(twin["correct"] for _, twin in twins) / len(rows),
+    )

@@ -1,0 +1,231 @@
+"""The commands that read the lake: `sql` and `why`."""
+
+import contextlib
+import json
+import sys
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import dollars, print_json, print_table, say
+from drivebench_pipeline.domain.text import counted
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import csv_text
+
+if TYPE_CHECKING:
+    from drivebench_pipeline.project import Project
+
+
+# MERGED `sql`.
+ROWS_SHOWN = 200
+CHARACTERS_SHOWN = 300
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL. `SHOW TABLES` lists the tables.")],
+    as_json: options.AsJson = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print CSV that is safe to open as a spreadsheet.")
+    ] = False,
+) -> None:
+    """Query the tables with DuckDB. It is safe during a run."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline import sql as lake_sql
+    from drivebench_pipeline.project import Project
+
+    if as_json and as_csv:
+        raise InputError("--csv", "is given beside --json", "Choose one.")
+    result = lake_sql.query(Project(project_root()).lake, query)
+    if as_json:
+        print_json(result.as_dicts())
+    elif as_csv:
+        sys.stdout.write(csv_text(result.columns, ([_flat(value) for value in row] for row in result.rows)))
+    elif result.columns:
+        print_table(result.columns, ([_shown(value) for value in row] for row in result.rows[:ROWS_SHOWN]))
+        more = f"; --csv or --json prints those past {ROWS_SHOWN}" * (len(result.rows) > ROWS_SHOWN)
+        say(f"{counted(len(result.rows), 'row')}{more}")
+
+
+def _flat(value: object) -> object:
+    return json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+def _shown(value: object) -> str:
+    text = (
+        "NULL" if value is None else f"{round(value, 6)}" if isinstance(value, float) else str(_flat(value))
+    )
+    return text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…"
+
+
+# MERGED `why`.
+Lineage = dict[str, Any]
+
+
+def why(
+    id: Annotated[str, typer.Argument(help="MODEL/SOURCE/SCENE/SAMPLE/QUESTION, or enough of those parts.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Trace one score to its response, request, question, graph, review, record and raw files."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.lineage import find_score, lineage
+    from drivebench_pipeline.project import Project
+
+    with Project(project_root()) as project:
+        found = lineage(project, find_score(project, id))
+        found["raw_files"] = _raw_files(project, found)
+    if as_json:
+        print_json(found)
+        return
+    say(found["id"])
+    for title, needs, lines in (
+        ("Score", "score", _score),
+        ("Reading", "decision", _decision),
+        ("Reading", "reading", _reading),
+        ("Judgements", "judgements", _judgements),
+        ("Response", "prediction", _response),
+        ("Request", "prediction", _request),
+        ("Checkpoint", "checkpoint", _checkpoint),
+        ("Question", "question", _question),
+        ("Graph", "graph", _graph),
+        ("Author's requests", "author_requests", _author_requests),
+        ("Review", "graph", _review),
+        ("Record", "record", _record),
+        ("Raw files", "raw_files", lambda found: iter(found["raw_files"])),
+    ):
+        if found[needs]:
+            say(f"\n{title}\n" + textwrap.indent("\n".join(lines(found)), "  "))
+
+
+def _raw_files(project: "Project", found: Lineage) -> list[str]:
+    """Where the files are now; as stored, if the source is gone."""
+    from drivebench_pipeline.domain.records import ImageRef
+    from drivebench_pipeline.sources.catalog import catalog
+
+    record = found["record"] or {"raw_files": [], "images": []}
+    images = [image["path"] for image in record["images"]]
+    with contextlib.suppress(InputError, KeyError):
+        source = catalog(project).source(found["source"])
+        images = [str(source.image_path(ImageRef(**image))) for image in record["images"]]
+    return [*record["raw_files"], *images]
+
+
+def _score(found: Lineage) -> Iterator[str]:
+    score = found["score"]
+    if score["task"] == "qa":
+        read = f"read as {score['predicted']}" if score["predicted"] else "no answer"
+        verdict = "correct" if score["correct"] else "wrong"
+        yield f"{verdict}: {read}, and the truth is {' or '.join(score['accepted_answers'])}"
+    elif score["ade_m"] is not None:
+        yield f"ADE {score['ade_m']:.2f} m over {score['horizon_s']:g} s, in the frame {score['frame']}"
+    yield f"status {score['status']}, protocol {score['protocol']}"
+
+
+def _reading(found: Lineage) -> Iterator[str]:
+    reading = found["reading"]
+    yield f"{reading['answer'] or 'none'}, by model. {reading['reason']}"
+    yield f"key {reading['request_key']}"
+
+
+def _decision(found: Lineage) -> Iterator[str]:
+    decision = found["decision"]
+    actions = ", ".join(decision[f"{axis}_action"] or "none" for axis in ("lon", "lat"))
+    yield f"{actions}, by {decision['read_by']}. {decision['reason']}"
+    if decision["filled"]:
+        yield "An axis that the response leaves out is taken to stay as it is."
+    if decision["request_key"]:
+        yield f"key {decision['request_key']}"
+
+
+def _judgements(found: Lineage) -> Iterator[str]:
+    for mark in found["judgements"]:
+        score = mark["status"] if mark["score"] is None else mark["score"]
+        yield f"{mark['judge']} {mark['dimension']}: {score}. {mark['reason'] or ''}"
+
+
+def _response(found: Lineage) -> Iterator[str]:
+    prediction = found["prediction"]
+    yield prediction["response"] or f"({prediction['status']}) {prediction['error'] or ''}"
+    if prediction["ending"] in {"refused", "truncated"}:
+        yield f"({prediction['ending']})"
+
+
+def _request(found: Lineage) -> Iterator[str]:
+    prediction, bill = found["prediction"], found["request"]
+    if not prediction["request_key"]:
+        yield "None was sent: the answer comes from a baseline or from stored outputs."
+        return
+    yield f"key {prediction['request_key']}, preset {prediction['preset']}"
+    if bill:
+        tokens = f"{bill['input_tokens']:,} tokens in, {bill['output_tokens']:,} out"
+        yield f"{tokens}, {dollars(bill['cost_usd'])}"
+    yield prediction["prompt"] or ""
+
+
+def _checkpoint(found: Lineage) -> Iterator[str]:
+    checkpoint = found["checkpoint"]
+    yield f"adaptation {checkpoint['adaptation']}"
+    if merge := checkpoint["merge"]:
+        yield (
+            f"{merge['folder']}: {merge['method']} of {merge['base']} and {merge['expert']} at "
+            f"{merge['alpha']:g}"
+        )
+    if adapter := checkpoint["adapter"]:
+        trained = (
+            f"{adapter['n_steps']:,} steps on {adapter['n_examples']:,} examples of {adapter['manifest']}"
+        )
+        yield f"{adapter['folder']}: {adapter['method']} on {adapter['backbone']}, {trained}"
+
+
+def _question(found: Lineage) -> Iterator[str]:
+    question = found["question"]
+    rung = None if question["rung"] is None else f"rung {question['rung']}"
+    labels = question["qa_type"], rung, question["category"], question["obstacle_type"], question["position"]
+    yield f"{', '.join(filter(None, labels))}, by {question['author']}"
+    yield question["question"]
+    yield from question["options"] or ()
+    yield f"Answer: {' or '.join(question['accepted_answers'])}. {question['reasoning']}"
+    if question["intervention"] and question["intervention"]["operation_detail"]:
+        yield f"Intervention: {question['intervention']['operation_detail']}"
+
+
+def _graph(found: Lineage) -> Iterator[str]:
+    graph = found["graph"]
+    yield f"by {graph['author']}. {graph['basis']}"
+    yield graph["ego_state"]["behavior_explanation"]
+    for edge in graph["ego_edges"]:
+        yield f"{edge['source']} → ego: {edge['effect_type']}, {edge['causal_status']}"
+        yield f"  {edge['justification']}"
+    yield f"Distractors: {', '.join(distractor['id'] for distractor in graph['distractors']) or 'none'}"
+
+
+def _author_requests(found: Lineage) -> Iterator[str]:
+    for bill in found["author_requests"]:
+        yield f"{bill['stage']}: key {bill['request_key']}, {dollars(bill['cost_usd'])}"
+
+
+def _review(found: Lineage) -> Iterator[str]:
+    verifier = found["graph"]["verified_by"]
+    yield f"Verified by {verifier}." if verifier else "Nobody has verified this graph."
+    for review in found["reviews"]:
+        edit = ", with edits" if review["edited"] else ""
+        yield f"{review['path']} ({review['state']}): {review['verdict']}{edit}. {review['note'] or ''}"
+
+
+def _record(found: Lineage) -> Iterator[str]:
+    record = found["record"]
+    yield f"{record['scene_id']} {record['sample_id']} of the source {found['source']}"
+    facts = (
+        "dataset",
+        "location",
+        "frame_index",
+        "frame_token",
+        "timestamp_ns",
+        "nav_command",
+        "ego_speed_mps",
+    )
+    yield ", ".join(f"{name} {record[name]}" for name in facts if record[name] is not None)
+    if record["synthetic"]:
+        yield "This drive is synthetic."

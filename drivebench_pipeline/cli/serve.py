@@ -1,0 +1,123 @@
+"""The commands that start a web server: `review` and `ui`."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+import typer
+
+from drivebench_pipeline.cli import options
+from drivebench_pipeline.cli.output import complain, print_json, print_table, say
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.reporting.display import number
+
+
+# MERGED `review`.
+def review(
+    reviewer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who you are. The page asks otherwise.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default 8765, or the next that is free.")
+    ] = None,
+    host: Annotated[
+        str, typer.Option(help="The address. Any but a loopback one gets a token.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A host name that others reach it by. Repeatable."),
+    ] = None,
+    status: Annotated[
+        bool, typer.Option("--status", help="Print progress and agreement, and serve nothing.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Serve the graph editor: the review queue, worst disagreement first."""
+    from drivebench_pipeline.config.schema import project_root, usable_reviewer
+    from drivebench_pipeline.web.editor.app import USUAL_PORTS, editor_app, server_of
+    from drivebench_pipeline.web.editor.guard import TOKEN_VARIABLE, Access
+    from drivebench_pipeline.web.editor.project_view import Desk, progress
+    from drivebench_pipeline.web.listening import address_of, listen
+
+    try:
+        reviewer = reviewer and usable_reviewer(reviewer)
+    except ValueError as error:
+        raise InputError("--reviewer", str(error), "Give another.") from None
+    desk = Desk(project_root())
+    if status or as_json:
+        (print_json if as_json else _print_progress)(progress(desk, reviewer))
+        return
+    if not list(desk.blocks()):
+        complain("There is no graph to review yet. `drivebench run --until review_queue` makes them.")
+    access = Access.for_address(host, allow_host or (), os.environ.get(TOKEN_VARIABLE))
+    app = editor_app(desk, access, reviewer)
+    with (
+        listen(host, USUAL_PORTS if port is None else [port]) as listener,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        query = f"?{urlencode({'token': access.token})}" if access.token else ""
+        say(f"The editor is at {address_of(host, listener.getsockname()[1])}/{query}")
+        say("Reviews are saved under reviews/, and `drivebench run` applies them. Ctrl-C stops the editor.")
+        server_of(app).run([listener])
+
+
+def _print_progress(found: dict[str, Any]) -> None:
+    print_table(["status", "graphs"], [(status, f"{n:,}") for status, n in found["statuses"].items()])
+    if reviewers := found["reviewers"]:
+        print_table(list(reviewers[0]), [list(row.values()) for row in reviewers], title="Reviewers")
+    figures = ("raw", "kappa", "edge_raw", "edge_kappa")
+    rows = [
+        [" and ".join(pair["reviewers"]), pair["n_samples"], pair["n_edges"]]
+        + [number(pair[name]) for name in figures]
+        for pair in found["agreement"]
+    ]
+    if rows:
+        print_table(["reviewers", "samples", "edges", *figures], rows, title="Agreement")
+
+
+# MERGED `ui`.
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
+    host: Annotated[
+        str, typer.Option(help="The address. Anyone who reaches it can start paid runs.")
+    ] = "127.0.0.1",
+) -> None:
+    """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
+    from drivebench_pipeline.config.schema import PROJECT_VARIABLE, project_root
+    from drivebench_pipeline.errors import InputError
+    from drivebench_pipeline.orchestration.assets import main_lineage_page
+    from drivebench_pipeline.orchestration.instance import (
+        dagster_home,
+        despite_history,
+        is_cluster,
+        open_instance,
+    )
+    from drivebench_pipeline.orchestration.partitions import sync_partitions
+    from drivebench_pipeline.pipeline.writing import check_inputs
+    from drivebench_pipeline.project import Project
+    from drivebench_pipeline.web.listening import address_of, listen
+
+    def prepare() -> None:
+        with Project(root) as project, open_instance(root) as instance:
+            if is_cluster(instance):
+                problem = "is a cluster's, and a second daemon would launch its runs twice"
+                raise InputError("DAGSTER_HOME", problem, "Open the cluster's own UI, or unset DAGSTER_HOME.")
+            check_inputs(project)
+            sync_partitions(instance, project)
+
+    root = project_root()
+    despite_history(root, prepare, complain)
+    listen(host, [port]).close()
+    home = dagster_home(root)
+    os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(root)})
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")
+    os.chdir(home)
+    say(f"Starting the Dagster UI at {address_of(host, port)}. Ctrl-C stops it.")
+    say(f"Begin with the path from records to the leaderboard: {address_of(host, port)}{main_lineage_page()}")
+    arguments = ["dev", "-m", "drivebench_pipeline.definitions", "--host", host, "--port", str(port)]
+    # A shell starts background jobs with Ctrl-C ignored, and Dagster stops its services with that signal.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments, "--log-level", "warning"])

@@ -1,0 +1,280 @@
+"""The entries under `models:`, for every kind of model."""
+
+import re
+import shlex
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    JsonValue,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from drivebench_pipeline.config.documents import Section
+from drivebench_pipeline.domain.tables import Task
+
+
+# MERGED What every model entry has, whatever its kind.
+class BaseEntry(Section):
+    sources: list[str] | None = None
+    tasks: list[Task] = ["qa", "bte", "cte"]
+    backbone: str | None = None
+
+
+class AskedEntry(BaseEntry):
+    """A model that is sent requests."""
+
+    preset: str = "default"
+    revision: str | None = None
+    temperature: float | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    reasoning_effort: str | None = None
+    timeout_s: float = Field(default=600, gt=0)
+
+
+# MERGED Entries for models behind a provider's API.
+class Price(Section):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    batch_factor: float = Field(default=0.5, ge=0)
+    image_token_factor: float = Field(default=1, gt=0)
+    """For estimates: how many times the usual number of tokens this model counts for an image."""
+    max_image_tokens: int | None = Field(default=None, ge=1)
+    """For estimates: what it counts for a large image, which it scales down."""
+
+
+class Limits(Section):
+    """Overrides of the provider's documented limits."""
+
+    images: int | None = Field(default=None, ge=0)
+    image_mb: float | None = Field(default=None, gt=0)
+    image_px: int | None = Field(default=None, ge=1)
+    request_mb: float | None = Field(default=None, gt=0)
+    batch_requests: int | None = Field(default=None, ge=1, le=999_999)
+    batch_mb: float | None = Field(default=None, gt=0)
+    batch_min_requests: int | None = Field(default=None, ge=1)
+    pending_batches: int | None = Field(default=None, ge=1)
+
+
+class HostedEntry(AskedEntry):
+    model: str = Field(min_length=1)
+    base_url: str | None = None
+    server: str | None = None
+    """Stands for `base_url` in the model's identity, so that the server may move to another address."""
+    check_weights: bool = True
+    """Whether to stop when the user's own server reports other weights than those that answered before."""
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    batch: bool = False
+    structured_output: bool = True
+    prompt_cache: bool | None = None
+    extra_body: dict[str, JsonValue] = {}
+    price: Price | None = None
+    limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_plain_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        if parts.scheme not in {"http", "https"} or not parts.hostname or parts.port == 0:
+            raise ValueError("should be a URL such as http://127.0.0.1:8000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("should hold no password or query; use `api_key_env` and `api_version`")
+        return parts.geturl().rstrip("/").removesuffix("/chat/completions")
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_request_alone(cls, body: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """These would change what is asked, or lift the cap on which a budget relies."""
+        ours = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
+        if taken := sorted(ours & body.keys()):
+            raise ValueError(f"should not set {taken[0]!r}, which drivebench sets itself")
+        return body
+
+
+class KeyedEntry(HostedEntry):
+    api_key_env: str | None = None
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ValueError("should be the name of an environment variable, not the key itself")
+        return name
+
+
+class OpenAIEntry(KeyedEntry):
+    kind: Literal["openai"]
+    api_version: str | None = None
+    """For Azure's dated API, where `model` is the deployment."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    @model_validator(mode="after")
+    def _azure_has_an_address(self) -> Self:
+        if self.api_version and not self.base_url:
+            raise ValueError("`api_version` needs the Azure resource's `base_url`")
+        return self
+
+
+class AnthropicEntry(KeyedEntry):
+    kind: Literal["anthropic"]
+
+
+class BedrockEntry(HostedEntry):
+    kind: Literal["bedrock"]
+    region: str | None = None
+    profile: str | None = None
+    s3_uri: str | None = Field(default=None, pattern=r"^s3://[^/]+")
+    role_arn: str | None = None
+    small_batches: Literal["live", "defer"] = "live"
+    """What becomes of requests that are too few for a batch."""
+
+    @model_validator(mode="after")
+    def _batches_have_a_bucket(self) -> Self:
+        if self.batch and not (self.s3_uri and self.role_arn):
+            raise ValueError("`batch` needs `s3_uri` and `role_arn` on Bedrock")
+        return self
+
+
+HostedModel = OpenAIEntry | AnthropicEntry | BedrockEntry
+
+
+# MERGED Entries for models that run on this machine, or have run already.
+MAX_PROCESSES = 64
+MAX_PIXELS = 8000**2
+
+
+def _as_device(name: str) -> str:
+    """A bare number is a CUDA device."""
+    if not re.fullmatch(r"\d+|[a-z]+(:\d+)?", name.lower()):
+        raise ValueError("should be a device such as cpu, cuda:0 or mps")
+    return f"cuda:{name}" if name.isdecimal() else name.lower()
+
+
+def _as_words(command: object) -> object:
+    """A string is split at spaces and quotes as a shell would, but no shell ever sees it."""
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+Device = Annotated[str, AfterValidator(_as_device)]
+
+
+class Loading(Section):
+    """How a `transformers` model is loaded and shown images, in training and in evaluation."""
+
+    processor: dict[str, JsonValue] = {}
+    min_pixels: int | None = Field(default=None, ge=1, le=MAX_PIXELS)
+    max_pixels: int | None = Field(default=None, ge=1, le=MAX_PIXELS)
+    trust_remote_code: bool = False
+
+    @model_validator(mode="after")
+    def _limits_are_in_order(self) -> Self:
+        if (self.min_pixels or 1) > (self.max_pixels or MAX_PIXELS):
+            raise ValueError("`min_pixels` should be at most `max_pixels`")
+        return self
+
+
+class TransformersEntry(AskedEntry, Loading):
+    kind: Literal["transformers"]
+    model: str = Field(min_length=1)
+    adapter: str | None = Field(default=None, min_length=1)
+    adaptation: str | None = None
+    merged_alpha: float | None = None
+    devices: list[Device] | None = Field(default=None, min_length=1)
+    batch_size: int = Field(default=4, ge=1)
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    repetition_penalty: float | None = Field(default=None, gt=0)
+    seed: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_adaptation(cls, data: object) -> object:
+        return (
+            {"model": data["adaptation"]} | data
+            if isinstance(data, dict) and data.get("adaptation")
+            else data
+        )
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.adaptation and (self.adapter or self.model != self.adaptation):
+            raise ValueError("should have either `adaptation`, or `model` and `adapter`")
+        if self.merged_alpha is not None and not self.adaptation:
+            raise ValueError("should have an `adaptation` to take `merged_alpha` from")
+        return self
+
+
+class PlugInEntry(AskedEntry):
+    """A model behind the user's own code, which runs in processes of its own."""
+
+    files: list[str] = []
+    unwatched: list[str] = []
+    """Files that the options or the command name, and that are no part of the model."""
+    concurrency: int = Field(default=1, ge=1, le=MAX_PROCESSES)
+    start_timeout_s: float = Field(default=600, gt=0)
+
+
+class PythonEntry(PlugInEntry):
+    kind: Literal["python"]
+    model: str = Field(min_length=1)
+    options: dict[str, JsonValue] = {}
+
+
+class CommandEntry(PlugInEntry):
+    kind: Literal["command"]
+    command: Annotated[list[str], BeforeValidator(_as_words)] = Field(min_length=1)
+
+
+class OutputsEntry(BaseEntry):
+    kind: Literal["outputs"]
+    path: str
+    preset: str | None = None
+    column: str | None = None
+    where: dict[str, str] = {}
+
+
+class BaselineEntry(BaseEntry):
+    kind: Literal["baseline"]
+    model: Literal["random", "most_frequent", "constant_velocity", "rule_based"]
+
+    @property
+    def supported_tasks(self) -> list[Task]:
+        return [task for task in self.tasks if task in _BASELINE_TASKS[self.model]]
+
+
+_BASELINE_TASKS = {
+    "random": ["qa"],
+    "most_frequent": ["qa"],
+    "constant_velocity": ["bte", "cte"],
+    "rule_based": ["qa", "bte", "cte"],
+}
+BASELINES = {
+    name: BaselineEntry.model_construct(kind="baseline", model=name, tasks=tasks)
+    for name, tasks in _BASELINE_TASKS.items()
+}
+
+
+# MERGED The kinds of model entry.
+AskedModel = OpenAIEntry | AnthropicEntry | BedrockEntry | TransformersEntry | PythonEntry | CommandEntry
+AskedModelEntry = Annotated[AskedModel, Field(discriminator="kind")]
+ModelEntry = Annotated[AskedModel | OutputsEntry | BaselineEntry, Field(discriminator="kind")]
+
+NAME, ENTRY = Tag("<name>"), Tag("<entry>")
+NAME_OR_ENTRY = Discriminator(lambda value: "<name>" if isinstance(value, str) else "<entry>")
+JudgeEntry = Annotated[
+    Annotated[Literal["grounding"], NAME] | Annotated[AskedModelEntry, ENTRY], NAME_OR_ENTRY
+]
+AuthorEntry = Annotated[
+    Annotated[Literal["simulator"], NAME] | Annotated[AskedModelEntry, ENTRY], NAME_OR_ENTRY
+]

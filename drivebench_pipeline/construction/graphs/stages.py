@@ -1,0 +1,121 @@
+"""The stages that write each sample's graph, prune it and list its subgraphs."""
+
+from collections.abc import Iterable
+
+from drivebench_pipeline.construction.authors import AuthoredStage
+from drivebench_pipeline.construction.graphs.authoring import author_graph
+from drivebench_pipeline.construction.graphs.tables import GRAPHS, PRUNED_GRAPHS
+from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
+from drivebench_pipeline.construction.records import SAMPLE_TABLES, UnreadSample, unread_samples
+from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
+from drivebench_pipeline.domain.graph_rules import connected_to_ego, violations
+from drivebench_pipeline.domain.graphs import SUBGRAPHS, Distractor, Graph, subgraphs_of
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem
+from drivebench_pipeline.domain.text import first_few
+from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
+from drivebench_pipeline.sources.base import Scene
+from drivebench_pipeline.storage.manifests import Partition
+
+# MERGED The stage that gives every sample a graph.
+_FAULTS_SHOWN = 5
+
+
+class SimulatedGraphs(BlockStage[UnreadSample]):
+    name = "graphs"
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to the wording."""
+
+    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+        return 0.03
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[UnreadSample]]:
+        return [Unit(key, {"sample": s.digest}, s) for key, s in unread_samples(project, partition).items()]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[UnreadSample]) -> Result:
+        graph = author_graph(unit.payload.sample)
+        if faults := _faults(graph):
+            message = f"The simulator's graph is invalid and was left out: {faults}. Please report this."
+            return Result(unit.key, problems=[unit.problem("error", message)])
+        return Result(unit.key, {GRAPHS: [graph]})
+
+
+class GraphsStage(AuthoredStage):
+    name = "graphs"
+    reads = SAMPLE_TABLES
+    writes = (GRAPHS,)
+    by_simulator = SimulatedGraphs()
+    by_model = ModelGraphs()
+    released_part = "graphs"
+
+    def released(self, scene: Scene) -> Iterable[Graph]:
+        return scene.graphs
+
+    def doubts(self, unit: Unit[list[Graph]]) -> list[Problem]:
+        return [
+            unit.problem("warning", f"The released graph is kept as published, but is invalid: {faults}.")
+            for faults in filter(None, map(_faults, unit.payload))
+        ]
+
+
+def _faults(graph: Graph) -> str:
+    return first_few(violations(graph), _FAULTS_SHOWN, "; ")
+
+
+# MERGED Cut from each graph whatever has no path to the ego.
+PRUNED_REASON = "PRUNED: no path leads from it to the ego."
+
+
+class PruningStage(BlockStage[Graph]):
+    name = "pruned_graphs"
+    version = 1
+    reads = (GRAPHS,)
+    writes = (PRUNED_GRAPHS,)
+    unit_columns = SAMPLE_KEY
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Graph]]:
+        return [
+            Unit(graph.sample_key, {"graph": graph}, graph) for graph in project.lake.read(GRAPHS, partition)
+        ]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Graph]) -> Result:
+        return Result(unit.key, {PRUNED_GRAPHS: [prune(unit.payload)]})
+
+
+def prune(graph: Graph) -> Graph:
+    """Unreached nodes lose their edges and become distractors."""
+    kept, listed = connected_to_ego(graph), {thing.id for thing in graph.distractors}
+    demoted = [
+        Distractor(
+            id=node.id,
+            type=node.type,
+            category=node.category,
+            position_relative_to_ego=node.position_relative_to_ego,
+            rejection_reason=PRUNED_REASON,
+        )
+        for node in graph.nodes
+        if node.id not in kept | listed
+    ]
+    changes = {
+        "nodes": [node for node in graph.nodes if node.id in kept],
+        "ego_edges": [edge for edge in graph.ego_edges if {edge.source, edge.target} <= kept],
+        "inter_node_edges": [link for link in graph.inter_node_edges if {link.source, link.target} <= kept],
+        "distractors": graph.distractors + demoted,
+    }
+    return graph.model_copy(update=changes)
+
+
+# MERGED The stage that lists each graph's subgraphs.
+class SubgraphsStage(BlockStage[Graph]):
+    name = "subgraphs"
+    version = 1
+    reads = (VERIFIED_GRAPHS,)
+    writes = (SUBGRAPHS,)
+    unit_columns = SAMPLE_KEY
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Graph]]:
+        return [Unit(g.sample_key, {"graph": g}, g) for g in project.lake.read(VERIFIED_GRAPHS, partition)]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Graph]) -> Result:
+        return Result(unit.key, {SUBGRAPHS: subgraphs_of(unit.payload)})

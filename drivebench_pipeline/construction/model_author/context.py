@@ -1,0 +1,273 @@
+"""What a model that writes or audits graphs is shown of a sample."""
+
+import json
+import math
+from bisect import bisect
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from drivebench_pipeline.config.models import AskedModel, HostedModel
+from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.graph_rules import speed_band, trend_of, turn_of
+from drivebench_pipeline.domain.graphs import EgoState, Graph
+from drivebench_pipeline.domain.questions import FROM_ABOVE
+from drivebench_pipeline.domain.records import SLOTS, Agent, Record, Sample, State
+from drivebench_pipeline.models import prompting
+from drivebench_pipeline.models.client import identity
+from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps, cached_drawing
+from drivebench_pipeline.models.images import picture_bytes
+from drivebench_pipeline.models.presets import Preset, View
+from drivebench_pipeline.models.prompting import render
+from drivebench_pipeline.models.providers import make_hosted
+from drivebench_pipeline.models.requests import Picture, RequestError
+from drivebench_pipeline.pictures.birds_eye import SIDE_PX, birds_eye_views
+from drivebench_pipeline.pictures.cameras import CameraView, camera_view
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.store import FolderStore
+
+# MERGED The annotated pictures that an authoring model is shown of a sample.
+DRAWING_VERSION = 1
+"""Raise it only when a model should see the new drawings: every request with a picture is then paid again."""
+LEGEND = (
+    "In the pictures, each annotated road user has a box and its id: vehicles are peach, pedestrians green "
+    "and two-wheelers yellow. Whatever has no box has no id. The views from above all have the same scale "
+    "and origin, with the ego's present heading up and the ego in cyan; an arrow means that a box is moving."
+)
+
+
+def pictures_signature(project: Project, partition: Partition) -> object:
+    """Changes when a block's pictures may, given the same rows. No image is opened."""
+    return DRAWING_VERSION, block_stamps(project, partition)
+
+
+def block_pictures(
+    project: Project, partition: Partition, samples: Iterable[Sample], slots: Sequence[str] = SLOTS
+) -> dict[tuple[str, str], Frames]:
+    """By slot, each sample's annotated cameras and then its bird's-eye view. Some logs have no cameras."""
+    listed = list(samples)
+    preset = Preset(name="annotated", images=[View.model_validate({"times": list(slots)})])
+    frames = block_frames(project, partition, preset, [s.record for s in listed if s.record.images])
+    store = FolderStore(project.cache_dir)
+    return {
+        sample.record.sample_key: _annotated(
+            store, sample, frames.get(sample.record.sample_key, Frames()), slots
+        )
+        for sample in listed
+    }
+
+
+def captioned(pictures: Sequence[Picture]) -> tuple[str | Picture, ...]:
+    """The legend, then each picture after its caption."""
+    return (LEGEND, *prompting.captioned(pictures)) if pictures else ()
+
+
+def _annotated(store: FolderStore, sample: Sample, frames: Frames, slots: Sequence[str]) -> Frames:
+    if frames.fault:
+        return frames
+    views, pictures = birds_eye_views(sample), []
+    map_hash = fingerprint([(a.layer, a.outline, a.holes) for a in sample.areas], sample.lines)
+    for slot in (slot for slot in SLOTS if slot in slots):
+        for frame in (frame for frame in frames.pictures if frame.slot == slot):
+            view = camera_view(sample, slot, str(frame.camera))
+            pictures.append(_camera(store, frame, view) if view else frame)
+        above = views[slot]
+        name = fingerprint(DRAWING_VERSION, replace(above, areas=[], lines=[]), map_hash)
+        pictures.append(cached_drawing(store, name, "png", above.draw, (SIDE_PX, SIDE_PX), slot, FROM_ABOVE))
+    return Frames(tuple(pictures))
+
+
+def _camera(store: FolderStore, frame: Picture, view: CameraView) -> Picture:
+    def draw() -> bytes:
+        try:
+            return view.draw(picture_bytes(frame))
+        except OSError:
+            raise RequestError(
+                f"{frame.path} is not a whole image. Copy it again.", transient=False
+            ) from None
+
+    name = fingerprint(DRAWING_VERSION, frame.sha256, view)
+    return cached_drawing(store, name, "jpg", draw, view.size_px, frame.slot, frame.camera)
+
+
+# MERGED A sample's state up to T=0 in words. It holds no coordinate, so a model must look at the pictures.
+_IN_LINE_M = 1.5
+_DISTANCE_CUTS_M = (5, 15, 30, 50)
+_DISTANCES = ("very close", "close", "at middle distance", "far", "very far")
+_BEARINGS = (
+    *("ahead", "ahead on the left", "to the left", "behind on the left"),
+    *("behind", "behind on the right", "to the right", "ahead on the right"),
+)
+_HEADINGS = ("the ego's way", "across to the left", "against the ego", "across to the right")
+_TRENDS = {"constant": "at a steady pace", "accelerating": "speeding up", "decelerating": "slowing down"}
+
+
+def ego_state(record: Record) -> EgoState:
+    """What the log says of the last 1.5 s, so that no author has to guess it."""
+    speed_mps, oldest = record.ego_speed_mps, next(iter(record.history), None)
+    turn_rad = None if oldest is None or oldest.yaw_rad is None else -oldest.yaw_rad
+    return EgoState(
+        speed=None if speed_mps is None else speed_band(speed_mps),
+        speed_mps=None if speed_mps is None else round(speed_mps, 3),
+        inferred_acceleration=_trend(record.history, speed_mps),
+        inferred_heading_change=None if turn_rad is None else turn_of(turn_rad),
+    )
+
+
+def ego_words(record: Record) -> str:
+    state = ego_state(record)
+    turn = (state.inferred_heading_change or "").replace("straight", "going straight").replace("_", " ")
+    pace = _pace(record.history, record.ego_speed_mps)
+    return f"{pace}, {turn}" if turn and state.speed != "stopped" else pace
+
+
+def agent_lines(sample: Sample) -> list[str]:
+    """Every annotated road user by its label, the nearest first."""
+    agents = sorted(sample.agents, key=lambda agent: (math.hypot(agent.x_m, agent.y_m), agent.label))
+    return [f"{agent.label} ({agent.category}): {_agent_words(agent)}" for agent in agents]
+
+
+def _agent_words(agent: Agent) -> str:
+    distance = _DISTANCES[bisect(_DISTANCE_CUTS_M, math.hypot(agent.x_m, agent.y_m))]
+    bearing = _sector(math.atan2(agent.y_m, agent.x_m), _BEARINGS)
+    if bearing in ("ahead", "behind") and abs(agent.y_m) > _IN_LINE_M:
+        bearing += f" and a little to the {'left' if agent.y_m > 0 else 'right'}"
+    facing = f"facing {_sector(agent.yaw_rad, _HEADINGS)}"
+    return f"{distance}, {bearing}; {facing}; {_pace(agent.history, agent.speed_mps)}"
+
+
+def _sector(angle_rad: float, names: tuple[str, ...]) -> str:
+    return names[round(angle_rad / math.tau * len(names)) % len(names)]
+
+
+def _pace(history: list[State], speed_mps: float | None) -> str:
+    if speed_mps is None:
+        return "speed unknown"
+    band, trend = speed_band(speed_mps), _trend(history, speed_mps)
+    if band == "stopped":
+        return "has just stopped" if trend == "decelerating" else "standing still"
+    return f"{band} speed" + (f", {_TRENDS[trend]}" if trend else "")
+
+
+def _trend(history: list[State], speed_mps: float | None) -> str | None:
+    earlier_mps = next((state.speed_mps for state in history if state.speed_mps is not None), None)
+    if speed_mps is None or earlier_mps is None:
+        return None
+    return trend_of(speed_mps - earlier_mps)
+
+
+# MERGED What a model that writes or audits graphs is shown of a sample. Nothing here draws a picture.
+_SCENE_PROMPT = "author_scene"
+_LEAST_MAX_TOKENS = 16_384
+_GRAPH_FIELDS = {
+    "scene_context": {"road_geometry", "navigation_intent", "environment_conditions"},
+    "ego_state": {
+        *("speed", "inferred_acceleration", "inferred_heading_change"),
+        *("behavior_matches_nav", "behavior_explanation"),
+    },
+    "nodes": {"id", "type", "category", "label", "state", "position_relative_to_ego", "visible_in", "motion"},
+    "ego_edges": {
+        *("source", "effect_type", "causal_status", "mechanism", "justification", "redundant_with", "rules")
+    },
+    "inter_node_edges": {"source", "target", "relation", "inferred_cause", "justification", "rules"},
+    "distractors": {"id", "type", "category", "position_relative_to_ego", "rejection_reason"},
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    parts: tuple[str | Picture, ...]
+    """Captioned pictures, then the state in words: the start of `Request.shared`."""
+    made_from: Mapping[str, object]
+    """For a unit's fingerprint."""
+    has_cameras: bool
+    fault: str | None
+    """Why the sample cannot be shown, with the remedy. No request may then be sent."""
+
+
+def with_room(entry: AskedModel) -> AskedModel:
+    """The usual cap on a reply would cut a graph or a set of questions short."""
+    return entry if entry.max_tokens else entry.model_copy(update={"max_tokens": _LEAST_MAX_TOKENS})
+
+
+def shown_settings(project: Project, partition: Partition, entry: AskedModel) -> dict[str, object]:
+    """For the `settings` of a stage that shows its samples to this model through `ask_structured`."""
+    return {
+        "model": identity(project, entry),
+        "images": [pictures_signature(project, partition), _limits(project, entry)],
+        "shared prompts": [project.prompt(_SCENE_PROMPT), project.prompt(REPAIR_PROMPT)],
+    }
+
+
+def show(
+    project: Project, partition: Partition, entry: AskedModel, samples: Sequence[Sample]
+) -> dict[tuple[str, str], Shown]:
+    frames, limits = block_pictures(project, partition, samples), _limits(project, entry)
+    common = {"model": identity(project, entry), "repair prompt": project.prompt(REPAIR_PROMPT)}
+    shown = {}
+    for sample in samples:
+        found = frames[sample.record.sample_key]
+        found = Frames(_within(found.pictures, *limits), found.fault) if limits else found
+        has_cameras = any(picture.camera != FROM_ABOVE for picture in found.pictures)
+        state = render(
+            project,
+            _SCENE_PROMPT,
+            has_cameras=has_cameras,
+            has_pictures=bool(found.pictures),
+            nav_command=sample.record.nav_command,
+            ego=ego_words(sample.record),
+            agents=agent_lines(sample),
+        )
+        parts = (*captioned(found.pictures), state)
+        words = [part for part in parts if isinstance(part, str)]
+        fault = found.fault and f"{found.fault}. Restore the files, or correct the source's image folder."
+        made_from = common | {"images": found.content, "scene state": words}
+        shown[sample.record.sample_key] = Shown(parts, made_from, has_cameras, fault)
+    return shown
+
+
+def graph_text(graph: Graph) -> str:
+    """What a graph says, as JSON. Its bookkeeping and the order of its lists change no request."""
+    content: dict[str, object] = {}
+    for name, value in graph.model_dump(include=set(_GRAPH_FIELDS), exclude_defaults=True).items():
+        if isinstance(value, list):
+            content[name] = sorted((_only(item, _GRAPH_FIELDS[name]) for item in value), key=json.dumps)
+        else:
+            content[name] = _only(value, _GRAPH_FIELDS[name])
+    return json.dumps(content, ensure_ascii=False)
+
+
+def stop_lines(graph: Graph) -> dict[str, float]:
+    """What `graph_text` leaves out and the simulator needs."""
+    return {node.id: node.stop_line_m for node in graph.nodes if node.stop_line_m is not None}
+
+
+def _only(item: Mapping[str, object], fields: set[str]) -> dict[str, object]:
+    return {name: value for name, value in item.items() if name in fields}
+
+
+def _limits(project: Project, entry: AskedModel) -> tuple[int, int] | None:
+    """The most pictures, and the longest side of one."""
+    if not isinstance(entry, HostedModel):
+        return None
+    limits = make_hosted(project, entry).limits
+    return limits.images, limits.image_px
+
+
+def _within(pictures: tuple[Picture, ...], most: int, longest_px: int) -> tuple[Picture, ...]:
+    """Past rear views go first, then past side views, the oldest before the newer."""
+
+    def expendability(picture: Picture) -> tuple[bool, int, int]:
+        age, camera = SLOTS[::-1].index(str(picture.slot)), str(picture.camera)
+        return age > 0, 0 if camera in ("cam_front", FROM_ABOVE) else 1 + ("back" in camera), age
+
+    kept = sorted(pictures, key=expendability)[:most]
+    return tuple(_scaled(picture, longest_px) for picture in pictures if picture in kept)
+
+
+def _scaled(picture: Picture, longest_px: int) -> Picture:
+    if picture.size_px is None or max(picture.size_px) <= longest_px:
+        return picture
+    width, height = (max(side * longest_px // max(picture.size_px), 1) for side in picture.size_px)
+    return replace(picture, size_px=(width, height))

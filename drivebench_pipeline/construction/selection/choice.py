@@ -1,0 +1,109 @@
+"""A source's budget and its pinned choice of samples, which outlasts a sample's absence."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.construction.selection.tables import Reason
+from drivebench_pipeline.domain.tables import SampleKey
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.models.journal_files import JOURNAL
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.durable import seal, unseal
+from drivebench_pipeline.storage.manifests import Partition, escape
+
+
+# MERGED How many samples of each source get questions.
+def budget_of(project: Project, source: str) -> int | None:
+    """None where all are kept. An imported release always is: its denominator is the published one."""
+    budget, sources = project.config.selection.budget, catalog(project)
+    if sources.source(source).is_benchmark:
+        return None
+    if not isinstance(budget, dict):
+        return budget
+    by_entry = (count for name, count in budget.items() if sources.is_among(source, [name]))
+    return budget.get(source) or next(by_entry, None)
+
+
+def check_budgets(project: Project) -> None:
+    """A mistyped name would leave its source without a budget, and every sample would be paid for."""
+    budget, sources = project.config.selection.budget, catalog(project)
+    for name in budget if isinstance(budget, dict) else ():
+        named = [source for source in sources.names if sources.is_among(source, [name])]
+        # Under `--source` the other entries are not opened, so what they would expand to is unknown.
+        unopened = project.options.sources and any(name.startswith(f"{s}_") for s in project.config.sources)
+        if name not in sources.known_names and not unopened:
+            problem, remedy = f"unknown source {name!r}", suggest(name, sources.known_names)
+        elif any(sources.source(source).is_benchmark for source in named):
+            problem, remedy = "is an imported release, which is never thinned", "Try `run --limit` instead."
+        else:
+            continue
+        where = parse_document(project.config_path).place(["selection", "budget", name])
+        raise InputError(where, problem, remedy)
+
+
+# MERGED The pinned choice. It is kept beside the tables, since it has to outlast a sample's absence.
+FOLDERS = ("_meta/selection", f"{JOURNAL}/selection")
+"""The second copy lies with the replies that were paid for on its strength."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    draw: str
+    """Changes only when the samples are chosen afresh."""
+    fresh_for: str | None = None
+    """The hash of the inputs that a fresh draw was made from, until the choice is adapted to others."""
+    picks: dict[SampleKey, Reason] = field(default_factory=dict)
+    """In the order chosen."""
+    n_pinned: int = 0
+    """The picks after these were made from a part of the source, and last until it is whole."""
+
+
+def chosen_in(project: Project, partition: Partition) -> set[SampleKey] | None:
+    """The selected samples of a block; None where all are kept. Taken on every command: keep it cheap."""
+    if budget_of(project, partition.source) is None:
+        return None
+    choice = stored_choice(project, partition.source)
+    scenes = set(catalog(project).blocks(partition.source)[partition.block])
+    return {key for key in choice.picks if key[0] in scenes} if choice else set()
+
+
+def stored_choice(project: Project, source: str) -> Choice | None:
+    """From either copy. Drawing afresh would have other questions paid for, so that is never done unasked."""
+    store, damaged = project.lake.store, []
+    for key in _keys(source):
+        if (data := store.get(key)) is not None:
+            if choice := parse_choice(data):
+                return choice
+            damaged.append(key)
+    if damaged and not project.options.reselect:
+        remedy = "Restore it from a backup, or choose the samples afresh with `drivebench run --reselect`."
+        raise InputError(store.where(damaged[0]), "is damaged, and has no sound copy", remedy)
+    return None
+
+
+def has_both_copies(project: Project, source: str) -> bool:
+    first, second = map(project.lake.store.get, _keys(source))
+    return first is not None and first == second
+
+
+def store_choice(project: Project, source: str, choice: Choice) -> None:
+    picks = [[*key, reason] for key, reason in choice.picks.items()]
+    for key in _keys(source):
+        project.lake.put(key, seal(vars(choice) | {"picks": picks}))
+
+
+@lru_cache(maxsize=4)
+def parse_choice(data: bytes) -> Choice | None:
+    """None if the file is damaged."""
+    try:
+        fields = unseal(data)
+        fields["picks"] = {(scene_id, sample_id): reason for scene_id, sample_id, reason in fields["picks"]}
+        return Choice(**fields)
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _keys(source: str) -> list[str]:
+    return [f"{folder}/{escape(source)}.json" for folder in FOLDERS]

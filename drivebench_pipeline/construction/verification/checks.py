@@ -1,0 +1,310 @@
+"""Have the simulator, and an auditing model if there is one, check each claim of a graph."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from drivebench_pipeline.config.models import AskedModel
+from drivebench_pipeline.construction.authors import is_release, model_author
+from drivebench_pipeline.construction.model_author.context import (
+    Shown,
+    graph_text,
+    show,
+    shown_settings,
+    with_room,
+)
+from drivebench_pipeline.construction.model_author.structured import (
+    Errand,
+    Outcome,
+    Reading,
+    Shape,
+    ask_structured,
+    one_of,
+    parse,
+    result_of,
+    schema_of,
+)
+from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.verification.tables import (
+    CLEANED_GRAPHS,
+    GRAPH_CHECKS,
+    Finding,
+    Said,
+    claims,
+    edge_claims,
+    edge_name,
+    findings,
+)
+from drivebench_pipeline.domain import graph_rules
+from drivebench_pipeline.domain.graph_rules import DISTRACTOR
+from drivebench_pipeline.domain.graphs import AFFECTED_STATE, AFFECTS, EGO_ID, SIMULATOR, EgoEdge, Graph
+from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json
+from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
+from drivebench_pipeline.models.prompting import render
+from drivebench_pipeline.models.requests import Request
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.chains import holding_up
+from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
+from drivebench_pipeline.simulation.verdicts import Verdict, judge
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+
+# MERGED What the simulator says of a graph's claims about road users. It speaks of a driver model only.
+_CAUSE_IN_DISPUTE, _CAUSE_OR_DORMANT, _SHADE, _DOUBT = 3.0, 2.0, 1.0, 0.25
+_OWN_DOUBTS = {
+    "unexplained": (1.0, "The ego slows for something that the log does not hold, such as a signal."),
+    "uncertain": (0.5, "The simulator cannot tell what sets the ego's pace."),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The simulator's results for a sample. They hold for any graph of it."""
+
+    verdicts: dict[str, Verdict]
+    held_up_by: dict[str, list[str]]
+
+
+def try_sample(sample: Sample) -> Trial:
+    simulator = Simulator(sample)
+    verdicts = judge(simulator).by_label
+    return Trial(verdicts, {label: holding_up(simulator, label) for label in verdicts})
+
+
+def in_words(verdict: Verdict) -> str:
+    distance = f"{abs(verdict.effect_m):.1f} m"
+    partners = f" together with {', '.join(verdict.redundant_with)}" if verdict.redundant_with else ""
+    return {
+        "sustaining": f"Removing it now{partners} puts the simulated ego {distance} further on by 4 s.",
+        "triggering": f"Removing it 1.5 s ago{partners}, but not now, gains the simulated ego {distance}.",
+        "indirect": f"It holds up {', '.join(verdict.holds_up)}, and bears on the ego only that way.",
+        "dormant": f"It has no effect now, but one small change would cost the simulated ego {distance}.",
+        "distractor": "Removing it changes nothing, and no small plausible change makes it matter.",
+        "uncertain": "The result depends on the fitted driver, so the simulator cannot tell.",
+    }[verdict.status]
+
+
+def cross_check(graph: Graph, trial: Trial) -> list[Finding]:
+    """One finding for each edge between road users or to the ego, and each cause that has no edge."""
+    return findings(graph, SIMULATOR, dict(_stances(graph, trial)))
+
+
+def own_doubts(graph: Graph) -> list[Finding]:
+    """Where a person who sees the pictures has most to add to one of the simulator's own graphs."""
+    doubt = _OWN_DOUBTS.get(graph.explanation or "")
+    return findings(graph, SIMULATOR, {"graph": ("uncertain", *doubt)} if doubt else {})
+
+
+def _stances(graph: Graph, trial: Trial) -> Iterator[tuple[str, Said]]:
+    for edge in graph.ego_edges:
+        if verdict := trial.verdicts.get(edge.source):
+            yield edge_name(edge), _of_edge(edge, verdict)
+    for link in graph.inter_node_edges:
+        if link.relation == AFFECTS and {link.source, link.target} <= trial.verdicts.keys():
+            if link.source in trial.held_up_by[link.target]:
+                yield edge_name(link), ("agree", 0.0, f"In the log, {link.target} queues or waits for it.")
+            else:
+                reason = "The log shows no queueing or waiting on the ego's path, and nothing else is tested."
+                yield edge_name(link), ("uncertain", _DOUBT, reason)
+    linked, claimed = {edge.source for edge in graph.ego_edges}, claims(graph)
+    for label, verdict in trial.verdicts.items():
+        is_dismissed = claimed.get(label, DISTRACTOR) == DISTRACTOR
+        if label not in linked and verdict.active:
+            yield label, ("disagree", _CAUSE_IN_DISPUTE, in_words(verdict))
+        elif is_dismissed and verdict.status in ("indirect", "dormant"):
+            yield label, ("disagree", _SHADE, in_words(verdict))
+
+
+def _of_edge(edge: EgoEdge, verdict: Verdict) -> Said:
+    claimed, reason = edge.causal_status.removeprefix("active_"), in_words(verdict)
+    if claimed == verdict.status:
+        return "agree", 0.0, reason
+    if edge.effect_type == "CONSTRAINS_LATERAL":
+        return "uncertain", 0.0, f"The simulated ego never steers, so this is not tested. {reason}"
+    if verdict.status == "uncertain":
+        return "uncertain", _DOUBT, reason
+    if edge.active == verdict.active:
+        return "disagree", _SHADE, reason
+    return "disagree", _CAUSE_IN_DISPUTE if verdict.status == DISTRACTOR else _CAUSE_OR_DORMANT, reason
+
+
+# MERGED The validator's own words, for the audit prompt and the editor's forms, so that neither can drift.
+def vocabulary() -> dict[str, Any]:
+    return {
+        "types": graph_rules.TYPES,
+        "statuses": graph_rules.STATUSES,
+        "effect_sources": graph_rules.SOURCE_TYPES,
+        "affected_state": AFFECTED_STATE,
+        "signal_effects": graph_rules.SIGNAL_EFFECTS,
+        "layers": [(*types, layer) for types, layer in graph_rules.LAYERS.items()],
+        "directions": graph_rules.DIRECTIONS,
+        "ego_words": graph_rules.EGO_WORDS,
+    }
+
+
+# MERGED A second model's opinion of each claim in a graph.
+AUDITOR, PROMPT, DEFINITIONS = "auditor", "audit", "author_definitions"
+_WEIGHTS = {"agree": 0.0, "uncertain": 0.25, "disagree": 2.0}
+_FAILED_WEIGHT = 1.0
+_TOKENS_PER_ELEMENT = 50
+
+
+class _Verdict(Shape):
+    element: str
+    reason: str = ""
+    stance: str = one_of(_WEIGHTS)
+
+
+class _Missing(Shape):
+    what: str
+    reason: str = ""
+
+
+class Audit(Shape):
+    verdicts: list[_Verdict]
+    missing: list[_Missing] = []
+
+
+def auditor(project: Project, source: str) -> AskedModel | None:
+    """An imported release is audited only if the entry's `sources` name it."""
+    entry = project.config.auditor
+    if entry is None or (entry.sources is None and is_release(project, source)):
+        return None
+    return with_room(entry) if catalog(project).is_among(source, entry.sources) else None
+
+
+def system_prompt(project: Project) -> str:
+    definitions = project.prompt(DEFINITIONS)
+    return project.once(
+        "audit prompt", lambda: render(project, PROMPT, definitions=definitions, **vocabulary())
+    )
+
+
+def errand(project: Project, graph: Graph, shown: Shown) -> Errand[Audit]:
+    elements = _elements(graph)
+    listed = json.dumps(elements, ensure_ascii=False)
+
+    def read(data: Json) -> Reading[Audit]:
+        audit, faults = parse(Audit, data)
+        if audit is None:
+            return Reading(None, faults)
+        stances = {verdict.element: verdict.stance for verdict in audit.verdicts}
+        faults = [
+            f"{name} needs a stance of {', '.join(_WEIGHTS)}"
+            for name in elements
+            if stances.get(name) not in _WEIGHTS
+        ]
+        return Reading(None if faults else audit, faults)
+
+    request = Request(
+        system=system_prompt(project),
+        shared=shown.parts,
+        prompt=f"The graph:\n{graph_text(graph)}\n\nThe elements to judge:\n{listed}",
+        group="/".join(graph.sample_key),
+        schema=schema_of(Audit),
+        expected_output_tokens=_TOKENS_PER_ELEMENT * (len(elements) + 1),
+    )
+    return Errand(request, read)
+
+
+def _elements(graph: Graph) -> list[str]:
+    ids = {node.id for node in graph.nodes} | {thing.id for thing in graph.distractors}
+    return sorted(ids - {EGO_ID}) + sorted(edge_claims(graph))
+
+
+def findings_of(graph: Graph, outcome: Outcome[Audit]) -> list[Finding]:
+    """An unusable audit is no pass: it moves the sample up the queue."""
+    said: dict[str, Said] = {}
+    if outcome.value:
+        asked = _elements(graph)
+        said = {
+            v.element: (v.stance, _WEIGHTS[v.stance], v.reason)
+            for v in outcome.value.verdicts
+            if v.element in asked and v.stance in _WEIGHTS
+        }
+        said |= {
+            f"missing: {m.what}": ("disagree", _WEIGHTS["disagree"], m.reason) for m in outcome.value.missing
+        }
+    elif outcome.status == "invalid":
+        said = {"graph": ("uncertain", _FAILED_WEIGHT, f"The audit's reply is unusable: {outcome.reason}.")}
+    return findings(graph, AUDITOR, said, outcome.keys)
+
+
+# MERGED The stage that has the simulator, and an auditor if there is one, check each cleaned graph.
+@dataclass(frozen=True)
+class _Checked:
+    graph: Graph
+    to_simulate: Sample | None
+    to_audit: Shown | None
+
+
+class ChecksStage(BlockStage[_Checked]):
+    name = "graph_checks"
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to the findings."""
+    reads = (CLEANED_GRAPHS, *SAMPLE_TABLES)
+    writes = (GRAPH_CHECKS,)
+    unit_columns = SAMPLE_KEY
+    sends_requests = True
+
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return auditor(project, partition.source) is not None
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        simulated = {"cross-check": model_author(project, partition.source) is not None}
+        if entry := auditor(project, partition.source):
+            prompt = project.prompt(PROMPT), project.prompt(DEFINITIONS)
+            return {**simulated, **shown_settings(project, partition, entry), "audit prompt": prompt}
+        return simulated
+
+    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Checked]]:
+        graphs = {graph.sample_key: graph for graph in project.lake.read(CLEANED_GRAPHS, partition)}
+        entry, is_simulated = (
+            auditor(project, partition.source),
+            model_author(project, partition.source),
+        )
+        read = read_samples(project, partition) if graphs and (entry or is_simulated) else []
+        samples = {s.record.sample_key: s for s in read if s.record.sample_key in graphs}
+        shown = show(project, partition, entry, list(samples.values())) if entry else {}
+        for key, graph in graphs.items():
+            checked = _Checked(graph, samples.get(key) if is_simulated else None, shown.get(key))
+            made_from: dict[str, object] = {"graph": graph, "sample": checked.to_simulate}
+            if checked.to_audit:
+                made_from |= {**checked.to_audit.made_from, "audit prompt": system_prompt(project)}
+            yield Unit(key, made_from, checked)
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[_Checked]) -> Result:
+        graph, sample, shown = unit.payload.graph, unit.payload.to_simulate, unit.payload.to_audit
+        found = cross_check(graph, try_sample(sample)) if sample else own_doubts(graph)
+        problems = (
+            [unit.problem("error", f"It cannot be audited: {shown.fault}")] if shown and shown.fault else []
+        )
+        return Result(unit.key, {GRAPH_CHECKS: found}, problems)
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[_Checked]]
+    ) -> Iterable[Result | Deferral]:
+        """The simulator's findings are stored while an audit waits in a batch."""
+        results = {result.key: result for result in super().compute(project, partition, units)}
+        entry = auditor(project, partition.source)
+        asked = [(u, shown) for u in units if (shown := u.payload.to_audit) and not shown.fault]
+        if entry is None:
+            return results.values()
+        errands = [errand(project, unit.payload.graph, shown) for unit, shown in asked]
+        outcomes = ask_structured(
+            project, entry, errands, name=AUDITOR, stage=self.name, source=partition.source
+        )
+        for (unit, _), outcome in zip(asked, outcomes, strict=True):
+            simulated, audited = results[unit.key], result_of(unit, {"the audit": outcome}, {})
+            if isinstance(simulated, Result) and isinstance(audited, Result):
+                found = [
+                    *simulated.rows.get(GRAPH_CHECKS, ()),
+                    *findings_of(unit.payload.graph, outcome),
+                ]
+                audited = replace(
+                    audited, rows={GRAPH_CHECKS: found}, problems=[*simulated.problems, *audited.problems]
+                )
+            results[unit.key] = audited
+        return results.values()

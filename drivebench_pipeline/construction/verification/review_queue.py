@@ -1,0 +1,200 @@
+"""The stage that applies reviews and keeps the queue."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from drivebench_pipeline.construction.authors import model_author
+from drivebench_pipeline.construction.verification.editing import changes_with_wording
+from drivebench_pipeline.construction.verification.review_files import (
+    ReviewFile,
+    block_files,
+    read_reviews,
+    sample_folder,
+)
+from drivebench_pipeline.construction.verification.review_status import (
+    Standing,
+    assigned_reviewers,
+    reviews_fingerprint,
+    standing_of,
+)
+from drivebench_pipeline.construction.verification.tables import (
+    CLEANED_GRAPHS,
+    GRAPH_CHECKS,
+    HELD,
+    REVIEW_QUEUE,
+    REVIEWED_GRAPHS,
+    REVIEWS,
+    Finding,
+    QueueEntry,
+    Review,
+    ReviewRow,
+    graph_fingerprint,
+)
+from drivebench_pipeline.domain.graphs import Graph
+from drivebench_pipeline.domain.records import AGENTS
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, SampleKey, by_sample
+from drivebench_pipeline.domain.text import first_few
+from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.errors import suggest
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.rules.book import rule_sources, rule_texts
+from drivebench_pipeline.storage.manifests import Partition
+
+_HELD_WEIGHT = 10.0
+_WHOLE_BLOCK = ("", "")
+_STRAYS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Case:
+    """A sample as it comes to review."""
+
+    source: str
+    cleaned: Graph
+    labels: Sequence[str]
+    findings: Sequence[Finding]
+
+    def standing(self, project: Project) -> Standing:
+        key = self.cleaned.sample_key
+        files = [self._with_known_rules(project, file) for file in read_reviews(project, self.source, key)]
+        return standing_of(self.cleaned, self.labels, files, assigned_reviewers(project.config.review, key))
+
+    def _with_known_rules(self, project: Project, file: ReviewFile) -> ReviewFile:
+        """Damaged, if its edit adds a citation of a driving rule that does not exist."""
+        review, graph = file.review, self.cleaned
+        if review and review.edit and review.graph == graph_fingerprint(graph):
+            for rule in sorted(_cited(review.edit.laid_over(graph)) - _cited(graph)):
+                known = {one.rule_id for source in rule_sources(project) for one in source.content.rules}
+                if rule not in known:
+                    fault = f"{file.path} (edit): cites {rule!r}, which is no driving rule."
+                    return replace(file, review=None, fault=f"{fault} {suggest(rule, known)}")
+        return file
+
+
+def _cited(graph: Graph) -> set[str]:
+    return {rule for edges in (graph.ego_edges, graph.inter_node_edges) for e in edges for rule in e.rules}
+
+
+def cases_in(project: Project, partition: Partition) -> list[Case]:
+    lake, labels = project.lake, dict[SampleKey, list[str]]()
+    for agent in lake.read_columns(AGENTS, partition, *SAMPLE_KEY, "label"):
+        labels.setdefault((agent["scene_id"], agent["sample_id"]), []).append(agent["label"])
+    findings = by_sample(lake.read(GRAPH_CHECKS, partition))
+    return [
+        Case(partition.source, graph, labels.get(graph.sample_key, []), findings[graph.sample_key])
+        for graph in lake.read(CLEANED_GRAPHS, partition)
+    ]
+
+
+def needs_acceptance(project: Project, source: str) -> bool:
+    return project.config.require_review and model_author(project, source) is not None
+
+
+def queue_entry(project: Project, case: Case, standing: Standing) -> QueueEntry:
+    weighty = sorted((f for f in case.findings if f.weight), key=lambda finding: -finding.weight)
+    return QueueEntry(
+        scene_id=case.cleaned.scene_id,
+        sample_id=case.cleaned.sample_id,
+        author=case.cleaned.author,
+        disagreement=sum(finding.weight for finding in weighty) + _HELD_WEIGHT * (standing.status in HELD),
+        reasons=[f"{finding.checker} on {finding.element}: {finding.reason}" for finding in weighty],
+        status=standing.status,
+        in_use=standing.is_in_use(needs_acceptance=needs_acceptance(project, case.source)),
+        verified_by=standing.verified_by,
+        assigned_to=list(standing.assigned_to),
+        reviewed_by=[opinion.reviewer for opinion in standing.opinions],
+        graph_fingerprint=graph_fingerprint(case.cleaned),
+        reviews_fingerprint=reviews_fingerprint(standing.opinions) if standing.opinions else None,
+    )
+
+
+class ReviewStage(BlockStage[Result]):
+    """Deciding is cheap, so `units` does it. It is never narrowed, so it counts every waiting graph."""
+
+    name = "reviewed_graphs"
+    version = 4
+    reads = (CLEANED_GRAPHS, GRAPH_CHECKS, AGENTS)
+    writes = (REVIEWED_GRAPHS, REVIEW_QUEUE, REVIEWS)
+    unit_columns = SAMPLE_KEY
+    narrowable = False
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        files = block_files(project, partition)
+        return {
+            "reviews": files,
+            "driving rules": list(rule_texts(project).values()) if files else [],
+            "reviewers": project.config.review,
+            "require_review": needs_acceptance(project, partition.source),
+        }
+
+    def units(self, project: Project, partition: Partition) -> Iterator[Unit[Result]]:
+        read, waiting = set[str](), Counter[str]()
+        for case in cases_in(project, partition):
+            key, standing = case.cleaned.sample_key, case.standing(project)
+            entry = queue_entry(project, case, standing)
+            reviews = [review_row(case.cleaned, standing, file) for file in standing.files]
+            kept = [] if entry.status == "rejected" else [standing.graph]
+            problems = list(_file_problems(key, standing, entry))
+            result = Result(
+                key, {REVIEWED_GRAPHS: kept, REVIEW_QUEUE: [entry], REVIEWS: reviews}, problems, "done"
+            )
+            yield Unit(key, {"graph": kept, "queue entry": entry, "reviews": (reviews, problems)}, result)
+            read.update(file.path for file in standing.files)
+            waiting.update([entry.status] if kept and not entry.in_use else [])
+        strays = sorted(block_files(project, partition).keys() - read)
+        if notices := list(_block_problems(partition, waiting, strays)):
+            yield Unit(_WHOLE_BLOCK, {"reviews": notices}, Result(_WHOLE_BLOCK, problems=notices))
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[Result]) -> Result:
+        return unit.payload
+
+
+def review_row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRow:
+    review = file.review or Review()
+    own = [o for o in (*standing.opinions, standing.settlement) if o and o.review is review]
+    changes = changes_with_wording(cleaned, own[0].graph, file.reviewer) if own else []
+    return ReviewRow(
+        scene_id=cleaned.scene_id,
+        sample_id=cleaned.sample_id,
+        path=file.path,
+        reviewer=file.reviewer,
+        is_settlement=file.is_settlement,
+        state="damaged" if file.review is None else "outdated" if file in standing.outdated else "current",
+        verdict=review.verdict,
+        note=review.note,
+        graph_fingerprint=review.graph,
+        saved_at=review.saved_at.isoformat() if review.saved_at else None,
+        edited=review.edit is not None,
+        changes=[f"{c.element}: {c.before or 'absent'} ⇒ {c.after or 'absent'}" for c in changes],
+        questions=review.questions,
+    )
+
+
+def _file_problems(key: SampleKey, standing: Standing, entry: QueueEntry) -> Iterator[Problem]:
+    item = "/".join(key)
+    for fault in filter(None, (file.fault for file in standing.files)):
+        yield Problem(item=item, severity="error", message=f"{fault} The graph is out of use until then.")
+    for file in [] if standing.settlement else standing.outdated:
+        is_of_this_graph = file.review and file.review.graph == entry.graph_fingerprint
+        why = (
+            "settles reviews that have changed since"
+            if is_of_this_graph
+            else "was made against an older graph"
+        )
+        message = f"{file.path} {why}, so it is kept but not applied. `drivebench review` reopens the sample."
+        yield Problem(item=item, severity="warning", message=message)
+
+
+def _block_problems(partition: Partition, waiting: Counter[str], strays: Sequence[str]) -> Iterable[Problem]:
+    messages = []
+    if count := waiting.total():
+        kinds = ", ".join(f"{n} {status}" for status, n in sorted(waiting.items()))
+        subject = "1 graph waits" if count == 1 else f"{count} graphs wait"
+        messages.append(f"{subject} for review and cannot be used yet ({kinds}). Run `drivebench review`.")
+    if strays:
+        messages.append(
+            f"Kept, but the review of no present graph: {first_few(strays, _STRAYS_SHOWN)}. "
+            f"A review is {sample_folder(partition.source, ('SCENE', 'SAMPLE'))}/REVIEWER.yaml."
+        )
+    return [Problem(item=partition.block, severity="warning", message=message) for message in messages]

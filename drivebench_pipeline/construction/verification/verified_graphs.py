@@ -1,0 +1,167 @@
+"""The last step of verification: cleared graphs have their wording aligned, and come into use."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from drivebench_pipeline.config.models import AskedModel
+from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
+from drivebench_pipeline.construction.model_author.context import with_room
+from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT, ask_structured, result_of
+from drivebench_pipeline.construction.verification import alignment
+from drivebench_pipeline.construction.verification.alignment import StaleText, reworded, stale_texts
+from drivebench_pipeline.construction.verification.checks import ChecksStage
+from drivebench_pipeline.construction.verification.cleanup import CleanupStage
+from drivebench_pipeline.construction.verification.review_queue import ReviewStage
+from drivebench_pipeline.construction.verification.tables import (
+    ALIGNMENT_CHANGES,
+    EGO_EDGES,
+    REVIEW_QUEUE,
+    REVIEWED_GRAPHS,
+    VERIFIED_GRAPHS,
+    GraphChange,
+)
+from drivebench_pipeline.domain.graphs import EGO_ID, FlatEgoEdge, Graph
+from drivebench_pipeline.domain.tables import SAMPLE_KEY
+from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Rows, Stage, Unit
+from drivebench_pipeline.models.client import identity
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.manifests import Partition
+
+# MERGED The last step: cleared graphs get their wording aligned, and become the graphs in use.
+ALIGNMENT, _BY_RULES = "alignment", "rules"
+
+
+@dataclass(frozen=True)
+class Cleared:
+    authored: Graph
+    graph: Graph
+    stale: list[StaleText]
+
+    @property
+    def for_model(self) -> list[StaleText]:
+        return [text for text in self.stale if not text.quotes_log]
+
+
+def aligner(project: Project, source: str) -> AskedModel | None:
+    """The model that rewords this source's graphs. Where its `sources` leave one out, rules do."""
+    entry = project.config.alignment
+    if isinstance(entry, str) or not catalog(project).is_among(source, entry.sources):
+        return None
+    return with_room(entry)
+
+
+class InUseStage(BlockStage[Cleared]):
+    name = "verified_graphs"
+    version = 3
+    reads = (PRUNED_GRAPHS, REVIEWED_GRAPHS, REVIEW_QUEUE)
+    writes = (VERIFIED_GRAPHS, EGO_EDGES, ALIGNMENT_CHANGES)
+    unit_columns = SAMPLE_KEY
+    sends_requests = True
+
+    def may_send(self, project: Project, partition: Partition) -> bool:
+        return aligner(project, partition.source) is not None
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        if entry := aligner(project, partition.source):
+            prompts = [project.prompt(alignment.PROMPT), project.prompt(REPAIR_PROMPT)]
+            return {ALIGNMENT: identity(project, entry), "alignment prompt": prompts}
+        return {ALIGNMENT: project.config.alignment != "none"}
+
+    def units(self, project: Project, partition: Partition) -> Iterator[Unit[Cleared]]:
+        queue = {entry.sample_key: entry for entry in project.lake.read(REVIEW_QUEUE, partition)}
+        for unit in self.units_if_cleared(project, partition, {k: e.verified_by for k, e in queue.items()}):
+            if queue[unit.payload.graph.sample_key].in_use:
+                yield unit
+
+    def units_if_cleared(
+        self, project: Project, partition: Partition, verified_by: Mapping[tuple[str, str], str | None]
+    ) -> Iterator[Unit[Cleared]]:
+        """One for every reviewed graph, in use or not."""
+        authored = {graph.sample_key: graph for graph in project.lake.read(PRUNED_GRAPHS, partition)}
+        settings = self.settings(project, partition)
+        for reviewed in project.lake.read(REVIEWED_GRAPHS, partition):
+            key = reviewed.sample_key
+            stated = reviewed.verified_by  # By a release, of a graph that nothing here has changed.
+            graph = reviewed.model_copy(update={"verified_by": verified_by.get(key) or stated})
+            first = authored.get(key, reviewed)
+            stale = [] if project.config.alignment == "none" else stale_texts(first, graph)
+            wording = {"authored graph": first, **settings} if stale else {}
+            yield Unit(key, {"graph": graph, **wording}, Cleared(first, graph, stale))
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[Cleared]]
+    ) -> Iterable[Result | Deferral]:
+        entry = aligner(project, partition.source)
+        asked = [unit for unit in units if entry and unit.payload.for_model]
+        yield from (Result(u.key, _rows(u.payload)) for u in units if not (entry and u.payload.for_model))
+        if entry is None or not asked:
+            return
+        prompt = project.prompt(alignment.PROMPT)
+        errands = [
+            alignment.errand(prompt, u.payload.authored, u.payload.graph, u.payload.for_model) for u in asked
+        ]
+        outcomes = ask_structured(
+            project, entry, errands, name=ALIGNMENT, stage=self.name, source=partition.source
+        )
+        for unit, outcome in zip(asked, outcomes, strict=True):
+            if (
+                outcome.status == "unknown"
+            ):  # Under `plan`, the rules' wording stands in, so questions are priced.
+                yield Result(unit.key, _rows(unit.payload))
+                continue
+            # After an unbilled failure the graph waits, or its questions would be paid for twice.
+            rows = _rows(unit.payload, outcome.value, getattr(entry, "model", ALIGNMENT), outcome.keys)
+            yield result_of(unit, {"the new wording": outcome}, {} if outcome.status == "error" else rows)
+
+
+def _rows(
+    cleared: Cleared, texts: Mapping[str, str] | None = None, by: str = "", keys: Sequence[str] = ()
+) -> Rows:
+    """Where a model's `texts` have none, the rules' are used."""
+    graph, by_model = cleared.graph, texts or {}
+    texts = {stale.place: stale.by_rule for stale in cleared.stale} | dict(by_model)
+    if by_model:
+        graph = graph.model_copy(update={"request_keys": [*graph.request_keys, *keys]})
+    changes = [
+        GraphChange(
+            scene_id=graph.scene_id,
+            sample_id=graph.sample_id,
+            changed_by=by if stale.place in by_model else _BY_RULES,
+            element=stale.place,
+            before=stale.text,
+            after=texts[stale.place],
+        )
+        for stale in cleared.stale
+        if texts[stale.place] != stale.text
+    ]
+    return {
+        VERIFIED_GRAPHS: [reworded(graph, texts)],
+        EGO_EDGES: flat_edges(graph),
+        ALIGNMENT_CHANGES: changes,
+    }
+
+
+def flat_edges(graph: Graph) -> list[FlatEgoEdge]:
+    """Of an edge that a released graph gives twice, the first counts."""
+    categories = {node.id: node.category for node in graph.nodes}
+    edges = {(e.source, e.effect_type): e for e in reversed(graph.ego_edges) if e.target == EGO_ID}
+    return [
+        FlatEgoEdge(
+            scene_id=graph.scene_id,
+            sample_id=graph.sample_id,
+            node_id=edge.source,
+            category=categories.get(edge.source),
+            effect_type=edge.effect_type,
+            causal_status=edge.causal_status,
+            active=edge.active,
+            effect_m=edge.effect_m,
+            author=graph.author,
+        )
+        for edge in reversed(edges.values())
+    ]
+
+
+# MERGED The stages between `pruned_graphs` and the graphs in use.
+VERIFICATION: tuple[Stage[Any], ...] = (CleanupStage(), ChecksStage(), ReviewStage(), InUseStage())

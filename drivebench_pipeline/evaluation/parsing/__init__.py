@@ -1,0 +1,1 @@
+"""Read the answer or the waypoints out of a response."""

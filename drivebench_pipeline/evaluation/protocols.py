@@ -1,0 +1,139 @@
+"""What a scoring protocol decides, and the default one, `strict`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import Floats, into_frame
+from drivebench_pipeline.domain.predictions import Prediction
+from drivebench_pipeline.domain.questions import Question, Waypoint
+from drivebench_pipeline.domain.records import HISTORY_TIMES_S, State
+from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.evaluation.parsing.answers import read_answer
+from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
+from drivebench_pipeline.evaluation.tables import NO_ANSWER, ProtocolName
+from drivebench_pipeline.models.presets import Preset
+
+
+# MERGED What a protocol decides.
+class Protocol(ABC):
+    """Reads one model's replies. A prediction of None is a task without a reply."""
+
+    name: ClassVar[ProtocolName]
+    unanswered_is_negative: ClassVar[bool]
+    """Whether reports count a Yes/No question without an answer as a true negative."""
+
+    def __init__(self, preset: Preset | None) -> None:
+        self.preset = preset
+
+    def clean(self, text: str) -> str:
+        return self.preset.clean(text.strip()) if self.preset else text.strip()
+
+    def as_put(self, question: Question) -> Question:
+        """In the wording that this model was given, which its reply refers to."""
+        return question.in_words() if self.preset and self.preset.refers_in_words else question
+
+    @abstractmethod
+    def questions_scored(self, tasks: Sequence[BenchmarkTask]) -> list[Question]:
+        """For each question task, the question whose truth and labels its reply is scored by."""
+
+    @abstractmethod
+    def answers(self, prediction: Prediction | None, question: Question) -> list[str]:
+        """The answers to count, the one that stands last. `NO_ANSWER` counts as wrong."""
+
+    @abstractmethod
+    def trajectory(
+        self, prediction: Prediction | None, task: BenchmarkTask
+    ) -> tuple[list[Waypoint], str | None]:
+        """The points read from a reply, and the answer given with them."""
+
+    @abstractmethod
+    def errors(self, points: Sequence[Waypoint], truth: Sequence[Waypoint]) -> tuple[Floats, Floats]:
+        """The times that are measured, and the error in metres at each."""
+
+    @abstractmethod
+    def divergence_m(
+        self,
+        task: BenchmarkTask,
+        points: Sequence[Waypoint],
+        factual: Sequence[Waypoint],
+        history: Sequence[State],
+    ) -> float | None:
+        """How far a counterfactual path lies from the model's own observed one."""
+
+    def rounded(self, distance_m: float) -> float:
+        return distance_m
+
+
+def as_array(points: Sequence[Waypoint | State]) -> Floats:
+    """Rows of t, x and y, in time order."""
+    rows = sorted(((point.t_s, point.x_m, point.y_m) for point in points), key=lambda row: row[0])
+    return np.array(rows, dtype=float).reshape(-1, 3)
+
+
+def positions_at(path: Floats, times_s: Floats) -> Floats:
+    """Linear between the path's points, and still beyond its ends."""
+    return np.stack([np.interp(times_s, path[:, 0], path[:, axis]) for axis in (1, 2)], axis=-1)
+
+
+def distances_m(points: Floats, others_xy: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(points[:, 1:] - others_xy, axis=-1))
+
+
+# MERGED Every task counts once, and only a clear answer or a complete trajectory scores.
+_SHORTEST_HEADING_STEP_M = 0.5
+
+
+class StrictProtocol(Protocol):
+    name = "strict"
+    unanswered_is_negative = False
+
+    def questions_scored(self, tasks: Sequence[BenchmarkTask]) -> list[Question]:
+        return [task.question for task in tasks if task.question]
+
+    def answers(self, prediction: Prediction | None, question: Question) -> list[str]:
+        if prediction is None or prediction.response is None:
+            return [NO_ANSWER]
+        text, options = self.clean(prediction.response), self.as_put(question).options
+        return [read_answer(text, question.answer_format, options, ending=prediction.ending) or NO_ANSWER]
+
+    def trajectory(
+        self, prediction: Prediction | None, task: BenchmarkTask
+    ) -> tuple[list[Waypoint], str | None]:
+        if prediction is None or prediction.response is None:
+            return [], None
+        points = read_waypoints(self.clean(prediction.response), task.times_s, ending=prediction.ending)
+        return points or [], (self.answers(prediction, task.question)[0] or None) if task.question else None
+
+    def errors(self, points: Sequence[Waypoint], truth: Sequence[Waypoint]) -> tuple[Floats, Floats]:
+        path = as_array(points)
+        return path[:, 0], distances_m(path, as_array(truth)[: len(path), 1:])
+
+    def divergence_m(
+        self,
+        task: BenchmarkTask,
+        points: Sequence[Waypoint],
+        factual: Sequence[Waypoint],
+        history: Sequence[State],
+    ) -> float | None:
+        """Measured in the task's frame, at the times that both paths cover."""
+        known = as_array([Waypoint(t_s=0, x_m=0, y_m=0), *factual])
+        if task.frame == "T=-1.5":
+            if not history or history[0].t_s != HISTORY_TIMES_S[0]:
+                return None
+            known = _seen_from_start(np.concatenate([as_array(history), known]), history[0].yaw_rad)
+        path = as_array(points)
+        path = path[path[:, 0] <= known[-1, 0]]
+        return float(distances_m(path, positions_at(known, path[:, 0])).mean()) if len(path) else None
+
+
+def _seen_from_start(path: Floats, yaw_rad: float | None) -> Floats:
+    """A path measured from its first point. Releases log no heading, so the first step gives it."""
+    if yaw_rad is None:
+        forward_m, left_m = path[1, 1:] - path[0, 1:]
+        moved = math.hypot(forward_m, left_m) >= _SHORTEST_HEADING_STEP_M
+        yaw_rad = math.atan2(left_m, forward_m) if moved and forward_m > 0 else 0.0
+    return np.column_stack([path[:, 0] - path[0, 0], into_frame(path[:, 1:], path[0, 1:], yaw_rad)])

@@ -1,1 +1,0 @@
-"""The rules that replies are read and counted by."""

@@ -1,1 +1,0 @@
-"""Reading answers and waypoints from free text. The readers abstain rather than guess."""

@@ -1,0 +1,73 @@
+"""The stage that puts each question in the groups that scores are broken down by."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from drivebench_pipeline.construction.balancing.classifiers import position_answers
+from drivebench_pipeline.construction.balancing.stages import recordings_in
+from drivebench_pipeline.domain.decisions import DECISION
+from drivebench_pipeline.domain.questions import QA, RED, Mark, Question
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import SAMPLE_KEY
+from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.engine.staleness import partition_inputs
+from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, QuestionGroups
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+
+_DISTANCES_M = (0, 10, 20, 40)
+_SPEEDS_MPS = (0, 1, 4, 8)
+
+
+class QuestionGroupsStage(SourceStage[None]):
+    """`position_only` learns from the whole source, so its verdicts cannot be a column of `qa`."""
+
+    name = "question_groups"
+    version = 1
+    reads = (QA, RECORDS)
+    writes = (QUESTION_GROUPS,)
+    unit_columns = ()
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        return [Unit((), partition_inputs(project, self, partition), None)]
+
+    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
+        lake = project.lake
+        records = {
+            (row["scene_id"], row["sample_id"]): row
+            for row in lake.read_columns(RECORDS, partition, *SAMPLE_KEY, "location", "ego_speed_mps")
+        }
+        groups, marked = {}, []
+        for question in (q for _, file in lake.files(QA, partition) for q in lake.read_file(QA, file)):
+            if question.answer_format == DECISION:
+                continue
+            record, subject = records.get(question.sample_key, {}), _subject(question)
+            groups[question.question_key] = QuestionGroups(
+                scene_id=question.scene_id,
+                sample_id=question.sample_id,
+                question_id=question.question_id,
+                location=record.get("location"),
+                ego_speed=_band(record.get("ego_speed_mps"), _SPEEDS_MPS, "m/s"),
+                subject_class=subject.element_class if subject else None,
+                distance=_band(subject.distance_m, _DISTANCES_M, "m") if subject else None,
+            )
+            if subject:
+                marked.append(question)
+        answers = position_answers(marked, recordings_in(project, partition.source)) or ()
+        for question, answer in zip(marked, answers, strict=False):
+            verdict = {"position_only": "solved" if answer == question.correct_answer else "failed"}
+            groups[question.question_key] = groups[question.question_key].model_copy(update=verdict)
+        return Result(unit.key, {QUESTION_GROUPS: list(groups.values())})
+
+
+def _subject(question: Question) -> Mark | None:
+    """The red mark or, among lettered ones, the key."""
+    return min(question.marks, key=lambda mark: mark.tag not in (RED, question.correct_answer), default=None)
+
+
+def _band(value: float | None, edges: Sequence[int], unit: str) -> str | None:
+    """Such as `10 to 20 m`, or `40 m or more`."""
+    if value is None:
+        return None
+    bands = (f"{low} to {high} {unit}" for low, high in pairwise(edges) if value < high)
+    return next(bands, f"{edges[-1]} {unit} or more")

@@ -1,0 +1,110 @@
+"""Identify a local model by the content of its weights and code."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from drivebench_pipeline.adaptation.folders import loaded_files, local_folder, snapshot, whole_folder
+from drivebench_pipeline.adaptation.recipes import ADAPTER_NAME
+from drivebench_pipeline.adaptation.weights import weights_fingerprint
+from drivebench_pipeline.config.models import TransformersEntry
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import walk
+from drivebench_pipeline.models.caches import FileDigests
+from drivebench_pipeline.project import Project
+
+# MERGED Hashes of a local model's weights and code, which say when an old name stands for a new model.
+_MAX_DEPTH = 100
+_IMPORT = re.compile(
+    rb"^[ \t]*(?:from[ \t]+(\w+)[\w. \t]*import|import[ \t]+([\w.][\w., \t]*))", re.MULTILINE
+)
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """The file itself, or a folder's files, without clutter and bytecode."""
+    if not path.is_dir():
+        return iter([path])
+    return walk(path, _MAX_DEPTH, lambda name: name != "__pycache__")
+
+
+def digests(project: Project, root: Path, files: Iterable[Path]) -> dict[str, str]:
+    """The SHA-256 of files, by their names from `root`. An unchanged file is read only once."""
+    try:
+        found = FileDigests(project, ("file digests", str(root))).of(files)
+    except OSError as error:
+        raise InputError(error.filename, f"cannot be read ({error.strerror})", "Check the path.") from None
+    return {os.path.relpath(path, root): digest for path, digest in found.items()}
+
+
+def module_files(location: Path) -> list[Path]:
+    """A module's file, or all the Python files of a package's folder."""
+    return [path for path in files_under(location) if path.suffix == ".py" or path == location]
+
+
+def local_module(name: str, folders: Sequence[Path]) -> Path | None:
+    """Where a top-level module or package lies, if it is in one of these folders."""
+    for folder in folders:
+        for location in (folder / f"{name}.py", folder / name):
+            if location.is_dir() or (location.suffix == ".py" and location.is_file()):
+                return location
+    return None
+
+
+def code_digests(project: Project, location: Path, folders: Sequence[Path]) -> list[dict[str, str]]:
+    """Of a module and of whatever it imports, directly or not, from these folders. Nothing is run."""
+    found, waiting = {}, [location]
+    while waiting:
+        if (location := waiting.pop()) not in found:
+            files = module_files(location)
+            found[location] = digests(project, location, files)
+            names = sorted({name for file in files for name in _imported_names(file)})
+            waiting += filter(None, (local_module(name, folders) for name in names))
+    return [hashes for hashes in found.values() if hashes]
+
+
+def _imported_names(file: Path) -> Iterator[str]:
+    source = file.read_bytes().removeprefix(codecs.BOM_UTF8) if file.suffix == ".py" else b""
+    for origin, listed in _IMPORT.findall(source):
+        for name in (origin or listed).decode().split(","):
+            yield from re.findall(r"\w+", name)[:1]
+
+
+# MERGED Where a `transformers` model's weights are, and what identifies them.
+UPSTREAM_ADAPTER_NAMES = ("moe_weights.pt", "moe_config.json")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`name` and `commit` are what `from_pretrained` takes."""
+
+    name: str
+    commit: str | None
+    adapter_files: list[Path]
+    identity: object
+
+    def backbone_fingerprint(self, project: Project) -> str:
+        return weights_fingerprint(whole_folder(project, self.name, self.commit), project.cache_dir)
+
+
+def checkpoint_of(project: Project, entry: TransformersEntry) -> Checkpoint:
+    files = _adapter_files(project.path(entry.adapter)) if entry.adapter else []
+    adapter = list(digests(project, files[0].parent, files).values()) if files else []
+    if folder := local_folder(project, entry.model):
+        identity = [digests(project, folder, loaded_files(folder)), entry.revision, *adapter]
+        return Checkpoint(str(folder), None, files, identity)
+    commit = snapshot(entry.model, entry.revision).name
+    return Checkpoint(entry.model, commit, files, [entry.model, commit, *adapter])
+
+
+def _adapter_files(path: Path) -> list[Path]:
+    """Ours, or upstream's weights and configuration; from the weights' file or a folder around it."""
+    upstream, config = UPSTREAM_ADAPTER_NAMES
+    for weights in (path, path / ADAPTER_NAME, path / upstream, path / "final_moe" / upstream):
+        if weights.is_file():
+            return [weights] if weights.suffix == ".safetensors" else [weights, weights.with_name(config)]
+    problem = f"holds no {ADAPTER_NAME} or {upstream}" if path.exists() else "does not exist"
+    remedy = "Give a folder that `drivebench adapt` wrote. To use a PEFT LoRA, merge it with an alpha of 1."
+    raise InputError(path, problem, remedy)

@@ -1,0 +1,315 @@
+"""Start a project, and add to it whatever a path holds."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from drivebench_pipeline.closed_loop.result_sets import result_sets
+from drivebench_pipeline.closed_loop.routes.folders import (
+    driver_folders,
+    holds_results,
+    list_files,
+    own_suite,
+)
+from drivebench_pipeline.closed_loop.routes.inputs import inputs_of
+from drivebench_pipeline.closed_loop.styles.alignment import read_ratings
+from drivebench_pipeline.closed_loop.styles.logs import is_driver_logs, logs_of
+from drivebench_pipeline.config.editing import STARTER, absolute, add_entry, as_configured, as_name, free_name
+from drivebench_pipeline.config.models import OutputsEntry
+from drivebench_pipeline.config.schema import CONFIG_NAME, Config
+from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import as_on_disk, exists, read_head, walk
+from drivebench_pipeline.files.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, MissingColumnError
+from drivebench_pipeline.models.outputs.files import Choice
+from drivebench_pipeline.models.outputs.store import is_run_folder, read_outputs, run_folders, stored_outputs
+from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.hub import archive_stem
+from drivebench_pipeline.sources.logs.source import entries
+from drivebench_pipeline.sources.registry import RECOGNISERS
+from drivebench_pipeline.storage.durable import write_whole
+from drivebench_pipeline.storage.versions import LAKE_FORMAT
+
+# MERGED What a path holds, for `add`; or else the likeliest reason why it holds nothing usable.
+_PARTS = {
+    "sample_data.json scene.json sample_annotation.json": (
+        "nuScenes",
+        "Give the folder that holds `v1.0-trainval` or `v1.0-mini`, with all its tables.",
+    ),
+    "annotations.feather city_se3_egovehicle.feather": (
+        "an Argoverse 2 log",
+        "Give the data root, `sensor`, a split, or a log's folder.",
+    ),
+    "active_qa.json dormant_qa.json distractor_qa.json graph.json state.json": (
+        "a CausalDriveBench sample",
+        "Give the dataset's folder, such as `causal_nuscenes`, which holds `<scene>/SAMPLED_<n>/`.",
+    ),
+    "gt.json": ("a CoLT-Drive sample", "Give its split's folder, which needs a manifest.json."),
+    "metric_info.json": (
+        "a closed-loop run",
+        "Give the folder with the result files, or the one that holds `<driver>/data/`.",
+    ),
+}
+"""By the names of files that give a dataset away: what they belong to, and which path to give."""
+_ALL_KINDS = (
+    "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, CoLT-Drive splits or "
+    "results, Bench2Drive results, driver logs, a run folder or a table of outputs."
+)
+_MAX_DEPTH, _MAX_FILES = 5, 2000
+
+
+class Recogniser:
+    """A fault that one kind's test meets is kept, and reported only if the path is of no other kind."""
+
+    def __init__(self, choice: Choice) -> None:
+        self._choice = choice
+        self._faults: dict[Path, InputError] = {}
+
+    def kind(self, path: Path) -> str | None:
+        return self.kind_at_top(path) or self.closed_loop_kind(path)
+
+    def kind_at_top(self, path: Path) -> str | None:
+        return self._first(path, {"outputs": self._is_outputs, **RECOGNISERS})
+
+    def closed_loop_kind(self, path: Path) -> str | None:
+        """These come last, since they may lie at any depth under a folder of other things."""
+        return self._first(path, {"bench2drive": holds_results, "driver_logs": is_driver_logs})
+
+    def _first(self, path: Path, tests: dict[str, Callable[[Path], object]]) -> str | None:
+        for kind, holds in tests.items():
+            try:
+                if holds(path):
+                    return kind
+            except InputError as error:
+                self._faults.setdefault(path, error)
+            except OSError as error:
+                fault = InputError(path, f"cannot be read ({error.strerror})", "Check the path.")
+                self._faults.setdefault(path, fault)
+        return None
+
+    def _is_outputs(self, path: Path) -> bool:
+        """A table with answers counts even if they cannot be used: opening it will say why."""
+        if path.is_dir():
+            return is_run_folder(path)
+        if path.suffix.lower() not in (*TABLE_SUFFIXES, *OTHER_WORKBOOKS):
+            return False
+        try:
+            read_outputs([path], path, Path(path.name), self._choice)
+        except MissingColumnError as error:
+            remedy = f"{error.remedy} A table of questions needs question and correct_answer."
+            raise InputError(path, error.problem, remedy) from None
+        except InputError:
+            return not holds_results(path)
+        return True
+
+    def near_miss(self, path: Path) -> InputError:
+        """The error for a path of no kind."""
+        files = [path] if path.is_file() else []
+        with contextlib.suppress(InputError):
+            files = files or list(islice(walk(path, _MAX_DEPTH), _MAX_FILES))
+        if path in self._faults and not files:
+            return self._faults[path]
+        for file in files:
+            for names, (what, remedy) in _PARTS.items():
+                if file.name.lower() in names.split():
+                    found = "is" if file == path else f"holds {file.relative_to(path)}, which is"
+                    return InputError(path, f"{found} only a part of {what}", remedy)
+        return self._faults.get(path) or _by_suffix(path, files)
+
+
+def _by_suffix(path: Path, files: list[Path]) -> InputError:
+    if not files:
+        return InputError(path, "holds no file", "Check the path, and that its disk is mounted.")
+    for file in (file for file in files if path in (file, file.parent)):
+        if archive_stem(file):
+            return InputError(file, "is an archive", "Unpack it, and give the folder.")
+        if file.suffix.lower() == ".pkl":
+            remedy = "Keep OpenScene's logs in `navsim_logs/<split>/` or `meta_datas/<split>/`."
+            return InputError(file, "is a pickle without the name or the folder of an OpenScene log", remedy)
+        if file.suffix.lower() in TABLE_SUFFIXES and file.suffix.lower() != ".txt":
+            problem = f"holds tables such as {file.name}, but no dataset or run"
+            return InputError(path, problem, "If they hold answers or questions, give the files themselves.")
+    return InputError(path, "holds nothing that drivebench recognises", _ALL_KINDS)
+
+
+def is_lake(folder: Path) -> bool:
+    return all(os.path.lexists(folder / name) for name in (LAKE_FORMAT.key, "_meta"))
+
+
+def refuse_what_is_no_input(path: Path) -> None:
+    """A lake's tables would pass for questions, and a pointer for a broken file."""
+    for folder in (path, *path.parents):
+        if is_lake(folder):
+            remedy = "Run `drivebench export` in its project, and add the release or the runs that it writes."
+            raise InputError(path, "is a lake" if folder == path else "lies in a lake", remedy)
+    with contextlib.suppress(OSError):
+        if read_head(path, 64).startswith("version https://git-lfs"):
+            raise InputError(path, "is a Git LFS pointer, and not the file itself", "Run `git lfs pull`.")
+
+
+# MERGED Start a project, and add to it whatever a path holds.
+_IGNORED_BY_GIT = ".dagster/\n.drivebench/\nreport/\npictures/\n"
+
+
+@dataclass(frozen=True)
+class Addition:
+    section: str
+    name: str
+    kind: str
+    is_new: bool
+
+
+def init_project(root: Path, config: str = STARTER) -> list[Path]:
+    """Write whichever of a project's files are missing, and return them."""
+    files = {root / CONFIG_NAME: config, root / ".gitignore": _IGNORED_BY_GIT}
+    missing = [path for path in files if not path.exists()]
+    prompts = [root / "prompts" / packaged.name for packaged in sorted(PACKAGED_PROMPTS.glob("*.md"))]
+    prompts = [path for path in prompts if not path.exists()]
+    for path in missing:
+        write_whole(path, files[path].encode())
+    for path in prompts:
+        write_whole(path, (PACKAGED_PROMPTS / path.name).read_bytes())
+    return missing + prompts
+
+
+def add_paths(
+    root: Path, target: str, name: str | None = None, images: Path | None = None, choice: Choice | None = None
+) -> list[Addition]:
+    """Add logs or a benchmark as a source, or stored outputs as a model. It starts a project if need be.
+
+    A folder of several datasets, runs or drivers gives an entry for each. None is written unless all open.
+    """
+    path, choice = _local_path(root, target), choice or Choice()
+    refuse_what_is_no_input(path)
+    new = {part: _entry(root, part, kind, images, choice) for part, kind in _parts(path, choice).items()}
+    if not (root / CONFIG_NAME).exists():
+        init_project(root)
+    for part, entry in new.items():
+        _check_opens(root, part, entry)
+    return [
+        _add(root, part, entry, name if not name or part == path else f"{name}_{_name_of(part)}")
+        for part, entry in new.items()
+    ]
+
+
+def _parts(path: Path, choice: Choice) -> dict[Path, str]:
+    """The path of each entry, with its kind."""
+    recogniser = Recogniser(choice)
+    kind = recogniser.kind_at_top(path)
+    if path.is_dir() and kind == "outputs" and len(runs := run_folders(path)) > 1 and path not in runs:
+        return dict.fromkeys(runs, kind)
+    if path.is_dir() and not kind and (datasets := _datasets_in(path, recogniser)):
+        return datasets
+    if kind := kind or recogniser.closed_loop_kind(path):
+        return {path: kind}
+    raise recogniser.near_miss(path)
+
+
+def _datasets_in(path: Path, recogniser: Recogniser) -> dict[Path, str]:
+    """Results are split only where they are several drivers', or lie beside other datasets."""
+    folders = [folder for folder in entries(path) if os.access(folder, os.R_OK) and folder.is_dir()]
+    kinds = {folder: kind for folder in folders if not is_lake(folder) and (kind := recogniser.kind(folder))}
+    if set(kinds.values()) - {"bench2drive"} and not is_driver_logs(path):
+        return kinds
+    drivers = driver_folders(list_files(path).results, or_files=True) if holds_results(path) else []
+    return dict.fromkeys(drivers, "bench2drive")
+
+
+def _entry(root: Path, path: Path, kind: str, images: Path | None, choice: Choice) -> Json:
+    entry: Json = {"kind": kind, "path": as_configured(root, path)}
+    if images is not None and kind in ("causaldrivebench", "openscene"):
+        entry["images"] = as_configured(root, _local_path(root, str(images)))
+    if kind == "bench2drive" and not own_suite(path) and (suite := own_suite(path.parent)):
+        entry["suite"] = as_configured(root, suite)
+    chosen = {key: value for key, value in asdict(choice).items() if value}
+    if chosen and kind != "outputs":
+        problem = f"is of the kind {kind}, and --column and --where are for stored outputs"
+        raise InputError(path, problem, "Leave them out.")
+    return entry | chosen
+
+
+def _section(entry: Json) -> str:
+    return "models" if entry["kind"] == "outputs" else "sources"
+
+
+def _known_name(project: Project, path: Path, entry: Json) -> str | None:
+    """The name of an entry that is there already."""
+    known: Mapping[str, Any] = (
+        project.config.all_models if _section(entry) == "models" else project.config.all_sources
+    )
+    for name, existing in known.items():
+        if existing.kind == entry["kind"] and project.path(existing.path).resolve() == path.resolve():
+            chosen = getattr(existing, "column", None), getattr(existing, "where", {})
+            if chosen == (entry.get("column"), entry.get("where", {})):
+                return name
+    return None
+
+
+def _check_opens(root: Path, path: Path, entry: Json) -> None:
+    """Read it as a run would, in a project with this entry alone. The run finds the work in the cache."""
+    with Project(root) as project:
+        if _known_name(project, path, entry):
+            return
+    name = _name_of(path)
+    with Project(
+        root, config=Config.model_validate({"sources": {}, _section(entry): {name: entry}})
+    ) as project:
+        try:
+            _open(project, name)
+        except InputError as error:
+            if not error.where.startswith(str(project.config_path)):
+                raise
+            by_hand = f"Keys go in an entry of {CONFIG_NAME}: `{name}: {{kind: {entry['kind']}, path: …}}`."
+            names_key = re.search(r"Set `|`classes", error.remedy)
+            problem = error.problem.removeprefix(f"{project.path(entry['path'])} ")
+            raise InputError(
+                path, problem, f"{error.remedy} {by_hand}" if names_key else error.remedy
+            ) from None
+
+
+def _open(project: Project, name: str) -> None:
+    if isinstance(model := project.config.models.get(name), OutputsEntry):
+        _ = stored_outputs(project, model).scene_names
+    for source in catalog(project).names:
+        list(catalog(project).source(source).read(sorted(catalog(project).scenes(source))[:1]))
+    for source, entry in result_sets(project).items():
+        if entry.kind == "bench2drive":
+            _ = inputs_of(project, source).suite
+        else:
+            (logs := logs_of(project, source)).check_logs()
+            if logs.ratings:
+                read_ratings(logs.ratings, logs.drivers)
+
+
+def _add(root: Path, path: Path, entry: Json, name: str | None) -> Addition:
+    project, section = Project(root), _section(entry)
+    if known := _known_name(project, path, entry):
+        return Addition(section, known, entry["kind"], is_new=False)
+    taken = project.config.all_models if section == "models" else project.config.all_sources
+    if name in taken:
+        raise InputError("--name", f"{name!r} is taken", "Choose another.")
+    chosen = as_name("_".join(entry.get("where", {}).values()))
+    name = name or free_name(f"{_name_of(path)}_{chosen}" if chosen else _name_of(path), taken)
+    add_entry(root, section, name, entry)
+    return Addition(section, name, entry["kind"], is_new=True)
+
+
+def _local_path(root: Path, target: str) -> Path:
+    if target.startswith("hf://"):
+        from drivebench_pipeline.sources.hub import download
+
+        return download(target, root / "downloads")
+    path = as_on_disk(absolute(target))
+    if not exists(path):
+        raise InputError(path, "does not exist", "Check the path.")
+    return path
+
+
+def _name_of(path: Path) -> str:
+    return as_name(path.stem if path.is_file() else path.name) or "added"

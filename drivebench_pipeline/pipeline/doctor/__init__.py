@@ -1,1 +1,0 @@
-"""What `drivebench doctor` checks."""

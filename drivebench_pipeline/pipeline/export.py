@@ -1,0 +1,179 @@
+"""What `export` writes: a subfolder for each format."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from filelock import FileLock
+
+from drivebench_pipeline.audits.questions.display import audit_files, with_an_audit
+from drivebench_pipeline.benchmarks.causal.export import run_files
+from drivebench_pipeline.closed_loop.export import closed_loop_files
+from drivebench_pipeline.closed_loop.result_sets import result_sets
+from drivebench_pipeline.construction.release.checks import BlockedError, require_current
+from drivebench_pipeline.construction.release.contents import DEFAULT_SPLITS
+from drivebench_pipeline.construction.release.packaging import built_among, package
+from drivebench_pipeline.construction.release.timesteps import timestep_files
+from drivebench_pipeline.construction.training_set import training_files
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.engine.staleness import is_earlier_edition
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.export import Selected, csv_files, printed_files, select
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION, FAULT_COSTS, STAGES, Stages, stages_until
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.reporting.display import latex, markdown
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.output_folder import File, write_export
+
+_RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
+    "markdown": partial(printed_files, render=markdown, suffix="md"),
+    "latex": partial(printed_files, render=latex, suffix="tex"),
+    "csv": csv_files,
+    "upstream": run_files,
+}
+_LAYOUT, _PARQUET, _RECORDS, _TRAINING = "release", "huggingface", "records", "training"
+_QUESTION_AUDIT = "question_audit"
+_MADE_BY: dict[str, Stages] = {
+    _LAYOUT: CONSTRUCTION,
+    _PARQUET: CONSTRUCTION,
+    _RECORDS: stages_until("records"),
+    _TRAINING: stages_until("records"),
+    _QUESTION_AUDIT: stages_until(FAULT_COSTS.name),
+    **dict.fromkeys(_RESULTS, STAGES),
+}
+_NAMES = {
+    **{name: [name] for name in _MADE_BY},
+    "results": list(_RESULTS),
+    **{
+        "md": ["markdown"],
+        "tex": ["latex"],
+        "causaldrivebench": [_LAYOUT],
+        "parquet": [_PARQUET],
+        "hf": [_PARQUET],
+        "subset": [_QUESTION_AUDIT],
+    },
+}
+
+Parts = dict[str, Iterable[File]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """No name means all."""
+
+    formats: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    models: Sequence[str] = ()
+    splits: str = DEFAULT_SPLITS
+    allow_leaks: bool = False
+
+
+def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], None]) -> dict[str, int]:
+    """The number of files in each subfolder that changed. Without formats: the results there are, and the
+    release of what was built.
+    """
+    known, asked = catalog(project), [n.strip().lower() for text in wanted.formats for n in text.split(",")]
+    _check("--format", asked, _NAMES)
+    _check(
+        "--source", wanted.sources, known.known_names | {*project.config.result_sets, *result_sets(project)}
+    )
+    _check("--model", wanted.models, project.config.all_models)
+    if project.is_in_lake(out):
+        raise InputError("--out", "lies inside the lake", "Choose another folder.")
+    _check_no_input_within(project, out)
+    sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]
+    built = built_among(project, sources)
+    formats = {name for typed in asked for name in _NAMES[typed]}
+    scored = select(project, stages_until("leaderboard"), sources, wanted.models)
+    wants_driving = not wanted.models and (not formats or formats & _RESULTS.keys())
+    driving = closed_loop_files(project, wanted.sources, warn) if wants_driving else {}
+    audited = with_an_audit(project, sources)
+    if _QUESTION_AUDIT in formats and not audited:
+        raise InputError(project.root, "has no question audit to export", "Run `drivebench audit questions`.")
+    if not formats:
+        formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set()
+        formats |= _RESULTS.keys() if scored or driving or not formats else set()
+        formats |= {_QUESTION_AUDIT} if audited and not wanted.models else set()
+    try:
+        parts = _benchmark(project, wanted, formats, sources if wanted.sources else built or sources, warn)
+    except BlockedError as error:
+        results = " `--format results` exports the results alone." * bool(
+            scored and formats & _RESULTS.keys()
+        )
+        raise InputError(
+            error.where, error.problem, f"{error.remedy} Nothing was written.{results}"
+        ) from None
+    parts |= _results(project, formats, scored, driving, warn)
+    if _QUESTION_AUDIT in formats:
+        parts[_QUESTION_AUDIT] = audit_files(project, FAULT_COSTS, audited, warn)
+    project.cache_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(project.cache_dir / "export.lock"):
+        return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})
+
+
+def _check_no_input_within(project: Project, out: Path) -> None:
+    entries = {**project.config.models, **project.config.all_sources}
+    for name, entry in entries.items():
+        path = project.path(entry.path).resolve() if hasattr(entry, "path") else None
+        for folder in (out.resolve() / part for part in _MADE_BY):
+            if path and (path.is_relative_to(folder) or (path == out.resolve() and folder.is_dir())):
+                problem = f"is read by {name!r}, and an export would replace or remove it"
+                raise InputError(folder, problem, "Move it elsewhere, or choose another folder with --out.")
+
+
+def _benchmark(
+    project: Project, wanted: Wanted, formats: set[str], sources: Sequence[str], warn: Callable[[str], None]
+) -> Parts:
+    parts: Parts = {}
+    if formats & {_LAYOUT, _PARQUET}:
+        made = package(project, CONSTRUCTION, sources, wanted.splits, allow_leaks=wanted.allow_leaks)
+        parts = {_LAYOUT: made.layout(), _PARQUET: made.parquet_set()}
+        for message in made.warnings():
+            warn(message)
+        for source in sources:
+            if is_earlier_edition(project, CONSTRUCTION, source):
+                warn(f"{source} is exported as an earlier release built it, without any later edit.")
+    if _RECORDS in formats:
+        require_current(project, _MADE_BY[_RECORDS], sources)
+        parts[_RECORDS] = timestep_files(project, sources, warn)
+    if _TRAINING in formats:  # Every source counts, since the others' logs are held out.
+        require_current(project, _MADE_BY[_TRAINING], catalog(project).names)
+        parts[_TRAINING] = training_files(project, wanted.sources, wanted.splits)
+    return {name: files for name, files in parts.items() if name in formats}
+
+
+def _results(
+    project: Project,
+    formats: set[str],
+    scored: Sequence[Selected],
+    driving: Mapping[str, Sequence[File]],
+    warn: Callable[[str], None],
+) -> Parts:
+    if not formats & _RESULTS.keys():
+        return {}
+    if not (scored or formats & driving.keys()):
+        raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
+    for selected in scored:
+        if unfinished := ", ".join(sorted(selected.partial.intersection(selected.models))):
+            labelled = f"the results of {unfinished} on {selected.source} are labelled partial"
+            warn(f"{labelled}. `drivebench run` finishes them.")
+        unjudged = ", ".join(sorted(selected.partly_judged.intersection(selected.models) - selected.partial))
+        if unjudged and "upstream" in formats:
+            labelled = f"the reasoning scores of {unjudged} on {selected.source} are labelled partial"
+            warn(f"{labelled}. `drivebench run` finishes them.")
+    parts: Parts = {name: files(project, scored) for name, files in _RESULTS.items() if scored}
+    parts |= {name: chain(parts.get(name, ()), files) for name, files in driving.items()}
+    return {name: files for name, files in parts.items() if name in formats}
+
+
+def _state(project: Project, stages: Stages) -> str:
+    tables = (table for stage in stages for table in stage.writes)
+    return fingerprint([file.key for table in tables for _, file in project.lake.files(table)])
+
+
+def _check(option: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(option, f"unknown name {name!r}", suggest(name, known))

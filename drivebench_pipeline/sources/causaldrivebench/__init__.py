@@ -1,1 +1,0 @@
-"""CausalDriveBench: the released folders, or its questions as rows."""

@@ -1,1 +1,0 @@
-"""CoLT-Drive: one picture a sample, and the pairs of actions that are acceptable there."""

@@ -1,1 +1,0 @@
-"""Files that leave the project: the folder that holds them, and tables as text."""

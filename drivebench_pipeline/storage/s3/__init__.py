@@ -1,1 +1,0 @@
-"""The lake in an S3 bucket, or in a compatible store that honours conditional writes."""

@@ -1,0 +1,223 @@
+"""The editor's view of a project: its graphs, its queue, and reviews straight from their files."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow.compute as pc
+
+from drivebench_pipeline.config.schema import CONFIG_NAME
+from drivebench_pipeline.construction.authors import is_release
+from drivebench_pipeline.construction.records import SAMPLE_TABLES
+from drivebench_pipeline.construction.selection.choice import chosen_in
+from drivebench_pipeline.construction.verification.checks import Trial, try_sample
+from drivebench_pipeline.construction.verification.review_files import ReviewFile
+from drivebench_pipeline.construction.verification.review_queue import (
+    Case,
+    ReviewStage,
+    cases_in,
+    queue_entry,
+)
+from drivebench_pipeline.construction.verification.review_status import Standing, agreements, standing_of
+from drivebench_pipeline.construction.verification.tables import CLEANED_GRAPHS, HELD
+from drivebench_pipeline.domain.records import (
+    AGENTS,
+    BACKGROUND,
+    MAP_AREAS,
+    MAP_LINES,
+    RECORDS,
+    Record,
+    Sample,
+)
+from drivebench_pipeline.domain.tables import Json, R, S, SampleKey, SampleRow, Table
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files import folded, stamp
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.lake import Lake
+from drivebench_pipeline.storage.manifests import DataFile, Partition
+from drivebench_pipeline.storage.parquet import to_arrow
+from drivebench_pipeline.storage.store import Store
+from drivebench_pipeline.web.editor.messages import Place, RefusedError
+
+
+# MERGED Read one scene's rows. Decoding a whole block of logs takes seconds, which a reviewer would feel.
+def scene_rows(lake: Lake, table: Table[R], key: str, scene_id: str) -> list[R]:
+    whole = to_arrow(lake.contents(key))
+    return [
+        table.row.model_validate(row)
+        for row in whole.filter(pc.equal(whole["scene_id"], scene_id)).to_pylist()
+    ]
+
+
+class SceneLake(Lake):
+    """Shows stages a single scene. Only for a rehearsal: what they commit here lacks the other scenes."""
+
+    def __init__(self, store: Store, scene_id: str) -> None:
+        super().__init__(store)
+        self._scene_id = scene_id
+        self._rows: dict[str, list[Any]] = {}
+
+    def read_file(self, table: Table[R], file: DataFile) -> list[R]:
+        if not issubclass(table.row, SampleRow):
+            return super().read_file(table, file)
+        if file.key not in self._rows:
+            self._rows[file.key] = scene_rows(self, table, file.key, self._scene_id)
+        return self._rows[file.key]
+
+
+# MERGED The editor's view of a project. Graphs come from the lake, and reviews straight from their files.
+T = TypeVar("T")
+
+_READS_KEPT, _TRIALS_KEPT = 100, 256
+
+
+class Desk:
+    """Keeps what it has read under the names of the files, which change with their content."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self._lock = root, threading.Lock()
+        self._config_stamp, self.project = stamp(root / CONFIG_NAME), Project(root)
+        self._cases: dict[Partition, tuple[object, dict[SampleKey, Case]]] = {}
+        self._scene_rows = lru_cache(_READS_KEPT)(self._read)
+        self._trial = lru_cache(_TRIALS_KEPT)(self._try)
+
+    def use(self, work: Callable[[], T]) -> T:
+        """One piece of work at a time, on the project as it is now."""
+        with self._lock:
+            if (now := stamp(self.root / CONFIG_NAME)) != self._config_stamp:
+                self.project, self._config_stamp = Project(self.root), now
+            self.project.lake.reload()
+            try:
+                return work()
+            except InputError:  # A run that ended meanwhile may have cleared away a file.
+                self.project.lake.reload()
+                return work()
+
+    def blocks(self, source: str = "") -> Iterator[tuple[Partition, dict[SampleKey, Case]]]:
+        sources = catalog(self.project).names
+        for partition, _ in self.project.lake.files(CLEANED_GRAPHS, Partition(source)):
+            if partition.source in sources:
+                files = self._files(ReviewStage.reads, partition)
+                if partition not in self._cases or self._cases[partition][0] != files:
+                    cases = cases_in(self.project, partition)
+                    self._cases[partition] = files, {case.cleaned.sample_key: case for case in cases}
+                yield partition, self._cases[partition][1]
+
+    def find(self, place: Place) -> tuple[Partition, Case]:
+        for partition, cases in self.blocks(place.source):
+            if partition.source == place.source and place.sample_key in cases:
+                return partition, cases[place.sample_key]
+        raise RefusedError(404, "This project has no graph of that sample.")
+
+    def rows(self, table: Table[S], place: Place) -> list[S]:
+        files = self.project.lake.files(table, self.find(place)[0])
+        rows = (row for _, file in files for row in self._scene_rows(table, file.key, place.scene_id))
+        return [row for row in rows if row.sample_id == place.sample_id]
+
+    def record(self, place: Place) -> Record:
+        for record in self.rows(RECORDS, place):
+            return record
+        raise RefusedError(
+            404, "That sample's record is gone. `drivebench run` brings the graphs up to date."
+        )
+
+    def sample(self, place: Place) -> Sample:
+        return Sample(
+            record=self.record(place),
+            agents=self.rows(AGENTS, place),
+            background=self.rows(BACKGROUND, place),
+            areas=self.rows(MAP_AREAS, place),
+            lines=self.rows(MAP_LINES, place),
+        )
+
+    def trial(self, place: Place) -> Trial | None:
+        """None for an imported sample, which lacks the futures that the simulator needs."""
+        if is_release(self.project, place.source):
+            return None
+        where = Place(source=place.source, scene_id=place.scene_id, sample_id=place.sample_id)
+        return self._trial(where, self._files(SAMPLE_TABLES, self.find(place)[0]))
+
+    def _files(self, tables: tuple[Table[Any], ...], partition: Partition) -> tuple[str, ...]:
+        return tuple(file.key for table in tables for _, file in self.project.lake.files(table, partition))
+
+    def _read(self, table: Table[Any], key: str, scene_id: str) -> list[Any]:
+        return scene_rows(self.project.lake, table, key, scene_id)
+
+    def _try(self, place: Place, files: object) -> Trial:
+        return try_sample(self.sample(place))
+
+
+def is_same(name: str, other: str) -> bool:
+    """Some file systems do not tell letter case apart, so names do not either."""
+    return folded(name) == folded(other)
+
+
+def own_file(standing: Standing, reviewer: str) -> ReviewFile | None:
+    return next((f for f in standing.files if not f.is_settlement and is_same(f.reviewer, reviewer)), None)
+
+
+def is_blind(standing: Standing, reviewer: str) -> bool:
+    """Until they give their own verdict, the reviewers of an overlap learn nothing of each other's."""
+    is_due = standing.status == "awaits_second" or any(is_same(n, reviewer) for n in standing.assigned_to)
+    has_spoken = any(is_same(opinion.reviewer, reviewer) for opinion in standing.opinions)
+    return len(standing.assigned_to) > 1 and is_due and not has_spoken and not standing.settlement
+
+
+def as_seen_by(case: Case, standing: Standing, reviewer: str) -> Standing:
+    if not is_blind(standing, reviewer):
+        return standing
+    files = [file for file in standing.files if file.review is None or file is own_file(standing, reviewer)]
+    return standing_of(case.cleaned, case.labels, files, standing.assigned_to)
+
+
+# MERGED The queue and the reviewers' progress.
+def queue(desk: Desk, reviewer: str) -> list[Json]:
+    """Worst disagreement first, and among equals imported graphs last."""
+    rows = []
+    for partition, cases in desk.blocks():
+        chosen = chosen_in(desk.project, partition)
+        for key, case in cases.items():
+            standing = as_seen_by(case, case.standing(desk.project), reviewer)
+            entry, is_selected = queue_entry(desk.project, case, standing), chosen is None or key in chosen
+            more = {"source": case.source, "selected": is_selected, "reasons": entry.reasons[:1]}
+            more |= {"to_do": is_selected and _is_to_do(standing, reviewer), "held": entry.status in HELD}
+            more |= {"causes": sorted({edge.source for edge in standing.graph.ego_edges if edge.active})}
+            rows.append(entry.model_dump(exclude={"graph_fingerprint", "reviews_fingerprint"}) | more)
+    return sorted(rows, key=lambda row: (-row["disagreement"], is_release(desk.project, row["source"])))
+
+
+def _is_to_do(standing: Standing, reviewer: str) -> bool:
+    is_mine = not standing.assigned_to or any(is_same(name, reviewer) for name in standing.assigned_to)
+    if standing.settlement or not is_mine or any(is_same(o.reviewer, reviewer) for o in standing.opinions):
+        return False
+    return len(standing.opinions) < max(len(standing.assigned_to), 1)
+
+
+def progress(desk: Desk, reviewer: str | None) -> Json:
+    """How far review has come, and how well the reviewers agree, without what `reviewer` is blind to."""
+    cases = [case for _, block in desk.blocks() for case in block.values()]
+    standings = [case.standing(desk.project) for case in cases]
+    assigned = Counter(name for standing in standings for name in standing.assigned_to)
+    reviewed = Counter(opinion.reviewer for standing in standings for opinion in standing.opinions)
+    to_do = {name: sum(_is_to_do(s, name) for s in standings if s.assigned_to) for name in assigned}
+    if reviewer:
+        standings = [as_seen_by(case, s, reviewer) for case, s in zip(cases, standings, strict=True)]
+    pairs = agreements((case.cleaned, s.opinions) for case, s in zip(cases, standings, strict=True))
+    return {
+        "statuses": dict(Counter(standing.status for standing in standings).most_common()),
+        "reviewers": [
+            {
+                "name": name,
+                "assigned": assigned[name],
+                "reviewed": reviewed[name],
+                "to_do": to_do.get(name, 0),
+            }
+            for name in sorted({*desk.project.config.review.reviewers, *reviewed})
+        ],
+        "agreement": [asdict(pair) for pair in pairs],
+    }

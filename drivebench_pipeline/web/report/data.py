@@ -1,0 +1,94 @@
+"""Reading the lake for the report, and the form in which pages get their data."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from drivebench_pipeline.construction.graphs.tables import GRAPHS
+from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import BASE_VARIANT, Json, SampleKey, Table
+from drivebench_pipeline.evaluation.privacy import published_responses, scrubber
+from drivebench_pipeline.pipeline.tables import ALL_TABLES
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+
+GRAPH_TABLES = (GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS)
+_MAY_HOLD_PATHS = {"error", "message", "item", "author", "basis", "verified_by", "judge", "provider_model"}
+"""An author or a judge is named after its model, and a local model after its folder."""
+
+
+def rows_of(project: Project, table: Table[Any], within: Partition, *names: str) -> list[Json]:
+    """These columns, or all of them, fit to publish. A table that is partitioned by model gains `model`."""
+    columns, scrub, rows = names or list(table.row.model_fields), scrubber(project), []
+    private = _MAY_HOLD_PATHS.intersection(columns)
+    for partition, file in project.lake.files(table, within):
+        for row in project.lake.read_file_columns(file, columns):
+            for name in private:
+                row[name] = scrub(row[name])
+            if row.get("superseded_responses"):
+                row["superseded_responses"] = published_responses(project, row["superseded_responses"])
+            if "model" in table.partition_by:
+                row["model"] = partition.model
+            rows.append(row)
+    return rows
+
+
+def base_rows(project: Project, table: Table[Any], within: Partition, *names: str) -> list[Json]:
+    """Answers without their rotations and repeats."""
+    rows = rows_of(
+        project, table, within, "scene_id", "sample_id", "question_id", "task", "variant", "repeat", *names
+    )
+    return [row for row in rows if row["variant"] == BASE_VARIANT and not row["repeat"]]
+
+
+def graphs_of(project: Project, within: Partition, *names: str) -> dict[SampleKey, Json]:
+    """Each sample's graph in use or, failing that, its latest one."""
+    return {
+        sample_key(row): row | {"in_use": table is VERIFIED_GRAPHS}
+        for table in GRAPH_TABLES
+        for row in rows_of(project, table, within, *names)
+    }
+
+
+def sample_key(row: Json) -> SampleKey:
+    return row["scene_id"], row["sample_id"]
+
+
+def question_key(row: Json) -> tuple[str, str, str]:
+    return row["scene_id"], row["sample_id"], row["question_id"]
+
+
+def lake_state(project: Project, within: Partition, tables: Iterable[Table[Any]] = ALL_TABLES) -> str:
+    """Changes when any of their rows does."""
+    return fingerprint([file.key for table in tables for _, file in project.lake.files(table, within)])
+
+
+@cache
+def code_state() -> str:
+    """Changes with the code that makes the report's data, so that another release makes it again."""
+    here = Path(__file__).parent
+    paths = [*here.glob("*.py"), here.parent / "scenes.py", *here.parents[1].glob("pictures/*.py")]
+    paths.append(here.parents[1] / "evaluation" / "privacy.py")
+    return fingerprint([path.read_bytes().hex() for path in sorted(paths)])
+
+
+def packed(rows: Iterable[Json], names: Sequence[str] = ()) -> Json:
+    """Rows without their repeated keys. The page's loader unpacks them."""
+    listed = list(rows)
+    columns = list(names or (listed[0] if listed else ()))
+    return {"$columns": columns, "$rows": [[row.get(name) for name in columns] for row in listed]}
+
+
+def script_name(source: str, *parts: str) -> str:
+    """Ids may be any text, so files are named after their hashes."""
+    leaf = parts[0] if len(parts) == 1 else f"samples/{fingerprint(parts)[:16]}"
+    return f"data/{fingerprint(source)[:10]}/{leaf}.js"
+
+
+def script(data: object) -> bytes:
+    """A page opened from disk may run a script, but may not fetch a file."""
+    return b"drivebench.arrived(" + orjson.dumps(data) + b");\n"
