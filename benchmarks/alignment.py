@@ -11,7 +11,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
+from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.pipeline.add import init_project
@@ -33,7 +33,7 @@ def name_logs_after_their_types(rollouts: Path) -> None:
 
 def measure(root: Path, seed: int, n_drivers: int) -> None:
     init_project(root)
-    common = Order(seed=seed, rules=Rules(policy_ticks=4))
+    common = Order(seed=seed, rules=RolloutSettings(policy_ticks=4))
     for order in (
         replace(common, name="drivers", n_synthetic_drivers=n_drivers),
         replace(common, name="same_scenes", drivers="drivers"),

@@ -12,11 +12,11 @@ from statistics import mean
 from benchmarks.simulator import read, synthetic
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
+from drivebench_pipeline.construction.categories import BY_NAME
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.graphs.stages import prune
 from drivebench_pipeline.construction.interventions import Trials, has_trajectory, simulated_path
 from drivebench_pipeline.construction.questions.authoring import author_questions
-from drivebench_pipeline.domain.question_categories import BY_NAME
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.tasks import Query, observe

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.rollouts.driver import NEUTRAL, STYLES, Driver
+from drivebench_pipeline.closed_loop.rollouts.driver import NEUTRAL, STYLES, BuiltInDriver
 from drivebench_pipeline.closed_loop.rollouts.interface import Route
 from drivebench_pipeline.closed_loop.rollouts.replay import logged_routes, synthetic_routes
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
+from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings, roll_out
 from drivebench_pipeline.closed_loop.rollouts.routes import highway_routes
 from drivebench_pipeline.closed_loop.rollouts.synthetic_drivers import people
 from drivebench_pipeline.closed_loop.rollouts.targets import targets_of
@@ -24,7 +24,7 @@ from drivebench_pipeline.pipeline.simulate import Order, simulate
 from drivebench_pipeline.project import Project
 
 SEED, PEOPLE = 7, 9
-RULES = Rules(policy_ticks=2)
+RULES = RolloutSettings(policy_ticks=2)
 
 
 def compare_styles(title: str, routes: list[Route]) -> None:
@@ -32,7 +32,7 @@ def compare_styles(title: str, routes: list[Route]) -> None:
     rows: dict[str, list[tuple[float, float, float]]] = {style: [] for style in STYLES}
     for route in routes:
         for style, row in rows.items():
-            run = roll_out(route, Driver(), {"style": style}, RULES)
+            run = roll_out(route, BuiltInDriver(), {"style": style}, RULES)
             headway_m = np.mean([m.headway_m for m in run.moments if m.headway_m] or [np.nan])
             speed_mps = np.mean([moment.ego.speed_mps for moment in run.moments])
             row.append((run.record()["scores"]["score_composed"], float(speed_mps), float(headway_m)))

@@ -32,7 +32,7 @@ class _Fault:
         self.strength, self.rng = strength, rng
 
 
-class Sight(_Fault):
+class LimitedSight(_Fault):
     def see(self, t_s: float, ego: Values, actors: Actors) -> Actors:
         return [actor for actor in actors if _distance_m(actor) <= self.strength]
 
@@ -84,7 +84,7 @@ class Noise(_Fault):
 
 
 KINDS: dict[str, Callable[..., object]] = {
-    "sight": Sight,
+    "sight": LimitedSight,
     "blackout": Blackout,
     "occlusion": Occlusion,
     "stale": StalePoses,

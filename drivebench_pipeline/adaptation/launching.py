@@ -22,7 +22,7 @@ REFUSAL_NAME = "refusal.json"
 PROGRESS = re.compile(r"step (\d+) of (\d+): loss (\S+)")
 
 
-class Job(Section):
+class TrainingJob(Section):
     where: str
     """The settings' place in the configuration."""
     adaptation: Adaptation
@@ -43,7 +43,7 @@ class TrainingError(Exception):
     """It stopped for a reason that may pass, such as a lack of memory."""
 
 
-def run_job(job: Job, folder: Path, on_step: Callable[[int, int, str], None]) -> None:
+def run_job(job: TrainingJob, folder: Path, on_step: Callable[[int, int, str], None]) -> None:
     """Train in this folder, from where an earlier run got to."""
     (folder / REFUSAL_NAME).unlink(missing_ok=True)
     (folder / JOB_NAME).write_text(job.model_dump_json(), encoding="utf-8")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.adaptation.folders import build_once, require_extra
-from drivebench_pipeline.adaptation.launching import Job, TrainingError, run_job
+from drivebench_pipeline.adaptation.launching import TrainingError, TrainingJob, run_job
 from drivebench_pipeline.adaptation.recipes import (
     ADAPTER_NAME,
     MERGE_REPORT_NAME,
@@ -130,7 +130,7 @@ class TrainingStage(_AdaptationStage[TrainingRecipe]):
         recipe, backbone = unit.payload, unit.payload.backbone
         if not backbone.folder.is_dir():
             return _to_retry(unit, "Its merged checkpoint is missing.")
-        job = Job(
+        job = TrainingJob(
             where=place(project, partition.source, "train"),
             adaptation=recipe.adaptation,
             settings=recipe.settings,

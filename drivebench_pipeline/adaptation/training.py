@@ -13,7 +13,7 @@ from drivebench_pipeline.adaptation.backbone import Backbone
 from drivebench_pipeline.adaptation.examples import read_examples
 from drivebench_pipeline.adaptation.folders import first_line, replace_file
 from drivebench_pipeline.adaptation.gradients import Objective, count_steps, examples_of_step, make_batch
-from drivebench_pipeline.adaptation.launching import STATE_NAME, Job
+from drivebench_pipeline.adaptation.launching import STATE_NAME, TrainingJob
 from drivebench_pipeline.adaptation.mixture import Mixture
 from drivebench_pipeline.adaptation.recipes import ADAPTER_NAME, STEPS_NAME
 from drivebench_pipeline.config.adaptation import Training
@@ -21,7 +21,7 @@ from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.errors import InputError
 
 
-def train(job: Job, folder: Path) -> None:
+def train(job: TrainingJob, folder: Path) -> None:
     settings = job.settings
     has_accelerator = torch.accelerator.is_available()
     accelerator = Accelerator(cpu=settings.device == "cpu" or not has_accelerator, mixed_precision="no")
@@ -78,7 +78,7 @@ def bias_scale(settings: Training, step: int, n_steps: int) -> float:
     return 1.0 if settings.regime_bias == "constant" else max(0.0, 1 - 2 * (step + 1) / n_steps)
 
 
-def _loaded(job: Job, device: torch.device) -> Backbone:
+def _loaded(job: TrainingJob, device: torch.device) -> Backbone:
     try:
         backbone = Backbone(str(job.backbone), None, job.adaptation, device, job.settings.dtype)
     except Exception as error:  # Loading runs the model's own code, and fails in every way.

@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from drivebench_pipeline.adaptation.launching import JOB_NAME, REFUSAL_NAME, Job
+from drivebench_pipeline.adaptation.launching import JOB_NAME, REFUSAL_NAME, TrainingJob
 from drivebench_pipeline.errors import InputError
 
 
@@ -22,7 +22,7 @@ def main() -> None:
 
     folder = Path(sys.argv[1])
     try:
-        train(Job.model_validate_json((folder / JOB_NAME).read_bytes()), folder)
+        train(TrainingJob.model_validate_json((folder / JOB_NAME).read_bytes()), folder)
     except InputError as error:
         own = folder / f"{os.getpid()}.{REFUSAL_NAME}"
         own.write_text(json.dumps([error.where, error.problem, error.remedy]), encoding="utf-8")

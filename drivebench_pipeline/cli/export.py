@@ -147,9 +147,9 @@ def _drawings(
     from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
     from drivebench_pipeline.domain.questions import CF_TRAJECTORIES
     from drivebench_pipeline.domain.tables import by_sample
+    from drivebench_pipeline.files.names import escape_file_name
     from drivebench_pipeline.pictures import files
     from drivebench_pipeline.sources.catalog import catalog
-    from drivebench_pipeline.storage.output_folder import safe_name
 
     source = catalog(project).source(partition.source)
     tables = GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS
@@ -162,7 +162,7 @@ def _drawings(
                 files.counterfactual_drawings(source, sample, trajectories[key]),
                 files.graph_drawings([graphs[key]] if key in graphs else []),
             )
-            yield Path(*map(safe_name, (partition.source, *key))), drawings
+            yield Path(*map(escape_file_name, (partition.source, *key))), drawings
 
 
 def _write(folder: Path, drawings: "Drawings") -> None:

@@ -78,7 +78,7 @@ def simulate(
 ) -> None:
     """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
     from drivebench_pipeline.cli.output import showing_progress
-    from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
+    from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
     from drivebench_pipeline.config.schema import CONFIG_NAME, project_root
     from drivebench_pipeline.pipeline import simulate as simulating
     from drivebench_pipeline.pipeline.add import init_project
@@ -103,7 +103,7 @@ def simulate(
         n_synthetic_drivers=synthetic_drivers,
         options=dict(map(_keyword, option or ())),
         files=file or (),
-        rules=Rules(
+        rules=RolloutSettings(
             protocol.value,
             _ticks("--policy-hz", policy_hz),
             _ticks("--camera-hz", camera_hz) if camera_hz else 0,

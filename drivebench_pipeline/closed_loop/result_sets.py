@@ -1,7 +1,6 @@
 """The sources that hold closed-loop runs instead of scenes."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -15,6 +14,7 @@ from drivebench_pipeline.engine.stage import P, SourceStage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp
+from drivebench_pipeline.files.names import as_source_suffix
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.cache import kept, kept_digest
 from drivebench_pipeline.storage.manifests import Partition
@@ -71,11 +71,6 @@ def listing(project: Project, configured: str) -> Listing:
     return project.once(("route files", configured), lambda: list_files(path, [lake] if lake else []))
 
 
-def as_name(subfolder: str) -> str:
-    """Its part of a source's name, which must do as a folder, a partition key and a `--source`."""
-    return re.sub(r"(?:[^\w.-]|\.\.)+", "_", subfolder)
-
-
 def _by_entry(project: Project) -> dict[str, dict[str, ResultSetEntry]]:
     def expand() -> dict[str, dict[str, ResultSetEntry]]:
         found, taken = {}, {name.lower() for name in project.config.all_sources}
@@ -84,7 +79,7 @@ def _by_entry(project: Project) -> dict[str, dict[str, ResultSetEntry]]:
             top = os.path.commonpath([Path(driver.path).parent for driver in drivers] or [Path()])
             parts: dict[str, ResultSetEntry] = {}
             for driver in drivers:
-                part = f"{name}_{as_name(Path(driver.path).relative_to(top).as_posix())}"
+                part = f"{name}_{as_source_suffix(Path(driver.path).relative_to(top).as_posix())}"
                 if part.lower() in taken:
                     problem = f"a subfolder of the source {name!r} takes the name {part!r}, which is in use"
                     raise InputError(project.config_path, problem, "Rename one of them.")

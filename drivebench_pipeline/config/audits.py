@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from drivebench_pipeline.config.documents import Section
-from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS, QuestionFault
+from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS, QuestionFault
 from drivebench_pipeline.domain.records import CameraName
 
 # MERGED The rates and timeouts that `simulate` and route audits share.

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
@@ -16,7 +15,6 @@ from drivebench_pipeline.files import read_text
 from drivebench_pipeline.storage.durable import write_whole
 
 # MERGED Paths and names as commands write them into `drivebench.yaml`.
-LONGEST_NAME = 56
 """It leaves room for a number, and for the suffix of a split."""
 
 
@@ -28,11 +26,6 @@ def absolute(path: Path | str) -> Path:
 def as_configured(root: Path, path: Path) -> str:
     """Relative inside the project, so that the folder can move."""
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
-def as_name(text: str) -> str:
-    """Its end, where long names differ, in characters that are safe anywhere. It may be empty."""
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text)[-LONGEST_NAME:].strip("_.-")
 
 
 def free_name(wanted: str, taken: Iterable[str]) -> str:

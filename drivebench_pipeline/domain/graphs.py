@@ -137,11 +137,11 @@ class FlatEgoEdge(SampleRow):
 
 
 # MERGED The small causal structures around the ego that questions are asked about.
-Kind = Literal["direct", "chain", "confounding_observed", "confounding_unobserved", "collider"]
+SubgraphKind = Literal["direct", "chain", "confounding_observed", "confounding_unobserved", "collider"]
 Structure = Literal["Direct", "Chain", "Confounding", "Collider"]
 Role = Literal["independent", "mediator", "confounder"]
 
-KINDS: dict[Kind, tuple[str, Structure]] = {
+KINDS: dict[SubgraphKind, tuple[str, Structure]] = {
     "confounding_observed": ("CO", "Confounding"),
     "confounding_unobserved": ("CU", "Confounding"),
     "chain": ("CH", "Chain"),
@@ -153,7 +153,7 @@ KINDS: dict[Kind, tuple[str, Structure]] = {
 
 class Subgraph(SampleRow):
     subgraph_id: str = Field(description="`D`, `CH`, `CO`, `CU` or `CL`, and a count from 0 in its sample.")
-    kind: Kind = Field(description="The shape of the edges that lead to the ego.")
+    kind: SubgraphKind = Field(description="The shape of the edges that lead to the ego.")
     structure: Structure = Field(description="The kind, as a question's `graph_structure` names it.")
     members: list[str] = Field(description="Its nodes besides the ego; one that affects the other is first.")
     effect_types: list[str] = Field(description="Of its members' edges to the ego.")
@@ -187,7 +187,7 @@ def subgraphs_of(graph: Graph, *, with_dormant: bool = False) -> list[Subgraph]:
     ]
 
 
-def _shapes(graph: Graph, ego_edges: list[EgoEdge]) -> Iterator[tuple[Kind, dict[str, Any]]]:
+def _shapes(graph: Graph, ego_edges: list[EgoEdge]) -> Iterator[tuple[SubgraphKind, dict[str, Any]]]:
     parents = sorted({edge.source for edge in ego_edges})
     links = [e for e in graph.inter_node_edges if e.source != e.target and EGO_ID not in (e.source, e.target)]
     affects = sorted({(e.source, e.target) for e in links if e.relation == AFFECTS and e.target in parents})

@@ -31,7 +31,7 @@ _TALL = {"truck", "bus", "trailer", "construction"}
 
 
 @dataclass(frozen=True)
-class Thing:
+class SceneObject:
     kind: str
     x_m: float
     y_m: float
@@ -58,27 +58,31 @@ class Thing:
         return self.is_moving and self.kind != "pedestrian" and math.cos(self.yaw_rad or 0) > 0.9
 
 
-def thing_of(agent: Agent | ObservedAgent) -> Thing:
+def scene_object(agent: Agent | ObservedAgent) -> SceneObject:
     kind = "police" if agent.agent_class == "emergency" and "police" in agent.category else agent.agent_class
-    return Thing(kind, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m, agent.width_m)
+    return SceneObject(
+        kind, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m, agent.width_m
+    )
 
 
-def background_things(background: Iterable[BackgroundTrack]) -> Iterator[Thing]:
+def _background_objects(background: Iterable[BackgroundTrack]) -> Iterator[SceneObject]:
     for track in background:
         kind = "bicycle" if "bicycle" in track.category.lower() else track.agent_class  # Racks hold bicycles.
         now = min(track.states, key=lambda state: abs(state.t_s), default=None)
         if now and abs(now.t_s) <= _UNLABELLED_FOR_S:
-            thing = Thing(kind, now.x_m, now.y_m, now.yaw_rad, now.speed_mps, track.length_m, track.width_m)
+            thing = SceneObject(
+                kind, now.x_m, now.y_m, now.yaw_rad, now.speed_mps, track.length_m, track.width_m
+            )
             if track.visible_in or now.t_s != 0 or thing.distance_m < _REACHES_INTO_VIEW_M:
                 yield thing
 
 
 def may_show(agent: Agent | ObservedAgent) -> bool:
-    return bool(agent.visible_in) or thing_of(agent).distance_m < _REACHES_INTO_VIEW_M
+    return bool(agent.visible_in) or scene_object(agent).distance_m < _REACHES_INTO_VIEW_M
 
 
 def is_clear(agent: Agent | ObservedAgent) -> bool:
-    thing = thing_of(agent)
+    thing = scene_object(agent)
     is_small_trailer = thing.kind == "trailer" and (thing.length_m or math.inf) < SMALL_TRAILER_M
     if (thing.kind in TWO_WHEELERS or is_small_trailer) and not thing.is_moving:
         range_m = _CLEAR_WITHIN_M["small and parked"]
@@ -90,7 +94,7 @@ def is_clear(agent: Agent | ObservedAgent) -> bool:
     return bool(agent.visible_in) and is_unhidden and thing.distance_m <= range_m
 
 
-def hides(other: Thing, thing: Thing) -> bool:
+def hides(other: SceneObject, thing: SceneObject) -> bool:
     """Whether a vehicle blocks the sight of a thing's centre, which annotated visibility can miss."""
     if other.kind in {"pedestrian", "obstacle", *TWO_WHEELERS} or other.distance_m >= thing.distance_m:
         return False
@@ -105,7 +109,7 @@ def hides(other: Thing, thing: Thing) -> bool:
 #
 # A name is given to whatever it describes best, but is only unambiguous if it fits nothing else even loosely.
 A = TypeVar("A", bound=Agent | ObservedAgent)
-Motion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
+_ApparentMotion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
 
 _IN_LINE_M = 1.5
 _LEADING_DEG = 9
@@ -130,15 +134,15 @@ _ALSO_CALLED = {"police": {"car", "emergency"}, "emergency": {"car", "truck", "p
 
 @dataclass(frozen=True)
 class _Name:
-    thing: Thing
+    thing: SceneObject
     place: str
-    motion: Motion | None = None
+    motion: _ApparentMotion | None = None
     nearest: bool = False
 
     def __str__(self) -> str:
         return f"the {'nearest ' * self.nearest}{_subject(self.thing, self.motion)} {self.place}"
 
-    def could_mean(self, other: Thing) -> bool:
+    def could_mean(self, other: SceneObject) -> bool:
         means_nearest = self.nearest or self.place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND)
         if means_nearest and other.distance_m > max(1.3 * self.thing.distance_m, self.thing.distance_m + 3):
             return False
@@ -151,13 +155,13 @@ class _Name:
 
 def describe(agent: Agent | ObservedAgent) -> str:
     """Such as "the bus ahead on your right". It may fit other agents too."""
-    thing = thing_of(agent)
+    thing = scene_object(agent)
     return str(_Name(thing, _place(thing)))
 
 
 def noun_of(agent: Agent | ObservedAgent) -> str:
     """Such as "cyclist" or "police car"."""
-    return _subject(thing_of(agent), None)
+    return _subject(scene_object(agent), None)
 
 
 def unambiguous_names(
@@ -165,8 +169,8 @@ def unambiguous_names(
 ) -> dict[str, str]:
     """By label, the plainest name of each clearly visible agent that nothing else in view could go by."""
     in_view = {agent.label: agent for agent in agents if may_show(agent)}
-    things = {label: thing_of(agent) for label, agent in in_view.items()}
-    scenery = list(background_things(background))
+    things = {label: scene_object(agent) for label, agent in in_view.items()}
+    scenery = list(_background_objects(background))
     names = {}
     for label, agent in in_view.items():
         others = [thing for other, thing in things.items() if other != label] + scenery
@@ -186,8 +190,8 @@ def mentioned(text: str, agents: Iterable[A]) -> dict[str, A]:
     """
     words = in_first_person(" ".join(text.lower().split()))
     found: dict[str, A] = {}
-    for agent in sorted(agents, key=lambda agent: (not may_show(agent), thing_of(agent).distance_m)):
-        for name in map(str, _names(thing_of(agent))):
+    for agent in sorted(agents, key=lambda agent: (not may_show(agent), scene_object(agent).distance_m)):
+        for name in map(str, _names(scene_object(agent))):
             if in_first_person(name) in words:
                 found.setdefault(name, agent)
     return dict(sorted(found.items(), key=lambda item: words.index(in_first_person(item[0]))))
@@ -203,7 +207,7 @@ def as_driver_says(sentences: Iterable[str]) -> str:
     return in_first_person(" ".join(f"{clause[0].upper()}{clause[1:]}." for clause in sentences))
 
 
-def _names(thing: Thing) -> Iterator[_Name]:
+def _names(thing: SceneObject) -> Iterator[_Name]:
     """Plainest first: the less a name says, the less a question's text gives away."""
     place, motion = _place(thing), _motion(thing)
     places = [_UP_AHEAD, place] if thing.bearing_deg <= 25 and thing.distance_m >= 8 else [place]
@@ -214,7 +218,7 @@ def _names(thing: Thing) -> Iterator[_Name]:
         yield _Name(thing, place, motion, nearest=True)
 
 
-def _subject(thing: Thing, motion: Motion | None) -> str:
+def _subject(thing: SceneObject, motion: _ApparentMotion | None) -> str:
     noun = "cyclist" if thing.kind == "bicycle" and thing.is_moving else _NOUNS.get(thing.kind, thing.kind)
     on_foot = thing.kind == "pedestrian"
     if motion in ("leftwards", "rightwards"):
@@ -227,7 +231,7 @@ def _subject(thing: Thing, motion: Motion | None) -> str:
     return f"{'stationary' if motion == 'still' else motion} {noun}"
 
 
-def _could_pass_for(other: Thing, thing: Thing) -> bool:
+def _could_pass_for(other: SceneObject, thing: SceneObject) -> bool:
     kinds = {other.kind, thing.kind}
     if kinds == {"car", "truck"} and other.length_m is not None:
         shortest_m, longest_m = _VAN_LENGTHS_M
@@ -236,7 +240,7 @@ def _could_pass_for(other: Thing, thing: Thing) -> bool:
     return is_alike or thing.kind in _ALSO_CALLED.get(other.kind, ())
 
 
-def _place(thing: Thing) -> str:
+def _place(thing: SceneObject) -> str:
     if thing.bearing_deg <= _LEADING_DEG and _off_bend_m(thing) <= _IN_LINE_M:
         return _DIRECTLY_AHEAD
     if abs(thing.y_m) <= _IN_LINE_M and not AHEAD_DEG < thing.bearing_deg < BEHIND_DEG:
@@ -244,18 +248,18 @@ def _place(thing: Thing) -> str:
     return f"{_sector(thing)} {'left' if thing.y_m > 0 else 'right'}"
 
 
-def _off_bend_m(thing: Thing) -> float:
+def _off_bend_m(thing: SceneObject) -> float:
     """How far traffic going the ego's way is from the arc that its heading implies: a lane off, or none."""
     if not thing.goes_the_same_way:
         return math.inf
     return abs(thing.y_m - thing.x_m * math.tan((thing.yaw_rad or 0) / 2))
 
 
-def _sector(thing: Thing) -> str:
+def _sector(thing: SceneObject) -> str:
     return list(_BEARINGS_DEG)[(thing.bearing_deg > AHEAD_DEG) + (thing.bearing_deg >= BEHIND_DEG)]
 
 
-def _could_be(thing: Thing, place: str) -> bool:
+def _could_be(thing: SceneObject, place: str) -> bool:
     if place == _UP_AHEAD:
         return thing.bearing_deg <= 70
     if place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND):
@@ -267,7 +271,7 @@ def _could_be(thing: Thing, place: str) -> bool:
     return least_deg <= thing.bearing_deg <= most_deg and thing.y_m * (1 if side == "left" else -1) > 0.5
 
 
-def _motion(thing: Thing) -> Motion | None:
+def _motion(thing: SceneObject) -> _ApparentMotion | None:
     """None where a person could not tell."""
     if thing.speed_mps is None or STILL_MPS < thing.speed_mps < MOVING_MPS:
         return None
@@ -281,7 +285,7 @@ def _motion(thing: Thing) -> Motion | None:
     return "moving"
 
 
-def _could_move(thing: Thing, motion: Motion | None) -> bool:
+def _could_move(thing: SceneObject, motion: _ApparentMotion | None) -> bool:
     if motion is None or thing.speed_mps is None:
         return True
     if motion == "still":

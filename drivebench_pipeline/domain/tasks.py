@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
-from drivebench_pipeline.domain.question_audits import OPTIONS_SHUFFLED
+from drivebench_pipeline.domain.question_faults import OPTIONS_SHUFFLED
 from drivebench_pipeline.domain.questions import (
     LETTERS,
     AnswerFormat,

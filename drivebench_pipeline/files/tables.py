@@ -26,9 +26,9 @@ _EXCEL_CELL_CHARACTERS = 32_767
 _MAX_LINES_ABOVE_HEADER = 20
 _DELIMITERS = ",;\t|"
 
-Row = tuple[str, dict[str, Any] | BadLine]
+PlacedRow = tuple[str, dict[str, Any] | BadLine]
 """A row's place in its file, with its values or with what is wrong with it."""
-Columns = Mapping[str, Sequence[str]]
+ColumnAliases = Mapping[str, Sequence[str]]
 """Our name for each column, with its other names."""
 
 
@@ -37,7 +37,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", folded(name))
 
 
-def their_names(names: Iterable[str], columns: Columns) -> dict[str, str]:
+def their_names(names: Iterable[str], columns: ColumnAliases) -> dict[str, str]:
     """Which of these names each of our columns has."""
     written = {plain(name): name for name in reversed([*names])}
     found = {
@@ -65,7 +65,7 @@ class Header:
     """What a reader looks for in a table: the header is the first line with all the `required` columns."""
 
     path: Path
-    columns: Columns
+    columns: ColumnAliases
     required: Sequence[str]
 
     def absent(self, names: Iterable[str]) -> list[str]:
@@ -81,7 +81,9 @@ class Header:
         remedy = f"Start it with a header that names {', '.join(self.required)}."
         return MissingColumnError(self.path, problem, remedy)
 
-    def rows(self, place: str, names: Sequence[str], lines: Iterable[tuple[str, list[str]]]) -> Iterator[Row]:
+    def rows(
+        self, place: str, names: Sequence[str], lines: Iterable[tuple[str, list[str]]]
+    ) -> Iterator[PlacedRow]:
         """The lines under the header at `place`, without blank ones and repeats of the header."""
         plain_names = [plain(name) for name in names]
         for name in their_names(names, self.columns).values():
@@ -102,7 +104,7 @@ def _is_fence(cells: Sequence[str]) -> bool:
     return cells[0].startswith("```") and not any(map(str.strip, cells[1:]))
 
 
-def csv_rows(path: Path, text: str, header: Header) -> Iterator[Row]:
+def csv_rows(path: Path, text: str, header: Header) -> Iterator[PlacedRow]:
     """The delimiter is the one with which the header names the most known columns."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     file, tried = io.StringIO(text), []
@@ -129,7 +131,7 @@ def _csv_lines(
         raise InputError(f"{path}, line {number}", f"is not valid CSV ({error})", remedy) from None
 
 
-def excel_rows(path: Path, header: Header, max_bytes: int) -> Iterator[Row]:
+def excel_rows(path: Path, header: Header, max_bytes: int) -> Iterator[PlacedRow]:
     """The rows of the one sheet that has the header."""
     tables, tried = {}, []
     for title, lines in _sheets(path, max_bytes).items():
@@ -202,8 +204,8 @@ _TOTAL = re.compile(
 
 
 def table_rows(
-    path: Path, columns: Columns, required: Sequence[str], max_bytes: int = MAX_TEXT_BYTES
-) -> Iterator[Row]:
+    path: Path, columns: ColumnAliases, required: Sequence[str], max_bytes: int = MAX_TEXT_BYTES
+) -> Iterator[PlacedRow]:
     """Each row with its place, under the file's own column names.
 
     The `required` among the `columns` show which line of a sheet is its header, and which way round a JSON
@@ -222,7 +224,9 @@ def table_rows(
     return csv_rows(path, text, header)
 
 
-def read_table(path: Path, columns: Columns, required: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def read_table(
+    path: Path, columns: ColumnAliases, required: Sequence[str]
+) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, and its filled cells as text under our names, of a table that is kept by hand."""
     rows = []
     for place, row in table_rows(path, columns, required, MAX_SMALL_TABLE_BYTES):
@@ -267,7 +271,7 @@ def is_total(label: str) -> bool:
     return bool(_TOTAL.fullmatch(label.strip()))
 
 
-def _json_rows(path: Path, text: str, header: Header) -> Iterator[Row]:
+def _json_rows(path: Path, text: str, header: Header) -> Iterator[PlacedRow]:
     """One document if the whole text is one, and otherwise JSON Lines."""
     document = None
     with contextlib.suppress(ValueError):

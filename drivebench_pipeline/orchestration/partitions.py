@@ -7,10 +7,11 @@ from itertools import groupby, islice, pairwise
 import dagster as dg
 
 from drivebench_pipeline.engine.stage import Grain
+from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.pipeline.stages import PHASES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Partition, escape
+from drivebench_pipeline.storage.manifests import Partition
 
 SOURCES = dg.DynamicPartitionsDefinition(name="sources")
 BLOCKS = dg.DynamicPartitionsDefinition(name="blocks")
@@ -39,7 +40,7 @@ def _places(grain: Grain) -> str:
 
 
 def _name_key(name: str) -> str:
-    return escape(name).replace("...", "%2E%2E%2E")  # Dagster reads three dots as a range.
+    return escape_partition_value(name).replace("...", "%2E%2E%2E")  # Dagster reads three dots as a range.
 
 
 def _place_key(partition: Partition) -> str:

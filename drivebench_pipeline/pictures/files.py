@@ -8,12 +8,12 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import FROM_ABOVE, CfTrajectory, Mark
 from drivebench_pipeline.domain.records import MAX_IMAGE_BYTES, SLOTS, ImageRef, Sample
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files.names import escape_file_name
 from drivebench_pipeline.pictures.birds_eye import birds_eye_views, with_overlay
 from drivebench_pipeline.pictures.cameras import CameraView, camera_view
 from drivebench_pipeline.pictures.marks import draw_marks, views_from_above
 from drivebench_pipeline.pictures.scene import NOW_SLOT, overlay_of
 from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.storage.output_folder import safe_name
 
 FRONT_CAMERA = "cam_front"
 _SMALL_FRAME_PX, _SMALL_FRAME_QUALITY = 800, 72
@@ -27,7 +27,7 @@ def slot_drawings(source: Source, sample: Sample, slots: Sequence[str] = SLOTS) 
     for slot in slots:
         for image in (image for image in sample.record.images if image.slot == slot):
             view = camera_view(sample, slot, image.camera)
-            yield f"{slot}/{safe_name(image.camera)}.jpg", partial(_camera, source, image, view)
+            yield f"{slot}/{escape_file_name(image.camera)}.jpg", partial(_camera, source, image, view)
         yield f"{slot}/bev.png", views[slot].draw
         yield f"{slot}/bev_map.png", views[slot].map_only().draw
 
@@ -39,7 +39,7 @@ def counterfactual_drawings(source: Source, sample: Sample, trajectories: Iterab
     for trajectory in trajectories:
         overlay = overlay_of(sample.record, trajectory)
         slot = SLOTS[0] if trajectory.frame == "T=-1.5" else NOW_SLOT
-        stem = f"counterfactuals/{safe_name(trajectory.question_id)}"
+        stem = f"counterfactuals/{escape_file_name(trajectory.question_id)}"
         yield f"{stem}_bev.png", with_overlay(views[slot], overlay).draw
         for seen_at in (slot, NOW_SLOT):
             if seen_at in fronts and (view := camera_view(sample, seen_at, FRONT_CAMERA, overlay)):

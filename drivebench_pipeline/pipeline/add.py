@@ -19,12 +19,13 @@ from drivebench_pipeline.closed_loop.routes.folders import (
 from drivebench_pipeline.closed_loop.routes.inputs import inputs_of
 from drivebench_pipeline.closed_loop.styles.alignment import read_ratings
 from drivebench_pipeline.closed_loop.styles.logs import is_driver_logs, logs_of
-from drivebench_pipeline.config.editing import STARTER, absolute, add_entry, as_configured, as_name, free_name
+from drivebench_pipeline.config.editing import STARTER, absolute, add_entry, as_configured, free_name
 from drivebench_pipeline.config.models import OutputsEntry
 from drivebench_pipeline.config.schema import CONFIG_NAME, Config
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, exists, read_head, walk
+from drivebench_pipeline.files.names import as_entry_name
 from drivebench_pipeline.files.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, MissingColumnError
 from drivebench_pipeline.models.outputs.files import Choice
 from drivebench_pipeline.models.outputs.store import is_run_folder, read_outputs, run_folders, stored_outputs
@@ -294,7 +295,7 @@ def _add(root: Path, path: Path, entry: Json, name: str | None) -> Addition:
     taken = project.config.all_models if section == "models" else project.config.all_sources
     if name in taken:
         raise InputError("--name", f"{name!r} is taken", "Choose another.")
-    chosen = as_name("_".join(entry.get("where", {}).values()))
+    chosen = as_entry_name("_".join(entry.get("where", {}).values()))
     name = name or free_name(f"{_name_of(path)}_{chosen}" if chosen else _name_of(path), taken)
     add_entry(root, section, name, entry)
     return Addition(section, name, entry["kind"], is_new=True)
@@ -312,4 +313,4 @@ def _local_path(root: Path, target: str) -> Path:
 
 
 def _name_of(path: Path) -> str:
-    return as_name(path.stem if path.is_file() else path.name) or "added"
+    return as_entry_name(path.stem if path.is_file() else path.name) or "added"

@@ -10,16 +10,10 @@ from drivebench_pipeline.audits.routes.driving import setup_of
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.audits.routes.stages import recording_of
 from drivebench_pipeline.config.audits import BUILT_IN, RouteAudit
-from drivebench_pipeline.config.editing import (
-    absolute,
-    add_entry,
-    as_configured,
-    as_name,
-    change_entry,
-    free_name,
-)
+from drivebench_pipeline.config.editing import absolute, add_entry, as_configured, change_entry, free_name
 from drivebench_pipeline.config.schema import CONFIG_NAME, Config, load_config
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files.names import as_entry_name
 from drivebench_pipeline.pipeline.add import init_project
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.registry import Registry
@@ -55,7 +49,7 @@ def _usual_name(project: Project, entry: Mapping[str, Any]) -> str:
     if len(driven) == 1 and not entry.keys() & {"policy", "simulator", "source"}:
         return driven[0]
     place = entry.get("source") or entry.get("simulator", "replay").replace("replay", "synthetic")
-    return as_name(f"{place}_{Path(entry.get('policy', BUILT_IN)).name.replace('.py:', '_')}_audit")
+    return as_entry_name(f"{place}_{Path(entry.get('policy', BUILT_IN)).name.replace('.py:', '_')}_audit")
 
 
 def _validated(entry: Mapping[str, Any]) -> RouteAudit:
@@ -84,7 +78,7 @@ def audit_named(root: Path, written: str, *, replay: bool) -> str:
             if recording_of(project, name).root.resolve() == folder:
                 return name
         taken = [*project.config.audits, *project.config.all_sources]
-    name = free_name(as_name(folder.name) or "recording", taken)
+    name = free_name(as_entry_name(folder.name) or "recording", taken)
     add_entry(root, "audits", name, {"recording": as_configured(root, folder)})
     return name
 

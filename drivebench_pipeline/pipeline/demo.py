@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drivebench_pipeline.benchmarks.colt.synthetic import write_colt
 from drivebench_pipeline.closed_loop.rollouts.driver import STYLES
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
+from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.pipeline.add import init_project
@@ -16,7 +16,9 @@ from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 
 # MERGED The demo's closed-loop run: synthetic drivers' logs, and the built-in driver in each style and as each.
 DRIVERS, STYLED, FITTED = "synthetic_drivers", "styled_rollouts", "fitted_rollouts"
-_COMMON = Order(scenarios=("braking_lead", "crossing_pedestrian", "cut_in"), rules=Rules(policy_ticks=4))
+_COMMON = Order(
+    scenarios=("braking_lead", "crossing_pedestrian", "cut_in"), rules=RolloutSettings(policy_ticks=4)
+)
 
 
 def write_closed_loop_demo(root: Path) -> None:

@@ -11,18 +11,19 @@ from typing import Any
 import orjson
 
 from drivebench_pipeline.closed_loop.rollouts import campaigns, driver, synthetic_drivers
-from drivebench_pipeline.closed_loop.rollouts.campaigns import Outcome, Run
+from drivebench_pipeline.closed_loop.rollouts.campaigns import CampaignResult, PlannedRollout
 from drivebench_pipeline.closed_loop.rollouts.driver import STYLES
 from drivebench_pipeline.closed_loop.rollouts.folder import KeepingFolder, opened
 from drivebench_pipeline.closed_loop.rollouts.interface import Policy, Route
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rules
+from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.closed_loop.rollouts.routes import routes_in
 from drivebench_pipeline.closed_loop.rollouts.targets import Target, instructions_of, targets_of
 from drivebench_pipeline.closed_loop.styles.logs import find_drivers
 from drivebench_pipeline.config.audits import BUILT_IN, REPLY_TIMEOUT_S, START_TIMEOUT_S
-from drivebench_pipeline.config.editing import absolute, add_entry, as_configured, as_name
+from drivebench_pipeline.config.editing import absolute, add_entry, as_configured
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files.names import as_entry_name
 from drivebench_pipeline.models.local.policies import policy_launch, serving
 from drivebench_pipeline.project import LOG_FOLDER, Project
 
@@ -47,7 +48,7 @@ class Order:
     n_synthetic_drivers: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
     files: Sequence[Path] = ()
-    rules: Rules = field(default_factory=Rules)
+    rules: RolloutSettings = field(default_factory=RolloutSettings)
     trials: int = 1
     seed: int = 0
     timeouts_s: tuple[float, float] = (START_TIMEOUT_S, REPLY_TIMEOUT_S)
@@ -59,7 +60,7 @@ class Simulated:
     name: str
     folder: Path
     log: Path
-    outcome: Outcome
+    outcome: CampaignResult
     problems: list[Problem]
     n_set_aside: int
     aside: Path
@@ -81,7 +82,7 @@ def simulate(project: Project, order: Order) -> Simulated:
             runs = [campaigns.log_run(route, person, order.seed) for route in routes for person in people]
             beside = {f"user_profiles/{person.name}.json": orjson.dumps(person.profile) for person in people}
         else:
-            policy: Callable[[], Policy] = driver.Driver
+            policy: Callable[[], Policy] = driver.BuiltInDriver
             if order.policy != BUILT_IN:
                 launch = policy_launch(project, order.policy, order.options, order.files)
                 served = stack.enter_context(serving(launch, project.root, log, order.timeouts_s))
@@ -115,7 +116,7 @@ def _destination(project: Project, order: Order, kind: str) -> tuple[str, Path]:
         "drivers" if order.n_synthetic_drivers else _label(order.policy),
     ]
     words += ["personal"] if order.drivers or order.targets or order.embeddings else []
-    name = order.name or as_name("_".join(words))
+    name = order.name or as_entry_name("_".join(words))
     if not _NAME.fullmatch(name):
         raise InputError("--name", f"{name!r} is unusable", "Use up to 56 letters, digits, `_`, `-` and `.`.")
     sources = project.config.all_sources
@@ -158,7 +159,7 @@ def _targets(project: Project, order: Order, problems: list[Problem]) -> Sequenc
 
 def _runs(
     order: Order, routes: Sequence[Route], policy: Callable[[], Policy], targets: Sequence[Target | None]
-) -> list[Run]:
+) -> list[PlannedRollout]:
     """Route by route, since a scene is built once for all its runs."""
     instructions = instructions_of(order.styles)
     if order.policy == BUILT_IN and (unknown := sorted(instructions.keys() - STYLES.keys())):

@@ -33,7 +33,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.lake import Lake, digest
-from drivebench_pipeline.storage.locks import Waiting
+from drivebench_pipeline.storage.locks import LockWait
 from drivebench_pipeline.storage.manifests import LEDGERS, Manifest, Partition
 from drivebench_pipeline.storage.store import SCRATCH
 from drivebench_pipeline.storage.versions import LAKE_FORMAT, write_format
@@ -132,7 +132,7 @@ def writing(
 
     Steps that only commit partitions may be `shared`: they run side by side, and the last one out tidies.
     """
-    writers, waiting = project.lake.store.writers, Waiting(on_wait)
+    writers, waiting = project.lake.store.writers, LockWait(on_wait)
     if writers.is_alone or writers.is_shared:
         with _keeping_the_first_error(project):
             yield

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import Source
 from drivebench_pipeline.sources.registry import Registry
 from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.durable import seal, unseal
-from drivebench_pipeline.storage.manifests import Partition, escape
+from drivebench_pipeline.storage.manifests import Partition
 
 BLOCKS = "_meta/blocks"
 BLOCK_SCENES = 50
@@ -149,7 +150,7 @@ def is_scene(scene_id: str, name: str) -> bool:
 
 
 def _blocks_key(name: str) -> str:
-    return f"{BLOCKS}/{escape(name)}.json"
+    return f"{BLOCKS}/{escape_partition_value(name)}.json"
 
 
 def catalog(project: Project) -> Catalog:

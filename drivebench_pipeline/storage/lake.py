@@ -15,6 +15,7 @@ import orjson
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import R, Table
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.storage.manifests import (
     LEDGERS,
     MANIFEST_NAME,
@@ -24,7 +25,6 @@ from drivebench_pipeline.storage.manifests import (
     Manifest,
     Partition,
     dump_ledger,
-    escape,
     manifest_key,
     parse_ledger,
 )
@@ -37,7 +37,7 @@ _MOST_FILES = 96
 _BLOCK = re.compile(r"/source=[^/]*/block=[^/]*/")
 
 
-class DecodedFiles:
+class _RowCache:
     """Holds one block at a time, so that memory does not grow with a source."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ def matches(key: str, data: bytes | None) -> bool:
     return data is not None and digest(data) in key
 
 
-class Soundness:
+class _ChecksumCache:
     """A file is read once for each version. A remote one is trusted until it changes or a reader objects."""
 
     def __init__(self, store: Store, memory: Store | None) -> None:
@@ -146,11 +146,11 @@ class Lake:
 
     def __init__(self, store: Store, cache: Store | None = None) -> None:
         self.store = store
-        self._soundness = Soundness(store, cache)
+        self._soundness = _ChecksumCache(store, cache)
         self._manifests: dict[str, tuple[str, Manifest]] = {}
         self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
         """By table, by source and block, then by key."""
-        self._decoded = DecodedFiles()
+        self._decoded = _RowCache()
         self.n_changes = 0
         """Rises whenever this view may have changed."""
         self.unreadable: dict[str, str] = {}
@@ -269,7 +269,7 @@ class Lake:
 
     def let_go_of_rows(self) -> None:
         """Reading another block does this by itself. A stage that reads none would hold two blocks' rows."""
-        self._decoded = DecodedFiles()
+        self._decoded = _RowCache()
 
     def contents(self, key: str) -> bytes:
         data = self.store.get(key)
@@ -298,7 +298,7 @@ class Lake:
         ordered = table.in_order(rows)
         data = encode(table, ordered)
         values: Mapping[str, str] = vars(partition) | {"stage": stage, "adaptation": partition.source}
-        folders = [f"{name}={escape(values[name] or '_')}" for name in table.partition_by]
+        folders = [f"{name}={escape_partition_value(values[name] or '_')}" for name in table.partition_by]
         key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{digest(data)}.parquet"])
         self.put(key, data)
         self._decoded.rows(key, lambda: ordered)

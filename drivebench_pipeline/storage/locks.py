@@ -27,7 +27,7 @@ class BusyError(Exception):
     """Another process held a lock for longer than the caller would wait."""
 
 
-class Waiting:
+class LockWait:
     """The pauses between attempts at something that another process holds."""
 
     def __init__(self, on_wait: Callable[[], None] = lambda: None, patience_s: float = math.inf) -> None:
@@ -76,8 +76,8 @@ class Lock(ABC):
             self._give_back()
 
     @contextlib.contextmanager
-    def held(self, waiting: Waiting | None = None) -> Iterator[None]:
-        (waiting or Waiting()).until(self.try_acquire, self.longest_pause_s)
+    def held(self, waiting: LockWait | None = None) -> Iterator[None]:
+        (waiting or LockWait()).until(self.try_acquire, self.longest_pause_s)
         try:
             yield
         finally:
@@ -150,11 +150,11 @@ class WriterLock:
         self.is_alone = self.is_shared = False
 
     @contextmanager
-    def alone(self, waiting: Waiting | None = None) -> Iterator[None]:
+    def alone(self, waiting: LockWait | None = None) -> Iterator[None]:
         """Re-entrant. While it waits for the sharing steps to end, no new one begins."""
         if self.is_shared:
             raise RuntimeError("A sharing step cannot wait to be alone")
-        waiting, was_alone = waiting or Waiting(), self.is_alone
+        waiting, was_alone = waiting or LockWait(), self.is_alone
         with self._gate.held(waiting):
             waiting.until(lambda: was_alone or self._steps_have_ended(), self._gate.longest_pause_s)
             self.is_alone = True
@@ -164,7 +164,7 @@ class WriterLock:
                 self.is_alone = was_alone
 
     @contextmanager
-    def shared(self, waiting: Waiting | None = None) -> Iterator[None]:
+    def shared(self, waiting: LockWait | None = None) -> Iterator[None]:
         key = f"{_STEPS}/{uuid.uuid4().hex}.lock"
         step = self._store.lock(key)
         with ExitStack() as signed_in:
@@ -181,7 +181,7 @@ class WriterLock:
     def alone_if_last(self) -> Iterator[bool]:
         """For a step that has ended. If others are still writing, the last of them gets True."""
         try:
-            Waiting(patience_s=_GATE_PATIENCE_S).until(self._gate.try_acquire, self._gate.longest_pause_s)
+            LockWait(patience_s=_GATE_PATIENCE_S).until(self._gate.try_acquire, self._gate.longest_pause_s)
         except BusyError:
             yield False
             return

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import quote
 
 import orjson
 
 from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.storage.durable import seal, unseal
 
 MANIFESTS = "_meta/manifests"
@@ -16,11 +16,6 @@ LEDGERS = "_meta/ledgers"
 UnitKey = tuple[str | int, ...]
 UnitState = Literal["done", "failed", "retry", "pending"]
 """`failed` would fail again, so only `--retry-failed` redoes it; `retry` and `pending` are always redone."""
-
-
-def escape(name: str) -> str:
-    """A name made safe for a Hive path and for a Dagster partition key."""
-    return quote(name, safe="")
 
 
 @dataclass(frozen=True, order=True)
@@ -78,7 +73,7 @@ class Manifest:
 
 
 def manifest_key(stage: str, partition: Partition) -> str:
-    named = [f"{name}={escape(value)}" for name, value in vars(partition).items() if value]
+    named = [f"{name}={escape_partition_value(value)}" for name, value in vars(partition).items() if value]
     return "/".join([MANIFESTS, stage, *named, MANIFEST_NAME])
 
 

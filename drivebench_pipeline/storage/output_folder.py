@@ -4,7 +4,6 @@ other.
 
 import contextlib
 import hashlib
-import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,22 +12,17 @@ import orjson
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
+from drivebench_pipeline.files.names import escape_file_name
 
 INDEX_NAME = ".drivebench-export.json"
 INDEX_VERSION = 1
 _STAGING = ".drivebench-staging"
 _ELSEWHERE = "Move it away, or choose another folder with --out."
-_UNSAFE = re.compile(r'^\.|[. ]$|[<>:"/\\|?*%\x00-\x1f]')
 
 File = tuple[tuple[str, ...], str | bytes]
 """The names on the way to a file, which may be any text, and its content."""
 Digests = dict[str, list[str]]
 """By relative path, the contents that count as ours."""
-
-
-def safe_name(name: str) -> str:
-    """One path component on any system, whatever the id holds. A leading dot would climb, or hide a file."""
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name) or "%"
 
 
 def json_file(value: object) -> bytes:
@@ -82,7 +76,7 @@ def _stage(staging: Path, parts: Mapping[str, Iterable[File]]) -> Digests:
     staging.mkdir(parents=True)
     for part, files in parts.items():
         for names, content in files:
-            name = "/".join([part, *map(safe_name, names)])
+            name = "/".join([part, *map(escape_file_name, names)])
             if name.casefold() in folded:  # Many file systems ignore letter case.
                 raise InputError(name, "would be written twice", "Export its sources or models one by one.")
             folded.add(name.casefold())

@@ -23,7 +23,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.storage.locks import Lock, this_process
-from drivebench_pipeline.storage.store import Check, ConflictError, Store
+from drivebench_pipeline.storage.store import ConflictError, ContentCheck, Store
 
 # MERGED The few S3 calls that a lake needs, with their failures in the user's terms.
 CONNECTIONS = 16
@@ -38,7 +38,7 @@ _NEEDS_CONDITIONS = "Use a store that honours If-Match and If-None-Match on PUT,
 
 
 @dataclass(frozen=True)
-class Object:
+class _Object:
     data: bytes
     version: str
     age_s: float
@@ -67,12 +67,12 @@ class Bucket:
     def _naming(self, key: str) -> dict[str, str]:
         return {"Bucket": self._name, "Key": self._prefix + key}
 
-    def get(self, key: str) -> Object | None:
+    def get(self, key: str) -> _Object | None:
         with self._explaining(key):
             for attempts_left in reversed(range(_ATTEMPTS)):
                 try:
                     response = self._client.get_object(**self._naming(key))
-                    return Object(response["Body"].read(), _version(response), _age_s(response))
+                    return _Object(response["Body"].read(), _version(response), _age_s(response))
                 except self._client.exceptions.NoSuchKey:
                     break
                 except (exceptions.IncompleteReadError, exceptions.ResponseStreamingError):
@@ -177,7 +177,7 @@ def _code(error: Any) -> str:
 _RENEWALS_PER_LEASE = 6
 
 
-def _holder_of(found: Object | None) -> str | None:
+def _holder_of(found: _Object | None) -> str | None:
     try:
         lease = orjson.loads(found.data if found else b"")
         return str(lease["holder"]) if found and lease["holder"] and found.age_s <= lease["lease_s"] else None
@@ -317,7 +317,7 @@ class S3Store(Store):
             raise InputError(self.where(key), "is no key of a lake", "Run `drivebench doctor`.")
         return self._cache / "tables" / key
 
-    def fetch(self, keys: Sequence[str], is_right: Check) -> Sequence[str]:
+    def fetch(self, keys: Sequence[str], is_right: ContentCheck) -> Sequence[str]:
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             fetched = zip(keys, pool.map(self._fetch, keys, repeat(is_right)), strict=True)
             failed = [key for key, is_there in fetched if not is_there]
@@ -326,7 +326,7 @@ class S3Store(Store):
             _delete_unused(self._cache)
         return failed
 
-    def _fetch(self, key: str, is_right: Check) -> bool:
+    def _fetch(self, key: str, is_right: ContentCheck) -> bool:
         path = self.local_path(key)
         with contextlib.suppress(OSError):
             if is_right(key, path.read_bytes()):

@@ -16,7 +16,7 @@ from drivebench_pipeline.storage.locks import FolderLock, Lock, WriterLock
 SCRATCH = "_meta/scratch"
 """Where files are written before they get their name. A killed writer may leave one."""
 
-Check = Callable[[str, bytes], bool]
+ContentCheck = Callable[[str, bytes], bool]
 """Whether these bytes are what this key should hold."""
 
 
@@ -62,7 +62,7 @@ class Store(ABC):
     def local_path(self, key: str) -> Path:
         """Where DuckDB finds a key that is named after its content, once it has been fetched."""
 
-    def fetch(self, keys: Sequence[str], is_right: Check) -> Sequence[str]:
+    def fetch(self, keys: Sequence[str], is_right: ContentCheck) -> Sequence[str]:
         """Copy keys to their `local_path`, unless they are kept there. Returns those with no right copy."""
         return ()
 
@@ -197,7 +197,7 @@ class OverlayStore(Store):
     def local_path(self, key: str) -> Path:
         return self._holder(key).local_path(key)
 
-    def fetch(self, keys: Sequence[str], is_right: Check) -> Sequence[str]:
+    def fetch(self, keys: Sequence[str], is_right: ContentCheck) -> Sequence[str]:
         return self._base.fetch([key for key in keys if key not in self._hidden], is_right)
 
     def where(self, key: str) -> str:

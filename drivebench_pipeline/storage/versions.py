@@ -9,14 +9,14 @@ from drivebench_pipeline.storage.store import Store
 
 
 @dataclass(frozen=True)
-class Format:
+class StoredFormat:
     what: str
     key: str
     version: int
 
 
-LAKE_FORMAT = Format("the lake", "format.json", 1)
-JOURNAL_FORMAT = Format("the journal", "_journal/format.json", 1)
+LAKE_FORMAT = StoredFormat("the lake", "format.json", 1)
+JOURNAL_FORMAT = StoredFormat("the journal", "_journal/format.json", 1)
 """Its own, since a journal may be restored into a new lake."""
 
 
@@ -41,6 +41,6 @@ def check_format(store: Store) -> None:
         refuse_newer(where, known.what, found, known.version)
 
 
-def write_format(store: Store, known: Format) -> None:
+def write_format(store: Store, known: StoredFormat) -> None:
     if store.get(known.key) != (data := orjson.dumps({"format_version": known.version})):
         store.put(known.key, data)

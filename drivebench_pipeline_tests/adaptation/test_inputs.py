@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.adaptation import launching
 from drivebench_pipeline.adaptation.examples import REGIMES, read_examples, regime_of, summarise
-from drivebench_pipeline.adaptation.launching import Job
+from drivebench_pipeline.adaptation.launching import TrainingJob
 from drivebench_pipeline.adaptation.weights import read_header, tensors_of
 from drivebench_pipeline.config.adaptation import Training
 from drivebench_pipeline.errors import InputError
@@ -168,7 +168,7 @@ def test_a_training_process_that_stops_says_why(tmp_path, monkeypatch, code, err
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(launching, "WORKER", "stopping")
     with pytest.raises(error, match=message):
-        launching.run_job(Job.model_construct(settings=Training(manifest="m")), tmp_path, print)
+        launching.run_job(TrainingJob.model_construct(settings=Training(manifest="m")), tmp_path, print)
 
 
 def test_dagsters_lineage_runs_from_checkpoint_to_score():

@@ -1,7 +1,7 @@
 import pytest
 
 from drivebench_pipeline.construction.graphs.stages import PRUNED_REASON, prune
-from drivebench_pipeline.domain.graph_rules import violations
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.domain.graphs import (
     AFFECTS,
     CONFOUNDED_BY,

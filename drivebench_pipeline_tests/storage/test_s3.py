@@ -10,7 +10,7 @@ from drivebench_pipeline.domain.tables import PROBLEMS, StoredProblem
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.storage.lake import Lake
-from drivebench_pipeline.storage.locks import Waiting
+from drivebench_pipeline.storage.locks import LockWait
 from drivebench_pipeline.storage.manifests import Manifest, Partition
 from drivebench_pipeline.storage.store import FolderStore
 from drivebench_pipeline_tests.support.loopback import Fault
@@ -61,7 +61,7 @@ def test_a_silent_holder_loses_its_lock_and_may_only_add_files(s3, open_s3):
         s3.pass_time(3000)
         assert other.writers.holders()
         s3.pass_time(1000)
-        with other.writers.alone(Waiting(patience_s=0)), pytest.MonkeyPatch.context() as patch:
+        with other.writers.alone(LockWait(patience_s=0)), pytest.MonkeyPatch.context() as patch:
             now = time.monotonic()
             patch.setattr(time, "monotonic", lambda: now + 4000)
             for write in (lambda: stalled.put_if("manifest", b"1", None), lambda: stalled.delete("file")):
@@ -133,7 +133,7 @@ def test_a_step_that_stalls_while_signing_in_does_not_write_beside_a_lone_writer
 
         def take_late():
             s3.pass_time(4000)
-            held.enter_context(other.writers.alone(Waiting(patience_s=0)))
+            held.enter_context(other.writers.alone(LockWait(patience_s=0)))
             monkeypatch.setattr(time, "monotonic", lambda: now + 4000)
             return take()
 

@@ -6,12 +6,12 @@ from threading import Event
 
 import pytest
 
-from drivebench_pipeline.storage.locks import BusyError, Waiting
+from drivebench_pipeline.storage.locks import BusyError, LockWait
 from drivebench_pipeline.storage.store import ConflictError
 
 
 def at_once():
-    return Waiting(patience_s=0)
+    return LockWait(patience_s=0)
 
 
 def test_keys_are_listed_whole_and_in_order(open_store):
@@ -83,7 +83,7 @@ def test_a_lone_writer_waits_for_the_steps_and_lets_no_new_one_begin(open_store)
     is_waiting = Event()
 
     def write():
-        with lone.alone(Waiting(is_waiting.set)):
+        with lone.alone(LockWait(is_waiting.set)):
             return step.is_shared
 
     with ThreadPoolExecutor() as pool:

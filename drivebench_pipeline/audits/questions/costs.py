@@ -24,26 +24,26 @@ from drivebench_pipeline.audits.questions.tables import (
     AUDITED_QUESTIONS,
     FAULT_COSTS,
     MASK_CONTRASTS,
+    NEGLIGIBLE,
+    NOTHING_TO_TAKE,
     SUBSET_VALIDATIONS,
+    AuditedModel,
+    AuditedQuestion,
+    CostFinding,
+    FaultCost,
+    MaskContrast,
+    SubsetValidation,
 )
 from drivebench_pipeline.audits.verdicts import judge
 from drivebench_pipeline.benchmarks.causal.layout import UNKNOWN
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.question_audits import (
+from drivebench_pipeline.domain.question_faults import (
     CAUSE_MASKED,
     CONTROLS,
     DISTRACTOR_MASKED,
-    NEGLIGIBLE,
     NO_IMAGES,
-    NOTHING_TO_TAKE,
     OPTIONS_SHUFFLED,
-    AuditedModel,
-    AuditedQuestion,
-    FaultCost,
-    Finding,
-    MaskContrast,
     QuestionFault,
-    SubsetValidation,
 )
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
@@ -81,7 +81,7 @@ def mean_difference(cases: Sequence[Case], differences: Sequence[float], *, is_s
 
 def described(span: Interval, p_value: float | None, n: int, *, is_same: bool = False) -> dict[str, Any]:
     low, high = span
-    finding: Finding = "unclear"
+    finding: CostFinding = "unclear"
     if low is not None and high is not None and not low <= 0 <= high and (p_value or 0) < ALPHA:
         finding = "positive" if low > 0 else "negative"
     elif n >= FEWEST_QUESTIONS and (is_same or _is_within(span, NEGLIGIBLE)):

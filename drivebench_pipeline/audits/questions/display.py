@@ -10,7 +10,7 @@ import orjson
 from drivebench_pipeline.audits.questions.costs import NAMED, OVERALL, FaultCostsStage
 from drivebench_pipeline.audits.questions.scope import audited_models
 from drivebench_pipeline.audits.questions.tables import FAULT_COSTS
-from drivebench_pipeline.domain.question_audits import QUESTION_FAULTS
+from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.statistics import FEWEST_SCENES
 from drivebench_pipeline.domain.tables import QUESTION_KEY

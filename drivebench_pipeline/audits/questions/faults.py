@@ -9,15 +9,15 @@ from functools import cache, cached_property
 from typing import Any
 
 from drivebench_pipeline.audits.questions.scope import audit_of
+from drivebench_pipeline.audits.questions.tables import NOTHING_TO_TAKE
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph
 from drivebench_pipeline.domain.naming import mentioned
-from drivebench_pipeline.domain.question_audits import (
+from drivebench_pipeline.domain.question_faults import (
     CAUSE_MASKED,
     DISTRACTOR_MASKED,
     NO_IMAGES,
-    NOTHING_TO_TAKE,
     OPTIONS_SHUFFLED,
     QuestionFault,
 )

@@ -12,10 +12,10 @@ from drivebench_pipeline.audits.questions.faults import (
     Degrader,
 )
 from drivebench_pipeline.audits.questions.scope import audit_of, audited_models
-from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
+from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES, FaultDelivery
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.predictions import PREDICTIONS
-from drivebench_pipeline.domain.question_audits import FaultDelivery, QuestionFault
+from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
 from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit

@@ -1,21 +1,115 @@
 """The tables of question audits. Their verdicts are in `audit_verdicts`."""
 
-from drivebench_pipeline.domain.question_audits import (
-    AuditedModel,
-    AuditedQuestion,
-    FaultCost,
-    FaultDelivery,
-    MaskContrast,
-    SubsetValidation,
-)
+from typing import Literal
+
+from pydantic import Field
+
+from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import (
     ANSWER_KEY,
     BY_MODEL_AND_BLOCK,
     BY_SOURCE,
     QUESTION_KEY,
+    AnswerRow,
     Check,
+    QuestionRow,
+    Row,
     Table,
 )
+
+NOTHING_TO_TAKE = "The model is shown neither a picture nor a road user."
+NEGLIGIBLE = 0.05
+CostFinding = Literal["positive", "negative", "negligible", "unclear"]
+
+_FINDING = (
+    "`positive` or `negative`: the interval leaves out 0 and the test agrees. `negligible`: no answer "
+    f"differs, or the interval lies within ±{NEGLIGIBLE:g}. Null without a question to compare."
+)
+
+
+class FaultDelivery(AnswerRow):
+    delivered: bool = Field(description="Whether the fault changed the request. If not, nothing was asked.")
+    reason: str | None = Field(default=None, description="Why it was not delivered.")
+    masked: str | None = Field(default=None, description="The label of the agent masked.")
+    is_named: bool | None = Field(default=None, description="Whether the question names it, if known.")
+    donor: str | None = Field(default=None, description="The scene and sample shown instead.")
+
+
+class PairedDifference(Row):
+    ci_low: float | None = Field(description="Of its 95 % interval, by scene. Null below ten scenes.")
+    ci_high: float | None = Field(description="Likewise.")
+    p_value: float | None = Field(description="Of a test clustered by scene, uncorrected.")
+    finding: CostFinding | None = Field(description=_FINDING)
+
+
+class GroupRow(Row):
+    model: str = Field(description="The model audited.")
+    partial: bool = Field(description="Whether requests of this audit were still undone or pending.")
+    dimension: str = Field(description="`overall`, or what the questions are grouped by.")
+    value: str | None = Field(description="The group; null overall.")
+    n: int = Field(description="Questions answered both clean and faulted.")
+
+
+class FaultCost(PairedDifference, GroupRow):
+    fault: QuestionFault = Field(description="The fault.")
+    n_not_delivered: int = Field(description="Questions in whose request it changed nothing.")
+    why_not_delivered: str | None = Field(description="The commonest reason for that.")
+    n_unscored: int = Field(description="Questions left out because a request failed, waits or was not sent.")
+    clean_accuracy: float | None = Field(description="On the `n` questions.")
+    faulted_accuracy: float | None = Field(description="On the same questions. An unread reply is wrong.")
+    cost: float | None = Field(description="Clean minus faulted accuracy.")
+    answers_changed: float | None = Field(description="The share answered differently under the fault.")
+    n_unparsed: int = Field(description="Faulted replies that give no single answer.")
+
+
+class MaskContrast(PairedDifference, GroupRow):
+    cause_cost: float = Field(
+        description="Accuracy lost by masking a cause, where both masks were delivered."
+    )
+    distractor_cost: float = Field(
+        description="Accuracy lost by masking a distractor, on the same questions."
+    )
+    difference: float = Field(description="The first minus the second.")
+
+
+class AuditedModel(Row):
+    model: str = Field(description="The model audited.")
+    partial: bool = Field(description="Whether requests of this audit were still undone or pending.")
+    sight: Literal["sees", "blind", "unclear"] = Field(
+        description="`sees`: `no_images` costs it accuracy. `blind`: the cost is negligible, or it gains, or "
+        "it is shown nothing to begin with."
+    )
+    n: int = Field(description="Questions answered both clean and blind.")
+    accuracy: float | None = Field(description="Clean, on these.")
+    blind_accuracy: float | None = Field(description="Blind, on these.")
+    chance: float | None = Field(description="Of a guess, on these.")
+
+
+class AuditedQuestion(QuestionRow):
+    category: str | None = Field(description="The question's category.")
+    n_blind: int = Field(description="Models that answered it blind.")
+    n_blind_correct: int = Field(description="Those of them that were right.")
+    answerable_blind: bool | None = Field(
+        description="All of them were right, on it and on the rest of its pair. Null if none answered."
+    )
+    blind_chance: float | None = Field(description="How likely that is if each guesses independently.")
+    noticed_by: list[str] = Field(
+        description="Models that lose it with the evidence, keep it when shuffled and cannot answer it blind."
+    )
+    in_subset: bool = Field(description="Whether it is in the exported subset.")
+
+
+class SubsetValidation(PairedDifference):
+    model: str = Field(description="The model measured, which had no part in choosing.")
+    chosen_by: list[str] = Field(description="The models that chose the subset.")
+    is_exported: bool = Field(description="Whether this is the subset that `export` writes.")
+    partial: bool = Field(description="Whether requests of any of these models were undone or pending.")
+    n_subset: int = Field(description="Questions in the subset.")
+    n_rest: int = Field(description="The other questions.")
+    subset_cost: float | None = Field(description="Its mean cost there, over the faults that take evidence.")
+    rest_cost: float | None = Field(description="The same on the other questions.")
+    difference: float | None = Field(description="The first minus the second.")
+
 
 FAULT_DELIVERIES = Table(
     "fault_deliveries",

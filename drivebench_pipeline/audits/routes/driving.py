@@ -31,7 +31,7 @@ from drivebench_pipeline.audits.routes.recordings import Playback, Recording, fo
 from drivebench_pipeline.audits.routes.stages import names_in_scope, recording_of
 from drivebench_pipeline.audits.tables import AUDIT_RECORDINGS, AuditRecording
 from drivebench_pipeline.closed_loop.rollouts import driver, rollout
-from drivebench_pipeline.closed_loop.rollouts.interface import Observation, Policy
+from drivebench_pipeline.closed_loop.rollouts.interface import Policy, PolicyObservation
 from drivebench_pipeline.closed_loop.rollouts.routes import routes_in
 from drivebench_pipeline.closed_loop.routes import suites
 from drivebench_pipeline.closed_loop.routes.result_files import Record, read_result_file, route_and_trial
@@ -76,7 +76,7 @@ class BuiltInSimulator:
             self._launch = policy_launch(project, policy, audit.options, list(map(project.path, audit.files)))
         camera_hz = PLUG_IN_CAMERA_HZ * bool(self._launch) if audit.camera_hz is None else audit.camera_hz
         ticks = (ticks_at(hz) if hz else 0 for hz in (audit.policy_hz, camera_hz))
-        self._rules = rollout.Rules("standard", *ticks)
+        self._rules = rollout.RolloutSettings("standard", *ticks)
         self.policy, self.simulator = audit.policy.rpartition("/")[2], routes[0].simulator
         identity = self._launch.identity if self._launch else driver.VERSION
         self.made_from = fingerprint(rollout.VERSION, identity, self._rules)
@@ -99,7 +99,7 @@ class BuiltInSimulator:
 
             def drive(order: Order, fault: Mapping[str, Any]) -> tuple[Driven, Playback | None]:
                 try:
-                    return self._drive(order, guarded(fault, timeout_s), served or driver.Driver())
+                    return self._drive(order, guarded(fault, timeout_s), served or driver.BuiltInDriver())
                 except FaultError as error:
                     return unscored(str(error)), None
                 except InputError:
@@ -112,13 +112,13 @@ class BuiltInSimulator:
     def _drive(self, order: Order, injector: Injector, policy: Policy) -> tuple[Driven, Playback]:
         hidden: dict[int, set[int]] = {}
 
-        def shown(observation: Observation) -> dict[str, float]:
+        def shown(observation: PolicyObservation) -> dict[str, float]:
             hidden[observation["step"]] -= {actor["id"] for actor in observation["actors"]}
             return rollout.control_of(policy(observation))._asdict()
 
         faulty = injector.wrap(shown)
 
-        def watched(observation: Observation) -> object:
+        def watched(observation: PolicyObservation) -> object:
             hidden[observation["step"]] = {actor["id"] for actor in observation["actors"]}
             return faulty(observation)
 

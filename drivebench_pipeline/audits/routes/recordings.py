@@ -12,17 +12,17 @@ import orjson
 from pydantic import ValidationError
 
 from drivebench_pipeline.audits.routes.campaigns import FORMAT, Driven, Order, Plan
-from drivebench_pipeline.closed_loop.rollouts.interface import Actor, Ego
+from drivebench_pipeline.closed_loop.rollouts.interface import ActorState, Ego
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rollout
 from drivebench_pipeline.closed_loop.telemetry import Telemetry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, json_lines, read_json, read_text
+from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.files.tables import number
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.cache import file_digest
 from drivebench_pipeline.storage.durable import write_whole
-from drivebench_pipeline.storage.manifests import escape
 
 # MERGED A run's tracks at 4 Hz, small enough to keep and to put in a report. The world's frame is right-handed.
 #
@@ -62,7 +62,7 @@ def of_rollout(run: Rollout, hidden: Mapping[int, Collection[int]]) -> Playback:
     return {"frames": frames} | road
 
 
-def _box(body: Actor | Ego) -> list[float]:
+def _box(body: ActorState | Ego) -> list[float]:
     return [round(float(v), 2) for v in (body.x_m, body.y_m, body.yaw_rad, body.length_m, body.width_m)]
 
 
@@ -99,7 +99,10 @@ _COPY_AGAIN = "Copy the recording's whole folder again."
 
 def folder_of(project: Project, name: str) -> str:
     """From the project's folder."""
-    return project.config.audits[name].recording or f"audits/{escape(name).replace('..', '%2E%2E')}"
+    return (
+        project.config.audits[name].recording
+        or f"audits/{escape_partition_value(name).replace('..', '%2E%2E')}"
+    )
 
 
 class Recording:

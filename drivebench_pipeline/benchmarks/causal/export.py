@@ -32,12 +32,13 @@ from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.evaluation.export import Selected
 from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
 from drivebench_pipeline.evaluation.tables import TrajectoryScore
+from drivebench_pipeline.files.names import escape_file_name
 from drivebench_pipeline.models.outputs.rows import CTE_PREFIX
 from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.output_folder import File, json_file, safe_name
+from drivebench_pipeline.storage.output_folder import File, json_file
 
 
 # MERGED Upstream's trajectory reports, with the failures that it leaves out counted beside its means.
@@ -289,7 +290,7 @@ def _sample_summary(sample: SampleResults) -> Json:
         "scene_id": sample.scene_id,
         "sample_id": sample.sample_id,
         **_summary([sample]),
-        "report_path": f"{safe_name(sample.scene_id)}/{safe_name(sample.sample_id)}/report.json",
+        "report_path": f"{escape_file_name(sample.scene_id)}/{escape_file_name(sample.sample_id)}/report.json",
     }
 
 

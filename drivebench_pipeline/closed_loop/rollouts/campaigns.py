@@ -1,7 +1,6 @@
 """Drive many runs into one folder, as Bench2Drive's results and telemetry."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,15 +11,16 @@ import orjson
 
 from drivebench_pipeline.closed_loop.rollouts import rollout, synthetic_drivers
 from drivebench_pipeline.closed_loop.rollouts.folder import Folder
-from drivebench_pipeline.closed_loop.rollouts.interface import Actor, Control, Course, Policy, Route
-from drivebench_pipeline.closed_loop.rollouts.observations import Moment
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rollout, Rules, roll_out
+from drivebench_pipeline.closed_loop.rollouts.interface import ActorState, Control, Course, Policy, Route
+from drivebench_pipeline.closed_loop.rollouts.observations import Tick
+from drivebench_pipeline.closed_loop.rollouts.rollout import Rollout, RolloutSettings, roll_out
 from drivebench_pipeline.closed_loop.routes.result_files import new_shard
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
+from drivebench_pipeline.files.names import as_run_word
 
 # MERGED A run as Bench2Drive's telemetry, with Drive My Way's fields. CARLA's y axis is ours reversed.
 LOGGED_EVERY = 5
@@ -28,7 +28,7 @@ LOGGED_EVERY = 5
 _HALF_HEIGHT_M = 0.75
 
 
-def telemetry_of(course: Course, moments: Sequence[Moment], every: int = 1) -> dict[str, Any]:
+def telemetry_of(course: Course, moments: Sequence[Tick], every: int = 1) -> dict[str, Any]:
     changes = accumulate((one.lane != other.lane for one, other in pairwise(moments)), initial=0)
     return {
         str(moment.step): _tick(course, moment) | {"lane_change_count": int(n_changes)}
@@ -44,7 +44,7 @@ def controls_of(controls: Sequence[Control]) -> dict[str, Any]:
     return {"records": [{"control": {"step": step} | pedals | fixed} for step, pedals in enumerate(rounded)]}
 
 
-def _tick(course: Course, moment: Moment) -> dict[str, Any]:
+def _tick(course: Course, moment: Tick) -> dict[str, Any]:
     ego, forward_mps2 = moment.ego, moment.acceleration_mps2
     cos, sin = math.cos(ego.yaw_rad), -math.sin(ego.yaw_rad)
     right_mps2 = -ego.speed_mps * moment.yaw_rate_rps
@@ -75,7 +75,7 @@ def _tick(course: Course, moment: Moment) -> dict[str, Any]:
     return tick
 
 
-def _other(actor: Actor) -> dict[str, Any]:
+def _other(actor: ActorState) -> dict[str, Any]:
     return {
         "id": actor.id,
         "type": actor.kind,
@@ -97,12 +97,11 @@ def _rounded(first: float, second: float, third: float) -> list[float]:
 # MERGED Many runs into one folder. Only those that it lacks, or that would now come out otherwise, are driven.
 SUITE = "suite.csv"
 _SEEDS = 2**32
-_LONGEST_WORD = 60
 _ROUTES_REMEDY = "Choose another --name, or delete the folder to start again."
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRollout:
     route: Route
     briefing: Mapping[str, Any]
     policy: Callable[[], Policy]
@@ -117,7 +116,7 @@ class Run:
 
 
 @dataclass
-class Outcome:
+class CampaignResult:
     records: list[dict[str, Any]] = field(default_factory=list)
     """A digest of each run's record, whether it was driven now or earlier."""
     n_driven: int = 0
@@ -125,7 +124,7 @@ class Outcome:
 
 def result_run(
     route: Route, briefing: Mapping[str, Any], policy: Callable[[], Policy], /, **labels: Any
-) -> Run:
+) -> PlannedRollout:
     """Written as Bench2Drive does, a file to a route."""
     labels = {name: value for name, value in labels.items() if value is not None}
     condition = {name: value for name, value in labels.items() if name not in ("policy", "trial")}
@@ -134,15 +133,15 @@ def result_run(
         *map(str, condition.values()),
         fingerprint(route.route_id, condition)[:6],
     ]
-    save_name = "_".join(["RouteScenario", *map(_as_file_name, [route.route_id, *words])])
+    save_name = "_".join(["RouteScenario", *map(as_run_word, [route.route_id, *words])])
     files = {
         f"{save_name}/metric/{TELEMETRY_NAME}": lambda run, _: telemetry_of(run.course, run.moments),
         f"{save_name}/result.json": lambda _, record: new_shard([record]),
     }
-    return Run(route, briefing, policy, labels | {"save_name": save_name}, files)
+    return PlannedRollout(route, briefing, policy, labels | {"save_name": save_name}, files)
 
 
-def log_run(route: Route, person: synthetic_drivers.Person, seed: int) -> Run:
+def log_run(route: Route, person: synthetic_drivers.Person, seed: int) -> PlannedRollout:
     """Written as the Personalized Driving Dataset does, with the route for its scenario."""
     folder, every = f"{person.name}/data/{route.route_id}/metric", LOGGED_EVERY
     files = {
@@ -150,7 +149,7 @@ def log_run(route: Route, person: synthetic_drivers.Person, seed: int) -> Run:
         f"{folder}/metrics.json": lambda run, _: controls_of(run.controls),
     }
     policy = partial(synthetic_drivers.Human, person, stable_int(seed, person.name, route.route_id))
-    return Run(route, {}, policy, {"target_driver": person.name}, files)
+    return PlannedRollout(route, {}, policy, {"target_driver": person.name}, files)
 
 
 def policy_seed(seed: int, route: Route, trial: int) -> int:
@@ -165,14 +164,14 @@ def suite_of(routes: Sequence[Route]) -> bytes:
 
 def drive_all(
     folder: Folder,
-    runs: Sequence[Run],
+    runs: Sequence[PlannedRollout],
     beside: Mapping[str, bytes],
     identity: object,
-    rules: Rules,
+    rules: RolloutSettings,
     *,
     retry_failed: bool,
     on_progress: Callable[[str, int, int], None],
-) -> Outcome:
+) -> CampaignResult:
     """Earlier runs under other labels stay, unless the policy, the rules or their route has changed."""
     setups = {
         run.route.route_id: fingerprint(rollout.VERSION, identity, rules, run.route.made_from) for run in runs
@@ -182,10 +181,10 @@ def drive_all(
         problem = f"holds runs of routes that this command leaves out: {first_few(left_out, 1)}"
         raise InputError(folder.root, problem, _ROUTES_REMEDY)
 
-    def made_from(run: Run) -> str:
+    def made_from(run: PlannedRollout) -> str:
         return fingerprint(setups[run.route.route_id], run.briefing, run.labels)
 
-    def is_done(run: Run) -> bool:
+    def is_done(run: PlannedRollout) -> bool:
         return folder.is_current(run.name, made_from(run)) and not (
             retry_failed and earlier[run.name]["error"]
         )
@@ -214,8 +213,4 @@ def drive_all(
             error=driven.error,
             **{name: run.labels.get(name) for name in ("style", "target_driver", "trial")},
         )
-    return Outcome([folder.entries[run.name].notes for run in runs], len(due))
-
-
-def _as_file_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text)[:_LONGEST_WORD]
+    return CampaignResult([folder.entries[run.name].notes for run in runs], len(due))

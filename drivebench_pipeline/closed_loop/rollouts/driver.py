@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.rollouts.interface import Observation
+from drivebench_pipeline.closed_loop.rollouts.interface import PolicyObservation
 from drivebench_pipeline.closed_loop.rollouts.observations import WAYPOINT_SPACING_M
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.ego import EXTENSION_M, Path
@@ -78,13 +78,13 @@ class _Other(NamedTuple):
     is_vehicle: bool
 
 
-class Driver:
+class BuiltInDriver:
     """Follows the route by pure pursuit, and whatever is in its way by the Intelligent Driver Model."""
 
     def __init__(self, habits: Habits | None = None) -> None:
         self._given, self._habits, self._lane = habits, NEUTRAL, 0
 
-    def __call__(self, observation: Observation) -> dict[str, float]:
+    def __call__(self, observation: PolicyObservation) -> dict[str, float]:
         if observation["step"] == 0:
             self._habits, self._lane = self._given or _habits_of(observation), 0
         ego, route = observation["ego"], observation["route"]
@@ -127,7 +127,7 @@ class Driver:
         )
         return math.sqrt(self._habits.braking_mps2 * min(squares))
 
-    def _choose_lane(self, others: list[_Other], observation: Observation, wanted_mps: float) -> None:
+    def _choose_lane(self, others: list[_Other], observation: PolicyObservation, wanted_mps: float) -> None:
         """Held up by a vehicle for more than it will bear, it takes a neighbouring lane that is better."""
         ego, route = observation["ego"], observation["route"]
         speed_mps = ego["speed_mps"]
@@ -160,13 +160,13 @@ class Driver:
                 return
 
 
-def _habits_of(observation: Observation) -> Habits:
+def _habits_of(observation: PolicyObservation) -> Habits:
     fitted = (observation.get("driver") or {}).get("habits")
     return (Habits(**fitted) if fitted else NEUTRAL).in_style(observation.get("style") or "neutral")
 
 
 def _against_route(
-    waypoints: Floats, headings: list[float], observation: Observation
+    waypoints: Floats, headings: list[float], observation: PolicyObservation
 ) -> tuple[float, float, list[_Other]]:
     """How far along the waypoints the ego is, how far to their left, and the others."""
     ego, actors = observation["ego"], observation["actors"]
@@ -206,7 +206,7 @@ def _within(others: list[_Other], offsets_m: tuple[float, ...], width_m: float) 
     return [other for other in others if other.left_m > right_m and other.right_m < left_m]
 
 
-def _light_hazards(observation: Observation) -> list[tuple[float, float]]:
+def _light_hazards(observation: PolicyObservation) -> list[tuple[float, float]]:
     light, speed_mps = observation.get("light"), observation["ego"]["speed_mps"]
     if not light or light["state"] == "green":
         return []

@@ -10,7 +10,7 @@ from highway_env.envs.merge_env import MergeEnv
 from highway_env.vehicle.behavior import IDMVehicle
 
 from drivebench_pipeline.closed_loop.rollouts import interface
-from drivebench_pipeline.closed_loop.rollouts.interface import Actor, Control, Course, Ego, World
+from drivebench_pipeline.closed_loop.rollouts.interface import ActorState, Control, Course, Ego, World
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
 from drivebench_pipeline.simulation.ego import Path
 
@@ -68,7 +68,7 @@ class Highway(World):
         car = self._car
         self.ego = Ego(*_pose(car), max(float(car.speed), 0.0), car.LENGTH, car.WIDTH, car.LENGTH)
         self.actors = [
-            Actor(
+            ActorState(
                 number,
                 "car" if isinstance(other, IDMVehicle) else "obstacle",
                 *_pose(other),

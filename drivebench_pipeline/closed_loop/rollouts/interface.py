@@ -12,9 +12,9 @@ from drivebench_pipeline.domain.records import AgentClass
 from drivebench_pipeline.simulation.ego import Path
 
 # MERGED What a simulator offers. The world's frame is right-handed, and a pose is the centre of a box.
-Observation = dict[str, Any]
+PolicyObservation = dict[str, Any]
 """Plain JSON values, so that it can cross to another process and be altered by code that imports nothing."""
-Policy = Callable[[Observation], Any]
+Policy = Callable[[PolicyObservation], Any]
 
 
 class Control(NamedTuple):
@@ -24,7 +24,7 @@ class Control(NamedTuple):
     brake: float
 
 
-class Actor(NamedTuple):
+class ActorState(NamedTuple):
     id: int
     kind: AgentClass
     x_m: float
@@ -56,7 +56,7 @@ class Light(NamedTuple):
     state: Literal["green", "amber", "red"]
 
 
-class Frame(NamedTuple):
+class CameraFrame(NamedTuple):
     camera: str
     t_s: float
     media_type: str
@@ -80,7 +80,7 @@ class World(ABC):
 
     course: Course
     ego: Ego
-    actors: list[Actor]
+    actors: list[ActorState]
     light: Light | None = None
     n_withdrawn: int = 0
     """Replayed actors that were taken out, since they cannot react to an ego that left its log."""
@@ -89,7 +89,7 @@ class World(ABC):
     def advance(self, control: Control) -> None:
         """Go on by one tick."""
 
-    def frames(self) -> list[Frame]:
+    def frames(self) -> list[CameraFrame]:
         """What the cameras see now."""
         return []
 
@@ -141,7 +141,7 @@ def moved(ego: Ego, control: Control) -> Ego:
     )
 
 
-def touches(ego: Ego, actor: Actor, ahead_m: float = 0.0) -> bool:
+def touches(ego: Ego, actor: ActorState, ahead_m: float = 0.0) -> bool:
     """Whether the actor overlaps the ego, or so many metres straight ahead of it."""
     cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
     x_m, y_m, length_m = ego.x_m + ahead_m / 2 * cos, ego.y_m + ahead_m / 2 * sin, ego.length_m + ahead_m

@@ -9,12 +9,12 @@ import numpy as np
 
 from drivebench_pipeline.closed_loop.rollouts import interface
 from drivebench_pipeline.closed_loop.rollouts.interface import (
-    Actor,
+    ActorState,
+    CameraFrame,
     Course,
     Ego,
-    Frame,
     Light,
-    Observation,
+    PolicyObservation,
     World,
 )
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
@@ -29,7 +29,7 @@ _LEADER_TICKS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class Tick:
     step: int
     ego: Ego
     acceleration_mps2: float
@@ -38,7 +38,7 @@ class Moment:
     left_m: float
     lane: int
     """Counted to the left of the route's own."""
-    actors: list[Actor]
+    actors: list[ActorState]
     """Those within range."""
     headway_m: float | None
     """From centre to centre, to the nearest vehicle ahead in the ego's lane."""
@@ -49,7 +49,7 @@ class Moment:
         return round(self.step * TICK_S, 3)
 
 
-class Surveyor:
+class RouteTracker:
     """Follows one world. The ego is tracked from waypoint to waypoint, since a route may cross itself."""
 
     def __init__(self, world: World) -> None:
@@ -62,7 +62,7 @@ class Surveyor:
         self._segment, self._step, self._earlier = 0, -1, world.ego
         self._leaders: set[int] = set()
 
-    def measure(self) -> Moment:
+    def measure(self) -> Tick:
         """Once for each tick."""
         ego, earlier, course = self._world.ego, self._earlier, self._world.course
         self._step, self._earlier = self._step + 1, ego
@@ -73,7 +73,7 @@ class Surveyor:
         lane = min(max(round(left_m / course.lane_width_m), -course.lanes_right), course.lanes_left)
         if self._step % _LEADER_TICKS == 0:
             self._leaders = _ahead_in_lane(course, actors, along_m, lane)
-        return Moment(
+        return Tick(
             step=self._step,
             ego=ego,
             acceleration_mps2=(ego.speed_mps - earlier.speed_mps) / TICK_S,
@@ -105,7 +105,7 @@ class Surveyor:
         return segment * WAYPOINT_SPACING_M + within_m, math.copysign(distance_m, left_m)
 
 
-def _ahead_in_lane(course: Course, actors: list[Actor], along_m: float, lane: int) -> set[int]:
+def _ahead_in_lane(course: Course, actors: list[ActorState], along_m: float, lane: int) -> set[int]:
     vehicles = [actor for actor in actors if actor.is_vehicle]
     alongs_m, lefts_m = course.path.locate(np.array([(a.x_m, a.y_m) for a in vehicles]).reshape(-1, 2))
     is_leader = (alongs_m > along_m) & (np.rint(lefts_m / course.lane_width_m) == lane)
@@ -113,7 +113,7 @@ def _ahead_in_lane(course: Course, actors: list[Actor], along_m: float, lane: in
 
 
 # MERGED What a policy is shown: the present, in the ego's frame. docs/simulate.md lists the keys.
-def observe(course: Course, route: Floats, moment: Moment, frames: Sequence[Frame]) -> Observation:
+def observe(course: Course, route: Floats, moment: Tick, frames: Sequence[CameraFrame]) -> PolicyObservation:
     """`route` holds all the waypoints, in the world."""
     ego, light = moment.ego, moment.light
     cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)

@@ -10,11 +10,11 @@ import numpy as np
 
 from drivebench_pipeline.closed_loop.rollouts import interface
 from drivebench_pipeline.closed_loop.rollouts.interface import (
-    Actor,
+    ActorState,
+    CameraFrame,
     Control,
     Course,
     Ego,
-    Frame,
     Light,
     Route,
     World,
@@ -41,7 +41,7 @@ _TAILGATING_M = 0.3
 
 
 @dataclass(frozen=True)
-class Track:
+class _ReplayTrack:
     kind: AgentClass
     length_m: float
     width_m: float
@@ -50,11 +50,11 @@ class Track:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class _ReplayScene:
     course: Course
     start: Ego
-    tracks: Sequence[Track]
-    photograph: Callable[[int, Ego, list[Actor]], list[Frame]]
+    tracks: Sequence[_ReplayTrack]
+    photograph: Callable[[int, Ego, list[ActorState]], list[CameraFrame]]
     """From the tick, the ego and the actors that are present."""
     light: Callable[[float], Light | None] = lambda t_s: None
 
@@ -83,7 +83,7 @@ def axle_of(ego: Ego) -> Floats:
 
 
 class Replay(World):
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: _ReplayScene) -> None:
         self._scene, self._tick = scene, 0
         self._seen: set[int] = set()
         self._withdrawn: set[int] = set()
@@ -95,14 +95,14 @@ class Replay(World):
         self.ego = interface.moved(self.ego, control)
         self._place_others()
 
-    def frames(self) -> list[Frame]:
+    def frames(self) -> list[CameraFrame]:
         return self._scene.photograph(self._tick, self.ego, self.actors)
 
     def _place_others(self) -> None:
         scene = self._scene
         states = scene.states[min(self._tick, len(scene.states) - 1)].tolist()
         present = [
-            Actor(number, track.kind, x_m, y_m, yaw_rad, vx_mps, vy_mps, track.length_m, track.width_m)
+            ActorState(number, track.kind, x_m, y_m, yaw_rad, vx_mps, vy_mps, track.length_m, track.width_m)
             for number, (track, (x_m, y_m, yaw_rad, vx_mps, vy_mps)) in enumerate(
                 zip(scene.tracks, states, strict=True)
             )
@@ -113,7 +113,7 @@ class Replay(World):
         self.actors = [actor for actor in present if actor.id not in self._withdrawn]
         self.light, self.n_withdrawn = scene.light(self._tick * TICK_S), len(self._withdrawn)
 
-    def _is_artefact(self, actor: Actor) -> bool:
+    def _is_artefact(self, actor: ActorState) -> bool:
         """It appears where the ego could not stop for it, or it drives into a slower ego from behind."""
         ego = self.ego
         if actor.id not in self._seen:
@@ -151,7 +151,7 @@ def logged_routes(project: Project, name: str, count: int | None) -> tuple[list[
     drive_of = lru_cache(maxsize=1)(LogSource.drive)
 
     @lru_cache(maxsize=1)
-    def scene_of(source: LogSource, scene_id: str) -> Scene:
+    def scene_of(source: LogSource, scene_id: str) -> _ReplayScene:
         return _logged_scene(drive_of(source, scene_id), source)
 
     def start(source: LogSource, scene_id: str) -> Replay:
@@ -205,16 +205,16 @@ def _course(drive: Drive) -> Course:
     return Course(path, path.driven_m - _FINISH_EARLY_M, limit_kmh / 3.6)
 
 
-def _logged_scene(drive: Drive, source: LogSource) -> Scene:
+def _logged_scene(drive: Drive, source: LogSource) -> _ReplayScene:
     times_s = np.arange(0, drive.times_s[-1] + _COASTING_S + 2 * TICK_S, TICK_S)
     boxes = drive.boxes
     tracks = [_track(drive, np.flatnonzero(boxes.tracks == n), times_s) for n in np.unique(boxes.tracks)]
     speed_mps = next((speed for speed in drive.ego_speeds_mps.tolist() if not math.isnan(speed)), 0.0)
     start = ego_at(drive.ego_positions_m[0, :2], float(_ego_yaws(drive)[0]), speed_mps)
-    return Scene(_course(drive), start, tracks, partial(_logged_frames, drive, source))
+    return _ReplayScene(_course(drive), start, tracks, partial(_logged_frames, drive, source))
 
 
-def _track(drive: Drive, rows: Whole, times_s: Floats) -> Track:
+def _track(drive: Drive, rows: Whole, times_s: Floats) -> _ReplayTrack:
     boxes = drive.boxes
     rows = rows[np.argsort(boxes.keyframes[rows])]
     logged_s = drive.times_s[boxes.keyframes[rows]]
@@ -231,10 +231,12 @@ def _track(drive: Drive, rows: Whole, times_s: Floats) -> Track:
     is_present = np.concatenate([[False], is_unbroken, [False]])[np.searchsorted(logged_s, times_s, "right")]
     poses[~is_present] = np.nan
     length_m, width_m, _ = np.median(boxes.sizes_m[rows], axis=0).tolist()
-    return Track(agent_class(boxes.categories[rows[0]]), length_m, width_m, poses)
+    return _ReplayTrack(agent_class(boxes.categories[rows[0]]), length_m, width_m, poses)
 
 
-def _logged_frames(drive: Drive, source: LogSource, tick: int, ego: Ego, _: list[Actor]) -> list[Frame]:
+def _logged_frames(
+    drive: Drive, source: LogSource, tick: int, ego: Ego, _: list[ActorState]
+) -> list[CameraFrame]:
     """The latest keyframe's, while the ego is about where the logged one was. Else they would mislead."""
     t_s, pose = tick * TICK_S, axle_of(ego)
     latest = int(np.searchsorted(drive.times_s, t_s, "right")) - 1
@@ -252,7 +254,7 @@ def _logged_frames(drive: Drive, source: LogSource, tick: int, ego: Ego, _: list
     }
     taken_s = round(float(drive.times_s[latest]), 3)
     return [
-        Frame(camera, taken_s, mimetypes.guess_type(file)[0] or "image/jpeg", file.read_bytes())
+        CameraFrame(camera, taken_s, mimetypes.guess_type(file)[0] or "image/jpeg", file.read_bytes())
         for camera, file in files.items()
         if file.is_file()
     ]
@@ -294,7 +296,7 @@ def _route(seed: int, scenario: str) -> Route:
 
 
 @lru_cache(maxsize=1)
-def _synthetic_scene(seed: int, scenario: str) -> Scene:
+def _synthetic_scene(seed: int, scenario: str) -> _ReplayScene:
     drive = generate(seed, scenario)
     road, limit_mps = drive.road, drive.driver.cruise_mps
     finish_m = limit_mps * _ROUTE_S
@@ -302,11 +304,13 @@ def _synthetic_scene(seed: int, scenario: str) -> Scene:
     inner_lanes = (road.lanes - 1, 0) if road.drives_on_right else (0, road.lanes - 1)
     course = Course(Path.through(points, road.yaw_rad, None), finish_m, limit_mps, *inner_lanes, world.LANE_M)
     tracks = [
-        Track(agent_class(a.body.category), a.body.length_m, a.body.width_m, _poses(a, road, limit_mps))
+        _ReplayTrack(
+            agent_class(a.body.category), a.body.length_m, a.body.width_m, _poses(a, road, limit_mps)
+        )
         for a in drive.actors.values()
     ]
     start = ego_at(points[0], road.yaw_rad, limit_mps)
-    return Scene(course, start, tracks, _Cameras(drive).photograph, partial(_light, drive.signal))
+    return _ReplayScene(course, start, tracks, _Cameras(drive).photograph, partial(_light, drive.signal))
 
 
 def _poses(actor: world.Actor, road: world.Road, limit_mps: float) -> Floats:
@@ -340,7 +344,7 @@ class _Cameras:
         self._ground = cache(partial(cameras.ground, drive.road, drive.signal))
         self._figure = cache(partial(cameras.figure, is_braking=False))
 
-    def photograph(self, tick: int, ego: Ego, actors: list[Actor]) -> list[Frame]:
+    def photograph(self, tick: int, ego: Ego, actors: list[ActorState]) -> list[CameraFrame]:
         from drivebench_pipeline.simulation.synthetic.cameras import photograph
 
         t_s, road, eye = round(tick * world.TICK_S, 3), self._drive.road, axle_of(ego)
@@ -353,4 +357,6 @@ class _Cameras:
         things.sort(key=lambda thing: math.dist(thing[1][:2], eye[:2]), reverse=True)
         everything = sum((mesh.placed(pose) for mesh, pose in things), self._ground())
         seen = everything.placed(np.append(into_frame((0, 0), eye[:2], eye[2]), -eye[2]))
-        return [Frame(m.channel.lower(), t_s, "image/jpeg", photograph(seen, m)) for m in cameras.CAMERAS]
+        return [
+            CameraFrame(m.channel.lower(), t_s, "image/jpeg", photograph(seen, m)) for m in cameras.CAMERAS
+        ]

@@ -9,15 +9,15 @@ from statistics import fmean
 from typing import Any
 
 from drivebench_pipeline.closed_loop.rollouts.interface import (
-    Actor,
+    ActorState,
+    CameraFrame,
     Control,
     Course,
-    Frame,
     Policy,
     Route,
     touches,
 )
-from drivebench_pipeline.closed_loop.rollouts.observations import Moment, Surveyor, observe
+from drivebench_pipeline.closed_loop.rollouts.observations import RouteTracker, Tick, observe
 from drivebench_pipeline.closed_loop.routes import rules
 from drivebench_pipeline.closed_loop.routes.result_files import new_record
 from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
@@ -38,7 +38,7 @@ _COLLISION_KINDS = {"pedestrian": "collisions_pedestrian", "obstacle": "collisio
 
 
 class Referee:
-    def __init__(self, course: Course, protocol: RouteProtocol, start: Moment) -> None:
+    def __init__(self, course: Course, protocol: RouteProtocol, start: Tick) -> None:
         self._course, self._protocol, self._before = course, protocol, start
         self.length_m = course.finish_m - start.along_m
         self.is_over = self._has_arrived = False
@@ -47,7 +47,7 @@ class Referee:
         self._events: defaultdict[str, list[str]] = defaultdict(list)
         self._start_m, self._done_m, self._off_lanes_m, self._moved_s = start.along_m, 0.0, 0.0, 0.0
         self._touching: set[int] = set()
-        self._last_collision: tuple[Moment, int] | None = None
+        self._last_collision: tuple[Tick, int] | None = None
         self._own_speeds_mps: list[float] = []
         self._traffic_speeds_mps: list[float] = []
 
@@ -66,7 +66,7 @@ class Referee:
         )
         return {**self._events, rules.OFF_LANES: [message]}
 
-    def judge(self, moment: Moment) -> None:
+    def judge(self, moment: Tick) -> None:
         self._progress(moment)
         self._collisions(moment)
         if not self.is_over:
@@ -80,7 +80,7 @@ class Referee:
         if kind:
             self._events[kind].append(message)
 
-    def _collisions(self, moment: Moment) -> None:
+    def _collisions(self, moment: Tick) -> None:
         touching = [actor for actor in moment.actors if touches(moment.ego, actor)]
         for actor in touching:
             if actor.id not in self._touching and not self.is_over and self._counts(moment, actor):
@@ -91,7 +91,7 @@ class Referee:
                 self.is_over = self._protocol == "first_collision"
         self._touching = {actor.id for actor in touching}
 
-    def _counts(self, moment: Moment, actor: Actor) -> bool:
+    def _counts(self, moment: Tick, actor: ActorState) -> bool:
         if moment.ego.speed_mps < _AT_FAULT_FROM_MPS:
             return False
         if self._last_collision is None:
@@ -100,20 +100,20 @@ class Referee:
         is_again = hit == actor.id and moment.t_s - then.t_s <= _SAME_COLLISION_S
         return not is_again and math.dist(moment.ego[:2], then.ego[:2]) > _SAME_COLLISION_M
 
-    def _progress(self, moment: Moment) -> None:
+    def _progress(self, moment: Tick) -> None:
         gained_m = max(moment.along_m - self._start_m - self._done_m, 0.0)
         self._done_m += gained_m
         width_m = self._course.lane_width_m
         if abs(moment.left_m - moment.lane * width_m) > width_m / 2 + LANE_TOLERANCE_M:
             self._off_lanes_m += gained_m
 
-    def _red_light(self, moment: Moment) -> None:
+    def _red_light(self, moment: Tick) -> None:
         if moment.light and moment.light.state == "red":
             line_m = moment.light.along_m - moment.ego.length_m / 2
             if self._before.along_m <= line_m < moment.along_m:
                 self._events["red_light"].append(f"Agent ran a red light 0 {_at(moment)}")
 
-    def _speed(self, moment: Moment) -> None:
+    def _speed(self, moment: Tick) -> None:
         self._own_speeds_mps.append(moment.ego.speed_mps)
         speeds = (math.hypot(actor.vx_mps, actor.vy_mps) for actor in moment.actors if actor.is_vehicle)
         if moving := [speed for speed in speeds if speed > _TRAFFIC_FROM_MPS]:
@@ -126,7 +126,7 @@ class Referee:
             own.clear()
             traffic.clear()
 
-    def _ending(self, moment: Moment) -> None:
+    def _ending(self, moment: Tick) -> None:
         slow_mps, longest_s = BLOCKED[self._protocol]
         if moment.ego.speed_mps >= slow_mps:
             self._moved_s = moment.t_s
@@ -144,7 +144,7 @@ class Referee:
             self.end("TickRuntime")
 
 
-def _at(moment: Moment) -> str:
+def _at(moment: Tick) -> str:
     """In CARLA's frame, like the telemetry."""
     return f"at (x={moment.ego.x_m:.3f}, y={-moment.ego.y_m:.3f}, z=0.0)"
 
@@ -163,7 +163,7 @@ class SetUpError(PolicyError):
 
 
 @dataclass(frozen=True)
-class Rules:
+class RolloutSettings:
     protocol: RouteProtocol = "standard"
     policy_ticks: int = 1
     """How long a control is held."""
@@ -174,9 +174,9 @@ class Rules:
 @dataclass(frozen=True)
 class Rollout:
     route: Route
-    rules: Rules
+    rules: RolloutSettings
     course: Course
-    moments: list[Moment]
+    moments: list[Tick]
     controls: list[Control]
     """The one applied after each moment."""
     referee: Referee
@@ -205,14 +205,14 @@ class Rollout:
         )
 
 
-def roll_out(route: Route, policy: Policy, briefing: Mapping[str, Any], rules: Rules) -> Rollout:
+def roll_out(route: Route, policy: Policy, briefing: Mapping[str, Any], rules: RolloutSettings) -> Rollout:
     """`briefing` joins every observation. Whatever the policy does wrong ends only this route."""
     world = route.start()
-    surveyor = Surveyor(world)
+    surveyor = RouteTracker(world)
     moments, controls, error = [surveyor.measure()], list[Control](), None
     referee = Referee(world.course, rules.protocol, moments[0])
     constant = {**briefing, "dt_s": rules.policy_ticks * TICK_S}
-    frames: list[Frame] = []
+    frames: list[CameraFrame] = []
     next_frames_step = 0
     while not referee.is_over:
         moment = moments[-1]

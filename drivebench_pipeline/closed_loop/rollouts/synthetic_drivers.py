@@ -5,8 +5,8 @@ from collections import deque
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from drivebench_pipeline.closed_loop.rollouts.driver import STYLES, Driver, Habits
-from drivebench_pipeline.closed_loop.rollouts.interface import Observation
+from drivebench_pipeline.closed_loop.rollouts.driver import STYLES, BuiltInDriver, Habits
+from drivebench_pipeline.closed_loop.rollouts.interface import PolicyObservation
 from drivebench_pipeline.domain.fingerprints import stable_int
 
 VERSION = 1
@@ -48,10 +48,10 @@ class Human:
 
     def __init__(self, person: Person, seed: int) -> None:
         self._random = random.Random(seed)
-        self._driver = Driver(_varied(person.habits, self._random, 0.5))
+        self._driver = BuiltInDriver(_varied(person.habits, self._random, 0.5))
         self._seen: deque[tuple[float, list[Any]]] = deque()
 
-    def __call__(self, observation: Observation) -> dict[str, float]:
+    def __call__(self, observation: PolicyObservation) -> dict[str, float]:
         """It judges others' speeds late, though not their places."""
         t_s, ego = observation["t_s"], observation["ego"]
         self._seen.append((t_s, observation["actors"]))

@@ -7,7 +7,6 @@ from typing import Any
 from drivebench_pipeline.closed_loop.result_sets import (
     ResultSetStage,
     WholeSourceStage,
-    as_name,
     listing,
     result_sets,
     result_sets_among,
@@ -44,6 +43,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit
 from drivebench_pipeline.engine.staleness import unfinished_models, why_stale
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.files.names import as_source_suffix
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -67,7 +67,7 @@ def check_drivers_remain(project: Project) -> None:
         former = [
             folder
             for folder in _subfolders(project, entry)
-            if any(source.endswith(f"_{as_name(folder.name)}") for source in own)
+            if any(source.endswith(f"_{as_source_suffix(folder.name)}") for source in own)
             and not any(part.is_relative_to(folder) for part in parts)
         ]
         if dropped := [folder for folder in former if not any(map(folder.is_relative_to, parts))]:

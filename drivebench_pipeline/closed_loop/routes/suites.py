@@ -15,7 +15,7 @@ from drivebench_pipeline.files import MAX_NESTING, read_json, read_text
 from drivebench_pipeline.files.tables import (
     BINARY_SUFFIXES,
     MAX_SMALL_TABLE_BYTES,
-    Columns,
+    ColumnAliases,
     is_total,
     number,
     plain,
@@ -127,7 +127,7 @@ def _table_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
         yield place, cells.get("route_id", ""), cells.get("scenario_type")
 
 
-def route_rows(path: Path, columns: Columns) -> list[tuple[str, dict[str, str]]]:
+def route_rows(path: Path, columns: ColumnAliases) -> list[tuple[str, dict[str, str]]]:
     """The rows of a table by `route_id`, without those that sum it up.
 
     Words after the last numbered route may be a total in any language, or a note, so they are refused.

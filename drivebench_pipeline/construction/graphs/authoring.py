@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from drivebench_pipeline.construction.graphs import descriptions
-from drivebench_pipeline.domain.graph_rules import AGENT, LAYERS
+from drivebench_pipeline.construction.graphs.validity import AGENT, LAYERS
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,

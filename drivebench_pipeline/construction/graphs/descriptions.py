@@ -3,8 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from drivebench_pipeline.construction.graphs.validity import (
+    TREND_MPS,
+    TURN_RAD,
+    speed_band,
+    trend_of,
+    turn_of,
+)
 from drivebench_pipeline.domain.geometry import wrap_angle
-from drivebench_pipeline.domain.graph_rules import TREND_MPS, TURN_RAD, speed_band, trend_of, turn_of
 from drivebench_pipeline.domain.graphs import EGO_ID, EgoState, Motion, Node, SceneContext
 from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.simulation.actions import Brake, EnterPath

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from drivebench_pipeline.construction.authors import AuthoredStage
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.graphs.tables import GRAPHS, PRUNED_GRAPHS
+from drivebench_pipeline.construction.graphs.validity import connected_to_ego, violations
 from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, UnreadSample, unread_samples
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
-from drivebench_pipeline.domain.graph_rules import connected_to_ego, violations
 from drivebench_pipeline.domain.graphs import SUBGRAPHS, Distractor, Graph, subgraphs_of
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem
 from drivebench_pipeline.domain.text import first_few

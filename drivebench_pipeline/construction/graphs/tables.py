@@ -1,6 +1,6 @@
 """The graphs as their authors wrote them."""
 
-from drivebench_pipeline.domain.graph_rules import violations
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.domain.graphs import RELEASE, Graph
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Check, Table
 

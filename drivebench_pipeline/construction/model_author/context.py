@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from drivebench_pipeline.config.models import AskedModel, HostedModel
+from drivebench_pipeline.construction.graphs.validity import speed_band, trend_of, turn_of
 from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.graph_rules import speed_band, trend_of, turn_of
 from drivebench_pipeline.domain.graphs import EgoState, Graph
 from drivebench_pipeline.domain.questions import FROM_ABOVE
 from drivebench_pipeline.domain.records import SLOTS, Agent, Record, Sample, State

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from drivebench_pipeline.domain.graph_rules import (
+from drivebench_pipeline.construction.categories import CATEGORIES, QuestionCategory
+from drivebench_pipeline.construction.graphs.validity import (
     DISTRACTOR,
     DORMANT,
     INDIRECT,
@@ -11,7 +12,6 @@ from drivebench_pipeline.domain.graph_rules import (
     TRIGGERING,
 )
 from drivebench_pipeline.domain.graphs import AFFECTS, EGO_ID, Graph, Subgraph, subgraphs_of
-from drivebench_pipeline.domain.question_categories import CATEGORIES, Category
 
 
 class Standings:
@@ -36,10 +36,10 @@ class Standings:
             reached |= new
         return reached - set(causes)
 
-    def categories(self) -> list[Category]:
+    def categories(self) -> list[QuestionCategory]:
         return [category for category in CATEGORIES if self._supports(category)]
 
-    def subgraphs_for(self, category: Category) -> list[Subgraph]:
+    def subgraphs_for(self, category: QuestionCategory) -> list[Subgraph]:
         """A confounder's direct edge is not its whole effect, so it may only be named."""
         return [
             subgraph
@@ -48,7 +48,7 @@ class Standings:
             and (subgraph.role != "confounder" or category.code == "CaI")
         ]
 
-    def _supports(self, category: Category) -> bool:
+    def _supports(self, category: QuestionCategory) -> bool:
         if category.qa_type == "ladder":
             return bool(self.subgraphs_for(category))
         needs = {

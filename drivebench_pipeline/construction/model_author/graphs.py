@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from drivebench_pipeline.construction.graphs import validity as rules
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.model_author.context import Shown, ego_state, ego_words, show
 from drivebench_pipeline.construction.model_author.stage import (
@@ -26,7 +27,6 @@ from drivebench_pipeline.construction.model_author.structured import (
     signed,
 )
 from drivebench_pipeline.construction.records import read_samples
-from drivebench_pipeline.domain import graph_rules as rules
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,

@@ -7,10 +7,10 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from drivebench_pipeline.construction.balancing.rules import has_a_conspicuous_one
+from drivebench_pipeline.construction.categories import BY_NAME, QuestionCategory
+from drivebench_pipeline.construction.graphs.validity import AGENT, SIGNAL_EFFECTS
 from drivebench_pipeline.construction.model_author.graph_queries import Standings
 from drivebench_pipeline.construction.model_author.structured import Reading, Shape, one_of, parse
-from drivebench_pipeline.domain.graph_rules import AGENT, SIGNAL_EFFECTS
-from drivebench_pipeline.domain.question_categories import BY_NAME, Category
 from drivebench_pipeline.domain.questions import OPTION_TAGS, AnswerFormat, Frame, QaType
 from drivebench_pipeline.domain.tables import Json
 
@@ -58,7 +58,7 @@ class Draft(Shape):
     answer: Literal["Yes", "No", "see options"]
 
     @property
-    def kind(self) -> Category:
+    def kind(self) -> QuestionCategory:
         return BY_NAME[self.category]
 
     @property

@@ -8,6 +8,12 @@ from functools import partial
 
 from drivebench_pipeline.construction.authors import model_author, samples_to_ask
 from drivebench_pipeline.construction.balancing.rules import shuffled
+from drivebench_pipeline.construction.categories import (
+    CATEGORIES,
+    MOST_PER_ELEMENT,
+    QuestionCategory,
+    difficulty_of,
+)
 from drivebench_pipeline.construction.model_author.context import Shown, graph_text, show
 from drivebench_pipeline.construction.model_author.experiments import Experiments, trials_for
 from drivebench_pipeline.construction.model_author.graph_queries import Standings
@@ -36,12 +42,6 @@ from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import unambiguous_names
-from drivebench_pipeline.domain.question_categories import (
-    CATEGORIES,
-    MOST_PER_ELEMENT,
-    Category,
-    difficulty_of,
-)
 from drivebench_pipeline.domain.questions import (
     LETTERS,
     QA_CANDIDATES,
@@ -275,7 +275,7 @@ def _brief(project: Project, sample: Sample, standings: Standings) -> str:
 
 
 def set_requests(
-    project: Project, sample: Sample, shown: Shown, brief: str, categories: Sequence[Category]
+    project: Project, sample: Sample, shown: Shown, brief: str, categories: Sequence[QuestionCategory]
 ) -> dict[QaType, Request]:
     """They differ in their last words only, so that prompt caching covers the rest.
 

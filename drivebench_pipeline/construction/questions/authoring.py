@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.config.schema import MARKED_CAMERAS
+from drivebench_pipeline.construction.categories import BY_NAME, QuestionCategory, difficulty_of
+from drivebench_pipeline.construction.graphs.validity import SUSTAINING
 from drivebench_pipeline.construction.interventions import ANCHORS, Trials
 from drivebench_pipeline.construction.questions.controls import Case, Item, choose, shared_camera
 from drivebench_pipeline.construction.questions.experiments import Experiments
 from drivebench_pipeline.construction.questions.subjects import Subject, added_nodes, subjects_of
 from drivebench_pipeline.domain.fingerprints import stable_int
-from drivebench_pipeline.domain.graph_rules import SUSTAINING
 from drivebench_pipeline.domain.graphs import SIMULATOR, Graph, subgraphs_of
 from drivebench_pipeline.domain.naming import as_driver_says
-from drivebench_pipeline.domain.question_categories import BY_NAME, Category, difficulty_of
 from drivebench_pipeline.domain.questions import (
     BLUE,
     LETTERS,
@@ -126,7 +126,7 @@ class _Writer:
         )
 
     def _common(
-        self, item: Item, category: Category, about: Sequence[Subject], marks: list[Mark]
+        self, item: Item, category: QuestionCategory, about: Sequence[Subject], marks: list[Mark]
     ) -> dict[str, Any]:
         """Twins share their subgraph and difficulty, which are those of the Yes."""
         yes = {s.label for case in item.cases if case.finding.answer for s in case.subjects}
@@ -152,7 +152,7 @@ class _Writer:
             "reveals_future": future_hints(self._record.nav_command),
         }
 
-    def _id(self, category: Category, wording: str, about: Sequence[Subject]) -> str:
+    def _id(self, category: QuestionCategory, wording: str, about: Sequence[Subject]) -> str:
         number = stable_int(self._record.sample_key, wording, [subject.identity for subject in about])
         return f"{category.code}{number % 10**_ID_DIGITS:0{_ID_DIGITS}d}"
 

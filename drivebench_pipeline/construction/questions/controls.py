@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import permutations, product
 
+from drivebench_pipeline.construction.categories import BY_NAME
 from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES, QuestionType
 from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.fingerprints import stable_int
-from drivebench_pipeline.domain.naming import thing_of
-from drivebench_pipeline.domain.question_categories import BY_NAME
+from drivebench_pipeline.domain.naming import scene_object
 from drivebench_pipeline.pictures.labels import group_of
 
 MOST_PER_SAMPLE, MOST_PER_SUBJECT = 18, 8
@@ -149,7 +149,7 @@ def _unlikeness(subject: Subject, control: Subject) -> float:
     """
     if subject.agent is None or control.agent is None:
         return 0.0 if subject.agent is control.agent else 2.0
-    one, other = thing_of(subject.agent), thing_of(control.agent)
+    one, other = scene_object(subject.agent), scene_object(control.agent)
     groups = {group_of(agent.agent_class) for agent in (subject.agent, control.agent)}
     farther, less_central = math.log(other.distance_m / one.distance_m), other.bearing_deg - one.bearing_deg
     heading = (1 - math.cos(subject.agent.yaw_rad - control.agent.yaw_rad)) / 2

@@ -7,8 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, box_corners, boxes_overlap, project
-from drivebench_pipeline.domain.graph_rules import (
+from drivebench_pipeline.construction.graphs.validity import (
     CONTROL,
     DISTRACTOR,
     DORMANT,
@@ -17,6 +16,7 @@ from drivebench_pipeline.domain.graph_rules import (
     SUSTAINING,
     TRIGGERING,
 )
+from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, box_corners, boxes_overlap, project
 from drivebench_pipeline.domain.graphs import AFFECTS, CONFOUNDED_BY, Graph, Node
 from drivebench_pipeline.domain.naming import SMALL_TRAILER_M, noun_of
 from drivebench_pipeline.domain.questions import FROM_ABOVE, RED, Mark, place_in_words

@@ -7,9 +7,9 @@ import yaml
 
 from drivebench_pipeline.construction.balancing.checks import POSITION_ONLY
 from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.construction.release.checks import Findings, leaks
 from drivebench_pipeline.construction.release.contents import Item, Release
-from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
 from drivebench_pipeline.reporting.display import Sheet, markdown, percent
 from drivebench_pipeline.storage.output_folder import File

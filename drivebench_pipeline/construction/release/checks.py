@@ -8,8 +8,8 @@ from typing import Any
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.stages import candidate_rungs
 from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.construction.release.contents import Item, Release
-from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.stage import Stage

@@ -7,11 +7,12 @@ from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.construction.selection.tables import Reason
 from drivebench_pipeline.domain.tables import SampleKey
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.models.journal_files import JOURNAL
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import seal, unseal
-from drivebench_pipeline.storage.manifests import Partition, escape
+from drivebench_pipeline.storage.manifests import Partition
 
 
 # MERGED How many samples of each source get questions.
@@ -106,4 +107,4 @@ def parse_choice(data: bytes) -> Choice | None:
 
 
 def _keys(source: str) -> list[str]:
-    return [f"{folder}/{escape(source)}.json" for folder in FOLDERS]
+    return [f"{folder}/{escape_partition_value(source)}.json" for folder in FOLDERS]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from drivebench_pipeline.construction.graphs.validity import speed_band
 from drivebench_pipeline.construction.selection.tables import richness
-from drivebench_pipeline.domain.graph_rules import speed_band
 from drivebench_pipeline.domain.graphs import Distractor, EgoState, Graph, Node, SceneContext, subgraphs_of
 from drivebench_pipeline.sources.classes import agent_class
 

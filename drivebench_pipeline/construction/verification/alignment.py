@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from drivebench_pipeline.construction.graphs.descriptions import listed
+from drivebench_pipeline.construction.graphs.validity import EGO_WORDS, TRIGGERING
 from drivebench_pipeline.construction.model_author.context import graph_text
 from drivebench_pipeline.construction.model_author.structured import Errand, Reading, Shape, parse, schema_of
 from drivebench_pipeline.construction.verification.editing import BY_REVIEW
@@ -16,7 +17,6 @@ from drivebench_pipeline.construction.verification.tables import (
     edge_claims,
     edge_name,
 )
-from drivebench_pipeline.domain.graph_rules import EGO_WORDS, TRIGGERING
 from drivebench_pipeline.domain.graphs import EGO_ID, SIMULATOR, EgoEdge, Graph, Node
 from drivebench_pipeline.domain.tables import Json, Row
 from drivebench_pipeline.models.requests import Request

@@ -7,6 +7,8 @@ from typing import Any
 
 from drivebench_pipeline.config.models import AskedModel
 from drivebench_pipeline.construction.authors import is_release, model_author
+from drivebench_pipeline.construction.graphs import validity
+from drivebench_pipeline.construction.graphs.validity import DISTRACTOR
 from drivebench_pipeline.construction.model_author.context import (
     Shown,
     graph_text,
@@ -36,8 +38,6 @@ from drivebench_pipeline.construction.verification.tables import (
     edge_name,
     findings,
 )
-from drivebench_pipeline.domain import graph_rules
-from drivebench_pipeline.domain.graph_rules import DISTRACTOR
 from drivebench_pipeline.domain.graphs import AFFECTED_STATE, AFFECTS, EGO_ID, SIMULATOR, EgoEdge, Graph
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json
@@ -133,14 +133,14 @@ def _of_edge(edge: EgoEdge, verdict: Verdict) -> Said:
 # MERGED The validator's own words, for the audit prompt and the editor's forms, so that neither can drift.
 def vocabulary() -> dict[str, Any]:
     return {
-        "types": graph_rules.TYPES,
-        "statuses": graph_rules.STATUSES,
-        "effect_sources": graph_rules.SOURCE_TYPES,
+        "types": validity.TYPES,
+        "statuses": validity.STATUSES,
+        "effect_sources": validity.SOURCE_TYPES,
         "affected_state": AFFECTED_STATE,
-        "signal_effects": graph_rules.SIGNAL_EFFECTS,
-        "layers": [(*types, layer) for types, layer in graph_rules.LAYERS.items()],
-        "directions": graph_rules.DIRECTIONS,
-        "ego_words": graph_rules.EGO_WORDS,
+        "signal_effects": validity.SIGNAL_EFFECTS,
+        "layers": [(*types, layer) for types, layer in validity.LAYERS.items()],
+        "directions": validity.DIRECTIONS,
+        "ego_words": validity.EGO_WORDS,
     }
 
 

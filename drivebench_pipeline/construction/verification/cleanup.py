@@ -7,6 +7,7 @@ from drivebench_pipeline.config.schema import AuthorKind, CleanupRule
 from drivebench_pipeline.construction.authors import is_release, model_author
 from drivebench_pipeline.construction.graphs.stages import prune
 from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
+from drivebench_pipeline.construction.graphs.validity import AGENT, CONTROL, ENVIRONMENT, TRIGGERING
 from drivebench_pipeline.construction.verification.editing import demoted, followed_through
 from drivebench_pipeline.construction.verification.tables import (
     CLEANED_GRAPHS,
@@ -14,7 +15,6 @@ from drivebench_pipeline.construction.verification.tables import (
     GraphChange,
     changes_between,
 )
-from drivebench_pipeline.domain.graph_rules import AGENT, CONTROL, ENVIRONMENT, TRIGGERING
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph, Node
 from drivebench_pipeline.domain.records import AGENTS, RECORDS, Agent, Record, Sample
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, by_sample

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from drivebench_pipeline.construction.graphs.stages import prune
+from drivebench_pipeline.construction.graphs.validity import AGENT, EGO_WORDS, violations
 from drivebench_pipeline.construction.verification.tables import (
     GraphChange,
     GraphEdit,
@@ -11,7 +12,6 @@ from drivebench_pipeline.construction.verification.tables import (
     claims,
     edge_name,
 )
-from drivebench_pipeline.domain.graph_rules import AGENT, EGO_WORDS, violations
 from drivebench_pipeline.domain.graphs import Distractor, EgoEdge, FrameBox, Graph, Node
 from drivebench_pipeline.domain.tables import Row
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from drivebench_pipeline.construction.graphs.validity import DISTRACTOR, EGO_WORDS
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.graph_rules import DISTRACTOR, EGO_WORDS
 from drivebench_pipeline.domain.graphs import (
     Distractor,
     EgoEdge,

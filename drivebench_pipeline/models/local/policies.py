@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import orjson
 
-from drivebench_pipeline.closed_loop.rollouts.interface import Observation
+from drivebench_pipeline.closed_loop.rollouts.interface import PolicyObservation
 from drivebench_pipeline.closed_loop.rollouts.rollout import PolicyError, SetUpError
 from drivebench_pipeline.config.models import PythonEntry
 from drivebench_pipeline.errors import InputError
@@ -56,7 +56,7 @@ class PlugInPolicy:
         self._cannot_start: str | None = None
         self._numbers = itertools.count(1)
 
-    def __call__(self, observation: Observation) -> Message:
+    def __call__(self, observation: PolicyObservation) -> Message:
         number = next(self._numbers)
         images = [
             image | {"data": base64.b64encode(image["data"]).decode()} for image in observation["images"]

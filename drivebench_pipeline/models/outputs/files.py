@@ -11,7 +11,14 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.tables import BASE_VARIANT
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import BadLine, read_head, read_json
-from drivebench_pipeline.files.tables import MissingColumnError, Row, cell_text, number, plain, table_rows
+from drivebench_pipeline.files.tables import (
+    MissingColumnError,
+    PlacedRow,
+    cell_text,
+    number,
+    plain,
+    table_rows,
+)
 from drivebench_pipeline.models.outputs.rows import StoredRow
 
 # MERGED Which column of a file of stored outputs holds what, whatever its author called it.
@@ -235,7 +242,7 @@ def _renamed(rows: Mapping[str, dict[str, Any]], columns: Mapping[str, str]) -> 
         yield Line(place, values, {name: value for name, value in row.items() if name not in read})
 
 
-def _table_rows(path: Path, choice: Choice) -> Iterator[Row]:
+def _table_rows(path: Path, choice: Choice) -> Iterator[PlacedRow]:
     columns = COLUMNS | {"response": (choice.column,) if choice.column else REPLY_NAMES}
     try:
         return table_rows(path, columns, ("sample_id", "response"))
@@ -264,7 +271,7 @@ def _results(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def _results_rows(path: Path) -> Iterator[Row]:
+def _results_rows(path: Path) -> Iterator[PlacedRow]:
     samples = _results(path).get("samples")
     for position, sample in enumerate(samples if isinstance(samples, list) else (), start=1):
         yield f"sample {position}", sample if isinstance(sample, dict) else BadLine("is not a JSON object")

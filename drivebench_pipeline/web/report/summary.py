@@ -6,8 +6,8 @@ from typing import Any
 from drivebench_pipeline.audits.questions import tables as question_audits
 from drivebench_pipeline.benchmarks.colt import tables as decisions
 from drivebench_pipeline.construction.balancing.tables import BENCHMARK_CHECKS
+from drivebench_pipeline.construction.categories import CATEGORIES, TITLES
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
-from drivebench_pipeline.domain.question_categories import CATEGORIES, TITLES
 from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import Json, Table

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.closed_loop.rollouts import interface
 from drivebench_pipeline.closed_loop.rollouts.campaigns import telemetry_of
-from drivebench_pipeline.closed_loop.rollouts.driver import Driver
-from drivebench_pipeline.closed_loop.rollouts.interface import Actor, Control, Course, Ego, Light, Route
-from drivebench_pipeline.closed_loop.rollouts.replay import Replay, Scene, Track, ego_at
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
+from drivebench_pipeline.closed_loop.rollouts.driver import BuiltInDriver
+from drivebench_pipeline.closed_loop.rollouts.interface import ActorState, Control, Course, Ego, Light, Route
+from drivebench_pipeline.closed_loop.rollouts.replay import Replay, _ReplayScene, _ReplayTrack, ego_at
+from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings, roll_out
 from drivebench_pipeline.closed_loop.routes.rules import efficiency
 from drivebench_pipeline.domain.geometry import box_corners, boxes_overlap
 from drivebench_pipeline.simulation.ego import Path
@@ -21,13 +21,13 @@ STRAIGHT = np.array([[0.0, 0.0], [100.0, 0.0]])
 
 
 def track(kind, x_m, y_m, size_m=(4.0, 2.0)):
-    return Track(kind, *size_m, np.column_stack([np.full_like(TIMES_S, v) for v in (x_m, y_m, 0.0)]))
+    return _ReplayTrack(kind, *size_m, np.column_stack([np.full_like(TIMES_S, v) for v in (x_m, y_m, 0.0)]))
 
 
 def route(*tracks, light=None, points=STRAIGHT, speed_mps=10.0, **course):
     """100 m for the centre of an ego that starts at the speed limit."""
     course = replace(Course(Path.through(points, 0.0, None), 101.35, 10.0), **course)
-    scene = Scene(course, ego_at(points[0], 0.0, speed_mps), tracks, lambda *_: [], lambda _: light)
+    scene = _ReplayScene(course, ego_at(points[0], 0.0, speed_mps), tracks, lambda *_: [], lambda _: light)
     return Route("a test", "r", "Test", "town", None, lambda: Replay(scene))
 
 
@@ -36,7 +36,7 @@ def holding(steer=0.0, throttle=0.0, brake=0.0):
 
 
 def drive(on, policy=None, protocol="standard"):
-    return roll_out(on, policy or holding(), {}, Rules(protocol, policy_ticks=4))
+    return roll_out(on, policy or holding(), {}, RolloutSettings(protocol, policy_ticks=4))
 
 
 def events(record):
@@ -116,13 +116,13 @@ def test_the_share_driven_beside_the_lanes_is_the_penalty():
 def test_a_red_light_is_run_by_a_blind_policy_and_obeyed_by_ours():
     red = route(light=Light(50, "red"))
     assert events(drive(red).record()) == {"red_light": 1}
-    assert events(drive(red, Driver(), "first_collision").record()) == {"vehicle_blocked": 1}
+    assert events(drive(red, BuiltInDriver(), "first_collision").record()) == {"vehicle_blocked": 1}
 
 
 def test_a_route_that_crosses_itself_has_to_be_driven_in_full():
     angles = np.arange(0, 2 * np.pi, 0.15)
     loop = np.vstack([20 * np.column_stack([np.sin(angles), 1 - np.cos(angles)]), [[0, 0], [30, 0]]])
-    run = drive(route(points=loop, finish_m=150), Driver())
+    run = drive(route(points=loop, finish_m=150), BuiltInDriver())
     assert events(run.record()) == {}
     assert sum(moment.ego.speed_mps for moment in run.moments) * 0.05 == pytest.approx(148, abs=3)
     assert drive(route(points=loop, finish_m=150)).referee.completion_percent < 30
@@ -177,5 +177,5 @@ def test_the_shortcut_never_hides_a_contact(x_m, y_m, yaw_rad, own_yaw_rad, leng
     ego = Ego(0, 0, own_yaw_rad, 0, 4, 2, 3)
     boxes = box_corners(0, 0, own_yaw_rad, 4, 2), box_corners(x_m, y_m, yaw_rad, length_m, width_m)
     assert interface.touches(
-        ego, Actor(0, "car", x_m, y_m, yaw_rad, 0, 0, length_m, width_m)
+        ego, ActorState(0, "car", x_m, y_m, yaw_rad, 0, 0, length_m, width_m)
     ) == boxes_overlap(*boxes)

@@ -5,23 +5,23 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drivebench_pipeline.closed_loop.rollouts.driver import STYLES, Driver
+from drivebench_pipeline.closed_loop.rollouts.driver import STYLES, BuiltInDriver
 from drivebench_pipeline.closed_loop.rollouts.interface import Control
 from drivebench_pipeline.closed_loop.rollouts.replay import logged_routes, synthetic_routes
-from drivebench_pipeline.closed_loop.rollouts.rollout import Rules, roll_out
+from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings, roll_out
 from drivebench_pipeline.closed_loop.rollouts.routes import highway_routes
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.synthetic.cameras import frames
 from drivebench_pipeline.simulation.synthetic.drives import generate
 from drivebench_pipeline_tests.support.projects import write_project
 
-RULES = Rules(policy_ticks=4)
+RULES = RolloutSettings(policy_ticks=4)
 
 
 def assert_styles_are_in_order(routes):
     means = []
     for style in STYLES:
-        runs = [roll_out(route, Driver(), {"style": style}, RULES) for route in routes]
+        runs = [roll_out(route, BuiltInDriver(), {"style": style}, RULES) for route in routes]
         assert {run.record()["scores"]["score_composed"] for run in runs} == {100}
         speeds = [np.mean([moment.ego.speed_mps for moment in run.moments]) for run in runs]
         headways = [np.mean([m.headway_m for m in run.moments if m.headway_m]) for run in runs]
@@ -52,12 +52,12 @@ def test_a_highway_route_is_the_same_after_an_intersection():
         return world.actors
 
     first = traffic()
-    assert roll_out(junction, Driver(), {}, RULES).record()["scores"]["score_route"] == 100
+    assert roll_out(junction, BuiltInDriver(), {}, RULES).record()["scores"]["score_route"] == 100
     assert traffic() == first
 
 
 def test_the_driver_is_only_as_good_as_what_it_is_shown():
-    (route,), driver = synthetic_routes(1, 0, ["shielded_car"]), Driver()
+    (route,), driver = synthetic_routes(1, 0, ["shielded_car"]), BuiltInDriver()
     assert roll_out(route, driver, {}, RULES).record()["scores"]["score_penalty"] == 1
     blind = roll_out(route, lambda seen: driver(seen | {"actors": []}), {}, RULES)
     assert blind.record()["infractions"]["collisions_pedestrian"]
@@ -81,7 +81,7 @@ def test_synthetic_cameras_see_from_where_the_policy_drove():
 def test_real_logs_are_driven_to_their_end(tmp_path, shared_data):
     source = {"kind": "argoverse2", "path": str(shared_data / "raw" / "argoverse2")}
     (route,), problems = logged_routes(Project(write_project(tmp_path, sources={"av2": source})), "av2", 1)
-    run = roll_out(route, Driver(), {}, RULES)
+    run = roll_out(route, BuiltInDriver(), {}, RULES)
     assert (problems, run.record()["scores"]["score_composed"]) == ([], 100)
     assert any(actor.kind == "pedestrian" for moment in run.moments for actor in moment.actors)
     assert max(abs(moment.left_m) for moment in run.moments) < 0.6

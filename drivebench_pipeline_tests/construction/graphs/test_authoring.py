@@ -1,6 +1,6 @@
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.graphs.stages import prune
-from drivebench_pipeline.domain.graph_rules import violations
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.domain.graphs import AFFECTS, CONFOUNDED_BY, EGO_ID, SIMULATOR_BASIS
 from drivebench_pipeline_tests.support.recovery import cases
 from drivebench_pipeline_tests.support.sources import open_sources, read_all

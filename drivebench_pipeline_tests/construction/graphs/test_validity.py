@@ -2,7 +2,7 @@
 
 import pytest
 
-from drivebench_pipeline.domain.graph_rules import violations
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.domain.graphs import Distractor
 from drivebench_pipeline_tests.construction.test_pruning import EDGE, affects, confounded, graph_with
 

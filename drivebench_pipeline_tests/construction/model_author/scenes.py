@@ -2,11 +2,11 @@
 
 from functools import cache
 
+from drivebench_pipeline.construction.categories import BY_NAME
 from drivebench_pipeline.construction.model_author.graph_queries import Standings
 from drivebench_pipeline.construction.model_author.graphs import GraphReader
 from drivebench_pipeline.construction.model_author.question_checks import QuestionsReader
 from drivebench_pipeline.construction.model_author.questions import QuestionWriter
-from drivebench_pipeline.domain.question_categories import BY_NAME
 from drivebench_pipeline_tests.support.author import edge, node
 from drivebench_pipeline_tests.support.scripted import Drive, car, walker
 

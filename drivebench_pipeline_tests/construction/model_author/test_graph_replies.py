@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from drivebench_pipeline.construction.categories import BY_NAME
+from drivebench_pipeline.construction.graphs.validity import SOURCE_TYPES, STATUSES, TYPES, violations
 from drivebench_pipeline.construction.model_author.context import graph_text
 from drivebench_pipeline.construction.model_author.graphs import GraphReply
 from drivebench_pipeline.construction.model_author.question_checks import Deed, QuestionsReply
 from drivebench_pipeline.construction.model_author.structured import last_object, schema_of
 from drivebench_pipeline.construction.model_author.trajectories import PathReply
-from drivebench_pipeline.domain.graph_rules import SOURCE_TYPES, STATUSES, TYPES, violations
-from drivebench_pipeline.domain.question_categories import BY_NAME
 from drivebench_pipeline.project import PACKAGED_PROMPTS
 from drivebench_pipeline_tests.construction.model_author.scenes import (
     graph_of,

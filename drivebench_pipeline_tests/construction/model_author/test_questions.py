@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from drivebench_pipeline.construction.balancing.rules import balance
+from drivebench_pipeline.construction.categories import BY_NAME
 from drivebench_pipeline.construction.model_author.graph_queries import Standings
 from drivebench_pipeline.construction.model_author.question_checks import Draft, wording_faults
-from drivebench_pipeline.domain.question_categories import BY_NAME
 from drivebench_pipeline_tests.construction.model_author.scenes import (
     graph_of,
     link,

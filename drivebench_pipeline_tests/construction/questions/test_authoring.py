@@ -2,13 +2,13 @@ import re
 from collections import Counter, defaultdict
 from statistics import mean
 
+from drivebench_pipeline.construction.categories import BY_NAME, CATEGORIES
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.interventions import has_trajectory
 from drivebench_pipeline.construction.questions.authoring import MOST_TRAJECTORIES, author_questions
 from drivebench_pipeline.construction.questions.controls import MOST_PER_SAMPLE, MOST_PER_SUBJECT
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES
 from drivebench_pipeline.domain.graphs import subgraphs_of
-from drivebench_pipeline.domain.question_categories import BY_NAME, CATEGORIES
 from drivebench_pipeline_tests.support.built import built, built_questions
 
 

@@ -1,10 +1,10 @@
 import pytest
 
+from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.construction.verification.alignment import reworded, stale_texts, texts_of
 from drivebench_pipeline.construction.verification.cleanup import RULES, clean
 from drivebench_pipeline.construction.verification.editing import edited
 from drivebench_pipeline.construction.verification.tables import GraphEdit
-from drivebench_pipeline.domain.graph_rules import violations
 from drivebench_pipeline.domain.graphs import SIMULATOR, EgoState, SceneContext
 from drivebench_pipeline_tests.construction.verification.street import (
     CONTROL,

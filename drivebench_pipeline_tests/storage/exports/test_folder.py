@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.storage.output_folder import INDEX_NAME, safe_name, write_export
+from drivebench_pipeline.files.names import escape_file_name
+from drivebench_pipeline.storage.output_folder import INDEX_NAME, write_export
 
 
 def export(root, state="1", **parts):
@@ -89,5 +90,5 @@ def test_an_index_that_names_a_file_outside_is_refused(tmp_path):
 
 @given(st.text("./\\:% a", max_size=4), st.text("./\\:% a", max_size=4))
 def test_any_id_is_one_visible_name_of_its_own(one, other):
-    assert Path(safe_name(one)).name == safe_name(one).lstrip(".")
-    assert (safe_name(one) == safe_name(other)) == (one == other)
+    assert Path(escape_file_name(one)).name == escape_file_name(one).lstrip(".")
+    assert (escape_file_name(one) == escape_file_name(other)) == (one == other)

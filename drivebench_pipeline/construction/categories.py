@@ -10,7 +10,7 @@ MOST_PER_ELEMENT = 3
 
 
 @dataclass(frozen=True)
-class Category:
+class QuestionCategory:
     code: str
     subtype: str | None
     qa_type: QaType
@@ -32,13 +32,13 @@ class Category:
 
 def _ladder(
     code: str, rungs: tuple[int, ...], structures: tuple[Structure, ...], formats: str, tests: str
-) -> Category:
-    return Category(code, None, "ladder", rungs, structures, _FORMATS[formats], tests)
+) -> QuestionCategory:
+    return QuestionCategory(code, None, "ladder", rungs, structures, _FORMATS[formats], tests)
 
 
-def _idle(qa_type: QaType, name: str, rung: int, formats: str, tests: str) -> Category:
+def _idle(qa_type: QaType, name: str, rung: int, formats: str, tests: str) -> QuestionCategory:
     code, _, subtype = name.partition("-")
-    return Category(code, name if subtype else None, qa_type, (rung,), (), _FORMATS[formats], tests)
+    return QuestionCategory(code, name if subtype else None, qa_type, (rung,), (), _FORMATS[formats], tests)
 
 
 _FORMATS: dict[str, tuple[AnswerFormat, ...]] = {"M": ("mcq",), "B": ("binary",), "MB": ("mcq", "binary")}
