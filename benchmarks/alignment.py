@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
-from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
+from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_tables
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.pipeline.add import init_project
 from drivebench_pipeline.pipeline.simulate import Order, simulate
@@ -47,7 +47,7 @@ def measure(root: Path, seed: int, n_drivers: int) -> None:
             for source in stage.sources(project):
                 for partition in stage.partitions(project, source):
                     refresh(project, stage, partition)
-        for name, sheet in style_sheets(StyleResults(project)):
+        for name, sheet in style_tables(StyleResults(project)):
             if name in ("driver_clusters", "alignment"):
                 print(markdown(replace(sheet, title=f"{sheet.title}, seed {seed}", notes=[])), flush=True)
 

@@ -24,7 +24,7 @@ from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow, by_sample
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
 from drivebench_pipeline.evaluation.summaries.columns import ColumnReader
 from drivebench_pipeline.evaluation.summaries.leaderboard import summarise
-from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
@@ -116,7 +116,7 @@ def results_of(lake, model):
 
     scenes = {f"scene-{number:03d}": number for number in range(N_SAMPLES)}
     scored = map(columns, (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES))
-    return Results(model, BASELINES["rule_based"], False, *scored, scenes)
+    return ModelScores(model, BASELINES["rule_based"], False, *scored, scenes)
 
 
 def time_pages(index):

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, print_sheet, print_table, say
+from drivebench_pipeline.cli.output import ExitStatus, print_table, print_with_notes, say
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def print_question_audits(project: "Project") -> None:
     for source in audited_sources(project):
         tables = audit_tables(project, source, FAULT_COSTS.unfinished(project, source))
         for sheet in audit_sheets(source, tables, by_category=False):
-            print_sheet(sheet)
+            print_with_notes(sheet)
         if tables["audited_questions"]:
             say(subset_verdict(tables))
 

@@ -17,7 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import Sheet
+from drivebench_pipeline.reporting.display import PrintedTable
 
 # MERGED How commands print. Names and responses are shown as text, never as markup or terminal codes.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -58,7 +58,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     console.print(table)
 
 
-def print_sheet(sheet: Sheet) -> None:
+def print_with_notes(sheet: PrintedTable) -> None:
     print_table(sheet.header, sheet.rows, title=sheet.title)
     for note in sheet.notes:
         say(note)

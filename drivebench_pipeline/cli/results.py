@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from drivebench_pipeline.benchmarks.colt.display import decision_sheets
+from drivebench_pipeline.benchmarks.colt.display import decision_tables
 from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
-from drivebench_pipeline.cli.output import dollars, print_sheet, print_table, say
-from drivebench_pipeline.closed_loop.routes.display import Field, fields, sheets
+from drivebench_pipeline.cli.output import dollars, print_table, print_with_notes, say
+from drivebench_pipeline.closed_loop.routes.display import RouteRanking, route_rankings, route_tables
 from drivebench_pipeline.closed_loop.routes.tables import RouteStanding
-from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
+from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_tables
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.tables import Table
@@ -29,7 +29,7 @@ from drivebench_pipeline.evaluation.tables import (
     LEADERBOARD,
     TRAJECTORY_LEADERBOARD,
     LeaderboardRow,
-    Standing,
+    RankedSummary,
 )
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.stages import Stages
@@ -47,8 +47,8 @@ def print_decisions(project: Project, source: str) -> None:
         table.name: project.lake.read_columns(table, Partition(source), *table.row.model_fields)
         for table in (DECISION_LEADERBOARD, SPLIT_CONSISTENCY)
     }
-    for _, sheet in decision_sheets(source, tables):
-        print_sheet(sheet)
+    for _, sheet in decision_tables(source, tables):
+        print_with_notes(sheet)
 
 
 # MERGED What `run` prints of closed-loop results.
@@ -56,13 +56,13 @@ MOST_ROUTES_SHOWN = 12
 
 
 def print_routes(project: Project) -> None:
-    found = fields(project, project.options.sources)
+    found = route_rankings(project, project.options.sources)
     for field in found:
-        for name, sheet in sheets(project, field):
+        for name, sheet in route_tables(project, field):
             if not _is_worth_printing(name, field):
                 continue
             said_already = () if name == "route_leaderboard" else field.caveats
-            print_sheet(replace(sheet, notes=[note for note in sheet.notes if note not in said_already]))
+            print_with_notes(replace(sheet, notes=[note for note in sheet.notes if note not in said_already]))
             if name == "route_leaderboard":
                 for source, row in field.rows.items():
                     _print_lists(source, row)
@@ -70,7 +70,7 @@ def print_routes(project: Project) -> None:
         say("Lost points, paired comparisons and scores by style or driver: drivebench report")
 
 
-def _is_worth_printing(name: str, field: Field) -> bool:
+def _is_worth_printing(name: str, field: RouteRanking) -> bool:
     """The report and `export` hold every sheet."""
     if name == "route_first_collision":
         return any(row.protocol == "first_collision" for row in field.rows.values())
@@ -97,10 +97,10 @@ _ELSE_ONE_OF = ("style_by_target", "driver_clusters", "style_by_policy", "style_
 def print_styles(project: Project) -> None:
     """The report and `export` hold every sheet."""
     results = StyleResults(project, project.options.sources)
-    sheets = dict(style_sheets(results))
+    sheets = dict(style_tables(results))
     shown = [name for name in _ALWAYS if name in sheets] or [n for n in _ELSE_ONE_OF if n in sheets][:1]
     for sheet in map(sheets.__getitem__, shown):
-        print_sheet(sheet)
+        print_with_notes(sheet)
     for remark in results.remarks() if sheets else ():
         say(remark)
 
@@ -263,19 +263,19 @@ def _print_judgements(project: Project, source: str) -> None:
         )
 
 
-def _by_rank(row: Standing) -> tuple[bool, int, str]:
+def _by_rank(row: RankedSummary) -> tuple[bool, int, str]:
     return row.rank is None, row.rank or 0, row.model
 
 
-def _name(row: Standing) -> str:
+def _name(row: RankedSummary) -> str:
     return model_name({"model": row.model, "flags": row.flags})
 
 
-def _rank(row: Standing) -> object:
+def _rank(row: RankedSummary) -> object:
     return "partial" if row.partial else row.rank
 
 
-def _without_answer(row: Standing) -> str:
+def _without_answer(row: RankedSummary) -> str:
     counts = {
         "missing": row.n_missing,
         "failed": row.n_error,

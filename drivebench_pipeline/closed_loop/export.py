@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from drivebench_pipeline.closed_loop.routes.display import Field, fields, sheets
+from drivebench_pipeline.closed_loop.routes.display import RouteRanking, route_rankings, route_tables
 from drivebench_pipeline.closed_loop.routes.tables import (
     ROUTE_ABILITIES,
     ROUTE_BREAKDOWNS,
@@ -13,11 +13,11 @@ from drivebench_pipeline.closed_loop.routes.tables import (
     ROUTE_LOSSES,
 )
 from drivebench_pipeline.closed_loop.styles import tables
-from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
+from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_tables
 from drivebench_pipeline.domain.tables import Row, Table
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import Sheet, latex, markdown
+from drivebench_pipeline.reporting.display import PrintedTable, latex, markdown
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
@@ -25,7 +25,7 @@ from drivebench_pipeline.storage.output_folder import File
 _AS_STORED: tuple[Table[Any], ...] = (ROUTE_ABILITIES, ROUTE_BREAKDOWNS, ROUTE_LOSSES)
 
 
-def route_csv_files(project: Project, fields: Sequence[Field]) -> Iterator[File]:
+def route_csv_files(project: Project, fields: Sequence[RouteRanking]) -> Iterator[File]:
     for field in fields:
         tables: dict[Table[Any], dict[str, Sequence[Row]]] = {
             table: {source: project.lake.read(table, Partition(source)) for source in field.rows}
@@ -43,10 +43,10 @@ def _cells(row: Row) -> list[object]:
 
 
 def route_printed_files(
-    project: Project, fields: Sequence[Field], render: Callable[[Sheet], str], suffix: str
+    project: Project, fields: Sequence[RouteRanking], render: Callable[[PrintedTable], str], suffix: str
 ) -> Iterator[File]:
     for field in fields:
-        for name, sheet in sheets(project, field):
+        for name, sheet in route_tables(project, field):
             yield (field.name, f"{name}.{suffix}"), render(sheet)
 
 
@@ -64,18 +64,18 @@ _TABLES: tuple[Table[Any], ...] = (
 def style_csv_files(project: Project, sources: Sequence[str]) -> Iterator[File]:
     """Of these sources, or of all."""
     results = StyleResults(project, sources)
-    if any(style_sheets(results)):
+    if any(style_tables(results)):
         for table in _TABLES:
             if lines := [[source, *row.model_dump().values()] for source, row in results.rows(table)]:
                 yield (_FOLDER, f"{table.name}.csv"), csv_text([c.name for c in table.columns], lines)
 
 
 def style_printed_files(
-    project: Project, sources: Sequence[str], render: Callable[[Sheet], str], suffix: str
+    project: Project, sources: Sequence[str], render: Callable[[PrintedTable], str], suffix: str
 ) -> Iterator[File]:
     results = StyleResults(project, sources)
     remarks = results.remarks()
-    for name, sheet in style_sheets(results, with_scores=True):
+    for name, sheet in style_tables(results, with_scores=True):
         yield (_FOLDER, f"{name}.{suffix}"), render(replace(sheet, notes=[*sheet.notes, *remarks]))
 
 
@@ -84,7 +84,7 @@ def closed_loop_files(
     project: Project, sources: Sequence[str], warn: Callable[[str], None]
 ) -> dict[str, list[File]]:
     """By format, without the formats that would be empty. No source means all."""
-    routes = fields(project, sources)
+    routes = route_rankings(project, sources)
     for source in sorted(source for field in routes for source in field.partial):
         warn(f"the results of {source} are labelled partial. `drivebench run` finishes them or says why not.")
     files = {"csv": [*route_csv_files(project, routes), *style_csv_files(project, sources)]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from drivebench_pipeline.benchmarks.colt.display import decision_sheets, setup_notes
+from drivebench_pipeline.benchmarks.colt.display import decision_tables, setup_notes
 from drivebench_pipeline.evaluation.summaries.notes import (
     ASKED,
     flag_notes,
@@ -13,8 +13,8 @@ from drivebench_pipeline.evaluation.summaries.notes import (
 from drivebench_pipeline.evaluation.tables import ADE_CAP_M
 from drivebench_pipeline.reporting.display import (
     ABSENT,
+    PrintedTable,
     Record,
-    Sheet,
     bracketed,
     model_name,
     number,
@@ -30,10 +30,10 @@ _INTERVALS = "Intervals are 95 % and resample scenes; there are none below ten s
 
 def sheets(
     source: str, tables: Mapping[str, Sequence[Record]], caveats: Sequence[str]
-) -> Iterator[tuple[str, Sheet]]:
+) -> Iterator[tuple[str, PrintedTable]]:
     """A sheet for each of these tables that has rows, under the table's name."""
     decisions = tables["decision_leaderboard"]
-    for name, sheet in decision_sheets(source, tables):
+    for name, sheet in decision_tables(source, tables):
         notes = [_provenance(tables[name]), *sheet.notes, _INTERVALS, *caveats]
         yield name, replace(sheet, notes=notes + flag_notes(tables["leaderboard"]))
     for name, title, layout, note in (
@@ -65,7 +65,7 @@ def sheets(
                 notes.append("Partial results are unfinished, and unranked.")
             header = [h for h in cells[0] if h not in _unused_headings(rows)]
             lines = [[row[heading] for heading in header] for row in cells]
-            yield name, Sheet(f"{title} on {source}", header, lines, [note for note in notes if note])
+            yield name, PrintedTable(f"{title} on {source}", header, lines, [note for note in notes if note])
 
 
 def _unused_headings(rows: Sequence[Record]) -> set[str]:

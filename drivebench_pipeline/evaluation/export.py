@@ -17,14 +17,14 @@ from drivebench_pipeline.evaluation.tables import LEADERBOARD, SCORES, TRAJECTOR
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import Sheet
+from drivebench_pipeline.reporting.display import PrintedTable
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
 
 # MERGED Which results an export holds, and which of them are partial.
 @dataclass(frozen=True)
-class Selected:
+class ExportedModels:
     """The scored models of one source."""
 
     source: str
@@ -36,7 +36,7 @@ class Selected:
 
 def select(
     project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str], models: Sequence[str]
-) -> list[Selected]:
+) -> list[ExportedModels]:
     """No model means all. `stages` are those up to the leaderboard."""
     selection = []
     for source in sources:
@@ -56,7 +56,7 @@ def select(
                 for model in models_for(project, source)
                 if {model, EVERY_MODEL}.intersection(unfinished)
             }
-            selection.append(Selected(source, sorted(scored), partial, partly_judged(project, source)))
+            selection.append(ExportedModels(source, sorted(scored), partial, partly_judged(project, source)))
     return selection
 
 
@@ -68,7 +68,7 @@ _SIMULATED = (
 )
 
 
-def csv_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]:
+def csv_files(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
     for selected in selection:
         for name, rows in _summaries(project, selected).items():
             if rows:
@@ -81,7 +81,7 @@ def csv_cell(value: object) -> object:
 
 
 def printed_files(
-    project: Project, selection: Sequence[Selected], render: Callable[[Sheet], str], suffix: str
+    project: Project, selection: Sequence[ExportedModels], render: Callable[[PrintedTable], str], suffix: str
 ) -> Iterator[File]:
     for selected in selection:
         for name, sheet in sheets(
@@ -90,7 +90,7 @@ def printed_files(
             yield (selected.source, f"{name}.{suffix}"), render(sheet)
 
 
-def _summaries(project: Project, selected: Selected) -> dict[str, list[dict[str, Any]]]:
+def _summaries(project: Project, selected: ExportedModels) -> dict[str, list[dict[str, Any]]]:
     tables = {}
     for table in LeaderboardStage.writes:
         stored = project.lake.read(table, Partition(selected.source))

@@ -148,7 +148,7 @@ class Summary(Row):
     )
 
 
-class Standing(Summary):
+class RankedSummary(Summary):
     rank: int | None = Field(description="1 is best, and ties share a rank. Null while partial.")
     baseline: bool = Field(description="Whether the model is one of the baselines.")
     preset: str | None = Field(description="The model's input preset.")
@@ -196,7 +196,7 @@ class Accuracy(Row):
     constant_accuracy: float | None = Field(description="The accuracy of always giving it.")
 
 
-class LeaderboardRow(Accuracy, Standing):
+class LeaderboardRow(Accuracy, RankedSummary):
     beats_blind_baselines: bool | None = Field(
         description="Whether it is significantly above the best constant, `most_frequent` and `random`. "
         "Null while partial, and where it is above them but too few scenes can show that."
@@ -258,7 +258,7 @@ class Comparison(Summary):
     pair_ci_high: float | None = Field(default=None, description="The upper end of that interval.")
 
 
-class TrajectoryStanding(TrajectoryErrors, Standing):
+class TrajectoryLeaderboardRow(TrajectoryErrors, RankedSummary):
     """Its errors are means over the scored trajectories."""
 
     task: Literal["bte", "cte"] = Field(description="The observed or the counterfactual trajectories.")
@@ -417,7 +417,7 @@ COMPARISONS = Table(
 )
 TRAJECTORY_LEADERBOARD = Table(
     "trajectory_leaderboard",
-    TrajectoryStanding,
+    TrajectoryLeaderboardRow,
     "One row per model and kind of trajectory. Errors are means over those scored; ranks count failures.",
     key=("task", "rung", "frame", "model"),
     partition_by=BY_SOURCE,

@@ -20,14 +20,14 @@ from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import is_earlier_edition
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.evaluation.export import Selected, csv_files, printed_files, select
+from drivebench_pipeline.evaluation.export import ExportedModels, csv_files, printed_files, select
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION, FAULT_COSTS, STAGES, Stages, stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import latex, markdown
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.output_folder import File, write_export
 
-_RESULTS: dict[str, Callable[[Project, Sequence[Selected]], Iterable[File]]] = {
+_RESULTS: dict[str, Callable[[Project, Sequence[ExportedModels]], Iterable[File]]] = {
     "markdown": partial(printed_files, render=markdown, suffix="md"),
     "latex": partial(printed_files, render=latex, suffix="tex"),
     "csv": csv_files,
@@ -147,7 +147,7 @@ def _benchmark(
 def _results(
     project: Project,
     formats: set[str],
-    scored: Sequence[Selected],
+    scored: Sequence[ExportedModels],
     driving: Mapping[str, Sequence[File]],
     warn: Callable[[str], None],
 ) -> Parts:

@@ -65,7 +65,7 @@ _NUMBER = re.compile(r"[-+\d.,– ()]*")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PrintedTable:
     """A table ready to print."""
 
     title: str
@@ -78,7 +78,7 @@ class Sheet:
         return [all(map(_NUMBER.fullmatch, cells)) for cells in zip(*self.rows, strict=True)]
 
 
-def markdown(sheet: Sheet) -> str:
+def markdown(sheet: PrintedTable) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |"
 
@@ -87,7 +87,7 @@ def markdown(sheet: Sheet) -> str:
     return "\n\n".join([f"## {markdown_text(sheet.title)}", table, *map(markdown_text, sheet.notes)]) + "\n"
 
 
-def latex(sheet: Sheet) -> str:
+def latex(sheet: PrintedTable) -> str:
     def line(cells: Sequence[str]) -> str:
         return " & ".join(map(_latex_text, cells)) + r" \\"
 

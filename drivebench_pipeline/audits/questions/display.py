@@ -20,7 +20,7 @@ from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import (
     ABSENT,
-    Sheet,
+    PrintedTable,
     bracketed,
     markdown,
     markdown_text,
@@ -54,7 +54,7 @@ def audit_tables(project: Project, source: str, unfinished: Collection[str] = ()
     return tables
 
 
-def audit_sheets(source: str, tables: Tables, *, by_category: bool) -> list[Sheet]:
+def audit_sheets(source: str, tables: Tables, *, by_category: bool) -> list[PrintedTable]:
     sheets = [
         _sight(source, tables),
         _costs(source, tables["fault_costs"], OVERALL),
@@ -70,7 +70,7 @@ def _difference(row: Record, name: str, findings: dict[str, str]) -> list[str]:
     return [percent(row[name]), bracketed(row["ci_low"], row["ci_high"], 100, 1), finding]
 
 
-def _sight(source: str, tables: Tables) -> Sheet:
+def _sight(source: str, tables: Tables) -> PrintedTable:
     rows = [
         [model_name(row), row["sight"], *(percent(row[n]) for n in ("accuracy", "blind_accuracy", "chance"))]
         for row in tables["audited_models"]
@@ -79,12 +79,12 @@ def _sight(source: str, tables: Tables) -> Sheet:
     asked = [row for row in tables["audited_questions"] if row["n_blind"]]
     n_blind, n_lucky = (sum(row[name] for row in asked) for name in ("answerable_blind", "blind_chance"))
     note = f"{n_blind:,} of {len(asked):,} questions are answerable blind; guessing gives {n_lucky:,.0f}."
-    return Sheet(
+    return PrintedTable(
         f"Who looks at the scene: {source}", ["Model", "Sight", "Clean", "Blind", "Chance"], rows, [note]
     )
 
 
-def _costs(source: str, costs: list[Record], dimension: str) -> Sheet:
+def _costs(source: str, costs: list[Record], dimension: str) -> PrintedTable:
     is_overall, found = dimension == OVERALL, [row for row in costs if row["dimension"] == dimension]
     rows = [
         [
@@ -98,7 +98,7 @@ def _costs(source: str, costs: list[Record], dimension: str) -> Sheet:
     header = ["Model", "Fault", *["Category"] * (not is_overall), "Questions", "Clean", "Faulted", "Changed"]
     title = f"What each fault costs{'' if is_overall else ', by category'}: {source}"
     notes = [_INTERVALS, *(_left_out(found) if is_overall else ["They are not corrected for their number."])]
-    return Sheet(title, [*header, "Cost", "Interval", "Finding"], rows, notes)
+    return PrintedTable(title, [*header, "Cost", "Interval", "Finding"], rows, notes)
 
 
 def _left_out(costs: list[Record]) -> Iterator[str]:
@@ -111,7 +111,7 @@ def _left_out(costs: list[Record]) -> Iterator[str]:
         yield f"{n_unscored:,} comparisons are left out, since a request failed, waits or was not sent."
 
 
-def _masks(source: str, contrasts: list[Record]) -> Sheet:
+def _masks(source: str, contrasts: list[Record]) -> PrintedTable:
     rows = [
         [
             *(model_name(row), f"that name {row['value']}" if row["value"] else "all", f"{row['n']:,}"),
@@ -123,10 +123,10 @@ def _masks(source: str, contrasts: list[Record]) -> Sheet:
     ]
     header = ["Model", "Questions", "n", "Cause", "Distractor", "Difference", "Interval", "Finding"]
     note = "The cost of each mask. Questions that name neither agent compare like with like."
-    return Sheet(f"Masking a cause or a distractor: {source}", header, rows, [note])
+    return PrintedTable(f"Masking a cause or a distractor: {source}", header, rows, [note])
 
 
-def _subset_sheet(source: str, tables: Tables) -> Sheet:
+def _subset_sheet(source: str, tables: Tables) -> PrintedTable:
     rows = [
         [
             *(model_name(row), ", ".join(row["chosen_by"]) or ABSENT, yes_or_no(row["is_exported"])),
@@ -139,7 +139,9 @@ def _subset_sheet(source: str, tables: Tables) -> Sheet:
     note = (
         "Each model's mean cost of losing evidence, on the questions that the others chose and on the rest."
     )
-    return Sheet(f"The subset that discriminates: {source}", [*header, "Interval", "Finding"], rows, [note])
+    return PrintedTable(
+        f"The subset that discriminates: {source}", [*header, "Interval", "Finding"], rows, [note]
+    )
 
 
 def subset_verdict(tables: Tables) -> str:

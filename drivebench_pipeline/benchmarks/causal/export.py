@@ -29,7 +29,7 @@ from drivebench_pipeline.benchmarks.colt.export import decision_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import Json
-from drivebench_pipeline.evaluation.export import Selected
+from drivebench_pipeline.evaluation.export import ExportedModels
 from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
 from drivebench_pipeline.evaluation.tables import TrajectoryScore
 from drivebench_pipeline.files.names import escape_file_name
@@ -138,7 +138,7 @@ _STAMP = "19700101_000000"
 """Upstream's tools need a time in a run's name. A fixed one keeps the folder's path from export to export."""
 
 
-def run_files(project: Project, selection: Sequence[Selected]) -> Iterator[File]:
+def run_files(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
     """A run for each model and entry under `sources:`. Two entries may hold the same scene."""
     for selected in selection:
         if split := colt_split(project, selected.source):

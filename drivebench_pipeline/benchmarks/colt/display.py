@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from drivebench_pipeline.reporting.display import Record, Sheet, bracketed, model_name, percent
+from drivebench_pipeline.reporting.display import PrintedTable, Record, bracketed, model_name, percent
 
 _MEANINGS = (
     "Hold is the accuracy on harmless objects and update on the rest. Joint needs both right in one scene, "
@@ -11,7 +11,9 @@ _MEANINGS = (
 )
 
 
-def decision_sheets(source: str, tables: Mapping[str, Sequence[Record]]) -> Iterator[tuple[str, Sheet]]:
+def decision_tables(
+    source: str, tables: Mapping[str, Sequence[Record]]
+) -> Iterator[tuple[str, PrintedTable]]:
     """A sheet for each of these tables that has rows, under the table's name."""
     if rows := sorted(tables["decision_leaderboard"], key=lambda row: (row["partial"], -row["accuracy"])):
         lines = [
@@ -25,7 +27,7 @@ def decision_sheets(source: str, tables: Mapping[str, Sequence[Record]]) -> Iter
         header = ["Model", "Accuracy", "Hold", "Update", "Joint", "Its interval"]
         yield (
             "decision_leaderboard",
-            Sheet(f"Decisions (%) on {source}", header, lines, [_MEANINGS, *setup_notes(rows)]),
+            PrintedTable(f"Decisions (%) on {source}", header, lines, [_MEANINGS, *setup_notes(rows)]),
         )
     if rows := list(tables["split_consistency"]):
         lines = [
@@ -38,7 +40,7 @@ def decision_sheets(source: str, tables: Mapping[str, Sequence[Record]]) -> Iter
         header = ["Model", "With", "n", "Same decision", "Its interval", "Both right"]
         yield (
             "split_consistency",
-            Sheet(f"Consistency (%) of {source} with the other split", header, lines, []),
+            PrintedTable(f"Consistency (%) of {source} with the other split", header, lines, []),
         )
 
 

@@ -8,7 +8,7 @@ from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, DEC
 from drivebench_pipeline.domain.decisions import ACTIONS, actions_of
 from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
 from drivebench_pipeline.domain.tables import Json
-from drivebench_pipeline.evaluation.export import Selected
+from drivebench_pipeline.evaluation.export import ExportedModels
 from drivebench_pipeline.evaluation.privacy import published, scrubber
 from drivebench_pipeline.evaluation.tables import SCORES, Score
 from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
@@ -21,7 +21,7 @@ _CACHE_VERSION = 2
 _NO_READING = "There is no response to read."
 
 
-def decision_files(project: Project, selected: Selected, split: ColtSource) -> Iterator[File]:
+def decision_files(project: Project, selected: ExportedModels, split: ColtSource) -> Iterator[File]:
     """A folder for each model, with every sample of the split in the manifest's order."""
     lake, order = project.lake, {sample_id: place for place, sample_id in enumerate(split.sample_ids)}
     standings = {row.model: row for row in lake.read(DECISION_LEADERBOARD, Partition(selected.source))}

@@ -24,7 +24,7 @@ from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, flags_of
-from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
@@ -95,7 +95,7 @@ def decision_settings(
 
 
 def decision_summaries(
-    project: Project, upstream: Sequence[Stage[Any]], source: str, results: Sequence[Results]
+    project: Project, upstream: Sequence[Stage[Any]], source: str, results: Sequence[ModelScores]
 ) -> Rows:
     if (split := colt_split(project, source)) is None:
         return {}
@@ -121,7 +121,7 @@ def decision_summaries(
     }
 
 
-def standing(results: Results) -> Record:
+def standing(results: ModelScores) -> Record:
     """A sample without a category is in neither group."""
     rows = results.questions
     harmless = rows.take(rows.among("category", HARMLESS))
@@ -143,7 +143,7 @@ def standing(results: Results) -> Record:
     return fields
 
 
-def _totals(results: Results, rows: Columns, hits: Sequence[bool]) -> Floats:
+def _totals(results: ModelScores, rows: Columns, hits: Sequence[bool]) -> Floats:
     return scene_totals(results.scenes(rows), np.column_stack([hits, np.ones(len(rows))]))
 
 
@@ -164,7 +164,9 @@ def _contrasts(harmless: Columns, harmful: Columns) -> Floats:
     return totals[totals[:, 1] > 0]
 
 
-def _consistency(project: Project, results: Results, other: str, *, lags: bool) -> Iterator[SplitConsistency]:
+def _consistency(
+    project: Project, results: ModelScores, other: str, *, lags: bool
+) -> Iterator[SplitConsistency]:
     within = Partition(other, model=results.model)
     theirs = {
         row["pair_id"]: row

@@ -18,13 +18,13 @@ from drivebench_pipeline.closed_loop.routes.tables import (
 from drivebench_pipeline.domain.statistics import rank_among
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import ABSENT, Sheet, number, p_value, span
+from drivebench_pipeline.reporting.display import ABSENT, PrintedTable, number, p_value, span
 from drivebench_pipeline.storage.manifests import Partition
 
 
 # MERGED Sources grouped by what they drove, and ranked within each group.
 @dataclass(frozen=True)
-class Field:
+class RouteRanking:
     """Sources whose scores compare, best first."""
 
     rows: Mapping[str, RouteStanding]
@@ -65,7 +65,7 @@ class Field:
         return rank_among(costs[source], list(costs.values())) if source in costs else None
 
 
-def fields(project: Project, names: Sequence[str] = ()) -> list[Field]:
+def route_rankings(project: Project, names: Sequence[str] = ()) -> list[RouteRanking]:
     """Of these sources, or of all. A result that has gone stale since the last run is partial too."""
     sources = result_sets_among(project, names)
     rows = {name: row for name, row in standings(project).items() if name in sources}
@@ -78,7 +78,7 @@ def fields(project: Project, names: Sequence[str] = ()) -> list[Field]:
     firsts = [next(iter(group.values())) for group in grouped.values()]
     names = [row.suite + "_first_collision" * (row.protocol == "first_collision") for row in firsts]
     found = [
-        Field(group, name + f"_{row.suite_fingerprint[:6]}" * (names.count(name) > 1))
+        RouteRanking(group, name + f"_{row.suite_fingerprint[:6]}" * (names.count(name) > 1))
         for group, row, name in zip(grouped.values(), firsts, names, strict=True)
     ]
     return sorted(found, key=lambda field: field.name)
@@ -98,7 +98,7 @@ _NOTES = {
 }
 
 
-def sheets(project: Project, field: Field) -> Iterator[tuple[str, Sheet]]:
+def route_tables(project: Project, field: RouteRanking) -> Iterator[tuple[str, PrintedTable]]:
     rows = field.rows.items()
     for name, title, cells in (
         ("route_leaderboard", "Driving", [_scores(field, source) for source in field.rows]),
@@ -119,11 +119,13 @@ def sheets(project: Project, field: Field) -> Iterator[tuple[str, Sheet]]:
             notes = [*filter(None, [_NOTES.get(name)]), *field.caveats]
             yield (
                 name,
-                Sheet(f"{title} on {field.title}", list(cells[0]), [list(c.values()) for c in cells], notes),
+                PrintedTable(
+                    f"{title} on {field.title}", list(cells[0]), [list(c.values()) for c in cells], notes
+                ),
             )
 
 
-def _scores(field: Field, source: str) -> Cells:
+def _scores(field: RouteRanking, source: str) -> Cells:
     row = field.rows[source]
     return {
         "Rank": str(field.rank(source) or "partial"),
@@ -173,7 +175,7 @@ def _readings(row: RouteSummary) -> dict[str, str]:
     }
 
 
-def _groups(project: Project, field: Field, dimension: str) -> list[Cells]:
+def _groups(project: Project, field: RouteRanking, dimension: str) -> list[Cells]:
     return [
         {
             "Source": source,
@@ -212,7 +214,7 @@ def _losses(project: Project, source: str) -> list[Cells]:
     ]
 
 
-def _differences(project: Project, field: Field) -> list[Cells]:
+def _differences(project: Project, field: RouteRanking) -> list[Cells]:
     order = list(field.rows)
     return [
         {

@@ -16,7 +16,7 @@ from drivebench_pipeline.closed_loop.styles.tables import ALIGNMENT_SCORES, DRIV
 from drivebench_pipeline.domain.tables import Row, Table
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import ABSENT, Sheet, number, span
+from drivebench_pipeline.reporting.display import ABSENT, PrintedTable, number, span
 from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED The style tables as the last run left them, and what a reader should know about them.
@@ -72,7 +72,7 @@ _CLUSTERS_NOTE = (
 )
 
 
-def style_sheets(results: StyleResults, *, with_scores: bool = False) -> Iterator[tuple[str, Sheet]]:
+def style_tables(results: StyleResults, *, with_scores: bool = False) -> Iterator[tuple[str, PrintedTable]]:
     """A column without any value is left out. `with_scores` is for where no other table shows them."""
     styles = partial(_styles, results, with_scores)
     for name, title, cells, notes in (
@@ -88,7 +88,10 @@ def style_sheets(results: StyleResults, *, with_scores: bool = False) -> Iterato
     ):
         if cells:
             header = [c for c in max(cells, key=len) if any(row.get(c, ABSENT) != ABSENT for row in cells)]
-            yield name, Sheet(title, header, [[row.get(c, ABSENT) for c in header] for row in cells], notes)
+            yield (
+                name,
+                PrintedTable(title, header, [[row.get(c, ABSENT) for c in header] for row in cells], notes),
+            )
 
 
 def _metrics(row: StyleSummary) -> dict[str, str]:

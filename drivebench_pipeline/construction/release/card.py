@@ -11,7 +11,7 @@ from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.construction.release.checks import Findings, leaks
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
-from drivebench_pipeline.reporting.display import Sheet, markdown, percent
+from drivebench_pipeline.reporting.display import PrintedTable, markdown, percent
 from drivebench_pipeline.storage.output_folder import File
 
 # MERGED The licence and credit that a release inherits from what it was made from.
@@ -142,7 +142,7 @@ def _sizes(items: Sequence[Item]) -> list[str]:
     return [f"{count:,}" for count in counts]
 
 
-def _contents(release: Release) -> Sheet:
+def _contents(release: Release) -> PrintedTable:
     groups = defaultdict(list)
     for item in release.items:
         record = item.record
@@ -157,10 +157,10 @@ def _contents(release: Release) -> Sheet:
         *release.omissions,
     ]
     header = "Drives", "Split", "Logs", "Scenes", "Samples", "Questions", "Trajectories"
-    return Sheet("Contents", header, [[*key, *_sizes(groups[key])] for key in sorted(groups)], notes)
+    return PrintedTable("Contents", header, [[*key, *_sizes(groups[key])] for key in sorted(groups)], notes)
 
 
-def _questions(items: Sequence[Item]) -> Sheet:
+def _questions(items: Sequence[Item]) -> PrintedTable:
     questions, keys = (
         [q for item in items for q in item.questions],
         defaultdict[tuple[str, ...], Counter[str]](Counter),
@@ -176,10 +176,10 @@ def _questions(items: Sequence[Item]) -> Sheet:
         notes.append(
             f"{n_several:,} questions accept more than one answer. CausalDriveBench's scorer knows one."
         )
-    return Sheet("Questions", ("Rung", "Type", "Category", "Questions", "Keys"), rows, notes)
+    return PrintedTable("Questions", ("Rung", "Type", "Category", "Questions", "Keys"), rows, notes)
 
 
-def _blind_figures(findings: Findings) -> Iterator[Sheet]:
+def _blind_figures(findings: Findings) -> Iterator[PrintedTable]:
     """For marked questions only."""
     rows = [
         [part, _SHORTCUTS[check.name], percent(check.value), percent(check.chance), f"{check.n:,}"]
@@ -190,10 +190,10 @@ def _blind_figures(findings: Findings) -> Iterator[Sheet]:
     ]
     if rows:
         header = "Part", "Answered from", "Accuracy (%)", "Chance (%)", "Questions"
-        yield Sheet("What can be answered without looking", header, rows, [_TWO_WORDINGS])
+        yield PrintedTable("What can be answered without looking", header, rows, [_TWO_WORDINGS])
 
 
-def _authorship(items: Sequence[Item]) -> Sheet:
+def _authorship(items: Sequence[Item]) -> PrintedTable:
     graphs = [item.graph for item in items if item.graph]
     paths = [path for item in items for path in item.trajectories]
     columns = {
@@ -219,10 +219,10 @@ def _authorship(items: Sequence[Item]) -> Sheet:
     if n_invalid := sum(bool(violations(graph)) for graph in graphs):
         notes.append(f"{n_invalid:,} imported graphs break the schema's rules.")
     rows = [[author, *(f"{counts[author]:,}" for counts in columns.values())] for author in authors]
-    return Sheet("Authorship and verification", ("Author", *columns), rows, notes)
+    return PrintedTable("Authorship and verification", ("Author", *columns), rows, notes)
 
 
-def _future(items: Sequence[Item]) -> Sheet:
+def _future(items: Sequence[Item]) -> PrintedTable:
     asked = [(item, question) for item in items for question in item.questions]
     rows = {
         ("Navigation command", "Which way the ego goes: it is derived from the logged future"): sum(
@@ -239,7 +239,9 @@ def _future(items: Sequence[Item]) -> Sheet:
         "model none."
     )
     listed = [[*row, f"{n:,}"] for row, n in rows.items() if n] or [["None", "Nothing", "0"]]
-    return Sheet("What the inputs reveal of the future", ("Input", "Reveals", "Questions"), listed, [note])
+    return PrintedTable(
+        "What the inputs reveal of the future", ("Input", "Reveals", "Questions"), listed, [note]
+    )
 
 
 def _verdict(check: BenchmarkCheck) -> str:
@@ -249,7 +251,7 @@ def _verdict(check: BenchmarkCheck) -> str:
     return f"{'above chance' if is_above_chance else _VERDICTS[check.passed]} (advisory)"
 
 
-def _checks(findings: Findings) -> Sheet:
+def _checks(findings: Findings) -> PrintedTable:
     rows = [
         [
             part,
@@ -264,4 +266,4 @@ def _checks(findings: Findings) -> Sheet:
         "Every key is among its question's choices, every built graph keeps the schema, and no text holds a "
         "local path."
     )
-    return Sheet("Checks", ("Part", "Check", "Result", "Finding"), rows, [note])
+    return PrintedTable("Checks", ("Part", "Check", "Result", "Finding"), rows, [note])

@@ -21,7 +21,7 @@ from drivebench_pipeline.domain.statistics import (
     scene_totals,
 )
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Mask, Record
-from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import NO_ANSWER, Accuracy, AnswerCount, Breakdown
 
 
@@ -72,7 +72,7 @@ class Tally:
     that agree in all of `_KIND` are of one *kind*, and there are few.
     """
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ModelScores) -> None:
         self.results = results
         self.rows = results.questions.exploded("counted_answers")
         self.scenes = results.scenes(self.rows)

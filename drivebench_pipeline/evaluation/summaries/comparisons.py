@@ -23,7 +23,7 @@ from drivebench_pipeline.domain.statistics import (
 from drivebench_pipeline.domain.tables import BASE_VARIANT, QUESTION_KEY
 from drivebench_pipeline.evaluation.summaries.accuracy import Estimated, twins_in, with_intervals
 from drivebench_pipeline.evaluation.summaries.columns import Columns, Mask, Record
-from drivebench_pipeline.evaluation.summaries.results import Results
+from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import Comparison, Consistency
 
 
@@ -31,7 +31,7 @@ from drivebench_pipeline.evaluation.tables import Comparison, Consistency
 class Pairing:
     """Every model's outcomes, lined up by question. A question whose wording or truth differs is another."""
 
-    def __init__(self, results: Sequence[Results]) -> None:
+    def __init__(self, results: Sequence[ModelScores]) -> None:
         places: dict[str, int] = {}
         lined_up = [
             found.questions.mapped("benchmark_fingerprint", lambda k: places.setdefault(k, len(places)), int)
@@ -60,7 +60,7 @@ class Pairing:
         return self._scenes[twins[both, 0]], ours[both], theirs[both]
 
 
-def _takes_part(results: Results) -> Mask:
+def _takes_part(results: ModelScores) -> Mask:
     """An unfinished model is not blamed for what it has yet to be asked."""
     is_unasked = results.questions.among("status", "missing", "pending", "error") & results.partial
     return np.asarray(results.questions.mapped("counted_answers", bool) & ~is_unasked)
@@ -70,7 +70,7 @@ def difference_totals(scenes: Integers, ours: Floats, theirs: Floats) -> Floats:
     return scene_totals(scenes, np.column_stack([ours - theirs, np.ones(len(ours))]))
 
 
-def comparisons(results: Sequence[Results], pairing: Pairing) -> list[Comparison]:
+def comparisons(results: Sequence[ModelScores], pairing: Pairing) -> list[Comparison]:
     pairs = [_oriented(*pair) for pair in combinations(results, 2)]
     compared = [found for ours, theirs in pairs if (found := _compared(ours, theirs, pairing))]
     rows = with_intervals(compared)
@@ -80,7 +80,7 @@ def comparisons(results: Sequence[Results], pairing: Pairing) -> list[Comparison
     return [Comparison(**row) for row in rows]
 
 
-def _oriented(first: Results, second: Results) -> tuple[Results, Results]:
+def _oriented(first: ModelScores, second: ModelScores) -> tuple[ModelScores, ModelScores]:
     """A backbone or a baseline is the one compared with."""
     if first.entry.backbone == second.model:
         return first, second
@@ -89,7 +89,7 @@ def _oriented(first: Results, second: Results) -> tuple[Results, Results]:
     return first, second
 
 
-def _compared(model: Results, versus: Results, pairing: Pairing) -> Estimated | None:
+def _compared(model: ModelScores, versus: ModelScores, pairing: Pairing) -> Estimated | None:
     scenes, ours, theirs = pairing.shared(model.model, versus.model)
     if not len(scenes):
         return None
@@ -125,7 +125,7 @@ def _compared(model: Results, versus: Results, pairing: Pairing) -> Estimated | 
 _question_key = itemgetter(*QUESTION_KEY)
 
 
-def consistency(results: Results) -> Iterator[Consistency]:
+def consistency(results: ModelScores) -> Iterator[Consistency]:
     variants = results.variants
     others: dict[Literal["rotations", "repeats"], Columns] = {
         "rotations": variants.take(variants.among("repeat", 0)),

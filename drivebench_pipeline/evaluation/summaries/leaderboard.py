@@ -40,7 +40,7 @@ from drivebench_pipeline.evaluation.summaries.comparisons import (
     difference_totals,
 )
 from drivebench_pipeline.evaluation.summaries.correlations import correlations
-from drivebench_pipeline.evaluation.summaries.results import Results, load_results, refer_of
+from drivebench_pipeline.evaluation.summaries.results import ModelScores, load_scores, refer_of
 from drivebench_pipeline.evaluation.tables import (
     ANSWER_DISTRIBUTION,
     BREAKDOWNS,
@@ -56,7 +56,7 @@ from drivebench_pipeline.evaluation.tables import (
     AnswerCount,
     LeaderboardRow,
     TrajectoryErrors,
-    TrajectoryStanding,
+    TrajectoryLeaderboardRow,
 )
 from drivebench_pipeline.models.selection import BLIND_BASELINES, models_for
 from drivebench_pipeline.project import Project
@@ -109,9 +109,9 @@ def _beats(tally: Tally, pairing: Pairing, blind: Sequence[str]) -> bool | None:
     return None if None in p_values else all(p is not None and p < ALPHA for p in p_values)
 
 
-def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectoryStanding]:
+def trajectory_leaderboard(results: Sequence[ModelScores]) -> Iterator[TrajectoryLeaderboardRow]:
     """Rungs and frames are ranked apart: their horizons differ."""
-    groups: dict[tuple[object, ...], list[tuple[Results, Columns]]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[tuple[ModelScores, Columns]]] = defaultdict(list)
     for found in results:
         kinds, kind_of = found.trajectories.grouped("task", "rung", "frame")
         for number, kind in enumerate(kinds):
@@ -121,17 +121,17 @@ def trajectory_leaderboard(results: Sequence[Results]) -> Iterator[TrajectorySta
         standings = [_trajectory_standing(*member, own) for member, own in zip(group, bounds, strict=True)]
         costs = [row["penalised_ade_m"] for row in standings if not row["partial"]]
         for row in standings:
-            yield TrajectoryStanding(
+            yield TrajectoryLeaderboardRow(
                 **row, rank=None if row["partial"] else rank_among(row["penalised_ade_m"], costs)
             )
 
 
-def _penalised_totals(results: Results, rows: Columns) -> Floats:
+def _penalised_totals(results: ModelScores, rows: Columns) -> Floats:
     penalised_m = rows.numbers("penalised_ade_m")
     return scene_totals(results.scenes(rows), np.column_stack([penalised_m, np.ones(len(rows))]))
 
 
-def _trajectory_standing(results: Results, rows: Columns, bounds_m: Interval) -> Record:
+def _trajectory_standing(results: ModelScores, rows: Columns, bounds_m: Interval) -> Record:
     return {
         **results.labels(rows),
         **results.standing(rows),
@@ -195,13 +195,13 @@ class LeaderboardStage(SourceStage[None]):
 
     def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
         unfinished = unfinished_models(project, self._upstream, partition.source)
-        results = load_results(project, partition.source, unfinished)
+        results = load_scores(project, partition.source, unfinished)
         summaries = summarise(results, self._n_benchmark_errors(project, partition.source))
         decisions = decision_summaries(project, self._upstream, partition.source, results)
         return Result(unit.key, {**summaries, **decisions})
 
 
-def summarise(results: Sequence[Results], n_benchmark_errors: int = 0) -> Rows:
+def summarise(results: Sequence[ModelScores], n_benchmark_errors: int = 0) -> Rows:
     answering = [found for found in results if found.questions]
     tallies, pairing = [Tally(found) for found in answering], Pairing(answering)
     counts = [count for tally in tallies for count in answer_counts(tally)]

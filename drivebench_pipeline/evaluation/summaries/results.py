@@ -33,7 +33,7 @@ _FAILURES = ("missing", "error", "unparsed", "pending")
 
 
 @dataclass(frozen=True)
-class Results:
+class ModelScores:
     model: str
     entry: ModelEntry
     partial: bool
@@ -79,7 +79,7 @@ class Results:
         return rows.mapped("scene_id", lambda scene_id: self.scene_numbers.get(scene_id, -1), int)
 
 
-def load_results(project: Project, source: str, unfinished: Sequence[str]) -> list[Results]:
+def load_scores(project: Project, source: str, unfinished: Sequence[str]) -> list[ModelScores]:
     """The configured models' results, in the order of their names."""
     known_scenes = sorted(catalog(project).scenes(source).keys() - {UNKNOWN})
     scene_numbers = {scene_id: number for number, scene_id in enumerate(known_scenes)}
@@ -89,10 +89,10 @@ def load_results(project: Project, source: str, unfinished: Sequence[str]) -> li
     groups = group_reader.read([file for _, file in project.lake.files(QUESTION_GROUPS, Partition(source))])
     has_marks = groups.mapped("subject_class", bool).any()
 
-    def results_of(model: str) -> Results:
+    def results_of(model: str) -> ModelScores:
         questions, variants, trajectories = (read(model) for read in readers)
         entry = project.config.all_models[model]
-        return Results(
+        return ModelScores(
             model=model,
             entry=entry,
             partial=model in unfinished or EVERY_MODEL in unfinished,

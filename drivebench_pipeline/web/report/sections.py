@@ -10,10 +10,10 @@ from drivebench_pipeline.audits.routes.recordings import read_playback
 from drivebench_pipeline.audits.routes.stages import recording_of
 from drivebench_pipeline.audits.tables import AuditRun, AuditVerdict
 from drivebench_pipeline.closed_loop.routes import tables as routes
-from drivebench_pipeline.closed_loop.routes.display import Field, fields, sheets
+from drivebench_pipeline.closed_loop.routes.display import RouteRanking, route_rankings, route_tables
 from drivebench_pipeline.closed_loop.routes.rules import SPEED_CHECKS
 from drivebench_pipeline.closed_loop.routes.tables import RUN_KEY
-from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_sheets
+from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_tables
 from drivebench_pipeline.closed_loop.styles.tables import (
     ALIGNMENT_SCORES,
     DRIVER_CLUSTERINGS,
@@ -97,7 +97,7 @@ _RUN_COLUMNS = (
 
 
 def route_section(project: Project) -> Json | None:
-    found = fields(project)
+    found = route_rankings(project)
     sources = [source for field in found for source in field.rows]
     if not sources:
         return None
@@ -113,7 +113,7 @@ def route_section(project: Project) -> Json | None:
     return tables | {"fields": [_field(project, field) for field in found], "runs": runs}
 
 
-def _field(project: Project, field: Field) -> Json:
+def _field(project: Project, field: RouteRanking) -> Json:
     return {
         "name": field.name,
         "title": field.title,
@@ -122,7 +122,7 @@ def _field(project: Project, field: Field) -> Json:
         "comparisons": [
             row.model_dump() | {"source": s} for s in field.rows for row in field.comparisons(project, s)
         ],
-        "sheets": {name: vars(sheet) for name, sheet in sheets(project, field)},
+        "sheets": {name: vars(sheet) for name, sheet in route_tables(project, field)},
     }
 
 
@@ -147,7 +147,7 @@ def style_section(project: Project) -> Json | None:
     results = StyleResults(project)
     sheets = {
         name: vars(sheet) | {"numeric": sheet.is_numeric}
-        for name, sheet in style_sheets(results, with_scores=True)
+        for name, sheet in style_tables(results, with_scores=True)
     }
     if not sheets:
         return None

@@ -5,7 +5,7 @@ import pytest
 
 from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
-from drivebench_pipeline.reporting.display import Sheet, latex, markdown
+from drivebench_pipeline.reporting.display import PrintedTable, latex, markdown
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,
@@ -94,7 +94,7 @@ def test_text_starts_no_formula_in_a_spreadsheet(exported):
 
 
 def test_text_is_no_markup():
-    sheet = Sheet("T", ["Model", "n"], [[f"{HOSTILE}\n_x_", "3"]], [])
+    sheet = PrintedTable("T", ["Model", "n"], [[f"{HOSTILE}\n_x_", "3"]], [])
     assert r"| =SUM(A1) \| &lt;b&gt;50%&lt;/b&gt; \\input{x} \[a\](b) \_x\_ | 3 |" in markdown(sheet)
     assert r"\%\textless{}/b\textgreater{} \textbackslash{}input\{x\} {[}a{]}(b) \_x\_ & 3 \\" in latex(sheet)
 
