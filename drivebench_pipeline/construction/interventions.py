@@ -14,10 +14,10 @@ from drivebench_pipeline.domain.questions import (
 )
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.simulation import actions
-from drivebench_pipeline.simulation.actions import Action, Change
+from drivebench_pipeline.simulation.actions import Action, MotionChange
 from drivebench_pipeline.simulation.chains import knock_on
 from drivebench_pipeline.simulation.checks import check
-from drivebench_pipeline.simulation.runs import Comparison, Direction, Run, compare
+from drivebench_pipeline.simulation.runs import Direction, Effect, SimulatedRun, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
 PATH_HORIZON_S = 4.0
@@ -30,7 +30,7 @@ ANCHORS: dict[Frame, str] = {"T=0": "t0", "T=-1.5": "observation_window"}
 """CausalDriveBench's `temporal_anchor`."""
 
 _BARRING = ("INHIBITS_PROCEED", "CONSTRAINS_LONGITUDINAL")
-_CHANGES: dict[ActionName, type[Change]] = {
+_CHANGES: dict[ActionName, type[MotionChange]] = {
     "enter_path": actions.EnterPath,
     "brake": actions.Brake,
     "freeze": actions.Freeze,
@@ -40,12 +40,12 @@ _CHANGES: dict[ActionName, type[Change]] = {
 
 
 class Trials:
-    """One sample's simulator, which runs each action once. A graph adds its active nodes' stop lines."""
+    """Runs one sample's stored actions, each once. A graph adds its active nodes' stop lines."""
 
     def __init__(self, sample: Sample, graph: Graph | None = None) -> None:
         self.simulator = Simulator(sample, _stop_lines(sample, graph) if graph else None)
         self._plans: dict[str, list[Action] | None] = {}
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, SimulatedRun] = {}
 
     def carried_on(self) -> "Trials":
         """The same, with the other road users carrying on from T=0 as their past suggests."""
@@ -54,7 +54,7 @@ class Trials:
         return other
 
     def plan(self, action: SimulatedAction) -> list[Action] | None:
-        """None where the log cannot tell how the change would pass down a chain."""
+        """The simulator's actions for a stored one. None if its effect down a chain is unknown."""
         if (key := action.model_dump_json()) not in self._plans:
             is_passed_on = action.passes_on or action.name == "let_by"
             start_s = START_S[action.frame]
@@ -66,14 +66,15 @@ class Trials:
         """The vehicles that drive on, and how much further each gets."""
         return {a.label: max(a.gains_m) for a in self.plan(action) or [] if isinstance(a, actions.DriveOn)}
 
-    def run(self, action: SimulatedAction) -> Run:
+    def run(self, action: SimulatedAction) -> SimulatedRun:
+        """The action's run. Raises ValueError if it has no plan."""
         if self.plan(action) is None:
             raise ValueError(f"the log cannot tell how others would drive without {', '.join(action.labels)}")
         self.run_together([action])
         return self._runs[action.model_dump_json()]
 
     def run_together(self, wanted: Iterable[SimulatedAction]) -> None:
-        """Much faster than asking for the runs one by one."""
+        """Run these actions in one batch, which is much faster than one by one."""
         new = {key: action for action in wanted if (key := action.model_dump_json()) not in self._runs}
         for frame, start_s in START_S.items():
             plans = {k: p for k, a in new.items() if a.frame == frame and (p := self.plan(a)) is not None}
@@ -87,30 +88,27 @@ class Trials:
         return self._compared(action, baseline).change
 
     def effect_m(self, action: SimulatedAction, baseline: SimulatedAction | None = None) -> float:
+        """How far the action moves the ego, against another action or the log."""
         return self._compared(action, baseline).effect_m
 
-    def _compared(self, action: SimulatedAction, baseline: SimulatedAction | None) -> Comparison:
+    def _compared(self, action: SimulatedAction, baseline: SimulatedAction | None) -> Effect:
         self.run_together(filter(None, [action, baseline]))
         return compare(self.run(action), self.run(baseline) if baseline else self.simulator.factual)
 
     def drivers_agree(self, action: SimulatedAction) -> CheckResult:
-        """A path is no truth to score against if equally well fitted drivers take very different ones."""
-        spread_m = self.run(action).spread_m(path_end_s(action))
+        """Check that equally well fitted drivers take much the same path."""
+        spread_m = self.run(action).spread_m(_path_end_s(action))
         detail = f"the fitted drivers stray up to {spread_m:.1f} m from this path"
         return CheckResult(name="drivers_agree", passed=spread_m <= MOST_SPREAD_M, detail=detail)
 
     def changes_path(self, action: SimulatedAction) -> bool | None:
-        """None where the drivers disagree on whether the path changes, or on what it becomes."""
-        differs = compare(self.run(action), self.simulator.factual, path_end_s(action)).differs
+        """Whether the action changes the path. None if the drivers disagree on that, or on the path."""
+        differs = compare(self.run(action), self.simulator.factual, _path_end_s(action)).differs
         return None if differs and not self.drivers_agree(action).passed else differs
 
     def checks(self, action: SimulatedAction) -> list[CheckResult]:
-        return [*check(self.simulator, self.run(action), path_end_s(action)), self.drivers_agree(action)]
-
-
-def path_end_s(action: SimulatedAction) -> float:
-    """When the action's trajectory ends, counted from T=0."""
-    return START_S[action.frame] + PATH_HORIZON_S
+        """Every check of the action's trajectory."""
+        return [*check(self.simulator, self.run(action), _path_end_s(action)), self.drivers_agree(action)]
 
 
 def has_trajectory(question: Question) -> bool:
@@ -140,17 +138,23 @@ def simulated_path(trials: Trials, question: Question) -> CfTrajectory:
 
 
 def sound_paths(paths: Sequence[CfTrajectory], questions: Iterable[Question]) -> list[CfTrajectory]:
-    """Those that pass their checks, and whose marked twin's does too."""
+    """The trajectories that pass their checks, and whose marked twin's does too."""
     pairs = {question.question_id: question.pair_id for question in questions if question.marks}
     broken = {pairs.get(path.question_id) for path in paths if not path.checks_passed} - {None}
     return [path for path in paths if path.checks_passed and pairs.get(path.question_id) not in broken]
 
 
 def why_left_out(path: CfTrajectory) -> str:
+    """The warning for a trajectory that failed a check."""
     faults = "; ".join(f"{result.name}: {result.detail}" for result in path.checks if result.passed is False)
     return (
         f"Question {path.question_id} stands, but its trajectory failed a check and is left out ({faults})."
     )
+
+
+def _path_end_s(action: SimulatedAction) -> float:
+    """When the action's trajectory ends, counted from T=0."""
+    return START_S[action.frame] + PATH_HORIZON_S
 
 
 def _stop_lines(sample: Sample, graph: Graph) -> dict[str, float]:

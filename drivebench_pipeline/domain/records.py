@@ -7,12 +7,12 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Check, Row, SampleRow, Table
 
-# MERGED A sample as logged. The frame is the ego at T=0: x forward, y left, yaw counter-clockwise.
 STEP_S = 0.5
 SLOTS = ("Tm1p5", "Tm1p0", "Tm0p5", "Tp0p0")
 HISTORY_TIMES_S = (-1.5, -1.0, -0.5)
 FUTURE_TIMES_S = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0)
 MAX_IMAGE_BYTES = 64 * 2**20
+FASTEST_MPS = 70.0
 
 AgentClass = Literal[
     "car", "truck", "bus", "trailer", "construction", "emergency", "motorcycle", "bicycle", "pedestrian",
@@ -29,11 +29,15 @@ LineLayer = Literal["centreline", "lane_divider", "road_divider"]
 
 
 class Point(Row):
+    """A place on the ground."""
+
     x_m: float
     y_m: float
 
 
 class State(Row):
+    """A pose at one time, the ego's or a track's."""
+
     t_s: float = Field(description="Nominal time, a multiple of 0.5 s.")
     x_m: float
     y_m: float
@@ -43,6 +47,8 @@ class State(Row):
 
 
 class Camera(Row):
+    """One camera's calibration."""
+
     camera: str
     intrinsic: list[list[float]] = Field(description="3×3.")
     rotation: list[list[float]] = Field(description="3×3, from the ego at T=0 to the camera at exposure.")
@@ -52,10 +58,14 @@ class Camera(Row):
 
 
 class PastCamera(Camera):
+    """A camera's calibration at an earlier slot."""
+
     slot: str = Field(description="`Tm1p5`, `Tm1p0` or `Tm0p5`.")
 
 
 class Box(Row):
+    """An annotated box in three dimensions."""
+
     slot: str = Field(description="`Tm1p5`, `Tm1p0`, `Tm0p5` or `Tp0p0`.")
     x_m: float
     y_m: float
@@ -68,12 +78,16 @@ class Box(Row):
 
 
 class ImageRef(Row):
+    """Where one camera frame is kept."""
+
     slot: str = Field(description="`Tm1p5`, `Tm1p0`, `Tm0p5` or `Tp0p0`.")
     camera: str
     path: str = Field(description="Relative to the source's image folder.")
 
 
 class Record(SampleRow):
+    """A sample's ego, cameras and origin."""
+
     dataset: str = Field(description="The format that the drive came in, such as `nuscenes`.")
     synthetic: bool = Field(default=False, description="Whether the drive was generated.")
     log_id: str | None = Field(default=None, description="The recording that the scene was cut from.")
@@ -107,12 +121,15 @@ class Record(SampleRow):
         return re.sub(r"_\d{5}_\d{5}$", "", self.log_id or self.scene_id)
 
     def cameras_at(self, slot: str) -> list[Camera]:
+        """The calibration at one slot."""
         if slot == SLOTS[-1]:
             return self.calibration
         return [camera for camera in self.past_calibration if camera.slot == slot]
 
 
 class Track(SampleRow):
+    """What agents and background tracks have in common."""
+
     track_id: str | None = Field(description="The dataset's id for the object.")
     category: str = Field(description="The dataset's own category, such as `vehicle.bus.rigid`.")
     agent_class: AgentClass = Field(description="The category in terms common to all datasets.")
@@ -122,6 +139,8 @@ class Track(SampleRow):
 
 
 class Agent(Track):
+    """A road user that is near the ego and in view at T=0."""
+
     label: str = Field(description="Its name in graphs, such as `car_1`. Independent of the future.")
     x_m: float = Field(description="Box centre at T=0, ahead of the ego.")
     y_m: float = Field(description="Box centre at T=0, left of the ego.")
@@ -143,6 +162,8 @@ class Agent(Track):
 
 
 class BackgroundTrack(Track):
+    """An annotated object that is simulated, but never named."""
+
     reason: Literal["obstacle", "hidden", "distant", "absent"] = Field(
         description="Why it is no agent; `absent` means not annotated at T=0."
     )
@@ -151,6 +172,8 @@ class BackgroundTrack(Track):
 
 
 class MapArea(SampleRow):
+    """One surface of the map."""
+
     area_id: str = Field(description="Unique in its sample.")
     layer: MapLayer = Field(description="What the area is.")
     outline: list[Point] = Field(description="The outer ring, clipped to the ego's surroundings.")
@@ -158,6 +181,8 @@ class MapArea(SampleRow):
 
 
 class MapLine(SampleRow):
+    """One line of the map."""
+
     line_id: str = Field(description="Unique in its sample.")
     layer: LineLayer = Field(description="A `road_divider` parts opposing traffic.")
     points: list[Point] = Field(description="Clipped like the areas. A centreline runs the way of traffic.")
@@ -172,9 +197,6 @@ class Sample(Row):
     areas: list[MapArea] = []
     lines: list[MapLine] = []
 
-
-# MERGED The tables read from driving logs.
-FASTEST_MPS = 70.0
 
 RECORDS = Table(
     "records",

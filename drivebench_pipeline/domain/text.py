@@ -11,3 +11,8 @@ def counted(number: int, noun: str) -> str:
 def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
     """Such as `a, b and 7 more`."""
     return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+
+
+def capitalised(text: str) -> str:
+    """The text with its first letter in upper case, and the rest unchanged."""
+    return text[:1].upper() + text[1:]

@@ -11,7 +11,7 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import STANDING_MPS, STEPS, Path
+from drivebench_pipeline.simulation.ego import STANDING_MPS, STEPS, DrivenPath
 
 GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2 = 2.0, 5.0
 SPEED_UP_MPS2 = 2.0
@@ -38,8 +38,8 @@ class KeepOnly(Remove):
 
 
 @dataclass(frozen=True)
-class Change(ABC):
-    """Other motion for one agent."""
+class MotionChange(ABC):
+    """An action that gives one agent other motion."""
 
     label: str
     operation: ClassVar[str] = "state_change"
@@ -59,11 +59,11 @@ class AddStopLine:
     operation: ClassVar[str] = "state_change"
 
 
-Action = Remove | Change | AddStopLine
+Action = Remove | MotionChange | AddStopLine
 
 
-class Freeze(Change):
-    """It stays where it is."""
+class Freeze(MotionChange):
+    """Keep an agent where it is."""
 
     operation = "freeze"
 
@@ -71,8 +71,8 @@ class Freeze(Change):
         return np.tile(body.poses[start], (STEPS, 1))
 
 
-class KeepSpeed(Change):
-    """It holds its speed along its own track."""
+class KeepSpeed(MotionChange):
+    """Hold an agent at its speed along its own track."""
 
     operation = "freeze"
 
@@ -80,9 +80,9 @@ class KeepSpeed(Change):
         return _accelerated(body, start, 0.0)
 
 
-class CarryOn(Change):
-    """It keeps the velocity of its last second. Traffic that keeps to the ego's road follows its bends, and
-    goes on braking if it plainly is.
+class CarryOn(MotionChange):
+    """Keep an agent at the velocity of its last second. Traffic that keeps to the ego's road follows its
+    bends, and goes on braking if it plainly is.
     """
 
     operation = "freeze"
@@ -109,23 +109,23 @@ class CarryOn(Change):
         return np.column_stack([points, path.heading(along) + body.turn_rad[start]])
 
 
-class Brake(Change):
-    """It brakes hard to a stop along its own track."""
+class Brake(MotionChange):
+    """Brake an agent hard to a stop along its own track."""
 
     def poses(self, body: Body, start: int) -> Floats:
         return _accelerated(body, start, -HARD_BRAKING_MPS2)
 
 
-class SpeedUp(Change):
-    """It speeds up, or moves off, along its own track. A pedestrian gains a walking pace at most."""
+class SpeedUp(MotionChange):
+    """Speed an agent up, or move it off, along its own track. A pedestrian gains a walking pace at most."""
 
     def poses(self, body: Body, start: int) -> Floats:
         return _accelerated(body, start, SPEED_UP_MPS2, np.inf if body.is_vehicle else WALKING_MPS)
 
 
 @dataclass(frozen=True)
-class DriveOn(Change):
-    """It gets further along its own track than in the log, by so much at each step."""
+class DriveOn(MotionChange):
+    """Take an agent further along its own track than in the log, by so much at each step."""
 
     gains_m: tuple[float, ...]
 
@@ -135,9 +135,9 @@ class DriveOn(Change):
         return _along_track(body, start, body.poses[start, 2], np.maximum.accumulate(logged_m + self.gains_m))
 
 
-class EnterPath(Change):
-    """It steps or pulls into the middle of the ego's path. A vehicle that points along the path drives on at
-    its own speed, or slowly if it stood; anything else stops there.
+class EnterPath(MotionChange):
+    """Move an agent into the middle of the ego's path. A vehicle that points along the path drives on at its
+    own speed, or slowly if it stood; anything else stops there.
     """
 
     operation = "activate"
@@ -154,8 +154,8 @@ class EnterPath(Change):
 
 
 @dataclass(frozen=True)
-class Move(Change):
-    """Its whole track is shifted, along the ego's path and to the left of it."""
+class Move(MotionChange):
+    """Shift an agent's whole track, along the ego's path and to the left of it."""
 
     ahead_m: float = 0.0
     left_m: float = 0.0
@@ -164,22 +164,6 @@ class Move(Change):
         path, along = body.ego.path, body.along_m + self.ahead_m
         shift = path.point(along, body.left_m + self.left_m) - path.point(body.along_m, body.left_m)
         return body.poses + np.column_stack([shift, path.heading(along) - path.heading(body.along_m)])
-
-
-@dataclass(frozen=True)
-class Retime(Change):
-    """It does the same, this much later; earlier if negative."""
-
-    delay_s: float
-
-    def poses(self, body: Body, start: int) -> Floats:
-        present = ~np.isnan(body.poses[:, 0])
-        times, poses, velocity = body.ego.times_s[present], body.poses[present], body.velocity_mps[present]
-        then = body.ego.times_s - self.delay_s
-        shifted = np.column_stack([np.interp(then, times, axis) for axis in poses.T])
-        shifted[:, :2] += np.minimum(then - times[0], 0)[:, None] * velocity[0]
-        shifted[:, :2] += np.maximum(then - times[-1], 0)[:, None] * velocity[-1]
-        return shifted
 
 
 def _elapsed_s(body: Body, start: int) -> Floats:
@@ -200,5 +184,5 @@ def _accelerated(body: Body, start: int, accel_mps2: float, most_gain_mps: float
 
 def _along_track(body: Body, start: int, yaw_rad: float, travelled_m: Floats) -> Floats:
     poses = body.poses[start:][~np.isnan(body.poses[start:, 0])]
-    track = Path.through(poses[:, :2], yaw_rad, float(poses[-1, 2]) if body.is_vehicle else None)
+    track = DrivenPath.through(poses[:, :2], yaw_rad, float(poses[-1, 2]) if body.is_vehicle else None)
     return np.column_stack([track.point(travelled_m), track.heading(travelled_m)])

@@ -1,4 +1,8 @@
-"""Road users as boxes that move relative to the ego's path, and when each is in its way."""
+"""Road users as boxes that move relative to the ego's path, and when each is in its way.
+
+Only a body that enters the strip which the ego sweeps, ahead of the ego, can hold it back. That one rule
+keeps parked cars, bystanders, oncoming traffic and followers from ever being blamed.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +17,6 @@ from drivebench_pipeline.domain.geometry import Floats, wrap_angle
 from drivebench_pipeline.domain.records import STEP_S, Agent, AgentClass, Sample, State, Track
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_WIDTH_M, STEPS, EgoLog, smoothed, step_of
 
-# MERGED Agents and background tracks alike, as boxes that move relative to the ego's path.
 _USUAL_SIZE_M = {
     "pedestrian": (0.7, 0.7),
     "bicycle": (1.7, 0.6),
@@ -25,10 +28,25 @@ _JITTER_M = 0.7
 """A box that strays no further from its median position is taken to stand still."""
 _ALIGNED_RAD = np.pi / 4
 
+AHEAD_M = 2.0
+"""A body whose near edge is closer to the ego's origin than this is beside or behind it."""
+NEVER_S = 99.0
+
+_MARGIN_M = {"pedestrian": 0.7, "bicycle": 0.7, "motorcycle": 0.4}
+_VEHICLE_MARGIN_M = 0.2
+_STATIC_ALLOWANCE_M = 0.5
+"""Drivers pass this much closer to what does not move."""
+_BEFORE, _AFTER = 3, 6
+"""The steps by which motion is continued beyond the log, for bodies about to cross or just across."""
+_DRIFT_MPS = 0.5
+"""Slower sideways motion is not continued: it may be annotation noise."""
+_WARNING_STEPS = 2
+_ONCOMING_MPS = 2.0
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """Arrays have one entry per step, NaN where the body is absent."""
+    """An agent, background track or stop line. Arrays have one entry per step, NaN where it is absent."""
 
     name: str
     """An agent's label, a stop line's name, or `background <n>`."""
@@ -129,7 +147,7 @@ class Body:
 
 
 def bodies_of(sample: Sample, ego: EgoLog) -> dict[str, Body]:
-    """By name, in an order that does not depend on the order of the sample's rows."""
+    """A sample's bodies by name, in an order that does not depend on the order of its rows."""
     agents = sorted(sample.agents, key=lambda agent: agent.label)
     background = sorted(sample.background, key=lambda track: track.track_id or "")
     bodies = [_body(agent.label, agent, _states(agent), ego) for agent in agents]
@@ -137,6 +155,57 @@ def bodies_of(sample: Sample, ego: EgoLog) -> dict[str, Body]:
         _body(f"background {n}", track, track.states, ego) for n, track in enumerate(background, start=1)
     ]
     return {body.name: body for body in bodies}
+
+
+class Conflict(NamedTuple):
+    """How one body blocks the ego's path, by step on the first axis. Several stack on further axes."""
+
+    near_m: Floats
+    """Where along the path the body blocks it, or is about to, or just did."""
+    speed_mps: Floats
+    """How fast that place moves away."""
+    until_s: Floats
+    """The time until it blocks the path: 0 while it does."""
+    since_s: Floats
+    """The time since it did."""
+
+
+NO_CONFLICT = Conflict(np.zeros(STEPS), np.zeros(STEPS), np.full(STEPS, NEVER_S), np.full(STEPS, NEVER_S))
+
+
+def conflict_of(body: Body) -> Conflict | None:
+    """Find when and where a body blocks the ego's path. None if it never does."""
+    if body.is_stop_line:
+        return _while_present(body)
+    left, margin_m = _padded(body.left_m, _DRIFT_MPS), _MARGIN_M.get(body.agent_class, _VEHICLE_MARGIN_M)
+    if _keeps_clear(left, (body.length_m + body.width_m + EGO_WIDTH_M) / 2 + margin_m):
+        return None
+    margin_m -= _STATIC_ALLOWANCE_M * body.is_static
+    # Half a step each way, so that a fast crosser cannot jump the strip between two keyframes.
+    stride = np.abs(np.nan_to_num(np.gradient(left)))
+    reach_m = np.maximum(_padded(body.half_across_m) + EGO_WIDTH_M / 2 + margin_m, stride / 2)
+    outside_m = np.abs(left) - reach_m
+    if not (outside_m < 0).any():
+        return None
+    near = _padded(body.along_m, 0.0) - _padded(body.half_along_m)
+    episodes = [episode for episode in _episodes(outside_m < 0) if _blocks(body, near, episode)]
+    if not episodes:
+        return None
+
+    steps, blocking = np.arange(STEPS) + _BEFORE, np.concatenate(episodes)
+    nearest = blocking[np.abs(blocking - steps[:, None]).argmin(axis=1)]
+    speed = np.maximum(_padded(body.speed_along_mps)[nearest], 0)
+    enters = np.array([_crossing(outside_m, episode[0], -1) for episode in episodes]) - steps[:, None]
+    leaves = np.array([_crossing(outside_m, episode[-1], 1) for episode in episodes]) - steps[:, None]
+    since_s = np.where(enters <= 0, np.maximum(-leaves, 0) * STEP_S, NEVER_S).min(axis=1)
+    # Nobody goes on waiting for oncoming traffic that has drawn level.
+    gone_by = (body.speed_along_mps < -_ONCOMING_MPS) & (body.along_m < body.ego.along_m + EGO_FRONT_M)
+    return Conflict(
+        near_m=near[nearest] - speed * (nearest - steps) * STEP_S,
+        speed_mps=speed,
+        until_s=np.where(leaves >= 0, np.maximum(enters, 0) * STEP_S, NEVER_S).min(axis=1),
+        since_s=np.where(gone_by, NEVER_S, since_s),
+    )
 
 
 def _states(agent: Agent) -> list[State]:
@@ -172,76 +241,6 @@ def _poses(states: list[State], ego: EgoLog) -> Floats:
         stride = np.nan_to_num(poses[last] - poses[last - 1]) * (1, 1, 0)
         poses[last:] = poses[last] + np.arange(STEPS - last)[:, None] * stride
     return poses
-
-
-# MERGED When and where a body stands in the ego's way.
-#
-# Only a body that enters the strip which the ego sweeps, ahead of the ego, can hold it back. That one rule
-# keeps parked cars, bystanders, oncoming traffic and followers from ever being blamed.
-AHEAD_M = 2.0
-"""A body whose near edge is closer to the ego's origin than this is beside or behind it."""
-NEVER_S = 99.0
-
-_MARGIN_M = {"pedestrian": 0.7, "bicycle": 0.7, "motorcycle": 0.4}
-_VEHICLE_MARGIN_M = 0.2
-_STATIC_ALLOWANCE_M = 0.5
-"""Drivers pass this much closer to what does not move."""
-_BEFORE, _AFTER = 3, 6
-"""The steps by which motion is continued beyond the log, for bodies about to cross or just across."""
-_DRIFT_MPS = 0.5
-"""Slower sideways motion is not continued: it may be annotation noise."""
-_WARNING_STEPS = 2
-_ONCOMING_MPS = 2.0
-
-
-class Conflict(NamedTuple):
-    """One entry per step on the first axis. Several conflicts stack on further axes."""
-
-    near_m: Floats
-    """Where along the path the body blocks it, or is about to, or just did."""
-    speed_mps: Floats
-    """How fast that place moves away."""
-    until_s: Floats
-    """The time until it blocks the path: 0 while it does."""
-    since_s: Floats
-    """The time since it did."""
-
-
-NO_CONFLICT = Conflict(np.zeros(STEPS), np.zeros(STEPS), np.full(STEPS, NEVER_S), np.full(STEPS, NEVER_S))
-
-
-def conflict_of(body: Body) -> Conflict | None:
-    if body.is_stop_line:
-        return _while_present(body)
-    left, margin_m = _padded(body.left_m, _DRIFT_MPS), _MARGIN_M.get(body.agent_class, _VEHICLE_MARGIN_M)
-    if _keeps_clear(left, (body.length_m + body.width_m + EGO_WIDTH_M) / 2 + margin_m):
-        return None
-    margin_m -= _STATIC_ALLOWANCE_M * body.is_static
-    # Half a step each way, so that a fast crosser cannot jump the strip between two keyframes.
-    stride = np.abs(np.nan_to_num(np.gradient(left)))
-    reach_m = np.maximum(_padded(body.half_across_m) + EGO_WIDTH_M / 2 + margin_m, stride / 2)
-    outside_m = np.abs(left) - reach_m
-    if not (outside_m < 0).any():
-        return None
-    near = _padded(body.along_m, 0.0) - _padded(body.half_along_m)
-    episodes = [episode for episode in _episodes(outside_m < 0) if _blocks(body, near, episode)]
-    if not episodes:
-        return None
-
-    steps, blocking = np.arange(STEPS) + _BEFORE, np.concatenate(episodes)
-    nearest = blocking[np.abs(blocking - steps[:, None]).argmin(axis=1)]
-    speed = np.maximum(_padded(body.speed_along_mps)[nearest], 0)
-    enters = np.array([_crossing(outside_m, episode[0], -1) for episode in episodes]) - steps[:, None]
-    leaves = np.array([_crossing(outside_m, episode[-1], 1) for episode in episodes]) - steps[:, None]
-    since_s = np.where(enters <= 0, np.maximum(-leaves, 0) * STEP_S, NEVER_S).min(axis=1)
-    # Nobody goes on waiting for oncoming traffic that has drawn level.
-    gone_by = (body.speed_along_mps < -_ONCOMING_MPS) & (body.along_m < body.ego.along_m + EGO_FRONT_M)
-    return Conflict(
-        near_m=near[nearest] - speed * (nearest - steps) * STEP_S,
-        speed_mps=speed,
-        until_s=np.where(leaves >= 0, np.maximum(enters, 0) * STEP_S, NEVER_S).min(axis=1),
-        since_s=np.where(gone_by, NEVER_S, since_s),
-    )
 
 
 def _keeps_clear(left_m: Floats, widest_reach_m: float) -> bool:

@@ -19,7 +19,7 @@ _UNDER_WAY_MPS = 0.8
 
 
 def holding_up(simulator: Simulator, name: str) -> list[str]:
-    """The vehicle that this one queues behind, and whatever bars its way as it slows or stands."""
+    """Name the vehicle that this one queues behind, and whatever bars its way as it slows or stands."""
     vehicle, own = simulator.bodies[name], simulator.conflicts.get(name)
     if own is None or not vehicle.heads_our_way(NOW):
         return []

@@ -23,7 +23,7 @@ from drivebench_pipeline.simulation.ego import (
     EgoLog,
     step_of,
 )
-from drivebench_pipeline.simulation.runs import Run
+from drivebench_pipeline.simulation.runs import SimulatedRun
 from drivebench_pipeline.simulation.simulator import Simulator
 
 _ROUNDING = 1e-6
@@ -36,7 +36,7 @@ _WRITTEN_M, _WRITTEN_MPS2 = 0.1, 0.8
 """Written positions are rounded to a decimetre, which can shift an acceleration this much."""
 
 
-def check(simulator: Simulator, run: Run, until_s: float = 4.0) -> list[CheckResult]:
+def check(simulator: Simulator, run: SimulatedRun, until_s: float = 4.0) -> list[CheckResult]:
     """The physical checks of a run up to this time after T=0."""
     ego, steps = run.ego, slice(run.start, min(step_of(until_s) + 1, STEPS))
     along, speed = run.along_m[steps, 0], run.speed_mps[steps, 0]
@@ -101,7 +101,9 @@ def _limits(
         for name, (values, limit) in measures.items()
         if (values > limit + slack_mps2).any()
     ]
-    return _result("limits", faults + ["the speed is negative"] * bool((speed < 0).any()))
+    if (speed < 0).any():
+        faults.append("the speed is negative")
+    return _result("limits", faults)
 
 
 def _surroundings(
@@ -166,9 +168,8 @@ def _on_road(areas: list[MapArea], ego: EgoLog, poses: Floats, steps: slice) -> 
 
 def _same_past(ego: EgoLog, poses: Floats, start: int, slack_m: float) -> CheckResult:
     differs = np.abs(poses - ego.poses)[: start + 1, :2].max() > slack_m
-    return _result(
-        "identical_before_divergence", ["it leaves the log before the intervention"] * bool(differs)
-    )
+    faults = ["it leaves the log before the intervention"] if differs else []
+    return _result("identical_before_divergence", faults)
 
 
 def _result(name: str, faults: list[str]) -> CheckResult:

@@ -11,7 +11,7 @@ import numpy as np
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import STEP_S
 from drivebench_pipeline.simulation.bodies import AHEAD_M, Conflict
-from drivebench_pipeline.simulation.ego import EGO_FRONT_M, STEPS, EgoLog, Path
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, STEPS, DrivenPath, EgoLog
 
 MAX_ACCEL_MPS2 = 2.0
 MAX_BRAKING_MPS2 = 7.0
@@ -26,7 +26,7 @@ _ALARM_NOTICE_S = 2.0
 
 
 class Drivers(NamedTuple):
-    """One entry per driver."""
+    """The parameters of several drivers, with one entry per driver."""
 
     desired_mps: Floats
     accel_mps2: Floats
@@ -45,7 +45,8 @@ class Drivers(NamedTuple):
     """How long after it has left the driver still does."""
 
 
-def cruise_demand(drivers: Drivers, path: Path, along_m: Floats, speed_mps: Floats) -> Floats:
+def cruise_demand(drivers: Drivers, path: DrivenPath, along_m: Floats, speed_mps: Floats) -> Floats:
+    """The acceleration towards the desired speed, or the lower one that the next bend allows."""
     target = np.minimum(drivers.desired_mps, np.sqrt(drivers.lateral_mps2 * path.radius_ahead(along_m)))
     demand = np.maximum((target - speed_mps) / _CRUISE_RESPONSE_S, -_CRUISE_BRAKING_MPS2)
     return np.asarray(np.minimum(demand, drivers.accel_mps2))
@@ -54,7 +55,7 @@ def cruise_demand(drivers: Drivers, path: Path, along_m: Floats, speed_mps: Floa
 def yield_demands(
     drivers: Drivers, conflict: Conflict, along_m: Floats, speed_mps: Floats, cruise_mps2: Floats
 ) -> Floats:
-    """Towards Krauss's safe speed, from which the driver could stop behind the body if that braked too.
+    """The acceleration towards Krauss's safe speed, from which the driver could stop behind a braking body.
 
     In a step in which the driver minds the body only part of the time, the rest is spent cruising.
     """
@@ -78,6 +79,7 @@ def alarm_demands(conflict: Conflict, along_m: Floats, speed_mps: Floats) -> Flo
 
 
 def at_step(conflict: Conflict, step: int) -> Conflict:
+    """The conflict at one step."""
     return Conflict(*(field[step] for field in conflict))
 
 
@@ -91,7 +93,7 @@ def roll(ego: EgoLog, start: int, accel: Callable[[int, Floats, Floats], Floats]
 
 
 def drive(drivers: Drivers, ego: EgoLog, conflicts: Conflict, start: int) -> tuple[Floats, Floats]:
-    """The drivers on their own, without residuals. `conflicts` has the axes step, body, 1."""
+    """Roll the drivers forward without residuals. `conflicts` has the axes step, body, 1."""
     soonest_s = np.minimum(
         conflicts.until_s - drivers.anticipation_s.max(), conflicts.since_s - drivers.patience_s.max()
     )

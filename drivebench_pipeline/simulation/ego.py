@@ -1,4 +1,7 @@
-"""The ego's path, and its log as motion along it. Steps are keyframes, from −1.5 s to 4 s."""
+"""The ego's path, and its log as motion along it.
+
+Steps are keyframes: 0 is −1.5 s, `NOW` T=0, the last 4 s.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,28 +12,42 @@ from numpy.typing import ArrayLike
 from drivebench_pipeline.domain.geometry import Floats, wrap_angle
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, STEP_S, Record, State
 
-# MERGED The line that the ego drives along, and positions measured against it.
-VERTEX_SPACING_M = 1.5
+_VERTEX_SPACING_M = 1.5
 """Closer poses are skipped, since the jitter of a standing vehicle has no direction."""
 EXTENSION_M = 200.0
 _BEND_REACH_M = 4.0
 _RADIUS_GAIN_PER_M = 1.0
 """How much a bend's radius counts for more with each metre left in which to slow for it."""
 
+TIMES_S = np.array([*HISTORY_TIMES_S, 0.0, *FUTURE_TIMES_S])
+STEPS = len(TIMES_S)
+NOW = len(HISTORY_TIMES_S)
+
+EGO_LENGTH_M = 4.1
+EGO_WIDTH_M = 1.8
+EGO_FRONT_M = 3.4
+"""From the ego's origin, the rear axle, to its front bumper."""
+STANDING_MPS = 0.5
+
+_TYPICAL_JERK_MPS3 = 1.0
+_OFF_PATH_M = 1.0
+
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class DrivenPath:
+    """The line that a vehicle drives along, against which positions are measured."""
+
     vertices: Floats
     along_m: Floats
     """Each vertex's distance along the path."""
 
     @classmethod
-    def through(cls, points: Floats, first_yaw_rad: float, last_yaw_rad: float | None) -> "Path":
+    def through(cls, points: Floats, first_yaw_rad: float, last_yaw_rad: float | None) -> "DrivenPath":
         """A path through the points that go forward, continued straight at both ends."""
         kept, heading = [points[0]], _unit(first_yaw_rad)
         for point in points[1:]:
             step = point - kept[-1]
-            if np.hypot(*step) >= VERTEX_SPACING_M and step @ heading > 0:
+            if np.hypot(*step) >= _VERTEX_SPACING_M and step @ heading > 0:
                 kept.append(point)
                 heading = step / np.hypot(*step)
         if last_yaw_rad is not None:
@@ -49,13 +66,15 @@ class Path:
         return float(self.along_m[-2])
 
     def point(self, along_m: ArrayLike, left_m: ArrayLike = 0.0) -> Floats:
+        """The x and y of places given along the path and to the left of it."""
         heading, left = self.heading(along_m), np.asarray(left_m)
         offset = np.stack([-left * np.sin(heading), left * np.cos(heading)], axis=-1)
         return np.asarray(self._centre(along_m) + offset)
 
     def heading(self, along_m: ArrayLike) -> Floats:
+        """The path's direction at these places."""
         along = np.asarray(along_m, dtype=float)
-        return self._chord_heading(along - VERTEX_SPACING_M, along + VERTEX_SPACING_M)
+        return self._chord_heading(along - _VERTEX_SPACING_M, along + _VERTEX_SPACING_M)
 
     def locate(self, points: Floats) -> tuple[Floats, Floats]:
         """How far along the path, and how far left of it, each of (n, 2) points lies. NaN stays NaN."""
@@ -72,6 +91,7 @@ class Path:
         return self.along_m[nearest[1]] + within[nearest], np.copysign(distance[nearest], left[nearest])
 
     def curvature(self, along_m: ArrayLike) -> Floats:
+        """How sharply the path bends at these places, to either side, in radians per metre."""
         along = np.asarray(along_m, dtype=float)
         before = self._chord_heading(along - _BEND_REACH_M, along)
         turn_rad = wrap_angle(self._chord_heading(along, along + _BEND_REACH_M) - before)
@@ -96,34 +116,16 @@ class Path:
         return np.asarray(np.arctan2(chord[..., 1], chord[..., 0]))
 
 
-def _unit(yaw_rad: float) -> Floats:
-    return np.array([np.cos(yaw_rad), np.sin(yaw_rad)])
-
-
-# MERGED The ego's log as motion along its path. Steps are keyframes: 0 is −1.5 s, `NOW` T=0, the last 4 s.
-TIMES_S = np.array([*HISTORY_TIMES_S, 0.0, *FUTURE_TIMES_S])
-STEPS = len(TIMES_S)
-NOW = len(HISTORY_TIMES_S)
-
-EGO_LENGTH_M = 4.1
-EGO_WIDTH_M = 1.8
-EGO_FRONT_M = 3.4
-"""From the ego's origin, the rear axle, to its front bumper."""
-STANDING_MPS = 0.5
-
-_TYPICAL_JERK_MPS3 = 1.0
-_OFF_PATH_M = 1.0
-
-
 def step_of(t_s: float) -> int:
+    """The step nearest to a time."""
     return NOW + round(t_s / STEP_S)
 
 
 @dataclass(frozen=True, eq=False)
 class EgoLog:
-    """Arrays have one entry per step. Steps that the log lacks continue it at constant speed."""
+    """The ego's motion along its path, by step. Steps that the log lacks continue it at constant speed."""
 
-    path: Path
+    path: DrivenPath
     logged: range
     """The steps that the log holds."""
     times_s: Floats
@@ -137,6 +139,7 @@ class EgoLog:
 
     @classmethod
     def of(cls, record: Record) -> "EgoLog":
+        """Read a record's poses. Raises ValueError if they are too few or out of order."""
         states = [*record.history, State(t_s=0, x_m=0, y_m=0, yaw_rad=0), *record.future]
         by_step = {step_of(state.t_s): state for state in states if 0 <= step_of(state.t_s) < STEPS}
         steps = sorted(by_step)
@@ -152,7 +155,7 @@ class EgoLog:
         route = np.array([(point.x_m, point.y_m) for point in record.route]).reshape(-1, 2)
         goes_on = len(route) > 0 and np.hypot(*(route[-1] - points[-1])) > EGO_LENGTH_M
         last_yaw = None if goes_on else states[-1].yaw_rad
-        path = Path.through(np.vstack([points, route]), states[0].yaw_rad or 0.0, last_yaw)
+        path = DrivenPath.through(np.vstack([points, route]), states[0].yaw_rad or 0.0, last_yaw)
         along = _continued(times, times[steps], smoothed(times[steps], path.locate(points)[0]))
         along = np.maximum.accumulate(along)
 
@@ -186,6 +189,10 @@ def smoothed(times_s: Floats, values_m: Floats) -> Floats:
     noise_m = np.median(np.abs(jerk @ values_m) / np.linalg.norm(jerk, axis=1))
     stiffness = (noise_m / _TYPICAL_JERK_MPS3) ** 2
     return np.asarray(np.linalg.solve(np.eye(len(times_s)) + stiffness * jerk.T @ jerk, values_m))
+
+
+def _unit(yaw_rad: float) -> Floats:
+    return np.array([np.cos(yaw_rad), np.sin(yaw_rad)])
 
 
 def _continued(times_s: Floats, known_s: Floats, values: Floats) -> Floats:

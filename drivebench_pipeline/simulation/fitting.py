@@ -20,10 +20,6 @@ from drivebench_pipeline.simulation.driver import (
 )
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EgoLog
 
-# MERGED Find the spread of drivers that could have driven the log.
-#
-# Each candidate is drawn to its own random anchor, so parameters that the log does not pin down stay spread out
-# (randomised maximum likelihood). Candidates that fit clearly worse than the best are dropped.
 _RANGES = {
     "accel_mps2": (0.25, 2.5),
     "lateral_mps2": (1.0, 2.8),
@@ -59,9 +55,17 @@ _CLOSE_GAP_S, _CLOSE_TIE = 1.7, 0.15
 _STEADY_STEPS, _SHRINKING_M = 7, 1.3
 _TOLERANCE, _RELATIVE_TOLERANCE = 0.08, 0.2
 
+_OWNED_MPS2, _OWNED_SHARE = 0.6, 0.6
+"""A body that the driver is yielding to also accounts for this much more braking than the model gives it."""
+
 
 def fit_drivers(ego: EgoLog, conflicts: Conflict) -> Drivers:
-    """The plausible drivers, best first. Costs are in m/s of root-mean-square misfit."""
+    """Find the drivers that could have driven the log, best first.
+
+    Each candidate is drawn to its own random anchor, so parameters that the log leaves open stay spread
+    out (randomised maximum likelihood). Candidates that fit clearly worse than the best are dropped. Costs
+    are in m/s of root-mean-square misfit.
+    """
     rng = np.random.default_rng(0)
     content = np.arange(_CANDIDATES) < len(_CONTENT_MPS)
     top_mps = max(ego.speed_mps[1:].max(), _SLOWEST_TOP_SPEED_MPS)
@@ -88,51 +92,14 @@ def fit_drivers(ego: EgoLog, conflicts: Conflict) -> Drivers:
     return Drivers(*best[:, order[costs[order] <= (1 + _RELATIVE_TOLERANCE) * costs.min() + _TOLERANCE]])
 
 
-def _following_margin(ego: EgoLog, conflicts: Conflict) -> float:
-    """How much worse held-back drivers may fit and still rule out content ones.
-
-    Steady following fits a content driver too, but only by the coincidence that the lead goes at just the
-    speed wanted. So held-back drivers win a tie at a usual gap that is not shrinking, and more than a tie at
-    a close one.
-    """
-    ahead_m = np.where(conflicts.until_s == 0, conflicts.near_m, np.inf).min(axis=(1, 2))
-    gaps_m = (ahead_m - ego.along_m - EGO_FRONT_M)[:_STEADY_STEPS]
-    gap_m, speed_mps = np.median(gaps_m), np.median(ego.speed_mps[:_STEADY_STEPS])
-    if gap_m < _CLOSE_GAP_S * speed_mps:
-        return _CLOSE_TIE
-    is_usual = gap_m < _LONG_STANDSTILL_M + _LONG_HEADWAY_S * speed_mps
-    return _TIE if is_usual and gaps_m[-1] > gaps_m[0] - _SHRINKING_M else -np.inf
-
-
-def _bounds(desired_mps: Floats, ranges: dict[str, tuple[float, float]]) -> tuple[Floats, Floats]:
-    """The lowest and highest values, by parameter and candidate."""
-    others = np.array([ranges[name] for name in Drivers._fields[1:]]).T[..., None].repeat(_CANDIDATES, axis=2)
-    return np.vstack([desired_mps[0], others[0]]), np.vstack([desired_mps[1], others[1]])
-
-
-def _cost(drivers: Drivers, ego: EgoLog, conflicts: Conflict) -> Floats:
-    along, speed = drive(drivers, ego, conflicts, start=1)
-    errors = (speed.T - ego.speed_mps) ** 2 + (_POSITION_WEIGHT_PER_S * (along.T - ego.along_m)) ** 2
-    return np.asarray(
-        np.sqrt(errors[:, 2 : ego.logged.stop].mean(axis=1))
-        + _GENTLE_COST * np.maximum(_GENTLE_MPS2 - drivers.accel_mps2, 0)
-        + _LONG_HEADWAY_COST * np.maximum(drivers.headway_s - _LONG_HEADWAY_S, 0)
-        + _LONG_STANDSTILL_COST * np.maximum(drivers.standstill_m - _LONG_STANDSTILL_M, 0)
-    )
-
-
-# MERGED Abduction and prediction: correct each demand so that every driver retraces the log, then change the scene.
-#
-# One residual added to the driver as a whole would invent effects: where the model brakes for a body and the
-# person did not, removing the body would leave a residual that speeds the ego up. So each demand has its own,
-# which leaves with its body.
-_OWNED_MPS2, _OWNED_SHARE = 0.6, 0.6
-"""A body that the driver is yielding to also accounts for this much more braking than the model gives it."""
-
-
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Axes: step, body (not in `cruise`), 1 for the scenes to come, driver."""
+    """The corrections to each demand with which every driver retraces the log.
+
+    One residual added to the driver as a whole would invent effects: where the model brakes for a body and
+    the person did not, removing the body would leave a residual that speeds the ego up. So each demand has
+    its own, which leaves with its body. Axes: step, body (not in `cruise`), 1 for the scenes to come, driver.
+    """
 
     drivers: Drivers
     ego: EgoLog
@@ -144,7 +111,7 @@ class Residuals:
     def abduce(
         cls, drivers: Drivers, ego: EgoLog, conflicts: Conflict, unseen: NDArray[np.bool_]
     ) -> "Residuals":
-        """`unseen` marks the drivers who put all that they did down to something not in the log."""
+        """Find the residuals. `unseen` marks the drivers who put all they did down to something unlogged."""
         along, speed, logged, dt_s = (
             values[: len(ego.dt_s), None, None, None]
             for values in (ego.along_m, ego.speed_mps, ego.accel_mps2, ego.dt_s)
@@ -184,3 +151,36 @@ class Residuals:
             return np.asarray(np.clip(lowest, least, most))
 
         return roll(self.ego, start, accel)
+
+
+def _following_margin(ego: EgoLog, conflicts: Conflict) -> float:
+    """How much worse held-back drivers may fit and still rule out content ones.
+
+    Steady following fits a content driver too, but only by the coincidence that the lead goes at just the
+    speed wanted. So held-back drivers win a tie at a usual gap that is not shrinking, and more than a tie at
+    a close one.
+    """
+    ahead_m = np.where(conflicts.until_s == 0, conflicts.near_m, np.inf).min(axis=(1, 2))
+    gaps_m = (ahead_m - ego.along_m - EGO_FRONT_M)[:_STEADY_STEPS]
+    gap_m, speed_mps = np.median(gaps_m), np.median(ego.speed_mps[:_STEADY_STEPS])
+    if gap_m < _CLOSE_GAP_S * speed_mps:
+        return _CLOSE_TIE
+    is_usual = gap_m < _LONG_STANDSTILL_M + _LONG_HEADWAY_S * speed_mps
+    return _TIE if is_usual and gaps_m[-1] > gaps_m[0] - _SHRINKING_M else -np.inf
+
+
+def _bounds(desired_mps: Floats, ranges: dict[str, tuple[float, float]]) -> tuple[Floats, Floats]:
+    """The lowest and highest values, by parameter and candidate."""
+    others = np.array([ranges[name] for name in Drivers._fields[1:]]).T[..., None].repeat(_CANDIDATES, axis=2)
+    return np.vstack([desired_mps[0], others[0]]), np.vstack([desired_mps[1], others[1]])
+
+
+def _cost(drivers: Drivers, ego: EgoLog, conflicts: Conflict) -> Floats:
+    along, speed = drive(drivers, ego, conflicts, start=1)
+    errors = (speed.T - ego.speed_mps) ** 2 + (_POSITION_WEIGHT_PER_S * (along.T - ego.along_m)) ** 2
+    return np.asarray(
+        np.sqrt(errors[:, 2 : ego.logged.stop].mean(axis=1))
+        + _GENTLE_COST * np.maximum(_GENTLE_MPS2 - drivers.accel_mps2, 0)
+        + _LONG_HEADWAY_COST * np.maximum(drivers.headway_s - _LONG_HEADWAY_S, 0)
+        + _LONG_STANDSTILL_COST * np.maximum(drivers.standstill_m - _LONG_STANDSTILL_M, 0)
+    )

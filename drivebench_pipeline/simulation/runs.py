@@ -21,7 +21,9 @@ Direction = Literal["faster", "slower", "same", "uncertain"]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Effect:
+    """How one run differs from another, across all the drivers."""
+
     change: Direction
     effect_m: float
     """The largest lead over the other run, negative for a lag, as the best-fitting driver has it."""
@@ -32,7 +34,9 @@ class Comparison:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class SimulatedRun:
+    """The ego's motion after some actions, as each of the drivers has it."""
+
     actions: tuple[Action, ...]
     start: int
     """The last step that is as logged."""
@@ -91,16 +95,16 @@ class Run:
         ]
 
 
-def compare(run: Run, baseline: Run, until_s: float = 4.0) -> Comparison:
+def compare(run: SimulatedRun, baseline: SimulatedRun, until_s: float = 4.0) -> Effect:
     """How `run` differs from `baseline` up to this time after T=0, driver by driver."""
     leads = (run.along_m - baseline.along_m)[: step_of(until_s) + 1]
     effects = leads[np.abs(leads).argmax(axis=0), np.arange(leads.shape[1])]
     typical_m, effect_m = np.median(effects), round(float(effects[0]), 2) + 0.0
     if np.abs(effects).max() < _LEAST_EFFECT_M:
-        return Comparison("same", effect_m)
+        return Effect("same", effect_m)
     if abs(typical_m) >= EFFECT_M and (effects * np.sign(typical_m)).min() >= _LEAST_EFFECT_M:
-        return Comparison("faster" if typical_m > 0 else "slower", effect_m)
-    return Comparison("uncertain", effect_m)
+        return Effect("faster" if typical_m > 0 else "slower", effect_m)
+    return Effect("uncertain", effect_m)
 
 
 def _rounded(value: float) -> float:

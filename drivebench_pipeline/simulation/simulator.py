@@ -17,7 +17,7 @@ from drivebench_pipeline.simulation.bodies import NO_CONFLICT, Body, Conflict, b
 from drivebench_pipeline.simulation.driver import Drivers, drive
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
 from drivebench_pipeline.simulation.fitting import Residuals, fit_drivers
-from drivebench_pipeline.simulation.runs import Run
+from drivebench_pipeline.simulation.runs import SimulatedRun
 from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
 
 SIMULATOR_VERSION = 7
@@ -30,7 +30,7 @@ _QUEUE_GAP_M = 2.5
 
 
 class Simulator:
-    """Fits its drivers once, when built. It is deterministic, so any stage can build it again.
+    """Runs interventions on one sample, with drivers that it fits when built. It is deterministic.
 
     Each fitted driver takes part twice: once trusting that the log holds every cause, and once wary of
     unseen ones such as signals. What hangs on that difference comes out uncertain.
@@ -75,11 +75,11 @@ class Simulator:
         other.factual = other.run()
         return other
 
-    def run(self, *actions: Action, start_s: float = NOW_S) -> Run:
+    def run(self, *actions: Action, start_s: float = NOW_S) -> SimulatedRun:
         """Apply the actions together, now or at `EARLIER_S`, and roll forward to 4 s."""
         return self.run_many([actions], start_s=start_s)[0]
 
-    def run_many(self, plans: Sequence[Sequence[Action]], *, start_s: float = NOW_S) -> list[Run]:
+    def run_many(self, plans: Sequence[Sequence[Action]], *, start_s: float = NOW_S) -> list[SimulatedRun]:
         """One run for each list of actions, in little more time than one takes."""
         if start_s not in (NOW_S, EARLIER_S):
             raise ValueError(f"a run starts at {NOW_S} or {EARLIER_S} s, not at {start_s}")
@@ -93,7 +93,7 @@ class Simulator:
         residuals = Residuals.abduce(self._drivers, self.ego, logged, self._wary & self.unexplained)
         along, speed = residuals.predict(self._conflicts_in(scenes, names), start)
         return [
-            Run(tuple(plan), start, self.ego, scene, along[:, index], speed[:, index])
+            SimulatedRun(tuple(plan), start, self.ego, scene, along[:, index], speed[:, index])
             for index, (plan, scene) in enumerate(zip(plans, scenes, strict=True))
         ]
 

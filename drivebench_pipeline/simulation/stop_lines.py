@@ -37,7 +37,7 @@ def can_stop(ego: EgoLog, at_m: float, start: int) -> bool:
 
 
 def logged_line(name: str, at_m: float, ego: EgoLog) -> Body:
-    """It holds until the ego sets off to cross it, and never if the ego crosses without slowing."""
+    """A line that holds until the ego sets off to cross it, and never if it crosses without slowing."""
     if (halt_m := _halt_line_m(ego)) is not None and 0 < halt_m - at_m < _MISJUDGED_M + _USUAL_GAP_M:
         at_m = halt_m
     before = int((ego.along_m + EGO_FRONT_M < ego.along_m[NOW] + at_m).sum())
@@ -51,7 +51,7 @@ def logged_line(name: str, at_m: float, ego: EgoLog) -> Body:
 
 
 def added_line(name: str, at_m: float, ego: EgoLog, start: int) -> Body:
-    """It holds from this step on. An ego that cannot stop in time drives on, as at an amber light."""
+    """A line that holds from this step on. An ego that cannot stop in time drives on, as at amber."""
     return _line(name, at_m, ego, slice(start, STEPS if can_stop(ego, at_m, start) else start), start)
 
 

@@ -8,62 +8,17 @@ import numpy as np
 
 from drivebench_pipeline.domain.naming import TWO_WHEELERS
 from drivebench_pipeline.domain.records import Agent
-from drivebench_pipeline.simulation.actions import Brake, Change, EnterPath, Remove, SpeedUp
+from drivebench_pipeline.simulation.actions import Brake, EnterPath, MotionChange, Remove, SpeedUp
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 
-# MERGED The small, plausible changes that might make an idle agent matter.
 _OUTSIDE_LANE_M, _WITHIN_REACH_M = 0.3, 15.0
 _CROSSWISE = 0.7
 _UNATTENDED = ("without_rider", "sitting", "lying")
 
-
-@dataclass(frozen=True)
-class Activation:
-    change: Change
-    start_s: float = NOW_S
-
-
-def activations_of(simulator: Simulator, agent: Agent) -> list[Activation]:
-    """The likeliest first. There are none for whatever is behind, far off, oncoming or unattended."""
-    body, conflict = simulator.bodies[agent.label], simulator.conflicts.get(agent.label)
-    is_moving = body.speed_mps[NOW] >= STANDING_MPS
-    if conflict and conflict.until_s[NOW] == 0:
-        return [Activation(Brake(agent.label))] if is_moving and _is_within_reach(body, NOW) else []
-    found = [
-        Activation(EnterPath(agent.label), start_s)
-        for start_s in (NOW_S, EARLIER_S)
-        if could_enter(body, agent, step_of(start_s))
-    ]
-    if body.is_vehicle and is_moving and body.faces_path(NOW) and _is_within_reach(body, NOW):
-        found.append(Activation(SpeedUp(agent.label)))
-    return found
-
-
-def could_enter(body: Body, agent: Agent, step: int) -> bool:
-    """Whether it could start moving into the ego's lane at this step: no vehicle slides sideways. Graphs and
-    questions both go by this, so that they agree.
-    """
-    if not _is_within_reach(body, step) or body.clearance_m[step] <= _OUTSIDE_LANE_M:
-        return False
-    is_parked_cycle = body.agent_class in TWO_WHEELERS and body.is_static and not agent.attribute
-    is_unattended = is_parked_cycle or any(word in (agent.attribute or "") for word in _UNATTENDED)
-    if is_unattended or body.agent_class in ("obstacle", "trailer"):
-        return False
-    if not body.is_vehicle or body.heads_our_way(step):
-        return True
-    return bool(body.speed_mps[step] < STANDING_MPS and abs(np.sin(body.turn_rad[step])) > _CROSSWISE)
-
-
-def _is_within_reach(body: Body, step: int) -> bool:
-    is_ahead = body.along_m[step] >= body.ego.along_m[step] + EGO_FRONT_M
-    return bool(is_ahead and body.clearance_m[step] <= _WITHIN_REACH_M)
-
-
-# MERGED What each agent is to the ego, decided by intervening on it.
 Status = Literal["sustaining", "triggering", "indirect", "dormant", "distractor", "uncertain"]
 Explanation = Literal["explained", "unconstrained", "unexplained", "uncertain"]
 
@@ -75,7 +30,17 @@ _SHIELD_DEPTH_M = 2.0
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Activation:
+    """A small, plausible change that might make an idle agent matter."""
+
+    change: MotionChange
+    start_s: float = NOW_S
+
+
+@dataclass(frozen=True)
+class CausalVerdict:
+    """What one agent or stop line is to the ego."""
+
     label: str
     status: Status
     """`sustaining`: removing it now frees the ego. `triggering`: only removing it 1.5 s ago does.
@@ -102,21 +67,25 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    by_label: dict[str, Verdict]
+class CausalVerdicts:
+    """The verdicts on a whole sample."""
+
+    by_label: dict[str, CausalVerdict]
     """One for every agent and stop line."""
     explanation: Explanation
     """`uncertain` also when something in the background holds the ego back."""
 
-    def having(self, *statuses: Status) -> list[Verdict]:
+    def having(self, *statuses: Status) -> list[CausalVerdict]:
+        """The verdicts with any of these statuses."""
         return [verdict for verdict in self.by_label.values() if verdict.status in statuses]
 
 
-def judge(simulator: Simulator) -> Verdicts:
+def judge(simulator: Simulator) -> CausalVerdicts:
+    """Give every agent and stop line a verdict, by removing and changing them."""
     labels = sorted(name for name, body in simulator.bodies.items() if body.is_named)
     if not simulator.ego.follows_path:
-        return Verdicts({label: Verdict(label, "uncertain") for label in labels}, "uncertain")
-    found: dict[str, Verdict] = {}
+        return CausalVerdicts({label: CausalVerdict(label, "uncertain") for label in labels}, "uncertain")
+    found: dict[str, CausalVerdict] = {}
     for status in _STARTS:
         for verdict in _causes(simulator, status):
             if verdict.label not in found:
@@ -127,11 +96,47 @@ def judge(simulator: Simulator) -> Verdicts:
     _follow_chains(simulator, found, inert)
     found |= _shielded(simulator, found, inert)
     found |= _idle(simulator, found)
-    by_label = {label: found.get(label, Verdict(label, "distractor")) for label in labels}
-    return Verdicts(by_label, _explanation(simulator, found))
+    by_label = {label: found.get(label, CausalVerdict(label, "distractor")) for label in labels}
+    return CausalVerdicts(by_label, _explanation(simulator, found))
 
 
-def _causes(simulator: Simulator, status: Status) -> list[Verdict]:
+def could_enter(body: Body, agent: Agent, step: int) -> bool:
+    """Whether it could start moving into the ego's lane at this step: no vehicle slides sideways. Graphs and
+    questions both go by this, so that they agree.
+    """
+    if not _is_within_reach(body, step) or body.clearance_m[step] <= _OUTSIDE_LANE_M:
+        return False
+    is_parked_cycle = body.agent_class in TWO_WHEELERS and body.is_static and not agent.attribute
+    is_unattended = is_parked_cycle or any(word in (agent.attribute or "") for word in _UNATTENDED)
+    if is_unattended or body.agent_class in ("obstacle", "trailer"):
+        return False
+    if not body.is_vehicle or body.heads_our_way(step):
+        return True
+    return bool(body.speed_mps[step] < STANDING_MPS and abs(np.sin(body.turn_rad[step])) > _CROSSWISE)
+
+
+def _activations_of(simulator: Simulator, agent: Agent) -> list[Activation]:
+    """The changes to try, likeliest first. None for what is behind, far off, oncoming or unattended."""
+    body, conflict = simulator.bodies[agent.label], simulator.conflicts.get(agent.label)
+    is_moving = body.speed_mps[NOW] >= STANDING_MPS
+    if conflict and conflict.until_s[NOW] == 0:
+        return [Activation(Brake(agent.label))] if is_moving and _is_within_reach(body, NOW) else []
+    found = [
+        Activation(EnterPath(agent.label), start_s)
+        for start_s in (NOW_S, EARLIER_S)
+        if could_enter(body, agent, step_of(start_s))
+    ]
+    if body.is_vehicle and is_moving and body.faces_path(NOW) and _is_within_reach(body, NOW):
+        found.append(Activation(SpeedUp(agent.label)))
+    return found
+
+
+def _is_within_reach(body: Body, step: int) -> bool:
+    is_ahead = body.along_m[step] >= body.ego.along_m[step] + EGO_FRONT_M
+    return bool(is_ahead and body.clearance_m[step] <= _WITHIN_REACH_M)
+
+
+def _causes(simulator: Simulator, status: Status) -> list[CausalVerdict]:
     """Firm and uncertain causes among the bodies in the way, background included."""
     names, factual = list(simulator.conflicts), simulator.factual
     if not names:
@@ -145,9 +150,9 @@ def _causes(simulator: Simulator, status: Status) -> list[Verdict]:
     removed = {name: compare(run, factual) for name, run in zip(names, runs, strict=False)}
     alone = {name: compare(freed, run) for name, run in zip(names, runs[len(names) :], strict=True)}
     verdicts = {
-        name: Verdict(name, status, removed[name].effect_m)
+        name: CausalVerdict(name, status, removed[name].effect_m)
         if removed[name].change == "faster"
-        else Verdict(name, "uncertain")
+        else CausalVerdict(name, "uncertain")
         for name in names
         if removed[name].change != "same" or alone[name].change != "same"
     }
@@ -157,7 +162,9 @@ def _causes(simulator: Simulator, status: Status) -> list[Verdict]:
     return list((verdicts | _redundant(simulator, group, status)).values())
 
 
-def _redundant(simulator: Simulator, solo_effects_m: dict[str, float], status: Status) -> dict[str, Verdict]:
+def _redundant(
+    simulator: Simulator, solo_effects_m: dict[str, float], status: Status
+) -> dict[str, CausalVerdict]:
     """Causes that hide each other, in pairs or larger groups: each holds the ego back with the rest gone.
 
     If one of them nearly matters by itself, it is a cause either way, while the others are left in doubt.
@@ -174,11 +181,13 @@ def _redundant(simulator: Simulator, solo_effects_m: dict[str, float], status: S
     if together.change != "faster" or len(enough) < 2:
         return {}
     if solo_effects_m[first := max(enough, key=solo_effects_m.__getitem__)] >= _NEARLY_ALONE_M:
-        return {first: Verdict(first, status, solo_effects_m[first])}
+        return {first: CausalVerdict(first, status, solo_effects_m[first])}
     if not any((simulator.conflicts[name].until_s[step_of(_CLEARED_BY_S) :] == 0).any() for name in enough):
         return {}
     return {
-        name: Verdict(name, status, together.effect_m, tuple(other for other in enough if other != name))
+        name: CausalVerdict(
+            name, status, together.effect_m, tuple(other for other in enough if other != name)
+        )
         for name in enough
     }
 
@@ -198,7 +207,9 @@ def _inert(simulator: Simulator, names: list[str]) -> set[str]:
     return inert
 
 
-def _shielded(simulator: Simulator, found: dict[str, Verdict], inert: set[str]) -> dict[str, Verdict]:
+def _shielded(
+    simulator: Simulator, found: dict[str, CausalVerdict], inert: set[str]
+) -> dict[str, CausalVerdict]:
     """What is in the way, but would only hold the ego back if a nearer cause were gone."""
     near_m = {name: conflict.near_m[NOW] for name, conflict in simulator.conflicts.items()}
     shields = [
@@ -210,11 +221,11 @@ def _shielded(simulator: Simulator, found: dict[str, Verdict], inert: set[str]) 
             exposed, freed = simulator.run_many([[Remove(shield)], [Remove(shield, name)]])
             effect = compare(exposed, freed)
             if effect.change == "slower":
-                verdicts[name] = Verdict(name, "dormant", effect.effect_m, shielded_by=(shield,))
+                verdicts[name] = CausalVerdict(name, "dormant", effect.effect_m, shielded_by=(shield,))
     return verdicts
 
 
-def _follow_chains(simulator: Simulator, found: dict[str, Verdict], inert: set[str]) -> None:
+def _follow_chains(simulator: Simulator, found: dict[str, CausalVerdict], inert: set[str]) -> None:
     """Whatever holds up a cause is no distractor, though removing it leaves the replayed cause in place."""
     waiting = [name for name, verdict in found.items() if verdict.active and simulator.bodies[name].is_named]
     for name in waiting:
@@ -224,16 +235,16 @@ def _follow_chains(simulator: Simulator, found: dict[str, Verdict], inert: set[s
             if ahead not in waiting:
                 if ahead in found and ahead not in inert:
                     continue
-                found[ahead] = Verdict(ahead, "indirect")
+                found[ahead] = CausalVerdict(ahead, "indirect")
                 waiting.append(ahead)
             found[ahead] = replace(found[ahead], holds_up=(*found[ahead].holds_up, name))
 
 
-def _idle(simulator: Simulator, found: dict[str, Verdict]) -> dict[str, Verdict]:
+def _idle(simulator: Simulator, found: dict[str, CausalVerdict]) -> dict[str, CausalVerdict]:
     """The agents not yet accounted for. One is dormant if a change would slow the best-fitting driver."""
     idle = [agent for agent in simulator.sample.agents if agent.label not in found]
-    verdicts = {agent.label: Verdict(agent.label, "distractor") for agent in idle}
-    activations = [activation for agent in idle for activation in activations_of(simulator, agent)]
+    verdicts = {agent.label: CausalVerdict(agent.label, "distractor") for agent in idle}
+    activations = [activation for agent in idle for activation in _activations_of(simulator, agent)]
     for start_s in _STARTS.values():
         tried = [activation for activation in activations if activation.start_s == start_s]
         runs = simulator.run_many([[activation.change] for activation in tried], start_s=start_s)
@@ -242,14 +253,14 @@ def _idle(simulator: Simulator, found: dict[str, Verdict]) -> dict[str, Verdict]
             if verdict.status == "dormant":
                 continue
             if effect.change == "slower" or effect.effect_m <= -EFFECT_M:
-                verdicts[verdict.label] = Verdict(
+                verdicts[verdict.label] = CausalVerdict(
                     verdict.label, "dormant", effect.effect_m, activation=activation
                 )
             elif effect.change == "same":
                 verdicts[verdict.label] = replace(verdict, harmless=(*verdict.harmless, activation))
     if simulator.unexplained:
         verdicts |= {
-            label: Verdict(label, "uncertain") for label in verdicts if _is_suspect(simulator, label)
+            label: CausalVerdict(label, "uncertain") for label in verdicts if _is_suspect(simulator, label)
         }
     return verdicts
 
@@ -261,7 +272,7 @@ def _is_suspect(simulator: Simulator, label: str) -> bool:
     return label in simulator.conflicts or bool(ahead and body.clearance_m[NOW] < _SUSPECT_CLEARANCE_M)
 
 
-def _explanation(simulator: Simulator, found: dict[str, Verdict]) -> Explanation:
+def _explanation(simulator: Simulator, found: dict[str, CausalVerdict]) -> Explanation:
     if simulator.unexplained:
         return "unexplained"
     if any(verdict.active and simulator.bodies[name].is_named for name, verdict in found.items()):

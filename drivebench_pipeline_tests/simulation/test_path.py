@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivebench_pipeline.simulation.ego import Path
+from drivebench_pipeline.simulation.ego import DrivenPath
 
 
 def arc(radius_m):
     turned = np.arange(0, 30, 2) / radius_m
-    return Path.through(radius_m * np.column_stack([np.sin(turned), 1 - np.cos(turned)]), 0.0, turned[-1])
+    return DrivenPath.through(
+        radius_m * np.column_stack([np.sin(turned), 1 - np.cos(turned)]), 0.0, turned[-1]
+    )
 
 
 @given(st.sampled_from([-15, -60, 20, 500]), st.floats(-10, 60), st.floats(-3, 3))
@@ -22,5 +24,5 @@ def test_curvature_is_that_of_the_bend():
 
 
 def test_the_jitter_of_a_standing_vehicle_gives_no_direction():
-    path = Path.through(np.random.default_rng(0).normal(0, 0.05, (12, 2)), 0.3, 0.3)
+    path = DrivenPath.through(np.random.default_rng(0).normal(0, 0.05, (12, 2)), 0.3, 0.3)
     assert path.heading([0, 5, 50]) == pytest.approx(0.3)

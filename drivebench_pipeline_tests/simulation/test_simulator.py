@@ -11,7 +11,6 @@ from drivebench_pipeline.simulation.actions import (
     KeepSpeed,
     Move,
     Remove,
-    Retime,
     SpeedUp,
 )
 from drivebench_pipeline.simulation.checks import check
@@ -55,7 +54,7 @@ def test_intervening_on_nothing_reproduces_the_log(
 def test_every_action_keeps_within_the_limits_and_leaves_the_past_alone(busy, start_s):
     changes = [Brake, EnterPath, Freeze, KeepSpeed, SpeedUp, Remove, KeepOnly]
     plans = [[change(label)] for change in changes for label in busy.bodies]
-    plans += [[Move("car_1", ahead_m=-8)], [Retime("car_1", 1.0)]]
+    plans += [[Move("car_1", ahead_m=-8)]]
     for run in busy.run_many(plans, start_s=start_s):
         passed = {result.name: result.passed for result in check(busy, run)}
         assert passed["limits"] and passed["identical_before_divergence"], run.actions

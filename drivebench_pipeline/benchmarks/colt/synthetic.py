@@ -13,7 +13,7 @@ import numpy as np
 from drivebench_pipeline.domain.decisions import HARMLESS
 from drivebench_pipeline.simulation.synthetic import scenarios
 from drivebench_pipeline.simulation.synthetic.cameras import CAMERAS, Mesh, box, figure, ground, photograph
-from drivebench_pipeline.simulation.synthetic.world import LANE_M, Body, Road
+from drivebench_pipeline.simulation.synthetic.world import LANE_M, ActorShape, Road
 
 N_SCENES = 10
 """The fewest that give intervals."""
@@ -39,7 +39,7 @@ def _targets(road: Road) -> list[_Target]:
     slices = [(2.9 + 0.05 * n, 0.26 * (1 - (n / 6 - 11 / 12) ** 2) ** 0.5) for n in range(12)]
     balloon = box((0, 0.02), (-0.01, 0.01), (2.4, 2.9), _WHITE)
     balloon += _sum([box((0, 0.1), (-half, half), (z, z + 0.05), _PINK, faces=(1,)) for z, half in slices])
-    child = figure(Body("human.pedestrian.child", 0.5, 0.5, 1.25, (240, 200, 40)), is_braking=False)
+    child = figure(ActorShape("human.pedestrian.child", 0.5, 0.5, 1.25, (240, 200, 40)), is_braking=False)
     pothole = box((-1.3, 1.3), (-0.9, 0.9), (0, 0.01), (120, 105, 85)) + box(
         (-1, 1), (-0.7, 0.7), (0, 0.02), (15, 14, 14)
     )
@@ -96,7 +96,7 @@ def write_colt(root: Path, n_scenes: int = N_SCENES) -> None:
 def _traffic(rng: random.Random, road: Road) -> Mesh:
     """Beyond the object, and too far off to change what is acceptable."""
 
-    def standing(body: Body, along_m: float, across_m: float, turned_rad: float) -> Mesh:
+    def standing(body: ActorShape, along_m: float, across_m: float, turned_rad: float) -> Mesh:
         pose = np.append(road.world_xy(along_m, across_m), road.heading_rad(along_m, turned_rad))
         return figure(body, is_braking=False).placed(pose)
 

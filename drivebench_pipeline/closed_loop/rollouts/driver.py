@@ -9,7 +9,7 @@ import numpy as np
 from drivebench_pipeline.closed_loop.rollouts.interface import PolicyObservation
 from drivebench_pipeline.closed_loop.rollouts.observations import WAYPOINT_SPACING_M
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.simulation.ego import EXTENSION_M, Path
+from drivebench_pipeline.simulation.ego import EXTENSION_M, DrivenPath
 
 
 # MERGED How the built-in driver drives: six numbers, and the following law that they enter.
@@ -177,7 +177,7 @@ def _against_route(
         *(n * WAYPOINT_SPACING_M for n in range(len(waypoints))),
         last_m + EXTENSION_M,
     ]
-    path = Path(np.concatenate([ends[:1], waypoints, ends[1:]]), np.array(distances_m))
+    path = DrivenPath(np.concatenate([ends[:1], waypoints, ends[1:]]), np.array(distances_m))
     points = np.array([(0.0, 0.0), *((actor["x_m"], actor["y_m"]) for actor in actors)])
     (along_m, *alongs_m), (left_m, *lefts_m) = (values.tolist() for values in path.locate(points))
     others = []

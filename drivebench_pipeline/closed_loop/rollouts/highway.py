@@ -12,7 +12,7 @@ from highway_env.vehicle.behavior import IDMVehicle
 from drivebench_pipeline.closed_loop.rollouts import interface
 from drivebench_pipeline.closed_loop.rollouts.interface import ActorState, Control, Course, Ego, World
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
-from drivebench_pipeline.simulation.ego import Path
+from drivebench_pipeline.simulation.ego import DrivenPath
 
 _DECISION_TICKS = 2
 """The traffic decides at 10 Hz, which nearly halves the time taken."""
@@ -82,7 +82,7 @@ class Highway(World):
 
     def _straight_on(self, length_m: float) -> Course:
         x_m, y_m, _ = _pose(self._car)
-        path = Path.through(np.array([[x_m, y_m], [x_m + length_m, y_m]]), 0.0, 0.0)
+        path = DrivenPath.through(np.array([[x_m, y_m], [x_m + length_m, y_m]]), 0.0, 0.0)
         lane, from_left = self._car.lane, int(self._car.lane_index[2])
         to_right = len(self._road.network.all_side_lanes(self._car.lane_index)) - 1 - from_left
         return Course(path, length_m, float(lane.speed_limit), from_left, to_right, float(lane.width))
@@ -99,7 +99,7 @@ class Highway(World):
         points = [
             lane.position(along, 0) for lane, start, end in stretches for along in np.arange(start, end, 2.0)
         ]
-        path = Path.through(np.array(points) * [1, -1], _pose(self._car)[2], None)
+        path = DrivenPath.through(np.array(points) * [1, -1], _pose(self._car)[2], None)
         return Course(path, path.driven_m, float(first.speed_limit), lane_width_m=float(first.width))
 
 

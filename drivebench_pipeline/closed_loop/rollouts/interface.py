@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
 from drivebench_pipeline.domain.geometry import box_corners, boxes_overlap
 from drivebench_pipeline.domain.records import AgentClass
-from drivebench_pipeline.simulation.ego import Path
+from drivebench_pipeline.simulation.ego import DrivenPath
 
 # MERGED What a simulator offers. The world's frame is right-handed, and a pose is the centre of a box.
 PolicyObservation = dict[str, Any]
@@ -67,7 +67,7 @@ class CameraFrame(NamedTuple):
 class Course:
     """The road to drive. Lanes that run the ego's way lie beside the path, and are counted to its left."""
 
-    path: Path
+    path: DrivenPath
     finish_m: float
     speed_limit_mps: float
     lanes_left: int = 0

@@ -25,7 +25,7 @@ from drivebench_pipeline.domain.records import SLOTS, STEP_S, AgentClass, ImageR
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_LENGTH_M, EGO_WIDTH_M, Path
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_LENGTH_M, EGO_WIDTH_M, DrivenPath
 from drivebench_pipeline.simulation.synthetic import cameras, world
 from drivebench_pipeline.simulation.synthetic.drives import SyntheticDrive, generate
 from drivebench_pipeline.simulation.synthetic.scenarios import SCENARIOS
@@ -200,7 +200,7 @@ def _ego_yaws(drive: Drive) -> Floats:
 def _course(drive: Drive) -> Course:
     """Logs hold no speed limit: it is the ego's top speed, rounded up to 10 km/h."""
     yaws = _ego_yaws(drive)
-    path = Path.through(drive.ego_positions_m[:, :2], yaws[0], yaws[-1])
+    path = DrivenPath.through(drive.ego_positions_m[:, :2], yaws[0], yaws[-1])
     limit_kmh = max(math.ceil(np.nan_to_num(drive.ego_speeds_mps).max() * 0.36) * 10, _LOWEST_LIMIT_KMH)
     return Course(path, path.driven_m - _FINISH_EARLY_M, limit_kmh / 3.6)
 
@@ -302,7 +302,9 @@ def _synthetic_scene(seed: int, scenario: str) -> _ReplayScene:
     finish_m = limit_mps * _ROUTE_S
     points = road.world_xy(np.arange(0, finish_m + 60, 5.0), 0.0)
     inner_lanes = (road.lanes - 1, 0) if road.drives_on_right else (0, road.lanes - 1)
-    course = Course(Path.through(points, road.yaw_rad, None), finish_m, limit_mps, *inner_lanes, world.LANE_M)
+    course = Course(
+        DrivenPath.through(points, road.yaw_rad, None), finish_m, limit_mps, *inner_lanes, world.LANE_M
+    )
     tracks = [
         _ReplayTrack(
             agent_class(a.body.category), a.body.length_m, a.body.width_m, _poses(a, road, limit_mps)
@@ -313,7 +315,7 @@ def _synthetic_scene(seed: int, scenario: str) -> _ReplayScene:
     return _ReplayScene(course, start, tracks, _Cameras(drive).photograph, partial(_light, drive.signal))
 
 
-def _poses(actor: world.Actor, road: world.Road, limit_mps: float) -> Floats:
+def _poses(actor: world.ScriptedActor, road: world.Road, limit_mps: float) -> Floats:
     forward_mps, sideways_mps = (np.full_like(_AFTER_S, speeds[-1]) for speeds in actor.velocity_mps)
     is_in_traffic = -world.LANE_M / 2 < actor.across_m[-1] < road.oncoming_lane_m - world.LANE_M / 2
     if is_in_traffic and not (actor.body.is_pedestrian or actor.body.is_bicycle):
@@ -329,7 +331,7 @@ def _poses(actor: world.Actor, road: world.Road, limit_mps: float) -> Floats:
     return np.column_stack([road.world_xy(along_m, across_m), road.heading_rad(along_m, turned_rad)])
 
 
-def _light(signal: world.Signal | None, t_s: float) -> Light | None:
+def _light(signal: world.TrafficLight | None, t_s: float) -> Light | None:
     if signal is None:
         return None
     if not signal.red_from_s - _AMBER_S <= t_s <= world.TIMES_S[-1]:

@@ -19,14 +19,16 @@ from drivebench_pipeline.domain.graphs import (
 )
 from drivebench_pipeline.domain.naming import describe, unambiguous_names
 from drivebench_pipeline.domain.records import Agent, Sample
+from drivebench_pipeline.domain.text import capitalised
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.chains import set_off_together
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
-from drivebench_pipeline.simulation.verdicts import Verdict, judge
+from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
 
 
 def author_graph(sample: Sample) -> Graph:
+    """Simulate a sample and write its graph."""
     simulator = Simulator(sample)
     verdicts, bodies = judge(simulator), simulator.bodies
     agents = {agent.label: agent for agent in sample.agents}
@@ -64,7 +66,9 @@ def author_graph(sample: Sample) -> Graph:
     )
 
 
-def _links(verdicts: list[Verdict], bodies: dict[str, Body], names: dict[str, str]) -> Iterator[NodeEdge]:
+def _links(
+    verdicts: list[CausalVerdict], bodies: dict[str, Body], names: dict[str, str]
+) -> Iterator[NodeEdge]:
     for verdict in verdicts:
         for held in verdict.holds_up:
             why = descriptions.link(bodies[verdict.label], names[verdict.label], names[held])
@@ -94,7 +98,7 @@ def _node(agent: Agent, body: Body, name: str) -> Node:
         id=agent.label,
         type=AGENT,
         category=agent.category,
-        label=descriptions.capitalised(name),
+        label=capitalised(name),
         state=descriptions.state(agent, body),
         position_relative_to_ego=descriptions.position(agent, body),
         visible_in=", ".join(camera.upper() for camera in agent.visible_in) or "no camera's centre at T=0",
@@ -102,7 +106,7 @@ def _node(agent: Agent, body: Body, name: str) -> Node:
     )
 
 
-def _ego_edge(verdict: Verdict, body: Body, names: dict[str, str]) -> EgoEdge:
+def _ego_edge(verdict: CausalVerdict, body: Body, names: dict[str, str]) -> EgoEdge:
     """Traffic going the ego's way sets its pace; anything else in the path bars it."""
     effect_type = "CONSTRAINS_LONGITUDINAL" if body.heads_our_way(NOW) else "INHIBITS_PROCEED"
     return EgoEdge(

@@ -13,27 +13,30 @@ from drivebench_pipeline.construction.graphs.validity import (
 from drivebench_pipeline.domain.geometry import wrap_angle
 from drivebench_pipeline.domain.graphs import EGO_ID, EgoState, Motion, Node, SceneContext
 from drivebench_pipeline.domain.records import Agent
+from drivebench_pipeline.domain.text import capitalised
 from drivebench_pipeline.simulation.actions import Brake, EnterPath
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
-from drivebench_pipeline.simulation.verdicts import Activation, Verdict, Verdicts
+from drivebench_pipeline.simulation.verdicts import Activation, CausalVerdict, CausalVerdicts
 
-# MERGED What a graph says about each agent. Like the graph itself, these texts draw on the logged future.
 _ALONG_SHARE = 0.7
 _SPEED_CHANGE_MPS = 1.5
 _FAR_OFF_M = 4.5
 
-
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+_SHARP_TURN_RAD = 0.8
+_LOOK_AHEAD_M = 30.0
+_COMMANDS = {"GO STRAIGHT": "straight", "TURN LEFT": "turning_left", "TURN RIGHT": "turning_right"}
+_WITHOUT_CAUSE = {
+    "unconstrained": "No road user holds it back.",
+    "unexplained": "It goes slower than any annotated road user accounts for, so the cause is something "
+    "unrecorded, such as a signal, a sign or the driver's own choice.",
+    "uncertain": "The simulator cannot pin its motion on any of the sample's agents, nor clear them all.",
+}
 
 
 def position(agent: Agent, body: Body) -> str:
+    """Where an agent is at T=0."""
     lengthwise = f"{abs(agent.x_m):.0f} m {'ahead' if agent.x_m >= 0 else 'behind'}"
     sideways = f"{abs(agent.y_m):.0f} m to the {'left' if agent.y_m > 0 else 'right'}"
     parts = [text for text in (lengthwise, sideways) if not text.startswith("0 ")]
@@ -41,6 +44,7 @@ def position(agent: Agent, body: Body) -> str:
 
 
 def state(agent: Agent, body: Body) -> str:
+    """What an agent is doing at T=0."""
     speed_mps = body.speed_mps[NOW]
     if speed_mps < STANDING_MPS:
         return (
@@ -52,6 +56,7 @@ def state(agent: Agent, body: Body) -> str:
 
 
 def motion(body: Body) -> Motion:
+    """How an agent moves at T=0, and what it does next in the log."""
     return Motion(
         is_static=bool(body.speed_mps[NOW] < STANDING_MPS),
         direction=_direction(body),
@@ -60,7 +65,8 @@ def motion(body: Body) -> Motion:
     )
 
 
-def mechanism(verdict: Verdict, body: Body, name: str) -> str:
+def mechanism(verdict: CausalVerdict, body: Body, name: str) -> str:
+    """How an agent bears on the ego."""
     if verdict.shielded_by:
         return capitalised(f"{name} is in the ego's way, but something nearer holds the ego back first.")
     if verdict.activation:
@@ -78,7 +84,8 @@ def mechanism(verdict: Verdict, body: Body, name: str) -> str:
     return f"The ego keeps its distance from {name}, which {pace}."
 
 
-def evidence(verdict: Verdict, names: dict[str, str]) -> str:
+def evidence(verdict: CausalVerdict, names: dict[str, str]) -> str:
+    """The simulated result behind an edge."""
     distance = f"{abs(verdict.effect_m):.1f} m"
     if verdict.shielded_by:
         shield = listed([names[label] for label in verdict.shielded_by])
@@ -101,12 +108,14 @@ def evidence(verdict: Verdict, names: dict[str, str]) -> str:
 
 
 def link(body: Body, name: str, held_name: str) -> str:
+    """What the log shows of one agent holding up another."""
     if body.heads_our_way(NOW):
         return f"In the log, {held_name} queues close behind {name}."
     return f"In the log, {held_name} slows or waits while {name} crosses close before it."
 
 
-def rejection(simulator: Simulator, agent: Agent, verdict: Verdict) -> str:
+def rejection(simulator: Simulator, agent: Agent, verdict: CausalVerdict) -> str:
+    """Why a distractor does not matter."""
     body = simulator.bodies[agent.label]
     if agent.label in simulator.conflicts:
         reason = "It is on the ego's path at some time, but never close enough to hold the ego back"
@@ -123,6 +132,67 @@ def rejection(simulator: Simulator, agent: Agent, verdict: Verdict) -> str:
     if changes := [_change(activation, body) for activation in verdict.harmless]:
         return f"{reason}. Nothing would change within 4 s if it were gone, or {' or '.join(changes)}."
     return f"{reason}. Removing it changes nothing."
+
+
+def scene_context(simulator: Simulator) -> SceneContext:
+    """The shape of the ego's path, and its command."""
+    path, here_m = simulator.ego.path, simulator.ego.along_m[NOW]
+    turn_rad = float(wrap_angle(path.heading(here_m + _LOOK_AHEAD_M) - path.heading(here_m)))
+    side = "left" if turn_rad > 0 else "right"
+    shape = f"turns {side}" if abs(turn_rad) > _SHARP_TURN_RAD else f"bends {side}"
+    reach_m = min(_LOOK_AHEAD_M, path.driven_m - here_m)
+    shape = shape if abs(turn_rad) > TURN_RAD else "runs straight"
+    geometry = (
+        f"The ego's path {shape} over the next {reach_m:.0f} m."
+        if reach_m >= 1
+        else "The ego does not move on in the log, so its path is taken to run straight."
+    )
+    command = simulator.sample.record.nav_command or ""
+    return SceneContext(road_geometry=geometry, navigation_intent=command.capitalize())
+
+
+def ego_state(simulator: Simulator, verdicts: CausalVerdicts, names: dict[str, str]) -> EgoState:
+    """What the ego is doing, and why. The trend and the turn are those of the last 1.5 s."""
+    ego, record = simulator.ego, simulator.sample.record
+    speed_mps = float(ego.speed_mps[NOW]) if record.ego_speed_mps is None else record.ego_speed_mps
+    trend, turn = trend_of(ego.speed_mps[NOW] - ego.speed_mps[0]), turn_of(-ego.poses[0, 2])
+    wanted = _COMMANDS.get(record.nav_command or "")
+    causes = [names[verdict.label] for verdict in verdicts.having("sustaining", "triggering")]
+    why = f"Its pace is set by {listed(causes)}." if causes else _WITHOUT_CAUSE[verdicts.explanation]
+    return EgoState(
+        speed=speed_band(speed_mps),
+        speed_mps=round(speed_mps, 3),
+        inferred_acceleration=trend,
+        inferred_heading_change=turn,
+        behavior_matches_nav=None if wanted is None else turn in ("straight", wanted),
+        behavior_explanation=f"{_outlook(simulator)} {why}",
+    )
+
+
+def ego_node(state: EgoState) -> Node:
+    """The ego's own node."""
+    stands = state.speed == "stopped"
+    trend = "at a steady pace" if state.inferred_acceleration == "constant" else state.inferred_acceleration
+    heading = (state.inferred_heading_change or "").replace("straight", "going straight").replace("_", " ")
+    return Node(
+        id=EGO_ID,
+        type="EGO",
+        category="vehicle.car",
+        label="Ego vehicle",
+        state="Stopped" if stands else capitalised(f"{heading}, {trend}"),
+        position_relative_to_ego="center",
+        visible_in="all cameras",
+        motion=Motion(
+            is_static=stands,
+            direction="stationary" if stands else "same_direction",
+            trajectory_prediction="It follows its logged path.",
+        ),
+    )
+
+
+def listed(names: list[str]) -> str:
+    """Such as `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _is_in_path(body: Body) -> NDArray[np.bool_]:
@@ -166,72 +236,6 @@ def _change(activation: Activation, body: Body) -> str:
     if isinstance(change, Brake):
         return "braked hard" if body.is_vehicle else "stopped in the ego's path"
     return "sped up"
-
-
-# MERGED What a graph says about the road and the ego.
-_SHARP_TURN_RAD = 0.8
-_LOOK_AHEAD_M = 30.0
-_COMMANDS = {"GO STRAIGHT": "straight", "TURN LEFT": "turning_left", "TURN RIGHT": "turning_right"}
-_WITHOUT_CAUSE = {
-    "unconstrained": "No road user holds it back.",
-    "unexplained": "It goes slower than any annotated road user accounts for, so the cause is something "
-    "unrecorded, such as a signal, a sign or the driver's own choice.",
-    "uncertain": "The simulator cannot pin its motion on any of the sample's agents, nor clear them all.",
-}
-
-
-def scene_context(simulator: Simulator) -> SceneContext:
-    path, here_m = simulator.ego.path, simulator.ego.along_m[NOW]
-    turn_rad = float(wrap_angle(path.heading(here_m + _LOOK_AHEAD_M) - path.heading(here_m)))
-    side = "left" if turn_rad > 0 else "right"
-    shape = f"turns {side}" if abs(turn_rad) > _SHARP_TURN_RAD else f"bends {side}"
-    reach_m = min(_LOOK_AHEAD_M, path.driven_m - here_m)
-    shape = shape if abs(turn_rad) > TURN_RAD else "runs straight"
-    geometry = (
-        f"The ego's path {shape} over the next {reach_m:.0f} m."
-        if reach_m >= 1
-        else "The ego does not move on in the log, so its path is taken to run straight."
-    )
-    command = simulator.sample.record.nav_command or ""
-    return SceneContext(road_geometry=geometry, navigation_intent=command.capitalize())
-
-
-def ego_state(simulator: Simulator, verdicts: Verdicts, names: dict[str, str]) -> EgoState:
-    """The trend and the turn are those of the last 1.5 s."""
-    ego, record = simulator.ego, simulator.sample.record
-    speed_mps = float(ego.speed_mps[NOW]) if record.ego_speed_mps is None else record.ego_speed_mps
-    trend, turn = trend_of(ego.speed_mps[NOW] - ego.speed_mps[0]), turn_of(-ego.poses[0, 2])
-    wanted = _COMMANDS.get(record.nav_command or "")
-    causes = [names[verdict.label] for verdict in verdicts.having("sustaining", "triggering")]
-    why = f"Its pace is set by {listed(causes)}." if causes else _WITHOUT_CAUSE[verdicts.explanation]
-    return EgoState(
-        speed=speed_band(speed_mps),
-        speed_mps=round(speed_mps, 3),
-        inferred_acceleration=trend,
-        inferred_heading_change=turn,
-        behavior_matches_nav=None if wanted is None else turn in ("straight", wanted),
-        behavior_explanation=f"{_outlook(simulator)} {why}",
-    )
-
-
-def ego_node(state: EgoState) -> Node:
-    stands = state.speed == "stopped"
-    trend = "at a steady pace" if state.inferred_acceleration == "constant" else state.inferred_acceleration
-    heading = (state.inferred_heading_change or "").replace("straight", "going straight").replace("_", " ")
-    return Node(
-        id=EGO_ID,
-        type="EGO",
-        category="vehicle.car",
-        label="Ego vehicle",
-        state="Stopped" if stands else capitalised(f"{heading}, {trend}"),
-        position_relative_to_ego="center",
-        visible_in="all cameras",
-        motion=Motion(
-            is_static=stands,
-            direction="stationary" if stands else "same_direction",
-            trajectory_prediction="It follows its logged path.",
-        ),
-    )
 
 
 def _outlook(simulator: Simulator) -> str:

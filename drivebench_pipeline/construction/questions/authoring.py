@@ -8,7 +8,12 @@ from drivebench_pipeline.config.schema import MARKED_CAMERAS
 from drivebench_pipeline.construction.categories import BY_NAME, QuestionCategory, difficulty_of
 from drivebench_pipeline.construction.graphs.validity import SUSTAINING
 from drivebench_pipeline.construction.interventions import ANCHORS, Trials
-from drivebench_pipeline.construction.questions.controls import Case, Item, choose, shared_camera
+from drivebench_pipeline.construction.questions.controls import (
+    KeyedSubjects,
+    QuestionPlan,
+    choose,
+    shared_camera,
+)
 from drivebench_pipeline.construction.questions.experiments import Experiments
 from drivebench_pipeline.construction.questions.subjects import Subject, added_nodes, subjects_of
 from drivebench_pipeline.domain.fingerprints import stable_int
@@ -26,6 +31,7 @@ from drivebench_pipeline.domain.questions import (
     future_hints,
 )
 from drivebench_pipeline.domain.records import Sample
+from drivebench_pipeline.domain.text import capitalised
 from drivebench_pipeline.simulation.bodies import NEVER_S
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 
@@ -37,17 +43,20 @@ _OPERATIONS = {"remove": "remove", "keep_only": "remove", "enter_path": "activat
 
 @dataclass(frozen=True)
 class Authored:
+    """A sample's questions, and warnings about those that could not be asked."""
+
     questions: list[Question]
     warnings: list[str]
     """What kept a signal or obstacle from being asked about, or others because of it."""
 
 
 def author_questions(sample: Sample, graph: Graph, cameras: Collection[str] = MARKED_CAMERAS) -> Authored:
+    """Write a sample's questions, marking subjects in these cameras."""
     experiments = Experiments(Trials(sample, graph), graph)
     subjects = subjects_of(experiments.simulator, graph, cameras)
-    writer = _Writer(sample, graph, experiments, subjects)
-    items = choose(subjects, experiments, graph.sample_key)
-    questions = [question for item in items for question in writer.questions(item)]
+    writer = _QuestionWriter(sample, graph, experiments, subjects)
+    plans = choose(subjects, experiments, graph.sample_key)
+    questions = [question for plan in plans for question in writer.questions(plan)]
     questions.sort(key=lambda question: question.question_id)
     return Authored(questions, list(_warnings(sample, graph, experiments, subjects, questions)))
 
@@ -69,7 +78,7 @@ def _warnings(
         )
 
 
-class _Writer:
+class _QuestionWriter:
     def __init__(
         self, sample: Sample, graph: Graph, experiments: Experiments, subjects: list[Subject]
     ) -> None:
@@ -77,23 +86,23 @@ class _Writer:
         self._causes = [subject for subject in subjects if subject.status == SUSTAINING]
         self._n_trajectories = 0
 
-    def questions(self, item: Item) -> list[Question]:
-        return [self._choice(item)] if item.type.none_category else self._twins(item)
+    def questions(self, plan: QuestionPlan) -> list[Question]:
+        return [self._choice(plan)] if plan.type.none_category else self._twins(plan)
 
-    def _twins(self, item: Item) -> list[Question]:
-        kind, everyone = item.type, [subject for case in item.cases for subject in case.subjects]
+    def _twins(self, plan: QuestionPlan) -> list[Question]:
+        kind, everyone = plan.type, [subject for case in plan.cases for subject in case.subjects]
         category, noun = BY_NAME[kind.category], _noun(everyone)
-        has_paths = self._has_paths(item)
-        self._n_trajectories += len(item.cases) if has_paths else 0
+        has_paths = self._has_paths(plan)
+        self._n_trajectories += len(plan.cases) if has_paths else 0
         pair_id = "/".join([*self._record.sample_key, self._id(category, kind.wording, everyone)])
         questions = []
-        for case in item.cases:
+        for case in plan.cases:
             answer, marks = "Yes" if case.finding.answer else "No", _marks(case.subjects, (RED, BLUE))
-            outcome = self._outcome(item, case)
+            outcome = self._outcome(plan, case)
             situations = [self._situation(subject) for subject in case.subjects if subject.agent]
             questions.append(
                 Question(
-                    **self._common(item, category, case.subjects, marks),
+                    **self._common(plan, category, case.subjects, marks),
                     question=_with_marks(kind.wording, noun),
                     question_in_words=_in_words(kind.wording, marks),
                     answer_format="binary",
@@ -101,20 +110,20 @@ class _Writer:
                     accepted_answers=[answer],
                     pair_id=pair_id,
                     reasoning=as_driver_says([*situations, outcome, *self._true_causes(case)]),
-                    intervention=self._intervention(item, case, noun, marks, has_paths),
+                    intervention=self._intervention(plan, case, noun, marks, has_paths),
                 )
             )
         return questions
 
-    def _choice(self, item: Item) -> Question:
-        kind, subjects = item.type, [case.subjects[0] for case in item.cases]
+    def _choice(self, plan: QuestionPlan) -> Question:
+        kind, subjects = plan.type, [case.subjects[0] for case in plan.cases]
         marks, letters = _marks(subjects, LETTERS), LETTERS[: len(subjects) + 1]
-        right = next((place for place, case in enumerate(item.cases) if case.finding.answer), len(subjects))
+        right = next((place for place, case in enumerate(plan.cases) if case.finding.answer), len(subjects))
         category = BY_NAME[str(kind.none_category if right == len(subjects) else kind.category)]
         texts = [*map(box_option, letters[:-1]), NONE_OPTION]
-        key_first = sorted(item.cases, key=lambda case: not case.finding.answer)
+        key_first = sorted(plan.cases, key=lambda case: not case.finding.answer)
         return Question(
-            **self._common(item, category, [case.subjects[0] for case in key_first], marks),
+            **self._common(plan, category, [case.subjects[0] for case in key_first], marks),
             question=kind.wording.format(red=f"the marked {_noun(subjects)}s"),
             question_in_words=kind.wording.format(red="these"),
             answer_format="mcq",
@@ -122,22 +131,22 @@ class _Writer:
             option_tags=["correct" if place == right else "mis_visual" for place in range(len(letters))],
             correct_answer=letters[right],
             accepted_answers=[letters[right]],
-            reasoning=as_driver_says(self._outcome(item, case) for case in key_first),
+            reasoning=as_driver_says(self._outcome(plan, case) for case in key_first),
         )
 
     def _common(
-        self, item: Item, category: QuestionCategory, about: Sequence[Subject], marks: list[Mark]
+        self, plan: QuestionPlan, category: QuestionCategory, about: Sequence[Subject], marks: list[Mark]
     ) -> dict[str, Any]:
         """Twins share their subgraph and difficulty, which are those of the Yes."""
-        yes = {s.label for case in item.cases if case.finding.answer for s in case.subjects}
+        yes = {s.label for case in plan.cases if case.finding.answer for s in case.subjects}
         fitting = (s for s in self._subgraphs if s.structure in category.structures and set(s.members) == yes)
         subgraph = next(fitting, None)
         structure = subgraph.structure if subgraph else None
-        is_claim = item.type.experiment is Experiments.as_the_graph_says
+        is_claim = plan.type.experiment is Experiments.as_the_graph_says
         return {
             "scene_id": self._record.scene_id,
             "sample_id": self._record.sample_id,
-            "question_id": self._id(category, item.type.wording, about),
+            "question_id": self._id(category, plan.type.wording, about),
             "qa_type": category.qa_type,
             "rung": category.rung,
             "category": category.code,
@@ -156,19 +165,19 @@ class _Writer:
         number = stable_int(self._record.sample_key, wording, [subject.identity for subject in about])
         return f"{category.code}{number % 10**_ID_DIGITS:0{_ID_DIGITS}d}"
 
-    def _has_paths(self, item: Item) -> bool:
+    def _has_paths(self, plan: QuestionPlan) -> bool:
         """Both twins get a trajectory or neither, so that being asked for one does not tell the answer."""
-        if item.type.premise is None or self._n_trajectories + len(item.cases) > MOST_TRAJECTORIES:
+        if plan.type.premise is None or self._n_trajectories + len(plan.cases) > MOST_TRAJECTORIES:
             return False
-        findings = [case.finding for case in item.cases]
+        findings = [case.finding for case in plan.cases]
         return all(f.action and self._trials.changes_path(f.action) is f.answer for f in findings)
 
     def _intervention(
-        self, item: Item, case: Case, noun: str, marks: list[Mark], has_path: bool
+        self, plan: QuestionPlan, case: KeyedSubjects, noun: str, marks: list[Mark], has_path: bool
     ) -> Intervention | None:
         """Only a question that supposes a change has one."""
-        action, premise = case.finding.action, item.type.premise
-        if action is None or BY_NAME[item.type.category].rung < 2:
+        action, premise = case.finding.action, plan.type.premise
+        if action is None or BY_NAME[plan.type.category].rung < 2:
             return None
         others = [subject.label for subject in case.subjects[1:] if subject.label not in action.labels]
         target = next(subject for subject in case.subjects if subject.label == action.labels[0])
@@ -186,10 +195,10 @@ class _Writer:
             simulated=action,
         )
 
-    def _outcome(self, item: Item, case: Case) -> str:
-        template = item.type.if_yes if case.finding.answer else item.type.if_no
+    def _outcome(self, plan: QuestionPlan, case: KeyedSubjects) -> str:
+        template = plan.type.if_yes if case.finding.answer else plan.type.if_no
         names = dict(zip((RED, BLUE), (s.best_mark.in_words for s in case.subjects), strict=False))
-        if len(names) == 1 and case.subjects[0].agent and not item.type.none_category:
+        if len(names) == 1 and case.subjects[0].agent and not plan.type.none_category:
             names[RED] = "that road user"  # The sentence before has named it.
         return template.format(**names, m=f"{case.finding.figure:.0f} m")
 
@@ -205,7 +214,7 @@ class _Writer:
             return f"{name} is about to enter my path"
         return f"{name} has just left my path"
 
-    def _true_causes(self, case: Case) -> list[str]:
+    def _true_causes(self, case: KeyedSubjects) -> list[str]:
         """What does hold the ego back, where the subjects do not."""
         if not self._causes or not all(subject.is_idle for subject in case.subjects):
             return []
@@ -223,16 +232,12 @@ def _marks(subjects: Sequence[Subject], tags: Sequence[str]) -> list[Mark]:
 
 def _with_marks(text: str, noun: str) -> str:
     if "{blue}" not in text:
-        return _capitalised(text.format(red=f"the marked {noun}"))
+        return capitalised(text.format(red=f"the marked {noun}"))
     first, second = sorted((RED, BLUE), key=lambda colour: text.index(f"{{{colour}}}"))
     how = "in the {} box" if noun == "road user" else "marked in {}"
     names = {first: f"the {noun} {how.format(first)}", second: f"the one {how.format(second)}"}
-    return _capitalised(text.format(**names))
+    return capitalised(text.format(**names))
 
 
 def _in_words(text: str, marks: list[Mark]) -> str:
-    return _capitalised(text.format(**{mark.tag: mark.in_words for mark in marks}))
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
+    return capitalised(text.format(**{mark.tag: mark.in_words for mark in marks}))

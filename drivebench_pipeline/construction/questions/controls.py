@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import permutations, product
 
 from drivebench_pipeline.construction.categories import BY_NAME
-from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
+from drivebench_pipeline.construction.questions.experiments import ExperimentResult, Experiments
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES, QuestionType
 from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.fingerprints import stable_int
@@ -25,35 +25,37 @@ Subjects = tuple[Subject, ...]
 
 
 @dataclass(frozen=True)
-class Case:
+class KeyedSubjects:
+    """One question's subjects, and the result that gives its key."""
+
     subjects: Subjects
-    finding: Finding
+    finding: ExperimentResult
 
 
 @dataclass(frozen=True)
-class Item:
+class QuestionPlan:
     """Twins, the Yes first; or a multiple-choice question's boxes, in the order of their letters."""
 
     type: QuestionType
-    cases: tuple[Case, ...]
+    cases: tuple[KeyedSubjects, ...]
 
 
-def choose(subjects: Sequence[Subject], experiments: Experiments, seed: object) -> list[Item]:
-    """The types that few samples can ask go first, and then the rungs take turns. If there is room, those
-    that change the scene are asked a second time, of other subjects.
+def choose(subjects: Sequence[Subject], experiments: Experiments, seed: object) -> list[QuestionPlan]:
+    """Choose a sample's questions. The types that few samples can ask go first, and then the rungs take
+    turns. If there is room, those that change the scene are asked a second time, of other subjects.
     """
     chooser = _Chooser(subjects, experiments, seed)
     waiting = sorted(QUESTION_TYPES, key=lambda kind: stable_int(seed, kind.wording))
     rare = set(filter(chooser.is_rare, waiting))
     while waiting:
-        n_items = Counter(BY_NAME[item.type.category].rung for item in chooser.items)
-        kind = min(waiting, key=lambda kind: (kind not in rare, n_items[BY_NAME[kind.category].rung]))
+        n_plans = Counter(BY_NAME[plan.type.category].rung for plan in chooser.plans)
+        kind = min(waiting, key=lambda kind: (kind not in rare, n_plans[BY_NAME[kind.category].rung]))
         waiting.remove(kind)
         chooser.ask(kind)
-    for item in list(chooser.items):
-        if item.type.premise:
-            chooser.ask(item.type)
-    return chooser.items
+    for plan in list(chooser.plans):
+        if plan.type.premise:
+            chooser.ask(plan.type)
+    return chooser.plans
 
 
 def shared_camera(subjects: Sequence[Subject]) -> str | None:
@@ -70,12 +72,14 @@ class _Chooser:
             for couple in permutations(subjects, 2)
             if not all(subject.is_idle for subject in couple) and _can_share_a_picture(couple)
         ]
-        self._find: Callable[..., Finding | None] = cache(lambda test, about: test(experiments, *about))
+        self._find: Callable[..., ExperimentResult | None] = cache(
+            lambda test, about: test(experiments, *about)
+        )
         self._times_asked: Counter[Subject] = Counter()
         self._in_category: set[tuple[object, Subjects]] = set()
         self._facts: Counter[tuple[object, Subjects]] = Counter()
         self._n_questions = 0
-        self.items: list[Item] = []
+        self.plans: list[QuestionPlan] = []
 
     def is_rare(self, kind: QuestionType) -> bool:
         """Whether it can be asked of a signal or obstacle, or of two elements that the graph links."""
@@ -89,7 +93,7 @@ class _Chooser:
         if self._n_questions + n_questions > MOST_PER_SAMPLE:
             return
         if cases := next(self._boxes(kind) if kind.none_category else self._twins(kind), None):
-            self.items.append(Item(kind, cases))
+            self.plans.append(QuestionPlan(kind, cases))
             self._n_questions += n_questions
             self._facts.update((kind.experiment, case.subjects) for case in cases)
             self._in_category |= {(topic, case.subjects) for case in cases for topic in _topics(kind)}
@@ -104,12 +108,14 @@ class _Chooser:
             if not any((topic, about) in self._in_category for topic in _topics(kind))
         ]
 
-    def _cases(self, kind: QuestionType, candidates: Sequence[Subjects], answer: bool) -> Iterator[Case]:
+    def _cases(
+        self, kind: QuestionType, candidates: Sequence[Subjects], answer: bool
+    ) -> Iterator[KeyedSubjects]:
         for about in candidates:
             if (finding := self._find(kind.experiment, about)) and finding.answer == answer:
-                yield Case(about, finding)
+                yield KeyedSubjects(about, finding)
 
-    def _twins(self, kind: QuestionType) -> Iterator[tuple[Case, ...]]:
+    def _twins(self, kind: QuestionType) -> Iterator[tuple[KeyedSubjects, ...]]:
         """The hardest first. With two subjects, the twin swaps them or replaces the red."""
         pairs = [
             (self._cost(yes, no), yes, no)
@@ -121,10 +127,10 @@ class _Chooser:
             for first in self._cases(kind, [yes], True):
                 yield from ((first, second) for second in self._cases(kind, [no], False))
 
-    def _boxes(self, kind: QuestionType) -> Iterator[tuple[Case, ...]]:
+    def _boxes(self, kind: QuestionType) -> Iterator[tuple[KeyedSubjects, ...]]:
         """A hash picks the right option. It may be the last, "None of them", and then all are controls."""
         for right in self._cases(kind, self._allowed(kind, kind.yes), True):
-            subjects, controls = [right.subjects[0]], list[Case]()
+            subjects, controls = [right.subjects[0]], list[KeyedSubjects]()
             alike = sorted(self._allowed(kind, kind.no), key=lambda no: self._cost(right.subjects, no))
             for about in alike:
                 if len(controls) < _MOST_BOXES and _can_share_a_picture([*subjects, *about]):

@@ -1,4 +1,4 @@
-"""The experiments that give questions their keys. Each returns a finding, or None where it is in doubt."""
+"""The experiments that give questions their keys. Each returns a result, or None where it is in doubt."""
 
 from dataclasses import dataclass
 from math import copysign, radians
@@ -31,7 +31,9 @@ _SHARP_TURN_RAD = radians(45)
 
 
 @dataclass(frozen=True)
-class Finding:
+class ExperimentResult:
+    """A question's key, and how it was found."""
+
     answer: bool
     action: SimulatedAction | None = None
     """What was simulated, if anything."""
@@ -40,8 +42,8 @@ class Finding:
 
 
 class Experiments:
-    """One sample's. A key must be knowable at T=0, so each is found twice: with the other road users as
-    logged, and with them carrying on as their past suggests.
+    """The experiments on one sample. A key must be knowable at T=0, so each is found twice: with the other
+    road users as logged, and with them carrying on as their past suggests.
     """
 
     def __init__(self, trials: Trials, graph: Graph) -> None:
@@ -52,23 +54,24 @@ class Experiments:
         self.unplaced_causes = sorted(causes - self.simulator.bodies.keys())
         """Signals and obstacles that hold the ego back at a place that nobody knows."""
 
-    def removed(self, red: Subject, frame: Frame = "T=0") -> Finding | None:
+    def removed(self, red: Subject, frame: Frame = "T=0") -> ExperimentResult | None:
         """Whether the ego is faster without it. Whoever it holds up drives on."""
         return self._frees(red, self._removal([red], frame))
 
-    def removed_together(self, red: Subject, blue: Subject, frame: Frame) -> Finding | None:
+    def removed_together(self, red: Subject, blue: Subject, frame: Frame) -> ExperimentResult | None:
+        """Whether the ego is faster without both."""
         return self._frees(red, self._removal([red, blue], frame))
 
-    def removed_directly(self, red: Subject, frame: Frame) -> Finding | None:
+    def removed_directly(self, red: Subject, frame: Frame) -> ExperimentResult | None:
         """Whether the ego is faster without it while everyone else moves as before."""
         return self._frees(red, _action("remove", red, frame))
 
-    def ignored(self, red: Subject, blue: Subject, frame: Frame) -> Finding | None:
+    def ignored(self, red: Subject, blue: Subject, frame: Frame) -> ExperimentResult | None:
         """Whether the ego is faster if the second drives as though the first were gone."""
         held = self.holds_up(red, blue)
         return self._frees(blue, _action("let_by", red, frame)) if held and held.answer else held
 
-    def holds_up(self, red: Subject, blue: Subject) -> Finding | None:
+    def holds_up(self, red: Subject, blue: Subject) -> ExperimentResult | None:
         """Whether the second would have got further without the first."""
         action = _action("let_by", red, "T=-1.5")
         if red.label not in self.simulator.bodies or any(w.plan(action) is None for w in self._worlds):
@@ -76,31 +79,32 @@ class Experiments:
         gains_m = [world.freed(action).get(blue.label, 0.0) for world in self._worlds]
         return _firm(min(gains_m) >= EFFECT_M, max(gains_m) == 0, gains_m[0])
 
-    def exposed(self, red: Subject, blue: Subject) -> Finding | None:
+    def exposed(self, red: Subject, blue: Subject) -> ExperimentResult | None:
         """Whether the first holds the ego back once the second is gone."""
         if not {red.label, blue.label} <= self.simulator.bodies.keys():
             return None
-        return self._outcome("slower", _action("remove", blue), self._removal([red, blue], "T=0"))
+        return self.outcome("slower", _action("remove", blue), self._removal([red, blue], "T=0"))
 
-    def confounds(self, red: Subject, blue: Subject) -> Finding | None:
+    def confounds(self, red: Subject, blue: Subject) -> ExperimentResult | None:
         """Whether the first holds up the second, and would hold the ego back without it."""
         held = self.holds_up(red, blue)
         return self.exposed(red, blue) if held and held.answer else held
 
-    def set_off_together(self, red: Subject, blue: Subject) -> Finding | None:
+    def set_off_together(self, red: Subject, blue: Subject) -> ExperimentResult | None:
+        """Whether both stood, and then set off at the same moment."""
         if red.agent is None or blue.agent is None:
             return None
         scenes = [world.simulator.bodies for world in self._worlds]
         together = [chains.set_off_together(bodies[red.label], bodies[blue.label]) for bodies in scenes]
         return _firm(all(together), not any(together))
 
-    def alone(self, red: Subject) -> Finding | None:
+    def alone(self, red: Subject) -> ExperimentResult | None:
         """Whether it holds the ego back on an otherwise empty road."""
         if red.agent is None or self.unplaced_causes:
             return None
-        return self._outcome("slower", _action("keep_only", red), _NOBODY)
+        return self.outcome("slower", _action("keep_only", red), _NOBODY)
 
-    def enters(self, red: Subject, frame: Frame = "T=0") -> Finding | None:
+    def enters(self, red: Subject, frame: Frame = "T=0") -> ExperimentResult | None:
         """Whether the ego is slower if it starts to move into the ego's lane."""
         if red.agent is None or not could_enter(self._body(red), red.agent, step_of(START_S[frame])):
             return None
@@ -118,14 +122,14 @@ class Experiments:
         gaps_m = body.along_m - body.half_along_m - np.maximum(body.ego.along_m, unslowed_m) - EGO_FRONT_M
         return bool(((body.clearance_m < _NEARLY_IN_M) & (gaps_m > 0))[: step_of(_IN_TIME_S) + 1].any())
 
-    def brakes(self, red: Subject) -> Finding | None:
+    def brakes(self, red: Subject) -> ExperimentResult | None:
         """Whether the ego is slower if this vehicle brakes to a stop."""
         if red.agent is None or not (body := self._body(red)).is_vehicle or self._gap_m(body) < 0:
             return None
         is_moving = min(red.agent.speed_mps or 0, body.speed_mps[NOW]) >= _UNDER_WAY_MPS
         return self._slows(red, _action("brake", red)) if is_moving else None
 
-    def veered_at(self, red: Subject, by_m: float) -> Finding | None:
+    def veered_at(self, red: Subject, by_m: float) -> ExperimentResult | None:
         """Whether it holds back an ego that moves this far towards it."""
         if red.agent is None or not could_enter(self._body(red), red.agent, NOW):
             return None
@@ -140,7 +144,7 @@ class Experiments:
         is_firm = found and (not found.answer or self._change(less, _NOBODY) == "slower")
         return found if is_firm else None
 
-    def gets_in_the_path(self, red: Subject) -> Finding | None:
+    def gets_in_the_path(self, red: Subject) -> ExperimentResult | None:
         """Whether it is in the ego's path, ahead of the ego, at some time up to 4 s."""
         if red.agent is None or self._gap_m(self._body(red)) < 0:
             return None
@@ -153,14 +157,16 @@ class Experiments:
             outside.append((clearance_m > _CLOSE_SHAVE_M).all())
         return _firm(all(inside), all(outside))
 
-    def stops_short_of(self, red: Subject, braking_mps2: float, after_s: float = 0) -> Finding | None:
+    def stops_short_of(
+        self, red: Subject, braking_mps2: float, after_s: float = 0
+    ) -> ExperimentResult | None:
         """Whether the ego, braking after this delay, halts before it is level with where this is now."""
         if red.agent is None or (gaps_m := self._gaps_m(self._body(red))) is None:
             return None
         needed_m = self._speed_mps * after_s + self._speed_mps**2 / (2 * braking_mps2)
         return _firm(_exceeds(gaps_m, needed_m), _exceeds(needed_m, gaps_m), needed_m)
 
-    def draws_level(self, red: Subject, within_s: float) -> Finding | None:
+    def draws_level(self, red: Subject, within_s: float) -> ExperimentResult | None:
         """Whether the ego's front gets as far as it in this time, if both keep their speed."""
         if red.agent is None or red.agent.speed_mps is None:
             return None
@@ -171,12 +177,12 @@ class Experiments:
         gained_m = np.maximum((self._speed_mps - its_mps) * within_s, 0)
         return _firm(_exceeds(gained_m, gaps_m), _exceeds(gaps_m, gained_m), gained_m[0])
 
-    def as_the_graph_says(self, red: Subject) -> Finding | None:
+    def as_the_graph_says(self, red: Subject) -> ExperimentResult | None:
         """The graph's own claim, for what the simulator cannot judge. It must bear out a road user's."""
         if red.agent is None:
-            return Finding(red.is_active)
+            return ExperimentResult(red.is_active)
         found = self.removed(red)
-        return Finding(False) if found and not found.answer else None
+        return ExperimentResult(False) if found and not found.answer else None
 
     def _body(self, subject: Subject) -> Body:
         return self.simulator.bodies[subject.label]
@@ -206,23 +212,23 @@ class Experiments:
         holds_others = is_known and self.trials.plan(action.model_copy(update={"name": "let_by"})) != []
         return action.model_copy(update={"passes_on": holds_others})
 
-    def _frees(self, subject: Subject, action: SimulatedAction) -> Finding | None:
+    def _frees(self, subject: Subject, action: SimulatedAction) -> ExperimentResult | None:
         """An unplaced cause may hold the ego back just the same. Behind a vehicle going its way that does no
         harm, since the simulator already allows for whatever has stopped that vehicle.
         """
         if not set(action.labels) <= self.simulator.bodies.keys():
             return None
-        found = self._outcome("faster", action)
+        found = self.outcome("faster", action)
         is_in_doubt = self.unplaced_causes and not self._body(subject).heads_our_way(NOW)
         return None if found and found.answer and is_in_doubt else found
 
     def _slows(
         self, subject: Subject, action: SimulatedAction, baseline: SimulatedAction | None = None
-    ) -> Finding | None:
+    ) -> ExperimentResult | None:
         """The simulated driver only minds what enters its path. A person would also react to a near miss."""
         if self.simulator.ego.speed_mps[NOW] < MOVING_MPS:
             return None  # Nobody can know at T=0 whether a standing ego is about to set off.
-        found = self._outcome("slower", action, baseline)
+        found = self.outcome("slower", action, baseline)
         if found is None or found.answer:
             return found
         run = self.trials.run(action)
@@ -232,13 +238,14 @@ class Experiments:
         is_close = (ahead_m > -body.length_m) & (ahead_m < reach_m) & (body.clearance_m < _CLOSE_SHAVE_M)
         return None if is_close[run.start :].any() else found
 
-    def _outcome(
+    def outcome(
         self, effect: Direction, action: SimulatedAction, baseline: SimulatedAction | None = None
-    ) -> Finding | None:
+    ) -> ExperimentResult | None:
+        """Whether the action has this effect on the ego or none, against another action or the log."""
         change = self._change(action, baseline)
         if change not in (effect, "same"):
             return None
-        return Finding(change == effect, action, abs(self.trials.effect_m(action, baseline)))
+        return ExperimentResult(change == effect, action, abs(self.trials.effect_m(action, baseline)))
 
     def _change(self, action: SimulatedAction, baseline: SimulatedAction | None) -> Direction:
         logged, carried_on = self._worlds
@@ -261,5 +268,5 @@ def _exceeds(longer_m: Floats | float, shorter_m: Floats | float) -> bool:
     return bool(np.all(longer_m >= _MISJUDGED * shorter_m + _MISJUDGED_M))
 
 
-def _firm(is_yes: bool | np.bool_, is_no: bool | np.bool_, figure: float = 0.0) -> Finding | None:
-    return Finding(bool(is_yes), figure=float(figure)) if is_yes or is_no else None
+def _firm(is_yes: bool | np.bool_, is_no: bool | np.bool_, figure: float = 0.0) -> ExperimentResult | None:
+    return ExperimentResult(bool(is_yes), figure=float(figure)) if is_yes or is_no else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from drivebench_pipeline.construction.interventions import HALF_A_LANE_M
-from drivebench_pipeline.construction.questions.experiments import Experiments, Finding
+from drivebench_pipeline.construction.questions.experiments import ExperimentResult, Experiments
 from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.questions import Frame
 from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2
@@ -13,12 +13,15 @@ from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HARD_BRA
 
 @dataclass(frozen=True, eq=False)
 class QuestionType:
-    """In its texts, `{red}` and `{blue}` stand for the subjects. Its functions take them in that order."""
+    """One wording, whom it may be asked about, and the experiment that answers it.
+
+    In its texts, `{red}` and `{blue}` stand for the subjects. Its functions take them in that order.
+    """
 
     category: str
     wording: str
     """One positive sentence. `prompts/terms.md` says what counts as faster, slower and gentle."""
-    experiment: Callable[..., Finding | None]
+    experiment: Callable[..., ExperimentResult | None]
     """Takes the sample's `Experiments`, then the subjects."""
     yes: Callable[..., bool]
     """Whom the graph allows to be the Yes twin. The experiment must agree."""

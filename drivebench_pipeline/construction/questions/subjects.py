@@ -36,7 +36,6 @@ from drivebench_pipeline.pictures.scene import (
 from drivebench_pipeline.simulation.ego import NOW, EgoLog
 from drivebench_pipeline.simulation.simulator import Simulator
 
-# MERGED Where each road user, signal and obstacle can be marked: the pictures that show it plainly.
 _LEAST_VISIBILITY = 0.6
 
 _SIDE_BY_SIDE_M = 1.5
@@ -57,8 +56,95 @@ Marks = dict[str, Mark]
 """One element's mark in each camera that shows it plainly, the best first."""
 
 
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """Something that has a firm status in the graph and can be marked."""
+
+    label: str
+    agent: Agent | None
+    """None for a signal or obstacle that an author or reviewer added."""
+    marks: Marks
+    status: str
+    """`indirect` for a node that has no edge to the ego."""
+    hidden_by: tuple[str, ...]
+    """The causes that make an active subject redundant, or that shield the ego from a dormant one."""
+    affects: frozenset[str]
+    shares_a_cue_with: frozenset[str]
+
+    @property
+    def identity(self) -> str:
+        """Unlike a label, it stays the same when other agents come or go."""
+        return (self.agent and self.agent.track_id) or self.label
+
+    @property
+    def best_mark(self) -> Mark:
+        return next(iter(self.marks.values()))
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in (SUSTAINING, TRIGGERING)
+
+    @property
+    def is_cause(self) -> bool:
+        """Whether it holds the ego back now, and nothing else would do so just as well."""
+        return self.status == SUSTAINING and not self.hidden_by
+
+    @property
+    def is_dormant(self) -> bool:
+        """Shielded ones aside: people disagree on whether those hold the ego back."""
+        return self.status == DORMANT and not self.hidden_by
+
+    @property
+    def is_distractor(self) -> bool:
+        return self.status == DISTRACTOR
+
+    @property
+    def is_idle(self) -> bool:
+        return self.is_dormant or self.is_distractor
+
+    def holds_up(self, other: "Subject") -> bool:
+        """Whether the graph says that it affects the other."""
+        return other.label in self.affects
+
+
+def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) -> list[Subject]:
+    """What a sample's questions may be about, in a stable order."""
+    sample = simulator.sample
+    edges = {edge.source: edge for edge in sorted(graph.ego_edges, key=lambda edge: edge.active)}
+    statuses = {thing.id: DISTRACTOR for thing in graph.distractors}
+    statuses |= {node.id: INDIRECT for node in graph.nodes}
+    statuses |= {source: edge.causal_status for source, edge in edges.items()}
+    marks = agent_marks(sample, cameras)
+    for node in added_nodes(sample, graph):
+        line_m = simulator.stop_lines.get(node.id, node.stop_line_m)
+        marks[node.id] = _node_marks(node, line_m, sample, simulator.ego, cameras)
+    agents = {agent.label: agent for agent in sample.agents}
+    links = [link for link in graph.inter_node_edges if link.relation == AFFECTS]
+    cues = [{link.source, link.target} for link in graph.inter_node_edges if link.relation == CONFOUNDED_BY]
+    subjects = [
+        Subject(
+            label=label,
+            agent=agents.get(label),
+            marks=found,
+            status=statuses[label],
+            hidden_by=tuple(edges[label].redundant_with) if label in edges else (),
+            affects=frozenset(link.target for link in links if link.source == label),
+            shares_a_cue_with=frozenset(other for cue in cues if label in cue for other in cue - {label}),
+        )
+        for label, found in marks.items()
+        if found and label in statuses and label not in graph.uncertain
+    ]
+    return sorted(subjects, key=lambda subject: subject.identity)
+
+
+def added_nodes(sample: Sample, graph: Graph) -> list[Node]:
+    """The signals and obstacles of a graph, which no log annotates."""
+    labels = {agent.label for agent in sample.agents}
+    return [node for node in graph.nodes if node.type in (CONTROL, OBSTACLE) and node.id not in labels]
+
+
 def agent_marks(sample: Sample, camera_names: Collection[str]) -> dict[str, Marks]:
-    """By label. All lie within the view from above, so that a model can be asked from there too."""
+    """Each plainly visible agent's marks, by label. All lie within the view from above too."""
     agents = [
         agent
         for agent in sample.agents
@@ -92,7 +178,7 @@ def agent_marks(sample: Sample, camera_names: Collection[str]) -> dict[str, Mark
     return found
 
 
-def node_marks(
+def _node_marks(
     node: Node, line_m: float | None, sample: Sample, ego: EgoLog, camera_names: Collection[str]
 ) -> Marks:
     """For a signal or obstacle: its box, else a line across the road where it holds the ego or stands."""
@@ -249,87 +335,3 @@ def _around(shares: Floats) -> list[float]:
 
 def _is_inside(shares: Floats) -> bool:
     return bool(((shares > _EDGE) & (shares < 1 - _EDGE)).all())
-
-
-# MERGED What a sample's questions may be about: whatever has a firm status in the graph and can be marked.
-@dataclass(frozen=True, eq=False)
-class Subject:
-    label: str
-    agent: Agent | None
-    """None for a signal or obstacle that an author or reviewer added."""
-    marks: Marks
-    status: str
-    """`indirect` for a node that has no edge to the ego."""
-    hidden_by: tuple[str, ...]
-    """The causes that make an active subject redundant, or that shield the ego from a dormant one."""
-    affects: frozenset[str]
-    shares_a_cue_with: frozenset[str]
-
-    @property
-    def identity(self) -> str:
-        """Unlike a label, it stays the same when other agents come or go."""
-        return (self.agent and self.agent.track_id) or self.label
-
-    @property
-    def best_mark(self) -> Mark:
-        return next(iter(self.marks.values()))
-
-    @property
-    def is_active(self) -> bool:
-        return self.status in (SUSTAINING, TRIGGERING)
-
-    @property
-    def is_cause(self) -> bool:
-        """Whether it holds the ego back now, and nothing else would do so just as well."""
-        return self.status == SUSTAINING and not self.hidden_by
-
-    @property
-    def is_dormant(self) -> bool:
-        """Shielded ones aside: people disagree on whether those hold the ego back."""
-        return self.status == DORMANT and not self.hidden_by
-
-    @property
-    def is_distractor(self) -> bool:
-        return self.status == DISTRACTOR
-
-    @property
-    def is_idle(self) -> bool:
-        return self.is_dormant or self.is_distractor
-
-    def holds_up(self, other: "Subject") -> bool:
-        return other.label in self.affects
-
-
-def added_nodes(sample: Sample, graph: Graph) -> list[Node]:
-    """The signals and obstacles of a graph, which no log annotates."""
-    labels = {agent.label for agent in sample.agents}
-    return [node for node in graph.nodes if node.type in (CONTROL, OBSTACLE) and node.id not in labels]
-
-
-def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) -> list[Subject]:
-    sample = simulator.sample
-    edges = {edge.source: edge for edge in sorted(graph.ego_edges, key=lambda edge: edge.active)}
-    statuses = {thing.id: DISTRACTOR for thing in graph.distractors}
-    statuses |= {node.id: INDIRECT for node in graph.nodes}
-    statuses |= {source: edge.causal_status for source, edge in edges.items()}
-    marks = agent_marks(sample, cameras)
-    for node in added_nodes(sample, graph):
-        line_m = simulator.stop_lines.get(node.id, node.stop_line_m)
-        marks[node.id] = node_marks(node, line_m, sample, simulator.ego, cameras)
-    agents = {agent.label: agent for agent in sample.agents}
-    links = [link for link in graph.inter_node_edges if link.relation == AFFECTS]
-    cues = [{link.source, link.target} for link in graph.inter_node_edges if link.relation == CONFOUNDED_BY]
-    subjects = [
-        Subject(
-            label=label,
-            agent=agents.get(label),
-            marks=found,
-            status=statuses[label],
-            hidden_by=tuple(edges[label].redundant_with) if label in edges else (),
-            affects=frozenset(link.target for link in links if link.source == label),
-            shares_a_cue_with=frozenset(other for cue in cues if label in cue for other in cue - {label}),
-        )
-        for label, found in marks.items()
-        if found and label in statuses and label not in graph.uncertain
-    ]
-    return sorted(subjects, key=lambda subject: subject.identity)

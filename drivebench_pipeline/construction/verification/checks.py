@@ -47,7 +47,7 @@ from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
-from drivebench_pipeline.simulation.verdicts import Verdict, judge
+from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -63,7 +63,7 @@ _OWN_DOUBTS = {
 class Trial:
     """The simulator's results for a sample. They hold for any graph of it."""
 
-    verdicts: dict[str, Verdict]
+    verdicts: dict[str, CausalVerdict]
     held_up_by: dict[str, list[str]]
 
 
@@ -73,7 +73,7 @@ def try_sample(sample: Sample) -> Trial:
     return Trial(verdicts, {label: holding_up(simulator, label) for label in verdicts})
 
 
-def in_words(verdict: Verdict) -> str:
+def in_words(verdict: CausalVerdict) -> str:
     distance = f"{abs(verdict.effect_m):.1f} m"
     partners = f" together with {', '.join(verdict.redundant_with)}" if verdict.redundant_with else ""
     return {
@@ -117,7 +117,7 @@ def _stances(graph: Graph, trial: Trial) -> Iterator[tuple[str, Said]]:
             yield label, ("disagree", _SHADE, in_words(verdict))
 
 
-def _of_edge(edge: EgoEdge, verdict: Verdict) -> Said:
+def _of_edge(edge: EgoEdge, verdict: CausalVerdict) -> Said:
     claimed, reason = edge.causal_status.removeprefix("active_"), in_words(verdict)
     if claimed == verdict.status:
         return "agree", 0.0, reason

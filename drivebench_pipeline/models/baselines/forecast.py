@@ -45,6 +45,8 @@ class Supposition:
 
 
 class Forecast:
+    """Predicts the ego's progress from one observation, in the scene as it is or as supposed."""
+
     def __init__(self, observation: Observation) -> None:
         self.observation = observation
         self.speed_mps = start_speed_mps(observation, "T=0") or 0.0
@@ -69,6 +71,7 @@ class Forecast:
         )
 
     def differs(self, supposed: Supposition, baseline: Supposition | None = None) -> bool:
+        """Whether the ego ends up a metre from where it would be in the baseline, or the scene as it is."""
         baseline = baseline or Supposition(frame=supposed.frame)
         return bool(np.abs(self._progress_m(supposed) - self._progress_m(baseline)).max() >= _EFFECT_M)
 

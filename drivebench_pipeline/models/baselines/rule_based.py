@@ -1,4 +1,4 @@
-"""A baseline that reasons from past state and the question in words, and says why."""
+"""A baseline that reasons from past state and the question in words, and says why. It sees no image."""
 
 import math
 import re
@@ -11,7 +11,9 @@ from drivebench_pipeline.domain.questions import LETTERS, NONE_OPTION, Frame, pl
 from drivebench_pipeline.domain.tasks import Observation, ObservedAgent, Query
 from drivebench_pipeline.models.baselines.forecast import Forecast, Supposition
 
-# MERGED From a question in words to an answer, by way of the forecast.
+VERSION = 3
+"""Raise it when the same observation and query would get another answer."""
+
 _NOTHING = re.compile(r"\b(?:none|nothing|no one|neither)\b")
 _WORD = re.compile(r"[a-z]{3,}")
 _FILLER = {"the", "your", "you", "and"}
@@ -22,19 +24,32 @@ _NAME = re.compile(
 _GENTLE_MPS2, _HARD_MPS2 = 2.0, 5.0
 _LANE_M = 3.5
 
-Outcome = tuple[bool, Supposition]
+_Answer = tuple[bool, Supposition]
 """The answer, and the scene in which to drive if a path is asked for."""
 
 
+def answer(observation: Observation, query: Query) -> str:
+    """Answer a question or predict a path, as text in the form that models are asked for."""
+    forecast = Forecast(observation)
+    if query.task == "bte":
+        return trajectory_text(forecast.path(Supposition(), query.frame, query.times_s))
+    conclusion = _conclude(forecast, query)
+    if query.task == "cte":
+        return trajectory_text(
+            forecast.path(conclusion.supposed, query.frame, query.times_s), conclusion.answer
+        )
+    return f"{conclusion.explanation}\nAnswer: {conclusion.answer}"
+
+
 @dataclass(frozen=True)
-class Conclusion:
+class _Conclusion:
     answer: str
     explanation: str
     supposed: Supposition = field(default_factory=Supposition)
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _ParsedQuestion:
     """A question's text in lower case, with `_` for each name."""
 
     forecast: Forecast
@@ -44,34 +59,34 @@ class _Reading:
     def frame(self) -> Frame:
         return "T=-1.5" if "1.5 seconds" in self.text else "T=0"
 
-    def changed(self, supposed: Supposition) -> Outcome:
+    def changed(self, supposed: Supposition) -> _Answer:
         return self.forecast.differs(supposed), supposed
 
-    def removed(self, *agents: ObservedAgent) -> Outcome:
+    def removed(self, *agents: ObservedAgent) -> _Answer:
         return self.changed(Supposition(gone=frozenset(agent.label for agent in agents), frame=self.frame))
 
-    def held_back(self, agent: ObservedAgent, *gone: ObservedAgent, veer_m: float = 0) -> Outcome:
+    def held_back(self, agent: ObservedAgent, *gone: ObservedAgent, veer_m: float = 0) -> _Answer:
         labels = frozenset(other.label for other in gone) - {agent.label}
         supposed = Supposition(gone=labels, veered_at=agent.label if veer_m else None, veer_m=veer_m)
         return self.forecast.differs(supposed, Supposition(gone=labels | {agent.label})), supposed
 
-    def held_up(self, agent: ObservedAgent, vehicle: ObservedAgent) -> Outcome:
+    def held_up(self, agent: ObservedAgent, vehicle: ObservedAgent) -> _Answer:
         return self.forecast.holds_up(agent, vehicle), Supposition(frame=self.frame)
 
 
-def _stops_short(read: _Reading, agent: ObservedAgent) -> Outcome:
+def _stops_short(read: _ParsedQuestion, agent: ObservedAgent) -> _Answer:
     braking_mps2 = _GENTLE_MPS2 if "gently" in read.text else _HARD_MPS2
     speed_mps, delay_s = read.forecast.speed_mps, 2 if "in 2 seconds" in read.text else 0
     return speed_mps * delay_s + speed_mps**2 / (2 * braking_mps2) < read.forecast.gap_m(agent), Supposition()
 
 
-def _draws_level(read: _Reading, agent: ObservedAgent) -> Outcome:
+def _draws_level(read: _ParsedQuestion, agent: ObservedAgent) -> _Answer:
     seconds = int(stated[1]) if (stated := re.search(r"next (\d) seconds", read.text)) else 1
     closing_mps = read.forecast.speed_mps - (agent.speed_mps or 0) * math.cos(agent.yaw_rad)
     return closing_mps * seconds > read.forecast.gap_m(agent), Supposition()
 
 
-def _veers(read: _Reading, agent: ObservedAgent) -> Outcome:
+def _veers(read: _ParsedQuestion, agent: ObservedAgent) -> _Answer:
     veer_m = _LANE_M / 2 if "half a lane" in read.text else _LANE_M
     return read.held_back(agent, *read.forecast.observation.agents, veer_m=veer_m)
 
@@ -81,7 +96,7 @@ def _has_set_off(agent: ObservedAgent) -> bool:
     return min(speeds, default=math.inf) < STILL_MPS < (agent.speed_mps or 0)
 
 
-_OF_ONE: dict[str, Callable[..., Outcome]] = {
+_OF_ONE: dict[str, Callable[..., _Answer]] = {
     "alone hold": lambda read, it: read.held_back(it, *read.forecast.observation.agents),
     "moving into your lane": lambda read, it: read.changed(Supposition(entering=it.label, frame=read.frame)),
     "braked": lambda read, it: read.changed(Supposition(stopping=it.label)),
@@ -89,13 +104,13 @@ _OF_ONE: dict[str, Callable[..., Outcome]] = {
     "you started braking": _stops_short,
     "draw level": _draws_level,
     "in your path": lambda read, it: (read.forecast.is_in_the_way(it), Supposition()),
-    "disappeared|holding you back|limiting your|reason why|affect how": _Reading.removed,
+    "disappeared|holding you back|limiting your|reason why|affect how": _ParsedQuestion.removed,
 }
 """The first rule whose pattern a question holds answers it."""
-_OF_TWO: dict[str, Callable[..., Outcome]] = {
-    "both _ and _ had disappeared": _Reading.removed,
+_OF_TWO: dict[str, Callable[..., _Answer]] = {
+    "both _ and _ had disappeared": _ParsedQuestion.removed,
     "disappeared now, would _|all that keeps": lambda read, gone, it: read.held_back(it, gone),
-    "holding up|directly in the way": _Reading.held_up,
+    "holding up|directly in the way": _ParsedQuestion.held_up,
     "had driven as if|isolate the effect": lambda read, vehicle, it: read.held_up(it, vehicle),
     "same cue": lambda read, *both: (all(map(_has_set_off, both)), Supposition()),
     "rather than|disappeared": lambda read, it, other: read.removed(it),
@@ -103,11 +118,12 @@ _OF_TWO: dict[str, Callable[..., Outcome]] = {
 """Each takes the road users in the order in which the question names them."""
 
 
-def reason(forecast: Forecast, query: Query) -> Conclusion:
+def _conclude(forecast: Forecast, query: Query) -> _Conclusion:
+    """Answer by the first rule that the wording matches, or else guess."""
     question, options = query.question or "", [option[3:] for option in query.options or []]
     by_name = {_name(agent): agent for agent in forecast.observation.agents}
     names = [name.lower() for name in options or _NAME.findall(question)]
-    read = _Reading(forecast, _NAME.sub("_", question).lower())
+    read = _ParsedQuestion(forecast, _NAME.sub("_", question).lower())
     rules = _OF_ONE if options else {1: _OF_ONE, 2: _OF_TWO}.get(len(names), {})
     rule = next((rule for pattern, rule in rules.items() if re.search(pattern, read.text)), None)
     if rule is None or not by_name.keys() >= set(names) - {NONE_OPTION.lower()}:
@@ -116,26 +132,26 @@ def reason(forecast: Forecast, query: Query) -> Conclusion:
     sentences = [_status(forecast, agent) for agent in agents]
     if options:
         chosen = next((_name(agent) for agent in agents if rule(read, agent)[0]), NONE_OPTION.lower())
-        return Conclusion(LETTERS[names.index(chosen) if chosen in names else 0], as_driver_says(sentences))
+        return _Conclusion(LETTERS[names.index(chosen) if chosen in names else 0], as_driver_says(sentences))
     is_yes, supposed = rule(read, *agents)
     sentences += [_status(forecast, cause) for cause in _causes(forecast) if cause not in agents]
-    return Conclusion("Yes" if is_yes else "No", as_driver_says(sentences), supposed)
+    return _Conclusion("Yes" if is_yes else "No", as_driver_says(sentences), supposed)
 
 
-def _guess(forecast: Forecast, question: str, options: Sequence[str]) -> Conclusion:
+def _guess(forecast: Forecast, question: str, options: Sequence[str]) -> _Conclusion:
     """Side with whichever text sounds most like something that holds the ego back."""
     causes = _causes(forecast)
     sentences = ["I do not understand this question, so this is a best guess"]
     sentences += [_status(forecast, cause) for cause in causes] or ["no road user holds me back"]
     if not options:
         names_a_cause = any(agent.agent_class in _words(question) for agent in causes)
-        return Conclusion("Yes" if names_a_cause else "No", as_driver_says(sentences))
+        return _Conclusion("Yes" if names_a_cause else "No", as_driver_says(sentences))
     cause_words = _words(" ".join(map(_name, causes)))
     likeness = [
         len(cause_words & _words(option)) if causes else bool(_NOTHING.search(option.lower()))
         for option in options
     ]
-    return Conclusion(LETTERS[likeness.index(max(likeness))], as_driver_says(sentences))
+    return _Conclusion(LETTERS[likeness.index(max(likeness))], as_driver_says(sentences))
 
 
 def _name(agent: ObservedAgent) -> str:
@@ -156,20 +172,3 @@ def _status(forecast: Forecast, agent: ObservedAgent) -> str:
 
 def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower())) - _FILLER
-
-
-# MERGED A baseline that reasons from past state and the question's text, and says why. It never sees an image.
-VERSION = 3
-"""Raise it when the same observation and query would get another answer."""
-
-
-def answer(observation: Observation, query: Query) -> str:
-    forecast = Forecast(observation)
-    if query.task == "bte":
-        return trajectory_text(forecast.path(Supposition(), query.frame, query.times_s))
-    conclusion = reason(forecast, query)
-    if query.task == "cte":
-        return trajectory_text(
-            forecast.path(conclusion.supposed, query.frame, query.times_s), conclusion.answer
-        )
-    return f"{conclusion.explanation}\nAnswer: {conclusion.answer}"

@@ -15,17 +15,36 @@ from drivebench_pipeline.simulation.synthetic.world import (
     LANE_M,
     PAVEMENT_M,
     TICK_S,
-    Body,
+    ActorShape,
     Colour,
     Road,
-    Signal,
+    TrafficLight,
 )
 
-# MERGED The camera rig, and how much of each actor it sees.
 WIDTH_PX, HEIGHT_PX = 480, 270
 CAMERA_HEIGHT_M = 1.5
 _PROBES = np.array([(x, y, z) for x in (-0.4, 0, 0.4) for y in (-0.4, 0, 0.4) for z in (0.2, 0.5, 0.85)])
 """Points inside a box, as shares of its size."""
+
+_ASPHALT, _PAVING, _KERB, _PAINT = (78, 80, 85), (170, 167, 160), (205, 203, 198), (238, 238, 232)
+_DARK, _GLASS, _SKIN, _LAMP = (28, 28, 32), (50, 68, 88), (215, 170, 135), (110, 20, 20)
+_RED, _GREEN, _YELLOW = (255, 40, 30), (40, 230, 110), (230, 195, 60)
+_ROAD_FROM_M, _ROAD_TO_M = -90.0, 210.0
+
+_FACES = np.array([
+    [(1, 0, 0), (1, 1, 0), (1, 1, 1), (1, 0, 1)], [(0, 1, 0), (0, 0, 0), (0, 0, 1), (0, 1, 1)],
+    [(1, 1, 0), (0, 1, 0), (0, 1, 1), (1, 1, 1)], [(0, 0, 0), (1, 0, 0), (1, 0, 1), (0, 0, 1)],
+    [(0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)],
+])  # fmt: skip
+"""A unit cube's front, back, left, right and top, each counter-clockwise from outside."""
+_SHADES = (0.9, 0.85, 0.7, 0.7, 1.0)
+
+Span = tuple[float, float]
+
+_SKY, _GRASS = (165, 200, 235), (105, 140, 90)
+_NEAR_M = 0.3
+_JPEG_QUALITY = 80
+_BRAKE_LAMP_MPS2 = -0.5
 
 
 @dataclass(frozen=True)
@@ -82,26 +101,9 @@ def unhidden_shares(drive: SyntheticDrive, keyframe: int) -> Floats:
     return np.asarray(1 - hidden.mean(axis=1))
 
 
-# MERGED What the cameras see, as coloured quadrilaterals.
-_ASPHALT, _PAVING, _KERB, _PAINT = (78, 80, 85), (170, 167, 160), (205, 203, 198), (238, 238, 232)
-_DARK, _GLASS, _SKIN, _LAMP = (28, 28, 32), (50, 68, 88), (215, 170, 135), (110, 20, 20)
-_RED, _GREEN, _YELLOW = (255, 40, 30), (40, 230, 110), (230, 195, 60)
-_ROAD_FROM_M, _ROAD_TO_M = -90.0, 210.0
-
-_FACES = np.array([
-    [(1, 0, 0), (1, 1, 0), (1, 1, 1), (1, 0, 1)], [(0, 1, 0), (0, 0, 0), (0, 0, 1), (0, 1, 1)],
-    [(1, 1, 0), (0, 1, 0), (0, 1, 1), (1, 1, 1)], [(0, 0, 0), (1, 0, 0), (1, 0, 1), (0, 0, 1)],
-    [(0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)],
-])  # fmt: skip
-"""A unit cube's front, back, left, right and top, each counter-clockwise from outside."""
-_SHADES = (0.9, 0.85, 0.7, 0.7, 1.0)
-
-Span = tuple[float, float]
-
-
 @dataclass(frozen=True)
 class Mesh:
-    """Drawn in order. A quadrilateral shows only from the side where it runs counter-clockwise."""
+    """Coloured quadrilaterals, drawn in order. Each shows only from where it runs counter-clockwise."""
 
     quads: Floats
     colours: list[Colour]
@@ -110,11 +112,14 @@ class Mesh:
         return Mesh(np.concatenate([self.quads, other.quads]), self.colours + other.colours)
 
     def placed(self, pose: Floats) -> "Mesh":
+        """The mesh moved to a pose."""
         xy = into_frame(self.quads[..., :2], (0, 0), -pose[2]) + pose[:2]
         return Mesh(np.dstack([xy, self.quads[..., 2]]), self.colours)
 
 
-def ground(road: Road, signal: Signal | None) -> Mesh:
+def ground(road: Road, signal: TrafficLight | None) -> Mesh:
+    """The road with its pavements and paint, and any stop line."""
+
     def band(across: Span, colour: Colour, starts: Floats, length_m: float) -> Mesh:
         low, high = across if road.drives_on_right else across[::-1]
         xy = road.world_xy(starts[:, None] + [0, length_m, length_m, 0], [low, low, high, high])
@@ -137,7 +142,7 @@ def ground(road: Road, signal: Signal | None) -> Mesh:
     return mesh
 
 
-def figure(body: Body, *, is_braking: bool) -> Mesh:
+def figure(body: ActorShape, *, is_braking: bool) -> Mesh:
     """An actor about its own centre."""
     if body.is_pedestrian:
         unit = _person(body.colour, (-0.2, 0.2), legs_from=0.0)
@@ -149,6 +154,7 @@ def figure(body: Body, *, is_braking: bool) -> Mesh:
 
 
 def traffic_light(*, is_red: bool) -> Mesh:
+    """A light on its pole, about its own foot."""
     mesh = box((-0.07, 0.07), (-0.07, 0.07), (0, 2.8), _DARK) + box(
         (-0.2, 0.2), (-0.3, 0.3), (2.8, 4.2), _DARK
     )
@@ -157,61 +163,13 @@ def traffic_light(*, is_red: bool) -> Mesh:
     )
 
 
-def _person(shirt: Colour, depth: Span, legs_from: float) -> Mesh:
-    mesh = box(depth, (-0.3, -0.05), (legs_from, 0.48), _GLASS) + box(
-        depth, (0.05, 0.3), (legs_from, 0.48), _GLASS
-    )
-    return mesh + box(depth, (-0.42, 0.42), (0.48, 0.85), shirt) + box(depth, (-0.17, 0.17), (0.86, 1), _SKIN)
-
-
-def _bicycle() -> Mesh:
-    mesh = box((-0.5, -0.14), (-0.05, 0.05), (0, 0.36), _DARK) + box(
-        (0.14, 0.5), (-0.05, 0.05), (0, 0.36), _DARK
-    )
-    return (
-        mesh
-        + box((-0.3, 0.33), (-0.05, 0.05), (0.38, 0.43), _YELLOW)
-        + box((0.28, 0.33), (-0.5, 0.5), (0.43, 0.58), _DARK)
-    )
-
-
-def _vehicle(body: Body, tail_lamps: Colour) -> Mesh:
-    """Built from the ground up, in shares of its size."""
-    whole, paint = (-0.5, 0.5), body.colour
-    mesh = box((-0.38, -0.22), whole, (0, 0.2), _DARK) + box((0.22, 0.38), whole, (0, 0.2), _DARK)
-    if body.category == "vehicle.car":
-        mesh += box(whole, whole, (0.16, 0.62), paint) + box(
-            (-0.35, 0.2), (-0.44, 0.44), (0.62, 0.93), _GLASS
-        )
-        mesh += box((-0.35, 0.2), (-0.44, 0.44), (0.93, 1), paint)
-    elif body.category == "vehicle.truck":
-        mesh += box(whole, whole, (0.14, 1), paint) + box(
-            (0.36, 0.5), whole, (0.5, 0.75), _GLASS, faces=(0, 2, 3)
-        )
-    else:
-        mesh += box(whole, whole, (0.1, 0.5), paint) + box(whole, whole, (0.5, 0.8), _GLASS)
-        mesh += box(whole, whole, (0.8, 1), paint)
-    lamp_height = (0.65 / body.height_m, 0.85 / body.height_m)
-    for side in ((-0.47, -0.27), (0.27, 0.47)):
-        mesh += box(whole, side, lamp_height, _PAINT, faces=(0,)) + box(
-            whole, side, lamp_height, tail_lamps, faces=(1,)
-        )
-    return mesh
-
-
 def box(x: Span, y: Span, z: Span, colour: Colour, faces: tuple[int, ...] = (0, 1, 2, 3, 4)) -> Mesh:
+    """A shaded cuboid, or some of its faces."""
     low, high = np.array([x, y, z]).T
     red, green, blue = colour
     shades = [_SHADES[face] for face in faces]
     colours = [(int(red * shade), int(green * shade), int(blue * shade)) for shade in shades]
     return Mesh(low + _FACES[list(faces)] * (high - low), colours)
-
-
-# MERGED Camera frames, painted from far to near.
-_SKY, _GRASS = (165, 200, 235), (105, 140, 90)
-_NEAR_M = 0.3
-_JPEG_QUALITY = 80
-_BRAKE_LAMP_MPS2 = -0.5
 
 
 def frames(drive: SyntheticDrive) -> Iterator[tuple[int, str, bytes]]:
@@ -241,6 +199,7 @@ def frames(drive: SyntheticDrive) -> Iterator[tuple[int, str, bytes]]:
 
 
 def photograph(mesh: Mesh, mount: Mount) -> bytes:
+    """Paint a mesh, given in the ego's frame, as one camera's JPEG."""
     ahead_left = into_frame(mesh.quads[..., :2], (mount.x_m, mount.y_m), mount.yaw_rad)
     quads = np.dstack([ahead_left, mesh.quads[..., 2] - CAMERA_HEIGHT_M])
     ahead, left = quads[..., 0], quads[..., 1]
@@ -261,6 +220,48 @@ def photograph(mesh: Mesh, mount: Mount) -> bytes:
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
     return jpeg.getvalue()
+
+
+def _person(shirt: Colour, depth: Span, legs_from: float) -> Mesh:
+    mesh = box(depth, (-0.3, -0.05), (legs_from, 0.48), _GLASS) + box(
+        depth, (0.05, 0.3), (legs_from, 0.48), _GLASS
+    )
+    return mesh + box(depth, (-0.42, 0.42), (0.48, 0.85), shirt) + box(depth, (-0.17, 0.17), (0.86, 1), _SKIN)
+
+
+def _bicycle() -> Mesh:
+    mesh = box((-0.5, -0.14), (-0.05, 0.05), (0, 0.36), _DARK) + box(
+        (0.14, 0.5), (-0.05, 0.05), (0, 0.36), _DARK
+    )
+    return (
+        mesh
+        + box((-0.3, 0.33), (-0.05, 0.05), (0.38, 0.43), _YELLOW)
+        + box((0.28, 0.33), (-0.5, 0.5), (0.43, 0.58), _DARK)
+    )
+
+
+def _vehicle(body: ActorShape, tail_lamps: Colour) -> Mesh:
+    """Built from the ground up, in shares of its size."""
+    whole, paint = (-0.5, 0.5), body.colour
+    mesh = box((-0.38, -0.22), whole, (0, 0.2), _DARK) + box((0.22, 0.38), whole, (0, 0.2), _DARK)
+    if body.category == "vehicle.car":
+        mesh += box(whole, whole, (0.16, 0.62), paint) + box(
+            (-0.35, 0.2), (-0.44, 0.44), (0.62, 0.93), _GLASS
+        )
+        mesh += box((-0.35, 0.2), (-0.44, 0.44), (0.93, 1), paint)
+    elif body.category == "vehicle.truck":
+        mesh += box(whole, whole, (0.14, 1), paint) + box(
+            (0.36, 0.5), whole, (0.5, 0.75), _GLASS, faces=(0, 2, 3)
+        )
+    else:
+        mesh += box(whole, whole, (0.1, 0.5), paint) + box(whole, whole, (0.5, 0.8), _GLASS)
+        mesh += box(whole, whole, (0.8, 1), paint)
+    lamp_height = (0.65 / body.height_m, 0.85 / body.height_m)
+    for side in ((-0.47, -0.27), (0.27, 0.47)):
+        mesh += box(whole, side, lamp_height, _PAINT, faces=(0,)) + box(
+            whole, side, lamp_height, tail_lamps, faces=(1,)
+        )
+    return mesh
 
 
 def _pixels(points: Floats, mount: Mount) -> Floats:

@@ -1,4 +1,7 @@
-"""The synthetic ego's driver (IDM+ with a reaction lag), and the true causes found by driving again."""
+"""The synthetic ego's driver (IDM+ with a reaction lag), and the true causes found by driving again.
+
+The simulator's driver follows another law and shares no code with it, so recovering causes is a fair test.
+"""
 
 import math
 import random
@@ -14,14 +17,17 @@ from drivebench_pipeline.simulation.synthetic.world import (
     EGO_NOSE_M,
     TICK_S,
     TIMES_S,
-    Actor,
-    Signal,
+    ScriptedActor,
+    TrafficLight,
 )
 
-# MERGED The synthetic ego's driver: the Intelligent Driver Model in its IDM+ form, with a reaction lag.
-#
-# The simulator's driver follows another law and shares no code with it, so recovering causes is a fair test.
 HARDEST_BRAKING_MPS2 = 6.0
+
+CAUSE_THRESHOLD_M = 1.0
+"""A cause is something whose removal moves the ego at least this far at some time up to T=+4 s."""
+SIGNAL = "signal"
+
+Status = Literal["active_sustaining", "active_triggering"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,9 @@ class Hazard:
 
 
 @dataclass(frozen=True)
-class Run:
+class ControllerRun:
+    """The controller's motion, tick by tick."""
+
     along_m: list[float]
     speed_mps: list[float]
     commands_mps2: list[float]
@@ -43,6 +51,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Controller:
+    """A driver that follows the Intelligent Driver Model in its IDM+ form, with a reaction lag."""
+
     cruise_mps: float
     time_gap_s: float
     standstill_gap_m: float
@@ -55,6 +65,7 @@ class Controller:
 
     @classmethod
     def drawn(cls, rng: random.Random) -> "Controller":
+        """Draw a driver at random."""
         return cls(
             cruise_mps=rng.uniform(5.5, 10.0),
             time_gap_s=rng.uniform(1.1, 1.7),
@@ -66,7 +77,8 @@ class Controller:
             anticipation_s=rng.uniform(2.0, 3.0),
         )
 
-    def hazard(self, actor: Actor) -> Hazard:
+    def hazard(self, actor: ScriptedActor) -> Hazard:
+        """When and where this driver takes an actor to be in its way."""
         forward_mps, sideways_mps = actor.velocity_mps
         is_vulnerable = actor.body.is_pedestrian or actor.body.is_bicycle
         soon_m = actor.across_m + sideways_mps * self.anticipation_s / (1 if is_vulnerable else 2)
@@ -77,10 +89,11 @@ class Controller:
         edge_m = actor.along_m - actor.reach_m[0]
         return Hazard(edge_m.tolist(), np.maximum(forward_mps, 0).tolist(), in_the_way.tolist())
 
-    def drive(self, hazards: Iterable[Hazard]) -> Run:
-        return self.redrive(Run([0.0], [self.cruise_mps], []), 0, hazards)
+    def drive(self, hazards: Iterable[Hazard]) -> ControllerRun:
+        """Drive from the start among these hazards."""
+        return self.redrive(ControllerRun([0.0], [self.cruise_mps], []), 0, hazards)
 
-    def redrive(self, run: Run, from_tick: int, hazards: Iterable[Hazard]) -> Run:
+    def redrive(self, run: ControllerRun, from_tick: int, hazards: Iterable[Hazard]) -> ControllerRun:
         """Keep a run up to a tick, decisions already taken included, and drive on among these hazards."""
         relevant = [hazard for hazard in hazards if any(hazard.in_the_way)]
         along, speeds = run.along_m[: from_tick + 1], run.speed_mps[: from_tick + 1]
@@ -92,7 +105,7 @@ class Controller:
             applied = commands[tick - self.reaction_ticks] if tick >= self.reaction_ticks else 0.0
             speeds.append(max(speeds[-1] + applied * TICK_S, 0.0))
             along.append(along[-1] + speeds[-1] * TICK_S)
-        return Run(along, speeds, commands)
+        return ControllerRun(along, speeds, commands)
 
     def _crowding(self, hazard: Hazard, tick: int, along_m: float, speed_mps: float) -> float:
         """The square of the gap wanted over the gap there is: above 1, the driver brakes."""
@@ -105,21 +118,16 @@ class Controller:
         return (wanted_m / max(hazard.edge_m[tick] - along_m - EGO_NOSE_M, 0.1)) ** 2
 
 
-def signal_hazard(signal: Signal) -> Hazard:
+def signal_hazard(signal: TrafficLight) -> Hazard:
+    """A light's stop line, in the way while it is red."""
     ticks = len(TIMES_S)
     return Hazard([signal.stop_line_m] * ticks, [0.0] * ticks, (signal.red_from_s <= TIMES_S).tolist())
 
 
-# MERGED True causes, found by driving again without each road user and without each pair.
-CAUSE_THRESHOLD_M = 1.0
-"""A cause is something whose removal moves the ego at least this far at some time up to T=+4 s."""
-SIGNAL = "signal"
-
-Status = Literal["active_sustaining", "active_triggering"]
-
-
 @dataclass(frozen=True)
 class TrueCause:
+    """How removing one cause moves the controller."""
+
     status: Status
     """Sustaining if removing it at T=0 is enough, triggering if it has to go at T=−1.5 s."""
     effect_m: float
@@ -129,6 +137,8 @@ class TrueCause:
 
 @dataclass(frozen=True)
 class SampleTruth:
+    """The true causes at one keyframe."""
+
     keyframe: int
     causes: dict[str, TrueCause]
     """By track id, whether or not the cause is near enough to be one of the sample's agents."""
@@ -137,9 +147,9 @@ class SampleTruth:
 
 
 def true_causes(
-    driver: Controller, run: Run, hazards: Mapping[str, Hazard], ticks: tuple[int, int, int]
+    driver: Controller, run: ControllerRun, hazards: Mapping[str, Hazard], ticks: tuple[int, int, int]
 ) -> dict[str, TrueCause]:
-    """The causes among `hazards`, given the ticks of T=−1.5, 0 and +4 s."""
+    """Find the causes by driving without each hazard and each pair. `ticks` are T=−1.5, 0 and +4 s."""
     past, now, end = ticks
     suspects = [name for name, hazard in hazards.items() if any(hazard.in_the_way[past:end])]
 

@@ -14,8 +14,8 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.simulation.synthetic.controller import (
     SIGNAL,
     Controller,
+    ControllerRun,
     Hazard,
-    Run,
     SampleTruth,
     signal_hazard,
     true_causes,
@@ -27,7 +27,7 @@ from drivebench_pipeline.simulation.synthetic.scenarios import (
     SCRIPTS,
     bystanders,
 )
-from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor, Road, Signal
+from drivebench_pipeline.simulation.synthetic.world import TICK_S, Road, ScriptedActor, TrafficLight
 
 KEYFRAMES = 20
 SAMPLE_KEYFRAMES = range(len(HISTORY_TIMES_S), KEYFRAMES - len(FUTURE_TIMES_S), 8)
@@ -40,14 +40,16 @@ _NEAR_ORIGIN_M = 170.0
 
 @dataclass(frozen=True, eq=False)
 class SyntheticDrive:
+    """One generated drive: its road, its actors, and how the controller drove among them."""
+
     seed: int
     scenario: str
     road: Road
     driver: Controller
-    run: Run
-    actors: dict[str, Actor]
+    run: ControllerRun
+    actors: dict[str, ScriptedActor]
     """By track id."""
-    signal: Signal | None
+    signal: TrafficLight | None
     keyframe_ticks: list[int]
 
     @property
@@ -70,6 +72,7 @@ class SyntheticDrive:
         return {f"SAMPLED_{n}": self.truth_at(keyframe) for n, keyframe in enumerate(SAMPLE_KEYFRAMES)}
 
     def truth_at(self, keyframe: int) -> SampleTruth:
+        """The true causes with this keyframe as T=0."""
         past, now, end = (
             self.keyframe_ticks[keyframe + offset]
             for offset in (-len(HISTORY_TIMES_S), 0, len(FUTURE_TIMES_S))
@@ -108,10 +111,10 @@ def generate(seed: int, scenario: str | None = None) -> SyntheticDrive:
         driver = replace(driver, cruise_mps=rng.uniform(4.5, 6.0))
     script = SCRIPTS[scenario](rng, _road(rng), driver, rng.choice(SAMPLE_KEYFRAMES) * STEP_S)
 
-    def by_track_id(actors: list[Actor]) -> dict[str, Actor]:
+    def by_track_id(actors: list[ScriptedActor]) -> dict[str, ScriptedActor]:
         return {fingerprint("track", seed, scenario, n): actor for n, actor in enumerate(actors)}
 
-    def drive_among(actors: list[Actor]) -> Run:
+    def drive_among(actors: list[ScriptedActor]) -> ControllerRun:
         return driver.drive(_hazards(driver, by_track_id(actors), script.signal).values())
 
     actors = list(script.actors)
@@ -125,6 +128,7 @@ def generate(seed: int, scenario: str | None = None) -> SyntheticDrive:
 
 
 def demo_drives() -> list[SyntheticDrive]:
+    """The drives that `drivebench demo` writes."""
     return [generate(seed) for seed in range(DEMO_DRIVES)]
 
 
@@ -140,6 +144,8 @@ def _road(rng: random.Random) -> Road:
     )
 
 
-def _hazards(driver: Controller, actors: dict[str, Actor], signal: Signal | None) -> dict[str, Hazard]:
+def _hazards(
+    driver: Controller, actors: dict[str, ScriptedActor], signal: TrafficLight | None
+) -> dict[str, Hazard]:
     hazards = {track_id: driver.hazard(actor) for track_id, actor in actors.items()}
     return hazards | ({SIGNAL: signal_hazard(signal)} if signal else {})

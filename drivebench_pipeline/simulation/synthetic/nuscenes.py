@@ -18,38 +18,16 @@ from drivebench_pipeline.simulation.synthetic.cameras import (
     CAMERAS,
     HEIGHT_PX,
     WIDTH_PX,
+    frames,
     unhidden_shares,
 )
 from drivebench_pipeline.simulation.synthetic.drives import KEYFRAMES, SyntheticDrive
 from drivebench_pipeline.simulation.synthetic.scenarios import CATEGORIES
-from drivebench_pipeline.simulation.synthetic.world import TICK_S, Actor, Road
+from drivebench_pipeline.simulation.synthetic.world import TICK_S, Road, ScriptedActor
 
-# MERGED The road as a nuScenes raster map, whose lower left corner is the world's origin.
 _PIXEL_M = 0.1
 _STRETCH_M = np.arange(-60.0, 171.0, 5.0)
 
-
-def road_mask(road: Road) -> bytes:
-    sides = road.world_xy(_STRETCH_M, road.near_kerb_m), road.world_xy(_STRETCH_M[::-1], road.far_kerb_m)
-    outline_px = np.vstack(sides) / _PIXEL_M
-    width_px, height_px = (int(most) + 1 for most in outline_px.max(axis=0))
-    mask = Image.new("L", (width_px, height_px))
-    ImageDraw.Draw(mask).polygon([(x, height_px - y) for x, y in outline_px.tolist()], fill=255)
-    return _png(mask)
-
-
-def blank_mask() -> bytes:
-    """One pixel, since the devkit opens no folder without a map."""
-    return _png(Image.new("L", (1, 1)))
-
-
-def _png(mask: Image.Image) -> bytes:
-    png = io.BytesIO()
-    mask.save(png, "PNG", compress_level=3)
-    return png.getvalue()
-
-
-# MERGED Drives as a nuScenes folder.
 VERSION = "v1.0-synthetic"
 _BLANK_MAP = "maps/blank.png"
 _LIDAR = "LIDAR_TOP"
@@ -73,15 +51,34 @@ def write_nuscenes(drives: Iterable[SyntheticDrive], folder: Path, *, images: bo
         for name, row in (*_scene_rows(drive), *_sensor_rows(drive), *_annotation_rows(drive)):
             tables[name].append(row)
     tables["map"] = [_map_row(drive, images) for drive in distinct]
-    from drivebench_pipeline.simulation.synthetic.cameras import frames
-
     for drive, row in zip(distinct, tables["map"], strict=True):
-        _save(folder / row["filename"], road_mask(drive.road) if images else blank_mask())
+        _save(folder / row["filename"], _road_mask(drive.road) if images else _blank_mask())
     for drive in distinct if images else []:
         for keyframe, channel, jpeg in frames(drive):
             _save(folder / _file_name(drive, keyframe, channel), jpeg)
     for name, rows in tables.items():
         _save(folder / VERSION / f"{name}.json", orjson.dumps(rows))
+
+
+def _road_mask(road: Road) -> bytes:
+    """The road as a nuScenes raster map, whose lower left corner is the world's origin."""
+    sides = road.world_xy(_STRETCH_M, road.near_kerb_m), road.world_xy(_STRETCH_M[::-1], road.far_kerb_m)
+    outline_px = np.vstack(sides) / _PIXEL_M
+    width_px, height_px = (int(most) + 1 for most in outline_px.max(axis=0))
+    mask = Image.new("L", (width_px, height_px))
+    ImageDraw.Draw(mask).polygon([(x, height_px - y) for x, y in outline_px.tolist()], fill=255)
+    return _png(mask)
+
+
+def _blank_mask() -> bytes:
+    """One pixel, since the devkit opens no folder without a map."""
+    return _png(Image.new("L", (1, 1)))
+
+
+def _png(mask: Image.Image) -> bytes:
+    png = io.BytesIO()
+    mask.save(png, "PNG", compress_level=3)
+    return png.getvalue()
 
 
 def _map_row(drive: SyntheticDrive, is_drawn: bool) -> Json:
@@ -218,7 +215,7 @@ def _annotation_rows(drive: SyntheticDrive) -> Iterator[tuple[str, Json]]:
             }  # fmt: skip
 
 
-def _attribute(actor: Actor, tick: int) -> str:
+def _attribute(actor: ScriptedActor, tick: int) -> str:
     speed_mps = np.hypot(*actor.velocity_mps)
     if actor.body.is_bicycle:
         return "cycle.with_rider"

@@ -16,13 +16,12 @@ from drivebench_pipeline.simulation.synthetic.world import (
     PARKING_M,
     TICK_S,
     TIMES_S,
-    Actor,
-    Body,
+    ActorShape,
     Road,
-    Signal,
+    ScriptedActor,
+    TrafficLight,
 )
 
-# MERGED Bodies and motions to build scenarios from, and the bystanders that every drive gets.
 _SIZES_M = {
     "vehicle.car": (4.5, 1.85, 1.55),
     "vehicle.truck": (6.8, 2.3, 2.9),
@@ -37,41 +36,48 @@ _PAINTS = (
 )  # fmt: skip
 
 
-def body(rng: random.Random, category: str) -> Body:
+def body(rng: random.Random, category: str) -> ActorShape:
+    """Draw a size and colour for a category."""
     length_m, width_m, height_m = (round(size * rng.uniform(0.94, 1.06), 3) for size in _SIZES_M[category])
-    return Body(category, length_m, width_m, height_m, rng.choice(_PAINTS))
+    return ActorShape(category, length_m, width_m, height_m, rng.choice(_PAINTS))
 
 
-def vehicle(rng: random.Random) -> Body:
+def vehicle(rng: random.Random) -> ActorShape:
+    """Draw a car, truck or bus."""
     return body(rng, rng.choices(["vehicle.car", "vehicle.truck", "vehicle.bus.rigid"], [6, 2, 1])[0])
 
 
-def pedestrian(rng: random.Random) -> Body:
+def pedestrian(rng: random.Random) -> ActorShape:
+    """Draw an adult."""
     return body(rng, "human.pedestrian.adult")
 
 
-def actor(role: str, shape: Body, along_m: ArrayLike, across_m: ArrayLike, turned_rad: ArrayLike) -> Actor:
+def actor(
+    role: str, shape: ActorShape, along_m: ArrayLike, across_m: ArrayLike, turned_rad: ArrayLike
+) -> ScriptedActor:
     """An actor from constants or per-tick values."""
     along, across, turned = (np.full_like(TIMES_S, values) for values in (along_m, across_m, turned_rad))
-    return Actor(role, shape, along, across, turned)
+    return ScriptedActor(role, shape, along, across, turned)
 
 
 def travelled_m(speed_mps: Floats) -> Floats:
+    """The distance covered by each tick."""
     return np.asarray((np.cumsum(speed_mps) - speed_mps[0]) * TICK_S)
 
 
-def parked(rng: random.Random, role: str, along_m: float) -> Actor:
+def parked(rng: random.Random, role: str, along_m: float) -> ScriptedActor:
+    """A vehicle in the parking lane."""
     shape = body(rng, rng.choices(["vehicle.car", "vehicle.truck"], [5, 1])[0])
     across_m = -LANE_M / 2 - PARKING_M / 2 - rng.uniform(0.0, 0.15)
     return actor(role, shape, along_m, across_m, rng.uniform(-0.02, 0.02))
 
 
-def standing(rng: random.Random, road: Road, role: str, along_m: float) -> Actor:
+def standing(rng: random.Random, road: Road, role: str, along_m: float) -> ScriptedActor:
     """Someone at the kerb, facing the road."""
     return actor(role, pedestrian(rng), along_m, road.near_kerb_m - rng.uniform(0.4, 0.9), math.pi / 2)
 
 
-def bystanders(rng: random.Random, road: Road, ego_along_m: Floats) -> list[Actor]:
+def bystanders(rng: random.Random, road: Road, ego_along_m: Floats) -> list[ScriptedActor]:
     """Road users that keep out of the ego's lane, or behind the ego."""
     stretch_m = float(ego_along_m[-1]) + 20
     cast = [_walker(rng, road, rng.uniform(5, stretch_m)) for _ in range(rng.randint(1, 3))]
@@ -83,7 +89,7 @@ def bystanders(rng: random.Random, road: Road, ego_along_m: Floats) -> list[Acto
     return cast
 
 
-def _walker(rng: random.Random, road: Road, along_m: float) -> Actor:
+def _walker(rng: random.Random, road: Road, along_m: float) -> ScriptedActor:
     inset_m = rng.uniform(1.2, 2.5)
     across_m = rng.choice([road.near_kerb_m - inset_m, road.far_kerb_m + inset_m])
     speed_mps = rng.choice([-1, 1]) * rng.uniform(1.0, 1.6)
@@ -92,12 +98,12 @@ def _walker(rng: random.Random, road: Road, along_m: float) -> Actor:
     )
 
 
-def _oncoming(rng: random.Random, road: Road) -> Actor:
+def _oncoming(rng: random.Random, road: Road) -> ScriptedActor:
     along_m = rng.uniform(30, 110) - rng.uniform(5, 10) * TIMES_S
     return actor("oncoming", vehicle(rng), along_m, road.oncoming_lane_m + rng.uniform(-0.2, 0.2), math.pi)
 
 
-def _follower(rng: random.Random, ego_along_m: Floats) -> Actor:
+def _follower(rng: random.Random, ego_along_m: Floats) -> ScriptedActor:
     """Repeats the ego's motion a little later."""
     then_s = TIMES_S - rng.uniform(1.0, 1.6)
     before_start_m = np.minimum(then_s, 0) * ego_along_m[1] / TICK_S
@@ -105,12 +111,13 @@ def _follower(rng: random.Random, ego_along_m: Floats) -> Actor:
     return actor("follower", body(rng, "vehicle.car"), along_m, rng.uniform(-0.2, 0.2), 0.0)
 
 
-# MERGED What happens in a drive. A script only sets the scene: what causes what is measured afterwards.
 @dataclass(frozen=True)
 class Script:
+    """The road, actors and light that a scenario sets up."""
+
     road: Road
-    actors: list[Actor]
-    signal: Signal | None = None
+    actors: list[ScriptedActor]
+    signal: TrafficLight | None = None
 
 
 def _braking_lead(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
@@ -173,7 +180,7 @@ def _unexplained_stop(rng: random.Random, road: Road, driver: Controller, moment
     """A red light stops the ego right beside someone who could be blamed for it."""
     line_m = driver.cruise_mps * moment_s + _braking_room_m(rng, driver)
     waiting = standing(rng, road, "on_kerb", line_m + rng.uniform(0.5, 3))
-    return Script(road, [waiting], Signal(line_m, red_from_s=moment_s - rng.uniform(1.0, 1.5)))
+    return Script(road, [waiting], TrafficLight(line_m, red_from_s=moment_s - rng.uniform(1.0, 1.5)))
 
 
 def _yielding_lead(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
@@ -225,7 +232,9 @@ def _lead_driver(rng: random.Random, driver: Controller) -> Controller:
     return replace(Controller.drawn(rng), cruise_mps=cruise_mps, standstill_gap_m=1.5, time_gap_s=1.0)
 
 
-def _lead(own: Controller, shape: Body, front_m: float, heeded: Actor, across_m: Floats) -> Actor:
+def _lead(
+    own: Controller, shape: ActorShape, front_m: float, heeded: ScriptedActor, across_m: Floats
+) -> ScriptedActor:
     """A car with a driver of its own, who gives way to one road user."""
     shift_m = front_m - EGO_NOSE_M
     seen = replace(heeded, along_m=heeded.along_m - shift_m, across_m=heeded.across_m - across_m)
@@ -255,7 +264,9 @@ def _crossing(rng: random.Random, driver: Controller, moment_s: float) -> tuple[
     return along_m, moment_s + rng.uniform(0.6, 1.8), rng.uniform(1.0, 1.5)
 
 
-def _crosser(road: Road, shape: Body, along_m: float, midway_s: float, pace_mps: float) -> Actor:
+def _crosser(
+    road: Road, shape: ActorShape, along_m: float, midway_s: float, pace_mps: float
+) -> ScriptedActor:
     across_m = np.clip(pace_mps * (TIMES_S - midway_s), road.near_kerb_m - 2.0, road.far_kerb_m + 2.0)
     return actor("crossing", shape, along_m, across_m, math.copysign(math.pi / 2, pace_mps))
 

@@ -26,6 +26,8 @@ Colour = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Road:
+    """A straight or evenly curved road."""
+
     origin_xy: tuple[float, float]
     yaw_rad: float
     curvature_per_m: float
@@ -52,6 +54,7 @@ class Road:
         return np.asarray(road_rad + self._leftwards * np.asarray(turned_rad, dtype=float))
 
     def world_xy(self, along_m: ArrayLike, across_m: ArrayLike) -> Floats:
+        """Road coordinates as world coordinates."""
         along = np.asarray(along_m, dtype=float)
         chord = along * np.sinc(self.curvature_per_m * along / (2 * np.pi))
         midway, heading = self.heading_rad(along / 2), self.heading_rad(along)
@@ -66,7 +69,9 @@ class Road:
 
 
 @dataclass(frozen=True)
-class Body:
+class ActorShape:
+    """A road user's category, size and colour."""
+
     category: str
     length_m: float
     width_m: float
@@ -83,11 +88,11 @@ class Body:
 
 
 @dataclass(frozen=True, eq=False)
-class Actor:
+class ScriptedActor:
     """A road user that follows its script whatever the ego does. Arrays hold one value per tick."""
 
     role: str
-    body: Body
+    body: ActorShape
     along_m: Floats
     across_m: Floats
     turned_rad: Floats
@@ -104,14 +109,15 @@ class Actor:
         length, width = self.body.length_m / 2, self.body.width_m / 2
         return length * cos + width * sin, length * sin + width * cos
 
-    def touches(self, other: "Actor", clearance_m: float) -> bool:
+    def touches(self, other: "ScriptedActor", clearance_m: float) -> bool:
+        """Whether the two ever come within this distance of each other."""
         along = np.abs(self.along_m - other.along_m) - self.reach_m[0] - other.reach_m[0]
         across = np.abs(self.across_m - other.across_m) - self.reach_m[1] - other.reach_m[1]
         return bool((np.maximum(along, across) < clearance_m).any())
 
 
 @dataclass(frozen=True)
-class Signal:
+class TrafficLight:
     """A traffic light. The cameras show it, but as in real logs no annotation does."""
 
     stop_line_m: float

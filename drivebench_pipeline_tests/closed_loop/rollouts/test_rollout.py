@@ -14,7 +14,7 @@ from drivebench_pipeline.closed_loop.rollouts.replay import Replay, _ReplayScene
 from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings, roll_out
 from drivebench_pipeline.closed_loop.routes.rules import efficiency
 from drivebench_pipeline.domain.geometry import box_corners, boxes_overlap
-from drivebench_pipeline.simulation.ego import Path
+from drivebench_pipeline.simulation.ego import DrivenPath
 
 TIMES_S = np.arange(400) * 0.05
 STRAIGHT = np.array([[0.0, 0.0], [100.0, 0.0]])
@@ -26,7 +26,7 @@ def track(kind, x_m, y_m, size_m=(4.0, 2.0)):
 
 def route(*tracks, light=None, points=STRAIGHT, speed_mps=10.0, **course):
     """100 m for the centre of an ego that starts at the speed limit."""
-    course = replace(Course(Path.through(points, 0.0, None), 101.35, 10.0), **course)
+    course = replace(Course(DrivenPath.through(points, 0.0, None), 101.35, 10.0), **course)
     scene = _ReplayScene(course, ego_at(points[0], 0.0, speed_mps), tracks, lambda *_: [], lambda _: light)
     return Route("a test", "r", "Test", "town", None, lambda: Replay(scene))
 

@@ -8,7 +8,7 @@ from drivebench_pipeline.simulation.synthetic.cameras import unhidden_shares
 from drivebench_pipeline.simulation.synthetic.controller import CAUSE_THRESHOLD_M
 from drivebench_pipeline.simulation.synthetic.drives import demo_drives, generate
 from drivebench_pipeline.simulation.synthetic.scenarios import SCENARIOS, actor
-from drivebench_pipeline.simulation.synthetic.world import EGO_HALF_WIDTH_M, EGO_NOSE_M, Body
+from drivebench_pipeline.simulation.synthetic.world import EGO_HALF_WIDTH_M, EGO_NOSE_M, ActorShape
 
 SEEDS = range(12)
 
@@ -76,7 +76,10 @@ def test_a_lead_slows_for_what_is_before_it_and_does_not_touch_it(scenario):
 
 
 def test_a_bus_hides_the_pedestrian_behind_it_but_not_the_one_in_front():
-    bus, person = Body("vehicle.bus.rigid", 11, 2.5, 3.2, (0, 0, 0)), Body("human", 0.6, 0.6, 1.7, (0, 0, 0))
+    bus, person = (
+        ActorShape("vehicle.bus.rigid", 11, 2.5, 3.2, (0, 0, 0)),
+        ActorShape("human", 0.6, 0.6, 1.7, (0, 0, 0)),
+    )
     line = [("near", person, 10), ("bus", bus, 20), ("far", person, 28)]
     drive = generate(0)
     drive = replace(
