@@ -4,12 +4,12 @@ import os
 import re
 import socket
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from drivebench_pipeline.config.adaptation import Adaptation, Training
 from drivebench_pipeline.config.documents import Section
+from drivebench_pipeline.engine.processes import ChildProcess
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 
@@ -47,14 +47,12 @@ def run_job(job: TrainingJob, folder: Path, on_step: Callable[[int, int, str], N
     """Train in this folder, from where an earlier run got to."""
     (folder / REFUSAL_NAME).unlink(missing_ok=True)
     (folder / JOB_NAME).write_text(job.model_dump_json(), encoding="utf-8")
-    processes, pipe, first_error = job.settings.processes, subprocess.PIPE, None
+    processes, first_error = job.settings.processes, None
     launcher = ["-m", TORCHRUN, f"--nproc-per-node={processes}"] if processes > 1 else []
-    argv = [sys.executable, "-P", *launcher, "-m", WORKER, str(folder)]
+    arguments = [*launcher, "-m", WORKER, str(folder)]
     with (
         (folder / LOG_NAME).open("a", encoding="utf-8", buffering=1) as log,
-        subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=_environment(processes)
-        ) as child,
+        ChildProcess.python(arguments, _variables(processes), stderr=subprocess.STDOUT) as child,
     ):
         for line in (raw.decode(errors="replace") for raw in child.stdout or ()):
             log.write(line)
@@ -71,10 +69,10 @@ def run_job(job: TrainingJob, folder: Path, on_step: Callable[[int, int, str], N
         (folder / name).unlink(missing_ok=True)
 
 
-def _environment(processes: int) -> dict[str, str]:
-    """The processes talk over the loopback interface, and share the cores."""
+def _variables(processes: int) -> dict[str, str]:
+    """Have several processes talk over loopback and share the cores, unless the user has said otherwise."""
     if processes == 1:
-        return dict(os.environ)
+        return {}
     loopback = next((name for _, name in socket.if_nameindex() if name.startswith("lo")), "lo")
     threads = max(1, (os.cpu_count() or 1) // processes)
     defaults = {

@@ -5,6 +5,8 @@ import hashlib
 import orjson
 from pydantic import BaseModel
 
+DIGEST_LENGTH = 24
+
 
 def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
@@ -20,6 +22,11 @@ def fingerprint(*parts: object) -> str:
     """
     options = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
     return hashlib.sha256(orjson.dumps(parts, default=_plain, option=options)).hexdigest()[:32]
+
+
+def content_digest(data: bytes) -> str:
+    """Hash a file's content, for its name or for a ledger."""
+    return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
 
 
 def stable_int(*parts: object) -> int:

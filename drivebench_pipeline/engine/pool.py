@@ -9,8 +9,6 @@ import math
 import os
 import pickle
 import queue
-import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,6 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from drivebench_pipeline.engine import worker
+from drivebench_pipeline.engine.processes import ChildProcess
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 
@@ -44,14 +43,7 @@ def usable_cores() -> int:
 
 class _Worker:
     def __init__(self, inbox: Inbox) -> None:
-        # In a session of its own, so that Ctrl-C reaches the parent alone. It ends when its input closes.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", worker.__name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,
-        )
+        self._process = ChildProcess.python(["-m", worker.__name__], _ONE_THREAD)  # It ends with its input.
         threading.Thread(target=self._listen, args=[inbox], daemon=True).start()
 
     def _listen(self, inbox: Inbox) -> None:
@@ -66,11 +58,7 @@ class _Worker:
             worker.send(self._process.stdin, message)
 
     def stop(self) -> int:
-        assert self._process.stdin
-        self._process.kill()
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
-        return self._process.wait()
+        return self._process.stop_at_once()
 
 
 def _call(project: Project, this_round: int, function: Callable[..., object], arguments: object) -> object:

@@ -25,7 +25,7 @@ from drivebench_pipeline.pipeline.stages import CONSTRUCTION, FAULT_COSTS, STAGE
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import latex, markdown
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.output_folder import File, write_export
+from drivebench_pipeline.storage.output_folder import ExportFolder, File
 
 _RESULTS: dict[str, Callable[[Project, Sequence[ExportedModels]], Iterable[File]]] = {
     "markdown": partial(printed_files, render=markdown, suffix="md"),
@@ -110,7 +110,9 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
         parts[_QUESTION_AUDIT] = audit_files(project, FAULT_COSTS, audited, warn)
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
-        return write_export(out, parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()})
+        return ExportFolder(out).replace(
+            parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()}
+        )
 
 
 def _check_no_input_within(project: Project, out: Path) -> None:

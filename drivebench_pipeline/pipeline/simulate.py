@@ -13,7 +13,7 @@ import orjson
 from drivebench_pipeline.closed_loop.rollouts import campaigns, driver, synthetic_drivers
 from drivebench_pipeline.closed_loop.rollouts.campaigns import CampaignResult, PlannedRollout
 from drivebench_pipeline.closed_loop.rollouts.driver import STYLES
-from drivebench_pipeline.closed_loop.rollouts.folder import KeepingFolder, opened
+from drivebench_pipeline.closed_loop.rollouts.folder import open_rollout_folder
 from drivebench_pipeline.closed_loop.rollouts.interface import Policy, Route
 from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.closed_loop.rollouts.routes import routes_in
@@ -89,7 +89,7 @@ def simulate(project: Project, order: Order) -> Simulated:
                 identity, policy = launch.identity, lambda: served
             runs = _runs(order, routes, policy, _targets(project, order, problems))
             beside = {campaigns.SUITE: campaigns.suite_of(routes)}
-        folder = KeepingFolder(stack.enter_context(opened(path)).root)
+        folder = stack.enter_context(open_rollout_folder(path))
         outcome = campaigns.drive_all(
             folder,
             runs,
@@ -101,7 +101,7 @@ def simulate(project: Project, order: Order) -> Simulated:
         )
     if name not in project.config.all_sources:
         add_entry(project.root, "sources", name, {"kind": kind, "path": as_configured(project.root, path)})
-    return Simulated(name, path, log, outcome, problems, folder.n_set_aside, folder.aside)
+    return Simulated(name, path, log, outcome, problems, folder.n_archived, folder.archive)
 
 
 def _label(policy: str) -> str:

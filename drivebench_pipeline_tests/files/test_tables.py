@@ -150,3 +150,10 @@ def test_text_in_another_script_s_encoding_is_refused(tmp_path):
     (tmp_path / "a.md").write_text("Что должен делать автомобиль?", "cp1251")
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read_text(tmp_path / "a.md")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+@pytest.mark.parametrize("text", ["route;µ;€\n1;2;3\n", '{"r":"🚗🚗 ✅"}\n', "[]"])
+def test_short_texts_that_the_library_would_rank_wrongly_are_decoded(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text

@@ -2,10 +2,8 @@
 
 import contextlib
 import json
-import os
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -47,6 +45,7 @@ from drivebench_pipeline.config.audits import (
 from drivebench_pipeline.config.models import CommandEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.engine.processes import ChildProcess
 from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.faults import Injector
@@ -133,7 +132,6 @@ class BuiltInSimulator:
 MODULE_NAME = "drivebench_faults"
 _RESULT_NAME, _COUNT_NAME, _LOG_NAME = "result.json", "changed_ticks.txt", "output.log"
 _TIMEOUT_S = 3600
-_GRACE_S = 2.0
 _PLACEHOLDER = re.compile(r"\{(route|result|folder|seed|trial)\}")
 
 
@@ -167,37 +165,33 @@ class ExternalCommand:
         folder.chmod(runs.stat().st_mode)
         values = {"route": order.route_id, "result": folder / _RESULT_NAME, "folder": folder}
         values |= {"seed": order.seed, "trial": order.trial}
-        environment = os.environ | {f"DRIVEBENCH_{name.upper()}": str(v) for name, v in values.items()}
-        environment[faults.ORDER_VARIABLE] = json.dumps({**fault, "count_file": str(folder / _COUNT_NAME)})
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [library, os.environ.get("PYTHONPATH")]))
+        variables = {f"DRIVEBENCH_{name.upper()}": str(v) for name, v in values.items()}
+        variables[faults.ORDER_VARIABLE] = json.dumps({**fault, "count_file": str(folder / _COUNT_NAME)})
         argv = [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in self._argv]
-        driven = self._execute(argv, environment, folder / _LOG_NAME) or _read_result(folder, order.route_id)
+        driven = self._execute(argv, variables, library, folder / _LOG_NAME) or _read_result(
+            folder, order.route_id
+        )
         if driven.error:
             return driven.model_copy(update={"error": f"{driven.error} See runs/{folder.name}."}), None
         with contextlib.suppress(InputError, StopIteration):
             return driven, recordings.of_telemetry(read_telemetry(next(folder.rglob(TELEMETRY_NAME))))
         return driven, None
 
-    def _execute(self, argv: list[str], environment: Mapping[str, str], log: Path) -> Driven | None:
-        """None if it ended well. It has a process group of its own, so what it started ends with it."""
+    def _execute(
+        self, argv: list[str], variables: Mapping[str, str], library: str, log: Path
+    ) -> Driven | None:
+        """Run the command. Returns an unscored run if it failed, and else None."""
         with log.open("wb") as output:
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             try:
-                child = subprocess.Popen(
-                    argv, cwd=self._root, env=environment, start_new_session=True, **streams
-                )
+                child = ChildProcess(argv, variables, [library], cwd=self._root, **streams)
             except (OSError, ValueError) as error:
                 return unscored(f"The command did not start ({getattr(error, 'strerror', error)}).")
         try:
-            status = child.wait(self._timeout_s)
+            with child:
+                status = child.wait(self._timeout_s)
         except subprocess.TimeoutExpired:
             return unscored(f"The command was killed after {self._timeout_s:g} s.")
-        finally:
-            for number in (signal.SIGTERM, signal.SIGKILL):
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(child.pid, number)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    child.wait(_GRACE_S)
         return unscored(f"The command ended with status {status}.") if status else None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from drivebench_pipeline.closed_loop.rollouts import rollout, synthetic_drivers
-from drivebench_pipeline.closed_loop.rollouts.folder import Folder
+from drivebench_pipeline.closed_loop.rollouts.folder import RolloutFolder
 from drivebench_pipeline.closed_loop.rollouts.interface import ActorState, Control, Course, Policy, Route
 from drivebench_pipeline.closed_loop.rollouts.observations import Tick
 from drivebench_pipeline.closed_loop.rollouts.rollout import Rollout, RolloutSettings, roll_out
@@ -163,7 +163,7 @@ def suite_of(routes: Sequence[Route]) -> bytes:
 
 
 def drive_all(
-    folder: Folder,
+    folder: RolloutFolder,
     runs: Sequence[PlannedRollout],
     beside: Mapping[str, bytes],
     identity: object,
@@ -176,7 +176,7 @@ def drive_all(
     setups = {
         run.route.route_id: fingerprint(rollout.VERSION, identity, rules, run.route.made_from) for run in runs
     }
-    earlier = {name: entry.notes for name, entry in folder.entries.items() if entry.notes}
+    earlier = {name: group.notes for name, group in folder.groups.items() if group.notes}
     if left_out := sorted({notes["route"] for notes in earlier.values()} - setups.keys()):
         problem = f"holds runs of routes that this command leaves out: {first_few(left_out, 1)}"
         raise InputError(folder.root, problem, _ROUTES_REMEDY)
@@ -193,10 +193,10 @@ def drive_all(
     # All that is outdated goes first, so that an interruption leaves gaps and never a mix of two policies.
     outdated = {name for name, notes in earlier.items() if notes["setup"] != setups[notes["route"]]}
     outdated |= {run.name for run in due} & earlier.keys()
-    folder.check_ours(*beside, *(file for run in due for file in run.files))
-    folder.check_ours(*(file for name in outdated for file in folder.entries[name].files))
+    folder.check_free(*beside, *(file for run in due for file in run.files))
+    folder.check_free(*(file for name in outdated for file in folder.groups[name].files))
     for name in outdated:
-        folder.remove(name)
+        folder.retire(name)
     for name, data in beside.items():
         folder.write(name, {name: data})
     for done, run in enumerate(due):
@@ -213,4 +213,4 @@ def drive_all(
             error=driven.error,
             **{name: run.labels.get(name) for name in ("style", "target_driver", "trial")},
         )
-    return CampaignResult([folder.entries[run.name].notes for run in runs], len(due))
+    return CampaignResult([folder.groups[run.name].notes for run in runs], len(due))

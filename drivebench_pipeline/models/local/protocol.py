@@ -1,11 +1,9 @@
 """Speak to a plug-in's process: version 1 of what it is sent and may reply, as JSON Lines."""
 
-import contextlib
 import itertools
 import math
 import os
 import selectors
-import signal
 import subprocess
 import time
 from collections import deque
@@ -17,6 +15,7 @@ import orjson
 
 from drivebench_pipeline.config.models import PlugInEntry
 from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.engine.processes import ChildProcess
 from drivebench_pipeline.files import objects_in
 from drivebench_pipeline.models.images import Encoded
 from drivebench_pipeline.models.local.worker import PROTOCOL
@@ -27,7 +26,6 @@ from drivebench_pipeline.models.requests import Completion, Ending, Picture, Req
 MAX_LINE_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**16
 _POLL_S = 0.1
-_GRACE_S = 2.0
 _MAX_OBJECTS_TRIED = 8
 _MAX_QUOTED_CHARACTERS = 200
 
@@ -42,10 +40,7 @@ class Process:
     """One thread at a time may call `exchange`; any may call `interrupt`."""
 
     def __init__(self, argv: list[str], folder: Path, log: IO[bytes]) -> None:
-        pipe = subprocess.PIPE
-        self._child = subprocess.Popen(
-            argv, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True
-        )
+        self._child = ChildProcess(argv, cwd=folder, stderr=subprocess.PIPE, bufsize=0)
         assert self._child.stdin and self._child.stdout and self._child.stderr
         self._stdin, self._stdout, self._stderr = self._child.stdin, self._child.stdout, self._child.stderr
         os.set_blocking(self._stdin.fileno(), False)
@@ -121,13 +116,8 @@ class Process:
         self._interrupted = True
 
     def stop(self, *, ask_first: bool) -> None:
-        """End it with its children. SIGTERM comes before SIGKILL, as `docker run` can pass on only that."""
-        self._stdin.close()
-        for number in [*([0] if ask_first else []), signal.SIGTERM, signal.SIGKILL]:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, number)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._child.wait(_GRACE_S)
+        """End it with its children."""
+        self._child.stop(ask_first=ask_first)
         self._stdout.close()
         self._stderr.close()
 

@@ -61,7 +61,7 @@ def remove_pictures(folder: ReportFolder) -> list[Path]:
     """
     files = [path for path in sorted(folder.root.glob("images/**/*")) if path.is_file()]
     for name in filter(_COPY_NAME.match, (path.relative_to(folder.root).as_posix() for path in files)):
-        folder.remove(name)
+        folder.delete(name)
     return [path for path in files if path.exists()]
 
 

@@ -7,14 +7,16 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_file_name
-from drivebench_pipeline.storage.output_folder import INDEX_NAME, write_export
+from drivebench_pipeline.storage.output_folder import ExportFolder
+
+INDEX_NAME = ExportFolder.ledger_name
 
 
 def export(root, state="1", **parts):
     files = {
         part: [(tuple(n.split("/")), text) for n, text in found.items()] for part, found in parts.items()
     }
-    return write_export(root, files, {"a": state, "b": state})
+    return ExportFolder(root).replace(files, {"a": state, "b": state})
 
 
 def held(root):
@@ -61,7 +63,7 @@ def test_a_failure_half_way_leaves_the_earlier_export(tmp_path):
 
     export(tmp_path, a={"f": "1"})
     with pytest.raises(OSError, match="full"):
-        write_export(tmp_path, {"a": failing()}, {"a": "2"})
+        ExportFolder(tmp_path).replace({"a": failing()}, {"a": "2"})
     assert held(tmp_path) == {"a/f": "1"}
 
 

@@ -107,6 +107,17 @@ def test_a_report_that_was_killed_can_be_written_again(tmp_path):
     assert list(files(tmp_path / "data").values()) == [b"three"]
 
 
+def test_the_ledger_of_an_earlier_release_is_read(tmp_path):
+    for name in ("a.7692c3ad3540.js", "b.7692c3ad3540.js", "index.html"):
+        (tmp_path / name).write_bytes(b"one")
+        with (tmp_path / ".drivebench-report").open("a") as ledger:
+            ledger.write(f'\n["{name}","7692c3ad3540bb803c020b3a",3,"first"]')
+    folder = ReportFolder(tmp_path)
+    assert folder.kept("a.js", "first") == "a.7692c3ad3540.js"
+    folder.finish(b"index")
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["a.7692c3ad3540.js", "index.html"]
+
+
 def test_nothing_is_written_through_a_link(tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (tmp_path / "report").mkdir()
