@@ -10,9 +10,9 @@ from pathlib import Path
 
 import orjson
 
-from drivebench_pipeline.config.sources import Filters
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.logs import Filters
 from drivebench_pipeline.sources.nuscenes.source import version_folders
 
 

@@ -18,6 +18,8 @@ LAYERS = [
     "engine", "sources", "project", "config", "reporting", "storage", "domain", "faults", "files", "errors",
     "__init__",
 ]  # fmt: skip
+REGISTRY = "config/sources.py"
+"""It names the package of each kind of source, whatever layer that is in."""
 PURE = {
     "bisect", "collections", "dataclasses", "datetime", "enum", "functools", "hashlib", "itertools", "json",
     "math", "operator", "re", "statistics", "typing", "numpy", "orjson", "pydantic", "scipy",
@@ -107,7 +109,7 @@ def test_imports_point_one_way():
     def points_up(layer, name):
         return name[0] == PACKAGE.name and LAYERS.index(name[1]) < LAYERS.index(layer)
 
-    assert breaking(points_up) == []
+    assert [found for found in breaking(points_up) if not found.startswith(f"{REGISTRY}:")] == []
     assert breaking(lambda _, name: name[0] in ("", f"{PACKAGE.name}_tests", "benchmarks")) == []
 
 

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry
 from drivebench_pipeline.closed_loop.routes.folders import Listing, driver_folders, list_files, own_suite
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.editing import as_configured
-from drivebench_pipeline.config.schema import ResultSetEntry
-from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.engine.stage import P, SourceStage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp
 from drivebench_pipeline.files.names import as_source_suffix
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.base import SourceKind
 from drivebench_pipeline.storage.cache import kept, kept_digest
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -50,7 +50,7 @@ class SourceFiles:
 
 
 # MERGED The sources that hold closed-loop runs instead of scenes, and stages over them.
-def result_sets(project: Project) -> dict[str, ResultSetEntry]:
+def result_sets(project: Project) -> dict[str, SourceKind]:
     """All of them, by name. A folder of several drivers gives `<name>_<subfolder>` for each."""
     return {name: entry for parts in _by_entry(project).values() for name, entry in parts.items()}
 
@@ -71,13 +71,13 @@ def listing(project: Project, configured: str) -> Listing:
     return project.once(("route files", configured), lambda: list_files(path, [lake] if lake else []))
 
 
-def _by_entry(project: Project) -> dict[str, dict[str, ResultSetEntry]]:
-    def expand() -> dict[str, dict[str, ResultSetEntry]]:
+def _by_entry(project: Project) -> dict[str, dict[str, SourceKind]]:
+    def expand() -> dict[str, dict[str, SourceKind]]:
         found, taken = {}, {name.lower() for name in project.config.all_sources}
         for name, entry in project.config.result_sets.items():
             drivers = _drivers(project, entry) if isinstance(entry, Bench2DriveEntry) else []
             top = os.path.commonpath([Path(driver.path).parent for driver in drivers] or [Path()])
-            parts: dict[str, ResultSetEntry] = {}
+            parts: dict[str, SourceKind] = {}
             for driver in drivers:
                 part = f"{name}_{as_source_suffix(Path(driver.path).relative_to(top).as_posix())}"
                 if part.lower() in taken:

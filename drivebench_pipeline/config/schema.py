@@ -24,13 +24,7 @@ from drivebench_pipeline.config.models import (
     JudgeEntry,
     ModelEntry,
 )
-from drivebench_pipeline.config.sources import (
-    READER,
-    Bench2DriveEntry,
-    DriverLogsEntry,
-    SourceEntry,
-    judge_from_environment,
-)
+from drivebench_pipeline.config.sources import SourceEntry
 from drivebench_pipeline.domain.records import CameraName
 from drivebench_pipeline.domain.tasks import TaskOptions
 from drivebench_pipeline.errors import InputError, suggest
@@ -111,8 +105,7 @@ class VerificationKeys(Section):
 # MERGED The top level of `drivebench.yaml`.
 GROUNDING = "grounding"
 ANSWER_READER = "answer_reader"
-
-ResultSetEntry = Bench2DriveEntry | DriverLogsEntry
+DECISION_READER = "decision_reader"
 
 
 class Scoring(Section):
@@ -132,9 +125,7 @@ class Automation(Section):
 
 
 class Config(VerificationKeys):
-    all_sources: dict[str, Annotated[SourceEntry | ResultSetEntry, Field(discriminator="kind")]] = Field(
-        alias="sources"
-    )
+    all_sources: dict[str, SourceEntry] = Field(alias="sources")
     models: dict[str, ModelEntry] = {}
     author: AuthorEntry = "simulator"
     selection: Selection = Field(default_factory=Selection)
@@ -156,12 +147,12 @@ class Config(VerificationKeys):
     @cached_property
     def sources(self) -> dict[str, SourceEntry]:
         """The sources that have scenes: logs and benchmarks."""
-        return {name: e for name, e in self.all_sources.items() if not isinstance(e, ResultSetEntry)}
+        return {name: e for name, e in self.all_sources.items() if e.holds != "runs"}
 
     @cached_property
-    def result_sets(self) -> dict[str, ResultSetEntry]:
+    def result_sets(self) -> dict[str, SourceEntry]:
         """The sources that hold closed-loop runs."""
-        return {name: e for name, e in self.all_sources.items() if isinstance(e, ResultSetEntry)}
+        return {name: e for name, e in self.all_sources.items() if e.holds == "runs"}
 
     @property
     def all_models(self) -> dict[str, ModelEntry]:
@@ -171,17 +162,17 @@ class Config(VerificationKeys):
     @property
     def helping_models(self) -> dict[tuple[str, ...], AskedModel]:
         """The models that write, check or judge, by their place in the file."""
-        keys = ("author", "auditor", "alignment", "judge", ANSWER_READER, READER)
+        keys = ("author", "auditor", "alignment", "judge", ANSWER_READER, DECISION_READER)
         roles = {(role,): getattr(self, role) for role in keys}
         judges = {("judges", name): entry for name, entry in (self.judges or {}).items()}
         return {keys: e for keys, e in (*roles.items(), *judges.items()) if isinstance(e, AskedModel)}
 
     @cached_property
     def reading_model(self) -> AskedModel | None:
-        """`decision_reader`, or else the judge that CoLT-Drive needs under `upstream`."""
-        has_decisions = any(entry.kind == "colt" for entry in self.sources.values())
-        is_judged = has_decisions and self.scoring.protocol == "upstream"
-        return self.decision_reader or (judge_from_environment() if is_judged else None)
+        """`decision_reader`, or else the judge that a benchmark needs under the protocol `upstream`."""
+        if self.decision_reader or self.scoring.protocol != "upstream":
+            return self.decision_reader
+        return next(filter(None, (entry.upstream_judge() for entry in self.sources.values())), None)
 
     @property
     def all_judges(self) -> dict[str, JudgeEntry]:

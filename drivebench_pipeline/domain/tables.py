@@ -76,6 +76,8 @@ R = TypeVar("R", bound=Row)
 BY_BLOCK = ("source", "block")
 BY_MODEL_AND_BLOCK = ("model", "source", "block")
 BY_SOURCE = ("source",)
+UNKNOWN = "unknown"
+"""The scene or dataset of a sample whose source does not say which it is."""
 SAMPLE_KEY = ("scene_id", "sample_id")
 QUESTION_KEY = (*SAMPLE_KEY, "question_id")
 ANSWER_KEY = (*QUESTION_KEY, "task", "variant", "repeat")

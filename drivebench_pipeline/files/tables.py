@@ -225,11 +225,11 @@ def table_rows(
 
 
 def read_table(
-    path: Path, columns: ColumnAliases, required: Sequence[str]
+    path: Path, columns: ColumnAliases, required: Sequence[str], max_bytes: int = MAX_SMALL_TABLE_BYTES
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, and its filled cells as text under our names, of a table that is kept by hand."""
+    """Each row's place, and its filled cells as text under our names. A bad line is an `InputError`."""
     rows = []
-    for place, row in table_rows(path, columns, required, MAX_SMALL_TABLE_BYTES):
+    for place, row in table_rows(path, columns, required, max_bytes):
         if isinstance(row, BadLine):
             raise InputError(f"{path}, {place}", row.fault, row.remedy)
         rows.append((f"{path}, {place}", row))

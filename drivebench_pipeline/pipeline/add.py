@@ -10,18 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets
-from drivebench_pipeline.closed_loop.routes.folders import (
-    driver_folders,
-    holds_results,
-    list_files,
-    own_suite,
-)
-from drivebench_pipeline.closed_loop.routes.inputs import inputs_of
-from drivebench_pipeline.closed_loop.styles.alignment import read_ratings
-from drivebench_pipeline.closed_loop.styles.logs import is_driver_logs, logs_of
 from drivebench_pipeline.config.editing import STARTER, absolute, add_entry, as_configured, free_name
 from drivebench_pipeline.config.models import OutputsEntry
 from drivebench_pipeline.config.schema import CONFIG_NAME, Config
+from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, exists, read_head, walk
@@ -33,35 +25,9 @@ from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.hub import archive_stem
 from drivebench_pipeline.sources.logs.source import entries
-from drivebench_pipeline.sources.registry import RECOGNISERS
 from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.versions import LAKE_FORMAT
 
-# MERGED What a path holds, for `add`; or else the likeliest reason why it holds nothing usable.
-_PARTS = {
-    "sample_data.json scene.json sample_annotation.json": (
-        "nuScenes",
-        "Give the folder that holds `v1.0-trainval` or `v1.0-mini`, with all its tables.",
-    ),
-    "annotations.feather city_se3_egovehicle.feather": (
-        "an Argoverse 2 log",
-        "Give the data root, `sensor`, a split, or a log's folder.",
-    ),
-    "active_qa.json dormant_qa.json distractor_qa.json graph.json state.json": (
-        "a CausalDriveBench sample",
-        "Give the dataset's folder, such as `causal_nuscenes`, which holds `<scene>/SAMPLED_<n>/`.",
-    ),
-    "gt.json": ("a CoLT-Drive sample", "Give its split's folder, which needs a manifest.json."),
-    "metric_info.json": (
-        "a closed-loop run",
-        "Give the folder with the result files, or the one that holds `<driver>/data/`.",
-    ),
-}
-"""By the names of files that give a dataset away: what they belong to, and which path to give."""
-_ALL_KINDS = (
-    "Give nuScenes, Argoverse 2 or OpenScene logs, a CausalDriveBench release, CoLT-Drive splits or "
-    "results, Bench2Drive results, driver logs, a run folder or a table of outputs."
-)
 _MAX_DEPTH, _MAX_FILES = 5, 2000
 
 
@@ -73,14 +39,15 @@ class Recogniser:
         self._faults: dict[Path, InputError] = {}
 
     def kind(self, path: Path) -> str | None:
-        return self.kind_at_top(path) or self.closed_loop_kind(path)
+        return self.kind_at_top(path) or self.nested_kind(path)
 
     def kind_at_top(self, path: Path) -> str | None:
-        return self._first(path, {"outputs": self._is_outputs, **RECOGNISERS})
+        tests = {name: kind.recognises for name, kind in KINDS.items() if not kind.is_nested}
+        return self._first(path, {"outputs": self._is_outputs, **tests})
 
-    def closed_loop_kind(self, path: Path) -> str | None:
-        """These come last, since they may lie at any depth under a folder of other things."""
-        return self._first(path, {"bench2drive": holds_results, "driver_logs": is_driver_logs})
+    def nested_kind(self, path: Path) -> str | None:
+        """The kind of what lies at any depth under a path, perhaps among other things."""
+        return self._first(path, {name: kind.recognises for name, kind in KINDS.items() if kind.is_nested})
 
     def _first(self, path: Path, tests: dict[str, Callable[[Path], object]]) -> str | None:
         for kind, holds in tests.items():
@@ -106,7 +73,7 @@ class Recogniser:
             remedy = f"{error.remedy} A table of questions needs question and correct_answer."
             raise InputError(path, error.problem, remedy) from None
         except InputError:
-            return not holds_results(path)
+            return not self.nested_kind(path)
         return True
 
     def near_miss(self, path: Path) -> InputError:
@@ -116,12 +83,8 @@ class Recogniser:
             files = files or list(islice(walk(path, _MAX_DEPTH), _MAX_FILES))
         if path in self._faults and not files:
             return self._faults[path]
-        for file in files:
-            for names, (what, remedy) in _PARTS.items():
-                if file.name.lower() in names.split():
-                    found = "is" if file == path else f"holds {file.relative_to(path)}, which is"
-                    return InputError(path, f"{found} only a part of {what}", remedy)
-        return self._faults.get(path) or _by_suffix(path, files)
+        misses = (kind.near_miss(path, file) for file in files for kind in KINDS.values())
+        return next(filter(None, misses), None) or self._faults.get(path) or _by_suffix(path, files)
 
 
 def _by_suffix(path: Path, files: list[Path]) -> InputError:
@@ -130,13 +93,11 @@ def _by_suffix(path: Path, files: list[Path]) -> InputError:
     for file in (file for file in files if path in (file, file.parent)):
         if archive_stem(file):
             return InputError(file, "is an archive", "Unpack it, and give the folder.")
-        if file.suffix.lower() == ".pkl":
-            remedy = "Keep OpenScene's logs in `navsim_logs/<split>/` or `meta_datas/<split>/`."
-            return InputError(file, "is a pickle without the name or the folder of an OpenScene log", remedy)
         if file.suffix.lower() in TABLE_SUFFIXES and file.suffix.lower() != ".txt":
             problem = f"holds tables such as {file.name}, but no dataset or run"
             return InputError(path, problem, "If they hold answers or questions, give the files themselves.")
-    return InputError(path, "holds nothing that drivebench recognises", _ALL_KINDS)
+    remedy = f"Give {', '.join(kind.title for kind in KINDS.values())}, a run folder or a table of outputs."
+    return InputError(path, "holds nothing that drivebench recognises", remedy)
 
 
 def is_lake(folder: Path) -> bool:
@@ -207,7 +168,7 @@ def _parts(path: Path, choice: Choice) -> dict[Path, str]:
         return dict.fromkeys(runs, kind)
     if path.is_dir() and not kind and (datasets := _datasets_in(path, recogniser)):
         return datasets
-    if kind := kind or recogniser.closed_loop_kind(path):
+    if kind := kind or recogniser.nested_kind(path):
         return {path: kind}
     raise recogniser.near_miss(path)
 
@@ -216,18 +177,18 @@ def _datasets_in(path: Path, recogniser: Recogniser) -> dict[Path, str]:
     """Results are split only where they are several drivers', or lie beside other datasets."""
     folders = [folder for folder in entries(path) if os.access(folder, os.R_OK) and folder.is_dir()]
     kinds = {folder: kind for folder in folders if not is_lake(folder) and (kind := recogniser.kind(folder))}
-    if set(kinds.values()) - {"bench2drive"} and not is_driver_logs(path):
+    nested = recogniser.nested_kind(path)
+    if not nested or set(kinds.values()) - {nested}:
         return kinds
-    drivers = driver_folders(list_files(path).results, or_files=True) if holds_results(path) else []
-    return dict.fromkeys(drivers, "bench2drive")
+    return dict.fromkeys(KINDS[nested].parts(path), nested)
 
 
 def _entry(root: Path, path: Path, kind: str, images: Path | None, choice: Choice) -> Json:
     entry: Json = {"kind": kind, "path": as_configured(root, path)}
-    if images is not None and kind in ("causaldrivebench", "openscene"):
-        entry["images"] = as_configured(root, _local_path(root, str(images)))
-    if kind == "bench2drive" and not own_suite(path) and (suite := own_suite(path.parent)):
-        entry["suite"] = as_configured(root, suite)
+    if kind in KINDS:
+        if images is not None and "images" in KINDS[kind].model_fields:
+            entry["images"] = as_configured(root, _local_path(root, str(images)))
+        entry |= {key: as_configured(root, found) for key, found in KINDS[kind].paths_beside(path).items()}
     chosen = {key: value for key, value in asdict(choice).items() if value}
     if chosen and kind != "outputs":
         problem = f"is of the kind {kind}, and --column and --where are for stored outputs"
@@ -280,12 +241,7 @@ def _open(project: Project, name: str) -> None:
     for source in catalog(project).names:
         list(catalog(project).source(source).read(sorted(catalog(project).scenes(source))[:1]))
     for source, entry in result_sets(project).items():
-        if entry.kind == "bench2drive":
-            _ = inputs_of(project, source).suite
-        else:
-            (logs := logs_of(project, source)).check_logs()
-            if logs.ratings:
-                read_ratings(logs.ratings, logs.drivers)
+        entry.check(project, source)
 
 
 def _add(root: Path, path: Path, entry: Json, name: str | None) -> Addition:

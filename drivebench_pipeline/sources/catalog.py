@@ -10,7 +10,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.base import Source
+from drivebench_pipeline.sources.base import Source, SourceKind
 from drivebench_pipeline.sources.registry import Registry
 from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.durable import seal, unseal
@@ -77,6 +77,10 @@ class Catalog:
     def source(self, name: str) -> Source:
         return self._sources[name]
 
+    def entry(self, name: str) -> SourceKind:
+        """The entry that a source was opened from."""
+        return self._project.config.sources[self._entry_of[name]]
+
     def extended(self, name: str) -> list[str]:
         """The imported sources that this one `extends`. They may lie outside this run's scope."""
         return list(self._registry.extended(self._entry_of[name]))
@@ -86,7 +90,7 @@ class Catalog:
         return self._project.once(("scenes", name), lambda: self._scan(name))
 
     def _scan(self, name: str) -> dict[str, str]:
-        source, entry = self._sources[name], self._project.config.sources[self._entry_of[name]]
+        source, entry = self._sources[name], self.entry(name)
         return kept(
             self._project.cache_dir,
             ("scans", name),

@@ -4,30 +4,18 @@ import typing
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.domain.records import AgentClass
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.base import Place
 
-_OTHER_NAMES: dict[AgentClass, str] = {
-    "pedestrian": "human official_signaler wheelchair stroller",
-    "car": "regular_vehicle",
-    "truck": "large_vehicle box_truck truck_cab",
-    "trailer": "vehicular_trailer",
-    "bus": "school_bus articulated_bus",
-    "vehicle": "railed_vehicle",
-    "bicycle": "cyclist bicyclist wheeled_rider",
-    "motorcycle": "motorcyclist",
-    "obstacle": (
-        "animal movable_object static_object "  # nuScenes
-        "bollard construction_barrel construction_cone dog sign stop_sign "  # Argoverse 2
-        "message_board_trailer "
-        "mobile_pedestrian_crossing_sign mobile_pedestrian_sign traffic_light_trailer wheeled_device "
-        "barrier czone_sign generic_object traffic_cone"  # nuPlan
-    ),
+_CLASSES: dict[str, AgentClass] = {ours: ours for ours in typing.get_args(AgentClass)} | {
+    name: ours
+    for kind in KINDS.values()
+    for ours, names in kind.class_names.items()
+    for name in names.split()
 }
-_CLASSES: dict[str, AgentClass] = {
-    name: ours for ours in typing.get_args(AgentClass) for name in (ours, *_OTHER_NAMES.get(ours, "").split())
-}
+"""One vocabulary for all kinds, since a release states its agents' categories but not always its dataset."""
 
 
 @lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ from typing import IO
 
 from filelock import FileLock
 
-from drivebench_pipeline.benchmarks.causal.layout import dataset_folders
+from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.sources.base import inner_path
@@ -158,8 +158,16 @@ def _unpack_archives(root: Path) -> None:
         if archive.is_file() and not is_clutter(archive) and (name := archive_stem(archive)):
             unpack(archive, folder := scratch)
             inside = [path for path in folder.iterdir() if not is_clutter(path)]
-            if len(inside) == 1 and inside[0].is_dir() and dataset_folders(folder) != [folder]:
+            if len(inside) == 1 and inside[0].is_dir() and (_is_source(inside[0]) or not _is_source(folder)):
                 name, folder = inside[0].name, inside[0]
             shutil.copytree(folder, root / name, dirs_exist_ok=True, copy_function=os.replace)
             shutil.rmtree(scratch)
             archive.unlink()
+
+
+def _is_source(folder: Path) -> bool:
+    """A broken source counts: adding it will say what is wrong."""
+    try:
+        return any(kind.recognises(folder) for kind in KINDS.values())
+    except InputError:
+        return True

@@ -1,8 +1,8 @@
 """Open a source as the pipeline does."""
 
+from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.sources.registry import RECOGNISERS
 from drivebench_pipeline_tests.support.projects import write_project
 
 
@@ -21,4 +21,4 @@ def messages(scene, severity):
 
 
 def recognise(path):
-    return next((kind for kind, holds in RECOGNISERS.items() if holds(path)), None)
+    return next((name for name, kind in KINDS.items() if kind.recognises(path)), None)

@@ -35,7 +35,6 @@ from drivebench_pipeline.audits.questions.tables import (
     SubsetValidation,
 )
 from drivebench_pipeline.audits.verdicts import judge
-from drivebench_pipeline.benchmarks.causal.layout import UNKNOWN
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.question_faults import (
     CAUSE_MASKED,
@@ -53,7 +52,7 @@ from drivebench_pipeline.domain.statistics import (
     ratio,
     scene_totals,
 )
-from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.domain.tables import UNKNOWN, Table
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import models_with_work, partition_inputs
 from drivebench_pipeline.project import Project

@@ -7,16 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from drivebench_pipeline.benchmarks.causal.values import mapping, objects, text
-from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.config.sources import LOG_KINDS
+from drivebench_pipeline.domain.tables import UNKNOWN, Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, listing, read_json
-from drivebench_pipeline.sources.base import inner_path
+from drivebench_pipeline.sources.base import IMAGE_FOLDER, MANIFEST, inner_path, is_no_image_folder
 
-# MERGED Where a release keeps what. Listing one is quick enough to do on every command.
-DATASETS = ("nuscenes", "openscene", "argoverse2")
-UNKNOWN = "unknown"
-IMAGE_FOLDER = "raw_data"
-MANIFEST = "manifest.json"
 QA_FILES = ("qa/active_qa.json", "qa/dormant_qa.json", "qa/distractor_qa.json")
 SAMPLE_FILES = (
     "meta.json", "state.json", "calib.json", "frames.json", "graph.json", "graph_structure.json", *QA_FILES,
@@ -36,17 +32,12 @@ def dataset_name(folder_name: str) -> str:
 
 def dataset_of(scene_id: str) -> str:
     prefix = scene_id.partition("-")[0]
-    return prefix if prefix in DATASETS else UNKNOWN
+    return prefix if prefix in LOG_KINDS else UNKNOWN
 
 
 def subfolders(folder: Path) -> list[Path]:
     names = listing(folder, is_no_image_folder)
     return [folder / name for name, is_folder in names.items() if is_folder and is_no_image_folder(name)]
-
-
-def is_no_image_folder(name: str) -> bool:
-    """Stored outputs are scored without frames, so their folder may be out of reach."""
-    return name != IMAGE_FOLDER
 
 
 def is_searchable(folder: Path) -> bool:
@@ -98,7 +89,7 @@ def _levels(path: Path) -> Iterator[list[Path]]:
 
 def _datasets_among(folders: list[Path]) -> list[Path]:
     """One that is named like a dataset and has a manifest counts even if empty: its rows must not vanish."""
-    named = {_PREFIX + dataset for dataset in DATASETS}
+    named = {_PREFIX + dataset for dataset in LOG_KINDS}
     return [
         folder
         for folder in folders
@@ -167,7 +158,6 @@ class ImageFolders:
         return any(real.is_relative_to(folder) for folder in self._release)
 
 
-# MERGED What a release's manifest promises. The folders decide what is read; the manifest shows what got lost.
 _NAMED_IN_MESSAGE = 10
 
 

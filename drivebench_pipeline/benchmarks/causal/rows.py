@@ -9,13 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from drivebench_pipeline.benchmarks.causal.layout import (
-    UNKNOWN,
-    ImageFolders,
-    dataset_name,
-    dataset_of,
-    is_no_image_folder,
-)
+from drivebench_pipeline.benchmarks.causal.layout import ImageFolders, dataset_name, dataset_of
 from drivebench_pipeline.benchmarks.causal.questions import (
     CATEGORIES,
     QaType,
@@ -31,11 +25,11 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory
 from drivebench_pipeline.domain.records import Agent, ImageRef, Record, Sample
 from drivebench_pipeline.domain.releases import ReleasedRecord
-from drivebench_pipeline.domain.tables import Json, SampleRow, by_sample
+from drivebench_pipeline.domain.tables import UNKNOWN, Json, SampleRow, by_sample
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp, walk
 from drivebench_pipeline.files.tables import TABLE_SUFFIXES, parquet_rows, table_rows
-from drivebench_pipeline.sources.base import Scene, Source
+from drivebench_pipeline.sources.base import Scene, Source, is_no_image_folder
 
 # MERGED Files with one question a row: one table in any format, or a Hugging Face data set.
 _SUFFIXES = (".parquet", ".jsonl", ".ndjson")

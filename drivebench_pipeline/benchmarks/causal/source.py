@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from drivebench_pipeline.benchmarks.causal import CausalDriveBenchEntry
 from drivebench_pipeline.benchmarks.causal.layout import (
-    DATASETS,
-    MANIFEST,
     QA_FILES,
     SAMPLE_FILES,
     ImageFolders,
@@ -29,13 +28,12 @@ from drivebench_pipeline.benchmarks.causal.rows import (
 )
 from drivebench_pipeline.benchmarks.causal.samples import add_sample
 from drivebench_pipeline.benchmarks.causal.values import Notes
-from drivebench_pipeline.config.sources import CausalDriveBenchEntry
+from drivebench_pipeline.config.sources import LOG_KINDS
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.base import Part, Place, Scene, Source
+from drivebench_pipeline.sources.base import MANIFEST, Part, Scene, Source, SourceContext
 from drivebench_pipeline.storage.cache import file_digest
 
 # MERGED One dataset's folder of a release, as a source.
@@ -122,32 +120,33 @@ def is_benchmark(path: Path) -> bool:
     return bool(dataset_folders(path)) or any(holds_questions(f[0]) for f in question_sets(path).values())
 
 
-def open_benchmark(project: Project, entry: CausalDriveBenchEntry, place: Place) -> dict[str, Source]:
+def open_benchmark(entry: CausalDriveBenchEntry, context: SourceContext) -> dict[str, Source]:
     """By the suffix that each adds to the entry's name. Release folders win over question rows."""
-    path = project.path(entry.path)
+    path = context.path
     if folders := dataset_folders(path):
         by_suffix = {"" if folder == path else dataset_name(folder.name): folder for folder in folders}
         if len(by_suffix) < len(folders):
-            raise InputError(place("path"), f"{path} holds several releases", "Give the folder of one.")
-        images = _images(project, entry, {*DATASETS, *filter(None, by_suffix)}, place)
+            raise InputError(
+                context.place("path"), f"{path} holds several releases", "Give the folder of one."
+            )
+        images = _images(entry, context, {*LOG_KINDS, *filter(None, by_suffix)})
         return {
             suffix: ReleaseSource(folder, ImageFolders(images, path, folder))
             for suffix, folder in by_suffix.items()
         }
     if sets := question_sets(path):
         folder = path if path.is_dir() else path.parent
-        frames = ImageFolders(_images(project, entry, set(DATASETS), place), folder, folder)
+        frames = ImageFolders(_images(entry, context, set(LOG_KINDS)), folder, folder)
         sets |= splits_without_questions([f for files in sets.values() for f in files if path.is_dir()])
         return {suffix: RowsSource(files, frames) for suffix, files in sets.items()}
-    remedy = "Give a folder such as `causal_nuscenes`, its parent, or a table of questions."
-    raise InputError(place("path"), f"{path} holds no CausalDriveBench sample or question", remedy)
+    return {}
 
 
-def _images(project: Project, entry: CausalDriveBenchEntry, datasets: set[str], place: Place) -> Images:
+def _images(entry: CausalDriveBenchEntry, context: SourceContext, datasets: set[str]) -> Images:
     """A folder that does not exist is no error here: stored outputs are scored without images."""
     if not isinstance(entry.images, dict):
-        return project.path(entry.images) if entry.images else None
+        return context.resolve(entry.images) if entry.images else None
     for name in entry.images:
         if dataset_name(name) not in datasets:
-            raise InputError(place("images"), f"unknown dataset {name!r}", suggest(name, datasets))
-    return {dataset_name(name): project.path(folder) for name, folder in entry.images.items()}
+            raise InputError(context.place("images"), f"unknown dataset {name!r}", suggest(name, datasets))
+    return {dataset_name(name): context.resolve(folder) for name, folder in entry.images.items()}

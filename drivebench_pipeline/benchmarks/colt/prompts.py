@@ -5,7 +5,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from drivebench_pipeline.config.sources import ColtEntry
+from drivebench_pipeline.benchmarks.colt import ColtEntry
 from drivebench_pipeline.domain.decisions import PromptVariant
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text, read_verbatim

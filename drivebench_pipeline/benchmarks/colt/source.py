@@ -10,16 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from drivebench_pipeline.benchmarks.causal.layout import UNKNOWN
-from drivebench_pipeline.config.sources import ColtEntry
+from drivebench_pipeline.benchmarks.colt import ColtEntry
 from drivebench_pipeline.domain.decisions import ACTIONS, DECISION, pair
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.questions import Question, future_hints
 from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record, Sample
-from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.domain.tables import UNKNOWN, Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import as_on_disk, exists, folded, read_json, read_text, stamp
-from drivebench_pipeline.sources.base import Place, Scene, Source, inner_path
+from drivebench_pipeline.sources.base import Scene, Source, SourceContext, inner_path
 from drivebench_pipeline.sources.logs.source import entries
 from drivebench_pipeline.storage.cache import file_digest, kept
 
@@ -223,22 +222,18 @@ _FILES = (TRUTH, META, CONTEXT)
 _LEADS_OUT = "is a link that leads out of the data set"
 
 
-def open_colt(entry: ColtEntry, path: Path, place: Place, cache_dir: Path) -> dict[str, Source]:
-    """By the suffix that each adds to the entry's name."""
-    if not (folders := split_folders(path)):
-        remedy = f"Give a split, which holds {MANIFEST}, or the parent of `vfull` and `vclean`."
-        raise InputError(place("path"), f"{path} holds no CoLT-Drive split", remedy)
-    return {suffix: ColtSource(entry, path, folder, cache_dir) for suffix, folder in folders.items()}
-
-
 class ColtSource(Source):
     version = 1
     is_benchmark = True
 
-    def __init__(self, entry: ColtEntry, root: Path, folder: Path, cache_dir: Path) -> None:
-        self.entry, self.folder, self._cache_dir = entry, folder, cache_dir
+    def __init__(self, entry: ColtEntry, context: SourceContext, folder: Path) -> None:
+        self.entry, self.folder, self._cache_dir = entry, folder, context.cache_dir
         # In the Hugging Face cache every file is a link into one folder of blobs, the manifest too.
-        self._homes = {root.resolve(), folder.resolve(), as_on_disk(folder / MANIFEST).resolve().parent}
+        self._homes = {
+            context.path.resolve(),
+            folder.resolve(),
+            as_on_disk(folder / MANIFEST).resolve().parent,
+        }
 
     @cached_property
     def sample_ids(self) -> list[str]:

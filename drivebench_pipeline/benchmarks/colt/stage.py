@@ -6,13 +6,12 @@ from functools import cache
 from pathlib import PurePath
 
 from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
-from drivebench_pipeline.benchmarks.colt import decisions, upstream
+from drivebench_pipeline.benchmarks.colt import PUBLISHED_JUDGE, decisions, upstream
 from drivebench_pipeline.benchmarks.colt.decisions import Reading
 from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt, official_name, sha256
 from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
 from drivebench_pipeline.config.models import AskedModel, BaselineEntry, OutputsEntry, TransformersEntry
-from drivebench_pipeline.config.sources import PUBLISHED_JUDGE
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis, PromptVariant
 from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
 from drivebench_pipeline.domain.records import RECORDS

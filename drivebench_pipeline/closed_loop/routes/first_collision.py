@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.routes import rules
+from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry, rules
 from drivebench_pipeline.closed_loop.routes.result_files import Record
 from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
 from drivebench_pipeline.closed_loop.telemetry import Telemetry
-from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.domain.geometry import Floats
 
 

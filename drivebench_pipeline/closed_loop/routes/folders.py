@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations, islice
 from pathlib import Path
 
+from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry
 from drivebench_pipeline.closed_loop.routes.result_files import (
     ResultFile,
     RunKey,
@@ -16,7 +17,6 @@ from drivebench_pipeline.closed_loop.routes.result_files import (
 )
 from drivebench_pipeline.closed_loop.routes.rules import is_crash
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME
-from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, is_clutter, listing, read_head
 from drivebench_pipeline.files.tables import table_named

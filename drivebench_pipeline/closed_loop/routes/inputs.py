@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from drivebench_pipeline.closed_loop.result_sets import SourceFiles, listing, result_sets
+from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry
 from drivebench_pipeline.closed_loop.routes.first_collision import protocol_of
 from drivebench_pipeline.closed_loop.routes.folders import Listing, own_suite
 from drivebench_pipeline.closed_loop.routes.result_files import (
@@ -24,7 +25,6 @@ from drivebench_pipeline.closed_loop.routes.suites import (
     read_thresholds,
 )
 from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
-from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 

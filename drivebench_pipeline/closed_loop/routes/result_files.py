@@ -11,10 +11,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from drivebench_pipeline.closed_loop.routes import rules
+from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry, DuplicateRule, rules
 from drivebench_pipeline.closed_loop.routes.rules import is_crash
 from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
-from drivebench_pipeline.config.sources import Bench2DriveEntry, DuplicateRule
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json, read_text

@@ -11,6 +11,7 @@ from drivebench_pipeline.closed_loop.result_sets import (
     result_sets,
     result_sets_among,
 )
+from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry
 from drivebench_pipeline.closed_loop.routes.inputs import inputs_of, telemetry_digests
 from drivebench_pipeline.closed_loop.routes.result_files import ResultFile
 from drivebench_pipeline.closed_loop.routes.runs import ScoredRoute, Slot, slots_by_route
@@ -38,7 +39,6 @@ from drivebench_pipeline.closed_loop.routes.tables import (
     RouteFile,
     RouteStanding,
 )
-from drivebench_pipeline.config.sources import Bench2DriveEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit
 from drivebench_pipeline.engine.staleness import unfinished_models, why_stale

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from drivebench_pipeline.closed_loop.result_sets import SourceFiles, result_sets
+from drivebench_pipeline.closed_loop.styles import DriverLogsEntry
 from drivebench_pipeline.closed_loop.telemetry import TELEMETRY_NAME, Telemetry, read_telemetry
-from drivebench_pipeline.config.sources import DriverLogsEntry
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, listing, read_json

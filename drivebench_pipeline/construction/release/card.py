@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from drivebench_pipeline.config.sources import KINDS, LOG_KINDS
 from drivebench_pipeline.construction.balancing.checks import POSITION_ONLY
 from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
 from drivebench_pipeline.construction.graphs.validity import violations
@@ -12,45 +13,57 @@ from drivebench_pipeline.construction.release.checks import Findings, leaks
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
 from drivebench_pipeline.reporting.display import PrintedTable, markdown, percent
+from drivebench_pipeline.sources.base import SHARE_ALIKE, Terms
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.output_folder import File
 
-# MERGED The licence and credit that a release inherits from what it was made from.
-_CREDITS = {
-    "nuscenes": "nuScenes, © Motional AD Inc., with its terms of use "
-    "(https://www.nuscenes.org/terms-of-use). Caesar et al., “nuScenes: A multimodal dataset for autonomous "
-    "driving”, CVPR 2020.",
-    "argoverse2": "Argoverse 2, © Argo AI, LLC, with its terms of use "
-    "(https://www.argoverse.org/about.html). Wilson et al., “Argoverse 2: Next Generation Datasets for "
-    "Self-Driving Perception and Forecasting”, NeurIPS Datasets and Benchmarks 2021.",
-    "openscene": "OpenScene, by the OpenScene contributors (2023), which is made from nuPlan, © Motional AD "
-    "Inc., and keeps its terms of use. Caesar et al., “nuPlan: A closed-loop ML-based planning benchmark for "
-    "autonomous vehicles”, 2021.",
-    RELEASE: "CausalDriveBench, for the imported graphs, questions and trajectories, which are repackaged "
-    "here. Chembu et al., “CausalDriveBench: Evaluating Causal Reasoning in Vision-Language-Action Models "
-    "for Autonomous Driving”, arXiv:2609.32157, 2026.",
-}
 _SHARE_ALIKE = (
     "This release inherits **CC BY-NC-SA 4.0** (https://creativecommons.org/licenses/by-nc-sa/4.0/): "
     "non-commercial use only, with credit, and anything derived from it under the same licence. It is made "
     "from:"
 )
+_NOT_STATED = "No licence is stated for these logs, so the publisher has to state one."
 _NONE_INHERITED = (
     "No licence is inherited here, so the publisher has to state one. The public datasets would bring CC "
     "BY-NC-SA 4.0."
 )
 
 
-def licence_of(items: Sequence[Item]) -> tuple[str, list[str]]:
-    """The Hub's name for it, and the card's paragraphs."""
-    datasets = {item.record.dataset for item in items if not item.record.synthetic}
-    authors = {row.author for item in items for row in [item.graph, *item.questions] if row}
-    credited = [f"- {text}" for name, text in _CREDITS.items() if name in datasets | (authors & {RELEASE})]
-    unknown = ["Some drives are from a dataset whose terms are unknown. Check them."] * bool(
-        datasets - _CREDITS.keys()
-    )
-    if not credited:
-        return "other", [_NONE_INHERITED, *unknown]
-    return "cc-by-nc-sa-4.0", [_SHARE_ALIKE, "\n".join(credited), *unknown]
+def licence_of(release: Release) -> tuple[str, list[str]]:
+    """The Hub's name for the release's licence, and the card's paragraphs on licence and credit."""
+    found = _inherited_terms(release)
+    stated = sorted(filter(None, found), key=_credit_order)
+    shared = [f"- {terms.credit}" for terms in stated if terms.licence == SHARE_ALIKE and terms.credit]
+    is_share_alike = any(terms.licence == SHARE_ALIKE for terms in stated)
+    paragraphs = [_SHARE_ALIKE, "\n".join(shared)] if is_share_alike else []
+    own = [terms for terms in stated if terms.licence != SHARE_ALIKE]
+    for terms in own:
+        licence = f"The licence of these logs: {terms.licence}" if terms.licence else _NOT_STATED
+        paragraphs.append(f"Made from logs by {terms.credit or 'an unnamed owner'}\n\n{licence}")
+    if own and len({terms.licence for terms in stated}) > 1:
+        paragraphs.append("The parts have different licences. Check that they may be published together.")
+    paragraphs = paragraphs or [_NONE_INHERITED]
+    if None in found:
+        paragraphs.append("Some drives are from a dataset whose terms are unknown. Check them.")
+    return SHARE_ALIKE if is_share_alike and not own else "other", paragraphs
+
+
+def _inherited_terms(release: Release) -> set[Terms | None]:
+    """Those of the drives and of imported annotations. None stands for terms that are unknown."""
+    found = set()
+    for item in release.items:
+        entry = catalog(release.project).entry(item.partition.source)
+        if not item.record.synthetic:
+            dataset = LOG_KINDS.get(item.record.dataset)
+            found.add((dataset.terms if dataset else None) if item.imported else entry.stated_terms())
+        if any(row and row.author == RELEASE for row in [item.graph, *item.questions]):
+            found.add(entry.stated_terms())
+    return found
+
+
+def _credit_order(terms: Terms) -> tuple[int, str]:
+    known = [kind.terms for kind in KINDS.values()]
+    return known.index(terms) if terms in known else len(known), str(terms)
 
 
 # MERGED A release's card: what it holds, who wrote it, and how far it can be trusted.
@@ -86,7 +99,7 @@ _USE = (
 def card(release: Release, findings: Findings, parquet: Sequence[File] = ()) -> str:
     """With `parquet` files, it starts with the metadata that the Hub reads."""
     items = release.items
-    licence, credit = licence_of(items)
+    licence, credit = licence_of(release)
     sheets = [_contents(release), _questions(items), *_blind_figures(findings)]
     sheets += [_authorship(items), _future(items), _checks(findings)]
     parts = [f"# {_TITLE}", *_headlines(items, findings), *(markdown(sheet).rstrip() for sheet in sheets)]

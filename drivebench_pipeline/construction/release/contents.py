@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import PureWindowsPath
 from typing import TypeVar
 
-from drivebench_pipeline.benchmarks.causal.layout import IMAGE_FOLDER
+from drivebench_pipeline.config.sources import LOG_KINDS
 from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.selection.choice import chosen_in
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
@@ -20,13 +20,13 @@ from drivebench_pipeline.domain.records import AGENTS, RECORDS, Agent, Record
 from drivebench_pipeline.domain.tables import by_sample
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.base import IMAGE_FOLDER
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED Splits that share no recording. A recording's split depends on its name alone, so it never moves.
 DEFAULT_SPLITS = "train=0.7,validation=0.1,test=0.2"
 _STEPS = 10**9
-_NUSCENES_FRAME = re.compile(r"([^/]+)__CAM_\w+__\d+\.jpg$")
 
 
 def parse_splits(text: str) -> dict[str, float]:
@@ -57,8 +57,9 @@ def recordings_of(records: Iterable[Record]) -> dict[str, str]:
 
 
 def _recording(record: Record) -> str:
-    named = None if record.log_id or not record.images else _NUSCENES_FRAME.search(record.images[0].path)
-    return named[1] if named else record.recording
+    images = [] if record.log_id else record.images[:1]
+    logs = (kind.log_of_image(image.path) for image in images for kind in LOG_KINDS.values())
+    return next(filter(None, logs), record.recording)
 
 
 # MERGED What a release holds, gathered from the lake and cleared of what is local to the project.

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from drivebench_pipeline.benchmarks.causal.layout import MANIFEST
+from drivebench_pipeline.config.sources import LOG_KINDS
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.construction.selection.tables import richness
 from drivebench_pipeline.domain.graphs import EGO_ID, KINDS, Graph, Subgraph, subgraphs_of
@@ -14,6 +14,7 @@ from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.records import SLOTS, Agent, Record, State
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.domain.tasks import BTE_HORIZON_S
+from drivebench_pipeline.sources.base import MANIFEST
 from drivebench_pipeline.storage.output_folder import File, json_file
 
 # MERGED A sample's logged half as CausalDriveBench's files: `meta`, `state`, `calib` and `frames`.
@@ -27,19 +28,7 @@ def stated(values: Json) -> Json:
 
 def meta(record: Record, n_agents: int, split: str | None = None) -> Json:
     number = re.search(r"\d+", record.sample_id)
-    timestamp_us = None if record.timestamp_ns is None else record.timestamp_ns // 1000
-    by_dataset: dict[str, Json] = {
-        "nuscenes": {
-            "nuscenes_scene": record.scene_id.removeprefix("nuscenes-"),
-            "timestamp": timestamp_us,
-        },
-        "openscene": {
-            "map_location": record.location,
-            "timestamp": timestamp_us,
-            "pkl_path": _log_path(record, ".pkl"),
-        },
-        "argoverse2": {"scene_uuid": record.log_id, "raw_data_dir": _log_path(record, "")},
-    }
+    kind = LOG_KINDS.get(record.dataset)
     return stated(
         {
             "scene": record.scene_id,
@@ -49,7 +38,7 @@ def meta(record: Record, n_agents: int, split: str | None = None) -> Json:
             "t0_frame_idx": record.frame_index,
             "sample_idx": int(number[0]) if number else None,
             "n_agents": n_agents,
-            **by_dataset.get(record.dataset, {}),
+            **(kind.release_meta(record) if kind else {}),
             "location": record.location,
             "log_name": record.log_id,
             "t0_sample_token": record.frame_token,
@@ -59,13 +48,6 @@ def meta(record: Record, n_agents: int, split: str | None = None) -> Json:
             "dataset_split": record.split,
         }
     )
-
-
-def _log_path(record: Record, suffix: str) -> str | None:
-    """The log's own file or folder."""
-    pattern = re.compile(rf".*/{re.escape(f'{record.log_id}{suffix}')}(?=/|$)")
-    paths = [*record.raw_files, *(image.path for image in record.images)]
-    return next((found[0] for path in paths if (found := pattern.match(path))), None)
 
 
 def state(record: Record, agents: Sequence[Agent], ego_horizon_s: float, *, agent_futures: bool) -> Json:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.config.models import AskedModel, BaselineEntry, HostedModel
-from drivebench_pipeline.config.schema import ANSWER_READER
-from drivebench_pipeline.config.sources import READER as DECISION_READER
+from drivebench_pipeline.config.schema import ANSWER_READER, DECISION_READER
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit

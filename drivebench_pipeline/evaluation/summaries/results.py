@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from drivebench_pipeline.benchmarks.causal.layout import UNKNOWN
 from drivebench_pipeline.config.models import BaselineEntry, ModelEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
-from drivebench_pipeline.domain.tables import ANSWER_KEY, QUESTION_KEY, Table, columns_of
+from drivebench_pipeline.domain.tables import ANSWER_KEY, QUESTION_KEY, UNKNOWN, Table, columns_of
 from drivebench_pipeline.evaluation.summaries.columns import ColumnReader, Columns, Record
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, flags_of, n_replies
 from drivebench_pipeline.evaluation.tables import (

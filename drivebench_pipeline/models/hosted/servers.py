@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.models import HostedModel
-from drivebench_pipeline.config.sources import READER
+from drivebench_pipeline.config.schema import DECISION_READER
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.project import Project
@@ -26,7 +26,7 @@ def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
             role: {role: getattr(config, role)}
             for role in ("author", "auditor", "alignment", "answer_reader")
         },
-        READER: {READER: config.reading_model},
+        DECISION_READER: {DECISION_READER: config.reading_model},
     }
     return [
         (section, name, entry)

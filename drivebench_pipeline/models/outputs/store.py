@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.benchmarks.causal.layout import is_no_image_folder
 from drivebench_pipeline.benchmarks.colt.source import SPLITS, is_colt, split_in
 from drivebench_pipeline.config.models import OutputsEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
@@ -38,6 +37,7 @@ from drivebench_pipeline.models.outputs.rows import (
     stored_row,
 )
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.base import is_no_image_folder
 from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.cache import keep, recall
 

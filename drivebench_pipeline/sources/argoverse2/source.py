@@ -6,10 +6,8 @@ from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp
-from drivebench_pipeline.sources.base import Source
-from drivebench_pipeline.sources.logs.source import DriveReader, FolderSource, Opening, Splits, entries
+from drivebench_pipeline.sources.logs.source import DriveReader, FolderSource, Splits, entries
 from drivebench_pipeline.storage.cache import kept_digest
 
 # MERGED Where an Argoverse 2 download keeps what.
@@ -95,7 +93,7 @@ class Argoverse2Source(FolderSource):
         }
 
     def _content(self, scene_id: str) -> object:
-        log, cache_dir = self._log(scene_id), self._opening.cache_dir
+        log, cache_dir = self._log(scene_id), self._context.cache_dir
         root = data_root(log)
         digests = {path.relative_to(root).as_posix(): kept_digest(path, cache_dir) for path in _files(log)}
         frames = [timed_files(camera_folder(log, camera), ".jpg") for camera in CAMERAS]
@@ -116,10 +114,3 @@ def _files(log: Path) -> list[Path]:
 
 def _folders(log: Path) -> list[Path]:
     return [log / LIDAR, *(camera_folder(log, camera) for camera in CAMERAS)]
-
-
-def open_argoverse2(opening: Opening, path: Path) -> dict[str, Source]:
-    if not (splits := argoverse2_splits(path)):
-        remedy = f"Give the data root, `sensor`, a split, or a log's folder, which has `{POSES}`."
-        raise InputError(opening.place("path"), f"{path} holds no Argoverse 2 sensor log", remedy)
-    return Argoverse2Source.open(opening, splits)

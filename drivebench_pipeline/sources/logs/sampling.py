@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from drivebench_pipeline.config.sources import Filters, LogEntry
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, SLOTS, STEP_S, Sample
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.sources.base import Scene
+from drivebench_pipeline.sources.logs import Filters, LogEntry
 from drivebench_pipeline.sources.logs.drive import Drive
 from drivebench_pipeline.sources.logs.source import Moment, unreleased_id
 from drivebench_pipeline.sources.logs.tracks import Tracks

@@ -3,18 +3,18 @@
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from drivebench_pipeline.config.sources import LogEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists, listing
-from drivebench_pipeline.sources.base import Place, Scene, Source
+from drivebench_pipeline.sources.base import Place, Scene, Source, SourceContext
 from drivebench_pipeline.sources.classes import classified
+from drivebench_pipeline.sources.logs import LogEntry
 from drivebench_pipeline.storage.cache import kept
 
 if TYPE_CHECKING:
@@ -108,19 +108,12 @@ class BrokenLogError(Exception):
     """One scene cannot be trusted, and the others go on. It is stored, so it names no absolute path."""
 
 
-@dataclass(frozen=True)
-class Opening:
-    """What a reader gets of the project."""
-
-    entry: LogEntry
-    place: Place
-    cache_dir: Path
-    released: Released
-
-
 class LogSource(Source):
-    def __init__(self, opening: Opening) -> None:
-        self._opening = opening
+    """A source of raw logs. A subclass finds and reads drives, and this class makes samples of them."""
+
+    def __init__(self, entry: LogEntry, context: SourceContext) -> None:
+        self._entry, self._context = entry, context
+        self._released = Released(context.extended, context.cache_dir)
 
     @abstractmethod
     def _names(self) -> Names:
@@ -140,7 +133,7 @@ class LogSource(Source):
 
     @cached_property
     def _chosen(self) -> Names:
-        entry, names = self._opening.entry, self._names()
+        entry, names = self._entry, self._names()
         chosen = [
             scene_id
             for scene_id in sorted(names)
@@ -148,17 +141,17 @@ class LogSource(Source):
         ]
         return {scene_id: names[scene_id] for scene_id in chosen[: entry.first]}
 
-    def _released(self, scene_id: str) -> list[Moment]:
-        return self._opening.released.of(scene_id, self._chosen[scene_id])
+    def _released_in(self, scene_id: str) -> list[Moment]:
+        return self._released.of(scene_id, self._chosen[scene_id])
 
     def signature(self) -> object:
-        return self._stamps(), self._opening.released.signature()
+        return self._stamps(), self._released.signature()
 
     def scan(self) -> dict[str, str]:
-        entry = self._opening.entry
+        entry = self._entry
         options = (entry.step, entry.samples_per_scene, entry.filters, *filter(None, [entry.classes]))
         return {
-            scene_id: fingerprint(options, self._content(scene_id), [*map(list, self._released(scene_id))])
+            scene_id: fingerprint(options, self._content(scene_id), [*map(list, self._released_in(scene_id))])
             for scene_id in self._chosen
         }
 
@@ -168,19 +161,19 @@ class LogSource(Source):
 
     def _with_classes(self, drive: "Drive") -> "Drive":
         categories = drive.boxes.categories
-        names = classified(categories, self._opening.entry.classes, self._opening.place)
+        names = classified(categories, self._entry.classes, self._context.place)
         return replace(drive, boxes=replace(drive.boxes, categories=[names[name] for name in categories]))
 
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
         from drivebench_pipeline.sources.logs.sampling import sampled
 
         if not set(scene_ids) <= self._chosen.keys():
-            raise InputError(self._opening.place("path"), "changed while it was being read", "Run again.")
+            raise InputError(self._context.place("path"), "changed while it was being read", "Run again.")
         drive_of = self._reader(scene_ids)
         for scene_id in scene_ids:
             try:
                 drive = self._with_classes(drive_of(scene_id))
-                yield sampled(drive, self._opening.entry, self._released(scene_id))
+                yield sampled(drive, self._entry, self._released_in(scene_id))
             except BrokenLogError as error:
                 yield Scene(scene_id, problems=[Problem(item=scene_id, severity="error", message=str(error))])
 
@@ -189,12 +182,12 @@ def _aliases(scene_id: str, log_name: str | None) -> set[str]:
     return {scene_id, scene_id.partition("-")[2], log_name or scene_id}
 
 
-def check_scenes(opening: Opening, splits: Collection[Names]) -> None:
+def check_scenes(entry: LogEntry, place: Place, splits: Collection[Names]) -> None:
     """A mistyped name under `scenes` must not quietly shrink the benchmark."""
     known = {alias for names in splits for scene in names.items() for alias in _aliases(*scene)}
-    for name in opening.entry.scenes or []:
+    for name in entry.scenes or []:
         if name not in known:
-            raise InputError(opening.place("scenes"), f"unknown scene {name!r}", suggest(name, known))
+            raise InputError(place("scenes"), f"unknown scene {name!r}", suggest(name, known))
 
 
 # MERGED Datasets that keep each log in a file or folder of its own, under a folder for each split.
@@ -214,13 +207,13 @@ class FolderSource(LogSource):
     id_length: int
     """How much of a log's name CausalDriveBench keeps in a scene id."""
 
-    def __init__(self, opening: Opening, split: str, logs: Logs) -> None:
-        super().__init__(opening)
+    def __init__(self, entry: LogEntry, context: SourceContext, split: str, logs: Logs) -> None:
+        super().__init__(entry, context)
         self._split, self._logs = split or None, logs
 
     @cached_property
     def _scene_ids(self) -> dict[str, str]:
-        return _scene_ids(self.dataset, self.id_length, self._logs, self._opening.released)
+        return _scene_ids(self.dataset, self.id_length, self._logs, self._released)
 
     def _names(self) -> Names:
         return self._scene_ids
@@ -229,16 +222,18 @@ class FolderSource(LogSource):
         return self._logs[self._scene_ids[scene_id]]
 
     @classmethod
-    def open(cls, opening: Opening, splits: Splits, **options: Any) -> dict[str, Source]:
+    def of_splits(
+        cls, entry: LogEntry, context: SourceContext, splits: Splits, **options: Any
+    ) -> dict[str, Source]:
         """By the suffix that each adds to the entry's name: none, unless there are several splits."""
-        if wanted := opening.entry.split:
+        if splits and (wanted := entry.split):
             if wanted not in splits:
                 remedy = suggest(wanted, filter(None, splits))
-                raise InputError(opening.place("split"), f"there is no split {wanted!r}", remedy)
+                raise InputError(context.place("split"), f"there is no split {wanted!r}", remedy)
             splits = {wanted: splits[wanted]}
-        sources = {split: cls(opening, split, logs, **options) for split, logs in splits.items()}
-        if opening.entry.scenes:
-            check_scenes(opening, [source._names() for source in sources.values()])
+        sources = {split: cls(entry, context, split, logs, **options) for split, logs in splits.items()}
+        if splits and entry.scenes:
+            check_scenes(entry, context.place, [source._names() for source in sources.values()])
             sources = {split: source for split, source in sources.items() if source._chosen}
         return {split if len(splits) > 1 else "": source for split, source in sources.items()}
 

@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from drivebench_pipeline.config.sources import Filters
 from drivebench_pipeline.domain.geometry import Floats, cuboid_corners, distances_to_path, in_images
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, AgentClass
 from drivebench_pipeline.sources.classes import agent_class
+from drivebench_pipeline.sources.logs import Filters
 from drivebench_pipeline.sources.logs.drive import Whole
 from drivebench_pipeline.sources.logs.window import FUTURE, HISTORY, NOW, ROUTE_M, Fields, Window, known
 

@@ -13,9 +13,10 @@ import pyarrow as pa
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import read_json
-from drivebench_pipeline.sources.base import inner_path
+from drivebench_pipeline.sources.base import SourceContext, inner_path
+from drivebench_pipeline.sources.logs import LogEntry
 from drivebench_pipeline.sources.logs.drive import NO_BOXES, Boxes, Drive, Keyframe, Pose, Shot, Whole
-from drivebench_pipeline.sources.logs.source import BrokenLogError, Opening
+from drivebench_pipeline.sources.logs.source import BrokenLogError
 from drivebench_pipeline.sources.nuscenes.cache import TableCache
 from drivebench_pipeline.sources.nuscenes.maps import Maps
 from drivebench_pipeline.sources.nuscenes.rows import (
@@ -201,10 +202,10 @@ DATASET = "nuscenes"
 
 
 class Scenes:
-    def __init__(self, layout: Layout, opening: Opening) -> None:
-        self._layout, self._entry, self._place = layout, opening.entry, opening.place
-        self._cache = TableCache(layout, opening.cache_dir, opening.entry.path)
-        self._maps = Maps(layout, opening.cache_dir, opening.entry.path)
+    def __init__(self, layout: Layout, entry: LogEntry, context: SourceContext) -> None:
+        self._layout, self._entry, self._place = layout, entry, context.place
+        self._cache = TableCache(layout, context.cache_dir, entry.path)
+        self._maps = Maps(layout, context.cache_dir, entry.path)
 
     @cached_property
     def _rows(self) -> dict[str, list[SceneRow]]:

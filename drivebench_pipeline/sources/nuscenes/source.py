@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import as_on_disk, exists, listing, stamp
-from drivebench_pipeline.sources.base import Place, Scene
+from drivebench_pipeline.sources.base import Scene, SourceContext
 from drivebench_pipeline.sources.classes import classified
-from drivebench_pipeline.sources.logs.source import DriveReader, LogSource, Names, Opening, check_scenes
+from drivebench_pipeline.sources.logs.source import DriveReader, LogSource, Names, check_scenes
+from drivebench_pipeline.sources.nuscenes import NuscenesEntry
 
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.nuscenes.drives import Scenes
@@ -73,11 +74,11 @@ def _is_version(name: str) -> bool:
     return name.lower().startswith(VERSION_PREFIX)
 
 
-def find_layout(path: Path, version: str | None, place: Place) -> Layout:
+def _find_layout(entry: NuscenesEntry, context: SourceContext) -> Layout:
+    path, version, place = context.path, entry.version, context.place
     folders = {folder.name.lower(): folder for folder in version_folders(path)}
     if not folders:
-        remedy = "Give the folder that holds `v1.0-trainval` or `v1.0-mini`, beside `samples`."
-        raise InputError(place("path"), f"{path} holds no nuScenes tables", remedy)
+        raise entry.wrong_path(context)
     wanted = (version.lower(), VERSION_PREFIX + version.lower()) if version else PREFERRED_VERSIONS
     if name := next((name for name in wanted if name in folders), None):
         return Layout(folders[name])
@@ -93,20 +94,20 @@ def find_layout(path: Path, version: str | None, place: Place) -> Layout:
 class NuscenesSource(LogSource):
     version = 2
 
-    def __init__(self, opening: Opening, layout: Layout) -> None:
-        super().__init__(opening)
-        self._layout = layout
+    def __init__(self, entry: NuscenesEntry, context: SourceContext) -> None:
+        super().__init__(entry, context)
+        self._layout = _find_layout(entry, context)
         self._first_stamps: object = None
 
     @cached_property
     def _scenes(self) -> "Scenes":
         from drivebench_pipeline.sources.nuscenes.drives import Scenes
 
-        return Scenes(self._layout, self._opening)
+        return Scenes(self._layout, self._entry, self._context)
 
     def _names(self) -> Names:
         names = dict.fromkeys(self._scenes.scene_ids())
-        check_scenes(self._opening, [names])
+        check_scenes(self._entry, self._context.place, [names])
         return names
 
     def _stamps(self) -> object:
@@ -126,7 +127,7 @@ class NuscenesSource(LogSource):
         self._check_unchanged()
         hashes = super().scan()
         # Unknown classes are refused here, all at once and before any row is touched.
-        classified(self._scenes.categories(hashes), self._opening.entry.classes, self._opening.place)
+        classified(self._scenes.categories(hashes), self._entry.classes, self._context.place)
         self._check_unchanged()
         return hashes
 

@@ -14,13 +14,13 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, listing, stamp
-from drivebench_pipeline.sources.base import Source
+from drivebench_pipeline.sources.base import SourceContext
+from drivebench_pipeline.sources.logs import LogEntry
 from drivebench_pipeline.sources.logs.source import (
     BrokenLogError,
     DriveReader,
     FolderSource,
     Logs,
-    Opening,
     Splits,
     entries,
 )
@@ -120,15 +120,24 @@ class OpenSceneSource(FolderSource):
     id_length = 30
 
     def __init__(
-        self, opening: Opening, split: str, logs: Logs, images: Path | None, maps: Path | None
+        self,
+        entry: LogEntry,
+        context: SourceContext,
+        split: str,
+        logs: Logs,
+        images: Path | None,
+        maps: Path | None,
     ) -> None:
-        super().__init__(opening, split, logs)
+        super().__init__(entry, context, split, logs)
+        if images and not entries(images):  # The frames decide which samples there are.
+            remedy = "Connect its disk again, or check the path."
+            raise InputError(context.place("images"), f"{images} is absent or empty", remedy)
         any_log = next(iter(logs.values()))
         self._images = image_folder(any_log, split, images)
         self._map_files = map_files(any_log, maps)
         if maps and not self._map_files:
             remedy = "Give the folder that holds `<location>/<version>/map.gpkg`."
-            raise InputError(opening.place("maps"), f"{maps} holds no nuPlan map", remedy)
+            raise InputError(context.place("maps"), f"{maps} holds no nuPlan map", remedy)
 
     def _has_images(self, scene_id: str) -> bool:
         return exists(self._images / self._log(scene_id).stem)
@@ -146,12 +155,12 @@ class OpenSceneSource(FolderSource):
     def _map_digests(self) -> object:
         """Of every city, since only its pickle says where a log is."""
         return [
-            (path.parts[-3:], kept_digest(path, self._opening.cache_dir)) for path in self._map_files.values()
+            (path.parts[-3:], kept_digest(path, self._context.cache_dir)) for path in self._map_files.values()
         ]
 
     def _content(self, scene_id: str) -> object:
         log = self._log(scene_id)
-        digest, name = kept_digest(log, self._opening.cache_dir), log.relative_to(data_root(log))
+        digest, name = kept_digest(log, self._context.cache_dir), log.relative_to(data_root(log))
         content = self._split, name.as_posix(), digest, self._has_images(scene_id), self._map_digests
         if any(frames := [[*listing(folder)] for folder in self._camera_folders(scene_id)]):
             return content, fingerprint(frames)
@@ -175,7 +184,7 @@ class OpenSceneSource(FolderSource):
     def _maps(self) -> "Maps":
         from drivebench_pipeline.sources.openscene.maps import Maps
 
-        return Maps(self._map_files, self._opening.cache_dir)
+        return Maps(self._map_files, self._context.cache_dir)
 
     def _whole_drive(self, scene_id: str) -> "Drive":
         from drivebench_pipeline.sources.openscene.drives import read_drive
@@ -196,15 +205,3 @@ class OpenSceneSource(FolderSource):
 
     def image_path(self, image: ImageRef) -> Path:
         return self._images / image.path
-
-
-def open_openscene(opening: Opening, path: Path, images: Path | None, maps: Path | None) -> dict[str, Source]:
-    if not (splits := openscene_splits(path)):
-        remedy = (
-            "Give the folder that holds `navsim_logs` or `meta_datas`, a split in it, or one log's `.pkl`."
-        )
-        raise InputError(opening.place("path"), f"{path} holds no OpenScene log", remedy)
-    if images and not entries(images):  # The frames decide which samples there are.
-        remedy = "Connect its disk again, or check the path."
-        raise InputError(opening.place("images"), f"{images} is absent or empty", remedy)
-    return OpenSceneSource.open(opening, splits, images=images, maps=maps)

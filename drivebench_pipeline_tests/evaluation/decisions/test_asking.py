@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from drivebench_pipeline.benchmarks.colt import prompts
+from drivebench_pipeline.benchmarks.colt import ColtEntry, judge_from_environment, prompts
 from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt, sha256
-from drivebench_pipeline.config.sources import ColtEntry, judge_from_environment
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support.anthropic_server import AnthropicServer

@@ -7,7 +7,7 @@ from typing import get_args
 
 import pytest
 
-from drivebench_pipeline.config.sources import judge_from_environment
+from drivebench_pipeline.benchmarks.colt import judge_from_environment
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.parsing.text import spoken_and_thought
 from drivebench_pipeline.models.client import demand
