@@ -29,7 +29,7 @@ class ColtEntry(SourceKind):
 
     holds = "benchmark"
     title = "CoLT-Drive splits"
-    path_hint = "Give a split, which holds manifest.json, or the parent of `vfull` and `vclean`."
+    path_hint = "Give a split, which needs a manifest.json, or the parent of `vfull` and `vclean`."
     telltales = ("gt.json",)
 
     @classmethod
