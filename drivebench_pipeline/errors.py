@@ -16,7 +16,7 @@ class InputError(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A remedy for a mistyped name: the nearest known one, or else the choices."""
+    """Return a remedy for a mistyped name: the nearest known one, or else the choices."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), [choice.lower() for choice in choices], n=1)
     if nearest:

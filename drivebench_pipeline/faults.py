@@ -33,11 +33,15 @@ class _Fault:
 
 
 class LimitedSight(_Fault):
+    """Hides every actor that is more than `strength` metres away."""
+
     def see(self, t_s: float, ego: Values, actors: Actors) -> Actors:
         return [actor for actor in actors if _distance_m(actor) <= self.strength]
 
 
 class Blackout(_Fault):
+    """Hides all actors for `strength` seconds, from `start_s` or else from a seeded moment."""
+
     def __init__(self, strength: float, rng: random.Random, start_s: float | None = None) -> None:
         super().__init__(strength, rng)
         self._start_s = rng.uniform(*_ONSET_S) if start_s is None else float(start_s)
@@ -47,13 +51,15 @@ class Blackout(_Fault):
 
 
 class Occlusion(_Fault):
+    """Hides the nearest road users; `strength` is how many."""
+
     def see(self, t_s: float, ego: Values, actors: Actors) -> Actors:
         nearest = sorted(filter(_is_road_user, actors), key=_distance_m)[: int(self.strength)]
         return [actor for actor in actors if actor not in nearest]
 
 
 class StalePoses(_Fault):
-    """Road users are where they were in the world. One seen only lately is where it was first seen."""
+    """Shows road users where they were `strength` seconds ago, or else where they were first seen."""
 
     def __init__(self, strength: float, rng: random.Random) -> None:
         super().__init__(strength, rng)
@@ -72,12 +78,16 @@ class StalePoses(_Fault):
 
 
 class Quantised(_Fault):
+    """Rounds each control to a multiple of `strength`."""
+
     def act(self, t_s: float, control: Values) -> Values:
         step = self.strength
         return {name: round(value / step) * step for name, value in control.items()} if step else control
 
 
 class Noise(_Fault):
+    """Adds uniform noise within ±`strength` to the steering and the throttle."""
+
     def act(self, t_s: float, control: Values) -> Values:
         shifts = {name: self.rng.uniform(-1, 1) * self.strength for name in ("steer", "throttle")}
         return {name: value + shifts.get(name, 0) for name, value in control.items()}
@@ -94,7 +104,7 @@ KINDS: dict[str, Callable[..., object]] = {
 
 
 class Injector:
-    """One fault for one run, or none. `kind` is one of `KINDS`, `file.py:Class` or `module:Class`."""
+    """Applies one fault, or none, to one run. `kind` is one of `KINDS`, `file.py:Class` or `module:Class`."""
 
     def __init__(
         self,
@@ -120,14 +130,20 @@ class Injector:
         return len(self._changed_s)
 
     def see(self, t_s: float, ego: Values, actors: Actors) -> Actors:
-        """`t_s` counts from the route's start; `ego` holds its `x_m`, `y_m` and `yaw_rad` in the world."""
+        """Return the actors as the fault shows them.
+
+        `t_s` counts from the route's start; `ego` holds its `x_m`, `y_m` and `yaw_rad` in the world.
+        """
         if not hasattr(self._fault, "see"):
             return actors
         seen: Actors = self._counted(t_s, actors, list(self._fault.see(t_s, ego, [dict(a) for a in actors])))
         return seen
 
     def act(self, t_s: float, control: Values) -> Values:
-        """`control` holds `steer`, `throttle` and `brake`. They stay within their ranges."""
+        """Return the control as the fault alters it.
+
+        `control` holds `steer`, `throttle` and `brake`. They stay within their ranges.
+        """
         if not hasattr(self._fault, "act"):
             return control
         given = _clamped(control)
@@ -141,7 +157,7 @@ class Injector:
         return {**observation, "actors": self.see(t_s, observation["ego"], observation["actors"])}
 
     def wrap(self, policy: Callable[[Values], Values]) -> Callable[[Values], Values]:
-        """For a policy that takes the observations of `simulate`."""
+        """Put the fault around a policy that takes the observations of `simulate`."""
         return lambda observation: self.act(observation["t_s"], policy(self.observe(observation)))
 
     def see_carla(self, t_s: float, ego: Any, actors: Any) -> list[Any]:

@@ -23,6 +23,7 @@ _OTHER_BACKBONE = "Give `model` the checkpoint that the adapter was trained on."
 
 
 def save_adapter(path: Path, mixture: Mixture, backbone_fingerprint: str) -> None:
+    """Write a mixture's weights, with its architecture and its backbone's fingerprint."""
     description = {
         "format_version": FORMAT_VERSION,
         "backbone_fingerprint": backbone_fingerprint,

@@ -10,11 +10,13 @@ from PIL import Image
 
 from drivebench_pipeline.config.models import Loading
 
-Part = str | Image.Image
-Conversation = list[dict[str, Any]]
+_TextOrImage = str | Image.Image
+_Conversation = list[dict[str, Any]]
 
 
 class Backbone:
+    """A loaded model, and how prompts and replies become its tokens."""
+
     def __init__(
         self, name: str, commit: str | None, loading: Loading, device: torch.device, dtype: str
     ) -> None:
@@ -42,22 +44,23 @@ class Backbone:
         ends = [*(configured if isinstance(configured, list) else [configured]), self.tokenizer.eos_token_id]
         self.end_ids = sorted({token for token in ends if token is not None})
 
-    def conversation(self, system: str | None, parts: Sequence[Part]) -> Conversation:
+    def conversation(self, system: str | None, parts: Sequence[_TextOrImage]) -> _Conversation:
+        """Make a prompt's turns, for the chat template."""
         return [*([self._turn("system", [system])] if system else []), self._turn("user", parts)]
 
-    def _turn(self, role: str, parts: Sequence[Part]) -> dict[str, Any]:
+    def _turn(self, role: str, parts: Sequence[_TextOrImage]) -> dict[str, Any]:
         """A line end follows each text but the last, whose bytes stay as given."""
         if not self.sees:
             return {"role": role, "content": "\n\n".join(map(str, parts))}
         content = [
-            {"type": "text", "text": part + "\n" * (number < len(parts))}
+            {"type": "text", "text": f"{part}\n" if number < len(parts) else part}
             if isinstance(part, str)
             else {"type": "image", "image": within_limits(part, **self._limits)}
             for number, part in enumerate(parts, start=1)
         ]
         return {"role": role, "content": content}
 
-    def encode(self, conversations: Sequence[Conversation]) -> Any:
+    def encode(self, conversations: Sequence[_Conversation]) -> Any:
         """Prompts that await their replies, padded on the left, on the CPU."""
         padding = {"processor_kwargs": {"padding": True}} if self.sees else {"padding": True}
         inputs = self.processor.apply_chat_template(
@@ -70,7 +73,7 @@ class Backbone:
         )
         return inputs.to(self.model.dtype) if self.sees else inputs
 
-    def reply_tokens(self, conversation: Conversation, reply: str) -> list[int]:
+    def reply_tokens(self, conversation: _Conversation, reply: str) -> list[int]:
         """What the model should write after the prompt, as its chat template spells it, to the end token."""
         prompt = self.processor.apply_chat_template(conversation, add_generation_prompt=True, tokenize=False)
         whole = self.processor.apply_chat_template(
@@ -90,6 +93,7 @@ def with_own_limits(image_processor: Any, limits: dict[str, int]) -> Any:
 
 
 def within_limits(image: Image.Image, min_pixels: int = 0, max_pixels: float = math.inf) -> Image.Image:
+    """Resize an image, if need be, so that its number of pixels is within the limits."""
     pixels = image.width * image.height
     scale = math.sqrt(min(max(pixels, min_pixels), max_pixels) / pixels)
     width, height = (max(1, (math.ceil if scale > 1 else math.floor)(side * scale)) for side in image.size)

@@ -15,9 +15,9 @@ from drivebench_pipeline.files import BadLine, as_on_disk, exists, open_plain, s
 from drivebench_pipeline.files.tables import table_rows, their_names
 from drivebench_pipeline.storage.cache import file_digest, kept
 
-# MERGED The three kinds of driving that RegMoE's gates learn to tell apart.
 REGIMES = ("cruiser", "maneuverer", "reactor")
-CRUISER, MANEUVERER, REACTOR = range(len(REGIMES))
+"""The three kinds of driving that RegMoE's gates learn to tell apart."""
+CRUISER, _MANEUVERER, _REACTOR = range(len(REGIMES))
 
 _AXIS = re.compile(
     r"^[\W\d]{0,12}(longitudinal|lateral)(?: action)?[* ]{0,4}:(.*)$", re.IGNORECASE | re.MULTILINE
@@ -29,80 +29,43 @@ _SLOWING = re.compile(
     r"\b(?:stop|halt|slow|decelerat|brak|reduc\w* (?:\w+ )?speed|yield|adjust|creep|crawl|inch\w* forward)"
 )
 
-
-def regime_of(target: str) -> int | None:
-    """From a target's last `Longitudinal:` and `Lateral:` lines; None if it lacks one."""
-    axes = {axis.lower(): _affirmed(text) for axis, text in _AXIS.findall(target)}
-    if len(axes) < 2:
-        return None
-    if _MANEUVER.search(axes["lateral"]):
-        return MANEUVERER
-    return REACTOR if _NUDGE.search(axes["lateral"]) or _SLOWING.search(axes["longitudinal"]) else CRUISER
-
-
-def _affirmed(text: str) -> str:
-    return _NEGATED.sub(" ", re.sub(r"[-_\s]+", " ", text.lower()))
-
-
-# MERGED What the ego did in the three seconds after a sample, in words.
-HORIZON_S = 3.0
-STANDING_MPS, CREEPING_MPS = 0.3, 1.5
-LEAST_CHANGE_MPS, LEAST_CHANGE_SHARE = 1.0, 0.1
+_HORIZON_S = 3.0
+STANDING_MPS, _CREEPING_MPS = 0.3, 1.5
+_LEAST_CHANGE_MPS, _LEAST_CHANGE_SHARE = 1.0, 0.1
 TURN_RAD, STRAIGHT_RAD = math.radians(30), math.radians(8)
-NUDGE_M, LANE_CHANGE_M = 0.6, 2.2
+_NUDGE_M, _LANE_CHANGE_M = 0.6, 2.2
 
-
-def logged_action(record: Record) -> tuple[str, str] | None:
-    """The longitudinal and the lateral action; None if the log does not tell."""
-    future = [state for state in record.future if state.t_s <= HORIZON_S]
-    if record.ego_speed_mps is None or len(future) < HORIZON_S / STEP_S or future[-1].yaw_rad is None:
-        return None
-    return _longitudinal(record.ego_speed_mps, future), _lateral(future[-1], future[-1].yaw_rad)
-
-
-def _longitudinal(start_mps: float, future: list[State]) -> str:
-    speeds = [
-        math.hypot(after.x_m - before.x_m, after.y_m - before.y_m) / (time_s(after) - time_s(before))
-        for before, after in pairwise([State(t_s=0, x_m=0, y_m=0), *future])
-    ]
-    if speeds[-1] < STANDING_MPS:
-        return "stop"
-    if max(start_mps, *speeds) < CREEPING_MPS:
-        return "creep"
-    least_mps = max(LEAST_CHANGE_MPS, LEAST_CHANGE_SHARE * start_mps)
-    first_change = next((speed for speed in speeds if abs(speed - start_mps) >= least_mps), start_mps)
-    return (
-        "slow down" if first_change < start_mps else "speed up" if first_change > start_mps else "keep speed"
-    )
-
-
-def time_s(state: State) -> float:
-    return state.logged_t_s or state.t_s
-
-
-def _lateral(end: State, yaw_rad: float) -> str:
-    """A bend is no action: only the offset beyond an arc to the same heading counts as a shift."""
-    if abs(yaw_rad) >= TURN_RAD:
-        return f"turn {_side(yaw_rad)}"
-    beyond_arc_m = end.y_m - end.x_m * math.tan(yaw_rad / 2)
-    if abs(yaw_rad) > STRAIGHT_RAD or beyond_arc_m * end.y_m <= 0:
-        return "keep lane"
-    if min(abs(beyond_arc_m), abs(end.y_m)) < NUDGE_M:
-        return "keep lane"
-    return f"{'change lanes' if abs(end.y_m) >= LANE_CHANGE_M else 'nudge'} {_side(end.y_m)}"
-
-
-def _side(leftward: float) -> str:
-    return "left" if leftward > 0 else "right"
-
-
-# MERGED The training manifest: a table with an image, a prompt and a target.
 _KEYS = dict.fromkeys(("image", "prompt", "target", "regime", "system", "log"), ())
 _REGIME_NUMBERS = {str(key): number for number, name in enumerate(REGIMES) for key in (number, name)}
 
 
+def regime_of(target: str) -> int | None:
+    """Tell a target's regime from its last `Longitudinal:` and `Lateral:` lines; None if it lacks one."""
+    axes = {axis.lower(): _affirmed(text) for axis, text in _AXIS.findall(target)}
+    if len(axes) < 2:
+        return None
+    if _MANEUVER.search(axes["lateral"]):
+        return _MANEUVERER
+    return _REACTOR if _NUDGE.search(axes["lateral"]) or _SLOWING.search(axes["longitudinal"]) else CRUISER
+
+
+def logged_action(record: Record) -> tuple[str, str] | None:
+    """Say what the ego did in the next 3 s, lengthwise and sideways; None if the log does not tell."""
+    future = [state for state in record.future if state.t_s <= _HORIZON_S]
+    if record.ego_speed_mps is None or len(future) < _HORIZON_S / STEP_S or future[-1].yaw_rad is None:
+        return None
+    return _longitudinal(record.ego_speed_mps, future), _lateral(future[-1], future[-1].yaw_rad)
+
+
+def time_s(state: State) -> float:
+    """Return a state's time as logged, or else its nominal one."""
+    return state.logged_t_s or state.t_s
+
+
 @dataclass(frozen=True)
 class Example:
+    """One line of a training manifest."""
+
     where: str
     image: Path
     prompt: str
@@ -113,7 +76,9 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ManifestSummary:
+    """What a recipe needs to know of a training manifest."""
+
     fingerprint: str
     n_examples: int
     logs: list[str]
@@ -121,7 +86,7 @@ class Summary:
 
 
 def read_examples(path: Path, *, need_regimes: bool) -> list[Example]:
-    """A bad line stops it: training on fewer examples than were meant would go unnoticed."""
+    """Read a manifest. A bad line stops it: training on fewer examples than were meant would go unnoticed."""
     if not exists(path):
         raise InputError(path, "does not exist", "`drivebench export --format training` writes a manifest.")
     rows = table_rows(path, _KEYS, ("image", "prompt", "target"))
@@ -129,6 +94,63 @@ def read_examples(path: Path, *, need_regimes: bool) -> list[Example]:
     if not examples:
         raise InputError(path, "holds no example", "Write one JSON object a line.")
     return examples
+
+
+def summarise(path: Path, cache_dir: Path, *, need_regimes: bool) -> ManifestSummary:
+    """Summarise a manifest.
+
+    It checks every line and image that changed, so that training does not fail hours in.
+    """
+
+    def listed() -> list[str]:
+        return sorted({str(example.image) for example in read_examples(path, need_regimes=need_regimes)})
+
+    def summary() -> list[Any]:
+        examples = read_examples(path, need_regimes=need_regimes)
+        digests = {image: _digest(one) for image, one in {e.image: e for e in reversed(examples)}.items()}
+        content = [(digests[e.image], e.prompt, e.target, e.regime, e.system) for e in examples]
+        return [fingerprint(content), len(examples), sorted({e.log for e in examples if e.log})]
+
+    images = kept(cache_dir, ("training images", str(path)), (stamp(path), need_regimes), listed)
+    stamps = [stamp(file) for file in (path, *map(Path, images))]
+    content, n_examples, logs = kept(cache_dir, ("training examples", str(path)), stamps, summary)
+    return ManifestSummary(content, n_examples, logs, stamps[0])
+
+
+def _affirmed(text: str) -> str:
+    return _NEGATED.sub(" ", re.sub(r"[-_\s]+", " ", text.lower()))
+
+
+def _longitudinal(start_mps: float, future: list[State]) -> str:
+    speeds = [
+        math.hypot(after.x_m - before.x_m, after.y_m - before.y_m) / (time_s(after) - time_s(before))
+        for before, after in pairwise([State(t_s=0, x_m=0, y_m=0), *future])
+    ]
+    if speeds[-1] < STANDING_MPS:
+        return "stop"
+    if max(start_mps, *speeds) < _CREEPING_MPS:
+        return "creep"
+    least_mps = max(_LEAST_CHANGE_MPS, _LEAST_CHANGE_SHARE * start_mps)
+    first_change = next((speed for speed in speeds if abs(speed - start_mps) >= least_mps), start_mps)
+    return (
+        "slow down" if first_change < start_mps else "speed up" if first_change > start_mps else "keep speed"
+    )
+
+
+def _lateral(end: State, yaw_rad: float) -> str:
+    """A bend is no action: only the offset beyond an arc to the same heading counts as a shift."""
+    if abs(yaw_rad) >= TURN_RAD:
+        return f"turn {_side(yaw_rad)}"
+    beyond_arc_m = end.y_m - end.x_m * math.tan(yaw_rad / 2)
+    if abs(yaw_rad) > STRAIGHT_RAD or beyond_arc_m * end.y_m <= 0:
+        return "keep lane"
+    if min(abs(beyond_arc_m), abs(end.y_m)) < _NUDGE_M:
+        return "keep lane"
+    return f"{'change lanes' if abs(end.y_m) >= _LANE_CHANGE_M else 'nudge'} {_side(end.y_m)}"
+
+
+def _side(leftward: float) -> str:
+    return "left" if leftward > 0 else "right"
 
 
 def _example(path: Path, where: str, line: dict[str, Any] | BadLine, need_regime: bool) -> Example:
@@ -154,24 +176,6 @@ def _text(where: str, fields: dict[str, Any], key: str) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise InputError(where, f"has no text under `{key}`", "Give it one.")
     return value
-
-
-def summarise(path: Path, cache_dir: Path, *, need_regimes: bool) -> Summary:
-    """Checks every line and image, so that training does not fail hours in. Unchanged files are not read."""
-
-    def listed() -> list[str]:
-        return sorted({str(example.image) for example in read_examples(path, need_regimes=need_regimes)})
-
-    def summary() -> list[Any]:
-        examples = read_examples(path, need_regimes=need_regimes)
-        digests = {image: _digest(one) for image, one in {e.image: e for e in reversed(examples)}.items()}
-        content = [(digests[e.image], e.prompt, e.target, e.regime, e.system) for e in examples]
-        return [fingerprint(content), len(examples), sorted({e.log for e in examples if e.log})]
-
-    images = kept(cache_dir, ("training images", str(path)), (stamp(path), need_regimes), listed)
-    stamps = [stamp(file) for file in (path, *map(Path, images))]
-    content, n_examples, logs = kept(cache_dir, ("training examples", str(path)), stamps, summary)
-    return Summary(content, n_examples, logs, stamps[0])
 
 
 def _digest(example: Example) -> str:

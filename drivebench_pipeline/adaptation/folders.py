@@ -16,7 +16,6 @@ from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.versions import refuse_newer
 
-# MERGED Where a model's files are: in a folder, or in the hub client's cache.
 CONFIG_NAME = "config.json"
 LORA_CONFIG_NAME = "adapter_config.json"
 LORA_WEIGHTS_NAMES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -28,8 +27,13 @@ _NOT_LOADED = re.compile(r"(optimizer|scheduler|rng_state|trainer_state|training
 _WEIGHTS = re.compile(r".*\.(safetensors|bin|pt|pth|h5|msgpack|gguf|onnx)(\.index\.json)?")
 _DOWNLOADS = (("*.json", "*.txt", "*.jinja", "*.model", "*.py"), ("*.safetensors", LORA_WEIGHTS_NAMES[1]))
 
+FORMAT_VERSION = 1
+METADATA_KEY = "drivebench_adapter"
+_MAX_HEADER_BYTES = 2**24
+
 
 def require_extra(extra: str, where: object) -> None:
+    """Raise `InputError` unless an optional extra's packages are installed."""
     if missing := [package for package in EXTRAS[extra] if not importlib.util.find_spec(package)]:
         remedy = f'Run `pip install ".[{extra}]"` in drivebench\'s folder.'
         raise InputError(where, f"needs packages that are not installed ({', '.join(missing)})", remedy)
@@ -42,7 +46,7 @@ def loaded_files(folder: Path) -> list[Path]:
 
 
 def companion_files(folder: Path) -> list[Path]:
-    """Its configuration, tokenizer, processor and code."""
+    """List a model's configuration, tokenizer, processor and code."""
     return [path for path in loaded_files(folder) if not _WEIGHTS.fullmatch(path.name)]
 
 
@@ -95,25 +99,13 @@ def whole_folder(
     return folder
 
 
-def _is_whole(folder: Path) -> bool:
-    if (folder / LORA_CONFIG_NAME).exists():
-        return any((folder / name).exists() for name in LORA_WEIGHTS_NAMES)
-    return all(path.exists() for path in (*shard_files(folder), folder / "tokenizer_config.json"))
-
-
-def _not_supplied(name: str, error: Exception) -> InputError:
-    problem = f"is no folder here, and the model hub did not supply it ({type(error).__name__})"
-    remedy = "Check the name, `revision` and the network; a gated model needs `hf auth login`."
-    return InputError(name, problem, remedy)
-
-
 def first_line(error: Exception) -> str:
-    """Of what a model's own code raised."""
+    """Return the type and first line of an error that a model's own code raised."""
     return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
 
 
-# MERGED Checkpoint folders appear whole or not at all, and are never written again.
 def unfinished(folder: Path) -> Path:
+    """Return where a checkpoint folder is while it is being written."""
     return folder.with_name(f".{folder.name}.unfinished")
 
 
@@ -139,27 +131,33 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
 
 
 def replace_file(path: Path, write: Callable[[Path], object]) -> None:
-    """A kill leaves the old file or the new one."""
+    """Have `write` make a file under another name, so that a kill leaves the old one or the new."""
     draft = path.with_name(f"{path.name}.partial")
     write(draft)
     _sync(draft)
     draft.replace(path)
 
 
-def _sync(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-
-
-# MERGED The version of our adapter files, which can be read without PyTorch.
-FORMAT_VERSION = 1
-METADATA_KEY = "drivebench_adapter"
-_MAX_HEADER_BYTES = 2**24
-
-
 def check_adapter_format(path: Path) -> None:
-    """Whatever else is wrong with the file is reported when it is loaded."""
+    """Refuse an adapter from a later release, without PyTorch. Other faults show when it is loaded."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as file:
         header = orjson.loads(file.read(min(int.from_bytes(file.read(8), "little"), _MAX_HEADER_BYTES)))
         description = orjson.loads(header["__metadata__"][METADATA_KEY])
         refuse_newer(path, "the adapter", description["format_version"], FORMAT_VERSION)
+
+
+def _is_whole(folder: Path) -> bool:
+    if (folder / LORA_CONFIG_NAME).exists():
+        return any((folder / name).exists() for name in LORA_WEIGHTS_NAMES)
+    return all(path.exists() for path in (*shard_files(folder), folder / "tokenizer_config.json"))
+
+
+def _not_supplied(name: str, error: Exception) -> InputError:
+    problem = f"is no folder here, and the model hub did not supply it ({type(error).__name__})"
+    remedy = "Check the name, `revision` and the network; a gated model needs `hf auth login`."
+    return InputError(name, problem, remedy)
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())

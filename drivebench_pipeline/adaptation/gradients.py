@@ -1,4 +1,8 @@
-"""One training step: its batches, its loss and its gradient."""
+"""One training step: its batches, its loss and its gradient.
+
+The gradient is the same however a step's examples are shared among batches and processes: both gate losses
+come from totals, which add up.
+"""
 
 import math
 import random
@@ -18,13 +22,15 @@ from drivebench_pipeline.adaptation.mixture import Mixture, Routing
 from drivebench_pipeline.config.adaptation import Training
 from drivebench_pipeline.domain.fingerprints import stable_int
 
-# MERGED Which examples a step takes, and their tensors.
-NO_LABEL = -100
+_NO_LABEL = -100
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Prompts are padded on the left and targets on the right, so only the last positions need logits."""
+class TrainingBatch:
+    """The tensors of some examples.
+
+    Prompts are padded on the left and targets on the right, so only the last positions need logits.
+    """
 
     inputs: dict[str, torch.Tensor]
     labels: torch.Tensor
@@ -32,28 +38,25 @@ class Batch:
 
     @property
     def n_labels(self) -> int:
-        return int((self.labels != NO_LABEL).sum())
+        return int((self.labels != _NO_LABEL).sum())
 
 
 def count_steps(n_examples: int, settings: Training) -> int:
+    """Count the optimiser steps of a whole training."""
     whole = settings.epochs * math.ceil(n_examples / settings.examples_per_step)
     return min(whole, settings.max_steps or whole)
 
 
 def examples_of_step(examples: Sequence[Example], settings: Training, step: int) -> list[Example]:
-    """An epoch takes each example once; its last step may be short. Steps count from 0."""
+    """Choose a step's examples. Steps count from 0, and an epoch takes each example once."""
     size = settings.examples_per_step
     epoch, within = divmod(step, math.ceil(len(examples) / size))
     order = _order(len(examples), stable_int(settings.seed, epoch))
     return [examples[index] for index in order[within * size : (within + 1) * size]]
 
 
-@lru_cache(maxsize=1)
-def _order(count: int, seed: int) -> list[int]:
-    return random.Random(seed).sample(range(count), count)
-
-
-def make_batch(backbone: Backbone, examples: Sequence[Example], system: str | None) -> Batch:
+def make_batch(backbone: Backbone, examples: Sequence[Example], system: str | None) -> TrainingBatch:
+    """Encode examples and their targets."""
     conversations = [
         backbone.conversation(e.system or system, [Image.open(e.image).convert("RGB"), e.prompt])
         for e in examples
@@ -61,18 +64,17 @@ def make_batch(backbone: Backbone, examples: Sequence[Example], system: str | No
     inputs = dict(backbone.encode(conversations))
     targets = [backbone.reply_tokens(c, e.target) for c, e in zip(conversations, examples, strict=True)]
     width = max(map(len, targets))
-    labels = torch.tensor([target + [NO_LABEL] * (width - len(target)) for target in targets])
-    is_label = labels != NO_LABEL
+    labels = torch.tensor([target + [_NO_LABEL] * (width - len(target)) for target in targets])
+    is_label = labels != _NO_LABEL
     tails = {"input_ids": labels.where(is_label, backbone.tokenizer.pad_token_id), "attention_mask": is_label}
     tails |= {name: torch.zeros_like(labels) for name in inputs if name.endswith("token_type_ids")}
     for name, tail in tails.items():
         inputs[name] = torch.cat([inputs[name], tail.to(inputs[name].dtype)], dim=1)
-    return Batch(inputs, labels, torch.tensor([e.regime or CRUISER for e in examples]))
+    return TrainingBatch(inputs, labels, torch.tensor([e.regime or CRUISER for e in examples]))
 
 
-# MERGED What keeps the gates useful. Both terms come from totals, which add up over batches and processes.
 def regime_totals(gate_sums: torch.Tensor, regimes: torch.Tensor) -> torch.Tensor:
-    """From (layer, sample, expert) to (layer, regime, expert)."""
+    """Sum the gates by regime: from (layer, sample, expert) to (layer, regime, expert)."""
     membership = functional.one_hot(regimes, len(REGIMES)).to(gate_sums.dtype)
     return torch.einsum("lsn,sk->lkn", gate_sums, membership)
 
@@ -88,20 +90,16 @@ def separation(totals: torch.Tensor) -> torch.Tensor:
     return _means(present).var(dim=1).mean() if present.shape[1] > 1 else totals.new_zeros(())
 
 
-def _means(totals: torch.Tensor) -> torch.Tensor:
-    """A token's gates add up to one, so their total counts the tokens."""
-    return totals / totals.sum(dim=-1, keepdim=True).detach()
-
-
-# MERGED The gradient of one step's loss, the same however its examples are shared among batches and processes.
 @dataclass(frozen=True)
 class Objective:
+    """The training loss: cross-entropy, and the two terms that keep the gates useful."""
+
     backbone: Backbone
     mixture: Mixture
     settings: Training
     accelerator: Accelerator
 
-    def backward(self, batches: Sequence[Batch], seed: int, bias_scale: float) -> dict[str, float]:
+    def backward(self, batches: Sequence[TrainingBatch], seed: int, bias_scale: float) -> dict[str, float]:
         """Set every parameter's gradient, and return the losses. A process may have no batch at all.
 
         The gate losses are not linear in their totals. So a first pass finds the totals of the whole step,
@@ -138,7 +136,7 @@ class Objective:
 
     @contextmanager
     def _forward(
-        self, batch: Batch, seed: int, bias_scale: float
+        self, batch: TrainingBatch, seed: int, bias_scale: float
     ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """The summed cross-entropy and the gates' totals. Gradient checkpointing runs layers again in the
         backward pass, so that belongs inside too.
@@ -153,7 +151,7 @@ class Objective:
             entropy = functional.cross_entropy(
                 logits[:, -width - 1 : -1].flatten(0, 1).float(),
                 batch.labels.to(device).flatten(),
-                ignore_index=NO_LABEL,
+                ignore_index=_NO_LABEL,
                 reduction="sum",
             )
             yield entropy, regime_totals(self.mixture.gate_sums(), regimes)
@@ -178,3 +176,13 @@ class Objective:
 
     def _summed(self, tensor: torch.Tensor) -> torch.Tensor:
         return self.accelerator.reduce(tensor.to(self.accelerator.device), "sum")
+
+
+@lru_cache(maxsize=1)
+def _order(count: int, seed: int) -> list[int]:
+    return random.Random(seed).sample(range(count), count)
+
+
+def _means(totals: torch.Tensor) -> torch.Tensor:
+    """A token's gates add up to one, so their total counts the tokens."""
+    return totals / totals.sum(dim=-1, keepdim=True).detach()

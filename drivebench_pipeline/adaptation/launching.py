@@ -13,16 +13,21 @@ from drivebench_pipeline.engine.processes import ChildProcess
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 
-# MERGED What passes between the pipeline and its training processes, through the adapter's unfinished folder.
 JOB_NAME = "job.json"
 STATE_NAME = "state.pt"
-LOG_NAME = "training.log"
+_LOG_NAME = "training.log"
 REFUSAL_NAME = "refusal.json"
 """An `InputError`'s arguments."""
-PROGRESS = re.compile(r"step (\d+) of (\d+): loss (\S+)")
+_PROGRESS = re.compile(r"step (\d+) of (\d+): loss (\S+)")
+
+WORKER = "drivebench_pipeline.adaptation.worker"
+_TORCHRUN = "drivebench_pipeline.adaptation.torchrun"
+_ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .{1,200}")
 
 
 class TrainingJob(Section):
+    """What the pipeline tells its training processes, through a file in the adapter's unfinished folder."""
+
     where: str
     """The settings' place in the configuration."""
     adaptation: Adaptation
@@ -33,14 +38,8 @@ class TrainingJob(Section):
     system: str | None
 
 
-# MERGED Training runs in processes of its own, which give their memory back and can be several.
-WORKER = "drivebench_pipeline.adaptation.worker"
-TORCHRUN = "drivebench_pipeline.adaptation.torchrun"
-_ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .{1,200}")
-
-
 class TrainingError(Exception):
-    """It stopped for a reason that may pass, such as a lack of memory."""
+    """Training stopped for a reason that may pass, such as a lack of memory."""
 
 
 def run_job(job: TrainingJob, folder: Path, on_step: Callable[[int, int, str], None]) -> None:
@@ -48,23 +47,25 @@ def run_job(job: TrainingJob, folder: Path, on_step: Callable[[int, int, str], N
     (folder / REFUSAL_NAME).unlink(missing_ok=True)
     (folder / JOB_NAME).write_text(job.model_dump_json(), encoding="utf-8")
     processes, first_error = job.settings.processes, None
-    launcher = ["-m", TORCHRUN, f"--nproc-per-node={processes}"] if processes > 1 else []
+    launcher = ["-m", _TORCHRUN, f"--nproc-per-node={processes}"] if processes > 1 else []
     arguments = [*launcher, "-m", WORKER, str(folder)]
     with (
-        (folder / LOG_NAME).open("a", encoding="utf-8", buffering=1) as log,
+        (folder / _LOG_NAME).open("a", encoding="utf-8", buffering=1) as log,
         ChildProcess.python(arguments, _variables(processes), stderr=subprocess.STDOUT) as child,
     ):
         for line in (raw.decode(errors="replace") for raw in child.stdout or ()):
             log.write(line)
             first_error = first_error or _ERROR_LINE.search(line)
-            if progress := PROGRESS.search(line):
+            if progress := _PROGRESS.search(line):
                 on_step(int(progress[1]), int(progress[2]), progress[3])
         child.wait()  # Before its standard input closes, which would end it.
     if (folder / REFUSAL_NAME).exists():
         raise InputError(*read_json(folder / REFUSAL_NAME))
     if child.returncode:
         reason = first_error[0].strip() if first_error else f"status {child.returncode}"
-        raise TrainingError(f"Training stopped ({reason}); see {folder / LOG_NAME}. The next run resumes it.")
+        raise TrainingError(
+            f"Training stopped ({reason}); see {folder / _LOG_NAME}. The next run resumes it."
+        )
     for name in (JOB_NAME, STATE_NAME, f"{STATE_NAME}.partial"):
         (folder / name).unlink(missing_ok=True)
 

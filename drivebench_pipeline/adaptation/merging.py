@@ -25,40 +25,16 @@ from drivebench_pipeline.adaptation.tensors import (
     load_small_file,
     respelt,
 )
-from drivebench_pipeline.adaptation.weights import FLOAT_BYTES, Stored
+from drivebench_pipeline.adaptation.weights import FLOAT_BYTES, StoredTensor
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json
 
-# MERGED Between two tensors. The arithmetic is in float64, a piece at a time.
-OPPOSITE_COSINE = -0.9995
+_OPPOSITE_COSINE = -0.9995
 """Beyond it the arc's plane is rounding noise, which 1 / sin ω would magnify."""
 _LEAST_NORM = 1e-8
 _LEAST_SINE = 1e-6
 _PIECE = 2**20
 
-
-def pieces(base: torch.Tensor, expert: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    for one, other in zip(base.flatten().split(_PIECE), expert.flatten().split(_PIECE), strict=True):
-        yield one.double(), other.double()
-
-
-def arc_weights(base: torch.Tensor, expert: torch.Tensor, alpha: float) -> tuple[float, float] | None:
-    """SLERP's weights for the two; None for zero, parallel and opposite tensors, which span no plane."""
-    sums = sum(torch.stack([a @ b, a @ a, b @ b]) for a, b in pieces(base, expert))
-    dot, *squares = map(float, torch.as_tensor(sums))
-    base_norm, expert_norm = map(math.sqrt, squares)
-    if (
-        min(base_norm, expert_norm) < _LEAST_NORM
-        or (cosine := dot / base_norm / expert_norm) < OPPOSITE_COSINE
-    ):
-        return None
-    angle = math.acos(min(cosine, 1))
-    if (sine := math.sin(angle)) < _LEAST_SINE:
-        return None
-    return math.sin((1 - alpha) * angle) / sine, math.sin(alpha * angle) / sine
-
-
-# MERGED A LoRA in PEFT's format, folded into its base one tensor at a time.
 _PART = re.compile(r"(.+)\.lora_(A|B|embedding_A|embedding_B|magnitude_vector)(\.weight|\.bias)?")
 _FOLDABLE = ({"A", "B"}, {"embedding_A", "embedding_B"}, {"A", "B", "magnitude_vector"}, {"bias"}, set[str]())
 _OTHER_MATHEMATICS = (
@@ -69,9 +45,19 @@ _BASE_ALTERING_STARTS = ("pissa", "olora", "corda", "loftq", "lora_ga")
 _USE_PEFT = "Fold it with PEFT's `merge_and_unload`, and give that model as the expert."
 _WRONG_BASE = "Give the base that the LoRA was trained on."
 
+_OTHER_ARCHITECTURE = "Give an expert that was fine-tuned from this base."
 
-class Lora:
-    def __init__(self, weights: Path, base: Mapping[str, Stored]) -> None:
+
+def pieces(base: torch.Tensor, expert: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Yield matching pieces of two tensors, in float64."""
+    for one, other in zip(base.flatten().split(_PIECE), expert.flatten().split(_PIECE), strict=True):
+        yield one.double(), other.double()
+
+
+class _Lora:
+    """A LoRA in PEFT's format, folded into its base one tensor at a time."""
+
+    def __init__(self, weights: Path, base: Mapping[str, StoredTensor]) -> None:
         self._path, self._base = weights, base
         self._config = _read_config(weights.with_name(LORA_CONFIG_NAME))
         parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
@@ -124,29 +110,6 @@ class Lora:
         return alpha / (math.sqrt(rank) if self._config.get("use_rslora") else rank)
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    given = read_json(path)
-    if not isinstance(given, dict) or str(given.get("peft_type")).upper() != "LORA":
-        raise InputError(path, "does not describe a LoRA", _USE_PEFT)
-    config: dict[str, Any] = {"lora_alpha": 8, "alpha_pattern": {}}
-    config |= {k: v for k, v in given.items() if v is not None}
-    if used := [key for key in _OTHER_MATHEMATICS if config.get(key)]:
-        raise InputError(path, f"uses `{used[0]}`, which cannot be folded here", _USE_PEFT)
-    if str(config.get("init_lora_weights")).lower().startswith(_BASE_ALTERING_STARTS):
-        raise InputError(path, "has an `init_lora_weights` that changed the base too", _USE_PEFT)
-    try:
-        for pattern, alpha in [("", config["lora_alpha"]), *config["alpha_pattern"].items()]:
-            re.compile(f"({pattern})")
-            float(alpha)
-    except (AttributeError, TypeError, ValueError, re.error):
-        raise InputError(path, "has an unusable `lora_alpha` or `alpha_pattern`", "Correct it.") from None
-    return config
-
-
-# MERGED A base moved towards an expert. Only one tensor of each is in memory at a time.
-_OTHER_ARCHITECTURE = "Give an expert that was fine-tuned from this base."
-
-
 def merge(recipe: MergeRecipe, out: Path, on_progress: Callable[[int, int], None]) -> None:
     """Fill a folder that `from_pretrained` loads, sharded as the base is."""
     for left_over in out.iterdir():
@@ -175,9 +138,9 @@ def merge(recipe: MergeRecipe, out: Path, on_progress: Callable[[int, int], None
 
 
 class _Merger:
-    def __init__(self, recipe: MergeRecipe, base: Mapping[str, Stored]) -> None:
+    def __init__(self, recipe: MergeRecipe, base: Mapping[str, StoredTensor]) -> None:
         self._recipe, self._base = recipe, base
-        self._lora = Lora(recipe.expert.lora_weights, base) if recipe.expert.lora_weights else None
+        self._lora = _Lora(recipe.expert.lora_weights, base) if recipe.expert.lora_weights else None
         self._expert = base if self._lora else _matching(base, recipe.expert.folder)
         self._tally: Counter[str] = Counter()
 
@@ -186,12 +149,12 @@ class _Merger:
         tensors = {name: self._tally[name] for name in MergeCounts.model_fields if name.startswith("n_")}
         return MergeCounts(**tensors, rounded_away=self._tally["rounded"] / (self._tally["moved"] or 1))
 
-    def planned(self, stored: Stored) -> Stored:
+    def planned(self, stored: StoredTensor) -> StoredTensor:
         if stored.dtype not in FLOAT_BYTES or self._recipe.settings.dtype == "base":
             return stored
         return replace(stored, dtype="F32", n_bytes=stored.n_bytes // FLOAT_BYTES[stored.dtype] * 4)
 
-    def write(self, planned: Stored, file: IO[bytes]) -> None:
+    def write(self, planned: StoredTensor, file: IO[bytes]) -> None:
         name, alpha = planned.name, self._recipe.alpha
         folded = self._lora.folded(name) if self._lora else None
         if planned.dtype not in FLOAT_BYTES:
@@ -219,12 +182,47 @@ class _Merger:
             return None
         check_finite(recipe.base.folder, name, base)
         check_finite(recipe.expert.folder, name, expert)
-        arc = arc_weights(base, expert, recipe.alpha) if recipe.settings.method == "slerp" else None
+        arc = _arc_weights(base, expert, recipe.alpha) if recipe.settings.method == "slerp" else None
         self._tally["n_spherical" if arc else "n_linear"] += 1
         return arc or (1 - recipe.alpha, recipe.alpha)
 
 
-def _matching(base: Mapping[str, Stored], folder: Path) -> dict[str, Stored]:
+def _arc_weights(base: torch.Tensor, expert: torch.Tensor, alpha: float) -> tuple[float, float] | None:
+    """SLERP's weights for the two; None for zero, parallel and opposite tensors, which span no plane."""
+    sums = sum(torch.stack([a @ b, a @ a, b @ b]) for a, b in pieces(base, expert))
+    dot, *squares = map(float, torch.as_tensor(sums))
+    base_norm, expert_norm = map(math.sqrt, squares)
+    if (
+        min(base_norm, expert_norm) < _LEAST_NORM
+        or (cosine := dot / base_norm / expert_norm) < _OPPOSITE_COSINE
+    ):
+        return None
+    angle = math.acos(min(cosine, 1))
+    if (sine := math.sin(angle)) < _LEAST_SINE:
+        return None
+    return math.sin((1 - alpha) * angle) / sine, math.sin(alpha * angle) / sine
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    given = read_json(path)
+    if not isinstance(given, dict) or str(given.get("peft_type")).upper() != "LORA":
+        raise InputError(path, "does not describe a LoRA", _USE_PEFT)
+    config: dict[str, Any] = {"lora_alpha": 8, "alpha_pattern": {}}
+    config |= {k: v for k, v in given.items() if v is not None}
+    if used := [key for key in _OTHER_MATHEMATICS if config.get(key)]:
+        raise InputError(path, f"uses `{used[0]}`, which cannot be folded here", _USE_PEFT)
+    if str(config.get("init_lora_weights")).lower().startswith(_BASE_ALTERING_STARTS):
+        raise InputError(path, "has an `init_lora_weights` that changed the base too", _USE_PEFT)
+    try:
+        for pattern, alpha in [("", config["lora_alpha"]), *config["alpha_pattern"].items()]:
+            re.compile(f"({pattern})")
+            float(alpha)
+    except (AttributeError, TypeError, ValueError, re.error):
+        raise InputError(path, "has an unusable `lora_alpha` or `alpha_pattern`", "Correct it.") from None
+    return config
+
+
+def _matching(base: Mapping[str, StoredTensor], folder: Path) -> dict[str, StoredTensor]:
     """The expert's tensors under the base's names."""
     tensors = weights.tensors_of(folder)
     expert = {spelling: tensors[name] for spelling, name in respelt(tensors, base).items()}
@@ -241,13 +239,13 @@ def _other_shape(folder: Path, name: str) -> InputError:
     return InputError(folder, f"has another shape or type of {name} than the base", _OTHER_ARCHITECTURE)
 
 
-def _alignment(stored: Stored) -> int:
+def _alignment(stored: StoredTensor) -> int:
     """The largest power of two, up to eight, that its length is a multiple of."""
     return next(size for size in (8, 4, 2, 1) if stored.n_bytes % size == 0)
 
 
 def _in_float32(config: Any, *, is_top: bool = True) -> Any:
-    """Else loading would round the weights to the base's type after all."""
+    """Set a configuration's types to float32, or loading would round the weights to the base's after all."""
     if not isinstance(config, dict):
         return config
     named = {key: "float32" for key in ("dtype", "torch_dtype") if is_top or isinstance(config.get(key), str)}

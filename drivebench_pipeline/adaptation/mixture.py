@@ -14,8 +14,11 @@ from drivebench_pipeline.config.adaptation import Architecture
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.errors import InputError, suggest
 
+_DEFAULT_LAYERS = 10
+"""The last ones: KPA adapts 18 to 27 of 28."""
+_LAYER = re.compile(r"(?:^|\.)(\d+)\.")
 
-# MERGED One frozen linear layer with its mixture of low-rank experts.
+
 @dataclass(frozen=True)
 class Routing:
     """What the gates need to know about a batch. Masks are (sample, position), false for padding."""
@@ -30,7 +33,11 @@ class Routing:
 
 
 class ExpertLayer(torch.nn.Module):  # type: ignore[misc]
-    """y = base(x) + (α/r)·Σᵢ wᵢ·BᵢAᵢx, with w = softmax(Gx + E[regime]). Its own weights stay float32."""
+    """One frozen linear layer with its mixture of low-rank experts. y = base(x) + (α/r)·Σᵢ wᵢ·BᵢAᵢx, with w =
+    softmax(Gx + E[regime]).
+
+    Its own weights stay float32.
+    """
 
     def __init__(self, base: torch.nn.Linear, shape: Architecture, generator: torch.Generator) -> None:
         super().__init__()
@@ -95,14 +102,11 @@ class ExpertLayer(torch.nn.Module):  # type: ignore[misc]
         return logits.softmax(dim=-1)
 
 
-# MERGED Experts put into a model's language layers.
-DEFAULT_LAYERS = 10
-"""The last ones: KPA adapts 18 to 27 of 28."""
-_LAYER = re.compile(r"(?:^|\.)(\d+)\.")
-
-
 class Mixture:
-    """Freezes the model and changes it in place. Until it is trained or loaded, no output changes."""
+    """The experts in a model's language layers.
+
+    Freezes the model and changes it in place. Until it is trained or loaded, no output changes.
+    """
 
     def __init__(self, model: Any, shape: Architecture, where: object, seed: int = 0) -> None:
         chosen = _chosen(model, shape, where)
@@ -124,12 +128,13 @@ class Mixture:
         }
 
     def assign(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        """Copy saved weights into the experts."""
         for name, parameter in self.parameters.items():
             parameter.detach().copy_(tensors[name])
 
     @contextmanager
     def routed(self, routing: Routing) -> Iterator[None]:
-        """Around one `generate`, or one forward pass with its backward pass."""
+        """Give the gates a batch's routing, for one `generate` or one forward pass with its backward pass."""
         for layer in self.layers.values():
             layer.start(routing)
         try:
@@ -139,7 +144,7 @@ class Mixture:
                 layer.start(None)
 
     def gate_sums(self) -> torch.Tensor:
-        """(layer, sample, expert)."""
+        """Return the last pass's gates, as (layer, sample, expert)."""
         return torch.stack([layer.gate_sums for layer in self.layers.values()])
 
 
@@ -155,7 +160,7 @@ def _chosen(model: Any, shape: Architecture, where: object) -> dict[str, int]:
         if isinstance(module, torch.nn.Linear) and (match := _LAYER.search(name))
     }
     present = sorted(set(linear.values()))
-    layers = shape.layers or present[-DEFAULT_LAYERS:]
+    layers = shape.layers or present[-_DEFAULT_LAYERS:]
     if absent := set(layers) - set(present):
         remedy = f"The language model has {len(present)}, counted from 0."
         raise InputError(where, f"there is no layer {min(absent)}", remedy)

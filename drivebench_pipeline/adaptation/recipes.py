@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline.adaptation import folders
-from drivebench_pipeline.adaptation.examples import Summary, summarise
+from drivebench_pipeline.adaptation.examples import ManifestSummary, summarise
 from drivebench_pipeline.adaptation.weights import weights_fingerprint
 from drivebench_pipeline.config.adaptation import Adaptation, Merge, Training
 from drivebench_pipeline.config.documents import parse_document
@@ -33,6 +33,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class MergeRecipe:
+    """What one merged checkpoint is made from."""
+
     base: Origin
     expert: Origin
     settings: Merge
@@ -56,11 +58,13 @@ class MergeRecipe:
 
 @dataclass(frozen=True)
 class TrainingRecipe:
+    """What one adapter is made from."""
+
     adaptation: Adaptation
     settings: Training
     backbone: Origin | MergeRecipe
     manifest: Path
-    examples: Summary
+    examples: ManifestSummary
     system: str | None
     parent: Path
 
@@ -82,7 +86,7 @@ class TrainingRecipe:
 
 
 def merge_recipes(project: Project, name: str) -> dict[float, MergeRecipe]:
-    """By alpha."""
+    """Return an adaptation's merges, by alpha."""
     adaptation = project.config.adaptations[name]
     if not (merge := adaptation.merge):
         return {}
@@ -92,6 +96,7 @@ def merge_recipes(project: Project, name: str) -> dict[float, MergeRecipe]:
 
 
 def training_recipe(project: Project, name: str) -> TrainingRecipe | None:
+    """Return an adaptation's training, if it has one."""
     adaptation = project.config.adaptations[name]
     if not (train := adaptation.train):
         return None
@@ -114,6 +119,7 @@ def training_recipe(project: Project, name: str) -> TrainingRecipe | None:
 
 
 def place(project: Project, *keys: str) -> str:
+    """Say where a key under `adaptations` stands in the configuration."""
     return parse_document(project.config_path).place(["adaptations", *keys])
 
 
@@ -126,7 +132,7 @@ def _parent(project: Project, name: str) -> Path:
 
 def _origin(project: Project, name: str, revision: str | None, *, may_be_lora: bool = False) -> Origin:
     def read() -> Origin:
-        configs = [folders.CONFIG_NAME, *[folders.LORA_CONFIG_NAME] * may_be_lora]
+        configs = [folders.CONFIG_NAME, folders.LORA_CONFIG_NAME] if may_be_lora else [folders.CONFIG_NAME]
         folder, cache = folders.whole_folder(project, name, revision, configs), project.cache_dir
         if may_be_lora and (config := folder / folders.LORA_CONFIG_NAME).is_file():
             weights = next((folder / n for n in folders.LORA_WEIGHTS_NAMES if (folder / n).is_file()), None)

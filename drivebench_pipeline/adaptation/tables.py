@@ -6,9 +6,12 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import Row, Table
 
+_BY_ADAPTATION = ("adaptation",)
 
-# MERGED What merging and training made, and from what.
+
 class MergeCounts(Row):
+    """How a merge treated the tensors."""
+
     n_spherical: int = Field(description="Tensors interpolated along the arc.")
     n_linear: int = Field(description="Along the line: all under `linear`, else parallel, opposite or zero.")
     n_equal: int = Field(description="Tensors that base and expert share.")
@@ -17,6 +20,8 @@ class MergeCounts(Row):
 
 
 class MergedCheckpoint(MergeCounts):
+    """One merged checkpoint, and what it was made from."""
+
     alpha: float = Field(description="0 is the base and 1 the expert.")
     method: Literal["slerp", "linear"] = Field(description="How tensors were interpolated.")
     folder: str = Field(description="Where it is, from the project's folder.")
@@ -29,6 +34,8 @@ class MergedCheckpoint(MergeCounts):
 
 
 class TrainedAdapter(Row):
+    """One adapter, and what it was made from."""
+
     method: Literal["regmoe", "loramoe"] = Field(description="`loramoe` knows no regimes.")
     folder: str = Field(description="Where it is, from the project's folder.")
     fingerprint: str = Field(description="SHA-256 of its file.")
@@ -43,6 +50,8 @@ class TrainedAdapter(Row):
 
 
 class TrainingStep(Row):
+    """The losses at one optimiser step."""
+
     step: int = Field(description="Counts from 1.")
     learning_rate: float = Field(description="At this step.")
     loss: float = Field(description="The weighted sum of the three terms, before the update.")
@@ -52,27 +61,24 @@ class TrainingStep(Row):
     n_examples: int = Field(description="Over all processes.")
 
 
-# MERGED Merged checkpoints and adapters. The weights themselves lie outside the lake.
-BY_ADAPTATION = ("adaptation",)
-
 MERGED_CHECKPOINTS = Table(
     "merged_checkpoints",
     MergedCheckpoint,
     "One row per adaptation and alpha: a base model moved towards an expert.",
     key=("alpha",),
-    partition_by=BY_ADAPTATION,
+    partition_by=_BY_ADAPTATION,
 )
 ADAPTERS = Table(
     "adapters",
     TrainedAdapter,
     "One row per trained adaptation: its mixture of low-rank experts, backbone and data.",
     key=("folder",),
-    partition_by=BY_ADAPTATION,
+    partition_by=_BY_ADAPTATION,
 )
 TRAINING_STEPS = Table(
     "training_steps",
     TrainingStep,
     "The losses at each step of an adapter's training.",
     key=("step",),
-    partition_by=BY_ADAPTATION,
+    partition_by=_BY_ADAPTATION,
 )

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import torch
 
-from drivebench_pipeline.adaptation.weights import Stored, read_header
+from drivebench_pipeline.adaptation.weights import StoredTensor, read_header
 from drivebench_pipeline.errors import InputError
 
 FLOAT_TYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 
 
-def load_floats(stored: Stored) -> torch.Tensor:
+def load_floats(stored: StoredTensor) -> torch.Tensor:
+    """Read one tensor of 16- or 32-bit floats."""
     if stored.dtype not in FLOAT_TYPES:
         problem = f"holds {stored.name} as {stored.dtype}"
         raise InputError(stored.path, problem, "Use a checkpoint of 16- or 32-bit floats.")
@@ -22,7 +23,7 @@ def load_floats(stored: Stored) -> torch.Tensor:
 
 
 def load_small_file(path: Path) -> dict[str, torch.Tensor]:
-    """A whole adapter. A pickle may hold nothing but tensors, so no code in it runs."""
+    """Read a whole adapter. A pickle may hold nothing but tensors, so no code in it runs."""
     if path.suffix == ".safetensors":
         return {stored.name: load_floats(stored) for stored in read_header(path)}
     try:
@@ -39,6 +40,7 @@ def load_small_file(path: Path) -> dict[str, torch.Tensor]:
 
 
 def check_same_names(where: object, wanted: Iterable[str], found: Iterable[str], remedy: str) -> None:
+    """Raise `InputError` if a tensor is missing or unknown."""
     missing, unknown = sorted(set(wanted) - set(found)), sorted(set(found) - set(wanted))
     for names, fault in ((missing, "lacks tensors"), (unknown, "has unknown tensors")):
         if names:
@@ -46,6 +48,7 @@ def check_same_names(where: object, wanted: Iterable[str], found: Iterable[str],
 
 
 def check_finite(where: object, name: str, tensor: torch.Tensor) -> None:
+    """Raise `InputError` if a tensor holds NaN or an infinity."""
     if tensor.numel() and not all(extreme.isfinite() for extreme in tensor.aminmax()):
         raise InputError(where, f"{name} holds values that are not finite", "Use an earlier checkpoint.")
 

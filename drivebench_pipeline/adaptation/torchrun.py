@@ -7,16 +7,17 @@ process already has, so one is opened first on a loopback socket.
 import socket
 import sys
 
-LOOPBACK = "127.0.0.1"
+_LOOPBACK = "127.0.0.1"
 
 
 def main() -> None:
+    """Open the store, and run torchrun with this process's arguments."""
     from torch.distributed import TCPStore, run
 
-    listener = socket.create_server((LOOPBACK, 0))
+    listener = socket.create_server((_LOOPBACK, 0))
     port = listener.getsockname()[1]
     store = TCPStore(
-        LOOPBACK,
+        _LOOPBACK,
         port,
         is_master=True,
         wait_for_workers=False,

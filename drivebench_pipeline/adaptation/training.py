@@ -22,6 +22,7 @@ from drivebench_pipeline.errors import InputError
 
 
 def train(job: TrainingJob, folder: Path) -> None:
+    """Train an adapter in this folder, from the state that it holds, if any."""
     settings = job.settings
     has_accelerator = torch.accelerator.is_available()
     accelerator = Accelerator(cpu=settings.device == "cpu" or not has_accelerator, mixed_precision="no")
@@ -66,7 +67,7 @@ def train(job: TrainingJob, folder: Path) -> None:
 
 
 def learning_rate(settings: Training, step: int, n_steps: int) -> float:
-    """A linear rise, then half a cosine. No step has a rate of zero."""
+    """Return a step's rate: a linear rise, then half a cosine. None is zero."""
     n_rising = math.ceil(settings.warmup * n_steps)
     if step < n_rising:
         return settings.learning_rate * (step + 1) / n_rising
@@ -74,7 +75,10 @@ def learning_rate(settings: Training, step: int, n_steps: int) -> float:
 
 
 def bias_scale(settings: Training, step: int, n_steps: int) -> float:
-    """A fading regime bias is gone by half-way, so the second half trains the network that is evaluated."""
+    """Return a step's weight of the regime bias.
+
+    A fading regime bias is gone by half-way, so the second half trains the network that is evaluated.
+    """
     return 1.0 if settings.regime_bias == "constant" else max(0.0, 1 - 2 * (step + 1) / n_steps)
 
 

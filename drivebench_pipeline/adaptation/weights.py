@@ -19,13 +19,13 @@ from drivebench_pipeline.storage.cache import kept
 WEIGHTS_NAME = "model.safetensors"
 INDEX_NAME = f"{WEIGHTS_NAME}.index.json"
 FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
-MAX_HEADER_BYTES = 100 * 2**20
+_MAX_HEADER_BYTES = 100 * 2**20
 _CHUNK_BYTES = 2**24
 _COPY_AGAIN = "Copy or download it again."
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
     """A tensor's place in its file."""
 
     name: str
@@ -60,8 +60,9 @@ def shard_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(set(names.values()))]
 
 
-def tensors_of(folder: Path) -> dict[str, Stored]:
-    tensors: dict[str, Stored] = {}
+def tensors_of(folder: Path) -> dict[str, StoredTensor]:
+    """List a checkpoint's tensors by name, without reading them."""
+    tensors: dict[str, StoredTensor] = {}
     for path in shard_files(folder):
         if not path.is_file():
             remedy = "Copy it again; if the model is in another format, save it with `save_pretrained`."
@@ -72,12 +73,12 @@ def tensors_of(folder: Path) -> dict[str, Stored]:
     return tensors
 
 
-def read_header(path: Path) -> list[Stored]:
-    """In the order of their bytes, which must fill the file."""
+def read_header(path: Path) -> list[StoredTensor]:
+    """List a file's tensors in the order of their bytes, which must fill it."""
     try:
         with open_plain(path) as file:
             (length,) = struct.unpack("<Q", file.read(8))
-            if length > MAX_HEADER_BYTES:
+            if length > _MAX_HEADER_BYTES:
                 raise ValueError
             header = json.loads(file.read(length))
         header.pop("__metadata__", None)
@@ -88,7 +89,7 @@ def read_header(path: Path) -> list[Stored]:
             are_counts = all(type(count) is int and count >= 0 for count in (start, end - start, *shape))
             if not (fits and are_counts and 8 + length + start == position):
                 raise ValueError
-            tensors.append(Stored(name, dtype, shape, end - start, path, position))
+            tensors.append(StoredTensor(name, dtype, shape, end - start, path, position))
             position += end - start
         if position != path.stat().st_size:
             raise ValueError
@@ -97,7 +98,7 @@ def read_header(path: Path) -> list[Stored]:
     return tensors
 
 
-def header_bytes(tensors: Sequence[Stored]) -> bytes:
+def header_bytes(tensors: Sequence[StoredTensor]) -> bytes:
     """The start of a file in which these tensors' bytes follow in order."""
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     end = 0
@@ -110,7 +111,7 @@ def header_bytes(tensors: Sequence[Stored]) -> bytes:
 
 
 def weights_fingerprint(folder: Path, cache_dir: Path) -> str:
-    """Of names, types, shapes and values: the same wherever the model lies and however it is sharded."""
+    """Hash the tensors' names, types, shapes and values, wherever they lie and however sharded."""
 
     def hashed() -> str:
         tensors = tensors_of(folder).values()

@@ -11,12 +11,13 @@ from drivebench_pipeline.errors import InputError
 
 
 def _end_with_the_pipeline() -> None:
-    """It holds our standard input open. If it is killed, no orphan may write where the next run resumes."""
+    """Exit when the pipeline closes our input, so that no orphan writes where the next run resumes."""
     os.read(0, 1)
     os._exit(1)
 
 
 def main() -> None:
+    """Train the job in the folder given. An `InputError` is left there for the pipeline."""
     threading.Thread(target=_end_with_the_pipeline, daemon=True).start()
     from drivebench_pipeline.adaptation.training import train
 

@@ -15,14 +15,17 @@ from drivebench_pipeline.files import read_json
 TELEMETRY_NAME = "metric_info.json"
 TICK_S = 0.05
 """Keys count the simulator's 20 Hz steps, also where only every fifth is kept."""
-USUAL_LENGTH_M = 4.9
+_USUAL_LENGTH_M = 4.9
 _REMEDY = "Restore the file, or remove it."
 _LARGEST = 1e12
 
 
 @dataclass(frozen=True)
 class Telemetry:
-    """One entry per logged tick, in order of time. Vectors are (n, 3), in the world's frame."""
+    """A run's motion, with an entry for each logged tick in order.
+
+    Vectors are (n, 3), in the world's frame.
+    """
 
     steps: Floats
     ticks: Sequence[Mapping[str, Any]]
@@ -40,6 +43,7 @@ class Telemetry:
         return np.array([_number_at(tick, keys) for tick in self.ticks], dtype=float)
 
     def vectors(self, name: str) -> Floats:
+        """A field of three numbers for every tick, as (n, 3)."""
         return np.column_stack([self.numbers(name, axis) for axis in range(3)])
 
     @property
@@ -77,7 +81,7 @@ class Telemetry:
     @property
     def gap_m(self) -> Floats:
         """`headway_m` between bumpers, for a leader of the ego's length."""
-        length_m = np.nan_to_num(2 * self.numbers("bounding_box_extent", 0), nan=USUAL_LENGTH_M)
+        length_m = np.nan_to_num(2 * self.numbers("bounding_box_extent", 0), nan=_USUAL_LENGTH_M)
         return np.asarray(self.headway_m - length_m)
 
     @property
@@ -87,7 +91,7 @@ class Telemetry:
 
 
 def read_telemetry(path: Path) -> Telemetry:
-    """Every tick needs the four vectors that Comfort is made from; other fields are optional."""
+    """Read a `metric_info.json`. Every tick needs Comfort's four vectors; other fields are optional."""
     logged = read_json(path)
     if not isinstance(logged, dict):
         raise InputError(path, "does not map ticks to their values", _REMEDY)

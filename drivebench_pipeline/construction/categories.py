@@ -11,6 +11,8 @@ MOST_PER_ELEMENT = 3
 
 @dataclass(frozen=True)
 class QuestionCategory:
+    """One category of question, and what it can be asked of."""
+
     code: str
     subtype: str | None
     qa_type: QaType
@@ -103,6 +105,9 @@ TITLES = {
 
 
 def difficulty_of(rung: int, structure: str | None = None, *, needs_geometry: bool = False) -> str:
-    """`needs_geometry`: an activation whose answer hangs on distances and timing."""
+    """Return `easy`, `medium` or `hard`.
+
+    `needs_geometry`: an activation whose answer hangs on distances and timing.
+    """
     is_hard = rung == 3 or (rung == 2 and (structure == "Confounding" or needs_geometry))
     return "hard" if is_hard else "medium" if rung else "easy"

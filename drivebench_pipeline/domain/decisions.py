@@ -17,11 +17,12 @@ HARMLESS = "false_positive"
 
 
 def pair(lon: str, lat: str) -> str:
+    """Spell two actions as one answer."""
     return f"{lon}+{lat}"
 
 
 def actions_of(answer: str) -> list[str]:
-    """The longitudinal action, then the lateral one."""
+    """Split an answer into its longitudinal and its lateral action."""
     return answer.split("+")
 
 

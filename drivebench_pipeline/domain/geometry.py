@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from drivebench_pipeline.domain.records import Camera
 
-# MERGED All the project's geometry. Frames are x forward, y left, z up; angles are counter-clockwise.
 Floats = NDArray[np.float64]
 NEAREST_DEPTH_M = 0.1
+
+_CORNER_SIGNS = np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, -1, 1] * 2, [1, 1, -1, -1] * 2]).T
 
 
 def wrap_angle(angle_rad: ArrayLike) -> Floats:
@@ -68,6 +69,7 @@ def project(points_xyz: ArrayLike, camera: Camera) -> Floats:
 
 
 def in_image(points_xyz: ArrayLike, camera: Camera) -> NDArray[np.bool_]:
+    """Whether a camera's frame holds each of the (..., 3) points."""
     points = np.asarray(points_xyz, dtype=float)
     return in_images(points.reshape(-1, 3), [camera]).reshape(points.shape[:-1])
 
@@ -92,10 +94,6 @@ def distances_to_path(points_xy: Floats, path_xy: Floats) -> Floats:
     )
     shares = ((x * along_x + y * along_y) / np.maximum(along_x**2 + along_y**2, 1e-300)).clip(0, 1)
     return np.asarray(np.sqrt(((x - shares * along_x) ** 2 + (y - shares * along_y) ** 2).min(axis=0)))
-
-
-# MERGED Annotated boxes in three dimensions.
-_CORNER_SIGNS = np.array([[1, 1, 1, 1, -1, -1, -1, -1], [1, -1, -1, 1] * 2, [1, 1, -1, -1] * 2]).T
 
 
 def cuboid_corners(centres_m: Floats, rotations: Floats, sizes_m: Floats) -> Floats:

@@ -1,4 +1,8 @@
-"""Causal graphs in CausalDriveBench's schema, and the small structures in them that questions ask about."""
+"""Causal graphs in CausalDriveBench's schema, and the small structures in them that questions ask about.
+
+Vocabularies are plain strings here, so that a released graph is stored as published even where it breaks
+them. `construction.graphs.validity` says whether a graph is valid.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -8,10 +12,6 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Row, SampleRow, Table
 
-# MERGED Causal graphs, in CausalDriveBench's schema.
-#
-# Vocabularies are plain strings here, so that a released graph is stored as published even where it breaks
-# them. `graph_rules` says whether a graph is valid.
 EGO_ID = "ego"
 SIMULATOR = "simulator"
 RELEASE = "release"
@@ -24,14 +24,31 @@ AFFECTED_STATE = {
 }
 """What each effect type bears on."""
 
+SubgraphKind = Literal["direct", "chain", "confounding_observed", "confounding_unobserved", "collider"]
+Structure = Literal["Direct", "Chain", "Confounding", "Collider"]
+_Role = Literal["independent", "mediator", "confounder"]
+
+KINDS: dict[SubgraphKind, tuple[str, Structure]] = {
+    "confounding_observed": ("CO", "Confounding"),
+    "confounding_unobserved": ("CU", "Confounding"),
+    "chain": ("CH", "Chain"),
+    "collider": ("CL", "Collider"),
+    "direct": ("D", "Direct"),
+}
+"""Each kind's id prefix and structure, the rarest first."""
+
 
 class SceneContext(Row):
+    """The road, the intent and the weather, in words."""
+
     road_geometry: str = ""
     navigation_intent: str = ""
     environment_conditions: str | None = None
 
 
 class EgoState(Row):
+    """What the ego is doing, and why."""
+
     speed: str | None = None
     speed_mps: float | None = None
     inferred_acceleration: str | None = None
@@ -41,6 +58,8 @@ class EgoState(Row):
 
 
 class Motion(Row):
+    """How a node moves, in words."""
+
     is_static: bool | None = None
     direction: str = "N/A"
     relative_speed: str = "N/A"
@@ -48,6 +67,8 @@ class Motion(Row):
 
 
 class FrameBox(Row):
+    """A box in one camera's T=0 frame."""
+
     camera: str = Field(description="The camera whose T=0 frame holds it, such as `cam_front`.")
     left: float = Field(ge=0, le=1, description="As a share of the frame's width.")
     top: float = Field(ge=0, le=1, description="As a share of the frame's height.")
@@ -56,6 +77,8 @@ class FrameBox(Row):
 
 
 class Node(Row):
+    """The ego, or something that bears on it."""
+
     id: str
     type: str
     category: str
@@ -72,6 +95,8 @@ class Node(Row):
 
 
 class EgoEdge(Row):
+    """A node's active or dormant influence on the ego."""
+
     source: str
     target: str = EGO_ID
     effect_type: str
@@ -86,6 +111,8 @@ class EgoEdge(Row):
 
 
 class NodeEdge(Row):
+    """An influence, or a shared cause, between two nodes other than the ego."""
+
     source: str
     target: str
     relation: str
@@ -96,6 +123,8 @@ class NodeEdge(Row):
 
 
 class Distractor(Row):
+    """Something in view that does not matter."""
+
     id: str
     type: str
     category: str
@@ -104,6 +133,8 @@ class Distractor(Row):
 
 
 class Graph(SampleRow):
+    """One sample's causal graph."""
+
     author: str = Field(description="`simulator`, a model's name, or `release` for an imported graph.")
     basis: str = Field(description="What the labels are facts about.")
     verified_by: str | None = Field(default=None, description="Who or what verified it, if anyone.")
@@ -127,6 +158,8 @@ class Graph(SampleRow):
 
 
 class FlatEgoEdge(SampleRow):
+    """An edge to the ego as a row of its own."""
+
     node_id: str = Field(description="The node that bears on the ego; an agent's `label`.")
     category: str | None = Field(description="That node's category.")
     effect_type: str = Field(description="How it bears on the ego, such as `CONSTRAINS_LONGITUDINAL`.")
@@ -136,36 +169,23 @@ class FlatEgoEdge(SampleRow):
     author: str = Field(description="The graph's author. `simulator` edges are facts about a driver model.")
 
 
-# MERGED The small causal structures around the ego that questions are asked about.
-SubgraphKind = Literal["direct", "chain", "confounding_observed", "confounding_unobserved", "collider"]
-Structure = Literal["Direct", "Chain", "Confounding", "Collider"]
-Role = Literal["independent", "mediator", "confounder"]
-
-KINDS: dict[SubgraphKind, tuple[str, Structure]] = {
-    "confounding_observed": ("CO", "Confounding"),
-    "confounding_unobserved": ("CU", "Confounding"),
-    "chain": ("CH", "Chain"),
-    "collider": ("CL", "Collider"),
-    "direct": ("D", "Direct"),
-}
-"""Each kind's id prefix and structure, the rarest first."""
-
-
 class Subgraph(SampleRow):
+    """One small causal structure around the ego, which a question can ask about."""
+
     subgraph_id: str = Field(description="`D`, `CH`, `CO`, `CU` or `CL`, and a count from 0 in its sample.")
     kind: SubgraphKind = Field(description="The shape of the edges that lead to the ego.")
     structure: Structure = Field(description="The kind, as a question's `graph_structure` names it.")
     members: list[str] = Field(description="Its nodes besides the ego; one that affects the other is first.")
     effect_types: list[str] = Field(description="Of its members' edges to the ego.")
     causal_statuses: list[str] = Field(description="Of the same edges.")
-    role: Role | None = Field(
+    role: _Role | None = Field(
         default=None, description="A direct cause's part in an observed confounding; else `independent`."
     )
     inferred_cause: str | None = Field(default=None, description="The hidden cause, where it is unobserved.")
 
 
 def subgraphs_of(graph: Graph, *, with_dormant: bool = False) -> list[Subgraph]:
-    """Over the ego's active parents, or all of them. The order of the graph's lists does not matter."""
+    """Find the structures among the ego's active parents, or all of them, whatever the graph's order."""
     edges = {
         (edge.source, edge.effect_type): edge
         for edge in reversed(graph.ego_edges)
@@ -185,6 +205,14 @@ def subgraphs_of(graph: Graph, *, with_dormant: bool = False) -> list[Subgraph]:
         for kind, (prefix, structure) in KINDS.items()
         for number, fields in enumerate(fields for its_kind, fields in found if its_kind == kind)
     ]
+
+
+SUBGRAPHS = Table(
+    "subgraphs",
+    Subgraph,
+    "Direct causes, chains, confoundings and colliders among the active edges of the graphs in use.",
+    key=(*SAMPLE_KEY, "subgraph_id"),
+)
 
 
 def _shapes(graph: Graph, ego_edges: list[EgoEdge]) -> Iterator[tuple[SubgraphKind, dict[str, Any]]]:
@@ -219,12 +247,3 @@ def _fields(members: tuple[str, ...], edges: list[EgoEdge]) -> dict[str, Any]:
         "effect_types": [edge.effect_type for edge in edges],
         "causal_statuses": [edge.causal_status for edge in edges],
     }
-
-
-# MERGED The structures in the graphs in use.
-SUBGRAPHS = Table(
-    "subgraphs",
-    Subgraph,
-    "Direct causes, chains, confoundings and colliders among the active edges of the graphs in use.",
-    key=(*SAMPLE_KEY, "subgraph_id"),
-)

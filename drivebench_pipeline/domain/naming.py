@@ -1,4 +1,8 @@
-"""What a person could make out in the cameras at T=0, and what they would call it."""
+"""What a person could make out in the cameras at T=0, and what they would call it.
+
+Names come from past state alone. One is given to whatever it describes best, but is only unambiguous if it
+fits nothing else even loosely.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,14 +15,13 @@ from drivebench_pipeline.domain.geometry import into_frame
 from drivebench_pipeline.domain.records import Agent, BackgroundTrack
 from drivebench_pipeline.domain.tasks import ObservedAgent
 
-# MERGED What a person could make out in the cameras at T=0.
 _CLEAR_VISIBILITY = 0.6
 _CLEAR_WITHIN_M = {"vehicle": 35.0, "person": 28.0, "small and parked": 15.0}
 SMALL_TRAILER_M = 5.0
 """Shorter ones are mobile signs and generators, which nobody would look for under that name."""
 _CLEAR_SHARE_OFF_AXIS = 0.6
 """People look ahead, and the rear camera shows things smaller."""
-AHEAD_DEG, BEHIND_DEG = 50, 120
+_AHEAD_DEG, _BEHIND_DEG = 50, 120
 _CAMERAS_AHEAD_M = 1.6
 _REACHES_INTO_VIEW_M = 12.0
 """Something this close may show in a frame that does not hold its centre."""
@@ -29,9 +32,34 @@ STILL_MPS, MOVING_MPS = 0.4, 0.8
 TWO_WHEELERS = {"bicycle", "motorcycle"}
 _TALL = {"truck", "bus", "trailer", "construction"}
 
+A = TypeVar("A", bound=Agent | ObservedAgent)
+_ApparentMotion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
+
+_IN_LINE_M = 1.5
+_LEADING_DEG = 9
+"""Traffic going the ego's way still looks directly ahead this far round a bend."""
+_VAN_LENGTHS_M = (5.0, 6.2)
+"""Between these, people disagree on what is a car and what a truck."""
+
+_UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "directly behind you"
+_BEARINGS_DEG = {"ahead on your": (0, 75), "to your": (30, 140), "behind you on your": (100, 180)}
+"""How far round each sideways place loosely reaches."""
+_NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle", "police": "police car"}
+_LOOK_ALIKES = (
+    {"truck", "trailer", "construction"},
+    TWO_WHEELERS,
+    *(
+        {"vehicle", other}
+        for other in ("car", "truck", "bus", "trailer", "construction", "emergency", "police")
+    ),
+)
+_ALSO_CALLED = {"police": {"car", "emergency"}, "emergency": {"car", "truck", "police"}}
+
 
 @dataclass(frozen=True)
 class SceneObject:
+    """A road user or an object at T=0, as far as naming it goes."""
+
     kind: str
     x_m: float
     y_m: float
@@ -59,36 +87,22 @@ class SceneObject:
 
 
 def scene_object(agent: Agent | ObservedAgent) -> SceneObject:
+    """Return an agent as a `SceneObject`."""
     kind = "police" if agent.agent_class == "emergency" and "police" in agent.category else agent.agent_class
     return SceneObject(
         kind, agent.x_m, agent.y_m, agent.yaw_rad, agent.speed_mps, agent.length_m, agent.width_m
     )
 
 
-def _background_objects(background: Iterable[BackgroundTrack]) -> Iterator[SceneObject]:
-    for track in background:
-        kind = "bicycle" if "bicycle" in track.category.lower() else track.agent_class  # Racks hold bicycles.
-        now = min(track.states, key=lambda state: abs(state.t_s), default=None)
-        if now and abs(now.t_s) <= _UNLABELLED_FOR_S:
-            thing = SceneObject(
-                kind, now.x_m, now.y_m, now.yaw_rad, now.speed_mps, track.length_m, track.width_m
-            )
-            if track.visible_in or now.t_s != 0 or thing.distance_m < _REACHES_INTO_VIEW_M:
-                yield thing
-
-
-def may_show(agent: Agent | ObservedAgent) -> bool:
-    return bool(agent.visible_in) or scene_object(agent).distance_m < _REACHES_INTO_VIEW_M
-
-
 def is_clear(agent: Agent | ObservedAgent) -> bool:
+    """Whether an agent is near and unhidden enough for a person to make it out."""
     thing = scene_object(agent)
     is_small_trailer = thing.kind == "trailer" and (thing.length_m or math.inf) < SMALL_TRAILER_M
     if (thing.kind in TWO_WHEELERS or is_small_trailer) and not thing.is_moving:
         range_m = _CLEAR_WITHIN_M["small and parked"]
     else:
         range_m = _CLEAR_WITHIN_M["person" if thing.kind in {"pedestrian", *TWO_WHEELERS} else "vehicle"]
-    if thing.bearing_deg > AHEAD_DEG:
+    if thing.bearing_deg > _AHEAD_DEG:
         range_m *= _CLEAR_SHARE_OFF_AXIS
     is_unhidden = agent.visibility is None or agent.visibility >= _CLEAR_VISIBILITY
     return bool(agent.visible_in) and is_unhidden and thing.distance_m <= range_m
@@ -105,33 +119,6 @@ def hides(other: SceneObject, thing: SceneObject) -> bool:
     return bool((offsets_m < (other.length_m / 2, other.width_m / 2)).all(axis=1).any())
 
 
-# MERGED Road users as a person looking at the cameras would name them, from past state alone.
-#
-# A name is given to whatever it describes best, but is only unambiguous if it fits nothing else even loosely.
-A = TypeVar("A", bound=Agent | ObservedAgent)
-_ApparentMotion = Literal["still", "moving", "oncoming", "leftwards", "rightwards"]
-
-_IN_LINE_M = 1.5
-_LEADING_DEG = 9
-"""Traffic going the ego's way still looks directly ahead this far round a bend."""
-_VAN_LENGTHS_M = (5.0, 6.2)
-"""Between these, people disagree on what is a car and what a truck."""
-
-_UP_AHEAD, _DIRECTLY_AHEAD, _DIRECTLY_BEHIND = "up ahead", "directly ahead", "directly behind you"
-_BEARINGS_DEG = {"ahead on your": (0, 75), "to your": (30, 140), "behind you on your": (100, 180)}
-"""How far round each sideways place loosely reaches."""
-_NOUNS = {"construction": "construction vehicle", "emergency": "emergency vehicle", "police": "police car"}
-_LOOK_ALIKES = (
-    {"truck", "trailer", "construction"},
-    TWO_WHEELERS,
-    *(
-        {"vehicle", other}
-        for other in ("car", "truck", "bus", "trailer", "construction", "emergency", "police")
-    ),
-)
-_ALSO_CALLED = {"police": {"car", "emergency"}, "emergency": {"car", "truck", "police"}}
-
-
 @dataclass(frozen=True)
 class _Name:
     thing: SceneObject
@@ -140,7 +127,7 @@ class _Name:
     nearest: bool = False
 
     def __str__(self) -> str:
-        return f"the {'nearest ' * self.nearest}{_subject(self.thing, self.motion)} {self.place}"
+        return f"the {'nearest ' if self.nearest else ''}{_subject(self.thing, self.motion)} {self.place}"
 
     def could_mean(self, other: SceneObject) -> bool:
         means_nearest = self.nearest or self.place in (_DIRECTLY_AHEAD, _DIRECTLY_BEHIND)
@@ -154,13 +141,13 @@ class _Name:
 
 
 def describe(agent: Agent | ObservedAgent) -> str:
-    """Such as "the bus ahead on your right". It may fit other agents too."""
+    """Name an agent, such as "the bus ahead on your right". The name may fit others too."""
     thing = scene_object(agent)
     return str(_Name(thing, _place(thing)))
 
 
 def noun_of(agent: Agent | ObservedAgent) -> str:
-    """Such as "cyclist" or "police car"."""
+    """Return an agent's noun, such as "cyclist" or "police car"."""
     return _subject(scene_object(agent), None)
 
 
@@ -168,7 +155,7 @@ def unambiguous_names(
     agents: Iterable[Agent | ObservedAgent], background: Iterable[BackgroundTrack] = ()
 ) -> dict[str, str]:
     """By label, the plainest name of each clearly visible agent that nothing else in view could go by."""
-    in_view = {agent.label: agent for agent in agents if may_show(agent)}
+    in_view = {agent.label: agent for agent in agents if _may_show(agent)}
     things = {label: scene_object(agent) for label, agent in in_view.items()}
     scenery = list(_background_objects(background))
     names = {}
@@ -190,7 +177,7 @@ def mentioned(text: str, agents: Iterable[A]) -> dict[str, A]:
     """
     words = in_first_person(" ".join(text.lower().split()))
     found: dict[str, A] = {}
-    for agent in sorted(agents, key=lambda agent: (not may_show(agent), scene_object(agent).distance_m)):
+    for agent in sorted(agents, key=lambda agent: (not _may_show(agent), scene_object(agent).distance_m)):
         for name in map(str, _names(scene_object(agent))):
             if in_first_person(name) in words:
                 found.setdefault(name, agent)
@@ -205,6 +192,23 @@ def in_first_person(name: str) -> str:
 def as_driver_says(sentences: Iterable[str]) -> str:
     """Bare clauses as a first-person paragraph."""
     return in_first_person(" ".join(f"{clause[0].upper()}{clause[1:]}." for clause in sentences))
+
+
+def _background_objects(background: Iterable[BackgroundTrack]) -> Iterator[SceneObject]:
+    for track in background:
+        kind = "bicycle" if "bicycle" in track.category.lower() else track.agent_class  # Racks hold bicycles.
+        now = min(track.states, key=lambda state: abs(state.t_s), default=None)
+        if now and abs(now.t_s) <= _UNLABELLED_FOR_S:
+            thing = SceneObject(
+                kind, now.x_m, now.y_m, now.yaw_rad, now.speed_mps, track.length_m, track.width_m
+            )
+            if track.visible_in or now.t_s != 0 or thing.distance_m < _REACHES_INTO_VIEW_M:
+                yield thing
+
+
+def _may_show(agent: Agent | ObservedAgent) -> bool:
+    """Whether any part of an agent may be in a frame."""
+    return bool(agent.visible_in) or scene_object(agent).distance_m < _REACHES_INTO_VIEW_M
 
 
 def _names(thing: SceneObject) -> Iterator[_Name]:
@@ -243,7 +247,7 @@ def _could_pass_for(other: SceneObject, thing: SceneObject) -> bool:
 def _place(thing: SceneObject) -> str:
     if thing.bearing_deg <= _LEADING_DEG and _off_bend_m(thing) <= _IN_LINE_M:
         return _DIRECTLY_AHEAD
-    if abs(thing.y_m) <= _IN_LINE_M and not AHEAD_DEG < thing.bearing_deg < BEHIND_DEG:
+    if abs(thing.y_m) <= _IN_LINE_M and not _AHEAD_DEG < thing.bearing_deg < _BEHIND_DEG:
         return _DIRECTLY_AHEAD if thing.bearing_deg < 90 else _DIRECTLY_BEHIND
     return f"{_sector(thing)} {'left' if thing.y_m > 0 else 'right'}"
 
@@ -256,7 +260,9 @@ def _off_bend_m(thing: SceneObject) -> float:
 
 
 def _sector(thing: SceneObject) -> str:
-    return list(_BEARINGS_DEG)[(thing.bearing_deg > AHEAD_DEG) + (thing.bearing_deg >= BEHIND_DEG)]
+    if thing.bearing_deg <= _AHEAD_DEG:
+        return "ahead on your"
+    return "to your" if thing.bearing_deg < _BEHIND_DEG else "behind you on your"
 
 
 def _could_be(thing: SceneObject, place: str) -> bool:
@@ -277,7 +283,7 @@ def _motion(thing: SceneObject) -> _ApparentMotion | None:
         return None
     if thing.speed_mps <= STILL_MPS:
         return "still"
-    if thing.bearing_deg <= AHEAD_DEG and thing.yaw_rad is not None:
+    if thing.bearing_deg <= _AHEAD_DEG and thing.yaw_rad is not None:
         if abs(math.sin(thing.yaw_rad)) > 0.85:
             return "leftwards" if math.sin(thing.yaw_rad) > 0 else "rightwards"
         if math.cos(thing.yaw_rad) < -0.85 and thing.kind != "pedestrian":

@@ -9,8 +9,9 @@ from pydantic import Field
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BY_MODEL_AND_BLOCK, AnswerRow, Check, Table
 
 
-# MERGED What models answered.
 class Prediction(AnswerRow):
+    """One model's response to one task."""
+
     status: Literal["ok", "error", "missing", "pending"] = Field(
         description="A reply came; the request failed, or the default `max_tokens` cut its reply off; "
         "stored outputs lack it; or it waits in a batch."
@@ -47,7 +48,6 @@ def trajectory_text(points: Iterable[tuple[float, float, float]], answer: str | 
     )
 
 
-# MERGED The table of what models answered.
 PREDICTIONS = Table(
     "predictions",
     Prediction,

@@ -9,15 +9,29 @@ from drivebench_pipeline.domain.decisions import DECISION, PAIRS
 from drivebench_pipeline.domain.records import Point
 from drivebench_pipeline.domain.tables import QUESTION_KEY, Check, QuestionRow, Row, Table
 
-# MERGED Marks: the boxes that point out what a question is about, so that its words need not.
 RED, BLUE = "red", "blue"
 NONE_OPTION = "None of them"
 FROM_ABOVE = "bev"
 """Stands for a camera's name in a view from above."""
 _IN_LINE_M = 0.5
 
+LETTERS = "ABCDEFGH"
+AnswerFormat = Literal["binary", "mcq", "decision"]
+Frame = Literal["T=0", "T=-1.5"]
+QaType = Literal["ladder", "dormant", "distractor", "decision"]
+ActionName = Literal[
+    "remove", "keep_only", "enter_path", "brake", "freeze", "keep_speed", "speed_up", "stop_line", "let_by",
+    "veer",
+]  # fmt: skip
+"""`let_by`: these stay, but whoever they hold up drives on. `veer`: the ego moves over, alone with these."""
+_FutureHint = Literal["nav_command", "premise"]
+OPTION_TAGS = ("correct", "mis_causal", "mis_visual", "mis_causal_visual")
+"""The key; the right element with a wrong effect; a wrong element with a plausible effect; both wrong."""
+
 
 class Mark(Row):
+    """A box that points out what a question is about, so that its words need not."""
+
     element: str = Field(description="The graph id of what is marked.")
     tag: str = Field(description="`red`, `blue`, or the letter of an option.")
     in_words: str = Field(description="Such as `the car 12 m ahead and 3 m to your left`.")
@@ -39,7 +53,7 @@ class Mark(Row):
 
 
 def place_in_words(x_m: float, y_m: float) -> str:
-    """Such as "12 m ahead and 3 m to your left"."""
+    """Put a place into words, such as "12 m ahead and 3 m to your left"."""
     lengthwise = f"{math.floor(abs(x_m) + 0.5)} m {'ahead' if x_m >= 0 else 'behind you'}"
     if abs(y_m) < _IN_LINE_M:
         return lengthwise
@@ -51,23 +65,8 @@ def box_option(letter: str) -> str:
     return f"Box {letter}"
 
 
-# MERGED Questions and their counterfactual trajectories.
-LETTERS = "ABCDEFGH"
-AnswerFormat = Literal["binary", "mcq", "decision"]
-Frame = Literal["T=0", "T=-1.5"]
-QaType = Literal["ladder", "dormant", "distractor", "decision"]
-ActionName = Literal[
-    "remove", "keep_only", "enter_path", "brake", "freeze", "keep_speed", "speed_up", "stop_line", "let_by",
-    "veer",
-]  # fmt: skip
-"""`let_by`: these stay, but whoever they hold up drives on. `veer`: the ego moves over, alone with these."""
-FutureHint = Literal["nav_command", "premise"]
-OPTION_TAGS = ("correct", "mis_causal", "mis_visual", "mis_causal_visual")
-"""The key; the right element with a wrong effect; a wrong element with a plausible effect; both wrong."""
-
-
 class SimulatedAction(Row):
-    """Enough to run an intervention again."""
+    """What the simulator did for an intervention: enough to run it again."""
 
     name: ActionName
     labels: list[str] = Field(description="The agents acted on.")
@@ -96,6 +95,8 @@ class Intervention(Row):
 
 
 class Question(QuestionRow):
+    """One question about a sample, with its key."""
+
     qa_type: QaType = Field(
         description="What it is about: active causes (`ladder`), dormant ones or distractors."
     )
@@ -136,7 +137,7 @@ class Question(QuestionRow):
         default=None, description="A release's lead-in, which may give the answer away."
     )
     spatial_context: str | None = Field(default=None, description="Geometry needed to answer.")
-    reveals_future: list[FutureHint] | None = Field(
+    reveals_future: list[_FutureHint] | None = Field(
         default=None,
         description="What tells a model something of the time after T=0: the sample's navigation command, or "
         "a premise that states what happens next. Null where nobody recorded it.",
@@ -182,13 +183,15 @@ class Question(QuestionRow):
         return self.model_copy(update={"question": self.question_in_words, "options": options or None})
 
 
-def future_hints(nav_command: str | None, *, in_premise: bool = False) -> list[FutureHint]:
-    """A question's `reveals_future`."""
-    hints: dict[FutureHint, object] = {"nav_command": nav_command, "premise": in_premise}
+def future_hints(nav_command: str | None, *, in_premise: bool = False) -> list[_FutureHint]:
+    """List what tells a model of the future, for a question's `reveals_future`."""
+    hints: dict[_FutureHint, object] = {"nav_command": nav_command, "premise": in_premise}
     return [hint for hint, is_given in hints.items() if is_given]
 
 
 class Waypoint(Row):
+    """The ego's place at one time of a path."""
+
     t_s: float = Field(description="Seconds after the frame's origin.")
     x_m: float
     y_m: float
@@ -197,12 +200,16 @@ class Waypoint(Row):
 
 
 class CheckResult(Row):
+    """The result of one physical check of a path."""
+
     name: str
     passed: bool | None = Field(description="Null where it could not be run, as without a map.")
     detail: str = ""
 
 
 class CfTrajectory(QuestionRow):
+    """The ego's counterfactual path under a question's intervention."""
+
     author: str = Field(description="`simulator` (a driver model's path) or `release`.")
     rung: int | None = Field(description="Its question's rung.")
     intervention: Intervention | None = Field(description="The change that leads to this path.")
@@ -213,7 +220,6 @@ class CfTrajectory(QuestionRow):
     checks_passed: bool | None = Field(description="Whether none failed; null where none was run.")
 
 
-# MERGED A benchmark's questions and trajectories, built or imported.
 QA_CANDIDATES = Table(
     "qa_candidates", Question, "Every question written or imported, before balancing.", key=QUESTION_KEY
 )

@@ -7,11 +7,15 @@ from drivebench_pipeline.domain.records import Record
 
 
 class ReleasedRecord(Record):
+    """A record, with its splits."""
+
     split: str = Field(description="The release's split.")
     dataset_split: str | None = Field(default=None, description="The dataset's official split.")
 
 
 class ReleasedQuestion(Question):
+    """A question, with what a reader needs of its record."""
+
     dataset: str = Field(description="The format that the drive came in.")
     synthetic: bool = Field(description="Whether the drive was generated.")
     log_id: str | None = Field(description="The recording that the scene was cut from.")

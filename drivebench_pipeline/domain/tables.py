@@ -1,4 +1,8 @@
-"""How a table and its rows are declared. The Parquet schema, checks and documentation come from that."""
+"""How a table and its rows are declared. The Parquet schema, checks and documentation come from that.
+
+A row class is its table's schema: field types and descriptions reach Parquet, Dagster and the data
+dictionary. `source`, `model` and `block` are partition columns, so no row has them.
+"""
 
 import types
 import typing
@@ -11,14 +15,30 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-# MERGED What all rows share. A row class is its table's schema: field types and descriptions reach Parquet,
-# Dagster and the data dictionary. `source`, `model` and `block` are partition columns, so no row has them.
 Task = Literal["qa", "bte", "cte"]
 BTE_QUESTION_ID = "traj_BTE"
 BASE_VARIANT = "base"
 
 Json = dict[str, Any]
 SampleKey = tuple[str, str]
+
+_BY_BLOCK = ("source", "block")
+BY_MODEL_AND_BLOCK = ("model", "source", "block")
+BY_SOURCE = ("source",)
+SAMPLE_KEY = ("scene_id", "sample_id")
+QUESTION_KEY = (*SAMPLE_KEY, "question_id")
+ANSWER_KEY = (*QUESTION_KEY, "task", "variant", "repeat")
+UNKNOWN = "unknown"
+"""The scene or dataset of a sample whose source does not say which it is."""
+
+_PARTITION_COLUMNS = {
+    "source": "The source's name in the configuration.",
+    "block": "A stable group of up to 50 scenes.",
+    "model": "The model's name in the configuration.",
+    "adaptation": "The adaptation's name in the configuration.",
+    "stage": "The stage that reported it.",
+}
+_SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}
 
 
 class Row(BaseModel):
@@ -28,6 +48,8 @@ class Row(BaseModel):
 
 
 class SampleRow(Row):
+    """A row about one sample."""
+
     scene_id: str = Field(description="The drive, such as `nuscenes-scene-0072`.")
     sample_id: str = Field(description="The moment in the drive, such as `SAMPLED_1`.")
 
@@ -40,6 +62,7 @@ S = TypeVar("S", bound=SampleRow)
 
 
 def by_sample(rows: Iterable[S]) -> defaultdict[SampleKey, list[S]]:
+    """Group rows by their sample."""
     grouped = defaultdict(list)
     for row in rows:
         grouped[row.sample_key].append(row)
@@ -47,6 +70,8 @@ def by_sample(rows: Iterable[S]) -> defaultdict[SampleKey, list[S]]:
 
 
 class QuestionRow(SampleRow):
+    """A row about one question."""
+
     question_id: str = Field(description="Unique in its sample. The observed-trajectory task is `traj_BTE`.")
 
     @property
@@ -55,6 +80,8 @@ class QuestionRow(SampleRow):
 
 
 class AnswerRow(QuestionRow):
+    """A row about one asking of a task."""
+
     task: Task = Field(description="A question, the observed trajectory or a counterfactual trajectory.")
     variant: str = Field(default=BASE_VARIANT, description="`base`, or the name of a rotation or fault.")
     repeat: int = Field(default=0, description="Counts from 0 when a question is asked several times.")
@@ -65,31 +92,14 @@ class AnswerRow(QuestionRow):
 
 
 class Problem(Row):
+    """A warning or an error about one item."""
+
     item: str = Field(description="What it concerns: the item's key, joined by slashes.")
     severity: Literal["warning", "error"] = Field(description="An error makes `run` exit 1.")
     message: str = Field(description="What happened, and what to do about it.")
 
 
-# MERGED A table's one declaration, from which its Parquet schema, checks and documentation come.
 R = TypeVar("R", bound=Row)
-
-BY_BLOCK = ("source", "block")
-BY_MODEL_AND_BLOCK = ("model", "source", "block")
-BY_SOURCE = ("source",)
-UNKNOWN = "unknown"
-"""The scene or dataset of a sample whose source does not say which it is."""
-SAMPLE_KEY = ("scene_id", "sample_id")
-QUESTION_KEY = (*SAMPLE_KEY, "question_id")
-ANSWER_KEY = (*QUESTION_KEY, "task", "variant", "repeat")
-
-PARTITION_COLUMNS = {
-    "source": "The source's name in the configuration.",
-    "block": "A stable group of up to 50 scenes.",
-    "model": "The model's name in the configuration.",
-    "adaptation": "The adaptation's name in the configuration.",
-    "stage": "The stage that reported it.",
-}
-_SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,8 @@ class Check(Generic[R]):
 
 @dataclass(frozen=True)
 class Column:
+    """A row's field, as Parquet, SQL and the dictionary see it."""
+
     name: str
     annotation: Any
     nullable: bool
@@ -136,31 +148,27 @@ class Column:
         return self.struct.__name__ if self.struct else _SQL_TYPES[self.scalar]
 
 
-def _column(name: str, annotation: Any, description: str) -> Column:
-    if typing.get_origin(annotation) in {typing.Union, types.UnionType}:
-        (annotation,) = (member for member in typing.get_args(annotation) if member is not type(None))
-        return Column(name, annotation, True, description)
-    return Column(name, annotation, False, description)
-
-
 def columns_of(row: type[Row]) -> list[Column]:
+    """List the columns of a row or struct."""
     return [_column(name, info.annotation, info.description or "") for name, info in row.model_fields.items()]
 
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[R]):
+    """A table's one declaration: its name, row, key, partitioning and checks."""
+
     name: str
     row: type[R] = field(repr=False)
     description: str = field(repr=False)
     key: tuple[str, ...] = field(repr=False)
     """Unique within a partition, and the order of its rows."""
-    partition_by: tuple[str, ...] = field(default=BY_BLOCK, repr=False)
+    partition_by: tuple[str, ...] = field(default=_BY_BLOCK, repr=False)
     checks: tuple[Check[R], ...] = field(default=(), repr=False)
 
     @cached_property
     def columns(self) -> list[Column]:
         """As SQL shows them: the partition columns, then those in the files."""
-        in_paths = [Column(name, str, False, PARTITION_COLUMNS[name]) for name in self.partition_by]
+        in_paths = [Column(name, str, False, _PARTITION_COLUMNS[name]) for name in self.partition_by]
         return in_paths + columns_of(self.row)
 
     @cached_property
@@ -178,7 +186,7 @@ class Table(Generic[R]):
         return values_of(self.key)
 
     def in_order(self, rows: Sequence[R]) -> list[R]:
-        """Nulls first."""
+        """Sort rows by their key, nulls first."""
         try:
             return sorted(rows, key=self.key_of)
         except TypeError:
@@ -196,14 +204,9 @@ def values_of(names: Sequence[str]) -> Callable[[Row], tuple[Any, ...]]:
     return attrgetter(*names) if len(names) > 1 else lambda row: tuple(getattr(row, name) for name in names)
 
 
-def _layout(column: Column) -> object:
-    if column.item:
-        return [_layout(column.item)]
-    return column.name, [_layout(c) for c in columns_of(column.struct)] if column.struct else column.type_name
-
-
-# MERGED The table that every stage writes to.
 class StoredProblem(Problem):
+    """A row of `problems`, the table that every stage writes to."""
+
     model: str | None = Field(description="The model concerned, from `predictions` on.")
 
 
@@ -214,3 +217,16 @@ PROBLEMS = Table(
     key=("model", "item", "severity", "message"),
     partition_by=("stage", "source"),
 )
+
+
+def _column(name: str, annotation: Any, description: str) -> Column:
+    if typing.get_origin(annotation) in {typing.Union, types.UnionType}:
+        (annotation,) = (member for member in typing.get_args(annotation) if member is not type(None))
+        return Column(name, annotation, True, description)
+    return Column(name, annotation, False, description)
+
+
+def _layout(column: Column) -> object:
+    if column.item:
+        return [_layout(column.item)]
+    return column.name, [_layout(c) for c in columns_of(column.struct)] if column.struct else column.type_name

@@ -1,4 +1,8 @@
-"""The tasks that a benchmark sets, and what a model may know of each."""
+"""The tasks that a benchmark sets, and what a model may know of each.
+
+Asking and scoring share the list of tasks, so it fixes every denominator. `Observation` and `Query` have no
+field for the future or for truth.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -20,7 +24,6 @@ from drivebench_pipeline.domain.questions import (
 from drivebench_pipeline.domain.records import HISTORY_TIMES_S, Agent, AgentClass, Camera, Record, State
 from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID, AnswerRow, Row, Task
 
-# MERGED The tasks that a benchmark sets. Asking and scoring share this list, so it fixes every denominator.
 BTE_HORIZON_S = 3.0
 _KEY_FIELDS = tuple(AnswerRow.model_fields)
 
@@ -66,6 +69,8 @@ class BenchmarkTask(AnswerRow):
 
 @dataclass(frozen=True)
 class TaskOptions:
+    """How many ways, and how many times, each question is asked."""
+
     rotate_options: bool = False
     repeats: int = 1
 
@@ -83,24 +88,11 @@ def shuffle_of(question_key: tuple[str, str, str], n_options: int) -> dict[str, 
 
 
 def under_fault(task: BenchmarkTask, fault: str) -> BenchmarkTask:
+    """Return a task's variant for an audit's fault."""
     question = task.question
     if fault == OPTIONS_SHUFFLED and question and question.answer_format == "mcq":
         question = _reordered(question, shuffle_of(task.question_key, len(question.choices)))
     return task.model_copy(update={"variant": fault, "question": question})
-
-
-def _reordered(question: Question, moved: Mapping[str, str]) -> Question:
-    """A lettered box takes its option's new letter."""
-    renamed = {box_option(mark.tag): box_option(moved[mark.tag]) for mark in question.marks}
-    texts = zip(question.choices, (renamed.get(text, text) for text in question.option_texts), strict=True)
-    return question.model_copy(
-        update={
-            "marks": [mark.model_copy(update={"tag": moved[mark.tag]}) for mark in question.marks],
-            "options": sorted(f"{moved[letter]}) {text}" for letter, text in texts),
-            "correct_answer": moved[question.correct_answer],
-            "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),
-        }
-    )
 
 
 def benchmark_tasks(
@@ -121,6 +113,104 @@ def benchmark_tasks(
     tasks = [task for task in tasks if task.task == "qa" or task.truth]
     tasks += [task.model_copy(update={"repeat": n}) for task in tasks for n in range(1, options.repeats)]
     return sorted(tasks, key=lambda task: task.answer_key)
+
+
+class ObservedAgent(Row):
+    """An agent without its future."""
+
+    label: str
+    category: str
+    agent_class: AgentClass
+    x_m: float
+    y_m: float
+    yaw_rad: float
+    speed_mps: float | None
+    length_m: float | None
+    width_m: float | None
+    visibility: float | None
+    visible_in: list[str]
+    history: list[State]
+
+
+class Observation(Row):
+    """The scene up to T=0, and the navigation command."""
+
+    nav_command: str | None
+    ego_speed_mps: float | None
+    history: list[State]
+    agents: list[ObservedAgent]
+    calibration: list[Camera]
+
+
+class Query(Row):
+    """A task without its truth."""
+
+    task: Task
+    question: str | None = None
+    answer_format: AnswerFormat | None = None
+    options: list[str] | None = None
+    spatial_context: str | None = None
+    premise: str | None = None
+    frame: Frame | None = None
+    times_s: list[float] = []
+
+
+def observe(record: Record, agents: Iterable[Agent]) -> Observation:
+    """Return what a model may know of a sample."""
+    return Observation(
+        nav_command=record.nav_command,
+        ego_speed_mps=record.ego_speed_mps,
+        history=record.history,
+        agents=[ObservedAgent.model_validate(agent, from_attributes=True) for agent in agents],
+        calibration=record.calibration,
+    )
+
+
+def query_for(task: BenchmarkTask, *, in_words: bool = False) -> Query:
+    """Return a task without its truth.
+
+    `in_words` describes the subjects of a marked question, for a model that gets no marked picture.
+    """
+    asked, premise = task.question, task.premise
+    if in_words and asked and asked.marks:
+        asked = asked.in_words()
+        premise = asked.intervention.detail_in_words if premise and asked.intervention else premise
+    return Query(
+        task=task.task,
+        question=asked.question if asked else None,
+        answer_format=asked.answer_format if asked else None,
+        options=asked.options if asked else None,
+        spatial_context=asked.spatial_context if asked else None,
+        premise=premise,
+        frame=task.frame,
+        times_s=task.times_s,
+    )
+
+
+def start_speed_mps(observation: Observation, frame: Frame | None) -> float | None:
+    """The ego's speed where a path in this frame starts. Where none is logged, that of the nearest step."""
+    logged = observation.ego_speed_mps
+    if frame == "T=-1.5":
+        logged = next((s.speed_mps for s in observation.history if s.t_s == HISTORY_TIMES_S[0]), None)
+    if logged is not None or not observation.history:
+        return logged
+    path = [*observation.history, State(t_s=0, x_m=0, y_m=0)]
+    start, end = path[:2] if frame == "T=-1.5" else path[-2:]
+    return math.hypot(end.x_m - start.x_m, end.y_m - start.y_m) / (end.t_s - start.t_s)
+
+
+def _reordered(question: Question, moved: Mapping[str, str]) -> Question:
+    """A lettered box takes its option's new letter."""
+    renamed = {box_option(mark.tag): box_option(moved[mark.tag]) for mark in question.marks}
+    texts = zip(question.choices, (renamed.get(text, text) for text in question.option_texts), strict=True)
+    return question.model_copy(
+        update={
+            "marks": [mark.model_copy(update={"tag": moved[mark.tag]}) for mark in question.marks],
+            "options": sorted(f"{moved[letter]}) {text}" for letter, text in texts),
+            "correct_answer": moved[question.correct_answer],
+            "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),
+        }
+    )
 
 
 def _question_tasks(question: Question, options: TaskOptions) -> list[BenchmarkTask]:
@@ -164,82 +254,3 @@ def _counterfactual_task(trajectory: CfTrajectory, question: Question) -> Benchm
         rung=trajectory.rung,
         truth=[point for point in trajectory.waypoints if point.t_s > 0],
     )
-
-
-# MERGED What a model may know. These classes have no field for the future or for truth.
-class ObservedAgent(Row):
-    label: str
-    category: str
-    agent_class: AgentClass
-    x_m: float
-    y_m: float
-    yaw_rad: float
-    speed_mps: float | None
-    length_m: float | None
-    width_m: float | None
-    visibility: float | None
-    visible_in: list[str]
-    history: list[State]
-
-
-class Observation(Row):
-    """The scene up to T=0, and the navigation command."""
-
-    nav_command: str | None
-    ego_speed_mps: float | None
-    history: list[State]
-    agents: list[ObservedAgent]
-    calibration: list[Camera]
-
-
-class Query(Row):
-    """A task without its truth."""
-
-    task: Task
-    question: str | None = None
-    answer_format: AnswerFormat | None = None
-    options: list[str] | None = None
-    spatial_context: str | None = None
-    premise: str | None = None
-    frame: Frame | None = None
-    times_s: list[float] = []
-
-
-def observe(record: Record, agents: Iterable[Agent]) -> Observation:
-    return Observation(
-        nav_command=record.nav_command,
-        ego_speed_mps=record.ego_speed_mps,
-        history=record.history,
-        agents=[ObservedAgent.model_validate(agent, from_attributes=True) for agent in agents],
-        calibration=record.calibration,
-    )
-
-
-def query_for(task: BenchmarkTask, *, in_words: bool = False) -> Query:
-    """`in_words` describes the subjects of a marked question, for a model that gets no marked picture."""
-    asked, premise = task.question, task.premise
-    if in_words and asked and asked.marks:
-        asked = asked.in_words()
-        premise = asked.intervention.detail_in_words if premise and asked.intervention else premise
-    return Query(
-        task=task.task,
-        question=asked.question if asked else None,
-        answer_format=asked.answer_format if asked else None,
-        options=asked.options if asked else None,
-        spatial_context=asked.spatial_context if asked else None,
-        premise=premise,
-        frame=task.frame,
-        times_s=task.times_s,
-    )
-
-
-def start_speed_mps(observation: Observation, frame: Frame | None) -> float | None:
-    """The ego's speed where a path in this frame starts. Where none is logged, that of the nearest step."""
-    logged = observation.ego_speed_mps
-    if frame == "T=-1.5":
-        logged = next((s.speed_mps for s in observation.history if s.t_s == HISTORY_TIMES_S[0]), None)
-    if logged is not None or not observation.history:
-        return logged
-    path = [*observation.history, State(t_s=0, x_m=0, y_m=0)]
-    start, end = path[:2] if frame == "T=-1.5" else path[-2:]
-    return math.hypot(end.x_m - start.x_m, end.y_m - start.y_m) / (end.t_s - start.t_s)

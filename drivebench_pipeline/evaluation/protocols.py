@@ -17,10 +17,11 @@ from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
 from drivebench_pipeline.evaluation.tables import NO_ANSWER, ProtocolName
 from drivebench_pipeline.models.presets import Preset
 
+_SHORTEST_HEADING_STEP_M = 0.5
 
-# MERGED What a protocol decides.
-class Protocol(ABC):
-    """Reads one model's replies. A prediction of None is a task without a reply."""
+
+class ScoringProtocol(ABC):
+    """Decides how one model's replies are read and measured. A prediction of None is a task without one."""
 
     name: ClassVar[ProtocolName]
     unanswered_is_negative: ClassVar[bool]
@@ -30,10 +31,11 @@ class Protocol(ABC):
         self.preset = preset
 
     def clean(self, text: str) -> str:
+        """Remove from a reply what the model's preset says to."""
         return self.preset.clean(text.strip()) if self.preset else text.strip()
 
     def as_put(self, question: Question) -> Question:
-        """In the wording that this model was given, which its reply refers to."""
+        """Return a question in the wording that this model was given, which its reply refers to."""
         return question.in_words() if self.preset and self.preset.refers_in_words else question
 
     @abstractmethod
@@ -65,6 +67,7 @@ class Protocol(ABC):
         """How far a counterfactual path lies from the model's own observed one."""
 
     def rounded(self, distance_m: float) -> float:
+        """Round a distance as this protocol reports it."""
         return distance_m
 
 
@@ -75,19 +78,18 @@ def as_array(points: Sequence[Waypoint | State]) -> Floats:
 
 
 def positions_at(path: Floats, times_s: Floats) -> Floats:
-    """Linear between the path's points, and still beyond its ends."""
+    """Interpolate a path at these times. Beyond its ends it stands still."""
     return np.stack([np.interp(times_s, path[:, 0], path[:, axis]) for axis in (1, 2)], axis=-1)
 
 
 def distances_m(points: Floats, others_xy: Floats) -> Floats:
+    """Measure from each row of t, x and y to the matching x and y."""
     return np.asarray(np.linalg.norm(points[:, 1:] - others_xy, axis=-1))
 
 
-# MERGED Every task counts once, and only a clear answer or a complete trajectory scores.
-_SHORTEST_HEADING_STEP_M = 0.5
+class StrictProtocol(ScoringProtocol):
+    """Every task counts once, and only a clear answer or a complete trajectory scores."""
 
-
-class StrictProtocol(Protocol):
     name = "strict"
     unanswered_is_negative = False
 

@@ -7,7 +7,7 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.tables import BASE_VARIANT
 from drivebench_pipeline.engine.stage import Result, Unit
-from drivebench_pipeline.evaluation.protocols import Protocol
+from drivebench_pipeline.evaluation.protocols import ScoringProtocol
 from drivebench_pipeline.evaluation.scoring import (
     Answered,
     ScoringStage,
@@ -64,7 +64,10 @@ class ScoresStage(ScoringStage[Job]):
 
 
 def score(
-    protocol: Protocol, answered: Answered, question: Question, reading: Decision | Reading | None = None
+    protocol: ScoringProtocol,
+    answered: Answered,
+    question: Question,
+    reading: Decision | Reading | None = None,
 ) -> Score:
     """`reading` is the response's row in `decisions` or `readings`. Without one, the protocol reads.
 

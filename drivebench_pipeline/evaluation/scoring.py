@@ -11,7 +11,7 @@ from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
 from drivebench_pipeline.engine.stage import P
 from drivebench_pipeline.evaluation.parsing import answers
 from drivebench_pipeline.evaluation.parsing.model_reader import reader_for
-from drivebench_pipeline.evaluation.protocols import Protocol, StrictProtocol
+from drivebench_pipeline.evaluation.protocols import ScoringProtocol, StrictProtocol
 from drivebench_pipeline.evaluation.tables import READINGS, Reading, Status, reading_fingerprint
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.selection import TASK_TABLES, ModelStage, task_settings, tasks_of
@@ -19,7 +19,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
 Answered = tuple[BenchmarkTask, Prediction | None]
-PROTOCOLS: dict[str, type[Protocol]] = {"strict": StrictProtocol, "upstream": UpstreamProtocol}
+PROTOCOLS: dict[str, type[ScoringProtocol]] = {"strict": StrictProtocol, "upstream": UpstreamProtocol}
 
 
 class ScoringStage(ModelStage[P]):
@@ -35,14 +35,14 @@ class ScoringStage(ModelStage[P]):
         }
 
 
-def protocol_for(project: Project, model: str) -> Protocol:
+def protocol_for(project: Project, model: str) -> ScoringProtocol:
     kind = PROTOCOLS[project.config.scoring.protocol]
     return project.once(
         ("protocol", model), lambda: kind(preset_of(project, project.config.all_models[model]))
     )
 
 
-def rules_of(protocol: Protocol) -> dict[str, object]:
+def rules_of(protocol: ScoringProtocol) -> dict[str, object]:
     return {"protocol": protocol.name, "preset": protocol.preset, "reading rules": answers.VERSION}
 
 
@@ -81,7 +81,7 @@ def model_readings(project: Project, partition: Partition) -> Callable[[Predicti
     return reading_of
 
 
-def scored_fields(protocol: Protocol, answered: Answered, *, was_read: bool) -> dict[str, Any]:
+def scored_fields(protocol: ScoringProtocol, answered: Answered, *, was_read: bool) -> dict[str, Any]:
     """The columns that scores of both kinds have."""
     task, prediction = answered
     status: Status = "missing"

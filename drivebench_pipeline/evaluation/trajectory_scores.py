@@ -9,7 +9,7 @@ from drivebench_pipeline.domain.records import RECORDS, State
 from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.evaluation.parsing.waypoints import TIME_TOLERANCE_S
-from drivebench_pipeline.evaluation.protocols import Protocol, StrictProtocol
+from drivebench_pipeline.evaluation.protocols import ScoringProtocol, StrictProtocol
 from drivebench_pipeline.evaluation.scoring import (
     Answered,
     ScoringStage,
@@ -121,7 +121,7 @@ class TrajectoryScoresStage(ScoringStage[Job]):
         return Result(unit.key, {TRAJECTORY_SCORES: [row]})
 
 
-def score_trajectory(protocol: Protocol, answered: Answered, context: Context) -> TrajectoryScore:
+def score_trajectory(protocol: ScoringProtocol, answered: Answered, context: Context) -> TrajectoryScore:
     task, prediction = answered
     points, answer = protocol.trajectory(prediction, task)
     errors = _errors(protocol, points, task.truth)
@@ -157,7 +157,9 @@ def score_trajectory(protocol: Protocol, answered: Answered, context: Context) -
     )
 
 
-def _errors(protocol: Protocol, points: Sequence[Waypoint], truth: Sequence[Waypoint]) -> dict[str, Any]:
+def _errors(
+    protocol: ScoringProtocol, points: Sequence[Waypoint], truth: Sequence[Waypoint]
+) -> dict[str, Any]:
     """A horizon without a measured point has no error, rather than that of a shorter one."""
     if not points:
         return {}
@@ -172,7 +174,7 @@ def _errors(protocol: Protocol, points: Sequence[Waypoint], truth: Sequence[Wayp
     return {name: protocol.rounded(float(value)) for name, value in measured.items()}
 
 
-def _penalised_ade_m(protocol: Protocol, answered: Answered, ade_m: float) -> float:
+def _penalised_ade_m(protocol: ScoringProtocol, answered: Answered, ade_m: float) -> float:
     """A failure costs as much as the worst trajectory can, so withholding one never pays. That holds under
     either protocol, since it is always the strict reading that is capped.
     """
@@ -181,7 +183,7 @@ def _penalised_ade_m(protocol: Protocol, answered: Answered, ade_m: float) -> fl
     return min(ade_m, ADE_CAP_M)
 
 
-def _qa_answer(protocol: Protocol, answered: Answered | None) -> str | None:
+def _qa_answer(protocol: ScoringProtocol, answered: Answered | None) -> str | None:
     if answered is None or answered[0].question is None:
         return None
     counted = protocol.answers(answered[1], answered[0].question)

@@ -22,7 +22,7 @@ def is_clutter(path: Path | str) -> bool:
 
 
 def folded(name: str) -> str:
-    """The same for names that macOS takes for one: it ignores letter case, and how accents are encoded."""
+    """Fold a name's letter case and the encoding of its accents, as macOS does."""
     return unicodedata.normalize("NFC", name.casefold())
 
 

@@ -16,6 +16,8 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class BadLine(NamedTuple):
+    """Stands for a line or row that cannot be read, and says why."""
+
     fault: str
     remedy: str = "Correct or remove it."
 
@@ -26,7 +28,7 @@ class _TooDeepError(ValueError):
 
 
 def parse_json(text: str) -> Any:
-    """Raises `ValueError`. A tab or a line break may stand unescaped in a string."""
+    """Parse JSON, or raise `ValueError`. A tab or a line break may stand unescaped in a string."""
     try:
         return _storable(_DECODER.decode(text), text)
     except RecursionError:
@@ -34,6 +36,7 @@ def parse_json(text: str) -> Any:
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file, or raise an `InputError` that says where its fault is."""
     try:
         return parse_json(read_text(path))
     except json.JSONDecodeError as error:
@@ -67,7 +70,7 @@ def objects_in(text: str, most_failures: int) -> Iterator[dict[str, Any]]:
 
 
 def _storable(value: Any, text: str) -> Any:
-    """An escape can spell half a surrogate pair, which UTF-8 cannot hold. It becomes `?`."""
+    """Check a value's nesting, and put `?` for half a surrogate pair, which UTF-8 cannot hold."""
     if text.count("[") + text.count("{") > MAX_NESTING:
         _check_nesting(value)
     if _SURROGATE_ESCAPE.search(text):

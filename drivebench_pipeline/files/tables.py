@@ -20,8 +20,7 @@ from drivebench_pipeline.files.folders import as_on_disk, exists, folded
 from drivebench_pipeline.files.json_text import BadLine, json_lines, parse_json, read_json
 from drivebench_pipeline.files.text import MAX_TEXT_BYTES, open_plain, read_bytes, read_text
 
-# MERGED Sheets as CSV or Excel files hold them: any delimiter, titles above the header, decimal commas.
-MAX_CELL_CHARACTERS = 2**24
+_MAX_CELL_CHARACTERS = 2**24
 _EXCEL_CELL_CHARACTERS = 32_767
 _MAX_LINES_ABOVE_HEADER = 20
 _DELIMITERS = ",;\t|"
@@ -30,6 +29,18 @@ PlacedRow = tuple[str, dict[str, Any] | BadLine]
 """A row's place in its file, with its values or with what is wrong with it."""
 ColumnAliases = Mapping[str, Sequence[str]]
 """Our name for each column, with its other names."""
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson", ".json", ".txt")
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+BINARY_SUFFIXES = (".xlsx", ".xlsm", ".parquet", *OTHER_WORKBOOKS)
+MAX_SMALL_TABLE_BYTES = 16 * 2**20
+_MAX_PARQUET_ROWS = 5_000_000
+_MAX_PARQUET_BYTES = 2 * 2**30
+_MAX_PYTHON_CHARACTERS = 2**20
+_TOTAL = re.compile(
+    r"((grand |sub-?)?totals?|sum|count|average|avg|mean|median|overall)( routes| of routes)?[\W\d]*",
+    re.IGNORECASE,
+)
 
 
 def plain(name: str) -> str:
@@ -99,14 +110,116 @@ class Header:
                 yield line, dict(zip(names, cells, strict=False))
 
 
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """CSV in which no text can start a spreadsheet formula."""
+
+    def inert(value: object) -> object:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    text = io.StringIO()
+    csv.writer(text).writerows([inert(value) for value in row] for row in (header, *rows))
+    return text.getvalue()
+
+
+def table_rows(
+    path: Path, columns: ColumnAliases, required: Sequence[str], max_bytes: int = MAX_TEXT_BYTES
+) -> Iterator[PlacedRow]:
+    """Each row with its place, under the file's own column names.
+
+    The `required` among the `columns` show which line of a sheet is its header, and which way round a JSON
+    object holds the table.
+    """
+    header, suffix = Header(path, columns, required), path.suffix.lower()
+    if suffix == ".parquet":
+        return parquet_rows(path)
+    if suffix in {".xlsx", ".xlsm"}:
+        return _excel_rows(path, header, max_bytes)
+    if suffix in OTHER_WORKBOOKS:
+        raise InputError(path, "is a kind of workbook that cannot be read", "Save it as .xlsx or as CSV.")
+    text = read_text(path, max_bytes)
+    if suffix in {".json", ".jsonl", ".ndjson"} or re.match(r'\s*(\{\s*"|\[\s*\{)', text):
+        return _json_rows(path, text, header)
+    return _csv_rows(path, text, header)
+
+
+def read_table(
+    path: Path, columns: ColumnAliases, required: Sequence[str], max_bytes: int = MAX_SMALL_TABLE_BYTES
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's place, and its filled cells as text under our names. A bad line is an `InputError`."""
+    rows = []
+    for place, row in table_rows(path, columns, required, max_bytes):
+        if isinstance(row, BadLine):
+            raise InputError(f"{path}, {place}", row.fault, row.remedy)
+        rows.append((f"{path}, {place}", row))
+    names = [*dict.fromkeys(name for _, row in rows for name in row)]
+    found = their_names(names, columns)
+    if rows and not found.keys() >= set(required):
+        raise Header(path, columns, required).missing([names])
+    for place, row in rows:
+        cells = {ours: cell_text(row.get(theirs)) for ours, theirs in found.items()}
+        yield place, {name: text for name, text in cells.items() if text}
+
+
+def table_named(folder: Path, stem: str) -> Path | None:
+    """The table that lies in a folder under a usual name, such as `suite.csv` or `suite.xlsx`."""
+    paths = (as_on_disk(folder / f"{stem}{suffix}") for suffix in (".csv", ".tsv", ".xlsx", ".parquet"))
+    return next(filter(exists, paths), None)
+
+
+def cell_text(value: object) -> str:
+    """Return a cell as text.
+
+    Data frames write NaN for no value, and make whole numbers decimal in a column with a gap.
+    """
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def object_in_cell(cell: str) -> Any:
+    """A list or an object that a cell holds as JSON, or as pandas prints it; else the text itself."""
+    with contextlib.suppress(ValueError):
+        return parse_json(cell)
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if len(cell) <= _MAX_PYTHON_CHARACTERS:
+            with warnings.catch_warnings(action="ignore"):
+                return parse_json(json.dumps(ast.literal_eval(cell)))
+    return cell
+
+
+def is_total(label: str) -> bool:
+    """Whether a cell names its row as one that sums up the others, such as `Total` or `Average:`."""
+    return bool(_TOTAL.fullmatch(label.strip()))
+
+
+def parquet_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Read a Parquet file's rows, without its columns of pictures."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with open_plain(path) as plain, pq.ParquetFile(plain.name) as file:
+            pictures = {field.name for field in file.schema_arrow if "binary" in str(field.type)}
+            names = [name for name in file.schema_arrow.names if name not in pictures]
+            _check_size(path, file.metadata, pictures)
+            batches = file.iter_batches(batch_size=1024, columns=names)
+            rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
+            for number, row in enumerate(rows, start=1):
+                yield f"row {number}", row
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
+        remedy = "If it was cut short, or is a Git LFS pointer, download it again."
+        raise InputError(path, "is not a readable Parquet file", remedy) from None
+
+
 def _is_fence(cells: Sequence[str]) -> bool:
-    """A table that was copied from a chat comes between two."""
+    """Whether a line is a Markdown fence, as around a table that was copied from a chat."""
     return cells[0].startswith("```") and not any(map(str.strip, cells[1:]))
 
 
-def csv_rows(path: Path, text: str, header: Header) -> Iterator[PlacedRow]:
-    """The delimiter is the one with which the header names the most known columns."""
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
+def _csv_rows(path: Path, text: str, header: Header) -> Iterator[PlacedRow]:
+    """Read a CSV text's rows. The delimiter is the one with which the header names the most known columns."""
+    csv.field_size_limit(_MAX_CELL_CHARACTERS)
     file, tried = io.StringIO(text), []
     filled = ((n, line) for n, line in enumerate(file, start=1) if line.strip(f"{_DELIMITERS} \n"))
     for number, line in islice(filled, _MAX_LINES_ABOVE_HEADER + 1):
@@ -131,7 +244,7 @@ def _csv_lines(
         raise InputError(f"{path}, line {number}", f"is not valid CSV ({error})", remedy) from None
 
 
-def excel_rows(path: Path, header: Header, max_bytes: int) -> Iterator[PlacedRow]:
+def _excel_rows(path: Path, header: Header, max_bytes: int) -> Iterator[PlacedRow]:
     """The rows of the one sheet that has the header."""
     tables, tried = {}, []
     for title, lines in _sheets(path, max_bytes).items():
@@ -177,100 +290,6 @@ def _sheets(path: Path, max_bytes: int) -> dict[str, list[tuple[str, list[str]]]
     return sheets
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which no text can start a spreadsheet formula."""
-
-    def inert(value: object) -> object:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value
-
-    text = io.StringIO()
-    csv.writer(text).writerows([inert(value) for value in row] for row in (header, *rows))
-    return text.getvalue()
-
-
-# MERGED The one reader of users' tables: CSV, Excel, Parquet, JSON and JSON Lines.
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson", ".json", ".txt")
-OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-BINARY_SUFFIXES = (".xlsx", ".xlsm", ".parquet", *OTHER_WORKBOOKS)
-MAX_SMALL_TABLE_BYTES = 16 * 2**20
-MAX_PARQUET_ROWS = 5_000_000
-MAX_PARQUET_BYTES = 2 * 2**30
-_MAX_PYTHON_CHARACTERS = 2**20
-_TOTAL = re.compile(
-    r"((grand |sub-?)?totals?|sum|count|average|avg|mean|median|overall)( routes| of routes)?[\W\d]*",
-    re.IGNORECASE,
-)
-
-
-def table_rows(
-    path: Path, columns: ColumnAliases, required: Sequence[str], max_bytes: int = MAX_TEXT_BYTES
-) -> Iterator[PlacedRow]:
-    """Each row with its place, under the file's own column names.
-
-    The `required` among the `columns` show which line of a sheet is its header, and which way round a JSON
-    object holds the table.
-    """
-    header, suffix = Header(path, columns, required), path.suffix.lower()
-    if suffix == ".parquet":
-        return parquet_rows(path)
-    if suffix in {".xlsx", ".xlsm"}:
-        return excel_rows(path, header, max_bytes)
-    if suffix in OTHER_WORKBOOKS:
-        raise InputError(path, "is a kind of workbook that cannot be read", "Save it as .xlsx or as CSV.")
-    text = read_text(path, max_bytes)
-    if suffix in {".json", ".jsonl", ".ndjson"} or re.match(r'\s*(\{\s*"|\[\s*\{)', text):
-        return _json_rows(path, text, header)
-    return csv_rows(path, text, header)
-
-
-def read_table(
-    path: Path, columns: ColumnAliases, required: Sequence[str], max_bytes: int = MAX_SMALL_TABLE_BYTES
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, and its filled cells as text under our names. A bad line is an `InputError`."""
-    rows = []
-    for place, row in table_rows(path, columns, required, max_bytes):
-        if isinstance(row, BadLine):
-            raise InputError(f"{path}, {place}", row.fault, row.remedy)
-        rows.append((f"{path}, {place}", row))
-    names = [*dict.fromkeys(name for _, row in rows for name in row)]
-    found = their_names(names, columns)
-    if rows and not found.keys() >= set(required):
-        raise Header(path, columns, required).missing([names])
-    for place, row in rows:
-        cells = {ours: cell_text(row.get(theirs)) for ours, theirs in found.items()}
-        yield place, {name: text for name, text in cells.items() if text}
-
-
-def table_named(folder: Path, stem: str) -> Path | None:
-    """The table that lies in a folder under a usual name, such as `suite.csv` or `suite.xlsx`."""
-    paths = (as_on_disk(folder / f"{stem}{suffix}") for suffix in (".csv", ".tsv", ".xlsx", ".parquet"))
-    return next(filter(exists, paths), None)
-
-
-def cell_text(value: object) -> str:
-    """Data frames write NaN for no value, and make whole numbers decimal in a column with a gap."""
-    if value is None or value != value:
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
-def object_in_cell(cell: str) -> Any:
-    """A list or an object that a cell holds as JSON, or as pandas prints it; else the text itself."""
-    with contextlib.suppress(ValueError):
-        return parse_json(cell)
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if len(cell) <= _MAX_PYTHON_CHARACTERS:
-            with warnings.catch_warnings(action="ignore"):
-                return parse_json(json.dumps(ast.literal_eval(cell)))
-    return cell
-
-
-def is_total(label: str) -> bool:
-    """Whether a cell names its row as one that sums up the others, such as `Total` or `Average:`."""
-    return bool(_TOTAL.fullmatch(label.strip()))
-
-
 def _json_rows(path: Path, text: str, header: Header) -> Iterator[PlacedRow]:
     """One document if the whole text is one, and otherwise JSON Lines."""
     document = None
@@ -307,31 +326,12 @@ def _items(document: Any, header: Header) -> list[Any] | None:
     return None if not header.absent(document) else [document]
 
 
-def parquet_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Columns of pictures are left out."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with open_plain(path) as plain, pq.ParquetFile(plain.name) as file:
-            pictures = {field.name for field in file.schema_arrow if "binary" in str(field.type)}
-            names = [name for name in file.schema_arrow.names if name not in pictures]
-            _check_size(path, file.metadata, pictures)
-            batches = file.iter_batches(batch_size=1024, columns=names)
-            rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
-            for number, row in enumerate(rows, start=1):
-                yield f"row {number}", row
-    except (pa.ArrowException, OSError, ValueError, OverflowError):
-        remedy = "If it was cut short, or is a Git LFS pointer, download it again."
-        raise InputError(path, "is not a readable Parquet file", remedy) from None
-
-
 def _check_size(path: Path, metadata: Any, left_out: set[str]) -> None:
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = (group.column(number) for group in groups for number in range(group.num_columns))
     n_bytes = sum(
         c.total_uncompressed_size for c in chunks if c.path_in_schema.partition(".")[0] not in left_out
     )
-    if metadata.num_rows > MAX_PARQUET_ROWS or n_bytes > MAX_PARQUET_BYTES:
-        limit = f"{MAX_PARQUET_ROWS:,} rows or {MAX_PARQUET_BYTES >> 30} GiB"
+    if metadata.num_rows > _MAX_PARQUET_ROWS or n_bytes > _MAX_PARQUET_BYTES:
+        limit = f"{_MAX_PARQUET_ROWS:,} rows or {_MAX_PARQUET_BYTES >> 30} GiB"
         raise InputError(path, f"unpacks to more than {limit}", "Split it into several files.")

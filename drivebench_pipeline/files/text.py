@@ -19,7 +19,7 @@ _SAMPLE_BYTES = 4096
 
 
 def open_plain(path: Path) -> io.BufferedReader:
-    """For reading. A pipe or a device might never end, so it is an `OSError`, as a folder is."""
+    """Open a plain file for reading. A pipe or a device might never end, so it is an `OSError`."""
     file = open(as_on_disk(path), "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
@@ -28,6 +28,7 @@ def open_plain(path: Path) -> io.BufferedReader:
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    """Read a file within a size limit, or raise `InputError`."""
     try:
         with open_plain(path) as file:
             if os.fstat(file.fileno()).st_size > max_bytes:
@@ -41,7 +42,7 @@ def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
 def decoded(data: bytes) -> CharsetMatch | None:
     """The bytes as UTF-8, UTF-16 or Windows-1252: of the valid readings, the one with the most ASCII.
 
-    The library's own ranking suits prose. It takes some valid UTF-8 tables for another encoding.
+    The library's own ranking suits prose. It takes some short UTF-8 tables and replies for Windows-1252.
     """
     readings = from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, steps=1, chunk_size=16, preemptive_behaviour=False

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, write_whole
-from drivebench_pipeline.storage.lake import Lake, digest, matches
+from drivebench_pipeline.storage.lake import Lake, matches
 from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.versions import JOURNAL_FORMAT, write_format
 
@@ -289,7 +289,7 @@ def _listed(store: Store, folder: str) -> dict[str, tuple[str, str]]:
 
 def _segment(receipts: list[Receipt]) -> tuple[str, bytes]:
     data, checksum = dump_records(receipts), sum(map(_checksum, receipts)) % _CHECKSUM_MODULUS
-    return f"{len(receipts)}-{checksum:016x}-{digest(data)}.log", data
+    return f"{len(receipts)}-{checksum:016x}-{content_digest(data)}.log", data
 
 
 def _still_waiting(error: InputError, folder: Path) -> InputError:

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas
 
 SIDE_PX = 1024
-RING_M = 10
-LEAST_REACH_M, MOST_REACH_M = 25, 50
+_RING_M = 10
+_LEAST_REACH_M, _MOST_REACH_M = 25, 50
 """Beyond the latter, the corners would show where the map was clipped, which depends on the future."""
 _MARGIN_M = 7
 _MOVING_MPS = 0.5
@@ -46,7 +46,7 @@ _KEY_NAMES = {"centreline": "way of traffic"}
 
 @dataclass(frozen=True)
 class BirdsEyeView:
-    """All that goes into the picture."""
+    """All that goes into one picture from above."""
 
     title: str
     reach_m: int
@@ -57,7 +57,7 @@ class BirdsEyeView:
     centre_m: tuple[float, float] = (0, 0)
 
     def pixels(self, points_xy: ArrayLike) -> Floats:
-        """Forward is up, and left is left."""
+        """Convert points to pixels. Forward is up, and left is left."""
         offsets_m = np.asarray(points_xy, dtype=float) - self.centre_m
         return np.asarray(SIDE_PX / 2 * (1 - offsets_m[..., ::-1] / self.reach_m))
 
@@ -65,7 +65,7 @@ class BirdsEyeView:
         return replace(self, footprints=[p for p in self.footprints if p.group == EGO_ID])
 
     def draw(self, *, with_labels: bool = True) -> bytes:
-        """A PNG."""
+        """Draw the view as a PNG."""
         from drivebench_pipeline.pictures.canvas import Canvas
 
         canvas = Canvas.blank((SIDE_PX, SIDE_PX), GROUND)
@@ -108,7 +108,7 @@ class BirdsEyeView:
     def _rings(self, canvas: "Canvas") -> None:
         turn = np.linspace(0, 2 * np.pi, 120)
         circle = np.column_stack([np.cos(turn), np.sin(turn)])
-        for radius_m in range(RING_M, self.reach_m + 1, RING_M):
+        for radius_m in range(_RING_M, self.reach_m + 1, _RING_M):
             canvas.line(self.pixels(circle * radius_m), f"{GRID}55", 0.5)
             canvas.text(self.pixels(circle[75] * radius_m), f"{radius_m} m", 13, GRID, "mm")
 
@@ -136,11 +136,12 @@ class BirdsEyeView:
 
 
 def plane(points: list[Point]) -> Floats:
+    """Return points as an (n, 2) array."""
     return np.array([(point.x_m, point.y_m) for point in points]).reshape(-1, 2)
 
 
 def traffic_arrow(line: MapLine) -> Floats | None:
-    """Two metres from the middle of a centreline, unless the line is short."""
+    """Return the ends of a two-metre arrow in the middle of a centreline, unless the line is short."""
     points = plane(line.points)
     along_m = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(points, axis=0).T))])
     if along_m[-1] < _SHORTEST_ARROWED_M:
@@ -151,27 +152,29 @@ def traffic_arrow(line: MapLine) -> Floats | None:
 
 
 def reach_m(sample: Sample) -> int:
-    """From the centre to an edge: enough for every agent in every slot. The future has no say."""
+    """Return the distance from the centre to an edge: enough for every agent in every slot up to T=0."""
     places = [(p.x_m, p.y_m) for t_s in SLOT_TIMES_S.values() for p in footprints_at(sample, t_s)]
-    return min(_reach_for(np.array(places)), MOST_REACH_M)
+    return min(_reach_for(np.array(places)), _MOST_REACH_M)
 
 
 def _reach_for(offsets_m: Floats) -> int:
-    return max(5 * math.ceil((np.abs(offsets_m).max() + _MARGIN_M) / 5), LEAST_REACH_M)
+    return max(5 * math.ceil((np.abs(offsets_m).max() + _MARGIN_M) / 5), _LEAST_REACH_M)
 
 
 def birds_eye_views(sample: Sample) -> dict[str, BirdsEyeView]:
-    """By slot."""
+    """Return a sample's view from above for each slot."""
     reach, views = reach_m(sample), {}
     for slot, t_s in SLOT_TIMES_S.items():
         title = f"From above, {f'{-t_s:g} s ago' if t_s else 'now'}. Up is where the ego heads now."
-        title += " Arrows on boxes: motion." + " Box sizes are assumed." * sizes_are_assumed(sample)
+        title += " Arrows on boxes: motion."
+        if sizes_are_assumed(sample):
+            title += " Box sizes are assumed."
         views[slot] = BirdsEyeView(title, reach, footprints_at(sample, t_s), sample.areas, sample.lines)
     return views
 
 
 def with_overlay(view: BirdsEyeView, overlay: Overlay) -> BirdsEyeView:
-    """The view closes in on the paths and on what the intervention acts on."""
+    """Add an intervention to a view, and close in on its paths and on what it acts on."""
     points = [point[1:] for path in overlay.paths.values() for point in path]
     points += [(p.x_m, p.y_m) for p in view.footprints if p.label in (EGO_ID, *overlay.targets)]
     held = np.clip(points or [(0, 0)], -200, 200)

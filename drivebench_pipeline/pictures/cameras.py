@@ -23,12 +23,12 @@ from drivebench_pipeline.pictures.scene import (
 if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas
 
-LONGEST_SIDE_PX = 1600
+_LONGEST_SIDE_PX = 1600
 
 
 @dataclass(frozen=True)
 class CameraView:
-    """All that goes into the picture, apart from the frame."""
+    """All that goes into one annotated camera picture, apart from the frame."""
 
     camera: Camera
     solids: list[Solid]
@@ -37,7 +37,7 @@ class CameraView:
 
     @property
     def scale(self) -> float:
-        return min(LONGEST_SIDE_PX / max(self.camera.width_px, self.camera.height_px), 1)
+        return min(_LONGEST_SIDE_PX / max(self.camera.width_px, self.camera.height_px), 1)
 
     @property
     def size_px(self) -> tuple[int, int]:
@@ -51,7 +51,7 @@ class CameraView:
         return [(solid, rect) for solid, rect in rects if rect]
 
     def draw(self, frame: bytes) -> bytes:
-        """A JPEG. Raises `OSError` if the frame is not a whole image."""
+        """Annotate the frame, as a JPEG. Raises `OSError` if it is not a whole image."""
         from drivebench_pipeline.pictures.canvas import Canvas
 
         canvas = Canvas.of_photo(frame, self.size_px)
@@ -83,7 +83,7 @@ class CameraView:
 
 
 def camera_view(sample: Sample, slot: str, name: str, overlay: Overlay | None = None) -> CameraView | None:
-    """None where the camera's pose is unknown, as for a release's frames before T=0."""
+    """Return a camera's view; None where its pose is unknown, as for a release's frames before T=0."""
     record = sample.record
     camera = next((camera for camera in record.cameras_at(slot) if camera.camera == name), None)
     if camera is None or min(camera.width_px, camera.height_px) < 1:

@@ -22,11 +22,12 @@ def _font(size_px: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def text_width(text: str, size_px: int) -> float:
+    """Measure a text's width in pixels."""
     return float(_font(size_px).getlength(text))
 
 
 def shortened(text: str, size_px: int, width_px: float) -> str:
-    """One line that fits."""
+    """Shorten a text to one line that fits."""
     line = " ".join(text[:400].split())
     if text_width(line, size_px) <= width_px:
         return line
@@ -36,7 +37,7 @@ def shortened(text: str, size_px: int, width_px: float) -> str:
 
 
 class Canvas:
-    """Coordinates are pixels of the finished picture. Colours are `#rrggbb` or `#rrggbbaa`."""
+    """An image to draw on, in pixels of the finished picture. Colours are `#rrggbb` or `#rrggbbaa`."""
 
     def __init__(self, image: Image.Image, oversampling: int = 1) -> None:
         self._image, self._factor = image, oversampling
@@ -45,14 +46,14 @@ class Canvas:
 
     @classmethod
     def blank(cls, size_px: tuple[int, int], colour: str) -> "Canvas":
-        """Drawn at twice its size, which smooths the edges."""
+        """Start on one colour. It is drawn at twice its size, which smooths the edges."""
         return cls(Image.new("RGB", (2 * size_px[0], 2 * size_px[1]), colour), 2)
 
     @classmethod
     def of_photo(
         cls, data: bytes, size_px: tuple[int, int] | None = None, longest_px: int = 1600
     ) -> "Canvas":
-        """At this size, or else no longer than `longest_px`. Raises `OSError` unless it is a whole image."""
+        """Start on a photo, at this size or else within `longest_px`. Raises `OSError` unless it is whole."""
         try:
             photo = Image.open(io.BytesIO(data))
             scale = min(longest_px / max(photo.size), 1)
@@ -137,7 +138,7 @@ class Canvas:
                 x, row = 0.0, row + 1
             keys.append((10 + x, 4 + (row + 0.5) * step, name, colour))
             x += width
-        space = (0, 0, self.size_px[0], 8 + step * (row + bool(keys)))
+        space = (0, 0, self.size_px[0], 8 + step * (row + 1 if keys else row))
         self.rectangle(space, f"{INK}d9")
         self.text((10, 4 + step / 2), shortened(title, size_px, self.size_px[0] - 20), size_px, PAPER)
         for x, y, name, colour in keys:

@@ -22,7 +22,7 @@ Drawings = Iterator[tuple[str, Callable[[], bytes]]]
 
 
 def slot_drawings(source: Source, sample: Sample, slots: Sequence[str] = SLOTS) -> Drawings:
-    """`<slot>/<camera>.jpg`, `<slot>/bev.png` and the agent-free `<slot>/bev_map.png`."""
+    """List `<slot>/<camera>.jpg`, `<slot>/bev.png` and the agent-free `<slot>/bev_map.png`."""
     views = birds_eye_views(sample)
     for slot in slots:
         for image in (image for image in sample.record.images if image.slot == slot):
@@ -63,12 +63,14 @@ def picture_to_mark(source: Source, sample: Sample, camera: str) -> bytes:
 
 
 def graph_drawings(graphs: Iterable[Graph]) -> Drawings:
+    """List `graph.png` for each graph."""
     from drivebench_pipeline.pictures.graphs import draw_graph
 
     return (("graph.png", partial(draw_graph, graph)) for graph in graphs)
 
 
 def small_frame(path: Path) -> bytes:
+    """Read a frame's file as a `small_copy`."""
     return small_copy(_read_frame(path))
 
 

@@ -26,7 +26,7 @@ def roles(graph: Graph) -> dict[str, str]:
 
 
 def draw_graph(graph: Graph) -> bytes:
-    """A PNG."""
+    """Draw a graph as a PNG."""
     role_of = dict(list(roles(graph).items())[:_MOST_NODES])
     distractors = graph.distractors[:_MOST_DISTRACTORS]
     rows = {node_id: _TOP_PX + (row + 0.5) * _ROW_PX for row, node_id in enumerate(role_of)}
@@ -53,7 +53,9 @@ def draw_graph(graph: Graph) -> bytes:
 
 
 def _heading(canvas: Canvas, graph: Graph, n_left_out: int) -> None:
-    title = f"{graph.scene_id} / {graph.sample_id}" + f" ({n_left_out} more not drawn)" * bool(n_left_out)
+    title = f"{graph.scene_id} / {graph.sample_id}"
+    if n_left_out:
+        title += f" ({n_left_out} more not drawn)"
     canvas.text((24, 28), shortened(title, 19, _WIDTH_PX - 48), 19, INK)
     keys = [(role, ROLES[role], ROLE_DASHES[role], 3 if role == "active" else 2) for role in ROLES]
     for index, (name, colour, dash, width_px) in enumerate(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from drivebench_pipeline.domain.records import AgentClass
 
-# MERGED The colours of every picture.
 INK, PAPER, MUTED = "#14181f", "#ffffff", "#5d6675"
 GROUND, GRID = "#1b2028", "#7d8796"
 EGO = "#3fd4f0"
@@ -30,17 +29,9 @@ Dash = tuple[float, float] | None
 DASHED, DOTTED = (3.0, 2.0), (1.0, 1.5)
 ROLE_DASHES: dict[str, Dash] = {"active": None, "dormant": DASHED, "indirect": None, "distractor": DOTTED}
 
-
-def group_of(agent_class: AgentClass) -> str:
-    if agent_class in {"bicycle", "motorcycle"}:
-        return "two-wheeler"
-    return agent_class if agent_class in GROUPS else "vehicle"
-
-
-# MERGED Where labels go, so that none covers another.
 Rect = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""
-Size = tuple[float, float]
+_Size = tuple[float, float]
 
 _GAP_PX = 2
 _RINGS = 14
@@ -50,14 +41,22 @@ _NEAR_PX, _AMBIGUITY_COST = 10, 0.9
 """A label that nearly touches another thing could be taken for its name."""
 
 
+def group_of(agent_class: AgentClass) -> str:
+    """Return the group whose colour a class is drawn in."""
+    if agent_class in {"bicycle", "motorcycle"}:
+        return "two-wheeler"
+    return agent_class if agent_class in GROUPS else "vehicle"
+
+
 def overlap(first: Rect, second: Rect) -> float:
+    """Return the area that two rectangles share."""
     width = min(first[2], second[2]) - max(first[0], second[0])
     height = min(first[3], second[3]) - max(first[1], second[1])
     return width * height if width > 0 and height > 0 else 0.0
 
 
 def place_labels(
-    things: Sequence[Rect], sizes: Sequence[Size], picture: Size, reserved: Sequence[Rect] = ()
+    things: Sequence[Rect], sizes: Sequence[_Size], picture: _Size, reserved: Sequence[Rect] = ()
 ) -> list[Rect]:
     """A place for each thing's label. Earlier things choose first."""
     taken = list(reserved)
@@ -67,7 +66,7 @@ def place_labels(
 
 
 def _best_place(
-    thing: Rect, size: Size, picture: Size, taken: Sequence[Rect], things: Sequence[Rect]
+    thing: Rect, size: _Size, picture: _Size, taken: Sequence[Rect], things: Sequence[Rect]
 ) -> Rect:
     area = size[0] * size[1]
     best, lowest = thing, (float("inf"), 0.0)
@@ -81,7 +80,7 @@ def _best_place(
         near = _touching(_grown(place, _NEAR_PX), things)
         covered = sum(shared / min(area, overlap(t, t)) for t in near if (shared := overlap(place, t)))
         is_ambiguous = any(other is not thing and overlap(other, other) for other in near)
-        cost = (clash, ring + _COVERING_COST * min(covered, 2) + _AMBIGUITY_COST * is_ambiguous)
+        cost = (clash, ring + _COVERING_COST * min(covered, 2) + (_AMBIGUITY_COST if is_ambiguous else 0))
         if cost < lowest:
             best, lowest = place, cost
     return best
@@ -96,7 +95,7 @@ def _grown(rect: Rect, margin_px: float) -> Rect:
     return rect[0] - margin_px, rect[1] - margin_px, rect[2] + margin_px, rect[3] + margin_px
 
 
-def _places(thing: Rect, size: Size, picture: Size) -> Iterator[tuple[int, Rect]]:
+def _places(thing: Rect, size: _Size, picture: _Size) -> Iterator[tuple[int, Rect]]:
     """Places around a thing, ring by ring, each pushed inside the picture."""
     (left, top, right, bottom), (width, height) = thing, size
     centred_x, centred_y = (left + right - width) / 2, (top + bottom - height) / 2

@@ -24,7 +24,7 @@ _LARGEST_PX = 8000
 
 
 def views_from_above(sample: Sample) -> dict[str, BirdsEyeView]:
-    """By slot, the views that questions are asked on. Every sample's cover the same ground."""
+    """Return each slot's view from above that questions are asked on. All cover the same ground."""
     return {
         slot: replace(view, reach_m=_EMPTY_VIEW.reach_m, centre_m=_EMPTY_VIEW.centre_m)
         for slot, view in birds_eye_views(sample).items()

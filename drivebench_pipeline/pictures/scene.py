@@ -1,4 +1,7 @@
-"""Where road users and paths are at one time: on the ground, and as a camera sees them."""
+"""Where road users and paths are at one time: on the ground, and as a camera sees them.
+
+Everything is in the frame of the ego at T=0. What reaches behind a camera is cut there, not dropped.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -32,7 +35,6 @@ from drivebench_pipeline.domain.records import (
 from drivebench_pipeline.pictures.labels import Rect, group_of
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, EGO_LENGTH_M, EGO_WIDTH_M
 
-# MERGED Where everything is at one time, in the frame of the ego at T=0.
 SLOT_TIMES_S = dict(zip(SLOTS, (*HISTORY_TIMES_S, 0.0), strict=True))
 NOW_SLOT = SLOTS[-1]
 EGO_CENTRE_M = EGO_FRONT_M - EGO_LENGTH_M / 2
@@ -51,9 +53,19 @@ _USUAL_SIZES_M = {
     "construction": (6.4, 2.8, 3.1),
 }
 
+TimedPoint = tuple[float, float, float]
+"""Seconds from T=0, and x and y in metres."""
+
+_EDGES = np.array(
+    [edge for i in range(4) for edge in [(i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4)]]
+)
+_SMALLEST_PX = 3
+
 
 @dataclass(frozen=True)
 class Footprint:
+    """A road user's box on the ground."""
+
     label: str
     group: str
     x_m: float
@@ -70,6 +82,8 @@ class Footprint:
 
 @dataclass(frozen=True)
 class Solid:
+    """A road user's box in three dimensions."""
+
     label: str
     group: str
     box: Box
@@ -82,11 +96,12 @@ def size_m(track: Track) -> tuple[float, float, float]:
 
 
 def sizes_are_assumed(sample: Sample) -> bool:
+    """Whether any agent is drawn with its class's usual size."""
     return any(agent.length_m is None for agent in sample.agents)
 
 
 def states_of(agent: Agent) -> list[State]:
-    """From its first annotation to its last, each with a heading."""
+    """List an agent's states from its first annotation to its last, each with a heading."""
     now = State(t_s=0, x_m=agent.x_m, y_m=agent.y_m, yaw_rad=agent.yaw_rad, speed_mps=agent.speed_mps)
     return [
         state.model_copy(update={"yaw_rad": agent.yaw_rad}) if state.yaw_rad is None else state
@@ -95,7 +110,7 @@ def states_of(agent: Agent) -> list[State]:
 
 
 def ego_states(record: Record) -> list[State]:
-    """A release logs no heading, so there the next step gives it, or the last one at the path's end."""
+    """List the ego's states, each with a heading. A release logs none, so there the steps give it."""
     now = State(t_s=0, x_m=0, y_m=0, yaw_rad=0, speed_mps=record.ego_speed_mps)
     path = [*record.history, now, *record.future]
     states = []
@@ -143,11 +158,8 @@ def solids_at(sample: Sample, slot: str) -> list[Solid]:
     ]
 
 
-def _nearest_first(sample: Sample) -> list[Agent]:
-    return sorted(sample.agents, key=lambda agent: (agent.x_m**2 + agent.y_m**2, agent.label))
-
-
 def upright_box(agent: Agent, ground_z_m: float) -> Box:
+    """Make an agent's T=0 box from its pose, where it has no annotated one."""
     length_m, width_m, height_m = size_m(agent)
     return Box(
         slot=NOW_SLOT,
@@ -159,11 +171,6 @@ def upright_box(agent: Agent, ground_z_m: float) -> Box:
         width_m=width_m,
         height_m=height_m,
     )
-
-
-# MERGED The ego's logged and counterfactual paths, brought into the frame of T=0.
-TimedPoint = tuple[float, float, float]
-"""Seconds from T=0, and x and y in metres."""
 
 
 @dataclass(frozen=True)
@@ -187,10 +194,12 @@ def path_from(record: Record, frame: Frame, waypoints: Sequence[Waypoint]) -> li
 
 
 def logged_path(record: Record, from_s: float, until_s: float) -> list[TimedPoint]:
+    """Return the ego's logged path between two times."""
     return [(s.t_s, s.x_m, s.y_m) for s in ego_states(record) if from_s <= s.t_s <= until_s]
 
 
 def targets_of(intervention: Intervention | None) -> tuple[str, ...]:
+    """List the labels of what an intervention acts on."""
     if intervention is None:
         return ()
     named: Iterable[str | None] = [intervention.target_entity_id]
@@ -198,18 +207,11 @@ def targets_of(intervention: Intervention | None) -> tuple[str, ...]:
 
 
 def overlay_of(record: Record, trajectory: CfTrajectory) -> Overlay:
-    """Both paths cover the same time, so that their lengths can be compared."""
+    """Make a trajectory's overlay. Both paths cover the same time, so that their lengths can be compared."""
     path, change = path_from(record, trajectory.frame, trajectory.waypoints), trajectory.intervention
     logged = logged_path(record, path[0][0], path[-1][0]) if path else []
     title = f"{trajectory.question_id}: {(change and change.operation_detail) or 'counterfactual'}"
     return Overlay(title, targets_of(change), {"logged": logged, "counterfactual": path})
-
-
-# MERGED Boxes and paths as a camera sees them. What reaches behind the camera is cut there, not dropped.
-_EDGES = np.array(
-    [edge for i in range(4) for edge in [(i, (i + 1) % 4), (i + 4, (i + 1) % 4 + 4), (i, i + 4)]]
-)
-_SMALLEST_PX = 3
 
 
 def box_edges(boxes: Sequence[Box]) -> list[Floats]:
@@ -220,6 +222,7 @@ def box_edges(boxes: Sequence[Box]) -> list[Floats]:
 
 
 def on_ground(points_xy: ArrayLike, ground_z_m: float) -> Floats:
+    """Put points in the plane at the ground's height."""
     points = np.asarray(points_xy, dtype=float).reshape(-1, 2)
     return np.column_stack([points, np.full(len(points), ground_z_m)])
 
@@ -240,7 +243,7 @@ def in_view(shapes: Sequence[Floats], camera: Camera) -> dict[int, Floats]:
 
 
 def rect_around(segments_px: Floats) -> Rect | None:
-    """None for something too small to see."""
+    """Return the rectangle around segments, or None if it is too small to see."""
     ends = segments_px.reshape(-1, 2)
     (left, top), (right, bottom) = ends.min(axis=0).tolist(), ends.max(axis=0).tolist()
     return (left, top, right, bottom) if min(right - left, bottom - top) >= _SMALLEST_PX else None
@@ -255,6 +258,10 @@ def joined(segments_px: Iterable[Floats]) -> list[Floats]:
         else:
             runs.append([start, end])
     return [np.array(run) for run in runs]
+
+
+def _nearest_first(sample: Sample) -> list[Agent]:
+    return sorted(sample.agents, key=lambda agent: (agent.x_m**2 + agent.y_m**2, agent.label))
 
 
 def _cut(segments: Floats, camera: Camera) -> tuple[Floats, NDArray[np.bool_]]:

@@ -10,7 +10,7 @@ from drivebench_pipeline.audits.questions.scope import check_question_audit
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.selection.choice import check_budgets
-from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.domain.tables import Table
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
@@ -32,7 +32,7 @@ from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary, views_sq
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
-from drivebench_pipeline.storage.lake import Lake, digest
+from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.locks import LockWait
 from drivebench_pipeline.storage.manifests import LEDGERS, Manifest, Partition
 from drivebench_pipeline.storage.store import SCRATCH
@@ -75,7 +75,7 @@ def _empty_file(lake: Lake, table: Table[Any], present: Iterable[str]) -> str:
     from drivebench_pipeline.storage.parquet import encode
 
     data = encode(table, [])
-    lake.store.put(key := f"{prefix}{digest(data)}.parquet", data)
+    lake.store.put(key := f"{prefix}{content_digest(data)}.parquet", data)
     return key
 
 

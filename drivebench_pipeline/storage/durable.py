@@ -21,7 +21,7 @@ _SEAL_BYTES = len(_SEAL % 0)
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Leave the old file or the new one. A link stays a link, and a file keeps its permissions."""
+    """Write a file atomically. A link stays a link, and a file keeps its permissions."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.draft")  # Readers skip names that start with a dot.
     with drafted(path, draft, data):
@@ -32,7 +32,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 @contextlib.contextmanager
 def drafted(path: Path, draft: Path, data: bytes) -> Iterator[None]:
-    """The data is on the disk at `draft`, for the block to rename. A failure removes it and names `path`."""
+    """Write and sync the data at `draft`, for the block to rename. A failure removes it and names `path`."""
     try:
         draft.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
@@ -47,7 +47,7 @@ def drafted(path: Path, draft: Path, data: bytes) -> Iterator[None]:
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, and those that led to it. Libraries wrap the system's errors in their own."""
+    """Yield an error and those that led to it. Libraries wrap the system's errors in their own."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -56,19 +56,19 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def lack_of_room(error: BaseException) -> str | None:
-    """The full disk behind an error, in the system's words, which are all that DuckDB passes on."""
+    """Return the system's words for a full disk, if one caused the error. DuckDB passes on no more."""
     texts = [str(cause) for cause in causes(error)]
     return next((words for words in _NO_ROOM if any(words in text for text in texts)), None)
 
 
 def seal(fields: Mapping[str, object]) -> bytes:
-    """A JSON object of at least one field, after a checksum of them."""
+    """Encode at least one field as a JSON object that starts with a checksum."""
     rest = orjson.dumps(fields)[1:]
     return _SEAL % zlib.crc32(rest) + rest
 
 
 def unseal(data: bytes) -> dict[str, Any]:
-    """The fields, or `ValueError`. Whoever mends such a file by hand leaves the checksum out."""
+    """Decode what `seal` wrote, or raise `ValueError`. Whoever mends it by hand leaves the checksum out."""
     fields = orjson.loads(data)
     if not isinstance(fields, dict):
         raise ValueError("not an object")

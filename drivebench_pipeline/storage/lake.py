@@ -1,7 +1,6 @@
 """Tables as immutable, content-named Parquet files, and the manifests that say which are current."""
 
 import contextlib
-import hashlib
 import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.domain.tables import R, Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_partition_value
@@ -31,14 +30,27 @@ from drivebench_pipeline.storage.manifests import (
 from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.versions import check_format
 
-# MERGED The rows of the files last read or written. Stages share their inputs, and decoding them is slow.
 _MOST_FILES = 96
 """Enough for the answers and scores of twenty models."""
 _BLOCK = re.compile(r"/source=[^/]*/block=[^/]*/")
 
+_CHECKSUMS_NAME = "sound-files.json"
+
+EVERYTHING = Partition()
+BUILT_ON_REQUEST = {"merged_checkpoints": "adapt", "adapters": "adapt", "audit_recordings": "audit"}
+"""The stages that `run` leaves alone, with the command of each."""
+
+
+def matches(key: str, data: bytes | None) -> bool:
+    """Whether these are the bytes that a key is named after."""
+    return data is not None and content_digest(data) in key
+
 
 class _RowCache:
-    """Holds one block at a time, so that memory does not grow with a source."""
+    """The rows of the files last read or written, since stages share inputs and decoding is slow.
+
+    It holds one block at a time, so that memory does not grow with a source.
+    """
 
     def __init__(self) -> None:
         self._rows: OrderedDict[str, list[Any]] = OrderedDict()
@@ -57,20 +69,11 @@ class _RowCache:
         self._rows.pop(key, None)
 
 
-# MERGED Whether a stored file still holds what its name says, found without reading it on every run.
-_MEMORY = "sound-files.json"
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:24]
-
-
-def matches(key: str, data: bytes | None) -> bool:
-    return data is not None and digest(data) in key
-
-
 class _ChecksumCache:
-    """A file is read once for each version. A remote one is trusted until it changes or a reader objects."""
+    """Tells whether a stored file still holds what its name says, without reading it on every run.
+
+    A file is read once for each version. A remote one is trusted until it changes or a reader objects.
+    """
 
     def __init__(self, store: Store, memory: Store | None) -> None:
         self._store, self._memory = store, memory
@@ -85,7 +88,7 @@ class _ChecksumCache:
         if self._versions is None:
             self._versions = {}
             with contextlib.suppress(ValueError, TypeError, OSError):
-                self._saved = self._memory.get(_MEMORY) if self._memory else None
+                self._saved = self._memory.get(_CHECKSUMS_NAME) if self._memory else None
                 self._versions = dict(orjson.loads(self._saved or b"{}"))
         return self._versions
 
@@ -106,7 +109,7 @@ class _ChecksumCache:
         return True
 
     def _listing(self, key: str) -> dict[str, str]:
-        """That of its table, or of the ledgers."""
+        """List the versions of the files in a key's table, or of the ledgers."""
         folder = key.rpartition("/")[0] if key.startswith("_") else key.partition("/")[0]
         if folder not in self._listed:
             self._listed[folder] = self._store.list(folder)
@@ -123,22 +126,12 @@ class _ChecksumCache:
     def remember(self) -> None:
         if self._memory and self._versions and (data := orjson.dumps(self._versions)) != self._saved:
             with contextlib.suppress(InputError):
-                self._memory.put(_MEMORY, data)
+                self._memory.put(_CHECKSUMS_NAME, data)
                 self._saved = data
-
-
-# MERGED Tables as immutable, content-named Parquet files, and the manifests that say which are current.
-EVERYTHING = Partition()
-BUILT_ON_REQUEST = {"merged_checkpoints": "adapt", "adapters": "adapt", "audit_recordings": "audit"}
-"""The stages that `run` leaves alone, with the command of each."""
 
 
 class SupersededError(InputError):
     """A run replaced a file after this reader had chosen it. Reading again from the start will do."""
-
-
-def _place(partition: Partition) -> tuple[str, str]:
-    return partition.source, partition.block
 
 
 class Lake:
@@ -146,11 +139,11 @@ class Lake:
 
     def __init__(self, store: Store, cache: Store | None = None) -> None:
         self.store = store
-        self._soundness = _ChecksumCache(store, cache)
+        self._checksums = _ChecksumCache(store, cache)
         self._manifests: dict[str, tuple[str, Manifest]] = {}
         self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
         """By table, by source and block, then by key."""
-        self._decoded = _RowCache()
+        self._row_cache = _RowCache()
         self.n_changes = 0
         """Rises whenever this view may have changed."""
         self.unreadable: dict[str, str] = {}
@@ -158,9 +151,10 @@ class Lake:
         self.reload()
 
     def reload(self) -> None:
+        """Read the manifests that have changed."""
         check_format(self.store)
         self.n_changes += 1
-        self._soundness.look_again()
+        self._checksums.look_again()
         listed = {k: v for k, v in self.store.list(MANIFESTS).items() if k.endswith(f"/{MANIFEST_NAME}")}
         for key in self._manifests.keys() - listed.keys():
             self._forget(key)
@@ -195,14 +189,16 @@ class Lake:
                 del self._by_table[table][_place(known[1].partition)][key]
 
     def damaged(self, key: str) -> InputError:
+        """Make the error for a file that is missing or wrong, and have it checked again next time."""
         holders = self._holders(key)
         if holders and not holders.items() <= self.store.list(MANIFESTS).items():
             remedy = "Try again when the run has ended."
             return SupersededError(self.store.where(key), "was replaced by a run meanwhile", remedy)
-        self._soundness.doubt(key)
+        self._checksums.doubt(key)
         return InputError(self.store.where(key), "is missing or damaged", self.remedy(key))
 
     def remedy(self, key: str) -> str:
+        """Say which command rebuilds a file."""
         stage = next((self._manifests[name][1].stage for name in self._holders(key)), "")
         command = BUILT_ON_REQUEST.get(stage, "run")
         return f"`drivebench {command}`, with no options, rebuilds it without new requests."
@@ -229,32 +225,35 @@ class Lake:
         return sorted(((m.partition, m.files[table.name]) for m in manifests), key=lambda pair: pair[1].key)
 
     def is_intact(self, manifest: Manifest) -> bool:
+        """Whether every file of a manifest is sound."""
         return all(map(self.is_sound, manifest.keys))
 
     def is_sound(self, key: str) -> bool:
-        return self._soundness.is_sound(key)
+        """Whether a file exists and holds what its name says."""
+        return self._checksums.is_sound(key)
 
     def check_files(self, others: Sequence[str] = ()) -> None:
         """Check the current files and remember the sound ones, so that the next run need not read them."""
         keys = {*others, *(key for manifest in self.manifests() for key in manifest.keys)}
-        self._soundness.look_again()
+        self._checksums.look_again()
         for key in keys:
-            self._soundness.is_sound(key)
-        self._soundness.keep_only(keys)
-        self._soundness.remember()
+            self._checksums.is_sound(key)
+        self._checksums.keep_only(keys)
+        self._checksums.remember()
 
     def local_files(self, files: Sequence[DataFile]) -> list[Path]:
         """The files on this machine, checked against their names: DuckDB would not notice a changed value."""
         keys = [file.key for file in files]
-        if unsound := self.store.fetch(keys, matches) or [k for k in keys if not self._soundness.is_sound(k)]:
+        if unsound := self.store.fetch(keys, matches) or [k for k in keys if not self._checksums.is_sound(k)]:
             raise self.damaged(unsound[0])
         return [self.store.local_path(key) for key in keys]
 
     def read(self, table: Table[R], within: Partition = EVERYTHING) -> list[R]:
+        """Read a table's rows in the partitions that overlap `within`."""
         return [row for _, file in self.files(table, within) for row in self.read_file(table, file)]
 
     def read_columns(self, table: Table[Any], within: Partition, *names: str) -> list[dict[str, Any]]:
-        """Just these columns, as plain values: much quicker than `read` for a wide table."""
+        """Read just these columns, as plain values: much quicker than `read` for a wide table."""
         return [row for _, file in self.files(table, within) for row in self.read_file_columns(file, names)]
 
     def read_file_columns(self, file: DataFile, names: Sequence[str]) -> list[dict[str, Any]]:
@@ -265,13 +264,14 @@ class Lake:
     def read_file(self, table: Table[R], file: DataFile) -> list[R]:
         from drivebench_pipeline.storage.parquet import decode
 
-        return self._decoded.rows(file.key, lambda: decode(table, self.contents(file.key)))
+        return self._row_cache.rows(file.key, lambda: decode(table, self.contents(file.key)))
 
     def let_go_of_rows(self) -> None:
-        """Reading another block does this by itself. A stage that reads none would hold two blocks' rows."""
-        self._decoded = _RowCache()
+        """Empty the cache of rows, as reading another block does. A stage that reads none calls this."""
+        self._row_cache = _RowCache()
 
     def contents(self, key: str) -> bytes:
+        """Read a file's bytes, checked against its name."""
         data = self.store.get(key)
         if data is None or not matches(key, data):
             raise self.damaged(key)
@@ -283,11 +283,13 @@ class Lake:
             self.store.put(key, data)
 
     def ledger(self, manifest: Manifest) -> Ledger:
+        """Read the fingerprints of a partition's units."""
         return parse_ledger(self.contents(manifest.ledger))
 
     def write_ledger(self, ledger: Ledger) -> str:
+        """Store a ledger, and return its key."""
         data = dump_ledger(ledger)
-        key = f"{LEDGERS}/{digest(data)}.json"
+        key = f"{LEDGERS}/{content_digest(data)}.json"
         self.put(key, data)
         return key
 
@@ -299,27 +301,29 @@ class Lake:
         data = encode(table, ordered)
         values: Mapping[str, str] = vars(partition) | {"stage": stage, "adaptation": partition.source}
         folders = [f"{name}={escape_partition_value(values[name] or '_')}" for name in table.partition_by]
-        key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{digest(data)}.parquet"])
+        key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{content_digest(data)}.parquet"])
         self.put(key, data)
-        self._decoded.rows(key, lambda: ordered)
+        self._row_cache.rows(key, lambda: ordered)
         return DataFile(key, len(ordered), table.violations(ordered))
 
     def commit(self, manifest: Manifest) -> None:
+        """Make a manifest's files current. Raises `ConflictError` if another writer was first."""
         key = manifest_key(manifest.stage, manifest.partition)
         version, current = self._manifests.get(key, (self.unreadable.get(key), None))
         if manifest != current:
             self._remember(key, self.store.put_if(key, manifest.dump(), version), manifest)
             for replaced in set(current.keys if current else ()) - set(manifest.keys):
-                self._decoded.forget(replaced)
+                self._row_cache.forget(replaced)
 
     def drop(self, manifest: Manifest) -> None:
+        """Remove a partition's manifest, and so its rows."""
         key = manifest_key(manifest.stage, manifest.partition)
         self.store.delete(key)
         self._forget(key)
 
     @contextmanager
     def as_if_mended(self) -> Iterator[None]:
-        """For what a run checks before it may write: a damaged manifest counts as not built."""
+        """Count damaged manifests as not built, for what a run checks before it may write."""
         unreadable, self.unreadable = self.unreadable, {}
         try:
             yield
@@ -327,7 +331,11 @@ class Lake:
             self.unreadable = unreadable
 
     def drop_unreadable(self) -> None:
-        """For a run that goes on to build whatever is missing."""
+        """Delete the damaged manifests, for a run that goes on to build whatever is missing."""
         for key in list(self.unreadable):
             self.store.delete(key)
             self._forget(key)
+
+
+def _place(partition: Partition) -> tuple[str, str]:
+    return partition.source, partition.block

@@ -18,9 +18,13 @@ from filelock import FileLock, Timeout
 if TYPE_CHECKING:
     from drivebench_pipeline.storage.store import Store
 
-
-# MERGED Locks between processes, which a holder's death releases.
 _FIRST_PAUSE_S = 0.02
+
+_GATE = "_meta/writer.lock"
+"""A lone writer holds it throughout; a sharing step only while it signs in."""
+_STEPS = "_meta/locks/steps"
+_TURNS = "_meta/locks/turns"
+_GATE_PATIENCE_S = 10.0
 
 
 class BusyError(Exception):
@@ -28,13 +32,14 @@ class BusyError(Exception):
 
 
 class LockWait:
-    """The pauses between attempts at something that another process holds."""
+    """How a process waits for a lock: with growing pauses, and for at most `patience_s`."""
 
     def __init__(self, on_wait: Callable[[], None] = lambda: None, patience_s: float = math.inf) -> None:
         self._on_wait, self._deadline = on_wait, time.monotonic() + patience_s
         self._pause_s = 0.0
 
     def until(self, attempt: Callable[[], bool], longest_pause_s: float) -> None:
+        """Repeat an attempt until it succeeds, or raise `BusyError`."""
         while not attempt():
             if time.monotonic() >= self._deadline:
                 raise BusyError
@@ -45,7 +50,9 @@ class LockWait:
 
 
 def this_process() -> str:
-    """For those who wait. Of the arguments only the command is given, as the rest may be private."""
+    """Describe this process to those who wait, with its command but no other argument, as they may be
+    private.
+    """
     command = [
         Path(sys.argv[0]).name.replace("__main__.py", "drivebench"),
         *filter(str.isalpha, sys.argv[1:2]),
@@ -55,7 +62,10 @@ def this_process() -> str:
 
 
 class Lock(ABC):
-    """Re-entrant for whoever has this object."""
+    """A lock between processes, which its holder's death releases.
+
+    It is re-entrant for whoever has this object.
+    """
 
     longest_pause_s: float
 
@@ -67,7 +77,8 @@ class Lock(ABC):
         return self._depth > 0
 
     def try_acquire(self) -> bool:
-        self._depth += self.is_ours or self._take()
+        if self.is_ours or self._take():
+            self._depth += 1
         return self.is_ours
 
     def release(self) -> None:
@@ -77,6 +88,7 @@ class Lock(ABC):
 
     @contextlib.contextmanager
     def held(self, waiting: LockWait | None = None) -> Iterator[None]:
+        """Wait for the lock, and hold it for the block."""
         (waiting or LockWait()).until(self.try_acquire, self.longest_pause_s)
         try:
             yield
@@ -99,6 +111,8 @@ class Lock(ABC):
 
 
 class FolderLock(Lock):
+    """A lock on a file, with a note beside it that says who holds it."""
+
     longest_pause_s = 0.1
 
     def __init__(self, path: Path) -> None:
@@ -134,24 +148,19 @@ class FolderLock(Lock):
         self._lock.release()
 
 
-# MERGED Who may write to a lake: one process alone, or several steps that each commit partitions of their own.
-#
-# Only a lone writer deletes files, so a sharing step can read whatever was current when it began.
-_GATE = "_meta/writer.lock"
-"""A lone writer holds it throughout; a sharing step only while it signs in."""
-_STEPS = "_meta/locks/steps"
-_TURNS = "_meta/locks/turns"
-_GATE_PATIENCE_S = 10.0
-
-
 class WriterLock:
+    """Decides who may write to a lake: one process alone, or several steps with partitions of their own.
+
+    Only a lone writer deletes files, so a sharing step can read whatever was current when it began.
+    """
+
     def __init__(self, store: "Store") -> None:
         self._store, self._gate = store, store.lock(_GATE)
         self.is_alone = self.is_shared = False
 
     @contextmanager
     def alone(self, waiting: LockWait | None = None) -> Iterator[None]:
-        """Re-entrant. While it waits for the sharing steps to end, no new one begins."""
+        """Be the only writer. It is re-entrant, and no new sharing step begins while it waits."""
         if self.is_shared:
             raise RuntimeError("A sharing step cannot wait to be alone")
         waiting, was_alone = waiting or LockWait(), self.is_alone
@@ -165,6 +174,7 @@ class WriterLock:
 
     @contextmanager
     def shared(self, waiting: LockWait | None = None) -> Iterator[None]:
+        """Write beside other sharing steps."""
         key = f"{_STEPS}/{uuid.uuid4().hex}.lock"
         step = self._store.lock(key)
         with ExitStack() as signed_in:
@@ -179,7 +189,7 @@ class WriterLock:
 
     @contextmanager
     def alone_if_last(self) -> Iterator[bool]:
-        """For a step that has ended. If others are still writing, the last of them gets True."""
+        """Yield True, as the only writer, to the last of the sharing steps that end; else False."""
         try:
             LockWait(patience_s=_GATE_PATIENCE_S).until(self._gate.try_acquire, self._gate.longest_pause_s)
         except BusyError:

@@ -20,13 +20,14 @@ UnitState = Literal["done", "failed", "retry", "pending"]
 
 @dataclass(frozen=True, order=True)
 class Partition:
-    """An empty field is a dimension that the stage does not have."""
+    """The source, block and model that a stage works on at once. A field is empty if it does not apply."""
 
     source: str = ""
     block: str = ""
     model: str = ""
 
     def overlaps(self, other: "Partition") -> bool:
+        """Whether the two agree in every field that both have."""
         pairs = (self.source, other.source), (self.block, other.block), (self.model, other.model)
         return all(mine == theirs or not mine or not theirs for mine, theirs in pairs)
 
@@ -36,6 +37,8 @@ class Partition:
 
 @dataclass(frozen=True)
 class DataFile:
+    """One Parquet file, with how many of its rows fail each check."""
+
     key: str
     n_rows: int
     violations: dict[str, int]
@@ -43,7 +46,7 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Replacing a manifest commits all the tables of its stage at once."""
+    """The current files of one partition of a stage. Replacing it commits all their tables at once."""
 
     stage: str
     partition: Partition
@@ -73,6 +76,7 @@ class Manifest:
 
 
 def manifest_key(stage: str, partition: Partition) -> str:
+    """Return where a partition's manifest is stored."""
     named = [f"{name}={escape_partition_value(value)}" for name, value in vars(partition).items() if value]
     return "/".join([MANIFESTS, stage, *named, MANIFEST_NAME])
 
@@ -90,6 +94,7 @@ Ledger = dict[UnitKey, LedgerEntry]
 
 
 def dump_ledger(ledger: Ledger) -> bytes:
+    """Encode a ledger. Equal ledgers give equal bytes."""
     return orjson.dumps(
         [
             [key, entry.made_from, entry.state, [problem.model_dump() for problem in entry.problems]]
@@ -100,6 +105,7 @@ def dump_ledger(ledger: Ledger) -> bytes:
 
 
 def parse_ledger(data: bytes) -> Ledger:
+    """Decode what `dump_ledger` wrote."""
     entries: list[Any] = orjson.loads(data)
     return {
         tuple(key): LedgerEntry(made_from, state, [Problem(**problem) for problem in problems])

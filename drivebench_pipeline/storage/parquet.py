@@ -35,6 +35,7 @@ def _adapter(row: type[Row]) -> TypeAdapter[list[Any]]:
 
 
 def encode(table: Table[R], rows: Sequence[R]) -> bytes:
+    """Encode rows as a Parquet file."""
     values = _adapter(table.row).dump_python(list(rows))
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(values, _schema(table.row)), sink, compression="zstd")
@@ -42,17 +43,21 @@ def encode(table: Table[R], rows: Sequence[R]) -> bytes:
 
 
 def to_arrow(data: bytes, names: Sequence[str] | None = None) -> pa.Table:
-    """On this thread alone: an Arrow thread that lets go of `data` while Python exits aborts the process."""
+    """Read a Parquet file's bytes as an Arrow table.
+
+    It uses this thread alone: an Arrow thread that lets go of `data` while Python exits aborts the process.
+    """
     file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
     return file.read(columns=None if names is None else list(names), use_threads=False)
 
 
 def decode(table: Table[R], data: bytes) -> list[R]:
+    """Decode a Parquet file into rows."""
     return _adapter(table.row).validate_python(_todays_columns(table, data).to_pylist())
 
 
 def _todays_columns(table: Table[R], data: bytes) -> pa.Table:
-    """A file may have a column that has since been retired."""
+    """Read a file without the columns that have since been retired."""
     rows = to_arrow(data)
     return rows.select([name for name in rows.column_names if name in table.row.model_fields])
 
@@ -75,7 +80,7 @@ class RowsBySample(Generic[R]):
 
 
 def decode_columns(data: bytes, names: Sequence[str], first: int | None = None) -> list[dict[str, Any]]:
-    """A column that an earlier release did not write is null."""
+    """Decode some columns as plain values. One that an earlier release did not write is null."""
     table = to_arrow(data, names).slice(0, first)
     for name in [name for name in names if name not in table.column_names]:
         table = table.append_column(name, pa.nulls(len(table)))

@@ -25,8 +25,7 @@ from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.storage.locks import Lock, this_process
 from drivebench_pipeline.storage.store import ConflictError, ContentCheck, Store
 
-# MERGED The few S3 calls that a lake needs, with their failures in the user's terms.
-CONNECTIONS = 16
+_CONNECTIONS = 16
 _ATTEMPTS = 5
 _RACE_PAUSE_S = 0.05
 _CREDENTIALS = (
@@ -35,6 +34,8 @@ _CREDENTIALS = (
 )
 _CONNECTION = "Check the network and AWS_ENDPOINT_URL_S3, then run again."
 _NEEDS_CONDITIONS = "Use a store that honours If-Match and If-None-Match on PUT, or a folder."
+_RENEWALS_PER_LEASE = 6
+_UNUSED_COPY_KEPT_S = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class _Object:
     """By the server's clock, to the second, so that machines need not agree on the time."""
 
 
-class Bucket:
+class _Bucket:
+    """The few S3 calls that a lake needs, with their failures in the user's terms."""
+
     def __init__(self, url: str) -> None:
         self._name, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
@@ -53,7 +56,7 @@ class Bucket:
         config = Config(
             retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
             connect_timeout=10,
-            max_pool_connections=CONNECTIONS,
+            max_pool_connections=_CONNECTIONS,
         )
         with self._explaining(""):
             try:
@@ -117,7 +120,7 @@ class Bucket:
         return None
 
     def check_conditions(self, key: str) -> None:
-        """Try false ones on a key that exists. Where a server ignores them, two writers would both pay."""
+        """Refuse a server that ignores conditions, where two writers would both pay. The key must exist."""
         for false_version in () if self._honours_conditions else (None, "0" * 32):
             if self._try_put(key, b"{}", false_version):
                 raise InputError(self.where(""), "the server ignores conditional writes", _NEEDS_CONDITIONS)
@@ -129,7 +132,10 @@ class Bucket:
 
     @contextmanager
     def _explaining(self, key: str) -> Iterator[None]:
-        """A server's own message is left out: one about a signature repeats the session token."""
+        """Turn boto3's errors into `InputError`.
+
+        The server's message is left out, as it may repeat the token.
+        """
         where = self.where(key)
         try:
             yield
@@ -153,42 +159,16 @@ class Bucket:
             raise InputError(where, " ".join(str(error).split()), _CREDENTIALS) from None
 
 
-def _version(described: dict[str, Any]) -> str:
-    return str(described["ETag"]).strip('"')
+class _Lease(Lock):
+    """A lock as an object that its holder keeps rewriting.
 
+    One that has stood still for too long may be taken. Every write is conditional on the one before, so a
+    holder that was only stalled finds out at its next.
+    """
 
-def _age_s(response: dict[str, Any]) -> float:
-    date = response["ResponseMetadata"]["HTTPHeaders"].get("date")
-    now = parsedate_to_datetime(date).timestamp() if date else time.time()
-    return float(now - response["LastModified"].timestamp())
-
-
-def _status(error: Any) -> int:
-    return int(error.response["ResponseMetadata"]["HTTPStatusCode"])
-
-
-def _code(error: Any) -> str:
-    return str(error.response.get("Error", {}).get("Code", ""))
-
-
-# MERGED A lock as an object that its holder keeps rewriting. One that has stood still for too long may be taken.
-#
-# Every write is conditional on the one before, so a holder that was only stalled finds out at its next.
-_RENEWALS_PER_LEASE = 6
-
-
-def _holder_of(found: _Object | None) -> str | None:
-    try:
-        lease = orjson.loads(found.data if found else b"")
-        return str(lease["holder"]) if found and lease["holder"] and found.age_s <= lease["lease_s"] else None
-    except (ValueError, KeyError, TypeError):
-        return None
-
-
-class Lease(Lock):
     longest_pause_s = 1.0
 
-    def __init__(self, bucket: Bucket, key: str, lease_s: float) -> None:
+    def __init__(self, bucket: _Bucket, key: str, lease_s: float) -> None:
         super().__init__()
         self._bucket, self._key, self._lease_s = bucket, key, lease_s
         self._writing, self._released = threading.Lock(), threading.Event()
@@ -253,16 +233,14 @@ class Lease(Lock):
             self._write(None)
 
 
-# MERGED A bucket as a store, with local copies of what is read often.
-_UNUSED_COPY_KEPT_S = 7 * 24 * 3600
-
-
 class S3Store(Store):
+    """A bucket as a store, with local copies of what is read often."""
+
     is_remote = True
 
     def __init__(self, url: str, cache: Path, lease_s: float) -> None:
         super().__init__()
-        self._bucket, self._lease_s = Bucket(url), lease_s
+        self._bucket, self._lease_s = _Bucket(url), lease_s
         self._cache = cache / fingerprint(self._bucket.where(""))[:16]
         self._is_swept = False
 
@@ -271,7 +249,7 @@ class S3Store(Store):
         return found.data if found else None
 
     def get_listed(self, versions: Mapping[str, str]) -> dict[str, bytes]:
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
             found = zip(versions, pool.map(self._get_at, versions, versions.values()), strict=True)
             return {key: data for key, data in found if data is not None}
 
@@ -318,7 +296,7 @@ class S3Store(Store):
         return self._cache / "tables" / key
 
     def fetch(self, keys: Sequence[str], is_right: ContentCheck) -> Sequence[str]:
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
             fetched = zip(keys, pool.map(self._fetch, keys, repeat(is_right)), strict=True)
             failed = [key for key, is_there in fetched if not is_there]
         if not self._is_swept:
@@ -338,7 +316,33 @@ class S3Store(Store):
         return True
 
     def _new_lock(self, key: str) -> Lock:
-        return Lease(self._bucket, key, self._lease_s)
+        return _Lease(self._bucket, key, self._lease_s)
+
+
+def _version(described: dict[str, Any]) -> str:
+    return str(described["ETag"]).strip('"')
+
+
+def _age_s(response: dict[str, Any]) -> float:
+    date = response["ResponseMetadata"]["HTTPHeaders"].get("date")
+    now = parsedate_to_datetime(date).timestamp() if date else time.time()
+    return float(now - response["LastModified"].timestamp())
+
+
+def _status(error: Any) -> int:
+    return int(error.response["ResponseMetadata"]["HTTPStatusCode"])
+
+
+def _code(error: Any) -> str:
+    return str(error.response.get("Error", {}).get("Code", ""))
+
+
+def _holder_of(found: _Object | None) -> str | None:
+    try:
+        lease = orjson.loads(found.data if found else b"")
+        return str(lease["holder"]) if found and lease["holder"] and found.age_s <= lease["lease_s"] else None
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def _seal(version: str, data: bytes) -> bytes:

@@ -25,7 +25,10 @@ class ConflictError(Exception):
 
 
 class Store(ABC):
-    """Keys are relative paths with forward slashes. A put is atomic and durable when it returns."""
+    """The bytes of a lake, by key.
+
+    Keys are relative paths with forward slashes. A put is atomic and durable when it returns.
+    """
 
     is_remote = False
 
@@ -45,7 +48,7 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, key: str, data: bytes) -> None:
-        """For keys that are unique, or named after their content."""
+        """Write a key that is unique, or named after its content."""
 
     @abstractmethod
     def put_if(self, key: str, data: bytes, version: str | None) -> str:
@@ -70,6 +73,7 @@ class Store(ABC):
     def _new_lock(self, key: str) -> Lock: ...
 
     def lock(self, key: str) -> Lock:
+        """Return this store's one lock object for a key."""
         if key not in self._locks:
             self._locks[key] = self._new_lock(key)
         return self._locks[key]
@@ -89,6 +93,8 @@ def _version(status: os.stat_result) -> str:
 
 
 class FolderStore(Store):
+    """A store in a local or mounted folder."""
+
     def __init__(self, root: Path) -> None:
         super().__init__()
         self.root = root

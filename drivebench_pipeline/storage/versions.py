@@ -1,4 +1,4 @@
-"""What a later release wrote is refused, never guessed at."""
+"""The format versions of the lake and the journal. What a later release wrote is refused."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from drivebench_pipeline.storage.store import Store
 
 @dataclass(frozen=True)
 class StoredFormat:
+    """A versioned format, and the key at which its version is stored."""
+
     what: str
     key: str
     version: int
@@ -21,17 +23,18 @@ JOURNAL_FORMAT = StoredFormat("the journal", "_journal/format.json", 1)
 
 
 class NewerFormatError(InputError):
-    """Not damage: nothing may heal, skip or overwrite it."""
+    """A later release wrote this. It is not damage: nothing may heal, skip or overwrite it."""
 
 
 def refuse_newer(where: object, what: str, found: object, known: int) -> None:
+    """Raise `NewerFormatError` if the version found is above the one known."""
     if isinstance(found, int | float) and found > known:
         problem = f"{what} has format {found}, and this drivebench reads up to {known}"
         raise NewerFormatError(where, problem, "Upgrade drivebench.")
 
 
 def check_format(store: Store) -> None:
-    """A lake that does not say is new, or its first run was killed."""
+    """Refuse a lake or journal in a later format. One that names none is new, or its first run was killed."""
     for known in (LAKE_FORMAT, JOURNAL_FORMAT):
         where, data = store.where(known.key), store.get(known.key)
         try:
@@ -42,5 +45,6 @@ def check_format(store: Store) -> None:
 
 
 def write_format(store: Store, known: StoredFormat) -> None:
+    """Store a format's version, unless it is there already."""
     if store.get(known.key) != (data := orjson.dumps({"format_version": known.version})):
         store.put(known.key, data)

@@ -15,7 +15,7 @@ from drivebench_pipeline.domain.questions import Question, Waypoint
 from drivebench_pipeline.domain.records import State
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.evaluation.parsing.waypoints import FARTHEST_M
-from drivebench_pipeline.evaluation.protocols import Protocol, as_array, distances_m, positions_at
+from drivebench_pipeline.evaluation.protocols import ScoringProtocol, as_array, distances_m, positions_at
 from drivebench_pipeline.evaluation.tables import NO_ANSWER
 from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
 
@@ -65,7 +65,7 @@ _JSON_FORMS = (
 _PROSE_POINT = r"(?i)\b" + r"[\s,;]*+".join(rf"{key}\s*+[=:]\s*+([-+]?\d++(?:\.\d++)?)" for key in "txy")
 
 
-class UpstreamProtocol(Protocol):
+class UpstreamProtocol(ScoringProtocol):
     name = "upstream"
     unanswered_is_negative = True
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from drivebench_pipeline.domain.decisions import Axis
 
-# MERGED The words around an action that say how it is meant, in lower-case text.
 EGO = (
     r"(?:(?:the|our|my|your) )?(?:ego(?:[ -](?:vehicle|car))?|autonomous vehicle|vehicle|car|av|driver|i|we|"
     r"you|it)"
@@ -128,29 +127,8 @@ EVADING = re.compile(
     r"\b(?:avoid|around|pass|bypass|evade|miss\b|dodge|away|clear(?:ing)? (?:the|it|of)|(?<!no )obstacle)"
 )
 
-
-# MERGED The ways of naming each action, in lower-case text. Of two that start together, the earlier here wins.
 SIDEWAYS = "sideways"
 """Steering with no side named."""
-
-
-@dataclass(frozen=True)
-class Wording:
-    axis: Axis
-    action: str
-    """For `nudge`, the pattern's group is the side."""
-    pattern: re.Pattern[str]
-    is_weak: bool
-    """It only implies the action, and gives way to any wording that names one."""
-
-
-def _verbs(words: str) -> str:
-    """Each with its -s and -ing forms."""
-    forms = (
-        rf"{w[:-1]}(?:es?|ing)" if w.endswith("e") else rf"{w}(?:e?s|{w[-1]}?ing)?" for w in words.split()
-    )
-    return f"(?:{'|'.join(forms)})"
-
 
 _THE = (
     r"(?:(?:the|its|our|my|your|a|an|this|that|current|present|same|existing|original|own|ego|ego's|"
@@ -169,6 +147,49 @@ _TOWARDS = (
     r"(?:(?:to|towards?|into|onto|in) )?(?:(?:the|its|your|our|my) )?(?:(?:adjacent|open|free|clear|"
     r"far) )?(?:lane (?:on|to) the )?"
 )
+_SPEED = r"(?:speed|pace|velocity)"
+_CARE = r"(?:cautiously|carefully|slowly|with (?:\w+ )?(?:caution|care))"
+_STOPPED = (
+    r"(?:(?:a|an) )?(?:(?:complete|full|safe|controlled|smooth|gradual|gentle|immediate|total|dead|"
+    r"and),? ){0,3}(?:stop|halt|standstill)"
+)
+_AMOUNT = r"(?:(?:by|from|at) (?:\w+ )?~?\d[\d.–-]*+ ?(?:m/s2?|km/h|mph) )?"
+_ZERO = r"(?:zero|0(?:\.0+)?(?![.,]?\d))"
+
+_UNCHANGED = (
+    r"(?:none|no (?:change|action|adjustment)s?|unchanged|maintain|keep|hold|steady|constant|same|continue)"
+)
+SHORT_FORMS: dict[Axis, dict[str, str]] = {
+    "lat": {
+        rf"{_UNCHANGED}|straight|neutral|cent(?:er|re|ered|red)": "keep lane",
+        r"(?:slight(?:ly)? )?(?:to the )?left": "nudge left",
+        r"(?:slight(?:ly)? )?(?:to the )?right": "nudge right",
+    },
+    "lon": {_UNCHANGED: "keep speed", "reduce|decrease|slower": "slow down", "increase|faster": "speed up"},
+}
+"""What means an action only as the whole of what follows its axis's label."""
+
+
+@dataclass(frozen=True)
+class ActionPattern:
+    """One way of naming an action. Of two that start together, the one listed earlier wins."""
+
+    axis: Axis
+    action: str
+    """For `nudge`, the pattern's group is the side."""
+    pattern: re.Pattern[str]
+    is_weak: bool
+    """It only implies the action, and gives way to any wording that names one."""
+
+
+def _verbs(words: str) -> str:
+    """Each with its -s and -ing forms."""
+    forms = (
+        rf"{w[:-1]}(?:es?|ing)" if w.endswith("e") else rf"{w}(?:e?s|{w[-1]}?ing)?" for w in words.split()
+    )
+    return f"(?:{'|'.join(forms)})"
+
+
 _KEEP = _verbs("keep maintain hold retain preserve sustain")
 _GO = _verbs("go continue proceed drive move head travel advance roll carry")
 _STEER = _verbs("nudge steer veer shift drift swerve merge dodge deviate")
@@ -178,18 +199,10 @@ _PASS = (
     rf"navigat\w+) {_DEGREE}(?:around|round|past))"
 )
 _LANE_CHANGE = rf"(?:{_verbs('change switch')} lanes?|lane[ -]change|u[ -]?turn)"
-_SPEED = r"(?:speed|pace|velocity)"
-_CARE = r"(?:cautiously|carefully|slowly|with (?:\w+ )?(?:caution|care))"
-_STOPPED = (
-    r"(?:(?:a|an) )?(?:(?:complete|full|safe|controlled|smooth|gradual|gentle|immediate|total|dead|"
-    r"and),? ){0,3}(?:stop|halt|standstill)"
-)
 _SLOW = (
     rf"(?:slow(?:s|ing)?(?: {_OWN}{_DEGREE}down)?|{_verbs('decelerate brake')}|"
     rf"{_verbs('reduce')} {_THE}{_SPEED})"
 )
-_AMOUNT = r"(?:(?:by|from|at) (?:\w+ )?~?\d[\d.–-]*+ ?(?:m/s2?|km/h|mph) )?"
-_ZERO = r"(?:zero|0(?:\.0+)?(?![.,]?\d))"
 _GONE = _verbs("pass cross clear move leave go finish exit")
 
 _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
@@ -279,19 +292,8 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
 )  # fmt: skip
 
 WORDINGS = tuple(
-    Wording(axis, action.lstrip("~"), re.compile(rf"(?<![\w-])(?:{pattern})(?![\w-])"), action[0] == "~")
+    ActionPattern(
+        axis, action.lstrip("~"), re.compile(rf"(?<![\w-])(?:{pattern})(?![\w-])"), action[0] == "~"
+    )
     for axis, action, pattern in _WORDINGS
 )
-
-_UNCHANGED = (
-    r"(?:none|no (?:change|action|adjustment)s?|unchanged|maintain|keep|hold|steady|constant|same|continue)"
-)
-SHORT_FORMS: dict[Axis, dict[str, str]] = {
-    "lat": {
-        rf"{_UNCHANGED}|straight|neutral|cent(?:er|re|ered|red)": "keep lane",
-        r"(?:slight(?:ly)? )?(?:to the )?left": "nudge left",
-        r"(?:slight(?:ly)? )?(?:to the )?right": "nudge right",
-    },
-    "lon": {_UNCHANGED: "keep speed", "reduce|decrease|slower": "slow down", "increase|faster": "speed up"},
-}
-"""What means an action only as the whole of what follows its axis's label."""

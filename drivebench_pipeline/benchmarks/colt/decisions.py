@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from drivebench_pipeline.benchmarks.colt import action_patterns
+from drivebench_pipeline.benchmarks.colt import action_patterns as patterns
 from drivebench_pipeline.benchmarks.colt.action_patterns import SHORT_FORMS, SIDEWAYS, WORDINGS
 from drivebench_pipeline.benchmarks.colt.mentions import (
     ABSENT,
@@ -13,8 +13,8 @@ from drivebench_pipeline.benchmarks.colt.mentions import (
     LEADS_TO,
     TENTATIVE,
     UNCLEAR,
-    Mention,
-    Verdict,
+    ActionMention,
+    AxisReading,
     agree,
     fold,
     mentions_in,
@@ -22,7 +22,6 @@ from drivebench_pipeline.benchmarks.colt.mentions import (
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis
 from drivebench_pipeline.evaluation.parsing.text import spoken_and_thought
 
-# MERGED A response cut into passages, each with the standing that its heading, label or first words give it.
 _MOST_CHARACTERS = 30_000
 _LONGEST_SENTENCE = 1500
 _ASIDE = r"(?: ?\([^()\n]{0,40}\))?"
@@ -97,103 +96,6 @@ _REWRITES = [
     )
 ]
 
-
-class Kind(Enum):
-    PROSE = auto()
-    CONCLUSION = auto()
-    DECISION = auto()
-    """Under a decision's heading, or after a second thought."""
-    ANSWER = auto()
-    """After an axis's label."""
-    OBJECTION = auto()
-    OPTIONS = auto()
-    ASIDE = auto()
-    """After an axis's label, but for another case, time or vehicle, or as one option of several."""
-
-
-_SHORT_LIVED = (Kind.ANSWER, Kind.ASIDE, Kind.OBJECTION)
-
-
-@dataclass
-class Passage:
-    kind: Kind
-    axis: Axis | None = None
-    is_loose: bool = False
-    """Its label, such as `Speed:`, may as well start a description."""
-    is_block: bool = False
-    """Its label has a line of its own, so it runs on to the next blank line."""
-    sentences: list[str] = field(default_factory=list)
-
-
-def passages_of(text: str, *, is_cut_off: bool) -> list[Passage]:
-    """Questions are left out, and so is the sentence that a cut-off response ends in."""
-    plain = text[-_MOST_CHARACTERS:].lower()
-    for pattern, replacement in _REWRITES:
-        plain = pattern.sub(replacement, plain)
-    if is_cut_off:
-        plain = plain[: max(map(plain.rfind, ".\n")) + 1]
-    if (turn := _NEXT_TURN.search(plain)) and _LABEL.search(plain, 0, turn.start()):
-        plain = plain[: turn.start()]  # The model went on to make up another question.
-    passages = [Passage(Kind.PROSE)]
-    aside: re.Match[str] | None = None
-    for line in map(str.strip, plain.split("\n")):
-        last = passages[-1]
-        if last.kind in _SHORT_LIVED and last.sentences and not (last.is_block and line):
-            passages.append(Passage(Kind.PROSE))
-        if heading := _HEADING.match(line):
-            passages.append(Passage(Kind[str(heading.lastgroup)]))
-            line, aside = line[heading.end() :].strip(), None
-        if labels := list(_LABEL.finditer(line)):
-            _add_answers(passages, line, labels, aside)
-        elif (line.endswith(":") or line.count(" ") < 2) and (found := _sets_aside(line)):
-            aside = found
-            passages.append(Passage(Kind.PROSE))
-            _add(passages, "" if found["rival"] else line)
-        elif line:
-            aside = aside if passages[-1].kind == Kind.ASIDE else None
-            _add(passages, line)
-    return passages
-
-
-def _sets_aside(lead: str) -> re.Match[str] | None:
-    return _SETS_ASIDE.match(re.split(r"[.!?] ", lead[-_LONGEST_SENTENCE:])[-1])
-
-
-def _add_answers(
-    passages: list[Passage], line: str, labels: list[re.Match[str]], aside: re.Match[str] | None
-) -> None:
-    """`aside` is the lead-in of the lines above, if it sets their answers aside."""
-    lead = line[: labels[0].start()]
-    _add(passages, lead)
-    is_final = _FINAL.search(line, 0, labels[0].end())
-    aside = _sets_aside(lead) or (None if is_final else aside)
-    for label, end in zip(labels, [*(label.start() for label in labels[1:]), len(line)], strict=True):
-        text, is_loose = line[label.end() : end], not (label["lat"] or label["lon"])
-        axis: Axis = "lat" if label["lat"] or label["steering"] else "lon"
-        is_block = not text.strip()
-        if aside:
-            passages.append(Passage(Kind.ASIDE, is_block=is_block))
-            _add(passages, f"or {text.strip()}" if aside["rival"] else text)
-        else:
-            passages.append(Passage(Kind.ANSWER, axis, is_loose, is_block))
-            _add(passages, text)
-
-
-def _add(passages: list[Passage], text: str) -> None:
-    for whole in re.split(r"(?<=[.!?…])\s+", text.strip(" ,;|:")):
-        sentence = whole[:_LONGEST_SENTENCE]
-        if sentence.endswith("?"):
-            continue
-        *withdrawn, last = _SECOND_THOUGHT.split(sentence)
-        for part in withdrawn:
-            passages[-1].sentences += [part] * any(map(str.isalpha, part))
-            passages.append(Passage(Kind.DECISION))
-        if not withdrawn and _OBJECTION.match(last) and passages[-1].kind == Kind.PROSE:
-            passages.append(Passage(Kind.OBJECTION))
-        passages[-1].sentences += [last] * any(map(str.isalnum, last))
-
-
-# MERGED The decision that a response commits to, read by rules. Where they cannot tell, they say so.
 VERSION = 3
 """Raise it when the same response would be read otherwise."""
 _WHY = {
@@ -244,8 +146,41 @@ _REFUSAL = re.compile(
 )
 
 
+class _PassageKind(Enum):
+    """The standing that a passage has by its heading, label or first words."""
+
+    PROSE = auto()
+    CONCLUSION = auto()
+    DECISION = auto()
+    """Under a decision's heading, or after a second thought."""
+    ANSWER = auto()
+    """After an axis's label."""
+    OBJECTION = auto()
+    OPTIONS = auto()
+    ASIDE = auto()
+    """After an axis's label, but for another case, time or vehicle, or as one option of several."""
+
+
+_SHORT_LIVED = (_PassageKind.ANSWER, _PassageKind.ASIDE, _PassageKind.OBJECTION)
+
+
+@dataclass
+class _Passage:
+    """Sentences of a response that have one standing."""
+
+    kind: _PassageKind
+    axis: Axis | None = None
+    is_loose: bool = False
+    """Its label, such as `Speed:`, may as well start a description."""
+    is_block: bool = False
+    """Its label has a line of its own, so it runs on to the next blank line."""
+    sentences: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
-class Reading:
+class DecisionReading:
+    """The action read on each axis, if any, with the reason and the words that it rests on."""
+
     actions: dict[Axis, str | None]
     reason: str
     excerpt: str = ""
@@ -254,15 +189,20 @@ class Reading:
     """False where another reader might do better."""
 
 
-def read_decision(response: str, navigation: str | None = None, ending: str | None = None) -> Reading:
-    """A refused or cut-off response has to give both actions under a label or a decision's heading."""
+def read_decision(response: str, navigation: str | None = None, ending: str | None = None) -> DecisionReading:
+    """Read a response's two actions.
+
+    A refused or cut-off response has to give both actions under a label or a decision's heading.
+    """
     spoken, thought = spoken_and_thought(response)
     if not (spoken or thought):
-        return Reading(dict.fromkeys(ACTIONS), "The response says nothing.")
+        return DecisionReading(dict.fromkeys(ACTIONS), "The response says nothing.")
     is_unfinished = ending in {"refused", "truncated"} or bool(_REFUSAL.search(spoken))
-    passages = passages_of(spoken or thought, is_cut_off=ending == "truncated")
+    passages = _passages_of(spoken or thought, is_cut_off=ending == "truncated")
     if is_unfinished:
-        passages = [passage for passage in passages if passage.kind in (Kind.ANSWER, Kind.DECISION)]
+        passages = [
+            passage for passage in passages if passage.kind in (_PassageKind.ANSWER, _PassageKind.DECISION)
+        ]
     read = [(passage, _mentions(passage, navigation)) for passage in passages]
     verdicts = {axis: _standing(axis, read) for axis in ACTIONS}
     verdicts = {axis: _if_undisputed(axis, verdict, read) for axis, verdict in verdicts.items()}
@@ -276,7 +216,7 @@ def read_decision(response: str, navigation: str | None = None, ending: str | No
     faults = [
         f"the {_AXIS_NAMES[a]} action {_WHY[v.action]}" for a, v in verdicts.items() if v.action in _WHY
     ]
-    return Reading(
+    return DecisionReading(
         actions,
         f"{'; '.join(faults).capitalize() or 'Both actions are stated'}.",
         "\n".join(dict.fromkeys(verdict.excerpt for verdict in verdicts.values() if verdict.excerpt)),
@@ -285,26 +225,100 @@ def read_decision(response: str, navigation: str | None = None, ending: str | No
     )
 
 
-Read = Sequence[tuple[Passage, list[Mention]]]
+_ReadPassages = Sequence[tuple[_Passage, list[ActionMention]]]
 
 
-def _mentions(passage: Passage, navigation: str | None) -> list[Mention]:
+def _passages_of(text: str, *, is_cut_off: bool) -> list[_Passage]:
+    """Cut a response into passages, without questions or the sentence that a cut-off one ends in."""
+    plain = text[-_MOST_CHARACTERS:].lower()
+    for pattern, replacement in _REWRITES:
+        plain = pattern.sub(replacement, plain)
+    if is_cut_off:
+        plain = plain[: max(map(plain.rfind, ".\n")) + 1]
+    if (turn := _NEXT_TURN.search(plain)) and _LABEL.search(plain, 0, turn.start()):
+        plain = plain[: turn.start()]  # The model went on to make up another question.
+    passages = [_Passage(_PassageKind.PROSE)]
+    aside: re.Match[str] | None = None
+    for line in map(str.strip, plain.split("\n")):
+        last = passages[-1]
+        if last.kind in _SHORT_LIVED and last.sentences and not (last.is_block and line):
+            passages.append(_Passage(_PassageKind.PROSE))
+        if heading := _HEADING.match(line):
+            passages.append(_Passage(_PassageKind[str(heading.lastgroup)]))
+            line, aside = line[heading.end() :].strip(), None
+        if labels := list(_LABEL.finditer(line)):
+            _add_answers(passages, line, labels, aside)
+        elif (line.endswith(":") or line.count(" ") < 2) and (found := _sets_aside(line)):
+            aside = found
+            passages.append(_Passage(_PassageKind.PROSE))
+            _add(passages, "" if found["rival"] else line)
+        elif line:
+            aside = aside if passages[-1].kind == _PassageKind.ASIDE else None
+            _add(passages, line)
+    return passages
+
+
+def _sets_aside(lead: str) -> re.Match[str] | None:
+    return _SETS_ASIDE.match(re.split(r"[.!?] ", lead[-_LONGEST_SENTENCE:])[-1])
+
+
+def _add_answers(
+    passages: list[_Passage], line: str, labels: list[re.Match[str]], aside: re.Match[str] | None
+) -> None:
+    """`aside` is the lead-in of the lines above, if it sets their answers aside."""
+    lead = line[: labels[0].start()]
+    _add(passages, lead)
+    is_final = _FINAL.search(line, 0, labels[0].end())
+    aside = _sets_aside(lead) or (None if is_final else aside)
+    for label, end in zip(labels, [*(label.start() for label in labels[1:]), len(line)], strict=True):
+        text, is_loose = line[label.end() : end], not (label["lat"] or label["lon"])
+        axis: Axis = "lat" if label["lat"] or label["steering"] else "lon"
+        is_block = not text.strip()
+        if aside:
+            passages.append(_Passage(_PassageKind.ASIDE, is_block=is_block))
+            _add(passages, f"or {text.strip()}" if aside["rival"] else text)
+        else:
+            passages.append(_Passage(_PassageKind.ANSWER, axis, is_loose, is_block))
+            _add(passages, text)
+
+
+def _add(passages: list[_Passage], text: str) -> None:
+    for whole in re.split(r"(?<=[.!?…])\s+", text.strip(" ,;|:")):
+        sentence = whole[:_LONGEST_SENTENCE]
+        if sentence.endswith("?"):
+            continue
+        *withdrawn, last = _SECOND_THOUGHT.split(sentence)
+        for part in withdrawn:
+            if any(map(str.isalpha, part)):
+                passages[-1].sentences.append(part)
+            passages.append(_Passage(_PassageKind.DECISION))
+        if not withdrawn and _OBJECTION.match(last) and passages[-1].kind == _PassageKind.PROSE:
+            passages.append(_Passage(_PassageKind.OBJECTION))
+        if any(map(str.isalnum, last)):
+            passages[-1].sentences.append(last)
+
+
+def _mentions(passage: _Passage, navigation: str | None) -> list[ActionMention]:
     sentences = list(passage.sentences)
     for short, full in SHORT_FORMS[passage.axis].items() if passage.axis and sentences else ():
         ending = r"(?: (?:is )?(?:needed|required|necessary))?(?= ?(?:[.,;(–—/-]|$|or\b))"
         sentences[0] = re.sub(rf"^(?:{short}){ending}", full, sentences[0])
     return [
-        replace(mention, stance="tentative") if passage.kind in (Kind.OPTIONS, Kind.ASIDE) else mention
+        replace(mention, stance="tentative")
+        if passage.kind in (_PassageKind.OPTIONS, _PassageKind.ASIDE)
+        else mention
         for number, sentence in enumerate(sentences)
-        for mention in mentions_in(sentence, navigation, is_answer=passage.kind == Kind.ANSWER and not number)
+        for mention in mentions_in(
+            sentence, navigation, is_answer=passage.kind == _PassageKind.ANSWER and not number
+        )
         if mention.stance != "described"
     ]
 
 
-def _standing(axis: Axis, read: Read) -> Verdict:
+def _standing(axis: Axis, read: _ReadPassages) -> AxisReading:
     """The last answer or decision stands. Prose counts only without one."""
-    declared = concluded = Verdict()
-    prose: list[Mention] = []
+    declared = concluded = AxisReading()
+    prose: list[ActionMention] = []
     excerpt = ""
     for passage, mentions in read:
         verdict = replace(fold(axis, mentions), excerpt=" ".join(passage.sentences))
@@ -312,19 +326,19 @@ def _standing(axis: Axis, read: Read) -> Verdict:
         is_plain = is_named and not verdict.is_weak and verdict.action != TENTATIVE
         if passage.axis == axis and passage.sentences and (is_named or not passage.is_loose):
             declared = verdict if is_named else replace(verdict, action=UNCLEAR)
-        elif passage.kind == Kind.DECISION and (is_plain or (is_named and declared.action == ABSENT)):
+        elif passage.kind == _PassageKind.DECISION and (is_plain or (is_named and declared.action == ABSENT)):
             declared = verdict
-        elif passage.kind == Kind.DECISION and _withdraws(mentions, declared, fold(axis, prose)):
+        elif passage.kind == _PassageKind.DECISION and _withdraws(mentions, declared, fold(axis, prose)):
             declared = verdict if is_named else replace(verdict, action=UNCLEAR)
         elif declared.action != ABSENT and passage.axis is None and mentions and mentions[0].is_alternative:
             is_other = mentions[0].axis == axis and mentions[0].action != declared.action
             declared = replace(declared, action=HEDGED) if is_other else declared
-        elif passage.kind == Kind.OBJECTION and is_plain and declared.action != ABSENT:
+        elif passage.kind == _PassageKind.OBJECTION and is_plain and declared.action != ABSENT:
             is_more = verdict.action in LEADS_TO.get(declared.action, ())
             declared = verdict if is_more or not agree(declared.action, verdict.action) else declared
         elif is_plain and passage.axis is None and _gainsays(mentions, verdict.action, declared.action):
             declared = replace(declared, action=UNCLEAR)
-        elif passage.kind == Kind.CONCLUSION and is_plain:
+        elif passage.kind == _PassageKind.CONCLUSION and is_plain:
             concluded = verdict
         else:
             prose += mentions
@@ -334,12 +348,12 @@ def _standing(axis: Axis, read: Read) -> Verdict:
         declared = (
             declared
             if agree(declared.action, of_prose.action) or of_prose.action == ABSENT
-            else Verdict(UNCLEAR)
+            else AxisReading(UNCLEAR)
         )
     return next((v for v in (declared, concluded) if v.action != ABSENT), of_prose)
 
 
-def _if_undisputed(axis: Axis, verdict: Verdict, read: Read) -> Verdict:
+def _if_undisputed(axis: Axis, verdict: AxisReading, read: _ReadPassages) -> AxisReading:
     """Without a label, an action stands only if no words that the rules do not know might change it."""
     if _is_labelled(axis, read):
         return verdict
@@ -351,51 +365,51 @@ def _if_undisputed(axis: Axis, verdict: Verdict, read: Read) -> Verdict:
     return verdict
 
 
-def _is_labelled(axis: Axis, read: Read) -> bool:
+def _is_labelled(axis: Axis, read: _ReadPassages) -> bool:
     return any(passage.axis == axis and not passage.is_loose for passage, _ in read)
 
 
-def _asks_for_something_else(read: Read) -> bool:
+def _asks_for_something_else(read: _ReadPassages) -> bool:
     """Whether part of an instruction names no action that the rules know, as "take it easy" does not."""
     parts = (
         part
         for sentence in _instructions(read)
-        for part in action_patterns.BOUNDARY.split(action_patterns.REASON.split(sentence)[0])
-        if not (action_patterns.NO_INSTRUCTION.match(part) or action_patterns.BARE.fullmatch(f"{part} "))
+        for part in patterns.BOUNDARY.split(patterns.REASON.split(sentence)[0])
+        if not (patterns.NO_INSTRUCTION.match(part) or patterns.BARE.fullmatch(f"{part} "))
         if _PRESCRIBES.search(part) or not _DESCRIBES.search(part)
     )
     return any(not any(wording.pattern.search(part) for wording in WORDINGS) for part in parts)
 
 
-def _hedges_plainly(axis: Axis, verdict: Verdict, read: Read) -> bool:
+def _hedges_plainly(axis: Axis, verdict: AxisReading, read: _ReadPassages) -> bool:
     """In longer prose an "or" is often no hedge, which a model may see."""
     is_plain = _is_labelled(axis, read) or len(verdict.excerpt) <= _LONGEST_PLAIN_HEDGE
     return verdict.action == HEDGED and is_plain
 
 
-def _instructions(read: Read) -> Iterator[str]:
+def _instructions(read: _ReadPassages) -> Iterator[str]:
     """The sentences that may ask for something, without a reason that only describes."""
     for passage, _ in read:
         for sentence in passage.sentences:
-            without_reason = action_patterns.REASON.split(sentence)[0]
+            without_reason = patterns.REASON.split(sentence)[0]
             if _PRESCRIBES.search(sentence) or not _DESCRIBES.search(sentence):
                 yield sentence
             elif not _DESCRIBES.search(without_reason.partition(";")[0]):
                 yield without_reason
 
 
-def _gainsays(mentions: Sequence[Mention], action: str, declared: str) -> bool:
+def _gainsays(mentions: Sequence[ActionMention], action: str, declared: str) -> bool:
     """Whether prose after an answer asks for something else, without saying that it corrects it."""
     is_other = not agree(declared, action) or (declared == "keep_lane" and action != declared)
     is_now = mentions[0].is_firm and not any(mention.is_later for mention in mentions)
     return declared not in _WHY and is_other and is_now
 
 
-def _withdraws(mentions: Sequence[Mention], *earlier: Verdict) -> bool:
+def _withdraws(mentions: Sequence[ActionMention], *earlier: AxisReading) -> bool:
     return any(m.stance == "negated" and m.action == verdict.action for m in mentions for verdict in earlier)
 
 
-def _is_silent(axis: Axis, read: Read) -> bool:
+def _is_silent(axis: Axis, read: _ReadPassages) -> bool:
     """Whether no instruction holds so much as a word about the axis, which might be an unknown wording,
     or a word of another language.
     """

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
 from drivebench_pipeline.benchmarks.colt import PUBLISHED_JUDGE, decisions, upstream
-from drivebench_pipeline.benchmarks.colt.decisions import Reading
+from drivebench_pipeline.benchmarks.colt.decisions import DecisionReading
 from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt, official_name, sha256
 from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
@@ -138,7 +138,7 @@ class _Attempt:
     """A response after the rules or upstream's extraction."""
 
     unit: Unit[Job]
-    reading: Reading
+    reading: DecisionReading
     for_model: str
     """What a model is to read; empty if there is no need."""
 
@@ -208,12 +208,12 @@ def _attempts(project: Project, partition: Partition, units: Sequence[Unit[Job]]
         prediction, command = unit.payload
         text = preset.clean(prediction.response or "") if preset else prediction.response or ""
         if is_still_to_come(project, prediction):
-            yield _Attempt(unit, Reading(_NOTHING, ""), text)
+            yield _Attempt(unit, DecisionReading(_NOTHING, ""), text)
         elif variant:
             decision = upstream.extract(text, variant)
             yield _Attempt(
                 unit,
-                Reading(_NOTHING, "No decision was found.", decision),
+                DecisionReading(_NOTHING, "No decision was found.", decision),
                 decision[: upstream.JUDGED_CHARACTERS],
             )
         else:
@@ -238,11 +238,11 @@ def _by_model(project: Project, attempt: _Attempt, outcome: Outcome) -> Result:
         )
     ]
     actions |= {axis: CARRYING_ON[axis] for axis in filled}
-    reading = Reading(actions, "", attempt.for_model, filled)
+    reading = DecisionReading(actions, "", attempt.for_model, filled)
     return outcome.result({DECISIONS: [_row(project, unit, reading, read_by="model", **outcome.columns)]})
 
 
-def _row(project: Project, unit: Unit[Job], reading: Reading, **fields: object) -> Decision:
+def _row(project: Project, unit: Unit[Job], reading: DecisionReading, **fields: object) -> Decision:
     prediction = unit.payload[0]
     values = prediction.model_dump(include=set(AnswerRow.model_fields)) | {
         "status": "ok" if all(reading.actions.values()) else "unparsed",

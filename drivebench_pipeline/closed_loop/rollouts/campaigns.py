@@ -1,4 +1,7 @@
-"""Drive many runs into one folder, as Bench2Drive's results and telemetry."""
+"""Drive many runs into one folder, as Bench2Drive's results and telemetry.
+
+Telemetry has Drive My Way's fields too, and is in CARLA's frame, whose y axis is ours reversed.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -22,86 +25,29 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.files.names import as_run_word
 
-# MERGED A run as Bench2Drive's telemetry, with Drive My Way's fields. CARLA's y axis is ours reversed.
-LOGGED_EVERY = 5
+_LOGGED_EVERY = 5
 """PDD keeps every fifth tick. Other actors are listed only on those, which keeps files small."""
 _HALF_HEIGHT_M = 0.75
 
-
-def telemetry_of(course: Course, moments: Sequence[Tick], every: int = 1) -> dict[str, Any]:
-    changes = accumulate((one.lane != other.lane for one, other in pairwise(moments)), initial=0)
-    return {
-        str(moment.step): _tick(course, moment) | {"lane_change_count": int(n_changes)}
-        for moment, n_changes in zip(moments, changes, strict=True)
-        if moment.step % every == 0
-    }
-
-
-def controls_of(controls: Sequence[Control]) -> dict[str, Any]:
-    """PDD's `metrics.json`."""
-    fixed = {"gear": 1, "hand_brake": False, "reverse": False}
-    rounded = (dict(zip(Control._fields, _rounded(*control), strict=True)) for control in controls)
-    return {"records": [{"control": {"step": step} | pedals | fixed} for step, pedals in enumerate(rounded)]}
-
-
-def _tick(course: Course, moment: Tick) -> dict[str, Any]:
-    ego, forward_mps2 = moment.ego, moment.acceleration_mps2
-    cos, sin = math.cos(ego.yaw_rad), -math.sin(ego.yaw_rad)
-    right_mps2 = -ego.speed_mps * moment.yaw_rate_rps
-    tick = {
-        "acceleration": _rounded(
-            forward_mps2 * cos - right_mps2 * sin, forward_mps2 * sin + right_mps2 * cos, 0
-        ),
-        "angular_velocity": _rounded(0, 0, -math.degrees(moment.yaw_rate_rps)),
-        "forward_vector": _rounded(cos, sin, 0),
-        "right_vector": _rounded(-sin, cos, 0),
-        "location": _rounded(ego.x_m, -ego.y_m, 0),
-        "rotation": _rounded(0, 0, _yaw_deg(ego.yaw_rad)),
-        "velocity": _rounded(ego.speed_mps * cos, ego.speed_mps * sin, 0),
-        "speed": round(ego.speed_mps, 4),
-        "speed_limit": round(course.speed_limit_mps * 3.6, 4),
-        "bounding_box_extent": [ego.length_m / 2, ego.width_m / 2, _HALF_HEIGHT_M],
-        "lane_info": {
-            "lane_id": moment.lane - course.lanes_left - 1,
-            "lane_type": "Driving",
-            "lane_width": course.lane_width_m,
-            "is_junction": False,
-        },
-        "distance_to_front_vehicle": -1 if moment.headway_m is None else round(moment.headway_m, 4),
-    }
-    if moment.step % LOGGED_EVERY == 0:
-        tick["other_vehicles"] = [_other(actor) for actor in moment.actors if actor.is_vehicle]
-        tick["walkers"] = [_other(actor) for actor in moment.actors if actor.kind == "pedestrian"]
-    return tick
-
-
-def _other(actor: ActorState) -> dict[str, Any]:
-    return {
-        "id": actor.id,
-        "type": actor.kind,
-        "location": [round(actor.x_m, 2), round(-actor.y_m, 2), 0],
-        "rotation": [0, 0, round(_yaw_deg(actor.yaw_rad), 1)],
-        "extent": [round(actor.length_m / 2, 2), round(actor.width_m / 2, 2), _HALF_HEIGHT_M],
-        "speed": round(math.hypot(actor.vx_mps, actor.vy_mps), 2),
-    }
-
-
-def _yaw_deg(yaw_rad: float) -> float:
-    return -math.degrees(math.remainder(yaw_rad, math.tau))
-
-
-def _rounded(first: float, second: float, third: float) -> list[float]:
-    return [round(first, 4), round(second, 4), round(third, 4)]
-
-
-# MERGED Many runs into one folder. Only those that it lacks, or that would now come out otherwise, are driven.
 SUITE = "suite.csv"
 _SEEDS = 2**32
 _ROUTES_REMEDY = "Choose another --name, or delete the folder to start again."
 
 
+def telemetry_of(course: Course, moments: Sequence[Tick], every: int = 1) -> dict[str, Any]:
+    """Make a run's `metric_info.json`, with every so many ticks."""
+    changes = accumulate((one.lane != other.lane for one, other in pairwise(moments)), initial=0)
+    return {
+        str(tick.step): _telemetry_tick(course, tick) | {"lane_change_count": int(n_changes)}
+        for tick, n_changes in zip(moments, changes, strict=True)
+        if tick.step % every == 0
+    }
+
+
 @dataclass(frozen=True)
 class PlannedRollout:
+    """One run to drive, and the files to write of it."""
+
     route: Route
     briefing: Mapping[str, Any]
     policy: Callable[[], Policy]
@@ -117,6 +63,8 @@ class PlannedRollout:
 
 @dataclass
 class CampaignResult:
+    """What one command's runs came to."""
+
     records: list[dict[str, Any]] = field(default_factory=list)
     """A digest of each run's record, whether it was driven now or earlier."""
     n_driven: int = 0
@@ -125,7 +73,7 @@ class CampaignResult:
 def result_run(
     route: Route, briefing: Mapping[str, Any], policy: Callable[[], Policy], /, **labels: Any
 ) -> PlannedRollout:
-    """Written as Bench2Drive does, a file to a route."""
+    """Plan a run that is written as Bench2Drive does, a file to a route."""
     labels = {name: value for name, value in labels.items() if value is not None}
     condition = {name: value for name, value in labels.items() if name not in ("policy", "trial")}
     words = [
@@ -142,22 +90,23 @@ def result_run(
 
 
 def log_run(route: Route, person: synthetic_drivers.Person, seed: int) -> PlannedRollout:
-    """Written as the Personalized Driving Dataset does, with the route for its scenario."""
-    folder, every = f"{person.name}/data/{route.route_id}/metric", LOGGED_EVERY
+    """Plan a run to be written as the Personalized Driving Dataset does, with the route for its scenario."""
+    folder, every = f"{person.name}/data/{route.route_id}/metric", _LOGGED_EVERY
     files = {
         f"{folder}/{TELEMETRY_NAME}": lambda run, _: telemetry_of(run.course, run.moments, every),
-        f"{folder}/metrics.json": lambda run, _: controls_of(run.controls),
+        f"{folder}/metrics.json": lambda run, _: _controls_of(run.controls),
     }
     policy = partial(synthetic_drivers.Human, person, stable_int(seed, person.name, route.route_id))
     return PlannedRollout(route, {}, policy, {"target_driver": person.name}, files)
 
 
 def policy_seed(seed: int, route: Route, trial: int) -> int:
-    """Styles and drivers share it, so that they can be compared in pairs."""
+    """Return a trial's seed. Styles and drivers share it, so that they can be compared in pairs."""
     return stable_int(seed, route.route_id, trial) % _SEEDS
 
 
 def suite_of(routes: Sequence[Route]) -> bytes:
+    """Make the `suite.csv` of these routes."""
     rows = [(route.route_id, route.town, route.scenario_type) for route in routes]
     return csv_text(("route_id", "town", "scenario_type"), rows).encode()
 
@@ -167,14 +116,18 @@ def drive_all(
     runs: Sequence[PlannedRollout],
     beside: Mapping[str, bytes],
     identity: object,
-    rules: RolloutSettings,
+    settings: RolloutSettings,
     *,
     retry_failed: bool,
     on_progress: Callable[[str, int, int], None],
 ) -> CampaignResult:
-    """Earlier runs under other labels stay, unless the policy, the rules or their route has changed."""
+    """Drive the runs that the folder lacks, or that would now come out otherwise.
+
+    Earlier runs under other labels stay, unless the policy, the rules or their route has changed.
+    """
     setups = {
-        run.route.route_id: fingerprint(rollout.VERSION, identity, rules, run.route.made_from) for run in runs
+        run.route.route_id: fingerprint(rollout.VERSION, identity, settings, run.route.made_from)
+        for run in runs
     }
     earlier = {name: group.notes for name, group in folder.groups.items() if group.notes}
     if left_out := sorted({notes["route"] for notes in earlier.values()} - setups.keys()):
@@ -201,7 +154,7 @@ def drive_all(
         folder.write(name, {name: data})
     for done, run in enumerate(due):
         on_progress("Driving", done, len(due))
-        driven = roll_out(run.route, run.policy(), run.briefing, rules)
+        driven = roll_out(run.route, run.policy(), run.briefing, settings)
         record = driven.record(**run.labels)
         folder.write(
             run.name,
@@ -214,3 +167,60 @@ def drive_all(
             **{name: run.labels.get(name) for name in ("style", "target_driver", "trial")},
         )
     return CampaignResult([folder.groups[run.name].notes for run in runs], len(due))
+
+
+def _controls_of(controls: Sequence[Control]) -> dict[str, Any]:
+    """Make PDD's `metrics.json`."""
+    fixed = {"gear": 1, "hand_brake": False, "reverse": False}
+    rounded = (dict(zip(Control._fields, _rounded(*control), strict=True)) for control in controls)
+    return {"records": [{"control": {"step": step} | pedals | fixed} for step, pedals in enumerate(rounded)]}
+
+
+def _telemetry_tick(course: Course, tick: Tick) -> dict[str, Any]:
+    ego, forward_mps2 = tick.ego, tick.acceleration_mps2
+    cos, sin = math.cos(ego.yaw_rad), -math.sin(ego.yaw_rad)
+    right_mps2 = -ego.speed_mps * tick.yaw_rate_rps
+    fields = {
+        "acceleration": _rounded(
+            forward_mps2 * cos - right_mps2 * sin, forward_mps2 * sin + right_mps2 * cos, 0
+        ),
+        "angular_velocity": _rounded(0, 0, -math.degrees(tick.yaw_rate_rps)),
+        "forward_vector": _rounded(cos, sin, 0),
+        "right_vector": _rounded(-sin, cos, 0),
+        "location": _rounded(ego.x_m, -ego.y_m, 0),
+        "rotation": _rounded(0, 0, _yaw_deg(ego.yaw_rad)),
+        "velocity": _rounded(ego.speed_mps * cos, ego.speed_mps * sin, 0),
+        "speed": round(ego.speed_mps, 4),
+        "speed_limit": round(course.speed_limit_mps * 3.6, 4),
+        "bounding_box_extent": [ego.length_m / 2, ego.width_m / 2, _HALF_HEIGHT_M],
+        "lane_info": {
+            "lane_id": tick.lane - course.lanes_left - 1,
+            "lane_type": "Driving",
+            "lane_width": course.lane_width_m,
+            "is_junction": False,
+        },
+        "distance_to_front_vehicle": -1 if tick.headway_m is None else round(tick.headway_m, 4),
+    }
+    if tick.step % _LOGGED_EVERY == 0:
+        fields["other_vehicles"] = [_other(actor) for actor in tick.actors if actor.is_vehicle]
+        fields["walkers"] = [_other(actor) for actor in tick.actors if actor.kind == "pedestrian"]
+    return fields
+
+
+def _other(actor: ActorState) -> dict[str, Any]:
+    return {
+        "id": actor.id,
+        "type": actor.kind,
+        "location": [round(actor.x_m, 2), round(-actor.y_m, 2), 0],
+        "rotation": [0, 0, round(_yaw_deg(actor.yaw_rad), 1)],
+        "extent": [round(actor.length_m / 2, 2), round(actor.width_m / 2, 2), _HALF_HEIGHT_M],
+        "speed": round(math.hypot(actor.vx_mps, actor.vy_mps), 2),
+    }
+
+
+def _yaw_deg(yaw_rad: float) -> float:
+    return -math.degrees(math.remainder(yaw_rad, math.tau))
+
+
+def _rounded(first: float, second: float, third: float) -> list[float]:
+    return [round(first, 4), round(second, 4), round(third, 4)]

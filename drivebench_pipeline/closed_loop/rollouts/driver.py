@@ -1,4 +1,7 @@
-"""The built-in policy, and the six habits that set how it drives."""
+"""The built-in policy, and the six habits that set how it drives.
+
+It knows only its observations, so whatever alters those alters its driving.
+"""
 
 import math
 from dataclasses import astuple, dataclass
@@ -11,10 +14,28 @@ from drivebench_pipeline.closed_loop.rollouts.observations import WAYPOINT_SPACI
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.ego import EXTENSION_M, DrivenPath
 
+INSTRUCTIONS = {
+    "aggressive": "I am in a hurry. Drive briskly, and pass slower traffic where you can.",
+    "neutral": "Drive as an ordinary careful driver would.",
+    "conservative": "There is no rush. Drive gently, and leave plenty of room.",
+}
 
-# MERGED How the built-in driver drives: six numbers, and the following law that they enter.
+VERSION = 1
+"""Raise it when the same observations would give other controls."""
+_ANTICIPATION_S = 2.5
+_MOVING_MPS = 0.4
+_SIDE_MARGIN_M = 0.4
+"""Kept from those who move. What stands still only has to be missed."""
+_JERK_MPS3, _URGENT_JERK_MPS3 = 3.5, 30.0
+_HARDEST_STOP_FOR_AMBER_MPS2 = 4.0
+_IN_LANE_M = 0.3
+_HELD_UP_STRAIN = 0.5
+
+
 @dataclass(frozen=True)
 class Habits:
+    """The six numbers that set how the built-in driver drives, and the following law that they enter."""
+
     speed_share: float
     """Of the speed limit, on a free road."""
     time_gap_s: float
@@ -36,6 +57,7 @@ class Habits:
         return np.asarray((wanted_m / np.maximum(gap_m, 0.1)) ** 2)
 
     def pedal_mps2(self, share_of_wanted_speed: Floats | float, strain: Floats | float) -> Floats:
+        """Return the acceleration that the driver asks for."""
         free = np.maximum(self.acceleration_mps2 * (1 - share_of_wanted_speed**4), -self.braking_mps2)
         return np.asarray(np.minimum(free, self.acceleration_mps2 * (1 - strain)))
 
@@ -46,24 +68,6 @@ STYLES = {
     "neutral": NEUTRAL,
     "conservative": Habits(0.75, 2.4, 3.5, 1.0, 1.5, 1.0),
 }
-INSTRUCTIONS = {
-    "aggressive": "I am in a hurry. Drive briskly, and pass slower traffic where you can.",
-    "neutral": "Drive as an ordinary careful driver would.",
-    "conservative": "There is no rush. Drive gently, and leave plenty of room.",
-}
-
-
-# MERGED The built-in policy. It knows only its observations, so whatever alters those alters its driving.
-VERSION = 1
-"""Raise it when the same observations would give other controls."""
-_ANTICIPATION_S = 2.5
-_MOVING_MPS = 0.4
-_SIDE_MARGIN_M = 0.4
-"""Kept from those who move. What stands still only has to be missed."""
-_JERK_MPS3, _URGENT_JERK_MPS3 = 3.5, 30.0
-_HARDEST_STOP_FOR_AMBER_MPS2 = 4.0
-_IN_LANE_M = 0.3
-_HELD_UP_STRAIN = 0.5
 
 
 class _Other(NamedTuple):
@@ -100,12 +104,9 @@ class BuiltInDriver:
         hazards = [(other.gap_m, other.forward_mps) for other in ahead] + _light_hazards(observation)
         strain = self._strain(ego["speed_mps"], hazards)
         asked_mps2 = float(self._habits.pedal_mps2(ego["speed_mps"] / wanted_mps, strain))
-        change = (_URGENT_JERK_MPS3 if -asked_mps2 > self._habits.braking_mps2 else _JERK_MPS3) * observation[
-            "dt_s"
-        ]
-        pedal_mps2 = min(
-            max(asked_mps2, ego["acceleration_mps2"] - change), ego["acceleration_mps2"] + change
-        )
+        jerk_mps3 = _URGENT_JERK_MPS3 if -asked_mps2 > self._habits.braking_mps2 else _JERK_MPS3
+        now_mps2, change = ego["acceleration_mps2"], jerk_mps3 * observation["dt_s"]
+        pedal_mps2 = min(max(asked_mps2, now_mps2 - change), now_mps2 + change)
         return {
             "steer": _steer(ego, route["waypoints"], headings, along_m, lane_m, abs(lane_m - left_m)),
             "throttle": min(max(pedal_mps2 / ego["full_throttle_mps2"], 0.0), 1.0),
@@ -189,10 +190,11 @@ def _against_route(
         aligned, across = abs(math.cos(actor["yaw_rad"] - heading)), abs(math.sin(actor["yaw_rad"] - heading))
         length_m = actor["length_m"] * aligned + actor["width_m"] * across
         reach_m = (actor["length_m"] * across + actor["width_m"] * aligned) / 2
-        reach_m += _SIDE_MARGIN_M * (math.hypot(forward_mps, sideways_mps) > _MOVING_MPS)
+        if math.hypot(forward_mps, sideways_mps) > _MOVING_MPS:
+            reach_m += _SIDE_MARGIN_M
         # Whoever mostly goes along the road will straighten up, and is not projected as far.
         horizon_s = _ANTICIPATION_S / (1 if abs(sideways_mps) > abs(forward_mps) / 2 else 3)
-        soon_m = its_left_m + sideways_mps * horizon_s * (abs(sideways_mps) > _MOVING_MPS)
+        soon_m = its_left_m + sideways_mps * horizon_s if abs(sideways_mps) > _MOVING_MPS else its_left_m
         gap_m = abs(its_along_m - along_m) - (length_m + ego["length_m"]) / 2
         span = min(its_left_m, soon_m) - reach_m, max(its_left_m, soon_m) + reach_m
         is_vehicle = actor["kind"] not in ("pedestrian", "obstacle")

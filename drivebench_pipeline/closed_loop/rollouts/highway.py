@@ -20,7 +20,7 @@ _JUNCTION_EXIT_M = 30.0
 
 
 class JunctionVehicle(IDMVehicle):  # type: ignore[misc]
-    """The intersection sets its traffic's class attributes, which would leak into every later route."""
+    """A class for the intersection's traffic, whose attributes it sets. They would leak into later routes."""
 
 
 class _Merge(MergeEnv):  # type: ignore[misc]
@@ -38,7 +38,7 @@ _STRAIGHT_ROUTES_M = {"highway": 600.0, "merge": 400.0}
 
 
 class Highway(World):
-    """The environment sets the scene. Its road is then stepped directly, without rewards or observations."""
+    """A world in highway-env. The environment sets the scene, and its road is then stepped directly."""
 
     def __init__(self, scenario: str, seed: int) -> None:
         kind, config = _SCENES[scenario]

@@ -1,4 +1,7 @@
-"""What every simulator offers. The world's frame is right-handed, and a pose is the centre of a box."""
+"""What every simulator offers. The world's frame is right-handed, and a pose is the centre of a box.
+
+The ego's pedals and steering are the same in every simulator.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,13 +14,19 @@ from drivebench_pipeline.domain.geometry import box_corners, boxes_overlap
 from drivebench_pipeline.domain.records import AgentClass
 from drivebench_pipeline.simulation.ego import DrivenPath
 
-# MERGED What a simulator offers. The world's frame is right-handed, and a pose is the centre of a box.
 PolicyObservation = dict[str, Any]
 """Plain JSON values, so that it can cross to another process and be altered by code that imports nothing."""
 Policy = Callable[[PolicyObservation], Any]
 
+FULL_STEER_RAD = 0.7
+FULL_THROTTLE_MPS2 = 4.0
+FULL_BRAKE_MPS2 = 8.0
+_TOP_SPEED_MPS = 40.0
+
 
 class Control(NamedTuple):
+    """What a policy does for one tick."""
+
     steer: float
     """From -1, full left, to 1, full right, as in CARLA."""
     throttle: float
@@ -25,6 +34,8 @@ class Control(NamedTuple):
 
 
 class ActorState(NamedTuple):
+    """Another road user or an obstacle, at one tick."""
+
     id: int
     kind: AgentClass
     x_m: float
@@ -41,6 +52,8 @@ class ActorState(NamedTuple):
 
 
 class Ego(NamedTuple):
+    """The driven vehicle, at one tick."""
+
     x_m: float
     y_m: float
     yaw_rad: float
@@ -51,12 +64,16 @@ class Ego(NamedTuple):
 
 
 class Light(NamedTuple):
+    """The next traffic light on the route."""
+
     along_m: float
     """Where its stop line crosses the route."""
     state: Literal["green", "amber", "red"]
 
 
 class CameraFrame(NamedTuple):
+    """One camera's encoded picture."""
+
     camera: str
     t_s: float
     media_type: str
@@ -96,7 +113,7 @@ class World(ABC):
 
 @dataclass(frozen=True)
 class Route:
-    """A simulator is a function that lists these."""
+    """A route that can be started any number of times. A simulator is a function that lists these."""
 
     simulator: str
     """In words, for "Driven in …"."""
@@ -108,26 +125,19 @@ class Route:
     start: Callable[[], World]
 
 
-# MERGED The ego's pedals and steering, which are the same in every simulator, and a kinematic bicycle.
-FULL_STEER_RAD = 0.7
-FULL_THROTTLE_MPS2 = 4.0
-FULL_BRAKE_MPS2 = 8.0
-TOP_SPEED_MPS = 40.0
-
-
 def wheel_angle_rad(control: Control) -> float:
-    """Positive to the left."""
+    """Return the front wheels' angle, positive to the left."""
     return -control.steer * FULL_STEER_RAD
 
 
 def acceleration_mps2(control: Control, speed_mps: float) -> float:
-    """There is no drag and no reverse gear."""
+    """Return the acceleration that the pedals give. There is no drag and no reverse gear."""
     asked = control.throttle * FULL_THROTTLE_MPS2 - control.brake * FULL_BRAKE_MPS2
-    return min(max(asked, -speed_mps / TICK_S), (TOP_SPEED_MPS - speed_mps) / TICK_S)
+    return min(max(asked, -speed_mps / TICK_S), (_TOP_SPEED_MPS - speed_mps) / TICK_S)
 
 
 def moved(ego: Ego, control: Control) -> Ego:
-    """One tick later. The centre lies midway between the axles."""
+    """Move the ego by one tick, as a kinematic bicycle whose centre lies midway between the axles."""
     slip_rad = math.atan(math.tan(wheel_angle_rad(control)) / 2)
     speed_mps = max(ego.speed_mps + acceleration_mps2(control, ego.speed_mps) * TICK_S, 0.0)
     distance_m = (ego.speed_mps + speed_mps) / 2 * TICK_S

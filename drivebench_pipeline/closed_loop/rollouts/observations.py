@@ -20,16 +20,17 @@ from drivebench_pipeline.closed_loop.rollouts.interface import (
 from drivebench_pipeline.closed_loop.telemetry import TICK_S
 from drivebench_pipeline.domain.geometry import Floats, into_frame
 
-# MERGED One tick of a world, measured against its route.
-SENSOR_RANGE_M = 100.0
+_SENSOR_RANGE_M = 100.0
 WAYPOINT_SPACING_M = 2.0
-WAYPOINTS_SHOWN = 31
+_WAYPOINTS_SHOWN = 31
 _LEADER_TICKS = 5
 """How often it is decided who is ahead in the ego's lane, which is the dearest part of a tick."""
 
 
 @dataclass(frozen=True, slots=True)
 class Tick:
+    """One tick of a world, measured against its route."""
+
     step: int
     ego: Ego
     acceleration_mps2: float
@@ -50,11 +51,11 @@ class Tick:
 
 
 class RouteTracker:
-    """Follows one world. The ego is tracked from waypoint to waypoint, since a route may cross itself."""
+    """Measures a world against its route, from waypoint to waypoint, since a route may cross itself."""
 
     def __init__(self, world: World) -> None:
         self._world, course = world, world.course
-        count = math.ceil(course.finish_m / WAYPOINT_SPACING_M) + WAYPOINTS_SHOWN
+        count = math.ceil(course.finish_m / WAYPOINT_SPACING_M) + _WAYPOINTS_SHOWN
         self.waypoints = course.path.point(np.arange(count + 1) * WAYPOINT_SPACING_M)
         steps = np.diff(self.waypoints, axis=0)
         directions = steps / np.linalg.norm(steps, axis=1, keepdims=True)
@@ -63,11 +64,11 @@ class RouteTracker:
         self._leaders: set[int] = set()
 
     def measure(self) -> Tick:
-        """Once for each tick."""
+        """Measure the world as it is now. Call it once for each tick."""
         ego, earlier, course = self._world.ego, self._earlier, self._world.course
         self._step, self._earlier = self._step + 1, ego
         distances_m = [(a, math.hypot(a.x_m - ego.x_m, a.y_m - ego.y_m)) for a in self._world.actors]
-        actors = [actor for actor, distance_m in distances_m if distance_m <= SENSOR_RANGE_M]
+        actors = [actor for actor, distance_m in distances_m if distance_m <= _SENSOR_RANGE_M]
         along_m, left_m = self._place(ego)
         # Off the lanes it is the nearest, so that a cut corner is no change of lane.
         lane = min(max(round(left_m / course.lane_width_m), -course.lanes_right), course.lanes_left)
@@ -105,28 +106,23 @@ class RouteTracker:
         return segment * WAYPOINT_SPACING_M + within_m, math.copysign(distance_m, left_m)
 
 
-def _ahead_in_lane(course: Course, actors: list[ActorState], along_m: float, lane: int) -> set[int]:
-    vehicles = [actor for actor in actors if actor.is_vehicle]
-    alongs_m, lefts_m = course.path.locate(np.array([(a.x_m, a.y_m) for a in vehicles]).reshape(-1, 2))
-    is_leader = (alongs_m > along_m) & (np.rint(lefts_m / course.lane_width_m) == lane)
-    return {actor.id for actor in compress(vehicles, is_leader.tolist())}
+def observe(course: Course, route: Floats, tick: Tick, frames: Sequence[CameraFrame]) -> PolicyObservation:
+    """Make what a policy is shown: the present, in the ego's frame. docs/simulate.md lists the keys.
 
-
-# MERGED What a policy is shown: the present, in the ego's frame. docs/simulate.md lists the keys.
-def observe(course: Course, route: Floats, moment: Tick, frames: Sequence[CameraFrame]) -> PolicyObservation:
-    """`route` holds all the waypoints, in the world."""
-    ego, light = moment.ego, moment.light
+    `route` holds all the waypoints, in the world.
+    """
+    ego, light = tick.ego, tick.light
     cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
-    first = min(int(moment.along_m / WAYPOINT_SPACING_M), len(route) - WAYPOINTS_SHOWN)
-    waypoints = into_frame(route[first : first + WAYPOINTS_SHOWN], (ego.x_m, ego.y_m), ego.yaw_rad)
-    to_line_m = light.along_m - moment.along_m - ego.length_m / 2 if light else -1
+    first = min(int(tick.along_m / WAYPOINT_SPACING_M), len(route) - _WAYPOINTS_SHOWN)
+    waypoints = into_frame(route[first : first + _WAYPOINTS_SHOWN], (ego.x_m, ego.y_m), ego.yaw_rad)
+    to_line_m = light.along_m - tick.along_m - ego.length_m / 2 if light else -1
     return {
-        "step": moment.step,
-        "t_s": moment.t_s,
+        "step": tick.step,
+        "t_s": tick.t_s,
         "ego": ego._asdict()
         | {
-            "acceleration_mps2": moment.acceleration_mps2,
-            "yaw_rate_rps": moment.yaw_rate_rps,
+            "acceleration_mps2": tick.acceleration_mps2,
+            "yaw_rate_rps": tick.yaw_rate_rps,
             "full_steer_rad": interface.FULL_STEER_RAD,
             "full_throttle_mps2": interface.FULL_THROTTLE_MPS2,
             "full_brake_mps2": interface.FULL_BRAKE_MPS2,
@@ -143,11 +139,11 @@ def observe(course: Course, route: Floats, moment: Tick, frames: Sequence[Camera
                 "length_m": actor.length_m,
                 "width_m": actor.width_m,
             }
-            for actor in moment.actors
+            for actor in tick.actors
         ],
         "route": {
             "waypoints": waypoints.tolist(),
-            "remaining_m": course.finish_m - moment.along_m,
+            "remaining_m": course.finish_m - tick.along_m,
             "speed_limit_mps": course.speed_limit_mps,
             "lanes_left": course.lanes_left,
             "lanes_right": course.lanes_right,
@@ -156,3 +152,10 @@ def observe(course: Course, route: Floats, moment: Tick, frames: Sequence[Camera
         "light": {"distance_m": to_line_m, "state": light.state} if light and to_line_m >= 0 else None,
         "images": [frame._asdict() for frame in frames],
     }
+
+
+def _ahead_in_lane(course: Course, actors: list[ActorState], along_m: float, lane: int) -> set[int]:
+    vehicles = [actor for actor in actors if actor.is_vehicle]
+    alongs_m, lefts_m = course.path.locate(np.array([(a.x_m, a.y_m) for a in vehicles]).reshape(-1, 2))
+    is_leader = (alongs_m > along_m) & (np.rint(lefts_m / course.lane_width_m) == lane)
+    return {actor.id for actor in compress(vehicles, is_leader.tolist())}

@@ -35,9 +35,28 @@ from drivebench_pipeline.sources.logs.drive import Drive, Whole
 from drivebench_pipeline.sources.logs.source import BrokenLogError, LogSource
 from drivebench_pipeline.storage.cache import kept
 
-# MERGED A simulator in which the ego drives freely, and everyone else does what they did.
 _AXLE_TO_CENTRE_M = EGO_FRONT_M - EGO_LENGTH_M / 2
 _TAILGATING_M = 0.3
+
+_SHORTEST_ROUTE_M = 10.0
+_FINISH_EARLY_M = 3.0
+"""So that a driver who keeps further back than the logged one still arrives."""
+_COASTING_S = 3.0
+"""How long after the log's end those who were moving go on. The others stay."""
+_STANDING_MPS = 0.5
+_LONGEST_GAP_S = 2.2
+_LOWEST_LIMIT_KMH = 30
+_SAME_VIEW_M, _SAME_VIEW_RAD = 2.0, 0.2
+
+VERSION = 1
+"""Raise it when a seed would give another synthetic scene."""
+_ROUTE_S = 14.0
+"""How long a route takes at the speed limit."""
+_AFTER_S = np.arange(1, 700) * world.TICK_S
+_MOVING_OFF_MPS2 = 1.5
+_TRAFFIC_SHARE_OF_LIMIT = 0.85
+_AMBER_S = 2.0
+_SEEDS_APART = 10_000
 
 
 @dataclass(frozen=True)
@@ -71,18 +90,14 @@ class _ReplayScene:
 
 
 def ego_at(axle_xy: Floats, yaw_rad: float, speed_mps: float) -> Ego:
-    """Logs give the ego's rear axle."""
+    """Place the ego by its rear axle, which is what logs give."""
     x_m, y_m = (axle_xy + _AXLE_TO_CENTRE_M * np.array([math.cos(yaw_rad), math.sin(yaw_rad)])).tolist()
     return Ego(x_m, y_m, yaw_rad, speed_mps, EGO_LENGTH_M, EGO_WIDTH_M, 2 * _AXLE_TO_CENTRE_M)
 
 
-def axle_of(ego: Ego) -> Floats:
-    """x, y and yaw."""
-    cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
-    return np.array([ego.x_m - _AXLE_TO_CENTRE_M * cos, ego.y_m - _AXLE_TO_CENTRE_M * sin, ego.yaw_rad])
-
-
 class Replay(World):
+    """A world in which everyone but the ego does what they did."""
+
     def __init__(self, scene: _ReplayScene) -> None:
         self._scene, self._tick = scene, 0
         self._seen: set[int] = set()
@@ -127,20 +142,8 @@ class Replay(World):
         )
 
 
-# MERGED Whole logs as routes: the path that the ego took, among the road users that were annotated.
-SHORTEST_ROUTE_M = 10.0
-_FINISH_EARLY_M = 3.0
-"""So that a driver who keeps further back than the logged one still arrives."""
-_COASTING_S = 3.0
-"""How long after the log's end those who were moving go on. The others stay."""
-_STANDING_MPS = 0.5
-_LONGEST_GAP_S = 2.2
-_LOWEST_LIMIT_KMH = 30
-_SAME_VIEW_M, _SAME_VIEW_RAD = 2.0, 0.2
-
-
 def logged_routes(project: Project, name: str, count: int | None) -> tuple[list[Route], list[Problem]]:
-    """A route for each scene of a source of logs, and why any scene gives none."""
+    """Make a route of the ego's path in each scene of a source of logs, and say why any gives none."""
     sources = catalog(project)
     parts = {part: sources.source(part) for part in sources.names if sources.is_among(part, [name])}
     logs = {part: source for part, source in parts.items() if isinstance(source, LogSource)}
@@ -162,7 +165,7 @@ def logged_routes(project: Project, name: str, count: int | None) -> tuple[list[
             drive = drive_of(source, scene_id)
         except BrokenLogError as error:
             return {"broken": str(error)}
-        is_short = _course(drive).finish_m < SHORTEST_ROUTE_M
+        is_short = _course(drive).finish_m < _SHORTEST_ROUTE_M
         return {} if is_short else {"town": drive.location or drive.dataset}
 
     routes: dict[str, Route] = {}
@@ -187,10 +190,54 @@ def logged_routes(project: Project, name: str, count: int | None) -> tuple[list[
                 problems.append(Problem(item=scene_id, severity="warning", message=message))
     if not routes:
         remedy = (
-            f"A route needs a readable log in which the ego drives {SHORTEST_ROUTE_M + _FINISH_EARLY_M:g} m."
+            f"A route needs a readable log in which the ego drives {_SHORTEST_ROUTE_M + _FINISH_EARLY_M:g} m."
         )
         raise InputError("--source", f"{name!r} gives no route", remedy)
     return list(routes.values()), problems
+
+
+def synthetic_routes(count: int | None, seed: int, scenarios: Sequence[str] = ()) -> list[Route]:
+    """Make routes of the synthetic scenarios in turn; by default each once.
+
+    Their scripts last 10 s; then lights turn green and the lane clears.
+    """
+    for scenario in scenarios:
+        if scenario not in SCENARIOS:
+            raise InputError("--scenario", f"{scenario!r} is unknown", suggest(scenario, SCENARIOS))
+    scenarios = scenarios or SCENARIOS
+    return [
+        _route(seed * _SEEDS_APART + number // len(scenarios), scenarios[number % len(scenarios)])
+        for number in range(count or len(scenarios))
+    ]
+
+
+class _Cameras:
+    def __init__(self, drive: SyntheticDrive) -> None:
+        self._drive, self._bodies = drive, [actor.body for actor in drive.actors.values()]
+        self._ground = cache(partial(cameras.ground, drive.road, drive.signal))
+        self._figure = cache(partial(cameras.figure, is_braking=False))
+
+    def photograph(self, tick: int, ego: Ego, actors: list[ActorState]) -> list[CameraFrame]:
+        t_s, road, eye = round(tick * world.TICK_S, 3), self._drive.road, _axle_of(ego)
+        things = [(self._figure(self._bodies[a.id]), np.array([a.x_m, a.y_m, a.yaw_rad])) for a in actors]
+        if light := _light(self._drive.signal, t_s):
+            pole = np.append(
+                road.world_xy(light.along_m + 6, road.near_kerb_m), road.heading_rad(light.along_m)
+            )
+            things.append((cameras.traffic_light(is_red=light.state != "green"), pole))
+        things.sort(key=lambda thing: math.dist(thing[1][:2], eye[:2]), reverse=True)
+        everything = sum((mesh.placed(pose) for mesh, pose in things), self._ground())
+        seen = everything.placed(np.append(into_frame((0, 0), eye[:2], eye[2]), -eye[2]))
+        return [
+            CameraFrame(m.channel.lower(), t_s, "image/jpeg", cameras.photograph(seen, m))
+            for m in cameras.CAMERAS
+        ]
+
+
+def _axle_of(ego: Ego) -> Floats:
+    """Return the x, y and yaw of the ego's rear axle."""
+    cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
+    return np.array([ego.x_m - _AXLE_TO_CENTRE_M * cos, ego.y_m - _AXLE_TO_CENTRE_M * sin, ego.yaw_rad])
 
 
 def _ego_yaws(drive: Drive) -> Floats:
@@ -238,7 +285,7 @@ def _logged_frames(
     drive: Drive, source: LogSource, tick: int, ego: Ego, _: list[ActorState]
 ) -> list[CameraFrame]:
     """The latest keyframe's, while the ego is about where the logged one was. Else they would mislead."""
-    t_s, pose = tick * TICK_S, axle_of(ego)
+    t_s, pose = tick * TICK_S, _axle_of(ego)
     latest = int(np.searchsorted(drive.times_s, t_s, "right")) - 1
     logged_xy = [np.interp(t_s, drive.times_s, axis) for axis in drive.ego_positions_m.T[:2]]
     if (
@@ -257,30 +304,6 @@ def _logged_frames(
         CameraFrame(camera, taken_s, mimetypes.guess_type(file)[0] or "image/jpeg", file.read_bytes())
         for camera, file in files.items()
         if file.is_file()
-    ]
-
-
-# MERGED Synthetic drives as routes. Their scripts last 10 s; then lights turn green and the lane clears.
-VERSION = 1
-"""Raise it when a seed would give another scene."""
-_ROUTE_S = 14.0
-"""How long a route takes at the speed limit."""
-_AFTER_S = np.arange(1, 700) * world.TICK_S
-_MOVING_OFF_MPS2 = 1.5
-_TRAFFIC_SHARE_OF_LIMIT = 0.85
-_AMBER_S = 2.0
-_SEEDS_APART = 10_000
-
-
-def synthetic_routes(count: int | None, seed: int, scenarios: Sequence[str] = ()) -> list[Route]:
-    """The scenarios in turn; by default each once."""
-    for scenario in scenarios:
-        if scenario not in SCENARIOS:
-            raise InputError("--scenario", f"{scenario!r} is unknown", suggest(scenario, SCENARIOS))
-    scenarios = scenarios or SCENARIOS
-    return [
-        _route(seed * _SEEDS_APART + number // len(scenarios), scenarios[number % len(scenarios)])
-        for number in range(count or len(scenarios))
     ]
 
 
@@ -338,27 +361,3 @@ def _light(signal: world.TrafficLight | None, t_s: float) -> Light | None:
         return Light(signal.stop_line_m, "green")
     # One that the script turns red at once stays amber for long enough to stop.
     return Light(signal.stop_line_m, "red" if t_s >= max(signal.red_from_s, _AMBER_S) else "amber")
-
-
-class _Cameras:
-    def __init__(self, drive: SyntheticDrive) -> None:
-        self._drive, self._bodies = drive, [actor.body for actor in drive.actors.values()]
-        self._ground = cache(partial(cameras.ground, drive.road, drive.signal))
-        self._figure = cache(partial(cameras.figure, is_braking=False))
-
-    def photograph(self, tick: int, ego: Ego, actors: list[ActorState]) -> list[CameraFrame]:
-        from drivebench_pipeline.simulation.synthetic.cameras import photograph
-
-        t_s, road, eye = round(tick * world.TICK_S, 3), self._drive.road, axle_of(ego)
-        things = [(self._figure(self._bodies[a.id]), np.array([a.x_m, a.y_m, a.yaw_rad])) for a in actors]
-        if light := _light(self._drive.signal, t_s):
-            pole = np.append(
-                road.world_xy(light.along_m + 6, road.near_kerb_m), road.heading_rad(light.along_m)
-            )
-            things.append((cameras.traffic_light(is_red=light.state != "green"), pole))
-        things.sort(key=lambda thing: math.dist(thing[1][:2], eye[:2]), reverse=True)
-        everything = sum((mesh.placed(pose) for mesh, pose in things), self._ground())
-        seen = everything.placed(np.append(into_frame((0, 0), eye[:2], eye[2]), -eye[2]))
-        return [
-            CameraFrame(m.channel.lower(), t_s, "image/jpeg", photograph(seen, m)) for m in cameras.CAMERAS
-        ]

@@ -11,13 +11,12 @@ from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
 
-# MERGED highway-env's scenes as routes. Listing them does not import it.
 SCENARIOS = ("highway", "merge", "intersection")
 _ROUTES_EACH = 2
 
 
 def highway_routes(count: int | None, seed: int, scenarios: Sequence[str] = ()) -> list[Route]:
-    """The scenarios in turn."""
+    """Make routes of highway-env's scenarios in turn, without importing it."""
     try:
         version = metadata.version("highway-env")
     except metadata.PackageNotFoundError:
@@ -36,13 +35,6 @@ def highway_routes(count: int | None, seed: int, scenarios: Sequence[str] = ()) 
     return routes
 
 
-def _start(scenario: str, seed: int) -> World:
-    from drivebench_pipeline.closed_loop.rollouts.highway import Highway
-
-    return Highway(scenario, seed)
-
-
-# MERGED The routes of whichever simulator, or source of logs, was asked for.
 def routes_in(
     project: Project,
     simulator: str,
@@ -51,8 +43,14 @@ def routes_in(
     seed: int,
     scenarios: Sequence[str],
 ) -> tuple[list[Route], list[Problem]]:
-    """The problems say why a log gives no route."""
+    """List the routes of a source of logs, or else of a simulator, and why any log gives none."""
     if source:
         return logged_routes(project, source, count)
     routes_of = highway_routes if simulator == "highway" else synthetic_routes
     return routes_of(count, seed, list(dict.fromkeys(scenarios))), []
+
+
+def _start(scenario: str, seed: int) -> World:
+    from drivebench_pipeline.closed_loop.rollouts.highway import Highway
+
+    return Highway(scenario, seed)

@@ -19,6 +19,8 @@ _PEDAL_NOISE_MPS2 = 0.1
 
 @dataclass(frozen=True)
 class Person:
+    """An invented driver."""
+
     name: str
     temperament: str
     habits: Habits
@@ -30,7 +32,7 @@ class Person:
 
 
 def people(count: int, seed: int) -> list[Person]:
-    """The three temperaments in turn."""
+    """Invent drivers of the three temperaments in turn."""
     temperaments = list(STYLES)
     return [
         Person(

@@ -18,7 +18,6 @@ from drivebench_pipeline.files import read_json
 from drivebench_pipeline.files.tables import number
 from drivebench_pipeline.storage.cache import kept, kept_digest
 
-# MERGED A driver's habits, from the telemetry of their logs and nothing else.
 VERSION = 1
 FEWEST_TICKS = 20
 _STEP_S = 0.25
@@ -34,8 +33,71 @@ _PULLING_OUT_S = 2.0
 _HELD_UP_WITHIN_M = 60.0
 _LEAST_PATIENCE = 0.1
 
+Target = dict[str, Any]
+"""An observation's `driver`."""
 
-def fit_habits(logs: Sequence[Telemetry]) -> Habits | None:
+
+def instructions_of(styles: Sequence[str]) -> dict[str, str]:
+    """Read `--style` values: `name` for one of ours, or `name=what to tell the policy`."""
+    instructions: dict[str, str] = {}
+    for written in styles:
+        name, _, text = (part.strip() for part in written.partition("="))
+        name = name.lower()
+        if not name or not (text or name in INSTRUCTIONS):
+            remedy = f"{suggest(name, INSTRUCTIONS)} A style of your own is written NAME=INSTRUCTION."
+            raise InputError("--style", f"{name!r} is unknown", remedy)
+        text = text or INSTRUCTIONS[name]
+        if instructions.setdefault(name, text) != text:
+            raise InputError("--style", f"{name!r} has two instructions", "Give each a name of its own.")
+    return instructions
+
+
+def read_embeddings(path: Path) -> dict[str, list[float]]:
+    """Read a JSON file that maps drivers to vectors of one length."""
+    content, remedy = read_json(path), 'Write it as {"driver_01": [0.1, -0.3], "driver_02": [0.7, 0.2]}.'
+    if not (isinstance(content, dict) and content):
+        raise InputError(path, "does not map drivers to their embeddings", remedy)
+    vectors = {name: [*map(number, v)] if isinstance(v, list) else [] for name, v in content.items()}
+    for name, values in vectors.items():
+        if not (values and all(abs(value) < 1e30 for value in values)):
+            raise InputError(f"{path}, {name[:40]!r}", "is no list of finite numbers", remedy)
+    if len({len(values) for values in vectors.values()}) > 1:
+        raise InputError(path, "holds embeddings of different lengths", remedy)
+    return vectors
+
+
+def targets_of(
+    drivers: Mapping[str, DriverFiles], embeddings: Path | None, wanted: Sequence[str], cache_dir: Path
+) -> tuple[list[Target], list[Problem]]:
+    """Describe the target drivers: those wanted, or else all with logs, or else all with an embedding."""
+    vectors = read_embeddings(embeddings) if embeddings else {}
+    known, targets, problems = drivers or vectors, [], []
+    names = [driver_named(typed, known) or _refuse(typed, known) for typed in wanted] or list(known)
+    for name in dict.fromkeys(names):
+        embedded = driver_named(name, vectors)
+        if vectors and not embedded:
+            raise InputError(embeddings, f"has no embedding for {name}", "Add it, or choose with --driver.")
+        target: Target = {
+            "id": name,
+            "profile": None,
+            "embedding": vectors.get(embedded or ""),
+            "habits": None,
+        }
+        if files := drivers.get(name):
+            logs = [log.telemetry for log in files.logs.values()]
+            signature = VERSION, [kept_digest(log, cache_dir) for log in logs]
+            fit = kept(cache_dir, ("habits", *map(str, logs[:1])), signature, partial(_fit, logs))
+            target["habits"], warnings = fit["habits"], list(fit["warnings"])
+            try:
+                target["profile"] = files.profile and read_profile(files.profile)
+            except InputError as error:
+                warnings.append(f"The policy gets no profile. {error}")
+            problems += [Problem(item=name, severity="warning", message=message) for message in warnings]
+        targets.append(target)
+    return targets, problems
+
+
+def _fit_habits(logs: Sequence[Telemetry]) -> Habits | None:
     """The following law that best gives the logged accelerations; None if the logs say too little.
 
     Telemetry does not say when a driver braked for a light or a pedestrian. The loss is therefore one that
@@ -87,70 +149,6 @@ def _patience(logs: Sequence[Telemetry], columns: Sequence[Floats], speed_share:
     return round(float(np.clip(1 - np.percentile(shares or [0], 75), _LEAST_PATIENCE, 1)), 3)
 
 
-# MERGED Whom a policy is to drive like: a style instruction, a target driver, both or neither.
-Target = dict[str, Any]
-"""An observation's `driver`."""
-
-
-def instructions_of(styles: Sequence[str]) -> dict[str, str]:
-    """From `name` for one of ours, or `name=what to tell the policy`."""
-    instructions: dict[str, str] = {}
-    for written in styles:
-        name, _, text = (part.strip() for part in written.partition("="))
-        name = name.lower()
-        if not name or not (text or name in INSTRUCTIONS):
-            remedy = f"{suggest(name, INSTRUCTIONS)} A style of your own is written NAME=INSTRUCTION."
-            raise InputError("--style", f"{name!r} is unknown", remedy)
-        text = text or INSTRUCTIONS[name]
-        if instructions.setdefault(name, text) != text:
-            raise InputError("--style", f"{name!r} has two instructions", "Give each a name of its own.")
-    return instructions
-
-
-def read_embeddings(path: Path) -> dict[str, list[float]]:
-    content, remedy = read_json(path), 'Write it as {"driver_01": [0.1, -0.3], "driver_02": [0.7, 0.2]}.'
-    if not (isinstance(content, dict) and content):
-        raise InputError(path, "does not map drivers to their embeddings", remedy)
-    vectors = {name: [*map(number, v)] if isinstance(v, list) else [] for name, v in content.items()}
-    for name, values in vectors.items():
-        if not (values and all(abs(value) < 1e30 for value in values)):
-            raise InputError(f"{path}, {name[:40]!r}", "is no list of finite numbers", remedy)
-    if len({len(values) for values in vectors.values()}) > 1:
-        raise InputError(path, "holds embeddings of different lengths", remedy)
-    return vectors
-
-
-def targets_of(
-    drivers: Mapping[str, DriverFiles], embeddings: Path | None, wanted: Sequence[str], cache_dir: Path
-) -> tuple[list[Target], list[Problem]]:
-    """Those wanted, or else all who have logs, or else all who have an embedding."""
-    vectors = read_embeddings(embeddings) if embeddings else {}
-    known, targets, problems = drivers or vectors, [], []
-    names = [driver_named(typed, known) or _refuse(typed, known) for typed in wanted] or list(known)
-    for name in dict.fromkeys(names):
-        embedded = driver_named(name, vectors)
-        if vectors and not embedded:
-            raise InputError(embeddings, f"has no embedding for {name}", "Add it, or choose with --driver.")
-        target: Target = {
-            "id": name,
-            "profile": None,
-            "embedding": vectors.get(embedded or ""),
-            "habits": None,
-        }
-        if files := drivers.get(name):
-            logs = [log.telemetry for log in files.logs.values()]
-            signature = VERSION, [kept_digest(log, cache_dir) for log in logs]
-            fit = kept(cache_dir, ("habits", *map(str, logs[:1])), signature, partial(_fit, logs))
-            target["habits"], warnings = fit["habits"], list(fit["warnings"])
-            try:
-                target["profile"] = files.profile and read_profile(files.profile)
-            except InputError as error:
-                warnings.append(f"The policy gets no profile. {error}")
-            problems += [Problem(item=name, severity="warning", message=message) for message in warnings]
-        targets.append(target)
-    return targets, problems
-
-
 def _refuse(typed: str, known: Mapping[str, object]) -> str:
     raise InputError("--driver", f"{typed!r} is unknown", suggest(typed, known))
 
@@ -162,5 +160,5 @@ def _fit(paths: Sequence[Path]) -> dict[str, Any]:
             logs.append(read_telemetry(path))
         except InputError as error:
             warnings.append(f"A log is left out of the fit. {error}")
-    habits = fit_habits(logs)
+    habits = _fit_habits(logs)
     return {"habits": habits and asdict(habits), "warnings": warnings}

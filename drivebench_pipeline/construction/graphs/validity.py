@@ -93,14 +93,17 @@ def citation_violations(graph: Graph, rule_ids: Collection[str]) -> list[str]:
 
 
 def speed_band(speed_mps: float) -> str:
+    """Return the schema's word for a speed."""
     return next(band for band, below_mps in _SPEED_BANDS_MPS.items() if speed_mps < below_mps)
 
 
 def trend_of(gain_mps: float) -> str:
+    """Return the schema's word for a change of speed."""
     return "constant" if abs(gain_mps) < TREND_MPS else "accelerating" if gain_mps > 0 else "decelerating"
 
 
 def turn_of(turn_rad: float) -> str:
+    """Return the schema's word for a change of heading."""
     turn_rad = float(wrap_angle(turn_rad))
     return "straight" if abs(turn_rad) < TURN_RAD else "turning_left" if turn_rad > 0 else "turning_right"
 

@@ -75,7 +75,9 @@ _MOTION = re.compile(
 
 
 @dataclass(frozen=True)
-class Claim:
+class EffectClaim:
+    """A statement that a marked thing matters to the ego, or does not."""
+
     matters: bool
     mood: Mood
     is_outright: bool
@@ -84,7 +86,10 @@ class Claim:
 
 @dataclass
 class Description:
-    """The first thing said of each. None where nothing is."""
+    """What a response first says of a thing's kind, place, distance and motion.
+
+    None where it says nothing.
+    """
 
     kind: str | None = None
     places: frozenset[str] = frozenset()
@@ -93,15 +98,20 @@ class Description:
 
 
 @dataclass
-class Reading:
-    claims: defaultdict[str, list[Claim]] = field(default_factory=lambda: defaultdict(list))
+class MarkReading:
+    """All that a response says of a question's marks."""
+
+    claims: defaultdict[str, list[EffectClaim]] = field(default_factory=lambda: defaultdict(list))
     """By the tag of each mark."""
     description: Description = field(default_factory=Description)
     """Of what the red box marks."""
 
 
-def read_claims(response: str, marks: Sequence[Mark]) -> Reading:
-    """A response that never points at a mark is taken to be about the first thing that it names."""
+def read_claims(response: str, marks: Sequence[Mark]) -> MarkReading:
+    """Read what a response says of each mark.
+
+    A response that never points at a mark is taken to be about the first thing that it names.
+    """
     text = _with_tags(response, marks)
     reader = _Reader([mark.tag.lower() for mark in marks], has_pointed=f"@{RED}" in text)
     for sentence in re.split(r"[.!](?:\s|$)|\n", text):
@@ -147,7 +157,7 @@ def _described(mark: Mark) -> str:
 
 class _Reader:
     def __init__(self, tags: Sequence[str], *, has_pointed: bool) -> None:
-        self.reading, self._tags = Reading(), tags
+        self.reading, self._tags = MarkReading(), tags
         self._is_unnamed = RED in tags and not has_pointed
         self._topic = RED if RED in tags else _OTHER
         """Whom a pronoun, or a clause that names nobody, is about."""
@@ -209,9 +219,9 @@ class _Reader:
         if said.is_moving is None and (motion := _MOTION.search(words)):
             said.is_moving = not motion["still"]
 
-    def _claims(self, clause: str, removed: str | None) -> Iterator[tuple[list[str], Claim]]:
+    def _claims(self, clause: str, removed: str | None) -> Iterator[tuple[list[str], EffectClaim]]:
         if ruled_out := re.match(r"(?:not|rather than)(?: [\w-]+){0,3} @(\w+)", clause.strip()):
-            yield [ruled_out[1]], Claim(False, "actual", is_outright=True)
+            yield [ruled_out[1]], EffectClaim(False, "actual", is_outright=True)
             return
         modal = _MODAL.search(clause)
         for cue in _CUE.finditer(clause):
@@ -223,10 +233,10 @@ class _Reader:
             is_outright = cue.lastgroup not in ("in_the_way", "out_of_the_way")
             if removed and (is_supposed or cue.lastgroup == "freed"):
                 # To be held back even without it is to say that it does not matter.
-                yield [removed], Claim(not matters if cue["held"] else matters, "actual", is_outright)
+                yield [removed], EffectClaim(not matters if cue["held"] else matters, "actual", is_outright)
             elif cue.lastgroup != "freed" or re.search(r"\b(?:i|we|me|you)\b", before):
                 whom = self._responsible(before, clause[cue.end() :])
-                yield whom, Claim(matters, "supposed" if is_supposed else "actual", is_outright)
+                yield whom, EffectClaim(matters, "supposed" if is_supposed else "actual", is_outright)
             if is_supposed:
                 return
 

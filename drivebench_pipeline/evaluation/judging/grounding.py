@@ -9,9 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from drivebench_pipeline.domain.questions import RED, Mark, Question
-from drivebench_pipeline.evaluation.judging.claims import Claim, Description, Mood, asked_mood, read_claims
+from drivebench_pipeline.evaluation.judging.claims import (
+    Description,
+    EffectClaim,
+    Mood,
+    asked_mood,
+    read_claims,
+)
 from drivebench_pipeline.evaluation.judging.mentions import (
-    Mention,
+    ElementMention,
     is_a,
     kind_of,
     mentions,
@@ -21,14 +27,14 @@ from drivebench_pipeline.evaluation.judging.mentions import (
 from drivebench_pipeline.evaluation.judging.rubric import Case, Rating
 
 VERSION = 2
-SUBJECT_EFFECT, SUBJECT_DESCRIPTION = "subject_effect", "subject_description"
-CITES_CAUSES, AVOIDS_DISTRACTORS = "cites_causes", "avoids_distractors"
+_SUBJECT_EFFECT, _SUBJECT_DESCRIPTION = "subject_effect", "subject_description"
+_CITES_CAUSES, _AVOIDS_DISTRACTORS = "cites_causes", "avoids_distractors"
 _DISTANCE_TOLERANCE, _LEAST_TOLERANCE_M = 0.2, 1.5
 _MOVING_MPS = 0.5
 
 
 def ratings_for(case: Case) -> list[Rating]:
-    """Only on the dimensions that the question can test."""
+    """Rate a response on the dimensions that its question can test."""
     reasoning = _without_echo(case.response, case.question)
     if not case.question.marks:
         return list(_of_unmarked(reasoning, case))
@@ -47,7 +53,7 @@ def _without_echo(response: str, question: Question) -> str:
     return "\n".join(sentence for sentence in sentences if not sentence.rstrip(' *"').endswith("?"))
 
 
-def _effect(claims: dict[str, list[Claim]], question: Question) -> Rating | None:
+def _effect(claims: dict[str, list[EffectClaim]], question: Question) -> Rating | None:
     """Not for a question about two subjects, or gaps, whose key does not say that the subject matters."""
     mood = asked_mood(question.question, question.marks)
     if mood is None or (question.answer_format == "binary" and len(question.marks) > 1):
@@ -57,19 +63,19 @@ def _effect(claims: dict[str, list[Claim]], question: Question) -> Rating | None
         credited = {tag for tag, said in stances.items() if True in said}
         is_right = credited == {question.correct_answer} & stances.keys() and any(stances.values())
         said = f"It credits {_listed({f'box {tag}' for tag in credited}) or 'no box'}."
-        return Rating(SUBJECT_EFFECT, 2 if is_right else 0, said)
+        return Rating(_SUBJECT_EFFECT, 2 if is_right else 0, said)
     if len(stances[RED]) != 1:
         if stances[RED]:
-            return Rating(SUBJECT_EFFECT, 1, "It says both that the subject matters and that it does not.")
-        return Rating(SUBJECT_EFFECT, 0, "It does not say whether the subject matters.")
+            return Rating(_SUBJECT_EFFECT, 1, "It says both that the subject matters and that it does not.")
+        return Rating(_SUBJECT_EFFECT, 0, "It does not say whether the subject matters.")
     [matters] = stances[RED]
     is_right = matters == (question.correct_answer == "Yes")
     stance = "matters" if matters else "does not matter"
     said = f"It says {'rightly' if is_right else 'wrongly'} that the subject {stance}."
-    return Rating(SUBJECT_EFFECT, 2 if is_right else 0, said)
+    return Rating(_SUBJECT_EFFECT, 2 if is_right else 0, said)
 
 
-def _stances(claims: Sequence[Claim], mood: Mood) -> set[bool]:
+def _stances(claims: Sequence[EffectClaim], mood: Mood) -> set[bool]:
     """What the claims that come closest to the question say."""
     closeness = [(claim.mood == mood, claim.is_outright) for claim in claims]
     return {claim.matters for claim, own in zip(claims, closeness, strict=True) if own == max(closeness)}
@@ -85,12 +91,12 @@ def _description(said: Description, case: Case) -> Rating | None:
         return None
     fit, others_fit = _fit(said, own, case), _fit(said, other, case)
     if fit <= 0:
-        return Rating(SUBJECT_DESCRIPTION, 0, f"It does not describe {own.in_words}.")
+        return Rating(_SUBJECT_DESCRIPTION, 0, f"It does not describe {own.in_words}.")
     if fit < others_fit:
-        return Rating(SUBJECT_DESCRIPTION, 0, f"Its description fits {other.in_words} better.")
+        return Rating(_SUBJECT_DESCRIPTION, 0, f"Its description fits {other.in_words} better.")
     if fit == others_fit:
-        return Rating(SUBJECT_DESCRIPTION, 1, f"Its description fits {other.in_words} just as well.")
-    return Rating(SUBJECT_DESCRIPTION, 2, f"Its description singles out {own.in_words}.")
+        return Rating(_SUBJECT_DESCRIPTION, 1, f"Its description fits {other.in_words} just as well.")
+    return Rating(_SUBJECT_DESCRIPTION, 2, f"Its description singles out {own.in_words}.")
 
 
 def _fit(said: Description, mark: Mark, case: Case) -> int:
@@ -122,35 +128,35 @@ def _of_unmarked(reasoning: str, case: Case) -> Iterator[Rating]:
         yield _avoids_distractors(found, allowed)
 
 
-def _resolved(mention: Mention, case: Case) -> Mention:
+def _resolved(mention: ElementMention, case: Case) -> ElementMention:
     """In the answer to a question about one car, "the car" is that one."""
     return replace(mention, ids=mention.ids & set(case.question.referenced_elements) or mention.ids)
 
 
-def _cites_causes(found: list[Mention], causes: set[str]) -> Rating:
+def _cites_causes(found: list[ElementMention], causes: set[str]) -> Rating:
     credited = {id for mention in found if mention.credited for id in mention.ids} & causes
     named = {id for mention in found for id in mention.ids} & causes
     if credited == causes:
-        return Rating(CITES_CAUSES, 2, f"It credits {_listed(causes)}.")
+        return Rating(_CITES_CAUSES, 2, f"It credits {_listed(causes)}.")
     if named:
         return Rating(
-            CITES_CAUSES, 1, f"It names {_listed(named)}, but does not credit {_listed(causes - credited)}."
+            _CITES_CAUSES, 1, f"It names {_listed(named)}, but does not credit {_listed(causes - credited)}."
         )
-    return Rating(CITES_CAUSES, 0, f"It does not mention {_listed(causes)}.")
+    return Rating(_CITES_CAUSES, 0, f"It does not mention {_listed(causes)}.")
 
 
-def _avoids_distractors(found: list[Mention], allowed: set[str]) -> Rating:
+def _avoids_distractors(found: list[ElementMention], allowed: set[str]) -> Rating:
     """Words that match nothing in the graph are not held against it: most logs annotate no signals."""
     credited = [mention for mention in found if mention.credited and mention.ids]
     if wrong := {mention.words for mention in credited if not mention.ids & allowed}:
-        return Rating(AVOIDS_DISTRACTORS, 0, f"It blames the {_listed(wrong)}, without influence here.")
+        return Rating(_AVOIDS_DISTRACTORS, 0, f"It blames the {_listed(wrong)}, without influence here.")
     if ruled_out := {m.words for m in found if m.denied and m.ids and not m.ids & allowed}:
         return Rating(
-            AVOIDS_DISTRACTORS, 2, f"It rules out the {_listed(ruled_out)}, and blames nothing wrongly."
+            _AVOIDS_DISTRACTORS, 2, f"It rules out the {_listed(ruled_out)}, and blames nothing wrongly."
         )
     if credited:
-        return Rating(AVOIDS_DISTRACTORS, 1, "It blames nothing wrongly, but rules out nothing.")
-    return Rating(AVOIDS_DISTRACTORS, 0, "It neither credits nor rules out anything in the scene.")
+        return Rating(_AVOIDS_DISTRACTORS, 1, "It blames nothing wrongly, but rules out nothing.")
+    return Rating(_AVOIDS_DISTRACTORS, 0, "It neither credits nor rules out anything in the scene.")
 
 
 def _listed(names: set[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from drivebench_pipeline.domain.graphs import EGO_ID, Distractor, Graph, Node
 from drivebench_pipeline.domain.records import Agent
 
-MAX_CHARACTERS = 20_000
+_MAX_CHARACTERS = 20_000
 _ABREAST_M = 1.0
 """Within this of the ego's axes, either side is a fair description."""
 
@@ -56,7 +56,9 @@ _FREES = re.compile(r"\b(?:faster|further|speed up|accelerat\w+|proceed|not (?:n
 
 
 @dataclass(frozen=True)
-class Thing:
+class GraphElement:
+    """Something in a graph that a response could name."""
+
     id: str
     kind: str
     places: frozenset[str]
@@ -64,7 +66,9 @@ class Thing:
 
 
 @dataclass(frozen=True)
-class Mention:
+class ElementMention:
+    """One noun of a response, and what is said of it."""
+
     words: str
     ids: frozenset[str]
     """Everything in the graph that the words could mean."""
@@ -73,13 +77,14 @@ class Mention:
     denied: bool
 
 
-def things_in(graph: Graph, agents: Sequence[Agent]) -> list[Thing]:
+def things_in(graph: Graph, agents: Sequence[Agent]) -> list[GraphElement]:
+    """List a graph's nodes, distractors and uncertain agents, without the ego."""
     by_label = {agent.label: agent for agent in agents}
     listed: list[Node | Distractor] = [*graph.nodes, *graph.distractors]
     described = {thing.id: (thing.category, thing.position_relative_to_ego) for thing in listed}
     described |= {label: (by_label[label].category, "") for label in graph.uncertain if label in by_label}
     return [
-        Thing(
+        GraphElement(
             id, kind_of(category), places_of(by_label[id]) if id in by_label else _places_allowed_by(position)
         )
         for id, (category, position) in described.items()
@@ -88,12 +93,13 @@ def things_in(graph: Graph, agents: Sequence[Agent]) -> list[Thing]:
 
 
 def plain(response: str) -> str:
-    """Its end in lower case, without the words that would be taken for a road user or a side."""
-    text = response[-MAX_CHARACTERS:].lower().replace("’", "'").replace("*", "").replace("right now", "")
+    """Return a response's end in lower case, without words that would be taken for a road user or a side."""
+    text = response[-_MAX_CHARACTERS:].lower().replace("’", "'").replace("*", "").replace("right now", "")
     return _OWN_VEHICLE.sub("ego", text)
 
 
-def mentions(response: str, things: Sequence[Thing]) -> Iterator[Mention]:
+def mentions(response: str, things: Sequence[GraphElement]) -> Iterator[ElementMention]:
+    """Find each noun of a response that could name something in a scene."""
     for clause in _CLAUSE_END.split(plain(response)):
         nouns = list(NOUN.finditer(clause))
         credited = bool(nouns) and _credits(clause)
@@ -108,7 +114,7 @@ def mentions(response: str, things: Sequence[Thing]) -> Iterator[Mention]:
             )
             places = places_in(phrase)
             ids = frozenset(t.id for t in things if is_a(t.kind, noun.lastgroup or "") and places <= t.places)
-            yield Mention(noun[0], ids, credited, denied=not credited and bool(_DENIES.search(clause)))
+            yield ElementMention(noun[0], ids, credited, denied=not credited and bool(_DENIES.search(clause)))
 
 
 def _credits(clause: str) -> bool:
@@ -118,14 +124,17 @@ def _credits(clause: str) -> bool:
 
 
 def kind_of(category: str) -> str:
+    """Return the kind of noun for a category, or an empty string."""
     return next((kind for kind, words in _CATEGORY_WORDS.items() if re.search(words, category.lower())), "")
 
 
 def is_a(kind: str, said: str) -> bool:
+    """Whether a thing of one kind may be called by the noun of another."""
     return kind == said or ("vehicle" in (kind, said) and {kind, said} <= _MOTOR_VEHICLES)
 
 
 def places_in(phrase: str) -> frozenset[str]:
+    """Find which of `left`, `right`, `ahead` and `behind` a phrase says."""
     phrase = re.sub(
         r"(?:from )?(?:the )?(?:left|right)[- ]to[- ](?:left|right)|from the \w+|right of way", "", phrase
     )
@@ -138,6 +147,7 @@ def places_in(phrase: str) -> frozenset[str]:
 
 
 def places_of(agent: Agent) -> frozenset[str]:
+    """Return those of `left`, `right`, `ahead` and `behind` that fairly describe an agent."""
     offsets = {"ahead": agent.x_m, "behind": -agent.x_m, "left": agent.y_m, "right": -agent.y_m}
     return frozenset(place for place, offset_m in offsets.items() if offset_m > -_ABREAST_M)
 

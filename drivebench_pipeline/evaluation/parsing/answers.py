@@ -15,7 +15,7 @@ from drivebench_pipeline.evaluation.parsing.choices import (
     option_named_in_part,
     option_texts,
 )
-from drivebench_pipeline.evaluation.parsing.claims import WINDOW, Claim, Force, claim_at
+from drivebench_pipeline.evaluation.parsing.claims import WINDOW, ChoiceClaim, Force, claim_at
 from drivebench_pipeline.evaluation.parsing.text import spoken_and_thought, without_markup
 
 VERSION = 2
@@ -32,7 +32,7 @@ _MOST_RETHINKS = 2
 
 class _Placed(NamedTuple):
     at: int
-    claim: Claim
+    claim: ChoiceClaim
 
 
 def read_answer(

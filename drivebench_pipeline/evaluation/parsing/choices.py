@@ -1,4 +1,9 @@
-"""Find each reference to a choice in a response, by its letter or its text."""
+"""Find each reference to a choice in a response, by its letter or its text.
+
+Each reference is replaced by one private character, its mark. So the grammar of claims needs to know no
+option's words, and a "not" or an "A" inside an option misleads nobody. An option's text is found whatever its
+case, punctuation and leading article.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,7 +11,6 @@ from collections.abc import Callable, Sequence
 from drivebench_pipeline.domain.questions import LETTERS
 from drivebench_pipeline.evaluation.parsing.text import plain_characters, without_markup
 
-# MERGED Finding options by their text, whatever its case, punctuation and leading article.
 _UNKNOWN_OPTIONS = ("",) * 4
 _ARTICLES = {"a", "an", "the"}
 _NEGATIONS = {"no", "not", "never", "neither", "none", "nothing", "without", "don't", "doesn't", "wouldn't"}
@@ -23,9 +27,72 @@ _LABEL = re.compile(r"(\w+) ([A-H])")
 _PHRASE = re.compile(r"(?:(?:the )?(?:final |correct )?answer(?: is|:) )?([^.,;:!?\n]{1,200})\.?")
 _LONGEST_QUALIFIER = 2
 
+_FIRST_LETTER, _FIRST_DESCRIBED = 0xE000, 0xE010
+_BY_LETTER = "[\ue000-\ue007]"
+"""An option called by its letter."""
+YES_NO = "\ue008\ue009"
+DESCRIBED = "[\ue010-\ue017]"
+"""An option called by its text."""
+VOID = "\ue020"
+"""Stands where an answer would, and is none: two choices, a letter not on offer, "unclear"."""
+MARK = "[\ue000-\ue020]"
+_ECHO = "…"
+
+_AFTER_LETTER_A = (
+    "and|or|is|was|as|because|since|given|due|for|with|which|if|but|over|here|would|should|seems|appears|fits"
+    "|looks|matches|describes|explains|best|based|rather|instead|then|too|[Tt]he|[B-H]"
+    "|has|does|can|could|will|blocks|slows|limits|matters|affects|causes|forces"
+)
+_LETTER = re.compile(
+    r"(?<!\w)(?<!\w[-./'])(?:(?i:option|choice|letter) ?)?"
+    r"(?:[(\[<]{1,3} ?(?P<enclosed>[A-Ha-h]) ?[)\]>]{1,3}|(?P<labelled>[A-Ha-h])\)"
+    rf"|(?P<lone>[B-Hb-h]|[Aa](?! (?!(?:{_AFTER_LETTER_A})\b|\w+:)(?:\w|{MARK})))"
+    r"(?![\w']|[-.]\w| ?[=<>≈\\]))"
+    r"|(?<!\w)(?:(?i:option|choice|letter) |(?<=\b[A-H]/))(?P<prefixed>[A-H])(?!\w)"
+)
+_LETTER_WITH_TEXT = re.compile(
+    rf"(?P<letter>{_BY_LETTER})(?P<link>[).:]{{0,2}} ?[-–—:]? ?\(?)(?P<described>{DESCRIBED})\)?"
+    r"(?=(?P<goes_on> (?!is not|is wrong|is incorrect)\w)|(?P<is_denied> is)|)"
+)
+_TEXT_WITH_LETTER = re.compile(rf"(?P<described>{DESCRIBED}),? (?P<letter>{_BY_LETTER})\)(?! ?{DESCRIBED})")
+_SENTENCE_LABEL = re.compile(rf"(?:^|(?<=[.!?;] ))({_BY_LETTER})\. ", re.MULTILINE)
+
+_SPEAKER = re.compile(r"\AA: (?!\ue010)(?!(?s:.*)\bB:)")
+"""The "A:" that follows a "Q:". Before option A's own text, or in a list, it is the letter."""
+
+_YES_OR_NO = re.compile(r"(?i)\b(?:yes\)?,? ?(?:or|and|/|-|\|) ?(?:answer: )?\(?no|no ?(?:or|/) ?yes)\b")
+_AFTER_NO = (
+    "the|it|its|i|there|that|this|they|we|you|he|she|my|a(?= )|an|because|since|as|if|but|and|or|given|for"
+    "|not|is|here|based|due|even|although|though|unless|wait|actually"
+)
+_YES = re.compile(r"(?i)(?<![\w-])(?:yes|yeah|yep)(?!\w|-\w|,? (?:that|this)(?:'s| is) (?:right|correct))")
+_NO = re.compile(rf"(?i)(?<![\w-])(?:no|nope)(?!\w|-\w|\. ?\d| (?!(?:{_AFTER_NO})\b|\w+:)\w)")
+_YES_AND_NO = {"yes": _YES, "no": _NO}
+_SYNONYM = re.compile(
+    r"(?im)(?:\A|(?<=answer: )|(?<=answer is )|(?<=answer: \()|(?<=答案: ))"
+    r"(?:(?P<yes>true|y|是的?)|false|n|否|不是)(?=[.)]|$|(?<![a-z]),)"
+)
+_WRAPPED_YES_NO = re.compile(rf"(?:\(?\b[AB][).:] )?(?:[(\[<]([{YES_NO}])[)\]>]|([{YES_NO}]))")
+
+_UNDECIDED = re.compile(
+    r"(?im)(\banswer(?::| is) ?\(?)(?:unclear|unknown|uncertain|unsure|undetermined|ambiguous|null|n/a|none"
+    r"|maybe(?= ?[.,)]|$)|neither|both|not sure|it depends|can(?:not|'t) "
+    r"|i (?:can(?:not|'t)|don't know)|[i-z](?=[.)]|$))"
+)
+_GROUP = re.compile(
+    rf"(?i){MARK}(?:\)?(?:,? \(?(?:or|and|and/or|&|vs\.?)(?: maybe| possibly| perhaps| also)? "
+    rf"| ?[,;:/|+] ?| )(?:(?:final )?answer: )?\(?{MARK})++"
+)
+_OWN_CLAUSE = re.compile(r"\)? (?:is|are|was|would|does|has|can)\b(?P<denied> not| wrong| incorrect|n't)?")
+_REPLACED = re.compile(r"(?i)\b(?:don't|do not|rather than|instead of) \Z")
+_SET_ASIDE = re.compile(rf"(?im)(?:^|(?<=is )|(?<=it's )|(?<=ould ))not {MARK}\)?,? but (?:rather )?")
+_BETWEEN_SCRIPTS = re.compile(
+    r"(?<=[\u3040-\u9fff])(?=[A-Za-z])|(?<=[A-Za-z])(?=[\u3040-\u9fff])|(?<=答案:)(?! )"
+)
+
 
 def option_texts(options: Sequence[str] | None) -> list[str]:
-    """Without their letters, and in the characters that a response is read in."""
+    """Return the options without their letters, and in the characters that a response is read in."""
     lettered = zip(LETTERS, options or _UNKNOWN_OPTIONS, strict=False)
     return [without_markup(plain_characters(text.removeprefix(f"{letter}) "))) for letter, text in lettered]
 
@@ -36,7 +103,64 @@ def labels_of(options: Sequence[str]) -> dict[str, str]:
     return {letter: label[2] for letter, label in labels if label}
 
 
-def replace_options(text: str, options: Sequence[str], mark: Callable[[int | None], str]) -> str:
+def option_named_in_part(response: str, options: Sequence[str]) -> int | None:
+    """For a response of one phrase: the only option with all its words, if the phrase begins that option or
+    is "the" thing in it.
+    """
+    phrase = _PHRASE.fullmatch(response.lower())
+    words = _key_words(phrase[1]) if phrase else []
+    holding = [place for place, option in enumerate(options) if set(words) <= set(_key_words(option))]
+    if not phrase or not words or len(holding) != 1:
+        return None
+    whole = _key_words(options[holding[0]])
+    begins_it = len(words) > 1 and whole[: len(words)] == words
+    ends_it = whole[-len(words) :] == words and len(whole) <= len(words) + _LONGEST_QUALIFIER
+    names_it = begins_it or (ends_it and phrase[1].startswith("the "))
+    return holding[0] if names_it and _NEGATIONS.isdisjoint(set(whole) - set(words)) else None
+
+
+def choice_of(mark: str) -> int | None:
+    """The choice's place among those on offer."""
+    return None if mark == VOID else (ord(mark) - _FIRST_LETTER) % len(LETTERS)
+
+
+def mark_binary(text: str) -> str:
+    """Mark each Yes and No. `No` is a choice only where it cannot be the word in "no pedestrian"."""
+    yes, no = YES_NO[0], YES_NO[1]
+    text = _YES_OR_NO.sub(_ECHO, _spaced(text))
+    text = _SYNONYM.sub(lambda word: yes if word["yes"] else no, text)
+    return _grouped(_WRAPPED_YES_NO.sub(r"\1\2", _NO.sub(no, _YES.sub(yes, text))), len(YES_NO))
+
+
+def mark_options(text: str, options: Sequence[str]) -> str:
+    """Mark each reference to an option.
+
+    `A` is a choice only where it cannot be the article. A letter written as a label keeps a `)`.
+    """
+
+    def lettered(match: re.Match[str]) -> str:
+        place = LETTERS.index(match[match.lastgroup or 0].upper())
+        is_on_offer = place < len(options) and not (match[0].islower() and match[0] in options)
+        mark = chr(_FIRST_LETTER + place) if is_on_offer else VOID
+        return mark + (")" if match.lastgroup in {"enclosed", "labelled"} else "")
+
+    def described(place: int | None) -> str:
+        return VOID if place is None else chr(_FIRST_DESCRIBED + place)
+
+    if text.endswith(" is a") and not text.islower():  # An article at which the reply was cut off.
+        text = text.removesuffix(" a")
+    words = [option.lower().rstrip(".") for option in options]
+    phrases = ["" if word in _YES_AND_NO else option for word, option in zip(words, options, strict=True)]
+    text = _replace_options(_spaced(text), phrases, described)
+    # Where things are called A and B, "A: …" may as well begin to describe one.
+    text = _LETTER.sub(lettered, _SPEAKER.sub(f"{VOID}. " if labels_of(options) else "", text))
+    for word, pattern in _YES_AND_NO.items():  # As options they work as letters do: "No, it is parked."
+        text = pattern.sub(chr(_FIRST_LETTER + words.index(word)), text) if word in words else text
+    text = _TEXT_WITH_LETTER.sub(_merged, _LETTER_WITH_TEXT.sub(_merged, text))
+    return _grouped(_SENTENCE_LABEL.sub(r"\1) ", text), len(options))
+
+
+def _replace_options(text: str, options: Sequence[str], mark: Callable[[int | None], str]) -> str:
     """Each option's text, with its article, replaced by the mark of its place. The longest goes first.
 
     Words that are one option and also begin another have no place, unless they end there.
@@ -101,22 +225,6 @@ def _with_plain_labels(text: str, options: Sequence[str]) -> str:
     return re.sub(rf"(?i)\b(?:{name}) (?:{letter})", lambda m: f"{noun} {(m[1] or m[2]).upper()}", text)
 
 
-def option_named_in_part(response: str, options: Sequence[str]) -> int | None:
-    """For a response of one phrase: the only option with all its words, if the phrase begins that option or
-    is "the" thing in it.
-    """
-    phrase = _PHRASE.fullmatch(response.lower())
-    words = _key_words(phrase[1]) if phrase else []
-    holding = [place for place, option in enumerate(options) if set(words) <= set(_key_words(option))]
-    if not phrase or not words or len(holding) != 1:
-        return None
-    whole = _key_words(options[holding[0]])
-    begins_it = len(words) > 1 and whole[: len(words)] == words
-    ends_it = whole[-len(words) :] == words and len(whole) <= len(words) + _LONGEST_QUALIFIER
-    names_it = begins_it or (ends_it and phrase[1].startswith("the "))
-    return holding[0] if names_it and _NEGATIONS.isdisjoint(set(whole) - set(words)) else None
-
-
 def _key_words(text: str) -> list[str]:
     words = [_spelt_plainly(word) for word in _WORD.findall(text)]
     return [w for place, w in enumerate(words) if w not in _UNSTRESSED and (place or w not in _ARTICLES)]
@@ -131,110 +239,6 @@ def _spelt_plainly(word: str) -> str:
 def _is_telling(key: Sequence[str]) -> bool:
     """An option that is a single letter could not be told from a label."""
     return len("".join(key)) > 1 or "".join(key).isdigit()
-
-
-# MERGED Every reference to a choice replaced by one private character, so that the grammar of claims needs to know
-# no option's words, and a "not" or an "A" inside an option misleads nobody.
-_FIRST_LETTER, _FIRST_DESCRIBED = 0xE000, 0xE010
-LETTER = "[\ue000-\ue007]"
-"""An option called by its letter."""
-YES_NO = "\ue008\ue009"
-DESCRIBED = "[\ue010-\ue017]"
-"""An option called by its text."""
-VOID = "\ue020"
-"""Stands where an answer would, and is none: two choices, a letter not on offer, "unclear"."""
-MARK = "[\ue000-\ue020]"
-_ECHO = "…"
-
-_AFTER_LETTER_A = (
-    "and|or|is|was|as|because|since|given|due|for|with|which|if|but|over|here|would|should|seems|appears|fits"
-    "|looks|matches|describes|explains|best|based|rather|instead|then|too|[Tt]he|[B-H]"
-    "|has|does|can|could|will|blocks|slows|limits|matters|affects|causes|forces"
-)
-_LETTER = re.compile(
-    r"(?<!\w)(?<!\w[-./'])(?:(?i:option|choice|letter) ?)?"
-    r"(?:[(\[<]{1,3} ?(?P<enclosed>[A-Ha-h]) ?[)\]>]{1,3}|(?P<labelled>[A-Ha-h])\)"
-    rf"|(?P<lone>[B-Hb-h]|[Aa](?! (?!(?:{_AFTER_LETTER_A})\b|\w+:)(?:\w|{MARK})))"
-    r"(?![\w']|[-.]\w| ?[=<>≈\\]))"
-    r"|(?<!\w)(?:(?i:option|choice|letter) |(?<=\b[A-H]/))(?P<prefixed>[A-H])(?!\w)"
-)
-_LETTER_WITH_TEXT = re.compile(
-    rf"(?P<letter>{LETTER})(?P<link>[).:]{{0,2}} ?[-–—:]? ?\(?)(?P<described>{DESCRIBED})\)?"
-    r"(?=(?P<goes_on> (?!is not|is wrong|is incorrect)\w)|(?P<is_denied> is)|)"
-)
-_TEXT_WITH_LETTER = re.compile(rf"(?P<described>{DESCRIBED}),? (?P<letter>{LETTER})\)(?! ?{DESCRIBED})")
-_SENTENCE_LABEL = re.compile(rf"(?:^|(?<=[.!?;] ))({LETTER})\. ", re.MULTILINE)
-
-_SPEAKER = re.compile(r"\AA: (?!\ue010)(?!(?s:.*)\bB:)")
-"""The "A:" that follows a "Q:". Before option A's own text, or in a list, it is the letter."""
-
-_YES_OR_NO = re.compile(r"(?i)\b(?:yes\)?,? ?(?:or|and|/|-|\|) ?(?:answer: )?\(?no|no ?(?:or|/) ?yes)\b")
-_AFTER_NO = (
-    "the|it|its|i|there|that|this|they|we|you|he|she|my|a(?= )|an|because|since|as|if|but|and|or|given|for"
-    "|not|is|here|based|due|even|although|though|unless|wait|actually"
-)
-_YES = re.compile(r"(?i)(?<![\w-])(?:yes|yeah|yep)(?!\w|-\w|,? (?:that|this)(?:'s| is) (?:right|correct))")
-_NO = re.compile(rf"(?i)(?<![\w-])(?:no|nope)(?!\w|-\w|\. ?\d| (?!(?:{_AFTER_NO})\b|\w+:)\w)")
-_YES_AND_NO = {"yes": _YES, "no": _NO}
-_SYNONYM = re.compile(
-    r"(?im)(?:\A|(?<=answer: )|(?<=answer is )|(?<=answer: \()|(?<=答案: ))"
-    r"(?:(?P<yes>true|y|是的?)|false|n|否|不是)(?=[.)]|$|(?<![a-z]),)"
-)
-_WRAPPED_YES_NO = re.compile(rf"(?:\(?\b[AB][).:] )?(?:[(\[<]([{YES_NO}])[)\]>]|([{YES_NO}]))")
-
-_UNDECIDED = re.compile(
-    r"(?im)(\banswer(?::| is) ?\(?)(?:unclear|unknown|uncertain|unsure|undetermined|ambiguous|null|n/a|none"
-    r"|maybe(?= ?[.,)]|$)|neither|both|not sure|it depends|can(?:not|'t) "
-    r"|i (?:can(?:not|'t)|don't know)|[i-z](?=[.)]|$))"
-)
-_GROUP = re.compile(
-    rf"(?i){MARK}(?:\)?(?:,? \(?(?:or|and|and/or|&|vs\.?)(?: maybe| possibly| perhaps| also)? "
-    rf"| ?[,;:/|+] ?| )(?:(?:final )?answer: )?\(?{MARK})++"
-)
-_OWN_CLAUSE = re.compile(r"\)? (?:is|are|was|would|does|has|can)\b(?P<denied> not| wrong| incorrect|n't)?")
-_REPLACED = re.compile(r"(?i)\b(?:don't|do not|rather than|instead of) \Z")
-_SET_ASIDE = re.compile(rf"(?im)(?:^|(?<=is )|(?<=it's )|(?<=ould ))not {MARK}\)?,? but (?:rather )?")
-_BETWEEN_SCRIPTS = re.compile(
-    r"(?<=[\u3040-\u9fff])(?=[A-Za-z])|(?<=[A-Za-z])(?=[\u3040-\u9fff])|(?<=答案:)(?! )"
-)
-
-
-def choice_of(mark: str) -> int | None:
-    """The choice's place among those on offer."""
-    return None if mark == VOID else (ord(mark) - _FIRST_LETTER) % len(LETTERS)
-
-
-def mark_binary(text: str) -> str:
-    """`No` is a choice only where it cannot be the word in "no pedestrian"."""
-    yes, no = YES_NO[0], YES_NO[1]
-    text = _YES_OR_NO.sub(_ECHO, _spaced(text))
-    text = _SYNONYM.sub(lambda word: yes if word["yes"] else no, text)
-    return _grouped(_WRAPPED_YES_NO.sub(r"\1\2", _NO.sub(no, _YES.sub(yes, text))), len(YES_NO))
-
-
-def mark_options(text: str, options: Sequence[str]) -> str:
-    """`A` is a choice only where it cannot be the article. A letter written as a label keeps a `)`."""
-
-    def lettered(match: re.Match[str]) -> str:
-        place = LETTERS.index(match[match.lastgroup or 0].upper())
-        is_on_offer = place < len(options) and not (match[0].islower() and match[0] in options)
-        mark = chr(_FIRST_LETTER + place) if is_on_offer else VOID
-        return mark + (")" if match.lastgroup in {"enclosed", "labelled"} else "")
-
-    def described(place: int | None) -> str:
-        return VOID if place is None else chr(_FIRST_DESCRIBED + place)
-
-    if text.endswith(" is a") and not text.islower():  # An article at which the reply was cut off.
-        text = text.removesuffix(" a")
-    words = [option.lower().rstrip(".") for option in options]
-    phrases = ["" if word in _YES_AND_NO else option for word, option in zip(words, options, strict=True)]
-    text = replace_options(_spaced(text), phrases, described)
-    # Where things are called A and B, "A: …" may as well begin to describe one.
-    text = _LETTER.sub(lettered, _SPEAKER.sub(f"{VOID}. " if labels_of(options) else "", text))
-    for word, pattern in _YES_AND_NO.items():  # As options they work as letters do: "No, it is parked."
-        text = pattern.sub(chr(_FIRST_LETTER + words.index(word)), text) if word in words else text
-    text = _TEXT_WITH_LETTER.sub(_merged, _LETTER_WITH_TEXT.sub(_merged, text))
-    return _grouped(_SENTENCE_LABEL.sub(r"\1) ", text), len(options))
 
 
 def _spaced(text: str) -> str:

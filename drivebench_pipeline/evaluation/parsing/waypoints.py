@@ -29,6 +29,7 @@ _BROKEN_POINT = re.compile(r",\s?[(\[]?[-+]?[\d.]++ ?[,)\]]|,\s?[(\[][^()\[\]]*+
 """Between two points without times. Skipping it would move every later point to an earlier time."""
 _AFTER_BROKEN_POINT = re.compile(r"[)\]] ?,\s?\Z")
 _FLAT_LIST = re.compile(rf"\[\s?({_NUMBER}(?:\s?,\s?{_NUMBER}){{5,200}})\s?\]")
+_NAMED_WAYPOINTS = re.compile(r"[\"']waypoints[\"'] ?:\s?\[\s?\{?\s?\"?$")
 _LONGEST_GAP = 200
 
 
@@ -84,9 +85,7 @@ def _final_list(text: str, n_wanted: int) -> list[dict[str, float]]:
         return _flat_list(plain, n_wanted)
 
     def merit(points: list[_Point]) -> tuple[bool, bool]:
-        return bool(
-            re.search(r"[\"']waypoints[\"'] ?:\s?\[\s?\{?\s?\"?$", points[0].gap[-30:])
-        ), "t" in points[0].values
+        return bool(_NAMED_WAYPOINTS.search(points[0].gap[-30:])), "t" in points[0].values
 
     candidates = [points for points in lists if len(points) >= min(2, n_wanted) or merit(points)[0]]
     final = max(reversed(candidates), key=merit, default=[])

@@ -1,4 +1,7 @@
-"""Speak to a plug-in's process: version 1 of what it is sent and may reply, as JSON Lines."""
+"""Speak to a plug-in's process: version 1 of what it is sent and may reply, as JSON Lines.
+
+Later versions of drivebench only add keys to it.
+"""
 
 import itertools
 import math
@@ -22,7 +25,6 @@ from drivebench_pipeline.models.local.worker import PROTOCOL
 from drivebench_pipeline.models.prompting import time_s
 from drivebench_pipeline.models.requests import Completion, Ending, Picture, Request
 
-# MERGED A child process that is spoken to in JSON Lines, and that never outlives its deadline.
 MAX_LINE_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**16
 _POLL_S = 0.1
@@ -31,13 +33,18 @@ _MAX_QUOTED_CHARACTERS = 200
 
 Message = dict[str, Any]
 
+_ENDINGS: tuple[Ending, ...] = ("complete", "refused", "truncated")
+
 
 class ProcessError(Exception):
-    """The process gave no reply, and is of no further use."""
+    """A plug-in's process gave no reply, and is of no further use."""
 
 
 class Process:
-    """One thread at a time may call `exchange`; any may call `interrupt`."""
+    """A child process that is spoken to in JSON Lines, and that never outlives its deadline.
+
+    One thread at a time may call `exchange`; any may call `interrupt`.
+    """
 
     def __init__(self, argv: list[str], folder: Path, log: IO[bytes]) -> None:
         self._child = ChildProcess(argv, cwd=folder, stderr=subprocess.PIPE, bufsize=0)
@@ -122,15 +129,13 @@ class Process:
         self._stderr.close()
 
 
-# MERGED Version 1 of what plug-ins are sent and may reply. Later versions of drivebench only add keys to it.
-_ENDINGS: tuple[Ending, ...] = ("complete", "refused", "truncated")
-
-
 def generation_settings(entry: PlugInEntry) -> dict[str, Any]:
+    """Return the settings of a model entry that its plug-in is sent."""
     return entry.model_dump(include={"temperature", "max_tokens", "reasoning_effort"})
 
 
 def request_line(number: int, request: Request, images: list[Encoded], entry: PlugInEntry) -> bytes:
+    """Encode a request as one line."""
     positions = itertools.count()
     message = {
         "protocol": PROTOCOL,
@@ -149,27 +154,18 @@ def request_line(number: int, request: Request, images: list[Encoded], entry: Pl
     return orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _image(picture: Picture, image: Encoded) -> dict[str, Any]:
-    """Its bytes and no path: a container needs no mount, and no file name leads to the frames after T=0."""
-    return {
-        "camera": picture.camera,
-        "t_s": time_s(picture.slot) if picture.slot else None,
-        "media_type": f"image/{image.format}",
-        "data": image.base64.decode(),
-    }
-
-
 def is_greeting(message: Message) -> bool:
+    """Whether a message is the one with which a plug-in says that it is ready."""
     return "protocol" in message and "id" not in message
 
 
 def is_reply_to(number: int, message: Message) -> bool:
-    """A request that the plug-in printed back while debugging has the id too."""
+    """Whether a message answers a request. One that only prints the request back has its id too."""
     return str(message.get("id")) == str(number) and "prompt" not in message
 
 
 def completion_of(reply: Message, request: Request) -> Completion:
-    """Raises `ValueError`, saying what the plug-in did, for a reply that holds no usable response."""
+    """Read a reply. Raises `ValueError`, saying what the plug-in did, if it holds no usable response."""
     if reply.get("error"):
         raise ValueError(f"reported {reply['error']}")
     text, answer, ending = reply.get("text"), reply.get("answer"), reply.get("ending") or "complete"
@@ -185,6 +181,16 @@ def completion_of(reply: Message, request: Request) -> Completion:
     if not parts:
         raise ValueError("gave neither `text`, `answer` nor, for a trajectory, `waypoints`")
     return Completion("\n".join(parts).encode(errors="replace").decode(), ending)
+
+
+def _image(picture: Picture, image: Encoded) -> dict[str, Any]:
+    """Its bytes and no path: a container needs no mount, and no file name leads to the frames after T=0."""
+    return {
+        "camera": picture.camera,
+        "t_s": time_s(picture.slot) if picture.slot else None,
+        "media_type": f"image/{image.format}",
+        "data": image.base64.decode(),
+    }
 
 
 def _points(waypoints: Any, times_s: list[float]) -> list[tuple[float, float, float]]:
