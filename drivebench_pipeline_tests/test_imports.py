@@ -22,7 +22,7 @@ REGISTRY = "config/sources.py"
 """It names the package of each kind of source, whatever layer that is in."""
 PURE = {
     "bisect", "collections", "dataclasses", "datetime", "enum", "functools", "hashlib", "itertools", "json",
-    "math", "operator", "re", "statistics", "typing", "numpy", "orjson", "pydantic", "scipy",
+    "math", "operator", "re", "statistics", "types", "typing", "numpy", "orjson", "pydantic", "scipy",
 }  # fmt: skip
 HEAVY = {
     "anthropic", "boto3", "botocore", "dagster", "duckdb", "numpy", "nuscenes", "openai", "PIL", "pyarrow",
