@@ -20,8 +20,9 @@ from drivebench_pipeline.storage.cache import kept, kept_digest
 from drivebench_pipeline.storage.manifests import Partition
 
 
-# MERGED What the readers of closed-loop sources share: configured paths, and hashes of files.
 class SourceFiles:
+    """The files of one source of runs: its configured paths, and their hashes."""
+
     def __init__(self, project: Project, source: str, path: str) -> None:
         self.source, self.root, self._project = source, project.path(path), project
 
@@ -36,10 +37,11 @@ class SourceFiles:
         return path
 
     def as_configured(self, file: Path) -> str:
+        """A file's path as the configuration would give it."""
         return as_configured(self._project.root, file)
 
     def digests(self, what: str, files: Sequence[Path]) -> dict[str, str | None]:
-        """The files are opened again only when their metadata has changed."""
+        """A hash of each file. They are opened again only when their metadata has changed."""
         cache, named = self._project.cache_dir, {self.as_configured(file): file for file in files}
         return kept(
             cache,
@@ -49,9 +51,8 @@ class SourceFiles:
         )
 
 
-# MERGED The sources that hold closed-loop runs instead of scenes, and stages over them.
 def result_sets(project: Project) -> dict[str, SourceKind]:
-    """All of them, by name. A folder of several drivers gives `<name>_<subfolder>` for each."""
+    """The sources of runs, by name. A folder of several drivers gives `<name>_<subfolder>` for each."""
     return {name: entry for parts in _by_entry(project).values() for name, entry in parts.items()}
 
 

@@ -23,6 +23,8 @@ def _as_method(name: object) -> object:
 
 
 class Merge(Section):
+    """`merge:`, which blends an expert's weights into the base model's."""
+
     expert: str = Field(min_length=1)
     revision: str | None = None
     method: Literal["slerp", "linear"] = "slerp"
@@ -48,6 +50,8 @@ class Architecture(Section):
 
 
 class Training(Architecture):
+    """`train:`, which fits an adapter to the examples of a manifest."""
+
     manifest: str = Field(min_length=1)
     merged_alpha: Share | None = None
     system_prompt: str | None = "driver"
@@ -85,6 +89,8 @@ class Training(Architecture):
 
 
 class Adaptation(Loading):
+    """A base model with a merge, a training or both."""
+
     base: str = Field(min_length=1)
     revision: str | None = None
     merge: Merge | None = None

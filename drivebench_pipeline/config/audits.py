@@ -9,11 +9,20 @@ from drivebench_pipeline.config.documents import Section
 from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS, QuestionFault
 from drivebench_pipeline.domain.records import CameraName
 
-# MERGED The rates and timeouts that `simulate` and route audits share.
 BUILT_IN = "builtin"
 SIMULATION_HZ = 20
 PLUG_IN_CAMERA_HZ = 2
 START_TIMEOUT_S, REPLY_TIMEOUT_S = 600, 60
+
+MOST_FAULTS = 64
+_MOST_STRENGTHS = 10_000
+_IN_SIMULATORS = ("simulator", "source", "routes", "scenarios", "options", "policy_hz", "camera_hz")
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Strength = Annotated[float, Field(ge=0, le=1e9)]
+Repeats = Annotated[int, Field(ge=1, le=100)]
+
+KEY = "question_audit"
 
 
 def ticks_at(hz: float) -> int:
@@ -23,17 +32,9 @@ def ticks_at(hz: float) -> int:
     return round(SIMULATION_HZ / hz)
 
 
-# MERGED `audits:`, and the catalogue of faults. docs/audits.md explains the keys.
-MOST_FAULTS = 64
-_MOST_STRENGTHS = 10_000
-_IN_SIMULATORS = ("simulator", "source", "routes", "scenarios", "options", "policy_hz", "camera_hz")
-
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-Strength = Annotated[float, Field(ge=0, le=1e9)]
-Repeats = Annotated[int, Field(ge=1, le=100)]
-
-
 class RouteAudit(Section):
+    """An entry of `audits:`, which degrades a driver to see which routes notice."""
+
     policy: Name = BUILT_IN
     options: dict[str, JsonValue] = {}
     files: list[str] = []
@@ -82,7 +83,9 @@ class RouteAudit(Section):
         return self
 
 
-class Search(Section):
+class StrengthSearch(Section):
+    """The grid of strengths on which the mildest noticed one is sought."""
+
     mildest: Strength
     harshest: Strength
     step: float = Field(ge=1e-6)
@@ -108,28 +111,32 @@ class Search(Section):
 
 
 class FaultKind(Section):
+    """A kind of fault in a catalogue: its code, its unit and the strengths to search."""
+
     code: str | None = None
     unit: str = ""
-    search: Search | None = None
+    search: StrengthSearch | None = None
 
 
 class FaultEntry(Section):
+    """One fault of a catalogue: a kind at a strength."""
+
     kind: str
     strength: Strength = 1
     options: dict[str, JsonValue] = {}
 
 
 class Catalogue(Section):
+    """A file of faults, which adds to the default ones or replaces them."""
+
     defaults: bool = True
     kinds: dict[Name, FaultKind] = {}
     faults: dict[Name, FaultEntry] = {}
 
 
-# MERGED The `question_audit` section. Without it, no faulted request is made.
-KEY = "question_audit"
-
-
 class QuestionAudit(Section):
+    """The section `question_audit:`. Without it, no faulted request is made."""
+
     models: list[str] | None = Field(default=None, min_length=1)
     sources: list[str] | None = Field(default=None, min_length=1)
     faults: list[QuestionFault] = Field(default=list(QUESTION_FAULTS), min_length=1)

@@ -17,15 +17,6 @@ from pydantic_core import ErrorDetails
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import MAX_NESTING, read_text
 
-
-# MERGED The base of every part of the configuration.
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
-    )
-
-
-# MERGED YAML files checked against a schema, with errors that name the line and the nearest known key.
 MAX_YAML_BYTES = 2**20
 MAX_YAML_NODES = 100_000
 MAX_YAML_CHARACTERS = 16 * 2**20
@@ -36,6 +27,14 @@ _FREE_FORM_KEYS = {"options", "extra_body", "processor", "tags"}
 
 M = TypeVar("M", bound=BaseModel)
 Keys = Sequence[str | int]
+
+
+class Section(BaseModel):
+    """The base of every part of the configuration. It refuses unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,23 @@ class Document:
                 raise InputError(self.place(error["loc"]), *_explain(error, schema))
 
 
+def parse_document(path: Path, text: str | None = None) -> Document:
+    """Parse the file, or `text` as if it were that file's content."""
+    try:
+        loader = _Loader(path, read_text(path, MAX_YAML_BYTES) if text is None else text)
+        root = loader.get_single_node()
+        _check_structure(path, root)
+        _keep_as_written(root)
+        return Document(path, root, loader.construct_document(root) if root else None)
+    except yaml.MarkedYAMLError as error:
+        where = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
+        remedy = "Indent with spaces, and put single quotes around values that hold ': ' or backslashes."
+        raise InputError(where, f"is not valid YAML ({error.problem})", remedy) from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
+        reason = str(error).partition("\n")[0][:200]  # PyYAML converts tagged values without checking them.
+        raise InputError(path, f"is not valid YAML ({reason})", "Check that it is the right file.") from None
+
+
 class _Loader(yaml.SafeLoader):
     """Stops at the limits as it reads. `0103` and `1:30` stay text, of which YAML 1.1 makes 67 and 90."""
 
@@ -97,23 +113,6 @@ class _Loader(yaml.SafeLoader):
             where = f"{self._path}, line {node.start_mark.line + 1}"
             raise InputError(where, "has a \\u escape that is no character", "Type the character.") from None
         return node
-
-
-def parse_document(path: Path, text: str | None = None) -> Document:
-    """Parse the file, or `text` as if it were that file's content."""
-    try:
-        loader = _Loader(path, read_text(path, MAX_YAML_BYTES) if text is None else text)
-        root = loader.get_single_node()
-        _check_structure(path, root)
-        _keep_as_written(root)
-        return Document(path, root, loader.construct_document(root) if root else None)
-    except yaml.MarkedYAMLError as error:
-        where = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
-        remedy = "Indent with spaces, and put single quotes around values that hold ': ' or backslashes."
-        raise InputError(where, f"is not valid YAML ({error.problem})", remedy) from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
-        reason = str(error).partition("\n")[0][:200]  # PyYAML converts tagged values without checking them.
-        raise InputError(path, f"is not valid YAML ({reason})", "Check that it is the right file.") from None
 
 
 def _children(node: yaml.Node | None) -> list[tuple[str, Any, yaml.Node]]:

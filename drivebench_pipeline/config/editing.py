@@ -14,28 +14,6 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text
 from drivebench_pipeline.storage.durable import write_whole
 
-# MERGED Paths and names as commands write them into `drivebench.yaml`.
-"""It leaves room for a number, and for the suffix of a split."""
-
-
-def absolute(path: Path | str) -> Path:
-    """From the current folder. The user's symlinks stay."""
-    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
-
-
-def as_configured(root: Path, path: Path) -> str:
-    """Relative inside the project, so that the folder can move."""
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
-def free_name(wanted: str, taken: Iterable[str]) -> str:
-    """With a number if need be. Letter case tells no names apart."""
-    unavailable = {"null", *(name.lower() for name in taken)}
-    candidates = (wanted if n == 1 else f"{wanted}{n}" for n in count(1))
-    return next(name for name in candidates if name.lower() not in unavailable)
-
-
-# MERGED Create `drivebench.yaml`, and add entries to it without disturbing the user's comments or layout.
 STARTER = """\
 # `drivebench add PATH` fills in sources and stored outputs; `drivebench plan` shows what a run would cost.
 sources:
@@ -50,7 +28,25 @@ sources:
 """
 
 
+def absolute(path: Path | str) -> Path:
+    """The path from the root, starting at the current folder. The user's symlinks stay."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+
+def as_configured(root: Path, path: Path) -> str:
+    """A path as the configuration holds it: relative inside the project, so that the folder can move."""
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def free_name(wanted: str, taken: Iterable[str]) -> str:
+    """The wanted name, with a number if it is taken. Letter case tells no names apart."""
+    unavailable = {"null", *(name.lower() for name in taken)}
+    candidates = (wanted if n == 1 else f"{wanted}{n}" for n in count(1))
+    return next(name for name in candidates if name.lower() not in unavailable)
+
+
 def add_entry(root: Path, section: str, name: str, entry: object) -> None:
+    """Add one line to a section of `drivebench.yaml`, if the file stays valid."""
     path = root / CONFIG_NAME
     text = read_text(path).rstrip("\n") + "\n"
     line = _flow({name: entry})[1:-1]
@@ -69,12 +65,13 @@ def add_entry(root: Path, section: str, name: str, entry: object) -> None:
 
 
 def add_section(root: Path, section: str, entries: Mapping[str, object]) -> None:
+    """Add each of these entries to a section."""
     for name, entry in entries.items():
         add_entry(root, section, name, entry)
 
 
 def change_entry(root: Path, section: str, name: str, changes: Mapping[str, object]) -> None:
-    """Only an entry that is written in braces, as `add_entry` writes them."""
+    """Set keys of an entry. It must be written in braces, as `add_entry` writes them."""
     path = root / CONFIG_NAME
     text = read_text(path)
     document = parse_document(path, text)

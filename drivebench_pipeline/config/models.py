@@ -19,9 +19,23 @@ from pydantic import (
 from drivebench_pipeline.config.documents import Section
 from drivebench_pipeline.domain.tables import Task
 
+MAX_PROCESSES = 64
+MAX_PIXELS = 8000**2
 
-# MERGED What every model entry has, whatever its kind.
+_BASELINE_TASKS = {
+    "random": ["qa"],
+    "most_frequent": ["qa"],
+    "constant_velocity": ["bte", "cte"],
+    "rule_based": ["qa", "bte", "cte"],
+}
+
+NAME, ENTRY = Tag("<name>"), Tag("<entry>")
+NAME_OR_ENTRY = Discriminator(lambda value: "<name>" if isinstance(value, str) else "<entry>")
+
+
 class BaseEntry(Section):
+    """The keys that every model has, whatever its kind."""
+
     sources: list[str] | None = None
     tasks: list[Task] = ["qa", "bte", "cte"]
     backbone: str | None = None
@@ -38,7 +52,6 @@ class AskedEntry(BaseEntry):
     timeout_s: float = Field(default=600, gt=0)
 
 
-# MERGED Entries for models behind a provider's API.
 class Price(Section):
     """US dollars per million tokens."""
 
@@ -67,6 +80,8 @@ class Limits(Section):
 
 
 class HostedEntry(AskedEntry):
+    """A model behind a provider's API."""
+
     model: str = Field(min_length=1)
     base_url: str | None = None
     server: str | None = None
@@ -104,6 +119,8 @@ class HostedEntry(AskedEntry):
 
 
 class KeyedEntry(HostedEntry):
+    """A hosted model whose key comes from an environment variable."""
+
     api_key_env: str | None = None
 
     @field_validator("api_key_env")
@@ -115,6 +132,8 @@ class KeyedEntry(HostedEntry):
 
 
 class OpenAIEntry(KeyedEntry):
+    """A model at OpenAI, at Azure or on any compatible server."""
+
     kind: Literal["openai"]
     api_version: str | None = None
     """For Azure's dated API, where `model` is the deployment."""
@@ -128,10 +147,14 @@ class OpenAIEntry(KeyedEntry):
 
 
 class AnthropicEntry(KeyedEntry):
+    """A model behind Anthropic's API."""
+
     kind: Literal["anthropic"]
 
 
 class BedrockEntry(HostedEntry):
+    """A model on Amazon Bedrock."""
+
     kind: Literal["bedrock"]
     region: str | None = None
     profile: str | None = None
@@ -150,21 +173,11 @@ class BedrockEntry(HostedEntry):
 HostedModel = OpenAIEntry | AnthropicEntry | BedrockEntry
 
 
-# MERGED Entries for models that run on this machine, or have run already.
-MAX_PROCESSES = 64
-MAX_PIXELS = 8000**2
-
-
 def _as_device(name: str) -> str:
     """A bare number is a CUDA device."""
     if not re.fullmatch(r"\d+|[a-z]+(:\d+)?", name.lower()):
         raise ValueError("should be a device such as cpu, cuda:0 or mps")
     return f"cuda:{name}" if name.isdecimal() else name.lower()
-
-
-def _as_words(command: object) -> object:
-    """A string is split at spaces and quotes as a shell would, but no shell ever sees it."""
-    return shlex.split(command) if isinstance(command, str) else command
 
 
 Device = Annotated[str, AfterValidator(_as_device)]
@@ -186,6 +199,8 @@ class Loading(Section):
 
 
 class TransformersEntry(AskedEntry, Loading):
+    """A checkpoint that `transformers` runs on this machine."""
+
     kind: Literal["transformers"]
     model: str = Field(min_length=1)
     adapter: str | None = Field(default=None, min_length=1)
@@ -226,17 +241,28 @@ class PlugInEntry(AskedEntry):
 
 
 class PythonEntry(PlugInEntry):
+    """A model behind a Python function or class."""
+
     kind: Literal["python"]
     model: str = Field(min_length=1)
     options: dict[str, JsonValue] = {}
 
 
+def _as_words(command: object) -> object:
+    """A string is split at spaces and quotes as a shell would, but no shell ever sees it."""
+    return shlex.split(command) if isinstance(command, str) else command
+
+
 class CommandEntry(PlugInEntry):
+    """A model behind a program that reads requests and writes replies."""
+
     kind: Literal["command"]
     command: Annotated[list[str], BeforeValidator(_as_words)] = Field(min_length=1)
 
 
 class OutputsEntry(BaseEntry):
+    """The stored outputs of a model that has run already."""
+
     kind: Literal["outputs"]
     path: str
     preset: str | None = None
@@ -245,6 +271,8 @@ class OutputsEntry(BaseEntry):
 
 
 class BaselineEntry(BaseEntry):
+    """One of the built-in baselines."""
+
     kind: Literal["baseline"]
     model: Literal["random", "most_frequent", "constant_velocity", "rule_based"]
 
@@ -253,25 +281,16 @@ class BaselineEntry(BaseEntry):
         return [task for task in self.tasks if task in _BASELINE_TASKS[self.model]]
 
 
-_BASELINE_TASKS = {
-    "random": ["qa"],
-    "most_frequent": ["qa"],
-    "constant_velocity": ["bte", "cte"],
-    "rule_based": ["qa", "bte", "cte"],
-}
 BASELINES = {
     name: BaselineEntry.model_construct(kind="baseline", model=name, tasks=tasks)
     for name, tasks in _BASELINE_TASKS.items()
 }
 
 
-# MERGED The kinds of model entry.
 AskedModel = OpenAIEntry | AnthropicEntry | BedrockEntry | TransformersEntry | PythonEntry | CommandEntry
 AskedModelEntry = Annotated[AskedModel, Field(discriminator="kind")]
 ModelEntry = Annotated[AskedModel | OutputsEntry | BaselineEntry, Field(discriminator="kind")]
 
-NAME, ENTRY = Tag("<name>"), Tag("<entry>")
-NAME_OR_ENTRY = Discriminator(lambda value: "<name>" if isinstance(value, str) else "<entry>")
 JudgeEntry = Annotated[
     Annotated[Literal["grounding"], NAME] | Annotated[AskedModelEntry, ENTRY], NAME_OR_ENTRY
 ]

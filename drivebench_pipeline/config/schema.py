@@ -29,18 +29,35 @@ from drivebench_pipeline.domain.records import CameraName
 from drivebench_pipeline.domain.tasks import TaskOptions
 from drivebench_pipeline.errors import InputError, suggest
 
-# MERGED The `questions:` section.
 MARKED_CAMERAS: tuple[CameraName, ...] = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
+
+MAX_REVIEWER_BYTES = 64
+CleanupRule = Literal[
+    "signal_to_pedestrian", "occupied_crosswalk", "fold_environment", "followers", "agent_distractors_only"
+]
+AuthorKind = Literal["model", "simulator", "release"]
+
+GROUNDING = "grounding"
+ANSWER_READER = "answer_reader"
+DECISION_READER = "decision_reader"
+
+CONFIG_NAME = "drivebench.yaml"
+PROJECT_VARIABLE = "DRIVEBENCH_PROJECT"
+DEMO_FOLDER = "demo"
+MAX_NAME_BYTES = 64
+S3_SCHEME = "s3://"
+_S3_LAKE = re.compile(rf"{S3_SCHEME}[\w.-]{{3,255}}(/.*)?", re.ASCII)
 
 
 class Questions(Section):
+    """The section `questions:`, which says how questions are built."""
+
     balance: bool = True
     """Off, every candidate that no reviewer rejected is kept as it was written."""
     cameras: list[CameraName] = Field(default=list(MARKED_CAMERAS), min_length=1)
     """Those in which subjects may be marked. By default, the ones that the preset `default` shows."""
 
 
-# MERGED The `selection:` section.
 def _as_budget(value: object) -> int | dict[str, int] | None:
     """Checked by hand: a union of types would give one complaint for each."""
     if isinstance(value, dict):
@@ -48,25 +65,14 @@ def _as_budget(value: object) -> int | dict[str, int] | None:
     return None if value is None else _as_count(value)
 
 
-def _as_count(value: object) -> int:
-    if not str(value).isdecimal() or not int(str(value)):
-        raise ValueError("should be a whole number of samples from 1, or one for each source by name")
-    return int(str(value))
-
-
 class Selection(Section):
+    """The section `selection:`, which limits how many samples get questions."""
+
     budget: Annotated[int | dict[str, int] | None, PlainValidator(_as_budget)] = None
 
 
-# MERGED The keys that say how graphs are cleaned, checked and reviewed.
-MAX_REVIEWER_BYTES = 64
-CleanupRule = Literal[
-    "signal_to_pedestrian", "occupied_crosswalk", "fold_environment", "followers", "agent_distractors_only"
-]
-AuthorKind = Literal["model", "simulator", "release"]
-
-
 def usable_reviewer(name: str) -> str:
+    """A reviewer's name as it is, or `ValueError` if it cannot be one."""
     if not name or name != name.strip() or not name.isprintable() or len(name.encode()) > MAX_REVIEWER_BYTES:
         raise ValueError(
             f"a name is 1 to {MAX_REVIEWER_BYTES} printable characters, with no space at either end"
@@ -74,12 +80,16 @@ def usable_reviewer(name: str) -> str:
     return name
 
 
-class Cleanup(Section):
+class GraphCleanup(Section):
+    """The section `cleanup:`: which rules tidy which authors' graphs."""
+
     rules: list[CleanupRule] = list(typing.get_args(CleanupRule))
     authors: list[AuthorKind] = ["model"]
 
 
 class ReviewTeam(Section):
+    """The section `review:`: who reviews, and how much they overlap."""
+
     reviewers: list[Annotated[str, AfterValidator(usable_reviewer)]] = []
     overlap: float = Field(default=0.2, ge=0, le=1)
     """The share of samples that two reviewers get."""
@@ -93,7 +103,9 @@ class ReviewTeam(Section):
 
 
 class VerificationKeys(Section):
-    cleanup: Cleanup = Field(default_factory=Cleanup)
+    """The top-level keys that say how graphs are cleaned, checked and reviewed."""
+
+    cleanup: GraphCleanup = Field(default_factory=GraphCleanup)
     auditor: AskedModelEntry | None = None
     review: ReviewTeam = Field(default_factory=ReviewTeam)
     require_review: bool = True
@@ -102,13 +114,9 @@ class VerificationKeys(Section):
     ] = "rules"
 
 
-# MERGED The top level of `drivebench.yaml`.
-GROUNDING = "grounding"
-ANSWER_READER = "answer_reader"
-DECISION_READER = "decision_reader"
-
-
 class Scoring(Section):
+    """The section `scoring:`, which says how questions are asked and replies are read."""
+
     protocol: Literal["strict", "upstream"] = "strict"
     rotate_options: bool = False
     repeats: int = Field(default=1, ge=1, le=100)
@@ -119,12 +127,16 @@ class Scoring(Section):
 
 
 class Automation(Section):
+    """The section `automation:`, which says what the sensor may do."""
+
     enabled: bool = True
     spend: bool = False
     retry_minutes: float = Field(default=10, gt=0)
 
 
 class Config(VerificationKeys):
+    """The whole of `drivebench.yaml`."""
+
     all_sources: dict[str, SourceEntry] = Field(alias="sources")
     models: dict[str, ModelEntry] = {}
     author: AuthorEntry = "simulator"
@@ -184,16 +196,8 @@ class Config(VerificationKeys):
         return {getattr(self.judge, "model", "judge"): self.judge}
 
 
-# MERGED Find a project's configuration and check what its schema cannot.
-CONFIG_NAME = "drivebench.yaml"
-PROJECT_VARIABLE = "DRIVEBENCH_PROJECT"
-DEMO_FOLDER = "demo"
-MAX_NAME_BYTES = 64
-S3_SCHEME = "s3://"
-_S3_LAKE = re.compile(rf"{S3_SCHEME}[\w.-]{{3,255}}(/.*)?", re.ASCII)
-
-
 def project_root() -> Path:
+    """The folder that `DRIVEBENCH_PROJECT` names, or else the current one."""
     return Path(os.environ.get(PROJECT_VARIABLE) or ".").expanduser().resolve()
 
 
@@ -215,6 +219,12 @@ def load_config(root: Path, text: str | None = None) -> Config:
     _check_names(document, "audits", config.audits)
     _check_references(document, config)
     return config
+
+
+def _as_count(value: object) -> int:
+    if not str(value).isdecimal() or not int(str(value)):
+        raise ValueError("should be a whole number of samples from 1, or one for each source by name")
+    return int(str(value))
 
 
 def _lift(key: str, entry: dict[str, object], top: dict[str, object]) -> None:

@@ -1,6 +1,15 @@
 """Users' files, read the same however they were saved, within stated limits. Every reader starts here."""
 
-from drivebench_pipeline.files.folders import as_on_disk, exists, folded, is_clutter, listing, stamp, walk
+from drivebench_pipeline.files.folders import (
+    as_on_disk,
+    entries,
+    exists,
+    folded,
+    is_clutter,
+    listing,
+    stamp,
+    walk,
+)
 from drivebench_pipeline.files.json_text import (
     MAX_NESTING,
     BadLine,
@@ -18,6 +27,7 @@ __all__ = [
     "as_on_disk",
     "csv_text",
     "decoded",
+    "entries",
     "exists",
     "folded",
     "is_clutter",

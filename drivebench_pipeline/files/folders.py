@@ -118,6 +118,11 @@ def _check_listed_link(link: Path) -> None:
             raise InputError(link, problem, _RECONNECT)
 
 
+def entries(folder: Path) -> list[Path]:
+    """The paths in a folder, or none if it is absent. One that is out of reach is an `InputError`."""
+    return [folder / name for name in listing(folder)] if exists(folder) and folder.is_dir() else []
+
+
 def walk(folder: Path, depth: int, enters: Callable[[str], bool] = lambda _: True) -> Iterator[Path]:
     """A folder's files, then those of its subfolders, this many levels down. Links are followed, unless
     they lead back to a folder on the way.

@@ -16,7 +16,7 @@ from drivebench_pipeline.config.schema import CONFIG_NAME, Config
 from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import as_on_disk, exists, read_head, walk
+from drivebench_pipeline.files import as_on_disk, entries, exists, read_head, walk
 from drivebench_pipeline.files.names import as_entry_name
 from drivebench_pipeline.files.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, MissingColumnError
 from drivebench_pipeline.models.outputs.files import Choice
@@ -24,24 +24,30 @@ from drivebench_pipeline.models.outputs.store import is_run_folder, read_outputs
 from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.hub import archive_stem
-from drivebench_pipeline.sources.logs.source import entries
 from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.versions import LAKE_FORMAT
 
 _MAX_DEPTH, _MAX_FILES = 5, 2000
 
+_IGNORED_BY_GIT = ".dagster/\n.drivebench/\nreport/\npictures/\n"
+
 
 class Recogniser:
-    """A fault that one kind's test meets is kept, and reported only if the path is of no other kind."""
+    """Tells what kind of input a path holds.
+
+    A fault that one kind's test meets is kept, and reported only if the path is of no other kind.
+    """
 
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
         self._faults: dict[Path, InputError] = {}
 
     def kind(self, path: Path) -> str | None:
+        """The kind of source, or `outputs`, or None."""
         return self.kind_at_top(path) or self.nested_kind(path)
 
     def kind_at_top(self, path: Path) -> str | None:
+        """The kind of what the path itself is."""
         tests = {name: kind.recognises for name, kind in KINDS.items() if not kind.is_nested}
         return self._first(path, {"outputs": self._is_outputs, **tests})
 
@@ -87,40 +93,10 @@ class Recogniser:
         return next(filter(None, misses), None) or self._faults.get(path) or _by_suffix(path, files)
 
 
-def _by_suffix(path: Path, files: list[Path]) -> InputError:
-    if not files:
-        return InputError(path, "holds no file", "Check the path, and that its disk is mounted.")
-    for file in (file for file in files if path in (file, file.parent)):
-        if archive_stem(file):
-            return InputError(file, "is an archive", "Unpack it, and give the folder.")
-        if file.suffix.lower() in TABLE_SUFFIXES and file.suffix.lower() != ".txt":
-            problem = f"holds tables such as {file.name}, but no dataset or run"
-            return InputError(path, problem, "If they hold answers or questions, give the files themselves.")
-    remedy = f"Give {', '.join(kind.title for kind in KINDS.values())}, a run folder or a table of outputs."
-    return InputError(path, "holds nothing that drivebench recognises", remedy)
-
-
-def is_lake(folder: Path) -> bool:
-    return all(os.path.lexists(folder / name) for name in (LAKE_FORMAT.key, "_meta"))
-
-
-def refuse_what_is_no_input(path: Path) -> None:
-    """A lake's tables would pass for questions, and a pointer for a broken file."""
-    for folder in (path, *path.parents):
-        if is_lake(folder):
-            remedy = "Run `drivebench export` in its project, and add the release or the runs that it writes."
-            raise InputError(path, "is a lake" if folder == path else "lies in a lake", remedy)
-    with contextlib.suppress(OSError):
-        if read_head(path, 64).startswith("version https://git-lfs"):
-            raise InputError(path, "is a Git LFS pointer, and not the file itself", "Run `git lfs pull`.")
-
-
-# MERGED Start a project, and add to it whatever a path holds.
-_IGNORED_BY_GIT = ".dagster/\n.drivebench/\nreport/\npictures/\n"
-
-
 @dataclass(frozen=True)
 class Addition:
+    """An entry that `add` wrote, or found to be there already."""
+
     section: str
     name: str
     kind: str
@@ -148,7 +124,7 @@ def add_paths(
     A folder of several datasets, runs or drivers gives an entry for each. None is written unless all open.
     """
     path, choice = _local_path(root, target), choice or Choice()
-    refuse_what_is_no_input(path)
+    _refuse_what_is_no_input(path)
     new = {part: _entry(root, part, kind, images, choice) for part, kind in _parts(path, choice).items()}
     if not (root / CONFIG_NAME).exists():
         init_project(root)
@@ -158,6 +134,34 @@ def add_paths(
         _add(root, part, entry, name if not name or part == path else f"{name}_{_name_of(part)}")
         for part, entry in new.items()
     ]
+
+
+def _by_suffix(path: Path, files: list[Path]) -> InputError:
+    if not files:
+        return InputError(path, "holds no file", "Check the path, and that its disk is mounted.")
+    for file in (file for file in files if path in (file, file.parent)):
+        if archive_stem(file):
+            return InputError(file, "is an archive", "Unpack it, and give the folder.")
+        if file.suffix.lower() in TABLE_SUFFIXES and file.suffix.lower() != ".txt":
+            problem = f"holds tables such as {file.name}, but no dataset or run"
+            return InputError(path, problem, "If they hold answers or questions, give the files themselves.")
+    remedy = f"Give {', '.join(kind.title for kind in KINDS.values())}, a run folder or a table of outputs."
+    return InputError(path, "holds nothing that drivebench recognises", remedy)
+
+
+def _is_lake(folder: Path) -> bool:
+    return all(os.path.lexists(folder / name) for name in (LAKE_FORMAT.key, "_meta"))
+
+
+def _refuse_what_is_no_input(path: Path) -> None:
+    """A lake's tables would pass for questions, and a pointer for a broken file."""
+    for folder in (path, *path.parents):
+        if _is_lake(folder):
+            remedy = "Run `drivebench export` in its project, and add the release or the runs that it writes."
+            raise InputError(path, "is a lake" if folder == path else "lies in a lake", remedy)
+    with contextlib.suppress(OSError):
+        if read_head(path, 64).startswith("version https://git-lfs"):
+            raise InputError(path, "is a Git LFS pointer, and not the file itself", "Run `git lfs pull`.")
 
 
 def _parts(path: Path, choice: Choice) -> dict[Path, str]:
@@ -176,7 +180,7 @@ def _parts(path: Path, choice: Choice) -> dict[Path, str]:
 def _datasets_in(path: Path, recogniser: Recogniser) -> dict[Path, str]:
     """Results are split only where they are several drivers', or lie beside other datasets."""
     folders = [folder for folder in entries(path) if os.access(folder, os.R_OK) and folder.is_dir()]
-    kinds = {folder: kind for folder in folders if not is_lake(folder) and (kind := recogniser.kind(folder))}
+    kinds = {folder: kind for folder in folders if not _is_lake(folder) and (kind := recogniser.kind(folder))}
     nested = recogniser.nested_kind(path)
     if not nested or set(kinds.values()) - {nested}:
         return kinds

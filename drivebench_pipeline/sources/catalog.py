@@ -34,6 +34,8 @@ def assign_blocks(stored: dict[str, str], scene_ids: Iterable[str]) -> dict[str,
 
 
 class Catalog:
+    """The project's sources that have scenes, opened as far as this run needs them."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self._sources: dict[str, Source] = {}
@@ -75,6 +77,7 @@ class Catalog:
         return names is None or bool({name, self._entry_of[name]} & set(names))
 
     def source(self, name: str) -> Source:
+        """The open source of this name."""
         return self._sources[name]
 
     def entry(self, name: str) -> SourceKind:
@@ -140,7 +143,7 @@ class Catalog:
 
 
 def parse_blocks(data: bytes) -> dict[str, str] | None:
-    """None if the file is damaged."""
+    """The block of each scene from a stored file, or None if that is damaged."""
     with contextlib.suppress(ValueError, TypeError):
         stored = unseal(data)
         if all(re.fullmatch(r"b[0-9]{4,9}", block) for block in stored.values()):
@@ -149,7 +152,7 @@ def parse_blocks(data: bytes) -> dict[str, str] | None:
 
 
 def is_scene(scene_id: str, name: str) -> bool:
-    """A scene answers to its id, and to that without the dataset: `scene-0072`."""
+    """Whether a name is a scene's id, with or without the dataset: `scene-0072`."""
     return name in {scene_id, scene_id.partition("-")[2]}
 
 
@@ -158,6 +161,7 @@ def _blocks_key(name: str) -> str:
 
 
 def catalog(project: Project) -> Catalog:
+    """The project's one catalog."""
     return project.once("catalog", lambda: Catalog(project))
 
 

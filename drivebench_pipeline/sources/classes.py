@@ -20,13 +20,13 @@ _CLASSES: dict[str, AgentClass] = {ours: ours for ours in typing.get_args(AgentC
 
 @lru_cache(maxsize=256)
 def known_class(category: str) -> AgentClass | None:
-    """By the most specific known part of a name like `vehicle.bus.rigid`."""
+    """The class of the most specific known part of a name like `vehicle.bus.rigid`, or None."""
     parts = reversed(category.strip().lower().split("."))
     return next((_CLASSES[part] for part in parts if part in _CLASSES), None)
 
 
 def agent_class(category: str) -> AgentClass:
-    """An unknown category is an obstacle. Logs have none, since `classified` refuses them."""
+    """A category's class. An unknown one is an obstacle; logs have none, as `classified` refuses them."""
     return known_class(category) or "obstacle"
 
 

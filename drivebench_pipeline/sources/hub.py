@@ -22,7 +22,6 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.sources.base import inner_path
 
-# MERGED Unpack a stranger's archive: plain files only, none outside the folder, and no more than a set size.
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_UNPACKED_BYTES = 20 * 2**30
 MAX_FILES = 1_000_000
@@ -39,13 +38,9 @@ _DAMAGE = (
 )
 _TELL_PUBLISHER = "Tell its publisher, or unpack it yourself if you trust it."
 
-
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    size: int
-    is_plain: bool
-    open: Callable[[], IO[bytes] | None]
+_URL = re.compile(r"hf://(?:datasets/)?(\w[\w.-]*)/(\w[\w.-]*)(?:@(\S+?))?/?", re.ASCII)
+_COMMIT = re.compile("[0-9a-f]{40}")
+_LOOKUP_TIMEOUT_S = 30
 
 
 def archive_stem(path: Path) -> str | None:
@@ -54,6 +49,7 @@ def archive_stem(path: Path) -> str | None:
 
 
 def unpack(archive: Path, folder: Path) -> None:
+    """Unpack a stranger's archive: plain files only, none outside the folder, and up to a set size."""
     total_bytes = 0
     folder.mkdir(parents=True)
     try:
@@ -72,37 +68,6 @@ def unpack(archive: Path, folder: Path) -> None:
             raise
         reason = str(error).partition("\n")[0][:200]
         raise InputError(archive, f"cannot be unpacked ({reason})", "Tell its publisher.") from None
-
-
-def _check_size(archive: Path, n_bytes: int, n_files: int) -> None:
-    if n_bytes > MAX_UNPACKED_BYTES or n_files > MAX_FILES:
-        limit = f"{MAX_UNPACKED_BYTES / 2**30:g} GiB or {MAX_FILES:,} files"
-        raise InputError(archive, f"unpacks to more than {limit}", _TELL_PUBLISHER)
-
-
-def _members(archive: Path) -> Iterator[_Member]:
-    if archive.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            _check_size(archive, sum(info.file_size for info in zipped.infolist()), len(zipped.infolist()))
-            for info in zipped.infolist():
-                if not info.is_dir():
-                    is_link = stat.S_ISLNK(info.external_attr >> 16)
-                    yield _Member(info.filename, info.file_size, not is_link, partial(zipped.open, info))
-    else:
-        with tarfile.open(archive) as tarred:
-            for entry in tarred:
-                if not entry.isdir():
-                    yield _Member(entry.name, entry.size, entry.isfile(), partial(tarred.extractfile, entry))
-            # tarfile takes a damaged header for the end, and stops short of the compression's checksum.
-            tarred.fileobj.seek(tarred.offset)
-            if not tarred.fileobj.read(_MAX_PADDING_BYTES).startswith(bytes(tarfile.BLOCKSIZE)):
-                raise tarfile.ReadError("it is damaged or cut short")
-
-
-# MERGED Download a benchmark from the Hugging Face Hub.
-_URL = re.compile(r"hf://(?:datasets/)?(\w[\w.-]*)/(\w[\w.-]*)(?:@(\S+?))?/?", re.ASCII)
-_COMMIT = re.compile("[0-9a-f]{40}")
-_LOOKUP_TIMEOUT_S = 30
 
 
 def download(url: str, into: Path) -> Path:
@@ -131,6 +96,39 @@ def download(url: str, into: Path) -> Path:
     except Exception as error:  # The library's own errors, its HTTP client's and the disk's.
         raise InputError(url, *_explain(error, revision)) from None
     return folder
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    size: int
+    is_plain: bool
+    open: Callable[[], IO[bytes] | None]
+
+
+def _check_size(archive: Path, n_bytes: int, n_files: int) -> None:
+    if n_bytes > MAX_UNPACKED_BYTES or n_files > MAX_FILES:
+        limit = f"{MAX_UNPACKED_BYTES / 2**30:g} GiB or {MAX_FILES:,} files"
+        raise InputError(archive, f"unpacks to more than {limit}", _TELL_PUBLISHER)
+
+
+def _members(archive: Path) -> Iterator[_Member]:
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            _check_size(archive, sum(info.file_size for info in zipped.infolist()), len(zipped.infolist()))
+            for info in zipped.infolist():
+                if not info.is_dir():
+                    is_link = stat.S_ISLNK(info.external_attr >> 16)
+                    yield _Member(info.filename, info.file_size, not is_link, partial(zipped.open, info))
+    else:
+        with tarfile.open(archive) as tarred:
+            for entry in tarred:
+                if not entry.isdir():
+                    yield _Member(entry.name, entry.size, entry.isfile(), partial(tarred.extractfile, entry))
+            # tarfile takes a damaged header for the end, and stops short of the compression's checksum.
+            tarred.fileobj.seek(tarred.offset)
+            if not tarred.fileobj.read(_MAX_PADDING_BYTES).startswith(bytes(tarfile.BLOCKSIZE)):
+                raise tarfile.ReadError("it is damaged or cut short")
 
 
 def _explain(error: Exception, revision: str | None) -> tuple[str, str]:

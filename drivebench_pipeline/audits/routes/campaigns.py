@@ -11,7 +11,7 @@ from drivebench_pipeline.audits.tables import AuditRun, AuditThreshold, Purpose,
 from drivebench_pipeline.audits.verdicts import Trial, baseline_of
 from drivebench_pipeline.closed_loop.routes import first_collision, rules
 from drivebench_pipeline.closed_loop.routes.result_files import Record
-from drivebench_pipeline.config.audits import MOST_FAULTS, Name, Repeats, Search, Strength
+from drivebench_pipeline.config.audits import MOST_FAULTS, Name, Repeats, Strength, StrengthSearch
 from drivebench_pipeline.config.documents import Section
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 
@@ -32,7 +32,7 @@ class PlannedFault(Section):
     made_from: str = ""
     """A hash of its kind's code."""
     unit: str = ""
-    search: Search | None = None
+    search: StrengthSearch | None = None
     """None if its threshold is not looked for."""
 
     @property
@@ -164,7 +164,7 @@ class Bracket(NamedTuple):
 
 
 def bracket(
-    search: Search, catalogued: Sequence[float], n_trials: int, run: Callable[[float, int], Trial]
+    search: StrengthSearch, catalogued: Sequence[float], n_trials: int, run: Callable[[float, int], Trial]
 ) -> Bracket:
     """It starts from the catalogue's strengths, which cost nothing more. Harsher is taken to be worse."""
     strengths = sorted({*search.strengths, *catalogued}, key=lambda strength: strength * search.direction)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from drivebench_pipeline.benchmarks.causal.values import (
-    Notes,
+    ProblemLog,
     loose_row,
     mapping,
     objects,
@@ -28,7 +28,6 @@ from drivebench_pipeline.domain.questions import (
 from drivebench_pipeline.domain.records import HISTORY_TIMES_S
 from drivebench_pipeline.domain.tables import BTE_QUESTION_ID, Json
 
-# MERGED A question's options and key in one spelling, and whether Yes or No can answer it.
 _LETTERED = re.compile(rf"\(?([{LETTERS}])(?:\)|[.:](?=\s|$)|$)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _YES_NO = {"yes": "Yes", "true": "Yes", "no": "No", "false": "No"}
 _VERB = r"(?:is|are|was|were|do|does|did|can|could|will|would|should|has|have|had)"
@@ -42,6 +41,18 @@ _OPEN_QUESTION = re.compile(
 )
 _LAST_CHARACTERS = 1000
 
+_FRAMES: dict[Frame, str] = {"T=0": r"(t=?)?[+-]?0(\.0+)?s?|tp0p0", "T=-1.5": r"(t=?)?-1\.50*s?|tm1p5"}
+_WAYPOINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "heading": "heading_rad", "speed": "speed_mps"}
+
+QaType = Literal["ladder", "dormant", "distractor"]
+
+CATEGORIES: dict[QaType, tuple[str, ...]] = {
+    "ladder": ("CaI", "CA", "AR", "CB", "CoI", "BAS", "CDE", "CR", "SC", "NC", "NIE", "NDE"),
+    "dormant": ("DQ", "EL", "AB", "AC"),
+    "distractor": ("CI", "NI", "WC", "TWC", "DR"),
+}
+_CODES = {code.lower(): code for codes in CATEGORIES.values() for code in codes}
+
 
 def reads_as_open(question: str) -> bool:
     """Whether the wording asks to choose or explain, so that neither Yes nor No answers it."""
@@ -49,10 +60,58 @@ def reads_as_open(question: str) -> bool:
 
 
 def yes_or_no(value: Any) -> str | None:
+    """`Yes` or `No` for any spelling of them or of a truth value, and otherwise None."""
     return _YES_NO.get((text(value) or "").rstrip(".").lower())
 
 
-def option_texts(options: Any) -> list[str]:
+@dataclass(frozen=True)
+class StatedQuestion:
+    """A question as the release has it."""
+
+    data: Any
+    qa_type: QaType
+    place: str
+    """Its file, and where in it."""
+
+
+def category_of(data: Json) -> str | None:
+    """The first known code, as in `DQ-Binary`, `D0_CR_1` or `NI1a`; else the category as stated."""
+    stated = [text(data.get(key)) or "" for key in ("category", "question_type", "id")]
+    words = re.findall("[a-z]+", " ".join(stated).lower())
+    return next((_CODES[word] for word in words if word in _CODES), stated[0] or None)
+
+
+def read_questions(
+    key: Json, written: Sequence[StatedQuestion], required: Sequence[str], notes: ProblemLog
+) -> tuple[list[Question], list[CfTrajectory]]:
+    """The valid questions of the sample with this key, and their alternate trajectories."""
+    valid = []
+    for entry in written:
+        try:
+            valid.append((entry, _question(key, entry, required)))
+        except ValueError as error:
+            name = text(mapping(entry.data).get("id"))
+            message = f"{entry.place} is left out of the benchmark: {reason(error)}. Correct or remove it."
+            (notes.within(name) if name else notes).add("error", message)
+    questions, trajectories = [], []
+    for (entry, question), name in zip(valid, _unique_ids([q for _, q in valid], notes), strict=True):
+        fields, own_notes = _fields(entry.data), notes.within(name)
+        question = question.model_copy(
+            update={"question_id": name, **_optional_parts(question, fields, own_notes)}
+        )
+        if question.answer_format == "binary" and reads_as_open(question.question):
+            message = f"It is keyed {question.correct_answer!r}, but reads as an either/or or open question."
+            own_notes.add("warning", f"{message} It is scored as released.")
+        questions.append(question)
+        stated = mapping(entry.data.get("meta")).get("alternate_trajectory") or fields.get(
+            "alternate_trajectory"
+        )
+        if trajectory := _read_trajectory(stated, question, own_notes):
+            trajectories.append(trajectory)
+    return questions, trajectories
+
+
+def _option_texts(options: Any) -> list[str]:
     """In letter order and without letters, from a list or a letter-keyed object."""
     options = unpacked(options)
     if isinstance(options, dict):
@@ -86,7 +145,7 @@ def _listed(options: list[str]) -> list[tuple[str, str]]:
     return [(chr(ord("A") + index), option) for index, option in enumerate(options)]
 
 
-def letter_of(answer: Any, texts: list[str]) -> str | None:
+def _letter_of(answer: Any, texts: list[str]) -> str | None:
     """The option that an answer names, by its letter, its text or both."""
     said = (text(answer) or "").casefold()
     by_letter = {letter: option.casefold() for letter, option in zip(LETTERS, texts, strict=False)}
@@ -96,12 +155,7 @@ def letter_of(answer: Any, texts: list[str]) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-# MERGED A question's alternate trajectory, in the frame that the release states.
-_FRAMES: dict[Frame, str] = {"T=0": r"(t=?)?[+-]?0(\.0+)?s?|tp0p0", "T=-1.5": r"(t=?)?-1\.50*s?|tm1p5"}
-_WAYPOINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "heading": "heading_rad", "speed": "speed_mps"}
-
-
-def read_rung(value: Any) -> int | None:
+def _read_rung(value: Any) -> int | None:
     if (written := text(value)) is None:
         return None
     if match := re.fullmatch(r"(?:r|rung)?[ _]?([0-3])(?:\.0+)?", written, re.IGNORECASE):
@@ -109,14 +163,14 @@ def read_rung(value: Any) -> int | None:
     raise ValueError(f"its `rung` is {written[:40]!r}, and not 0, 1, 2 or 3")
 
 
-def read_trajectory(stated: Any, question: Question, notes: Notes) -> CfTrajectory | None:
+def _read_trajectory(stated: Any, question: Question, notes: ProblemLog) -> CfTrajectory | None:
     stated = unpacked(stated)
     if not text(stated) or stated == {}:
         return None
     try:
         if not isinstance(stated, dict):
             raise ValueError("it is not an object")
-        waypoints, rung = _waypoints(stated), read_rung(stated.get("rung"))
+        waypoints, rung = _waypoints(stated), _read_rung(stated.get("rung"))
         frame = _frame(stated.get("frame"), notes)
         waypoints = _from_origin(waypoints, frame, notes)
         results = objects(stated.get("checks"), "checks")
@@ -153,7 +207,7 @@ def _waypoints(stated: Json) -> list[Waypoint]:
     return sorted(waypoints, key=lambda point: point.t_s)
 
 
-def _frame(value: Any, notes: Notes) -> Frame:
+def _frame(value: Any, notes: ProblemLog) -> Frame:
     if (written := text(value)) is None:
         notes.add("warning", "Its alternate trajectory states no frame. T=0 is assumed.")
         return "T=0"
@@ -164,7 +218,7 @@ def _frame(value: Any, notes: Notes) -> Frame:
     raise ValueError(f"its frame is not {' or '.join(_FRAMES)}")
 
 
-def _from_origin(waypoints: list[Waypoint], frame: Frame, notes: Notes) -> list[Waypoint]:
+def _from_origin(waypoints: list[Waypoint], frame: Frame, notes: ProblemLog) -> list[Waypoint]:
     """A path that starts in the past may count its times from T=0. Ours count from the frame's origin."""
     if frame == "T=-1.5" and waypoints and waypoints[0].t_s < 0:
         notes.add("warning", "Its alternate trajectory counts time from T=0. It now counts from T=-1.5.")
@@ -174,70 +228,12 @@ def _from_origin(waypoints: list[Waypoint], frame: Frame, notes: Notes) -> list[
     return waypoints
 
 
-# MERGED A sample's questions, from any of the release's dialects.
-QaType = Literal["ladder", "dormant", "distractor"]
-
-CATEGORIES: dict[QaType, tuple[str, ...]] = {
-    "ladder": ("CaI", "CA", "AR", "CB", "CoI", "BAS", "CDE", "CR", "SC", "NC", "NIE", "NDE"),
-    "dormant": ("DQ", "EL", "AB", "AC"),
-    "distractor": ("CI", "NI", "WC", "TWC", "DR"),
-}
-_CODES = {code.lower(): code for codes in CATEGORIES.values() for code in codes}
-
-
-@dataclass(frozen=True)
-class Written:
-    """A question as the release has it."""
-
-    data: Any
-    qa_type: QaType
-    place: str
-    """Its file, and where in it."""
-
-
-def category_of(data: Json) -> str | None:
-    """The first known code, as in `DQ-Binary`, `D0_CR_1` or `NI1a`; else the category as stated."""
-    stated = [text(data.get(key)) or "" for key in ("category", "question_type", "id")]
-    words = re.findall("[a-z]+", " ".join(stated).lower())
-    return next((_CODES[word] for word in words if word in _CODES), stated[0] or None)
-
-
-def read_questions(
-    key: Json, written: Sequence[Written], required: Sequence[str], notes: Notes
-) -> tuple[list[Question], list[CfTrajectory]]:
-    """The valid questions of the sample with this key, and their alternate trajectories."""
-    valid = []
-    for entry in written:
-        try:
-            valid.append((entry, _question(key, entry, required)))
-        except ValueError as error:
-            name = text(mapping(entry.data).get("id"))
-            message = f"{entry.place} is left out of the benchmark: {reason(error)}. Correct or remove it."
-            (notes.within(name) if name else notes).add("error", message)
-    questions, trajectories = [], []
-    for (entry, question), name in zip(valid, _unique_ids([q for _, q in valid], notes), strict=True):
-        fields, own_notes = _fields(entry.data), notes.within(name)
-        question = question.model_copy(
-            update={"question_id": name, **_optional_parts(question, fields, own_notes)}
-        )
-        if question.answer_format == "binary" and reads_as_open(question.question):
-            message = f"It is keyed {question.correct_answer!r}, but reads as an either/or or open question."
-            own_notes.add("warning", f"{message} It is scored as released.")
-        questions.append(question)
-        stated = mapping(entry.data.get("meta")).get("alternate_trajectory") or fields.get(
-            "alternate_trajectory"
-        )
-        if trajectory := read_trajectory(stated, question, own_notes):
-            trajectories.append(trajectory)
-    return questions, trajectories
-
-
 def _fields(data: Json) -> Json:
     """Dialects disagree on which fields go under `meta`."""
     return mapping(data.get("meta")) | {name: value for name, value in data.items() if value is not None}
 
 
-def _question(key: Json, entry: Written, required: Sequence[str]) -> Question:
+def _question(key: Json, entry: StatedQuestion, required: Sequence[str]) -> Question:
     if not isinstance(entry.data, dict):
         raise ValueError("it is not an object")
     if lacking := [name for name in required if not text(entry.data.get(name))]:
@@ -270,8 +266,8 @@ def _answers(fields: Json) -> Json:
     if answer_format == "binary":
         accepted, expected = [yes_or_no(answer) for answer in answers], "Yes or No"
     elif answer_format == "mcq":
-        texts = option_texts(fields.get("options"))
-        accepted, expected = [letter_of(answer, texts) for answer in answers], "one of its options"
+        texts = _option_texts(fields.get("options"))
+        accepted, expected = [_letter_of(answer, texts) for answer in answers], "one of its options"
         options = [f"{letter}) {option}" for letter, option in zip(LETTERS, texts, strict=False)]
     else:
         raise ValueError("its `answer_format` is neither `binary` nor `mcq`")
@@ -285,12 +281,12 @@ def _answers(fields: Json) -> Json:
     }
 
 
-def _optional_parts(question: Question, fields: Json, notes: Notes) -> Json:
+def _optional_parts(question: Question, fields: Json, notes: ProblemLog) -> Json:
     """A fault here costs the part, not the question: the denominator stays the published one."""
     tags = [text(mapping(fields.get("distractor_types")).get(letter)) for letter in question.choices]
     parts: Json = {"option_tags": tags} if all(tags) else {}
     try:
-        parts["rung"] = read_rung(fields.get("rung"))
+        parts["rung"] = _read_rung(fields.get("rung"))
     except ValueError as error:
         notes.add("error", f"It is scored, but under no rung: {error}. Correct or remove that field.")
     if stated := mapping(fields.get("counterfactual_intervention") or fields.get("intervention")):
@@ -306,7 +302,7 @@ def _optional_parts(question: Question, fields: Json, notes: Notes) -> Json:
     return parts
 
 
-def _unique_ids(questions: Sequence[Question], notes: Notes) -> list[str]:
+def _unique_ids(questions: Sequence[Question], notes: ProblemLog) -> list[str]:
     """Ids that collide gain their type, and a number if that is not enough."""
     uses = Counter([BTE_QUESTION_ID, *(question.question_id for question in questions)])
     taken, names = {name for name, count in uses.items() if count == 1}, []

@@ -13,13 +13,13 @@ from drivebench_pipeline.benchmarks.causal.layout import ImageFolders, dataset_n
 from drivebench_pipeline.benchmarks.causal.questions import (
     CATEGORIES,
     QaType,
-    Written,
+    StatedQuestion,
     category_of,
     read_questions,
     yes_or_no,
 )
 from drivebench_pipeline.benchmarks.causal.samples import nav_command
-from drivebench_pipeline.benchmarks.causal.values import Notes, reason, text, unpacked
+from drivebench_pipeline.benchmarks.causal.values import ProblemLog, reason, text, unpacked
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CfTrajectory
@@ -31,13 +31,36 @@ from drivebench_pipeline.files import exists, stamp, walk
 from drivebench_pipeline.files.tables import TABLE_SUFFIXES, parquet_rows, table_rows
 from drivebench_pipeline.sources.base import Scene, Source, is_no_image_folder
 
-# MERGED Files with one question a row: one table in any format, or a Hugging Face data set.
 _SUFFIXES = (".parquet", ".jsonl", ".ndjson")
 """Those that are looked for in a folder. Of the same rows in several formats, the first is read."""
-_NEEDED = ("question", "correct_answer")
+_REQUIRED = ("question", "correct_answer")
 _SHARD = re.compile(r"(?:^|[-_])(\d{4,})(?:-of-(\d+).*)?$")
 _SEARCH_DEPTH = 3
 _ROWS_LOOKED_AT = 20
+
+S = TypeVar("S", bound=SampleRow)
+
+_FOLDERS: dict[type[SampleRow], str] = {
+    ReleasedRecord: "records",
+    Agent: "agents",
+    Graph: "graphs",
+    CfTrajectory: "cf_trajectories",
+}
+
+_QA_TYPES: dict[str, QaType] = {"active": "ladder", **{name: name for name in CATEGORIES}}
+_TYPE_OF_CATEGORY = {code: qa_type for qa_type, codes in CATEGORIES.items() for code in codes}
+_JOINED_KEY = re.compile(r"(.+)[_/](SAMPLED_\d+(?:_\d+)?)(?:[_/](.+))?")
+_LACKS = {
+    "scene": "name no scene. They share the scene `unknown`, so `--limit` cannot thin them, intervals "
+    "cannot be worked out, and stored outputs cannot be matched by the release's ids",
+    "sample": "name no sample. Each is a sample of its own, named after its content",
+    "id": "have no id. Each is named after its content",
+    "type": "have no `qa_type`, nor a category that implies one. They count as `ladder`",
+}
+_NO_LOGS = (
+    "Question rows hold no images, states or graphs. Models that need them cannot be asked, and there is no "
+    "observed trajectory. For those, use the release's folders."
+)
 
 
 def question_sets(path: Path) -> dict[str, list[Path]]:
@@ -55,18 +78,13 @@ def question_sets(path: Path) -> dict[str, list[Path]]:
     return {"_".join(part for part in parts if part not in common): files for parts, files in sets.items()}
 
 
-def _in_one_format(files: list[Path]) -> list[Path]:
-    suffix = min((file.suffix.lower() for file in files), key=_SUFFIXES.index)
-    return [file for file in files if file.suffix.lower() == suffix]
-
-
 def holds_questions(path: Path) -> bool | None:
     """None if the file is empty or cannot be read: it may be a source that must not silently vanish."""
     try:
         columns = _columns([row for _, row in islice(_rows(path), _ROWS_LOOKED_AT)])
     except InputError:
         return None
-    return set(_NEEDED) <= columns if columns else None
+    return set(_REQUIRED) <= columns if columns else None
 
 
 def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:
@@ -77,7 +95,7 @@ def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:
         columns = _columns([row for _, row in rows])
         if not columns:
             raise InputError(path, "holds no row that can be read", "It should hold one question a row.")
-        for name in _NEEDED:
+        for name in _REQUIRED:
             if name not in columns:
                 remedy = f"Its columns are {', '.join(sorted(columns)[:20])}. Rename or add one."
                 raise InputError(path, f"has no column {name!r}", remedy)
@@ -85,7 +103,57 @@ def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:
     return found
 
 
-def absent_shards(files: Sequence[Path]) -> int:
+def splits_without_questions(question_files: Sequence[Path]) -> dict[str, list[Path]]:
+    """Such a split has no file in `qa`, but its samples are part of the set. Each gets that file's path."""
+    folders = {file.parent for file in question_files}
+    named = (
+        f / path.name for f in folders for path in (f.parent / _FOLDERS[ReleasedRecord]).glob("[!.]*.parquet")
+    )
+    absent = sorted(path for path in named if not path.exists() and _companion_files([path]))
+    return {path.name.partition("-")[0]: [path] for path in absent}
+
+
+class RowsSource(Source):
+    """One set of question rows as a source, as far as their columns allow."""
+
+    version = 3
+    is_benchmark = True
+
+    def __init__(self, files: Sequence[Path], images: ImageFolders) -> None:
+        self._files, self._images = files, images
+
+    @cached_property
+    def _scenes(self) -> dict[str, Scene]:
+        companions = _companion_files(self._files)
+        has_questions = not companions or self._files[0].exists()
+        scenes = _Grouping(self._files, has_logs=bool(companions)).scenes() if has_questions else {}
+        _add_companions(scenes, companions)
+        if not has_questions:
+            message = "It is absent, so this split has samples but no questions. Its card says if it should."
+            ProblemLog(f"qa/{self._files[0].name}", next(iter(scenes.values())).problems).add(
+                "warning", message
+            )
+        return scenes
+
+    def signature(self) -> object:
+        return [(*path.parts[-2:], stamp(path)) for path in [*self._files, *_files_beside(self._files)]]
+
+    def scan(self) -> dict[str, str]:
+        return {scene_id: fingerprint(scene) for scene_id, scene in self._scenes.items()}
+
+    def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
+        return (self._scenes[scene_id] for scene_id in scene_ids)
+
+    def image_path(self, image: ImageRef) -> Path:
+        return self._images.path(image.path)
+
+
+def _in_one_format(files: list[Path]) -> list[Path]:
+    suffix = min((file.suffix.lower() for file in files), key=_SUFFIXES.index)
+    return [file for file in files if file.suffix.lower() == suffix]
+
+
+def _absent_shards(files: Sequence[Path]) -> int:
     """How many are missing, going by names such as `test-00000-of-00003`."""
     shard = _SHARD.search(files[0].stem)
     return max(int(shard[2]) - len(files), 0) if shard and shard[2] else 0
@@ -96,52 +164,31 @@ def _columns(rows: Sequence[Any]) -> set[str]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    for place, row in table_rows(path, dict.fromkeys(_NEEDED, ()), _NEEDED):
+    for place, row in table_rows(path, dict.fromkeys(_REQUIRED, ()), _REQUIRED):
         if isinstance(row, dict):
             row = {re.sub(r"[\s-]+", "_", name.strip().lower()): value for name, value in row.items()}
         yield f"{path.name}, {place}", row
 
 
-def parquet_columns(path: Path) -> set[str]:
+def _parquet_columns(path: Path) -> set[str]:
     return _columns([row for _, row in islice(parquet_rows(path), 1)])
 
 
-# MERGED The tables that our own Parquet set keeps beside `qa`, each in a folder with the same file names.
-S = TypeVar("S", bound=SampleRow)
-
-_FOLDERS: dict[type[SampleRow], str] = {
-    ReleasedRecord: "records",
-    Agent: "agents",
-    Graph: "graphs",
-    CfTrajectory: "cf_trajectories",
-}
-
-
-def files_beside(question_files: Sequence[Path]) -> list[Path]:
+def _files_beside(question_files: Sequence[Path]) -> list[Path]:
     """Found without opening a file."""
     ours = (file for file in question_files if file.parent.name == "qa" and file.suffix == ".parquet")
     beside = (file.parent.parent / folder / file.name for file in ours for folder in _FOLDERS.values())
     return [path for path in beside if exists(path)]
 
 
-def companion_files(question_files: Sequence[Path]) -> list[Path]:
+def _companion_files(question_files: Sequence[Path]) -> list[Path]:
     """None unless the set is one of ours: another's `graphs` may hold anything."""
-    found = files_beside(question_files)
+    found = _files_beside(question_files)
     records = (path for path in found if path.parent.name == _FOLDERS[ReleasedRecord])
-    return found if any("dataset_split" in parquet_columns(path) for path in records) else []
+    return found if any("dataset_split" in _parquet_columns(path) for path in records) else []
 
 
-def splits_without_questions(question_files: Sequence[Path]) -> dict[str, list[Path]]:
-    """Such a split has no file in `qa`, but its samples are part of the set. Each gets that file's path."""
-    folders = {file.parent for file in question_files}
-    named = (
-        f / path.name for f in folders for path in (f.parent / _FOLDERS[ReleasedRecord]).glob("[!.]*.parquet")
-    )
-    absent = sorted(path for path in named if not path.exists() and companion_files([path]))
-    return {path.name.partition("-")[0]: [path] for path in absent}
-
-
-def add_companions(scenes: dict[str, Scene], files: Sequence[Path]) -> None:
+def _add_companions(scenes: dict[str, Scene], files: Sequence[Path]) -> None:
     """Logged samples replace those that the question rows imply, and bring the ones without questions."""
     agents = by_sample(_companion_rows(files, Agent))
     for released in _companion_rows(files, ReleasedRecord):
@@ -172,63 +219,14 @@ def _companion_rows(files: Sequence[Path], kind: type[S]) -> Iterator[S]:
                 raise InputError(where, f"cannot be used ({reason(error)})", remedy) from None
 
 
-# MERGED Question rows as a source, as far as their columns allow.
-_REQUIRED = ("question", "correct_answer")
-_QA_TYPES: dict[str, QaType] = {"active": "ladder", **{name: name for name in CATEGORIES}}
-_TYPE_OF_CATEGORY = {code: qa_type for qa_type, codes in CATEGORIES.items() for code in codes}
-_JOINED_KEY = re.compile(r"(.+)[_/](SAMPLED_\d+(?:_\d+)?)(?:[_/](.+))?")
-_LACKS = {
-    "scene": "name no scene. They share the scene `unknown`, so `--limit` cannot thin them, intervals "
-    "cannot be worked out, and stored outputs cannot be matched by the release's ids",
-    "sample": "name no sample. Each is a sample of its own, named after its content",
-    "id": "have no id. Each is named after its content",
-    "type": "have no `qa_type`, nor a category that implies one. They count as `ladder`",
-}
-_NO_LOGS = (
-    "Question rows hold no images, states or graphs. Models that need them cannot be asked, and there is no "
-    "observed trajectory. For those, use the release's folders."
-)
-
-
-class RowsSource(Source):
-    version = 3
-    is_benchmark = True
-
-    def __init__(self, files: Sequence[Path], images: ImageFolders) -> None:
-        self._files, self._images = files, images
-
-    @cached_property
-    def _scenes(self) -> dict[str, Scene]:
-        companions = companion_files(self._files)
-        has_questions = not companions or self._files[0].exists()
-        scenes = _Grouping(self._files, has_logs=bool(companions)).scenes() if has_questions else {}
-        add_companions(scenes, companions)
-        if not has_questions:
-            message = "It is absent, so this split has samples but no questions. Its card says if it should."
-            Notes(f"qa/{self._files[0].name}", next(iter(scenes.values())).problems).add("warning", message)
-        return scenes
-
-    def signature(self) -> object:
-        return [(*path.parts[-2:], stamp(path)) for path in [*self._files, *files_beside(self._files)]]
-
-    def scan(self) -> dict[str, str]:
-        return {scene_id: fingerprint(scene) for scene_id, scene in self._scenes.items()}
-
-    def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:
-        return (self._scenes[scene_id] for scene_id in scene_ids)
-
-    def image_path(self, image: ImageRef) -> Path:
-        return self._images.path(image.path)
-
-
 class _Grouping:
     """Sorts rows into scenes and samples. Derived ids depend on a row's content, never on its position."""
 
     def __init__(self, files: Sequence[Path], *, has_logs: bool) -> None:
         self._names = [path.name for path in files]
-        self._notes = Notes(self._names[0])
+        self._notes = ProblemLog(self._names[0])
         self._lacking = Counter[str]()
-        self._samples: defaultdict[tuple[str, str], list[Written]] = defaultdict(list)
+        self._samples: defaultdict[tuple[str, str], list[StatedQuestion]] = defaultdict(list)
         for place, row in read_rows(files):
             if isinstance(row, dict):
                 self._add(place, row)
@@ -238,7 +236,7 @@ class _Grouping:
             self._notes.add("warning", _NO_LOGS)
         for what, count in sorted(self._lacking.items()):
             self._notes.add("warning", f"{count} rows {_LACKS[what]}.")
-        if absent := absent_shards(files):
+        if absent := _absent_shards(files):
             self._notes.add(
                 "warning", f"{absent} of its set's files are absent, and their questions with them."
             )
@@ -256,7 +254,7 @@ class _Grouping:
         derived = str(int(content, 16))[:16]  # Digits, in which no category code can be read.
         row = row | {"id": question_id or f"Q{derived}", "answer_format": _answer_format(row)}
         key = scene_id or UNKNOWN, (scene_id and sample_id) or f"ROW_{derived}"
-        self._samples[key].append(Written(row, qa_type or "ladder", place))
+        self._samples[key].append(StatedQuestion(row, qa_type or "ladder", place))
 
     def scenes(self) -> dict[str, Scene]:
         scenes: dict[str, Scene] = {}
@@ -266,7 +264,7 @@ class _Grouping:
             written.sort(
                 key=lambda entry: [str(entry.data.get(name)) for name in ("id", *_REQUIRED, "options")]
             )
-            notes = Notes(f"{scene_id}/{sample_id}", scene.problems)
+            notes = ProblemLog(f"{scene_id}/{sample_id}", scene.problems)
             questions, trajectories = read_questions(key, written, _REQUIRED, notes)
             scene.questions.extend(questions)
             scene.trajectories.extend(trajectories)

@@ -5,10 +5,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from drivebench_pipeline.benchmarks.causal.layout import QA_FILES, Files, Promise, dataset_of
-from drivebench_pipeline.benchmarks.causal.questions import CATEGORIES, Written, read_questions
+from drivebench_pipeline.benchmarks.causal.layout import QA_FILES, Files, ManifestEntry, dataset_of
+from drivebench_pipeline.benchmarks.causal.questions import CATEGORIES, StatedQuestion, read_questions
 from drivebench_pipeline.benchmarks.causal.values import (
-    Notes,
+    ProblemLog,
     loose_row,
     mapping,
     objects,
@@ -33,14 +33,54 @@ from drivebench_pipeline.files import read_json
 from drivebench_pipeline.sources.base import Scene, inner_path
 from drivebench_pipeline.sources.classes import agent_class, known_class
 
-# MERGED A released graph, kept as published even where it breaks the schema's rules.
 _BASIS = "The release's annotation, drafted by a language model from the pictures: not a measurement."
 _NOT_STATED = "not stated"
 
+_CAMERA_ORDER = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
+_POINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "yaw": "yaw_rad"}
+_SPEED: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(allow_inf_nan=False)] | None)
 
-def read_graph(key: Json, data: Any, source_suffix: str | None) -> Graph:
-    """Our own releases state a graph's author and who verified it. CausalDriveBench's do not, and mark
-    unreviewed ones `_verified` too, so their `verified_by` stays null.
+T = TypeVar("T")
+
+_REQUIRED = ("id", "question", "answer_format", "correct_answer", "reasoning")
+
+
+def nav_command(holder: Json) -> str | None:
+    """The `nav_command` of an object, in upper case."""
+    return " ".join((text(holder.get("nav_command")) or "").upper().split()) or None
+
+
+def add_sample(scene: Scene, sample_id: str, files: Files, promise: ManifestEntry) -> None:
+    """Read a sample's files, and add its rows and problems to the scene."""
+    key: Json = {"scene_id": scene.scene_id, "sample_id": sample_id}
+    notes = ProblemLog(f"{scene.scene_id}/{sample_id}", scene.problems)
+    if lost := [name for name in promise.files if name not in files]:
+        notes.add("warning", f"The manifest lists files that are absent: {', '.join(lost)}.")
+    folder = _Folder(files, notes)
+    defaults: Json = {"dataset": dataset_of(scene.scene_id)}
+    raw_files = sorted(f"{notes.item}/{name}" for name in files)
+    record = Record(**key, **defaults | folder.record_fields(), raw_files=raw_files)
+    agents = folder.read("state.json", lambda data: _read_agents(key, data, notes))
+    scene.samples.append(Sample(record=record, agents=agents or []))
+
+    suffix = folder.read("graph_structure.json", lambda data: text(mapping(data).get("source_suffix")))
+    if graph := folder.read(
+        "graph.json", lambda data: _read_graph(key, data, suffix or promise.source_suffix)
+    ):
+        scene.graphs.append(graph)
+        if unknown := _unknown_ends(graph):
+            notes.add("warning", f"graph.json: edges name {', '.join(unknown)}, but no node has such an id.")
+
+    questions, trajectories = read_questions(key, folder.questions(), _REQUIRED, notes)
+    scene.questions.extend(questions)
+    scene.trajectories.extend(trajectories)
+
+
+def _read_graph(key: Json, data: Any, source_suffix: str | None) -> Graph:
+    """A graph as published, even where it breaks the schema's rules.
+
+    Our own releases state its author and who verified it. CausalDriveBench's do not, and mark unreviewed
+    graphs `_verified` too, so their `verified_by` stays null.
     """
     if not isinstance(data, dict) or "nodes" not in data:
         raise ValueError("it has no `nodes`")
@@ -87,24 +127,14 @@ def _with_speed_sorted(state: Json) -> Json:
     return state | speeds
 
 
-# MERGED A released sample's logged half: `meta`, `state`, `calib` and `frames`, each as fields of its record.
-_CAMERA_ORDER = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
-_POINT_KEYS = {"t": "t_s", "x": "x_m", "y": "y_m", "yaw": "yaw_rad"}
-_SPEED: TypeAdapter[float | None] = TypeAdapter(Annotated[float, Field(allow_inf_nan=False)] | None)
-
-
-def an_object(data: Any) -> Json:
+def _an_object(data: Any) -> Json:
     if not isinstance(data, dict):
         raise ValueError("it is not an object")
     return data
 
 
-def nav_command(holder: Json) -> str | None:
-    return " ".join((text(holder.get("nav_command")) or "").upper().split()) or None
-
-
-def meta_fields(data: Any) -> Json:
-    meta = an_object(data)
+def _meta_fields(data: Any) -> Json:
+    meta = _an_object(data)
 
     def count(name: str, factor: int = 1) -> int | None:
         stated = text(meta.get(name))
@@ -123,9 +153,9 @@ def meta_fields(data: Any) -> Json:
     }
 
 
-def ego_fields(data: Any) -> Json:
+def _ego_fields(data: Any) -> Json:
     """All or nothing: a future without one of its points would be an easier truth."""
-    ego = an_object(an_object(data).get("ego") or {})
+    ego = _an_object(_an_object(data).get("ego") or {})
     return {
         "nav_command": nav_command(data),
         "ego_speed_mps": _SPEED.validate_python(_speed(ego)),
@@ -134,11 +164,11 @@ def ego_fields(data: Any) -> Json:
     }
 
 
-def read_agents(key: Json, data: Any, notes: Notes) -> list[Agent]:
+def _read_agents(key: Json, data: Any, notes: ProblemLog) -> list[Agent]:
     agents = []
-    for label, stated in sorted(an_object(an_object(data).get("agents") or {}).items()):
+    for label, stated in sorted(_an_object(_an_object(data).get("agents") or {}).items()):
         try:
-            agents.append(_agent(key, label, an_object(stated)))
+            agents.append(_agent(key, label, _an_object(stated)))
         except ValueError as error:
             notes.add("error", f"state.json: the agent {label!r} is left out ({reason(error)}). Correct it.")
     if unknown := sorted({agent.category for agent in agents if not known_class(agent.category)}):
@@ -178,13 +208,13 @@ def _states(holder: Json, name: str) -> list[State]:
 
 
 def _in_camera_order(by_camera: Any) -> list[tuple[str, Any]]:
-    named = {str(text(camera)).lower(): value for camera, value in an_object(by_camera).items()}
+    named = {str(text(camera)).lower(): value for camera, value in _an_object(by_camera).items()}
     order = [*_CAMERA_ORDER, *sorted(named.keys() - _CAMERA_ORDER)]
     return [(camera, named[camera]) for camera in order if named.get(camera)]
 
 
-def calibration_fields(data: Any) -> Json:
-    return {"calibration": [_camera(name, an_object(stated)) for name, stated in _in_camera_order(data)]}
+def _calibration_fields(data: Any) -> Json:
+    return {"calibration": [_camera(name, _an_object(stated)) for name, stated in _in_camera_order(data)]}
 
 
 def _camera(name: str, stated: Json) -> Camera:
@@ -203,8 +233,10 @@ def _camera(name: str, stated: Json) -> Camera:
     return camera
 
 
-def image_fields(data: Any, notes: Notes) -> Json:
-    by_slot = {slot.lower(): value for slot, value in an_object(an_object(data).get("frames", data)).items()}
+def _image_fields(data: Any, notes: ProblemLog) -> Json:
+    by_slot = {
+        slot.lower(): value for slot, value in _an_object(_an_object(data).get("frames", data)).items()
+    }
     images = []
     for slot in SLOTS:
         for camera, written in _in_camera_order(by_slot.get(slot.lower()) or {}):
@@ -214,37 +246,6 @@ def image_fields(data: Any, notes: Notes) -> Json:
                 message = f"frames.json: the path of {camera} at {slot} leads outside the image folder."
                 notes.add("error", f"{message} It is left out. Write it as `raw_data/<dataset>/…`.")
     return {"images": images}
-
-
-# MERGED One released sample folder as rows. A bad file costs its own part, and nothing else.
-T = TypeVar("T")
-
-_REQUIRED = ("id", "question", "answer_format", "correct_answer", "reasoning")
-
-
-def add_sample(scene: Scene, sample_id: str, files: Files, promise: Promise) -> None:
-    key: Json = {"scene_id": scene.scene_id, "sample_id": sample_id}
-    notes = Notes(f"{scene.scene_id}/{sample_id}", scene.problems)
-    if lost := [name for name in promise.files if name not in files]:
-        notes.add("warning", f"The manifest lists files that are absent: {', '.join(lost)}.")
-    folder = _Folder(files, notes)
-    defaults: Json = {"dataset": dataset_of(scene.scene_id)}
-    raw_files = sorted(f"{notes.item}/{name}" for name in files)
-    record = Record(**key, **defaults | folder.record_fields(), raw_files=raw_files)
-    agents = folder.read("state.json", lambda data: read_agents(key, data, notes))
-    scene.samples.append(Sample(record=record, agents=agents or []))
-
-    suffix = folder.read("graph_structure.json", lambda data: text(mapping(data).get("source_suffix")))
-    if graph := folder.read(
-        "graph.json", lambda data: read_graph(key, data, suffix or promise.source_suffix)
-    ):
-        scene.graphs.append(graph)
-        if unknown := _unknown_ends(graph):
-            notes.add("warning", f"graph.json: edges name {', '.join(unknown)}, but no node has such an id.")
-
-    questions, trajectories = read_questions(key, folder.questions(), _REQUIRED, notes)
-    scene.questions.extend(questions)
-    scene.trajectories.extend(trajectories)
 
 
 def _unknown_ends(graph: Graph) -> list[str]:
@@ -258,7 +259,7 @@ def _unknown_ends(graph: Graph) -> list[str]:
 
 
 class _Folder:
-    def __init__(self, files: Files, notes: Notes) -> None:
+    def __init__(self, files: Files, notes: ProblemLog) -> None:
         self._notes = notes
         self._content: Json = {}
         for name, path in files.items():
@@ -279,16 +280,16 @@ class _Folder:
 
     def record_fields(self) -> Json:
         parts = (
-            self.read("meta.json", meta_fields),
-            self.read("state.json", ego_fields),
-            self.read("calib.json", calibration_fields),
-            self.read("frames.json", lambda data: image_fields(data, self._notes)),
+            self.read("meta.json", _meta_fields),
+            self.read("state.json", _ego_fields),
+            self.read("calib.json", _calibration_fields),
+            self.read("frames.json", lambda data: _image_fields(data, self._notes)),
         )
         return {name: value for part in parts for name, value in (part or {}).items() if value is not None}
 
-    def questions(self) -> list[Written]:
+    def questions(self) -> list[StatedQuestion]:
         return [
-            Written(data, qa_type, f"{name}, question {number}")
+            StatedQuestion(data, qa_type, f"{name}, question {number}")
             for name, qa_type in zip(QA_FILES, CATEGORIES, strict=True)
             for number, data in enumerate(self.read(name, _question_list) or [], start=1)
         ]

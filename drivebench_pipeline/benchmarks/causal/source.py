@@ -11,8 +11,8 @@ from drivebench_pipeline.benchmarks.causal.layout import (
     ImageFolders,
     Images,
     Listed,
-    Manifest,
-    Promise,
+    ManifestEntry,
+    ReleaseManifest,
     dataset_folders,
     dataset_name,
     manifest_paths,
@@ -27,7 +27,7 @@ from drivebench_pipeline.benchmarks.causal.rows import (
     splits_without_questions,
 )
 from drivebench_pipeline.benchmarks.causal.samples import add_sample
-from drivebench_pipeline.benchmarks.causal.values import Notes
+from drivebench_pipeline.benchmarks.causal.values import ProblemLog
 from drivebench_pipeline.config.sources import LOG_KINDS
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
@@ -36,11 +36,17 @@ from drivebench_pipeline.files import stamp
 from drivebench_pipeline.sources.base import MANIFEST, Part, Scene, Source, SourceContext
 from drivebench_pipeline.storage.cache import file_digest
 
-# MERGED One dataset's folder of a release, as a source.
 _FILES_OF = {"graphs": ("graph.json", "graph_structure.json"), "questions": QA_FILES}
 
 
+def is_benchmark(path: Path) -> bool:
+    """Whether a path holds a release's folders, or rows of questions."""
+    return bool(dataset_folders(path)) or any(holds_questions(f[0]) for f in question_sets(path).values())
+
+
 class ReleaseSource(Source):
+    """One dataset's folder of a release, as a source."""
+
     version = 4
     is_benchmark = True
 
@@ -56,7 +62,7 @@ class ReleaseSource(Source):
         return scenes
 
     @cached_property
-    def _manifest(self) -> Manifest:
+    def _manifest(self) -> ReleaseManifest:
         return read_manifest(self._folder, self._scenes)
 
     def _samples(self, scene_id: str) -> Iterator[tuple[str, dict[str, str]]]:
@@ -65,8 +71,8 @@ class ReleaseSource(Source):
             folder = f"{self._folder}/{scene_id}/{sample_id}"
             yield sample_id, {name: f"{folder}/{written}" for name, written in listed.items()}
 
-    def _promise(self, scene_id: str, sample_id: str) -> Promise:
-        return self._manifest.samples.get((scene_id, sample_id), Promise())
+    def _promise(self, scene_id: str, sample_id: str) -> ManifestEntry:
+        return self._manifest.samples.get((scene_id, sample_id), ManifestEntry())
 
     def _warnings(self, scene_id: str) -> list[str]:
         """Problems are stored by scene, so the first carries those of the whole folder."""
@@ -105,7 +111,7 @@ class ReleaseSource(Source):
     def _read(self, scene_id: str, wanted: Collection[str]) -> Scene:
         scene = Scene(scene_id)
         for message in self._warnings(scene_id):
-            Notes(MANIFEST, scene.problems).add("warning", message)
+            ProblemLog(MANIFEST, scene.problems).add("warning", message)
         for sample_id, listed in self._samples(scene_id):
             files = {name: Path(path) for name, path in listed.items() if name in wanted}
             add_sample(scene, sample_id, files, self._promise(scene_id, sample_id))
@@ -115,13 +121,8 @@ class ReleaseSource(Source):
         return self._images.path(image.path)
 
 
-# MERGED The sources that a `causaldrivebench` entry stands for.
-def is_benchmark(path: Path) -> bool:
-    return bool(dataset_folders(path)) or any(holds_questions(f[0]) for f in question_sets(path).values())
-
-
 def open_benchmark(entry: CausalDriveBenchEntry, context: SourceContext) -> dict[str, Source]:
-    """By the suffix that each adds to the entry's name. Release folders win over question rows."""
+    """An entry's sources, by the suffix that each adds to its name. Folders win over question rows."""
     path = context.path
     if folders := dataset_folders(path):
         by_suffix = {"" if folder == path else dataset_name(folder.name): folder for folder in folders}

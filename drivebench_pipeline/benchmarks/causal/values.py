@@ -18,17 +18,19 @@ _columns = cache(columns_of)
 
 
 @dataclass
-class Notes:
+class ProblemLog:
     """Collects the problems of one item."""
 
     item: str
     problems: list[Problem] = field(default_factory=list)
 
     def add(self, severity: Literal["warning", "error"], message: str) -> None:
+        """Note a problem of this item."""
         self.problems.append(Problem(item=self.item, severity=severity, message=message))
 
-    def within(self, part: str) -> "Notes":
-        return Notes(f"{self.item}/{part}", self.problems)
+    def within(self, part: str) -> "ProblemLog":
+        """A log for one part of the item, which adds to the same list."""
+        return ProblemLog(f"{self.item}/{part}", self.problems)
 
 
 def text(value: Any) -> str | None:
@@ -54,6 +56,7 @@ def mapping(value: Any) -> Json:
 
 
 def unpacked(value: Any) -> Any:
+    """The list or object that a text holds, or else the value as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         return object_in_cell(value)
     return value
@@ -93,6 +96,7 @@ def reason(error: ValueError) -> str:
 
 
 def objects(value: Any, name: str) -> list[Json]:
+    """A list of objects, or none for a blank. Raises `ValueError` for anything else."""
     if not isinstance(value or [], list) or not all(isinstance(item, dict) for item in value or []):
         raise ValueError(f"`{name}` is not a list of objects")
     return list(value or [])

@@ -17,12 +17,10 @@ from drivebench_pipeline.domain.questions import Question, future_hints
 from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record, Sample
 from drivebench_pipeline.domain.tables import UNKNOWN, Problem
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import as_on_disk, exists, folded, read_json, read_text, stamp
+from drivebench_pipeline.files import as_on_disk, entries, exists, folded, read_json, read_text, stamp
 from drivebench_pipeline.sources.base import Scene, Source, SourceContext, inner_path
-from drivebench_pipeline.sources.logs.source import entries
 from drivebench_pipeline.storage.cache import file_digest, kept
 
-# MERGED CoLT-Drive's folders, its manifest, and what its ids say.
 MANIFEST, TRUTH, META, CONTEXT = "manifest.json", "gt.json", "meta.json", "prompt.txt"
 IMAGE_NAMES = tuple(f"front_camera.{suffix}" for suffix in ("jpg", "jpeg", "png"))
 SPLITS = ("vfull", "vclean")
@@ -32,24 +30,26 @@ _ENTRIES_TO_RECOGNISE = 50
 _SCENE = re.compile(r"(.+?)_O\d+(?:_|$)")
 _SPLIT = re.compile(r"(?:^|[\W_])v_?(full|clean)$", re.IGNORECASE)
 
+QUESTION = "What should the ego vehicle do now?"
+MAX_CONTEXT_BYTES = 2**20
+_FASTEST_MPS = 200
+
+_FILES = (TRUTH, META, CONTEXT)
+_LEADS_OUT = "is a link that leads out of the data set"
+
 
 def is_colt(path: Path) -> bool:
+    """Whether a path is a split of CoLT-Drive, or holds one."""
     return any(map(_is_split, split_folders(path).values()))
 
 
 def split_folders(path: Path) -> dict[str, Path]:
-    """By the suffix that each adds to the entry's name. A split that lost its manifest is still one."""
+    """The splits at a path, by the suffix that each adds to the entry's name, even without a manifest."""
     for parent in () if _is_split(path) else (path, path / "data"):
         folders = [f for f in entries(parent) if f.is_dir() and (f.name in SPLITS or _is_split(f))]
         if folders:
             return {folder.name: folder for folder in folders}
     return {"": path} if exists(path / MANIFEST) else {}
-
-
-def _is_split(folder: Path) -> bool:
-    return exists(folder / MANIFEST) and any(
-        exists(sample / TRUTH) for sample in entries(folder)[:_ENTRIES_TO_RECOGNISE]
-    )
 
 
 def listed_ids(split: Path) -> list[str]:
@@ -75,31 +75,16 @@ def listed_ids(split: Path) -> list[str]:
     return ids
 
 
-def scene_in(sample_id: str) -> str | None:
-    """`NP01` in `NP01_O10_center_v_full`."""
-    found = _SCENE.match(sample_id)
-    return found[1] if found else None
-
-
 def split_in(name: str) -> str | None:
     """`vfull` or `vclean`, if an id or a path ends with it."""
     found = _SPLIT.search(name.rstrip("/\\"))
     return f"v{found[1].lower()}" if found else None
 
 
-def target_in(sample_id: str) -> str:
-    """What a sample shares with its twin in the other split."""
-    return _SPLIT.sub("", sample_id) or sample_id
-
-
-# MERGED One sample's folder as a record and a question.
-QUESTION = "What should the ego vehicle do now?"
-MAX_CONTEXT_BYTES = 2**20
-_FASTEST_MPS = 200
-
-
 @dataclass
-class SampleFolder:
+class _SampleFolder:
+    """One sample's folder, read as a record and a question."""
+
     folder: Path
     checked: Callable[[Path], Path]
     """Raises `InputError` for a file that a link leads out of the data set."""
@@ -107,7 +92,7 @@ class SampleFolder:
 
     def __post_init__(self) -> None:
         self._meta = self._read_meta()
-        self.scene_id = self._text("scene_id") or scene_in(self.folder.name) or UNKNOWN
+        self.scene_id = self._text("scene_id") or _scene_in(self.folder.name) or UNKNOWN
         self.split = split_in(self.folder.name) or split_in(self._text("version") or "")
 
     @property
@@ -115,6 +100,7 @@ class SampleFolder:
         return next((path.name for path in map(self.file, IMAGE_NAMES) if path.exists()), IMAGE_NAMES[0])
 
     def file(self, name: str) -> Path:
+        """The path of one of its files, as it is spelt on disk."""
         return as_on_disk(self.folder / name)
 
     def rows(self, split: str | None) -> tuple[Record, Question] | None:
@@ -148,7 +134,7 @@ class SampleFolder:
             spatial_context=self._context(),
             correct_answer=accepted[0],
             accepted_answers=accepted,
-            pair_id=target_in(name),
+            pair_id=_target_in(name),
             reasoning="",
             author="release",
             reveals_future=future_hints(command),
@@ -213,16 +199,9 @@ class SampleFolder:
         self.problems.append(Problem(item=self.folder.name, severity=severity, message=message))
 
 
-def _token(text: str) -> str:
-    return re.sub(r"[\s-]+", "_", text.strip().lower())
-
-
-# MERGED A split of CoLT-Drive as a source.
-_FILES = (TRUTH, META, CONTEXT)
-_LEADS_OUT = "is a link that leads out of the data set"
-
-
 class ColtSource(Source):
+    """One split of CoLT-Drive as a source."""
+
     version = 1
     is_benchmark = True
 
@@ -246,6 +225,7 @@ class ColtSource(Source):
         return self._index["split"] or None
 
     def samples_of(self, scene_id: str) -> list[str]:
+        """The ids of a scene's samples."""
         return list(self._index["scenes"].get(scene_id, ()))
 
     def signature(self) -> object:
@@ -317,8 +297,8 @@ class ColtSource(Source):
             if ids
         ]
 
-    def _sample(self, sample_id: str) -> SampleFolder:
-        return SampleFolder(self.folder / sample_id, self._checked)
+    def _sample(self, sample_id: str) -> _SampleFolder:
+        return _SampleFolder(self.folder / sample_id, self._checked)
 
     def _checked(self, path: Path) -> Path:
         if not self._is_inside(path):
@@ -330,3 +310,24 @@ class ColtSource(Source):
         if not any(map(os.path.islink, (path, path.parent))):
             return True
         return any(Path(os.path.realpath(path)).is_relative_to(home) for home in self._homes)
+
+
+def _is_split(folder: Path) -> bool:
+    return exists(folder / MANIFEST) and any(
+        exists(sample / TRUTH) for sample in entries(folder)[:_ENTRIES_TO_RECOGNISE]
+    )
+
+
+def _scene_in(sample_id: str) -> str | None:
+    """`NP01` in `NP01_O10_center_v_full`."""
+    found = _SCENE.match(sample_id)
+    return found[1] if found else None
+
+
+def _target_in(sample_id: str) -> str:
+    """What a sample shares with its twin in the other split."""
+    return _SPLIT.sub("", sample_id) or sample_id
+
+
+def _token(text: str) -> str:
+    return re.sub(r"[\s-]+", "_", text.strip().lower())

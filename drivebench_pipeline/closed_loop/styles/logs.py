@@ -169,11 +169,11 @@ def log_sources(project: Project) -> list[str]:
     return sorted(name for name, entry in result_sets(project).items() if isinstance(entry, DriverLogsEntry))
 
 
-def logs_of(project: Project, source: str) -> "LogSource":
-    return project.once(("driver logs", source), lambda: LogSource(project, source))
+def logs_of(project: Project, source: str) -> "DriverLogFiles":
+    return project.once(("driver logs", source), lambda: DriverLogFiles(project, source))
 
 
-class LogSource(SourceFiles):
+class DriverLogFiles(SourceFiles):
     def __init__(self, project: Project, source: str) -> None:
         entry = result_sets(project)[source]
         assert isinstance(entry, DriverLogsEntry)

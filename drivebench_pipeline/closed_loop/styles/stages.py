@@ -22,7 +22,7 @@ from drivebench_pipeline.closed_loop.styles.clusters import (
     is_long_enough,
 )
 from drivebench_pipeline.closed_loop.styles.logs import (
-    LogSource,
+    DriverLogFiles,
     log_sources,
     logs_of,
     read_profile,
@@ -98,7 +98,7 @@ def _too_short(logs: Sequence[DrivingStyle]) -> Iterator[Problem]:
             yield Problem(item=f"{log.driver}/{log.route_id}", severity="warning", message=message)
 
 
-def _stated(source: LogSource, driver: str, problems: list[Problem]) -> dict[str, Any]:
+def _stated(source: DriverLogFiles, driver: str, problems: list[Problem]) -> dict[str, Any]:
     """Profiles hold people's age and health. Nothing but these two fields enters the lake."""
     path = source.drivers[driver].profile
     try:

@@ -12,7 +12,7 @@ from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.construction.release.checks import Findings, leaks
 from drivebench_pipeline.construction.release.contents import Item, Release
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
-from drivebench_pipeline.reporting.display import PrintedTable, markdown, percent
+from drivebench_pipeline.reporting.display import PrintedTable, markdown, markdown_text, percent
 from drivebench_pipeline.sources.base import SHARE_ALIKE, Terms
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.output_folder import File
@@ -22,7 +22,7 @@ _SHARE_ALIKE = (
     "non-commercial use only, with credit, and anything derived from it under the same licence. It is made "
     "from:"
 )
-_NOT_STATED = "No licence is stated for these logs, so the publisher has to state one."
+_OWN_LOGS = "It is made from logs whose terms are stated by whoever built it:"
 _NONE_INHERITED = (
     "No licence is inherited here, so the publisher has to state one. The public datasets would bring CC "
     "BY-NC-SA 4.0."
@@ -37,9 +37,8 @@ def licence_of(release: Release) -> tuple[str, list[str]]:
     is_share_alike = any(terms.licence == SHARE_ALIKE for terms in stated)
     paragraphs = [_SHARE_ALIKE, "\n".join(shared)] if is_share_alike else []
     own = [terms for terms in stated if terms.licence != SHARE_ALIKE]
-    for terms in own:
-        licence = f"The licence of these logs: {terms.licence}" if terms.licence else _NOT_STATED
-        paragraphs.append(f"Made from logs by {terms.credit or 'an unnamed owner'}\n\n{licence}")
+    if own:
+        paragraphs += [_OWN_LOGS, "\n".join(map(_own_credit, own))]
     if own and len({terms.licence for terms in stated}) > 1:
         paragraphs.append("The parts have different licences. Check that they may be published together.")
     paragraphs = paragraphs or [_NONE_INHERITED]
@@ -59,6 +58,14 @@ def _inherited_terms(release: Release) -> set[Terms | None]:
         if any(row and row.author == RELEASE for row in [item.graph, *item.questions]):
             found.add(entry.stated_terms())
     return found
+
+
+def _own_credit(terms: Terms) -> str:
+    credit, licence = (
+        terms.credit or "not stated",
+        terms.licence or "not stated, so the publisher has to state one",
+    )
+    return f"- Credit: {markdown_text(credit.rstrip('.'))}. Licence: {markdown_text(licence.rstrip('.'))}."
 
 
 def _credit_order(terms: Terms) -> tuple[int, str]:

@@ -19,10 +19,10 @@ from drivebench_pipeline.sources.logs.drive import (
     LARGEST_NUMBER,
     NO_BOXES,
     Boxes,
+    CameraShot,
     Drive,
     Keyframe,
     Pose,
-    Shot,
     Whole,
     are_plausible,
     camera_warnings,
@@ -33,15 +33,75 @@ from drivebench_pipeline.sources.logs.drive import (
 from drivebench_pipeline.sources.logs.maps import Feature, RoadMap, packed
 from drivebench_pipeline.sources.logs.source import BrokenLogError
 
-# MERGED A log's Feather tables, checked column by column.
 MAX_TABLE_BYTES = 256 * 2**20
 
+NEAREST_FRAME_NS = 100_000_000
+_USUAL = {
+    "ring_front_center": usual_camera("cam_front", (1.63, 0, 1.4), 0, 1776, (1550, 2048)),
+    "ring_front_left": usual_camera("cam_front_left", (1.55, 0.2, 1.4), 45, 1687, (2048, 1550)),
+    "ring_front_right": usual_camera("cam_front_right", (1.55, -0.2, 1.4), -45, 1687, (2048, 1550)),
+    "ring_rear_left": usual_camera("cam_back_left", (1.09, 0.13, 1.4), 153, 1687, (2048, 1550)),
+    "ring_rear_right": usual_camera("cam_back_right", (1.09, -0.13, 1.4), -153, 1687, (2048, 1550)),
+}
 
-def broken(log: Path, name: str, fault: str) -> BrokenLogError:
+_CENTRELINE_POINTS = 20
+
+MOUNTS = {"BICYCLIST": "BICYCLE", "MOTORCYCLIST": "MOTORCYCLE", "WHEELED_RIDER": "WHEELED_DEVICE"}
+MOUNTED_WITHIN_M = 1.5
+
+SWEEP_NS = 100_000_000
+SWEEPS_PER_KEYFRAME = 5
+NEAREST_POSE_NS = 50_000_000
+GROUND_Z_M = -0.32
+"""The ego's origin is the middle of its rear axle."""
+
+
+def read_drive(scene_id: str, log: Path, split: str | None) -> Drive:
+    """One log's folder as a drive, or `BrokenLogError`."""
+    poses, cameras, map_file = _Poses(log), _Cameras(log), source.map_file(log)
+    annotations = (
+        None
+        if split == "test" and not (log / source.ANNOTATIONS).exists()
+        else _FeatherTable(log, source.ANNOTATIONS)
+    )
+    sweeps_ns = _sweeps(log, annotations)
+    keyframes = [
+        poses.keyframe(sweep // SWEEPS_PER_KEYFRAME, timestamp_ns, cameras)
+        for sweep, timestamp_ns in zip(ticks(sweeps_ns, SWEEP_NS).tolist(), sweeps_ns.tolist(), strict=True)
+        if sweep % SWEEPS_PER_KEYFRAME == 0
+    ]
+    warnings = camera_warnings(keyframes)
+    if not annotations:
+        warnings.append("It has no annotations, as in the test split, so its samples have no agents.")
+    if not map_file:
+        warnings.append(
+            "It has no map/log_map_archive_*.json, so no trajectory is checked for leaving the road."
+        )
+    files = [*(log / name for name in source.TABLES), map_file]
+    return Drive(
+        scene_id=scene_id,
+        dataset="argoverse2",
+        log_id=log.name,
+        location=_city_of(map_file) if map_file else None,
+        split=split,
+        raw_files=[
+            path.relative_to(source.data_root(log)).as_posix() for path in files if path and path.exists()
+        ],
+        keyframes=keyframes,
+        boxes=_with_riders_mounted(_boxes(annotations, keyframes)) if annotations else NO_BOXES,
+        map=_read_map(log, map_file) if map_file else None,
+        warnings=warnings,
+        ground_z_m=GROUND_Z_M,
+    )
+
+
+def _broken(log: Path, name: str, fault: str) -> BrokenLogError:
     return BrokenLogError(f"{log.name}/{name}: {fault}. Copy it again from the Argoverse 2 download.")
 
 
-class Table:
+class _FeatherTable:
+    """One of a log's Feather tables, checked column by column."""
+
     def __init__(self, log: Path, name: str) -> None:
         self._log, self._name = log, name
         try:
@@ -59,7 +119,7 @@ class Table:
         return int(self._table.num_rows)
 
     def broken(self, fault: str) -> BrokenLogError:
-        return broken(self._log, self._name, fault)
+        return _broken(self._log, self._name, fault)
 
     def has(self, column: str) -> bool:
         return bool(self._table.column_names.count(column) == 1)
@@ -103,18 +163,9 @@ class Table:
         return rotation_matrix(quaternions), self.numbers("tx_m", "ty_m", "tz_m")
 
 
-# MERGED A log's cameras and their frames. Either may be absent.
-NEAREST_FRAME_NS = 100_000_000
-_USUAL = {
-    "ring_front_center": usual_camera("cam_front", (1.63, 0, 1.4), 0, 1776, (1550, 2048)),
-    "ring_front_left": usual_camera("cam_front_left", (1.55, 0.2, 1.4), 45, 1687, (2048, 1550)),
-    "ring_front_right": usual_camera("cam_front_right", (1.55, -0.2, 1.4), -45, 1687, (2048, 1550)),
-    "ring_rear_left": usual_camera("cam_back_left", (1.09, 0.13, 1.4), 153, 1687, (2048, 1550)),
-    "ring_rear_right": usual_camera("cam_back_right", (1.09, -0.13, 1.4), -153, 1687, (2048, 1550)),
-}
+class _Cameras:
+    """A log's cameras and their frames. Either may be absent."""
 
-
-class Cameras:
     def __init__(self, log: Path) -> None:
         self._log, self._mounted = log, _USUAL | _calibrated(log)
         self._frames = {
@@ -122,7 +173,7 @@ class Cameras:
         }
         self._times_ns = {name: np.array(sorted(frames), dtype=int) for name, frames in self._frames.items()}
 
-    def shots(self, timestamp_ns: int, ego_at: Callable[[int], Pose]) -> list[Shot]:
+    def shots(self, timestamp_ns: int, ego_at: Callable[[int], Pose]) -> list[CameraShot]:
         """Each camera at its nearest frame's exposure, or without a frame, at this time."""
         shots = []
         for name, mounted in self._mounted.items():
@@ -136,10 +187,10 @@ class Cameras:
         return shots
 
 
-def _calibrated(log: Path) -> dict[str, Shot]:
+def _calibrated(log: Path) -> dict[str, CameraShot]:
     if not (log / source.INTRINSICS).exists() or not (log / source.MOUNTS).exists():
         return {}
-    lenses, mounts = Table(log, source.INTRINSICS), Table(log, source.MOUNTS)
+    lenses, mounts = _FeatherTable(log, source.INTRINSICS), _FeatherTable(log, source.MOUNTS)
     poses = dict(zip(mounts.texts("sensor_name"), map(Pose, *mounts.poses()), strict=True))
     optics = lenses.numbers("fx_px", "fy_px", "cx_px", "cy_px", "width_px", "height_px").tolist()
     shots = {}
@@ -148,30 +199,28 @@ def _calibrated(log: Path) -> dict[str, Shot]:
             if min(fx, fy, width, height) < 1:
                 raise lenses.broken(f"the focal length or image size of {name} is not positive")
             intrinsic = [[fx, 0.0, cx], [0.0, fy, cy], [0.0, 0.0, 1.0]]
-            shots[name] = Shot(source.CAMERAS[name], None, poses[name], intrinsic, int(width), int(height))
+            shots[name] = CameraShot(
+                source.CAMERAS[name], None, poses[name], intrinsic, int(width), int(height)
+            )
     return shots
 
 
-# MERGED The vector map that comes with each log.
-_CENTRELINE_POINTS = 20
-
-
-def city_of(map_file: Path) -> str | None:
+def _city_of(map_file: Path) -> str | None:
     """Such as `PIT`."""
     found = re.search(r"____([A-Z]+)_city", map_file.name)
     return found[1] if found else None
 
 
-def read_map(log: Path, path: Path) -> RoadMap:
+def _read_map(log: Path, path: Path) -> RoadMap:
     try:
         return RoadMap(packed(_features(read_json(path))))
     except InputError as error:
-        raise broken(
+        raise _broken(
             log, f"map/{path.name}{error.where.removeprefix(str(path))}", f"it {error.problem}"
         ) from None
     except (KeyError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise broken(log, f"map/{path.name}", f"it is no usable vector map ({fault})") from None
+        raise _broken(log, f"map/{path.name}", f"it is no usable vector map ({fault})") from None
 
 
 def _features(content: Any) -> Iterator[Feature]:
@@ -208,13 +257,8 @@ def _evenly(edge: Floats) -> Floats:
     return np.column_stack([np.interp(wanted_m, along_m, axis) for axis in edge.T])
 
 
-# MERGED Argoverse 2 gives a rider and what they ride a box each, where other datasets give one.
-MOUNTS = {"BICYCLIST": "BICYCLE", "MOTORCYCLIST": "MOTORCYCLE", "WHEELED_RIDER": "WHEELED_DEVICE"}
-MOUNTED_WITHIN_M = 1.5
-
-
-def with_riders_mounted(boxes: Boxes) -> Boxes:
-    """The rider's box grows to take in the mount's, keyframe by keyframe. Nothing else is ever merged."""
+def _with_riders_mounted(boxes: Boxes) -> Boxes:
+    """Join each rider's box with that of what they ride, as other datasets do, keyframe by keyframe."""
     centres_m, rotations, sizes_m = boxes.centres_m.copy(), boxes.rotations.copy(), boxes.sizes_m.copy()
     points = None if boxes.lidar_points is None else boxes.lidar_points.copy()
     kept = np.ones(len(centres_m), dtype=bool)
@@ -257,17 +301,9 @@ def _pairs(boxes: Boxes) -> list[tuple[int, int]]:
     return pairs
 
 
-# MERGED One log's folder as a drive.
-SWEEP_NS = 100_000_000
-SWEEPS_PER_KEYFRAME = 5
-NEAREST_POSE_NS = 50_000_000
-GROUND_Z_M = -0.32
-"""The ego's origin is the middle of its rear axle."""
-
-
 class _Poses:
     def __init__(self, log: Path) -> None:
-        self._table = table = Table(log, source.POSES)
+        self._table = table = _FeatherTable(log, source.POSES)
         if not len(table):
             raise table.broken("it has no rows")
         self._times_ns, rows = np.unique(table.timestamps_ns(), return_index=True)
@@ -280,7 +316,7 @@ class _Poses:
         row = self._nearest(timestamp_ns)
         return Pose(self._rotations[row], self._translations_m[row])
 
-    def keyframe(self, number: int, timestamp_ns: int, cameras: Cameras) -> Keyframe:
+    def keyframe(self, number: int, timestamp_ns: int, cameras: _Cameras) -> Keyframe:
         """Its speed is over the sweep before: neighbouring poses may be a nanosecond apart."""
         now, before = self._nearest(timestamp_ns), self._nearest(timestamp_ns - SWEEP_NS)
         if abs(self._times_ns[now] - timestamp_ns) > NEAREST_POSE_NS:
@@ -292,60 +328,22 @@ class _Poses:
         return Keyframe(number, None, timestamp_ns, self.at(timestamp_ns), shots, speed_mps)
 
 
-def read_drive(scene_id: str, log: Path, split: str | None) -> Drive:
-    poses, cameras, map_file = _Poses(log), Cameras(log), source.map_file(log)
-    annotations = (
-        None
-        if split == "test" and not (log / source.ANNOTATIONS).exists()
-        else Table(log, source.ANNOTATIONS)
-    )
-    sweeps_ns = _sweeps(log, annotations)
-    keyframes = [
-        poses.keyframe(sweep // SWEEPS_PER_KEYFRAME, timestamp_ns, cameras)
-        for sweep, timestamp_ns in zip(ticks(sweeps_ns, SWEEP_NS).tolist(), sweeps_ns.tolist(), strict=True)
-        if sweep % SWEEPS_PER_KEYFRAME == 0
-    ]
-    warnings = camera_warnings(keyframes)
-    if not annotations:
-        warnings.append("It has no annotations, as in the test split, so its samples have no agents.")
-    if not map_file:
-        warnings.append(
-            "It has no map/log_map_archive_*.json, so no trajectory is checked for leaving the road."
-        )
-    files = [*(log / name for name in source.TABLES), map_file]
-    return Drive(
-        scene_id=scene_id,
-        dataset="argoverse2",
-        log_id=log.name,
-        location=city_of(map_file) if map_file else None,
-        split=split,
-        raw_files=[
-            path.relative_to(source.data_root(log)).as_posix() for path in files if path and path.exists()
-        ],
-        keyframes=keyframes,
-        boxes=with_riders_mounted(_boxes(annotations, keyframes)) if annotations else NO_BOXES,
-        map=read_map(log, map_file) if map_file else None,
-        warnings=warnings,
-        ground_z_m=GROUND_Z_M,
-    )
-
-
-def _sweeps(log: Path, annotations: Table | None) -> Whole:
+def _sweeps(log: Path, annotations: _FeatherTable | None) -> Whole:
     """Lidar files are often left out of a download, so they give the times only where nothing else does."""
     if not annotations:
         if not (files := source.timed_files(log / source.LIDAR, ".feather")):
-            raise broken(log, source.ANNOTATIONS, f"it holds no box, and {source.LIDAR} no sweep")
+            raise _broken(log, source.ANNOTATIONS, f"it holds no box, and {source.LIDAR} no sweep")
         times_ns = np.array(sorted(files))
     else:
         times_ns = np.unique(annotations.timestamps_ns())
     if times_ns[0] < 0 or (np.diff(times_ns) <= SWEEP_NS / 2).any():
-        raise broken(
+        raise _broken(
             log, source.ANNOTATIONS, "its timestamps are not those of sweeps 0.1 s apart, in nanoseconds"
         )
     return times_ns
 
 
-def _boxes(table: Table, keyframes: list[Keyframe]) -> Boxes:
+def _boxes(table: _FeatherTable, keyframes: list[Keyframe]) -> Boxes:
     """They come in the frame of the ego at their own sweep."""
     times_ns, keyframe_times_ns = table.timestamps_ns(), [keyframe.timestamp_ns for keyframe in keyframes]
     rows = np.flatnonzero(np.isin(times_ns, keyframe_times_ns))

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import ImageRef
-from drivebench_pipeline.files import exists, stamp
-from drivebench_pipeline.sources.logs.source import DriveReader, FolderSource, Splits, entries
+from drivebench_pipeline.files import entries, exists, stamp
+from drivebench_pipeline.sources.logs.source import DriveReader, FolderSource, Splits
 from drivebench_pipeline.storage.cache import kept_digest
 
-# MERGED Where an Argoverse 2 download keeps what.
 ANNOTATIONS = "annotations.feather"
 POSES = "city_SE3_egovehicle.feather"
 INTRINSICS = "calibration/intrinsics.feather"
@@ -28,20 +26,6 @@ _SPLITS = ("train", "val", "test")
 _PARTS = ("map", "calibration", "sensors")
 
 
-def _has_table(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in (ANNOTATIONS, POSES))
-
-
-def _logs_in(folder: Path) -> dict[str, Path]:
-    """Beside a log, a folder with any part of one counts too: it must be reported, not passed over."""
-    inside = entries(folder) if os.access(folder, os.R_OK) or folder.name in _SPLITS else []
-    if not any(map(_has_table, inside)):
-        return {}
-    return {
-        log.name: log for log in inside if _has_table(log) or any((log / part).exists() for part in _PARTS)
-    }
-
-
 def argoverse2_splits(path: Path) -> Splits:
     """The logs under a data root, `sensor`, a split or one log."""
     path = Path(os.path.normpath(path))
@@ -53,20 +37,18 @@ def argoverse2_splits(path: Path) -> Splits:
     return {split.name: logs for split in folders if (logs := _logs_in(split))}
 
 
-def _split_name(folder: Path) -> str:
-    return folder.name if folder.name in _SPLITS or folder.parent.name == "sensor" else ""
-
-
 def data_root(log: Path) -> Path:
-    """Stored paths start here, so they read `sensor/val/<log>/…` whichever folder the entry names."""
+    """The folder at which stored paths start, so that they read `sensor/val/<log>/…` for any entry."""
     return log.parents[2] if log.parent.parent.name == "sensor" else log.parent
 
 
 def camera_folder(log: Path, camera: str) -> Path:
+    """Where a log keeps one camera's frames."""
     return log / "sensors" / "cameras" / camera
 
 
 def map_file(log: Path) -> Path | None:
+    """A log's vector map, if it has one."""
     return next((path for path in entries(log / "map") if path.match("log_map_archive_*.json")), None)
 
 
@@ -76,8 +58,9 @@ def timed_files(folder: Path, suffix: str) -> dict[int, str]:
     return {int(path.stem): path.name for path in timed if int(path.stem) < 2**63}
 
 
-# MERGED One split of Argoverse 2 as a source.
 class Argoverse2Source(FolderSource):
+    """One split of Argoverse 2 as a source."""
+
     version = 2
     dataset = "argoverse2"
     id_length = 16
@@ -104,8 +87,26 @@ class Argoverse2Source(FolderSource):
 
         return lambda scene_id: read_drive(scene_id, self._log(scene_id), self._split)
 
-    def image_path(self, image: ImageRef) -> Path:
-        return data_root(next(iter(self._logs.values()))) / image.path
+    def _image_folder(self) -> Path:
+        return data_root(next(iter(self._logs.values())))
+
+
+def _has_table(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in (ANNOTATIONS, POSES))
+
+
+def _logs_in(folder: Path) -> dict[str, Path]:
+    """Beside a log, a folder with any part of one counts too: it must be reported, not passed over."""
+    inside = entries(folder) if os.access(folder, os.R_OK) or folder.name in _SPLITS else []
+    if not any(map(_has_table, inside)):
+        return {}
+    return {
+        log.name: log for log in inside if _has_table(log) or any((log / part).exists() for part in _PARTS)
+    }
+
+
+def _split_name(folder: Path) -> str:
+    return folder.name if folder.name in _SPLITS or folder.parent.name == "sensor" else ""
 
 
 def _files(log: Path) -> list[Path]:

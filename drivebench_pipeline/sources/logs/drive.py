@@ -15,8 +15,6 @@ from drivebench_pipeline.domain.geometry import Floats
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.logs.maps import RoadMap
 
-
-# MERGED A drive in its world frame, as every reader of raw logs hands it over.
 Whole = NDArray[np.int64]
 LARGEST_NUMBER = 1e8
 
@@ -26,12 +24,12 @@ LONGEST_SPEED_BASE_S = 1.6
 
 
 def rounded(values: ArrayLike, decimals: int = DECIMALS) -> Floats:
-    """Without the last bits, which differ between machines and would make rows stale."""
+    """The values without their last bits, which differ between machines and would make rows stale."""
     return np.asarray(np.asarray(values, dtype=float).round(decimals) + 0.0)
 
 
 def are_plausible(values: Floats) -> bool:
-    """Finite, and small enough to compute with."""
+    """Whether all the values are finite, and small enough to compute with."""
     return bool((np.abs(values) < LARGEST_NUMBER).all())
 
 
@@ -53,11 +51,12 @@ class Pose:
         return np.asarray((along_x * x + along_y * y + along_z * z).T.reshape(vectors.shape))
 
     def points(self, points_m: Floats) -> Floats:
+        """(..., 3) points of the parent frame, as seen from this one."""
         return self.directions(points_m - self.translation_m)
 
 
 @dataclass(frozen=True)
-class Shot:
+class CameraShot:
     """One camera at one keyframe."""
 
     camera: str
@@ -73,12 +72,14 @@ class Shot:
 
 @dataclass(frozen=True)
 class Keyframe:
+    """The ego and its cameras at one of the moments that are 0.5 s apart."""
+
     number: int
     """Half seconds since the log began. Sample ids come from it, so a lost keyframe renames no other."""
     token: str | None
     timestamp_ns: int
     ego: Pose
-    shots: list[Shot]
+    shots: list[CameraShot]
     speed_mps: float | None = None
     """Where the log knows better than the distance from the keyframe before."""
     turn: Literal["TURN LEFT", "TURN RIGHT"] | None = None
@@ -87,7 +88,7 @@ class Keyframe:
 
 @dataclass(frozen=True)
 class Boxes:
-    """One entry for each annotation, at most one for a track and keyframe."""
+    """A drive's annotations in the world frame, as columns. A track has at most one in a keyframe."""
 
     keyframes: Whole
     """Places in the drive's list."""
@@ -120,7 +121,7 @@ NO_BOXES = Boxes(np.zeros(0, dtype=int), [], [], np.zeros((0, 3)), np.zeros((0, 
 def into_world(
     keyframes: list[Keyframe], places: Whole, centres_m: Floats, rotations: Floats
 ) -> tuple[Floats, Floats]:
-    """Boxes that are each given from the ego at their own keyframe."""
+    """The centres and rotations in the world of boxes that are given from the ego at their keyframes."""
     turns = np.array([keyframe.ego.rotation for keyframe in keyframes])[places]
     origins_m = np.array([keyframe.ego.translation_m for keyframe in keyframes])[places]
     return origins_m + (turns * centres_m[:, None]).sum(axis=-1), turns @ rotations
@@ -128,6 +129,8 @@ def into_world(
 
 @dataclass(frozen=True)
 class Drive:
+    """One unbroken scene in its world frame: all that a reader of raw logs has to make."""
+
     scene_id: str
     dataset: str
     log_id: str | None
@@ -172,30 +175,18 @@ def ticks(timestamps_ns: Whole, period_ns: int) -> Whole:
     return np.cumsum(np.rint(np.diff(timestamps_ns, prepend=timestamps_ns[:1]) / period_ns).astype(int))
 
 
-def _backward_speeds(tracks: Whole, times_s: Floats, positions_m: Floats) -> Floats:
-    """Planar speeds, each since its track's last position; NaN without a recent one."""
-    order = np.lexsort((times_s, tracks))
-    earlier, later = order[:-1], order[1:]
-    elapsed_s = times_s[later] - times_s[earlier]
-    follows = (tracks[later] == tracks[earlier]) & (elapsed_s <= LONGEST_SPEED_BASE_S)
-    moved_m = np.linalg.norm(positions_m[later, :2] - positions_m[earlier, :2], axis=-1)
-    speeds = np.full(len(tracks), np.nan)
-    speeds[later[follows]] = moved_m[follows] / elapsed_s[follows]
-    return speeds
-
-
-# MERGED For logs that lack camera frames or calibration.
 def usual_camera(
     name: str, mount_m: Sequence[float], yaw_deg: float, focal_px: float, size_px: tuple[int, int]
-) -> Shot:
+) -> CameraShot:
     """A level camera on the ego, as a dataset's vehicles usually carry it."""
     cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
     pose = Pose(np.array([[sin, 0, cos], [-cos, 0, sin], [0, -1, 0]]), np.array(mount_m, dtype=float))
     intrinsic = [[focal_px, 0, size_px[0] / 2], [0, focal_px, size_px[1] / 2], [0.0, 0.0, 1.0]]
-    return Shot(name, None, pose, intrinsic, *size_px, is_calibrated=False)
+    return CameraShot(name, None, pose, intrinsic, *size_px, is_calibrated=False)
 
 
 def camera_warnings(keyframes: Sequence[Keyframe]) -> list[str]:
+    """What a log that lacks camera frames or calibration should be warned of."""
     shots, warnings = [shot for keyframe in keyframes for shot in keyframe.shots], []
     if lacking := sum(shot.path is None for shot in shots):
         what = "has no camera images" if lacking == len(shots) else f"lacks {lacking} of its camera keyframes"
@@ -207,3 +198,15 @@ def camera_warnings(keyframes: Sequence[Keyframe]) -> list[str]:
             "and no boxes can be drawn."
         )
     return warnings
+
+
+def _backward_speeds(tracks: Whole, times_s: Floats, positions_m: Floats) -> Floats:
+    """Planar speeds, each since its track's last position; NaN without a recent one."""
+    order = np.lexsort((times_s, tracks))
+    earlier, later = order[:-1], order[1:]
+    elapsed_s = times_s[later] - times_s[earlier]
+    follows = (tracks[later] == tracks[earlier]) & (elapsed_s <= LONGEST_SPEED_BASE_S)
+    moved_m = np.linalg.norm(positions_m[later, :2] - positions_m[earlier, :2], axis=-1)
+    speeds = np.full(len(tracks), np.nan)
+    speeds[later[follows]] = moved_m[follows] / elapsed_s[follows]
+    return speeds

@@ -27,7 +27,7 @@ Packed = list[tuple[MapLayer | LineLayer, str, str]]
 
 
 def packed(features: Iterable[Feature]) -> Packed:
-    """Valid, flat, without needless points and in a fixed order. Raises `ValueError` for wild coordinates."""
+    """The features made valid, flat and simple, in a fixed order. Wild coordinates are a `ValueError`."""
     tidied = set()
     for layer, name, shape in features:
         if not are_plausible(shapely.get_coordinates(shape)):
@@ -47,6 +47,8 @@ def surroundings(path_m: Floats) -> tuple[float, float, float, float]:
 
 
 class RoadMap:
+    """A map's areas and lines, indexed so that those around a sample are found quickly."""
+
     def __init__(self, features: Packed) -> None:
         self._features = features
         self._tree = shapely.STRtree(shapely.from_wkb([bytes.fromhex(text) for _, _, text in features]))

@@ -8,9 +8,9 @@ from drivebench_pipeline.domain.records import FUTURE_TIMES_S, SLOTS, STEP_S, Sa
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.sources.base import Scene
 from drivebench_pipeline.sources.logs import Filters, LogEntry
+from drivebench_pipeline.sources.logs.agents import SampleTracks
 from drivebench_pipeline.sources.logs.drive import Drive
 from drivebench_pipeline.sources.logs.source import Moment, unreleased_id
-from drivebench_pipeline.sources.logs.tracks import Tracks
 from drivebench_pipeline.sources.logs.window import (
     FUTURE,
     HISTORY,
@@ -100,7 +100,7 @@ def _timing_problem(window: Window) -> Problem | None:
 
 
 def _sample(window: Window, filters: Filters) -> Sample:
-    tracks, road_map = Tracks(window, filters), window.drive.map
+    tracks, road_map = SampleTracks(window, filters), window.drive.map
     fields = {"record": _record(window), "agents": tracks.agents(), "background": tracks.background()}
     return Sample.model_validate(fields | (road_map.around(window) if road_map else {}))
 

@@ -22,6 +22,7 @@ Fields = dict[str, Any]
 
 
 def known(value: float) -> float | None:
+    """The value, or None for NaN."""
     return None if math.isnan(value) else float(value)
 
 
@@ -31,6 +32,8 @@ def is_whole(drive: Drive, first: int, last: int) -> bool:
 
 
 class Window:
+    """The keyframes of one sample, with every pose given from the ego at T=0."""
+
     def __init__(self, drive: Drive, index: int, sample_id: str) -> None:
         self.drive, self.index = drive, index
         self.key: dict[str, Any] = {"scene_id": drive.scene_id, "sample_id": sample_id}
@@ -112,6 +115,7 @@ class Window:
         return np.array(points[1:]).reshape(-1, 2)
 
     def boxes(self, tracks: Whole, slots: Whole, hidden: list[bool]) -> list[Fields]:
+        """The whole box of each of these tracks, in the slot beside it."""
         boxes, places = self.drive.boxes, self.annotations[tracks, slots]
         rotations = rounded(quaternion_of(self.origin.rotation.T @ boxes.rotations[places])).tolist()
         centres_m, sizes_m = self.tracks[tracks, slots, :3].tolist(), boxes.sizes_m[places].tolist()

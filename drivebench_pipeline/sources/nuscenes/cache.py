@@ -18,16 +18,21 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.sources.nuscenes.rows import SceneRow
-from drivebench_pipeline.sources.nuscenes.source import TABLES, Layout
+from drivebench_pipeline.sources.nuscenes.source import TABLES, NuscenesLayout
 from drivebench_pipeline.storage.cache import keep, recall
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY
 
-# MERGED Rows filed by scene as they stream past, so that no table is ever held or sorted whole.
 Pieces = dict[str, list[tuple[int, int, int]]]
 """By part, the offset, length and checksum of each run of one scene's rows."""
 
 _WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
+
+FORMAT = 2
+
+T = TypeVar("T")
+Index = dict[str, Any]
+"""`scenes`, and by scene token its `pieces`."""
 
 
 class DamagedError(Exception):
@@ -35,7 +40,7 @@ class DamagedError(Exception):
 
 
 class Spool:
-    """Several threads may add to it."""
+    """A file to which rows are added by scene as they stream past. Several threads may add to it."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._lock = file, threading.Lock()
@@ -61,39 +66,14 @@ class Spool:
                 self._file.write(data)
 
 
-def _packed(batch: pa.RecordBatch) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema, options=_WRITING) as stream:
-        stream.write_batch(batch)
-    return sink.getvalue()
-
-
-def read_parts(file: BinaryIO, pieces: Pieces) -> dict[str, pa.RecordBatch]:
-    """One scene's rows, by part. Every byte is checked before Arrow sees it."""
-
-    def read(offset: int, length: int, checksum: int) -> pa.RecordBatch:
-        file.seek(offset)
-        if len(data := file.read(length)) != length or zlib.crc32(data) != checksum:
-            raise DamagedError
-        return pa.ipc.open_stream(data, options=_READING).read_next_batch()
-
-    return {part: pa.concat_batches([read(*piece) for piece in found]) for part, found in pieces.items()}
-
-
-# MERGED The tables, joined and filed by scene: the JSON is parsed once, not for every block.
-FORMAT = 2
-
-T = TypeVar("T")
-Index = dict[str, Any]
-"""`scenes`, and by scene token its `pieces`."""
-
-
 class TableCache:
-    """Disposable. The index holds a checksum of every piece, so readers need no lock, and a file that is
-    damaged, half written or from another parse is only a reason to parse again. One process at a time does.
+    """The joined tables of one download, filed by scene. It may be deleted at any time.
+
+    The index holds a checksum of every piece, so readers need no lock. A file that is damaged, half written
+    or from another parse is only a reason to parse again, which one process at a time does.
     """
 
-    def __init__(self, layout: Layout, cache_dir: Path, configured_path: str) -> None:
+    def __init__(self, layout: NuscenesLayout, cache_dir: Path, configured_path: str) -> None:
         """It goes by the path as configured, which stays the same when data moves with its project."""
         self._layout, self._cache_dir = layout, cache_dir
         self._name = ("nuscenes", configured_path, layout.tables.name)
@@ -101,6 +81,7 @@ class TableCache:
         self._index: Index | None = None
 
     def scenes(self) -> list[SceneRow]:
+        """The rows of `scene.json`, each joined with its log."""
         return self._use(lambda index: [*map(SceneRow._make, index["scenes"])])
 
     def parts(self, scene_token: str) -> dict[str, pa.RecordBatch]:
@@ -108,7 +89,7 @@ class TableCache:
 
         def read(index: Index) -> dict[str, pa.RecordBatch]:
             with (self._folder / "rows").open("rb") as file:
-                return read_parts(file, index["pieces"].get(scene_token, {}))
+                return _read_parts(file, index["pieces"].get(scene_token, {}))
 
         return self._use(read)
 
@@ -148,3 +129,22 @@ class TableCache:
         self._index = {"scenes": scenes, "pieces": spool.pieces}
         keep(self._cache_dir, self._name, signature, self._index)
         return self._index
+
+
+def _packed(batch: pa.RecordBatch) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema, options=_WRITING) as stream:
+        stream.write_batch(batch)
+    return sink.getvalue()
+
+
+def _read_parts(file: BinaryIO, pieces: Pieces) -> dict[str, pa.RecordBatch]:
+    """One scene's rows, by part. Every byte is checked before Arrow sees it."""
+
+    def read(offset: int, length: int, checksum: int) -> pa.RecordBatch:
+        file.seek(offset)
+        if len(data := file.read(length)) != length or zlib.crc32(data) != checksum:
+            raise DamagedError
+        return pa.ipc.open_stream(data, options=_READING).read_next_batch()
+
+    return {part: pa.concat_batches([read(*piece) for piece in found]) for part, found in pieces.items()}

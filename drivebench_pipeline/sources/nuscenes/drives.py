@@ -15,21 +15,29 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import read_json
 from drivebench_pipeline.sources.base import SourceContext, inner_path
 from drivebench_pipeline.sources.logs import LogEntry
-from drivebench_pipeline.sources.logs.drive import NO_BOXES, Boxes, Drive, Keyframe, Pose, Shot, Whole
+from drivebench_pipeline.sources.logs.drive import NO_BOXES, Boxes, CameraShot, Drive, Keyframe, Pose, Whole
 from drivebench_pipeline.sources.logs.source import BrokenLogError
 from drivebench_pipeline.sources.nuscenes.cache import TableCache
-from drivebench_pipeline.sources.nuscenes.maps import Maps
+from drivebench_pipeline.sources.nuscenes.maps import NuscenesMaps
 from drivebench_pipeline.sources.nuscenes.rows import (
     CAMERAS,
     EGO_CHANNEL,
     BrokenSceneError,
-    Columns,
+    CheckedColumns,
     SceneRow,
 )
-from drivebench_pipeline.sources.nuscenes.source import TABLES, Layout
+from drivebench_pipeline.sources.nuscenes.source import TABLES, NuscenesLayout
+
+LATEST_MICROSECOND = 2**63 // 1000
+_CHANNELS = (EGO_CHANNEL, *CAMERAS)
+_VISIBLE_SHARE = {"": np.nan, "1": 0.0, "2": 0.4, "3": 0.6, "4": 0.8}
+_NO_SAMPLE = "its sample_token is not in sample.json"
+_NO_EGO = f"sample_data.json has no {EGO_CHANNEL} keyframe for it, so the ego has no pose"
+_OF_MOUNT = "of its row in calibrated_sensor.json"
+
+DATASET = "nuscenes"
 
 
-# MERGED nuScenes' official splits, and the custom ones that the devkit allows.
 @cache
 def official_splits() -> dict[str, frozenset[str]]:
     """The lists in the devkit's `splits` module, read as data: importing the devkit takes seconds."""
@@ -45,42 +53,112 @@ def official_splits() -> dict[str, frozenset[str]]:
     return splits | {"train": splits["train_detect"] | splits["train_track"]}
 
 
-def split_of(scene_name: str | None) -> str | None:
+class NuscenesScenes:
+    """The scenes of one download, under one entry's options."""
+
+    def __init__(self, layout: NuscenesLayout, entry: LogEntry, context: SourceContext) -> None:
+        self._layout, self._entry, self._place = layout, entry, context.place
+        self._cache = TableCache(layout, context.cache_dir, entry.path)
+        self._maps = NuscenesMaps(layout, context.cache_dir, entry.path)
+
+    @cached_property
+    def _rows(self) -> dict[str, list[SceneRow]]:
+        """By scene id. More than one row means that scenes share a name."""
+        wanted, rows = self._wanted_names(), defaultdict(list)
+        for row in sorted(self._cache.scenes(), key=str):
+            if wanted is None or row.name in wanted:
+                rows[f"{DATASET}-{row.name or row.token or 'unnamed'}"].append(row)
+        if not rows:
+            problem = f"{self._layout.tables} holds no scene of the split {self._entry.split!r}"
+            raise InputError(self._place("split"), problem, "Choose another `split` or `version`.")
+        return dict(rows)
+
+    def _wanted_names(self) -> frozenset[str] | None:
+        split = self._entry.split
+        if split is None or split in official_splits():
+            return official_splits().get(split or "")
+        custom = _custom_splits(self._layout.custom_splits)
+        if split not in custom:
+            remedy = suggest(split, official_splits() | custom)
+            raise InputError(self._place("split"), f"unknown split {split!r}", remedy)
+        return custom[split]
+
+    def scene_ids(self) -> list[str]:
+        """The ids of the scenes in the entry's split."""
+        return list(self._rows)
+
+    @cached_property
+    def _table_files(self) -> list[str]:
+        return [self._layout.relative(self._layout.table(name)) for name in TABLES]
+
+    def _raw_files(self, row: SceneRow) -> list[str]:
+        path = self._maps.file(row)
+        return self._table_files + ([self._layout.relative(path)] if path else [])
+
+    def categories(self, scene_ids: Iterable[str]) -> set[str]:
+        """Those that these scenes' annotations have."""
+        parts = (self._cache.parts(row.token or "") for scene_id in scene_ids for row in self._rows[scene_id])
+        columns = (part["annotations"].column("category") for part in parts if "annotations" in part)
+        return {name for column in columns for name in column.unique().to_pylist() if name}
+
+    def content(self, scene_id: str) -> object:
+        """Whatever a scene's drive is made from, for hashing."""
+        return [
+            (*row, _split(row), self._maps.digest(row), self._raw_files(row)) for row in self._rows[scene_id]
+        ]
+
+    def drive(self, scene_id: str) -> Drive:
+        """One scene as a drive, or `BrokenLogError`."""
+        try:
+            return self._drive(scene_id, _only(self._rows[scene_id]))
+        except BrokenSceneError as error:
+            raise BrokenLogError(f"{self._layout.tables.name}/{error}") from None
+
+    def _drive(self, scene_id: str, row: SceneRow) -> Drive:
+        reader = _SceneReader(row, self._cache.parts(row.token or ""))
+        road_map, map_warnings = self._maps.around(row, reader.keyframes)
+        return Drive(
+            scene_id=scene_id,
+            dataset=DATASET,
+            synthetic=row.synthetic,
+            log_id=row.logfile,
+            location=row.location,
+            split=_split(row),
+            raw_files=self._raw_files(row),
+            keyframes=reader.keyframes,
+            boxes=reader.boxes,
+            map=road_map,
+            warnings=reader.warnings + map_warnings,
+        )
+
+
+def _split_of(scene_name: str | None) -> str | None:
     return next((name for name in ("train", "val", "test") if scene_name in official_splits()[name]), None)
 
 
-def custom_splits(path: Path) -> dict[str, frozenset[str]]:
+def _custom_splits(path: Path) -> dict[str, frozenset[str]]:
     splits = read_json(path) if path.exists() else {}
     if not isinstance(splits, dict) or not all(isinstance(names, list) for names in splits.values()):
         raise InputError(path, "is no list of splits", 'Write it as {"my_split": ["scene-0001", …]}.')
     return {split: frozenset(map(str, names)) for split, names in splits.items()}
 
 
-# MERGED One scene's rows as a drive.
-LATEST_MICROSECOND = 2**63 // 1000
-_CHANNELS = (EGO_CHANNEL, *CAMERAS)
-_VISIBLE_SHARE = {"": np.nan, "1": 0.0, "2": 0.4, "3": 0.6, "4": 0.8}
-_NO_SAMPLE = "its sample_token is not in sample.json"
-_NO_EGO = f"sample_data.json has no {EGO_CHANNEL} keyframe for it, so the ego has no pose"
-_OF_MOUNT = "of its row in calibrated_sensor.json"
-
-
-class SceneReader:
-    """Raises `BrokenSceneError` for what cannot be trusted, and notes what is merely lacking."""
+class _SceneReader:
+    """One scene's keyframes and boxes. What cannot be trusted is a `BrokenSceneError`."""
 
     def __init__(self, scene: SceneRow, parts: Mapping[str, pa.RecordBatch]) -> None:
         self.warnings: list[str] = []
         self.keyframes: list[Keyframe] = []
         self.boxes = NO_BOXES
-        self._frames = _in_time(Columns("sample", parts["keyframes"])) if "keyframes" in parts else []
+        self._frames = _in_time(CheckedColumns("sample", parts["keyframes"])) if "keyframes" in parts else []
         self._tokens = [token for _, token, _, _ in self._frames]
         self._check_chain(scene)
         if "captures" in parts:
-            self.keyframes = self._keyframes(Columns("sample_data", parts["captures"]))
+            self.keyframes = self._keyframes(CheckedColumns("sample_data", parts["captures"]))
         elif self._frames:
             raise BrokenSceneError("sample", self._tokens[0], _NO_EGO)
         if "annotations" in parts:
-            self.boxes = self._boxes(Columns("sample_annotation", parts["annotations"]))
+            self.boxes = self._boxes(CheckedColumns("sample_annotation", parts["annotations"]))
         elif not scene.synthetic:
             self.warnings.append(
                 "It has no annotations, as in the test split, so its samples have no agents."
@@ -100,7 +178,7 @@ class SceneReader:
                     fault = f"its `{link}` is {given}, which is not its neighbour in time in this scene"
                     raise BrokenSceneError("sample", token, fault)
 
-    def _keyframes(self, rows: Columns) -> list[Keyframe]:
+    def _keyframes(self, rows: CheckedColumns) -> list[Keyframe]:
         frames = rows.places_in("sample_token", self._tokens, _NO_SAMPLE)
         channels = rows.places_in("channel", _CHANNELS, "its calibrated_sensor_token leads to no sensor")
         fault = "its row in ego_pose.json is missing, or its translation is not three numbers"
@@ -132,7 +210,7 @@ class SceneReader:
             )
         ]
 
-    def _boxes(self, rows: Columns) -> Boxes:
+    def _boxes(self, rows: CheckedColumns) -> Boxes:
         frames = rows.places_in("sample_token", self._tokens, _NO_SAMPLE)
         rows.require(rows.values("has_instance"), "its instance_token is not in instance.json")
         rows.require(rows.has("category"), "its instance's category_token is not in category.json")
@@ -162,7 +240,7 @@ class SceneReader:
         )
 
 
-def _in_time(rows: Columns) -> list[tuple[int, str, str | None, str | None]]:
+def _in_time(rows: CheckedColumns) -> list[tuple[int, str, str | None, str | None]]:
     """Each keyframe's timestamp, token and links."""
     timestamps = rows.values("timestamp")
     fault = "its timestamp is not a number of microseconds"
@@ -171,7 +249,9 @@ def _in_time(rows: Columns) -> list[tuple[int, str, str | None, str | None]]:
     return sorted(frames, key=lambda frame: frame[:2])
 
 
-def _shots(rows: Columns, channels: Whole, ego_turns: Floats, ego_at_m: Floats) -> dict[int, Shot]:
+def _shots(
+    rows: CheckedColumns, channels: Whole, ego_turns: Floats, ego_at_m: Floats
+) -> dict[int, CameraShot]:
     """By row."""
     mounts_m = rows.numbers("sensor_translation", (3,), f"the translation {_OF_MOUNT} is not three numbers")
     turns = ego_turns @ rows.rotations("sensor_rotation", f"the rotation {_OF_MOUNT} is no quaternion")
@@ -184,7 +264,7 @@ def _shots(rows: Columns, channels: Whole, ego_turns: Floats, ego_at_m: Floats) 
     rows.require(is_lidar | [*map(bool, paths)], "its filename is no path inside the dataset")
     widths, heights = rows.listed("width"), rows.listed("height")
     return {
-        n: Shot(
+        n: CameraShot(
             _CHANNELS[channel].lower(),
             paths[n],
             Pose(turns[n], at_m[n]),
@@ -197,86 +277,8 @@ def _shots(rows: Columns, channels: Whole, ego_turns: Floats, ego_at_m: Floats) 
     }
 
 
-# MERGED The scenes of one nuScenes download, under one entry's options.
-DATASET = "nuscenes"
-
-
-class Scenes:
-    def __init__(self, layout: Layout, entry: LogEntry, context: SourceContext) -> None:
-        self._layout, self._entry, self._place = layout, entry, context.place
-        self._cache = TableCache(layout, context.cache_dir, entry.path)
-        self._maps = Maps(layout, context.cache_dir, entry.path)
-
-    @cached_property
-    def _rows(self) -> dict[str, list[SceneRow]]:
-        """By scene id. More than one row means that scenes share a name."""
-        wanted, rows = self._wanted_names(), defaultdict(list)
-        for row in sorted(self._cache.scenes(), key=str):
-            if wanted is None or row.name in wanted:
-                rows[f"{DATASET}-{row.name or row.token or 'unnamed'}"].append(row)
-        if not rows:
-            problem = f"{self._layout.tables} holds no scene of the split {self._entry.split!r}"
-            raise InputError(self._place("split"), problem, "Choose another `split` or `version`.")
-        return dict(rows)
-
-    def _wanted_names(self) -> frozenset[str] | None:
-        split = self._entry.split
-        if split is None or split in official_splits():
-            return official_splits().get(split or "")
-        custom = custom_splits(self._layout.custom_splits)
-        if split not in custom:
-            remedy = suggest(split, official_splits() | custom)
-            raise InputError(self._place("split"), f"unknown split {split!r}", remedy)
-        return custom[split]
-
-    def scene_ids(self) -> list[str]:
-        return list(self._rows)
-
-    @cached_property
-    def _table_files(self) -> list[str]:
-        return [self._layout.relative(self._layout.table(name)) for name in TABLES]
-
-    def _raw_files(self, row: SceneRow) -> list[str]:
-        path = self._maps.file(row)
-        return self._table_files + ([self._layout.relative(path)] if path else [])
-
-    def categories(self, scene_ids: Iterable[str]) -> set[str]:
-        """Those that these scenes' annotations have."""
-        parts = (self._cache.parts(row.token or "") for scene_id in scene_ids for row in self._rows[scene_id])
-        columns = (part["annotations"].column("category") for part in parts if "annotations" in part)
-        return {name for column in columns for name in column.unique().to_pylist() if name}
-
-    def content(self, scene_id: str) -> object:
-        return [
-            (*row, _split(row), self._maps.digest(row), self._raw_files(row)) for row in self._rows[scene_id]
-        ]
-
-    def drive(self, scene_id: str) -> Drive:
-        try:
-            return self._drive(scene_id, _only(self._rows[scene_id]))
-        except BrokenSceneError as error:
-            raise BrokenLogError(f"{self._layout.tables.name}/{error}") from None
-
-    def _drive(self, scene_id: str, row: SceneRow) -> Drive:
-        reader = SceneReader(row, self._cache.parts(row.token or ""))
-        road_map, map_warnings = self._maps.around(row, reader.keyframes)
-        return Drive(
-            scene_id=scene_id,
-            dataset=DATASET,
-            synthetic=row.synthetic,
-            log_id=row.logfile,
-            location=row.location,
-            split=_split(row),
-            raw_files=self._raw_files(row),
-            keyframes=reader.keyframes,
-            boxes=reader.boxes,
-            map=road_map,
-            warnings=reader.warnings + map_warnings,
-        )
-
-
 def _split(row: SceneRow) -> str | None:
-    return None if row.synthetic else split_of(row.name)
+    return None if row.synthetic else _split_of(row.name)
 
 
 def _only(rows: list[SceneRow]) -> SceneRow:

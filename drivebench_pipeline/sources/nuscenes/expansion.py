@@ -31,6 +31,7 @@ _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def read_expansion(path: Path) -> Packed:
+    """The areas and lines of one city's vector map."""
     content = read_json(path)
     try:
         return packed(_features(_open(_typed(content))))

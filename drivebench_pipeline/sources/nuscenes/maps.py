@@ -15,14 +15,16 @@ from drivebench_pipeline.sources.logs.maps import Packed, RoadMap, surroundings
 from drivebench_pipeline.sources.nuscenes.expansion import read_expansion
 from drivebench_pipeline.sources.nuscenes.raster import Raster, RasterError
 from drivebench_pipeline.sources.nuscenes.rows import SceneRow
-from drivebench_pipeline.sources.nuscenes.source import Layout
+from drivebench_pipeline.sources.nuscenes.source import NuscenesLayout
 from drivebench_pipeline.storage.cache import kept, kept_digest
 
 FORMAT = 2
 
 
-class Maps:
-    def __init__(self, layout: Layout, cache_dir: Path, configured_path: str) -> None:
+class NuscenesMaps:
+    """The maps of one download, read once each."""
+
+    def __init__(self, layout: NuscenesLayout, cache_dir: Path, configured_path: str) -> None:
         self._layout, self._cache_dir, self._name = layout, cache_dir, configured_path
         self._vector_files = {folded(path.stem): path for path in layout.vector_maps()}
         self._features: dict[Path, tuple[Packed, str]] = {}
@@ -49,10 +51,12 @@ class Maps:
         return {token: present[name] for token, name in named.items() if name in present}
 
     def file(self, scene: SceneRow) -> Path | None:
+        """A scene's vector map, or else its raster, or None."""
         vector = self._vector_files.get(folded(scene.location or ""))
         return vector or self._raster_files.get(scene.log_token or "")
 
     def digest(self, scene: SceneRow) -> str | None:
+        """A hash of a scene's map, if it has one."""
         if (path := self.file(scene)) is None:
             return None
         return self._vector(path)[1] if path.suffix.lower() == ".json" else self._raster(path)[1]

@@ -37,6 +37,8 @@ class RasterError(Exception):
 
 
 class Raster:
+    """A city's raster map: a PNG whose set pixels are drivable."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._strips: list[Edges] = []

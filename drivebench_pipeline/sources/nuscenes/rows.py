@@ -23,6 +23,8 @@ class BrokenSceneError(BrokenLogError):
 
 
 class SceneRow(NamedTuple):
+    """A row of `scene.json` with its log, and a hash of all the scene's other rows."""
+
     token: str | None
     name: str | None
     log_token: str | None
@@ -37,7 +39,7 @@ class SceneRow(NamedTuple):
         return (self.location or "").startswith("synthetic")
 
 
-class Columns:
+class CheckedColumns:
     """A table's rows without exact repeats. Not even an error depends on the files' order."""
 
     def __init__(self, table: str, batch: pa.RecordBatch) -> None:
@@ -51,19 +53,23 @@ class Columns:
         return len(self._batch)
 
     def require(self, holds: ArrayLike, fault: str) -> None:
+        """Raise `BrokenSceneError` for a row of which this does not hold."""
         if not np.all(holds):
             tokens = self._batch["token"].filter(np.logical_not(holds)).to_pylist()
             raise BrokenSceneError(self._table, min(tokens, key=str), fault)
 
     def require_distinct(self, keys: Whole, fault: str) -> None:
+        """Raise `BrokenSceneError` for a row that shares its key."""
         if len(keys) and (counts := np.bincount(keys)).max() > 1:
             self.require(counts[keys] == 1, fault)
 
     def has(self, name: str) -> ArrayLike:
+        """By row, whether the column has a value; just True if all do."""
         column = self._batch[name]
         return not column.null_count or np.asarray(column.is_valid())
 
     def listed(self, name: str) -> list[Any]:
+        """A column as a list."""
         return list(self._batch[name].to_pylist())
 
     def values(self, name: str) -> Any:
@@ -81,6 +87,7 @@ class Columns:
         return list(np.array(distinct, dtype=object)[places].tolist())
 
     def places_in(self, name: str, known: Sequence[str], fault: str) -> Whole:
+        """Each row's place among the known values. Any other value is this fault."""
         distinct, places = self.coded(name)
         place_of = {value: place for place, value in enumerate(known)}
         found: Whole = np.array([place_of.get(value, -1) for value in distinct], dtype=int)[places]
@@ -95,6 +102,7 @@ class Columns:
         return found
 
     def rotations(self, name: str, fault: str) -> Floats:
+        """A column of quaternions as matrices."""
         quaternions = self.numbers(name, (4,), fault)
         self.require(np.einsum("ij,ij->i", quaternions, quaternions) >= LARGEST_NUMBER**-2, fault)
         return rotation_matrix(quaternions)

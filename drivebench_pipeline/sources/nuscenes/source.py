@@ -1,24 +1,20 @@
 """Find the tables of a nuScenes download, and open it as a source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import as_on_disk, exists, listing, stamp
 from drivebench_pipeline.sources.base import Scene, SourceContext
-from drivebench_pipeline.sources.classes import classified
 from drivebench_pipeline.sources.logs.source import DriveReader, LogSource, Names, check_scenes
 from drivebench_pipeline.sources.nuscenes import NuscenesEntry
 
 if TYPE_CHECKING:
-    from drivebench_pipeline.sources.nuscenes.drives import Scenes
+    from drivebench_pipeline.sources.nuscenes.drives import NuscenesScenes
 
-
-# MERGED Where a nuScenes download keeps what.
 TABLES = (
     "attribute", "calibrated_sensor", "category", "ego_pose", "instance", "log", "sample",
     "sample_annotation", "sample_data", "scene", "sensor",
@@ -28,7 +24,9 @@ PREFERRED_VERSIONS = ("v1.0-trainval", "v1.0-mini")
 
 
 @dataclass(frozen=True)
-class Layout:
+class NuscenesLayout:
+    """Where a download keeps its tables and maps."""
+
     tables: Path
     """The version folder."""
 
@@ -41,23 +39,20 @@ class Layout:
         return self.table("splits")
 
     def table(self, name: str) -> Path:
+        """A table's file, as it is spelt on disk."""
         return as_on_disk(self.tables / f"{name}.json")
 
     def vector_maps(self) -> list[Path]:
+        """The files of the map expansion."""
         return _files(self.root / "maps" / "expansion", ".json")
 
     def raster_maps(self) -> list[Path]:
+        """The pictures in `maps`."""
         return _files(self.root / "maps", ".png")
 
     def relative(self, path: Path) -> str:
+        """A path from the data root, as it is stored."""
         return path.relative_to(self.root).as_posix()
-
-
-def _files(folder: Path, suffix: str) -> list[Path]:
-    names = listing(folder) if exists(folder := as_on_disk(folder)) and folder.is_dir() else {}
-    return [
-        folder / name for name, is_folder in names.items() if name.lower().endswith(suffix) and not is_folder
-    ]
 
 
 def version_folders(path: Path) -> list[Path]:
@@ -66,32 +61,13 @@ def version_folders(path: Path) -> list[Path]:
         return []
     names = listing(path, _is_version)
     inside = [path / name for name, is_folder in names.items() if is_folder and _is_version(name)]
-    is_one = sum(Layout(path).table(name).is_file() for name in TABLES) > len(TABLES) / 2
+    is_one = sum(NuscenesLayout(path).table(name).is_file() for name in TABLES) > len(TABLES) / 2
     return inside or ([path.resolve() if path.name == ".." else path] if is_one else [])
 
 
-def _is_version(name: str) -> bool:
-    return name.lower().startswith(VERSION_PREFIX)
-
-
-def _find_layout(entry: NuscenesEntry, context: SourceContext) -> Layout:
-    path, version, place = context.path, entry.version, context.place
-    folders = {folder.name.lower(): folder for folder in version_folders(path)}
-    if not folders:
-        raise entry.wrong_path(context)
-    wanted = (version.lower(), VERSION_PREFIX + version.lower()) if version else PREFERRED_VERSIONS
-    if name := next((name for name in wanted if name in folders), None):
-        return Layout(folders[name])
-    if version:
-        raise InputError(place("version"), f"{path} has no version {version!r}", suggest(version, folders))
-    if len(folders) > 1:
-        remedy = f"Set `version` to one of: {', '.join(folders)}."
-        raise InputError(place("path"), f"{path} holds several versions", remedy)
-    return Layout(*folders.values())
-
-
-# MERGED nuScenes as a source.
 class NuscenesSource(LogSource):
+    """One version of nuScenes as a source."""
+
     version = 2
 
     def __init__(self, entry: NuscenesEntry, context: SourceContext) -> None:
@@ -100,10 +76,10 @@ class NuscenesSource(LogSource):
         self._first_stamps: object = None
 
     @cached_property
-    def _scenes(self) -> "Scenes":
-        from drivebench_pipeline.sources.nuscenes.drives import Scenes
+    def _scenes(self) -> "NuscenesScenes":
+        from drivebench_pipeline.sources.nuscenes.drives import NuscenesScenes
 
-        return Scenes(self._layout, self._entry, self._context)
+        return NuscenesScenes(self._layout, self._entry, self._context)
 
     def _names(self) -> Names:
         names = dict.fromkeys(self._scenes.scene_ids())
@@ -126,8 +102,6 @@ class NuscenesSource(LogSource):
     def scan(self) -> dict[str, str]:
         self._check_unchanged()
         hashes = super().scan()
-        # Unknown classes are refused here, all at once and before any row is touched.
-        classified(self._scenes.categories(hashes), self._entry.classes, self._context.place)
         self._check_unchanged()
         return hashes
 
@@ -142,5 +116,35 @@ class NuscenesSource(LogSource):
     def _reader(self, scene_ids: Sequence[str]) -> DriveReader:
         return self._scenes.drive
 
-    def image_path(self, image: ImageRef) -> Path:
-        return as_on_disk(self._layout.root / image.path)
+    def _categories(self, scene_ids: Iterable[str]) -> set[str]:
+        return self._scenes.categories(scene_ids)
+
+    def _image_folder(self) -> Path:
+        return self._layout.root
+
+
+def _files(folder: Path, suffix: str) -> list[Path]:
+    names = listing(folder) if exists(folder := as_on_disk(folder)) and folder.is_dir() else {}
+    return [
+        folder / name for name, is_folder in names.items() if name.lower().endswith(suffix) and not is_folder
+    ]
+
+
+def _is_version(name: str) -> bool:
+    return name.lower().startswith(VERSION_PREFIX)
+
+
+def _find_layout(entry: NuscenesEntry, context: SourceContext) -> NuscenesLayout:
+    path, version, place = context.path, entry.version, context.place
+    folders = {folder.name.lower(): folder for folder in version_folders(path)}
+    if not folders:
+        raise entry.wrong_path(context)
+    wanted = (version.lower(), VERSION_PREFIX + version.lower()) if version else PREFERRED_VERSIONS
+    if name := next((name for name in wanted if name in folders), None):
+        return NuscenesLayout(folders[name])
+    if version:
+        raise InputError(place("version"), f"{path} has no version {version!r}", suggest(version, folders))
+    if len(folders) > 1:
+        remedy = f"Set `version` to one of: {', '.join(folders)}."
+        raise InputError(place("path"), f"{path} holds several versions", remedy)
+    return NuscenesLayout(*folders.values())

@@ -9,25 +9,25 @@ from typing import Any, Literal
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
+from drivebench_pipeline.files import entries
 from drivebench_pipeline.sources.base import inner_path
 from drivebench_pipeline.sources.logs.drive import (
     Boxes,
+    CameraShot,
     Drive,
     Keyframe,
     Pose,
-    Shot,
     are_plausible,
     camera_warnings,
     into_world,
     ticks,
     usual_camera,
 )
-from drivebench_pipeline.sources.logs.source import BrokenLogError, entries
-from drivebench_pipeline.sources.openscene.maps import Maps
+from drivebench_pipeline.sources.logs.source import BrokenLogError
+from drivebench_pipeline.sources.openscene.maps import NuplanMaps
 from drivebench_pipeline.sources.openscene.pickles import PickleError, load_pickle
 from drivebench_pipeline.sources.openscene.source import data_root
 
-# MERGED One frame of a log's pickle, checked value by value. A fault is a `ValueError` that names the field.
 _SIZE_PX = (1920, 1080)
 _USUAL = {
     "CAM_F0": usual_camera("cam_front", (1.65, 0, 1.5), 0, 1545, _SIZE_PX),
@@ -38,8 +38,14 @@ _USUAL = {
 _TURNS: dict[int, Literal["TURN LEFT", "TURN RIGHT"]] = {0: "TURN LEFT", 2: "TURN RIGHT"}
 _LATEST_MICROSECOND = 2**63 // 1000
 
+KEYFRAME_NS = 500_000_000
+GROUND_Z_M = -0.35
+"""The ego's origin is the middle of its rear axle."""
 
-class Frame:
+
+class LogFrame:
+    """One frame of a log's pickle. A bad value is a `ValueError` that names the field."""
+
     def __init__(self, stated: Any) -> None:
         if not isinstance(stated, dict):
             raise ValueError("it is not a dictionary")
@@ -64,6 +70,60 @@ class Frame:
             raise ValueError("`gt_boxes`, `gt_names` and `track_tokens` differ in length")
         if (self.boxes[:, 3:6] <= 0).any():
             raise ValueError("`gt_boxes` has a size that is not positive")
+
+
+def read_drive(scene_id: str, log: Path, split: str | None, maps: NuplanMaps, *, has_images: bool) -> Drive:
+    """One log's pickle as a drive, or `BrokenLogError`."""
+    frames = _frames(log)
+    numbers = ticks(np.array([frame.timestamp_ns for frame in frames]), KEYFRAME_NS)
+    if (is_early := np.diff(numbers) == 0).any():
+        at_us = frames[is_early.argmax()].timestamp_ns // 1000
+        raise _broken(log, f"the frame after the one at {at_us} is not 0.5 s later, as at 2 Hz")
+    keyframes = [
+        Keyframe(number, frame.token, frame.timestamp_ns, frame.ego, frame.shots, frame.speed_mps, frame.turn)
+        for number, frame in zip(numbers.tolist(), frames, strict=True)
+    ]
+    boxes, location = _boxes(frames, keyframes), frames[0].location
+    if track_id := boxes.repeated():
+        raise _broken(log, f"the track {track_id} has two boxes in one frame")
+    road_map, warnings = maps.of(location), camera_warnings(keyframes)
+    if not has_images and any(shot.path for frame in frames for shot in frame.shots):
+        warnings.append("Its camera images were not found. Set `images` to the `sensor_blobs` folder.")
+    if bare := sum(not frame.is_annotated for frame in frames):
+        warnings.append(f"{bare} of its {len(frames)} frames have no annotations, and so no agents.")
+    if not road_map:
+        warnings.append(
+            f"There is no nuPlan map of {location or 'its city'}, so no trajectory is checked for "
+            "leaving the road. Set `maps` to their folder."
+        )
+    return Drive(
+        scene_id=scene_id,
+        dataset="openscene",
+        log_id=log.stem,
+        location=location,
+        split=split,
+        raw_files=[log.relative_to(data_root(log)).as_posix(), *maps.raw_files(location)],
+        keyframes=keyframes,
+        boxes=boxes,
+        map=road_map,
+        warnings=warnings,
+        ground_z_m=GROUND_Z_M,
+    )
+
+
+def pictured(drive: Drive, images: Path) -> frozenset[int]:
+    """The places of the keyframes with a frame on disk. One that has lost only some cameras counts."""
+    names_in = cache(lambda folder: {path.name for path in entries(images / folder)})
+
+    def is_there(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in names_in(folder)
+
+    return frozenset(
+        index
+        for index, keyframe in enumerate(drive.keyframes)
+        if any(shot.path and is_there(shot.path) for shot in keyframe.shots)
+    )
 
 
 def _has(holder: dict[Any, Any], name: str) -> bool:
@@ -127,7 +187,7 @@ def _ego(stated: dict[Any, Any]) -> Pose:
     return Pose(rotation_matrix(quaternion), _numbers(stated, "ego2global_translation", (3,)))
 
 
-def _shot(usual: Shot, stated: dict[Any, Any], ego: Pose) -> Shot:
+def _shot(usual: CameraShot, stated: dict[Any, Any], ego: Pose) -> CameraShot:
     """Despite their names, the `sensor2lidar` values place the camera on the ego."""
     path = inner_path(written) if (written := _text(stated.get("data_path"))) else None
     if written and not path:
@@ -136,67 +196,8 @@ def _shot(usual: Shot, stated: dict[Any, Any], ego: Pose) -> Shot:
         return replace(usual, path=path, pose=ego.of(usual.pose))
     rotation = _rotation(_numbers(stated, "sensor2lidar_rotation", (3, 3)), "sensor2lidar_rotation")
     mount = Pose(rotation, _numbers(stated, "sensor2lidar_translation", (3,)))
-    return Shot(
+    return CameraShot(
         usual.camera, path, ego.of(mount), _numbers(stated, "cam_intrinsic", (3, 3)).tolist(), *_SIZE_PX
-    )
-
-
-# MERGED One log's pickle as a drive.
-KEYFRAME_NS = 500_000_000
-GROUND_Z_M = -0.35
-"""The ego's origin is the middle of its rear axle."""
-
-
-def read_drive(scene_id: str, log: Path, split: str | None, maps: Maps, *, has_images: bool) -> Drive:
-    frames = _frames(log)
-    numbers = ticks(np.array([frame.timestamp_ns for frame in frames]), KEYFRAME_NS)
-    if (is_early := np.diff(numbers) == 0).any():
-        at_us = frames[is_early.argmax()].timestamp_ns // 1000
-        raise _broken(log, f"the frame after the one at {at_us} is not 0.5 s later, as at 2 Hz")
-    keyframes = [
-        Keyframe(number, frame.token, frame.timestamp_ns, frame.ego, frame.shots, frame.speed_mps, frame.turn)
-        for number, frame in zip(numbers.tolist(), frames, strict=True)
-    ]
-    boxes, location = _boxes(frames, keyframes), frames[0].location
-    if track_id := boxes.repeated():
-        raise _broken(log, f"the track {track_id} has two boxes in one frame")
-    road_map, warnings = maps.of(location), camera_warnings(keyframes)
-    if not has_images and any(shot.path for frame in frames for shot in frame.shots):
-        warnings.append("Its camera images were not found. Set `images` to the `sensor_blobs` folder.")
-    if bare := sum(not frame.is_annotated for frame in frames):
-        warnings.append(f"{bare} of its {len(frames)} frames have no annotations, and so no agents.")
-    if not road_map:
-        warnings.append(
-            f"There is no nuPlan map of {location or 'its city'}, so no trajectory is checked for "
-            "leaving the road. Set `maps` to their folder."
-        )
-    return Drive(
-        scene_id=scene_id,
-        dataset="openscene",
-        log_id=log.stem,
-        location=location,
-        split=split,
-        raw_files=[log.relative_to(data_root(log)).as_posix(), *maps.raw_files(location)],
-        keyframes=keyframes,
-        boxes=boxes,
-        map=road_map,
-        warnings=warnings,
-        ground_z_m=GROUND_Z_M,
-    )
-
-
-def pictured(drive: Drive, images: Path) -> frozenset[int]:
-    """The places of the keyframes with a frame on disk. One that has lost only some cameras counts."""
-    names_in = cache(lambda folder: {path.name for path in entries(images / folder)})
-
-    def is_there(path: str) -> bool:
-        folder, _, name = path.rpartition("/")
-        return name in names_in(folder)
-
-    return frozenset(
-        index
-        for index, keyframe in enumerate(drive.keyframes)
-        if any(shot.path and is_there(shot.path) for shot in keyframe.shots)
     )
 
 
@@ -204,7 +205,7 @@ def _broken(log: Path, fault: str) -> BrokenLogError:
     return BrokenLogError(f"{log.name}: {fault}. Copy it again from the OpenScene download, version 1.1.")
 
 
-def _frames(log: Path) -> list[Frame]:
+def _frames(log: Path) -> list[LogFrame]:
     try:
         content = load_pickle(log)
     except PickleError as error:
@@ -214,13 +215,13 @@ def _frames(log: Path) -> list[Frame]:
     frames = []
     for index, stated in enumerate(content):
         try:
-            frames.append(Frame(stated))
+            frames.append(LogFrame(stated))
         except ValueError as error:
             raise _broken(log, f"in frame {index}, {error}") from None
     return sorted(frames, key=lambda frame: frame.timestamp_ns)
 
 
-def _boxes(frames: list[Frame], keyframes: list[Keyframe]) -> Boxes:
+def _boxes(frames: list[LogFrame], keyframes: list[Keyframe]) -> Boxes:
     stated = np.concatenate([frame.boxes for frame in frames])
     places = np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames])
     half_rad, zeros = stated[:, 6] / 2, np.zeros(len(stated))

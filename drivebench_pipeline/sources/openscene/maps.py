@@ -42,16 +42,20 @@ _LONGITUDE_LATITUDE = 4326
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)
 
 
-class Maps:
+class NuplanMaps:
+    """The cities' maps, read once each."""
+
     def __init__(self, files: Mapping[str, Path], cache_dir: Path) -> None:
         self._files = {old: files[new] for old, new in _OLD_NAMES.items() if new in files} | dict(files)
         self._cache_dir = cache_dir
         self._read: dict[Path, RoadMap] = {}
 
     def raw_files(self, location: str | None) -> list[str]:
+        """The name under which a city's map is listed among a record's files."""
         return [_name(self._files[location])] if location in self._files else []
 
     def of(self, location: str | None) -> RoadMap | None:
+        """A city's map, if there is one."""
         if (path := self._files.get(location or "")) and path not in self._read:
             name, signature = ("maps", str(path.resolve())), (FORMAT, stamp(path))
             self._read[path] = RoadMap(kept(self._cache_dir, name, signature, lambda: _read(path)))

@@ -154,6 +154,7 @@ class _Unpickler(pickle._Unpickler):
 
 
 def load_pickle(path: Path) -> Any:
+    """The plain data and arrays in a pickle, without running any of its code. Raises `PickleError`."""
     if (n_bytes := path.stat().st_size) > MAX_PICKLE_BYTES:
         raise PickleError(
             f"it is larger than the limit of {MAX_PICKLE_BYTES >> 30} GiB. Give one pickle to a log."

@@ -11,49 +11,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import exists, listing, stamp
+from drivebench_pipeline.files import entries, exists, listing, stamp
 from drivebench_pipeline.sources.base import SourceContext
 from drivebench_pipeline.sources.logs import LogEntry
-from drivebench_pipeline.sources.logs.source import (
-    BrokenLogError,
-    DriveReader,
-    FolderSource,
-    Logs,
-    Splits,
-    entries,
-)
+from drivebench_pipeline.sources.logs.source import BrokenLogError, DriveReader, FolderSource, Logs, Splits
 from drivebench_pipeline.storage.cache import kept_digest
 
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.logs.drive import Drive
-    from drivebench_pipeline.sources.openscene.maps import Maps
+    from drivebench_pipeline.sources.openscene.maps import NuplanMaps
 
-
-# MERGED Where an OpenScene or NAVSIM download keeps what.
 _LOG_FOLDERS = ("navsim_logs", "meta_datas")
 _LOG_NAME = re.compile(r"\d{4}(\.\d\d){5}_veh-")
 _WRAPPERS = ("dataset", "openscene-v1.1", "openscene_v1.1")
 _BLOBS = "sensor_blobs"
 _MAP_FOLDERS = ("maps", "nuplan-maps-v1.0", "maps/nuplan-maps-v1.0")
 
-
-def _logs_in(folder: Path) -> dict[str, Path]:
-    return {
-        path.stem: path for path in entries(folder) if path.suffix.lower() == ".pkl" and not path.is_dir()
-    }
-
-
-def _is_log_folder(folder: Path) -> bool:
-    """The download scripts leave names such as `mini_navsim_logs`."""
-    return folder.name.endswith(_LOG_FOLDERS)
-
-
-def _split_name(folder: Path) -> str:
-    if _is_log_folder(folder.parent):
-        return folder.name
-    return folder.name.removesuffix("navsim_logs").rstrip("_") if folder.name.endswith("_navsim_logs") else ""
+_LOGS_LOOKED_AT = 3
 
 
 def openscene_splits(path: Path) -> Splits:
@@ -75,46 +50,14 @@ def is_openscene(path: Path) -> bool:
     return any(_LOG_NAME.match(log.name) or _home(log) for log in logs)
 
 
-def _home(log: Path) -> Path | None:
-    return next(filter(_is_log_folder, log.parents[:2]), None)
-
-
 def data_root(log: Path) -> Path:
+    """The folder that holds the folder of logs, at which stored paths start."""
     return (_home(log) or log).parent
 
 
-def image_folder(log: Path, split: str | None, configured: Path | None) -> Path:
-    """Where the pickles' `data_path` values start: the folder that has one for each log."""
-    root, home = configured or data_root(log), _home(log)
-    twin = home.name.replace("navsim_logs", _BLOBS).replace("meta_datas", _BLOBS) if home else _BLOBS
-    blobs = (root / twin, root / _BLOBS, root)
-    candidates = [inner for folder in blobs for inner in (folder / (split or ""), folder)]
-    present = [folder for folder in candidates if exists(folder) and folder.is_dir()]
-    return next(
-        (f for f in present if any(any(inner.glob("CAM_*")) for inner in entries(f)[:20])), candidates[0]
-    )
-
-
-def map_files(log: Path, configured: Path | None) -> dict[str, Path]:
-    """By location, the newest version's `map.gpkg`."""
-    root = data_root(log)
-    nearby = [parent / name for parent in (root, root.parent) for name in _MAP_FOLDERS]
-    for folder in [configured, *(configured / name for name in _MAP_FOLDERS)] if configured else nearby:
-        versions = (version for city in entries(folder) for version in entries(city))
-        if files := sorted(filter(exists, (version / "map.gpkg" for version in versions)), key=_version):
-            return {path.parents[1].name: path for path in files}
-    return {}
-
-
-def _version(map_file: Path) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", map_file.parent.name)]
-
-
-# MERGED One split of OpenScene as a source.
-_LOGS_LOOKED_AT = 3
-
-
 class OpenSceneSource(FolderSource):
+    """One split of OpenScene as a source."""
+
     version = 1
     dataset = "openscene"
     id_length = 30
@@ -133,8 +76,8 @@ class OpenSceneSource(FolderSource):
             remedy = "Connect its disk again, or check the path."
             raise InputError(context.place("images"), f"{images} is absent or empty", remedy)
         any_log = next(iter(logs.values()))
-        self._images = image_folder(any_log, split, images)
-        self._map_files = map_files(any_log, maps)
+        self._images = _find_images(any_log, split, images)
+        self._map_files = _find_maps(any_log, maps)
         if maps and not self._map_files:
             remedy = "Give the folder that holds `<location>/<version>/map.gpkg`."
             raise InputError(context.place("maps"), f"{maps} holds no nuPlan map", remedy)
@@ -181,10 +124,10 @@ class OpenSceneSource(FolderSource):
         return False
 
     @cached_property
-    def _maps(self) -> "Maps":
-        from drivebench_pipeline.sources.openscene.maps import Maps
+    def _maps(self) -> "NuplanMaps":
+        from drivebench_pipeline.sources.openscene.maps import NuplanMaps
 
-        return Maps(self._map_files, self._context.cache_dir)
+        return NuplanMaps(self._map_files, self._context.cache_dir)
 
     def _whole_drive(self, scene_id: str) -> "Drive":
         from drivebench_pipeline.sources.openscene.drives import read_drive
@@ -203,5 +146,53 @@ class OpenSceneSource(FolderSource):
 
         return read
 
-    def image_path(self, image: ImageRef) -> Path:
-        return self._images / image.path
+    def _image_folder(self) -> Path:
+        return self._images
+
+
+def _logs_in(folder: Path) -> dict[str, Path]:
+    return {
+        path.stem: path for path in entries(folder) if path.suffix.lower() == ".pkl" and not path.is_dir()
+    }
+
+
+def _is_log_folder(folder: Path) -> bool:
+    """The download scripts leave names such as `mini_navsim_logs`."""
+    return folder.name.endswith(_LOG_FOLDERS)
+
+
+def _split_name(folder: Path) -> str:
+    if _is_log_folder(folder.parent):
+        return folder.name
+    return folder.name.removesuffix("navsim_logs").rstrip("_") if folder.name.endswith("_navsim_logs") else ""
+
+
+def _home(log: Path) -> Path | None:
+    return next(filter(_is_log_folder, log.parents[:2]), None)
+
+
+def _find_images(log: Path, split: str | None, configured: Path | None) -> Path:
+    """Where the pickles' `data_path` values start: the folder that has one for each log."""
+    root, home = configured or data_root(log), _home(log)
+    twin = home.name.replace("navsim_logs", _BLOBS).replace("meta_datas", _BLOBS) if home else _BLOBS
+    blobs = (root / twin, root / _BLOBS, root)
+    candidates = [inner for folder in blobs for inner in (folder / (split or ""), folder)]
+    present = [folder for folder in candidates if exists(folder) and folder.is_dir()]
+    return next(
+        (f for f in present if any(any(inner.glob("CAM_*")) for inner in entries(f)[:20])), candidates[0]
+    )
+
+
+def _find_maps(log: Path, configured: Path | None) -> dict[str, Path]:
+    """By location, the newest version's `map.gpkg`."""
+    root = data_root(log)
+    nearby = [parent / name for parent in (root, root.parent) for name in _MAP_FOLDERS]
+    for folder in [configured, *(configured / name for name in _MAP_FOLDERS)] if configured else nearby:
+        versions = (version for city in entries(folder) for version in entries(city))
+        if files := sorted(filter(exists, (version / "map.gpkg" for version in versions)), key=_version):
+            return {path.parents[1].name: path for path in files}
+    return {}
+
+
+def _version(map_file: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", map_file.parent.name)]

@@ -16,10 +16,10 @@ from drivebench_pipeline.domain.records import STEP_S, LineLayer
 from drivebench_pipeline.sources.logs.drive import (
     NO_BOXES,
     Boxes,
+    CameraShot,
     Drive,
     Keyframe,
     Pose,
-    Shot,
     Whole,
     rounded,
     ticks,
@@ -143,7 +143,7 @@ class _Rig:
         if not self._mounted:
             raise BrokenLogError(f"{_files(rows, 'cameras')}: no camera has a direction. Give each a `role`.")
 
-    def shots(self, time_s: float, ego: _Motion) -> list[Shot]:
+    def shots(self, time_s: float, ego: _Motion) -> list[CameraShot]:
         """Each camera at its nearest frame's exposure, or without a frame, at this time."""
         shots = []
         for name, mounted in self._mounted.items():
@@ -200,11 +200,11 @@ def _roles(rows: SceneRows, cameras: dict[str, Values]) -> dict[str, str]:
     return roles
 
 
-def _mounted(role: str, camera: Values) -> Shot:
+def _mounted(role: str, camera: Values) -> CameraShot:
     turn = _rotations(camera["yaw_rad"], camera.get("pitch_rad", 0), camera.get("roll_rad", 0))
     pose = Pose(turn @ _OPTICAL_AXES, np.array([camera["x_m"], camera["y_m"], camera["z_m"]]))
     intrinsic = [[camera["fx_px"], 0, camera["cx_px"]], [0, camera["fy_px"], camera["cy_px"]], [0, 0, 1]]
-    return Shot(role, None, pose, intrinsic, round(camera["width_px"]), round(camera["height_px"]))
+    return CameraShot(role, None, pose, intrinsic, round(camera["width_px"]), round(camera["height_px"]))
 
 
 def _keyframe_times(ego: _Motion, rig: _Rig) -> tuple[Whole, Floats]:

@@ -1,27 +1,25 @@
 """Find a fleet's tables, check their rows, and file them by scene."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import CameraName, ImageRef, LineLayer, MapLayer
+from drivebench_pipeline.domain.records import CameraName, LineLayer, MapLayer
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import stamp
+from drivebench_pipeline.files import entries, stamp
 from drivebench_pipeline.files.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, number, read_table
 from drivebench_pipeline.files.text import MAX_TEXT_BYTES
 from drivebench_pipeline.sources.base import inner_path
-from drivebench_pipeline.sources.classes import classified
 from drivebench_pipeline.sources.logs.source import (
     BrokenLogError,
     DriveReader,
     LogSource,
     Names,
     check_scenes,
-    entries,
 )
 from drivebench_pipeline.storage.cache import keep, kept
 
@@ -98,12 +96,8 @@ class TracksSource(LogSource):
     def _stamps(self) -> object:
         return [(str(file), stamp(file)) for files in self._files.values() for file in files]
 
-    def scan(self) -> dict[str, str]:
-        hashes = super().scan()
-        # Unknown classes are refused here, all at once and before any row is touched.
-        categories = {name for scene_id in hashes for name in self._index[scene_id]["classes"]}
-        classified(categories, self._entry.classes, self._context.place)
-        return hashes
+    def _categories(self, scene_ids: Iterable[str]) -> set[str]:
+        return {name for scene_id in scene_ids for name in self._index[scene_id]["classes"]}
 
     def _content(self, scene_id: str) -> object:
         return self._index[scene_id]["digest"]
@@ -112,9 +106,6 @@ class TracksSource(LogSource):
         from drivebench_pipeline.sources.tracks.drives import read_drive
 
         return lambda scene_id: read_drive(scene_id, self._rows(scene_id))
-
-    def image_path(self, image: ImageRef) -> Path:
-        return self._context.path / image.path
 
     @cached_property
     def _files(self) -> dict[str, list[Path]]:

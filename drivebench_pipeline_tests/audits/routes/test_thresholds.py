@@ -2,9 +2,9 @@ import pytest
 
 from drivebench_pipeline.audits.routes.campaigns import bracket
 from drivebench_pipeline.audits.verdicts import Trial
-from drivebench_pipeline.config.audits import Search
+from drivebench_pipeline.config.audits import StrengthSearch
 
-SIGHT = Search(mildest=100, harshest=0, step=1)
+SIGHT = StrengthSearch(mildest=100, harshest=0, step=1)
 
 
 @pytest.mark.parametrize("catalogued", [[], [5, 25], [7.5]])
@@ -31,6 +31,6 @@ def test_searches_that_find_no_threshold(trial, expected):
 
 
 def test_a_strength_is_noticed_by_most_trials_and_the_grid_ends_at_the_harshest():
-    search = Search(mildest=0.1, harshest=0.75, step=0.1)
+    search = StrengthSearch(mildest=0.1, harshest=0.75, step=0.1)
     assert search.strengths == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75]
     assert bracket(search, [], 5, lambda lag, n: Trial(lag < 0.15 + n / 10))[:3] == ("found", 0.4, 0.3)

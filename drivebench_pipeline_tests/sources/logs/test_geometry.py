@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from drivebench_pipeline.domain.geometry import box_corners, distances_to_path, quaternion_of, rotation_matrix
-from drivebench_pipeline.sources.logs.tracks import unblocked_share
+from drivebench_pipeline.sources.logs.agents import unblocked_share
 from drivebench_pipeline_tests.support.nuscenes import turn
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)

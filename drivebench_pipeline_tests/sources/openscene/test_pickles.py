@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from drivebench_pipeline.sources.openscene.drives import Frame
+from drivebench_pipeline.sources.openscene.drives import LogFrame
 from drivebench_pipeline.sources.openscene.pickles import PickleError, load_pickle
 from drivebench_pipeline_tests.support.openscene import frames
 
@@ -119,4 +119,4 @@ def test_any_value_in_a_frame_is_read_or_refused(data, value):
     holder = data.draw(st.sampled_from([frame, frame["anns"], frame["cams"]["CAM_F0"]]))
     holder[data.draw(st.sampled_from(sorted(holder)))] = value
     with contextlib.suppress(ValueError):
-        assert np.isfinite(Frame(frame).boxes).all()
+        assert np.isfinite(LogFrame(frame).boxes).all()

@@ -16,65 +16,19 @@ from drivebench_pipeline.sources.logs import Filters
 from drivebench_pipeline.sources.logs.drive import Whole
 from drivebench_pipeline.sources.logs.window import FUTURE, HISTORY, NOW, ROUTE_M, Fields, Window, known
 
-# MERGED What the cameras could see of each track at one keyframe.
 _SEE_THROUGH = {"pedestrian", "bicycle", "motorcycle", "obstacle"}
 _SOLID_SHARE = 0.85
 """Boxes are drawn generously, and no vehicle fills its corners."""
 _SIGHT_POINTS = np.array(list(product((-1 / 3, 0, 1 / 3), repeat=3)))
 
+AHEAD_RAD = math.radians(35)
+HALF_LANE_M = 2.0
+GENTLE_BRAKING_MPS2 = 1.5
+PATH_MARGIN_M = 8.0
+SCENERY_M = 30.0
+"""However narrow the filters, what is this near could be mistaken for an agent that a question names."""
 
-class Sight:
-    def __init__(self, window: Window, slot: int, classes: Sequence[AgentClass]) -> None:
-        self._window, self._slot, self._classes = window, slot, classes
-        self._boxes, self._places = window.drive.boxes, window.annotations[:, slot]
-        annotated = self._boxes.visibility
-        shares = np.full(len(self._places), np.nan) if annotated is None else annotated[self._places]
-        self._annotated: list[float] = shares.tolist()
-
-    @cached_property
-    def _eye_m(self) -> Floats | None:
-        shots = self._window.drive.keyframes[self._window.frames.start + self._slot].shots
-        return np.mean([shot.pose.translation_m for shot in shots], axis=0) if shots else None
-
-    @cached_property
-    def _solid(self) -> Whole:
-        is_solid = np.array([name not in _SEE_THROUGH for name in self._classes], dtype=bool)
-        return np.asarray(self._places[(self._places >= 0) & is_solid])
-
-    @cached_property
-    def cameras_holding(self) -> list[list[str]]:
-        """By track, those whose frame holds its centre."""
-        holders: list[list[str]] = [[] for _ in self._places]
-        cameras = self._window.cameras[self._slot]
-        numbers, tracks = in_images(self._window.tracks[:, self._slot, :3], cameras).nonzero()
-        for number, track in zip(numbers.tolist(), tracks.tolist(), strict=True):
-            holders[track].append(cameras[number].camera)
-        return holders
-
-    def out_of_frame(self, tracks: list[int]) -> list[int]:
-        """Those of which no frame holds the centre or a corner."""
-        if not (present := [track for track in tracks if self._places[track] >= 0]):
-            return tracks
-        window = self._window
-        corners_m = window.origin.points(cuboid_corners(*self._cuboids(self._places[present])))
-        points_m = np.concatenate([window.tracks[present, self._slot, None, :3], corners_m], axis=1)
-        inside = in_images(points_m.reshape(-1, 3), window.cameras[self._slot]).any(axis=0)
-        held = set(compress(present, inside.reshape(len(present), -1).any(axis=1).tolist()))
-        return [track for track in tracks if track not in held]
-
-    def _cuboids(self, places: Whole) -> tuple[Floats, Floats, Floats]:
-        return self._boxes.centres_m[places], self._boxes.rotations[places], self._boxes.sizes_m[places]
-
-    def visibility(self, track: int) -> float:
-        """The share of it that is unhidden: as annotated, or else by sight lines. NaN without either."""
-        if not math.isnan(annotated := self._annotated[track]):
-            return annotated
-        if self._eye_m is None:
-            return math.nan
-        centre_m, rotation, size_m = self._cuboids(place := self._places[track])
-        targets_m = centre_m + (_SIGHT_POINTS * size_m) @ rotation.T
-        centres_m, rotations, sizes_m = self._cuboids(self._solid[self._solid != place])
-        return round(unblocked_share(self._eye_m, targets_m, centres_m, rotations, sizes_m * _SOLID_SHARE), 2)
+Reason = Literal["obstacle", "hidden", "distant", "absent"]
 
 
 def unblocked_share(
@@ -88,19 +42,11 @@ def unblocked_share(
     return float(1 - ((enters > 0) & (enters < np.minimum(leaves, 1))).any(axis=0).mean())
 
 
-# MERGED Which annotated objects are a sample's agents, and which its background.
-AHEAD_RAD = math.radians(35)
-HALF_LANE_M = 2.0
-GENTLE_BRAKING_MPS2 = 1.5
-PATH_MARGIN_M = 8.0
-SCENERY_M = 30.0
-"""However narrow the filters, what is this near could be mistaken for an agent that a question names."""
+class SampleTracks:
+    """A sample's annotated objects, divided into agents and background.
 
-Reason = Literal["obstacle", "hidden", "distant", "absent"]
-
-
-class Tracks:
-    """Models see the agents, so whatever chooses, orders or names them reads no keyframe after T=0."""
+    Models see the agents, so whatever chooses, orders or names them reads no keyframe after T=0.
+    """
 
     def __init__(self, window: Window, filters: Filters) -> None:
         self._window, self._boxes, self._filters = window, window.drive.boxes, filters
@@ -113,7 +59,7 @@ class Tracks:
         self._described_by: list[int] = annotations[np.arange(len(slots)), slots].tolist()
         self._sizes_m: list[list[float]] = self._boxes.sizes_m[self._described_by].tolist()
         self._classes = [agent_class(self._boxes.categories[place]) for place in self._described_by]
-        self._sights = [Sight(window, slot, self._classes) for slot in range(NOW + 1)]
+        self._views = [_Visibility(window, slot, self._classes) for slot in range(NOW + 1)]
         self._reasons = [self._why_no_agent(track) for track in range(len(past))]
         for track in self._never_in_frame():
             self._reasons[track] = "hidden"
@@ -131,12 +77,12 @@ class Tracks:
         return None if self._least_distances_m[track] <= radius_m or self._within_reach(track) else "distant"
 
     def _never_in_frame(self) -> list[int]:
-        holders = self._sights[NOW].cameras_holding
+        holders = self._views[NOW].cameras_holding
         tracks = [
             n for n, reason in enumerate(self._reasons) if reason in (None, "distant") and not holders[n]
         ]
-        for sight in reversed(self._sights):
-            tracks = sight.out_of_frame(tracks)
+        for view in reversed(self._views):
+            tracks = view.out_of_frame(tracks)
         return tracks
 
     def _is_hidden(self, track: int, slot: int) -> bool:
@@ -145,7 +91,7 @@ class Tracks:
             return True
         walks = self._classes[track] == "pedestrian"
         least = filters.pedestrian_min_visibility if walks else filters.min_visibility
-        return self._sights[slot].visibility(track) < least
+        return self._views[slot].visibility(track) < least
 
     def _within_reach(self, track: int) -> bool:
         """Whether the ego would get to it within the horizon, or would by then have to brake for it."""
@@ -183,7 +129,7 @@ class Tracks:
                 "yaw_rad": yaw_rad,
                 "speed_mps": known(speed_mps),
                 "attribute": (attributes[self._described_by[track]] or None) if attributes else None,
-                "visibility": known(self._sights[NOW].visibility(track)),
+                "visibility": known(self._views[NOW].visibility(track)),
                 "boxes": boxes,
                 "history": history,
                 "future": future,
@@ -242,5 +188,61 @@ class Tracks:
             "length_m": length_m,
             "width_m": width_m,
             "height_m": height_m,
-            "visible_in": self._sights[NOW].cameras_holding[track],
+            "visible_in": self._views[NOW].cameras_holding[track],
         }
+
+
+class _Visibility:
+    """What the cameras could see of each track at one keyframe."""
+
+    def __init__(self, window: Window, slot: int, classes: Sequence[AgentClass]) -> None:
+        self._window, self._slot, self._classes = window, slot, classes
+        self._boxes, self._places = window.drive.boxes, window.annotations[:, slot]
+        annotated = self._boxes.visibility
+        shares = np.full(len(self._places), np.nan) if annotated is None else annotated[self._places]
+        self._annotated: list[float] = shares.tolist()
+
+    @cached_property
+    def _eye_m(self) -> Floats | None:
+        shots = self._window.drive.keyframes[self._window.frames.start + self._slot].shots
+        return np.mean([shot.pose.translation_m for shot in shots], axis=0) if shots else None
+
+    @cached_property
+    def _solid(self) -> Whole:
+        is_solid = np.array([name not in _SEE_THROUGH for name in self._classes], dtype=bool)
+        return np.asarray(self._places[(self._places >= 0) & is_solid])
+
+    @cached_property
+    def cameras_holding(self) -> list[list[str]]:
+        """By track, those whose frame holds its centre."""
+        holders: list[list[str]] = [[] for _ in self._places]
+        cameras = self._window.cameras[self._slot]
+        numbers, tracks = in_images(self._window.tracks[:, self._slot, :3], cameras).nonzero()
+        for number, track in zip(numbers.tolist(), tracks.tolist(), strict=True):
+            holders[track].append(cameras[number].camera)
+        return holders
+
+    def out_of_frame(self, tracks: list[int]) -> list[int]:
+        """Those of which no frame holds the centre or a corner."""
+        if not (present := [track for track in tracks if self._places[track] >= 0]):
+            return tracks
+        window = self._window
+        corners_m = window.origin.points(cuboid_corners(*self._cuboids(self._places[present])))
+        points_m = np.concatenate([window.tracks[present, self._slot, None, :3], corners_m], axis=1)
+        inside = in_images(points_m.reshape(-1, 3), window.cameras[self._slot]).any(axis=0)
+        held = set(compress(present, inside.reshape(len(present), -1).any(axis=1).tolist()))
+        return [track for track in tracks if track not in held]
+
+    def _cuboids(self, places: Whole) -> tuple[Floats, Floats, Floats]:
+        return self._boxes.centres_m[places], self._boxes.rotations[places], self._boxes.sizes_m[places]
+
+    def visibility(self, track: int) -> float:
+        """The share of it that is unhidden: as annotated, or else by sight lines. NaN without either."""
+        if not math.isnan(annotated := self._annotated[track]):
+            return annotated
+        if self._eye_m is None:
+            return math.nan
+        centre_m, rotation, size_m = self._cuboids(place := self._places[track])
+        targets_m = centre_m + (_SIGHT_POINTS * size_m) @ rotation.T
+        centres_m, rotations, sizes_m = self._cuboids(self._solid[self._solid != place])
+        return round(unblocked_share(self._eye_m, targets_m, centres_m, rotations, sizes_m * _SOLID_SHARE), 2)
