@@ -20,12 +20,11 @@ from drivebench_pipeline.construction.records import SAMPLE_TABLES
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import QA
-from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow, by_sample
+from drivebench_pipeline.domain.tables import AnswerRow, by_sample
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
-from drivebench_pipeline.evaluation.summaries.columns import ColumnReader
 from drivebench_pipeline.evaluation.summaries.leaderboard import summarise
-from drivebench_pipeline.evaluation.summaries.results import ModelScores
-from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
+from drivebench_pipeline.evaluation.summaries.results import ModelScores, read_frame
+from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
 from drivebench_pipeline.web.report.writing import write_report
@@ -105,18 +104,17 @@ def fill(lake, small, name):
         for number in range(N_MODELS):
             model, rows = f"model-{number:02d}", answers(number, tables[QA], paths, templates)
             store(lake, Partition("large", f"b{block}", model), rows)
-    store(lake, Partition("large"), summarise([results_of(lake, f"model-{n:02d}") for n in range(N_MODELS)]))
+    store(lake, Partition("large"), summarise(list(scores_in(lake))))
 
 
-def results_of(lake, model):
-    def columns(table):
-        files = [file for _, file in lake.files(table, Partition("large", model=model))]
-        names = [name for name in table.row.model_fields if name not in ("waypoints", "flags")]
-        return ColumnReader(lake, names, ANSWER_KEY).read(files)
-
+def scores_in(lake):
+    tables = SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS
+    questions, *others, groups = (read_frame(lake, t, lake.files(t, Partition("large"))) for t in tables)
+    questions = questions.join(groups[groups.columns.difference(questions.columns)])
     scenes = {f"scene-{number:03d}": number for number in range(N_SAMPLES)}
-    scored = map(columns, (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES))
-    return ModelScores(model, BASELINES["rule_based"], False, *scored, scenes)
+    for model in questions["model"].unique():
+        frames = (frame[frame["model"] == model].reset_index(drop=True) for frame in (questions, *others))
+        yield ModelScores(model, BASELINES["rule_based"], False, *frames, scenes)
 
 
 def time_pages(index):

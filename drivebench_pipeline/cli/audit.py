@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, print_table, print_with_notes, say
+from drivebench_pipeline.cli.output import ExitStatus, print_results, say
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def questions(
             save_audit(project, new)
             say(f"Added `question_audit` to {project.config_path.name}, so `run` keeps it up to date.")
         check_and_forewarn(project)
-        status = run_stages(project, QUESTION_AUDIT, print_question_audits, wait=not no_wait)
+        status = run_stages(project, QUESTION_AUDIT, _print_question_audits, wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -76,17 +76,11 @@ def run_question_audits() -> int:
     return 0
 
 
-def print_question_audits(project: "Project") -> None:
-    from drivebench_pipeline.audits.questions.display import audit_sheets, audit_tables, subset_verdict
-    from drivebench_pipeline.audits.questions.scope import audited_sources
+def _print_question_audits(project: "Project") -> None:
+    from drivebench_pipeline.audits.questions.display import printed_results
     from drivebench_pipeline.pipeline.stages import FAULT_COSTS
 
-    for source in audited_sources(project):
-        tables = audit_tables(project, source, FAULT_COSTS.unfinished(project, source))
-        for sheet in audit_sheets(source, tables, by_category=False):
-            print_with_notes(sheet)
-        if tables["audited_questions"]:
-            say(subset_verdict(tables))
+    print_results(printed_results(project, FAULT_COSTS))
 
 
 # MERGED `audit`.
@@ -193,13 +187,6 @@ def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: boo
 
 
 def _print_findings(project: "Project") -> None:
-    from drivebench_pipeline.audits.routes.display import route_audits
+    from drivebench_pipeline.audits.routes.display import printed_results
 
-    for results in route_audits(project):
-        print_table(*results.fault_sheet(), title=f"{results.name}: {results.setting}")
-        say()
-        for title, text in results.findings():
-            say(f"{title}: {text}")
-        if results.thresholds:
-            print_table(*results.threshold_sheet(), title="The strength at which each route first notices")
-    say("\nVerdicts hold for this policy and these faults only. `drivebench report` plays the catches back.")
+    print_results(printed_results(project))

@@ -54,8 +54,8 @@ def export(
     from drivebench_pipeline.pipeline import export as exporting
     from drivebench_pipeline.project import Project
 
-    shares = exporting.Wanted.splits if splits is None else splits
-    wanted = exporting.Wanted(format or (), source or (), model or (), shares, allow_leaks)
+    shares = exporting.ExportOptions.splits if splits is None else splits
+    wanted = exporting.ExportOptions(format or (), source or (), model or (), shares, allow_leaks)
     warnings: list[str] = []
     with Project(project_root()) as project, showing_progress(project):
         folder = out.expanduser() if out else project.root / EXPORTS_FOLDER

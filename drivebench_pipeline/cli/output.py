@@ -17,15 +17,17 @@ from rich.table import Table
 from rich.text import Text
 
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import PrintedTable
+from drivebench_pipeline.reporting.display import Printed
 
-# MERGED How commands print. Names and responses are shown as text, never as markup or terminal codes.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-–$]?[\d,.]*( ?%| m)?")
 _PIPED_WIDTH = 240
+LOG_INTERVAL_S = 15
 
 
 class ExitStatus(IntEnum):
+    """How a command ended, for scripts."""
+
     DONE = 0
     ITEMS_FAILED = 1
     UNUSABLE_INPUT = 2
@@ -33,18 +35,22 @@ class ExitStatus(IntEnum):
 
 
 def inert(text: str) -> str:
+    """Text with its control characters written out, so that a terminal does not obey them."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
+    """Print a line to standard output."""
     print(inert(text), flush=True)
 
 
 def complain(text: str) -> None:
+    """Print a line to standard error."""
     print(inert(text), file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Print rows under a header, with numbers aligned to the right."""
     cells = [["" if value is None else inert(str(value)) for value in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(header):
@@ -58,18 +64,24 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     console.print(table)
 
 
-def print_with_notes(sheet: PrintedTable) -> None:
-    print_table(sheet.header, sheet.rows, title=sheet.title)
-    for note in sheet.notes:
-        say(note)
+def print_results(results: Iterable[Printed]) -> None:
+    """Print tables, each with its notes, and the remarks between them."""
+    for result in results:
+        if isinstance(result, str):
+            say(result)
+            continue
+        print_table(result.header, result.rows, title=result.title)
+        for note in result.notes:
+            say(note)
 
 
 def print_json(value: object) -> None:
+    """Print a value as one line of JSON."""
     print(json.dumps(_as_json(value), default=str))
 
 
 def _as_json(value: object) -> object:
-    """JSON has no NaN and no decimals."""
+    """A value with its decimals as floats and its NaNs as null, since JSON has neither."""
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
@@ -79,18 +91,9 @@ def _as_json(value: object) -> object:
     return value
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "no price"
-    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
-
-
-# MERGED Progress on standard error: a bar in a terminal, and an occasional line in a log.
-LOG_INTERVAL_S = 15
-
-
 @contextmanager
 def showing_progress(project: Project) -> Iterator[Progress]:
+    """Show progress on standard error: a bar in a terminal, and an occasional line in a log."""
     console = Console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import complain, dollars, print_json, print_table, say
+from drivebench_pipeline.cli.output import complain, print_json, print_table, say
 from drivebench_pipeline.domain.text import counted, first_few
+from drivebench_pipeline.reporting.display import dollars
 
 if TYPE_CHECKING:
     from drivebench_pipeline.models.estimate import Demand

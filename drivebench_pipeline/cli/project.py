@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, complain, dollars, print_json, print_table, say
+from drivebench_pipeline.cli.output import ExitStatus, complain, print_json, print_table, say
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.reporting.display import dollars
 
 if TYPE_CHECKING:
     from drivebench_pipeline.models.batches.pending import PendingBatch

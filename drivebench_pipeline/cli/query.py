@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import dollars, print_json, print_table, say
+from drivebench_pipeline.cli.output import print_json, print_table, say
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
+from drivebench_pipeline.reporting.display import dollars
 
 if TYPE_CHECKING:
     from drivebench_pipeline.project import Project

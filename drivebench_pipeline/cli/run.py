@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import print_table, say
+from drivebench_pipeline.cli.output import print_results, print_table, say
 from drivebench_pipeline.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -74,21 +74,17 @@ def demo(
 
 
 def _print_everything(stages: "Stages", project: "Project") -> None:
-    from drivebench_pipeline.cli.audit import print_question_audits
-    from drivebench_pipeline.cli.results import print_results, print_routes, print_styles
+    from drivebench_pipeline.pipeline.results import printed_results
 
-    print_results(project, stages)
-    print_question_audits(project)
-    print_routes(project)
-    print_styles(project)
+    print_results(printed_results(project, stages))
 
 
 def _print_demo(project: "Project") -> None:
-    from drivebench_pipeline.cli.results import print_leaderboard
     from drivebench_pipeline.domain.graphs import SIMULATOR_BASIS
+    from drivebench_pipeline.evaluation.display import printed_tables
     from drivebench_pipeline.pipeline.demo import DRIVES_SOURCE
 
-    print_leaderboard(project, DRIVES_SOURCE)
+    print_results([printed_tables(project, DRIVES_SOURCE)["leaderboard"]])
     say(f"About the simulator's labels: {SIMULATOR_BASIS}")
     say("The report and `drivebench run` add trajectories, reasoning, CoLT-Drive and closed-loop driving.")
 

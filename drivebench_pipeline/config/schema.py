@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PlainValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator
 
 from drivebench_pipeline.config.adaptation import Adaptation
 from drivebench_pipeline.config.audits import QuestionAudit, RouteAudit
@@ -126,6 +126,23 @@ class Scoring(Section):
         return TaskOptions(rotate_options=self.rotate_options, repeats=self.repeats)
 
 
+def _as_named_metrics(value: object) -> object:
+    """Name the metrics of a list after their functions."""
+    targets = [value] if isinstance(value, str) else value
+    if not isinstance(targets, list):
+        return {} if value is None else value
+    named = {str(target).rpartition(":")[2]: target for target in targets}
+    if len(named) < len(targets):
+        raise ValueError("names two functions alike. Write `name: file.py:function` for each")
+    return named
+
+
+def _as_function_name(target: str) -> str:
+    if not all(target.rpartition(":")):
+        raise ValueError("should be written as `file.py:name` or `package.module:name`")
+    return target
+
+
 class Automation(Section):
     """The section `automation:`, which says what the sensor may do."""
 
@@ -150,6 +167,9 @@ class Config(VerificationKeys):
     audits: dict[str, RouteAudit] = {}
     budget_usd: float | None = Field(default=None, ge=0)
     scoring: Scoring = Field(default_factory=Scoring)
+    metrics: Annotated[
+        dict[str, Annotated[str, AfterValidator(_as_function_name)]], BeforeValidator(_as_named_metrics)
+    ] = {}
     question_audit: QuestionAudit | None = None
     automation: Automation = Field(default_factory=Automation)
     lake: str = "lake"

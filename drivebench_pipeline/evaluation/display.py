@@ -1,18 +1,29 @@
-"""The summaries laid out for reading. Each says what it was scored by, and what is partial."""
+"""The summaries as printed tables. Each says what it was scored by, and what is partial."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from drivebench_pipeline.benchmarks.colt.display import decision_tables, setup_notes
+from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
+from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.domain.tables import Json, Table
+from drivebench_pipeline.domain.text import counted
+from drivebench_pipeline.evaluation.metrics import accuracy, balanced_accuracy, pair_accuracy
+from drivebench_pipeline.evaluation.summaries.metric_stage import current_metrics
 from drivebench_pipeline.evaluation.summaries.notes import (
     ASKED,
+    as_of_now,
     flag_notes,
     trajectory_flag_notes,
     twin_notes,
 )
-from drivebench_pipeline.evaluation.tables import ADE_CAP_M
+from drivebench_pipeline.evaluation.tables import ADE_CAP_M, LEADERBOARD, METRICS, TRAJECTORY_LEADERBOARD
+from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import (
     ABSENT,
+    Printed,
     PrintedTable,
     Record,
     bracketed,
@@ -23,86 +34,205 @@ from drivebench_pipeline.reporting.display import (
     text,
     yes_or_no,
 )
+from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.cache import kept
+from drivebench_pipeline.storage.lake import EVERYTHING
+from drivebench_pipeline.storage.manifests import Partition
 
-_TYPE_TITLES = {"ladder": "Active", "dormant": "Dormant", "distractor": "Distractor"}
+_Tables = Mapping[str, Sequence[Record]]
+_SORTED_BY = ("task", "rung", "frame", "dimension", "value", "rank", "model")
+_GROUPS = {
+    **{f"R{rung}": ("rung", str(rung)) for rung in range(4)},
+    "Active": ("qa_type", "ladder"),
+    "Dormant": ("qa_type", "dormant"),
+    "Distractor": ("qa_type", "distractor"),
+}
+"""The breakdowns that are columns of the leaderboard, by heading."""
+_IN_TERMINAL: tuple[Table[Any], ...] = (
+    LEADERBOARD,
+    DECISION_LEADERBOARD,
+    SPLIT_CONSISTENCY,
+    TRAJECTORY_LEADERBOARD,
+)
+_TOO_WIDE_FOR_TERMINAL = {
+    *_GROUPS,
+    "Preset",
+    *(f"{at} {t_s} s" for at in ("At", "Up to") for t_s in (1, 2, 3)),
+}
+_FAILURES = {"n_missing": "missing", "n_error": "failed", "n_unparsed": "unparsed", "n_pending": "pending"}
 _INTERVALS = "Intervals are 95 % and resample scenes; there are none below ten scenes."
+_PARTIAL = "Partial results are unfinished, and unranked."
+_HOW_TO_FINISH = (
+    "Partial results are unranked until a run without narrowing completes them. "
+    "`drivebench problems` says what failed or was left undone."
+)
 
 
-def sheets(
-    source: str, tables: Mapping[str, Sequence[Record]], caveats: Sequence[str]
+def summary_rows(
+    project: Project, source: str, tables: Iterable[Table[Any]], unfinished: Collection[str] = ()
+) -> dict[str, list[Json]]:
+    """The rows of these tables and of `metrics`, by table, in the order in which they are shown."""
+    stored = {t.name: [row.model_dump() for row in project.lake.read(t, Partition(source))] for t in tables}
+    stored[METRICS.name] = current_metrics(project, source)
+    return {
+        name: sorted(
+            (as_of_now({"source": source, "model": None} | row, unfinished) for row in rows),
+            key=lambda row: [(row.get(column) is None, row.get(column)) for column in _SORTED_BY],
+        )
+        for name, rows in stored.items()
+    }
+
+
+def summary_tables(
+    source: str, tables: _Tables, caveats: Sequence[str]
 ) -> Iterator[tuple[str, PrintedTable]]:
-    """A sheet for each of these tables that has rows, under the table's name."""
-    decisions = tables["decision_leaderboard"]
-    for name, sheet in decision_tables(source, tables):
-        notes = [_provenance(tables[name]), *sheet.notes, _INTERVALS, *caveats]
-        yield name, replace(sheet, notes=notes + flag_notes(tables["leaderboard"]))
-    for name, title, layout, note in (
-        ("leaderboard", "Accuracy (%)", _leaderboard, "Missing, failed and unread answers count as wrong."),
-        ("breakdowns", "Accuracy by group (%)", _breakdown, ""),
-        ("comparisons", "Paired differences in accuracy (points)", _comparison, "p is Holm-corrected."),
-        (
-            "trajectory_leaderboard",
-            "Trajectory error (m)",
-            _trajectories,
-            f"Errors are means over those scored. The penalised ADE counts a failure as {ADE_CAP_M:g} m.",
-        ),
-        ("correlations", "QA accuracy against trajectory error", _correlation, ""),
+    """A printed table for each of these tables that has rows, under the same name."""
+    for name, title, layout in (
+        ("leaderboard", "Accuracy (%)", _leaderboard),
+        ("breakdowns", "Accuracy by group (%)", _breakdown),
+        ("comparisons", "Paired differences in accuracy (points)", _comparison),
+        ("trajectory_leaderboard", "Trajectory error (m)", _trajectories),
+        ("correlations", "QA accuracy against trajectory error", _correlation),
     ):
-        if rows := tables[name]:
+        if rows := tables.get(name):
+            notes = [_provenance(rows), *_explanations(name, tables), _INTERVALS, *caveats]
             cells = [layout(row, tables) for row in rows]
-            strict = bool(decisions) or all(row["protocol"] == "strict" for row in rows)
-            notes = [_provenance(rows), note if strict or name != "leaderboard" else "", _INTERVALS, *caveats]
-            if name == "leaderboard":
-                notes.insert(1, _guessing(max(rows, key=lambda row: row["n"])))
-                notes += setup_notes(decisions)
-            if name in ("leaderboard", "breakdowns", "comparisons"):
-                notes += twin_notes(tables["leaderboard"])
-            if name != "trajectory_leaderboard":
-                notes += flag_notes(tables["leaderboard"])
-            if name in ("trajectory_leaderboard", "correlations"):
-                notes += trajectory_flag_notes(tables["trajectory_leaderboard"])
-            if any(row.get("partial") for row in rows):
-                notes.append("Partial results are unfinished, and unranked.")
-            header = [h for h in cells[0] if h not in _unused_headings(rows)]
-            lines = [[row[heading] for heading in header] for row in cells]
-            yield name, PrintedTable(f"{title} on {source}", header, lines, [note for note in notes if note])
+            table = PrintedTable.of(f"{title} on {source}", cells, notes + _warnings(name, tables))
+            yield name, table.without(_unused_headings(rows))
+    for name, table in decision_tables(source, tables):
+        notes = [_provenance(tables[name]), *table.notes, _INTERVALS, *caveats]
+        yield name, replace(table, notes=notes + flag_notes(tables["leaderboard"]))
+
+
+def printed_tables(project: Project, source: str) -> dict[str, PrintedTable]:
+    """A source's leaderboards for the terminal, with fewer columns and with each note given once."""
+    tables = summary_rows(project, source, _IN_TERMINAL)
+    printed, said = {}, {_provenance(rows) for rows in tables.values()}
+    for name, table in summary_tables(source, tables, incomplete_notes(tables["leaderboard"])):
+        notes = [_HOW_TO_FINISH if note == _PARTIAL else note for note in table.notes if note not in said]
+        said.update(table.notes)
+        if name == "leaderboard":
+            notes += _failure_notes(tables[name])
+            table = replace(
+                table, title=f"Leaderboard for {source} (%, {tables[name][0]['protocol']} protocol)"
+            )
+        printed[name] = replace(table.without(_TOO_WIDE_FOR_TERMINAL), notes=notes)
+    return printed
+
+
+def printed_results(project: Project) -> Iterator[Printed]:
+    """Every source's leaderboards, and what the simulator's labels mean."""
+
+    def is_simulated() -> bool:
+        return any(row["author"] == SIMULATOR for row in project.lake.read_columns(QA, EVERYTHING, "author"))
+
+    for source in catalog(project).names:
+        yield from printed_tables(project, source).values()
+    if kept_summary(project, QA, EVERYTHING, is_simulated):
+        yield f"\nAbout the simulator's labels: {SIMULATOR_BASIS}"
+
+
+def kept_summary(project: Project, table: Table[Any], within: Partition, summarise: Callable[[], Any]) -> Any:
+    """A large table's summary from the cache, so that a run with nothing to do need not read the table."""
+    files = [file.key for _, file in project.lake.files(table, within)]
+    return kept(project.cache_dir, ("summaries", table.name, within), files, summarise)
+
+
+def incomplete_notes(leaderboard: Sequence[Record]) -> list[str]:
+    """A sentence if errors have kept some of the benchmark out of every score."""
+    if not (n_errors := max((row["n_benchmark_errors"] for row in leaderboard), default=0)):
+        return []
+    return [f"The benchmark is incomplete after {counted(n_errors, 'error')} in reading or building it."]
+
+
+def metric_cell(row: Record) -> str:
+    """A row of `metrics` as its figure and, if it has one, its interval."""
+    scale, decimals = (100, 1) if row["format"] == "percent" else (1, 3)
+    figure = number(row["value"], scale, decimals)
+    if row["ci_low"] is None:
+        return figure
+    return f"{figure} {bracketed(row['ci_low'], row['ci_high'], scale, decimals)}"
+
+
+def _explanations(name: str, tables: _Tables) -> Iterator[str]:
+    """The notes that say what a table's figures mean."""
+    if name == "leaderboard":
+        if (fullest := max(tables[name], key=lambda row: row["n"]))["n"]:
+            chance, constant = percent(fullest["chance"]), percent(fullest["constant_accuracy"])
+            answer = fullest["constant_answer"]
+            yield f"Uniform guessing scores {chance} %, and always answering {answer} scores {constant} %."
+        if tables["decision_leaderboard"] or all(row["protocol"] == "strict" for row in tables[name]):
+            yield "Missing, failed and unread answers count as wrong."
+        yield from dict.fromkeys(
+            f"{r['title']}: {r['description']}" for r in tables["metrics"] if r["description"]
+        )
+    elif name == "comparisons":
+        yield "p is Holm-corrected."
+    elif name == "trajectory_leaderboard":
+        yield f"Errors are means over those scored. The penalised ADE counts a failure as {ADE_CAP_M:g} m."
+
+
+def _warnings(name: str, tables: _Tables) -> list[str]:
+    """The notes that say what to keep in mind when comparing a table's rows."""
+    notes = setup_notes(tables["decision_leaderboard"]) if name == "leaderboard" else []
+    if name in ("leaderboard", "breakdowns", "comparisons"):
+        notes += twin_notes(tables["leaderboard"])
+    if name != "trajectory_leaderboard":
+        notes += flag_notes(tables["leaderboard"])
+    if name in ("trajectory_leaderboard", "correlations"):
+        notes += trajectory_flag_notes(tables["trajectory_leaderboard"])
+    if any(row["partial"] for row in tables[name]):
+        notes.append(_PARTIAL)
+    return notes
+
+
+def _failure_notes(leaderboard: Sequence[Record]) -> Iterator[str]:
+    for row in leaderboard:
+        if counts := [f"{row[column]:,} {what}" for column, what in _FAILURES.items() if row[column]]:
+            yield f"Unanswered by {row['model']}: {', '.join(counts)}."
 
 
 def _unused_headings(rows: Sequence[Record]) -> set[str]:
-    """Not every benchmark has twins, or marks."""
-    needs = {"Pairs": "n_pairs", "Their interval": "n_pairs", "Asked": "refer"}
+    """The columns about twins or marks, if the benchmark has none."""
+    needs = {pair_accuracy.title: "n_pairs", "Their interval": "n_pairs", "Asked": "refer"}
     return {heading for heading, column in needs.items() if not any(row.get(column) for row in rows)}
 
 
 def _pairs(row: Record, shown: str) -> dict[str, str]:
-    return {"Pairs": shown, "Their interval": bracketed(row["pair_ci_low"], row["pair_ci_high"], 100, 1)}
-
-
-def _leaderboard(row: Record, tables: Mapping[str, Sequence[Record]]) -> dict[str, str]:
-    groups = {
-        (group["dimension"], group["value"]): group["accuracy"]
-        for group in tables["breakdowns"]
-        if group["model"] == row["model"]
-    }
-    columns: dict[str, tuple[str, str | None]] = {f"R{rung}": ("rung", str(rung)) for rung in range(4)}
-    columns |= {title: ("qa_type", name) for name, title in _TYPE_TITLES.items()}
-    if tables["decision_leaderboard"]:
-        categories = [group["value"] for group in tables["breakdowns"] if group["dimension"] == "category"]
-        columns = {text(value): ("category", value) for value in categories}
     return {
+        pair_accuracy.title: shown,
+        "Their interval": bracketed(row["pair_ci_low"], row["pair_ci_high"], 100, 1),
+    }
+
+
+def _leaderboard(row: Record, tables: _Tables) -> dict[str, str]:
+    breakdowns = tables.get("breakdowns", ())
+    groups = {(g["dimension"], g["value"]): g["accuracy"] for g in breakdowns if g["model"] == row["model"]}
+    columns: Mapping[str, tuple[str, str | None]] = _GROUPS
+    if tables["decision_leaderboard"]:
+        categories = [group["value"] for group in breakdowns if group["dimension"] == "category"]
+        columns = {text(value): ("category", value) for value in categories}
+    cells = {
         "Rank": text(row["rank"]),
         "Model": model_name(row),
         **{title: percent(groups.get(group)) for title, group in columns.items()},
         "All": percent(row["accuracy"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
         **_pairs(row, percent(row["pair_accuracy"])),
-        "Balanced": percent(row["balanced_accuracy"]),
+        balanced_accuracy.title: percent(row["balanced_accuracy"]),
         "n": text(row["n"]),
-        "Unanswered": text(row["n_missing"] + row["n_error"] + row["n_unparsed"] + row["n_pending"]),
+        "Unanswered": text(sum(row[column] for column in _FAILURES)),
         "Beats blind": yes_or_no(row["beats_blind_baselines"]),
         "Preset": text(row["preset"]),
         "Asked": text(ASKED[row["refer"]]),
     }
+    own = {
+        found["metric"]: metric_cell(found) for found in tables["metrics"] if found["model"] == row["model"]
+    }
+    for name, title in sorted({(found["metric"], found["title"]) for found in tables["metrics"]}):
+        is_taken = title in cells or title in _TOO_WIDE_FOR_TERMINAL
+        cells[f"{title} ({name})" if is_taken else title] = own.get(name, ABSENT)
+    return cells
 
 
 def _breakdown(row: Record, _: object) -> dict[str, str]:
@@ -111,10 +241,10 @@ def _breakdown(row: Record, _: object) -> dict[str, str]:
         "Group": text(row["value"]),
         "Model": model_name(row),
         "n": text(row["n"]),
-        "Accuracy": percent(row["accuracy"]),
+        accuracy.title: percent(row["accuracy"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
         **_pairs(row, percent(row["pair_accuracy"])),
-        "Balanced": percent(row["balanced_accuracy"]),
+        balanced_accuracy.title: percent(row["balanced_accuracy"]),
         "Chance": percent(row["chance"]),
         "Constant": percent(row["constant_accuracy"]),
     }
@@ -123,7 +253,7 @@ def _breakdown(row: Record, _: object) -> dict[str, str]:
 def _comparison(row: Record, _: object) -> dict[str, str]:
     return {
         "Model": model_name(row),
-        "Versus": row["versus"] + " (its backbone)" * row["versus_is_backbone"],
+        "Versus": f"{row['versus']} (its backbone)" if row["versus_is_backbone"] else row["versus"],
         "n": text(row["n"]),
         "Difference": _points(row["difference"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
@@ -157,7 +287,7 @@ def _trajectories(row: Record, _: object) -> dict[str, str]:
 def _correlation(row: Record, _: object) -> dict[str, str]:
     points = "models" if row["model"] is None else f"samples of {row['model']}"
     return {
-        "Across": points + " (partial)" * row["partial"],
+        "Across": f"{points} (partial)" if row["partial"] else points,
         "Task": row["task"].upper(),
         "Method": row["method"].capitalize(),
         "n": text(row["n"]),
@@ -171,10 +301,3 @@ def _provenance(rows: Sequence[Record]) -> str:
         ", ".join(sorted({row[name] for row in rows})) for name in ("protocol", "benchmark_fingerprint")
     )
     return f"Protocol: {protocols}. Benchmark fingerprint: {fingerprints}."
-
-
-def _guessing(row: Record) -> str:
-    if not row["n"]:
-        return ""
-    constant = f"always answering {row['constant_answer']} scores {percent(row['constant_accuracy'])} %"
-    return f"Uniform guessing scores {percent(row['chance'])} %, and {constant}."

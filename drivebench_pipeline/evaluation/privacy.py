@@ -39,7 +39,10 @@ _FOLDERS = re.compile(rf"(?:{_START})[/\\]*(?:{_FOLDER}[/\\]+)*(?:(?={_PART})|(?
 
 
 class Scrubber:
-    """Keeps the last part of a path. The configuration's folders and hosts are known in any form."""
+    """Removes folders and addresses from a message, and keeps the last part of each path.
+
+    It knows the configuration's own folders and hosts in any form.
+    """
 
     def __init__(self, project: Project) -> None:
         texts = [*_texts(project.config.model_dump())]
@@ -54,6 +57,27 @@ class Scrubber:
             return message
         without_addresses = self._hosts.sub("(address)", _ADDRESS.sub("(address)", message))
         return _FOLDERS.sub("…/", self._folders.sub("…", without_addresses))
+
+
+def scrubber(project: Project) -> Scrub:
+    """The project's `Scrubber`, which remembers the messages that it has seen."""
+    return project.once("scrubber", lambda: cache(Scrubber(project)))
+
+
+def published(project: Project, prediction: Prediction) -> Prediction:
+    """A prediction with its error and superseded failures scrubbed."""
+    if not prediction.error and not prediction.superseded_responses:
+        return prediction
+    earlier = published_responses(project, prediction.superseded_responses)
+    return prediction.model_copy(
+        update={"error": scrubber(project)(prediction.error), "superseded_responses": earlier}
+    )
+
+
+def published_responses(project: Project, responses: list[str]) -> list[str]:
+    """Scrub the failures that stored outputs hold in place of responses. A model's own words stay."""
+    scrub = scrubber(project)
+    return [scrub(text) or "" if text.lstrip().startswith(ERROR_PREFIX) else text for text in responses]
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -74,22 +98,3 @@ def _host(text: str) -> str | None:
 def _any_of(texts: set[str], not_after: str, then: str = "") -> re.Pattern[str]:
     longest_first = "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"(?<!{not_after})(?:{longest_first})(?![\w-]){then}")
-
-
-def scrubber(project: Project) -> Scrub:
-    return project.once("scrubber", lambda: cache(Scrubber(project)))
-
-
-def published(project: Project, prediction: Prediction) -> Prediction:
-    if not prediction.error and not prediction.superseded_responses:
-        return prediction
-    earlier = published_responses(project, prediction.superseded_responses)
-    return prediction.model_copy(
-        update={"error": scrubber(project)(prediction.error), "superseded_responses": earlier}
-    )
-
-
-def published_responses(project: Project, responses: list[str]) -> list[str]:
-    """A model's own words stay as they are, but stored outputs hold failures in their place too."""
-    scrub = scrubber(project)
-    return [scrub(text) or "" if text.lstrip().startswith(ERROR_PREFIX) else text for text in responses]

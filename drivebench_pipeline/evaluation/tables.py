@@ -20,14 +20,25 @@ from drivebench_pipeline.domain.tables import (
     Table,
 )
 
-# MERGED How each answer scored.
 ProtocolName = Literal["strict", "upstream"]
 Status = Literal["ok", "unparsed", "error", "missing", "pending"]
 NO_ANSWER = ""
 ADE_CAP_M = 20.0
+_NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
+MANY_UNREAD = 0.05
+
+Refer = Literal["mark", "words"]
+MetricFormat = Literal["percent", "number"]
+Flag = Literal["cut_off", "unread"]
+FLAGS = (
+    f"Why the score may be too low: `cut_off` if any reply was, and `unread` if {MANY_UNREAD:.0%} or more of "
+    "the replies were whole but could not be read."
+)
 
 
 class Reading(AnswerRow):
+    """What `answer_reader` took from one response."""
+
     status: Literal["ok", "unparsed", "error", "pending"] = Field(
         description="The reader found an answer; it found none; its request failed; or it waits in a batch."
     )
@@ -42,10 +53,13 @@ class Reading(AnswerRow):
 
 
 def reading_fingerprint(prediction: Prediction) -> str:
+    """Identify a response and its question, so that a reading is used for no other."""
     return fingerprint(prediction.asked_fingerprint, prediction.response, prediction.ending)[:16]
 
 
 class ScoredRow(AnswerRow):
+    """The columns that the scores of questions and of trajectories share."""
+
     status: Status = Field(
         description="The reply was read; it could not be read; the request failed; there is no reply to the "
         "task as it now stands; or it waits in a batch."
@@ -59,6 +73,8 @@ class ScoredRow(AnswerRow):
 
 
 class Score(ScoredRow):
+    """How one answer to a question scored."""
+
     predicted: str | None = Field(description="The answer read from the reply; null unless `ok`.")
     read_by: Literal["rules", "model"] | None = Field(
         default=None, description="What had the last word on the reply; null without one."
@@ -95,6 +111,8 @@ class TrajectoryErrors(Row):
 
 
 class TrajectoryScore(TrajectoryErrors, ScoredRow):
+    """How one predicted trajectory scored."""
+
     penalised_ade_m: float = Field(
         description=f"The ADE, at most {ADE_CAP_M:g} m; exactly that without a complete trajectory."
     )
@@ -111,19 +129,9 @@ class TrajectoryScore(TrajectoryErrors, ScoredRow):
     flags: list[str] = Field(description="CausalDriveBench's flags, such as `ANSWER_MISMATCH`.")
 
 
-# MERGED Scores summed up over a source. Shares are fractions; intervals are 95 % and resample whole scenes.
-_NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
-MANY_UNREAD = 0.05
-
-Refer = Literal["mark", "words"]
-Flag = Literal["cut_off", "unread"]
-FLAGS = (
-    f"Why the score may be too low: `cut_off` if any reply was, and `unread` if {MANY_UNREAD:.0%} or more of "
-    "the replies were whole but could not be read."
-)
-
-
 class QuestionGroups(QuestionRow):
+    """The groups that one question belongs to."""
+
     location: str | None = Field(description="The dataset's name for the map area.")
     ego_speed: str | None = Field(description="The ego's speed at T=0, as a band such as `4 to 8 m/s`.")
     subject_class: str | None = Field(
@@ -138,6 +146,8 @@ class QuestionGroups(QuestionRow):
 
 
 class Summary(Row):
+    """The columns that say whose results a summary is about, and on what."""
+
     model: str = Field(description="The model's name in the configuration.")
     partial: bool = Field(
         description="Whether work on these results is stale, undone, pending or to be tried again."
@@ -149,6 +159,8 @@ class Summary(Row):
 
 
 class RankedSummary(Summary):
+    """The columns that the two leaderboards share."""
+
     rank: int | None = Field(description="1 is best, and ties share a rank. Null while partial.")
     baseline: bool = Field(description="Whether the model is one of the baselines.")
     preset: str | None = Field(description="The model's input preset.")
@@ -167,6 +179,8 @@ class RankedSummary(Summary):
 
 
 class Accuracy(Row):
+    """Accuracy on some questions, beside what guessing would score there."""
+
     n: int = Field(description="The denominator: under `strict`, every question.")
     n_correct: int = Field(description="Correct answers.")
     n_scenes: int = Field(description="The scenes that they come from.")
@@ -197,6 +211,8 @@ class Accuracy(Row):
 
 
 class LeaderboardRow(Accuracy, RankedSummary):
+    """One model's result on a source's questions."""
+
     beats_blind_baselines: bool | None = Field(
         description="Whether it is significantly above the best constant, `most_frequent` and `random`. "
         "Null while partial, and where it is above them but too few scenes can show that."
@@ -217,11 +233,28 @@ class LeaderboardRow(Accuracy, RankedSummary):
 
 
 class Breakdown(Accuracy, Summary):
+    """One model's accuracy on one group of questions."""
+
     dimension: str = Field(description="The column of `scores` or `question_groups` that is grouped by.")
     value: str | None = Field(description="The group, as text; null for questions without a value.")
 
 
+class MetricRow(Summary):
+    """One model's figure for one metric."""
+
+    metric: str = Field(description="Its name under `metrics:` in the configuration, or its function's.")
+    value: float | None = Field(description="The figure; null where it is undefined for this model.")
+    ci_low: float | None = Field(description=f"Its interval. {_NO_INTERVAL}")
+    ci_high: float | None = Field(description="The upper end of that interval.")
+    title: str = Field(description="The heading of its column in printed tables.")
+    description: str = Field(description="What it measures, from its function's docstring.")
+    format: MetricFormat = Field(description="How it is printed. A percentage is stored as a fraction.")
+    metric_fingerprint: str = Field(description="Hashes the metric's code.")
+
+
 class AnswerCount(Summary):
+    """How often one model gives one answer."""
+
     answer_format: AnswerFormat = Field(description="Yes/No, multiple choice or a pair of actions.")
     answer: str | None = Field(description="`Yes`, `No`, a letter or a pair; null for no answer.")
     n_predicted: int = Field(description="How often the model gave it.")
@@ -230,6 +263,8 @@ class AnswerCount(Summary):
 
 
 class Consistency(Summary):
+    """How well one model keeps its choices when it is asked in other ways."""
+
     across: Literal["rotations", "repeats"] = Field(description="How the askings of a question differ.")
     n: int = Field(description="Questions asked in more than one way.")
     consistency: float = Field(description="The share for which every asking chose the same option.")
@@ -238,6 +273,8 @@ class Consistency(Summary):
 
 
 class Comparison(Summary):
+    """Two models on the questions that they share."""
+
     versus: str = Field(description="The other model. Each pair has one row.")
     versus_is_backbone: bool = Field(description="Whether `model` declares `versus` as its backbone.")
     n: int = Field(description="The identical questions that both are scored on.")
@@ -259,7 +296,7 @@ class Comparison(Summary):
 
 
 class TrajectoryLeaderboardRow(TrajectoryErrors, RankedSummary):
-    """Its errors are means over the scored trajectories."""
+    """One model's result on one kind of trajectory. Its errors are means over those scored."""
 
     task: Literal["bte", "cte"] = Field(description="The observed or the counterfactual trajectories.")
     rung: int | None = Field(description="The rung of the counterfactual ones.")
@@ -277,6 +314,8 @@ class TrajectoryLeaderboardRow(TrajectoryErrors, RankedSummary):
 
 
 class Correlation(Row):
+    """One correlation between accuracy and trajectory error."""
+
     across: Literal["models", "samples"] = Field(description="What the points are.")
     model: str | None = Field(description="The model whose samples they are; null across models.")
     partial: bool = Field(description="Whether that model, or across models any, has unfinished work.")
@@ -292,7 +331,6 @@ class Correlation(Row):
     )
 
 
-# MERGED The tables of scores and their summaries.
 _SCORE_CHECKS: tuple[Check[Score], ...] = (
     Check(
         "answer_matches_status",
@@ -392,6 +430,13 @@ BREAKDOWNS = Table(
     "Accuracy by rung, type, category, difficulty, graph structure, causal status, format and the columns of "
     "`question_groups`; for CoLT-Drive, by category, position and obstacle.",
     key=("model", "dimension", "value"),
+    partition_by=BY_SOURCE,
+)
+METRICS = Table(
+    "metrics",
+    MetricRow,
+    "One row per model and metric, for the metrics that have no column in `leaderboard`, such as your own.",
+    key=("model", "metric"),
     partition_by=BY_SOURCE,
 )
 ANSWER_DISTRIBUTION = Table(

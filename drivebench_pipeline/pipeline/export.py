@@ -1,16 +1,11 @@
 """What `export` writes: a subfolder for each format."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
 
-from drivebench_pipeline.audits.questions.display import audit_files, with_an_audit
-from drivebench_pipeline.benchmarks.causal.export import run_files
-from drivebench_pipeline.closed_loop.export import closed_loop_files
 from drivebench_pipeline.closed_loop.result_sets import result_sets
 from drivebench_pipeline.construction.release.checks import BlockedError, require_current
 from drivebench_pipeline.construction.release.contents import DEFAULT_SPLITS
@@ -20,48 +15,38 @@ from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import is_earlier_edition
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.evaluation.export import ExportedModels, csv_files, printed_files, select
-from drivebench_pipeline.pipeline.stages import CONSTRUCTION, FAULT_COSTS, STAGES, Stages, stages_until
+from drivebench_pipeline.pipeline.results import (
+    RESULT_ALIASES,
+    RESULT_FORMATS,
+    SCORE_FORMATS,
+    exported_results,
+)
+from drivebench_pipeline.pipeline.stages import CONSTRUCTION, Stages, stages_until
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import latex, markdown
+from drivebench_pipeline.reporting.export import ExportRequest, FilesByFormat
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.output_folder import ExportFolder, File
+from drivebench_pipeline.storage.output_folder import ExportFolder
 
-_RESULTS: dict[str, Callable[[Project, Sequence[ExportedModels]], Iterable[File]]] = {
-    "markdown": partial(printed_files, render=markdown, suffix="md"),
-    "latex": partial(printed_files, render=latex, suffix="tex"),
-    "csv": csv_files,
-    "upstream": run_files,
-}
 _LAYOUT, _PARQUET, _RECORDS, _TRAINING = "release", "huggingface", "records", "training"
-_QUESTION_AUDIT = "question_audit"
 _MADE_BY: dict[str, Stages] = {
     _LAYOUT: CONSTRUCTION,
     _PARQUET: CONSTRUCTION,
     _RECORDS: stages_until("records"),
     _TRAINING: stages_until("records"),
-    _QUESTION_AUDIT: stages_until(FAULT_COSTS.name),
-    **dict.fromkeys(_RESULTS, STAGES),
+    **RESULT_FORMATS,
 }
 _NAMES = {
-    **{name: [name] for name in _MADE_BY},
-    "results": list(_RESULTS),
-    **{
-        "md": ["markdown"],
-        "tex": ["latex"],
-        "causaldrivebench": [_LAYOUT],
-        "parquet": [_PARQUET],
-        "hf": [_PARQUET],
-        "subset": [_QUESTION_AUDIT],
-    },
+    **{name: (name,) for name in _MADE_BY},
+    **RESULT_ALIASES,
+    "causaldrivebench": (_LAYOUT,),
+    "parquet": (_PARQUET,),
+    "hf": (_PARQUET,),
 }
-
-Parts = dict[str, Iterable[File]]
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """No name means all."""
+class ExportOptions:
+    """The options of `export`, as typed. No name means all."""
 
     formats: Sequence[str] = ()
     sources: Sequence[str] = ()
@@ -70,9 +55,10 @@ class Wanted:
     allow_leaks: bool = False
 
 
-def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], None]) -> dict[str, int]:
-    """The number of files in each subfolder that changed. Without formats: the results there are, and the
-    release of what was built.
+def export(project: Project, wanted: ExportOptions, out: Path, warn: Callable[[str], None]) -> dict[str, int]:
+    """Write the export, and return the number of files in each subfolder that changed.
+
+    Without formats, it holds the results that there are, and the release of what was built.
     """
     known, asked = catalog(project), [n.strip().lower() for text in wanted.formats for n in text.split(",")]
     _check("--format", asked, _NAMES)
@@ -86,32 +72,23 @@ def export(project: Project, wanted: Wanted, out: Path, warn: Callable[[str], No
     sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]
     built = built_among(project, sources)
     formats = {name for typed in asked for name in _NAMES[typed]}
-    scored = select(project, stages_until("leaderboard"), sources, wanted.models)
-    wants_driving = not wanted.models and (not formats or formats & _RESULTS.keys())
-    driving = closed_loop_files(project, wanted.sources, warn) if wants_driving else {}
-    audited = with_an_audit(project, sources)
-    if _QUESTION_AUDIT in formats and not audited:
-        raise InputError(project.root, "has no question audit to export", "Run `drivebench audit questions`.")
+    results = exported_results(project, ExportRequest(formats, wanted.sources, wanted.models, warn))
+    has_scores = not results.keys().isdisjoint(SCORE_FORMATS)
     if not formats:
-        formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set()
-        formats |= _RESULTS.keys() if scored or driving or not formats else set()
-        formats |= {_QUESTION_AUDIT} if audited and not wanted.models else set()
+        formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set(SCORE_FORMATS)
     try:
         parts = _benchmark(project, wanted, formats, sources if wanted.sources else built or sources, warn)
     except BlockedError as error:
-        results = " `--format results` exports the results alone." * bool(
-            scored and formats & _RESULTS.keys()
-        )
-        raise InputError(
-            error.where, error.problem, f"{error.remedy} Nothing was written.{results}"
-        ) from None
-    parts |= _results(project, formats, scored, driving, warn)
-    if _QUESTION_AUDIT in formats:
-        parts[_QUESTION_AUDIT] = audit_files(project, FAULT_COSTS, audited, warn)
+        remedy = f"{error.remedy} Nothing was written."
+        if has_scores:
+            remedy += " `--format results` exports the results alone."
+        raise InputError(error.where, error.problem, remedy) from None
+    if formats.intersection(SCORE_FORMATS) and not has_scores:
+        raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
         return ExportFolder(out).replace(
-            parts, {name: _state(project, stages) for name, stages in _MADE_BY.items()}
+            parts | results, {name: _state(project, stages) for name, stages in _MADE_BY.items()}
         )
 
 
@@ -126,9 +103,13 @@ def _check_no_input_within(project: Project, out: Path) -> None:
 
 
 def _benchmark(
-    project: Project, wanted: Wanted, formats: set[str], sources: Sequence[str], warn: Callable[[str], None]
-) -> Parts:
-    parts: Parts = {}
+    project: Project,
+    wanted: ExportOptions,
+    formats: set[str],
+    sources: Sequence[str],
+    warn: Callable[[str], None],
+) -> FilesByFormat:
+    parts: FilesByFormat = {}
     if formats & {_LAYOUT, _PARQUET}:
         made = package(project, CONSTRUCTION, sources, wanted.splits, allow_leaks=wanted.allow_leaks)
         parts = {_LAYOUT: made.layout(), _PARQUET: made.parquet_set()}
@@ -143,30 +124,6 @@ def _benchmark(
     if _TRAINING in formats:  # Every source counts, since the others' logs are held out.
         require_current(project, _MADE_BY[_TRAINING], catalog(project).names)
         parts[_TRAINING] = training_files(project, wanted.sources, wanted.splits)
-    return {name: files for name, files in parts.items() if name in formats}
-
-
-def _results(
-    project: Project,
-    formats: set[str],
-    scored: Sequence[ExportedModels],
-    driving: Mapping[str, Sequence[File]],
-    warn: Callable[[str], None],
-) -> Parts:
-    if not formats & _RESULTS.keys():
-        return {}
-    if not (scored or formats & driving.keys()):
-        raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
-    for selected in scored:
-        if unfinished := ", ".join(sorted(selected.partial.intersection(selected.models))):
-            labelled = f"the results of {unfinished} on {selected.source} are labelled partial"
-            warn(f"{labelled}. `drivebench run` finishes them.")
-        unjudged = ", ".join(sorted(selected.partly_judged.intersection(selected.models) - selected.partial))
-        if unjudged and "upstream" in formats:
-            labelled = f"the reasoning scores of {unjudged} on {selected.source} are labelled partial"
-            warn(f"{labelled}. `drivebench run` finishes them.")
-    parts: Parts = {name: files(project, scored) for name, files in _RESULTS.items() if scored}
-    parts |= {name: chain(parts.get(name, ()), files) for name, files in driving.items()}
     return {name: files for name, files in parts.items() if name in formats}
 
 

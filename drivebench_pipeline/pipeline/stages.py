@@ -25,6 +25,7 @@ from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.evaluation.parsing.stage import ReadingsStage
 from drivebench_pipeline.evaluation.scores import ScoresStage
 from drivebench_pipeline.evaluation.summaries.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.summaries.metric_stage import MetricsStage
 from drivebench_pipeline.evaluation.summaries.question_groups import QuestionGroupsStage
 from drivebench_pipeline.evaluation.trajectory_scores import TrajectoryScoresStage
 from drivebench_pipeline.models.predictions import PredictionsStage
@@ -68,10 +69,11 @@ EVALUATE = Phase(
 )
 FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)
 GROUPS = QuestionGroupsStage()
+_SCORING = (*CONSTRUCTION, *EVALUATE.stages, GROUPS)
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (GROUPS, LeaderboardStage((*CONSTRUCTION, *EVALUATE.stages, GROUPS)), ChecksStage(), FAULT_COSTS),
+    (GROUPS, MetricsStage(_SCORING), LeaderboardStage(_SCORING), ChecksStage(), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 

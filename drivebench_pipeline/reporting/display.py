@@ -1,54 +1,13 @@
-"""Printed tables, and their Markdown and LaTeX. Whatever a cell holds stays text."""
+"""Printed tables: values as the text of cells, and tables as Markdown and LaTeX. A cell always stays text."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-# MERGED Values as the text of a sheet's cells.
 Record = Mapping[str, Any]
+Cells = Mapping[str, str]
 ABSENT = "–"
-
-
-def model_name(row: Record) -> str:
-    """Such as `mine (partial) (cut off)`."""
-    labels = [label for label in ("baseline", "partial") if row.get(label)] + (row.get("flags") or [])
-    return " ".join([row["model"], *(f"({label.replace('_', ' ')})" for label in labels)])
-
-
-def text(value: object) -> str:
-    return ABSENT if value is None else str(value)
-
-
-def yes_or_no(value: bool | None) -> str:
-    return ABSENT if value is None else "yes" if value else "no"
-
-
-def number(value: float | None, scale: float = 1, decimals: int = 2) -> str:
-    return ABSENT if value is None else f"{value * scale:.{decimals}f}"
-
-
-def percent(share: float | None) -> str:
-    return number(share, 100, 1)
-
-
-def p_value(value: float | None) -> str:
-    return ABSENT if value is None else f"{value:.2g}"
-
-
-def span(low: float | None, high: float | None, scale: float = 1, decimals: int = 2) -> str:
-    """`low to high`, or one figure where both read the same."""
-    return " to ".join(dict.fromkeys(number(end, scale, decimals) for end in (low, high)))
-
-
-def bracketed(low: float | None, high: float | None, scale: float, decimals: int) -> str:
-    """`(low, high)`, as papers print an interval."""
-    if low is None or high is None:
-        return ABSENT
-    return f"({number(low, scale, decimals)}, {number(high, scale, decimals)})"
-
-
-# MERGED Tables as Markdown and LaTeX. Whatever a cell holds stays text.
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -66,42 +25,118 @@ _NUMBER = re.compile(r"[-+\d.,– ()]*")
 
 @dataclass(frozen=True)
 class PrintedTable:
-    """A table ready to print."""
+    """A table that is laid out once, for the terminal, Markdown, LaTeX and the report alike."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    notes: Sequence[str]
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, title: str, rows: Sequence[Cells], notes: Sequence[str] = ()) -> "PrintedTable":
+        """A table from each row's cells by heading. The fullest row gives the columns."""
+        fullest = max(rows, key=len)
+        header = list(fullest)
+        return cls(title, header, [[row.get(heading, ABSENT) for heading in header] for row in rows], notes)
+
+    def without(self, headings: Collection[str]) -> "PrintedTable":
+        """The table without these columns."""
+        kept = [place for place, heading in enumerate(self.header) if heading not in headings]
+        rows = [[row[place] for place in kept] for row in self.rows]
+        return replace(self, header=[self.header[place] for place in kept], rows=rows)
+
+    @property
+    def empty_columns(self) -> list[str]:
+        """The headings of the columns without any value."""
+        return [h for place, h in enumerate(self.header) if all(row[place] == ABSENT for row in self.rows)]
 
     @property
     def is_numeric(self) -> list[bool]:
         return [all(map(_NUMBER.fullmatch, cells)) for cells in zip(*self.rows, strict=True)]
 
 
-def markdown(sheet: PrintedTable) -> str:
+Printed = PrintedTable | str
+"""What a command prints: a table with its notes, or a remark."""
+
+
+def model_name(row: Record) -> str:
+    """A model's name with its labels, such as `mine (partial) (cut off)`."""
+    labels = [label for label in ("baseline", "partial") if row.get(label)] + (row.get("flags") or [])
+    return " ".join([row["model"], *(f"({label.replace('_', ' ')})" for label in labels)])
+
+
+def text(value: object) -> str:
+    """Any value as a cell."""
+    return ABSENT if value is None else str(value)
+
+
+def yes_or_no(value: bool | None) -> str:
+    """A verdict as a cell."""
+    return ABSENT if value is None else "yes" if value else "no"
+
+
+def number(value: float | None, scale: float = 1, decimals: int = 2) -> str:
+    """A number as a cell, multiplied by `scale`."""
+    return ABSENT if value is None else f"{value * scale:.{decimals}f}"
+
+
+def percent(share: float | None) -> str:
+    """A share as a percentage, without the sign."""
+    return number(share, 100, 1)
+
+
+def p_value(value: float | None) -> str:
+    """A p-value to two significant figures."""
+    return ABSENT if value is None else f"{value:.2g}"
+
+
+def dollars(amount: float | None) -> str:
+    """A cost, with four decimals if it is small."""
+    if amount is None:
+        return "no price"
+    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
+
+
+def span(low: float | None, high: float | None, scale: float = 1, decimals: int = 2) -> str:
+    """`low to high`, or one figure where both read the same."""
+    return " to ".join(dict.fromkeys(number(end, scale, decimals) for end in (low, high)))
+
+
+def bracketed(low: float | None, high: float | None, scale: float, decimals: int) -> str:
+    """`(low, high)`, as papers print an interval."""
+    if low is None or high is None:
+        return ABSENT
+    return f"({number(low, scale, decimals)}, {number(high, scale, decimals)})"
+
+
+def markdown(table: PrintedTable) -> str:
+    """A table as a section of Markdown."""
+
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |"
 
-    rule = "|" + "|".join("---:" if numeric else "---" for numeric in sheet.is_numeric) + "|"
-    table = "\n".join([line(sheet.header), rule, *map(line, sheet.rows)])
-    return "\n\n".join([f"## {markdown_text(sheet.title)}", table, *map(markdown_text, sheet.notes)]) + "\n"
+    rule = "|" + "|".join("---:" if numeric else "---" for numeric in table.is_numeric) + "|"
+    body = "\n".join([line(table.header), rule, *map(line, table.rows)])
+    return "\n\n".join([f"## {markdown_text(table.title)}", body, *map(markdown_text, table.notes)]) + "\n"
 
 
-def latex(sheet: PrintedTable) -> str:
+def latex(table: PrintedTable) -> str:
+    """A table as a LaTeX float, with its notes in the caption."""
+
     def line(cells: Sequence[str]) -> str:
         return " & ".join(map(_latex_text, cells)) + r" \\"
 
-    alignment = "".join("r" if numeric else "l" for numeric in sheet.is_numeric)
+    alignment = "".join("r" if numeric else "l" for numeric in table.is_numeric)
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table*}",
         r"\centering\small",
-        rf"\caption{{{_latex_text(' '.join([f'{sheet.title}.', *sheet.notes]))}}}",
+        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        line(sheet.header),
+        line(table.header),
         r"\midrule",
-        *map(line, sheet.rows),
+        *map(line, table.rows),
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{table*}",
@@ -109,13 +144,14 @@ def latex(sheet: PrintedTable) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _one_line(text: str) -> str:
-    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
-
-
 def markdown_text(text: str) -> str:
+    """Text on one line, with whatever Markdown would read as markup escaped."""
     escaped = _MARKDOWN_MARKUP.sub(r"\\\g<0>", _one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
 
 
 def _latex_text(text: str) -> str:

@@ -4,7 +4,7 @@ from scipy import stats
 
 from drivebench_pipeline.domain.statistics import (
     RESAMPLES,
-    holm,
+    add_holm_correction,
     interval,
     intervals,
     paired_p_value,
@@ -63,7 +63,10 @@ def test_ten_equal_wins_are_no_more_surprising_than_ten_heads():
 
 
 def test_holms_correction_by_hand():
-    assert holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
+    rows = [{"p_value": p} for p in (0.01, 0.04, None, 0.03, 0.005, 0.6)]
+    add_holm_correction(rows)
+    assert [row["p_holm"] for row in rows] == pytest.approx([0.04, 0.09, None, 0.09, 0.025, 0.6])
+    assert [row["significant"] for row in rows] == [True, False, None, False, True, False]
 
 
 def test_ties_share_a_rank():

@@ -1,25 +1,25 @@
 """A question audit as printed tables and exported files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from operator import itemgetter
-from typing import Any
 
 import orjson
 
 from drivebench_pipeline.audits.questions.costs import NAMED, OVERALL, FaultCostsStage
-from drivebench_pipeline.audits.questions.scope import audited_models
+from drivebench_pipeline.audits.questions.scope import audited_models, audited_sources
 from drivebench_pipeline.audits.questions.tables import FAULT_COSTS
 from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.statistics import FEWEST_SCENES
-from drivebench_pipeline.domain.tables import QUESTION_KEY
+from drivebench_pipeline.domain.tables import QUESTION_KEY, Json
 from drivebench_pipeline.engine.staleness import why_stale
-from drivebench_pipeline.evaluation.export import caveats, csv_cell
-from drivebench_pipeline.files import csv_text
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.export import caveats
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import (
     ABSENT,
+    Printed,
     PrintedTable,
     bracketed,
     markdown,
@@ -29,22 +29,67 @@ from drivebench_pipeline.reporting.display import (
     text,
     yes_or_no,
 )
+from drivebench_pipeline.reporting.export import ExportRequest, FilesByFormat, TableFolder, csv_files
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
-# MERGED A source's question audit as printed tables, for the terminal and for exports.
-Record = dict[str, Any]
-Tables = dict[str, list[Record]]
+FORMAT = "question_audit"
+_Tables = dict[str, list[Json]]
+_key = itemgetter(*QUESTION_KEY)
 _INTERVALS = f"In points. Intervals are 95 %, paired, resample scenes, and need {FEWEST_SCENES} of them."
 _FAULT_FINDINGS = {"positive": "hurts", "negative": "helps"}
 _MASK_FINDINGS = {"positive": "the cause matters more", "negative": "the distractor matters more"}
 _SUBSET_FINDINGS = {"positive": "validated", "negative": "worse than the rest", "negligible": "no better"}
 
 
-def audit_tables(project: Project, source: str, unfinished: Collection[str] = ()) -> Tables:
-    """By name. `unfinished` models have gone stale since the last run."""
+def printed_results(project: Project, stage: FaultCostsStage) -> Iterator[Printed]:
+    """Each audited source's tables, and the verdict on its subset."""
+    for source in audited_sources(project):
+        tables = _stored_tables(project, source, stage.unfinished(project, source))
+        yield from _printed_tables(source, tables, by_category=False)
+        if tables["audited_questions"]:
+            yield _subset_verdict(tables)
+
+
+def exported_results(project: Project, request: ExportRequest, stage: FaultCostsStage) -> FilesByFormat:
+    """Each audit's subset, findings and tables. With `--model`, they have to be asked for by format."""
+    known = catalog(project)
+    audited = [
+        source
+        for source in known.names
+        if known.is_among(source, request.sources or None)
+        and audited_models(project, source)
+        and project.lake.files(FAULT_COSTS, Partition(source))
+    ]
+    if FORMAT in request.formats and not audited:
+        raise InputError(project.root, "has no question audit to export", "Run `drivebench audit questions`.")
+    if not audited or (request.models and FORMAT not in request.formats):
+        return {}
+    return {FORMAT: (file for source in audited for file in _files(project, stage, source, request.warn))}
+
+
+def _files(
+    project: Project, stage: FaultCostsStage, source: str, warn: Callable[[str], None]
+) -> Iterator[File]:
+    unfinished = stage.unfinished(project, source)
+    tables = _stored_tables(project, source, unfinished)
+    remarks = [_subset_verdict(tables), *caveats(project, source)]
+    if unfinished or why_stale(project, stage, Partition(source)):
+        warn(f"the question audit of {source} is labelled partial. `drivebench run` finishes it.")
+        remarks.insert(0, "Partial: this audit is unfinished or out of date.")
+    sections = map(markdown, _printed_tables(source, tables, by_category=True))
+    yield (source, "README.md"), "\n".join([markdown_text(" ".join(remarks)) + "\n", *sections])
+    yield (source, "subset.jsonl"), _subset_file(project, source, tables)
+    yield from csv_files(TableFolder(source, {}, tables))
+
+
+def _stored_tables(project: Project, source: str, unfinished: Collection[str]) -> _Tables:
+    """The audit's rows, by table. `unfinished` models have gone stale since the last run."""
     tables = {
-        table.name: [row.model_dump() for row in project.lake.read(table, Partition(source))]
+        table.name: [
+            {"source": source} | row.model_dump() for row in project.lake.read(table, Partition(source))
+        ]
         for table in FaultCostsStage.writes
     }
     for name, rows in tables.items():
@@ -54,23 +99,23 @@ def audit_tables(project: Project, source: str, unfinished: Collection[str] = ()
     return tables
 
 
-def audit_sheets(source: str, tables: Tables, *, by_category: bool) -> list[PrintedTable]:
-    sheets = [
+def _printed_tables(source: str, tables: _Tables, *, by_category: bool) -> list[PrintedTable]:
+    printed = [
         _sight(source, tables),
         _costs(source, tables["fault_costs"], OVERALL),
-        *[_costs(source, tables["fault_costs"], "category")] * by_category,
+        _costs(source, tables["fault_costs"] if by_category else [], "category"),
         _masks(source, tables["mask_contrasts"]),
-        _subset_sheet(source, tables),
+        _subset(source, tables),
     ]
-    return [sheet for sheet in sheets if sheet.rows]
+    return [table for table in printed if table.rows]
 
 
-def _difference(row: Record, name: str, findings: dict[str, str]) -> list[str]:
+def _difference(row: Json, name: str, findings: dict[str, str]) -> list[str]:
     finding = findings.get(row["finding"], text(row["finding"]))
     return [percent(row[name]), bracketed(row["ci_low"], row["ci_high"], 100, 1), finding]
 
 
-def _sight(source: str, tables: Tables) -> PrintedTable:
+def _sight(source: str, tables: _Tables) -> PrintedTable:
     rows = [
         [model_name(row), row["sight"], *(percent(row[n]) for n in ("accuracy", "blind_accuracy", "chance"))]
         for row in tables["audited_models"]
@@ -84,24 +129,25 @@ def _sight(source: str, tables: Tables) -> PrintedTable:
     )
 
 
-def _costs(source: str, costs: list[Record], dimension: str) -> PrintedTable:
+def _costs(source: str, costs: list[Json], dimension: str) -> PrintedTable:
     is_overall, found = dimension == OVERALL, [row for row in costs if row["dimension"] == dimension]
     rows = [
         [
-            *(model_name(row), row["fault"], *[row["value"]] * (not is_overall), f"{row['n']:,}"),
+            *(model_name(row), row["fault"], row["value"], f"{row['n']:,}"),
             *(percent(row[name]) for name in ("clean_accuracy", "faulted_accuracy", "answers_changed")),
             *_difference(row, "cost", _FAULT_FINDINGS),
         ]
         for row in found
         if row["n"] or is_overall
     ]
-    header = ["Model", "Fault", *["Category"] * (not is_overall), "Questions", "Clean", "Faulted", "Changed"]
+    header = ["Model", "Fault", "Category", "Questions", "Clean", "Faulted", "Changed"]
     title = f"What each fault costs{'' if is_overall else ', by category'}: {source}"
     notes = [_INTERVALS, *(_left_out(found) if is_overall else ["They are not corrected for their number."])]
-    return PrintedTable(title, [*header, "Cost", "Interval", "Finding"], rows, notes)
+    table = PrintedTable(title, [*header, "Cost", "Interval", "Finding"], rows, notes)
+    return table.without(["Category"]) if is_overall else table
 
 
-def _left_out(costs: list[Record]) -> Iterator[str]:
+def _left_out(costs: list[Json]) -> Iterator[str]:
     alike = defaultdict(list)
     for row in (row for row in costs if row["n_not_delivered"]):
         alike[row["fault"], row["why_not_delivered"]].append(f"{row['n_not_delivered']:,} for {row['model']}")
@@ -111,7 +157,7 @@ def _left_out(costs: list[Record]) -> Iterator[str]:
         yield f"{n_unscored:,} comparisons are left out, since a request failed, waits or was not sent."
 
 
-def _masks(source: str, contrasts: list[Record]) -> PrintedTable:
+def _masks(source: str, contrasts: list[Json]) -> PrintedTable:
     rows = [
         [
             *(model_name(row), f"that name {row['value']}" if row["value"] else "all", f"{row['n']:,}"),
@@ -126,7 +172,7 @@ def _masks(source: str, contrasts: list[Record]) -> PrintedTable:
     return PrintedTable(f"Masking a cause or a distractor: {source}", header, rows, [note])
 
 
-def _subset_sheet(source: str, tables: Tables) -> PrintedTable:
+def _subset(source: str, tables: _Tables) -> PrintedTable:
     rows = [
         [
             *(model_name(row), ", ".join(row["chosen_by"]) or ABSENT, yes_or_no(row["is_exported"])),
@@ -144,7 +190,7 @@ def _subset_sheet(source: str, tables: Tables) -> PrintedTable:
     )
 
 
-def subset_verdict(tables: Tables) -> str:
+def _subset_verdict(tables: _Tables) -> str:
     questions = tables["audited_questions"]
     size = f"The subset holds {sum(row['in_subset'] for row in questions):,} of {len(questions):,} questions."
     exported = next((row for row in tables["subset_validations"] if row["is_exported"]), None)
@@ -156,37 +202,8 @@ def subset_verdict(tables: Tables) -> str:
     return f"{size} It {outcome} on {exported['model']}, which did not choose it."
 
 
-# MERGED A question audit as files: the subset that discriminates, the findings and their tables.
-_key = itemgetter(*QUESTION_KEY)
-
-
-def with_an_audit(project: Project, sources: Sequence[str]) -> list[str]:
-    return [
-        s for s in sources if audited_models(project, s) and project.lake.files(FAULT_COSTS, Partition(s))
-    ]
-
-
-def audit_files(
-    project: Project, stage: FaultCostsStage, sources: Sequence[str], warn: Callable[[str], None]
-) -> Iterator[File]:
-    for source in sources:
-        unfinished = stage.unfinished(project, source)
-        tables = audit_tables(project, source, unfinished)
-        remarks = [subset_verdict(tables), *caveats(project, source)]
-        if unfinished or why_stale(project, stage, Partition(source)):
-            warn(f"the question audit of {source} is labelled partial. `drivebench run` finishes it.")
-            remarks.insert(0, "Partial: this audit is unfinished or out of date.")
-        sheets = map(markdown, audit_sheets(source, tables, by_category=True))
-        yield (source, "README.md"), "\n".join([markdown_text(" ".join(remarks)) + "\n", *sheets])
-        yield (source, "subset.jsonl"), _subset_file(project, source, tables)
-        for name, rows in tables.items():
-            if rows:
-                lines = ([source, *map(csv_cell, row.values())] for row in rows)
-                yield (source, f"{name}.csv"), csv_text(["source", *rows[0]], lines)
-
-
-def _subset_file(project: Project, source: str, tables: Tables) -> bytes:
-    """Each question as in `qa`."""
+def _subset_file(project: Project, source: str, tables: _Tables) -> bytes:
+    """The subset as JSON Lines, with each question as it is in `qa`."""
     chosen = {_key(row) for row in tables["audited_questions"] if row["in_subset"]}
     questions = sorted(project.lake.read(QA, Partition(source)), key=lambda row: row.question_key)
     return b"".join(

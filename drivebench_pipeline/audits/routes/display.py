@@ -17,14 +17,16 @@ from drivebench_pipeline.audits.tables import (
 )
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.reporting.display import Printed, PrintedTable
 from drivebench_pipeline.storage.manifests import Partition
 
-Sheet = tuple[tuple[str, ...], list[tuple[object, ...]]]
 _NAMES_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class RouteAuditResults:
+    """The rows of one route audit."""
+
     name: str
     campaign: AuditCampaign
     runs: list[AuditRun]
@@ -56,6 +58,7 @@ class RouteAuditResults:
         )
 
     def findings(self) -> list[tuple[str, str]]:
+        """What the audit found, as titled lines."""
         totals, cases, campaign = self.totals, self.cases, self.campaign
         checks = Counter(check for row in self.verdicts for check in row.checks[:1])
         may_catch = {row.case_id for row in self.verdicts if row.verdict not in ("missed", "not_delivered")}
@@ -84,33 +87,39 @@ class RouteAuditResults:
         }
         return [(title, text) for title, text in found.items() if text]
 
-    def fault_sheet(self) -> Sheet:
+    def fault_table(self) -> PrintedTable:
+        """Each fault's verdict, and on how many routes it had each outcome."""
         ticks = defaultdict(list)
         for run in self.runs:
             if run.purpose == "trial" and run.outcome != "unscored" and run.n_changed_ticks:
                 ticks[run.fault].append(run.n_changed_ticks)
-        rows: list[tuple[object, ...]] = [
-            (
+        rows = [
+            [
                 *(row.fault, row.verdict.replace("_", " ")),
-                *(row.n_caught, row.n_missed, row.n_undecided, row.n_not_delivered),
-                median_low(ticks[row.fault] or [0]),
-            )
+                *map(str, (row.n_caught, row.n_missed, row.n_undecided, row.n_not_delivered)),
+                str(median_low(ticks[row.fault] or [0])),
+            ]
             for row in self.faults
         ]
-        return ("Fault", "Verdict", "Caught", "Missed", "Undecided", "Not delivered", "Median ticks"), rows
+        header = ["Fault", "Verdict", "Caught", "Missed", "Undecided", "Not delivered", "Median ticks"]
+        return PrintedTable(f"{self.name}: {self.setting}", header, rows)
 
-    def threshold_sheet(self) -> Sheet:
+    def threshold_table(self) -> PrintedTable:
         """A route in each row, and a kind of fault in each column."""
         titles = {
-            row.fault_kind: row.fault_kind + f" ({row.unit})" * bool(row.unit) for row in self.thresholds
+            row.fault_kind: f"{row.fault_kind} ({row.unit})" if row.unit else row.fault_kind
+            for row in self.thresholds
         }
         cells = {(row.route_id, row.fault_kind): _threshold(row) for row in self.thresholds}
         routes = sorted({route for route, _ in cells})
-        return ("Route", *titles.values()), [(r, *(cells[r, kind] for kind in titles)) for r in routes]
+        rows = [[route, *(cells[route, kind] for kind in titles)] for route in routes]
+        return PrintedTable(
+            "The strength at which each route first notices", ["Route", *titles.values()], rows
+        )
 
 
 def route_audits(project: Project) -> Iterator[RouteAuditResults]:
-    """Those within scope that have verdicts."""
+    """The results of the audits within scope that have verdicts."""
     read = project.lake.read
     for name in names_in_scope(project):
         at = Partition(name)
@@ -120,9 +129,20 @@ def route_audits(project: Project) -> Iterator[RouteAuditResults]:
             yield RouteAuditResults(name, campaigns[0], runs, thresholds, verdicts, cases, faults)
 
 
+def printed_results(project: Project) -> Iterator[Printed]:
+    """What `audit routes` prints when it ends."""
+    for results in route_audits(project):
+        yield results.fault_table()
+        yield ""
+        yield from (f"{title}: {text}" for title, text in results.findings())
+        if results.thresholds:
+            yield results.threshold_table()
+    yield "\nVerdicts hold for this policy and these faults only. `drivebench report` plays the catches back."
+
+
 def _threshold(row: AuditThreshold) -> str:
     if row.outcome in ("found", "always"):
-        return f"{row.noticed_at:g}" + " (mildest)" * (row.outcome == "always")
+        return f"{row.noticed_at:g} (mildest)" if row.outcome == "always" else f"{row.noticed_at:g}"
     return row.outcome.replace("_", " ")
 
 

@@ -14,7 +14,7 @@ _MEANINGS = (
 def decision_tables(
     source: str, tables: Mapping[str, Sequence[Record]]
 ) -> Iterator[tuple[str, PrintedTable]]:
-    """A sheet for each of these tables that has rows, under the table's name."""
+    """A printed table for each of these tables that has rows, under the same name."""
     if rows := sorted(tables["decision_leaderboard"], key=lambda row: (row["partial"], -row["accuracy"])):
         lines = [
             [
@@ -44,9 +44,10 @@ def decision_tables(
         )
 
 
-def setup_notes(standings: Sequence[Record]) -> list[str]:
+def setup_notes(rows: Sequence[Record]) -> list[str]:
+    """How each model's set-up differs from the published one."""
     alike = defaultdict(list)
-    for row in standings:
+    for row in rows:
         alike["; ".join(row["differences"])].append(row["model"])
     return [
         f"Unlike the published set-up, for {', '.join(models)}: {how}."

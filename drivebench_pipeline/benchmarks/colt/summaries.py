@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,17 +19,20 @@ from drivebench_pipeline.domain.decisions import HARMLESS
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.engine.stage import Rows, Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
-from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, flags_of
+from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import Partition
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 # MERGED The splits that a CoLT-Drive split is compared with, which `--source` may leave behind.
@@ -99,7 +102,7 @@ def decision_summaries(
 ) -> Rows:
     if (split := colt_split(project, source)) is None:
         return {}
-    answering = [found for found in results if found.questions]
+    answering = [found for found in results if len(found.questions)]
     twins = {
         other: lagging_models(project, upstream, source, other)
         for other in other_sources(project, source)
@@ -121,14 +124,14 @@ def decision_summaries(
     }
 
 
-def standing(results: ModelScores) -> Record:
+def standing(results: ModelScores) -> Json:
     """A sample without a category is in neither group."""
     rows = results.questions
-    harmless = rows.take(rows.among("category", HARMLESS))
-    harmful = rows.take(~rows.among("category", HARMLESS, None))
+    harmless = rows[rows["category"] == HARMLESS]
+    harmful = rows[rows["category"].notna() & (rows["category"] != HARMLESS)]
     fields = results.question_labels | {
         "baseline": results.is_baseline,
-        "flags": flags_of(rows),
+        "flags": results.reply_counts(rows)["flags"],
         "accuracy": sum(rows["correct"]) / len(rows),
     }
     for name, share, totals in (
@@ -143,17 +146,17 @@ def standing(results: ModelScores) -> Record:
     return fields
 
 
-def _totals(results: ModelScores, rows: Columns, hits: Sequence[bool]) -> Floats:
+def _totals(results: ModelScores, rows: "pd.DataFrame", hits: Sequence[bool]) -> Floats:
     return scene_totals(results.scenes(rows), np.column_stack([hits, np.ones(len(rows))]))
 
 
-def _contrasts(harmless: Columns, harmful: Columns) -> Floats:
+def _contrasts(harmless: "pd.DataFrame", harmful: "pd.DataFrame") -> Floats:
     """For each scene with contrasts: those with both decisions right, and all of them."""
     tallies: dict[str, list[Counter[tuple[frozenset[str], bool]]]] = defaultdict(
         lambda: [Counter(), Counter()]
     )
     for group, rows in enumerate((harmless, harmful)):
-        for row in rows.records():
+        for row in rows.to_dict("records"):
             tallies[row["scene_id"]][group][frozenset(row["accepted_answers"]), row["correct"]] += 1
     totals = np.zeros((len(tallies), 2))
     for scene, (_, (holds, updates)) in enumerate(sorted(tallies.items())):
@@ -172,12 +175,13 @@ def _consistency(
         row["pair_id"]: row
         for row in project.lake.read_columns(SCORES, within, "pair_id", "predicted", "correct")
     }
-    if not (rows := results.questions.take(results.questions.mapped("pair_id", theirs.__contains__))):
+    if not len(rows := results.questions[results.questions["pair_id"].isin(list(theirs))]):
         return
-    twins = [(row, theirs[row["pair_id"]]) for row in rows.records()]
+    ours = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    twins = [(row, theirs[row["pair_id"]]) for row in ours]
     same = [row["predicted"] is not None and row["predicted"] == twin["predicted"] for row, twin in twins]
     low, high = interval(_totals(results, rows, same), ratio)
-    labels: Record = results.question_labels | {"partial": results.partial or lags}
+    labels: Json = results.question_labels | {"partial": results.partial or lags}
     yield SplitConsistency(
         **labels,
         other_source=other,

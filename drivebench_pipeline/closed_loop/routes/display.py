@@ -1,91 +1,40 @@
-"""Route scores as printed tables, with sources grouped by what they drove."""
+"""Route scores as printed tables and exported files, with sources grouped by what they drove."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets_among
 from drivebench_pipeline.closed_loop.routes.stages import RouteComparisonsStage, is_stale, standings
 from drivebench_pipeline.closed_loop.routes.tables import (
+    ROUTE_ABILITIES,
     ROUTE_BREAKDOWNS,
     ROUTE_COMPARISONS,
+    ROUTE_LEADERBOARD,
     ROUTE_LOSSES,
     RouteComparison,
     RouteStanding,
     RouteSummary,
 )
 from drivebench_pipeline.domain.statistics import rank_among
+from drivebench_pipeline.domain.tables import Json, Row, Table
+from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import ABSENT, PrintedTable, number, p_value, span
+from drivebench_pipeline.reporting.display import ABSENT, Cells, Printed, PrintedTable, number, p_value, span
+from drivebench_pipeline.reporting.export import (
+    TABLE_FORMATS,
+    ExportRequest,
+    FilesByFormat,
+    TableFolder,
+    table_files,
+)
 from drivebench_pipeline.storage.manifests import Partition
 
-
-# MERGED Sources grouped by what they drove, and ranked within each group.
-@dataclass(frozen=True)
-class RouteRanking:
-    """Sources whose scores compare, best first."""
-
-    rows: Mapping[str, RouteStanding]
-
-    name: str
-    """For files."""
-
-    @property
-    def partial(self) -> set[str]:
-        return {source for source, row in self.rows.items() if row.partial}
-
-    @property
-    def title(self) -> str:
-        row = next(iter(self.rows.values()))
-        ending = ", the first collision ends a route" * (row.protocol == "first_collision")
-        return f"{row.suite} ({row.n_routes:,} routes{ending})"
-
-    @property
-    def caveats(self) -> list[str]:
-        simulators = ", ".join(sorted({name for row in self.rows.values() for name in row.simulators}))
-        partial = ", ".join(sorted(self.partial))
-        return [
-            *[f"Driven in {simulators}, so not comparable with CARLA's scores."] * bool(simulators),
-            *[f"Partial and unranked: {partial}."] * bool(partial),
-        ]
-
-    def comparisons(self, project: Project, source: str) -> list[RouteComparison]:
-        """None if a run of only some sources has left them behind."""
-        if why_stale(project, RouteComparisonsStage(), Partition(source)):
-            return []
-        return [
-            row.model_copy(update={"partial": row.partial or bool({source, row.versus} & self.partial)})
-            for row in project.lake.read(ROUTE_COMPARISONS, Partition(source))
-        ]
-
-    def rank(self, source: str) -> int | None:
-        costs = {name: -row.driving_score for name, row in self.rows.items() if not row.partial}
-        return rank_among(costs[source], list(costs.values())) if source in costs else None
-
-
-def route_rankings(project: Project, names: Sequence[str] = ()) -> list[RouteRanking]:
-    """Of these sources, or of all. A result that has gone stale since the last run is partial too."""
-    sources = result_sets_among(project, names)
-    rows = {name: row for name, row in standings(project).items() if name in sources}
-    rows |= {
-        name: rows[name].model_copy(update={"partial": True}) for name in rows if is_stale(project, name)
-    }
-    grouped: dict[object, dict[str, RouteStanding]] = defaultdict(dict)
-    for name in sorted(rows, key=lambda name: (rows[name].partial, -rows[name].driving_score, name)):
-        grouped[rows[name].field][name] = rows[name]
-    firsts = [next(iter(group.values())) for group in grouped.values()]
-    names = [row.suite + "_first_collision" * (row.protocol == "first_collision") for row in firsts]
-    found = [
-        RouteRanking(group, name + f"_{row.suite_fingerprint[:6]}" * (names.count(name) > 1))
-        for group, row, name in zip(grouped.values(), firsts, names, strict=True)
-    ]
-    return sorted(found, key=lambda field: field.name)
-
-
-# MERGED The scores laid out for reading, in the terminal and in exports. Each figure says which reading it is.
-Cells = Mapping[str, str]
+_ROUTES_SHOWN = 12
+_EXPORTED_AS_STORED: tuple[Table[Any], ...] = (ROUTE_ABILITIES, ROUTE_BREAKDOWNS, ROUTE_LOSSES)
 _CAUSES_SHOWN = 3
 _NOTES = {
     "route_leaderboard": "Missing routes count as zero; 'over present' leaves them out. Intervals are 95 % "
@@ -98,37 +47,153 @@ _NOTES = {
 }
 
 
-def route_tables(project: Project, field: RouteRanking) -> Iterator[tuple[str, PrintedTable]]:
-    rows = field.rows.items()
+@dataclass(frozen=True)
+class RouteRanking:
+    """Sources whose scores compare, best first."""
+
+    rows: Mapping[str, RouteStanding]
+    name: str
+    """Of its folder in an export."""
+
+    @property
+    def partial(self) -> set[str]:
+        return {source for source, row in self.rows.items() if row.partial}
+
+    @property
+    def title(self) -> str:
+        row = next(iter(self.rows.values()))
+        ending = ", the first collision ends a route" if row.protocol == "first_collision" else ""
+        return f"{row.suite} ({row.n_routes:,} routes{ending})"
+
+    @property
+    def caveats(self) -> list[str]:
+        simulators = ", ".join(sorted({name for row in self.rows.values() for name in row.simulators}))
+        caveats = [f"Driven in {simulators}, so not comparable with CARLA's scores."] if simulators else []
+        if self.partial:
+            caveats.append(f"Partial and unranked: {', '.join(sorted(self.partial))}.")
+        return caveats
+
+    def comparisons(self, project: Project, source: str) -> list[RouteComparison]:
+        """A source's comparisons with the others; none if a run of only some sources left them behind."""
+        if why_stale(project, RouteComparisonsStage(), Partition(source)):
+            return []
+        return [
+            row.model_copy(update={"partial": row.partial or bool({source, row.versus} & self.partial)})
+            for row in project.lake.read(ROUTE_COMPARISONS, Partition(source))
+        ]
+
+    def rank(self, source: str) -> int | None:
+        """A source's rank by Driving Score; None while it is partial."""
+        costs = {name: -row.driving_score for name, row in self.rows.items() if not row.partial}
+        return rank_among(costs[source], list(costs.values())) if source in costs else None
+
+
+def route_rankings(project: Project, names: Sequence[str] = ()) -> list[RouteRanking]:
+    """These sources, or all, grouped by what they drove. One that has gone stale since its run is partial."""
+    sources = result_sets_among(project, names)
+    rows = {name: row for name, row in standings(project).items() if name in sources}
+    rows |= {
+        name: rows[name].model_copy(update={"partial": True}) for name in rows if is_stale(project, name)
+    }
+    grouped: dict[object, dict[str, RouteStanding]] = defaultdict(dict)
+    for name in sorted(rows, key=lambda name: (rows[name].partial, -rows[name].driving_score, name)):
+        grouped[rows[name].field][name] = rows[name]
+    firsts = [next(iter(group.values())) for group in grouped.values()]
+    names = [
+        f"{row.suite}_first_collision" if row.protocol == "first_collision" else row.suite for row in firsts
+    ]
+    found = [
+        RouteRanking(group, f"{name}_{row.suite_fingerprint[:6]}" if names.count(name) > 1 else name)
+        for group, row, name in zip(grouped.values(), firsts, names, strict=True)
+    ]
+    return sorted(found, key=lambda ranking: ranking.name)
+
+
+def route_tables(project: Project, ranking: RouteRanking) -> Iterator[tuple[str, PrintedTable]]:
+    """A ranking's printed tables that have rows, by name. Each figure says which reading it is."""
+    rows = ranking.rows.items()
     for name, title, cells in (
-        ("route_leaderboard", "Driving", [_scores(field, source) for source in field.rows]),
+        ("route_leaderboard", "Driving", [_scores(ranking, source) for source in ranking.rows]),
         ("route_abilities", "Abilities (%)", [_abilities(s, row) for s, row in rows if _tests_any(row)]),
         ("route_motion", "Efficiency and comfort (%)", [{"Source": s} | _motion(row) for s, row in rows]),
         ("route_first_collision", "First-collision scores", [{"Source": s} | _readings(r) for s, r in rows]),
-        ("route_styles", "By style instruction", _groups(project, field, "style")),
-        ("route_target_drivers", "By target driver", _groups(project, field, "target_driver")),
-        ("route_policies", "By policy", _groups(project, field, "policy")),
+        ("route_styles", "By style instruction", _groups(project, ranking, "style")),
+        ("route_target_drivers", "By target driver", _groups(project, ranking, "target_driver")),
+        ("route_policies", "By policy", _groups(project, ranking, "policy")),
         (
             "route_losses",
             "Largest losses of points",
-            [row for source in field.rows for row in _losses(project, source)],
+            [row for source in ranking.rows for row in _losses(project, source)],
         ),
-        ("route_comparisons", "Differences in Driving Score", _differences(project, field)),
+        ("route_comparisons", "Differences in Driving Score", _differences(project, ranking)),
     ):
         if cells:
-            notes = [*filter(None, [_NOTES.get(name)]), *field.caveats]
-            yield (
-                name,
-                PrintedTable(
-                    f"{title} on {field.title}", list(cells[0]), [list(c.values()) for c in cells], notes
-                ),
-            )
+            notes = [*filter(None, [_NOTES.get(name)]), *ranking.caveats]
+            yield name, PrintedTable.of(f"{title} on {ranking.title}", cells, notes)
 
 
-def _scores(field: RouteRanking, source: str) -> Cells:
-    row = field.rows[source]
+def printed_results(project: Project) -> Iterator[Printed]:
+    """The main tables of each ranking, and the routes that need a look. The report holds every table."""
+    rankings = route_rankings(project, project.options.sources)
+    for ranking in rankings:
+        shown = {"route_abilities", "route_motion"}
+        if any(row.protocol == "first_collision" for row in ranking.rows.values()):
+            shown.add("route_first_collision")
+        for name, table in route_tables(project, ranking):
+            if name == "route_leaderboard":
+                yield table
+                yield from _doubtful_routes(ranking)
+            elif name in shown:
+                yield replace(table, notes=[_NOTES[name]])
+    if rankings:
+        yield "Lost points, paired comparisons and scores by style or driver: drivebench report"
+
+
+def exported_results(project: Project, request: ExportRequest) -> FilesByFormat:
+    """A folder of tables for each suite and protocol. They are no model's, so `--model` leaves them out."""
+    if request.models or not request.wants(*TABLE_FORMATS):
+        return {}
+    rankings = route_rankings(project, request.sources)
+    for source in sorted(source for ranking in rankings for source in ranking.partial):
+        request.warn(
+            f"the results of {source} are labelled partial. `drivebench run` finishes them or says why not."
+        )
+    return table_files(
+        [TableFolder(r.name, dict(route_tables(project, r)), _stored_rows(project, r), " ") for r in rankings]
+    )
+
+
+def _stored_rows(project: Project, ranking: RouteRanking) -> dict[str, list[Json]]:
+    tables: dict[str, list[Json]] = defaultdict(list)
+    for source, standing in ranking.rows.items():
+        own: dict[str, Sequence[Row]] = {
+            ROUTE_LEADERBOARD.name: [standing],
+            ROUTE_COMPARISONS.name: ranking.comparisons(project, source),
+        }
+        for table in _EXPORTED_AS_STORED:
+            own[table.name] = project.lake.read(table, Partition(source))
+        for name, rows in own.items():
+            tables[name] += [{"source": source} | row.model_dump() for row in rows]
+    return tables
+
+
+def _doubtful_routes(ranking: RouteRanking) -> Iterator[str]:
+    for source, row in ranking.rows.items():
+        lists = {
+            "missing": row.missing_routes,
+            "crashed": row.crashed_routes,
+            "duplicate": row.duplicate_routes,
+            "stored scores disagree": row.disagreeing_routes,
+        }
+        yield from (
+            f"{source}, {what}: {first_few(ids, _ROUTES_SHOWN)}" for what, ids in lists.items() if ids
+        )
+
+
+def _scores(ranking: RouteRanking, source: str) -> Cells:
+    row = ranking.rows[source]
     return {
-        "Rank": str(field.rank(source) or "partial"),
+        "Rank": str(ranking.rank(source) or "partial"),
         "Source": source,
         "Driving Score": number(row.driving_score),
         "Interval": span(row.driving_score_ci_low, row.driving_score_ci_high, decimals=1),
@@ -168,14 +233,16 @@ def _motion(row: RouteSummary) -> dict[str, str]:
 
 
 def _readings(row: RouteSummary) -> dict[str, str]:
-    at_impact, zeroed = number(row.first_collision_score), number(row.zero_on_violation_score)
+    def cell(score: float | None, is_upper_bound: bool) -> str:
+        return f"at most {number(score)}" if is_upper_bound else number(score)
+
     return {
-        "Completion at impact × penalty": "at most " * row.first_collision_is_upper_bound + at_impact,
-        "Zero on any violation": "at most " * row.zero_on_violation_is_upper_bound + zeroed,
+        "Completion at impact × penalty": cell(row.first_collision_score, row.first_collision_is_upper_bound),
+        "Zero on any violation": cell(row.zero_on_violation_score, row.zero_on_violation_is_upper_bound),
     }
 
 
-def _groups(project: Project, field: RouteRanking, dimension: str) -> list[Cells]:
+def _groups(project: Project, ranking: RouteRanking, dimension: str) -> list[Cells]:
     return [
         {
             "Source": source,
@@ -188,7 +255,7 @@ def _groups(project: Project, field: RouteRanking, dimension: str) -> list[Cells
             "Corrected": number(row.comfort_corrected, 100),
         }
         | _readings(row)
-        for source in field.rows
+        for source in ranking.rows
         for row in project.lake.read(ROUTE_BREAKDOWNS, Partition(source))
         if row.dimension == dimension
     ]
@@ -214,8 +281,8 @@ def _losses(project: Project, source: str) -> list[Cells]:
     ]
 
 
-def _differences(project: Project, field: RouteRanking) -> list[Cells]:
-    order = list(field.rows)
+def _differences(project: Project, ranking: RouteRanking) -> list[Cells]:
+    order = list(ranking.rows)
     return [
         {
             "Source": source,
@@ -227,6 +294,6 @@ def _differences(project: Project, field: RouteRanking) -> list[Cells]:
             "p": p_value(row.p_holm),
         }
         for place, source in enumerate(order)
-        for row in field.comparisons(project, source)
+        for row in ranking.comparisons(project, source)
         if row.metric == "driving_score" and row.versus in order[place:]
     ]

@@ -1,4 +1,7 @@
-"""Sum up runs: means, abilities, lost points and comparisons between drivers."""
+"""Sum up runs: means, abilities, lost points and comparisons between drivers.
+
+Each run has a weight, so that a route counts once however often it was driven.
+"""
 
 import math
 from collections import defaultdict
@@ -20,25 +23,33 @@ from drivebench_pipeline.closed_loop.routes.tables import (
 )
 from drivebench_pipeline.closed_loop.styles.tables import DrivingStyle
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.statistics import ALPHA, holm, interval, paired_p_value, ratio, scene_totals
+from drivebench_pipeline.domain.statistics import (
+    add_holm_correction,
+    interval,
+    paired_p_value,
+    ratio,
+    scene_totals,
+)
 
-# MERGED Means over runs. Each run has its weight, so a route counts once however often it was driven.
 Runs = Sequence[RouteRun]
 _DECIMALS = 9  # Three thirds of a route are one route.
+_METRICS = {"driving_score": "driving_score", "success_rate": "success"}
+_TIE = 1e-9
 
 
 def mean(runs: Sequence[RouteRun | DrivingStyle], column: str) -> float | None:
-    """Over the runs that have a value."""
+    """A column's weighted mean over the runs that have a value."""
     pairs = [(run.weight, value) for run in runs if (value := getattr(run, column)) is not None]
     return math.fsum(w * value for w, value in pairs) / math.fsum(w for w, _ in pairs) if pairs else None
 
 
 def weight_of(runs: Iterable[RouteRun]) -> float:
+    """How many routes these runs count as."""
     return round(math.fsum(run.weight for run in runs), _DECIMALS)
 
 
 def routes_where(runs: Runs, holds: Callable[[RouteRun], object]) -> list[str]:
-    """Their ids, with numbers in their natural order."""
+    """The ids of the routes with such a run, with numbers in their natural order."""
     return sorted(
         {run.route_id for run in runs if holds(run)}, key=lambda route_id: (len(route_id), route_id)
     )
@@ -63,7 +74,7 @@ def summary(runs: Runs) -> dict[str, Any]:
         "n_comfort_routes": len(routes_where(runs, lambda run: run.comfort_upstream is not None)),
     }
     types, weights = [run.scenario_type for run in runs], [run.weight for run in runs]
-    for name, column in (("driving_score", "driving_score"), ("success_rate", "success")):
+    for name, column in _METRICS.items():
         totals = type_totals(types, [getattr(run, column) for run in runs], weights)
         values[name], values[f"{name}_over_present"] = mean(runs, column), mean(present, column)
         values[f"{name}_ci_low"], values[f"{name}_ci_high"] = interval(totals, ratio)
@@ -85,11 +96,16 @@ def summary(runs: Runs) -> dict[str, Any]:
 
 
 def breakdowns(runs: Runs) -> list[RouteBreakdown]:
-    """Styles and target drivers are two experiments, so neither is crossed with the other."""
+    """A summary for each scenario type, style, target driver and policy.
+
+    Styles and target drivers are two experiments, so neither is crossed with the other.
+    """
     groups = defaultdict(list)
-    several_policies = len({run.policy for run in runs}) > 1
+    dimensions = ["scenario_type", "style", "target_driver"]
+    if len({run.policy for run in runs}) > 1:
+        dimensions.append("policy")
     for run in runs:
-        for dimension in ("scenario_type", "style", "target_driver", *["policy"] * several_policies):
+        for dimension in dimensions:
             if (value := getattr(run, dimension)) is not None:
                 groups[dimension, value].append(run)
     return [
@@ -105,9 +121,8 @@ def breakdowns(runs: Runs) -> list[RouteBreakdown]:
     ]
 
 
-# MERGED The five abilities. Traffic_Signs is a range for as long as a junction threshold is unknown.
 def ability_rows(runs: Runs) -> Iterator[RouteAbility]:
-    """None for an ability that the suite does not test."""
+    """The abilities that the suite tests. Traffic_Signs is a range while a junction threshold is unknown."""
     for ability, types in ABILITIES.items():
         if tested := [run for run in runs if run.scenario_type in types]:
             for rule in get_args(SignsRule) if ability == TRAFFIC_SIGNS else [None]:
@@ -144,7 +159,7 @@ def _ability(ability: str, rule: SignsRule | None, runs: Runs) -> RouteAbility:
 
 
 def ability_columns(rows: Sequence[RouteAbility], rule: SignsRule) -> dict[str, object]:
-    """The leaderboard's. A mean of fewer than all five would not be Bench2Drive's mean."""
+    """The leaderboard's ability columns. Their mean is Bench2Drive's, so it needs all five."""
     by_name = {row.ability: row for row in rows if row.rule in (None, rule) and row.n_present}
     signs, has_all = by_name.get(TRAFFIC_SIGNS), len(by_name) == len(ABILITIES)
     columns: dict[str, object] = {name.lower(): None for name in ABILITIES}
@@ -156,8 +171,8 @@ def ability_columns(rows: Sequence[RouteAbility], rule: SignsRule) -> dict[str, 
     return columns
 
 
-# MERGED Where the points between a Driving Score and 100 went.
 def losses(runs: Runs, infractions: Sequence[Infraction]) -> list[RouteLoss]:
+    """Where the points between the Driving Score and 100 went, by scenario type and cause."""
     events = defaultdict(list)
     for event in infractions:
         if event.factor < 1:
@@ -188,20 +203,13 @@ def _causes(run: RouteRun, events: Sequence[Infraction]) -> Iterator[tuple[str, 
         yield event.kind, event.points_lost * scale
 
 
-# MERGED Drivers against each other, paired by route.
-_METRICS = {"driving_score": "driving_score", "success_rate": "success"}
-_TIE = 1e-9
-
-
 def comparisons(runs: Mapping[str, Runs], partial: set[str]) -> dict[str, list[RouteComparison]]:
-    """For each of these sources, which drove one suite, its rows against all the others."""
+    """Compare each of these sources, which drove one suite, with all the others, paired by route."""
     routes = {source: _by_route(found) for source, found in runs.items()}
     rows: dict[str, list[RouteComparison]] = {source: [] for source in runs}
     for metric, column in _METRICS.items():
         pairs = {(a, b): _compared(routes[a], routes[b], column) for a, b in combinations(sorted(runs), 2)}
-        tested = [row for row in pairs.values() if row["p_value"] is not None]
-        for row, p_holm in zip(tested, holm([row["p_value"] for row in tested]), strict=True):
-            row |= {"p_holm": p_holm, "significant": p_holm < ALPHA}
+        add_holm_correction(pairs.values())
         for (first, second), row in pairs.items():
             row |= {"metric": metric, "partial": bool({first, second} & partial)}
             rows[first].append(RouteComparison(**row, versus=second))
@@ -232,8 +240,6 @@ def _compared(ours: list[Runs], theirs: list[Runs], column: str) -> dict[str, An
         "ci_low": ci_low,
         "ci_high": ci_high,
         "p_value": paired_p_value(totals),
-        "p_holm": None,
-        "significant": None,
         "n_shared_routes": len(shared),
         "difference_over_shared": float(shared.mean()) if len(shared) else None,
     }

@@ -1,9 +1,10 @@
-"""Driving styles, alignment and ratings as printed tables."""
+"""Driving styles, alignment and ratings as printed tables and exported files."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets_among
 from drivebench_pipeline.closed_loop.routes import stages as routes
@@ -13,26 +14,56 @@ from drivebench_pipeline.closed_loop.styles import tables
 from drivebench_pipeline.closed_loop.styles.alignment import UNCLASSIFIED
 from drivebench_pipeline.closed_loop.styles.logs import log_sources
 from drivebench_pipeline.closed_loop.styles.tables import ALIGNMENT_SCORES, DRIVERS, StyleSummary
-from drivebench_pipeline.domain.tables import Row, Table
+from drivebench_pipeline.domain.tables import R, Table
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import ABSENT, PrintedTable, number, span
+from drivebench_pipeline.reporting.display import ABSENT, Cells, Printed, PrintedTable, number, span
+from drivebench_pipeline.reporting.export import (
+    TABLE_FORMATS,
+    ExportRequest,
+    FilesByFormat,
+    TableFolder,
+    table_files,
+)
 from drivebench_pipeline.storage.manifests import Partition
 
-# MERGED The style tables as the last run left them, and what a reader should know about them.
-R = TypeVar("R", bound=Row)
+_ALWAYS_PRINTED = ("style_by_instruction", "alignment", "ratings")
+_ELSE_ONE_OF = ("style_by_target", "driver_clusters", "style_by_policy", "style_by_driver")
+_EXPORTED: tuple[Table[Any], ...] = (
+    tables.STYLE_SUMMARIES,
+    DRIVERS,
+    tables.DRIVER_CLUSTERINGS,
+    ALIGNMENT_SCORES,
+    tables.RATING_SUMMARIES,
+)
+_ROUTES_SHOWN = 6
+_METRICS_NOTE = (
+    "Acceleration is a magnitude. Headway counts leaders within 100 m. A collision shortens a run, "
+    "so travel time is also given over finished runs."
+)
+_ALIGNMENT_NOTE = (
+    "The share of runs nearest to their target's cluster; an unclassified run counts as a miss. Chance is "
+    "driving like a random logged driver, and 'best constant' the most for ignoring the target. "
+    "The algorithm is drivebench's own, so scores do not compare with Drive My Way's."
+)
+_CLUSTERS_NOTE = (
+    "Stability is 1 if two halves of the scenarios give the same clusters, and about 0 by chance. 'Own logs' "
+    "is the Alignment Score of the drivers themselves, on a held-out scenario."
+)
 
 
 class StyleResults:
-    """Of these sources, or of all."""
+    """The style tables of these sources, or of all, as the last run left them."""
 
     def __init__(self, project: Project, names: Sequence[str] = ()) -> None:
         self._project, self.sources = project, result_sets_among(project, names)
 
     def rows(self, table: Table[R]) -> list[tuple[str, R]]:
+        """A table's rows, each with its source."""
         return [(s, row) for s in self.sources for row in self._project.lake.read(table, Partition(s))]
 
     def remarks(self) -> list[str]:
+        """What a reader should know about the results."""
         consulted = {row.logs for _, row in self.rows(ALIGNMENT_SCORES)}
         sources = sorted({*self.sources, *(name for name in log_sources(self._project) if name in consulted)})
         remarks = []
@@ -54,26 +85,8 @@ class StyleResults:
         return routes.is_stale(self._project, source, stages)
 
 
-# MERGED Styles, alignment and ratings laid out for reading, in the terminal and the report.
-Cells = Mapping[str, str]
-_ROUTES_SHOWN = 6
-_METRICS_NOTE = (
-    "Acceleration is a magnitude. Headway counts leaders within 100 m. A collision shortens a run, "
-    "so travel time is also given over finished runs."
-)
-_ALIGNMENT_NOTE = (
-    "The share of runs nearest to their target's cluster; an unclassified run counts as a miss. Chance is "
-    "driving like a random logged driver, and 'best constant' the most for ignoring the target. "
-    "The algorithm is drivebench's own, so scores do not compare with Drive My Way's."
-)
-_CLUSTERS_NOTE = (
-    "Stability is 1 if two halves of the scenarios give the same clusters, and about 0 by chance. 'Own logs' "
-    "is the Alignment Score of the drivers themselves, on a held-out scenario."
-)
-
-
 def style_tables(results: StyleResults, *, with_scores: bool = False) -> Iterator[tuple[str, PrintedTable]]:
-    """A column without any value is left out. `with_scores` is for where no other table shows them."""
+    """The printed tables that have rows, by name. `with_scores` is for where no other table shows them."""
     styles = partial(_styles, results, with_scores)
     for name, title, cells, notes in (
         ("style_by_instruction", "Driving style by instruction", styles("style"), [_METRICS_NOTE]),
@@ -87,11 +100,28 @@ def style_tables(results: StyleResults, *, with_scores: bool = False) -> Iterato
         ("ratings", "People's ratings of likeness, 1 to 10", _ratings(results), []),
     ):
         if cells:
-            header = [c for c in max(cells, key=len) if any(row.get(c, ABSENT) != ABSENT for row in cells)]
-            yield (
-                name,
-                PrintedTable(title, header, [[row.get(c, ABSENT) for c in header] for row in cells], notes),
-            )
+            table = PrintedTable.of(title, cells, notes)
+            yield name, table.without(table.empty_columns)
+
+
+def printed_results(project: Project) -> Iterator[Printed]:
+    """The most telling tables, and the remarks on them. The report holds every table."""
+    results = StyleResults(project, project.options.sources)
+    if found := dict(style_tables(results)):
+        shown = [name for name in _ALWAYS_PRINTED if name in found]
+        yield from (found[name] for name in shown or [name for name in _ELSE_ONE_OF if name in found][:1])
+        yield from results.remarks()
+
+
+def exported_results(project: Project, request: ExportRequest) -> FilesByFormat:
+    """One folder of tables. They are no model's, so `--model` leaves them out."""
+    if request.models or not request.wants(*TABLE_FORMATS):
+        return {}
+    results = StyleResults(project, request.sources)
+    found, remarks = style_tables(results, with_scores=True), results.remarks()
+    printed = {name: replace(table, notes=[*table.notes, *remarks]) for name, table in found}
+    stored = {t.name: [{"source": s} | row.model_dump() for s, row in results.rows(t)] for t in _EXPORTED}
+    return table_files([TableFolder("driving_styles", printed, stored, None)] if printed else [])
 
 
 def _metrics(row: StyleSummary) -> dict[str, str]:
@@ -116,7 +146,7 @@ def _scores(row: RouteBreakdown) -> dict[str, str]:
 
 
 def _styles(results: StyleResults, with_scores: bool, dimension: str) -> list[Cells]:
-    """A policy's mean over several instructions or targets would mix two experiments."""
+    """The rows for one dimension. A policy that had instructions or targets has no mean of its own."""
     rows = results.rows(tables.STYLE_SUMMARIES)
     if dimension == "policy":
         conditioned = {source for source, row in rows if row.dimension != "policy"}

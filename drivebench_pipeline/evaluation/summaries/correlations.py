@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice
 from statistics import NormalDist, fmean
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from drivebench_pipeline.domain.statistics import (
     intervals,
     scene_totals,
 )
-from drivebench_pipeline.evaluation.summaries.accuracy import Tally
-from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
+from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.evaluation.summaries.accuracy import CountedAnswers
 from drivebench_pipeline.evaluation.tables import Correlation
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Method = Literal["pearson", "spearman"]
 _METHODS: tuple[Method, ...] = ("pearson", "spearman")
@@ -27,28 +30,33 @@ _FEWEST_POINTS = 3
 _SMALLEST_VARIANCE = 1e-12
 
 
-def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
-    """Partial results and baselines would say nothing about models, so they are left out."""
+def correlations(answered: Sequence[CountedAnswers]) -> Iterator[Correlation]:
+    """Accuracy against ADE, across each model's samples and across models.
+
+    Partial results and baselines would say nothing about models, so they are left out.
+    """
     models = [
-        tally for tally in tallies if tally.rows and not (tally.results.partial or tally.results.is_baseline)
+        answers
+        for answers in answered
+        if len(answers.rows) and not (answers.scores.partial or answers.scores.is_baseline)
     ]
-    lacks_a_model = any(tally.results.partial and not tally.results.is_baseline for tally in tallies)
+    lacks_a_model = any(answers.scores.partial and not answers.scores.is_baseline for answers in answered)
     for task in _TASKS:
-        scored = [(t, rows) for t in models if (rows := _measured(t.results.trajectories, task))]
-        within = [(tally, *found) for tally, rows in scored for found in _across_samples(tally, rows)]
+        scored = [(t, rows) for t in models if len(rows := _measured(t.scores.trajectories, task))]
+        within = [(answers, *found) for answers, rows in scored for found in _across_samples(answers, rows)]
         bounds = intervals([(totals, _coefficient) for _, _, totals in within])
-        for (tally, fields, _), (ci_low, ci_high) in zip(within, bounds, strict=True):
+        for (answers, fields, _), (ci_low, ci_high) in zip(within, bounds, strict=True):
             yield Correlation(
                 **fields,
-                **_labels(tally),
+                **_labels(answers),
                 across="samples",
-                model=tally.results.model,
+                model=answers.scores.model,
                 partial=False,
                 task=task,
                 ci_low=ci_low,
                 ci_high=ci_high,
             )
-        points = [(float(tally.correct.mean()), fmean(rows["ade_m"])) for tally, rows in scored]
+        points = [(float(answers.correct.mean()), fmean(rows["ade_m"].tolist())) for answers, rows in scored]
         for method, moments in _moments(points):
             coefficient = float(_coefficient(moments.sum(axis=0)))
             ci_low, ci_high = _fisher_interval(coefficient, len(points), method)
@@ -66,31 +74,29 @@ def correlations(tallies: Sequence[Tally]) -> Iterator[Correlation]:
             )
 
 
-def _measured(trajectories: Columns, task: str) -> Columns:
-    return trajectories.take(trajectories.among("task", task) & trajectories.among("status", "ok"))
+def _measured(trajectories: "pd.DataFrame", task: str) -> "pd.DataFrame":
+    return trajectories[(trajectories["task"] == task) & (trajectories["status"] == "ok")]
 
 
-def _labels(tally: Tally) -> Record:
-    return {name: tally.results.question_labels[name] for name in ("protocol", "benchmark_fingerprint")}
+def _labels(answers: CountedAnswers) -> Json:
+    return {name: answers.scores.question_labels[name] for name in ("protocol", "benchmark_fingerprint")}
 
 
-def _across_samples(tally: Tally, trajectories: Columns) -> Iterator[tuple[Record, Floats]]:
+def _across_samples(answers: CountedAnswers, trajectories: "pd.DataFrame") -> Iterator[tuple[Json, Floats]]:
     """For each method, the fields but for the interval, and the totals that it is taken from."""
-    accuracies = _sample_means(tally.rows, tally.correct)
-    errors_m = _sample_means(trajectories, trajectories.numbers("ade_m"))
+    accuracies = _sample_means(answers.rows, "correct")
+    errors_m = _sample_means(trajectories, "ade_m")
     samples = [sample for sample in accuracies if sample in errors_m]
-    scenes = np.array([tally.results.scene_numbers.get(scene_id, -1) for scene_id, _ in samples], dtype=int)
+    scenes = np.array([answers.scores.scene_numbers.get(scene_id, -1) for scene_id, _ in samples], dtype=int)
     for method, moments in _moments([(accuracies[sample], errors_m[sample]) for sample in samples]):
         coefficient = float(_coefficient(moments.sum(axis=0)))
         yield {"method": method, "n": len(samples), "coefficient": coefficient}, scene_totals(scenes, moments)
 
 
-def _sample_means(rows: Columns, values: Floats) -> dict[tuple[str, ...], float]:
-    """In key order, as the rows are, so that a sample's stand together."""
-    samples, sample_of = rows.grouped("scene_id", "sample_id")
-    bounds = np.flatnonzero(np.diff(sample_of, prepend=-1, append=-1)).tolist()
-    listed, places = values.tolist(), sample_of.tolist()
-    return {samples[places[start]]: fmean(listed[start:end]) for start, end in pairwise(bounds)}
+def _sample_means(rows: "pd.DataFrame", name: str) -> dict[tuple[str, ...], float]:
+    """A column's mean for each sample, from rows in key order. Unlike pandas, `fmean` sums exactly."""
+    sizes, values = rows.groupby(["scene_id", "sample_id"], observed=True).size(), iter(rows[name].tolist())
+    return {sample: fmean(list(islice(values, size))) for sample, size in sizes.items()}
 
 
 def _moments(points: Sequence[tuple[float, float]]) -> Iterator[tuple[Method, Floats]]:
@@ -104,7 +110,7 @@ def _moments(points: Sequence[tuple[float, float]]) -> Iterator[tuple[Method, Fl
 
 
 def _ranks(values: Floats) -> Floats:
-    """Ties share their mean rank."""
+    """Each value's rank. Ties share their mean rank."""
     ordered = np.sort(values)
     return np.asarray((np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")) / 2)
 
@@ -117,8 +123,9 @@ def _coefficient(sums: Floats) -> Floats:
 
 
 def _fisher_interval(coefficient: float, n_models: int, method: Method) -> Interval:
-    """Models are too few to resample. Spearman's variance is Bonett and Wright's. A perfect correlation would
-    get an interval of no width, so it gets none.
+    """Fisher's interval, as models are too few to resample. Spearman's variance is Bonett and Wright's.
+
+    A perfect correlation would get an interval of no width, so it gets none.
     """
     if n_models <= _FEWEST_POINTS or math.isclose(abs(coefficient), 1):
         return NO_INTERVAL

@@ -3,36 +3,33 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from drivebench_pipeline.benchmarks.colt.summaries import decision_settings, decision_summaries
 from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
 from drivebench_pipeline.config.models import BaselineEntry
-from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
-    Interval,
-    intervals,
+    Estimated,
     paired_p_value,
     rank_among,
     ratio,
     scene_totals,
+    with_intervals,
 )
-from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.domain.tables import Json, Table
 from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
+from drivebench_pipeline.evaluation.metrics import twins_in
 from drivebench_pipeline.evaluation.summaries.accuracy import (
-    Tally,
+    CountedAnswers,
     accuracies,
     answer_bias,
     answer_counts,
     breakdowns,
-    twins_in,
-    within,
 )
-from drivebench_pipeline.evaluation.summaries.columns import Columns, Record
 from drivebench_pipeline.evaluation.summaries.comparisons import (
     Pairing,
     comparisons,
@@ -40,7 +37,7 @@ from drivebench_pipeline.evaluation.summaries.comparisons import (
     difference_totals,
 )
 from drivebench_pipeline.evaluation.summaries.correlations import correlations
-from drivebench_pipeline.evaluation.summaries.results import ModelScores, load_scores, refer_of
+from drivebench_pipeline.evaluation.summaries.results import ModelScores, first, load_scores, refer_of
 from drivebench_pipeline.evaluation.tables import (
     ANSWER_DISTRIBUTION,
     BREAKDOWNS,
@@ -62,98 +59,13 @@ from drivebench_pipeline.models.selection import BLIND_BASELINES, models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
-
-# MERGED The two leaderboards.
-def leaderboard(
-    tallies: Sequence[Tally], pairing: Pairing, counts: Sequence[AnswerCount]
-) -> Iterator[LeaderboardRow]:
-    entries = {tally.results.model: tally.results.entry for tally in tallies}
-    blind = [
-        name for name, e in entries.items() if isinstance(e, BaselineEntry) and e.model in BLIND_BASELINES
-    ]
-    costs = {t.results.model: -float(t.correct.mean()) for t in tallies if t.rows and not t.results.partial}
-    for tally, accuracy in zip(tallies, accuracies((t, t.everything) for t in tallies), strict=True):
-        results, ranked = tally.results, tally.results.model in costs
-        favoured_answer, bias = answer_bias([count for count in counts if count.model == results.model])
-        yield LeaderboardRow(
-            **results.question_labels,
-            **results.standing(results.questions),
-            **accuracy,
-            **_position_only(results.questions),
-            rank=rank_among(costs[results.model], list(costs.values())) if ranked else None,
-            beats_blind_baselines=_beats(tally, pairing, blind) if ranked else None,
-            favoured_answer=favoured_answer,
-            answer_bias=bias,
-            n_refused=int(results.questions.among("ending", "refused").sum()),
-        )
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def _position_only(questions: Columns) -> Record:
-    if "position_only" not in questions:
-        return {}
-    was_tried, is_solved = questions.mapped("position_only", bool), questions.among("position_only", "solved")
-    twins = within(twins_in(questions), was_tried)
-    return {
-        "position_only_accuracy": float(is_solved[was_tried].mean()) if was_tried.any() else None,
-        "position_only_pair_accuracy": float(is_solved[twins].all(axis=1).mean()) if len(twins) else None,
-    }
-
-
-def _beats(tally: Tally, pairing: Pairing, blind: Sequence[str]) -> bool | None:
-    """It has to pass every test, so the tests need no correction."""
-    contests = [(tally.scenes, tally.correct, tally.best_constant(tally.everything)[1])]
-    contests += [shared for name in blind if len((shared := pairing.shared(tally.results.model, name))[0])]
-    if any(ours.sum() <= theirs.sum() for _, ours, theirs in contests):
-        return False
-    p_values = [paired_p_value(difference_totals(*contest)) for contest in contests]
-    return None if None in p_values else all(p is not None and p < ALPHA for p in p_values)
-
-
-def trajectory_leaderboard(results: Sequence[ModelScores]) -> Iterator[TrajectoryLeaderboardRow]:
-    """Rungs and frames are ranked apart: their horizons differ."""
-    groups: dict[tuple[object, ...], list[tuple[ModelScores, Columns]]] = defaultdict(list)
-    for found in results:
-        kinds, kind_of = found.trajectories.grouped("task", "rung", "frame")
-        for number, kind in enumerate(kinds):
-            groups[kind].append((found, found.trajectories.take(kind_of == number)))
-    for group in groups.values():
-        bounds = intervals([(_penalised_totals(*member), ratio) for member in group])
-        standings = [_trajectory_standing(*member, own) for member, own in zip(group, bounds, strict=True)]
-        costs = [row["penalised_ade_m"] for row in standings if not row["partial"]]
-        for row in standings:
-            yield TrajectoryLeaderboardRow(
-                **row, rank=None if row["partial"] else rank_among(row["penalised_ade_m"], costs)
-            )
-
-
-def _penalised_totals(results: ModelScores, rows: Columns) -> Floats:
-    penalised_m = rows.numbers("penalised_ade_m")
-    return scene_totals(results.scenes(rows), np.column_stack([penalised_m, np.ones(len(rows))]))
-
-
-def _trajectory_standing(results: ModelScores, rows: Columns, bounds_m: Interval) -> Record:
-    return {
-        **results.labels(rows),
-        **results.standing(rows),
-        **{name: rows.first(name) for name in ("task", "rung", "frame")},
-        **{name: _mean(rows, name) for name in TrajectoryErrors.model_fields},
-        "n": len(rows),
-        "n_scored": int(rows.among("status", "ok").sum()),
-        "penalised_ade_m": fmean(rows["penalised_ade_m"]),
-        "ci_low_m": bounds_m[0],
-        "ci_high_m": bounds_m[1],
-        "answer_accuracy": _mean(rows, "correct"),
-    }
-
-
-def _mean(rows: Columns, name: str) -> float | None:
-    values = rows.numbers(name)
-    known = values[~np.isnan(values)].tolist()
-    return fmean(known) if known else None
-
-
-# MERGED The stage that sums up a source's scores.
 class LeaderboardStage(SourceStage[None]):
+    """Sums up a source's scores: the leaderboards, breakdowns, comparisons and correlations."""
+
     name = "leaderboard"
     version = 1
     reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS)
@@ -201,19 +113,103 @@ class LeaderboardStage(SourceStage[None]):
         return Result(unit.key, {**summaries, **decisions})
 
 
-def summarise(results: Sequence[ModelScores], n_benchmark_errors: int = 0) -> Rows:
-    answering = [found for found in results if found.questions]
-    tallies, pairing = [Tally(found) for found in answering], Pairing(answering)
-    counts = [count for tally in tallies for count in answer_counts(tally)]
+def summarise(scores: Sequence[ModelScores], n_benchmark_errors: int = 0) -> Rows:
+    """The rows of every summary table that all benchmarks have."""
+    answering = [found for found in scores if len(found.questions)]
+    answers, pairing = [CountedAnswers(found) for found in answering], Pairing(answering)
+    counts = [count for own in answers for count in answer_counts(own)]
     return {
-        LEADERBOARD: [
-            row.model_copy(update={"n_benchmark_errors": n_benchmark_errors})
-            for row in leaderboard(tallies, pairing, counts)
-        ],
-        BREAKDOWNS: list(breakdowns(tallies)),
+        LEADERBOARD: list(_leaderboard(answers, pairing, counts, n_benchmark_errors)),
+        BREAKDOWNS: list(breakdowns(answers)),
         ANSWER_DISTRIBUTION: counts,
         CONSISTENCY: [row for found in answering for row in consistency(found)],
         COMPARISONS: comparisons(answering, pairing),
-        TRAJECTORY_LEADERBOARD: list(trajectory_leaderboard(results)),
-        CORRELATIONS: list(correlations(tallies)),
+        TRAJECTORY_LEADERBOARD: list(_trajectory_leaderboard(scores)),
+        CORRELATIONS: list(correlations(answers)),
     }
+
+
+def _leaderboard(
+    models: Sequence[CountedAnswers], pairing: Pairing, counts: Sequence[AnswerCount], n_benchmark_errors: int
+) -> Iterator[LeaderboardRow]:
+    entries = {answers.scores.model: answers.scores.entry for answers in models}
+    blind = [
+        name for name, e in entries.items() if isinstance(e, BaselineEntry) and e.model in BLIND_BASELINES
+    ]
+    costs = {m.scores.model: -float(m.correct.mean()) for m in models if len(m.rows) and not m.scores.partial}
+    for answers, accuracy in zip(models, accuracies((m, m.everything) for m in models), strict=True):
+        scores, ranked = answers.scores, answers.scores.model in costs
+        favoured_answer, bias = answer_bias([count for count in counts if count.model == scores.model])
+        yield LeaderboardRow(
+            **scores.question_labels,
+            **scores.reply_counts(scores.questions),
+            **accuracy,
+            **_position_only(scores.questions),
+            rank=rank_among(costs[scores.model], list(costs.values())) if ranked else None,
+            beats_blind_baselines=_beats(answers, pairing, blind) if ranked else None,
+            favoured_answer=favoured_answer,
+            answer_bias=bias,
+            n_refused=int((scores.questions["ending"] == "refused").sum()),
+            n_benchmark_errors=n_benchmark_errors,
+        )
+
+
+def _position_only(questions: "pd.DataFrame") -> Json:
+    """What the classifier of marks' places scores, on the questions that it was tried on."""
+    if not len(tried := questions[questions["position_only"].notna()]):
+        return {}
+    is_solved, twins = (tried["position_only"] == "solved").to_numpy(), twins_in(tried)
+    return {
+        "position_only_accuracy": float(is_solved.mean()),
+        "position_only_pair_accuracy": float(is_solved[twins].all(axis=1).mean()) if len(twins) else None,
+    }
+
+
+def _beats(answers: CountedAnswers, pairing: Pairing, blind: Sequence[str]) -> bool | None:
+    """Whether a model is significantly above the best constant answer and every blind baseline.
+
+    It has to pass every test, so the tests need no correction.
+    """
+    contests = [(answers.scenes, answers.correct, answers.best_constant(answers.everything)[1])]
+    contests += [shared for name in blind if len((shared := pairing.shared(answers.scores.model, name))[0])]
+    if any(ours.sum() <= theirs.sum() for _, ours, theirs in contests):
+        return False
+    p_values = [paired_p_value(difference_totals(*contest)) for contest in contests]
+    return None if None in p_values else all(p is not None and p < ALPHA for p in p_values)
+
+
+def _trajectory_leaderboard(models: Sequence[ModelScores]) -> Iterator[TrajectoryLeaderboardRow]:
+    """A row for each model, task, rung and frame. These are ranked apart, since their horizons differ."""
+    groups: dict[tuple[object, ...], list[Estimated]] = defaultdict(list)
+    kind = ["task", "rung", "frame"]
+    for scores in models:
+        for _, rows in scores.trajectories.groupby(kind, observed=True, dropna=False):
+            labels = {name: first(rows, name) for name in kind}
+            penalised_m = rows["penalised_ade_m"].to_numpy()
+            totals = scene_totals(scores.scenes(rows), np.column_stack([penalised_m, np.ones(len(rows))]))
+            fields = labels | _trajectory_fields(scores, rows)
+            groups[tuple(labels.values())].append((fields, {"ci": (totals, ratio)}))
+    for ranked in map(with_intervals, groups.values()):
+        costs = [row["penalised_ade_m"] for row in ranked if not row["partial"]]
+        for row in ranked:
+            row["ci_low_m"], row["ci_high_m"] = row.pop("ci_low"), row.pop("ci_high")
+            rank = None if row["partial"] else rank_among(row["penalised_ade_m"], costs)
+            yield TrajectoryLeaderboardRow(**row, rank=rank)
+
+
+def _trajectory_fields(scores: ModelScores, rows: "pd.DataFrame") -> Json:
+    return {
+        **scores.labels(rows),
+        **scores.reply_counts(rows),
+        **{name: _mean(rows, name) for name in (*TrajectoryErrors.model_fields, "penalised_ade_m")},
+        "n": len(rows),
+        "n_scored": int((rows["status"] == "ok").sum()),
+        "answer_accuracy": _mean(rows, "correct"),
+    }
+
+
+def _mean(rows: "pd.DataFrame", name: str) -> float | None:
+    """The mean of a column's known values. Unlike pandas, `fmean` sums exactly."""
+    values = rows[name].to_numpy(dtype=float)
+    known = values[~np.isnan(values)].tolist()
+    return fmean(known) if known else None

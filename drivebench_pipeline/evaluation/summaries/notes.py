@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from drivebench_pipeline.evaluation.summaries.columns import Columns
-from drivebench_pipeline.evaluation.tables import MANY_UNREAD, Flag
+from drivebench_pipeline.evaluation.tables import Flag
 from drivebench_pipeline.reporting.display import percent
 
-# MERGED What is said beside results: flags on scores that may be too low, and what to compare scores with.
 _NOTES: dict[Flag, str] = {
     "cut_off": "{n_truncated:,} of the {n_replies:,} replies of {model} were cut off at its token limit, "
     "so its score may be too low.",
@@ -15,47 +13,32 @@ _NOTES: dict[Flag, str] = {
     "so its score may be too low.",
 }
 ASKED = {"mark": "by marks", "words": "in words", None: None}
+EVERY_MODEL = ""
+_CLAIMS = ("rank", "beats_blind_baselines", "p_value", "p_holm", "significant")
 
 
-def flags_of(scores: Columns) -> list[Flag]:
-    """A reply that is unread because it was cut off raises only the first flag."""
-    is_cut_off = scores.among("ending", "truncated")
-    n_unread = (scores.among("status", "unparsed") & ~is_cut_off).sum()
-    raised: dict[Flag, object] = {
-        "cut_off": is_cut_off.any(),
-        "unread": n_unread and n_unread >= MANY_UNREAD * n_replies(scores),
-    }
-    return [flag for flag, is_raised in raised.items() if is_raised]
-
-
-def n_replies(scores: Columns) -> int:
-    return int(scores.among("status", "ok", "unparsed").sum())
-
-
-def flag_notes(standings: Iterable[Mapping[str, Any]]) -> list[str]:
+def flag_notes(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     """A sentence for each flag on these rows of a leaderboard."""
-    return [_NOTES[flag].format_map(row) for row in standings for flag in row["flags"] or ()]
+    return [_NOTES[flag].format_map(row) for row in rows for flag in row["flags"] or ()]
 
 
-def trajectory_flag_notes(standings: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The same, saying which trajectories each sentence is about."""
-    return [
-        f"Trajectories ({trajectory_kind(row)}): {note}" for row in standings for note in flag_notes([row])
-    ]
+def trajectory_flag_notes(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    """As `flag_notes`, saying which trajectories each sentence is about."""
+    return [f"Trajectories ({_trajectory_kind(row)}): {note}" for row in rows for note in flag_notes([row])]
 
 
-def twin_notes(standings: Sequence[Mapping[str, Any]]) -> list[str]:
+def twin_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """What pair accuracy is, what the places of the marks give away, and who was asked in words."""
     notes = []
-    if any(row["n_pairs"] for row in standings):
+    if any(row["n_pairs"] for row in rows):
         notes.append("Pairs is the share of twin questions with both right. Guessing scores 25 % there.")
-    if tried := next((row for row in standings if row["position_only_accuracy"] is not None), None):
+    if tried := next((row for row in rows if row["position_only_accuracy"] is not None), None):
         accuracy, pairs = (percent(tried[f"position_only_{name}"]) for name in ("accuracy", "pair_accuracy"))
         notes.append(
             f"position_only, which knows only each mark's camera, place and size, scores {accuracy} % "
             f"and {pairs} % of pairs."
         )
-    if in_words := [row["model"] for row in standings if row["refer"] == "words"]:
+    if in_words := [row["model"] for row in rows if row["refer"] == "words"]:
         notes.append(
             f"Asked in words: {', '.join(in_words)}. Unlike a mark, a description hints at the answer, so a "
             "model can then beat the blind baselines without looking. The benchmark's checks say by how much."
@@ -63,19 +46,17 @@ def twin_notes(standings: Sequence[Mapping[str, Any]]) -> list[str]:
     return notes
 
 
-def trajectory_kind(standing: Mapping[str, Any]) -> str:
-    if standing["task"] == "bte":
+def _trajectory_kind(row: Mapping[str, Any]) -> str:
+    if row["task"] == "bte":
         return "observed"
-    return f"counterfactual, rung {standing['rung']}, from {standing['frame']}"
-
-
-# MERGED A stored summary row that has gone stale since the last run is partial, and claims nothing.
-EVERY_MODEL = ""
-_CLAIMS = ("rank", "beats_blind_baselines", "p_value", "p_holm", "significant")
+    return f"counterfactual, rung {row['rung']}, from {row['frame']}"
 
 
 def as_of_now(row: dict[str, Any], unfinished: Collection[str]) -> dict[str, Any]:
-    """A row without a model is about them all."""
+    """A stored summary row, made partial and without its claims if its models have work to do by now.
+
+    A row without a model is about them all.
+    """
     if "partial" in row and any(
         row["model"] is None or model in (row["model"], row.get("versus"), EVERY_MODEL)
         for model in unfinished

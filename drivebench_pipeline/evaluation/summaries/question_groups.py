@@ -20,7 +20,7 @@ _SPEEDS_MPS = (0, 1, 4, 8)
 
 
 class QuestionGroupsStage(SourceStage[None]):
-    """`position_only` learns from the whole source, so its verdicts cannot be a column of `qa`."""
+    """Groups a source's questions. `position_only` learns from them all, so it cannot be a column of `qa`."""
 
     name = "question_groups"
     version = 1

@@ -14,7 +14,9 @@ from drivebench_pipeline.domain.tables import Json, Table
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation import tables as scores
+from drivebench_pipeline.evaluation.display import metric_cell
 from drivebench_pipeline.evaluation.privacy import scrubber
+from drivebench_pipeline.evaluation.summaries.metric_stage import current_metrics
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, as_of_now, flag_notes
 from drivebench_pipeline.evaluation.tables import ADE_CAP_M
 from drivebench_pipeline.models.predictions import PredictionsStage
@@ -61,6 +63,9 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
         table.name: [as_of_now(row, unfinished or ()) for row in rows_of(project, table, within)]
         for table in SUMMARY_TABLES
     }
+    tables[scores.METRICS.name] = [
+        row | {"shown": metric_cell(row)} for row in current_metrics(project, source)
+    ]
     for row in tables[scores.BREAKDOWNS.name]:
         del row["benchmark_fingerprint"]
     for row in (*tables[scores.LEADERBOARD.name], *tables[scores.TRAJECTORY_LEADERBOARD.name]):

@@ -15,6 +15,7 @@ from drivebench_pipeline.domain.records import RECORDS, ImageRef
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
+from drivebench_pipeline.evaluation.summaries.metric_stage import metric_fingerprints
 from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
@@ -137,7 +138,10 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
     unfinished = unfinished_now(project, source)
     unjudged = [] if unfinished is None else sorted(partly_judged(project, source))
     parts: dict[str, tuple[object, Callable[[], Json]]] = {
-        "summary": ((unfinished, unjudged), partial(summary, project, source, unfinished, unjudged)),
+        "summary": (
+            (unfinished, unjudged, metric_fingerprints(project)),
+            partial(summary, project, source, unfinished, unjudged),
+        ),
         "scenes": ((urls, list(pages.values())), partial(scene_list, project, source, urls, pages)),
         **{name: (None, partial(make, project, source)) for name, make in LISTS.items()},
     }

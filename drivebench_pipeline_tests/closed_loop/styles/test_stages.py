@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from drivebench_pipeline.cli.results import print_styles
+from drivebench_pipeline.cli.output import print_results
+from drivebench_pipeline.closed_loop.styles.display import printed_results
 from drivebench_pipeline.closed_loop.styles.tables import (
     ALIGNED_RUNS,
     ALIGNMENT_SCORES,
@@ -106,13 +107,13 @@ def test_a_broken_log_or_profile_is_a_problem_and_the_rest_goes_on(root):
 def test_runs_that_are_missing_or_broken_are_counted_listed_and_printed(built, root, capsys):
     write_shard(root / "rollouts" / "eval.json", built[1][1:])
     (root / "rollouts" / "run1_2" / "metric" / "metric_info.json").write_text("[")
-    print_styles(Project(root))
+    print_results(printed_results(Project(root)))
     assert "Partial: mine" in capsys.readouterr().out
     run_pipeline(root)
     listed = {(r.target_driver, r.route_id): r.outcome for r in rows(root, ALIGNED_RUNS) if not r.cluster}
     assert listed == {("driver_01", "1"): "missing", ("driver_02", "2"): "no_telemetry"}
     assert overall(root)[None].alignment == pytest.approx(16 / 18)
-    print_styles(Project(root))
+    print_results(printed_results(Project(root)))
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("0.89", "Synthetic drivers"))
     assert [words in str(problems(root)) for words in ("no record", "no usable telemetry")] == [True, True]
@@ -124,7 +125,7 @@ def test_runs_without_any_logs_get_no_score(root, capsys):
     write_project(root, sources={"mine": {"kind": "bench2drive", "path": "rollouts"}})
     run_pipeline(root)
     assert (overall(root)[None].n_runs, overall(root)[None].alignment) == (18, None)
-    print_styles(Project(root))
+    print_results(printed_results(Project(root)))
     assert "Add their logs" in capsys.readouterr().out
 
 

@@ -5,7 +5,7 @@
   const ROUTES_A_PAGE = 40;
   const TRIAL_COLUMNS = ["Run", "Outcome", ["Score", "number"], ["Ticks changed", "number"], "Why"];
 
-  const sheet = ([titles, rows], firstNumber) =>
+  const sheet = ({ header: titles, rows }, firstNumber) =>
     table(
       titles.map((title, i) => (i < firstNumber ? title : [title, "number"])),
       rows.map((row) => row.map(String)),
@@ -121,14 +121,14 @@
           card(
             "Faults",
             "Routes by verdict, and the ticks that a fault changed in a run that it reached.",
-            sheet(audit.fault_sheet, 2),
+            sheet(audit.fault_table, 2),
           ),
         ),
-        audit.threshold_sheet[1].length > 0 &&
+        audit.threshold_table.rows.length > 0 &&
           card(
             "Thresholds",
             "The mildest strength found at which a route notices. Never: it passes at the harshest.",
-            sheet(audit.threshold_sheet, 1),
+            sheet(audit.threshold_table, 1),
           ),
       ];
     },

@@ -179,6 +179,10 @@
       row.pair_ci_low !== null &&
         note(to({ answer_format: "binary" }, span(row.pair_ci_low, row.pair_ci_high))),
     ];
+    /** One row for each metric that has no column of its own in the leaderboard's table. */
+    const metrics = [...new Map(context.summary.metrics.map((found) => [found.metric, found])).values()];
+    const figure = ({ model }, { metric }) =>
+      context.summary.metrics.find((found) => found.model === model && found.metric === metric)?.shown ?? "–";
     const cells = (row, i) => {
       const to = (more, text) => a(context.link("questions", { model: row.model, ...more }), text);
       const failures = [...FAILURES].filter(([status]) => row[`n_${status}`]);
@@ -199,6 +203,7 @@
         row.ci_low === null ? "–" : to({}, span(row.ci_low, row.ci_high)),
         ...(hasPairs ? [pairs(row, to)] : []),
         to({}, percent(row.balanced_accuracy)),
+        ...metrics.map((metric) => figure(row, metric)),
         blindVerdict(row),
         lead(context, row, rows[i + 1]),
         [
@@ -216,6 +221,7 @@
       ["95 % interval", "number"],
       ...(hasPairs ? [["Pairs", "number"]] : []),
       ["Balanced", "number"],
+      ...metrics.map(({ title, format }) => [format === "percent" ? `${title} (%)` : title, "number"]),
       "Beats blind baselines",
       ["Lead over next", "number"],
       ["Answered", "number"],
@@ -230,6 +236,7 @@
         a(context.link("questions"), percent(fullest.constant_accuracy)),
         `; guessing scores ${percent(fullest.chance)}. `,
         hasPairs && "Pairs is the share of twin questions with both right, where guessing scores 25\u202f%. ",
+        metrics.map(({ title, description }) => description && `${title}: ${description} `),
         fullest.ci_low === null
           ? "Intervals and tests need ten scenes. "
           : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",

@@ -1,0 +1,163 @@
+"""The stage that works out the metrics without a column of their own, users' plug-ins among them."""
+
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from typing import Any
+
+from drivebench_pipeline.config.models import PythonEntry
+from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.engine.stage import Result, SourceStage, Stage, Unit
+from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.metrics import INTERVAL_COLUMNS, Metric, declared_metrics
+from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
+from drivebench_pipeline.evaluation.summaries.results import ModelScores, load_scores
+from drivebench_pipeline.evaluation.tables import METRICS, QUESTION_GROUPS, SCORES, MetricRow
+from drivebench_pipeline.models.local.launching import launch_of
+from drivebench_pipeline.models.local.weights import local_module
+from drivebench_pipeline.models.selection import models_for
+from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+
+
+class MetricsStage(SourceStage[None]):
+    """Works out each such metric for each model. Without any, it has no partitions."""
+
+    name = "metrics"
+    version = 1
+    reads = (SCORES, QUESTION_GROUPS)
+    writes = (METRICS,)
+    unit_columns = ("model", "metric")
+    is_aside = True
+
+    def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
+        """`upstream` are the stages whose unfinished work makes a result partial."""
+        self._upstream = upstream
+
+    def partitions(self, project: Project, source: str) -> list[Partition]:
+        return [Partition(source)] if metric_fingerprints(project) else []
+
+    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+        return {
+            "metrics": metric_fingerprints(project),
+            "models": sorted(models_for(project, partition.source)),
+            "unfinished work": unfinished_models(project, self._upstream, partition.source),
+        }
+
+    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
+        unfinished = unfinished_models(project, self._upstream, partition.source)
+        for model in models_for(project, partition.source):
+            within = Partition(partition.source, model=model)
+            files = {t.name: [file.key for _, file in project.lake.files(t, within)] for t in self.reads}
+            made_from = files | {"unfinished work": model in unfinished or EVERY_MODEL in unfinished}
+            for name, code in metric_fingerprints(project).items() if files[SCORES.name] else ():
+                yield Unit((model, name), made_from | {"metric": code}, None)
+
+    def compute(
+        self, project: Project, partition: Partition, units: Sequence[Unit[None]]
+    ) -> Iterable[Result]:
+        unfinished = unfinished_models(project, self._upstream, partition.source)
+        scores = {found.model: found for found in load_scores(project, partition.source, unfinished)}
+        for done, unit in enumerate(units, start=1):
+            model, name = map(str, unit.key)
+            try:
+                with _opened(project, name) as metric:
+                    rows = _metric_rows(metric, name, str(unit.made_from["metric"]), scores[model])
+                yield Result(unit.key, {METRICS: rows})
+            except (Exception, SystemExit) as error:  # A plug-in's failure must sink nothing else.
+                message = f"The metric {name} failed: {_explained(error)}"
+                yield Result(unit.key, problems=[unit.problem("error", message)])
+            project.on_progress(f"{self.name} {partition}", done, len(units))
+
+
+def metric_fingerprints(project: Project) -> dict[str, str]:
+    """A hash of the code of each metric that belongs in the table `metrics`, by name. No plug-in is run."""
+
+    def of_plug_in(target: str) -> str:
+        try:
+            return _code_fingerprint(project, target)
+        except InputError:  # The stage reports that it cannot be found.
+            return fingerprint(target)
+
+    def of_all() -> dict[str, str]:
+        declared = {name: m for name, m in declared_metrics().items() if name not in INTERVAL_COLUMNS}
+        codes = {name: fingerprint(inspect.getsource(m.function)) for name, m in declared.items()}
+        return codes | {name: of_plug_in(target) for name, target in project.config.metrics.items()}
+
+    return project.once("metric fingerprints", of_all)
+
+
+def current_metrics(project: Project, source: str) -> list[Json]:
+    """A source's rows of `metrics`, without those whose metric was edited or removed since the last run."""
+    rows, today = project.lake.read(METRICS, Partition(source)), metric_fingerprints(project)
+    return [row.model_dump() for row in rows if row.metric_fingerprint == today.get(row.metric)]
+
+
+def _code_fingerprint(project: Project, target: str) -> str:
+    """Hash a plug-in's code, with what that imports from its folder, as for a model."""
+    return fingerprint(launch_of(project, PythonEntry(kind="python", model=target)).identity)
+
+
+def _metric_rows(metric: Metric, name: str, code: str, scores: ModelScores) -> list[MetricRow]:
+    """A metric gets plain columns, since categoricals cannot be compared with each other or summed."""
+    if not len(answers := scores.answers()):
+        return []
+    plain = answers.astype(dict.fromkeys(answers.select_dtypes("category"), object))
+    plain = plain.astype({"rung": float, "n_choices": int, "repeat": int})
+    value, (ci_low, ci_high) = metric.estimate(plain, scores.scenes(answers))
+    figures: Json = {"value": value, "ci_low": ci_low, "ci_high": ci_high}
+    shown: Json = {"title": metric.title, "description": metric.description, "format": metric.format}
+    return [MetricRow(**scores.question_labels, **figures, **shown, metric=name, metric_fingerprint=code)]
+
+
+@contextmanager
+def _opened(project: Project, name: str) -> Iterator[Metric]:
+    """A metric by name. A plug-in is loaded afresh, and what it prints goes to standard error."""
+    if name not in project.config.metrics:
+        yield declared_metrics()[name]
+        return
+    module, _, attribute = project.config.metrics[name].rpartition(":")
+    file = project.path(module) if module.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(module, "does not exist", "Give the plug-in's path from the project's folder.")
+    with (
+        _importing_from([file.parent, project.root] if file else [project.root]),
+        redirect_stdout(sys.stderr),
+    ):
+        names = runpy.run_path(str(file)) if file else vars(import_module(module))
+        if not callable(found := names.get(attribute)):
+            functions = [known for known, value in names.items() if callable(value)]
+            raise InputError(module, f"has no function {attribute!r}", suggest(attribute, functions))
+        yield found if isinstance(found, Metric) else Metric(found, name)
+
+
+@contextmanager
+def _importing_from(folders: Sequence[Path]) -> Iterator[None]:
+    """Let code import from these folders, and then forget those modules, so that an edit takes effect."""
+    path, known, had_no_bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
+    sys.path[:0], sys.dont_write_bytecode = map(str, folders), True
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:], sys.dont_write_bytecode = path, had_no_bytecode
+        for name in sys.modules.keys() - known:
+            if local_module(name.partition(".")[0], folders):
+                del sys.modules[name]
+
+
+def _explained(error: BaseException) -> str:
+    """An error's message, with the line of the plug-in that led to it."""
+    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    ours = Path(__file__).parents[2]
+    for frame in traceback.extract_tb(error.__traceback__):
+        if (file := Path(frame.filename)).is_absolute() and not file.is_relative_to(ours):
+            return f"{message} ({file.name}, line {frame.lineno})"
+    return message
