@@ -36,6 +36,7 @@ class StoredTensor:
     offset: int
 
     def read(self) -> bytearray:
+        """Read its bytes at once."""
         data = bytearray(self.n_bytes)
         with self.path.open("rb") as file:
             file.seek(self.offset)
@@ -43,6 +44,7 @@ class StoredTensor:
         return data
 
     def chunks(self) -> Iterator[bytes]:
+        """Read its bytes a few megabytes at a time."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for start in range(0, self.n_bytes, _CHUNK_BYTES):

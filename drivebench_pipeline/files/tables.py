@@ -80,6 +80,7 @@ class Header:
     required: Sequence[str]
 
     def absent(self, names: Iterable[str]) -> list[str]:
+        """List the required columns that these names lack."""
         found = their_names(names, self.columns)
         return [name for name in self.required if name not in found]
 

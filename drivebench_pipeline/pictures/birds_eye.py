@@ -62,6 +62,7 @@ class BirdsEyeView:
         return np.asarray(SIDE_PX / 2 * (1 - offsets_m[..., ::-1] / self.reach_m))
 
     def map_only(self) -> "BirdsEyeView":
+        """Return the view without any road user but the ego."""
         return replace(self, footprints=[p for p in self.footprints if p.group == EGO_ID])
 
     def draw(self, *, with_labels: bool = True) -> bytes:

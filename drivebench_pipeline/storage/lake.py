@@ -208,6 +208,7 @@ class Lake:
         return {name: version for name, (version, held) in self._manifests.items() if key in held.keys}
 
     def manifest(self, stage: str, partition: Partition) -> Manifest | None:
+        """Return a partition's current manifest, if it has been built."""
         known = self._manifests.get(manifest_key(stage, partition))
         return known[1] if known else None
 
@@ -257,11 +258,13 @@ class Lake:
         return [row for _, file in self.files(table, within) for row in self.read_file_columns(file, names)]
 
     def read_file_columns(self, file: DataFile, names: Sequence[str]) -> list[dict[str, Any]]:
+        """Read some of one file's columns, as plain values."""
         from drivebench_pipeline.storage.parquet import decode_columns
 
         return decode_columns(self.contents(file.key), names)
 
     def read_file(self, table: Table[R], file: DataFile) -> list[R]:
+        """Read one file's rows, or take them from the cache."""
         from drivebench_pipeline.storage.parquet import decode
 
         return self._row_cache.rows(file.key, lambda: decode(table, self.contents(file.key)))

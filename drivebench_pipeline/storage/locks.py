@@ -77,11 +77,13 @@ class Lock(ABC):
         return self._depth > 0
 
     def try_acquire(self) -> bool:
+        """Take the lock if it is free, and say whether it is now ours."""
         if self.is_ours or self._take():
             self._depth += 1
         return self.is_ours
 
     def release(self) -> None:
+        """Undo one `try_acquire`."""
         self._depth -= 1
         if not self._depth:
             self._give_back()

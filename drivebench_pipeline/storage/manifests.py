@@ -62,13 +62,16 @@ class Manifest:
         return [self.ledger, *(file.key for file in self.files.values())]
 
     def count(self, *states: str) -> int:
+        """Count the units in any of these states."""
         return sum(self.counts.get(state, 0) for state in states)
 
     def dump(self) -> bytes:
+        """Encode it as JSON with a checksum."""
         return seal(vars(self))
 
     @classmethod
     def parse(cls, data: bytes) -> "Manifest":
+        """Decode what `dump` wrote."""
         fields = unseal(data)
         files = {table: DataFile(**file) for table, file in fields["files"].items()}
         fields.update(partition=Partition(**fields["partition"]), files=files)

@@ -75,6 +75,7 @@ class RowsBySample(Generic[R]):
             start = sum(self.spans[key])
 
     def of(self, key: tuple[str, str]) -> list[R]:
+        """Decode one sample's rows."""
         span = self.spans.get(key)
         return self._adapter.validate_python(self._rows.slice(*span).to_pylist()) if span else []
 
