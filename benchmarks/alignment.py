@@ -44,7 +44,7 @@ def measure(root: Path, seed: int, n_drivers: int) -> None:
     name_logs_after_their_types(root / "rollouts")
     with Project(root) as project, writing(project):
         for stage in SCORE_ROUTES.stages + COMPARE_DRIVERS.stages:
-            for source in stage.sources(project):
+            for source in stage.partitioning.sources(project):
                 for partition in stage.partitions(project, source):
                     refresh(project, stage, partition)
         for name, sheet in style_tables(StyleResults(project)):

@@ -35,16 +35,16 @@ def _in_child(call: str) -> list[float]:
 
 
 def ours(root: str) -> tuple[float, int, int]:
-    from drivebench_pipeline.orchestration.assets import asset_keys
+    from drivebench_pipeline.orchestration.assets import asset_keys, check_inputs_once
     from drivebench_pipeline.orchestration.instance import open_instance
     from drivebench_pipeline.orchestration.runner import Runner
     from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope
     from drivebench_pipeline.pipeline.stages import EVALUATE
-    from drivebench_pipeline.pipeline.writing import check_inputs, writing
+    from drivebench_pipeline.pipeline.writing import writing
     from drivebench_pipeline.project import Project
 
     with Project(Path(root)) as project, open_instance(project.root) as instance, writing(project):
-        project.once("inputs checked", lambda: check_inputs(project))
+        check_inputs_once(project)
         stages = tuple(stage for stage in EVALUATE.stages if partitions_in_scope(project, stage))
         partitions = frozenset(partitions_in_scope(project, stages[0]))
         started_s = time.process_time()

@@ -15,8 +15,8 @@ import yaml
 from benchmarks.measuring import Bench, Ratio, main
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.models.journal import Journal
-from drivebench_pipeline.pipeline.run import update
-from drivebench_pipeline.pipeline.scope import Work, partitions_in_scope
+from drivebench_pipeline.pipeline.run import due_work, updating
+from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.project import Project
 
@@ -28,15 +28,13 @@ def _bytes_in(folder: Path) -> int:
 def _totals(root: Path, **config: object) -> tuple[float, int, int]:
     """The CPU time of a run on one core without Dagster, then the size of the lake and of the cache."""
 
-    def execute(work: Work) -> None:
-        for stage in work.stages:
-            for partition in partitions_in_scope(project, stage):
-                refresh(project, stage, partition)
-
     (root / "drivebench.yaml").write_text(yaml.safe_dump(config))
     started = time.process_time()
-    with Project(root) as project:
-        update(project, execute)
+    with Project(root) as project, updating(project):
+        for work in due_work(project):
+            for stage in work.stages:
+                for partition in partitions_in_scope(project, stage):
+                    refresh(project, stage, partition)
     return time.process_time() - started, _bytes_in(root / "lake"), _bytes_in(project.cache_dir)
 
 

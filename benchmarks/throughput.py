@@ -63,7 +63,9 @@ def _items(root: Path) -> Iterator[dict[str, object]]:
     with Project(root) as project:
         scored = {row.answer_key for row in project.lake.read(SCORES, Partition(model=_MODEL)) if row.ending}
         partitions = [found for found in stage.partitions(project, SOURCE) if found.model == _MODEL]
-        for unit in (unit for partition in partitions for unit in stage.units(project, partition)):
+        for unit in (
+            unit for partition in partitions for unit in stage.units(stage.inputs(project, partition))
+        ):
             request = unit.payload.request
             if unit.key not in scored or len(request.pictures) != 4:
                 raise RuntimeError(f"{unit.item} was not asked with four images and scored")

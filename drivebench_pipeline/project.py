@@ -1,20 +1,29 @@
-"""An open project: its configuration, prompts and lake, and what this run was asked to do."""
+"""An open project, the narrower views of it that stages and shared code get, and its services.
+
+A `Context` knows the configuration. A `ProjectReader` also reads tables and prompts. Only the `Project` has
+the lake, and so can write.
+"""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from pydantic import BaseModel
 
 from drivebench_pipeline.config.schema import CONFIG_NAME, S3_SCHEME, Config, load_config
+from drivebench_pipeline.domain.tables import R, Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, exists, read_text
 from drivebench_pipeline.storage.lake import Lake
+from drivebench_pipeline.storage.manifests import DataFile, Partition
 from drivebench_pipeline.storage.store import FolderStore, OverlayStore, Store
 
 T = TypeVar("T")
+Arguments = ParamSpec("Arguments")
 
 PACKAGED_PROMPTS = Path(__file__).with_name("prompts")
 MAX_PROMPT_BYTES = 2**20
@@ -22,12 +31,10 @@ HISTORY_FOLDER = ".dagster"
 LOG_FOLDER = Path(".drivebench", "logs")
 
 
-def packaged_prompts() -> list[str]:
-    return [path.read_text(encoding="utf-8") for path in sorted(PACKAGED_PROMPTS.glob("*.md"))]
-
-
 @dataclass(frozen=True)
 class RunOptions:
+    """What one run was asked to do, besides what the configuration says."""
+
     sources: Sequence[str] = ()
     models: Sequence[str] = ()
     scenes: Sequence[str] = ()
@@ -46,78 +53,151 @@ class RunOptions:
 
     @property
     def narrowed(self) -> bool:
+        """Whether the run covers only a part of the project."""
         return bool(
             self.sources or self.models or self.scenes or self.limit or self.adaptations or self.audits
         )
 
 
-class Project:
-    """Lives for one command, Dagster run or sensor tick, and reads each setting once in that time."""
+class Context:
+    """What any code may know of a project: its folders and settings, but no table and no prompt."""
+
+    _project: "Project"
+    root: Path
+    config: Config
+    options: RunOptions
+    cache_dir: Path
+    """The folder for what can be worked out again. Users may delete it at any time."""
+    on_progress: Callable[[str, int, int], None]
+    """Is told a label, how much is done and how much there is."""
+    on_notice: Callable[[str], None]
+    """Tells the user what a run is waiting for."""
+
+    @property
+    def config_path(self) -> Path:
+        return self.root / CONFIG_NAME
+
+    @property
+    def lake_folder(self) -> Path | None:
+        """The lake's folder; None if it is on S3."""
+        return None if self.config.lake.startswith(S3_SCHEME) else self.path(self.config.lake)
+
+    def is_in_lake(self, path: Path) -> bool:
+        """Whether a path lies inside the lake's folder."""
+        return self.lake_folder is not None and path.resolve().is_relative_to(self.lake_folder.resolve())
+
+    def path(self, configured: str) -> Path:
+        """Resolve a path from the configuration. Relative ones start at the project's folder."""
+        if "\0" in configured:
+            remedy = "Put single quotes around a path with backslashes."
+            raise InputError(self.config_path, f"holds the path {configured!r}, with a NUL character", remedy)
+        return as_on_disk(self.root / os.path.expanduser(configured))  # noqa: PTH111 - `~nobody` may be a name.
+
+
+class ProjectReader(Context):
+    """Reads tables and prompts: any of them for a `Project`, and the declared ones for a stage's `Inputs`."""
+
+    def files(self, table: Table[Any], within: Partition) -> list[tuple[Partition, DataFile]]:
+        """A table's current files in the partitions that overlap `within`."""
+        return self._lake_for(table.name).files(table, within)
+
+    def file_keys(self, tables: Iterable[Table[Any]], within: Partition) -> list[str]:
+        """The names of these tables' files, which change exactly when their rows do."""
+        return [file.key for table in tables for _, file in self.files(table, within)]
+
+    def read(self, table: Table[R], within: Partition) -> list[R]:
+        """A table's rows in the partitions that overlap `within`."""
+        return self._lake_for(table.name).read(table, within)
+
+    def read_columns(self, table: Table[Any], within: Partition, *names: str) -> list[dict[str, Any]]:
+        """Just these columns, as plain values: much quicker than `read` for a wide table."""
+        return self._lake_for(table.name).read_columns(table, within, *names)
+
+    def contents(self, key: str) -> bytes:
+        """The checked bytes of one of a table's Parquet files."""
+        return self._lake_for(key.partition("/")[0]).contents(key)
+
+    def prompt_path(self, name: str) -> Path:
+        """The project's `prompts/<name>.md`, or else the packaged one."""
+        own = self.path(f"prompts/{name}.md")
+        return own if exists(own) else PACKAGED_PROMPTS / f"{name}.md"
+
+    def prompt(self, name: str) -> str:
+        """The text at `prompt_path`, without blank space around it."""
+        return _prompt(self, name)
+
+    def _lake_for(self, table_name: str) -> Lake:
+        return self._project.lake
+
+
+class Project(ProjectReader):
+    """An open project. It lives for one command, Dagster run or sensor tick, and reads each setting once."""
 
     def __init__(self, root: Path, options: RunOptions | None = None, config: Config | None = None) -> None:
         self.root = root
         self.options = options or RunOptions()
         self.config = config or load_config(root)
-        self.config_path = root / CONFIG_NAME
         self.cache_dir = root / ".drivebench" / "cache"
-        """For what can be worked out again. Users may delete it at any time."""
+        self.on_progress = lambda label, done, total: None
+        self.on_notice = lambda text: None
         self.resources = ExitStack()
         """Closed with the project: clients, loaded models, child processes."""
-        self.on_progress: Callable[[str, int, int], None] = lambda label, done, total: None
-        self.on_notice: Callable[[str], None] = lambda text: None
-        """Tells the user what a run is waiting for."""
-        self._memo: dict[Hashable, Any] = {}
-
-    @cached_property
-    def lake(self) -> Lake:
-        return Lake(self.store, FolderStore(self.cache_dir))
-
-    def rehearse_in(self, scratch: Path) -> None:
-        """From now on the lake's changes go to a scratch folder."""
-        self.lake = Lake(OverlayStore(self.store, scratch), FolderStore(self.cache_dir))
+        self._services: dict[Hashable, Any] = {}
 
     @property
-    def lake_folder(self) -> Path | None:
-        """None if the lake is on S3."""
-        return None if self.config.lake.startswith(S3_SCHEME) else self.path(self.config.lake)
-
-    def is_in_lake(self, path: Path) -> bool:
-        return self.lake_folder is not None and path.resolve().is_relative_to(self.lake_folder.resolve())
+    def _project(self) -> "Project":  # type: ignore[override]
+        return self
 
     @cached_property
     def store(self) -> Store:
-        """The configured store. Stages use `lake.store`, which a rehearsal replaces."""
+        """The configured store. Runs use `lake.store`, which a rehearsal replaces."""
         if self.lake_folder:
             return FolderStore(self.lake_folder)
         from drivebench_pipeline.storage.s3 import S3Store
 
         return S3Store(self.config.lake, self.cache_dir / "s3", self.config.lease_s)
 
-    def path(self, configured: str) -> Path:
-        """A path from the configuration; relative ones start at the project's folder."""
-        if "\0" in configured:
-            remedy = "Put single quotes around a path with backslashes."
-            raise InputError(self.config_path, f"holds the path {configured!r}, with a NUL character", remedy)
-        return as_on_disk(self.root / os.path.expanduser(configured))  # noqa: PTH111 - `~nobody` may be a name.
+    @cached_property
+    def lake(self) -> Lake:
+        return Lake(self.store, FolderStore(self.cache_dir))
 
-    def prompt_path(self, name: str) -> Path:
-        own = self.path(f"prompts/{name}.md")
-        return own if exists(own) else PACKAGED_PROMPTS / f"{name}.md"
-
-    def prompt(self, name: str) -> str:
-        """The project's `prompts/<name>.md`, or else the packaged one."""
-        return self.once(
-            ("prompt", name), lambda: read_text(self.prompt_path(name), MAX_PROMPT_BYTES).strip()
-        )
-
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """The value made under this key earlier in the project's life, or a new one."""
-        if key not in self._memo:
-            self._memo[key] = make()
-        return self._memo[key]  # type: ignore[no-any-return]
+    def rehearse_in(self, scratch: Path) -> None:
+        """Send the lake's changes to a scratch folder from now on."""
+        self.lake = Lake(OverlayStore(self.store, scratch), FolderStore(self.cache_dir))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.resources.close()
+
+
+def service(
+    make: Callable[Concatenate[Project, Arguments], T],
+) -> Callable[Concatenate[Context, Arguments], T]:
+    """Turn a function of the `Project` into one of any `Context`, which makes its value once per project.
+
+    There is one value for each set of further arguments. Those are hashable, or entries of the configuration,
+    which count by their content. A service must not hand out tables or prompts: stages declare those.
+    """
+
+    @wraps(make)
+    def get(context: Context, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> T:
+        project, values = context._project, (*args, *kwargs.values())
+        key = make, *kwargs, *(v.model_dump_json() if isinstance(v, BaseModel) else v for v in values)
+        if key not in project._services:
+            project._services[key] = make(project, *args, **kwargs)
+        made: T = project._services[key]
+        return made
+
+    return get
+
+
+def packaged_prompts() -> list[str]:
+    """The text of every prompt that comes with the package."""
+    return [path.read_text(encoding="utf-8") for path in sorted(PACKAGED_PROMPTS.glob("*.md"))]
+
+
+@service
+def _prompt(project: Project, name: str) -> str:
+    return read_text(project.prompt_path(name), MAX_PROMPT_BYTES).strip()

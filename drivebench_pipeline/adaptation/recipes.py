@@ -10,7 +10,7 @@ from drivebench_pipeline.config.adaptation import Adaptation, Merge, Training
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.cache import kept_digest
 
 MERGE_VERSION = TRAINING_VERSION = 1
@@ -85,7 +85,7 @@ class TrainingRecipe:
         return self.parent / f"{self.settings.method}_{key}"
 
 
-def merge_recipes(project: Project, name: str) -> dict[float, MergeRecipe]:
+def merge_recipes(project: Context, name: str) -> dict[float, MergeRecipe]:
     """Return an adaptation's merges, by alpha."""
     adaptation = project.config.adaptations[name]
     if not (merge := adaptation.merge):
@@ -95,20 +95,14 @@ def merge_recipes(project: Project, name: str) -> dict[float, MergeRecipe]:
     return {a: MergeRecipe(base, expert, merge, a, _parent(project, name)) for a in adaptation.alphas}
 
 
-def training_recipe(project: Project, name: str) -> TrainingRecipe | None:
+def training_recipe(project: Context, name: str) -> TrainingRecipe | None:
     """Return an adaptation's training, if it has one."""
     adaptation = project.config.adaptations[name]
     if not (train := adaptation.train):
         return None
     manifest, need_regimes = project.path(train.manifest), train.method == "regmoe"
-    examples = project.once(
-        ("examples", manifest, need_regimes),
-        lambda: summarise(manifest, project.cache_dir, need_regimes=need_regimes),
-    )
-    if train.system_prompt and not project.prompt_path(train.system_prompt).is_file():
-        remedy = "Give the name of a file in prompts/ without its .md, or null for none."
-        raise InputError(place(project, name, "train", "system_prompt"), "names no prompt", remedy)
-    system = project.prompt(train.system_prompt) if train.system_prompt else None
+    examples = _examples(project, manifest, need_regimes)
+    system = _system_prompt(project, name, train.system_prompt) if train.system_prompt else None
     alpha = adaptation.chosen_alpha
     backbone = (
         _origin(project, adaptation.base, adaptation.revision)
@@ -118,30 +112,42 @@ def training_recipe(project: Project, name: str) -> TrainingRecipe | None:
     return TrainingRecipe(adaptation, train, backbone, manifest, examples, system, _parent(project, name))
 
 
-def place(project: Project, *keys: str) -> str:
+def place(project: Context, *keys: str) -> str:
     """Say where a key under `adaptations` stands in the configuration."""
     return parse_document(project.config_path).place(["adaptations", *keys])
 
 
-def _parent(project: Project, name: str) -> Path:
+@service
+def _examples(project: Project, manifest: Path, need_regimes: bool) -> ManifestSummary:
+    return summarise(manifest, project.cache_dir, need_regimes=need_regimes)
+
+
+@service
+def _system_prompt(project: Project, adaptation: str, name: str) -> str:
+    """The configuration names this file, so no stage can declare it."""
+    if not project.prompt_path(name).is_file():
+        remedy = "Give the name of a file in prompts/ without its .md, or null for none."
+        raise InputError(place(project, adaptation, "train", "system_prompt"), "names no prompt", remedy)
+    return project.prompt(name)
+
+
+def _parent(project: Context, name: str) -> Path:
     folder = project.path(project.config.adaptations[name].folder)
     if project.is_in_lake(folder):
         raise InputError(place(project, name, "folder"), "lies inside the lake", "Choose another folder.")
     return folder
 
 
+@service
 def _origin(project: Project, name: str, revision: str | None, *, may_be_lora: bool = False) -> Origin:
-    def read() -> Origin:
-        configs = [folders.CONFIG_NAME, folders.LORA_CONFIG_NAME] if may_be_lora else [folders.CONFIG_NAME]
-        folder, cache = folders.whole_folder(project, name, revision, configs), project.cache_dir
-        if may_be_lora and (config := folder / folders.LORA_CONFIG_NAME).is_file():
-            weights = next((folder / n for n in folders.LORA_WEIGHTS_NAMES if (folder / n).is_file()), None)
-            if weights is None:
-                raise InputError(folder, f"holds no {folders.LORA_WEIGHTS_NAMES[0]}", "Copy it again.")
-            return Origin(
-                name, folder, fingerprint([kept_digest(p, cache) for p in (config, weights)]), {}, weights
-            )
-        companions = {path.name: kept_digest(path, cache) for path in folders.companion_files(folder)}
-        return Origin(name, folder, weights_fingerprint(folder, cache), companions)
-
-    return project.once(("origin", name, revision, may_be_lora), read)
+    configs = [folders.CONFIG_NAME, folders.LORA_CONFIG_NAME] if may_be_lora else [folders.CONFIG_NAME]
+    folder, cache = folders.whole_folder(project, name, revision, configs), project.cache_dir
+    if may_be_lora and (config := folder / folders.LORA_CONFIG_NAME).is_file():
+        weights = next((folder / n for n in folders.LORA_WEIGHTS_NAMES if (folder / n).is_file()), None)
+        if weights is None:
+            raise InputError(folder, f"holds no {folders.LORA_WEIGHTS_NAMES[0]}", "Copy it again.")
+        return Origin(
+            name, folder, fingerprint([kept_digest(p, cache) for p in (config, weights)]), {}, weights
+        )
+    companions = {path.name: kept_digest(path, cache) for path in folders.companion_files(folder)}
+    return Origin(name, folder, weights_fingerprint(folder, cache), companions)

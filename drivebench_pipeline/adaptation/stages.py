@@ -1,6 +1,6 @@
 """The stages that merge and train, and the lineage of the checkpoints that they make."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,13 @@ from drivebench_pipeline.adaptation.tables import (
 from drivebench_pipeline.adaptation.weights import weights_fingerprint
 from drivebench_pipeline.config.adaptation import Adaptation
 from drivebench_pipeline.config.models import Loading, TransformersEntry
-from drivebench_pipeline.domain.tables import Problem
-from drivebench_pipeline.engine.stage import P, Result, SourceStage, Unit
+from drivebench_pipeline.domain.tables import Problem, Table
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import read_json, stamp
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.storage.cache import file_digest, kept
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -42,59 +43,61 @@ from drivebench_pipeline.storage.manifests import Partition
 MOST_ROUNDED_AWAY = 0.1
 
 
-class _AdaptationStage(SourceStage[P]):
-    grain = "adaptation"
-
-    def sources(self, project: Project) -> list[str]:
-        wanted = project.options.adaptations
-        return [name for name in project.config.adaptations if not wanted or name in wanted]
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        """A unit costs little to list, and these are what it is made from."""
-        units = list(self.units(project, partition))
-        return {
-            name: [unit.made_from[name] for unit in units] for name in (units[0].made_from if units else ())
-        }
-
-    def has_its_files(self, project: Project, partition: Partition) -> bool:
-        lake, table = project.lake, self.writes[0]
-        folders = kept(
-            project.cache_dir,
-            ("checkpoint folders", table.name, partition),
-            [file.key for _, file in lake.files(table, partition)],
-            lambda: [row["folder"] for row in lake.read_columns(table, partition, "folder")],
-        )
-        return all(project.path(folder).is_dir() for folder in folders)
+def _names_in_scope(project: Context) -> list[str]:
+    wanted = project.options.adaptations
+    return [name for name in project.config.adaptations if not wanted or name in wanted]
 
 
-class MergingStage(_AdaptationStage[MergeRecipe]):
+def _made_from(units: Sequence[Unit[Any]]) -> Mapping[str, object]:
+    """What the units are made from, as their stage's settings. They cost little to list."""
+    return {name: [unit.made_from[name] for unit in units] for name in (units[0].made_from if units else ())}
+
+
+def _has_folders(inputs: Inputs, table: Table[Any]) -> bool:
+    folders = kept(
+        inputs.cache_dir,
+        ("checkpoint folders", table.name, inputs.partition),
+        inputs.file_keys([table], inputs.partition),
+        lambda: [row["folder"] for row in inputs.columns(table, "folder")],
+    )
+    return all(inputs.path(folder).is_dir() for folder in folders)
+
+
+class MergingStage(Stage[MergeRecipe]):
     name = "merged_checkpoints"
     version = MERGE_VERSION
+    partitioning = per_name("adaptation", _names_in_scope)
     writes = (MERGED_CHECKPOINTS,)
     unit_columns = ("folder",)
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[MergeRecipe]]:
-        for recipe in merge_recipes(project, partition.source).values():
-            folder = _shown(project, recipe.folder)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return _made_from(list(self.units(inputs)))
+
+    def has_its_files(self, inputs: Inputs) -> bool:
+        return _has_folders(inputs, MERGED_CHECKPOINTS)
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[MergeRecipe]]:
+        for recipe in merge_recipes(inputs, inputs.source).values():
+            folder = _shown(inputs, recipe.folder)
             names = [recipe.base.name, recipe.expert.name, folder]
             yield Unit((folder,), recipe.made_from | {"names": names}, recipe)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[MergeRecipe]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[MergeRecipe]) -> Result:
         recipe = unit.payload
 
         def fill(draft: Path) -> None:
-            require_extra("adapt", place(project, partition.source))
+            require_extra("adapt", place(inputs, inputs.source))
             from drivebench_pipeline.adaptation.merging import merge
 
-            label = f"merging {partition} at {recipe.alpha:g}"
-            merge(recipe, draft, lambda done, total: project.on_progress(label, done, total))
+            label = f"merging {inputs.partition} at {recipe.alpha:g}"
+            merge(recipe, draft, lambda done, total: inputs.on_progress(label, done, total))
 
         build_once(recipe.folder, fill)
         row = MergedCheckpoint(
             alpha=recipe.alpha,
             method=recipe.settings.method,
-            folder=_shown(project, recipe.folder),
-            fingerprint=weights_fingerprint(recipe.folder, project.cache_dir),
+            folder=_shown(inputs, recipe.folder),
+            fingerprint=weights_fingerprint(recipe.folder, inputs.cache_dir),
             base=recipe.base.name,
             base_fingerprint=recipe.base.fingerprint,
             expert=recipe.expert.name,
@@ -114,34 +117,41 @@ def _warnings(row: MergedCheckpoint) -> Iterable[str]:
         yield "The expert has the base's weights, so merging changed nothing."
 
 
-class TrainingStage(_AdaptationStage[TrainingRecipe]):
+class TrainingStage(Stage[TrainingRecipe]):
     name = "adapters"
     version = TRAINING_VERSION
+    partitioning = per_name("adaptation", _names_in_scope)
     reads = (MERGED_CHECKPOINTS,)
+    prompts = ("driver",)
     writes = (ADAPTERS, TRAINING_STEPS)
-    unit_columns = ()
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[TrainingRecipe]]:
-        if recipe := training_recipe(project, partition.source):
-            names = [recipe.adaptation.base, recipe.settings.manifest, _shown(project, recipe.parent)]
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return _made_from(list(self.units(inputs)))
+
+    def has_its_files(self, inputs: Inputs) -> bool:
+        return _has_folders(inputs, ADAPTERS)
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[TrainingRecipe]]:
+        if recipe := training_recipe(inputs, inputs.source):
+            names = [recipe.adaptation.base, recipe.settings.manifest, _shown(inputs, recipe.parent)]
             yield Unit((), recipe.made_from | {"names": [names, recipe.examples.logs]}, recipe)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[TrainingRecipe]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[TrainingRecipe]) -> Result:
         recipe, backbone = unit.payload, unit.payload.backbone
         if not backbone.folder.is_dir():
             return _to_retry(unit, "Its merged checkpoint is missing.")
         job = TrainingJob(
-            where=place(project, partition.source, "train"),
+            where=place(inputs, inputs.source, "train"),
             adaptation=recipe.adaptation,
             settings=recipe.settings,
             backbone=backbone.folder,
-            backbone_fingerprint=weights_fingerprint(backbone.folder, project.cache_dir),
+            backbone_fingerprint=weights_fingerprint(backbone.folder, inputs.cache_dir),
             manifest=recipe.manifest,
             system=recipe.system,
         )
 
         def on_step(done: int, total: int, loss: str) -> None:
-            project.on_progress(f"training {partition}, loss {loss}", done, total)
+            inputs.on_progress(f"training {inputs.partition}, loss {loss}", done, total)
 
         def fill(draft: Path) -> None:
             require_extra("adapt", job.where)
@@ -158,9 +168,9 @@ class TrainingStage(_AdaptationStage[TrainingRecipe]):
         steps = [TrainingStep(**step) for step in read_json(recipe.folder / STEPS_NAME)]
         adapter = TrainedAdapter(
             method=recipe.settings.method,
-            folder=_shown(project, recipe.folder),
+            folder=_shown(inputs, recipe.folder),
             fingerprint=file_digest(recipe.folder / ADAPTER_NAME),
-            backbone=_shown(project, backbone.folder) if isinstance(backbone, MergeRecipe) else backbone.name,
+            backbone=_shown(inputs, backbone.folder) if isinstance(backbone, MergeRecipe) else backbone.name,
             backbone_fingerprint=job.backbone_fingerprint,
             merged_alpha=recipe.adaptation.chosen_alpha,
             manifest=recipe.settings.manifest,
@@ -178,7 +188,7 @@ def _to_retry(unit: Unit[TrainingRecipe], message: str) -> Result:
     )
 
 
-def _shown(project: Project, folder: Path) -> str:
+def _shown(project: Context, folder: Path) -> str:
     return (folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder).as_posix()
 
 
@@ -186,7 +196,7 @@ MERGING, TRAINING = ADAPTATION = MergingStage(), TrainingStage()
 
 
 # MERGED From a model entry to the checkpoints that an adaptation made for it.
-def wanted_of(project: Project, entry: TransformersEntry) -> tuple[Adaptation, float | None, bool]:
+def wanted_of(project: Context, entry: TransformersEntry) -> tuple[Adaptation, float | None, bool]:
     """The entry's adaptation, the alpha of its backbone, and whether it takes the adapter."""
     name, known = entry.adaptation or "", project.config.adaptations
     where = f"{project.config_path} (adaptation: {name})"
@@ -229,7 +239,7 @@ def by_path(project: Project, entry: TransformersEntry) -> TransformersEntry:
     return entry.model_copy(update=inherited | {key: str(path) for key, path in paths.items()})
 
 
-def trained_logs(project: Project, entry: TransformersEntry) -> list[str]:
+def trained_logs(project: Context, entry: TransformersEntry) -> list[str]:
     """The recordings that its adapter has seen, as far as the manifest says."""
     _, _, takes_adapter = wanted_of(project, entry)
     recipe = training_recipe(project, entry.adaptation or "") if takes_adapter else None

@@ -16,10 +16,10 @@ from drivebench_pipeline.audits.tables import (
     Verdict,
 )
 from drivebench_pipeline.domain.tables import Table
-from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.project import Context, ProjectReader
 
 # MERGED The fewest cases that keep every caught fault: an exact set cover. Sets of faults are bit masks.
 _ROUNDING = 1e-9
@@ -226,28 +226,28 @@ class Auditor(Protocol):
     def reads(self) -> tuple[Table[Any], ...]:
         """The tables that hold its trials, under `Partition(name)`."""
 
-    def names(self, project: Project) -> list[str]:
+    def names(self, project: Context) -> list[str]:
         """Its audits within this run's scope. Asked on every command: keep it cheap."""
 
-    def settings(self, project: Project, name: str) -> Mapping[str, object]:
+    def settings(self, project: Context, name: str) -> Mapping[str, object]:
         """Whatever else its evidence depends on."""
 
-    def evidence(self, project: Project, name: str) -> Iterable[Evidence]:
+    def evidence(self, project: ProjectReader, name: str) -> Iterable[Evidence]:
         """One for each subject."""
 
 
-class VerdictsStage(SourceStage[Evidence]):
+class VerdictsStage(Stage[Evidence]):
     name = "audit_verdicts"
     version = 1
-    grain = "audit"
     writes = (AUDIT_VERDICTS, AUDIT_CASES, AUDIT_FAULTS)
     unit_columns = ("subject",)
 
     def __init__(self, auditors: Sequence[Auditor]) -> None:
         self._auditors = auditors
-        self.reads = tuple(table for auditor in auditors for table in auditor.reads)  # type: ignore[misc]
+        self.reads = tuple(table for auditor in auditors for table in auditor.reads)
+        self.partitioning = per_name("audit", self._names)
 
-    def sources(self, project: Project) -> list[str]:
+    def _names(self, project: Context) -> list[str]:
         """A source may give more names than its own, which the configuration cannot check."""
         names = [name for auditor in self._auditors for name in auditor.names(project)]
         for name in (name for name, count in Counter(names).items() if count > 1):
@@ -255,21 +255,21 @@ class VerdictsStage(SourceStage[Evidence]):
             raise InputError(f"the audit {name!r}", "has the name of an audited benchmark", remedy)
         return names
 
-    def _auditor(self, project: Project, partition: Partition) -> Auditor:
-        return next(auditor for auditor in self._auditors if partition.source in auditor.names(project))
+    def _auditor(self, inputs: Inputs) -> Auditor:
+        return next(auditor for auditor in self._auditors if inputs.source in auditor.names(inputs))
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return self._auditor(project, partition).settings(project, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return self._auditor(inputs).settings(inputs, inputs.source)
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Evidence]]:
-        for evidence in self._auditor(project, partition).evidence(project, partition.source):
+    def units(self, inputs: Inputs) -> Iterable[Unit[Evidence]]:
+        for evidence in self._auditor(inputs).evidence(inputs, inputs.source):
             trials = [
                 sorted((key, [tuple(trial) for trial in found]) for key, found in keyed.items())
                 for keyed in (evidence.clean, evidence.faulty)
             ]
             yield Unit((evidence.subject,), {"faults": list(evidence.faults), "trials": trials}, evidence)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Evidence]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[Evidence]) -> Result:
         found = judge(unit.payload)
         return Result(
             unit.key, {AUDIT_VERDICTS: found.verdicts, AUDIT_CASES: found.cases, AUDIT_FAULTS: found.faults}

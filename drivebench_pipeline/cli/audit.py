@@ -39,7 +39,7 @@ def questions(
     )
     from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.cli.plan import print_plan
-    from drivebench_pipeline.cli.stages import check_and_forewarn, run_stages
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.plan import make_plan
     from drivebench_pipeline.pipeline.stages import QUESTION_AUDIT
@@ -63,7 +63,7 @@ def questions(
             save_audit(project, new)
             say(f"Added `question_audit` to {project.config_path.name}, so `run` keeps it up to date.")
         check_and_forewarn(project)
-        status = run_stages(project, QUESTION_AUDIT, _print_question_audits, wait=not no_wait)
+        status = run_and_report(project, QUESTION_AUDIT, _print_question_audits, wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -175,7 +175,7 @@ def routes(
 
 
 def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: bool) -> ExitStatus:
-    from drivebench_pipeline.cli.stages import run_stages
+    from drivebench_pipeline.cli.stages import run_and_report
     from drivebench_pipeline.pipeline.audit import replaying
     from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
     from drivebench_pipeline.project import Project, RunOptions
@@ -183,7 +183,7 @@ def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: boo
     stages = (() if replay else DRIVE_AUDITS.stages) + REPLAY_AUDITS.stages + AUDIT.stages
     scope = RunOptions(audits=names, retry_failed=retry_failed)
     with replaying(root, names) if replay else Project(root, scope) as project:
-        return run_stages(project, stages, _print_findings)
+        return run_and_report(project, stages, _print_findings)
 
 
 def _print_findings(project: "Project") -> None:

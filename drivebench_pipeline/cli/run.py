@@ -33,7 +33,7 @@ def run(
     ] = None,
 ) -> None:
     """Bring the tables up to date. It shows the estimated cost before it pays, and asks above $5."""
-    from drivebench_pipeline.cli.stages import check_and_forewarn, run_stages
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
@@ -46,7 +46,7 @@ def run(
             project.config = project.config.model_copy(update={"workers": workers})
         stages = stages_until(until)
         check_and_forewarn(project)
-        status = run_stages(project, stages, partial(_print_everything, stages), wait=not no_wait)
+        status = run_and_report(project, stages, partial(_print_everything, stages), wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -54,7 +54,7 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, ./demo.")] = None,
 ) -> None:
     """Generate synthetic drives and run every stage on them. It needs no key and no network."""
-    from drivebench_pipeline.cli.stages import check_and_forewarn, run_stages
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report
     from drivebench_pipeline.config.schema import DEMO_FOLDER
     from drivebench_pipeline.pipeline.demo import write_demo
     from drivebench_pipeline.pipeline.stages import STAGES
@@ -66,7 +66,7 @@ def demo(
     write_demo(folder)
     with Project(folder.resolve(), RunOptions(may_request=False)) as project:
         check_and_forewarn(project)
-        status = run_stages(project, STAGES, _print_demo)
+        status = run_and_report(project, STAGES, _print_demo)
         report = write_report(project)
     say(f"\nThe report is {report.index}")
     say(f"The tables are in {folder / 'lake'}. In {folder}, try `drivebench ui`, `review`, `sql` and `why`.")
@@ -99,13 +99,13 @@ def adapt(
 ) -> None:
     """Merge checkpoints and train adapters, as `adaptations:` says. An interrupted training resumes."""
     from drivebench_pipeline.adaptation.stages import ADAPTATION, MERGING
-    from drivebench_pipeline.cli.stages import run_stages
+    from drivebench_pipeline.cli.stages import run_and_report
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.scope import obsolete_manifests
     from drivebench_pipeline.project import Project, RunOptions
 
     def show(project: Project) -> None:
-        for name in MERGING.sources(project):
+        for name in MERGING.partitioning.sources(project):
             _print_checkpoints(project, name, with_adapter=not merge_only)
 
     stages = (MERGING,) if merge_only else ADAPTATION
@@ -115,7 +115,7 @@ def adapt(
             say("The folders of adaptations that were removed from the project stay.")
         elif not project.config.adaptations:
             raise InputError(project.config_path, "has no `adaptations`", "Add one; see docs/adaptation.md.")
-        status = run_stages(project, stages, show)
+        status = run_and_report(project, stages, show)
     raise typer.Exit(status)
 
 

@@ -91,9 +91,9 @@ def ui(
     from drivebench_pipeline.orchestration.assets import main_lineage_page
     from drivebench_pipeline.orchestration.instance import (
         dagster_home,
-        despite_history,
         is_cluster,
         open_instance,
+        replace_damaged_history,
     )
     from drivebench_pipeline.orchestration.partitions import sync_partitions
     from drivebench_pipeline.pipeline.writing import check_inputs
@@ -109,7 +109,11 @@ def ui(
             sync_partitions(instance, project)
 
     root = project_root()
-    despite_history(root, prepare, complain)
+    try:
+        prepare()
+    except Exception as error:
+        complain(replace_damaged_history(root, error))
+        prepare()
     listen(host, [port]).close()
     home = dagster_home(root)
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(root)})

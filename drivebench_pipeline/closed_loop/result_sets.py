@@ -1,23 +1,20 @@
 """The sources that hold closed-loop runs instead of scenes."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
 
 from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry
 from drivebench_pipeline.closed_loop.routes.folders import Listing, driver_folders, list_files, own_suite
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.editing import as_configured
-from drivebench_pipeline.engine.stage import P, SourceStage, Unit
-from drivebench_pipeline.engine.staleness import partition_inputs
+from drivebench_pipeline.engine.stage import Partitioning, per_name
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp
 from drivebench_pipeline.files.names import as_source_suffix
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.sources.base import SourceKind
 from drivebench_pipeline.storage.cache import kept, kept_digest
-from drivebench_pipeline.storage.manifests import Partition
 
 
 class SourceFiles:
@@ -51,12 +48,12 @@ class SourceFiles:
         )
 
 
-def result_sets(project: Project) -> dict[str, SourceKind]:
+def result_sets(project: Context) -> dict[str, SourceKind]:
     """The sources of runs, by name. A folder of several drivers gives `<name>_<subfolder>` for each."""
     return {name: entry for parts in _by_entry(project).values() for name, entry in parts.items()}
 
 
-def result_sets_among(project: Project, names: Sequence[str]) -> list[str]:
+def result_sets_among(project: Context, names: Sequence[str]) -> list[str]:
     """Those that these names, or the entries of these names, stand for. No name means all."""
     return [
         name
@@ -66,30 +63,29 @@ def result_sets_among(project: Project, names: Sequence[str]) -> list[str]:
     ]
 
 
+@service
 def listing(project: Project, configured: str) -> Listing:
     """What lies under a path of the configuration. The project's own lake is no part of it."""
     path, lake = project.path(configured), project.lake_folder
-    return project.once(("route files", configured), lambda: list_files(path, [lake] if lake else []))
+    return list_files(path, [lake] if lake else [])
 
 
+@service
 def _by_entry(project: Project) -> dict[str, dict[str, SourceKind]]:
-    def expand() -> dict[str, dict[str, SourceKind]]:
-        found, taken = {}, {name.lower() for name in project.config.all_sources}
-        for name, entry in project.config.result_sets.items():
-            drivers = _drivers(project, entry) if isinstance(entry, Bench2DriveEntry) else []
-            top = os.path.commonpath([Path(driver.path).parent for driver in drivers] or [Path()])
-            parts: dict[str, SourceKind] = {}
-            for driver in drivers:
-                part = f"{name}_{as_source_suffix(Path(driver.path).relative_to(top).as_posix())}"
-                if part.lower() in taken:
-                    problem = f"a subfolder of the source {name!r} takes the name {part!r}, which is in use"
-                    raise InputError(project.config_path, problem, "Rename one of them.")
-                taken.add(part.lower())
-                parts[part] = driver
-            found[name] = parts or {name: entry}
-        return found
-
-    return project.once("result sets", expand)
+    found, taken = {}, {name.lower() for name in project.config.all_sources}
+    for name, entry in project.config.result_sets.items():
+        drivers = _drivers(project, entry) if isinstance(entry, Bench2DriveEntry) else []
+        top = os.path.commonpath([Path(driver.path).parent for driver in drivers] or [Path()])
+        parts: dict[str, SourceKind] = {}
+        for driver in drivers:
+            part = f"{name}_{as_source_suffix(Path(driver.path).relative_to(top).as_posix())}"
+            if part.lower() in taken:
+                problem = f"a subfolder of the source {name!r} takes the name {part!r}, which is in use"
+                raise InputError(project.config_path, problem, "Rename one of them.")
+            taken.add(part.lower())
+            parts[part] = driver
+        found[name] = parts or {name: entry}
+    return found
 
 
 def _drivers(project: Project, entry: Bench2DriveEntry) -> list[Bench2DriveEntry]:
@@ -118,20 +114,10 @@ def _driver_folders(project: Project, entry: Bench2DriveEntry) -> list[str]:
         return []
 
 
-class ResultSetStage(SourceStage[P]):
-    grain = "result_set"
-    kinds: ClassVar[tuple[str, ...]]
-    """The kinds of source that it has rows for."""
-
-    def sources(self, project: Project) -> list[str]:
-        return result_sets_among(project, project.options.sources)
-
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [Partition(source)] if result_sets(project)[source].kind in self.kinds else []
-
-
-class WholeSourceStage(ResultSetStage[None]):
-    unit_columns = ()
-
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), partition_inputs(project, self, partition), None)]
+def per_result_set(*kinds: str) -> Partitioning:
+    """One partition for each source of closed-loop runs or logs that is of one of these kinds."""
+    return per_name(
+        "result_set",
+        lambda project: result_sets_among(project, project.options.sources),
+        lambda project, source: result_sets(project)[source].kind in kinds,
+    )

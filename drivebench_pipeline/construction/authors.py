@@ -1,30 +1,30 @@
 """Who writes a source's graphs and questions: the simulator, a model, or the release that they came in."""
 
-from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, Literal
 
 from drivebench_pipeline.config.models import AskedModel
 from drivebench_pipeline.construction.records import UnreadSample, scene_hashes, unread_samples
 from drivebench_pipeline.construction.selection.choice import chosen_in
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, SampleRow, by_sample
-from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, Table, by_sample
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, P, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import input_hash
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.base import Part, Scene
+from drivebench_pipeline.project import Context
+from drivebench_pipeline.sources.base import Part
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Manifest, Partition
 
 
-# MERGED The stages whose rows have an author: the simulator, a model, or the release that they came in.
-def is_release(project: Project, source: str) -> bool:
+def is_release(project: Context, source: str) -> bool:
+    """Whether a source is an imported benchmark, which brings its own graphs and questions."""
     return catalog(project).source(source).is_benchmark
 
 
-def model_author(project: Project, source: str) -> AskedModel | None:
+def model_author(project: Context, source: str) -> AskedModel | None:
     """The model that writes this source's graphs and questions; None for the simulator or a release."""
     author = project.config.author
     if isinstance(author, str) or is_release(project, source):
@@ -32,79 +32,109 @@ def model_author(project: Project, source: str) -> AskedModel | None:
     return author if catalog(project).is_among(source, author.sources) else None
 
 
-class AuthoredStage(BlockStage[Any]):
-    """Hands each partition to its author's stage. Those read and write no more than this one declares."""
+class Author(ABC, Generic[P]):
+    """Writes one table for sources that are built from logs. The methods are those of `Stage`."""
 
-    unit_columns = SAMPLE_KEY
-    version = 1
-    sends_requests = True
-    by_simulator: ClassVar[BlockStage[Any]]
-    by_model: ClassVar[BlockStage[Any]]
-    released_part: ClassVar[Part] = "questions"
+    name: ClassVar[str]
+    """It is hashed into the lake with the version, so it must never change."""
+    version: ClassVar[int]
+    table: ClassVar[Table[Any]]
+    reads: ClassVar[tuple[Table[Any], ...]]
+    consults: ClassVar[tuple[Table[Any], ...]] = ()
+    prompts: ClassVar[tuple[str, ...]] = ()
+    unit_cost_s: ClassVar[float] = 0.0
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {}
 
     @abstractmethod
-    def released(self, scene: Scene) -> Iterable[SampleRow]:
-        """A released scene's rows for this stage's table."""
+    def units(self, inputs: Inputs) -> Iterable[Unit[P]]: ...
 
-    def doubts(self, unit: Unit[Any]) -> list[Problem]:
-        """Warnings about a sample's released rows, which are kept as published."""
-        return []
+    @abstractmethod
+    def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]: ...
 
-    def _author(self, project: Project, partition: Partition) -> BlockStage[Any]:
-        return self.by_model if model_author(project, partition.source) else self.by_simulator
 
-    def may_send(self, project: Project, partition: Partition) -> bool:
-        return model_author(project, partition.source) is not None
+class AuthoredStage(Stage[Any]):
+    """Fills one table from the simulator or the author model, or with a release's rows as published."""
 
-    def has_other_version(self, project: Project, manifest: Manifest) -> bool:
-        """The author's name and version are stored as one hash, and a change of author is no upgrade."""
-        author = self._author(project, manifest.partition)
-        earlier = ((type(author).__name__, version) for version in range(author.version))
-        return manifest.inputs.get("author") in set(map(input_hash, earlier))
+    version = 1
+    partitioning = PER_BLOCK
+    reads_files = ("sources",)
+    unit_columns = SAMPLE_KEY
+    sends_requests = True
 
-    def unit_cost_s(self, project: Project, partition: Partition) -> float:
-        is_read = is_release(project, partition.source)
-        return 0.0 if is_read else self._author(project, partition).unit_cost_s(project, partition)
+    def __init__(
+        self,
+        simulator: Author[Any],
+        model: Author[Any],
+        released: Literal["graphs", "questions", "trajectories"],
+        doubts: Callable[[Unit[Any]], list[Problem]] | None = None,
+    ) -> None:
+        """`released` names a released scene's rows for this table, and `doubts` gives warnings about them."""
+        self._simulator, self._model, self._released, self._doubts = simulator, model, released, doubts
+        self.name, self.writes, self.prompts = simulator.table.name, (simulator.table,), model.prompts
+        self.reads = tuple(dict.fromkeys(simulator.reads + model.reads))
+        self.consults = tuple(dict.fromkeys(simulator.consults + model.consults))
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        if is_release(project, partition.source):
-            return {"release": scene_hashes(project, partition)}
-        author = self._author(project, partition)
-        return {"author": _identity(author), **author.settings(project, partition)}
+    def __reduce__(self) -> tuple[object, ...]:
+        """A table is known by its identity, so a worker process makes the stage again."""
+        return AuthoredStage, (self._simulator, self._model, self._released, self._doubts)
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Any]]:
-        if is_release(project, partition.source):
-            release = catalog(project).source(partition.source)
-            scenes = release.read_part(list(scene_hashes(project, partition)), self.released_part)
-            samples = by_sample(row for scene in scenes for row in self.released(scene))
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        if is_release(inputs, inputs.source):
+            return {"release": scene_hashes(inputs)}
+        author = self._author(inputs)
+        return {"author": (author.name, author.version), **author.settings(inputs)}
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[Any]]:
+        if is_release(inputs, inputs.source):
+            part: Part = "graphs" if self._released == "graphs" else "questions"
+            scenes = catalog(inputs).source(inputs.source).read_part(list(scene_hashes(inputs)), part)
+            samples = by_sample(row for scene in scenes for row in getattr(scene, self._released))
             return [Unit(key, {"release": rows}, rows) for key, rows in samples.items()]
-        author = self._author(project, partition)
-        common = {"author": _identity(author)}
-        return [replace(u, made_from={**common, **u.made_from}) for u in author.units(project, partition)]
+        author = self._author(inputs)
+        common = {"author": (author.name, author.version)}
+        return [replace(unit, made_from={**common, **unit.made_from}) for unit in author.units(inputs)]
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[Any]]
-    ) -> Iterable[Result | Deferral]:
-        if is_release(project, partition.source):
-            return [Result(unit.key, {self.writes[0]: unit.payload}, self.doubts(unit)) for unit in units]
-        return self._author(project, partition).compute(project, partition, units)
+    def compute(self, inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:
+        if is_release(inputs, inputs.source):
+            return [
+                Result(unit.key, {self.writes[0]: unit.payload}, self._doubts(unit) if self._doubts else [])
+                for unit in units
+            ]
+        return self._author(inputs).compute(inputs, units)
+
+    def may_send(self, inputs: Inputs) -> bool:
+        return model_author(inputs, inputs.source) is not None
+
+    def unit_cost_s(self, inputs: Inputs) -> float:
+        return 0.0 if is_release(inputs, inputs.source) else self._author(inputs).unit_cost_s
+
+    def has_other_version(self, inputs: Inputs) -> bool:
+        """The author's name and version are stored as one hash, and a change of author is no upgrade."""
+        author, manifest = self._author(inputs), inputs.manifest()
+        earlier = {input_hash((author.name, version)) for version in range(author.version)}
+        return manifest is not None and manifest.inputs.get("author") in earlier
+
+    def _author(self, inputs: Inputs) -> Author[Any]:
+        return self._model if model_author(inputs, inputs.source) else self._simulator
 
 
-def _identity(author: BlockStage[Any]) -> object:
-    return type(author).__name__, author.version
+def question_settings(inputs: Inputs) -> Mapping[str, object]:
+    """What either author's questions depend on: the block's selected samples, and the cameras."""
+    chosen = chosen_in(inputs, inputs.partition)
+    return {
+        "selection": None if chosen is None else sorted(chosen),
+        "cameras": inputs.config.questions.cameras,
+    }
 
 
-# MERGED The samples that get questions: selected ones whose graph is in use.
-def selection_settings(project: Project, partition: Partition) -> Mapping[str, object]:
-    chosen = chosen_in(project, partition)
-    return {"selection": None if chosen is None else sorted(chosen)}
-
-
-def samples_to_ask(project: Project, partition: Partition) -> list[tuple[UnreadSample, Graph]]:
-    graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
-    chosen = chosen_in(project, partition)
+def samples_to_ask(inputs: Inputs) -> list[tuple[UnreadSample, Graph]]:
+    """The samples that get questions: selected ones whose graph is in use."""
+    graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
+    chosen = chosen_in(inputs, inputs.partition)
     return [
         (sample, graph)
-        for key, sample in unread_samples(project, partition).items()
+        for key, sample in unread_samples(inputs, inputs.partition).items()
         if (graph := graphs.get(key)) and (chosen is None or key in chosen)
     ]

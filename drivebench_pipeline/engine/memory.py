@@ -9,12 +9,12 @@ _WHILE_ASKING = 10_000
 
 
 def collect_rarely() -> None:
-    """Rows are millions of small objects without cycles, and by default they are searched over and over."""
+    """Make the cycle collector run seldom. Rows are millions of small objects without cycles."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 20, 20)
 
 
 def give_memory_back() -> None:
-    """It takes some tenths of a second. Each allocator would else keep its own peak, and those add up."""
+    """Return freed memory to the system. Call it only between steps: it takes some tenths of a second."""
     import ctypes
 
     import pyarrow as pa
@@ -26,13 +26,13 @@ def give_memory_back() -> None:
 
 
 def collect_no_more() -> None:
-    """For a process about to exit, which would else spend seconds on freeing its rows one by one."""
+    """Stop collecting in a process about to exit, which would else spend seconds on freeing its rows."""
     gc.freeze()
 
 
 @contextmanager
 def collecting_often() -> Iterator[None]:
-    """While models are asked, since clients leave cycles that hold images and tensors."""
+    """Collect often while models are asked, since clients leave cycles that hold images and tensors."""
     usual = gc.get_threshold()
     gc.set_threshold(min(usual[0], _WHILE_ASKING), *usual[1:])
     try:

@@ -1,75 +1,22 @@
-"""Refresh a stage's partitions on several cores. Workers write files and never commit."""
+"""Refresh a stage's partitions on several cores, where that repays starting workers.
+
+Workers write content-named files and never commit, so the rows are those of one core, byte for byte.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from drivebench_pipeline.engine.pool import Aside, pool
-from drivebench_pipeline.engine.refresh import Draft, Outcome, commit, draft, refresh
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.pool import pool
+from drivebench_pipeline.engine.refresh import PartitionDraft, RefreshCounts, commit, draft, refresh
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, why_stale
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
-
-# MERGED Have a worker draft a stage's partitions as soon as their inputs are made, beside the phases in between.
-class HeadStarts:
-    """The caller of `prepare` or `begin` holds the writer lock, and calls `stop` before any tidying."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._aside: Aside | None = None
-        self._tickets: dict[tuple[str, Partition], int] = {}
-
-    def prepare(self, stage: Stage[Any], partitions: Sequence[Partition]) -> None:
-        """For when these are likely to go stale: a worker takes seconds to start."""
-        if self._is_worth(stage, partitions):
-            self._worker().submit(_warm_up, [(stage,)])
-
-    def begin(self, stage: Stage[Any], partitions: Sequence[Partition]) -> None:
-        stale = [p for p in partitions if why_stale(self._project, stage, p)]
-        free = [p for p in stale if not stage.may_send(self._project, p)]
-        if self._is_worth(stage, free):
-            tickets = self._worker().submit(draft, [(stage, partition) for partition in free])
-            self._tickets |= {(stage.name, p): ticket for p, ticket in zip(free, tickets, strict=True)}
-
-    def draft_of(self, stage: Stage[Any], partition: Partition) -> Draft | None:
-        """Wait for it, if it was begun. None if it was not, or if it failed."""
-        ticket = self._tickets.pop((stage.name, partition), None)
-        made: Draft | None = None if ticket is None else self._worker().value(ticket)
-        return made
-
-    def stop(self) -> None:
-        if self._aside:
-            self._aside.stop()
-        self._aside, self._tickets = None, {}
-
-    def _is_worth(self, stage: Stage[Any], partitions: Sequence[Partition]) -> bool:
-        if not (stage.head_start and partitions) or pool(self._project).size < 2:
-            return False
-        table, least_rows = stage.head_start
-        files = (file for partition in partitions for _, file in self._project.lake.files(table, partition))
-        return sum(file.n_rows for file in files) >= least_rows
-
-    def _worker(self) -> Aside:
-        self._aside = self._aside or Aside(self._project)
-        return self._aside
-
-
-def _warm_up(project: Project, stage: Stage[Any]) -> None:
-    project.lake.manifests()
-    stage.load_libraries()
-
-
-def head_starts(project: Project) -> HeadStarts:
-    return project.once("head starts", lambda: HeadStarts(project))
-
-
-# MERGED Refresh a stage's partitions on several cores, where that repays starting workers.
-#
-# Workers write content-named files and never commit, so the rows are those of one core, byte for byte.
 LEAST_SCENES = 80
 """The blocks with stale partitions must hold this many before workers are started for them."""
 LEAST_WORK_S = 4.0
@@ -79,12 +26,10 @@ _SHARE_S = 0.5
 
 def refresh_all(
     project: Project, stage: Stage[Any], partitions: Sequence[Partition]
-) -> dict[Partition, Outcome]:
+) -> dict[Partition, RefreshCounts]:
     """As `refresh` for each. Workers take whole partitions, or where there are too few, shares of each."""
-    outcomes: dict[Partition, Outcome] = {}
-    for partition in partitions:
-        _take(project, stage, head_starts(project).draft_of(stage, partition), outcomes)
-    if whole := to_hand_over(project, stage, [p for p in partitions if p not in outcomes]):
+    outcomes: dict[Partition, RefreshCounts] = {}
+    if whole := _for_workers(project, stage, partitions):
         _refresh_in_workers(project, stage, whole, outcomes)
     for partition in partitions:
         if partition not in outcomes:
@@ -92,18 +37,22 @@ def refresh_all(
     return outcomes
 
 
-def to_hand_over(project: Project, stage: Stage[Any], partitions: Sequence[Partition]) -> list[Partition]:
-    """Those that `refresh_all` would give to the workers whole."""
+def _for_workers(project: Project, stage: Stage[Any], partitions: Sequence[Partition]) -> list[Partition]:
+    """The stale partitions that workers should take whole."""
     workers = pool(project)
     if workers.size < 2 or project.options.rehearsal:  # Only this process sees a rehearsal's overlay.
         return []
-    free = [p for p in partitions if p.block and not stage.may_send(project, p)]
+    free = [p for p in partitions if p.block and not stage.may_send(stage.inputs(project, p))]
     stale = [p for p in free if why_stale(project, stage, p)]
     sizes = {(p.source, p.block): _n_scenes(project, p) for p in stale}
     if len(stale) < 2 or not (workers.is_started or sum(sizes.values()) >= LEAST_SCENES):
         return []
     large = [p for p in stale if 2 * sizes[p.source, p.block] >= max(sizes.values())]
-    return [] if len(large) < workers.size and any(stage.unit_cost_s(project, p) for p in large) else stale
+    return (
+        []
+        if len(large) < workers.size and any(stage.unit_cost_s(stage.inputs(project, p)) for p in large)
+        else stale
+    )
 
 
 def _n_scenes(project: Project, partition: Partition) -> int:
@@ -112,20 +61,14 @@ def _n_scenes(project: Project, partition: Partition) -> int:
     return len(held if scenes is None else scenes.intersection(held))
 
 
-def _take(
-    project: Project, stage: Stage[Any], made: Draft | None, outcomes: dict[Partition, Outcome]
-) -> None:
-    """A draft is left out if its worker saw other inputs than this process, as when a file was edited."""
-    agrees = made and made.manifest.inputs == partition_inputs(project, stage, made.manifest.partition)
-    if made and agrees and commit(project, made):
-        outcomes[made.manifest.partition] = made.outcome
-
-
 def _refresh_in_workers(
-    project: Project, stage: Stage[Any], partitions: list[Partition], outcomes: dict[Partition, Outcome]
+    project: Project, stage: Stage[Any], partitions: list[Partition], outcomes: dict[Partition, RefreshCounts]
 ) -> None:
-    def take(_: int, made: Draft | None) -> None:
-        _take(project, stage, made, outcomes)
+    def take(_: int, made: PartitionDraft | None) -> None:
+        """A draft is left out if its worker saw other inputs than this process, as after an edit."""
+        agrees = made and made.manifest.inputs == partition_inputs(project, stage, made.manifest.partition)
+        if made and agrees and commit(project, made):
+            outcomes[made.manifest.partition] = made.outcome
 
     def show(done: int, total: int) -> None:
         if total:
@@ -136,19 +79,18 @@ def _refresh_in_workers(
     pool(project).run(draft, [(stage, partition) for partition in partitions], take, show)
 
 
-def _compute(
-    stage: Stage[Any], project: Project, partition: Partition, units: Sequence[Unit[Any]]
-) -> Iterable[Result | Deferral]:
-    workers, cost_s = pool(project), stage.unit_cost_s(project, partition)
+def _compute(stage: Stage[Any], inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:
+    """As the stage's `compute`, with the units shared among workers if they take long enough."""
+    workers, cost_s = pool(inputs), stage.unit_cost_s(inputs)
     least_s = 2 * _SHARE_S if workers.is_started else LEAST_WORK_S
-    if workers.size < 2 or not cost_s or cost_s * len(units) < least_s or stage.may_send(project, partition):
-        return stage.compute(project, partition, units)
+    if workers.size < 2 or not cost_s or cost_s * len(units) < least_s or stage.may_send(inputs):
+        return stage.compute(inputs, units)
     size = max(round(_SHARE_S / cost_s), 1)
-    shares = [(stage, partition, units[start : start + size]) for start in range(0, len(units), size)]
+    shares = [(stage, inputs.partition, units[start : start + size]) for start in range(0, len(units), size)]
     returned: dict[int, list[Result | Deferral]] = {}
 
     def show(*_: int) -> None:
-        project.on_progress(f"{stage.name} {partition}", sum(map(len, returned.values())), len(units))
+        inputs.on_progress(f"{stage.name} {inputs.partition}", sum(map(len, returned.values())), len(units))
 
     workers.run(_compute_share, shares, returned.__setitem__, show)
     tables = {table.name: table for table in stage.tables}
@@ -158,8 +100,8 @@ def _compute(
 def _compute_share(
     project: Project, stage: Stage[Any], partition: Partition, units: Sequence[Unit[Any]]
 ) -> list[Result | Deferral]:
-    names = {table: table.name for table in stage.tables}
-    return [_rekeyed(item, names) for item in stage.compute(project, partition, units)]
+    names, inputs = {table: table.name for table in stage.tables}, stage.inputs(project, partition)
+    return [_rekeyed(item, names) for item in stage.compute(inputs, units)]
 
 
 def _rekeyed(item: Result | Deferral, keys: dict[Any, Any]) -> Result | Deferral:

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from drivebench_pipeline.engine import worker
 from drivebench_pipeline.engine.processes import ChildProcess
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ Inbox = queue.SimpleQueue[tuple["_Worker", bytes | None]]
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, within its container's quota."""
+    """Count the cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in _QUOTA_FILES:
         with contextlib.suppress(OSError, ValueError):
@@ -61,44 +61,8 @@ class _Worker:
         return self._process.stop_at_once()
 
 
-def _call(project: Project, this_round: int, function: Callable[..., object], arguments: object) -> object:
-    """A worker looks at the lake again whenever the round is another."""
-    return project.root, project.options, project.config, this_round, function, arguments
-
-
-class Aside:
-    """One worker, which takes calls in turn while the parent goes on."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._inbox: Inbox = queue.SimpleQueue()
-        self._worker, self._is_lost = _Worker(self._inbox), False
-        self._n_sent = 0
-        self._values: list[Any] = []
-
-    def submit(self, function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> range:
-        """Have `function(project, *arguments)` called for each, on the lake as it is now. Returns tickets."""
-        first, self._n_sent = self._n_sent, self._n_sent + len(calls)
-        for arguments in calls:
-            self._worker.send(_call(self._project, first, function, arguments))
-        return range(first, self._n_sent)
-
-    def value(self, ticket: int) -> Any:
-        """None if the call failed: the parent meets the same fault, if it lasts, by doing the work itself."""
-        while len(self._values) <= ticket and not self._is_lost:
-            _, message = self._inbox.get()
-            kind, value = pickle.loads(message) if message else ("lost", None)
-            self._is_lost = kind == "lost"
-            if kind in ("done", "failed"):
-                self._values.append(value if kind == "done" else None)
-        return self._values[ticket] if ticket < len(self._values) else None
-
-    def stop(self) -> None:
-        self._worker.stop()
-
-
 class Pool:
-    """Starts its workers when it is first given work, and keeps them for the project's life."""
+    """Worker processes, started when they are first given work and kept for the project's life."""
 
     def __init__(self, project: Project) -> None:
         self.size = project.config.workers or min(usable_cores(), MOST_BY_DEFAULT)
@@ -106,6 +70,7 @@ class Pool:
         self._workers: list[_Worker] = []
         self._inbox: Inbox = queue.SimpleQueue()
         self._round = 0
+        """A worker looks at the lake again whenever the round is another."""
         project.resources.callback(self.stop)
 
     @property
@@ -132,7 +97,7 @@ class Pool:
         def employ(idle: _Worker) -> None:
             if waiting:
                 busy[idle], arguments = waiting.popleft()
-                idle.send(_call(project, self._round, function, arguments))
+                idle.send((project.root, project.options, project.config, self._round, function, arguments))
 
         try:
             while len(self._workers) < min(self.size, len(calls)):
@@ -157,6 +122,7 @@ class Pool:
             raise
 
     def stop(self) -> None:
+        """End every worker. The next work starts new ones."""
         while self._workers:
             self._workers.pop().stop()
         self._inbox = queue.SimpleQueue()
@@ -167,5 +133,7 @@ def _lost(status: int) -> InputError:
     return InputError("workers", f"a worker process ended with status {status}", remedy)
 
 
+@service
 def pool(project: Project) -> Pool:
-    return project.once("workers", lambda: Pool(project))
+    """The project's worker processes."""
+    return Pool(project)

@@ -7,21 +7,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from drivebench_pipeline.domain.tables import PROBLEMS, Problem, Row, StoredProblem, Table, values_of
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.memory import collecting_often
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
-from drivebench_pipeline.engine.staleness import LAYOUT, changed, partition_inputs, unit_hashes, why_stale
+from drivebench_pipeline.engine.staleness import LAYOUT, changed, unit_hashes, why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition
 from drivebench_pipeline.storage.store import ConflictError
 
-Compute = Callable[[Project, Partition, Sequence[Unit[Any]]], Iterable[Result | Deferral]]
+Compute = Callable[[Inputs, Sequence[Unit[Any]]], Iterable[Result | Deferral]]
 _ATTEMPTS = 20
 
 
 @dataclass
-class Outcome:
+class RefreshCounts:
     """What a refresh did, in units."""
 
     computed: int = 0
@@ -29,7 +30,8 @@ class Outcome:
     waiting: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
 
-    def add(self, other: "Outcome") -> None:
+    def add(self, other: "RefreshCounts") -> None:
+        """Add the counts of another refresh to these."""
         self.computed += other.computed
         self.dropped += other.dropped
         self.waiting += other.waiting
@@ -37,26 +39,29 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Draft:
+class PartitionDraft:
     """A partition whose files are stored, and which no reader sees until it is committed."""
 
     manifest: Manifest
-    outcome: Outcome
+    outcome: RefreshCounts
 
 
 def refresh(
     project: Project, stage: Stage[Any], partition: Partition, compute: Compute | None = None
-) -> Outcome:
-    """The caller holds the lake's writer lock, alone or shared. `compute` stands in for the stage's."""
+) -> RefreshCounts:
+    """Bring a partition up to date, and count what was done.
+
+    The caller holds the lake's writer lock, alone or shared. `compute` stands in for the stage's.
+    """
     for _ in range(_ATTEMPTS):
         made = draft(project, stage, partition, compute)
         if made is None or commit(project, made):
-            return made.outcome if made else Outcome()
+            return made.outcome if made else RefreshCounts()
     raise InputError(f"{stage.name} {partition}", "other runs keep changing it", "Run again when they end.")
 
 
-def commit(project: Project, made: Draft) -> bool:
-    """False if another run committed the partition first. The lake then shows that run's work."""
+def commit(project: Project, made: PartitionDraft) -> bool:
+    """Commit a draft. False if another run committed the partition first: the lake then shows its work."""
     try:
         project.lake.commit(made.manifest)
     except ConflictError:
@@ -67,25 +72,28 @@ def commit(project: Project, made: Draft) -> bool:
 
 def draft(
     project: Project, stage: Stage[Any], partition: Partition, compute: Compute | None = None
-) -> Draft | None:
-    """None if the partition is up to date."""
-    outcome, lake = Outcome(), project.lake
+) -> PartitionDraft | None:
+    """Redo a partition's stale units and store its files, uncommitted. None if it is up to date."""
+    outcome, lake = RefreshCounts(), project.lake
     if not why_stale(project, stage, partition):
         return None
-    inputs = partition_inputs(project, stage, partition)
-    old = lake.manifest(stage.name, partition)
-    old = old if old and lake.is_intact(old) and stage.has_its_files(project, partition) else None
+    inputs = stage.inputs(project, partition)
+    input_hashes, old = inputs.hashes(), inputs.manifest()
+    old = old if old and lake.is_intact(old) and stage.has_its_files(inputs) else None
     ledger = lake.ledger(old) if old else {}
-    units = {unit.key: unit for unit in stage.units(project, partition)}
+    units = {unit.key: unit for unit in stage.units(inputs)}
     hashes = unit_hashes(project, stage, partition, units.values())
     stale = {key: why for key in units if (why := _why_redo(project, ledger.get(key), hashes[key]))}
     gone = ledger.keys() - units.keys()
 
-    scenes = catalog(project).scenes_in_scope(partition.source) if stage.narrowable else None
+    is_narrowed = stage.narrowable and partition.block
+    scenes = catalog(project).scenes_in_scope(partition.source) if is_narrowed else None
     to_do = [units[key] for key in stale if scenes is None or key[0] in scenes]
     to_drop = {key for key in gone if scenes is None or key[0] in scenes}
-    with collecting_often() if to_do and stage.may_send(project, partition) else nullcontext():
-        returned = list((compute or stage.compute)(project, partition, to_do)) if to_do else []
+    if to_do and partition.block and not stage.reads:
+        lake.let_go_of_rows()
+    with collecting_often() if to_do and stage.may_send(inputs) else nullcontext():
+        returned = list((compute or stage.compute)(inputs, to_do)) if to_do else []
     if sorted(item.key for item in returned) != sorted(unit.key for unit in to_do):
         raise RuntimeError(f"{stage.name} must return exactly one result for each unit")
     results = [item for item in returned if isinstance(item, Result)]
@@ -102,7 +110,7 @@ def draft(
 
     problems = _problems(partition, ledger, [item for item in returned if isinstance(item, Deferral)])
     rows: dict[Table[Any], Sequence[Row]] = {}
-    if old and not (results or to_drop) and old.inputs.get(LAYOUT) == inputs[LAYOUT]:
+    if old and not (results or to_drop) and old.inputs.get(LAYOUT) == input_hashes[LAYOUT]:
         files = {name: file for name, file in old.files.items() if name != PROBLEMS.name}
     else:
         files, rows = {}, {t: _merged(project, stage, t, old, ledger, results) for t in stage.tables}
@@ -110,8 +118,8 @@ def draft(
     files |= {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
     counts: Counter[str] = Counter(entry.state for entry in ledger.values())
     counts.update(waiting=outcome.waiting, errors=sum(problem.severity == "error" for problem in problems))
-    manifest = Manifest(stage.name, partition, inputs, files, lake.write_ledger(ledger), dict(+counts))
-    return Draft(manifest, outcome)
+    manifest = Manifest(stage.name, partition, input_hashes, files, lake.write_ledger(ledger), dict(+counts))
+    return PartitionDraft(manifest, outcome)
 
 
 def _why_redo(project: Project, entry: LedgerEntry | None, made_from: dict[str, str]) -> list[str]:

@@ -1,18 +1,20 @@
-"""What a stage declares. The engine does the rest."""
+"""What a stage declares and returns. The engine does the rest."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar, cast, final
 
 from drivebench_pipeline.domain.tables import Problem, Row, Table
+from drivebench_pipeline.engine.inputs import Inputs, UndeclaredInputError
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
-from drivebench_pipeline.storage.manifests import Manifest, Partition, UnitKey, UnitState
+from drivebench_pipeline.storage.manifests import Partition, UnitKey, UnitState
 
 P = TypeVar("P")
+T = TypeVar("T")
 Grain = Literal[
     "block", "model_block", "source", "result_set", "adaptation", "route_audit", "audit", "project"
 ]
@@ -34,7 +36,12 @@ class Unit(Generic[P]):
         return "/".join(str(part) for part in self.key)
 
     def problem(self, severity: Literal["warning", "error"], message: str) -> Problem:
+        """A row of `problems` about this unit."""
         return Problem(item=self.item, severity=severity, message=message)
+
+    def failed(self, message: str) -> "Result":
+        """A result without rows, and with this error."""
+        return Result(self.key, problems=[self.problem("error", message)])
 
 
 @dataclass(frozen=True)
@@ -57,105 +64,157 @@ class Deferral:
     severity: Literal["warning", "error"] = "error"
 
 
-class Stage(ABC, Generic[P]):
-    """A function from tables to tables, one partition at a time."""
+@dataclass(frozen=True)
+class Partitioning:
+    """How a stage's work is divided into partitions, each of which is committed on its own."""
 
-    name: ClassVar[str]
-    version: ClassVar[int]
+    grain: Grain
+    sources: Callable[[Context], list[str]]
+    """The names that the partitions go by, within this run's scope: sources, adaptations or audits."""
+    partitions: Callable[[Context, str], list[Partition]]
+    """The partitions that should exist under one such name."""
+
+
+def source_names(project: Context) -> list[str]:
+    """The sources of scenes in this run's scope."""
+    return catalog(project).names
+
+
+def per_name(
+    grain: Grain,
+    names: Callable[[Context], list[str]],
+    applies: Callable[[Context, str], object] = lambda project, name: True,
+) -> Partitioning:
+    """One partition for each of these names to which the stage `applies`."""
+    return Partitioning(
+        grain, names, lambda project, name: [Partition(name)] if applies(project, name) else []
+    )
+
+
+def per_model(models: Callable[[Context, str], list[str]]) -> Partitioning:
+    """One partition for each block of a source and each of its `models`."""
+
+    def partitions(project: Context, source: str) -> list[Partition]:
+        names = models(project, source)
+        return [Partition(source, block, name) for block in catalog(project).blocks(source) for name in names]
+
+    return Partitioning("model_block", source_names, partitions)
+
+
+PER_SOURCE = per_name("source", source_names)
+PER_BLOCK = Partitioning(
+    "block",
+    source_names,
+    lambda project, source: [Partition(source, b) for b in catalog(project).blocks(source)],
+)
+
+
+class Stage(Generic[P]):
+    """A function from declared tables and prompts to tables, one partition at a time.
+
+    `P` is the type of its units' payload. Its name, its version and the keys and values of `settings` and
+    `made_from` are hashed into the lake, so changing one makes stored rows stale.
+    """
+
+    name: str
+    version: int
     """Raise it when the same inputs would give other rows."""
-    grain: ClassVar[Grain]
-    reads: ClassVar[tuple[Table[Any], ...]] = ()
-    consults: ClassVar[tuple[Table[Any], ...]] = ()
+    partitioning: Partitioning
+    reads: tuple[Table[Any], ...] = ()
+    """Tables whose rows in a partition, when they change, make that partition stale."""
+    consults: tuple[Table[Any], ...] = ()
     """Tables of which a partition needs little. `settings` holds what it takes from them."""
-    writes: ClassVar[tuple[Table[Any], ...]]
-    adds_to: ClassVar[tuple[Table[Any], ...]] = ()
+    prompts: tuple[str, ...] = ()
+    """Every prompt that it may use. `settings` holds the text of those that it does use."""
+    reads_files: tuple[Literal["sources", "reviews"], ...] = ()
+    """Which of the user's files it opens, outside the lake."""
+    upstream: Sequence["Stage[Any]"] = ()
+    """The stages whose unfinished work it asks its `Inputs` about."""
+    writes: tuple[Table[Any], ...]
+    adds_to: tuple[Table[Any], ...] = ()
     """Earlier stages' tables that it gives rows of its own. Their readers also list one of its `writes`."""
-    unit_columns: ClassVar[tuple[str, ...]]
-    narrowable: ClassVar[bool] = True
-    """False for scoring, whose denominator `--scene`, `--limit` and `--model` must not shrink."""
-    sends_requests: ClassVar[bool] = False
-    is_aside: ClassVar[bool] = False
+    unit_columns: tuple[str, ...] = ()
+    """The columns that say which unit a row belongs to. None are needed if a partition is one unit."""
+    narrowable = True
+    """Whether `--scene`, `--limit` and `--model` skip work in its blocks. Scoring keeps its denominator."""
+    sends_requests = False
+    """Whether it may ask a model, in some project."""
+    is_aside = False
     """True if its unfinished work leaves the leaderboard whole."""
-    head_start: ClassVar[tuple[Table[Any], int] | None] = None
-    """The last of its `reads` to be made. With this many of its rows to go through, a worker begins then."""
 
     @property
     def tables(self) -> tuple[Table[Any], ...]:
+        """Every table that it gives rows."""
         return *self.writes, *self.adds_to
 
-    def sources(self, project: Project) -> list[str]:
-        """The names that its partitions go by, within this run's scope."""
-        return catalog(project).names
+    @property
+    def grain(self) -> Grain:
+        return self.partitioning.grain
 
-    @abstractmethod
-    def partitions(self, project: Project, source: str) -> list[Partition]:
+    @final
+    def partitions(self, project: Context, source: str) -> list[Partition]:
         """The partitions that should exist for a source."""
+        return self.partitioning.partitions(project, source)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+    @final
+    def inputs(self, project: Project, partition: Partition) -> Inputs:
+        """What the methods below are given for one partition."""
+        return Inputs(project, self, partition)
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
         """Whatever the partition depends on besides its part of `reads`. Taken on every command: keep it
         cheap. While these and the input files stay the same, `units` is not called.
         """
         return {}
 
-    def may_send(self, project: Project, partition: Partition) -> bool:
+    def units(self, inputs: Inputs) -> Iterable[Unit[P]]:
+        """Every unit that the partition should hold. The rows of any other are dropped.
+
+        By default the whole partition is one unit, with the key `()` and no payload.
+        """
+        return [Unit((), inputs.hashes(), cast(P, None))]
+
+    def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]:
+        """Redo the stale units. Override this to work on them together, else `compute_one`."""
+        return compute_each(inputs, units, self.compute_one)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[P]) -> Result:
+        """Redo one unit."""
+        raise NotImplementedError(f"{self.name} defines neither compute nor compute_one")
+
+    def may_send(self, inputs: Inputs) -> bool:
         """Whether this partition's work could ask a model. If not, a worker process may do it."""
         return self.sends_requests
 
-    def has_other_version(self, project: Project, manifest: Manifest) -> bool:
-        """Whether stored rows were made by other code, in a way that `version` does not show."""
-        return False
-
-    def unit_cost_s(self, project: Project, partition: Partition) -> float:
+    def unit_cost_s(self, inputs: Inputs) -> float:
         """Roughly what a unit takes, if that is enough to share a partition's units among workers. Then
-        payloads must pickle, and `compute` must not read the lake.
+        payloads must pickle, and `compute` must read no table.
         """
         return 0.0
 
-    def load_libraries(self) -> None:
-        """Import what `compute` would be slow to, in a worker that is idle until its `head_start`."""
-
-    def has_its_files(self, project: Project, partition: Partition) -> bool:
-        """False if something outside the lake that its rows point to is gone."""
+    def has_its_files(self, inputs: Inputs) -> bool:
+        """False if something outside the tables that its rows point to is gone."""
         return True
 
-    @abstractmethod
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[P]]:
-        """Every unit that the partition should hold. The rows of any other are dropped."""
-
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[P]]
-    ) -> Iterable[Result | Deferral]:
-        """Redo the stale units. Override this to work on them together, else `compute_one`."""
-        for done, unit in enumerate(units, start=1):
-            try:
-                yield self.compute_one(project, partition, unit)
-            except (InputError, MemoryError):
-                raise
-            except Exception as error:  # One bad item must not sink the run.
-                if lack_of_room(error):
-                    raise
-                yield Result(unit.key, problems=[unit.problem("error", f"{type(error).__name__}: {error}")])
-            project.on_progress(f"{self.name} {partition}", done, len(units))
-
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[P]) -> Result:
-        raise NotImplementedError(f"{self.name} defines neither compute nor compute_one")
+    def has_other_version(self, inputs: Inputs) -> bool:
+        """Whether the stored rows were made by other code, in a way that `version` does not show."""
+        return False
 
 
-class BlockStage(Stage[P]):
-    grain = "block"
+def compute_each(
+    inputs: Inputs, units: Sequence[Unit[P]], compute_one: Callable[[Inputs, Unit[P]], Result]
+) -> Iterator[Result]:
+    """Redo units one by one, with progress shown and each `guarded`."""
+    return (guarded(unit, partial(compute_one, inputs, unit)) for unit in inputs.with_progress(units))
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [Partition(source, block) for block in catalog(project).blocks(source)]
 
-
-class SourceStage(Stage[P]):
-    """Works on a whole source. With no `unit_columns`, its one unit has the key `()`.
-
-    One for things without scenes, such as adaptations, has a `grain` and `sources` of its own.
-    """
-
-    grain: ClassVar[Grain] = "source"
-    narrowable = False
-
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [Partition(source)]
+def guarded(unit: Unit[Any], step: Callable[[], T]) -> T | Result:
+    """Take one step of a unit's work. An error fails that unit alone, unless it would strike every unit."""
+    try:
+        return step()
+    except (InputError, MemoryError, UndeclaredInputError):
+        raise
+    except Exception as error:
+        if lack_of_room(error):
+            raise
+        return unit.failed(f"{type(error).__name__}: {error}")

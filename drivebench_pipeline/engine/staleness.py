@@ -1,16 +1,23 @@
 """Decide what is stale, for `plan`, `run`, the sensor and the schedule alike."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.tables import Row
-from drivebench_pipeline.engine.stage import Stage, Unit
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.domain.tables import Row, Table
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.cache import Latest
 from drivebench_pipeline.storage.manifests import Partition, UnitKey
 
-# MERGED The one staleness test, behind `plan`, `run`, the sensor and the schedule.
+if TYPE_CHECKING:
+    from drivebench_pipeline.engine.stage import Stage, Unit
+
+_Known = dict[Hashable, tuple[object, str]]
+"""Hashes by the identity of rows, with those rows, so that no other object can come to have it."""
+
 LAYOUT = "table layout"
 _UNFINISHED = {
     "waiting": "left undone",
@@ -21,27 +28,18 @@ _UNFINISHED = {
 
 def partition_inputs(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
     """A hash of each thing that a partition is made from. Data files are named after their content."""
-    settings = {name: input_hash(value) for name, value in stage.settings(project, partition).items()}
-    return _versions(project, stage) | _tables_read(project, stage, partition) | settings
+    settings = stage.settings(stage.inputs(project, partition))
+    hashed = {name: input_hash(value) for name, value in settings.items()}
+    return _versions(project, stage) | _tables_read(project, stage, partition) | hashed
 
 
 def input_hash(value: object) -> str:
+    """The short hash under which a manifest records one input."""
     return fingerprint(value)[:16]
 
 
-def _versions(project: Project, stage: Stage[Any]) -> dict[str, str]:
-    layouts = project.once(("layouts", stage.name), lambda: fingerprint([t.layout for t in stage.tables]))
-    return {"stage version": input_hash(stage.version), LAYOUT: input_hash(layouts)}
-
-
-def _tables_read(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
-    files = project.lake.files
-    return {
-        table.name: input_hash([file.key for _, file in files(table, partition)]) for table in stage.reads
-    }
-
-
 def changed(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    """Name each input whose hash differs, as a reason that `plan` can give."""
     return [f"{name} changed" for name in {**new, **old} if old.get(name) != new.get(name)]
 
 
@@ -51,7 +49,7 @@ def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list
     inputs = partition_inputs(project, stage, partition)
     if manifest is None:
         return ["not built yet"]
-    if not (project.lake.is_intact(manifest) and stage.has_its_files(project, partition)):
+    if not (project.lake.is_intact(manifest) and stage.has_its_files(stage.inputs(project, partition))):
         return ["a file is missing"]
     unfinished = _UNFINISHED | ({"failed": "failed before"} if project.options.retry_failed else {})
     return changed(manifest.inputs, inputs) + [
@@ -70,7 +68,7 @@ def upgraded_partitions(project: Project, stage: Stage[Any], source: str) -> lis
         manifest.partition
         for manifest in manifests
         if not _versions(project, stage).items() <= manifest.inputs.items()
-        or stage.has_other_version(project, manifest)
+        or stage.has_other_version(stage.inputs(project, manifest.partition))
     ]
 
 
@@ -105,13 +103,54 @@ def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: st
 
 
 def models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
+    """As `unfinished_models`, and a stage that `is_aside` counts too."""
+    return list(_models_with_work(project, tuple(stages), source, (project.lake, project.lake.n_changes)))
+
+
+def unit_hashes(
+    project: Project, stage: Stage[Any], partition: Partition, units: Iterable[Unit[Any]]
+) -> dict[UnitKey, dict[str, str]]:
+    """Hash what each unit is made from. Rows that units or a block's models share are hashed once."""
+    place = stage.name, partition.source, partition.block
+    known = _row_hashes(project).get(place, dict)
+    of_rows = known if partition.model else {}
+    hashed: dict[int, str] = {}  # By identity, which lasts as long as the units do.
+
+    def short(value: object) -> str:
+        if id(value) not in hashed:
+            if (identity := _identity(value)) is None:
+                hashed[id(value)] = fingerprint(value)[:16]
+            else:
+                if identity not in of_rows:
+                    rows = tuple(value) if isinstance(value, list) else (value,)
+                    of_rows[identity] = rows, fingerprint(value)[:16]
+                hashed[id(value)] = of_rows[identity][1]
+        return hashed[id(value)]
+
+    version = {"stage version": str(stage.version), LAYOUT: _layouts(project, stage.tables)[:16]}
+    return {
+        unit.key: version | {name: short(part) for name, part in unit.made_from.items()} for unit in units
+    }
+
+
+def _versions(project: Project, stage: Stage[Any]) -> dict[str, str]:
+    return {"stage version": input_hash(stage.version), LAYOUT: input_hash(_layouts(project, stage.tables))}
+
+
+@service
+def _layouts(project: Project, tables: tuple[Table[Any], ...]) -> str:
+    return fingerprint([table.layout for table in tables])
+
+
+def _tables_read(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
+    return {table.name: input_hash(project.file_keys([table], partition)) for table in stage.reads}
+
+
+@service
+def _models_with_work(
+    project: Project, stages: tuple[Stage[Any], ...], source: str, lake_state: Hashable
+) -> list[str]:
     """It looks at every partition, so it is worked out once for each state of the lake."""
-    listed = tuple(stages)
-    key = "models with work", listed, source, project.lake, project.lake.n_changes
-    return list(project.once(key, lambda: _models_with_work(project, listed, source)))
-
-
-def _models_with_work(project: Project, stages: Sequence[Stage[Any]], source: str) -> list[str]:
     if is_earlier_edition(project, stages, source):
         partitions = ((stage, p) for stage in stages for p in stage.partitions(project, source))
         return sorted({p.model for stage, p in partitions if why_unfinished(project, stage, p)})
@@ -128,38 +167,6 @@ def _models_with_work(project: Project, stages: Sequence[Stage[Any]], source: st
     return sorted(unfinished)
 
 
-# MERGED The hashes of what each unit is made from.
-_Known = dict[Hashable, tuple[object, str]]
-"""Hashes by the identity of rows, with those rows, so that no other object can come to have it."""
-
-
-def unit_hashes(
-    project: Project, stage: Stage[Any], partition: Partition, units: Iterable[Unit[Any]]
-) -> dict[UnitKey, dict[str, str]]:
-    """Units share their large inputs, and a block's models share its rows. Each is hashed once."""
-    of_rows = _known_in_block(project, stage, partition)
-    hashed: dict[int, str] = {}  # By identity, which lasts as long as the units do.
-
-    def short(value: object) -> str:
-        if id(value) not in hashed:
-            if (identity := _identity(value)) is None:
-                hashed[id(value)] = fingerprint(value)[:16]
-            else:
-                if identity not in of_rows:
-                    rows = tuple(value) if isinstance(value, list) else (value,)
-                    of_rows[identity] = rows, fingerprint(value)[:16]
-                hashed[id(value)] = of_rows[identity][1]
-        return hashed[id(value)]
-
-    version = {
-        "stage version": str(stage.version),
-        "table layout": fingerprint([t.layout for t in stage.tables])[:16],
-    }
-    return {
-        unit.key: version | {name: short(part) for name, part in unit.made_from.items()} for unit in units
-    }
-
-
 def _identity(value: object) -> Hashable | None:
     """Of a row or a list of rows. Rows never change, as other values may from one partition to the next."""
     if type(value) is list:
@@ -167,10 +174,6 @@ def _identity(value: object) -> Hashable | None:
     return id(value) if isinstance(value, Row) else None
 
 
-def _known_in_block(project: Project, stage: Stage[Any], partition: Partition) -> _Known:
-    """Only the last stage's and block's are kept."""
-    last: dict[object, _Known] = project.once("the last block's hashes", dict)
-    place = stage.name, partition.source, partition.block
-    if place not in last:
-        last.clear()
-    return last.setdefault(place, {}) if partition.model else {}
+@service
+def _row_hashes(project: Project) -> Latest[_Known]:
+    return Latest()

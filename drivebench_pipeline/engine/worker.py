@@ -21,13 +21,13 @@ _PROGRESS_INTERVAL_S = 0.2
 
 
 def send(pipe: IO[bytes], message: object) -> None:
-    """Pickled twice, so that the thread that takes it from the pipe need import nothing."""
+    """Write a message to a pipe. It is pickled twice, so that the reading thread need import nothing."""
     pickle.dump(pickle.dumps(message, pickle.HIGHEST_PROTOCOL), pipe)
     pipe.flush()
 
 
 def listen(pipe: IO[bytes], deliver: Callable[[bytes], object]) -> None:
-    """Return when the other process has ended, however it ended."""
+    """Deliver each message from a pipe. Returns when the other process has ended, however it ended."""
     try:
         while True:
             deliver(pickle.load(pipe))
@@ -36,6 +36,7 @@ def listen(pipe: IO[bytes], deliver: Callable[[bytes], object]) -> None:
 
 
 def serve() -> None:
+    """Answer the calls that arrive on standard input, until the parent ends."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()

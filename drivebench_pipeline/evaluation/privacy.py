@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.models.outputs.rows import ERROR_PREFIX
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 Scrub = Callable[[str | None], str | None]
 _LABEL = r"[a-z][a-z\d-]{0,62}"
@@ -59,9 +59,10 @@ class Scrubber:
         return _FOLDERS.sub("…/", self._folders.sub("…", without_addresses))
 
 
+@service
 def scrubber(project: Project) -> Scrub:
     """The project's `Scrubber`, which remembers the messages that it has seen."""
-    return project.once("scrubber", lambda: cache(Scrubber(project)))
+    return cache(Scrubber(project))
 
 
 def published(project: Project, prediction: Prediction) -> Prediction:

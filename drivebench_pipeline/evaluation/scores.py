@@ -1,49 +1,56 @@
 """The stage that scores every question for every model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
 from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.tables import BASE_VARIANT
-from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit
 from drivebench_pipeline.evaluation.protocols import ScoringProtocol
 from drivebench_pipeline.evaluation.scoring import (
+    SCORING_TABLES,
     Answered,
-    ScoringStage,
     answered_questions,
     model_readings,
     protocol_for,
     rules_of,
     scored_fields,
+    scoring_settings,
 )
 from drivebench_pipeline.evaluation.tables import NO_ANSWER, READINGS, SCORES, VARIANT_SCORES, Reading, Score
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.models.selection import PER_MODEL
 from drivebench_pipeline.sources.catalog import colt_split
-from drivebench_pipeline.storage.manifests import Partition
 
 Job = tuple[Answered, Question, Decision | Reading | None]
 
 
-class ScoresStage(ScoringStage[Job]):
+class ScoresStage(Stage[Job]):
     name = "scores"
     version = 2
-    reads = (*ScoringStage.reads, DECISIONS, READINGS)
+    partitioning = PER_MODEL
+    reads = (*SCORING_TABLES, DECISIONS, READINGS)
     writes = (SCORES, VARIANT_SCORES)
+    unit_columns = ANSWER_KEY
+    narrowable = False
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
-        protocol = protocol_for(project, partition.model)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return scoring_settings(inputs)
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
+        protocol = protocol_for(inputs, inputs.model)
         rules = rules_of(protocol)
-        answered = answered_questions(project, partition)
+        answered = answered_questions(inputs)
         tasks = [task for task, _ in answered]
-        if colt_split(project, partition.source):
+        if colt_split(inputs, inputs.source):
             questions = [task.question for task in tasks if task.question]
         else:
             questions = protocol.questions_scored(tasks)
-        reading_of = model_readings(project, partition)
+        reading_of = model_readings(inputs)
         decisions = {
             (row.answer_key, row.response_fingerprint): row
-            for row in project.lake.read(DECISIONS, partition)
+            for row in inputs.rows(DECISIONS)
             if row.protocol == protocol.name
         }
         for (task, prediction), question in zip(answered, questions, strict=True):
@@ -57,8 +64,8 @@ class ScoresStage(ScoringStage[Job]):
                 task.answer_key, made_from | {"reading": reading}, ((task, prediction), question, reading)
             )
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
-        row = score(protocol_for(project, partition.model), *unit.payload)
+    def compute_one(self, inputs: Inputs, unit: Unit[Job]) -> Result:
+        row = score(protocol_for(inputs, inputs.model), *unit.payload)
         is_base = row.variant == BASE_VARIANT and row.repeat == 0
         return Result(unit.key, {SCORES if is_base else VARIANT_SCORES: [row]})
 

@@ -1,23 +1,25 @@
 """The stage that scores and grades observed and counterfactual trajectories."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from drivebench_pipeline.domain.questions import Waypoint
 from drivebench_pipeline.domain.records import RECORDS, State
-from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID
-from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, BTE_QUESTION_ID
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit
 from drivebench_pipeline.evaluation.parsing.waypoints import TIME_TOLERANCE_S
 from drivebench_pipeline.evaluation.protocols import ScoringProtocol, StrictProtocol
 from drivebench_pipeline.evaluation.scoring import (
+    SCORING_TABLES,
     Answered,
-    ScoringStage,
     answered_tasks,
     model_readings,
     protocol_for,
     rules_of,
     scored_fields,
+    scoring_settings,
 )
 from drivebench_pipeline.evaluation.tables import (
     ADE_CAP_M,
@@ -26,8 +28,7 @@ from drivebench_pipeline.evaluation.tables import (
     Reading,
     TrajectoryScore,
 )
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.models.selection import PER_MODEL
 
 # MERGED CausalDriveBench's grades and flags for trajectories. They describe; they never decide a rank.
 _OBSERVED_GRADES_M = {"EXCELLENT": 0.5, "GOOD": 1.0, "FAIR": 2.0}
@@ -77,7 +78,7 @@ HORIZONS_S = (1, 2, 3)
 
 
 @dataclass(frozen=True)
-class Context:
+class RelatedAnswers:
     """What a counterfactual trajectory's flags compare it with."""
 
     observed: Answered | None = None
@@ -87,27 +88,33 @@ class Context:
     """What `answer_reader` took from the reply to `question`."""
 
 
-Job = tuple[Answered, Context]
+Job = tuple[Answered, RelatedAnswers]
 
 
-class TrajectoryScoresStage(ScoringStage[Job]):
+class TrajectoryScoresStage(Stage[Job]):
     name = "trajectory_scores"
     version = 2
-    reads = (*ScoringStage.reads, READINGS)
+    partitioning = PER_MODEL
+    reads = (*SCORING_TABLES, READINGS)
     writes = (TRAJECTORY_SCORES,)
+    unit_columns = ANSWER_KEY
+    narrowable = False
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
-        rules = rules_of(protocol_for(project, partition.model))
-        answered = {pair[0].answer_key: pair for pair in answered_tasks(project, partition)}
-        histories = {record.sample_key: record.history for record in project.lake.read(RECORDS, partition)}
-        reading_of = model_readings(project, partition)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return scoring_settings(inputs)
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
+        rules = rules_of(protocol_for(inputs, inputs.model))
+        answered = {pair[0].answer_key: pair for pair in answered_tasks(inputs, inputs.partition)}
+        histories = {record.sample_key: record.history for record in inputs.rows(RECORDS)}
+        reading_of = model_readings(inputs)
         for key, (task, prediction) in answered.items():
             if task.task == "qa":
                 continue
-            context = Context()
+            context = RelatedAnswers()
             if task.task == "cte":
                 alone = answered.get((*task.question_key, "qa", BASE_VARIANT, task.repeat))
-                context = Context(
+                context = RelatedAnswers(
                     answered.get((*task.sample_key, BTE_QUESTION_ID, "bte", BASE_VARIANT, task.repeat)),
                     alone,
                     histories.get(task.sample_key, []),
@@ -116,12 +123,14 @@ class TrajectoryScoresStage(ScoringStage[Job]):
             made_from = {"truth": task, "prediction": prediction, "related answers": context, **rules}
             yield Unit(key, made_from, ((task, prediction), context))
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Job]) -> Result:
-        row = score_trajectory(protocol_for(project, partition.model), *unit.payload)
+    def compute_one(self, inputs: Inputs, unit: Unit[Job]) -> Result:
+        row = score_trajectory(protocol_for(inputs, inputs.model), *unit.payload)
         return Result(unit.key, {TRAJECTORY_SCORES: [row]})
 
 
-def score_trajectory(protocol: ScoringProtocol, answered: Answered, context: Context) -> TrajectoryScore:
+def score_trajectory(
+    protocol: ScoringProtocol, answered: Answered, context: RelatedAnswers
+) -> TrajectoryScore:
     task, prediction = answered
     points, answer = protocol.trajectory(prediction, task)
     errors = _errors(protocol, points, task.truth)
@@ -179,7 +188,7 @@ def _penalised_ade_m(protocol: ScoringProtocol, answered: Answered, ade_m: float
     either protocol, since it is always the strict reading that is capped.
     """
     if not isinstance(protocol, StrictProtocol):
-        return score_trajectory(StrictProtocol(protocol.preset), answered, Context()).penalised_ade_m
+        return score_trajectory(StrictProtocol(protocol.preset), answered, RelatedAnswers()).penalised_ade_m
     return min(ade_m, ADE_CAP_M)
 
 

@@ -16,7 +16,7 @@ from drivebench_pipeline.models.cost import PRICES_NAME, Account, cost_usd, list
 from drivebench_pipeline.models.hosted.servers import hosted_entries, place_of
 from drivebench_pipeline.models.journal import KILLED, Receipt, open_journal
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.storage.store import Store
 
 # MERGED The paid requests that are on their way, written down before they go, so that a kill cannot hide them.
@@ -74,10 +74,13 @@ class Consent:
     is_given: bool
     shown: Counter[tuple[object, ...]] = field(default_factory=Counter)
     """The number of requests on each line of the estimates."""
+    has_checked_sources: bool = False
+    """Whether upgraded and renamed sources have passed their check, which a run makes once."""
 
 
+@service
 def consent_of(project: Project) -> Consent:
-    return project.once("consent", lambda: Consent(is_given=project.options.yes))
+    return Consent(is_given=project.options.yes)
 
 
 def is_limited(project: Project) -> bool:
@@ -141,9 +144,10 @@ def reserved_usd(project: Project, since: float = 0) -> float:
     )
 
 
+@service
 def run_started_at(project: Project) -> float:
     """When the run first asked for anything. What was sent from then on is its own."""
-    return project.once("run started at", time.time)
+    return time.time()
 
 
 class Budget:

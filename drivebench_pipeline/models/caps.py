@@ -8,7 +8,7 @@ from collections import Counter
 
 from drivebench_pipeline.models.journal import Receipt, open_journal
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 CAPS = f"{JOURNAL}/caps"
 _FIRST_DEFAULTS = {512, 4096, 16_384}
@@ -16,23 +16,20 @@ _FIRST_DEFAULTS = {512, 4096, 16_384}
 _LENGTHS_TRIED = 2
 
 
+@service
 def note_cap(project: Project, cap: int) -> None:
     """Record that the journal may hold replies under this cap."""
     store, key = project.lake.store, f"{CAPS}/{cap}.log"
-    project.once(("noted cap", cap), lambda: key in store.list(CAPS) or store.put(key, dump_records([])))
+    if key not in store.list(CAPS):
+        store.put(key, dump_records([]))
 
 
 def other_caps(project: Project, model: str, cap: int) -> list[int]:
     """The caps, besides this one, under which the journal may hold a model's replies. Largest first."""
 
-    def lengths_cut_off() -> set[int]:
-        receipts = open_journal(project).receipts
-        lengths = Counter(r.output_tokens for r in receipts if r.model == model and r.ending == "truncated")
-        return {length for length, _ in lengths.most_common(_LENGTHS_TRIED) if length}
-
     names = (key.removeprefix(f"{CAPS}/").removesuffix(".log") for key in project.lake.store.list(CAPS))
     noted = {int(name) for name in names if name.isdecimal()}
-    found = noted | _FIRST_DEFAULTS | project.once(("lengths cut off", model), lengths_cut_off)
+    found = noted | _FIRST_DEFAULTS | _lengths_cut_off(project, model)
     return sorted(found - {cap}, reverse=True)
 
 
@@ -50,3 +47,10 @@ def cut_off_error(cap: int) -> str:
         "A larger `max_tokens` asks again only what was cut off; "
         f"`max_tokens: {cap}` scores those replies as they are"
     )
+
+
+@service
+def _lengths_cut_off(project: Project, model: str) -> set[int]:
+    receipts = open_journal(project).receipts
+    lengths = Counter(r.output_tokens for r in receipts if r.model == model and r.ending == "truncated")
+    return {length for length, _ in lengths.most_common(_LENGTHS_TRIED) if length}

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 from drivebench_pipeline.config.models import AskedModel, HostedModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
@@ -21,7 +22,7 @@ from drivebench_pipeline.models.providers import make_hosted
 from drivebench_pipeline.models.requests import Provider, Reply, Request
 from drivebench_pipeline.models.retries import Health
 from drivebench_pipeline.models.sending import Connection, Requests, Sender
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 
 
 # MERGED A request's key: a hash of what the model is shown, and of nothing that could differ between machines.
@@ -52,25 +53,32 @@ _MAY_NOT_REQUEST = (
 )
 
 
-def identity(project: Project, entry: AskedModel) -> object:
+def identity(project: Context, entry: AskedModel) -> object:
     """What makes an entry this model, for fingerprints. It needs no key and loads no weights."""
-    connection = _connection(project, entry)
-    return project.once(("identity", id(connection)), connection.provider.identity)
+    return _client(project, entry).identity
 
 
-def default_cap(project: Project, entry: AskedModel) -> int | None:
+def default_cap(project: Context, entry: AskedModel) -> int | None:
     """The cap on an entry's replies, if it is drivebench's choice and not the user's."""
-    return None if entry.max_tokens else _connection(project, entry).provider.max_tokens
+    return None if entry.max_tokens else _client(project, entry).provider.max_tokens
 
 
-def is_paid(project: Project, entry: AskedModel) -> bool:
+def picture_limits(project: Context, entry: AskedModel) -> tuple[int, int] | None:
+    """The most pictures that a hosted model takes in a request, and the longest side of one."""
+    provider = _client(project, entry).provider
+    return (
+        (provider.limits.images, provider.limits.image_px) if isinstance(provider, HostedProvider) else None
+    )
+
+
+def is_paid(project: Context, entry: AskedModel) -> bool:
     """Whether its requests cost money: it has a price above zero, or it is a provider's and has none."""
     price = price_of(project, entry)
-    return bool(price.input or price.output) if price else _connection(project, entry).provider.is_billed
+    return bool(price.input or price.output) if price else _client(project, entry).provider.is_billed
 
 
 def ask(
-    project: Project,
+    project: Context,
     entry: AskedModel,
     requests: Sequence[Request],
     *,
@@ -83,110 +91,172 @@ def ask(
 
     Only `--retry-failed` pays once more, for a journalled reply that is malformed or not `usable`.
     """
-    run_started_at(project)
-    provider = _connection(project, entry).provider
-    keys = request_keys(identity(project, entry), requests, with_data=entry.kind in _PLUG_IN_KINDS)
-    unique: dict[str, Request] = {}
-    for (key, _), request in zip(keys, requests, strict=True):
-        unique.setdefault(key, request)
-
-    account = _account(project, entry, name=name, stage=stage, source=source)
-    with _taking_turns(project, entry, account):
-        replies = _known(project, entry, unique.keys(), usable)
-        unknown = {key: request for key, request in unique.items() if key not in replies}
-        replies |= _known_under_other_caps(project, entry, account, unknown, usable)
-        misses = _marked_for_caching(
-            provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys)
-        )
-        if project.options.rehearsal:
-            pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
-            batch = isinstance(provider, HostedProvider) and provider.batches(len(misses))
-            replies |= rehearse(project, account, misses, pending, batch=batch)
-        elif not project.options.may_request:
-            replies |= {k: Reply("deferred", k, reason=_MAY_NOT_REQUEST, severity="warning") for k in misses}
-        else:
-            with project.lake.store.writers.turn("servers"):
-                remember_servers(project)
-            if provider.max_tokens:
-                note_cap(project, provider.max_tokens)
-            replies |= _request(project, entry, account, misses) if misses else {}
-    return [replies[key] for key, _ in keys]
+    return _client(project, entry).ask(requests, name, stage, source, usable)
 
 
-@contextmanager
-def _taking_turns(project: Project, entry: AskedModel, account: Account) -> Iterator[None]:
-    """Among workers that share the lake, one at a time asks a provider, and one at a time spends a budget.
+class _ModelClient:
+    """One entry's provider, with the project's journal and budget."""
 
-    So each finds the others' replies in the journal, and `concurrency` holds for all of them together.
-    """
-    turn = project.lake.store.writers.turn
-    with ExitStack() as turns:
+    def __init__(self, project: Project, entry: AskedModel) -> None:
+        self._project, self._entry, self._has_sent = project, entry, False
         if isinstance(entry, HostedModel):
-            turns.enter_context(turn(fingerprint(entry.kind, server_label(project, entry))[:16]))
-        elif entry.kind in _PLUG_IN_KINDS:
-            turns.enter_context(turn(fingerprint(identity(project, entry))[:16]))
-        if project.config.budget_usd is not None and account.is_paid:
-            turns.enter_context(turn("budget"))
-        yield
-
-
-def _known(
-    project: Project, entry: AskedModel, keys: Set[str], usable: Callable[[Reply], bool]
-) -> dict[str, Reply]:
-    """The outcomes that need no new request."""
-    replies = {key: Reply("pending", key) for key in collect_holding(project, keys)}
-    journal = open_journal(project)
-    for receipt in filter(None, map(journal.get, keys)):
-        is_retried = project.options.retry_failed and receipt.sent_at < run_started_at(project)
-        is_replaceable = is_retried or receipt.key in replies
-        if not is_replaceable or (receipt.reply.status == "ok" and usable(receipt.reply)):
-            replies[receipt.key] = receipt.reply
-    if isinstance(entry, HostedModel) and entry.batch:
-        replies |= given_up(project, keys - replies.keys())
-    return replies
-
-
-def _known_under_other_caps(
-    project: Project, entry: AskedModel, account: Account, requests: Requests, usable: Callable[[Reply], bool]
-) -> dict[str, Reply]:
-    """The outcomes that another `max_tokens` has paid for and that stand, by the keys of this one."""
-    cap = _connection(project, entry).provider.max_tokens
-    if cap is None or not requests:
-        return {}
-    journal = open_journal(project)
-    replies: dict[str, Reply] = {}
-    for other in other_caps(project, account.model, cap):
-        left = {key: request for key, request in requests.items() if key not in replies}
-        then = identity(project, entry.model_copy(update={"max_tokens": other}))
-        theirs = request_keys(then, list(left.values()), with_data=False)
-        ours = {their_key: key for (their_key, _), key in zip(theirs, left, strict=True)}
-        known = _known(project, entry, ours.keys(), lambda r: usable(replace(r, key=ours[r.key])))  # noqa: B023
-        for key, reply in known.items():
-            receipt = journal.get(key)
-            if reply.status == "pending" or (receipt and stands_under(cap, receipt, other)):
-                replies[ours[key]] = reply
-    return replies
-
-
-def _connection(project: Project, entry: AskedModel) -> Connection:
-    def connect() -> Connection:
-        if isinstance(entry, HostedModel):
-            provider: Provider = make_hosted(project, entry)
+            self.provider: Provider = make_hosted(project, entry)
         else:
             from drivebench_pipeline.models.providers import make_provider
 
-            provider = make_provider(project, entry)
-        return Connection(provider, Health(provider.concurrency))
+            self.provider = make_provider(project, entry)
+        self._connection = Connection(self.provider, Health(self.provider.concurrency))
 
-    return project.once(("connection", entry.model_dump_json()), connect)
+    @cached_property
+    def identity(self) -> object:
+        return self.provider.identity()
+
+    def ask(
+        self, requests: Sequence[Request], name: str, stage: str, source: str, usable: Callable[[Reply], bool]
+    ) -> list[Reply]:
+        run_started_at(self._project)
+        provider = self.provider
+        keys = request_keys(self.identity, requests, with_data=self._entry.kind in _PLUG_IN_KINDS)
+        unique: dict[str, Request] = {}
+        for (key, _), request in zip(keys, requests, strict=True):
+            unique.setdefault(key, request)
+
+        account = self._account(name=name, stage=stage, source=source)
+        with self._taking_turns(account):
+            replies = self._known(unique.keys(), usable)
+            unknown = {key: request for key, request in unique.items() if key not in replies}
+            replies |= self._known_under_other_caps(account, unknown, usable)
+            misses = _marked_for_caching(
+                provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys)
+            )
+            if self._project.options.rehearsal:
+                pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
+                batch = isinstance(provider, HostedProvider) and provider.batches(len(misses))
+                replies |= rehearse(self._project, account, misses, pending, batch=batch)
+            elif not self._project.options.may_request:
+                replies |= {
+                    k: Reply("deferred", k, reason=_MAY_NOT_REQUEST, severity="warning") for k in misses
+                }
+            else:
+                with self._project.lake.store.writers.turn("servers"):
+                    remember_servers(self._project)
+                if provider.max_tokens:
+                    note_cap(self._project, provider.max_tokens)
+                replies |= self._request(account, misses) if misses else {}
+        return [replies[key] for key, _ in keys]
+
+    @contextmanager
+    def _taking_turns(self, account: Account) -> Iterator[None]:
+        """Among workers that share the lake, one at a time asks a provider or spends a budget.
+
+        So each finds the others' replies in the journal, and `concurrency` holds for all of them together.
+        """
+        turn = self._project.lake.store.writers.turn
+        with ExitStack() as turns:
+            if isinstance(self._entry, HostedModel):
+                turns.enter_context(
+                    turn(fingerprint(self._entry.kind, server_label(self._project, self._entry))[:16])
+                )
+            elif self._entry.kind in _PLUG_IN_KINDS:
+                turns.enter_context(turn(fingerprint(self.identity)[:16]))
+            if self._project.config.budget_usd is not None and account.is_paid:
+                turns.enter_context(turn("budget"))
+            yield
+
+    def _known(self, keys: Set[str], usable: Callable[[Reply], bool]) -> dict[str, Reply]:
+        """The outcomes that need no new request."""
+        replies = {key: Reply("pending", key) for key in collect_holding(self._project, keys)}
+        journal = open_journal(self._project)
+        for receipt in filter(None, map(journal.get, keys)):
+            is_retried = self._project.options.retry_failed and receipt.sent_at < run_started_at(
+                self._project
+            )
+            is_replaceable = is_retried or receipt.key in replies
+            if not is_replaceable or (receipt.reply.status == "ok" and usable(receipt.reply)):
+                replies[receipt.key] = receipt.reply
+        if isinstance(self._entry, HostedModel) and self._entry.batch:
+            replies |= given_up(self._project, keys - replies.keys())
+        return replies
+
+    def _known_under_other_caps(
+        self, account: Account, requests: Requests, usable: Callable[[Reply], bool]
+    ) -> dict[str, Reply]:
+        """The outcomes that another `max_tokens` has paid for and that stand, by the keys of this one."""
+        cap = self.provider.max_tokens
+        if cap is None or not requests:
+            return {}
+        journal = open_journal(self._project)
+        replies: dict[str, Reply] = {}
+        for other in other_caps(self._project, account.model, cap):
+            left = {key: request for key, request in requests.items() if key not in replies}
+            then = identity(self._project, self._entry.model_copy(update={"max_tokens": other}))
+            theirs = request_keys(then, list(left.values()), with_data=False)
+            ours = {their_key: key for (their_key, _), key in zip(theirs, left, strict=True)}
+            known = self._known(ours.keys(), lambda r: usable(replace(r, key=ours[r.key])))  # noqa: B023
+            for key, reply in known.items():
+                receipt = journal.get(key)
+                if reply.status == "pending" or (receipt and stands_under(cap, receipt, other)):
+                    replies[ours[key]] = reply
+        return replies
+
+    def _account(self, *, name: str, stage: str, source: str) -> Account:
+        provider = self.provider
+        max_tokens = provider.max_tokens or self._entry.max_tokens
+        model = str(getattr(self._entry, "model", name))
+        price = price_of(self._project, self._entry)
+        return Account(
+            stage,
+            name,
+            source,
+            self._entry.kind,
+            model,
+            price,
+            max_tokens,
+            is_paid(self._project, self._entry),
+        )
+
+    def _request(self, account: Account, requests: Requests) -> dict[str, Reply]:
+        check_price(self._project, self._entry, account.name)
+        open_journal(self._project).make_room()
+        replies: dict[str, Reply] = {}
+        if isinstance(self.provider, HostedProvider) and self.provider.entry.batch:
+            replies = submit(self._project, self.provider, account, requests)
+        if live := {key: request for key, request in requests.items() if key not in replies}:
+            replies |= self._send_live(account, live)
+        return replies
+
+    def _send_live(self, account: Account, requests: Requests) -> dict[str, Reply]:
+        loop, journal = loop_of(self._project), open_journal(self._project)
+        if not self._has_sent:
+            self._has_sent = True
+            self._project.resources.callback(lambda: loop.run(self.provider.close()))
+        where = place_of(self._project, account.name)
+        sender = Sender(
+            self._connection,
+            account,
+            journal,
+            Budget(self._project, account),
+            where,
+            self._project.lake.store,
+        )
+
+        def report() -> None:
+            self._project.on_progress(account.label, len(sender.replies), len(requests))
+
+        def wind_down() -> None:
+            sender.stop()
+            self._project.on_notice("Waiting for the replies on their way. Another Ctrl-C gives them up.")
+
+        is_hosted = isinstance(self.provider, HostedProvider)
+        loop.run(sender.send(requests), report, wind_down if is_hosted else None)
+        report()
+        journal.merge()
+        return sender.replies
 
 
-def _account(project: Project, entry: AskedModel, *, name: str, stage: str, source: str) -> Account:
-    provider = _connection(project, entry).provider
-    max_tokens = provider.max_tokens or entry.max_tokens
-    model = str(getattr(entry, "model", name))
-    price = price_of(project, entry)
-    return Account(stage, name, source, entry.kind, model, price, max_tokens, is_paid(project, entry))
+@service
+def _client(project: Project, entry: AskedModel) -> _ModelClient:
+    return _ModelClient(project, entry)
 
 
 def _marked_for_caching(
@@ -200,40 +270,3 @@ def _marked_for_caching(
         else request
         for key, request in requests.items()
     }
-
-
-def _request(project: Project, entry: AskedModel, account: Account, requests: Requests) -> dict[str, Reply]:
-    check_price(project, entry, account.name)
-    open_journal(project).make_room()
-    connection = _connection(project, entry)
-    replies: dict[str, Reply] = {}
-    if isinstance(connection.provider, HostedProvider) and connection.provider.entry.batch:
-        replies = submit(project, connection.provider, account, requests)
-    if live := {key: request for key, request in requests.items() if key not in replies}:
-        replies |= _send_live(project, connection, account, live)
-    return replies
-
-
-def _send_live(
-    project: Project, connection: Connection, account: Account, requests: Requests
-) -> dict[str, Reply]:
-    loop, journal = loop_of(project), open_journal(project)
-    project.once(
-        ("closing", id(connection)),
-        lambda: project.resources.callback(lambda: loop.run(connection.provider.close())),
-    )
-    where = place_of(project, account.name)
-    sender = Sender(connection, account, journal, Budget(project, account), where, project.lake.store)
-
-    def report() -> None:
-        project.on_progress(account.label, len(sender.replies), len(requests))
-
-    def wind_down() -> None:
-        sender.stop()
-        project.on_notice("Waiting for the replies on their way. Another Ctrl-C gives them up.")
-
-    is_hosted = isinstance(connection.provider, HostedProvider)
-    loop.run(sender.send(requests), report, wind_down if is_hosted else None)
-    report()
-    journal.merge()
-    return sender.replies

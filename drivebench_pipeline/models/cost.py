@@ -15,7 +15,7 @@ from drivebench_pipeline.files import exists
 from drivebench_pipeline.models.images import size_of
 from drivebench_pipeline.models.journal import Receipt
 from drivebench_pipeline.models.requests import Completion, Request, Usage
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 
 # MERGED What a model charges: its entry's `price`, else the project's `prices.yaml`, else the packaged table.
 PRICES_NAME = "prices.yaml"
@@ -30,27 +30,24 @@ class PriceTable(Section):
     models: dict[str, Price] = {}
 
 
-def price_of(project: Project, entry: AskedModel) -> Price | None:
+def price_of(project: Context, entry: AskedModel) -> Price | None:
     if not isinstance(entry, HostedModel):
         return FREE
     return entry.price or listed_price(project, entry.model)
 
 
-def listed_price(project: Project, model: str) -> Price | None:
+def listed_price(project: Context, model: str) -> Price | None:
     """A name that is not listed itself costs what it does without a gateway's prefix or a snapshot's date."""
     plain = _GATEWAY_PREFIX.sub("", model)
     names = model, plain, _SNAPSHOT_DATE.sub("", model), _SNAPSHOT_DATE.sub("", plain)
     return next((table[name] for table in price_tables(project) for name in names if name in table), None)
 
 
+@service
 def price_tables(project: Project) -> list[dict[str, Price]]:
-    """The project's, then the packaged one."""
-
-    def own() -> dict[str, Price]:
-        path = project.path(PRICES_NAME)
-        return _read(path) if exists(path) else {}
-
-    return [project.once("prices", own), _packaged()]
+    """The project's table of prices, then the packaged one."""
+    path = project.path(PRICES_NAME)
+    return [_read(path) if exists(path) else {}, _packaged()]
 
 
 @cache

@@ -10,7 +10,7 @@ from drivebench_pipeline.models.cost import Account, cost_usd
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.requests import Reply, Request, Usage
 from drivebench_pipeline.models.sending import Requests
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 Basis = Literal["counted", "estimated", "after review", "again"]
 """Whether the requests exist, or hang on replies that do not, or also wait for a reviewer. `again` exist, and
@@ -72,11 +72,16 @@ class _Tally:
         return Usage(n_input - n_prefix, n_output, cache_write_tokens=n_prefix)
 
 
+@service
+def _tally(project: Project) -> _Tally:
+    return _Tally()
+
+
 def rehearse(
     project: Project, account: Account, new: Requests, pending: Requests, *, batch: bool
 ) -> dict[str, Reply]:
     """Count requests instead of sending them."""
-    tally, requests = project.once("demand", _Tally), {**new, **pending}
+    tally, requests = _tally(project), {**new, **pending}
     if (account.stage, account.model) not in tally.reply_tokens:
         tally.reply_tokens[account.stage, account.model] = _mean_reply_tokens(project, account)
     for key, request in requests.items():
@@ -97,7 +102,7 @@ def _mean_reply_tokens(project: Project, account: Account) -> int:
 @contextmanager
 def supposing(project: Project, basis: Basis) -> Iterator[None]:
     """What is asked meanwhile is tallied apart, under this basis."""
-    tally = project.once("demand", _Tally)
+    tally = _tally(project)
     tally.basis = basis
     try:
         yield
@@ -107,7 +112,7 @@ def supposing(project: Project, basis: Basis) -> Iterator[None]:
 
 def demand(project: Project) -> list[Demand]:
     """What this project's rehearsal has asked for so far, each distinct request counted once."""
-    return list(project.once("demand", _Tally).demands.values())
+    return list(_tally(project).demands.values())
 
 
 def _placeholder(key: str, request: Request) -> Reply:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 T = TypeVar("T")
 
@@ -61,10 +61,8 @@ class BackgroundLoop:
         self._loop.close()
 
 
+@service
 def loop_of(project: Project) -> BackgroundLoop:
-    def start() -> BackgroundLoop:
-        loop = BackgroundLoop()
-        project.resources.callback(loop.close)
-        return loop
-
-    return project.once("event loop", start)
+    loop = BackgroundLoop()
+    project.resources.callback(loop.close)
+    return loop

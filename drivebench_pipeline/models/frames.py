@@ -25,15 +25,15 @@ from drivebench_pipeline.domain.records import (
 )
 from drivebench_pipeline.domain.tables import SampleKey, by_sample
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.models.caches import FileDigests, cached
 from drivebench_pipeline.models.images import picture_bytes
 from drivebench_pipeline.models.presets import Preset
 from drivebench_pipeline.models.requests import Picture, RequestError
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX
 from drivebench_pipeline.pictures.marks import MARKS_VERSION, draw_marks, views_from_above
 from drivebench_pipeline.pictures.scene import NOW_SLOT
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, ProjectReader, service
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.cache import FileDigests, Latest, kept
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import FolderStore
 
@@ -66,12 +66,12 @@ def cached_drawing(
 
 
 def pictures_from_above(
-    project: Project, partition: Partition, records: Iterable[Record], size_px: tuple[int, int] | None
+    project: ProjectReader, partition: Partition, records: Iterable[Record], size_px: tuple[int, int] | None
 ) -> dict[SampleKey, dict[str, Picture]]:
     """Each sample's views by slot: the map and the road users, without labels."""
-    lake, store, found = project.lake, FolderStore(project.cache_dir), {}
-    agents, areas = by_sample(lake.read(AGENTS, partition)), by_sample(lake.read(MAP_AREAS, partition))
-    lines = by_sample(lake.read(MAP_LINES, partition))
+    store, found = FolderStore(project.cache_dir), {}
+    agents, areas = by_sample(project.read(AGENTS, partition)), by_sample(project.read(MAP_AREAS, partition))
+    lines = by_sample(project.read(MAP_LINES, partition))
     for record in records:
         key = record.sample_key
         sample = Sample(record=record, agents=agents[key], areas=areas[key], lines=lines[key])
@@ -158,27 +158,30 @@ def wanted_frames(preset: Preset, record: Record) -> list[tuple[str, str]]:
     return sorted(set(wanted), key=position)
 
 
-def block_stamps(project: Project, partition: Partition) -> str:
+def block_stamps(project: ProjectReader, partition: Partition) -> str:
     """Changes when any image file of a block does. No image is opened, nor any Parquet file twice."""
     block = Partition(partition.source, partition.block)
-    files = tuple(file.key for _, file in project.lake.files(RECORDS, block))
+    files = tuple(project.file_keys([RECORDS], block))
 
     def listed() -> list[dict[str, str]]:
-        return [
-            image for row in project.lake.read_columns(RECORDS, block, "images") for image in row["images"]
-        ]
+        return [image for row in project.read_columns(RECORDS, block, "images") for image in row["images"]]
 
     def stamps() -> str:
         source = catalog(project).source(block.source)
-        images = cached(project, ("images", block), files, listed)
+        images = kept(project.cache_dir, ("models", "images", block), files, listed)
         paths = (source.image_path(ImageRef(**image)) for image in images)
         return fingerprint([stamp(path) or _shown(project, path) for path in paths])
 
-    return project.once(("image stamps", block, files), stamps)
+    return _stamps_of(project, block).get(files, stamps)
+
+
+@service
+def _stamps_of(project: Project, block: Partition) -> Latest[str]:
+    return Latest()
 
 
 def block_frames(
-    project: Project,
+    project: ProjectReader,
     partition: Partition,
     preset: Preset,
     records: Sequence[Record],
@@ -202,8 +205,8 @@ def block_frames(
             frame: source.image_path(listed[frame]) if frame in listed else None
             for frame in (*wanted[record.sample_key], *marked)
         }
-    name = "image digests", partition.source, partition.block
-    store = FileDigests(project, name, _image_digest, passing=[_UNREADABLE])
+    name = "models", "image digests", partition.source, partition.block
+    store = FileDigests(project.cache_dir, name, _image_digest, passing=[_UNREADABLE])
     digests: dict[Path, str] = {}
     needed: list[Path] = []
     for (scene_id, _), sample in paths.items():
@@ -229,7 +232,7 @@ def _with_spares_flagged(frames: Frames, wanted: Collection[tuple[str, str]]) ->
 
 
 def _frames(
-    project: Project,
+    project: Context,
     preset: Preset,
     paths: dict[tuple[str, str], Path | None],
     digests: dict[Path, str],
@@ -252,7 +255,7 @@ def _summary(faults: Collection[str], n_wanted: int) -> str:
     return f"{len(faults)} of {n_wanted} images unusable: {next(iter(faults))}"
 
 
-def _shown(project: Project, path: Path) -> str:
+def _shown(project: Context, path: Path) -> str:
     return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
 
 

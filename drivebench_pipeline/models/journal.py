@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, write_whole
 from drivebench_pipeline.storage.lake import Lake, matches
 from drivebench_pipeline.storage.store import Store
@@ -244,11 +244,16 @@ class Journal:
 
 def open_journal(project: Project) -> Journal:
     """The project's journal, with whatever other processes have added since the last call."""
-    journal = project.once("journal", lambda: Journal(project.lake.store, Rescue(project.root)))
+    journal = _journal(project)
     if project.options.rehearsal:
         take_in_saved(project)
     journal.refresh()
     return journal
+
+
+@service
+def _journal(project: Project) -> Journal:
+    return Journal(project.lake.store, Rescue(project.root))
 
 
 def take_in_saved(project: Project) -> None:

@@ -11,17 +11,17 @@ from drivebench_pipeline.domain.questions import FROM_ABOVE, Question
 from drivebench_pipeline.domain.records import Record
 from drivebench_pipeline.domain.tables import SampleKey
 from drivebench_pipeline.domain.tasks import BenchmarkTask, Observation, query_for
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models.caps import cut_off_error
 from drivebench_pipeline.models.client import ask, default_cap, identity
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps, marked_picture
-from drivebench_pipeline.models.predictor import Sight, Viewer, prediction_rows
+from drivebench_pipeline.models.predictor import Predictor, Showing, ShownSample, prediction_rows
 from drivebench_pipeline.models.presets import named_preset
 from drivebench_pipeline.models.prompting import staging_for, terms_text
 from drivebench_pipeline.models.requests import Picture, Reply, Request
 from drivebench_pipeline.models.selection import tasks_of
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition, UnitState
+from drivebench_pipeline.storage.manifests import UnitState
 
 _IMAGES_REMEDY = (
     "Restore the files or correct the source's image folder. Without cameras, use the preset `birds_eye` or "
@@ -35,7 +35,9 @@ _STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pen
 
 
 @dataclass(frozen=True)
-class Asking:
+class TaskRequest:
+    """A task with the request that asks it."""
+
     task: BenchmarkTask
     request: Request
     future_shown: list[str]
@@ -45,21 +47,22 @@ class Asking:
     """Whether the preset shows what the question is about."""
 
 
-class AskedAnswerer(Viewer[Asking]):
-    def __init__(self, project: Project, partition: Partition, entry: AskedModel) -> None:
-        super().__init__(project, partition)
-        self._staging = staging_for(project, partition.source, named_preset(project, entry.preset))
+class ModelPredictor(Predictor[TaskRequest]):
+    """Puts each task to a hosted model, a local one or a plug-in, as its preset says."""
+
+    def __init__(self, inputs: Inputs, entry: AskedModel) -> None:
+        super().__init__(inputs)
+        self._staging = staging_for(inputs, inputs.source, named_preset(inputs, entry.preset))
         self._entry, self._preset = entry, self._staging.preset
-        self.gets_agents = "agents" in self._preset.state
 
     @cached_property
     def _default_cap(self) -> int | None:
-        return default_cap(self.project, self._entry)
+        return default_cap(self.inputs, self._entry)
 
     @cached_property
     def _model(self) -> object:
         """A reply that was cut off is scored only under a cap of the user's, so whose cap it is counts."""
-        model = identity(self.project, self._entry)
+        model = identity(self.inputs, self._entry)
         return [model, "default cap"] if self._default_cap else model
 
     def settings(self) -> Mapping[str, object]:
@@ -67,7 +70,7 @@ class AskedAnswerer(Viewer[Asking]):
             "model": self._model,
             "preset": self._preset.model_dump(exclude={"cleanup"}, exclude_defaults=True),
             "prompt": self._staging.prompts(),
-            "images": block_stamps(self.project, self.partition) if self._preset.images else None,
+            "images": block_stamps(self.inputs, self.inputs.partition) if self._preset.images else None,
         }
 
     def frames(self, records: Sequence[Record], also_opened: Collection[str]) -> Mapping[SampleKey, Frames]:
@@ -75,13 +78,13 @@ class AskedAnswerer(Viewer[Asking]):
         if not self._preset.refers_in_words and self._preset.cameras - {FROM_ABOVE}:
             for question in self._marked_questions:
                 marked[question.sample_key] |= {question.marks[0].camera} - {FROM_ABOVE}
-        return block_frames(self.project, self.partition, self._preset, records, also_opened, marked)
+        return block_frames(self.inputs, self.inputs.partition, self._preset, records, also_opened, marked)
 
     @cached_property
     def _marked_questions(self) -> list[Question]:
         return [
             task.question
-            for task in tasks_of(self.project, self.partition)
+            for task in tasks_of(self.inputs, self.inputs.partition)
             if task.question and task.question.marks
         ]
 
@@ -93,17 +96,20 @@ class AskedAnswerer(Viewer[Asking]):
         pairs = {question.pair_id for question in unseen} - {None}
         return {q.question_key for q in (*unseen, *(q for q in questions if q.pair_id in pairs))}
 
-    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Asking]]:
+    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[TaskRequest]]:
+        return self.units_from(self.showing(tasks, with_agents="agents" in self._preset.state))
+
+    def units_from(self, shown: Iterable[Showing]) -> Iterable[Unit[TaskRequest]]:
         preset, system = self._preset, self._staging.system()
         is_plug_in, start_of = isinstance(self._entry, PlugInEntry), cache(self._start)
-        for task, sight in shown:
+        for task, sample in shown:
             query = query_for(task, in_words=preset.refers_in_words)
-            observation, shared, common = start_of(sight)
+            observation, shared, common = start_of(sample)
             marks = task.question.marks if task.question else []
             is_marked = bool(marks) and not preset.refers_in_words
-            marked = marked_picture(sight.frames.pictures, marks) if is_marked else None
+            marked = marked_picture(sample.frames.pictures, marks) if is_marked else None
             preamble = task.question.preamble if preset.preamble and task.question else None
-            wording = self._staging.wording(sight.observation, query, preamble)
+            wording = self._staging.wording(sample.observation, query, preamble)
             request = Request(
                 system=system,
                 shared=shared,
@@ -118,23 +124,25 @@ class AskedAnswerer(Viewer[Asking]):
             made_from = common | {"question": query, "prompt": [system, request.prompt]}
             made_from |= {"marks": marked.sha256} if marked else {}
             future = {
-                "nav_command": wording.shows_command and sight.observation.nav_command,
+                "nav_command": wording.shows_command and sample.observation.nav_command,
                 "preamble": preamble,
             }
             future_shown = [name for name, is_shown in future.items() if is_shown]
-            faults = (sight.frames.fault, _IMAGES_REMEDY), (wording.fault, "Restore the file.")
+            faults = (sample.frames.fault, _IMAGES_REMEDY), (wording.fault, "Restore the file.")
             fault = next(((what, remedy) for what, remedy in faults if what), None)
             is_shown = task.question_key not in self._not_shown
-            yield Unit(task.answer_key, made_from, Asking(task, request, future_shown, fault, is_shown))
+            yield Unit(task.answer_key, made_from, TaskRequest(task, request, future_shown, fault, is_shown))
 
     @cached_property
     def _terms(self) -> str:
-        return terms_text(self.project, marked=not self._preset.refers_in_words)
+        return terms_text(self.inputs, marked=not self._preset.refers_in_words)
 
-    def _start(self, sight: Sight) -> tuple[Observation | None, tuple[str | Picture, ...], dict[str, object]]:
-        """A plug-in's data, what all the requests with this sight begin with, and what both are made from."""
-        data = self._preset.narrowed(sight.observation) if isinstance(self._entry, PlugInEntry) else None
-        shared = self._staging.shared(sight.frames.unmarked, sight.observation)
+    def _start(
+        self, sample: ShownSample
+    ) -> tuple[Observation | None, tuple[str | Picture, ...], dict[str, object]]:
+        """A plug-in's data, what all requests about this sample begin with, and what both are made from."""
+        data = self._preset.narrowed(sample.observation) if isinstance(self._entry, PlugInEntry) else None
+        shared = self._staging.shared(sample.frames.unmarked, sample.observation)
         state = [part for part in shared if isinstance(part, str)]
         return (
             data,
@@ -142,40 +150,40 @@ class AskedAnswerer(Viewer[Asking]):
             {
                 "model": self._model,
                 "preset": self._preset.name,
-                "images": sight.frames.content,
+                "images": sample.frames.content,
                 "scene state": [state, data],
             },
         )
 
-    def compute(self, units: Sequence[Unit[Asking]]) -> Iterable[Result | Deferral]:
+    def compute(self, units: Sequence[Unit[TaskRequest]]) -> Iterable[Result | Deferral]:
         unseen = [unit for unit in units if not unit.payload.is_shown]
         yield from (Deferral(unit.key, _NOT_SHOWN, "warning") for unit in unseen)
         units = [unit for unit in units if unit.payload.is_shown]
         yield from (self._unsent(unit, *unit.payload.fault) for unit in units if unit.payload.fault)
         if ready := [unit for unit in units if not unit.payload.fault]:
             replies = ask(
-                self.project,
+                self.inputs,
                 self._entry,
                 [unit.payload.request for unit in ready],
-                name=self.partition.model,
-                stage=self.stage,
-                source=self.partition.source,
+                name=self.inputs.model,
+                stage=self.inputs.stage_name,
+                source=self.inputs.source,
             )
             yield from (self._outcome(unit, reply) for unit, reply in zip(ready, replies, strict=True))
 
     @cached_property
     def _answered(self) -> set[tuple[object, str]]:
-        stored = self.project.lake.read(PREDICTIONS, self.partition)
+        stored = self.inputs.rows(PREDICTIONS)
         return {(row.answer_key, row.asked_fingerprint) for row in stored if row.status == "ok"}
 
-    def _unsent(self, unit: Unit[Asking], fault: str, remedy: str) -> Result | Deferral:
+    def _unsent(self, unit: Unit[TaskRequest], fault: str, remedy: str) -> Result | Deferral:
         """A drive that is not mounted must not cost the answers that exist."""
         if (unit.key, unit.payload.task.asked_fingerprint) in self._answered:
             return Deferral(unit.key, f"{fault}. The stored answers are kept. {remedy}")
         rows = prediction_rows(unit.payload.task, status="error", error=fault, preset=self._preset.name)
         return Result(unit.key, rows, [unit.problem("error", f"{fault}. {remedy}")])
 
-    def _outcome(self, unit: Unit[Asking], reply: Reply) -> Result | Deferral:
+    def _outcome(self, unit: Unit[TaskRequest], reply: Reply) -> Result | Deferral:
         if reply.status == "deferred":
             return Deferral(unit.key, reply.reason or "not sent", reply.severity)
         error = (reply.reason or "the request failed").rstrip(".") if reply.status == "error" else None

@@ -4,53 +4,58 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS
+from drivebench_pipeline.benchmarks.colt.prompts import DECISION_PROMPTS
 from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry, TransformersEntry
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.records import AGENTS, MAP_AREAS, MAP_LINES
 from drivebench_pipeline.domain.tables import ANSWER_KEY
-from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.baselines.predictor import BaselineAnswerer
-from drivebench_pipeline.models.outputs.predictor import OutputsAnswerer
-from drivebench_pipeline.models.predictor import Answerer
-from drivebench_pipeline.models.selection import TASK_TABLES, ModelStage, task_settings, tasks_of
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
+from drivebench_pipeline.models.baselines.predictor import BaselinePredictor
+from drivebench_pipeline.models.outputs.predictor import OutputsPredictor
+from drivebench_pipeline.models.predictor import Predictor
+from drivebench_pipeline.models.prompting import PROMPT_NAMES
+from drivebench_pipeline.models.selection import PER_MODEL, TASK_TABLES, task_settings, tasks_of
 
 
-class PredictionsStage(ModelStage[Any]):
+class PredictionsStage(Stage[Any]):
+    """Gets every model's response to every task, from the predictor for its sort of entry."""
+
     name = "predictions"
     version = 1
+    partitioning = PER_MODEL
     reads = (*TASK_TABLES, AGENTS, MAP_AREAS, MAP_LINES)
     consults = (MERGED_CHECKPOINTS, ADAPTERS)
+    prompts = (*PROMPT_NAMES, *DECISION_PROMPTS)
+    reads_files = ("sources",)
     writes = (PREDICTIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True
 
-    def may_send(self, project: Project, partition: Partition) -> bool:
-        return not isinstance(project.config.all_models[partition.model], BaselineEntry | OutputsEntry)
+    def may_send(self, inputs: Inputs) -> bool:
+        return not isinstance(inputs.config.all_models[inputs.model], BaselineEntry | OutputsEntry)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {**task_settings(project, partition), **answerer_for(project, partition).settings()}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {**task_settings(inputs), **predictor_for(inputs).settings()}
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Any]]:
-        return answerer_for(project, partition).units(tasks_of(project, partition))
+    def units(self, inputs: Inputs) -> Iterable[Unit[Any]]:
+        return predictor_for(inputs).units(tasks_of(inputs, inputs.partition))
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[Any]]
-    ) -> Iterable[Result | Deferral]:
-        return answerer_for(project, partition).compute(units)
+    def compute(self, inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:
+        return predictor_for(inputs).compute(units)
 
 
-def answerer_for(project: Project, partition: Partition) -> Answerer[Any]:
-    entry = project.config.all_models[partition.model]
+def predictor_for(inputs: Inputs) -> Predictor[Any]:
+    """The predictor of a partition's model. Those that are slow to import are imported when needed."""
+    entry = inputs.config.all_models[inputs.model]
     if isinstance(entry, BaselineEntry):
-        return BaselineAnswerer(project, partition, entry.model)
+        return BaselinePredictor(inputs, entry.model)
     if isinstance(entry, OutputsEntry):
-        return OutputsAnswerer(project, partition, entry)
+        return OutputsPredictor(inputs, entry)
     if isinstance(entry, TransformersEntry) and entry.adaptation:
-        from drivebench_pipeline.models.local.adapted import adapted_answerer
+        from drivebench_pipeline.models.local.adapted import adapted_predictor
 
-        return adapted_answerer(project, partition, entry)
-    from drivebench_pipeline.models.model_predictor import AskedAnswerer
+        return adapted_predictor(inputs, entry)
+    from drivebench_pipeline.models.model_predictor import ModelPredictor
 
-    return AskedAnswerer(project, partition, entry)
+    return ModelPredictor(inputs, entry)

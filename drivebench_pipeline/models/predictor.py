@@ -9,66 +9,86 @@ from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
 from drivebench_pipeline.domain.records import AGENTS, RECORDS, Record
 from drivebench_pipeline.domain.tables import SampleKey, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask, Observation, observe
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, P, Result, Rows, Unit
 from drivebench_pipeline.models.frames import Frames
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
-
-
-class Answerer(ABC, Generic[P]):
-    """One model on one block. The methods are those of `Stage`."""
-
-    def __init__(self, project: Project, partition: Partition) -> None:
-        self.project, self.partition = project, partition
-        self.stage = PREDICTIONS.name
-        """The stage that its requests are billed to."""
-
-    @abstractmethod
-    def settings(self) -> Mapping[str, object]: ...
-
-    @abstractmethod
-    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[P]]: ...
-
-    @abstractmethod
-    def compute(self, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Sight:
+class ShownSample:
     """All that a model can be given of one sample."""
 
     frames: Frames
     observation: Observation
 
 
-class Viewer(Answerer[P]):
-    """A model whose input is made here, so that an audit can degrade it."""
+Showing = tuple[BenchmarkTask, ShownSample]
 
-    gets_agents = True
-    """If not, its own units are spared reading them."""
+
+class Predictor(ABC, Generic[P]):
+    """Gets one model's predictions on one block, for whichever stage's inputs it is given."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
 
     @abstractmethod
-    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[P]]:
-        """One for each, in order. Two are made from the same exactly when the model gets the same."""
+    def settings(self) -> Mapping[str, object]:
+        """What all its predictions depend on."""
 
+    @abstractmethod
     def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[P]]:
-        sights = self.sights({task.sample_key for task in tasks}, with_agents=self.gets_agents)
-        return self.units_from((task, sights[task.sample_key]) for task in tasks)
+        """The units that answer these tasks."""
 
-    def sights(
-        self, samples: Collection[SampleKey], also_opened: Collection[str] = (), *, with_agents: bool = True
-    ) -> dict[SampleKey, Sight]:
-        """`also_opened` are scenes whose frames are needed even if the run leaves them out."""
-        lake = self.project.lake
-        records = [record for record in lake.read(RECORDS, self.partition) if record.sample_key in samples]
-        agents = by_sample(lake.read(AGENTS, self.partition) if with_agents else ())
+    @abstractmethod
+    def compute(self, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]:
+        """Answer the stale units."""
+
+    def units_from(self, shown: Iterable[Showing]) -> Iterable[Unit[P]]:
+        """As `units`, with each task's sample given, so that an audit can degrade it. One for each, in order.
+
+        Two are made from the same exactly when the model gets the same. By default it looks at no sample.
+        """
+        return self.units([task for task, _ in shown])
+
+    def showing(self, tasks: Sequence[BenchmarkTask], *, with_agents: bool = True) -> Iterable[Showing]:
+        """Each task with its sample as it is."""
+        samples = self.samples({task.sample_key for task in tasks}, with_agents=with_agents)
+        return ((task, samples[task.sample_key]) for task in tasks)
+
+    def samples(
+        self, keys: Collection[SampleKey], also_opened: Collection[str] = (), *, with_agents: bool = True
+    ) -> dict[SampleKey, ShownSample]:
+        """These samples as the model gets them. Scenes `also_opened` get frames even if out of scope."""
+        records = [record for record in self.inputs.rows(RECORDS) if record.sample_key in keys]
+        agents = by_sample(self.inputs.rows(AGENTS) if with_agents else ())
         frames = self.frames(records, also_opened)
-        return {r.sample_key: Sight(frames[r.sample_key], observe(r, agents[r.sample_key])) for r in records}
+        return {
+            r.sample_key: ShownSample(frames[r.sample_key], observe(r, agents[r.sample_key])) for r in records
+        }
 
     def frames(self, records: Sequence[Record], also_opened: Collection[str]) -> Mapping[SampleKey, Frames]:
+        """Each sample's pictures. By default there are none."""
         return {record.sample_key: Frames() for record in records}
 
 
+class AwaitedPredictor(Predictor[None]):
+    """Stands in for a model whose checkpoint is missing or stale. Its answers are left undone."""
+
+    def __init__(self, inputs: Inputs, reason: str) -> None:
+        super().__init__(inputs)
+        self._reason = reason
+
+    def settings(self) -> Mapping[str, object]:
+        return {"model": None}
+
+    def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[None]]:
+        return (Unit(task.answer_key, self.settings(), None) for task in tasks)
+
+    def compute(self, units: Sequence[Unit[None]]) -> Iterable[Result | Deferral]:
+        return (Deferral(unit.key, self._reason) for unit in units)
+
+
 def prediction_rows(task: BenchmarkTask, **fields: object) -> Rows:
+    """A task's one row of `predictions`, with these further columns."""
     values = task.key_fields() | fields | {"asked_fingerprint": task.asked_fingerprint}
     return {PREDICTIONS: [Prediction.model_validate(values)]}

@@ -15,7 +15,7 @@ from drivebench_pipeline.domain.tasks import Observation
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists
 from drivebench_pipeline.models.outputs.store import RUN_NAME, stored_outputs
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 
 PRESETS_NAME = "presets.yaml"
 PACKAGED_PRESETS = Path(__file__).with_name(PRESETS_NAME)
@@ -120,14 +120,12 @@ class _PresetFile(Section):
     presets: dict[str, PresetSettings] = {}
 
 
+@service
 def all_presets(project: Project) -> dict[str, Preset]:
     """The packaged presets, and those in the project's `presets.yaml`."""
 
-    def read() -> dict[str, Preset]:
-        own = project.path(PRESETS_NAME)
-        return _extended(_packaged(), own) if exists(own) else _packaged()
-
-    return project.once("presets", read)
+    own = project.path(PRESETS_NAME)
+    return _extended(_packaged(), own) if exists(own) else _packaged()
 
 
 @cache
@@ -145,17 +143,16 @@ def _extended(presets: dict[str, Preset], path: Path) -> dict[str, Preset]:
     return presets | {name: Preset(name=name, **dict(settings)) for name, settings in added.items()}
 
 
-def preset_of(project: Project, entry: ModelEntry) -> Preset | None:
+def preset_of(project: Context, entry: ModelEntry) -> Preset | None:
     """None for baselines, and for stored outputs whose preset is neither given nor in their folder's name."""
     if isinstance(entry, BaselineEntry):
         return None
     if isinstance(entry, OutputsEntry) and entry.preset is None:
-        file = stored_outputs(project, entry).files[0]
-        return project.once(("preset", file), lambda: _suggested(file.resolve(), all_presets(project)))
+        return _suggested_for(project, stored_outputs(project, entry).files[0])
     return named_preset(project, str(entry.preset))
 
 
-def named_preset(project: Project, name: str) -> Preset:
+def named_preset(project: Context, name: str) -> Preset:
     presets = all_presets(project)
     if name not in presets:
         raise InputError(project.config_path, f"unknown preset {name!r}", suggest(name, presets))
@@ -169,3 +166,8 @@ def _suggested(path: Path, presets: dict[str, Preset]) -> Preset | None:
             names = [name for name in presets if part.lower().startswith(f"{name.lower()}_")]
             return presets[max(names, key=len)] if names else None
     return None
+
+
+@service
+def _suggested_for(project: Project, file: Path) -> Preset | None:
+    return _suggested(file.resolve(), all_presets(project))

@@ -14,7 +14,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text
 from drivebench_pipeline.models.presets import Preset, View
 from drivebench_pipeline.models.requests import Picture
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, ProjectReader, service
 from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2
 from drivebench_pipeline.sources.catalog import colt_split
 
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 _TEMPLATE_FILENAME = "<template>"  # What Jinja calls a template made from a string, in tracebacks.
 
 
-def render(project: Project, name: str, **values: object) -> str:
+def render(project: ProjectReader, name: str, **values: object) -> str:
     """`prompts/<name>.md` with these values filled in."""
-    template = project.once(("template", name), lambda: _compile(project, name))
+    template = _compile(project, name, project.prompt(name))
     try:
         return template.render(values).strip()
     except Exception as error:  # A template is the user's code, and may fail in any way.
@@ -40,7 +40,8 @@ def render(project: Project, name: str, **values: object) -> str:
         ) from None
 
 
-def _compile(project: Project, name: str) -> "Template":
+@service
+def _compile(project: Project, name: str, text: str) -> "Template":
     from jinja2 import StrictUndefined, TemplateSyntaxError
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -48,14 +49,14 @@ def _compile(project: Project, name: str) -> "Template":
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     try:
-        return environment.from_string(project.prompt(name))
+        return environment.from_string(text)
     except TemplateSyntaxError as error:
         remedy = "Correct it, or delete the file to use the packaged prompt."
         problem = f"is not a valid template ({error.message})"
         raise InputError(_place(project, name, error.lineno), problem, remedy) from None
 
 
-def _place(project: Project, name: str, line: int) -> str:
+def _place(project: ProjectReader, name: str, line: int) -> str:
     """A prompt is used without its leading blank lines, which the file's line numbers include."""
     path = project.prompt_path(name)
     text = read_text(path)
@@ -67,7 +68,7 @@ def _place(project: Project, name: str, line: int) -> str:
 PROMPT_NAMES = ("driver", "scene", "question", "trajectory", "terms")
 
 
-def system_prompt(project: Project) -> str:
+def system_prompt(project: ProjectReader) -> str:
     return render(project, "driver")
 
 
@@ -86,7 +87,7 @@ def _caption(picture: Picture) -> str:
     return f"{view}, {f'{seconds_ago:g} s ago' if seconds_ago else 'now'}:"
 
 
-def scene_text(project: Project, preset: Preset, observation: Observation) -> str:
+def scene_text(project: ProjectReader, preset: Preset, observation: Observation) -> str:
     """The state that a preset shows. What it leaves out never reaches the template."""
     shown = preset.state
     return render(
@@ -112,14 +113,14 @@ def _history(observation: Observation, n_steps: int | None) -> list[State]:
     ]
 
 
-def terms_text(project: Project, *, marked: bool) -> str:
+def terms_text(project: ProjectReader, *, marked: bool) -> str:
     """What the words of the simulator's questions mean. It is the same for all of them."""
     return render(
         project, "terms", marked=marked, gentle_mps2=GENTLE_BRAKING_MPS2, hard_mps2=HARD_BRAKING_MPS2
     )
 
 
-def task_text(project: Project, observation: Observation, query: Query, preamble: str | None) -> str:
+def task_text(project: ProjectReader, observation: Observation, query: Query, preamble: str | None) -> str:
     wording = {
         "question": query.question,
         "answer_format": query.answer_format,
@@ -174,14 +175,14 @@ class Staging(ABC):
     def wording(self, observation: Observation, query: Query, preamble: str | None) -> Wording: ...
 
 
-def staging_for(project: Project, source: str, preset: Preset) -> Staging:
+def staging_for(project: ProjectReader, source: str, preset: Preset) -> Staging:
     if split := colt_split(project, source):
         return _Decisions(decision_prompt(project, split.entry), preset)
     return _Questions(project, preset)
 
 
 class _Questions(Staging):
-    def __init__(self, project: Project, preset: Preset) -> None:
+    def __init__(self, project: ProjectReader, preset: Preset) -> None:
         self._project, self.preset = project, preset
 
     def prompts(self) -> object:

@@ -1,5 +1,6 @@
-"""Which models answer which source, and the stages partitioned by model."""
+"""Which models answer which source, which tasks they get, and the checks of their entries."""
 
+from collections.abc import Collection
 from itertools import combinations
 
 from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt
@@ -15,13 +16,15 @@ from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
-from drivebench_pipeline.engine.stage import P, Stage
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import per_model
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import all_presets
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, ProjectReader, service
 from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.storage.cache import Latest
 from drivebench_pipeline.storage.manifests import Partition
 
 TASK_TABLES = (RECORDS, QA, CF_TRAJECTORIES)
@@ -29,88 +32,43 @@ BLIND_BASELINES = ("random", "most_frequent")
 _OPERATIONAL = {"sources", "tasks", "backbone", "devices", "batch_size", "timeout_s"}
 
 
-def models_for(project: Project, source: str) -> list[str]:
+def models_for(project: Context, source: str) -> list[str]:
+    """The names of the models that answer a source."""
     return [name for name, entry in project.config.all_models.items() if _answers(project, entry, source)]
 
 
-def _answers(project: Project, entry: ModelEntry, source: str) -> bool:
-    if isinstance(entry, OutputsEntry) and entry.sources is None:
-        return bool(_stored_scenes(project, entry, source)) and not _is_of_a_release(project, entry, source)
-    if (
-        isinstance(entry, BaselineEntry)
-        and entry.model not in BLIND_BASELINES
-        and colt_split(project, source)
-    ):
-        return False  # The others work from tracks, and it has none.
-    return catalog(project).is_among(source, entry.sources)
+PER_MODEL = per_model(models_for)
 
 
-def _is_of_a_release(project: Project, entry: OutputsEntry, source: str) -> bool:
-    """A benchmark built from logs has a release's scene ids, but other questions."""
-    sources, scenes = catalog(project), set(_stored_scenes(project, entry, source))
-    releases = [name for name in sources.names if sources.source(name).is_benchmark]
-    return source not in releases and any(scenes & {*_stored_scenes(project, entry, r)} for r in releases)
-
-
-def _stored_scenes(project: Project, entry: OutputsEntry, source: str) -> list[str]:
-    return project.once(
-        ("stored scenes", entry.path, source),
-        lambda: stored_outputs(project, entry).names_of(source, catalog(project).scenes(source)),
-    )
-
-
-def tasks_for(project: Project, model: str, source: str) -> list[Task]:
+def tasks_for(project: Context, model: str, source: str) -> list[Task]:
     """The kinds of task that a model takes on in a source. Unless `tasks:` says otherwise, stored outputs are
     held only to the kinds that they have a row for.
     """
     entry = project.config.all_models[model]
     if isinstance(entry, OutputsEntry) and "tasks" not in entry.model_fields_set:
-        outputs = stored_outputs(project, entry)
-        attempted = project.once(
-            ("attempted tasks", entry.path, source),
-            lambda: outputs.tasks(_stored_scenes(project, entry, source) or outputs.scene_names),
-        )
-        return [task for task in entry.tasks if task in attempted]
+        return [task for task in entry.tasks if task in _attempted_tasks(project, entry, source)]
     return entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks
 
 
-def task_settings(project: Project, partition: Partition) -> dict[str, object]:
+def task_settings(inputs: Inputs) -> dict[str, object]:
     """What `tasks_of` depends on besides `TASK_TABLES`."""
-    return {
-        "tasks": [tasks_for(project, partition.model, partition.source), project.config.scoring.task_options]
-    }
+    return {"tasks": [tasks_for(inputs, inputs.model, inputs.source), inputs.config.scoring.task_options]}
 
 
-def tasks_of(project: Project, partition: Partition) -> list[BenchmarkTask]:
+def tasks_of(project: ProjectReader, partition: Partition) -> list[BenchmarkTask]:
     """What a model is asked in a block, and scored on."""
-    wanted = tasks_for(project, partition.model, partition.source)
-    return [task for task in _block_tasks(project, partition) if task.task in wanted]
 
-
-def _block_tasks(project: Project, partition: Partition) -> list[BenchmarkTask]:
-    """The last block's are kept, since its models come one after another."""
-    lake = project.lake
-    last: dict[object, list[BenchmarkTask]] = project.once("the last block's tasks", dict)
-    files = tuple(file.key for table in TASK_TABLES for _, file in lake.files(table, partition))
-    if files not in last:
-        last.clear()
-        last[files] = benchmark_tasks(
-            lake.read(RECORDS, partition),
-            lake.read(QA, partition),
-            lake.read(CF_TRAJECTORIES, partition),
+    def of_all_models() -> list[BenchmarkTask]:
+        return benchmark_tasks(
+            project.read(RECORDS, partition),
+            project.read(QA, partition),
+            project.read(CF_TRAJECTORIES, partition),
             project.config.scoring.task_options,
         )
-    return last[files]
 
-
-class ModelStage(Stage[P]):
-    grain = "model_block"
-
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        models = models_for(project, source)
-        return [
-            Partition(source, block, model) for block in catalog(project).blocks(source) for model in models
-        ]
+    tasks = _block_tasks(project).get(tuple(project.file_keys(TASK_TABLES, partition)), of_all_models)
+    wanted = tasks_for(project, partition.model, partition.source)
+    return [task for task in tasks if task.task in wanted]
 
 
 def check_models(project: Project) -> None:
@@ -132,6 +90,41 @@ def check_models(project: Project) -> None:
                 where = _place(project, name, "preset")
                 raise InputError(where, f"unknown preset {entry.preset!r}", suggest(entry.preset, presets))
     _check_distinct(project)
+
+
+def _answers(project: Context, entry: ModelEntry, source: str) -> bool:
+    if isinstance(entry, OutputsEntry) and entry.sources is None:
+        return bool(_stored_scenes(project, entry, source)) and not _is_of_a_release(project, entry, source)
+    if (
+        isinstance(entry, BaselineEntry)
+        and entry.model not in BLIND_BASELINES
+        and colt_split(project, source)
+    ):
+        return False  # The others work from tracks, and it has none.
+    return catalog(project).is_among(source, entry.sources)
+
+
+def _is_of_a_release(project: Context, entry: OutputsEntry, source: str) -> bool:
+    """A benchmark built from logs has a release's scene ids, but other questions."""
+    sources, scenes = catalog(project), set(_stored_scenes(project, entry, source))
+    releases = [name for name in sources.names if sources.source(name).is_benchmark]
+    return source not in releases and any(scenes & {*_stored_scenes(project, entry, r)} for r in releases)
+
+
+@service
+def _stored_scenes(project: Project, entry: OutputsEntry, source: str) -> list[str]:
+    return stored_outputs(project, entry).names_of(source, catalog(project).scenes(source))
+
+
+@service
+def _attempted_tasks(project: Project, entry: OutputsEntry, source: str) -> Collection[str]:
+    outputs = stored_outputs(project, entry)
+    return outputs.tasks(_stored_scenes(project, entry, source) or outputs.scene_names)
+
+
+@service
+def _block_tasks(project: Project) -> Latest[list[BenchmarkTask]]:
+    return Latest()
 
 
 def _check_distinct(project: Project) -> None:

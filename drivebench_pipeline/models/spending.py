@@ -8,13 +8,13 @@ from typing import Literal
 from pydantic import Field
 
 from drivebench_pipeline.domain.tables import Problem, Row, Table
-from drivebench_pipeline.engine.stage import Result, Stage, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.models.budget import receipt_costs
 from drivebench_pipeline.models.cost import PRICES_NAME, price_tables
 from drivebench_pipeline.models.hosted.servers import hosted_entries
-from drivebench_pipeline.models.journal import Receipt, journal_summary, open_journal
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.models.journal import Journal, Receipt, journal_summary, open_journal
+from drivebench_pipeline.project import Context, Project, service
 
 
 # MERGED The table of billed requests.
@@ -56,34 +56,52 @@ SPENDING = Table(
 class SpendingStage(Stage[None]):
     name = "spending"
     version = 1
-    grain = "project"
+    partitioning = per_name("project", lambda project: [""])
     writes = (SPENDING,)
-    unit_columns = ()
-    narrowable = False
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [Partition()]
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        n_replies, checksum = journal_summary(project.lake.store)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        n_replies, checksum = _bills(inputs).summary()
         if not n_replies:
             return {}
-        given = {
-            name: [entry.model, entry.price] for _, name, entry in hosted_entries(project) if entry.price
-        }
+        given = {name: [entry.model, entry.price] for _, name, entry in hosted_entries(inputs) if entry.price}
         return {
             "journal": [n_replies, checksum],
-            "prices": [given, price_tables(project)],
-            "budget": project.config.budget_usd is not None,
+            "prices": [given, price_tables(inputs)],
+            "budget": inputs.config.budget_usd is not None,
         }
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), self.settings(project, partition), None)]
+    def units(self, inputs: Inputs) -> Iterable[Unit[None]]:
+        return [Unit((), self.settings(inputs), None)]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        rows = [_payment(receipt, cost_usd) for receipt, cost_usd in receipt_costs(project)]
-        problems = [*_damage(project), *_uncounted(project, rows), *_repeated(open_journal(project).receipts)]
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        rows = [_payment(receipt, cost_usd) for receipt, cost_usd in _bills(inputs).costs()]
+        problems = [
+            *_damage(inputs),
+            *_uncounted(inputs, rows),
+            *_repeated(_bills(inputs).journal().receipts),
+        ]
         return Result((), {SPENDING: rows}, problems)
+
+
+class _Bills:
+    """What this stage needs of the journal, as it is at each call."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def summary(self) -> tuple[int, str]:
+        return journal_summary(self._project.lake.store)
+
+    def journal(self) -> Journal:
+        return open_journal(self._project)
+
+    def costs(self) -> list[tuple[Receipt, float | None]]:
+        return receipt_costs(self._project)
+
+
+@service
+def _bills(project: Project) -> _Bills:
+    return _Bills(project)
 
 
 def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
@@ -104,8 +122,8 @@ def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
     )
 
 
-def _damage(project: Project) -> Iterable[Problem]:
-    for key, n_lost in open_journal(project).damaged.items():
+def _damage(project: Context) -> Iterable[Problem]:
+    for key, n_lost in _bills(project).journal().damaged.items():
         message = (
             f"This journal file is damaged and has lost {n_lost} of its replies. They are missing from "
             "`spending`, and are requested again when needed. Restore the file from a backup if you have one."
@@ -113,7 +131,7 @@ def _damage(project: Project) -> Iterable[Problem]:
         yield Problem(item=key, severity="warning", message=message)
 
 
-def _uncounted(project: Project, rows: list[Payment]) -> Iterable[Problem]:
+def _uncounted(project: Context, rows: list[Payment]) -> Iterable[Problem]:
     if project.config.budget_usd is not None:
         for model, count in Counter(row.provider_model for row in rows if row.cost_usd is None).items():
             message = f"`budget_usd` leaves out {count} replies without a price. Give one in {PRICES_NAME}."

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
@@ -10,7 +11,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import PROBLEMS, Table
 from drivebench_pipeline.engine.memory import give_memory_back
 from drivebench_pipeline.engine.parallel import refresh_all
-from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.engine.refresh import RefreshCounts
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.orchestration.metadata import (
@@ -24,7 +25,7 @@ from drivebench_pipeline.pipeline.consent import check_step
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import PHASES, SPENDING_STAGE, STAGES, Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, waiting_notice, writing
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 
 # MERGED A job for each phase.
@@ -46,8 +47,6 @@ _MAIN_TABLES = (
     *("qa_candidates", "qa", "predictions", "scores", "leaderboard"),
 )
 """The unbroken path from logs to results, which `ui` opens on."""
-_LAST = {"dagster/priority": "-1"}
-"""For a step that only waits for its worker."""
 _MANY_PARTITIONS = 50
 """Dagster leaves cycles behind for each, which from here on are worth collecting."""
 
@@ -56,9 +55,16 @@ class ItemsFailed(dg.Failure):
     """Ends a run that did all its steps, and left errors in `problems`."""
 
 
-def outcomes(project: Project) -> dict[str, Outcome]:
+@service
+def outcomes(project: Project) -> dict[str, RefreshCounts]:
     """What each stage has done, for the runner to report."""
-    return project.once("outcomes", lambda: defaultdict(Outcome))
+    return defaultdict(RefreshCounts)
+
+
+@service
+def check_inputs_once(project: Project) -> None:
+    """As `check_inputs`, in the first step that uses this project."""
+    check_inputs(project)
 
 
 def main_lineage_page() -> str:
@@ -106,7 +112,6 @@ def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys={"project"},
         can_subset=True,
-        op_tags=_LAST if stage.head_start else {},
     )
     def materialise(
         context: dg.AssetExecutionContext,
@@ -133,18 +138,23 @@ def _stage_asset(stage: Stage[Any], group: str) -> dg.AssetsDefinition:
     return materialise
 
 
-def _errors(context: dg.AssetExecutionContext, project: Project) -> Counter[str]:
+@dataclass
+class _RunState:
+    steps_done: set[str] = field(default_factory=set)
+    errors: Counter[str] = field(default_factory=Counter)
     """By stage: the errors in the partitions that this run has worked on."""
-    return project.once(("errors of run", context.run.run_id), Counter)
+
+
+@service
+def _state_of(project: Project, run_id: str) -> _RunState:
+    return _RunState()
 
 
 def _fail_if_last(context: dg.AssetExecutionContext, project: Project, stage: Stage[Any]) -> None:
     """Fail the run if it left errors. Only its last step does so, as a failed step stops those after it."""
-    steps_left: set[str] = project.once(
-        ("steps of run", context.run.run_id), lambda: {node.name for node in context.job_def.nodes}
-    )
-    steps_left.discard(stage.name)
-    if not steps_left and (errors := +_errors(context, project)):
+    state = _state_of(project, context.run.run_id)
+    state.steps_done.add(stage.name)
+    if all(node.name in state.steps_done for node in context.job_def.nodes) and (errors := +state.errors):
         counts = ", ".join(f"{n:,} in {name}" for name, n in errors.items())
         raise ItemsFailed(f"The run left errors: {counts}. See the asset `problems`.", allow_retries=False)
 
@@ -152,10 +162,10 @@ def _fail_if_last(context: dg.AssetExecutionContext, project: Project, stage: St
 def _refresh_partitions(
     context: dg.AssetExecutionContext, project: Project, stage: Stage[Any], tables: list[Table[Any]]
 ) -> None:
-    project.once("inputs checked", lambda: check_inputs(project))
+    check_inputs_once(project)
     keys = set(context.partition_keys)
     shared = stage.grain in SHARED_GRAINS
-    is_launched = not project.lake.store.writers.is_alone  # Else `update` runs it, and has seen to consent.
+    is_launched = not project.lake.store.writers.is_alone  # Else `due_work` has seen to consent.
     with writing(project, lambda: context.log.info(waiting_notice(project)), shared=shared):
         partitions = [p for p in partitions_in_scope(project, stage) if key_of(p) in keys]
         if is_launched:
@@ -164,7 +174,7 @@ def _refresh_partitions(
             outcomes(project)[stage.name].add(outcome)
             manifest = project.lake.manifest(stage.name, partition)
             if manifest and (outcome.computed or outcome.waiting):
-                _errors(context, project)[stage.name] += manifest.count("errors")
+                _state_of(project, context.run.run_id).errors[stage.name] += manifest.count("errors")
             for table in tables:
                 file = manifest.files.get(table.name) if manifest else None
                 metadata = partition_metadata(project.lake, table, file, outcome)

@@ -25,7 +25,7 @@ from drivebench_pipeline.orchestration.partitions import (
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG, automated_project
 from drivebench_pipeline.orchestration.runner import Runner
 from drivebench_pipeline.pipeline.consent import check_sources
-from drivebench_pipeline.pipeline.run import update
+from drivebench_pipeline.pipeline.run import due_work, updating
 from drivebench_pipeline.pipeline.scope import (
     Work,
     manifests_in_scope,
@@ -188,7 +188,10 @@ def _requests(
 def run_stale_phases(context: dg.OpExecutionContext) -> None:
     project: Project = context.resources.project
     check_inputs(project)
-    update(project, Runner(project, context.instance).run)
+    runner = Runner(project, context.instance)
+    with updating(project):
+        for work in due_work(project):
+            runner.run(work)
 
 
 @dg.job(description="Everything that `drivebench run --no-wait` does. Each stale phase is a run of its own.")

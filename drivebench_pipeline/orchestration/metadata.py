@@ -9,7 +9,7 @@ import dagster as dg
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import PROBLEMS, Table, columns_of
-from drivebench_pipeline.engine.refresh import Outcome
+from drivebench_pipeline.engine.refresh import RefreshCounts
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Manifest
@@ -41,7 +41,7 @@ def column_schema(table: Table[Any]) -> dg.TableSchema:
 
 
 def partition_metadata(
-    lake: Lake, table: Table[Any], file: DataFile | None, outcome: Outcome
+    lake: Lake, table: Table[Any], file: DataFile | None, outcome: RefreshCounts
 ) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         "dagster/partition_row_count": file.n_rows if file else 0,

@@ -57,7 +57,9 @@ def sync_partitions(instance: dg.DagsterInstance, project: Project) -> None:
     """Make Dagster's keys those of the project. A narrowed run only adds."""
     sources = catalog(project)
     wanted = {
-        _places(phase.grain): [key_of(Partition(name)) for name in phase.stages[0].sources(project)]
+        _places(phase.grain): [
+            key_of(Partition(name)) for name in phase.stages[0].partitioning.sources(project)
+        ]
         for phase in PHASES
     } | {
         "blocks": [key_of(Partition(s, block)) for s in sources.names for block in sources.blocks(s)],

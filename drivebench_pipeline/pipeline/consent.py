@@ -69,6 +69,12 @@ def check_sources(project: Project, confirm: Confirm | None = None) -> None:
 
     With nobody to `confirm`, as in Dagster, it does not rehearse: the sensor would at every tick.
     """
+    if not consent_of(project).has_checked_sources:
+        _check_sources(project, confirm)
+        consent_of(project).has_checked_sources = True
+
+
+def _check_sources(project: Project, confirm: Confirm | None) -> None:
     if project.options.yes and not confirm:
         return
     upgraded, renamed = upgraded_sources(project), renamed_sources(project)
@@ -128,7 +134,7 @@ def check_step(project: Project, stage: Stage[Any], partitions: Sequence[Partiti
     the sensor and backfills cut that into runs which are each cheap.
     """
     if stage in STAGES and stage.grain in ("block", "model_block", "source"):
-        project.once("sources checked", lambda: check_sources(project))
+        check_sources(project)
         record_run(project, is_up_to_date=False)
         stale = frozenset(partition for partition in partitions if why_stale(project, stage, partition))
         check_cost(project, [stage], stale, STAGES)
@@ -156,7 +162,7 @@ def _may_pay(project: Project, stages: Sequence[Stage[Any]], partitions: frozens
         project.options.may_request
         and any(is_paid(project, entry) for _, _, entry in hosted_entries(project))
         and any(
-            stage.may_send(project, partition)
+            stage.may_send(stage.inputs(project, partition))
             for stage in stages
             for partition in partitions.intersection(partitions_in_scope(project, stage))
         )

@@ -11,11 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
-from drivebench_pipeline.construction.model_author.graphs import ModelGraphs
-from drivebench_pipeline.construction.model_author.questions import ModelQuestions, suppose_questions
+from drivebench_pipeline.construction.graphs.tables import GRAPHS, PRUNED_GRAPHS
+from drivebench_pipeline.construction.model_author.questions import suppose_questions
 from drivebench_pipeline.construction.model_author.stage import AUTHOR
-from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.construction.verification.cleanup import CleanupStage
 from drivebench_pipeline.construction.verification.review_queue import ReviewStage
 from drivebench_pipeline.construction.verification.tables import (
@@ -25,9 +23,11 @@ from drivebench_pipeline.construction.verification.tables import (
 )
 from drivebench_pipeline.construction.verification.verified_graphs import InUseStage
 from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA_CANDIDATES
 from drivebench_pipeline.domain.tables import PROBLEMS
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.parallel import refresh_all
-from drivebench_pipeline.engine.refresh import Outcome, refresh
+from drivebench_pipeline.engine.refresh import RefreshCounts, refresh
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import spent_usd
@@ -41,7 +41,7 @@ from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED What a run would do. It is found by rehearsing the run on a scratch overlay of the lake, so the requests of
 # stages whose inputs do not exist yet are counted too.
-_AUTHORED = (ModelGraphs.name, ModelQuestions.name, ModelTrajectories.name)
+_AUTHORED = (GRAPHS.name, QA_CANDIDATES.name, CF_TRAJECTORIES.name)
 _PLACEHOLDER = re.compile(r"\(reply \w+\)")
 """A judge finds fault with what stands in for its reply."""
 _LEFT_UNDONE = re.compile(r"\d+ left undone: ")
@@ -129,15 +129,15 @@ def make_plan(project: Project, selected: Stages) -> Plan:
     _begin_rehearsing(project)
     check_inputs(project)
 
-    outcomes: dict[tuple[str, str, str], Outcome] = {}
+    outcomes: dict[tuple[str, str, str], RefreshCounts] = {}
     for manifest in retire(project, selected):
         dropped = manifest.count("done", "failed", "retry", "pending")
         key = manifest.stage, manifest.partition.source, manifest.partition.model
-        outcomes.setdefault(key, Outcome()).add(Outcome(dropped=dropped))
+        outcomes.setdefault(key, RefreshCounts()).add(RefreshCounts(dropped=dropped))
     for stage in selected:
         for partition, outcome in _rehearse(project, stage).items():
-            outcomes.setdefault((stage.name, partition.source, partition.model), Outcome()).add(outcome)
-        if stage.name == ModelQuestions.name:
+            outcomes.setdefault((stage.name, partition.source, partition.model), RefreshCounts()).add(outcome)
+        if stage.name == QA_CANDIDATES.name:
             suppose_questions(project, list(partitions_in_scope(project, stage)))
 
     order = [stage.name for stage in selected]
@@ -174,17 +174,19 @@ def estimate(rehearsal: Project, stages: Stages, *, tells_again: bool) -> Estima
     With `tells_again`, the requests that would replace an answer get lines of their own.
     """
     in_scope = {stage: partitions_in_scope(rehearsal, stage) for stage in stages}
-    sending = {stage: [p for p in in_scope[stage] if stage.may_send(rehearsal, p)] for stage in stages}
+    sending = {
+        stage: [p for p in in_scope[stage] if stage.may_send(stage.inputs(rehearsal, p))] for stage in stages
+    }
     for index, stage in enumerate(stages):
         readers = [s for s in stages[index + 1 :] if {*s.reads, *s.consults}.intersection(stage.tables)]
         needed = {partition for sender in (stage, *readers) for partition in sending[sender]}
         partitions = [p for p in in_scope[stage] if stage in CONSTRUCTION or p in needed]
         if tells_again and sending[stage]:
             for partition in partitions:
-                refresh(rehearsal, stage, partition, partial(_compute_answered_apart, stage))
+                refresh(rehearsal, stage, partition, partial(_compute_answered_apart, rehearsal, stage))
         else:
             refresh_all(rehearsal, stage, partitions)
-        if stage.name == ModelQuestions.name:
+        if stage.name == QA_CANDIDATES.name:
             suppose_questions(rehearsal, in_scope[stage])
     lines = demand(rehearsal)
     paid = [line for line in lines if line.is_paid and line.requests and line.basis != "after review"]
@@ -192,25 +194,25 @@ def estimate(rehearsal: Project, stages: Stages, *, tells_again: bool) -> Estima
 
 
 def _compute_answered_apart(
-    stage: Stage[Any], project: Project, partition: Partition, units: Sequence[Unit[Any]]
+    project: Project, stage: Stage[Any], inputs: Inputs, units: Sequence[Unit[Any]]
 ) -> list[Result | Deferral]:
-    manifest = project.lake.manifest(stage.name, partition)
+    manifest = inputs.manifest()
     ledger = project.lake.ledger(manifest) if manifest and project.lake.is_sound(manifest.ledger) else {}
     answered = {key for key, entry in ledger.items() if entry.state in ("done", "pending")}
     again, new = [u for u in units if u.key in answered], [u for u in units if u.key not in answered]
     with supposing(project, "again"):
-        results = list(stage.compute(project, partition, again)) if again else []
-    return [*results, *(stage.compute(project, partition, new) if new else ())]
+        results = list(stage.compute(inputs, again)) if again else []
+    return [*results, *(stage.compute(inputs, new) if new else ())]
 
 
-def _rehearse(project: Project, stage: Stage[Any]) -> dict[Partition, Outcome]:
+def _rehearse(project: Project, stage: Stage[Any]) -> dict[Partition, RefreshCounts]:
     """Summaries that no stage reads are slow, and change nothing in a plan, so they are only counted."""
     partitions = partitions_in_scope(project, stage)
     is_read = any(table in (*later.reads, *later.consults) for later in STAGES for table in stage.tables)
     if is_read or stage not in SUMMARISE.stages:
         return refresh_all(project, stage, partitions)
     return {
-        p: refresh(project, stage, p, lambda _, __, units: [Result(u.key) for u in units]) for p in partitions
+        p: refresh(project, stage, p, lambda _, units: [Result(u.key) for u in units]) for p in partitions
     }
 
 
@@ -233,13 +235,13 @@ def _not_known(project: Project, lines: list[Demand], stages: list[str]) -> list
     config = project.config
     awaited = {line.stage for line in lines if line.name == AUTHOR and line.stage in _AUTHORED}
     has_checker = config.auditor is not None or not isinstance(config.alignment, str)
-    graphs_follow = ModelGraphs.name in awaited and stages[-1] != ModelGraphs.name
-    questions_follow = bool(awaited - {ModelTrajectories.name})
+    graphs_follow = GRAPHS.name in awaited and stages[-1] != GRAPHS.name
+    questions_follow = bool(awaited - {CF_TRAJECTORIES.name})
     is_evaluated = bool(config.models) and PREDICTIONS.name in stages
     costs = {
         "one repair for each invalid reply": bool(awaited),
         "auditing and aligning the new graphs": graphs_follow and has_checker,
-        "paths that cannot be simulated": questions_follow and ModelTrajectories.name in stages,
+        "paths that cannot be simulated": questions_follow and CF_TRAJECTORIES.name in stages,
         "putting the new questions to models, and judging the answers": bool(awaited) and is_evaluated,
     }
     return [what for what, may_come in costs.items() if may_come]
@@ -276,10 +278,10 @@ def make_preview(project: Project, *, align: bool, spend: bool) -> Preview:
                 refresh(scratch, ReviewStage(), partition)
                 units = [
                     u
-                    for u in in_use.units_if_cleared(scratch, partition, {})
+                    for u in in_use.units_if_cleared(in_use.inputs(scratch, partition), {})
                     if scenes is None or u.key[0] in scenes
                 ]
-                for result in in_use.compute(project if spend else scratch, partition, units):
+                for result in in_use.compute(in_use.inputs(project if spend else scratch, partition), units):
                     item = "/".join(map(str, (partition.source, *result.key)))
                     if isinstance(result, Deferral):
                         problems.append(f"{item}: {result.reason}")

@@ -42,7 +42,7 @@ def check_narrowing(project: Project) -> None:
 
 def partitions_in_scope(project: Project, stage: Stage[Any]) -> list[Partition]:
     """In block order, so that consecutive partitions share their input files."""
-    return [p for source in stage.sources(project) for p in _in_scope(project, stage, source)]
+    return [p for source in stage.partitioning.sources(project) for p in _in_scope(project, stage, source)]
 
 
 def _in_scope(project: Project, stage: Stage[Any], source: str) -> list[Partition]:

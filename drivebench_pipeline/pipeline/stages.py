@@ -14,8 +14,8 @@ from drivebench_pipeline.benchmarks.colt.stage import DecisionsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.balancing.stages import ChecksStage, QaStage
-from drivebench_pipeline.construction.graphs.stages import GraphsStage, PruningStage, SubgraphsStage
-from drivebench_pipeline.construction.questions.stages import CandidatesStage, TrajectoriesStage
+from drivebench_pipeline.construction.graphs.stages import GRAPHS_STAGE, PruningStage, SubgraphsStage
+from drivebench_pipeline.construction.questions.stages import CANDIDATES_STAGE, TRAJECTORIES_STAGE
 from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline.construction.selection.stage import SelectionStage
 from drivebench_pipeline.construction.verification.verified_graphs import VERIFICATION
@@ -50,13 +50,13 @@ class Phase:
 BUILD = Phase(
     "build",
     "From logs, or a release, to the graphs in use.",
-    (RecordsStage(), GraphsStage(), PruningStage(), *VERIFICATION, SubgraphsStage()),
+    (RecordsStage(), GRAPHS_STAGE, PruningStage(), *VERIFICATION, SubgraphsStage()),
 )
 SELECT = Phase("select", "Cluster a source's samples and choose among them.", (SelectionStage(BUILD.stages),))
 ASK = Phase(
     "write_questions",
     "Balanced questions, and their counterfactual trajectories.",
-    (CandidatesStage(), QaStage(), TrajectoriesStage()),
+    (CANDIDATES_STAGE, QaStage(), TRAJECTORIES_STAGE),
 )
 CONSTRUCTION = BUILD.stages + SELECT.stages + ASK.stages
 EVALUATE = Phase(

@@ -29,7 +29,7 @@ from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
 from drivebench_pipeline.pipeline.stages import SPENDING_STAGE, STAGES, Stages
 from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary, views_sql
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.lake import Lake
@@ -38,7 +38,6 @@ from drivebench_pipeline.storage.manifests import LEDGERS, Manifest, Partition
 from drivebench_pipeline.storage.store import SCRATCH
 from drivebench_pipeline.storage.versions import LAKE_FORMAT, write_format
 
-# MERGED Leave the lake as plain DuckDB and pandas expect it: current files only, and every table present.
 OUR_PARQUET = re.compile(r"/(empty-)?[0-9a-f]{8}-[0-9a-f]{24}\.parquet$")
 
 
@@ -85,7 +84,6 @@ def empty_prefix(table: Table[Any]) -> str:
     return "/".join([table.name, *folders, f"empty-{fingerprint(table.layout)[:8]}-"])
 
 
-# MERGED What a user should hear before a run pays for replies that the project once had.
 def forewarnings(project: Project) -> list[str]:
     """Cheap enough for every run: no reply is read."""
     return [f"Warning: {risk}" for risk in risks(project)]
@@ -109,7 +107,6 @@ def risks(project: Project) -> Iterator[InputError]:
         )
 
 
-# MERGED What every writer of the lake does before and after its stages.
 def check_inputs(project: Project) -> None:
     """Raise `InputError` for whatever is unusable, before any row is touched or any request sent."""
     if project.options.audits:  # Route audits ask no model, and check their own inputs.
@@ -153,8 +150,9 @@ def writing(
             yield
 
 
+@service
 def _errors(project: Project) -> list[InputError]:
-    return project.once("errors while writing", list)
+    return []
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from drivebench_pipeline.config.documents import MAX_YAML_BYTES, Document, Keys, Section, parse_document
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists, read_text, walk
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 GENERIC = "GENERIC"
 _PRIORITIES = (
@@ -97,28 +97,23 @@ class ParsedRuleFile:
         return self.document.path.parent == _PACKAGED_RULES
 
 
+@service
 def rule_texts(project: Project) -> dict[Path, str]:
     """Every rule file, the packaged ones first. Cheap, since nothing is parsed."""
 
-    def read() -> dict[Path, str]:
-        paths = [*_rule_files(_PACKAGED_RULES), *_rule_files(project.path("rules"))]
-        return {path: read_text(path, MAX_YAML_BYTES) for path in paths}
-
-    return project.once("rule texts", read)
+    paths = [*_rule_files(_PACKAGED_RULES), *_rule_files(project.path("rules"))]
+    return {path: read_text(path, MAX_YAML_BYTES) for path in paths}
 
 
+@service
 def rule_sources(project: Project) -> list[ParsedRuleFile]:
     """Parse the packaged rule files and the project's own, and check them against each other."""
-
-    def load() -> list[ParsedRuleFile]:
-        sources = [_parse(path, text) for path, text in rule_texts(project).items()]
-        _check_ids(sources)
-        _check_references(sources)
-        _check_overrides(sources)
-        _check_places(sources)
-        return sources
-
-    return project.once("rule sources", load)
+    sources = [_parse(path, text) for path, text in rule_texts(project).items()]
+    _check_ids(sources)
+    _check_references(sources)
+    _check_overrides(sources)
+    _check_places(sources)
+    return sources
 
 
 @dataclass(frozen=True)
@@ -152,9 +147,10 @@ class Rulebook:
         return f"[{rule.rule_id}] {rule.name} ({priority}). {details}"
 
 
+@service
 def rules_for(project: Project, location: str | None) -> Rulebook:
     """Return the rules in force at a record's location."""
-    return project.once(("rulebook", location), lambda: _compile(_files_for(project, location or "")))
+    return _compile(_files_for(project, location or ""))
 
 
 def _rule_files(folder: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_partition_value
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.sources.base import Source, SourceKind
 from drivebench_pipeline.sources.registry import Registry
 from drivebench_pipeline.storage.cache import kept
@@ -40,6 +40,7 @@ class Catalog:
         self._project = project
         self._sources: dict[str, Source] = {}
         self._entry_of: dict[str, str] = {}
+        self._scenes: dict[str, dict[str, str]] = {}
         self._blocks: dict[str, dict[str, list[str]]] = {}
         wanted = project.options.sources
         self._registry = registry = Registry(project)
@@ -90,7 +91,9 @@ class Catalog:
 
     def scenes(self, name: str) -> dict[str, str]:
         """Scene id to content hash. The source is scanned again only when its files' metadata changed."""
-        return self._project.once(("scenes", name), lambda: self._scan(name))
+        if name not in self._scenes:
+            self._scenes[name] = self._scan(name)
+        return self._scenes[name]
 
     def _scan(self, name: str) -> dict[str, str]:
         source, entry = self._sources[name], self.entry(name)
@@ -160,12 +163,13 @@ def _blocks_key(name: str) -> str:
     return f"{BLOCKS}/{escape_partition_value(name)}.json"
 
 
+@service
 def catalog(project: Project) -> Catalog:
     """The project's one catalog."""
-    return project.once("catalog", lambda: Catalog(project))
+    return Catalog(project)
 
 
-def colt_split(project: Project, name: str) -> ColtSource | None:
+def colt_split(project: Context, name: str) -> ColtSource | None:
     """The source, if it asks for driving decisions and not causal questions."""
     source = catalog(project).source(name)
     return source if isinstance(source, ColtSource) else None

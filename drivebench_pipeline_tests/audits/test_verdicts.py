@@ -69,7 +69,7 @@ def test_duplicates_are_judged_singly_and_an_open_pair_keeps_a_fault_undecided()
 def test_two_audits_of_one_name_are_refused():
     auditor = SimpleNamespace(reads=(), names=lambda _: ["colt_vfull"])
     with pytest.raises(InputError, match="has the name of an audited benchmark"):
-        VerdictsStage([auditor, auditor]).sources(None)
+        VerdictsStage([auditor, auditor]).partitioning.sources(None)
 
 
 def random_matrix(rng, n_cases, n_faults, density):

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from drivebench_pipeline.construction.interventions import Trials, has_trajectory
-from drivebench_pipeline.construction.questions.stages import TrajectoriesStage
+from drivebench_pipeline.construction.questions.stages import SimulatedTrajectories
 from drivebench_pipeline.construction.records import UnreadSample
 from drivebench_pipeline.domain.geometry import into_frame
 from drivebench_pipeline.domain.graphs import EgoEdge, Node
@@ -24,8 +24,8 @@ from drivebench_pipeline_tests.support.projects import run_stages, stored, write
 
 
 def simulate(sample, graph, changes):
-    result = TrajectoriesStage.by_simulator.compute_one(
-        None, None, Unit(sample.record.sample_key, {}, (UnreadSample("", lambda: sample), graph, changes))
+    result = SimulatedTrajectories().compute_one(
+        None, Unit(sample.record.sample_key, {}, (UnreadSample("", lambda: sample), graph, changes))
     )
     return result.rows[CF_TRAJECTORIES], result.problems
 

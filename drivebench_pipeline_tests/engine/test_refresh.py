@@ -5,7 +5,7 @@ import pytest
 from drivebench_pipeline.domain.records import RECORDS, Record
 from drivebench_pipeline.domain.tables import PROBLEMS
 from drivebench_pipeline.engine.refresh import refresh
-from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
+from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project, RunOptions
@@ -16,21 +16,19 @@ PART = Partition("toy", "b0000")
 
 
 class Toy(Stage):
-    name, version, grain, writes, unit_columns = "records", 1, "block", (RECORDS,), ("scene_id",)
+    name, version, writes, unit_columns = "records", 1, (RECORDS,), ("scene_id",)
+    partitioning = PER_BLOCK
 
     def __init__(self, **texts):
         self.texts, self.computed = texts, []
 
-    def partitions(self, project, source):
-        return [PART]
-
-    def settings(self, project, partition):
+    def settings(self, inputs):
         return {"texts": self.texts}
 
-    def units(self, project, partition):
+    def units(self, inputs):
         return [Unit((scene,), {"text": text}, text) for scene, text in self.texts.items()]
 
-    def compute_one(self, project, partition, unit):
+    def compute_one(self, inputs, unit):
         self.computed.append(unit.key[0])
         match unit.payload:
             case "crash":

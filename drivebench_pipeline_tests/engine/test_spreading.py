@@ -1,24 +1,18 @@
 """Worker processes: the same bytes as one core, the same failures, and none left behind."""
 
-import math
 import multiprocessing
 import os
 import signal
 import socket
 import threading
-from contextlib import contextmanager
-from functools import partial
 
 import pytest
 
-from drivebench_pipeline.construction.balancing.stages import ChecksStage
-from drivebench_pipeline.domain.predictions import PREDICTIONS
-from drivebench_pipeline.domain.questions import QA
-from drivebench_pipeline.domain.records import AGENTS, RECORDS, Record
+from drivebench_pipeline.domain.records import RECORDS, Record
 from drivebench_pipeline.engine import parallel
-from drivebench_pipeline.engine.parallel import head_starts, refresh_all
+from drivebench_pipeline.engine.parallel import refresh_all
 from drivebench_pipeline.engine.pool import pool
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.pipeline.plan import make_plan
@@ -33,16 +27,17 @@ pytestmark = pytest.mark.slow
 PATIENCE_S = 300
 
 
-class Signed(BlockStage):
+class Signed(Stage):
     """Each block's one row names the process that made it."""
 
     name, version, writes, unit_columns = "records", 1, (RECORDS,), ("scene_id",)
+    partitioning = PER_BLOCK
 
-    def units(self, project, partition):
-        return [Unit((partition.block,), {}, None)]
+    def units(self, inputs):
+        return [Unit((inputs.partition.block,), {}, None)]
 
-    def compute_one(self, project, partition, unit):
-        row = Record(scene_id=partition.block, sample_id="0", dataset=str(os.getpid()))
+    def compute_one(self, inputs, unit):
+        row = Record(scene_id=inputs.partition.block, sample_id="0", dataset=str(os.getpid()))
         return Result(unit.key, {RECORDS: [row]})
 
 
@@ -51,48 +46,18 @@ class Paying(Signed):
 
 
 class Unsteady(Signed):
-    def settings(self, project, partition):
+    def settings(self, inputs):
         return {"what it sees": os.getpid()}
 
 
 class Refusing(Signed):
-    def compute_one(self, project, partition, unit):
+    def compute_one(self, inputs, unit):
         raise InputError("table.json", "is cut short", "Download it again.")
 
 
 class Killed(Signed):
-    def compute_one(self, project, partition, unit):
+    def compute_one(self, inputs, unit):
         os.kill(os.getpid(), signal.SIGKILL)
-
-
-class Early(Signed):
-    head_start = AGENTS, 0
-
-
-class EarlyIfLarge(Early):
-    head_start = AGENTS, 1
-
-
-class EarlyAndPaying(Early, Paying):
-    pass
-
-
-class EarlyAndUnsteady(Early, Unsteady):
-    pass
-
-
-class EarlyAndUnlucky(Early):
-    """It goes wrong in any process but the test's."""
-
-    def __init__(self, mishap):
-        self.mishap, self.parent = mishap, os.getpid()
-
-    def compute_one(self, project, partition, unit):
-        if os.getpid() == self.parent:
-            return super().compute_one(project, partition, unit)
-        if isinstance(self.mishap, Exception):
-            raise self.mishap
-        return os.kill(os.getpid(), self.mishap)
 
 
 class Endless(Signed):
@@ -101,14 +66,10 @@ class Endless(Signed):
     def __init__(self, address):
         self.address = address
 
-    def compute_one(self, project, partition, unit):
+    def compute_one(self, inputs, unit):
         with socket.create_connection(self.address):
-            project.on_progress("", 1, 7)
+            inputs.on_progress("", 1, 7)
             threading.Event().wait()
-
-
-class EarlyAndEndless(Early, Endless):
-    pass
 
 
 @pytest.fixture
@@ -145,21 +106,6 @@ def test_workers_store_the_bytes_of_one_core(tmp_path, monkeypatch, eager, block
     monkeypatch.setattr("drivebench_pipeline.construction.graphs.stages.author_graph", None)
     assert drivebench(spread, "run", "--workers", 2).status == 0
     assert stored_bytes(spread) == stored_bytes(alone)
-
-
-def test_after_an_edit_a_worker_checks_and_judges_as_one_core_would(tmp_path, monkeypatch):
-    alone, ahead = (synthetic_project(tmp_path / name, [0], workers=1) for name in ("alone", "ahead"))
-    for root in (alone, ahead):
-        run_pipeline(root)
-        synthetic_project(root, [0, 1], workers=1)
-    run_pipeline(alone)
-    monkeypatch.setattr(ChecksStage, "head_start", (QA, 0))
-    monkeypatch.setattr(JudgingStage, "head_start", (PREDICTIONS, 0))
-    monkeypatch.setattr(parallel, "LEAST_WORK_S", math.inf)
-    for stage in (ChecksStage, JudgingStage):
-        monkeypatch.setattr(stage, "compute_one", None)
-    assert drivebench(ahead, "run", "--workers", 2).status == 0
-    assert stored_bytes(ahead) == stored_bytes(alone)
 
 
 def test_a_judge_that_cannot_be_opened_does_not_hold_up_the_leaderboard(tmp_path, monkeypatch):
@@ -202,40 +148,6 @@ def test_failures_reach_the_parent_and_the_next_work_gets_new_workers(two_blocks
     assert len(set(makers(two_blocks, Signed())) - {os.getpid()}) == 2
 
 
-@contextmanager
-def head_start(project, stage):
-    head_starts(project).prepare(stage, stage.partitions(project, "toy"))
-    head_starts(project).begin(stage, stage.partitions(project, "toy"))
-    try:
-        yield
-    finally:
-        head_starts(project).stop()
-
-
-def makers_after_a_head_start(project, stage):
-    with head_start(project, stage):
-        return makers(project, stage)
-
-
-def test_one_worker_makes_all_of_a_head_start(two_blocks):
-    first, second = makers_after_a_head_start(two_blocks, Early())
-    assert first == second != os.getpid()
-
-
-@pytest.mark.parametrize(
-    "stage",
-    [
-        EarlyIfLarge,
-        EarlyAndPaying,
-        EarlyAndUnsteady,
-        partial(EarlyAndUnlucky, signal.SIGKILL),
-        partial(EarlyAndUnlucky, MemoryError()),
-    ],
-)
-def test_the_parent_does_what_a_head_start_did_not_do_right(two_blocks, stage):
-    assert makers_after_a_head_start(two_blocks, stage()) == [os.getpid()] * 2
-
-
 @pytest.fixture
 def listener():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -258,14 +170,6 @@ def test_progress_arrives_and_an_interruption_ends_the_workers(two_blocks, eager
     with pytest.raises(KeyboardInterrupt):
         makers(two_blocks, Endless(listener.getsockname()))
     assert has_ended(listener.accept()[0])
-    assert two_blocks.lake.files(RECORDS) == []
-
-
-def test_a_head_start_that_nobody_waits_for_is_ended(two_blocks, listener):
-    stage = EarlyAndEndless(listener.getsockname())
-    with head_start(two_blocks, stage):
-        connection = listener.accept()[0]
-    assert has_ended(connection)
     assert two_blocks.lake.files(RECORDS) == []
 
 

@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.evaluation.protocols import StrictProtocol
 from drivebench_pipeline.evaluation.tables import TRAJECTORY_LEADERBOARD, TRAJECTORY_SCORES
 from drivebench_pipeline.evaluation.trajectory_scores import (
-    Context,
+    RelatedAnswers,
     counterfactual_flags,
     counterfactual_grade,
     observed_grade,
@@ -44,7 +44,7 @@ def task_of(truth, frame="T=0"):
 def scored(protocol, path, truth=TRUE_PATH):
     task = task_of(truth)
     said = Prediction(**task.key_fields(), status="ok", response=trajectory_text(path), asked_fingerprint="")
-    return score_trajectory(protocol, (task, said), Context())
+    return score_trajectory(protocol, (task, said), RelatedAnswers())
 
 
 def test_errors_at_and_up_to_each_horizon():

@@ -5,9 +5,9 @@ import random
 import pytest
 from PIL import Image
 
-from drivebench_pipeline.models.caches import FileDigests
 from drivebench_pipeline.models.frames import _image_digest, _without_last_scan
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.cache import FileDigests
 from drivebench_pipeline_tests.support.projects import write_project
 
 
@@ -46,8 +46,8 @@ def test_a_read_error_is_not_remembered(tmp_path):
     project = Project(write_project(tmp_path, sources={}))
 
     def digest():
-        return FileDigests(project, ("frames",), lambda _: verdicts.pop(0), ["cannot be read"]).of([path])[
-            path
-        ]
+        return FileDigests(project.cache_dir, ("frames",), lambda _: verdicts.pop(0), ["cannot be read"]).of(
+            [path]
+        )[path]
 
     assert [digest(), digest(), digest()] == ["cannot be read", "abc", "abc"]

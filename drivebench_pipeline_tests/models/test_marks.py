@@ -16,7 +16,7 @@ from drivebench_pipeline.engine.stage import Deferral
 from drivebench_pipeline.models.client import request_keys
 from drivebench_pipeline.models.images import picture_bytes
 from drivebench_pipeline.models.local.protocol import request_line
-from drivebench_pipeline.models.predictions import answerer_for
+from drivebench_pipeline.models.predictions import PredictionsStage, predictor_for
 from drivebench_pipeline.models.selection import tasks_of
 from drivebench_pipeline.pictures.files import marked_picture
 from drivebench_pipeline.project import Project
@@ -42,7 +42,7 @@ def project(tmp_path_factory):
 def units(project, preset, task="qa"):
     partition = Partition("toy", "b0000", preset)
     tasks = [found for found in tasks_of(project, partition) if found.task == task]
-    return list(answerer_for(project, partition).units(tasks))
+    return list(predictor_for(PredictionsStage().inputs(project, partition)).units(tasks))
 
 
 def asked(project, preset, task="qa"):
@@ -137,7 +137,11 @@ def test_a_model_is_not_asked_in_words_about_what_its_cameras_miss(project):
     unseen = [unit for unit in found if not unit.payload.is_shown]
     assert 0 < len(unseen) < len(found) and {unit.payload.task.question.pair_id for unit in unseen} == aside
     assert len([u for u in unseen if u.payload.task.question.pair_id]) == 2 * len(aside - {None})
-    outcomes = list(answerer_for(project, Partition("toy", "b0000", "simlingo")).compute(unseen))
+    outcomes = list(
+        predictor_for(PredictionsStage().inputs(project, Partition("toy", "b0000", "simlingo"))).compute(
+            unseen
+        )
+    )
     assert all(isinstance(done, Deferral) and "questions.cameras" in done.reason for done in outcomes)
 
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from drivebench_pipeline.construction.graphs.stages import GraphsStage, PruningStage
+from drivebench_pipeline.construction.graphs.stages import GRAPHS_STAGE, PruningStage
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
@@ -244,7 +244,7 @@ def rewrite_future(logs, timestamp_us):
 
 def test_changing_a_log_after_t0_changes_only_the_command_and_the_question(tmp_path, server):
     write_nuscenes([generate(0)], tmp_path / "logs")
-    stages = (STAGES[0], GraphsStage(), PruningStage(), *STAGES[1:])
+    stages = (STAGES[0], GRAPHS_STAGE, PruningStage(), *STAGES[1:])
 
     def first_sample(name):
         root = write_project(

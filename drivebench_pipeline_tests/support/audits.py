@@ -7,7 +7,7 @@ from drivebench_pipeline.audits.routes.catalogue import faults_of
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.config.audits import RouteAudit
 from drivebench_pipeline.engine.refresh import refresh
-from drivebench_pipeline.pipeline.run import update
+from drivebench_pipeline.pipeline.run import due_work, updating
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import AUDIT, DRIVE_AUDITS, REPLAY_AUDITS
 from drivebench_pipeline.project import Project, RunOptions
@@ -60,15 +60,13 @@ def command_project(root, suite, catalogue="{sight-5m: {kind: sight, strength: 5
 def run_audits(root, *, replay=False, **options):
     """What `audit` does to the lake, without Dagster."""
 
-    def execute(work):
-        for stage in work.stages:
-            for partition in partitions_in_scope(project, stage):
-                refresh(project, stage, partition)
-
     with Project(root, RunOptions(**options)) as project:
-        update(
-            project, execute, (() if replay else DRIVE_AUDITS.stages) + REPLAY_AUDITS.stages + AUDIT.stages
-        )
+        stages = (() if replay else DRIVE_AUDITS.stages) + REPLAY_AUDITS.stages + AUDIT.stages
+        with updating(project, stages):
+            for work in due_work(project, stages):
+                for stage in work.stages:
+                    for partition in partitions_in_scope(project, stage):
+                        refresh(project, stage, partition)
     return root
 
 

@@ -12,7 +12,7 @@ from unittest import mock
 
 from drivebench_pipeline.cli.main import main
 from drivebench_pipeline.engine.refresh import refresh
-from drivebench_pipeline.pipeline.run import update
+from drivebench_pipeline.pipeline.run import due_work, updating
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
@@ -68,15 +68,16 @@ def run_pipeline(root, **options):
     """Everything that `run` does to the lake, and how many units each stage and model computed."""
     computed = Counter()
 
-    def execute(work):
-        for stage in work.stages:
-            for partition in partitions_in_scope(project, stage):
-                if partition in work.partitions:
-                    computed[stage.name, partition.model] += refresh(project, stage, partition).computed
-
     with Project(root, RunOptions(**options)) as project:
         check_inputs(project)
-        update(project, execute)
+        with updating(project):
+            for work in due_work(project):
+                for stage in work.stages:
+                    for partition in partitions_in_scope(project, stage):
+                        if partition in work.partitions:
+                            computed[stage.name, partition.model] += refresh(
+                                project, stage, partition
+                            ).computed
     return +computed
 
 

@@ -2,7 +2,7 @@
 
 import yaml
 
-from drivebench_pipeline.engine.refresh import Outcome, refresh
+from drivebench_pipeline.engine.refresh import RefreshCounts, refresh
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 
@@ -15,7 +15,7 @@ def write_project(root, **config):
 
 def run_stages(root, stages, **options):
     """Refresh every partition of these stages, and return each stage's outcome by name."""
-    outcomes = {stage.name: Outcome() for stage in stages}
+    outcomes = {stage.name: RefreshCounts() for stage in stages}
     with Project(root, RunOptions(**options)) as project, project.lake.store.writers.alone():
         for source in catalog(project).names:
             catalog(project).save_blocks(source)

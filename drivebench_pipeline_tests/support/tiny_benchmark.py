@@ -5,14 +5,15 @@ import json
 from PIL import Image
 
 from drivebench_pipeline.construction.balancing.stages import QaStage
-from drivebench_pipeline.construction.questions.stages import CandidatesStage, TrajectoriesStage
+from drivebench_pipeline.construction.questions.stages import CANDIDATES_STAGE, TRAJECTORIES_STAGE
 from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.records import SLOTS
 from drivebench_pipeline.domain.tables import PROBLEMS
+from drivebench_pipeline.engine.stage import per_model
 from drivebench_pipeline.models.predictions import PredictionsStage
-from drivebench_pipeline.models.selection import check_models
+from drivebench_pipeline.models.selection import check_models, models_for
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
@@ -21,7 +22,7 @@ SCENE, SAMPLE = "nuscenes-scene-0001", "SAMPLED_0"
 CAMERAS = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
 OPTIONS = ["A) The van", "B) The cyclist", "C) The bend", "D) Nothing"]
 GRAPH_WITH_A_VAN = json.dumps({"nodes": [], "distractors": [{"id": "car_1", "category": "vehicle.car"}]})
-STAGES = (RecordsStage(), CandidatesStage(), QaStage(), TrajectoriesStage(), PredictionsStage())
+STAGES = (RecordsStage(), CANDIDATES_STAGE, QaStage(), TRAJECTORIES_STAGE, PredictionsStage())
 
 
 def question(question_id, text, answer="No", **more):
@@ -90,8 +91,9 @@ def configure(root, **models):
 
 
 class _WithoutBaselines(PredictionsStage):
-    def partitions(self, project, source):
-        return [p for p in super().partitions(project, source) if p.model in project.config.models]
+    partitioning = per_model(
+        lambda project, source: [m for m in models_for(project, source) if m in project.config.models]
+    )
 
 
 def predict(root, baselines=False, **options):

@@ -15,7 +15,7 @@ from drivebench_pipeline.domain.question_faults import NO_IMAGES, OPTIONS_SHUFFL
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, QUESTION_KEY
 from drivebench_pipeline.domain.tasks import shuffle_of
 from drivebench_pipeline.evaluation.tables import SCORES, VARIANT_SCORES
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.storage.manifests import Partition
 
 ANSWER_TABLES = (SCORES, VARIANT_SCORES, FAULT_DELIVERIES)
@@ -124,18 +124,18 @@ class Answers:
         )
 
 
-def load_answers(project: Project, source: str) -> list[Answers]:
+def load_answers(project: ProjectReader, source: str) -> list[Answers]:
     return [_answers(project, source, model) for model in audited_models(project, source)]
 
 
-def _answers(project: Project, source: str, model: str) -> Answers:
-    lake, within = project.lake, Partition(source, model=model)
-    faults, clean = audit_of(project).ordered_faults, lake.read_columns(SCORES, within, *_SCORE_COLUMNS)
+def _answers(project: ProjectReader, source: str, model: str) -> Answers:
+    within = Partition(source, model=model)
+    faults, clean = audit_of(project).ordered_faults, project.read_columns(SCORES, within, *_SCORE_COLUMNS)
     cases = {_key(row): Case(_key(row), row) for row in sorted(clean, key=_key)}
-    for row in (*clean, *lake.read_columns(VARIANT_SCORES, within, *_SCORE_COLUMNS)):
+    for row in (*clean, *project.read_columns(VARIANT_SCORES, within, *_SCORE_COLUMNS)):
         if case := cases.get(_key(row)):
             case.scores[row["variant"]][row["repeat"]] = row
-    for row in lake.read_columns(FAULT_DELIVERIES, within, *FAULT_DELIVERIES.row.model_fields):
+    for row in project.read_columns(FAULT_DELIVERIES, within, *FAULT_DELIVERIES.row.model_fields):
         if (case := cases.get(_key(row))) and row["variant"] in faults:
             case.deliveries.setdefault(row["variant"], row)
     return Answers(model, faults, list(cases.values()))
@@ -146,11 +146,11 @@ class QuestionAuditor:
 
     reads = ANSWER_TABLES
 
-    def names(self, project: Project) -> list[str]:
+    def names(self, project: Context) -> list[str]:
         return [] if project.options.audits else audited_sources(project)
 
-    def settings(self, project: Project, name: str) -> Mapping[str, object]:
+    def settings(self, project: Context, name: str) -> Mapping[str, object]:
         return {"models": audited_models(project, name), "faults": audit_of(project).ordered_faults}
 
-    def evidence(self, project: Project, name: str) -> list[Evidence]:
+    def evidence(self, project: ProjectReader, name: str) -> list[Evidence]:
         return [answers.evidence for answers in load_answers(project, name)]

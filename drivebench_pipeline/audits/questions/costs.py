@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -53,10 +53,8 @@ from drivebench_pipeline.domain.statistics import (
     scene_totals,
 )
 from drivebench_pipeline.domain.tables import UNKNOWN, Table
-from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
-from drivebench_pipeline.engine.staleness import models_with_work, partition_inputs
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit, per_name, source_names
 
 # MERGED Paired differences between answers, with the scene as the independent unit.
 FEWEST_QUESTIONS = 20
@@ -274,47 +272,41 @@ def _compared(cases: Sequence[Case], subset: Collection[Key]) -> Mapping[str, An
 
 
 # MERGED The stage that sums up a source's question audit.
-class FaultCostsStage(SourceStage[None]):
+class FaultCostsStage(Stage[None]):
     name = "fault_costs"
     version = 2
+    partitioning = per_name("source", source_names, audited_models)
     reads = ANSWER_TABLES
-    writes: ClassVar[tuple[Table[Any], ...]] = (
+    writes: tuple[Table[Any], ...] = (
         FAULT_COSTS,
         MASK_CONTRASTS,
         AUDITED_MODELS,
         AUDITED_QUESTIONS,
         SUBSET_VALIDATIONS,
     )
-    unit_columns = ()
     is_aside = True
 
     def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
         """`upstream` are the stages whose unfinished work makes an audit partial."""
-        self._upstream = upstream
+        self.upstream = upstream
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [Partition(source)] if audited_models(project, source) else []
-
-    def unfinished(self, project: Project, source: str) -> list[str]:
+    def unfinished(self, inputs: Inputs) -> list[str]:
         """The audited models with work to do, as things stand."""
-        found = models_with_work(project, self._upstream, source)
-        return [model for model in audited_models(project, source) if model in found or "" in found]
+        found = inputs.unfinished_models(inputs.source, with_asides=True)
+        return [model for model in audited_models(inputs, inputs.source) if model in found or "" in found]
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return {
-            **QuestionAuditor().settings(project, partition.source),
-            "held-out model": held_out_model(project, partition.source),
-            "unfinished work": self.unfinished(project, partition.source),
+            **QuestionAuditor().settings(inputs, inputs.source),
+            "held-out model": held_out_model(inputs, inputs.source),
+            "unfinished work": self.unfinished(inputs),
         }
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), partition_inputs(project, self, partition), None)]
-
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        source = partition.source
-        unfinished, held_out = self.unfinished(project, source), held_out_model(project, source)
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        source = inputs.source
+        unfinished, held_out = self.unfinished(inputs), held_out_model(inputs, source)
         audited = [
-            (found, found.model in unfinished) for found in load_answers(project, source) if found.cases
+            (found, found.model in unfinished) for found in load_answers(inputs, source) if found.cases
         ]
         models = [audited_model(found, partial=partial) for found, partial in audited]
         voteless = {row.model for row in models if row.sight == "blind" or row.accuracy == 0}

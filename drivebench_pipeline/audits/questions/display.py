@@ -46,7 +46,7 @@ _SUBSET_FINDINGS = {"positive": "validated", "negative": "worse than the rest", 
 def printed_results(project: Project, stage: FaultCostsStage) -> Iterator[Printed]:
     """Each audited source's tables, and the verdict on its subset."""
     for source in audited_sources(project):
-        tables = _stored_tables(project, source, stage.unfinished(project, source))
+        tables = _stored_tables(project, source, stage.unfinished(stage.inputs(project, Partition(source))))
         yield from _printed_tables(source, tables, by_category=False)
         if tables["audited_questions"]:
             yield _subset_verdict(tables)
@@ -72,7 +72,7 @@ def exported_results(project: Project, request: ExportRequest, stage: FaultCosts
 def _files(
     project: Project, stage: FaultCostsStage, source: str, warn: Callable[[str], None]
 ) -> Iterator[File]:
-    unfinished = stage.unfinished(project, source)
+    unfinished = stage.unfinished(stage.inputs(project, Partition(source)))
     tables = _stored_tables(project, source, unfinished)
     remarks = [_subset_verdict(tables), *caveats(project, source)]
     if unfinished or why_stale(project, stage, Partition(source)):

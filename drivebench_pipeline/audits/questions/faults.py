@@ -36,7 +36,7 @@ from drivebench_pipeline.domain.tables import SampleKey, by_sample
 from drivebench_pipeline.domain.tasks import ObservedAgent
 from drivebench_pipeline.models.frames import Frames
 from drivebench_pipeline.models.images import picture_bytes
-from drivebench_pipeline.models.predictor import Sight, Viewer
+from drivebench_pipeline.models.predictor import Predictor, ShownSample
 from drivebench_pipeline.models.requests import Picture, RequestError
 from drivebench_pipeline.pictures.scene import NOW_SLOT, box_edges, in_view, rect_around, upright_box
 from drivebench_pipeline.sources.catalog import catalog
@@ -115,19 +115,19 @@ def _painted(picture: Picture, rect: Rect, calibrated_px: tuple[int, int]) -> by
 
 # MERGED What each fault does to what a model is given of its surroundings: the pictures, and the list of road
 # users that some models get instead. The ego's own speed, history and command are never touched.
-def _showing(sight: Sight, pictures: Iterable[Picture], agents: Iterable[ObservedAgent]) -> Sight:
-    return Sight(Frames(tuple(pictures)), sight.observation.model_copy(update={"agents": list(agents)}))
+def _showing(sight: ShownSample, pictures: Iterable[Picture], agents: Iterable[ObservedAgent]) -> ShownSample:
+    return ShownSample(Frames(tuple(pictures)), sight.observation.model_copy(update={"agents": list(agents)}))
 
 
-def blinded(sight: Sight) -> Sight:
+def blinded(sight: ShownSample) -> ShownSample:
     return _showing(sight, (), ())
 
 
-def swapped(sight: Sight, donor: Sight) -> Sight:
+def swapped(sight: ShownSample, donor: ShownSample) -> ShownSample:
     return _showing(sight, donor.frames.pictures, donor.observation.agents)
 
 
-def frozen(sight: Sight) -> Sight:
+def frozen(sight: ShownSample) -> ShownSample:
     """Each camera shows its latest frame under every caption, and nobody has moved."""
     in_order = sorted(sight.frames.pictures, key=lambda picture: SLOTS.index(str(picture.slot)))
     latest = {picture.camera: picture for picture in in_order}
@@ -147,7 +147,7 @@ def _at_rest(agent: ObservedAgent) -> ObservedAgent:
     return agent.model_copy(update=speed | {"history": history})
 
 
-def narrowed(sight: Sight, cameras: Collection[str]) -> Sight:
+def narrowed(sight: ShownSample, cameras: Collection[str]) -> ShownSample:
     """A road user stays unless it is known to be in the other cameras alone."""
     kept = {*cameras, *(REAR_PAIR if REAR_CAMERA in cameras and _lacks_rear_camera(sight) else ())}
     pictures = (picture for picture in sight.frames.pictures if picture.camera in kept)
@@ -155,11 +155,11 @@ def narrowed(sight: Sight, cameras: Collection[str]) -> Sight:
     return _showing(sight, pictures, agents)
 
 
-def _lacks_rear_camera(sight: Sight) -> bool:
+def _lacks_rear_camera(sight: ShownSample) -> bool:
     return all(camera.camera != REAR_CAMERA for camera in sight.observation.calibration)
 
 
-def without_agent(sight: Sight, record: Record, agent: Agent) -> Sight | None:
+def without_agent(sight: ShownSample, record: Record, agent: Agent) -> ShownSample | None:
     """None if some frame cannot be masked: the agent would show in it."""
     pictures = [masked(picture, record, agent) for picture in sight.frames.pictures]
     others = (other for other in sight.observation.agents if other.label != agent.label)
@@ -274,7 +274,7 @@ _CITES_AN_OPTION = re.compile(
 
 @dataclass(frozen=True)
 class Degraded:
-    sight: Sight | str
+    sight: ShownSample | str
     """Or why the fault cannot be applied."""
     masked: str | None = None
     is_named: bool | None = None
@@ -284,16 +284,16 @@ class Degraded:
 class Degrader:
     """Questions that get the same sight get the same object, so it is worded and hashed once."""
 
-    def __init__(self, viewer: Viewer[Any], questions: Sequence[Question]) -> None:
-        self._project, self._partition = project, partition = viewer.project, viewer.partition
-        self._audit = audit_of(project)
-        self._records = {record.sample_key: record for record in project.lake.read(RECORDS, partition)}
+    def __init__(self, predictor: Predictor[Any], questions: Sequence[Question]) -> None:
+        self._inputs = inputs = predictor.inputs
+        self._audit = audit_of(inputs)
+        self._records = {record.sample_key: record for record in inputs.rows(RECORDS)}
         asked = {question.sample_key for question in questions}
         donors = donors_of(self._records) if "other_scene" in self._audit.faults else {}
         self._donors = {sample: donor for sample, donor in donors.items() if sample in asked}
-        scenes = catalog(project).scenes_in_scope(partition.source)
+        scenes = catalog(inputs).scenes_in_scope(inputs.source)
         lending = {donor[0] for sample, donor in self._donors.items() if scenes and sample[0] in scenes}
-        self.sights = viewer.sights(asked | set(self._donors.values()), lending)
+        self.sights = predictor.samples(asked | set(self._donors.values()), lending)
         self._whole, self._masked = cache(self._of_sample), cache(self._without)
 
     def degraded(self, question: Question, fault: QuestionFault) -> Degraded:
@@ -331,11 +331,11 @@ class Degrader:
 
     @cached_property
     def _agents(self) -> dict[SampleKey, list[Agent]]:
-        return by_sample(self._project.lake.read(AGENTS, self._partition))
+        return by_sample(self._inputs.rows(AGENTS))
 
     @cached_property
     def _targets(self) -> dict[SampleKey, Targets]:
-        graphs = {g.sample_key: g for g in self._project.lake.read(VERIFIED_GRAPHS, self._partition)}
+        graphs = {g.sample_key: g for g in self._inputs.rows(VERIFIED_GRAPHS)}
         return {key: Targets(self._records[key], self._agents[key], graphs.get(key)) for key in self.sights}
 
 

@@ -18,12 +18,12 @@ from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
 from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
-from drivebench_pipeline.engine.stage import Deferral, Result, Unit
-from drivebench_pipeline.models.predictions import PredictionsStage, answerer_for
-from drivebench_pipeline.models.predictor import Answerer, Sight, Viewer
-from drivebench_pipeline.models.selection import ModelStage, task_settings, tasks_of
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
+from drivebench_pipeline.models.predictions import PredictionsStage, predictor_for
+from drivebench_pipeline.models.predictor import AwaitedPredictor, Predictor, ShownSample
+from drivebench_pipeline.models.selection import models_for, task_settings, tasks_of
+from drivebench_pipeline.project import Context
 
 _KEPT = "frames are missing or broken, so the stored answers are kept. Restore the files."
 
@@ -32,53 +32,50 @@ _KEPT = "frames are missing or broken, so the stored answers are kept. Restore t
 class Job:
     delivery: FaultDelivery
     asking: Unit[Any] | None = None
-    """The answerer's own unit, if the fault is delivered."""
+    """The predictor's own unit, if the fault is delivered."""
 
 
-class FaultedPredictionsStage(ModelStage[Job]):
+def _audited_in_order(project: Context, source: str) -> list[str]:
+    audited = audited_models(project, source)
+    return [model for model in models_for(project, source) if model in audited] if audited else []
+
+
+class FaultedPredictionsStage(Stage[Job]):
     """A stage of its own, after every clean answer, so that a short budget goes to the leaderboard first."""
 
     name = "faulted_predictions"
     version = 1
+    partitioning = per_model(_audited_in_order)
     reads = (*PredictionsStage.reads, VERIFIED_GRAPHS)
     consults = (PREDICTIONS,)
+    prompts = PredictionsStage.prompts
+    reads_files = ("sources",)
     writes = (FAULT_DELIVERIES,)
     adds_to = (PREDICTIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True
     is_aside = True
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        models = audited_models(project, source)
-        return [p for p in super().partitions(project, source) if p.model in models] if models else []
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        audit = audit_of(project)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        audit = audit_of(inputs)
         faults = {"faults": [audit.ordered_faults, set(audit.kept_cameras), MASK_VERSION]}
         return {
-            **task_settings(project, partition),
-            **self._answerer(project, partition).settings(),
+            **task_settings(inputs),
+            **predictor_for(inputs).settings(),
             **faults,
         }
 
-    def _answerer(self, project: Project, partition: Partition) -> Answerer[Any]:
-        answerer = answerer_for(project, partition)
-        answerer.stage = self.name
-        return answerer
-
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Job]]:
-        answerer, faults = self._answerer(project, partition), audit_of(project).ordered_faults
-        tasks = [t for t in tasks_of(project, partition) if (t.task, t.variant) == ("qa", BASE_VARIANT)]
-        if isinstance(answerer, Viewer):
-            return map(_unit, _jobs(answerer, tasks, faults))
+    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
+        predictor, faults = predictor_for(inputs), audit_of(inputs).ordered_faults
+        tasks = [t for t in tasks_of(inputs, inputs.partition) if (t.task, t.variant) == ("qa", BASE_VARIANT)]
+        if not isinstance(predictor, AwaitedPredictor):
+            return map(_unit, _jobs(predictor, tasks, faults))
         faulted = [under_fault(task, fault) for task in tasks for fault in faults]  # It awaits its weights.
-        waiting = zip(faulted, answerer.units(faulted), strict=True)
+        waiting = zip(faulted, predictor.units(faulted), strict=True)
         return (_unit(Job(_delivery(task, Degraded(""), None), unit)) for task, unit in waiting)
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[Job]]
-    ) -> Iterable[Result | Deferral]:
-        stored = {row.answer_key for row in project.lake.read(PREDICTIONS, partition) if row.status == "ok"}
+    def compute(self, inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterable[Result | Deferral]:
+        stored = {row.answer_key for row in inputs.rows(PREDICTIONS) if row.status == "ok"}
         deliveries = {unit.key: {FAULT_DELIVERIES: [unit.payload.delivery]} for unit in units}
         for unit in units:
             if unit.payload.delivery.reason == UNUSABLE_FRAMES and unit.key in stored:
@@ -86,7 +83,7 @@ class FaultedPredictionsStage(ModelStage[Job]):
             elif unit.payload.asking is None:
                 yield Result(unit.key, deliveries[unit.key])
         asked = [unit.payload.asking for unit in units if unit.payload.asking]
-        for done in self._answerer(project, partition).compute(asked):
+        for done in predictor_for(inputs).compute(asked):
             yield (
                 replace(done, rows={**done.rows, **deliveries[done.key]})
                 if isinstance(done, Result)
@@ -100,20 +97,22 @@ def _unit(job: Job) -> Unit[Job]:
 
 
 def _jobs(
-    viewer: Viewer[Any], tasks: Sequence[BenchmarkTask], faults: Sequence[QuestionFault]
+    predictor: Predictor[Any], tasks: Sequence[BenchmarkTask], faults: Sequence[QuestionFault]
 ) -> Iterator[Job]:
     """By sample and then fault, so that requests which start alike stand together."""
     questions = {task.answer_key: task.question for task in tasks if task.question}
-    degrader = Degrader(viewer, list(questions.values()))
-    clean = {u.key: u for u in viewer.units_from((task, degrader.sights[task.sample_key]) for task in tasks)}
+    degrader = Degrader(predictor, list(questions.values()))
+    clean = {
+        u.key: u for u in predictor.units_from((task, degrader.sights[task.sample_key]) for task in tasks)
+    }
     cases = [
         (task, fault, under_fault(task, fault), degrader.degraded(questions[task.answer_key], fault))
         for fault in faults
         for task in tasks
     ]
     cases.sort(key=lambda case: case[0].sample_key)
-    shown = ((task, found.sight) for *_, task, found in cases if isinstance(found.sight, Sight))
-    units = {unit.key: unit for unit in viewer.units_from(shown)}
+    shown = ((task, found.sight) for *_, task, found in cases if isinstance(found.sight, ShownSample))
+    units = {unit.key: unit for unit in predictor.units_from(shown)}
     for task, fault, faulted, found in cases:
         if isinstance(found.sight, str):
             yield Job(_delivery(faulted, found, found.sight))

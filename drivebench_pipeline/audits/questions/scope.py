@@ -8,18 +8,18 @@ from drivebench_pipeline.config.editing import add_section
 from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.selection import models_for, tasks_for
-from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.project import Context, Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 
 # MERGED Which models and sources a question audit covers.
 FREE_MODEL = "rule_based"
 
 
-def audit_of(project: Project) -> QuestionAudit:
+def audit_of(project: Context) -> QuestionAudit:
     return project.config.question_audit or QuestionAudit()
 
 
-def named_models(project: Project) -> list[str]:
+def named_models(project: Context) -> list[str]:
     """By default the rule-based baseline, then every configured model that can be asked."""
     models = project.config.models
     asked = [name for name, entry in models.items() if not isinstance(entry, OutputsEntry | BaselineEntry)]
@@ -27,7 +27,7 @@ def named_models(project: Project) -> list[str]:
     return list(dict.fromkeys(audit_of(project).models or [*free, *asked]))
 
 
-def audited_models(project: Project, source: str) -> list[str]:
+def audited_models(project: Context, source: str) -> list[str]:
     audit = project.config.question_audit
     if audit is None or not catalog(project).is_among(source, audit.sources):
         return []
@@ -35,13 +35,13 @@ def audited_models(project: Project, source: str) -> list[str]:
     return [m for m in named_models(project) if m in answering and "qa" in tasks_for(project, m, source)]
 
 
-def audited_sources(project: Project) -> list[str]:
+def audited_sources(project: Context) -> list[str]:
     if project.config.question_audit is None:
         return []
     return [source for source in catalog(project).names if audited_models(project, source)]
 
 
-def held_out_model(project: Project, source: str) -> str | None:
+def held_out_model(project: Context, source: str) -> str | None:
     """The model that has no part in choosing the exported subset. A lone model has to choose."""
     models, wanted = audited_models(project, source), audit_of(project).held_out
     return None if len(models) < 2 else wanted if wanted in models else models[-1]

@@ -45,14 +45,14 @@ from drivebench_pipeline.config.audits import (
 from drivebench_pipeline.config.models import CommandEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.processes import ChildProcess
-from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
+from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.faults import Injector
 from drivebench_pipeline.models.local.launching import launch_of
 from drivebench_pipeline.models.local.policies import policy_launch, serving
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.project import Project, service
 
 # MERGED Runs in the built-in simulators.
 Drive = Callable[[Order, Mapping[str, Any]], tuple[Driven, Playback | None]]
@@ -244,76 +244,69 @@ class Setup:
     runner: BuiltInSimulator | ExternalCommand
 
 
+@service
 def setup_of(project: Project, name: str) -> Setup:
     """Raises `InputError` for whatever is unusable, and drives nothing."""
 
-    def make() -> Setup:
-        audit = project.config.audits[name]
-        faults = faults_of(project, audit)
-        try:
-            runner = ExternalCommand(project, audit) if audit.command else BuiltInSimulator(project, audit)
-        except InputError as error:
-            if not error.where.startswith("--"):  # Those name a flag of `simulate`.
-                raise
-            raise InputError(f"the audit {name!r}", error.problem, error.remedy) from None
-        plan = Plan(
-            policy=runner.policy,
-            simulator=runner.simulator,
-            made_from=runner.made_from,
-            baselines=audit.baselines,
-            trials=audit.trials,
-            seed=audit.seed,
-            absent_checks=list(runner.absent_checks),
-            routes=runner.routes,
-            faults=faults.planned,
-        )
-        return Setup(plan, faults, runner)
-
-    return project.once(("audit setup", name), make)
+    audit = project.config.audits[name]
+    faults = faults_of(project, audit)
+    try:
+        runner = ExternalCommand(project, audit) if audit.command else BuiltInSimulator(project, audit)
+    except InputError as error:
+        if not error.where.startswith("--"):  # Those name a flag of `simulate`.
+            raise
+        raise InputError(f"the audit {name!r}", error.problem, error.remedy) from None
+    plan = Plan(
+        policy=runner.policy,
+        simulator=runner.simulator,
+        made_from=runner.made_from,
+        baselines=audit.baselines,
+        trials=audit.trials,
+        seed=audit.seed,
+        absent_checks=list(runner.absent_checks),
+        routes=runner.routes,
+        faults=faults.planned,
+    )
+    return Setup(plan, faults, runner)
 
 
-class DrivingStage(SourceStage[Setup]):
+class DrivingStage(Stage[Setup]):
     name = "audit_recordings"
     version = 1
-    grain = "route_audit"
+    partitioning = per_name(
+        "route_audit", names_in_scope, lambda project, name: not project.config.audits[name].recording
+    )
     writes = (AUDIT_RECORDINGS,)
-    unit_columns = ()
 
-    def sources(self, project: Project) -> list[str]:
-        return names_in_scope(project)
-
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [] if project.config.audits[source].recording else [Partition(source)]
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        setup = setup_of(project, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        setup = setup_of(inputs, inputs.source)
         return {"campaign": setup.plan, "routes left out": setup.runner.problems}
 
-    def has_its_files(self, project: Project, partition: Partition) -> bool:
-        digest = recording_of(project, partition.source).digest()
-        return all(row.digest == digest for row in project.lake.read(AUDIT_RECORDINGS, partition))
+    def has_its_files(self, inputs: Inputs) -> bool:
+        digest = recording_of(inputs, inputs.source).digest()
+        return all(row.digest == digest for row in inputs.rows(AUDIT_RECORDINGS))
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Setup]]:
-        return [Unit((), self.settings(project, partition), setup_of(project, partition.source))]
+    def units(self, inputs: Inputs) -> Iterable[Unit[Setup]]:
+        return [Unit((), self.settings(inputs), setup_of(inputs, inputs.source))]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Setup]) -> Result:
-        setup, folder = unit.payload, folder_of(project, partition.source)
-        recording, plan = Recording(project.path(folder)), setup.plan
+    def compute_one(self, inputs: Inputs, unit: Unit[Setup]) -> Result:
+        setup, folder = unit.payload, folder_of(inputs, inputs.source)
+        recording, plan = Recording(inputs.path(folder)), setup.plan
         recording.start(plan)
         driven_now: list[Driven] = []
 
         def supply(order: Order) -> Driven:
             known = recording.runs.get(order.run_id)
-            if known and not (known.outcome == "unscored" and project.options.retry_failed):
+            if known and not (known.outcome == "unscored" and inputs.options.retry_failed):
                 return known
             driven_now.append(recording.add(order, *drive(order, _injection(setup.faults, order))))
-            _check_progress(partition.source, recording, driven_now)
+            _check_progress(inputs.source, recording, driven_now)
             return driven_now[-1]
 
         campaign = Campaign(plan, supply)
         with setup.runner.driving(recording) as drive:
             for done, route_id in enumerate(plan.routes):
-                project.on_progress(f"auditing {partition}", done, len(plan.routes))
+                inputs.on_progress(f"auditing {inputs.partition}", done, len(plan.routes))
                 campaign.conduct(route_id)
         problems = [
             Problem(

@@ -20,7 +20,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, json_lines, read_json, read_text
 from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.files.tables import number
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context
 from drivebench_pipeline.storage.cache import file_digest
 from drivebench_pipeline.storage.durable import write_whole
 
@@ -97,7 +97,7 @@ PLAN_NAME, RUNS_NAME = "campaign.json", "runs.jsonl"
 _COPY_AGAIN = "Copy the recording's whole folder again."
 
 
-def folder_of(project: Project, name: str) -> str:
+def folder_of(project: Context, name: str) -> str:
     """From the project's folder."""
     return (
         project.config.audits[name].recording

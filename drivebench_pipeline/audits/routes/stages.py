@@ -27,9 +27,10 @@ from drivebench_pipeline.closed_loop.routes.runs import UNKNOWN_TYPE
 from drivebench_pipeline.closed_loop.routes.tables import ROUTE_RUNS, Outcome, RouteRun
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.domain.text import counted
-from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit, per_name
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED An audit's runs as rows of `route_runs`, where they weigh nothing.
@@ -61,44 +62,38 @@ def _outcome(run: AuditRun) -> Outcome:
 
 
 # MERGED From a recording alone to tables. Nothing here drives, or needs a simulator.
-def names_in_scope(project: Project) -> list[str]:
+def names_in_scope(project: Context) -> list[str]:
     """A run that is narrowed to anything else leaves route audits alone."""
     options = project.options
     return [name for name in project.config.audits if not options.narrowed or name in options.audits]
 
 
-def recording_of(project: Project, name: str) -> Recording:
+def recording_of(project: Context, name: str) -> Recording:
     return Recording(project.path(folder_of(project, name)))
 
 
-class RunsStage(SourceStage[Recording]):
+def _has_begun(project: Context, name: str) -> bool:
+    """An audit whose `recording:` is missing counts as begun, so that it is an error."""
+    return bool(project.config.audits[name].recording) or recording_of(project, name).plan_path.exists()
+
+
+class RunsStage(Stage[Recording]):
     name = "audit_runs"
     version = 2
-    grain = "route_audit"
+    partitioning = per_name("route_audit", names_in_scope, _has_begun)
     consults = (AUDIT_RECORDINGS,)
     writes = (AUDIT_RUNS, AUDIT_THRESHOLDS, AUDIT_CAMPAIGNS)
     adds_to = (ROUTE_RUNS,)
-    unit_columns = ()
 
-    def sources(self, project: Project) -> list[str]:
-        return names_in_scope(project)
-
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        """None until it has begun. A `recording:` that is missing is an error instead."""
-        has_begun = (
-            project.config.audits[source].recording or recording_of(project, source).plan_path.exists()
-        )
-        return [Partition(source)] if has_begun else []
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        recording = recording_of(project, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        recording = recording_of(inputs, inputs.source)
         return {"recording": [stamp(recording.plan_path), stamp(recording.runs_path)]}
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Recording]]:
-        recording = recording_of(project, partition.source)
+    def units(self, inputs: Inputs) -> Iterable[Unit[Recording]]:
+        recording = recording_of(inputs, inputs.source)
         return [Unit((), {"recording": recording.digest()}, recording)]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Recording]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[Recording]) -> Result:
         recording, absent = unit.payload, set()
 
         def supply(order: Order) -> Driven:
@@ -143,18 +138,18 @@ class RunsStage(SourceStage[Recording]):
 class RouteAuditor:
     reads = (AUDIT_RUNS, AUDIT_CAMPAIGNS)
 
-    def names(self, project: Project) -> list[str]:
+    def names(self, project: Context) -> list[str]:
         return names_in_scope(project)
 
-    def settings(self, project: Project, name: str) -> Mapping[str, object]:
+    def settings(self, project: Context, name: str) -> Mapping[str, object]:
         return {}
 
-    def evidence(self, project: Project, name: str) -> Iterable[Evidence]:
+    def evidence(self, project: ProjectReader, name: str) -> Iterable[Evidence]:
         clean, faulty = defaultdict(list), defaultdict(list)
-        for run in project.lake.read(AUDIT_RUNS, Partition(name)):
+        for run in project.read(AUDIT_RUNS, Partition(name)):
             if run.fault is None:
                 clean[run.route_id].append(trial_of(run))
             elif run.purpose == "trial":
                 faulty[run.route_id, run.fault].append(trial_of(run))
-        for campaign in project.lake.read(AUDIT_CAMPAIGNS, Partition(name)):
+        for campaign in project.read(AUDIT_CAMPAIGNS, Partition(name)):
             yield Evidence("routes", campaign.policy, campaign.faults, clean, faulty)

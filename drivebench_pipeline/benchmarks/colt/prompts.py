@@ -9,7 +9,7 @@ from drivebench_pipeline.benchmarks.colt import ColtEntry
 from drivebench_pipeline.domain.decisions import PromptVariant
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text, read_verbatim
-from drivebench_pipeline.project import MAX_PROMPT_BYTES, Project
+from drivebench_pipeline.project import MAX_PROMPT_BYTES, Project, ProjectReader, service
 
 OFFICIAL_SHA256 = {
     "system": "a1ad301507505d7b2bb27006f028a6a3d20c66efd7edfdfaceea762b0df9914a",
@@ -17,6 +17,7 @@ OFFICIAL_SHA256 = {
     "complex": "05173c8e8e5595b2d73084103e63ca3cf6bf2f3e755dcdef6dbc454bfabad498",
 }
 _OURS = {"system": "colt_system", "base": "colt_base", "complex": "colt_structured"}
+DECISION_PROMPTS = tuple(_OURS.values())
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,14 @@ def official_name(text: str) -> str | None:
     return next((name for name, digest in OFFICIAL_SHA256.items() if digest == sha256(text)), None)
 
 
-def decision_prompt(project: Project, entry: ColtEntry) -> DecisionPrompt:
-    return project.once(("decision prompt", entry), lambda: _load(project, entry))
-
-
-def _load(project: Project, entry: ColtEntry) -> DecisionPrompt:
-    """A `prompts.py` serves both texts. An official template says itself which variant it is."""
+def decision_prompt(project: ProjectReader, entry: ColtEntry) -> DecisionPrompt:
+    """The entry's prompt. A `prompts.py` serves both texts, and an official template says which variant it
+    is.
+    """
     variant: PromptVariant = "base" if entry.prompt == "base" else "complex"
 
     def text(part: str, file: str | None) -> str:
-        if file is None:
-            return project.prompt(_OURS[part])
-        path = project.path(file)
-        return _constant(path, f"{part.upper()}_PROMPT") if _is_python(file) else _verbatim(path)
+        return project.prompt(_OURS[part]) if file is None else _text_in(project, file, part)
 
     template = text(variant, entry.prompt_file)
     if not template.strip():
@@ -60,6 +56,12 @@ def _load(project: Project, entry: ColtEntry) -> DecisionPrompt:
         variant = "base" if official == "base" else "complex"
     system_file = entry.system_file or (entry.prompt_file if _is_python(entry.prompt_file) else None)
     return DecisionPrompt(variant, text("system", system_file), template)
+
+
+@service
+def _text_in(project: Project, file: str, part: str) -> str:
+    path = project.path(file)
+    return _constant(path, f"{part.upper()}_PROMPT") if _is_python(file) else _verbatim(path)
 
 
 def _is_python(file: str | None) -> bool:

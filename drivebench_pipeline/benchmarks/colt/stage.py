@@ -8,7 +8,12 @@ from pathlib import PurePath
 from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
 from drivebench_pipeline.benchmarks.colt import PUBLISHED_JUDGE, decisions, upstream
 from drivebench_pipeline.benchmarks.colt.decisions import DecisionReading
-from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt, official_name, sha256
+from drivebench_pipeline.benchmarks.colt.prompts import (
+    DECISION_PROMPTS,
+    decision_prompt,
+    official_name,
+    sha256,
+)
 from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
 from drivebench_pipeline.config.models import AskedModel, BaselineEntry, OutputsEntry, TransformersEntry
@@ -16,7 +21,8 @@ from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis, Pro
 from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow
-from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
 from drivebench_pipeline.evaluation.parsing.model_reader import (
     Outcome,
     Unread,
@@ -28,10 +34,9 @@ from drivebench_pipeline.evaluation.parsing.model_reader import (
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import named_preset, preset_of
-from drivebench_pipeline.models.selection import ModelStage
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.models.selection import models_for
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.sources.catalog import colt_split
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED How a model's CoLT-Drive result came about, and where that differs from the published set-up.
 PUBLISHED_GENERATION = {
@@ -56,7 +61,7 @@ class Setup:
     differences: list[str] = field(default_factory=list)
 
 
-def setup_of(project: Project, model: str, source: str, split: ColtSource) -> Setup:
+def setup_of(project: ProjectReader, model: str, source: str, split: ColtSource) -> Setup:
     entry, reader = project.config.all_models[model], reader_for(project, model, source)
     if isinstance(entry, BaselineEntry):
         return Setup()
@@ -89,7 +94,7 @@ def setup_of(project: Project, model: str, source: str, split: ColtSource) -> Se
     )
 
 
-def _generation(project: Project, entry: AskedModel) -> list[str]:
+def _generation(project: Context, entry: AskedModel) -> list[str]:
     is_local, preset = isinstance(entry, TransformersEntry), named_preset(project, entry.preset)
     found = [
         f"{key} {getattr(entry, key) or 'at its default'} (published: {published})"
@@ -108,7 +113,7 @@ def _generation(project: Project, entry: AskedModel) -> list[str]:
     return found
 
 
-def _judging(project: Project, reader: str | None) -> list[str]:
+def _judging(project: Context, reader: str | None) -> list[str]:
     if project.config.scoring.protocol == "strict":
         helped = f", and {reader} for what they cannot read" if reader else ""
         return [f"rules{helped} (published: {PUBLISHED_JUDGE} reads an extract of every response)"]
@@ -143,71 +148,70 @@ class _Attempt:
     """What a model is to read; empty if there is no need."""
 
 
-class DecisionsStage(ModelStage[Job]):
+class DecisionsStage(Stage[Job]):
     name = "decisions"
     version = 1
+    partitioning = per_model(
+        lambda project, source: models_for(project, source) if colt_split(project, source) else []
+    )
     reads = (RECORDS, PREDICTIONS, FAULT_DELIVERIES)
+    prompts = ("colt_reader", *DECISION_PROMPTS)
     writes = (DECISIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return super().partitions(project, source) if colt_split(project, source) else []
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        reader = reader_for(project, partition.model, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        reader = reader_for(inputs, inputs.model, inputs.source)
         return {
-            "protocol": [project.config.scoring.protocol, decisions.VERSION, _extraction(project, partition)],
-            "preset": preset_of(project, project.config.all_models[partition.model]),
-            "reader": reader and [identity(project, reader.entry), _system_prompt(project)],
+            "protocol": [inputs.config.scoring.protocol, decisions.VERSION, _extraction(inputs)],
+            "preset": preset_of(inputs, inputs.config.all_models[inputs.model]),
+            "reader": reader and [identity(inputs, reader.entry), _system_prompt(inputs)],
         }
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[Job]]:
-        settings = self.settings(project, partition)
-        commands = {record.sample_key: record.nav_command for record in project.lake.read(RECORDS, partition)}
-        for row in project.lake.read(PREDICTIONS, partition):
+    def units(self, inputs: Inputs) -> Iterator[Unit[Job]]:
+        settings = self.settings(inputs)
+        commands = {record.sample_key: record.nav_command for record in inputs.rows(RECORDS)}
+        for row in inputs.rows(PREDICTIONS):
             if row.response is not None:
                 command = commands.get(row.sample_key)
                 made_from = {"response": [response_fingerprint(row), command], **settings}
                 yield Unit(row.answer_key, made_from, (row, command))
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[Job]]
-    ) -> Iterable[Result | Deferral]:
-        reader = reader_for(project, partition.model, partition.source)
+    def compute(self, inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterable[Result | Deferral]:
+        reader = reader_for(inputs, inputs.model, inputs.source)
         for_reader = []
-        for attempt in _attempts(project, partition, units):
+        for attempt in _attempts(inputs, units):
             if reader and attempt.for_model:
                 for_reader.append(attempt)
             else:
-                yield Result(attempt.unit.key, {DECISIONS: [_row(project, attempt.unit, attempt.reading)]})
+                yield Result(attempt.unit.key, {DECISIONS: [_row(inputs, attempt.unit, attempt.reading)]})
         if reader:
-            system = _system_prompt(project)
+            system = _system_prompt(inputs)
             unread = [Unread(attempt.unit, attempt.for_model, _FIELDS) for attempt in for_reader]
-            outcomes = ask_reader(project, reader, system, unread, stage=self.name, source=partition.source)
+            outcomes = ask_reader(inputs, reader, system, unread, stage=self.name, source=inputs.source)
             for attempt, found in zip(for_reader, outcomes, strict=True):
-                yield found if isinstance(found, Deferral) else _by_model(project, attempt, found)
+                yield found if isinstance(found, Deferral) else _by_model(inputs, attempt, found)
 
 
-def _system_prompt(project: Project) -> str:
+def _system_prompt(project: ProjectReader) -> str:
     return f"{project.prompt('colt_reader')}\n\n{_CONTRACT}"
 
 
-def _extraction(project: Project, partition: Partition) -> PromptVariant | None:
+def _extraction(inputs: Inputs) -> PromptVariant | None:
     """The variant by which upstream would cut this model's responses; None where the rules read them."""
-    split = colt_split(project, partition.source)
-    if split is None or project.config.scoring.protocol == "strict":
+    split = colt_split(inputs, inputs.source)
+    if split is None or inputs.config.scoring.protocol == "strict":
         return None
-    return setup_of(project, partition.model, partition.source, split).prompt
+    return setup_of(inputs, inputs.model, inputs.source, split).prompt
 
 
-def _attempts(project: Project, partition: Partition, units: Sequence[Unit[Job]]) -> Iterator[_Attempt]:
-    preset = preset_of(project, project.config.all_models[partition.model])
-    variant, by_rules = _extraction(project, partition), cache(decisions.read_decision)
-    for done, unit in enumerate(units, start=1):
+def _attempts(inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterator[_Attempt]:
+    preset = preset_of(inputs, inputs.config.all_models[inputs.model])
+    variant, by_rules = _extraction(inputs), cache(decisions.read_decision)
+    for unit in inputs.with_progress(units):
         prediction, command = unit.payload
         text = preset.clean(prediction.response or "") if preset else prediction.response or ""
-        if is_still_to_come(project, prediction):
+        if is_still_to_come(inputs, prediction):
             yield _Attempt(unit, DecisionReading(_NOTHING, ""), text)
         elif variant:
             decision = upstream.extract(text, variant)
@@ -219,10 +223,9 @@ def _attempts(project: Project, partition: Partition, units: Sequence[Unit[Job]]
         else:
             reading = by_rules(text, command, prediction.ending)
             yield _Attempt(unit, reading, "" if reading.is_settled else part_to_read(text))
-        project.on_progress(f"decisions {partition}", done, len(units))
 
 
-def _by_model(project: Project, attempt: _Attempt, outcome: Outcome) -> Result:
+def _by_model(project: Context, attempt: _Attempt, outcome: Outcome) -> Result:
     """Whatever the reader's reply says about a match is ignored."""
     unit, is_upstream = attempt.unit, project.config.scoring.protocol == "upstream"
     words: dict[Axis, str | None] = {axis: outcome.words.get(f"pred_{axis}") for axis in ACTIONS}
@@ -242,7 +245,7 @@ def _by_model(project: Project, attempt: _Attempt, outcome: Outcome) -> Result:
     return outcome.result({DECISIONS: [_row(project, unit, reading, read_by="model", **outcome.columns)]})
 
 
-def _row(project: Project, unit: Unit[Job], reading: DecisionReading, **fields: object) -> Decision:
+def _row(project: Context, unit: Unit[Job], reading: DecisionReading, **fields: object) -> Decision:
     prediction = unit.payload[0]
     values = prediction.model_dump(include=set(AnswerRow.model_fields)) | {
         "status": "ok" if all(reading.actions.values()) else "unparsed",

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,15 +20,16 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.statistics import interval, ratio, scene_totals
 from drivebench_pipeline.domain.tables import Json
-from drivebench_pipeline.engine.stage import Rows, Stage
-from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Rows
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.models.selection import models_for
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import ProjectReader
 from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
 
 if TYPE_CHECKING:
@@ -36,90 +37,72 @@ if TYPE_CHECKING:
 
 
 # MERGED The splits that a CoLT-Drive split is compared with, which `--source` may leave behind.
-def other_sources(project: Project, source: str) -> list[str]:
+def other_sources(project: ProjectReader, source: str) -> list[str]:
     """From the lake, since `--source` may leave their entries unopened."""
-    return sorted({partition.source for partition, _ in project.lake.files(DECISIONS)} - {source})
+    return sorted({partition.source for partition, _ in project.files(DECISIONS, EVERYTHING)} - {source})
 
 
-def lagging_models(project: Project, upstream: Sequence[Stage[Any]], source: str, other: str) -> set[str]:
+def lagging_models(inputs: Inputs, other: str) -> set[str]:
     """The models whose scores on the other split are not known to be whole and current."""
-    lagging = {partition.model for partition, _ in project.lake.files(SCORES, Partition(other))}
-    if other in catalog(project).opened_names:
-        return lagging - _finished(project, upstream, other)
+    lagging = {partition.model for partition, _ in inputs.files(SCORES, Partition(other))}
+    if other in catalog(inputs).opened_names:
+        return lagging - _finished(inputs, other)
     # Stored outputs note the rows that suit no opened source, so it may be current alone or among the rest.
-    for sources in ((source, *other_sources(project, source)), (other,)):
+    for sources in ((inputs.source, *other_sources(inputs, inputs.source)), (other,)):
         if lagging:
-            lagging -= _finished(_opened_for(project, sources), upstream, other)
+            lagging -= _finished(inputs.narrowed_to(sources), other)
     return lagging
 
 
-def _opened_for(project: Project, sources: tuple[str, ...]) -> Project:
-    options = replace(project.options, sources=sources)
-    opened = project.once(
-        ("opened for", sources),
-        lambda: project.resources.enter_context(Project(project.root, options, project.config)),
-    )
-    opened.lake = project.lake
-    return opened
-
-
-def _finished(project: Project, upstream: Sequence[Stage[Any]], source: str) -> set[str]:
+def _finished(inputs: Inputs, source: str) -> set[str]:
     try:
-        if source not in catalog(project).opened_names:
+        if source not in catalog(inputs).opened_names:
             return set()
-        unfinished = unfinished_models(project, upstream, source)
-        return set() if EVERY_MODEL in unfinished else set(models_for(project, source)) - set(unfinished)
+        unfinished = inputs.unfinished_models(source)
+        return set() if EVERY_MODEL in unfinished else set(models_for(inputs, source)) - set(unfinished)
     except InputError:  # Its inputs cannot be read to tell.
         return set()
 
 
 # MERGED Whether a decision changes when the object calls for it, and holds when only the traffic changes.
-def decision_settings(
-    project: Project, upstream: Sequence[Stage[Any]], source: str, models: Sequence[str]
-) -> Mapping[str, object]:
+def decision_settings(inputs: Inputs, models: Sequence[str]) -> Mapping[str, object]:
     """What `decision_summaries` depends on besides the source's own scores."""
-    if (split := colt_split(project, source)) is None:
+    if (split := colt_split(inputs, inputs.source)) is None:
         return {}
     others = {
         other: [
-            [
-                file.key
-                for table in (RECORDS, SCORES)
-                for _, file in project.lake.files(table, Partition(other))
-            ],
-            sorted(lagging_models(project, upstream, source, other).intersection(models)),
+            inputs.file_keys((RECORDS, SCORES), Partition(other)),
+            sorted(lagging_models(inputs, other).intersection(models)),
         ]
-        for other in other_sources(project, source)
+        for other in other_sources(inputs, inputs.source)
     }
     return {
-        "set-up": {model: setup_of(project, model, source, split) for model in models},
+        "set-up": {model: setup_of(inputs, model, inputs.source, split) for model in models},
         "other splits": others,
     }
 
 
-def decision_summaries(
-    project: Project, upstream: Sequence[Stage[Any]], source: str, results: Sequence[ModelScores]
-) -> Rows:
-    if (split := colt_split(project, source)) is None:
+def decision_summaries(inputs: Inputs, results: Sequence[ModelScores]) -> Rows:
+    if (split := colt_split(inputs, inputs.source)) is None:
         return {}
     answering = [found for found in results if len(found.questions)]
     twins = {
-        other: lagging_models(project, upstream, source, other)
-        for other in other_sources(project, source)
+        other: lagging_models(inputs, other)
+        for other in other_sources(inputs, inputs.source)
         if split.split
-        and not {row["split"] for row in project.lake.read_columns(RECORDS, Partition(other), "split")}
+        and not {row["split"] for row in inputs.read_columns(RECORDS, Partition(other), "split")}
         & {split.split, None}
     }
     return {
         DECISION_LEADERBOARD: [
-            DecisionStanding(**standing(found), **asdict(setup_of(project, found.model, source, split)))
+            DecisionStanding(**standing(found), **asdict(setup_of(inputs, found.model, inputs.source, split)))
             for found in answering
         ],
         SPLIT_CONSISTENCY: [
             row
             for other, lagging in twins.items()
             for found in answering
-            for row in _consistency(project, found, other, lags=found.model in lagging)
+            for row in _consistency(inputs, found, other, lags=found.model in lagging)
         ],
     }
 
@@ -168,12 +151,11 @@ def _contrasts(harmless: "pd.DataFrame", harmful: "pd.DataFrame") -> Floats:
 
 
 def _consistency(
-    project: Project, results: ModelScores, other: str, *, lags: bool
+    project: ProjectReader, results: ModelScores, other: str, *, lags: bool
 ) -> Iterator[SplitConsistency]:
     within = Partition(other, model=results.model)
     theirs = {
-        row["pair_id"]: row
-        for row in project.lake.read_columns(SCORES, within, "pair_id", "predicted", "correct")
+        row["pair_id"]: row for row in project.read_columns(SCORES, within, "pair_id", "predicted", "correct")
     }
     if not len(rows := results.questions[results.questions["pair_id"].isin(list(theirs))]):
         return

@@ -26,22 +26,23 @@ from drivebench_pipeline.closed_loop.routes.suites import (
 )
 from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 
 _SUITE_REMEDY = "Set `suite` to 220, to 0.0.4, or to the route XML or table that was driven."
 
 
-def inputs_of(project: Project, source: str) -> "Inputs":
-    return project.once(("route inputs", source), lambda: Inputs(project, source))
+@service
+def inputs_of(project: Project, source: str) -> "RouteInputs":
+    return RouteInputs(project, source)
 
 
-def telemetry_digests(project: Project, source: str) -> Mapping[str, str | None]:
+def telemetry_digests(project: Context, source: str) -> Mapping[str, str | None]:
     """For a stage's settings: it changes when any telemetry file of the source does."""
     inputs = inputs_of(project, source)
     return inputs.digests("telemetry", [file for files in inputs.telemetry.values() for file in files])
 
 
-class Inputs(SourceFiles):
+class RouteInputs(SourceFiles):
     def __init__(self, project: Project, source: str) -> None:
         entry = result_sets(project)[source]
         assert isinstance(entry, Bench2DriveEntry)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drivebench_pipeline.closed_loop.routes import first_collision, rules
-from drivebench_pipeline.closed_loop.routes.inputs import Inputs
+from drivebench_pipeline.closed_loop.routes.inputs import RouteInputs
 from drivebench_pipeline.closed_loop.routes.result_files import Chosen, Labels, Record, RunKey, run_key
 from drivebench_pipeline.closed_loop.routes.suites import scenario_type
 from drivebench_pipeline.closed_loop.routes.tables import Infraction, Outcome, RouteProtocol, RouteRun
@@ -144,7 +144,7 @@ class Slot:
         return [repr(self.key), self.weight, chosen, self.is_invalid, self.n_trials_absent > 0]
 
 
-def slots_by_route(inputs: Inputs) -> dict[str, list[Slot]]:
+def slots_by_route(inputs: RouteInputs) -> dict[str, list[Slot]]:
     """Also for routes outside the suite. Each condition that occurs is expected on every route of it."""
     keys = inputs.chosen.keys() | inputs.invalid
     n_trials = Counter(
@@ -183,7 +183,7 @@ PENALTY_TOLERANCE = 1e-3
 class ScoredRoute:
     """The rows and problems of one route of the suite."""
 
-    def __init__(self, inputs: Inputs, route_id: str, slots: Sequence[Slot]) -> None:
+    def __init__(self, inputs: RouteInputs, route_id: str, slots: Sequence[Slot]) -> None:
         self._inputs, self._route_id = inputs, route_id
         named = {scenario_type(slot.chosen.record.scenario_name) for slot in slots if slot.chosen}
         recorded = sorted(filter(None, named))

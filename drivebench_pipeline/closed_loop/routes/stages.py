@@ -1,13 +1,12 @@
 """The stages from result files to runs, and from runs to a source's scores and comparisons."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import (
-    ResultSetStage,
-    WholeSourceStage,
     listing,
+    per_result_set,
     result_sets,
     result_sets_among,
 )
@@ -40,11 +39,15 @@ from drivebench_pipeline.closed_loop.routes.tables import (
     RouteStanding,
 )
 from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.tables import Row
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit
 from drivebench_pipeline.engine.staleness import unfinished_models, why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import as_source_suffix
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, ProjectReader, service
+from drivebench_pipeline.storage.cache import Latest
+from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED A driver's subfolder that has lost its results must not cost its rows, nor pass for another's reruns.
@@ -87,40 +90,40 @@ def _subfolders(project: Project, entry: Bench2DriveEntry) -> list[Path]:
 
 
 # MERGED The stages that sum up runs. They read only tables, never a source's files.
-def counted_runs(project: Project, source: str) -> Runs:
-    return [run for run in project.lake.read(ROUTE_RUNS, Partition(source)) if run.fault is None]
+def counted_runs(project: ProjectReader, source: str) -> Runs:
+    return [run for run in project.read(ROUTE_RUNS, Partition(source)) if run.fault is None]
 
 
-def standings(project: Project) -> dict[str, RouteStanding]:
+def standings(project: ProjectReader) -> dict[str, RouteStanding]:
     """Of the sources that are configured and scored."""
-    rows = {name: project.lake.read(ROUTE_LEADERBOARD, Partition(name)) for name in result_sets(project)}
+    rows = {name: project.read(ROUTE_LEADERBOARD, Partition(name)) for name in result_sets(project)}
     return {name: found[0] for name, found in rows.items() if found}
 
 
-class RouteLeaderboardStage(WholeSourceStage):
+class RouteLeaderboardStage(Stage[None]):
     name = "route_leaderboard"
     version = 1
-    kinds = ("bench2drive",)
+    partitioning = per_result_set("bench2drive")
     reads = (ROUTE_FILES, ROUTE_RUNS, INFRACTIONS)
     writes = (ROUTE_LEADERBOARD, ROUTE_ABILITIES, ROUTE_BREAKDOWNS, ROUTE_LOSSES)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {"Traffic_Signs rule": inputs_of(project, partition.source).entry.traffic_signs_rule}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {"Traffic_Signs rule": inputs_of(inputs, inputs.source).entry.traffic_signs_rule}
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        runs = counted_runs(project, partition.source)
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        runs = counted_runs(inputs, inputs.source)
         if not runs:
             return Result(unit.key)
         abilities, values = list(ability_rows(runs)), summary(runs) | _particulars(runs)
-        own_rule = inputs_of(project, partition.source).entry.traffic_signs_rule
+        own_rule = inputs_of(inputs, inputs.source).entry.traffic_signs_rule
         values |= ability_columns(abilities, own_rule or ("0.0.4" if runs[0].suite == RELEASE_4 else "0.0.3"))
-        files = project.lake.read(ROUTE_FILES, partition)
+        files = inputs.rows(ROUTE_FILES)
         damaged = any(file.kind == "unreadable" or file.n_invalid for file in files)
         rows: Rows = {
             ROUTE_LEADERBOARD: [RouteStanding(**values, partial=damaged and values["n_missing"] > 0)],
             ROUTE_ABILITIES: abilities,
             ROUTE_BREAKDOWNS: breakdowns(runs),
-            ROUTE_LOSSES: losses(runs, project.lake.read(INFRACTIONS, partition)),
+            ROUTE_LOSSES: losses(runs, inputs.rows(INFRACTIONS)),
         }
         return Result(unit.key, rows)
 
@@ -141,52 +144,59 @@ def _particulars(runs: Runs) -> dict[str, Any]:
     }
 
 
-class RouteComparisonsStage(WholeSourceStage):
+class RouteComparisonsStage(Stage[None]):
     name = "route_comparisons"
     version = 1
-    kinds = ("bench2drive",)
+    partitioning = per_result_set("bench2drive")
     consults = (ROUTE_RUNS, ROUTE_LEADERBOARD)
     writes = (ROUTE_COMPARISONS,)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        sources = result_sets(project)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        sources = result_sets(inputs)
         return {
-            table.name: [file.key for held, file in project.lake.files(table) if held.source in sources]
+            table.name: [file.key for held, file in inputs.files(table, EVERYTHING) if held.source in sources]
             for table in self.consults
         }
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        rows = standings(project)
-        if partition.source not in rows:
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        rows = standings(inputs)
+        if inputs.source not in rows:
             return Result(unit.key)
-        field = rows[partition.source].field
+        field = rows[inputs.source].field
         rivals = {name: row for name, row in rows.items() if row.field == field}
-        compared = project.once(
-            (self.name, field, fingerprint(unit.made_from)),
+        compared = _comparisons_in(inputs, field).get(
+            fingerprint(unit.made_from),
             lambda: comparisons(
-                {name: counted_runs(project, name) for name in rivals},
+                {name: counted_runs(inputs, name) for name in rivals},
                 {name for name, row in rivals.items() if row.partial},
             ),
         )
-        return Result(unit.key, {ROUTE_COMPARISONS: compared[partition.source]})
+        return Result(unit.key, {ROUTE_COMPARISONS: compared[inputs.source]})
+
+
+@service
+def _comparisons_in(project: Project, field: Hashable) -> Latest[Mapping[str, Sequence[Row]]]:
+    """A field's sources are compared once, for all their partitions."""
+    return Latest()
 
 
 # MERGED From result files to runs, from runs to a source's scores, and from those to comparisons.
-class RouteFilesStage(ResultSetStage[ResultFile]):
+class RouteFilesStage(Stage[ResultFile]):
     name = "route_files"
     version = 2
-    kinds = ("bench2drive",)
+    partitioning = per_result_set("bench2drive")
+    reads_files = ("sources",)
     writes = (ROUTE_FILES,)
     unit_columns = ("path",)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {"result files": inputs_of(project, partition.source).result_digests}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {"result files": inputs_of(inputs, inputs.source).result_digests}
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[ResultFile]]:
-        inputs = inputs_of(project, partition.source)
-        return [Unit((inputs.name_of(file.path),), {"content": file.digest}, file) for file in inputs.files]
+    def units(self, inputs: Inputs) -> Iterable[Unit[ResultFile]]:
+        source = inputs_of(inputs, inputs.source)
+        return [Unit((source.name_of(file.path),), {"content": file.digest}, file) for file in source.files]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[ResultFile]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[ResultFile]) -> Result:
         file = unit.payload
         row = RouteFile(
             path=unit.item,
@@ -198,47 +208,48 @@ class RouteFilesStage(ResultSetStage[ResultFile]):
         return Result(unit.key, {ROUTE_FILES: [row]}, [unit.problem(*problem) for problem in file.problems])
 
 
-class RouteRunsStage(ResultSetStage[list[Slot]]):
+class RouteRunsStage(Stage[list[Slot]]):
     name = "route_runs"
     version = 3
-    kinds = ("bench2drive",)
+    partitioning = per_result_set("bench2drive")
     reads = (ROUTE_FILES,)
+    reads_files = ("sources",)
     writes = (ROUTE_RUNS, INFRACTIONS)
     unit_columns = ("route_id",)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        inputs = inputs_of(project, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        source = inputs_of(inputs, inputs.source)
         return {
-            "settings": inputs.entry,
-            "result files": inputs.result_digests,
-            "telemetry": telemetry_digests(project, partition.source),
-            "suite or thresholds": inputs.reference_digests,
+            "settings": source.entry,
+            "result files": source.result_digests,
+            "telemetry": telemetry_digests(inputs, inputs.source),
+            "suite or thresholds": source.reference_digests,
         }
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[list[Slot]]]:
-        inputs = inputs_of(project, partition.source)
-        entry, suite, digests = inputs.entry, inputs.suite, telemetry_digests(project, partition.source)
-        rules = [inputs.protocol, entry.duplicates, entry.safety_weights, entry.safe_time_to_collision_s]
-        for route_id, slots in slots_by_route(inputs).items():
-            files = [slot.telemetry and inputs.as_configured(slot.telemetry) for slot in slots]
+    def units(self, inputs: Inputs) -> Iterable[Unit[list[Slot]]]:
+        source = inputs_of(inputs, inputs.source)
+        entry, suite, digests = source.entry, source.suite, telemetry_digests(inputs, inputs.source)
+        rules = [source.protocol, entry.duplicates, entry.safety_weights, entry.safe_time_to_collision_s]
+        for route_id, slots in slots_by_route(source).items():
+            files = [slot.telemetry and source.as_configured(slot.telemetry) for slot in slots]
             made_from = {
                 "records": [slot.signature for slot in slots],
                 "telemetry": [
                     [file and (file, digests[file]) for file in files],
-                    inputs.expects_telemetry and None in files,
+                    source.expects_telemetry and None in files,
                 ],
                 "suite": [suite.name, route_id in suite.routes, suite.routes.get(route_id)],
-                "junction threshold": inputs.thresholds.get(route_id),
+                "junction threshold": source.thresholds.get(route_id),
                 "settings": rules,
             }
             yield Unit((route_id,), made_from, slots)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[list[Slot]]) -> Result:
-        inputs = inputs_of(project, partition.source)
-        if unit.item not in inputs.suite.routes:
-            message = f"The route is not in the suite {inputs.suite.name}, and is left out. Check `suite`."
+    def compute_one(self, inputs: Inputs, unit: Unit[list[Slot]]) -> Result:
+        source = inputs_of(inputs, inputs.source)
+        if unit.item not in source.suite.routes:
+            message = f"The route is not in the suite {source.suite.name}, and is left out. Check `suite`."
             return Result(unit.key, problems=[unit.problem("warning", message)])
-        scored = ScoredRoute(inputs, unit.item, unit.payload)
+        scored = ScoredRoute(source, unit.item, unit.payload)
         return Result(unit.key, {ROUTE_RUNS: scored.runs, INFRACTIONS: scored.infractions}, scored.problems)
 
 
@@ -249,10 +260,10 @@ ACROSS_SOURCES: tuple[Stage[Any], ...] = (RouteComparisonsStage(),)
 
 def check_sources(project: Project) -> None:
     """Raise `InputError` for an unusable source, before any row is touched."""
-    for source in _RUNS.sources(project):
+    for source in _RUNS.partitioning.sources(project):
         for partition in _RUNS.partitions(project, source):
             if why_stale(project, _RUNS, partition):
-                list(_RUNS.units(project, partition))
+                list(_RUNS.units(_RUNS.inputs(project, partition)))
     check_drivers_remain(project)
 
 

@@ -17,7 +17,7 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, listing, read_json
 from drivebench_pipeline.files.tables import plain, table_named
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.cache import kept_digest
 
 # MERGED Where drivers' logs and profiles lie: `<driver>/data/<Scenario>/metric/` and `user_profiles/`.
@@ -165,12 +165,13 @@ def _outruns_its_clock(telemetry: Telemetry) -> bool:
 
 
 # MERGED The files of one `driver_logs` source, listed and hashed at most once in a command.
-def log_sources(project: Project) -> list[str]:
+def log_sources(project: Context) -> list[str]:
     return sorted(name for name, entry in result_sets(project).items() if isinstance(entry, DriverLogsEntry))
 
 
+@service
 def logs_of(project: Project, source: str) -> "DriverLogFiles":
-    return project.once(("driver logs", source), lambda: DriverLogFiles(project, source))
+    return DriverLogFiles(project, source)
 
 
 class DriverLogFiles(SourceFiles):

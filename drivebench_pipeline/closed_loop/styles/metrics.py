@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.result_sets import ResultSetStage, WholeSourceStage
+from drivebench_pipeline.closed_loop.result_sets import per_result_set
 from drivebench_pipeline.closed_loop.routes.inputs import telemetry_digests
 from drivebench_pipeline.closed_loop.routes.summaries import mean
 from drivebench_pipeline.closed_loop.routes.tables import ROUTE_RUNS, RouteRun, RunRow
@@ -22,10 +22,10 @@ from drivebench_pipeline.closed_loop.styles.tables import (
 )
 from drivebench_pipeline.closed_loop.telemetry import TICK_S, Telemetry, read_telemetry
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.project import Context
 
 # MERGED A drive's style metrics. People are logged at 4 Hz and models at 20 Hz, so both are read at 4 Hz.
 GRID_STEPS = 5
@@ -133,37 +133,38 @@ def _leader_heads_elsewhere(tick: Any, distance_m: float, forward: Floats) -> bo
 Drives = LogFiles | list[RouteRun]
 
 
-class DrivingStylesStage(ResultSetStage[Drives]):
+class DrivingStylesStage(Stage[Drives]):
     name = "driving_styles"
     version = 1
-    kinds = ("bench2drive", "driver_logs")
+    partitioning = per_result_set("bench2drive", "driver_logs")
     reads = (ROUTE_RUNS,)
+    reads_files = ("sources",)
     writes = (DRIVING_STYLES,)
     unit_columns = ("policy", "route_id")
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        if partition.source in log_sources(project):
-            source = logs_of(project, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        if inputs.source in log_sources(inputs):
+            source = logs_of(inputs, inputs.source)
             return {"logs": [list(source.logs), source.log_digests]}
-        return {"telemetry": telemetry_digests(project, partition.source)}
+        return {"telemetry": telemetry_digests(inputs, inputs.source)}
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Drives]]:
-        if partition.source in log_sources(project):
-            source = logs_of(project, partition.source)
+    def units(self, inputs: Inputs) -> Iterable[Unit[Drives]]:
+        if inputs.source in log_sources(inputs):
+            source = logs_of(inputs, inputs.source)
             logs = zip(source.logs.items(), source.log_digests, strict=True)
             return [Unit(key, {"log": digests}, files) for (key, files), digests in logs]
-        groups, telemetry = defaultdict(list), telemetry_digests(project, partition.source)
-        for run in project.lake.read(ROUTE_RUNS, partition):
+        groups, telemetry = defaultdict(list), telemetry_digests(inputs, inputs.source)
+        for run in inputs.rows(ROUTE_RUNS):
             groups[run.policy, run.route_id].append(run)
         return [
             Unit(key, {"runs": runs, "telemetry": [telemetry.get(r.telemetry or "") for r in runs]}, runs)
             for key, runs in groups.items()
         ]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Drives]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[Drives]) -> Result:
         if isinstance(unit.payload, list):
-            return Result(unit.key, {DRIVING_STYLES: [_of_run(project, run) for run in unit.payload]})
-        (driver, scenario), within = unit.key, logs_of(project, partition.source).within
+            return Result(unit.key, {DRIVING_STYLES: [_of_run(inputs, run) for run in unit.payload]})
+        (driver, scenario), within = unit.key, logs_of(inputs, inputs.source).within
         row: dict[str, Any] = {"route_id": scenario, "scenario_type": scenario, "weight": 1}
         row |= {"policy": driver, "driver": driver, "status": "no_telemetry"}
         try:
@@ -185,7 +186,7 @@ def _measured(telemetry: Telemetry, duration_s: float | None = None) -> dict[str
     return metrics | {"status": "measured", "logged_s": Grid(telemetry).duration_s}
 
 
-def _of_run(project: Project, run: RouteRun) -> DrivingStyle:
+def _of_run(project: Context, run: RouteRun) -> DrivingStyle:
     row = run.model_dump(include={*RunRow.model_fields, "weight"})
     if not run.is_present:
         return DrivingStyle(**row, status="missing")
@@ -195,15 +196,15 @@ def _of_run(project: Project, run: RouteRun) -> DrivingStyle:
     return DrivingStyle(**row, status="no_telemetry", travel_time_s=run.duration_s or None)
 
 
-class StyleSummariesStage(WholeSourceStage):
+class StyleSummariesStage(Stage[None]):
     name = "style_summaries"
     version = 1
-    kinds = DrivingStylesStage.kinds
+    partitioning = DrivingStylesStage.partitioning
     reads = (DRIVING_STYLES,)
     writes = (STYLE_SUMMARIES,)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        drives = [drive for drive in project.lake.read(DRIVING_STYLES, partition) if drive.fault is None]
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        drives = [drive for drive in inputs.rows(DRIVING_STYLES) if drive.fault is None]
         return Result(unit.key, {STYLE_SUMMARIES: list(style_summaries(drives))})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drivebench_pipeline.closed_loop.result_sets import WholeSourceStage
+from drivebench_pipeline.closed_loop.result_sets import per_result_set
 from drivebench_pipeline.closed_loop.styles.alignment import (
     Reference,
     mostly_outlying,
@@ -43,27 +43,29 @@ from drivebench_pipeline.closed_loop.styles.tables import (
     DrivingStyle,
 )
 from drivebench_pipeline.domain.tables import Problem
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, ProjectReader
 from drivebench_pipeline.storage.cache import kept_digest
 from drivebench_pipeline.storage.manifests import Partition
 
 
-class DriversStage(WholeSourceStage):
+class DriversStage(Stage[None]):
     name = "drivers"
     version = 1
-    kinds = ("driver_logs",)
+    partitioning = per_result_set("driver_logs")
     reads = (DRIVING_STYLES,)
+    reads_files = ("sources",)
     writes = (DRIVERS, DRIVER_CLUSTERINGS)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        source = logs_of(project, partition.source)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        source = logs_of(inputs, inputs.source)
         return {"profiles": source.profile_digests, "clusters": source.entry.clusters}
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        source, logs = logs_of(project, partition.source), project.lake.read(DRIVING_STYLES, partition)
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        source, logs = logs_of(inputs, inputs.source), inputs.rows(DRIVING_STYLES)
         population, problems = Population(logs), list(_too_short(logs))
         habits = population.habits()
         labels = cluster(habits, source.entry.clusters or best_count(habits))
@@ -77,7 +79,7 @@ class DriversStage(WholeSourceStage):
                 found[driver] = {"cluster": int(label) + 1, "held_out_alignment": share}
         else:
             message = "There are no clusters: no two drivers differ on a scenario that both drove."
-            problems.append(Problem(item=partition.source, severity="warning", message=message))
+            problems.append(Problem(item=inputs.source, severity="warning", message=message))
         n_logs = dict(zip(population.drivers, population.drove.sum(axis=1).tolist(), strict=True))
         drivers = [
             Driver(
@@ -109,62 +111,62 @@ def _stated(source: DriverLogFiles, driver: str, problems: list[Problem]) -> dic
     return {"stated_style": stated_style(profile), "synthetic": profile.get("synthetic") is True}
 
 
-class RatingsStage(WholeSourceStage):
+class RatingsStage(Stage[None]):
     name = "ratings"
     version = 1
-    kinds = ("driver_logs",)
+    partitioning = per_result_set("driver_logs")
+    reads_files = ("sources",)
     writes = (RATINGS, RATING_SUMMARIES)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        source = logs_of(project, partition.source)
-        file = source.ratings and [source.ratings.name, kept_digest(source.ratings, project.cache_dir)]
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        source = logs_of(inputs, inputs.source)
+        file = source.ratings and [source.ratings.name, kept_digest(source.ratings, inputs.cache_dir)]
         return {"ratings": file, "drivers": file and list(source.drivers)}
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        source = logs_of(project, partition.source)
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        source = logs_of(inputs, inputs.source)
         ratings, problems = read_ratings(source.ratings, source.drivers) if source.ratings else ([], [])
         return Result(
             unit.key, {RATINGS: ratings, RATING_SUMMARIES: list(rating_summaries(ratings))}, problems
         )
 
 
-class AlignmentStage(WholeSourceStage):
+class AlignmentStage(Stage[None]):
     name = "alignment_scores"
     version = 2
-    kinds = ("bench2drive",)
+    partitioning = per_result_set("bench2drive")
     reads = (DRIVING_STYLES,)
     consults = (DRIVERS,)
     writes = (ALIGNED_RUNS, ALIGNMENT_SCORES)
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return {
             "driver logs": [
-                file.key
-                for source in log_sources(project)
-                for table in (DRIVING_STYLES, DRIVERS)
-                for _, file in project.lake.files(table, Partition(source))
+                key
+                for source in log_sources(inputs)
+                for key in inputs.file_keys((DRIVING_STYLES, DRIVERS), Partition(source))
             ]
         }
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        drives = project.lake.read(DRIVING_STYLES, partition)
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        drives = inputs.rows(DRIVING_STYLES)
         runs = [run for run in drives if run.target_driver and run.fault is None]
         rows: list[AlignedRun] = []
         scores: list[AlignmentScore] = []
-        for reference in _references(project, runs) if runs else ():
+        for reference in _references(inputs, runs) if runs else ():
             rows += (classified := [reference.classify(run) for run in runs])
             scores += reference.scores(classified)
         problems = [*unclassified(rows), *mostly_outlying(scores)]
         return Result(unit.key, {ALIGNED_RUNS: rows, ALIGNMENT_SCORES: scores}, problems)
 
 
-def _references(project: Project, runs: Sequence[DrivingStyle]) -> list[Reference]:
+def _references(project: ProjectReader, runs: Sequence[DrivingStyle]) -> list[Reference]:
     """The sources of logs that know one of the targets. Failing that, the runs are still listed."""
-    read = project.lake.read
+    read = project.read
     found = [
         Reference(name, read(DRIVERS, Partition(name)), read(DRIVING_STYLES, Partition(name)))
         for name in log_sources(project)
-        if project.lake.files(DRIVERS, Partition(name))
+        if project.files(DRIVERS, Partition(name))
     ]
     knowing = [reference for reference in found if any(map(reference.driver_of, runs))]
     return knowing or found[:1] or [Reference(None, [], [])]
@@ -177,7 +179,7 @@ ACROSS_SOURCES: tuple[Stage[Any], ...] = (AlignmentStage(),)
 
 def check_sources(project: Project) -> None:
     """Raise `InputError` for an unusable source, before any row is touched."""
-    for name in _RATINGS.sources(project):
+    for name in _RATINGS.partitioning.sources(project):
         for partition in _RATINGS.partitions(project, name):
             source = logs_of(project, name)
             source.check_clusters()

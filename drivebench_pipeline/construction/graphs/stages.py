@@ -1,8 +1,8 @@
 """The stages that write each sample's graph, prune it and list its subgraphs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from drivebench_pipeline.construction.authors import AuthoredStage
+from drivebench_pipeline.construction.authors import Author, AuthoredStage
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.graphs.tables import GRAPHS, PRUNED_GRAPHS
 from drivebench_pipeline.construction.graphs.validity import connected_to_ego, violations
@@ -12,28 +12,31 @@ from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.graphs import SUBGRAPHS, Distractor, Graph, subgraphs_of
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem
 from drivebench_pipeline.domain.text import first_few
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit, compute_each
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
-from drivebench_pipeline.sources.base import Scene
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED The stage that gives every sample a graph.
 _FAULTS_SHOWN = 5
 
 
-class SimulatedGraphs(BlockStage[UnreadSample]):
-    name = "graphs"
+class SimulatedGraphs(Author[UnreadSample]):
+    name = "SimulatedGraphs"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the wording."""
+    table = GRAPHS
+    reads = SAMPLE_TABLES
+    unit_cost_s = 0.03
 
-    def unit_cost_s(self, project: Project, partition: Partition) -> float:
-        return 0.03
+    def units(self, inputs: Inputs) -> Iterable[Unit[UnreadSample]]:
+        return [
+            Unit(key, {"sample": s.digest}, s) for key, s in unread_samples(inputs, inputs.partition).items()
+        ]
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[UnreadSample]]:
-        return [Unit(key, {"sample": s.digest}, s) for key, s in unread_samples(project, partition).items()]
+    def compute(self, inputs: Inputs, units: Sequence[Unit[UnreadSample]]) -> Iterable[Result]:
+        return compute_each(inputs, units, self.compute_one)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[UnreadSample]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[UnreadSample]) -> Result:
         graph = author_graph(unit.payload.sample)
         if faults := _faults(graph):
             message = f"The simulator's graph is invalid and was left out: {faults}. Please report this."
@@ -41,22 +44,14 @@ class SimulatedGraphs(BlockStage[UnreadSample]):
         return Result(unit.key, {GRAPHS: [graph]})
 
 
-class GraphsStage(AuthoredStage):
-    name = "graphs"
-    reads = SAMPLE_TABLES
-    writes = (GRAPHS,)
-    by_simulator = SimulatedGraphs()
-    by_model = ModelGraphs()
-    released_part = "graphs"
+def _doubts(unit: Unit[list[Graph]]) -> list[Problem]:
+    return [
+        unit.problem("warning", f"The released graph is kept as published, but is invalid: {faults}.")
+        for faults in filter(None, map(_faults, unit.payload))
+    ]
 
-    def released(self, scene: Scene) -> Iterable[Graph]:
-        return scene.graphs
 
-    def doubts(self, unit: Unit[list[Graph]]) -> list[Problem]:
-        return [
-            unit.problem("warning", f"The released graph is kept as published, but is invalid: {faults}.")
-            for faults in filter(None, map(_faults, unit.payload))
-        ]
+GRAPHS_STAGE = AuthoredStage(SimulatedGraphs(), ModelGraphs(), "graphs", _doubts)
 
 
 def _faults(graph: Graph) -> str:
@@ -67,19 +62,18 @@ def _faults(graph: Graph) -> str:
 PRUNED_REASON = "PRUNED: no path leads from it to the ego."
 
 
-class PruningStage(BlockStage[Graph]):
+class PruningStage(Stage[Graph]):
     name = "pruned_graphs"
     version = 1
+    partitioning = PER_BLOCK
     reads = (GRAPHS,)
     writes = (PRUNED_GRAPHS,)
     unit_columns = SAMPLE_KEY
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Graph]]:
-        return [
-            Unit(graph.sample_key, {"graph": graph}, graph) for graph in project.lake.read(GRAPHS, partition)
-        ]
+    def units(self, inputs: Inputs) -> Iterable[Unit[Graph]]:
+        return [Unit(graph.sample_key, {"graph": graph}, graph) for graph in inputs.rows(GRAPHS)]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Graph]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[Graph]) -> Result:
         return Result(unit.key, {PRUNED_GRAPHS: [prune(unit.payload)]})
 
 
@@ -107,15 +101,16 @@ def prune(graph: Graph) -> Graph:
 
 
 # MERGED The stage that lists each graph's subgraphs.
-class SubgraphsStage(BlockStage[Graph]):
+class SubgraphsStage(Stage[Graph]):
     name = "subgraphs"
     version = 1
+    partitioning = PER_BLOCK
     reads = (VERIFIED_GRAPHS,)
     writes = (SUBGRAPHS,)
     unit_columns = SAMPLE_KEY
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[Graph]]:
-        return [Unit(g.sample_key, {"graph": g}, g) for g in project.lake.read(VERIFIED_GRAPHS, partition)]
+    def units(self, inputs: Inputs) -> Iterable[Unit[Graph]]:
+        return [Unit(g.sample_key, {"graph": g}, g) for g in inputs.rows(VERIFIED_GRAPHS)]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Graph]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[Graph]) -> Result:
         return Result(unit.key, {SUBGRAPHS: subgraphs_of(unit.payload)})

@@ -6,24 +6,24 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from drivebench_pipeline.config.models import AskedModel, HostedModel
+from drivebench_pipeline.config.models import AskedModel
 from drivebench_pipeline.construction.graphs.validity import speed_band, trend_of, turn_of
 from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.graphs import EgoState, Graph
 from drivebench_pipeline.domain.questions import FROM_ABOVE
 from drivebench_pipeline.domain.records import SLOTS, Agent, Record, Sample, State
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.models import prompting
-from drivebench_pipeline.models.client import identity
+from drivebench_pipeline.models.client import identity, picture_limits
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps, cached_drawing
 from drivebench_pipeline.models.images import picture_bytes
 from drivebench_pipeline.models.presets import Preset, View
 from drivebench_pipeline.models.prompting import render
-from drivebench_pipeline.models.providers import make_hosted
 from drivebench_pipeline.models.requests import Picture, RequestError
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX, birds_eye_views
 from drivebench_pipeline.pictures.cameras import CameraView, camera_view
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import ProjectReader
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import FolderStore
 
@@ -37,13 +37,13 @@ LEGEND = (
 )
 
 
-def pictures_signature(project: Project, partition: Partition) -> object:
+def pictures_signature(inputs: Inputs) -> object:
     """Changes when a block's pictures may, given the same rows. No image is opened."""
-    return DRAWING_VERSION, block_stamps(project, partition)
+    return DRAWING_VERSION, block_stamps(inputs, inputs.partition)
 
 
 def block_pictures(
-    project: Project, partition: Partition, samples: Iterable[Sample], slots: Sequence[str] = SLOTS
+    project: ProjectReader, partition: Partition, samples: Iterable[Sample], slots: Sequence[str] = SLOTS
 ) -> dict[tuple[str, str], Frames]:
     """By slot, each sample's annotated cameras and then its bird's-eye view. Some logs have no cameras."""
     listed = list(samples)
@@ -159,6 +159,8 @@ def _trend(history: list[State], speed_mps: float | None) -> str | None:
 
 # MERGED What a model that writes or audits graphs is shown of a sample. Nothing here draws a picture.
 _SCENE_PROMPT = "author_scene"
+SHOWING_PROMPTS = (_SCENE_PROMPT, REPAIR_PROMPT)
+"""Those of every stage that shows its samples to a model."""
 _LEAST_MAX_TOKENS = 16_384
 _GRAPH_FIELDS = {
     "scene_context": {"road_geometry", "navigation_intent", "environment_conditions"},
@@ -191,19 +193,19 @@ def with_room(entry: AskedModel) -> AskedModel:
     return entry if entry.max_tokens else entry.model_copy(update={"max_tokens": _LEAST_MAX_TOKENS})
 
 
-def shown_settings(project: Project, partition: Partition, entry: AskedModel) -> dict[str, object]:
+def shown_settings(inputs: Inputs, entry: AskedModel) -> dict[str, object]:
     """For the `settings` of a stage that shows its samples to this model through `ask_structured`."""
     return {
-        "model": identity(project, entry),
-        "images": [pictures_signature(project, partition), _limits(project, entry)],
-        "shared prompts": [project.prompt(_SCENE_PROMPT), project.prompt(REPAIR_PROMPT)],
+        "model": identity(inputs, entry),
+        "images": [pictures_signature(inputs), picture_limits(inputs, entry)],
+        "shared prompts": [inputs.prompt(name) for name in SHOWING_PROMPTS],
     }
 
 
 def show(
-    project: Project, partition: Partition, entry: AskedModel, samples: Sequence[Sample]
+    project: ProjectReader, partition: Partition, entry: AskedModel, samples: Sequence[Sample]
 ) -> dict[tuple[str, str], Shown]:
-    frames, limits = block_pictures(project, partition, samples), _limits(project, entry)
+    frames, limits = block_pictures(project, partition, samples), picture_limits(project, entry)
     common = {"model": identity(project, entry), "repair prompt": project.prompt(REPAIR_PROMPT)}
     shown = {}
     for sample in samples:
@@ -245,14 +247,6 @@ def stop_lines(graph: Graph) -> dict[str, float]:
 
 def _only(item: Mapping[str, object], fields: set[str]) -> dict[str, object]:
     return {name: value for name, value in item.items() if name in fields}
-
-
-def _limits(project: Project, entry: AskedModel) -> tuple[int, int] | None:
-    """The most pictures, and the longest side of one."""
-    if not isinstance(entry, HostedModel):
-        return None
-    limits = make_hosted(project, entry).limits
-    return limits.images, limits.image_px
 
 
 def _within(pictures: tuple[Picture, ...], most: int, longest_px: int) -> tuple[Picture, ...]:

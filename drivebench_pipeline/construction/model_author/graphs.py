@@ -8,13 +8,18 @@ from pydantic import Field
 
 from drivebench_pipeline.construction.graphs import validity as rules
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
-from drivebench_pipeline.construction.model_author.context import Shown, ego_state, ego_words, show
+from drivebench_pipeline.construction.model_author.context import (
+    SHOWING_PROMPTS,
+    Shown,
+    ego_state,
+    ego_words,
+    show,
+)
 from drivebench_pipeline.construction.model_author.stage import (
-    ModelAuthorStage,
+    ModelAuthor,
     Work,
     author_entry,
     author_name,
-    failed,
 )
 from drivebench_pipeline.construction.model_author.structured import (
     Errand,
@@ -26,7 +31,7 @@ from drivebench_pipeline.construction.model_author.structured import (
     schema_of,
     signed,
 )
-from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,
@@ -42,12 +47,11 @@ from drivebench_pipeline.domain.graphs import (
 )
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
-from drivebench_pipeline.project import Project
 from drivebench_pipeline.rules.book import rules_for
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED A model's reply as a graph. The model decides what needs judgement, and code fills in what follows.
 BASIS = "A model's reading of the pictures up to T=0, not an experiment."
@@ -239,29 +243,30 @@ GRAPH_TOKENS = 3100
 _ASK = "Write the causal graph of this moment."
 
 
-class ModelGraphs(ModelAuthorStage[tuple[Sample, Shown]]):
-    name = "graphs"
+class ModelGraphs(ModelAuthor[tuple[Sample, Shown]]):
+    name = "ModelGraphs"
     version = 1
-    prompts = ("author_graph", "author_definitions")
+    table = GRAPHS
+    reads = SAMPLE_TABLES
+    own_prompts = ("author_graph", "author_definitions")
+    prompts = (*own_prompts, *SHOWING_PROMPTS)
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[tuple[Sample, Shown]]]:
-        samples, common = read_samples(project, partition), self.made_from(project, partition)
-        all_shown = show(project, partition, author_entry(project, partition), samples)
+    def units(self, inputs: Inputs) -> Iterator[Unit[tuple[Sample, Shown]]]:
+        samples, common = read_samples(inputs, inputs.partition), self.made_from(inputs)
+        all_shown = show(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
         for sample in samples:
-            shown, book = all_shown[sample.record.sample_key], rules_for(project, sample.record.location)
+            shown, book = all_shown[sample.record.sample_key], rules_for(inputs, sample.record.location)
             own = {"sample": sample, "driving rules": [book.place, book.lines()]}
             yield Unit(sample.record.sample_key, {**shown.made_from, **common, **own}, (sample, shown))
 
-    def work(
-        self, project: Project, partition: Partition, unit: Unit[tuple[Sample, Shown]]
-    ) -> Work[Graph] | Result:
+    def work(self, inputs: Inputs, unit: Unit[tuple[Sample, Shown]]) -> Work[Graph] | Result:
         sample, shown = unit.payload
         if shown.fault:
-            return failed(unit, shown.fault)
-        book, definitions = rules_for(project, sample.record.location), project.prompt("author_definitions")
+            return unit.failed(shown.fault)
+        book, definitions = rules_for(inputs, sample.record.location), inputs.prompt("author_definitions")
         request = Request(
             system=render(
-                project, "author_graph", definitions=definitions, place=book.place, rules=book.lines()
+                inputs, "author_graph", definitions=definitions, place=book.place, rules=book.lines()
             ),
             shared=shown.parts,
             prompt=_ASK,
@@ -269,7 +274,7 @@ class ModelGraphs(ModelAuthorStage[tuple[Sample, Shown]]):
             schema=schema_of(GraphReply),
             expected_output_tokens=GRAPH_TOKENS,
         )
-        reader = GraphReader(sample, author_name(project, partition), book.ids, shown.has_cameras)
+        reader = GraphReader(sample, author_name(inputs), book.ids, shown.has_cameras)
         return Work(
             {"the graph": Errand(request, reader)},
             lambda outcomes: result_of(unit, outcomes, {GRAPHS: signed(outcomes)}),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from drivebench_pipeline.construction.authors import model_author, samples_to_ask
+from drivebench_pipeline.construction.authors import model_author, question_settings, samples_to_ask
 from drivebench_pipeline.construction.balancing.rules import shuffled
 from drivebench_pipeline.construction.categories import (
     CATEGORIES,
@@ -14,10 +14,11 @@ from drivebench_pipeline.construction.categories import (
     QuestionCategory,
     difficulty_of,
 )
-from drivebench_pipeline.construction.model_author.context import Shown, graph_text, show
+from drivebench_pipeline.construction.graphs.tables import GRAPHS
+from drivebench_pipeline.construction.model_author.context import SHOWING_PROMPTS, Shown, graph_text, show
 from drivebench_pipeline.construction.model_author.experiments import Experiments, trials_for
 from drivebench_pipeline.construction.model_author.graph_queries import Standings
-from drivebench_pipeline.construction.model_author.graphs import GRAPH_TOKENS, ModelGraphs
+from drivebench_pipeline.construction.model_author.graphs import GRAPH_TOKENS
 from drivebench_pipeline.construction.model_author.question_checks import (
     CORRECT,
     Draft,
@@ -28,16 +29,16 @@ from drivebench_pipeline.construction.model_author.question_checks import (
 )
 from drivebench_pipeline.construction.model_author.stage import (
     AUTHOR,
-    ModelAuthorStage,
+    ModelAuthor,
     Work,
     author_entry,
     author_name,
-    failed,
 )
 from drivebench_pipeline.construction.model_author.structured import Errand, Outcome, result_of, schema_of
 from drivebench_pipeline.construction.questions.authoring import Authored, author_questions
-from drivebench_pipeline.construction.records import read_samples
-from drivebench_pipeline.construction.selection.choice import budget_of, chosen_in, stored_choice
+from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
+from drivebench_pipeline.construction.selection.choice import budget_of, chosen_in, pinned_choice
+from drivebench_pipeline.construction.selection.tables import SELECTION
 from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.graphs import Graph
@@ -52,13 +53,14 @@ from drivebench_pipeline.domain.questions import (
 )
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Table
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
 from drivebench_pipeline.models.client import ask
 from drivebench_pipeline.models.cost import CHARACTERS_PER_TOKEN
 from drivebench_pipeline.models.estimate import Basis, supposing
 from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, ProjectReader
 from drivebench_pipeline.rules.book import rules_for
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 from drivebench_pipeline.sources.catalog import catalog
@@ -202,43 +204,50 @@ class _Job:
     brief: str
 
 
-class ModelQuestions(ModelAuthorStage[_Job]):
-    name = "qa_candidates"
+class ModelQuestions(ModelAuthor[_Job]):
+    name = "ModelQuestions"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the checks. The replies then come from the journal."""
-    prompts = ("author_questions", "author_brief", "author_set")
+    table = QA_CANDIDATES
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
+    consults = (SELECTION,)
+    own_prompts = ("author_questions", "author_brief", "author_set")
+    prompts = (*own_prompts, *SHOWING_PROMPTS)
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
-        chosen = [(unread.sample, graph) for unread, graph in samples_to_ask(project, partition)]
-        common = self.made_from(project, partition)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {**super().settings(inputs), **question_settings(inputs)}
+
+    def units(self, inputs: Inputs) -> Iterator[Unit[_Job]]:
+        chosen = [(unread.sample, graph) for unread, graph in samples_to_ask(inputs)]
+        common = self.made_from(inputs)
         all_shown = show(
-            project, partition, author_entry(project, partition), [sample for sample, _ in chosen]
+            inputs, inputs.partition, author_entry(inputs, inputs.partition), [sample for sample, _ in chosen]
         )
         for sample, graph in chosen:
             shown, standings = all_shown[graph.sample_key], Standings(graph)
-            job = _Job(sample, standings, shown, _brief(project, sample, standings))
+            job = _Job(sample, standings, shown, _brief(inputs, sample, standings))
             own = {
                 "sample": sample,
                 "graph": [job.brief, graph.nodes],
-                "cameras": project.config.questions.cameras,
+                "cameras": inputs.config.questions.cameras,
             }
             yield Unit(graph.sample_key, {**shown.made_from, **common, **own}, job)
 
-    def work(self, project: Project, partition: Partition, unit: Unit[_Job]) -> Work[list[Draft]] | Result:
+    def work(self, inputs: Inputs, unit: Unit[_Job]) -> Work[list[Draft]] | Result:
         job = unit.payload
         if job.shown.fault:
-            return failed(unit, job.shown.fault)
-        requests = set_requests(project, job.sample, job.shown, job.brief, job.standings.categories())
+            return unit.failed(job.shown.fault)
+        requests = set_requests(inputs, job.sample, job.shown, job.brief, job.standings.categories())
         errands = {
             f"the {SET_NAMES[kind]} questions": Errand(
                 request, QuestionsReader(job.standings, kind), operator.add
             )
             for kind, request in requests.items()
         }
-        return Work(errands, partial(_result, unit, author_name(project, partition), _twins(project, job)))
+        return Work(errands, partial(_result, unit, author_name(inputs), _twins(inputs, job)))
 
 
-def _twins(project: Project, job: _Job) -> Authored:
+def _twins(project: Context, job: _Job) -> Authored:
     """The simulator's questions on the model's graph. A log too short to fit a driver to has none."""
     if trials_for(job.sample, job.standings.graph) is None:
         return Authored([], [])
@@ -260,7 +269,7 @@ def _result(
     return result_of(unit, sets, {QA_CANDIDATES: [*written, *twins.questions]}, notes)
 
 
-def _brief(project: Project, sample: Sample, standings: Standings) -> str:
+def _brief(project: ProjectReader, sample: Sample, standings: Standings) -> str:
     graph, names = standings.graph, unambiguous_names(sample.agents, sample.background)
     cited = [rule for edge in graph.ego_edges for rule in edge.rules]
     cited += [rule for link in graph.inter_node_edges for rule in link.rules]
@@ -275,7 +284,7 @@ def _brief(project: Project, sample: Sample, standings: Standings) -> str:
 
 
 def set_requests(
-    project: Project, sample: Sample, shown: Shown, brief: str, categories: Sequence[QuestionCategory]
+    project: ProjectReader, sample: Sample, shown: Shown, brief: str, categories: Sequence[QuestionCategory]
 ) -> dict[QaType, Request]:
     """They differ in their last words only, so that prompt caching covers the rest.
 
@@ -325,14 +334,14 @@ def suppose_questions(project: Project, partitions: list[Partition]) -> None:
 
 def _lasting_picks(project: Project, source: str, *, is_open: bool) -> set[UnitKey]:
     """Picks made from a part of the source give way in the run that finishes its graphs."""
-    if (choice := stored_choice(project, source)) is None:
+    if (choice := pinned_choice(project, source).load()) is None:
         return set()
     is_redrawn = is_open and catalog(project).scenes_in_scope(source) is None
     return set(list(choice.picks)[: choice.n_pinned if is_redrawn else None])
 
 
 def _to_come(project: Project, partition: Partition) -> set[UnitKey]:
-    manifest = project.lake.manifest(ModelGraphs.name, partition)
+    manifest = project.lake.manifest(GRAPHS.name, partition)
     ledger = project.lake.ledger(manifest) if manifest else {}
     return {key for key, entry in ledger.items() if entry.state == "pending"}
 
@@ -363,7 +372,7 @@ def _suppose(project: Project, partition: Partition, bases: dict[UnitKey, Basis]
         requests[bases[key]] += sets.values()
     for basis, alike in requests.items():
         with supposing(project, basis):
-            ask(project, entry, alike, name=AUTHOR, stage=ModelQuestions.name, source=partition.source)
+            ask(project, entry, alike, name=AUTHOR, stage=QA_CANDIDATES.name, source=partition.source)
 
 
 def _stand_in(sample: Sample) -> str:

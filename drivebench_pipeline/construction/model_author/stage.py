@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from drivebench_pipeline.config.models import AskedModel
-from drivebench_pipeline.construction.authors import model_author
+from drivebench_pipeline.construction.authors import Author, model_author
 from drivebench_pipeline.construction.model_author.context import shown_settings, with_room
 from drivebench_pipeline.construction.model_author.structured import (
     Errand,
@@ -14,11 +15,10 @@ from drivebench_pipeline.construction.model_author.structured import (
     ask_structured,
     still_waiting,
 )
-from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
-from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Deferral, Result, Unit, guarded
+from drivebench_pipeline.project import Context
 from drivebench_pipeline.rules.book import rule_texts
-from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.manifests import Partition
 
 P = TypeVar("P")
@@ -35,65 +35,52 @@ class Work(Generic[T]):
     """Called once no reply is outstanding."""
 
 
-class ModelAuthorStage(BlockStage[P]):
-    prompts: ClassVar[tuple[str, ...]]
+class ModelAuthor(Author[P]):
+    """An author that shows each sample to a model, and checks its replies."""
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        shown = shown_settings(project, partition, author_entry(project, partition))
+    own_prompts: ClassVar[tuple[str, ...]]
+    """Its `prompts` without those that show a sample."""
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        shown = shown_settings(inputs, author_entry(inputs, inputs.partition))
         return {
             **shown,
-            **self.made_from(project, partition),
-            "driving rules": [*rule_texts(project).values()],
+            **self.made_from(inputs),
+            "driving rules": [*rule_texts(inputs).values()],
         }
 
-    def made_from(self, project: Project, partition: Partition) -> dict[str, object]:
+    def made_from(self, inputs: Inputs) -> dict[str, object]:
         """What all the units depend on."""
-        prompts = [project.prompt(name) for name in self.prompts]
-        return {"author's name": author_name(project, partition), "prompt": prompts}
+        prompts = [inputs.prompt(name) for name in self.own_prompts]
+        return {"author's name": author_name(inputs), "prompt": prompts}
 
     @abstractmethod
-    def work(self, project: Project, partition: Partition, unit: Unit[P]) -> Work[Any] | Result:
+    def work(self, inputs: Inputs, unit: Unit[P]) -> Work[Any] | Result:
         """What to ask for a unit; or its result, if nothing can be asked."""
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[P]]
-    ) -> Iterator[Result | Deferral]:
-        works = [(unit, _guarded(unit, self.work, project, partition, unit)) for unit in units]
+    def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterator[Result | Deferral]:
+        works = [(unit, guarded(unit, partial(self.work, inputs, unit))) for unit in units]
         errands = [errand for _, work in works if isinstance(work, Work) for errand in work.errands.values()]
-        entry, source = author_entry(project, partition), partition.source
-        outcomes = iter(ask_structured(project, entry, errands, name=AUTHOR, stage=self.name, source=source))
-        for done, (unit, work) in enumerate(works, start=1):
+        entry, source = author_entry(inputs, inputs.partition), inputs.source
+        outcomes = iter(
+            ask_structured(inputs, entry, errands, name=AUTHOR, stage=inputs.stage_name, source=source)
+        )
+        for unit, work in inputs.with_progress(works):
             if isinstance(work, Work):
                 named = {what: next(outcomes) for what in work.errands}
-                yield still_waiting(unit, named) or _guarded(unit, work.finish, named)
+                yield still_waiting(unit, named) or guarded(unit, partial(work.finish, named))
             else:
                 yield work
-            project.on_progress(f"{self.name} {partition}", done, len(units))
 
 
-def failed(unit: Unit[Any], message: str) -> Result:
-    return Result(unit.key, problems=[unit.problem("error", message)])
-
-
-def _guarded(unit: Unit[Any], step: Callable[..., T], *arguments: object) -> T | Result:
-    try:
-        return step(*arguments)
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # One bad sample must not sink the run.
-        if lack_of_room(error):
-            raise
-        return failed(unit, f"{type(error).__name__}: {error}")
-
-
-def author_entry(project: Project, partition: Partition) -> AskedModel:
+def author_entry(project: Context, partition: Partition) -> AskedModel:
     entry = model_author(project, partition.source)
     assert entry is not None, "only a model's partitions are handed to these stages"
     return with_room(entry)
 
 
-def author_name(project: Project, partition: Partition) -> str:
+def author_name(inputs: Inputs) -> str:
     """For the `author` column. It is released, so a local model's path is cut to its last part."""
-    entry = author_entry(project, partition)
+    entry = author_entry(inputs, inputs.partition)
     name = str(getattr(entry, "model", None) or f"{entry.kind} plug-in")
-    return project.path(name).name if project.path(name).exists() or name.startswith("/") else name
+    return inputs.path(name).name if inputs.path(name).exists() or name.startswith("/") else name

@@ -17,7 +17,7 @@ from drivebench_pipeline.models.client import ask, identity, request_keys
 from drivebench_pipeline.models.estimate import is_placeholder
 from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Reply, Request
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import ProjectReader
 
 # MERGED The shape of structured replies: one pydantic class gives both the provider's schema and the reader.
 _OPENINGS_TRIED = 500
@@ -123,7 +123,13 @@ class Outcome(Generic[T]):
 
 
 def ask_structured(
-    project: Project, entry: AskedModel, errands: Sequence[Errand[T]], *, name: str, stage: str, source: str
+    project: ProjectReader,
+    entry: AskedModel,
+    errands: Sequence[Errand[T]],
+    *,
+    name: str,
+    stage: str,
+    source: str,
 ) -> list[Outcome[T]]:
     """One outcome for each errand, in order. A refused or truncated reply gets no repair.
 
@@ -161,7 +167,7 @@ class _Repair(Generic[T]):
     first: Reply
     reading: Reading[T]
 
-    def request(self, project: Project) -> Request:
+    def request(self, project: ProjectReader) -> Request:
         addition = render(
             project,
             REPAIR_PROMPT,

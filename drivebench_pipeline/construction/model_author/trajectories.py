@@ -13,10 +13,16 @@ from drivebench_pipeline.construction.interventions import (
     sound_paths,
     why_left_out,
 )
-from drivebench_pipeline.construction.model_author.context import Shown, graph_text, show, stop_lines
+from drivebench_pipeline.construction.model_author.context import (
+    SHOWING_PROMPTS,
+    Shown,
+    graph_text,
+    show,
+    stop_lines,
+)
 from drivebench_pipeline.construction.model_author.experiments import trials_for
 from drivebench_pipeline.construction.model_author.stage import (
-    ModelAuthorStage,
+    ModelAuthor,
     Work,
     author_entry,
     author_name,
@@ -30,7 +36,7 @@ from drivebench_pipeline.construction.model_author.structured import (
     schema_of,
     signed,
 )
-from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import into_frame, wrap_angle
@@ -46,16 +52,16 @@ from drivebench_pipeline.domain.questions import (
 )
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, STEP_S, Sample, State, Track
 from drivebench_pipeline.domain.tables import Json, Problem, by_sample
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Unit
 from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import ProjectReader
 from drivebench_pipeline.simulation import driver
 from drivebench_pipeline.simulation.actions import Remove
 from drivebench_pipeline.simulation.checks import check_waypoints
 from drivebench_pipeline.simulation.runs import EFFECT_M
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED The logged scene in numbers, for a model that writes a path. Everything has one origin and one clock.
 _STILL_M = 0.7
@@ -223,29 +229,32 @@ class _Job:
     shown: Shown
 
 
-class ModelTrajectories(ModelAuthorStage[_Job]):
-    name = "cf_trajectories"
+class ModelTrajectories(ModelAuthor[_Job]):
+    name = "ModelTrajectories"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
-    prompts = ("author_path", "author_change")
+    table = CF_TRAJECTORIES
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
+    own_prompts = ("author_path", "author_change")
+    prompts = (*own_prompts, *SHOWING_PROMPTS)
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Job]]:
-        graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
-        questions = by_sample(filter(has_trajectory, project.lake.read(QA, partition)))
+    def units(self, inputs: Inputs) -> Iterator[Unit[_Job]]:
+        graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
+        questions = by_sample(filter(has_trajectory, inputs.rows(QA)))
         wanted = questions.keys() & graphs.keys()
         samples = [
-            sample for sample in read_samples(project, partition) if sample.record.sample_key in wanted
+            sample for sample in read_samples(inputs, inputs.partition) if sample.record.sample_key in wanted
         ]
-        all_shown = show(project, partition, author_entry(project, partition), samples)
-        common = self.made_from(project, partition)
+        all_shown = show(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
+        common = self.made_from(inputs)
         for sample in samples:
             key = sample.record.sample_key
             own = {"sample": sample, "graph": [graph_text(graphs[key]), stop_lines(graphs[key])]}
             made_from = {**all_shown[key].made_from, **common, **own, "questions": questions[key]}
             yield Unit(key, made_from, _Job(sample, graphs[key], questions[key], all_shown[key]))
 
-    def work(self, project: Project, partition: Partition, unit: Unit[_Job]) -> Work[CfTrajectory]:
-        job, author = unit.payload, author_name(project, partition)
+    def work(self, inputs: Inputs, unit: Unit[_Job]) -> Work[CfTrajectory]:
+        job, author = unit.payload, author_name(inputs)
         trials = trials_for(job.sample, job.graph)
         paths, problems, errands = [], [], dict[str, Errand[CfTrajectory]]()
 
@@ -270,7 +279,7 @@ class ModelTrajectories(ModelAuthorStage[_Job]):
                 )
             else:
                 reader = PathReader(trials.simulator, question, frame, scene.ego, author)
-                request = _request(project, job, question, frame, scene)
+                request = _request(inputs, job, question, frame, scene)
                 errands[f"the path of {question.question_id}"] = Errand(request, reader)
         problems += [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
         sound = sound_paths(paths, job.questions)
@@ -279,7 +288,9 @@ class ModelTrajectories(ModelAuthorStage[_Job]):
         )
 
 
-def _request(project: Project, job: _Job, question: Question, frame: Frame, scene: Measurements) -> Request:
+def _request(
+    project: ProjectReader, job: _Job, question: Question, frame: Frame, scene: Measurements
+) -> Request:
     limits = {
         "most_accel_mps2": driver.MAX_ACCEL_MPS2,
         "most_braking_mps2": driver.MAX_BRAKING_MPS2,

@@ -1,12 +1,12 @@
 """The stages that give each selected sample its candidate questions and their trajectories."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from drivebench_pipeline.construction.authors import (
+    Author,
     AuthoredStage,
-    is_release,
+    question_settings,
     samples_to_ask,
-    selection_settings,
 )
 from drivebench_pipeline.construction.interventions import (
     Trials,
@@ -22,61 +22,50 @@ from drivebench_pipeline.construction.records import SAMPLE_TABLES, UnreadSample
 from drivebench_pipeline.construction.selection.tables import SELECTION
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, QA_CANDIDATES, CfTrajectory, Question
+from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, QA_CANDIDATES, Question
 from drivebench_pipeline.domain.tables import by_sample
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Unit, compute_each
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
-from drivebench_pipeline.sources.base import Scene
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED The stage that gives every selected sample its candidate questions.
 QuestionJob = tuple[UnreadSample, Graph]
 
 
-class SimulatedQuestions(BlockStage[QuestionJob]):
-    name = "qa_candidates"
+class SimulatedQuestions(Author[QuestionJob]):
+    name = "SimulatedQuestions"
     version = SIMULATOR_VERSION + 3
     """The second term counts changes to the questions themselves."""
+    table = QA_CANDIDATES
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
+    consults = (SELECTION,)
+    unit_cost_s = 0.04
 
-    def unit_cost_s(self, project: Project, partition: Partition) -> float:
-        return 0.04
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return question_settings(inputs)
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[QuestionJob]]:
-        cameras = project.config.questions.cameras
+    def units(self, inputs: Inputs) -> Iterable[Unit[QuestionJob]]:
+        cameras = inputs.config.questions.cameras
         return [
             Unit(
                 graph.sample_key,
                 {"sample": sample.digest, "graph": graph, "cameras": cameras},
                 (sample, graph),
             )
-            for sample, graph in samples_to_ask(project, partition)
+            for sample, graph in samples_to_ask(inputs)
         ]
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[QuestionJob]) -> Result:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[QuestionJob]]) -> Iterable[Result]:
+        return compute_each(inputs, units, self.compute_one)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[QuestionJob]) -> Result:
         unread, graph = unit.payload
-        authored = author_questions(unread.sample, graph, project.config.questions.cameras)
+        authored = author_questions(unread.sample, graph, inputs.config.questions.cameras)
         warnings = [unit.problem("warning", text) for text in authored.warnings]
         return Result(unit.key, {QA_CANDIDATES: authored.questions}, warnings)
 
 
-class CandidatesStage(AuthoredStage):
-    name = "qa_candidates"
-    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
-    consults = (SELECTION,)
-    writes = (QA_CANDIDATES,)
-    by_simulator = SimulatedQuestions()
-    by_model = ModelQuestions()
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        settings = super().settings(project, partition)
-        if is_release(project, partition.source):
-            return settings
-        cameras = {"cameras": project.config.questions.cameras}
-        return {**settings, **selection_settings(project, partition), **cameras}
-
-    def released(self, scene: Scene) -> Iterable[Question]:
-        return scene.questions
+CANDIDATES_STAGE = AuthoredStage(SimulatedQuestions(), ModelQuestions(), "questions")
 
 
 # MERGED Where the ego would drive under each question's intervention.
@@ -84,24 +73,27 @@ TrajectoryJob = tuple[UnreadSample, Graph, list[Question]]
 """A sample, its graph, and its questions that have a trajectory."""
 
 
-class SimulatedTrajectories(BlockStage[TrajectoryJob]):
-    name = "cf_trajectories"
+class SimulatedTrajectories(Author[TrajectoryJob]):
+    name = "SimulatedTrajectories"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
+    table = CF_TRAJECTORIES
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
+    unit_cost_s = 0.03
 
-    def unit_cost_s(self, project: Project, partition: Partition) -> float:
-        return 0.03
-
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[TrajectoryJob]]:
-        questions = by_sample(project.lake.read(QA, partition))
-        graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
-        for key, sample in unread_samples(project, partition).items():
+    def units(self, inputs: Inputs) -> Iterable[Unit[TrajectoryJob]]:
+        questions = by_sample(inputs.rows(QA))
+        graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
+        for key, sample in unread_samples(inputs, inputs.partition).items():
             asked = list(filter(has_trajectory, questions[key]))
             if asked and (graph := graphs.get(key)):
                 made_from = {"sample": sample.digest, "graph": graph, "questions": asked}
                 yield Unit(key, made_from, (sample, graph, asked))
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[TrajectoryJob]) -> Result:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[TrajectoryJob]]) -> Iterable[Result]:
+        return compute_each(inputs, units, self.compute_one)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[TrajectoryJob]) -> Result:
         unread, graph, asked = unit.payload
         trials = Trials(unread.sample, graph)
         paths = [simulated_path(trials, question) for question in asked]
@@ -109,12 +101,4 @@ class SimulatedTrajectories(BlockStage[TrajectoryJob]):
         return Result(unit.key, {CF_TRAJECTORIES: sound_paths(paths, asked)}, problems)
 
 
-class TrajectoriesStage(AuthoredStage):
-    name = "cf_trajectories"
-    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
-    writes = (CF_TRAJECTORIES,)
-    by_simulator = SimulatedTrajectories()
-    by_model = ModelTrajectories()
-
-    def released(self, scene: Scene) -> Iterable[CfTrajectory]:
-        return scene.trajectories
+TRAJECTORIES_STAGE = AuthoredStage(SimulatedTrajectories(), ModelTrajectories(), "trajectories")

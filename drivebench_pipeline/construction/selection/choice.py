@@ -9,14 +9,14 @@ from drivebench_pipeline.domain.tables import SampleKey
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.models.journal_files import JOURNAL
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Partition
 
 
 # MERGED How many samples of each source get questions.
-def budget_of(project: Project, source: str) -> int | None:
+def budget_of(project: Context, source: str) -> int | None:
     """None where all are kept. An imported release always is: its denominator is the published one."""
     budget, sources = project.config.selection.budget, catalog(project)
     if sources.source(source).is_benchmark:
@@ -61,38 +61,51 @@ class Choice:
     """The picks after these were made from a part of the source, and last until it is whole."""
 
 
-def chosen_in(project: Project, partition: Partition) -> set[SampleKey] | None:
+def chosen_in(project: Context, partition: Partition) -> set[SampleKey] | None:
     """The selected samples of a block; None where all are kept. Taken on every command: keep it cheap."""
     if budget_of(project, partition.source) is None:
         return None
-    choice = stored_choice(project, partition.source)
+    choice = pinned_choice(project, partition.source).load()
     scenes = set(catalog(project).blocks(partition.source)[partition.block])
     return {key for key in choice.picks if key[0] in scenes} if choice else set()
 
 
-def stored_choice(project: Project, source: str) -> Choice | None:
-    """From either copy. Drawing afresh would have other questions paid for, so that is never done unasked."""
-    store, damaged = project.lake.store, []
-    for key in _keys(source):
-        if (data := store.get(key)) is not None:
-            if choice := parse_choice(data):
-                return choice
-            damaged.append(key)
-    if damaged and not project.options.reselect:
-        remedy = "Restore it from a backup, or choose the samples afresh with `drivebench run --reselect`."
-        raise InputError(store.where(damaged[0]), "is damaged, and has no sound copy", remedy)
-    return None
+class PinnedChoice:
+    """The two stored copies of a source's choice."""
+
+    def __init__(self, project: Project, source: str) -> None:
+        self._project = project
+        self._keys = [f"{folder}/{escape_partition_value(source)}.json" for folder in FOLDERS]
+
+    def load(self) -> Choice | None:
+        """From either copy. Drawing afresh would have other questions paid for, so that takes a flag."""
+        store, damaged = self._project.lake.store, []
+        for key in self._keys:
+            if (data := store.get(key)) is not None:
+                if choice := parse_choice(data):
+                    return choice
+                damaged.append(key)
+        if damaged and not self._project.options.reselect:
+            remedy = (
+                "Restore it from a backup, or choose the samples afresh with `drivebench run --reselect`."
+            )
+            raise InputError(store.where(damaged[0]), "is damaged, and has no sound copy", remedy)
+        return None
+
+    def has_both_copies(self) -> bool:
+        first, second = map(self._project.lake.store.get, self._keys)
+        return first is not None and first == second
+
+    def save(self, choice: Choice) -> None:
+        picks = [[*key, reason] for key, reason in choice.picks.items()]
+        for key in self._keys:
+            self._project.lake.put(key, seal(vars(choice) | {"picks": picks}))
 
 
-def has_both_copies(project: Project, source: str) -> bool:
-    first, second = map(project.lake.store.get, _keys(source))
-    return first is not None and first == second
-
-
-def store_choice(project: Project, source: str, choice: Choice) -> None:
-    picks = [[*key, reason] for key, reason in choice.picks.items()]
-    for key in _keys(source):
-        project.lake.put(key, seal(vars(choice) | {"picks": picks}))
+@service
+def pinned_choice(project: Project, source: str) -> PinnedChoice:
+    """Where a source's choice of samples is kept."""
+    return PinnedChoice(project, source)
 
 
 @lru_cache(maxsize=4)
@@ -104,7 +117,3 @@ def parse_choice(data: bytes) -> Choice | None:
         return Choice(**fields)
     except (ValueError, KeyError, TypeError):
         return None
-
-
-def _keys(source: str) -> list[str]:
-    return [f"{folder}/{escape_partition_value(source)}.json" for folder in FOLDERS]

@@ -10,6 +10,7 @@ from drivebench_pipeline.construction.authors import is_release, model_author
 from drivebench_pipeline.construction.graphs import validity
 from drivebench_pipeline.construction.graphs.validity import DISTRACTOR
 from drivebench_pipeline.construction.model_author.context import (
+    SHOWING_PROMPTS,
     Shown,
     graph_text,
     show,
@@ -41,15 +42,15 @@ from drivebench_pipeline.construction.verification.tables import (
 from drivebench_pipeline.domain.graphs import AFFECTED_STATE, AFFECTS, EGO_ID, SIMULATOR, EgoEdge, Graph
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json
-from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, Result, Stage, Unit
 from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
 from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED What the simulator says of a graph's claims about road users. It speaks of a driver model only.
 _CAUSE_IN_DISPUTE, _CAUSE_OR_DORMANT, _SHADE, _DOUBT = 3.0, 2.0, 1.0, 0.25
@@ -167,7 +168,7 @@ class Audit(Shape):
     missing: list[_Missing] = []
 
 
-def auditor(project: Project, source: str) -> AskedModel | None:
+def auditor(project: Context, source: str) -> AskedModel | None:
     """An imported release is audited only if the entry's `sources` name it."""
     entry = project.config.auditor
     if entry is None or (entry.sources is None and is_release(project, source)):
@@ -175,14 +176,11 @@ def auditor(project: Project, source: str) -> AskedModel | None:
     return with_room(entry) if catalog(project).is_among(source, entry.sources) else None
 
 
-def system_prompt(project: Project) -> str:
-    definitions = project.prompt(DEFINITIONS)
-    return project.once(
-        "audit prompt", lambda: render(project, PROMPT, definitions=definitions, **vocabulary())
-    )
+def system_prompt(project: ProjectReader) -> str:
+    return render(project, PROMPT, definitions=project.prompt(DEFINITIONS), **vocabulary())
 
 
-def errand(project: Project, graph: Graph, shown: Shown) -> Errand[Audit]:
+def errand(project: ProjectReader, graph: Graph, shown: Shown) -> Errand[Audit]:
     elements = _elements(graph)
     listed = json.dumps(elements, ensure_ascii=False)
 
@@ -240,42 +238,45 @@ class _Checked:
     to_audit: Shown | None
 
 
-class ChecksStage(BlockStage[_Checked]):
+class ChecksStage(Stage[_Checked]):
     name = "graph_checks"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the findings."""
+    partitioning = PER_BLOCK
     reads = (CLEANED_GRAPHS, *SAMPLE_TABLES)
+    prompts = (PROMPT, DEFINITIONS, *SHOWING_PROMPTS)
+    reads_files = ("sources",)
     writes = (GRAPH_CHECKS,)
     unit_columns = SAMPLE_KEY
     sends_requests = True
 
-    def may_send(self, project: Project, partition: Partition) -> bool:
-        return auditor(project, partition.source) is not None
+    def may_send(self, inputs: Inputs) -> bool:
+        return auditor(inputs, inputs.source) is not None
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        simulated = {"cross-check": model_author(project, partition.source) is not None}
-        if entry := auditor(project, partition.source):
-            prompt = project.prompt(PROMPT), project.prompt(DEFINITIONS)
-            return {**simulated, **shown_settings(project, partition, entry), "audit prompt": prompt}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        simulated = {"cross-check": model_author(inputs, inputs.source) is not None}
+        if entry := auditor(inputs, inputs.source):
+            prompt = inputs.prompt(PROMPT), inputs.prompt(DEFINITIONS)
+            return {**simulated, **shown_settings(inputs, entry), "audit prompt": prompt}
         return simulated
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Checked]]:
-        graphs = {graph.sample_key: graph for graph in project.lake.read(CLEANED_GRAPHS, partition)}
+    def units(self, inputs: Inputs) -> Iterator[Unit[_Checked]]:
+        graphs = {graph.sample_key: graph for graph in inputs.rows(CLEANED_GRAPHS)}
         entry, is_simulated = (
-            auditor(project, partition.source),
-            model_author(project, partition.source),
+            auditor(inputs, inputs.source),
+            model_author(inputs, inputs.source),
         )
-        read = read_samples(project, partition) if graphs and (entry or is_simulated) else []
+        read = read_samples(inputs, inputs.partition) if graphs and (entry or is_simulated) else []
         samples = {s.record.sample_key: s for s in read if s.record.sample_key in graphs}
-        shown = show(project, partition, entry, list(samples.values())) if entry else {}
+        shown = show(inputs, inputs.partition, entry, list(samples.values())) if entry else {}
         for key, graph in graphs.items():
             checked = _Checked(graph, samples.get(key) if is_simulated else None, shown.get(key))
             made_from: dict[str, object] = {"graph": graph, "sample": checked.to_simulate}
             if checked.to_audit:
-                made_from |= {**checked.to_audit.made_from, "audit prompt": system_prompt(project)}
+                made_from |= {**checked.to_audit.made_from, "audit prompt": system_prompt(inputs)}
             yield Unit(key, made_from, checked)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[_Checked]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_Checked]) -> Result:
         graph, sample, shown = unit.payload.graph, unit.payload.to_simulate, unit.payload.to_audit
         found = cross_check(graph, try_sample(sample)) if sample else own_doubts(graph)
         problems = (
@@ -283,19 +284,15 @@ class ChecksStage(BlockStage[_Checked]):
         )
         return Result(unit.key, {GRAPH_CHECKS: found}, problems)
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[_Checked]]
-    ) -> Iterable[Result | Deferral]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_Checked]]) -> Iterable[Result | Deferral]:
         """The simulator's findings are stored while an audit waits in a batch."""
-        results = {result.key: result for result in super().compute(project, partition, units)}
-        entry = auditor(project, partition.source)
+        results = {result.key: result for result in super().compute(inputs, units)}
+        entry = auditor(inputs, inputs.source)
         asked = [(u, shown) for u in units if (shown := u.payload.to_audit) and not shown.fault]
         if entry is None:
             return results.values()
-        errands = [errand(project, unit.payload.graph, shown) for unit, shown in asked]
-        outcomes = ask_structured(
-            project, entry, errands, name=AUDITOR, stage=self.name, source=partition.source
-        )
+        errands = [errand(inputs, unit.payload.graph, shown) for unit, shown in asked]
+        outcomes = ask_structured(inputs, entry, errands, name=AUDITOR, stage=self.name, source=inputs.source)
         for (unit, _), outcome in zip(asked, outcomes, strict=True):
             simulated, audited = results[unit.key], result_of(unit, {"the audit": outcome}, {})
             if isinstance(simulated, Result) and isinstance(audited, Result):

@@ -18,9 +18,9 @@ from drivebench_pipeline.construction.verification.tables import (
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph, Node
 from drivebench_pipeline.domain.records import AGENTS, RECORDS, Agent, Record, Sample
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, by_sample
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
+from drivebench_pipeline.project import Context
 
 FOLLOWER_REASON = "It has been behind the ego for the last 1.5 s."
 _EGO_TAIL_M = 1.0
@@ -120,7 +120,7 @@ def clean(graph: Graph, sample: Sample, names: Collection[CleanupRule]) -> tuple
     return graph, changes
 
 
-def author_kind(project: Project, source: str) -> AuthorKind:
+def author_kind(project: Context, source: str) -> AuthorKind:
     return (
         "release"
         if is_release(project, source)
@@ -130,36 +130,33 @@ def author_kind(project: Project, source: str) -> AuthorKind:
     )
 
 
-def _rules_for(project: Project, source: str) -> list[CleanupRule]:
+def _rules_for(project: Context, source: str) -> list[CleanupRule]:
     cleanup = project.config.cleanup
     return sorted(set(cleanup.rules)) if author_kind(project, source) in cleanup.authors else []
 
 
-class CleanupStage(BlockStage[tuple[Graph, Sample | None]]):
+class CleanupStage(Stage[tuple[Graph, Sample | None]]):
     name = "cleaned_graphs"
     version = 1
+    partitioning = PER_BLOCK
     reads = (PRUNED_GRAPHS, RECORDS, AGENTS)
     writes = (CLEANED_GRAPHS, CLEANUP_CHANGES)
     unit_columns = SAMPLE_KEY
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {"clean-up rules": _rules_for(project, partition.source)}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {"clean-up rules": _rules_for(inputs, inputs.source)}
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[tuple[Graph, Sample | None]]]:
-        lake, common, samples = project.lake, self.settings(project, partition), {}
-        if _rules_for(project, partition.source):
-            agents = by_sample(lake.read(AGENTS, partition))
-            records = lake.read(RECORDS, partition)
+    def units(self, inputs: Inputs) -> Iterable[Unit[tuple[Graph, Sample | None]]]:
+        common, samples = self.settings(inputs), {}
+        if _rules_for(inputs, inputs.source):
+            agents = by_sample(inputs.rows(AGENTS))
+            records = inputs.rows(RECORDS)
             samples = {r.sample_key: Sample(record=r, agents=agents[r.sample_key]) for r in records}
-        for graph in lake.read(PRUNED_GRAPHS, partition):
+        for graph in inputs.rows(PRUNED_GRAPHS):
             sample = samples.get(graph.sample_key)
             yield Unit(graph.sample_key, {"graph": graph, "sample": sample, **common}, (graph, sample))
 
-    def compute_one(
-        self, project: Project, partition: Partition, unit: Unit[tuple[Graph, Sample | None]]
-    ) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[tuple[Graph, Sample | None]]) -> Result:
         graph, sample = unit.payload
-        graph, changes = (
-            clean(graph, sample, _rules_for(project, partition.source)) if sample else (graph, [])
-        )
+        graph, changes = clean(graph, sample, _rules_for(inputs, inputs.source)) if sample else (graph, [])
         return Result(unit.key, {CLEANED_GRAPHS: [graph], CLEANUP_CHANGES: changes})

@@ -21,9 +21,10 @@ from drivebench_pipeline.construction.verification.tables import FORMAT_VERSION,
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.tables import SampleKey
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, listing, open_plain, stamp
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.manifests import Partition
@@ -76,7 +77,7 @@ def is_review(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
 
 
-def read_reviews(project: Project, source: str, key: SampleKey) -> list[ReviewFile]:
+def read_reviews(project: Context, source: str, key: SampleKey) -> list[ReviewFile]:
     folder = sample_folder(source, key)
     paths = [f"{folder}/{entry.name}" for entry in _entries(project.root / folder) if is_review(entry.name)]
     files = {path: _read(project.root, path, digest(project.root / path)) for path in paths}
@@ -89,9 +90,10 @@ def read_reviews(project: Project, source: str, key: SampleKey) -> list[ReviewFi
     ]
 
 
+@service
 def supposed(project: Project) -> dict[str, ReviewFile]:
     """Reviews that a rehearsal takes as saved, by path."""
-    return project.once("supposed reviews", dict)
+    return {}
 
 
 @lru_cache(maxsize=20_000)
@@ -142,18 +144,15 @@ def digest(path: Path) -> str:
         return fingerprint(stamp(path))
 
 
+@service
 def block_files(project: Project, partition: Partition) -> Mapping[str, str]:
     """The digest of every file in the folders of a block's scenes. A source's first block also answers for
     those that belong to no scene, so that a mistyped folder is reported.
     """
-    return project.once(("review files", partition), lambda: _block_files(project, partition))
-
-
-def _block_files(project: Project, partition: Partition) -> dict[str, str]:
-    sources, folder = catalog(project), project.root / FOLDER / file_name(partition.source)
+    sources = catalog(project)
     blocks = sources.blocks(partition.source)
     own = {file_name(scene_id) for scene_id in blocks[partition.block]}
-    entries = project.once(("review folders", partition.source), lambda: _entries(folder))
+    entries = _source_entries(project, partition.source)
     found = [entry for entry in entries if entry.name in own]
     if partition.block == min(blocks):
         known = set(map(file_name, sources.scenes(partition.source)))
@@ -163,6 +162,11 @@ def _block_files(project: Project, partition: Partition) -> dict[str, str]:
     paths = [path for entry in found for path in _files_in(entry)]
     digests = {path.relative_to(project.root).as_posix(): digest(path) for path in paths}
     return digests | {path: fingerprint(file) for path, file in supposed(project).items()}
+
+
+@service
+def _source_entries(project: Project, source: str) -> list[Path]:
+    return _entries(project.root / FOLDER / file_name(source))
 
 
 def _of_no_source(project: Project) -> list[Path]:
@@ -251,19 +255,19 @@ def orphaned_reviews(project: Project) -> list[Orphan]:
 
 
 # MERGED What reviewers said of single questions.
-def question_review_settings(project: Project, partition: Partition) -> object:
+def question_review_settings(inputs: Inputs) -> object:
     """Cheap, and changes whenever `is_rejected` might for a question of this block."""
-    return None if is_release(project, partition.source) else block_files(project, partition)
+    return None if is_release(inputs, inputs.source) else block_files(inputs, inputs.partition)
 
 
-def is_rejected(project: Project, source: str, candidate: Question) -> bool:
+def is_rejected(project: Context, source: str, candidate: Question) -> bool:
     """An imported release's questions stay as published."""
     if is_release(project, source):
         return False
-    key = candidate.sample_key
-    return rejects(
-        project.once(("reviews", source, key), lambda: read_reviews(project, source, key)), candidate
-    )
+    return rejects(_reviews_of(project, source, candidate.sample_key), candidate)
+
+
+_reviews_of = service(read_reviews)
 
 
 def rejects(files: Sequence[ReviewFile], question: Question) -> bool:

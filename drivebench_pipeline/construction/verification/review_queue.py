@@ -35,9 +35,10 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.records import AGENTS
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, SampleKey, by_sample
 from drivebench_pipeline.domain.text import first_few
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.errors import suggest
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.rules.book import rule_sources, rule_texts
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -55,12 +56,12 @@ class Case:
     labels: Sequence[str]
     findings: Sequence[Finding]
 
-    def standing(self, project: Project) -> Standing:
+    def standing(self, project: Context) -> Standing:
         key = self.cleaned.sample_key
         files = [self._with_known_rules(project, file) for file in read_reviews(project, self.source, key)]
         return standing_of(self.cleaned, self.labels, files, assigned_reviewers(project.config.review, key))
 
-    def _with_known_rules(self, project: Project, file: ReviewFile) -> ReviewFile:
+    def _with_known_rules(self, project: Context, file: ReviewFile) -> ReviewFile:
         """Damaged, if its edit adds a citation of a driving rule that does not exist."""
         review, graph = file.review, self.cleaned
         if review and review.edit and review.graph == graph_fingerprint(graph):
@@ -76,22 +77,22 @@ def _cited(graph: Graph) -> set[str]:
     return {rule for edges in (graph.ego_edges, graph.inter_node_edges) for e in edges for rule in e.rules}
 
 
-def cases_in(project: Project, partition: Partition) -> list[Case]:
-    lake, labels = project.lake, dict[SampleKey, list[str]]()
-    for agent in lake.read_columns(AGENTS, partition, *SAMPLE_KEY, "label"):
+def cases_in(project: ProjectReader, partition: Partition) -> list[Case]:
+    labels = dict[SampleKey, list[str]]()
+    for agent in project.read_columns(AGENTS, partition, *SAMPLE_KEY, "label"):
         labels.setdefault((agent["scene_id"], agent["sample_id"]), []).append(agent["label"])
-    findings = by_sample(lake.read(GRAPH_CHECKS, partition))
+    findings = by_sample(project.read(GRAPH_CHECKS, partition))
     return [
         Case(partition.source, graph, labels.get(graph.sample_key, []), findings[graph.sample_key])
-        for graph in lake.read(CLEANED_GRAPHS, partition)
+        for graph in project.read(CLEANED_GRAPHS, partition)
     ]
 
 
-def needs_acceptance(project: Project, source: str) -> bool:
+def needs_acceptance(project: Context, source: str) -> bool:
     return project.config.require_review and model_author(project, source) is not None
 
 
-def queue_entry(project: Project, case: Case, standing: Standing) -> QueueEntry:
+def queue_entry(project: Context, case: Case, standing: Standing) -> QueueEntry:
     weighty = sorted((f for f in case.findings if f.weight), key=lambda finding: -finding.weight)
     return QueueEntry(
         scene_id=case.cleaned.scene_id,
@@ -109,30 +110,32 @@ def queue_entry(project: Project, case: Case, standing: Standing) -> QueueEntry:
     )
 
 
-class ReviewStage(BlockStage[Result]):
+class ReviewStage(Stage[Result]):
     """Deciding is cheap, so `units` does it. It is never narrowed, so it counts every waiting graph."""
 
     name = "reviewed_graphs"
     version = 4
+    partitioning = PER_BLOCK
     reads = (CLEANED_GRAPHS, GRAPH_CHECKS, AGENTS)
+    reads_files = ("reviews",)
     writes = (REVIEWED_GRAPHS, REVIEW_QUEUE, REVIEWS)
     unit_columns = SAMPLE_KEY
     narrowable = False
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        files = block_files(project, partition)
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        files = block_files(inputs, inputs.partition)
         return {
             "reviews": files,
-            "driving rules": list(rule_texts(project).values()) if files else [],
-            "reviewers": project.config.review,
-            "require_review": needs_acceptance(project, partition.source),
+            "driving rules": list(rule_texts(inputs).values()) if files else [],
+            "reviewers": inputs.config.review,
+            "require_review": needs_acceptance(inputs, inputs.source),
         }
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[Result]]:
+    def units(self, inputs: Inputs) -> Iterator[Unit[Result]]:
         read, waiting = set[str](), Counter[str]()
-        for case in cases_in(project, partition):
-            key, standing = case.cleaned.sample_key, case.standing(project)
-            entry = queue_entry(project, case, standing)
+        for case in cases_in(inputs, inputs.partition):
+            key, standing = case.cleaned.sample_key, case.standing(inputs)
+            entry = queue_entry(inputs, case, standing)
             reviews = [review_row(case.cleaned, standing, file) for file in standing.files]
             kept = [] if entry.status == "rejected" else [standing.graph]
             problems = list(_file_problems(key, standing, entry))
@@ -142,11 +145,11 @@ class ReviewStage(BlockStage[Result]):
             yield Unit(key, {"graph": kept, "queue entry": entry, "reviews": (reviews, problems)}, result)
             read.update(file.path for file in standing.files)
             waiting.update([entry.status] if kept and not entry.in_use else [])
-        strays = sorted(block_files(project, partition).keys() - read)
-        if notices := list(_block_problems(partition, waiting, strays)):
+        strays = sorted(block_files(inputs, inputs.partition).keys() - read)
+        if notices := list(_block_problems(inputs.partition, waiting, strays)):
             yield Unit(_WHOLE_BLOCK, {"reviews": notices}, Result(_WHOLE_BLOCK, problems=notices))
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[Result]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[Result]) -> Result:
         return unit.payload
 
 

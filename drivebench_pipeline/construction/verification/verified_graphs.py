@@ -23,11 +23,11 @@ from drivebench_pipeline.construction.verification.tables import (
 )
 from drivebench_pipeline.domain.graphs import EGO_ID, FlatEgoEdge, Graph
 from drivebench_pipeline.domain.tables import SAMPLE_KEY
-from drivebench_pipeline.engine.stage import BlockStage, Deferral, Result, Rows, Stage, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, Result, Rows, Stage, Unit
 from drivebench_pipeline.models.client import identity
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED The last step: cleared graphs get their wording aligned, and become the graphs in use.
 ALIGNMENT, _BY_RULES = "alignment", "rules"
@@ -44,7 +44,7 @@ class Cleared:
         return [text for text in self.stale if not text.quotes_log]
 
 
-def aligner(project: Project, source: str) -> AskedModel | None:
+def aligner(project: Context, source: str) -> AskedModel | None:
     """The model that rewords this source's graphs. Where its `sources` leave one out, rules do."""
     entry = project.config.alignment
     if isinstance(entry, str) or not catalog(project).is_among(source, entry.sources):
@@ -52,58 +52,58 @@ def aligner(project: Project, source: str) -> AskedModel | None:
     return with_room(entry)
 
 
-class InUseStage(BlockStage[Cleared]):
+class InUseStage(Stage[Cleared]):
     name = "verified_graphs"
     version = 3
+    partitioning = PER_BLOCK
     reads = (PRUNED_GRAPHS, REVIEWED_GRAPHS, REVIEW_QUEUE)
+    prompts = (alignment.PROMPT, REPAIR_PROMPT)
     writes = (VERIFIED_GRAPHS, EGO_EDGES, ALIGNMENT_CHANGES)
     unit_columns = SAMPLE_KEY
     sends_requests = True
 
-    def may_send(self, project: Project, partition: Partition) -> bool:
-        return aligner(project, partition.source) is not None
+    def may_send(self, inputs: Inputs) -> bool:
+        return aligner(inputs, inputs.source) is not None
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        if entry := aligner(project, partition.source):
-            prompts = [project.prompt(alignment.PROMPT), project.prompt(REPAIR_PROMPT)]
-            return {ALIGNMENT: identity(project, entry), "alignment prompt": prompts}
-        return {ALIGNMENT: project.config.alignment != "none"}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        if entry := aligner(inputs, inputs.source):
+            prompts = [inputs.prompt(alignment.PROMPT), inputs.prompt(REPAIR_PROMPT)]
+            return {ALIGNMENT: identity(inputs, entry), "alignment prompt": prompts}
+        return {ALIGNMENT: inputs.config.alignment != "none"}
 
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[Cleared]]:
-        queue = {entry.sample_key: entry for entry in project.lake.read(REVIEW_QUEUE, partition)}
-        for unit in self.units_if_cleared(project, partition, {k: e.verified_by for k, e in queue.items()}):
+    def units(self, inputs: Inputs) -> Iterator[Unit[Cleared]]:
+        queue = {entry.sample_key: entry for entry in inputs.rows(REVIEW_QUEUE)}
+        for unit in self.units_if_cleared(inputs, {k: e.verified_by for k, e in queue.items()}):
             if queue[unit.payload.graph.sample_key].in_use:
                 yield unit
 
     def units_if_cleared(
-        self, project: Project, partition: Partition, verified_by: Mapping[tuple[str, str], str | None]
+        self, inputs: Inputs, verified_by: Mapping[tuple[str, str], str | None]
     ) -> Iterator[Unit[Cleared]]:
         """One for every reviewed graph, in use or not."""
-        authored = {graph.sample_key: graph for graph in project.lake.read(PRUNED_GRAPHS, partition)}
-        settings = self.settings(project, partition)
-        for reviewed in project.lake.read(REVIEWED_GRAPHS, partition):
+        authored = {graph.sample_key: graph for graph in inputs.rows(PRUNED_GRAPHS)}
+        settings = self.settings(inputs)
+        for reviewed in inputs.rows(REVIEWED_GRAPHS):
             key = reviewed.sample_key
             stated = reviewed.verified_by  # By a release, of a graph that nothing here has changed.
             graph = reviewed.model_copy(update={"verified_by": verified_by.get(key) or stated})
             first = authored.get(key, reviewed)
-            stale = [] if project.config.alignment == "none" else stale_texts(first, graph)
+            stale = [] if inputs.config.alignment == "none" else stale_texts(first, graph)
             wording = {"authored graph": first, **settings} if stale else {}
             yield Unit(key, {"graph": graph, **wording}, Cleared(first, graph, stale))
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[Cleared]]
-    ) -> Iterable[Result | Deferral]:
-        entry = aligner(project, partition.source)
+    def compute(self, inputs: Inputs, units: Sequence[Unit[Cleared]]) -> Iterable[Result | Deferral]:
+        entry = aligner(inputs, inputs.source)
         asked = [unit for unit in units if entry and unit.payload.for_model]
         yield from (Result(u.key, _rows(u.payload)) for u in units if not (entry and u.payload.for_model))
         if entry is None or not asked:
             return
-        prompt = project.prompt(alignment.PROMPT)
+        prompt = inputs.prompt(alignment.PROMPT)
         errands = [
             alignment.errand(prompt, u.payload.authored, u.payload.graph, u.payload.for_model) for u in asked
         ]
         outcomes = ask_structured(
-            project, entry, errands, name=ALIGNMENT, stage=self.name, source=partition.source
+            inputs, entry, errands, name=ALIGNMENT, stage=self.name, source=inputs.source
         )
         for unit, outcome in zip(asked, outcomes, strict=True):
             if (

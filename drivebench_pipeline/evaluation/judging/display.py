@@ -52,6 +52,6 @@ def _source_totals(project: Project, source: str) -> list[Any]:
 
 def _block_totals(project: Project, block: Partition) -> list[Any]:
     files = project.lake.files(JUDGED_SCORES, block)
-    rows = read_frame(project.lake, JUDGED_SCORES, files, "judge", "judge_fingerprint", "dimension", "score")
+    rows = read_frame(project, JUDGED_SCORES, files, "judge", "judge_fingerprint", "dimension", "score")
     scores = rows.astype({"score": float}).groupby(_GROUP, observed=True)["score"]
     return list(scores.agg(["sum", "count", "size"]).reset_index().to_dict("split")["data"])

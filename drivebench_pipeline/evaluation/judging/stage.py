@@ -7,7 +7,7 @@ from itertools import permutations
 from typing import Any
 
 from drivebench_pipeline.config.models import AskedModel
-from drivebench_pipeline.construction.questions.stages import CandidatesStage
+from drivebench_pipeline.construction.questions.stages import CANDIDATES_STAGE
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.predictions import PREDICTIONS
@@ -15,7 +15,8 @@ from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.records import AGENTS
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, by_sample
 from drivebench_pipeline.domain.tasks import BenchmarkTask
-from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Stage, Unit, per_model
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging import grounding, rubric
@@ -24,8 +25,8 @@ from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedS
 from drivebench_pipeline.models.client import ask, identity
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
-from drivebench_pipeline.models.selection import TASK_TABLES, ModelStage, task_settings, tasks_of
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.models.selection import TASK_TABLES, models_for, task_settings, tasks_of
+from drivebench_pipeline.project import Context, Project, ProjectReader
 from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -52,36 +53,38 @@ class _Hearing:
     case: Case
 
 
-class JudgingStage(ModelStage[_Hearing]):
+def _judged_models(project: Context, source: str) -> list[str]:
+    """CoLT-Drive has no graph to hold reasoning against."""
+    return [] if colt_split(project, source) else models_for(project, source)
+
+
+class JudgingStage(Stage[_Hearing]):
     name = "judged_scores"
     version = 1
+    partitioning = per_model(_judged_models)
     reads = (*TASK_TABLES, AGENTS, VERIFIED_GRAPHS, PREDICTIONS)
+    prompts = ("judge",)
     writes = (JUDGED_SCORES,)
     unit_columns = (*ANSWER_KEY, "judge")
     sends_requests = True
-    head_start = PREDICTIONS, 5000
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        """CoLT-Drive has no graph to hold reasoning against."""
-        return [] if colt_split(project, source) else super().partitions(project, source)
+    def may_send(self, inputs: Inputs) -> bool:
+        return any(judge.entry for judge in _judges_of(inputs))
 
-    def may_send(self, project: Project, partition: Partition) -> bool:
-        return any(judge.entry for judge in _judges_of(project, partition))
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        preset = preset_of(inputs, inputs.config.all_models[inputs.model])
+        judges = {judge.name: judge.made_from for judge in _judges_of(inputs)}
+        return {**task_settings(inputs), "preset": preset, "judges": judges}
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        preset = preset_of(project, project.config.all_models[partition.model])
-        judges = {judge.name: judge.made_from for judge in _judges_of(project, partition)}
-        return {**task_settings(project, partition), "preset": preset, "judges": judges}
-
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[_Hearing]]:
-        preset = preset_of(project, project.config.all_models[partition.model])
-        graphs = {graph.sample_key: graph for graph in project.lake.read(VERIFIED_GRAPHS, partition)}
-        agents = by_sample(project.lake.read(AGENTS, partition))
-        predictions = {row.answer_key: row for row in project.lake.read(PREDICTIONS, partition)}
-        judges = _judges_of(project, partition)
+    def units(self, inputs: Inputs) -> Iterator[Unit[_Hearing]]:
+        preset = preset_of(inputs, inputs.config.all_models[inputs.model])
+        graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
+        agents = by_sample(inputs.rows(AGENTS))
+        predictions = {row.answer_key: row for row in inputs.rows(PREDICTIONS)}
+        judges = _judges_of(inputs)
         asked = [
             (task, task.question)
-            for task in tasks_of(project, partition)
+            for task in tasks_of(inputs, inputs.partition)
             if task.question and (task.task, task.variant, task.repeat) == ("qa", BASE_VARIANT, 0)
         ]
         twins = _twins([question for _, question in asked])
@@ -94,7 +97,7 @@ class JudgingStage(ModelStage[_Hearing]):
             response = preset.clean(response) if preset else response
             graph, twin = graphs.get(task.sample_key), twins.get(question.question_key)
             case = Case(question, graph, agents[task.sample_key], response, twin, was_told)
-            inputs = {
+            shown = {
                 "response": response,
                 "question": case.question,
                 "graph": case.graph,
@@ -103,33 +106,31 @@ class JudgingStage(ModelStage[_Hearing]):
             }
             for judge in judges if case.response.strip() else ():
                 yield Unit(
-                    (*task.answer_key, judge.name), inputs | judge.made_from, _Hearing(judge, task, case)
+                    (*task.answer_key, judge.name), shown | judge.made_from, _Hearing(judge, task, case)
                 )
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[_Hearing]]
-    ) -> Iterable[Result | Deferral]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_Hearing]]) -> Iterable[Result | Deferral]:
         by_judge = defaultdict(list)
         for unit in units:
             by_judge[unit.payload.judge.name].append(unit)
         for heard in by_judge.values():
             judge = heard[0].payload.judge
             if judge.entry is None:
-                yield from super().compute(project, partition, heard)
+                yield from super().compute(inputs, heard)
                 continue
             requests = [rubric.request_for(judge.prompt, unit.payload.case) for unit in heard]
             replies = ask(
-                project,
+                inputs,
                 judge.entry,
                 requests,
                 name=judge.name,
                 stage=self.name,
-                source=partition.source,
+                source=inputs.source,
                 usable=_is_verdict,
             )
             yield from map(_result_of_reply, heard, replies)
 
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[_Hearing]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_Hearing]) -> Result:
         return _scored(unit, grounding.ratings_for(unit.payload.case), request_key=None)
 
 
@@ -145,25 +146,25 @@ def _twins(questions: Sequence[Question]) -> dict[tuple[str, str, str], Question
 def partly_judged(project: Project, source: str) -> set[str]:
     """The models that have marks, but not those of their present responses, or not all of them."""
     marked = {partition.model for partition, _ in project.lake.files(JUDGED_SCORES, Partition(source))}
-    stages = CandidatesStage(), JudgingStage()  # The first tells whether this is an earlier edition.
+    stages = CANDIDATES_STAGE, JudgingStage()  # The first tells whether this is an earlier edition.
     try:
         return marked and marked.intersection(unfinished_models(project, stages, source))
     except InputError:  # A judge cannot be opened to tell.
         return marked
 
 
-def _judges_of(project: Project, partition: Partition) -> list[_Judge]:
+def _judges_of(inputs: Inputs) -> list[_Judge]:
     """Paid judges skip the baselines, and any source that their entry leaves out."""
-    is_baseline = project.config.all_models[partition.model].kind == "baseline"
+    is_baseline = inputs.config.all_models[inputs.model].kind == "baseline"
     return [
         judge
-        for judge in project.once("judges", lambda: _judges(project))
+        for judge in _judges(inputs)
         if judge.entry is None
-        or (not is_baseline and catalog(project).is_among(partition.source, judge.entry.sources))
+        or (not is_baseline and catalog(inputs).is_among(inputs.source, judge.entry.sources))
     ]
 
 
-def _judges(project: Project) -> list[_Judge]:
+def _judges(project: ProjectReader) -> list[_Judge]:
     return [
         _Judge(name, None, f"grounding rules, version {grounding.VERSION}")
         if isinstance(entry, str)

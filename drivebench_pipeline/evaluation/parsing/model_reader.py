@@ -15,7 +15,7 @@ from drivebench_pipeline.evaluation.parsing.text import last_object, spoken_and_
 from drivebench_pipeline.models.client import ask
 from drivebench_pipeline.models.estimate import is_placeholder
 from drivebench_pipeline.models.requests import Reply, Request
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.catalog import catalog, colt_split
 from drivebench_pipeline.storage.manifests import UnitState
 
@@ -59,7 +59,7 @@ class Outcome:
         return Result(self.unit.key, rows, self.problems, self.state)
 
 
-def reader_for(project: Project, model: str, source: str) -> Reader | None:
+def reader_for(project: Context, model: str, source: str) -> Reader | None:
     """The model that reads this model's responses on this source, if any.
 
     Under `upstream` only CoLT-Drive has one, its judge. A baseline's answers are plain, and need none.
@@ -76,7 +76,7 @@ def reader_for(project: Project, model: str, source: str) -> Reader | None:
     return None
 
 
-def is_still_to_come(project: Project, prediction: Prediction) -> bool:
+def is_still_to_come(project: Context, prediction: Prediction) -> bool:
     """Whether `plan` made the response up. It is then priced as one that the reader has to read."""
     reply = Reply("ok", prediction.request_key or "", prediction.response)
     return project.options.rehearsal and is_placeholder(reply)
@@ -89,7 +89,7 @@ def part_to_read(response: str) -> str:
 
 
 def ask_reader(
-    project: Project, reader: Reader, system: str, unread: Sequence[Unread], *, stage: str, source: str
+    project: Context, reader: Reader, system: str, unread: Sequence[Unread], *, stage: str, source: str
 ) -> Iterator[Outcome | Deferral]:
     """One for each of `unread`, in order. Equal texts share one request, whichever model wrote them."""
     if not unread:

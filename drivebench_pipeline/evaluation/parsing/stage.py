@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.domain.questions import AnswerFormat
-from drivebench_pipeline.domain.tables import AnswerRow
-from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.parsing.model_reader import (
     Outcome,
@@ -17,12 +18,18 @@ from drivebench_pipeline.evaluation.parsing.model_reader import (
     part_to_read,
     reader_for,
 )
-from drivebench_pipeline.evaluation.scoring import ScoringStage, answered_questions, protocol_for, rules_of
+from drivebench_pipeline.evaluation.scoring import (
+    SCORING_TABLES,
+    answered_questions,
+    protocol_for,
+    rules_of,
+    scoring_settings,
+)
 from drivebench_pipeline.evaluation.tables import READINGS, Reading, reading_fingerprint
 from drivebench_pipeline.models.client import identity
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.models.selection import models_for
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.sources.catalog import colt_split
-from drivebench_pipeline.storage.manifests import Partition
 
 _NO_ANSWER = "none"
 
@@ -46,64 +53,65 @@ class Job:
     choices: Sequence[str]
 
 
-class ReadingsStage(ScoringStage[Job]):
+def _models_with_a_reader(project: Context, source: str) -> list[str]:
+    if colt_split(project, source):
+        return []
+    return [model for model in models_for(project, source) if reader_for(project, model, source)]
+
+
+class ReadingsStage(Stage[Job]):
     name = "readings"
     version = 1
+    partitioning = per_model(_models_with_a_reader)
+    reads = SCORING_TABLES
+    prompts = ("answer_reader",)
     writes = (READINGS,)
-    narrowable = True
+    unit_columns = ANSWER_KEY
     sends_requests = True
 
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        if colt_split(project, source):
-            return []
-        return [p for p in super().partitions(project, source) if reader_for(project, p.model, source)]
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {**scoring_settings(inputs), "reader": _reader_identity(inputs)}
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {**super().settings(project, partition), "reader": _reader_identity(project, partition)}
-
-    def units(self, project: Project, partition: Partition) -> Iterator[Unit[Job]]:
-        protocol = protocol_for(project, partition.model)
-        shared = {**rules_of(protocol), "reader": _reader_identity(project, partition)}
-        for task, prediction in answered_questions(project, partition):
+    def units(self, inputs: Inputs) -> Iterator[Unit[Job]]:
+        protocol = protocol_for(inputs, inputs.model)
+        shared = {**rules_of(protocol), "reader": _reader_identity(inputs)}
+        for task, prediction in answered_questions(inputs):
             if task.question and prediction and prediction.response is not None:
                 asked = protocol.as_put(task.question)
                 job = Job(prediction, asked.question, asked.answer_format, asked.options, asked.choices)
                 yield Unit(task.answer_key, {"response": reading_fingerprint(prediction), **shared}, job)
 
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[Job]]
-    ) -> Iterable[Result | Deferral]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterable[Result | Deferral]:
         unread = []
-        for done, unit in enumerate(units, start=1):
-            if text := _text_for_reader(project, partition, unit.payload):
+        for unit in inputs.with_progress(units):
+            if text := _text_for_reader(inputs, unit.payload):
                 unread.append(Unread(unit, text, {"answer": [*unit.payload.choices, _NO_ANSWER]}))
             else:
                 yield Result(unit.key)
-            project.on_progress(f"{self.name} {partition}", done, len(units))
-        if reader := reader_for(project, partition.model, partition.source):
-            system = _system_prompt(project)
-            outcomes = ask_reader(project, reader, system, unread, stage=self.name, source=partition.source)
+        if reader := reader_for(inputs, inputs.model, inputs.source):
+            system = _system_prompt(inputs)
+            outcomes = ask_reader(inputs, reader, system, unread, stage=self.name, source=inputs.source)
             for found in outcomes:
                 yield found if isinstance(found, Deferral) else found.result({READINGS: [_row(found)]})
 
 
-def _system_prompt(project: Project) -> str:
+def _system_prompt(project: ProjectReader) -> str:
     return f"{project.prompt('answer_reader')}\n\n{_CONTRACT}"
 
 
-def _reader_identity(project: Project, partition: Partition) -> object:
-    reader = reader_for(project, partition.model, partition.source)
-    return reader and [identity(project, reader.entry), _system_prompt(project)]
+def _reader_identity(inputs: Inputs) -> object:
+    reader = reader_for(inputs, inputs.model, inputs.source)
+    return reader and [identity(inputs, reader.entry), _system_prompt(inputs)]
 
 
-def _text_for_reader(project: Project, partition: Partition, job: Job) -> str | None:
+def _text_for_reader(inputs: Inputs, job: Job) -> str | None:
     """None if the rules read the response, or no reader should: a refused or cut-off response has to state
     its answer outright, and a reader would finish its reasoning for it.
     """
     prediction = job.prediction
     text = prediction.response or ""
-    if not is_still_to_come(project, prediction):
-        text = protocol_for(project, partition.model).clean(text)
+    if not is_still_to_come(inputs, prediction):
+        text = protocol_for(inputs, inputs.model).clean(text)
         if prediction.ending in {"refused", "truncated"} or read_answer(text, job.answer_format, job.options):
             return None
     if not (text := part_to_read(text)):

@@ -1,15 +1,17 @@
 """The two leaderboards, and the stage that sums up a source's scores."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from drivebench_pipeline.benchmarks.colt.prompts import DECISION_PROMPTS
 from drivebench_pipeline.benchmarks.colt.summaries import decision_settings, decision_summaries
-from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
+from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, DECISIONS, SPLIT_CONSISTENCY
 from drivebench_pipeline.config.models import BaselineEntry
+from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
     Estimated,
@@ -20,8 +22,8 @@ from drivebench_pipeline.domain.statistics import (
     with_intervals,
 )
 from drivebench_pipeline.domain.tables import Json, Table
-from drivebench_pipeline.engine.stage import Result, Rows, SourceStage, Stage, Unit
-from drivebench_pipeline.engine.staleness import partition_inputs, unfinished_models
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_SOURCE, Result, Rows, Stage, Unit
 from drivebench_pipeline.evaluation.metrics import twins_in
 from drivebench_pipeline.evaluation.summaries.accuracy import (
     CountedAnswers,
@@ -56,20 +58,21 @@ from drivebench_pipeline.evaluation.tables import (
     TrajectoryLeaderboardRow,
 )
 from drivebench_pipeline.models.selection import BLIND_BASELINES, models_for
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class LeaderboardStage(SourceStage[None]):
+class LeaderboardStage(Stage[None]):
     """Sums up a source's scores: the leaderboards, breakdowns, comparisons and correlations."""
 
     name = "leaderboard"
     version = 1
+    partitioning = PER_SOURCE
     reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS)
-    writes: ClassVar[tuple[Table[Any], ...]] = (
+    consults = (RECORDS, DECISIONS)
+    prompts = DECISION_PROMPTS
+    writes: tuple[Table[Any], ...] = (
         LEADERBOARD,
         BREAKDOWNS,
         ANSWER_DISTRIBUTION,
@@ -80,36 +83,31 @@ class LeaderboardStage(SourceStage[None]):
         DECISION_LEADERBOARD,
         SPLIT_CONSISTENCY,
     )
-    unit_columns = ()
 
     def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
         """`upstream` are the stages whose unfinished work makes a result partial."""
-        self._upstream = upstream
+        self.upstream = upstream
 
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        entries = {name: project.config.all_models[name] for name in models_for(project, partition.source)}
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        entries = {name: inputs.config.all_models[name] for name in models_for(inputs, inputs.source)}
         return {
-            "models": {name: [e.kind, e.backbone, refer_of(project, e)] for name, e in entries.items()},
-            "unfinished work": unfinished_models(project, self._upstream, partition.source),
-            "errors in the benchmark": self._n_benchmark_errors(project, partition.source),
-            **decision_settings(project, self._upstream, partition.source, list(entries)),
+            "models": {name: [e.kind, e.backbone, refer_of(inputs, e)] for name, e in entries.items()},
+            "unfinished work": inputs.unfinished_models(inputs.source),
+            "errors in the benchmark": self._n_benchmark_errors(inputs),
+            **decision_settings(inputs, list(entries)),
         }
 
-    def _n_benchmark_errors(self, project: Project, source: str) -> int:
-        building = (stage for stage in self._upstream if stage.grain == "block")
-        manifests = (
-            project.lake.manifest(s.name, p) for s in building for p in s.partitions(project, source)
+    def _n_benchmark_errors(self, inputs: Inputs) -> int:
+        building = {stage.name for stage in self.upstream if stage.grain == "block"}
+        return sum(
+            manifest.count("errors") for manifest in inputs.upstream_manifests() if manifest.stage in building
         )
-        return sum(manifest.count("errors") for manifest in manifests if manifest)
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), partition_inputs(project, self, partition), None)]
-
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        unfinished = unfinished_models(project, self._upstream, partition.source)
-        results = load_scores(project, partition.source, unfinished)
-        summaries = summarise(results, self._n_benchmark_errors(project, partition.source))
-        decisions = decision_summaries(project, self._upstream, partition.source, results)
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        unfinished = inputs.unfinished_models(inputs.source)
+        results = load_scores(inputs, inputs.source, unfinished)
+        summaries = summarise(results, self._n_benchmark_errors(inputs))
+        decisions = decision_summaries(inputs, results)
         return Result(unit.key, {**summaries, **decisions})
 
 

@@ -13,8 +13,8 @@ from typing import Any
 from drivebench_pipeline.config.models import PythonEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import Json
-from drivebench_pipeline.engine.stage import Result, SourceStage, Stage, Unit
-from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name, source_names
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.metrics import INTERVAL_COLUMNS, Metric, declared_metrics
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
@@ -23,60 +23,11 @@ from drivebench_pipeline.evaluation.tables import METRICS, QUESTION_GROUPS, SCOR
 from drivebench_pipeline.models.local.launching import launch_of
 from drivebench_pipeline.models.local.weights import local_module
 from drivebench_pipeline.models.selection import models_for
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.manifests import Partition
 
 
-class MetricsStage(SourceStage[None]):
-    """Works out each such metric for each model. Without any, it has no partitions."""
-
-    name = "metrics"
-    version = 1
-    reads = (SCORES, QUESTION_GROUPS)
-    writes = (METRICS,)
-    unit_columns = ("model", "metric")
-    is_aside = True
-
-    def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
-        """`upstream` are the stages whose unfinished work makes a result partial."""
-        self._upstream = upstream
-
-    def partitions(self, project: Project, source: str) -> list[Partition]:
-        return [Partition(source)] if metric_fingerprints(project) else []
-
-    def settings(self, project: Project, partition: Partition) -> Mapping[str, object]:
-        return {
-            "metrics": metric_fingerprints(project),
-            "models": sorted(models_for(project, partition.source)),
-            "unfinished work": unfinished_models(project, self._upstream, partition.source),
-        }
-
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        unfinished = unfinished_models(project, self._upstream, partition.source)
-        for model in models_for(project, partition.source):
-            within = Partition(partition.source, model=model)
-            files = {t.name: [file.key for _, file in project.lake.files(t, within)] for t in self.reads}
-            made_from = files | {"unfinished work": model in unfinished or EVERY_MODEL in unfinished}
-            for name, code in metric_fingerprints(project).items() if files[SCORES.name] else ():
-                yield Unit((model, name), made_from | {"metric": code}, None)
-
-    def compute(
-        self, project: Project, partition: Partition, units: Sequence[Unit[None]]
-    ) -> Iterable[Result]:
-        unfinished = unfinished_models(project, self._upstream, partition.source)
-        scores = {found.model: found for found in load_scores(project, partition.source, unfinished)}
-        for done, unit in enumerate(units, start=1):
-            model, name = map(str, unit.key)
-            try:
-                with _opened(project, name) as metric:
-                    rows = _metric_rows(metric, name, str(unit.made_from["metric"]), scores[model])
-                yield Result(unit.key, {METRICS: rows})
-            except (Exception, SystemExit) as error:  # A plug-in's failure must sink nothing else.
-                message = f"The metric {name} failed: {_explained(error)}"
-                yield Result(unit.key, problems=[unit.problem("error", message)])
-            project.on_progress(f"{self.name} {partition}", done, len(units))
-
-
+@service
 def metric_fingerprints(project: Project) -> dict[str, str]:
     """A hash of the code of each metric that belongs in the table `metrics`, by name. No plug-in is run."""
 
@@ -86,12 +37,54 @@ def metric_fingerprints(project: Project) -> dict[str, str]:
         except InputError:  # The stage reports that it cannot be found.
             return fingerprint(target)
 
-    def of_all() -> dict[str, str]:
-        declared = {name: m for name, m in declared_metrics().items() if name not in INTERVAL_COLUMNS}
-        codes = {name: fingerprint(inspect.getsource(m.function)) for name, m in declared.items()}
-        return codes | {name: of_plug_in(target) for name, target in project.config.metrics.items()}
+    declared = {name: m for name, m in declared_metrics().items() if name not in INTERVAL_COLUMNS}
+    codes = {name: fingerprint(inspect.getsource(m.function)) for name, m in declared.items()}
+    return codes | {name: of_plug_in(target) for name, target in project.config.metrics.items()}
 
-    return project.once("metric fingerprints", of_all)
+
+class MetricsStage(Stage[None]):
+    """Works out each such metric for each model. Without any, it has no partitions."""
+
+    name = "metrics"
+    version = 1
+    partitioning = per_name("source", source_names, lambda project, source: metric_fingerprints(project))
+    reads = (SCORES, QUESTION_GROUPS)
+    writes = (METRICS,)
+    unit_columns = ("model", "metric")
+    is_aside = True
+
+    def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
+        """`upstream` are the stages whose unfinished work makes a result partial."""
+        self.upstream = upstream
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {
+            "metrics": metric_fingerprints(inputs),
+            "models": sorted(models_for(inputs, inputs.source)),
+            "unfinished work": inputs.unfinished_models(inputs.source),
+        }
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[None]]:
+        unfinished = inputs.unfinished_models(inputs.source)
+        for model in models_for(inputs, inputs.source):
+            within = Partition(inputs.source, model=model)
+            files = {t.name: inputs.file_keys([t], within) for t in self.reads}
+            made_from = files | {"unfinished work": model in unfinished or EVERY_MODEL in unfinished}
+            for name, code in metric_fingerprints(inputs).items() if files[SCORES.name] else ():
+                yield Unit((model, name), made_from | {"metric": code}, None)
+
+    def compute(self, inputs: Inputs, units: Sequence[Unit[None]]) -> Iterable[Result]:
+        unfinished = inputs.unfinished_models(inputs.source)
+        scores = {found.model: found for found in load_scores(inputs, inputs.source, unfinished)}
+        for unit in inputs.with_progress(units):
+            model, name = map(str, unit.key)
+            try:
+                with _opened(inputs, name) as metric:
+                    rows = _metric_rows(metric, name, str(unit.made_from["metric"]), scores[model])
+                yield Result(unit.key, {METRICS: rows})
+            except (Exception, SystemExit) as error:  # A plug-in's failure must sink nothing else.
+                message = f"The metric {name} failed: {_explained(error)}"
+                yield Result(unit.key, problems=[unit.problem("error", message)])
 
 
 def current_metrics(project: Project, source: str) -> list[Json]:
@@ -118,7 +111,7 @@ def _metric_rows(metric: Metric, name: str, code: str, scores: ModelScores) -> l
 
 
 @contextmanager
-def _opened(project: Project, name: str) -> Iterator[Metric]:
+def _opened(project: Context, name: str) -> Iterator[Metric]:
     """A metric by name. A plug-in is loaded afresh, and what it prints goes to standard error."""
     if name not in project.config.metrics:
         yield declared_metrics()[name]

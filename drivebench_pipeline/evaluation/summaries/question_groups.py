@@ -1,6 +1,6 @@
 """The stage that puts each question in the groups that scores are broken down by."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from drivebench_pipeline.construction.balancing.classifiers import position_answers
@@ -9,36 +9,32 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import QA, RED, Mark, Question
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import SAMPLE_KEY
-from drivebench_pipeline.engine.stage import Result, SourceStage, Unit
-from drivebench_pipeline.engine.staleness import partition_inputs
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import PER_SOURCE, Result, Stage, Unit
 from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, QuestionGroups
-from drivebench_pipeline.project import Project
-from drivebench_pipeline.storage.manifests import Partition
 
 _DISTANCES_M = (0, 10, 20, 40)
 _SPEEDS_MPS = (0, 1, 4, 8)
 
 
-class QuestionGroupsStage(SourceStage[None]):
+class QuestionGroupsStage(Stage[None]):
     """Groups a source's questions. `position_only` learns from them all, so it cannot be a column of `qa`."""
 
     name = "question_groups"
     version = 1
+    partitioning = PER_SOURCE
     reads = (QA, RECORDS)
     writes = (QUESTION_GROUPS,)
-    unit_columns = ()
 
-    def units(self, project: Project, partition: Partition) -> Iterable[Unit[None]]:
-        return [Unit((), partition_inputs(project, self, partition), None)]
-
-    def compute_one(self, project: Project, partition: Partition, unit: Unit[None]) -> Result:
-        lake = project.lake
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
         records = {
             (row["scene_id"], row["sample_id"]): row
-            for row in lake.read_columns(RECORDS, partition, *SAMPLE_KEY, "location", "ego_speed_mps")
+            for row in inputs.columns(RECORDS, *SAMPLE_KEY, "location", "ego_speed_mps")
         }
         groups, marked = {}, []
-        for question in (q for _, file in lake.files(QA, partition) for q in lake.read_file(QA, file)):
+        for question in (
+            q for block, _ in inputs.files(QA, inputs.partition) for q in inputs.read(QA, block)
+        ):
             if question.answer_format == DECISION:
                 continue
             record, subject = records.get(question.sample_key, {}), _subject(question)
@@ -53,7 +49,7 @@ class QuestionGroupsStage(SourceStage[None]):
             )
             if subject:
                 marked.append(question)
-        answers = position_answers(marked, recordings_in(project, partition.source)) or ()
+        answers = position_answers(marked, recordings_in(inputs, inputs.source)) or ()
         for question, answer in zip(marked, answers, strict=False):
             verdict = {"position_only": "solved" if answer == question.correct_answer else "failed"}
             groups[question.question_key] = groups[question.question_key].model_copy(update=verdict)

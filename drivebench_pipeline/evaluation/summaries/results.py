@@ -29,9 +29,8 @@ from drivebench_pipeline.evaluation.tables import (
 )
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.selection import models_for
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Partition
 
 if TYPE_CHECKING:
@@ -116,23 +115,25 @@ class ModelScores:
         return np.asarray(np.array(numbers, dtype=np.int64)[scenes.codes])
 
 
-def load_scores(project: Project, source: str, unfinished: Sequence[str]) -> list[ModelScores]:
+def load_scores(project: ProjectReader, source: str, unfinished: Sequence[str]) -> list[ModelScores]:
     """The configured models' scores, in the order of their names."""
     import pandas as pd
 
-    lake, within, models = project.lake, Partition(source), sorted(models_for(project, source))
+    within, models = Partition(source), sorted(models_for(project, source))
     known_scenes = sorted(catalog(project).scenes(source).keys() - {UNKNOWN})
     scene_numbers = {scene_id: number for number, scene_id in enumerate(known_scenes)}
     blocks = catalog(project).blocks(source)
 
     def read(table: Table[Any]) -> pd.DataFrame:
         files = [
-            (p, file) for p, file in lake.files(table, within) if p.block in blocks and p.model in models
+            (p, file) for p, file in project.files(table, within) if p.block in blocks and p.model in models
         ]
-        return read_frame(lake, table, files)
+        return read_frame(project, table, files)
 
     questions, variants, trajectories = read(SCORES), read(VARIANT_SCORES), read(TRAJECTORY_SCORES)
-    groups = read_frame(lake, QUESTION_GROUPS, lake.files(QUESTION_GROUPS, within)).drop(columns="model")
+    groups = read_frame(project, QUESTION_GROUPS, project.files(QUESTION_GROUPS, within)).drop(
+        columns="model"
+    )
     keys = pd.MultiIndex.from_frame(questions[list(QUESTION_KEY)])
     joined = groups.set_index(list(QUESTION_KEY)).reindex(keys)
     questions = questions.assign(**{name: column.array for name, column in joined.items()})
@@ -152,7 +153,7 @@ def load_scores(project: Project, source: str, unfinished: Sequence[str]) -> lis
     return list(map(scores_of, models))
 
 
-def refer_of(project: Project, entry: ModelEntry) -> Refer | None:
+def refer_of(project: Context, entry: ModelEntry) -> Refer | None:
     """How a model is told what a question is about; None if it has no preset."""
     if (preset := preset_of(project, entry)) is None:
         return None
@@ -166,7 +167,7 @@ def first(rows: "pd.DataFrame", name: str) -> Any:
 
 
 def read_frame(
-    lake: Lake, table: Table[Any], files: Iterable[tuple[Partition, DataFile]], *columns: str
+    project: ProjectReader, table: Table[Any], files: Iterable[tuple[Partition, DataFile]], *columns: str
 ) -> "pd.DataFrame":
     """These files of a table as one frame with a `model` column, by model and then in key order.
 
@@ -182,7 +183,9 @@ def read_frame(
         keys_by_model[partition.model].append(file.key)
 
     def rows_of(model: str) -> pa.Table:
-        rows = pa.concat_tables([empty, *(to_arrow(lake.contents(k), names) for k in keys_by_model[model])])
+        rows = pa.concat_tables(
+            [empty, *(to_arrow(project.contents(k), names) for k in keys_by_model[model])]
+        )
         rows = rows.sort_by([(name, "ascending") for name in table.key if name in names])
         rows = rows.append_column("model", pa.repeat(model, len(rows)))
         return pa.table({name: _encoded(rows[name].combine_chunks()) for name in rows.column_names})

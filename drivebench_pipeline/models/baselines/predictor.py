@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.domain.questions import LETTERS, QA
 from drivebench_pipeline.domain.tasks import BenchmarkTask, Observation, Query, query_for, start_speed_mps
-from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.stage import Result, Unit, guarded
 from drivebench_pipeline.models.baselines import rule_based
-from drivebench_pipeline.models.caches import cached
-from drivebench_pipeline.models.predictor import Sight, Viewer, prediction_rows
+from drivebench_pipeline.models.predictor import Predictor, Showing, prediction_rows
 from drivebench_pipeline.models.selection import BLIND_BASELINES
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import ProjectReader
+from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.manifests import Partition
 
 
@@ -22,16 +24,16 @@ def random_choice(task: BenchmarkTask, choices: Sequence[str]) -> str:
     return choices[stable_int(task.answer_key, task.asked_fingerprint) % len(choices)]
 
 
-def answers_by_frequency(project: Project, source: str) -> list[str]:
+def answers_by_frequency(project: ProjectReader, source: str) -> list[str]:
     """A source's accepted answers, commonest first, and alphabetical where they tie."""
-    files = project.lake.files(QA, Partition(source))
+    files = project.file_keys([QA], Partition(source))
 
     def rank() -> list[str]:
-        rows = project.lake.read_columns(QA, Partition(source), "accepted_answers")
+        rows = project.read_columns(QA, Partition(source), "accepted_answers")
         counts = Counter(answer for row in rows for answer in row["accepted_answers"])
         return sorted(counts, key=lambda answer: (-counts[answer], answer))
 
-    return list(cached(project, ("accepted answers", source), [file.key for _, file in files], rank))
+    return kept(project.cache_dir, ("models", "accepted answers", source), files, rank)
 
 
 def by_format(ranking: Sequence[str]) -> list[str]:
@@ -56,16 +58,16 @@ def constant_velocity(observation: Observation, query: Query) -> str:
 Job = tuple[BenchmarkTask, Callable[[], str]]
 
 
-class BaselineAnswerer(Viewer[Job]):
-    def __init__(self, project: Project, partition: Partition, baseline: str) -> None:
-        super().__init__(project, partition)
+class BaselinePredictor(Predictor[Job]):
+    def __init__(self, inputs: Inputs, baseline: str) -> None:
+        super().__init__(inputs)
         self._baseline = baseline
 
     def _identity(self) -> object:
         return [self._baseline, rule_based.VERSION if self._baseline == "rule_based" else None]
 
     def _ranking(self) -> list[str]:
-        return answers_by_frequency(self.project, self.partition.source)
+        return answers_by_frequency(self.inputs, self.inputs.source)
 
     def settings(self) -> Mapping[str, object]:
         if self._baseline == "most_frequent":
@@ -77,9 +79,9 @@ class BaselineAnswerer(Viewer[Job]):
         return self._baseline not in BLIND_BASELINES
 
     def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Job]]:
-        return super().units(tasks) if self._reads_state else self._guesses(tasks)
+        return self.units_from(self.showing(tasks)) if self._reads_state else self._guesses(tasks)
 
-    def units_from(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Job]]:
+    def units_from(self, shown: Iterable[Showing]) -> Iterable[Unit[Job]]:
         return self._readings(shown) if self._reads_state else self._guesses(task for task, _ in shown)
 
     def _guesses(self, tasks: Iterable[BenchmarkTask]) -> Iterable[Unit[Job]]:
@@ -93,7 +95,7 @@ class BaselineAnswerer(Viewer[Job]):
                 made_from["most frequent answer"] = choice = most_frequent_choice(ranking, choices)
             yield Unit(task.answer_key, made_from, (task, partial("Answer: {}".format, choice)))
 
-    def _readings(self, shown: Iterable[tuple[BenchmarkTask, Sight]]) -> Iterable[Unit[Job]]:
+    def _readings(self, shown: Iterable[Showing]) -> Iterable[Unit[Job]]:
         answer = rule_based.answer if self._baseline == "rule_based" else constant_velocity
         model = self._identity()
         for task, sight in shown:
@@ -102,16 +104,14 @@ class BaselineAnswerer(Viewer[Job]):
             yield Unit(task.answer_key, made_from, (task, partial(answer, observation, query)))
 
     def compute(self, units: Sequence[Unit[Job]]) -> Iterable[Result]:
-        for done, unit in enumerate(units, start=1):
+        for unit in self.inputs.with_progress(units):
             task, answer = unit.payload
-            try:
-                yield Result(
-                    unit.key, prediction_rows(task, status="ok", response=answer(), ending="complete")
+            response = guarded(unit, answer)
+            if isinstance(response, Result):
+                yield replace(
+                    response, rows=prediction_rows(task, status="error", error=response.problems[0].message)
                 )
-            except MemoryError:
-                raise
-            except Exception as error:  # One bad item must not sink the run.
-                reason = f"{type(error).__name__}: {error}"
-                rows = prediction_rows(task, status="error", error=reason)
-                yield Result(unit.key, rows, [unit.problem("error", reason)])
-            self.project.on_progress(f"{self.stage} {self.partition}", done, len(units))
+            else:
+                yield Result(
+                    unit.key, prediction_rows(task, status="ok", response=response, ending="complete")
+                )

@@ -20,7 +20,7 @@ from drivebench_pipeline.models.hosted.servers import hosted_entries, remember_s
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.providers import make_hosted
 from drivebench_pipeline.models.requests import RequestError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 # MERGED The batch service for each kind of entry.
 _SERVICES: dict[str, type[BatchService[Any]]] = {
@@ -30,13 +30,11 @@ _SERVICES: dict[str, type[BatchService[Any]]] = {
 }
 
 
+@service
 def service_for(project: Project, entry: HostedModel) -> BatchService[Any]:
-    def connect() -> BatchService[Any]:
-        service = _SERVICES[entry.kind](make_hosted(project, entry))
-        project.resources.callback(service.close)
-        return service
-
-    return project.once(("batch service", entry.model_dump_json()), connect)
+    made = _SERVICES[entry.kind](make_hosted(project, entry))
+    project.resources.callback(made.close)
+    return made
 
 
 def service_holding(project: Project, batch: Batch) -> BatchService[Any]:

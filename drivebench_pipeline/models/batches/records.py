@@ -3,7 +3,7 @@
 import time
 import uuid
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.cost import cost_usd
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import Usage
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 BATCHES = f"{JOURNAL}/batches"
 _ITEM_PREFIX_LENGTH = 5
@@ -115,7 +115,7 @@ class Batch:
     def _read(self, kind: type[S]) -> S | None:
         """A file never changes once it is there, so it is parsed once."""
         store, key = self.project.lake.store, self._key(kind)
-        parsed: dict[str, S] = self.project.once(("batch files", kind), dict)
+        parsed: dict[str, S] = _parsed_files(self.project)
         if key not in parsed and (data := store.get(key)):
             for record in parse_records(data, store.where(key)).records:
                 parsed[key] = kind.model_validate(record)
@@ -130,3 +130,8 @@ def all_batches(project: Project) -> list[Batch]:
 
 def open_batches(project: Project) -> list[Batch]:
     return [batch for batch in all_batches(project) if batch.closure is None]
+
+
+@service
+def _parsed_files(project: Project) -> dict[str, Any]:
+    return {}

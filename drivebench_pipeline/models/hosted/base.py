@@ -18,7 +18,7 @@ from drivebench_pipeline.models.hosted.failures import ModeratedError, TooLongEr
 from drivebench_pipeline.models.hosted.servers import is_own_server, place_of_entry, server_label
 from drivebench_pipeline.models.images import Encoded, PictureCache
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError, UnansweredError
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 
 E = TypeVar("E", bound=HostedModel)
 
@@ -52,7 +52,7 @@ class HostedProvider(Provider, Generic[E]):
 
     def __init__(self, project: Project, entry: E) -> None:
         self._project = project
-        self._pictures = project.once("pictures", PictureCache)
+        self._pictures = _picture_cache(project)
         self.entry, self.concurrency = entry, entry.concurrency
         self.limits = replace(self.documented_limits, **entry.limits.model_dump(exclude_none=True))
         self.max_tokens = entry.max_tokens or DEFAULT_MAX_TOKENS
@@ -230,3 +230,8 @@ def with_thinking(text: str, thinking: str | None, ending: str | None) -> str:
     if not (thinking and thinking.strip()) or thinking == text:
         return text
     return f"<think>{thinking}" if ending == "truncated" and not text else f"<think>{thinking}</think>{text}"
+
+
+@service
+def _picture_cache(project: Project) -> PictureCache:
+    return PictureCache()

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from drivebench_pipeline.config.documents import parse_document
+from drivebench_pipeline.config.documents import Document, parse_document
 from drivebench_pipeline.config.models import HostedModel
 from drivebench_pipeline.config.schema import DECISION_READER
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.store import Store
 
 
 # MERGED The hosted models, judges and authors of a project's configuration.
-def hosted_entries(project: Project) -> list[tuple[str, str, HostedModel]]:
+def hosted_entries(project: Context) -> list[tuple[str, str, HostedModel]]:
     """Each with its section and name."""
     config = project.config
     sections: dict[str, Mapping[str, object]] = {
@@ -41,8 +41,12 @@ def place_of(project: Project, name: str) -> str:
     sections = [section for section, found, _ in hosted_entries(project) if found == name]
     if not sections:
         return f"{project.config_path} ({name})"
-    document = project.once("configuration document", lambda: parse_document(project.config_path))
-    return document.place([sections[0], name])
+    return _document(project).place([sections[0], name])
+
+
+@service
+def _document(project: Project) -> Document:
+    return parse_document(project.config_path)
 
 
 def place_of_entry(project: Project, entry: HostedModel) -> str:
@@ -163,12 +167,14 @@ def _read_if_needed(project: Project) -> list[ServerNote]:
     return read_servers(project.lake.store) if hosted_entries(project) else []
 
 
+@service
 def _history(project: Project) -> list[ServerNote]:
-    return project.once("server history", lambda: _read_if_needed(project))
+    return _read_if_needed(project)
 
 
+@service
 def _in_use(project: Project) -> dict[str, ServerNote]:
-    return project.once("server labels", lambda: _labelled(project, _history(project)))
+    return _labelled(project, _history(project))
 
 
 def _labelled(project: Project, history: list[ServerNote]) -> dict[str, ServerNote]:

@@ -13,8 +13,8 @@ from drivebench_pipeline.adaptation.weights import weights_fingerprint
 from drivebench_pipeline.config.models import TransformersEntry
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import walk
-from drivebench_pipeline.models.caches import FileDigests
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.cache import FileDigests
 
 # MERGED Hashes of a local model's weights and code, which say when an old name stands for a new model.
 _MAX_DEPTH = 100
@@ -32,10 +32,7 @@ def files_under(path: Path) -> Iterator[Path]:
 
 def digests(project: Project, root: Path, files: Iterable[Path]) -> dict[str, str]:
     """The SHA-256 of files, by their names from `root`. An unchanged file is read only once."""
-    try:
-        found = FileDigests(project, ("file digests", str(root))).of(files)
-    except OSError as error:
-        raise InputError(error.filename, f"cannot be read ({error.strerror})", "Check the path.") from None
+    found = FileDigests(project.cache_dir, ("models", "file digests", str(root))).of(files)
     return {os.path.relpath(path, root): digest for path, digest in found.items()}
 
 

@@ -11,15 +11,14 @@ from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.models.outputs.rows import StoredRow
 from drivebench_pipeline.models.outputs.store import spellings, stored_outputs
-from drivebench_pipeline.models.predictor import Answerer, prediction_rows
+from drivebench_pipeline.models.predictor import Predictor, prediction_rows
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.selection import tasks_for
-from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED Which task a stored row answers. Where that cannot be shown, it is not guessed.
 PROMPT_ORDER = ("ladder", "dormant", "distractor")
@@ -142,17 +141,17 @@ _REWORDED = "the stored answer is to other wording than today's question"
 _AMBIGUOUS = "several questions share this id, and nothing shows which one the stored answer is to"
 
 
-class OutputsAnswerer(Answerer[Result]):
+class OutputsPredictor(Predictor[Result]):
     """Matching is all the work, so each unit carries its finished result."""
 
-    def __init__(self, project: Project, partition: Partition, entry: OutputsEntry) -> None:
-        super().__init__(project, partition)
-        self._outputs = stored_outputs(project, entry)
-        preset, blocks = preset_of(project, entry), catalog(project).blocks(partition.source)
+    def __init__(self, inputs: Inputs, entry: OutputsEntry) -> None:
+        super().__init__(inputs)
+        self._outputs = stored_outputs(inputs, entry)
+        preset, blocks = preset_of(inputs, entry), catalog(inputs).blocks(inputs.source)
         self._preset_name = preset.name if preset else None
-        self._scene_ids = blocks[partition.block]
-        self._names = self._outputs.names_of(partition.source, self._scene_ids)
-        self._reports_files = partition.block == min(blocks)
+        self._scene_ids = blocks[inputs.partition.block]
+        self._names = self._outputs.names_of(inputs.source, self._scene_ids)
+        self._reports_files = inputs.partition.block == min(blocks)
 
     def settings(self) -> Mapping[str, object]:
         of_files = (
@@ -163,7 +162,7 @@ class OutputsAnswerer(Answerer[Result]):
         return {"stored outputs": [self._outputs.digest(self._names), of_files], "preset": self._preset_name}
 
     def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Result]]:
-        kinds = tasks_for(self.project, self.partition.model, self.partition.source)
+        kinds = tasks_for(self.inputs, self.inputs.model, self.inputs.source)
         matches = match((row for row in self._outputs.rows(self._names) if row.task in kinds), tasks)
         results = [self._result(task, matches) for task in tasks]
         if notes := self._notes(tasks, matches) + (self._file_notes() if self._reports_files else []):
@@ -223,7 +222,10 @@ class OutputsAnswerer(Answerer[Result]):
             ],
         }
         notes = [
-            _warning(self.partition.block, f"{len(places)} of {len(tasks)} tasks {what} (first: {places[0]})")
+            _warning(
+                self.inputs.partition.block,
+                f"{len(places)} of {len(tasks)} tasks {what} (first: {places[0]})",
+            )
             for what, places in gaps.items()
             if places
         ]
@@ -235,7 +237,7 @@ class OutputsAnswerer(Answerer[Result]):
 
     def _strays(self) -> list[str]:
         """The scenes in the outputs that no source has."""
-        sources = catalog(self.project)
+        sources = catalog(self.inputs)
         known = {
             n
             for source in sources.opened_names

@@ -18,7 +18,6 @@ from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, read_head, stamp, walk
 from drivebench_pipeline.files.tables import MissingColumnError
-from drivebench_pipeline.models.caches import cached
 from drivebench_pipeline.models.outputs.files import (
     COLUMNS_REMEDY,
     Choice,
@@ -36,10 +35,10 @@ from drivebench_pipeline.models.outputs.rows import (
     prompt_id_of,
     stored_row,
 )
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.base import is_no_image_folder
 from drivebench_pipeline.sources.catalog import colt_split
-from drivebench_pipeline.storage.cache import keep, recall
+from drivebench_pipeline.storage.cache import keep, kept, recall
 
 # MERGED Finding and reading the files of stored outputs.
 PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "trajectory_prompts.jsonl"}
@@ -249,8 +248,8 @@ class StoredOutputs:
     def _summary(self) -> dict[str, Any]:
         files = [*self.files, *filter(None, map(prompts_beside, self.files))]
         signature = [READER_VERSION, [(str(file), stamp(file)) for file in files]]
-        name = self._cache_name(_SUMMARY)
-        return dict(cached(self._project, name, signature, lambda: self._read()[_SUMMARY]))
+        name = "models", *self._cache_name(_SUMMARY)
+        return dict(kept(self._project.cache_dir, name, signature, lambda: self._read()[_SUMMARY]))
 
     @cached_property
     def _identity(self) -> str:
@@ -302,8 +301,7 @@ def _parts_of(scenes: Iterable[str]) -> dict[str, str]:
     return {scene: f"part {number // _PART_SCENES}" for number, scene in enumerate(sorted(scenes))}
 
 
+@service
 def stored_outputs(project: Project, entry: OutputsEntry) -> StoredOutputs:
     choice = Choice(entry.column, entry.where)
-    return project.once(
-        ("outputs", entry.path, repr(choice)), lambda: StoredOutputs(project, entry.path, choice)
-    )
+    return StoredOutputs(project, entry.path, choice)

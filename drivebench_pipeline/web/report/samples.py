@@ -14,7 +14,7 @@ from drivebench_pipeline.evaluation.privacy import Scrub, scrubber
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pictures.scene import path_from, targets_of
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.web.report.data import (
     GRAPH_TABLES,
@@ -101,7 +101,7 @@ def _answers(project: Project, block: Partition) -> dict[SampleKey, list[Json]]:
     scores += base_rows(project, TRAJECTORY_SCORES, block, *_SCORE, *_TRAJECTORY)
     predictions = {_answer_key(row): row for row in base_rows(project, PREDICTIONS, block, *_PREDICTION)}
     judges = _judges(base_rows(project, JUDGED_SCORES, block, *_JUDGEMENT), scrubber(project))
-    bills = project.once(("bills", lake_state(project, block, [SPENDING])), lambda: _bills(project))
+    bills = _bills(project, lake_state(project, block, [SPENDING]))
     answers = defaultdict(list)
     for score in scores:
         answer = predictions.get(_answer_key(score), {}) | score
@@ -130,7 +130,8 @@ def _judges(rows: Iterable[Json], scrub: Scrub) -> dict[tuple[str, ...], dict[st
     return found
 
 
-def _bills(project: Project) -> dict[str, Json]:
+@service
+def _bills(project: Project, spending_state: str) -> dict[str, Json]:
     return {
         row.pop("request_key"): row for row in rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
     }

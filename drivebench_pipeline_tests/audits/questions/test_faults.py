@@ -8,12 +8,13 @@ from PIL import Image
 
 from drivebench_pipeline.audits.questions import faults
 from drivebench_pipeline.audits.questions.faults import GREY, Degrader
+from drivebench_pipeline.audits.questions.predictions import FaultedPredictionsStage
 from drivebench_pipeline.domain.geometry import in_image, project
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import AGENTS, RECORDS
 from drivebench_pipeline.domain.tasks import shuffle_of
 from drivebench_pipeline.models.images import picture_bytes
-from drivebench_pipeline.models.predictions import answerer_for
+from drivebench_pipeline.models.predictions import predictor_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline_tests.support.boxes import corners_of
@@ -36,7 +37,10 @@ def seen(built):
     opened.config = type(opened.config).model_validate({"sources": opened.config.sources, "models": model})
     block = opened.lake.files(QA)[0][0]
     questions = opened.lake.read(QA, block)
-    degrader = Degrader(answerer_for(opened, Partition(block.source, block.block, "m")), questions)
+    degrader = Degrader(
+        predictor_for(FaultedPredictionsStage().inputs(opened, Partition(block.source, block.block, "m"))),
+        questions,
+    )
     question = next(q for q in questions if degrader.degraded(q, "distractor_masked").masked)
     return opened, degrader, question, degrader.sights[question.sample_key]
 

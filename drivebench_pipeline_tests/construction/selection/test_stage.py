@@ -10,7 +10,7 @@ from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
 from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import SAMPLE_KEY
-from drivebench_pipeline.engine.stage import BlockStage, Result, Unit
+from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.construction.selection.invented import random_graph
@@ -18,22 +18,22 @@ from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, run_
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 
 
-class InventedGraphs(BlockStage):
+class InventedGraphs(Stage):
     """`seed` stands for edits to every graph. Samples in `without` have none, and are left in `state`."""
 
-    name, version, unit_columns = "invented", 1, SAMPLE_KEY
+    name, version, partitioning, unit_columns = "invented", 1, PER_BLOCK, SAMPLE_KEY
     reads, writes = (RECORDS,), (REVIEWED_GRAPHS,)
 
     def __init__(self, seed, without, state):
         self.seed, self.without, self.state = seed, set(without), state
 
-    def settings(self, project, partition):
+    def settings(self, inputs):
         return vars(self)
 
-    def units(self, project, partition):
-        return [Unit(r.sample_key, vars(self), None) for r in project.lake.read(RECORDS, partition)]
+    def units(self, inputs):
+        return [Unit(r.sample_key, vars(self), None) for r in inputs.rows(RECORDS)]
 
-    def compute_one(self, project, partition, unit):
+    def compute_one(self, inputs, unit):
         if unit.key in self.without:
             return Result(unit.key, state=self.state)
         return Result(unit.key, {REVIEWED_GRAPHS: [random_graph(*unit.key, self.seed)]})

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.caches import sha256_of
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.requests import Picture, Request
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.cache import file_digest
 from drivebench_pipeline_tests.support.asking import asked, configure, picture, questions, texts
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql
 from drivebench_pipeline_tests.support.projects import write_project
@@ -170,7 +170,7 @@ def test_images_are_scaled_into_the_pixel_limits(tmp_path, tiny_vlm):
     assert qwen(images=images[::2])["image_grid_thw"].tolist() == [[1, 46, 82], [1, 22, 38]]
 
     Image.effect_mandelbrot((64, 48), (-2, -1, 1, 1), 9).save(tmp_path / "shape.png")
-    shown = Picture(tmp_path / "shape.png", sha256_of(tmp_path / "shape.png"))
+    shown = Picture(tmp_path / "shape.png", file_digest(tmp_path / "shape.png"))
     whole, coarse = (
         texts(asked(configure(tmp_path, tiny_vlm | limit), questions(1, shared=(shown,))))
         for limit in ({}, {"max_pixels": 1})
