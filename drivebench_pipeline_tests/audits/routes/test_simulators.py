@@ -103,8 +103,8 @@ def test_a_plug_in_that_dies_under_a_fault_is_unscored(tmp_path):
     (tmp_path / "f.yaml").write_text("defaults: false\nfaults: {blind: {kind: sight, strength: 0}}")
     (tmp_path / "mine.py").write_text(
         "import os\n"
-        "from drivebench_pipeline.closed_loop.rollouts.driver import Driver\n"
-        "driver = Driver()\n"
+        "from drivebench_pipeline.closed_loop.rollouts.driver import BuiltInDriver\n"
+        "driver = BuiltInDriver()\n"
         "def drive(seen):\n"
         "    return driver(seen) if seen['actors'] or seen['step'] else os._exit(9)\n"
     )
