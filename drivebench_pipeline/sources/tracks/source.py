@@ -53,7 +53,7 @@ _TABLES = {
 _TEXT_COLUMNS = {"scene", "log", "location", "split", "track_id", "class", "camera", "lane_id"}
 _WORDS = {"role": get_args(CameraName), "layer": (*get_args(LineLayer), *get_args(MapLayer))}
 _RANGES = {"time_s": (-9e9, 9e9), "visibility": (0, 1)} | dict.fromkeys(
-    ("fx_px", "fy_px", "width_px", "height_px"), (1, 1e5)
+    ("fx_px", "fy_px", "width_px", "height_px"), (16, 100_000)
 )
 _USUAL_RANGE = (-5e7, 5e7)
 _NO_NUMBER = {"nan", "na", "n/a", "null", "none"}

@@ -1,5 +1,6 @@
 import pytest
 
+from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.classes import known_class
 from drivebench_pipeline_tests.support import argoverse2, nuscenes, openscene
@@ -28,6 +29,12 @@ def test_an_unknown_class_is_refused_until_the_entry_says_what_it_is(read, tmp_p
     (agent,) = read(tmp_path / "b", classes={"van": "truck"}).samples[0].agents
     assert (agent.label, agent.category) == ("truck_1", "Van.truck")
     assert not read(tmp_path / "c", classes={"Van": "obstacle"}).samples[0].agents
+
+
+def test_no_kind_gives_a_name_another_class_than_the_others_do():
+    for kind in KINDS.values():
+        for ours, names in kind.class_names.items():
+            assert {known_class(name) for name in names.split()} == {ours}
 
 
 def test_a_stroller_is_a_pedestrian_in_every_dataset():
