@@ -48,11 +48,9 @@ def _for_workers(project: Project, stage: Stage[Any], partitions: Sequence[Parti
     if len(stale) < 2 or not (workers.is_started or sum(sizes.values()) >= LEAST_SCENES):
         return []
     large = [p for p in stale if 2 * sizes[p.source, p.block] >= max(sizes.values())]
-    return (
-        []
-        if len(large) < workers.size and any(stage.unit_cost_s(stage.inputs(project, p)) for p in large)
-        else stale
-    )
+    if len(large) < workers.size and any(stage.unit_cost_s(stage.inputs(project, p)) for p in large):
+        return []  # Sharing each one's units keeps more workers busy.
+    return stale
 
 
 def _n_scenes(project: Project, partition: Partition) -> int:

@@ -22,7 +22,7 @@ from drivebench_pipeline.project import Project, service
 
 T = TypeVar("T")
 
-MOST_BY_DEFAULT = 8
+_MOST_BY_DEFAULT = 8
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 """Of cgroups 2 and 1. Without a limit, the quota is `max` or -1."""
@@ -65,7 +65,7 @@ class Pool:
     """Worker processes, started when they are first given work and kept for the project's life."""
 
     def __init__(self, project: Project) -> None:
-        self.size = project.config.workers or min(usable_cores(), MOST_BY_DEFAULT)
+        self.size = project.config.workers or min(usable_cores(), _MOST_BY_DEFAULT)
         self._project = project
         self._workers: list[_Worker] = []
         self._inbox: Inbox = queue.SimpleQueue()
@@ -128,12 +128,12 @@ class Pool:
         self._inbox = queue.SimpleQueue()
 
 
-def _lost(status: int) -> InputError:
-    remedy = "If memory ran out, use fewer: `--workers 1`. The next run goes on from what was finished."
-    return InputError("workers", f"a worker process ended with status {status}", remedy)
-
-
 @service
 def pool(project: Project) -> Pool:
     """The project's worker processes."""
     return Pool(project)
+
+
+def _lost(status: int) -> InputError:
+    remedy = "If memory ran out, use fewer: `--workers 1`. The next run goes on from what was finished."
+    return InputError("workers", f"a worker process ended with status {status}", remedy)

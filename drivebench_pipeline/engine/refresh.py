@@ -23,7 +23,7 @@ _ATTEMPTS = 20
 
 @dataclass
 class RefreshCounts:
-    """What a refresh did, in units."""
+    """What a refresh did, in units, and why it redid them."""
 
     computed: int = 0
     dropped: int = 0

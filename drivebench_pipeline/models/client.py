@@ -154,9 +154,8 @@ class _ModelClient:
         turn = self._project.lake.store.writers.turn
         with ExitStack() as turns:
             if isinstance(self._entry, HostedModel):
-                turns.enter_context(
-                    turn(fingerprint(self._entry.kind, server_label(self._project, self._entry))[:16])
-                )
+                server = server_label(self._project, self._entry)
+                turns.enter_context(turn(fingerprint(self._entry.kind, server)[:16]))
             elif self._entry.kind in _PLUG_IN_KINDS:
                 turns.enter_context(turn(fingerprint(self.identity)[:16]))
             if self._project.config.budget_usd is not None and account.is_paid:
@@ -165,17 +164,16 @@ class _ModelClient:
 
     def _known(self, keys: Set[str], usable: Callable[[Reply], bool]) -> dict[str, Reply]:
         """The outcomes that need no new request."""
-        replies = {key: Reply("pending", key) for key in collect_holding(self._project, keys)}
-        journal = open_journal(self._project)
+        project = self._project
+        replies = {key: Reply("pending", key) for key in collect_holding(project, keys)}
+        journal = open_journal(project)
         for receipt in filter(None, map(journal.get, keys)):
-            is_retried = self._project.options.retry_failed and receipt.sent_at < run_started_at(
-                self._project
-            )
+            is_retried = project.options.retry_failed and receipt.sent_at < run_started_at(project)
             is_replaceable = is_retried or receipt.key in replies
             if not is_replaceable or (receipt.reply.status == "ok" and usable(receipt.reply)):
                 replies[receipt.key] = receipt.reply
         if isinstance(self._entry, HostedModel) and self._entry.batch:
-            replies |= given_up(self._project, keys - replies.keys())
+            replies |= given_up(project, keys - replies.keys())
         return replies
 
     def _known_under_other_caps(
@@ -200,20 +198,11 @@ class _ModelClient:
         return replies
 
     def _account(self, *, name: str, stage: str, source: str) -> Account:
-        provider = self.provider
-        max_tokens = provider.max_tokens or self._entry.max_tokens
-        model = str(getattr(self._entry, "model", name))
-        price = price_of(self._project, self._entry)
-        return Account(
-            stage,
-            name,
-            source,
-            self._entry.kind,
-            model,
-            price,
-            max_tokens,
-            is_paid(self._project, self._entry),
-        )
+        project, entry = self._project, self._entry
+        max_tokens = self.provider.max_tokens or entry.max_tokens
+        model = str(getattr(entry, "model", name))
+        price = price_of(project, entry)
+        return Account(stage, name, source, entry.kind, model, price, max_tokens, is_paid(project, entry))
 
     def _request(self, account: Account, requests: Requests) -> dict[str, Reply]:
         check_price(self._project, self._entry, account.name)
@@ -231,14 +220,8 @@ class _ModelClient:
             self._has_sent = True
             self._project.resources.callback(lambda: loop.run(self.provider.close()))
         where = place_of(self._project, account.name)
-        sender = Sender(
-            self._connection,
-            account,
-            journal,
-            Budget(self._project, account),
-            where,
-            self._project.lake.store,
-        )
+        budget, store = Budget(self._project, account), self._project.lake.store
+        sender = Sender(self._connection, account, journal, budget, where, store)
 
         def report() -> None:
             self._project.on_progress(account.label, len(sender.replies), len(requests))

@@ -1,4 +1,4 @@
-"""Predictions from models that are sent requests."""
+"""Predictions from models that are sent requests: hosted ones, local ones and plug-ins."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What the predictions stage needs from each sort of model: a baseline, an asked one, or stored outputs."""
+"""What each sort of model gives the predictions stage: a baseline, one that is asked, or stored outputs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -41,8 +41,34 @@ def check_narrowing(project: Project) -> None:
 
 
 def partitions_in_scope(project: Project, stage: Stage[Any]) -> list[Partition]:
-    """In block order, so that consecutive partitions share their input files."""
+    """A stage's partitions that this run covers, in block order, so that neighbours share input files."""
     return [p for source in stage.partitioning.sources(project) for p in _in_scope(project, stage, source)]
+
+
+def stale_work(project: Project, phase: Phase, selected: Stages = STAGES) -> Work | None:
+    """A phase's stale work among the selected stages; None if it is up to date."""
+    stages: list[Stage[Any]] = []
+    partitions: set[Partition] = set()
+    for stage in (stage for stage in phase.stages if stage in selected):
+        stale = [p for p in partitions_in_scope(project, stage) if why_stale(project, stage, p)]
+        if stale or any(set(earlier.writes) & set(stage.reads) for earlier in stages):
+            stages.append(stage)
+            partitions.update(stale)
+    return Work(phase, tuple(stages), frozenset(partitions)) if stages else None
+
+
+def manifests_in_scope(project: Project, selected: Stages = STAGES) -> list[Manifest]:
+    """What these stages have committed, in the partitions that this run covers."""
+    found = (project.lake.manifest(s.name, p) for s in selected for p in partitions_in_scope(project, s))
+    return [manifest for manifest in found if manifest]
+
+
+def obsolete_manifests(project: Project, selected: Stages = STAGES) -> list[Manifest]:
+    """The partitions of removed sources, models and blocks. A narrowed run sees none."""
+    if project.options.narrowed:
+        return []
+    wanted = {stage.name: set(partitions_in_scope(project, stage)) for stage in selected}
+    return [m for m in project.lake.manifests() if m.stage in wanted and m.partition not in wanted[m.stage]]
 
 
 def _in_scope(project: Project, stage: Stage[Any], source: str) -> list[Partition]:
@@ -61,27 +87,3 @@ def _in_scope(project: Project, stage: Stage[Any], source: str) -> list[Partitio
     if not stage.narrowable:
         blocks |= {p.block for table in stage.reads for p, _ in project.lake.files(table, Partition(source))}
     return [partition for partition in partitions if partition.block in blocks]
-
-
-def stale_work(project: Project, phase: Phase, selected: Stages = STAGES) -> Work | None:
-    stages: list[Stage[Any]] = []
-    partitions: set[Partition] = set()
-    for stage in (stage for stage in phase.stages if stage in selected):
-        stale = [p for p in partitions_in_scope(project, stage) if why_stale(project, stage, p)]
-        if stale or any(set(earlier.writes) & set(stage.reads) for earlier in stages):
-            stages.append(stage)
-            partitions.update(stale)
-    return Work(phase, tuple(stages), frozenset(partitions)) if stages else None
-
-
-def manifests_in_scope(project: Project, selected: Stages = STAGES) -> list[Manifest]:
-    found = (project.lake.manifest(s.name, p) for s in selected for p in partitions_in_scope(project, s))
-    return [manifest for manifest in found if manifest]
-
-
-def obsolete_manifests(project: Project, selected: Stages = STAGES) -> list[Manifest]:
-    """The partitions of removed sources, models and blocks. A narrowed run sees none."""
-    if project.options.narrowed:
-        return []
-    wanted = {stage.name: set(partitions_in_scope(project, stage)) for stage in selected}
-    return [m for m in project.lake.manifests() if m.stage in wanted and m.partition not in wanted[m.stage]]

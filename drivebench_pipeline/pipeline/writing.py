@@ -1,4 +1,4 @@
-"""What every writer of the lake does before and after its stages."""
+"""What every writer of the lake does before and after its stages: check, warn, lock, retire and tidy."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -41,55 +41,27 @@ from drivebench_pipeline.storage.versions import LAKE_FORMAT, write_format
 OUR_PARQUET = re.compile(r"/(empty-)?[0-9a-f]{8}-[0-9a-f]{24}\.parquet$")
 
 
-def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
-    """The caller holds the writer lock."""
-    for table in tables:
-        _tidy_table(lake, table)
-    ledgers = {manifest.ledger for manifest in lake.manifests()}
-    for key in [*(lake.store.list(LEDGERS).keys() - ledgers), *lake.store.list(SCRATCH)]:
-        lake.store.delete(key)
-    write_format(lake.store, LAKE_FORMAT)
-    for key, text in _guides(tuple(tables)).items():
-        lake.put(key, text.encode())
-
-
-@cache
-def _guides(tables: tuple[Table[Any], ...]) -> dict[str, str]:
-    return {"views.sql": views_sql(tables), "dictionary.md": dictionary(tables)}
-
-
-def _tidy_table(lake: Lake, table: Table[Any]) -> None:
-    present = lake.store.list(table.name)
-    current = {file.key for _, file in lake.files(table)} or {_empty_file(lake, table, present)}
-    for key in present.keys() - current:
-        if OUR_PARQUET.search(key):
-            lake.store.delete(key)
-
-
-def _empty_file(lake: Lake, table: Table[Any], present: Iterable[str]) -> str:
-    """The key of the file of no rows that gives an empty table its schema."""
-    prefix = empty_prefix(table)
-    if key := next((key for key in present if key.startswith(prefix) and lake.is_sound(key)), None):
-        return key
-    from drivebench_pipeline.storage.parquet import encode
-
-    data = encode(table, [])
-    lake.store.put(key := f"{prefix}{content_digest(data)}.parquet", data)
-    return key
-
-
-@cache
-def empty_prefix(table: Table[Any]) -> str:
-    folders = [f"{name}=_" for name in table.partition_by]
-    return "/".join([table.name, *folders, f"empty-{fingerprint(table.layout)[:8]}-"])
+def check_inputs(project: Project) -> None:
+    """Raise `InputError` for whatever is unusable, before any row is touched or any request sent."""
+    if project.options.audits:  # Route audits ask no model, and check their own inputs.
+        return
+    check_narrowing(project)
+    check_models(project)
+    check_question_audit(project)
+    check_prices(project)
+    check_budgets(project)
+    with project.lake.as_if_mended():
+        routes.check_sources(project)
+        styles.check_sources(project)
 
 
 def forewarnings(project: Project) -> list[str]:
-    """Cheap enough for every run: no reply is read."""
+    """The `risks` as lines to print. Cheap enough for every run: no reply is read."""
     return [f"Warning: {risk}" for risk in risks(project)]
 
 
 def risks(project: Project) -> Iterator[InputError]:
+    """What a user should hear before a run pays for replies that the project once had."""
     store, manifest = project.lake.store, project.lake.manifest(SPENDING.name, Partition())
     n_paid = manifest.files[SPENDING.name].n_rows if manifest and SPENDING.name in manifest.files else 0
     n_elsewhere = sum(n_written(path.name) for path in Rescue(project.root).waiting())
@@ -105,20 +77,6 @@ def risks(project: Project) -> Iterator[InputError]:
             "names a server that is new to the journal, so its model is asked afresh",
             f"If it is the one that answered before, add `server: {labels[0]}` to keep those replies.",
         )
-
-
-def check_inputs(project: Project) -> None:
-    """Raise `InputError` for whatever is unusable, before any row is touched or any request sent."""
-    if project.options.audits:  # Route audits ask no model, and check their own inputs.
-        return
-    check_narrowing(project)
-    check_models(project)
-    check_question_audit(project)
-    check_prices(project)
-    check_budgets(project)
-    with project.lake.as_if_mended():
-        routes.check_sources(project)
-        styles.check_sources(project)
 
 
 @contextmanager
@@ -150,6 +108,68 @@ def writing(
             yield
 
 
+def waiting_notice(project: Project) -> str:
+    """The line that says which runs hold the lake."""
+    return f"Waiting for {' and '.join(project.lake.store.writers.holders()) or 'another run'} to finish."
+
+
+def retire(project: Project, selected: Stages = STAGES) -> list[Manifest]:
+    """Drop the partitions of removed sources, models and blocks. Their replies stay in the journal."""
+    if selected == STAGES and not project.options.narrowed:
+        project.lake.drop_unreadable()
+    obsolete = obsolete_manifests(project, selected)
+    for manifest in obsolete:
+        project.lake.drop(manifest)
+    return obsolete
+
+
+def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
+    """Leave the lake as plain DuckDB and pandas expect it: current files only, and every table present.
+
+    The caller holds the writer lock.
+    """
+    for table in tables:
+        _tidy_table(lake, table)
+    ledgers = {manifest.ledger for manifest in lake.manifests()}
+    for key in [*(lake.store.list(LEDGERS).keys() - ledgers), *lake.store.list(SCRATCH)]:
+        lake.store.delete(key)
+    write_format(lake.store, LAKE_FORMAT)
+    for key, text in _guides(tuple(tables)).items():
+        lake.put(key, text.encode())
+
+
+@cache
+def empty_prefix(table: Table[Any]) -> str:
+    """How the key of an empty table's one file begins."""
+    folders = [f"{name}=_" for name in table.partition_by]
+    return "/".join([table.name, *folders, f"empty-{fingerprint(table.layout)[:8]}-"])
+
+
+@cache
+def _guides(tables: tuple[Table[Any], ...]) -> dict[str, str]:
+    return {"views.sql": views_sql(tables), "dictionary.md": dictionary(tables)}
+
+
+def _tidy_table(lake: Lake, table: Table[Any]) -> None:
+    present = lake.store.list(table.name)
+    current = {file.key for _, file in lake.files(table)} or {_empty_file(lake, table, present)}
+    for key in present.keys() - current:
+        if OUR_PARQUET.search(key):
+            lake.store.delete(key)
+
+
+def _empty_file(lake: Lake, table: Table[Any], present: Iterable[str]) -> str:
+    """The key of the file of no rows that gives an empty table its schema."""
+    prefix = empty_prefix(table)
+    if key := next((key for key in present if key.startswith(prefix) and lake.is_sound(key)), None):
+        return key
+    from drivebench_pipeline.storage.parquet import encode
+
+    data = encode(table, [])
+    lake.store.put(key := f"{prefix}{content_digest(data)}.parquet", data)
+    return key
+
+
 @service
 def _errors(project: Project) -> list[InputError]:
     return []
@@ -168,10 +188,6 @@ def _keeping_the_first_error(project: Project) -> Iterator[None]:
         raise
 
 
-def waiting_notice(project: Project) -> str:
-    return f"Waiting for {' and '.join(project.lake.store.writers.holders()) or 'another run'} to finish."
-
-
 def _finish_if_last(project: Project) -> None:
     with project.lake.store.writers.alone_if_last() as is_last:
         if is_last:
@@ -185,13 +201,3 @@ def _finish(project: Project) -> None:
     refresh(project, SPENDING_STAGE, Partition())
     tidy(project.lake, ALL_TABLES)
     project.lake.check_files(segments)
-
-
-def retire(project: Project, selected: Stages = STAGES) -> list[Manifest]:
-    """Drop the partitions of removed sources, models and blocks. Their replies stay in the journal."""
-    if selected == STAGES and not project.options.narrowed:
-        project.lake.drop_unreadable()
-    obsolete = obsolete_manifests(project, selected)
-    for manifest in obsolete:
-        project.lake.drop(manifest)
-    return obsolete

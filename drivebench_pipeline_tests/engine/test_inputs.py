@@ -1,5 +1,7 @@
 """A stage gets what it declares, and nothing else."""
 
+import re
+
 import pytest
 
 from drivebench_pipeline.domain.questions import QA
@@ -94,3 +96,13 @@ def test_a_service_makes_one_value_for_each_project_and_argument(project):
 
 def test_every_stage_subclasses_the_one_stage_type_directly():
     assert {type(stage).__bases__ for phase in PHASES for stage in phase.stages} == {(Stage,)}
+
+
+def test_only_a_service_reaches_past_a_view_to_the_project():
+    package = PACKAGED_PROMPTS.parent
+    reaching = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if re.search(r"(?<!\bself)\._project\b", path.read_text(encoding="utf-8"))
+    }
+    assert reaching == {"project.py"}

@@ -19,7 +19,14 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.metrics import INTERVAL_COLUMNS, Metric, declared_metrics
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.summaries.results import ModelScores, load_scores
-from drivebench_pipeline.evaluation.tables import METRICS, QUESTION_GROUPS, SCORES, MetricRow
+from drivebench_pipeline.evaluation.tables import (
+    METRICS,
+    QUESTION_GROUPS,
+    SCORES,
+    TRAJECTORY_SCORES,
+    VARIANT_SCORES,
+    MetricRow,
+)
 from drivebench_pipeline.models.local.launching import launch_of
 from drivebench_pipeline.models.local.weights import local_module
 from drivebench_pipeline.models.selection import models_for
@@ -49,6 +56,8 @@ class MetricsStage(Stage[None]):
     version = 1
     partitioning = per_name("source", source_names, lambda project, source: metric_fingerprints(project))
     reads = (SCORES, QUESTION_GROUPS)
+    consults = (VARIANT_SCORES, TRAJECTORY_SCORES)
+    """`load_scores` reads them too, but no metric is given their rows."""
     writes = (METRICS,)
     unit_columns = ("model", "metric")
     is_aside = True
