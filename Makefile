@@ -13,7 +13,7 @@ setup: $(INSTALLED)
 $(INSTALLED): setup.py constraints.txt
 	@test -n "$(PYTHON)" || { echo "drivebench needs Python 3.11 or 3.12: make PYTHON=/path/to/python" >&2; exit 2; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,nuscenes]'
 	$(BIN)/python -m compileall -q drivebench_pipeline
 	touch $@
 
@@ -26,10 +26,12 @@ ui: $(INSTALLED)
 test: $(INSTALLED)
 	$(PYTEST) -n auto --maxprocesses 4 -m 'not ($(LATER))'
 
-# Needs Chromium and the servers that .ci/run installs. Installs PyTorch and highway-env.
+# Needs Chromium and the servers that .ci/run installs. Installs PyTorch and highway-env, and sets NumPy 2
+# aside for the installed copy that runs the demo without the devkit.
 # These tests often wait, so it takes three at a time to keep two cores busy.
 test-extras: $(INSTALLED)
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,adapt,highway,cluster]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,nuscenes,adapt,highway,cluster]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target .venv/numpy2 numpy==2.4.6
 	$(PYTEST) -n 3 --no-loadscope-reorder -m '$(LATER)'
 
 lint: $(INSTALLED)

@@ -11,7 +11,7 @@ setup(
     description="Causal driving benchmarks: built from raw logs, evaluated incrementally in Dagster",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11,<3.13",  # nuscenes-devkit holds NumPy below 2, which has no wheels for 3.13.
+    python_requires=">=3.11,<3.13",  # The extra `nuscenes` needs NumPy 1, which has no wheels for 3.13.
     packages=find_packages(include=["drivebench_pipeline", "drivebench_pipeline.*"]),
     package_data={
         "drivebench_pipeline": [
@@ -36,8 +36,7 @@ setup(
         "httpx2>=2",
         "huggingface-hub>=1.0",
         "jinja2>=3.1",
-        "numpy>=1.26,<2",
-        "nuscenes-devkit>=1.2",
+        "numpy>=1.26",
         "openai[aiohttp]>=3.76",
         "opencv-python-headless>=4.5",
         "openpyxl>=3.1",
@@ -60,6 +59,7 @@ setup(
         "zlib-ng>=0.5",
     ],
     extras_require={
+        "nuscenes": ["nuscenes-devkit>=1.2"],  # It holds NumPy below 2.
         "local": LOCAL,
         "adapt": [*LOCAL, "accelerate>=1.0", "safetensors>=0.5"],
         "highway": ["highway-env>=1.12"],

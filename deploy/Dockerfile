@@ -1,7 +1,7 @@
 # One image for the daemon, the UI and the workers. Build it from the root of the checkout.
 FROM python:3.11-slim
 
-ARG EXTRAS=cluster
+ARG EXTRAS=cluster,nuscenes
 COPY README.md constraints.txt pyproject.toml setup.py /src/
 COPY drivebench_pipeline /src/drivebench_pipeline
 RUN pip install --no-cache-dir -c /src/constraints.txt "/src[${EXTRAS}]" && rm -r /src

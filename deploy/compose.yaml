@@ -6,7 +6,7 @@ x-drivebench: &drivebench
     context: ..
     dockerfile: deploy/Dockerfile
     args:
-      EXTRAS: ${EXTRAS:-cluster}
+      EXTRAS: ${EXTRAS:-cluster,nuscenes}
   init: true
   restart: unless-stopped
   user: ${RUN_AS:?Set RUN_AS to the uid:gid that owns the project}

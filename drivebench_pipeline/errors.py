@@ -1,7 +1,11 @@
 """Failures that are the user's to mend."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
+
+_LOCAL = ("torch", "torchvision", "transformers")
+_EXTRAS = {"local": _LOCAL, "adapt": (*_LOCAL, "accelerate"), "nuscenes": ("nuscenes",)}
 
 
 class InputError(Exception):
@@ -24,3 +28,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if not choices:
         return "There is none to choose from."
     return f"Use one of: {', '.join(choices[:20])}{', …' if len(choices) > 20 else '.'}"
+
+
+def require_extra(extra: str, where: object) -> None:
+    """Raise `InputError` unless an optional extra's packages are installed."""
+    if missing := [package for package in _EXTRAS[extra] if not importlib.util.find_spec(package)]:
+        remedy = f'Run `pip install ".[{extra}]"` in drivebench\'s folder.'
+        raise InputError(where, f"needs packages that are not installed ({', '.join(missing)})", remedy)

@@ -36,8 +36,8 @@ def test_the_image_gets_what_it_copies_and_nothing_else_of_the_checkout():
 
 
 def test_the_image_installs_an_extra_that_exists_and_finds_its_instance():
-    (extra,) = re.findall(r"^ARG EXTRAS=(\w+)", DOCKERFILE, re.MULTILINE)
-    assert f'"{extra}": [' in (CHECKOUT / "setup.py").read_text()
+    (extras,) = re.findall(r"^ARG EXTRAS=(\S+)", DOCKERFILE, re.MULTILINE)
+    assert all(f'"{extra}": [' in (CHECKOUT / "setup.py").read_text() for extra in extras.split(","))
     assert arguments_of("FROM")[0] in ("python:3.11-slim", "python:3.12-slim")
     (home,) = re.findall(r"DAGSTER_HOME=(\S+)", DOCKERFILE)
     assert f"deploy/dagster.yaml {home}/" in arguments_of("COPY") and arguments_of("WORKDIR") == [home]

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
 PACKAGE = "drivebench_pipeline"
+NUMPY_2 = CHECKOUT / ".venv" / "numpy2"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHON"))}
 ENVIRONMENT |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -52,7 +53,7 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
-    """Where the commands run. The copies are alike byte for byte, so the second may find the demo built."""
+    """Where the commands run. The copies are alike byte for byte, so the second finds the demo built."""
     return tmp_path_factory.mktemp("desk")
 
 
@@ -67,11 +68,27 @@ def as_git_url(repository, _):
     return f"git+{repository.as_uri()}"
 
 
-def install(requirement, folder):
+def with_the_devkit(_):
+    return Path(sysconfig.get_path("purelib"))
+
+
+def with_numpy_2_and_no_devkit(folder):
+    if not NUMPY_2.is_dir():
+        pytest.skip("NumPy 2 is not at hand; `make test-extras` fetches it")
+    kept = (
+        path for path in with_the_devkit(folder).iterdir() if not path.name.startswith(("numpy", "nuscenes"))
+    )
+    folder.mkdir()
+    for path in (*kept, *NUMPY_2.glob("numpy*")):
+        (folder / path.name).symlink_to(path)
+    return folder
+
+
+def install(requirement, folder, dependencies):
     """The environment's packages folder. A plain path in a `.pth` file brings no editable install along."""
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/python*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(dependencies))
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--ignore-installed"]
     output_of(folder / "bin" / "python", "-m", "pip", "install", *offline, requirement, cwd=folder)
     return packages
@@ -82,13 +99,21 @@ def assets_in_the_ui(port):
     return {node["assetKey"]["path"][0] for node in nodes}
 
 
-@pytest.mark.parametrize("packaged", [as_wheel, as_git_url])
-def test_an_installed_copy_is_whole_and_runs_demo_report_and_ui(repository, desk, tmp_path, packaged):
-    packages = install(packaged(repository, tmp_path), tmp_path / "env")
+@pytest.mark.parametrize(
+    ("packaged", "dependencies", "expected"),
+    [(as_wheel, with_numpy_2_and_no_devkit, "2 False"), (as_git_url, with_the_devkit, "1 True")],
+)
+def test_an_installed_copy_is_whole_and_runs_demo_report_and_ui(
+    repository, desk, tmp_path, packaged, dependencies, expected
+):
+    borrowed = dependencies(tmp_path / "borrowed")
+    packages = install(packaged(repository, tmp_path), tmp_path / "env", borrowed)
     python, drivebench = tmp_path / "env" / "bin" / "python", tmp_path / "env" / "bin" / "drivebench"
     imported = output_of(python, "-c", f"import {PACKAGE} as it; print(*it.__path__)", cwd=tmp_path)
     assert Path(imported.strip()) == packages / PACKAGE
     assert files_in(packages / PACKAGE) == files_in(repository / PACKAGE)
+    probe = "import importlib.util as u, numpy; print(numpy.__version__[0], bool(u.find_spec('nuscenes')))"
+    assert output_of(python, "-c", probe, cwd=tmp_path).strip() == expected
 
     assert "The report is" in output_of(drivebench, "demo", cwd=desk)
     demo, pages = desk / "demo", tmp_path / "pages"

@@ -1,7 +1,6 @@
 """Checkpoint folders: finding a model's files, and writing new ones whole or not at all."""
 
 import contextlib
-import importlib.util
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -19,8 +18,6 @@ from drivebench_pipeline.storage.versions import refuse_newer
 CONFIG_NAME = "config.json"
 LORA_CONFIG_NAME = "adapter_config.json"
 LORA_WEIGHTS_NAMES = ("adapter_model.safetensors", "adapter_model.bin")
-_LOCAL = ("torch", "torchvision", "transformers")
-EXTRAS = {"local": _LOCAL, "adapt": (*_LOCAL, "accelerate")}
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _NOT_LOADED = re.compile(r"(optimizer|scheduler|rng_state|trainer_state|training_args).*|.*\.(md|log)")
@@ -30,13 +27,6 @@ _DOWNLOADS = (("*.json", "*.txt", "*.jinja", "*.model", "*.py"), ("*.safetensors
 FORMAT_VERSION = 1
 METADATA_KEY = "drivebench_adapter"
 _MAX_HEADER_BYTES = 2**24
-
-
-def require_extra(extra: str, where: object) -> None:
-    """Raise `InputError` unless an optional extra's packages are installed."""
-    if missing := [package for package in EXTRAS[extra] if not importlib.util.find_spec(package)]:
-        remedy = f'Run `pip install ".[{extra}]"` in drivebench\'s folder.'
-        raise InputError(where, f"needs packages that are not installed ({', '.join(missing)})", remedy)
 
 
 def loaded_files(folder: Path) -> list[Path]:

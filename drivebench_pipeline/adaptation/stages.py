@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.adaptation.folders import build_once, require_extra
+from drivebench_pipeline.adaptation.folders import build_once
 from drivebench_pipeline.adaptation.launching import TrainingError, TrainingJob, run_job
 from drivebench_pipeline.adaptation.recipes import (
     ADAPTER_NAME,
@@ -33,7 +33,7 @@ from drivebench_pipeline.domain.tables import Problem, Table
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.engine.staleness import why_stale
-from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.errors import InputError, require_extra, suggest
 from drivebench_pipeline.files import read_json, stamp
 from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.storage.cache import file_digest, kept

@@ -16,7 +16,6 @@ from itertools import compress
 from pathlib import Path
 from typing import Literal
 
-from drivebench_pipeline.adaptation.folders import require_extra
 from drivebench_pipeline.closed_loop.rollouts.routes import highway_routes
 from drivebench_pipeline.config.models import BedrockEntry, TransformersEntry
 from drivebench_pipeline.construction.selection.choice import FOLDERS, parse_choice
@@ -28,7 +27,7 @@ from drivebench_pipeline.construction.verification.review_files import (
     read_review,
 )
 from drivebench_pipeline.domain.text import counted
-from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.errors import InputError, require_extra
 from drivebench_pipeline.models.batches.records import BATCHES, open_batches
 from drivebench_pipeline.models.hosted.sdk import KeyedProvider
 from drivebench_pipeline.models.hosted.servers import hosted_entries, place_of, read_servers

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from drivebench_pipeline.adaptation.folders import first_line, require_extra
+from drivebench_pipeline.adaptation.folders import first_line
 from drivebench_pipeline.adaptation.stages import by_path
 from drivebench_pipeline.config.models import TransformersEntry
-from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.errors import InputError, require_extra
 from drivebench_pipeline.models.local.weights import checkpoint_of
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
 from drivebench_pipeline.project import Project

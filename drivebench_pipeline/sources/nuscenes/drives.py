@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.errors import InputError, require_extra, suggest
 from drivebench_pipeline.files import read_json
 from drivebench_pipeline.sources.base import SourceContext, inner_path
 from drivebench_pipeline.sources.logs import LogEntry
@@ -41,9 +41,9 @@ DATASET = "nuscenes"
 @cache
 def official_splits() -> dict[str, frozenset[str]]:
     """The lists in the devkit's `splits` module, read as data: importing the devkit takes seconds."""
+    require_extra("nuscenes", "reading nuScenes logs")
     devkit = find_spec("nuscenes")
-    if devkit is None or devkit.origin is None:
-        raise InputError("nuscenes-devkit", "is not installed", "Run `make setup`.")
+    assert devkit and devkit.origin
     module = ast.parse((Path(devkit.origin).parent / "utils" / "splits.py").read_bytes())
     splits = {
         ast.unparse(node.targets[0]): frozenset(ast.literal_eval(node.value))

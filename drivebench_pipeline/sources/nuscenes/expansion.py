@@ -9,7 +9,7 @@ import orjson
 import shapely
 
 from drivebench_pipeline.domain.records import LineLayer, MapLayer
-from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.errors import InputError, require_extra
 from drivebench_pipeline.files import read_json
 from drivebench_pipeline.sources.logs.maps import Feature, Packed, packed
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY
@@ -32,6 +32,7 @@ _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 def read_expansion(path: Path) -> Packed:
     """The areas and lines of one city's vector map."""
+    require_extra("nuscenes", path)
     content = read_json(path)
     try:
         return packed(_features(_open(_typed(content))))

@@ -1,8 +1,10 @@
+import importlib.util
 import json
 
 import pytest
 
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.sources.nuscenes.drives import official_splits
 from drivebench_pipeline_tests.support.nuscenes import two_scenes
 from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
 
@@ -122,3 +124,14 @@ def test_versions(tmp_path):
     assert version_read(data, version="mini") == version_read(data / "v1.0-mini") == "v1.0-mini"
     with pytest.raises(InputError, match=r"sources\.it\.version.*Did you mean 'v1\.0-mini'"):
         version_read(data, version="v1.0-mimi")
+
+
+@pytest.mark.parametrize("location", ["boston-seaport", "synthetic-town"])
+def test_without_the_devkit_real_logs_and_vector_maps_name_the_extra(tmp_path, monkeypatch, location):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != "nuscenes" and find_spec(name))
+    official_splits.cache_clear()
+    (maps := tmp_path / "data" / "maps" / "expansion").mkdir(parents=True)
+    (maps / "synthetic-town.json").write_text("{}")
+    with pytest.raises(InputError, match=r'pip install ".\[nuscenes\]"'):
+        Tables().scene("a", location=location).read(tmp_path)
