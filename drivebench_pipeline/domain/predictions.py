@@ -53,6 +53,7 @@ PREDICTIONS = Table(
     Prediction,
     "Each model's response to each task, before any reading or scoring.",
     key=ANSWER_KEY,
+    main=True,
     partition_by=BY_MODEL_AND_BLOCK,
     checks=(
         Check(

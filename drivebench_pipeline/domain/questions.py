@@ -229,6 +229,7 @@ QA = Table(
     "The benchmark's questions. The simulator's answers are causal facts about a driver model, not about the "
     "person who drove.",
     key=QUESTION_KEY,
+    main=True,
     checks=(
         Check(
             "answerable",

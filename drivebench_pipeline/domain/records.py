@@ -203,6 +203,7 @@ RECORDS = Table(
     Record,
     "One row per sample: the ego's history and future, the calibration and the camera frames.",
     key=SAMPLE_KEY,
+    main=True,
     checks=(
         Check(
             "plausible_speed",

@@ -126,6 +126,12 @@ class Column:
         return typing.get_args(self.annotation) if typing.get_origin(self.annotation) is Literal else ()
 
     @property
+    def meaning(self) -> str:
+        """The description, followed by the allowed values."""
+        values = f" One of {', '.join(f'`{value}`' for value in self.values)}." if self.values else ""
+        return (self.description + values).strip()
+
+    @property
     def item(self) -> "Column | None":
         """The element, if this is a list."""
         if typing.get_origin(self.annotation) is not list:
@@ -164,6 +170,8 @@ class Table(Generic[R]):
     """Unique within a partition, and the order of its rows."""
     partition_by: tuple[str, ...] = field(default=_BY_BLOCK, repr=False)
     checks: tuple[Check[R], ...] = field(default=(), repr=False)
+    main: bool = field(default=False, repr=False)
+    """Whether it is one of the few that most people need, which are shown first."""
 
     @cached_property
     def columns(self) -> list[Column]:

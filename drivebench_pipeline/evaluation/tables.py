@@ -356,6 +356,7 @@ SCORES = Table(
     Score,
     "Exactly one row per model and question, answered or not, so a plain average of `correct` is right.",
     key=ANSWER_KEY,
+    main=True,
     partition_by=BY_MODEL_AND_BLOCK,
     checks=(
         *_SCORE_CHECKS,
@@ -407,6 +408,7 @@ LEADERBOARD = Table(
     LeaderboardRow,
     "One row per model that answers the source's questions, beside what guessing would score.",
     key=("model",),
+    main=True,
     partition_by=BY_SOURCE,
     checks=(
         Check(

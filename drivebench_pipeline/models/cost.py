@@ -11,6 +11,7 @@ import orjson
 
 from drivebench_pipeline.config.documents import Section, parse_document
 from drivebench_pipeline.config.models import AskedModel, HostedModel, Price
+from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.files import exists
 from drivebench_pipeline.models.images import size_of
 from drivebench_pipeline.models.journal import Receipt
@@ -148,11 +149,17 @@ class Account:
     def in_doubt(self, key: str, request: Request, why: str, sent_at: float) -> Receipt:
         """For a request that went out and got no reply: the most that it can have cost."""
         usage = Usage(most_input_tokens(request, self.price), self.max_tokens or 0)
-        receipt = self.receipt(key, Completion(why, "unanswered", usage), 0, sent_at, batch=None)
+        receipt = self.receipt(key, Completion(why, "unanswered", usage), 0, sent_at, None, request.task)
         return replace(receipt, tokens_estimated=True)
 
     def receipt(
-        self, key: str, completion: Completion, typical_input_tokens: int, sent_at: float, batch: str | None
+        self,
+        key: str,
+        completion: Completion,
+        typical_input_tokens: int,
+        sent_at: float,
+        batch: str | None,
+        task: Task | None = None,
     ) -> Receipt:
         """A server that reports no usage is not free for that: its tokens are estimated."""
         estimated = completion.usage == Usage() and not completion.is_free
@@ -173,4 +180,5 @@ class Account:
             batch=batch,
             sent_at=sent_at,
             received_at=time.time(),
+            task=task,
         )

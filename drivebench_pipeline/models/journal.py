@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
+from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
@@ -108,6 +109,7 @@ class Receipt:
     batch: str | None
     sent_at: float
     received_at: float
+    task: Task | None = None
 
     @property
     def bill(self) -> tuple[str, str | float]:

@@ -117,6 +117,7 @@ class ModelPredictor(Predictor[TaskRequest]):
                 prompt=f"{self._terms}\n\n{wording.prompt}" if marks else wording.prompt,
                 group="/".join(task.sample_key),
                 repeat=task.repeat,
+                task=query.task,
                 observation=observation,
                 query=query if is_plug_in else None,
                 expected_output_tokens=wording.expected_output_tokens,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.domain.tasks import Observation, Query
 
 Ending = Literal["complete", "refused", "truncated"]
@@ -49,6 +50,8 @@ class Request:
     """Set by the request path where other requests start alike, so that caching pays. No part of the key."""
     marked: Picture | None = None
     """The question's own picture. It goes between `shared` and `prompt`."""
+    task: Task | None = None
+    """What a model under test is asked for, as `spending` shows it. No part of the key."""
 
     @property
     def parts(self) -> tuple[str | Picture, ...]:

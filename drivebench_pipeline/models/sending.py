@@ -238,7 +238,7 @@ class Sender:
         connection.health.replied()
         unreported = completion.usage == Usage()
         typical = cost.input_tokens(request, self._account.price) if unreported else 0
-        receipt = self._account.receipt(key, completion, typical, sent_at, batch=None)
+        receipt = self._account.receipt(key, completion, typical, sent_at, None, request.task)
         self._budget.spend(receipt.cost_usd or 0)
         if ceiling_usd and receipt.cost_usd is not None:
             connection.overrun = max(connection.overrun or 1, receipt.cost_usd / ceiling_usd)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from drivebench_pipeline.domain.tables import Problem, Row, Table
+from drivebench_pipeline.domain.tables import Problem, Row, Table, Task
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.models.budget import receipt_costs
@@ -17,10 +17,15 @@ from drivebench_pipeline.models.journal import Journal, Receipt, journal_summary
 from drivebench_pipeline.project import Context, Project, service
 
 
-# MERGED The table of billed requests.
 class Payment(Row):
+    """One billed request."""
+
     time: str = Field(description="When the request was sent or its batch submitted: ISO 8601, in UTC.")
     stage: str = Field(description="The stage that asked.")
+    task: Task | None = Field(
+        description="A question, the observed trajectory or a counterfactual one. Null for judges, "
+        "readers and authors, and for replies in the journal's first format."
+    )
     model: str = Field(description="The name of the model or judge in the configuration at that time.")
     provider: str = Field(description="The entry's kind, such as `openai`.")
     provider_model: str = Field(description="What the provider calls the model.")
@@ -48,12 +53,14 @@ SPENDING = Table(
     Payment,
     "One row per billed request, from the journal. Rows stay when their model or source is removed.",
     key=("time", "request_key"),
+    main=True,
     partition_by=(),
 )
 
 
-# MERGED The `spending` table: the journal, without its texts.
 class SpendingStage(Stage[None]):
+    """Lists the journal's payments, and warns of those that are lost, unpriced or repeated."""
+
     name = "spending"
     version = 1
     partitioning = per_name("project", lambda project: [""])
@@ -108,6 +115,7 @@ def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
     return Payment(
         time=datetime.fromtimestamp(receipt.sent_at, UTC).isoformat(timespec="microseconds"),
         stage=receipt.stage,
+        task=receipt.task,
         model=receipt.name,
         provider=receipt.kind,
         provider_model=receipt.model,

@@ -1,9 +1,9 @@
-"""Every table of the lake, and the data dictionary and `views.sql` that are generated from them."""
+"""Every table of the lake, in the order of the pipeline, and the data dictionary that describes them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from drivebench_pipeline.adaptation import tables
+from drivebench_pipeline.adaptation import tables as adaptation
 from drivebench_pipeline.audits import tables as audits
 from drivebench_pipeline.audits.questions import tables as question_audits
 from drivebench_pipeline.benchmarks.colt import tables as decisions
@@ -20,64 +20,59 @@ from drivebench_pipeline.domain.tables import Column, Row, Table, columns_of
 from drivebench_pipeline.evaluation import tables as scores
 from drivebench_pipeline.evaluation.judging import tables as judgements
 from drivebench_pipeline.models import spending
+from drivebench_pipeline.pipeline.views import VIEWS
 
-# MERGED Every table of the lake, in the order of the pipeline.
+_MODULES = (
+    records, graphs, verification, subgraphs, selection, questions, balance, adaptation, predictions,
+    question_audits, decisions, scores, judgements, routes, styles, audits, spending, bookkeeping,
+)  # fmt: skip
 ALL_TABLES: tuple[Table[Any], ...] = tuple(
-    declared
-    for module in (
-        *(records, graphs, verification, subgraphs, selection, questions, balance),
-        *(
-            tables,
-            predictions,
-            question_audits,
-            decisions,
-            scores,
-            judgements,
-            routes,
-            styles,
-            audits,
-            spending,
-            bookkeeping,
-        ),
-    )
-    for declared in vars(module).values()
-    if isinstance(declared, Table)
+    declared for module in _MODULES for declared in vars(module).values() if isinstance(declared, Table)
 )
 
-
-# MERGED The data dictionary and `views.sql`, generated from the table declarations.
 _INTRODUCTION = """\
 # Data dictionary
 
-Generated from the table declarations. Each table is Zstandard Parquet under `lake/<table>/`; its partition
-columns appear only in the paths. Positions are in the frame of the ego at T=0 (x forward, y left, yaw
-counter-clockwise) unless a `frame` column says otherwise. `?` marks a column that may be null, `[]` a list.
+Generated from the table declarations. Most people need only the view `results` and these few tables.
+"""
+_CONVENTIONS = """
+Each table is Zstandard Parquet under `lake/<table>/`; its partition columns appear only in the paths. A
+view is no file: `drivebench sql` and `lake/views.sql` offer it. Positions are in the frame of the ego at
+T=0 (x forward, y left, yaw counter-clockwise) unless a `frame` column says otherwise. `?` marks a column
+that may be null, `[]` a list.
 """
 
 
 def dictionary(tables: Sequence[Table[Any]]) -> str:
-    lines = [_INTRODUCTION, " · ".join(f"[{table.name}](#{table.name})" for table in tables)]
+    """Describe the views, the main tables, the other tables and their structs, in Markdown."""
+    main, others = [t for t in tables if t.main], [t for t in tables if not t.main]
+    lines = [_INTRODUCTION, "| Name | Holds |", "|---|---|"]
+    lines += [f"| {_link(view.name)} | {view.description} |" for view in VIEWS]
+    lines += [f"| {_link(table.name)} | {table.description} |" for table in main]
+    lines += [_CONVENTIONS, "The other tables: " + " · ".join(_link(table.name) for table in others)]
+    for view in VIEWS:
+        rows = ((column.name, column.type_name, column.description) for column in view.columns)
+        lines += ["", f"## {view.name}", "", f"A view. {view.description}", "", *_markdown_table(rows)]
     described: dict[type[Row], str] = {}
-    for table in tables:
+    for table in main + others:
         key = _names([*(name for name in table.partition_by if name != "block"), *table.key])
         partitions = f" Partitioned by {_names(table.partition_by)}." if table.partition_by else ""
         lines += ["", f"## {table.name}", "", table.description, "", f"Key: {key}.{partitions}", ""]
         if table.row in described:
-            lines.append(f"The columns are those of [{described[table.row]}](#{described[table.row]}).")
+            lines.append(f"The columns are those of {_link(described[table.row])}.")
         else:
             lines += _column_table(table.columns)
             described[table.row] = table.name
         if table.checks:
-            lines += [
-                "",
-                "Checks:",
-                "",
-                *(f"- `{check.name}`: {check.description}" for check in table.checks),
-            ]
+            lines += ["", "Checks:", "", *(f"- `{c.name}`: {c.description}" for c in table.checks)]
     lines += ["", "## Structs"]
     for struct in dict.fromkeys(_structs(column for table in tables for column in table.columns)):
         lines += ["", f"### {struct.__name__}", "", *_column_table(columns_of(struct))]
     return "\n".join(lines) + "\n"
+
+
+def _link(name: str) -> str:
+    return f"[{name}](#{name})"
 
 
 def _names(names: Iterable[str]) -> str:
@@ -85,12 +80,12 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _column_table(columns: Iterable[Column]) -> list[str]:
-    lines = ["| Column | Type | Meaning |", "|---|---|---|"]
-    for column in columns:
-        values = f" One of {_names(map(str, column.values))}." if column.values else ""
-        meaning = (column.description + values).strip().replace("|", "\\|")
-        lines.append(f"| `{column.name}` | {column.type_name}{'?' * column.nullable} | {meaning} |")
-    return lines
+    return _markdown_table((c.name, c.type_name + ("?" if c.nullable else ""), c.meaning) for c in columns)
+
+
+def _markdown_table(rows: Iterable[tuple[str, str, str]]) -> list[str]:
+    cells = ((f"`{name}`", type_name, meaning.replace("|", "\\|")) for name, type_name, meaning in rows)
+    return ["| Column | Type | Meaning |", "|---|---|---|", *(f"| {' | '.join(row)} |" for row in cells)]
 
 
 def _structs(columns: Iterable[Column]) -> Iterable[type[Row]]:
@@ -100,25 +95,6 @@ def _structs(columns: Iterable[Column]) -> Iterable[type[Row]]:
         elif column.struct:
             yield column.struct
             yield from _structs(columns_of(column.struct))
-
-
-def select_from_files(table: Table[Any], files: str) -> str:
-    """The query that reads a table from a SQL glob or list of Parquet files."""
-    in_paths = "".join(f'"{name}", ' for name in table.partition_by)
-    excluded = f" EXCLUDE ({in_paths[:-2]})" if in_paths else ""
-    options = f"hive_partitioning = {bool(in_paths)}, hive_types_autocast = false, union_by_name = true"
-    return f"SELECT {in_paths}*{excluded} FROM read_parquet({files}, {options.lower()})"
-
-
-def views_sql(tables: Sequence[Table[Any]]) -> str:
-    lines = [
-        "-- In this folder: duckdb -init views.sql",
-        "-- These globs are right between runs. During one, use `drivebench sql`.",
-    ]
-    for table in tables:
-        glob = "/".join([table.name, *["*"] * len(table.partition_by), "*.parquet"])
-        lines.append(f"CREATE OR REPLACE VIEW {table.name} AS {select_from_files(table, repr(glob))};")
-    return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":

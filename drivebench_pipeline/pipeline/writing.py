@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.audits.questions.scope import check_question_audit
@@ -28,7 +29,8 @@ from drivebench_pipeline.models.selection import check_models
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
 from drivebench_pipeline.pipeline.stages import SPENDING_STAGE, STAGES, Stages
-from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary, views_sql
+from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary
+from drivebench_pipeline.pipeline.views import views_sql
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
@@ -123,7 +125,7 @@ def retire(project: Project, selected: Stages = STAGES) -> list[Manifest]:
     return obsolete
 
 
-def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
+def tidy(lake: Lake, tables: Sequence[Table[Any]], folder: Path | None = None) -> None:
     """Leave the lake as plain DuckDB and pandas expect it: current files only, and every table present.
 
     The caller holds the writer lock.
@@ -134,7 +136,7 @@ def tidy(lake: Lake, tables: Sequence[Table[Any]]) -> None:
     for key in [*(lake.store.list(LEDGERS).keys() - ledgers), *lake.store.list(SCRATCH)]:
         lake.store.delete(key)
     write_format(lake.store, LAKE_FORMAT)
-    for key, text in _guides(tuple(tables)).items():
+    for key, text in _guides(tuple(tables), folder and folder.resolve()).items():
         lake.put(key, text.encode())
 
 
@@ -146,8 +148,8 @@ def empty_prefix(table: Table[Any]) -> str:
 
 
 @cache
-def _guides(tables: tuple[Table[Any], ...]) -> dict[str, str]:
-    return {"views.sql": views_sql(tables), "dictionary.md": dictionary(tables)}
+def _guides(tables: tuple[Table[Any], ...], folder: Path | None) -> dict[str, str]:
+    return {"views.sql": views_sql(tables, folder), "dictionary.md": dictionary(tables)}
 
 
 def _tidy_table(lake: Lake, table: Table[Any]) -> None:
@@ -199,5 +201,5 @@ def _finish(project: Project) -> None:
     settle_kills(project)
     segments = keep_spares(project.lake)
     refresh(project, SPENDING_STAGE, Partition())
-    tidy(project.lake, ALL_TABLES)
+    tidy(project.lake, ALL_TABLES, project.lake_folder)
     project.lake.check_files(segments)

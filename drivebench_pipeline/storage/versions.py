@@ -18,7 +18,7 @@ class StoredFormat:
 
 
 LAKE_FORMAT = StoredFormat("the lake", "format.json", 1)
-JOURNAL_FORMAT = StoredFormat("the journal", "_journal/format.json", 1)
+JOURNAL_FORMAT = StoredFormat("the journal", "_journal/format.json", 2)
 """Its own, since a journal may be restored into a new lake."""
 
 

@@ -30,7 +30,10 @@ def findings(root):
 
 def contents(root):
     """The lake's files, which a run must bring back byte for byte."""
-    files = (path for path in (root / "lake").rglob("*") if path.is_file() and path.suffix != ".lock")
+    of_this_place = (".lock", ".sql")
+    files = (
+        path for path in (root / "lake").rglob("*") if path.is_file() and path.suffix not in of_this_place
+    )
     return {path.relative_to(root): path.read_bytes() for path in files}
 
 

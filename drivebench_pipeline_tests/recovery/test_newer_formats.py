@@ -22,7 +22,7 @@ def commands(root):
 
 
 def newer_lake(root, key="format.json"):
-    (path := root / "lake" / key).write_text('{"format_version": 2}')
+    (path := root / "lake" / key).write_text('{"format_version": 9}')
     return path
 
 
@@ -31,12 +31,12 @@ def newer_journal(root):
 
 
 def newer_review(root):
-    (path := largest(root, "reviews/*/*/*/*.yaml")).write_text("format: 2\nnew: field\n", encoding="utf-16")
+    (path := largest(root, "reviews/*/*/*/*.yaml")).write_text("format: 9\nnew: field\n", encoding="utf-16")
     return path
 
 
 def newer_adapter(root):
-    header = json.dumps({"__metadata__": {"drivebench_adapter": '{"format_version": 2}'}}).encode()
+    header = json.dumps({"__metadata__": {"drivebench_adapter": '{"format_version": 9}'}}).encode()
     (path := root / "adapter.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
     config = yaml.safe_load((root / "drivebench.yaml").read_text())
     config["models"]["tuned"] = {"kind": "transformers", "model": "./base", "adapter": "."}
@@ -50,7 +50,7 @@ def test_every_command_refuses_it_and_writes_nothing(study, make_newer):
     for command in commands(study):
         ran = drivebench(study, *command)
         said = ran.out + ran.err
-        assert ran.status == 2 and f"{path}: " in said and "has format 2" in said, (command, said)
+        assert ran.status == 2 and f"{path}: " in said and "has format 9" in said, (command, said)
         assert "Upgrade drivebench." in said
     assert snapshot(study) == before
 
@@ -58,8 +58,8 @@ def test_every_command_refuses_it_and_writes_nothing(study, make_newer):
 def test_a_newer_journal_file_is_not_taken_for_a_damaged_one(study, monkeypatch):
     path = largest(study, "lake/_journal/replies/*.log")
     with monkeypatch.context() as patch:
-        patch.setattr(journal_files, "FORMAT_VERSION", 2)
+        patch.setattr(journal_files, "FORMAT_VERSION", 9)
         path.write_bytes(newer := journal_files.dump_records([{"new": "field"}]))
     with pytest.raises(NewerFormatError):
         run_pipeline(study)
-    assert path.read_bytes() == newer and "has format 2" in drivebench(study, "doctor").out
+    assert path.read_bytes() == newer and "has format 9" in drivebench(study, "doctor").out

@@ -33,6 +33,7 @@ JUDGED_SCORES = Table(
     JudgedScore,
     "The quality of each response's reasoning, one row per judge and dimension. A failed judgement is null.",
     key=(*ANSWER_KEY, "judge", "dimension"),
+    main=True,
     partition_by=BY_MODEL_AND_BLOCK,
     checks=(
         Check(

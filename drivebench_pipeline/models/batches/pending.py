@@ -157,7 +157,9 @@ def _store_results(
             failures[key] = item.failure
         else:
             completion = service.provider.completion(item.payload)
-            receipts[key] = account.receipt(key, completion, typical_tokens, intent.created_at, provider_id)
+            receipts[key] = account.receipt(
+                key, completion, typical_tokens, intent.created_at, provider_id, intent.tasks.get(key)
+            )
             del failures[key]
     journal = open_journal(project)
     journal.append(list(receipts.values()))

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from drivebench_pipeline.config.documents import Section
 from drivebench_pipeline.config.models import HostedModel, Price
+from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.cost import cost_usd
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
@@ -30,6 +31,8 @@ class Intent(Section):
     entry: Annotated[HostedModel, Field(discriminator="kind")]
     price: Price | None
     keys: list[str]
+    tasks: dict[str, Task] = {}
+    """By key."""
     typical_input_tokens: int
     most_input_tokens: int
     most_output_tokens: int

@@ -190,6 +190,7 @@ class _Chunk:
             entry=self._provider.entry,
             price=account.price,
             keys=list(self.requests),
+            tasks={key: request.task for key, request in self.requests.items() if request.task},
             typical_input_tokens=sum(cost.input_tokens(r, account.price) for r in requests),
             most_input_tokens=sum(cost.most_input_tokens(r, account.price) for r in requests),
             most_output_tokens=self._provider.max_tokens * len(requests),

@@ -51,12 +51,13 @@ def scattered(store):
 
 def test_the_first_format_is_still_read(store):
     store.put(f"{SEGMENTS}/1-0000000000000000-0.log", VERSION_1)
-    assert opened(store).get("k1").text == "line\n1"
+    receipt = opened(store).get("k1")
+    assert (receipt.text, receipt.task) == ("line\n1", None)
 
 
 def test_a_newer_format_is_refused(store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(journal_files, "FORMAT_VERSION", 2)
+        patch.setattr(journal_files, "FORMAT_VERSION", 99)
         opened(store).append(receipts([1]))
     with pytest.raises(InputError, match="Upgrade"):
         opened(store)

@@ -5,7 +5,7 @@ import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.nuscenes.drives import official_splits
-from drivebench_pipeline_tests.support.nuscenes import two_scenes
+from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes
 from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
 
 GONE = object()
