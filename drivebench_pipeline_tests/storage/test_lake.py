@@ -134,6 +134,9 @@ def test_an_overlay_changes_nothing_beneath_it(lake, tmp_path):
 def test_queries_download_no_extension_and_keep_repeated_columns(lake):
     settings = "SELECT current_setting('autoinstall_known_extensions') AS a, 1 AS a"
     assert query(lake, settings).as_dicts() == [{"a": False, "a_1": 1}]
-    assert {name for (name,) in query(lake, "SHOW TABLES").rows} == {table.name for table in ALL_TABLES}
-    with pytest.raises(InputError, match="The tables are records, "):
+    assert {name for (name,) in query(lake, "SHOW TABLES").rows} == {
+        "results",
+        *(table.name for table in ALL_TABLES),
+    }
+    with pytest.raises(InputError, match="The main tables are results, records, "):
         query(lake, "FROM scoers")

@@ -70,7 +70,7 @@ def command(root, *arguments):
 
 def test_batches_are_chunked_wait_outside_the_run_and_share_keys_with_live(tmp_path, server):
     image = picture(tmp_path / "a.jpg")
-    requests = questions(7, shared=("context " * 1000, image))
+    requests = questions(7, shared=("context " * 1000, image), task="cte")
     server.max_batch_requests = 3
     root = configure(tmp_path, server.entry(batch=True, limits={"batch_requests": 3}))
     assert statuses(asked(root, requests)) == ["pending"] * 7
@@ -81,6 +81,7 @@ def test_batches_are_chunked_wait_outside_the_run_and_share_keys_with_live(tmp_p
     assert texts(asked(live, requests, may_request=False)) == answers(7)
     assert sizes(server) == [3, 3, 1] and list_batches(Project(root)) == []
     assert [call.images for call in server.calls] == [[image.path.read_bytes()]] * 7
+    assert [receipt.task for receipt in open_journal(Project(root)).receipts] == ["cte"] * 7
 
 
 def test_chunks_keep_within_the_size_limit(tmp_path, anthropic):
