@@ -115,6 +115,7 @@ def test_an_installed_copy_is_whole_and_runs_demo_report_and_ui(
     probe = "import importlib.util as u, numpy; print(numpy.__version__[0], bool(u.find_spec('nuscenes')))"
     assert output_of(python, "-c", probe, cwd=tmp_path).strip() == expected
 
+    assert re.fullmatch(r"drivebench \d\S+\n", output_of(drivebench, "--version", cwd=desk))
     assert "The report is" in output_of(drivebench, "demo", cwd=desk)
     demo, pages = desk / "demo", tmp_path / "pages"
     output_of(drivebench, "report", "--out", pages, cwd=demo)

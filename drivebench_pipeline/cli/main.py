@@ -6,16 +6,12 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from drivebench_pipeline.cli import audit, export, plan, project, query, run, serve, simulate
-from drivebench_pipeline.cli import export as draw
-from drivebench_pipeline.cli import export as report
-from drivebench_pipeline.cli import plan as preview
-from drivebench_pipeline.cli import run as adapt
-from drivebench_pipeline.cli.output import ExitStatus, complain
+from drivebench_pipeline.cli.output import ExitStatus, complain, say
 from drivebench_pipeline.engine.memory import collect_no_more, collect_rarely
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
@@ -29,8 +25,25 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        say(f"drivebench {version('drivebench-pipeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Declare the options that come before any command."""
+
+
 def _refusing_newer(command: Callable[..., Any]) -> Callable[..., Any]:
-    """No command touches a project of which a later release wrote any part."""
+    """Wrap a command, so that it refuses a project of which a later release wrote any part."""
 
     @functools.wraps(command)
     def checked(**arguments: Any) -> Any:
@@ -57,18 +70,19 @@ for _command in (
     project.init,
     project.add,
     plan.plan,
+    query.show,
     run.run,
     project.batches,
     query.sql,
     query.why,
     serve.ui,
-    report.report,
+    export.report,
     serve.review,
-    preview.preview,
-    draw.draw,
+    plan.preview,
+    export.draw,
     export.export,
     simulate.simulate,
-    adapt.adapt,
+    run.adapt,
 ):
     app.command()(_refusing_newer(_command))
 app.command()(project.doctor)
@@ -79,6 +93,7 @@ for _info in (audit.app.registered_callback, *audit.app.registered_commands):
 
 
 def main() -> None:
+    """Run a command. Unusable input and a full disk end it with a message and status 2."""
     collect_rarely()
     atexit.register(collect_no_more)
     try:

@@ -7,6 +7,8 @@ import typer
 
 
 class Simulator(StrEnum):
+    """The simulator of a closed-loop run: ours, or highway-env."""
+
     REPLAY = "replay"
     HIGHWAY = "highway"
 

@@ -14,8 +14,9 @@ from drivebench_pipeline.reporting.display import dollars
 if TYPE_CHECKING:
     from drivebench_pipeline.models.batches.pending import PendingBatch
 
+_FINDINGS_SHOWN = 10
 
-# MERGED `init` and `add`.
+
 def init(
     folder: Annotated[Path | None, typer.Argument(help="By default, the current project.")] = None,
 ) -> None:
@@ -67,10 +68,6 @@ def add(
     say("Next: drivebench plan, or drivebench run")
 
 
-# MERGED `doctor`.
-FINDINGS_SHOWN = 10
-
-
 def doctor(as_json: options.AsJson = False) -> None:
     """Check the project, its credentials' presence and its lake. It changes nothing and asks no model."""
     from drivebench_pipeline.config.schema import project_root
@@ -83,15 +80,14 @@ def doctor(as_json: options.AsJson = False) -> None:
         if not findings:
             say(f"{check:<14} {'not checked' if findings is None else 'ok'}")
             continue
-        for finding in sorted(findings, key=lambda finding: finding.severity)[:FINDINGS_SHOWN]:
+        for finding in sorted(findings, key=lambda finding: finding.severity)[:_FINDINGS_SHOWN]:
             say(f"{check:<14} {finding.severity.capitalize()}: {finding}")
-        if len(findings) > FINDINGS_SHOWN:
-            say(f"{check:<14} {len(findings) - FINDINGS_SHOWN:,} more; --json lists them all.")
+        if len(findings) > _FINDINGS_SHOWN:
+            say(f"{check:<14} {len(findings) - _FINDINGS_SHOWN:,} more; --json lists them all.")
     if examination.errors:
         raise typer.Exit(ExitStatus.ITEMS_FAILED if examination.is_whole else ExitStatus.UNUSABLE_INPUT)
 
 
-# MERGED `batches`.
 def batches(
     as_json: options.AsJson = False,
     cancel: Annotated[

@@ -1,32 +1,32 @@
-"""The commands that read the lake: `sql` and `why`."""
+"""The commands that read the lake: `sql`, `show` and `why`."""
 
-import contextlib
 import json
 import sys
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import print_json, print_table, say
+from drivebench_pipeline.cli.output import print_json, print_table, say, showing_progress
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.reporting.display import dollars
 
-if TYPE_CHECKING:
-    from drivebench_pipeline.project import Project
+_ROWS_SHOWN = 200
+_CHARACTERS_SHOWN = 300
+_PAGE = "pictures/request.html"
 
-
-# MERGED `sql`.
-ROWS_SHOWN = 200
-CHARACTERS_SHOWN = 300
+Lineage = dict[str, Any]
 
 
 def sql(
-    query: Annotated[str, typer.Argument(help="DuckDB SQL. `SHOW TABLES` lists the tables.")],
+    query: Annotated[
+        str, typer.Argument(help="DuckDB SQL. Start from `results`; `SHOW TABLES` lists the rest.")
+    ],
     as_json: options.AsJson = False,
     as_csv: Annotated[
         bool, typer.Option("--csv", help="Print CSV that is safe to open as a spreadsheet.")
@@ -45,24 +45,42 @@ def sql(
     elif as_csv:
         sys.stdout.write(csv_text(result.columns, ([_flat(value) for value in row] for row in result.rows)))
     elif result.columns:
-        print_table(result.columns, ([_shown(value) for value in row] for row in result.rows[:ROWS_SHOWN]))
-        more = f"; --csv or --json prints those past {ROWS_SHOWN}" * (len(result.rows) > ROWS_SHOWN)
+        print_table(result.columns, ([_shown(value) for value in row] for row in result.rows[:_ROWS_SHOWN]))
+        more = f"; --csv or --json prints those past {_ROWS_SHOWN}" if len(result.rows) > _ROWS_SHOWN else ""
         say(f"{counted(len(result.rows), 'row')}{more}")
 
 
-def _flat(value: object) -> object:
-    return json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, list | dict) else value
+def show(
+    id: Annotated[
+        str, typer.Argument(help="MODEL/SOURCE/SCENE/SAMPLE/QUESTION, or some of those parts.")
+    ] = "",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help=f"The page to write; by default the project's {_PAGE}."),
+    ] = None,
+    source: options.Sources = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show the first request that matches, exactly as a run would send it. It sends and spends nothing."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.plan import rehearsal_of
+    from drivebench_pipeline.pipeline.request_preview import preview_request
+    from drivebench_pipeline.project import Project, RunOptions
+    from drivebench_pipeline.storage.durable import write_whole
 
-
-def _shown(value: object) -> str:
-    text = (
-        "NULL" if value is None else f"{round(value, 6)}" if isinstance(value, float) else str(_flat(value))
-    )
-    return text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…"
-
-
-# MERGED `why`.
-Lineage = dict[str, Any]
+    with (
+        Project(project_root()) as project,
+        showing_progress(project),
+        rehearsal_of(project, RunOptions(sources=source or ())) as rehearsal,
+    ):
+        preview = preview_request(rehearsal, id)
+        page = out.expanduser() if out else project.root / _PAGE
+        write_whole(page, preview.as_page().encode())
+    if as_json:
+        print_json(preview.as_dict() | {"page": page})
+        return
+    say("\n".join([f"{preview.id}\n", *_sent(preview.as_dict())]))
+    say(f"\nNothing was sent. The page with the pictures is {page}")
 
 
 def why(
@@ -76,7 +94,6 @@ def why(
 
     with Project(project_root()) as project:
         found = lineage(project, find_score(project, id))
-        found["raw_files"] = _raw_files(project, found)
     if as_json:
         print_json(found)
         return
@@ -94,23 +111,21 @@ def why(
         ("Author's requests", "author_requests", _author_requests),
         ("Review", "graph", _review),
         ("Record", "record", _record),
-        ("Raw files", "raw_files", lambda found: iter(found["raw_files"])),
+        ("Raw files", "raw_files", _raw_files),
     ):
         if found[needs]:
             say(f"\n{title}\n" + textwrap.indent("\n".join(lines(found)), "  "))
 
 
-def _raw_files(project: "Project", found: Lineage) -> list[str]:
-    """Where the files are now; as stored, if the source is gone."""
-    from drivebench_pipeline.domain.records import ImageRef
-    from drivebench_pipeline.sources.catalog import catalog
+def _flat(value: object) -> object:
+    return json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, list | dict) else value
 
-    record = found["record"] or {"raw_files": [], "images": []}
-    images = [image["path"] for image in record["images"]]
-    with contextlib.suppress(InputError, KeyError):
-        source = catalog(project).source(found["source"])
-        images = [str(source.image_path(ImageRef(**image))) for image in record["images"]]
-    return [*record["raw_files"], *images]
+
+def _shown(value: object) -> str:
+    text = (
+        "NULL" if value is None else f"{round(value, 6)}" if isinstance(value, float) else str(_flat(value))
+    )
+    return text if len(text) <= _CHARACTERS_SHOWN else text[:_CHARACTERS_SHOWN] + "…"
 
 
 def _score(found: Lineage) -> Iterator[str]:
@@ -162,7 +177,22 @@ def _request(found: Lineage) -> Iterator[str]:
     if bill:
         tokens = f"{bill['input_tokens']:,} tokens in, {bill['output_tokens']:,} out"
         yield f"{tokens}, {dollars(bill['cost_usd'])}"
+    if found["sent"]:
+        yield from _sent(found["sent"])
+        return
+    yield "Only the last text is on record. The rest was degraded by an audit, or has changed since:"
     yield prediction["prompt"] or ""
+
+
+def _sent(request: dict[str, Any]) -> Iterator[str]:
+    pictures = [part for part in request["message"] if "picture" in part]
+    yield "--- System prompt"
+    yield request["system"]
+    yield f"--- Message, with {counted(len(pictures), 'picture')}"
+    for part in request["message"]:
+        yield part["text"] if "text" in part else "[{width_px} × {height_px}, {origin}]".format_map(part)
+    if request["data"]:
+        yield "--- A plug-in also gets `observation` and `query`, which --json prints"
 
 
 def _checkpoint(found: Lineage) -> Iterator[str]:
@@ -230,3 +260,11 @@ def _record(found: Lineage) -> Iterator[str]:
     yield ", ".join(f"{name} {record[name]}" for name in facts if record[name] is not None)
     if record["synthetic"]:
         yield "This drive is synthetic."
+
+
+def _raw_files(found: Lineage) -> Iterator[str]:
+    tables = found["record"]["raw_files"]
+    yield from tables
+    if not found["sent"] and (frames := found["raw_files"][len(tables) :]):
+        yield "All the sample's frames, whether or not a model saw them:"
+        yield from frames

@@ -15,7 +15,6 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.reporting.display import number
 
 
-# MERGED `review`.
 def review(
     reviewer: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who you are. The page asks otherwise.")
@@ -64,21 +63,6 @@ def review(
         server_of(app).run([listener])
 
 
-def _print_progress(found: dict[str, Any]) -> None:
-    print_table(["status", "graphs"], [(status, f"{n:,}") for status, n in found["statuses"].items()])
-    if reviewers := found["reviewers"]:
-        print_table(list(reviewers[0]), [list(row.values()) for row in reviewers], title="Reviewers")
-    figures = ("raw", "kappa", "edge_raw", "edge_kappa")
-    rows = [
-        [" and ".join(pair["reviewers"]), pair["n_samples"], pair["n_edges"]]
-        + [number(pair[name]) for name in figures]
-        for pair in found["agreement"]
-    ]
-    if rows:
-        print_table(["reviewers", "samples", "edges", *figures], rows, title="Agreement")
-
-
-# MERGED `ui`.
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
     host: Annotated[
@@ -87,7 +71,6 @@ def ui(
 ) -> None:
     """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
     from drivebench_pipeline.config.schema import PROJECT_VARIABLE, project_root
-    from drivebench_pipeline.errors import InputError
     from drivebench_pipeline.orchestration.assets import main_lineage_page
     from drivebench_pipeline.orchestration.instance import (
         dagster_home,
@@ -125,3 +108,17 @@ def ui(
     # A shell starts background jobs with Ctrl-C ignored, and Dagster stops its services with that signal.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, "-m", "dagster", *arguments, "--log-level", "warning"])
+
+
+def _print_progress(found: dict[str, Any]) -> None:
+    print_table(["status", "graphs"], [(status, f"{n:,}") for status, n in found["statuses"].items()])
+    if reviewers := found["reviewers"]:
+        print_table(list(reviewers[0]), [list(row.values()) for row in reviewers], title="Reviewers")
+    figures = ("raw", "kappa", "edge_raw", "edge_kappa")
+    rows = [
+        [" and ".join(pair["reviewers"]), pair["n_samples"], pair["n_edges"]]
+        + [number(pair[name]) for name in figures]
+        for pair in found["agreement"]
+    ]
+    if rows:
+        print_table(["reviewers", "samples", "edges", *figures], rows, title="Agreement")

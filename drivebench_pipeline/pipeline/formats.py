@@ -1,4 +1,4 @@
-"""Every command begins here, so the imports wait until a project needs them."""
+"""Refuse what a later release wrote. Every command begins here, so imports wait until they are needed."""
 
 import contextlib
 from pathlib import Path

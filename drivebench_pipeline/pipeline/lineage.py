@@ -1,6 +1,6 @@
 """One score traced back to the raw files."""
 
-from dataclasses import dataclass
+import contextlib
 from typing import Any, TypeVar
 
 from drivebench_pipeline.adaptation.stages import checkpoint_lineage
@@ -8,51 +8,38 @@ from drivebench_pipeline.benchmarks.colt.tables import DECISIONS
 from drivebench_pipeline.construction.verification.tables import REVIEWS, VERIFIED_GRAPHS
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
-from drivebench_pipeline.domain.records import RECORDS
-from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, AnswerRow, Row, Table
+from drivebench_pipeline.domain.records import RECORDS, ImageRef
+from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow, Row, Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.tables import READINGS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.models.spending import SPENDING
+from drivebench_pipeline.pipeline.request_preview import ID_FORMAT, AnswerId, sent_request
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
 R = TypeVar("R", bound=Row)
 
-ID_FORMAT = "MODEL/SOURCE/SCENE/SAMPLE/QUESTION"
+_SCORE_TABLES: tuple[Table[Any], ...] = (SCORES, TRAJECTORY_SCORES, VARIANT_SCORES)
 _SUGGESTIONS = 10
 
 
-@dataclass(frozen=True)
-class ScoreId:
-    partition: Partition
-    table: Table[Any]
-    key: tuple[Any, ...]
-
-    def __str__(self) -> str:
-        scene_id, sample_id, question_id, task, variant, repeat = self.key
-        parts = [self.partition.model, self.partition.source, scene_id, sample_id, question_id]
-        extras = (
-            [task] * (task == "cte") + [variant] * (variant != BASE_VARIANT) + [str(repeat)] * (repeat > 0)
-        )
-        return "/".join(parts + extras)
-
-
-def find_score(project: Project, wanted: str) -> ScoreId:
-    """The score with this id. Parts may be left out as long as one score remains."""
-    parts = [part for part in wanted.split("/") if part]
+def find_score(project: Project, wanted: str) -> AnswerId:
+    """The id of a score, of which parts may be left out as long as one score remains."""
     ids = [
-        ScoreId(partition, table, tuple(row.values()))
-        for table in (SCORES, TRAJECTORY_SCORES, VARIANT_SCORES)
+        AnswerId(partition, tuple(row.values()))
+        for table in _SCORE_TABLES
         for partition, file in project.lake.files(table)
         for row in project.lake.read_file_columns(file, ANSWER_KEY)
     ]
     if not ids:
         raise InputError(wanted, "there are no scores yet", "Run `drivebench run` first.")
-    matches = [id for id in ids if _holds_in_order(str(id).split("/"), parts)]
+    matches = [id for id in ids if id.matches(wanted)]
     # A question's id also starts those of its trajectory and its rotations.
-    matches = [id for id in matches if parts and str(id).endswith(f"/{parts[-1]}")] or matches
+    ending = "/" + wanted.rstrip("/").rpartition("/")[2]
+    matches = [id for id in matches if str(id).endswith(ending)] or matches
     if len(matches) == 1:
         return matches[0]
     listed = "".join(f"\n  {id}" for id in (matches or ids)[: _SUGGESTIONS if matches else 1])
@@ -60,13 +47,8 @@ def find_score(project: Project, wanted: str) -> ScoreId:
     raise InputError(wanted, problem, f"An id is {ID_FORMAT}, such as:{listed}")
 
 
-def _holds_in_order(whole: list[str], parts: list[str]) -> bool:
-    rest = iter(whole)
-    return all(any(part in {name, name.partition("-")[2]} for name in rest) for part in parts)
-
-
-def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
-    """The rows behind a score, by table, with the fingerprints that each was made from."""
+def lineage(project: Project, id: AnswerId) -> dict[str, Any]:
+    """The rows behind a score, with what was sent and the fingerprints that each was made from."""
     key = dict(zip(AnswerRow.model_fields, id.key, strict=True))
 
     def rows(table: Table[R]) -> list[dict[str, Any]]:
@@ -82,16 +64,19 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
     question, path, graph = row(QA), row(CF_TRAJECTORIES), row(VERIFIED_GRAPHS)
     authoring = [key for part in (graph, question, path) if part for key in part["request_keys"]]
     bills = {bill.request_key: bill for bill in project.lake.read(SPENDING)}
+    fingerprints = _fingerprints(project, id.partition, key)
+    sent = request_key and sent_request(project, id, fingerprints.get(PREDICTIONS.name, {}))
     return {
         "id": str(id),
         "model": id.partition.model,
         "source": id.partition.source,
-        "score": row(id.table),
+        "score": next(filter(None, map(row, _SCORE_TABLES)), None),
         "decision": row(DECISIONS),
         "reading": row(READINGS),
         "judgements": rows(JUDGED_SCORES),
         "prediction": prediction,
         "request": bills[request_key].model_dump() if request_key in bills else None,
+        "sent": sent.as_dict() if sent else None,
         "checkpoint": checkpoint_lineage(project, id.partition.model),
         "question": question,
         "cf_trajectory": path,
@@ -99,8 +84,18 @@ def lineage(project: Project, id: ScoreId) -> dict[str, Any]:
         "author_requests": [bills[key].model_dump() for key in authoring if key in bills],
         "reviews": rows(REVIEWS),
         "record": record,
-        "fingerprints": _fingerprints(project, id.partition, key),
+        "raw_files": _raw_files(project, id.partition.source, record) if record else [],
+        "fingerprints": fingerprints,
     }
+
+
+def _raw_files(project: Project, source: str, record: dict[str, Any]) -> list[str]:
+    """A record's files and then its frames: where they are now, or as stored if the source is gone."""
+    images = [image["path"] for image in record["images"]]
+    with contextlib.suppress(InputError, KeyError):
+        opened = catalog(project).source(source)
+        images = [str(opened.image_path(ImageRef(**image))) for image in record["images"]]
+    return [*record["raw_files"], *images]
 
 
 def _fingerprints(project: Project, partition: Partition, key: dict[str, Any]) -> dict[str, dict[str, str]]:

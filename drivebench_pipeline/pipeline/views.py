@@ -172,11 +172,18 @@ def views_sql(tables: Sequence[Table[Any]], folder: Path | None) -> str:
 
 
 def select_from_files(table: Table[Any], files: str) -> str:
-    """The query that reads a table from a SQL glob or list of Parquet files."""
-    in_paths = "".join(f'"{name}", ' for name in table.partition_by)
-    excluded = f" EXCLUDE ({in_paths[:-2]})" if in_paths else ""
-    options = f"hive_partitioning = {bool(in_paths)}, hive_types_autocast = false, union_by_name = true"
-    return f"SELECT {in_paths}*{excluded} FROM read_parquet({files}, {options.lower()})"
+    """The query that reads a table from a SQL glob or list of Parquet files.
+
+    Partition values come from the last folders alone. DuckDB's own reading would prefer a folder above the
+    lake with a name such as `model=a`.
+    """
+    depth = len(table.partition_by) + 1
+    in_paths = "".join(
+        f"url_decode(split_part(parse_path(_path)[{index - depth}], '=', 2)) AS \"{name}\", "
+        for index, name in enumerate(table.partition_by)
+    )
+    options = "filename = '_path', hive_partitioning = false, union_by_name = true"
+    return f"SELECT {in_paths}* EXCLUDE (_path) FROM read_parquet({files}, {options})"
 
 
 def path_literal(path: Path) -> str:

@@ -25,7 +25,7 @@ EVERYTHING = "FROM results ORDER BY model, source, question_id"
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     """Two sources with the same questions, which therefore share every request."""
-    root = tmp_path_factory.mktemp("it's [a] study")
+    root = tmp_path_factory.mktemp("it's [a] study") / "model=other"
     tiny_benchmark.write_sample(root)
     source = {"kind": "causaldrivebench", "path": "bench", "images": "."}
     with OpenAIServer(model_or_judge) as server:

@@ -75,8 +75,10 @@ class NuscenesScenes:
 
     def _wanted_names(self) -> frozenset[str] | None:
         split = self._entry.split
-        if split is None or split in official_splits():
-            return official_splits().get(split or "")
+        if split is None:
+            return None
+        if split in official_splits():
+            return official_splits()[split]
         custom = _custom_splits(self._layout.custom_splits)
         if split not in custom:
             remedy = suggest(split, official_splits() | custom)

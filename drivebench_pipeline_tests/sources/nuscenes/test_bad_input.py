@@ -131,6 +131,7 @@ def test_without_the_devkit_real_logs_and_vector_maps_name_the_extra(tmp_path, m
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != "nuscenes" and find_spec(name))
     official_splits.cache_clear()
+    assert Tables().scene("a", location="synthetic-town").read(tmp_path / "without maps")
     (maps := tmp_path / "data" / "maps" / "expansion").mkdir(parents=True)
     (maps / "synthetic-town.json").write_text("{}")
     with pytest.raises(InputError, match=r'pip install ".\[nuscenes\]"'):
