@@ -13,7 +13,7 @@ from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.tables import ADE_CAP_M, LEADERBOARD, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline_tests.evaluation.judging import test_model_judge
+from drivebench_pipeline_tests.evaluation.judging import test_rubric
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,
@@ -148,7 +148,7 @@ def test_11_inputs_differ_only_by_the_recorded_preset(tmp_path, server):  # noqa
 
 
 def test_12_the_judge_sees_options_reference_and_graph(tmp_path):
-    test_model_judge.test_the_judge_sees_options_reference_and_graph_and_the_response_as_data(tmp_path)
+    test_rubric.test_the_judge_sees_options_reference_and_graph_and_the_response_as_data(tmp_path)
 
 
 def test_13_subsets_are_seeded_and_problems_fail_the_run(tmp_path):

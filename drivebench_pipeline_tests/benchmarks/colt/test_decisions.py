@@ -9,7 +9,7 @@ from drivebench_pipeline.benchmarks.colt.decisions import read_decision
 from drivebench_pipeline.benchmarks.colt.upstream import extract
 from drivebench_pipeline.domain.decisions import ACTIONS, PAIRS, actions_of
 from drivebench_pipeline.project import PACKAGED_PROMPTS
-from drivebench_pipeline_tests.evaluation.reading.cases import shared_cases
+from drivebench_pipeline_tests.evaluation.parsing.cases import shared_cases
 
 LISTED = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_text(encoding="utf-8"))
 FORMS = {

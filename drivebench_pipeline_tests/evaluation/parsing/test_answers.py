@@ -7,8 +7,8 @@ from drivebench_pipeline.domain.questions import Mark, Question
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.protocols import StrictProtocol
 from drivebench_pipeline.models.presets import Preset
-from drivebench_pipeline_tests.evaluation.reading import cases as listed
-from drivebench_pipeline_tests.evaluation.reading.cases import THINGS, shared_cases
+from drivebench_pipeline_tests.evaluation.parsing import cases as listed
+from drivebench_pipeline_tests.evaluation.parsing.cases import THINGS, shared_cases
 
 GROUPS = {
     "things": (listed.ABOUT_THINGS, THINGS),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
-from drivebench_pipeline_tests.evaluation.reading.cases import shared_cases
+from drivebench_pipeline_tests.evaluation.parsing.cases import shared_cases
 
 TIMES_S = [0.5, 1.0, 1.5]
 POINTS = [(0.5, 2.0, 0.1), (1.0, 4.5, -0.2), (1.5, 7.0, -1.0)]

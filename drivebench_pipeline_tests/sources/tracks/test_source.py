@@ -19,7 +19,7 @@ from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.sources import messages, open_sources, read_all
 from drivebench_pipeline_tests.support.tracks import camera, following, from_nuscenes, write_tables
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def read(root, tables, **options):
