@@ -23,8 +23,9 @@ class Payment(Row):
     time: str = Field(description="When the request was sent or its batch submitted: ISO 8601, in UTC.")
     stage: str = Field(description="The stage that asked.")
     task: Task | None = Field(
+        default=None,
         description="A question, the observed trajectory or a counterfactual one. Null for judges, "
-        "readers and authors, and for replies in the journal's first format."
+        "readers and authors, and for replies in the journal's first format.",
     )
     model: str = Field(description="The name of the model or judge in the configuration at that time.")
     provider: str = Field(description="The entry's kind, such as `openai`.")

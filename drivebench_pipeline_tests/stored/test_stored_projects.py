@@ -10,7 +10,7 @@ import pytest
 
 from drivebench_pipeline.storage.versions import LAKE_FORMAT
 from drivebench_pipeline_tests.stored.make import ADAPTER, BACKBONE, backbone, facts
-from drivebench_pipeline_tests.support.commands import all_rows, drivebench, run_pipeline
+from drivebench_pipeline_tests.support.commands import all_rows, drivebench, run_pipeline, sql
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 
 
@@ -39,7 +39,11 @@ def test_it_opens_whole_and_a_run_changes_no_result(project):
     assert facts(project) == stored["facts"]
 
 
-def test_its_results_can_be_reported_and_exported_before_any_run(project):
+def test_its_results_can_be_traced_reported_and_exported_before_any_run(project):
+    [(id,)] = sql(
+        project, "SELECT min(concat_ws('/', model, scene_id, question_id)) FROM results WHERE model = 'm'"
+    )
+    assert drivebench(project, "why", id, "--json").json["request"]["task"] is None
     assert drivebench(project, "report", "--no-images").status == 0
     assert drivebench(project, "export", "--format", "results").status == 0
     assert "| m (partial) |" in (project / "exports" / "markdown" / "bench" / "leaderboard.md").read_text()
