@@ -23,7 +23,7 @@ from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.tables import AnswerRow, by_sample
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
 from drivebench_pipeline.evaluation.summaries.leaderboard import summarise
-from drivebench_pipeline.evaluation.summaries.results import ModelScores, read_frame
+from drivebench_pipeline.evaluation.summaries.results import FrameReader, ModelScores
 from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Manifest, Partition
@@ -79,8 +79,8 @@ def answers(number, questions, paths, templates):
     return rows
 
 
-def fill(lake, small, name):
-    own = Partition(name, model="rule_based")
+def fill(project, small, name):
+    lake, own = project.lake, Partition(name, model="rule_based")
     logged = {table: by_sample(small.read(table, own)) for table in (*SAMPLE_TABLES, VERIFIED_GRAPHS)}
     logged[TRAJECTORY_SCORES] = by_sample(r for r in small.read(TRAJECTORY_SCORES, own) if r.task == "bte")
     predictions = {row.answer_key: row for row in small.read(PREDICTIONS, own)}
@@ -104,17 +104,21 @@ def fill(lake, small, name):
         for number in range(N_MODELS):
             model, rows = f"model-{number:02d}", answers(number, tables[QA], paths, templates)
             store(lake, Partition("large", f"b{block}", model), rows)
-    store(lake, Partition("large"), summarise(list(scores_in(lake))))
+    store(
+        lake, Partition("large"), summarise([scores_of(project, f"model-{n:02d}") for n in range(N_MODELS)])
+    )
 
 
-def scores_in(lake):
-    tables = SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS
-    questions, *others, groups = (read_frame(lake, t, lake.files(t, Partition("large"))) for t in tables)
+def scores_of(project, model):
+    def frame(table):
+        return FrameReader(project, table).read(
+            f for _, f in project.files(table, Partition("large", model=model))
+        )
+
+    questions, *others, groups = map(frame, (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS))
     questions = questions.join(groups[groups.columns.difference(questions.columns)])
     scenes = {f"scene-{number:03d}": number for number in range(N_SAMPLES)}
-    for model in questions["model"].unique():
-        frames = (frame[frame["model"] == model].reset_index(drop=True) for frame in (questions, *others))
-        yield ModelScores(model, BASELINES["rule_based"], False, *frames, scenes)
+    return ModelScores(model, BASELINES["rule_based"], False, questions, *others, scenes)
 
 
 def time_pages(index):
@@ -142,7 +146,7 @@ def main():
         root = (arguments.keep or Path(scratch, "large")).absolute()
         root.mkdir()
         (root / "drivebench.yaml").write_text("sources: {}\n")
-        fill(Project(root).lake, small.lake, arguments.source)
+        fill(Project(root), small.lake, arguments.source)
         for turn in ("first report", "unchanged"):
             print(f"{turn}: {timed(lambda: write_report(Project(root), images=False)):.1f} s of CPU")
         n_bytes = sum(path.stat().st_size for path in (root / "report").rglob("*") if path.is_file())

@@ -171,15 +171,22 @@ def twins_in(scores: "pd.DataFrame") -> Integers:
     Twins are two Yes/No questions of a sample that share a `pair_id` and have opposite keys. A question whose
     twin has no row is in no pair.
     """
-    has_pair = scores["pair_id"].notna() & (scores["pair_id"] != "")
-    if not has_pair.any():
-        return np.zeros((0, 2), dtype=np.int64)
-    pair_of = scores.groupby(["scene_id", "sample_id", "pair_id"], observed=True).ngroup().to_numpy()
-    yes, no = (np.flatnonzero(has_pair & (scores["correct_answer"] == key)) for key in ("Yes", "No"))
+    pair_of = _combinations(scores, "scene_id", "sample_id", "pair_id")
+    has_pair = scores["pair_id"].notna().to_numpy() & (scores["pair_id"] != "").to_numpy()
+    yes, no = (
+        np.flatnonzero(has_pair & (scores["correct_answer"] == key).to_numpy()) for key in ("Yes", "No")
+    )
     _, among_yes, among_no = np.intersect1d(pair_of[yes], pair_of[no], return_indices=True)
     return np.column_stack([yes[among_yes], no[among_no]])
 
 
 def formats_in(scores: "pd.DataFrame") -> Integers:
     """A number for each row's format. Yes/No is one; multiple choice has one for each count of options."""
-    return np.asarray(scores.groupby(["answer_format", "n_choices"], observed=True).ngroup(), dtype=np.int64)
+    return np.unique(_combinations(scores, "answer_format", "n_choices"), return_inverse=True)[1]
+
+
+def _combinations(scores: "pd.DataFrame", *names: str) -> Integers:
+    """A number that rows share if they agree in these columns, in their order. `groupby` is much slower."""
+    columns = [scores[name].astype("category").array for name in names]
+    codes = [column.codes.astype(np.int64) + 1 for column in columns]
+    return np.asarray(np.ravel_multi_index(codes, [len(column.categories) + 1 for column in columns]))

@@ -8,7 +8,7 @@ from typing import Any
 from drivebench_pipeline.evaluation.display import kept_summary
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
-from drivebench_pipeline.evaluation.summaries.results import read_frame
+from drivebench_pipeline.evaluation.summaries.results import FrameReader
 from drivebench_pipeline.evaluation.tables import LEADERBOARD
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import ABSENT, Printed, PrintedTable, model_name, number
@@ -51,7 +51,12 @@ def _source_totals(project: Project, source: str) -> list[Any]:
 
 
 def _block_totals(project: Project, block: Partition) -> list[Any]:
+    import pandas as pd
+
+    reader = FrameReader(project, JUDGED_SCORES, "judge", "judge_fingerprint", "dimension", "score")
     files = project.lake.files(JUDGED_SCORES, block)
-    rows = read_frame(project, JUDGED_SCORES, files, "judge", "judge_fingerprint", "dimension", "score")
-    scores = rows.astype({"score": float}).groupby(_GROUP, observed=True)["score"]
-    return list(scores.agg(["sum", "count", "size"]).reset_index().to_dict("split")["data"])
+    rows = pd.concat(
+        reader.read([file]).astype({"score": float}).assign(model=at.model) for at, file in files
+    )
+    totals = rows.groupby(_GROUP, observed=True)["score"].agg(["sum", "count", "size"])
+    return list(totals.reset_index().to_dict("split")["data"])

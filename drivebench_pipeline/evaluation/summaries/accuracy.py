@@ -38,7 +38,7 @@ class CountedAnswers:
         self.scores = scores
         self.rows = rows = scores.answers()
         self.scenes = scores.scenes(rows)
-        self.correct = rows["correct"].to_numpy(dtype=float)
+        self.correct = rows["correct"].to_numpy()
         self.everything = np.ones(len(rows), dtype=bool)
         self._metrics = {name: as_values(declared_metrics()[name](rows)) for name in INTERVAL_COLUMNS}
         self._formats = formats_in(rows)

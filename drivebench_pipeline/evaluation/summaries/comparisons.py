@@ -29,33 +29,36 @@ class Pairing:
     """Every model's outcomes, lined up by question. A question whose wording or truth differs is another."""
 
     def __init__(self, models: Sequence[ModelScores]) -> None:
-        self._scenes: dict[str, Integers] = {}
-        self._outcomes: dict[str, Floats] = {}
+        places: dict[str, int] = {}
+        for scores in models:
+            for question in scores.questions["benchmark_fingerprint"].cat.categories:
+                places.setdefault(question, len(places))
+        self._scenes = np.zeros(len(places), dtype=np.int64)
+        self._outcomes = {scores.model: np.full(len(places), np.nan) for scores in models}
         self._twins: dict[str, Integers] = {}
         for scores in models:
-            rows, model = scores.questions, scores.model
-            questions = rows["benchmark_fingerprint"].array  # All models share its categories.
+            rows = scores.questions
+            questions = rows["benchmark_fingerprint"].array
+            at = np.array([places[question] for question in questions.categories])[questions.codes]
             counts = rows["counted_answers"].to_numpy(dtype=bool)
             if scores.partial:  # It is not blamed for what it has yet to be asked.
                 counts = counts & ~rows["status"].isin(["missing", "pending", "error"]).to_numpy()
-            self._scenes[model] = np.zeros(len(questions.categories), dtype=np.int64)
-            self._scenes[model][questions.codes] = scores.scenes(rows)
-            self._outcomes[model] = np.full(len(questions.categories), np.nan)
-            self._outcomes[model][questions.codes[counts]] = rows["correct"].to_numpy()[counts]
-            self._twins[model] = questions.codes[twins_in(rows)]
+            self._scenes[at] = scores.scenes(rows)
+            self._outcomes[scores.model][at[counts]] = rows["correct"].to_numpy()[counts]
+            self._twins[scores.model] = at[twins_in(rows)]
 
     def shared(self, model: str, versus: str) -> tuple[Integers, Floats, Floats]:
         """The scenes of the questions that both are scored on, and each one's outcomes."""
         ours, theirs = self._outcomes[model], self._outcomes[versus]
         both = ~np.isnan(ours + theirs)
-        return self._scenes[model][both], ours[both], theirs[both]
+        return self._scenes[both], ours[both], theirs[both]
 
     def shared_pairs(self, model: str, versus: str) -> tuple[Integers, Floats, Floats]:
         """As `shared`, for pairs of twins, where an outcome is 1 if both are right."""
         twins = self._twins[model]
         ours, theirs = (self._outcomes[name][twins].prod(axis=1) for name in (model, versus))
         both = ~np.isnan(ours + theirs)
-        return self._scenes[model][twins[both, 0]], ours[both], theirs[both]
+        return self._scenes[twins[both, 0]], ours[both], theirs[both]
 
 
 def difference_totals(scenes: Integers, ours: Floats, theirs: Floats) -> Floats:

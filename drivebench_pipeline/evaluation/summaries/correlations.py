@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import pairwise
 from statistics import NormalDist, fmean
 from typing import TYPE_CHECKING, Literal
 
@@ -95,8 +95,11 @@ def _across_samples(answers: CountedAnswers, trajectories: "pd.DataFrame") -> It
 
 def _sample_means(rows: "pd.DataFrame", name: str) -> dict[tuple[str, ...], float]:
     """A column's mean for each sample, from rows in key order. Unlike pandas, `fmean` sums exactly."""
-    sizes, values = rows.groupby(["scene_id", "sample_id"], observed=True).size(), iter(rows[name].tolist())
-    return {sample: fmean(list(islice(values, size))) for sample, size in sizes.items()}
+    scenes, samples = rows["scene_id"].array, rows["sample_id"].array
+    starts = np.flatnonzero(np.diff(scenes.codes, prepend=-1) | np.diff(samples.codes, prepend=-1))
+    values = rows[name].tolist()
+    means = [fmean(values[start:end]) for start, end in pairwise([*starts.tolist(), len(rows)])]
+    return dict(zip(zip(scenes[starts], samples[starts], strict=True), means, strict=True))
 
 
 def _moments(points: Sequence[tuple[float, float]]) -> Iterator[tuple[Method, Floats]]:

@@ -154,11 +154,12 @@ def _leaderboard(
 
 def _position_only(questions: "pd.DataFrame") -> Json:
     """What the classifier of marks' places scores, on the questions that it was tried on."""
-    if not len(tried := questions[questions["position_only"].notna()]):
+    if not (was_tried := questions["position_only"].notna().to_numpy()).any():
         return {}
-    is_solved, twins = (tried["position_only"] == "solved").to_numpy(), twins_in(tried)
+    is_solved, twins = (questions["position_only"] == "solved").to_numpy(), twins_in(questions)
+    twins = twins[was_tried[twins].all(axis=1)]
     return {
-        "position_only_accuracy": float(is_solved.mean()),
+        "position_only_accuracy": float(is_solved[was_tried].mean()),
         "position_only_pair_accuracy": float(is_solved[twins].all(axis=1).mean()) if len(twins) else None,
     }
 

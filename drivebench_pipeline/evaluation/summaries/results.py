@@ -1,10 +1,9 @@
 """Load a source's scores as pandas frames, one set for each model, whatever blocks they were stored in.
 
-Text columns are categoricals that all models share, so that a million scores fit in little memory. pandas is
-imported only when a frame is read, which a run with nothing stale never does.
+Text columns are categoricals, and models share the columns in which they agree, so that a million scores fit
+in little memory. pandas is imported only when a frame is read, which a run with nothing stale never does.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,12 +71,12 @@ class ModelScores:
         Under `strict` that is one for each question. Under `upstream` a question may have none or several.
         """
         counted = self.questions["counted_answers"].explode().dropna()
-        rows = self.questions.take(counted.index).drop(columns="counted_answers")
+        rows = self.questions.drop(columns="counted_answers").reindex(counted.index)
         accepted = rows["accepted_answers"].tolist()
         correct = np.array([a in right for a, right in zip(counted.tolist(), accepted, strict=True)], bool)
         predicted = counted.astype("category").array
-        rows = rows.assign(predicted=predicted.set_categories(list(filter(None, predicted.categories))))
-        return rows.assign(correct=correct).reset_index(drop=True).rename_axis("row")
+        predicted = predicted.set_categories(list(filter(None, predicted.categories)))
+        return rows.assign(predicted=predicted, correct=correct).reset_index(drop=True).rename_axis("row")
 
     def labels(self, rows: "pd.DataFrame") -> Json:
         """The fields of a `Summary` of these rows."""
@@ -115,42 +114,67 @@ class ModelScores:
         return np.asarray(np.array(numbers, dtype=np.int64)[scenes.codes])
 
 
+class FrameReader:
+    """Reads a table into frames, for model after model. A column that is as in the last frame is shared."""
+
+    def __init__(self, project: ProjectReader, table: Table[Any], *columns: str) -> None:
+        from drivebench_pipeline.storage.parquet import encode, to_arrow
+
+        self.table, self._project = table, project
+        self._names = columns or [name for name in table.row.model_fields if name not in _UNUSED_COLUMNS]
+        self._empty = to_arrow(encode(table, []), self._names)
+        self._last: dict[str, tuple[pa.Array, pd.Series]] = {}
+
+    def read(self, files: Iterable[DataFile]) -> "pd.DataFrame":
+        """The files' rows, in key order."""
+        import pandas as pd
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from drivebench_pipeline.storage.parquet import to_arrow
+
+        parts = [to_arrow(self._project.contents(file.key), self._names) for file in files]
+        rows = pa.concat_tables(parts or [self._empty])
+        order = pc.sort_indices(rows, [(name, "ascending") for name in self.table.key if name in self._names])
+        for name in self._names:
+            column = rows[name].take(order).combine_chunks()
+            if name not in self._last or not column.equals(self._last[name][0]):
+                self._last[name] = column, _as_series(column)
+        return pd.DataFrame({name: series for name, (_, series) in self._last.items()}, copy=False)
+
+
 def load_scores(project: ProjectReader, source: str, unfinished: Sequence[str]) -> list[ModelScores]:
     """The configured models' scores, in the order of their names."""
-    import pandas as pd
-
-    within, models = Partition(source), sorted(models_for(project, source))
+    within, key = Partition(source), list(QUESTION_KEY)
     known_scenes = sorted(catalog(project).scenes(source).keys() - {UNKNOWN})
     scene_numbers = {scene_id: number for number, scene_id in enumerate(known_scenes)}
     blocks = catalog(project).blocks(source)
-
-    def read(table: Table[Any]) -> pd.DataFrame:
-        files = [
-            (p, file) for p, file in project.files(table, within) if p.block in blocks and p.model in models
-        ]
-        return read_frame(project, table, files)
-
-    questions, variants, trajectories = read(SCORES), read(VARIANT_SCORES), read(TRAJECTORY_SCORES)
-    groups = read_frame(project, QUESTION_GROUPS, project.files(QUESTION_GROUPS, within)).drop(
-        columns="model"
+    groups = FrameReader(project, QUESTION_GROUPS).read(
+        file for _, file in project.files(QUESTION_GROUPS, within)
     )
-    keys = pd.MultiIndex.from_frame(questions[list(QUESTION_KEY)])
-    joined = groups.set_index(list(QUESTION_KEY)).reindex(keys)
-    questions = questions.assign(**{name: column.array for name, column in joined.items()})
-    variants = variants[~variants["variant"].isin(QUESTION_FAULTS)]
-    trajectories = trajectories[trajectories["repeat"] == 0]
-    has_marks = any(groups["subject_class"].cat.categories)
+    has_marks, groups = any(groups["subject_class"].cat.categories), groups.set_index(key)
+    readers = [FrameReader(project, table) for table in (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES)]
+
+    def read(reader: FrameReader, model: str) -> "pd.DataFrame":
+        files = project.files(reader.table, Partition(source, model=model))
+        return reader.read(file for at, file in files if at.model == model and at.block in blocks)
 
     def scores_of(model: str) -> ModelScores:
-        entry, is_partial = project.config.all_models[model], bool({model, EVERY_MODEL} & set(unfinished))
-        own, asked_again, paths = (
-            rows[rows["model"] == model].reset_index(drop=True)
-            for rows in (questions, variants, trajectories)
+        questions, variants, trajectories = (read(reader, model) for reader in readers)
+        own_groups = groups.reindex(questions[key].set_index(key).index)
+        entry = project.config.all_models[model]
+        return ModelScores(
+            model=model,
+            entry=entry,
+            partial=model in unfinished or EVERY_MODEL in unfinished,
+            questions=questions.assign(**{name: column.array for name, column in own_groups.items()}),
+            variants=variants[~variants["variant"].isin(QUESTION_FAULTS)],
+            trajectories=trajectories[trajectories["repeat"] == 0],
+            scene_numbers=scene_numbers,
+            refer=refer_of(project, entry) if has_marks else None,
         )
-        refer = refer_of(project, entry) if has_marks else None
-        return ModelScores(model, entry, is_partial, own, asked_again, paths, scene_numbers, refer)
 
-    return list(map(scores_of, models))
+    return [scores_of(model) for model in sorted(models_for(project, source))]
 
 
 def refer_of(project: Context, entry: ModelEntry) -> Refer | None:
@@ -166,45 +190,19 @@ def first(rows: "pd.DataFrame", name: str) -> Any:
     return None if column.codes[0] < 0 else column[0]
 
 
-def read_frame(
-    project: ProjectReader, table: Table[Any], files: Iterable[tuple[Partition, DataFile]], *columns: str
-) -> "pd.DataFrame":
-    """These files of a table as one frame with a `model` column, by model and then in key order.
-
-    Text and whole numbers are categoricals, with their categories sorted. A list becomes a tuple.
-    """
-    import pyarrow as pa
-
-    from drivebench_pipeline.storage.parquet import encode, to_arrow
-
-    names = columns or [name for name in table.row.model_fields if name not in _UNUSED_COLUMNS]
-    empty, keys_by_model = to_arrow(encode(table, []), names), defaultdict(list)
-    for partition, file in files:
-        keys_by_model[partition.model].append(file.key)
-
-    def rows_of(model: str) -> pa.Table:
-        rows = pa.concat_tables(
-            [empty, *(to_arrow(project.contents(k), names) for k in keys_by_model[model])]
-        )
-        rows = rows.sort_by([(name, "ascending") for name in table.key if name in names])
-        rows = rows.append_column("model", pa.repeat(model, len(rows)))
-        return pa.table({name: _encoded(rows[name].combine_chunks()) for name in rows.column_names})
-
-    frame = pa.concat_tables(map(rows_of, sorted(keys_by_model) or [""])).to_pandas(use_threads=False)
-    for name, column in frame.select_dtypes("category").items():
-        frame[name] = column.cat.reorder_categories(column.cat.categories.sort_values())
-    for name in [field.name for field in empty.schema if pa.types.is_list(field.type)]:
-        lists = [*(tuple(joined.split(_BETWEEN_ITEMS)) for joined in frame[name].cat.categories), ()]
-        frame[name] = np.fromiter(lists, object)[frame[name].cat.codes]
-    return frame
-
-
-def _encoded(column: "pa.Array") -> "pa.Array":
-    """A column that holds each distinct value once. A list is joined into text, or is null if it is empty."""
+def _as_series(column: "pa.Array") -> "pd.Series":
+    """Text and whole numbers as a categorical with sorted categories, and lists as shared tuples."""
+    import pandas as pd
     import pyarrow as pa
     import pyarrow.compute as pc
 
     if pa.types.is_list(column.type):
         has_items = pc.greater(pc.list_value_length(column), 0)
-        column = pc.if_else(has_items, pc.binary_join(column, _BETWEEN_ITEMS), None)
-    return column if column.type in (pa.float64(), pa.bool_()) else column.dictionary_encode()
+        joined = _as_series(pc.if_else(has_items, pc.binary_join(column, _BETWEEN_ITEMS), None)).array
+        lists = [*(tuple(text.split(_BETWEEN_ITEMS)) for text in joined.categories), ()]
+        return pd.Series(np.fromiter(lists, object)[joined.codes])
+    if column.type in (pa.float64(), pa.bool_()):
+        return column.to_pandas()
+    distinct = column.unique().drop_null().sort()
+    codes = pc.index_in(column, distinct).fill_null(-1).to_numpy()
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(distinct.to_pylist(), dtype=object)))
