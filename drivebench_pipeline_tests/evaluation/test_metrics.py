@@ -14,7 +14,9 @@ from drivebench_pipeline.evaluation.display import printed_tables
 from drivebench_pipeline.evaluation.metrics import Metric, metric
 from drivebench_pipeline.evaluation.tables import LEADERBOARD, METRICS
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.evaluation.scored import reply, rows_of, scene, score
+from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql
 from drivebench_pipeline_tests.support.tiny_benchmark import question
 
@@ -52,6 +54,19 @@ def test_the_example_s_metrics_are_shown_wherever_the_leaderboard_is(tmp_path):
         "csv/bench/metrics.csv": ",missed_causes,0.25,",
     }.items():
         assert text in (tmp_path / "exports" / path).read_text()
+
+
+@pytest.mark.browser
+def test_the_report_shows_a_metric_with_its_title_as_text(tmp_path):
+    (scored(tmp_path) / "mine.py").write_text(EXAMPLE.read_text().replace('"Missed"', '"<i>Missed"'))
+    name_metrics(tmp_path, "mine.py:missed_causes")
+    run_pipeline(tmp_path)
+    with browser_page() as page:
+        page.goto(write_report(Project(tmp_path)).index.as_uri())
+        row = page.locator("table.leaderboard tbody tr", has_text="87.5").locator("td, th")
+        row.first.wait_for()
+        headings = page.locator("table.leaderboard thead th").all_text_contents()
+        assert row.all_text_contents()[headings.index("<i>Missed (%)")] == "25.0"
 
 
 def test_a_metric_that_is_only_declared_is_worked_out_with_the_interval_that_accuracy_has(
