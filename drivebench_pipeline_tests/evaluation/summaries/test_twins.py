@@ -33,7 +33,7 @@ def pair_accuracy(model):
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    def invented(stage, project, partition, unit):
+    def invented(stage, inputs, unit):
         return Result(unit.key, {QA: [q for q in QUESTIONS if q.sample_key == unit.key]})
 
     replies = {
