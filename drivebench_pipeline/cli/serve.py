@@ -38,21 +38,21 @@ def review(
     from drivebench_pipeline.config.schema import project_root, usable_reviewer
     from drivebench_pipeline.web.editor.app import USUAL_PORTS, editor_app, server_of
     from drivebench_pipeline.web.editor.guard import TOKEN_VARIABLE, Access
-    from drivebench_pipeline.web.editor.project_view import Desk, progress
+    from drivebench_pipeline.web.editor.project_view import ProjectView, progress
     from drivebench_pipeline.web.listening import address_of, listen
 
     try:
         reviewer = reviewer and usable_reviewer(reviewer)
     except ValueError as error:
         raise InputError("--reviewer", str(error), "Give another.") from None
-    desk = Desk(project_root())
+    view = ProjectView(project_root())
     if status or as_json:
-        (print_json if as_json else _print_progress)(progress(desk, reviewer))
+        (print_json if as_json else _print_progress)(progress(view, reviewer))
         return
-    if not list(desk.blocks()):
+    if not list(view.blocks()):
         complain("There is no graph to review yet. `drivebench run --until review_queue` makes them.")
     access = Access.for_address(host, allow_host or (), os.environ.get(TOKEN_VARIABLE))
-    app = editor_app(desk, access, reviewer)
+    app = editor_app(view, access, reviewer)
     with (
         listen(host, USUAL_PORTS if port is None else [port]) as listener,
         contextlib.suppress(KeyboardInterrupt),

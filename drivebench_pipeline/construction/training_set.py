@@ -14,10 +14,10 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
-MANIFEST_NAME, SUMMARY_NAME = "train.jsonl", "summary.json"
-PROMPT_NAME = "training"
+_MANIFEST_NAME, _SUMMARY_NAME = "train.jsonl", "summary.json"
+_PROMPT_NAME = "training"
 FRONT_CAMERA = "cam_front"
-TRAINING_SPLIT = "train"
+_TRAINING_SPLIT = "train"
 _IN_EVALUATION_SPLIT = "in a log of an evaluation split of --splits"
 _EVALUATION_SPLITS = {"val", "test", "navtest"}
 
@@ -27,8 +27,8 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
     of every source must be up to date.
     """
     training, shares = _training_sources(project, named), parse_splits(splits)
-    if TRAINING_SPLIT not in shares:
-        raise InputError("--splits", f"has no split called {TRAINING_SPLIT}", "Add it.")
+    if _TRAINING_SPLIT not in shares:
+        raise InputError("--splits", f"has no split called {_TRAINING_SPLIT}", "Add it.")
     held_out = _evaluated_logs(project, training)
     lines, seen = [], set()
     left_out: Counter[str] = Counter()
@@ -37,7 +37,7 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
         action, image = logged_action(record), _front_image(project, name, record)
         if record.recording in held_out:
             left_out["in a log of another source or of an official evaluation split"] += 1
-        elif split_of(record.recording, shares) != TRAINING_SPLIT:
+        elif split_of(record.recording, shares) != _TRAINING_SPLIT:
             left_out[_IN_EVALUATION_SPLIT] += 1
         elif action is None or image is None:
             left_out["without a front image" if action else "without 3 s of future"] += 1
@@ -53,7 +53,7 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
         remedy += " `--splits train=1` holds none back." * (_IN_EVALUATION_SPLIT in left_out)
         raise InputError("--source", f"no sample can be trained on ({reasons})", remedy)
     summary = {"sources": training, "n_examples": len(lines), "targets": targets, "left_out": left_out}
-    return [((MANIFEST_NAME,), "".join(lines)), ((SUMMARY_NAME,), json.dumps(summary, indent=2) + "\n")]
+    return [((_MANIFEST_NAME,), "".join(lines)), ((_SUMMARY_NAME,), json.dumps(summary, indent=2) + "\n")]
 
 
 def _training_sources(project: Project, named: Sequence[str]) -> list[str]:
@@ -102,7 +102,7 @@ def _example(
         "sample_id": "/".join([source, *record.sample_key]),
         "log": record.recording,
         "image": str(image),
-        "prompt": f"{_motion_text(record)}\n\n{project.prompt(PROMPT_NAME)}",
+        "prompt": f"{_motion_text(record)}\n\n{project.prompt(_PROMPT_NAME)}",
         "target": target,
         "regime": regime_of(target),
     }

@@ -21,7 +21,7 @@ from drivebench_pipeline.construction.verification.tables import (
     CLEANUP_CHANGES,
     GraphChange,
 )
-from drivebench_pipeline.construction.verification.verified_graphs import InUseStage
+from drivebench_pipeline.construction.verification.verified_graphs import VerifiedGraphsStage
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA_CANDIDATES
 from drivebench_pipeline.domain.tables import PROBLEMS
@@ -268,7 +268,7 @@ def make_preview(project: Project, *, align: bool, spend: bool) -> Preview:
     scratch = project.resources.enter_context(Project(project.root, replace(project.options, rehearsal=True)))
     scratch.rehearse_in(Path(folder))
 
-    changes, problems, in_use = list[dict[str, object]](), list[str](), InUseStage()
+    changes, problems, in_use = list[dict[str, object]](), list[str](), VerifiedGraphsStage()
     with writing(project) if spend else nullcontext():
         for partition in partitions_in_scope(scratch, in_use):
             scenes = catalog(scratch).scenes_in_scope(partition.source)

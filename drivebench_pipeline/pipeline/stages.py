@@ -13,7 +13,7 @@ from drivebench_pipeline.audits.verdicts import Auditor, VerdictsStage
 from drivebench_pipeline.benchmarks.colt.stage import DecisionsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
-from drivebench_pipeline.construction.balancing.stages import ChecksStage, QaStage
+from drivebench_pipeline.construction.balancing.stages import BenchmarkChecksStage, QaStage
 from drivebench_pipeline.construction.graphs.stages import GRAPHS_STAGE, PruningStage, SubgraphsStage
 from drivebench_pipeline.construction.questions.stages import CANDIDATES_STAGE, TRAJECTORIES_STAGE
 from drivebench_pipeline.construction.records import RecordsStage
@@ -73,7 +73,7 @@ _SCORING = (*CONSTRUCTION, *EVALUATE.stages, GROUPS)
 SUMMARISE = Phase(
     "summarise",
     "Leaderboards, breakdowns and comparisons.",
-    (GROUPS, MetricsStage(_SCORING), LeaderboardStage(_SCORING), ChecksStage(), FAULT_COSTS),
+    (GROUPS, MetricsStage(_SCORING), LeaderboardStage(_SCORING), BenchmarkChecksStage(), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 

@@ -23,7 +23,7 @@ from drivebench_pipeline.pictures.scene import (
 )
 from drivebench_pipeline.simulation.ego import EGO_LENGTH_M, EGO_WIDTH_M
 
-LOGGED = "logged"
+_LOGGED = "logged"
 _CAMERAS = ("cam_front_left", "cam_front", "cam_front_right", "cam_back_left", "cam_back", "cam_back_right")
 _FARTHEST_M = 1000
 """A model may predict any number at all."""
@@ -43,9 +43,9 @@ def scene_data(
 ) -> Json:
     """A state is time, x, y, yaw and speed. `image_url` gives None for a frame that is not to be shown."""
     record = sample.record
-    listed = [Path(LOGGED, logged_path(record, -np.inf, np.inf)), *paths]
+    listed = [Path(_LOGGED, logged_path(record, -np.inf, np.inf)), *paths]
     ends_s = {path.points[-1][0] for path in listed[1:] if path.points} & {0.0, *FUTURE_TIMES_S}
-    listed += [Path(f"{LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
+    listed += [Path(f"{_LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
     points = [np.clip(np.reshape(path.points, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for path in listed]
     return {
         "assumed_sizes": scene.sizes_are_assumed(sample),

@@ -16,14 +16,14 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.text import counted
 
-TOLERANCE = 0.03
+_TOLERANCE = 0.03
 """How far above chance a blind strategy may score."""
-LEAST_SHARE_KEPT = 0.5
+_LEAST_SHARE_KEPT = 0.5
 KEPT_CHECKS = ("share_kept", "rungs_kept")
 POSITION_ONLY = "position_only"
 _DEVIATIONS, _QUANTILE = 2.58, 0.995
 """A fair set exceeds either by luck once in two hundred."""
-_TELLING_DEVIATION = TOLERANCE / 2
+_TELLING_DEVIATION = _TOLERANCE / 2
 """A set passes only if it is large enough to have shown a leak: about 1,100 without twins."""
 _FEWEST_TO_LEARN, _FEWEST_FOR_TREES, _MOST_TO_LEARN = 40, 500, 10_000
 _DRAWS = 2000
@@ -157,13 +157,13 @@ def _verdict(name: str, questions: Sequence[_Keyed], value: float, noise: float)
     excess = round(value - chance, 9)
     passed: bool | None = None
     finding = f"Too few questions to tell: luck alone can add {100 * min(noise, 1 - chance):.1f} points."
-    if excess > max(TOLERANCE, round(noise, 9)):
+    if excess > max(_TOLERANCE, round(noise, 9)):
         passed, finding = (
             False,
             f"That is {100 * excess:.1f} points above it, and luck explains {100 * noise:.1f}.",
         )
-    elif excess <= TOLERANCE and _deviation(_left_to_luck(questions), n) <= _TELLING_DEVIATION:
-        passed, finding = True, f"That is no more than {100 * TOLERANCE:.0f} points above it."
+    elif excess <= _TOLERANCE and _deviation(_left_to_luck(questions), n) <= _TELLING_DEVIATION:
+        passed, finding = True, f"That is no more than {100 * _TOLERANCE:.0f} points above it."
     asked = counted(n, "question")
     detail = f"{_WHO[name]} scores {value:.1%} on {asked}, where chance is {chance:.1%}. {finding}"
     return BenchmarkCheck(
@@ -204,7 +204,7 @@ def _kept(questions: Sequence[_Keyed], candidate_rungs: Sequence[int | None]) ->
     findings = {
         "share_kept": (
             kept / n,
-            kept / n >= LEAST_SHARE_KEPT,
+            kept / n >= _LEAST_SHARE_KEPT,
             f"{kept:,} of {n:,} candidates are kept and {n - kept:,} dropped; `qa_dropped` says why.",
         ),
         "rungs_kept": (

@@ -11,18 +11,19 @@ from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import BLUE, RED, Mark, Question
 
-# MERGED Classifiers that answer from a question's text alone, each tested on scenes that it has not seen.
 _FOLDS = 5
 _WORD = re.compile(r"\w+|[^\w\s]")
 _LENGTH_STEP = 10
-
-Case = tuple[Question, int]
+_Choice = tuple[Question, int]
 """A question, and the position of the choice to be rated."""
-Learner = Callable[[Sequence[Case]], tuple[Any, Any]]
+Learner = Callable[[Sequence[_Choice]], tuple[Any, Any]]
 """Gives the cases' features, and a scikit-learn classifier to fit to them."""
+FEWEST_QUESTIONS = 40
+_MOST_CASES = 20_000
+_Features = dict[str, float | str]
 
 
-def linear(cases: Sequence[Case]) -> tuple[Any, Any]:
+def linear(cases: Sequence[_Choice]) -> tuple[Any, Any]:
     """Word and character n-grams, lengths, position and category."""
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import TfidfVectorizer
@@ -39,7 +40,7 @@ def linear(cases: Sequence[Case]) -> tuple[Any, Any]:
     return features.tocsr(), LogisticRegression(C=10, solver="liblinear", tol=0.01, random_state=0)
 
 
-def trees(cases: Sequence[Case]) -> tuple[Any, Any]:
+def trees(cases: Sequence[_Choice]) -> tuple[Any, Any]:
     """What a model is shown, in any combination: a name together with a negation, say."""
     from sklearn.ensemble import RandomForestClassifier
 
@@ -81,7 +82,31 @@ def share_right(question: Question, ratings: Sequence[float]) -> float:
     return best.count(question.correct_answer) / len(best)
 
 
-def _ratings(cases: Sequence[Case], folds: dict[str, int], learner: Learner) -> Floats:
+def position_answers(questions: Sequence[Question], recordings: Mapping[str, str]) -> list[str] | None:
+    """The answer to each marked question, learnt from other recordings; None if there is too little to learn.
+
+    `recordings` names each scene's. Where there is only one, other scenes are learnt from instead.
+    """
+    drives = [recordings.get(question.scene_id, question.scene_id) for question in questions]
+    if len(set(drives)) < 2:
+        drives = [question.scene_id for question in questions]
+    if len(questions) < FEWEST_QUESTIONS or len(set(drives)) < 2:
+        return None
+    folds = {drive: number % _FOLDS for number, drive in enumerate(sorted(set(drives), key=stable_int))}
+    order = sorted(range(len(questions)), key=lambda row: stable_int(questions[row].question_key))
+    cases = [(row, choice) for row in order for choice in _rated_choices(questions[row])]
+    ratings = _position_ratings(
+        [_features(questions[row], choice) for row, choice in cases],
+        [choice == questions[row].correct_answer for row, choice in cases],
+        [folds[drives[row]] for row, _ in cases],
+    )
+    rated = dict(zip(cases, ratings, strict=True))
+    return [
+        max(q.choices, key=lambda choice: rated.get((row, choice), 0.5)) for row, q in enumerate(questions)
+    ]
+
+
+def _ratings(cases: Sequence[_Choice], folds: dict[str, int], learner: Learner) -> Floats:
     rows, distinct = _distinct(cases)
     features, classifier = learner(distinct)
     is_key = np.array([question.choices[n] == question.correct_answer for question, n in cases])
@@ -101,7 +126,7 @@ def _ratings(cases: Sequence[Case], folds: dict[str, int], learner: Learner) -> 
     return np.round(ratings, 9)  # Beyond this, sums differ between linear algebra libraries.
 
 
-def _distinct(cases: Sequence[Case]) -> tuple[NDArray[np.intp], list[Case]]:
+def _distinct(cases: Sequence[_Choice]) -> tuple[NDArray[np.intp], list[_Choice]]:
     """Each case's place among those that differ in what a learner sees, and those."""
     seen = [(_stem(q), tuple(q.option_texts), type_of(q), position) for q, position in cases]
     distinct = dict(zip(seen, cases, strict=True))
@@ -152,43 +177,14 @@ def _counts(tokens: list[list[str]]) -> Any:
     return CountVectorizer(analyzer=list, binary=True, dtype=np.float32).fit_transform(tokens)
 
 
-# MERGED The `position_only` classifier: it answers from where a question's marks are, and sees no picture.
-FEWEST_QUESTIONS = 40
-_MOST_CASES = 20_000
-
-Features = dict[str, float | str]
-
-
-def position_answers(questions: Sequence[Question], recordings: Mapping[str, str]) -> list[str] | None:
-    """The answer to each marked question, learnt from other recordings; None if there is too little to learn.
-
-    `recordings` names each scene's. Where there is only one, other scenes are learnt from instead.
-    """
-    drives = [recordings.get(question.scene_id, question.scene_id) for question in questions]
-    if len(set(drives)) < 2:
-        drives = [question.scene_id for question in questions]
-    if len(questions) < FEWEST_QUESTIONS or len(set(drives)) < 2:
-        return None
-    folds = {drive: number % _FOLDS for number, drive in enumerate(sorted(set(drives), key=stable_int))}
-    order = sorted(range(len(questions)), key=lambda row: stable_int(questions[row].question_key))
-    cases = [(row, choice) for row in order for choice in _rated_choices(questions[row])]
-    ratings = _position_ratings(
-        [_features(questions[row], choice) for row, choice in cases],
-        [choice == questions[row].correct_answer for row, choice in cases],
-        [folds[drives[row]] for row, _ in cases],
-    )
-    rated = dict(zip(cases, ratings, strict=True))
-    return [
-        max(q.choices, key=lambda choice: rated.get((row, choice), 0.5)) for row, q in enumerate(questions)
-    ]
-
-
 def _rated_choices(question: Question) -> list[str]:
     """Of Yes and No only Yes is rated, and has to beat one half."""
     return question.choices if question.options else ["Yes"]
 
 
-def _position_ratings(cases: Sequence[Features], is_key: Sequence[bool], folds: Sequence[int]) -> list[float]:
+def _position_ratings(
+    cases: Sequence[_Features], is_key: Sequence[bool], folds: Sequence[int]
+) -> list[float]:
     """How likely each case is the key, by a forest that has seen only the other folds."""
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.feature_extraction import DictVectorizer
@@ -202,10 +198,10 @@ def _position_ratings(cases: Sequence[Features], is_key: Sequence[bool], folds: 
     return list(np.round(ratings, 9))
 
 
-def _features(question: Question, choice: str) -> Features:
+def _features(question: Question, choice: str) -> _Features:
     """The marks that bear on a choice. The wording tells nothing alone, but each has its own good places."""
     marks = {mark.tag: mark for mark in question.marks}
-    features: Features = {"wording": question.question}
+    features: _Features = {"wording": question.question}
     if question.options and choice not in marks:
         features["option"] = question.option_texts[question.choices.index(choice)]
     for role, mark in {"first": marks.get(choice) or marks.get(RED), "second": marks.get(BLUE)}.items():
@@ -214,7 +210,7 @@ def _features(question: Question, choice: str) -> Features:
     return features
 
 
-def _place_and_size(mark: Mark) -> Features:
+def _place_and_size(mark: Mark) -> _Features:
     left, top, right, bottom = mark.box
     return {
         "camera": mark.camera,

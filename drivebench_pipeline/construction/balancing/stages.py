@@ -16,11 +16,11 @@ from drivebench_pipeline.engine.stage import PER_BLOCK, PER_SOURCE, Result, Stag
 from drivebench_pipeline.project import ProjectReader
 from drivebench_pipeline.storage.manifests import Partition
 
-Job = tuple[list[Question], list[str]]
+_Candidates = tuple[list[Question], list[str]]
 """A sample's candidates, and the ids of those that reviewers rejected."""
 
 
-class QaStage(Stage[Job]):
+class QaStage(Stage[_Candidates]):
     name = "qa"
     version = 3
     partitioning = PER_BLOCK
@@ -35,7 +35,7 @@ class QaStage(Stage[Job]):
         reviews = question_review_settings(inputs)
         return {"balancing": inputs.config.questions.balance, "reviews": reviews}
 
-    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
+    def units(self, inputs: Inputs) -> Iterable[Unit[_Candidates]]:
         is_built = not is_release(inputs, inputs.source)
         for key, rows in by_sample(inputs.rows(QA_CANDIDATES)).items():
             rejected = [q.question_id for q in rows if is_built and is_rejected(inputs, inputs.source, q)]
@@ -44,14 +44,14 @@ class QaStage(Stage[Job]):
                 key, {"candidates": rows, "reviews": rejected, "balancing": balancing}, (rows, rejected)
             )
 
-    def compute_one(self, inputs: Inputs, unit: Unit[Job]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_Candidates]) -> Result:
         if is_release(inputs, inputs.source):
             return Result(unit.key, {QA: unit.payload[0]})
         kept, dropped = balance(*unit.payload, is_on=inputs.config.questions.balance)
         return Result(unit.key, {QA: kept, QA_DROPPED: dropped})
 
 
-class ChecksStage(Stage[None]):
+class BenchmarkChecksStage(Stage[None]):
     name = "benchmark_checks"
     version = 3
     partitioning = PER_SOURCE

@@ -4,7 +4,7 @@ from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.domain.graphs import RELEASE, Graph
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Check, Table
 
-VALID: Check[Graph] = Check(
+_VALID: Check[Graph] = Check(
     "valid",
     "Built graphs keep every rule of CausalDriveBench's schema.",
     lambda graph: graph.author == RELEASE or not violations(graph),
@@ -16,12 +16,12 @@ GRAPHS = Table(
     "One causal graph per sample. The simulator's labels are causal facts about a driver model fitted to the "
     "log, not about the person who drove.",
     key=SAMPLE_KEY,
-    checks=(VALID,),
+    checks=(_VALID,),
 )
 PRUNED_GRAPHS = Table(
     "pruned_graphs",
     Graph,
     "The graphs without the nodes from which no path leads to the ego; those become distractors.",
     key=SAMPLE_KEY,
-    checks=(VALID,),
+    checks=(_VALID,),
 )

@@ -32,7 +32,7 @@ SOURCE_TYPES = {
 SUSTAINING, TRIGGERING, DORMANT = STATUSES = ("active_sustaining", "active_triggering", "dormant")
 DISTRACTOR, INDIRECT = "distractor", "indirect"
 """The standing of what is no node, and of a node without an edge to the ego."""
-FURTHEST_STOP_LINE_M = 100.0
+_FURTHEST_STOP_LINE_M = 100.0
 _SPEED_BANDS_MPS = {"stopped": 0.5, "slow": 3.0, "moderate": 7.0, "fast": 12.0, "highway": math.inf}
 TREND_MPS, TURN_RAD = 0.5, 0.15
 """The least changes that count as speeding up or slowing, and as turning."""
@@ -132,8 +132,8 @@ def _node_faults(graph: Graph) -> Iterator[str]:
             yield from _unknown(f"{node.id}'s direction", node.motion.direction, DIRECTIONS)
         if node.stop_line_m is not None and node.type not in (CONTROL, OBSTACLE):
             yield f"{node.id} has a stop_line_m, which only a control or an obstacle may"
-        elif not 0 <= (node.stop_line_m or 0) <= FURTHEST_STOP_LINE_M:
-            yield f"{node.id}'s stop_line_m is not between 0 and {FURTHEST_STOP_LINE_M:g}"
+        elif not 0 <= (node.stop_line_m or 0) <= _FURTHEST_STOP_LINE_M:
+            yield f"{node.id}'s stop_line_m is not between 0 and {_FURTHEST_STOP_LINE_M:g}"
     for thing in graph.distractors:
         yield from _unknown(f"{thing.id}'s type", thing.type, TYPES[1:])
         if not thing.rejection_reason.strip():

@@ -159,7 +159,7 @@ def _trend(history: list[State], speed_mps: float | None) -> str | None:
 
 # MERGED What a model that writes or audits graphs is shown of a sample. Nothing here draws a picture.
 _SCENE_PROMPT = "author_scene"
-SHOWING_PROMPTS = (_SCENE_PROMPT, REPAIR_PROMPT)
+CONTEXT_PROMPTS = (_SCENE_PROMPT, REPAIR_PROMPT)
 """Those of every stage that shows its samples to a model."""
 _LEAST_MAX_TOKENS = 16_384
 _GRAPH_FIELDS = {
@@ -178,7 +178,7 @@ _GRAPH_FIELDS = {
 
 
 @dataclass(frozen=True)
-class Shown:
+class SampleContext:
     parts: tuple[str | Picture, ...]
     """Captioned pictures, then the state in words: the start of `Request.shared`."""
     made_from: Mapping[str, object]
@@ -193,18 +193,18 @@ def with_room(entry: AskedModel) -> AskedModel:
     return entry if entry.max_tokens else entry.model_copy(update={"max_tokens": _LEAST_MAX_TOKENS})
 
 
-def shown_settings(inputs: Inputs, entry: AskedModel) -> dict[str, object]:
+def context_settings(inputs: Inputs, entry: AskedModel) -> dict[str, object]:
     """For the `settings` of a stage that shows its samples to this model through `ask_structured`."""
     return {
         "model": identity(inputs, entry),
         "images": [pictures_signature(inputs), picture_limits(inputs, entry)],
-        "shared prompts": [inputs.prompt(name) for name in SHOWING_PROMPTS],
+        "shared prompts": [inputs.prompt(name) for name in CONTEXT_PROMPTS],
     }
 
 
-def show(
+def sample_contexts(
     project: ProjectReader, partition: Partition, entry: AskedModel, samples: Sequence[Sample]
-) -> dict[tuple[str, str], Shown]:
+) -> dict[tuple[str, str], SampleContext]:
     frames, limits = block_pictures(project, partition, samples), picture_limits(project, entry)
     common = {"model": identity(project, entry), "repair prompt": project.prompt(REPAIR_PROMPT)}
     shown = {}
@@ -225,7 +225,7 @@ def show(
         words = [part for part in parts if isinstance(part, str)]
         fault = found.fault and f"{found.fault}. Restore the files, or correct the source's image folder."
         made_from = common | {"images": found.content, "scene state": words}
-        shown[sample.record.sample_key] = Shown(parts, made_from, has_cameras, fault)
+        shown[sample.record.sample_key] = SampleContext(parts, made_from, has_cameras, fault)
     return shown
 
 

@@ -4,7 +4,7 @@ import math
 from functools import cached_property, partial
 
 from drivebench_pipeline.construction.interventions import ANCHORS, HALF_A_LANE_M, Trials
-from drivebench_pipeline.construction.model_author.graph_queries import Standings
+from drivebench_pipeline.construction.model_author.graph_queries import GraphQueries
 from drivebench_pipeline.construction.model_author.question_checks import MOTIONS, Change
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
@@ -33,14 +33,14 @@ def trials_for(sample: Sample, graph: Graph) -> Trials | None:
         return None
 
 
-class Experiments:
-    def __init__(self, sample: Sample, standings: Standings) -> None:
-        self._sample, self._standings = sample, standings
+class ChangeSimulator:
+    def __init__(self, sample: Sample, queries: GraphQueries) -> None:
+        self._sample, self._queries = sample, queries
         self._agents = {agent.label for agent in sample.agents}
 
     @cached_property
     def trials(self) -> Trials | None:
-        return trials_for(self._sample, self._standings.graph)
+        return trials_for(self._sample, self._queries.graph)
 
     def intervention(self, change: Change) -> Intervention:
         action, subject = self._action(change), next(iter(change.targets), None)
@@ -58,7 +58,7 @@ class Experiments:
             evaluation_mode="planner" if action else "llm",
             temporal_anchor=ANCHORS[change.frame],
             frozen_entities=sorted(set(change.held_fixed)),
-            propagated_descendants=sorted(self._standings.descendants(change.targets, change.held_fixed)),
+            propagated_descendants=sorted(self._queries.descendants(change.targets, change.held_fixed)),
             trajectory_changes=changes_path,
             simulated=action,
         )
@@ -77,7 +77,7 @@ class Experiments:
 
     def disputes(self, name: str) -> bool:
         """Whether removing it now plainly does the opposite of what the graph implies."""
-        implied = self._standings.removal_matters([name], [], earlier=False)
+        implied = self._queries.removal_matters([name], [], earlier=False)
         removal = Change(action="remove", targets=[name], when="now", description="", alters_ego=False)
         return implied is not None and self.has_effect(self._action(removal)) == (not implied)
 
@@ -87,13 +87,11 @@ class Experiments:
         if (plan := self.trials.plan(action)) is None:
             return None
         # A link that the graph has and the simulator lacks would come out as no effect.
-        standings, moved = self._standings, {step.label for step in plan if isinstance(step, DriveOn)}
-        passed_to = standings.descendants(action.labels, change.held_fixed)
-        if action.name not in (*_ALONE, "stop_line") and not passed_to & standings.active <= moved:
+        queries, moved = self._queries, {step.label for step in plan if isinstance(step, DriveOn)}
+        passed_to = queries.descendants(action.labels, change.held_fixed)
+        if action.name not in (*_ALONE, "stop_line") and not passed_to & queries.active <= moved:
             return None
-        effects = {
-            e.effect_type for e in standings.graph.ego_edges if e.source in {*action.labels, *passed_to}
-        }
+        effects = {e.effect_type for e in queries.graph.ego_edges if e.source in {*action.labels, *passed_to}}
         if effects.isdisjoint(_BEYOND_THE_SIMULATOR):
             return action
         return action if action.name in MOTIONS and self.trials.change(action) == "slower" else None
@@ -105,12 +103,12 @@ class Experiments:
             return None
         action = partial(SimulatedAction, labels=targets, frame=change.frame)
         if change.action == "turn_red":
-            line = self._standings.nodes.get(targets[0])
+            line = self._queries.nodes.get(targets[0])
             is_placed = len(targets) == 1 and line and line.stop_line_m is not None and line.id not in bodies
             return action(name="stop_line", offset_m=line.stop_line_m) if line and is_placed else None
         if not set(targets) <= bodies.keys():
             return None
-        if change.action in _ALONE and not {*targets, *self._standings.active} <= self._agents:
+        if change.action in _ALONE and not {*targets, *self._queries.active} <= self._agents:
             return None
         if change.action == "veer":
             return action(name="veer", offset_m=math.copysign(HALF_A_LANE_M, bodies[targets[0]].left_m[NOW]))

@@ -14,7 +14,7 @@ from drivebench_pipeline.construction.graphs.validity import (
 from drivebench_pipeline.domain.graphs import AFFECTS, EGO_ID, Graph, Subgraph, subgraphs_of
 
 
-class Standings:
+class GraphQueries:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes = {node.id: node for node in graph.nodes if node.id != EGO_ID}

@@ -9,22 +9,22 @@ from pydantic import Field
 from drivebench_pipeline.construction.graphs import validity as rules
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.model_author.context import (
-    SHOWING_PROMPTS,
-    Shown,
+    CONTEXT_PROMPTS,
+    SampleContext,
     ego_state,
     ego_words,
-    show,
+    sample_contexts,
 )
 from drivebench_pipeline.construction.model_author.stage import (
     ModelAuthor,
-    Work,
+    UnitRequests,
     author_entry,
     author_name,
 )
 from drivebench_pipeline.construction.model_author.structured import (
-    Errand,
-    Reading,
+    CheckedReply,
     Shape,
+    StructuredRequest,
     one_of,
     parse,
     result_of,
@@ -53,11 +53,13 @@ from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.rules.book import rules_for
 
-# MERGED A model's reply as a graph. The model decides what needs judgement, and code fills in what follows.
-BASIS = "A model's reading of the pictures up to T=0, not an experiment."
-MOST_PARTS = 1000
+_BASIS = "A model's reading of the pictures up to T=0, not an experiment."
+_MOST_PARTS = 1000
 """Of each kind. Checking a graph compares its parts in pairs."""
 _CONTROL_CATEGORY = re.compile(r"signal\.(red|amber|yellow|green|other)|(sign|marking)\.\w+")
+GRAPH_TOKENS = 3100
+"""The length of CausalDriveBench's sample graph."""
+_ASK = "Write the causal graph of this moment."
 
 
 class _Node(Shape):
@@ -103,10 +105,10 @@ class _Distractor(Shape):
 class GraphReply(Shape):
     road_geometry: str
     navigation_intent: str
-    nodes: list[_Node] = Field(max_length=MOST_PARTS)
-    ego_edges: list[_EgoEdge] = Field(max_length=MOST_PARTS)
-    inter_node_edges: list[_NodeEdge] = Field(max_length=MOST_PARTS)
-    distractors: list[_Distractor] = Field(max_length=MOST_PARTS)
+    nodes: list[_Node] = Field(max_length=_MOST_PARTS)
+    ego_edges: list[_EgoEdge] = Field(max_length=_MOST_PARTS)
+    inter_node_edges: list[_NodeEdge] = Field(max_length=_MOST_PARTS)
+    distractors: list[_Distractor] = Field(max_length=_MOST_PARTS)
     behavior_matches_nav: bool
     behavior_explanation: str
 
@@ -118,10 +120,10 @@ class GraphReader:
     rule_ids: Collection[str]
     has_cameras: bool
 
-    def __call__(self, data: Json) -> Reading[Graph]:
+    def __call__(self, data: Json) -> CheckedReply[Graph]:
         reply, faults = parse(GraphReply, data)
         if reply is None:
-            return Reading(None, faults)
+            return CheckedReply(None, faults)
         graph = self._graph(reply)
         faults = [
             *rules.violations(graph),
@@ -130,7 +132,7 @@ class GraphReader:
             *self._evidence_faults(graph),
             *_redundancy_faults(graph),
         ]
-        return Reading(None if faults else graph, faults)
+        return CheckedReply(None if faults else graph, faults)
 
     def _graph(self, reply: GraphReply) -> Graph:
         record = self.sample.record
@@ -144,7 +146,7 @@ class GraphReader:
             scene_id=record.scene_id,
             sample_id=record.sample_id,
             author=self.author,
-            basis=BASIS,
+            basis=_BASIS,
             scene_context=SceneContext(**reply.model_dump(include={"road_geometry", "navigation_intent"})),
             ego_state=ego_state(record).model_copy(update=behaviour),
             nodes=nodes,
@@ -203,6 +205,44 @@ class GraphReader:
                 yield f"edge {edge.source} → {EGO_ID}: it has no justification"
 
 
+class ModelGraphs(ModelAuthor[tuple[Sample, SampleContext]]):
+    name = "ModelGraphs"
+    version = 1
+    table = GRAPHS
+    reads = SAMPLE_TABLES
+    own_prompts = ("author_graph", "author_definitions")
+    prompts = (*own_prompts, *CONTEXT_PROMPTS)
+
+    def units(self, inputs: Inputs) -> Iterator[Unit[tuple[Sample, SampleContext]]]:
+        samples, common = read_samples(inputs, inputs.partition), self.made_from(inputs)
+        contexts = sample_contexts(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
+        for sample in samples:
+            context, book = contexts[sample.record.sample_key], rules_for(inputs, sample.record.location)
+            own = {"sample": sample, "driving rules": [book.place, book.lines()]}
+            yield Unit(sample.record.sample_key, {**context.made_from, **common, **own}, (sample, context))
+
+    def work(self, inputs: Inputs, unit: Unit[tuple[Sample, SampleContext]]) -> UnitRequests[Graph] | Result:
+        sample, context = unit.payload
+        if context.fault:
+            return unit.failed(context.fault)
+        book, definitions = rules_for(inputs, sample.record.location), inputs.prompt("author_definitions")
+        request = Request(
+            system=render(
+                inputs, "author_graph", definitions=definitions, place=book.place, rules=book.lines()
+            ),
+            shared=context.parts,
+            prompt=_ASK,
+            group=unit.item,
+            schema=schema_of(GraphReply),
+            expected_output_tokens=GRAPH_TOKENS,
+        )
+        reader = GraphReader(sample, author_name(inputs), book.ids, context.has_cameras)
+        return UnitRequests(
+            {"the graph": StructuredRequest(request, reader)},
+            lambda outcomes: result_of(unit, outcomes, {GRAPHS: signed(outcomes)}),
+        )
+
+
 def _links(reply: GraphReply, types: dict[str, str]) -> list[NodeEdge]:
     """With layers, confounded pairs in order, and the environment's edge to every road user."""
     links = []
@@ -235,47 +275,3 @@ def _redundancy_faults(graph: Graph) -> Iterator[str]:
         for other in edge.redundant_with:
             if other == edge.source or other not in active:
                 yield f"edge {edge.source} → {EGO_ID}: {other} in redundant_with is no other active cause"
-
-
-# MERGED Graphs written by a model.
-GRAPH_TOKENS = 3100
-"""The length of CausalDriveBench's sample graph."""
-_ASK = "Write the causal graph of this moment."
-
-
-class ModelGraphs(ModelAuthor[tuple[Sample, Shown]]):
-    name = "ModelGraphs"
-    version = 1
-    table = GRAPHS
-    reads = SAMPLE_TABLES
-    own_prompts = ("author_graph", "author_definitions")
-    prompts = (*own_prompts, *SHOWING_PROMPTS)
-
-    def units(self, inputs: Inputs) -> Iterator[Unit[tuple[Sample, Shown]]]:
-        samples, common = read_samples(inputs, inputs.partition), self.made_from(inputs)
-        all_shown = show(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
-        for sample in samples:
-            shown, book = all_shown[sample.record.sample_key], rules_for(inputs, sample.record.location)
-            own = {"sample": sample, "driving rules": [book.place, book.lines()]}
-            yield Unit(sample.record.sample_key, {**shown.made_from, **common, **own}, (sample, shown))
-
-    def work(self, inputs: Inputs, unit: Unit[tuple[Sample, Shown]]) -> Work[Graph] | Result:
-        sample, shown = unit.payload
-        if shown.fault:
-            return unit.failed(shown.fault)
-        book, definitions = rules_for(inputs, sample.record.location), inputs.prompt("author_definitions")
-        request = Request(
-            system=render(
-                inputs, "author_graph", definitions=definitions, place=book.place, rules=book.lines()
-            ),
-            shared=shown.parts,
-            prompt=_ASK,
-            group=unit.item,
-            schema=schema_of(GraphReply),
-            expected_output_tokens=GRAPH_TOKENS,
-        )
-        reader = GraphReader(sample, author_name(inputs), book.ids, shown.has_cameras)
-        return Work(
-            {"the graph": Errand(request, reader)},
-            lambda outcomes: result_of(unit, outcomes, {GRAPHS: signed(outcomes)}),
-        )

@@ -15,13 +15,18 @@ from drivebench_pipeline.construction.categories import (
     difficulty_of,
 )
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
-from drivebench_pipeline.construction.model_author.context import SHOWING_PROMPTS, Shown, graph_text, show
-from drivebench_pipeline.construction.model_author.experiments import Experiments, trials_for
-from drivebench_pipeline.construction.model_author.graph_queries import Standings
+from drivebench_pipeline.construction.model_author.context import (
+    CONTEXT_PROMPTS,
+    SampleContext,
+    graph_text,
+    sample_contexts,
+)
+from drivebench_pipeline.construction.model_author.experiments import ChangeSimulator, trials_for
+from drivebench_pipeline.construction.model_author.graph_queries import GraphQueries
 from drivebench_pipeline.construction.model_author.graphs import GRAPH_TOKENS
 from drivebench_pipeline.construction.model_author.question_checks import (
     CORRECT,
-    Draft,
+    DraftQuestion,
     QuestionsReader,
     QuestionsReply,
     fits_its_category,
@@ -30,11 +35,16 @@ from drivebench_pipeline.construction.model_author.question_checks import (
 from drivebench_pipeline.construction.model_author.stage import (
     AUTHOR,
     ModelAuthor,
-    Work,
+    UnitRequests,
     author_entry,
     author_name,
 )
-from drivebench_pipeline.construction.model_author.structured import Errand, Outcome, result_of, schema_of
+from drivebench_pipeline.construction.model_author.structured import (
+    StructuredRequest,
+    StructuredResult,
+    result_of,
+    schema_of,
+)
 from drivebench_pipeline.construction.questions.authoring import Authored, author_questions
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.selection.choice import budget_of, chosen_in, pinned_choice
@@ -66,28 +76,29 @@ from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition, UnitKey
 
-# MERGED A sample's checked drafts as rows: paired, limited, and tried in the simulator.
 _ID_DIGITS = 10
-
-Group = list[tuple[Draft, Intervention | None]]
+_Group = list[tuple[DraftQuestion, Intervention | None]]
 """A question, or a pair; first comes one that fits its category."""
+_SET_NAMES: dict[QaType, str] = {"ladder": "active", "dormant": "dormant", "distractor": "distractor"}
+_SET_TOKENS: dict[QaType, int] = {"ladder": 2600, "dormant": 4400, "distractor": 2100}
+"""The lengths of CausalDriveBench's sample sets."""
 
 
 class QuestionWriter:
-    def __init__(self, sample: Sample, standings: Standings, author: str) -> None:
-        self._sample, self._standings, self._author = sample, standings, author
-        self._experiments = Experiments(sample, standings)
+    def __init__(self, sample: Sample, queries: GraphQueries, author: str) -> None:
+        self._sample, self._queries, self._author = sample, queries, author
+        self._simulator = ChangeSimulator(sample, queries)
         self.questions: dict[str, Question] = {}
         self.notes: list[str] = []
         """A sentence for each sound draft that does not become a question, or that the simulator doubts."""
 
-    def add_set(self, drafts: Sequence[Draft], request_keys: list[str]) -> None:
+    def add_set(self, drafts: Sequence[DraftQuestion], request_keys: list[str]) -> None:
         """A repair may repeat a question that was kept, so the same words count once."""
         unique = {self._id(draft): draft for draft in reversed(drafts)}
         asked: Counter[str] = Counter()
         for group in self._groups([draft for draft in drafts if unique[self._id(draft)] is draft]):
             first = group[0][0]
-            if not fits_its_category(first, self._standings):
+            if not fits_its_category(first, self._queries):
                 self._leave_out(group, "it has no partner with the same wording and the opposite answer")
             elif asked[first.elements[0]] >= MOST_PER_ELEMENT:
                 self._leave_out(
@@ -103,11 +114,11 @@ class QuestionWriter:
                         self._id(draft), self._row(draft, intervention, pair_id, request_keys)
                     )
 
-    def _groups(self, drafts: list[Draft]) -> list[Group]:
-        tagged: defaultdict[object, Group] = defaultdict(list)
+    def _groups(self, drafts: list[DraftQuestion]) -> list[_Group]:
+        tagged: defaultdict[object, _Group] = defaultdict(list)
         for position, draft in enumerate(drafts):
-            intervention = self._experiments.intervention(draft.change) if draft.change else None
-            simulated = self._experiments.has_effect(intervention.simulated) if intervention else None
+            intervention = self._simulator.intervention(draft.change) if draft.change else None
+            simulated = self._simulator.has_effect(intervention.simulated) if intervention else None
             if simulated in (None, draft.claims_effect):
                 tagged[draft.pair or position].append((draft, intervention))
             else:
@@ -116,32 +127,36 @@ class QuestionWriter:
                 self._leave_out([(draft, intervention)], why)
         groups = []
         for group in tagged.values():
-            group.sort(key=lambda member: not fits_its_category(member[0], self._standings))
+            group.sort(key=lambda member: not fits_its_category(member[0], self._queries))
             groups += [group] if _is_pair([draft for draft, _ in group]) else [[member] for member in group]
         return groups
 
-    def _note_doubt(self, draft: Draft) -> None:
+    def _note_doubt(self, draft: DraftQuestion) -> None:
         """A question that supposes nothing only repeats the graph, and that is a reviewer's to judge."""
         subject = draft.elements[0]
-        if draft.change is None and self._experiments.disputes(subject):
-            status = self._standings.status[subject]
+        if draft.change is None and self._simulator.disputes(subject):
+            status = self._queries.status[subject]
             self.notes.append(
                 f"Questions take {subject} to be {status}. They are kept, but the simulator disagrees."
             )
 
-    def _leave_out(self, group: Group, why: str) -> None:
+    def _leave_out(self, group: _Group, why: str) -> None:
         self.notes += [f"The question {draft.question!r} is left out: {why}." for draft, _ in group]
 
-    def _id(self, draft: Draft) -> str:
+    def _id(self, draft: DraftQuestion) -> str:
         words = draft.question, draft.spatial_context, sorted(option.text for option in draft.options)
         number = stable_int(self._sample.record.sample_key, words) % 10**_ID_DIGITS
         return f"{draft.kind.code}{number:0{_ID_DIGITS}d}"
 
     def _row(
-        self, draft: Draft, intervention: Intervention | None, pair_id: str | None, request_keys: list[str]
+        self,
+        draft: DraftQuestion,
+        intervention: Intervention | None,
+        pair_id: str | None,
+        request_keys: list[str],
     ) -> Question:
         kind, record, tags = draft.kind, self._sample.record, [option.tag for option in draft.options]
-        subgraph = self._standings.subgraphs[draft.subgraph_id or ""] if kind.qa_type == "ladder" else None
+        subgraph = self._queries.subgraphs[draft.subgraph_id or ""] if kind.qa_type == "ladder" else None
         structure = subgraph.structure if subgraph else None
         answer = LETTERS[tags.index(CORRECT)] if tags else draft.answer
         question = Question(
@@ -164,7 +179,7 @@ class QuestionWriter:
             difficulty=difficulty_of(kind.rung, structure, needs_geometry=bool(draft.spatial_context)),
             graph_structure=structure,
             subgraph_id=subgraph.subgraph_id if subgraph else None,
-            causal_status=self._standings.status[draft.elements[0]],
+            causal_status=self._queries.status[draft.elements[0]],
             referenced_elements=list(
                 dict.fromkeys(draft.elements + (draft.change.targets if draft.change else []))
             ),
@@ -177,34 +192,15 @@ class QuestionWriter:
         return shuffled(question)
 
 
-def _is_pair(drafts: list[Draft]) -> bool:
-    """The scene must be what tells the answers apart. A question and its own negation are no pair."""
-    if len(drafts) != 2:
-        return False
-    one, other = drafts
-    return (
-        {one.answer, other.answer} == {"Yes", "No"}
-        and (one.kind.code, one.yes_means) == (other.kind.code, other.yes_means)
-        and one.elements[0] != other.elements[0]
-        and read_alike(one.question, other.question)
-    )
-
-
-# MERGED A model author's questions: one request for each set that a graph supports, beside the marked twins.
-SET_NAMES: dict[QaType, str] = {"ladder": "active", "dormant": "dormant", "distractor": "distractor"}
-_SET_TOKENS: dict[QaType, int] = {"ladder": 2600, "dormant": 4400, "distractor": 2100}
-"""The lengths of CausalDriveBench's sample sets."""
-
-
 @dataclass(frozen=True)
-class _Job:
+class _QuestionInputs:
     sample: Sample
-    standings: Standings
-    shown: Shown
+    queries: GraphQueries
+    context: SampleContext
     brief: str
 
 
-class ModelQuestions(ModelAuthor[_Job]):
+class ModelQuestions(ModelAuthor[_QuestionInputs]):
     name = "ModelQuestions"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the checks. The replies then come from the journal."""
@@ -212,108 +208,41 @@ class ModelQuestions(ModelAuthor[_Job]):
     reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
     consults = (SELECTION,)
     own_prompts = ("author_questions", "author_brief", "author_set")
-    prompts = (*own_prompts, *SHOWING_PROMPTS)
+    prompts = (*own_prompts, *CONTEXT_PROMPTS)
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return {**super().settings(inputs), **question_settings(inputs)}
 
-    def units(self, inputs: Inputs) -> Iterator[Unit[_Job]]:
+    def units(self, inputs: Inputs) -> Iterator[Unit[_QuestionInputs]]:
         chosen = [(unread.sample, graph) for unread, graph in samples_to_ask(inputs)]
         common = self.made_from(inputs)
-        all_shown = show(
+        contexts = sample_contexts(
             inputs, inputs.partition, author_entry(inputs, inputs.partition), [sample for sample, _ in chosen]
         )
         for sample, graph in chosen:
-            shown, standings = all_shown[graph.sample_key], Standings(graph)
-            job = _Job(sample, standings, shown, _brief(inputs, sample, standings))
+            context, queries = contexts[graph.sample_key], GraphQueries(graph)
+            job = _QuestionInputs(sample, queries, context, _brief(inputs, sample, queries))
             own = {
                 "sample": sample,
                 "graph": [job.brief, graph.nodes],
                 "cameras": inputs.config.questions.cameras,
             }
-            yield Unit(graph.sample_key, {**shown.made_from, **common, **own}, job)
+            yield Unit(graph.sample_key, {**context.made_from, **common, **own}, job)
 
-    def work(self, inputs: Inputs, unit: Unit[_Job]) -> Work[list[Draft]] | Result:
+    def work(self, inputs: Inputs, unit: Unit[_QuestionInputs]) -> UnitRequests[list[DraftQuestion]] | Result:
         job = unit.payload
-        if job.shown.fault:
-            return unit.failed(job.shown.fault)
-        requests = set_requests(inputs, job.sample, job.shown, job.brief, job.standings.categories())
+        if job.context.fault:
+            return unit.failed(job.context.fault)
+        requests = _set_requests(inputs, job.sample, job.context, job.brief, job.queries.categories())
         errands = {
-            f"the {SET_NAMES[kind]} questions": Errand(
-                request, QuestionsReader(job.standings, kind), operator.add
+            f"the {_SET_NAMES[kind]} questions": StructuredRequest(
+                request, QuestionsReader(job.queries, kind), operator.add
             )
             for kind, request in requests.items()
         }
-        return Work(errands, partial(_result, unit, author_name(inputs), _twins(inputs, job)))
+        return UnitRequests(errands, partial(_result, unit, author_name(inputs), _twins(inputs, job)))
 
 
-def _twins(project: Context, job: _Job) -> Authored:
-    """The simulator's questions on the model's graph. A log too short to fit a driver to has none."""
-    if trials_for(job.sample, job.standings.graph) is None:
-        return Authored([], [])
-    return author_questions(job.sample, job.standings.graph, project.config.questions.cameras)
-
-
-def _result(
-    unit: Unit[_Job], author: str, twins: Authored, sets: Mapping[str, Outcome[list[Draft]]]
-) -> Result | Deferral:
-    writer = QuestionWriter(unit.payload.sample, unit.payload.standings, author)
-    for outcome in sets.values():
-        writer.add_set(outcome.value or [], outcome.keys)
-    empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
-    empty += [] if sets else ["Its graph holds nothing to ask about, so it gets no questions."]
-    notes = [
-        unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty, *twins.warnings])
-    ]
-    written = [row for _, row in sorted(writer.questions.items())]
-    return result_of(unit, sets, {QA_CANDIDATES: [*written, *twins.questions]}, notes)
-
-
-def _brief(project: ProjectReader, sample: Sample, standings: Standings) -> str:
-    graph, names = standings.graph, unambiguous_names(sample.agents, sample.background)
-    cited = [rule for edge in graph.ego_edges for rule in edge.rules]
-    cited += [rule for link in graph.inter_node_edges for rule in link.rules]
-    return render(
-        project,
-        "author_brief",
-        graph=graph_text(graph),
-        elements=[(name, status, names.get(name)) for name, status in sorted(standings.status.items())],
-        subgraphs=list(standings.subgraphs.values()),
-        rules=rules_for(project, sample.record.location).lines(cited),
-    )
-
-
-def set_requests(
-    project: ProjectReader, sample: Sample, shown: Shown, brief: str, categories: Sequence[QuestionCategory]
-) -> dict[QaType, Request]:
-    """They differ in their last words only, so that prompt caching covers the rest.
-
-    A hash of the sample orders the categories and picks what Yes means, since a model would always favour the
-    same ones.
-    """
-    key = sample.record.sample_key
-    ordered = sorted(categories, key=lambda category: stable_int(key, category.name))
-    return {
-        qa_type: Request(
-            system=render(project, "author_questions", most_per_element=MOST_PER_ELEMENT),
-            shared=(*shown.parts, brief),
-            prompt=render(
-                project,
-                "author_set",
-                set=name,
-                categories=its_own,
-                yes_means="no_effect" if stable_int(key, qa_type) % 2 else "effect",
-            ),
-            group="/".join(key),
-            schema=schema_of(QuestionsReply),
-            expected_output_tokens=_SET_TOKENS[qa_type],
-        )
-        for qa_type, name in SET_NAMES.items()
-        if (its_own := [category for category in ordered if category.qa_type == qa_type])
-    }
-
-
-# MERGED For `plan`: the question requests that cannot be written yet, because their graph is not in use.
 def suppose_questions(project: Project, partitions: list[Partition]) -> None:
     """Tally three sets for each such sample, with its own pictures and a graph of typical length."""
     for source in dict.fromkeys(p.source for p in partitions if model_author(project, p.source)):
@@ -330,6 +259,92 @@ def suppose_questions(project: Project, partitions: list[Partition]) -> None:
             room -= len(drawn)
             outstanding = {k for k, basis in bases.items() if basis and (chosen is None or k in lasting)}
             _suppose(project, partition, {key: bases[key] or "estimated" for key in (*outstanding, *drawn)})
+
+
+def _is_pair(drafts: list[DraftQuestion]) -> bool:
+    """The scene must be what tells the answers apart. A question and its own negation are no pair."""
+    if len(drafts) != 2:
+        return False
+    one, other = drafts
+    return (
+        {one.answer, other.answer} == {"Yes", "No"}
+        and (one.kind.code, one.yes_means) == (other.kind.code, other.yes_means)
+        and one.elements[0] != other.elements[0]
+        and read_alike(one.question, other.question)
+    )
+
+
+def _twins(project: Context, job: _QuestionInputs) -> Authored:
+    """The simulator's questions on the model's graph. A log too short to fit a driver to has none."""
+    if trials_for(job.sample, job.queries.graph) is None:
+        return Authored([], [])
+    return author_questions(job.sample, job.queries.graph, project.config.questions.cameras)
+
+
+def _result(
+    unit: Unit[_QuestionInputs],
+    author: str,
+    twins: Authored,
+    sets: Mapping[str, StructuredResult[list[DraftQuestion]]],
+) -> Result | Deferral:
+    writer = QuestionWriter(unit.payload.sample, unit.payload.queries, author)
+    for outcome in sets.values():
+        writer.add_set(outcome.value or [], outcome.keys)
+    empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
+    empty += [] if sets else ["Its graph holds nothing to ask about, so it gets no questions."]
+    notes = [
+        unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty, *twins.warnings])
+    ]
+    written = [row for _, row in sorted(writer.questions.items())]
+    return result_of(unit, sets, {QA_CANDIDATES: [*written, *twins.questions]}, notes)
+
+
+def _brief(project: ProjectReader, sample: Sample, queries: GraphQueries) -> str:
+    graph, names = queries.graph, unambiguous_names(sample.agents, sample.background)
+    cited = [rule for edge in graph.ego_edges for rule in edge.rules]
+    cited += [rule for link in graph.inter_node_edges for rule in link.rules]
+    return render(
+        project,
+        "author_brief",
+        graph=graph_text(graph),
+        elements=[(name, status, names.get(name)) for name, status in sorted(queries.status.items())],
+        subgraphs=list(queries.subgraphs.values()),
+        rules=rules_for(project, sample.record.location).lines(cited),
+    )
+
+
+def _set_requests(
+    project: ProjectReader,
+    sample: Sample,
+    context: SampleContext,
+    brief: str,
+    categories: Sequence[QuestionCategory],
+) -> dict[QaType, Request]:
+    """They differ in their last words only, so that prompt caching covers the rest.
+
+    A hash of the sample orders the categories and picks what Yes means, since a model would always favour the
+    same ones.
+    """
+    key = sample.record.sample_key
+    ordered = sorted(categories, key=lambda category: stable_int(key, category.name))
+    return {
+        qa_type: Request(
+            system=render(project, "author_questions", most_per_element=MOST_PER_ELEMENT),
+            shared=(*context.parts, brief),
+            prompt=render(
+                project,
+                "author_set",
+                set=name,
+                categories=its_own,
+                yes_means="no_effect" if stable_int(key, qa_type) % 2 else "effect",
+            ),
+            group="/".join(key),
+            schema=schema_of(QuestionsReply),
+            expected_output_tokens=_SET_TOKENS[qa_type],
+        )
+        for qa_type, name in _SET_NAMES.items()
+        if (its_own := [category for category in ordered if category.qa_type == qa_type])
+    }
 
 
 def _lasting_picks(project: Project, source: str, *, is_open: bool) -> set[UnitKey]:
@@ -365,10 +380,10 @@ def _suppose(project: Project, partition: Partition, bases: dict[UnitKey, Basis]
         return
     samples = [sample for sample in read_samples(project, partition) if sample.record.sample_key in bases]
     entry, requests = author_entry(project, partition), defaultdict[Basis, list[Request]](list)
-    all_shown = show(project, partition, entry, samples)
+    contexts = sample_contexts(project, partition, entry, samples)
     for sample in samples:
         key = sample.record.sample_key
-        sets = set_requests(project, sample, all_shown[key], _stand_in(sample), CATEGORIES)
+        sets = _set_requests(project, sample, contexts[key], _stand_in(sample), CATEGORIES)
         requests[bases[key]] += sets.values()
     for basis, alike in requests.items():
         with supposing(project, basis):

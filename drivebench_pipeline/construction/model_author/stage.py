@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from drivebench_pipeline.config.models import AskedModel
 from drivebench_pipeline.construction.authors import Author, model_author
-from drivebench_pipeline.construction.model_author.context import shown_settings, with_room
+from drivebench_pipeline.construction.model_author.context import context_settings, with_room
 from drivebench_pipeline.construction.model_author.structured import (
-    Errand,
-    Outcome,
+    StructuredRequest,
+    StructuredResult,
     ask_structured,
     still_waiting,
 )
@@ -28,10 +28,10 @@ AUTHOR = "author"
 
 
 @dataclass(frozen=True)
-class Work(Generic[T]):
-    errands: Mapping[str, Errand[T]]
+class UnitRequests(Generic[T]):
+    errands: Mapping[str, StructuredRequest[T]]
     """Named as messages call them: "the graph"."""
-    finish: Callable[[Mapping[str, Outcome[T]]], Result | Deferral]
+    finish: Callable[[Mapping[str, StructuredResult[T]]], Result | Deferral]
     """Called once no reply is outstanding."""
 
 
@@ -42,7 +42,7 @@ class ModelAuthor(Author[P]):
     """Its `prompts` without those that show a sample."""
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        shown = shown_settings(inputs, author_entry(inputs, inputs.partition))
+        shown = context_settings(inputs, author_entry(inputs, inputs.partition))
         return {
             **shown,
             **self.made_from(inputs),
@@ -55,18 +55,20 @@ class ModelAuthor(Author[P]):
         return {"author's name": author_name(inputs), "prompt": prompts}
 
     @abstractmethod
-    def work(self, inputs: Inputs, unit: Unit[P]) -> Work[Any] | Result:
+    def work(self, inputs: Inputs, unit: Unit[P]) -> UnitRequests[Any] | Result:
         """What to ask for a unit; or its result, if nothing can be asked."""
 
     def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterator[Result | Deferral]:
         works = [(unit, guarded(unit, partial(self.work, inputs, unit))) for unit in units]
-        errands = [errand for _, work in works if isinstance(work, Work) for errand in work.errands.values()]
+        errands = [
+            errand for _, work in works if isinstance(work, UnitRequests) for errand in work.errands.values()
+        ]
         entry, source = author_entry(inputs, inputs.partition), inputs.source
         outcomes = iter(
             ask_structured(inputs, entry, errands, name=AUTHOR, stage=inputs.stage_name, source=source)
         )
         for unit, work in inputs.with_progress(works):
-            if isinstance(work, Work):
+            if isinstance(work, UnitRequests):
                 named = {what: next(outcomes) for what in work.errands}
                 yield still_waiting(unit, named) or guarded(unit, partial(work.finish, named))
             else:

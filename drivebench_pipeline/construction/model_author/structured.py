@@ -85,7 +85,7 @@ def last_object(text: str, fields: Collection[str]) -> Json | None:
 
 # MERGED Ask a model for structured output, validate it, and ask once for a repair.
 T = TypeVar("T")
-Status = Literal["ok", "invalid", "error", "pending", "deferred", "unknown"]
+_Status = Literal["ok", "invalid", "error", "pending", "deferred", "unknown"]
 
 REPAIR_PROMPT = "author_repair"
 _FAULTS_SENT, _FAULTS_SHOWN = 60, 5
@@ -93,7 +93,7 @@ _QUOTED_CHARACTERS, _REPEATED_CHARACTERS = 200, 60_000
 
 
 @dataclass(frozen=True)
-class Reading(Generic[T]):
+class CheckedReply(Generic[T]):
     """What can be used of a reply, and what is wrong with the rest."""
 
     value: T | None
@@ -101,17 +101,17 @@ class Reading(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Errand(Generic[T]):
+class StructuredRequest(Generic[T]):
     request: Request
-    read: Callable[[Json], Reading[T]]
+    read: Callable[[Json], CheckedReply[T]]
     """Its faults become part of the repair request, so the same reply must always give the same ones."""
     merge: Callable[[T, T], T] | None = None
     """For a reply that may be usable in part: joins that part and what its repair adds."""
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[T]):
-    status: Status
+class StructuredResult(Generic[T]):
+    status: _Status
     """`invalid` was billed and `error` was not. `unknown`: under `plan`, the reply does not exist yet."""
     value: T | None = None
     keys: list[str] = field(default_factory=list)
@@ -125,12 +125,12 @@ class Outcome(Generic[T]):
 def ask_structured(
     project: ProjectReader,
     entry: AskedModel,
-    errands: Sequence[Errand[T]],
+    errands: Sequence[StructuredRequest[T]],
     *,
     name: str,
     stage: str,
     source: str,
-) -> list[Outcome[T]]:
+) -> list[StructuredResult[T]]:
     """One outcome for each errand, in order. A refused or truncated reply gets no repair.
 
     `--retry-failed` pays again only for the request at which an errand failed.
@@ -163,9 +163,9 @@ def ask_structured(
 
 @dataclass(frozen=True)
 class _Repair(Generic[T]):
-    errand: Errand[T]
+    errand: StructuredRequest[T]
     first: Reply
-    reading: Reading[T]
+    reading: CheckedReply[T]
 
     def request(self, project: ProjectReader) -> Request:
         addition = render(
@@ -180,13 +180,13 @@ class _Repair(Generic[T]):
     def is_enough(self, reply: Reply) -> bool:
         return self.outcome(reply).status == "ok"
 
-    def outcome(self, reply: Reply) -> Outcome[T]:
+    def outcome(self, reply: Reply) -> StructuredResult[T]:
         found, kept, merge = _outcome(reply, _read(self.errand, reply)), self.reading.value, self.errand.merge
         if kept is not None and merge and found.status in ("ok", "invalid"):
             found = replace(
                 found, status="ok", value=kept if found.value is None else merge(kept, found.value)
             )
-        return replace(found, keys=[self.first.key, reply.key], repaired=summary(self.reading.faults))
+        return replace(found, keys=[self.first.key, reply.key], repaired=_summary(self.reading.faults))
 
 
 def _with_schema_in_words(request: Request) -> Request:
@@ -199,32 +199,38 @@ def _is_complete(reply: Reply) -> bool:
     return reply.status == "ok" and reply.ending == "complete" and not is_placeholder(reply)
 
 
-def _read(errand: Errand[T], reply: Reply) -> Reading[T]:
+def _read(errand: StructuredRequest[T], reply: Reply) -> CheckedReply[T]:
     if not _is_complete(reply):
-        return Reading(None)
+        return CheckedReply(None)
     found = last_object(reply.text or "", (errand.request.schema or {}).get("required", ()))
     if found is None:
-        return Reading(None, ["it holds no whole JSON object of the schema"])
+        return CheckedReply(None, ["it holds no whole JSON object of the schema"])
     try:
         return errand.read(found)
     except Exception as error:  # One strange reply must not sink the run.
-        return Reading(None, [f"it could not be checked ({type(error).__name__})"])
+        return CheckedReply(None, [f"it could not be checked ({type(error).__name__})"])
 
 
-def _outcome(reply: Reply, reading: Reading[T]) -> Outcome[T]:
+def _outcome(reply: Reply, reading: CheckedReply[T]) -> StructuredResult[T]:
     keys = [reply.key]
     if reply.status != "ok":
-        return Outcome(reply.status, None, keys, reply.reason or "", severity=reply.severity)
+        return StructuredResult(reply.status, None, keys, reply.reason or "", severity=reply.severity)
     if is_placeholder(reply):
-        return Outcome("unknown", None, keys)
+        return StructuredResult("unknown", None, keys)
     if reply.ending == "truncated":
-        return Outcome("invalid", None, keys, "it was cut short; a larger `max_tokens` gives it room")
+        return StructuredResult(
+            "invalid", None, keys, "it was cut short; a larger `max_tokens` gives it room"
+        )
     if reply.ending == "refused":
-        return Outcome("invalid", None, keys, f"it is a refusal: {(reply.text or '')[:_QUOTED_CHARACTERS]!r}")
-    return Outcome("invalid" if reading.value is None else "ok", reading.value, keys, summary(reading.faults))
+        return StructuredResult(
+            "invalid", None, keys, f"it is a refusal: {(reply.text or '')[:_QUOTED_CHARACTERS]!r}"
+        )
+    return StructuredResult(
+        "invalid" if reading.value is None else "ok", reading.value, keys, _summary(reading.faults)
+    )
 
 
-def summary(faults: Sequence[str]) -> str:
+def _summary(faults: Sequence[str]) -> str:
     return first_few(faults, _FAULTS_SHOWN, "; ")
 
 
@@ -233,7 +239,7 @@ R = TypeVar("R", bound=Row)
 
 
 def result_of(
-    unit: Unit[Any], outcomes: Mapping[str, Outcome[Any]], rows: Rows, notes: Sequence[Problem] = ()
+    unit: Unit[Any], outcomes: Mapping[str, StructuredResult[Any]], rows: Rows, notes: Sequence[Problem] = ()
 ) -> Result | Deferral:
     """`outcomes` are named as messages call them: "the graph"."""
     if waiting := still_waiting(unit, outcomes):
@@ -243,7 +249,7 @@ def result_of(
     return Result(unit.key, rows, [*problems, *notes], "retry" if is_unbilled else None)
 
 
-def still_waiting(unit: Unit[Any], outcomes: Mapping[str, Outcome[Any]]) -> Result | Deferral | None:
+def still_waiting(unit: Unit[Any], outcomes: Mapping[str, StructuredResult[Any]]) -> Result | Deferral | None:
     """No row is stored while a reply is outstanding, so that nothing is paid for on half a sample."""
     if any(outcome.status in ("pending", "unknown") for outcome in outcomes.values()):
         return Result(unit.key, state="pending")
@@ -251,12 +257,12 @@ def still_waiting(unit: Unit[Any], outcomes: Mapping[str, Outcome[Any]]) -> Resu
     return Deferral(unit.key, deferred.reason or "not sent", deferred.severity) if deferred else None
 
 
-def signed(outcomes: Mapping[str, Outcome[R]]) -> list[R]:
+def signed(outcomes: Mapping[str, StructuredResult[R]]) -> list[R]:
     """The rows that came of these outcomes, each with the requests that wrote it."""
     return [o.value.model_copy(update={"request_keys": o.keys}) for o in outcomes.values() if o.value]
 
 
-def _problem(unit: Unit[Any], what: str, outcome: Outcome[Any]) -> Problem | None:
+def _problem(unit: Unit[Any], what: str, outcome: StructuredResult[Any]) -> Problem | None:
     reason = outcome.reason.rstrip(".")
     if outcome.status == "error":
         remedy = "" if "--retry-failed" in reason else " The next run repeats it."

@@ -14,23 +14,23 @@ from drivebench_pipeline.construction.interventions import (
     why_left_out,
 )
 from drivebench_pipeline.construction.model_author.context import (
-    SHOWING_PROMPTS,
-    Shown,
+    CONTEXT_PROMPTS,
+    SampleContext,
     graph_text,
-    show,
+    sample_contexts,
     stop_lines,
 )
 from drivebench_pipeline.construction.model_author.experiments import trials_for
 from drivebench_pipeline.construction.model_author.stage import (
     ModelAuthor,
-    Work,
+    UnitRequests,
     author_entry,
     author_name,
 )
 from drivebench_pipeline.construction.model_author.structured import (
-    Errand,
-    Reading,
+    CheckedReply,
     Shape,
+    StructuredRequest,
     parse,
     result_of,
     schema_of,
@@ -63,19 +63,24 @@ from drivebench_pipeline.simulation.checks import check_waypoints
 from drivebench_pipeline.simulation.runs import EFFECT_M
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
 
-# MERGED The logged scene in numbers, for a model that writes a path. Everything has one origin and one clock.
 _STILL_M = 0.7
 _NEAR_THE_PATH_M = 12.0
 _ROAD_STEP_M, _ROAD_POINTS = 5.0, 12
-
-Timed = tuple[float, float, float]
+_Timed = tuple[float, float, float]
 """Seconds, then metres forward and to the left."""
+_FURTHEST_M = 1000.0
+_LEAST_STRIDE_M = 0.25
+"""A shorter one says nothing about the heading."""
+_MOST_WRITTEN = 4
+"""How many of a sample's paths a model is paid to write."""
+_PATH_TOKENS = 500
+_FRAMES = {anchor: frame for frame, anchor in ANCHORS.items()}
 
 
 @dataclass(frozen=True)
 class Measurements:
     start_speed_mps: float | None
-    ego: list[Timed]
+    ego: list[_Timed]
     road: list[tuple[float, float]]
     """Where the ego drove afterwards."""
     others: list[str]
@@ -107,36 +112,6 @@ def measurements(sample: Sample, frame: Frame) -> Measurements | None:
     return Measurements(origin.speed_mps, ego, road, others)
 
 
-def _line(name: str, track: Track, states: Sequence[State], origin: State) -> str:
-    points = _timed(states, origin)
-    first = next(state for state in states if state.t_s >= origin.t_s)
-    facts = [f"{track.length_m:.1f} by {track.width_m:.1f} m"] if track.length_m and track.width_m else []
-    if first.yaw_rad is not None:
-        facts.append(f"heading {round(math.degrees(wrap_angle(first.yaw_rad - (origin.yaw_rad or 0))))}°")
-    if len(points) > 2 and all(math.dist(point[1:], points[0][1:]) < _STILL_M for point in points):
-        return f"{name} ({', '.join(facts)}): stays at {points[0][1:]}"
-    return f"{name} ({', '.join(facts)}): {' '.join(map(str, points))}"
-
-
-def _timed(states: Sequence[State], origin: State) -> list[Timed]:
-    return [
-        (state.t_s - origin.t_s, *_placed((state.x_m, state.y_m), origin))
-        for state in states
-        if 0 <= state.t_s - origin.t_s <= PATH_HORIZON_S
-    ]
-
-
-def _placed(point: tuple[float, float], origin: State) -> tuple[float, float]:
-    x_m, y_m = into_frame(point, (origin.x_m, origin.y_m), origin.yaw_rad or 0)
-    return round(float(x_m), 1) + 0.0, round(float(y_m), 1) + 0.0
-
-
-# MERGED A path that a model wrote, held to the same checks as a simulated one.
-_FURTHEST_M = 1000.0
-_LEAST_STRIDE_M = 0.25
-"""A shorter one says nothing about the heading."""
-
-
 class _Point(Shape):
     t_s: float
     x_m: float
@@ -153,21 +128,21 @@ class PathReader:
     simulator: Simulator
     question: Question
     frame: Frame
-    logged: list[Timed]
+    logged: list[_Timed]
     author: str
 
-    def __call__(self, data: Json) -> Reading[CfTrajectory]:
+    def __call__(self, data: Json) -> CheckedReply[CfTrajectory]:
         reply, faults = parse(PathReply, data)
         if reply is None:
-            return Reading(None, faults)
+            return CheckedReply(None, faults)
         if tuple(point.t_s for point in reply.waypoints) != FUTURE_TIMES_S:
-            return Reading(None, ["there must be eight waypoints, at 0.5, 1, … 4 s"])
+            return CheckedReply(None, ["there must be eight waypoints, at 0.5, 1, … 4 s"])
         if any(max(abs(point.x_m), abs(point.y_m)) > _FURTHEST_M for point in reply.waypoints):
-            return Reading(None, ["a waypoint is out of reach"])
+            return CheckedReply(None, ["a waypoint is out of reach"])
         waypoints = _with_motion(reply.waypoints)
         checks = self._checks(waypoints)
         if faults := [f"{check.name}: {check.detail}" for check in checks if check.passed is False]:
-            return Reading(None, faults)
+            return CheckedReply(None, faults)
         path = CfTrajectory(
             **self.question.model_dump(include={"scene_id", "sample_id", "question_id"}),
             author=self.author,
@@ -178,7 +153,7 @@ class PathReader:
             checks=checks,
             checks_passed=True,
         )
-        return Reading(path)
+        return CheckedReply(path)
 
     def _checks(self, waypoints: list[Waypoint]) -> list[CheckResult]:
         """Whoever the change moves is no longer where the log has them, so they cannot be checked against."""
@@ -200,63 +175,42 @@ class PathReader:
         return [*checks, CheckResult(name="differs_from_log", passed=gap_m >= EFFECT_M, detail=detail)]
 
 
-def _with_motion(points: list[_Point]) -> list[Waypoint]:
-    """Headings and speeds follow from the positions, so they cannot contradict them."""
-    waypoints, x_m, y_m, heading_rad = [], 0.0, 0.0, 0.0
-    for point in points:
-        stride_m = math.hypot(point.x_m - x_m, point.y_m - y_m)
-        heading_rad = (
-            math.atan2(point.y_m - y_m, point.x_m - x_m) if stride_m > _LEAST_STRIDE_M else heading_rad
-        )
-        speed_mps = round(stride_m / STEP_S, 3)
-        waypoints.append(Waypoint(**dict(point), heading_rad=round(heading_rad, 3), speed_mps=speed_mps))
-        x_m, y_m = point.x_m, point.y_m
-    return waypoints
-
-
-# MERGED Trajectories for a model's questions: simulated wherever they can be, and else written by the model.
-MOST_WRITTEN = 4
-"""How many of a sample's paths a model is paid to write."""
-_PATH_TOKENS = 500
-_FRAMES = {anchor: frame for frame, anchor in ANCHORS.items()}
-
-
 @dataclass(frozen=True)
-class _Job:
+class _PathInputs:
     sample: Sample
     graph: Graph
     questions: list[Question]
-    shown: Shown
+    context: SampleContext
 
 
-class ModelTrajectories(ModelAuthor[_Job]):
+class ModelTrajectories(ModelAuthor[_PathInputs]):
     name = "ModelTrajectories"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
     table = CF_TRAJECTORIES
     reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
     own_prompts = ("author_path", "author_change")
-    prompts = (*own_prompts, *SHOWING_PROMPTS)
+    prompts = (*own_prompts, *CONTEXT_PROMPTS)
 
-    def units(self, inputs: Inputs) -> Iterator[Unit[_Job]]:
+    def units(self, inputs: Inputs) -> Iterator[Unit[_PathInputs]]:
         graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
         questions = by_sample(filter(has_trajectory, inputs.rows(QA)))
         wanted = questions.keys() & graphs.keys()
         samples = [
             sample for sample in read_samples(inputs, inputs.partition) if sample.record.sample_key in wanted
         ]
-        all_shown = show(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
+        contexts = sample_contexts(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
         common = self.made_from(inputs)
         for sample in samples:
             key = sample.record.sample_key
             own = {"sample": sample, "graph": [graph_text(graphs[key]), stop_lines(graphs[key])]}
-            made_from = {**all_shown[key].made_from, **common, **own, "questions": questions[key]}
-            yield Unit(key, made_from, _Job(sample, graphs[key], questions[key], all_shown[key]))
+            made_from = {**contexts[key].made_from, **common, **own, "questions": questions[key]}
+            yield Unit(key, made_from, _PathInputs(sample, graphs[key], questions[key], contexts[key]))
 
-    def work(self, inputs: Inputs, unit: Unit[_Job]) -> Work[CfTrajectory]:
+    def work(self, inputs: Inputs, unit: Unit[_PathInputs]) -> UnitRequests[CfTrajectory]:
         job, author = unit.payload, author_name(inputs)
         trials = trials_for(job.sample, job.graph)
-        paths, problems, errands = [], [], dict[str, Errand[CfTrajectory]]()
+        paths, problems, errands = [], [], dict[str, StructuredRequest[CfTrajectory]]()
 
         def without_a_path(question: Question, why: str) -> Problem:
             return unit.problem(
@@ -271,25 +225,63 @@ class ModelTrajectories(ModelAuthor[_Job]):
                 problems.append(without_a_path(question, "the log is too short to check one against"))
             elif change.simulated:
                 paths.append(simulated_path(trials, question))
-            elif job.shown.fault:
-                problems.append(unit.problem("error", job.shown.fault))
-            elif len(errands) >= MOST_WRITTEN:
+            elif job.context.fault:
+                problems.append(unit.problem("error", job.context.fault))
+            elif len(errands) >= _MOST_WRITTEN:
                 problems.append(
-                    without_a_path(question, f"the model writes at most {MOST_WRITTEN} for a sample")
+                    without_a_path(question, f"the model writes at most {_MOST_WRITTEN} for a sample")
                 )
             else:
                 reader = PathReader(trials.simulator, question, frame, scene.ego, author)
                 request = _request(inputs, job, question, frame, scene)
-                errands[f"the path of {question.question_id}"] = Errand(request, reader)
+                errands[f"the path of {question.question_id}"] = StructuredRequest(request, reader)
         problems += [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
         sound = sound_paths(paths, job.questions)
-        return Work(
+        return UnitRequests(
             errands, lambda found: result_of(unit, found, {CF_TRAJECTORIES: sound + signed(found)}, problems)
         )
 
 
+def _line(name: str, track: Track, states: Sequence[State], origin: State) -> str:
+    points = _timed(states, origin)
+    first = next(state for state in states if state.t_s >= origin.t_s)
+    facts = [f"{track.length_m:.1f} by {track.width_m:.1f} m"] if track.length_m and track.width_m else []
+    if first.yaw_rad is not None:
+        facts.append(f"heading {round(math.degrees(wrap_angle(first.yaw_rad - (origin.yaw_rad or 0))))}°")
+    if len(points) > 2 and all(math.dist(point[1:], points[0][1:]) < _STILL_M for point in points):
+        return f"{name} ({', '.join(facts)}): stays at {points[0][1:]}"
+    return f"{name} ({', '.join(facts)}): {' '.join(map(str, points))}"
+
+
+def _timed(states: Sequence[State], origin: State) -> list[_Timed]:
+    return [
+        (state.t_s - origin.t_s, *_placed((state.x_m, state.y_m), origin))
+        for state in states
+        if 0 <= state.t_s - origin.t_s <= PATH_HORIZON_S
+    ]
+
+
+def _placed(point: tuple[float, float], origin: State) -> tuple[float, float]:
+    x_m, y_m = into_frame(point, (origin.x_m, origin.y_m), origin.yaw_rad or 0)
+    return round(float(x_m), 1) + 0.0, round(float(y_m), 1) + 0.0
+
+
+def _with_motion(points: list[_Point]) -> list[Waypoint]:
+    """Headings and speeds follow from the positions, so they cannot contradict them."""
+    waypoints, x_m, y_m, heading_rad = [], 0.0, 0.0, 0.0
+    for point in points:
+        stride_m = math.hypot(point.x_m - x_m, point.y_m - y_m)
+        heading_rad = (
+            math.atan2(point.y_m - y_m, point.x_m - x_m) if stride_m > _LEAST_STRIDE_M else heading_rad
+        )
+        speed_mps = round(stride_m / STEP_S, 3)
+        waypoints.append(Waypoint(**dict(point), heading_rad=round(heading_rad, 3), speed_mps=speed_mps))
+        x_m, y_m = point.x_m, point.y_m
+    return waypoints
+
+
 def _request(
-    project: ProjectReader, job: _Job, question: Question, frame: Frame, scene: Measurements
+    project: ProjectReader, job: _PathInputs, question: Question, frame: Frame, scene: Measurements
 ) -> Request:
     limits = {
         "most_accel_mps2": driver.MAX_ACCEL_MPS2,
@@ -298,7 +290,7 @@ def _request(
     }
     return Request(
         system=render(project, "author_path", **limits, least_change_m=EFFECT_M),
-        shared=(*job.shown.parts, f"The causal graph of this moment:\n{graph_text(job.graph)}"),
+        shared=(*job.context.parts, f"The causal graph of this moment:\n{graph_text(job.graph)}"),
         prompt=render(
             project,
             "author_change",

@@ -2,12 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from drivebench_pipeline.construction.authors import (
-    Author,
-    AuthoredStage,
-    question_settings,
-    samples_to_ask,
-)
+from drivebench_pipeline.construction.authors import Author, AuthoredStage, question_settings, samples_to_ask
 from drivebench_pipeline.construction.interventions import (
     Trials,
     has_trajectory,
@@ -29,10 +24,10 @@ from drivebench_pipeline.engine.stage import Result, Unit, compute_each
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 
 # MERGED The stage that gives every selected sample its candidate questions.
-QuestionJob = tuple[UnreadSample, Graph]
+_SampleAndGraph = tuple[UnreadSample, Graph]
 
 
-class SimulatedQuestions(Author[QuestionJob]):
+class SimulatedQuestions(Author[_SampleAndGraph]):
     name = "SimulatedQuestions"
     version = SIMULATOR_VERSION + 3
     """The second term counts changes to the questions themselves."""
@@ -44,7 +39,7 @@ class SimulatedQuestions(Author[QuestionJob]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return question_settings(inputs)
 
-    def units(self, inputs: Inputs) -> Iterable[Unit[QuestionJob]]:
+    def units(self, inputs: Inputs) -> Iterable[Unit[_SampleAndGraph]]:
         cameras = inputs.config.questions.cameras
         return [
             Unit(
@@ -55,10 +50,10 @@ class SimulatedQuestions(Author[QuestionJob]):
             for sample, graph in samples_to_ask(inputs)
         ]
 
-    def compute(self, inputs: Inputs, units: Sequence[Unit[QuestionJob]]) -> Iterable[Result]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_SampleAndGraph]]) -> Iterable[Result]:
         return compute_each(inputs, units, self.compute_one)
 
-    def compute_one(self, inputs: Inputs, unit: Unit[QuestionJob]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_SampleAndGraph]) -> Result:
         unread, graph = unit.payload
         authored = author_questions(unread.sample, graph, inputs.config.questions.cameras)
         warnings = [unit.problem("warning", text) for text in authored.warnings]
@@ -69,11 +64,11 @@ CANDIDATES_STAGE = AuthoredStage(SimulatedQuestions(), ModelQuestions(), "questi
 
 
 # MERGED Where the ego would drive under each question's intervention.
-TrajectoryJob = tuple[UnreadSample, Graph, list[Question]]
+_PathQuestions = tuple[UnreadSample, Graph, list[Question]]
 """A sample, its graph, and its questions that have a trajectory."""
 
 
-class SimulatedTrajectories(Author[TrajectoryJob]):
+class SimulatedTrajectories(Author[_PathQuestions]):
     name = "SimulatedTrajectories"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
@@ -81,7 +76,7 @@ class SimulatedTrajectories(Author[TrajectoryJob]):
     reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
     unit_cost_s = 0.03
 
-    def units(self, inputs: Inputs) -> Iterable[Unit[TrajectoryJob]]:
+    def units(self, inputs: Inputs) -> Iterable[Unit[_PathQuestions]]:
         questions = by_sample(inputs.rows(QA))
         graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
         for key, sample in unread_samples(inputs, inputs.partition).items():
@@ -90,10 +85,10 @@ class SimulatedTrajectories(Author[TrajectoryJob]):
                 made_from = {"sample": sample.digest, "graph": graph, "questions": asked}
                 yield Unit(key, made_from, (sample, graph, asked))
 
-    def compute(self, inputs: Inputs, units: Sequence[Unit[TrajectoryJob]]) -> Iterable[Result]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_PathQuestions]]) -> Iterable[Result]:
         return compute_each(inputs, units, self.compute_one)
 
-    def compute_one(self, inputs: Inputs, unit: Unit[TrajectoryJob]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_PathQuestions]) -> Result:
         unread, graph, asked = unit.payload
         trials = Trials(unread.sample, graph)
         paths = [simulated_path(trials, question) for question in asked]

@@ -9,8 +9,8 @@ from drivebench_pipeline.config.sources import KINDS, LOG_KINDS
 from drivebench_pipeline.construction.balancing.checks import POSITION_ONLY
 from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
 from drivebench_pipeline.construction.graphs.validity import violations
-from drivebench_pipeline.construction.release.checks import Findings, leaks
-from drivebench_pipeline.construction.release.contents import Item, Release
+from drivebench_pipeline.construction.release.checks import ChecksByPart, leaks
+from drivebench_pipeline.construction.release.contents import Release, ReleasedSample
 from drivebench_pipeline.domain.graphs import RELEASE, SIMULATOR
 from drivebench_pipeline.reporting.display import PrintedTable, markdown, markdown_text, percent
 from drivebench_pipeline.sources.base import SHARE_ALIKE, Terms
@@ -29,7 +29,7 @@ _NONE_INHERITED = (
 )
 
 
-def licence_of(release: Release) -> tuple[str, list[str]]:
+def _licence_of(release: Release) -> tuple[str, list[str]]:
     """The Hub's name for the release's licence, and the card's paragraphs on licence and credit."""
     found = _inherited_terms(release)
     stated = sorted(filter(None, found), key=_credit_order)
@@ -103,10 +103,10 @@ _USE = (
 )
 
 
-def card(release: Release, findings: Findings, parquet: Sequence[File] = ()) -> str:
+def card(release: Release, findings: ChecksByPart, parquet: Sequence[File] = ()) -> str:
     """With `parquet` files, it starts with the metadata that the Hub reads."""
     items = release.items
-    licence, credit = licence_of(release)
+    licence, credit = _licence_of(release)
     sheets = [_contents(release), _questions(items), *_blind_figures(findings)]
     sheets += [_authorship(items), _future(items), _checks(findings)]
     parts = [f"# {_TITLE}", *_headlines(items, findings), *(markdown(sheet).rstrip() for sheet in sheets)]
@@ -114,7 +114,7 @@ def card(release: Release, findings: Findings, parquet: Sequence[File] = ()) -> 
     return f"---\n{_metadata(items, licence, parquet)}---\n\n{text}" if parquet else text
 
 
-def _metadata(items: Sequence[Item], licence: str, parquet: Sequence[File]) -> str:
+def _metadata(items: Sequence[ReleasedSample], licence: str, parquet: Sequence[File]) -> str:
     files = defaultdict(list)
     for (table, name), _ in sorted(parquet):
         files[table].append({"split": name.partition("-")[0], "path": f"{table}/{name}"})
@@ -133,7 +133,7 @@ def _metadata(items: Sequence[Item], licence: str, parquet: Sequence[File]) -> s
     return yaml.safe_dump(metadata, sort_keys=False)
 
 
-def _headlines(items: Sequence[Item], findings: Findings) -> Iterator[str]:
+def _headlines(items: Sequence[ReleasedSample], findings: ChecksByPart) -> Iterator[str]:
     _, n_scenes, n_samples, n_questions, n_paths = _sizes(items)
     yield (
         f"{n_questions} questions and {n_paths} counterfactual trajectories about {n_samples} moments in "
@@ -151,7 +151,7 @@ def _headlines(items: Sequence[Item], findings: Findings) -> Iterator[str]:
         )
 
 
-def _sizes(items: Sequence[Item]) -> list[str]:
+def _sizes(items: Sequence[ReleasedSample]) -> list[str]:
     counts = (
         len({item.recording for item in items}),
         len({item.record.scene_id for item in items}),
@@ -180,7 +180,7 @@ def _contents(release: Release) -> PrintedTable:
     return PrintedTable("Contents", header, [[*key, *_sizes(groups[key])] for key in sorted(groups)], notes)
 
 
-def _questions(items: Sequence[Item]) -> PrintedTable:
+def _questions(items: Sequence[ReleasedSample]) -> PrintedTable:
     questions, keys = (
         [q for item in items for q in item.questions],
         defaultdict[tuple[str, ...], Counter[str]](Counter),
@@ -199,7 +199,7 @@ def _questions(items: Sequence[Item]) -> PrintedTable:
     return PrintedTable("Questions", ("Rung", "Type", "Category", "Questions", "Keys"), rows, notes)
 
 
-def _blind_figures(findings: Findings) -> Iterator[PrintedTable]:
+def _blind_figures(findings: ChecksByPart) -> Iterator[PrintedTable]:
     """For marked questions only."""
     rows = [
         [part, _SHORTCUTS[check.name], percent(check.value), percent(check.chance), f"{check.n:,}"]
@@ -213,7 +213,7 @@ def _blind_figures(findings: Findings) -> Iterator[PrintedTable]:
         yield PrintedTable("What can be answered without looking", header, rows, [_TWO_WORDINGS])
 
 
-def _authorship(items: Sequence[Item]) -> PrintedTable:
+def _authorship(items: Sequence[ReleasedSample]) -> PrintedTable:
     graphs = [item.graph for item in items if item.graph]
     paths = [path for item in items for path in item.trajectories]
     columns = {
@@ -242,7 +242,7 @@ def _authorship(items: Sequence[Item]) -> PrintedTable:
     return PrintedTable("Authorship and verification", ("Author", *columns), rows, notes)
 
 
-def _future(items: Sequence[Item]) -> PrintedTable:
+def _future(items: Sequence[ReleasedSample]) -> PrintedTable:
     asked = [(item, question) for item in items for question in item.questions]
     rows = {
         ("Navigation command", "Which way the ego goes: it is derived from the logged future"): sum(
@@ -271,7 +271,7 @@ def _verdict(check: BenchmarkCheck) -> str:
     return f"{'above chance' if is_above_chance else _VERDICTS[check.passed]} (advisory)"
 
 
-def _checks(findings: Findings) -> PrintedTable:
+def _checks(findings: ChecksByPart) -> PrintedTable:
     rows = [
         [
             part,

@@ -9,7 +9,7 @@ from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.stages import candidate_rungs
 from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
 from drivebench_pipeline.construction.graphs.validity import violations
-from drivebench_pipeline.construction.release.contents import Item, Release
+from drivebench_pipeline.construction.release.contents import Release, ReleasedSample
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.stage import Stage
@@ -27,7 +27,7 @@ _MEND = (
     "Correct or reject these with `drivebench review` (an imported release: in its files), then run again."
 )
 
-Findings = Mapping[str, Sequence[BenchmarkCheck]]
+ChecksByPart = Mapping[str, Sequence[BenchmarkCheck]]
 """The statistical checks of each source, and of the built ones together if there are several."""
 
 
@@ -60,7 +60,7 @@ def require_valid(release: Release) -> None:
             raise BlockedError(source, f"is invalid: {first_few(faults, _FAULTS_SHOWN, '; ')}", _MEND)
 
 
-def _faults(item: Item) -> Iterator[str]:
+def _faults(item: ReleasedSample) -> Iterator[str]:
     """An imported graph that breaks the schema stays as published, and the card counts it."""
     if item.graph and not item.imported:
         yield from (f"graph: {fault}" for fault in violations(item.graph))
@@ -87,7 +87,7 @@ def _question_faults(question: Question) -> Iterator[str]:
         yield f"it needs 2 to {_MOST_OPTIONS} different options"
 
 
-def _path_faults(item: Item, path: CfTrajectory, question_ids: Sequence[str]) -> Iterator[str]:
+def _path_faults(item: ReleasedSample, path: CfTrajectory, question_ids: Sequence[str]) -> Iterator[str]:
     if path.question_id not in question_ids:
         yield "has no question"
     if failed := [result.name for result in path.checks if result.passed is False]:
@@ -107,7 +107,7 @@ def _texts(value: object, place: str) -> Iterator[tuple[str, str]]:
             yield from _texts(inner, place)
 
 
-def leak_findings(release: Release) -> Findings:
+def leak_findings(release: Release) -> ChecksByPart:
     """A small source's leak would drown among the others, and a slight one shows only in all of them."""
     findings, built = {}, []
     recordings = {item.record.scene_id: item.recording for item in release.items}
@@ -121,14 +121,14 @@ def leak_findings(release: Release) -> Findings:
     return findings
 
 
-def leaks(findings: Findings) -> dict[str, list[BenchmarkCheck]]:
+def leaks(findings: ChecksByPart) -> dict[str, list[BenchmarkCheck]]:
     failed = {
         part: [c for c in checks if c.blocking and c.passed is False] for part, checks in findings.items()
     }
     return {part: checks for part, checks in failed.items() if checks}
 
 
-def require_no_leak(findings: Findings) -> None:
+def require_no_leak(findings: ChecksByPart) -> None:
     for part, checks in leaks(findings).items():
         remedy = (
             "Turn `questions.balance` on, or reword the author's prompts; an imported release stays as "

@@ -67,7 +67,7 @@ A = TypeVar("A", Graph, Question, CfTrajectory)
 
 
 @dataclass(frozen=True)
-class Item:
+class ReleasedSample:
     """One released sample."""
 
     partition: Partition
@@ -87,7 +87,7 @@ class Item:
 @dataclass(frozen=True)
 class Release:
     project: Project
-    items: list[Item]
+    items: list[ReleasedSample]
     """Block by block."""
     shares: Mapping[str, float]
     n_left_out: Mapping[str, int]
@@ -102,10 +102,10 @@ class Release:
         ]
 
     @property
-    def by_source(self) -> dict[str, list[Item]]:
+    def by_source(self) -> dict[str, list[ReleasedSample]]:
         return {source: list(items) for source, items in groupby(self.items, lambda i: i.partition.source)}
 
-    def blocks(self) -> Iterator[list[tuple[Item, list[Agent]]]]:
+    def blocks(self) -> Iterator[list[tuple[ReleasedSample, list[Agent]]]]:
         """Agents are most of the bytes, so they are read as needed."""
         for partition, items in groupby(self.items, lambda item: item.partition):
             agents = by_sample(self.project.lake.read(AGENTS, partition))
@@ -128,7 +128,9 @@ def gather(project: Project, sources: Sequence[str], shares: Mapping[str, float]
                 left_out["not selected"] += 1
             else:
                 record = with_released_paths(record, imported=imported)
-                items.append(Item(block, imported, record, graphs.get(key), questions[key], paths[key]))
+                items.append(
+                    ReleasedSample(block, imported, record, graphs.get(key), questions[key], paths[key])
+                )
     recordings = recordings_of(item.record for item in items)
     placed = [(item, recordings[item.record.scene_id]) for item in items]
     items = [replace(item, recording=name, split=split_of(name, shares)) for item, name in placed]

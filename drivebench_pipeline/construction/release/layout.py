@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 from drivebench_pipeline.config.sources import LOG_KINDS
-from drivebench_pipeline.construction.release.contents import Item, Release
+from drivebench_pipeline.construction.release.contents import Release, ReleasedSample
 from drivebench_pipeline.construction.selection.tables import richness
 from drivebench_pipeline.domain.graphs import EGO_ID, KINDS, Graph, Subgraph, subgraphs_of
 from drivebench_pipeline.domain.questions import CfTrajectory, Question
@@ -18,18 +18,18 @@ from drivebench_pipeline.sources.base import MANIFEST
 from drivebench_pipeline.storage.output_folder import File, json_file
 
 # MERGED A sample's logged half as CausalDriveBench's files: `meta`, `state`, `calib` and `frames`.
-DATA_ROOT = "."
+_DATA_ROOT = "."
 """Upstream's loaders ignore it, and take the parent of `raw_data` from their own configuration."""
 
 
-def stated(values: Json) -> Json:
+def _stated(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 
 
 def meta(record: Record, n_agents: int, split: str | None = None) -> Json:
     number = re.search(r"\d+", record.sample_id)
     kind = LOG_KINDS.get(record.dataset)
-    return stated(
+    return _stated(
         {
             "scene": record.scene_id,
             "maneuver_type": record.sample_id,
@@ -56,16 +56,16 @@ def state(record: Record, agents: Sequence[Agent], ego_horizon_s: float, *, agen
     described = {agent.label: _agent(agent) for agent in agents}
     for agent in agents if agent_futures else ():
         described[agent.label]["future"] = [_point(point) for point in agent.future]
-    return stated({"t_rel_s": 0.0, "nav_command": record.nav_command, "ego": ego, "agents": described})
+    return _stated({"t_rel_s": 0.0, "nav_command": record.nav_command, "ego": ego, "agents": described})
 
 
 def _agent(agent: Agent) -> Json:
-    size = stated({"length": agent.length_m, "width": agent.width_m, "height": agent.height_m})
+    size = _stated({"length": agent.length_m, "width": agent.width_m, "height": agent.height_m})
     return {
         "category": agent.category,
         "position": {"x": agent.x_m, "y": agent.y_m, "yaw": agent.yaw_rad},
         **_track(agent.history, agent.speed_mps),
-        **stated({"size": size or None}),
+        **_stated({"size": size or None}),
     }
 
 
@@ -82,7 +82,7 @@ def _track(history: Sequence[State], speed_mps: float | None) -> Json:
 
 def _point(point: State, stand_in_mps: float = 0.0) -> Json:
     place = {"t": point.t_s, "x": point.x_m, "y": point.y_m, "yaw": point.yaw_rad}
-    return stated(place) | _speed(point.speed_mps, stand_in_mps)
+    return _stated(place) | _speed(point.speed_mps, stand_in_mps)
 
 
 def _speed(speed_mps: float | None, stand_in_mps: float) -> Json:
@@ -106,7 +106,7 @@ def frames(record: Record) -> Json:
     by_slot = {
         slot: {image.camera: image.path for image in record.images if image.slot == slot} for slot in SLOTS
     }
-    return {"data_root": DATA_ROOT, "frames": by_slot}
+    return {"data_root": _DATA_ROOT, "frames": by_slot}
 
 
 # MERGED A sample's annotations as CausalDriveBench's files: `graph`, `graph_structure` and the questions.
@@ -115,19 +115,19 @@ _UNDER_META = {"subgraph_id", "referenced_elements", "causal_status"}
 _RENAMED = {"question_id", "qa_type", "intervention", "option_tags", "question_in_words", "marks"}
 
 
-def graph_file(graph: Graph) -> Json:
+def _graph_file(graph: Graph) -> Json:
     fields = graph.model_dump(exclude=_LOCAL, exclude_none=True)
     for link in fields["inter_node_edges"]:
         link.setdefault("layer", "N/A")
     return {"scene_id": "_".join(graph.sample_key), **fields}
 
 
-def source_suffix(graph: Graph) -> str:
+def _source_suffix(graph: Graph) -> str:
     """Upstream marks unreviewed graphs `_verified` too."""
     return "_verified" if graph.verified_by else "_edited" if graph.edited_by else "_pruned"
 
 
-def structure_file(graph: Graph) -> Json:
+def _structure_file(graph: Graph) -> Json:
     nodes = [node for node in graph.nodes if node.id != EGO_ID]
     active, subgraphs = [edge for edge in graph.ego_edges if edge.active], subgraphs_of(graph)
     topology = {
@@ -150,7 +150,7 @@ def structure_file(graph: Graph) -> Json:
     records = {kind: [_subgraph(found) for found in subgraphs if found.kind == kind] for kind in KINDS}
     return {
         "scene_id": "_".join(graph.sample_key),
-        "source_suffix": source_suffix(graph),
+        "source_suffix": _source_suffix(graph),
         "topology": topology,
         "subgraphs_active": {"counts": _counts(subgraphs), "records": records},
         "subgraphs_all": {"counts": _counts(subgraphs_of(graph, with_dormant=True))},
@@ -174,12 +174,12 @@ def _subgraph(found: Subgraph) -> Json:
     }
 
 
-def question_entry(question: Question, trajectory: CfTrajectory | None) -> Json:
+def _question_entry(question: Question, trajectory: CfTrajectory | None) -> Json:
     """Some of upstream's loaders seek the trajectory under `meta` and some beside it, so it is in both.
 
     They draw no marks, so they get the question in words. Its marked form is under `marked`.
     """
-    path = stated({"alternate_trajectory": trajectory and _trajectory(trajectory, question)})
+    path = _stated({"alternate_trajectory": trajectory and _trajectory(trajectory, question)})
     meta = question.model_dump(include=_UNDER_META) | {
         "distractor_types": dict(zip(question.choices, question.option_tags or [], strict=False)),
         "counterfactual_intervention": _intervention(question),
@@ -202,7 +202,7 @@ def _intervention(question: Question) -> Json | None:
 def _trajectory(trajectory: CfTrajectory, question: Question) -> Json:
     own = {"intervention"} if trajectory.intervention != question.intervention else set()
     waypoints = [
-        stated({"t": p.t_s, "x": p.x_m, "y": p.y_m, "heading": p.heading_rad, "speed": p.speed_mps})
+        _stated({"t": p.t_s, "x": p.x_m, "y": p.y_m, "heading": p.heading_rad, "speed": p.speed_mps})
         for p in trajectory.waypoints
     ]
     return trajectory.model_dump(include={"frame", "rung", "author", "checks", *own}) | {
@@ -231,7 +231,7 @@ def layout_files(release: Release) -> Iterator[File]:
         )
 
 
-def _parts(item: Item, agents: Sequence[Agent]) -> dict[str, Json]:
+def _parts(item: ReleasedSample, agents: Sequence[Agent]) -> dict[str, Json]:
     """Some of upstream's models are shown `state.json`'s agents, so their futures stay out of it."""
     record = item.record
     parts = {"meta": meta(record, len(agents), item.split)}
@@ -242,20 +242,20 @@ def _parts(item: Item, agents: Sequence[Agent]) -> dict[str, Json]:
     if record.images or not item.imported:
         parts["frames"] = frames(record)
     if item.graph:
-        parts["graph"] = graph_file(item.graph)
-        parts["graph_structure"] = structure_file(item.graph)
+        parts["graph"] = _graph_file(item.graph)
+        parts["graph_structure"] = _structure_file(item.graph)
     return parts
 
 
-def _questions(item: Item) -> dict[str, list[Json]]:
+def _questions(item: ReleasedSample) -> dict[str, list[Json]]:
     paths = {path.question_id: path for path in item.trajectories}
     return {
-        name: [question_entry(q, paths.get(q.question_id)) for q in item.questions if q.qa_type == kind]
+        name: [_question_entry(q, paths.get(q.question_id)) for q in item.questions if q.qa_type == kind]
         for kind, name in _QA_FILES.items()
     }
 
 
-def _entry(item: Item, parts: dict[str, Json], questions: dict[str, list[Json]]) -> Json:
+def _entry(item: ReleasedSample, parts: dict[str, Json], questions: dict[str, list[Json]]) -> Json:
     structure = parts.get("graph_structure")
     return {
         "scene": item.record.scene_id,
@@ -278,7 +278,7 @@ def _manifest(folder: str, samples: Sequence[Json]) -> Json:
     without_graph = [f"{s['scene']}/{s['sample']}" for s in samples if not s["files"]["graph"]]
     without_qa = [f"{s['scene']}/{s['sample']}" for s in samples if not any(s["qa_questions"].values())]
     return {
-        "data_root": DATA_ROOT,
+        "data_root": _DATA_ROOT,
         "records": f"records/{folder.removeprefix('causal_')}",
         "outputs": f"outputs/{folder}",
         "n_samples": len(samples),

@@ -9,7 +9,7 @@ from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.release import checks
 from drivebench_pipeline.construction.release.card import card
-from drivebench_pipeline.construction.release.contents import Item, Release, gather, parse_splits
+from drivebench_pipeline.construction.release.contents import Release, ReleasedSample, gather, parse_splits
 from drivebench_pipeline.construction.release.layout import layout_files
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
 from drivebench_pipeline.domain.records import AGENTS, RECORDS, Agent
@@ -27,7 +27,7 @@ _ROWS_PER_GROUP = 1000
 """The Hub's viewer reads a whole group to show one row."""
 
 
-def parquet_files(release: Release) -> Iterator[File]:
+def _parquet_files(release: Release) -> Iterator[File]:
     """No file is empty: the Hub refuses a split without rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -50,7 +50,7 @@ def parquet_files(release: Release) -> Iterator[File]:
         yield (name, f"{split}-00000-of-00001.parquet"), bytes(sink.getvalue())
 
 
-def _rows(item: Item, agents: Sequence[Agent]) -> dict[Table[Any], Sequence[Row]]:
+def _rows(item: ReleasedSample, agents: Sequence[Agent]) -> dict[Table[Any], Sequence[Row]]:
     record = item.record
     shared = record.model_dump(include={"dataset", "synthetic", "log_id", "nav_command"})
     splits = {"split": item.split, "dataset_split": record.split}
@@ -70,14 +70,14 @@ _CARD = ("README.md",)
 @dataclass(frozen=True)
 class Package:
     release: Release
-    findings: checks.Findings
+    findings: checks.ChecksByPart
 
     def layout(self) -> Iterator[File]:
         yield from layout_files(self.release)
         yield _CARD, card(self.release, self.findings)
 
     def parquet_set(self) -> Iterator[File]:
-        files = list(parquet_files(self.release))
+        files = list(_parquet_files(self.release))
         yield from files
         yield _CARD, card(self.release, self.findings, files)
 

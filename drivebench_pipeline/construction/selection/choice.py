@@ -50,7 +50,7 @@ FOLDERS = ("_meta/selection", f"{JOURNAL}/selection")
 
 
 @dataclass(frozen=True)
-class Choice:
+class SampleChoice:
     draw: str
     """Changes only when the samples are chosen afresh."""
     fresh_for: str | None = None
@@ -77,7 +77,7 @@ class PinnedChoice:
         self._project = project
         self._keys = [f"{folder}/{escape_partition_value(source)}.json" for folder in FOLDERS]
 
-    def load(self) -> Choice | None:
+    def load(self) -> SampleChoice | None:
         """From either copy. Drawing afresh would have other questions paid for, so that takes a flag."""
         store, damaged = self._project.lake.store, []
         for key in self._keys:
@@ -96,7 +96,7 @@ class PinnedChoice:
         first, second = map(self._project.lake.store.get, self._keys)
         return first is not None and first == second
 
-    def save(self, choice: Choice) -> None:
+    def save(self, choice: SampleChoice) -> None:
         picks = [[*key, reason] for key, reason in choice.picks.items()]
         for key in self._keys:
             self._project.lake.put(key, seal(vars(choice) | {"picks": picks}))
@@ -109,11 +109,11 @@ def pinned_choice(project: Project, source: str) -> PinnedChoice:
 
 
 @lru_cache(maxsize=4)
-def parse_choice(data: bytes) -> Choice | None:
+def parse_choice(data: bytes) -> SampleChoice | None:
     """None if the file is damaged."""
     try:
         fields = unseal(data)
         fields["picks"] = {(scene_id, sample_id): reason for scene_id, sample_id, reason in fields["picks"]}
-        return Choice(**fields)
+        return SampleChoice(**fields)
     except (ValueError, KeyError, TypeError):
         return None

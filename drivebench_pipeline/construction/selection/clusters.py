@@ -20,7 +20,7 @@ from drivebench_pipeline.domain.tables import SampleKey
 
 # MERGED Profiles as sparse vectors whose dot product is their likeness, from 0 to 1, and a map of them.
 Vectors: TypeAlias = sparse.csr_array
-DECIMALS = 9
+_DECIMALS = 9
 """Likenesses are rounded, so that the order of a sum breaks no tie."""
 _OVERALL_WEIGHTS = {
     **{name: 0.6 * weight for name, weight in GRAPH_WEIGHTS.items()},
@@ -53,16 +53,16 @@ def _histograms(profiles: Sequence[Profile], name: str) -> Vectors:
 
 def likeness(vectors: Vectors, others: Vectors) -> Floats:
     """(vectors, others). The caller keeps `others` few."""
-    return np.round(np.asarray(vectors @ others.toarray().T), DECIMALS)
+    return np.round(np.asarray(vectors @ others.toarray().T), _DECIMALS)
 
 
-def map_of(profiles: Sequence[Profile], vectors: Vectors) -> Floats:
+def _map_of(profiles: Sequence[Profile], vectors: Vectors) -> Floats:
     """The first two principal components, from 0 to 1. Equal samples are scattered a little, to be seen."""
     commonest = np.argsort(-np.bincount(vectors.indices), kind="stable")[:_MAPPED_TERMS]
     kept = vectors[:, commonest]
     mean = kept.mean(axis=0)
     axes = np.linalg.eigh((kept.T @ kept).toarray() / len(profiles) - np.outer(mean, mean))[1][:, :-3:-1]
-    places = np.round(kept @ axes, DECIMALS)
+    places = np.round(kept @ axes, _DECIMALS)
     places *= np.where(places[0] > places.mean(axis=0), -1, 1)  # An axis has no sign of its own.
     places -= places.min(axis=0)
     places /= np.maximum(places.max(axis=0), 1e-6)
@@ -71,7 +71,7 @@ def map_of(profiles: Sequence[Profile], vectors: Vectors) -> Floats:
 
 
 # MERGED Two levels of clusters: families of similar graphs, and in each, similar scenes.
-FAMILY_LIKENESS, CLUSTER_LIKENESS = 0.6, 0.45
+_FAMILY_LIKENESS, _CLUSTER_LIKENESS = 0.6, 0.45
 """The least that any two members have."""
 MOST_LINKED = 2000
 """Linkage needs a square of distances, so rarer kinds beyond this many join the most alike of these."""
@@ -87,9 +87,9 @@ class Membership:
 
 def clusters_of(profiles: Sequence[Profile]) -> list[Membership]:
     found: dict[tuple[str, str], Membership] = {}
-    for number, family in enumerate(_groups(profiles, GRAPH_WEIGHTS, FAMILY_LIKENESS), start=1):
+    for number, family in enumerate(_groups(profiles, GRAPH_WEIGHTS, _FAMILY_LIKENESS), start=1):
         name, label = f"c{number:02d}", Counter(profile.label for profile in family).most_common(1)[0][0]
-        for inner, cluster in enumerate(_groups(family, SCENE_WEIGHTS, CLUSTER_LIKENESS), start=1):
+        for inner, cluster in enumerate(_groups(family, SCENE_WEIGHTS, _CLUSTER_LIKENESS), start=1):
             found |= {profile.key: Membership(name, label, f"{name}.{inner}") for profile in cluster}
     return [found[profile.key] for profile in profiles]
 
@@ -110,7 +110,7 @@ def _groups(profiles: Sequence[Profile], weights: Mapping[str, float], least: fl
 def _linked(vectors: Vectors, least: float) -> list[int]:
     """Each vector's group."""
     linked = vectors[:MOST_LINKED]
-    distances = np.maximum(1 - np.round((linked @ linked.T).toarray(), DECIMALS), 0)
+    distances = np.maximum(1 - np.round((linked @ linked.T).toarray(), _DECIMALS), 0)
     tree = hierarchy.linkage(squareform(distances, checks=False), "complete")
     numbers: list[int] = hierarchy.fcluster(tree, 1 - least, "distance").tolist()
     for start in range(MOST_LINKED, vectors.shape[0], _CHUNK):
@@ -120,10 +120,10 @@ def _linked(vectors: Vectors, least: float) -> list[int]:
 
 
 # MERGED Choosing samples one by one, each as unlike those before it as can be.
-Mask = NDArray[np.bool_]
+_Mask = NDArray[np.bool_]
 
 
-class Sampler:
+class _Sampler:
     """The order depends on the samples and on those taken so far, never on a budget."""
 
     def __init__(self, profiles: Sequence[Profile], members: Sequence[Membership], vectors: Vectors) -> None:
@@ -161,10 +161,10 @@ class Sampler:
                 return self._richest(level == level[self._farthest(unled)]), "leader"
         return self._farthest(self._free), "spread"
 
-    def _farthest(self, among: Mask) -> int:
+    def _farthest(self, among: _Mask) -> int:
         return self._richest(among & (self._nearest == self._nearest[among].min()))
 
-    def _richest(self, among: Mask) -> int:
+    def _richest(self, among: _Mask) -> int:
         return int(np.where(among, self._merit, -1).argmax())
 
     def _take(self, place: int) -> None:
@@ -177,7 +177,7 @@ class Sampler:
 
 
 # MERGED A source's samples clustered and, within a budget, chosen.
-Picks = Mapping[SampleKey, Reason]
+_Picks = Mapping[SampleKey, Reason]
 
 
 class Corpus:
@@ -188,15 +188,15 @@ class Corpus:
         self._members = clusters_of(self._profiles)
         self._vectors = vectors_of(self._profiles)
 
-    def filled(self, picks: Picks, budget: int) -> dict[SampleKey, Reason]:
+    def filled(self, picks: _Picks, budget: int) -> dict[SampleKey, Reason]:
         """These picks, and as many more as the budget has room for."""
         taken = [place for place, profile in enumerate(self._profiles) if profile.key in picks]
-        sampler = Sampler(self._profiles, self._members, self._vectors)
+        sampler = _Sampler(self._profiles, self._members, self._vectors)
         more = islice(sampler.picks(taken), budget - len(picks))
         return {**picks, **{self._profiles[place].key: reason for place, reason in more}}
 
-    def rows(self, picks: Picks) -> list[Selected]:
-        places = map_of(self._profiles, self._vectors).tolist()
+    def rows(self, picks: _Picks) -> list[Selected]:
+        places = _map_of(self._profiles, self._vectors).tolist()
         return [
             Selected(
                 scene_id=profile.key[0],
@@ -211,7 +211,7 @@ class Corpus:
             for profile, member, (map_x, map_y) in zip(self._profiles, self._members, places, strict=True)
         ]
 
-    def coverage(self, picks: Picks) -> list[Coverage]:
+    def coverage(self, picks: _Picks) -> list[Coverage]:
         held, kept = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for profile, member in zip(self._profiles, self._members, strict=True):
             facets = [*profile.facets, ("family", member.family)]

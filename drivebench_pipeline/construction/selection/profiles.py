@@ -18,11 +18,11 @@ GRAPH_WEIGHTS = {"active": 0.5, "subgraphs": 0.2, "dormant": 0.2, "distractors":
 SCENE_WEIGHTS = {
     "command": 0.25, "location": 0.15, "speed": 0.15, "acceleration": 0.15, "heading": 0.1, "words": 0.2,
 }  # fmt: skip
-NONE, UNKNOWN = "none", "unknown"
+_NONE, _UNKNOWN = "none", "unknown"
 _CONTROLS = ("crosswalk", "signal", "sign", "marking")
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _MOST_SHARED = 4096
-Facets = frozenset[tuple[str, str]]
+_Facets = frozenset[tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Profile:
     key: tuple[str, str]
     terms: Mapping[str, Counter[str]]
     """For each name in the weights, and `scene`. None is empty: having nothing is a likeness too."""
-    facets: Facets
+    facets: _Facets
     """The dimensions and values that coverage is measured in."""
     label: str
     richness: int
@@ -44,23 +44,23 @@ def profile_of(record: Mapping[str, Any], graph: Graph | None) -> Profile:
     state, context = (graph.ego_state, graph.scene_context) if graph else (EgoState(), SceneContext())
     speed_mps = record["ego_speed_mps"]
     plain = {
-        "command": [record["nav_command"] or UNKNOWN],
-        "location": [record["location"] or UNKNOWN],
-        "speed": [state.speed or UNKNOWN if speed_mps is None else speed_band(speed_mps)],
+        "command": [record["nav_command"] or _UNKNOWN],
+        "location": [record["location"] or _UNKNOWN],
+        "speed": [state.speed or _UNKNOWN if speed_mps is None else speed_band(speed_mps)],
     }
     text = f"{context.road_geometry} {context.environment_conditions or ''} {state.behavior_explanation}"
     terms = {
-        **{name: graph_terms.get(name, [UNKNOWN]) for name in GRAPH_WEIGHTS},
+        **{name: graph_terms.get(name, [_UNKNOWN]) for name in GRAPH_WEIGHTS},
         **plain,
-        "acceleration": [state.inferred_acceleration or UNKNOWN],
-        "heading": [state.inferred_heading_change or UNKNOWN],
+        "acceleration": [state.inferred_acceleration or _UNKNOWN],
+        "heading": [state.inferred_heading_change or _UNKNOWN],
         "words": sorted(set(_WORD.findall(text.lower()))),
         "scene": [record["scene_id"]],
     }
-    facets = {(name, value) for name, values in (plain | graph_facets).items() for value in values or [NONE]}
+    facets = {(name, value) for name, values in (plain | graph_facets).items() for value in values or [_NONE]}
     return Profile(
         key=(record["scene_id"], record["sample_id"]),
-        terms={name: _counts(*found or [NONE]) for name, found in terms.items()},
+        terms={name: _counts(*found or [_NONE]) for name, found in terms.items()},
         facets=_shared(frozenset(facets)),
         label=_label(graph_terms["causes"]) if graph else "no graph",
         richness=richness(graph) if graph else 0,
@@ -84,7 +84,7 @@ def _counts(*terms: str) -> Counter[str]:
 
 
 @lru_cache(maxsize=_MOST_SHARED)
-def _shared(facets: Facets) -> Facets:
+def _shared(facets: _Facets) -> _Facets:
     return facets
 
 
@@ -93,7 +93,7 @@ def _of_graph(graph: Graph) -> tuple[dict[str, list[str]], dict[str, list[str]]]
     classes = {node.id: _class_of(node) for node in graph.nodes}
 
     def named(ids: Iterable[str]) -> str:
-        return " ".join(classes.get(node_id, UNKNOWN) for node_id in ids)
+        return " ".join(classes.get(node_id, _UNKNOWN) for node_id in ids)
 
     active = [edge for edge in graph.ego_edges if edge.active]
     causes = [f"{named([edge.source])} {edge.effect_type}" for edge in active]

@@ -5,11 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-from drivebench_pipeline.construction.selection.choice import (
-    Choice,
-    budget_of,
-    pinned_choice,
-)
+from drivebench_pipeline.construction.selection.choice import SampleChoice, budget_of, pinned_choice
 from drivebench_pipeline.construction.selection.profiles import (
     RECORD_COLUMNS,
     Profile,
@@ -29,7 +25,7 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.manifests import Partition
 
-Progress = Literal["whole", "part", "pending"]
+_Progress = Literal["whole", "part", "pending"]
 """How far a source's graphs have come: all are there; some were left undone; or some wait in a batch."""
 _PROVISIONAL = (
     "samples were chosen from a part of the source, and are not pinned. They are chosen again when a run "
@@ -74,19 +70,21 @@ class SelectionStage(Stage[None]):
             if corpus and progress != "pending":  # Questions for a passing choice would be paid in vain.
                 picks = corpus.filled(picks, budget)
             n_pinned = len(picks) if progress == "whole" else min(start.n_pinned, budget)
-            pinned_choice(inputs, inputs.source).save(Choice(start.draw, start.fresh_for, picks, n_pinned))
+            pinned_choice(inputs, inputs.source).save(
+                SampleChoice(start.draw, start.fresh_for, picks, n_pinned)
+            )
             if n_passing := len(picks) - n_pinned:
                 message = f"{n_passing} {_PROVISIONAL}"
                 problems.append(Problem(item=inputs.source, severity="warning", message=message))
         rows: Rows = {SELECTION: corpus.rows(picks), COVERAGE: corpus.coverage(picks)} if corpus else {}
         return Result(unit.key, rows, problems)
 
-    def _progress(self, inputs: Inputs) -> Progress:
+    def _progress(self, inputs: Inputs) -> _Progress:
         if any(manifest.count("pending") for manifest in inputs.upstream_manifests()):
             return "pending"
         return "part" if inputs.unfinished_models(inputs.source) else "whole"
 
-    def _start(self, inputs: Inputs, budget: int, progress: Progress) -> Choice:
+    def _start(self, inputs: Inputs, budget: int, progress: _Progress) -> SampleChoice:
         """The choice to go on from. `--reselect` opens a new draw only if that could give another choice, so
         the stage is up to date afterwards, with the flag or without.
         """
@@ -96,12 +94,14 @@ class SelectionStage(Stage[None]):
         if stored and stored.fresh_for == made_from:
             return stored
         if stored and not inputs.options.reselect:
-            return Choice(stored.draw, None, stored.picks, stored.n_pinned)
+            return SampleChoice(stored.draw, None, stored.picks, stored.n_pinned)
         manifest = inputs.manifest()
-        return Choice(fingerprint(manifest and manifest.inputs), made_from)
+        return SampleChoice(fingerprint(manifest and manifest.inputs), made_from)
 
 
-def _kept(start: Choice, present: set[SampleKey], budget: int, progress: Progress) -> dict[SampleKey, Reason]:
+def _kept(
+    start: SampleChoice, present: set[SampleKey], budget: int, progress: _Progress
+) -> dict[SampleKey, Reason]:
     """Only a whole source shows that a sample is gone. A smaller budget drops the last ones chosen."""
     picks: Iterable[tuple[SampleKey, Reason]] = start.picks.items()
     if progress == "whole":

@@ -9,7 +9,13 @@ from typing import Any, TypeVar
 from drivebench_pipeline.construction.graphs.descriptions import listed
 from drivebench_pipeline.construction.graphs.validity import EGO_WORDS, TRIGGERING
 from drivebench_pipeline.construction.model_author.context import graph_text
-from drivebench_pipeline.construction.model_author.structured import Errand, Reading, Shape, parse, schema_of
+from drivebench_pipeline.construction.model_author.structured import (
+    CheckedReply,
+    Shape,
+    StructuredRequest,
+    parse,
+    schema_of,
+)
 from drivebench_pipeline.construction.verification.editing import BY_REVIEW
 from drivebench_pipeline.construction.verification.tables import (
     changes_between,
@@ -64,7 +70,7 @@ def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
             for field in ("mechanism", "justification"):
                 if getattr(old, field) == getattr(edge, field):
                     original[f"{edge_name(edge)}.{field}"] = getattr(old, field)
-    gone = mention_of_removed(authored, final)
+    gone = _mention_of_removed(authored, final)
     rewritten = {place: _without(text, gone) for place, text in now.items() if gone and gone.search(text)}
     rewritten |= {f"{n.id}.label": _kind(n) for n in final.nodes if rewritten.get(f"{n.id}.label") == ""}
     rewritten |= dict(_rewritten(authored, final, rewritten))
@@ -75,7 +81,7 @@ def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
     ]
 
 
-def mention_of_removed(authored: Graph, final: Graph) -> re.Pattern[str] | None:
+def _mention_of_removed(authored: Graph, final: Graph) -> re.Pattern[str] | None:
     """Finds the id or label of a node that is gone, unless one that remains goes by it too."""
     kept, labels = {node.id for node in final.nodes}, [node.label.casefold() for node in final.nodes]
     gone = [node for node in authored.nodes if node.id not in kept]
@@ -118,7 +124,7 @@ def _rewritten(authored: Graph, final: Graph, so_far: Mapping[str, str]) -> Iter
     moves_otherwise = _motion(authored) != _motion(final)
     if moves_otherwise and EGO_ID in names:
         yield f"{EGO_ID}.state", _motion(final).capitalize()
-    explanation, gone = final.ego_state.behavior_explanation, mention_of_removed(authored, final)
+    explanation, gone = final.ego_state.behavior_explanation, _mention_of_removed(authored, final)
     is_recast = any(edge.active and edge.source in recast for edge in final.ego_edges)
     if (
         moves_otherwise
@@ -206,13 +212,15 @@ class _Texts(Shape):
     texts: list[_Text]
 
 
-def errand(system: str, authored: Graph, final: Graph, stale: list[StaleText]) -> Errand[dict[str, str]]:
-    places, gone = [text.place for text in stale], mention_of_removed(authored, final)
+def rewording_request(
+    system: str, authored: Graph, final: Graph, stale: list[StaleText]
+) -> StructuredRequest[dict[str, str]]:
+    places, gone = [text.place for text in stale], _mention_of_removed(authored, final)
 
-    def read(data: Json) -> Reading[dict[str, str]]:
+    def read(data: Json) -> CheckedReply[dict[str, str]]:
         reply, faults = parse(_Texts, data)
         if reply is None:
-            return Reading(None, faults)
+            return CheckedReply(None, faults)
         texts = {item.place: item.text for item in reply.texts if item.place in places}
         faults = [f"{place} is missing" for place in places if place not in texts]
         for place, text in texts.items():
@@ -220,7 +228,7 @@ def errand(system: str, authored: Graph, final: Graph, stale: list[StaleText]) -
                 faults.append(f"{place} names {named[0]}, which is no node any more")
             if len(text) > _MAX_CHARACTERS:
                 faults.append(f"{place} is longer than {_MAX_CHARACTERS} characters")
-        return Reading(None if faults else texts, faults)
+        return CheckedReply(None if faults else texts, faults)
 
     asked = {
         "graph": json.loads(graph_text(final)),
@@ -237,4 +245,4 @@ def errand(system: str, authored: Graph, final: Graph, stale: list[StaleText]) -
         schema=schema_of(_Texts),
         expected_output_tokens=_TOKENS_PER_TEXT * len(stale),
     )
-    return Errand(request, read)
+    return StructuredRequest(request, read)

@@ -10,18 +10,18 @@ from drivebench_pipeline.construction.authors import is_release, model_author
 from drivebench_pipeline.construction.graphs import validity
 from drivebench_pipeline.construction.graphs.validity import DISTRACTOR
 from drivebench_pipeline.construction.model_author.context import (
-    SHOWING_PROMPTS,
-    Shown,
+    CONTEXT_PROMPTS,
+    SampleContext,
+    context_settings,
     graph_text,
-    show,
-    shown_settings,
+    sample_contexts,
     with_room,
 )
 from drivebench_pipeline.construction.model_author.structured import (
-    Errand,
-    Outcome,
-    Reading,
+    CheckedReply,
     Shape,
+    StructuredRequest,
+    StructuredResult,
     ask_structured,
     one_of,
     parse,
@@ -32,7 +32,7 @@ from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.verification.tables import (
     CLEANED_GRAPHS,
     GRAPH_CHECKS,
-    Finding,
+    GraphFinding,
     Said,
     claims,
     edge_claims,
@@ -52,26 +52,29 @@ from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulato
 from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
 from drivebench_pipeline.sources.catalog import catalog
 
-# MERGED What the simulator says of a graph's claims about road users. It speaks of a driver model only.
 _CAUSE_IN_DISPUTE, _CAUSE_OR_DORMANT, _SHADE, _DOUBT = 3.0, 2.0, 1.0, 0.25
 _OWN_DOUBTS = {
     "unexplained": (1.0, "The ego slows for something that the log does not hold, such as a signal."),
     "uncertain": (0.5, "The simulator cannot tell what sets the ego's pace."),
 }
+_AUDITOR, _PROMPT, _DEFINITIONS = "auditor", "audit", "author_definitions"
+_WEIGHTS = {"agree": 0.0, "uncertain": 0.25, "disagree": 2.0}
+_FAILED_WEIGHT = 1.0
+_TOKENS_PER_ELEMENT = 50
 
 
 @dataclass(frozen=True)
-class Trial:
+class SimulatorVerdicts:
     """The simulator's results for a sample. They hold for any graph of it."""
 
     verdicts: dict[str, CausalVerdict]
     held_up_by: dict[str, list[str]]
 
 
-def try_sample(sample: Sample) -> Trial:
+def simulator_verdicts(sample: Sample) -> SimulatorVerdicts:
     simulator = Simulator(sample)
     verdicts = judge(simulator).by_label
-    return Trial(verdicts, {label: holding_up(simulator, label) for label in verdicts})
+    return SimulatorVerdicts(verdicts, {label: holding_up(simulator, label) for label in verdicts})
 
 
 def in_words(verdict: CausalVerdict) -> str:
@@ -87,30 +90,131 @@ def in_words(verdict: CausalVerdict) -> str:
     }[verdict.status]
 
 
-def cross_check(graph: Graph, trial: Trial) -> list[Finding]:
+def cross_check(graph: Graph, simulated: SimulatorVerdicts) -> list[GraphFinding]:
     """One finding for each edge between road users or to the ego, and each cause that has no edge."""
-    return findings(graph, SIMULATOR, dict(_stances(graph, trial)))
+    return findings(graph, SIMULATOR, dict(_stances(graph, simulated)))
 
 
-def own_doubts(graph: Graph) -> list[Finding]:
+def vocabulary() -> dict[str, Any]:
+    return {
+        "types": validity.TYPES,
+        "statuses": validity.STATUSES,
+        "effect_sources": validity.SOURCE_TYPES,
+        "affected_state": AFFECTED_STATE,
+        "signal_effects": validity.SIGNAL_EFFECTS,
+        "layers": [(*types, layer) for types, layer in validity.LAYERS.items()],
+        "directions": validity.DIRECTIONS,
+        "ego_words": validity.EGO_WORDS,
+    }
+
+
+def auditor(project: Context, source: str) -> AskedModel | None:
+    """An imported release is audited only if the entry's `sources` name it."""
+    entry = project.config.auditor
+    if entry is None or (entry.sources is None and is_release(project, source)):
+        return None
+    return with_room(entry) if catalog(project).is_among(source, entry.sources) else None
+
+
+@dataclass(frozen=True)
+class _GraphToCheck:
+    graph: Graph
+    to_simulate: Sample | None
+    to_audit: SampleContext | None
+
+
+class GraphChecksStage(Stage[_GraphToCheck]):
+    name = "graph_checks"
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to the findings."""
+    partitioning = PER_BLOCK
+    reads = (CLEANED_GRAPHS, *SAMPLE_TABLES)
+    prompts = (_PROMPT, _DEFINITIONS, *CONTEXT_PROMPTS)
+    reads_files = ("sources",)
+    writes = (GRAPH_CHECKS,)
+    unit_columns = SAMPLE_KEY
+    sends_requests = True
+
+    def may_send(self, inputs: Inputs) -> bool:
+        return auditor(inputs, inputs.source) is not None
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        simulated = {"cross-check": model_author(inputs, inputs.source) is not None}
+        if entry := auditor(inputs, inputs.source):
+            prompt = inputs.prompt(_PROMPT), inputs.prompt(_DEFINITIONS)
+            return {**simulated, **context_settings(inputs, entry), "audit prompt": prompt}
+        return simulated
+
+    def units(self, inputs: Inputs) -> Iterator[Unit[_GraphToCheck]]:
+        graphs = {graph.sample_key: graph for graph in inputs.rows(CLEANED_GRAPHS)}
+        entry, is_simulated = (
+            auditor(inputs, inputs.source),
+            model_author(inputs, inputs.source),
+        )
+        read = read_samples(inputs, inputs.partition) if graphs and (entry or is_simulated) else []
+        samples = {s.record.sample_key: s for s in read if s.record.sample_key in graphs}
+        context = sample_contexts(inputs, inputs.partition, entry, list(samples.values())) if entry else {}
+        for key, graph in graphs.items():
+            checked = _GraphToCheck(graph, samples.get(key) if is_simulated else None, context.get(key))
+            made_from: dict[str, object] = {"graph": graph, "sample": checked.to_simulate}
+            if checked.to_audit:
+                made_from |= {**checked.to_audit.made_from, "audit prompt": _system_prompt(inputs)}
+            yield Unit(key, made_from, checked)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[_GraphToCheck]) -> Result:
+        graph, sample, context = unit.payload.graph, unit.payload.to_simulate, unit.payload.to_audit
+        found = cross_check(graph, simulator_verdicts(sample)) if sample else _own_doubts(graph)
+        problems = (
+            [unit.problem("error", f"It cannot be audited: {context.fault}")]
+            if context and context.fault
+            else []
+        )
+        return Result(unit.key, {GRAPH_CHECKS: found}, problems)
+
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_GraphToCheck]]) -> Iterable[Result | Deferral]:
+        """The simulator's findings are stored while an audit waits in a batch."""
+        results = {result.key: result for result in super().compute(inputs, units)}
+        entry = auditor(inputs, inputs.source)
+        asked = [(u, context) for u in units if (context := u.payload.to_audit) and not context.fault]
+        if entry is None:
+            return results.values()
+        requests = [_audit_request(inputs, unit.payload.graph, context) for unit, context in asked]
+        outcomes = ask_structured(
+            inputs, entry, requests, name=_AUDITOR, stage=self.name, source=inputs.source
+        )
+        for (unit, _), outcome in zip(asked, outcomes, strict=True):
+            simulated, audited = results[unit.key], result_of(unit, {"the audit": outcome}, {})
+            if isinstance(simulated, Result) and isinstance(audited, Result):
+                found = [
+                    *simulated.rows.get(GRAPH_CHECKS, ()),
+                    *_audit_findings(unit.payload.graph, outcome),
+                ]
+                audited = replace(
+                    audited, rows={GRAPH_CHECKS: found}, problems=[*simulated.problems, *audited.problems]
+                )
+            results[unit.key] = audited
+        return results.values()
+
+
+def _own_doubts(graph: Graph) -> list[GraphFinding]:
     """Where a person who sees the pictures has most to add to one of the simulator's own graphs."""
     doubt = _OWN_DOUBTS.get(graph.explanation or "")
     return findings(graph, SIMULATOR, {"graph": ("uncertain", *doubt)} if doubt else {})
 
 
-def _stances(graph: Graph, trial: Trial) -> Iterator[tuple[str, Said]]:
+def _stances(graph: Graph, simulated: SimulatorVerdicts) -> Iterator[tuple[str, Said]]:
     for edge in graph.ego_edges:
-        if verdict := trial.verdicts.get(edge.source):
+        if verdict := simulated.verdicts.get(edge.source):
             yield edge_name(edge), _of_edge(edge, verdict)
     for link in graph.inter_node_edges:
-        if link.relation == AFFECTS and {link.source, link.target} <= trial.verdicts.keys():
-            if link.source in trial.held_up_by[link.target]:
+        if link.relation == AFFECTS and {link.source, link.target} <= simulated.verdicts.keys():
+            if link.source in simulated.held_up_by[link.target]:
                 yield edge_name(link), ("agree", 0.0, f"In the log, {link.target} queues or waits for it.")
             else:
                 reason = "The log shows no queueing or waiting on the ego's path, and nothing else is tested."
                 yield edge_name(link), ("uncertain", _DOUBT, reason)
     linked, claimed = {edge.source for edge in graph.ego_edges}, claims(graph)
-    for label, verdict in trial.verdicts.items():
+    for label, verdict in simulated.verdicts.items():
         is_dismissed = claimed.get(label, DISTRACTOR) == DISTRACTOR
         if label not in linked and verdict.active:
             yield label, ("disagree", _CAUSE_IN_DISPUTE, in_words(verdict))
@@ -131,27 +235,6 @@ def _of_edge(edge: EgoEdge, verdict: CausalVerdict) -> Said:
     return "disagree", _CAUSE_IN_DISPUTE if verdict.status == DISTRACTOR else _CAUSE_OR_DORMANT, reason
 
 
-# MERGED The validator's own words, for the audit prompt and the editor's forms, so that neither can drift.
-def vocabulary() -> dict[str, Any]:
-    return {
-        "types": validity.TYPES,
-        "statuses": validity.STATUSES,
-        "effect_sources": validity.SOURCE_TYPES,
-        "affected_state": AFFECTED_STATE,
-        "signal_effects": validity.SIGNAL_EFFECTS,
-        "layers": [(*types, layer) for types, layer in validity.LAYERS.items()],
-        "directions": validity.DIRECTIONS,
-        "ego_words": validity.EGO_WORDS,
-    }
-
-
-# MERGED A second model's opinion of each claim in a graph.
-AUDITOR, PROMPT, DEFINITIONS = "auditor", "audit", "author_definitions"
-_WEIGHTS = {"agree": 0.0, "uncertain": 0.25, "disagree": 2.0}
-_FAILED_WEIGHT = 1.0
-_TOKENS_PER_ELEMENT = 50
-
-
 class _Verdict(Shape):
     element: str
     reason: str = ""
@@ -163,48 +246,40 @@ class _Missing(Shape):
     reason: str = ""
 
 
-class Audit(Shape):
+class _Audit(Shape):
     verdicts: list[_Verdict]
     missing: list[_Missing] = []
 
 
-def auditor(project: Context, source: str) -> AskedModel | None:
-    """An imported release is audited only if the entry's `sources` name it."""
-    entry = project.config.auditor
-    if entry is None or (entry.sources is None and is_release(project, source)):
-        return None
-    return with_room(entry) if catalog(project).is_among(source, entry.sources) else None
+def _system_prompt(project: ProjectReader) -> str:
+    return render(project, _PROMPT, definitions=project.prompt(_DEFINITIONS), **vocabulary())
 
 
-def system_prompt(project: ProjectReader) -> str:
-    return render(project, PROMPT, definitions=project.prompt(DEFINITIONS), **vocabulary())
-
-
-def errand(project: ProjectReader, graph: Graph, shown: Shown) -> Errand[Audit]:
+def _audit_request(project: ProjectReader, graph: Graph, context: SampleContext) -> StructuredRequest[_Audit]:
     elements = _elements(graph)
     listed = json.dumps(elements, ensure_ascii=False)
 
-    def read(data: Json) -> Reading[Audit]:
-        audit, faults = parse(Audit, data)
+    def read(data: Json) -> CheckedReply[_Audit]:
+        audit, faults = parse(_Audit, data)
         if audit is None:
-            return Reading(None, faults)
+            return CheckedReply(None, faults)
         stances = {verdict.element: verdict.stance for verdict in audit.verdicts}
         faults = [
             f"{name} needs a stance of {', '.join(_WEIGHTS)}"
             for name in elements
             if stances.get(name) not in _WEIGHTS
         ]
-        return Reading(None if faults else audit, faults)
+        return CheckedReply(None if faults else audit, faults)
 
     request = Request(
-        system=system_prompt(project),
-        shared=shown.parts,
+        system=_system_prompt(project),
+        shared=context.parts,
         prompt=f"The graph:\n{graph_text(graph)}\n\nThe elements to judge:\n{listed}",
         group="/".join(graph.sample_key),
-        schema=schema_of(Audit),
+        schema=schema_of(_Audit),
         expected_output_tokens=_TOKENS_PER_ELEMENT * (len(elements) + 1),
     )
-    return Errand(request, read)
+    return StructuredRequest(request, read)
 
 
 def _elements(graph: Graph) -> list[str]:
@@ -212,7 +287,7 @@ def _elements(graph: Graph) -> list[str]:
     return sorted(ids - {EGO_ID}) + sorted(edge_claims(graph))
 
 
-def findings_of(graph: Graph, outcome: Outcome[Audit]) -> list[Finding]:
+def _audit_findings(graph: Graph, outcome: StructuredResult[_Audit]) -> list[GraphFinding]:
     """An unusable audit is no pass: it moves the sample up the queue."""
     said: dict[str, Said] = {}
     if outcome.value:
@@ -227,81 +302,4 @@ def findings_of(graph: Graph, outcome: Outcome[Audit]) -> list[Finding]:
         }
     elif outcome.status == "invalid":
         said = {"graph": ("uncertain", _FAILED_WEIGHT, f"The audit's reply is unusable: {outcome.reason}.")}
-    return findings(graph, AUDITOR, said, outcome.keys)
-
-
-# MERGED The stage that has the simulator, and an auditor if there is one, check each cleaned graph.
-@dataclass(frozen=True)
-class _Checked:
-    graph: Graph
-    to_simulate: Sample | None
-    to_audit: Shown | None
-
-
-class ChecksStage(Stage[_Checked]):
-    name = "graph_checks"
-    version = SIMULATOR_VERSION + 0
-    """The second term counts changes to the findings."""
-    partitioning = PER_BLOCK
-    reads = (CLEANED_GRAPHS, *SAMPLE_TABLES)
-    prompts = (PROMPT, DEFINITIONS, *SHOWING_PROMPTS)
-    reads_files = ("sources",)
-    writes = (GRAPH_CHECKS,)
-    unit_columns = SAMPLE_KEY
-    sends_requests = True
-
-    def may_send(self, inputs: Inputs) -> bool:
-        return auditor(inputs, inputs.source) is not None
-
-    def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        simulated = {"cross-check": model_author(inputs, inputs.source) is not None}
-        if entry := auditor(inputs, inputs.source):
-            prompt = inputs.prompt(PROMPT), inputs.prompt(DEFINITIONS)
-            return {**simulated, **shown_settings(inputs, entry), "audit prompt": prompt}
-        return simulated
-
-    def units(self, inputs: Inputs) -> Iterator[Unit[_Checked]]:
-        graphs = {graph.sample_key: graph for graph in inputs.rows(CLEANED_GRAPHS)}
-        entry, is_simulated = (
-            auditor(inputs, inputs.source),
-            model_author(inputs, inputs.source),
-        )
-        read = read_samples(inputs, inputs.partition) if graphs and (entry or is_simulated) else []
-        samples = {s.record.sample_key: s for s in read if s.record.sample_key in graphs}
-        shown = show(inputs, inputs.partition, entry, list(samples.values())) if entry else {}
-        for key, graph in graphs.items():
-            checked = _Checked(graph, samples.get(key) if is_simulated else None, shown.get(key))
-            made_from: dict[str, object] = {"graph": graph, "sample": checked.to_simulate}
-            if checked.to_audit:
-                made_from |= {**checked.to_audit.made_from, "audit prompt": system_prompt(inputs)}
-            yield Unit(key, made_from, checked)
-
-    def compute_one(self, inputs: Inputs, unit: Unit[_Checked]) -> Result:
-        graph, sample, shown = unit.payload.graph, unit.payload.to_simulate, unit.payload.to_audit
-        found = cross_check(graph, try_sample(sample)) if sample else own_doubts(graph)
-        problems = (
-            [unit.problem("error", f"It cannot be audited: {shown.fault}")] if shown and shown.fault else []
-        )
-        return Result(unit.key, {GRAPH_CHECKS: found}, problems)
-
-    def compute(self, inputs: Inputs, units: Sequence[Unit[_Checked]]) -> Iterable[Result | Deferral]:
-        """The simulator's findings are stored while an audit waits in a batch."""
-        results = {result.key: result for result in super().compute(inputs, units)}
-        entry = auditor(inputs, inputs.source)
-        asked = [(u, shown) for u in units if (shown := u.payload.to_audit) and not shown.fault]
-        if entry is None:
-            return results.values()
-        errands = [errand(inputs, unit.payload.graph, shown) for unit, shown in asked]
-        outcomes = ask_structured(inputs, entry, errands, name=AUDITOR, stage=self.name, source=inputs.source)
-        for (unit, _), outcome in zip(asked, outcomes, strict=True):
-            simulated, audited = results[unit.key], result_of(unit, {"the audit": outcome}, {})
-            if isinstance(simulated, Result) and isinstance(audited, Result):
-                found = [
-                    *simulated.rows.get(GRAPH_CHECKS, ()),
-                    *findings_of(unit.payload.graph, outcome),
-                ]
-                audited = replace(
-                    audited, rows={GRAPH_CHECKS: found}, problems=[*simulated.problems, *audited.problems]
-                )
-            results[unit.key] = audited
-        return results.values()
+    return findings(graph, _AUDITOR, said, outcome.keys)

@@ -22,7 +22,7 @@ from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.project import Context
 
-FOLLOWER_REASON = "It has been behind the ego for the last 1.5 s."
+_FOLLOWER_REASON = "It has been behind the ego for the last 1.5 s."
 _EGO_TAIL_M = 1.0
 _UNKNOWN_LENGTH_M = 4.5
 
@@ -81,7 +81,7 @@ def _conditions(node: Node) -> str:
 def _followers(graph: Graph, sample: Sample) -> Graph:
     """By logged position, never by wording: "behind the bus" may be far ahead of the ego."""
     behind = {agent.label for agent in sample.agents if _has_stayed_behind(agent, sample.record)}
-    return demoted(graph, (behind - _triggers(graph)) & {node.id for node in graph.nodes}, FOLLOWER_REASON)
+    return demoted(graph, (behind - _triggers(graph)) & {node.id for node in graph.nodes}, _FOLLOWER_REASON)
 
 
 def _has_stayed_behind(agent: Agent, record: Record) -> bool:

@@ -32,7 +32,7 @@ from drivebench_pipeline.storage.store import ConflictError
 from drivebench_pipeline.storage.versions import NewerFormatError, refuse_newer
 
 # MERGED The files under `reviews/<source>/<scene>/<sample>/`. Runs only ever read them.
-FOLDER, SETTLEMENT, HISTORY = "reviews", "_settlement", "_history"
+FOLDER, _SETTLEMENT, _HISTORY = "reviews", "_settlement", "_history"
 _SUFFIXES = (".yaml", ".yml")
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[._ ]|[. ]\Z')
 _MAX_NAME_BYTES = 200
@@ -50,7 +50,7 @@ class ReviewFile:
 
     @property
     def is_settlement(self) -> bool:
-        return Path(self.path).stem == SETTLEMENT
+        return Path(self.path).stem == _SETTLEMENT
 
     @property
     def reviewer(self) -> str:
@@ -70,18 +70,18 @@ def sample_folder(source: str, key: SampleKey) -> str:
 
 def review_path(source: str, key: SampleKey, reviewer: str | None) -> str:
     """Where a reviewer's file goes; for None, the sample's settlement."""
-    return f"{sample_folder(source, key)}/{SETTLEMENT if reviewer is None else file_name(reviewer)}.yaml"
+    return f"{sample_folder(source, key)}/{_SETTLEMENT if reviewer is None else file_name(reviewer)}.yaml"
 
 
-def is_review(path: str) -> bool:
+def _is_review(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
 
 
 def read_reviews(project: Context, source: str, key: SampleKey) -> list[ReviewFile]:
     folder = sample_folder(source, key)
-    paths = [f"{folder}/{entry.name}" for entry in _entries(project.root / folder) if is_review(entry.name)]
+    paths = [f"{folder}/{entry.name}" for entry in _entries(project.root / folder) if _is_review(entry.name)]
     files = {path: _read(project.root, path, digest(project.root / path)) for path in paths}
-    files |= {path: file for path, file in supposed(project).items() if path.startswith(f"{folder}/")}
+    files |= {path: file for path, file in supposed_reviews(project).items() if path.startswith(f"{folder}/")}
     names = [folded(Path(path).stem) for path in files]
     twice = "is one of two files of the same reviewer. Keep one."
     return [
@@ -91,7 +91,7 @@ def read_reviews(project: Context, source: str, key: SampleKey) -> list[ReviewFi
 
 
 @service
-def supposed(project: Project) -> dict[str, ReviewFile]:
+def supposed_reviews(project: Project) -> dict[str, ReviewFile]:
     """Reviews that a rehearsal takes as saved, by path."""
     return {}
 
@@ -115,14 +115,14 @@ def read_review(path: Path) -> Review:
     if review.verdict is None and (review.edit or not (review.questions or review.note)):
         remedy = "Add `verdict:` with accept, needs_review or reject."
         raise InputError(document.place([]), "has no verdict", remedy)
-    if path.stem == SETTLEMENT and not (review.by and review.settles):
+    if path.stem == _SETTLEMENT and not (review.by and review.settles):
         remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
         raise InputError(document.place([]), "does not say who settles what", remedy)
     return review
 
 
 def all_review_files(root: Path) -> list[Path]:
-    return [path for entry in _entries(root / FOLDER) for path in _files_in(entry) if is_review(path.name)]
+    return [path for entry in _entries(root / FOLDER) for path in _files_in(entry) if _is_review(path.name)]
 
 
 def check_review_formats(root: Path) -> None:
@@ -161,7 +161,7 @@ def block_files(project: Project, partition: Partition) -> Mapping[str, str]:
             found += _of_no_source(project)
     paths = [path for entry in found for path in _files_in(entry)]
     digests = {path.relative_to(project.root).as_posix(): digest(path) for path in paths}
-    return digests | {path: fingerprint(file) for path, file in supposed(project).items()}
+    return digests | {path: fingerprint(file) for path, file in supposed_reviews(project).items()}
 
 
 @service
@@ -174,14 +174,14 @@ def _of_no_source(project: Project) -> list[Path]:
     return [
         path
         for path in _entries(project.root / FOLDER)
-        if (path.is_dir() or is_review(path.name))
+        if (path.is_dir() or _is_review(path.name))
         and not any(path.name == name or path.name.startswith(f"{name}_") for name in entries)
     ]
 
 
 def _entries(folder: Path) -> list[Path]:
     names = listing(folder) if folder.is_dir() else {}
-    return [folder / name for name in names if name != HISTORY and not name.endswith("~")]
+    return [folder / name for name in names if name != _HISTORY and not name.endswith("~")]
 
 
 def _files_in(path: Path, depth: int = 4) -> Iterator[Path]:
@@ -215,7 +215,7 @@ def save_review(root: Path, path: str, review: Review | None, replaces: str) -> 
         if digest(file) != replaces:
             raise ConflictError(path)
         if replaces:
-            history = file.parent / HISTORY
+            history = file.parent / _HISTORY
             names = (history / f"{file.stem}.{number}{file.suffix}" for number in count(1))
             write_whole(next(name for name in names if not name.exists()), file.read_bytes())
         if review:
@@ -226,14 +226,14 @@ def save_review(root: Path, path: str, review: Review | None, replaces: str) -> 
 
 # MERGED Reviews that apply to nothing, because their folder is named after no source or scene of the project.
 @dataclass(frozen=True)
-class Orphan:
+class OrphanedReview:
     folder: str
     """The source's name that it is filed under."""
     source: str | None
     """A source built from logs that has its scene and no copy of it, as after a renaming."""
 
 
-def orphaned_reviews(project: Project) -> list[Orphan]:
+def orphaned_reviews(project: Project) -> list[OrphanedReview]:
     sources, root = catalog(project), project.root / FOLDER
     paths = [path.relative_to(root) for path in all_review_files(project.root)]
     scenes = {name: set(map(file_name, sources.scenes(name))) for name in sources.names if paths}
@@ -250,7 +250,7 @@ def orphaned_reviews(project: Project) -> list[Orphan]:
             if not (sources.source(source).is_benchmark or root.joinpath(file_name(source), *within).exists())
         )
         heir = None if name in scenes else next(heirs, None)
-        orphans.append(Orphan(name, heir))
+        orphans.append(OrphanedReview(name, heir))
     return orphans
 
 

@@ -13,10 +13,10 @@ from drivebench_pipeline.construction.verification.review_files import (
     sample_folder,
 )
 from drivebench_pipeline.construction.verification.review_status import (
-    Standing,
+    ReviewState,
     assigned_reviewers,
+    review_state,
     reviews_fingerprint,
-    standing_of,
 )
 from drivebench_pipeline.construction.verification.tables import (
     CLEANED_GRAPHS,
@@ -25,7 +25,7 @@ from drivebench_pipeline.construction.verification.tables import (
     REVIEW_QUEUE,
     REVIEWED_GRAPHS,
     REVIEWS,
-    Finding,
+    GraphFinding,
     QueueEntry,
     Review,
     ReviewRow,
@@ -48,18 +48,18 @@ _STRAYS_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Case:
+class ReviewCase:
     """A sample as it comes to review."""
 
     source: str
     cleaned: Graph
     labels: Sequence[str]
-    findings: Sequence[Finding]
+    findings: Sequence[GraphFinding]
 
-    def standing(self, project: Context) -> Standing:
+    def state(self, project: Context) -> ReviewState:
         key = self.cleaned.sample_key
         files = [self._with_known_rules(project, file) for file in read_reviews(project, self.source, key)]
-        return standing_of(self.cleaned, self.labels, files, assigned_reviewers(project.config.review, key))
+        return review_state(self.cleaned, self.labels, files, assigned_reviewers(project.config.review, key))
 
     def _with_known_rules(self, project: Context, file: ReviewFile) -> ReviewFile:
         """Damaged, if its edit adds a citation of a driving rule that does not exist."""
@@ -77,36 +77,36 @@ def _cited(graph: Graph) -> set[str]:
     return {rule for edges in (graph.ego_edges, graph.inter_node_edges) for e in edges for rule in e.rules}
 
 
-def cases_in(project: ProjectReader, partition: Partition) -> list[Case]:
+def cases_in(project: ProjectReader, partition: Partition) -> list[ReviewCase]:
     labels = dict[SampleKey, list[str]]()
     for agent in project.read_columns(AGENTS, partition, *SAMPLE_KEY, "label"):
         labels.setdefault((agent["scene_id"], agent["sample_id"]), []).append(agent["label"])
     findings = by_sample(project.read(GRAPH_CHECKS, partition))
     return [
-        Case(partition.source, graph, labels.get(graph.sample_key, []), findings[graph.sample_key])
+        ReviewCase(partition.source, graph, labels.get(graph.sample_key, []), findings[graph.sample_key])
         for graph in project.read(CLEANED_GRAPHS, partition)
     ]
 
 
-def needs_acceptance(project: Context, source: str) -> bool:
+def _needs_acceptance(project: Context, source: str) -> bool:
     return project.config.require_review and model_author(project, source) is not None
 
 
-def queue_entry(project: Context, case: Case, standing: Standing) -> QueueEntry:
+def queue_entry(project: Context, case: ReviewCase, state: ReviewState) -> QueueEntry:
     weighty = sorted((f for f in case.findings if f.weight), key=lambda finding: -finding.weight)
     return QueueEntry(
         scene_id=case.cleaned.scene_id,
         sample_id=case.cleaned.sample_id,
         author=case.cleaned.author,
-        disagreement=sum(finding.weight for finding in weighty) + _HELD_WEIGHT * (standing.status in HELD),
+        disagreement=sum(finding.weight for finding in weighty) + _HELD_WEIGHT * (state.status in HELD),
         reasons=[f"{finding.checker} on {finding.element}: {finding.reason}" for finding in weighty],
-        status=standing.status,
-        in_use=standing.is_in_use(needs_acceptance=needs_acceptance(project, case.source)),
-        verified_by=standing.verified_by,
-        assigned_to=list(standing.assigned_to),
-        reviewed_by=[opinion.reviewer for opinion in standing.opinions],
+        status=state.status,
+        in_use=state.is_in_use(needs_acceptance=_needs_acceptance(project, case.source)),
+        verified_by=state.verified_by,
+        assigned_to=list(state.assigned_to),
+        reviewed_by=[opinion.reviewer for opinion in state.opinions],
         graph_fingerprint=graph_fingerprint(case.cleaned),
-        reviews_fingerprint=reviews_fingerprint(standing.opinions) if standing.opinions else None,
+        reviews_fingerprint=reviews_fingerprint(state.opinions) if state.opinions else None,
     )
 
 
@@ -128,22 +128,22 @@ class ReviewStage(Stage[Result]):
             "reviews": files,
             "driving rules": list(rule_texts(inputs).values()) if files else [],
             "reviewers": inputs.config.review,
-            "require_review": needs_acceptance(inputs, inputs.source),
+            "require_review": _needs_acceptance(inputs, inputs.source),
         }
 
     def units(self, inputs: Inputs) -> Iterator[Unit[Result]]:
         read, waiting = set[str](), Counter[str]()
         for case in cases_in(inputs, inputs.partition):
-            key, standing = case.cleaned.sample_key, case.standing(inputs)
-            entry = queue_entry(inputs, case, standing)
-            reviews = [review_row(case.cleaned, standing, file) for file in standing.files]
-            kept = [] if entry.status == "rejected" else [standing.graph]
-            problems = list(_file_problems(key, standing, entry))
+            key, state = case.cleaned.sample_key, case.state(inputs)
+            entry = queue_entry(inputs, case, state)
+            reviews = [review_row(case.cleaned, state, file) for file in state.files]
+            kept = [] if entry.status == "rejected" else [state.graph]
+            problems = list(_file_problems(key, state, entry))
             result = Result(
                 key, {REVIEWED_GRAPHS: kept, REVIEW_QUEUE: [entry], REVIEWS: reviews}, problems, "done"
             )
             yield Unit(key, {"graph": kept, "queue entry": entry, "reviews": (reviews, problems)}, result)
-            read.update(file.path for file in standing.files)
+            read.update(file.path for file in state.files)
             waiting.update([entry.status] if kept and not entry.in_use else [])
         strays = sorted(block_files(inputs, inputs.partition).keys() - read)
         if notices := list(_block_problems(inputs.partition, waiting, strays)):
@@ -153,9 +153,9 @@ class ReviewStage(Stage[Result]):
         return unit.payload
 
 
-def review_row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRow:
+def review_row(cleaned: Graph, state: ReviewState, file: ReviewFile) -> ReviewRow:
     review = file.review or Review()
-    own = [o for o in (*standing.opinions, standing.settlement) if o and o.review is review]
+    own = [o for o in (*state.opinions, state.settlement) if o and o.review is review]
     changes = changes_with_wording(cleaned, own[0].graph, file.reviewer) if own else []
     return ReviewRow(
         scene_id=cleaned.scene_id,
@@ -163,7 +163,7 @@ def review_row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRo
         path=file.path,
         reviewer=file.reviewer,
         is_settlement=file.is_settlement,
-        state="damaged" if file.review is None else "outdated" if file in standing.outdated else "current",
+        state="damaged" if file.review is None else "outdated" if file in state.outdated else "current",
         verdict=review.verdict,
         note=review.note,
         graph_fingerprint=review.graph,
@@ -174,11 +174,11 @@ def review_row(cleaned: Graph, standing: Standing, file: ReviewFile) -> ReviewRo
     )
 
 
-def _file_problems(key: SampleKey, standing: Standing, entry: QueueEntry) -> Iterator[Problem]:
+def _file_problems(key: SampleKey, state: ReviewState, entry: QueueEntry) -> Iterator[Problem]:
     item = "/".join(key)
-    for fault in filter(None, (file.fault for file in standing.files)):
+    for fault in filter(None, (file.fault for file in state.files)):
         yield Problem(item=item, severity="error", message=f"{fault} The graph is out of use until then.")
-    for file in [] if standing.settlement else standing.outdated:
+    for file in [] if state.settlement else state.outdated:
         is_of_this_graph = file.review and file.review.graph == entry.graph_fingerprint
         why = (
             "settles reviews that have changed since"

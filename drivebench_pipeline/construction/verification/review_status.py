@@ -35,7 +35,7 @@ class Opinion:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ReviewState:
     status: Status
     graph: Graph
     """With the accepted edits, if there are any."""
@@ -67,9 +67,9 @@ def reviews_fingerprint(opinions: Sequence[Opinion]) -> str:
     return "r" + fingerprint({o.reviewer: (o.review.verdict, substance(o.graph)) for o in opinions})[:12]
 
 
-def standing_of(
+def review_state(
     graph: Graph, labels: Collection[str], files: Sequence[ReviewFile], assigned_to: Sequence[str]
-) -> Standing:
+) -> ReviewState:
     """`graph` is the cleaned one, and `labels` are the sample's agents."""
     present = graph_fingerprint(graph) if files else ""
     files = [_checked(file, graph, present, labels) for file in files]
@@ -99,7 +99,7 @@ def standing_of(
     is_applied = editors and status in ("accepted", "awaits_second")
     if is_applied and (joint := merged(graph, [editor.graph for editor in editors])):
         graph = joint.model_copy(update={"edited_by": ", ".join(editor.reviewer for editor in editors)})
-    return Standing(status, graph, files, outdated, opinions, settlement, assigned_to)
+    return ReviewState(status, graph, files, outdated, opinions, settlement, assigned_to)
 
 
 def _status(graph: Graph, opinions: Sequence[Opinion], needed: int) -> Status:
@@ -134,7 +134,7 @@ def _checked(file: ReviewFile, graph: Graph, present: str, labels: Collection[st
 
 
 # MERGED How well reviewers agree on the samples that two of them judged.
-Pairs = list[tuple[object, object]]
+_Pairs = list[tuple[object, object]]
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class Agreement:
 
 def agreements(samples: Iterable[tuple[Graph, Sequence[Opinion]]]) -> list[Agreement]:
     """For each pair of reviewers with a sample in common. A sample is its cleaned graph and its opinions."""
-    outcomes, edges = defaultdict[tuple[str, str], Pairs](list), defaultdict[tuple[str, str], Pairs](list)
+    outcomes, edges = defaultdict[tuple[str, str], _Pairs](list), defaultdict[tuple[str, str], _Pairs](list)
     for graph, opinions in samples:
         for one, other in combinations(sorted(opinions, key=lambda opinion: opinion.reviewer), 2):
             pair = one.reviewer, other.reviewer
@@ -176,11 +176,11 @@ def _outcome(graph: Graph, opinion: Opinion) -> object:
     return verdict, frozenset(changed if verdict == "accept" else ())
 
 
-def raw(pairs: Pairs) -> float | None:
+def raw(pairs: _Pairs) -> float | None:
     return sum(one == other for one, other in pairs) / len(pairs) if pairs else None
 
 
-def kappa(pairs: Pairs) -> float | None:
+def kappa(pairs: _Pairs) -> float | None:
     """Cohen's. None where chance alone would give full agreement."""
     first, second = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
     by_chance, total = sum(count * second[label] for label, count in first.items()), len(pairs) ** 2

@@ -34,7 +34,7 @@ class GraphChange(SampleRow):
     after: str | None = Field(description="Null if it was removed.")
 
 
-class Finding(SampleRow):
+class GraphFinding(SampleRow):
     checker: Literal["simulator", "auditor"] = Field(description="The simulator speaks of a driver model.")
     element: str = Field(
         description="A node's id, an edge such as `car_1 → ego (INHIBITS_PROCEED)`, or `graph`."
@@ -86,7 +86,9 @@ def _particulars(graph: Graph) -> dict[str, str | None]:
     return lines | {place: ", ".join(names) or None for place, names in partners.items()}
 
 
-def findings(graph: Graph, checker: str, said: Mapping[str, Said], keys: Sequence[str] = ()) -> list[Finding]:
+def findings(
+    graph: Graph, checker: str, said: Mapping[str, Said], keys: Sequence[str] = ()
+) -> list[GraphFinding]:
     common = {
         "scene_id": graph.scene_id,
         "sample_id": graph.sample_id,
@@ -95,7 +97,7 @@ def findings(graph: Graph, checker: str, said: Mapping[str, Said], keys: Sequenc
     }
     claimed = claims(graph)
     return [
-        Finding.model_validate(
+        GraphFinding.model_validate(
             dict(
                 common,
                 element=element,
@@ -150,7 +152,7 @@ def _as_written(value: object) -> object:
     return ("Yes" if value else "No") if isinstance(value, bool) else "" if value is None else value
 
 
-Text = Annotated[str, BeforeValidator(_as_written)]
+_Text = Annotated[str, BeforeValidator(_as_written)]
 
 
 class GraphEdit(Row):
@@ -190,7 +192,7 @@ class QuestionVerdict(Row):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     question: str
-    answer: Text = Field(description="`Yes`, `No` or the right option's text.")
+    answer: _Text = Field(description="`Yes`, `No` or the right option's text.")
     options: list[str] | None = None
     verdict: Literal["accept", "reject"]
 
@@ -229,7 +231,7 @@ class Review(Row):
     """The fingerprint of the cleaned graph that was reviewed. A verdict needs it."""
     verdict: Verdict | None = None
     """None in a review of questions alone."""
-    note: Text = Field(default="", max_length=MAX_NOTE_CHARACTERS)
+    note: _Text = Field(default="", max_length=MAX_NOTE_CHARACTERS)
     by: str | None = None
     settles: str | None = None
     """With `by`, in a settlement: who decided, and the fingerprint of the reviews that they had read."""
@@ -279,7 +281,7 @@ CLEANED_GRAPHS = Table(
 CLEANUP_CHANGES = Table("cleanup_changes", GraphChange, "What each clean-up rule changed.", key=_CHANGE_KEY)
 GRAPH_CHECKS = Table(
     "graph_checks",
-    Finding,
+    GraphFinding,
     "What the simulator and the auditor say of each claim in a cleaned graph.",
     key=(*SAMPLE_KEY, "checker", "element"),
 )

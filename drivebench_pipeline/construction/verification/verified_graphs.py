@@ -10,7 +10,7 @@ from drivebench_pipeline.construction.model_author.context import with_room
 from drivebench_pipeline.construction.model_author.structured import REPAIR_PROMPT, ask_structured, result_of
 from drivebench_pipeline.construction.verification import alignment
 from drivebench_pipeline.construction.verification.alignment import StaleText, reworded, stale_texts
-from drivebench_pipeline.construction.verification.checks import ChecksStage
+from drivebench_pipeline.construction.verification.checks import GraphChecksStage
 from drivebench_pipeline.construction.verification.cleanup import CleanupStage
 from drivebench_pipeline.construction.verification.review_queue import ReviewStage
 from drivebench_pipeline.construction.verification.tables import (
@@ -30,11 +30,11 @@ from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.catalog import catalog
 
 # MERGED The last step: cleared graphs get their wording aligned, and become the graphs in use.
-ALIGNMENT, _BY_RULES = "alignment", "rules"
+_ALIGNMENT, _BY_RULES = "alignment", "rules"
 
 
 @dataclass(frozen=True)
-class Cleared:
+class _GraphToAlign:
     authored: Graph
     graph: Graph
     stale: list[StaleText]
@@ -44,7 +44,7 @@ class Cleared:
         return [text for text in self.stale if not text.quotes_log]
 
 
-def aligner(project: Context, source: str) -> AskedModel | None:
+def _aligner(project: Context, source: str) -> AskedModel | None:
     """The model that rewords this source's graphs. Where its `sources` leave one out, rules do."""
     entry = project.config.alignment
     if isinstance(entry, str) or not catalog(project).is_among(source, entry.sources):
@@ -52,7 +52,7 @@ def aligner(project: Context, source: str) -> AskedModel | None:
     return with_room(entry)
 
 
-class InUseStage(Stage[Cleared]):
+class VerifiedGraphsStage(Stage[_GraphToAlign]):
     name = "verified_graphs"
     version = 3
     partitioning = PER_BLOCK
@@ -63,15 +63,15 @@ class InUseStage(Stage[Cleared]):
     sends_requests = True
 
     def may_send(self, inputs: Inputs) -> bool:
-        return aligner(inputs, inputs.source) is not None
+        return _aligner(inputs, inputs.source) is not None
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        if entry := aligner(inputs, inputs.source):
+        if entry := _aligner(inputs, inputs.source):
             prompts = [inputs.prompt(alignment.PROMPT), inputs.prompt(REPAIR_PROMPT)]
-            return {ALIGNMENT: identity(inputs, entry), "alignment prompt": prompts}
-        return {ALIGNMENT: inputs.config.alignment != "none"}
+            return {_ALIGNMENT: identity(inputs, entry), "alignment prompt": prompts}
+        return {_ALIGNMENT: inputs.config.alignment != "none"}
 
-    def units(self, inputs: Inputs) -> Iterator[Unit[Cleared]]:
+    def units(self, inputs: Inputs) -> Iterator[Unit[_GraphToAlign]]:
         queue = {entry.sample_key: entry for entry in inputs.rows(REVIEW_QUEUE)}
         for unit in self.units_if_cleared(inputs, {k: e.verified_by for k, e in queue.items()}):
             if queue[unit.payload.graph.sample_key].in_use:
@@ -79,7 +79,7 @@ class InUseStage(Stage[Cleared]):
 
     def units_if_cleared(
         self, inputs: Inputs, verified_by: Mapping[tuple[str, str], str | None]
-    ) -> Iterator[Unit[Cleared]]:
+    ) -> Iterator[Unit[_GraphToAlign]]:
         """One for every reviewed graph, in use or not."""
         authored = {graph.sample_key: graph for graph in inputs.rows(PRUNED_GRAPHS)}
         settings = self.settings(inputs)
@@ -90,20 +90,21 @@ class InUseStage(Stage[Cleared]):
             first = authored.get(key, reviewed)
             stale = [] if inputs.config.alignment == "none" else stale_texts(first, graph)
             wording = {"authored graph": first, **settings} if stale else {}
-            yield Unit(key, {"graph": graph, **wording}, Cleared(first, graph, stale))
+            yield Unit(key, {"graph": graph, **wording}, _GraphToAlign(first, graph, stale))
 
-    def compute(self, inputs: Inputs, units: Sequence[Unit[Cleared]]) -> Iterable[Result | Deferral]:
-        entry = aligner(inputs, inputs.source)
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_GraphToAlign]]) -> Iterable[Result | Deferral]:
+        entry = _aligner(inputs, inputs.source)
         asked = [unit for unit in units if entry and unit.payload.for_model]
         yield from (Result(u.key, _rows(u.payload)) for u in units if not (entry and u.payload.for_model))
         if entry is None or not asked:
             return
         prompt = inputs.prompt(alignment.PROMPT)
         errands = [
-            alignment.errand(prompt, u.payload.authored, u.payload.graph, u.payload.for_model) for u in asked
+            alignment.rewording_request(prompt, u.payload.authored, u.payload.graph, u.payload.for_model)
+            for u in asked
         ]
         outcomes = ask_structured(
-            inputs, entry, errands, name=ALIGNMENT, stage=self.name, source=inputs.source
+            inputs, entry, errands, name=_ALIGNMENT, stage=self.name, source=inputs.source
         )
         for unit, outcome in zip(asked, outcomes, strict=True):
             if (
@@ -112,12 +113,12 @@ class InUseStage(Stage[Cleared]):
                 yield Result(unit.key, _rows(unit.payload))
                 continue
             # After an unbilled failure the graph waits, or its questions would be paid for twice.
-            rows = _rows(unit.payload, outcome.value, getattr(entry, "model", ALIGNMENT), outcome.keys)
+            rows = _rows(unit.payload, outcome.value, getattr(entry, "model", _ALIGNMENT), outcome.keys)
             yield result_of(unit, {"the new wording": outcome}, {} if outcome.status == "error" else rows)
 
 
 def _rows(
-    cleared: Cleared, texts: Mapping[str, str] | None = None, by: str = "", keys: Sequence[str] = ()
+    cleared: _GraphToAlign, texts: Mapping[str, str] | None = None, by: str = "", keys: Sequence[str] = ()
 ) -> Rows:
     """Where a model's `texts` have none, the rules' are used."""
     graph, by_model = cleared.graph, texts or {}
@@ -138,12 +139,12 @@ def _rows(
     ]
     return {
         VERIFIED_GRAPHS: [reworded(graph, texts)],
-        EGO_EDGES: flat_edges(graph),
+        EGO_EDGES: _flat_edges(graph),
         ALIGNMENT_CHANGES: changes,
     }
 
 
-def flat_edges(graph: Graph) -> list[FlatEgoEdge]:
+def _flat_edges(graph: Graph) -> list[FlatEgoEdge]:
     """Of an edge that a released graph gives twice, the first counts."""
     categories = {node.id: node.category for node in graph.nodes}
     edges = {(e.source, e.effect_type): e for e in reversed(graph.ego_edges) if e.target == EGO_ID}
@@ -164,4 +165,9 @@ def flat_edges(graph: Graph) -> list[FlatEgoEdge]:
 
 
 # MERGED The stages between `pruned_graphs` and the graphs in use.
-VERIFICATION: tuple[Stage[Any], ...] = (CleanupStage(), ChecksStage(), ReviewStage(), InUseStage())
+VERIFICATION: tuple[Stage[Any], ...] = (
+    CleanupStage(),
+    GraphChecksStage(),
+    ReviewStage(),
+    VerifiedGraphsStage(),
+)

@@ -22,65 +22,66 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pictures.files import small_frame
 from drivebench_pipeline.web.assets import bundle, viewer_script, viewer_style
 from drivebench_pipeline.web.editor import drafts, samples
-from drivebench_pipeline.web.editor.drafts import as_last_word, impact
+from drivebench_pipeline.web.editor.drafts import as_settlement, impact
 from drivebench_pipeline.web.editor.guard import Access, Guard
 from drivebench_pipeline.web.editor.messages import (
-    Asked,
-    Draft,
+    FrameRef,
+    FromReviewer,
+    GraphDraft,
+    QuestionRef,
     RefusedError,
-    Shot,
-    Sketch,
-    Visit,
-    Who,
+    ReviewDraft,
+    ReviewerAtSample,
     Withdrawal,
 )
-from drivebench_pipeline.web.editor.project_view import Desk, progress, queue
+from drivebench_pipeline.web.editor.project_view import ProjectView, progress, queue
 
-# MERGED The editor's routes. There is no route that takes a path.
 M = TypeVar("M", bound=Row)
 
-MAX_BODY_BYTES = 2**20
+_MAX_BODY_BYTES = 2**20
 _STATIC = Path(__file__).with_name("static")
 _SCRIPTS = (
     *("shell", "forms", "edits", "draft", "inspector", "claims", "questions", "reviews", "bar", "saving"),
     *("placing", "keys", "layout", "sample", "queue", "team", "main"),
 )
+USUAL_PORTS = range(8765, 8785)
+"""The first that is free is taken: a browser keeps unsaved drafts by port."""
 
 
-def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIApp:
+def editor_app(view: ProjectView, access: Access, reviewer: str | None = None) -> ASGIApp:
     """`reviewer` is the name that the page starts with."""
-    rehearsing, latest = threading.Lock(), dict[str, Draft]()
+    rehearsing, latest = threading.Lock(), dict[str, ReviewDraft]()
     launch = uuid.uuid4().hex
 
     def project(_: Row) -> Json:
-        team = desk.use(lambda: desk.project.config.review.reviewers)
-        about = {"name": desk.root.name, "id": fingerprint(str(desk.root))[:12], "vocabulary": vocabulary()}
+        team = view.use(lambda: view.project.config.review.reviewers)
+        about = {"name": view.root.name, "id": fingerprint(str(view.root))[:12], "vocabulary": vocabulary()}
         return about | {"reviewers": team, "reviewer": reviewer, "launch": launch}
 
-    def rehearse(draft: Draft) -> Json:
+    def rehearse(draft: ReviewDraft) -> Json:
         """Drafts that their reviewer has left behind are skipped, so that quick work builds no backlog."""
         latest[draft.reviewer] = draft
-        word = desk.use(lambda: as_last_word(desk, draft))
+        settlement = view.use(lambda: as_settlement(view, draft))
         with rehearsing:
             if latest[draft.reviewer] != draft:
                 return {"message": "You have opened another draft since."}
-            return impact(desk.root, draft, word)
+            return impact(view.root, draft, settlement)
 
-    def frame(shot: Shot) -> Response:
+    def frame(shot: FrameRef) -> Response:
         try:
-            data = small_frame(desk.use(lambda: samples.frame_path(desk, shot)))
+            data = small_frame(view.use(lambda: samples.frame_path(view, shot)))
         except OSError:
             raise RefusedError(404, "The frame is missing, or is not a whole image.") from None
         return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
 
-    def marked(asked: Asked) -> Response:
+    def marked(asked: QuestionRef) -> Response:
         try:
-            return Response(desk.use(lambda: samples.picture_of(desk, asked)), media_type="image/jpeg")
+            return Response(view.use(lambda: samples.picture_of(view, asked)), media_type="image/jpeg")
         except OSError:
             raise RefusedError(404, "The question's frame is missing, or is not a whole image.") from None
 
-    def at_desk(work: Callable[[Desk, M], object]) -> Callable[[M], object]:
-        return lambda message: desk.use(lambda: work(desk, message))
+    def with_view(work: Callable[[ProjectView, M], object]) -> Callable[[M], object]:
+        return lambda message: view.use(lambda: work(view, message))
 
     routes = [
         _fixed("/", "text/html", bundle(_STATIC, ["index.html"])),
@@ -90,17 +91,31 @@ def editor_app(desk: Desk, access: Access, reviewer: str | None = None) -> ASGIA
             "/editor.js", "text/javascript", viewer_script() + bundle(_STATIC, [f"{s}.js" for s in _SCRIPTS])
         ),
         _api("GET", "project", Row, project),
-        _api("GET", "queue", Who, at_desk(lambda desk, who: queue(desk, who.reviewer))),
-        _api("GET", "progress", Who, at_desk(lambda desk, who: progress(desk, who.reviewer))),
-        _api("GET", "sample", Visit, at_desk(samples.open_sample)),
-        _api("GET", "frame", Shot, frame),
-        _api("GET", "marked", Asked, marked),
-        _api("POST", "check", Sketch, at_desk(samples.check_sketch)),
-        _api("POST", "impact", Draft, rehearse),
-        _api("POST", "save", Draft, at_desk(drafts.save)),
-        _api("POST", "withdraw", Withdrawal, at_desk(drafts.withdraw)),
+        _api("GET", "queue", FromReviewer, with_view(lambda view, who: queue(view, who.reviewer))),
+        _api("GET", "progress", FromReviewer, with_view(lambda view, who: progress(view, who.reviewer))),
+        _api("GET", "sample", ReviewerAtSample, with_view(samples.open_sample)),
+        _api("GET", "frame", FrameRef, frame),
+        _api("GET", "marked", QuestionRef, marked),
+        _api("POST", "check", GraphDraft, with_view(samples.check_draft)),
+        _api("POST", "impact", ReviewDraft, rehearse),
+        _api("POST", "save", ReviewDraft, with_view(drafts.save)),
+        _api("POST", "withdraw", Withdrawal, with_view(drafts.withdraw)),
     ]
     return Guard(Starlette(routes=routes), access)
+
+
+def server_of(app: ASGIApp) -> uvicorn.Server:
+    """It keeps no access log, where a token would stand."""
+    settings = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        proxy_headers=False,
+    )
+    return uvicorn.Server(settings)
 
 
 def _fixed(path: str, media_type: str, text: str) -> Route:
@@ -126,7 +141,7 @@ def _api(method: str, name: str, shape: type[M], work: Callable[[M], object]) ->
 async def _message(request: Request, shape: type[M]) -> M:
     body = b""
     async for chunk in request.stream():
-        if len(body := body + chunk) > MAX_BODY_BYTES:
+        if len(body := body + chunk) > _MAX_BODY_BYTES:
             raise RefusedError(413, "That is larger than the limit of 1 MiB. Shorten the texts.")
     try:
         if request.method == "POST":
@@ -136,22 +151,3 @@ async def _message(request: Request, shape: type[M]) -> M:
         error = failure.errors()[0]
         where = ".".join(map(str, error["loc"])) or "The request"
         raise RefusedError(422, f"{where}: {error['msg'].removeprefix('Value error, ')}.") from None
-
-
-# MERGED Serve the editor until interrupted.
-USUAL_PORTS = range(8765, 8785)
-"""The first that is free is taken: a browser keeps unsaved drafts by port."""
-
-
-def server_of(app: ASGIApp) -> uvicorn.Server:
-    """It keeps no access log, where a token would stand."""
-    settings = uvicorn.Config(
-        app,
-        log_level="warning",
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        server_header=False,
-        proxy_headers=False,
-    )
-    return uvicorn.Server(settings)

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from drivebench_pipeline.errors import InputError
 
 TOKEN_VARIABLE = "DRIVEBENCH_REVIEW_TOKEN"
-LEAST_TOKEN_CHARACTERS = 16
+_LEAST_TOKEN_CHARACTERS = 16
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -32,7 +32,7 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     address = _address(host)
     return address.is_loopback if address else host.lower() == "localhost"
 
@@ -46,10 +46,10 @@ class Access:
     @classmethod
     def for_address(cls, host: str, names: Sequence[str] = (), token: str | None = None) -> "Access":
         """Whatever others can reach, directly or through a proxy, gets a token."""
-        if token and not (len(token) >= LEAST_TOKEN_CHARACTERS and token.isascii() and token.isprintable()):
-            remedy = f"Use {LEAST_TOKEN_CHARACTERS} or more ASCII characters, or unset it to have one made."
+        if token and not (len(token) >= _LEAST_TOKEN_CHARACTERS and token.isascii() and token.isprintable()):
+            remedy = f"Use {_LEAST_TOKEN_CHARACTERS} or more ASCII characters, or unset it to have one made."
             raise InputError(TOKEN_VARIABLE, "is no usable token", remedy)
-        is_private = all(map(is_loopback, (host, *names)))
+        is_private = all(map(_is_loopback, (host, *names)))
         known = frozenset(name.lower() for name in (host, *names))
         return cls(known, token or (None if is_private else secrets.token_urlsafe(24)))
 
@@ -83,7 +83,7 @@ class Access:
         except ValueError:
             return False
         is_plain = parts.netloc == host and "@" not in host
-        return is_plain and (is_loopback(name) or name in self.names or bool(self.token and _address(name)))
+        return is_plain and (_is_loopback(name) or name in self.names or bool(self.token and _address(name)))
 
     def _is_token(self, given: str | None) -> bool:
         return bool(given and self.token and secrets.compare_digest(given.encode(), self.token.encode()))

@@ -14,32 +14,32 @@ from drivebench_pipeline.construction.verification.tables import (
 from drivebench_pipeline.domain.tables import Row, SampleRow
 
 
-class Who(Row):
+class FromReviewer(Row):
     reviewer: Annotated[str, AfterValidator(usable_reviewer)]
 
 
-class Place(SampleRow):
+class SampleRef(SampleRow):
     source: str
 
 
-class Shot(Place):
+class FrameRef(SampleRef):
     slot: str
     camera: str
 
 
-class Asked(Place):
+class QuestionRef(SampleRef):
     question_id: str
 
 
-class Visit(Who, Place):
+class ReviewerAtSample(FromReviewer, SampleRef):
     """A reviewer at a sample."""
 
 
-class Sketch(Place):
+class GraphDraft(SampleRef):
     graph: GraphEdit
 
 
-class Draft(Visit, Sketch):
+class ReviewDraft(ReviewerAtSample, GraphDraft):
     verdict: Verdict | None
     note: str = Field(max_length=MAX_NOTE_CHARACTERS)
     questions: list[QuestionVerdict]
@@ -51,7 +51,7 @@ class Draft(Visit, Sketch):
     """The digest of the file that the page loaded; empty if there was none."""
 
 
-class Withdrawal(Visit):
+class Withdrawal(ReviewerAtSample):
     is_settlement: bool
     replaces: str
 

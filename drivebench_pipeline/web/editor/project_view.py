@@ -14,15 +14,15 @@ from drivebench_pipeline.config.schema import CONFIG_NAME
 from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.records import SAMPLE_TABLES
 from drivebench_pipeline.construction.selection.choice import chosen_in
-from drivebench_pipeline.construction.verification.checks import Trial, try_sample
+from drivebench_pipeline.construction.verification.checks import SimulatorVerdicts, simulator_verdicts
 from drivebench_pipeline.construction.verification.review_files import ReviewFile
 from drivebench_pipeline.construction.verification.review_queue import (
-    Case,
+    ReviewCase,
     ReviewStage,
     cases_in,
     queue_entry,
 )
-from drivebench_pipeline.construction.verification.review_status import Standing, agreements, standing_of
+from drivebench_pipeline.construction.verification.review_status import ReviewState, agreements, review_state
 from drivebench_pipeline.construction.verification.tables import CLEANED_GRAPHS, HELD
 from drivebench_pipeline.domain.records import (
     AGENTS,
@@ -42,16 +42,11 @@ from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Partition
 from drivebench_pipeline.storage.parquet import to_arrow
 from drivebench_pipeline.storage.store import Store
-from drivebench_pipeline.web.editor.messages import Place, RefusedError
+from drivebench_pipeline.web.editor.messages import RefusedError, SampleRef
 
+T = TypeVar("T")
 
-# MERGED Read one scene's rows. Decoding a whole block of logs takes seconds, which a reviewer would feel.
-def scene_rows(lake: Lake, table: Table[R], key: str, scene_id: str) -> list[R]:
-    whole = to_arrow(lake.contents(key))
-    return [
-        table.row.model_validate(row)
-        for row in whole.filter(pc.equal(whole["scene_id"], scene_id)).to_pylist()
-    ]
+_READS_KEPT, _VERDICTS_KEPT = 100, 256
 
 
 class SceneLake(Lake):
@@ -66,25 +61,19 @@ class SceneLake(Lake):
         if not issubclass(table.row, SampleRow):
             return super().read_file(table, file)
         if file.key not in self._rows:
-            self._rows[file.key] = scene_rows(self, table, file.key, self._scene_id)
+            self._rows[file.key] = _scene_rows(self, table, file.key, self._scene_id)
         return self._rows[file.key]
 
 
-# MERGED The editor's view of a project. Graphs come from the lake, and reviews straight from their files.
-T = TypeVar("T")
-
-_READS_KEPT, _TRIALS_KEPT = 100, 256
-
-
-class Desk:
+class ProjectView:
     """Keeps what it has read under the names of the files, which change with their content."""
 
     def __init__(self, root: Path) -> None:
         self.root, self._lock = root, threading.Lock()
         self._config_stamp, self.project = stamp(root / CONFIG_NAME), Project(root)
-        self._cases: dict[Partition, tuple[object, dict[SampleKey, Case]]] = {}
+        self._cases: dict[Partition, tuple[object, dict[SampleKey, ReviewCase]]] = {}
         self._scene_rows = lru_cache(_READS_KEPT)(self._read)
-        self._trial = lru_cache(_TRIALS_KEPT)(self._try)
+        self._verdicts = lru_cache(_VERDICTS_KEPT)(self._try)
 
     def use(self, work: Callable[[], T]) -> T:
         """One piece of work at a time, on the project as it is now."""
@@ -98,7 +87,7 @@ class Desk:
                 self.project.lake.reload()
                 return work()
 
-    def blocks(self, source: str = "") -> Iterator[tuple[Partition, dict[SampleKey, Case]]]:
+    def blocks(self, source: str = "") -> Iterator[tuple[Partition, dict[SampleKey, ReviewCase]]]:
         sources = catalog(self.project).names
         for partition, _ in self.project.lake.files(CLEANED_GRAPHS, Partition(source)):
             if partition.source in sources:
@@ -108,48 +97,48 @@ class Desk:
                     self._cases[partition] = files, {case.cleaned.sample_key: case for case in cases}
                 yield partition, self._cases[partition][1]
 
-    def find(self, place: Place) -> tuple[Partition, Case]:
-        for partition, cases in self.blocks(place.source):
-            if partition.source == place.source and place.sample_key in cases:
-                return partition, cases[place.sample_key]
+    def find(self, ref: SampleRef) -> tuple[Partition, ReviewCase]:
+        for partition, cases in self.blocks(ref.source):
+            if partition.source == ref.source and ref.sample_key in cases:
+                return partition, cases[ref.sample_key]
         raise RefusedError(404, "This project has no graph of that sample.")
 
-    def rows(self, table: Table[S], place: Place) -> list[S]:
-        files = self.project.lake.files(table, self.find(place)[0])
-        rows = (row for _, file in files for row in self._scene_rows(table, file.key, place.scene_id))
-        return [row for row in rows if row.sample_id == place.sample_id]
+    def rows(self, table: Table[S], ref: SampleRef) -> list[S]:
+        files = self.project.lake.files(table, self.find(ref)[0])
+        rows = (row for _, file in files for row in self._scene_rows(table, file.key, ref.scene_id))
+        return [row for row in rows if row.sample_id == ref.sample_id]
 
-    def record(self, place: Place) -> Record:
-        for record in self.rows(RECORDS, place):
+    def record(self, ref: SampleRef) -> Record:
+        for record in self.rows(RECORDS, ref):
             return record
         raise RefusedError(
             404, "That sample's record is gone. `drivebench run` brings the graphs up to date."
         )
 
-    def sample(self, place: Place) -> Sample:
+    def sample(self, ref: SampleRef) -> Sample:
         return Sample(
-            record=self.record(place),
-            agents=self.rows(AGENTS, place),
-            background=self.rows(BACKGROUND, place),
-            areas=self.rows(MAP_AREAS, place),
-            lines=self.rows(MAP_LINES, place),
+            record=self.record(ref),
+            agents=self.rows(AGENTS, ref),
+            background=self.rows(BACKGROUND, ref),
+            areas=self.rows(MAP_AREAS, ref),
+            lines=self.rows(MAP_LINES, ref),
         )
 
-    def trial(self, place: Place) -> Trial | None:
+    def verdicts(self, ref: SampleRef) -> SimulatorVerdicts | None:
         """None for an imported sample, which lacks the futures that the simulator needs."""
-        if is_release(self.project, place.source):
+        if is_release(self.project, ref.source):
             return None
-        where = Place(source=place.source, scene_id=place.scene_id, sample_id=place.sample_id)
-        return self._trial(where, self._files(SAMPLE_TABLES, self.find(place)[0]))
+        where = SampleRef(source=ref.source, scene_id=ref.scene_id, sample_id=ref.sample_id)
+        return self._verdicts(where, self._files(SAMPLE_TABLES, self.find(ref)[0]))
 
     def _files(self, tables: tuple[Table[Any], ...], partition: Partition) -> tuple[str, ...]:
         return tuple(file.key for table in tables for _, file in self.project.lake.files(table, partition))
 
     def _read(self, table: Table[Any], key: str, scene_id: str) -> list[Any]:
-        return scene_rows(self.project.lake, table, key, scene_id)
+        return _scene_rows(self.project.lake, table, key, scene_id)
 
-    def _try(self, place: Place, files: object) -> Trial:
-        return try_sample(self.sample(place))
+    def _try(self, ref: SampleRef, files: object) -> SimulatorVerdicts:
+        return simulator_verdicts(self.sample(ref))
 
 
 def is_same(name: str, other: str) -> bool:
@@ -157,59 +146,51 @@ def is_same(name: str, other: str) -> bool:
     return folded(name) == folded(other)
 
 
-def own_file(standing: Standing, reviewer: str) -> ReviewFile | None:
-    return next((f for f in standing.files if not f.is_settlement and is_same(f.reviewer, reviewer)), None)
+def own_file(state: ReviewState, reviewer: str) -> ReviewFile | None:
+    return next((f for f in state.files if not f.is_settlement and is_same(f.reviewer, reviewer)), None)
 
 
-def is_blind(standing: Standing, reviewer: str) -> bool:
+def is_blind(state: ReviewState, reviewer: str) -> bool:
     """Until they give their own verdict, the reviewers of an overlap learn nothing of each other's."""
-    is_due = standing.status == "awaits_second" or any(is_same(n, reviewer) for n in standing.assigned_to)
-    has_spoken = any(is_same(opinion.reviewer, reviewer) for opinion in standing.opinions)
-    return len(standing.assigned_to) > 1 and is_due and not has_spoken and not standing.settlement
+    is_due = state.status == "awaits_second" or any(is_same(n, reviewer) for n in state.assigned_to)
+    has_spoken = any(is_same(opinion.reviewer, reviewer) for opinion in state.opinions)
+    return len(state.assigned_to) > 1 and is_due and not has_spoken and not state.settlement
 
 
-def as_seen_by(case: Case, standing: Standing, reviewer: str) -> Standing:
-    if not is_blind(standing, reviewer):
-        return standing
-    files = [file for file in standing.files if file.review is None or file is own_file(standing, reviewer)]
-    return standing_of(case.cleaned, case.labels, files, standing.assigned_to)
+def as_seen_by(case: ReviewCase, state: ReviewState, reviewer: str) -> ReviewState:
+    if not is_blind(state, reviewer):
+        return state
+    files = [file for file in state.files if file.review is None or file is own_file(state, reviewer)]
+    return review_state(case.cleaned, case.labels, files, state.assigned_to)
 
 
-# MERGED The queue and the reviewers' progress.
-def queue(desk: Desk, reviewer: str) -> list[Json]:
+def queue(view: ProjectView, reviewer: str) -> list[Json]:
     """Worst disagreement first, and among equals imported graphs last."""
     rows = []
-    for partition, cases in desk.blocks():
-        chosen = chosen_in(desk.project, partition)
+    for partition, cases in view.blocks():
+        chosen = chosen_in(view.project, partition)
         for key, case in cases.items():
-            standing = as_seen_by(case, case.standing(desk.project), reviewer)
-            entry, is_selected = queue_entry(desk.project, case, standing), chosen is None or key in chosen
+            state = as_seen_by(case, case.state(view.project), reviewer)
+            entry, is_selected = queue_entry(view.project, case, state), chosen is None or key in chosen
             more = {"source": case.source, "selected": is_selected, "reasons": entry.reasons[:1]}
-            more |= {"to_do": is_selected and _is_to_do(standing, reviewer), "held": entry.status in HELD}
-            more |= {"causes": sorted({edge.source for edge in standing.graph.ego_edges if edge.active})}
+            more |= {"to_do": is_selected and _is_to_do(state, reviewer), "held": entry.status in HELD}
+            more |= {"causes": sorted({edge.source for edge in state.graph.ego_edges if edge.active})}
             rows.append(entry.model_dump(exclude={"graph_fingerprint", "reviews_fingerprint"}) | more)
-    return sorted(rows, key=lambda row: (-row["disagreement"], is_release(desk.project, row["source"])))
+    return sorted(rows, key=lambda row: (-row["disagreement"], is_release(view.project, row["source"])))
 
 
-def _is_to_do(standing: Standing, reviewer: str) -> bool:
-    is_mine = not standing.assigned_to or any(is_same(name, reviewer) for name in standing.assigned_to)
-    if standing.settlement or not is_mine or any(is_same(o.reviewer, reviewer) for o in standing.opinions):
-        return False
-    return len(standing.opinions) < max(len(standing.assigned_to), 1)
-
-
-def progress(desk: Desk, reviewer: str | None) -> Json:
+def progress(view: ProjectView, reviewer: str | None) -> Json:
     """How far review has come, and how well the reviewers agree, without what `reviewer` is blind to."""
-    cases = [case for _, block in desk.blocks() for case in block.values()]
-    standings = [case.standing(desk.project) for case in cases]
-    assigned = Counter(name for standing in standings for name in standing.assigned_to)
-    reviewed = Counter(opinion.reviewer for standing in standings for opinion in standing.opinions)
-    to_do = {name: sum(_is_to_do(s, name) for s in standings if s.assigned_to) for name in assigned}
+    cases = [case for _, block in view.blocks() for case in block.values()]
+    states = [case.state(view.project) for case in cases]
+    assigned = Counter(name for state in states for name in state.assigned_to)
+    reviewed = Counter(opinion.reviewer for state in states for opinion in state.opinions)
+    to_do = {name: sum(_is_to_do(s, name) for s in states if s.assigned_to) for name in assigned}
     if reviewer:
-        standings = [as_seen_by(case, s, reviewer) for case, s in zip(cases, standings, strict=True)]
-    pairs = agreements((case.cleaned, s.opinions) for case, s in zip(cases, standings, strict=True))
+        states = [as_seen_by(case, s, reviewer) for case, s in zip(cases, states, strict=True)]
+    pairs = agreements((case.cleaned, s.opinions) for case, s in zip(cases, states, strict=True))
     return {
-        "statuses": dict(Counter(standing.status for standing in standings).most_common()),
+        "statuses": dict(Counter(state.status for state in states).most_common()),
         "reviewers": [
             {
                 "name": name,
@@ -217,7 +198,22 @@ def progress(desk: Desk, reviewer: str | None) -> Json:
                 "reviewed": reviewed[name],
                 "to_do": to_do.get(name, 0),
             }
-            for name in sorted({*desk.project.config.review.reviewers, *reviewed})
+            for name in sorted({*view.project.config.review.reviewers, *reviewed})
         ],
         "agreement": [asdict(pair) for pair in pairs],
     }
+
+
+def _scene_rows(lake: Lake, table: Table[R], key: str, scene_id: str) -> list[R]:
+    whole = to_arrow(lake.contents(key))
+    return [
+        table.row.model_validate(row)
+        for row in whole.filter(pc.equal(whole["scene_id"], scene_id)).to_pylist()
+    ]
+
+
+def _is_to_do(state: ReviewState, reviewer: str) -> bool:
+    is_mine = not state.assigned_to or any(is_same(name, reviewer) for name in state.assigned_to)
+    if state.settlement or not is_mine or any(is_same(o.reviewer, reviewer) for o in state.opinions):
+        return False
+    return len(state.opinions) < max(len(state.assigned_to), 1)

@@ -11,8 +11,8 @@ from drivebench_pipeline.construction.verification.alignment import stale_texts
 from drivebench_pipeline.construction.verification.checks import cross_check, in_words
 from drivebench_pipeline.construction.verification.editing import changes_with_wording, edit_faults, edited
 from drivebench_pipeline.construction.verification.review_files import ReviewFile, review_path
-from drivebench_pipeline.construction.verification.review_queue import Case, queue_entry, review_row
-from drivebench_pipeline.construction.verification.review_status import Standing
+from drivebench_pipeline.construction.verification.review_queue import ReviewCase, queue_entry, review_row
+from drivebench_pipeline.construction.verification.review_status import ReviewState
 from drivebench_pipeline.construction.verification.tables import CLEANUP_CHANGES, GraphEdit, QuestionVerdict
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import describe
@@ -24,57 +24,63 @@ from drivebench_pipeline.pictures.scene import path_from
 from drivebench_pipeline.sources.base import inner_path
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.web import scenes
-from drivebench_pipeline.web.editor.messages import Asked, Place, RefusedError, Shot, Sketch, Visit
-from drivebench_pipeline.web.editor.project_view import Desk, as_seen_by, is_blind, own_file
+from drivebench_pipeline.web.editor.messages import (
+    FrameRef,
+    GraphDraft,
+    QuestionRef,
+    RefusedError,
+    ReviewerAtSample,
+    SampleRef,
+)
+from drivebench_pipeline.web.editor.project_view import ProjectView, as_seen_by, is_blind, own_file
 
 
 def _parts(graph: Graph) -> Json:
     return graph.model_dump(include=set(GraphEdit.model_fields))
 
 
-def open_sample(desk: Desk, visit: Visit) -> Json:
-    (_, case), sample, trial = desk.find(visit), desk.sample(visit), desk.trial(visit)
-    whole = case.standing(desk.project)
-    standing, blind = as_seen_by(case, whole, visit.reviewer), is_blind(whole, visit.reviewer)
-    candidates, own = desk.rows(QA_CANDIDATES, visit), own_file(standing, visit.reviewer)
+def open_sample(view: ProjectView, visit: ReviewerAtSample) -> Json:
+    (_, case), sample, verdicts = view.find(visit), view.sample(visit), view.verdicts(visit)
+    whole = case.state(view.project)
+    state, blind = as_seen_by(case, whole, visit.reviewer), is_blind(whole, visit.reviewer)
+    candidates, own = view.rows(QA_CANDIDATES, visit), own_file(state, visit.reviewer)
     digests = {file.path: file.digest for file in whole.files}
-    trajectories = desk.rows(CF_TRAJECTORIES, visit)
+    trajectories = view.rows(CF_TRAJECTORIES, visit)
     paths = [scenes.Path(t.question_id, path_from(sample.record, t.frame, t.waypoints)) for t in trajectories]
 
     def image_url(image: ImageRef) -> str | None:
-        shot = Shot(**visit.model_dump(exclude={"reviewer"}), slot=image.slot, camera=image.camera)
-        path = _path_of(desk, visit, image)
-        return f"api/frame?{urlencode(shot.model_dump())}" if path and path.is_file() else None
+        frame = FrameRef(**visit.model_dump(exclude={"reviewer"}), slot=image.slot, camera=image.camera)
+        path = _path_of(view, visit, image)
+        return f"api/frame?{urlencode(frame.model_dump())}" if path and path.is_file() else None
 
     return {
-        "entry": queue_entry(desk.project, case, standing).model_dump(),
+        "entry": queue_entry(view.project, case, state).model_dump(),
         "basis": case.cleaned.basis,
         "synthetic": sample.record.synthetic,
         "nav_command": sample.record.nav_command,
         "blind": blind,
-        "settled_by": standing.settlement and standing.settlement.reviewer,
+        "settled_by": state.settlement and state.settlement.reviewer,
         "scene": scenes.scene_data(sample, image_url, paths),
         "agents": [{"id": a.label, "category": a.category, "label": describe(a)} for a in sample.agents],
         "cleaned": _parts(case.cleaned),
-        "standing": _parts(standing.graph),
-        "cleanup": [change.model_dump() for change in desk.rows(CLEANUP_CHANGES, visit)],
+        "standing": _parts(state.graph),
+        "cleanup": [change.model_dump() for change in view.rows(CLEANUP_CHANGES, visit)],
         "findings": [f.model_dump() for f in case.findings if f.checker == "auditor" or f.element == "graph"],
-        "simulator": trial and [[label, v.status, in_words(v)] for label, v in trial.verdicts.items()],
-        "questions": list(_questions(desk, visit, candidates, blind=blind)),
-        "questions_are_fixed": is_release(desk.project, visit.source),
+        "simulator": verdicts and [[label, v.status, in_words(v)] for label, v in verdicts.verdicts.items()],
+        "questions": list(_questions(view, visit, candidates, blind=blind)),
+        "questions_are_fixed": is_release(view.project, visit.source),
         "reviews": [
-            _review(case.cleaned, standing, file, candidates) | {"is_own": file is own}
-            for file in standing.files
+            _review(case.cleaned, state, file, candidates) | {"is_own": file is own} for file in state.files
         ],
-        "digests": {kind: digests.get(path, "") for kind, path in paths_of(whole, visit).items()},
+        "digests": {kind: digests.get(path, "") for kind, path in review_paths(whole, visit).items()},
     }
 
 
-def paths_of(standing: Standing, visit: Visit) -> dict[str, str]:
+def review_paths(state: ReviewState, visit: ReviewerAtSample) -> dict[str, str]:
     """Where this reviewer's review, and a settlement, would be saved: over a hand-written one, if any."""
     own, settlement = (
-        own_file(standing, visit.reviewer),
-        next((f for f in standing.files if f.is_settlement), None),
+        own_file(state, visit.reviewer),
+        next((f for f in state.files if f.is_settlement), None),
     )
     return {
         "own": own.path if own else review_path(visit.source, visit.sample_key, visit.reviewer),
@@ -82,8 +88,8 @@ def paths_of(standing: Standing, visit: Visit) -> dict[str, str]:
     }
 
 
-def _review(cleaned: Graph, standing: Standing, file: ReviewFile, candidates: list[Question]) -> Json:
-    row, edit = review_row(cleaned, standing, file), file.review and file.review.edit
+def _review(cleaned: Graph, state: ReviewState, file: ReviewFile, candidates: list[Question]) -> Json:
+    row, edit = review_row(cleaned, state, file), file.review and file.review.edit
     quoted = [  # As the page quotes them, however they were typed.
         next((QuestionVerdict.on(q, given.verdict) for q in candidates if given.is_about(q)), given)
         for given in row.questions
@@ -92,8 +98,10 @@ def _review(cleaned: Graph, standing: Standing, file: ReviewFile, candidates: li
     return row.model_copy(update={"questions": quoted}).model_dump() | {"fault": file.fault, "graph": graph}
 
 
-def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: bool) -> Iterator[Json]:
-    dropped = {} if blind else {row.question_id: row.detail for row in desk.rows(QA_DROPPED, visit)}
+def _questions(
+    view: ProjectView, visit: ReviewerAtSample, candidates: list[Question], *, blind: bool
+) -> Iterator[Json]:
+    dropped = {} if blind else {row.question_id: row.detail for row in view.rows(QA_DROPPED, visit)}
     shown = {
         "question_id",
         "question",
@@ -109,7 +117,7 @@ def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: b
         targets = (
             change.simulated.labels if change and change.simulated else [change and change.target_entity_id]
         )
-        asked = Asked(**visit.model_dump(exclude={"reviewer"}), question_id=question.question_id)
+        asked = QuestionRef(**visit.model_dump(exclude={"reviewer"}), question_id=question.question_id)
         yield question.model_dump(include=shown) | {
             "marks": [mark.model_dump(include={"element", "tag", "in_words"}) for mark in question.marks],
             "picture": f"api/marked?{urlencode(asked.model_dump())}" if question.marks else None,
@@ -119,16 +127,16 @@ def _questions(desk: Desk, visit: Visit, candidates: list[Question], *, blind: b
         }
 
 
-def picture_of(desk: Desk, asked: Asked) -> bytes:
+def picture_of(view: ProjectView, asked: QuestionRef) -> bytes:
     """A question's marked picture, as models are sent it."""
-    for question in desk.rows(QA_CANDIDATES, asked):
+    for question in view.rows(QA_CANDIDATES, asked):
         if question.question_id == asked.question_id and question.marks:
-            source = catalog(desk.project).source(asked.source)
-            return marked_picture(source, desk.sample(asked), question.marks)
+            source = catalog(view.project).source(asked.source)
+            return marked_picture(source, view.sample(asked), question.marks)
     raise RefusedError(404, "The sample has no such marked question.")
 
 
-def faults_of(case: Case, edit: GraphEdit | None) -> list[str]:
+def faults_of(case: ReviewCase, edit: GraphEdit | None) -> list[str]:
     """The rules that an edit breaks, and the names that it leaves empty."""
     if edit is None:
         return []
@@ -139,31 +147,31 @@ def faults_of(case: Case, edit: GraphEdit | None) -> list[str]:
     return edit_faults(case.cleaned, edit, case.labels) + [f"{id_} needs a {field}" for id_, field in empty]
 
 
-def check_sketch(desk: Desk, sketch: Sketch) -> Json:
+def check_draft(view: ProjectView, draft: GraphDraft) -> Json:
     """By the very functions that a run applies to the saved file."""
-    (_, case), trial = desk.find(sketch), desk.trial(sketch)
-    edit = GraphEdit.between(case.cleaned, sketch.graph.laid_over(case.cleaned))
+    (_, case), verdicts = view.find(draft), view.verdicts(draft)
+    edit = GraphEdit.between(case.cleaned, draft.graph.laid_over(case.cleaned))
     final = edited(case.cleaned, edit)
-    authored = next(iter(desk.rows(PRUNED_GRAPHS, sketch)), case.cleaned)
-    stale = [] if desk.project.config.alignment == "none" else stale_texts(authored, final)
+    authored = next(iter(view.rows(PRUNED_GRAPHS, draft)), case.cleaned)
+    stale = [] if view.project.config.alignment == "none" else stale_texts(authored, final)
     return {
         "faults": faults_of(case, edit),
-        "orphans": sorted({node.id for node in sketch.graph.nodes or ()} - {node.id for node in final.nodes}),
+        "orphans": sorted({node.id for node in draft.graph.nodes or ()} - {node.id for node in final.nodes}),
         "changes": [change.model_dump() for change in changes_with_wording(case.cleaned, final, "")],
-        "findings": [finding.model_dump() for finding in (cross_check(final, trial) if trial else ())],
+        "findings": [finding.model_dump() for finding in (cross_check(final, verdicts) if verdicts else ())],
         "rewordings": [{"element": s.place, "before": s.text, "after": s.by_rule} for s in stale],
-        "reworded_by_model": not isinstance(desk.project.config.alignment, str),
+        "reworded_by_model": not isinstance(view.project.config.alignment, str),
     }
 
 
-def frame_path(desk: Desk, shot: Shot) -> Path:
+def frame_path(view: ProjectView, frame: FrameRef) -> Path:
     """The page names a camera, never a file: only what the sample's record lists can be served."""
-    images = desk.record(shot).images
-    image = next((i for i in images if (i.slot, i.camera) == (shot.slot, shot.camera)), None)
-    if path := image and _path_of(desk, shot, image):
+    images = view.record(frame).images
+    image = next((i for i in images if (i.slot, i.camera) == (frame.slot, frame.camera)), None)
+    if path := image and _path_of(view, frame, image):
         return path
     raise RefusedError(404, "The sample has no such frame.")
 
 
-def _path_of(desk: Desk, place: Place, image: ImageRef) -> Path | None:
-    return catalog(desk.project).source(place.source).image_path(image) if inner_path(image.path) else None
+def _path_of(view: ProjectView, ref: SampleRef, image: ImageRef) -> Path | None:
+    return catalog(view.project).source(ref.source).image_path(image) if inner_path(image.path) else None

@@ -34,7 +34,7 @@ _LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecided": "u"
 _COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")
 
 
-def question_audit(project: Project, source: str) -> Json:
+def _question_audit(project: Project, source: str) -> Json:
     within = Partition(source)
     if not (questions := rows_of(project, AUDITED_QUESTIONS, within, *_COLUMNS)):
         return {}
@@ -62,7 +62,7 @@ _ABSENT, _NO_SCORE = " ", "x"
 _MOST_PROBLEMS = 200
 
 
-def questions(project: Project, source: str) -> Json:
+def _questions(project: Project, source: str) -> Json:
     """A question is grouped as its scores are, which under `upstream` differs from its own category.
 
     A marked question is listed in words, because a list has no pictures to tell twins apart.
@@ -104,7 +104,7 @@ def _judged(project: Project, within: Partition, places: dict[tuple[str, str, st
     return [dict(zip(group, key, strict=True)) | {"scores": "".join(marks[key])} for key in sorted(marks)]
 
 
-def trajectories(project: Project, source: str) -> Json:
+def _trajectories(project: Project, source: str) -> Json:
     names = ("rung", "frame", "status", "ade_m", "fde_m", "penalised_ade_m")
     rows = base_rows(project, TRAJECTORY_SCORES, Partition(source), *names)
     for row in rows:
@@ -112,7 +112,7 @@ def trajectories(project: Project, source: str) -> Json:
     return {"scores": packed(rows, ("model", *QUESTION_KEY, "task", *names))}
 
 
-def left_out(project: Project, source: str) -> Json:
+def _left_out(project: Project, source: str) -> Json:
     """Dropped candidates, and the problems, errors first."""
     within = Partition(source)
     texts = {
@@ -131,10 +131,10 @@ def left_out(project: Project, source: str) -> Json:
 
 
 LISTS: dict[str, Callable[[Project, str], Json]] = {
-    "questions": questions,
-    "trajectories": trajectories,
-    "left_out": left_out,
-    "question_audit": question_audit,
+    "questions": _questions,
+    "trajectories": _trajectories,
+    "left_out": _left_out,
+    "question_audit": _question_audit,
 }
 """What pages load on demand, by name."""
 

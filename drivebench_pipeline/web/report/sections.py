@@ -96,7 +96,7 @@ _RUN_COLUMNS = (
 )
 
 
-def route_section(project: Project) -> Json | None:
+def _route_section(project: Project) -> Json | None:
     found = route_rankings(project)
     sources = [source for field in found for source in field.rows]
     if not sources:
@@ -143,7 +143,7 @@ def _runs(project: Project, source: str) -> list[Json]:
 _STYLE_TABLES: tuple[Table[Any], ...] = (ALIGNMENT_SCORES, DRIVER_CLUSTERINGS, DRIVERS, STYLE_SUMMARIES)
 
 
-def style_section(project: Project) -> Json | None:
+def _style_section(project: Project) -> Json | None:
     results = StyleResults(project)
     sheets = {
         name: vars(sheet) | {"numeric": sheet.is_numeric}
@@ -160,8 +160,8 @@ def style_section(project: Project) -> Json | None:
 
 # MERGED Data that belongs to the whole project rather than to one source of scenes.
 SECTIONS: dict[str, Callable[[Project], Json | None]] = {
-    "routes": route_section,
-    "styles": style_section,
+    "routes": _route_section,
+    "styles": _style_section,
     "audits": audit_section,
 }
 """By name. None means that the project has no such results, and the section's pages are then hidden."""

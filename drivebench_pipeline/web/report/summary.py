@@ -27,7 +27,7 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.web.report.data import graphs_of, packed, rows_of
 
-SUMMARY_TABLES = (
+_SUMMARY_TABLES = (
     scores.LEADERBOARD,
     scores.BREAKDOWNS,
     scores.ANSWER_DISTRIBUTION,
@@ -61,7 +61,7 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     within = Partition(source)
     tables = {
         table.name: [as_of_now(row, unfinished or ()) for row in rows_of(project, table, within)]
-        for table in SUMMARY_TABLES
+        for table in _SUMMARY_TABLES
     }
     tables[scores.METRICS.name] = [
         row | {"shown": metric_cell(row)} for row in current_metrics(project, source)

@@ -40,7 +40,7 @@ from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
 from drivebench_pipeline.web.report.sections import SECTIONS
 from drivebench_pipeline.web.report.summary import summary, unfinished_now
 
-DEFAULT_FOLDER = "report"
+_DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
 _SCRIPTS = ("app.js", "downloads.js", "parts.js", "charts.js", "filters.js", "audit_matrix.js", "playback.js")
 _STYLES = ("report.css", "charts.css", "sample.css", "audits.css", "phone.css")
@@ -57,7 +57,7 @@ class Report:
 
 def write_report(project: Project, out: Path | None = None, *, images: bool = True) -> Report:
     """Write or update the report in `out`, by default the project's `report/`."""
-    root = out or project.root / DEFAULT_FOLDER
+    root = out or project.root / _DEFAULT_FOLDER
     if project.is_in_lake(root):
         raise InputError(root, "lies inside the lake", "Choose another folder with --out.")
     project.cache_dir.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-from drivebench_pipeline.construction.balancing.stages import ChecksStage
+from drivebench_pipeline.construction.balancing.stages import BenchmarkChecksStage
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project
@@ -7,7 +7,11 @@ SEEDS = (1, 3, 4, 9)
 
 
 def computed(root):
-    return {name for name, outcome in run_stages(root, [*STAGES, ChecksStage()]).items() if outcome.computed}
+    return {
+        name
+        for name, outcome in run_stages(root, [*STAGES, BenchmarkChecksStage()]).items()
+        if outcome.computed
+    }
 
 
 def ids(root, table):

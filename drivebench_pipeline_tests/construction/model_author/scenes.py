@@ -3,7 +3,7 @@
 from functools import cache
 
 from drivebench_pipeline.construction.categories import BY_NAME
-from drivebench_pipeline.construction.model_author.graph_queries import Standings
+from drivebench_pipeline.construction.model_author.graph_queries import GraphQueries
 from drivebench_pipeline.construction.model_author.graphs import GraphReader
 from drivebench_pipeline.construction.model_author.question_checks import QuestionsReader
 from drivebench_pipeline.construction.model_author.questions import QuestionWriter
@@ -63,7 +63,7 @@ def plain_graph():
 
 
 def read_questions(graph, *questions):
-    return QuestionsReader(Standings(graph), BY_NAME[questions[0]["category"]].qa_type)(
+    return QuestionsReader(GraphQueries(graph), BY_NAME[questions[0]["category"]].qa_type)(
         {"questions": [*questions]}
     )
 
@@ -72,6 +72,6 @@ def written(graph, *questions, sample=None):
     """The rows that valid questions become, and the notes on them."""
     reading = read_questions(graph, *questions)
     assert not reading.faults
-    writer = QuestionWriter(sample or following(), Standings(graph), "model")
+    writer = QuestionWriter(sample or following(), GraphQueries(graph), "model")
     writer.add_set(reading.value, ["key"])
     return list(writer.questions.values()), writer.notes

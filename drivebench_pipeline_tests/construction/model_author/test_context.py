@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from drivebench_pipeline.construction.model_author.context import show, with_room
+from drivebench_pipeline.construction.model_author.context import sample_contexts, with_room
 from drivebench_pipeline.construction.records import RecordsStage, read_samples
 from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.project import Project
@@ -20,7 +20,7 @@ def shown(project):
         with Project(root) as opened:
             (partition,) = RecordsStage().partitions(opened, "toy")
             sample = change(read_samples(opened, partition)[0])
-            (found,) = show(opened, partition, with_room(opened.config.author), [sample]).values()
+            (found,) = sample_contexts(opened, partition, with_room(opened.config.author), [sample]).values()
         return found, [part for part in found.parts if isinstance(part, Picture)]
 
     return of

@@ -9,7 +9,7 @@ from drivebench_pipeline.construction.categories import BY_NAME
 from drivebench_pipeline.construction.graphs.validity import SOURCE_TYPES, STATUSES, TYPES, violations
 from drivebench_pipeline.construction.model_author.context import graph_text
 from drivebench_pipeline.construction.model_author.graphs import GraphReply
-from drivebench_pipeline.construction.model_author.question_checks import Deed, QuestionsReply
+from drivebench_pipeline.construction.model_author.question_checks import ChangeAction, QuestionsReply
 from drivebench_pipeline.construction.model_author.structured import last_object, schema_of
 from drivebench_pipeline.construction.model_author.trajectories import PathReply
 from drivebench_pipeline.project import PACKAGED_PROMPTS
@@ -89,7 +89,9 @@ def test_the_prompts_define_the_vocabulary_that_code_enforces():
     prompts = {path.stem: path.read_text("utf-8") for path in PACKAGED_PROMPTS.glob("author_*.md")}
     words = [*SOURCE_TYPES, *STATUSES, *TYPES[1:]]
     assert [word for word in words if f"`{word}`" not in prompts["author_definitions"]] == []
-    assert [word for word in (*BY_NAME, *get_args(Deed)) if word not in prompts["author_questions"]] == []
+    assert [
+        word for word in (*BY_NAME, *get_args(ChangeAction)) if word not in prompts["author_questions"]
+    ] == []
     assert not any("<<<<<<<" in text for text in prompts.values())
 
 

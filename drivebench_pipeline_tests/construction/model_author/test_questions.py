@@ -5,8 +5,8 @@ import pytest
 
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.categories import BY_NAME
-from drivebench_pipeline.construction.model_author.graph_queries import Standings
-from drivebench_pipeline.construction.model_author.question_checks import Draft, wording_faults
+from drivebench_pipeline.construction.model_author.graph_queries import GraphQueries
+from drivebench_pipeline.construction.model_author.question_checks import DraftQuestion, wording_faults
 from drivebench_pipeline_tests.construction.model_author.scenes import (
     graph_of,
     link,
@@ -64,8 +64,8 @@ def test_every_category_can_be_asked_of_a_graph_that_supports_it():
     assert {q["category"]: read_questions(graph, q).faults for graph, q in cases} == {
         name: [] for name in BY_NAME
     }
-    assert [c.name for c in Standings(empty).categories()] == ["CI", "NI", "WC", "TWC", "DR-Empty"]
-    assert Standings(graph_of(distractors=())).categories() == []
+    assert [c.name for c in GraphQueries(empty).categories()] == ["CI", "NI", "WC", "TWC", "DR-Empty"]
+    assert GraphQueries(graph_of(distractors=())).categories() == []
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_a_question_that_breaks_a_rule_is_told_which(question, fault):
     ],
 )
 def test_ordinary_wording_passes(text):
-    assert list(wording_faults(Draft(**binary("CI", "car_2", text, False)), ["car_2"])) == []
+    assert list(wording_faults(DraftQuestion(**binary("CI", "car_2", text, False)), ["car_2"])) == []
 
 
 def test_the_either_or_questions_of_the_published_sample_are_caught(shared_data):
@@ -140,7 +140,9 @@ def test_the_either_or_questions_of_the_published_sample_are_caught(shared_data)
     texts = [q["question"] for q in published if q["answer_format"] == "binary" and ", or " in q["question"]]
     assert len(texts) == 2
     for text in texts:
-        assert any("alternatives" in f for f in wording_faults(Draft(**binary("CI", "a", text, False)), []))
+        assert any(
+            "alternatives" in f for f in wording_faults(DraftQuestion(**binary("CI", "a", text, False)), [])
+        )
 
 
 @pytest.mark.parametrize(
@@ -154,12 +156,12 @@ def test_the_either_or_questions_of_the_published_sample_are_caught(shared_data)
     ],
 )
 def test_a_removal_weighs_the_other_causes_and_its_time(edges, removed, earlier, matters):
-    assert Standings(graph_of(edges)).removal_matters(removed, [], earlier=earlier) is matters
+    assert GraphQueries(graph_of(edges)).removal_matters(removed, [], earlier=earlier) is matters
 
 
 def test_a_change_passes_along_affects_only():
     hidden = link("car_1", "car_4", "CONFOUNDED_BY", inferred_cause="A light")
-    standings = Standings(graph_of([edge("car_1"), edge("car_4")], [link("car_3", "car_1"), hidden]))
+    standings = GraphQueries(graph_of([edge("car_1"), edge("car_4")], [link("car_3", "car_1"), hidden]))
     assert standings.descendants(["car_3"]) == {"car_1"}
     assert standings.removal_matters(["car_3"], [], earlier=False) is None
     assert standings.removal_matters(["car_3"], ["car_1"], earlier=False) is False

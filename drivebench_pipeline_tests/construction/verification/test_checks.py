@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from drivebench_pipeline.construction.verification.checks import cross_check, try_sample
+from drivebench_pipeline.construction.verification.checks import cross_check, simulator_verdicts
 from drivebench_pipeline_tests.construction.verification.street import (
     CONTROL,
     distractor,
@@ -13,7 +13,7 @@ from drivebench_pipeline_tests.construction.verification.street import (
     sample,
 )
 
-trial = cache(lambda: try_sample(sample()))
+trial = cache(lambda: simulator_verdicts(sample()))
 
 
 def said(checked):

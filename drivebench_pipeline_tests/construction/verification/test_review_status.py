@@ -21,8 +21,8 @@ from drivebench_pipeline.construction.verification.review_status import (
     agreements,
     assigned_reviewers,
     kappa,
+    review_state,
     reviews_fingerprint,
-    standing_of,
 )
 from drivebench_pipeline.construction.verification.tables import (
     GraphEdit,
@@ -49,7 +49,7 @@ def by(name, verdict="accept", /, **fields):
 
 
 def standing(*files, assigned=()):
-    return standing_of(GRAPH, LABELS, files, assigned)
+    return review_state(GRAPH, LABELS, files, assigned)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from drivebench_pipeline.web.editor.app import editor_app, server_of
 from drivebench_pipeline.web.editor.guard import Access
-from drivebench_pipeline.web.editor.project_view import Desk
+from drivebench_pipeline.web.editor.project_view import ProjectView
 from drivebench_pipeline.web.listening import listen
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import synthetic_project
@@ -35,7 +35,7 @@ def root(built, tmp_path):
 @contextmanager
 def serving(root, access=None, reviewer=None):
     """The real server, always on loopback. Yields its origin."""
-    server = server_of(editor_app(Desk(root), access or Access(), reviewer))
+    server = server_of(editor_app(ProjectView(root), access or Access(), reviewer))
     with listen("127.0.0.1", [0]) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

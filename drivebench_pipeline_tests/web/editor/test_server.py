@@ -170,7 +170,7 @@ def test_an_added_signal_reaches_a_model_author_in_the_requests_foretold(origin,
 
 def test_drafts_that_were_left_behind_are_not_rehearsed(origin, graph, monkeypatch):
     rehearsed, arrived, may_end = [], threading.Semaphore(0), threading.Event()
-    monkeypatch.setattr(app, "as_last_word", lambda *_: arrived.release())
+    monkeypatch.setattr(app, "as_settlement", lambda *_: arrived.release())
     monkeypatch.setattr(app, "impact", lambda _, d, __: (rehearsed.append(d.note), may_end.wait(PATIENCE_S)))
     first = draft(origin, graph)
     with ThreadPoolExecutor(3) as pool:

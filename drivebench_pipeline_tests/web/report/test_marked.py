@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.web.editor.messages import Asked
-from drivebench_pipeline.web.editor.project_view import Desk
+from drivebench_pipeline.web.editor.messages import QuestionRef
+from drivebench_pipeline.web.editor.project_view import ProjectView
 from drivebench_pipeline.web.editor.samples import picture_of
 from drivebench_pipeline.web.report.writing import write_report
 from drivebench_pipeline_tests.support.browser import browser_page
@@ -55,8 +55,10 @@ def test_each_model_s_answer_stands_beside_the_form_that_it_was_asked_in(tmp_pat
             assert not is_same(one, other)
             assert all(any(is_same(own, picture) for picture in pictures) for own in (one, other))
             expect(page.locator(".in-words")).to_have_count(0)
-        asked = Asked(source="toy", **first.model_dump(include={"scene_id", "sample_id", "question_id"}))
-        assert is_same(picture_of(Desk(tmp_path), asked), shown(first, "front"))
+        asked = QuestionRef(
+            source="toy", **first.model_dump(include={"scene_id", "sample_id", "question_id"})
+        )
+        assert is_same(picture_of(ProjectView(tmp_path), asked), shown(first, "front"))
         shown(first, "text_only")
         expect(page.locator(".in-words")).to_have_text(f"Asked in words: {first.question_in_words}")
 
