@@ -15,7 +15,7 @@ from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.closed_loop.styles.display import StyleResults, style_tables
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.pipeline.add import init_project
-from drivebench_pipeline.pipeline.simulate import Order, simulate
+from drivebench_pipeline.pipeline.simulate import SimulationOptions, simulate
 from drivebench_pipeline.pipeline.stages import COMPARE_DRIVERS, SCORE_ROUTES
 from drivebench_pipeline.pipeline.writing import writing
 from drivebench_pipeline.project import Project
@@ -33,7 +33,7 @@ def name_logs_after_their_types(rollouts: Path) -> None:
 
 def measure(root: Path, seed: int, n_drivers: int) -> None:
     init_project(root)
-    common = Order(seed=seed, rules=RolloutSettings(policy_ticks=4))
+    common = SimulationOptions(seed=seed, rules=RolloutSettings(policy_ticks=4))
     for order in (
         replace(common, name="drivers", n_synthetic_drivers=n_drivers),
         replace(common, name="same_scenes", drivers="drivers"),

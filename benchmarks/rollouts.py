@@ -20,7 +20,7 @@ from drivebench_pipeline.closed_loop.rollouts.synthetic_drivers import people
 from drivebench_pipeline.closed_loop.rollouts.targets import targets_of
 from drivebench_pipeline.closed_loop.styles.logs import find_drivers
 from drivebench_pipeline.pipeline.add import init_project
-from drivebench_pipeline.pipeline.simulate import Order, simulate
+from drivebench_pipeline.pipeline.simulate import SimulationOptions, simulate
 from drivebench_pipeline.project import Project
 
 SEED, PEOPLE = 7, 9
@@ -48,7 +48,9 @@ def compare_styles(title: str, routes: list[Route]) -> None:
 
 def check_fit(root: Path) -> None:
     init_project(root)
-    logs = simulate(Project(root), Order(n_synthetic_drivers=PEOPLE, seed=SEED, rules=RULES)).folder
+    logs = simulate(
+        Project(root), SimulationOptions(n_synthetic_drivers=PEOPLE, seed=SEED, rules=RULES)
+    ).folder
     targets, _ = targets_of(find_drivers(logs), None, (), root / "cache")
     for name, usual in asdict(NEUTRAL).items():
         true = np.array([getattr(person.habits, name) for person in people(PEOPLE, SEED)])

@@ -23,7 +23,7 @@ from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from drivebench_pipeline.pipeline.simulate import Order, Simulated
+    from drivebench_pipeline.pipeline.simulate import SimulationOptions, SimulationResult
 
 _SHOWN_ERRORS = 10
 
@@ -88,7 +88,7 @@ def simulate(
         camera_hz = 0 if policy == BUILT_IN else PLUG_IN_CAMERA_HZ
     if math.isnan(timeout + start_timeout):
         raise InputError("--timeout", "is no number", "Give seconds.")
-    order = simulating.Order(
+    order = simulating.SimulationOptions(
         policy=policy,
         name=name,
         out=out,
@@ -143,7 +143,7 @@ def _keyword(written: str) -> tuple[str, Any]:
         return key, value
 
 
-def _check(order: "Order", *, is_plug_in: bool) -> None:
+def _check(order: "SimulationOptions", *, is_plug_in: bool) -> None:
     """A flag that could have no effect is refused."""
     is_briefed = order.styles or order.drivers or order.targets or order.embeddings or order.trials > 1
     clashes = (
@@ -162,7 +162,7 @@ def _check(order: "Order", *, is_plug_in: bool) -> None:
         raise InputError("POLICY", "is empty", "Write it as `file.py:name`, or leave it out.")
 
 
-def _report(done: "Simulated") -> None:
+def _report(done: "SimulationResult") -> None:
     outcome = done.outcome
     counts = Counter(
         (run["style"] or "", run["target_driver"] or "", run["status"]) for run in outcome.records

@@ -13,9 +13,9 @@ from drivebench_pipeline.config.models import AskedModel, HostedModel, Price
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.cost import PRICES_NAME, Account, cost_usd, listed_price, price_of
-from drivebench_pipeline.models.hosted.servers import hosted_entries, place_of
 from drivebench_pipeline.models.journal import KILLED, Receipt, open_journal
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
+from drivebench_pipeline.models.servers import hosted_entries, place_of
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.storage.store import Store
 

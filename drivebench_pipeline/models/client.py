@@ -16,12 +16,12 @@ from drivebench_pipeline.models.cost import Account, price_of
 from drivebench_pipeline.models.estimate import Demand, demand, rehearse
 from drivebench_pipeline.models.event_loop import loop_of
 from drivebench_pipeline.models.hosted.base import HostedProvider
-from drivebench_pipeline.models.hosted.servers import place_of, remember_servers, server_label
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.providers import make_hosted
 from drivebench_pipeline.models.requests import Provider, Reply, Request
 from drivebench_pipeline.models.retries import Health
 from drivebench_pipeline.models.sending import Connection, Requests, Sender
+from drivebench_pipeline.models.servers import place_of, remember_servers, server_label
 from drivebench_pipeline.project import Context, Project, service
 
 

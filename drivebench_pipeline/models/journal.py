@@ -25,7 +25,7 @@ RESERVE_BYTES = 2**20
 _RESERVE = Path(".drivebench", "reserve")
 
 
-class Rescue:
+class UnsavedReplies:
     """The project's folder comes first, then the user's home, which is often on another disk."""
 
     def __init__(self, root: Path) -> None:
@@ -137,7 +137,7 @@ class Receipt:
 class Journal:
     """A view as of the last `refresh`, with this object's own writes. Writers hold the lake's lock."""
 
-    def __init__(self, store: Store, rescue: Rescue | None = None) -> None:
+    def __init__(self, store: Store, rescue: UnsavedReplies | None = None) -> None:
         self._store, self._rescue = store, rescue
         self._segments: dict[str, list[Receipt]] = {}
         """By name."""
@@ -255,12 +255,12 @@ def open_journal(project: Project) -> Journal:
 
 @service
 def _journal(project: Project) -> Journal:
-    return Journal(project.lake.store, Rescue(project.root))
+    return Journal(project.lake.store, UnsavedReplies(project.root))
 
 
 def take_in_saved(project: Project) -> None:
     """Move in the replies that the lake once could not take. Doing it twice does no harm."""
-    rescue = Rescue(project.root)
+    rescue = UnsavedReplies(project.root)
     for path in rescue.waiting():
         try:
             with contextlib.suppress(FileNotFoundError):  # Another process has just done it.

@@ -17,7 +17,7 @@ _LINE = re.compile(rb"([0-9a-f]{8}) (\{.*\})\r?")
 
 
 @dataclass(frozen=True)
-class Contents:
+class JournalFile:
     records: list[dict[str, Any]]
     intact: bool
 
@@ -27,12 +27,12 @@ def dump_records(records: Sequence[object]) -> bytes:
     return b"".join(b"%08x %s\n" % (zlib.crc32(text), text) for text in map(orjson.dumps, [header, *records]))
 
 
-def parse_records(data: bytes, where: object) -> Contents:
+def parse_records(data: bytes, where: object) -> JournalFile:
     """Every record whose line is whole. Damage to one line costs no other."""
     lines = filter(None, map(_LINE.fullmatch, data.split(b"\n")))
     records = [orjson.loads(line[2]) for line in lines if zlib.crc32(line[2]) == int(line[1], 16)]
     if not records or records[0].get("format") != _FORMAT_NAME:
-        return Contents(records, intact=False)
+        return JournalFile(records, intact=False)
     header = records.pop(0)
     refuse_newer(where, JOURNAL_FORMAT.what, header["version"], FORMAT_VERSION)
-    return Contents(records, intact=header["records"] == len(records))
+    return JournalFile(records, intact=header["records"] == len(records))

@@ -12,8 +12,8 @@ from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
 from drivebench_pipeline.models.budget import receipt_costs
 from drivebench_pipeline.models.cost import PRICES_NAME, price_tables
-from drivebench_pipeline.models.hosted.servers import hosted_entries
 from drivebench_pipeline.models.journal import Journal, Receipt, journal_summary, open_journal
+from drivebench_pipeline.models.servers import hosted_entries
 from drivebench_pipeline.project import Context, Project, service
 
 

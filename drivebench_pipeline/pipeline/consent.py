@@ -29,9 +29,9 @@ from drivebench_pipeline.models.budget import (
 )
 from drivebench_pipeline.models.client import is_paid
 from drivebench_pipeline.models.estimate import Demand
-from drivebench_pipeline.models.hosted.servers import hosted_entries
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.selection import tasks_of
+from drivebench_pipeline.models.servers import hosted_entries
 from drivebench_pipeline.pipeline.plan import Estimate, estimate, rehearsal_of
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.stages import STAGES, Stages

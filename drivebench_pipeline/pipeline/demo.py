@@ -9,14 +9,14 @@ from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.pipeline.add import init_project
-from drivebench_pipeline.pipeline.simulate import Order, simulate
+from drivebench_pipeline.pipeline.simulate import SimulationOptions, simulate
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.synthetic.drives import demo_drives
 from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 
 # MERGED The demo's closed-loop run: synthetic drivers' logs, and the built-in driver in each style and as each.
 DRIVERS, STYLED, FITTED = "synthetic_drivers", "styled_rollouts", "fitted_rollouts"
-_COMMON = Order(
+_COMMON = SimulationOptions(
     scenarios=("braking_lead", "crossing_pedestrian", "cut_in"), rules=RolloutSettings(policy_ticks=4)
 )
 

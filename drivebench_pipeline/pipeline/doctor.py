@@ -30,9 +30,9 @@ from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError, require_extra
 from drivebench_pipeline.models.batches.records import BATCHES, open_batches
 from drivebench_pipeline.models.hosted.sdk import KeyedProvider
-from drivebench_pipeline.models.hosted.servers import hosted_entries, place_of, read_servers
-from drivebench_pipeline.models.journal import SEGMENTS, SPARES, Rescue, open_journal
+from drivebench_pipeline.models.journal import SEGMENTS, SPARES, UnsavedReplies, open_journal
 from drivebench_pipeline.models.providers import make_hosted
+from drivebench_pipeline.models.servers import hosted_entries, place_of, read_servers
 from drivebench_pipeline.pipeline.formats import check_formats
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.pipeline.writing import OUR_PARQUET, check_inputs, empty_prefix, risks
@@ -246,7 +246,7 @@ def _check_journal(project: Project) -> Iterator[Diagnosis]:
     if n_open := len(open_batches(project)):
         remedy = "`drivebench run` collects them, and `drivebench batches` lists them."
         yield Diagnosis("warning", store.where(BATCHES), f"holds batches that are pending ({n_open})", remedy)
-    for folder in sorted({path.parent for path in Rescue(project.root).waiting()}):
+    for folder in sorted({path.parent for path in UnsavedReplies(project.root).waiting()}):
         remedy = "Keep the folder. `drivebench run` moves them into the journal."
         yield Diagnosis("warning", str(folder), "holds replies that the lake could not take", remedy)
     yield from (Diagnosis.of(risk, "warning") for risk in risks(project))

@@ -31,7 +31,7 @@ _NAME = re.compile(r"(?!null$)[a-z0-9][a-z0-9_.-]{0,55}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Order:
+class SimulationOptions:
     """The command's arguments; docs/simulate.md explains them."""
 
     policy: str = BUILT_IN
@@ -56,7 +56,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Simulated:
+class SimulationResult:
     name: str
     folder: Path
     log: Path
@@ -67,7 +67,7 @@ class Simulated:
     """Where outdated runs went."""
 
 
-def simulate(project: Project, order: Order) -> Simulated:
+def simulate(project: Project, order: SimulationOptions) -> SimulationResult:
     kind = "driver_logs" if order.n_synthetic_drivers else "bench2drive"
     name, path = _destination(project, order, kind)
     log = project.root / LOG_FOLDER / f"policy-{name}.log"
@@ -101,7 +101,7 @@ def simulate(project: Project, order: Order) -> Simulated:
         )
     if name not in project.config.all_sources:
         add_entry(project.root, "sources", name, {"kind": kind, "path": as_configured(project.root, path)})
-    return Simulated(name, path, log, outcome, problems, folder.n_archived, folder.archive)
+    return SimulationResult(name, path, log, outcome, problems, folder.n_archived, folder.archive)
 
 
 def _label(policy: str) -> str:
@@ -109,7 +109,7 @@ def _label(policy: str) -> str:
     return Path(policy).name.replace(".py:", ":")
 
 
-def _destination(project: Project, order: Order, kind: str) -> tuple[str, Path]:
+def _destination(project: Project, order: SimulationOptions, kind: str) -> tuple[str, Path]:
     """The source's name and folder. A name that the project has already keeps its folder."""
     words = [
         order.source or order.simulator,
@@ -132,7 +132,7 @@ def _destination(project: Project, order: Order, kind: str) -> tuple[str, Path]:
     return name, path
 
 
-def _targets(project: Project, order: Order, problems: list[Problem]) -> Sequence[Target | None]:
+def _targets(project: Project, order: SimulationOptions, problems: list[Problem]) -> Sequence[Target | None]:
     if not (order.drivers or order.targets or order.embeddings):
         return [None]
     known = {name: e.path for name, e in project.config.all_sources.items() if e.kind == "driver_logs"}
@@ -158,7 +158,10 @@ def _targets(project: Project, order: Order, problems: list[Problem]) -> Sequenc
 
 
 def _runs(
-    order: Order, routes: Sequence[Route], policy: Callable[[], Policy], targets: Sequence[Target | None]
+    order: SimulationOptions,
+    routes: Sequence[Route],
+    policy: Callable[[], Policy],
+    targets: Sequence[Target | None],
 ) -> list[PlannedRollout]:
     """Route by route, since a scene is built once for all its runs."""
     instructions = instructions_of(order.styles)

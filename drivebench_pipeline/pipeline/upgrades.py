@@ -12,10 +12,10 @@ from drivebench_pipeline.construction.records import RecordsStage
 from drivebench_pipeline.construction.verification.review_files import orphaned_reviews
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import upgraded_partitions
-from drivebench_pipeline.models.hosted.servers import hosted_entries, server_label
 from drivebench_pipeline.models.journal import journal_summary
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.models.presets import PACKAGED_PRESETS
+from drivebench_pipeline.models.servers import hosted_entries, server_label
 from drivebench_pipeline.pipeline.stages import CONSTRUCTION, STAGES
 from drivebench_pipeline.project import Project, packaged_prompts
 from drivebench_pipeline.sources.catalog import catalog

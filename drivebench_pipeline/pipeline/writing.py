@@ -16,16 +16,16 @@ from drivebench_pipeline.domain.tables import Table
 from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import check_prices, settle_kills
-from drivebench_pipeline.models.hosted.servers import place_of, unrecognised_servers
 from drivebench_pipeline.models.journal import (
     SEGMENTS,
-    Rescue,
+    UnsavedReplies,
     journal_summary,
     keep_spares,
     n_written,
     take_in_saved,
 )
 from drivebench_pipeline.models.selection import check_models
+from drivebench_pipeline.models.servers import place_of, unrecognised_servers
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
 from drivebench_pipeline.pipeline.stages import SPENDING_STAGE, STAGES, Stages
@@ -66,7 +66,7 @@ def risks(project: Project) -> Iterator[InputError]:
     """What a user should hear before a run pays for replies that the project once had."""
     store, manifest = project.lake.store, project.lake.manifest(SPENDING.name, Partition())
     n_paid = manifest.files[SPENDING.name].n_rows if manifest and SPENDING.name in manifest.files else 0
-    n_elsewhere = sum(n_written(path.name) for path in Rescue(project.root).waiting())
+    n_elsewhere = sum(n_written(path.name) for path in UnsavedReplies(project.root).waiting())
     if n_paid and (n_gone := n_paid - journal_summary(store)[0] - n_elsewhere) > 0:
         yield InputError(
             store.where(SEGMENTS),

@@ -9,8 +9,8 @@ from drivebench_pipeline.models.batches.service import (
     CANCELLED,
     EXPIRED,
     MISSING,
+    BatchItem,
     BatchService,
-    Item,
     Search,
     Status,
 )
@@ -61,22 +61,22 @@ class AnthropicBatches(BatchService[AnthropicProvider]):
             state = self._client.messages.batches.retrieve(provider_id).processing_status
         return Status(state, state == "ended")
 
-    def items(self, provider_id: str) -> Iterator[Item]:
+    def items(self, provider_id: str) -> Iterator[BatchItem]:
         """Read line by line here, since the SDK's decoder gives up at the first broken one."""
         with self.provider.translating():
             url = self._client.messages.batches.retrieve(provider_id).results_url
         chunks = self.provider.download(self._client, url or f"{_PATH}/{provider_id}/results")
         return map(self._item, self.results(chunks))
 
-    def _item(self, line: object) -> Item:
+    def _item(self, line: object) -> BatchItem:
         name, outcome = at(line, "custom_id"), str(at(line, "result", "type"))
         if outcome == "succeeded":
-            return Item(name, at(line, "result", "message"))
+            return BatchItem(name, at(line, "result", "message"))
         if outcome != "errored":
-            return Item(name, failure=_ITEM_FAILURES.get(outcome, MISSING))
+            return BatchItem(name, failure=_ITEM_FAILURES.get(outcome, MISSING))
         error = at(line, "result", "error", "error") or at(line, "result", "error")
         reason = brief(self.provider.scrubbed(f"{at(error, 'type')}: {at(error, 'message')}"))
-        return Item(
+        return BatchItem(
             name, failure=Failure(reason=reason, transient=str(at(error, "type")) in _TRANSIENT_ERRORS)
         )
 

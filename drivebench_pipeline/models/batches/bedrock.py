@@ -10,8 +10,8 @@ from drivebench_pipeline.models.batches.service import (
     CANCELLED,
     EXPIRED,
     MISSING,
+    BatchItem,
     BatchService,
-    Item,
     Search,
     Status,
 )
@@ -78,7 +78,7 @@ class BedrockBatches(BatchService[BedrockProvider]):
             return Status(job["status"], True, Failure(reason=reason, transient=True))
         return Status(job["status"], job["status"] in _ENDED, _ENDED.get(job["status"], MISSING))
 
-    def items(self, provider_id: str) -> Iterator[Item]:
+    def items(self, provider_id: str) -> Iterator[BatchItem]:
         with self.provider.translating():
             job = self._jobs.get_model_invocation_job(jobIdentifier=provider_id)
             bucket, prefix = _bucket_and_key(job["outputDataConfig"]["s3OutputDataConfig"]["s3Uri"])
@@ -107,12 +107,12 @@ def _bucket_and_key(uri: str) -> tuple[str, str]:
     return bucket, key
 
 
-def _item(line: object) -> Item:
+def _item(line: object) -> BatchItem:
     name, error, output = at(line, "recordId"), at(line, "error"), at(line, "modelOutput")
     if not error:
-        return Item(name, output, MISSING if output is None else None)
+        return BatchItem(name, output, MISSING if output is None else None)
     code = str(at(error, "errorCode"))
     reason = brief(f"{code}: {at(error, 'errorMessage') or error}")
-    return Item(
+    return BatchItem(
         name, failure=Failure(reason=reason, transient=not code.isdecimal() or is_transient(int(code)))
     )

@@ -11,8 +11,8 @@ from drivebench_pipeline.models.batches.service import (
     CANCELLED,
     EXPIRED,
     MISSING,
+    BatchItem,
     BatchService,
-    Item,
     Search,
     Status,
     says_full,
@@ -80,20 +80,22 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
             return Status(found.status, True, failure, found_no_room=says_full(str(error)))
         return Status(found.status, found.status in _ENDED, _ENDED.get(found.status, MISSING))
 
-    def items(self, provider_id: str) -> Iterator[Item]:
+    def items(self, provider_id: str) -> Iterator[BatchItem]:
         with self.provider.translating():
             found = self._client.batches.retrieve(provider_id)
         for file_id in filter(None, (found.output_file_id, found.error_file_id)):
             chunks = self.provider.download(self._client, f"/files/{quote(file_id, safe='')}/content")
             yield from map(self._item, self.results(chunks))
 
-    def _item(self, line: object) -> Item:
+    def _item(self, line: object) -> BatchItem:
         name, status = at(line, "custom_id"), count_at(line, "response", "status_code")
         if status == HTTPStatus.OK:
-            return Item(name, at(line, "response", "body"))
+            return BatchItem(name, at(line, "response", "body"))
         error = at(line, "error") or at(line, "response", "body", "error")
         failure = Failure(reason=self._said(error), transient=not status or is_transient(status))
-        return Item(name, failure=_ITEM_FAILURES.get(str(at(error, "code")), failure) if error else MISSING)
+        return BatchItem(
+            name, failure=_ITEM_FAILURES.get(str(at(error, "code")), failure) if error else MISSING
+        )
 
     def _said(self, error: object) -> str:
         return brief(self.provider.scrubbed(str(at(error, "message") or error)))

@@ -16,10 +16,10 @@ from drivebench_pipeline.models.batches.service import BatchService, Search, Sta
 from drivebench_pipeline.models.budget import current_prices
 from drivebench_pipeline.models.cost import Account
 from drivebench_pipeline.models.hosted.failures import NotFoundError
-from drivebench_pipeline.models.hosted.servers import hosted_entries, remember_servers, site_of
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.providers import make_hosted
 from drivebench_pipeline.models.requests import RequestError
+from drivebench_pipeline.models.servers import hosted_entries, remember_servers, site_of
 from drivebench_pipeline.project import Project, service
 
 # MERGED The batch service for each kind of entry.

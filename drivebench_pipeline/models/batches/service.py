@@ -43,7 +43,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Item:
+class BatchItem:
     """One line of a batch's results: a failure, or else a billed reply."""
 
     id: object
@@ -90,7 +90,7 @@ class BatchService(ABC, Generic[H]):
     def status(self, provider_id: str) -> Status: ...
 
     @abstractmethod
-    def items(self, provider_id: str) -> Iterator[Item]: ...
+    def items(self, provider_id: str) -> Iterator[BatchItem]: ...
 
     @abstractmethod
     def cancel(self, provider_id: str) -> None: ...

@@ -15,9 +15,9 @@ from drivebench_pipeline.config.models import HostedModel
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.models import cost
 from drivebench_pipeline.models.hosted.failures import ModeratedError, TooLongError
-from drivebench_pipeline.models.hosted.servers import is_own_server, place_of_entry, server_label
 from drivebench_pipeline.models.images import Encoded, PictureCache
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError, UnansweredError
+from drivebench_pipeline.models.servers import is_own_server, place_of_entry, server_label
 from drivebench_pipeline.project import Project, service
 
 E = TypeVar("E", bound=HostedModel)

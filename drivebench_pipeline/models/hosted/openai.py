@@ -17,9 +17,9 @@ from drivebench_pipeline.models.hosted.base import (
     without_none,
 )
 from drivebench_pipeline.models.hosted.sdk import KeyedProvider
-from drivebench_pipeline.models.hosted.servers import custom_url
 from drivebench_pipeline.models.images import Encoded
 from drivebench_pipeline.models.requests import BilledEnding, Completion, Request, Usage
+from drivebench_pipeline.models.servers import custom_url
 
 _ENDINGS: dict[str, BilledEnding] = {
     "length": "truncated",

@@ -18,15 +18,10 @@ from drivebench_pipeline.models.event_loop import loop_of
 from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, at, count_at
 from drivebench_pipeline.models.hosted.failures import NotFoundError, brief
 from drivebench_pipeline.models.hosted.openai import OpenAIProvider
-from drivebench_pipeline.models.hosted.servers import (
-    hosted_entries,
-    is_own_server,
-    place_of_entry,
-    server_label,
-)
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
 from drivebench_pipeline.models.requests import Completion, Picture, Request, RequestError
+from drivebench_pipeline.models.servers import hosted_entries, is_own_server, place_of_entry, server_label
 from drivebench_pipeline.project import Project
 
 # MERGED Notice a server that shortens a prompt without an error, as Ollama does when its context is too small.

@@ -28,8 +28,8 @@ from drivebench_pipeline.models.hosted.base import (
     too_late,
 )
 from drivebench_pipeline.models.hosted.failures import BROKEN_OFF, brief, failure
-from drivebench_pipeline.models.hosted.servers import custom_url
 from drivebench_pipeline.models.requests import RequestError, UnansweredError, UnreachableError, Usage
+from drivebench_pipeline.models.servers import custom_url
 
 K = TypeVar("K", bound=OpenAIEntry | AnthropicEntry)
 

@@ -7,10 +7,10 @@ import pytest
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.hosted import own_servers
-from drivebench_pipeline.models.hosted.servers import SERVERS
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.journal_files import dump_records
 from drivebench_pipeline.models.providers import make_hosted
+from drivebench_pipeline.models.servers import SERVERS
 from drivebench_pipeline.pipeline.writing import forewarnings
 from drivebench_pipeline.project import Project
 from drivebench_pipeline_tests.support import tiny_benchmark
