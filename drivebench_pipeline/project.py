@@ -86,6 +86,10 @@ class Context:
         """Whether a path lies inside the lake's folder."""
         return self.lake_folder is not None and path.resolve().is_relative_to(self.lake_folder.resolve())
 
+    def shown(self, path: Path) -> str:
+        """Write a path for people: from the project's folder, if it lies inside that."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
     def path(self, configured: str) -> Path:
         """Resolve a path from the configuration. Relative ones start at the project's folder."""
         if "\0" in configured:

@@ -1,4 +1,7 @@
-"""The stages that merge and train, and the lineage of the checkpoints that they make."""
+"""The stages that merge and train, and the way from a model entry to the checkpoints that they make.
+
+Their rows point to folders outside the lake.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -39,7 +42,6 @@ from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.storage.cache import file_digest, kept
 from drivebench_pipeline.storage.manifests import Partition
 
-# MERGED The stages that merge and train. Their rows point to folders outside the lake.
 MOST_ROUNDED_AWAY = 0.1
 
 
@@ -48,22 +50,9 @@ def _names_in_scope(project: Context) -> list[str]:
     return [name for name in project.config.adaptations if not wanted or name in wanted]
 
 
-def _made_from(units: Sequence[Unit[Any]]) -> Mapping[str, object]:
-    """What the units are made from, as their stage's settings. They cost little to list."""
-    return {name: [unit.made_from[name] for unit in units] for name in (units[0].made_from if units else ())}
-
-
-def _has_folders(inputs: Inputs, table: Table[Any]) -> bool:
-    folders = kept(
-        inputs.cache_dir,
-        ("checkpoint folders", table.name, inputs.partition),
-        inputs.file_keys([table], inputs.partition),
-        lambda: [row["folder"] for row in inputs.columns(table, "folder")],
-    )
-    return all(inputs.path(folder).is_dir() for folder in folders)
-
-
 class MergingStage(Stage[MergeRecipe]):
+    """Merges a base model with an expert, once for each alpha."""
+
     name = "merged_checkpoints"
     version = MERGE_VERSION
     partitioning = per_name("adaptation", _names_in_scope)
@@ -78,7 +67,7 @@ class MergingStage(Stage[MergeRecipe]):
 
     def units(self, inputs: Inputs) -> Iterable[Unit[MergeRecipe]]:
         for recipe in merge_recipes(inputs, inputs.source).values():
-            folder = _shown(inputs, recipe.folder)
+            folder = inputs.shown(recipe.folder)
             names = [recipe.base.name, recipe.expert.name, folder]
             yield Unit((folder,), recipe.made_from | {"names": names}, recipe)
 
@@ -96,7 +85,7 @@ class MergingStage(Stage[MergeRecipe]):
         row = MergedCheckpoint(
             alpha=recipe.alpha,
             method=recipe.settings.method,
-            folder=_shown(inputs, recipe.folder),
+            folder=inputs.shown(recipe.folder),
             fingerprint=weights_fingerprint(recipe.folder, inputs.cache_dir),
             base=recipe.base.name,
             base_fingerprint=recipe.base.fingerprint,
@@ -110,14 +99,9 @@ class MergingStage(Stage[MergeRecipe]):
         )
 
 
-def _warnings(row: MergedCheckpoint) -> Iterable[str]:
-    if row.rounded_away > MOST_ROUNDED_AWAY:
-        yield f"{row.rounded_away:.0%} of the moved weights rounded back to the base's. Use `dtype: float32`."
-    if not row.n_spherical + row.n_linear:
-        yield "The expert has the base's weights, so merging changed nothing."
-
-
 class TrainingStage(Stage[TrainingRecipe]):
+    """Trains an adapter on the base model or on a merged checkpoint."""
+
     name = "adapters"
     version = TRAINING_VERSION
     partitioning = per_name("adaptation", _names_in_scope)
@@ -133,7 +117,7 @@ class TrainingStage(Stage[TrainingRecipe]):
 
     def units(self, inputs: Inputs) -> Iterable[Unit[TrainingRecipe]]:
         if recipe := training_recipe(inputs, inputs.source):
-            names = [recipe.adaptation.base, recipe.settings.manifest, _shown(inputs, recipe.parent)]
+            names = [recipe.adaptation.base, recipe.settings.manifest, inputs.shown(recipe.parent)]
             yield Unit((), recipe.made_from | {"names": [names, recipe.examples.logs]}, recipe)
 
     def compute_one(self, inputs: Inputs, unit: Unit[TrainingRecipe]) -> Result:
@@ -155,9 +139,8 @@ class TrainingStage(Stage[TrainingRecipe]):
 
         def fill(draft: Path) -> None:
             require_extra("adapt", job.where)
-            if (
-                stamp(recipe.manifest) != recipe.examples.manifest_stamp
-            ):  # Earlier adaptations may have taken hours.
+            # Earlier adaptations may have taken hours.
+            if stamp(recipe.manifest) != recipe.examples.manifest_stamp:
                 raise InputError(recipe.manifest, "changed during the run", "Run `drivebench adapt` again.")
             run_job(job, draft, on_step)
 
@@ -168,9 +151,9 @@ class TrainingStage(Stage[TrainingRecipe]):
         steps = [TrainingStep(**step) for step in read_json(recipe.folder / STEPS_NAME)]
         adapter = TrainedAdapter(
             method=recipe.settings.method,
-            folder=_shown(inputs, recipe.folder),
+            folder=inputs.shown(recipe.folder),
             fingerprint=file_digest(recipe.folder / ADAPTER_NAME),
-            backbone=_shown(inputs, backbone.folder) if isinstance(backbone, MergeRecipe) else backbone.name,
+            backbone=inputs.shown(backbone.folder) if isinstance(backbone, MergeRecipe) else backbone.name,
             backbone_fingerprint=job.backbone_fingerprint,
             merged_alpha=recipe.adaptation.chosen_alpha,
             manifest=recipe.settings.manifest,
@@ -182,37 +165,12 @@ class TrainingStage(Stage[TrainingRecipe]):
         return Result(unit.key, {ADAPTERS: [adapter], TRAINING_STEPS: steps})
 
 
-def _to_retry(unit: Unit[TrainingRecipe], message: str) -> Result:
-    return Result(
-        unit.key, problems=[Problem(item="adapter", severity="error", message=message)], state="retry"
-    )
-
-
-def _shown(project: Context, folder: Path) -> str:
-    return (folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder).as_posix()
-
-
 MERGING, TRAINING = ADAPTATION = MergingStage(), TrainingStage()
 
 
-# MERGED From a model entry to the checkpoints that an adaptation made for it.
-def wanted_of(project: Context, entry: TransformersEntry) -> tuple[Adaptation, float | None, bool]:
-    """The entry's adaptation, the alpha of its backbone, and whether it takes the adapter."""
-    name, known = entry.adaptation or "", project.config.adaptations
-    where = f"{project.config_path} (adaptation: {name})"
-    if name not in known:
-        raise InputError(where, "is not under `adaptations`", suggest(name, known))
-    adaptation = known[name]
-    alpha = adaptation.chosen_alpha if entry.merged_alpha is None else entry.merged_alpha
-    if (adaptation.merge or alpha is not None) and alpha not in adaptation.alphas:
-        remedy = f"Set the model's `merged_alpha` to one of {adaptation.alphas}."
-        raise InputError(where, "has no such merged checkpoint, or several", remedy)
-    return adaptation, alpha, adaptation.train is not None and entry.merged_alpha is None
-
-
 def why_not_ready(project: Project, entry: TransformersEntry) -> str | None:
-    """A checkpoint that the configuration no longer describes must not be scored under its name."""
-    _, _, takes_adapter = wanted_of(project, entry)
+    """Say why an entry's checkpoints are missing or stale, if they are. They must then not be scored."""
+    _, _, takes_adapter = _wanted_of(project, entry)
     partition = Partition(entry.adaptation or "")
     for stage in ADAPTATION if takes_adapter else (MERGING,):
         try:
@@ -231,7 +189,7 @@ def by_path(project: Project, entry: TransformersEntry) -> TransformersEntry:
         return entry
     if reason := why_not_ready(project, entry):
         raise InputError(project.config_path, "a model cannot be loaded", reason[0].upper() + reason[1:])
-    adaptation, alpha, takes_adapter = wanted_of(project, entry)
+    adaptation, alpha, takes_adapter = _wanted_of(project, entry)
     paths = {} if alpha is None else {"model": merge_recipes(project, entry.adaptation)[alpha].folder}
     if takes_adapter and (recipe := training_recipe(project, entry.adaptation)):
         paths = {"model": recipe.backbone.folder, "adapter": recipe.folder}
@@ -241,7 +199,7 @@ def by_path(project: Project, entry: TransformersEntry) -> TransformersEntry:
 
 def trained_logs(project: Context, entry: TransformersEntry) -> list[str]:
     """The recordings that its adapter has seen, as far as the manifest says."""
-    _, _, takes_adapter = wanted_of(project, entry)
+    _, _, takes_adapter = _wanted_of(project, entry)
     recipe = training_recipe(project, entry.adaptation or "") if takes_adapter else None
     return recipe.examples.logs if recipe else []
 
@@ -251,7 +209,7 @@ def checkpoint_lineage(project: Project, model: str) -> dict[str, Any] | None:
     entry = project.config.models.get(model)
     if not isinstance(entry, TransformersEntry) or not entry.adaptation:
         return None
-    _, alpha, takes_adapter = wanted_of(project, entry)
+    _, alpha, takes_adapter = _wanted_of(project, entry)
     partition = Partition(entry.adaptation)
     merges = [row for row in project.lake.read(MERGED_CHECKPOINTS, partition) if row.alpha == alpha]
     adapters = project.lake.read(ADAPTERS, partition) if takes_adapter else []
@@ -260,3 +218,44 @@ def checkpoint_lineage(project: Project, model: str) -> dict[str, Any] | None:
         "merge": merges[0].model_dump() if merges else None,
         "adapter": adapters[0].model_dump() if adapters else None,
     }
+
+
+def _made_from(units: Sequence[Unit[Any]]) -> Mapping[str, object]:
+    """What the units are made from, as their stage's settings. They cost little to list."""
+    return {name: [unit.made_from[name] for unit in units] for name in (units[0].made_from if units else ())}
+
+
+def _has_folders(inputs: Inputs, table: Table[Any]) -> bool:
+    folders = kept(
+        inputs.cache_dir,
+        ("checkpoint folders", table.name, inputs.partition),
+        inputs.file_keys([table], inputs.partition),
+        lambda: [row["folder"] for row in inputs.columns(table, "folder")],
+    )
+    return all(inputs.path(folder).is_dir() for folder in folders)
+
+
+def _warnings(row: MergedCheckpoint) -> Iterable[str]:
+    if row.rounded_away > MOST_ROUNDED_AWAY:
+        yield f"{row.rounded_away:.0%} of the moved weights rounded back to the base's. Use `dtype: float32`."
+    if not row.n_spherical + row.n_linear:
+        yield "The expert has the base's weights, so merging changed nothing."
+
+
+def _to_retry(unit: Unit[TrainingRecipe], message: str) -> Result:
+    problem = Problem(item="adapter", severity="error", message=message)
+    return Result(unit.key, problems=[problem], state="retry")
+
+
+def _wanted_of(project: Context, entry: TransformersEntry) -> tuple[Adaptation, float | None, bool]:
+    """The entry's adaptation, the alpha of its backbone, and whether it takes the adapter."""
+    name, known = entry.adaptation or "", project.config.adaptations
+    where = f"{project.config_path} (adaptation: {name})"
+    if name not in known:
+        raise InputError(where, "is not under `adaptations`", suggest(name, known))
+    adaptation = known[name]
+    alpha = adaptation.chosen_alpha if entry.merged_alpha is None else entry.merged_alpha
+    if (adaptation.merge or alpha is not None) and alpha not in adaptation.alphas:
+        remedy = f"Set the model's `merged_alpha` to one of {adaptation.alphas}."
+        raise InputError(where, "has no such merged checkpoint, or several", remedy)
+    return adaptation, alpha, adaptation.train is not None and entry.merged_alpha is None

@@ -8,14 +8,35 @@ import typer
 from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, print_results, say
+from drivebench_pipeline.cli.output import ExitStatus, print_results, say, showing_progress
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from drivebench_pipeline.project import Project
 
 
-# MERGED `audit questions`.
+class _RoutesByDefault(TyperGroup):
+    """`audit --replay` is `audit routes --replay`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_named = not args or args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if is_named else ["routes", *args])
+
+
+app = typer.Typer(cls=_RoutesByDefault)
+
+
+@app.callback(invoke_without_command=True)
+def audit(context: typer.Context) -> None:
+    """Degrade a driver or a model, and see which routes or questions notice.
+
+    Alone, it runs every audit of the project. With other arguments, such as --replay, it is `audit routes`.
+    """
+    if context.invoked_subcommand is None:
+        _every_audit()
+
+
+@app.command()
 def questions(
     model: Annotated[
         list[str] | None,
@@ -37,7 +58,6 @@ def questions(
         save_audit,
         within_audit,
     )
-    from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.cli.plan import print_plan
     from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report
     from drivebench_pipeline.config.schema import project_root
@@ -65,64 +85,6 @@ def questions(
         check_and_forewarn(project)
         status = run_and_report(project, QUESTION_AUDIT, _print_question_audits, wait=not no_wait)
     raise typer.Exit(status)
-
-
-def run_question_audits() -> int:
-    """The configured audit's exit status."""
-    try:
-        questions()
-    except typer.Exit as ended:
-        return ended.exit_code
-    return 0
-
-
-def _print_question_audits(project: "Project") -> None:
-    from drivebench_pipeline.audits.questions.display import printed_results
-    from drivebench_pipeline.pipeline.stages import FAULT_COSTS
-
-    print_results(printed_results(project, FAULT_COSTS))
-
-
-# MERGED `audit`.
-class _RoutesByDefault(TyperGroup):
-    """`audit --replay` is `audit routes --replay`."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        is_named = not args or args[0] in (*self.commands, "--help")
-        return super().parse_args(ctx, args if is_named else ["routes", *args])
-
-
-app = typer.Typer(cls=_RoutesByDefault)
-
-
-@app.callback(invoke_without_command=True)
-def audit(context: typer.Context) -> None:
-    """Degrade a driver or a model, and see which routes or questions notice.
-
-    Alone, it runs every audit of the project. With other arguments, such as --replay, it is `audit routes`.
-    """
-    if context.invoked_subcommand is None:
-        _every_audit()
-
-
-def _every_audit() -> None:
-    """A project that audits only questions gets no route audit."""
-    from drivebench_pipeline.config.schema import CONFIG_NAME, load_config, project_root
-
-    root = project_root()
-    config = load_config(root) if (root / CONFIG_NAME).exists() else None
-    if not (config and config.question_audit):
-        return routes()
-    status = run_question_audits()
-    try:
-        if config.audits:
-            routes()
-    except typer.Exit as ended:
-        status = max(status, ended.exit_code)
-    raise typer.Exit(status)
-
-
-app.command()(questions)
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -172,6 +134,30 @@ def routes(
         names = [configure(root, next(iter(names), None), given)]
     chosen = [audit_named(root, name, replay=replay) for name in names]
     raise typer.Exit(_update(root, chosen, replay=replay, retry_failed=retry_failed))
+
+
+def _print_question_audits(project: "Project") -> None:
+    from drivebench_pipeline.audits.questions.display import printed_results
+    from drivebench_pipeline.pipeline.stages import FAULT_COSTS
+
+    print_results(printed_results(project, FAULT_COSTS))
+
+
+def _every_audit() -> None:
+    """Run the configured audits. A project that audits only questions gets no route audit."""
+    from drivebench_pipeline.config.schema import CONFIG_NAME, load_config, project_root
+
+    root = project_root()
+    config = load_config(root) if (root / CONFIG_NAME).exists() else None
+    if not (config and config.question_audit):
+        return routes()
+    statuses = [0]
+    for command in (questions, routes) if config.audits else (questions,):
+        try:
+            command()
+        except typer.Exit as ended:
+            statuses.append(ended.exit_code)
+    raise typer.Exit(max(statuses))
 
 
 def _update(root: Path, names: Sequence[str], *, replay: bool, retry_failed: bool) -> ExitStatus:

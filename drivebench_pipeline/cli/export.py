@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import complain, say
+from drivebench_pipeline.cli.output import complain, say, showing_progress
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError, suggest
 
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from drivebench_pipeline.storage.manifests import Partition
 
 
-# MERGED `export`.
 EXPORTS_FOLDER = "exports"
 _FORMATS = (
     "release (CausalDriveBench's layout), huggingface (Parquet), records (with pictures), training (a "
     "manifest for `adapt`), question_audit (the subset that discriminates), markdown, latex, csv, upstream "
     "(run folders), or results for the last four. Repeatable."
 )
+PICTURES_FOLDER = "pictures"
 
 
 def export(
@@ -49,7 +49,6 @@ def export(
     ] = False,
 ) -> None:
     """Write the results as tables and run folders, and what was built as a checked release."""
-    from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline import export as exporting
     from drivebench_pipeline.project import Project
@@ -66,7 +65,6 @@ def export(
         complain(f"Warning: {message}")
 
 
-# MERGED `report`.
 def report(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write; by default the project's report/.")
@@ -76,7 +74,6 @@ def report(
     ] = False,
 ) -> None:
     """Write a static HTML report that opens from disk and can be published."""
-    from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.project import Project
     from drivebench_pipeline.web.report.writing import write_report
@@ -88,10 +85,6 @@ def report(
     if written.has_licensed_images:
         say("It holds camera frames under their dataset's licence; --no-images leaves them out.")
     say(f"Report: {written.index.absolute()}")
-
-
-# MERGED `draw`.
-PICTURES_FOLDER = "pictures"
 
 
 def draw(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import complain, print_json, print_table, say
+from drivebench_pipeline.cli.output import complain, print_json, print_table, say, showing_progress
 from drivebench_pipeline.domain.text import counted, first_few
 from drivebench_pipeline.reporting.display import dollars
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from drivebench_pipeline.pipeline.plan import Estimate, Plan
 
 
-# MERGED `plan`.
 _ERRORS_SHOWN, _NAMES_SHOWN = 5, 2
 
 
@@ -32,7 +31,6 @@ def plan(
     reselect: options.Reselect = False,
 ) -> None:
     """Show what is stale and why, with requests, tokens and cost. It spends nothing and stores no row."""
-    from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.consent import source_notices
     from drivebench_pipeline.pipeline.plan import make_plan
@@ -54,6 +52,7 @@ def plan(
 
 
 def print_plan(found: "Plan") -> None:
+    """Print what is stale, what would be asked and the errors that are foreseen."""
     if found.stale:
         _print_stale(found)
     elif found.is_blocked:
@@ -66,6 +65,57 @@ def print_plan(found: "Plan") -> None:
         say("\nNo request would be sent.")
     if found.errors:
         _print_errors(found)
+
+
+def print_estimate(found: "Estimate") -> None:
+    """Print the paid requests that a run is about to send, and their cost."""
+    if found.paid:
+        _print_requests(found.paid)
+    say(f"\nEstimated cost: {_total(found.cost_usd)}.")
+    _print_not_known(found.not_known)
+
+
+class _Step(StrEnum):
+    CLEANUP = "cleanup"
+    ALIGNMENT = "alignment"
+
+
+def preview(
+    step: Annotated[_Step | None, typer.Argument(help="Only this step. Both by default.")] = None,
+    source: options.Sources = None,
+    scene: options.Scenes = None,
+    limit: options.Limit = None,
+    spend: Annotated[
+        bool, typer.Option("--spend", help="Ask the alignment model. A later run reuses its replies.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what clean-up and description alignment would change in the graphs. It stores no graph."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.plan import make_preview
+    from drivebench_pipeline.project import Project, RunOptions
+
+    with Project(project_root(), RunOptions(source or (), (), scene or (), limit)) as project:
+        found = make_preview(project, align=step != _Step.CLEANUP, spend=spend)
+        cleaned_authors = ", ".join(project.config.cleanup.authors) or "none"
+    steps = [step] if step else list(_Step)
+    if as_json:
+        print_json([change for change in found.changes if change["step"] in steps])
+    for shown in [] if as_json else steps:
+        columns = ("source", "scene_id", "sample_id", "changed_by", "element", "before", "after")
+        changes = [change for change in found.changes if change["step"] == shown]
+        if rows := [[change[name] for name in columns] for change in changes]:
+            print_table(columns, rows, title=f"{shown.capitalize()}: {len(rows):,} to change")
+        else:
+            whose = f" (`cleanup.authors`: {cleaned_authors})" if shown == _Step.CLEANUP else ""
+            say(f"{shown.capitalize()} would change nothing{whose}.")
+    for problem in found.problems:
+        complain(problem)
+    for line in found.unsent:
+        complain(
+            f"{line.source}: rules stand in for {line.requests + line.pending:,} replies of the "
+            f"model. --spend asks it (about {dollars(line.cost_usd)})."
+        )
 
 
 def _print_errors(found: "Plan") -> None:
@@ -98,13 +148,6 @@ def _print_stale(found: "Plan") -> None:
 
 def _distinct(names: Iterable[str | None]) -> str:
     return first_few(list(dict.fromkeys(filter(None, names))), _NAMES_SHOWN)
-
-
-def print_estimate(found: "Estimate") -> None:
-    if found.paid:
-        _print_requests(found.paid)
-    say(f"\nEstimated cost: {_total(found.cost_usd)}.")
-    _print_not_known(found.not_known)
 
 
 def _print_requests(lines: list["Demand"]) -> None:
@@ -143,48 +186,3 @@ def _print_demand(found: "Plan") -> None:
 
 def _total(cost_usd: float | None) -> str:
     return "unknown, as a model has no price" if cost_usd is None else dollars(cost_usd)
-
-
-# MERGED `preview`.
-class Step(StrEnum):
-    CLEANUP = "cleanup"
-    ALIGNMENT = "alignment"
-
-
-def preview(
-    step: Annotated[Step | None, typer.Argument(help="Only this step. Both by default.")] = None,
-    source: options.Sources = None,
-    scene: options.Scenes = None,
-    limit: options.Limit = None,
-    spend: Annotated[
-        bool, typer.Option("--spend", help="Ask the alignment model. A later run reuses its replies.")
-    ] = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Show what clean-up and description alignment would change in the graphs. It stores no graph."""
-    from drivebench_pipeline.config.schema import project_root
-    from drivebench_pipeline.pipeline.plan import make_preview
-    from drivebench_pipeline.project import Project, RunOptions
-
-    with Project(project_root(), RunOptions(source or (), (), scene or (), limit)) as project:
-        found = make_preview(project, align=step != Step.CLEANUP, spend=spend)
-        cleaned_authors = ", ".join(project.config.cleanup.authors) or "none"
-    steps = [step] if step else list(Step)
-    if as_json:
-        print_json([change for change in found.changes if change["step"] in steps])
-    for shown in [] if as_json else steps:
-        columns = ("source", "scene_id", "sample_id", "changed_by", "element", "before", "after")
-        if rows := [
-            [change[name] for name in columns] for change in found.changes if change["step"] == shown
-        ]:
-            print_table(columns, rows, title=f"{shown.capitalize()}: {len(rows):,} to change")
-        else:
-            whose = f" (`cleanup.authors`: {cleaned_authors})" if shown == Step.CLEANUP else ""
-            say(f"{shown.capitalize()} would change nothing{whose}.")
-    for problem in found.problems:
-        complain(problem)
-    for line in found.unsent:
-        complain(
-            f"{line.source}: rules stand in for {line.requests + line.pending:,} replies of the "
-            f"model. --spend asks it (about {dollars(line.cost_usd)})."
-        )

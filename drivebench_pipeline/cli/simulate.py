@@ -1,4 +1,4 @@
-"""`simulate`."""
+"""The command `simulate`."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
+from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say, showing_progress
 from drivebench_pipeline.config.audits import (
     BUILT_IN,
     PLUG_IN_CAMERA_HZ,
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _SHOWN_ERRORS = 10
 
 
-class Protocol(StrEnum):
+class _Protocol(StrEnum):
     STANDARD = "standard"
     FIRST_COLLISION = "first_collision"
 
@@ -58,8 +58,8 @@ def simulate(
         int, _option("N", "Write N invented drivers' logs instead.", min=0, max=99)
     ] = 0,
     protocol: Annotated[
-        Protocol, typer.Option(help="Whether a collision ends the route.")
-    ] = Protocol.STANDARD,
+        _Protocol, typer.Option(help="Whether a collision ends the route.")
+    ] = _Protocol.STANDARD,
     trials: Annotated[int, _option("N", "Runs of each route.", min=1, max=100)] = 1,
     seed: Annotated[
         int, _option("N", "Chooses generated scenes, and seeds the policy.", min=0, max=10**6)
@@ -77,7 +77,6 @@ def simulate(
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Redo crashed runs too.")] = False,
 ) -> None:
     """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
-    from drivebench_pipeline.cli.output import showing_progress
     from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
     from drivebench_pipeline.config.schema import CONFIG_NAME, project_root
     from drivebench_pipeline.pipeline import simulate as simulating
@@ -88,7 +87,7 @@ def simulate(
         camera_hz = 0 if policy == BUILT_IN else PLUG_IN_CAMERA_HZ
     if math.isnan(timeout + start_timeout):
         raise InputError("--timeout", "is no number", "Give seconds.")
-    order = simulating.SimulationOptions(
+    wanted = simulating.SimulationOptions(
         policy=policy,
         name=name,
         out=out,
@@ -113,11 +112,11 @@ def simulate(
         timeouts_s=(start_timeout, timeout),
         retry_failed=retry_failed,
     )
-    _check(order, is_plug_in=policy != BUILT_IN)
+    _check(wanted, is_plug_in=policy != BUILT_IN)
     if not (project_root() / CONFIG_NAME).exists():
         init_project(project_root())
     with Project(project_root()) as project, showing_progress(project):
-        done = simulating.simulate(project, order)
+        done = simulating.simulate(project, wanted)
     _report(done)
     has_failed = any(run["error"] for run in done.outcome.records) or any(
         problem.severity == "error" for problem in done.problems
@@ -133,7 +132,7 @@ def _ticks(flag: str, hz: float) -> int:
 
 
 def _keyword(written: str) -> tuple[str, Any]:
-    """The value is JSON where it can be read as that, and else text."""
+    """Split KEY=VALUE. The value is JSON where it can be read as that, and else text."""
     key, equals, value = written.partition("=")
     if not (key.isidentifier() and equals):
         raise InputError("--option", f"{written!r} names no argument", "Write it as KEY=VALUE.")
@@ -143,22 +142,22 @@ def _keyword(written: str) -> tuple[str, Any]:
         return key, value
 
 
-def _check(order: "SimulationOptions", *, is_plug_in: bool) -> None:
-    """A flag that could have no effect is refused."""
-    is_briefed = order.styles or order.drivers or order.targets or order.embeddings or order.trials > 1
+def _check(wanted: "SimulationOptions", *, is_plug_in: bool) -> None:
+    """Refuse a flag that could have no effect."""
+    is_briefed = wanted.styles or wanted.drivers or wanted.targets or wanted.embeddings or wanted.trials > 1
     clashes = (
-        ("--source", order.source and order.simulator != "replay", "--simulator highway"),
-        ("--source", order.source and order.scenarios, "--scenario"),
-        ("--synthetic-drivers", order.n_synthetic_drivers and is_plug_in, "a plug-in"),
-        ("--synthetic-drivers", order.n_synthetic_drivers and is_briefed, "a style, a driver or trials"),
-        ("--option", order.options and not is_plug_in, "the built-in driver"),
-        ("--file", order.files and not is_plug_in, "the built-in driver"),
-        ("--embeddings", order.embeddings and not is_plug_in, "the built-in driver"),
+        ("--source", wanted.source and wanted.simulator != "replay", "--simulator highway"),
+        ("--source", wanted.source and wanted.scenarios, "--scenario"),
+        ("--synthetic-drivers", wanted.n_synthetic_drivers and is_plug_in, "a plug-in"),
+        ("--synthetic-drivers", wanted.n_synthetic_drivers and is_briefed, "a style, a driver or trials"),
+        ("--option", wanted.options and not is_plug_in, "the built-in driver"),
+        ("--file", wanted.files and not is_plug_in, "the built-in driver"),
+        ("--embeddings", wanted.embeddings and not is_plug_in, "the built-in driver"),
     )
     for flag, does_clash, other in clashes:
         if does_clash:
             raise InputError(flag, f"does not go with {other}", "Leave one of them out.")
-    if not order.policy.strip():
+    if not wanted.policy.strip():
         raise InputError("POLICY", "is empty", "Write it as `file.py:name`, or leave it out.")
 
 

@@ -19,13 +19,16 @@ from drivebench_pipeline.models.servers import hosted_entries, place_of
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.storage.store import Store
 
-# MERGED The paid requests that are on their way, written down before they go, so that a kill cannot hide them.
 IN_FLIGHT = f"{JOURNAL}/in-flight"
 _MOMENT_S = 0.001
+MOST_WITHOUT_CONSENT_USD = 5
 
 
 class InFlight:
-    """One sender's file: for each request a receipt in doubt, with the bill that its reply will have."""
+    """One sender's paid requests, written down before they go, so that a kill cannot hide them.
+
+    Each has a receipt in doubt, with the bill that its reply will have.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store, self._key = store, f"{IN_FLIGHT}/{uuid.uuid4().hex}.log"
@@ -33,38 +36,22 @@ class InFlight:
         """By request key."""
 
     def save(self) -> None:
+        """Replace this sender's file with the receipts as they are now."""
         self._store.put(self._key, dump_records(list(self.receipts.values())))
 
     def discard(self) -> None:
+        """Delete this sender's file."""
         with contextlib.suppress(InputError):  # What the journal has answered does no harm there.
             self._store.delete(self._key)
-
-
-def unsettled(project: Project) -> list[Receipt]:
-    """What went out and has no receipt in the journal: from a run that was killed, or that is still going."""
-    store = project.lake.store
-    files, journal = store.get_listed(store.list(IN_FLIGHT)), open_journal(project)
-    records = (parse_records(data, store.where(key)).records for key, data in files.items())
-    sent = (Receipt(**record) for found in records for record in found)
-    return [_killed(r) for r in sent if not (journal.has(r) or journal.has(_killed(r)))]
 
 
 def settle_kills(project: Project) -> None:
     """Journal what killed runs had in flight. The caller writes alone, so no run has any now."""
     store = project.lake.store
     if keys := store.list(IN_FLIGHT):
-        open_journal(project).append(unsettled(project))
+        open_journal(project).append(_unsettled(project))
         for key in keys:
             store.delete(key)
-
-
-def _killed(receipt: Receipt) -> Receipt:
-    """With a bill of its own, as a run that was only stalled may yet journal the reply."""
-    return replace(receipt, text=KILLED, sent_at=receipt.sent_at - _MOMENT_S)
-
-
-# MERGED Limits on spending. A sample's ceiling is reserved before it is sent, and settled at what it cost.
-MOST_WITHOUT_CONSENT_USD = 5
 
 
 @dataclass
@@ -80,14 +67,17 @@ class Consent:
 
 @service
 def consent_of(project: Project) -> Consent:
+    """Return this run's record of consent."""
     return Consent(is_given=project.options.yes)
 
 
 def is_limited(project: Project) -> bool:
+    """Whether `budget_usd` or `--max-cost` limits spending."""
     return project.config.budget_usd is not None or project.options.max_cost_usd is not None
 
 
 def check_price(project: Project, entry: AskedModel, name: str) -> None:
+    """Refuse a hosted model without a price if spending is limited."""
     if is_limited(project) and isinstance(entry, HostedModel) and price_of(project, entry) is None:
         raise InputError(
             place_of(project, name),
@@ -125,7 +115,7 @@ def receipt_costs(project: Project) -> list[tuple[Receipt, float | None]]:
             return cost_usd(price, receipt.usage, batch=receipt.batch is not None)
         return receipt.cost_usd
 
-    in_doubt = unsettled(project)
+    in_doubt = _unsettled(project)
     return [(receipt, cost(receipt)) for receipt in (*open_journal(project).receipts, *in_doubt)]
 
 
@@ -173,6 +163,7 @@ class Budget:
                     self.left_usd, self._limit = limit_usd - used, f"{name} (${limit_usd:g})"
 
     def covers(self, amount_usd: float) -> bool:
+        """Whether this much may still be spent."""
         return amount_usd <= max(self.left_usd, 0) and not self.needs_consent
 
     @property
@@ -180,11 +171,12 @@ class Budget:
         return self._until_consent_usd <= 0
 
     def spend(self, amount_usd: float) -> None:
+        """Count what a reply has cost."""
         self.left_usd -= amount_usd
         self._until_consent_usd -= amount_usd
 
     def refusal(self, ceiling_usd: float) -> str:
-        """The first one's figures stand for all, so that they make one problem."""
+        """Say why a sample is not sent. The first one's figures stand for all, so they make one problem."""
         if self.needs_consent:
             return (
                 f"the estimate was too low, and a run spends only ${MOST_WITHOUT_CONSENT_USD} without "
@@ -196,3 +188,17 @@ class Budget:
             "Raise the limit, or lower the model's `max_tokens`."
         )
         return self._refusal
+
+
+def _unsettled(project: Project) -> list[Receipt]:
+    """What went out and has no receipt in the journal: from a run that was killed, or that is still going."""
+    store = project.lake.store
+    files, journal = store.get_listed(store.list(IN_FLIGHT)), open_journal(project)
+    records = (parse_records(data, store.where(key)).records for key, data in files.items())
+    sent = (Receipt(**record) for found in records for record in found)
+    return [_killed(r) for r in sent if not (journal.has(r) or journal.has(_killed(r)))]
+
+
+def _killed(receipt: Receipt) -> Receipt:
+    """Copy a receipt with a bill of its own, as a run that was only stalled may yet journal the reply."""
+    return replace(receipt, text=KILLED, sent_at=receipt.sent_at - _MOMENT_S)

@@ -26,7 +26,6 @@ def note_cap(project: Project, cap: int) -> None:
 
 def other_caps(project: Project, model: str, cap: int) -> list[int]:
     """The caps, besides this one, under which the journal may hold a model's replies. Largest first."""
-
     names = (key.removeprefix(f"{CAPS}/").removesuffix(".log") for key in project.lake.store.list(CAPS))
     noted = {int(name) for name in names if name.isdecimal()}
     found = noted | _FIRST_DEFAULTS | _lengths_cut_off(project, model)

@@ -8,44 +8,23 @@ from functools import cached_property
 
 from drivebench_pipeline.config.models import AskedModel, HostedModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.models.batches.pending import collect_batches, collect_holding, list_batches
+from drivebench_pipeline.models.batches.pending import collect_holding
 from drivebench_pipeline.models.batches.submitting import given_up, submit
-from drivebench_pipeline.models.budget import Budget, check_price, run_started_at
+from drivebench_pipeline.models.budget import check_price, run_started_at
 from drivebench_pipeline.models.caps import note_cap, other_caps, stands_under
 from drivebench_pipeline.models.cost import Account, price_of
-from drivebench_pipeline.models.estimate import Demand, demand, rehearse
+from drivebench_pipeline.models.estimate import rehearse
 from drivebench_pipeline.models.event_loop import loop_of
-from drivebench_pipeline.models.hosted.base import HostedProvider
 from drivebench_pipeline.models.journal import open_journal
-from drivebench_pipeline.models.providers import make_hosted
-from drivebench_pipeline.models.requests import Provider, Reply, Request
+from drivebench_pipeline.models.providers import make_provider
+from drivebench_pipeline.models.requests import Provider, Reply, Request, Requests
 from drivebench_pipeline.models.retries import Health
-from drivebench_pipeline.models.sending import Connection, Requests, Sender
-from drivebench_pipeline.models.servers import place_of, remember_servers, server_label
+from drivebench_pipeline.models.sending import Connection, Sender
+from drivebench_pipeline.models.servers import remember_servers, server_label
 from drivebench_pipeline.project import Context, Project, service
 
-
-# MERGED A request's key: a hash of what the model is shown, and of nothing that could differ between machines.
-def request_keys(identity: object, requests: Sequence[Request], *, with_data: bool) -> list[tuple[str, str]]:
-    """Each request's key, and a hash of its prefix. Changing how they are made would orphan every journal.
-
-    `with_data` is for plug-ins, which are also shown the observation and the query.
-    """
-    model = fingerprint(identity)
-    observations = {id(request.observation): request.observation for request in requests if with_data}
-    observed = {address: fingerprint(observation) for address, observation in observations.items()}
-    keys = []
-    for request in requests:
-        shared = [part if isinstance(part, str) else [part.sha256, part.size_px] for part in request.shared]
-        prefix = fingerprint(model, request.system, shared, request.schema)
-        data = [observed[id(request.observation)], request.query] if with_data else None
-        marked = [request.marked.sha256, request.marked.size_px] if request.marked else []
-        keys.append((fingerprint(prefix, request.prompt, request.repeat, data, *marked), prefix))
-    return keys
-
-
-# MERGED The one request path of predictions and judges: a reply comes from the journal, or is paid for once.
-__all__ = ["Demand", "ask", "collect_batches", "default_cap", "demand", "identity", "list_batches"]
+Usable = Callable[[Reply], bool]
+"""Says whether the caller can use a journalled reply."""
 
 _PLUG_IN_KINDS = {"python", "command"}
 _MAY_NOT_REQUEST = (
@@ -54,7 +33,7 @@ _MAY_NOT_REQUEST = (
 
 
 def identity(project: Context, entry: AskedModel) -> object:
-    """What makes an entry this model, for fingerprints. It needs no key and loads no weights."""
+    """Return what makes an entry this model, for fingerprints. It needs no key and loads no weights."""
     return _client(project, entry).identity
 
 
@@ -65,10 +44,7 @@ def default_cap(project: Context, entry: AskedModel) -> int | None:
 
 def picture_limits(project: Context, entry: AskedModel) -> tuple[int, int] | None:
     """The most pictures that a hosted model takes in a request, and the longest side of one."""
-    provider = _client(project, entry).provider
-    return (
-        (provider.limits.images, provider.limits.image_px) if isinstance(provider, HostedProvider) else None
-    )
+    return _client(project, entry).provider.picture_limits
 
 
 def is_paid(project: Context, entry: AskedModel) -> bool:
@@ -85,13 +61,36 @@ def ask(
     name: str,
     stage: str,
     source: str,
-    usable: Callable[[Reply], bool] = lambda reply: True,
+    usable: Usable = lambda reply: True,
 ) -> list[Reply]:
     """One reply for each request, in order. The caller holds the lake's writer lock.
 
     Only `--retry-failed` pays once more, for a journalled reply that is malformed or not `usable`.
     """
-    return _client(project, entry).ask(requests, name, stage, source, usable)
+    client, price = _client(project, entry), price_of(project, entry)
+    model, max_tokens = str(getattr(entry, "model", name)), client.provider.max_tokens or entry.max_tokens
+    account = Account(stage, name, source, entry.kind, model, price, max_tokens, is_paid(project, entry))
+    return client.ask(requests, account, usable)
+
+
+def request_keys(identity: object, requests: Sequence[Request], *, with_data: bool) -> list[tuple[str, str]]:
+    """Return each request's key, and a hash of its prefix.
+
+    A key hashes what the model is shown, and nothing that could differ between machines. Changing how it is
+    made would orphan every journal. `with_data` is for plug-ins, which are also shown the observation and the
+    query.
+    """
+    model = fingerprint(identity)
+    observations = {id(request.observation): request.observation for request in requests if with_data}
+    observed = {address: fingerprint(observation) for address, observation in observations.items()}
+    keys = []
+    for request in requests:
+        shared = [part if isinstance(part, str) else [part.sha256, part.size_px] for part in request.shared]
+        prefix = fingerprint(model, request.system, shared, request.schema)
+        data = [observed[id(request.observation)], request.query] if with_data else None
+        marked = [request.marked.sha256, request.marked.size_px] if request.marked else []
+        keys.append((fingerprint(prefix, request.prompt, request.repeat, data, *marked), prefix))
+    return keys
 
 
 class _ModelClient:
@@ -99,50 +98,38 @@ class _ModelClient:
 
     def __init__(self, project: Project, entry: AskedModel) -> None:
         self._project, self._entry, self._has_sent = project, entry, False
-        if isinstance(entry, HostedModel):
-            self.provider: Provider = make_hosted(project, entry)
-        else:
-            from drivebench_pipeline.models.providers import make_provider
-
-            self.provider = make_provider(project, entry)
+        self.provider = make_provider(project, entry)
         self._connection = Connection(self.provider, Health(self.provider.concurrency))
 
     @cached_property
     def identity(self) -> object:
         return self.provider.identity()
 
-    def ask(
-        self, requests: Sequence[Request], name: str, stage: str, source: str, usable: Callable[[Reply], bool]
-    ) -> list[Reply]:
-        run_started_at(self._project)
-        provider = self.provider
+    def ask(self, requests: Sequence[Request], account: Account, usable: Usable) -> list[Reply]:
+        project, provider = self._project, self.provider
+        run_started_at(project)  # The first call starts the run's clock.
         keys = request_keys(self.identity, requests, with_data=self._entry.kind in _PLUG_IN_KINDS)
         unique: dict[str, Request] = {}
         for (key, _), request in zip(keys, requests, strict=True):
             unique.setdefault(key, request)
 
-        account = self._account(name=name, stage=stage, source=source)
         with self._taking_turns(account):
             replies = self._known(unique.keys(), usable)
-            unknown = {key: request for key, request in unique.items() if key not in replies}
-            replies |= self._known_under_other_caps(account, unknown, usable)
-            misses = _marked_for_caching(
-                provider, {k: r for k, r in unique.items() if k not in replies}, dict(keys)
-            )
-            if self._project.options.rehearsal:
+            replies |= self._known_under_other_caps(account, _without(unique, replies), usable)
+            misses = _marked_for_caching(provider, _without(unique, replies), dict(keys))
+            if project.options.rehearsal:
                 pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
-                batch = isinstance(provider, HostedProvider) and provider.batches(len(misses))
-                replies |= rehearse(self._project, account, misses, pending, batch=batch)
-            elif not self._project.options.may_request:
-                replies |= {
-                    k: Reply("deferred", k, reason=_MAY_NOT_REQUEST, severity="warning") for k in misses
-                }
+                replies |= rehearse(project, account, misses, pending, batch=provider.batches(len(misses)))
+            elif not project.options.may_request:
+                for key in misses:
+                    replies[key] = Reply("deferred", key, reason=_MAY_NOT_REQUEST, severity="warning")
             else:
-                with self._project.lake.store.writers.turn("servers"):
-                    remember_servers(self._project)
+                with project.lake.store.writers.turn("servers"):
+                    remember_servers(project)
                 if provider.max_tokens:
-                    note_cap(self._project, provider.max_tokens)
-                replies |= self._request(account, misses) if misses else {}
+                    note_cap(project, provider.max_tokens)
+                if misses:
+                    replies |= self._request(account, misses)
         return [replies[key] for key, _ in keys]
 
     @contextmanager
@@ -162,7 +149,7 @@ class _ModelClient:
                 turns.enter_context(turn("budget"))
             yield
 
-    def _known(self, keys: Set[str], usable: Callable[[Reply], bool]) -> dict[str, Reply]:
+    def _known(self, keys: Set[str], usable: Usable) -> dict[str, Reply]:
         """The outcomes that need no new request."""
         project = self._project
         replies = {key: Reply("pending", key) for key in collect_holding(project, keys)}
@@ -177,7 +164,7 @@ class _ModelClient:
         return replies
 
     def _known_under_other_caps(
-        self, account: Account, requests: Requests, usable: Callable[[Reply], bool]
+        self, account: Account, requests: Requests, usable: Usable
     ) -> dict[str, Reply]:
         """The outcomes that another `max_tokens` has paid for and that stand, by the keys of this one."""
         cap = self.provider.max_tokens
@@ -186,7 +173,7 @@ class _ModelClient:
         journal = open_journal(self._project)
         replies: dict[str, Reply] = {}
         for other in other_caps(self._project, account.model, cap):
-            left = {key: request for key, request in requests.items() if key not in replies}
+            left = _without(requests, replies)
             then = identity(self._project, self._entry.model_copy(update={"max_tokens": other}))
             theirs = request_keys(then, list(left.values()), with_data=False)
             ours = {their_key: key for (their_key, _), key in zip(theirs, left, strict=True)}
@@ -197,31 +184,22 @@ class _ModelClient:
                     replies[ours[key]] = reply
         return replies
 
-    def _account(self, *, name: str, stage: str, source: str) -> Account:
-        project, entry = self._project, self._entry
-        max_tokens = self.provider.max_tokens or entry.max_tokens
-        model = str(getattr(entry, "model", name))
-        price = price_of(project, entry)
-        return Account(stage, name, source, entry.kind, model, price, max_tokens, is_paid(project, entry))
-
     def _request(self, account: Account, requests: Requests) -> dict[str, Reply]:
         check_price(self._project, self._entry, account.name)
         open_journal(self._project).make_room()
         replies: dict[str, Reply] = {}
-        if isinstance(self.provider, HostedProvider) and self.provider.entry.batch:
-            replies = submit(self._project, self.provider, account, requests)
-        if live := {key: request for key, request in requests.items() if key not in replies}:
+        if isinstance(self._entry, HostedModel) and self._entry.batch:
+            replies = submit(self._project, self._entry, account, requests)
+        if live := _without(requests, replies):
             replies |= self._send_live(account, live)
         return replies
 
     def _send_live(self, account: Account, requests: Requests) -> dict[str, Reply]:
-        loop, journal = loop_of(self._project), open_journal(self._project)
+        loop = loop_of(self._project)
         if not self._has_sent:
             self._has_sent = True
             self._project.resources.callback(lambda: loop.run(self.provider.close()))
-        where = place_of(self._project, account.name)
-        budget, store = Budget(self._project, account), self._project.lake.store
-        sender = Sender(self._connection, account, journal, budget, where, store)
+        sender = Sender(self._project, self._connection, account)
 
         def report() -> None:
             self._project.on_progress(account.label, len(sender.replies), len(requests))
@@ -230,10 +208,10 @@ class _ModelClient:
             sender.stop()
             self._project.on_notice("Waiting for the replies on their way. Another Ctrl-C gives them up.")
 
-        is_hosted = isinstance(self.provider, HostedProvider)
+        is_hosted = isinstance(self._entry, HostedModel)
         loop.run(sender.send(requests), report, wind_down if is_hosted else None)
         report()
-        journal.merge()
+        sender.journal.merge()
         return sender.replies
 
 
@@ -242,10 +220,12 @@ def _client(project: Project, entry: AskedModel) -> _ModelClient:
     return _ModelClient(project, entry)
 
 
-def _marked_for_caching(
-    provider: Provider, requests: Requests, prefixes: dict[str, str]
-) -> dict[str, Request]:
-    """Writing a prefix to the cache can cost extra, so one that is sent only once is left unmarked."""
+def _without(requests: Requests, replies: dict[str, Reply]) -> Requests:
+    return {key: request for key, request in requests.items() if key not in replies}
+
+
+def _marked_for_caching(provider: Provider, requests: Requests, prefixes: dict[str, str]) -> Requests:
+    """Mark the prefixes that are sent more than once. Writing one to the cache can cost extra."""
     uses = Counter(prefixes[key] for key in requests)
     return {
         key: replace(request, cached_prefix=prefixes[key])

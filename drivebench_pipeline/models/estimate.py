@@ -8,8 +8,7 @@ from typing import Literal
 from drivebench_pipeline.models import cost
 from drivebench_pipeline.models.cost import Account, cost_usd
 from drivebench_pipeline.models.journal import open_journal
-from drivebench_pipeline.models.requests import Reply, Request, Usage
-from drivebench_pipeline.models.sending import Requests
+from drivebench_pipeline.models.requests import Reply, Request, Requests, Usage
 from drivebench_pipeline.project import Project, service
 
 Basis = Literal["counted", "estimated", "after review", "again"]
@@ -20,6 +19,8 @@ would replace an answer, where that is told apart.
 
 @dataclass
 class Demand:
+    """What one stage would ask one model about one source: a line of the estimate."""
+
     stage: str
     name: str
     source: str
@@ -59,7 +60,7 @@ class _Tally:
         row.cost_usd = (row.cost_usd or 0) + cost_usd(price, usage, batch=batch) if price else None
 
     def _usage(self, account: Account, request: Request, batch: bool) -> Usage:
-        """Cache hits in a batch are a matter of luck, so none is counted on."""
+        """Estimate a request's tokens. Cache hits in a batch are a matter of luck, so none is counted on."""
         n_input = cost.input_tokens(request, account.price)
         usual = max(request.expected_output_tokens, self.reply_tokens.get((account.stage, account.model), 0))
         n_output = min(usual, account.max_tokens or usual)
@@ -70,11 +71,6 @@ class _Tally:
             return Usage(n_input - n_prefix, n_output, cache_read_tokens=n_prefix)
         self.cached_prefixes.add(request.cached_prefix)
         return Usage(n_input - n_prefix, n_output, cache_write_tokens=n_prefix)
-
-
-@service
-def _tally(project: Project) -> _Tally:
-    return _Tally()
 
 
 def rehearse(
@@ -89,19 +85,9 @@ def rehearse(
     return {key: _placeholder(key, request) for key, request in requests.items()}
 
 
-def _mean_reply_tokens(project: Project, account: Account) -> int:
-    """A model that thinks at length costs many times what is expected, and only its replies show that."""
-    lengths = [
-        receipt.output_tokens
-        for receipt in open_journal(project).receipts
-        if (receipt.stage, receipt.model) == (account.stage, account.model) and receipt.ending != "unanswered"
-    ]
-    return sum(lengths) // max(len(lengths), 1)
-
-
 @contextmanager
 def supposing(project: Project, basis: Basis) -> Iterator[None]:
-    """What is asked meanwhile is tallied apart, under this basis."""
+    """Tally what is asked meanwhile apart, under this basis."""
     tally = _tally(project)
     tally.basis = basis
     try:
@@ -115,11 +101,27 @@ def demand(project: Project) -> list[Demand]:
     return list(_tally(project).demands.values())
 
 
+def is_placeholder(reply: Reply) -> bool:
+    """Whether a reply was made up by a rehearsal."""
+    return (reply.text or "").startswith(f"(reply {reply.key})")
+
+
+@service
+def _tally(project: Project) -> _Tally:
+    return _Tally()
+
+
+def _mean_reply_tokens(project: Project, account: Account) -> int:
+    """Measure a model's replies so far. One that thinks at length costs many times what is expected."""
+    lengths = [
+        receipt.output_tokens
+        for receipt in open_journal(project).receipts
+        if (receipt.stage, receipt.model) == (account.stage, account.model) and receipt.ending != "unanswered"
+    ]
+    return sum(lengths) // max(len(lengths), 1)
+
+
 def _placeholder(key: str, request: Request) -> Reply:
     """Stands in for a reply. It is unique and of typical length, so that its judgement can be priced too."""
     length = request.expected_output_tokens * cost.CHARACTERS_PER_TOKEN
     return Reply("ok", key, f"(reply {key})".ljust(length, "."), "complete")
-
-
-def is_placeholder(reply: Reply) -> bool:
-    return (reply.text or "").startswith(f"(reply {reply.key})")

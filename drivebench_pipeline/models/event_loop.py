@@ -16,7 +16,7 @@ T = TypeVar("T")
 _TICK_S = 0.1
 
 
-class BackgroundLoop:
+class _BackgroundLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="requests", daemon=True)
@@ -62,7 +62,8 @@ class BackgroundLoop:
 
 
 @service
-def loop_of(project: Project) -> BackgroundLoop:
-    loop = BackgroundLoop()
+def loop_of(project: Project) -> _BackgroundLoop:
+    """Return the project's event loop, which ends when the project is closed."""
+    loop = _BackgroundLoop()
     project.resources.callback(loop.close)
     return loop

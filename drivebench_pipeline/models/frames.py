@@ -1,4 +1,8 @@
-"""The pictures that a preset shows of a sample: camera frames, views from above and marked pictures."""
+"""The pictures that a preset shows of a sample: camera frames, views from above and marked pictures.
+
+A drawn picture is named by a hash of what it is drawn from, and that name enters a request's key. So nothing
+is drawn until a request is sent, and another Pillow, or a deleted cache, never makes anyone pay again.
+"""
 
 import hashlib
 import io
@@ -31,18 +35,20 @@ from drivebench_pipeline.models.requests import Picture, RequestError
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX
 from drivebench_pipeline.pictures.marks import MARKS_VERSION, draw_marks, views_from_above
 from drivebench_pipeline.pictures.scene import NOW_SLOT
-from drivebench_pipeline.project import Context, Project, ProjectReader, service
+from drivebench_pipeline.project import Project, ProjectReader, service
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.cache import FileDigests, Latest, kept
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import FolderStore
 
-# MERGED The pictures that are drawn for a model: views from above, and a question's marked picture.
-#
-# Each is named by a hash of what it is drawn from, and that name is what enters a request's key. So nothing is
-# drawn until a request is sent, and another Pillow, or a deleted cache, never makes anyone pay again.
 MARKED = "marked"
 """Stands for the marked picture's camera, whose true name would tell twins apart."""
+_MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
+_NOT_HASHED = "lies outside this run"
+_FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}
+_JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
+"""Any that ends a scan."""
 
 
 def cached_drawing(
@@ -65,32 +71,6 @@ def cached_drawing(
     return Picture(store.local_path(key), name, size_px, slot, camera, kept_or_drawn)
 
 
-def pictures_from_above(
-    project: ProjectReader, partition: Partition, records: Iterable[Record], size_px: tuple[int, int] | None
-) -> dict[SampleKey, dict[str, Picture]]:
-    """Each sample's views by slot: the map and the road users, without labels."""
-    store, found = FolderStore(project.cache_dir), {}
-    agents, areas = by_sample(project.read(AGENTS, partition)), by_sample(project.read(MAP_AREAS, partition))
-    lines = by_sample(project.read(MAP_LINES, partition))
-    for record in records:
-        key = record.sample_key
-        sample = Sample(record=record, agents=agents[key], areas=areas[key], lines=lines[key])
-        map_hash = fingerprint([(a.layer, a.outline, a.holes) for a in sample.areas], sample.lines)
-        found[key] = {
-            slot: cached_drawing(
-                store,
-                fingerprint("unlabelled", MARKS_VERSION, replace(view, areas=[], lines=[]), map_hash),
-                "png",
-                partial(view.draw, with_labels=False),
-                size_px or (SIDE_PX, SIDE_PX),
-                slot,
-                FROM_ABOVE,
-            )
-            for slot, view in views_from_above(sample).items()
-        }
-    return found
-
-
 def marked_picture(frames: Collection[Picture], marks: Sequence[Mark]) -> Picture | None:
     """The marks on their camera's T=0 frame, or else on the view from above. None if neither is at hand."""
     now = {frame.camera: frame for frame in frames if frame.slot == NOW_SLOT}
@@ -110,15 +90,6 @@ def marked_picture(frames: Collection[Picture], marks: Sequence[Mark]) -> Pictur
     shapes = [(m.tag, m.outline) if camera == FROM_ABOVE else (m.tag, m.box, m.line) for m in marks]
     name = fingerprint(MARKED, MARKS_VERSION, frame.sha256, camera, shapes)
     return replace(frame, sha256=name, camera=MARKED, draw=draw, only_marked=False)
-
-
-# MERGED The camera frames that a preset shows of a sample, checked and hashed.
-_MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
-_NOT_HASHED = "lies outside this run"
-_FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}
-_JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
-_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
-"""Any that ends a scan."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +130,7 @@ def wanted_frames(preset: Preset, record: Record) -> list[tuple[str, str]]:
 
 
 def block_stamps(project: ProjectReader, partition: Partition) -> str:
-    """Changes when any image file of a block does. No image is opened, nor any Parquet file twice."""
+    """Return a hash that changes with any image file of a block. It opens no image."""
     block = Partition(partition.source, partition.block)
     files = tuple(project.file_keys([RECORDS], block))
 
@@ -170,14 +141,9 @@ def block_stamps(project: ProjectReader, partition: Partition) -> str:
         source = catalog(project).source(block.source)
         images = kept(project.cache_dir, ("models", "images", block), files, listed)
         paths = (source.image_path(ImageRef(**image)) for image in images)
-        return fingerprint([stamp(path) or _shown(project, path) for path in paths])
+        return fingerprint([stamp(path) or project.shown(path) for path in paths])
 
     return _stamps_of(project, block).get(files, stamps)
-
-
-@service
-def _stamps_of(project: Project, block: Partition) -> Latest[str]:
-    return Latest()
 
 
 def block_frames(
@@ -187,15 +153,14 @@ def block_frames(
     records: Sequence[Record],
     also_opened: Collection[str] = (),
     marked_cameras: Mapping[SampleKey, Collection[str]] | None = None,
-) -> dict[tuple[str, str], Frames]:
-    """Each sample's frames, and the T=0 frames of its `marked_cameras`. Files of scenes that `--scene` or
-    `--limit` leave out are not opened.
+) -> dict[SampleKey, Frames]:
+    """Check and hash each sample's frames, and the T=0 frames of its `marked_cameras`.
+
+    Files of scenes that `--scene` or `--limit` leave out are not opened.
     """
-    source, scenes = (
-        catalog(project).source(partition.source),
-        catalog(project).scenes_in_scope(partition.source),
-    )
-    paths: dict[tuple[str, str], dict[tuple[str, str], Path | None]] = {}
+    source = catalog(project).source(partition.source)
+    scenes = catalog(project).scenes_in_scope(partition.source)
+    paths: dict[SampleKey, dict[tuple[str, str], Path | None]] = {}
     wanted: dict[SampleKey, list[tuple[str, str]]] = {}
     for record in records:
         listed = {(image.slot, image.camera): image for image in record.images}
@@ -215,48 +180,58 @@ def block_frames(
         else:
             digests |= {path: store.known(path) or _NOT_HASHED for path in filter(None, sample.values())}
     digests |= store.of(needed)
-    above = (
-        pictures_from_above(project, partition, records, preset.size_px)
-        if FROM_ABOVE in preset.cameras
-        else {}
-    )
-    frames = {
-        key: _frames(project, preset, sample, digests, above.get(key, {})) for key, sample in paths.items()
-    }
-    return {key: _with_spares_flagged(found, wanted[key]) for key, found in frames.items()}
+    above = {}
+    if FROM_ABOVE in preset.cameras:
+        above = _pictures_from_above(project, partition, records, preset.size_px)
+
+    def frames_of(key: SampleKey) -> Frames:
+        pictures, faults = [], []
+        for (slot, camera), path in paths[key].items():
+            only_marked = (slot, camera) not in wanted[key]
+            if camera == FROM_ABOVE:
+                pictures.append(replace(above[key][slot], only_marked=only_marked))
+            elif path is None:
+                faults.append(f"the sample lists no {camera} frame at {slot}")
+            elif digests[path] in _FAULTS:
+                faults.append(f"{project.shown(path)} {digests[path]}")
+            else:
+                pictures.append(Picture(path, digests[path], preset.size_px, slot, camera, None, only_marked))
+        if faults:
+            return Frames(fault=f"{len(faults)} of {len(paths[key])} images unusable: {faults[0]}")
+        return Frames(tuple(pictures))
+
+    return {key: frames_of(key) for key in paths}
 
 
-def _with_spares_flagged(frames: Frames, wanted: Collection[tuple[str, str]]) -> Frames:
-    pictures = (p if (p.slot, p.camera) in wanted else replace(p, only_marked=True) for p in frames.pictures)
-    return Frames(tuple(pictures), frames.fault)
+def _pictures_from_above(
+    project: ProjectReader, partition: Partition, records: Iterable[Record], size_px: tuple[int, int] | None
+) -> dict[SampleKey, dict[str, Picture]]:
+    """Each sample's views by slot: the map and the road users, without labels."""
+    store, found = FolderStore(project.cache_dir), {}
+    agents, areas = by_sample(project.read(AGENTS, partition)), by_sample(project.read(MAP_AREAS, partition))
+    lines = by_sample(project.read(MAP_LINES, partition))
+    for record in records:
+        key = record.sample_key
+        sample = Sample(record=record, agents=agents[key], areas=areas[key], lines=lines[key])
+        map_hash = fingerprint([(a.layer, a.outline, a.holes) for a in sample.areas], sample.lines)
+        found[key] = {
+            slot: cached_drawing(
+                store,
+                fingerprint("unlabelled", MARKS_VERSION, replace(view, areas=[], lines=[]), map_hash),
+                "png",
+                partial(view.draw, with_labels=False),
+                size_px or (SIDE_PX, SIDE_PX),
+                slot,
+                FROM_ABOVE,
+            )
+            for slot, view in views_from_above(sample).items()
+        }
+    return found
 
 
-def _frames(
-    project: Context,
-    preset: Preset,
-    paths: dict[tuple[str, str], Path | None],
-    digests: dict[Path, str],
-    above: Mapping[str, Picture],
-) -> Frames:
-    pictures, faults = [], []
-    for (slot, camera), path in paths.items():
-        if camera == FROM_ABOVE:
-            pictures.append(above[slot])
-        elif path is None:
-            faults.append(f"the sample lists no {camera} frame at {slot}")
-        elif digests[path] in _FAULTS:
-            faults.append(f"{_shown(project, path)} {digests[path]}")
-        else:
-            pictures.append(Picture(path, digests[path], preset.size_px, slot, camera))
-    return Frames(fault=_summary(faults, len(paths))) if faults else Frames(tuple(pictures))
-
-
-def _summary(faults: Collection[str], n_wanted: int) -> str:
-    return f"{len(faults)} of {n_wanted} images unusable: {next(iter(faults))}"
-
-
-def _shown(project: Context, path: Path) -> str:
-    return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
+@service
+def _stamps_of(project: Project, block: Partition) -> Latest[str]:
+    return Latest()
 
 
 def _image_digest(path: Path) -> str:
@@ -283,8 +258,9 @@ def _image_digest(path: Path) -> str:
 
 
 def _without_last_scan(data: bytes) -> bytes:
-    """A decoder forgives any damage to a JPEG's pixels, and takes most of its time over them. So a file that
-    ends right after its last scan gets the same verdict without that scan's data.
+    """Drop the pixels of a JPEG's last scan, if the file ends right after it.
+
+    A decoder forgives any damage to pixels, and takes most of its time over them, so the verdict is the same.
     """
     scan = data.rfind(_JPEG_SCAN) if data.startswith(_JPEG_START) else -1
     start = scan + 2 + int.from_bytes(data[scan + 2 : scan + 4])

@@ -20,6 +20,8 @@ _FORMATS_SENT_AS_THEY_ARE = {"JPEG", "PNG", "WEBP"}
 
 @dataclass(frozen=True)
 class Encoded:
+    """An image that is ready to be sent."""
+
     format: str
     """`jpeg`, `png` or `webp`."""
     size_px: tuple[int, int]
@@ -29,7 +31,7 @@ class Encoded:
 
 @lru_cache(maxsize=4096)
 def size_of(picture: Picture) -> tuple[int, int]:
-    """The size at which it is sent, from the file's header. Nothing, if it cannot be sent."""
+    """The size at which a picture is sent, from the file's header. Zero if it cannot be sent."""
     from PIL import Image
 
     if picture.size_px:
@@ -42,6 +44,7 @@ def size_of(picture: Picture) -> tuple[int, int]:
 
 
 def encode(picture: Picture) -> Encoded:
+    """Check, scale and encode a picture. Raises `RequestError` if it is not a whole image."""
     from PIL import Image
 
     data = picture_bytes(picture)
@@ -63,6 +66,7 @@ def encode(picture: Picture) -> Encoded:
 
 
 def picture_bytes(picture: Picture) -> bytes:
+    """Draw a picture, or read its file and check that against its hash."""
     if picture.draw:
         return picture.draw()
     try:
@@ -90,6 +94,7 @@ class PictureCache:
         return [image for image in found if image] if all(found) else None
 
     def load(self, pictures: Sequence[Picture]) -> list[Encoded]:
+        """Return these images, and encode those that are not at hand."""
         with self._lock:
             return [self._load(picture) for picture in pictures]
 

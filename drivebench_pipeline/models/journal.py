@@ -1,4 +1,7 @@
-"""Keep every reply that was paid for, in immutable segments with spare copies."""
+"""Keep every reply that was paid for, in immutable segments with spare copies.
+
+Merging segments is the only thing that deletes one.
+"""
 
 import contextlib
 import hashlib
@@ -11,7 +14,7 @@ from pathlib import Path
 from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
+from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records, read_records
 from drivebench_pipeline.models.requests import BilledEnding, Reply, Usage
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, write_whole
@@ -19,14 +22,30 @@ from drivebench_pipeline.storage.lake import Lake, matches
 from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.versions import JOURNAL_FORMAT, write_format
 
-# MERGED Where replies that were paid for go when the lake cannot take them, until a later run moves them in.
 FOLDER = "unsaved-replies"
 RESERVE_BYTES = 2**20
 _RESERVE = Path(".drivebench", "reserve")
+SEGMENTS = f"{JOURNAL}/replies"
+SPARES = f"{JOURNAL}/spare"
+_FULL_SEGMENT_REPLIES = 4000
+_SMALL_SEGMENTS_AT_REST = 8
+_SMALL_SEGMENTS_WHILE_WRITING = 256
+_SEGMENT_NAME = re.compile(r"(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
+"""The number of replies, a checksum of their bills, and a digest of the file."""
+_CHECKSUM_MODULUS = 2**64
+KILLED = "the run was killed"
+"""The text of a receipt that only counts towards spending: its request is sent again."""
+_NO_REPLY = {
+    "malformed": "the provider billed for a malformed reply",
+    "unanswered": "it may have been billed, but no reply came",
+}
 
 
 class UnsavedReplies:
-    """The project's folder comes first, then the user's home, which is often on another disk."""
+    """Holds the replies that the lake cannot take, until a later run moves them in.
+
+    The project's folder comes first, then the user's home, which is often on another disk.
+    """
 
     def __init__(self, root: Path) -> None:
         self._reserve = root / _RESERVE
@@ -45,7 +64,7 @@ class UnsavedReplies:
             raise InputError(self._reserve, problem, FREE_SPACE_REMEDY) from None
 
     def save(self, name: str, data: bytes) -> Path | None:
-        """The folder that took the file, if any did."""
+        """Write a segment, and return the folder that took it, if any did."""
         with contextlib.suppress(OSError):
             self._reserve.unlink()
         for folder in self._folders:
@@ -57,35 +76,18 @@ class UnsavedReplies:
         return None
 
     def waiting(self) -> list[Path]:
+        """List the segments that have not been moved in yet."""
         found: list[Path] = []
         for folder in self._folders:
             with contextlib.suppress(OSError):
-                found += sorted(
-                    path for path in folder.glob("*-*.log") if path.name.partition("-")[0].isdecimal()
-                )
-        return found
+                found += sorted(folder.glob("*-*.log"))
+        return [path for path in found if path.name.partition("-")[0].isdecimal()]
 
     def discard(self, path: Path) -> None:
+        """Delete a segment that is in the lake now, and its folder if that is empty."""
         with contextlib.suppress(OSError):
             path.unlink()
             path.parent.rmdir()
-
-
-# MERGED Every reply that was paid for, in immutable segments. Merging them is the only thing that deletes one.
-SEGMENTS = f"{JOURNAL}/replies"
-SPARES = f"{JOURNAL}/spare"
-_FULL_SEGMENT_REPLIES = 4000
-_SMALL_SEGMENTS_AT_REST = 8
-_SMALL_SEGMENTS_WHILE_WRITING = 256
-_SEGMENT_NAME = re.compile(r"(\d+)-([0-9a-f]{16})-[0-9a-f]+\.log")
-"""The number of replies, a checksum of their bills, and a digest of the file."""
-_CHECKSUM_MODULUS = 2**64
-KILLED = "the run was killed"
-"""The text of a receipt that only counts towards spending: its request is sent again."""
-_NO_REPLY = {
-    "malformed": "the provider billed for a malformed reply",
-    "unanswered": "it may have been billed, but no reply came",
-}
 
 
 @dataclass(slots=True)
@@ -135,10 +137,10 @@ class Receipt:
 
 
 class Journal:
-    """A view as of the last `refresh`, with this object's own writes. Writers hold the lake's lock."""
+    """The receipts as of the last `refresh`, with this object's own writes. Writers hold the lake's lock."""
 
-    def __init__(self, store: Store, rescue: UnsavedReplies | None = None) -> None:
-        self._store, self._rescue = store, rescue
+    def __init__(self, store: Store, unsaved: UnsavedReplies | None = None) -> None:
+        self._store, self._unsaved = store, unsaved
         self._segments: dict[str, list[Receipt]] = {}
         """By name."""
         self._bills: dict[tuple[str, str | float], Receipt] = {}
@@ -147,9 +149,11 @@ class Journal:
         """Segments with replies that neither copy holds, and how many. They are left as they are."""
 
     def get(self, key: str) -> Receipt | None:
+        """Return the latest receipt for a request."""
         return self._latest.get(key)
 
     def has(self, receipt: Receipt) -> bool:
+        """Whether this very payment is recorded."""
         return receipt.bill in self._bills
 
     @property
@@ -163,7 +167,7 @@ class Journal:
                 pass
 
     def _catch_up(self) -> bool:
-        """False if a segment vanished meanwhile: it was merged into a new one."""
+        """Load the new segments. False if one vanished meanwhile: it was merged into another."""
         listed = _listed(self._store, SPARES) | _listed(self._store, SEGMENTS)
         self._segments = {name: found for name, found in self._segments.items() if name in listed}
         new = dict(copy for name, copy in listed.items() if name not in self._segments)
@@ -173,16 +177,13 @@ class Journal:
 
     def _load(self, key: str, data: bytes) -> None:
         name = key.rpartition("/")[2]
-        receipts = self._parse(key, data)
+        receipts = [Receipt(**record) for record in parse_records(data, self._store.where(key)).records]
         if len(receipts) < n_written(name):
-            spare = self._parse(f"{SPARES}/{name}", self._store.get(f"{SPARES}/{name}") or b"")
+            spare = [Receipt(**record) for record in read_records(self._store, f"{SPARES}/{name}")]
             receipts = list({receipt.bill: receipt for receipt in (*spare, *receipts)}.values())
         if (n_lost := n_written(name) - len(receipts)) > 0:
             self.damaged[f"{SEGMENTS}/{name}"] = n_lost
         self._remember(name, receipts)
-
-    def _parse(self, key: str, data: bytes) -> list[Receipt]:
-        return [Receipt(**record) for record in parse_records(data, self._store.where(key)).records]
 
     def _remember(self, name: str, receipts: list[Receipt]) -> None:
         self._segments[name] = receipts
@@ -194,7 +195,7 @@ class Journal:
                 self._latest[receipt.key] = receipt
 
     def append(self, receipts: Sequence[Receipt]) -> None:
-        """Durable when it returns. If the lake fails, they are saved elsewhere, and the run must stop."""
+        """Store receipts durably. If the lake fails, they are saved elsewhere, and the run must stop."""
         if new := list({r.bill: r for r in receipts if r.bill not in self._bills}.values()):
             try:
                 self._write(new)
@@ -210,16 +211,16 @@ class Journal:
 
     def _saved_elsewhere(self, receipts: list[Receipt], error: InputError) -> InputError:
         name, data = _segment(receipts)
-        if not (self._rescue and (folder := self._rescue.save(name, data))):
+        if not (self._unsaved and (folder := self._unsaved.save(name, data))):
             remedy = f"{error.remedy} The replies that were in flight are lost, and will be paid for again."
             return InputError(error.where, error.problem, remedy)
         self._remember(name, receipts)
         return _still_waiting(error, folder)
 
     def make_room(self) -> None:
-        """Call it before paying. It raises `InputError` if a reply might find no place."""
-        if self._rescue:
-            self._rescue.reserve()
+        """Reserve disk space before paying. Raises `InputError` if a reply might find no place."""
+        if self._unsaved:
+            self._unsaved.reserve()
 
     def merge(self, above: int = _SMALL_SEGMENTS_AT_REST) -> None:
         """Join the small segments. They go once their copy is durable, so a crash only leaves duplicates."""
@@ -253,32 +254,22 @@ def open_journal(project: Project) -> Journal:
     return journal
 
 
-@service
-def _journal(project: Project) -> Journal:
-    return Journal(project.lake.store, UnsavedReplies(project.root))
-
-
 def take_in_saved(project: Project) -> None:
     """Move in the replies that the lake once could not take. Doing it twice does no harm."""
-    rescue = UnsavedReplies(project.root)
-    for path in rescue.waiting():
+    unsaved = UnsavedReplies(project.root)
+    for path in unsaved.waiting():
         try:
             with contextlib.suppress(FileNotFoundError):  # Another process has just done it.
                 project.lake.store.put(f"{SEGMENTS}/{path.name}", path.read_bytes())
         except InputError as error:
             raise _still_waiting(error, path.parent) from None
         if not project.options.rehearsal:
-            rescue.discard(path)
-
-
-def segment_names(store: Store) -> list[str]:
-    """Of those that have either copy."""
-    return sorted(_listed(store, SEGMENTS) | _listed(store, SPARES))
+            unsaved.discard(path)
 
 
 def journal_summary(store: Store) -> tuple[int, str]:
     """The number of replies and a checksum of them, from the segments' names alone. Merging keeps both."""
-    names = segment_names(store)
+    names = _segment_names(store)
     checksum = sum(int(name.split("-")[1], 16) for name in names) % _CHECKSUM_MODULUS
     return sum(map(n_written, names)), f"{checksum:016x}"
 
@@ -286,6 +277,35 @@ def journal_summary(store: Store) -> tuple[int, str]:
 def n_written(name: str) -> int:
     """How many replies a segment's name promises."""
     return int(name.partition("-")[0])
+
+
+def keep_spares(lake: Lake) -> list[str]:
+    """Make each missing or damaged copy of a segment from the other, and return the keys of all.
+
+    With two copies, one damaged or deleted file loses no reply. The caller writes alone, so this waits for
+    the end of a run and costs the requests nothing.
+    """
+    store = lake.store
+    pairs = [(f"{SEGMENTS}/{name}", f"{SPARES}/{name}") for name in _segment_names(store)]
+    for pair in pairs:
+        if len(unsound := [key for key in pair if not lake.is_sound(key)]) == 1:
+            (bad,), (good,) = unsound, set(pair) - set(unsound)
+            read_records(store, bad)  # This refuses a copy that is merely in a newer format.
+            if (data := store.get(good)) and matches(bad, data):
+                store.put(bad, data)
+    if pairs:
+        write_format(store, JOURNAL_FORMAT)
+    return [key for pair in pairs for key in pair]
+
+
+@service
+def _journal(project: Project) -> Journal:
+    return Journal(project.lake.store, UnsavedReplies(project.root))
+
+
+def _segment_names(store: Store) -> list[str]:
+    """Name the segments that have either copy."""
+    return sorted(_listed(store, SEGMENTS) | _listed(store, SPARES))
 
 
 def _listed(store: Store, folder: str) -> dict[str, tuple[str, str]]:
@@ -306,20 +326,3 @@ def _still_waiting(error: InputError, folder: Path) -> InputError:
 
 def _checksum(receipt: Receipt) -> int:
     return int.from_bytes(hashlib.sha256(repr(receipt.bill).encode()).digest()[:8])
-
-
-# MERGED A second copy of the journal's segments, so that one damaged or deleted file loses no reply.
-def keep_spares(lake: Lake) -> list[str]:
-    """Make each copy that is missing or damaged from the other. Returns the keys of all. The caller writes
-    alone, so this waits for the end of a run and costs the requests nothing.
-    """
-    store = lake.store
-    pairs = [(f"{SEGMENTS}/{name}", f"{SPARES}/{name}") for name in segment_names(store)]
-    for pair in pairs:
-        if len(unsound := [key for key in pair if not lake.is_sound(key)]) == 1:
-            parse_records(store.get(unsound[0]) or b"", store.where(unsound[0]))  # It may just be newer.
-            if (data := store.get(pair[unsound[0] == pair[0]])) and matches(unsound[0], data):
-                store.put(unsound[0], data)
-    if pairs:
-        write_format(store, JOURNAL_FORMAT)
-    return [key for pair in pairs for key in pair]

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from drivebench_pipeline.storage.store import Store
 from drivebench_pipeline.storage.versions import JOURNAL_FORMAT, refuse_newer
 
 JOURNAL = "_journal"
@@ -18,13 +19,21 @@ _LINE = re.compile(rb"([0-9a-f]{8}) (\{.*\})\r?")
 
 @dataclass(frozen=True)
 class JournalFile:
+    """The records that could be read from a file, and whether those are all."""
+
     records: list[dict[str, Any]]
     intact: bool
 
 
 def dump_records(records: Sequence[object]) -> bytes:
+    """Encode records as one file."""
     header = {"format": _FORMAT_NAME, "version": FORMAT_VERSION, "records": len(records)}
     return b"".join(b"%08x %s\n" % (zlib.crc32(text), text) for text in map(orjson.dumps, [header, *records]))
+
+
+def read_records(store: Store, key: str) -> list[dict[str, Any]]:
+    """Read a file's whole records. A missing file has none."""
+    return parse_records(store.get(key) or b"", store.where(key)).records
 
 
 def parse_records(data: bytes, where: object) -> JournalFile:

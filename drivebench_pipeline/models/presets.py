@@ -39,7 +39,7 @@ class View(Section):
 
 
 class Cleanup(Section):
-    """Applied in this order. Every value is literal text, and case-sensitive."""
+    """What is taken out of a response, in this order. Every value is literal text, and case-sensitive."""
 
     cut_at: list[Text] = []
     remove_between: list[tuple[Text, Text]] = []
@@ -47,7 +47,7 @@ class Cleanup(Section):
     replace_words: dict[Text, str] = {}
 
 
-class PresetSettings(Section):
+class _PresetSettings(Section):
     images: list[View] = [View.model_construct()]
     order: Literal["time", "camera"] = "time"
     size_px: tuple[Side, Side] | None = None
@@ -59,7 +59,9 @@ class PresetSettings(Section):
     cleanup: Cleanup = Field(default_factory=Cleanup)
 
 
-class Preset(PresetSettings):
+class Preset(_PresetSettings):
+    """What a model is shown, and how its responses are tidied."""
+
     name: str
 
     @property
@@ -106,26 +108,45 @@ class Preset(PresetSettings):
         return text.strip()
 
 
+class _PresetFile(Section):
+    presets: dict[str, _PresetSettings] = {}
+
+
+@service
+def all_presets(project: Project) -> dict[str, Preset]:
+    """The packaged presets, and those in the project's `presets.yaml`."""
+    own = project.path(PRESETS_NAME)
+    return _extended(_packaged(), own) if exists(own) else _packaged()
+
+
+def preset_of(project: Context, entry: ModelEntry) -> Preset | None:
+    """Return a model's preset.
+
+    Baselines have none, nor do stored outputs whose preset is neither given nor in their folder's name.
+    """
+    if isinstance(entry, BaselineEntry):
+        return None
+    if isinstance(entry, OutputsEntry) and entry.preset is None:
+        return _suggested_for(project, stored_outputs(project, entry).files[0])
+    return named_preset(project, str(entry.preset))
+
+
+def named_preset(project: Context, name: str) -> Preset:
+    """Return the preset of this name, or raise `InputError`."""
+    presets = all_presets(project)
+    if name not in presets:
+        raise InputError(project.config_path, f"unknown preset {name!r}", suggest(name, presets))
+    return presets[name]
+
+
 def _without_spans(text: str, opening: str, closing: str) -> str:
-    """A span that never closes runs to the end: thinking that was cut short holds no answer."""
+    """Remove spans. One that never closes runs to the end: thinking that was cut short holds no answer."""
     kept, position = [], 0
     while (start := text.find(opening, position)) >= 0:
         kept.append(text[position:start])
         end = text.find(closing, start + len(opening))
         position = end + len(closing) if end >= 0 else len(text)
     return "".join([*kept, text[position:]])
-
-
-class _PresetFile(Section):
-    presets: dict[str, PresetSettings] = {}
-
-
-@service
-def all_presets(project: Project) -> dict[str, Preset]:
-    """The packaged presets, and those in the project's `presets.yaml`."""
-
-    own = project.path(PRESETS_NAME)
-    return _extended(_packaged(), own) if exists(own) else _packaged()
 
 
 @cache
@@ -143,31 +164,12 @@ def _extended(presets: dict[str, Preset], path: Path) -> dict[str, Preset]:
     return presets | {name: Preset(name=name, **dict(settings)) for name, settings in added.items()}
 
 
-def preset_of(project: Context, entry: ModelEntry) -> Preset | None:
-    """None for baselines, and for stored outputs whose preset is neither given nor in their folder's name."""
-    if isinstance(entry, BaselineEntry):
-        return None
-    if isinstance(entry, OutputsEntry) and entry.preset is None:
-        return _suggested_for(project, stored_outputs(project, entry).files[0])
-    return named_preset(project, str(entry.preset))
-
-
-def named_preset(project: Context, name: str) -> Preset:
+@service
+def _suggested_for(project: Project, file: Path) -> Preset | None:
+    """Find a preset's name in a path. Upstream names a run `<model>[_<size>]_<date>_<time>`."""
     presets = all_presets(project)
-    if name not in presets:
-        raise InputError(project.config_path, f"unknown preset {name!r}", suggest(name, presets))
-    return presets[name]
-
-
-def _suggested(path: Path, presets: dict[str, Preset]) -> Preset | None:
-    """Upstream names a run `<model>_<date>_<time>`, where the model may carry a suffix such as its size."""
-    for part in reversed(path.parts):
+    for part in reversed(file.resolve().parts):
         if RUN_NAME.fullmatch(part):
             names = [name for name in presets if part.lower().startswith(f"{name.lower()}_")]
             return presets[max(names, key=len)] if names else None
     return None
-
-
-@service
-def _suggested_for(project: Project, file: Path) -> Preset | None:
-    return _suggested(file.resolve(), all_presets(project))

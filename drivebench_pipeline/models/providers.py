@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from drivebench_pipeline.config.models import CommandEntry, HostedModel, PythonEntry, TransformersEntry
+from drivebench_pipeline.config.models import AskedModel, HostedModel, TransformersEntry
 from drivebench_pipeline.models.hosted.anthropic import AnthropicProvider
 from drivebench_pipeline.models.hosted.base import HostedProvider
 from drivebench_pipeline.models.hosted.bedrock import BedrockProvider
@@ -14,7 +14,6 @@ from drivebench_pipeline.models.local.pretrained import TransformersProvider
 from drivebench_pipeline.models.requests import Provider
 from drivebench_pipeline.project import Project
 
-# MERGED The hosted provider for each kind of entry.
 _PROVIDERS: dict[str, type[HostedProvider[Any]]] = {
     "openai": OpenAIProvider,
     "anthropic": AnthropicProvider,
@@ -22,15 +21,17 @@ _PROVIDERS: dict[str, type[HostedProvider[Any]]] = {
 }
 
 
-def make_hosted(project: Project, entry: HostedModel) -> HostedProvider[Any]:
-    if is_self_hosted(entry):
-        return OwnServerProvider(project, entry)
-    return _PROVIDERS[entry.kind](project, entry)
-
-
-# MERGED Which provider serves which kind of local model.
-def make_provider(project: Project, entry: TransformersEntry | PythonEntry | CommandEntry) -> Provider:
-    """Loads no weights and starts no process."""
+def make_provider(project: Project, entry: AskedModel) -> Provider:
+    """Make any entry's provider. That needs no key, loads no weights and starts no process."""
+    if isinstance(entry, HostedModel):
+        return make_hosted(project, entry)
     if isinstance(entry, TransformersEntry):
         return TransformersProvider(project, entry)
     return PlugInProvider(project, entry, launch_of(project, entry))
+
+
+def make_hosted(project: Project, entry: HostedModel) -> HostedProvider[Any]:
+    """Make a hosted entry's provider."""
+    if is_self_hosted(entry):
+        return OwnServerProvider(project, entry)
+    return _PROVIDERS[entry.kind](project, entry)

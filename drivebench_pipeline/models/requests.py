@@ -32,6 +32,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Request:
+    """One prompt for a model, with its pictures."""
+
     system: str
     shared: tuple[str | Picture, ...]
     """What all the requests of a sample have in common. It goes first, so that prompt caching covers it."""
@@ -63,8 +65,14 @@ class Request:
         return [part for part in self.parts if isinstance(part, Picture)]
 
 
+Requests = Mapping[str, Request]
+"""By key."""
+
+
 @dataclass(frozen=True)
 class Usage:
+    """The tokens that a reply was billed for."""
+
     input_tokens: int = 0
     """Without the cached ones."""
     output_tokens: int = 0
@@ -109,13 +117,16 @@ class Provider(ABC):
     concurrency: int
     max_tokens: int | None = None
     """The cap on a reply, the entry's or the default. None where the user's own code applies it."""
+    picture_limits: tuple[int, int] | None = None
+    """The most pictures in a request, and the longest side of one, if there are limits."""
 
     @abstractmethod
     def identity(self) -> object:
-        """What makes it this model: name, weights, code, generation settings. No key, alias or path."""
+        """Return what makes it this model: name, weights, code and settings. No key, alias or path."""
 
     @abstractmethod
-    async def send(self, request: Request) -> Completion: ...
+    async def send(self, request: Request) -> Completion:
+        """Send one request. Raises `RequestError` if it alone failed, and `InputError` if all would."""
 
     @property
     def is_billed(self) -> bool:
@@ -124,6 +135,10 @@ class Provider(ABC):
 
     def caches(self, request: Request) -> bool:
         """Whether a later request with the same `system` and `shared` would cost less."""
+        return False
+
+    def batches(self, n_requests: int) -> bool:
+        """Whether this many requests would go into a provider's batch."""
         return False
 
     async def close(self) -> None:  # noqa: B027

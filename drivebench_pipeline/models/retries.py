@@ -56,11 +56,15 @@ class Health:
         return self._paused_until - time.monotonic()
 
     def replied(self) -> None:
+        """Note a reply, which ends a series of failures."""
         self._n_replies += 1
         self._is_closed, self._n_given_up, self._n_silences = False, 0, 0
 
     def failed(self, error: RequestError, attempts: Attempts) -> float | None:
-        """Like `wait_s`. Once a request has run out of attempts, others get one each until a reply comes."""
+        """Note a failure, and return how long to wait, like `wait_s`.
+
+        Once a request has run out of attempts, others get one each until a reply comes.
+        """
         if attempts.replies_seen < self._n_replies:  # A rate limit that lets others through is only slow.
             attempts.replies_seen, attempts.failures[ThrottledError] = self._n_replies, 0
         attempts.failures[type(error)] += 1
@@ -80,7 +84,10 @@ class Health:
         return wait
 
     def reason_to_skip(self) -> str | None:
-        """After a long run of server errors only the odd request goes out, to see whether it has ended."""
+        """Say why the next request should not be sent, if the provider keeps failing.
+
+        After a long run of server errors only the odd request goes out, to see whether it has ended.
+        """
         if not self._is_closed and self._n_given_up < FAILURES_BEFORE_PROBING:
             return None
         self._n_skipped += 1

@@ -4,28 +4,27 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import cost
 from drivebench_pipeline.models.budget import Budget, InFlight
 from drivebench_pipeline.models.cost import Account
-from drivebench_pipeline.models.journal import Journal, Receipt
+from drivebench_pipeline.models.journal import Receipt, open_journal
 from drivebench_pipeline.models.requests import (
     Provider,
     Reply,
     Request,
     RequestError,
+    Requests,
     UnansweredError,
     UnreachableError,
     Usage,
 )
 from drivebench_pipeline.models.retries import Attempts, Health
-from drivebench_pipeline.storage.store import Store
-
-Requests = Mapping[str, Request]
-"""By key."""
+from drivebench_pipeline.models.servers import place_of
+from drivebench_pipeline.project import Project
 
 
 @dataclass
@@ -41,6 +40,7 @@ class Connection:
 
 
 def by_group(requests: Requests) -> list[dict[str, Request]]:
+    """Split requests by sample, keeping their order."""
     groups: dict[str, dict[str, Request]] = {}
     for key, request in requests.items():
         groups.setdefault(request.group, {})[key] = request
@@ -48,7 +48,7 @@ def by_group(requests: Requests) -> list[dict[str, Request]]:
 
 
 class _GroupCommit:
-    """Receipts that arrive during one write share the next."""
+    """Saves receipts in as few writes as it can: those that arrive during one write share the next."""
 
     def __init__(self, save: Callable[[list[Receipt]], None]) -> None:
         self._save = save
@@ -80,17 +80,10 @@ class _GroupCommit:
 class Sender:
     """Sends one call's requests. `replies` fills as they end."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        account: Account,
-        journal: Journal,
-        budget: Budget,
-        where: str,
-        store: Store,
-    ):
-        self._check_locks, self._journal, self._in_flight = store.check_locks, journal, InFlight(store)
-        self._connection, self._account, self._budget, self._where = connection, account, budget, where
+    def __init__(self, project: Project, connection: Connection, account: Account) -> None:
+        self._connection, self._account, self._where = connection, account, place_of(project, account.name)
+        self.journal, self._budget = open_journal(project), Budget(project, account)
+        self._check_locks, self._in_flight = project.lake.store.check_locks, InFlight(project.lake.store)
         self._commit = _GroupCommit(self._store)
         self._announce = _GroupCommit(lambda _: self._in_flight.save())
         self._slots = asyncio.Semaphore(connection.provider.concurrency)
@@ -102,7 +95,10 @@ class Sender:
         self.replies: dict[str, Reply] = {}
 
     async def send(self, requests: Requests) -> None:
-        """A fatal error starts nothing new, and is raised once the requests in flight have been stored."""
+        """Send the requests.
+
+        A fatal error starts nothing new, and is raised once the requests in flight have been stored.
+        """
         try:
             for group in by_group(requests):
                 async with self._slots:  # Samples wait their turn, so few have images in memory at once.
@@ -126,7 +122,7 @@ class Sender:
 
     def _store(self, receipts: list[Receipt]) -> None:
         try:
-            self._journal.append(receipts)
+            self.journal.append(receipts)
         except InputError as error:
             self._unstored = self._unstored or error
             raise
@@ -136,7 +132,7 @@ class Sender:
         if self._account.is_paid:
             with contextlib.suppress(InputError):  # Its request has failed for that already.
                 await self._announce.flush()
-            await asyncio.to_thread(self._journal.append, list(self._in_flight.receipts.values()))
+            await asyncio.to_thread(self.journal.append, list(self._in_flight.receipts.values()))
             await asyncio.to_thread(self._in_flight.discard)
 
     async def _start(self, group: Requests) -> None:
@@ -168,18 +164,13 @@ class Sender:
             await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
 
     async def _serve(
-        self,
-        key: str,
-        request: Request,
-        leader: asyncio.Task[None] | None,
-        ceiling_usd: float,
-        reserved: float,
+        self, key: str, request: Request, leader: asyncio.Task[None] | None, ceiling: float, reserved: float
     ) -> None:
         if leader:  # Its prefix can be read from the cache only once the first reply has begun.
             await asyncio.wait([leader])
         async with self._slots:
             try:
-                self.replies[key] = await self._try(key, request, ceiling_usd)
+                self.replies[key] = await self._try(key, request, ceiling)
             except Exception as error:
                 self._fatal = self._fatal or error
                 self._stopping.set()

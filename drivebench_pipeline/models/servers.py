@@ -1,4 +1,9 @@
-"""Which server an entry means: the host, port and path of its `base_url`, unless `server` names it."""
+"""A project's hosted entries, and which server each of them means.
+
+A server's label is the host, port and path of `base_url`, unless `server` names it. It is part of the model's
+identity, and the journal notes each one in use. The first release left the port out, so an entry that it knew
+keeps the label that it had.
+"""
 
 import ipaddress
 import os
@@ -14,10 +19,15 @@ from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, pars
 from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.store import Store
 
+SERVERS = f"{JOURNAL}/servers"
+_URL_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
+_OFFICIAL_HOSTS = {"api.openai.com", "api.anthropic.com"}
+_LOOPBACK_HOSTS = {"127.0.0.1", "::1", "0.0.0.0"}
+_PRIVATE_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc")
 
-# MERGED The hosted models, judges and authors of a project's configuration.
+
 def hosted_entries(project: Context) -> list[tuple[str, str, HostedModel]]:
-    """Each with its section and name."""
+    """List the hosted models, judges, authors and readers, each with its section and name."""
     config = project.config
     sections: dict[str, Mapping[str, object]] = {
         "models": config.models,
@@ -44,13 +54,8 @@ def place_of(project: Project, name: str) -> str:
     return _document(project).place([sections[0], name])
 
 
-@service
-def _document(project: Project) -> Document:
-    return parse_document(project.config_path)
-
-
 def place_of_entry(project: Project, entry: HostedModel) -> str:
-    """A caller may have adjusted the entry's generation settings, so it is recognised by its connection."""
+    """Where an entry is written. It is recognised by its connection, as callers adjust other settings."""
 
     def connection(of: HostedModel) -> list[object]:
         return [getattr(of, field, None) for field in ("kind", "model", "base_url", "api_key_env", "region")]
@@ -59,19 +64,8 @@ def place_of_entry(project: Project, entry: HostedModel) -> str:
     return place_of(project, names[0] if names else entry.model)
 
 
-# MERGED Which server an entry means: the host, port and path of its `base_url`, unless `server` names it.
-#
-# That label is part of the model's identity, and the journal notes each one in use. The first release left the
-# port out, so an entry that it knew keeps the label that it had.
-SERVERS = f"{JOURNAL}/servers"
-_URL_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
-_OFFICIAL_HOSTS = {"api.openai.com", "api.anthropic.com"}
-_LOOPBACK_HOSTS = {"127.0.0.1", "::1", "0.0.0.0"}
-_PRIVATE_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa", ".svc")
-
-
 @dataclass(frozen=True)
-class ServerNote:
+class _ServerNote:
     """A model's address with its label. These fields are the stored format."""
 
     model: str
@@ -115,6 +109,7 @@ def site_of(entry: HostedModel) -> str | None:
 
 
 def server_label(project: Project, entry: HostedModel) -> str | None:
+    """The label of an entry's server. None for the provider's own, unless `server` names it."""
     if (own := _note_of(entry)) is None:
         return entry.server
     return next((note.label for note in _in_use(project).values() if note.address == own.address), own.label)
@@ -144,40 +139,46 @@ def unrecognised_servers(project: Project) -> list[tuple[str, list[str]]]:
     return [(name, labels) for name, labels in left.items() if labels]
 
 
-def read_servers(store: Store) -> list[ServerNote]:
+def read_servers(store: Store) -> list[_ServerNote]:
+    """Read the journal's notes of servers, oldest first. Raises `InputError` if one is damaged."""
     history = []
     for key, data in sorted(store.get_listed(store.list(SERVERS)).items()):
         contents = parse_records(data, store.where(key))
         if key.endswith(".log") and not contents.intact:
             remedy = "Restore it; or delete it, and the models of the servers in it may be asked afresh."
             raise InputError(store.where(key), "is damaged", remedy)
-        history += [ServerNote(**record) for record in contents.records]
+        history += [_ServerNote(**record) for record in contents.records]
     return history
 
 
-def _note_of(entry: HostedModel) -> ServerNote | None:
+@service
+def _document(project: Project) -> Document:
+    return parse_document(project.config_path)
+
+
+def _note_of(entry: HostedModel) -> _ServerNote | None:
     if (site := site_of(entry)) is None or entry.server:
         return None
     port, (host, slash, path) = urlsplit(custom_url(entry) or "").port, site.partition("/")
     label = f"{host}:{port}{slash}{path}" if port else site
-    return ServerNote(f"{entry.kind}/{entry.model}/{entry.revision or ''}", site, port, label)
+    return _ServerNote(f"{entry.kind}/{entry.model}/{entry.revision or ''}", site, port, label)
 
 
-def _read_if_needed(project: Project) -> list[ServerNote]:
+def _read_if_needed(project: Project) -> list[_ServerNote]:
     return read_servers(project.lake.store) if hosted_entries(project) else []
 
 
 @service
-def _history(project: Project) -> list[ServerNote]:
+def _history(project: Project) -> list[_ServerNote]:
     return _read_if_needed(project)
 
 
 @service
-def _in_use(project: Project) -> dict[str, ServerNote]:
+def _in_use(project: Project) -> dict[str, _ServerNote]:
     return _labelled(project, _history(project))
 
 
-def _labelled(project: Project, history: list[ServerNote]) -> dict[str, ServerNote]:
+def _labelled(project: Project, history: list[_ServerNote]) -> dict[str, _ServerNote]:
     """Each entry's note, by its section and name."""
     entries = hosted_entries(project)
     notes = {f"{section}.{name}": note for section, name, entry in entries if (note := _note_of(entry))}

@@ -1,4 +1,4 @@
-"""`audit`: from what was asked for to entries under `audits:`."""
+"""Turn the arguments of `drivebench audit` into entries under `audits:`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -43,6 +43,42 @@ def configure(root: Path, name: str | None, given: Mapping[str, Any]) -> str:
     return name
 
 
+def audit_named(root: Path, written: str, *, replay: bool) -> str:
+    """Return the name of the audit that an argument means.
+
+    With `replay`, the argument may also be a recording's folder or file, which is then added to the project.
+    """
+    path = Path(written)
+    if (root / CONFIG_NAME).exists() or not (replay and path.exists()):
+        with Project(root) as project:
+            if written in project.config.audits:
+                return written
+            if not (replay and path.exists()):
+                problem = f"{written!r} is no {'audit or recording' if replay else 'audit'}"
+                raise InputError("NAME", problem, suggest(written, project.config.audits))
+    folder = (path.parent if path.is_file() else path).resolve()
+    Recording(folder).plan()
+    with _opened(root) as project:
+        for name in project.config.audits:
+            if recording_of(project, name).root.resolve() == folder:
+                return name
+        taken = [*project.config.audits, *project.config.all_sources]
+    name = free_name(as_entry_name(folder.name) or "recording", taken)
+    add_entry(root, "audits", name, {"recording": as_configured(root, folder)})
+    return name
+
+
+def replaying(root: Path, names: Sequence[str]) -> Project:
+    """Open the project without its sources, whose files a replay must not need."""
+    config = load_config(root)
+    project = Project(root, RunOptions(audits=names or list(config.audits)))
+    kept = {name: getattr(config, name) for name in Config.model_fields if name != "all_sources"}
+    project.config = Config.model_construct(**kept, sources={})
+    if not any(recording_of(project, name).root.exists() for name in project.options.audits):
+        raise InputError("--replay", "there is no recording", "Run `drivebench audit`, or give a folder.")
+    return project
+
+
 def _usual_name(project: Project, entry: Mapping[str, Any]) -> str:
     """Flags that name no policy and no place are meant for the project's only audit."""
     driven = [name for name, audit in project.config.audits.items() if not audit.recording]
@@ -59,39 +95,6 @@ def _validated(entry: Mapping[str, Any]) -> RouteAudit:
         error = failure.errors()[0]
         where = "--" + str(error["loc"][0]).replace("_", "-") if error["loc"] else "drivebench audit"
         raise InputError(where, error["msg"].removeprefix("Value error, "), "Correct the flags.") from None
-
-
-def audit_named(root: Path, written: str, *, replay: bool) -> str:
-    """With `replay`, it may also be a recording's folder or file, which the project then gains."""
-    path = Path(written)
-    if (root / CONFIG_NAME).exists() or not (replay and path.exists()):
-        with Project(root) as project:
-            if written in project.config.audits:
-                return written
-            if not (replay and path.exists()):
-                problem = f"{written!r} is no audit" + " or recording" * replay
-                raise InputError("NAME", problem, suggest(written, project.config.audits))
-    folder = (path.parent if path.is_file() else path).resolve()
-    Recording(folder).plan()
-    with _opened(root) as project:
-        for name in project.config.audits:
-            if recording_of(project, name).root.resolve() == folder:
-                return name
-        taken = [*project.config.audits, *project.config.all_sources]
-    name = free_name(as_entry_name(folder.name) or "recording", taken)
-    add_entry(root, "audits", name, {"recording": as_configured(root, folder)})
-    return name
-
-
-def replaying(root: Path, names: Sequence[str]) -> Project:
-    """The project without its sources, whose files a replay must not need."""
-    config = load_config(root)
-    project = Project(root, RunOptions(audits=names or list(config.audits)))
-    kept = {name: getattr(config, name) for name in Config.model_fields if name != "all_sources"}
-    project.config = Config.model_construct(**kept, sources={})
-    if not any(recording_of(project, name).root.exists() for name in project.options.audits):
-        raise InputError("--replay", "there is no recording", "Run `drivebench audit`, or give a folder.")
-    return project
 
 
 def _opened(root: Path) -> Project:

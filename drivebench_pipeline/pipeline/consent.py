@@ -55,6 +55,8 @@ _AGREE = "To agree, run `drivebench run` in a terminal, or with --yes"
 
 @dataclass(frozen=True)
 class Proposal:
+    """An estimate to show the user before the run goes on."""
+
     estimate: Estimate
     reasons: Sequence[str]
     """Why it needs consent. There is none if it does not."""
@@ -74,31 +76,8 @@ def check_sources(project: Project, confirm: Confirm | None = None) -> None:
         consent_of(project).has_checked_sources = True
 
 
-def _check_sources(project: Project, confirm: Confirm | None) -> None:
-    if project.options.yes and not confirm:
-        return
-    upgraded, renamed = upgraded_sources(project), renamed_sources(project)
-    if not (upgraded or renamed):
-        return
-    if not confirm:
-        problem = "\n".join(["is left as it is until you agree to a change.", *source_notices(project)])
-        raise InputError(project.root, problem, "`drivebench run` says what it would cost, and asks.")
-    whole = RunOptions(sources=project.options.sources, reselect=project.options.reselect)
-    with rehearsal_of(project, whole) as rehearsal:
-        retire(rehearsal)
-        found = estimate(rehearsal, STAGES, tells_again=_may_pay_again(project))
-        lost = {source: _n_answers_lost(project, rehearsal, source) for source in upgraded}
-    reasons = [_replacing(project, source, n_lost, found) for source, n_lost in lost.items() if n_lost]
-    if reasons:
-        reasons.append("Until you agree, `sql`, `report` and `export` show the old edition as it is.")
-    reasons += [_renaming(renaming) for renaming in renamed if _is_costly(renaming, found)]
-    if reasons:
-        reasons += _paying_again(project, [line for line in found.paid if not lost.get(line.source)])
-        _propose(project, Proposal(found, reasons), confirm, f"{_AGREE}.")
-
-
 def source_notices(project: Project) -> list[str]:
-    """What `check_sources` would look into."""
+    """Describe the upgrades and renamings that `check_sources` would look into."""
     upgrades = [
         f"Another release of drivebench built the questions of {source}. Replacing them needs consent."
         for source in upgraded_sources(project)
@@ -130,14 +109,39 @@ def check_cost(
 
 
 def check_step(project: Project, stage: Stage[Any], partitions: Sequence[Partition]) -> None:
-    """Both checks, for a step that Dagster launched. It answers for all that the project has yet to ask, as
-    the sensor and backfills cut that into runs which are each cheap.
+    """Make both checks for a step that Dagster launched.
+
+    It answers for all that the project has yet to ask, as the sensor and backfills cut that into runs which
+    are each cheap.
     """
     if stage in STAGES and stage.grain in ("block", "model_block", "source"):
         check_sources(project)
         record_run(project, is_up_to_date=False)
         stale = frozenset(partition for partition in partitions if why_stale(project, stage, partition))
         check_cost(project, [stage], stale, STAGES)
+
+
+def _check_sources(project: Project, confirm: Confirm | None) -> None:
+    if project.options.yes and not confirm:
+        return
+    upgraded, renamed = upgraded_sources(project), renamed_sources(project)
+    if not (upgraded or renamed):
+        return
+    if not confirm:
+        problem = "\n".join(["is left as it is until you agree to a change.", *source_notices(project)])
+        raise InputError(project.root, problem, "`drivebench run` says what it would cost, and asks.")
+    whole = RunOptions(sources=project.options.sources, reselect=project.options.reselect)
+    with rehearsal_of(project, whole) as rehearsal:
+        retire(rehearsal)
+        found = estimate(rehearsal, STAGES, tells_again=_may_pay_again(project))
+        lost = {source: _n_answers_lost(project, rehearsal, source) for source in upgraded}
+    reasons = [_replacing(project, source, n_lost, found) for source, n_lost in lost.items() if n_lost]
+    if reasons:
+        reasons.append("Until you agree, `sql`, `report` and `export` show the old edition as it is.")
+    reasons += [_renaming(renaming) for renaming in renamed if _is_costly(renaming, found)]
+    if reasons:
+        reasons += _paying_again(project, [line for line in found.paid if not lost.get(line.source)])
+        _propose(project, Proposal(found, reasons), confirm, f"{_AGREE}.")
 
 
 def _propose(project: Project, proposal: Proposal, confirm: Confirm | None, remedy: str) -> None:
@@ -243,8 +247,7 @@ def _images_of(project: Project, source: str) -> dict[str, object]:
         for record in project.lake.read_file(RECORDS, file):
             for image in record.images:
                 folder = catalog(project).source(source).image_path(image).parents[image.path.count("/")]
-                shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
-                return {"images": {record.dataset: shown.as_posix()}}
+                return {"images": {record.dataset: project.shown(folder)}}
     return {}
 
 

@@ -14,25 +14,12 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.synthetic.drives import demo_drives
 from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 
-# MERGED The demo's closed-loop run: synthetic drivers' logs, and the built-in driver in each style and as each.
 DRIVERS, STYLED, FITTED = "synthetic_drivers", "styled_rollouts", "fitted_rollouts"
 _COMMON = SimulationOptions(
     scenarios=("braking_lead", "crossing_pedestrian", "cut_in"), rules=RolloutSettings(policy_ticks=4)
 )
 
 
-def write_closed_loop_demo(root: Path) -> None:
-    """Write three sources under `rollouts/` of a project, and add them to it. A second call does nothing."""
-    for order in (
-        replace(_COMMON, name=DRIVERS, n_synthetic_drivers=6),
-        replace(_COMMON, name=STYLED, styles=list(STYLES)),
-        replace(_COMMON, name=FITTED, drivers=DRIVERS),
-    ):
-        with Project(root) as project:
-            simulate(project, order)
-
-
-# MERGED A project of synthetic drives.
 DRIVES_SOURCE = "synthetic"
 _DRIVES = "synthetic-drives"
 _DECISIONS = "synthetic-colt"
@@ -58,3 +45,14 @@ def write_demo(root: Path) -> None:
     write_nuscenes(demo_drives(), root / _DRIVES)
     write_colt(root / _DECISIONS)
     write_closed_loop_demo(root)
+
+
+def write_closed_loop_demo(root: Path) -> None:
+    """Add three sources: synthetic drivers' logs, and the built-in driver in each style and as each."""
+    for options in (
+        replace(_COMMON, name=DRIVERS, n_synthetic_drivers=6),
+        replace(_COMMON, name=STYLED, styles=list(STYLES)),
+        replace(_COMMON, name=FITTED, drivers=DRIVERS),
+    ):
+        with Project(root) as project:
+            simulate(project, options)

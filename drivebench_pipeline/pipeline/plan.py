@@ -1,4 +1,7 @@
-"""Find what a run would do, by rehearsing it on a scratch overlay of the lake."""
+"""Find what a run would do, by rehearsing it on a scratch overlay of the lake.
+
+That way the requests of stages whose inputs do not exist yet are counted too.
+"""
 
 import dataclasses
 import re
@@ -6,7 +9,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,8 +42,6 @@ from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
-# MERGED What a run would do. It is found by rehearsing the run on a scratch overlay of the lake, so the requests of
-# stages whose inputs do not exist yet are counted too.
 _AUTHORED = (GRAPHS.name, QA_CANDIDATES.name, CF_TRAJECTORIES.name)
 _PLACEHOLDER = re.compile(r"\(reply \w+\)")
 """A judge finds fault with what stands in for its reply."""
@@ -49,6 +50,8 @@ _LEFT_UNDONE = re.compile(r"\d+ left undone: ")
 
 @dataclass(frozen=True)
 class StaleStage:
+    """What a stage would redo for one source and model, and why."""
+
     stage: str
     source: str
     model: str | None
@@ -59,6 +62,8 @@ class StaleStage:
 
 @dataclass(frozen=True)
 class ForeseenError:
+    """An error that a run would end with, and the items that it concerns."""
+
     stage: str
     source: str
     model: str | None
@@ -68,6 +73,8 @@ class ForeseenError:
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run would redo, ask and cost."""
+
     stale: list[StaleStage]
     demand: list[Demand]
     spent_usd: float
@@ -96,19 +103,18 @@ class Plan:
         return _total_usd([line for line in self.demand if line not in self.due])
 
     def as_dict(self) -> dict[str, object]:
+        """Lay the plan out for `plan --json`."""
         counts = ("requests", "input_tokens", "output_tokens")
         totals = {name: sum(getattr(line, name) for line in self.due) for name in counts}
         costs = {"cost_usd": self.cost_usd, "after_review_usd": self.after_review_usd}
-        return {
-            "up_to_date": not (self.stale or self.is_blocked),
-            **totals,
-            **costs,
-            **dataclasses.asdict(self),
-        }
+        is_up_to_date = not (self.stale or self.is_blocked)
+        return {"up_to_date": is_up_to_date, **totals, **costs, **dataclasses.asdict(self)}
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """What the rest of a run would cost."""
+
     paid: list[Demand]
     """The requests that a run would pay for."""
     not_known: list[str]
@@ -118,50 +124,37 @@ class Estimate:
         return _total_usd(self.paid)
 
 
-def _total_usd(lines: list[Demand]) -> float | None:
-    """None if a model that would be asked has no price."""
-    costs = [line.cost_usd for line in lines if line.requests]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
-
-
 def make_plan(project: Project, selected: Stages) -> Plan:
-    """Turns the project into a rehearsal for the rest of its life."""
+    """Rehearse these stages. The project stays a rehearsal for the rest of its life."""
     _begin_rehearsing(project)
     check_inputs(project)
 
-    outcomes: dict[tuple[str, str, str], RefreshCounts] = {}
+    outcomes: dict[tuple[str, str, str], RefreshCounts] = defaultdict(RefreshCounts)
     for manifest in retire(project, selected):
         dropped = manifest.count("done", "failed", "retry", "pending")
         key = manifest.stage, manifest.partition.source, manifest.partition.model
-        outcomes.setdefault(key, RefreshCounts()).add(RefreshCounts(dropped=dropped))
+        outcomes[key].add(RefreshCounts(dropped=dropped))
     for stage in selected:
         for partition, outcome in _rehearse(project, stage).items():
-            outcomes.setdefault((stage.name, partition.source, partition.model), RefreshCounts()).add(outcome)
+            outcomes[stage.name, partition.source, partition.model].add(outcome)
         if stage.name == QA_CANDIDATES.name:
             suppose_questions(project, list(partitions_in_scope(project, stage)))
 
     order = [stage.name for stage in selected]
     stale = [
         StaleStage(stage, source, model or None, outcome.computed, outcome.dropped, dict(outcome.reasons))
-        for (stage, source, model), outcome in sorted(
-            outcomes.items(), key=lambda item: order.index(item[0][0])
-        )
+        for (stage, source, model), outcome in outcomes.items()
         if outcome.computed or outcome.dropped
     ]
+    stale.sort(key=lambda line: order.index(line.stage))
     lines = demand(project)
     not_known, errors = _not_known(project, lines, order), _errors(project, selected)
     return Plan(stale, lines, spent_usd(project), project.config.budget_usd, not_known, errors)
 
 
-def _begin_rehearsing(project: Project) -> None:
-    scratch = Path(project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-plan-")))
-    project.options = dataclasses.replace(project.options, rehearsal=True)
-    project.rehearse_in(scratch)
-
-
 @contextmanager
 def rehearsal_of(project: Project, options: RunOptions) -> Iterator[Project]:
-    """A second project with the same configuration, so that the first can go on to run."""
+    """Open a second project to rehearse in, so that the first can go on to run."""
     with Project(project.root, options, project.config) as rehearsal:
         rehearsal.on_progress = lambda label, *counts: project.on_progress(f"estimating: {label}", *counts)
         _begin_rehearsing(rehearsal)
@@ -193,6 +186,68 @@ def estimate(rehearsal: Project, stages: Stages, *, tells_again: bool) -> Estima
     return Estimate(paid, _not_known(rehearsal, lines, [stage.name for stage in stages]))
 
 
+@dataclass(frozen=True)
+class Preview:
+    """What clean-up and alignment would change in the stored graphs, under today's settings and reviews."""
+
+    changes: list[dict[str, object]]
+    """Each with its `step` and `source`."""
+    unsent: list[Demand]
+    """What a model would be asked. The rules' wording stands in for its replies."""
+    problems: list[str]
+
+
+def make_preview(project: Project, *, align: bool, spend: bool) -> Preview:
+    """Rehearse clean-up and alignment, also for the graphs that still wait for review.
+
+    What `spend` buys is journalled for the next run.
+    """
+    check_narrowing(project)
+    if not project.lake.files(PRUNED_GRAPHS):
+        raise InputError(
+            project.root, "has no graphs yet", "Run `drivebench run --until pruned_graphs` first."
+        )
+    scratch = project.resources.enter_context(rehearsal_of(project, project.options))
+    changes, problems, in_use = list[dict[str, object]](), list[str](), VerifiedGraphsStage()
+    with writing(project) if spend else nullcontext():
+        for partition in partitions_in_scope(scratch, in_use):
+            scenes = catalog(scratch).scenes_in_scope(partition.source)
+            refresh(scratch, CleanupStage(), partition)
+            found = [("cleanup", change) for change in scratch.lake.read(CLEANUP_CHANGES, partition)]
+            if align:
+                refresh(scratch, ReviewStage(), partition)
+                cleared = in_use.units_if_cleared(in_use.inputs(scratch, partition), {})
+                units = [unit for unit in cleared if scenes is None or unit.key[0] in scenes]
+                for result in in_use.compute(in_use.inputs(project if spend else scratch, partition), units):
+                    item = "/".join(map(str, (partition.source, *result.key)))
+                    if isinstance(result, Deferral):
+                        problems.append(f"{item}: {result.reason}")
+                        continue
+                    problems += [f"{item}: {problem.message}" for problem in result.problems]
+                    if result.state == "pending":
+                        problems.append(f"{item}: its wording waits in a batch.")
+                    rows = result.rows.get(ALIGNMENT_CHANGES, ())
+                    found += [("alignment", row) for row in rows if isinstance(row, GraphChange)]
+            changes += [
+                {"step": step, "source": partition.source, **change.model_dump()}
+                for step, change in found
+                if scenes is None or change.scene_id in scenes
+            ]
+    return Preview(changes, demand(scratch), problems)
+
+
+def _total_usd(lines: list[Demand]) -> float | None:
+    """Add up costs. None if a model that would be asked has no price."""
+    costs = [line.cost_usd for line in lines if line.requests]
+    return None if None in costs else sum(cost or 0.0 for cost in costs)
+
+
+def _begin_rehearsing(project: Project) -> None:
+    scratch = Path(project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-plan-")))
+    project.options = dataclasses.replace(project.options, rehearsal=True)
+    project.rehearse_in(scratch)
+
+
 def _compute_answered_apart(
     project: Project, stage: Stage[Any], inputs: Inputs, units: Sequence[Unit[Any]]
 ) -> list[Result | Deferral]:
@@ -219,12 +274,9 @@ def _rehearse(project: Project, stage: Stage[Any]) -> dict[Partition, RefreshCou
 def _errors(project: Project, selected: Stages) -> list[ForeseenError]:
     alike = defaultdict(list)
     for manifest in manifests_in_scope(project, selected):
-        rows = (
-            project.lake.read_file(PROBLEMS, manifest.files[PROBLEMS.name])
-            if manifest.count("errors")
-            else []
-        )
-        for row in rows:
+        if not manifest.count("errors"):
+            continue
+        for row in project.lake.read_file(PROBLEMS, manifest.files[PROBLEMS.name]):
             if row.severity == "error" and not _PLACEHOLDER.search(row.message):
                 alike[manifest.stage, manifest.partition.source, row.model, row.message].append(row.item)
     return [ForeseenError(*where, items) for where, items in alike.items()]
@@ -245,54 +297,3 @@ def _not_known(project: Project, lines: list[Demand], stages: list[str]) -> list
         "putting the new questions to models, and judging the answers": bool(awaited) and is_evaluated,
     }
     return [what for what, may_come in costs.items() if may_come]
-
-
-# MERGED What clean-up and alignment would change in the stored graphs, under today's settings and reviews.
-@dataclass(frozen=True)
-class Preview:
-    changes: list[dict[str, object]]
-    """Each with its `step` and `source`."""
-    unsent: list[Demand]
-    """What a model would be asked. The rules' wording stands in for its replies."""
-    problems: list[str]
-
-
-def make_preview(project: Project, *, align: bool, spend: bool) -> Preview:
-    """Graphs that still wait for review are aligned too. What `spend` buys is journalled for the next run."""
-    check_narrowing(project)
-    if not project.lake.files(PRUNED_GRAPHS):
-        raise InputError(
-            project.root, "has no graphs yet", "Run `drivebench run --until pruned_graphs` first."
-        )
-    folder = project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-preview-"))
-    scratch = project.resources.enter_context(Project(project.root, replace(project.options, rehearsal=True)))
-    scratch.rehearse_in(Path(folder))
-
-    changes, problems, in_use = list[dict[str, object]](), list[str](), VerifiedGraphsStage()
-    with writing(project) if spend else nullcontext():
-        for partition in partitions_in_scope(scratch, in_use):
-            scenes = catalog(scratch).scenes_in_scope(partition.source)
-            refresh(scratch, CleanupStage(), partition)
-            found = [("cleanup", change) for change in scratch.lake.read(CLEANUP_CHANGES, partition)]
-            if align:
-                refresh(scratch, ReviewStage(), partition)
-                units = [
-                    u
-                    for u in in_use.units_if_cleared(in_use.inputs(scratch, partition), {})
-                    if scenes is None or u.key[0] in scenes
-                ]
-                for result in in_use.compute(in_use.inputs(project if spend else scratch, partition), units):
-                    item = "/".join(map(str, (partition.source, *result.key)))
-                    if isinstance(result, Deferral):
-                        problems.append(f"{item}: {result.reason}")
-                        continue
-                    problems += [f"{item}: {problem.message}" for problem in result.problems]
-                    problems += [f"{item}: its wording waits in a batch."] * (result.state == "pending")
-                    rows = result.rows.get(ALIGNMENT_CHANGES, ())
-                    found += [("alignment", row) for row in rows if isinstance(row, GraphChange)]
-            changes += [
-                {"step": step, "source": partition.source, **change.model_dump()}
-                for step, change in found
-                if scenes is None or change.scene_id in scenes
-            ]
-    return Preview(changes, demand(scratch), problems)

@@ -1,4 +1,4 @@
-"""`simulate`: from what was asked for to a folder of runs that is a source of the project."""
+"""Roll a policy out for `drivebench simulate`, into a folder of runs that is a source of the project."""
 
 import itertools
 import re
@@ -57,6 +57,8 @@ class SimulationOptions:
 
 @dataclass(frozen=True)
 class SimulationResult:
+    """What was driven, and where it was written."""
+
     name: str
     folder: Path
     log: Path
@@ -67,36 +69,37 @@ class SimulationResult:
     """Where outdated runs went."""
 
 
-def simulate(project: Project, order: SimulationOptions) -> SimulationResult:
-    kind = "driver_logs" if order.n_synthetic_drivers else "bench2drive"
-    name, path = _destination(project, order, kind)
+def simulate(project: Project, options: SimulationOptions) -> SimulationResult:
+    """Drive the runs that the folder lacks, and add it to the project's sources."""
+    kind = "driver_logs" if options.n_synthetic_drivers else "bench2drive"
+    name, path = _destination(project, options, kind)
     log = project.root / LOG_FOLDER / f"policy-{name}.log"
     routes, problems = routes_in(
-        project, order.simulator, order.source, order.n_routes, order.seed, order.scenarios
+        project, options.simulator, options.source, options.n_routes, options.seed, options.scenarios
     )
     with ExitStack() as stack:
         identity: object = driver.VERSION
-        if order.n_synthetic_drivers:
-            people = synthetic_drivers.people(order.n_synthetic_drivers, order.seed)
+        if options.n_synthetic_drivers:
+            people = synthetic_drivers.people(options.n_synthetic_drivers, options.seed)
             identity = [identity, synthetic_drivers.VERSION]
-            runs = [campaigns.log_run(route, person, order.seed) for route in routes for person in people]
+            runs = [campaigns.log_run(route, person, options.seed) for route in routes for person in people]
             beside = {f"user_profiles/{person.name}.json": orjson.dumps(person.profile) for person in people}
         else:
             policy: Callable[[], Policy] = driver.BuiltInDriver
-            if order.policy != BUILT_IN:
-                launch = policy_launch(project, order.policy, order.options, order.files)
-                served = stack.enter_context(serving(launch, project.root, log, order.timeouts_s))
+            if options.policy != BUILT_IN:
+                launch = policy_launch(project, options.policy, options.options, options.files)
+                served = stack.enter_context(serving(launch, project.root, log, options.timeouts_s))
                 identity, policy = launch.identity, lambda: served
-            runs = _runs(order, routes, policy, _targets(project, order, problems))
+            runs = _runs(options, routes, policy, _targets(project, options, problems))
             beside = {campaigns.SUITE: campaigns.suite_of(routes)}
         folder = stack.enter_context(open_rollout_folder(path))
         outcome = campaigns.drive_all(
             folder,
             runs,
             beside,
-            [identity, _label(order.policy), order.seed],
-            order.rules,
-            retry_failed=order.retry_failed,
+            [identity, _label(options.policy), options.seed],
+            options.rules,
+            retry_failed=options.retry_failed,
             on_progress=project.on_progress,
         )
     if name not in project.config.all_sources:
@@ -105,23 +108,21 @@ def simulate(project: Project, order: SimulationOptions) -> SimulationResult:
 
 
 def _label(policy: str) -> str:
-    """Without the folder, so that a project can move."""
+    """Name a policy without its folder, so that a project can move."""
     return Path(policy).name.replace(".py:", ":")
 
 
-def _destination(project: Project, order: SimulationOptions, kind: str) -> tuple[str, Path]:
+def _destination(project: Project, options: SimulationOptions, kind: str) -> tuple[str, Path]:
     """The source's name and folder. A name that the project has already keeps its folder."""
-    words = [
-        order.source or order.simulator,
-        "drivers" if order.n_synthetic_drivers else _label(order.policy),
-    ]
-    words += ["personal"] if order.drivers or order.targets or order.embeddings else []
-    name = order.name or as_entry_name("_".join(words))
+    who = "drivers" if options.n_synthetic_drivers else _label(options.policy)
+    words = [options.source or options.simulator, who]
+    words += ["personal"] if options.drivers or options.targets or options.embeddings else []
+    name = options.name or as_entry_name("_".join(words))
     if not _NAME.fullmatch(name):
         raise InputError("--name", f"{name!r} is unusable", "Use up to 56 letters, digits, `_`, `-` and `.`.")
     sources = project.config.all_sources
     usual = project.path(sources[name].path if name in sources else f"rollouts/{name}")
-    path = absolute(order.out) if order.out else usual
+    path = absolute(options.out) if options.out else usual
     for known, entry in sources.items():
         is_here = project.path(entry.path).resolve() == path.resolve()
         if is_here and entry.kind == kind:
@@ -132,21 +133,23 @@ def _destination(project: Project, order: SimulationOptions, kind: str) -> tuple
     return name, path
 
 
-def _targets(project: Project, order: SimulationOptions, problems: list[Problem]) -> Sequence[Target | None]:
-    if not (order.drivers or order.targets or order.embeddings):
+def _targets(
+    project: Project, options: SimulationOptions, problems: list[Problem]
+) -> Sequence[Target | None]:
+    if not (options.drivers or options.targets or options.embeddings):
         return [None]
     known = {name: e.path for name, e in project.config.all_sources.items() if e.kind == "driver_logs"}
-    named = order.drivers or (next(iter(known)) if len(known) == 1 else None)
-    if named is None and (order.policy == BUILT_IN or not order.embeddings):
+    named = options.drivers or (next(iter(known)) if len(known) == 1 else None)
+    if named is None and (options.policy == BUILT_IN or not options.embeddings):
         raise InputError("--driver", "needs the drivers' logs", "Name their source or folder with --drivers.")
     if named and named not in known and not Path(named).is_dir():
         raise InputError(
             "--drivers", f"{named!r} is no folder or source of driver logs", suggest(named, known)
         )
     drivers = find_drivers(project.path(known[named]) if named in known else Path(named)) if named else {}
-    targets, warnings = targets_of(drivers, order.embeddings, order.targets, project.cache_dir)
+    targets, warnings = targets_of(drivers, options.embeddings, options.targets, project.cache_dir)
     problems += warnings
-    if order.policy != BUILT_IN:
+    if options.policy != BUILT_IN:
         return targets
     too_little = "The logs hold too little driving, with its `speed_limit`, to fit the built-in driver."
     if not any(target["habits"] for target in targets):
@@ -158,14 +161,14 @@ def _targets(project: Project, order: SimulationOptions, problems: list[Problem]
 
 
 def _runs(
-    order: SimulationOptions,
+    options: SimulationOptions,
     routes: Sequence[Route],
     policy: Callable[[], Policy],
     targets: Sequence[Target | None],
 ) -> list[PlannedRollout]:
-    """Route by route, since a scene is built once for all its runs."""
-    instructions = instructions_of(order.styles)
-    if order.policy == BUILT_IN and (unknown := sorted(instructions.keys() - STYLES.keys())):
+    """Plan the rollouts route by route, since a scene is built once for all its runs."""
+    instructions = instructions_of(options.styles)
+    if options.policy == BUILT_IN and (unknown := sorted(instructions.keys() - STYLES.keys())):
         raise InputError(
             "--style", f"the built-in driver has no style {unknown[0]!r}", suggest(unknown[0], STYLES)
         )
@@ -174,16 +177,16 @@ def _runs(
         campaigns.result_run(
             route,
             {
-                "seed": campaigns.policy_seed(order.seed, route, trial),
+                "seed": campaigns.policy_seed(options.seed, route, trial),
                 "style": style,
                 "instruction": style and instructions[style],
                 "driver": target,
             },
             policy,
-            policy=_label(order.policy),
+            policy=_label(options.policy),
             style=style,
             target_driver=target and target["id"],
             trial=trial,
         )
-        for route, style, target, trial in itertools.product(routes, styles, targets, range(order.trials))
+        for route, style, target, trial in itertools.product(routes, styles, targets, range(options.trials))
     ]

@@ -28,6 +28,8 @@ _LAST_RUN = "_meta/last-run.json"
 
 @dataclass(frozen=True)
 class Renaming:
+    """A removed source, and the new one that seems to be the same under another name."""
+
     old: str
     new: str
     has_orphaned_reviews: bool
@@ -96,7 +98,7 @@ def moved_models(project: Project) -> dict[str, str | None]:
 
 
 def record_run(project: Project, *, is_up_to_date: bool) -> None:
-    """Until the project is up to date again, an upgrade and a change of server stay noticeable."""
+    """Note the release and servers. Until the project is up to date, a change in them stays noticeable."""
     last, now = _last_run(project), {"release": _release(), "servers": (servers := _servers(project))}
     if not is_up_to_date:
         servers |= {name: last["servers"][name] for name in moved_models(project)}
@@ -112,7 +114,7 @@ def _last_run(project: Project) -> dict[str, Any]:
 
 
 def _release() -> str:
-    """Copies installed from git share a version number, so the stages, prompts and presets count too."""
+    """Identify this release. Copies from git share a version, so stages, prompts and presets count too."""
     texts = [*packaged_prompts(), PACKAGED_PRESETS.read_text(encoding="utf-8")]
     return fingerprint(version("drivebench-pipeline"), [stage.version for stage in STAGES], texts)
 

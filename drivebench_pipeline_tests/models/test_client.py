@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.client import demand
+from drivebench_pipeline.models.estimate import demand
 from drivebench_pipeline.models.hosted import sdk
 from drivebench_pipeline.models.hosted.failures import failure
 from drivebench_pipeline.models.journal import open_journal

@@ -25,6 +25,8 @@ _INPUT_NAME = "requests.jsonl"
 
 
 class BedrockBatches(BatchService[BedrockProvider]):
+    """Submits and reads Bedrock's batch inference jobs."""
+
     @cached_property
     def _jobs(self) -> Any:
         return self.provider.client("bedrock")
@@ -93,10 +95,6 @@ class BedrockBatches(BatchService[BedrockProvider]):
         with self.provider.translating():
             self._jobs.stop_model_invocation_job(jobIdentifier=provider_id)
 
-    def close(self) -> None:
-        for client in filter(None, map(vars(self).get, ("_jobs", "_s3"))):
-            client.close()
-
 
 def _job_name(batch_id: str) -> str:
     return f"drivebench-{batch_id}"
@@ -113,6 +111,5 @@ def _item(line: object) -> BatchItem:
         return BatchItem(name, output, MISSING if output is None else None)
     code = str(at(error, "errorCode"))
     reason = brief(f"{code}: {at(error, 'errorMessage') or error}")
-    return BatchItem(
-        name, failure=Failure(reason=reason, transient=not code.isdecimal() or is_transient(int(code)))
-    )
+    may_pass = not code.isdecimal() or is_transient(int(code))
+    return BatchItem(name, failure=Failure(reason=reason, transient=may_pass))

@@ -1,7 +1,6 @@
 """OpenAI's Batch API: a file is uploaded, and the batch carries our id in its metadata."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from http import HTTPStatus
 from typing import IO, Any
 from urllib.parse import quote
@@ -30,9 +29,11 @@ _ITEM_FAILURES = {"batch_expired": EXPIRED, "batch_cancelled": CANCELLED}
 
 
 class OpenAIBatches(BatchService[OpenAIProvider]):
-    @cached_property
+    """Submits and reads the batches of OpenAI and Azure."""
+
+    @property
     def _client(self) -> Any:
-        return self.provider.blocking_client()
+        return self.provider.blocking_client
 
     @property
     def _endpoint(self) -> str:
@@ -62,10 +63,8 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
         """The list starts at the newest. The upload marks ours too, should a server drop metadata."""
         with self.provider.translating():
             for listed in self._client.batches.list(limit=100):
-                if (
-                    at(listed.metadata, _METADATA_KEY) == batch.id
-                    or listed.input_file_id == batch.intent.clue
-                ):
+                has_our_id = at(listed.metadata, _METADATA_KEY) == batch.id
+                if has_our_id or listed.input_file_id == batch.intent.clue:
                     return Search(found=listed.id)
                 if listed.created_at < batch.intent.created_at - _CLOCK_SLACK_S:
                     break
@@ -84,7 +83,7 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
         with self.provider.translating():
             found = self._client.batches.retrieve(provider_id)
         for file_id in filter(None, (found.output_file_id, found.error_file_id)):
-            chunks = self.provider.download(self._client, f"/files/{quote(file_id, safe='')}/content")
+            chunks = self.provider.download(f"/files/{quote(file_id, safe='')}/content")
             yield from map(self._item, self.results(chunks))
 
     def _item(self, line: object) -> BatchItem:
@@ -103,7 +102,3 @@ class OpenAIBatches(BatchService[OpenAIProvider]):
     def cancel(self, provider_id: str) -> None:
         with self.provider.translating():
             self._client.batches.cancel(provider_id)
-
-    def close(self) -> None:
-        if "_client" in vars(self):
-            self._client.close()

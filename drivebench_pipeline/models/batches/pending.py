@@ -22,40 +22,22 @@ from drivebench_pipeline.models.requests import RequestError
 from drivebench_pipeline.models.servers import hosted_entries, remember_servers, site_of
 from drivebench_pipeline.project import Project, service
 
-# MERGED The batch service for each kind of entry.
 _SERVICES: dict[str, type[BatchService[Any]]] = {
     "openai": OpenAIBatches,
     "anthropic": AnthropicBatches,
     "bedrock": BedrockBatches,
 }
+LISTING_DELAY_S = 15.0
+"""How long a batch that was being created at the moment of a crash is given to appear on the list."""
+_LONGEST_BATCH_S = 3 * 24 * 3600
+UNCONFIRMED = "unconfirmed"
+SUBMITTED = "submitted"
 
 
 @service
 def service_for(project: Project, entry: HostedModel) -> BatchService[Any]:
-    made = _SERVICES[entry.kind](make_hosted(project, entry))
-    project.resources.callback(made.close)
-    return made
-
-
-def service_holding(project: Project, batch: Batch) -> BatchService[Any]:
-    """Reached as the entry is configured now, if it still means that service; else as it was then."""
-
-    def meaning(entry: HostedModel) -> list[object]:
-        return [entry.kind, entry.model, entry.server or site_of(entry), getattr(entry, "region", None)]
-
-    then = batch.intent.entry
-    now = [
-        e
-        for _, name, e in hosted_entries(project)
-        if name == batch.intent.name and meaning(e) == meaning(then)
-    ]
-    return service_for(project, now[0] if now else then)
-
-
-# MERGED Fetch the results of finished batches into the journal, whether or not anyone still asks for them.
-LISTING_DELAY_S = 15.0
-"""How long a batch that was being created at the moment of a crash is given to appear on the list."""
-_LONGEST_BATCH_S = 3 * 24 * 3600
+    """Return the batch service of an entry."""
+    return _SERVICES[entry.kind](make_hosted(project, entry))
 
 
 def collect_batches(project: Project) -> int:
@@ -79,7 +61,7 @@ def collect_holding(project: Project, keys: Set[str]) -> set[str]:
 
 def reconcile(project: Project, batch: Batch) -> None:
     """Find out whether the provider got a batch. With one candidate still running, its results will tell."""
-    service = service_holding(project, batch)
+    service = _service_holding(project, batch)
     others = {other.provider_id for other in all_batches(project) if other.provider_id}
 
     def search() -> Search:
@@ -100,80 +82,10 @@ def reconcile(project: Project, batch: Batch) -> None:
         raise _ambiguous(batch, f"it could be {' or '.join(result.possible)}")
 
 
-def _ambiguous(batch: Batch, why: str) -> InputError:
-    intent = batch.intent
-    sent = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(intent.created_at))
-    return InputError(
-        f"batch {batch.id} of {intent.name}",
-        f"the submission of {len(intent.keys)} requests at {sent} was never confirmed, and {why}",
-        "Look in the provider's console. If it is there, run "
-        f"`drivebench batches --settle {batch.id} --as PROVIDER_ID`; if not, "
-        f"`drivebench batches --forget {batch.id}`.",
-    )
-
-
-def _collect(project: Project, batch: Batch) -> None:
-    if batch.provider_id is None:
-        reconcile(project, batch)
-    if (provider_id := batch.provider_id) is None:
-        return
-    service = service_holding(project, batch)
-    try:
-        status = service.patiently(lambda: service.status(provider_id))
-        if status.found_no_room:
-            batch.record(Closure(outcome="queue full"))
-        elif status.ended:
-            service.patiently(lambda: _store_results(project, service, batch, provider_id, status))
-    except RequestError as error:
-        if not error.transient:
-            raise _uncollectable(batch, str(error), "Run again later.") from None
-    except NotFoundError:
-        remedy = "Use the key of the account that submitted it."
-        raise _uncollectable(batch, "the provider does not know it, or no longer", remedy) from None
-    except InputError as error:
-        raise _uncollectable(batch, f"{error.where}: {error.problem}", error.remedy) from None
-
-
-def _uncollectable(batch: Batch, why: str, remedy: str) -> InputError:
-    return InputError(
-        f"batch {batch.provider_id} of {batch.intent.name}",
-        f"cannot be collected: {why}",
-        f"{remedy} To give it up and pay for its requests again: `drivebench batches --forget {batch.id}`.",
-    )
-
-
-def _store_results(
-    project: Project, service: BatchService[Any], batch: Batch, provider_id: str, status: Status
-) -> None:
-    """The batch is closed after its replies are durable, so a crash in between only repeats the download."""
-    intent, keys = batch.intent, batch.keys_by_item
-    entry, typical_tokens = intent.entry, intent.typical_input_tokens // len(keys)
-    account = Account(intent.stage, intent.name, intent.source, entry.kind, entry.model, intent.price, None)
-    receipts, failures = {}, dict.fromkeys(intent.keys, status.of_the_rest)
-    for item in service.items(provider_id):
-        if (key := keys.get(str(item.id))) is None or key in receipts:
-            continue
-        if item.failure:
-            failures[key] = item.failure
-        else:
-            completion = service.provider.completion(item.payload)
-            receipts[key] = account.receipt(
-                key, completion, typical_tokens, intent.created_at, provider_id, intent.tasks.get(key)
-            )
-            del failures[key]
-    journal = open_journal(project)
-    journal.append(list(receipts.values()))
-    journal.merge()
-    batch.record(Closure(outcome="collected", failures=failures))
-
-
-# MERGED What a user can do with pending batches.
-UNCONFIRMED = "unconfirmed"
-SUBMITTED = "submitted"
-
-
 @dataclass(frozen=True)
 class PendingBatch:
+    """A batch that has not been collected, as `drivebench batches` lists it."""
+
     id: str
     provider_id: str | None
     stage: str
@@ -209,23 +121,12 @@ def list_batches(project: Project, *, poll: bool = False) -> list[PendingBatch]:
     return listed
 
 
-def _state(project: Project, batch: Batch, poll: bool) -> str:
-    if batch.provider_id is None:
-        return UNCONFIRMED
-    try:
-        return service_holding(project, batch).status(batch.provider_id).state if poll else SUBMITTED
-    except InputError as error:
-        return f"{SUBMITTED} ({error.problem})"
-    except RequestError as error:
-        return f"{SUBMITTED} ({error})"
-
-
 def cancel_batch(project: Project, batch_id: str) -> None:
-    """It stays pending until a run collects it, since the items already done are billed."""
+    """Cancel a batch. It stays pending until a run collects it, since the items already done are billed."""
     batch = _pending(project, batch_id)
     if (provider_id := batch.provider_id) is None:
         raise InputError(f"batch {batch.id}", "was never confirmed", "`drivebench run` looks for it first.")
-    service = service_holding(project, batch)
+    service = _service_holding(project, batch)
     try:
         if not service.patiently(lambda: service.status(provider_id)).ended:
             service.patiently(lambda: service.cancel(provider_id))
@@ -238,19 +139,16 @@ def settle_batch(project: Project, batch_id: str, provider_id: str) -> None:
     with project.lake.store.writers.alone():
         batch = _pending(project, batch_id)
         if batch.provider_id is not None:
-            raise InputError(
-                f"batch {batch.id}", f"is known to be {batch.provider_id}", "Nothing needs settling."
-            )
+            problem = f"is known to be {batch.provider_id}"
+            raise InputError(f"batch {batch.id}", problem, "Nothing needs settling.")
         if any(other.provider_id == provider_id for other in all_batches(project)):
             raise InputError(provider_id, "belongs to another batch of this project", "Check the id.")
-        service = service_holding(project, batch)
+        service = _service_holding(project, batch)
         try:
             service.patiently(lambda: service.status(provider_id))
         except (InputError, RequestError) as error:
-            said = error.problem if isinstance(error, InputError) else error
-            raise InputError(
-                provider_id, f"cannot be looked up ({said})", "Check the id and the key."
-            ) from None
+            problem = f"cannot be looked up ({_problem(error)})"
+            raise InputError(provider_id, problem, "Check the id and the key.") from None
         batch.record(Submission(provider_id=provider_id))
 
 
@@ -260,12 +158,101 @@ def forget_batch(project: Project, batch_id: str) -> None:
         _pending(project, batch_id).record(Closure(outcome="forgotten"))
 
 
+def _service_holding(project: Project, batch: Batch) -> BatchService[Any]:
+    """Return a batch's service: as the entry is now, if that still means it, and else as it was."""
+
+    def meaning(entry: HostedModel) -> list[object]:
+        return [entry.kind, entry.model, entry.server or site_of(entry), getattr(entry, "region", None)]
+
+    then = batch.intent.entry
+    named = (entry for _, name, entry in hosted_entries(project) if name == batch.intent.name)
+    return service_for(project, next((entry for entry in named if meaning(entry) == meaning(then)), then))
+
+
+def _ambiguous(batch: Batch, why: str) -> InputError:
+    intent = batch.intent
+    sent = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(intent.created_at))
+    return InputError(
+        f"batch {batch.id} of {intent.name}",
+        f"the submission of {len(intent.keys)} requests at {sent} was never confirmed, and {why}",
+        "Look in the provider's console. If it is there, run "
+        f"`drivebench batches --settle {batch.id} --as PROVIDER_ID`; if not, "
+        f"`drivebench batches --forget {batch.id}`.",
+    )
+
+
+def _collect(project: Project, batch: Batch) -> None:
+    if batch.provider_id is None:
+        reconcile(project, batch)
+    if (provider_id := batch.provider_id) is None:
+        return
+    service = _service_holding(project, batch)
+    try:
+        status = service.patiently(lambda: service.status(provider_id))
+        if status.found_no_room:
+            batch.record(Closure(outcome="queue full"))
+        elif status.ended:
+            service.patiently(lambda: _store_results(project, service, batch, provider_id, status))
+    except RequestError as error:
+        if not error.transient:
+            raise _uncollectable(batch, str(error), "Run again later.") from None
+    except NotFoundError:
+        remedy = "Use the key of the account that submitted it."
+        raise _uncollectable(batch, "the provider does not know it, or no longer", remedy) from None
+    except InputError as error:
+        raise _uncollectable(batch, f"{error.where}: {error.problem}", error.remedy) from None
+
+
+def _uncollectable(batch: Batch, why: str, remedy: str) -> InputError:
+    return InputError(
+        f"batch {batch.provider_id} of {batch.intent.name}",
+        f"cannot be collected: {why}",
+        f"{remedy} To give it up and pay for its requests again: `drivebench batches --forget {batch.id}`.",
+    )
+
+
+def _store_results(
+    project: Project, service: BatchService[Any], batch: Batch, provider_id: str, status: Status
+) -> None:
+    """Journal a batch's replies, and then close it. A crash in between only repeats the download."""
+    intent, keys = batch.intent, batch.keys_by_item
+    entry, typical_tokens = intent.entry, intent.typical_input_tokens // len(keys)
+    account = Account(intent.stage, intent.name, intent.source, entry.kind, entry.model, intent.price, None)
+    receipts, failures = {}, dict.fromkeys(intent.keys, status.of_the_rest)
+    for item in service.items(provider_id):
+        if (key := keys.get(str(item.id))) is None or key in receipts:
+            continue
+        if item.failure:
+            failures[key] = item.failure
+        else:
+            completion = service.provider.completion(item.payload)
+            receipts[key] = account.receipt(
+                key, completion, typical_tokens, intent.created_at, provider_id, intent.tasks.get(key)
+            )
+            del failures[key]
+    journal = open_journal(project)
+    journal.append(list(receipts.values()))
+    journal.merge()
+    batch.record(Closure(outcome="collected", failures=failures))
+
+
+def _state(project: Project, batch: Batch, poll: bool) -> str:
+    if batch.provider_id is None:
+        return UNCONFIRMED
+    try:
+        return _service_holding(project, batch).status(batch.provider_id).state if poll else SUBMITTED
+    except (InputError, RequestError) as error:
+        return f"{SUBMITTED} ({_problem(error)})"
+
+
+def _problem(error: InputError | RequestError) -> str:
+    return error.problem if isinstance(error, InputError) else str(error)
+
+
 def _pending(project: Project, batch_id: str) -> Batch:
-    """By our id or the provider's."""
+    """Find a pending batch by our id or the provider's."""
     batches = open_batches(project)
     for batch in batches:
         if batch_id in (batch.id, batch.provider_id):
             return batch
-    raise InputError(
-        f"batch {batch_id}", "is not pending", suggest(batch_id, [batch.id for batch in batches])
-    )
+    raise InputError(f"batch {batch_id}", "is not pending", suggest(batch_id, [b.id for b in batches]))

@@ -11,9 +11,8 @@ from drivebench_pipeline.config.documents import Section
 from drivebench_pipeline.config.models import HostedModel, Price
 from drivebench_pipeline.domain.tables import Task
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.models.cost import cost_usd
-from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
-from drivebench_pipeline.models.requests import Usage
+from drivebench_pipeline.models.cost import most_usd
+from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, read_records
 from drivebench_pipeline.project import Project, service
 
 BATCHES = f"{JOURNAL}/batches"
@@ -22,7 +21,7 @@ S = TypeVar("S", bound=Section)
 
 
 class Intent(Section):
-    """Written before the provider hears of a batch. It holds all that collecting needs, but for the key."""
+    """A batch as written down before the provider hears of it: all that collecting needs, but for the key."""
 
     created_at: float
     stage: str
@@ -40,22 +39,27 @@ class Intent(Section):
     """What the provider needs to create the batch, or we to recognise it: its upload, or its predecessor."""
 
     def ceiling_usd(self, current_price: Price | None) -> float:
+        """The most that the batch can cost, at its own price or else today's."""
         price = self.price or current_price
-        n_input, n_output = self.most_input_tokens, self.most_output_tokens
-        usages = Usage(n_input, n_output), Usage(0, n_output, cache_write_tokens=n_input)
-        return max(cost_usd(price, usage, batch=True) for usage in usages) if price else 0
+        return most_usd(price, self.most_input_tokens, self.most_output_tokens, batch=True) if price else 0
 
 
 class Submission(Section):
+    """The provider's confirmation that it has a batch."""
+
     provider_id: str
 
 
 class Failure(Section):
+    """Why a request in a batch got no reply."""
+
     reason: str
     transient: bool
 
 
 class Closure(Section):
+    """How a batch ended."""
+
     outcome: Literal["collected", "not submitted", "queue full", "forgotten"]
     closed_at: float = Field(default_factory=time.time)
     failures: dict[str, Failure] = {}
@@ -81,6 +85,8 @@ def item_id(batch_id: str, index: int) -> str:
 
 @dataclass(frozen=True)
 class Batch:
+    """One of a project's batches, read from its files in the journal."""
+
     project: Project
     id: str
 
@@ -109,8 +115,8 @@ class Batch:
         return {item_id(self.id, index): key for index, key in enumerate(self.intent.keys)}
 
     def record(self, event: Intent | Submission | Closure) -> None:
-        data = dump_records([event.model_dump()])
-        self.project.lake.store.put(self._key(type(event)), data)
+        """Write the next file of its history."""
+        self.project.lake.store.put(self._key(type(event)), dump_records([event.model_dump()]))
 
     def _key(self, kind: type[Section]) -> str:
         return f"{BATCHES}/{self.id}/{_FILES[kind]}"
@@ -119,19 +125,21 @@ class Batch:
         """A file never changes once it is there, so it is parsed once."""
         store, key = self.project.lake.store, self._key(kind)
         parsed: dict[str, S] = _parsed_files(self.project)
-        if key not in parsed and (data := store.get(key)):
-            for record in parse_records(data, store.where(key)).records:
+        if key not in parsed:
+            for record in read_records(store, key):
                 parsed[key] = kind.model_validate(record)
         return parsed.get(key)
 
 
 def all_batches(project: Project) -> list[Batch]:
+    """List every batch that the journal knows."""
     paths = (key.split("/") for key in project.lake.store.list(BATCHES))
     ids = {path[-2] for path in paths if path[-1] in _FILES.values()}
     return [Batch(project, batch_id) for batch_id in sorted(ids)]
 
 
 def open_batches(project: Project) -> list[Batch]:
+    """List the batches that have not been closed."""
     return [batch for batch in all_batches(project) if batch.closure is None]
 
 

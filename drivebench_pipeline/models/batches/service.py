@@ -22,17 +22,21 @@ from drivebench_pipeline.models.hosted.base import (
 from drivebench_pipeline.models.requests import Request, RequestError, UnansweredError, UnreachableError
 from drivebench_pipeline.project import Project
 
-# MERGED What each provider's batch API must do.
 T = TypeVar("T")
 H = TypeVar("H", bound=HostedProvider[Any])
 
 CANCELLED = Failure(reason="its batch was cancelled", transient=False)
 EXPIRED = Failure(reason="it expired in its batch", transient=True)
 MISSING = Failure(reason="its batch returned no readable result for it", transient=True)
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 600.0
+_REMEMBERED_S = 24 * 3600
+_FULL = re.compile(r"token_limit_exceeded|enqueued token|ServiceQuotaExceeded", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Status:
+    """A batch's state at the provider."""
+
     state: str
     """In the provider's own word."""
     ended: bool
@@ -61,7 +65,7 @@ class Search:
 
 
 class BatchService(ABC, Generic[H]):
-    """Methods raise `RequestError` and `InputError`, as `Provider.send` does."""
+    """One provider's batch API. Methods raise `RequestError` and `InputError`, as `Provider.send` does."""
 
     def __init__(self, provider: H) -> None:
         self.provider = provider
@@ -80,27 +84,29 @@ class BatchService(ABC, Generic[H]):
 
     @abstractmethod
     def create(self, batch: Batch, lines: IO[bytes]) -> str:
-        """The one step that costs money. Returns the provider's id."""
+        """Create the batch, which is the one step that costs money. Returns the provider's id."""
 
     @abstractmethod
     def search(self, batch: Batch, others: set[str]) -> Search:
         """Look for a batch on the provider's list. `others` are known to belong to other intents."""
 
     @abstractmethod
-    def status(self, provider_id: str) -> Status: ...
+    def status(self, provider_id: str) -> Status:
+        """Ask how a batch stands."""
 
     @abstractmethod
-    def items(self, provider_id: str) -> Iterator[BatchItem]: ...
+    def items(self, provider_id: str) -> Iterator[BatchItem]:
+        """Download the results of a batch that has ended."""
 
     @abstractmethod
-    def cancel(self, provider_id: str) -> None: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
+    def cancel(self, provider_id: str) -> None:
+        """Ask the provider to stop a batch."""
 
     def results(self, chunks: Iterable[bytes], echoed_bytes: float = 0) -> Iterator[object]:
-        """The parsed lines of a download. Each has a reply's deadline and size limit, to which come the
-        `echoed_bytes` of a line that repeats its request. A broken line is None.
+        """Parse the lines of a download. A broken one is None.
+
+        Each has a reply's deadline and size limit, to which come the `echoed_bytes` of a line that repeats
+        its request.
         """
         provider = self.provider
         n_left = max(provider.limits.batch_requests, provider.documented_limits.batch_requests)
@@ -137,26 +143,21 @@ class BatchService(ABC, Generic[H]):
             time.sleep(wait_s)
 
 
-# MERGED How much to submit to a provider whose queue of batches has been full.
-#
-# No provider says how much room there is, so it is told from the batches that were taken and refused.
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 600.0
-_REMEMBERED_S = 24 * 3600
-_FULL = re.compile(r"token_limit_exceeded|enqueued token|ServiceQuotaExceeded", re.IGNORECASE)
-
-
 def says_full(message: str) -> bool:
+    """Whether a provider's message says that its queue of batches is full."""
     return bool(_FULL.search(message))
 
 
 def recent_batches(project: Project) -> list[Batch]:
-    """Those that are pending, or that were collected or refused within a day."""
+    """List the batches that are pending, or that were collected or refused within a day."""
     closed = [batch for batch in all_batches(project) if _is_refused(batch) or _is_collected(batch)]
     return open_batches(project) + [b for b in closed if time.time() - _closed_at(b) < _REMEMBERED_S]
 
 
 def room(project: Project, batches: Sequence[Batch], limits: ServiceLimits) -> int:
     """How many requests one model's next batch may hold, given its recent ones. 0 means to wait.
+
+    No provider says how much room there is, so it is told from the batches that were taken and refused.
 
     After a refusal, each batch that ends lets two more in. A batch that was refused with none of ours in the
     queue may be too large by itself, so the next is half its size, and sizes double again as batches end.

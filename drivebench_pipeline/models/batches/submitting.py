@@ -5,9 +5,9 @@ import time
 from collections import defaultdict
 from collections.abc import Set
 from itertools import count
-from typing import IO, Any
+from typing import IO
 
-from drivebench_pipeline.config.models import BedrockEntry
+from drivebench_pipeline.config.models import BedrockEntry, HostedModel
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models import cost, retries
 from drivebench_pipeline.models.batches.pending import reconcile, service_for
@@ -24,25 +24,30 @@ from drivebench_pipeline.models.batches.records import (
 from drivebench_pipeline.models.batches.service import recent_batches, room, says_full
 from drivebench_pipeline.models.budget import Budget, run_started_at
 from drivebench_pipeline.models.cost import Account
-from drivebench_pipeline.models.hosted.base import BYTES_PER_MB, HostedProvider
+from drivebench_pipeline.models.hosted.base import BYTES_PER_MB
 from drivebench_pipeline.models.hosted.failures import NotFoundError
-from drivebench_pipeline.models.requests import Reply, Request, RequestError, ThrottledError, UnansweredError
-from drivebench_pipeline.models.sending import Requests, by_group
+from drivebench_pipeline.models.requests import (
+    Reply,
+    Request,
+    RequestError,
+    Requests,
+    ThrottledError,
+    UnansweredError,
+)
+from drivebench_pipeline.models.sending import by_group
 from drivebench_pipeline.project import Project
 
 MAX_SUBMISSIONS = 3
 _ENVELOPE_BYTES = 100
 
 
-def submit(
-    project: Project, provider: HostedProvider[Any], account: Account, requests: Requests
-) -> dict[str, Reply]:
-    """A reply for each request, but for those that are too few for a batch and are to be sent live.
+def submit(project: Project, entry: HostedModel, account: Account, requests: Requests) -> dict[str, Reply]:
+    """Submit requests, and return a reply for each. Those too few for a batch have none, and are sent live.
 
     Those that find the provider's queue full are pending in no batch, and a later call submits them.
     """
     affordable, replies = _within_budget(project, account, requests)
-    waiting, limits = list(affordable.items()), provider.limits
+    waiting, limits = list(affordable.items()), service_for(project, entry).provider.limits
     while len(waiting) >= limits.batch_min_requests:
         batches = _batches_of(project, account)
         if limits.pending_batches and sum(b.closure is None for b in batches) >= limits.pending_batches:
@@ -53,14 +58,14 @@ def submit(
         if not (most := room(project, batches, limits)):
             return replies | {key: Reply("pending", key) for key, _ in waiting}
         with tempfile.TemporaryFile() as lines:  # Images make a batch too large for memory.
-            chunk = _Chunk(project, provider, account, lines)
+            chunk = _Chunk(project, entry, account, lines)
             n_taken = chunk.fill(waiting, most, replies)
             if 0 < len(chunk.requests) < limits.batch_min_requests:
                 break
             replies |= chunk.submit() if chunk.requests else {}
         waiting = waiting[n_taken:]
         project.on_progress(account.label, len(affordable) - len(waiting), len(affordable))
-    if isinstance(provider.entry, BedrockEntry) and provider.entry.small_batches == "defer":
+    if isinstance(entry, BedrockEntry) and entry.small_batches == "defer":
         reason = f"a batch needs {limits.batch_min_requests} requests. `small_batches: live` sends fewer."
         return {key: Reply("deferred", key, reason=reason) for key, _ in waiting} | replies
     return replies
@@ -83,38 +88,13 @@ def given_up(project: Project, keys: Set[str]) -> dict[str, Reply]:
     return replies
 
 
-def _within_budget(
-    project: Project, account: Account, requests: Requests
-) -> tuple[Requests, dict[str, Reply]]:
-    budget = Budget(project, account)
-    affordable: dict[str, Request] = {}
-    deferred: dict[str, Reply] = {}
-    for group in by_group(requests):
-        ceiling_usd = sum(account.ceiling_usd(request, batch=True) for request in group.values())
-        if budget.covers(ceiling_usd):
-            budget.left_usd -= ceiling_usd
-            affordable |= group
-        else:
-            deferred |= {key: Reply("deferred", key, reason=budget.refusal(ceiling_usd)) for key in group}
-    return affordable, deferred
-
-
-def _batches_of(project: Project, account: Account) -> list[Batch]:
-    return [
-        b
-        for b in recent_batches(project)
-        if (b.intent.entry.kind, b.intent.entry.model) == (account.kind, account.model)
-    ]
-
-
 class _Chunk:
     """The requests of one batch, and their lines."""
 
-    def __init__(
-        self, project: Project, provider: HostedProvider[Any], account: Account, lines: IO[bytes]
-    ) -> None:
-        self._project, self._provider, self._account, self._lines = project, provider, account, lines
-        self._service = service_for(project, provider.entry)
+    def __init__(self, project: Project, entry: HostedModel, account: Account, lines: IO[bytes]) -> None:
+        self._project, self._account, self._lines = project, account, lines
+        self._service = service_for(project, entry)
+        self._provider = self._service.provider
         self._family = new_batch_id()
         self.requests: dict[str, Request] = {}
 
@@ -153,7 +133,7 @@ class _Chunk:
         return {key: Reply("pending", key) for key in self.requests}
 
     def _create(self, clue: str) -> None:
-        """Never retried blindly: unless the provider plainly refused, its list is consulted first."""
+        """Create the batch. Unless the provider plainly refused, its list is consulted before a retry."""
         for attempt in count(1):
             batch = Batch(self._project, new_batch_id(self._family))
             batch.record(self._intent(clue))
@@ -163,9 +143,8 @@ class _Chunk:
             except (InputError, RequestError) as error:
                 if isinstance(error, RequestError) and _is_queue_full(error, attempt):
                     batch.record(Closure(outcome="queue full"))
-                    self._project.on_notice(
-                        f"{self._account.name} waits for room in the batch queue: {error}"
-                    )
+                    notice = f"{self._account.name} waits for room in the batch queue: {error}"
+                    self._project.on_notice(notice)
                     return
                 if _may_have_arrived(error):
                     reconcile(self._project, batch)
@@ -196,6 +175,27 @@ class _Chunk:
             most_output_tokens=self._provider.max_tokens * len(requests),
             clue=clue,
         )
+
+
+def _within_budget(
+    project: Project, account: Account, requests: Requests
+) -> tuple[Requests, dict[str, Reply]]:
+    budget = Budget(project, account)
+    affordable: dict[str, Request] = {}
+    deferred: dict[str, Reply] = {}
+    for group in by_group(requests):
+        ceiling_usd = sum(account.ceiling_usd(request, batch=True) for request in group.values())
+        if budget.covers(ceiling_usd):
+            budget.left_usd -= ceiling_usd
+            affordable |= group
+        else:
+            deferred |= {key: Reply("deferred", key, reason=budget.refusal(ceiling_usd)) for key in group}
+    return affordable, deferred
+
+
+def _batches_of(project: Project, account: Account) -> list[Batch]:
+    model = account.kind, account.model
+    return [b for b in recent_batches(project) if (b.intent.entry.kind, b.intent.entry.model) == model]
 
 
 def _is_queue_full(error: RequestError, attempt: int) -> bool:

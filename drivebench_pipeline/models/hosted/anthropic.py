@@ -36,6 +36,8 @@ _MANY_IMAGES_PX = 2000
 
 
 class AnthropicProvider(KeyedProvider[AnthropicEntry]):
+    """Sends requests to the Messages API."""
+
     documented_limits = ServiceLimits(
         images=100, image_mb=7.5, image_px=8000, request_mb=32, batch_requests=100_000, batch_mb=256
     )

@@ -36,6 +36,8 @@ _MOST_TOKENS = 10**12
 
 @dataclass(frozen=True)
 class ServiceLimits:
+    """What a provider takes in one request and in one batch. An entry's `limits` override them."""
+
     images: int
     image_mb: float
     image_px: int
@@ -47,6 +49,8 @@ class ServiceLimits:
 
 
 class HostedProvider(Provider, Generic[E]):
+    """A model behind an HTTP API. A subclass writes the body, posts it and reads the reply."""
+
     documented_limits: ClassVar[ServiceLimits]
     max_tokens: int
 
@@ -55,10 +59,12 @@ class HostedProvider(Provider, Generic[E]):
         self._pictures = _picture_cache(project)
         self.entry, self.concurrency = entry, entry.concurrency
         self.limits = replace(self.documented_limits, **entry.limits.model_dump(exclude_none=True))
+        self.picture_limits = self.limits.images, self.limits.image_px
         self.max_tokens = entry.max_tokens or DEFAULT_MAX_TOKENS
 
     @cached_property
     def where(self) -> str:
+        """Where the entry is written, for messages."""
         return place_of_entry(self._project, self.entry)
 
     def identity(self) -> object:
@@ -75,7 +81,7 @@ class HostedProvider(Provider, Generic[E]):
             "structured_output": None if entry.structured_output else False,
             "extra_body": entry.extra_body or None,
         }
-        return {name: value for name, value in settings.items() if value is not None}
+        return without_none(settings)
 
     @property
     @abstractmethod
@@ -102,7 +108,8 @@ class HostedProvider(Provider, Generic[E]):
         """Read a billed reply, whatever its shape."""
 
     @abstractmethod
-    async def post(self, body: bytes) -> object: ...
+    async def post(self, body: bytes) -> object:
+        """Post a body, and return the parsed response."""
 
     async def send(self, request: Request) -> Completion:
         try:
@@ -166,10 +173,12 @@ class HostedProvider(Provider, Generic[E]):
 
 
 def too_late(entry: HostedModel) -> UnansweredError:
+    """Make the error for a reply that missed `timeout_s`."""
     return UnansweredError(f"no whole reply within `timeout_s` ({entry.timeout_s:g} s)", transient=False)
 
 
 def check_reply_size(n_bytes: float) -> None:
+    """Raise `UnansweredError` if a reply has grown past the limit."""
     if n_bytes > MAX_REPLY_BYTES:
         raise UnansweredError(f"the reply ran past {MAX_REPLY_BYTES // BYTES_PER_MB} MB", transient=False)
 
@@ -185,16 +194,17 @@ def bounded(chunks: Iterable[bytes], entry: HostedModel) -> Iterator[bytes]:
 
 
 def quoted(image: Encoded, prefix: str = "") -> orjson.Fragment:
-    """Base64 needs no escaping, so it is copied into the JSON without being scanned."""
+    """Make a JSON string of an image. Base64 needs no escaping, so it is copied without being scanned."""
     return orjson.Fragment(b'"%s%s"' % (prefix.encode(), image.base64))
 
 
 def without_none(fields: Json) -> Json:
+    """Leave out the fields that are None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def parse_json(data: bytes) -> object:
-    """None if it is not JSON. Lenient, since a reply cut off inside a character was billed too."""
+    """Parse JSON, or return None. Lenient, since a reply cut off inside a character was billed too."""
     try:
         return json.loads(data.decode(errors="replace"), strict=False)
     except (ValueError, RecursionError):
@@ -214,6 +224,7 @@ def at(value: object, *path: str | int) -> Any:
 
 
 def count_at(value: object, *path: str) -> int:
+    """The count at a path in parsed JSON, or 0 if there is no plausible one."""
     found = at(value, *path)
     return int(found) if isinstance(found, int | float) and 0 < found < _MOST_TOKENS else 0
 

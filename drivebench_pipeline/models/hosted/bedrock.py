@@ -56,6 +56,8 @@ _CREDENTIALS_REMEDY = "Check your AWS credentials, `profile` and `region`, and t
 
 
 class BedrockProvider(HostedProvider[BedrockEntry]):
+    """Sends requests to the Converse API."""
+
     documented_limits = ServiceLimits(
         images=20,
         image_mb=3.75,
@@ -92,10 +94,8 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         return without_none(fields)
 
     def completion(self, payload: object) -> Completion:
-        blocks, ending = (
-            at(payload, "output", "message", "content"),
-            _ENDINGS.get(str(at(payload, "stopReason"))),
-        )
+        blocks = at(payload, "output", "message", "content")
+        ending = _ENDINGS.get(str(at(payload, "stopReason")))
         if (text := text_of(blocks)) == "":
             text = with_thinking(text, text_of(blocks, ("reasoningContent", "reasoningText", "text")), ending)
         counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
@@ -103,6 +103,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         return Completion(text or "", ending or ("malformed" if text is None else "complete"), usage)
 
     def client(self, service: str) -> Any:
+        """Make a boto3 client for an AWS service. It is closed with the project."""
         from botocore.config import Config
 
         entry = self.entry
@@ -117,6 +118,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
             session = _session(entry.profile)
             client = session.client(service, entry.region, endpoint_url=entry.base_url, config=config)
         client.meta.events.register("before-send", partial(self._send_bounded, client._endpoint.http_session))
+        self._project.resources.callback(client.close)
         return client
 
     @cached_property
@@ -149,7 +151,7 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         return AWSResponse(response.url, response.status_code, response.headers, whole)
 
     async def post(self, body: bytes) -> object:
-        """boto3 blocks. A pool's threads would be waited for at exit, and so hold up Ctrl-C."""
+        """Post from a daemon thread. boto3 blocks, and a pool's threads would hold up Ctrl-C."""
         client, outcome = self._runtime, Future[object]()
 
         def call() -> None:
@@ -172,10 +174,6 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         if "output" not in payload and "usage" not in payload:
             raise UnansweredError("the server sent something other than a reply", transient=False)
         return payload
-
-    async def close(self) -> None:
-        if "_runtime" in vars(self):
-            self._runtime.close()
 
     @contextmanager
     def translating(self) -> Iterator[None]:

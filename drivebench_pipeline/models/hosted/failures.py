@@ -58,10 +58,12 @@ class ModeratedError(RequestError):
 
 
 def brief(text: str) -> str:
+    """Shorten a provider's message to one line."""
     return " ".join(text.split())[:_MESSAGE_CHARACTERS]
 
 
 def is_transient(status: int) -> bool:
+    """Whether an HTTP status is worth another attempt."""
     passing = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
     return status in passing or status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
@@ -98,10 +100,10 @@ def failure(where: str, status: int, headers: Mapping[str, str], text: str, key_
         return InputError(where, f"the account may spend no more ({said})", remedy)
     if status == HTTPStatus.TOO_MANY_REQUESTS and _NEVER_FITS in text:
         return TooLongError(said, transient=False)
-    if status == HTTPStatus.TOO_MANY_REQUESTS or _QUOTA_REACHED in text:
-        return ThrottledError(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)
-    if is_transient(status):
-        return RequestError(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)
+    if is_transient(status) or _QUOTA_REACHED in text:
+        is_throttled = status == HTTPStatus.TOO_MANY_REQUESTS or _QUOTA_REACHED in text
+        kind = ThrottledError if is_throttled else RequestError
+        return kind(said, transient=headers.get("x-should-retry") != "false", retry_after_s=wait_s)
     if status in {HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED} or _UNKNOWN_MODEL.search(text):
         remedy = "Check `model`, and `base_url`, which ends in /v1 for most OpenAI-compatible servers."
         return NotFoundError(where, f"the server knows no such model or path ({said})", remedy)

@@ -35,6 +35,8 @@ _REFUSE_MAX_TOKENS = re.compile(r"gpt-[5-9]|o\d")
 
 
 class OpenAIProvider(KeyedProvider[OpenAIEntry]):
+    """Sends requests to a Chat Completions API."""
+
     documented_limits = ServiceLimits(
         images=500, image_mb=50, image_px=65_535, request_mb=50, batch_requests=50_000, batch_mb=200
     )
@@ -117,7 +119,7 @@ class OpenAIProvider(KeyedProvider[OpenAIEntry]):
 
 
 def _message(role: str, blocks: list[Json]) -> Json:
-    """Servers of text-only models may take no list."""
+    """Make a message, as plain text where it can be: servers of text-only models may take no list."""
     is_plain = all(block.keys() == {"type", "text"} for block in blocks)
     return {"role": role, "content": "\n".join(block["text"] for block in blocks) if is_plain else blocks}
 

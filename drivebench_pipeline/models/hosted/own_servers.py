@@ -19,15 +19,11 @@ from drivebench_pipeline.models.hosted.base import CONNECT_TIMEOUT_S, at, count_
 from drivebench_pipeline.models.hosted.failures import NotFoundError, brief
 from drivebench_pipeline.models.hosted.openai import OpenAIProvider
 from drivebench_pipeline.models.journal import open_journal
-from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
+from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, read_records
 from drivebench_pipeline.models.requests import Completion, Picture, Request, RequestError
 from drivebench_pipeline.models.servers import hosted_entries, is_own_server, place_of_entry, server_label
 from drivebench_pipeline.project import Project
 
-# MERGED Notice a server that shortens a prompt without an error, as Ollama does when its context is too small.
-#
-# Models count anything from 64 to several thousand tokens for an image, so a low count proves nothing by
-# itself. A count that stays the same when the first image is left out does.
 _SUSPECT_SHARE = 0.5
 _FEWEST_KEPT_TOKENS = 1024
 """A shortened prompt fills most of a context, and none has less than twice this."""
@@ -35,9 +31,21 @@ _REMEDY = (
     "Give the server a longer context (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768 or more), "
     "or choose a preset with fewer or smaller images. No reply to a shortened prompt was kept."
 )
+WEIGHTS = f"{JOURNAL}/weights"
+_LISTED = ("id", "root", "parent", "digest", "created", "meta.n_params", "meta.size")
+LIST_EVERY_S = 30.0
+_CLOCK_TICK_S = 1.1
+_OLLAMA = "fp_ollama"
+_FINGERPRINT = "system_fingerprint"
 
 
-class PromptCheck:
+class _PromptCheck:
+    """Notices a server that shortens a prompt without an error, as Ollama does in too small a context.
+
+    Models count anything from 64 to several thousand tokens for an image, so a low count proves nothing by
+    itself. A count that stays the same when the first image is left out does.
+    """
+
     def __init__(self, count: Callable[[Request], Awaitable[int]], where: Callable[[], str]) -> None:
         """`count` asks the server how many tokens a request has."""
         self._count, self._where = count, where
@@ -68,38 +76,18 @@ class PromptCheck:
         return InputError(self._where(), f"the server drops the start of the prompt: {evidence}", _REMEDY)
 
 
-def _without_first_image(request: Request) -> Request:
-    for index, part in enumerate(request.shared):
-        if isinstance(part, Picture):
-            return replace(request, shared=request.shared[:index] + request.shared[index + 1 :])
-    return replace(request, marked=None)
+class _WeightsRecord:
+    """What a server said of its weights when it first answered as this model and `revision`.
 
-
-# MERGED What a user's own server says of its weights, kept so that other weights under the same name are noticed.
-#
-# None of it enters a request's key, so stored replies can be used while the server is down.
-WEIGHTS = f"{JOURNAL}/weights"
-_LISTED = ("id", "root", "parent", "digest", "created", "meta.n_params", "meta.size")
-
-
-def listed_weights(listing: object, model: str) -> Json:
-    """What a model list says of this model. A server of one model answers to any name."""
-    rows = rows if isinstance(rows := at(listing, "data"), list) else []
-    named = [row for row in rows if at(row, "id") in (model, f"{model}:latest")]
-    if len(found := named or rows) != 1:
-        return {}
-    facts = {name: at(found[0], *name.split(".")) for name in _LISTED}
-    return {name: brief(str(value)) for name, value in facts.items() if value is not None}
-
-
-class WeightsRecord:
-    """What the server said when it first answered as this model and `revision`. None is a fact to ignore."""
+    A fact that is None is ignored. None of it enters a request's key, so stored replies can be used while the
+    server is down.
+    """
 
     def __init__(self, project: Project, entry: HostedModel) -> None:
         self._project, self._entry, self._store = project, entry, project.lake.store
         self.served = entry.kind, entry.model, server_label(project, entry)
         self._key = f"{WEIGHTS}/{fingerprint(self.served, entry.revision)}.log"
-        records = parse_records(self._store.get(self._key) or b"", self._store.where(self._key)).records
+        records = read_records(self._store, self._key)
         self.facts: Json | None = records[0] if records else None
 
     def changes(self, said: Json) -> list[str]:
@@ -125,29 +113,24 @@ class WeightsRecord:
             self.facts = facts
 
 
-# MERGED An OpenAI-compatible server of the user's, which may change its weights or drop part of a prompt.
-LIST_EVERY_S = 30.0
-_CLOCK_TICK_S = 1.1
-_OLLAMA = "fp_ollama"
-_FINGERPRINT = "system_fingerprint"
-
-
 def is_self_hosted(entry: HostedModel) -> TypeGuard[OpenAIEntry]:
     """Whether the user serves the weights. Azure's dated API is Azure's, even at a private address."""
     return isinstance(entry, OpenAIEntry) and is_own_server(entry) and not entry.api_version
 
 
 class OwnServerProvider(OpenAIProvider):
+    """Sends requests to the user's server, and checks its weights and that it reads whole prompts."""
+
     def __init__(self, project: Project, entry: OpenAIEntry) -> None:
         super().__init__(project, entry)
         self._listed: Json = {}
         self._listed_at = -math.inf
         self._listing = asyncio.Lock()
-        self._prompts = PromptCheck(self._count, lambda: self.where)
+        self._prompts = _PromptCheck(self._count, lambda: self.where)
 
     @cached_property
-    def weights(self) -> WeightsRecord:
-        return WeightsRecord(self._project, self.entry)
+    def weights(self) -> _WeightsRecord:
+        return _WeightsRecord(self._project, self.entry)
 
     async def send(self, request: Request) -> Completion:
         async with self._listing:
@@ -184,7 +167,7 @@ class OwnServerProvider(OpenAIProvider):
     async def _list(self) -> Json | None:
         try:
             async with asyncio.timeout(min(self.entry.timeout_s, CONNECT_TIMEOUT_S)):
-                return listed_weights(await self.get("/models"), self.entry.model)
+                return _listed_weights(await self.get("/models"), self.entry.model)
         except NotFoundError:
             return {}
         except (TimeoutError, RequestError, InputError):  # A request for an answer will say what is wrong.
@@ -206,20 +189,32 @@ def check_weights(project: Project) -> None:
         if is_self_hosted(entry)
     ]
     for section, name, provider in own:
-        record, entry = provider.weights, provider.entry
-        if (section == "models" and chosen and name not in chosen) or not _has_something_to_check(
-            project, provider
-        ):
+        record, revision = provider.weights, provider.entry.revision
+        is_left_out = section == "models" and chosen and name not in chosen
+        if is_left_out or not _has_something_to_check(project, provider):
             continue
         said = loop_of(project).run(_listed_once(provider))
-        rivals = (
-            p.weights
-            for *_, p in own
-            if p.weights.served == record.served and p.entry.revision != entry.revision
-        )
-        if said is not None and all(rival.changes(said) for rival in rivals):
+        rivals = (p.weights for *_, p in own if p.entry.revision != revision)
+        if said is not None and all(rival.changes(said) for rival in rivals if rival.served == record.served):
             record.check(said)
             record.keep(said)
+
+
+def _without_first_image(request: Request) -> Request:
+    for index, part in enumerate(request.shared):
+        if isinstance(part, Picture):
+            return replace(request, shared=request.shared[:index] + request.shared[index + 1 :])
+    return replace(request, marked=None)
+
+
+def _listed_weights(listing: object, model: str) -> Json:
+    """What a model list says of this model. A server of one model answers to any name."""
+    rows = rows if isinstance(rows := at(listing, "data"), list) else []
+    named = [row for row in rows if at(row, "id") in (model, f"{model}:latest")]
+    if len(found := named or rows) != 1:
+        return {}
+    facts = {name: at(found[0], *name.split(".")) for name in _LISTED}
+    return {name: brief(str(value)) for name, value in facts.items() if value is not None}
 
 
 def _has_something_to_check(project: Project, provider: OwnServerProvider) -> bool:

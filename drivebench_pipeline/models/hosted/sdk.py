@@ -44,6 +44,8 @@ _NOTHING_SENT = {
 
 
 class KeyedProvider(HostedProvider[K]):
+    """A provider that is reached through its own SDK, with an API key from the environment."""
+
     default_key_variable: ClassVar[str]
     reply_fields: ClassVar[tuple[str, ...]]
     """A response with none of these did not come from a model."""
@@ -55,7 +57,8 @@ class KeyedProvider(HostedProvider[K]):
 
     @property
     @abstractmethod
-    def path(self) -> str: ...
+    def path(self) -> str:
+        """Where requests are posted, from the base URL on."""
 
     @cached_property
     def sdk(self) -> ModuleType:
@@ -63,7 +66,7 @@ class KeyedProvider(HostedProvider[K]):
 
     @cached_property
     def key_variable(self) -> str | None:
-        """The provider's key goes to a `base_url` of someone else's only if the entry names it."""
+        """Where the key is. The provider's goes to someone else's `base_url` only if the entry names it."""
         elsewhere = self.entry.base_url and custom_url(self.entry)
         return self.entry.api_key_env or (None if elsewhere else self.default_key_variable)
 
@@ -85,16 +88,20 @@ class KeyedProvider(HostedProvider[K]):
         return key
 
     def client_options(self) -> Json:
+        """The arguments for the SDK's clients."""
         timeout_s = self.entry.timeout_s
         timeout = self.sdk.Timeout(
             timeout_s, connect=CONNECT_TIMEOUT_S, pool=max(timeout_s, CONNECT_TIMEOUT_S)
         )
         return {"api_key": self.key, "base_url": self.entry.base_url, "timeout": timeout, "max_retries": 0}
 
+    @cached_property
     def blocking_client(self) -> Any:
+        """The SDK's client for batches. It is closed with the project."""
         hooks = {"response": [self._read_bounded]}
         http_client = self.sdk.DefaultHttpxClient(verify=_ssl_context(), event_hooks=hooks)
-        return getattr(self.sdk, self.client_class)(**self.client_options(), http_client=http_client)
+        client = getattr(self.sdk, self.client_class)(**self.client_options(), http_client=http_client)
+        return self._project.resources.enter_context(client)
 
     def _read_bounded(self, response: Any) -> None:
         """Read a response within the limits of a reply. A download is left to its reader."""
@@ -104,13 +111,14 @@ class KeyedProvider(HostedProvider[K]):
             response.read()
             del response.iter_bytes
 
-    def download(self, client: Any, path: str) -> Iterator[bytes]:
-        """A file's content as it arrives through a `blocking_client`, without any limit."""
+    def download(self, path: str) -> Iterator[bytes]:
+        """Yield a file's content as it arrives, without any limit."""
         import httpx2
 
+        client, options = self.blocking_client, {"headers": {"Accept": _FILE}}
         with self.translating():
-            options = {"headers": {"Accept": _FILE}}
-            with closing(client.get(path, cast_to=httpx2.Response, stream=True, options=options)) as response:
+            response = client.get(path, cast_to=httpx2.Response, stream=True, options=options)
+            with closing(response):
                 yield from response.iter_bytes()
 
     @cached_property
@@ -119,11 +127,8 @@ class KeyedProvider(HostedProvider[K]):
 
         options = self.client_options()
         pool = httpx2.Limits(max_connections=self.concurrency, max_keepalive_connections=self.concurrency)
-        http_client = self.sdk.DefaultAioHttpClient(
-            limits=pool,
-            verify=_ssl_context(),
-            event_hooks={"response": [_limit_size]},
-        )
+        hooks = {"response": [_limit_size]}
+        http_client = self.sdk.DefaultAioHttpClient(limits=pool, verify=_ssl_context(), event_hooks=hooks)
         return getattr(self.sdk, f"Async{self.client_class}")(**options, http_client=http_client)
 
     async def post(self, body: bytes) -> object:
@@ -145,6 +150,7 @@ class KeyedProvider(HostedProvider[K]):
         return error if error and self.completion(payload).usage == Usage() else None
 
     async def get(self, path: str) -> object:
+        """Fetch a path, and return the parsed response."""
         with self.translating():
             return parse_json(await self._client.get(path, cast_to=bytes))
 
@@ -153,6 +159,7 @@ class KeyedProvider(HostedProvider[K]):
             await self._client.close()
 
     def scrubbed(self, text: str) -> str:
+        """Remove the key from a text."""
         return re.sub(rf"(?<![A-Za-z]){re.escape(self.key)}(?![A-Za-z])", "[key]", text)
 
     @contextmanager

@@ -18,13 +18,14 @@ _TRAINED_ON = "training logs"
 _why_not_ready = service(why_not_ready)
 
 
-def adapted_predictor(inputs: Inputs, entry: TransformersEntry) -> "AwaitedPredictor | AdaptedPredictor":
+def adapted_predictor(inputs: Inputs, entry: TransformersEntry) -> AwaitedPredictor | ModelPredictor:
+    """Return the predictor of an adapted model, or one that waits until `adapt` has made it."""
     if reason := _why_not_ready(inputs, entry):
         return AwaitedPredictor(inputs, reason)
-    return AdaptedPredictor(inputs, entry)
+    return _AdaptedPredictor(inputs, entry)
 
 
-class AdaptedPredictor(ModelPredictor):
+class _AdaptedPredictor(ModelPredictor):
     """Warns of every answer about a log that the adapter was trained on."""
 
     def __init__(self, inputs: Inputs, entry: TransformersEntry) -> None:
@@ -38,9 +39,8 @@ class AdaptedPredictor(ModelPredictor):
         records = self.inputs.rows(RECORDS)
         seen = {record.scene_id: record.recording for record in records if record.recording in self._logs}
         for unit in super().units_from(shown):
-            yield replace(
-                unit, made_from={**unit.made_from, _TRAINED_ON: seen.get(unit.payload.task.scene_id)}
-            )
+            log = seen.get(unit.payload.task.scene_id)
+            yield replace(unit, made_from={**unit.made_from, _TRAINED_ON: log})
 
     def compute(self, units: Sequence[Unit[TaskRequest]]) -> Iterable[Result | Deferral]:
         logs = {unit.key: unit.made_from[_TRAINED_ON] for unit in units}

@@ -24,23 +24,9 @@ from drivebench_pipeline.models.requests import Completion, Picture, Request, Re
 from drivebench_pipeline.project import Project
 
 
-def _opened(picture: Picture) -> Image.Image:
-    """With the very pixels that any other provider would be sent."""
-    return Image.open(io.BytesIO(base64.b64decode(encode(picture).base64))).convert("RGB")
-
-
-def _penalising(penalty: float, is_prompt: Any) -> Any:
-    """The library's repetition penalty, which would count padding too, and so depend on the batch."""
-    processor, width = transformers.RepetitionPenaltyLogitsProcessor(penalty), is_prompt.shape[1]
-
-    def penalised(tokens: Any, scores: Any) -> Any:
-        prompts = tokens[:, :width].where(is_prompt, tokens[:, width - 1 : width])
-        return processor(torch.cat([prompts, tokens[:, width:]], dim=1), scores)
-
-    return penalised
-
-
 class Generator:
+    """A loaded model, with its adapter if it has one."""
+
     def __init__(
         self,
         project: Project,
@@ -58,6 +44,7 @@ class Generator:
             self._mixture = load_adapter(model, files, lambda: checkpoint.backbone_fingerprint(project))
 
     def generate(self, requests: Sequence[Request]) -> list[Completion | Exception]:
+        """Answer requests as one batch. One that ran out of time gets an error in its place."""
         backbone, inputs = self._backbone, self._inputs(requests)
         is_prompt, deadline = inputs["attention_mask"].bool(), time.monotonic() + self._entry.timeout_s
 
@@ -92,21 +79,17 @@ class Generator:
         if pictures and not backbone.sees:
             raise InputError(self._entry.model, "takes no images", "Give it the preset `text_only`.")
         images = {picture: _opened(picture) for picture in pictures}
-        conversations = [
-            backbone.conversation(
-                request.system,
-                [
-                    part if isinstance(part, str) else images[part]
-                    for part in (*request.parts, request.prompt)
-                ],
-            )
-            for request in requests
-        ]
+        conversations = []
+        for request in requests:
+            parts = [part if isinstance(part, str) else images[part] for part in request.parts]
+            conversations.append(backbone.conversation(request.system, [*parts, request.prompt]))
         return backbone.encode(conversations).to(backbone.device)
 
     def _sampler(self, requests: Sequence[Request]) -> Any:
-        """Samples by adding Gumbel noise before the greedy choice. Each request has a random stream of its
-        own, so its reply does not depend on which others share its batch.
+        """Make a processor that samples by adding Gumbel noise before the greedy choice.
+
+        Each request has a random stream of its own, so its reply does not depend on which others share its
+        batch.
         """
         streams = [torch.Generator().manual_seed(self._seed(request)) for request in requests]
 
@@ -124,10 +107,23 @@ class Generator:
         """Special tokens before the end are kept: they may be what sets thinking apart from the answer."""
         end = next((index for index, token in enumerate(tokens) if token in self._backbone.end_ids), None)
         if end is None and len(tokens) != self._entry.max_tokens:
-            return RequestError(
-                f"the model took over {self._entry.timeout_s:g} s; raise `timeout_s`", transient=False
-            )
-        usage = Usage(n_input_tokens, len(tokens[:end]))
-        return Completion(
-            self._backbone.tokenizer.decode(tokens[:end]), "truncated" if end is None else "complete", usage
-        )
+            problem = f"the model took over {self._entry.timeout_s:g} s; raise `timeout_s`"
+            return RequestError(problem, transient=False)
+        text, usage = self._backbone.tokenizer.decode(tokens[:end]), Usage(n_input_tokens, len(tokens[:end]))
+        return Completion(text, "truncated" if end is None else "complete", usage)
+
+
+def _opened(picture: Picture) -> Image.Image:
+    """Open a picture with the very pixels that any other provider would be sent."""
+    return Image.open(io.BytesIO(base64.b64decode(encode(picture).base64))).convert("RGB")
+
+
+def _penalising(penalty: float, is_prompt: Any) -> Any:
+    """Wrap the library's repetition penalty, which would count padding too, and so depend on the batch."""
+    processor, width = transformers.RepetitionPenaltyLogitsProcessor(penalty), is_prompt.shape[1]
+
+    def penalised(tokens: Any, scores: Any) -> Any:
+        prompts = tokens[:, :width].where(is_prompt, tokens[:, width - 1 : width])
+        return processor(torch.cat([prompts, tokens[:, width:]], dim=1), scores)
+
+    return penalised

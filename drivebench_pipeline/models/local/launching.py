@@ -19,7 +19,6 @@ from drivebench_pipeline.files import stamp, walk
 from drivebench_pipeline.models.local.weights import code_digests, digests, files_under, local_module
 from drivebench_pipeline.project import Project
 
-# MERGED The files that a plug-in's options or command line name, which are part of the model as `files` are.
 WEIGHTS_SUFFIXES = {
     *(".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".gguf", ".onnx", ".engine", ".tflite", ".pb"),
     *(".h5", ".keras", ".msgpack", ".npy", ".npz", ".pkl", ".joblib"),
@@ -27,7 +26,44 @@ WEIGHTS_SUFFIXES = {
 _OUTPUT_OPTION = re.compile(r"(^|[_-])(logs?|logfile|out|outputs?|cache|save|tmp|dump|trace)($|[_-])", re.I)
 
 
-def named_files(project: Project, entry: PythonEntry | CommandEntry) -> dict[Path, list[Path]]:
+ENTRY_POINT_GROUP = "drivebench.models"
+SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".r", ".jl", ".lua", ".jar"}
+_WORKER = Path(__file__).with_name("worker.py")
+_TARGET_REMEDY = "Write it as `file.py:name` or `package.module:name`."
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a plug-in, and what identifies it."""
+
+    label: str
+    """What messages call it."""
+    argv: list[str]
+    identity: object
+    stamps: Mapping[Path, object] = field(default_factory=dict)
+    """Of the watched files that the options or the command name."""
+
+    def check_unchanged(self) -> None:
+        """Raise `InputError` if a watched file has changed since it was hashed."""
+        for path, known in self.stamps.items():
+            if stamp(path) != known:
+                remedy = "If the plug-in writes it, list it under `unwatched`. Otherwise run again."
+                problem = f"is part of the model {self.label}, and changed while that ran"
+                raise InputError(path, problem, remedy)
+
+
+def launch_of(project: Project, entry: PythonEntry | CommandEntry) -> Launch:
+    """Work out a plug-in's command line, and hash its code and files. Nothing is run."""
+    launch = _python(project, entry) if isinstance(entry, PythonEntry) else _command(project, entry)
+    listed = [digests(project, path, files_under(path)) for path in map(project.path, entry.files)]
+    named = _named_files(project, entry)
+    stamps = {path: stamp(path) for path, files in named.items() if files == [path]}
+    listed += [digests(project, path, files) for path, files in named.items()]
+    identity = {"kind": entry.kind, "code": launch.identity, "files": listed}
+    return Launch(launch.label, launch.argv, identity, stamps)
+
+
+def _named_files(project: Project, entry: PythonEntry | CommandEntry) -> dict[Path, list[Path]]:
     """Each file or folder that is named, with its files that are watched.
 
     What a plug-in writes would make it stale after every run. So logs are left out, and only weights count on
@@ -70,41 +106,6 @@ def _texts(value: JsonValue, *, may_be_output: bool) -> Iterator[tuple[str, bool
             yield from _texts(item, may_be_output=may_be_output or bool(_OUTPUT_OPTION.search(key)))
 
 
-# MERGED The process behind a plug-in entry, and the code and files that make it the model it is.
-ENTRY_POINT_GROUP = "drivebench.models"
-SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".r", ".jl", ".lua", ".jar"}
-_WORKER = Path(__file__).with_name("worker.py")
-_TARGET_REMEDY = "Write it as `file.py:name` or `package.module:name`."
-
-
-@dataclass(frozen=True)
-class Launch:
-    label: str
-    """What messages call it."""
-    argv: list[str]
-    identity: object
-    stamps: Mapping[Path, object] = field(default_factory=dict)
-    """Of the watched files that the options or the command name."""
-
-    def check_unchanged(self) -> None:
-        for path, known in self.stamps.items():
-            if stamp(path) != known:
-                remedy = "If the plug-in writes it, list it under `unwatched`. Otherwise run again."
-                raise InputError(
-                    path, f"is part of the model {self.label}, and changed while that ran", remedy
-                )
-
-
-def launch_of(project: Project, entry: PythonEntry | CommandEntry) -> Launch:
-    launch = _python(project, entry) if isinstance(entry, PythonEntry) else _command(project, entry)
-    listed = [digests(project, path, files_under(path)) for path in map(project.path, entry.files)]
-    named = named_files(project, entry)
-    stamps = {path: stamp(path) for path, files in named.items() if files == [path]}
-    listed += [digests(project, path, files) for path, files in named.items()]
-    identity = {"kind": entry.kind, "code": launch.identity, "files": listed}
-    return Launch(launch.label, launch.argv, identity, stamps)
-
-
 def _python(project: Project, entry: PythonEntry) -> Launch:
     where = f"{project.config_path} (model: {entry.model})"
     module, _, attribute = _target(entry.model, where).rpartition(":")
@@ -121,14 +122,9 @@ def _python(project: Project, entry: PythonEntry) -> Launch:
             remedy = "Install it beside drivebench, or put it in the project's folder."
             raise InputError(where, f"there is no module {module!r}", remedy)
         code = [hashes for location in locations for hashes in code_digests(project, location, folders)]
-    order = {
-        "module": module,
-        "attribute": attribute,
-        "folders": list(map(str, folders)),
-        "options": entry.options,
-    }
+    target = {"module": module, "attribute": attribute, "folders": list(map(str, folders))}
     inner_module = "" if module.endswith(".py") else module
-    argv = [sys.executable, "-P", "-B", "-u", str(_WORKER), json.dumps(order)]
+    argv = [sys.executable, "-P", "-B", "-u", str(_WORKER), json.dumps(target | {"options": entry.options})]
     return Launch(entry.model, argv, [code, inner_module, attribute, entry.options])
 
 

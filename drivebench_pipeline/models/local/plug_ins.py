@@ -20,6 +20,8 @@ from drivebench_pipeline.project import LOG_FOLDER, Project
 
 
 class PlugInProvider(Provider):
+    """Sends requests to up to `concurrency` processes of one plug-in."""
+
     def __init__(self, project: Project, entry: PlugInEntry, launch: Launch) -> None:
         self._root, self._entry, self._launch = project.root, entry, launch
         self._log_path = LOG_FOLDER / f"plug-in-{fingerprint(launch.label)[:8]}.log"

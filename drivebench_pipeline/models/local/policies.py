@@ -24,7 +24,7 @@ _LONGEST_ERROR = 300
 
 
 def policy_launch(project: Project, policy: str, options: Mapping[str, Any], files: Sequence[Path]) -> Launch:
-    """A file is looked for from the current folder, and then from the project's."""
+    """Work out how to start a policy. A file is looked for from the current folder, then the project's."""
     where, installed = f"policy {policy!r}", entry_points(group=ENTRY_POINT_GROUP)
     module, colon, attribute = policy.rpartition(":")
     if policy in installed.names:
@@ -46,8 +46,8 @@ def policy_launch(project: Project, policy: str, options: Mapping[str, Any], fil
         raise InputError(where if is_about_config else error.where, error.problem, error.remedy) from None
 
 
-class PlugInPolicy:
-    """Started when it is first asked, and again after it had to be stopped."""
+class _PlugInPolicy:
+    """A policy's process. It starts when it is first asked, and again after it had to be stopped."""
 
     def __init__(self, launch: Launch, root: Path, log: IO[bytes], timeouts_s: tuple[float, float]) -> None:
         self._start = partial(Process, launch.argv, root, log)
@@ -91,11 +91,16 @@ class PlugInPolicy:
 
 
 @contextlib.contextmanager
-def serving(launch: Launch, root: Path, log: Path, timeouts_s: tuple[float, float]) -> Iterator[PlugInPolicy]:
-    """`timeouts_s` are for starting and for each reply. What the policy prints is added to the log."""
+def serving(
+    launch: Launch, root: Path, log: Path, timeouts_s: tuple[float, float]
+) -> Iterator[_PlugInPolicy]:
+    """Yield a policy that runs in its own process, and adds what it prints to the log.
+
+    `timeouts_s` are for starting and for each reply.
+    """
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab", buffering=0) as opened:
-        policy = PlugInPolicy(launch, root, opened, timeouts_s)
+        policy = _PlugInPolicy(launch, root, opened, timeouts_s)
         try:
             yield policy
         finally:

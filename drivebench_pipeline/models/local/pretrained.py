@@ -24,6 +24,8 @@ Waiting = tuple[Request, "asyncio.Future[Completion]"]
 
 
 class TransformersProvider(Provider):
+    """Answers requests with one copy of the model on each device."""
+
     def __init__(self, project: Project, entry: TransformersEntry) -> None:
         self._project, entry = project, by_path(project, entry)
         self.max_tokens = entry.max_tokens or DEFAULT_MAX_TOKENS
@@ -39,12 +41,8 @@ class TransformersProvider(Provider):
     def identity(self) -> object:
         entry = self._entry
         sampling = [entry.temperature, entry.seed] if entry.temperature else None
-        return [
-            entry.kind,
-            self._checkpoint.identity,
-            entry.model_dump(include=_DECIDING, exclude_none=True),
-            sampling,
-        ]
+        settings = entry.model_dump(include=_DECIDING, exclude_none=True)
+        return [entry.kind, self._checkpoint.identity, settings, sampling]
 
     async def send(self, request: Request) -> Completion:
         if not self._servers:
@@ -60,9 +58,9 @@ class TransformersProvider(Provider):
             while len(batch) < self._entry.batch_size and not self._queue.empty():
                 batch.append(self._queue.get_nowait())
             batch = [(request, reply) for request, reply in batch if not reply.done()]
-            outcomes = (
-                await asyncio.to_thread(self._run, index, [request for request, _ in batch]) if batch else []
-            )
+            if not batch:
+                continue
+            outcomes = await asyncio.to_thread(self._run, index, [request for request, _ in batch])
             for (_, reply), outcome in zip(batch, outcomes, strict=True):
                 if reply.done():
                     continue

@@ -16,11 +16,11 @@ from drivebench_pipeline.files import walk
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.cache import FileDigests
 
-# MERGED Hashes of a local model's weights and code, which say when an old name stands for a new model.
 _MAX_DEPTH = 100
 _IMPORT = re.compile(
     rb"^[ \t]*(?:from[ \t]+(\w+)[\w. \t]*import|import[ \t]+([\w.][\w., \t]*))", re.MULTILINE
 )
+UPSTREAM_ADAPTER_NAMES = ("moe_weights.pt", "moe_config.json")
 
 
 def files_under(path: Path) -> Iterator[Path]:
@@ -36,11 +36,6 @@ def digests(project: Project, root: Path, files: Iterable[Path]) -> dict[str, st
     return {os.path.relpath(path, root): digest for path, digest in found.items()}
 
 
-def module_files(location: Path) -> list[Path]:
-    """A module's file, or all the Python files of a package's folder."""
-    return [path for path in files_under(location) if path.suffix == ".py" or path == location]
-
-
 def local_module(name: str, folders: Sequence[Path]) -> Path | None:
     """Where a top-level module or package lies, if it is in one of these folders."""
     for folder in folders:
@@ -51,31 +46,20 @@ def local_module(name: str, folders: Sequence[Path]) -> Path | None:
 
 
 def code_digests(project: Project, location: Path, folders: Sequence[Path]) -> list[dict[str, str]]:
-    """Of a module and of whatever it imports, directly or not, from these folders. Nothing is run."""
+    """Hash a module and whatever it imports, directly or not, from these folders. Nothing is run."""
     found, waiting = {}, [location]
     while waiting:
         if (location := waiting.pop()) not in found:
-            files = module_files(location)
+            files = [path for path in files_under(location) if path.suffix == ".py" or path == location]
             found[location] = digests(project, location, files)
             names = sorted({name for file in files for name in _imported_names(file)})
             waiting += filter(None, (local_module(name, folders) for name in names))
     return [hashes for hashes in found.values() if hashes]
 
 
-def _imported_names(file: Path) -> Iterator[str]:
-    source = file.read_bytes().removeprefix(codecs.BOM_UTF8) if file.suffix == ".py" else b""
-    for origin, listed in _IMPORT.findall(source):
-        for name in (origin or listed).decode().split(","):
-            yield from re.findall(r"\w+", name)[:1]
-
-
-# MERGED Where a `transformers` model's weights are, and what identifies them.
-UPSTREAM_ADAPTER_NAMES = ("moe_weights.pt", "moe_config.json")
-
-
 @dataclass(frozen=True)
 class Checkpoint:
-    """`name` and `commit` are what `from_pretrained` takes."""
+    """A model's weights and what identifies them. `name` and `commit` are what `from_pretrained` takes."""
 
     name: str
     commit: str | None
@@ -83,10 +67,12 @@ class Checkpoint:
     identity: object
 
     def backbone_fingerprint(self, project: Project) -> str:
+        """Hash the weights without the adapter."""
         return weights_fingerprint(whole_folder(project, self.name, self.commit), project.cache_dir)
 
 
 def checkpoint_of(project: Project, entry: TransformersEntry) -> Checkpoint:
+    """Find and identify an entry's weights, without loading them."""
     files = _adapter_files(project.path(entry.adapter)) if entry.adapter else []
     adapter = list(digests(project, files[0].parent, files).values()) if files else []
     if folder := local_folder(project, entry.model):
@@ -96,8 +82,15 @@ def checkpoint_of(project: Project, entry: TransformersEntry) -> Checkpoint:
     return Checkpoint(entry.model, commit, files, [entry.model, commit, *adapter])
 
 
+def _imported_names(file: Path) -> Iterator[str]:
+    source = file.read_bytes().removeprefix(codecs.BOM_UTF8) if file.suffix == ".py" else b""
+    for origin, listed in _IMPORT.findall(source):
+        for name in (origin or listed).decode().split(","):
+            yield from re.findall(r"\w+", name)[:1]
+
+
 def _adapter_files(path: Path) -> list[Path]:
-    """Ours, or upstream's weights and configuration; from the weights' file or a folder around it."""
+    """Find our adapter, or upstream's weights and configuration, from the file or a folder around it."""
     upstream, config = UPSTREAM_ADAPTER_NAMES
     for weights in (path, path / ADAPTER_NAME, path / upstream, path / "final_moe" / upstream):
         if weights.is_file():

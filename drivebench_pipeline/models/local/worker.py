@@ -53,6 +53,7 @@ def _reply(model: Callable[[Any], Any], request: dict[str, Any]) -> str:
 
 
 def main() -> None:
+    """Load the plug-in, greet, and answer requests until the input ends."""
     # The plug-in gets other standard streams, so that nothing it prints or reads disturbs the protocol.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -10,10 +10,9 @@ from typer.testing import CliRunner
 from drivebench_pipeline.cli.project import batches
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches import service
-from drivebench_pipeline.models.batches.pending import cancel_batch
+from drivebench_pipeline.models.batches.pending import cancel_batch, collect_batches, list_batches
 from drivebench_pipeline.models.batches.records import Batch, Closure, Intent, Submission
 from drivebench_pipeline.models.batches.submitting import MAX_SUBMISSIONS
-from drivebench_pipeline.models.client import collect_batches, list_batches
 from drivebench_pipeline.models.hosted import base
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.project import Project

@@ -10,8 +10,8 @@ import pytest
 from drivebench_pipeline.benchmarks.colt import judge_from_environment
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.parsing.text import spoken_and_thought
-from drivebench_pipeline.models.client import demand
 from drivebench_pipeline.models.cost import listed_price
+from drivebench_pipeline.models.estimate import demand
 from drivebench_pipeline.models.hosted import base
 from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.requests import Request, Usage
