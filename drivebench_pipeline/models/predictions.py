@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS
-from drivebench_pipeline.benchmarks.colt.prompts import DECISION_PROMPTS
 from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry, TransformersEntry
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.records import AGENTS, MAP_AREAS, MAP_LINES
@@ -14,7 +13,7 @@ from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.models.baselines.predictor import BaselinePredictor
 from drivebench_pipeline.models.outputs.predictor import OutputsPredictor
 from drivebench_pipeline.models.predictor import Predictor
-from drivebench_pipeline.models.prompting import PROMPT_NAMES
+from drivebench_pipeline.models.prompting import ASKING_PROMPTS
 from drivebench_pipeline.models.selection import PER_MODEL, TASK_TABLES, task_settings, tasks_of
 
 
@@ -26,7 +25,7 @@ class PredictionsStage(Stage[Any]):
     partitioning = PER_MODEL
     reads = (*TASK_TABLES, AGENTS, MAP_AREAS, MAP_LINES)
     consults = (MERGED_CHECKPOINTS, ADAPTERS)
-    prompts = (*PROMPT_NAMES, *DECISION_PROMPTS)
+    prompts = ASKING_PROMPTS
     reads_files = ("sources",)
     writes = (PREDICTIONS,)
     unit_columns = ANSWER_KEY

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from drivebench_pipeline.benchmarks.colt.prompts import DecisionPrompt, decision_prompt
+from drivebench_pipeline.benchmarks.colt.prompts import DECISION_PROMPTS, DecisionPrompt, decision_prompt
 from drivebench_pipeline.domain.questions import FROM_ABOVE
 from drivebench_pipeline.domain.records import SLOTS, STEP_S, State
 from drivebench_pipeline.domain.tasks import Observation, Query, start_speed_mps
@@ -66,6 +66,8 @@ def _place(project: ProjectReader, name: str, line: int) -> str:
 
 # MERGED The words that a model is sent. They are made from `Observation` and `Query`, which hold no truth.
 PROMPT_NAMES = ("driver", "scene", "question", "trajectory", "terms")
+ASKING_PROMPTS = (*PROMPT_NAMES, *DECISION_PROMPTS)
+"""Every prompt that a task of any benchmark may be worded with."""
 
 
 def system_prompt(project: ProjectReader) -> str:

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from drivebench_pipeline.cli import stages
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.orchestration import run as running
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline.pipeline import run as updating
 from drivebench_pipeline.pipeline.writing import check_inputs
@@ -91,7 +91,7 @@ def test_a_run_that_waited_for_a_batch_never_undoes_a_later_run(tmp_path, monkey
     with OpenAIServer(reply=model_or_judge) as server:
         models, rows = {"m": server.entry(batch=True, preset="text_only", tasks=["qa"])}, {}
         later = {"kind": "baseline", "model": "random"}
-        monkeypatch.setattr(stages, "await_a_batch", run_meanwhile)
+        monkeypatch.setattr(running, "await_a_batch", run_meanwhile)
         ran = drivebench(synthetic_project(tmp_path, [0], models=models), "run")
 
     assert all_rows(tmp_path) == rows
@@ -104,7 +104,7 @@ def test_a_run_that_waited_for_the_lock_keeps_a_model_added_meanwhile(tmp_path):
         write_project(tmp_path, sources=SOURCES, models={"later": {"kind": "baseline", "model": "random"}})
         run_pipeline(tmp_path)
         with pytest.raises(InputError, match="edited while this run waited"):
-            updating.update(waiting, pytest.fail)
+            running.run_stages(waiting, report=pytest.fail)
     assert sql(tmp_path, "SELECT count(*) > 0 FROM scores WHERE model = 'later'") == [(True,)]
 
 
