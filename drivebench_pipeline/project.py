@@ -7,7 +7,7 @@ the lake, and so can write.
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -139,8 +139,10 @@ class Project(ProjectReader):
 
     def __init__(self, root: Path, options: RunOptions | None = None, config: Config | None = None) -> None:
         self.root = root
-        self.options = options or RunOptions()
         self.config = config or load_config(root)
+        self.options = options or RunOptions()
+        if self.options.models:
+            self.options = replace(self.options, models=self.config.matching_models(self.options.models))
         self.cache_dir = root / ".drivebench" / "cache"
         self.on_progress = lambda label, done, total: None
         self.on_notice = lambda text: None

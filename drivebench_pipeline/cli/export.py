@@ -34,7 +34,8 @@ def export(
         typer.Option(metavar="DIR", help=f"Where to write; by default the project's {EXPORTS_FOLDER}/."),
     ] = None,
     model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this model's results. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this model, or those like 'ckpt-*'. Repeatable."),
     ] = None,
     source: options.Sources = None,
     splits: Annotated[

@@ -18,7 +18,10 @@ Until = Annotated[
 ]
 Sources = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this source. Repeatable.")]
 Models = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Only this model and the baselines. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="Only this model, or those like 'ckpt-*', and the baselines. Repeatable."
+    ),
 ]
 Scenes = Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this scene. Repeatable.")]
 Limit = Annotated[

@@ -22,7 +22,7 @@ MAX_YAML_NODES = 100_000
 MAX_YAML_CHARACTERS = 16 * 2**20
 """With aliases expanded."""
 _NOT_DECIMAL = re.compile(r"[-+]?(?:0[\d_]++|[\d_]++:.*|.{100,})")
-_TEXT_KEYS = {"revision", "model", "server", "api_version"}
+_TEXT_KEYS = {"revision", "model", "server", "api_version", "title"}
 _FREE_FORM_KEYS = {"options", "extra_body", "processor", "tags"}
 
 M = TypeVar("M", bound=BaseModel)

@@ -1,7 +1,9 @@
 """The entries under `models:`, for every kind of model."""
 
+import math
 import re
 import shlex
+from datetime import date
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -11,6 +13,7 @@ from pydantic import (
     Discriminator,
     Field,
     JsonValue,
+    PlainValidator,
     Tag,
     field_validator,
     model_validator,
@@ -29,8 +32,19 @@ _BASELINE_TASKS = {
     "rule_based": ["qa", "bte", "cte"],
 }
 
+TagValue = str | int | float
+
 NAME, ENTRY = Tag("<name>"), Tag("<entry>")
 NAME_OR_ENTRY = Discriminator(lambda value: "<name>" if isinstance(value, str) else "<entry>")
+
+
+def _as_tag(value: object) -> TagValue:
+    """Checked by hand: a union of types would give one complaint for each."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError("should be one word or number, as in `tags: {step: 2000}`")
 
 
 class BaseEntry(Section):
@@ -39,6 +53,10 @@ class BaseEntry(Section):
     sources: list[str] | None = None
     tasks: list[Task] = ["qa", "bte", "cte"]
     backbone: str | None = None
+    # These two are left out of every dump, and so of every hash: changing them makes nothing stale.
+    title: str | None = Field(default=None, min_length=1, max_length=120, exclude=True)
+    """The name that tables, figures and the report show."""
+    tags: dict[str, Annotated[TagValue, PlainValidator(_as_tag)]] = Field(default={}, exclude=True)
 
 
 class AskedEntry(BaseEntry):

@@ -3,7 +3,9 @@
 import os
 import re
 import typing
+from collections import Counter
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
@@ -190,6 +192,21 @@ class Config(VerificationKeys):
     def all_models(self) -> dict[str, ModelEntry]:
         """The configured models, and the baselines, which always run."""
         return {**BASELINES, **self.models}
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """What each model is shown as. Models that would look alike also get their names."""
+        wanted = {name: entry.title or name for name, entry in self.all_models.items()}
+        uses = Counter(wanted.values())
+        return {name: t if uses[t] == 1 or t == name else f"{t} ({name})" for name, t in wanted.items()}
+
+    def matching_models(self, patterns: Iterable[str]) -> list[str]:
+        """The models that names or patterns such as `ckpt-*` stand for. What matches none stays as it is."""
+        names, found = self.all_models, list[str]()
+        for pattern in patterns:
+            matches = [] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
+            found += matches or [pattern]
+        return list(dict.fromkeys(found))
 
     @property
     def helping_models(self) -> dict[tuple[str, ...], AskedModel]:

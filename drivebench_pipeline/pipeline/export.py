@@ -65,14 +65,15 @@ def export(project: Project, wanted: ExportOptions, out: Path, warn: Callable[[s
     _check(
         "--source", wanted.sources, known.known_names | {*project.config.result_sets, *result_sets(project)}
     )
-    _check("--model", wanted.models, project.config.all_models)
+    models = project.config.matching_models(wanted.models)
+    _check("--model", models, project.config.all_models)
     if project.is_in_lake(out):
         raise InputError("--out", "lies inside the lake", "Choose another folder.")
     _check_no_input_within(project, out)
     sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]
     built = built_among(project, sources)
     formats = {name for typed in asked for name in _NAMES[typed]}
-    results = exported_results(project, ExportRequest(formats, wanted.sources, wanted.models, warn))
+    results = exported_results(project, ExportRequest(formats, wanted.sources, models, warn))
     has_scores = not results.keys().isdisjoint(SCORE_FORMATS)
     if not formats:
         formats = {_LAYOUT, _PARQUET} if built and not wanted.models else set(SCORE_FORMATS)
