@@ -1,4 +1,4 @@
-"""Taking a port, with an error that says what to do."""
+"""Open a server's port, with an error that says what to do."""
 
 import os
 import socket
@@ -8,7 +8,7 @@ from drivebench_pipeline.errors import InputError
 
 
 def listen(host: str, ports: Sequence[int]) -> socket.socket:
-    """On the first of these ports that is free."""
+    """Open a socket on the first of these ports that is free."""
     for port in ports:
         try:
             return socket.create_server(
@@ -22,4 +22,5 @@ def listen(host: str, ports: Sequence[int]) -> socket.socket:
 
 
 def address_of(host: str, port: int) -> str:
+    """The URL of a server at this host and port."""
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"

@@ -1,7 +1,6 @@
-"""A sample as the scene viewer takes it. Everything in a camera is projected here, into its pixels."""
+"""A sample as the JSON that the scene viewer draws. What a camera shows is projected here, into pixels."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,27 +25,24 @@ from drivebench_pipeline.simulation.ego import EGO_LENGTH_M, EGO_WIDTH_M
 _LOGGED = "logged"
 _CAMERAS = ("cam_front_left", "cam_front", "cam_front_right", "cam_back_left", "cam_back", "cam_back_right")
 _FARTHEST_M = 1000
-"""A model may predict any number at all."""
+"""Paths are clipped here, since a model may predict any number at all."""
 _BACKGROUND_WITHIN_M = 50
 
 
-@dataclass(frozen=True)
-class Path:
-    """One of the ego's paths. The viewer asks for it by its key."""
-
-    key: str
-    points: Sequence[TimedPoint]
-
-
 def scene_data(
-    sample: Sample, image_url: Callable[[ImageRef], str | None], paths: Iterable[Path] = ()
+    sample: Sample,
+    image_url: Callable[[ImageRef], str | None],
+    paths: Mapping[str, Sequence[TimedPoint]] | None = None,
 ) -> Json:
-    """A state is time, x, y, yaw and speed. `image_url` gives None for a frame that is not to be shown."""
-    record = sample.record
-    listed = [Path(_LOGGED, logged_path(record, -np.inf, np.inf)), *paths]
-    ends_s = {path.points[-1][0] for path in listed[1:] if path.points} & {0.0, *FUTURE_TIMES_S}
-    listed += [Path(f"{_LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
-    points = [np.clip(np.reshape(path.points, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for path in listed]
+    """Describe a sample for the viewer, with the ego's logged path and its other `paths`, by key.
+
+    A state is time, x, y, yaw and speed. `image_url` gives None for a frame that is not to be shown.
+    """
+    record, paths = sample.record, paths or {}
+    ends_s = {path[-1][0] for path in paths.values() if path} & {0.0, *FUTURE_TIMES_S}
+    listed = [(_LOGGED, logged_path(record, -np.inf, np.inf)), *paths.items()]
+    listed += [(f"{_LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
+    points = [np.clip(np.reshape(path, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for _, path in listed]
     return {
         "assumed_sizes": scene.sizes_are_assumed(sample),
         "ego": _body((EGO_LENGTH_M, EGO_WIDTH_M), scene.ego_states(record)) | {"ahead": scene.EGO_CENTRE_M},
@@ -60,7 +56,7 @@ def scene_data(
             if any(s.t_s == 0 and np.hypot(s.x_m, s.y_m) < _BACKGROUND_WITHIN_M for s in track.states)
         ],
         "map": _map(sample),
-        "paths": [[path.key, np.round(p, 2).tolist()] for path, p in zip(listed, points, strict=True)],
+        "paths": [[key, np.round(p, 2).tolist()] for (key, _), p in zip(listed, points, strict=True)],
         "cameras": _cameras(sample, image_url, points),
     }
 
@@ -115,7 +111,7 @@ def _position(camera: str) -> tuple[int, str]:
 
 
 def _projected(camera: Camera, labels: list[str], boxes: list[Floats], paths: list[Floats]) -> Json:
-    """Segments are flat lists of pixels, four numbers each."""
+    """Project boxes and paths into a camera. Segments are flat lists of pixels, four numbers each."""
 
     def flat(pixels: Floats) -> Any:
         return np.rint(pixels).astype(int).ravel().tolist()

@@ -20,8 +20,8 @@ from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.tables import SampleKey
 
-# MERGED Where its reviews leave a sample. The pipeline and the editor both decide it here.
 _SHARES = 10_000
+_Pairs = list[tuple[object, object]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,11 @@ class ReviewState:
     """The reviewers' own. A settlement is not among them, so it cannot flatter their agreement."""
     settlement: Opinion | None
     assigned_to: Sequence[str]
+
+    @property
+    def settlement_file(self) -> ReviewFile | None:
+        """The settlement's file, even if it is outdated or damaged."""
+        return next((file for file in self.files if file.is_settlement), None)
 
     @property
     def verified_by(self) -> str | None:
@@ -102,39 +107,16 @@ def review_state(
     return ReviewState(status, graph, files, outdated, opinions, settlement, assigned_to)
 
 
-def _status(graph: Graph, opinions: Sequence[Opinion], needed: int) -> Status:
-    verdicts = {opinion.review.verdict for opinion in opinions}
-    if "needs_review" in verdicts:
-        return "needs_review"
-    if verdicts == {"reject"}:
-        return "rejected"
-    if "reject" in verdicts or any(substance(o.graph) != substance(opinions[0].graph) for o in opinions):
-        return "disputed"
-    if merged(graph, [opinion.graph for opinion in opinions]) is None:
-        return "disputed"
-    return "accepted" if len(opinions) >= needed else "awaits_second"
+def raw(pairs: _Pairs) -> float | None:
+    return sum(one == other for one, other in pairs) / len(pairs) if pairs else None
 
 
-def _checked(file: ReviewFile, graph: Graph, present: str, labels: Collection[str]) -> ReviewFile:
-    """Damaged, if it has a fault that shows only beside the graph."""
-    review = file.review
-    if review and review.verdict and review.graph is None:
-        remedy = f"For the present one, add `graph: {present}`."
-        fault = f"{file.path}, line 1: does not say which graph was reviewed. {remedy}"
-    elif (
-        review
-        and review.edit
-        and review.graph == present
-        and (faults := edit_faults(graph, review.edit, labels))
-    ):
-        fault = f"{file.path} (edit): makes an invalid graph: {'; '.join(faults)}. Correct the edit."
-    else:
-        return file
-    return replace(file, review=None, fault=fault)
-
-
-# MERGED How well reviewers agree on the samples that two of them judged.
-_Pairs = list[tuple[object, object]]
+def kappa(pairs: _Pairs) -> float | None:
+    """Cohen's. None where chance alone would give full agreement."""
+    first, second = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
+    by_chance, total = sum(count * second[label] for label, count in first.items()), len(pairs) ** 2
+    agreed = sum(one == other for one, other in pairs) * len(pairs)
+    return None if by_chance == total else (agreed - by_chance) / (total - by_chance)
 
 
 @dataclass(frozen=True)
@@ -169,20 +151,39 @@ def agreements(samples: Iterable[tuple[Graph, Sequence[Opinion]]]) -> list[Agree
     ]
 
 
+def _status(graph: Graph, opinions: Sequence[Opinion], needed: int) -> Status:
+    verdicts = {opinion.review.verdict for opinion in opinions}
+    if "needs_review" in verdicts:
+        return "needs_review"
+    if verdicts == {"reject"}:
+        return "rejected"
+    if "reject" in verdicts or any(substance(o.graph) != substance(opinions[0].graph) for o in opinions):
+        return "disputed"
+    if merged(graph, [opinion.graph for opinion in opinions]) is None:
+        return "disputed"
+    return "accepted" if len(opinions) >= needed else "awaits_second"
+
+
+def _checked(file: ReviewFile, graph: Graph, present: str, labels: Collection[str]) -> ReviewFile:
+    """Damaged, if it has a fault that shows only beside the graph."""
+    review = file.review
+    if review and review.verdict and review.graph is None:
+        remedy = f"For the present one, add `graph: {present}`."
+        fault = f"{file.path}, line 1: does not say which graph was reviewed. {remedy}"
+    elif (
+        review
+        and review.edit
+        and review.graph == present
+        and (faults := edit_faults(graph, review.edit, labels))
+    ):
+        fault = f"{file.path} (edit): makes an invalid graph: {'; '.join(faults)}. Correct the edit."
+    else:
+        return file
+    return replace(file, review=None, fault=fault)
+
+
 def _outcome(graph: Graph, opinion: Opinion) -> object:
     """Each different change of the claims is an outcome of its own."""
     verdict = opinion.review.verdict
     changed = substance(opinion.graph).items() ^ substance(graph).items()
     return verdict, frozenset(changed if verdict == "accept" else ())
-
-
-def raw(pairs: _Pairs) -> float | None:
-    return sum(one == other for one, other in pairs) / len(pairs) if pairs else None
-
-
-def kappa(pairs: _Pairs) -> float | None:
-    """Cohen's. None where chance alone would give full agreement."""
-    first, second = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
-    by_chance, total = sum(count * second[label] for label, count in first.items()), len(pairs) ** 2
-    agreed = sum(one == other for one, other in pairs) * len(pairs)
-    return None if by_chance == total else (agreed - by_chance) / (total - by_chance)

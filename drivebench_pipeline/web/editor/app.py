@@ -45,11 +45,11 @@ _SCRIPTS = (
     *("placing", "keys", "layout", "sample", "queue", "team", "main"),
 )
 USUAL_PORTS = range(8765, 8785)
-"""The first that is free is taken: a browser keeps unsaved drafts by port."""
+"""The first that is free is taken, since a browser keeps unsaved drafts by port."""
 
 
 def editor_app(view: ProjectView, access: Access, reviewer: str | None = None) -> ASGIApp:
-    """`reviewer` is the name that the page starts with."""
+    """Build the editor's application. `reviewer` is the name that the page starts with."""
     rehearsing, latest = threading.Lock(), dict[str, ReviewDraft]()
     launch = uuid.uuid4().hex
 
@@ -59,7 +59,7 @@ def editor_app(view: ProjectView, access: Access, reviewer: str | None = None) -
         return about | {"reviewers": team, "reviewer": reviewer, "launch": launch}
 
     def rehearse(draft: ReviewDraft) -> Json:
-        """Drafts that their reviewer has left behind are skipped, so that quick work builds no backlog."""
+        """Foresee a draft's impact, unless its reviewer has moved on: quick work builds no backlog."""
         latest[draft.reviewer] = draft
         settlement = view.use(lambda: as_settlement(view, draft))
         with rehearsing:
@@ -83,13 +83,12 @@ def editor_app(view: ProjectView, access: Access, reviewer: str | None = None) -
     def with_view(work: Callable[[ProjectView, M], object]) -> Callable[[M], object]:
         return lambda message: view.use(lambda: work(view, message))
 
+    script = viewer_script() + bundle(_STATIC, [f"{name}.js" for name in _SCRIPTS])
     routes = [
         _fixed("/", "text/html", bundle(_STATIC, ["index.html"])),
         _fixed("/icon.svg", "image/svg+xml", bundle(_STATIC, ["icon.svg"])),
         _fixed("/editor.css", "text/css", viewer_style() + bundle(_STATIC, ["editor.css"])),
-        _fixed(
-            "/editor.js", "text/javascript", viewer_script() + bundle(_STATIC, [f"{s}.js" for s in _SCRIPTS])
-        ),
+        _fixed("/editor.js", "text/javascript", script),
         _api("GET", "project", Row, project),
         _api("GET", "queue", FromReviewer, with_view(lambda view, who: queue(view, who.reviewer))),
         _api("GET", "progress", FromReviewer, with_view(lambda view, who: progress(view, who.reviewer))),
@@ -105,7 +104,7 @@ def editor_app(view: ProjectView, access: Access, reviewer: str | None = None) -
 
 
 def server_of(app: ASGIApp) -> uvicorn.Server:
-    """It keeps no access log, where a token would stand."""
+    """Build a server for the application. It keeps no access log, where a token would stand."""
     settings = uvicorn.Config(
         app,
         log_level="warning",

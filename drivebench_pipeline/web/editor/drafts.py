@@ -36,14 +36,14 @@ _FOLLOWING = [s for s in STAGES[STAGES.index(_REVIEWING) + 1 :] if s.narrowable 
 
 
 def save(view: ProjectView, draft: ReviewDraft) -> Json:
+    """Save a draft as its reviewer's review, or as the settlement. Return the file and the new status."""
     return _write(view, draft, *_as_file(view, draft))
 
 
 def withdraw(view: ProjectView, message: Withdrawal) -> Json:
     """Remove a reviewer's settlement, or their verdict and edit. Their note and questions' verdicts stay."""
-    state = view.find(message)[1].state(view.project)
-    settlement = next((file for file in state.files if file.is_settlement), None)
-    file = settlement if message.is_settlement else own_file(state, message.reviewer)
+    state = view.state(message)
+    file = state.settlement_file if message.is_settlement else own_file(state, message.reviewer)
     if not (file and file.review and file.review.verdict and is_same(file.reviewer, message.reviewer)):
         raise RefusedError(409, "You have no such verdict on this sample.")
     rest = Review(note=file.review.note, questions=file.review.questions)
@@ -53,15 +53,17 @@ def withdraw(view: ProjectView, message: Withdrawal) -> Json:
 
 @dataclass(frozen=True)
 class Settlement:
+    """A draft as the review file that would decide its sample."""
+
     file: ReviewFile
     unedited: ReviewFile | None
     """For a blind reviewer: what to compare questions with, as today's may follow the other's edit."""
 
 
 def as_settlement(view: ProjectView, draft: ReviewDraft) -> Settlement:
-    """As a settlement, so the estimate neither waits for another reviewer nor gives their verdict away."""
+    """Make a draft a settlement, so its impact neither waits for another reviewer nor shows their verdict."""
     _, review = _as_file(view, draft)
-    state = view.find(draft)[1].state(view.project)
+    state = view.state(draft)
     final = {"by": draft.reviewer, "settles": reviews_fingerprint(state.opinions)}
     path, review = review_paths(state, draft)["settlement"], review.model_copy(update=final)
     unedited = ReviewFile(path, review.model_copy(update={"edit": None, "questions": []}))
@@ -69,7 +71,7 @@ def as_settlement(view: ProjectView, draft: ReviewDraft) -> Settlement:
 
 
 def impact(root: Path, ref: SampleRef, settlement: Settlement) -> Json:
-    """What the review would add to the work that the sample's scene has anyway, and do to its questions."""
+    """Rehearse a settlement, as `plan` would: the work that it adds, and the questions gained and lost."""
     after, anyway = _rehearsed(root, ref, settlement.file), _rehearsed(root, ref)
     before = _rehearsed(root, ref, settlement.unedited) if settlement.unedited else anyway
     asked, asked_anyway = after.asked, anyway.asked
@@ -86,7 +88,7 @@ def impact(root: Path, ref: SampleRef, settlement: Settlement) -> Json:
 
 
 def _as_file(view: ProjectView, draft: ReviewDraft) -> tuple[str, Review]:
-    """The path and the review, or else why a run could not use them."""
+    """Turn a draft into a path and a review. Refuse one that a run could not use."""
     _, case = view.find(draft)
     state, graph = case.state(view.project), case.cleaned
     if draft.graph_fingerprint != graph_fingerprint(graph):
@@ -121,7 +123,7 @@ def _write(view: ProjectView, message: ReviewDraft | Withdrawal, path: str, revi
         save_review(view.root, path, review, message.replaces)
     except ConflictError:
         raise RefusedError(409, f"Someone has saved {path} since you opened it.") from None
-    return {"path": path, "status": view.find(message)[1].state(view.project).status}
+    return {"path": path, "status": view.state(message).status}
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,9 @@ class _Rehearsal:
 
 
 def _rehearsed(root: Path, ref: SampleRef, *files: ReviewFile) -> _Rehearsal:
-    options, redone = (
-        RunOptions(sources=[ref.source], scenes=[ref.scene_id], rehearsal=True),
-        Counter[str](),
-    )
+    """Run the later stages on the sample's scene, as if these files were saved. Nothing is stored or sent."""
+    options = RunOptions(sources=[ref.source], scenes=[ref.scene_id], rehearsal=True)
+    redone = Counter[str]()
     with (
         tempfile.TemporaryDirectory(prefix="drivebench-review-") as scratch,
         Project(root, options) as project,

@@ -1,4 +1,4 @@
-"""Who may talk to the editor. Any web page that a reviewer visits can aim requests at a local port."""
+"""Decide who may talk to the editor. Any web page that a reviewer visits can aim requests at a local port."""
 
 import ipaddress
 import secrets
@@ -25,27 +25,17 @@ _HEADERS = {
 }
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host.lower() == "localhost"
-
-
 @dataclass(frozen=True)
 class Access:
+    """The host names that the editor answers to, and the token that it asks for."""
+
     names: frozenset[str] = frozenset()
     """The host names, besides the loopback ones, under which the editor may be reached."""
     token: str | None = None
 
     @classmethod
     def for_address(cls, host: str, names: Sequence[str] = (), token: str | None = None) -> "Access":
-        """Whatever others can reach, directly or through a proxy, gets a token."""
+        """The access for a server at this host. If others can reach it, even by proxy, it gets a token."""
         if token and not (len(token) >= _LEAST_TOKEN_CHARACTERS and token.isascii() and token.isprintable()):
             remedy = f"Use {_LEAST_TOKEN_CHARACTERS} or more ASCII characters, or unset it to have one made."
             raise InputError(TOKEN_VARIABLE, "is no usable token", remedy)
@@ -76,7 +66,7 @@ class Access:
         return _refused(401, "Open the address that `drivebench review` printed, with its token.")
 
     def _is_known(self, host: str) -> bool:
-        """A foreign page reaches a local port only through a name of its own, never through a number."""
+        """Whether a Host header is ours. A foreign page reaches a local port only through its own name."""
         try:
             parts = urlsplit(f"//{host}")
             name, _ = parts.hostname or "", parts.port
@@ -89,11 +79,9 @@ class Access:
         return bool(given and self.token and secrets.compare_digest(given.encode(), self.token.encode()))
 
 
-def _refused(status: int, message: str) -> Response:
-    return JSONResponse({"message": message}, status)
-
-
 class Guard:
+    """ASGI middleware that applies an `Access`, and adds the security headers to every response."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 
@@ -107,3 +95,19 @@ class Guard:
 
         if scope["type"] == "http":
             await (self._access.refusal(Request(scope)) or self._app)(scope, receive, send_with_headers)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
+
+
+def _refused(status: int, message: str) -> Response:
+    return JSONResponse({"message": message}, status)

@@ -20,7 +20,7 @@ from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA_CANDIDATES,
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.pictures.files import marked_picture
-from drivebench_pipeline.pictures.scene import path_from
+from drivebench_pipeline.pictures.scene import path_from, targets_of
 from drivebench_pipeline.sources.base import inner_path
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.web import scenes
@@ -34,19 +34,21 @@ from drivebench_pipeline.web.editor.messages import (
 )
 from drivebench_pipeline.web.editor.project_view import ProjectView, as_seen_by, is_blind, own_file
 
-
-def _parts(graph: Graph) -> Json:
-    return graph.model_dump(include=set(GraphEdit.model_fields))
+_QUESTION_FIELDS = {
+    *("question_id", "question", "category", "rung", "options"),
+    *("correct_answer", "reasoning", "referenced_elements"),
+}
 
 
 def open_sample(view: ProjectView, visit: ReviewerAtSample) -> Json:
+    """Everything that the page shows of a sample, without what this reviewer is blind to."""
     (_, case), sample, verdicts = view.find(visit), view.sample(visit), view.verdicts(visit)
     whole = case.state(view.project)
     state, blind = as_seen_by(case, whole, visit.reviewer), is_blind(whole, visit.reviewer)
     candidates, own = view.rows(QA_CANDIDATES, visit), own_file(state, visit.reviewer)
     digests = {file.path: file.digest for file in whole.files}
     trajectories = view.rows(CF_TRAJECTORIES, visit)
-    paths = [scenes.Path(t.question_id, path_from(sample.record, t.frame, t.waypoints)) for t in trajectories]
+    paths = {t.question_id: path_from(sample.record, t.frame, t.waypoints) for t in trajectories}
 
     def image_url(image: ImageRef) -> str | None:
         frame = FrameRef(**visit.model_dump(exclude={"reviewer"}), slot=image.slot, camera=image.camera)
@@ -76,55 +78,30 @@ def open_sample(view: ProjectView, visit: ReviewerAtSample) -> Json:
     }
 
 
+def check_draft(view: ProjectView, draft: GraphDraft) -> Json:
+    """List a draft's faults and effects, by the very functions that a run applies to the saved file."""
+    (_, case), verdicts = view.find(draft), view.verdicts(draft)
+    edit = GraphEdit.between(case.cleaned, draft.graph.laid_over(case.cleaned))
+    final = edited(case.cleaned, edit)
+    authored = next(iter(view.rows(PRUNED_GRAPHS, draft)), case.cleaned)
+    stale = [] if view.project.config.alignment == "none" else stale_texts(authored, final)
+    return {
+        "faults": faults_of(case, edit),
+        "orphans": sorted({node.id for node in draft.graph.nodes or ()} - {node.id for node in final.nodes}),
+        "changes": [change.model_dump() for change in changes_with_wording(case.cleaned, final, "")],
+        "findings": [finding.model_dump() for finding in (cross_check(final, verdicts) if verdicts else ())],
+        "rewordings": [{"element": s.place, "before": s.text, "after": s.by_rule} for s in stale],
+        "reworded_by_model": not isinstance(view.project.config.alignment, str),
+    }
+
+
 def review_paths(state: ReviewState, visit: ReviewerAtSample) -> dict[str, str]:
     """Where this reviewer's review, and a settlement, would be saved: over a hand-written one, if any."""
-    own, settlement = (
-        own_file(state, visit.reviewer),
-        next((f for f in state.files if f.is_settlement), None),
-    )
+    own, settlement = own_file(state, visit.reviewer), state.settlement_file
     return {
         "own": own.path if own else review_path(visit.source, visit.sample_key, visit.reviewer),
         "settlement": settlement.path if settlement else review_path(visit.source, visit.sample_key, None),
     }
-
-
-def _review(cleaned: Graph, state: ReviewState, file: ReviewFile, candidates: list[Question]) -> Json:
-    row, edit = review_row(cleaned, state, file), file.review and file.review.edit
-    quoted = [  # As the page quotes them, however they were typed.
-        next((QuestionVerdict.on(q, given.verdict) for q in candidates if given.is_about(q)), given)
-        for given in row.questions
-    ]
-    graph = _parts(edit.laid_over(cleaned) if edit else cleaned)
-    return row.model_copy(update={"questions": quoted}).model_dump() | {"fault": file.fault, "graph": graph}
-
-
-def _questions(
-    view: ProjectView, visit: ReviewerAtSample, candidates: list[Question], *, blind: bool
-) -> Iterator[Json]:
-    dropped = {} if blind else {row.question_id: row.detail for row in view.rows(QA_DROPPED, visit)}
-    shown = {
-        "question_id",
-        "question",
-        "category",
-        "rung",
-        "options",
-        "correct_answer",
-        "reasoning",
-        "referenced_elements",
-    }
-    for question in candidates:
-        change = question.intervention
-        targets = (
-            change.simulated.labels if change and change.simulated else [change and change.target_entity_id]
-        )
-        asked = QuestionRef(**visit.model_dump(exclude={"reviewer"}), question_id=question.question_id)
-        yield question.model_dump(include=shown) | {
-            "marks": [mark.model_dump(include={"element", "tag", "in_words"}) for mark in question.marks],
-            "picture": f"api/marked?{urlencode(asked.model_dump())}" if question.marks else None,
-            "quote": QuestionVerdict.on(question, "accept").model_dump(exclude={"verdict"}),
-            "targets": [target for target in targets if target],
-            "dropped": dropped.get(question.question_id),
-        }
 
 
 def picture_of(view: ProjectView, asked: QuestionRef) -> bytes:
@@ -147,30 +124,42 @@ def faults_of(case: ReviewCase, edit: GraphEdit | None) -> list[str]:
     return edit_faults(case.cleaned, edit, case.labels) + [f"{id_} needs a {field}" for id_, field in empty]
 
 
-def check_draft(view: ProjectView, draft: GraphDraft) -> Json:
-    """By the very functions that a run applies to the saved file."""
-    (_, case), verdicts = view.find(draft), view.verdicts(draft)
-    edit = GraphEdit.between(case.cleaned, draft.graph.laid_over(case.cleaned))
-    final = edited(case.cleaned, edit)
-    authored = next(iter(view.rows(PRUNED_GRAPHS, draft)), case.cleaned)
-    stale = [] if view.project.config.alignment == "none" else stale_texts(authored, final)
-    return {
-        "faults": faults_of(case, edit),
-        "orphans": sorted({node.id for node in draft.graph.nodes or ()} - {node.id for node in final.nodes}),
-        "changes": [change.model_dump() for change in changes_with_wording(case.cleaned, final, "")],
-        "findings": [finding.model_dump() for finding in (cross_check(final, verdicts) if verdicts else ())],
-        "rewordings": [{"element": s.place, "before": s.text, "after": s.by_rule} for s in stale],
-        "reworded_by_model": not isinstance(view.project.config.alignment, str),
-    }
-
-
 def frame_path(view: ProjectView, frame: FrameRef) -> Path:
-    """The page names a camera, never a file: only what the sample's record lists can be served."""
+    """Find a frame's file. The page names a camera, never a file, so only a record's frames are served."""
     images = view.record(frame).images
     image = next((i for i in images if (i.slot, i.camera) == (frame.slot, frame.camera)), None)
     if path := image and _path_of(view, frame, image):
         return path
     raise RefusedError(404, "The sample has no such frame.")
+
+
+def _parts(graph: Graph) -> Json:
+    return graph.model_dump(include=set(GraphEdit.model_fields))
+
+
+def _review(cleaned: Graph, state: ReviewState, file: ReviewFile, candidates: list[Question]) -> Json:
+    row, edit = review_row(cleaned, state, file), file.review and file.review.edit
+    quoted = [  # As the page quotes them, however they were typed.
+        next((QuestionVerdict.on(q, given.verdict) for q in candidates if given.is_about(q)), given)
+        for given in row.questions
+    ]
+    graph = _parts(edit.laid_over(cleaned) if edit else cleaned)
+    return row.model_copy(update={"questions": quoted}).model_dump() | {"fault": file.fault, "graph": graph}
+
+
+def _questions(
+    view: ProjectView, visit: ReviewerAtSample, candidates: list[Question], *, blind: bool
+) -> Iterator[Json]:
+    dropped = {} if blind else {row.question_id: row.detail for row in view.rows(QA_DROPPED, visit)}
+    for question in candidates:
+        asked = QuestionRef(**visit.model_dump(exclude={"reviewer"}), question_id=question.question_id)
+        yield question.model_dump(include=_QUESTION_FIELDS) | {
+            "marks": [mark.model_dump(include={"element", "tag", "in_words"}) for mark in question.marks],
+            "picture": f"api/marked?{urlencode(asked.model_dump())}" if question.marks else None,
+            "quote": QuestionVerdict.on(question, "accept").model_dump(exclude={"verdict"}),
+            "targets": targets_of(question.intervention),
+            "dropped": dropped.get(question.question_id),
+        }
 
 
 def _path_of(view: ProjectView, ref: SampleRef, image: ImageRef) -> Path | None:

@@ -10,7 +10,7 @@ import orjson
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.tables import BASE_VARIANT, Json, SampleKey, Table
+from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, Json, SampleKey, Table
 from drivebench_pipeline.evaluation.privacy import published_responses, scrubber
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.project import Project
@@ -22,7 +22,9 @@ _MAY_HOLD_PATHS = {"error", "message", "item", "author", "basis", "verified_by",
 
 
 def rows_of(project: Project, table: Table[Any], within: Partition, *names: str) -> list[Json]:
-    """These columns, or all of them, fit to publish. A table that is partitioned by model gains `model`."""
+    """Read these columns, or all, without local paths or keys. A table that is partitioned by model gains
+    `model`.
+    """
     columns, scrub, rows = names or list(table.row.model_fields), scrubber(project), []
     private = _MAY_HOLD_PATHS.intersection(columns)
     for partition, file in project.lake.files(table, within):
@@ -38,10 +40,8 @@ def rows_of(project: Project, table: Table[Any], within: Partition, *names: str)
 
 
 def base_rows(project: Project, table: Table[Any], within: Partition, *names: str) -> list[Json]:
-    """Answers without their rotations and repeats."""
-    rows = rows_of(
-        project, table, within, "scene_id", "sample_id", "question_id", "task", "variant", "repeat", *names
-    )
+    """Read these columns of a table of answers, leaving out rotations and repeats."""
+    rows = rows_of(project, table, within, *ANSWER_KEY, *names)
     return [row for row in rows if row["variant"] == BASE_VARIANT and not row["repeat"]]
 
 
@@ -55,21 +55,23 @@ def graphs_of(project: Project, within: Partition, *names: str) -> dict[SampleKe
 
 
 def sample_key(row: Json) -> SampleKey:
+    """The scene and sample that a row is about."""
     return row["scene_id"], row["sample_id"]
 
 
 def question_key(row: Json) -> tuple[str, str, str]:
+    """The scene, sample and question that a row is about."""
     return row["scene_id"], row["sample_id"], row["question_id"]
 
 
 def lake_state(project: Project, within: Partition, tables: Iterable[Table[Any]] = ALL_TABLES) -> str:
-    """Changes when any of their rows does."""
-    return fingerprint([file.key for table in tables for _, file in project.lake.files(table, within)])
+    """A hash that changes when any row of these tables does."""
+    return fingerprint(project.file_keys(tables, within))
 
 
 @cache
 def code_state() -> str:
-    """Changes with the code that makes the report's data, so that another release makes it again."""
+    """A hash of the code that makes the report's data, so that another release makes it again."""
     here = Path(__file__).parent
     paths = [*here.glob("*.py"), here.parent / "scenes.py", *here.parents[1].glob("pictures/*.py")]
     paths.append(here.parents[1] / "evaluation" / "privacy.py")
@@ -77,18 +79,18 @@ def code_state() -> str:
 
 
 def packed(rows: Iterable[Json], names: Sequence[str] = ()) -> Json:
-    """Rows without their repeated keys. The page's loader unpacks them."""
+    """Pack rows as one list of columns and lists of values. The page's loader unpacks them."""
     listed = list(rows)
     columns = list(names or (listed[0] if listed else ()))
     return {"$columns": columns, "$rows": [[row.get(name) for name in columns] for row in listed]}
 
 
 def script_name(source: str, *parts: str) -> str:
-    """Ids may be any text, so files are named after their hashes."""
+    """The file for one of a source's lists, or for a sample. Ids may be any text, so they are hashed."""
     leaf = parts[0] if len(parts) == 1 else f"samples/{fingerprint(parts)[:16]}"
     return f"data/{fingerprint(source)[:10]}/{leaf}.js"
 
 
 def script(data: object) -> bytes:
-    """A page opened from disk may run a script, but may not fetch a file."""
+    """Wrap data in a script, since a page opened from disk may run a script but may not fetch a file."""
     return b"drivebench.arrived(" + orjson.dumps(data) + b");\n"

@@ -1,7 +1,12 @@
-"""A source's samples, questions, trajectories and problems, as lists that a page can filter."""
+"""A source's samples, questions, trajectories and problems, as lists that a page can filter.
+
+A model's outcomes are one string, with a letter for each question in the list's order, so that many models
+cost little more than one.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from drivebench_pipeline.audits.questions.answers import case_id
 from drivebench_pipeline.audits.questions.tables import AUDITED_QUESTIONS
@@ -29,45 +34,65 @@ from drivebench_pipeline.web.report.data import (
     sample_key,
 )
 
-# MERGED The question × fault matrix. A model's verdicts on a fault are one string, a letter for each question.
-_LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecided": "u", "set_aside": "s"}
-_COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")
-
-
-def _question_audit(project: Project, source: str) -> Json:
-    within = Partition(source)
-    if not (questions := rows_of(project, AUDITED_QUESTIONS, within, *_COLUMNS)):
-        return {}
-    texts = {question_key(q): q["question"] for q in rows_of(project, QA, within, *QUESTION_KEY, "question")}
-    places = {case_id(question_key(row)): place for place, row in enumerate(questions)}
-    letters: dict[tuple[str, str], list[str]] = defaultdict(lambda: [_LETTERS["undecided"]] * len(places))
-    for row in rows_of(project, AUDIT_VERDICTS, within, "subject", "case_id", "fault", "verdict"):
-        if row["case_id"] in places:
-            letters[row["subject"], row["fault"]][places[row["case_id"]]] = _LETTERS[row["verdict"]]
-    return {
-        "questions": packed(row | {"question": texts.get(question_key(row), "")} for row in questions),
-        "verdicts": [
-            {"model": model, "fault": fault, "letters": "".join(found)}
-            for (model, fault), found in sorted(letters.items())
-        ],
-        "letters": [(letter, verdict) for verdict, letter in _LETTERS.items()],
-    }
-
-
-# MERGED A source's questions, trajectories and problems as lists that a page can filter. Outcomes stand in the
-# order of their list, so 13 models cost little more than one.
+_VERDICT_LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecided": "u", "set_aside": "s"}
+_AUDIT_COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")
 _SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers", "pair_id")
 _STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}
 _ABSENT, _NO_SCORE = " ", "x"
 _MOST_PROBLEMS = 200
+_CLUSTER = ("cluster", "family", "family_label", "selected", "map_x", "map_y")
 
 
-def _questions(project: Project, source: str) -> Json:
-    """A question is grouped as its scores are, which under `upstream` differs from its own category.
-
-    A marked question is listed in words, because a list has no pictures to tell twins apart.
-    """
+def scene_list(
+    project: Project, source: str, urls: Mapping[str, str], pages: Mapping[SampleKey, str]
+) -> Json:
+    """The samples, for the gallery and the cluster map. `urls` has the frames' URLs, `pages` the samples'."""
     within = Partition(source)
+    graphs = graphs_of(project, within, *SAMPLE_KEY, "ego_edges", "distractors", "verified_by", "explanation")
+    clusters = {sample_key(row): row for row in rows_of(project, SELECTION, within)}
+    n_questions = Counter(map(sample_key, rows_of(project, QA, within, *SAMPLE_KEY)))
+    facets, samples = _facets(project, within, clusters), []
+    records = rows_of(project, RECORDS, within, *SAMPLE_KEY, "nav_command", "ego_speed_mps", "images")
+    for record in sorted(records, key=sample_key):
+        key, images = sample_key(record), record.pop("images")
+        graph = graphs.get(key, {})
+        fronts = [i["path"] for i in images if (i["slot"], i["camera"]) == (NOW_SLOT, FRONT_CAMERA)]
+        edges = graph.get("ego_edges", [])
+        active = {edge["source"] for edge in edges if edge["active"]}
+        samples.append(
+            record
+            | {name: clusters.get(key, {}).get(name) for name in _CLUSTER}
+            | {
+                "file": pages[key],
+                "image": urls.get(fronts[0]) if fronts else None,
+                "facets": facets.get(key, []),
+                "n_questions": n_questions[key],
+                "n_active": len(active),
+                "n_dormant": len({edge["source"] for edge in edges} - active),
+                "n_distractors": len(graph.get("distractors", [])),
+                "in_use": graph.get("in_use", False),
+                "verified": bool(graph.get("verified_by")),
+            }
+        )
+    return {"samples": packed(samples), "coverage": packed(rows_of(project, COVERAGE, within))}
+
+
+def filterable_lists(project: Project, source: str) -> dict[str, Callable[[], Json]]:
+    """For each list that pages load on demand, by name: the function that makes it."""
+    return {
+        "questions": partial(_questions, project, Partition(source)),
+        "trajectories": partial(_trajectories, project, Partition(source)),
+        "left_out": partial(_left_out, project, Partition(source)),
+        "question_audit": partial(_question_audit, project, Partition(source)),
+    }
+
+
+def _questions(project: Project, within: Partition) -> Json:
+    """The questions, with every model's answers and every judge's scores.
+
+    A question is grouped as its scores are, which under `upstream` differs from its own category. A marked
+    question is listed in words, because a list has no pictures to tell twins apart.
+    """
     rows = rows_of(project, QA, within, *QUESTION_KEY, "question", "question_in_words", *_SCORED_AS)
     asked = {question_key(q): q | {"question": q["question_in_words"] or q["question"]} for q in rows}
     scores = base_rows(project, SCORES, within, "status", "counted_answers", *_SCORED_AS)
@@ -94,7 +119,7 @@ def _questions(project: Project, source: str) -> Json:
 
 
 def _judged(project: Project, within: Partition, places: dict[tuple[str, str, str], int]) -> list[Json]:
-    """Each version of each judge stands apart."""
+    """The scores by judge, model and dimension. Each version of a judge stands apart."""
     group = ("judge", "judge_fingerprint", "model", "dimension")
     marks: dict[tuple[str, ...], list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
     for row in base_rows(project, JUDGED_SCORES, within, "judge", "judge_fingerprint", "dimension", "score"):
@@ -104,17 +129,16 @@ def _judged(project: Project, within: Partition, places: dict[tuple[str, str, st
     return [dict(zip(group, key, strict=True)) | {"scores": "".join(marks[key])} for key in sorted(marks)]
 
 
-def _trajectories(project: Project, source: str) -> Json:
+def _trajectories(project: Project, within: Partition) -> Json:
     names = ("rung", "frame", "status", "ade_m", "fde_m", "penalised_ade_m")
-    rows = base_rows(project, TRAJECTORY_SCORES, Partition(source), *names)
+    rows = base_rows(project, TRAJECTORY_SCORES, within, *names)
     for row in rows:
         row |= {name: row[name] and round(row[name], 4) for name in names[-3:]}
     return {"scores": packed(rows, ("model", *QUESTION_KEY, "task", *names))}
 
 
-def _left_out(project: Project, source: str) -> Json:
+def _left_out(project: Project, within: Partition) -> Json:
     """Dropped candidates, and the problems, errors first."""
-    within = Partition(source)
     texts = {
         question_key(q): q["question_in_words"] or q["question"]
         for q in rows_of(project, QA_CANDIDATES, within, *QUESTION_KEY, "question", "question_in_words")
@@ -130,55 +154,24 @@ def _left_out(project: Project, source: str) -> Json:
     }
 
 
-LISTS: dict[str, Callable[[Project, str], Json]] = {
-    "questions": _questions,
-    "trajectories": _trajectories,
-    "left_out": _left_out,
-    "question_audit": _question_audit,
-}
-"""What pages load on demand, by name."""
-
-
-# MERGED The list of a source's samples, for the gallery and the cluster map.
-_CLUSTER = ("cluster", "family", "family_label", "selected", "map_x", "map_y")
-
-
-def scene_list(
-    project: Project, source: str, urls: Mapping[str, str], pages: Mapping[SampleKey, str]
-) -> Json:
-    """`urls` has the URLs of the frames, by their paths, and `pages` those of the samples' data."""
-    within = Partition(source)
-    graphs = graphs_of(project, within, *SAMPLE_KEY, "ego_edges", "distractors", "verified_by", "explanation")
-    clusters = {sample_key(row): row for row in rows_of(project, SELECTION, within)}
-    n_questions = Counter(map(sample_key, rows_of(project, QA, within, *SAMPLE_KEY)))
-    facets, samples = _facets(project, within, clusters), []
-    for record in sorted(
-        rows_of(project, RECORDS, within, *SAMPLE_KEY, "nav_command", "ego_speed_mps", "images"),
-        key=sample_key,
-    ):
-        key = sample_key(record)
-        graph = graphs.get(key, {})
-        fronts = [
-            i["path"] for i in record.pop("images") if (i["slot"], i["camera"]) == (NOW_SLOT, FRONT_CAMERA)
-        ]
-        edges = graph.get("ego_edges", [])
-        active = {edge["source"] for edge in edges if edge["active"]}
-        samples.append(
-            record
-            | {name: clusters.get(key, {}).get(name) for name in _CLUSTER}
-            | {
-                "file": pages[key],
-                "image": urls.get(fronts[0]) if fronts else None,
-                "facets": facets.get(key, []),
-                "n_questions": n_questions[key],
-                "n_active": len(active),
-                "n_dormant": len({edge["source"] for edge in edges} - active),
-                "n_distractors": len(graph.get("distractors", [])),
-                "in_use": graph.get("in_use", False),
-                "verified": bool(graph.get("verified_by")),
-            }
-        )
-    return {"samples": packed(samples), "coverage": packed(rows_of(project, COVERAGE, within))}
+def _question_audit(project: Project, within: Partition) -> Json:
+    """The matrix of questions and faults, for each audited model."""
+    if not (questions := rows_of(project, AUDITED_QUESTIONS, within, *_AUDIT_COLUMNS)):
+        return {}
+    texts = {question_key(q): q["question"] for q in rows_of(project, QA, within, *QUESTION_KEY, "question")}
+    places = {case_id(question_key(row)): place for place, row in enumerate(questions)}
+    letters = defaultdict[tuple[str, str], list[str]](lambda: [_VERDICT_LETTERS["undecided"]] * len(places))
+    for row in rows_of(project, AUDIT_VERDICTS, within, "subject", "case_id", "fault", "verdict"):
+        if row["case_id"] in places:
+            letters[row["subject"], row["fault"]][places[row["case_id"]]] = _VERDICT_LETTERS[row["verdict"]]
+    return {
+        "questions": packed(row | {"question": texts.get(question_key(row), "")} for row in questions),
+        "verdicts": [
+            {"model": model, "fault": fault, "letters": "".join(found)}
+            for (model, fault), found in sorted(letters.items())
+        ],
+        "letters": [(letter, verdict) for verdict, letter in _VERDICT_LETTERS.items()],
+    }
 
 
 def _facets(

@@ -7,7 +7,7 @@ from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.verification.tables import REVIEW_QUEUE
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, CfTrajectory, Question, Waypoint
-from drivebench_pipeline.domain.records import Record, Sample
+from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey, by_sample
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.privacy import Scrub, scrubber
@@ -27,7 +27,7 @@ from drivebench_pipeline.web.report.data import (
     sample_key,
 )
 from drivebench_pipeline.web.report.pictures import from_above, picture_id
-from drivebench_pipeline.web.scenes import Path, scene_data
+from drivebench_pipeline.web.scenes import scene_data
 
 PAGE_TABLES = (
     *(*SAMPLE_TABLES, *GRAPH_TABLES, REVIEW_QUEUE, QA, CF_TRAJECTORIES),
@@ -46,7 +46,7 @@ _RECORD = {"dataset", "synthetic", "log_id", "location", "frame_index", "nav_com
 def sample_pages(
     project: Project, block: Partition, urls: Mapping[str, str], marked: Mapping[str, str]
 ) -> Iterator[tuple[SampleKey, Json]]:
-    """`urls` holds the frames to show, by their path in the records, and `marked` the marked pictures."""
+    """The data of each sample's page. `urls` has the frames' URLs by path, `marked` the marked pictures'."""
     graphs, answers = graphs_of(project, block), _answers(project, block)
     questions = by_sample(project.lake.read(QA, block))
     truths = by_sample(project.lake.read(CF_TRAJECTORIES, block))
@@ -68,11 +68,13 @@ def _page(
     answers: list[Json],
 ) -> Json:
     record = sample.record
-    paths = [Path(f"truth/{t.question_id}", path_from(record, t.frame, t.waypoints)) for t in truths]
-    paths += _predicted_paths(record, answers)
-    prompts: dict[str | None, int] = {}
-    for answer in answers:  # Most models are sent the same prompt.
+    paths = {f"truth/{t.question_id}": path_from(record, t.frame, t.waypoints) for t in truths}
+    prompts: dict[str | None, int] = {}  # Most models are sent the same one.
+    for number, answer in enumerate(answers):
         answer["prompt"] = prompts.setdefault(answer.get("prompt"), len(prompts))
+        if waypoints := [Waypoint(**point) for point in answer.get("waypoints") or ()]:
+            answer["path"] = f"answer/{number}"
+            paths[answer["path"]] = path_from(record, answer["frame"], waypoints)
     raw_files = [*record.raw_files, *(image.path for image in record.images)]
 
     def shown(row: Question | CfTrajectory) -> Json:
@@ -132,15 +134,7 @@ def _judges(rows: Iterable[Json], scrub: Scrub) -> dict[tuple[str, ...], dict[st
 
 @service
 def _bills(project: Project, spending_state: str) -> dict[str, Json]:
+    """The bills by request. `spending_state` is only the key under which they are kept."""
     return {
         row.pop("request_key"): row for row in rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
     }
-
-
-def _predicted_paths(record: Record, answers: list[Json]) -> Iterator[Path]:
-    """Each answer that has a path gains its key."""
-    for number, answer in enumerate(answers):
-        if answer.get("waypoints"):
-            answer["path"] = f"answer/{number}"
-            waypoints = [Waypoint(**point) for point in answer["waypoints"]]
-            yield Path(answer["path"], path_from(record, answer["frame"], waypoints))

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from drivebench_pipeline.audits.routes.display import RouteAuditResults, route_audits
@@ -27,11 +27,85 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.web.report.data import packed, rows_of
 
+_RUN_COLUMNS = (
+    *RUN_KEY,
+    *("scenario_type", "outcome", "status", "driving_score", "completion_percent", "penalty"),
+    *("unfinished_because", "recomputed_penalty", "scores_disagree", "n_duplicates"),
+)
+_STYLE_TABLES: tuple[Table[Any], ...] = (ALIGNMENT_SCORES, DRIVER_CLUSTERINGS, DRIVERS, STYLE_SUMMARIES)
 
-# MERGED What the page on route audits loads: the tables, and a clean and a faulty run for each catch.
+
+def project_sections(project: Project) -> Iterator[tuple[str, Json]]:
+    """The name and data of each section that the project has results for. The others' pages are hidden."""
+    for name, make in {"routes": _route_section, "styles": _style_section, "audits": audit_section}.items():
+        if (data := make(project)) is not None:
+            yield name, data
+
+
 def audit_section(project: Project) -> Json | None:
+    """The route audits' tables, with a clean and a faulty run to play for each catch; None without audits."""
     audits = [_audit(project, results) for results in route_audits(project)]
     return {"audits": audits} if audits else None
+
+
+def _route_section(project: Project) -> Json | None:
+    rankings = route_rankings(project)
+    if not (sources := [source for ranking in rankings for source in ranking.rows]):
+        return None
+
+    def rows(table: Table[Any]) -> Json:
+        return packed(row | {"source": s} for s in sources for row in rows_of(project, table, Partition(s)))
+
+    return {
+        "abilities": rows(routes.ROUTE_ABILITIES),
+        "losses": rows(routes.ROUTE_LOSSES),
+        "fields": [_ranking(project, ranking) for ranking in rankings],
+        "runs": packed(run for source in sources for run in _runs(project, source)),
+    }
+
+
+def _ranking(project: Project, ranking: RouteRanking) -> Json:
+    return {
+        "name": ranking.name,
+        "title": ranking.title,
+        "rows": [
+            row.model_dump() | {"source": s, "rank": ranking.rank(s)} for s, row in ranking.rows.items()
+        ],
+        "caveats": ranking.caveats,
+        "comparisons": [
+            row.model_dump() | {"source": s} for s in ranking.rows for row in ranking.comparisons(project, s)
+        ],
+        "sheets": {name: vars(sheet) for name, sheet in route_tables(project, ranking)},
+    }
+
+
+def _runs(project: Project, source: str) -> list[Json]:
+    """The runs without a fault, each with its events but for speed checks, which would fill the file."""
+    within, events = Partition(source), defaultdict(list)
+    for event in rows_of(project, routes.INFRACTIONS, within, *RUN_KEY, "kind", "object_type", "points_lost"):
+        if event["kind"] != SPEED_CHECKS:
+            events[tuple(event.pop(name) for name in RUN_KEY)].append(event)
+    return [
+        run | {"source": source, "events": events[tuple(run[name] for name in RUN_KEY)]}
+        for run in rows_of(project, routes.ROUTE_RUNS, within, *_RUN_COLUMNS)
+        if run["fault"] is None
+    ]
+
+
+def _style_section(project: Project) -> Json | None:
+    """The tables on driving styles. Drivers' profiles stay out of them, but for the stated style."""
+    results = StyleResults(project)
+    sheets = {
+        name: vars(sheet) | {"numeric": sheet.is_numeric}
+        for name, sheet in style_tables(results, with_scores=True)
+    }
+    if not sheets:
+        return None
+    tables = {
+        table.name: packed(row.model_dump() | {"source": source} for source, row in results.rows(table))
+        for table in _STYLE_TABLES
+    }
+    return tables | {"sheets": sheets, "remarks": results.remarks()}
 
 
 def _audit(project: Project, results: RouteAuditResults) -> Json:
@@ -41,7 +115,7 @@ def _audit(project: Project, results: RouteAuditResults) -> Json:
         if run.purpose != "search":
             pairs[run.route_id, run.fault].append(run)
     shown = [
-        _shown(row, pairs[row.case_id, None], pairs[row.case_id, row.fault])
+        _runs_to_play(row, pairs[row.case_id, None], pairs[row.case_id, row.fault])
         for row in results.verdicts
         if row.verdict == "caught"
     ]
@@ -70,8 +144,10 @@ def _audit(project: Project, results: RouteAuditResults) -> Json:
     }
 
 
-def _shown(catch: AuditVerdict, clean: list[AuditRun], faulty: list[AuditRun]) -> tuple[str | None, ...]:
-    """The trial that is most like the verdict, and the clean run with its seed if there is one."""
+def _runs_to_play(
+    catch: AuditVerdict, clean: list[AuditRun], faulty: list[AuditRun]
+) -> tuple[str | None, ...]:
+    """The faulty trial that is most like the verdict, and the clean run with its seed if there is one."""
     failed = max(
         (run for run in faulty if run.outcome == "failed" and run.playback),
         key=lambda run: (run.actor == catch.actor, run.checks == sorted(catch.checks)),
@@ -82,86 +158,3 @@ def _shown(catch: AuditVerdict, clean: list[AuditRun], faulty: list[AuditRun]) -
         return catch.case_id, catch.fault, None, None
     beside = max(passed, key=lambda run: run.trial == failed.trial)
     return catch.case_id, catch.fault, beside.playback, failed.playback
-
-
-# MERGED What the closed-loop pages load.
-_ROUTE_TABLES: dict[str, Table[Any]] = {
-    "abilities": routes.ROUTE_ABILITIES,
-    "losses": routes.ROUTE_LOSSES,
-}
-_RUN_COLUMNS = (
-    *RUN_KEY,
-    *("scenario_type", "outcome", "status", "driving_score", "completion_percent", "penalty"),
-    *("unfinished_because", "recomputed_penalty", "scores_disagree", "n_duplicates"),
-)
-
-
-def _route_section(project: Project) -> Json | None:
-    found = route_rankings(project)
-    sources = [source for field in found for source in field.rows]
-    if not sources:
-        return None
-    tables = {
-        name: packed(
-            row | {"source": source}
-            for source in sources
-            for row in rows_of(project, table, Partition(source))
-        )
-        for name, table in _ROUTE_TABLES.items()
-    }
-    runs = packed(run for source in sources for run in _runs(project, source))
-    return tables | {"fields": [_field(project, field) for field in found], "runs": runs}
-
-
-def _field(project: Project, field: RouteRanking) -> Json:
-    return {
-        "name": field.name,
-        "title": field.title,
-        "rows": [row.model_dump() | {"source": s, "rank": field.rank(s)} for s, row in field.rows.items()],
-        "caveats": field.caveats,
-        "comparisons": [
-            row.model_dump() | {"source": s} for s in field.rows for row in field.comparisons(project, s)
-        ],
-        "sheets": {name: vars(sheet) for name, sheet in route_tables(project, field)},
-    }
-
-
-def _runs(project: Project, source: str) -> list[Json]:
-    """Those that count, each with its events. Speed checkpoints would be nine tenths of the file."""
-    within, events = Partition(source), defaultdict(list)
-    for event in rows_of(project, routes.INFRACTIONS, within, *RUN_KEY, "kind", "object_type", "points_lost"):
-        if event["kind"] != SPEED_CHECKS:
-            events[tuple(event.pop(name) for name in RUN_KEY)].append(event)
-    return [
-        run | {"source": source, "events": events[tuple(run[name] for name in RUN_KEY)]}
-        for run in rows_of(project, routes.ROUTE_RUNS, within, *_RUN_COLUMNS)
-        if run["fault"] is None
-    ]
-
-
-# MERGED What the page on driving styles loads. Drivers' profiles stay out of it, but for the stated style.
-_STYLE_TABLES: tuple[Table[Any], ...] = (ALIGNMENT_SCORES, DRIVER_CLUSTERINGS, DRIVERS, STYLE_SUMMARIES)
-
-
-def _style_section(project: Project) -> Json | None:
-    results = StyleResults(project)
-    sheets = {
-        name: vars(sheet) | {"numeric": sheet.is_numeric}
-        for name, sheet in style_tables(results, with_scores=True)
-    }
-    if not sheets:
-        return None
-    tables = {
-        table.name: packed(row.model_dump() | {"source": source} for source, row in results.rows(table))
-        for table in _STYLE_TABLES
-    }
-    return tables | {"sheets": sheets, "remarks": results.remarks()}
-
-
-# MERGED Data that belongs to the whole project rather than to one source of scenes.
-SECTIONS: dict[str, Callable[[Project], Json | None]] = {
-    "routes": _route_section,
-    "styles": _style_section,
-    "audits": audit_section,
-}
-"""By name. None means that the project has no such results, and the section's pages are then hidden."""

@@ -10,7 +10,7 @@ from drivebench_pipeline.construction.categories import CATEGORIES, TITLES
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
 from drivebench_pipeline.domain.records import RECORDS
-from drivebench_pipeline.domain.tables import Json, Table
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, Table
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation import tables as scores
@@ -58,6 +58,7 @@ def unfinished_now(project: Project, source: str) -> list[str] | None:
 
 
 def summary(project: Project, source: str, unfinished: list[str] | None, partly_judged: list[str]) -> Json:
+    """Gather a source's summary tables, sizes and costs, with its unfinished models marked."""
     within = Partition(source)
     tables = {
         table.name: [as_of_now(row, unfinished or ()) for row in rows_of(project, table, within)]
@@ -77,12 +78,12 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     for row in tables[scores.LEADERBOARD.name]:
         row["n_answered"] = answered[row["model"]]
     records = rows_of(project, RECORDS, within, "scene_id", "dataset", "synthetic")
-    graphs = graphs_of(project, within, "scene_id", "sample_id", "author", "basis", "verified_by")
+    graphs = graphs_of(project, within, *SAMPLE_KEY, "author", "basis", "verified_by")
     in_use = [graph for graph in graphs.values() if graph["in_use"]]
     authors = Counter(row["author"] for row in rows_of(project, QA, within, "author"))
-    bases = {graph["basis"] for graph in graphs.values()} | (
-        {SIMULATOR_BASIS} if SIMULATOR in authors else set()
-    )
+    bases = {graph["basis"] for graph in graphs.values()}
+    if SIMULATOR in authors:
+        bases.add(SIMULATOR_BASIS)
     return {name: packed(rows) for name, rows in tables.items()} | {
         "checked": unfinished is not None,
         "outdated": EVERY_MODEL in (unfinished or ()),

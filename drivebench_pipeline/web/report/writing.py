@@ -1,6 +1,6 @@
 """Writing a report. Each file is made again only when what it is made from has changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -29,7 +29,7 @@ from drivebench_pipeline.web.report.data import (
     script_name,
 )
 from drivebench_pipeline.web.report.folder import INDEX_NAME, ReportFolder
-from drivebench_pipeline.web.report.lists import LISTS, scene_list
+from drivebench_pipeline.web.report.lists import filterable_lists, scene_list
 from drivebench_pipeline.web.report.pictures import (
     copy_frames,
     copy_marked_pictures,
@@ -37,7 +37,7 @@ from drivebench_pipeline.web.report.pictures import (
     remove_pictures,
 )
 from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
-from drivebench_pipeline.web.report.sections import SECTIONS
+from drivebench_pipeline.web.report.sections import project_sections
 from drivebench_pipeline.web.report.summary import summary, unfinished_now
 
 _DEFAULT_FOLDER = "report"
@@ -48,6 +48,8 @@ _STYLES = ("report.css", "charts.css", "sample.css", "audits.css", "phone.css")
 
 @dataclass
 class Report:
+    """A written report: where its first page is, and what to tell the user."""
+
     index: Path
     n_written: int = 0
     """The files that changed."""
@@ -80,7 +82,10 @@ def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
     report = Report(folder.root / INDEX_NAME)
     names = sorted({p.source for p, _ in project.lake.files(RECORDS)}, key=partial(_main_first, project))
     sources = [_write_source(project, folder, name, images, report) for name in names]
-    sections = list(_write_sections(project, folder))
+    sections = [
+        (name, folder.add(f"data/sections/{name}.js", script(data)))
+        for name, data in project_sections(project)
+    ]
     if not (sources or sections):
         report.warnings.append(
             "There are no results yet, so the report is empty. `drivebench run` makes them."
@@ -106,20 +111,11 @@ def _main_first(project: Project, source: str) -> tuple[int, int, int, str]:
     return -n_models, entries.index(entry) if entry else len(entries), -n_questions, source
 
 
-def _write_sections(project: Project, folder: ReportFolder) -> Iterator[tuple[str, str]]:
-    """The name and file of each section that has data. They may read any input, so none is kept."""
-    for name, make in SECTIONS.items():
-        if (data := make(project)) is not None:
-            yield name, folder.add(f"data/sections/{name}.js", script(data))
-
-
 def _write_source(project: Project, folder: ReportFolder, source: str, images: bool, report: Report) -> Json:
+    """Write a source's pictures, sample pages and lists, and return its entry in the report's index."""
     within = Partition(source)
-    unselected = {
-        sample_key(row)
-        for row in rows_of(project, SELECTION, within, *SAMPLE_KEY, "selected")
-        if not row["selected"]
-    }
+    selection = rows_of(project, SELECTION, within, *SAMPLE_KEY, "selected")
+    unselected = {sample_key(row) for row in selection if not row["selected"]}
     blocks = [partition for partition, _ in project.lake.files(RECORDS, within)]
     urls: dict[str, str] = {}
     pages: dict[SampleKey, str] = {}
@@ -137,30 +133,27 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
         pages |= _write_samples(project, folder, block, list(map(sample_key, records)), copied, marked)
     unfinished = unfinished_now(project, source)
     unjudged = [] if unfinished is None else sorted(partly_judged(project, source))
-    parts: dict[str, tuple[object, Callable[[], Json]]] = {
-        "summary": (
-            (unfinished, unjudged, metric_fingerprints(project)),
-            partial(summary, project, source, unfinished, unjudged),
-        ),
-        "scenes": ((urls, list(pages.values())), partial(scene_list, project, source, urls, pages)),
-        **{name: (None, partial(make, project, source)) for name, make in LISTS.items()},
+    makers: dict[str, Callable[[], Json]] = {
+        "summary": partial(summary, project, source, unfinished, unjudged),
+        "scenes": partial(scene_list, project, source, urls, pages),
+        **filterable_lists(project, source),
+    }
+    other_inputs = {
+        "summary": (unfinished, unjudged, metric_fingerprints(project)),
+        "scenes": (urls, list(pages.values())),
     }
     state, files = (code_state(), lake_state(project, within)), []
-    for name, (inputs, make) in parts.items():
-        file, made_from = script_name(source, name), fingerprint(state, inputs)
+    for name, make in makers.items():
+        file, made_from = script_name(source, name), fingerprint(state, other_inputs.get(name))
         files.append((name, folder.kept(file, made_from) or folder.add(file, script(make()), made_from)))
+    warn = report.warnings.append
     if n_unusable:
-        report.warnings.append(
-            f"{n_unusable:,} camera frames of {source} are missing or broken, and left out."
-        )
+        warn(f"{n_unusable:,} camera frames of {source} are missing or broken, and left out.")
     if unfinished is None:
-        report.warnings.append(f"The inputs of {source} cannot be read, so its results may be out of date.")
-    elif unfinished:
-        report.warnings.append(f"Some results on {source} are partial. `drivebench run` finishes them.")
-    elif unjudged:
-        report.warnings.append(
-            f"Some reasoning scores on {source} are partial. `drivebench run` finishes them."
-        )
+        warn(f"The inputs of {source} cannot be read, so its results may be out of date.")
+    elif unfinished or unjudged:
+        what = "results" if unfinished else "reasoning scores"
+        warn(f"Some {what} on {source} are partial. `drivebench run` finishes them.")
     return {"name": source, "files": files, "presets_from_above": presets_from_above(project)}
 
 
@@ -172,7 +165,7 @@ def _write_samples(
     frames: dict[str, str],
     marked: dict[str, str],
 ) -> dict[SampleKey, str]:
-    """The URL of each sample's data. A block's are kept, or made again, together."""
+    """Write a block's sample pages, unless all of them can be kept, and return their URLs."""
     made_from = fingerprint(code_state(), lake_state(project, block, PAGE_TABLES), frames, marked)
     kept = {key: url for key in keys if (url := folder.kept(script_name(block.source, *key), made_from))}
     if len(kept) == len(keys):
