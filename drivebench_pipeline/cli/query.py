@@ -100,8 +100,7 @@ def why(
     say(found["id"])
     for title, needs, lines in (
         ("Score", "score", _score),
-        ("Reading", "decision", _decision),
-        ("Reading", "reading", _reading),
+        ("Reading", "read_as", lambda found: found["read_as"]),
         ("Judgements", "judgements", _judgements),
         ("Response", "prediction", _response),
         ("Request", "prediction", _request),
@@ -137,22 +136,6 @@ def _score(found: Lineage) -> Iterator[str]:
     elif score["ade_m"] is not None:
         yield f"ADE {score['ade_m']:.2f} m over {score['horizon_s']:g} s, in the frame {score['frame']}"
     yield f"status {score['status']}, protocol {score['protocol']}"
-
-
-def _reading(found: Lineage) -> Iterator[str]:
-    reading = found["reading"]
-    yield f"{reading['answer'] or 'none'}, by model. {reading['reason']}"
-    yield f"key {reading['request_key']}"
-
-
-def _decision(found: Lineage) -> Iterator[str]:
-    decision = found["decision"]
-    actions = ", ".join(decision[f"{axis}_action"] or "none" for axis in ("lon", "lat"))
-    yield f"{actions}, by {decision['read_by']}. {decision['reason']}"
-    if decision["filled"]:
-        yield "An axis that the response leaves out is taken to stay as it is."
-    if decision["request_key"]:
-        yield f"key {decision['request_key']}"
 
 
 def _judgements(found: Lineage) -> Iterator[str]:

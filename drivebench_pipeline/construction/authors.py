@@ -16,18 +16,13 @@ from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, P, Result, Sta
 from drivebench_pipeline.engine.staleness import input_hash
 from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.base import Part
-from drivebench_pipeline.sources.catalog import catalog
-
-
-def is_release(project: Context, source: str) -> bool:
-    """Whether a source is an imported benchmark, which brings its own graphs and questions."""
-    return catalog(project).source(source).is_benchmark
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 
 
 def model_author(project: Context, source: str) -> AskedModel | None:
     """The model that writes this source's graphs and questions; None for the simulator or a release."""
     author = project.config.author
-    if isinstance(author, str) or is_release(project, source):
+    if isinstance(author, str) or is_imported(project, source):
         return None
     return author if catalog(project).is_among(source, author.sources) else None
 
@@ -81,13 +76,13 @@ class AuthoredStage(Stage[Any]):
         return AuthoredStage, (self._simulator, self._model, self._released, self._doubts)
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        if is_release(inputs, inputs.source):
+        if is_imported(inputs, inputs.source):
             return {"release": scene_hashes(inputs)}
         author = self._author(inputs)
         return {"author": (author.name, author.version), **author.settings(inputs)}
 
     def units(self, inputs: Inputs) -> Iterable[Unit[Any]]:
-        if is_release(inputs, inputs.source):
+        if is_imported(inputs, inputs.source):
             part: Part = "graphs" if self._released == "graphs" else "questions"
             scenes = catalog(inputs).source(inputs.source).read_part(list(scene_hashes(inputs)), part)
             samples = by_sample(row for scene in scenes for row in getattr(scene, self._released))
@@ -97,7 +92,7 @@ class AuthoredStage(Stage[Any]):
         return [replace(unit, made_from={**common, **unit.made_from}) for unit in author.units(inputs)]
 
     def compute(self, inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:
-        if is_release(inputs, inputs.source):
+        if is_imported(inputs, inputs.source):
             return [
                 Result(unit.key, {self.writes[0]: unit.payload}, self._doubts(unit) if self._doubts else [])
                 for unit in units
@@ -108,7 +103,7 @@ class AuthoredStage(Stage[Any]):
         return model_author(inputs, inputs.source) is not None
 
     def unit_cost_s(self, inputs: Inputs) -> float:
-        return 0.0 if is_release(inputs, inputs.source) else self._author(inputs).unit_cost_s
+        return 0.0 if is_imported(inputs, inputs.source) else self._author(inputs).unit_cost_s
 
     def has_other_version(self, inputs: Inputs) -> bool:
         """The author's name and version are stored as one hash, and a change of author is no upgrade."""

@@ -10,7 +10,7 @@ from drivebench_pipeline.construction.release.contents import parse_splits, reco
 from drivebench_pipeline.domain.records import RECORDS, SLOTS, Record, State
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
@@ -58,7 +58,7 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
 
 def _training_sources(project: Project, named: Sequence[str]) -> list[str]:
     sources = catalog(project)
-    logs = [name for name in sources.names if not sources.source(name).is_benchmark]
+    logs = [name for name in sources.names if not is_imported(project, name)]
     for wanted in named:
         if not any(sources.is_among(name, [wanted]) for name in logs):
             raise InputError("--source", f"{wanted!r} is no source of logs", suggest(wanted, logs))

@@ -40,6 +40,16 @@ class Prediction(AnswerRow):
     latency_s: float | None = Field(default=None, description="How long the reply took.")
 
 
+class FaultDelivery(AnswerRow):
+    """What an audit's fault did to one question's request."""
+
+    delivered: bool = Field(description="Whether the fault changed the request. If not, nothing was asked.")
+    reason: str | None = Field(default=None, description="Why it was not delivered.")
+    masked: str | None = Field(default=None, description="The label of the agent masked.")
+    is_named: bool | None = Field(default=None, description="Whether the question names it, if known.")
+    donor: str | None = Field(default=None, description="The scene and sample shown instead.")
+
+
 def trajectory_text(points: Iterable[tuple[float, float, float]], answer: str | None = None) -> str:
     """Points of time, x and y as a response, in the form that the trajectory prompt asks for."""
     waypoints = [{"t": t_s, "x": round(x_m, 4), "y": round(y_m, 4)} for t_s, x_m, y_m in points]
@@ -60,6 +70,20 @@ PREDICTIONS = Table(
             "response_matches_status",
             "A row has a response exactly when its status is `ok`.",
             lambda row: (row.response is not None) == (row.status == "ok"),
+        ),
+    ),
+)
+FAULT_DELIVERIES = Table(
+    "fault_deliveries",
+    FaultDelivery,
+    "What each fault did to each question's request. Delivered ones have a row in `predictions` too.",
+    key=ANSWER_KEY,
+    partition_by=BY_MODEL_AND_BLOCK,
+    checks=(
+        Check(
+            "reason_given",
+            "A row has a reason exactly when its fault was not delivered.",
+            lambda row: row.delivered == (row.reason is None),
         ),
     ),
 )

@@ -17,6 +17,8 @@ _IN_LINE_M = 0.5
 
 LETTERS = "ABCDEFGH"
 AnswerFormat = Literal["binary", "mcq", "decision"]
+CLOSED_FORMATS = ("binary", "mcq")
+"""Those in which exactly one of a few choices is right."""
 Frame = Literal["T=0", "T=-1.5"]
 QaType = Literal["ladder", "dormant", "distractor", "decision"]
 ActionName = Literal[

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import Row, Table
 from drivebench_pipeline.project import Project, service
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import is_imported
 from drivebench_pipeline.storage.cache import Latest
 from drivebench_pipeline.storage.manifests import Partition, UnitKey
 
@@ -59,7 +59,7 @@ def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list
 
 def upgraded_partitions(project: Project, stage: Stage[Any], source: str) -> list[Partition]:
     """The blocks, of a source built from logs, whose rows another version of the stage made."""
-    if stage.grain != "block" or catalog(project).source(source).is_benchmark:
+    if stage.grain != "block" or is_imported(project, source):
         return []
     manifests = filter(
         None, (project.lake.manifest(stage.name, p) for p in stage.partitions(project, source))

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from drivebench_pipeline.benchmarks.colt.display import decision_tables, setup_notes
-from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, SPLIT_CONSISTENCY
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.tables import Json, Table
 from drivebench_pipeline.domain.text import counted
+from drivebench_pipeline.evaluation.benchmark import Benchmark, SummaryRows, benchmark_of
 from drivebench_pipeline.evaluation.metrics import accuracy, balanced_accuracy, pair_accuracy
 from drivebench_pipeline.evaluation.summaries.metric_stage import current_metrics
 from drivebench_pipeline.evaluation.summaries.notes import (
@@ -39,7 +39,6 @@ from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
 
-_Tables = Mapping[str, Sequence[Record]]
 _SORTED_BY = ("task", "rung", "frame", "dimension", "value", "rank", "model")
 _GROUPS = {
     **{f"R{rung}": ("rung", str(rung)) for rung in range(4)},
@@ -48,12 +47,6 @@ _GROUPS = {
     "Distractor": ("qa_type", "distractor"),
 }
 """The breakdowns that are columns of the leaderboard, by heading."""
-_IN_TERMINAL: tuple[Table[Any], ...] = (
-    LEADERBOARD,
-    DECISION_LEADERBOARD,
-    SPLIT_CONSISTENCY,
-    TRAJECTORY_LEADERBOARD,
-)
 _TOO_WIDE_FOR_TERMINAL = {
     *_GROUPS,
     "Preset",
@@ -84,31 +77,32 @@ def summary_rows(
 
 
 def summary_tables(
-    source: str, tables: _Tables, caveats: Sequence[str]
+    benchmark: Benchmark, source: str, tables: SummaryRows, caveats: Sequence[str]
 ) -> Iterator[tuple[str, PrintedTable]]:
     """A printed table for each of these tables that has rows, under the same name."""
     for name, title, layout in (
-        ("leaderboard", "Accuracy (%)", _leaderboard),
+        ("leaderboard", "Accuracy (%)", partial(_leaderboard, benchmark.headline)),
         ("breakdowns", "Accuracy by group (%)", _breakdown),
         ("comparisons", "Paired differences in accuracy (points)", _comparison),
         ("trajectory_leaderboard", "Trajectory error (m)", _trajectories),
         ("correlations", "QA accuracy against trajectory error", _correlation),
     ):
         if rows := tables.get(name):
-            notes = [_provenance(rows), *_explanations(name, tables), _INTERVALS, *caveats]
+            notes = [_provenance(rows), *_explanations(benchmark, name, tables), _INTERVALS, *caveats]
             cells = [layout(row, tables) for row in rows]
-            table = PrintedTable.of(f"{title} on {source}", cells, notes + _warnings(name, tables))
+            table = PrintedTable.of(f"{title} on {source}", cells, notes + _warnings(benchmark, name, tables))
             yield name, table.without(_unused_headings(rows))
-    for name, table in decision_tables(source, tables):
+    for name, table in benchmark.printed(source, tables):
         notes = [_provenance(tables[name]), *table.notes, _INTERVALS, *caveats]
         yield name, replace(table, notes=notes + flag_notes(tables["leaderboard"]))
 
 
 def printed_tables(project: Project, source: str) -> dict[str, PrintedTable]:
     """A source's leaderboards for the terminal, with fewer columns and with each note given once."""
-    tables = summary_rows(project, source, _IN_TERMINAL)
+    benchmark = benchmark_of(project, source)
+    tables = summary_rows(project, source, (LEADERBOARD, *benchmark.summary_tables, TRAJECTORY_LEADERBOARD))
     printed, said = {}, {_provenance(rows) for rows in tables.values()}
-    for name, table in summary_tables(source, tables, incomplete_notes(tables["leaderboard"])):
+    for name, table in summary_tables(benchmark, source, tables, incomplete_notes(tables["leaderboard"])):
         notes = [_HOW_TO_FINISH if note == _PARTIAL else note for note in table.notes if note not in said]
         said.update(table.notes)
         if name == "leaderboard":
@@ -154,14 +148,14 @@ def metric_cell(row: Record) -> str:
     return f"{figure} {bracketed(row['ci_low'], row['ci_high'], scale, decimals)}"
 
 
-def _explanations(name: str, tables: _Tables) -> Iterator[str]:
+def _explanations(benchmark: Benchmark, name: str, tables: SummaryRows) -> Iterator[str]:
     """The notes that say what a table's figures mean."""
     if name == "leaderboard":
         if (fullest := max(tables[name], key=lambda row: row["n"]))["n"]:
             chance, constant = percent(fullest["chance"]), percent(fullest["constant_accuracy"])
             answer = fullest["constant_answer"]
             yield f"Uniform guessing scores {chance} %, and always answering {answer} scores {constant} %."
-        if tables["decision_leaderboard"] or all(row["protocol"] == "strict" for row in tables[name]):
+        if all(benchmark.protocols[row["protocol"]].counts_every_question for row in tables[name]):
             yield "Missing, failed and unread answers count as wrong."
         yield from dict.fromkeys(
             f"{r['title']}: {r['description']}" for r in tables["metrics"] if r["description"]
@@ -172,9 +166,9 @@ def _explanations(name: str, tables: _Tables) -> Iterator[str]:
         yield f"Errors are means over those scored. The penalised ADE counts a failure as {ADE_CAP_M:g} m."
 
 
-def _warnings(name: str, tables: _Tables) -> list[str]:
+def _warnings(benchmark: Benchmark, name: str, tables: SummaryRows) -> list[str]:
     """The notes that say what to keep in mind when comparing a table's rows."""
-    notes = setup_notes(tables["decision_leaderboard"]) if name == "leaderboard" else []
+    notes = benchmark.notes(tables) if name == "leaderboard" else []
     if name in ("leaderboard", "breakdowns", "comparisons"):
         notes += twin_notes(tables["leaderboard"])
     if name != "trajectory_leaderboard":
@@ -205,13 +199,12 @@ def _pairs(row: Record, shown: str) -> dict[str, str]:
     }
 
 
-def _leaderboard(row: Record, tables: _Tables) -> dict[str, str]:
+def _leaderboard(headline: str | None, row: Record, tables: SummaryRows) -> dict[str, str]:
     breakdowns = tables.get("breakdowns", ())
     groups = {(g["dimension"], g["value"]): g["accuracy"] for g in breakdowns if g["model"] == row["model"]}
     columns: Mapping[str, tuple[str, str | None]] = _GROUPS
-    if tables["decision_leaderboard"]:
-        categories = [group["value"] for group in breakdowns if group["dimension"] == "category"]
-        columns = {text(value): ("category", value) for value in categories}
+    if headline:
+        columns = {text(g["value"]): (headline, g["value"]) for g in breakdowns if g["dimension"] == headline}
     cells = {
         "Rank": text(row["rank"]),
         "Model": model_name(row),

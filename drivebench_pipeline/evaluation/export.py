@@ -1,6 +1,6 @@
 """Choose the results that an export holds, and offer their tables and run folders as files."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,10 @@ from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
+from drivebench_pipeline.evaluation.benchmark import all_benchmarks, all_summary_tables, benchmark_of
 from drivebench_pipeline.evaluation.display import incomplete_notes, summary_rows, summary_tables
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
-from drivebench_pipeline.evaluation.summaries.leaderboard import LeaderboardStage
+from drivebench_pipeline.evaluation.summaries.leaderboard import SUMMARY_TABLES
 from drivebench_pipeline.evaluation.summaries.metric_stage import metric_fingerprints
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.tables import LEADERBOARD, METRICS, SCORES, TRAJECTORY_SCORES
@@ -45,12 +46,7 @@ class ExportedModels:
     partly_judged: set[str]
 
 
-def exported_results(
-    project: Project,
-    request: ExportRequest,
-    stages: Sequence[Stage[Any]],
-    run_files: Callable[[Project, Sequence[ExportedModels]], Iterable[File]],
-) -> FilesByFormat:
+def exported_results(project: Project, request: ExportRequest, stages: Sequence[Stage[Any]]) -> FilesByFormat:
     """Each scored source's tables and run folders. `stages` are those up to the leaderboard."""
     if not request.wants(*TABLE_FORMATS, RUN_FORMAT):
         return {}
@@ -65,7 +61,7 @@ def exported_results(
                 labelled = f"the {what} of {names} on {chosen.source} are labelled partial"
                 request.warn(f"{labelled}. `drivebench run` finishes them.")
     folders = [_folder(project, chosen, request.warn) for chosen in selection]
-    return table_files(folders) | {RUN_FORMAT: run_files(project, selection)}
+    return table_files(folders) | {RUN_FORMAT: _run_files(project, selection)}
 
 
 def caveats(project: Project, source: str) -> list[str]:
@@ -76,6 +72,12 @@ def caveats(project: Project, source: str) -> list[str]:
     if any(row["author"] == "simulator" for row in lake.read_columns(QA, within, "author")):
         notes.append(_SIMULATED)
     return notes + incomplete_notes([dict(row) for row in lake.read(LEADERBOARD, within)])
+
+
+def _run_files(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
+    for benchmark in all_benchmarks():
+        own = [chosen for chosen in selection if type(benchmark_of(project, chosen.source)) is benchmark]
+        yield from benchmark.run_files(project, own)
 
 
 def _selection(
@@ -98,11 +100,14 @@ def _selection(
 
 def _folder(project: Project, chosen: ExportedModels, warn: Callable[[str], None]) -> TableFolder:
     source, models = chosen.source, {*chosen.models, None}
+    benchmark, summaries = benchmark_of(project, source), (*SUMMARY_TABLES, *all_summary_tables())
     tables = {
         name: [row for row in rows if row["model"] in models or row.get("versus") in chosen.models]
-        for name, rows in summary_rows(project, source, LeaderboardStage.writes, chosen.partial).items()
+        for name, rows in summary_rows(project, source, summaries, chosen.partial).items()
     }
     lacking = metric_fingerprints(project).keys() - {row["metric"] for row in tables[METRICS.name]}
     for name in sorted(lacking) if tables[LEADERBOARD.name] else ():
         warn(f"the metric {name} is left out for {source}. `drivebench run` works it out or says why not.")
-    return TableFolder(source, dict(summary_tables(source, tables, caveats(project, source))), tables)
+    return TableFolder(
+        source, dict(summary_tables(benchmark, source, tables, caveats(project, source))), tables
+    )

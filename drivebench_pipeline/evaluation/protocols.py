@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,18 +14,36 @@ from drivebench_pipeline.domain.records import HISTORY_TIMES_S, State
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
-from drivebench_pipeline.evaluation.tables import NO_ANSWER, ProtocolName
+from drivebench_pipeline.evaluation.tables import NO_ANSWER, ProtocolName, Status
 from drivebench_pipeline.models.presets import Preset
 
 _SHORTEST_HEADING_STEP_M = 0.5
+
+
+class Marking(NamedTuple):
+    """What a protocol makes of one response: the columns of `scores` of these names."""
+
+    counted_answers: list[str]
+    predicted: str | None
+    status: Status
+    read_by: Literal["rules", "model"] | None
+
+
+def status_of(prediction: Prediction | None, *, was_read: bool) -> Status:
+    """The `status` of a task's score."""
+    if was_read:
+        return "ok"
+    if prediction is None:
+        return "missing"
+    return "unparsed" if prediction.status == "ok" else prediction.status
 
 
 class ScoringProtocol(ABC):
     """Decides how one model's replies are read and measured. A prediction of None is a task without one."""
 
     name: ClassVar[ProtocolName]
-    unanswered_is_negative: ClassVar[bool]
-    """Whether reports count a Yes/No question without an answer as a true negative."""
+    counts_every_question: ClassVar[bool] = True
+    """Whether a question without a readable answer counts as wrong, exactly once."""
 
     def __init__(self, preset: Preset | None) -> None:
         self.preset = preset
@@ -37,6 +55,15 @@ class ScoringProtocol(ABC):
     def as_put(self, question: Question) -> Question:
         """Return a question in the wording that this model was given, which its reply refers to."""
         return question.in_words() if self.preset and self.preset.refers_in_words else question
+
+    def mark(self, prediction: Prediction | None, question: Question, reading: Any) -> Marking:
+        """Read the response to a question, unless `Benchmark.readings` has a row for it."""
+        if reading:
+            return Marking([reading.answer or NO_ANSWER], reading.answer, reading.status, "model")
+        counted = self.answers(prediction, question)
+        predicted = (counted[-1] or None) if counted else None
+        status = status_of(prediction, was_read=predicted is not None)
+        return Marking(counted, predicted, status, "rules" if status in {"ok", "unparsed"} else None)
 
     @abstractmethod
     def questions_scored(self, tasks: Sequence[BenchmarkTask]) -> list[Question]:
@@ -90,8 +117,7 @@ def distances_m(points: Floats, others_xy: Floats) -> Floats:
 class StrictProtocol(ScoringProtocol):
     """Every task counts once, and only a clear answer or a complete trajectory scores."""
 
-    name = "strict"
-    unanswered_is_negative = False
+    name: ClassVar[ProtocolName] = "strict"
 
     def questions_scored(self, tasks: Sequence[BenchmarkTask]) -> list[Question]:
         return [task.question for task in tasks if task.question]

@@ -1,36 +1,37 @@
 """The stage that scores every question for every model."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
-from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
-from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit
+from drivebench_pipeline.evaluation.benchmark import all_reading_tables, benchmark_of
 from drivebench_pipeline.evaluation.protocols import ScoringProtocol
 from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     Answered,
     answered_questions,
-    model_readings,
     protocol_for,
     rules_of,
     scored_fields,
     scoring_settings,
 )
-from drivebench_pipeline.evaluation.tables import NO_ANSWER, READINGS, SCORES, VARIANT_SCORES, Reading, Score
+from drivebench_pipeline.evaluation.tables import SCORES, VARIANT_SCORES, Score
 from drivebench_pipeline.models.selection import PER_MODEL
-from drivebench_pipeline.sources.catalog import colt_split
 
-Job = tuple[Answered, Question, Decision | Reading | None]
+_Scored = tuple[Answered, Question, Any]
+"""A task with its response, the question that it is scored by, and its row from `Benchmark.readings`."""
 
 
-class ScoresStage(Stage[Job]):
+class ScoresStage(Stage[_Scored]):
+    """Scores each model's answer to each question, or its lack of one."""
+
     name = "scores"
     version = 2
     partitioning = PER_MODEL
-    reads = (*SCORING_TABLES, DECISIONS, READINGS)
+    reads = (*SCORING_TABLES, *all_reading_tables())
     writes = (SCORES, VARIANT_SCORES)
     unit_columns = ANSWER_KEY
     narrowable = False
@@ -38,67 +39,30 @@ class ScoresStage(Stage[Job]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return scoring_settings(inputs)
 
-    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
-        protocol = protocol_for(inputs, inputs.model)
-        rules = rules_of(protocol)
-        answered = answered_questions(inputs)
-        tasks = [task for task, _ in answered]
-        if colt_split(inputs, inputs.source):
-            questions = [task.question for task in tasks if task.question]
-        else:
-            questions = protocol.questions_scored(tasks)
-        reading_of = model_readings(inputs)
-        decisions = {
-            (row.answer_key, row.response_fingerprint): row
-            for row in inputs.rows(DECISIONS)
-            if row.protocol == protocol.name
-        }
+    def units(self, inputs: Inputs) -> Iterable[Unit[_Scored]]:
+        protocol = protocol_for(inputs, inputs.model, inputs.source)
+        rules, answered = rules_of(protocol), answered_questions(inputs)
+        questions = protocol.questions_scored([task for task, _ in answered])
+        reading_of = benchmark_of(inputs, inputs.source).readings(inputs)
         for (task, prediction), question in zip(answered, questions, strict=True):
-            reading = (
-                decisions.get((task.answer_key, response_fingerprint(prediction)))
-                if decisions and prediction
-                else reading_of(prediction)
-            )
+            reading = prediction and reading_of(prediction)
             made_from = {"question": task.question, "truth": question, "prediction": prediction, **rules}
             yield Unit(
                 task.answer_key, made_from | {"reading": reading}, ((task, prediction), question, reading)
             )
 
-    def compute_one(self, inputs: Inputs, unit: Unit[Job]) -> Result:
-        row = score(protocol_for(inputs, inputs.model), *unit.payload)
+    def compute_one(self, inputs: Inputs, unit: Unit[_Scored]) -> Result:
+        row = _score(protocol_for(inputs, inputs.model, inputs.source), *unit.payload)
         is_base = row.variant == BASE_VARIANT and row.repeat == 0
         return Result(unit.key, {SCORES if is_base else VARIANT_SCORES: [row]})
 
 
-def score(
-    protocol: ScoringProtocol,
-    answered: Answered,
-    question: Question,
-    reading: Decision | Reading | None = None,
-) -> Score:
-    """`reading` is the response's row in `decisions` or `readings`. Without one, the protocol reads.
-
-    A decision counts exactly once under either protocol, so leaving one out never helps.
-    """
-    is_decision = question.answer_format == DECISION
-    if reading or is_decision:
-        counted = [(reading.answer if reading else None) or NO_ANSWER]
-    else:
-        counted = protocol.answers(answered[1], question)
-    predicted = (counted[-1] or None) if counted else None
-    fields = scored_fields(protocol, answered, was_read=predicted is not None)
-    if reading:
-        fields["status"] = reading.status
-        fields["read_by"] = reading.read_by if isinstance(reading, Decision) else "model"
-    elif is_decision and fields["status"] == "unparsed":
-        fields["status"] = "missing"
-    elif fields["status"] in {"ok", "unparsed"}:
-        fields["read_by"] = "rules"
+def _score(protocol: ScoringProtocol, answered: Answered, question: Question, reading: Any) -> Score:
+    marking = protocol.mark(answered[1], question, reading)
     return Score(
-        **fields,
-        predicted=predicted,
-        correct=predicted in question.accepted_answers,
-        counted_answers=counted,
+        **scored_fields(protocol, answered),
+        **marking._asdict(),
+        correct=marking.predicted in question.accepted_answers,
         correct_answer=question.correct_answer,
         accepted_answers=question.accepted_answers,
         n_choices=len(question.choices),

@@ -26,6 +26,12 @@ NO_ANSWER = ""
 ADE_CAP_M = 20.0
 _NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
 MANY_UNREAD = 0.05
+QUESTION_DIMENSIONS = (
+    "rung", "qa_type", "category", "difficulty", "graph_structure", "causal_status", "answer_format",
+)  # fmt: skip
+"""The columns of `scores` that accuracy is broken down by, unless the benchmark names others."""
+GROUP_DIMENSIONS = ("location", "ego_speed", "subject_class", "distance", "position_only")
+"""The columns of `question_groups`."""
 
 Refer = Literal["mark", "words"]
 MetricFormat = Literal["percent", "number"]
@@ -50,6 +56,10 @@ class Reading(AnswerRow):
     )
     request_key: str = Field(description="The reader's reply in the journal.")
     latency_s: float | None = Field(description="How long that reply took.")
+
+    def in_words(self) -> list[str]:
+        """What `why` says of it."""
+        return [f"{self.answer or 'none'}, by model. {self.reason}"]
 
 
 def reading_fingerprint(prediction: Prediction) -> str:

@@ -9,13 +9,13 @@ from drivebench_pipeline.domain.records import RECORDS, State
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, BTE_QUESTION_ID
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit
+from drivebench_pipeline.evaluation.benchmark import benchmark_of
 from drivebench_pipeline.evaluation.parsing.waypoints import TIME_TOLERANCE_S
-from drivebench_pipeline.evaluation.protocols import ScoringProtocol, StrictProtocol
+from drivebench_pipeline.evaluation.protocols import ScoringProtocol, StrictProtocol, status_of
 from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     Answered,
     answered_tasks,
-    model_readings,
     protocol_for,
     rules_of,
     scored_fields,
@@ -104,10 +104,12 @@ class TrajectoryScoresStage(Stage[Job]):
         return scoring_settings(inputs)
 
     def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
-        rules = rules_of(protocol_for(inputs, inputs.model))
+        rules = rules_of(protocol_for(inputs, inputs.model, inputs.source))
         answered = {pair[0].answer_key: pair for pair in answered_tasks(inputs, inputs.partition)}
         histories = {record.sample_key: record.history for record in inputs.rows(RECORDS)}
-        reading_of = model_readings(inputs)
+        if all(task.task == "qa" for task, _ in answered.values()):
+            return
+        reading_of = benchmark_of(inputs, inputs.source).readings(inputs)
         for key, (task, prediction) in answered.items():
             if task.task == "qa":
                 continue
@@ -118,13 +120,13 @@ class TrajectoryScoresStage(Stage[Job]):
                     answered.get((*task.sample_key, BTE_QUESTION_ID, "bte", BASE_VARIANT, task.repeat)),
                     alone,
                     histories.get(task.sample_key, []),
-                    reading_of(alone[1]) if alone else None,
+                    reading_of(alone[1]) if alone and alone[1] else None,
                 )
             made_from = {"truth": task, "prediction": prediction, "related answers": context, **rules}
             yield Unit(key, made_from, ((task, prediction), context))
 
     def compute_one(self, inputs: Inputs, unit: Unit[Job]) -> Result:
-        row = score_trajectory(protocol_for(inputs, inputs.model), *unit.payload)
+        row = score_trajectory(protocol_for(inputs, inputs.model, inputs.source), *unit.payload)
         return Result(unit.key, {TRAJECTORY_SCORES: [row]})
 
 
@@ -149,8 +151,9 @@ def score_trajectory(
     if ade_m is not None:
         grade = counterfactual_grade(flags) if task.question else observed_grade(ade_m)
     return TrajectoryScore(
-        **scored_fields(protocol, answered, was_read=ade_m is not None),
+        **scored_fields(protocol, answered),
         **errors,
+        status=status_of(prediction, was_read=ade_m is not None),
         rung=task.rung,
         category=task.question.category if task.question else None,
         penalised_ade_m=ADE_CAP_M if ade_m is None else _penalised_ade_m(protocol, answered, ade_m),

@@ -13,12 +13,13 @@ from drivebench_pipeline.domain.tables import SampleKey
 from drivebench_pipeline.domain.tasks import BenchmarkTask, Observation, query_for
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
+from drivebench_pipeline.models.asking import asking_for
 from drivebench_pipeline.models.caps import cut_off_error
 from drivebench_pipeline.models.client import ask, default_cap, identity
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps, marked_picture
 from drivebench_pipeline.models.predictor import Predictor, Showing, ShownSample, prediction_rows
 from drivebench_pipeline.models.presets import named_preset
-from drivebench_pipeline.models.prompting import staging_for, terms_text
+from drivebench_pipeline.models.prompting import terms_text
 from drivebench_pipeline.models.requests import Picture, Reply, Request
 from drivebench_pipeline.models.selection import tasks_of
 from drivebench_pipeline.storage.manifests import UnitState
@@ -52,8 +53,10 @@ class ModelPredictor(Predictor[TaskRequest]):
 
     def __init__(self, inputs: Inputs, entry: AskedModel) -> None:
         super().__init__(inputs)
-        self._staging = staging_for(inputs, inputs.source, named_preset(inputs, entry.preset))
-        self._entry, self._preset = entry, self._staging.preset
+        self._prompter = asking_for(inputs, inputs.source).prompter(
+            inputs, named_preset(inputs, entry.preset)
+        )
+        self._entry, self._preset = entry, self._prompter.preset
 
     @cached_property
     def _default_cap(self) -> int | None:
@@ -69,7 +72,7 @@ class ModelPredictor(Predictor[TaskRequest]):
         return {
             "model": self._model,
             "preset": self._preset.model_dump(exclude={"cleanup"}, exclude_defaults=True),
-            "prompt": self._staging.prompts(),
+            "prompt": self._prompter.prompts(),
             "images": block_stamps(self.inputs, self.inputs.partition) if self._preset.images else None,
         }
 
@@ -100,7 +103,7 @@ class ModelPredictor(Predictor[TaskRequest]):
         return self.units_from(self.showing(tasks, with_agents="agents" in self._preset.state))
 
     def units_from(self, shown: Iterable[Showing]) -> Iterable[Unit[TaskRequest]]:
-        preset, system = self._preset, self._staging.system()
+        preset, system = self._preset, self._prompter.system()
         is_plug_in, start_of = isinstance(self._entry, PlugInEntry), cache(self._start)
         for task, sample in shown:
             query = query_for(task, in_words=preset.refers_in_words)
@@ -109,7 +112,7 @@ class ModelPredictor(Predictor[TaskRequest]):
             is_marked = bool(marks) and not preset.refers_in_words
             marked = marked_picture(sample.frames.pictures, marks) if is_marked else None
             preamble = task.question.preamble if preset.preamble and task.question else None
-            wording = self._staging.wording(sample.observation, query, preamble)
+            wording = self._prompter.wording(sample.observation, query, preamble)
             request = Request(
                 system=system,
                 shared=shared,
@@ -143,7 +146,7 @@ class ModelPredictor(Predictor[TaskRequest]):
     ) -> tuple[Observation | None, tuple[str | Picture, ...], dict[str, object]]:
         """A plug-in's data, what all requests about this sample begin with, and what both are made from."""
         data = self._preset.narrowed(sample.observation) if isinstance(self._entry, PlugInEntry) else None
-        shared = self._staging.shared(sample.frames.unmarked, sample.observation)
+        shared = self._prompter.shared(sample.frames.unmarked, sample.observation)
         state = [part for part in shared if isinstance(part, str)]
         return (
             data,

@@ -5,6 +5,7 @@ from typing import Any
 
 from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS
 from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry, TransformersEntry
+from drivebench_pipeline.config.sources import benchmark_classes
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.records import AGENTS, MAP_AREAS, MAP_LINES
 from drivebench_pipeline.domain.tables import ANSWER_KEY
@@ -13,7 +14,7 @@ from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.models.baselines.predictor import BaselinePredictor
 from drivebench_pipeline.models.outputs.predictor import OutputsPredictor
 from drivebench_pipeline.models.predictor import Predictor
-from drivebench_pipeline.models.prompting import ASKING_PROMPTS
+from drivebench_pipeline.models.prompting import PROMPT_NAMES
 from drivebench_pipeline.models.selection import PER_MODEL, TASK_TABLES, task_settings, tasks_of
 
 
@@ -25,11 +26,13 @@ class PredictionsStage(Stage[Any]):
     partitioning = PER_MODEL
     reads = (*TASK_TABLES, AGENTS, MAP_AREAS, MAP_LINES)
     consults = (MERGED_CHECKPOINTS, ADAPTERS)
-    prompts = ASKING_PROMPTS
     reads_files = ("sources",)
     writes = (PREDICTIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True
+
+    def __init__(self) -> None:
+        self.prompts = (*PROMPT_NAMES, *dict.fromkeys(n for b in benchmark_classes() for n in b.prompts))
 
     def may_send(self, inputs: Inputs) -> bool:
         return not isinstance(inputs.config.all_models[inputs.model], BaselineEntry | OutputsEntry)

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from itertools import combinations
 
-from drivebench_pipeline.benchmarks.colt.prompts import decision_prompt
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.models import (
     AskedModel,
@@ -19,16 +18,16 @@ from drivebench_pipeline.domain.tasks import BenchmarkTask, benchmark_tasks
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import per_model
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.models.asking import BLIND_BASELINES, asking_for
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import all_presets
 from drivebench_pipeline.project import Context, Project, ProjectReader, service
-from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.cache import Latest
 from drivebench_pipeline.storage.manifests import Partition
 
 TASK_TABLES = (RECORDS, QA, CF_TRAJECTORIES)
-BLIND_BASELINES = ("random", "most_frequent")
 _OPERATIONAL = {"sources", "tasks", "backbone", "devices", "batch_size", "timeout_s"}
 
 
@@ -74,8 +73,7 @@ def tasks_of(project: ProjectReader, partition: Partition) -> list[BenchmarkTask
 def check_models(project: Project) -> None:
     """Raise `InputError` for any model of this run that could not be run."""
     for source in catalog(project).names:
-        if split := colt_split(project, source):
-            decision_prompt(project, split.entry)
+        asking_for(project, source).check(project)
     for keys, helper in project.config.helping_models.items():
         _check_sources(project, keys, helper)
     for name, entry in project.config.models.items():
@@ -98,16 +96,16 @@ def _answers(project: Context, entry: ModelEntry, source: str) -> bool:
     if (
         isinstance(entry, BaselineEntry)
         and entry.model not in BLIND_BASELINES
-        and colt_split(project, source)
+        and not asking_for(project, source).has_tracks
     ):
-        return False  # The others work from tracks, and it has none.
+        return False
     return catalog(project).is_among(source, entry.sources)
 
 
 def _is_of_a_release(project: Context, entry: OutputsEntry, source: str) -> bool:
     """A benchmark built from logs has a release's scene ids, but other questions."""
     sources, scenes = catalog(project), set(_stored_scenes(project, entry, source))
-    releases = [name for name in sources.names if sources.source(name).is_benchmark]
+    releases = [name for name in sources.names if is_imported(project, name)]
     return source not in releases and any(scenes & {*_stored_scenes(project, entry, r)} for r in releases)
 
 
@@ -182,8 +180,8 @@ def _check_outputs(project: Project, name: str, entry: OutputsEntry) -> None:
             _place(project, name, "path"), problem, "Add the benchmark that it answers as a source."
         )
     for one, other in combinations(matched if entry.sources is None else [], 2):
-        both_released = sources.source(one).is_benchmark and sources.source(other).is_benchmark
-        splits = {split.split for source in (one, other) if (split := colt_split(project, source))}
+        both_released = is_imported(project, one) and is_imported(project, other)
+        splits = {asking_for(project, source).stored_split for source in (one, other)}
         if matched[one] & matched[other] and (not both_released or len(splits) > 1):
             problem = f"has answers to scenes that are in both {one!r} and {other!r}"
             raise InputError(_place(project, name), problem, "Name the one that it answers under `sources:`.")

@@ -4,15 +4,15 @@ import contextlib
 from typing import Any, TypeVar
 
 from drivebench_pipeline.adaptation.stages import checkpoint_lineage
-from drivebench_pipeline.benchmarks.colt.tables import DECISIONS
 from drivebench_pipeline.construction.verification.tables import REVIEWS, VERIFIED_GRAPHS
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA
 from drivebench_pipeline.domain.records import RECORDS, ImageRef
 from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow, Row, Table
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.benchmark import all_reading_tables
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
-from drivebench_pipeline.evaluation.tables import READINGS, SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
+from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.pipeline.request_preview import ID_FORMAT, AnswerId, sent_request
 from drivebench_pipeline.pipeline.stages import STAGES
@@ -51,14 +51,18 @@ def lineage(project: Project, id: AnswerId) -> dict[str, Any]:
     """The rows behind a score, with what was sent and the fingerprints that each was made from."""
     key = dict(zip(AnswerRow.model_fields, id.key, strict=True))
 
-    def rows(table: Table[R]) -> list[dict[str, Any]]:
+    def matching(table: Table[R]) -> list[R]:
         shared = key.keys() & table.row.model_fields.keys()
         found = project.lake.read(table, id.partition)
-        return [row.model_dump() for row in found if all(getattr(row, name) == key[name] for name in shared)]
+        return [row for row in found if all(getattr(row, name) == key[name] for name in shared)]
+
+    def rows(table: Table[R]) -> list[dict[str, Any]]:
+        return [row.model_dump() for row in matching(table)]
 
     def row(table: Table[R]) -> dict[str, Any] | None:
         return next(iter(rows(table)), None)
 
+    readings = {t.name.removesuffix("s"): next(iter(matching(t)), None) for t in all_reading_tables()}
     prediction, record = row(PREDICTIONS), row(RECORDS)
     request_key = prediction and prediction["request_key"]
     question, path, graph = row(QA), row(CF_TRAJECTORIES), row(VERIFIED_GRAPHS)
@@ -71,8 +75,8 @@ def lineage(project: Project, id: AnswerId) -> dict[str, Any]:
         "model": id.partition.model,
         "source": id.partition.source,
         "score": next(filter(None, map(row, _SCORE_TABLES)), None),
-        "decision": row(DECISIONS),
-        "reading": row(READINGS),
+        **{name: reading and reading.model_dump() for name, reading in readings.items()},
+        "read_as": [line for reading in readings.values() if reading for line in _read_as(reading)],
         "judgements": rows(JUDGED_SCORES),
         "prediction": prediction,
         "request": bills[request_key].model_dump() if request_key in bills else None,
@@ -87,6 +91,10 @@ def lineage(project: Project, id: AnswerId) -> dict[str, Any]:
         "raw_files": _raw_files(project, id.partition.source, record) if record else [],
         "fingerprints": fingerprints,
     }
+
+
+def _read_as(reading: Any) -> list[str]:
+    return [*reading.in_words(), *([f"key {reading.request_key}"] if reading.request_key else [])]
 
 
 def _raw_files(project: Project, source: str, record: dict[str, Any]) -> list[str]:

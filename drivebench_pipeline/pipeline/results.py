@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any
 
 from drivebench_pipeline.audits.questions import display as question_audits
-from drivebench_pipeline.benchmarks.causal.export import run_files
 from drivebench_pipeline.closed_loop.routes import display as routes
 from drivebench_pipeline.closed_loop.styles import display as styles
 from drivebench_pipeline.domain.tables import Table
@@ -50,7 +49,7 @@ def _printed_spending(project: Project) -> Iterator[Printed]:
 RESULTS = (
     ResultDisplay(
         scores.printed_results,
-        partial(score_files.exported_results, stages=stages_until(LEADERBOARD.name), run_files=run_files),
+        partial(score_files.exported_results, stages=stages_until(LEADERBOARD.name)),
         needs=LEADERBOARD,
     ),
     ResultDisplay(judgements.printed_results, needs=JUDGED_SCORES),

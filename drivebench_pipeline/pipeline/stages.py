@@ -10,7 +10,6 @@ from drivebench_pipeline.audits.questions.predictions import FaultedPredictionsS
 from drivebench_pipeline.audits.routes.driving import DrivingStage
 from drivebench_pipeline.audits.routes.stages import RouteAuditor, RunsStage
 from drivebench_pipeline.audits.verdicts import Auditor, VerdictsStage
-from drivebench_pipeline.benchmarks.colt.stage import DecisionsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.balancing.stages import BenchmarkChecksStage, QaStage
@@ -21,6 +20,7 @@ from drivebench_pipeline.construction.selection.stage import SelectionStage
 from drivebench_pipeline.construction.verification.verified_graphs import VERIFICATION
 from drivebench_pipeline.engine.stage import Grain, Stage
 from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.evaluation.benchmark import all_benchmarks
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
 from drivebench_pipeline.evaluation.parsing.stage import ReadingsStage
 from drivebench_pipeline.evaluation.scores import ScoresStage
@@ -64,7 +64,8 @@ EVALUATE = Phase(
     "Ask each model and score its answers.",
     (
         *(PredictionsStage(), FaultedPredictionsStage()),
-        *(DecisionsStage(), ReadingsStage(), ScoresStage(), TrajectoryScoresStage()),
+        *dict.fromkeys(stage for benchmark in all_benchmarks() for stage in benchmark.stages),
+        *(ReadingsStage(), ScoresStage(), TrajectoryScoresStage()),
     ),
 )
 FAULT_COSTS = FaultCostsStage(CONSTRUCTION + EVALUATE.stages)

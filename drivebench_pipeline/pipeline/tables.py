@@ -1,12 +1,12 @@
 """Every table of the lake, in the order of the pipeline, and the data dictionary that describes them."""
 
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 from typing import Any
 
 from drivebench_pipeline.adaptation import tables as adaptation
 from drivebench_pipeline.audits import tables as audits
 from drivebench_pipeline.audits.questions import tables as question_audits
-from drivebench_pipeline.benchmarks.colt import tables as decisions
 from drivebench_pipeline.closed_loop.routes import tables as routes
 from drivebench_pipeline.closed_loop.styles import tables as styles
 from drivebench_pipeline.construction.balancing import tables as balance
@@ -18,16 +18,22 @@ from drivebench_pipeline.domain import predictions, questions, records
 from drivebench_pipeline.domain import tables as bookkeeping
 from drivebench_pipeline.domain.tables import Column, Row, Table, columns_of
 from drivebench_pipeline.evaluation import tables as scores
+from drivebench_pipeline.evaluation.benchmark import all_benchmarks, all_summary_tables
 from drivebench_pipeline.evaluation.judging import tables as judgements
 from drivebench_pipeline.models import spending
 from drivebench_pipeline.pipeline.views import VIEWS
 
-_MODULES = (
-    records, graphs, verification, subgraphs, selection, questions, balance, adaptation, predictions,
-    question_audits, decisions, scores, judgements, routes, styles, audits, spending, bookkeeping,
-)  # fmt: skip
-ALL_TABLES: tuple[Table[Any], ...] = tuple(
-    declared for module in _MODULES for declared in vars(module).values() if isinstance(declared, Table)
+
+def _declared_in(*modules: ModuleType) -> list[Table[Any]]:
+    return [found for module in modules for found in vars(module).values() if isinstance(found, Table)]
+
+
+ALL_TABLES: tuple[Table[Any], ...] = (
+    *_declared_in(records, graphs, verification, subgraphs, selection, questions, balance, adaptation),
+    *_declared_in(predictions, question_audits),
+    *dict.fromkeys(table for b in all_benchmarks() for stage in b.stages for table in stage.writes),
+    *all_summary_tables(),
+    *_declared_in(scores, judgements, routes, styles, audits, spending, bookkeeping),
 )
 
 _INTRODUCTION = """\

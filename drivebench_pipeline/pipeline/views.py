@@ -11,6 +11,8 @@ from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.evaluation.benchmark import all_reading_tables
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, SCORES
 
 
@@ -58,15 +60,17 @@ def _columns_of(table: Table[Any], names: str) -> list[ViewColumn]:
 _QUESTION = "source, scene_id, sample_id, question_id"
 _ANSWER = f"model, {_QUESTION}, task, variant, repeat"
 _IS_PLAIN = "task = 'qa' AND variant = 'base' AND repeat = 0"
+_OTHER_USES = "\n  ".join(
+    f"UNION SELECT model, {_QUESTION}, request_key, false FROM {table.name}"
+    for table in (JUDGED_SCORES, *all_reading_tables())
+)
 
 # Everything that is joined to `scores` has at most one row for its key. A request's payments are divided
 # among the rows that use it, and go to plain answers first: a fault that changes nothing costs nothing.
 _SUBQUERIES = f"""
 WITH uses AS (
   SELECT model, {_QUESTION}, request_key, {_IS_PLAIN} AS is_plain FROM predictions
-  UNION SELECT model, {_QUESTION}, request_key, false FROM judged_scores
-  UNION SELECT model, {_QUESTION}, request_key, false FROM readings
-  UNION SELECT model, {_QUESTION}, request_key, false FROM decisions
+  {_OTHER_USES}
 ), payers AS (
   FROM uses QUALIFY is_plain = max(is_plain) OVER (PARTITION BY request_key)
 ), shares AS (

@@ -51,9 +51,6 @@ class Source(ABC):
     version: int
     """Raise it when the same files would give other rows."""
 
-    is_benchmark: bool = False
-    """Whether it brings its own graphs, questions and trajectories."""
-
     @abstractmethod
     def signature(self) -> object:
         """A value from file metadata alone that changes whenever `scan` might. Taken on every command."""
@@ -113,6 +110,8 @@ class SourceKind(Section):
     """What messages call it, such as "nuScenes logs"."""
     path_hint: ClassVar[str]
     """The remedy for a wrong path."""
+    benchmark: ClassVar[str | None] = None
+    """The dotted name of the `Benchmark` that asks and scores its questions, if not the causal one."""
     telltales: ClassVar[Sequence[str]] = ()
     """Names of files, in lower case, which show that a path is a part of such a source."""
     is_nested: ClassVar[bool] = False

@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from drivebench_pipeline.benchmarks.colt.source import ColtSource
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_partition_value
@@ -169,7 +168,6 @@ def catalog(project: Project) -> Catalog:
     return Catalog(project)
 
 
-def colt_split(project: Context, name: str) -> ColtSource | None:
-    """The source, if it asks for driving decisions and not causal questions."""
-    source = catalog(project).source(name)
-    return source if isinstance(source, ColtSource) else None
+def is_imported(project: Context, source: str) -> bool:
+    """Whether a source brings its own questions. Otherwise they are built from its logs."""
+    return catalog(project).entry(source).holds == "benchmark"

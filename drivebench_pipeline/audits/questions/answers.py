@@ -9,8 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from drivebench_pipeline.audits.questions.scope import audit_of, audited_models, audited_sources
-from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES, NOTHING_TO_TAKE
+from drivebench_pipeline.audits.questions.tables import NOTHING_TO_TAKE
 from drivebench_pipeline.audits.verdicts import Evidence, Trial
+from drivebench_pipeline.domain.predictions import FAULT_DELIVERIES
 from drivebench_pipeline.domain.question_faults import NO_IMAGES, OPTIONS_SHUFFLED, QuestionFault
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, QUESTION_KEY
 from drivebench_pipeline.domain.tasks import shuffle_of

@@ -12,9 +12,8 @@ from drivebench_pipeline.audits.questions.faults import (
     Degrader,
 )
 from drivebench_pipeline.audits.questions.scope import audit_of, audited_models
-from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES, FaultDelivery
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
-from drivebench_pipeline.domain.predictions import PREDICTIONS
+from drivebench_pipeline.domain.predictions import FAULT_DELIVERIES, PREDICTIONS, FaultDelivery
 from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
 from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
@@ -48,7 +47,7 @@ class FaultedPredictionsStage(Stage[Job]):
     partitioning = per_model(_audited_in_order)
     reads = (*PredictionsStage.reads, VERIFIED_GRAPHS)
     consults = (PREDICTIONS,)
-    prompts = PredictionsStage.prompts
+    prompts = PredictionsStage().prompts
     reads_files = ("sources",)
     writes = (FAULT_DELIVERIES,)
     adds_to = (PREDICTIONS,)

@@ -6,12 +6,8 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import (
-    ANSWER_KEY,
-    BY_MODEL_AND_BLOCK,
     BY_SOURCE,
     QUESTION_KEY,
-    AnswerRow,
-    Check,
     QuestionRow,
     Row,
     Table,
@@ -25,14 +21,6 @@ _FINDING = (
     "`positive` or `negative`: the interval leaves out 0 and the test agrees. `negligible`: no answer "
     f"differs, or the interval lies within ±{NEGLIGIBLE:g}. Null without a question to compare."
 )
-
-
-class FaultDelivery(AnswerRow):
-    delivered: bool = Field(description="Whether the fault changed the request. If not, nothing was asked.")
-    reason: str | None = Field(default=None, description="Why it was not delivered.")
-    masked: str | None = Field(default=None, description="The label of the agent masked.")
-    is_named: bool | None = Field(default=None, description="Whether the question names it, if known.")
-    donor: str | None = Field(default=None, description="The scene and sample shown instead.")
 
 
 class PairedDifference(Row):
@@ -111,20 +99,6 @@ class SubsetValidation(PairedDifference):
     difference: float | None = Field(description="The first minus the second.")
 
 
-FAULT_DELIVERIES = Table(
-    "fault_deliveries",
-    FaultDelivery,
-    "What each fault did to each question's request. Delivered ones have a row in `predictions` too.",
-    key=ANSWER_KEY,
-    partition_by=BY_MODEL_AND_BLOCK,
-    checks=(
-        Check(
-            "reason_given",
-            "A row has a reason exactly when its fault was not delivered.",
-            lambda row: row.delivered == (row.reason is None),
-        ),
-    ),
-)
 FAULT_COSTS = Table(
     "fault_costs",
     FaultCost,

@@ -30,9 +30,9 @@ class CausalDriveBenchEntry(SourceKind):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        from drivebench_pipeline.benchmarks.causal.source import is_benchmark
+        from drivebench_pipeline.benchmarks.causal.source import holds_release
 
-        return is_benchmark(path)
+        return holds_release(path)
 
     def open(self, context: SourceContext) -> dict[str, Source]:
         from drivebench_pipeline.benchmarks.causal.source import open_benchmark

@@ -25,18 +25,16 @@ from drivebench_pipeline.benchmarks.causal.run_files import (
     waypoint_objects,
 )
 from drivebench_pipeline.benchmarks.causal.upstream import TIME_SLACK_S, output_lines
-from drivebench_pipeline.benchmarks.colt.export import decision_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.evaluation.export import ExportedModels
-from drivebench_pipeline.evaluation.scoring import PROTOCOLS, protocol_for
 from drivebench_pipeline.evaluation.tables import TrajectoryScore
 from drivebench_pipeline.files.names import escape_file_name
 from drivebench_pipeline.models.outputs.rows import CTE_PREFIX
-from drivebench_pipeline.models.presets import all_presets
+from drivebench_pipeline.models.presets import all_presets, preset_of
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File, json_file
 
@@ -138,12 +136,8 @@ _STAMP = "19700101_000000"
 """Upstream's tools need a time in a run's name. A fixed one keeps the folder's path from export to export."""
 
 
-def run_files(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
+def run_folders(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
     """A run for each model and entry under `sources:`. Two entries may hold the same scene."""
-    for selected in selection:
-        if split := colt_split(project, selected.source):
-            yield from decision_files(project, selected, split)
-    selection = [selected for selected in selection if not colt_split(project, selected.source)]
     for entry in project.config.sources:
         expanded = [selected for selected in selection if catalog(project).is_among(selected.source, [entry])]
         folders = _dataset_folders(project, [selected.source for selected in expanded])
@@ -184,7 +178,10 @@ class _Run:
     @property
     def name(self) -> str:
         """Stored outputs take their preset from their folder's name, so it must not suggest another."""
-        name, preset = f"{self.model}_{_STAMP}", protocol_for(self.project, self.model).preset
+        name, preset = (
+            f"{self.model}_{_STAMP}",
+            preset_of(self.project, self.project.config.all_models[self.model]),
+        )
         own = preset.name if preset else _DEFAULT_PRESET
         suggested = [p for p in all_presets(self.project) if name.lower().startswith(f"{p.lower()}_")]
         return name if (suggested or [_DEFAULT_PRESET]) == [own] else f"{own}_{name}"
@@ -262,9 +259,7 @@ class _Run:
         header, label = self._header(items), {"partial": self.partial or self.partly_judged}
         judged = [summary | label for summary in reasoning_scores(item.marks for item in items)]
         answers = counted_answers(item.score for item in items if item.score)
-        measured = metrics(
-            answers, unanswered_is_negative=PROTOCOLS[header["protocol"]].unanswered_is_negative
-        )
+        measured = metrics(answers, unanswered_is_negative=header["protocol"] == "upstream")
         return header | {
             "level": level,
             "n_questions": len(answers),
@@ -290,7 +285,7 @@ def _sample_summary(sample: SampleResults) -> Json:
         "scene_id": sample.scene_id,
         "sample_id": sample.sample_id,
         **_summary([sample]),
-        "report_path": f"{escape_file_name(sample.scene_id)}/{escape_file_name(sample.sample_id)}/report.json",
+        "report_path": "/".join(map(escape_file_name, (sample.scene_id, sample.sample_id, "report.json"))),
     }
 
 

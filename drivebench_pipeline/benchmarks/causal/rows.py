@@ -117,7 +117,6 @@ class RowsSource(Source):
     """One set of question rows as a source, as far as their columns allow."""
 
     version = 3
-    is_benchmark = True
 
     def __init__(self, files: Sequence[Path], images: ImageFolders) -> None:
         self._files, self._images = files, images

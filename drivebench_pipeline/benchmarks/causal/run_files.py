@@ -48,7 +48,7 @@ class SampleResults:
 
 def block_results(project: Project, partition: Partition) -> Iterator[SampleResults]:
     """Rotations and repeats are left out: upstream's scorer would count them as duplicates."""
-    lake, preset = project.lake, protocol_for(project, partition.model).preset
+    lake, preset = project.lake, protocol_for(project, partition.model, partition.source).preset
     scores = {(row.answer_key, row.benchmark_fingerprint): row for row in lake.read(SCORES, partition)}
     paths = {
         (row.answer_key, row.benchmark_fingerprint): row for row in lake.read(TRAJECTORY_SCORES, partition)

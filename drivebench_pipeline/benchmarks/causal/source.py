@@ -39,7 +39,7 @@ from drivebench_pipeline.storage.cache import file_digest
 _FILES_OF = {"graphs": ("graph.json", "graph_structure.json"), "questions": QA_FILES}
 
 
-def is_benchmark(path: Path) -> bool:
+def holds_release(path: Path) -> bool:
     """Whether a path holds a release's folders, or rows of questions."""
     return bool(dataset_folders(path)) or any(holds_questions(f[0]) for f in question_sets(path).values())
 
@@ -48,7 +48,6 @@ class ReleaseSource(Source):
     """One dataset's folder of a release, as a source."""
 
     version = 4
-    is_benchmark = True
 
     def __init__(self, folder: Path, images: ImageFolders) -> None:
         self._folder, self._images = folder, images

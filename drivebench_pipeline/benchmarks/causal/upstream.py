@@ -67,7 +67,7 @@ _PROSE_POINT = r"(?i)\b" + r"[\s,;]*+".join(rf"{key}\s*+[=:]\s*+([-+]?\d++(?:\.\
 
 class UpstreamProtocol(ScoringProtocol):
     name = "upstream"
-    unanswered_is_negative = True
+    counts_every_question = False
 
     def questions_scored(self, tasks: Sequence[BenchmarkTask]) -> list[Question]:
         """An id used twice in a sample stands for its last use, and categories are cut from ids."""

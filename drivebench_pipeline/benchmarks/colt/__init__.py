@@ -28,6 +28,7 @@ class ColtEntry(SourceKind):
     system_file: str | None = None
 
     holds = "benchmark"
+    benchmark = "drivebench_pipeline.benchmarks.colt.benchmark.ColtBenchmark"
     title = "CoLT-Drive splits"
     path_hint = "Give a split, which needs a manifest.json, or the parent of `vfull` and `vclean`."
     telltales = ("gt.json",)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from drivebench_pipeline.benchmarks.colt.source import ColtSource
+from drivebench_pipeline.benchmarks.colt.source import ColtSource, open_split
 from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, DECISIONS, Decision
 from drivebench_pipeline.domain.decisions import ACTIONS, actions_of
 from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
@@ -21,8 +21,9 @@ _CACHE_VERSION = 2
 _NO_READING = "There is no response to read."
 
 
-def decision_files(project: Project, selected: ExportedModels, split: ColtSource) -> Iterator[File]:
+def decision_files(project: Project, selected: ExportedModels) -> Iterator[File]:
     """A folder for each model, with every sample of the split in the manifest's order."""
+    split = open_split(project, selected.source)
     lake, order = project.lake, {sample_id: place for place, sample_id in enumerate(split.sample_ids)}
     standings = {row.model: row for row in lake.read(DECISION_LEADERBOARD, Partition(selected.source))}
     scrub = scrubber(project)

@@ -7,8 +7,12 @@ from pathlib import Path
 
 from drivebench_pipeline.benchmarks.colt import ColtEntry
 from drivebench_pipeline.domain.decisions import PromptVariant
+from drivebench_pipeline.domain.tasks import Observation, Query
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_text, read_verbatim
+from drivebench_pipeline.models.presets import Preset, View
+from drivebench_pipeline.models.prompting import Prompter, Wording
+from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.project import MAX_PROMPT_BYTES, Project, ProjectReader, service
 
 OFFICIAL_SHA256 = {
@@ -29,6 +33,32 @@ class DecisionPrompt:
     def text(self, context: str) -> str:
         """The user's turn, which follows the picture."""
         return f"{context}\n\n{self.template}"
+
+
+class DecisionPrompter(Prompter):
+    """Sends the one picture without a caption, then the sample's context and the template, as upstream."""
+
+    def __init__(self, project: ProjectReader, preset: Preset, entry: ColtEntry) -> None:
+        front = [View(cameras=["cam_front"], times=["Tp0p0"])]
+        super().__init__(project, preset.model_copy(update={"images": preset.images and front}))
+        self._prompt = decision_prompt(project, entry)
+
+    def prompts(self) -> object:
+        return self._prompt
+
+    def system(self) -> str:
+        return self._prompt.system
+
+    def shared(self, pictures: tuple[Picture, ...], observation: Observation) -> tuple[str | Picture, ...]:
+        return pictures
+
+    def wording(self, observation: Observation, query: Query, preamble: str | None) -> Wording:
+        return Wording(
+            self._prompt.text(query.spatial_context or ""),
+            shows_command=True,
+            expected_output_tokens=300,
+            fault="the sample has no usable prompt.txt" if query.spatial_context is None else None,
+        )
 
 
 def sha256(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from drivebench_pipeline.benchmarks.colt import ColtEntry
 from drivebench_pipeline.domain.decisions import ACTIONS, DECISION, pair
@@ -18,7 +18,9 @@ from drivebench_pipeline.domain.records import SLOTS, ImageRef, Record, Sample
 from drivebench_pipeline.domain.tables import UNKNOWN, Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import as_on_disk, entries, exists, folded, read_json, read_text, stamp
+from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.base import Scene, Source, SourceContext, inner_path
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.cache import file_digest, kept
 
 MANIFEST, TRUTH, META, CONTEXT = "manifest.json", "gt.json", "meta.json", "prompt.txt"
@@ -203,7 +205,6 @@ class ColtSource(Source):
     """One split of CoLT-Drive as a source."""
 
     version = 1
-    is_benchmark = True
 
     def __init__(self, entry: ColtEntry, context: SourceContext, folder: Path) -> None:
         self.entry, self.folder, self._cache_dir = entry, folder, context.cache_dir
@@ -310,6 +311,11 @@ class ColtSource(Source):
         if not any(map(os.path.islink, (path, path.parent))):
             return True
         return any(Path(os.path.realpath(path)).is_relative_to(home) for home in self._homes)
+
+
+def open_split(project: Context, source: str) -> ColtSource:
+    """The source of this name, which is known to be a split."""
+    return cast(ColtSource, catalog(project).source(source))
 
 
 def _is_split(folder: Path) -> bool:

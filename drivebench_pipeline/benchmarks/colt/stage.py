@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import PurePath
 
-from drivebench_pipeline.audits.questions.tables import FAULT_DELIVERIES
 from drivebench_pipeline.benchmarks.colt import PUBLISHED_JUDGE, decisions, upstream
 from drivebench_pipeline.benchmarks.colt.decisions import DecisionReading
 from drivebench_pipeline.benchmarks.colt.prompts import (
@@ -14,29 +13,28 @@ from drivebench_pipeline.benchmarks.colt.prompts import (
     official_name,
     sha256,
 )
-from drivebench_pipeline.benchmarks.colt.source import ColtSource
+from drivebench_pipeline.benchmarks.colt.source import open_split
 from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
 from drivebench_pipeline.config.models import AskedModel, BaselineEntry, OutputsEntry, TransformersEntry
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis, PromptVariant
-from drivebench_pipeline.domain.predictions import PREDICTIONS, Prediction
+from drivebench_pipeline.domain.predictions import FAULT_DELIVERIES, PREDICTIONS, Prediction
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
+from drivebench_pipeline.evaluation.benchmark import models_read_into
 from drivebench_pipeline.evaluation.parsing.model_reader import (
     Outcome,
     Unread,
     ask_reader,
     is_still_to_come,
     part_to_read,
-    reader_for,
 )
+from drivebench_pipeline.evaluation.scoring import reader_for
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import named_preset, preset_of
-from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Context, ProjectReader
-from drivebench_pipeline.sources.catalog import colt_split
 
 # MERGED How a model's CoLT-Drive result came about, and where that differs from the published set-up.
 PUBLISHED_GENERATION = {
@@ -61,7 +59,9 @@ class Setup:
     differences: list[str] = field(default_factory=list)
 
 
-def setup_of(project: ProjectReader, model: str, source: str, split: ColtSource) -> Setup:
+def setup_of(project: ProjectReader, model: str, source: str) -> Setup:
+    """Work out how a model was set up on a split."""
+    split = open_split(project, source)
     entry, reader = project.config.all_models[model], reader_for(project, model, source)
     if isinstance(entry, BaselineEntry):
         return Setup()
@@ -151,9 +151,7 @@ class _Attempt:
 class DecisionsStage(Stage[Job]):
     name = "decisions"
     version = 1
-    partitioning = per_model(
-        lambda project, source: models_for(project, source) if colt_split(project, source) else []
-    )
+    partitioning = per_model(partial(models_read_into, DECISIONS))
     reads = (RECORDS, PREDICTIONS, FAULT_DELIVERIES)
     prompts = ("colt_reader", *DECISION_PROMPTS)
     writes = (DECISIONS,)
@@ -199,10 +197,9 @@ def _system_prompt(project: ProjectReader) -> str:
 
 def _extraction(inputs: Inputs) -> PromptVariant | None:
     """The variant by which upstream would cut this model's responses; None where the rules read them."""
-    split = colt_split(inputs, inputs.source)
-    if split is None or inputs.config.scoring.protocol == "strict":
+    if inputs.config.scoring.protocol == "strict":
         return None
-    return setup_of(inputs, inputs.model, inputs.source, split).prompt
+    return setup_of(inputs, inputs.model, inputs.source).prompt
 
 
 def _attempts(inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterator[_Attempt]:

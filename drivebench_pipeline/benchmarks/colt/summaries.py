@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from drivebench_pipeline.benchmarks.colt.source import open_split
 from drivebench_pipeline.benchmarks.colt.stage import setup_of
 from drivebench_pipeline.benchmarks.colt.tables import (
     DECISION_LEADERBOARD,
@@ -28,7 +29,7 @@ from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import ProjectReader
-from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.lake import EVERYTHING
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -65,10 +66,9 @@ def _finished(inputs: Inputs, source: str) -> set[str]:
 
 
 # MERGED Whether a decision changes when the object calls for it, and holds when only the traffic changes.
-def decision_settings(inputs: Inputs, models: Sequence[str]) -> Mapping[str, object]:
+def decision_settings(inputs: Inputs) -> Mapping[str, object]:
     """What `decision_summaries` depends on besides the source's own scores."""
-    if (split := colt_split(inputs, inputs.source)) is None:
-        return {}
+    models = models_for(inputs, inputs.source)
     others = {
         other: [
             inputs.file_keys((RECORDS, SCORES), Partition(other)),
@@ -77,14 +77,14 @@ def decision_settings(inputs: Inputs, models: Sequence[str]) -> Mapping[str, obj
         for other in other_sources(inputs, inputs.source)
     }
     return {
-        "set-up": {model: setup_of(inputs, model, inputs.source, split) for model in models},
+        "set-up": {model: setup_of(inputs, model, inputs.source) for model in models},
         "other splits": others,
     }
 
 
 def decision_summaries(inputs: Inputs, results: Sequence[ModelScores]) -> Rows:
-    if (split := colt_split(inputs, inputs.source)) is None:
-        return {}
+    """The rows of `decision_leaderboard` and `split_consistency`."""
+    split = open_split(inputs, inputs.source)
     answering = [found for found in results if len(found.questions)]
     twins = {
         other: lagging_models(inputs, other)
@@ -95,7 +95,7 @@ def decision_summaries(inputs: Inputs, results: Sequence[ModelScores]) -> Rows:
     }
     return {
         DECISION_LEADERBOARD: [
-            DecisionStanding(**standing(found), **asdict(setup_of(inputs, found.model, inputs.source, split)))
+            DecisionStanding(**standing(found), **asdict(setup_of(inputs, found.model, inputs.source)))
             for found in answering
         ],
         SPLIT_CONSISTENCY: [

@@ -46,6 +46,15 @@ class Decision(AnswerRow):
     def answer(self) -> str | None:
         return pair(self.lon_action, self.lat_action) if self.lon_action and self.lat_action else None
 
+    def in_words(self) -> list[str]:
+        """What `why` says of it."""
+        lines = [
+            f"{self.lon_action or 'none'}, {self.lat_action or 'none'}, by {self.read_by}. {self.reason}"
+        ]
+        if self.filled:
+            lines.append("An axis that the response leaves out is taken to stay as it is.")
+        return lines
+
 
 def response_fingerprint(prediction: Prediction) -> str:
     return fingerprint(prediction.response, prediction.ending)[:16]

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.balancing.checks import KEPT_CHECKS, benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.balancing.tables import BENCHMARK_CHECKS, QA_DROPPED
 from drivebench_pipeline.construction.verification.review_files import is_rejected, question_review_settings
-from drivebench_pipeline.domain.decisions import DECISION
-from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES, Question
+from drivebench_pipeline.domain.questions import CLOSED_FORMATS, QA, QA_CANDIDATES, Question
 from drivebench_pipeline.domain.records import RECORDS, Record
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, by_sample
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_BLOCK, PER_SOURCE, Result, Stage, Unit
 from drivebench_pipeline.project import ProjectReader
+from drivebench_pipeline.sources.catalog import is_imported
 from drivebench_pipeline.storage.manifests import Partition
 
 _Candidates = tuple[list[Question], list[str]]
@@ -30,13 +29,13 @@ class QaStage(Stage[_Candidates]):
     unit_columns = SAMPLE_KEY
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        if is_release(inputs, inputs.source):
+        if is_imported(inputs, inputs.source):
             return {}
         reviews = question_review_settings(inputs)
         return {"balancing": inputs.config.questions.balance, "reviews": reviews}
 
     def units(self, inputs: Inputs) -> Iterable[Unit[_Candidates]]:
-        is_built = not is_release(inputs, inputs.source)
+        is_built = not is_imported(inputs, inputs.source)
         for key, rows in by_sample(inputs.rows(QA_CANDIDATES)).items():
             rejected = [q.question_id for q in rows if is_built and is_rejected(inputs, inputs.source, q)]
             balancing = is_built and inputs.config.questions.balance
@@ -45,7 +44,7 @@ class QaStage(Stage[_Candidates]):
             )
 
     def compute_one(self, inputs: Inputs, unit: Unit[_Candidates]) -> Result:
-        if is_release(inputs, inputs.source):
+        if is_imported(inputs, inputs.source):
             return Result(unit.key, {QA: unit.payload[0]})
         kept, dropped = balance(*unit.payload, is_on=inputs.config.questions.balance)
         return Result(unit.key, {QA: kept, QA_DROPPED: dropped})
@@ -59,7 +58,7 @@ class BenchmarkChecksStage(Stage[None]):
     writes = (BENCHMARK_CHECKS,)
 
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
-        """The checks assume one key a question, so CoLT-Drive's decisions get none."""
+        """The checks assume one key a question, so only Yes/No and multiple choice get them."""
         rungs = candidate_rungs(inputs, inputs.source)
         questions = (q for block, _ in inputs.files(QA, inputs.partition) for q in inputs.read(QA, block))
         checks = benchmark_checks(questions, rungs, recordings_in(inputs, inputs.source)) if rungs else []
@@ -80,5 +79,5 @@ def candidate_rungs(project: ProjectReader, source: str) -> list[int | None]:
         row["rung"]
         for block, _ in project.files(QA_CANDIDATES, Partition(source))
         for row in project.read_columns(QA_CANDIDATES, block, "answer_format", "rung")
-        if row["answer_format"] != DECISION
+        if row["answer_format"] in CLOSED_FORMATS
     ]

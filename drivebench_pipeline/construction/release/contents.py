@@ -10,7 +10,6 @@ from pathlib import PureWindowsPath
 from typing import TypeVar
 
 from drivebench_pipeline.config.sources import LOG_KINDS
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.selection.choice import chosen_in
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import stable_int
@@ -21,7 +20,7 @@ from drivebench_pipeline.domain.tables import by_sample
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.base import IMAGE_FOLDER
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.manifests import Partition
 
 # MERGED Splits that share no recording. A recording's split depends on its name alone, so it never moves.
@@ -116,7 +115,7 @@ def gather(project: Project, sources: Sequence[str], shares: Mapping[str, float]
     """Of a built source, the selected samples whose graph is in use; of an imported one, all."""
     lake, items, left_out = project.lake, [], defaultdict[str, int](int)
     for block in (Partition(name, block) for name in sources for block in catalog(project).blocks(name)):
-        imported, chosen = is_release(project, block.source), chosen_in(project, block)
+        imported, chosen = is_imported(project, block.source), chosen_in(project, block)
         graphs = {graph.sample_key: _public(graph) for graph in lake.read(VERIFIED_GRAPHS, block)}
         questions = by_sample(map(_public, lake.read(QA, block)))
         paths = by_sample(map(_public, lake.read(CF_TRAJECTORIES, block)))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.release import checks
 from drivebench_pipeline.construction.release.card import card
@@ -18,7 +17,7 @@ from drivebench_pipeline.domain.tables import Row, Table
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.output_folder import File
 
 # MERGED A release as Parquet for Hugging Face: a folder for each table, and in it a file for each split.
@@ -92,7 +91,7 @@ class Package:
 
 
 def built_among(project: Project, sources: Sequence[str]) -> list[str]:
-    return [source for source in sources if not is_release(project, source)]
+    return [source for source in sources if not is_imported(project, source)]
 
 
 def package(
@@ -100,9 +99,9 @@ def package(
 ) -> Package:
     """These sources and those that they extend. `stages` are those that build a benchmark."""
     for source in sources:
-        if colt_split(project, source):
+        if is_imported(project, source) and not (entry := catalog(project).entry(source)).is_extensible:
             remedy = "Name other sources with --source, or export its scores with `--format results`."
-            raise InputError(source, "is a CoLT-Drive split, which a causal release cannot hold", remedy)
+            raise InputError(source, f"holds {entry.title}, which a causal release cannot hold", remedy)
     shares = parse_splits(splits)
     parts = list(
         dict.fromkeys(part for source in sources for part in [*catalog(project).extended(source), source])

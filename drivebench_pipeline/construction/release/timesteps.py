@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.model_author.context import agent_lines, ego_words
 from drivebench_pipeline.construction.records import read_samples
 from drivebench_pipeline.construction.release import layout
@@ -12,7 +11,7 @@ from drivebench_pipeline.domain.records import SLOTS, Sample
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File, json_file
 
@@ -33,7 +32,7 @@ def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str
             samples = read_samples(project, Partition(name, block))
             for done, sample in enumerate(samples, start=1):
                 folder = name, *sample.record.sample_key
-                for names, content in _described(sample, imported=is_release(project, name)).items():
+                for names, content in _described(sample, imported=is_imported(project, name)).items():
                     yield (*folder, *names), json_file(content)
                 for path, draw in slot_drawings(source, sample):
                     try:

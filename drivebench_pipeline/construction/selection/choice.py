@@ -10,7 +10,7 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.models.journal_files import JOURNAL
 from drivebench_pipeline.project import Context, Project, service
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -19,7 +19,7 @@ from drivebench_pipeline.storage.manifests import Partition
 def budget_of(project: Context, source: str) -> int | None:
     """None where all are kept. An imported release always is: its denominator is the published one."""
     budget, sources = project.config.selection.budget, catalog(project)
-    if sources.source(source).is_benchmark:
+    if is_imported(project, source):
         return None
     if not isinstance(budget, dict):
         return budget
@@ -36,7 +36,7 @@ def check_budgets(project: Project) -> None:
         unopened = project.options.sources and any(name.startswith(f"{s}_") for s in project.config.sources)
         if name not in sources.known_names and not unopened:
             problem, remedy = f"unknown source {name!r}", suggest(name, sources.known_names)
-        elif any(sources.source(source).is_benchmark for source in named):
+        elif any(is_imported(project, source) for source in named):
             problem, remedy = "is an imported release, which is never thinned", "Try `run --limit` instead."
         else:
             continue

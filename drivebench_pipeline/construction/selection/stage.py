@@ -21,7 +21,7 @@ from drivebench_pipeline.domain.tables import Problem, SampleKey
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_SOURCE, Result, Rows, Stage, Unit
 from drivebench_pipeline.project import ProjectReader
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -111,19 +111,19 @@ def _kept(
 
 def _profiles(project: ProjectReader, source: str) -> Iterator[Profile]:
     """Each block's are kept in the cache, so that an edit has only its own block's graphs read."""
-    is_benchmark = catalog(project).source(source).is_benchmark
+    imported = is_imported(project, source)
     for name in catalog(project).blocks(source):
         block = Partition(source, name)
         files = project.file_keys(SelectionStage.reads, block)
-        signature = SelectionStage.version, is_benchmark, files
-        make = partial(_profiles_in, project, block, is_benchmark)
+        signature = SelectionStage.version, imported, files
+        make = partial(_profiles_in, project, block, imported)
         yield from map(from_json, kept(project.cache_dir, ("profiles", source, name), signature, make))
 
 
-def _profiles_in(project: ProjectReader, block: Partition, is_benchmark: bool) -> list[Any]:
+def _profiles_in(project: ProjectReader, block: Partition, imported: bool) -> list[Any]:
     graphs = {graph.sample_key: graph for graph in project.read(REVIEWED_GRAPHS, block)}
     return [
         as_json(profile_of(record, graph))
         for record in project.read_columns(RECORDS, block, *RECORD_COLUMNS)
-        if (graph := graphs.get((record["scene_id"], record["sample_id"]))) or is_benchmark
+        if (graph := graphs.get((record["scene_id"], record["sample_id"]))) or imported
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from drivebench_pipeline.config.models import AskedModel
-from drivebench_pipeline.construction.authors import is_release, model_author
+from drivebench_pipeline.construction.authors import model_author
 from drivebench_pipeline.construction.graphs import validity
 from drivebench_pipeline.construction.graphs.validity import DISTRACTOR
 from drivebench_pipeline.construction.model_author.context import (
@@ -50,7 +50,7 @@ from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
 from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 
 _CAUSE_IN_DISPUTE, _CAUSE_OR_DORMANT, _SHADE, _DOUBT = 3.0, 2.0, 1.0, 0.25
 _OWN_DOUBTS = {
@@ -111,7 +111,7 @@ def vocabulary() -> dict[str, Any]:
 def auditor(project: Context, source: str) -> AskedModel | None:
     """An imported release is audited only if the entry's `sources` name it."""
     entry = project.config.auditor
-    if entry is None or (entry.sources is None and is_release(project, source)):
+    if entry is None or (entry.sources is None and is_imported(project, source)):
         return None
     return with_room(entry) if catalog(project).is_among(source, entry.sources) else None
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from drivebench_pipeline.config.schema import AuthorKind, CleanupRule
-from drivebench_pipeline.construction.authors import is_release, model_author
+from drivebench_pipeline.construction.authors import model_author
 from drivebench_pipeline.construction.graphs.stages import prune
 from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
 from drivebench_pipeline.construction.graphs.validity import AGENT, CONTROL, ENVIRONMENT, TRIGGERING
@@ -21,6 +21,7 @@ from drivebench_pipeline.domain.tables import SAMPLE_KEY, by_sample
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.project import Context
+from drivebench_pipeline.sources.catalog import is_imported
 
 _FOLLOWER_REASON = "It has been behind the ego for the last 1.5 s."
 _EGO_TAIL_M = 1.0
@@ -123,7 +124,7 @@ def clean(graph: Graph, sample: Sample, names: Collection[CleanupRule]) -> tuple
 def author_kind(project: Context, source: str) -> AuthorKind:
     return (
         "release"
-        if is_release(project, source)
+        if is_imported(project, source)
         else "model"
         if model_author(project, source)
         else "simulator"

@@ -16,7 +16,6 @@ import yaml
 from filelock import FileLock
 
 from drivebench_pipeline.config.documents import MAX_YAML_BYTES, parse_document
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.verification.tables import FORMAT_VERSION, Review
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.questions import Question
@@ -25,7 +24,7 @@ from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, listing, open_plain, stamp
 from drivebench_pipeline.project import Context, Project, service
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.durable import write_whole
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import ConflictError
@@ -247,7 +246,7 @@ def orphaned_reviews(project: Project) -> list[OrphanedReview]:
         heirs = (
             source
             for source in having
-            if not (sources.source(source).is_benchmark or root.joinpath(file_name(source), *within).exists())
+            if not (is_imported(project, source) or root.joinpath(file_name(source), *within).exists())
         )
         heir = None if name in scenes else next(heirs, None)
         orphans.append(OrphanedReview(name, heir))
@@ -257,12 +256,12 @@ def orphaned_reviews(project: Project) -> list[OrphanedReview]:
 # MERGED What reviewers said of single questions.
 def question_review_settings(inputs: Inputs) -> object:
     """Cheap, and changes whenever `is_rejected` might for a question of this block."""
-    return None if is_release(inputs, inputs.source) else block_files(inputs, inputs.partition)
+    return None if is_imported(inputs, inputs.source) else block_files(inputs, inputs.partition)
 
 
 def is_rejected(project: Context, source: str, candidate: Question) -> bool:
     """An imported release's questions stay as published."""
-    if is_release(project, source):
+    if is_imported(project, source):
         return False
     return rejects(_reviews_of(project, source, candidate.sample_key), candidate)
 

@@ -19,6 +19,7 @@ from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Stage, Unit, per_model
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.benchmark import benchmark_of
 from drivebench_pipeline.evaluation.judging import grounding, rubric
 from drivebench_pipeline.evaluation.judging.rubric import Case, Rating
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
@@ -27,7 +28,7 @@ from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
 from drivebench_pipeline.models.selection import TASK_TABLES, models_for, task_settings, tasks_of
 from drivebench_pipeline.project import Context, Project, ProjectReader
-from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
 _QUOTED_CHARACTERS = 200
@@ -54,8 +55,7 @@ class _Hearing:
 
 
 def _judged_models(project: Context, source: str) -> list[str]:
-    """CoLT-Drive has no graph to hold reasoning against."""
-    return [] if colt_split(project, source) else models_for(project, source)
+    return models_for(project, source) if benchmark_of(project, source).has_graphs else []
 
 
 class JudgingStage(Stage[_Hearing]):

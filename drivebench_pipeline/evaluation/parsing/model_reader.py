@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from drivebench_pipeline.config.models import AskedModel, BaselineEntry, HostedModel
-from drivebench_pipeline.config.schema import ANSWER_READER, DECISION_READER
+from drivebench_pipeline.config.models import AskedModel, HostedModel
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
@@ -16,7 +15,7 @@ from drivebench_pipeline.models.client import ask
 from drivebench_pipeline.models.estimate import is_placeholder
 from drivebench_pipeline.models.requests import Reply, Request
 from drivebench_pipeline.project import Context
-from drivebench_pipeline.sources.catalog import catalog, colt_split
+from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import UnitState
 
 _EXPECTED_OUTPUT_TOKENS = 60
@@ -59,20 +58,12 @@ class Outcome:
         return Result(self.unit.key, rows, self.problems, self.state)
 
 
-def reader_for(project: Context, model: str, source: str) -> Reader | None:
-    """The model that reads this model's responses on this source, if any.
-
-    Under `upstream` only CoLT-Drive has one, its judge. A baseline's answers are plain, and need none.
-    """
-    config, is_colt = project.config, colt_split(project, source) is not None
-    if isinstance(config.all_models[model], BaselineEntry):
-        return None
-    if config.scoring.protocol == "upstream":
-        return Reader(DECISION_READER, config.reading_model) if is_colt and config.reading_model else None
-    for name in (DECISION_READER, ANSWER_READER) if is_colt else (ANSWER_READER,):
-        entry = getattr(config, name)
+def configured_reader(project: Context, source: str, *keys: str) -> Reader | None:
+    """The model under the first of these keys of the configuration whose entry covers the source."""
+    for key in keys:
+        entry = getattr(project.config, key)
         if entry and catalog(project).is_among(source, entry.sources):
-            return Reader(name, entry)
+            return Reader(key, entry)
     return None
 
 

@@ -9,6 +9,7 @@ from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.tables import ANSWER_KEY, AnswerRow
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
+from drivebench_pipeline.evaluation.benchmark import models_read_into
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.parsing.model_reader import (
     Outcome,
@@ -16,20 +17,18 @@ from drivebench_pipeline.evaluation.parsing.model_reader import (
     ask_reader,
     is_still_to_come,
     part_to_read,
-    reader_for,
 )
 from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     answered_questions,
     protocol_for,
+    reader_for,
     rules_of,
     scoring_settings,
 )
 from drivebench_pipeline.evaluation.tables import READINGS, Reading, reading_fingerprint
 from drivebench_pipeline.models.client import identity
-from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Context, ProjectReader
-from drivebench_pipeline.sources.catalog import colt_split
 
 _NO_ANSWER = "none"
 
@@ -54,9 +53,9 @@ class Job:
 
 
 def _models_with_a_reader(project: Context, source: str) -> list[str]:
-    if colt_split(project, source):
-        return []
-    return [model for model in models_for(project, source) if reader_for(project, model, source)]
+    return [
+        model for model in models_read_into(READINGS, project, source) if reader_for(project, model, source)
+    ]
 
 
 class ReadingsStage(Stage[Job]):
@@ -73,7 +72,7 @@ class ReadingsStage(Stage[Job]):
         return {**scoring_settings(inputs), "reader": _reader_identity(inputs)}
 
     def units(self, inputs: Inputs) -> Iterator[Unit[Job]]:
-        protocol = protocol_for(inputs, inputs.model)
+        protocol = protocol_for(inputs, inputs.model, inputs.source)
         shared = {**rules_of(protocol), "reader": _reader_identity(inputs)}
         for task, prediction in answered_questions(inputs):
             if task.question and prediction and prediction.response is not None:
@@ -111,7 +110,7 @@ def _text_for_reader(inputs: Inputs, job: Job) -> str | None:
     prediction = job.prediction
     text = prediction.response or ""
     if not is_still_to_come(inputs, prediction):
-        text = protocol_for(inputs, inputs.model).clean(text)
+        text = protocol_for(inputs, inputs.model, inputs.source).clean(text)
         if prediction.ending in {"refused", "truncated"} or read_answer(text, job.answer_format, job.options):
             return None
     if not (text := part_to_read(text)):

@@ -6,29 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import AnswerFormat
 from drivebench_pipeline.domain.statistics import Estimated, Mask, with_intervals
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.evaluation.metrics import INTERVAL_COLUMNS, as_values, declared_metrics, formats_in
-from drivebench_pipeline.evaluation.summaries.results import ModelScores, first
-from drivebench_pipeline.evaluation.tables import NO_ANSWER, Accuracy, AnswerCount, Breakdown
-
-_QUESTION_DIMENSIONS = (
-    "rung",
-    "qa_type",
-    "category",
-    "difficulty",
-    "graph_structure",
-    "causal_status",
-    "answer_format",
+from drivebench_pipeline.evaluation.summaries.results import ModelScores
+from drivebench_pipeline.evaluation.tables import (
+    GROUP_DIMENSIONS,
+    NO_ANSWER,
+    Accuracy,
+    AnswerCount,
+    Breakdown,
 )
-_DECISION_DIMENSIONS = ("category", "position", "obstacle_type")
-DIMENSIONS = tuple(dict.fromkeys(_QUESTION_DIMENSIONS + _DECISION_DIMENSIONS))
-"""The columns of `scores` that accuracy is broken down by."""
-GROUP_DIMENSIONS = ("location", "ego_speed", "subject_class", "distance", "position_only")
-"""The columns of `question_groups`."""
 
 
 class CountedAnswers:
@@ -86,9 +76,9 @@ def accuracies(groups: Iterable[tuple[CountedAnswers, Mask]]) -> list[Json]:
 
 def breakdowns(models: Sequence[CountedAnswers]) -> Iterator[Breakdown]:
     """Each model's accuracy in every group. A group's models are resampled together, which is quicker."""
-    are_decisions = any(first(m.rows, "answer_format") == DECISION for m in models if len(m.rows))
-    known = [name for name in GROUP_DIMENSIONS if any(any(m.rows[name].cat.categories) for m in models)]
-    for dimension in _DECISION_DIMENSIONS if are_decisions else (*_QUESTION_DIMENSIONS, *known):
+    for dimension in models[0].scores.dimensions if models else ():
+        if dimension in GROUP_DIMENSIONS and not any(any(m.rows[dimension].cat.categories) for m in models):
+            continue
         groups: dict[str | None, list[tuple[CountedAnswers, Mask]]] = defaultdict(list)
         for answers in models:
             column = answers.rows[dimension].array

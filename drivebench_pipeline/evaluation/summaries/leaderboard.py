@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from drivebench_pipeline.benchmarks.colt.prompts import DECISION_PROMPTS
-from drivebench_pipeline.benchmarks.colt.summaries import decision_settings, decision_summaries
-from drivebench_pipeline.benchmarks.colt.tables import DECISION_LEADERBOARD, DECISIONS, SPLIT_CONSISTENCY
 from drivebench_pipeline.config.models import BaselineEntry
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.statistics import (
@@ -24,6 +21,12 @@ from drivebench_pipeline.domain.statistics import (
 from drivebench_pipeline.domain.tables import Json, Table
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_SOURCE, Result, Rows, Stage, Unit
+from drivebench_pipeline.evaluation.benchmark import (
+    all_benchmarks,
+    all_reading_tables,
+    all_summary_tables,
+    benchmark_of,
+)
 from drivebench_pipeline.evaluation.metrics import twins_in
 from drivebench_pipeline.evaluation.summaries.accuracy import (
     CountedAnswers,
@@ -57,10 +60,18 @@ from drivebench_pipeline.evaluation.tables import (
     TrajectoryErrors,
     TrajectoryLeaderboardRow,
 )
-from drivebench_pipeline.models.selection import BLIND_BASELINES, models_for
+from drivebench_pipeline.models.asking import BLIND_BASELINES
+from drivebench_pipeline.models.selection import models_for
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+SUMMARY_TABLES: tuple[Table[Any], ...] = (
+    LEADERBOARD, BREAKDOWNS, ANSWER_DISTRIBUTION, CONSISTENCY, COMPARISONS, TRAJECTORY_LEADERBOARD,
+    CORRELATIONS,
+)  # fmt: skip
+"""Those that every benchmark has."""
 
 
 class LeaderboardStage(Stage[None]):
@@ -70,23 +81,17 @@ class LeaderboardStage(Stage[None]):
     version = 1
     partitioning = PER_SOURCE
     reads = (SCORES, VARIANT_SCORES, TRAJECTORY_SCORES, QUESTION_GROUPS)
-    consults = (RECORDS, DECISIONS)
-    prompts = DECISION_PROMPTS
-    writes: tuple[Table[Any], ...] = (
-        LEADERBOARD,
-        BREAKDOWNS,
-        ANSWER_DISTRIBUTION,
-        CONSISTENCY,
-        COMPARISONS,
-        TRAJECTORY_LEADERBOARD,
-        CORRELATIONS,
-        DECISION_LEADERBOARD,
-        SPLIT_CONSISTENCY,
-    )
 
     def __init__(self, upstream: Sequence[Stage[Any]]) -> None:
         """`upstream` are the stages whose unfinished work makes a result partial."""
         self.upstream = upstream
+        self.consults = (RECORDS, *all_reading_tables())
+        self.prompts = tuple(name for b in all_benchmarks() if b.summary_tables for name in b.prompts)
+        self.writes = (*SUMMARY_TABLES, *all_summary_tables())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A table is known by its identity, so a worker process makes the stage again."""
+        return LeaderboardStage, (self.upstream,)
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         entries = {name: inputs.config.all_models[name] for name in models_for(inputs, inputs.source)}
@@ -94,7 +99,7 @@ class LeaderboardStage(Stage[None]):
             "models": {name: [e.kind, e.backbone, refer_of(inputs, e)] for name, e in entries.items()},
             "unfinished work": inputs.unfinished_models(inputs.source),
             "errors in the benchmark": self._n_benchmark_errors(inputs),
-            **decision_settings(inputs, list(entries)),
+            **benchmark_of(inputs, inputs.source).summary_settings(inputs),
         }
 
     def _n_benchmark_errors(self, inputs: Inputs) -> int:
@@ -107,8 +112,8 @@ class LeaderboardStage(Stage[None]):
         unfinished = inputs.unfinished_models(inputs.source)
         results = load_scores(inputs, inputs.source, unfinished)
         summaries = summarise(results, self._n_benchmark_errors(inputs))
-        decisions = decision_summaries(inputs, results)
-        return Result(unit.key, {**summaries, **decisions})
+        own = benchmark_of(inputs, inputs.source).summarise(inputs, results)
+        return Result(unit.key, {**summaries, **own})
 
 
 def summarise(scores: Sequence[ModelScores], n_benchmark_errors: int = 0) -> Rows:

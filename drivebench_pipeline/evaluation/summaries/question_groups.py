@@ -5,13 +5,13 @@ from itertools import pairwise
 
 from drivebench_pipeline.construction.balancing.classifiers import position_answers
 from drivebench_pipeline.construction.balancing.stages import recordings_in
-from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import QA, RED, Mark, Question
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import SAMPLE_KEY
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_SOURCE, Result, Stage, Unit
-from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, QuestionGroups
+from drivebench_pipeline.evaluation.benchmark import benchmark_of
+from drivebench_pipeline.evaluation.tables import GROUP_DIMENSIONS, QUESTION_GROUPS, QuestionGroups
 
 _DISTANCES_M = (0, 10, 20, 40)
 _SPEEDS_MPS = (0, 1, 4, 8)
@@ -27,6 +27,8 @@ class QuestionGroupsStage(Stage[None]):
     writes = (QUESTION_GROUPS,)
 
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        if set(GROUP_DIMENSIONS).isdisjoint(benchmark_of(inputs, inputs.source).dimensions):
+            return Result(unit.key)
         records = {
             (row["scene_id"], row["sample_id"]): row
             for row in inputs.columns(RECORDS, *SAMPLE_KEY, "location", "ego_speed_mps")
@@ -35,8 +37,6 @@ class QuestionGroupsStage(Stage[None]):
         for question in (
             q for block, _ in inputs.files(QA, inputs.partition) for q in inputs.read(QA, block)
         ):
-            if question.answer_format == DECISION:
-                continue
             record, subject = records.get(question.sample_key, {}), _subject(question)
             groups[question.question_key] = QuestionGroups(
                 scene_id=question.scene_id,

@@ -16,6 +16,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.domain.tables import QUESTION_KEY, UNKNOWN, Json, Table
+from drivebench_pipeline.evaluation.benchmark import Benchmark, benchmark_of
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.tables import (
     MANY_UNREAD,
@@ -56,6 +57,8 @@ class ModelScores:
     """Without repeats."""
     scene_numbers: Mapping[str, int]
     refer: Refer | None = None
+    dimensions: Sequence[str] = Benchmark.dimensions
+    """The columns of `questions` that accuracy is broken down by."""
 
     @property
     def is_baseline(self) -> bool:
@@ -172,6 +175,7 @@ def load_scores(project: ProjectReader, source: str, unfinished: Sequence[str]) 
             trajectories=trajectories[trajectories["repeat"] == 0],
             scene_numbers=scene_numbers,
             refer=refer_of(project, entry) if has_marks else None,
+            dimensions=benchmark_of(project, source).dimensions,
         )
 
     return [scores_of(model) for model in sorted(models_for(project, source))]

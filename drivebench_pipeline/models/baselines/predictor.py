@@ -11,9 +11,9 @@ from drivebench_pipeline.domain.questions import LETTERS, QA
 from drivebench_pipeline.domain.tasks import BenchmarkTask, Observation, Query, query_for, start_speed_mps
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Unit, guarded
+from drivebench_pipeline.models.asking import BLIND_BASELINES
 from drivebench_pipeline.models.baselines import rule_based
 from drivebench_pipeline.models.predictor import Predictor, Showing, prediction_rows
-from drivebench_pipeline.models.selection import BLIND_BASELINES
 from drivebench_pipeline.project import ProjectReader
 from drivebench_pipeline.storage.cache import kept
 from drivebench_pipeline.storage.manifests import Partition

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from drivebench_pipeline.domain.decisions import DECISION
+from drivebench_pipeline.config.sources import benchmark_classes
 from drivebench_pipeline.domain.tables import BASE_VARIANT
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.files import BadLine, read_head, read_json
+from drivebench_pipeline.files import BadLine
 from drivebench_pipeline.files.tables import (
     MissingColumnError,
     PlacedRow,
@@ -189,8 +189,6 @@ COLUMNS_REMEDY = (
     "Each row needs scene_id, sample_id, question_id and response; for CoLT-Drive, sample_id and response. "
     "If the replies are under another name, give it as `column` in the entry, or with `add --column`."
 )
-_SAMPLES_KEY = re.compile(r'"samples"\s*:\s*\[')
-_HEAD_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -211,8 +209,9 @@ class Line(NamedTuple):
 
 class OutputsFile:
     def __init__(self, path: Path, choice: Choice) -> None:
-        self.path, self._choice, self._is_results = path, choice, is_results(path)
-        listed = list(_results_rows(path) if self._is_results else _table_rows(path, choice))
+        self.path, self._choice = path, choice
+        self.results = next(filter(None, (b.read_results(path) for b in benchmark_classes())), None)
+        listed = list(self.results.rows if self.results else _table_rows(path, choice))
         self.faults = [(place, row.fault) for place, row in listed if isinstance(row, BadLine)]
         self.rows = {place: row for place, row in listed if isinstance(row, dict)}
 
@@ -222,14 +221,14 @@ class OutputsFile:
         names = names_in([*rows.values()])
         if self._choice.column and rows:
             reply: str | None = column_named(self.path, self._choice.column, names)
-        elif self._is_results and "response" in names:
+        elif self.results and "response" in names:
             reply = "response"
         else:
             reply = reply_column(self.path, [*rows.values()])
         columns = our_columns([name for name in names if name != reply])
-        decision = {"question_id": DECISION} if self._is_results else {}
+        common = self.results.common if self.results else {}
         for line in _renamed(rows, columns | ({"response": reply} if reply else {})):
-            yield line._replace(values=line.values | decision)
+            yield line._replace(values=line.values | common)
 
     def prompts(self) -> Iterator[Line]:
         return _renamed(self.rows, our_columns(names_in([*self.rows.values()])))
@@ -248,30 +247,3 @@ def _table_rows(path: Path, choice: Choice) -> Iterator[PlacedRow]:
         return table_rows(path, columns, ("sample_id", "response"))
     except MissingColumnError as error:
         raise MissingColumnError(path, error.problem, COLUMNS_REMEDY) from None
-
-
-def is_results(path: Path) -> bool:
-    """Whether it is CoLT-Drive's `{"samples": [...]}`. No line of JSON Lines is without an id."""
-    try:
-        text = read_head(path, _HEAD_BYTES)
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Restore or remove it.") from None
-    key = _SAMPLES_KEY.search(text) if text.lstrip().startswith("{") else None
-    return key is not None and '"sample_id"' not in text[: key.start()]
-
-
-def results_summary(path: Path) -> dict[str, Any]:
-    """What a results file says of its run; nothing for any other file."""
-    summary = _results(path).get("summary") if is_results(path) else None
-    return summary if isinstance(summary, dict) else {}
-
-
-def _results(path: Path) -> dict[str, Any]:
-    content = read_json(path)
-    return content if isinstance(content, dict) else {}
-
-
-def _results_rows(path: Path) -> Iterator[PlacedRow]:
-    samples = _results(path).get("samples")
-    for position, sample in enumerate(samples if isinstance(samples, list) else (), start=1):
-        yield f"sample {position}", sample if isinstance(sample, dict) else BadLine("is not a JSON object")

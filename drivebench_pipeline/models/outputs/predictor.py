@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from drivebench_pipeline.config.models import OutputsEntry
-from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Unit
+from drivebench_pipeline.models.asking import Asking, asking_for
 from drivebench_pipeline.models.outputs.rows import StoredRow
-from drivebench_pipeline.models.outputs.store import spellings, stored_outputs
+from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.predictor import Predictor, prediction_rows
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.selection import tasks_for
@@ -38,23 +38,18 @@ class Matches:
     unknown: list[StoredRow] = field(default_factory=list)
 
 
-def match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask]) -> Matches:
+def _match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask], asking: Asking) -> Matches:
     index = defaultdict(list)
     for task in tasks:
-        ids = {task.question_id, (task.question and task.question.original_id) or task.question_id}
-        for scene in {DECISION} if task.question_id == DECISION else spellings(task.scene_id):
-            for question_id in {known.casefold() for known in ids}:
-                index[
-                    scene, _sample(task.sample_id), task.task, task.variant, task.repeat, question_id
-                ].append(task)
+        for ids in {_folded(*ids) for ids in asking.stored_ids(task)}:
+            index[ids, task.task, task.variant, task.repeat].append(task)
 
     groups: dict[object, Candidates] = defaultdict(list)
     matches = Matches()
     for row in rows:
-        scene = DECISION if row.question_id == DECISION else row.scene_id.casefold()
-        key = scene, _sample(row.sample_id), row.task, row.variant, row.repeat
-        if found := _narrowed(row, index.get((*key, row.question_id.casefold()), [])):
-            groups[found[0].sample_key, key[2:]].append((row, found))
+        key = _folded(row.scene_id, row.sample_id, row.question_id), row.task, row.variant, row.repeat
+        if found := _narrowed(row, index.get(key, [])):
+            groups[found[0].sample_key, key[1:]].append((row, found))
         else:
             matches.unknown.append(row)
     for group in groups.values():
@@ -67,8 +62,8 @@ def match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask]) -> Matches:
     return matches
 
 
-def _sample(sample_id: str) -> str:
-    return sample_id.casefold().removeprefix("sampled_")
+def _folded(scene_id: str, sample_id: str, question_id: str) -> tuple[str, str, str]:
+    return scene_id.casefold(), sample_id.casefold().removeprefix("sampled_"), question_id.casefold()
 
 
 def _narrowed(row: StoredRow, tasks: list[BenchmarkTask]) -> list[BenchmarkTask]:
@@ -78,7 +73,7 @@ def _narrowed(row: StoredRow, tasks: list[BenchmarkTask]) -> list[BenchmarkTask]
         return tasks
     spelt = [t for t in tasks if t.question and row.question_id in {t.question_id, t.question.original_id}]
     tasks = spelt or tasks
-    return [task for task in tasks if wording(row, task.question) != "different"] or tasks
+    return [task for task in tasks if _wording(row, task.question) != "different"] or tasks
 
 
 def _rank(task: BenchmarkTask) -> int:
@@ -102,10 +97,10 @@ def _by_prompt_order(row: StoredRow, tasks: list[BenchmarkTask], group: Candidat
     return allowed if len(allowed) == 1 else tasks
 
 
-def wording(row: StoredRow, question: Question | None) -> Literal["same", "longer", "different"]:
+def _wording(row: StoredRow, question: Question | None) -> Literal["same", "longer", "different"]:
     """How the text stored with a row compares with today's question. No text counts as the same."""
     stored = row.question_text or row.prompt
-    if stored is None or question is None or question.answer_format == DECISION:
+    if stored is None or question is None:
         return "same"
     if question.marks and _words(question.question) not in _words(stored):
         question = question.in_words()
@@ -146,7 +141,7 @@ class OutputsPredictor(Predictor[Result]):
 
     def __init__(self, inputs: Inputs, entry: OutputsEntry) -> None:
         super().__init__(inputs)
-        self._outputs = stored_outputs(inputs, entry)
+        self._outputs, self._asking = stored_outputs(inputs, entry), asking_for(inputs, inputs.source)
         preset, blocks = preset_of(inputs, entry), catalog(inputs).blocks(inputs.source)
         self._preset_name = preset.name if preset else None
         self._scene_ids = blocks[inputs.partition.block]
@@ -163,7 +158,8 @@ class OutputsPredictor(Predictor[Result]):
 
     def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Result]]:
         kinds = tasks_for(self.inputs, self.inputs.model, self.inputs.source)
-        matches = match((row for row in self._outputs.rows(self._names) if row.task in kinds), tasks)
+        rows = (row for row in self._outputs.rows(self._names) if row.task in kinds)
+        matches = _match(rows, tasks, self._asking)
         results = [self._result(task, matches) for task in tasks]
         if notes := self._notes(tasks, matches) + (self._file_notes() if self._reports_files else []):
             scene_id = min(self._scene_ids)
@@ -188,7 +184,7 @@ class OutputsPredictor(Predictor[Result]):
             return Result(key, prediction_rows(task, status="missing", preset=preset))
 
         *earlier, last = matches.rows[key]
-        reworded = wording(last, task.question) == "different"
+        reworded = self._wording(last, task) == "different"
         error = _REWORDED if reworded else last.text if last.failed else None
         rows = prediction_rows(
             task,
@@ -204,6 +200,9 @@ class OutputsPredictor(Predictor[Result]):
         remedy = "Run the model again, or use the release that it answered."
         return Result(key, rows, problem("error", f"{last.place}: {_REWORDED}. {remedy}") if reworded else [])
 
+    def _wording(self, row: StoredRow, task: BenchmarkTask) -> str:
+        return _wording(row, task.question) if self._asking.compares_wording else "same"
+
     def _notes(self, tasks: Sequence[BenchmarkTask], matches: Matches) -> list[Problem]:
         """One warning for each kind of gap in the block, however many answers share it."""
         answered = [
@@ -218,7 +217,7 @@ class OutputsPredictor(Predictor[Result]):
             "hold an error instead of an answer": [rows[-1].place for _, rows in answered if rows[-1].failed],
             "have duplicate answers, of which the last counts": [r[-1].place for _, r in answered if r[1:]],
             "were asked with more text than today's question holds": [
-                rows[-1].place for task, rows in answered if wording(rows[-1], task.question) == "longer"
+                rows[-1].place for task, rows in answered if self._wording(rows[-1], task) == "longer"
             ],
         }
         notes = [

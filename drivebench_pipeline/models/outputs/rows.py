@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from drivebench_pipeline.benchmarks.colt.source import split_in
-from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID, Task
 from drivebench_pipeline.files.tables import cell_text, number, object_in_cell
 from drivebench_pipeline.models.requests import Ending
@@ -87,7 +85,7 @@ _QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "dist
 class StoredRow:
     place: str
     scene_id: str
-    """For a CoLT-Drive decision, which names no scene: its `decision_name`."""
+    """For a row that names no scene, what its benchmark's `identify` gives."""
     sample_id: str
     question_id: str
     """As written, without `traj_CTE_`. It may be an id that several questions of the sample share."""
@@ -105,18 +103,9 @@ class StoredRow:
     prompt: str | None
 
 
-def decision_name(split: str | None, sample_id: str) -> str:
-    """The split counts only where the id does not say it."""
-    return sample_id if split is None or split_in(sample_id) else f"{split}/{sample_id}"
-
-
 def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
     """None for a row that says its answer is yet to come. Raises `ValueError` for an unusable one."""
     ids = {name: cell(values, name) for name in ("scene_id", "sample_id", "question_id")}
-    names_only_a_sample = not values.keys() & {"scene_id", "question_id"}
-    if ids["question_id"] == DECISION or (ids["sample_id"] and names_only_a_sample):
-        name = decision_name(split_in(cell(values, "split")), ids["sample_id"])
-        ids |= {"scene_id": name or DECISION, "question_id": DECISION}
     absent = [name for name, value in ids.items() if not value]
     status, error = cell(values, "status").lower(), cell(values, "error")
     error = "" if error.lower() in _NO_ERROR else error

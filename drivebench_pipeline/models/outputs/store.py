@@ -11,33 +11,30 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from drivebench_pipeline.benchmarks.colt.source import SPLITS, is_colt, split_in
 from drivebench_pipeline.config.models import OutputsEntry
+from drivebench_pipeline.config.sources import KINDS, benchmark_class, benchmark_classes
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.tables import Task
+from drivebench_pipeline.domain.tables import Json, Task
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.files import exists, read_head, stamp, walk
+from drivebench_pipeline.files import exists, stamp, walk
 from drivebench_pipeline.files.tables import MissingColumnError
+from drivebench_pipeline.models.asking import asking_for
 from drivebench_pipeline.models.outputs.files import (
     COLUMNS_REMEDY,
     Choice,
     OutputsFile,
     check_one_run,
     check_where,
-    is_results,
-    results_summary,
 )
 from drivebench_pipeline.models.outputs.rows import (
     StoredRow,
     cell,
     counted_from_base,
-    decision_name,
     prompt_id_of,
     stored_row,
 )
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.base import is_no_image_folder
-from drivebench_pipeline.sources.catalog import colt_split
 from drivebench_pipeline.storage.cache import keep, kept, recall
 
 # MERGED Finding and reading the files of stored outputs.
@@ -47,8 +44,6 @@ RUN_NAME = re.compile(r".+_\d{8}_\d{6}")
 _MAX_DEPTH = 5
 _MAX_FILES_TO_RECOGNISE = 10_000
 """A run shows its first file long before this, and a dataset has millions."""
-_HEAD_BYTES = 2**14
-_RUN_KEYS = ("model", "adapter", "prompt", "max_new_tokens")
 _FROM_PROMPTS = ("qa_type", "question_text", "prompt")
 
 
@@ -58,13 +53,14 @@ class Contents:
     malformed: list[tuple[str, str]] = field(default_factory=list)
     """The place of each unusable line, and what is wrong with it."""
     run: dict[str, str] = field(default_factory=dict)
-    """The settings in the summary of CoLT-Drive's results files."""
+    """The settings that a benchmark's own results files state."""
 
 
 def is_run_folder(path: Path) -> bool:
     """Whether a folder holds the files of one run or more. They are not read."""
-    if _results_files(path):
-        return not is_colt(path)
+    for kind in KINDS.values():
+        if benchmark_class(kind).results_files(path):
+            return not kind.recognises(path)
     return any(map(_is_output_file, islice(_files_under(path), _MAX_FILES_TO_RECOGNISE)))
 
 
@@ -85,7 +81,7 @@ def output_files(path: Path) -> list[Path]:
         problem = "is no plain file or folder" if exists(path) else "does not exist"
         raise InputError(path, problem, "Give a run folder, or a table of answers.")
     files = sorted(filter(_is_output_file, _files_under(path)))
-    files = files or _results_files(path)
+    files = files or [file for benchmark in benchmark_classes() for file in benchmark.results_files(path)]
     if not files:
         raise InputError(path, "holds no outputs.jsonl", "Give a run folder, or name the file of answers.")
     runs = sorted({_run_folder(file.relative_to(path)) for file in files})
@@ -104,13 +100,6 @@ def _is_output_file(file: Path) -> bool:
     return file.name.lower() in PROMPT_FILES
 
 
-def _results_files(folder: Path) -> list[Path]:
-    """CoLT-Drive's results files directly in a folder: one for each split."""
-
-    files = (file for file in walk(folder, 0, is_no_image_folder) if file.suffix.lower() == ".json")
-    return [f for f in files if f.is_file() and is_results(f) and '"response"' in read_head(f, _HEAD_BYTES)]
-
-
 def _run_folder(file: Path) -> Path:
     """In `<run>/causal_<dataset>/<scene>/<sample>/<file>`, and wherever a folder is named like a run."""
     for folder in file.parents:
@@ -123,7 +112,7 @@ def _run_folder(file: Path) -> Path:
 
 def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice | None = None) -> Contents:
     """Every row, in order. Places start at `shown_root`, so that they do not depend on where `root` lies."""
-    contents, choice = Contents(), choice or Choice()
+    contents, choice, benchmarks = Contents(), choice or Choice(), benchmark_classes()
     answers: list[tuple[StoredRow, dict[str, Any]]] = []
     every_row: list[dict[str, Any]] = []
 
@@ -141,11 +130,14 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice
         if prompts_file := prompts_beside(file):
             for asked in opened(prompts_file).prompts():
                 prompts[cell(asked.values, "question_id")].append(asked.values)
-        of_file, table = _ids_from_folders(file) | {"split": _noted_run(file, contents)}, opened(file)
+        of_file, table = _ids_from_folders(file), opened(file)
+        _note_run(table, contents)
         every_row += table.rows.values() if choice.where else ()
         for place, values, others in table.answers():
+            known = of_file | _as_asked(values, prompts) | values
             try:
-                row = stored_row(f"{shown(file)}, {place}", of_file | _as_asked(values, prompts) | values)
+                ids: Json = next(filter(None, (b.identify(known, file) for b in benchmarks)), {})
+                row = stored_row(f"{shown(file)}, {place}", known | ids)
             except ValueError as error:
                 contents.malformed.append((f"{shown(file)}, {place}", str(error)))
             else:
@@ -159,17 +151,12 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice
     return contents
 
 
-def _noted_run(file: Path, contents: Contents) -> str | None:
-    """Take in what a results file says of its run, and return the split that it seems to answer."""
-    summary = results_summary(file) if file.name.lower() not in PROMPT_FILES else {}
-    if summary.get("dry_run") is True:
-        remedy = "Run the model, or remove `dry_run` from the summary to score them all the same."
-        raise InputError(file, "comes from a dry run, whose responses no model wrote", remedy)
-    for key in _RUN_KEYS:
-        if (value := cell(summary, key)) and contents.run.setdefault(key, value) != value:
+def _note_run(table: OutputsFile, contents: Contents) -> None:
+    """Take in what a results file says of its run."""
+    for key, value in table.results.run.items() if table.results else ():
+        if contents.run.setdefault(key, value) != value:
             problem = f"has another `{key}` than the results file before it"
-            raise InputError(file, problem, "Give each run a model entry of its own.")
-    return split_in(cell(summary, "data_dir")) or split_in(file.stem)
+            raise InputError(table.path, problem, "Give each run a model entry of its own.")
 
 
 def _ids_from_folders(file: Path) -> dict[str, str]:
@@ -197,11 +184,6 @@ READER_VERSION = 3
 """Raise it when the same files would give other rows."""
 _SUMMARY, _MALFORMED = "summary", "malformed"
 _PART_SCENES = 50
-
-
-def spellings(scene_id: str) -> set[str]:
-    """How outputs may name a scene: by its id or by that without the dataset, in any letter case."""
-    return {scene_id.casefold(), scene_id.partition("-")[2].casefold()}
 
 
 class StoredOutputs:
@@ -270,17 +252,12 @@ class StoredOutputs:
 
     @property
     def run(self) -> dict[str, str]:
-        """What CoLT-Drive's results files say of `model`, `adapter`, `prompt` and `max_new_tokens`."""
+        """The settings that a benchmark's own results files state, such as `max_new_tokens`."""
         return dict(self._summary["run"])
 
     def names_of(self, source: str, scene_ids: Iterable[str]) -> list[str]:
-        """What the outputs call those of these scenes that they have a row for. Decisions go by sample."""
-        if colt := colt_split(self._project, source):
-            splits = (None, colt.split) if colt.split else (None, *SPLITS)
-            samples = (sample_id for scene_id in scene_ids for sample_id in colt.samples_of(scene_id))
-            names = {decision_name(split, sample_id).casefold() for sample_id in samples for split in splits}
-        else:
-            names = {name for scene_id in scene_ids for name in spellings(scene_id)}
+        """What the outputs call those of these scenes that they have a row for."""
+        names = {name.casefold() for name in asking_for(self._project, source).stored_scenes(scene_ids)}
         return sorted(names & self._summary["digests"].keys())
 
     def digest(self, names: Iterable[str]) -> str:

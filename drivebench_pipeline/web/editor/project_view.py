@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import pyarrow.compute as pc
 
 from drivebench_pipeline.config.schema import CONFIG_NAME
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.records import SAMPLE_TABLES
 from drivebench_pipeline.construction.selection.choice import chosen_in
 from drivebench_pipeline.construction.verification.checks import SimulatorVerdicts, simulator_verdicts
@@ -37,7 +36,7 @@ from drivebench_pipeline.domain.tables import Json, R, S, SampleKey, SampleRow, 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, stamp
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Partition
 from drivebench_pipeline.storage.parquet import to_arrow
@@ -119,7 +118,7 @@ class ProjectView:
 
     def verdicts(self, ref: SampleRef) -> SimulatorVerdicts | None:
         """The simulator's verdicts on a sample. None if it is imported, and so lacks the futures."""
-        if is_release(self.project, ref.source):
+        if is_imported(self.project, ref.source):
             return None
         where = SampleRef(source=ref.source, scene_id=ref.scene_id, sample_id=ref.sample_id)
         return self._verdicts(where, tuple(self.project.file_keys(SAMPLE_TABLES, self.find(ref)[0])))
@@ -153,7 +152,7 @@ def queue(view: ProjectView, reviewer: str) -> list[Json]:
             more |= {"to_do": is_selected and _is_to_do(state, reviewer), "held": entry.status in HELD}
             more |= {"causes": sorted({edge.source for edge in state.graph.ego_edges if edge.active})}
             rows.append(entry.model_dump(exclude={"graph_fingerprint", "reviews_fingerprint"}) | more)
-    return sorted(rows, key=lambda row: (-row["disagreement"], is_release(view.project, row["source"])))
+    return sorted(rows, key=lambda row: (-row["disagreement"], is_imported(view.project, row["source"])))
 
 
 def progress(view: ProjectView, reviewer: str | None) -> Json:

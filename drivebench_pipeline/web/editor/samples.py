@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
-from drivebench_pipeline.construction.authors import is_release
 from drivebench_pipeline.construction.balancing.tables import QA_DROPPED
 from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
 from drivebench_pipeline.construction.verification.alignment import stale_texts
@@ -22,7 +21,7 @@ from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.pictures.files import marked_picture
 from drivebench_pipeline.pictures.scene import path_from, targets_of
 from drivebench_pipeline.sources.base import inner_path
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.web import scenes
 from drivebench_pipeline.web.editor.messages import (
     FrameRef,
@@ -70,7 +69,7 @@ def open_sample(view: ProjectView, visit: ReviewerAtSample) -> Json:
         "findings": [f.model_dump() for f in case.findings if f.checker == "auditor" or f.element == "graph"],
         "simulator": verdicts and [[label, v.status, in_words(v)] for label, v in verdicts.verdicts.items()],
         "questions": list(_questions(view, visit, candidates, blind=blind)),
-        "questions_are_fixed": is_release(view.project, visit.source),
+        "questions_are_fixed": is_imported(view.project, visit.source),
         "reviews": [
             _review(case.cleaned, state, file, candidates) | {"is_own": file is own} for file in state.files
         ],

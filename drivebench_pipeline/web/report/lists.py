@@ -18,9 +18,9 @@ from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
 from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import PROBLEMS, QUESTION_KEY, SAMPLE_KEY, Json, SampleKey
+from drivebench_pipeline.evaluation.benchmark import all_benchmarks
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
-from drivebench_pipeline.evaluation.summaries.accuracy import DIMENSIONS, GROUP_DIMENSIONS
-from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.evaluation.tables import GROUP_DIMENSIONS, QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.pictures.files import FRONT_CAMERA
 from drivebench_pipeline.pictures.scene import NOW_SLOT
 from drivebench_pipeline.project import Project
@@ -36,7 +36,8 @@ from drivebench_pipeline.web.report.data import (
 
 _VERDICT_LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecided": "u", "set_aside": "s"}
 _AUDIT_COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")
-_SCORED_AS = (*DIMENSIONS, "correct_answer", "accepted_answers", "pair_id")
+_DIMENSIONS = dict.fromkeys(d for b in all_benchmarks() for d in b.dimensions if d not in GROUP_DIMENSIONS)
+_SCORED_AS = (*_DIMENSIONS, "correct_answer", "accepted_answers", "pair_id")
 _STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}
 _ABSENT, _NO_SCORE = " ", "x"
 _MOST_PROBLEMS = 200

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from drivebench_pipeline.audits.questions import tables as question_audits
-from drivebench_pipeline.benchmarks.colt import tables as decisions
 from drivebench_pipeline.construction.balancing.tables import BENCHMARK_CHECKS
 from drivebench_pipeline.construction.categories import CATEGORIES, TITLES
 from drivebench_pipeline.domain.graphs import SIMULATOR, SIMULATOR_BASIS
@@ -14,6 +13,7 @@ from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, Table
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation import tables as scores
+from drivebench_pipeline.evaluation.benchmark import all_summary_tables
 from drivebench_pipeline.evaluation.display import metric_cell
 from drivebench_pipeline.evaluation.privacy import scrubber
 from drivebench_pipeline.evaluation.summaries.metric_stage import current_metrics
@@ -27,7 +27,7 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.web.report.data import graphs_of, packed, rows_of
 
-_SUMMARY_TABLES = (
+_SUMMARY_TABLES: tuple[Table[Any], ...] = (
     scores.LEADERBOARD,
     scores.BREAKDOWNS,
     scores.ANSWER_DISTRIBUTION,
@@ -36,8 +36,7 @@ _SUMMARY_TABLES = (
     scores.TRAJECTORY_LEADERBOARD,
     scores.CORRELATIONS,
     BENCHMARK_CHECKS,
-    decisions.DECISION_LEADERBOARD,
-    decisions.SPLIT_CONSISTENCY,
+    *all_summary_tables(),
     question_audits.FAULT_COSTS,
     question_audits.MASK_CONTRASTS,
     question_audits.AUDITED_MODELS,

@@ -109,7 +109,7 @@ def test_export_writes_upstreams_files_and_they_read_back(scored, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("release", "is a CoLT-Drive split"), ("training", "has no source of logs")]
+    ("name", "message"), [("release", "holds CoLT-Drive splits"), ("training", "has no source of logs")]
 )
 def test_an_export_that_needs_logs_says_so(scored, tmp_path, name, message):
     ran = drivebench(scored, "export", "--format", name, "--out", tmp_path / "out")
