@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --dist loadfile
 LATER := extras or browser or slow or servers
 
-.PHONY: setup demo ui test test-extras lint bench dictionary
+.PHONY: setup demo ui test test-extras lint bench dictionary snapshots
 
 setup: $(INSTALLED)
 
@@ -45,3 +45,7 @@ bench: $(INSTALLED)
 
 dictionary: $(INSTALLED)
 	$(BIN)/python -m drivebench_pipeline.pipeline.tables > docs/data-dictionary.md
+
+# Run it after changing a table, a stage or a job, and read the difference.
+snapshots: dictionary
+	$(BIN)/python -m drivebench_pipeline_tests.orchestration.test_assets

@@ -75,6 +75,10 @@ class AuthoredStage(Stage[Any]):
         """A table is known by its identity, so a worker process makes the stage again."""
         return AuthoredStage, (self._simulator, self._model, self._released, self._doubts)
 
+    @property
+    def code_version(self) -> str:
+        return f"{self.version}.{self._simulator.version}.{self._model.version}"
+
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         if is_imported(inputs, inputs.source):
             return {"release": scene_hashes(inputs)}

@@ -148,6 +148,11 @@ class Stage(Generic[P]):
         return *self.writes, *self.adds_to
 
     @property
+    def code_version(self) -> str:
+        """Its version as Dagster shows it, with those of any parts that have their own."""
+        return str(self.version)
+
+    @property
     def grain(self) -> Grain:
         return self.partitioning.grain
 

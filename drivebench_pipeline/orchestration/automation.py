@@ -54,18 +54,21 @@ class _Attempt(BaseModel):
 
 class _Cursor(BaseModel):
     attempts: dict[str, _Attempt] = {}
-    """Each phase's last, so that work which cannot finish is not relaunched at every tick. A run key would
-    not do: it would swallow the return to an earlier prompt.
+    """Each phase's last attempt, so that work which cannot finish is not relaunched at every tick. A run key
+    would not do: it would swallow the return to an earlier prompt.
     """
     is_untidy: bool = False
-    """The last writer out tidies the lake, unless it was lost."""
+    """Whether a lost run may have left superseded files, which the last writer would have deleted."""
     bookkeeping: dict[str, str] = {}
     """The versions of `problems` and `spending` that the UI shows."""
     confirmed: dict[str, str] = {}
     """By phase, the latest failed run whose red partitions have been seen to."""
 
     def note_losses(self, lost: list[dg.DagsterRun]) -> None:
-        """A run that never began is no fault of its work, and one that a user cancelled is not wanted."""
+        """Let the phases of these lost runs be tried again at once, up to `MOST_LOSSES` times.
+
+        A run that never began does not count, and one that a user cancelled is not tried again.
+        """
         self.is_untidy |= bool(lost)
         wanted = [run for run in lost if run.status != dg.DagsterRunStatus.CANCELING]
         for job in {run.job_name for run in wanted} & self.attempts.keys():
@@ -76,6 +79,8 @@ class _Cursor(BaseModel):
 
 
 def stale_sensor(root: Path) -> dg.SensorDefinition:
+    """Define the sensor that launches the first stale phase of the project in this folder."""
+
     @dg.sensor(
         name="refresh_stale",
         description="Redoes whatever an edit to the logs, prompts or configuration made stale.",
@@ -96,6 +101,48 @@ def stale_sensor(root: Path) -> dg.SensorDefinition:
         return dg.SensorResult(requests, skip_reason, cursor.model_dump_json(), asset_events=events)
 
     return sensor
+
+
+@dg.op
+def run_stale_phases(context: dg.OpExecutionContext, project: dg.ResourceParam[Project]) -> None:
+    """Run each phase that has stale work, in order."""
+    check_inputs(project)
+    runner = Runner(project, context.instance)
+    with updating(project):
+        for work in due_work(project):
+            runner.run(work)
+
+
+@dg.job
+def refresh_all() -> None:
+    """Everything that `drivebench run --no-wait` does. Each stale phase is a run of its own."""
+    run_stale_phases()
+
+
+def daily_schedule(root: Path) -> dg.ScheduleDefinition:
+    """Define the schedule that launches `refresh_all` if the project in this folder has stale work."""
+
+    @dg.schedule(
+        name="daily_refresh",
+        description="The backstop behind the sensor: does what is stale, and retries unbilled failures.",
+        job=refresh_all,
+        cron_schedule="0 3 * * *",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        try:
+            with automated_project(root) as project:
+                if not project.config.automation.enabled:
+                    return dg.SkipReason(_SWITCHED_OFF)
+                if is_busy(context.instance, project):  # It writes alone, and would hold up every worker.
+                    return dg.SkipReason(_BUSY)
+                if not any(stale_work(project, phase) for phase in PHASES):
+                    return dg.SkipReason("Up to date.")
+        except InputError as error:
+            return dg.SkipReason(str(error))
+        return dg.RunRequest(tags={AUTOMATED_TAG: "true"})
+
+    return schedule
 
 
 def _tick(instance: dg.DagsterInstance, project: Project, cursor: _Cursor) -> list[dg.RunRequest] | str:
@@ -152,7 +199,7 @@ def _red_partitions(instance: dg.DagsterInstance, project: Project, phase: Phase
 
 
 def _state(project: Project, work: Work) -> str:
-    """Changes with anything that could make another attempt end differently."""
+    """A hash of everything that could make another attempt at this work end differently."""
     inputs = [
         (stage.name, partition, partition_inputs(project, stage, partition))
         for stage in work.stages
@@ -182,42 +229,3 @@ def _requests(
         for share in shares(work.partitions, n_shares)
         for tags in run_tags(instance, work.phase.grain, share)
     ]
-
-
-@dg.op(required_resource_keys={"project"})
-def run_stale_phases(context: dg.OpExecutionContext) -> None:
-    project: Project = context.resources.project
-    check_inputs(project)
-    runner = Runner(project, context.instance)
-    with updating(project):
-        for work in due_work(project):
-            runner.run(work)
-
-
-@dg.job(description="Everything that `drivebench run --no-wait` does. Each stale phase is a run of its own.")
-def refresh_all() -> None:
-    run_stale_phases()
-
-
-def daily_schedule(root: Path) -> dg.ScheduleDefinition:
-    @dg.schedule(
-        name="daily_refresh",
-        description="The backstop behind the sensor: does what is stale, and retries unbilled failures.",
-        job=refresh_all,
-        cron_schedule="0 3 * * *",
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-    )
-    def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        try:
-            with automated_project(root) as project:
-                if not project.config.automation.enabled:
-                    return dg.SkipReason(_SWITCHED_OFF)
-                if is_busy(context.instance, project):  # It writes alone, and would hold up every worker.
-                    return dg.SkipReason(_BUSY)
-                if not any(stale_work(project, phase) for phase in PHASES):
-                    return dg.SkipReason("Up to date.")
-        except InputError as error:
-            return dg.SkipReason(str(error))
-        return dg.RunRequest(tags={AUTOMATED_TAG: "true"})
-
-    return schedule

@@ -1,27 +1,31 @@
-"""The Dagster instance that the command line and the UI share."""
+"""The Dagster instance that the command line and the UI share.
+
+Its history is no record of results, so a damaged one is set aside and does not hold up a run.
+"""
 
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import yaml
+from dagster._core.instance.ref import InstanceRef
 from dagster._core.launcher.default_run_launcher import DefaultRunLauncher
 from dagster._core.storage.sqlite_storage import DagsterSqliteStorage
 
 from drivebench_pipeline.config.schema import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE, project_root
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.orchestration.sqlite_pools import pooled_sqlite
+from drivebench_pipeline.orchestration.sqlite_pools import PooledSqliteStorage
 from drivebench_pipeline.project import HISTORY_FOLDER
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, causes, write_whole
 
-# MERGED The Dagster instance that the command line and the UI share.
 INSTANCE_TEMPLATE = Path(__file__).with_name("dagster.yaml")
 _WITHOUT_A_LIMIT = 32
+_SET_ASIDE = "damaged-"
+_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+_IN_USE = ("SQLITE_BUSY", "SQLITE_LOCKED")
 _FAULTS = {
     "ModuleNotFoundError": ("names a module that is not installed", "Install drivebench's `cluster` extra."),
     "DagsterInvalidConfigError": (
@@ -54,16 +58,14 @@ def dagster_home(root: Path) -> Path:
     return home
 
 
-@contextmanager
-def open_instance(root: Path) -> Iterator[dg.DagsterInstance]:
-    with pooled_sqlite(), _instance_at(dagster_home(root)) as instance:
-        yield instance
+def open_instance(root: Path) -> dg.DagsterInstance:
+    """Open the instance in `dagster_home`, for use in a `with` block.
 
-
-def _instance_at(home: Path) -> dg.DagsterInstance:
-    """Dagster's own messages are left out, as they quote settings that may hold a password."""
+    Errors leave Dagster's own messages out, as those quote settings that may hold a password.
+    """
+    home = dagster_home(root)
     try:
-        return dg.DagsterInstance.from_config(str(home))
+        return dg.DagsterInstance.from_ref(_with_pooled_sqlite(InstanceRef.from_dir(str(home))))
     except (yaml.YAMLError, UnicodeDecodeError):
         remedy = "Correct it. The one in a project's own folder may be deleted, and is then written again."
         raise InputError(home / INSTANCE_TEMPLATE.name, "is not valid YAML", remedy) from None
@@ -75,6 +77,7 @@ def _instance_at(home: Path) -> dg.DagsterInstance:
 
 
 def is_cluster(instance: dg.DagsterInstance) -> bool:
+    """Whether the instance hands its runs to other machines' workers."""
     return not isinstance(instance.run_launcher, DefaultRunLauncher)
 
 
@@ -96,13 +99,6 @@ class ProjectStorage(DagsterSqliteStorage):
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> Any:
         return DagsterSqliteStorage.from_local(str(served_project() / HISTORY_FOLDER))
-
-
-# MERGED Dagster's SQLite history is no record of results, so damage to it must not hold up a run.
-
-_SET_ASIDE = "damaged-"
-_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
-_IN_USE = ("SQLITE_BUSY", "SQLITE_LOCKED")
 
 
 def replace_damaged_history(root: Path, error: Exception) -> str:
@@ -129,8 +125,19 @@ def replace_damaged_history(root: Path, error: Exception) -> str:
     return f"Dagster's history was damaged, and starts afresh. The old one is in {aside}."
 
 
+def _with_pooled_sqlite(settings: InstanceRef) -> InstanceRef:
+    """These settings, with our quicker subclass wherever they name Dagster's SQLite storage."""
+    storage = settings.storage_data
+    if storage is None or storage.class_name != DagsterSqliteStorage.__name__:
+        return settings
+    pooled = storage._replace(
+        module_name=PooledSqliteStorage.__module__, class_name=PooledSqliteStorage.__name__
+    )
+    return settings._replace(storage_data=pooled)
+
+
 def _fault_of_history(error: Exception) -> BaseException | None:
-    """Map readers use SQLite too, but only Dagster reaches it through SQLAlchemy."""
+    """The error of Dagster's database behind this one, if any. Only Dagster uses SQLAlchemy for SQLite."""
     chain = [] if isinstance(error, InputError) else list(causes(error))
     if not any(type(cause).__module__.startswith("sqlalchemy") for cause in chain):
         return None

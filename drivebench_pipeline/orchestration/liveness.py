@@ -23,16 +23,13 @@ _ENDED = "The process that ran it ended before it finished."
 
 
 def lake_tags(project: Project) -> dict[str, str]:
-    """They mark a run as this project's, as several may keep their history in one instance."""
+    """The tags that mark a run as this project's, as several may keep their history in one instance."""
     return {_LAKE_TAG: fingerprint(project.store.where(""))}
 
 
-def _lock_key(run: dg.DagsterRun) -> str:
-    return f"_meta/locks/runs/{run.run_id}.lock"
-
-
 @contextmanager
-def showing_life(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun) -> Iterator[None]:
+def holding_run_lock(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun) -> Iterator[None]:
+    """Hold a launched run's own lock, and say so in its tags, to show that it is alive."""
     try:
         with project.store.lock(_lock_key(run)).held():
             instance.add_run_tags(run.run_id, lake_tags(project) | {_LOCK_TAG: run.run_id})
@@ -46,23 +43,12 @@ def showing_life(instance: dg.DagsterInstance, project: Project, run: dg.Dagster
 
 
 def claims_lock(run: dg.DagsterRun) -> bool:
-    """By its own id, since a re-executed run inherits tags."""
+    """Whether a run's tags say that it holds its lock. They name its id, as a re-execution inherits tags."""
     return run.tags.get(_LOCK_TAG) == run.run_id
 
 
-def _open_runs(instance: dg.DagsterInstance, tags: dict[str, str]) -> list[dg.DagsterRun]:
-    return list(instance.get_runs(dg.RunsFilter(statuses=_OPEN, tags=tags)))
-
-
-def _is_starting_or_writing(instance: dg.DagsterInstance, project: Project) -> bool:
-    if project.store.writers.holders():
-        return True
-    latest = instance.get_run_records(limit=1, order_by="update_timestamp")
-    is_recent = any(time.time() - record.update_timestamp.timestamp() < STARTUP_GRACE_S for record in latest)
-    return is_recent and bool(_open_runs(instance, {}))
-
-
 def is_busy(instance: dg.DagsterInstance, project: Project) -> bool:
+    """Whether one of the project's runs is open or about to start, or a command is writing."""
     return bool(_open_runs(instance, lake_tags(project))) or _is_starting_or_writing(instance, project)
 
 
@@ -78,6 +64,32 @@ def close_lost_runs(instance: dg.DagsterInstance, project: Project) -> list[dg.D
     return [_close(instance, run, reason) for run in launched if _is_unchanged(instance, run)]
 
 
+def close_killed_commands(instance: dg.DagsterInstance, project: Project) -> None:
+    """End the open runs that commands started. The caller is the lone writer, so those were killed.
+
+    A run that Dagster launched may be waiting for the writer lock, but it has an origin.
+    """
+    for run in _open_runs(instance, lake_tags(project)):
+        if run.remote_job_origin is None:
+            _close(instance, run, _ENDED)
+
+
+def _lock_key(run: dg.DagsterRun) -> str:
+    return f"_meta/locks/runs/{run.run_id}.lock"
+
+
+def _open_runs(instance: dg.DagsterInstance, tags: dict[str, str]) -> list[dg.DagsterRun]:
+    return list(instance.get_runs(dg.RunsFilter(statuses=_OPEN, tags=tags)))
+
+
+def _is_starting_or_writing(instance: dg.DagsterInstance, project: Project) -> bool:
+    if project.store.writers.holders():
+        return True
+    latest = instance.get_run_records(limit=1, order_by="update_timestamp")
+    is_recent = any(time.time() - record.update_timestamp.timestamp() < STARTUP_GRACE_S for record in latest)
+    return is_recent and bool(_open_runs(instance, {}))
+
+
 def _is_unchanged(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     """Whether it has neither begun nor ended since it was listed."""
     now = instance.get_run_by_id(run.run_id)
@@ -85,7 +97,7 @@ def _is_unchanged(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
 
 
 def _has_died(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun) -> bool:
-    """Takes its lock away, so that a run which was only stalled cannot go on."""
+    """Whether a run has lost its lock. This deletes the lock, so that a stalled run cannot go on."""
     lock = project.store.lock(_lock_key(run))
     if not lock.try_acquire():
         return False
@@ -93,16 +105,6 @@ def _has_died(instance: dg.DagsterInstance, project: Project, run: dg.DagsterRun
     project.store.delete(_lock_key(run))
     now = instance.get_run_by_id(run.run_id)
     return now is not None and claims_lock(now) and not now.is_finished
-
-
-def close_killed_commands(instance: dg.DagsterInstance, project: Project) -> None:
-    """For the lone writer: a run that a command started, and that is still open, was killed.
-
-    One that Dagster launched may be waiting for the writer lock, but it has an origin.
-    """
-    for run in _open_runs(instance, lake_tags(project)):
-        if run.remote_job_origin is None:
-            _close(instance, run, _ENDED)
 
 
 def _close(instance: dg.DagsterInstance, run: dg.DagsterRun, reason: str) -> dg.DagsterRun:

@@ -1,8 +1,11 @@
-"""What the Dagster UI shows about a table."""
+"""What the Dagster UI shows about a table: its schema, previews and checks.
+
+Every stage writes to `problems` and `spending`, so no step owns them, and the sensor reports them instead.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import dagster as dg
@@ -15,18 +18,19 @@ from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Manifest
 from drivebench_pipeline.storage.parquet import decode_columns
 
-# MERGED What the Dagster UI shows about a table.
-PREVIEW_ROWS = 5
-PREVIEW_CHARACTERS = 80
-ITEMS_CHECK, UNDONE_CHECK = "no_failed_items", "nothing_left_undone"
+_PREVIEW_ROWS = 5
+_PREVIEW_CHARACTERS = 80
+_MOST_PROBLEMS, _MESSAGE_CHARACTERS = 50, 400
+_ITEMS_CHECK, _UNDONE_CHECK = "no_failed_items", "nothing_left_undone"
 _STAGE_CHECKS = {
-    ITEMS_CHECK: "No item failed; see `problems`.",
-    UNDONE_CHECK: "No item waits to be asked, to be tried again, or in a batch; see `problems`.",
+    _ITEMS_CHECK: "No item failed; see `problems`.",
+    _UNDONE_CHECK: "No item waits to be asked, to be tried again, or in a batch; see `problems`.",
 }
-_COUNTED = {ITEMS_CHECK: ("errors",), UNDONE_CHECK: ("waiting", "retry", "pending")}
+_COUNTED = {_ITEMS_CHECK: ("errors",), _UNDONE_CHECK: ("waiting", "retry", "pending")}
 
 
 def column_schema(table: Table[Any]) -> dg.TableSchema:
+    """A table's columns, as Dagster shows them."""
     return dg.TableSchema(
         [
             dg.TableColumn(
@@ -43,6 +47,7 @@ def column_schema(table: Table[Any]) -> dg.TableSchema:
 def partition_metadata(
     lake: Lake, table: Table[Any], file: DataFile | None, outcome: RefreshCounts
 ) -> dict[str, Any]:
+    """What a step did to one partition of a table, with a preview of its rows."""
     metadata: dict[str, Any] = {
         "dagster/partition_row_count": file.n_rows if file else 0,
         "items computed": outcome.computed,
@@ -57,16 +62,50 @@ def partition_metadata(
     return metadata
 
 
+def check_specs(table: Table[Any], is_first: bool) -> list[dg.AssetCheckSpec]:
+    """Declare a table's checks. A stage's first table also carries the checks on its items."""
+    checks = table.check_descriptions | (_STAGE_CHECKS if is_first else {})
+    return [dg.AssetCheckSpec(name, asset=table.name, description=text) for name, text in checks.items()]
+
+
+def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.AssetCheckResult:
+    """Evaluate a check over all the table's partitions, so that a good one never hides a failure."""
+    failures: Counter[str] = Counter()
+    for manifest in manifests:
+        file = manifest.files.get(spec.asset_key.to_user_string())
+        violations = file.violations.get(spec.name, 0) if file else 0
+        failures[str(manifest.partition)] = violations + manifest.count(*_COUNTED.get(spec.name, ()))
+    return dg.AssetCheckResult(
+        asset_key=spec.asset_key,
+        check_name=spec.name,
+        passed=not failures.total(),
+        severity=dg.AssetCheckSeverity.WARN if spec.name == _UNDONE_CHECK else dg.AssetCheckSeverity.ERROR,
+        metadata={"failures": failures.total(), "by partition": dict((+failures).most_common(20))},
+    )
+
+
+def bookkeeping_events(lake: Lake, shown: dict[str, str]) -> list[dg.AssetMaterialization]:
+    """Report `problems` and `spending` if they differ from the versions in `shown`, which it updates."""
+    events = []
+    for table, summary in ((PROBLEMS, _problems), (SPENDING, _spending)):
+        files = [file for _, file in lake.files(table)]
+        if shown.get(table.name) != (version := fingerprint([file.key for file in files])):
+            metadata = {"dagster/row_count": sum(file.n_rows for file in files)} | summary(lake)
+            events.append(dg.AssetMaterialization(table.name, metadata=metadata))
+            shown[table.name] = version
+    return events
+
+
 def _preview(lake: Lake, table: Table[Any], file: DataFile) -> dg.MetadataValue[Any]:
     """The first rows, with a line for each plain column, so that all of them fit the page."""
     names = [column.name for column in columns_of(table.row) if not column.item and not column.struct]
-    rows = decode_columns(lake.contents(file.key), names, PREVIEW_ROWS)
+    rows = decode_columns(lake.contents(file.key), names, _PREVIEW_ROWS)
     header = ["column", *(f"row {number + 1}" for number in range(len(rows)))]
-    return markdown_table(header, ([name, *(row[name] for row in rows)] for name in names))
+    return _markdown_table(header, ([name, *(row[name] for row in rows)] for name in names))
 
 
-def markdown_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], most_characters: int = PREVIEW_CHARACTERS
+def _markdown_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], most_characters: int = _PREVIEW_CHARACTERS
 ) -> dg.MetadataValue[Any]:
     lines = [
         header,
@@ -85,32 +124,6 @@ def _cell(value: object, most_characters: int) -> str:
     return "`" + re.sub("[`|]", " ", text) + "`" if text else ""
 
 
-def check_specs(table: Table[Any], is_first: bool) -> list[dg.AssetCheckSpec]:
-    """A stage's first table also carries the checks on its items."""
-    checks = table.check_descriptions | (_STAGE_CHECKS if is_first else {})
-    return [dg.AssetCheckSpec(name, asset=table.name, description=text) for name, text in checks.items()]
-
-
-def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.AssetCheckResult:
-    """Over all the table's partitions, so that a good one never hides an earlier failure."""
-    failures: Counter[str] = Counter()
-    for manifest in manifests:
-        file = manifest.files.get(spec.asset_key.to_user_string())
-        violations = file.violations.get(spec.name, 0) if file else 0
-        failures[str(manifest.partition)] = violations + manifest.count(*_COUNTED.get(spec.name, ()))
-    return dg.AssetCheckResult(
-        asset_key=spec.asset_key,
-        check_name=spec.name,
-        passed=not failures.total(),
-        severity=dg.AssetCheckSeverity.WARN if spec.name == UNDONE_CHECK else dg.AssetCheckSeverity.ERROR,
-        metadata={"failures": failures.total(), "by partition": dict((+failures).most_common(20))},
-    )
-
-
-# MERGED `problems` and `spending` as the UI shows them. Every stage writes to them, so no step owns them.
-_MOST_PROBLEMS, _MESSAGE_CHARACTERS = 50, 400
-
-
 def _problems(lake: Lake) -> dict[str, Any]:
     rows = sorted(
         (problem.severity, partition.source, problem.model or "", problem.item, problem.message)
@@ -120,7 +133,7 @@ def _problems(lake: Lake) -> dict[str, Any]:
     header = ["severity", "source", "model", "item", "message"]
     return {
         "errors": sum(row[0] == "error" for row in rows),
-        "preview": markdown_table(header, rows[:_MOST_PROBLEMS], _MESSAGE_CHARACTERS),
+        "preview": _markdown_table(header, rows[:_MOST_PROBLEMS], _MESSAGE_CHARACTERS),
     }
 
 
@@ -132,20 +145,5 @@ def _spending(lake: Lake) -> dict[str, Any]:
     rows = [(*key, len(own), own.count(None), sum(filter(None, own))) for key, own in sorted(costs.items())]
     return {
         "cost_usd": float(sum(row[-1] for row in rows)),
-        "preview": markdown_table(["stage", "model", "requests", "without a price", "cost_usd"], rows),
+        "preview": _markdown_table(["stage", "model", "requests", "without a price", "cost_usd"], rows),
     }
-
-
-_SUMMARIES: dict[Table[Any], Callable[[Lake], dict[str, Any]]] = {PROBLEMS: _problems, SPENDING: _spending}
-
-
-def bookkeeping_events(lake: Lake, shown: dict[str, str]) -> list[dg.AssetMaterialization]:
-    """An event for each table that has changed. `shown` has the versions last reported, and is updated."""
-    events = []
-    for table, summary in _SUMMARIES.items():
-        files = [file for _, file in lake.files(table)]
-        if shown.get(table.name) != (version := fingerprint([file.key for file in files])):
-            metadata = {"dagster/row_count": sum(file.n_rows for file in files)} | summary(lake)
-            events.append(dg.AssetMaterialization(table.name, metadata=metadata))
-            shown[table.name] = version
-    return events

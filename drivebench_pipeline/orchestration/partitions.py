@@ -33,21 +33,8 @@ _MOST_BLOCKS_A_RANGE = 24
 """Dagster lists a range's keys again for each partition's metadata, and models multiply them."""
 
 
-def _places(grain: Grain) -> str:
-    """The name of the keys that say where a partition lies, whichever model it is for."""
-    definition = DEFINITIONS[grain]
-    return str(definition.name if isinstance(definition, dg.DynamicPartitionsDefinition) else BLOCKS.name)
-
-
-def _name_key(name: str) -> str:
-    return escape_partition_value(name).replace("...", "%2E%2E%2E")  # Dagster reads three dots as a range.
-
-
-def _place_key(partition: Partition) -> str:
-    return "/".join(filter(None, [_name_key(partition.source), partition.block]))
-
-
 def key_of(partition: Partition) -> str:
+    """A partition's key in Dagster."""
     if partition.model:
         return dg.MultiPartitionKey({"block": _place_key(partition), "model": _name_key(partition.model)})
     return _place_key(partition)
@@ -69,8 +56,9 @@ def sync_partitions(instance: dg.DagsterInstance, project: Project) -> None:
         known = set(instance.get_dynamic_partitions(name))
         if new := [key for key in keys if key not in known]:
             instance.add_dynamic_partitions(name, new)
-        for key in set() if project.options.narrowed else known - set(keys):
-            instance.delete_dynamic_partition(name, key)
+        if not project.options.narrowed:
+            for key in known - set(keys):
+                instance.delete_dynamic_partition(name, key)
 
 
 def run_tags(
@@ -99,13 +87,30 @@ def run_tags(
 
 
 def shares(partitions: Iterable[Partition], most: int) -> list[list[Partition]]:
-    """Even shares of neighbouring blocks. A block's models stay together, as they read the same files."""
+    """Divide partitions into even shares of neighbouring blocks.
+
+    A block's models stay together, as they read the same files.
+    """
     by_place = defaultdict(list)
     for partition in partitions:
         by_place[_place_key(partition)].append(partition)
     places = sorted(by_place)
     ends = sorted({len(places) * number // most for number in range(most + 1)})
     return [[p for place in places[start:end] for p in by_place[place]] for start, end in pairwise(ends)]
+
+
+def _places(grain: Grain) -> str:
+    """The name of the keys that say where a partition lies, whichever model it is for."""
+    definition = DEFINITIONS[grain]
+    return str(definition.name if isinstance(definition, dg.DynamicPartitionsDefinition) else BLOCKS.name)
+
+
+def _name_key(name: str) -> str:
+    return escape_partition_value(name).replace("...", "%2E%2E%2E")  # Dagster reads three dots as a range.
+
+
+def _place_key(partition: Partition) -> str:
+    return "/".join(filter(None, [_name_key(partition.source), partition.block]))
 
 
 def _spans(keys: Sequence[str], wanted: set[str], most: int | None = None) -> Iterator[tuple[str, str]]:

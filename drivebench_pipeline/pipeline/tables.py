@@ -28,13 +28,26 @@ def _declared_in(*modules: ModuleType) -> list[Table[Any]]:
     return [found for module in modules for found in vars(module).values() if isinstance(found, Table)]
 
 
-ALL_TABLES: tuple[Table[Any], ...] = (
-    *_declared_in(records, graphs, verification, subgraphs, selection, questions, balance, adaptation),
-    *_declared_in(predictions, question_audits),
-    *dict.fromkeys(table for b in all_benchmarks() for stage in b.stages for table in stage.writes),
-    *all_summary_tables(),
-    *_declared_in(scores, judgements, routes, styles, audits, spending, bookkeeping),
-)
+_SUBJECTS = {
+    "records": _declared_in(records),
+    "graphs": _declared_in(graphs, verification, subgraphs),
+    "questions": _declared_in(selection, questions, balance),
+    "adaptation": _declared_in(adaptation),
+    "predictions": _declared_in(predictions),
+    "question_audits": _declared_in(question_audits),
+    "scores": [
+        *(table for benchmark in all_benchmarks() for stage in benchmark.stages for table in stage.writes),
+        *all_summary_tables(),
+        *_declared_in(scores, judgements),
+    ],
+    "routes": _declared_in(routes),
+    "driving_styles": _declared_in(styles),
+    "audits": _declared_in(audits),
+    "bookkeeping": _declared_in(spending, bookkeeping),
+}
+SUBJECT_OF = {table: subject for subject, tables in _SUBJECTS.items() for table in tables}
+"""Each table's subject, which is its group in Dagster."""
+ALL_TABLES = tuple(SUBJECT_OF)
 
 _INTRODUCTION = """\
 # Data dictionary

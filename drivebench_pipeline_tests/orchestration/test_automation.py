@@ -12,8 +12,16 @@ from drivebench_pipeline.orchestration.partitions import DEFINITIONS, key_of, ru
 from drivebench_pipeline.orchestration.resources import AUTOMATED_TAG
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline_tests.support.commands import model_or_judge, run_pipeline, sql, synthetic_project
+from drivebench_pipeline_tests.support.commands import (
+    SOURCES,
+    drive,
+    model_or_judge,
+    run_pipeline,
+    sql,
+    synthetic_project,
+)
 from drivebench_pipeline_tests.support.loopback import Fault
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 
@@ -188,8 +196,8 @@ def test_the_schedule_does_what_the_sensor_missed_without_spending(daemon):
 def test_every_table_is_a_described_asset_with_schema_preview_and_checks(daemon):
     dg.Definitions.validate_loadable(daemon.defs)
     specs = {spec.key.to_user_string(): spec for spec in daemon.defs.resolve_all_asset_specs()}
-    assert specs.keys() == {table.name for table in ALL_TABLES}
-    assert all(spec.description and spec.metadata["dagster/column_schema"].columns for spec in specs.values())
+    assert all(spec.description for spec in specs.values())
+    assert all(specs[table.name].metadata["dagster/column_schema"].columns for table in ALL_TABLES)
 
     daemon.configure(models={})
     daemon.settle()
@@ -204,6 +212,23 @@ def test_every_table_is_a_described_asset_with_schema_preview_and_checks(daemon)
         shown = [record.asset_materialization.metadata for record in records]
         previews = [metadata["preview"].value for metadata in shown if "preview" in metadata]
         assert previews and all(f"| `{column}` |" in preview for preview in previews)
+
+
+def test_a_partition_keeps_its_data_version_until_its_own_rows_change(daemon):
+    def version_after_a_run(partition):
+        result = daemon.defs.resolve_job_def("build").execute_in_process(
+            instance=daemon.instance, asset_selection=[dg.AssetKey("records")], partition_key=partition
+        )
+        [event] = result.get_asset_materialization_events()
+        return event.materialization.tags["dagster/data_version"]
+
+    daemon.configure(models={}, sources=SOURCES | {"other": {"kind": "nuscenes", "path": "other"}})
+    write_nuscenes([drive(0)], daemon.root / "other", images=False)
+    daemon.instance.add_dynamic_partitions("blocks", ["toy/b0000", "other/b0000"])
+    toy, other = map(version_after_a_run, ["toy/b0000", "other/b0000"])
+    write_nuscenes([drive(1)], daemon.root / "other", images=False)
+    assert version_after_a_run("other/b0000") != other
+    assert version_after_a_run("toy/b0000") == toy
 
 
 def test_range_runs_cover_exactly_the_stale_partitions(daemon):

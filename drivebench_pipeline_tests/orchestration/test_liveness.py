@@ -35,7 +35,7 @@ class Watched:
         """The run, and what kills it."""
         run, project = self.launch(status, {}), Project(self.root)
         lock = project.store.lock(f"_meta/locks/runs/{run.run_id}.lock")
-        self._stack.enter_context(liveness.showing_life(self.instance, project, run))
+        self._stack.enter_context(liveness.holding_run_lock(self.instance, project, run))
         return run, lambda: (lock.release(), self._stack.callback(lock.try_acquire))
 
     def status(self, run):
