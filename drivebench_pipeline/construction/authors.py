@@ -12,7 +12,7 @@ from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, Table, by_sample
 from drivebench_pipeline.engine.inputs import Inputs
-from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, P, Result, Stage, Unit
+from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, P, Result, Stage, Unit, compute_each
 from drivebench_pipeline.engine.staleness import input_hash
 from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.base import Part
@@ -45,8 +45,11 @@ class Author(ABC, Generic[P]):
     @abstractmethod
     def units(self, inputs: Inputs) -> Iterable[Unit[P]]: ...
 
-    @abstractmethod
-    def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]: ...
+    def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]:
+        return compute_each(inputs, units, self.compute_one)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[P]) -> Result:
+        raise NotImplementedError(f"{self.name} defines neither compute nor compute_one")
 
 
 class AuthoredStage(Stage[Any]):

@@ -7,6 +7,32 @@ from drivebench_pipeline.domain.questions import AnswerFormat, QaType
 
 MOST_PER_ELEMENT = 3
 """How many of a sample's questions may be about one element."""
+_FORMATS: dict[str, tuple[AnswerFormat, ...]] = {"M": ("mcq",), "B": ("binary",), "MB": ("mcq", "binary")}
+_PLAIN: tuple[Structure, ...] = ("Direct", "Confounding")
+_MEDIATED: tuple[Structure, ...] = ("Chain", "Confounding")
+TITLES = {
+    "CaI": "finding the cause",
+    "CA": "causal pathway",
+    "AR": "kind of situation",
+    "CB": "collider bias",
+    "CoI": "common cause",
+    "BAS": "what to hold fixed",
+    "CDE": "controlled direct effect",
+    "NIE": "natural indirect effect",
+    "NDE": "natural direct effect",
+    "CR": "without the cause",
+    "SC": "sufficient cause",
+    "NC": "necessary cause",
+    "DQ": "dormant or active",
+    "EL": "why it is dormant",
+    "AB": "what would activate it",
+    "CI": "blaming a bystander",
+    "NI": "removing a bystander",
+    "WC": "a bystander intrudes",
+    "TWC": "a bystander intruded",
+    "DR": "nothing matters",
+}
+"""What each code stands for, in our own words."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +69,6 @@ def _idle(qa_type: QaType, name: str, rung: int, formats: str, tests: str) -> Qu
     return QuestionCategory(code, name if subtype else None, qa_type, (rung,), (), _FORMATS[formats], tests)
 
 
-_FORMATS: dict[str, tuple[AnswerFormat, ...]] = {"M": ("mcq",), "B": ("binary",), "MB": ("mcq", "binary")}
-_PLAIN: tuple[Structure, ...] = ("Direct", "Confounding")
-_MEDIATED: tuple[Structure, ...] = ("Chain", "Confounding")
-
 CATEGORIES = (
     _ladder("CaI", (0,), _PLAIN, "M", "Which element governs the ego"),
     _ladder("CA", (0,), ("Chain",), "MB", "The route by which an element reaches the ego"),
@@ -79,35 +101,9 @@ CATEGORIES = (
 )
 BY_NAME = {category.name: category for category in CATEGORIES}
 """By subtype, or by code where there is none."""
-TITLES = {
-    "CaI": "finding the cause",
-    "CA": "causal pathway",
-    "AR": "kind of situation",
-    "CB": "collider bias",
-    "CoI": "common cause",
-    "BAS": "what to hold fixed",
-    "CDE": "controlled direct effect",
-    "NIE": "natural indirect effect",
-    "NDE": "natural direct effect",
-    "CR": "without the cause",
-    "SC": "sufficient cause",
-    "NC": "necessary cause",
-    "DQ": "dormant or active",
-    "EL": "why it is dormant",
-    "AB": "what would activate it",
-    "CI": "blaming a bystander",
-    "NI": "removing a bystander",
-    "WC": "a bystander intrudes",
-    "TWC": "a bystander intruded",
-    "DR": "nothing matters",
-}
-"""What each code stands for, in our own words."""
 
 
 def difficulty_of(rung: int, structure: str | None = None, *, needs_geometry: bool = False) -> str:
-    """Return `easy`, `medium` or `hard`.
-
-    `needs_geometry`: an activation whose answer hangs on distances and timing.
-    """
+    """Return `easy`, `medium` or `hard`. A question `needs_geometry` if distances and timing decide it."""
     is_hard = rung == 3 or (rung == 2 and (structure == "Confounding" or needs_geometry))
     return "hard" if is_hard else "medium" if rung else "easy"

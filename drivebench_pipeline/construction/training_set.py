@@ -8,6 +8,7 @@ from pathlib import Path
 from drivebench_pipeline.adaptation.examples import logged_action, regime_of, time_s
 from drivebench_pipeline.construction.release.contents import parse_splits, recordings_of, split_of
 from drivebench_pipeline.domain.records import RECORDS, SLOTS, Record, State
+from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog, is_imported
@@ -16,23 +17,23 @@ from drivebench_pipeline.storage.output_folder import File
 
 _MANIFEST_NAME, _SUMMARY_NAME = "train.jsonl", "summary.json"
 _PROMPT_NAME = "training"
-FRONT_CAMERA = "cam_front"
+_FRONT_CAMERA = "cam_front"
 _TRAINING_SPLIT = "train"
 _IN_EVALUATION_SPLIT = "in a log of an evaluation split of --splits"
 _EVALUATION_SPLITS = {"val", "test", "navtest"}
 
 
 def training_files(project: Project, named: Sequence[str], splits: str) -> list[File]:
-    """The manifest of the named sources, and a count of what is in it and what was left out. The records
-    of every source must be up to date.
+    """Make the manifest of the named sources, and a count of what is in it and what was left out.
+
+    The records of every source must be up to date.
     """
     training, shares = _training_sources(project, named), parse_splits(splits)
     if _TRAINING_SPLIT not in shares:
         raise InputError("--splits", f"has no split called {_TRAINING_SPLIT}", "Add it.")
     held_out = _evaluated_logs(project, training)
     lines, seen = [], set()
-    left_out: Counter[str] = Counter()
-    targets: Counter[str] = Counter()
+    left_out, targets = Counter[str](), Counter[str]()
     for name, record in _records(project, training):
         action, image = logged_action(record), _front_image(project, name, record)
         if record.recording in held_out:
@@ -50,7 +51,8 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
     if not lines:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()) or "there is none"
         remedy = "Name training logs with camera images that no other source shares."
-        remedy += " `--splits train=1` holds none back." * (_IN_EVALUATION_SPLIT in left_out)
+        if _IN_EVALUATION_SPLIT in left_out:
+            remedy += " `--splits train=1` holds none back."
         raise InputError("--source", f"no sample can be trained on ({reasons})", remedy)
     summary = {"sources": training, "n_examples": len(lines), "targets": targets, "left_out": left_out}
     return [((_MANIFEST_NAME,), "".join(lines)), ((_SUMMARY_NAME,), json.dumps(summary, indent=2) + "\n")]
@@ -79,7 +81,7 @@ def _records(project: Project, names: Sequence[str]) -> Iterator[tuple[str, Reco
 
 
 def _evaluated_logs(project: Project, training: Sequence[str]) -> set[str]:
-    """Those of every other source, and of official validation and test splits."""
+    """The logs of every other source, and of official validation and test splits."""
     sources, logs = catalog(project), set[str]()
     scenes = {scene for name in sources.names if name not in training for scene in sources.scenes(name)}
     for _, record in _records(project, sources.names):
@@ -89,14 +91,12 @@ def _evaluated_logs(project: Project, training: Sequence[str]) -> set[str]:
 
 
 def _front_image(project: Project, source: str, record: Record) -> Path | None:
-    now = (image for image in record.images if (image.slot, image.camera) == (SLOTS[-1], FRONT_CAMERA))
+    now = (image for image in record.images if (image.slot, image.camera) == (SLOTS[-1], _FRONT_CAMERA))
     path = next(map(catalog(project).source(source).image_path, now), None)
     return path.absolute() if path and path.is_file() else None
 
 
-def _example(
-    project: Project, source: str, record: Record, image: Path, action: tuple[str, str]
-) -> dict[str, object]:
+def _example(project: Project, source: str, record: Record, image: Path, action: tuple[str, str]) -> Json:
     target = "Lateral: {1}\nLongitudinal: {0}".format(*action)
     return {
         "sample_id": "/".join([source, *record.sample_key]),
@@ -109,7 +109,7 @@ def _example(
 
 
 def _motion_text(record: Record) -> str:
-    """Nothing in it is from after T=0 but the navigation command."""
+    """Describe the ego's recent motion. Nothing in it is from after T=0 but the navigation command."""
     lines, before = ["## Your recent motion"], None
     for state in [*record.history, State(t_s=0, x_m=0, y_m=0, speed_mps=record.ego_speed_mps)]:
         if state.speed_mps is not None:

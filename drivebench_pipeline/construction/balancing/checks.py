@@ -39,7 +39,47 @@ _WHO = {
 }
 
 
-class _Keyed(NamedTuple):
+def benchmark_checks(
+    questions: Iterable[Question],
+    candidate_rungs: Sequence[int | None] = (),
+    recordings: Mapping[str, str] | None = None,
+) -> list[BenchmarkCheck]:
+    """Try each blind strategy on the questions, whose order does not matter.
+
+    `candidate_rungs` adds the checks on what was kept. `recordings` names the one that each scene was cut
+    from.
+    """
+    keyed: list[_Digest] = []
+    choices: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def note(q: Question) -> _Digest:
+        longest = classifiers.share_right(q, [len(text) for text in q.option_texts]) if q.options else None
+        place = stable_int(q.scene_id), q.question_key, q.question
+        offered = choices.setdefault(tuple(q.choices), tuple(q.choices))
+        text = hash((q.sample_key, q.preamble, q.spatial_context, q.question, *(q.options or ())))
+        keyed.append(_Digest(place, classifiers.type_of(q), q.rung, offered, q.correct_answer, longest, text))
+        return keyed[-1]
+
+    first = heapq.nsmallest(_MOST_TO_LEARN, ((note(q), q) for q in questions), key=lambda pair: pair[0].place)
+    keyed.sort(key=lambda question: question.place)
+    with_options = [question for question in keyed if question.longest_is_right is not None]
+    marked = [(key, question) for key, question in first if question.marks]
+    unmarked = [(key, question) for key, question in first if not question.marks]
+    checks = [
+        _constant_answer(keyed),
+        _from_hits("longest_option", with_options, np.array([q.longest_is_right for q in with_options])),
+        _learnt("text_classifier", first, classifiers.linear, _FEWEST_TO_LEARN),
+    ]
+    if marked:
+        checks += _of_marked(marked, recordings or {})
+    if unmarked or not marked:
+        # A forest also finds what common sense suggests, of which no description of real roads is free.
+        name = "text_trees_unmarked" if marked else "text_trees"
+        checks.append(_advisory(_learnt(name, unmarked, classifiers.trees, _FEWEST_FOR_TREES)))
+    return checks + _kept(keyed, candidate_rungs) if candidate_rungs else checks
+
+
+class _Digest(NamedTuple):
     """What is kept of every question, since a large benchmark's texts would not fit in memory."""
 
     place: tuple[int, tuple[str, str, str], str]
@@ -52,46 +92,11 @@ class _Keyed(NamedTuple):
     """A hash of all that a model without pictures is told."""
 
 
-_Kept = tuple[_Keyed, Question]
+_WithText = tuple[_Digest, Question]
 
 
-def benchmark_checks(
-    questions: Iterable[Question],
-    candidate_rungs: Sequence[int | None] = (),
-    recordings: Mapping[str, str] | None = None,
-) -> list[BenchmarkCheck]:
-    """The same rows whatever the order of the questions. The candidates add the checks on what was kept.
-
-    `recordings` names the one that each scene was cut from.
-    """
-    keyed: list[_Keyed] = []
-    choices: dict[tuple[str, ...], tuple[str, ...]] = {}
-
-    def note(q: Question) -> _Keyed:
-        longest = classifiers.share_right(q, [len(text) for text in q.option_texts]) if q.options else None
-        place = stable_int(q.scene_id), q.question_key, q.question
-        offered = choices.setdefault(tuple(q.choices), tuple(q.choices))
-        text = hash((q.sample_key, q.preamble, q.spatial_context, q.question, *(q.options or ())))
-        keyed.append(_Keyed(place, classifiers.type_of(q), q.rung, offered, q.correct_answer, longest, text))
-        return keyed[-1]
-
-    first = heapq.nsmallest(_MOST_TO_LEARN, ((note(q), q) for q in questions), key=lambda pair: pair[0].place)
-    keyed.sort(key=lambda question: question.place)
-    with_options = [question for question in keyed if question.longest_is_right is not None]
-    marked = [(key, question) for key, question in first if question.marks]
-    unmarked = [(key, question) for key, question in first if not question.marks]
-    return [
-        _constant_answer(keyed),
-        _from_hits("longest_option", with_options, np.array([q.longest_is_right for q in with_options])),
-        _learnt("text_classifier", first, classifiers.linear, _FEWEST_TO_LEARN),
-        *(_of_marked(marked, recordings or {}) if marked else []),
-        *(_of_unmarked(unmarked, beside_marked=bool(marked)) if unmarked or not marked else []),
-        *(_kept(keyed, candidate_rungs) if candidate_rungs else []),
-    ]
-
-
-def _of_marked(marked: Sequence[_Kept], recordings: Mapping[str, str]) -> list[BenchmarkCheck]:
-    """The marked wording must tell nothing. Words and places do tell, so those checks only inform."""
+def _of_marked(marked: Sequence[_WithText], recordings: Mapping[str, str]) -> list[BenchmarkCheck]:
+    """Check marked questions. Their wording must tell nothing; words and places do, and only inform."""
     in_words = [(key._replace(text=row), question.in_words()) for row, (key, question) in enumerate(marked)]
     keys, answers = [key for key, _ in in_words], position_answers([q for _, q in marked], recordings)
     if answers is None:
@@ -107,18 +112,12 @@ def _of_marked(marked: Sequence[_Kept], recordings: Mapping[str, str]) -> list[B
     ]
 
 
-def _of_unmarked(unmarked: Sequence[_Kept], *, beside_marked: bool) -> list[BenchmarkCheck]:
-    """A forest also finds what common sense suggests, of which no description of real roads is free."""
-    name = "text_trees_unmarked" if beside_marked else "text_trees"
-    return [_advisory(_learnt(name, unmarked, classifiers.trees, _FEWEST_FOR_TREES))]
-
-
 def _advisory(check: BenchmarkCheck) -> BenchmarkCheck:
     return check.model_copy(update={"blocking": False})
 
 
-def _constant_answer(questions: Sequence[_Keyed]) -> BenchmarkCheck:
-    """The best answer is picked with hindsight, which flatters it; so it is for the fair sets drawn here."""
+def _constant_answer(questions: Sequence[_Digest]) -> BenchmarkCheck:
+    """Check the best constant answer. Hindsight flatters it, so it is compared with fair random sets."""
     if not questions:
         return _untried("constant_answer", 0, "there are no questions")
     groups: defaultdict[tuple[str, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
@@ -134,15 +133,17 @@ def _constant_answer(questions: Sequence[_Keyed]) -> BenchmarkCheck:
     return _verdict("constant_answer", questions, value, noise)
 
 
-def _learnt(name: str, pairs: Sequence[_Kept], learner: classifiers.Learner, fewest: int) -> BenchmarkCheck:
+def _learnt(
+    name: str, pairs: Sequence[_WithText], learner: classifiers.Learner, fewest: int
+) -> BenchmarkCheck:
     questions = [question for _, question in pairs]
     if len(questions) < fewest or len({question.scene_id for question in questions}) < 2:
         return _untried(name, len(questions), _too_few(fewest))
     return _from_hits(name, [keyed for keyed, _ in pairs], classifiers.blind_hits(questions, learner))
 
 
-def _from_hits(name: str, questions: Sequence[_Keyed], hits: Floats) -> BenchmarkCheck:
-    """A sample's questions share their road users, so luck comes by the sample."""
+def _from_hits(name: str, questions: Sequence[_Digest], hits: Floats) -> BenchmarkCheck:
+    """Judge a strategy by its hits. Luck comes by the sample, whose questions share their road users."""
     if not questions:
         return _untried(name, 0, "no question has options")
     gains = hits - _chances(questions)
@@ -152,16 +153,14 @@ def _from_hits(name: str, questions: Sequence[_Keyed], hits: Floats) -> Benchmar
     return _verdict(name, questions, float(hits.mean()), _DEVIATIONS * noise)
 
 
-def _verdict(name: str, questions: Sequence[_Keyed], value: float, noise: float) -> BenchmarkCheck:
+def _verdict(name: str, questions: Sequence[_Digest], value: float, noise: float) -> BenchmarkCheck:
     chance, n = float(_chances(questions).mean()), len(questions)
     excess = round(value - chance, 9)
     passed: bool | None = None
     finding = f"Too few questions to tell: luck alone can add {100 * min(noise, 1 - chance):.1f} points."
     if excess > max(_TOLERANCE, round(noise, 9)):
-        passed, finding = (
-            False,
-            f"That is {100 * excess:.1f} points above it, and luck explains {100 * noise:.1f}.",
-        )
+        passed = False
+        finding = f"That is {100 * excess:.1f} points above it, and luck explains {100 * noise:.1f}."
     elif excess <= _TOLERANCE and _deviation(_left_to_luck(questions), n) <= _TELLING_DEVIATION:
         passed, finding = True, f"That is no more than {100 * _TOLERANCE:.0f} points above it."
     asked = counted(n, "question")
@@ -180,24 +179,24 @@ def _too_few(fewest: int) -> str:
     return f"it takes {fewest} questions from two scenes or more"
 
 
-def _chances(questions: Sequence[_Keyed]) -> Floats:
+def _chances(questions: Sequence[_Digest]) -> Floats:
     return np.array([1 / len(question.choices) for question in questions])
 
 
-def _deviation(guessed: Sequence[_Keyed], n: int) -> float:
+def _deviation(guessed: Sequence[_Digest], n: int) -> float:
     """The standard deviation of an accuracy over `n` questions, of which these are guessed."""
     chances = _chances(guessed)
     return math.sqrt((chances * (1 - chances)).sum()) / n
 
 
-def _left_to_luck(questions: Sequence[_Keyed]) -> list[_Keyed]:
+def _left_to_luck(questions: Sequence[_Digest]) -> list[_Digest]:
     """All but twins in the same words, of which any answer from the text gets exactly half."""
     keys = Counter((question.text, question.correct_answer) for question in questions)
     return [q for q in questions if not keys[q.text, "Yes"] == keys[q.text, "No"] > 0]
 
 
-def _kept(questions: Sequence[_Keyed], candidate_rungs: Sequence[int | None]) -> list[BenchmarkCheck]:
-    """A thin benchmark is still a fair one, so neither blocks a release."""
+def _kept(questions: Sequence[_Digest], candidate_rungs: Sequence[int | None]) -> list[BenchmarkCheck]:
+    """Check what balancing kept. A thin benchmark is still a fair one, so this blocks no release."""
     kept, n = len(questions), len(candidate_rungs)
     rungs = {rung for rung in candidate_rungs if rung is not None}
     lost = sorted(rungs - {question.rung for question in questions})

@@ -1,7 +1,10 @@
-"""Classifiers that answer without pictures, from a question's text or the places of its marks."""
+"""Classifiers that answer without pictures, from a question's text or the places of its marks.
+
+Each is tested on scenes that it has not seen.
+"""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +27,7 @@ _Features = dict[str, float | str]
 
 
 def linear(cases: Sequence[_Choice]) -> tuple[Any, Any]:
-    """Word and character n-grams, lengths, position and category."""
+    """A logistic regression over word and character n-grams, lengths, position and category."""
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
@@ -41,7 +44,7 @@ def linear(cases: Sequence[_Choice]) -> tuple[Any, Any]:
 
 
 def trees(cases: Sequence[_Choice]) -> tuple[Any, Any]:
-    """What a model is shown, in any combination: a name together with a negation, say."""
+    """A random forest over the words, which finds combinations such as a name with a negation."""
     from sklearn.ensemble import RandomForestClassifier
 
     words = [
@@ -53,8 +56,7 @@ def trees(cases: Sequence[_Choice]) -> tuple[Any, Any]:
 
 def blind_hits(questions: Sequence[Question], learner: Learner) -> Floats:
     """For each question, the share of the best-rated choices that is the key."""
-    scenes = sorted({question.scene_id for question in questions}, key=stable_int)
-    folds = {scene: number % _FOLDS for number, scene in enumerate(scenes)}
+    folds = _folds(question.scene_id for question in questions)
     hits = np.zeros(len(questions))
     for is_binary in (True, False):
         rows = [row for row, q in enumerate(questions) if (q.answer_format == "binary") == is_binary]
@@ -70,15 +72,13 @@ def blind_hits(questions: Sequence[Question], learner: Learner) -> Floats:
 
 
 def type_of(question: Question) -> str:
-    """Its category. That of a marked question may follow from its key, so there the wording stands for it."""
+    """A question's category. A marked question's may follow from its key, so its wording stands for it."""
     return question.question if question.marks else question.category or ""
 
 
 def share_right(question: Question, ratings: Sequence[float]) -> float:
     """The chance of being right by picking among the best-rated choices."""
-    best = [
-        choice for choice, rating in zip(question.choices, ratings, strict=True) if rating == max(ratings)
-    ]
+    best = [c for c, rating in zip(question.choices, ratings, strict=True) if rating == max(ratings)]
     return best.count(question.correct_answer) / len(best)
 
 
@@ -92,7 +92,7 @@ def position_answers(questions: Sequence[Question], recordings: Mapping[str, str
         drives = [question.scene_id for question in questions]
     if len(questions) < FEWEST_QUESTIONS or len(set(drives)) < 2:
         return None
-    folds = {drive: number % _FOLDS for number, drive in enumerate(sorted(set(drives), key=stable_int))}
+    folds = _folds(drives)
     order = sorted(range(len(questions)), key=lambda row: stable_int(questions[row].question_key))
     cases = [(row, choice) for row in order for choice in _rated_choices(questions[row])]
     ratings = _position_ratings(
@@ -104,6 +104,10 @@ def position_answers(questions: Sequence[Question], recordings: Mapping[str, str
     return [
         max(q.choices, key=lambda choice: rated.get((row, choice), 0.5)) for row, q in enumerate(questions)
     ]
+
+
+def _folds(names: Iterable[str]) -> dict[str, int]:
+    return {name: number % _FOLDS for number, name in enumerate(sorted(set(names), key=stable_int))}
 
 
 def _ratings(cases: Sequence[_Choice], folds: dict[str, int], learner: Learner) -> Floats:
@@ -161,7 +165,7 @@ def _cues(question: Question, position: int) -> list[str]:
 
 
 def _category_cues(question: Question, position: int) -> list[str]:
-    """A linear model cannot tell that a word of the question favours a letter unless it is told to look."""
+    """Pair the category and each word with a position, which a linear model cannot do by itself."""
     words = sorted(set(_grams(_stem(question), 1))) if question.options else []
     return [f"{position} {cue}" for cue in (f"category {type_of(question)}", *words)]
 
@@ -178,7 +182,7 @@ def _counts(tokens: list[list[str]]) -> Any:
 
 
 def _rated_choices(question: Question) -> list[str]:
-    """Of Yes and No only Yes is rated, and has to beat one half."""
+    """The choices to rate. Of Yes and No only Yes is, and it has to beat one half."""
     return question.choices if question.options else ["Yes"]
 
 

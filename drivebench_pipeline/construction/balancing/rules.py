@@ -9,7 +9,6 @@ from drivebench_pipeline.construction.balancing.tables import DroppedQuestion, D
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.questions import LETTERS, Question
 
-# MERGED Options in an order that says nothing about the key.
 _CONSPICUOUS = 1.5
 _LONE_LETTER = re.compile(rf"(?<![\w'’/&-])[{LETTERS}](?![\w'’/&-])")
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:;\n\"“'‘(—–)*-])\s*$")
@@ -21,50 +20,6 @@ _NAMES_SOMETHING_ELSE = re.compile(
     r"\b(?:plan|point|lane|exit|gate|zone|class|type|block|car|vehicle|pedestrian)\s+$", re.IGNORECASE
 )
 _THE_ABOVE = re.compile(r"\bof the above\b", re.IGNORECASE)
-
-
-def shuffled(question: Question) -> Question:
-    """In an order that depends on the sample and the words, but not on the order given or on the key.
-    Lettered boxes are dealt already.
-    """
-    if not question.options or question.marks:
-        return question
-    texts = [_THE_ABOVE.sub("of these", text) for text in question.option_texts]
-    seed = question.sample_key, question.question
-    order = sorted(range(len(texts)), key=lambda old: stable_int(seed, texts[old]))
-    moved = {LETTERS[old]: LETTERS[new] for new, old in enumerate(order)}
-    tags = question.option_tags
-    return question.model_copy(
-        update={
-            "options": [f"{LETTERS[new]}) {relettered(texts[old], moved)}" for new, old in enumerate(order)],
-            "option_tags": [tags[old] for old in order] if tags and len(tags) == len(order) else None,
-            "correct_answer": moved[question.correct_answer],
-            "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),
-            "reasoning": relettered(question.reasoning, moved),
-        }
-    )
-
-
-def relettered(text: str, moved: Mapping[str, str]) -> str:
-    """With the options' new letters. The article "A" stays."""
-
-    def new_letter(found: re.Match[str]) -> str:
-        letter, before = found[0], text[: found.start()]
-        is_article = (
-            letter == "A" and _OPENS_A_SENTENCE.search(before) and _PRECEDES_A_NOUN.match(text, found.end())
-        )
-        return letter if is_article or _NAMES_SOMETHING_ELSE.search(before) else moved.get(letter, letter)
-
-    return _LONE_LETTER.sub(new_letter, text)
-
-
-def has_a_conspicuous_one(options: Iterable[str]) -> bool:
-    """Whether one is far longer than the rest. Right or wrong: else the long ones left would all be wrong."""
-    lengths = sorted(map(len, options))
-    return len(lengths) > 1 and lengths[-1] > _CONSPICUOUS * lengths[-2]
-
-
-# MERGED Which of a sample's candidates stay. Nothing outside the sample has a say.
 _DETAILS: dict[DropReason, str] = {
     "rejected": "A reviewer rejected it.",
     "duplicate": "Another question of its sample reads the same.",
@@ -76,8 +31,9 @@ _DETAILS: dict[DropReason, str] = {
 def balance(
     candidates: Sequence[Question], rejected: Collection[str] = (), *, is_on: bool = True
 ) -> tuple[list[Question], list[DroppedQuestion]]:
-    """One sample's benchmark questions, and the rest. Even if it is off, those whose id is `rejected` go,
-    and their marked twins with them.
+    """Divide one sample's candidates into the benchmark's questions and the dropped ones.
+
+    Even if it is off, those whose id is `rejected` go, and their marked twins with them.
     """
     rules: dict[DropReason, Callable[[list[Question]], Iterable[Question]]] = {
         "rejected": lambda left: (question for question in left if question.question_id in rejected)
@@ -99,16 +55,62 @@ def balance(
     return sorted(map(shuffled, kept) if is_on else kept, key=lambda q: q.question_id), dropped
 
 
+def shuffled(question: Question) -> Question:
+    """Put a question's options in an order that follows from the sample and the words alone.
+
+    Lettered boxes are dealt already, and stay as they are.
+    """
+    if not question.options or question.marks:
+        return question
+    texts = [_THE_ABOVE.sub("of these", text) for text in question.option_texts]
+    seed = question.sample_key, question.question
+    order = sorted(range(len(texts)), key=lambda old: stable_int(seed, texts[old]))
+    moved = {LETTERS[old]: LETTERS[new] for new, old in enumerate(order)}
+    tags = question.option_tags
+    return question.model_copy(
+        update={
+            "options": [f"{LETTERS[new]}) {relettered(texts[old], moved)}" for new, old in enumerate(order)],
+            "option_tags": [tags[old] for old in order] if tags and len(tags) == len(order) else None,
+            "correct_answer": moved[question.correct_answer],
+            "accepted_answers": sorted(moved[answer] for answer in question.accepted_answers),
+            "reasoning": relettered(question.reasoning, moved),
+        }
+    )
+
+
+def relettered(text: str, moved: Mapping[str, str]) -> str:
+    """Replace the options' letters in a text with their new ones. The article "A" stays."""
+
+    def new_letter(found: re.Match[str]) -> str:
+        letter, before = found[0], text[: found.start()]
+        is_article = (
+            letter == "A" and _OPENS_A_SENTENCE.search(before) and _PRECEDES_A_NOUN.match(text, found.end())
+        )
+        return letter if is_article or _NAMES_SOMETHING_ELSE.search(before) else moved.get(letter, letter)
+
+    return _LONE_LETTER.sub(new_letter, text)
+
+
+def has_a_conspicuous_one(options: Iterable[str]) -> bool:
+    """Whether one option, right or wrong, is far longer than the rest.
+
+    If only right ones counted, the long options that were left would all be wrong.
+    """
+    lengths = sorted(map(len, options))
+    return len(lengths) > 1 and lengths[-1] > _CONSPICUOUS * lengths[-2]
+
+
 def _duplicates(questions: list[Question]) -> Iterator[Question]:
-    """All but one; and that one too if their keys disagree, since one of them must be wrong."""
+    """Of questions that read the same, all but one; that one too if their keys disagree."""
     for same in _grouped(questions, _wording):
         keys = {question.answer_text for question in same}
-        yield from same[len(keys) == 1 :]
+        yield from same[1:] if len(keys) == 1 else same
 
 
 def _unmatched(questions: list[Question], *, also_unmarked: bool) -> Iterator[Question]:
-    """Marked questions without their twin; and of the others, what is over once each Yes has a No in its
-    category. Written pairs are matched first.
+    """Marked questions without their twin, and the others left once each Yes has a No in its category.
+
+    Written pairs are matched first.
     """
     binary = [question for question in questions if question.answer_format == "binary"]
     for twins in _grouped((question for question in binary if question.marks), _pair):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from drivebench_pipeline.construction.balancing.checks import KEPT_CHECKS, benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.balancing.tables import BENCHMARK_CHECKS, QA_DROPPED
-from drivebench_pipeline.construction.verification.review_files import is_rejected, question_review_settings
+from drivebench_pipeline.construction.verification.review_files import block_files, is_rejected
 from drivebench_pipeline.domain.questions import CLOSED_FORMATS, QA, QA_CANDIDATES, Question
 from drivebench_pipeline.domain.records import RECORDS, Record
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, by_sample
@@ -20,6 +20,8 @@ _Candidates = tuple[list[Question], list[str]]
 
 
 class QaStage(Stage[_Candidates]):
+    """Chooses which of each sample's candidates become the benchmark. A release's stay as published."""
+
     name = "qa"
     version = 3
     partitioning = PER_BLOCK
@@ -31,17 +33,18 @@ class QaStage(Stage[_Candidates]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         if is_imported(inputs, inputs.source):
             return {}
-        reviews = question_review_settings(inputs)
-        return {"balancing": inputs.config.questions.balance, "reviews": reviews}
+        return {
+            "balancing": inputs.config.questions.balance,
+            "reviews": block_files(inputs, inputs.partition),
+        }
 
     def units(self, inputs: Inputs) -> Iterable[Unit[_Candidates]]:
         is_built = not is_imported(inputs, inputs.source)
         for key, rows in by_sample(inputs.rows(QA_CANDIDATES)).items():
             rejected = [q.question_id for q in rows if is_built and is_rejected(inputs, inputs.source, q)]
             balancing = is_built and inputs.config.questions.balance
-            yield Unit(
-                key, {"candidates": rows, "reviews": rejected, "balancing": balancing}, (rows, rejected)
-            )
+            made_from = {"candidates": rows, "reviews": rejected, "balancing": balancing}
+            yield Unit(key, made_from, (rows, rejected))
 
     def compute_one(self, inputs: Inputs, unit: Unit[_Candidates]) -> Result:
         if is_imported(inputs, inputs.source):
@@ -51,6 +54,8 @@ class QaStage(Stage[_Candidates]):
 
 
 class BenchmarkChecksStage(Stage[None]):
+    """Checks whether a source's questions can be answered without looking."""
+
     name = "benchmark_checks"
     version = 3
     partitioning = PER_SOURCE

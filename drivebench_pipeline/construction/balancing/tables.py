@@ -6,12 +6,13 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import BY_SOURCE, QUESTION_KEY, QuestionRow, Row, Table
 
-# MERGED What balancing left out, and how far a benchmark's text gives its answers away.
 DropReason = Literal["rejected", "duplicate", "no_counterpart", "telling_options", "guessable"]
 """Nothing is dropped as `guessable` now, but a stored lake may hold that reason."""
 
 
 class DroppedQuestion(QuestionRow):
+    """A candidate that balancing or a reviewer left out."""
+
     category: str | None = Field(description="The candidate's category.")
     rung: int | None = Field(description="The candidate's rung.")
     reason: DropReason = Field(description="Why it is not in `qa`.")
@@ -19,6 +20,8 @@ class DroppedQuestion(QuestionRow):
 
 
 class BenchmarkCheck(Row):
+    """One check on a benchmark's questions, and its result."""
+
     name: str = Field(description="The check, such as `constant_answer` or `text_classifier`.")
     value: float | None = Field(description="A blind strategy's accuracy, or a share kept. A fraction.")
     chance: float | None = Field(description="The accuracy of guessing; null for a share kept.")
@@ -28,7 +31,6 @@ class BenchmarkCheck(Row):
     detail: str = Field(description="The finding in words.")
 
 
-# MERGED What balancing left out, and the checks on what it kept.
 QA_DROPPED = Table(
     "qa_dropped", DroppedQuestion, "The candidates that are not in `qa`, and why.", QUESTION_KEY
 )

@@ -1,6 +1,6 @@
 """The stages that write each sample's graph, prune it and list its subgraphs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from drivebench_pipeline.construction.authors import Author, AuthoredStage
 from drivebench_pipeline.construction.graphs.authoring import author_graph
@@ -13,14 +13,16 @@ from drivebench_pipeline.domain.graphs import SUBGRAPHS, Distractor, Graph, subg
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.inputs import Inputs
-from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit, compute_each
+from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 
-# MERGED The stage that gives every sample a graph.
 _FAULTS_SHOWN = 5
+PRUNED_REASON = "PRUNED: no path leads from it to the ego."
 
 
 class SimulatedGraphs(Author[UnreadSample]):
+    """Has the simulator write each sample's graph."""
+
     name = "SimulatedGraphs"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the wording."""
@@ -29,40 +31,31 @@ class SimulatedGraphs(Author[UnreadSample]):
     unit_cost_s = 0.03
 
     def units(self, inputs: Inputs) -> Iterable[Unit[UnreadSample]]:
-        return [
-            Unit(key, {"sample": s.digest}, s) for key, s in unread_samples(inputs, inputs.partition).items()
-        ]
-
-    def compute(self, inputs: Inputs, units: Sequence[Unit[UnreadSample]]) -> Iterable[Result]:
-        return compute_each(inputs, units, self.compute_one)
+        samples = unread_samples(inputs, inputs.partition)
+        return [Unit(key, {"sample": sample.digest}, sample) for key, sample in samples.items()]
 
     def compute_one(self, inputs: Inputs, unit: Unit[UnreadSample]) -> Result:
         graph = author_graph(unit.payload.sample)
         if faults := _faults(graph):
-            message = f"The simulator's graph is invalid and was left out: {faults}. Please report this."
-            return Result(unit.key, problems=[unit.problem("error", message)])
+            return unit.failed(
+                f"The simulator's graph is invalid and was left out: {faults}. Please report this."
+            )
         return Result(unit.key, {GRAPHS: [graph]})
 
 
-def _doubts(unit: Unit[list[Graph]]) -> list[Problem]:
+def _released_faults(unit: Unit[list[Graph]]) -> list[Problem]:
     return [
         unit.problem("warning", f"The released graph is kept as published, but is invalid: {faults}.")
         for faults in filter(None, map(_faults, unit.payload))
     ]
 
 
-GRAPHS_STAGE = AuthoredStage(SimulatedGraphs(), ModelGraphs(), "graphs", _doubts)
-
-
-def _faults(graph: Graph) -> str:
-    return first_few(violations(graph), _FAULTS_SHOWN, "; ")
-
-
-# MERGED Cut from each graph whatever has no path to the ego.
-PRUNED_REASON = "PRUNED: no path leads from it to the ego."
+GRAPHS_STAGE = AuthoredStage(SimulatedGraphs(), ModelGraphs(), "graphs", _released_faults)
 
 
 class PruningStage(Stage[Graph]):
+    """Cuts from each graph whatever has no path to the ego."""
+
     name = "pruned_graphs"
     version = 1
     partitioning = PER_BLOCK
@@ -78,7 +71,7 @@ class PruningStage(Stage[Graph]):
 
 
 def prune(graph: Graph) -> Graph:
-    """Unreached nodes lose their edges and become distractors."""
+    """Turn the nodes that have no path to the ego into distractors, and drop their edges."""
     kept, listed = connected_to_ego(graph), {thing.id for thing in graph.distractors}
     demoted = [
         Distractor(
@@ -100,8 +93,9 @@ def prune(graph: Graph) -> Graph:
     return graph.model_copy(update=changes)
 
 
-# MERGED The stage that lists each graph's subgraphs.
 class SubgraphsStage(Stage[Graph]):
+    """Lists the subgraphs of each graph in use."""
+
     name = "subgraphs"
     version = 1
     partitioning = PER_BLOCK
@@ -114,3 +108,7 @@ class SubgraphsStage(Stage[Graph]):
 
     def compute_one(self, inputs: Inputs, unit: Unit[Graph]) -> Result:
         return Result(unit.key, {SUBGRAPHS: subgraphs_of(unit.payload)})
+
+
+def _faults(graph: Graph) -> str:
+    return first_few(violations(graph), _FAULTS_SHOWN, "; ")

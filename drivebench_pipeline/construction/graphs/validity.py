@@ -71,7 +71,7 @@ def violations(graph: Graph) -> list[str]:
 
 
 def sample_violations(graph: Graph, sample: Sample) -> list[str]:
-    """Where the graph and the log disagree on who is there."""
+    """Where the graph and the log disagree on which road users there are."""
     labels, found = {agent.label for agent in sample.agents}, []
     for name, kind in [(n.id, n.type) for n in graph.nodes] + [(d.id, d.type) for d in graph.distractors]:
         if kind == AGENT and name not in labels:
@@ -82,7 +82,7 @@ def sample_violations(graph: Graph, sample: Sample) -> list[str]:
 
 
 def citation_violations(graph: Graph, rule_ids: Collection[str]) -> list[str]:
-    """Citations of anything but these driving rules."""
+    """Where the graph cites anything but these driving rules."""
     edges: list[EgoEdge | NodeEdge] = [*graph.ego_edges, *graph.inter_node_edges]
     return [
         f"edge {edge.source} → {edge.target}: {rule} is no driving rule of this place"
@@ -90,6 +90,16 @@ def citation_violations(graph: Graph, rule_ids: Collection[str]) -> list[str]:
         for rule in edge.rules
         if rule not in rule_ids
     ]
+
+
+def cited_rules(graph: Graph) -> set[str]:
+    """The ids of the driving rules that a graph's edges cite."""
+    return {rule for edges in (graph.ego_edges, graph.inter_node_edges) for e in edges for rule in e.rules}
+
+
+def active_causes(graph: Graph) -> set[str]:
+    """The ids of the nodes that have an active edge to the ego."""
+    return {edge.source for edge in graph.ego_edges if edge.active}
 
 
 def speed_band(speed_mps: float) -> str:
@@ -110,11 +120,9 @@ def turn_of(turn_rad: float) -> str:
 
 def connected_to_ego(graph: Graph) -> set[str]:
     """The ego and the nodes from which a path leads to it. Dormant edges count; confounding is two-way."""
-    arrows = [(edge.source, edge.target) for edge in graph.ego_edges]
-    arrows += [(link.source, link.target) for link in graph.inter_node_edges]
-    arrows += [
-        (link.target, link.source) for link in graph.inter_node_edges if link.relation == CONFOUNDED_BY
-    ]
+    links = graph.inter_node_edges
+    arrows = [(edge.source, edge.target) for edge in graph.ego_edges] + [(e.source, e.target) for e in links]
+    arrows += [(link.target, link.source) for link in links if link.relation == CONFOUNDED_BY]
     known, reached = {node.id for node in graph.nodes}, {EGO_ID}
     while new := {source for source, target in arrows if target in reached and source in known} - reached:
         reached |= new
@@ -146,11 +154,9 @@ def _node_faults(graph: Graph) -> Iterator[str]:
 def _repeated_edges(graph: Graph) -> Iterator[str]:
     keys = [(edge.source, edge.target, edge.effect_type) for edge in graph.ego_edges]
     for link in graph.inter_node_edges:
-        first, second = sorted((link.source, link.target))
-        is_mutual = link.relation == CONFOUNDED_BY
-        keys.append(
-            (first, second, link.relation) if is_mutual else (link.source, link.target, link.relation)
-        )
+        ends = link.source, link.target
+        first, second = sorted(ends) if link.relation == CONFOUNDED_BY else ends
+        keys.append((first, second, link.relation))
     return (f"edge {source} → {target}: {kind} is given twice" for source, target, kind in _repeated(keys))
 
 
@@ -175,11 +181,9 @@ def _ego_edge_faults(edge: EgoEdge, nodes: dict[str, Node]) -> Iterator[str]:
     yield from _unknown("its status", edge.causal_status, STATUSES)
     if edge.active == (edge.causal_status == "dormant"):
         yield f"active is {str(edge.active).lower()}, but its status is {edge.causal_status}"
-    yield from (
-        f"it is redundant with {other}, which is no node"
-        for other in edge.redundant_with
-        if other not in nodes
-    )
+    for other in edge.redundant_with:
+        if other not in nodes:
+            yield f"it is redundant with {other}, which is no node"
     yield from _unknown("its effect", edge.effect_type, tuple(SOURCE_TYPES))
     if edge.effect_type not in SOURCE_TYPES:
         return

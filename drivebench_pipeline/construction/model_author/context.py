@@ -1,9 +1,12 @@
-"""What a model that writes or audits graphs is shown of a sample."""
+"""What a model that writes or audits graphs is shown of a sample: pictures, and its state in words.
+
+The words hold no coordinate, so that the model must look at the pictures.
+"""
 
 import json
 import math
 from bisect import bisect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from drivebench_pipeline.config.models import AskedModel
@@ -13,6 +16,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.graphs import EgoState, Graph
 from drivebench_pipeline.domain.questions import FROM_ABOVE
 from drivebench_pipeline.domain.records import SLOTS, Agent, Record, Sample, State
+from drivebench_pipeline.domain.tables import SampleKey
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.models import prompting
 from drivebench_pipeline.models.client import identity, picture_limits
@@ -27,7 +31,6 @@ from drivebench_pipeline.project import ProjectReader
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.store import FolderStore
 
-# MERGED The annotated pictures that an authoring model is shown of a sample.
 DRAWING_VERSION = 1
 """Raise it only when a model should see the new drawings: every request with a picture is then paid again."""
 LEGEND = (
@@ -35,27 +38,108 @@ LEGEND = (
     "and two-wheelers yellow. Whatever has no box has no id. The views from above all have the same scale "
     "and origin, with the ego's present heading up and the ego in cyan; an arrow means that a box is moving."
 )
+_IN_LINE_M = 1.5
+_DISTANCE_CUTS_M = (5, 15, 30, 50)
+_DISTANCES = ("very close", "close", "at middle distance", "far", "very far")
+_BEARINGS = (
+    *("ahead", "ahead on the left", "to the left", "behind on the left"),
+    *("behind", "behind on the right", "to the right", "ahead on the right"),
+)
+_HEADINGS = ("the ego's way", "across to the left", "against the ego", "across to the right")
+_TRENDS = {"constant": "at a steady pace", "accelerating": "speeding up", "decelerating": "slowing down"}
+_SCENE_PROMPT = "author_scene"
+CONTEXT_PROMPTS = (_SCENE_PROMPT, REPAIR_PROMPT)
+"""The prompts of every stage that shows its samples to a model."""
+_LEAST_MAX_TOKENS = 16_384
+_GRAPH_FIELDS = {
+    "scene_context": {"road_geometry", "navigation_intent", "environment_conditions"},
+    "ego_state": {
+        *("speed", "inferred_acceleration", "inferred_heading_change"),
+        *("behavior_matches_nav", "behavior_explanation"),
+    },
+    "nodes": {"id", "type", "category", "label", "state", "position_relative_to_ego", "visible_in", "motion"},
+    "ego_edges": {
+        *("source", "effect_type", "causal_status", "mechanism", "justification", "redundant_with", "rules")
+    },
+    "inter_node_edges": {"source", "target", "relation", "inferred_cause", "justification", "rules"},
+    "distractors": {"id", "type", "category", "position_relative_to_ego", "rejection_reason"},
+}
 
 
-def pictures_signature(inputs: Inputs) -> object:
-    """Changes when a block's pictures may, given the same rows. No image is opened."""
-    return DRAWING_VERSION, block_stamps(inputs, inputs.partition)
+@dataclass(frozen=True)
+class SampleContext:
+    """What a model is shown of one sample, before any question about it."""
+
+    parts: tuple[str | Picture, ...]
+    """Captioned pictures, then the state in words: the start of `Request.shared`."""
+    made_from: Mapping[str, object]
+    """For a unit's fingerprint."""
+    has_cameras: bool
+    fault: str | None
+    """Why the sample cannot be shown, with the remedy. No request may then be sent."""
+
+
+def sample_contexts(
+    project: ProjectReader, partition: Partition, entry: AskedModel, samples: Sequence[Sample]
+) -> dict[SampleKey, SampleContext]:
+    """Put together what this model is shown of each sample, within its limits on pictures."""
+    frames, limits = block_pictures(project, partition, samples), picture_limits(project, entry)
+    common = {"model": identity(project, entry), "repair prompt": project.prompt(REPAIR_PROMPT)}
+    shown = {}
+    for sample in samples:
+        found = frames[sample.record.sample_key]
+        found = Frames(_within(found.pictures, *limits), found.fault) if limits else found
+        has_cameras = any(picture.camera != FROM_ABOVE for picture in found.pictures)
+        state = render(
+            project,
+            _SCENE_PROMPT,
+            has_cameras=has_cameras,
+            has_pictures=bool(found.pictures),
+            nav_command=sample.record.nav_command,
+            ego=ego_words(sample.record),
+            agents=agent_lines(sample),
+        )
+        parts = (*captioned(found.pictures), state)
+        words = [part for part in parts if isinstance(part, str)]
+        fault = found.fault and f"{found.fault}. Restore the files, or correct the source's image folder."
+        made_from = common | {"images": found.content, "scene state": words}
+        shown[sample.record.sample_key] = SampleContext(parts, made_from, has_cameras, fault)
+    return shown
+
+
+def context_settings(inputs: Inputs, entry: AskedModel) -> dict[str, object]:
+    """The `settings` of a stage that shows its samples to this model. No image is opened."""
+    return {
+        "model": identity(inputs, entry),
+        "images": [(DRAWING_VERSION, block_stamps(inputs, inputs.partition)), picture_limits(inputs, entry)],
+        "shared prompts": [inputs.prompt(name) for name in CONTEXT_PROMPTS],
+    }
+
+
+def with_room(entry: AskedModel) -> AskedModel:
+    """The entry with room for a long reply: the usual cap would cut a graph or a set of questions short."""
+    return entry if entry.max_tokens else entry.model_copy(update={"max_tokens": _LEAST_MAX_TOKENS})
+
+
+def graph_text(graph: Graph) -> str:
+    """What a graph says, as JSON. Its bookkeeping and the order of its lists change no request."""
+    content: dict[str, object] = {}
+    for name, value in graph.model_dump(include=set(_GRAPH_FIELDS), exclude_defaults=True).items():
+        if isinstance(value, list):
+            content[name] = sorted((_only(item, _GRAPH_FIELDS[name]) for item in value), key=json.dumps)
+        else:
+            content[name] = _only(value, _GRAPH_FIELDS[name])
+    return json.dumps(content, ensure_ascii=False)
 
 
 def block_pictures(
-    project: ProjectReader, partition: Partition, samples: Iterable[Sample], slots: Sequence[str] = SLOTS
-) -> dict[tuple[str, str], Frames]:
-    """By slot, each sample's annotated cameras and then its bird's-eye view. Some logs have no cameras."""
-    listed = list(samples)
-    preset = Preset(name="annotated", images=[View.model_validate({"times": list(slots)})])
-    frames = block_frames(project, partition, preset, [s.record for s in listed if s.record.images])
-    store = FolderStore(project.cache_dir)
-    return {
-        sample.record.sample_key: _annotated(
-            store, sample, frames.get(sample.record.sample_key, Frames()), slots
-        )
-        for sample in listed
-    }
+    project: ProjectReader, partition: Partition, samples: Sequence[Sample]
+) -> dict[SampleKey, Frames]:
+    """Each sample's pictures: for each slot, any annotated cameras, then the view from above."""
+    preset = Preset(name="annotated", images=[View.model_validate({"times": list(SLOTS)})])
+    frames = block_frames(project, partition, preset, [s.record for s in samples if s.record.images])
+    store, keyed = FolderStore(project.cache_dir), {s.record.sample_key: s for s in samples}
+    return {key: _annotated(store, sample, frames.get(key, Frames())) for key, sample in keyed.items()}
 
 
 def captioned(pictures: Sequence[Picture]) -> tuple[str | Picture, ...]:
@@ -63,12 +147,38 @@ def captioned(pictures: Sequence[Picture]) -> tuple[str | Picture, ...]:
     return (LEGEND, *prompting.captioned(pictures)) if pictures else ()
 
 
-def _annotated(store: FolderStore, sample: Sample, frames: Frames, slots: Sequence[str]) -> Frames:
+def ego_state(record: Record) -> EgoState:
+    """The ego's speed, trend and turn over the last 1.5 s, from the log, so that no author guesses them."""
+    speed_mps, oldest = record.ego_speed_mps, next(iter(record.history), None)
+    turn_rad = None if oldest is None or oldest.yaw_rad is None else -oldest.yaw_rad
+    return EgoState(
+        speed=None if speed_mps is None else speed_band(speed_mps),
+        speed_mps=None if speed_mps is None else round(speed_mps, 3),
+        inferred_acceleration=_trend(record.history, speed_mps),
+        inferred_heading_change=None if turn_rad is None else turn_of(turn_rad),
+    )
+
+
+def ego_words(record: Record) -> str:
+    """The ego's pace and turn in words."""
+    state = ego_state(record)
+    turn = (state.inferred_heading_change or "").replace("straight", "going straight").replace("_", " ")
+    pace = _pace(record.history, record.ego_speed_mps)
+    return f"{pace}, {turn}" if turn and state.speed != "stopped" else pace
+
+
+def agent_lines(sample: Sample) -> list[str]:
+    """A line on each annotated road user, the nearest first."""
+    agents = sorted(sample.agents, key=lambda agent: (math.hypot(agent.x_m, agent.y_m), agent.label))
+    return [f"{agent.label} ({agent.category}): {_agent_words(agent)}" for agent in agents]
+
+
+def _annotated(store: FolderStore, sample: Sample, frames: Frames) -> Frames:
     if frames.fault:
         return frames
     views, pictures = birds_eye_views(sample), []
     map_hash = fingerprint([(a.layer, a.outline, a.holes) for a in sample.areas], sample.lines)
-    for slot in (slot for slot in SLOTS if slot in slots):
+    for slot in SLOTS:
         for frame in (frame for frame in frames.pictures if frame.slot == slot):
             view = camera_view(sample, slot, str(frame.camera))
             pictures.append(_camera(store, frame, view) if view else frame)
@@ -89,43 +199,6 @@ def _camera(store: FolderStore, frame: Picture, view: CameraView) -> Picture:
 
     name = fingerprint(DRAWING_VERSION, frame.sha256, view)
     return cached_drawing(store, name, "jpg", draw, view.size_px, frame.slot, frame.camera)
-
-
-# MERGED A sample's state up to T=0 in words. It holds no coordinate, so a model must look at the pictures.
-_IN_LINE_M = 1.5
-_DISTANCE_CUTS_M = (5, 15, 30, 50)
-_DISTANCES = ("very close", "close", "at middle distance", "far", "very far")
-_BEARINGS = (
-    *("ahead", "ahead on the left", "to the left", "behind on the left"),
-    *("behind", "behind on the right", "to the right", "ahead on the right"),
-)
-_HEADINGS = ("the ego's way", "across to the left", "against the ego", "across to the right")
-_TRENDS = {"constant": "at a steady pace", "accelerating": "speeding up", "decelerating": "slowing down"}
-
-
-def ego_state(record: Record) -> EgoState:
-    """What the log says of the last 1.5 s, so that no author has to guess it."""
-    speed_mps, oldest = record.ego_speed_mps, next(iter(record.history), None)
-    turn_rad = None if oldest is None or oldest.yaw_rad is None else -oldest.yaw_rad
-    return EgoState(
-        speed=None if speed_mps is None else speed_band(speed_mps),
-        speed_mps=None if speed_mps is None else round(speed_mps, 3),
-        inferred_acceleration=_trend(record.history, speed_mps),
-        inferred_heading_change=None if turn_rad is None else turn_of(turn_rad),
-    )
-
-
-def ego_words(record: Record) -> str:
-    state = ego_state(record)
-    turn = (state.inferred_heading_change or "").replace("straight", "going straight").replace("_", " ")
-    pace = _pace(record.history, record.ego_speed_mps)
-    return f"{pace}, {turn}" if turn and state.speed != "stopped" else pace
-
-
-def agent_lines(sample: Sample) -> list[str]:
-    """Every annotated road user by its label, the nearest first."""
-    agents = sorted(sample.agents, key=lambda agent: (math.hypot(agent.x_m, agent.y_m), agent.label))
-    return [f"{agent.label} ({agent.category}): {_agent_words(agent)}" for agent in agents]
 
 
 def _agent_words(agent: Agent) -> str:
@@ -157,104 +230,16 @@ def _trend(history: list[State], speed_mps: float | None) -> str | None:
     return trend_of(speed_mps - earlier_mps)
 
 
-# MERGED What a model that writes or audits graphs is shown of a sample. Nothing here draws a picture.
-_SCENE_PROMPT = "author_scene"
-CONTEXT_PROMPTS = (_SCENE_PROMPT, REPAIR_PROMPT)
-"""Those of every stage that shows its samples to a model."""
-_LEAST_MAX_TOKENS = 16_384
-_GRAPH_FIELDS = {
-    "scene_context": {"road_geometry", "navigation_intent", "environment_conditions"},
-    "ego_state": {
-        *("speed", "inferred_acceleration", "inferred_heading_change"),
-        *("behavior_matches_nav", "behavior_explanation"),
-    },
-    "nodes": {"id", "type", "category", "label", "state", "position_relative_to_ego", "visible_in", "motion"},
-    "ego_edges": {
-        *("source", "effect_type", "causal_status", "mechanism", "justification", "redundant_with", "rules")
-    },
-    "inter_node_edges": {"source", "target", "relation", "inferred_cause", "justification", "rules"},
-    "distractors": {"id", "type", "category", "position_relative_to_ego", "rejection_reason"},
-}
-
-
-@dataclass(frozen=True)
-class SampleContext:
-    parts: tuple[str | Picture, ...]
-    """Captioned pictures, then the state in words: the start of `Request.shared`."""
-    made_from: Mapping[str, object]
-    """For a unit's fingerprint."""
-    has_cameras: bool
-    fault: str | None
-    """Why the sample cannot be shown, with the remedy. No request may then be sent."""
-
-
-def with_room(entry: AskedModel) -> AskedModel:
-    """The usual cap on a reply would cut a graph or a set of questions short."""
-    return entry if entry.max_tokens else entry.model_copy(update={"max_tokens": _LEAST_MAX_TOKENS})
-
-
-def context_settings(inputs: Inputs, entry: AskedModel) -> dict[str, object]:
-    """For the `settings` of a stage that shows its samples to this model through `ask_structured`."""
-    return {
-        "model": identity(inputs, entry),
-        "images": [pictures_signature(inputs), picture_limits(inputs, entry)],
-        "shared prompts": [inputs.prompt(name) for name in CONTEXT_PROMPTS],
-    }
-
-
-def sample_contexts(
-    project: ProjectReader, partition: Partition, entry: AskedModel, samples: Sequence[Sample]
-) -> dict[tuple[str, str], SampleContext]:
-    frames, limits = block_pictures(project, partition, samples), picture_limits(project, entry)
-    common = {"model": identity(project, entry), "repair prompt": project.prompt(REPAIR_PROMPT)}
-    shown = {}
-    for sample in samples:
-        found = frames[sample.record.sample_key]
-        found = Frames(_within(found.pictures, *limits), found.fault) if limits else found
-        has_cameras = any(picture.camera != FROM_ABOVE for picture in found.pictures)
-        state = render(
-            project,
-            _SCENE_PROMPT,
-            has_cameras=has_cameras,
-            has_pictures=bool(found.pictures),
-            nav_command=sample.record.nav_command,
-            ego=ego_words(sample.record),
-            agents=agent_lines(sample),
-        )
-        parts = (*captioned(found.pictures), state)
-        words = [part for part in parts if isinstance(part, str)]
-        fault = found.fault and f"{found.fault}. Restore the files, or correct the source's image folder."
-        made_from = common | {"images": found.content, "scene state": words}
-        shown[sample.record.sample_key] = SampleContext(parts, made_from, has_cameras, fault)
-    return shown
-
-
-def graph_text(graph: Graph) -> str:
-    """What a graph says, as JSON. Its bookkeeping and the order of its lists change no request."""
-    content: dict[str, object] = {}
-    for name, value in graph.model_dump(include=set(_GRAPH_FIELDS), exclude_defaults=True).items():
-        if isinstance(value, list):
-            content[name] = sorted((_only(item, _GRAPH_FIELDS[name]) for item in value), key=json.dumps)
-        else:
-            content[name] = _only(value, _GRAPH_FIELDS[name])
-    return json.dumps(content, ensure_ascii=False)
-
-
-def stop_lines(graph: Graph) -> dict[str, float]:
-    """What `graph_text` leaves out and the simulator needs."""
-    return {node.id: node.stop_line_m for node in graph.nodes if node.stop_line_m is not None}
-
-
 def _only(item: Mapping[str, object], fields: set[str]) -> dict[str, object]:
     return {name: value for name, value in item.items() if name in fields}
 
 
 def _within(pictures: tuple[Picture, ...], most: int, longest_px: int) -> tuple[Picture, ...]:
-    """Past rear views go first, then past side views, the oldest before the newer."""
+    """At most so many pictures, scaled down. Past rear views go first, then past side views, oldest first."""
 
     def expendability(picture: Picture) -> tuple[bool, int, int]:
         age, camera = SLOTS[::-1].index(str(picture.slot)), str(picture.camera)
-        return age > 0, 0 if camera in ("cam_front", FROM_ABOVE) else 1 + ("back" in camera), age
+        return age > 0, 0 if camera in ("cam_front", FROM_ABOVE) else 2 if "back" in camera else 1, age
 
     kept = sorted(pictures, key=expendability)[:most]
     return tuple(_scaled(picture, longest_px) for picture in pictures if picture in kept)

@@ -26,7 +26,7 @@ _BEYOND_THE_SIMULATOR = ("CONSTRAINS_LATERAL", "DEGRADES")
 
 
 def trials_for(sample: Sample, graph: Graph) -> Trials | None:
-    """None for a log that is too short or too disordered to fit a driver to."""
+    """The simulator for a sample and its graph; None if no driver can be fitted to the log."""
     try:
         return Trials(sample, graph)
     except ValueError:
@@ -34,6 +34,8 @@ def trials_for(sample: Sample, graph: Graph) -> Trials | None:
 
 
 class ChangeSimulator:
+    """Runs the changes that a model's questions suppose, for one sample."""
+
     def __init__(self, sample: Sample, queries: GraphQueries) -> None:
         self._sample, self._queries = sample, queries
         self._agents = {agent.label for agent in sample.agents}
@@ -43,6 +45,7 @@ class ChangeSimulator:
         return trials_for(self._sample, self._queries.graph)
 
     def intervention(self, change: Change) -> Intervention:
+        """Turn a change into an intervention, with the simulator's action where it has one."""
         action, subject = self._action(change), next(iter(change.targets), None)
         changes_path: bool | None = change.alters_ego
         if change.action in _WITHOUT_A_PATH or (action is None and len(change.targets) != 1):
@@ -64,15 +67,11 @@ class ChangeSimulator:
         )
 
     def has_effect(self, action: SimulatedAction | None) -> bool | None:
-        """None unless all the fitted drivers agree."""
+        """Whether an action changes the ego's motion; None unless all the fitted drivers agree."""
         if action is None or self.trials is None:
             return None
-        nobody = (
-            SimulatedAction(name="keep_only", labels=[], frame=action.frame)
-            if action.name in _ALONE
-            else None
-        )
-        found = self.trials.change(action, nobody)
+        empty_road = SimulatedAction(name="keep_only", labels=[], frame=action.frame)
+        found = self.trials.change(action, empty_road if action.name in _ALONE else None)
         return None if found == "uncertain" else found != "same"
 
     def disputes(self, name: str) -> bool:
@@ -82,7 +81,7 @@ class ChangeSimulator:
         return implied is not None and self.has_effect(self._action(removal)) == (not implied)
 
     def _action(self, change: Change) -> SimulatedAction | None:
-        if self.trials is None or (action := self._in_its_terms(change, self.trials)) is None:
+        if self.trials is None or (action := self._as_action(change, self.trials)) is None:
             return None
         if (plan := self.trials.plan(action)) is None:
             return None
@@ -96,8 +95,8 @@ class ChangeSimulator:
             return action
         return action if action.name in MOTIONS and self.trials.change(action) == "slower" else None
 
-    def _in_its_terms(self, change: Change, trials: Trials) -> SimulatedAction | None:
-        """None unless the simulator has this action, and everything that it acts on."""
+    def _as_action(self, change: Change, trials: Trials) -> SimulatedAction | None:
+        """The change as an action; None unless the simulator has that action and all that it acts on."""
         targets, bodies = sorted(set(change.targets)), trials.simulator.bodies
         if change.action == "other":
             return None

@@ -15,17 +15,20 @@ from drivebench_pipeline.domain.graphs import AFFECTS, EGO_ID, Graph, Subgraph, 
 
 
 class GraphQueries:
+    """Answers questions about one graph's structure."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes = {node.id: node for node in graph.nodes if node.id != EGO_ID}
         self.status = dict.fromkeys(self.nodes, INDIRECT) | {d.id: DISTRACTOR for d in graph.distractors}
-        """By id. Of several edges from one node, the strongest counts."""
+        """Each element's status, by id. Of several edges from one node, the strongest counts."""
         for status in reversed(STATUSES):
             self.status |= {edge.source: status for edge in graph.ego_edges if edge.causal_status == status}
         self.active = self.having(SUSTAINING, TRIGGERING)
         self.subgraphs = {subgraph.subgraph_id: subgraph for subgraph in subgraphs_of(graph)}
 
     def having(self, *statuses: str) -> set[str]:
+        """The ids of the elements with any of these statuses."""
         return {name for name, status in self.status.items() if status in statuses}
 
     def descendants(self, causes: Collection[str], held: Collection[str] = ()) -> set[str]:
@@ -37,10 +40,14 @@ class GraphQueries:
         return reached - set(causes)
 
     def categories(self) -> list[QuestionCategory]:
+        """The categories of question that can be asked of this graph."""
         return [category for category in CATEGORIES if self._supports(category)]
 
     def subgraphs_for(self, category: QuestionCategory) -> list[Subgraph]:
-        """A confounder's direct edge is not its whole effect, so it may only be named."""
+        """The subgraphs that a category can be asked of.
+
+        A confounder's direct edge is not its whole effect, so a question may only name it.
+        """
         return [
             subgraph
             for subgraph in self.subgraphs.values()
@@ -88,6 +95,6 @@ class GraphQueries:
         return False if all(self.status[name] == DISTRACTOR for name in kept) else None
 
     def _partners(self, name: str) -> set[str]:
-        """Redundancy is mutual, whichever of the two edges says so."""
+        """The causes that are redundant with this one, whichever of the two edges says so."""
         pairs = [{edge.source, other} for edge in self.graph.ego_edges for other in edge.redundant_with]
         return {other for pair in pairs if name in pair for other in pair} - {name}

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 from pydantic import Field
 
@@ -13,14 +15,8 @@ from drivebench_pipeline.construction.model_author.context import (
     SampleContext,
     ego_state,
     ego_words,
-    sample_contexts,
 )
-from drivebench_pipeline.construction.model_author.stage import (
-    ModelAuthor,
-    UnitRequests,
-    author_entry,
-    author_name,
-)
+from drivebench_pipeline.construction.model_author.stage import ModelAuthor, UnitRequests, author_name
 from drivebench_pipeline.construction.model_author.structured import (
     CheckedReply,
     Shape,
@@ -55,7 +51,7 @@ from drivebench_pipeline.rules.book import rules_for
 
 _BASIS = "A model's reading of the pictures up to T=0, not an experiment."
 _MOST_PARTS = 1000
-"""Of each kind. Checking a graph compares its parts in pairs."""
+"""The most nodes, edges or distractors. Checking a graph compares its parts in pairs."""
 _CONTROL_CATEGORY = re.compile(r"signal\.(red|amber|yellow|green|other)|(sign|marking)\.\w+")
 GRAPH_TOKENS = 3100
 """The length of CausalDriveBench's sample graph."""
@@ -103,6 +99,8 @@ class _Distractor(Shape):
 
 
 class GraphReply(Shape):
+    """A graph as a model writes it."""
+
     road_geometry: str
     navigation_intent: str
     nodes: list[_Node] = Field(max_length=_MOST_PARTS)
@@ -113,8 +111,51 @@ class GraphReply(Shape):
     behavior_explanation: str
 
 
+class ModelGraphs(ModelAuthor[tuple[Sample, SampleContext]]):
+    """Has the author model write each sample's graph."""
+
+    name = "ModelGraphs"
+    version = 1
+    table = GRAPHS
+    reads = SAMPLE_TABLES
+    own_prompts = ("author_graph", "author_definitions")
+    prompts = (*own_prompts, *CONTEXT_PROMPTS)
+
+    def units(self, inputs: Inputs) -> Iterator[Unit[tuple[Sample, SampleContext]]]:
+        samples = read_samples(inputs, inputs.partition)
+        contexts = self.contexts(inputs, samples)
+        for sample in samples:
+            context, book = contexts[sample.record.sample_key], rules_for(inputs, sample.record.location)
+            own = {"sample": sample, "driving rules": [book.place, book.lines()]}
+            yield Unit(sample.record.sample_key, {**context.made_from, **own}, (sample, context))
+
+    def requests_for(
+        self, inputs: Inputs, unit: Unit[tuple[Sample, SampleContext]]
+    ) -> UnitRequests[Graph] | Result:
+        sample, context = unit.payload
+        if context.fault:
+            return unit.failed(context.fault)
+        book, definitions = rules_for(inputs, sample.record.location), inputs.prompt("author_definitions")
+        system = render(inputs, "author_graph", definitions=definitions, place=book.place, rules=book.lines())
+        request = Request(
+            system=system,
+            shared=context.parts,
+            prompt=_ASK,
+            group=unit.item,
+            schema=schema_of(GraphReply),
+            expected_output_tokens=GRAPH_TOKENS,
+        )
+        reader = GraphReader(sample, author_name(inputs), book.ids, context.has_cameras)
+        return UnitRequests(
+            {"the graph": StructuredRequest(request, reader)},
+            lambda outcomes: result_of(unit, outcomes, {GRAPHS: signed(outcomes)}),
+        )
+
+
 @dataclass(frozen=True)
 class GraphReader:
+    """Turns a model's reply into a graph, or lists what is wrong with it."""
+
     sample: Sample
     author: str
     rule_ids: Collection[str]
@@ -167,7 +208,7 @@ class GraphReader:
         )
 
     def _node(self, node: _Node) -> Node:
-        """A road user's category and speed are the log's."""
+        """Complete a node. A road user's category and speed come from the log."""
         fields = node.model_dump(exclude={"direction", "trajectory_prediction"})
         agent = next((agent for agent in self.sample.agents if agent.label == node.id), None)
         if agent is None:
@@ -182,16 +223,14 @@ class GraphReader:
         return Node.model_validate(fields | {"category": agent.category, "motion": motion})
 
     def _evidence_faults(self, graph: Graph) -> Iterator[str]:
-        active = {edge.source for edge in graph.ego_edges if edge.active}
+        active = rules.active_causes(graph)
         things: list[Node | Distractor] = [*graph.nodes[1:], *graph.distractors]
         for thing in things:
-            if thing.type != rules.AGENT and not re.fullmatch(r"n\d+", thing.id):
+            if thing.type == rules.AGENT:
+                continue
+            if not re.fullmatch(r"n\d+", thing.id):
                 yield f"{thing.id} is no road user, so its id is n1, n2 or the like"
-            if (
-                thing.type != rules.AGENT
-                and not self.has_cameras
-                and not thing.category.startswith("marking.")
-            ):
+            if not self.has_cameras and not thing.category.startswith("marking."):
                 yield f"{thing.id} cannot be seen without cameras"
         for node in graph.nodes[1:]:
             if not node.visible_in:
@@ -205,72 +244,29 @@ class GraphReader:
                 yield f"edge {edge.source} → {EGO_ID}: it has no justification"
 
 
-class ModelGraphs(ModelAuthor[tuple[Sample, SampleContext]]):
-    name = "ModelGraphs"
-    version = 1
-    table = GRAPHS
-    reads = SAMPLE_TABLES
-    own_prompts = ("author_graph", "author_definitions")
-    prompts = (*own_prompts, *CONTEXT_PROMPTS)
-
-    def units(self, inputs: Inputs) -> Iterator[Unit[tuple[Sample, SampleContext]]]:
-        samples, common = read_samples(inputs, inputs.partition), self.made_from(inputs)
-        contexts = sample_contexts(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
-        for sample in samples:
-            context, book = contexts[sample.record.sample_key], rules_for(inputs, sample.record.location)
-            own = {"sample": sample, "driving rules": [book.place, book.lines()]}
-            yield Unit(sample.record.sample_key, {**context.made_from, **common, **own}, (sample, context))
-
-    def work(self, inputs: Inputs, unit: Unit[tuple[Sample, SampleContext]]) -> UnitRequests[Graph] | Result:
-        sample, context = unit.payload
-        if context.fault:
-            return unit.failed(context.fault)
-        book, definitions = rules_for(inputs, sample.record.location), inputs.prompt("author_definitions")
-        request = Request(
-            system=render(
-                inputs, "author_graph", definitions=definitions, place=book.place, rules=book.lines()
-            ),
-            shared=context.parts,
-            prompt=_ASK,
-            group=unit.item,
-            schema=schema_of(GraphReply),
-            expected_output_tokens=GRAPH_TOKENS,
-        )
-        reader = GraphReader(sample, author_name(inputs), book.ids, context.has_cameras)
-        return UnitRequests(
-            {"the graph": StructuredRequest(request, reader)},
-            lambda outcomes: result_of(unit, outcomes, {GRAPHS: signed(outcomes)}),
-        )
-
-
 def _links(reply: GraphReply, types: dict[str, str]) -> list[NodeEdge]:
-    """With layers, confounded pairs in order, and the environment's edge to every road user."""
+    """The edges between nodes, with layers, confounded pairs in order, and the environment's edges."""
     links = []
     for link in reply.inter_node_edges:
-        first, second = sorted((link.source, link.target))
-        layer = rules.LAYERS.get((types.get(link.source, ""), types.get(link.target, "")))
-        derived = {"layer": layer, "inferred_cause": None}
-        links.append(
-            NodeEdge(
-                **dict(link)
-                | ({"source": first, "target": second} if link.relation == CONFOUNDED_BY else derived)
-            )
-        )
+        if link.relation == CONFOUNDED_BY:
+            derived: Json = {"source": min(link.source, link.target), "target": max(link.source, link.target)}
+        else:
+            layer = rules.LAYERS.get((types.get(link.source, ""), types.get(link.target, "")))
+            derived = {"layer": layer, "inferred_cause": None}
+        links.append(NodeEdge(**dict(link) | derived))
     given = {(link.source, link.target) for link in links if link.relation == AFFECTS}
+    shared = partial(NodeEdge, relation=AFFECTS, layer=1, justification="It shares the conditions.")
     return links + [
-        NodeEdge(
-            source=source, target=target, relation=AFFECTS, layer=1, justification="It shares the conditions."
-        )
-        for source in types
-        for target in types
+        shared(source=source, target=target)
+        for source, target in product(types, types)
         if (types[source], types[target]) == (rules.ENVIRONMENT, rules.AGENT)
         and (source, target) not in given
     ]
 
 
 def _redundancy_faults(graph: Graph) -> Iterator[str]:
-    """Causes that hide each other are all active, and so is a dormant element's shield."""
-    active = {edge.source for edge in graph.ego_edges if edge.active}
+    """Check that `redundant_with` names other active causes, as a dormant element's shield is too."""
+    active = rules.active_causes(graph)
     for edge in graph.ego_edges:
         for other in edge.redundant_with:
             if other == edge.source or other not in active:

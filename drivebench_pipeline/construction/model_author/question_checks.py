@@ -46,7 +46,7 @@ _MOST_QUESTIONS, _QUOTED_CHARACTERS = 200, 60
 _OPTIONS = (3, 4)
 _ASK_WHICH_MATTERS = ("CaI", "DQ-Contrast", "DQ-Empty", "DR-Empty")
 _ASK_FOR_AN_EFFECT = ("DQ", "CI", "CDE", "NIE", "NDE", "CR", "SC", "NC", "AB", "NI", "WC", "TWC")
-"""As Yes/No questions."""
+"""These ask for an effect when they are Yes/No questions."""
 _NEED_GEOMETRY = ("AB", "WC", "TWC")
 _INTRUSIONS = (*MOTIONS, "turn_red", "other")
 _ACTIONS = {
@@ -59,7 +59,17 @@ _ACTIONS = {
 _TIMES = {"AB": "now", "WC": "now", "TWC": "earlier"}
 
 
+class _Option(Shape):
+    """One option of a multiple-choice question."""
+
+    text: str
+    element: str | None = None
+    tag: str = one_of(OPTION_TAGS)
+
+
 class Change(Shape):
+    """What a question supposes to be different."""
+
     action: ChangeAction
     targets: list[str]
     held_fixed: list[str] = []
@@ -72,13 +82,9 @@ class Change(Shape):
         return "T=0" if self.when == "now" else "T=-1.5"
 
 
-class _Option(Shape):
-    text: str
-    element: str | None = None
-    tag: str = one_of(OPTION_TAGS)
-
-
 class DraftQuestion(Shape):
+    """A question as a model writes it, with what it must declare so that code can check it."""
+
     category: str = one_of(BY_NAME)
     subgraph_id: str | None = None
     elements: list[str]
@@ -109,37 +115,9 @@ class DraftQuestion(Shape):
 
 
 class QuestionsReply(Shape):
+    """A set of questions as a model writes it."""
+
     questions: list[DraftQuestion]
-
-
-def wording_faults(draft: DraftQuestion, ids: Collection[str]) -> Iterator[str]:
-    """`ids` are the graph's. Whoever answers sees plain camera pictures and has never heard of them."""
-    description = draft.change.description if draft.change else ""
-    options = [option.text for option in draft.options]
-    shown = " \n".join([draft.preamble, draft.spatial_context or "", draft.question, description, *options])
-    if max(len(shown), len(draft.reasoning)) > _LONGEST_TEXT:
-        yield f"its words, and its reasoning, may each have {_LONGEST_TEXT} characters at most"
-        return
-    everything = f"{shown} {draft.reasoning}"
-    odd_ids = [name for name in sorted(ids) if re.search(r"[\d_]", name) and name in everything]
-    if named := [*_ID.findall(everything), *odd_ids]:
-        yield f"it uses the id {named[0]} instead of describing the thing"
-    for pattern, what in ((_MEASUREMENT, "measurement"), (_JARGON, "technical term")):
-        if found := pattern.search(shown):
-            yield f"it uses the {what} {found[0]!r}"
-    if not draft.reasoning:
-        yield "it has no reasoning"
-    if draft.question.count("?") != 1:
-        yield "it must ask exactly one thing, with one question mark"
-    elif not draft.options:
-        yield from _yes_no_wording_faults(draft.question)
-    if draft.change:
-        yield from _time_faults(draft.question, description, earlier=draft.change.when == "earlier")
-
-
-def read_alike(first: str, second: str) -> bool:
-    """Whether two questions differ in no more than a phrase or two."""
-    return SequenceMatcher(None, first.lower().split(), second.lower().split(), autojunk=False).ratio() >= 0.5
 
 
 @dataclass(frozen=True)
@@ -181,8 +159,41 @@ class QuestionsReader:
             yield from wording_faults(draft, queries.status)
 
 
+def wording_faults(draft: DraftQuestion, ids: Collection[str]) -> Iterator[str]:
+    """The faults in a question's words. `ids` are the graph's, which whoever answers has never seen."""
+    description = draft.change.description if draft.change else ""
+    options = [option.text for option in draft.options]
+    shown = " \n".join([draft.preamble, draft.spatial_context or "", draft.question, description, *options])
+    if max(len(shown), len(draft.reasoning)) > _LONGEST_TEXT:
+        yield f"its words, and its reasoning, may each have {_LONGEST_TEXT} characters at most"
+        return
+    everything = f"{shown} {draft.reasoning}"
+    odd_ids = [name for name in sorted(ids) if re.search(r"[\d_]", name) and name in everything]
+    if named := [*_ID.findall(everything), *odd_ids]:
+        yield f"it uses the id {named[0]} instead of describing the thing"
+    for pattern, what in ((_MEASUREMENT, "measurement"), (_JARGON, "technical term")):
+        if found := pattern.search(shown):
+            yield f"it uses the {what} {found[0]!r}"
+    if not draft.reasoning:
+        yield "it has no reasoning"
+    if draft.question.count("?") != 1:
+        yield "it must ask exactly one thing, with one question mark"
+    elif not draft.options:
+        yield from _yes_no_wording_faults(draft.question)
+    if draft.change:
+        yield from _time_faults(draft.question, description, earlier=draft.change.when == "earlier")
+
+
+def read_alike(first: str, second: str) -> bool:
+    """Whether two questions differ in no more than a phrase or two."""
+    return SequenceMatcher(None, first.lower().split(), second.lower().split(), autojunk=False).ratio() >= 0.5
+
+
 def fits_its_category(draft: DraftQuestion, queries: GraphQueries) -> bool:
-    """False for a twin: the same words about something of another standing, valid only beside its partner."""
+    """Whether a question's subject has the status that its category asks about.
+
+    It is false for a twin: the same words about something of another status, valid only beside its partner.
+    """
     subject = draft.elements[0]
     if draft.kind.qa_type == "ladder":
         subgraph = queries.subgraphs.get(draft.subgraph_id or "")

@@ -15,6 +15,7 @@ from drivebench_pipeline.construction.categories import (
     difficulty_of,
 )
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
+from drivebench_pipeline.construction.graphs.validity import cited_rules
 from drivebench_pipeline.construction.model_author.context import (
     CONTEXT_PROMPTS,
     SampleContext,
@@ -84,7 +85,58 @@ _SET_TOKENS: dict[QaType, int] = {"ladder": 2600, "dormant": 4400, "distractor":
 """The lengths of CausalDriveBench's sample sets."""
 
 
+@dataclass(frozen=True)
+class _QuestionInputs:
+    sample: Sample
+    queries: GraphQueries
+    context: SampleContext
+    brief: str
+
+
+class ModelQuestions(ModelAuthor[_QuestionInputs]):
+    """Has the author model write each selected sample's candidate questions."""
+
+    name = "ModelQuestions"
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to the checks. The replies then come from the journal."""
+    table = QA_CANDIDATES
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
+    consults = (SELECTION,)
+    own_prompts = ("author_questions", "author_brief", "author_set")
+    prompts = (*own_prompts, *CONTEXT_PROMPTS)
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {**super().settings(inputs), **question_settings(inputs)}
+
+    def units(self, inputs: Inputs) -> Iterator[Unit[_QuestionInputs]]:
+        chosen = [(unread.sample, graph) for unread, graph in samples_to_ask(inputs)]
+        contexts = self.contexts(inputs, [sample for sample, _ in chosen])
+        cameras = inputs.config.questions.cameras
+        for sample, graph in chosen:
+            context, queries = contexts[graph.sample_key], GraphQueries(graph)
+            job = _QuestionInputs(sample, queries, context, _brief(inputs, sample, queries))
+            own = {"sample": sample, "graph": [job.brief, graph.nodes], "cameras": cameras}
+            yield Unit(graph.sample_key, {**context.made_from, **own}, job)
+
+    def requests_for(
+        self, inputs: Inputs, unit: Unit[_QuestionInputs]
+    ) -> UnitRequests[list[DraftQuestion]] | Result:
+        job = unit.payload
+        if job.context.fault:
+            return unit.failed(job.context.fault)
+        requests = _set_requests(inputs, job.sample, job.context, job.brief, job.queries.categories())
+        asks = {
+            f"the {_SET_NAMES[kind]} questions": StructuredRequest(
+                request, QuestionsReader(job.queries, kind), operator.add
+            )
+            for kind, request in requests.items()
+        }
+        return UnitRequests(asks, partial(_result, unit, author_name(inputs), _twins(inputs, job)))
+
+
 class QuestionWriter:
+    """Turns a sample's checked drafts into rows: pairs them, limits them, and tries them in the simulator."""
+
     def __init__(self, sample: Sample, queries: GraphQueries, author: str) -> None:
         self._sample, self._queries, self._author = sample, queries, author
         self._simulator = ChangeSimulator(sample, queries)
@@ -93,26 +145,24 @@ class QuestionWriter:
         """A sentence for each sound draft that does not become a question, or that the simulator doubts."""
 
     def add_set(self, drafts: Sequence[DraftQuestion], request_keys: list[str]) -> None:
-        """A repair may repeat a question that was kept, so the same words count once."""
+        """Add one reply's questions. A repair may repeat one that was kept, so the same words count once."""
         unique = {self._id(draft): draft for draft in reversed(drafts)}
         asked: Counter[str] = Counter()
         for group in self._groups([draft for draft in drafts if unique[self._id(draft)] is draft]):
-            first = group[0][0]
+            first, _ = group[0]
+            subject = first.elements[0]
             if not fits_its_category(first, self._queries):
                 self._leave_out(group, "it has no partner with the same wording and the opposite answer")
-            elif asked[first.elements[0]] >= MOST_PER_ELEMENT:
-                self._leave_out(
-                    group, f"its set already asks {MOST_PER_ELEMENT} things about {first.elements[0]}"
-                )
+            elif asked[subject] >= MOST_PER_ELEMENT:
+                self._leave_out(group, f"its set already asks {MOST_PER_ELEMENT} things about {subject}")
             else:
-                asked[first.elements[0]] += 1
+                asked[subject] += 1
                 ids = sorted(self._id(draft) for draft, _ in group)
                 pair_id = "/".join([*self._sample.record.sample_key, ids[0]]) if len(ids) > 1 else None
                 for draft, intervention in group:
                     self._note_doubt(draft)
-                    self.questions.setdefault(
-                        self._id(draft), self._row(draft, intervention, pair_id, request_keys)
-                    )
+                    row = self._row(draft, intervention, pair_id, request_keys)
+                    self.questions.setdefault(self._id(draft), row)
 
     def _groups(self, drafts: list[DraftQuestion]) -> list[_Group]:
         tagged: defaultdict[object, _Group] = defaultdict(list)
@@ -132,7 +182,7 @@ class QuestionWriter:
         return groups
 
     def _note_doubt(self, draft: DraftQuestion) -> None:
-        """A question that supposes nothing only repeats the graph, and that is a reviewer's to judge."""
+        """Note if the simulator disputes a question that only repeats the graph. That is for a reviewer."""
         subject = draft.elements[0]
         if draft.change is None and self._simulator.disputes(subject):
             status = self._queries.status[subject]
@@ -158,6 +208,7 @@ class QuestionWriter:
         kind, record, tags = draft.kind, self._sample.record, [option.tag for option in draft.options]
         subgraph = self._queries.subgraphs[draft.subgraph_id or ""] if kind.qa_type == "ladder" else None
         structure = subgraph.structure if subgraph else None
+        targets = draft.change.targets if draft.change else []
         answer = LETTERS[tags.index(CORRECT)] if tags else draft.answer
         question = Question(
             scene_id=record.scene_id,
@@ -180,9 +231,7 @@ class QuestionWriter:
             graph_structure=structure,
             subgraph_id=subgraph.subgraph_id if subgraph else None,
             causal_status=self._queries.status[draft.elements[0]],
-            referenced_elements=list(
-                dict.fromkeys(draft.elements + (draft.change.targets if draft.change else []))
-            ),
+            referenced_elements=list(dict.fromkeys(draft.elements + targets)),
             intervention=intervention,
             preamble=draft.preamble or None,
             spatial_context=draft.spatial_context or None,
@@ -192,59 +241,11 @@ class QuestionWriter:
         return shuffled(question)
 
 
-@dataclass(frozen=True)
-class _QuestionInputs:
-    sample: Sample
-    queries: GraphQueries
-    context: SampleContext
-    brief: str
-
-
-class ModelQuestions(ModelAuthor[_QuestionInputs]):
-    name = "ModelQuestions"
-    version = SIMULATOR_VERSION + 0
-    """The second term counts changes to the checks. The replies then come from the journal."""
-    table = QA_CANDIDATES
-    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
-    consults = (SELECTION,)
-    own_prompts = ("author_questions", "author_brief", "author_set")
-    prompts = (*own_prompts, *CONTEXT_PROMPTS)
-
-    def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        return {**super().settings(inputs), **question_settings(inputs)}
-
-    def units(self, inputs: Inputs) -> Iterator[Unit[_QuestionInputs]]:
-        chosen = [(unread.sample, graph) for unread, graph in samples_to_ask(inputs)]
-        common = self.made_from(inputs)
-        contexts = sample_contexts(
-            inputs, inputs.partition, author_entry(inputs, inputs.partition), [sample for sample, _ in chosen]
-        )
-        for sample, graph in chosen:
-            context, queries = contexts[graph.sample_key], GraphQueries(graph)
-            job = _QuestionInputs(sample, queries, context, _brief(inputs, sample, queries))
-            own = {
-                "sample": sample,
-                "graph": [job.brief, graph.nodes],
-                "cameras": inputs.config.questions.cameras,
-            }
-            yield Unit(graph.sample_key, {**context.made_from, **common, **own}, job)
-
-    def work(self, inputs: Inputs, unit: Unit[_QuestionInputs]) -> UnitRequests[list[DraftQuestion]] | Result:
-        job = unit.payload
-        if job.context.fault:
-            return unit.failed(job.context.fault)
-        requests = _set_requests(inputs, job.sample, job.context, job.brief, job.queries.categories())
-        errands = {
-            f"the {_SET_NAMES[kind]} questions": StructuredRequest(
-                request, QuestionsReader(job.queries, kind), operator.add
-            )
-            for kind, request in requests.items()
-        }
-        return UnitRequests(errands, partial(_result, unit, author_name(inputs), _twins(inputs, job)))
-
-
 def suppose_questions(project: Project, partitions: list[Partition]) -> None:
-    """Tally three sets for each such sample, with its own pictures and a graph of typical length."""
+    """Count for `plan` the question requests that cannot be written until their graph is in use.
+
+    Each such sample gets three sets, with its own pictures and a graph of typical length.
+    """
     for source in dict.fromkeys(p.source for p in partitions if model_author(project, p.source)):
         blocks = [partition for partition in partitions if partition.source == source]
         to_come = {partition: _to_come(project, partition) for partition in blocks}
@@ -262,7 +263,7 @@ def suppose_questions(project: Project, partitions: list[Partition]) -> None:
 
 
 def _is_pair(drafts: list[DraftQuestion]) -> bool:
-    """The scene must be what tells the answers apart. A question and its own negation are no pair."""
+    """Whether two questions are twins, which only the scene tells apart. A mere negation is no twin."""
     if len(drafts) != 2:
         return False
     one, other = drafts
@@ -291,25 +292,22 @@ def _result(
     for outcome in sets.values():
         writer.add_set(outcome.value or [], outcome.keys)
     empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
-    empty += [] if sets else ["Its graph holds nothing to ask about, so it gets no questions."]
-    notes = [
-        unit.problem("warning", note) for note in dict.fromkeys([*writer.notes, *empty, *twins.warnings])
-    ]
+    if not sets:
+        empty = ["Its graph holds nothing to ask about, so it gets no questions."]
+    notes = [unit.problem("warning", n) for n in dict.fromkeys([*writer.notes, *empty, *twins.warnings])]
     written = [row for _, row in sorted(writer.questions.items())]
     return result_of(unit, sets, {QA_CANDIDATES: [*written, *twins.questions]}, notes)
 
 
 def _brief(project: ProjectReader, sample: Sample, queries: GraphQueries) -> str:
     graph, names = queries.graph, unambiguous_names(sample.agents, sample.background)
-    cited = [rule for edge in graph.ego_edges for rule in edge.rules]
-    cited += [rule for link in graph.inter_node_edges for rule in link.rules]
     return render(
         project,
         "author_brief",
         graph=graph_text(graph),
         elements=[(name, status, names.get(name)) for name, status in sorted(queries.status.items())],
         subgraphs=list(queries.subgraphs.values()),
-        rules=rules_for(project, sample.record.location).lines(cited),
+        rules=rules_for(project, sample.record.location).lines(cited_rules(graph)),
     )
 
 
@@ -320,7 +318,7 @@ def _set_requests(
     brief: str,
     categories: Sequence[QuestionCategory],
 ) -> dict[QaType, Request]:
-    """They differ in their last words only, so that prompt caching covers the rest.
+    """One request for each set. They differ only at the end, so that prompt caching covers the rest.
 
     A hash of the sample orders the categories and picks what Yes means, since a model would always favour the
     same ones.
@@ -348,7 +346,7 @@ def _set_requests(
 
 
 def _lasting_picks(project: Project, source: str, *, is_open: bool) -> set[UnitKey]:
-    """Picks made from a part of the source give way in the run that finishes its graphs."""
+    """The selected samples that will stay. Picks from a part of the source give way once it is whole."""
     if (choice := pinned_choice(project, source).load()) is None:
         return set()
     is_redrawn = is_open and catalog(project).scenes_in_scope(source) is None
@@ -379,16 +377,12 @@ def _suppose(project: Project, partition: Partition, bases: dict[UnitKey, Basis]
     if not bases:
         return
     samples = [sample for sample in read_samples(project, partition) if sample.record.sample_key in bases]
-    entry, requests = author_entry(project, partition), defaultdict[Basis, list[Request]](list)
+    entry, requests = author_entry(project, partition.source), defaultdict[Basis, list[Request]](list)
     contexts = sample_contexts(project, partition, entry, samples)
     for sample in samples:
         key = sample.record.sample_key
-        sets = _set_requests(project, sample, contexts[key], _stand_in(sample), CATEGORIES)
-        requests[bases[key]] += sets.values()
+        stand_in = "/".join(key).ljust(GRAPH_TOKENS * CHARACTERS_PER_TOKEN, ".")
+        requests[bases[key]] += _set_requests(project, sample, contexts[key], stand_in, CATEGORIES).values()
     for basis, alike in requests.items():
         with supposing(project, basis):
             ask(project, entry, alike, name=AUTHOR, stage=QA_CANDIDATES.name, source=partition.source)
-
-
-def _stand_in(sample: Sample) -> str:
-    return "/".join(sample.record.sample_key).ljust(GRAPH_TOKENS * CHARACTERS_PER_TOKEN, ".")

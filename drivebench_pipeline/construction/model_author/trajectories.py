@@ -13,20 +13,9 @@ from drivebench_pipeline.construction.interventions import (
     sound_paths,
     why_left_out,
 )
-from drivebench_pipeline.construction.model_author.context import (
-    CONTEXT_PROMPTS,
-    SampleContext,
-    graph_text,
-    sample_contexts,
-    stop_lines,
-)
+from drivebench_pipeline.construction.model_author.context import CONTEXT_PROMPTS, SampleContext, graph_text
 from drivebench_pipeline.construction.model_author.experiments import trials_for
-from drivebench_pipeline.construction.model_author.stage import (
-    ModelAuthor,
-    UnitRequests,
-    author_entry,
-    author_name,
-)
+from drivebench_pipeline.construction.model_author.stage import ModelAuthor, UnitRequests, author_name
 from drivebench_pipeline.construction.model_author.structured import (
     CheckedReply,
     Shape,
@@ -75,10 +64,82 @@ _MOST_WRITTEN = 4
 """How many of a sample's paths a model is paid to write."""
 _PATH_TOKENS = 500
 _FRAMES = {anchor: frame for frame, anchor in ANCHORS.items()}
+_LIMITS = {
+    "most_accel_mps2": driver.MAX_ACCEL_MPS2,
+    "most_braking_mps2": driver.MAX_BRAKING_MPS2,
+    "most_lateral_mps2": driver.MAX_LATERAL_MPS2,
+    "least_change_m": EFFECT_M,
+}
+
+
+@dataclass(frozen=True)
+class _PathInputs:
+    sample: Sample
+    graph: Graph
+    questions: list[Question]
+    context: SampleContext
+
+
+class ModelTrajectories(ModelAuthor[_PathInputs]):
+    """Gives each of a model's questions with an intervention its trajectory."""
+
+    name = "ModelTrajectories"
+    version = SIMULATOR_VERSION + 0
+    """The second term counts changes to this stage."""
+    table = CF_TRAJECTORIES
+    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
+    own_prompts = ("author_path", "author_change")
+    prompts = (*own_prompts, *CONTEXT_PROMPTS)
+
+    def units(self, inputs: Inputs) -> Iterator[Unit[_PathInputs]]:
+        graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
+        questions = by_sample(filter(has_trajectory, inputs.rows(QA)))
+        wanted = questions.keys() & graphs.keys()
+        samples = [s for s in read_samples(inputs, inputs.partition) if s.record.sample_key in wanted]
+        contexts = self.contexts(inputs, samples)
+        for sample in samples:
+            key = sample.record.sample_key
+            graph, asked, context = graphs[key], questions[key], contexts[key]
+            stop_lines = {node.id: node.stop_line_m for node in graph.nodes if node.stop_line_m is not None}
+            own = {"sample": sample, "graph": [graph_text(graph), stop_lines], "questions": asked}
+            yield Unit(key, {**context.made_from, **own}, _PathInputs(sample, graph, asked, context))
+
+    def requests_for(self, inputs: Inputs, unit: Unit[_PathInputs]) -> UnitRequests[CfTrajectory]:
+        job, author = unit.payload, author_name(inputs)
+        trials = trials_for(job.sample, job.graph)
+        paths, problems, asks = [], list[Problem](), dict[str, StructuredRequest[CfTrajectory]]()
+
+        def leave_out(question: Question, why: str) -> None:
+            message = f"Question {question.question_id} stands, but has no trajectory: {why}."
+            problems.append(unit.problem("warning", message))
+
+        for question in sorted(job.questions, key=lambda question: stable_int(question.question_key)):
+            change = question.intervention
+            assert change
+            frame = _FRAMES[change.temporal_anchor or ""]
+            if trials is None or (scene := measurements(job.sample, frame)) is None:
+                leave_out(question, "the log is too short to check one against")
+            elif change.simulated:
+                paths.append(simulated_path(trials, question))
+            elif job.context.fault:
+                problems.append(unit.problem("error", job.context.fault))
+            elif len(asks) >= _MOST_WRITTEN:
+                leave_out(question, f"the model writes at most {_MOST_WRITTEN} for a sample")
+            else:
+                reader = PathReader(trials.simulator, question, frame, scene.ego, author)
+                request = _request(inputs, job, question, frame, scene)
+                asks[f"the path of {question.question_id}"] = StructuredRequest(request, reader)
+        problems += [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
+        sound = sound_paths(paths, job.questions)
+        return UnitRequests(
+            asks, lambda found: result_of(unit, found, {CF_TRAJECTORIES: sound + signed(found)}, problems)
+        )
 
 
 @dataclass(frozen=True)
 class Measurements:
+    """The logged scene in numbers, for a model that writes a path. It has one origin and one clock."""
+
     start_speed_mps: float | None
     ego: list[_Timed]
     road: list[tuple[float, float]]
@@ -87,7 +148,7 @@ class Measurements:
 
 
 def measurements(sample: Sample, frame: Frame) -> Measurements | None:
-    """None if the log lacks the ego's pose at the frame's origin."""
+    """Measure a sample from a frame's origin; None if the log lacks the ego's pose there."""
     record = sample.record
     now = State(t_s=0, x_m=0, y_m=0, yaw_rad=0, speed_mps=record.ego_speed_mps)
     logged = [*record.history, now, *record.future]
@@ -98,7 +159,8 @@ def measurements(sample: Sample, frame: Frame) -> Measurements | None:
     later = [(s.x_m, s.y_m) for s in logged if s.t_s > origin.t_s + PATH_HORIZON_S]
     road = [ego[-1][1:]]
     for point in (_placed(xy, origin) for xy in [*later, *((p.x_m, p.y_m) for p in record.route)]):
-        road += [point] if math.dist(point, road[-1]) >= _ROAD_STEP_M else []
+        if math.dist(point, road[-1]) >= _ROAD_STEP_M:
+            road.append(point)
     road = road[1 : _ROAD_POINTS + 1]
 
     others = []
@@ -119,12 +181,16 @@ class _Point(Shape):
 
 
 class PathReply(Shape):
+    """A path as a model writes it."""
+
     reasoning: str = ""
     waypoints: list[_Point]
 
 
 @dataclass(frozen=True)
 class PathReader:
+    """Turns a model's reply into a trajectory, held to the same checks as a simulated one."""
+
     simulator: Simulator
     question: Question
     frame: Frame
@@ -156,90 +222,20 @@ class PathReader:
         return CheckedReply(path)
 
     def _checks(self, waypoints: list[Waypoint]) -> list[CheckResult]:
-        """Whoever the change moves is no longer where the log has them, so they cannot be checked against."""
+        """Check a path, but not against those whom the change moves from where the log has them."""
         change = self.question.intervention
         assert change
-        reached = {
-            change.target_entity_id or "",
-            *change.propagated_descendants,
-        } & self.simulator.bodies.keys()
+        changed = {change.target_entity_id or "", *change.propagated_descendants}
+        reached = changed & self.simulator.bodies.keys()
         checks = check_waypoints(self.simulator, waypoints, self.frame, Remove(*sorted(reached)))
         if moved := sorted(reached - {change.target_entity_id} if change.operation == "remove" else reached):
             detail = f"what {', '.join(moved)} would do is known only in words"
             checks.append(CheckResult(name="no_collision_with_changed", passed=None, detail=detail))
         logged = {t_s: (x_m, y_m) for t_s, x_m, y_m in self.logged}
-        gap_m = max(
-            (math.dist((p.x_m, p.y_m), logged[p.t_s]) for p in waypoints if p.t_s in logged), default=0
-        )
+        gaps_m = [math.dist((p.x_m, p.y_m), logged[p.t_s]) for p in waypoints if p.t_s in logged]
+        gap_m = max(gaps_m, default=0)
         detail = f"it gets {gap_m:.1f} m from the logged path"
         return [*checks, CheckResult(name="differs_from_log", passed=gap_m >= EFFECT_M, detail=detail)]
-
-
-@dataclass(frozen=True)
-class _PathInputs:
-    sample: Sample
-    graph: Graph
-    questions: list[Question]
-    context: SampleContext
-
-
-class ModelTrajectories(ModelAuthor[_PathInputs]):
-    name = "ModelTrajectories"
-    version = SIMULATOR_VERSION + 0
-    """The second term counts changes to this stage."""
-    table = CF_TRAJECTORIES
-    reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS, QA)
-    own_prompts = ("author_path", "author_change")
-    prompts = (*own_prompts, *CONTEXT_PROMPTS)
-
-    def units(self, inputs: Inputs) -> Iterator[Unit[_PathInputs]]:
-        graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
-        questions = by_sample(filter(has_trajectory, inputs.rows(QA)))
-        wanted = questions.keys() & graphs.keys()
-        samples = [
-            sample for sample in read_samples(inputs, inputs.partition) if sample.record.sample_key in wanted
-        ]
-        contexts = sample_contexts(inputs, inputs.partition, author_entry(inputs, inputs.partition), samples)
-        common = self.made_from(inputs)
-        for sample in samples:
-            key = sample.record.sample_key
-            own = {"sample": sample, "graph": [graph_text(graphs[key]), stop_lines(graphs[key])]}
-            made_from = {**contexts[key].made_from, **common, **own, "questions": questions[key]}
-            yield Unit(key, made_from, _PathInputs(sample, graphs[key], questions[key], contexts[key]))
-
-    def work(self, inputs: Inputs, unit: Unit[_PathInputs]) -> UnitRequests[CfTrajectory]:
-        job, author = unit.payload, author_name(inputs)
-        trials = trials_for(job.sample, job.graph)
-        paths, problems, errands = [], [], dict[str, StructuredRequest[CfTrajectory]]()
-
-        def without_a_path(question: Question, why: str) -> Problem:
-            return unit.problem(
-                "warning", f"Question {question.question_id} stands, but has no trajectory: {why}."
-            )
-
-        for question in sorted(job.questions, key=lambda question: stable_int(question.question_key)):
-            change = question.intervention
-            assert change
-            frame = _FRAMES[change.temporal_anchor or ""]
-            if trials is None or (scene := measurements(job.sample, frame)) is None:
-                problems.append(without_a_path(question, "the log is too short to check one against"))
-            elif change.simulated:
-                paths.append(simulated_path(trials, question))
-            elif job.context.fault:
-                problems.append(unit.problem("error", job.context.fault))
-            elif len(errands) >= _MOST_WRITTEN:
-                problems.append(
-                    without_a_path(question, f"the model writes at most {_MOST_WRITTEN} for a sample")
-                )
-            else:
-                reader = PathReader(trials.simulator, question, frame, scene.ego, author)
-                request = _request(inputs, job, question, frame, scene)
-                errands[f"the path of {question.question_id}"] = StructuredRequest(request, reader)
-        problems += [unit.problem("warning", why_left_out(path)) for path in paths if not path.checks_passed]
-        sound = sound_paths(paths, job.questions)
-        return UnitRequests(
-            errands, lambda found: result_of(unit, found, {CF_TRAJECTORIES: sound + signed(found)}, problems)
-        )
 
 
 def _line(name: str, track: Track, states: Sequence[State], origin: State) -> str:
@@ -267,13 +263,12 @@ def _placed(point: tuple[float, float], origin: State) -> tuple[float, float]:
 
 
 def _with_motion(points: list[_Point]) -> list[Waypoint]:
-    """Headings and speeds follow from the positions, so they cannot contradict them."""
+    """Work out headings and speeds from the positions, so that they cannot contradict them."""
     waypoints, x_m, y_m, heading_rad = [], 0.0, 0.0, 0.0
     for point in points:
         stride_m = math.hypot(point.x_m - x_m, point.y_m - y_m)
-        heading_rad = (
-            math.atan2(point.y_m - y_m, point.x_m - x_m) if stride_m > _LEAST_STRIDE_M else heading_rad
-        )
+        if stride_m > _LEAST_STRIDE_M:
+            heading_rad = math.atan2(point.y_m - y_m, point.x_m - x_m)
         speed_mps = round(stride_m / STEP_S, 3)
         waypoints.append(Waypoint(**dict(point), heading_rad=round(heading_rad, 3), speed_mps=speed_mps))
         x_m, y_m = point.x_m, point.y_m
@@ -283,13 +278,8 @@ def _with_motion(points: list[_Point]) -> list[Waypoint]:
 def _request(
     project: ProjectReader, job: _PathInputs, question: Question, frame: Frame, scene: Measurements
 ) -> Request:
-    limits = {
-        "most_accel_mps2": driver.MAX_ACCEL_MPS2,
-        "most_braking_mps2": driver.MAX_BRAKING_MPS2,
-        "most_lateral_mps2": driver.MAX_LATERAL_MPS2,
-    }
     return Request(
-        system=render(project, "author_path", **limits, least_change_m=EFFECT_M),
+        system=render(project, "author_path", **_LIMITS),
         shared=(*job.context.parts, f"The causal graph of this moment:\n{graph_text(job.graph)}"),
         prompt=render(
             project,

@@ -1,6 +1,6 @@
 """The stages that give each selected sample its candidate questions and their trajectories."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from drivebench_pipeline.construction.authors import Author, AuthoredStage, question_settings, samples_to_ask
 from drivebench_pipeline.construction.interventions import (
@@ -20,14 +20,17 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, QA_CANDIDATES, Question
 from drivebench_pipeline.domain.tables import by_sample
 from drivebench_pipeline.engine.inputs import Inputs
-from drivebench_pipeline.engine.stage import Result, Unit, compute_each
+from drivebench_pipeline.engine.stage import Result, Unit
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION
 
-# MERGED The stage that gives every selected sample its candidate questions.
 _SampleAndGraph = tuple[UnreadSample, Graph]
+_PathQuestions = tuple[UnreadSample, Graph, list[Question]]
+"""A sample, its graph, and its questions that have a trajectory."""
 
 
 class SimulatedQuestions(Author[_SampleAndGraph]):
+    """Has the simulator write the candidate questions of each selected sample."""
+
     name = "SimulatedQuestions"
     version = SIMULATOR_VERSION + 3
     """The second term counts changes to the questions themselves."""
@@ -41,17 +44,9 @@ class SimulatedQuestions(Author[_SampleAndGraph]):
 
     def units(self, inputs: Inputs) -> Iterable[Unit[_SampleAndGraph]]:
         cameras = inputs.config.questions.cameras
-        return [
-            Unit(
-                graph.sample_key,
-                {"sample": sample.digest, "graph": graph, "cameras": cameras},
-                (sample, graph),
-            )
-            for sample, graph in samples_to_ask(inputs)
-        ]
-
-    def compute(self, inputs: Inputs, units: Sequence[Unit[_SampleAndGraph]]) -> Iterable[Result]:
-        return compute_each(inputs, units, self.compute_one)
+        for sample, graph in samples_to_ask(inputs):
+            made_from = {"sample": sample.digest, "graph": graph, "cameras": cameras}
+            yield Unit(graph.sample_key, made_from, (sample, graph))
 
     def compute_one(self, inputs: Inputs, unit: Unit[_SampleAndGraph]) -> Result:
         unread, graph = unit.payload
@@ -63,12 +58,9 @@ class SimulatedQuestions(Author[_SampleAndGraph]):
 CANDIDATES_STAGE = AuthoredStage(SimulatedQuestions(), ModelQuestions(), "questions")
 
 
-# MERGED Where the ego would drive under each question's intervention.
-_PathQuestions = tuple[UnreadSample, Graph, list[Question]]
-"""A sample, its graph, and its questions that have a trajectory."""
-
-
 class SimulatedTrajectories(Author[_PathQuestions]):
+    """Has the simulator drive the ego under each question's intervention."""
+
     name = "SimulatedTrajectories"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to this stage."""
@@ -84,9 +76,6 @@ class SimulatedTrajectories(Author[_PathQuestions]):
             if asked and (graph := graphs.get(key)):
                 made_from = {"sample": sample.digest, "graph": graph, "questions": asked}
                 yield Unit(key, made_from, (sample, graph, asked))
-
-    def compute(self, inputs: Inputs, units: Sequence[Unit[_PathQuestions]]) -> Iterable[Result]:
-        return compute_each(inputs, units, self.compute_one)
 
     def compute_one(self, inputs: Inputs, unit: Unit[_PathQuestions]) -> Result:
         unread, graph, asked = unit.payload

@@ -27,53 +27,6 @@ _NONE_INHERITED = (
     "No licence is inherited here, so the publisher has to state one. The public datasets would bring CC "
     "BY-NC-SA 4.0."
 )
-
-
-def _licence_of(release: Release) -> tuple[str, list[str]]:
-    """The Hub's name for the release's licence, and the card's paragraphs on licence and credit."""
-    found = _inherited_terms(release)
-    stated = sorted(filter(None, found), key=_credit_order)
-    shared = [f"- {terms.credit}" for terms in stated if terms.licence == SHARE_ALIKE and terms.credit]
-    is_share_alike = any(terms.licence == SHARE_ALIKE for terms in stated)
-    paragraphs = [_SHARE_ALIKE, "\n".join(shared)] if is_share_alike else []
-    own = [terms for terms in stated if terms.licence != SHARE_ALIKE]
-    if own:
-        paragraphs += [_OWN_LOGS, "\n".join(map(_own_credit, own))]
-    if own and len({terms.licence for terms in stated}) > 1:
-        paragraphs.append("The parts have different licences. Check that they may be published together.")
-    paragraphs = paragraphs or [_NONE_INHERITED]
-    if None in found:
-        paragraphs.append("Some drives are from a dataset whose terms are unknown. Check them.")
-    return SHARE_ALIKE if is_share_alike and not own else "other", paragraphs
-
-
-def _inherited_terms(release: Release) -> set[Terms | None]:
-    """Those of the drives and of imported annotations. None stands for terms that are unknown."""
-    found = set()
-    for item in release.items:
-        entry = catalog(release.project).entry(item.partition.source)
-        if not item.record.synthetic:
-            dataset = LOG_KINDS.get(item.record.dataset)
-            found.add((dataset.terms if dataset else None) if item.imported else entry.stated_terms())
-        if any(row and row.author == RELEASE for row in [item.graph, *item.questions]):
-            found.add(entry.stated_terms())
-    return found
-
-
-def _own_credit(terms: Terms) -> str:
-    credit, licence = (
-        terms.credit or "not stated",
-        terms.licence or "not stated, so the publisher has to state one",
-    )
-    return f"- Credit: {markdown_text(credit.rstrip('.'))}. Licence: {markdown_text(licence.rstrip('.'))}."
-
-
-def _credit_order(terms: Terms) -> tuple[int, str]:
-    known = [kind.terms for kind in KINDS.values()]
-    return known.index(terms) if terms in known else len(known), str(terms)
-
-
-# MERGED A release's card: what it holds, who wrote it, and how far it can be trusted.
 _TITLE = "Causal driving benchmark"
 _VERDICTS = {True: "passed", False: "FAILED", None: "too few to tell"}
 _AUTHORS = {
@@ -104,7 +57,7 @@ _USE = (
 
 
 def card(release: Release, findings: ChecksByPart, parquet: Sequence[File] = ()) -> str:
-    """With `parquet` files, it starts with the metadata that the Hub reads."""
+    """Write a release's card as Markdown. With `parquet` files, it starts with the Hub's metadata."""
     items = release.items
     licence, credit = _licence_of(release)
     sheets = [_contents(release), _questions(items), *_blind_figures(findings)]
@@ -114,11 +67,53 @@ def card(release: Release, findings: ChecksByPart, parquet: Sequence[File] = ())
     return f"---\n{_metadata(items, licence, parquet)}---\n\n{text}" if parquet else text
 
 
+def _licence_of(release: Release) -> tuple[str, list[str]]:
+    """The Hub's name for the release's licence, and the card's paragraphs on licence and credit."""
+    found = _inherited_terms(release)
+    stated = sorted(filter(None, found), key=_credit_order)
+    shared = [f"- {terms.credit}" for terms in stated if terms.licence == SHARE_ALIKE and terms.credit]
+    is_share_alike = any(terms.licence == SHARE_ALIKE for terms in stated)
+    paragraphs = [_SHARE_ALIKE, "\n".join(shared)] if is_share_alike else []
+    own = [terms for terms in stated if terms.licence != SHARE_ALIKE]
+    if own:
+        paragraphs += [_OWN_LOGS, "\n".join(map(_own_credit, own))]
+    if own and len({terms.licence for terms in stated}) > 1:
+        paragraphs.append("The parts have different licences. Check that they may be published together.")
+    paragraphs = paragraphs or [_NONE_INHERITED]
+    if None in found:
+        paragraphs.append("Some drives are from a dataset whose terms are unknown. Check them.")
+    return SHARE_ALIKE if is_share_alike and not own else "other", paragraphs
+
+
+def _inherited_terms(release: Release) -> set[Terms | None]:
+    """The terms of the drives and of imported annotations. None stands for terms that are unknown."""
+    found = set()
+    for item in release.items:
+        entry = catalog(release.project).entry(item.partition.source)
+        if not item.record.synthetic:
+            dataset = LOG_KINDS.get(item.record.dataset)
+            found.add((dataset.terms if dataset else None) if item.imported else entry.stated_terms())
+        if any(row and row.author == RELEASE for row in [item.graph, *item.questions]):
+            found.add(entry.stated_terms())
+    return found
+
+
+def _own_credit(terms: Terms) -> str:
+    credit = terms.credit or "not stated"
+    licence = terms.licence or "not stated, so the publisher has to state one"
+    return f"- Credit: {markdown_text(credit.rstrip('.'))}. Licence: {markdown_text(licence.rstrip('.'))}."
+
+
+def _credit_order(terms: Terms) -> tuple[int, str]:
+    known = [kind.terms for kind in KINDS.values()]
+    return known.index(terms) if terms in known else len(known), str(terms)
+
+
 def _metadata(items: Sequence[ReleasedSample], licence: str, parquet: Sequence[File]) -> str:
     files = defaultdict(list)
     for (table, name), _ in sorted(parquet):
         files[table].append({"split": name.partition("-")[0], "path": f"{table}/{name}"})
-    synthetic = ["synthetic"] * any(item.record.synthetic for item in items)
+    synthetic = ["synthetic"] if any(item.record.synthetic for item in items) else []
     metadata = {
         "pretty_name": _TITLE,
         "license": licence,
@@ -166,9 +161,8 @@ def _contents(release: Release) -> PrintedTable:
     groups = defaultdict(list)
     for item in release.items:
         record = item.record
-        groups[f"synthetic, as {record.dataset}" if record.synthetic else record.dataset, item.split].append(
-            item
-        )
+        drives = f"synthetic, as {record.dataset}" if record.synthetic else record.dataset
+        groups[drives, item.split].append(item)
     shares = ", ".join(f"{name} {share:.0%}" for name, share in release.shares.items())
     notes = [
         f"Splits share no log. A hash of each log's name places it ({shares}), so with few logs the shares "
@@ -181,10 +175,8 @@ def _contents(release: Release) -> PrintedTable:
 
 
 def _questions(items: Sequence[ReleasedSample]) -> PrintedTable:
-    questions, keys = (
-        [q for item in items for q in item.questions],
-        defaultdict[tuple[str, ...], Counter[str]](Counter),
-    )
+    questions = [question for item in items for question in item.questions]
+    keys = defaultdict[tuple[str, ...], Counter[str]](Counter)
     for q in questions:
         keys["–" if q.rung is None else str(q.rung), q.qa_type, q.category or "–"][q.correct_answer] += 1
     rows = [
@@ -200,7 +192,7 @@ def _questions(items: Sequence[ReleasedSample]) -> PrintedTable:
 
 
 def _blind_figures(findings: ChecksByPart) -> Iterator[PrintedTable]:
-    """For marked questions only."""
+    """The table of what marked questions give away, if there are any."""
     rows = [
         [part, _SHORTCUTS[check.name], percent(check.value), percent(check.chance), f"{check.n:,}"]
         for part, checks in findings.items()
@@ -244,14 +236,12 @@ def _authorship(items: Sequence[ReleasedSample]) -> PrintedTable:
 
 def _future(items: Sequence[ReleasedSample]) -> PrintedTable:
     asked = [(item, question) for item in items for question in item.questions]
+    n_commands = sum(bool(item.record.nav_command) for item, _ in asked)
+    n_preambles = sum(bool(q.preamble) for _, q in asked)
     rows = {
-        ("Navigation command", "Which way the ego goes: it is derived from the logged future"): sum(
-            bool(item.record.nav_command) for item, _ in asked
-        ),
+        ("Navigation command", "Which way the ego goes: it is derived from the logged future"): n_commands,
         ("Premise", "What happens after T=0"): sum("premise" in (q.reveals_future or []) for _, q in asked),
-        ("Preamble", "The ego's intent and action, and at times the answer"): sum(
-            bool(q.preamble) for _, q in asked
-        ),
+        ("Preamble", "The ego's intent and action, and at times the answer"): n_preambles,
         ("Wording of imported questions", "Not recorded"): sum(q.reveals_future is None for _, q in asked),
     }
     note = (
@@ -273,12 +263,7 @@ def _verdict(check: BenchmarkCheck) -> str:
 
 def _checks(findings: ChecksByPart) -> PrintedTable:
     rows = [
-        [
-            part,
-            check.name,
-            _verdict(check),
-            check.detail.replace("`", ""),
-        ]
+        [part, check.name, _verdict(check), check.detail.replace("`", "")]
         for part, checks in findings.items()
         for check in checks
     ]

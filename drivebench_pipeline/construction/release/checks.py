@@ -26,7 +26,6 @@ _LOCAL_PATH = re.compile(
 _MEND = (
     "Correct or reject these with `drivebench review` (an imported release: in its files), then run again."
 )
-
 ChecksByPart = Mapping[str, Sequence[BenchmarkCheck]]
 """The statistical checks of each source, and of the built ones together if there are several."""
 
@@ -36,6 +35,7 @@ class BlockedError(InputError):
 
 
 def require_current(project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str]) -> None:
+    """Refuse a source in which any of these stages is stale or partial."""
     for source in sources:
         why = why_unfinished if is_earlier_edition(project, stages, source) else why_stale
         for stage in stages:
@@ -47,6 +47,7 @@ def require_current(project: Project, stages: Sequence[Stage[Any]], sources: Seq
 
 
 def require_valid(release: Release) -> None:
+    """Refuse a release that is empty, repeats a sample, or has an invalid row or a local path."""
     if not any(item.questions for item in release.items):
         remedy = "Graphs may wait for `drivebench review`; the tables `qa_dropped` and `problems` say more."
         raise BlockedError("the release", "would hold no question", remedy)
@@ -60,14 +61,50 @@ def require_valid(release: Release) -> None:
             raise BlockedError(source, f"is invalid: {first_few(faults, _FAULTS_SHOWN, '; ')}", _MEND)
 
 
+def leak_findings(release: Release) -> ChecksByPart:
+    """Check each source for leaks, and the built ones together.
+
+    A small source's leak would drown among the others, and a slight one shows only in all of them.
+    """
+    findings, built = {}, []
+    recordings = {item.record.scene_id: item.recording for item in release.items}
+    for source, items in release.by_source.items():
+        if questions := [question for item in items for question in item.questions]:
+            rungs = [] if items[0].imported else candidate_rungs(release.project, source)
+            findings[source] = benchmark_checks(questions, rungs, recordings)
+            built += [] if items[0].imported else [questions]
+    if len(built) > 1:
+        findings[_ALL_BUILT] = benchmark_checks(chain.from_iterable(built), recordings=recordings)
+    return findings
+
+
+def leaks(findings: ChecksByPart) -> dict[str, list[BenchmarkCheck]]:
+    """The blocking checks that failed, for each part that has any."""
+    failed = {
+        part: [c for c in checks if c.blocking and c.passed is False] for part, checks in findings.items()
+    }
+    return {part: checks for part, checks in failed.items() if checks}
+
+
+def require_no_leak(findings: ChecksByPart) -> None:
+    """Refuse a release that leaks its answers."""
+    for part, checks in leaks(findings).items():
+        remedy = (
+            "Turn `questions.balance` on, or reword the author's prompts; an imported release stays as "
+            "published. `--allow-leaks` releases it all the same, and the card says so."
+        )
+        raise BlockedError(part, f"leaks its answers. {' '.join(check.detail for check in checks)}", remedy)
+
+
 def _faults(item: ReleasedSample) -> Iterator[str]:
-    """An imported graph that breaks the schema stays as published, and the card counts it."""
+    """A sample's faults. An imported graph that breaks the schema is none: the card counts it."""
     if item.graph and not item.imported:
         yield from (f"graph: {fault}" for fault in violations(item.graph))
     ids = [question.question_id for question in item.questions]
     for question in item.questions:
-        repeated = ["its id is used twice"] * (ids.count(question.question_id) > 1)
-        yield from (f"{question.question_id}: {fault}" for fault in [*repeated, *_question_faults(question)])
+        if ids.count(question.question_id) > 1:
+            yield f"{question.question_id}: its id is used twice"
+        yield from (f"{question.question_id}: {fault}" for fault in _question_faults(question))
     for path in item.trajectories:
         yield from (f"{path.question_id}: its trajectory {fault}" for fault in _path_faults(item, path, ids))
     for row in filter(None, [item.record, item.graph, *item.questions, *item.trajectories]):
@@ -77,7 +114,7 @@ def _faults(item: ReleasedSample) -> Iterator[str]:
 
 
 def _question_faults(question: Question) -> Iterator[str]:
-    """CausalDriveBench's loader would skip such a question in silence."""
+    """What would make CausalDriveBench's loader skip a question in silence."""
     accepted, texts = set(question.accepted_answers), question.option_texts
     if not question.question.strip() or not question.reasoning.strip():
         yield "its text or reasoning is blank"
@@ -105,33 +142,3 @@ def _texts(value: object, place: str) -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for inner in value:
             yield from _texts(inner, place)
-
-
-def leak_findings(release: Release) -> ChecksByPart:
-    """A small source's leak would drown among the others, and a slight one shows only in all of them."""
-    findings, built = {}, []
-    recordings = {item.record.scene_id: item.recording for item in release.items}
-    for source, items in release.by_source.items():
-        if questions := [question for item in items for question in item.questions]:
-            rungs = [] if items[0].imported else candidate_rungs(release.project, source)
-            findings[source] = benchmark_checks(questions, rungs, recordings)
-            built += [] if items[0].imported else [questions]
-    if len(built) > 1:
-        findings[_ALL_BUILT] = benchmark_checks(chain.from_iterable(built), recordings=recordings)
-    return findings
-
-
-def leaks(findings: ChecksByPart) -> dict[str, list[BenchmarkCheck]]:
-    failed = {
-        part: [c for c in checks if c.blocking and c.passed is False] for part, checks in findings.items()
-    }
-    return {part: checks for part, checks in failed.items() if checks}
-
-
-def require_no_leak(findings: ChecksByPart) -> None:
-    for part, checks in leaks(findings).items():
-        remedy = (
-            "Turn `questions.balance` on, or reword the author's prompts; an imported release stays as "
-            "published. `--allow-leaks` releases it all the same, and the card says so."
-        )
-        raise BlockedError(part, f"leaks its answers. {' '.join(check.detail for check in checks)}", remedy)

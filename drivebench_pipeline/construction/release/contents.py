@@ -23,51 +23,14 @@ from drivebench_pipeline.sources.base import IMAGE_FOLDER
 from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.manifests import Partition
 
-# MERGED Splits that share no recording. A recording's split depends on its name alone, so it never moves.
 DEFAULT_SPLITS = "train=0.7,validation=0.1,test=0.2"
 _STEPS = 10**9
-
-
-def parse_splits(text: str) -> dict[str, float]:
-    """Names with their shares. Any positive weights will do."""
-    parts = [
-        re.fullmatch(r"\s*([a-z][a-z_]*)\s*=\s*(\d*\.?\d+)\s*", part) for part in text.lower().split(",")
-    ]
-    weights = {part[1]: float(part[2]) for part in parts if part}
-    if len(weights) < len(parts) or not 0 < (total := sum(weights.values())) < math.inf:
-        raise InputError(
-            "--splits", f"cannot read {text!r}", f"Write it as {DEFAULT_SPLITS}, each name once."
-        )
-    return {name: weight / total for name, weight in weights.items() if weight}
-
-
-def split_of(recording: str, shares: Mapping[str, float]) -> str:
-    place = stable_int("split", recording) % _STEPS / _STEPS
-    for name, share in shares.items():
-        if (place := place - share) < 0:
-            return name
-    return list(shares)[-1]
-
-
-def recordings_of(records: Iterable[Record]) -> dict[str, str]:
-    """By scene. An imported sample may not state its log: then its frames do, or a built sample."""
-    ranked = sorted((not record.log_id, _recording(record), record.scene_id) for record in records)
-    return {scene_id: recording for _, recording, scene_id in reversed(ranked)}
-
-
-def _recording(record: Record) -> str:
-    images = [] if record.log_id else record.images[:1]
-    logs = (kind.log_of_image(image.path) for image in images for kind in LOG_KINDS.values())
-    return next(filter(None, logs), record.recording)
-
-
-# MERGED What a release holds, gathered from the lake and cleared of what is local to the project.
 A = TypeVar("A", Graph, Question, CfTrajectory)
 
 
 @dataclass(frozen=True)
 class ReleasedSample:
-    """One released sample."""
+    """One sample of a release, cleared of what is local to the project."""
 
     partition: Partition
     imported: bool
@@ -85,6 +48,8 @@ class ReleasedSample:
 
 @dataclass(frozen=True)
 class Release:
+    """The samples of a release, and how many were left out."""
+
     project: Project
     items: list[ReleasedSample]
     """Block by block."""
@@ -94,7 +59,7 @@ class Release:
 
     @property
     def omissions(self) -> list[str]:
-        """A sentence for each reason."""
+        """A sentence for each reason that samples were left out."""
         return [
             f"{n:,} {'sample is' if n == 1 else 'samples are'} left out of the release: {why}."
             for why, n in self.n_left_out.items()
@@ -105,14 +70,14 @@ class Release:
         return {source: list(items) for source, items in groupby(self.items, lambda i: i.partition.source)}
 
     def blocks(self) -> Iterator[list[tuple[ReleasedSample, list[Agent]]]]:
-        """Agents are most of the bytes, so they are read as needed."""
+        """Each block's samples with their road users, which are most of the bytes and so are read late."""
         for partition, items in groupby(self.items, lambda item: item.partition):
             agents = by_sample(self.project.lake.read(AGENTS, partition))
             yield [(item, agents[item.record.sample_key]) for item in items]
 
 
 def gather(project: Project, sources: Sequence[str], shares: Mapping[str, float]) -> Release:
-    """Of a built source, the selected samples whose graph is in use; of an imported one, all."""
+    """Gather a release: a built source's selected samples whose graph is in use, and all imported ones."""
     lake, items, left_out = project.lake, [], defaultdict[str, int](int)
     for block in (Partition(name, block) for name in sources for block in catalog(project).blocks(name)):
         imported, chosen = is_imported(project, block.source), chosen_in(project, block)
@@ -136,8 +101,36 @@ def gather(project: Project, sources: Sequence[str], shares: Mapping[str, float]
     return Release(project, items, shares, left_out)
 
 
+def parse_splits(text: str) -> dict[str, float]:
+    """Read `--splits` as each split's share. Any positive weights will do."""
+    parts = [
+        re.fullmatch(r"\s*([a-z][a-z_]*)\s*=\s*(\d*\.?\d+)\s*", part) for part in text.lower().split(",")
+    ]
+    weights = {part[1]: float(part[2]) for part in parts if part}
+    if len(weights) < len(parts) or not 0 < (total := sum(weights.values())) < math.inf:
+        raise InputError(
+            "--splits", f"cannot read {text!r}", f"Write it as {DEFAULT_SPLITS}, each name once."
+        )
+    return {name: weight / total for name, weight in weights.items() if weight}
+
+
+def split_of(recording: str, shares: Mapping[str, float]) -> str:
+    """A recording's split. It depends on the name alone, so it never moves and no two splits share a log."""
+    place = stable_int("split", recording) % _STEPS / _STEPS
+    for name, share in shares.items():
+        if (place := place - share) < 0:
+            return name
+    return list(shares)[-1]
+
+
+def recordings_of(records: Iterable[Record]) -> dict[str, str]:
+    """The recording of each scene. If an imported sample states none, its frames or a built sample do."""
+    ranked = sorted((not record.log_id, _recording(record), record.scene_id) for record in records)
+    return {scene_id: recording for _, recording, scene_id in reversed(ranked)}
+
+
 def with_released_paths(record: Record, *, imported: bool) -> Record:
-    """Files are named as CausalDriveBench names them, from the parent of `raw_data`."""
+    """The record with its files named as CausalDriveBench names them, from the parent of `raw_data`."""
     if imported:
         return record.model_copy(update={"raw_files": []})
     folder = f"{IMAGE_FOLDER}/{record.dataset}"
@@ -146,8 +139,14 @@ def with_released_paths(record: Record, *, imported: bool) -> Record:
     return record.model_copy(update={"images": images, "raw_files": raw_files})
 
 
+def _recording(record: Record) -> str:
+    images = [] if record.log_id else record.images[:1]
+    logs = (kind.log_of_image(image.path) for image in images for kind in LOG_KINDS.values())
+    return next(filter(None, logs), record.recording)
+
+
 def _public(row: A) -> A:
-    """Without keys into the journal. An author's folder or AWS account is cut from its name."""
+    """The row without keys into the journal, and without a folder or AWS account in its author's name."""
     is_placed = re.match(r"[./\\~]|[A-Za-z]:[/\\]|arn:", row.author)
     author = PureWindowsPath(row.author).name if is_placed else row.author
     return row.model_copy(update={"author": author, "request_keys": []})

@@ -17,16 +17,32 @@ from drivebench_pipeline.domain.tasks import BTE_HORIZON_S
 from drivebench_pipeline.sources.base import MANIFEST
 from drivebench_pipeline.storage.output_folder import File, json_file
 
-# MERGED A sample's logged half as CausalDriveBench's files: `meta`, `state`, `calib` and `frames`.
 _DATA_ROOT = "."
 """Upstream's loaders ignore it, and take the parent of `raw_data` from their own configuration."""
+_LOCAL = {"scene_id", "sample_id", "request_keys"}
+_UNDER_META = {"subgraph_id", "referenced_elements", "causal_status"}
+_RENAMED = {"question_id", "qa_type", "intervention", "option_tags", "question_in_words", "marks"}
+_QA_FILES = {"ladder": "active_qa.json", "dormant": "dormant_qa.json", "distractor": "distractor_qa.json"}
+_PARTS = ("meta", "state", "calib", "frames", "graph", "graph_structure")
 
 
-def _stated(values: Json) -> Json:
-    return {name: value for name, value in values.items() if value is not None}
+def layout_files(release: Release) -> Iterator[File]:
+    """Every file of a release: a folder for each sample, and a manifest for each dataset."""
+    entries = defaultdict(list)
+    for item, agents in (pair for block in release.blocks() for pair in block):
+        folder, parts, questions = f"causal_{item.record.dataset}", _parts(item, agents), _questions(item)
+        for name, content in parts.items():
+            yield (folder, *item.record.sample_key, f"{name}.json"), json_file(content)
+        for name, found in questions.items():
+            yield (folder, *item.record.sample_key, "qa", name), json_file({"questions": found, "usage": {}})
+        entries[folder].append(_entry(item, parts, questions))
+    for folder, samples in entries.items():
+        samples.sort(key=itemgetter("scene", "sample"))
+        yield (folder, MANIFEST), json_file(_manifest(folder, samples))
 
 
 def meta(record: Record, n_agents: int, split: str | None = None) -> Json:
+    """A sample's `meta.json`."""
     number = re.search(r"\d+", record.sample_id)
     kind = LOG_KINDS.get(record.dataset)
     return _stated(
@@ -51,12 +67,92 @@ def meta(record: Record, n_agents: int, split: str | None = None) -> Json:
 
 
 def state(record: Record, agents: Sequence[Agent], ego_horizon_s: float, *, agent_futures: bool) -> Json:
+    """A sample's `state.json`: how the ego and the road users move."""
     future = [point for point in record.future if point.t_s <= ego_horizon_s]
     ego = _track(record.history, record.ego_speed_mps) | {"future": [_point(point) for point in future]}
     described = {agent.label: _agent(agent) for agent in agents}
     for agent in agents if agent_futures else ():
         described[agent.label]["future"] = [_point(point) for point in agent.future]
     return _stated({"t_rel_s": 0.0, "nav_command": record.nav_command, "ego": ego, "agents": described})
+
+
+def calib(record: Record) -> Json:
+    """A sample's `calib.json`: its cameras' calibration."""
+    return {
+        camera.camera: {
+            "intrinsic": camera.intrinsic,
+            "R_ego2cam": camera.rotation,
+            "t_ego2cam": camera.translation_m,
+            "image_size": [camera.width_px, camera.height_px],
+        }
+        for camera in record.calibration
+    }
+
+
+def _parts(item: ReleasedSample, agents: Sequence[Agent]) -> dict[str, Json]:
+    """A sample's files but its questions. Upstream shows models `state.json`, so it has no agent's future."""
+    record = item.record
+    parts = {"meta": meta(record, len(agents), item.split)}
+    if record.history or record.future or agents:
+        parts["state"] = state(record, agents, BTE_HORIZON_S, agent_futures=False)
+    if record.calibration or not item.imported:
+        parts["calib"] = calib(record)
+    if record.images or not item.imported:
+        parts["frames"] = _frames(record)
+    if item.graph:
+        parts["graph"] = _graph_file(item.graph)
+        parts["graph_structure"] = _structure_file(item.graph)
+    return parts
+
+
+def _questions(item: ReleasedSample) -> dict[str, list[Json]]:
+    paths = {path.question_id: path for path in item.trajectories}
+    return {
+        name: [_question_entry(q, paths.get(q.question_id)) for q in item.questions if q.qa_type == kind]
+        for kind, name in _QA_FILES.items()
+    }
+
+
+def _entry(item: ReleasedSample, parts: dict[str, Json], questions: dict[str, list[Json]]) -> Json:
+    structure = parts.get("graph_structure")
+    return {
+        "scene": item.record.scene_id,
+        "sample": item.record.sample_id,
+        "split": item.split,
+        "files": {**{name: name in parts for name in _PARTS}, "qa": dict.fromkeys(questions, True)},
+        "qa_questions": {name: len(found) for name, found in questions.items()},
+        "source_suffix": structure and structure["source_suffix"],
+        "subgraph_counts": structure["subgraphs_active"]["counts"] if structure else {},
+    }
+
+
+def _manifest(folder: str, samples: Sequence[Json]) -> Json:
+    def totals(field: str) -> Counter[str]:
+        counts = Counter[str]()
+        for sample in samples:
+            counts.update(sample[field])
+        return counts
+
+    without_graph = [f"{s['scene']}/{s['sample']}" for s in samples if not s["files"]["graph"]]
+    without_qa = [f"{s['scene']}/{s['sample']}" for s in samples if not any(s["qa_questions"].values())]
+    return {
+        "data_root": _DATA_ROOT,
+        "records": f"records/{folder.removeprefix('causal_')}",
+        "outputs": f"outputs/{folder}",
+        "n_samples": len(samples),
+        "n_samples_with_qa": len(samples) - len(without_qa),
+        "n_samples_with_structure": len(samples) - len(without_graph),
+        "n_questions": totals("qa_questions"),
+        "n_subgraphs_active": totals("subgraph_counts"),
+        "source_suffix_counts": Counter(filter(None, (sample["source_suffix"] for sample in samples))),
+        "missing_graph": without_graph,
+        "missing_qa": without_qa,
+        "samples": samples,
+    }
+
+
+def _stated(values: Json) -> Json:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _agent(agent: Agent) -> Json:
@@ -86,33 +182,15 @@ def _point(point: State, stand_in_mps: float = 0.0) -> Json:
 
 
 def _speed(speed_mps: float | None, stand_in_mps: float) -> Json:
-    """Upstream's loaders need a number, so an unknown speed is marked rather than null."""
+    """A speed's fields. Upstream's loaders need a number, so an unknown one is marked rather than null."""
     return {"speed": stand_in_mps, "speed_known": False} if speed_mps is None else {"speed": speed_mps}
 
 
-def calib(record: Record) -> Json:
-    return {
-        camera.camera: {
-            "intrinsic": camera.intrinsic,
-            "R_ego2cam": camera.rotation,
-            "t_ego2cam": camera.translation_m,
-            "image_size": [camera.width_px, camera.height_px],
-        }
-        for camera in record.calibration
-    }
-
-
-def frames(record: Record) -> Json:
+def _frames(record: Record) -> Json:
     by_slot = {
         slot: {image.camera: image.path for image in record.images if image.slot == slot} for slot in SLOTS
     }
     return {"data_root": _DATA_ROOT, "frames": by_slot}
-
-
-# MERGED A sample's annotations as CausalDriveBench's files: `graph`, `graph_structure` and the questions.
-_LOCAL = {"scene_id", "sample_id", "request_keys"}
-_UNDER_META = {"subgraph_id", "referenced_elements", "causal_status"}
-_RENAMED = {"question_id", "qa_type", "intervention", "option_tags", "question_in_words", "marks"}
 
 
 def _graph_file(graph: Graph) -> Json:
@@ -123,7 +201,7 @@ def _graph_file(graph: Graph) -> Json:
 
 
 def _source_suffix(graph: Graph) -> str:
-    """Upstream marks unreviewed graphs `_verified` too."""
+    """The suffix for how far a graph has come. Upstream marks unreviewed graphs `_verified` too."""
     return "_verified" if graph.verified_by else "_edited" if graph.edited_by else "_pruned"
 
 
@@ -175,7 +253,7 @@ def _subgraph(found: Subgraph) -> Json:
 
 
 def _question_entry(question: Question, trajectory: CfTrajectory | None) -> Json:
-    """Some of upstream's loaders seek the trajectory under `meta` and some beside it, so it is in both.
+    """A question's entry, with its trajectory both under `meta` and beside it, as upstream's loaders differ.
 
     They draw no marks, so they get the question in words. Its marked form is under `marked`.
     """
@@ -205,89 +283,5 @@ def _trajectory(trajectory: CfTrajectory, question: Question) -> Json:
         _stated({"t": p.t_s, "x": p.x_m, "y": p.y_m, "heading": p.heading_rad, "speed": p.speed_mps})
         for p in trajectory.waypoints
     ]
-    return trajectory.model_dump(include={"frame", "rung", "author", "checks", *own}) | {
-        "waypoints": waypoints
-    }
-
-
-# MERGED A release in CausalDriveBench's folders.
-_QA_FILES = {"ladder": "active_qa.json", "dormant": "dormant_qa.json", "distractor": "distractor_qa.json"}
-_PARTS = ("meta", "state", "calib", "frames", "graph", "graph_structure")
-
-
-def layout_files(release: Release) -> Iterator[File]:
-    entries = defaultdict(list)
-    for item, agents in (pair for block in release.blocks() for pair in block):
-        folder, parts, questions = f"causal_{item.record.dataset}", _parts(item, agents), _questions(item)
-        for name, content in parts.items():
-            yield (folder, *item.record.sample_key, f"{name}.json"), json_file(content)
-        for name, found in questions.items():
-            yield (folder, *item.record.sample_key, "qa", name), json_file({"questions": found, "usage": {}})
-        entries[folder].append(_entry(item, parts, questions))
-    for folder, samples in entries.items():
-        yield (
-            (folder, MANIFEST),
-            json_file(_manifest(folder, sorted(samples, key=itemgetter("scene", "sample")))),
-        )
-
-
-def _parts(item: ReleasedSample, agents: Sequence[Agent]) -> dict[str, Json]:
-    """Some of upstream's models are shown `state.json`'s agents, so their futures stay out of it."""
-    record = item.record
-    parts = {"meta": meta(record, len(agents), item.split)}
-    if record.history or record.future or agents:
-        parts["state"] = state(record, agents, BTE_HORIZON_S, agent_futures=False)
-    if record.calibration or not item.imported:
-        parts["calib"] = calib(record)
-    if record.images or not item.imported:
-        parts["frames"] = frames(record)
-    if item.graph:
-        parts["graph"] = _graph_file(item.graph)
-        parts["graph_structure"] = _structure_file(item.graph)
-    return parts
-
-
-def _questions(item: ReleasedSample) -> dict[str, list[Json]]:
-    paths = {path.question_id: path for path in item.trajectories}
-    return {
-        name: [_question_entry(q, paths.get(q.question_id)) for q in item.questions if q.qa_type == kind]
-        for kind, name in _QA_FILES.items()
-    }
-
-
-def _entry(item: ReleasedSample, parts: dict[str, Json], questions: dict[str, list[Json]]) -> Json:
-    structure = parts.get("graph_structure")
-    return {
-        "scene": item.record.scene_id,
-        "sample": item.record.sample_id,
-        "split": item.split,
-        "files": {**{name: name in parts for name in _PARTS}, "qa": dict.fromkeys(questions, True)},
-        "qa_questions": {name: len(found) for name, found in questions.items()},
-        "source_suffix": structure and structure["source_suffix"],
-        "subgraph_counts": structure["subgraphs_active"]["counts"] if structure else {},
-    }
-
-
-def _manifest(folder: str, samples: Sequence[Json]) -> Json:
-    def totals(field: str) -> Counter[str]:
-        counts = Counter[str]()
-        for sample in samples:
-            counts.update(sample[field])
-        return counts
-
-    without_graph = [f"{s['scene']}/{s['sample']}" for s in samples if not s["files"]["graph"]]
-    without_qa = [f"{s['scene']}/{s['sample']}" for s in samples if not any(s["qa_questions"].values())]
-    return {
-        "data_root": _DATA_ROOT,
-        "records": f"records/{folder.removeprefix('causal_')}",
-        "outputs": f"outputs/{folder}",
-        "n_samples": len(samples),
-        "n_samples_with_qa": len(samples) - len(without_qa),
-        "n_samples_with_structure": len(samples) - len(without_graph),
-        "n_questions": totals("qa_questions"),
-        "n_subgraphs_active": totals("subgraph_counts"),
-        "source_suffix_counts": Counter(filter(None, (sample["source_suffix"] for sample in samples))),
-        "missing_graph": without_graph,
-        "missing_qa": without_qa,
-        "samples": samples,
-    }
+    fields = trajectory.model_dump(include={"frame", "rung", "author", "checks", *own})
+    return fields | {"waypoints": waypoints}

@@ -20,14 +20,68 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.output_folder import File
 
-# MERGED A release as Parquet for Hugging Face: a folder for each table, and in it a file for each split.
 _QA, _RECORDS = replace(QA, row=ReleasedQuestion), replace(RECORDS, row=ReleasedRecord)
 _ROWS_PER_GROUP = 1000
 """The Hub's viewer reads a whole group to show one row."""
+_CARD = ("README.md",)
+
+
+@dataclass(frozen=True)
+class Package:
+    """A release that has passed its checks, and what they found."""
+
+    release: Release
+    findings: checks.ChecksByPart
+
+    def layout(self) -> Iterator[File]:
+        """Its files in CausalDriveBench's layout, with its card."""
+        yield from layout_files(self.release)
+        yield _CARD, card(self.release, self.findings)
+
+    def parquet_set(self) -> Iterator[File]:
+        """Its files as a Hugging Face dataset, with its card."""
+        files = list(_parquet_files(self.release))
+        yield from files
+        yield _CARD, card(self.release, self.findings, files)
+
+    def warnings(self) -> Iterator[str]:
+        """What whoever exports it should know."""
+        for part in checks.leaks(self.findings):
+            yield f"{part} leaks its answers, and the card says so."
+        yield from self.release.omissions
+        largest = max(self.findings.values(), key=lambda found: found[0].n)
+        if untold := [check.name for check in largest if check.blocking and check.passed is None]:
+            yield f"there are too few questions to rule out a leak ({', '.join(untold)}), as the card says."
+
+
+def package(
+    project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str], splits: str, *, allow_leaks: bool
+) -> Package:
+    """Gather and check these sources and those that they extend. `stages` are those that build them."""
+    for source in sources:
+        if is_imported(project, source) and not (entry := catalog(project).entry(source)).is_extensible:
+            remedy = "Name other sources with --source, or export its scores with `--format results`."
+            raise InputError(source, f"holds {entry.title}, which a causal release cannot hold", remedy)
+    shares = parse_splits(splits)
+    parts = list(
+        dict.fromkeys(part for source in sources for part in [*catalog(project).extended(source), source])
+    )
+    checks.require_current(project, stages, parts)
+    release = gather(project, parts, shares)
+    checks.require_valid(release)
+    findings = checks.leak_findings(release)
+    if not allow_leaks:
+        checks.require_no_leak(findings)
+    return Package(release, findings)
+
+
+def built_among(project: Project, sources: Sequence[str]) -> list[str]:
+    """Those of these sources that are built from logs, not imported."""
+    return [source for source in sources if not is_imported(project, source)]
 
 
 def _parquet_files(release: Release) -> Iterator[File]:
-    """No file is empty: the Hub refuses a split without rows."""
+    """The Parquet files for Hugging Face, by table and split. The Hub refuses a split without rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -60,56 +114,3 @@ def _rows(item: ReleasedSample, agents: Sequence[Agent]) -> dict[Table[Any], Seq
         _RECORDS: [ReleasedRecord.model_validate(dict(record) | splits)],
         AGENTS: agents,
     }
-
-
-# MERGED From a project's sources to the files of a release that has passed its checks.
-_CARD = ("README.md",)
-
-
-@dataclass(frozen=True)
-class Package:
-    release: Release
-    findings: checks.ChecksByPart
-
-    def layout(self) -> Iterator[File]:
-        yield from layout_files(self.release)
-        yield _CARD, card(self.release, self.findings)
-
-    def parquet_set(self) -> Iterator[File]:
-        files = list(_parquet_files(self.release))
-        yield from files
-        yield _CARD, card(self.release, self.findings, files)
-
-    def warnings(self) -> Iterator[str]:
-        yield from (
-            f"{part} leaks its answers, and the card says so." for part in checks.leaks(self.findings)
-        )
-        yield from self.release.omissions
-        largest = max(self.findings.values(), key=lambda found: found[0].n)
-        if untold := [check.name for check in largest if check.blocking and check.passed is None]:
-            yield f"there are too few questions to rule out a leak ({', '.join(untold)}), as the card says."
-
-
-def built_among(project: Project, sources: Sequence[str]) -> list[str]:
-    return [source for source in sources if not is_imported(project, source)]
-
-
-def package(
-    project: Project, stages: Sequence[Stage[Any]], sources: Sequence[str], splits: str, *, allow_leaks: bool
-) -> Package:
-    """These sources and those that they extend. `stages` are those that build a benchmark."""
-    for source in sources:
-        if is_imported(project, source) and not (entry := catalog(project).entry(source)).is_extensible:
-            remedy = "Name other sources with --source, or export its scores with `--format results`."
-            raise InputError(source, f"holds {entry.title}, which a causal release cannot hold", remedy)
-    shares = parse_splits(splits)
-    parts = list(
-        dict.fromkeys(part for source in sources for part in [*catalog(project).extended(source), source])
-    )
-    checks.require_current(project, stages, parts)
-    release = gather(project, parts, shares)
-    checks.require_valid(release)
-    findings = checks.leak_findings(release)
-    if not allow_leaks:
-        checks.require_no_leak(findings)
-    return Package(release, findings)

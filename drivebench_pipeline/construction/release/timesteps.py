@@ -22,7 +22,7 @@ _NOTICE = (
 
 
 def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str], None]) -> Iterator[File]:
-    """Every sample, selected or not. A frame that cannot be drawn is left out, with a warning."""
+    """The files of every sample, selected or not. A frame that cannot be drawn gives a warning instead."""
     from drivebench_pipeline.pictures.files import slot_drawings
 
     yield ("README.md",), _NOTICE
@@ -41,20 +41,17 @@ def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str
                         faults.append(error)
                 project.on_progress(f"records {name}/{block}", done, len(samples))
         if faults:
-            warn(
-                f"{len(faults):,} camera frames of {name} are left out of the records. The first is "
-                f"{faults[0]}"
-            )
+            left_out = f"{len(faults):,} camera frames of {name} are left out of the records."
+            warn(f"{left_out} The first is {faults[0]}")
 
 
 def _described(sample: Sample, *, imported: bool) -> dict[tuple[str, ...], Json]:
     record, agents, now = with_released_paths(sample.record, imported=imported), sample.agents, SLOTS[-1]
+    lines = [f"ego: {ego_words(record)}", *agent_lines(sample)]
     return {
         ("meta.json",): layout.meta(record, len(agents)),
         (now, "state.json"): layout.state(record, agents, math.inf, agent_futures=True),
         (now, "calib.json"): layout.calib(record),
         (now, "uuid_map.json"): {agent.label: agent.track_id for agent in agents},
-        (now, "state_desc.json"): {
-            "description": "\n".join([f"ego: {ego_words(record)}", *agent_lines(sample)])
-        },
+        (now, "state_desc.json"): {"description": "\n".join(lines)},
     }

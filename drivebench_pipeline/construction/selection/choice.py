@@ -14,10 +14,12 @@ from drivebench_pipeline.sources.catalog import catalog, is_imported
 from drivebench_pipeline.storage.durable import seal, unseal
 from drivebench_pipeline.storage.manifests import Partition
 
+FOLDERS = ("_meta/selection", f"{JOURNAL}/selection")
+"""The second copy lies with the replies that were paid for on its strength."""
 
-# MERGED How many samples of each source get questions.
+
 def budget_of(project: Context, source: str) -> int | None:
-    """None where all are kept. An imported release always is: its denominator is the published one."""
+    """How many of a source's samples get questions. None for all, as always in an imported release."""
     budget, sources = project.config.selection.budget, catalog(project)
     if is_imported(project, source):
         return None
@@ -28,7 +30,7 @@ def budget_of(project: Context, source: str) -> int | None:
 
 
 def check_budgets(project: Project) -> None:
-    """A mistyped name would leave its source without a budget, and every sample would be paid for."""
+    """Refuse a budget for an unknown or imported source: after a typo, every sample would be paid for."""
     budget, sources = project.config.selection.budget, catalog(project)
     for name in budget if isinstance(budget, dict) else ():
         named = [source for source in sources.names if sources.is_among(source, [name])]
@@ -44,13 +46,10 @@ def check_budgets(project: Project) -> None:
         raise InputError(where, problem, remedy)
 
 
-# MERGED The pinned choice. It is kept beside the tables, since it has to outlast a sample's absence.
-FOLDERS = ("_meta/selection", f"{JOURNAL}/selection")
-"""The second copy lies with the replies that were paid for on its strength."""
-
-
 @dataclass(frozen=True)
 class SampleChoice:
+    """The samples that were chosen of a source, and why."""
+
     draw: str
     """Changes only when the samples are chosen afresh."""
     fresh_for: str | None = None
@@ -78,7 +77,7 @@ class PinnedChoice:
         self._keys = [f"{folder}/{escape_partition_value(source)}.json" for folder in FOLDERS]
 
     def load(self) -> SampleChoice | None:
-        """From either copy. Drawing afresh would have other questions paid for, so that takes a flag."""
+        """Load either copy. If both are damaged it takes `--reselect`, as a new draw is paid for anew."""
         store, damaged = self._project.lake.store, []
         for key in self._keys:
             if (data := store.get(key)) is not None:
@@ -93,10 +92,12 @@ class PinnedChoice:
         return None
 
     def has_both_copies(self) -> bool:
+        """Whether both copies are there, and the same."""
         first, second = map(self._project.lake.store.get, self._keys)
         return first is not None and first == second
 
     def save(self, choice: SampleChoice) -> None:
+        """Store both copies."""
         picks = [[*key, reason] for key, reason in choice.picks.items()]
         for key in self._keys:
             self._project.lake.put(key, seal(vars(choice) | {"picks": picks}))
@@ -110,7 +111,7 @@ def pinned_choice(project: Project, source: str) -> PinnedChoice:
 
 @lru_cache(maxsize=4)
 def parse_choice(data: bytes) -> SampleChoice | None:
-    """None if the file is damaged."""
+    """Parse a stored choice; None if it is damaged."""
     try:
         fields = unseal(data)
         fields["picks"] = {(scene_id, sample_id): reason for scene_id, sample_id, reason in fields["picks"]}

@@ -27,7 +27,7 @@ _Facets = frozenset[tuple[str, str]]
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """Equal parts are shared between profiles, of which a source may have a hundred thousand."""
+    """What one sample is compared by. Equal parts are shared, as a source may have a hundred thousand."""
 
     key: tuple[str, str]
     terms: Mapping[str, Counter[str]]
@@ -39,7 +39,7 @@ class Profile:
 
 
 def profile_of(record: Mapping[str, Any], graph: Graph | None) -> Profile:
-    """An imported sample may have no graph."""
+    """Make a sample's profile from its `RECORD_COLUMNS` and its graph, which an imported one may lack."""
     graph_terms, graph_facets = _of_graph(graph) if graph else ({}, {})
     state, context = (graph.ego_state, graph.scene_context) if graph else (EgoState(), SceneContext())
     speed_mps = record["ego_speed_mps"]
@@ -68,11 +68,13 @@ def profile_of(record: Mapping[str, Any], graph: Graph | None) -> Profile:
 
 
 def as_json(profile: Profile) -> list[Any]:
+    """A profile as JSON values, for the cache."""
     terms = {name: list(counts.elements()) for name, counts in profile.terms.items()}
     return [profile.key, terms, sorted(profile.facets), profile.label, profile.richness]
 
 
 def from_json(values: list[Any]) -> Profile:
+    """The profile that `as_json` wrote."""
     key, terms, facets, label, rich = values
     counts = {sys.intern(name): _counts(*found) for name, found in terms.items()}
     return Profile(tuple(key), counts, _shared(frozenset(map(tuple, facets))), label, rich)
@@ -89,7 +91,7 @@ def _shared(facets: _Facets) -> _Facets:
 
 
 def _of_graph(graph: Graph) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """Its terms and its facets. A released graph may name nodes that it lacks."""
+    """A graph's terms and facets. A released graph may name nodes that it lacks."""
     classes = {node.id: _class_of(node) for node in graph.nodes}
 
     def named(ids: Iterable[str]) -> str:
@@ -115,7 +117,7 @@ def _of_graph(graph: Graph) -> tuple[dict[str, list[str]], dict[str, list[str]]]
 
 
 def _class_of(thing: Node | Distractor) -> str:
-    """In terms that the three datasets and every author share."""
+    """A thing's class, in terms that the datasets and every author share."""
     if thing.type == "TRAFFIC_CONTROL":
         return next((name for name in _CONTROLS if name in thing.category.lower()), "control")
     return "weather" if thing.type == "ENVIRONMENT" else agent_class(thing.category)

@@ -34,6 +34,8 @@ _PROVISIONAL = (
 
 
 class SelectionStage(Stage[None]):
+    """Clusters a source's samples and, if it has a budget, chooses which get questions."""
+
     name = "selection"
     version = 1
     partitioning = PER_SOURCE
@@ -85,8 +87,10 @@ class SelectionStage(Stage[None]):
         return "part" if inputs.unfinished_models(inputs.source) else "whole"
 
     def _start(self, inputs: Inputs, budget: int, progress: _Progress) -> SampleChoice:
-        """The choice to go on from. `--reselect` opens a new draw only if that could give another choice, so
-        the stage is up to date afterwards, with the flag or without.
+        """The choice to go on from.
+
+        `--reselect` opens a new draw only if that could give another choice, so the stage is up to date
+        afterwards, with the flag or without.
         """
         files = inputs.file_keys(self.reads, inputs.partition)
         made_from = fingerprint(self.version, files, budget, progress)
@@ -102,7 +106,7 @@ class SelectionStage(Stage[None]):
 def _kept(
     start: SampleChoice, present: set[SampleKey], budget: int, progress: _Progress
 ) -> dict[SampleKey, Reason]:
-    """Only a whole source shows that a sample is gone. A smaller budget drops the last ones chosen."""
+    """The earlier picks that stay. Only a whole source shows that one is gone; a budget drops the last."""
     picks: Iterable[tuple[SampleKey, Reason]] = start.picks.items()
     if progress == "whole":
         picks = (pick for pick in islice(picks, start.n_pinned) if pick[0] in present)
@@ -110,7 +114,7 @@ def _kept(
 
 
 def _profiles(project: ProjectReader, source: str) -> Iterator[Profile]:
-    """Each block's are kept in the cache, so that an edit has only its own block's graphs read."""
+    """A source's profiles. They are cached by block, so that an edit has only its own block read."""
     imported = is_imported(project, source)
     for name in catalog(project).blocks(source):
         block = Partition(source, name)

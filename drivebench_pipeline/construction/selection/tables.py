@@ -7,11 +7,18 @@ from pydantic import Field
 from drivebench_pipeline.domain.graphs import EGO_ID, Graph
 from drivebench_pipeline.domain.tables import BY_SOURCE, SAMPLE_KEY, Check, Row, SampleRow, Table
 
-# MERGED Which samples get questions, and what they cover.
 Reason = Literal["no budget", "coverage", "leader", "spread"]
 
 
+def richness(graph: Graph) -> int:
+    """CausalDriveBench's measure of how much a graph holds."""
+    nodes = sum(node.id != EGO_ID for node in graph.nodes)
+    return 2 * nodes + sum(3 if e.active else 1 for e in graph.ego_edges) + 4 * len(graph.inter_node_edges)
+
+
 class Selected(SampleRow):
+    """One sample's cluster, and whether it gets questions."""
+
     cluster: str = Field(description="Its group of similar scenes within the family, such as `c03.1`.")
     family: str = Field(description="Its group of similar graphs, such as `c03`. The largest comes first.")
     family_label: str = Field(description="The family's commonest active causes, in words.")
@@ -26,6 +33,8 @@ class Selected(SampleRow):
 
 
 class Coverage(Row):
+    """How many samples have one value, and how many of those are selected."""
+
     dimension: str = Field(
         description="`command`, `location`, `speed`, `effect`, `cause`, `structure` or `family`."
     )
@@ -35,13 +44,6 @@ class Coverage(Row):
     share: float = Field(description="`n_selected / n_samples`.")
 
 
-def richness(graph: Graph) -> int:
-    """CausalDriveBench's measure of how much a graph holds."""
-    nodes = sum(node.id != EGO_ID for node in graph.nodes)
-    return 2 * nodes + sum(3 if e.active else 1 for e in graph.ego_edges) + 4 * len(graph.inter_node_edges)
-
-
-# MERGED Which samples get questions.
 SELECTION = Table(
     "selection",
     Selected,

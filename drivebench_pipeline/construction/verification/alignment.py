@@ -1,4 +1,7 @@
-"""Find the texts that a change of structure left behind, and reword them by rule or by a model."""
+"""Find the texts that a change of structure left behind, and reword them by rule or by a model.
+
+Only the author's own wording is touched: a text that a reviewer rewrote stands, and so does the weather.
+"""
 
 import json
 import re
@@ -27,9 +30,6 @@ from drivebench_pipeline.domain.graphs import EGO_ID, SIMULATOR, EgoEdge, Graph,
 from drivebench_pipeline.domain.tables import Json, Row
 from drivebench_pipeline.models.requests import Request
 
-# MERGED Find the texts that a change of structure left behind, and reword them by rule.
-#
-# Only the author's own wording is touched: a text that a reviewer rewrote stands, and so does the weather.
 R = TypeVar("R", bound=Row)
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
@@ -49,10 +49,15 @@ _MOTIONS = {
     "constant": "neither slowing nor speeding up",
     "straight": "heading straight",
 }
+PROMPT = "align"
+_TOKENS_PER_TEXT = 70
+_MAX_CHARACTERS = 1500
 
 
 @dataclass(frozen=True)
 class StaleText:
+    """A text that no longer fits its graph, and the rules' new wording for it."""
+
     place: str
     """Such as `car_1.state` or `car_1 → ego (INHIBITS_PROCEED).mechanism`."""
     text: str
@@ -62,6 +67,7 @@ class StaleText:
 
 
 def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
+    """Find the author's texts that no longer fit the final graph."""
     if claims(authored) == claims(final):
         return []
     original, now = texts_of(authored), texts_of(final)
@@ -81,91 +87,9 @@ def stale_texts(authored: Graph, final: Graph) -> list[StaleText]:
     ]
 
 
-def _mention_of_removed(authored: Graph, final: Graph) -> re.Pattern[str] | None:
-    """Finds the id or label of a node that is gone, unless one that remains goes by it too."""
-    kept, labels = {node.id for node in final.nodes}, [node.label.casefold() for node in final.nodes]
-    gone = [node for node in authored.nodes if node.id not in kept]
-    names = [node.id for node in gone]
-    names += [
-        n.label for n in gone if n.label.strip() and not any(n.label.casefold() in own for own in labels)
-    ]
-    return re.compile(rf"(?<!\w)({'|'.join(map(re.escape, names))})(?!\w)", re.I) if names else None
-
-
-def _without(text: str, mention: re.Pattern[str]) -> str:
-    return " ".join(sentence for sentence in _SENTENCE_END.split(text) if not mention.search(sentence))
-
-
-def _rewritten(authored: Graph, final: Graph, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """New wording for every text whose subject changed."""
-    was = {node.id: node for node in authored.nodes}
-    recast = {
-        n.id
-        for n in final.nodes
-        if n.id in was and (n.type, n.category) != (was[n.id].type, was[n.id].category)
-    }
-    names = {node.id: so_far.get(f"{node.id}.label", node.label) for node in final.nodes}
-    for node in final.nodes:
-        if node.id in recast:
-            names[node.id] = _kind(node) if node.label == was[node.id].label else node.label
-            yield from {f"{node.id}.label": names[node.id], f"{node.id}.state": ""}.items()
-            if node.motion:
-                yield f"{node.id}.trajectory_prediction", ""
-
-    statuses = edge_claims(authored)
-    for edge in final.ego_edges:
-        if edge.source in recast or statuses.get(edge_name(edge)) != edge.causal_status:
-            yield f"{edge_name(edge)}.mechanism", _mechanism(edge, names)
-            yield f"{edge_name(edge)}.justification", BY_REVIEW
-    for link in final.inter_node_edges:
-        if {link.source, link.target} & recast or edge_name(link) not in statuses:
-            yield f"{edge_name(link)}.justification", BY_REVIEW
-
-    moves_otherwise = _motion(authored) != _motion(final)
-    if moves_otherwise and EGO_ID in names:
-        yield f"{EGO_ID}.state", _motion(final).capitalize()
-    explanation, gone = final.ego_state.behavior_explanation, _mention_of_removed(authored, final)
-    is_recast = any(edge.active and edge.source in recast for edge in final.ego_edges)
-    if (
-        moves_otherwise
-        or is_recast
-        or _causes(authored) != _causes(final)
-        or (gone and gone.search(explanation))
-    ):
-        causes = [_mechanism(edge, names) for edge in final.ego_edges if edge.active]
-        causes = causes or ["Nothing in the graph holds it back."]
-        yield _BEHAVIOUR, " ".join([*_opening(authored, final), *causes])
-
-
-def _opening(authored: Graph, final: Graph) -> list[str]:
-    """The sentence on how the ego moves. The simulator's comes from the log, so no edit changes it."""
-    if authored.author == SIMULATOR:
-        return _SENTENCE_END.split(authored.ego_state.behavior_explanation)[:1]
-    return [f"The ego is {_motion(final)}."] if _motion(final) else []
-
-
-def _kind(node: Node) -> str:
-    """`signal.green` is a green signal."""
-    parts = node.category.removeprefix("vehicle.").removeprefix("human.").replace("_", " ").split(".")
-    return " ".join(reversed(parts)).capitalize()
-
-
-def _causes(graph: Graph) -> dict[str, str]:
-    return {edge_name(edge): edge.causal_status for edge in graph.ego_edges if edge.active}
-
-
-def _motion(graph: Graph) -> str:
-    words = filter(None, (getattr(graph.ego_state, name) for name in EGO_WORDS))
-    phrases = [_MOTIONS.get(word, word.replace("_", " ")) for word in words]
-    return listed(phrases) if phrases else ""
-
-
-def _mechanism(edge: EgoEdge, names: Mapping[str, str]) -> str:
-    name = (names.get(edge.source) or edge.source).rstrip(".")
-    verb, rest = _EFFECTS.get(edge.effect_type, ("influence", "the ego"))
-    if edge.causal_status == TRIGGERING:
-        return f"{name} did {verb} {rest} a moment ago, and no longer does."
-    return f"{name} {verb}s {rest}." if edge.active else f"{name} could {verb} {rest}, but does not now."
+def reworded(graph: Graph, texts: Mapping[str, str]) -> Graph:
+    """The graph with these texts, by place."""
+    return _with_each_text(graph, lambda place, text: texts.get(place, text)) if texts else graph
 
 
 def texts_of(graph: Graph) -> dict[str, str]:
@@ -175,46 +99,10 @@ def texts_of(graph: Graph) -> dict[str, str]:
     return found
 
 
-def reworded(graph: Graph, texts: Mapping[str, str]) -> Graph:
-    return _with_each_text(graph, lambda place, text: texts.get(place, text)) if texts else graph
-
-
-def _with_each_text(graph: Graph, new: Callable[[str, str], str]) -> Graph:
-    def part(row: R, name: str, *fields: str, **more: Any) -> R:
-        return row.model_copy(update={f: new(f"{name}.{f}", getattr(row, f)) for f in fields} | more)
-
-    def node(old: Node) -> Node:
-        motion = old.motion and part(old.motion, old.id, "trajectory_prediction")
-        return part(old, old.id, "label", "state", motion=motion)
-
-    changes = {
-        "scene_context": part(graph.scene_context, "scene_context", "road_geometry"),
-        "ego_state": part(graph.ego_state, "ego_state", "behavior_explanation"),
-        "nodes": list(map(node, graph.nodes)),
-        "ego_edges": [part(e, edge_name(e), "mechanism", "justification") for e in graph.ego_edges],
-        "inter_node_edges": [part(e, edge_name(e), "justification") for e in graph.inter_node_edges],
-    }
-    return graph.model_copy(update=changes)
-
-
-# MERGED A model rewords the stale texts. It is given no way to change anything else.
-PROMPT = "align"
-_TOKENS_PER_TEXT = 70
-_MAX_CHARACTERS = 1500
-
-
-class _Text(Shape):
-    place: str
-    text: str
-
-
-class _Texts(Shape):
-    texts: list[_Text]
-
-
 def rewording_request(
     system: str, authored: Graph, final: Graph, stale: list[StaleText]
 ) -> StructuredRequest[dict[str, str]]:
+    """Ask a model to reword the stale texts. It is given no way to change anything else."""
     places, gone = [text.place for text in stale], _mention_of_removed(authored, final)
 
     def read(data: Json) -> CheckedReply[dict[str, str]]:
@@ -246,3 +134,108 @@ def rewording_request(
         expected_output_tokens=_TOKENS_PER_TEXT * len(stale),
     )
     return StructuredRequest(request, read)
+
+
+def _mention_of_removed(authored: Graph, final: Graph) -> re.Pattern[str] | None:
+    """A pattern for the id or label of a node that is gone, unless one that remains goes by it too."""
+    kept, labels = {node.id for node in final.nodes}, [node.label.casefold() for node in final.nodes]
+    gone = [node for node in authored.nodes if node.id not in kept]
+    names = [node.id for node in gone]
+    names += [n.label for n in gone if n.label.strip() and all(n.label.casefold() not in o for o in labels)]
+    return re.compile(rf"(?<!\w)({'|'.join(map(re.escape, names))})(?!\w)", re.I) if names else None
+
+
+def _without(text: str, mention: re.Pattern[str]) -> str:
+    return " ".join(sentence for sentence in _SENTENCE_END.split(text) if not mention.search(sentence))
+
+
+def _rewritten(authored: Graph, final: Graph, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """New wording for every text whose subject changed."""
+    was = {node.id: node for node in authored.nodes}
+    kinds = {node.id: (node.type, node.category) for node in authored.nodes}
+    recast = {n.id for n in final.nodes if n.id in kinds and kinds[n.id] != (n.type, n.category)}
+    names = {node.id: so_far.get(f"{node.id}.label", node.label) for node in final.nodes}
+    for node in final.nodes:
+        if node.id in recast:
+            names[node.id] = _kind(node) if node.label == was[node.id].label else node.label
+            yield from {f"{node.id}.label": names[node.id], f"{node.id}.state": ""}.items()
+            if node.motion:
+                yield f"{node.id}.trajectory_prediction", ""
+
+    statuses = edge_claims(authored)
+    for edge in final.ego_edges:
+        if edge.source in recast or statuses.get(edge_name(edge)) != edge.causal_status:
+            yield f"{edge_name(edge)}.mechanism", _mechanism(edge, names)
+            yield f"{edge_name(edge)}.justification", BY_REVIEW
+    for link in final.inter_node_edges:
+        if {link.source, link.target} & recast or edge_name(link) not in statuses:
+            yield f"{edge_name(link)}.justification", BY_REVIEW
+
+    moves_otherwise = _motion(authored) != _motion(final)
+    if moves_otherwise and EGO_ID in names:
+        yield f"{EGO_ID}.state", _motion(final).capitalize()
+    explanation, gone = final.ego_state.behavior_explanation, _mention_of_removed(authored, final)
+    is_recast = any(edge.active and edge.source in recast for edge in final.ego_edges)
+    names_removed = gone and gone.search(explanation)
+    if moves_otherwise or is_recast or names_removed or _causes(authored) != _causes(final):
+        causes = [_mechanism(edge, names) for edge in final.ego_edges if edge.active]
+        causes = causes or ["Nothing in the graph holds it back."]
+        yield _BEHAVIOUR, " ".join([*_opening(authored, final), *causes])
+
+
+def _opening(authored: Graph, final: Graph) -> list[str]:
+    """The sentence on how the ego moves. The simulator's comes from the log, so no edit changes it."""
+    if authored.author == SIMULATOR:
+        return _SENTENCE_END.split(authored.ego_state.behavior_explanation)[:1]
+    return [f"The ego is {_motion(final)}."] if _motion(final) else []
+
+
+def _kind(node: Node) -> str:
+    """A node's category in words: `signal.green` is "Green signal"."""
+    parts = node.category.removeprefix("vehicle.").removeprefix("human.").replace("_", " ").split(".")
+    return " ".join(reversed(parts)).capitalize()
+
+
+def _causes(graph: Graph) -> dict[str, str]:
+    return {edge_name(edge): edge.causal_status for edge in graph.ego_edges if edge.active}
+
+
+def _motion(graph: Graph) -> str:
+    words = filter(None, (getattr(graph.ego_state, name) for name in EGO_WORDS))
+    phrases = [_MOTIONS.get(word, word.replace("_", " ")) for word in words]
+    return listed(phrases) if phrases else ""
+
+
+def _mechanism(edge: EgoEdge, names: Mapping[str, str]) -> str:
+    name = (names.get(edge.source) or edge.source).rstrip(".")
+    verb, rest = _EFFECTS.get(edge.effect_type, ("influence", "the ego"))
+    if edge.causal_status == TRIGGERING:
+        return f"{name} did {verb} {rest} a moment ago, and no longer does."
+    return f"{name} {verb}s {rest}." if edge.active else f"{name} could {verb} {rest}, but does not now."
+
+
+def _with_each_text(graph: Graph, new: Callable[[str, str], str]) -> Graph:
+    def part(row: R, name: str, *fields: str, **more: Any) -> R:
+        return row.model_copy(update={f: new(f"{name}.{f}", getattr(row, f)) for f in fields} | more)
+
+    def node(old: Node) -> Node:
+        motion = old.motion and part(old.motion, old.id, "trajectory_prediction")
+        return part(old, old.id, "label", "state", motion=motion)
+
+    changes = {
+        "scene_context": part(graph.scene_context, "scene_context", "road_geometry"),
+        "ego_state": part(graph.ego_state, "ego_state", "behavior_explanation"),
+        "nodes": list(map(node, graph.nodes)),
+        "ego_edges": [part(e, edge_name(e), "mechanism", "justification") for e in graph.ego_edges],
+        "inter_node_edges": [part(e, edge_name(e), "justification") for e in graph.inter_node_edges],
+    }
+    return graph.model_copy(update=changes)
+
+
+class _Text(Shape):
+    place: str
+    text: str
+
+
+class _Texts(Shape):
+    texts: list[_Text]

@@ -1,9 +1,12 @@
-"""Have the simulator, and an auditing model if there is one, check each claim of a graph."""
+"""Have the simulator, and an auditing model if there is one, check each claim of a graph.
+
+What the simulator says is true of a driver model only, not of the person who drove.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from drivebench_pipeline.config.models import AskedModel
 from drivebench_pipeline.construction.authors import model_author
@@ -32,8 +35,9 @@ from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.verification.tables import (
     CLEANED_GRAPHS,
     GRAPH_CHECKS,
+    Assessment,
     GraphFinding,
-    Said,
+    Stance,
     claims,
     edge_claims,
     edge_name,
@@ -65,19 +69,21 @@ _TOKENS_PER_ELEMENT = 50
 
 @dataclass(frozen=True)
 class SimulatorVerdicts:
-    """The simulator's results for a sample. They hold for any graph of it."""
+    """The simulator's verdict on each road user of a sample. They hold for any graph of it."""
 
     verdicts: dict[str, CausalVerdict]
     held_up_by: dict[str, list[str]]
 
 
 def simulator_verdicts(sample: Sample) -> SimulatorVerdicts:
+    """Run the simulator's interventions on a sample."""
     simulator = Simulator(sample)
     verdicts = judge(simulator).by_label
     return SimulatorVerdicts(verdicts, {label: holding_up(simulator, label) for label in verdicts})
 
 
 def in_words(verdict: CausalVerdict) -> str:
+    """Explain a verdict in a sentence."""
     distance = f"{abs(verdict.effect_m):.1f} m"
     partners = f" together with {', '.join(verdict.redundant_with)}" if verdict.redundant_with else ""
     return {
@@ -96,6 +102,7 @@ def cross_check(graph: Graph, simulated: SimulatorVerdicts) -> list[GraphFinding
 
 
 def vocabulary() -> dict[str, Any]:
+    """The validator's own words, for the audit prompt and the editor's forms, so that neither can drift."""
     return {
         "types": validity.TYPES,
         "statuses": validity.STATUSES,
@@ -109,7 +116,7 @@ def vocabulary() -> dict[str, Any]:
 
 
 def auditor(project: Context, source: str) -> AskedModel | None:
-    """An imported release is audited only if the entry's `sources` name it."""
+    """The model that audits a source's graphs. It audits a release only if its `sources` name that."""
     entry = project.config.auditor
     if entry is None or (entry.sources is None and is_imported(project, source)):
         return None
@@ -124,6 +131,8 @@ class _GraphToCheck:
 
 
 class GraphChecksStage(Stage[_GraphToCheck]):
+    """Has the simulator check a model's graphs, and the auditor, if there is one, check any."""
+
     name = "graph_checks"
     version = SIMULATOR_VERSION + 0
     """The second term counts changes to the findings."""
@@ -147,10 +156,7 @@ class GraphChecksStage(Stage[_GraphToCheck]):
 
     def units(self, inputs: Inputs) -> Iterator[Unit[_GraphToCheck]]:
         graphs = {graph.sample_key: graph for graph in inputs.rows(CLEANED_GRAPHS)}
-        entry, is_simulated = (
-            auditor(inputs, inputs.source),
-            model_author(inputs, inputs.source),
-        )
+        entry, is_simulated = auditor(inputs, inputs.source), model_author(inputs, inputs.source)
         read = read_samples(inputs, inputs.partition) if graphs and (entry or is_simulated) else []
         samples = {s.record.sample_key: s for s in read if s.record.sample_key in graphs}
         context = sample_contexts(inputs, inputs.partition, entry, list(samples.values())) if entry else {}
@@ -164,34 +170,24 @@ class GraphChecksStage(Stage[_GraphToCheck]):
     def compute_one(self, inputs: Inputs, unit: Unit[_GraphToCheck]) -> Result:
         graph, sample, context = unit.payload.graph, unit.payload.to_simulate, unit.payload.to_audit
         found = cross_check(graph, simulator_verdicts(sample)) if sample else _own_doubts(graph)
-        problems = (
-            [unit.problem("error", f"It cannot be audited: {context.fault}")]
-            if context and context.fault
-            else []
-        )
+        faults = [context.fault] if context and context.fault else []
+        problems = [unit.problem("error", f"It cannot be audited: {fault}") for fault in faults]
         return Result(unit.key, {GRAPH_CHECKS: found}, problems)
 
     def compute(self, inputs: Inputs, units: Sequence[Unit[_GraphToCheck]]) -> Iterable[Result | Deferral]:
-        """The simulator's findings are stored while an audit waits in a batch."""
+        """Add the audits to the simulator's findings, which are stored even while an audit waits."""
         results = {result.key: result for result in super().compute(inputs, units)}
         entry = auditor(inputs, inputs.source)
         asked = [(u, context) for u in units if (context := u.payload.to_audit) and not context.fault]
         if entry is None:
             return results.values()
         requests = [_audit_request(inputs, unit.payload.graph, context) for unit, context in asked]
-        outcomes = ask_structured(
-            inputs, entry, requests, name=_AUDITOR, stage=self.name, source=inputs.source
-        )
-        for (unit, _), outcome in zip(asked, outcomes, strict=True):
+        for (unit, _), outcome in zip(asked, ask_structured(inputs, entry, requests, _AUDITOR), strict=True):
             simulated, audited = results[unit.key], result_of(unit, {"the audit": outcome}, {})
             if isinstance(simulated, Result) and isinstance(audited, Result):
-                found = [
-                    *simulated.rows.get(GRAPH_CHECKS, ()),
-                    *_audit_findings(unit.payload.graph, outcome),
-                ]
-                audited = replace(
-                    audited, rows={GRAPH_CHECKS: found}, problems=[*simulated.problems, *audited.problems]
-                )
+                found = [*simulated.rows.get(GRAPH_CHECKS, ()), *_audit_findings(unit.payload.graph, outcome)]
+                problems = [*simulated.problems, *audited.problems]
+                audited = replace(audited, rows={GRAPH_CHECKS: found}, problems=problems)
             results[unit.key] = audited
         return results.values()
 
@@ -202,7 +198,7 @@ def _own_doubts(graph: Graph) -> list[GraphFinding]:
     return findings(graph, SIMULATOR, {"graph": ("uncertain", *doubt)} if doubt else {})
 
 
-def _stances(graph: Graph, simulated: SimulatorVerdicts) -> Iterator[tuple[str, Said]]:
+def _stances(graph: Graph, simulated: SimulatorVerdicts) -> Iterator[tuple[str, Assessment]]:
     for edge in graph.ego_edges:
         if verdict := simulated.verdicts.get(edge.source):
             yield edge_name(edge), _of_edge(edge, verdict)
@@ -222,7 +218,7 @@ def _stances(graph: Graph, simulated: SimulatorVerdicts) -> Iterator[tuple[str, 
             yield label, ("disagree", _SHADE, in_words(verdict))
 
 
-def _of_edge(edge: EgoEdge, verdict: CausalVerdict) -> Said:
+def _of_edge(edge: EgoEdge, verdict: CausalVerdict) -> Assessment:
     claimed, reason = edge.causal_status.removeprefix("active_"), in_words(verdict)
     if claimed == verdict.status:
         return "agree", 0.0, reason
@@ -264,11 +260,8 @@ def _audit_request(project: ProjectReader, graph: Graph, context: SampleContext)
         if audit is None:
             return CheckedReply(None, faults)
         stances = {verdict.element: verdict.stance for verdict in audit.verdicts}
-        faults = [
-            f"{name} needs a stance of {', '.join(_WEIGHTS)}"
-            for name in elements
-            if stances.get(name) not in _WEIGHTS
-        ]
+        unjudged = [name for name in elements if stances.get(name) not in _WEIGHTS]
+        faults = [f"{name} needs a stance of {', '.join(_WEIGHTS)}" for name in unjudged]
         return CheckedReply(None if faults else audit, faults)
 
     request = Request(
@@ -288,18 +281,20 @@ def _elements(graph: Graph) -> list[str]:
 
 
 def _audit_findings(graph: Graph, outcome: StructuredResult[_Audit]) -> list[GraphFinding]:
-    """An unusable audit is no pass: it moves the sample up the queue."""
-    said: dict[str, Said] = {}
+    """The auditor's findings. An unusable audit is no pass: it moves the sample up the queue."""
+    assessed: dict[str, Assessment] = {}
     if outcome.value:
         asked = _elements(graph)
-        said = {
-            v.element: (v.stance, _WEIGHTS[v.stance], v.reason)
+        assessed = {
+            v.element: (cast(Stance, v.stance), _WEIGHTS[v.stance], v.reason)
             for v in outcome.value.verdicts
             if v.element in asked and v.stance in _WEIGHTS
         }
-        said |= {
+        assessed |= {
             f"missing: {m.what}": ("disagree", _WEIGHTS["disagree"], m.reason) for m in outcome.value.missing
         }
     elif outcome.status == "invalid":
-        said = {"graph": ("uncertain", _FAILED_WEIGHT, f"The audit's reply is unusable: {outcome.reason}.")}
-    return findings(graph, _AUDITOR, said, outcome.keys)
+        assessed = {
+            "graph": ("uncertain", _FAILED_WEIGHT, f"The audit's reply is unusable: {outcome.reason}.")
+        }
+    return findings(graph, _AUDITOR, assessed, outcome.keys)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from drivebench_pipeline.config.schema import AuthorKind, CleanupRule
+from drivebench_pipeline.config.schema import CleanupRule
 from drivebench_pipeline.construction.authors import model_author
 from drivebench_pipeline.construction.graphs.stages import prune
 from drivebench_pipeline.construction.graphs.tables import PRUNED_GRAPHS
@@ -28,20 +28,44 @@ _EGO_TAIL_M = 1.0
 _UNKNOWN_LENGTH_M = 4.5
 
 
-def _pedestrians(graph: Graph, sample: Sample) -> set[str]:
-    on_foot = {agent.label for agent in sample.agents if agent.agent_class == "pedestrian"}
-    agents = (node for node in graph.nodes if node.type == AGENT)
-    return {node.id for node in agents if node.id in on_foot or "pedestrian" in node.category.lower()}
+class CleanupStage(Stage[tuple[Graph, Sample | None]]):
+    """Applies the configured clean-up rules to each pruned graph."""
+
+    name = "cleaned_graphs"
+    version = 1
+    partitioning = PER_BLOCK
+    reads = (PRUNED_GRAPHS, RECORDS, AGENTS)
+    writes = (CLEANED_GRAPHS, CLEANUP_CHANGES)
+    unit_columns = SAMPLE_KEY
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return {"clean-up rules": _rules_for(inputs, inputs.source)}
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[tuple[Graph, Sample | None]]]:
+        common, samples = self.settings(inputs), {}
+        if _rules_for(inputs, inputs.source):
+            agents = by_sample(inputs.rows(AGENTS))
+            records = inputs.rows(RECORDS)
+            samples = {r.sample_key: Sample(record=r, agents=agents[r.sample_key]) for r in records}
+        for graph in inputs.rows(PRUNED_GRAPHS):
+            sample = samples.get(graph.sample_key)
+            yield Unit(graph.sample_key, {"graph": graph, "sample": sample, **common}, (graph, sample))
+
+    def compute_one(self, inputs: Inputs, unit: Unit[tuple[Graph, Sample | None]]) -> Result:
+        graph, sample = unit.payload
+        graph, changes = clean(graph, sample, _rules_for(inputs, inputs.source)) if sample else (graph, [])
+        return Result(unit.key, {CLEANED_GRAPHS: [graph], CLEANUP_CHANGES: changes})
 
 
-def _controls(graph: Graph, *words: str) -> set[str]:
-    controls = (node for node in graph.nodes if node.type == CONTROL)
-    return {node.id for node in controls if any(word in node.category.lower() for word in words)}
-
-
-def _triggers(graph: Graph) -> set[str]:
-    """No rule takes these from the graph: what started a manoeuvre has often just been passed."""
-    return {edge.source for edge in graph.ego_edges if edge.causal_status == TRIGGERING}
+def clean(graph: Graph, sample: Sample, names: Collection[CleanupRule]) -> tuple[Graph, list[GraphChange]]:
+    """Apply the named rules in a fixed order. A node that one cuts off from the ego counts as its change."""
+    changes = []
+    for name, rule in RULES.items():
+        if name in names and (after := rule(graph, sample)) != graph:
+            after = followed_through(graph, prune(after))
+            changes += changes_between(graph, after, name)
+            graph = after
+    return graph, changes
 
 
 def _signal_to_pedestrian(graph: Graph, sample: Sample) -> Graph:
@@ -75,26 +99,10 @@ def _fold_environment(graph: Graph, sample: Sample) -> Graph:
     return rest.model_copy(update={"scene_context": context, "distractors": things})
 
 
-def _conditions(node: Node) -> str:
-    return ": ".join(filter(None, dict.fromkeys([node.label, node.state]))) or node.category
-
-
 def _followers(graph: Graph, sample: Sample) -> Graph:
-    """By logged position, never by wording: "behind the bus" may be far ahead of the ego."""
+    """Demote those that stayed behind, by logged position: in words, "behind the bus" may be far ahead."""
     behind = {agent.label for agent in sample.agents if _has_stayed_behind(agent, sample.record)}
     return demoted(graph, (behind - _triggers(graph)) & {node.id for node in graph.nodes}, _FOLLOWER_REASON)
-
-
-def _has_stayed_behind(agent: Agent, record: Record) -> bool:
-    """Its front is behind the ego's tail now, and was at each logged step."""
-    ego, leads_m = {state.t_s: state for state in record.history}, [agent.x_m]
-    for state in agent.history:
-        if then := ego.get(state.t_s):
-            yaw_rad = then.yaw_rad or 0.0
-            leads_m.append(
-                (state.x_m - then.x_m) * math.cos(yaw_rad) + (state.y_m - then.y_m) * math.sin(yaw_rad)
-            )
-    return max(leads_m) + (agent.length_m or _UNKNOWN_LENGTH_M) / 2 < -_EGO_TAIL_M
 
 
 def _agent_distractors_only(graph: Graph, sample: Sample) -> Graph:
@@ -110,54 +118,37 @@ RULES: Mapping[CleanupRule, Callable[[Graph, Sample], Graph]] = {
 }
 
 
-def clean(graph: Graph, sample: Sample, names: Collection[CleanupRule]) -> tuple[Graph, list[GraphChange]]:
-    """Rules run in a fixed order, and each answers for the nodes that it cuts off from the ego."""
-    changes = []
-    for name, rule in RULES.items():
-        if name in names and (after := rule(graph, sample)) != graph:
-            after = followed_through(graph, prune(after))
-            changes += changes_between(graph, after, name)
-            graph = after
-    return graph, changes
+def _pedestrians(graph: Graph, sample: Sample) -> set[str]:
+    on_foot = {agent.label for agent in sample.agents if agent.agent_class == "pedestrian"}
+    agents = (node for node in graph.nodes if node.type == AGENT)
+    return {node.id for node in agents if node.id in on_foot or "pedestrian" in node.category.lower()}
 
 
-def author_kind(project: Context, source: str) -> AuthorKind:
-    return (
-        "release"
-        if is_imported(project, source)
-        else "model"
-        if model_author(project, source)
-        else "simulator"
-    )
+def _controls(graph: Graph, *words: str) -> set[str]:
+    controls = (node for node in graph.nodes if node.type == CONTROL)
+    return {node.id for node in controls if any(word in node.category.lower() for word in words)}
+
+
+def _triggers(graph: Graph) -> set[str]:
+    """The triggering causes, which no rule removes: what started a manoeuvre has often just been passed."""
+    return {edge.source for edge in graph.ego_edges if edge.causal_status == TRIGGERING}
+
+
+def _conditions(node: Node) -> str:
+    return ": ".join(filter(None, dict.fromkeys([node.label, node.state]))) or node.category
+
+
+def _has_stayed_behind(agent: Agent, record: Record) -> bool:
+    """Whether its front is behind the ego's tail now, and was at each logged step."""
+    ego, leads_m = {state.t_s: state for state in record.history}, [agent.x_m]
+    for state in agent.history:
+        if then := ego.get(state.t_s):
+            dx_m, dy_m, yaw_rad = state.x_m - then.x_m, state.y_m - then.y_m, then.yaw_rad or 0.0
+            leads_m.append(dx_m * math.cos(yaw_rad) + dy_m * math.sin(yaw_rad))
+    return max(leads_m) + (agent.length_m or _UNKNOWN_LENGTH_M) / 2 < -_EGO_TAIL_M
 
 
 def _rules_for(project: Context, source: str) -> list[CleanupRule]:
-    cleanup = project.config.cleanup
-    return sorted(set(cleanup.rules)) if author_kind(project, source) in cleanup.authors else []
-
-
-class CleanupStage(Stage[tuple[Graph, Sample | None]]):
-    name = "cleaned_graphs"
-    version = 1
-    partitioning = PER_BLOCK
-    reads = (PRUNED_GRAPHS, RECORDS, AGENTS)
-    writes = (CLEANED_GRAPHS, CLEANUP_CHANGES)
-    unit_columns = SAMPLE_KEY
-
-    def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        return {"clean-up rules": _rules_for(inputs, inputs.source)}
-
-    def units(self, inputs: Inputs) -> Iterable[Unit[tuple[Graph, Sample | None]]]:
-        common, samples = self.settings(inputs), {}
-        if _rules_for(inputs, inputs.source):
-            agents = by_sample(inputs.rows(AGENTS))
-            records = inputs.rows(RECORDS)
-            samples = {r.sample_key: Sample(record=r, agents=agents[r.sample_key]) for r in records}
-        for graph in inputs.rows(PRUNED_GRAPHS):
-            sample = samples.get(graph.sample_key)
-            yield Unit(graph.sample_key, {"graph": graph, "sample": sample, **common}, (graph, sample))
-
-    def compute_one(self, inputs: Inputs, unit: Unit[tuple[Graph, Sample | None]]) -> Result:
-        graph, sample = unit.payload
-        graph, changes = clean(graph, sample, _rules_for(inputs, inputs.source)) if sample else (graph, [])
-        return Result(unit.key, {CLEANED_GRAPHS: [graph], CLEANUP_CHANGES: changes})
+    cleanup, writer = project.config.cleanup, "model" if model_author(project, source) else "simulator"
+    author = "release" if is_imported(project, source) else writer
+    return sorted(set(cleanup.rules)) if author in cleanup.authors else []

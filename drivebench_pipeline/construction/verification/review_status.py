@@ -1,8 +1,8 @@
-"""Where its reviews leave a sample, and how well its reviewers agree."""
+"""Where its reviews leave a sample, for the pipeline and the editor alike, and how well reviewers agree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 from drivebench_pipeline.config.schema import ReviewTeam
@@ -36,6 +36,8 @@ class Opinion:
 
 @dataclass(frozen=True)
 class ReviewState:
+    """A sample's status, and the reviews that lead to it."""
+
     status: Status
     graph: Graph
     """With the accepted edits, if there are any."""
@@ -57,25 +59,26 @@ class ReviewState:
         return ", ".join(o.reviewer for o in deciders) if self.status == "accepted" else None
 
     def is_in_use(self, *, needs_acceptance: bool) -> bool:
+        """Whether the graph is cleared for questions."""
         is_barred = self.status in (*HELD, "rejected")
         return self.status == "accepted" or not (is_barred or needs_acceptance)
 
 
 def assigned_reviewers(team: ReviewTeam, key: SampleKey) -> list[str]:
-    """Each sample ranks the reviewers by a hash, so one who joins or leaves moves no one else's samples."""
+    """Who should review a sample. A hash ranks them, so one who joins or leaves moves no others' samples."""
     ranked = sorted(team.reviewers, key=lambda name: stable_int(key, name))
     return ranked[: 2 if stable_int(key, "overlap") % _SHARES < team.overlap * _SHARES else 1]
 
 
 def reviews_fingerprint(opinions: Sequence[Opinion]) -> str:
-    """Names the verdicts and edits that a settlement decides between."""
+    """A short hash of the verdicts and edits that a settlement decides between."""
     return "r" + fingerprint({o.reviewer: (o.review.verdict, substance(o.graph)) for o in opinions})[:12]
 
 
 def review_state(
     graph: Graph, labels: Collection[str], files: Sequence[ReviewFile], assigned_to: Sequence[str]
 ) -> ReviewState:
-    """`graph` is the cleaned one, and `labels` are the sample's agents."""
+    """Decide where its review files leave a cleaned graph. `labels` are the sample's road users."""
     present = graph_fingerprint(graph) if files else ""
     files = [_checked(file, graph, present, labels) for file in files]
     opinions, outdated, settlement = list[Opinion](), list[ReviewFile](), None
@@ -83,9 +86,8 @@ def review_state(
         review = file.review
         if review is None or review.verdict is None:
             continue
-        if review.graph != present or (
-            file.is_settlement and review.settles != reviews_fingerprint(opinions)
-        ):
+        settles_others = file.is_settlement and review.settles != reviews_fingerprint(opinions)
+        if review.graph != present or settles_others:
             outdated.append(file)
         elif file.is_settlement:
             settlement = Opinion(file.reviewer, review, edited(graph, review.edit))
@@ -108,11 +110,12 @@ def review_state(
 
 
 def raw(pairs: _Pairs) -> float | None:
+    """The share of pairs whose two values are equal."""
     return sum(one == other for one, other in pairs) / len(pairs) if pairs else None
 
 
 def kappa(pairs: _Pairs) -> float | None:
-    """Cohen's. None where chance alone would give full agreement."""
+    """Cohen's kappa; None where chance alone would give full agreement."""
     first, second = Counter(one for one, _ in pairs), Counter(other for _, other in pairs)
     by_chance, total = sum(count * second[label] for label, count in first.items()), len(pairs) ** 2
     agreed = sum(one == other for one, other in pairs) * len(pairs)
@@ -121,6 +124,8 @@ def kappa(pairs: _Pairs) -> float | None:
 
 @dataclass(frozen=True)
 class Agreement:
+    """How well two reviewers agree on the samples that both judged."""
+
     reviewers: tuple[str, str]
     n_samples: int
     raw: float | None
@@ -134,7 +139,7 @@ class Agreement:
 
 
 def agreements(samples: Iterable[tuple[Graph, Sequence[Opinion]]]) -> list[Agreement]:
-    """For each pair of reviewers with a sample in common. A sample is its cleaned graph and its opinions."""
+    """The agreement of each pair with a sample in common. A sample is its cleaned graph and opinions."""
     outcomes, edges = defaultdict[tuple[str, str], _Pairs](list), defaultdict[tuple[str, str], _Pairs](list)
     for graph, opinions in samples:
         for one, other in combinations(sorted(opinions, key=lambda opinion: opinion.reviewer), 2):
@@ -165,25 +170,19 @@ def _status(graph: Graph, opinions: Sequence[Opinion], needed: int) -> Status:
 
 
 def _checked(file: ReviewFile, graph: Graph, present: str, labels: Collection[str]) -> ReviewFile:
-    """Damaged, if it has a fault that shows only beside the graph."""
-    review = file.review
-    if review and review.verdict and review.graph is None:
+    """Mark a file as damaged if it has a fault that shows only beside the graph."""
+    review = file.review or Review()
+    if review.verdict and review.graph is None:
         remedy = f"For the present one, add `graph: {present}`."
-        fault = f"{file.path}, line 1: does not say which graph was reviewed. {remedy}"
-    elif (
-        review
-        and review.edit
-        and review.graph == present
-        and (faults := edit_faults(graph, review.edit, labels))
-    ):
-        fault = f"{file.path} (edit): makes an invalid graph: {'; '.join(faults)}. Correct the edit."
-    else:
-        return file
-    return replace(file, review=None, fault=fault)
+        return file.damaged(f"{file.path}, line 1: does not say which graph was reviewed. {remedy}")
+    if review.edit and review.graph == present and (faults := edit_faults(graph, review.edit, labels)):
+        listed = "; ".join(faults)
+        return file.damaged(f"{file.path} (edit): makes an invalid graph: {listed}. Correct the edit.")
+    return file
 
 
 def _outcome(graph: Graph, opinion: Opinion) -> object:
-    """Each different change of the claims is an outcome of its own."""
+    """What two reviewers can agree on: the verdict, and for an accepted graph the claims that changed."""
     verdict = opinion.review.verdict
     changed = substance(opinion.graph).items() ^ substance(graph).items()
     return verdict, frozenset(changed if verdict == "accept" else ())

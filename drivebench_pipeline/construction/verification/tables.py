@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -20,143 +21,54 @@ from drivebench_pipeline.domain.graphs import (
     SceneContext,
 )
 from drivebench_pipeline.domain.questions import Question
-from drivebench_pipeline.domain.tables import SAMPLE_KEY, Row, SampleRow, Table
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, Row, SampleRow, Table
 
-# MERGED What clean-up, checks and alignment record, and the claims by which two graphs are compared.
-Said = tuple[str, float, str]
+Stance = Literal["agree", "disagree", "uncertain"]
+Assessment = tuple[Stance, float, str]
 """A finding's stance, weight and reason."""
-
-
-class GraphChange(SampleRow):
-    changed_by: str = Field(description="The clean-up rule; for alignment, `rules` or the model.")
-    element: str = Field(description="The node, edge or text that changed.")
-    before: str | None = Field(description="Null if it was added.")
-    after: str | None = Field(description="Null if it was removed.")
-
-
-class GraphFinding(SampleRow):
-    checker: Literal["simulator", "auditor"] = Field(description="The simulator speaks of a driver model.")
-    element: str = Field(
-        description="A node's id, an edge such as `car_1 → ego (INHIBITS_PROCEED)`, or `graph`."
-    )
-    claim: str | None = Field(description="What the graph says of it; null if the graph lacks it.")
-    stance: Literal["agree", "disagree", "uncertain"] = Field(
-        description="What the checker makes of that claim."
-    )
-    weight: float = Field(description="What it adds to the sample's `disagreement`.")
-    reason: str = Field(description="Why, in words.")
-    request_keys: list[str] = Field(default=[], description="The journalled requests behind it.")
-
-
-def edge_name(edge: EgoEdge | NodeEdge) -> str:
-    kind = edge.effect_type if isinstance(edge, EgoEdge) else edge.relation
-    return f"{edge.source} → {edge.target} ({kind})"
-
-
-def edge_claims(graph: Graph) -> dict[str, str]:
-    return {
-        **{edge_name(edge): edge.causal_status for edge in graph.ego_edges},
-        **{edge_name(link): "present" for link in graph.inter_node_edges},
-    }
-
-
-def claims(graph: Graph) -> dict[str, str]:
-    """What a graph asserts about each element, without its wording."""
-    words = {f"ego_state.{name}": getattr(graph.ego_state, name) for name in EGO_WORDS}
-    return {
-        **dict.fromkeys(graph.uncertain, "uncertain"),
-        **{thing.id: DISTRACTOR for thing in graph.distractors},
-        **{node.id: f"{node.type} {node.category}" for node in graph.nodes},
-        **edge_claims(graph),
-        **{name: word for name, word in words.items() if word is not None},
-    }
-
-
-def substance(graph: Graph) -> dict[str, str | None]:
-    """All that two reviewers must agree on."""
-    return {**claims(graph), **_particulars(graph)}
-
-
-def _particulars(graph: Graph) -> dict[str, str | None]:
-    """What decides keys and paths besides the claims."""
-    lines = {
-        f"{n.id}.stop_line_m": None if n.stop_line_m is None else f"{n.stop_line_m:g}" for n in graph.nodes
-    }
-    partners = {f"{edge_name(e)}.redundant_with": sorted(set(e.redundant_with)) for e in graph.ego_edges}
-    return lines | {place: ", ".join(names) or None for place, names in partners.items()}
-
-
-def findings(
-    graph: Graph, checker: str, said: Mapping[str, Said], keys: Sequence[str] = ()
-) -> list[GraphFinding]:
-    common = {
-        "scene_id": graph.scene_id,
-        "sample_id": graph.sample_id,
-        "checker": checker,
-        "request_keys": keys,
-    }
-    claimed = claims(graph)
-    return [
-        GraphFinding.model_validate(
-            dict(
-                common,
-                element=element,
-                claim=claimed.get(element),
-                stance=stance,
-                weight=weight,
-                reason=reason,
-            )
-        )
-        for element, (stance, weight, reason) in said.items()
-    ]
-
-
-def changes_between(before: Graph, after: Graph, changed_by: str) -> list[GraphChange]:
-    """The claims that differ, the particulars of what stays, and the weather, which clean-up moves."""
-    staying = _particulars(before).keys() & _particulars(after).keys()
-
-    def compared(graph: Graph) -> dict[str, str | None]:
-        weather = graph.scene_context.environment_conditions
-        particulars = {place: value for place, value in _particulars(graph).items() if place in staying}
-        return {**claims(graph), **particulars, "scene_context.environment_conditions": weather}
-
-    old, new = compared(before), compared(after)
-    return [
-        GraphChange(
-            scene_id=after.scene_id,
-            sample_id=after.sample_id,
-            changed_by=changed_by,
-            element=element,
-            before=old.get(element),
-            after=new.get(element),
-        )
-        for element in old | new
-        if old.get(element) != new.get(element)
-    ]
-
-
-# MERGED A review as its file holds it, and the tables that say where each sample stands.
 Verdict = Literal["accept", "needs_review", "reject"]
 Status = Literal[
     "unreviewed", "awaits_second", "accepted", "needs_review", "disputed", "outdated", "damaged", "rejected"
 ]
 HELD: tuple[Status, ...] = ("needs_review", "disputed", "outdated", "damaged")
-"""Out of use until someone acts, whoever wrote the graph."""
+"""With these, a graph is out of use until someone acts, whoever wrote the graph."""
 FORMAT_VERSION = 1
 MAX_NOTE_CHARACTERS = 10_000
 _LETTER = re.compile(r"^[A-H]\) ")
+_CHANGE_KEY = (*SAMPLE_KEY, "changed_by", "element")
 
 
-def _as_written(value: object) -> object:
-    """YAML reads a bare Yes or No as a truth value, and an empty value as null."""
-    return ("Yes" if value else "No") if isinstance(value, bool) else "" if value is None else value
+class GraphChange(SampleRow):
+    """One claim or text that changed between two versions of a graph."""
+
+    changed_by: str = Field(description="The clean-up rule; for alignment, `rules` or the model.")
+    element: str = Field(description="The node, edge or text that changed.")
+    before: str | None = Field(description="Null if it was added.")
+    after: str | None = Field(description="Null if it was removed.")
+
+    @classmethod
+    def of(cls, graph: Graph, by: str, element: str, before: str | None, after: str | None) -> Self:
+        """A change to this graph."""
+        key = graph.model_dump(include=set(SAMPLE_KEY))
+        return cls(**key, changed_by=by, element=element, before=before, after=after)
 
 
-_Text = Annotated[str, BeforeValidator(_as_written)]
+class GraphFinding(SampleRow):
+    """What a checker says of one claim in a graph."""
+
+    checker: Literal["simulator", "auditor"] = Field(description="The simulator speaks of a driver model.")
+    element: str = Field(
+        description="A node's id, an edge such as `car_1 → ego (INHIBITS_PROCEED)`, or `graph`."
+    )
+    claim: str | None = Field(description="What the graph says of it; null if the graph lacks it.")
+    stance: Stance = Field(description="What the checker makes of that claim.")
+    weight: float = Field(description="What it adds to the sample's `disagreement`.")
+    reason: str = Field(description="Why, in words.")
+    request_keys: list[str] = Field(default=[], description="The journalled requests behind it.")
 
 
 class GraphEdit(Row):
-    """Each part that is given replaces that part of the graph."""
+    """A reviewer's edit. Each part that is given replaces that part of the graph."""
 
     scene_context: SceneContext | None = None
     ego_state: EgoState | None = None
@@ -168,26 +80,26 @@ class GraphEdit(Row):
 
     @classmethod
     def between(cls, before: Graph, after: Graph) -> "GraphEdit | None":
+        """The edit that turns one graph into the other; None if they say the same."""
         parts = {name: getattr(after, name) for name in cls.model_fields}
         changed = {name: part for name, part in parts.items() if part != getattr(before, name)}
         return cls(**changed) if changed else None
 
     def laid_over(self, graph: Graph) -> Graph:
+        """The graph with this edit's parts, and nothing else adjusted."""
         return graph.model_copy(update={name: part for name, part in self if part is not None})
 
 
-def described(graph: Graph) -> dict[str, Any]:
-    """What a graph says of its scene, without who wrote or checked it."""
-    return graph.model_dump(include=set(GraphEdit.model_fields), exclude_defaults=True)
+def _as_written(value: object) -> object:
+    """YAML reads a bare Yes or No as a truth value, and an empty value as null."""
+    return ("Yes" if value else "No") if isinstance(value, bool) else "" if value is None else value
 
 
-def graph_fingerprint(graph: Graph) -> str:
-    """Names what a reviewer saw. The letter keeps YAML from reading it as a number."""
-    return "g" + fingerprint(described(graph))[:12]
+_Text = Annotated[str, BeforeValidator(_as_written)]
 
 
 class QuestionVerdict(Row):
-    """It quotes the question, so it never passes to another that takes the same id."""
+    """A verdict on one question. It quotes the question, so it never passes to another with that id."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -198,7 +110,7 @@ class QuestionVerdict(Row):
 
     @classmethod
     def on(cls, question: Question, verdict: Literal["accept", "reject"]) -> "QuestionVerdict":
-        """A marked question is quoted in words, as many on one sample share their marked wording."""
+        """A verdict on this question. A marked one is quoted in words, as many share their marked wording."""
         question = question.in_words()
         options = [_plain(option) for option in question.options or []]
         answer = dict(zip(question.choices, options, strict=False)).get(question.correct_answer)
@@ -210,7 +122,7 @@ class QuestionVerdict(Row):
         )
 
     def is_about(self, question: Question) -> bool:
-        """The order of options does not matter."""
+        """Whether it quotes this question, in any order of the options."""
         quoted = self.on(question, self.verdict)
         return (
             _plain(self.question) == _plain(quoted.question)
@@ -219,11 +131,9 @@ class QuestionVerdict(Row):
         )
 
 
-def _plain(text: str) -> str:
-    return _LETTER.sub("", " ".join(text.split()))
-
-
 class Review(Row):
+    """A review as its file holds it."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     format: int = Field(default=1, ge=1, le=FORMAT_VERSION)
@@ -240,7 +150,14 @@ class Review(Row):
     edit: GraphEdit | None = None
 
 
+def graph_fingerprint(graph: Graph) -> str:
+    """A short hash of the graph that a reviewer saw. Its letter keeps YAML from reading a number."""
+    return "g" + fingerprint(described(graph))[:12]
+
+
 class ReviewRow(SampleRow):
+    """One review file, and whether it still applies."""
+
     path: str = Field(description="The file, from the project's folder.")
     reviewer: str = Field(description="Whose review it is.")
     is_settlement: bool = Field(description="Whether it decides between the sample's other reviews.")
@@ -255,6 +172,8 @@ class ReviewRow(SampleRow):
 
 
 class QueueEntry(SampleRow):
+    """Where one graph stands in review."""
+
     author: str = Field(description="The graph's author.")
     disagreement: float = Field(
         description="The weights of its findings, and 10 while it is held. Worst is highest."
@@ -268,9 +187,6 @@ class QueueEntry(SampleRow):
     graph_fingerprint: str = Field(description="What a review's `graph` must say.")
     reviews_fingerprint: str | None = Field(description="What a settlement's `settles` must say.")
 
-
-# MERGED The tables between pruned graphs and the graphs in use.
-_CHANGE_KEY = (*SAMPLE_KEY, "changed_by", "element")
 
 CLEANED_GRAPHS = Table(
     "cleaned_graphs",
@@ -316,3 +232,81 @@ EGO_EDGES = Table(
     "The ego edges of the graphs in use, one per row.",
     key=(*SAMPLE_KEY, "node_id", "effect_type"),
 )
+
+
+def edge_name(edge: EgoEdge | NodeEdge) -> str:
+    """Name an edge, such as `car_1 → ego (INHIBITS_PROCEED)`."""
+    kind = edge.effect_type if isinstance(edge, EgoEdge) else edge.relation
+    return f"{edge.source} → {edge.target} ({kind})"
+
+
+def edge_claims(graph: Graph) -> dict[str, str]:
+    """What a graph asserts about each edge, by its name."""
+    return {
+        **{edge_name(edge): edge.causal_status for edge in graph.ego_edges},
+        **{edge_name(link): "present" for link in graph.inter_node_edges},
+    }
+
+
+def claims(graph: Graph) -> dict[str, str]:
+    """What a graph asserts about each element, without its wording."""
+    words = {f"ego_state.{name}": getattr(graph.ego_state, name) for name in EGO_WORDS}
+    return {
+        **dict.fromkeys(graph.uncertain, "uncertain"),
+        **{thing.id: DISTRACTOR for thing in graph.distractors},
+        **{node.id: f"{node.type} {node.category}" for node in graph.nodes},
+        **edge_claims(graph),
+        **{name: word for name, word in words.items() if word is not None},
+    }
+
+
+def substance(graph: Graph) -> dict[str, str | None]:
+    """All that two reviewers must agree on: a graph's claims, stop lines and redundant causes."""
+    return {**claims(graph), **_particulars(graph)}
+
+
+def findings(
+    graph: Graph, checker: str, assessed: Mapping[str, Assessment], keys: Sequence[str] = ()
+) -> list[GraphFinding]:
+    """Turn a checker's assessments, by element, into rows. `keys` are the requests behind them."""
+    common: Json = graph.model_dump(include=set(SAMPLE_KEY)) | {"checker": checker, "request_keys": keys}
+    row, claimed = partial[GraphFinding](GraphFinding, **common), claims(graph)
+    return [
+        row(element=element, claim=claimed.get(element), stance=stance, weight=weight, reason=reason)
+        for element, (stance, weight, reason) in assessed.items()
+    ]
+
+
+def changes_between(before: Graph, after: Graph, changed_by: str) -> list[GraphChange]:
+    """List what differs: claims, the particulars of what stays, and the weather, which clean-up moves."""
+    staying = _particulars(before).keys() & _particulars(after).keys()
+
+    def compared(graph: Graph) -> dict[str, str | None]:
+        weather = graph.scene_context.environment_conditions
+        particulars = {place: value for place, value in _particulars(graph).items() if place in staying}
+        return {**claims(graph), **particulars, "scene_context.environment_conditions": weather}
+
+    old, new = compared(before), compared(after)
+    return [
+        GraphChange.of(after, changed_by, element, old.get(element), new.get(element))
+        for element in old | new
+        if old.get(element) != new.get(element)
+    ]
+
+
+def described(graph: Graph) -> dict[str, Any]:
+    """What a graph says of its scene, without who wrote or checked it."""
+    return graph.model_dump(include=set(GraphEdit.model_fields), exclude_defaults=True)
+
+
+def _particulars(graph: Graph) -> dict[str, str | None]:
+    """The stop lines and redundant causes, which decide keys and paths besides the claims."""
+    lines = {
+        f"{n.id}.stop_line_m": None if n.stop_line_m is None else f"{n.stop_line_m:g}" for n in graph.nodes
+    }
+    partners = {f"{edge_name(e)}.redundant_with": sorted(set(e.redundant_with)) for e in graph.ego_edges}
+    return lines | {place: ", ".join(names) or None for place, names in partners.items()}
+
+
+def _plain(text: str) -> str:
+    return _LETTER.sub("", " ".join(text.split()))

@@ -29,12 +29,13 @@ from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.project import Context
 from drivebench_pipeline.sources.catalog import catalog
 
-# MERGED The last step: cleared graphs get their wording aligned, and become the graphs in use.
 _ALIGNMENT, _BY_RULES = "alignment", "rules"
 
 
 @dataclass(frozen=True)
 class _GraphToAlign:
+    """A reviewed graph, the graph that its author wrote, and the texts that no longer fit."""
+
     authored: Graph
     graph: Graph
     stale: list[StaleText]
@@ -44,15 +45,9 @@ class _GraphToAlign:
         return [text for text in self.stale if not text.quotes_log]
 
 
-def _aligner(project: Context, source: str) -> AskedModel | None:
-    """The model that rewords this source's graphs. Where its `sources` leave one out, rules do."""
-    entry = project.config.alignment
-    if isinstance(entry, str) or not catalog(project).is_among(source, entry.sources):
-        return None
-    return with_room(entry)
-
-
 class VerifiedGraphsStage(Stage[_GraphToAlign]):
+    """Rewords what clean-up and edits made stale in each cleared graph, and puts it to use."""
+
     name = "verified_graphs"
     version = 3
     partitioning = PER_BLOCK
@@ -80,7 +75,7 @@ class VerifiedGraphsStage(Stage[_GraphToAlign]):
     def units_if_cleared(
         self, inputs: Inputs, verified_by: Mapping[tuple[str, str], str | None]
     ) -> Iterator[Unit[_GraphToAlign]]:
-        """One for every reviewed graph, in use or not."""
+        """A unit for every reviewed graph, in use or not."""
         authored = {graph.sample_key: graph for graph in inputs.rows(PRUNED_GRAPHS)}
         settings = self.settings(inputs)
         for reviewed in inputs.rows(REVIEWED_GRAPHS):
@@ -99,17 +94,13 @@ class VerifiedGraphsStage(Stage[_GraphToAlign]):
         if entry is None or not asked:
             return
         prompt = inputs.prompt(alignment.PROMPT)
-        errands = [
+        requests = [
             alignment.rewording_request(prompt, u.payload.authored, u.payload.graph, u.payload.for_model)
             for u in asked
         ]
-        outcomes = ask_structured(
-            inputs, entry, errands, name=_ALIGNMENT, stage=self.name, source=inputs.source
-        )
-        for unit, outcome in zip(asked, outcomes, strict=True):
-            if (
-                outcome.status == "unknown"
-            ):  # Under `plan`, the rules' wording stands in, so questions are priced.
+        for unit, outcome in zip(asked, ask_structured(inputs, entry, requests, _ALIGNMENT), strict=True):
+            # Under `plan`, the rules' wording stands in, so that questions are priced.
+            if outcome.status == "unknown":
                 yield Result(unit.key, _rows(unit.payload))
                 continue
             # After an unbilled failure the graph waits, or its questions would be paid for twice.
@@ -117,25 +108,34 @@ class VerifiedGraphsStage(Stage[_GraphToAlign]):
             yield result_of(unit, {"the new wording": outcome}, {} if outcome.status == "error" else rows)
 
 
+VERIFICATION: tuple[Stage[Any], ...] = (
+    CleanupStage(),
+    GraphChecksStage(),
+    ReviewStage(),
+    VerifiedGraphsStage(),
+)
+
+
+def _aligner(project: Context, source: str) -> AskedModel | None:
+    """The model that rewords this source's graphs. Where its `sources` leave one out, rules do."""
+    entry = project.config.alignment
+    if isinstance(entry, str) or not catalog(project).is_among(source, entry.sources):
+        return None
+    return with_room(entry)
+
+
 def _rows(
     cleared: _GraphToAlign, texts: Mapping[str, str] | None = None, by: str = "", keys: Sequence[str] = ()
 ) -> Rows:
-    """Where a model's `texts` have none, the rules' are used."""
+    """A graph's rows, with a model's `texts` where it gave any, and else the rules'."""
     graph, by_model = cleared.graph, texts or {}
     texts = {stale.place: stale.by_rule for stale in cleared.stale} | dict(by_model)
     if by_model:
         graph = graph.model_copy(update={"request_keys": [*graph.request_keys, *keys]})
     changes = [
-        GraphChange(
-            scene_id=graph.scene_id,
-            sample_id=graph.sample_id,
-            changed_by=by if stale.place in by_model else _BY_RULES,
-            element=stale.place,
-            before=stale.text,
-            after=texts[stale.place],
-        )
-        for stale in cleared.stale
-        if texts[stale.place] != stale.text
+        GraphChange.of(graph, by if s.place in by_model else _BY_RULES, s.place, s.text, texts[s.place])
+        for s in cleared.stale
+        if texts[s.place] != s.text
     ]
     return {
         VERIFIED_GRAPHS: [reworded(graph, texts)],
@@ -145,7 +145,7 @@ def _rows(
 
 
 def _flat_edges(graph: Graph) -> list[FlatEgoEdge]:
-    """Of an edge that a released graph gives twice, the first counts."""
+    """A graph's ego edges as rows. Of an edge that a released graph gives twice, the first counts."""
     categories = {node.id: node.category for node in graph.nodes}
     edges = {(e.source, e.effect_type): e for e in reversed(graph.ego_edges) if e.target == EGO_ID}
     return [
@@ -162,12 +162,3 @@ def _flat_edges(graph: Graph) -> list[FlatEgoEdge]:
         )
         for edge in reversed(edges.values())
     ]
-
-
-# MERGED The stages between `pruned_graphs` and the graphs in use.
-VERIFICATION: tuple[Stage[Any], ...] = (
-    CleanupStage(),
-    GraphChecksStage(),
-    ReviewStage(),
-    VerifiedGraphsStage(),
-)
