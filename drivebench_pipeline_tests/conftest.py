@@ -38,9 +38,9 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_collection_modifyitems(items):
-    """The tests on servers take longest, so they start first and the other workers do not end idle."""
-    with_servers = {item.path for item in items if item.get_closest_marker("servers")}
-    items.sort(key=lambda item: item.path not in with_servers)
+    """The kills and the tests on servers take longest, so they start first and no worker ends idle."""
+    longest = {i.path for i in items if i.get_closest_marker("servers") or i.path.name == "test_kills.py"}
+    items.sort(key=lambda item: item.path not in longest)
 
 
 @pytest.hookimpl(wrapper=True)

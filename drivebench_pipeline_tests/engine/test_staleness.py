@@ -4,8 +4,8 @@ from drivebench_pipeline.engine import staleness
 from drivebench_pipeline.engine.stage import Unit
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline_tests.engine.test_refresh import Toy
 from drivebench_pipeline_tests.support.projects import write_project
+from drivebench_pipeline_tests.support.toy_stage import Toy
 
 
 def record(text):

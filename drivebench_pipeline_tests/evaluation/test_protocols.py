@@ -1,6 +1,4 @@
-"""One test for each known weakness of CausalDriveBench's scorer. Where `upstream` has to reproduce one, the
-test shows that too.
-"""
+"""Known weaknesses of CausalDriveBench's scorer: `strict` has none, and `upstream` reproduces some."""
 
 import json
 
@@ -13,7 +11,6 @@ from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.tables import ADE_CAP_M, LEADERBOARD, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline_tests.evaluation.judging import test_rubric
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,
@@ -23,8 +20,6 @@ from drivebench_pipeline_tests.evaluation.scored import (
     scene,
     score,
 )
-from drivebench_pipeline_tests.models import test_predictions
-from drivebench_pipeline_tests.models.test_predictions import server  # noqa: F401 - A fixture.
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
 from drivebench_pipeline_tests.support.projects import stored
 from drivebench_pipeline_tests.support.tiny_benchmark import OPTIONS, QUESTIONS, SCENE, question
@@ -54,7 +49,7 @@ def run_report(root):
     return json.loads(path.read_bytes())
 
 
-def test_1_label_skew_is_shown_beside_every_result(tmp_path):
+def test_label_skew_is_shown_beside_every_result(tmp_path):
     questions = {"active": [question(f"CR{n}", f"Case {n}?", "No" if n else "Yes") for n in range(5)]}
     score(tmp_path, {"m": [reply(f"CR{n}", "No") for n in range(5)]}, {SCENE: questions})
     [row] = rows_of(tmp_path, LEADERBOARD)
@@ -63,7 +58,7 @@ def test_1_label_skew_is_shown_beside_every_result(tmp_path):
     assert rows_of(tmp_path, LEADERBOARD, "most_frequent")[0].accuracy == 0.8
 
 
-def test_2_thinking_does_not_override_the_answer():
+def test_thinking_does_not_override_the_answer():
     response = "<think>There is no signal here.</think> Answer: Yes"
     assert (read_answer(response, "binary"), extract(response, "binary")) == ("Yes", "No")
 
@@ -79,17 +74,17 @@ def test_2_thinking_does_not_override_the_answer():
         ("Answer: A. Wait, no. Answer: D", "mcq", "D", "A"),
     ],
 )
-def test_3_extraction_is_not_loose(response, answer_format, ours, theirs):
+def test_extraction_is_not_loose(response, answer_format, ours, theirs):
     assert (read_answer(response, answer_format, OPTIONS), extract(response, answer_format)) == (ours, theirs)
 
 
-def test_4_an_unread_binary_answer_is_no_true_negative(both):
+def test_an_unread_binary_answer_is_no_true_negative(both):
     strict, upstream = (run_report(root)["metrics"]["binary_metrics"] for root in both)
     assert (strict["n"], strict["tn"], strict["fn"], strict["accuracy"]) == (3, 1, 1, 0.3333)
     assert (upstream["n"], upstream["tn"], upstream["accuracy"]) == (3, 3, 1.0)
 
 
-def test_5_the_benchmark_fixes_the_denominator(both):
+def test_the_benchmark_fixes_the_denominator(both):
     [strict], [upstream] = (rows_of(root, LEADERBOARD) for root in both)
     assert (strict.n, strict.n_correct, strict.n_missing, strict.n_unparsed) == (4, 2, 1, 1)
     assert (upstream.n, upstream.n_correct, upstream.n_missing) == (4, 3, 1)
@@ -99,7 +94,7 @@ def test_5_the_benchmark_fixes_the_denominator(both):
 @pytest.mark.parametrize(
     ("protocol", "categories", "n_correct"), [("strict", {"CR", "NI"}, 2), ("upstream", {"Q"}, 1)]
 )
-def test_6_categories_are_stated_ones_and_colliding_ids_both_count(tmp_path, protocol, categories, n_correct):
+def test_categories_are_stated_ones_and_colliding_ids_both_count(tmp_path, protocol, categories, n_correct):
     questions = {
         "active": [question("Q1", "Is it the van?", "Yes", category="CR")],
         "distractor": [question("Q1", "Is it the tree?", "No", category="NI")],
@@ -109,7 +104,7 @@ def test_6_categories_are_stated_ones_and_colliding_ids_both_count(tmp_path, pro
     assert ({row.category for row in scores}, sum(row.correct for row in scores)) == (categories, n_correct)
 
 
-def test_7_new_outputs_give_new_reports(tmp_path):
+def test_new_outputs_give_new_reports(tmp_path):
     before = run_report(score(tmp_path, {"m": [reply("CaI1", "A")]}))
     (tmp_path / "0.jsonl").write_text(json.dumps(reply("CaI1", "B")))
     stale = run_report(tmp_path)
@@ -122,36 +117,25 @@ def test_7_new_outputs_give_new_reports(tmp_path):
     ]
 
 
-def test_8_one_accurate_point_is_no_good_trajectory(both):
+def test_one_accurate_point_is_no_good_trajectory(both):
     strict, upstream = (next(r for r in rows_of(root, TRAJECTORY_SCORES) if r.task == "bte") for root in both)
     assert (strict.status, strict.ade_m, strict.grade) == ("unparsed", None, None)
     assert (upstream.ade_m, upstream.grade) == (0, "EXCELLENT")
     assert strict.penalised_ade_m == upstream.penalised_ade_m == ADE_CAP_M
 
 
-def test_9_a_counterfactual_states_its_frame_and_its_answer_is_scored(both, tmp_path, server):  # noqa: F811
+def test_a_counterfactual_records_its_frame_and_its_answer_is_scored(both):
     row = next(row for row in rows_of(both[0], TRAJECTORY_SCORES) if row.task == "cte")
     assert (row.frame, row.predicted, row.correct) == ("T=-1.5", "No", False)
-    test_predictions.test_trajectory_prompts_state_the_frame_the_options_and_the_question(tmp_path, server)
 
 
-def test_10_a_missing_image_is_an_error(tmp_path, server):  # noqa: F811
-    """`test_presets` shows that both of Argoverse's rear cameras are sent."""
-    test_predictions.test_frames_that_a_sample_does_not_list_are_errors_too(tmp_path, server, ("cam_front",))
-
-
-def test_11_inputs_differ_only_by_the_recorded_preset(tmp_path, server):  # noqa: F811
-    test_predictions.test_a_preset_chooses_the_state_and_the_preamble(tmp_path / "asked", server)
+def test_every_score_records_its_preset(tmp_path):
     score(tmp_path, {"m": REPLIES}, entries={"m": {"preset": "doe"}})
     tables = SCORES, TRAJECTORY_SCORES, LEADERBOARD
     assert {row.preset for table in tables for row in rows_of(tmp_path, table)} == {"doe"}
 
 
-def test_12_the_judge_sees_options_reference_and_graph(tmp_path):
-    test_rubric.test_the_judge_sees_options_reference_and_graph_and_the_response_as_data(tmp_path)
-
-
-def test_13_subsets_are_seeded_and_problems_fail_the_run(tmp_path):
+def test_subsets_are_seeded_and_problems_fail_the_run(tmp_path):
     scenes = {scene(n): QUESTIONS for n in range(6)} | {SCENE: {"active": [question("CR1", "Well?", "Z")]}}
     score(tmp_path, {"m": [reply("CaI1", "B", scene(0))]}, scenes)
     two, again, three = (
@@ -161,6 +145,6 @@ def test_13_subsets_are_seeded_and_problems_fail_the_run(tmp_path):
     assert drivebench(tmp_path, "run").status == 1
 
 
-def test_14_an_either_or_question_keyed_no_is_reported(tmp_path, shared_data):
+def test_an_either_or_question_keyed_no_is_reported(tmp_path, shared_data):
     problems = stored(published_project(tmp_path, shared_data), PROBLEMS)
     assert any(p.item == "nuscenes-scene-0072/SAMPLED_1/NI1" and "either/or" in p.message for p in problems)

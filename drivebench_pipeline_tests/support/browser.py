@@ -2,7 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -31,3 +31,16 @@ def browser_page(timeout_s=120, width=1440, height=900):
         yield page
         browser.close()
     assert outside == []
+
+
+def follow(page, root, fragment):
+    """Returns once the old page has gone and the new one is there."""
+    page.evaluate("document.querySelector('main')?.replaceChildren()")
+    url = (root / "report" / "index.html").as_uri() + fragment
+    page.reload() if page.url == url else page.goto(url)
+    page.wait_for_selector("main h1, main [role=alert]")
+    assert page.locator("[role=alert]").all_inner_texts() == []
+
+
+def visit(page, root, name, /, **params):
+    follow(page, root, f"#/{name}?{urlencode(params)}")

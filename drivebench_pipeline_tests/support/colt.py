@@ -4,6 +4,7 @@ import json
 
 from PIL import Image
 
+from drivebench_pipeline.benchmarks.colt.decisions import read_decision
 from drivebench_pipeline_tests.support.projects import write_project
 
 CONTEXT = "## Ego motion\n- +0.0 s: 8.0 m/s, 0.0 m/s²\n\n## Navigation\nGO STRAIGHT"
@@ -59,3 +60,7 @@ def colt_project(root, responses=RESPONSES, source=None, **config):
         "models": {"old": {"kind": "outputs", "path": "results.json"}},
     }
     return write_project(root, **defaults | config)
+
+
+def read(response, navigation=None, ending=None):
+    return " ".join(action or "-" for action in read_decision(response, navigation, ending).actions.values())

@@ -4,6 +4,9 @@ import json
 import math
 from collections import defaultdict
 
+import numpy as np
+from PIL import Image
+
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 CAMERA_YAWS_RAD = {"CAM_FRONT": 0, "CAM_FRONT_LEFT": 1, "CAM_FRONT_RIGHT": -1, "CAM_BACK": math.pi}
@@ -97,3 +100,45 @@ class Tables:
 
 def two_scenes():
     return Tables().scene("a").thing("a", "lead", 20, 0, speed=4).scene("b").thing("b", "parked", 10, 3)
+
+
+def town(folder, mode):
+    """A road from x = 96 to 104 m, with an island."""
+    tables = Tables().scene("a", ego=lambda t_s: (100, 50 + 5 * t_s, math.pi / 2)).thing("a", "car", 100, 70)
+    tables.rows["map"] = [{"token": "m", "filename": "maps/m.png", "log_tokens": ["a"]}]
+    pixels = np.zeros((1000, 1500), np.uint8)
+    pixels[:, 960:1041], pixels[381:400, 991:1010] = 255, 0
+    (folder / "data/maps").mkdir(parents=True)
+    Image.fromarray(pixels).convert(mode).save(folder / "data/maps/m.png")
+    return tables
+
+
+def write_map(path, road_width_m=8):
+    rings = {
+        "road": [(96, -500), (96 + road_width_m, -500), (96 + road_width_m, 500), (96, 500)],
+        "island": [(99, 10), (101, 10), (101, 12), (99, 12)],
+        "zebra": [(96, 20), (104, 23), (104, 20), (96, 23)],  # Crosses itself, as some real outlines do.
+        "far": [(900, 0), (901, 0), (901, 1)],
+    }
+    tokens = {name: [f"{name}{n}" for n in range(len(ring))] for name, ring in rings.items()}
+    empty = "road_block lane stop_line carpark_area lane_divider traffic_light"
+    content = {layer: [] for layer in [*empty.split(), "lane_connector"]} | {
+        "version": "1.3", "canvas_edge": [1000, 1000], "connectivity": {},
+        "node": [{"token": f"{k}{n}", "x": x, "y": y} for k in rings for n, (x, y) in enumerate(rings[k])],
+        "polygon": [
+            {"token": name, "exterior_node_tokens": tokens[name], "holes": [{"node_tokens": holes}]}
+            for name, holes in (("road", tokens["island"]), ("zebra", []), ("far", []))
+        ],
+        "drivable_area": [{"token": "d", "polygon_tokens": ["road"]}],
+        "ped_crossing": [{"token": "p", "polygon_token": "zebra"}],
+        "walkway": [{"token": "w", "polygon_token": "far"}],
+        "road_segment": [{"token": "r", "polygon_token": "road", "is_intersection": False}],
+        "line": [{"token": "l", "node_tokens": ["island0", "island3"]}],
+        "road_divider": [{"token": "y", "line_token": "l"}],
+        "arcline_path_3": {"south": [{
+            "start_pose": [98, 40, -math.pi / 2], "end_pose": [98, 0, -math.pi / 2], "shape": "LSL",
+            "radius": 999, "segment_length": [0, 40, 0],
+        }]},
+    }  # fmt: skip
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content), encoding="utf-8-sig")

@@ -10,6 +10,7 @@ from drivebench_pipeline.benchmarks.colt.upstream import extract
 from drivebench_pipeline.domain.decisions import ACTIONS, PAIRS, actions_of
 from drivebench_pipeline.project import PACKAGED_PROMPTS
 from drivebench_pipeline_tests.evaluation.parsing.cases import shared_cases
+from drivebench_pipeline_tests.support.colt import read
 
 LISTED = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_text(encoding="utf-8"))
 FORMS = {
@@ -24,10 +25,6 @@ CASES = [
     for text in texts
 ]
 WORDS = sorted({word for response, _ in CASES for word in response.split(" ")})
-
-
-def read(response, navigation=None, ending=None):
-    return " ".join(action or "-" for action in read_decision(response, navigation, ending).actions.values())
 
 
 def test_every_case():

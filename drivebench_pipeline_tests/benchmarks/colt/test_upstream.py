@@ -3,7 +3,7 @@
 import pytest
 
 from drivebench_pipeline.benchmarks.colt.upstream import JUDGED_CHARACTERS, extract, leaves_out
-from drivebench_pipeline_tests.benchmarks.colt.test_decisions import read
+from drivebench_pipeline_tests.support.colt import read
 
 BOTH = "Lateral: keep lane\nLongitudinal: stop"
 

@@ -4,7 +4,7 @@ import pytest
 
 from drivebench_pipeline.construction.graphs.validity import violations
 from drivebench_pipeline.domain.graphs import Distractor
-from drivebench_pipeline_tests.construction.graphs.test_stages import EDGE, affects, confounded, graph_with
+from drivebench_pipeline_tests.support.graphs import EDGE, affects, confounded, graph_with
 
 VALID = graph_with(affects("a", "b"), confounded("b", "c"))
 EGO, FIRST, *REST = VALID.nodes

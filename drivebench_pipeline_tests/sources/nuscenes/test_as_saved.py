@@ -9,9 +9,7 @@ import pytest
 
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.sources.nuscenes import tables as joins
-from drivebench_pipeline_tests.sources.nuscenes.test_raster import town
-from drivebench_pipeline_tests.sources.nuscenes.test_samples import write_map
-from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes
+from drivebench_pipeline_tests.support.nuscenes import Tables, town, two_scenes, write_map
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 

@@ -1,4 +1,3 @@
-import math
 import struct
 import zlib
 
@@ -9,7 +8,7 @@ from PIL import Image
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.sources.nuscenes.raster import Raster
-from drivebench_pipeline_tests.support.nuscenes import Tables
+from drivebench_pipeline_tests.support.nuscenes import town
 from drivebench_pipeline_tests.support.sources import messages
 
 
@@ -46,17 +45,6 @@ def test_any_crop_equals_that_of_the_whole_image(tmp_path, save):
     for left, top, right, bottom in [(0, 0, 1, 1), (5, 260, 700, 300), (90, 63, 200, 129), (0, 0, 700, 300)]:
         expected = pixels[top:bottom, left:right] > 127
         np.testing.assert_array_equal(raster.crop(left, top, right, bottom), expected)
-
-
-def town(folder, mode):
-    """A road from x = 96 to 104 m, with an island."""
-    tables = Tables().scene("a", ego=lambda t_s: (100, 50 + 5 * t_s, math.pi / 2)).thing("a", "car", 100, 70)
-    tables.rows["map"] = [{"token": "m", "filename": "maps/m.png", "log_tokens": ["a"]}]
-    pixels = np.zeros((1000, 1500), np.uint8)
-    pixels[:, 960:1041], pixels[381:400, 991:1010] = 255, 0
-    (folder / "data/maps").mkdir(parents=True)
-    Image.fromarray(pixels).convert(mode).save(folder / "data/maps/m.png")
-    return tables
 
 
 @pytest.mark.parametrize("mode", ["L", "1", "RGB"])

@@ -1,4 +1,3 @@
-import json
 import math
 import random
 
@@ -7,7 +6,7 @@ import shapely
 
 from drivebench_pipeline.domain.tasks import observe
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes
+from drivebench_pipeline_tests.support.nuscenes import Tables, two_scenes, write_map
 from drivebench_pipeline_tests.support.sources import messages, read_all
 
 PEDESTRIAN = "human.pedestrian.adult"
@@ -161,37 +160,6 @@ def test_splits(tmp_path):
         tables.source(tmp_path, split="trian").scan()
     with pytest.raises(InputError, match="no scene of the split 'test'"):
         tables.source(tmp_path, split="test").scan()
-
-
-def write_map(path, road_width_m=8):
-    rings = {
-        "road": [(96, -500), (96 + road_width_m, -500), (96 + road_width_m, 500), (96, 500)],
-        "island": [(99, 10), (101, 10), (101, 12), (99, 12)],
-        "zebra": [(96, 20), (104, 23), (104, 20), (96, 23)],  # Crosses itself, as some real outlines do.
-        "far": [(900, 0), (901, 0), (901, 1)],
-    }
-    tokens = {name: [f"{name}{n}" for n in range(len(ring))] for name, ring in rings.items()}
-    empty = "road_block lane stop_line carpark_area lane_divider traffic_light"
-    content = {layer: [] for layer in [*empty.split(), "lane_connector"]} | {
-        "version": "1.3", "canvas_edge": [1000, 1000], "connectivity": {},
-        "node": [{"token": f"{k}{n}", "x": x, "y": y} for k in rings for n, (x, y) in enumerate(rings[k])],
-        "polygon": [
-            {"token": name, "exterior_node_tokens": tokens[name], "holes": [{"node_tokens": holes}]}
-            for name, holes in (("road", tokens["island"]), ("zebra", []), ("far", []))
-        ],
-        "drivable_area": [{"token": "d", "polygon_tokens": ["road"]}],
-        "ped_crossing": [{"token": "p", "polygon_token": "zebra"}],
-        "walkway": [{"token": "w", "polygon_token": "far"}],
-        "road_segment": [{"token": "r", "polygon_token": "road", "is_intersection": False}],
-        "line": [{"token": "l", "node_tokens": ["island0", "island3"]}],
-        "road_divider": [{"token": "y", "line_token": "l"}],
-        "arcline_path_3": {"south": [{
-            "start_pose": [98, 40, -math.pi / 2], "end_pose": [98, 0, -math.pi / 2], "shape": "LSL",
-            "radius": 999, "segment_length": [0, 40, 0],
-        }]},
-    }  # fmt: skip
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content), encoding="utf-8-sig")
 
 
 def test_vector_maps(tmp_path):

@@ -13,10 +13,10 @@ from drivebench_pipeline.web.editor.guard import Access
 from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES
+from drivebench_pipeline_tests.support.editor import opened
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 from drivebench_pipeline_tests.support.reviews import write_review
 from drivebench_pipeline_tests.web.editor.conftest import serving
-from drivebench_pipeline_tests.web.editor.test_server import opened
 
 pytestmark = pytest.mark.browser
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'

@@ -1,11 +1,9 @@
-import json
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -15,31 +13,13 @@ from drivebench_pipeline_tests.construction.verification.street import CONTROL, 
 from drivebench_pipeline_tests.support.author import ScriptedAuthor
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import SOURCES, drivebench, parquet_stamps
+from drivebench_pipeline_tests.support.editor import call, opened, place
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import run_stages, stored, write_project
 from drivebench_pipeline_tests.support.reviews import write_review
 from drivebench_pipeline_tests.support.services import PATIENCE_S, wait_until
 
 TEAM = {"reviewers": ["ana", "ben"], "overlap": 1}
-
-
-def call(origin, path, body=None, **query):
-    connection = HTTPConnection(urlsplit(origin).netloc, timeout=PATIENCE_S)
-    data = None if body is None else json.dumps(body)
-    connection.request("POST" if data else "GET", f"{path}?{urlencode(query)}", data, {"Origin": origin})
-    response = connection.getresponse()
-    response.data = response.read()
-    response.json = "json" in response.headers["content-type"] and json.loads(response.data)
-    connection.close()
-    return response
-
-
-def place(graph):
-    return {"source": "toy", "scene_id": graph.scene_id, "sample_id": graph.sample_id}
-
-
-def opened(origin, graph, reviewer="ana"):
-    return call(origin, "/api/sample", reviewer=reviewer, **place(graph)).json
 
 
 def draft(origin, graph, /, reviewer="ana", **changes):

@@ -13,11 +13,10 @@ from drivebench_pipeline.web.editor.messages import QuestionRef
 from drivebench_pipeline.web.editor.project_view import ProjectView
 from drivebench_pipeline.web.editor.samples import picture_of
 from drivebench_pipeline.web.report.writing import write_report
-from drivebench_pipeline_tests.support.browser import browser_page
+from drivebench_pipeline_tests.support.browser import browser_page, visit
 from drivebench_pipeline_tests.support.commands import run_pipeline, synthetic_project
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import stored
-from drivebench_pipeline_tests.web.report.test_pages import visit
 
 
 def pixels(picture):

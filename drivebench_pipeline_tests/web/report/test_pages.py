@@ -9,7 +9,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import unquote, urlsplit
 from xml.etree import ElementTree
 
 import pytest
@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline_tests.evaluation.scored import correlated_project, reply, score
 from drivebench_pipeline_tests.support import tiny_benchmark
-from drivebench_pipeline_tests.support.browser import browser_page
+from drivebench_pipeline_tests.support.browser import browser_page, follow, visit
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project
 from drivebench_pipeline_tests.support.tiny_benchmark import GRAPH_WITH_A_VAN, SAMPLE, SCENE
@@ -59,19 +59,6 @@ def page(chromium):
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
     assert faults == []
-
-
-def follow(page, root, fragment):
-    """Returns once the old page has gone and the new one is there."""
-    page.evaluate("document.querySelector('main')?.replaceChildren()")
-    url = (root / "report" / "index.html").as_uri() + fragment
-    page.reload() if page.url == url else page.goto(url)
-    page.wait_for_selector("main h1, main [role=alert]")
-    assert page.locator("[role=alert]").all_inner_texts() == []
-
-
-def visit(page, root, name, /, **params):
-    follow(page, root, f"#/{name}?{urlencode(params)}")
 
 
 def links(page, selector):

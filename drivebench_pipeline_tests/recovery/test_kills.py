@@ -1,13 +1,17 @@
-"""Fifty kills, shared among test modules so that they run side by side."""
+"""Fifty kills, at random moments of a run."""
 
 import random
 from collections import Counter
 from itertools import count
 
+import pytest
+
 from drivebench_pipeline.orchestration.instance import open_instance
 from drivebench_pipeline_tests.recovery.mishaps import Command, Kill
 from drivebench_pipeline_tests.recovery.study import CONCURRENCY, journalled, name_of
 from drivebench_pipeline_tests.support.commands import all_rows, drivebench, sql
+
+pytestmark = pytest.mark.slow
 
 KILLS_EACH = 25
 _MOST_CHANGES_BETWEEN_KILLS = 50
@@ -17,7 +21,8 @@ _PARTITIONS = " UNION ALL ".join(
 )
 
 
-def kill_runs(undisturbed, unbuilt, seed):
+@pytest.mark.parametrize("seed", [1, 2])
+def test_killed_runs_show_whole_partitions_and_end_in_the_same_tables(undisturbed, unbuilt, seed):
     """Kill a project's runs until one gets through, then begin another project."""
     chance, n_left = random.Random(seed), KILLS_EACH
     for number in count():
