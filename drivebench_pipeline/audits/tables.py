@@ -1,4 +1,8 @@
-"""The tables of fault audits. A case is a route or a question, and the subject is who drove or answered."""
+"""The tables of fault audits.
+
+A case is a route or a question, and the subject is who drove or answered. `source` is a route audit's name,
+or the benchmark whose questions were audited.
+"""
 
 from typing import Literal
 
@@ -6,19 +10,20 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import BY_SOURCE, Check, Row, Table
 
-# MERGED The rows of fault audits. A case is a route or a question, and the subject is who drove or answered.
 Verdict = Literal["caught", "missed", "not_delivered", "undecided", "set_aside"]
 Baseline = Literal["passes", "flaky", "fails", "unscored"]
 RunOutcome = Literal["passed", "failed", "unscored"]
 Purpose = Literal["clean", "trial", "search"]
 
 
-class AuditRow(Row):
+class _AuditRow(Row):
     kind: Literal["routes", "questions"] = Field(description="What the cases are.")
     subject: str = Field(description="The policy or model that was degraded.")
 
 
-class AuditVerdict(AuditRow):
+class AuditVerdict(_AuditRow):
+    """Whether one case catches one fault."""
+
     case_id: str = Field(description="The route, or the question's key joined by slashes.")
     fault: str = Field(description="The fault's name.")
     verdict: Verdict = Field(description="`caught`: it passes clean, and most trials with the fault fail.")
@@ -31,7 +36,9 @@ class AuditVerdict(AuditRow):
     actor: str | None = Field(description="Of a catch: what was hit first, in most trials.")
 
 
-class AuditCase(AuditRow):
+class AuditCase(_AuditRow):
+    """What one case catches."""
+
     case_id: str = Field(description="The route, or the question's key joined by slashes.")
     baseline: Baseline = Field(description="Its clean runs. Unless it `passes`, it catches nothing.")
     n_clean: int = Field(description="Scored clean runs.")
@@ -41,7 +48,9 @@ class AuditCase(AuditRow):
     in_minimal_suite: bool = Field(description="It is among the fewest cases that keep every caught fault.")
 
 
-class AuditFault(AuditRow):
+class AuditFault(_AuditRow):
+    """How many cases catch one fault."""
+
     fault: str = Field(description="The fault's name.")
     position: int = Field(description="Its place in the catalogue.")
     verdict: Verdict = Field(description="`caught` by any case; `missed` only if no pair is undecided.")
@@ -52,11 +61,15 @@ class AuditFault(AuditRow):
 
 
 class AuditRecording(Row):
+    """Where a route audit's runs are kept."""
+
     folder: str = Field(description="Where every run is kept, from the project's folder.")
     digest: str = Field(description="A hash of its campaign and runs.")
 
 
 class AuditCampaign(Row):
+    """What a route audit consists of."""
+
     policy: str = Field(description="Who drove.")
     simulator: str = Field(description="Where, in words.")
     n_baselines: int = Field(description="Clean runs of each route.")
@@ -70,6 +83,8 @@ class AuditCampaign(Row):
 
 
 class AuditRun(Row):
+    """One recorded run, clean or with a fault."""
+
     run_id: str = Field(description="Its key in the recording.")
     route_id: str = Field(description="The route.")
     scenario_type: str | None = Field(description="The route's scenario type, if known.")
@@ -93,6 +108,8 @@ class AuditRun(Row):
 
 
 class AuditThreshold(Row):
+    """The strength at which a route first notices a kind of fault."""
+
     route_id: str = Field(description="The route.")
     fault_kind: str = Field(description="The kind of fault whose strength was searched.")
     unit: str = Field(description="Of the strengths.")
@@ -104,7 +121,6 @@ class AuditThreshold(Row):
     n_strengths: int = Field(description="Strengths tried, those of the catalogue included.")
 
 
-# MERGED Fault audits. `source` is a route audit's name, or the benchmark whose questions were audited.
 AUDIT_RECORDINGS = Table(
     "audit_recordings",
     AuditRecording,

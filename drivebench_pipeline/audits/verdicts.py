@@ -17,18 +17,112 @@ from drivebench_pipeline.audits.tables import (
 )
 from drivebench_pipeline.domain.tables import Table
 from drivebench_pipeline.engine.inputs import Inputs
-from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
+from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit, per_name
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Context, ProjectReader
 
-# MERGED The fewest cases that keep every caught fault: an exact set cover. Sets of faults are bit masks.
 _ROUNDING = 1e-9
 _FEW_FAULTS, _FEW_CASES = 20, 5
 """With no more of either the search is quick. Past both, an integer programme is quicker."""
 
 
+_UNFIT: dict[Baseline, tuple[Verdict, str]] = {
+    "fails": ("set_aside", "It fails without a fault."),
+    "flaky": ("set_aside", "It sometimes fails without a fault."),
+    "unscored": ("undecided", "Too few of its clean runs were scored."),
+}
+
+
+class Trial(NamedTuple):
+    """One run of a route, or one answer to a question."""
+
+    passed: bool | None
+    """None if it is unscored: it crashed, hung or got no reply."""
+    delivered: bool = True
+    """Whether the fault changed anything. Clean runs leave it True."""
+    checks: Sequence[str] = ()
+    actor: str | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One subject's trials. Every case in `clean` gets a verdict on every fault."""
+
+    kind: Literal["routes", "questions"]
+    subject: str
+    faults: Sequence[str]
+    clean: Mapping[str, Sequence[Trial]]
+    faulty: Mapping[tuple[str, str], Sequence[Trial]]
+    """By case and fault."""
+
+
+@dataclass(frozen=True)
+class AuditFindings:
+    """One subject's rows of the three verdict tables."""
+
+    verdicts: list[AuditVerdict]
+    cases: list[AuditCase]
+    faults: list[AuditFault]
+
+
+def baseline_of(clean: Sequence[Trial]) -> Baseline:
+    """Say how a case does clean. One failure is enough: later ones could not be put down to a fault."""
+    scored = [trial.passed for trial in clean if trial.passed is not None]
+    if not all(scored):
+        return "flaky" if any(scored) else "fails"
+    return "passes" if 2 * len(scored) > len(clean) else "unscored"
+
+
+def judge(evidence: Evidence) -> AuditFindings:
+    """Give every case a verdict on every fault, and sum those up by case and by fault."""
+    whose: dict[str, Any] = {"kind": evidence.kind, "subject": evidence.subject}
+    baselines = {case: baseline_of(clean) for case, clean in sorted(evidence.clean.items())}
+    verdicts = [
+        _verdict_row(baseline, evidence.faulty.get((case, fault), ()), case_id=case, fault=fault, **whose)
+        for case, baseline in baselines.items()
+        for fault in evidence.faults
+    ]
+    counts = Counter((row.fault, row.verdict) for row in verdicts)
+    catches: dict[str, list[str]] = {case: [] for case in baselines}
+    for row in verdicts:
+        if row.verdict == "caught":
+            catches[row.case_id].append(row.fault)
+    suite = set(minimal_suite(catches))
+    cases = [
+        AuditCase(
+            **whose,
+            case_id=case,
+            baseline=baselines[case],
+            n_clean=sum(trial.passed is not None for trial in evidence.clean[case]),
+            n_clean_failed=sum(trial.passed is False for trial in evidence.clean[case]),
+            catches=caught,
+            is_duplicate=bool(caught) and all(counts[fault, "caught"] > 1 for fault in caught),
+            in_minimal_suite=case in suite,
+        )
+        for case, caught in catches.items()
+    ]
+    precedence: tuple[Verdict, ...] = ("caught", "undecided", "missed", "not_delivered")
+    faults = [
+        AuditFault(
+            **whose,
+            fault=fault,
+            position=position,
+            verdict=next((verdict for verdict in precedence if counts[fault, verdict]), "undecided"),
+            n_caught=counts[fault, "caught"],
+            n_missed=counts[fault, "missed"],
+            n_not_delivered=counts[fault, "not_delivered"],
+            n_undecided=counts[fault, "undecided"],
+        )
+        for position, fault in enumerate(evidence.faults)
+    ]
+    return AuditFindings(verdicts, cases, faults)
+
+
 def minimal_suite(catches: Mapping[str, Collection[str]]) -> list[str]:
-    """Ties go to cases that catch more, then to the first name: the order of the input never matters."""
+    """Find the fewest cases that keep every caught fault: an exact set cover, on bit masks of faults.
+
+    Ties go to cases that catch more, then to the first name: the order of the input never matters.
+    """
     caught = sorted({fault for faults in catches.values() for fault in faults})
     bits = {fault: 1 << number for number, fault in enumerate(caught)}
     names: dict[int, str] = {}
@@ -44,8 +138,66 @@ def minimal_suite(catches: Mapping[str, Collection[str]]) -> list[str]:
     return sorted(names[mask] for mask in cover)
 
 
+class Auditor(Protocol):
+    """A kind of audit."""
+
+    @property
+    def reads(self) -> tuple[Table[Any], ...]:
+        """The tables that hold its trials, under `Partition(name)`."""
+
+    def names(self, project: Context) -> list[str]:
+        """Its audits within this run's scope. Asked on every command: keep it cheap."""
+
+    def settings(self, project: Context, name: str) -> Mapping[str, object]:
+        """Whatever else its evidence depends on."""
+
+    def evidence(self, project: ProjectReader, name: str) -> Iterable[Evidence]:
+        """One for each subject."""
+
+
+class VerdictsStage(Stage[Evidence]):
+    """Gives the verdicts, whichever kind of audit supplies the trials."""
+
+    name = "audit_verdicts"
+    version = 1
+    writes = (AUDIT_VERDICTS, AUDIT_CASES, AUDIT_FAULTS)
+    unit_columns = ("subject",)
+
+    def __init__(self, auditors: Sequence[Auditor]) -> None:
+        self._auditors = auditors
+        self.reads = tuple(table for auditor in auditors for table in auditor.reads)
+        self.partitioning = per_name("audit", self._names)
+
+    def _names(self, project: Context) -> list[str]:
+        """List the audits. A source may give more names than its own, unknown to the configuration."""
+        names = [name for auditor in self._auditors for name in auditor.names(project)]
+        if clashing := [name for name, count in Counter(names).items() if count > 1]:
+            remedy = "Rename it under `audits:`, and its folder in audits/ with it."
+            raise InputError(f"the audit {clashing[0]!r}", "has the name of an audited benchmark", remedy)
+        return names
+
+    def _auditor(self, inputs: Inputs) -> Auditor:
+        return next(auditor for auditor in self._auditors if inputs.source in auditor.names(inputs))
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        return self._auditor(inputs).settings(inputs, inputs.source)
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[Evidence]]:
+        for evidence in self._auditor(inputs).evidence(inputs, inputs.source):
+            trials = [
+                sorted((key, [tuple(trial) for trial in found]) for key, found in keyed.items())
+                for keyed in (evidence.clean, evidence.faulty)
+            ]
+            yield Unit((evidence.subject,), {"faults": list(evidence.faults), "trials": trials}, evidence)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[Evidence]) -> Result:
+        found = judge(unit.payload)
+        rows: Rows = {AUDIT_VERDICTS: found.verdicts, AUDIT_CASES: found.cases, AUDIT_FAULTS: found.faults}
+        return Result(unit.key, rows)
+
+
 def _solved(bits: list[int], masks: list[int], fewest: int) -> list[int]:
-    """The solver settles ties, the same way each time: it has no time limit, and the masks are in order."""
+    """Cover by an integer programme. Ties fall the same way each time: there is no time limit."""
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     ones = [1] * len(masks)
@@ -92,52 +244,8 @@ def _may_suffice(faults: int, masks: list[int], size: int) -> bool:
     return not left and least <= size + _ROUNDING
 
 
-# MERGED The verdict engine: cases × faults × trials, for routes and for questions. See docs/audits.md.
-_UNFIT: dict[Baseline, tuple[Verdict, str]] = {
-    "fails": ("set_aside", "It fails without a fault."),
-    "flaky": ("set_aside", "It sometimes fails without a fault."),
-    "unscored": ("undecided", "Too few of its clean runs were scored."),
-}
-
-
-class Trial(NamedTuple):
-    passed: bool | None
-    """None if it is unscored: it crashed, hung or got no reply."""
-    delivered: bool = True
-    """Whether the fault changed anything. Clean runs leave it True."""
-    checks: Sequence[str] = ()
-    actor: str | None = None
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """One subject's trials. Every case in `clean` gets a verdict on every fault."""
-
-    kind: Literal["routes", "questions"]
-    subject: str
-    faults: Sequence[str]
-    clean: Mapping[str, Sequence[Trial]]
-    faulty: Mapping[tuple[str, str], Sequence[Trial]]
-    """By case and fault."""
-
-
-@dataclass(frozen=True)
-class Findings:
-    verdicts: list[AuditVerdict]
-    cases: list[AuditCase]
-    faults: list[AuditFault]
-
-
-def baseline_of(clean: Sequence[Trial]) -> Baseline:
-    """One clean failure is enough: later failures could no longer be put down to a fault."""
-    scored = [trial.passed for trial in clean if trial.passed is not None]
-    if not all(scored):
-        return "flaky" if any(scored) else "fails"
-    return "passes" if 2 * len(scored) > len(clean) else "unscored"
-
-
-def verdict_of(trials: Sequence[Trial]) -> tuple[Verdict, str | None]:
-    """For a case that passes clean. Majorities are of all trials, so an unscored one helps no verdict."""
+def _verdict_of(trials: Sequence[Trial]) -> tuple[Verdict, str | None]:
+    """Judge a case that passes clean. Majorities are of all trials, so an unscored one helps no verdict."""
     scored = [trial for trial in trials if trial.passed is not None]
     failed = [trial for trial in scored if not trial.passed]
     if 2 * len(scored) <= len(trials) or not trials:
@@ -151,52 +259,8 @@ def verdict_of(trials: Sequence[Trial]) -> tuple[Verdict, str | None]:
     return "missed" if any(trial.delivered for trial in scored) else "not_delivered", None
 
 
-def judge(evidence: Evidence) -> Findings:
-    whose: dict[str, Any] = {"kind": evidence.kind, "subject": evidence.subject}
-    baselines = {case: baseline_of(clean) for case, clean in sorted(evidence.clean.items())}
-    verdicts = [
-        _pair(baseline, evidence.faulty.get((case, fault), ()), case_id=case, fault=fault, **whose)
-        for case, baseline in baselines.items()
-        for fault in evidence.faults
-    ]
-    counts = Counter((row.fault, row.verdict) for row in verdicts)
-    catches: dict[str, list[str]] = {case: [] for case in baselines}
-    for row in verdicts:
-        if row.verdict == "caught":
-            catches[row.case_id].append(row.fault)
-    suite = set(minimal_suite(catches))
-    cases = [
-        AuditCase(
-            **whose,
-            case_id=case,
-            baseline=baselines[case],
-            n_clean=sum(trial.passed is not None for trial in evidence.clean[case]),
-            n_clean_failed=sum(trial.passed is False for trial in evidence.clean[case]),
-            catches=caught,
-            is_duplicate=bool(caught) and all(counts[fault, "caught"] > 1 for fault in caught),
-            in_minimal_suite=case in suite,
-        )
-        for case, caught in catches.items()
-    ]
-    precedence: tuple[Verdict, ...] = ("caught", "undecided", "missed", "not_delivered")
-    faults = [
-        AuditFault(
-            **whose,
-            fault=fault,
-            position=position,
-            verdict=next((verdict for verdict in precedence if counts[fault, verdict]), "undecided"),
-            n_caught=counts[fault, "caught"],
-            n_missed=counts[fault, "missed"],
-            n_not_delivered=counts[fault, "not_delivered"],
-            n_undecided=counts[fault, "undecided"],
-        )
-        for position, fault in enumerate(evidence.faults)
-    ]
-    return Findings(verdicts, cases, faults)
-
-
-def _pair(baseline: Baseline, trials: Sequence[Trial], **labels: Any) -> AuditVerdict:
-    verdict, reason = _UNFIT.get(baseline) or verdict_of(trials)
+def _verdict_row(baseline: Baseline, trials: Sequence[Trial], **labels: Any) -> AuditVerdict:
+    verdict, reason = _UNFIT.get(baseline) or _verdict_of(trials)
     delivered = [trial for trial in trials if trial.passed is not None and trial.delivered]
     failed = [trial for trial in delivered if not trial.passed]
     telling = failed if verdict == "caught" else []
@@ -216,61 +280,3 @@ def _pair(baseline: Baseline, trials: Sequence[Trial], **labels: Any) -> AuditVe
 def _by_frequency(names: Iterable[str]) -> list[str]:
     counts = Counter(names)
     return sorted(counts, key=lambda name: (-counts[name], name))
-
-
-# MERGED The stage that gives verdicts, whichever kind of audit supplies the trials.
-class Auditor(Protocol):
-    """A kind of audit."""
-
-    @property
-    def reads(self) -> tuple[Table[Any], ...]:
-        """The tables that hold its trials, under `Partition(name)`."""
-
-    def names(self, project: Context) -> list[str]:
-        """Its audits within this run's scope. Asked on every command: keep it cheap."""
-
-    def settings(self, project: Context, name: str) -> Mapping[str, object]:
-        """Whatever else its evidence depends on."""
-
-    def evidence(self, project: ProjectReader, name: str) -> Iterable[Evidence]:
-        """One for each subject."""
-
-
-class VerdictsStage(Stage[Evidence]):
-    name = "audit_verdicts"
-    version = 1
-    writes = (AUDIT_VERDICTS, AUDIT_CASES, AUDIT_FAULTS)
-    unit_columns = ("subject",)
-
-    def __init__(self, auditors: Sequence[Auditor]) -> None:
-        self._auditors = auditors
-        self.reads = tuple(table for auditor in auditors for table in auditor.reads)
-        self.partitioning = per_name("audit", self._names)
-
-    def _names(self, project: Context) -> list[str]:
-        """A source may give more names than its own, which the configuration cannot check."""
-        names = [name for auditor in self._auditors for name in auditor.names(project)]
-        for name in (name for name, count in Counter(names).items() if count > 1):
-            remedy = "Rename it under `audits:`, and its folder in audits/ with it."
-            raise InputError(f"the audit {name!r}", "has the name of an audited benchmark", remedy)
-        return names
-
-    def _auditor(self, inputs: Inputs) -> Auditor:
-        return next(auditor for auditor in self._auditors if inputs.source in auditor.names(inputs))
-
-    def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        return self._auditor(inputs).settings(inputs, inputs.source)
-
-    def units(self, inputs: Inputs) -> Iterable[Unit[Evidence]]:
-        for evidence in self._auditor(inputs).evidence(inputs, inputs.source):
-            trials = [
-                sorted((key, [tuple(trial) for trial in found]) for key, found in keyed.items())
-                for keyed in (evidence.clean, evidence.faulty)
-            ]
-            yield Unit((evidence.subject,), {"faults": list(evidence.faults), "trials": trials}, evidence)
-
-    def compute_one(self, inputs: Inputs, unit: Unit[Evidence]) -> Result:
-        found = judge(unit.payload)
-        return Result(
-            unit.key, {AUDIT_VERDICTS: found.verdicts, AUDIT_CASES: found.cases, AUDIT_FAULTS: found.faults}
-        )

@@ -29,9 +29,9 @@ from drivebench_pipeline.domain.records import (
 )
 from drivebench_pipeline.domain.tables import SampleKey, by_sample
 from drivebench_pipeline.files import stamp
-from drivebench_pipeline.models.images import picture_bytes
+from drivebench_pipeline.models.images import broken_image, picture_bytes
 from drivebench_pipeline.models.presets import Preset
-from drivebench_pipeline.models.requests import Picture, RequestError
+from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX
 from drivebench_pipeline.pictures.marks import MARKS_VERSION, draw_marks, views_from_above
 from drivebench_pipeline.pictures.scene import NOW_SLOT
@@ -84,8 +84,7 @@ def marked_picture(frames: Collection[Picture], marks: Sequence[Mark]) -> Pictur
         try:
             return draw_marks(picture_bytes(frame), camera, marks, frame.size_px)
         except OSError:
-            message = f"{frame.path} is not a whole image. Copy it again."
-            raise RequestError(message, transient=False) from None
+            raise broken_image(frame) from None
 
     shapes = [(m.tag, m.outline) if camera == FROM_ABOVE else (m.tag, m.box, m.line) for m in marks]
     name = fingerprint(MARKED, MARKS_VERSION, frame.sha256, camera, shapes)

@@ -61,8 +61,13 @@ def encode(picture: Picture) -> Encoded:
             elif not data.endswith(_JPEG_END):  # Decoding is slow, so a JPEG that ends properly is spared it.
                 image.load()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise RequestError(f"{picture.path} is not a whole image. Copy it again.", transient=False) from None
+        raise broken_image(picture) from None
     return Encoded(form.lower(), size_px, len(data), base64.b64encode(data))
+
+
+def broken_image(picture: Picture) -> RequestError:
+    """Make the error for a file that does not decode."""
+    return RequestError(f"{picture.path} is not a whole image. Copy it again.", transient=False)
 
 
 def picture_bytes(picture: Picture) -> bytes:

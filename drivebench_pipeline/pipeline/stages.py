@@ -8,7 +8,7 @@ from drivebench_pipeline.audits.questions.answers import QuestionAuditor
 from drivebench_pipeline.audits.questions.costs import FaultCostsStage
 from drivebench_pipeline.audits.questions.predictions import FaultedPredictionsStage
 from drivebench_pipeline.audits.routes.driving import DrivingStage
-from drivebench_pipeline.audits.routes.stages import RouteAuditor, RunsStage
+from drivebench_pipeline.audits.routes.stages import AuditRunsStage, RouteAuditor
 from drivebench_pipeline.audits.verdicts import Auditor, VerdictsStage
 from drivebench_pipeline.closed_loop.routes import stages as routes
 from drivebench_pipeline.closed_loop.styles import stages as styles
@@ -88,7 +88,7 @@ COMPARE_DRIVERS = Phase(
 )
 ADAPT = Phase("adapt", "Merge checkpoints and train adapters.", ADAPTATION)
 DRIVE_AUDITS = Phase("drive_audits", "Drive routes clean and with faults.", (DrivingStage(),))
-REPLAY_AUDITS = Phase("replay_audits", "Runs and thresholds, from recordings.", (RunsStage(),))
+REPLAY_AUDITS = Phase("replay_audits", "Runs and thresholds, from recordings.", (AuditRunsStage(),))
 AUDITORS: tuple[Auditor, ...] = (RouteAuditor(), QuestionAuditor())
 AUDIT = Phase("audit", "Which routes and questions notice which faults.", (VerdictsStage(AUDITORS),))
 

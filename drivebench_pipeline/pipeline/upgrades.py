@@ -99,12 +99,12 @@ def moved_models(project: Project) -> dict[str, str | None]:
 
 def record_run(project: Project, *, is_up_to_date: bool) -> None:
     """Note the release and servers. Until the project is up to date, a change in them stays noticeable."""
-    last, now = _last_run(project), {"release": _release(), "servers": (servers := _servers(project))}
+    last, release, servers = _last_run(project), _release(), _servers(project)
     if not is_up_to_date:
         servers |= {name: last["servers"][name] for name in moved_models(project)}
         if was_upgraded(project):
-            now["release"] = last.get("release", "")
-    project.lake.put(_LAST_RUN, seal(now))
+            release = last.get("release", "")
+    project.lake.put(_LAST_RUN, seal({"release": release, "servers": servers}))
 
 
 def _last_run(project: Project) -> dict[str, Any]:

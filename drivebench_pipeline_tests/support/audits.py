@@ -2,7 +2,13 @@
 
 import sys
 
-from drivebench_pipeline.audits.routes.campaigns import Campaign, Driven, Plan, PlannedRoute, unscored
+from drivebench_pipeline.audits.routes.campaigns import (
+    Campaign,
+    CampaignPlan,
+    DrivenRun,
+    PlannedRoute,
+    unscored,
+)
 from drivebench_pipeline.audits.routes.catalogue import faults_of
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.config.audits import RouteAudit
@@ -74,7 +80,7 @@ def write_published(folder):
     """Invented runs that add up to the totals of the published audit of Bench2Drive."""
     faults = faults_of(None, RouteAudit()).planned
     routes = {f"route{number:02d}": PlannedRoute() for number in range(28)}
-    plan = Plan(
+    plan = CampaignPlan(
         policy="invented", simulator="no simulator", baselines=3, trials=5, routes=routes, faults=faults
     )
     recording = Recording(folder)
@@ -89,8 +95,8 @@ def write_published(folder):
             return recording.add(order, unscored("The simulator did not start."))
         if number == 27 or name in catches:
             failure = {"checks": ["collision_vehicle"], "actor": "vehicle.audi.tt"}
-            return recording.add(order, Driven(outcome="failed", n_changed_ticks=ticks, **failure))
-        return recording.add(order, Driven(outcome="passed", n_changed_ticks=ticks))
+            return recording.add(order, DrivenRun(outcome="failed", n_changed_ticks=ticks, **failure))
+        return recording.add(order, DrivenRun(outcome="passed", n_changed_ticks=ticks))
 
     campaign = Campaign(plan, supply)
     for route_id in routes:

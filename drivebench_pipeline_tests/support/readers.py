@@ -16,7 +16,7 @@ import yaml
 from PIL import Image
 
 from drivebench_pipeline.adaptation.examples import read_examples
-from drivebench_pipeline.audits.routes.campaigns import Driven, Plan, PlannedFault, PlannedRoute
+from drivebench_pipeline.audits.routes.campaigns import CampaignPlan, DrivenRun, PlannedFault, PlannedRoute
 from drivebench_pipeline.audits.routes.recordings import Recording
 from drivebench_pipeline.closed_loop.rollouts.targets import read_embeddings
 from drivebench_pipeline.closed_loop.routes.suites import read_suite, read_thresholds
@@ -200,11 +200,13 @@ def _write_drivers(folder):
 def _write_recording(folder):
     faults = {"sight-5m": PlannedFault(kind="sight", strength=5)}
     routes = {"7": PlannedRoute(scenario_type="Accident")}
-    plan = Plan(policy="mine", simulator="replay", baselines=1, trials=1, routes=routes, faults=faults)
+    plan = CampaignPlan(
+        policy="mine", simulator="replay", baselines=1, trials=1, routes=routes, faults=faults
+    )
     recording = Recording(folder)
     recording.start(plan)
-    recording.add(plan.order("7", None, 0), Driven(outcome="passed", driving_score=97.5))
-    recording.add(plan.order("7", faults["sight-5m"], 0), Driven(outcome="failed", n_changed_ticks=30))
+    recording.add(plan.run("7", None, 0), DrivenRun(outcome="passed", driving_score=97.5))
+    recording.add(plan.run("7", faults["sight-5m"], 0), DrivenRun(outcome="failed", n_changed_ticks=30))
 
 
 def _recorded(folder):

@@ -26,16 +26,17 @@ _SCORE_COLUMNS = (*ANSWER_KEY, *GROUPED_BY, "status", "predicted", "correct", *_
 _SCORED = ("ok", "unparsed")
 
 Key = tuple[str, str, str]
-Record = dict[str, Any]
+Values = dict[str, Any]
 _key = itemgetter(*QUESTION_KEY)
 
 
 def case_id(key: Key) -> str:
+    """Name a question as the verdict tables do."""
     return "/".join(key)
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairedAccuracy:
     """A question's accuracy clean and faulted, over the repeats that have both."""
 
     clean: float
@@ -49,34 +50,35 @@ class Pair:
 
 
 @dataclass
-class Case:
-    """One question. Scores are by variant, then by repeat."""
+class QuestionCase:
+    """One model's answers to one question. Scores are by variant, then by repeat."""
 
     key: Key
-    labels: Record
-    scores: dict[str, dict[int, Record]] = field(default_factory=lambda: defaultdict(dict))
-    deliveries: dict[str, Record] = field(default_factory=dict)
+    labels: Values
+    scores: dict[str, dict[int, Values]] = field(default_factory=lambda: defaultdict(dict))
+    deliveries: dict[str, Values] = field(default_factory=dict)
 
     @property
     def chance(self) -> float:
         return float(len(self.labels["accepted_answers"]) / self.labels["n_choices"])
 
     def why_not_delivered(self, fault: str) -> str | None:
+        """Say why a fault did not reach the request, if it did not."""
         return self.deliveries.get(fault, {}).get("reason")
 
     @cached_property
-    def pairs(self) -> dict[str, Pair]:
-        """By fault. A failed request is no evidence, so it leaves its question out."""
+    def pairs(self) -> dict[str, PairedAccuracy]:
+        """The accuracies by fault. A failed request is no evidence, so it leaves its question out."""
         found = {fault: self._pair(fault) for fault in self.deliveries}
         return {fault: pair for fault, pair in found.items() if pair}
 
     @cached_property
-    def blind(self) -> Pair | None:
-        """For a model that is shown nothing, the clean answer is the blind one."""
+    def blind(self) -> PairedAccuracy | None:
+        """The accuracy without the scene. For a model that is shown nothing, that is the clean one."""
         is_always_blind = self.why_not_delivered(NO_IMAGES) == NOTHING_TO_TAKE
         return self._pair(BASE_VARIANT) if is_always_blind else self.pairs.get(NO_IMAGES)
 
-    def _pair(self, variant: str) -> Pair | None:
+    def _pair(self, variant: str) -> PairedAccuracy | None:
         both = [
             (clean, faulted)
             for repeat, faulted in sorted(self.scores[variant].items())
@@ -86,7 +88,7 @@ class Case:
         if not both:
             return None
         moved = shuffle_of(self.key, self.labels["n_choices"]) if variant == OPTIONS_SHUFFLED else {}
-        return Pair(
+        return PairedAccuracy(
             clean=fmean(clean["correct"] for clean, _ in both),
             faulted=fmean(faulted["correct"] for _, faulted in both),
             changed=fmean(moved.get(c["predicted"], c["predicted"]) != f["predicted"] for c, f in both),
@@ -94,24 +96,20 @@ class Case:
         )
 
     def trials(self, variant: str) -> list[Trial]:
+        """The answers under one variant, as the verdict engine takes them."""
         if self.why_not_delivered(variant):
             return [Trial(passed=True, delivered=False)]
         masked = self.deliveries.get(variant, {}).get("masked")
         return [_trial(row, masked) for _, row in sorted(self.scores[variant].items())]
 
 
-def _trial(score: Record, masked: str | None) -> Trial:
-    if score["status"] not in _SCORED:
-        return Trial(passed=None)
-    check = "wrong_answer" if score["status"] == "ok" else "no_answer"
-    return Trial(passed=True) if score["correct"] else Trial(passed=False, checks=(check,), actor=masked)
-
-
 @dataclass(frozen=True)
-class Answers:
+class ModelAnswers:
+    """One model's answers to all the questions of a source."""
+
     model: str
     faults: Sequence[QuestionFault]
-    cases: list[Case]
+    cases: list[QuestionCase]
     """In key order."""
 
     @property
@@ -125,21 +123,9 @@ class Answers:
         )
 
 
-def load_answers(project: ProjectReader, source: str) -> list[Answers]:
+def load_answers(project: ProjectReader, source: str) -> list[ModelAnswers]:
+    """Read the answers of each audited model."""
     return [_answers(project, source, model) for model in audited_models(project, source)]
-
-
-def _answers(project: ProjectReader, source: str, model: str) -> Answers:
-    within = Partition(source, model=model)
-    faults, clean = audit_of(project).ordered_faults, project.read_columns(SCORES, within, *_SCORE_COLUMNS)
-    cases = {_key(row): Case(_key(row), row) for row in sorted(clean, key=_key)}
-    for row in (*clean, *project.read_columns(VARIANT_SCORES, within, *_SCORE_COLUMNS)):
-        if case := cases.get(_key(row)):
-            case.scores[row["variant"]][row["repeat"]] = row
-    for row in project.read_columns(FAULT_DELIVERIES, within, *FAULT_DELIVERIES.row.model_fields):
-        if (case := cases.get(_key(row))) and row["variant"] in faults:
-            case.deliveries.setdefault(row["variant"], row)
-    return Answers(model, faults, list(cases.values()))
 
 
 class QuestionAuditor:
@@ -155,3 +141,23 @@ class QuestionAuditor:
 
     def evidence(self, project: ProjectReader, name: str) -> list[Evidence]:
         return [answers.evidence for answers in load_answers(project, name)]
+
+
+def _trial(score: Values, masked: str | None) -> Trial:
+    if score["status"] not in _SCORED:
+        return Trial(passed=None)
+    check = "wrong_answer" if score["status"] == "ok" else "no_answer"
+    return Trial(passed=True) if score["correct"] else Trial(passed=False, checks=(check,), actor=masked)
+
+
+def _answers(project: ProjectReader, source: str, model: str) -> ModelAnswers:
+    within = Partition(source, model=model)
+    faults, clean = audit_of(project).ordered_faults, project.read_columns(SCORES, within, *_SCORE_COLUMNS)
+    cases = {_key(row): QuestionCase(_key(row), row) for row in sorted(clean, key=_key)}
+    for row in (*clean, *project.read_columns(VARIANT_SCORES, within, *_SCORE_COLUMNS)):
+        if case := cases.get(_key(row)):
+            case.scores[row["variant"]][row["repeat"]] = row
+    for row in project.read_columns(FAULT_DELIVERIES, within, *FAULT_DELIVERIES.row.model_fields):
+        if (case := cases.get(_key(row))) and row["variant"] in faults:
+            case.deliveries.setdefault(row["variant"], row)
+    return ModelAnswers(model, faults, list(cases.values()))

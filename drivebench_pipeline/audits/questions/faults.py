@@ -1,4 +1,7 @@
-"""What each fault does to the pictures and the list of road users that a model is given."""
+"""What each fault does to the pictures and the list of road users that a model is given.
+
+The ego's own speed, history and command are never touched.
+"""
 
 import io
 import math
@@ -35,13 +38,12 @@ from drivebench_pipeline.domain.records import (
 from drivebench_pipeline.domain.tables import SampleKey, by_sample
 from drivebench_pipeline.domain.tasks import ObservedAgent
 from drivebench_pipeline.models.frames import Frames
-from drivebench_pipeline.models.images import picture_bytes
+from drivebench_pipeline.models.images import broken_image, picture_bytes
 from drivebench_pipeline.models.predictor import Predictor, ShownSample
-from drivebench_pipeline.models.requests import Picture, RequestError
+from drivebench_pipeline.models.requests import Picture
 from drivebench_pipeline.pictures.scene import NOW_SLOT, box_edges, in_view, rect_around, upright_box
 from drivebench_pipeline.sources.catalog import catalog
 
-# MERGED Painting an agent out of camera frames.
 MASK_VERSION = 1
 """Raise it only when a model should see the new masks: every request with one is then paid again."""
 GREY = (128, 128, 128)
@@ -51,123 +53,69 @@ _JPEG_QUALITY = 95
 
 Rect = tuple[int, int, int, int]
 """Left, top, right and bottom, in the calibrated camera's pixels."""
-
-
-def mask_rect(record: Record, agent: Agent, slot: str, camera: Camera) -> Rect | None:
-    """Around its box, with a margin for mirrors and for the time between exposure and annotation."""
-    boxes = [box for box in agent.boxes or [upright_box(agent, record.ground_z_m)] if box.slot == slot]
-    edges = in_view(box_edges(boxes), camera).get(0) if boxes else None
-    if edges is None or (rect := rect_around(edges)) is None:
-        return None
-    left, top, right, bottom = rect
-    share = _MARGIN if agent.boxes else _MARGIN_OF_ASSUMED_SIZE
-    across, down = (max(share * side, _LEAST_MARGIN_PX) for side in (right - left, bottom - top))
-    return (
-        max(round(left - across), 0),
-        max(round(top - down), 0),
-        min(round(right + across), camera.width_px),
-        min(round(bottom + down), camera.height_px),
-    )
-
-
-def rects_at(record: Record, agent: Agent, slot: str) -> dict[str, Rect]:
-    """By camera."""
-    rects = {camera.camera: mask_rect(record, agent, slot, camera) for camera in record.cameras_at(slot)}
-    return {name: rect for name, rect in rects.items() if rect}
-
-
-def area(rect: Rect) -> int:
-    return max(rect[2] - rect[0], 0) * max(rect[3] - rect[1], 0)
-
-
-def overlap(one: Rect, other: Rect) -> int:
-    return area((max(one[0], other[0]), max(one[1], other[1]), min(one[2], other[2]), min(one[3], other[3])))
+MOST_COVERED = 0.1
+UNUSABLE_FRAMES = "The frames to show are missing or broken."
+UNCHANGED: dict[QuestionFault, str] = {
+    NO_IMAGES: NOTHING_TO_TAKE,
+    "other_scene": "The model is shown nothing that differs between the two scenes.",
+    "frozen_history": "The model is shown no earlier frame that differs, and no motion of a road user.",
+    "cameras_dropped": "The model is shown nothing from the cameras dropped.",
+    CAUSE_MASKED: "The cause is in nothing that the model is shown.",
+    DISTRACTOR_MASKED: "The distractor is in nothing that the model is shown.",
+    OPTIONS_SHUFFLED: "The options are all alike.",
+}
+"""Why a fault that could be applied left the request as it was."""
+_UNPLACED = "A frame shown lacks the camera's pose or the agent's box. Releases have them only at T=0."
+_LETTER = f"[{LETTERS}]"
+_CITES_AN_OPTION = re.compile(
+    rf"(?i:\bof the above\b)|\b{_LETTER}(?:,| and| or| nor| &) {_LETTER}\b|\b(?i:option|answer) {_LETTER}\b"
+)
 
 
 def masked(picture: Picture, record: Record, agent: Agent) -> Picture | None:
-    """The frame itself if the agent is not in it; None if nobody can tell where in it the agent is."""
+    """Paint an agent out of a frame that it is in. None if nobody can tell where in it the agent is."""
     slot = str(picture.slot)
     camera = next((found for found in record.cameras_at(slot) if found.camera == picture.camera), None)
     if camera is None or min(camera.width_px, camera.height_px) < 1 or not (agent.boxes or slot == NOW_SLOT):
         return None
-    if (rect := mask_rect(record, agent, slot, camera)) is None:
+    if (rect := _mask_rect(record, agent, slot, camera)) is None:
         return picture
     size_px = camera.width_px, camera.height_px
     name = fingerprint("mask", MASK_VERSION, picture.sha256, rect, size_px)
     return replace(picture, sha256=name, draw=lambda: _painted(picture, rect, size_px))
 
 
-def _painted(picture: Picture, rect: Rect, calibrated_px: tuple[int, int]) -> bytes:
-    from PIL import Image
-
-    try:
-        with Image.open(io.BytesIO(picture_bytes(picture))) as opened:
-            form, image = "JPEG" if opened.format == "JPEG" else "PNG", opened.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise RequestError(f"{picture.path} is not a whole image. Copy it again.", transient=False) from None
-    across, down = image.width / calibrated_px[0], image.height / calibrated_px[1]
-    left, top, right, bottom = rect
-    corners = int(left * across), int(top * down), math.ceil(right * across), math.ceil(bottom * down)
-    image.paste(GREY, corners)
-    image.save(buffer := io.BytesIO(), form, quality=_JPEG_QUALITY)
-    return buffer.getvalue()
-
-
-# MERGED What each fault does to what a model is given of its surroundings: the pictures, and the list of road
-# users that some models get instead. The ego's own speed, history and command are never touched.
-def _showing(sight: ShownSample, pictures: Iterable[Picture], agents: Iterable[ObservedAgent]) -> ShownSample:
-    return ShownSample(Frames(tuple(pictures)), sight.observation.model_copy(update={"agents": list(agents)}))
-
-
-def blinded(sight: ShownSample) -> ShownSample:
-    return _showing(sight, (), ())
-
-
-def swapped(sight: ShownSample, donor: ShownSample) -> ShownSample:
-    return _showing(sight, donor.frames.pictures, donor.observation.agents)
-
-
-def frozen(sight: ShownSample) -> ShownSample:
-    """Each camera shows its latest frame under every caption, and nobody has moved."""
-    in_order = sorted(sight.frames.pictures, key=lambda picture: SLOTS.index(str(picture.slot)))
+def frozen(shown: ShownSample) -> ShownSample:
+    """Stop time: each camera shows its latest frame under every caption, and nobody has moved."""
+    in_order = sorted(shown.frames.pictures, key=lambda picture: SLOTS.index(str(picture.slot)))
     latest = {picture.camera: picture for picture in in_order}
     pictures = (
-        replace(latest[p.camera], slot=p.slot, only_marked=p.only_marked) for p in sight.frames.pictures
+        replace(latest[p.camera], slot=p.slot, only_marked=p.only_marked) for p in shown.frames.pictures
     )
-    return _showing(sight, pictures, map(_at_rest, sight.observation.agents))
+    return _showing(shown, pictures, map(_at_rest, shown.observation.agents))
 
 
-def _at_rest(agent: ObservedAgent) -> ObservedAgent:
-    speed = {"speed_mps": None if agent.speed_mps is None else 0.0}
-    now = agent.model_dump(include={"x_m", "y_m", "yaw_rad"}) | speed
-    history = [
-        state.model_copy(update={name: now[name] for name in now if getattr(state, name) is not None})
-        for state in agent.history
-    ]
-    return agent.model_copy(update=speed | {"history": history})
+def narrowed(shown: ShownSample, cameras: Collection[str]) -> ShownSample:
+    """Keep only these cameras. A road user stays unless it is known to be in the others alone."""
+    has_rear_camera = any(camera.camera == REAR_CAMERA for camera in shown.observation.calibration)
+    kept = {*cameras, *(REAR_PAIR if REAR_CAMERA in cameras and not has_rear_camera else ())}
+    pictures = (picture for picture in shown.frames.pictures if picture.camera in kept)
+    agents = (a for a in shown.observation.agents if not a.visible_in or kept.intersection(a.visible_in))
+    return _showing(shown, pictures, agents)
 
 
-def narrowed(sight: ShownSample, cameras: Collection[str]) -> ShownSample:
-    """A road user stays unless it is known to be in the other cameras alone."""
-    kept = {*cameras, *(REAR_PAIR if REAR_CAMERA in cameras and _lacks_rear_camera(sight) else ())}
-    pictures = (picture for picture in sight.frames.pictures if picture.camera in kept)
-    agents = (a for a in sight.observation.agents if not a.visible_in or kept.intersection(a.visible_in))
-    return _showing(sight, pictures, agents)
-
-
-def _lacks_rear_camera(sight: ShownSample) -> bool:
-    return all(camera.camera != REAR_CAMERA for camera in sight.observation.calibration)
-
-
-def without_agent(sight: ShownSample, record: Record, agent: Agent) -> ShownSample | None:
-    """None if some frame cannot be masked: the agent would show in it."""
-    pictures = [masked(picture, record, agent) for picture in sight.frames.pictures]
-    others = (other for other in sight.observation.agents if other.label != agent.label)
-    return _showing(sight, filter(None, pictures), others) if all(pictures) else None
+def without_agent(shown: ShownSample, record: Record, agent: Agent) -> ShownSample | None:
+    """Take an agent out of the frames and the list. None if some frame cannot be masked."""
+    pictures = [masked(picture, record, agent) for picture in shown.frames.pictures]
+    others = (other for other in shown.observation.agents if other.label != agent.label)
+    return _showing(shown, filter(None, pictures), others) if all(pictures) else None
 
 
 def donors_of(samples: Collection[SampleKey]) -> dict[SampleKey, SampleKey]:
-    """Scenes stand in a seeded ring and each borrows from the next, so a new scene changes one other's."""
+    """Give each sample one of another scene.
+
+    Scenes stand in a seeded ring and each borrows from the next, so a new scene changes one other's.
+    """
     scenes: dict[str, list[SampleKey]] = {}
     for sample in samples:
         scenes.setdefault(sample[0], []).append(sample)
@@ -180,12 +128,11 @@ def donors_of(samples: Collection[SampleKey]) -> dict[SampleKey, SampleKey]:
     }
 
 
-# MERGED Which cause, and which distractor, is masked for a question. Every model gets the same two.
-MOST_COVERED = 0.1
+class _MaskTargets:
+    """Chooses the cause and the distractor to mask in one sample, the same two for every model.
 
-
-class Targets:
-    """Of one sample. Where there is no such agent, a method says why."""
+    Where there is no such agent, a method says why.
+    """
 
     def __init__(self, record: Record, agents: Sequence[Agent], graph: Graph | None) -> None:
         self._agents = by_label = {agent.label: agent for agent in agents}
@@ -193,7 +140,7 @@ class Targets:
         self._causes = [by_label[id] for id in _active_causes(graph) if id in by_label] if graph else []
         self._distractors = [by_label[d.id] for d in graph.distractors if d.id in by_label] if graph else []
         self._rects: Callable[[str, str], dict[str, Rect]] = cache(
-            lambda label, slot: rects_at(record, by_label[label], slot)
+            lambda label, slot: _rects_at(record, by_label[label], slot)
         )
         self._mentioned: Callable[[str], list[str]] = cache(
             lambda text: [agent.label for agent in mentioned(text, agents).values()]
@@ -231,7 +178,7 @@ class Targets:
 
     def _covers(self, masked: str, other: str) -> bool:
         return any(
-            overlap(mask, rect) > MOST_COVERED * area(rect)
+            _overlap(mask, rect) > MOST_COVERED * _area(rect)
             for slot in SLOTS
             for camera, rect in self._rects(other, slot).items()
             if (mask := self._rects(masked, slot).get(camera))
@@ -239,42 +186,15 @@ class Targets:
 
     def _size(self, agent: Agent, in_pixels: bool) -> float:
         if in_pixels:
-            return 1 + sum(map(area, self._rects(agent.label, NOW_SLOT).values()))
+            return 1 + sum(map(_area, self._rects(agent.label, NOW_SLOT).values()))
         return 1 / (1 + agent.x_m**2 + agent.y_m**2)
-
-
-def _active_causes(graph: Graph) -> list[str]:
-    """Those that act on the ego, strongest first, then whatever acts through them."""
-    active = sorted((e for e in graph.ego_edges if e.active), key=lambda e: (-(e.effect_m or 0), e.source))
-    causes = list(dict.fromkeys(edge.source for edge in active))
-    for cause in causes:  # It grows.
-        upstream = {e.source for e in graph.inter_node_edges if e.relation == AFFECTS and e.target == cause}
-        causes += sorted(upstream.difference(causes))
-    return causes
-
-
-# MERGED A block's questions under each fault.
-UNUSABLE_FRAMES = "The frames to show are missing or broken."
-UNCHANGED: dict[QuestionFault, str] = {
-    NO_IMAGES: NOTHING_TO_TAKE,
-    "other_scene": "The model is shown nothing that differs between the two scenes.",
-    "frozen_history": "The model is shown no earlier frame that differs, and no motion of a road user.",
-    "cameras_dropped": "The model is shown nothing from the cameras dropped.",
-    CAUSE_MASKED: "The cause is in nothing that the model is shown.",
-    DISTRACTOR_MASKED: "The distractor is in nothing that the model is shown.",
-    OPTIONS_SHUFFLED: "The options are all alike.",
-}
-"""Why a fault that could be applied left the request as it was."""
-_UNPLACED = "A frame shown lacks the camera's pose or the agent's box. Releases have them only at T=0."
-_LETTER = f"[{LETTERS}]"
-_CITES_AN_OPTION = re.compile(
-    rf"(?i:\bof the above\b)|\b{_LETTER}(?:,| and| or| nor| &) {_LETTER}\b|\b(?i:option|answer) {_LETTER}\b"
-)
 
 
 @dataclass(frozen=True)
 class Degraded:
-    sight: ShownSample | str
+    """A sample as it is shown under a fault."""
+
+    shown: ShownSample | str
     """Or why the fault cannot be applied."""
     masked: str | None = None
     is_named: bool | None = None
@@ -282,7 +202,10 @@ class Degraded:
 
 
 class Degrader:
-    """Questions that get the same sight get the same object, so it is worded and hashed once."""
+    """Applies faults to the samples of a block's questions.
+
+    Questions that are shown the same get the same object, so it is worded and hashed once.
+    """
 
     def __init__(self, predictor: Predictor[Any], questions: Sequence[Question]) -> None:
         self._inputs = inputs = predictor.inputs
@@ -293,15 +216,16 @@ class Degrader:
         self._donors = {sample: donor for sample, donor in donors.items() if sample in asked}
         scenes = catalog(inputs).scenes_in_scope(inputs.source)
         lending = {donor[0] for sample, donor in self._donors.items() if scenes and sample[0] in scenes}
-        self.sights = predictor.samples(asked | set(self._donors.values()), lending)
+        self.samples = predictor.samples(asked | set(self._donors.values()), lending)
         self._whole, self._masked = cache(self._of_sample), cache(self._without)
 
     def degraded(self, question: Question, fault: QuestionFault) -> Degraded:
+        """Apply a fault to what a question is shown."""
         key = question.sample_key
-        if self.sights[key].frames.fault:
+        if self.samples[key].frames.fault:
             return Degraded(UNUSABLE_FRAMES)
         if fault == OPTIONS_SHUFFLED:
-            return Degraded(_why_not_shuffled(question) or self.sights[key])
+            return Degraded(_why_not_shuffled(question) or self.samples[key])
         if fault not in (CAUSE_MASKED, DISTRACTOR_MASKED):
             return self._whole(key, fault)
         targets = self._targets[key]
@@ -313,30 +237,104 @@ class Degrader:
         return replace(self._masked(key, agent.label), is_named=is_named)
 
     def _of_sample(self, key: SampleKey, fault: QuestionFault) -> Degraded:
-        sight = self.sights[key]
+        shown = self.samples[key]
         if fault == NO_IMAGES:
-            return Degraded(blinded(sight))
+            return Degraded(_showing(shown, (), ()))
         if fault == "frozen_history":
-            return Degraded(frozen(sight))
+            return Degraded(frozen(shown))
         if fault == "cameras_dropped":
-            return Degraded(narrowed(sight, self._audit.kept_cameras))
+            return Degraded(narrowed(shown, self._audit.kept_cameras))
         if (donor := self._donors.get(key)) is None:
             return Degraded("Its block holds no other scene.")
-        lent = self.sights[donor]
-        return Degraded(UNUSABLE_FRAMES if lent.frames.fault else swapped(sight, lent), donor=donor)
+        lent = self.samples[donor]
+        swapped = _showing(shown, lent.frames.pictures, lent.observation.agents)
+        return Degraded(UNUSABLE_FRAMES if lent.frames.fault else swapped, donor=donor)
 
     def _without(self, key: SampleKey, label: str) -> Degraded:
         agent = next(agent for agent in self._agents[key] if agent.label == label)
-        return Degraded(without_agent(self.sights[key], self._records[key], agent) or _UNPLACED, label)
+        return Degraded(without_agent(self.samples[key], self._records[key], agent) or _UNPLACED, label)
 
     @cached_property
     def _agents(self) -> dict[SampleKey, list[Agent]]:
         return by_sample(self._inputs.rows(AGENTS))
 
     @cached_property
-    def _targets(self) -> dict[SampleKey, Targets]:
+    def _targets(self) -> dict[SampleKey, _MaskTargets]:
         graphs = {g.sample_key: g for g in self._inputs.rows(VERIFIED_GRAPHS)}
-        return {key: Targets(self._records[key], self._agents[key], graphs.get(key)) for key in self.sights}
+        return {
+            key: _MaskTargets(self._records[key], self._agents[key], graphs.get(key)) for key in self.samples
+        }
+
+
+def _mask_rect(record: Record, agent: Agent, slot: str, camera: Camera) -> Rect | None:
+    """Frame an agent's box, with a margin for mirrors and for the time between exposure and annotation."""
+    boxes = [box for box in agent.boxes or [upright_box(agent, record.ground_z_m)] if box.slot == slot]
+    edges = in_view(box_edges(boxes), camera).get(0) if boxes else None
+    if edges is None or (rect := rect_around(edges)) is None:
+        return None
+    left, top, right, bottom = rect
+    share = _MARGIN if agent.boxes else _MARGIN_OF_ASSUMED_SIZE
+    across, down = (max(share * side, _LEAST_MARGIN_PX) for side in (right - left, bottom - top))
+    return (
+        max(round(left - across), 0),
+        max(round(top - down), 0),
+        min(round(right + across), camera.width_px),
+        min(round(bottom + down), camera.height_px),
+    )
+
+
+def _rects_at(record: Record, agent: Agent, slot: str) -> dict[str, Rect]:
+    """By camera."""
+    rects = {camera.camera: _mask_rect(record, agent, slot, camera) for camera in record.cameras_at(slot)}
+    return {name: rect for name, rect in rects.items() if rect}
+
+
+def _area(rect: Rect) -> int:
+    return max(rect[2] - rect[0], 0) * max(rect[3] - rect[1], 0)
+
+
+def _overlap(one: Rect, other: Rect) -> int:
+    return _area((max(one[0], other[0]), max(one[1], other[1]), min(one[2], other[2]), min(one[3], other[3])))
+
+
+def _painted(picture: Picture, rect: Rect, calibrated_px: tuple[int, int]) -> bytes:
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(picture_bytes(picture))) as opened:
+            form, image = "JPEG" if opened.format == "JPEG" else "PNG", opened.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise broken_image(picture) from None
+    across, down = image.width / calibrated_px[0], image.height / calibrated_px[1]
+    left, top, right, bottom = rect
+    corners = int(left * across), int(top * down), math.ceil(right * across), math.ceil(bottom * down)
+    image.paste(GREY, corners)
+    image.save(buffer := io.BytesIO(), form, quality=_JPEG_QUALITY)
+    return buffer.getvalue()
+
+
+def _showing(shown: ShownSample, pictures: Iterable[Picture], agents: Iterable[ObservedAgent]) -> ShownSample:
+    return ShownSample(Frames(tuple(pictures)), shown.observation.model_copy(update={"agents": list(agents)}))
+
+
+def _at_rest(agent: ObservedAgent) -> ObservedAgent:
+    speed = {"speed_mps": None if agent.speed_mps is None else 0.0}
+    now = agent.model_dump(include={"x_m", "y_m", "yaw_rad"}) | speed
+    history = [
+        state.model_copy(update={name: now[name] for name in now if getattr(state, name) is not None})
+        for state in agent.history
+    ]
+    return agent.model_copy(update=speed | {"history": history})
+
+
+def _active_causes(graph: Graph) -> list[str]:
+    """Those that act on the ego, strongest first, then whatever acts through them."""
+    active = sorted((e for e in graph.ego_edges if e.active), key=lambda e: (-(e.effect_m or 0), e.source))
+    causes = list(dict.fromkeys(edge.source for edge in active))
+    for cause in causes:  # It grows.
+        upstream = {e.source for e in graph.inter_node_edges if e.relation == AFFECTS and e.target == cause}
+        causes += sorted(upstream.difference(causes))
+    return causes
 
 
 def _why_not_shuffled(question: Question) -> str | None:

@@ -28,7 +28,9 @@ _KEPT = "frames are missing or broken, so the stored answers are kept. Restore t
 
 
 @dataclass(frozen=True)
-class Job:
+class FaultedRequest:
+    """One question under one fault."""
+
     delivery: FaultDelivery
     asking: Unit[Any] | None = None
     """The predictor's own unit, if the fault is delivered."""
@@ -39,8 +41,11 @@ def _audited_in_order(project: Context, source: str) -> list[str]:
     return [model for model in models_for(project, source) if model in audited] if audited else []
 
 
-class FaultedPredictionsStage(Stage[Job]):
-    """A stage of its own, after every clean answer, so that a short budget goes to the leaderboard first."""
+class FaultedPredictionsStage(Stage[FaultedRequest]):
+    """Asks the questions under each fault.
+
+    It comes after every clean answer, so that a short budget goes to the leaderboard first.
+    """
 
     name = "faulted_predictions"
     version = 1
@@ -58,22 +63,18 @@ class FaultedPredictionsStage(Stage[Job]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         audit = audit_of(inputs)
         faults = {"faults": [audit.ordered_faults, set(audit.kept_cameras), MASK_VERSION]}
-        return {
-            **task_settings(inputs),
-            **predictor_for(inputs).settings(),
-            **faults,
-        }
+        return {**task_settings(inputs), **predictor_for(inputs).settings(), **faults}
 
-    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
+    def units(self, inputs: Inputs) -> Iterable[Unit[FaultedRequest]]:
         predictor, faults = predictor_for(inputs), audit_of(inputs).ordered_faults
         tasks = [t for t in tasks_of(inputs, inputs.partition) if (t.task, t.variant) == ("qa", BASE_VARIANT)]
         if not isinstance(predictor, AwaitedPredictor):
-            return map(_unit, _jobs(predictor, tasks, faults))
+            return map(_unit, _requests(predictor, tasks, faults))
         faulted = [under_fault(task, fault) for task in tasks for fault in faults]  # It awaits its weights.
         waiting = zip(faulted, predictor.units(faulted), strict=True)
-        return (_unit(Job(_delivery(task, Degraded(""), None), unit)) for task, unit in waiting)
+        return (_unit(FaultedRequest(_delivery(task, Degraded(""), None), unit)) for task, unit in waiting)
 
-    def compute(self, inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterable[Result | Deferral]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[FaultedRequest]]) -> Iterable[Result | Deferral]:
         stored = {row.answer_key for row in inputs.rows(PREDICTIONS) if row.status == "ok"}
         deliveries = {unit.key: {FAULT_DELIVERIES: [unit.payload.delivery]} for unit in units}
         for unit in units:
@@ -83,52 +84,42 @@ class FaultedPredictionsStage(Stage[Job]):
                 yield Result(unit.key, deliveries[unit.key])
         asked = [unit.payload.asking for unit in units if unit.payload.asking]
         for done in predictor_for(inputs).compute(asked):
-            yield (
-                replace(done, rows={**done.rows, **deliveries[done.key]})
-                if isinstance(done, Result)
-                else done
-            )
+            if isinstance(done, Result):
+                done = replace(done, rows={**done.rows, **deliveries[done.key]})
+            yield done
 
 
-def _unit(job: Job) -> Unit[Job]:
-    made_from = {**(job.asking.made_from if job.asking else {}), "fault": job.delivery}
-    return Unit(job.delivery.answer_key, made_from, job)
+def _unit(request: FaultedRequest) -> Unit[FaultedRequest]:
+    made_from = {**(request.asking.made_from if request.asking else {}), "fault": request.delivery}
+    return Unit(request.delivery.answer_key, made_from, request)
 
 
-def _jobs(
+def _requests(
     predictor: Predictor[Any], tasks: Sequence[BenchmarkTask], faults: Sequence[QuestionFault]
-) -> Iterator[Job]:
-    """By sample and then fault, so that requests which start alike stand together."""
+) -> Iterator[FaultedRequest]:
+    """Yield the requests by sample and then fault, so that those which start alike stand together."""
     questions = {task.answer_key: task.question for task in tasks if task.question}
     degrader = Degrader(predictor, list(questions.values()))
-    clean = {
-        u.key: u for u in predictor.units_from((task, degrader.sights[task.sample_key]) for task in tasks)
-    }
+    unfaulted = ((task, degrader.samples[task.sample_key]) for task in tasks)
+    clean = {unit.key: unit for unit in predictor.units_from(unfaulted)}
     cases = [
         (task, fault, under_fault(task, fault), degrader.degraded(questions[task.answer_key], fault))
         for fault in faults
         for task in tasks
     ]
     cases.sort(key=lambda case: case[0].sample_key)
-    shown = ((task, found.sight) for *_, task, found in cases if isinstance(found.sight, ShownSample))
+    shown = ((task, found.shown) for *_, task, found in cases if isinstance(found.shown, ShownSample))
     units = {unit.key: unit for unit in predictor.units_from(shown)}
     for task, fault, faulted, found in cases:
-        if isinstance(found.sight, str):
-            yield Job(_delivery(faulted, found, found.sight))
+        if isinstance(found.shown, str):
+            yield FaultedRequest(_delivery(faulted, found, found.shown))
         elif units[faulted.answer_key].made_from == clean[task.answer_key].made_from:
-            yield Job(_delivery(faulted, found, UNCHANGED[fault]))
+            yield FaultedRequest(_delivery(faulted, found, UNCHANGED[fault]))
         else:
-            yield Job(_delivery(faulted, found, None), units[faulted.answer_key])
+            yield FaultedRequest(_delivery(faulted, found, None), units[faulted.answer_key])
 
 
 def _delivery(task: BenchmarkTask, found: Degraded, why_not: str | None) -> FaultDelivery:
-    return FaultDelivery.model_validate(
-        task.key_fields()
-        | {
-            "delivered": why_not is None,
-            "reason": why_not,
-            "masked": found.masked,
-            "is_named": found.is_named,
-            "donor": found.donor and "/".join(found.donor),
-        }
-    )
+    donor = found.donor and "/".join(found.donor)
+    fault = {"reason": why_not, "masked": found.masked, "is_named": found.is_named, "donor": donor}
+    return FaultDelivery.model_validate({**task.key_fields(), "delivered": why_not is None, **fault})

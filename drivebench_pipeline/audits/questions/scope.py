@@ -11,31 +11,25 @@ from drivebench_pipeline.models.selection import models_for, tasks_for
 from drivebench_pipeline.project import Context, Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 
-# MERGED Which models and sources a question audit covers.
 FREE_MODEL = "rule_based"
 
 
 def audit_of(project: Context) -> QuestionAudit:
+    """Return the configured question audit, or one with the defaults."""
     return project.config.question_audit or QuestionAudit()
 
 
-def named_models(project: Context) -> list[str]:
-    """By default the rule-based baseline, then every configured model that can be asked."""
-    models = project.config.models
-    asked = [name for name, entry in models.items() if not isinstance(entry, OutputsEntry | BaselineEntry)]
-    free = [FREE_MODEL] if isinstance(project.config.all_models[FREE_MODEL], BaselineEntry) else []
-    return list(dict.fromkeys(audit_of(project).models or [*free, *asked]))
-
-
 def audited_models(project: Context, source: str) -> list[str]:
+    """List the models that are audited on a source."""
     audit = project.config.question_audit
     if audit is None or not catalog(project).is_among(source, audit.sources):
         return []
     answering = models_for(project, source)
-    return [m for m in named_models(project) if m in answering and "qa" in tasks_for(project, m, source)]
+    return [m for m in _named_models(project) if m in answering and "qa" in tasks_for(project, m, source)]
 
 
 def audited_sources(project: Context) -> list[str]:
+    """List the sources on which some model is audited."""
     if project.config.question_audit is None:
         return []
     return [source for source in catalog(project).names if audited_models(project, source)]
@@ -44,22 +38,13 @@ def audited_sources(project: Context) -> list[str]:
 def held_out_model(project: Context, source: str) -> str | None:
     """The model that has no part in choosing the exported subset. A lone model has to choose."""
     models, wanted = audited_models(project, source), audit_of(project).held_out
-    return None if len(models) < 2 else wanted if wanted in models else models[-1]
-
-
-def why_not_auditable(project: Project, model: str) -> tuple[str, str] | None:
-    """The problem and its remedy."""
-    entry = project.config.all_models.get(model)
-    if entry is None:
-        return f"unknown model {model!r}", suggest(model, project.config.all_models)
-    if isinstance(entry, OutputsEntry):
-        return f"{model!r} is stored outputs, which cannot be asked again", "Name a model that can be run."
-    if "qa" not in (entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks):
-        return f"{model!r} answers no questions", "Name one that takes the task `qa`."
-    return None
+    if len(models) < 2:
+        return None
+    return wanted if wanted in models else models[-1]
 
 
 def check_question_audit(project: Project) -> None:
+    """Raise `InputError` if `question_audit` names a model or source that cannot be audited."""
     if (audit := project.config.question_audit) is None:
         return
 
@@ -67,9 +52,9 @@ def check_question_audit(project: Project) -> None:
         return InputError(parse_document(project.config_path).place([KEY, key]), problem, remedy)
 
     for model in audit.models or []:
-        if found := why_not_auditable(project, model):
+        if found := _why_not_auditable(project, model):
             raise refuse("models", *found)
-    if audit.held_out is not None and audit.held_out not in (models := named_models(project)):
+    if audit.held_out is not None and audit.held_out not in (models := _named_models(project)):
         raise refuse("held_out", f"{audit.held_out!r} is not audited", suggest(audit.held_out, models))
     known = catalog(project).known_names
     for source in audit.sources or []:
@@ -77,18 +62,20 @@ def check_question_audit(project: Project) -> None:
             raise refuse("sources", f"unknown source {source!r}", suggest(source, known))
 
 
-# MERGED Asking for an audit from the command line. It is written down, or the next run would drop its rows.
 def first_audit(project: Project) -> QuestionAudit | None:
-    """None if there is one already. It names its models, so that one added later costs nothing unasked."""
+    """Make the audit that the command line asks for. None if one is configured already.
+
+    It names its models, so that one added later costs nothing unasked.
+    """
     wanted, configured = project.options.models, project.config.question_audit
     for model in wanted:
-        if found := why_not_auditable(project, model):
+        if found := _why_not_auditable(project, model):
             raise InputError("--model", *found)
-        if configured and model not in named_models(project):
+        if configured and model not in _named_models(project):
             raise InputError("--model", f"{model!r} is not audited", f"Add it to `{KEY}.models`.")
     if configured:
         return None
-    models = [m for m in named_models(project) if not why_not_auditable(project, m)]
+    models = [m for m in _named_models(project) if not _why_not_auditable(project, m)]
     models = list(dict.fromkeys([*(m for m in models if not wanted or m == FREE_MODEL), *wanted]))
     if not any(set(models).intersection(models_for(project, source)) for source in catalog(project).names):
         remedy = "Add a source of questions, and a model that can be asked them."
@@ -99,7 +86,7 @@ def first_audit(project: Project) -> QuestionAudit | None:
 def within_audit(project: Project, audit: QuestionAudit | None) -> RunOptions:
     """This run's options, narrowed so that no model or source outside the audit is paid for."""
     options, audit = project.options, audit or audit_of(project)
-    audited, everyone = audit.models or named_models(project), project.config.all_models
+    audited, everyone = audit.models or _named_models(project), project.config.all_models
     models = [name for name, entry in everyone.items() if name in audited or isinstance(entry, BaselineEntry)]
     return replace(
         options,
@@ -109,4 +96,25 @@ def within_audit(project: Project, audit: QuestionAudit | None) -> RunOptions:
 
 
 def save_audit(project: Project, audit: QuestionAudit) -> None:
+    """Add an audit to the configuration. Otherwise the next run would drop its rows."""
     add_section(project.root, KEY, audit.model_dump(exclude_defaults=True))
+
+
+def _named_models(project: Context) -> list[str]:
+    """By default the rule-based baseline, then every configured model that can be asked."""
+    models = project.config.models
+    asked = [name for name, entry in models.items() if not isinstance(entry, OutputsEntry | BaselineEntry)]
+    free = [FREE_MODEL] if isinstance(project.config.all_models[FREE_MODEL], BaselineEntry) else []
+    return list(dict.fromkeys(audit_of(project).models or [*free, *asked]))
+
+
+def _why_not_auditable(project: Project, model: str) -> tuple[str, str] | None:
+    """The problem and its remedy."""
+    entry = project.config.all_models.get(model)
+    if entry is None:
+        return f"unknown model {model!r}", suggest(model, project.config.all_models)
+    if isinstance(entry, OutputsEntry):
+        return f"{model!r} is stored outputs, which cannot be asked again", "Name a model that can be run."
+    if "qa" not in (entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks):
+        return f"{model!r} answers no questions", "Name one that takes the task `qa`."
+    return None

@@ -24,13 +24,15 @@ _FINDING = (
 
 
 class PairedDifference(Row):
+    """How sure a difference between paired answers is."""
+
     ci_low: float | None = Field(description="Of its 95 % interval, by scene. Null below ten scenes.")
     ci_high: float | None = Field(description="Likewise.")
     p_value: float | None = Field(description="Of a test clustered by scene, uncorrected.")
     finding: CostFinding | None = Field(description=_FINDING)
 
 
-class GroupRow(Row):
+class _GroupRow(Row):
     model: str = Field(description="The model audited.")
     partial: bool = Field(description="Whether requests of this audit were still undone or pending.")
     dimension: str = Field(description="`overall`, or what the questions are grouped by.")
@@ -38,7 +40,9 @@ class GroupRow(Row):
     n: int = Field(description="Questions answered both clean and faulted.")
 
 
-class FaultCost(PairedDifference, GroupRow):
+class FaultCost(PairedDifference, _GroupRow):
+    """The accuracy that a fault costs a model on a group of questions."""
+
     fault: QuestionFault = Field(description="The fault.")
     n_not_delivered: int = Field(description="Questions in whose request it changed nothing.")
     why_not_delivered: str | None = Field(description="The commonest reason for that.")
@@ -50,7 +54,9 @@ class FaultCost(PairedDifference, GroupRow):
     n_unparsed: int = Field(description="Faulted replies that give no single answer.")
 
 
-class MaskContrast(PairedDifference, GroupRow):
+class MaskContrast(PairedDifference, _GroupRow):
+    """What masking a cause costs, against masking a distractor."""
+
     cause_cost: float = Field(
         description="Accuracy lost by masking a cause, where both masks were delivered."
     )
@@ -61,6 +67,8 @@ class MaskContrast(PairedDifference, GroupRow):
 
 
 class AuditedModel(Row):
+    """Whether a model's answers depend on seeing the scene."""
+
     model: str = Field(description="The model audited.")
     partial: bool = Field(description="Whether requests of this audit were still undone or pending.")
     sight: Literal["sees", "blind", "unclear"] = Field(
@@ -74,6 +82,8 @@ class AuditedModel(Row):
 
 
 class AuditedQuestion(QuestionRow):
+    """Whether a question can be answered blind, and whether it discriminates."""
+
     category: str | None = Field(description="The question's category.")
     n_blind: int = Field(description="Models that answered it blind.")
     n_blind_correct: int = Field(description="Those of them that were right.")
@@ -88,6 +98,8 @@ class AuditedQuestion(QuestionRow):
 
 
 class SubsetValidation(PairedDifference):
+    """What faults cost one model on the subset that the others chose, and on the rest."""
+
     model: str = Field(description="The model measured, which had no part in choosing.")
     chosen_by: list[str] = Field(description="The models that chose the subset.")
     is_exported: bool = Field(description="Whether this is the subset that `export` writes.")

@@ -1,4 +1,4 @@
-"""The default faults and the user's own, which must neither hang nor end an audit."""
+"""The default faults and the user's own, which run in this process and must neither hang nor end an audit."""
 
 import signal
 import threading
@@ -18,10 +18,11 @@ from drivebench_pipeline.faults import Injector, Values
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.cache import file_digest
 
+PACKAGED = Path(__file__).with_name("faults.yaml")
 
-# MERGED A user's fault runs in this process, where it must neither hang nor end the audit.
+
 class FaultError(BaseException):
-    """No `Exception`: neither the fault's own handlers nor the simulator's should take it."""
+    """A user's fault went wrong. No `Exception`, so that neither it nor the simulator catches this."""
 
 
 def guarded(arguments: Mapping[str, Any], timeout_s: float) -> Injector:
@@ -48,6 +49,50 @@ class _Guarded(Injector):
             return hook(*arguments)
 
 
+@dataclass(frozen=True)
+class Faults:
+    """An audit's faults by name, and the code of their kinds."""
+
+    planned: dict[str, PlannedFault]
+    code: dict[str, str]
+    """For each kind, what `Injector` takes."""
+
+
+def faults_of(project: Project, audit: RouteAudit) -> Faults:
+    """Read an audit's catalogue, and check that each fault can be set up."""
+    packaged = parse_document(PACKAGED).validate(Catalogue)
+    document = parse_document(project.path(audit.faults) if audit.faults else PACKAGED)
+    own = document.validate(Catalogue)
+    kinds = packaged.kinds | own.kinds
+    entries = (packaged.faults if own.defaults else {}) | own.faults
+    if not 1 <= len(entries) <= MOST_FAULTS:
+        raise InputError(document.path, f"gives {len(entries)} faults", f"List 1 to {MOST_FAULTS}.")
+    found = Faults({}, {})
+    for name, entry in entries.items():
+        where = document.place(["faults", name])
+        if entry.kind not in kinds:
+            raise InputError(where, f"unknown kind {entry.kind!r}", suggest(entry.kind, kinds))
+        kind = kinds[entry.kind]
+        kind_place = document.place(["kinds", entry.kind])
+        code, digest = _code(entry.kind, kind.code, document.path.parent, kind_place)
+        # A command's own kinds may import what only its interpreter has.
+        if not (audit.command and kind.code):
+            try:
+                arguments = {"kind": code, "strength": entry.strength, "options": entry.options}
+                guarded(arguments, audit.timeout_s or REPLY_TIMEOUT_S)
+            except (Exception, FaultError) as error:
+                remedy = "Check its `options`, and its kind's `code`."
+                raise InputError(where, f"cannot be set up ({str(error).rstrip('.'):.300})", remedy) from None
+        found.code[entry.kind] = code
+        found.planned[name] = PlannedFault(
+            **dict(entry),
+            made_from=fingerprint(faults.VERSION, digest),
+            unit=kind.unit,
+            search=kind.search if audit.search else None,
+        )
+    return found
+
+
 @contextmanager
 def _guarding(timeout_s: float) -> Iterator[None]:
     def stop(*_: object) -> None:
@@ -67,58 +112,11 @@ def _guarding(timeout_s: float) -> Iterator[None]:
             signal.setitimer(signal.ITIMER_REAL, *timer)
 
 
-# MERGED The default faults, and those that a user's catalogue adds.
-PACKAGED = Path(__file__).with_name("faults.yaml")
-
-
-@dataclass(frozen=True)
-class Faults:
-    planned: dict[str, PlannedFault]
-    code: dict[str, str]
-    """For each kind, what `Injector` takes."""
-
-
-def faults_of(project: Project, audit: RouteAudit) -> Faults:
-    packaged = parse_document(PACKAGED).validate(Catalogue)
-    document = parse_document(project.path(audit.faults) if audit.faults else PACKAGED)
-    own = document.validate(Catalogue)
-    kinds = packaged.kinds | own.kinds
-    entries = (packaged.faults if own.defaults else {}) | own.faults
-    if not 1 <= len(entries) <= MOST_FAULTS:
-        raise InputError(document.path, f"gives {len(entries)} faults", f"List 1 to {MOST_FAULTS}.")
-    found = Faults({}, {})
-    for name, entry in entries.items():
-        where = document.place(["faults", name])
-        if entry.kind not in kinds:
-            raise InputError(where, f"unknown kind {entry.kind!r}", suggest(entry.kind, kinds))
-        kind = kinds[entry.kind]
-        code, digest = _code(
-            entry.kind, kind.code, document.path.parent, document.place(["kinds", entry.kind])
-        )
-        # A command's own kinds may import what only its interpreter has.
-        if not (audit.command and kind.code):
-            try:
-                arguments = {"kind": code, "strength": entry.strength, "options": entry.options}
-                guarded(arguments, audit.timeout_s or REPLY_TIMEOUT_S)
-            except (Exception, FaultError) as error:
-                remedy = "Check its `options`, and its kind's `code`."
-                raise InputError(where, f"cannot be set up ({str(error).rstrip('.'):.300})", remedy) from None
-        found.code[entry.kind] = code
-        found.planned[name] = PlannedFault(
-            **dict(entry),
-            made_from=fingerprint(faults.VERSION, digest),
-            unit=kind.unit,
-            search=kind.search if audit.search else None,
-        )
-    return found
-
-
 def _code(kind: str, written: str | None, folder: Path, where: str) -> tuple[str, object]:
     if written is None and kind in faults.KINDS:
         return kind, None
     file, _, name = (written or "").rpartition(":")
     if not (file.endswith(".py") and name and (folder / file).is_file()):
-        raise InputError(
-            where, "names no file and class", "Write `code: file.py:Class`, from this file's folder."
-        )
+        remedy = "Write `code: file.py:Class`, from this file's folder."
+        raise InputError(where, "names no file and class", remedy)
     return f"{folder / file}:{name}", [file_digest(folder / file), name]

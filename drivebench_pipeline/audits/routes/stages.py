@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from drivebench_pipeline.audits.routes.campaigns import (
     CHECKS,
     Campaign,
-    Driven,
-    Order,
-    Plan,
+    CampaignPlan,
+    DrivenRun,
+    PlannedRun,
     trial_of,
     unscored,
 )
@@ -24,7 +24,7 @@ from drivebench_pipeline.audits.tables import (
 from drivebench_pipeline.audits.verdicts import Evidence
 from drivebench_pipeline.closed_loop.routes import rules
 from drivebench_pipeline.closed_loop.routes.runs import UNKNOWN_TYPE
-from drivebench_pipeline.closed_loop.routes.tables import ROUTE_RUNS, Outcome, RouteRun
+from drivebench_pipeline.closed_loop.routes.tables import ROUTE_RUNS, RouteOutcome, RouteRun
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.engine.inputs import Inputs
@@ -33,42 +33,17 @@ from drivebench_pipeline.files import stamp
 from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.storage.manifests import Partition
 
-# MERGED An audit's runs as rows of `route_runs`, where they weigh nothing.
 SUITE = "audit"
 
 
-def route_run(plan: Plan, recording: Recording, run: AuditRun) -> RouteRun:
-    driven = recording.runs.get(run.run_id)
-    return RouteRun(
-        **run.model_dump(include={"route_id", "fault", "strength", "trial", "status"}),
-        **(dict(driven.scores) if driven and driven.scores else {}),
-        policy=plan.policy,
-        scenario_type=run.scenario_type or UNKNOWN_TYPE,
-        suite=SUITE,
-        simulator=plan.simulator,
-        protocol="standard",
-        outcome=_outcome(run) if driven else "missing",
-        weight=0,
-        success=run.outcome == "passed",
-        driving_score=run.driving_score or 0,
-        junction_passed=None,
-    )
-
-
-def _outcome(run: AuditRun) -> Outcome:
-    if run.outcome == "failed":
-        return "completed" if run.status in rules.FINISHED else "failed"
-    return "success" if run.outcome == "passed" else "crashed"
-
-
-# MERGED From a recording alone to tables. Nothing here drives, or needs a simulator.
 def names_in_scope(project: Context) -> list[str]:
-    """A run that is narrowed to anything else leaves route audits alone."""
+    """List this run's route audits. One that is narrowed to anything else leaves them alone."""
     options = project.options
     return [name for name in project.config.audits if not options.narrowed or name in options.audits]
 
 
 def recording_of(project: Context, name: str) -> Recording:
+    """Open an audit's recording, which need not exist yet."""
     return Recording(project.path(folder_of(project, name)))
 
 
@@ -77,7 +52,9 @@ def _has_begun(project: Context, name: str) -> bool:
     return bool(project.config.audits[name].recording) or recording_of(project, name).plan_path.exists()
 
 
-class RunsStage(Stage[Recording]):
+class AuditRunsStage(Stage[Recording]):
+    """Replays a recording into the tables of runs and thresholds."""
+
     name = "audit_runs"
     version = 2
     partitioning = per_name("route_audit", names_in_scope, _has_begun)
@@ -96,10 +73,10 @@ class RunsStage(Stage[Recording]):
     def compute_one(self, inputs: Inputs, unit: Unit[Recording]) -> Result:
         recording, absent = unit.payload, set()
 
-        def supply(order: Order) -> Driven:
-            if order.run_id not in recording.runs:
-                absent.add(order.run_id)
-            return recording.runs.get(order.run_id) or unscored("It is not in the recording.")
+        def supply(planned: PlannedRun) -> DrivenRun:
+            if planned.run_id not in recording.runs:
+                absent.add(planned.run_id)
+            return recording.runs.get(planned.run_id) or unscored("It is not in the recording.")
 
         campaign = Campaign(plan := recording.plan(), supply)
         for route_id in plan.routes:
@@ -119,9 +96,8 @@ class RunsStage(Stage[Recording]):
         )
         problems = []
         if absent:
-            message = (
-                f"It lacks {counted(len(absent), 'run')}, here unscored. `drivebench audit` drives them."
-            )
+            lacks = counted(len(absent), "run")
+            message = f"It lacks {lacks}, here unscored. `drivebench audit` drives them."
             problems.append(Problem(item=RUNS_NAME, severity="error", message=message))
         if lines := recording.damaged_lines:
             message = f"{counted(len(lines), 'line')} left out as unreadable, first line {lines[0]}."
@@ -130,12 +106,14 @@ class RunsStage(Stage[Recording]):
             AUDIT_RUNS: campaign.runs,
             AUDIT_THRESHOLDS: campaign.thresholds,
             AUDIT_CAMPAIGNS: [row],
-            ROUTE_RUNS: [route_run(plan, recording, run) for run in campaign.runs],
+            ROUTE_RUNS: [_route_run(plan, recording, run) for run in campaign.runs],
         }
         return Result((), rows, problems)
 
 
 class RouteAuditor:
+    """Hands the verdict engine the runs of route audits."""
+
     reads = (AUDIT_RUNS, AUDIT_CAMPAIGNS)
 
     def names(self, project: Context) -> list[str]:
@@ -153,3 +131,28 @@ class RouteAuditor:
                 faulty[run.route_id, run.fault].append(trial_of(run))
         for campaign in project.read(AUDIT_CAMPAIGNS, Partition(name)):
             yield Evidence("routes", campaign.policy, campaign.faults, clean, faulty)
+
+
+def _route_run(plan: CampaignPlan, recording: Recording, run: AuditRun) -> RouteRun:
+    """Make an audit's run a row of `route_runs`, where it weighs nothing."""
+    driven = recording.runs.get(run.run_id)
+    return RouteRun(
+        **run.model_dump(include={"route_id", "fault", "strength", "trial", "status"}),
+        **(dict(driven.scores) if driven and driven.scores else {}),
+        policy=plan.policy,
+        scenario_type=run.scenario_type or UNKNOWN_TYPE,
+        suite=SUITE,
+        simulator=plan.simulator,
+        protocol="standard",
+        outcome=_outcome(run) if driven else "missing",
+        weight=0,
+        success=run.outcome == "passed",
+        driving_score=run.driving_score or 0,
+        junction_passed=None,
+    )
+
+
+def _outcome(run: AuditRun) -> RouteOutcome:
+    if run.outcome == "failed":
+        return "completed" if run.status in rules.FINISHED else "failed"
+    return "success" if run.outcome == "passed" else "crashed"

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets_among
-from drivebench_pipeline.closed_loop.routes.stages import RouteComparisonsStage, is_stale, standings
+from drivebench_pipeline.closed_loop.routes.stages import RouteComparisonsStage, is_stale, route_scores
 from drivebench_pipeline.closed_loop.routes.tables import (
     ROUTE_ABILITIES,
     ROUTE_BREAKDOWNS,
@@ -15,7 +15,7 @@ from drivebench_pipeline.closed_loop.routes.tables import (
     ROUTE_LEADERBOARD,
     ROUTE_LOSSES,
     RouteComparison,
-    RouteStanding,
+    RouteScores,
     RouteSummary,
 )
 from drivebench_pipeline.domain.statistics import rank_among
@@ -51,7 +51,7 @@ _NOTES = {
 class RouteRanking:
     """Sources whose scores compare, best first."""
 
-    rows: Mapping[str, RouteStanding]
+    rows: Mapping[str, RouteScores]
     name: str
     """Of its folder in an export."""
 
@@ -91,11 +91,11 @@ class RouteRanking:
 def route_rankings(project: Project, names: Sequence[str] = ()) -> list[RouteRanking]:
     """These sources, or all, grouped by what they drove. One that has gone stale since its run is partial."""
     sources = result_sets_among(project, names)
-    rows = {name: row for name, row in standings(project).items() if name in sources}
+    rows = {name: row for name, row in route_scores(project).items() if name in sources}
     rows |= {
         name: rows[name].model_copy(update={"partial": True}) for name in rows if is_stale(project, name)
     }
-    grouped: dict[object, dict[str, RouteStanding]] = defaultdict(dict)
+    grouped: dict[object, dict[str, RouteScores]] = defaultdict(dict)
     for name in sorted(rows, key=lambda name: (rows[name].partial, -rows[name].driving_score, name)):
         grouped[rows[name].field][name] = rows[name]
     firsts = [next(iter(group.values())) for group in grouped.values()]
@@ -204,12 +204,12 @@ def _scores(ranking: RouteRanking, source: str) -> Cells:
     }
 
 
-def _tests_any(row: RouteStanding) -> bool:
+def _tests_any(row: RouteScores) -> bool:
     scores = row.overtaking, row.merging, row.emergency_brake, row.give_way, row.traffic_signs_low
     return any(score is not None for score in scores)
 
 
-def _abilities(source: str, row: RouteStanding) -> Cells:
+def _abilities(source: str, row: RouteScores) -> Cells:
     return {
         "Source": source,
         "Overtaking": number(row.overtaking, 100),

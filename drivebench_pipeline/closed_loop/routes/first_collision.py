@@ -5,25 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry, rules
-from drivebench_pipeline.closed_loop.routes.result_files import Record
+from drivebench_pipeline.closed_loop.routes.result_files import RouteRecord
 from drivebench_pipeline.closed_loop.routes.tables import RouteProtocol
 from drivebench_pipeline.closed_loop.telemetry import Telemetry
 from drivebench_pipeline.domain.geometry import Floats
 
 
-def protocol_of(records: Sequence[Record]) -> RouteProtocol:
-    """As the records say; else `first_collision` if there are collisions and each of them ended its route."""
+def protocol_of(records: Sequence[RouteRecord]) -> RouteProtocol:
+    """Tell the protocol: as the records say, else `first_collision` if every collision ended its route."""
     if said := {record.protocol for record in records if record.protocol}:
         return "first_collision" if said == {"first_collision"} else "standard"
     ended = [record.status == rules.FAILED and n == 1 for record in records if (n := n_collisions(record))]
     return "first_collision" if ended and all(ended) else "standard"
 
 
-def n_collisions(record: Record) -> int:
+def n_collisions(record: RouteRecord) -> int:
+    """Count a run's collisions of every kind."""
     return rules.count_events(record.infractions, rules.COLLISIONS)
 
 
-def score_at_impact(record: Record, protocol: RouteProtocol) -> tuple[float, bool]:
+def score_at_impact(record: RouteRecord, protocol: RouteProtocol) -> tuple[float, bool]:
     """Completion at the first impact × penalty, and whether that is only an upper bound.
 
     Events carry no time. So for a run that went on, the bound supposes that its mildest collision came first
@@ -35,8 +36,8 @@ def score_at_impact(record: Record, protocol: RouteProtocol) -> tuple[float, boo
     return record.scores.score_route * mildest, True
 
 
-def score_without_violation(record: Record) -> float:
-    """Zero after any event that carries a penalty. Before safety weights."""
+def score_without_violation(record: RouteRecord) -> float:
+    """A run's score before safety weights, or zero after any event that carries a penalty."""
     violated = rules.count_events(record.infractions, (*rules.FACTORS, rules.OFF_LANES))
     return 0 if violated else record.scores.score_composed
 

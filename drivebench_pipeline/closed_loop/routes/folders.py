@@ -21,16 +21,19 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, is_clutter, listing, read_head
 from drivebench_pipeline.files.tables import table_named
 
-# MERGED Where results and telemetry lie under a path, found without opening more than a few small files.
 _METRIC_FOLDER = "metric"
 _PER_TICK_FOLDER = re.compile(r"meta|measurements|boxes|images|anno|bev.*|rgb.*|lidar.*|camera.*")
 _BESIDE_A_FILE_DEPTH = 2
 _HEAD_BYTES = 2**16
-_MAX_FILES_TO_RECOGNISE = 2000
+_MOST_FILES_TRIED = 2000
+FEWEST_CONFLICTS = 10
+_UNLABELLED = Bench2DriveEntry(kind="bench2drive", path="")
 
 
 @dataclass(frozen=True)
 class Listing:
+    """Where results and telemetry lie under a path."""
+
     results: list[Path]
     """The files that may hold records."""
     telemetry: Mapping[str, list[Path]]
@@ -38,7 +41,7 @@ class Listing:
 
 
 def list_files(path: Path, skipped: Collection[Path] = ()) -> Listing:
-    """A lone result file's telemetry is looked for beside it."""
+    """Find results and telemetry, opening only a few small files. A lone file's telemetry is beside it."""
     is_lone = path.is_file()
     found = _beside(path) if is_lone else sorted(_walk(path, skipped))
     telemetry = defaultdict(list)
@@ -56,13 +59,26 @@ def own_suite(path: Path) -> Path | None:
 
 
 def holds_results(path: Path) -> bool:
-    files = (
-        [path] if path.is_file() else filter(_may_hold_results, islice(_walk(path), _MAX_FILES_TO_RECOGNISE))
-    )
+    """Whether a file, or one of the first under a folder, starts like a result file."""
+    files = [path] if path.is_file() else filter(_may_hold_results, islice(_walk(path), _MOST_FILES_TRIED))
     try:
         return any(map(_starts_like_results, files))
     except InputError:
         return False
+
+
+def driver_folders(files: Sequence[Path], *, or_files: bool = False) -> list[Path]:
+    """The subfolders with results, if two of them drove over half of all the runs differently. Else none.
+
+    Several drivers' results must not be read as each other's reruns.
+
+    A result file outside them is listed too, even a broken one, so that nothing is passed over. With
+    `or_files`, a file can be a driver as well, unless a shard lies beside it.
+    """
+    if len(files if or_files else {file.parent for file in files}) < 2:
+        return []
+    read = filter(None, map(read_result_file, files))
+    return sorted(_split([found for found in read if found.records or found.problems], or_files))
 
 
 def _beside(file: Path) -> list[Path]:
@@ -109,25 +125,6 @@ def _starts_like_results(file: Path) -> bool:
     return text.startswith(("{", "[")) and ('"_checkpoint"' in text or '"score_composed"' in text)
 
 
-# MERGED A folder that holds several drivers' results, which must not be read as each other's reruns.
-FEWEST_CONFLICTS = 10
-_UNLABELLED = Bench2DriveEntry(kind="bench2drive", path="")
-
-
-def driver_folders(files: Sequence[Path], *, or_files: bool = False) -> list[Path]:
-    """The subfolders with results, if two of them drove over half of all the runs differently. Else none.
-
-    A result file outside them is listed too, even a broken one, so that nothing is passed over.
-    With `or_files`, a file can be a driver as well, unless a shard lies beside it.
-    """
-    if len(files if or_files else {file.parent for file in files}) < 2:
-        return []
-    read = [
-        found for file in files if (found := read_result_file(file)) and (found.records or found.problems)
-    ]
-    return sorted(_split(read, or_files))
-
-
 def _split(read: Sequence[ResultFile], or_files: bool) -> list[Path]:
     if not any(found.records for found in read):
         return []
@@ -139,7 +136,7 @@ def _split(read: Sequence[ResultFile], or_files: bool) -> list[Path]:
     driven = {part: _driven(inside) for part, inside in parts.items()}
     folders = [runs for part, runs in driven.items() if part.is_dir()]
     everything = [runs for runs in driven.values() if runs]
-    are_whole = all(len(runs) >= _majority(everything) for runs in everything) if or_files else False
+    are_whole = or_files and all(len(runs) >= _majority(everything) for runs in everything)
     if not (_conflict(folders) or (are_whole and _conflict(everything))):
         return []
     return [driver for part, inside in parts.items() for driver in _split(inside, or_files) or [part]]

@@ -9,7 +9,7 @@ from drivebench_pipeline.closed_loop.routes import Bench2DriveEntry
 from drivebench_pipeline.closed_loop.routes.first_collision import protocol_of
 from drivebench_pipeline.closed_loop.routes.folders import Listing, own_suite
 from drivebench_pipeline.closed_loop.routes.result_files import (
-    Chosen,
+    ChosenRecord,
     ResultFile,
     RunKey,
     choose_records,
@@ -31,18 +31,9 @@ from drivebench_pipeline.project import Context, Project, service
 _SUITE_REMEDY = "Set `suite` to 220, to 0.0.4, or to the route XML or table that was driven."
 
 
-@service
-def inputs_of(project: Project, source: str) -> "RouteInputs":
-    return RouteInputs(project, source)
-
-
-def telemetry_digests(project: Context, source: str) -> Mapping[str, str | None]:
-    """For a stage's settings: it changes when any telemetry file of the source does."""
-    inputs = inputs_of(project, source)
-    return inputs.digests("telemetry", [file for files in inputs.telemetry.values() for file in files])
-
-
 class RouteInputs(SourceFiles):
+    """A source's result files, telemetry, suite and thresholds, each read when it is first needed."""
+
     def __init__(self, project: Project, source: str) -> None:
         entry = result_sets(project)[source]
         assert isinstance(entry, Bench2DriveEntry)
@@ -54,6 +45,7 @@ class RouteInputs(SourceFiles):
         return listing(self._project, configured)
 
     def name_of(self, file: Path) -> str:
+        """Name a result file, from the source's folder."""
         return file.name if file == self.root else file.relative_to(self.root).as_posix()
 
     @cached_property
@@ -69,15 +61,15 @@ class RouteInputs(SourceFiles):
         key = "telemetry" if self.entry.telemetry else "path"
         return self._listing(key, self.entry.telemetry or self.entry.path).telemetry
 
-    def telemetry_of(self, chosen: Chosen) -> Path | None:
-        """Of several folders of the record's name, the nearest to its file."""
+    def telemetry_of(self, chosen: ChosenRecord) -> Path | None:
+        """Find a run's telemetry: of several folders of its name, the nearest to its result file."""
         name = (chosen.record.save_name or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
         files, above = self.telemetry.get(name, ()), set(chosen.file.parents)
         return max(files, key=lambda file: len(above.intersection(file.parents)), default=None)
 
     @cached_property
     def expects_telemetry(self) -> bool:
-        """Many results come without any, which is no fault."""
+        """Whether runs should have telemetry. Many results come without any, which is no fault."""
         return bool(self.entry.telemetry) or any(map(self.telemetry_of, self.chosen.values()))
 
     @cached_property
@@ -94,8 +86,8 @@ class RouteInputs(SourceFiles):
         return files
 
     @cached_property
-    def chosen(self) -> dict[RunKey, Chosen]:
-        """A run that was driven twice may be a rerun or a second driver's, so it needs `duplicates`."""
+    def chosen(self) -> dict[RunKey, ChosenRecord]:
+        """Each run's record. A second may be a rerun or another driver's, so it needs `duplicates`."""
         chosen = choose_records(self.files, self.source, self.entry)
         twice = [run for run in chosen.values() if run.rivals]
         if twice and not self.entry.duplicates:
@@ -137,10 +129,8 @@ class RouteInputs(SourceFiles):
         else:
             suite = likeliest_suite(driven)
         if driven and driven.isdisjoint(suite.routes):
-            problem = (
-                f"none of the routes in the results, such as {min(driven)}, is in the suite {suite.name}"
-            )
-            raise self._refusal("suite", problem, _SUITE_REMEDY)
+            problem = f"none of the routes in the results, such as {min(driven)}, is in the suite"
+            raise self._refusal("suite", f"{problem} {suite.name}", _SUITE_REMEDY)
         return suite
 
     @cached_property
@@ -155,3 +145,15 @@ class RouteInputs(SourceFiles):
             problem = f"names no route of the suite {self.suite.name}"
             raise InputError(self._thresholds_file, problem, "Check that it is the right file.")
         return thresholds
+
+
+@service
+def inputs_of(project: Project, source: str) -> RouteInputs:
+    """Return the files and settings of a `bench2drive` source."""
+    return RouteInputs(project, source)
+
+
+def telemetry_digests(project: Context, source: str) -> Mapping[str, str | None]:
+    """Hash every telemetry file of a source, for a stage's settings."""
+    inputs = inputs_of(project, source)
+    return inputs.digests("telemetry", [file for files in inputs.telemetry.values() for file in files])

@@ -19,10 +19,11 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import read_json, read_text
 from drivebench_pipeline.storage.cache import file_digest
 
-# MERGED One run as result files hold it, for reading and for writing.
 _ROUTE_ID = re.compile(r"(?:RouteScenario_)?(.+?)(?:_rep(\d{1,9}))?", re.DOTALL | re.IGNORECASE)
 _START = re.compile(r"(?:_\d\d){5}$")
 _LIST_OR_NULL = BeforeValidator(lambda messages: [] if messages is None else messages)
+_MERGED_KEYS = {"driving score", "success rate", "eval num"}
+_RERUN = "Correct it, or drive the route again."
 
 
 def route_and_trial(written: str) -> tuple[str, int]:
@@ -49,12 +50,16 @@ class _Part(BaseModel):
 
 
 class Scores(_Part):
+    """A run's completion, its penalty, and their product."""
+
     score_route: float = Field(ge=0, le=100)
     score_penalty: float = Field(ge=0, le=1)
     score_composed: float = Field(ge=0, le=100)
 
 
 class Meta(_Part):
+    """A route's length, and the simulated time that the run took."""
+
     route_length: float | None = None
     duration_game: float | None = None
 
@@ -70,8 +75,8 @@ class Labels(_Part):
     strength: float | None = None
 
 
-class Record(Labels):
-    """Without `index`, which differs between a shard and its merged file."""
+class RouteRecord(Labels):
+    """One run as result files hold it, without `index`, which differs between a shard and a merged file."""
 
     status: Annotated[str, Field(min_length=1), AfterValidator(rules.usual_status)]
     scores: Scores
@@ -103,8 +108,10 @@ def new_record(
     trial: int = 0,
     **fields: Any,
 ) -> dict[str, Any]:
-    """A run in the evaluator's form, with its status and scores worked out. `failure` is why it is
-    unfinished, such as `Agent got blocked`; a route that its first collision ended has none.
+    """Write a run in the evaluator's form, with its status and scores worked out.
+
+    `failure` is why it is unfinished, such as `Agent got blocked`; a route that its first collision ended has
+    none.
     """
     penalty = rules.penalty(infractions)
     n_entries = sum(map(len, infractions.values()))
@@ -130,25 +137,22 @@ def new_shard(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {"_checkpoint": checkpoint, "entry_status": "Finished", "eligible": True}
 
 
-# MERGED The records of one result file. Its content, never its name, says what it is.
-_MERGED_KEYS = {"driving score", "success rate", "eval num"}
-_RERUN = "Correct it, or drive the route again."
-
-
 @dataclass(frozen=True)
 class ResultFile:
+    """The records of one result file. Its content, never its name, says what kind it is."""
+
     path: Path
     digest: str
     kind: Literal["shard", "merged", "unreadable"]
     entry_status: str | None = None
-    records: list[Record] = field(default_factory=list)
+    records: list[RouteRecord] = field(default_factory=list)
     invalid: list[Labels | None] = field(default_factory=list)
     """Of each record that cannot be read, the run that it is of, if that much is clear."""
     problems: list[tuple[Literal["warning", "error"], str]] = field(default_factory=list)
 
 
 def read_result_file(path: Path) -> ResultFile | None:
-    """None for other JSON, such as the ability script's output."""
+    """Read a result file. None for other JSON, such as the ability script's output."""
     digest = file_digest(path)
     try:
         if not read_text(path).strip():
@@ -162,22 +166,87 @@ def read_result_file(path: Path) -> ResultFile | None:
     if listed is None:
         return None
     top = content if isinstance(content, dict) else {}
-    status = top.get("entry_status")
-    file = ResultFile(
-        path,
-        digest,
-        "merged" if top.keys() & _MERGED_KEYS else "shard",
-        status if isinstance(status, str) else None,
-    )
+    status = status if isinstance(status := top.get("entry_status"), str) else None
+    file = ResultFile(path, digest, "merged" if top.keys() & _MERGED_KEYS else "shard", status)
     for number, values in enumerate(listed, start=1):
         try:
-            file.records.append(Record.model_validate(values))
+            file.records.append(RouteRecord.model_validate(values))
         except ValidationError as failure:
             labels = _labels(values)
             file.invalid.append(labels)
             named = f" ({labels.route_id})" if labels else ""
             file.problems.append(("error", f"Record {number}{named} {_fault(failure)}. {_RERUN}"))
     return file
+
+
+class Condition(NamedTuple):
+    """Who drove, and on what instruction."""
+
+    policy: str
+    style: str | None
+    target_driver: str | None
+
+
+class RunKey(NamedTuple):
+    """Which run of a source this is. Its `repr`, class names included, is hashed into the lake."""
+
+    route_id: str
+    condition: Condition
+    fault: str | None
+    strength: float | None
+    trial: int
+
+
+@dataclass(frozen=True)
+class ChosenRecord:
+    """The record that counts for a run, and what was set aside."""
+
+    record: RouteRecord
+    file: Path
+    n_copies: int
+    """Further records that are the same. A merged file's copy of its shard's record is none."""
+    n_reruns: int
+    """Other records of the run, which differ."""
+    rivals: list[Path]
+    """A file for each of those that did not crash."""
+
+
+Versions = dict[RunKey, dict[str, tuple[RouteRecord, Path]]]
+"""Each run's different records, by digest, with a file that holds each."""
+
+
+def run_key(labels: Labels, source: str, entry: Bench2DriveEntry) -> RunKey:
+    """Identify a run. The source's entry supplies the labels that the record lacks."""
+    route_id, trial = route_and_trial(labels.route_id)
+    style = labels.style or entry.style
+    condition = Condition(
+        labels.policy or entry.policy or source,
+        style.lower() if style else None,
+        labels.target_driver or entry.target_driver or None,
+    )
+    fault = labels.fault or None
+    return RunKey(route_id, condition, fault, labels.strength if fault else None, trial)
+
+
+def choose_records(
+    files: Iterable[ResultFile], source: str, entry: Bench2DriveEntry
+) -> dict[RunKey, ChosenRecord]:
+    """Choose one record for each run, by the records' content alone."""
+    versions: Versions = defaultdict(dict)
+    counts: Counter[tuple[str, str]] = Counter()
+    for file in files:
+        for record in file.records:
+            versions[run_key(record, source, entry)].setdefault(record.digest, (record, file.path))
+            counts[record.digest, file.kind] += 1
+    if entry.duplicates == "average":
+        versions = _as_repetitions(versions)
+    chosen = {}
+    for key, found in versions.items():
+        best = _preferred([record for record, _ in found.values()], entry.duplicates or "latest")
+        n_copies = sum(max(counts[digest, "shard"], counts[digest, "merged"]) - 1 for digest in found)
+        rivals = [file for other, file in found.values() if other is not best and not is_crash(other.status)]
+        chosen[key] = ChosenRecord(*found[best.digest], n_copies, len(found) - 1, rivals)
+    return chosen
 
 
 def _listed_records(path: Path, content: Any) -> list[Any] | None:
@@ -188,11 +257,8 @@ def _listed_records(path: Path, content: Any) -> list[Any] | None:
             raise InputError(path, "has no list under `_checkpoint.records`", "Restore it, or remove it.")
         return records
     bare = content if isinstance(content, list) else [content]
-    return (
-        bare
-        if any(isinstance(item, dict) and item.keys() >= {"route_id", "scores"} for item in bare)
-        else None
-    )
+    has_record = any(isinstance(item, dict) and item.keys() >= {"route_id", "scores"} for item in bare)
+    return bare if has_record else None
 
 
 def _labels(values: Any) -> Labels | None:
@@ -211,71 +277,6 @@ def _fault(failure: ValidationError) -> str:
     return f"has an unusable `{key}`: {error['msg'].replace('Input', 'it')}"
 
 
-# MERGED One record for each run, chosen by the records' content alone.
-class Condition(NamedTuple):
-    """Who drove, and on what instruction."""
-
-    policy: str
-    style: str | None
-    target_driver: str | None
-
-
-class RunKey(NamedTuple):
-    route_id: str
-    condition: Condition
-    fault: str | None
-    strength: float | None
-    trial: int
-
-
-@dataclass(frozen=True)
-class Chosen:
-    record: Record
-    file: Path
-    n_copies: int
-    """Further records that are the same. A merged file's copy of its shard's record is none."""
-    n_reruns: int
-    """Other records of the run, which differ."""
-    rivals: list[Path]
-    """A file for each of those that did not crash."""
-
-
-Versions = dict[RunKey, dict[str, tuple[Record, Path]]]
-"""Each run's different records, by digest, with a file that holds each."""
-
-
-def run_key(labels: Labels, source: str, entry: Bench2DriveEntry) -> RunKey:
-    route_id, trial = route_and_trial(labels.route_id)
-    style = labels.style or entry.style
-    condition = Condition(
-        labels.policy or entry.policy or source,
-        style.lower() if style else None,
-        labels.target_driver or entry.target_driver or None,
-    )
-    fault = labels.fault or None
-    return RunKey(route_id, condition, fault, labels.strength if fault else None, trial)
-
-
-def choose_records(files: Iterable[ResultFile], source: str, entry: Bench2DriveEntry) -> dict[RunKey, Chosen]:
-    versions: Versions = defaultdict(dict)
-    counts: Counter[tuple[str, str]] = Counter()
-    for file in files:
-        for record in file.records:
-            versions[run_key(record, source, entry)].setdefault(record.digest, (record, file.path))
-            counts[record.digest, file.kind] += 1
-    if entry.duplicates == "average":
-        versions = _as_repetitions(versions)
-    chosen = {}
-    for key, found in versions.items():
-        best = _preferred([record for record, _ in found.values()], entry.duplicates or "latest")
-        n_copies = sum(max(counts[digest, "shard"], counts[digest, "merged"]) - 1 for digest in found)
-        rivals = [
-            file for record, file in found.values() if record is not best and not is_crash(record.status)
-        ]
-        chosen[key] = Chosen(*found[best.digest], n_copies, len(found) - 1, rivals)
-    return chosen
-
-
 def _as_repetitions(versions: Versions) -> Versions:
     """Every rerun that did not crash becomes a trial of its own, numbered after its route's others."""
     spread, last_trial = dict(versions), {}
@@ -292,7 +293,7 @@ def _as_repetitions(versions: Versions) -> Versions:
     return spread
 
 
-def _preferred(records: Sequence[Record], rule: DuplicateRule) -> Record:
+def _preferred(records: Sequence[RouteRecord], rule: DuplicateRule) -> RouteRecord:
     """A run that was driven beats one that crashed. Then the rule decides, and then the lower score."""
     left = [record for record in records if not is_crash(record.status)] or list(records)
     if rule != "worst" and all(record.started for record in left):

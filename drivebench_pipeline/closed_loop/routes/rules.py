@@ -32,11 +32,12 @@ _PERCENT = re.compile(r"(?<![\d.])(-?\d{1,20}(?:\.\d{1,20})?(?:e[-+]?\d\d?)?) ?%
 
 
 def usual_status(written: str) -> str:
-    """In the evaluator's letter case, wherever a rule depends on the words."""
+    """Put a status in the evaluator's letter case, wherever a rule depends on the words."""
     return _STATUS_WORD.sub(lambda words: _STATUS_WORDS[int(words.lastindex or 0) - 1], written)
 
 
 def percent_in(message: str) -> float | None:
+    """Read the first percentage in a message."""
     found = _PERCENT.search(message)
     return float(found[1]) if found else None
 
@@ -49,15 +50,17 @@ def factor(kind: str, message: str) -> float:
 
 
 def penalty(infractions: Infractions) -> float:
+    """The product of every event's factor."""
     return math.prod(factor(kind, text) for kind in sorted(infractions) for text in infractions[kind])
 
 
 def count_events(infractions: Infractions, kinds: Sequence[str] | None = None) -> int:
-    """By default of every kind but the speed checkpoints, which every run has."""
+    """Count events, by default of every kind but the speed checkpoints, which every run has."""
     return sum(len(infractions.get(kind, ())) for kind in kinds or infractions.keys() - {SPEED_CHECKS})
 
 
 def is_success(status: str, infractions: Infractions) -> bool:
+    """Whether the route was finished without an infraction."""
     return status in FINISHED and not count_events(infractions)
 
 
@@ -72,12 +75,13 @@ def speeds_percent(infractions: Infractions) -> list[float]:
 
 
 def efficiency(infractions: Infractions) -> float | None:
+    """The mean of those speeds, without the implausible ones."""
     counted = [speed for speed in speeds_percent(infractions) if speed <= FASTEST_COUNTED_PERCENT]
     return math.fsum(counted) / len(counted) if counted else None
 
 
 def capped_efficiency(infractions: Infractions, completion_percent: float) -> float | None:
-    """Speeding gains nothing, and the unfinished distance counts as standing still."""
+    """Efficiency in which speeding gains nothing, and the unfinished distance counts as standing still."""
     capped = [min(speed, 100) for speed in speeds_percent(infractions)]
     return math.fsum(capped) / len(capped) * completion_percent / 100 if capped else None
 
@@ -85,7 +89,7 @@ def capped_efficiency(infractions: Infractions, completion_percent: float) -> fl
 def junction_passed(
     infractions: Infractions, completion_percent: float, threshold: float | None
 ) -> bool | None:
-    """Without the share of the route at which its junction is passed, only both ends can be judged."""
+    """Whether a run passed its junction. Without a threshold, only 0 and 100 % can be judged."""
     if count_events(infractions, ("red_light", "stop_infraction")):
         return False
     if threshold is not None:

@@ -23,7 +23,6 @@ from drivebench_pipeline.files.tables import (
     their_names,
 )
 
-# MERGED Which scenario types test which of Bench2Drive's five abilities.
 _OBSTACLES = ("Accident", "ConstructionObstacle", "HazardAtSideLane", "ParkedObstacle")
 _MERGING_AT_JUNCTIONS = {
     "CrossingBicycleFlow",
@@ -60,19 +59,24 @@ ABILITIES = {
         *("VanillaSignalizedTurnEncounterGreenLight", "VanillaSignalizedTurnEncounterRedLight"),
     },
 }
+"""The scenario types that test each of Bench2Drive's five abilities."""
 
 
-# MERGED The routes that a driver is expected to drive: Bench2Drive's two suites, or the user's own.
 CLASSIC, RELEASE_4 = "bench2drive220", "bench2drive-0.0.4"
 SUITE_NAMES = {CLASSIC: CLASSIC, "220": CLASSIC, "0.0.3": CLASSIC, RELEASE_4: RELEASE_4, "0.0.4": RELEASE_4}
 MAX_XML_BYTES = 64 * 2**20
 
 _COLUMNS = {"scenario_type": ("scenario", "scenario_name", "type")}
 _SPELLINGS = {name.casefold(): name for names in ABILITIES.values() for name in names}
+WAYPOINTS_INTO_JUNCTION = 8
+_THRESHOLD_COLUMNS = {"route_id": ("route", "id"), "threshold": ("junction_threshold",), "k": (), "n": ()}
+_REMEDY = "Give a `threshold` from 0 to 1, or the waypoint counts `k` and `n` with 1 <= k <= n."
 
 
 @dataclass(frozen=True)
 class Suite:
+    """The routes that a driver is expected to drive: one of Bench2Drive's two lists, or the user's own."""
+
     name: str
     routes: Mapping[str, str | None]
     """Each route's scenario type, where the suite gives one."""
@@ -84,13 +88,14 @@ def listed_route(written: str) -> str:
 
 
 def scenario_type(name: str | None) -> str | None:
-    """`ParkingCutIn_1` is of the type `ParkingCutIn`."""
+    """Return a scenario's type: `ParkingCutIn_1` is of the type `ParkingCutIn`."""
     plain = re.sub(r"_\d+$", "", (name or "").strip())
     return _SPELLINGS.get(plain.casefold(), plain) or None
 
 
 @cache
 def packaged_suites() -> dict[str, Suite]:
+    """Return Bench2Drive's suites by name."""
     listed = parse_document(Path(__file__).with_name("suites.yaml")).data
     return {
         name: Suite(name, {route: kind for kind, routes in kinds.items() for route in routes.split()})
@@ -104,11 +109,11 @@ def likeliest_suite(route_ids: Collection[str]) -> Suite:
 
 
 def read_suite(path: Path) -> Suite:
-    """From route XML or a table. One that lists the routes of a packaged suite is that suite."""
+    """Read route XML or a table. One that lists the routes of a packaged suite is that suite."""
     elements = route_elements(path)
     routes: dict[str, str | None] = {}
-    for place, written, name in _table_routes(path) if elements is None else _xml_routes(path, elements):
-        route_id, kind = listed_route(written), scenario_type(name)
+    for place, cells in _route_rows(path, _COLUMNS) if elements is None else _xml_rows(path, elements):
+        route_id, kind = listed_route(cells.get("route_id", "")), scenario_type(cells.get("scenario_type"))
         if not route_id:
             raise InputError(place, "has no route id", "Add it, or remove the entry.")
         if routes.setdefault(route_id, kind) != kind:
@@ -122,28 +127,8 @@ def read_suite(path: Path) -> Suite:
     return Suite(f"own-{path.stem.lower()}" if is_taken else path.stem, routes)
 
 
-def _table_routes(path: Path) -> Iterator[tuple[str, str, str | None]]:
-    for place, cells in route_rows(path, _COLUMNS):
-        yield place, cells.get("route_id", ""), cells.get("scenario_type")
-
-
-def route_rows(path: Path, columns: ColumnAliases) -> list[tuple[str, dict[str, str]]]:
-    """The rows of a table by `route_id`, without those that sum it up.
-
-    Words after the last numbered route may be a total in any language, or a note, so they are refused.
-    """
-    listed = read_table(path, {"route_id": ("route", "id"), **columns}, ["route_id"])
-    rows = [(place, cells) for place, cells in listed if not is_total(cells.get("route_id", ""))]
-    ids = [listed_route(cells.get("route_id", "")) for _, cells in rows]
-    n_numbered = sum(route_id.isdecimal() for route_id in ids)
-    if 0 < n_numbered < len(ids) and all(map(str.isdecimal, ids[:n_numbered])) and ids[n_numbered]:
-        problem = f"has {ids[n_numbered][:40]!r} where the rows above have a route's number"
-        raise InputError(rows[n_numbered][0], problem, "Remove the row or, if it is a route, move it up.")
-    return rows
-
-
 def route_elements(path: Path) -> list[ElementTree.Element] | None:
-    """None if the file is not XML."""
+    """Parse the routes of an XML file. None if the file is not XML."""
     if path.suffix.lower() in BINARY_SUFFIXES:
         return None
     if not (text := read_text(path, MAX_XML_BYTES).lstrip()).startswith("<"):
@@ -164,21 +149,11 @@ def route_elements(path: Path) -> list[ElementTree.Element] | None:
     return root.findall(".//{*}route")
 
 
-def _xml_routes(path: Path, elements: list[ElementTree.Element]) -> Iterator[tuple[str, str, str | None]]:
-    for position, route in enumerate(elements, start=1):
-        first = route.find(".//{*}scenario")
-        name = None if first is None else first.get("type") or first.get("name")
-        yield f"{path}, route {position}", route.get("id", ""), name
-
-
-# MERGED For Traffic_Signs: the share of each route after which its junction counts as passed.
-WAYPOINTS_INTO_JUNCTION = 8
-_THRESHOLD_COLUMNS = {"route_id": ("route", "id"), "threshold": ("junction_threshold",), "k": (), "n": ()}
-_REMEDY = "Give a `threshold` from 0 to 1, or the waypoint counts `k` and `n` with 1 <= k <= n."
-
-
 def read_thresholds(path: Path) -> dict[str, float]:
-    """From a table, or from JSON that maps each route to a number or to a row."""
+    """Read the share of each route after which Traffic_Signs counts its junction as passed.
+
+    The file is a table, or JSON that maps each route to a number or to a row.
+    """
     thresholds: dict[str, float] = {}
     for place, row in _rows(path):
         route_id = listed_route(str(row.get("route_id") or ""))
@@ -196,23 +171,43 @@ def read_thresholds(path: Path) -> dict[str, float]:
     return thresholds
 
 
+def _route_rows(path: Path, columns: ColumnAliases) -> list[tuple[str, dict[str, str]]]:
+    """The rows of a table by `route_id`, without those that sum it up.
+
+    Words after the last numbered route may be a total in any language, or a note, so they are refused.
+    """
+    listed = read_table(path, {"route_id": ("route", "id"), **columns}, ["route_id"])
+    rows = [(place, cells) for place, cells in listed if not is_total(cells.get("route_id", ""))]
+    ids = [listed_route(cells.get("route_id", "")) for _, cells in rows]
+    n_numbered = sum(route_id.isdecimal() for route_id in ids)
+    if 0 < n_numbered < len(ids) and all(map(str.isdecimal, ids[:n_numbered])) and ids[n_numbered]:
+        problem = f"has {ids[n_numbered][:40]!r} where the rows above have a route's number"
+        raise InputError(rows[n_numbered][0], problem, "Remove the row or, if it is a route, move it up.")
+    return rows
+
+
+def _xml_rows(path: Path, elements: list[ElementTree.Element]) -> Iterator[tuple[str, dict[str, str]]]:
+    for position, route in enumerate(elements, start=1):
+        first = route.find(".//{*}scenario")
+        name = None if first is None else first.get("type") or first.get("name")
+        yield f"{path}, route {position}", {"route_id": route.get("id", ""), "scenario_type": name or ""}
+
+
 def _rows(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
     listed = read_json(path) if _is_json_object(path) else None
     if not isinstance(listed, dict) or {"routeid", "route", "id", "data"} & {*map(plain, listed)}:
-        yield from route_rows(path, _THRESHOLD_COLUMNS)
+        yield from _route_rows(path, _THRESHOLD_COLUMNS)
         return
     for route_id, row in listed.items():
-        values = _renamed(row) if isinstance(row, dict) else {"threshold": row}
+        values = {"threshold": row}
+        if isinstance(row, dict):
+            values = {ours: row[theirs] for ours, theirs in their_names(row, _THRESHOLD_COLUMNS).items()}
         yield str(path), {"route_id": route_id} | values
 
 
 def _is_json_object(path: Path) -> bool:
     is_text = path.suffix.lower() not in (".jsonl", ".ndjson", *BINARY_SUFFIXES)
     return is_text and read_text(path, MAX_SMALL_TABLE_BYTES).lstrip().startswith("{")
-
-
-def _renamed(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {ours: row[theirs] for ours, theirs in their_names(row, _THRESHOLD_COLUMNS).items()}
 
 
 def _threshold(row: Mapping[str, Any]) -> float | None:

@@ -6,14 +6,17 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import BY_SOURCE, Check, Row, Table
 
-# MERGED Closed-loop runs: a driver on a route, and what it did wrong there.
 RouteProtocol = Literal["standard", "first_collision"]
 SignsRule = Literal["0.0.3", "0.0.4"]
-Outcome = Literal["success", "completed", "failed", "crashed", "invalid", "missing"]
+RouteOutcome = Literal["success", "completed", "failed", "crashed", "invalid", "missing"]
 RUN_KEY = ("route_id", "policy", "style", "target_driver", "fault", "strength", "trial")
+_LOW = "The lower end of its 95 % interval, resampling scenario types; null below ten types."
+_HIGH = "The upper end."
 
 
 class RunRow(Row):
+    """The columns that say which run a row is about."""
+
     route_id: str = Field(description="The route's id in its suite, such as `1711`.")
     policy: str = Field(description="Who drove: as the record or the configuration says, else the source.")
     style: str | None = Field(default=None, description="The style instruction, in lower case.")
@@ -29,11 +32,13 @@ class RunRow(Row):
 
 
 class RouteRun(RunRow):
+    """The scores of one run, or of a route that has none."""
+
     suite: str = Field(description="The suite, which fixes the denominator.")
     simulator: str | None = Field(default=None, description="Where it drove, if the record says so.")
     town: str | None = Field(default=None, description="The map.")
     protocol: RouteProtocol = Field(description="Whether the evaluator ended a route at its first collision.")
-    outcome: Outcome = Field(
+    outcome: RouteOutcome = Field(
         description="`completed` is finished with an infraction, `failed` is unfinished, `crashed` is a "
         "failure of software, and `invalid` is a record that cannot be read."
     )
@@ -94,6 +99,8 @@ class RouteRun(RunRow):
 
 
 class Infraction(RunRow):
+    """One event of a run."""
+
     kind: str = Field(description="The list that holds it, such as `collisions_vehicle`.")
     number: int = Field(description="Its place in that list, from 0.")
     message: str = Field(description="The evaluator's words.")
@@ -106,6 +113,8 @@ class Infraction(RunRow):
 
 
 class RouteFile(Row):
+    """One result file."""
+
     path: str = Field(description="From the source's folder.")
     kind: Literal["shard", "merged", "unreadable"] = Field(description="What its content shows it to be.")
     entry_status: str | None = Field(default=None, description="A shard's own status, such as `Finished`.")
@@ -113,12 +122,9 @@ class RouteFile(Row):
     n_invalid: int = Field(default=0, description="The records that could not be read.")
 
 
-# MERGED What a source's closed-loop runs add up to. Repetitions of a route share its weight.
-_LOW = "The lower end of its 95 % interval, resampling scenario types; null below ten types."
-_HIGH = "The upper end."
-
-
 class RouteSummary(Row):
+    """The scores of a set of runs."""
+
     n_routes: int = Field(description="The suite's routes: the denominator.")
     n_missing: int = Field(description="Routes without a readable record. They count as zero.")
     n_crashed: int = Field(description="Routes on which software failed. They keep their stored score.")
@@ -157,7 +163,9 @@ class RouteSummary(Row):
     zero_on_violation_is_upper_bound: bool = Field(description="Some run lacks the safety weights asked for.")
 
 
-class RouteStanding(RouteSummary):
+class RouteScores(RouteSummary):
+    """A source's row of the leaderboard."""
+
     suite: str = Field(description="Scores compare only within one suite and protocol.")
     suite_fingerprint: str = Field(description="A hash of its routes and their scenario types.")
     protocol: RouteProtocol = Field(description="Whether the evaluator ended a route at its first collision.")
@@ -189,6 +197,8 @@ class RouteStanding(RouteSummary):
 
 
 class RouteBreakdown(RouteSummary):
+    """The scores of one group of a source's runs."""
+
     dimension: Literal["scenario_type", "style", "target_driver", "policy"] = Field(
         description="What the runs are grouped by."
     )
@@ -197,6 +207,8 @@ class RouteBreakdown(RouteSummary):
 
 
 class RouteAbility(Row):
+    """A source's score on one ability."""
+
     ability: str = Field(description="Overtaking, Merging, Emergency_Brake, Give_Way or Traffic_Signs.")
     rule: SignsRule | None = Field(description="Traffic_Signs has a row for the rule of each release.")
     n_routes: int = Field(description="The suite's routes that test it.")
@@ -212,6 +224,8 @@ class RouteAbility(Row):
 
 
 class RouteLoss(Row):
+    """The points lost to one cause in one scenario type."""
+
     scenario_type: str = Field(description="Where the points were lost.")
     cause: str = Field(
         description="An infraction, `unfinished: <reason>`, `missing`, or `stored score` where that differs "
@@ -222,6 +236,8 @@ class RouteLoss(Row):
 
 
 class RouteComparison(Row):
+    """The difference from another source on one metric."""
+
     versus: str = Field(description="Another source with the same suite and protocol.")
     metric: Literal["driving_score", "success_rate"] = Field(description="What is compared, route by route.")
     partial: bool = Field(description="One of the two is partial.")
@@ -238,7 +254,6 @@ class RouteComparison(Row):
     difference_over_shared: float | None = Field(description="The difference on those alone.")
 
 
-# MERGED Closed-loop results, by source.
 ROUTE_FILES = Table(
     "route_files", RouteFile, "The result files that were found.", key=("path",), partition_by=BY_SOURCE
 )
@@ -265,7 +280,7 @@ INFRACTIONS = Table(
 )
 ROUTE_LEADERBOARD = Table(
     "route_leaderboard",
-    RouteStanding,
+    RouteScores,
     "A source's scores over its suite.",
     key=("suite",),
     partition_by=BY_SOURCE,

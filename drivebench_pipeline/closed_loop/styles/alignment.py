@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from drivebench_pipeline.closed_loop.styles.tables import (
     AlignmentScore,
     Driver,
     DrivingStyle,
-    Rating,
+    LikenessRating,
     RatingSummary,
 )
 from drivebench_pipeline.domain.statistics import NO_INTERVAL, interval, ratio
@@ -34,7 +35,6 @@ from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.files import folded
 from drivebench_pipeline.files.tables import is_total, number, read_table
 
-# MERGED The Alignment Score: the share of runs that are nearest to their target driver's cluster.
 SHORTEST_SHARE = 0.1
 """Of the shortest log's distance. A car that hardly moves would else pass for a careful driver."""
 MOST_OUTLYING = 0.15
@@ -46,9 +46,20 @@ UNCLASSIFIED: dict[AlignmentOutcome, str] = {
     "unknown_scenario": "a scenario that fewer than two logged drivers drove",
     "no_cluster": "a target driver without a cluster",
 }
+LOWEST, HIGHEST = 1, 10
+_COLUMNS = {
+    "driver": ("target driver", "driver id", "target"),
+    "rating": ("rating 1-10", "score", "score 1-10", "similarity", "likeness", "grade"),
+    "rater": ("rater id", "evaluator", "participant", "participant id", "annotator", "reviewer"),
+    "policy": ("source", "model", "method"),
+    "route": ("route id", "scenario", "scenario type"),
+}
+_RATING = re.compile(r"'?\+?(\d{1,2}(?:[.,]\d+)?(?:e[+-]?\d\d?)?)(?:\s*(?:/|out of|of)\s*10)?", re.IGNORECASE)
+_WHO = ("rater", "driver")
+_NOT_RATED = {"", "-", "–", "n/a", "na", "#n/a", "nan", "null", "none"}
 
 
-class Reference:
+class ReferenceLogs:
     """One source of logs, as runs are compared with it."""
 
     def __init__(self, name: str | None, drivers: Sequence[Driver], logs: Iterable[DrivingStyle]) -> None:
@@ -63,12 +74,14 @@ class Reference:
             self._farthest = farthest_log(self._population, self._labels)
 
     def driver_of(self, run: RunRow) -> str | None:
+        """Return a run's target as the logs spell the name, if they know it."""
         return driver_named(run.target_driver or "", self._clusters)
 
-    def share_of(self, cluster: int | None) -> float:
+    def _share_of(self, cluster: int | None) -> float:
         return float(np.mean(self._labels + 1 == cluster))
 
     def classify(self, run: DrivingStyle) -> AlignedRun:
+        """Find the cluster that a run is nearest to, or why it has none."""
         driver, scenario = self.driver_of(run), self._population.scenario_of(run)
         target = self._clusters[driver] if driver else None
         known = run.model_dump(include={*RunRow.model_fields, "weight"})
@@ -97,6 +110,7 @@ class Reference:
         )
 
     def scores(self, runs: Iterable[AlignedRun]) -> Iterator[AlignmentScore]:
+        """Give each policy and style its Alignment Score, for each target and for all together."""
         groups = defaultdict(list)
         for run in runs:
             for target in (None, run.driver or run.target_driver):
@@ -114,7 +128,7 @@ class Reference:
         hits = [float(run.outcome == "aligned") for run in runs]
         scenarios, weights = [run.scenario_type for run in runs], [run.weight for run in runs]
         low, high = share_interval(scenarios, hits, weights) if classified else NO_INTERVAL
-        by_chance = math.fsum(weight * self.share_of(cluster) for cluster, weight in asked.items())
+        by_chance = math.fsum(weight * self._share_of(cluster) for cluster, weight in asked.items())
         by_shuffle = math.fsum(run.weight * asked.get(run.cluster or 0, 0) for run in classified)
         return AlignmentScore(
             logs=self.name,
@@ -136,14 +150,17 @@ class Reference:
 
 
 def unclassified(runs: Sequence[AlignedRun]) -> Iterator[Problem]:
+    """Warn of the runs that count as misses because they could not be classified."""
     counts = Counter((r.logs, r.target_driver, r.outcome) for r in runs if r.logs and not r.cluster)
     for (logs, target, outcome), count in counts.items():
         message = f"Runs counted as misses for {UNCLASSIFIED[outcome]}: {count:,}. See `aligned_runs`."
-        message += " If they were not meant to be driven, set `suite`." * (outcome == "missing")
+        if outcome == "missing":
+            message += " If they were not meant to be driven, set `suite`."
         yield Problem(item=f"{logs}/{target}", severity="warning", message=message)
 
 
 def mostly_outlying(scores: Iterable[AlignmentScore]) -> Iterator[Problem]:
+    """Warn of the scores that rest on many runs unlike any log."""
     for score in scores:
         if score.target_driver is None and score.n_outlying > MOST_OUTLYING * score.n_classified:
             message = (
@@ -154,26 +171,8 @@ def mostly_outlying(scores: Iterable[AlignmentScore]) -> Iterator[Problem]:
             yield Problem(item=item, severity="warning", message=message)
 
 
-def _weight(runs: Iterable[AlignedRun]) -> float:
-    return math.fsum(run.weight for run in runs)
-
-
-# MERGED People's 1 to 10 ratings of likeness. They are only ever imported.
-LOWEST, HIGHEST = 1, 10
-_COLUMNS = {
-    "driver": ("target driver", "driver id", "target"),
-    "rating": ("rating 1-10", "score", "score 1-10", "similarity", "likeness", "grade"),
-    "rater": ("rater id", "evaluator", "participant", "participant id", "annotator", "reviewer"),
-    "policy": ("source", "model", "method"),
-    "route": ("route id", "scenario", "scenario type"),
-}
-_RATING = re.compile(r"'?\+?(\d{1,2}(?:[.,]\d+)?(?:e[+-]?\d\d?)?)(?:\s*(?:/|out of|of)\s*10)?", re.IGNORECASE)
-_WHO = ("rater", "driver")
-_NOT_RATED = {"", "-", "–", "n/a", "na", "#n/a", "nan", "null", "none"}
-
-
-def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], list[Problem]]:
-    """A row without a usable rating is listed and left out, never rounded into range."""
+def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[LikenessRating], list[Problem]]:
+    """Import people's ratings from 1 to 10. An unusable one is listed and left out, never rounded."""
     ratings, problems = [], []
     seen: set[tuple[str | None, ...]] = set()
     spellings: dict[tuple[str, str], str] = {}
@@ -181,38 +180,37 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[Rating], li
     def first_spelling(column: str, name: str | None) -> str | None:
         return name and spellings.setdefault((column, " ".join(folded(name).split())), name)
 
+    def report(place: str, message: str, severity: Literal["warning", "error"] = "warning") -> None:
+        problems.append(Problem(item=place.replace(str(path), path.name), severity=severity, message=message))
+
     for count, (place, cells) in enumerate(read_table(path, _COLUMNS, ("driver", "rating")), start=1):
-        item, text = place.replace(str(path), path.name), cells.get("rating", "")
+        text = cells.get("rating", "")
         if text.casefold() in _NOT_RATED or any(is_total(cells.get(c, "")) for c in _WHO):
-            message = "The row holds no rating of its own, and is left out."
-            problems.append(Problem(item=item, severity="warning", message=message))
+            report(place, "The row holds no rating of its own, and is left out.")
             continue
         match = _RATING.fullmatch(text)
         value = number(match[1]) if match else 0
         if not LOWEST <= value <= HIGHEST or "driver" not in cells:
             fault = f"{text[:40]!r} is no rating from 1 to 10" if "driver" in cells else "No driver is named"
-            message = f"{fault}, so the row is left out. Correct or remove it."
-            problems.append(Problem(item=item, severity="error", message=message))
+            report(place, f"{fault}, so the row is left out. Correct or remove it.", "error")
             continue
         if not (driver := driver_named(cells["driver"], drivers)):
-            message = f"The driver {cells['driver'][:40]!r} has no logs. The rating counts under that name."
-            problems.append(Problem(item=item, severity="warning", message=message))
-        rater, policy, route = (
-            first_spelling(column, cells.get(column)) for column in ("rater", "policy", "route")
-        )
-        driver = driver or cells["driver"]
+            driver = cells["driver"]
+            report(place, f"The driver {driver[:40]!r} has no logs. The rating counts under that name.")
+        rater, policy, route = (first_spelling(c, cells.get(c)) for c in ("rater", "policy", "route"))
         if rater and route and (rater, policy, route, driver) in seen:
-            message = "This rater has rated this drive before. Both count; remove one if it is a copy."
-            problems.append(Problem(item=item, severity="warning", message=message))
+            report(place, "This rater has rated this drive before. Both count; remove one if it is a copy.")
         seen.add((rater, policy, route, driver))
         ratings.append(
-            Rating(number=count, rater=rater, policy=policy, target_driver=driver, route=route, rating=value)
+            LikenessRating(
+                number=count, rater=rater, policy=policy, target_driver=driver, route=route, rating=value
+            )
         )
     return ratings, problems
 
 
-def rating_summaries(ratings: Iterable[Rating]) -> Iterator[RatingSummary]:
-    """One rater's marks are not independent, so intervals resample raters."""
+def rating_summaries(ratings: Iterable[LikenessRating]) -> Iterator[RatingSummary]:
+    """Average the ratings. One rater's are not independent, so intervals resample raters."""
     groups = defaultdict(list)
     for rating in ratings:
         groups[rating.policy, rating.target_driver].append(rating)
@@ -228,3 +226,7 @@ def rating_summaries(ratings: Iterable[Rating]) -> Iterator[RatingSummary]:
             ci_low=low,
             ci_high=high,
         )
+
+
+def _weight(runs: Iterable[AlignedRun]) -> float:
+    return math.fsum(run.weight for run in runs)

@@ -13,7 +13,6 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.statistics import ALPHA, NO_INTERVAL, Integers, Interval, interval, ratio
 from drivebench_pipeline.files.tables import plain
 
-# MERGED Drivers grouped by their logs alone, and the group that any other drive is nearest to.
 FEATURES = {
     "speed_mps": 0.2,
     "cruising_speed_mps": 0.2,
@@ -30,19 +29,17 @@ MOST_CLUSTERS = 6
 _FEWEST_DRIVERS_TO_GROUP = 4
 _MOST_REFINEMENTS = 50
 _DECIMALS = 9
-
-
-def known_mean(values: Floats, axis: int) -> Floats:
-    """Without the NaNs; NaN if there is nothing else."""
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.nansum(values, axis) / np.isfinite(values).sum(axis))
+SPLITS = 30
+_SEED = 0
 
 
 def features_of(drive: DrivingStyle) -> Floats:
+    """The metrics of a drive that clustering uses, NaN where unknown."""
     return np.array([getattr(drive, name) for name in FEATURES], dtype=float)
 
 
 def is_long_enough(drive: DrivingStyle) -> bool:
+    """Whether a drive says enough to be clustered."""
     return drive.logged_s >= SHORTEST_LOG_S and drive.speed_mps is not None
 
 
@@ -61,37 +58,41 @@ class Population:
         for scenario, (_, drives) in enumerate(shared):
             for driver, log in drives.items():
                 raw[self.drivers.index(driver), scenario] = features_of(log)
-        self._mean = np.where(np.isfinite(raw).sum(axis=0) > 1, known_mean(raw, 0), np.nan)
-        self._spread = np.maximum(np.sqrt(known_mean((raw - self._mean) ** 2, 0)), list(FEATURES.values()))
+        self._mean = np.where(np.isfinite(raw).sum(axis=0) > 1, _known_mean(raw, 0), np.nan)
+        self._spread = np.maximum(np.sqrt(_known_mean((raw - self._mean) ** 2, 0)), list(FEATURES.values()))
         self.z = self.standardised(raw, slice(None))
         self.drove: NDArray[np.bool_] = np.isfinite(self.z[..., 0])
 
     def standardised(self, features: Floats, scenario: int | slice) -> Floats:
+        """Turn features into standard deviations from a scenario's mean, within limits."""
         z: Floats = (features - self._mean[scenario]) / self._spread[scenario]
         return z.clip(-LARGEST_Z, LARGEST_Z)
 
     def scenario_of(self, run: DrivingStyle) -> int | None:
-        """A scenario named after the very route comes before one named after its type."""
+        """Find a run's scenario. One named after the very route comes before one named after its type."""
         names = (name for name in map(plain, (run.route_id, run.scenario_type)) if name in self.scenarios)
         return next(map(self.scenarios.index, names), None)
 
     def habits(self, scenarios: Sequence[int] | Integers | slice = slice(None)) -> Floats:
         """Each driver's mean over these scenarios. A feature that was never seen counts as average."""
-        return np.nan_to_num(known_mean(self.z[:, scenarios], 1)).round(_DECIMALS)
+        return np.nan_to_num(_known_mean(self.z[:, scenarios], 1)).round(_DECIMALS)
 
 
 def centres_of(habits: Floats, labels: Integers) -> Floats:
+    """The mean habits of each cluster."""
     return np.array([habits[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
 
 
 def distances(z: Floats, centres: Floats) -> Floats:
     """From (..., feature) to each centre: the root mean square over the features that the drive has."""
-    return np.asarray(np.sqrt(known_mean(np.square(z[..., None, :] - centres), -1)).round(_DECIMALS))
+    return np.asarray(np.sqrt(_known_mean(np.square(z[..., None, :] - centres), -1)).round(_DECIMALS))
 
 
 def cluster(habits: Floats, n_clusters: int) -> Integers:
-    """Labels from 0, slowest first; fewer if fewer drivers differ. Ward's method needs no seed, and k-means
-    steps then put each driver with its nearest centre, which is how runs are classified.
+    """Label drivers from 0, slowest first, with fewer clusters if fewer drivers differ.
+
+    Ward's method needs no seed, and k-means steps then put each driver with its nearest centre, which is how
+    runs are classified.
     """
     from scipy.cluster.hierarchy import cut_tree, linkage
 
@@ -108,6 +109,7 @@ def cluster(habits: Floats, n_clusters: int) -> Integers:
 
 
 def silhouette(habits: Floats, labels: Integers) -> float | None:
+    """How far apart the clusters lie, where that is defined."""
     from sklearn.metrics import silhouette_score
 
     is_defined = 1 < len(set(labels)) < len(labels)
@@ -115,20 +117,18 @@ def silhouette(habits: Floats, labels: Integers) -> float | None:
 
 
 def best_count(habits: Floats) -> int:
-    """Up to three drivers are each a cluster of their own."""
+    """The number of clusters with the best silhouette. Up to three drivers are each one of their own."""
     if len(habits) < _FEWEST_DRIVERS_TO_GROUP:
         return len(habits)
     counts = range(2, min(MOST_CLUSTERS, len(habits) - 1) + 1)
     return max(counts, key=lambda count: silhouette(habits, cluster(habits, count)) or 0)
 
 
-# MERGED How far clusters of drivers can be trusted, told from the logs themselves.
-SPLITS = 30
-_SEED = 0
-
-
 def share_interval(scenarios: Sequence[str], hits: Sequence[float], weights: Sequence[float]) -> Interval:
-    """Resampled by scenario, and at least as wide as Wilson's: resampling gives 12 of 12 no width at all."""
+    """A share's interval, resampled by scenario.
+
+    It is at least as wide as Wilson's, since resampling gives 12 of 12 no width at all.
+    """
     if not len(hits):
         return NO_INTERVAL
     low, high = interval(type_totals(scenarios, hits, weights), ratio)
@@ -141,8 +141,10 @@ def share_interval(scenarios: Sequence[str], hits: Sequence[float], weights: Seq
 
 
 def held_out(population: Population, n_clusters: int) -> tuple[Floats, Floats]:
-    """For each (driver, scenario): whether the log lands with its driver in clusters that are made without
-    that scenario, and the share of drivers in that driver's cluster. NaN where it cannot be tried.
+    """Classify each log by clusters that are made without its scenario.
+
+    Returns, for each (driver, scenario), whether the log lands with its driver, and the share of drivers in
+    that driver's cluster. NaN where it cannot be tried.
     """
     hits, chances = np.full((2, *population.drove.shape), np.nan)
     everything = np.arange(len(population.scenarios))
@@ -175,7 +177,10 @@ def farthest_log(population: Population, labels: Integers) -> float:
 
 
 def stability(population: Population, n_clusters: int) -> float | None:
-    """The halves share no log. Resamples would, and would agree even on noise."""
+    """How well the clusters of two halves of the scenarios agree.
+
+    The halves share no log. Resamples would, and would agree even on noise.
+    """
     from sklearn.metrics import adjusted_rand_score
 
     random, agreements = np.random.RandomState(_SEED), []
@@ -191,6 +196,7 @@ def stability(population: Population, n_clusters: int) -> float | None:
 def clustering_row(
     population: Population, labels: Integers, hits: Floats, chances: Floats
 ) -> DriverClustering:
+    """Sum up how far the clusters can be trusted."""
     tried, n_clusters = np.isfinite(hits), int(labels.max()) + 1
     scenarios = [population.scenarios[at] for at in np.nonzero(tried)[1]]
     low, high = share_interval(scenarios, list(hits[tried]), [1] * len(scenarios))
@@ -207,3 +213,9 @@ def clustering_row(
         held_out_ci_high=high,
         held_out_chance=float(chances[tried].mean()) if scenarios else None,
     )
+
+
+def _known_mean(values: Floats, axis: int) -> Floats:
+    """The mean without the NaNs; NaN if there is nothing else."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis) / np.isfinite(values).sum(axis))

@@ -1,4 +1,4 @@
-"""Find and read people's driving logs and profiles."""
+"""Find and read people's logs and profiles: `<driver>/data/<Scenario>/metric/` and `user_profiles/`."""
 
 import os
 import re
@@ -20,14 +20,17 @@ from drivebench_pipeline.files.tables import plain, table_named
 from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.cache import kept_digest
 
-# MERGED Where drivers' logs and profiles lie: `<driver>/data/<Scenario>/metric/` and `user_profiles/`.
 _DATA, _PROFILES = "data", "user_profiles"
 _LOG_NAMES = (TELEMETRY_NAME, "metrics.json")
+_REMEDY = "Restore the file, or remove it."
+_CONTROLS = ("steer", "throttle", "brake")
+_LARGEST_CLOCK_RATIO = 2
+_SHORTEST_PATH_M = 20
 
 
 @dataclass(frozen=True)
 class LogFiles:
-    """Either may be absent."""
+    """The two files of one log. Either may be absent."""
 
     telemetry: Path
     controls: Path
@@ -35,13 +38,15 @@ class LogFiles:
 
 @dataclass(frozen=True)
 class DriverFiles:
+    """One driver's profile and logs."""
+
     profile: Path | None
     logs: Mapping[str, LogFiles]
     """By scenario."""
 
 
 def find_drivers(root: Path) -> dict[str, DriverFiles]:
-    """Of the dataset's folder, or of one driver's. No file is opened."""
+    """Find the drivers in the dataset's folder, or in one driver's. No file is opened."""
     folders = [folder for folder in _subfolders(root) if _has_data(folder)] or [root.resolve()]
     drivers = {folder.name: _files_of(folder) for folder in folders if _has_data(folder)}
     if not any(exists(log.telemetry) for driver in drivers.values() for log in driver.logs.values()):
@@ -51,6 +56,7 @@ def find_drivers(root: Path) -> dict[str, DriverFiles]:
 
 
 def is_driver_logs(path: Path) -> bool:
+    """Whether a folder holds any driver's log."""
     try:
         return bool(find_drivers(path))
     except (InputError, OSError):
@@ -60,36 +66,9 @@ def is_driver_logs(path: Path) -> bool:
 def driver_named(name: str, names: Collection[str]) -> str | None:
     """The one driver that a typed name stands for: `Driver 1`, `01` and `1.0` are all `driver_01`."""
     matches = [known for known in names if _plain_driver(known) == _plain_driver(name)]
-    return name if name in names else matches[0] if len(matches) == 1 else None
-
-
-def _plain_driver(name: str) -> str:
-    numbered = re.fullmatch(r"(?:driver)?[\s_#-]*0*(\d+?)(?:[.,]0+)?", name.strip().casefold())
-    return f"#{numbered[1]}" if numbered else plain(name)
-
-
-def _has_data(folder: Path) -> bool:
-    return exists(folder / _DATA)
-
-
-def _files_of(folder: Path) -> DriverFiles:
-    profile = folder.parent / _PROFILES / f"{folder.name}.json"
-    logs = {
-        scenario.name: LogFiles(*(scenario / "metric" / name for name in _LOG_NAMES))
-        for scenario in _subfolders(folder / _DATA)
-    }
-    return DriverFiles(profile if exists(profile) else None, logs)
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return [folder / name for name, is_folder in listing(folder).items() if is_folder]
-
-
-# MERGED One person's drive through one scenario, and that person's profile.
-_REMEDY = "Restore the file, or remove it."
-_CONTROLS = ("steer", "throttle", "brake")
-_LARGEST_CLOCK_RATIO = 2
-_SHORTEST_PATH_M = 20
+    if name in names:
+        return name
+    return matches[0] if len(matches) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -103,13 +82,15 @@ class Controls:
 
 @dataclass(frozen=True)
 class DriverLog:
+    """One person's drive through one scenario."""
+
     telemetry: Telemetry
     controls: Controls | None
     warnings: Sequence[str]
 
 
 def read_log(files: LogFiles) -> DriverLog:
-    """Broken telemetry is an `InputError`. The style metrics need no controls, so broken ones only warn."""
+    """Read a log. Broken telemetry is an `InputError`; broken controls only warn, as no metric needs them."""
     telemetry, controls = read_telemetry(files.telemetry), None
     if not len(telemetry):
         raise InputError(files.telemetry, "holds no tick", _REMEDY)
@@ -127,7 +108,7 @@ def read_log(files: LogFiles) -> DriverLog:
 
 
 def read_controls(path: Path, steps: Floats) -> Controls:
-    """Controls are logged at every step and telemetry at every fifth, so positions do not correspond."""
+    """Read the controls at these steps. They are logged at every step, and telemetry at every fifth."""
     content = read_json(path)
     records = content.get("records") if isinstance(content, dict) else None
     if not isinstance(records, list):
@@ -147,6 +128,7 @@ def read_controls(path: Path, steps: Floats) -> Controls:
 
 
 def read_profile(path: Path) -> dict[str, Any]:
+    """Read a driver's profile, or raise `InputError`."""
     profile = read_json(path)
     if not isinstance(profile, dict):
         raise InputError(path, "is not a JSON object", _REMEDY)
@@ -154,27 +136,19 @@ def read_profile(path: Path) -> dict[str, Any]:
 
 
 def stated_style(profile: dict[str, Any]) -> str | None:
+    """The style that a profile claims, in lower case."""
     style = profile.get("driving_style")
     return (style.strip().lower() or None) if isinstance(style, str) else None
 
 
-def _outruns_its_clock(telemetry: Telemetry) -> bool:
-    path_m = np.linalg.norm(np.diff(telemetry.vectors("location")[:, :2], axis=0), axis=1).sum()
-    by_speed_m = np.abs(telemetry.speed_mps[1:]) @ np.diff(telemetry.times_s)
-    return bool(path_m > _SHORTEST_PATH_M and path_m > _LARGEST_CLOCK_RATIO * by_speed_m)
-
-
-# MERGED The files of one `driver_logs` source, listed and hashed at most once in a command.
 def log_sources(project: Context) -> list[str]:
+    """List the `driver_logs` sources."""
     return sorted(name for name, entry in result_sets(project).items() if isinstance(entry, DriverLogsEntry))
 
 
-@service
-def logs_of(project: Project, source: str) -> "DriverLogFiles":
-    return DriverLogFiles(project, source)
-
-
 class DriverLogFiles(SourceFiles):
+    """The files of one `driver_logs` source, listed and hashed at most once in a command."""
+
     def __init__(self, project: Project, source: str) -> None:
         entry = result_sets(project)[source]
         assert isinstance(entry, DriverLogsEntry)
@@ -182,7 +156,7 @@ class DriverLogFiles(SourceFiles):
         self.entry = entry
 
     def within(self, message: object) -> str:
-        """With paths from the source's folder, so that a stored problem stays true when the folder moves."""
+        """Word a message with paths from the source's folder, so that it stays true when that moves."""
         return str(message).replace(f"{self.root}{os.sep}", "")
 
     @cached_property
@@ -212,7 +186,7 @@ class DriverLogFiles(SourceFiles):
         return table_named(self.root, "ratings")
 
     def check_logs(self) -> None:
-        """One readable log is enough: the others become problems."""
+        """Raise `InputError` unless some log can be read. The others become problems."""
         errors = []
         for log in self.logs.values():
             try:
@@ -223,6 +197,41 @@ class DriverLogFiles(SourceFiles):
         raise InputError(self.root, "holds no readable log", self.within(errors[0]))
 
     def check_clusters(self) -> None:
+        """Raise `InputError` if the entry asks for more clusters than there are drivers."""
         if (self.entry.clusters or 0) > len(self.drivers):
             problem = f"asks for {self.entry.clusters} clusters of {len(self.drivers)} drivers"
             raise self._refusal("clusters", problem, "Lower it, or leave it out.")
+
+
+@service
+def logs_of(project: Project, source: str) -> DriverLogFiles:
+    """Return the files of a `driver_logs` source."""
+    return DriverLogFiles(project, source)
+
+
+def _plain_driver(name: str) -> str:
+    numbered = re.fullmatch(r"(?:driver)?[\s_#-]*0*(\d+?)(?:[.,]0+)?", name.strip().casefold())
+    return f"#{numbered[1]}" if numbered else plain(name)
+
+
+def _has_data(folder: Path) -> bool:
+    return exists(folder / _DATA)
+
+
+def _files_of(folder: Path) -> DriverFiles:
+    profile = folder.parent / _PROFILES / f"{folder.name}.json"
+    logs = {
+        scenario.name: LogFiles(*(scenario / "metric" / name for name in _LOG_NAMES))
+        for scenario in _subfolders(folder / _DATA)
+    }
+    return DriverFiles(profile if exists(profile) else None, logs)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / name for name, is_folder in listing(folder).items() if is_folder]
+
+
+def _outruns_its_clock(telemetry: Telemetry) -> bool:
+    path_m = np.linalg.norm(np.diff(telemetry.vectors("location")[:, :2], axis=0), axis=1).sum()
+    by_speed_m = np.abs(telemetry.speed_mps[1:]) @ np.diff(telemetry.times_s)
+    return bool(path_m > _SHORTEST_PATH_M and path_m > _LARGEST_CLOCK_RATIO * by_speed_m)

@@ -1,4 +1,7 @@
-"""The style metrics of every run and every log, and their means."""
+"""The style metrics of every run and every log, and their means.
+
+People are logged at 4 Hz and models at 20 Hz, so both are read at 4 Hz.
+"""
 
 import math
 from collections import defaultdict
@@ -27,16 +30,16 @@ from drivebench_pipeline.engine.stage import Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Context
 
-# MERGED A drive's style metrics. People are logged at 4 Hz and models at 20 Hz, so both are read at 4 Hz.
 GRID_STEPS = 5
 HEADWAY_RANGE_M = 100
 _CRUISING_QUANTILE = 0.85
 _SLOWEST_FOR_TIME_HEADWAY_MPS, _LONGEST_TIME_HEADWAY_S = 2, 10
 _SAME_VEHICLE_M = 0.25
 _SAME_WAY_COSINE = 0.5
+Drives = LogFiles | list[RouteRun]
 
 
-class Grid:
+class _Grid:
     """A log read every 0.25 s from its first tick. A tick holds until the next one."""
 
     def __init__(self, logged: Telemetry) -> None:
@@ -66,20 +69,20 @@ class Grid:
 
 
 def style_metrics(telemetry: Telemetry, duration_s: float | None = None) -> StyleMetrics:
+    """Measure how one drive was driven. `duration_s` is the record's own, if it has one."""
     if not len(telemetry):
         return StyleMetrics(travel_time_s=duration_s)
-    grid = Grid(telemetry)
+    grid = _Grid(telemetry)
     ticks = grid.telemetry
     speed, acceleration, headway = np.abs(ticks.speed_mps), ticks.longitudinal_mps2, _headway_m(ticks)
     mean_speed = grid.mean(speed)
+    limit = np.where(ticks.speed_limit_mps > 1, ticks.speed_limit_mps, np.nan)
     rises = _lane_counter_rises(ticks)
     time_headway = headway / np.where(speed > _SLOWEST_FOR_TIME_HEADWAY_MPS, speed, np.nan)
     return StyleMetrics(
         speed_mps=mean_speed,
         cruising_speed_mps=grid.quantile(speed, _CRUISING_QUANTILE),
-        speed_over_limit=grid.mean(
-            speed / np.where(ticks.speed_limit_mps > 1, ticks.speed_limit_mps, np.nan)
-        ),
+        speed_over_limit=grid.mean(speed / limit),
         acceleration_mps2=grid.mean(np.abs(acceleration)),
         signed_acceleration_mps2=grid.mean(acceleration),
         speeding_up_mps2=grid.root_mean_square(np.maximum(acceleration, 0)),
@@ -92,6 +95,88 @@ def style_metrics(telemetry: Telemetry, duration_s: float | None = None) -> Styl
         travel_time_s=duration_s or grid.duration_s,
         distance_m=mean_speed and mean_speed * grid.duration_s,
     )
+
+
+class DrivingStylesStage(Stage[Drives]):
+    """Measures each run of a policy, or each log of a person."""
+
+    name = "driving_styles"
+    version = 1
+    partitioning = per_result_set("bench2drive", "driver_logs")
+    reads = (ROUTE_RUNS,)
+    reads_files = ("sources",)
+    writes = (DRIVING_STYLES,)
+    unit_columns = ("policy", "route_id")
+
+    def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        if inputs.source in log_sources(inputs):
+            source = logs_of(inputs, inputs.source)
+            return {"logs": [list(source.logs), source.log_digests]}
+        return {"telemetry": telemetry_digests(inputs, inputs.source)}
+
+    def units(self, inputs: Inputs) -> Iterable[Unit[Drives]]:
+        if inputs.source in log_sources(inputs):
+            source = logs_of(inputs, inputs.source)
+            logs = zip(source.logs.items(), source.log_digests, strict=True)
+            return [Unit(key, {"log": digests}, files) for (key, files), digests in logs]
+        groups, telemetry = defaultdict(list), telemetry_digests(inputs, inputs.source)
+        for run in inputs.rows(ROUTE_RUNS):
+            groups[run.policy, run.route_id].append(run)
+        return [
+            Unit(key, {"runs": runs, "telemetry": [telemetry.get(r.telemetry or "") for r in runs]}, runs)
+            for key, runs in groups.items()
+        ]
+
+    def compute_one(self, inputs: Inputs, unit: Unit[Drives]) -> Result:
+        if isinstance(unit.payload, list):
+            return Result(unit.key, {DRIVING_STYLES: [_of_run(inputs, run) for run in unit.payload]})
+        (driver, scenario), within = unit.key, logs_of(inputs, inputs.source).within
+        row: dict[str, Any] = {"route_id": scenario, "scenario_type": scenario, "weight": 1}
+        row |= {"policy": driver, "driver": driver, "status": "no_telemetry"}
+        try:
+            log = read_log(unit.payload)
+        except InputError as error:
+            problem = unit.problem("error", within(error))
+            return Result(unit.key, {DRIVING_STYLES: [DrivingStyle(**row)]}, [problem])
+        row |= _measured(log.telemetry)
+        if log.controls:
+            grid = _Grid(log.telemetry)
+            row |= {name: grid.mean(getattr(log.controls, name)[grid.kept]) for name in ("throttle", "brake")}
+        problems = [unit.problem("warning", within(warning)) for warning in log.warnings]
+        return Result(unit.key, {DRIVING_STYLES: [DrivingStyle(**row)]}, problems)
+
+
+class StyleSummariesStage(Stage[None]):
+    """Averages the style metrics of a source."""
+
+    name = "style_summaries"
+    version = 1
+    partitioning = DrivingStylesStage.partitioning
+    reads = (DRIVING_STYLES,)
+    writes = (STYLE_SUMMARIES,)
+
+    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
+        drives = [drive for drive in inputs.rows(DRIVING_STYLES) if drive.fault is None]
+        return Result(unit.key, {STYLE_SUMMARIES: list(style_summaries(drives))})
+
+
+def style_summaries(drives: Iterable[DrivingStyle]) -> Iterator[StyleSummary]:
+    """Average drives in the groups of `route_breakdowns`, so the two join on dimension and value."""
+    groups: dict[tuple[Any, str], list[DrivingStyle]] = defaultdict(list)
+    for drive in drives:
+        for dimension in ("driver",) if drive.driver else ("policy", "style", "target_driver"):
+            if (value := getattr(drive, dimension)) is not None:
+                groups[dimension, value].append(drive)
+    for (dimension, value), group in groups.items():
+        yield StyleSummary(
+            **{name: mean(group, name) for name in StyleMetrics.model_fields},
+            dimension=dimension,
+            value=value,
+            n_runs=len(group),
+            n_measured=sum(drive.status == "measured" for drive in group),
+            n_with_leader=sum(drive.headway_m is not None for drive in group),
+            travel_time_finished_s=mean([drive for drive in group if drive.finished], "travel_time_s"),
+        )
 
 
 def _lane_counter_rises(ticks: Telemetry) -> tuple[float, float] | None:
@@ -129,61 +214,9 @@ def _leader_heads_elsewhere(tick: Any, distance_m: float, forward: Floats) -> bo
     return bool(cosines and max(cosines) < _SAME_WAY_COSINE)
 
 
-# MERGED The style metrics of every run and every log, and their means.
-Drives = LogFiles | list[RouteRun]
-
-
-class DrivingStylesStage(Stage[Drives]):
-    name = "driving_styles"
-    version = 1
-    partitioning = per_result_set("bench2drive", "driver_logs")
-    reads = (ROUTE_RUNS,)
-    reads_files = ("sources",)
-    writes = (DRIVING_STYLES,)
-    unit_columns = ("policy", "route_id")
-
-    def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        if inputs.source in log_sources(inputs):
-            source = logs_of(inputs, inputs.source)
-            return {"logs": [list(source.logs), source.log_digests]}
-        return {"telemetry": telemetry_digests(inputs, inputs.source)}
-
-    def units(self, inputs: Inputs) -> Iterable[Unit[Drives]]:
-        if inputs.source in log_sources(inputs):
-            source = logs_of(inputs, inputs.source)
-            logs = zip(source.logs.items(), source.log_digests, strict=True)
-            return [Unit(key, {"log": digests}, files) for (key, files), digests in logs]
-        groups, telemetry = defaultdict(list), telemetry_digests(inputs, inputs.source)
-        for run in inputs.rows(ROUTE_RUNS):
-            groups[run.policy, run.route_id].append(run)
-        return [
-            Unit(key, {"runs": runs, "telemetry": [telemetry.get(r.telemetry or "") for r in runs]}, runs)
-            for key, runs in groups.items()
-        ]
-
-    def compute_one(self, inputs: Inputs, unit: Unit[Drives]) -> Result:
-        if isinstance(unit.payload, list):
-            return Result(unit.key, {DRIVING_STYLES: [_of_run(inputs, run) for run in unit.payload]})
-        (driver, scenario), within = unit.key, logs_of(inputs, inputs.source).within
-        row: dict[str, Any] = {"route_id": scenario, "scenario_type": scenario, "weight": 1}
-        row |= {"policy": driver, "driver": driver, "status": "no_telemetry"}
-        try:
-            log = read_log(unit.payload)
-        except InputError as error:
-            return Result(
-                unit.key, {DRIVING_STYLES: [DrivingStyle(**row)]}, [unit.problem("error", within(error))]
-            )
-        row |= _measured(log.telemetry)
-        if log.controls:
-            grid = Grid(log.telemetry)
-            row |= {name: grid.mean(getattr(log.controls, name)[grid.kept]) for name in ("throttle", "brake")}
-        problems = [unit.problem("warning", within(warning)) for warning in log.warnings]
-        return Result(unit.key, {DRIVING_STYLES: [DrivingStyle(**row)]}, problems)
-
-
 def _measured(telemetry: Telemetry, duration_s: float | None = None) -> dict[str, Any]:
     metrics = dict(style_metrics(telemetry, duration_s))
-    return metrics | {"status": "measured", "logged_s": Grid(telemetry).duration_s}
+    return metrics | {"status": "measured", "logged_s": _Grid(telemetry).duration_s}
 
 
 def _of_run(project: Context, run: RouteRun) -> DrivingStyle:
@@ -194,36 +227,3 @@ def _of_run(project: Context, run: RouteRun) -> DrivingStyle:
     if run.telemetry and len(telemetry := read_telemetry(project.path(run.telemetry))):
         return DrivingStyle(**row, **_measured(telemetry, run.duration_s))
     return DrivingStyle(**row, status="no_telemetry", travel_time_s=run.duration_s or None)
-
-
-class StyleSummariesStage(Stage[None]):
-    name = "style_summaries"
-    version = 1
-    partitioning = DrivingStylesStage.partitioning
-    reads = (DRIVING_STYLES,)
-    writes = (STYLE_SUMMARIES,)
-
-    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
-        drives = [drive for drive in inputs.rows(DRIVING_STYLES) if drive.fault is None]
-        return Result(unit.key, {STYLE_SUMMARIES: list(style_summaries(drives))})
-
-
-def style_summaries(drives: Iterable[DrivingStyle]) -> Iterator[StyleSummary]:
-    """Grouped as `route_breakdowns` is, so the two join on dimension and value."""
-    groups = defaultdict(list)
-    for drive in drives:
-        for dimension in ("driver",) if drive.driver else ("policy", "style", "target_driver"):
-            if (value := getattr(drive, dimension)) is not None:
-                groups[dimension, value].append(drive)
-    for (dimension, value), group in groups.items():
-        yield StyleSummary.model_validate(
-            {name: mean(group, name) for name in StyleMetrics.model_fields}
-            | {
-                "dimension": dimension,
-                "value": value,
-                "n_runs": len(group),
-                "n_measured": sum(drive.status == "measured" for drive in group),
-                "n_with_leader": sum(drive.headway_m is not None for drive in group),
-                "travel_time_finished_s": mean([d for d in group if d.finished], "travel_time_s"),
-            }
-        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from drivebench_pipeline.closed_loop.result_sets import per_result_set
 from drivebench_pipeline.closed_loop.styles.alignment import (
-    Reference,
+    ReferenceLogs,
     mostly_outlying,
     rating_summaries,
     read_ratings,
@@ -53,6 +53,8 @@ from drivebench_pipeline.storage.manifests import Partition
 
 
 class DriversStage(Stage[None]):
+    """Clusters the drivers of a source of logs."""
+
     name = "drivers"
     version = 1
     partitioning = per_result_set("driver_logs")
@@ -81,37 +83,16 @@ class DriversStage(Stage[None]):
             message = "There are no clusters: no two drivers differ on a scenario that both drove."
             problems.append(Problem(item=inputs.source, severity="warning", message=message))
         n_logs = dict(zip(population.drivers, population.drove.sum(axis=1).tolist(), strict=True))
-        drivers = [
-            Driver(
-                driver=name,
-                n_logs=n_logs.get(name, 0),
-                **found.get(name, {}),
-                **_stated(source, name, problems),
-            )
-            for name in source.drivers
-        ]
+        drivers = []
+        for name in source.drivers:
+            columns = found.get(name, {}) | _stated(source, name, problems)
+            drivers.append(Driver(driver=name, n_logs=n_logs.get(name, 0), **columns))
         return Result(unit.key, {DRIVERS: drivers, DRIVER_CLUSTERINGS: clusterings}, problems)
 
 
-def _too_short(logs: Sequence[DrivingStyle]) -> Iterator[Problem]:
-    for log in logs:
-        if log.status == "measured" and not is_long_enough(log):
-            message = "The log is under a second long or has no speed, so clustering leaves it out."
-            yield Problem(item=f"{log.driver}/{log.route_id}", severity="warning", message=message)
-
-
-def _stated(source: DriverLogFiles, driver: str, problems: list[Problem]) -> dict[str, Any]:
-    """Profiles hold people's age and health. Nothing but these two fields enters the lake."""
-    path = source.drivers[driver].profile
-    try:
-        profile = read_profile(path) if path else {}
-    except InputError as error:
-        problems.append(Problem(item=driver, severity="error", message=source.within(error)))
-        profile = {}
-    return {"stated_style": stated_style(profile), "synthetic": profile.get("synthetic") is True}
-
-
 class RatingsStage(Stage[None]):
+    """Imports the ratings that come with a source of logs."""
+
     name = "ratings"
     version = 1
     partitioning = per_result_set("driver_logs")
@@ -126,12 +107,13 @@ class RatingsStage(Stage[None]):
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
         source = logs_of(inputs, inputs.source)
         ratings, problems = read_ratings(source.ratings, source.drivers) if source.ratings else ([], [])
-        return Result(
-            unit.key, {RATINGS: ratings, RATING_SUMMARIES: list(rating_summaries(ratings))}, problems
-        )
+        summaries = list(rating_summaries(ratings))
+        return Result(unit.key, {RATINGS: ratings, RATING_SUMMARIES: summaries}, problems)
 
 
 class AlignmentStage(Stage[None]):
+    """Scores how well a source's runs match their target drivers."""
+
     name = "alignment_scores"
     version = 2
     partitioning = per_result_set("bench2drive")
@@ -140,13 +122,8 @@ class AlignmentStage(Stage[None]):
     writes = (ALIGNED_RUNS, ALIGNMENT_SCORES)
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
-        return {
-            "driver logs": [
-                key
-                for source in log_sources(inputs)
-                for key in inputs.file_keys((DRIVING_STYLES, DRIVERS), Partition(source))
-            ]
-        }
+        files = (inputs.file_keys((DRIVING_STYLES, DRIVERS), Partition(name)) for name in log_sources(inputs))
+        return {"driver logs": [key for keys in files for key in keys]}
 
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
         drives = inputs.rows(DRIVING_STYLES)
@@ -158,18 +135,6 @@ class AlignmentStage(Stage[None]):
             scores += reference.scores(classified)
         problems = [*unclassified(rows), *mostly_outlying(scores)]
         return Result(unit.key, {ALIGNED_RUNS: rows, ALIGNMENT_SCORES: scores}, problems)
-
-
-def _references(project: ProjectReader, runs: Sequence[DrivingStyle]) -> list[Reference]:
-    """The sources of logs that know one of the targets. Failing that, the runs are still listed."""
-    read = project.read
-    found = [
-        Reference(name, read(DRIVERS, Partition(name)), read(DRIVING_STYLES, Partition(name)))
-        for name in log_sources(project)
-        if project.files(DRIVERS, Partition(name))
-    ]
-    knowing = [reference for reference in found if any(map(reference.driver_of, runs))]
-    return knowing or found[:1] or [Reference(None, [], [])]
 
 
 _STYLES, _DRIVERS, _RATINGS = DrivingStylesStage(), DriversStage(), RatingsStage()
@@ -187,3 +152,33 @@ def check_sources(project: Project) -> None:
                 source.check_logs()
             if source.ratings and why_stale(project, _RATINGS, partition):
                 read_ratings(source.ratings, source.drivers)
+
+
+def _too_short(logs: Sequence[DrivingStyle]) -> Iterator[Problem]:
+    for log in logs:
+        if log.status == "measured" and not is_long_enough(log):
+            message = "The log is under a second long or has no speed, so clustering leaves it out."
+            yield Problem(item=f"{log.driver}/{log.route_id}", severity="warning", message=message)
+
+
+def _stated(source: DriverLogFiles, driver: str, problems: list[Problem]) -> dict[str, Any]:
+    """Read a profile's style and whether it is synthetic. The rest, such as age and health, is not kept."""
+    path = source.drivers[driver].profile
+    try:
+        profile = read_profile(path) if path else {}
+    except InputError as error:
+        problems.append(Problem(item=driver, severity="error", message=source.within(error)))
+        profile = {}
+    return {"stated_style": stated_style(profile), "synthetic": profile.get("synthetic") is True}
+
+
+def _references(project: ProjectReader, runs: Sequence[DrivingStyle]) -> list[ReferenceLogs]:
+    """The sources of logs that know one of the targets. Failing that, the runs are still listed."""
+    read = project.read
+    found = [
+        ReferenceLogs(name, read(DRIVERS, Partition(name)), read(DRIVING_STYLES, Partition(name)))
+        for name in log_sources(project)
+        if project.files(DRIVERS, Partition(name))
+    ]
+    knowing = [reference for reference in found if any(map(reference.driver_of, runs))]
+    return knowing or found[:1] or [ReferenceLogs(None, [], [])]

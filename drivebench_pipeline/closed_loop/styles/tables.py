@@ -7,7 +7,6 @@ from pydantic import Field
 from drivebench_pipeline.closed_loop.routes.tables import RUN_KEY, RunRow
 from drivebench_pipeline.domain.tables import BY_SOURCE, Check, Row, Table
 
-# MERGED How someone drives, and how much a policy drives like a given person.
 MeasureStatus = Literal["measured", "missing", "no_telemetry"]
 AlignmentOutcome = Literal[
     "aligned",
@@ -57,6 +56,8 @@ class StyleMetrics(Row):
 
 
 class DrivingStyle(StyleMetrics, RunRow):
+    """The style metrics of one run or log."""
+
     driver: str | None = Field(
         default=None, description="Set for a person's log, whose `policy` is the same and route its scenario."
     )
@@ -69,6 +70,8 @@ class DrivingStyle(StyleMetrics, RunRow):
 
 
 class StyleSummary(StyleMetrics):
+    """The mean style metrics of a group of runs or logs."""
+
     dimension: Literal["policy", "style", "target_driver", "driver"] = Field(
         description="What the runs or logs are grouped by. Each metric is the mean over those that have it."
     )
@@ -82,6 +85,8 @@ class StyleSummary(StyleMetrics):
 
 
 class Driver(Row):
+    """A logged driver, and the cluster that the driver is in."""
+
     driver: str = Field(description="The name of the driver's folder.")
     stated_style: str | None = Field(description="From the profile, in lower case. Clustering never sees it.")
     synthetic: bool = Field(description="The profile says that no person drove.")
@@ -95,6 +100,8 @@ class Driver(Row):
 
 
 class DriverClustering(Row):
+    """How far the clusters can be trusted."""
+
     n_drivers: int = Field(description="The drivers that were clustered.")
     n_scenarios: int = Field(description="The scenarios that at least two of them drove.")
     n_clusters: int = Field(description="As configured, or else with the best silhouette.")
@@ -112,6 +119,8 @@ class DriverClustering(Row):
 
 
 class AlignedRun(RunRow):
+    """The cluster that a run is nearest to, beside its target's."""
+
     logs: str | None = Field(description="The `driver_logs` source that it is compared with, if any.")
     weight: float = Field(description="As in `route_runs`.")
     outcome: AlignmentOutcome = Field(description="Only `aligned` scores. The first two were classified.")
@@ -123,6 +132,8 @@ class AlignedRun(RunRow):
 
 
 class AlignmentScore(Row):
+    """The share of a policy's runs that land in their target's cluster."""
+
     logs: str | None = Field(description="The `driver_logs` source, if any.")
     policy: str = Field(description="Who drove.")
     style: str | None = Field(description="The instruction given besides. Instructions are never pooled.")
@@ -144,7 +155,9 @@ class AlignmentScore(Row):
     )
 
 
-class Rating(Row):
+class LikenessRating(Row):
+    """One person's rating of how much a rollout resembles a driver."""
+
     number: int = Field(description="Its place among the file's rows, from 1.")
     rater: str | None = Field(description="Who gave it.")
     policy: str | None = Field(description="Whose rollout was shown, as the file names it.")
@@ -154,6 +167,8 @@ class Rating(Row):
 
 
 class RatingSummary(Row):
+    """The mean rating of one policy and driver."""
+
     policy: str | None = Field(description="Whose rollouts were shown, as the file names it.")
     target_driver: str = Field(description="Whose logs they were compared with.")
     n_ratings: int = Field(description="The usable rows.")
@@ -163,7 +178,6 @@ class RatingSummary(Row):
     ci_high: float | None = Field(description=_HIGH)
 
 
-# MERGED Driving styles, drivers and alignment, by source.
 DRIVING_STYLES = Table(
     "driving_styles",
     DrivingStyle,
@@ -197,7 +211,7 @@ DRIVER_CLUSTERINGS = Table(
 )
 RATINGS = Table(
     "ratings",
-    Rating,
+    LikenessRating,
     "People's ratings of how much a rollout resembles a driver, as imported.",
     key=("number",),
     partition_by=BY_SOURCE,

@@ -42,7 +42,7 @@ def seen(built):
         questions,
     )
     question = next(q for q in questions if degrader.degraded(q, "distractor_masked").masked)
-    return opened, degrader, question, degrader.sights[question.sample_key]
+    return opened, degrader, question, degrader.samples[question.sample_key]
 
 
 def test_masks_take_the_agent_out_of_the_state_so_the_rule_based_baseline_is_audited(built):
@@ -68,7 +68,7 @@ def test_a_mask_covers_the_agent_in_every_frame_and_leaves_other_frames_as_they_
         a for a in opened.lake.read(AGENTS) if (a.sample_key, a.label) == (record.sample_key, found.masked)
     )
     changed = [
-        new for old, new in zip(clean.frames.pictures, found.sight.frames.pictures, strict=True) if old != new
+        new for old, new in zip(clean.frames.pictures, found.shown.frames.pictures, strict=True) if old != new
     ]
     assert len({picture.slot for picture in changed}) == 4
     assert len(changed) < len(clean.frames.pictures)
@@ -78,7 +78,7 @@ def test_a_mask_covers_the_agent_in_every_frame_and_leaves_other_frames_as_they_
         pixels = np.array(Image.open(io.BytesIO(picture_bytes(picture))), dtype=int)
         for x, y in project(corners[in_image(corners, camera)], camera).astype(int):
             assert np.abs(pixels[y, x] - GREY).max() < 25
-    assert found.masked not in [other.label for other in found.sight.observation.agents]
+    assert found.masked not in [other.label for other in found.shown.observation.agents]
 
 
 def test_a_frame_whose_camera_has_no_known_pose_cannot_be_masked(seen):

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from drivebench_pipeline.closed_loop.styles.alignment import Reference, mostly_outlying
+from drivebench_pipeline.closed_loop.styles.alignment import ReferenceLogs, mostly_outlying
 from drivebench_pipeline.closed_loop.styles.clusters import (
     FEATURES,
     Population,
@@ -51,7 +51,7 @@ def reference():
     drivers = [
         Driver(driver=d, cluster=n + 1, **unstated) for d, n in zip(population.drivers, labels, strict=True)
     ]
-    return Reference("people", [*drivers, Driver(driver="idle", **unstated)], logs())
+    return ReferenceLogs("people", [*drivers, Driver(driver="idle", **unstated)], logs())
 
 
 def overall(reference, runs):
