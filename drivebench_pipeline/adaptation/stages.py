@@ -165,7 +165,8 @@ class TrainingStage(Stage[TrainingRecipe]):
         return Result(unit.key, {ADAPTERS: [adapter], TRAINING_STEPS: steps})
 
 
-MERGING, TRAINING = ADAPTATION = MergingStage(), TrainingStage()
+MERGING = MergingStage()
+ADAPTATION = MERGING, TrainingStage()
 
 
 def why_not_ready(project: Project, entry: TransformersEntry) -> str | None:
