@@ -47,6 +47,12 @@ def _as_tag(value: object) -> TagValue:
     raise ValueError("should be one word or number, as in `tags: {step: 2000}`")
 
 
+def _as_dimension(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or name in {"reasoning", "scores"}:
+        raise ValueError("should be a name in lower case such as `brevity`, and not `reasoning` or `scores`")
+    return name
+
+
 class BaseEntry(Section):
     """The keys that every model has, whatever its kind."""
 
@@ -68,6 +74,8 @@ class AskedEntry(BaseEntry):
     max_tokens: int | None = Field(default=None, ge=1)
     reasoning_effort: str | None = None
     timeout_s: float = Field(default=600, gt=0)
+    dimensions: list[Annotated[str, AfterValidator(_as_dimension)]] = Field(default=[], exclude=True)
+    """For a judge: what it scores, in place of the rubric's four. They are no part of the model."""
 
 
 class Price(Section):

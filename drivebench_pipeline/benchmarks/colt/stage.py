@@ -24,7 +24,7 @@ from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
 from drivebench_pipeline.evaluation.benchmark import models_read_into
 from drivebench_pipeline.evaluation.parsing.model_reader import (
-    Outcome,
+    ReaderReply,
     Unread,
     ask_reader,
     is_still_to_come,
@@ -222,7 +222,7 @@ def _attempts(inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterator[_Attempt]:
             yield _Attempt(unit, reading, "" if reading.is_settled else part_to_read(text))
 
 
-def _by_model(project: Context, attempt: _Attempt, outcome: Outcome) -> Result:
+def _by_model(project: Context, attempt: _Attempt, outcome: ReaderReply) -> Result:
     """Whatever the reader's reply says about a match is ignored."""
     unit, is_upstream = attempt.unit, project.config.scoring.protocol == "upstream"
     words: dict[Axis, str | None] = {axis: outcome.words.get(f"pred_{axis}") for axis in ACTIONS}

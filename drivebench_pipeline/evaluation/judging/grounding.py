@@ -24,7 +24,7 @@ from drivebench_pipeline.evaluation.judging.mentions import (
     places_of,
     things_in,
 )
-from drivebench_pipeline.evaluation.judging.rubric import Case, Rating
+from drivebench_pipeline.evaluation.judging.rubric import JudgedResponse, Rating
 
 VERSION = 2
 _SUBJECT_EFFECT, _SUBJECT_DESCRIPTION = "subject_effect", "subject_description"
@@ -33,7 +33,7 @@ _DISTANCE_TOLERANCE, _LEAST_TOLERANCE_M = 0.2, 1.5
 _MOVING_MPS = 0.5
 
 
-def ratings_for(case: Case) -> list[Rating]:
+def ratings_for(case: JudgedResponse) -> list[Rating]:
     """Rate a response on the dimensions that its question can test."""
     reasoning = _without_echo(case.response, case.question)
     if not case.question.marks:
@@ -81,7 +81,7 @@ def _stances(claims: Sequence[EffectClaim], mood: Mood) -> set[bool]:
     return {claim.matters for claim, own in zip(claims, closeness, strict=True) if own == max(closeness)}
 
 
-def _description(said: Description, case: Case) -> Rating | None:
+def _description(said: Description, case: JudgedResponse) -> Rating | None:
     """Not for a model that was told the description, nor where the twin has the same subject."""
     question = case.question
     if case.twin is None or case.was_told or str(question.question_in_words) in case.response:
@@ -99,7 +99,7 @@ def _description(said: Description, case: Case) -> Rating | None:
     return Rating(_SUBJECT_DESCRIPTION, 2, f"Its description singles out {own.in_words}.")
 
 
-def _fit(said: Description, mark: Mark, case: Case) -> int:
+def _fit(said: Description, mark: Mark, case: JudgedResponse) -> int:
     """How many of the things said are true of what is marked, less how many are false."""
     agent = next((agent for agent in case.agents if agent.label == mark.element), None)
     truths = [place in places_of(agent) for place in said.places] if agent else []
@@ -114,7 +114,7 @@ def _fit(said: Description, mark: Mark, case: Case) -> int:
     return truths.count(True) - truths.count(False)
 
 
-def _of_unmarked(reasoning: str, case: Case) -> Iterator[Rating]:
+def _of_unmarked(reasoning: str, case: JudgedResponse) -> Iterator[Rating]:
     """Without a mark there is no subject to hold it to, so it is held to the graph, if there is one."""
     if case.graph is None:
         return
@@ -128,7 +128,7 @@ def _of_unmarked(reasoning: str, case: Case) -> Iterator[Rating]:
         yield _avoids_distractors(found, allowed)
 
 
-def _resolved(mention: ElementMention, case: Case) -> ElementMention:
+def _resolved(mention: ElementMention, case: JudgedResponse) -> ElementMention:
     """In the answer to a question about one car, "the car" is that one."""
     return replace(mention, ids=mention.ids & set(case.question.referenced_elements) or mention.ids)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -21,13 +22,13 @@ from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.benchmark import benchmark_of
 from drivebench_pipeline.evaluation.judging import grounding, rubric
-from drivebench_pipeline.evaluation.judging.rubric import Case, Rating
-from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, JudgedScore
+from drivebench_pipeline.evaluation.judging.rubric import JudgedResponse, Rating
+from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, TOP_SCORE, JudgedScore
 from drivebench_pipeline.models.client import ask, identity
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
 from drivebench_pipeline.models.selection import TASK_TABLES, models_for, task_settings, tasks_of
-from drivebench_pipeline.project import Context, Project, ProjectReader
+from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -41,6 +42,7 @@ class _Judge:
     """None for the grounding rules."""
     prompt: str
     identity: object = None
+    dimensions: Sequence[str] = rubric.DIMENSIONS
 
     @property
     def made_from(self) -> dict[str, object]:
@@ -48,17 +50,20 @@ class _Judge:
 
 
 @dataclass(frozen=True)
-class _Hearing:
+class _Judging:
     judge: _Judge
     task: BenchmarkTask
-    case: Case
+    case: JudgedResponse
 
 
 def _judged_models(project: Context, source: str) -> list[str]:
-    return models_for(project, source) if benchmark_of(project, source).has_graphs else []
+    is_judged = any(_applies(project, entry, source) for entry in project.config.all_judges.values())
+    return models_for(project, source) if is_judged or benchmark_of(project, source).has_graphs else []
 
 
-class JudgingStage(Stage[_Hearing]):
+class JudgingStage(Stage[_Judging]):
+    """Has each judge score the reasoning in each response."""
+
     name = "judged_scores"
     version = 1
     partitioning = per_model(_judged_models)
@@ -76,7 +81,7 @@ class JudgingStage(Stage[_Hearing]):
         judges = {judge.name: judge.made_from for judge in _judges_of(inputs)}
         return {**task_settings(inputs), "preset": preset, "judges": judges}
 
-    def units(self, inputs: Inputs) -> Iterator[Unit[_Hearing]]:
+    def units(self, inputs: Inputs) -> Iterator[Unit[_Judging]]:
         preset = preset_of(inputs, inputs.config.all_models[inputs.model])
         graphs = {graph.sample_key: graph for graph in inputs.rows(VERIFIED_GRAPHS)}
         agents = by_sample(inputs.rows(AGENTS))
@@ -96,7 +101,7 @@ class JudgingStage(Stage[_Hearing]):
             response = prediction.response or ""
             response = preset.clean(response) if preset else response
             graph, twin = graphs.get(task.sample_key), twins.get(question.question_key)
-            case = Case(question, graph, agents[task.sample_key], response, twin, was_told)
+            case = JudgedResponse(question, graph, agents[task.sample_key], response, twin, was_told)
             shown = {
                 "response": response,
                 "question": case.question,
@@ -106,19 +111,19 @@ class JudgingStage(Stage[_Hearing]):
             }
             for judge in judges if case.response.strip() else ():
                 yield Unit(
-                    (*task.answer_key, judge.name), shown | judge.made_from, _Hearing(judge, task, case)
+                    (*task.answer_key, judge.name), shown | judge.made_from, _Judging(judge, task, case)
                 )
 
-    def compute(self, inputs: Inputs, units: Sequence[Unit[_Hearing]]) -> Iterable[Result | Deferral]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_Judging]]) -> Iterable[Result | Deferral]:
         by_judge = defaultdict(list)
         for unit in units:
             by_judge[unit.payload.judge.name].append(unit)
-        for heard in by_judge.values():
-            judge = heard[0].payload.judge
+        for own in by_judge.values():
+            judge = own[0].payload.judge
             if judge.entry is None:
-                yield from super().compute(inputs, heard)
+                yield from super().compute(inputs, own)
                 continue
-            requests = [rubric.request_for(judge.prompt, unit.payload.case) for unit in heard]
+            requests = [rubric.request_for(judge.prompt, unit.payload.case, judge.dimensions) for unit in own]
             replies = ask(
                 inputs,
                 judge.entry,
@@ -126,21 +131,12 @@ class JudgingStage(Stage[_Hearing]):
                 name=judge.name,
                 stage=self.name,
                 source=inputs.source,
-                usable=_is_verdict,
+                usable=partial(_is_verdict, judge),
             )
-            yield from map(_result_of_reply, heard, replies)
+            yield from map(_result_of_reply, own, replies)
 
-    def compute_one(self, inputs: Inputs, unit: Unit[_Hearing]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_Judging]) -> Result:
         return _scored(unit, grounding.ratings_for(unit.payload.case), request_key=None)
-
-
-def _twins(questions: Sequence[Question]) -> dict[tuple[str, str, str], Question]:
-    """Each marked question's twin, by its key."""
-    pairs = defaultdict(list)
-    for question in questions:
-        if question.marks and question.pair_id:
-            pairs[question.sample_key, question.pair_id].append(question)
-    return {q.question_key: twin for pair in pairs.values() for q, twin in permutations(pair, 2)}
 
 
 def partly_judged(project: Project, source: str) -> set[str]:
@@ -153,48 +149,62 @@ def partly_judged(project: Project, source: str) -> set[str]:
         return marked
 
 
+def _twins(questions: Sequence[Question]) -> dict[tuple[str, str, str], Question]:
+    """Each marked question's twin, by its key."""
+    pairs = defaultdict(list)
+    for question in questions:
+        if question.marks and question.pair_id:
+            pairs[question.sample_key, question.pair_id].append(question)
+    return {q.question_key: twin for pair in pairs.values() for q, twin in permutations(pair, 2)}
+
+
+def _applies(project: Context, entry: AskedModel | str, source: str) -> bool:
+    """The grounding rules and the packaged rubric need a graph. A judge with its own dimensions may not."""
+    has_graphs = benchmark_of(project, source).has_graphs
+    if isinstance(entry, str):
+        return has_graphs
+    return (has_graphs or bool(entry.dimensions)) and catalog(project).is_among(source, entry.sources)
+
+
 def _judges_of(inputs: Inputs) -> list[_Judge]:
-    """Paid judges skip the baselines, and any source that their entry leaves out."""
-    is_baseline = inputs.config.all_models[inputs.model].kind == "baseline"
-    return [
-        judge
-        for judge in _judges(inputs)
-        if judge.entry is None
-        or (not is_baseline and catalog(inputs).is_among(inputs.source, judge.entry.sources))
-    ]
+    """A partition's judges. Those that are sent requests skip the baselines."""
+    is_baseline, judges = inputs.config.all_models[inputs.model].kind == "baseline", []
+    for name, entry in inputs.config.all_judges.items():
+        if not _applies(inputs, entry, inputs.source):
+            continue
+        if isinstance(entry, str):
+            judges.append(_Judge(name, None, f"grounding rules, version {grounding.VERSION}"))
+        elif not is_baseline:
+            dimensions = tuple(dict.fromkeys(entry.dimensions)) or rubric.DIMENSIONS
+            prompt = rubric.system_prompt(inputs.prompt("judge"), dimensions)
+            judges.append(_Judge(name, entry, prompt, identity(inputs, entry), dimensions))
+    return judges
 
 
-def _judges(project: ProjectReader) -> list[_Judge]:
-    return [
-        _Judge(name, None, f"grounding rules, version {grounding.VERSION}")
-        if isinstance(entry, str)
-        else _Judge(name, entry, rubric.system_prompt(project.prompt("judge")), identity(project, entry))
-        for name, entry in project.config.all_judges.items()
-    ]
-
-
-def _row(hearing: _Hearing, **fields: Any) -> JudgedScore:
-    judge = hearing.judge
+def _row(judging: _Judging, **fields: Any) -> JudgedScore:
+    judge = judging.judge
     hashes = {
         "judge_prompt_hash": fingerprint(judge.prompt)[:16],
         "judge_fingerprint": fingerprint(judge.made_from)[:16],
     }
-    return JudgedScore.model_validate({**hearing.task.key_fields(), "judge": judge.name, **hashes, **fields})
+    return JudgedScore.model_validate({**judging.task.key_fields(), "judge": judge.name, **hashes, **fields})
 
 
-def _scored(unit: Unit[_Hearing], marks: Iterable[Rating], request_key: str | None) -> Result:
+def _scored(unit: Unit[_Judging], marks: Iterable[Rating], request_key: str | None) -> Result:
     rows = [_row(unit.payload, status="ok", request_key=request_key, **vars(mark)) for mark in marks]
     return Result(unit.key, {JUDGED_SCORES: rows})
 
 
-def _is_verdict(reply: Reply) -> bool:
-    return rubric.read_verdict(reply.text or "") is not None
+def _is_verdict(judge: _Judge, reply: Reply) -> bool:
+    return rubric.read_verdict(reply.text or "", judge.dimensions) is not None
 
 
-def _result_of_reply(unit: Unit[_Hearing], reply: Reply) -> Result | Deferral:
+def _result_of_reply(unit: Unit[_Judging], reply: Reply) -> Result | Deferral:
+    judge = unit.payload.judge
+
     def unscored(status: str, reason: str | None) -> Rows:
         fields = {"status": status, "reason": reason, "request_key": reply.key}
-        return {JUDGED_SCORES: [_row(unit.payload, dimension=name, **fields) for name in rubric.DIMENSIONS]}
+        return {JUDGED_SCORES: [_row(unit.payload, dimension=name, **fields) for name in judge.dimensions]}
 
     if reply.status == "deferred":
         return Deferral(unit.key, reply.reason or "not sent", reply.severity)
@@ -205,8 +215,9 @@ def _result_of_reply(unit: Unit[_Hearing], reply: Reply) -> Result | Deferral:
             "error", f"The judge's request failed, and the next run repeats it: {reply.reason}"
         )
         return Result(unit.key, unscored("error", reply.reason), [problem], state="retry")
-    if marks := rubric.read_verdict(reply.text or ""):
+    if marks := rubric.read_verdict(reply.text or "", judge.dimensions):
         return _scored(unit, marks, reply.key)
     reason = f"The judge's reply ({reply.ending}) is no verdict: {(reply.text or '')[:_QUOTED_CHARACTERS]!r}"
-    problem = unit.problem("error", f"{reason}. `drivebench run --retry-failed` asks again.")
+    wanted = f"It needs 0 to {TOP_SCORE} for each of the judge's `dimensions`: {', '.join(judge.dimensions)}"
+    problem = unit.problem("error", f"{reason}. {wanted}. `drivebench run --retry-failed` asks again.")
     return Result(unit.key, unscored("unparsed", reason), [problem])

@@ -6,17 +6,18 @@ from pydantic import Field
 
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BY_MODEL_AND_BLOCK, AnswerRow, Check, Table
 
-# MERGED How the reasoning behind an answer was judged.
 TOP_SCORE = 2
 
 
 class JudgedScore(AnswerRow):
+    """One judge's score for one response on one dimension."""
+
     judge: str = Field(description="The judge's name. Never pool the scores of two judges.")
     judge_prompt_hash: str = Field(
         description="Identifies the judge's prompt, or the version of its rules. Never pool two of these."
     )
     judge_fingerprint: str = Field(description="Identifies the judge's model and settings, with that prompt.")
-    dimension: str = Field(description="What is scored. The `grounding` judge has dimensions of its own.")
+    dimension: str = Field(description="What is scored. A judge may have dimensions of its own.")
     status: Literal["ok", "error", "unparsed", "pending"] = Field(
         description="It was scored; the request failed; the reply was no verdict; or it is in a batch."
     )
@@ -27,7 +28,6 @@ class JudgedScore(AnswerRow):
     )
 
 
-# MERGED The table of judged reasoning.
 JUDGED_SCORES = Table(
     "judged_scores",
     JudgedScore,

@@ -9,7 +9,7 @@ from drivebench_pipeline.config.models import AskedModel, HostedModel
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.engine.stage import Deferral, Result, Rows, Unit
-from drivebench_pipeline.evaluation.judging.rubric import shortened
+from drivebench_pipeline.evaluation.judging.rubric import shortened, verdict_schema
 from drivebench_pipeline.evaluation.parsing.text import last_object, spoken_and_thought
 from drivebench_pipeline.models.client import ask
 from drivebench_pipeline.models.estimate import is_placeholder
@@ -28,6 +28,8 @@ Fields = Mapping[str, Sequence[str]]
 
 @dataclass(frozen=True)
 class Reader:
+    """A model that reads other models' responses."""
+
     name: str
     """Its key in the configuration, and its name in `plan` and `spending`."""
     entry: AskedModel
@@ -43,7 +45,7 @@ class Unread:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReaderReply:
     """What came of asking the reader about one response."""
 
     unit: Unit[Any]
@@ -55,6 +57,7 @@ class Outcome:
     state: UnitState | None = None
 
     def result(self, rows: Rows) -> Result:
+        """The unit's result with these rows."""
         return Result(self.unit.key, rows, self.problems, self.state)
 
 
@@ -81,7 +84,7 @@ def part_to_read(response: str) -> str:
 
 def ask_reader(
     project: Context, reader: Reader, system: str, unread: Sequence[Unread], *, stage: str, source: str
-) -> Iterator[Outcome | Deferral]:
+) -> Iterator[ReaderReply | Deferral]:
     """One for each of `unread`, in order. Equal texts share one request, whichever model wrote them."""
     if not unread:
         return
@@ -98,15 +101,9 @@ def ask_reader(
 
 
 def _request(entry: AskedModel, system: str, item: Unread) -> Request:
-    schema = {
-        "type": "object",
-        "properties": {
-            "reasoning": {"type": "string"},
-            **{name: {"type": "string", "enum": list(words)} for name, words in item.fields.items()},
-        },
-        "required": ["reasoning", *item.fields],
-        "additionalProperties": False,
-    }
+    schema = verdict_schema(
+        {name: {"type": "string", "enum": [*words]} for name, words in item.fields.items()}
+    )
     is_enforced = isinstance(entry, HostedModel) and entry.structured_output  # Else it would join the text.
     return Request(
         system,
@@ -126,7 +123,7 @@ def _object_in(reply: Reply, fields: Fields) -> dict[str, Any] | None:
     return last_object(text, lambda candidate: candidate.keys() >= fields.keys())
 
 
-def _outcome(item: Unread, reply: Reply) -> Outcome | Deferral:
+def _outcome(item: Unread, reply: Reply) -> ReaderReply | Deferral:
     unit = item.unit
     if reply.status == "deferred":
         return Deferral(unit.key, reply.reason or "not sent", reply.severity)
@@ -136,14 +133,14 @@ def _outcome(item: Unread, reply: Reply) -> Outcome | Deferral:
         return {"reason": reason[:_REASON_CHARACTERS].encode(errors="replace").decode(), **asked, **more}
 
     if reply.status == "pending":
-        return Outcome(unit, {}, columns("It waits in a batch.", status="pending"), state="pending")
+        return ReaderReply(unit, {}, columns("It waits in a batch.", status="pending"), state="pending")
     if reply.status == "error":
         reason = f"The reader's request failed, and the next run repeats it: {reply.reason}"
         failed = columns(reason, status="error", reader_failed=True)
-        return Outcome(unit, {}, failed, [unit.problem("error", reason)], "retry")
+        return ReaderReply(unit, {}, failed, [unit.problem("error", reason)], "retry")
     if (found := _object_in(reply, item.fields)) is None:
         reason = f"The reader's reply ({reply.ending}) holds no reading: {(reply.text or '')[:200]!r}."
         problem = unit.problem("error", f"{reason} `drivebench run --retry-failed` asks again.")
-        return Outcome(unit, {}, columns(reason, reader_failed=True), [problem])
+        return ReaderReply(unit, {}, columns(reason, reader_failed=True), [problem])
     words = {name: str(found[name]).strip().lower() for name in item.fields}
-    return Outcome(unit, words, columns(str(found.get("reasoning") or "")))
+    return ReaderReply(unit, words, columns(str(found.get("reasoning") or "")))

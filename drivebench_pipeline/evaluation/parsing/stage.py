@@ -12,7 +12,7 @@ from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_
 from drivebench_pipeline.evaluation.benchmark import models_read_into
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.parsing.model_reader import (
-    Outcome,
+    ReaderReply,
     Unread,
     ask_reader,
     is_still_to_come,
@@ -119,7 +119,7 @@ def _text_for_reader(inputs: Inputs, job: Job) -> str | None:
     return json.dumps(material, ensure_ascii=False)
 
 
-def _row(outcome: Outcome) -> Reading:
+def _row(outcome: ReaderReply) -> Reading:
     job: Job = outcome.unit.payload
     word = outcome.words.get("answer", _NO_ANSWER)
     answer = None if word == _NO_ANSWER else read_answer(word, job.answer_format, job.options)

@@ -174,7 +174,9 @@ def completion_of(reply: Message, request: Request) -> Completion:
     if ending not in _ENDINGS:
         raise ValueError(f"gave an `ending` other than {', '.join(_ENDINGS)}")
     parts = [] if text is None else [text]
-    if reply.get("waypoints") is not None and request.query and request.query.task != "qa":
+    if isinstance(reply.get("scores"), dict) and request.schema:
+        parts = [orjson.dumps({"reasoning": text, "scores": reply["scores"]}).decode()]
+    elif reply.get("waypoints") is not None and request.query and request.query.task != "qa":
         parts.append(trajectory_text(_points(reply["waypoints"], request.query.times_s), answer))
     elif answer is not None:
         parts.append(f"Answer: {answer}")

@@ -3,7 +3,7 @@ import pytest
 from drivebench_pipeline.domain.graphs import Distractor, EgoEdge, EgoState, Graph, Node, SceneContext
 from drivebench_pipeline.domain.questions import Question
 from drivebench_pipeline.evaluation.judging.grounding import ratings_for
-from drivebench_pipeline.evaluation.judging.rubric import Case
+from drivebench_pipeline.evaluation.judging.rubric import JudgedResponse
 
 KEY = {"scene_id": "s", "sample_id": "SAMPLED_0"}
 
@@ -50,7 +50,7 @@ def scores(response, graph=GRAPH, about=()):
         author="release",
         referenced_elements=list(about),
     )
-    return tuple(mark.score for mark in ratings_for(Case(question, graph, [], response)))
+    return tuple(mark.score for mark in ratings_for(JudgedResponse(question, graph, [], response)))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from drivebench_pipeline.domain.questions import box_option, place_in_words
 from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.domain.tasks import Query, observe
 from drivebench_pipeline.evaluation.judging.grounding import ratings_for
-from drivebench_pipeline.evaluation.judging.rubric import Case, request_for
+from drivebench_pipeline.evaluation.judging.rubric import JudgedResponse, request_for
 from drivebench_pipeline.models.baselines.rule_based import answer
 from drivebench_pipeline_tests.construction.balancing.made import question
 from drivebench_pipeline_tests.support.built import built_questions
@@ -64,7 +64,9 @@ def choice(key):
 
 
 def scores(response, asked, twin=None, **more):
-    return {r.dimension: r.score for r in ratings_for(Case(asked, None, AGENTS, response, twin, **more))}
+    return {
+        r.dimension: r.score for r in ratings_for(JudgedResponse(asked, None, AGENTS, response, twin, **more))
+    }
 
 
 def on_both(response, wording, dimension):
@@ -178,7 +180,7 @@ def mean_scores(respond):
     found = defaultdict(list)
     for item, asked in built_questions():
         twins = (q for q in item.questions if asked.pair_id and q.pair_id == asked.pair_id and q != asked)
-        case = Case(asked, item.graph, item.sample.agents, respond(item, asked), next(twins, None))
+        case = JudgedResponse(asked, item.graph, item.sample.agents, respond(item, asked), next(twins, None))
         for rating in ratings_for(case):
             found[rating.dimension].append(rating.score)
     assert found.keys() == {"subject_effect", "subject_description"}
@@ -198,7 +200,7 @@ def test_the_reference_and_the_rule_based_reasoner_earn_clearly_more_than_a_cons
 
 def test_a_model_judge_is_told_who_is_marked_and_an_unmarked_request_is_as_it_was():
     def told(asked):
-        return json.loads(request_for("", Case(asked, None, [], "Box B.")).prompt)
+        return json.loads(request_for("", JudgedResponse(asked, None, [], "Box B.")).prompt)
 
     assert told(twins_for(NOW)[0])["question"] == "Is the car 12 m ahead holding you back now?"
     assert told(choice("A"))["options"][0] == "A) The car 12 m ahead"

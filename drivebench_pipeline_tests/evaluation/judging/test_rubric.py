@@ -1,10 +1,13 @@
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from drivebench_pipeline.evaluation.judging.rubric import read_verdict
+from drivebench_pipeline_tests.evaluation.scored import reply, score
 from drivebench_pipeline_tests.support.commands import (
     DIMENSIONS,
     model_or_judge,
@@ -14,6 +17,7 @@ from drivebench_pipeline_tests.support.commands import (
 )
 from drivebench_pipeline_tests.support.loopback import Fault
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
+from drivebench_pipeline_tests.support.projects import write_project
 
 SCORES = dict(zip(DIMENSIONS, (2, 1, 0, 2), strict=True))
 VERDICT = json.dumps({"reasoning": "It says “stop” {twice}.", **SCORES}, ensure_ascii=False)
@@ -94,3 +98,22 @@ def test_judges_stand_side_by_side_and_paid_ones_skip_baselines(tmp_path):
     assert {model for judge, model in judged if judge == "paid"} == {"m"}
     assert {("rules", "m"), ("rules", "rule_based")} <= judged
     assert sql(tmp_path, "SELECT count(DISTINCT judge_prompt_hash) FROM judged_scores") == [(2,)]
+
+
+def test_a_python_judge_scores_its_own_dimensions_once_they_are_listed(tmp_path):
+    judge = {"kind": "python", "model": f"{Path(__file__).parents[3]}/examples/python_judge.py:judge"}
+    score(tmp_path, {"m": [reply("DQ1", "No, because it is parked."), reply("CI1", "No. " + "Hm " * 50)]})
+    config = yaml.safe_load((tmp_path / "drivebench.yaml").read_text())
+
+    run_pipeline(write_project(tmp_path, **config, judges={"style": judge}))
+    assert set(sql(tmp_path, "SELECT status, score FROM judged_scores")) == {("unparsed", None)}
+    assert sql(tmp_path, "SELECT count(*) FROM problems WHERE message LIKE '%`dimensions`%'") == [(2,)]
+
+    judge["dimensions"] = ["brevity", "gives_a_reason"]
+    run_pipeline(write_project(tmp_path, **config, judges={"style": judge}))
+    assert sql(tmp_path, "SELECT question_id, dimension, score, reason FROM judged_scores ORDER BY ALL") == [
+        ("CI1", "brevity", 1, "It has 51 words."),
+        ("CI1", "gives_a_reason", 0, "It has 51 words."),
+        ("DQ1", "brevity", 2, "It has 5 words."),
+        ("DQ1", "gives_a_reason", 2, "It has 5 words."),
+    ]
