@@ -75,6 +75,7 @@ for _command in (
     project.batches,
     query.sql,
     query.why,
+    query.diff,
     serve.ui,
     export.report,
     serve.review,

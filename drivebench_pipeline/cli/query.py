@@ -1,4 +1,4 @@
-"""The commands that read the lake: `sql`, `show` and `why`."""
+"""The commands that read the lake: `sql`, `show`, `why` and `diff`."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import print_json, print_table, say, showing_progress
+from drivebench_pipeline.cli.output import print_json, print_results, print_table, say, showing_progress
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
@@ -114,6 +114,29 @@ def why(
     ):
         if found[needs]:
             say(f"\n{title}\n" + textwrap.indent("\n".join(lines(found)), "  "))
+
+
+def diff(
+    before: Annotated[str | None, typer.Argument(help="A run's number, a model, or MODEL@RUN.")] = None,
+    after: Annotated[str | None, typer.Argument(help="Likewise; by default the latest.")] = None,
+    source: options.Sources = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this model, or those like 'ckpt-*'. Repeatable."),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what changed between two runs or two models: by default, the last two runs."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline import diff as comparing
+    from drivebench_pipeline.project import Project
+
+    with Project(project_root()) as project, showing_progress(project):
+        found = comparing.diff(project, before, after, source or (), model or ())
+    if as_json:
+        print_json(found)
+    else:
+        print_results(comparing.printed_diff(found))
 
 
 def _flat(value: object) -> object:

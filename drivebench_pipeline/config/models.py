@@ -42,6 +42,8 @@ def _as_tag(value: object) -> TagValue:
     """Checked by hand: a union of types would give one complaint for each."""
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, int) and abs(value) >= 2**63:  # JSON's writer takes no more.
+        return float(value)
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise ValueError("should be one word or number, as in `tags: {step: 2000}`")

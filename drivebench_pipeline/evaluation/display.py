@@ -31,6 +31,7 @@ from drivebench_pipeline.reporting.display import (
     number,
     p_value,
     percent,
+    points,
     text,
     yes_or_no,
 )
@@ -248,16 +249,12 @@ def _comparison(row: Record, _: object) -> dict[str, str]:
         "Model": model_name(row),
         "Versus": f"{row['versus']} (its backbone)" if row["versus_is_backbone"] else row["versus"],
         "n": text(row["n"]),
-        "Difference": _points(row["difference"]),
+        "Difference": points(row["difference"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 100, 1),
         "p": p_value(row["p_holm"]),
         "Significant": yes_or_no(row["significant"]),
-        **_pairs(row, _points(row["pair_difference"])),
+        **_pairs(row, points(row["pair_difference"])),
     }
-
-
-def _points(difference: float | None) -> str:
-    return ABSENT if difference is None else f"{100 * difference:+.1f}"
 
 
 def _trajectories(row: Record, _: object) -> dict[str, str]:

@@ -341,6 +341,45 @@ class Correlation(Row):
     )
 
 
+class ModelRow(Row):
+    """One entry under `models:`, or a baseline."""
+
+    model: str = Field(description="The model's name in the configuration.")
+    kind: str = Field(description="The entry's kind, such as `openai`.")
+    title: str = Field(description="What tables and figures call it: its `title`, or else its name.")
+    tags: str = Field(description="Its tags as a JSON object: `(tags->>'step')::INT` gives one.")
+
+
+class HistoryRow(Row):
+    """A row about one run."""
+
+    run: int = Field(description="The run's number, from 1, as `drivebench diff` takes it.")
+    time: str = Field(description="When it ended: ISO 8601, in UTC.")
+
+
+class RunRecord(HistoryRow):
+    """What one run was made with."""
+
+    version: str = Field(
+        description="Of drivebench, with a hash of its stages' versions, prompts and presets."
+    )
+    configuration: str = Field(
+        description="`drivebench.yaml` as JSON, without defaults, and with short hashes for texts that could "
+        "be secret. `files` has a hash of each of the project's prompts, presets and rules."
+    )
+
+
+class PastLeaderboardRow(LeaderboardRow, HistoryRow):
+    """One model's result on a source's questions, as it stood after a run."""
+
+    source: str = Field(description="The source's name in the configuration.")
+    title: str = Field(description="The model's title at that time.")
+    tags: str = Field(description="Its tags at that time, as a JSON object.")
+    entry: str = Field(
+        description="The model's entry behind this result, in the form of `runs.configuration`."
+    )
+
+
 _SCORE_CHECKS: tuple[Check[Score], ...] = (
     Check(
         "answer_matches_status",
@@ -485,4 +524,25 @@ CORRELATIONS = Table(
     "QA accuracy against trajectory error, across models and across each model's samples.",
     key=("across", "model", "task", "method"),
     partition_by=BY_SOURCE,
+)
+MODELS = Table(
+    "models",
+    ModelRow,
+    "One row per model and baseline, with its title and tags as of the last run.",
+    key=("model",),
+    partition_by=(),
+)
+RUNS = Table(
+    "runs",
+    RunRecord,
+    "One row per run that changed a leaderboard or the answers behind it. No run deletes one.",
+    key=("run",),
+    partition_by=(),
+)
+LEADERBOARD_HISTORY = Table(
+    "leaderboard_history",
+    PastLeaderboardRow,
+    "The leaderboard after each of `runs`. Rows stay when their model or source is changed or removed.",
+    key=("run", "source", "model"),
+    partition_by=(),
 )

@@ -18,6 +18,7 @@ from drivebench_pipeline.engine.parallel import refresh_all
 from drivebench_pipeline.engine.refresh import RefreshCounts
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.tables import LEADERBOARD, LEADERBOARD_HISTORY, MODELS, RUNS
 from drivebench_pipeline.orchestration.metadata import (
     check_result,
     check_specs,
@@ -74,6 +75,8 @@ def all_assets() -> list[dg.AssetsDefinition | dg.AssetSpec]:
         *map(_stage_asset, _STAGES),
         _table_spec(SPENDING_STAGE.writes[0], deps=paying),
         _table_spec(PROBLEMS),
+        _table_spec(MODELS),
+        *(_table_spec(table, deps=[LEADERBOARD.name]) for table in (RUNS, LEADERBOARD_HISTORY)),
     ]
 
 

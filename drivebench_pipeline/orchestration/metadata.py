@@ -1,11 +1,12 @@
 """What the Dagster UI shows about a table: its schema, previews and checks.
 
-Every stage writes to `problems` and `spending`, so no step owns them, and the sensor reports them instead.
+No step owns `problems`, `spending`, `models` or the history of runs, so the sensor reports them instead.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -13,6 +14,7 @@ import dagster as dg
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import PROBLEMS, Table, columns_of
 from drivebench_pipeline.engine.refresh import RefreshCounts
+from drivebench_pipeline.evaluation.tables import LEADERBOARD_HISTORY, MODELS, RUNS
 from drivebench_pipeline.models.spending import SPENDING
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Manifest
@@ -85,9 +87,10 @@ def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.As
 
 
 def bookkeeping_events(lake: Lake, shown: dict[str, str]) -> list[dg.AssetMaterialization]:
-    """Report `problems` and `spending` if they differ from the versions in `shown`, which it updates."""
+    """Report the tables that no step owns, if they differ from the versions in `shown`, which it updates."""
     events = []
-    for table, summary in ((PROBLEMS, _problems), (SPENDING, _spending)):
+    previews = [(table, partial(_first_rows, table)) for table in (MODELS, RUNS, LEADERBOARD_HISTORY)]
+    for table, summary in ((PROBLEMS, _problems), (SPENDING, _spending), *previews):
         files = [file for _, file in lake.files(table)]
         if shown.get(table.name) != (version := fingerprint([file.key for file in files])):
             metadata = {"dagster/row_count": sum(file.n_rows for file in files)} | summary(lake)
@@ -122,6 +125,11 @@ def _cell(value: object, most_characters: int) -> str:
     )
     text = text if len(text) <= most_characters else text[: most_characters - 1] + "…"
     return "`" + re.sub("[`|]", " ", text) + "`" if text else ""
+
+
+def _first_rows(table: Table[Any], lake: Lake) -> dict[str, Any]:
+    files = lake.files(table)
+    return {"preview": _preview(lake, table, files[0][1])} if files else {}
 
 
 def _problems(lake: Lake) -> dict[str, Any]:

@@ -84,7 +84,10 @@ def renamed_sources(project: Project) -> list[Renaming]:
 
 def was_upgraded(project: Project) -> bool:
     """Whether the journal's replies may have been asked for by another release, in other words."""
-    return _last_run(project).get("release") != _release() and journal_summary(project.lake.store)[0] > 0
+    return (
+        _last_run(project).get("release") != release_fingerprint()
+        and journal_summary(project.lake.store)[0] > 0
+    )
 
 
 def moved_models(project: Project) -> dict[str, str | None]:
@@ -99,7 +102,7 @@ def moved_models(project: Project) -> dict[str, str | None]:
 
 def record_run(project: Project, *, is_up_to_date: bool) -> None:
     """Note the release and servers. Until the project is up to date, a change in them stays noticeable."""
-    last, release, servers = _last_run(project), _release(), _servers(project)
+    last, release, servers = _last_run(project), release_fingerprint(), _servers(project)
     if not is_up_to_date:
         servers |= {name: last["servers"][name] for name in moved_models(project)}
         if was_upgraded(project):
@@ -113,7 +116,7 @@ def _last_run(project: Project) -> dict[str, Any]:
     return {}
 
 
-def _release() -> str:
+def release_fingerprint() -> str:
     """Identify this release. Copies from git share a version, so stages, prompts and presets count too."""
     texts = [*packaged_prompts(), PACKAGED_PRESETS.read_text(encoding="utf-8")]
     return fingerprint(version("drivebench-pipeline"), [stage.version for stage in STAGES], texts)

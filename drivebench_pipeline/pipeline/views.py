@@ -13,7 +13,7 @@ from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import Table
 from drivebench_pipeline.evaluation.benchmark import all_reading_tables
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
-from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS, SCORES
+from drivebench_pipeline.evaluation.tables import MODELS, QUESTION_GROUPS, SCORES
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,7 @@ FROM scores
 LEFT JOIN qa USING ({_QUESTION})
 LEFT JOIN question_groups USING ({_QUESTION})
 LEFT JOIN records USING (source, scene_id, sample_id)
+LEFT JOIN models USING (model)
 LEFT JOIN costs USING (model, {_QUESTION})
 LEFT JOIN paths USING (model, {_QUESTION})
 LEFT JOIN judgements USING ({_ANSWER})
@@ -142,6 +143,7 @@ RESULTS = SqlView(
         *_columns_of(SCORES, "graph_structure causal_status obstacle_type position"),
         *_columns_of(QUESTION_GROUPS, "subject_class distance"),
         *_columns_of(RECORDS, "dataset synthetic location split nav_command ego_speed_mps"),
+        *_columns_of(MODELS, "title tags"),
     ],
     _SUBQUERIES,
     _JOINS,

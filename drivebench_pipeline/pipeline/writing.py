@@ -27,6 +27,7 @@ from drivebench_pipeline.models.journal import (
 from drivebench_pipeline.models.selection import check_models
 from drivebench_pipeline.models.servers import place_of, unrecognised_servers
 from drivebench_pipeline.models.spending import SPENDING
+from drivebench_pipeline.pipeline.history import keep_history
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
 from drivebench_pipeline.pipeline.stages import SPENDING_STAGE, STAGES, Stages
 from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary
@@ -201,5 +202,6 @@ def _finish(project: Project) -> None:
     settle_kills(project)
     segments = keep_spares(project.lake)
     refresh(project, SPENDING_STAGE, Partition())
+    history = [] if project.options.rehearsal else keep_history(project)
     tidy(project.lake, ALL_TABLES, project.lake_folder)
-    project.lake.check_files(segments)
+    project.lake.check_files([*segments, *history])

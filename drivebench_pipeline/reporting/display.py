@@ -85,6 +85,11 @@ def percent(share: float | None) -> str:
     return number(share, 100, 1)
 
 
+def points(difference: float | None) -> str:
+    """A difference between shares in percentage points, with its sign."""
+    return ABSENT if difference is None else f"{100 * difference:+.1f}"
+
+
 def p_value(value: float | None) -> str:
     """A p-value to two significant figures."""
     return ABSENT if value is None else f"{value:.2g}"

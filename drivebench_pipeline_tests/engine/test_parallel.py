@@ -94,7 +94,14 @@ def makers(project, stage):
 
 def stored_bytes(root):
     files = [*(root / "lake").rglob("*.parquet"), *(root / "lake").rglob("*.json")]
-    return {path.relative_to(root): path.read_bytes() for path in files}
+    timed = {"runs", "leaderboard_history", "history"}
+    ledgers = {m.ledger for m in Project(root).lake.manifests() if m.stage in timed}
+    named = {path.relative_to(root / "lake"): path for path in files}
+    return {
+        key: p.read_bytes()
+        for key, p in named.items()
+        if timed.isdisjoint(key.parts) and str(key) not in ledgers
+    }
 
 
 @pytest.mark.parametrize("block_scenes", [1, 50], ids=["whole partitions", "shares of one"])

@@ -207,6 +207,9 @@ def test_every_table_is_a_described_asset_with_schema_preview_and_checks(daemon)
     assert [(metadata["dagster/row_count"].value,)] == sql(daemon.root, "SELECT count(*) FROM qa")
     assert "SAMPLED_0" in metadata["preview"].value
     assert daemon.check("qa", "answerable") == "SUCCEEDED"
+    recorded = "SELECT model, n_correct FROM leaderboard_history WHERE run = (SELECT max(run) FROM runs)"
+    assert sql(daemon.root, recorded) == sql(daemon.root, "SELECT model, n_correct FROM leaderboard") != []
+    assert "| `accuracy` |" in daemon.reported["leaderboard_history"]["preview"].value
     for table, column in [("scores", "correct"), ("leaderboard", "accuracy")]:
         records = daemon.instance.fetch_materializations(dg.AssetKey(table), limit=10).records
         shown = [record.asset_materialization.metadata for record in records]

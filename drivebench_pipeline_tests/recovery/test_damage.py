@@ -139,6 +139,7 @@ def test_the_journal_alone_rebuilds_the_lake(undisturbed, unbuilt):
     shutil.copytree(undisturbed.root / "lake/_journal", root / "lake/_journal")
     run_pipeline(root)
     undisturbed.check(root)
+    assert sql(root, "FROM runs") == sql(undisturbed.root, "FROM runs")
 
 
 @pytest.mark.slow

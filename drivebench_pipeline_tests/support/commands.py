@@ -86,7 +86,7 @@ def sql(root, text):
 
 
 def all_rows(root):
-    """Every table, blocks, timings and cost aside."""
+    """Every table, blocks, timings, cost and bookkeeping aside."""
     lake = Project(root).lake
     return {
         table.name: sorted(
@@ -95,7 +95,7 @@ def all_rows(root):
             for row in lake.read_file(table, file)
         )
         for table in ALL_TABLES
-        if table.name != "spending"
+        if table.name not in ("spending", "runs", "leaderboard_history", "models")
     }
 
 

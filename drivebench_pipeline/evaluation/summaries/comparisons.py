@@ -24,6 +24,8 @@ from drivebench_pipeline.evaluation.metrics import twins_in
 from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import Comparison, Consistency
 
+NOT_YET_ANSWERED = ("missing", "pending", "error")
+
 
 class Pairing:
     """Every model's outcomes, lined up by question. A question whose wording or truth differs is another."""
@@ -42,7 +44,7 @@ class Pairing:
             at = np.array([places[question] for question in questions.categories])[questions.codes]
             counts = rows["counted_answers"].to_numpy(dtype=bool)
             if scores.partial:  # It is not blamed for what it has yet to be asked.
-                counts = counts & ~rows["status"].isin(["missing", "pending", "error"]).to_numpy()
+                counts = counts & ~rows["status"].isin(NOT_YET_ANSWERED).to_numpy()
             self._scenes[at] = scores.scenes(rows)
             self._outcomes[scores.model][at[counts]] = rows["correct"].to_numpy()[counts]
             self._twins[scores.model] = at[twins_in(rows)]
