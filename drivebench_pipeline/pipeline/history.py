@@ -143,11 +143,12 @@ class HistoryStage(Stage[str]):
                     for name, value in result["row"].items()
                     if name in PastLeaderboardRow.model_fields
                 },
-                **{name: _json(result[name]) for name in ("tags", "entry")},
                 run=run["run"],
                 time=run["time"],
                 source=source,
                 title=result["title"],
+                tags=_json(result["tags"]),
+                entry=_json(result["entry"]),
             )
             for source, results in run.pop("results").items()
             for result in results.values()
@@ -183,7 +184,7 @@ def keep_history(project: Project) -> list[str]:
 
     Whoever is last to let go of the lake calls this, so commands and Dagster's steps are treated alike.
     """
-    history, last = run_history(project), {}
+    history, last = run_history(project), dict[str, Json]()
     keys, runs = history.restore_copies(), history.runs()
     with contextlib.suppress(InputError):  # Without the last run, every result is new.
         last = history.read(runs[max(runs)])["results"] if runs else {}
