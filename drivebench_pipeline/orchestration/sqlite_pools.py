@@ -2,7 +2,7 @@
 
 Dagster's own classes build a new SQLAlchemy engine for every event, so each statement is compiled anew and
 SQLite checkpoints as each connection closes. They also load all migrations twice for each run's database.
-That is two thirds of the time of a small run. The files are the same, so the UI needs no subclass.
+That is a third of the time of a small run. The files are the same, so the UI needs no subclass.
 """
 
 import sqlite3

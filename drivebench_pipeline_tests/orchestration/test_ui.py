@@ -73,7 +73,7 @@ def test_the_checkouts_workspace_shows_command_line_runs_and_materialises(tmp_pa
 
         page.goto(address + main_lineage_page())
         expect(page.get_by_text("qa_candidates").first).to_be_visible()
-        expect(page.get_by_text("score_routes")).to_have_count(0)
+        expect(page.get_by_text("driving_styles")).to_have_count(0)
 
         page.goto(f"{address}/assets/records")
         expect(page.get_by_text("nav_command").first).to_be_visible()
