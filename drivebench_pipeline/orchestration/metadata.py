@@ -5,7 +5,7 @@ No step owns `problems`, `spending`, `models` or the history of runs, so the sen
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -88,9 +88,10 @@ def check_result(spec: dg.AssetCheckKey, manifests: Sequence[Manifest]) -> dg.As
 
 def bookkeeping_events(lake: Lake, shown: dict[str, str]) -> list[dg.AssetMaterialization]:
     """Report the tables that no step owns, if they differ from the versions in `shown`, which it updates."""
+    summaries: dict[Table[Any], Callable[[Lake], dict[str, Any]]] = {PROBLEMS: _problems, SPENDING: _spending}
+    summaries |= {table: partial(_first_rows, table) for table in (MODELS, RUNS, LEADERBOARD_HISTORY)}
     events = []
-    previews = [(table, partial(_first_rows, table)) for table in (MODELS, RUNS, LEADERBOARD_HISTORY)]
-    for table, summary in ((PROBLEMS, _problems), (SPENDING, _spending), *previews):
+    for table, summary in summaries.items():
         files = [file for _, file in lake.files(table)]
         if shown.get(table.name) != (version := fingerprint([file.key for file in files])):
             metadata = {"dagster/row_count": sum(file.n_rows for file in files)} | summary(lake)
