@@ -77,7 +77,7 @@ def _after_edits(project: Path, samples: Iterator[dict[str, Any]], *arguments: s
     for sample in samples:
         _review(project, **sample)
         cost = drivebench(project, "run", *arguments)
-        if re.search(r"^leaderboard +1 computed", cost.output, re.MULTILINE):
+        if re.search(r"\bleaderboard\s1\b", cost.output):
             yield cost
 
 

@@ -50,13 +50,18 @@ class RunOptions:
     audits: Sequence[str] = ()
     yes: bool = False
     """Consent, in advance, to whatever would be asked about."""
+    questions: int | None = None
+    """For a trial: how many questions of each source models are asked."""
 
     @property
     def narrowed(self) -> bool:
         """Whether the run covers only a part of the project."""
-        return bool(
-            self.sources or self.models or self.scenes or self.limit or self.adaptations or self.audits
-        )
+        return self.asks_a_part or bool(self.sources or self.models or self.adaptations or self.audits)
+
+    @property
+    def asks_a_part(self) -> bool:
+        """Whether the run leaves out some of a source's questions."""
+        return bool(self.scenes or self.limit or self.questions)
 
 
 class Context:

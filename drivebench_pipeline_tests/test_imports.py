@@ -13,10 +13,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "drivebench_pipeline"
 LAYERS = [
-    "__main__", "cli", "definitions", "orchestration", "web", "pipeline", "audits", "benchmarks",
+    "__init__", "__main__", "cli", "api", "definitions",
+    "orchestration", "web", "pipeline", "audits", "benchmarks",
     "evaluation", "construction", "models", "pictures", "adaptation", "closed_loop", "rules", "simulation",
     "engine", "sources", "project", "config", "reporting", "storage", "domain", "faults", "files", "errors",
-    "__init__",
 ]  # fmt: skip
 REGISTRY = "config/sources.py"
 """It names the package of each kind of source, whatever layer that is in."""

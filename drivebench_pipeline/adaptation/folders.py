@@ -79,7 +79,10 @@ def whole_folder(
     from huggingface_hub import snapshot_download
 
     folder = snapshot(name, revision, configs)
-    for patterns in () if _is_whole(folder) else _DOWNLOADS:  # Weights come last, and so mark the end.
+    if _is_whole(folder):
+        return folder
+    project.on_notice(f"Downloading {name}.")
+    for patterns in _DOWNLOADS:  # Weights come last, and so mark the end.
         try:
             snapshot_download(
                 name, revision=folder.name, allow_patterns=list(patterns), ignore_patterns="*/*"
@@ -87,6 +90,11 @@ def whole_folder(
         except Exception as error:
             raise _not_supplied(name, error) from None
     return folder
+
+
+def is_downloaded(name: str, commit: str) -> bool:
+    """Whether this machine has the weights of a model on the hub."""
+    return _is_whole(snapshot(name, commit))
 
 
 def first_line(error: Exception) -> str:

@@ -82,6 +82,7 @@ for _command in (
     plan.preview,
     export.draw,
     export.export,
+    project.bundle,
     simulate.simulate,
     run.adapt,
 ):

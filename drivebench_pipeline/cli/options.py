@@ -28,6 +28,12 @@ Limit = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Only N scenes of each source, the same for every model."),
 ]
+Questions = Annotated[
+    int | None,
+    typer.Option(
+        min=1, metavar="N", help="A trial: only N questions of each source, the same for every model."
+    ),
+]
 MaxCost = Annotated[float | None, typer.Option(min=0, metavar="USD", help="The most to spend now.")]
 Yes = Annotated[
     bool, typer.Option("--yes", "-y", help="Agree to the cost shown, and to whatever else would be asked.")

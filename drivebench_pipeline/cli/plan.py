@@ -27,6 +27,7 @@ def plan(
     model: options.Models = None,
     scene: options.Scenes = None,
     limit: options.Limit = None,
+    questions: options.Questions = None,
     retry_failed: options.RetryFailed = False,
     reselect: options.Reselect = False,
 ) -> None:
@@ -39,7 +40,13 @@ def plan(
     from drivebench_pipeline.project import Project, RunOptions
 
     scope = RunOptions(
-        source or (), model or (), scene or (), limit, retry_failed=retry_failed, reselect=reselect
+        source or (),
+        model or (),
+        scene or (),
+        limit,
+        retry_failed=retry_failed,
+        reselect=reselect,
+        questions=questions,
     )
     with Project(project_root(), scope) as project, showing_progress(project):
         for line in (*forewarnings(project), *source_notices(project)):

@@ -1,4 +1,4 @@
-"""The commands that set up and look after a project: `init`, `add`, `doctor` and `batches`."""
+"""The commands that set up and look after a project: `init`, `add`, `bundle`, `doctor` and `batches`."""
 
 import dataclasses
 from pathlib import Path
@@ -34,7 +34,9 @@ def init(
 def add(
     paths: Annotated[
         list[str],
-        typer.Argument(help="Logs, a benchmark (also hf://owner/name), or a model's stored outputs."),
+        typer.Argument(
+            help="Logs, a benchmark (also hf://owner/name), a model's stored outputs, or a bundle."
+        ),
     ],
     name: Annotated[
         str | None, typer.Option(help="Its name in the tables. By default, the folder's.")
@@ -64,8 +66,28 @@ def add(
     for path in paths:
         for added in add_paths(project_root(), path, name, images, choice):
             verb = "Added" if added.is_new else "Already there:"
-            say(f"{verb} {added.section}.{added.name} ({added.kind})")
+            say(f"{verb} {added.section}.{added.name} ({added.kind}){added.note}")
     say("Next: drivebench plan, or drivebench run")
+
+
+def bundle(
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL...", help="Names, or patterns such as 'ckpt-*'.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("results.bundle"),
+    source: options.Sources = None,
+) -> None:
+    """Write these models' responses to one file, which `add` takes into another project."""
+    from drivebench_pipeline.config.schema import project_root
+    from drivebench_pipeline.pipeline.sharing import write_bundle
+    from drivebench_pipeline.project import Project, RunOptions
+
+    with Project(project_root(), RunOptions(source or (), models)) as project:
+        project.on_notice = complain
+        written = write_bundle(project, out.expanduser())
+    for name, model in written.models.items():
+        say(f"{name}: {', '.join(model.predictions)}")
+    say(f"Wrote {out}. Whoever has the same benchmark can run `drivebench add` on it.")
 
 
 def doctor(as_json: options.AsJson = False) -> None:

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from drivebench_pipeline.project import Project
 
 
-# MERGED `run` and `demo`.
 def run(
     until: options.Until = None,
     source: options.Sources = None,
     model: options.Models = None,
     scene: options.Scenes = None,
     limit: options.Limit = None,
+    questions: options.Questions = None,
     max_cost: options.MaxCost = None,
     yes: options.Yes = False,
     no_wait: options.NoWait = False,
@@ -31,22 +31,37 @@ def run(
     workers: Annotated[
         int | None, typer.Option(min=1, max=256, metavar="N", help="Processes for work that asks no model.")
     ] = None,
+    tables: Annotated[bool, typer.Option("--tables", help="Print every table, changed or not.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Bring the tables up to date. It shows the estimated cost before it pays, and asks above $5."""
-    from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report
+    from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report, run_as_json, run_quietly
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.stages import stages_until
     from drivebench_pipeline.project import Project, RunOptions
 
     scope = RunOptions(
-        source or (), model or (), scene or (), limit, max_cost, retry_failed, reselect, yes=yes
+        source or (),
+        model or (),
+        scene or (),
+        limit,
+        max_cost,
+        retry_failed,
+        reselect,
+        yes=yes,
+        questions=questions,
     )
     with Project(project_root(), scope) as project:
         if workers:
             project.config = project.config.model_copy(update={"workers": workers})
         stages = stages_until(until)
         check_and_forewarn(project)
-        status = run_and_report(project, stages, partial(_print_everything, stages), wait=not no_wait)
+        if as_json:
+            status = run_as_json(project, stages, wait=not no_wait)
+        elif tables:
+            status = run_and_report(project, stages, partial(_print_everything, stages), wait=not no_wait)
+        else:
+            status = run_quietly(project, stages, wait=not no_wait)
     raise typer.Exit(status)
 
 
@@ -74,9 +89,10 @@ def demo(
 
 
 def _print_everything(stages: "Stages", project: "Project") -> None:
+    from drivebench_pipeline.evaluation.summaries.trial import trial_tables
     from drivebench_pipeline.pipeline.results import printed_results
 
-    print_results(printed_results(project, stages))
+    print_results([*printed_results(project, stages), *trial_tables(project, stages)])
 
 
 def _print_demo(project: "Project") -> None:
@@ -86,10 +102,9 @@ def _print_demo(project: "Project") -> None:
 
     print_results([printed_tables(project, DRIVES_SOURCE)["leaderboard"]])
     say(f"About the simulator's labels: {SIMULATOR_BASIS}")
-    say("The report and `drivebench run` add trajectories, reasoning, CoLT-Drive and closed-loop driving.")
+    say("The report and `drivebench run --tables` add trajectories, reasoning, CoLT-Drive and closed loop.")
 
 
-# MERGED `adapt`.
 def adapt(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, every adaptation.")

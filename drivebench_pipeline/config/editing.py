@@ -47,8 +47,37 @@ def free_name(wanted: str, taken: Iterable[str]) -> str:
 
 def add_entry(root: Path, section: str, name: str, entry: object) -> None:
     """Add one line to a section of `drivebench.yaml`, if the file stays valid."""
+    add_section(root, section, {name: entry})
+
+
+def add_section(root: Path, section: str, entries: Mapping[str, object]) -> None:
+    """Add all of these entries to a section, or none."""
     path = root / CONFIG_NAME
     text = read_text(path).rstrip("\n") + "\n"
+    for name, entry in entries.items():
+        text = _with_entry(path, text, section, name, entry)
+    load_config(root, text)
+    write_whole(path, text.encode())
+
+
+def change_entry(root: Path, section: str, name: str, changes: Mapping[str, object]) -> None:
+    """Set keys of an entry, or remove them with None. It must be in braces, as `add_entry` writes them."""
+    path = root / CONFIG_NAME
+    text = read_text(path)
+    document = parse_document(path, text)
+    node, section = document.root, _as_written(document, section)
+    for key in (section, name):
+        node = next((value for found, value in node.value if found.value == key), None) if node else None
+    entry = {k: v for k, v in {**document.data[section][name], **changes}.items() if v is not None}
+    if not (isinstance(node, yaml.MappingNode) and node.flow_style):
+        remedy = f"Set these keys there yourself: {_flow(changes)}"
+        raise InputError(document.place([section, name]), "is laid out by hand, and so left alone", remedy)
+    edited = text[: node.start_mark.index] + _flow(entry) + text[node.end_mark.index :]
+    load_config(root, edited)
+    write_whole(path, edited.encode())
+
+
+def _with_entry(path: Path, text: str, section: str, name: str, entry: object) -> str:
     line = _flow({name: entry})[1:-1]
     document = parse_document(path, text)
     section = _as_written(document, section)
@@ -60,31 +89,7 @@ def add_entry(root: Path, section: str, name: str, entry: object) -> None:
         is_right = False
     if not is_right:
         raise InputError(path, "has a layout that cannot be edited safely", f"Add under `{section}:` {line}")
-    load_config(root, edited)
-    write_whole(path, edited.encode())
-
-
-def add_section(root: Path, section: str, entries: Mapping[str, object]) -> None:
-    """Add each of these entries to a section."""
-    for name, entry in entries.items():
-        add_entry(root, section, name, entry)
-
-
-def change_entry(root: Path, section: str, name: str, changes: Mapping[str, object]) -> None:
-    """Set keys of an entry. It must be written in braces, as `add_entry` writes them."""
-    path = root / CONFIG_NAME
-    text = read_text(path)
-    document = parse_document(path, text)
-    node, section = document.root, _as_written(document, section)
-    for key in (section, name):
-        node = next((value for found, value in node.value if found.value == key), None) if node else None
-    entry = {**document.data[section][name], **changes}
-    if not (isinstance(node, yaml.MappingNode) and node.flow_style):
-        remedy = f"Set these keys there yourself: {_flow(changes)}"
-        raise InputError(document.place([section, name]), "is laid out by hand, and so left alone", remedy)
-    edited = text[: node.start_mark.index] + _flow(entry) + text[node.end_mark.index :]
-    load_config(root, edited)
-    write_whole(path, edited.encode())
+    return edited
 
 
 def _as_written(document: Document, section: str) -> str:

@@ -259,7 +259,7 @@ class TransformersEntry(AskedEntry, Loading):
 
 
 class PlugInEntry(AskedEntry):
-    """A model behind the user's own code, which runs in processes of its own."""
+    """A model behind the user's own code, which is given each request as data too."""
 
     files: list[str] = []
     unwatched: list[str] = []
@@ -288,14 +288,36 @@ class CommandEntry(PlugInEntry):
     command: Annotated[list[str], BeforeValidator(_as_words)] = Field(min_length=1)
 
 
-class OutputsEntry(BaseEntry):
-    """The stored outputs of a model that has run already."""
+class CallableEntry(PlugInEntry):
+    """A model that `evaluate` was given in memory. Only that call can ask it."""
 
-    kind: Literal["outputs"]
+    kind: Literal["callable"]
+    revision: str
+    """Drawn at random for each model, since nothing can see inside it."""
+
+
+class StoredEntry(BaseEntry):
+    """A model that has run already, and whose responses are in a file."""
+
     path: str
     preset: str | None = None
+
+
+class OutputsEntry(StoredEntry):
+    """The outputs that a model's own code wrote."""
+
+    kind: Literal["outputs"]
     column: str | None = None
     where: dict[str, str] = {}
+
+
+class BundleEntry(StoredEntry):
+    """One of the models in a file that `drivebench bundle` wrote."""
+
+    kind: Literal["bundle"]
+    model: str
+    source_names: dict[str, str] = {}
+    """What the bundle calls each source that has another name here."""
 
 
 class BaselineEntry(BaseEntry):
@@ -315,9 +337,10 @@ BASELINES = {
 }
 
 
-AskedModel = OpenAIEntry | AnthropicEntry | BedrockEntry | TransformersEntry | PythonEntry | CommandEntry
-AskedModelEntry = Annotated[AskedModel, Field(discriminator="kind")]
-ModelEntry = Annotated[AskedModel | OutputsEntry | BaselineEntry, Field(discriminator="kind")]
+_StartedModel = HostedModel | TransformersEntry | PythonEntry | CommandEntry
+AskedModel = _StartedModel | CallableEntry
+AskedModelEntry = Annotated[_StartedModel, Field(discriminator="kind")]
+ModelEntry = Annotated[AskedModel | OutputsEntry | BundleEntry | BaselineEntry, Field(discriminator="kind")]
 
 JudgeEntry = Annotated[
     Annotated[Literal["grounding"], NAME] | Annotated[AskedModelEntry, ENTRY], NAME_OR_ENTRY

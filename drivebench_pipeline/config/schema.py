@@ -51,6 +51,15 @@ S3_SCHEME = "s3://"
 _S3_LAKE = re.compile(rf"{S3_SCHEME}[\w.-]{{3,255}}(/.*)?", re.ASCII)
 
 
+def _as_function_name(target: str) -> str:
+    if not all(target.rpartition(":")):
+        raise ValueError("should be written as `file.py:name` or `package.module:name`")
+    return target
+
+
+FunctionName = Annotated[str, AfterValidator(_as_function_name)]
+
+
 class Questions(Section):
     """The section `questions:`, which says how questions are built."""
 
@@ -58,6 +67,8 @@ class Questions(Section):
     """Off, every candidate that no reviewer rejected is kept as it was written."""
     cameras: list[CameraName] = Field(default=list(MARKED_CAMERAS), min_length=1)
     """Those in which subjects may be marked. By default, the ones that the preset `default` shows."""
+    types: Annotated[list[FunctionName], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    """The user's own question types."""
 
 
 def _as_budget(value: object) -> int | dict[str, int] | None:
@@ -139,12 +150,6 @@ def _as_named_metrics(value: object) -> object:
     return named
 
 
-def _as_function_name(target: str) -> str:
-    if not all(target.rpartition(":")):
-        raise ValueError("should be written as `file.py:name` or `package.module:name`")
-    return target
-
-
 class Automation(Section):
     """The section `automation:`, which says what the sensor may do."""
 
@@ -169,9 +174,7 @@ class Config(VerificationKeys):
     audits: dict[str, RouteAudit] = {}
     budget_usd: float | None = Field(default=None, ge=0)
     scoring: Scoring = Field(default_factory=Scoring)
-    metrics: Annotated[
-        dict[str, Annotated[str, AfterValidator(_as_function_name)]], BeforeValidator(_as_named_metrics)
-    ] = {}
+    metrics: Annotated[dict[str, FunctionName], BeforeValidator(_as_named_metrics)] = {}
     question_audit: QuestionAudit | None = None
     automation: Automation = Field(default_factory=Automation)
     lake: str = "lake"

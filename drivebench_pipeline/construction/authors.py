@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Generic, Literal
 
 from drivebench_pipeline.config.models import AskedModel
+from drivebench_pipeline.construction.questions.own_types import own_types_settings
 from drivebench_pipeline.construction.records import UnreadSample, scene_hashes, unread_samples
 from drivebench_pipeline.construction.selection.choice import chosen_in
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
@@ -123,11 +124,12 @@ class AuthoredStage(Stage[Any]):
 
 
 def question_settings(inputs: Inputs) -> Mapping[str, object]:
-    """What either author's questions depend on: the block's selected samples, and the cameras."""
+    """What either author's questions depend on: the block's selected samples, the cameras and any plug-in."""
     chosen = chosen_in(inputs, inputs.partition)
     return {
         "selection": None if chosen is None else sorted(chosen),
         "cameras": inputs.config.questions.cameras,
+        **own_types_settings(inputs),
     }
 
 

@@ -11,6 +11,7 @@ from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.memory import collecting_often
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import LAYOUT, changed, unit_hashes, why_stale
+from drivebench_pipeline.engine.trial import within_trial
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
@@ -89,6 +90,7 @@ def draft(
     is_narrowed = stage.narrowable and partition.block
     scenes = catalog(project).scenes_in_scope(partition.source) if is_narrowed else None
     to_do = [units[key] for key in stale if scenes is None or key[0] in scenes]
+    to_do = within_trial(project, stage, inputs, to_do)
     to_drop = {key for key in gone if scenes is None or key[0] in scenes}
     if to_do and partition.block and not stage.reads:
         lake.let_go_of_rows()

@@ -26,7 +26,7 @@ from drivebench_pipeline.project import Context, Project, service
 Usable = Callable[[Reply], bool]
 """Says whether the caller can use a journalled reply."""
 
-_PLUG_IN_KINDS = {"python", "command"}
+_PLUG_IN_KINDS = {"python", "command", "callable"}
 _MAY_NOT_REQUEST = (
     "automation sends no requests. `drivebench run` sends them, and so does `automation: {spend: true}`."
 )
@@ -117,12 +117,13 @@ class _ModelClient:
             replies = self._known(unique.keys(), usable)
             replies |= self._known_under_other_caps(account, _without(unique, replies), usable)
             misses = _marked_for_caching(provider, _without(unique, replies), dict(keys))
-            if project.options.rehearsal:
+            if reason := provider.why_absent:
+                replies |= _deferred(misses, reason)
+            elif project.options.rehearsal:
                 pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
                 replies |= rehearse(project, account, misses, pending, batch=provider.batches(len(misses)))
             elif not project.options.may_request:
-                for key in misses:
-                    replies[key] = Reply("deferred", key, reason=_MAY_NOT_REQUEST, severity="warning")
+                replies |= _deferred(misses, _MAY_NOT_REQUEST)
             else:
                 with project.lake.store.writers.turn("servers"):
                     remember_servers(project)
@@ -218,6 +219,10 @@ class _ModelClient:
 @service
 def _client(project: Project, entry: AskedModel) -> _ModelClient:
     return _ModelClient(project, entry)
+
+
+def _deferred(requests: Requests, reason: str) -> dict[str, Reply]:
+    return {key: Reply("deferred", key, reason=reason, severity="warning") for key in requests}
 
 
 def _without(requests: Requests, replies: dict[str, Reply]) -> Requests:

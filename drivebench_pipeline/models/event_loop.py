@@ -5,8 +5,11 @@ callers may have a loop already, as notebooks do.
 """
 
 import asyncio
+import contextlib
+import queue
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from drivebench_pipeline.project import Project, service
@@ -21,6 +24,18 @@ class _BackgroundLoop:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="requests", daemon=True)
         self._thread.start()
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    async def in_callers_thread(self, function: Callable[[], T]) -> T:
+        """Have the thread that waits in `run` call a function. What that raises interrupts the work."""
+        result: Future[T] = Future()
+
+        def call() -> None:
+            if result.set_running_or_notify_cancel():
+                result.set_result(function())
+
+        self._calls.put(call)
+        return await asyncio.wrap_future(result)
 
     def run(
         self,
@@ -38,10 +53,13 @@ class _BackgroundLoop:
         def start() -> None:
             tasks.append(self._loop.create_task(work))
             tasks[0].add_done_callback(lambda _: ended.set())
+            tasks[0].add_done_callback(lambda _: self._calls.put(lambda: None))  # It wakes the caller.
 
         self._loop.call_soon_threadsafe(start)
         try:
-            while not ended.wait(_TICK_S):
+            while not ended.is_set():
+                with contextlib.suppress(queue.Empty):
+                    self._calls.get(timeout=_TICK_S)()
                 tick()
         except BaseException:
             try:

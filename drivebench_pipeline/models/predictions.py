@@ -4,7 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from drivebench_pipeline.adaptation.tables import ADAPTERS, MERGED_CHECKPOINTS
-from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry, TransformersEntry
+from drivebench_pipeline.config.models import (
+    BaselineEntry,
+    BundleEntry,
+    OutputsEntry,
+    StoredEntry,
+    TransformersEntry,
+)
 from drivebench_pipeline.config.sources import benchmark_classes
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.records import AGENTS, MAP_AREAS, MAP_LINES
@@ -12,6 +18,7 @@ from drivebench_pipeline.domain.tables import ANSWER_KEY
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.models.baselines.predictor import BaselinePredictor
+from drivebench_pipeline.models.outputs.bundles import BundlePredictor
 from drivebench_pipeline.models.outputs.predictor import OutputsPredictor
 from drivebench_pipeline.models.predictor import Predictor
 from drivebench_pipeline.models.prompting import PROMPT_NAMES
@@ -35,7 +42,7 @@ class PredictionsStage(Stage[Any]):
         self.prompts = (*PROMPT_NAMES, *dict.fromkeys(n for b in benchmark_classes() for n in b.prompts))
 
     def may_send(self, inputs: Inputs) -> bool:
-        return not isinstance(inputs.config.all_models[inputs.model], BaselineEntry | OutputsEntry)
+        return not isinstance(inputs.config.all_models[inputs.model], BaselineEntry | StoredEntry)
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return {**task_settings(inputs), **predictor_for(inputs).settings()}
@@ -54,6 +61,8 @@ def predictor_for(inputs: Inputs) -> Predictor[Any]:
         return BaselinePredictor(inputs, entry.model)
     if isinstance(entry, OutputsEntry):
         return OutputsPredictor(inputs, entry)
+    if isinstance(entry, BundleEntry):
+        return BundlePredictor(inputs, entry)
     if isinstance(entry, TransformersEntry) and entry.adaptation:
         from drivebench_pipeline.models.local.adapted import adapted_predictor
 

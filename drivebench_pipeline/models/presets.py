@@ -128,7 +128,7 @@ def preset_of(project: Context, entry: ModelEntry) -> Preset | None:
         return None
     if isinstance(entry, OutputsEntry) and entry.preset is None:
         return _suggested_for(project, stored_outputs(project, entry).files[0])
-    return named_preset(project, str(entry.preset))
+    return None if entry.preset is None else named_preset(project, entry.preset)
 
 
 def named_preset(project: Context, name: str) -> Preset:

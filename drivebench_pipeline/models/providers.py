@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from drivebench_pipeline.config.models import AskedModel, HostedModel, TransformersEntry
+from drivebench_pipeline.config.models import AskedModel, CallableEntry, HostedModel, TransformersEntry
 from drivebench_pipeline.models.hosted.anthropic import AnthropicProvider
 from drivebench_pipeline.models.hosted.base import HostedProvider
 from drivebench_pipeline.models.hosted.bedrock import BedrockProvider
 from drivebench_pipeline.models.hosted.openai import OpenAIProvider
 from drivebench_pipeline.models.hosted.own_servers import OwnServerProvider, is_self_hosted
 from drivebench_pipeline.models.local.launching import launch_of
-from drivebench_pipeline.models.local.plug_ins import PlugInProvider
+from drivebench_pipeline.models.local.plug_ins import CallableProvider, PlugInProvider
 from drivebench_pipeline.models.local.pretrained import TransformersProvider
 from drivebench_pipeline.models.requests import Provider
 from drivebench_pipeline.project import Project
@@ -27,6 +27,8 @@ def make_provider(project: Project, entry: AskedModel) -> Provider:
         return make_hosted(project, entry)
     if isinstance(entry, TransformersEntry):
         return TransformersProvider(project, entry)
+    if isinstance(entry, CallableEntry):
+        return CallableProvider(project, entry)
     return PlugInProvider(project, entry, launch_of(project, entry))
 
 

@@ -133,6 +133,11 @@ class Provider(ABC):
         """Whether it is a provider's model, and so costs money even without a price."""
         return False
 
+    @property
+    def why_absent(self) -> str | None:
+        """Why this run cannot ask it, if it cannot. Its journalled replies are still used."""
+        return None
+
     def caches(self, request: Request) -> bool:
         """Whether a later request with the same `system` and `shared` would cost less."""
         return False

@@ -10,8 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.closed_loop.result_sets import result_sets
-from drivebench_pipeline.config.editing import STARTER, absolute, add_entry, as_configured, free_name
-from drivebench_pipeline.config.models import OutputsEntry
+from drivebench_pipeline.config.editing import (
+    STARTER,
+    absolute,
+    add_entry,
+    add_section,
+    as_configured,
+    free_name,
+)
+from drivebench_pipeline.config.models import BundleEntry, OutputsEntry
 from drivebench_pipeline.config.schema import CONFIG_NAME, Config
 from drivebench_pipeline.config.sources import KINDS
 from drivebench_pipeline.domain.tables import Json
@@ -19,8 +26,10 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, entries, exists, read_head, walk
 from drivebench_pipeline.files.names import as_entry_name
 from drivebench_pipeline.files.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, MissingColumnError
+from drivebench_pipeline.models.outputs.bundles import is_bundle
 from drivebench_pipeline.models.outputs.files import Choice
 from drivebench_pipeline.models.outputs.store import is_run_folder, read_outputs, run_folders, stored_outputs
+from drivebench_pipeline.pipeline.sharing import bundle_entries
 from drivebench_pipeline.project import PACKAGED_PROMPTS, Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.sources.hub import archive_stem
@@ -101,6 +110,7 @@ class Addition:
     name: str
     kind: str
     is_new: bool
+    note: str = ""
 
 
 def init_project(root: Path, config: str = STARTER) -> list[Path]:
@@ -125,6 +135,8 @@ def add_paths(
     """
     path, choice = _local_path(root, target), choice or Choice()
     _refuse_what_is_no_input(path)
+    if is_bundle(path):
+        return _add_bundle(root, path, name)
     new = {part: _entry(root, part, kind, images, choice) for part, kind in _parts(path, choice).items()}
     if not (root / CONFIG_NAME).exists():
         init_project(root)
@@ -259,6 +271,28 @@ def _add(root: Path, path: Path, entry: Json, name: str | None) -> Addition:
     name = name or free_name(f"{_name_of(path)}_{chosen}" if chosen else _name_of(path), taken)
     add_entry(root, section, name, entry)
     return Addition(section, name, entry["kind"], is_new=True)
+
+
+def _add_bundle(root: Path, path: Path, name: str | None) -> list[Addition]:
+    """Add all of a bundle's models, or none. With several, `name` goes before the name of each."""
+    with Project(root) as project:
+        known, new = project.config.all_models, bundle_entries(project, path)
+    added = {}
+    for theirs, entry in new.items():
+        ours = theirs if not name else name if len(new) == 1 else f"{name}_{theirs}"
+        there = known.get(ours)
+        if there and not (
+            isinstance(there, BundleEntry) and (there.path, there.model) == (entry["path"], theirs)
+        ):
+            raise InputError(
+                path, f"holds a model {ours!r}, and that name is taken", "Give another with --name."
+            )
+        note = (
+            "" if "preset" in entry else ". Its preset is not known here, nor whether it was asked in words."
+        )
+        added[theirs] = Addition("models", ours, "bundle", is_new=there is None, note=note)
+    add_section(root, "models", {one.name: new[theirs] for theirs, one in added.items() if one.is_new})
+    return list(added.values())
 
 
 def _local_path(root: Path, target: str) -> Path:

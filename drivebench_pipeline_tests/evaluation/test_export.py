@@ -152,8 +152,8 @@ def test_marks_of_an_earlier_response_are_labelled_partial(tmp_path):
     (root / "0.jsonl").write_text(json.dumps(reply("DQ1", "No")))
     assert drivebench(root, "run", "--until", "leaderboard").status == 0
     assert exported_marks() == (2, True)
-    assert "m (partial)" in drivebench(root, "run", "--model", "random").out
-    assert "(partial)" not in drivebench(root, "run").out
+    assert "m (partial)" in drivebench(root, "run", "--tables", "--model", "random").out
+    assert "(partial)" not in drivebench(root, "run", "--tables").out
     assert exported_marks() == (0, False)
 
 

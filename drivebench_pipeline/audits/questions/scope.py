@@ -5,13 +5,14 @@ from dataclasses import replace
 from drivebench_pipeline.config.audits import KEY, QuestionAudit
 from drivebench_pipeline.config.documents import parse_document
 from drivebench_pipeline.config.editing import add_section
-from drivebench_pipeline.config.models import BaselineEntry, OutputsEntry
+from drivebench_pipeline.config.models import BaselineEntry, CallableEntry, StoredEntry
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.models.selection import models_for, tasks_for
 from drivebench_pipeline.project import Context, Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
 
 FREE_MODEL = "rule_based"
+_NOT_BY_DEFAULT = (StoredEntry, BaselineEntry, CallableEntry)
 
 
 def audit_of(project: Context) -> QuestionAudit:
@@ -103,7 +104,7 @@ def save_audit(project: Project, audit: QuestionAudit) -> None:
 def _named_models(project: Context) -> list[str]:
     """By default the rule-based baseline, then every configured model that can be asked."""
     models = project.config.models
-    asked = [name for name, entry in models.items() if not isinstance(entry, OutputsEntry | BaselineEntry)]
+    asked = [name for name, entry in models.items() if not isinstance(entry, _NOT_BY_DEFAULT)]
     free = [FREE_MODEL] if isinstance(project.config.all_models[FREE_MODEL], BaselineEntry) else []
     return list(dict.fromkeys(audit_of(project).models or [*free, *asked]))
 
@@ -113,7 +114,7 @@ def _why_not_auditable(project: Project, model: str) -> tuple[str, str] | None:
     entry = project.config.all_models.get(model)
     if entry is None:
         return f"unknown model {model!r}", suggest(model, project.config.all_models)
-    if isinstance(entry, OutputsEntry):
+    if isinstance(entry, StoredEntry):
         return f"{model!r} is stored outputs, which cannot be asked again", "Name a model that can be run."
     if "qa" not in (entry.supported_tasks if isinstance(entry, BaselineEntry) else entry.tasks):
         return f"{model!r} answers no questions", "Name one that takes the task `qa`."

@@ -15,7 +15,13 @@ from drivebench_pipeline.benchmarks.colt.prompts import (
 )
 from drivebench_pipeline.benchmarks.colt.source import open_split
 from drivebench_pipeline.benchmarks.colt.tables import DECISIONS, Decision, response_fingerprint
-from drivebench_pipeline.config.models import AskedModel, BaselineEntry, OutputsEntry, TransformersEntry
+from drivebench_pipeline.config.models import (
+    AskedModel,
+    BaselineEntry,
+    BundleEntry,
+    OutputsEntry,
+    TransformersEntry,
+)
 from drivebench_pipeline.domain.decisions import ACTIONS, CARRYING_ON, Axis, PromptVariant
 from drivebench_pipeline.domain.predictions import FAULT_DELIVERIES, PREDICTIONS, Prediction
 from drivebench_pipeline.domain.records import RECORDS
@@ -68,6 +74,8 @@ def setup_of(project: ProjectReader, model: str, source: str) -> Setup:
     name = str(getattr(reader.entry, "model", reader.name)) if reader else None
     name = PurePath(name).name if name and PurePath(name).is_absolute() else name  # Results get published.
     judging = [f"judge: {what}" for what in _judging(project, name)]
+    if isinstance(entry, BundleEntry):
+        return Setup(reader=name, differences=["prompt and generation: not recorded in a bundle", *judging])
     if isinstance(entry, OutputsEntry):
         run, published = stored_outputs(project, entry).run, str(PUBLISHED_GENERATION["max_tokens"])
         limit = run.get("max_new_tokens", published)

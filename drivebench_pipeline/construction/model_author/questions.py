@@ -47,6 +47,7 @@ from drivebench_pipeline.construction.model_author.structured import (
     schema_of,
 )
 from drivebench_pipeline.construction.questions.authoring import Authored, author_questions
+from drivebench_pipeline.construction.questions.own_types import own_types, own_types_settings
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.selection.choice import budget_of, chosen_in, pinned_choice
 from drivebench_pipeline.construction.selection.tables import SELECTION
@@ -115,7 +116,12 @@ class ModelQuestions(ModelAuthor[_QuestionInputs]):
         for sample, graph in chosen:
             context, queries = contexts[graph.sample_key], GraphQueries(graph)
             job = _QuestionInputs(sample, queries, context, _brief(inputs, sample, queries))
-            own = {"sample": sample, "graph": [job.brief, graph.nodes], "cameras": cameras}
+            own = {
+                "sample": sample,
+                "graph": [job.brief, graph.nodes],
+                "cameras": cameras,
+                **own_types_settings(inputs),
+            }
             yield Unit(graph.sample_key, {**context.made_from, **own}, job)
 
     def requests_for(
@@ -279,7 +285,9 @@ def _twins(project: Context, job: _QuestionInputs) -> Authored:
     """The simulator's questions on the model's graph. A log too short to fit a driver to has none."""
     if trials_for(job.sample, job.queries.graph) is None:
         return Authored([], [])
-    return author_questions(job.sample, job.queries.graph, project.config.questions.cameras)
+    return author_questions(
+        job.sample, job.queries.graph, project.config.questions.cameras, own_types(project)
+    )
 
 
 def _result(

@@ -15,6 +15,7 @@ from drivebench_pipeline.construction.questions.controls import (
     shared_camera,
 )
 from drivebench_pipeline.construction.questions.experiments import Experiments
+from drivebench_pipeline.construction.questions.question_types import QuestionType
 from drivebench_pipeline.construction.questions.subjects import Subject, added_nodes, subjects_of
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.graphs import SIMULATOR, Graph, subgraphs_of
@@ -50,12 +51,17 @@ class Authored:
     """What kept a signal or obstacle from being asked about, or others because of it."""
 
 
-def author_questions(sample: Sample, graph: Graph, cameras: Collection[str] = MARKED_CAMERAS) -> Authored:
+def author_questions(
+    sample: Sample,
+    graph: Graph,
+    cameras: Collection[str] = MARKED_CAMERAS,
+    own_types: Sequence[QuestionType] = (),
+) -> Authored:
     """Write a sample's questions, marking subjects in these cameras."""
     experiments = Experiments(Trials(sample, graph), graph)
     subjects = subjects_of(experiments.simulator, graph, cameras)
     writer = _QuestionWriter(sample, graph, experiments, subjects)
-    plans = choose(subjects, experiments, graph.sample_key)
+    plans = choose(subjects, experiments, graph.sample_key, own_types)
     questions = [question for plan in plans for question in writer.questions(plan)]
     questions.sort(key=lambda question: question.question_id)
     return Authored(questions, list(_warnings(sample, graph, experiments, subjects, questions)))

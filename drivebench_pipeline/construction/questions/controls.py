@@ -40,11 +40,18 @@ class QuestionPlan:
     cases: tuple[KeyedSubjects, ...]
 
 
-def choose(subjects: Sequence[Subject], experiments: Experiments, seed: object) -> list[QuestionPlan]:
-    """Choose a sample's questions. The types that few samples can ask go first, and then the rungs take
-    turns. If there is room, those that change the scene are asked a second time, of other subjects.
+def choose(
+    subjects: Sequence[Subject],
+    experiments: Experiments,
+    seed: object,
+    own_types: Sequence[QuestionType] = (),
+) -> list[QuestionPlan]:
+    """Choose a sample's questions. The user's own types go first, then those that few samples can ask, and
+    then the rungs take turns. If there is room, those that change the scene are asked again, of others.
     """
     chooser = _Chooser(subjects, experiments, seed)
+    for kind in own_types:
+        chooser.ask(kind)
     waiting = sorted(QUESTION_TYPES, key=lambda kind: stable_int(seed, kind.wording))
     rare = set(filter(chooser.is_rare, waiting))
     while waiting:

@@ -13,6 +13,7 @@ from drivebench_pipeline.construction.interventions import (
 from drivebench_pipeline.construction.model_author.questions import ModelQuestions
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.construction.questions.authoring import author_questions
+from drivebench_pipeline.construction.questions.own_types import own_types, own_types_settings
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, UnreadSample, unread_samples
 from drivebench_pipeline.construction.selection.tables import SELECTION
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
@@ -45,12 +46,17 @@ class SimulatedQuestions(Author[_SampleAndGraph]):
     def units(self, inputs: Inputs) -> Iterable[Unit[_SampleAndGraph]]:
         cameras = inputs.config.questions.cameras
         for sample, graph in samples_to_ask(inputs):
-            made_from = {"sample": sample.digest, "graph": graph, "cameras": cameras}
+            made_from = {
+                "sample": sample.digest,
+                "graph": graph,
+                "cameras": cameras,
+                **own_types_settings(inputs),
+            }
             yield Unit(graph.sample_key, made_from, (sample, graph))
 
     def compute_one(self, inputs: Inputs, unit: Unit[_SampleAndGraph]) -> Result:
         unread, graph = unit.payload
-        authored = author_questions(unread.sample, graph, inputs.config.questions.cameras)
+        authored = author_questions(unread.sample, graph, inputs.config.questions.cameras, own_types(inputs))
         warnings = [unit.problem("warning", text) for text in authored.warnings]
         return Result(unit.key, {QA_CANDIDATES: authored.questions}, warnings)
 

@@ -1,21 +1,15 @@
 """The stage that works out the metrics without a column of their own, users' plug-ins among them."""
 
 import inspect
-import runpy
-import sys
-import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
-from importlib import import_module, invalidate_caches
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from drivebench_pipeline.config.models import PythonEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name, source_names
-from drivebench_pipeline.errors import InputError, suggest
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.metrics import INTERVAL_COLUMNS, Metric, declared_metrics
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.summaries.results import ModelScores, load_scores
@@ -27,8 +21,7 @@ from drivebench_pipeline.evaluation.tables import (
     VARIANT_SCORES,
     MetricRow,
 )
-from drivebench_pipeline.models.local.launching import launch_of
-from drivebench_pipeline.models.local.weights import local_module
+from drivebench_pipeline.models.local.importing import code_fingerprint, explained, imported
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.manifests import Partition
@@ -40,7 +33,7 @@ def metric_fingerprints(project: Project) -> dict[str, str]:
 
     def of_plug_in(target: str) -> str:
         try:
-            return _code_fingerprint(project, target)
+            return code_fingerprint(project, target)
         except InputError:  # The stage reports that it cannot be found.
             return fingerprint(target)
 
@@ -92,7 +85,7 @@ class MetricsStage(Stage[None]):
                     rows = _metric_rows(metric, name, str(unit.made_from["metric"]), scores[model])
                 yield Result(unit.key, {METRICS: rows})
             except (Exception, SystemExit) as error:  # A plug-in's failure must sink nothing else.
-                message = f"The metric {name} failed: {_explained(error)}"
+                message = f"The metric {name} failed: {explained(error)}"
                 yield Result(unit.key, problems=[unit.problem("error", message)])
 
 
@@ -100,11 +93,6 @@ def current_metrics(project: Project, source: str) -> list[Json]:
     """A source's rows of `metrics`, without those whose metric was edited or removed since the last run."""
     rows, today = project.lake.read(METRICS, Partition(source)), metric_fingerprints(project)
     return [row.model_dump() for row in rows if row.metric_fingerprint == today.get(row.metric)]
-
-
-def _code_fingerprint(project: Project, target: str) -> str:
-    """Hash a plug-in's code, with what that imports from its folder, as for a model."""
-    return fingerprint(launch_of(project, PythonEntry(kind="python", model=target)).identity)
 
 
 def _metric_rows(metric: Metric, name: str, code: str, scores: ModelScores) -> list[MetricRow]:
@@ -121,45 +109,9 @@ def _metric_rows(metric: Metric, name: str, code: str, scores: ModelScores) -> l
 
 @contextmanager
 def _opened(project: Context, name: str) -> Iterator[Metric]:
-    """A metric by name. A plug-in is loaded afresh, and what it prints goes to standard error."""
+    """A metric by name."""
     if name not in project.config.metrics:
         yield declared_metrics()[name]
         return
-    module, _, attribute = project.config.metrics[name].rpartition(":")
-    file = project.path(module) if module.endswith(".py") else None
-    if file and not file.is_file():
-        raise InputError(module, "does not exist", "Give the plug-in's path from the project's folder.")
-    with (
-        _importing_from([file.parent, project.root] if file else [project.root]),
-        redirect_stdout(sys.stderr),
-    ):
-        names = runpy.run_path(str(file)) if file else vars(import_module(module))
-        if not callable(found := names.get(attribute)):
-            functions = [known for known, value in names.items() if callable(value)]
-            raise InputError(module, f"has no function {attribute!r}", suggest(attribute, functions))
+    with imported(project, project.config.metrics[name], Callable, "function") as found:
         yield found if isinstance(found, Metric) else Metric(found, name)
-
-
-@contextmanager
-def _importing_from(folders: Sequence[Path]) -> Iterator[None]:
-    """Let code import from these folders, and then forget those modules, so that an edit takes effect."""
-    path, known, had_no_bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
-    sys.path[:0], sys.dont_write_bytecode = map(str, folders), True
-    invalidate_caches()
-    try:
-        yield
-    finally:
-        sys.path[:], sys.dont_write_bytecode = path, had_no_bytecode
-        for name in sys.modules.keys() - known:
-            if local_module(name.partition(".")[0], folders):
-                del sys.modules[name]
-
-
-def _explained(error: BaseException) -> str:
-    """An error's message, with the line of the plug-in that led to it."""
-    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    ours = Path(__file__).parents[2]
-    for frame in traceback.extract_tb(error.__traceback__):
-        if (file := Path(frame.filename)).is_absolute() and not file.is_relative_to(ours):
-            return f"{message} ({file.name}, line {frame.lineno})"
-    return message

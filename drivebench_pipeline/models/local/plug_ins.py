@@ -1,29 +1,69 @@
-"""The provider for `python` and `command` models: long-lived processes that are restarted when they fail."""
+"""The providers for the user's own code: processes that are restarted when they fail, or a callable."""
 
 import asyncio
 import itertools
+import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from queue import LifoQueue
-from typing import IO
+from typing import IO, Any
 
-from drivebench_pipeline.config.models import PlugInEntry
+from drivebench_pipeline.config.models import CallableEntry, PlugInEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.models.event_loop import loop_of
 from drivebench_pipeline.models.images import PictureCache
 from drivebench_pipeline.models.local import protocol
 from drivebench_pipeline.models.local.launching import Launch
 from drivebench_pipeline.models.local.protocol import Process, ProcessError
-from drivebench_pipeline.models.local.worker import PROTOCOL
+from drivebench_pipeline.models.local.worker import PROTOCOL, reply_line
 from drivebench_pipeline.models.requests import Completion, Provider, Request, RequestError
-from drivebench_pipeline.project import LOG_FOLDER, Project
+from drivebench_pipeline.project import LOG_FOLDER, Project, service
+
+CallableModel = Callable[[dict[str, Any]], str | dict[str, Any]]
+
+
+@service
+def held_models(project: Project) -> dict[str, CallableModel]:
+    """The callables that this run was given, by the `revision` of their entries."""
+    return {}
+
+
+class CallableProvider(Provider):
+    """Calls a model that is held in memory. It does so in the caller's thread, since PyTorch keeps the
+    device, `no_grad` and autocast by thread.
+    """
+
+    concurrency = 1
+
+    def __init__(self, project: Project, entry: CallableEntry) -> None:
+        self._project, self._entry, self._pictures = project, entry, PictureCache()
+
+    @property
+    def why_absent(self) -> str | None:
+        if self._entry.revision in held_models(self._project):
+            return None
+        return 'the model was held in memory. To finish it, call `evaluate` with `if_exists="resume"`.'
+
+    def identity(self) -> object:
+        return [self._entry.kind, self._entry.revision, protocol.generation_settings(self._entry)]
+
+    async def send(self, request: Request) -> Completion:
+        model = held_models(self._project)[self._entry.revision]
+        line = protocol.request_line(0, request, self._pictures.load(request.pictures), self._entry)
+        reply = await loop_of(self._project).in_callers_thread(partial(reply_line, model, json.loads(line)))
+        try:
+            return protocol.completion_of(json.loads(reply), request)
+        except ValueError as error:
+            raise RequestError(f"the callable {error}", transient=False) from None
 
 
 class PlugInProvider(Provider):
     """Sends requests to up to `concurrency` processes of one plug-in."""
 
     def __init__(self, project: Project, entry: PlugInEntry, launch: Launch) -> None:
-        self._root, self._entry, self._launch = project.root, entry, launch
+        self._project, self._root, self._entry, self._launch = project, project.root, entry, launch
         self._log_path = LOG_FOLDER / f"plug-in-{fingerprint(launch.label)[:8]}.log"
         self.concurrency = entry.concurrency
         self._threads = ThreadPoolExecutor(entry.concurrency)
@@ -68,6 +108,8 @@ class PlugInProvider(Provider):
     def _start(self) -> Process:
         """A process that has greeted us. One that cannot start would fail every request alike."""
         label = self._launch.label
+        if "_log" not in vars(self):
+            self._project.on_notice(f"Loading {label}. What it prints goes to {self._log_path}.")
         try:
             process = Process(self._launch.argv, self._root, self._log)
         except (OSError, ValueError) as error:

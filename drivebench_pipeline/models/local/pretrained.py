@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from drivebench_pipeline.adaptation.folders import first_line
+from drivebench_pipeline.adaptation.folders import first_line, is_downloaded
 from drivebench_pipeline.adaptation.stages import by_path
 from drivebench_pipeline.config.models import TransformersEntry
 from drivebench_pipeline.errors import InputError, require_extra
@@ -89,6 +89,9 @@ class TransformersProvider(Provider):
     def _load(self, device: str | None) -> "Generator":
         name = self._entry.model
         require_extra("local", name)
+        commit = self._checkpoint.commit
+        verb = "Downloading" if commit and not is_downloaded(name, commit) else "Loading"
+        self._project.on_notice(f"{verb} {name}{f' for {device}' if device else ''}.")
         try:
             from drivebench_pipeline.models.local.generation import Generator
 

@@ -36,7 +36,8 @@ def _load(module: str, attribute: str, folders: list[str], options: dict[str, An
     return model
 
 
-def _reply(model: Callable[[Any], Any], request: dict[str, Any]) -> str:
+def reply_line(model: Callable[[Any], Any], request: dict[str, Any]) -> str:
+    """Put a request to a model, and return its reply or its error as JSON."""
     number = request.pop("id")
     for image in request["images"]:
         image["data"] = base64.b64decode(image["data"])
@@ -61,7 +62,7 @@ def main() -> None:
     model = _load(**json.loads(sys.argv.pop()))
     print(json.dumps({"protocol": PROTOCOL}), file=replies, flush=True)
     for line in requests:
-        print(_reply(model, json.loads(line)), file=replies, flush=True)
+        print(reply_line(model, json.loads(line)), file=replies, flush=True)
 
 
 if __name__ == "__main__":

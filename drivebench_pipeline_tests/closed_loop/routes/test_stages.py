@@ -331,7 +331,7 @@ def test_not_even_one_differing_result_is_blended_unasked(two_drivers, second):
 
 def test_a_run_prints_the_scores_and_leaves_the_details_to_the_report(two_drivers):
     run_pipeline(two_drivers)
-    printed = drivebench(two_drivers, "run").out
+    printed = drivebench(two_drivers, "run", "--tables").out
     titles = [line.partition(" on ")[0] for line in printed.splitlines() if " on own-suite" in line]
     assert (titles, "drivebench report" in printed) == (["Driving", "Efficiency and comfort (%)"], True)
 

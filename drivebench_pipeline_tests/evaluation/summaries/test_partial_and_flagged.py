@@ -60,7 +60,7 @@ def test_requests_that_the_next_run_retries_leave_a_model_unranked(tmp_path):
 
 def test_a_judgement_to_be_retried_leaves_only_the_reasoning_scores_partial(tmp_path):
     with OpenAIServer(lambda call: STORM if call.schema else model_or_judge(call)) as server:
-        ran = drivebench(project(tmp_path, server, judge=server.entry()), "run")
+        ran = drivebench(project(tmp_path, server, judge=server.entry()), "run", "--tables")
     assert "m (partial)" in ran.out.partition("Reasoning on")[2]
     assert sql(tmp_path, "SELECT partial FROM leaderboard WHERE model = 'm'") == [(False,)]
 
@@ -84,7 +84,9 @@ def test_cut_off_and_many_unread_replies_are_flagged_where_ranked(tmp_path, spoi
         return spoilt if any(f"van {n}?" in call.text for n in range(n_spoilt)) else right(call)
 
     with OpenAIServer(reply) as server:
-        printed = drivebench(project(tmp_path, server, {"tasks": ["qa"], "max_tokens": 64}), "run").out
+        printed = drivebench(
+            project(tmp_path, server, {"tasks": ["qa"], "max_tokens": 64}), "run", "--tables"
+        ).out
     assert sql(tmp_path, "SELECT model, flags, rank IS NULL FROM leaderboard WHERE flags != []") == [
         ("m", [flag.replace(" ", "_")], False)
     ]

@@ -83,7 +83,7 @@ def test_position_only_stands_beside_the_leaderboard_and_what_it_fails_is_a_grou
 def test_the_terminal_and_a_papers_table_show_pairs_position_only_and_who_was_asked_in_words(root):
     assert drivebench(root, "export", "--format", "markdown").status == 0
     paper = (root / "exports" / "markdown" / "bench" / "leaderboard.md").read_text()
-    for text in (drivebench(root, "run").out, paper):
+    for text in (drivebench(root, "run", "--tables").out, paper):
         [line] = (line for line in text.splitlines() if re.match(r"[ |]*\d[ |]+m ", line))
         assert "by marks" in line and f"{100 * pair_accuracy('m'):.1f}" in line
         assert "Asked in words: told." in text and "position_only, which knows only" in text
