@@ -21,7 +21,7 @@ from safetensors.torch import save_file
 from drivebench_pipeline.adaptation.adapters import load_adapter
 from drivebench_pipeline.adaptation.backbone import Backbone
 from drivebench_pipeline.adaptation.examples import read_examples
-from drivebench_pipeline.adaptation.gradients import Batch, make_batch
+from drivebench_pipeline.adaptation.gradients import TrainingBatch, make_batch
 from drivebench_pipeline.adaptation.stages import by_path
 from drivebench_pipeline.models.local.weights import checkpoint_of
 from drivebench_pipeline.project import Project
@@ -94,7 +94,7 @@ def held_out_loss(root: Path) -> None:
 
 
 @torch.no_grad()
-def cross_entropy(model: Any, batch: Batch) -> float:
+def cross_entropy(model: Any, batch: TrainingBatch) -> float:
     logits = model(**batch.inputs, logits_to_keep=batch.labels.shape[1] + 1).logits[:, :-1]
     return float(torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch.labels.flatten()))
 
