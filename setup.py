@@ -36,6 +36,7 @@ setup(
         "httpx2>=2",
         "huggingface-hub>=1.0",
         "jinja2>=3.1",
+        "matplotlib>=3.10",
         "numpy>=1.26",
         "openai[aiohttp]>=3.76",
         "opencv-python-headless>=4.5",

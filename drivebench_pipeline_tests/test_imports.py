@@ -26,7 +26,7 @@ PURE = {
 }  # fmt: skip
 HEAVY = {
     "anthropic", "boto3", "botocore", "dagster", "duckdb", "numpy", "nuscenes", "openai", "PIL", "pyarrow",
-    "scipy", "sklearn", "torch",
+    "matplotlib", "scipy", "sklearn", "torch",
 }  # fmt: skip
 EVERY_HELP = """
 import contextlib, io, json, sys

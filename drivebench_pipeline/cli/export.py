@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 EXPORTS_FOLDER = "exports"
 _FORMATS = (
     "release (CausalDriveBench's layout), huggingface (Parquet), records (with pictures), training (a "
-    "manifest for `adapt`), question_audit (the subset that discriminates), markdown, latex, csv, upstream "
-    "(run folders), or results for the last four. Repeatable."
+    "manifest for `adapt`), question_audit (the subset that discriminates), markdown, latex, csv, figures "
+    "(PDF and PNG), upstream (run folders), or results for the last five. Repeatable."
 )
 PICTURES_FOLDER = "pictures"
 
@@ -49,7 +49,7 @@ def export(
         typer.Option("--allow-leaks", help="Release what fails the leak checks, and say so on its card."),
     ] = False,
 ) -> None:
-    """Write the results as tables and run folders, and what was built as a checked release."""
+    """Write the results as tables, figures and run folders, and what was built as a checked release."""
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline import export as exporting
     from drivebench_pipeline.project import Project

@@ -33,6 +33,7 @@ from drivebench_pipeline.reporting.display import (
     percent,
     points,
     text,
+    titled,
     yes_or_no,
 )
 from drivebench_pipeline.sources.catalog import catalog
@@ -48,14 +49,11 @@ _GROUPS = {
     "Distractor": ("qa_type", "distractor"),
 }
 """The breakdowns that are columns of the leaderboard, by heading."""
-_TOO_WIDE_FOR_TERMINAL = {
-    *_GROUPS,
-    "Preset",
-    *(f"{at} {t_s} s" for at in ("At", "Up to") for t_s in (1, 2, 3)),
-}
+WITHIN_HORIZON = [f"{at} {t_s} s" for at in ("At", "Up to") for t_s in (1, 2, 3)]
+_TOO_WIDE_FOR_TERMINAL = {*_GROUPS, "Preset", *WITHIN_HORIZON}
 _FAILURES = {"n_missing": "missing", "n_error": "failed", "n_unparsed": "unparsed", "n_pending": "pending"}
-_INTERVALS = "Intervals are 95 % and resample scenes; there are none below ten scenes."
-_PARTIAL = "Partial results are unfinished, and unranked."
+INTERVALS = "Intervals are 95 % and resample scenes; there are none below ten scenes."
+PARTIAL = "Partial results are unfinished, and unranked."
 _HOW_TO_FINISH = (
     "Partial results are unranked until a run without narrowing completes them. "
     "`drivebench problems` says what failed or was left undone."
@@ -89,12 +87,12 @@ def summary_tables(
         ("correlations", "QA accuracy against trajectory error", _correlation),
     ):
         if rows := tables.get(name):
-            notes = [_provenance(rows), *_explanations(benchmark, name, tables), _INTERVALS, *caveats]
+            notes = [provenance(rows), *_explanations(benchmark, name, tables), INTERVALS, *caveats]
             cells = [layout(row, tables) for row in rows]
             table = PrintedTable.of(f"{title} on {source}", cells, notes + _warnings(benchmark, name, tables))
             yield name, table.without(_unused_headings(rows))
     for name, table in benchmark.printed(source, tables):
-        notes = [_provenance(tables[name]), *table.notes, _INTERVALS, *caveats]
+        notes = [provenance(tables[name]), *table.notes, INTERVALS, *caveats]
         yield name, replace(table, notes=notes + flag_notes(tables["leaderboard"]))
 
 
@@ -102,9 +100,10 @@ def printed_tables(project: Project, source: str) -> dict[str, PrintedTable]:
     """A source's leaderboards for the terminal, with fewer columns and with each note given once."""
     benchmark = benchmark_of(project, source)
     tables = summary_rows(project, source, (LEADERBOARD, *benchmark.summary_tables, TRAJECTORY_LEADERBOARD))
-    printed, said = {}, {_provenance(rows) for rows in tables.values()}
+    tables = titled(tables, project.config.titles)
+    printed, said = {}, {provenance(rows) for rows in tables.values()}
     for name, table in summary_tables(benchmark, source, tables, incomplete_notes(tables["leaderboard"])):
-        notes = [_HOW_TO_FINISH if note == _PARTIAL else note for note in table.notes if note not in said]
+        notes = [_HOW_TO_FINISH if note == PARTIAL else note for note in table.notes if note not in said]
         said.update(table.notes)
         if name == "leaderboard":
             notes += _failure_notes(tables[name])
@@ -138,6 +137,14 @@ def incomplete_notes(leaderboard: Sequence[Record]) -> list[str]:
     if not (n_errors := max((row["n_benchmark_errors"] for row in leaderboard), default=0)):
         return []
     return [f"The benchmark is incomplete after {counted(n_errors, 'error')} in reading or building it."]
+
+
+def provenance(rows: Sequence[Record]) -> str:
+    """What these rows were scored by, and on what."""
+    protocols, fingerprints = (
+        ", ".join(sorted({row[name] for row in rows})) for name in ("protocol", "benchmark_fingerprint")
+    )
+    return f"Protocol: {protocols}. Benchmark fingerprint: {fingerprints}."
 
 
 def metric_cell(row: Record) -> str:
@@ -177,7 +184,7 @@ def _warnings(benchmark: Benchmark, name: str, tables: SummaryRows) -> list[str]
     if name in ("trajectory_leaderboard", "correlations"):
         notes += trajectory_flag_notes(tables["trajectory_leaderboard"])
     if any(row["partial"] for row in tables[name]):
-        notes.append(_PARTIAL)
+        notes.append(PARTIAL)
     return notes
 
 
@@ -284,10 +291,3 @@ def _correlation(row: Record, _: object) -> dict[str, str]:
         "Coefficient": number(row["coefficient"]),
         "Interval": bracketed(row["ci_low"], row["ci_high"], 1, 2),
     }
-
-
-def _provenance(rows: Sequence[Record]) -> str:
-    protocols, fingerprints = (
-        ", ".join(sorted({row[name] for row in rows})) for name in ("protocol", "benchmark_fingerprint")
-    )
-    return f"Protocol: {protocols}. Benchmark fingerprint: {fingerprints}."

@@ -1,6 +1,6 @@
-"""Choose the results that an export holds, and offer their tables and run folders as files."""
+"""Choose the results that an export holds, and offer their tables, figures and run folders as files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,27 +8,36 @@ from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
-from drivebench_pipeline.evaluation.benchmark import all_benchmarks, all_summary_tables, benchmark_of
+from drivebench_pipeline.evaluation.benchmark import (
+    SummaryRows,
+    all_benchmarks,
+    all_summary_tables,
+    benchmark_of,
+)
 from drivebench_pipeline.evaluation.display import incomplete_notes, summary_rows, summary_tables
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
+from drivebench_pipeline.evaluation.paper import across_sources, figures, paper_tables
 from drivebench_pipeline.evaluation.summaries.leaderboard import SUMMARY_TABLES
 from drivebench_pipeline.evaluation.summaries.metric_stage import metric_fingerprints
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.tables import LEADERBOARD, METRICS, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.reporting.display import markdown, titled
 from drivebench_pipeline.reporting.export import (
     TABLE_FORMATS,
     ExportRequest,
     FilesByFormat,
     TableFolder,
+    latex,
     table_files,
 )
+from drivebench_pipeline.reporting.figures import figure_files
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
-RUN_FORMAT = "upstream"
+RUN_FORMAT, FIGURE_FORMAT = "upstream", "figures"
 _SYNTHETIC = "The drives are synthetic."
 _SIMULATED = (
     "The truth comes from a simulator: causal facts about a driver model, not about the person who drove."
@@ -47,8 +56,8 @@ class ExportedModels:
 
 
 def exported_results(project: Project, request: ExportRequest, stages: Sequence[Stage[Any]]) -> FilesByFormat:
-    """Each scored source's tables and run folders. `stages` are those up to the leaderboard."""
-    if not request.wants(*TABLE_FORMATS, RUN_FORMAT):
+    """Each scored source's tables, figures and run folders. `stages` are those up to the leaderboard."""
+    if not request.wants(*TABLE_FORMATS, FIGURE_FORMAT, RUN_FORMAT):
         return {}
     if not (selection := list(_selection(project, request, stages))):
         return {}
@@ -61,7 +70,16 @@ def exported_results(project: Project, request: ExportRequest, stages: Sequence[
                 labelled = f"the {what} of {names} on {chosen.source} are labelled partial"
                 request.warn(f"{labelled}. `drivebench run` finishes them.")
     folders = [_folder(project, chosen, request.warn) for chosen in selection]
-    return table_files(folders) | {RUN_FORMAT: _run_files(project, selection)}
+    files = table_files(folders)
+    shown = {folder.name: titled(folder.stored, project.config.titles) for folder in folders}
+    leaderboards = {
+        source: tables[LEADERBOARD.name] for source, tables in shown.items() if tables[LEADERBOARD.name]
+    }
+    if len(leaderboards) > 1:
+        table = across_sources(leaderboards, {source: caveats(project, source) for source in leaderboards})
+        files["markdown"] = [*files["markdown"], (("all_sources.md",), markdown(table))]
+        files["latex"] = [*files["latex"], (("all_sources.tex",), latex(table))]
+    return files | {FIGURE_FORMAT: _figure_files(project, shown), RUN_FORMAT: _run_files(project, selection)}
 
 
 def caveats(project: Project, source: str) -> list[str]:
@@ -72,6 +90,14 @@ def caveats(project: Project, source: str) -> list[str]:
     if any(row["author"] == "simulator" for row in lake.read_columns(QA, within, "author")):
         notes.append(_SIMULATED)
     return notes + incomplete_notes([dict(row) for row in lake.read(LEADERBOARD, within)])
+
+
+def _figure_files(project: Project, shown: Mapping[str, SummaryRows]) -> Iterator[File]:
+    titles = project.config.titles
+    tags = {titles[model]: entry.tags for model, entry in project.config.all_models.items()}
+    for source, tables in shown.items():
+        for name, chart in figures(source, tables, tags, caveats(project, source)):
+            yield from (((source, f"{name}.{extension}"), data) for extension, data in figure_files(chart))
 
 
 def _run_files(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
@@ -108,6 +134,6 @@ def _folder(project: Project, chosen: ExportedModels, warn: Callable[[str], None
     lacking = metric_fingerprints(project).keys() - {row["metric"] for row in tables[METRICS.name]}
     for name in sorted(lacking) if tables[LEADERBOARD.name] else ():
         warn(f"the metric {name} is left out for {source}. `drivebench run` works it out or says why not.")
-    return TableFolder(
-        source, dict(summary_tables(benchmark, source, tables, caveats(project, source))), tables
-    )
+    shown = titled(tables, project.config.titles)
+    printed = dict(summary_tables(benchmark, source, shown, caveats(project, source)))
+    return TableFolder(source, printed, tables, for_paper=paper_tables(source, printed, shown))

@@ -1,4 +1,4 @@
-"""Printed tables: values as the text of cells, and tables as Markdown and LaTeX. A cell always stays text."""
+"""Printed tables: values as the text of cells, and tables as Markdown. A cell always stays text."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -8,18 +8,8 @@ from typing import Any
 Record = Mapping[str, Any]
 Cells = Mapping[str, str]
 ABSENT = "–"
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "–": "--",
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # After `\\` they would be its arguments.
-}
 _MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_FIGURE = re.compile(r"-?\d+(\.\d+)?")
 _NUMBER = re.compile(r"[-+\d.,– ()]*")
 
 
@@ -31,6 +21,8 @@ class PrintedTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
+    best: frozenset[tuple[int, str]] = frozenset()
+    """The row and heading of each cell that LaTeX sets in bold."""
 
     @classmethod
     def of(cls, title: str, rows: Sequence[Cells], notes: Sequence[str] = ()) -> "PrintedTable":
@@ -44,6 +36,21 @@ class PrintedTable:
         kept = [place for place, heading in enumerate(self.header) if heading not in headings]
         rows = [[row[place] for place in kept] for row in self.rows]
         return replace(self, header=[self.header[place] for place in kept], rows=rows)
+
+    def with_best(
+        self, unranked: Collection[int], highest: Collection[str] = (), lowest: Collection[str] = ()
+    ) -> "PrintedTable":
+        """The table with the best figure marked in these columns. The `unranked` rows do not compete."""
+        best = set[tuple[int, str]]()
+        for column, heading in enumerate(self.header):
+            figures = {
+                place: float(found[0]) * (-1 if heading in lowest else 1)
+                for place, row in enumerate(self.rows)
+                if place not in unranked and (found := _FIGURE.match(row[column]))
+            }
+            if (heading in highest or heading in lowest) and len(set(figures.values())) > 1:
+                best |= {(place, heading) for place in figures if figures[place] == max(figures.values())}
+        return replace(self, best=frozenset(best))
 
     @property
     def empty_columns(self) -> list[str]:
@@ -63,6 +70,19 @@ def model_name(row: Record) -> str:
     """A model's name with its labels, such as `mine (partial) (cut off)`."""
     labels = [label for label in ("baseline", "partial") if row.get(label)] + (row.get("flags") or [])
     return " ".join([row["model"], *(f"({label.replace('_', ' ')})" for label in labels)])
+
+
+def titled(
+    tables: Mapping[str, Sequence[Record]], titles: Mapping[str, str]
+) -> dict[str, list[dict[str, Any]]]:
+    """Tables of rows with each model's title in place of its name, for showing."""
+    return {
+        name: [
+            {**row, **{c: titles[row[c]] for c in ("model", "versus") if row.get(c) in titles}}
+            for row in rows
+        ]
+        for name, rows in tables.items()
+    }
 
 
 def text(value: object) -> str:
@@ -125,39 +145,12 @@ def markdown(table: PrintedTable) -> str:
     return "\n\n".join([f"## {markdown_text(table.title)}", body, *map(markdown_text, table.notes)]) + "\n"
 
 
-def latex(table: PrintedTable) -> str:
-    """A table as a LaTeX float, with its notes in the caption."""
-
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(_latex_text, cells)) + r" \\"
-
-    alignment = "".join("r" if numeric else "l" for numeric in table.is_numeric)
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        r"\begin{table*}",
-        r"\centering\small",
-        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        line(table.header),
-        r"\midrule",
-        *map(line, table.rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
 def markdown_text(text: str) -> str:
     """Text on one line, with whatever Markdown would read as markup escaped."""
-    escaped = _MARKDOWN_MARKUP.sub(r"\\\g<0>", _one_line(text))
+    escaped = _MARKDOWN_MARKUP.sub(r"\\\g<0>", one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
+    """Text with a single space for each run of blank space or control characters."""
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
-
-
-def _latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in _one_line(text))

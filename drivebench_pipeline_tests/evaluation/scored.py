@@ -9,6 +9,7 @@ from drivebench_pipeline_tests.support.commands import run_pipeline
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, SAMPLE, SCENE, question, write_sample
 
+HOSTILE_TITLE = r"_R&D $x^2$ $\oops$ <b>"
 TRUE_PATH = [(n / 2, 3.33 * n, 0.0) for n in range(1, 7)]
 TRUE_COUNTERFACTUAL = [(t, 7.77 * t, 0.0) for t in (0.5, 1.0, 1.5)]
 
@@ -62,3 +63,26 @@ def correlated_project(root):
             rows.append(reply("Q1", "Yes" if n <= skill else "No, the road is free.", name))
             rows.append(reply("traj_BTE", trajectory_text(shifted(TRUE_PATH, n / (1 + skill))), name))
     return score(root, replies, scenes)
+
+
+def sweep_project(root, n_models=4, is_whole=False, first_key="Yes"):
+    """`ckpt-N` says Yes in 3N of 12 scenes, and is 1/N m off. The last is partial unless `is_whole`."""
+    scenes = {
+        scene(n): {"active": [question("Q1", "Is it the van?", "Yes" if n else first_key, rung=n % 2)]}
+        for n in range(12)
+    }
+    replies, entries = {}, {}
+    for number in range(1, n_models + 1):
+        path = trajectory_text(shifted(TRUE_PATH, 1 / number))
+        rows = [reply("Q1", "Yes" if n < 3 * number else "No", scene(n)) for n in range(12)]
+        replies[f"ckpt-{number}"] = rows + [reply("traj_BTE", path, name) for name in scenes]
+        entries[f"ckpt-{number}"] = {
+            "tags": {"step": 100 * number},
+            "title": HOSTILE_TITLE if number == 3 else None,
+        }
+    score(root, replies, scenes, entries)
+    if not is_whole:
+        last = root / f"{n_models - 1}.jsonl"
+        last.write_text(last.read_text().replace('"Yes"', '"Yes."', 1))
+        run_pipeline(root, models=["ckpt-1"])
+    return root

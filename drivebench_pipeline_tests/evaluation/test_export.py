@@ -5,7 +5,8 @@ import pytest
 
 from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
-from drivebench_pipeline.reporting.display import PrintedTable, latex, markdown
+from drivebench_pipeline.reporting.display import PrintedTable, markdown
+from drivebench_pipeline.reporting.export import latex
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,

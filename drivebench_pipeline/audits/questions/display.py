@@ -27,6 +27,7 @@ from drivebench_pipeline.reporting.display import (
     model_name,
     percent,
     text,
+    titled,
     yes_or_no,
 )
 from drivebench_pipeline.reporting.export import ExportRequest, FilesByFormat, TableFolder, csv_files
@@ -47,7 +48,7 @@ def printed_results(project: Project, stage: FaultCostsStage) -> Iterator[Printe
     """Each audited source's tables, and the verdict on its subset."""
     for source in audited_sources(project):
         tables = _stored_tables(project, source, stage.unfinished(stage.inputs(project, Partition(source))))
-        yield from _printed_tables(source, tables, by_category=False)
+        yield from _printed_tables(source, titled(tables, project.config.titles), by_category=False)
         if tables["audited_questions"]:
             yield _subset_verdict(tables)
 
@@ -78,7 +79,7 @@ def _files(
     if unfinished or why_stale(project, stage, Partition(source)):
         warn(f"the question audit of {source} is labelled partial. `drivebench run` finishes it.")
         remarks.insert(0, "Partial: this audit is unfinished or out of date.")
-    sections = map(markdown, _printed_tables(source, tables, by_category=True))
+    sections = map(markdown, _printed_tables(source, titled(tables, project.config.titles), by_category=True))
     yield (source, "README.md"), "\n".join([markdown_text(" ".join(remarks)) + "\n", *sections])
     yield (source, "subset.jsonl"), _subset_file(project, source, tables)
     yield from csv_files(TableFolder(source, {}, tables))

@@ -129,7 +129,14 @@ def route_tables(project: Project, ranking: RouteRanking) -> Iterator[tuple[str,
     ):
         if cells:
             notes = [*filter(None, [_NOTES.get(name)]), *ranking.caveats]
-            yield name, PrintedTable.of(f"{title} on {ranking.title}", cells, notes)
+            table = PrintedTable.of(f"{title} on {ranking.title}", cells, notes)
+            partial = [place for place, row in enumerate(cells) if row.get("Source") in ranking.partial]
+            yield (
+                name,
+                table.with_best(
+                    partial, ["Driving Score", "Success (%)"] if name == "route_leaderboard" else []
+                ),
+            )
 
 
 def printed_results(project: Project) -> Iterator[Printed]:

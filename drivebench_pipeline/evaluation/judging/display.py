@@ -27,7 +27,9 @@ def printed_results(project: Project) -> Iterator[Printed]:
         unfinished |= {row.model for row in project.lake.read(LEADERBOARD, within) if row.partial}
         tables: dict[tuple[str, str], dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
         for judge, prompt, model, dimension, total, n_scored, n in totals:
-            name = model_name({"model": model, "partial": model in unfinished})
+            name = model_name(
+                {"model": project.config.titles.get(model, model), "partial": model in unfinished}
+            )
             nulls = f", {n - n_scored:,} null" if n > n_scored else ""
             mean = number(total / n_scored if n_scored else None)
             tables[judge, prompt][name][dimension] = f"{mean} (n={n_scored:,}{nulls})"

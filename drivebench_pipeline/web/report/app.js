@@ -165,6 +165,7 @@
       );
       const tabs = usable.filter((tab) => tab.order).sort((a, b) => a.order - b.order);
       page = usable.find((p) => p.id === id) ?? tabs[0] ?? page;
+      drivebench.titles = new Map(page.section ? [] : summary?.titles);
       drawBar(page, tabs, sources, source);
       shown = page.section
         ? await page.render({

@@ -1,6 +1,7 @@
 // Small charts. Whatever stands for questions is a link to them.
 drivebench.charts = (() => {
   const { h, svg, shorten } = drivebench;
+  const LEGEND_ROW = 19;
   const share = (value) => `${100 * value}%`;
 
   /** Round ticks that enclose the values. */
@@ -83,14 +84,17 @@ drivebench.charts = (() => {
         ),
     );
 
-  /** Points of {x, y, href, title, label, classes}. An axis is [title, format]; without them it is a map. */
-  function scatter(points, description, xAxis, yAxis) {
+  /**
+   * Points of {x, y, href, title, label, classes}, perhaps with an interval from `low` to `high` and a line `from`
+   * another {x, y}. An axis is [title, format, ticks?]; without them it is a map. A legend has rows of [name, classes].
+   */
+  function scatter(points, description, xAxis, yAxis, legend = []) {
     const [width, height, left, right, top, bottom] = xAxis
       ? [520, 320, 58, 496, 14, 276]
       : [520, 360, 14, 506, 14, 346];
-    const [xTicks, yTicks] = ["x", "y"].map((name) =>
-      xAxis ? ticksFor(spread(points.map((point) => point[name]))) : [0, 1],
-    );
+    const ticks = (values) => (xAxis ? ticksFor(spread(values.filter(Number.isFinite))) : [0, 1]);
+    const xTicks = xAxis?.[2] ?? ticks(points.map((point) => point.x));
+    const yTicks = ticks(points.flatMap((point) => [point.y, point.low, point.high]));
     const x = (value) => left + (right - left) * scale(xTicks)(value);
     const y = (value) => bottom - (bottom - top) * scale(yTicks)(value);
     const taken = points
@@ -130,12 +134,22 @@ drivebench.charts = (() => {
         svg("circle", { cx: x(point.x), cy: y(point.y), r: points.length > 200 ? 3 : 5.5 }),
         point.label && label(point),
       );
+    const line = (classes, from, to) =>
+      svg("line", { class: classes, x1: x(from.x), y1: y(from.y), x2: x(to.x), y2: y(to.y) });
+    const lines = (point) => [
+      Number.isFinite(point.low) && line(`range ${point.classes}`, { ...point, y: point.low }, { ...point, y: point.high }),
+      point.from && line(`join ${point.classes}`, point.from, point),
+    ];
+    const key = ([name, classes], i) => [
+      svg("circle", { class: classes, cx: 12, cy: height + 10 + LEGEND_ROW * i, r: 5 }),
+      svg("text", { x: 24, y: height + 14 + LEGEND_ROW * i }, shorten(name, 60)),
+    ];
     const text = (content, attributes) => svg("text", { "text-anchor": "middle", ...attributes }, content);
     return svg(
       "svg",
       {
         class: xAxis ? "scatter" : "scatter map",
-        viewBox: `0 0 ${width} ${height}`,
+        viewBox: `0 0 ${width} ${height + LEGEND_ROW * legend.length}`,
         role: "group",
         "aria-label": description,
       },
@@ -151,7 +165,9 @@ drivebench.charts = (() => {
         text(xAxis[0], { x: (left + right) / 2, y: height - 5 }),
         text(yAxis[0], { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)` }),
       ],
+      points.map(lines),
       points.map(dot),
+      legend.map(key),
     );
   }
 

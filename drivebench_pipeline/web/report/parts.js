@@ -237,11 +237,13 @@ drivebench.parts = (() => {
 
   const byRank = (x, y) => (x.rank ?? Infinity) - (y.rank ?? Infinity) || naturally(x.model, y.model);
   const standings = (summary) => [...summary.leaderboard].sort(byRank);
-  const modelName = (model, row) =>
+  /** What a model is shown as. Links and commands use its name. */
+  const titleOf = (model, otherwise = model) => drivebench.titles.get(model) ?? otherwise;
+  const modelName = (model, row, title = titleOf(model)) =>
     h(
       "span",
       { class: "model" },
-      h("span", null, model),
+      h("span", { title: title === model ? null : model }, title),
       row?.baseline && badge("baseline"),
       row?.refer && badge(row.refer === "words" ? "in words" : "by marks"),
       row?.partial && badge("partial", "warn"),
@@ -285,5 +287,6 @@ drivebench.parts = (() => {
     byRank,
     standings,
     modelName,
+    titleOf,
   };
 })();

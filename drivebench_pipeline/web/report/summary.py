@@ -1,4 +1,4 @@
-"""What a source's first page loads: its summary tables, costs and labels."""
+"""What a source's first page loads: its summary tables, costs and labels; and its history."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -15,6 +15,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation import tables as scores
 from drivebench_pipeline.evaluation.benchmark import all_summary_tables
 from drivebench_pipeline.evaluation.display import metric_cell
+from drivebench_pipeline.evaluation.paper import curves
 from drivebench_pipeline.evaluation.privacy import scrubber
 from drivebench_pipeline.evaluation.summaries.metric_stage import current_metrics
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL, as_of_now, flag_notes
@@ -43,6 +44,10 @@ _SUMMARY_TABLES: tuple[Table[Any], ...] = (
     question_audits.SUBSET_VALIDATIONS,
 )
 """Small tables that every page gets whole, by name."""
+_HISTORY_COLUMNS = (
+    *("run", "time", "source", "model", "title", "baseline", "partial", "flags", "refer"),
+    *("accuracy", "ci_low", "ci_high", "n", "protocol", "benchmark_fingerprint"),
+)
 _SCORED: tuple[Table[Any], ...] = (scores.SCORES, scores.TRAJECTORY_SCORES)
 
 
@@ -99,9 +104,24 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
         "categories": [(category.code, category.tests) for category in CATEGORIES],
         "category_titles": list(TITLES.items()),
         "models": sorted({p.model for table in _SCORED for p, _ in project.lake.files(table, within)}),
+        "titles": list(project.config.titles.items()),
+        "curves": _curves(project, {row["model"] for row in tables[scores.LEADERBOARD.name]}),
         "ade_cap_m": ADE_CAP_M,
         "costs": packed(_costs(project, source)),
     }
+
+
+def history(project: Project, source: str) -> Json:
+    """Gather a source's leaderboard after each run. The configuration behind it is not published."""
+    rows = rows_of(project, scores.LEADERBOARD_HISTORY, Partition(), *_HISTORY_COLUMNS)
+    return {"results": packed(row for row in rows if row.pop("source") == source)}
+
+
+def _curves(project: Project, models: set[str]) -> list[Json]:
+    tags = {model: entry.tags for model, entry in project.config.all_models.items() if model in models}
+    return [
+        vars(c) | {"lines": list(c.lines.items()), "labels": list(c.labels.items())} for c in curves(tags)
+    ]
 
 
 def _costs(project: Project, source: str) -> list[Json]:

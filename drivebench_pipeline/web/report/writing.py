@@ -38,7 +38,7 @@ from drivebench_pipeline.web.report.pictures import (
 )
 from drivebench_pipeline.web.report.samples import PAGE_TABLES, sample_pages
 from drivebench_pipeline.web.report.sections import project_sections
-from drivebench_pipeline.web.report.summary import summary, unfinished_now
+from drivebench_pipeline.web.report.summary import history, summary, unfinished_now
 
 _DEFAULT_FOLDER = "report"
 _HERE = Path(__file__).parent
@@ -135,11 +135,13 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
     unjudged = [] if unfinished is None else sorted(partly_judged(project, source))
     makers: dict[str, Callable[[], Json]] = {
         "summary": partial(summary, project, source, unfinished, unjudged),
+        "history": partial(history, project, source),
         "scenes": partial(scene_list, project, source, urls, pages),
         **filterable_lists(project, source),
     }
+    labels = [(name, entry.title, list(entry.tags.items())) for name, entry in project.config.models.items()]
     other_inputs = {
-        "summary": (unfinished, unjudged, metric_fingerprints(project)),
+        "summary": (unfinished, unjudged, metric_fingerprints(project), labels),
         "scenes": (urls, list(pages.values())),
     }
     state, files = (code_state(), lake_state(project, within)), []

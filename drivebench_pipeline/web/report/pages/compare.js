@@ -19,6 +19,7 @@
     standings,
     table,
     tiles,
+    titleOf,
   } = drivebench.parts;
 
   function verdict({ summary, link }, model, versus) {
@@ -33,7 +34,7 @@
         .join(" to ");
     const [ahead, behind] = (
       found.difference > 0 ? [found.model, found.versus] : [found.versus, found.model]
-    ).map((name) => h("strong", null, name));
+    ).map((name) => h("strong", null, titleOf(name)));
     const figures = [
       " The difference is ",
       a(link("questions", { model, versus }), `${points(sign * found.difference)} points on ${plural(found.n, "question")}`),
@@ -63,8 +64,8 @@
     };
     return tiles(
       tile("both correct", "correct", "correct"),
-      tile(`only ${pair.model}`, "correct", "not_correct"),
-      tile(`only ${pair.versus}`, "not_correct", "correct"),
+      tile(`only ${titleOf(pair.model)}`, "correct", "not_correct"),
+      tile(`only ${titleOf(pair.versus)}`, "not_correct", "correct"),
       tile("neither", "not_correct", "not_correct"),
       tile("on which they disagree", null, null, "different"),
     );
@@ -93,8 +94,8 @@
     const columns = [
       DIMENSIONS.get(dimension),
       ["n", "number"],
-      [pair.model, "number name"],
-      [pair.versus, "number name"],
+      [titleOf(pair.model), "number name"],
+      [titleOf(pair.versus), "number name"],
       ["Points", "centred"],
     ];
     return card(null, null, table(columns, rows, "compact"));
@@ -136,7 +137,7 @@
       const menu = (label, name) =>
         choice(
           label,
-          models.map((known) => [known, known]),
+          models.map((known) => [known, titleOf(known)]),
           pair[name],
           (value) => {
             context.remember(Object.assign(pair, { [name]: value }));

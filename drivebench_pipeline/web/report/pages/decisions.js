@@ -1,7 +1,7 @@
 // CoLT-Drive: whether a decision holds and changes as the object demands.
 (() => {
   const { h, charts, words } = drivebench;
-  const { a, badge, card, count, distinct, heading, modelName, naturally, note, percent, standings, table } =
+  const { a, badge, card, count, distinct, heading, modelName, naturally, note, percent, standings, table, titleOf } =
     drivebench.parts;
   const FULL_COLOUR_AT = 0.9;
   const number = (title) => [title, "number"];
@@ -75,7 +75,7 @@
       card(
         `By ${title.toLowerCase()}`,
         "Blue is above chance, and orange below it. A group's best constant is picked knowing the group.",
-        table([...columns, ...models.map(({ model }) => [model, "centred name"])], values.map(row), "compact"),
+        table([...columns, ...models.map(({ model }) => [titleOf(model), "centred name"])], values.map(row), "compact"),
       )
     );
   }

@@ -19,11 +19,12 @@
     sum,
     table,
     tiles,
+    titleOf,
   } = drivebench.parts;
   const MOSTLY = 0.5;
   const isBlind = (row) => row.baseline && ["random", "most_frequent"].includes(row.model);
   const names = (rows) =>
-    rows.map((row, i) => [i > 0 && (i < rows.length - 1 ? ", " : " and "), h("strong", null, row.model)]);
+    rows.map((row, i) => [i > 0 && (i < rows.length - 1 ? ", " : " and "), h("strong", null, titleOf(row.model))]);
 
   /** The stored comparison of two models, whichever way round it is. */
   drivebench.comparisonOf = (summary, model, versus) =>

@@ -1,7 +1,7 @@
 // Question audits: what each fault costs, and which questions notice it.
 (() => {
   const { h, charts, words } = drivebench;
-  const { badge, card, choice, count, distinct, heading, modelName, naturally, note } = drivebench.parts;
+  const { badge, card, choice, count, distinct, heading, modelName, naturally, note, titleOf } = drivebench.parts;
   const { percent, plural, points, sum, table, tiles } = drivebench.parts;
   const FAULTS = new Map([
     ["no_images", "No picture, and no list of road users"],
@@ -182,7 +182,7 @@
           { class: "filters" },
           choice(
             "Model",
-            models.map((name) => [name, name]),
+            models.map((name) => [name, titleOf(name)]),
             model,
             pick,
           ),

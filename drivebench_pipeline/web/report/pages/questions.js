@@ -22,6 +22,7 @@
     search,
     standings,
     table,
+    titleOf,
   } = drivebench.parts;
   const MENUS = ["rung", "qa_type", "category"];
   const OTHERS = [
@@ -52,7 +53,7 @@
       return h(
         "p",
         null,
-        h("strong", null, model),
+        h("strong", null, titleOf(model)),
         `: ${count(nCorrect)} of ${count(n)} correct, ${percent(nCorrect / n)}`,
         pairs.n > 0 &&
           `; both twins in ${count(pairs.nCorrect)} of ${plural(pairs.n, "pair")}, ${percent(pairs.nCorrect / pairs.n)}`,
@@ -110,7 +111,7 @@
     const columns = [
       ["Question", "question"],
       "Key",
-      ...models.map((model) => [model, "name"]),
+      ...models.map((model) => [titleOf(model), "name"]),
       ["Solved by", "number"],
     ];
     return table(columns, questions.map(cells), "list");
@@ -132,7 +133,7 @@
         choice(label, [["", none], ...options], params[name], (value) => set({ [name]: value }));
       const values = (name) => distinct(index.questions.map((q) => String(q[name] ?? NONE))).sort(naturally);
       const models = distinct([...standings(summary).map((row) => row.model), ...index.results.keys()]);
-      const named = models.map((model) => [model, model]);
+      const named = models.map((model) => [model, titleOf(model)]);
       const against = menu("Against", "versus", named, "Nobody");
       const agreement = menu("Their answers", "answers", [["different", "differ"], ["same", "are the same"]]);
       const outcomes = menu(

@@ -1,6 +1,6 @@
 (() => {
   const { h, replace, words, SceneViewer, subjectsOf, boxName } = drivebench;
-  const { a, badge, card, fullName, heading, metres, note, notice, plural, standings, valueName } =
+  const { a, badge, card, fullName, heading, metres, note, notice, plural, standings, valueName, titleOf } =
     drivebench.parts;
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
@@ -117,7 +117,7 @@
             kind: "counterfactual",
             label: "counterfactual path",
           },
-          predicted && { key: predicted.path, kind: "predicted", label: `predicted by ${model}` },
+          predicted && { key: predicted.path, kind: "predicted", label: `predicted by ${titleOf(model)}` },
         ].filter(Boolean),
       });
       const isFromAbove = own.some((answer) => context.presetsFromAbove.includes(answer.preset));
@@ -143,7 +143,7 @@
         };
         buttons.set(
           answer.model,
-          h("button", { type: "button", onclick }, answer.model, " ", outcome(answer)),
+          h("button", { type: "button", onclick }, titleOf(answer.model), " ", outcome(answer)),
         );
       }
       pressOnly(tabs, question);

@@ -20,6 +20,7 @@
     percent,
     plural,
     table,
+    titleOf,
   } = drivebench.parts;
   const AXES = [
     ["QA accuracy", (tick) => percent(tick, 0)],
@@ -100,10 +101,10 @@
     const points = both.map(([{ model, accuracy, baseline, partial }, { ade_m }]) => ({
       x: accuracy,
       y: ade_m,
-      label: partial ? `${model} (partial)` : model,
+      label: partial ? `${titleOf(model)} (partial)` : titleOf(model),
       classes: baseline || partial ? "series-none" : "series-0",
       href: link("paths", { model, task: "bte" }),
-      title: `${model}: ${percent(accuracy)}, ${metres(ade_m)}`,
+      title: `${titleOf(model)}: ${percent(accuracy)}, ${metres(ade_m)}`,
     }));
     const about =
       "One point a model. Baselines and partial results are grey. A run leaves them out of the correlation.";
@@ -141,7 +142,7 @@
     draw(chosen);
     const menu = choice(
       "Model",
-      models.map((model) => [model, model]),
+      models.map((model) => [model, titleOf(model)]),
       chosen,
       (model) => {
         context.remember({ model });
@@ -229,7 +230,7 @@
       return [
         heading(
           params.task ? kindName(params) : "Paths",
-          [params.model, params.status && `status ${params.status}`].filter(Boolean).join(", "),
+          [titleOf(params.model), params.status && `status ${params.status}`].filter(Boolean).join(", "),
         ),
         card(
           null,
