@@ -21,7 +21,7 @@ class PrintedTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
-    best: frozenset[tuple[int, str]] = frozenset()
+    best: Sequence[tuple[int, str]] = ()
     """The row and heading of each cell that LaTeX sets in bold."""
 
     @classmethod
@@ -50,7 +50,7 @@ class PrintedTable:
             }
             if (heading in highest or heading in lowest) and len(set(figures.values())) > 1:
                 best |= {(place, heading) for place in figures if figures[place] == max(figures.values())}
-        return replace(self, best=frozenset(best))
+        return replace(self, best=sorted(best))
 
     @property
     def empty_columns(self) -> list[str]:

@@ -93,7 +93,7 @@ def test_one_table_spans_sources_and_gives_no_figure_for_a_partial_result(swept)
     assert [[cell.split()[0] for cell in row[1:]] for row in table.rows] == [
         ["25.0", "25.0"], ["50.0", "50.0"], ["75.0", "–"], ["partial", "–"],
     ]  # fmt: skip
-    assert table.best == {(2, "a"), (1, "b")}
+    assert table.best == [(1, "b"), (2, "a")]
 
 
 def test_a_curve_has_a_line_for_each_other_setting():

@@ -66,7 +66,7 @@
     const lines = chosen.slice(0, COLOURS).map((own) => [own.at(-1).title, own.map((row) => ({ ...row, x: row.run }))]);
     return card(
       "Accuracy over runs",
-      `${chosen.length > COLOURS ? `The best ${COLOURS}, with baselines last. ` : ""}` +
+      `${chosen.length > COLOURS ? `The best ${COLOURS} models. ` : ""}` +
         "A line breaks where the questions or the protocol changed. Partial results are left out.",
       lineChart(lines, "Accuracy over runs", ["Run", (run) => (Number.isInteger(run) ? run : "")], isAlike),
     );
@@ -107,7 +107,7 @@
       const options = [["", "All"], ...[...titles].map(([model, title]) => [model, titleOf(model, title)])];
       const pick = (of) => (context.remember({ of, page: null }), draw(of));
       return [
-        heading(`History of ${context.source}`, "Every run that changed a result, with the models since removed."),
+        heading(`History of ${context.source}`, "Every run that changed a result. Removed models stay here."),
         h("div", { class: "filters" }, choice("Model", options, context.params.of, pick)),
         shown,
       ];
@@ -140,7 +140,7 @@
       `Accuracy over ${tag}`,
       null,
       lineChart(all.map(([name, rows]) => [name, rows.filter(isWhole)]), `Accuracy over ${tag}`, xAxis, isOnce),
-      table(["Model", tag, ...FIGURES], all.flatMap(([, rows]) => rows.map(cells)), "checks"),
+      table(["Model", [tag, "number"], ...FIGURES], all.flatMap(([, rows]) => rows.map(cells)), "checks"),
     );
   }
 
