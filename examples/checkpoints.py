@@ -7,6 +7,7 @@ matters. Put your own training loop in its place.
 """
 
 import io
+import os
 import subprocess
 import sys
 
@@ -58,7 +59,8 @@ def main(folder: str) -> None:
             print(board.loc[board["model"] == name, ["model", "source", "accuracy", "pair_accuracy"]])
         model.train_one_step()
     export = ["export", "--format", "figures", "--model", "toy-*"]
-    subprocess.run([sys.executable, "-m", "drivebench_pipeline", *export], cwd=project.root, check=True)
+    environment = os.environ | {"DRIVEBENCH_PROJECT": str(project.root)}
+    subprocess.run([sys.executable, "-m", "drivebench_pipeline", *export], env=environment, check=True)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ INTERVALS = "Intervals are 95 % and resample scenes; there are none below ten sc
 PARTIAL = "Partial results are unfinished, and unranked."
 _HOW_TO_FINISH = (
     "Partial results are unranked until a run without narrowing completes them. "
-    "`drivebench problems` says what failed or was left undone."
+    "The table `problems` says what failed or was left undone."
 )
 
 
