@@ -39,16 +39,14 @@ def diff(
     A lone run is compared with the latest, and a lone model with itself before its answers last changed.
     With neither, the last two runs are compared.
     """
-    history = run_history(project)
-    names = history.runs()
-    if not names:
-        raise InputError(project.root, "has no run in its history", "Run `drivebench run` first.")
-    runs = {}
-    for number, name in names.items():
+    history, runs = run_history(project), {}
+    for number, name in history.runs().items():
         try:
             runs[number] = history.read(name)
         except InputError as error:
             project.on_notice(f"Warning: {error}")
+    if not runs:
+        raise InputError(project.root, "has no run in its history", "Run `drivebench run` first.")
     sides = _sides(runs, before, after)
     old, new = (runs[side.run] for side in sides)
     pairs = list(_pairs(old["results"], new["results"], sides, sources, models))
