@@ -55,7 +55,14 @@ class _PooledEvents(SqliteEventLogStorage):
     def __init__(self, base_dir: str) -> None:
         self._engines: dict[str, Engine] = {}
         """By shard, the one used longest ago first."""
+        self._tables: set[str] = set()
         super().__init__(base_dir)
+
+    def has_table(self, table_name: str) -> bool:
+        """Remember a table once it is found. Dagster asks for every event and every partition's key."""
+        if table_name not in self._tables and super().has_table(table_name):
+            self._tables.add(table_name)
+        return table_name in self._tables
 
     def index_connection(self) -> AbstractContextManager[Connection]:
         return self.run_connection(sqlite_event_log.INDEX_SHARD_NAME)
