@@ -51,7 +51,8 @@ def stale_work(project: Project, phase: Phase, selected: Stages = STAGES) -> Wor
     partitions: set[Partition] = set()
     for stage in (stage for stage in phase.stages if stage in selected):
         stale = [p for p in partitions_in_scope(project, stage) if why_stale(project, stage, p)]
-        if stale or any(set(earlier.writes) & set(stage.reads) for earlier in stages):
+        is_fed = any(set(earlier.writes) & set(stage.reads) for earlier in stages)
+        if stale or (is_fed and _has_partitions(project, stage)):
             stages.append(stage)
             partitions.update(stale)
     return Work(phase, tuple(stages), frozenset(partitions)) if stages else None
@@ -69,6 +70,11 @@ def obsolete_manifests(project: Project, selected: Stages = STAGES) -> list[Mani
         return []
     wanted = {stage.name: set(partitions_in_scope(project, stage)) for stage in selected}
     return [m for m in project.lake.manifests() if m.stage in wanted and m.partition not in wanted[m.stage]]
+
+
+def _has_partitions(project: Project, stage: Stage[Any]) -> bool:
+    """False for a stage that the project does not use, whose Dagster step would only cost time."""
+    return any(stage.partitions(project, source) for source in stage.partitioning.sources(project))
 
 
 def _in_scope(project: Project, stage: Stage[Any], source: str) -> list[Partition]:
