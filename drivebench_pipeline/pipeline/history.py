@@ -79,7 +79,7 @@ class RunHistory:
 
     def write(self, kind: str, value: object) -> str:
         """Store a value, and return its file's name."""
-        data = gzip.compress(orjson.dumps(value), mtime=0)
+        data = gzip.compress(orjson.dumps(value), compresslevel=4, mtime=0)
         name = f"{kind}-{content_digest(data)}.json.gz"
         for folder in FOLDERS:
             self._project.lake.put(f"{folder}/{name}", data)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from drivebench_pipeline.domain.decisions import Axis
 
@@ -177,9 +178,14 @@ class ActionPattern:
     axis: Axis
     action: str
     """For `nudge`, the pattern's group is the side."""
-    pattern: re.Pattern[str]
+    words: str
     is_weak: bool
     """It only implies the action, and gives way to any wording that names one."""
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """The `words`, standing alone. They are slow to compile, and every run imports this module."""
+        return re.compile(rf"(?<![\w-])(?:{self.words})(?![\w-])")
 
 
 def _verbs(words: str) -> str:
@@ -292,8 +298,5 @@ _WORDINGS: tuple[tuple[Axis, str, str], ...] = (
 )  # fmt: skip
 
 WORDINGS = tuple(
-    ActionPattern(
-        axis, action.lstrip("~"), re.compile(rf"(?<![\w-])(?:{pattern})(?![\w-])"), action[0] == "~"
-    )
-    for axis, action, pattern in _WORDINGS
+    ActionPattern(axis, action.lstrip("~"), words, action[0] == "~") for axis, action, words in _WORDINGS
 )
