@@ -5,7 +5,7 @@ import numpy as np
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.simulation.actions import DriveOn
 from drivebench_pipeline.simulation.bodies import Body, Conflict, conflict_of
-from drivebench_pipeline.simulation.driver import MAX_BRAKING_MPS2, Drivers, at_step, yield_demands
+from drivebench_pipeline.simulation.driver import MAX_BRAKING_MPS2, USUAL_DRIVER, at_step, yield_demands
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, STEPS, step_of
 from drivebench_pipeline.simulation.simulator import NOW_S, Simulator
 
@@ -14,7 +14,6 @@ _LEAST_STEPS = 3
 _SLOWING_MPS, _PULLING_AWAY_MPS = 1.5, 0.5
 _YIELD_NOTICE_S = 1.5
 _SLOWEST_FREE_MPS = 5.0
-_USUAL_DRIVER = Drivers(*np.array([np.inf, 1.5, 2.0, 1.2, 2.0, 2.5, 0.8, 2.5, 0.5]))
 _UNDER_WAY_MPS = 0.8
 
 
@@ -70,8 +69,8 @@ def _driven(vehicle: Body, ahead: list[Conflict], start: int) -> Floats:
     along = np.full(STEPS, vehicle.along_m[start] + vehicle.half_along_m[start] - EGO_FRONT_M)
     speed = vehicle.speed_mps[start]
     for step, dt_s in zip(range(start, STEPS - 1), vehicle.ego.dt_s[start:], strict=True):
-        cruise = np.minimum(free_mps - speed, _USUAL_DRIVER.accel_mps2)
-        demands = [yield_demands(_USUAL_DRIVER, at_step(c, step), along[step], speed, cruise) for c in ahead]
+        cruise = np.minimum(free_mps - speed, USUAL_DRIVER.accel_mps2)
+        demands = [yield_demands(USUAL_DRIVER, at_step(c, step), along[step], speed, cruise) for c in ahead]
         speed = max(speed + max(min([cruise, *demands]), -MAX_BRAKING_MPS2) * dt_s, 0.0)
         along[step + 1] = along[step] + speed * dt_s
     return along

@@ -23,6 +23,9 @@ _CRUISE_BRAKING_MPS2 = 2.0
 _ALARM_MPS2 = 2.0
 _ALARM_GAP_M = 1.0
 _ALARM_NOTICE_S = 2.0
+_LONGEST_GAP_M, _LONGEST_HEADWAY_S, _COASTING_MPS2 = 6.0, 3.0, 0.7
+"""Nobody follows moving traffic from further back than this, nor slows for it before coasting would do."""
+_TRAFFIC_MPS = 2.0
 
 
 class Drivers(NamedTuple):
@@ -45,6 +48,10 @@ class Drivers(NamedTuple):
     """How long after it has left the driver still does."""
 
 
+USUAL_DRIVER = Drivers(*np.array([8.0, 1.5, 2.0, 1.2, 2.0, 2.5, 0.8, 2.5, 0.5]))
+"""Stands in where there is no log to fit: for other vehicles, and for an ego that never moves."""
+
+
 def cruise_demand(drivers: Drivers, path: DrivenPath, along_m: Floats, speed_mps: Floats) -> Floats:
     """The acceleration towards the desired speed, or the lower one that the next bend allows."""
     target = np.minimum(drivers.desired_mps, np.sqrt(drivers.lateral_mps2 * path.radius_ahead(along_m)))
@@ -63,6 +70,9 @@ def yield_demands(
     room = distance - EGO_FRONT_M - drivers.standstill_m
     slack = drivers.braking_mps2 * drivers.headway_s
     safe = np.sqrt(np.maximum(slack**2 + conflict.speed_mps**2 + 2 * drivers.braking_mps2 * room, 0)) - slack
+    spare = distance - EGO_FRONT_M - _LONGEST_GAP_M - _LONGEST_HEADWAY_S * conflict.speed_mps
+    coasting = conflict.speed_mps + np.sqrt(2 * _COASTING_MPS2 * np.maximum(spare, 0))
+    safe = np.where((spare > 0) & (conflict.speed_mps > _TRAFFIC_MPS), np.maximum(safe, coasting), safe)
     demand = (safe - speed_mps) / drivers.response_s
     unminded_s = np.minimum(conflict.until_s - drivers.anticipation_s, conflict.since_s - drivers.patience_s)
     demand = demand + np.maximum(unminded_s / STEP_S, 0) * np.maximum(cruise_mps2 - demand, 0)

@@ -176,6 +176,11 @@ class EgoLog:
         return np.asarray(np.diff(self.speed_mps) / self.dt_s)
 
     @property
+    def waits(self) -> bool:
+        """Whether it stands for the whole window, so that the log says nothing of how it drives."""
+        return bool(self.speed_mps.max() < STANDING_MPS)
+
+    @property
     def follows_path(self) -> bool:
         """False when the ego reverses or its poses jump, which no driver here can account for."""
         return bool(np.hypot(*(self.poses[:, :2] - self.path.point(self.along_m)).T).max() < _OFF_PATH_M)

@@ -70,7 +70,10 @@ def fit_drivers(ego: EgoLog, conflicts: Conflict) -> Drivers:
     content = np.arange(_CANDIDATES) < len(_CONTENT_MPS)
     top_mps = max(ego.speed_mps[1:].max(), _SLOWEST_TOP_SPEED_MPS)
     desired = top_mps + np.array(_CONTENT_MPS + _HELD_BACK_MPS).T
-    low, high = _bounds(desired, _RANGES)
+    # Keeping close behind a lead is no coincidence of a driver who speeds up just as gently as that does.
+    keeps_close = (_gaps_m(ego, conflicts) < _CLOSE_GAP_S * ego.speed_mps).all()
+    ranges = _RANGES | {"accel_mps2": (_GENTLE_MPS2, _RANGES["accel_mps2"][1])} if keeps_close else _RANGES
+    low, high = _bounds(desired, ranges)
     anchors = rng.uniform(*_bounds(desired, _RANGES | _USUAL))
 
     best, costs = anchors, np.zeros(_CANDIDATES)
@@ -160,13 +163,18 @@ def _following_margin(ego: EgoLog, conflicts: Conflict) -> float:
     speed wanted. So held-back drivers win a tie at a usual gap that is not shrinking, and more than a tie at
     a close one.
     """
-    ahead_m = np.where(conflicts.until_s == 0, conflicts.near_m, np.inf).min(axis=(1, 2))
-    gaps_m = (ahead_m - ego.along_m - EGO_FRONT_M)[:_STEADY_STEPS]
+    gaps_m = _gaps_m(ego, conflicts)[:_STEADY_STEPS]
     gap_m, speed_mps = np.median(gaps_m), np.median(ego.speed_mps[:_STEADY_STEPS])
     if gap_m < _CLOSE_GAP_S * speed_mps:
         return _CLOSE_TIE
     is_usual = gap_m < _LONG_STANDSTILL_M + _LONG_HEADWAY_S * speed_mps
     return _TIE if is_usual and gaps_m[-1] > gaps_m[0] - _SHRINKING_M else -np.inf
+
+
+def _gaps_m(ego: EgoLog, conflicts: Conflict) -> Floats:
+    """By step, from the ego's front to the nearest body in its path."""
+    ahead_m = np.where(conflicts.until_s == 0, conflicts.near_m, np.inf).min(axis=(1, 2))
+    return np.asarray(ahead_m - ego.along_m - EGO_FRONT_M)
 
 
 def _bounds(desired_mps: Floats, ranges: dict[str, tuple[float, float]]) -> tuple[Floats, Floats]:

@@ -14,13 +14,13 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.simulation.actions import Action, AddStopLine, CarryOn, KeepOnly, Remove
 from drivebench_pipeline.simulation.bodies import NO_CONFLICT, Body, Conflict, bodies_of, conflict_of
-from drivebench_pipeline.simulation.driver import Drivers, drive
+from drivebench_pipeline.simulation.driver import USUAL_DRIVER, Drivers, drive
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
 from drivebench_pipeline.simulation.fitting import Residuals, fit_drivers
-from drivebench_pipeline.simulation.runs import SimulatedRun
+from drivebench_pipeline.simulation.runs import EFFECT_M, SimulatedRun
 from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
 
-SIMULATOR_VERSION = 7
+SIMULATOR_VERSION = 8
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
 
@@ -57,7 +57,9 @@ class Simulator:
         self.fitted_along_m = drive(fitted, ego, logged, NOW)[0][:, 0]
         """Where the best driver goes from T=0 without residuals."""
         self.fit_error_m = float(np.abs(self.fitted_along_m - ego.along_m)[future].mean())
-        self.unexplained = _outrun(ego, *drive(fitted, ego, logged, start=1))
+        self.blockers = _blockers(ego, self.conflicts) if ego.waits else {}
+        """What keeps a waiting ego from moving off now, and the metres that each would cost it alone."""
+        self.unexplained = not self.blockers if ego.waits else _outrun(ego, *drive(fitted, ego, logged, 1))
         """Whether the ego goes much slower than any fitted driver sees a reason to."""
         self.logged_stop_line_m = offered_line_m(ego, self.conflicts.values()) if self.unexplained else None
         """Where a stop line would account for a halt that nothing else does."""
@@ -146,12 +148,23 @@ class Simulator:
         if stands.any() and body.heads_our_way(int(stands.argmax())):
             return conflict._replace(near_m=conflict.near_m + body.length_m + _QUEUE_GAP_M)
         knows_lines = any(self.bodies[name].is_stop_line for name in self.conflicts)
-        waits = self.ego.speed_mps.max() < STANDING_MPS and not knows_lines
+        waits = self.ego.waits and not knows_lines
         return conflict if waits and not body.heads_our_way(NOW) else NO_CONFLICT
 
 
 def _conflicts_of(bodies: Mapping[str, Body]) -> dict[str, Conflict]:
     return {name: found for name, body in bodies.items() if (found := conflict_of(body))}
+
+
+def _blockers(ego: EgoLog, conflicts: Mapping[str, Conflict]) -> dict[str, float]:
+    """The bodies that a usual driver would mind now, and that would hold it back if it moved off."""
+
+    def reach_m(conflict: Conflict) -> float:
+        return float(drive(USUAL_DRIVER, ego, _stacked([conflict]), NOW)[0].max())
+
+    minded = {name: c for name, c in conflicts.items() if c.until_s[NOW] <= USUAL_DRIVER.anticipation_s}
+    costs_m = {name: round(reach_m(NO_CONFLICT) - reach_m(c), 2) for name, c in minded.items()}
+    return {name: cost_m for name, cost_m in costs_m.items() if cost_m >= EFFECT_M}
 
 
 def _outrun(ego: EgoLog, along_m: Floats, speed_mps: Floats) -> bool:

@@ -23,7 +23,7 @@ Status = Literal["sustaining", "triggering", "indirect", "dormant", "distractor"
 Explanation = Literal["explained", "unconstrained", "unexplained", "uncertain"]
 
 _STARTS: dict[Status, float] = {"sustaining": NOW_S, "triggering": EARLIER_S}
-_NEARLY_ALONE_M = 0.75
+_NEARLY_ALONE_M, _HARDLY_ALONE_M = 0.75, 0.3
 _CLEARED_BY_S = 2.0
 _SUSPECT_CLEARANCE_M = 0.7
 _SHIELD_DEPTH_M = 2.0
@@ -60,6 +60,9 @@ class CausalVerdict:
     """For a dormant agent without `activation`, the cause whose removal would make it one."""
     may_linger: bool = False
     """For a triggering cause: the drivers disagree on whether removing it now would free the ego too."""
+    may_be_redundant: bool = False
+    """For a cause: it is enough to hold the ego back, by `effect_m`, but something hidden or in doubt may do
+    so just as well."""
 
     @property
     def active(self) -> bool:
@@ -92,6 +95,7 @@ def judge(simulator: Simulator) -> CausalVerdicts:
                 found[verdict.label] = verdict
             elif verdict.active and not found[verdict.label].active:
                 found[verdict.label] = replace(verdict, may_linger=True)
+    found |= _blocking(simulator, found)
     inert = _inert(simulator, [name for name in labels if name in found and not found[name].active])
     _follow_chains(simulator, found, inert)
     found |= _shielded(simulator, found, inert)
@@ -158,7 +162,7 @@ def _causes(simulator: Simulator, status: Status) -> list[CausalVerdict]:
     }
     queued = {ahead for name in names for ahead in holding_up(simulator, name)}
     undecided = [name for name, verdict in verdicts.items() if not verdict.active and name not in queued]
-    group = {name: removed[name].effect_m for name in undecided if simulator.bodies[name].is_named}
+    group = {name: removed[name].effect_m for name in undecided}
     return list((verdicts | _redundant(simulator, group, status)).values())
 
 
@@ -167,28 +171,44 @@ def _redundant(
 ) -> dict[str, CausalVerdict]:
     """Causes that hide each other, in pairs or larger groups: each holds the ego back with the rest gone.
 
-    If one of them nearly matters by itself, it is a cause either way, while the others are left in doubt.
-    All are, if they soon clear the way: whoever does so a moment later is then a cause alone, and keyframes
-    are too far apart to tell.
+    The one that matters most by itself is a cause either way. The others are left in doubt if it nearly
+    matters alone, or if it is the last to clear the way: keyframes are too far apart to tell by how much.
     """
     group = list(solo_effects_m)
     if len(group) < 2:
         return {}
     plans = [[Remove(*group)], *([_all_but(group, name)] for name in group)]
-    freed, *alone = simulator.run_many(plans, start_s=_STARTS[status])
+    freed, *runs = simulator.run_many(plans, start_s=_STARTS[status])
     together = compare(freed, simulator.factual)
-    enough = [name for name, run in zip(group, alone, strict=True) if compare(freed, run).change == "faster"]
-    if together.change != "faster" or len(enough) < 2:
+    alone = {name: compare(freed, run) for name, run in zip(group, runs, strict=True)}
+    enough = [name for name in group if alone[name].change == "faster"]
+    if together.change != "faster" or not enough:
         return {}
-    if solo_effects_m[first := max(enough, key=solo_effects_m.__getitem__)] >= _NEARLY_ALONE_M:
+    first = max(enough, key=solo_effects_m.__getitem__)
+    if solo_effects_m[first] >= _NEARLY_ALONE_M:
         return {first: CausalVerdict(first, status, solo_effects_m[first])}
-    if not any((simulator.conflicts[name].until_s[step_of(_CLEARED_BY_S) :] == 0).any() for name in enough):
+    stays = any((simulator.conflicts[name].until_s[step_of(_CLEARED_BY_S) :] == 0).any() for name in enough)
+    causes = enough if stays or solo_effects_m[first] < _HARDLY_ALONE_M else [first]
+    named = [name for name in causes if simulator.bodies[name].is_named]
+    if len(named) == 1:
+        return {named[0]: CausalVerdict(named[0], status, alone[named[0]].effect_m, may_be_redundant=True)}
+    return {
+        name: CausalVerdict(name, status, together.effect_m, tuple(other for other in named if other != name))
+        for name in named
+    }
+
+
+def _blocking(simulator: Simulator, found: dict[str, CausalVerdict]) -> dict[str, CausalVerdict]:
+    """Whoever is in the way of a waiting ego is a cause, whether or not an unseen signal is one too. Behind
+    a lead, that is the lead's concern.
+    """
+    causes = [name for name, verdict in found.items() if verdict.active]
+    if any(simulator.bodies[name].heads_our_way(NOW) for name in causes):
         return {}
     return {
-        name: CausalVerdict(
-            name, status, together.effect_m, tuple(other for other in enough if other != name)
-        )
-        for name in enough
+        name: CausalVerdict(name, "sustaining", cost_m, may_be_redundant=True)
+        for name, cost_m in simulator.blockers.items()
+        if name not in causes
     }
 
 

@@ -96,6 +96,11 @@ def evidence(verdict: CausalVerdict, names: dict[str, str]) -> str:
         return (
             f"Removing it changes nothing, but after that change the simulated ego falls {distance} behind."
         )
+    if verdict.may_be_redundant:
+        return (
+            f"By itself it would cost the simulated ego {distance}. Something hidden or in doubt, such as a "
+            "signal, may hold the ego back as well."
+        )
     earlier = "1.5 s ago" if verdict.may_linger else "1.5 s ago, but not now,"
     when = "now" if verdict.status == "sustaining" else earlier
     if not verdict.redundant_with:

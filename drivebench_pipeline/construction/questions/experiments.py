@@ -13,7 +13,7 @@ from drivebench_pipeline.domain.naming import MOVING_MPS
 from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
 from drivebench_pipeline.simulation import chains
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, step_of
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
 from drivebench_pipeline.simulation.verdicts import could_enter
 
@@ -28,6 +28,8 @@ _ROADSIDE_M = 20.0
 _NEARLY_IN_M, _IN_TIME_S = 0.5, 3.0
 _UNDER_WAY_MPS = 2.0
 _SHARP_TURN_RAD = radians(45)
+_START_M, _START_S, _MISJUDGED_S = 10.0, 2.0, 1.0
+"""How much of its path a standing ego needs clear, for how long, and the margin on that time."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,34 @@ class Experiments:
         its_mps = np.array([body.speed_along_mps[NOW + 1], body.velocity_mps[NOW + 1, 0]])
         gained_m = np.maximum((self._speed_mps - its_mps) * within_s, 0)
         return _firm(_exceeds(gained_m, gaps_m), _exceeds(gaps_m, gained_m), gained_m[0])
+
+    def blocks_the_start(self, red: Subject) -> ExperimentResult | None:
+        """Whether it is in the way of a standing ego that wants to move off."""
+        blocks = self._blocks_the_start(red.label) if red.agent else None
+        return None if blocks is None else ExperimentResult(blocks)
+
+    def clears_the_start(self, red: Subject) -> ExperimentResult | None:
+        """Whether no road user is in a standing ego's way once this one is gone."""
+        if self.blocks_the_start(red) is None:
+            return None
+        bodies = self.simulator.bodies
+        others = [name for name in bodies if name != red.label and not bodies[name].is_stop_line]
+        blocks = [self._blocks_the_start(name) for name in others]
+        return _firm(all(answer is False for answer in blocks), any(blocks))
+
+    def _blocks_the_start(self, name: str) -> bool | None:
+        if self._speed_mps >= STANDING_MPS:
+            return None
+        plainly, nearly = [], []
+        for world in self._worlds:
+            body = world.simulator.bodies[name]
+            gaps_m = body.along_m - body.half_along_m - body.ego.along_m[NOW] - EGO_FRONT_M
+            is_near = (gaps_m > 0) & (_MISJUDGED * gaps_m + _MISJUDGED_M <= _START_M)
+            may_be_near = (gaps_m > -EGO_FRONT_M) & (gaps_m < _MISJUDGED * _START_M + _MISJUDGED_M)
+            soon, later = (slice(NOW + 1, step_of(_START_S + way * _MISJUDGED_S) + 1) for way in (-1, 1))
+            plainly.append((is_near & (body.clearance_m < -_WELL_INSIDE_M))[soon].any())
+            nearly.append((may_be_near & (body.clearance_m < _NEARLY_IN_M))[NOW : later.stop].any())
+        return True if all(plainly) else None if any(nearly) else False
 
     def as_the_graph_says(self, red: Subject) -> ExperimentResult | None:
         """The graph's own claim, for what the simulator cannot judge. It must bear out a road user's."""

@@ -85,6 +85,8 @@ def simulator_verdicts(sample: Sample) -> SimulatorVerdicts:
 def in_words(verdict: CausalVerdict) -> str:
     """Explain a verdict in a sentence."""
     distance = f"{abs(verdict.effect_m):.1f} m"
+    if verdict.may_be_redundant:
+        return f"By itself it would cost the simulated ego {distance}, though something else may do so too."
     partners = f" together with {', '.join(verdict.redundant_with)}" if verdict.redundant_with else ""
     return {
         "sustaining": f"Removing it now{partners} puts the simulated ego {distance} further on by 4 s.",

@@ -22,7 +22,7 @@ _FREE_ROAD_MPS = 6.0
 _LOOK_AHEAD_S = 2.0
 _STILL_MPS, _ENTERING_MPS = 0.5, 1.4
 _ALIGNED = 0.7
-_QUEUE_GAP_M = 12.0
+_QUEUE_GAP_M, _START_M = 12.0, 10.0
 _STRAIGHTEST_PER_M = 1e-6
 _TURNS_RAD = {"GO STRAIGHT": (-0.15, 0.15), "TURN LEFT": (0.25, 1.0), "TURN RIGHT": (-1.0, -0.25)}
 """How far the road may turn within the horizon, given the navigation command."""
@@ -61,6 +61,11 @@ class Forecast:
         """Whether it is, or is heading, in the lane ahead."""
         hazard = self._hazards[agent.label]
         return hazard is not None and bool(np.isfinite(hazard[0][_tick(0) :]).any())
+
+    def blocks_the_start(self, agent: ObservedAgent) -> bool:
+        """Whether it is, or is heading, in the first metres of the lane within a second."""
+        hazard = self._hazards[agent.label]
+        return hazard is not None and bool(hazard[0][_tick(0) : _tick(1)].min() < _NOSE_M + _START_M)
 
     def gap_m(self, agent: ObservedAgent) -> float:
         """Along the lane, from the ego's front to its near end."""

@@ -11,7 +11,7 @@ from drivebench_pipeline.domain.questions import LETTERS, NONE_OPTION, Frame, pl
 from drivebench_pipeline.domain.tasks import Observation, ObservedAgent, Query
 from drivebench_pipeline.models.baselines.forecast import Forecast, Supposition
 
-VERSION = 3
+VERSION = 4
 """Raise it when the same observation and query would get another answer."""
 
 _NOTHING = re.compile(r"\b(?:none|nothing|no one|neither)\b")
@@ -91,12 +91,19 @@ def _veers(read: _ParsedQuestion, agent: ObservedAgent) -> _Answer:
     return read.held_back(agent, *read.forecast.observation.agents, veer_m=veer_m)
 
 
+def _clears_the_start(read: _ParsedQuestion, agent: ObservedAgent) -> _Answer:
+    others = [other for other in read.forecast.observation.agents if other.label != agent.label]
+    return not any(map(read.forecast.blocks_the_start, others)), Supposition()
+
+
 def _has_set_off(agent: ObservedAgent) -> bool:
     speeds = [state.speed_mps for state in agent.history if state.speed_mps is not None]
     return min(speeds, default=math.inf) < STILL_MPS < (agent.speed_mps or 0)
 
 
 _OF_ONE: dict[str, Callable[..., _Answer]] = {
+    "clear to move off": _clears_the_start,
+    "wanted to move off": lambda read, it: (read.forecast.blocks_the_start(it), Supposition()),
     "alone hold": lambda read, it: read.held_back(it, *read.forecast.observation.agents),
     "moving into your lane": lambda read, it: read.changed(Supposition(entering=it.label, frame=read.frame)),
     "braked": lambda read, it: read.changed(Supposition(stopping=it.label)),
