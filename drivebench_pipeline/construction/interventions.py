@@ -159,7 +159,7 @@ def _path_end_s(action: SimulatedAction) -> float:
 
 def _stop_lines(sample: Sample, graph: Graph) -> dict[str, float]:
     """Where nobody has placed the one thing that bars the way, an otherwise unexplained halt does."""
-    labels = {agent.label for agent in sample.agents}
+    labels = {agent.label for agent in sample.agents} | {signal.label for signal in sample.record.signals}
     edges = [edge for edge in graph.ego_edges if edge.active and edge.source not in labels]
     holding = {edge.source for edge in edges if edge.effect_type != "GRANTS_PROCEED"}
     lines = {n.id: n.stop_line_m for n in graph.nodes if n.id in holding and n.stop_line_m is not None}

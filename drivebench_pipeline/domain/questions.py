@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from drivebench_pipeline.domain.decisions import DECISION, PAIRS
-from drivebench_pipeline.domain.records import Point
+from drivebench_pipeline.domain.records import Point, SignalState
 from drivebench_pipeline.domain.tables import QUESTION_KEY, Check, QuestionRow, Row, Table
 
 RED, BLUE = "red", "blue"
@@ -51,6 +51,9 @@ class Mark(Row):
     )
     outline: list[Point] = Field(
         default=[], description="Its footprint or its stop line at T=0, for a view from above."
+    )
+    signal_state: SignalState | None = Field(
+        default=None, description="A logged signal's state at T=0, which is drawn as a lamp on its stop line."
     )
 
 

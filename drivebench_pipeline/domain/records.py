@@ -26,6 +26,7 @@ REAR_PAIR = ("cam_back_left", "cam_back_right")
 """These stand in for the rear camera in a rig that has none."""
 MapLayer = Literal["drivable", "lane", "intersection", "crossing", "stop_line", "walkway", "car_park"]
 LineLayer = Literal["centreline", "lane_divider", "road_divider"]
+SignalState = Literal["red", "amber", "green", "unknown"]
 
 
 class Point(Row):
@@ -85,6 +86,20 @@ class ImageRef(Row):
     path: str = Field(description="Relative to the source's image folder.")
 
 
+class Signal(Row):
+    """A traffic signal for one lane, at the point where that lane's traffic stops for it."""
+
+    label: str = Field(description="Its name in graphs, such as `lane_signal_1`.")
+    signal_id: str = Field(description="The dataset's id for it.")
+    x_m: float
+    y_m: float
+    yaw_rad: float | None = Field(default=None, description="The way that its traffic heads there.")
+    leads_to: Point | None = Field(default=None, description="A point on the way or turn that it governs.")
+    state: SignalState = Field(description="At T=0.")
+    history: list[SignalState] = Field(description="At −1.5, −1 and −0.5 s.")
+    future: list[SignalState] = Field(description="From 0.5 to 4 s. Models never see it.")
+
+
 class Record(SampleRow):
     """A sample's ego, cameras and origin."""
 
@@ -107,6 +122,7 @@ class Record(SampleRow):
     route: list[Point] = Field(
         default=[], description="The ego's logged path beyond `future`. Models never see it."
     )
+    signals: list[Signal] = Field(default=[], description="The signals near the ego, where a log has states.")
     calibration: list[Camera] = Field(default=[], description="The cameras at T=0.")
     past_calibration: list[PastCamera] = Field(
         default=[], description="The cameras at the three earlier slots, also from the ego at T=0."

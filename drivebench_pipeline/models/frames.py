@@ -87,7 +87,8 @@ def marked_picture(frames: Collection[Picture], marks: Sequence[Mark]) -> Pictur
             raise broken_image(frame) from None
 
     shapes = [(m.tag, m.outline) if camera == FROM_ABOVE else (m.tag, m.box, m.line) for m in marks]
-    name = fingerprint(MARKED, MARKS_VERSION, frame.sha256, camera, shapes)
+    states = [mark.signal_state for mark in marks if mark.signal_state]
+    name = fingerprint(MARKED, MARKS_VERSION, frame.sha256, camera, shapes, *states)
     return replace(frame, sha256=name, camera=MARKED, draw=draw, only_marked=False)
 
 

@@ -1,6 +1,7 @@
 """The scene from above. Every slot has the frame and scale of T=0, so motion shows between them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.graphs import EGO_ID
-from drivebench_pipeline.domain.records import MapArea, MapLine, Point, Sample
+from drivebench_pipeline.domain.records import MapArea, MapLine, Point, Sample, Signal
 from drivebench_pipeline.pictures.labels import (
     AREAS,
     DASHED,
@@ -19,7 +20,9 @@ from drivebench_pipeline.pictures.labels import (
     GROUPS,
     INK,
     LINES,
+    PAPER,
     PATHS,
+    SIGNALS,
     Rect,
 )
 from drivebench_pipeline.pictures.scene import (
@@ -41,6 +44,7 @@ _MARGIN_M = 7
 _MOVING_MPS = 0.5
 _TEXT_PX = 15
 _SHORTEST_ARROWED_M = 6
+_SIGNAL_STROKE_M = 3
 _KEY_NAMES = {"centreline": "way of traffic"}
 
 
@@ -74,6 +78,7 @@ class BirdsEyeView:
         self._rings(canvas)
         things = [thing for footprint in self.footprints if (thing := self._footprint(canvas, footprint))]
         tips = [self._motion(canvas, p) for p in self.footprints if (p.speed_mps or 0) >= _MOVING_MPS]
+        self._over_the_traffic(canvas)
         for name, path in self.overlay.paths.items() if self.overlay else ():
             points = self.pixels(np.reshape(path, (-1, 3))[:, 1:])
             is_logged = name == "logged"
@@ -106,6 +111,9 @@ class BirdsEyeView:
             elif (arrow := traffic_arrow(line)) is not None:
                 canvas.arrow(self.pixels(arrow), LINES[line.layer], 1.5)
 
+    def _over_the_traffic(self, canvas: "Canvas") -> None:
+        """Draw what no road user may hide."""
+
     def _rings(self, canvas: "Canvas") -> None:
         turn = np.linspace(0, 2 * np.pi, 120)
         circle = np.column_stack([np.cos(turn), np.sin(turn)])
@@ -136,6 +144,32 @@ class BirdsEyeView:
         return (left, top, right, bottom), footprint.label, colour
 
 
+@dataclass(frozen=True)
+class SignalledView(BirdsEyeView):
+    """A view with signals. Requests are journalled under a hash of a view's fields, so those without signals
+    must not have the field.
+    """
+
+    signals: Sequence[Signal] = ()
+    """Each with the state of this slot, and no other."""
+
+    def _keys(self) -> list[tuple[str, str]]:
+        shown = {signal.state for signal in self.signals}
+        return super()._keys() + [
+            (f"{name} signal", colour) for name, colour in SIGNALS.items() if name in shown
+        ]
+
+    def _over_the_traffic(self, canvas: "Canvas") -> None:
+        """Draw each as a lamp at its stop point, or at the tip of a stroke towards the way it governs."""
+        for signal in self.signals:
+            stop = lamp = np.array([signal.x_m, signal.y_m])
+            if signal.leads_to and (length_m := np.hypot(*(way := plane([signal.leads_to])[0] - stop))):
+                lamp = stop + way * _SIGNAL_STROKE_M / length_m
+                canvas.line(self.pixels([stop, lamp]), SIGNALS[signal.state], 3)
+            canvas.dot(self.pixels(lamp), 11, PAPER)
+            canvas.dot(self.pixels(lamp), 9, SIGNALS[signal.state])
+
+
 def plane(points: list[Point]) -> Floats:
     """Return points as an (n, 2) array."""
     return np.array([(point.x_m, point.y_m) for point in points]).reshape(-1, 2)
@@ -164,13 +198,19 @@ def _reach_for(offsets_m: Floats) -> int:
 
 def birds_eye_views(sample: Sample) -> dict[str, BirdsEyeView]:
     """Return a sample's view from above for each slot."""
-    reach, views = reach_m(sample), {}
-    for slot, t_s in SLOT_TIMES_S.items():
+    reach, views = reach_m(sample), dict[str, BirdsEyeView]()
+    for number, (slot, t_s) in enumerate(SLOT_TIMES_S.items()):
         title = f"From above, {f'{-t_s:g} s ago' if t_s else 'now'}. Up is where the ego heads now."
         title += " Arrows on boxes: motion."
         if sizes_are_assumed(sample):
             title += " Box sizes are assumed."
-        views[slot] = BirdsEyeView(title, reach, footprints_at(sample, t_s), sample.areas, sample.lines)
+        signals = [
+            signal.model_copy(update={"label": "", "state": state, "history": [], "future": []})
+            for signal in sample.record.signals
+            if (state := [*signal.history, signal.state][number]) != "unknown"
+        ]
+        parts = title, reach, footprints_at(sample, t_s), sample.areas, sample.lines
+        views[slot] = SignalledView(*parts, signals=signals) if signals else BirdsEyeView(*parts)
     return views
 
 

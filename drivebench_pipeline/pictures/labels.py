@@ -19,6 +19,7 @@ AREAS = {
 }
 """In the order in which they are painted."""
 LINES = {"centreline": "#8791a1", "lane_divider": "#cfd4dc", "road_divider": "#d9b93c"}
+SIGNALS = {"red": "#ff3b30", "amber": "#ffb000", "green": "#19e06a"}
 PATHS = {"logged": "#ffffff", "counterfactual": "#ff6bd6"}
 MARKS = {"red": "#ff1a1a", "blue": "#1a6bff"}
 LETTERED_MARK = "#ff1a1a"

@@ -10,7 +10,7 @@ from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import FROM_ABOVE, Mark
 from drivebench_pipeline.domain.records import Point, Sample
 from drivebench_pipeline.pictures.birds_eye import SIDE_PX, BirdsEyeView, birds_eye_views, plane
-from drivebench_pipeline.pictures.labels import INK, LETTERED_MARK, MARKS, PAPER, place_labels
+from drivebench_pipeline.pictures.labels import INK, LETTERED_MARK, MARKS, MUTED, PAPER, SIGNALS, place_labels
 
 if TYPE_CHECKING:
     from drivebench_pipeline.pictures.canvas import Canvas
@@ -52,6 +52,8 @@ def draw_marks(
     for mark, shape in zip(marks, shapes, strict=True):
         canvas.line(shape, PAPER, line_px + 2)
         canvas.line(shape, MARKS.get(mark.tag, LETTERED_MARK), line_px)
+        if mark.signal_state:
+            _draw_lamps(canvas, shape.mean(axis=0), mark.signal_state, text_px)
     title = (0.0, 0.0, 0.0, 0.0)
     if camera != FROM_ABOVE:
         name = f"{camera.removeprefix('cam_').replace('_', ' ').capitalize()} camera, now"
@@ -68,6 +70,14 @@ def draw_marks(
             canvas.rectangle(place, LETTERED_MARK, PAPER)
             canvas.text(centre, mark.tag, text_px, PAPER, "mm")
     return canvas.jpeg()
+
+
+def _draw_lamps(canvas: "Canvas", foot: Floats, state: str, lamp_px: float) -> None:
+    """Draw a traffic light that stands on a point, since no log says where a camera sees the real one."""
+    x, y = foot.tolist()
+    canvas.rectangle((x - 0.6 * lamp_px, y - 3.5 * lamp_px, x + 0.6 * lamp_px, y - 0.3 * lamp_px), INK, PAPER)
+    for place, (name, colour) in enumerate(SIGNALS.items()):
+        canvas.dot((x, y - (2.9 - place) * lamp_px), 0.42 * lamp_px, colour if name == state else MUTED)
 
 
 def _shape(mark: Mark, camera: str, canvas: "Canvas", line_px: int) -> Floats:

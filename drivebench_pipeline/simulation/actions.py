@@ -52,7 +52,7 @@ class MotionChange(ABC):
 
 @dataclass(frozen=True)
 class AddStopLine:
-    """A light turns red, or an obstacle appears, this far along the path from the ego's origin at T=0."""
+    """Turn a logged signal red, or add a line this far along the path from the ego's origin at T=0."""
 
     label: str
     at_m: float

@@ -12,13 +12,13 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.actions import Action, AddStopLine, CarryOn, KeepOnly, Remove
+from drivebench_pipeline.simulation.actions import Action, AddStopLine, CarryOn, Freeze, KeepOnly, Remove
 from drivebench_pipeline.simulation.bodies import NO_CONFLICT, Body, Conflict, bodies_of, conflict_of
 from drivebench_pipeline.simulation.driver import USUAL_DRIVER, Drivers, drive
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
 from drivebench_pipeline.simulation.fitting import Residuals, fit_drivers
 from drivebench_pipeline.simulation.runs import EFFECT_M, SimulatedRun
-from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m
+from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m, signals_ahead
 
 SIMULATOR_VERSION = 8
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
@@ -44,6 +44,8 @@ class Simulator:
         self.ego = ego = EgoLog.of(sample.record)
         self.bodies = bodies_of(sample, ego)
         self.stop_lines = dict(stop_lines or {})
+        self.signals = signals_ahead(sample, ego, self.stop_lines.values())
+        self.bodies |= {label: ahead.line for label, ahead in self.signals.items()}
         for name, at_m in sorted(self.stop_lines.items()):
             self.bodies[name] = logged_line(self._unused(name), at_m, ego)
         self.conflicts = self._logged = _conflicts_of(self.bodies)
@@ -67,12 +69,16 @@ class Simulator:
         """No intervention: exactly the log."""
 
     def carried_on(self) -> "Simulator":
-        """The same drivers in the future that can be foreseen at T=0: everyone else keeps their velocity."""
+        """The same drivers in the future that can be foreseen at T=0: everyone else keeps their velocity,
+        and each signal its state.
+        """
         other = copy(self)
         other.bodies = {
             name: body if body.is_stop_line else body.moved(CarryOn(name).poses(body, NOW), NOW)
             for name, body in self.bodies.items()
         }
+        for label, ahead in self.signals.items():
+            other.bodies[label] = ahead.line.moved(Freeze(label).poses(ahead.line, NOW), NOW)
         other.conflicts = _conflicts_of(other.bodies)
         other.factual = other.run()
         return other
@@ -105,7 +111,10 @@ class Simulator:
         agents = {name for name, body in scene.items() if body.is_agent}
         for action in actions:
             if isinstance(action, AddStopLine):
-                scene[action.label] = added_line(self._unused(action.label), action.at_m, self.ego, start)
+                if (ahead := self.signals.get(action.label)) is None:
+                    scene[action.label] = added_line(self._unused(action.label), action.at_m, self.ego, start)
+                elif ahead.governs:
+                    scene[action.label] = added_line(action.label, ahead.at_m, self.ego, start)
                 continue
             named = set(action.labels) if isinstance(action, Remove) else {action.label}
             if unknown := named - self.bodies.keys():
@@ -148,6 +157,7 @@ class Simulator:
         if stands.any() and body.heads_our_way(int(stands.argmax())):
             return conflict._replace(near_m=conflict.near_m + body.length_m + _QUEUE_GAP_M)
         knows_lines = any(self.bodies[name].is_stop_line for name in self.conflicts)
+        knows_lines |= any(ahead.governs for ahead in self.signals.values())
         waits = self.ego.waits and not knows_lines
         return conflict if waits and not body.heads_our_way(NOW) else NO_CONFLICT
 

@@ -7,13 +7,21 @@ from typing import Literal
 import numpy as np
 
 from drivebench_pipeline.domain.naming import TWO_WHEELERS
-from drivebench_pipeline.domain.records import Agent
-from drivebench_pipeline.simulation.actions import Brake, EnterPath, MotionChange, Remove, SpeedUp
+from drivebench_pipeline.domain.records import Agent, Sample
+from drivebench_pipeline.simulation.actions import (
+    AddStopLine,
+    Brake,
+    EnterPath,
+    MotionChange,
+    Remove,
+    SpeedUp,
+)
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
+from drivebench_pipeline.simulation.stop_lines import offered_line_m, place_of_halt
 
 _OUTSIDE_LANE_M, _WITHIN_REACH_M = 0.3, 15.0
 _CROSSWISE = 0.7
@@ -63,6 +71,8 @@ class CausalVerdict:
     may_be_redundant: bool = False
     """For a cause: it is enough to hold the ego back, by `effect_m`, but something hidden or in doubt may do
     so just as well."""
+    effect: Literal["slows", "grants"] = "slows"
+    """`grants`: it is a green signal, and turning it red is what moves the ego."""
 
     @property
     def active(self) -> bool:
@@ -96,12 +106,31 @@ def judge(simulator: Simulator) -> CausalVerdicts:
             elif verdict.active and not found[verdict.label].active:
                 found[verdict.label] = replace(verdict, may_linger=True)
     found |= _blocking(simulator, found)
-    inert = _inert(simulator, [name for name in labels if name in found and not found[name].active])
+    passable = {name for name, s in simulator.signals.items() if s.signal.state == "green" or s.is_run}
+    found = _without(found, passable)
+    inert = _inert(simulator, [n for n in labels if n in found and not found[n].active and n not in passable])
     _follow_chains(simulator, found, inert)
     found |= _shielded(simulator, found, inert)
     found |= _idle(simulator, found)
+    found |= _passable(simulator, sorted(passable))
     by_label = {label: found.get(label, CausalVerdict(label, "distractor")) for label in labels}
     return CausalVerdicts(by_label, _explanation(simulator, found))
+
+
+def judge_with_places(sample: Sample) -> tuple[Simulator, CausalVerdicts]:
+    """Judge a sample. A halt that no signal's state accounts for is put down to the stop line, crossing or
+    junction that the map has there, which becomes the simulator's one stop line, named after it.
+    """
+    simulator = Simulator(sample)
+    ego, knows_signal = simulator.ego, any(ahead.governs for ahead in simulator.signals.values())
+    if (simulator.unexplained or ego.waits) and not knows_signal:
+        queue = [c for name, c in simulator.conflicts.items() if simulator.bodies[name].heads_our_way(NOW)]
+        at_m = offered_line_m(ego, queue)
+        if at_m is not None and at_m > 0 and (place := place_of_halt(sample, ego, at_m)):
+            placed = Simulator(sample, {(name := f"{place.replace(' ', '_')}_ahead"): at_m})
+            if (verdicts := judge(placed)).by_label[name].active and not placed.unexplained:
+                return placed, verdicts
+    return simulator, judge(simulator)
 
 
 def could_enter(body: Body, agent: Agent, step: int) -> bool:
@@ -212,6 +241,38 @@ def _blocking(simulator: Simulator, found: dict[str, CausalVerdict]) -> dict[str
     }
 
 
+def _without(found: dict[str, CausalVerdict], labels: set[str]) -> dict[str, CausalVerdict]:
+    """The verdicts with these in doubt, and no longer named as hiding another cause."""
+    kept = {}
+    for name, verdict in found.items():
+        others = tuple(other for other in verdict.redundant_with if other not in labels)
+        is_hidden = verdict.may_be_redundant or others != verdict.redundant_with
+        verdict = replace(verdict, redundant_with=others, may_be_redundant=is_hidden)
+        kept[name] = CausalVerdict(name, "uncertain") if name in labels else verdict
+    return kept
+
+
+def _passable(simulator: Simulator, labels: list[str]) -> dict[str, CausalVerdict]:
+    """The signals that are green, or that the ego runs. Green grants if turning it red would slow the ego.
+
+    One that is run, or about to change, or before which the ego slows for no reason, stays in doubt.
+    """
+    verdicts = {}
+    for label in (label for label in labels if simulator.signals[label].governs):
+        ahead, verdicts[label] = simulator.signals[label], CausalVerdict(label, "uncertain")
+        if ahead.is_run or simulator.unexplained or not np.isnan(ahead.line.poses[NOW:]).all():
+            continue
+        effects = {
+            status: compare(simulator.run(AddStopLine(label, ahead.at_m), start_s=start_s), simulator.factual)
+            for status, start_s in _STARTS.items()
+        }
+        if status := next((status for status in effects if effects[status].change == "slower"), None):
+            verdicts[label] = CausalVerdict(label, status, effects[status].effect_m, effect="grants")
+        elif all(effect.change == "same" for effect in effects.values()):
+            verdicts[label] = CausalVerdict(label, "distractor")
+    return verdicts
+
+
 def _all_but(names: list[str], kept: str) -> Remove:
     return Remove(*(name for name in names if name != kept))
 
@@ -293,11 +354,13 @@ def _is_suspect(simulator: Simulator, label: str) -> bool:
 
 
 def _explanation(simulator: Simulator, found: dict[str, CausalVerdict]) -> Explanation:
+    """A cause that does not slow the ego explains a sample only if nothing that might is in doubt."""
     if simulator.unexplained:
         return "unexplained"
-    if any(verdict.active and simulator.bodies[name].is_named for name, verdict in found.items()):
+    causes = [v for name, v in found.items() if v.active and simulator.bodies[name].is_named]
+    if any(cause.effect == "slows" for cause in causes):
         return "explained"
-    held = any(
-        name in simulator.conflicts and (v.active or v.status == "uncertain") for name, v in found.items()
-    )
-    return "uncertain" if held else "unconstrained"
+    in_the_way = [v for name, v in found.items() if name in simulator.conflicts and v not in causes]
+    if any(verdict.active or verdict.status == "uncertain" for verdict in in_the_way):
+        return "uncertain"
+    return "explained" if causes else "unconstrained"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from drivebench_pipeline.construction.graphs import descriptions
-from drivebench_pipeline.construction.graphs.validity import AGENT, LAYERS
+from drivebench_pipeline.construction.graphs.validity import AGENT, CONTROL, LAYERS
 from drivebench_pipeline.domain.graphs import (
     AFFECTED_STATE,
     AFFECTS,
@@ -24,16 +24,22 @@ from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.chains import set_off_together
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
-from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
+from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge_with_places
+
+_OTHER_EFFECTS = {"grants": "GRANTS_PROCEED"}
 
 
 def author_graph(sample: Sample) -> Graph:
     """Simulate a sample and write its graph."""
-    simulator = Simulator(sample)
-    verdicts, bodies = judge(simulator), simulator.bodies
-    agents = {agent.label: agent for agent in sample.agents}
+    simulator, verdicts = judge_with_places(sample)
+    bodies, agents = simulator.bodies, {agent.label: agent for agent in sample.agents}
+    controls = {
+        label: descriptions.control_node(simulator, label)
+        for label in verdicts.by_label.keys() - agents.keys()
+    }
     names = {label: describe(agent) for label, agent in agents.items()}
     names |= unambiguous_names(sample.agents, sample.background)
+    names |= {label: node.label.lower() for label, node in controls.items()}
     linked = verdicts.having("sustaining", "triggering", "dormant")
     in_graph = linked + verdicts.having("indirect")
     ego_state = descriptions.ego_state(simulator, verdicts, names)
@@ -47,20 +53,14 @@ def author_graph(sample: Sample) -> Graph:
         ego_state=ego_state,
         nodes=[
             descriptions.ego_node(ego_state),
-            *(_node(agents[v.label], bodies[v.label], names[v.label]) for v in in_graph),
+            *(
+                controls.get(v.label) or _node(agents[v.label], bodies[v.label], names[v.label])
+                for v in in_graph
+            ),
         ],
         ego_edges=[_ego_edge(verdict, bodies[verdict.label], names) for verdict in linked],
         inter_node_edges=list(_links(in_graph, bodies, names)),
-        distractors=[
-            Distractor(
-                id=verdict.label,
-                type=AGENT,
-                category=agents[verdict.label].category,
-                position_relative_to_ego=descriptions.position(agents[verdict.label], bodies[verdict.label]),
-                rejection_reason=descriptions.rejection(simulator, agents[verdict.label], verdict),
-            )
-            for verdict in verdicts.having("distractor")
-        ],
+        distractors=[_distractor(simulator, v, agents.get(v.label)) for v in verdicts.having("distractor")],
         uncertain=[verdict.label for verdict in verdicts.having("uncertain")],
         fit_error_m=round(simulator.fit_error_m, 3),
     )
@@ -76,7 +76,7 @@ def _links(
                 source=verdict.label,
                 target=held,
                 relation=AFFECTS,
-                layer=LAYERS[AGENT, AGENT],
+                layer=LAYERS[CONTROL if bodies[verdict.label].is_stop_line else AGENT, AGENT],
                 justification=why,
             )
     for one, other in combinations([verdict for verdict in verdicts if verdict.active], 2):
@@ -106,9 +106,26 @@ def _node(agent: Agent, body: Body, name: str) -> Node:
     )
 
 
+def _distractor(simulator: Simulator, verdict: CausalVerdict, agent: Agent | None) -> Distractor:
+    if agent:
+        node = _node(agent, simulator.bodies[agent.label], agent.label)
+        reason = descriptions.rejection(simulator, agent, verdict)
+    else:
+        node = descriptions.control_node(simulator, verdict.label)
+        reason = descriptions.signal_rejection(simulator.signals[verdict.label])
+    return Distractor(
+        id=node.id,
+        type=node.type,
+        category=node.category,
+        position_relative_to_ego=node.position_relative_to_ego,
+        rejection_reason=reason,
+    )
+
+
 def _ego_edge(verdict: CausalVerdict, body: Body, names: dict[str, str]) -> EgoEdge:
     """Traffic going the ego's way sets its pace; anything else in the path bars it."""
     effect_type = "CONSTRAINS_LONGITUDINAL" if body.heads_our_way(NOW) else "INHIBITS_PROCEED"
+    effect_type = _OTHER_EFFECTS.get(verdict.effect, effect_type)
     return EgoEdge(
         source=verdict.label,
         effect_type=effect_type,

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drivebench_pipeline.construction.graphs.validity import (
+    CONTROL,
     TREND_MPS,
     TURN_RAD,
     speed_band,
@@ -12,17 +13,21 @@ from drivebench_pipeline.construction.graphs.validity import (
 )
 from drivebench_pipeline.domain.geometry import wrap_angle
 from drivebench_pipeline.domain.graphs import EGO_ID, EgoState, Motion, Node, SceneContext
+from drivebench_pipeline.domain.questions import place_in_words
 from drivebench_pipeline.domain.records import Agent
 from drivebench_pipeline.domain.text import capitalised
 from drivebench_pipeline.simulation.actions import Brake, EnterPath
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS
 from drivebench_pipeline.simulation.simulator import Simulator
+from drivebench_pipeline.simulation.stop_lines import SignalAhead
 from drivebench_pipeline.simulation.verdicts import Activation, CausalVerdict, CausalVerdicts
 
 _ALONG_SHARE = 0.7
 _SPEED_CHANGE_MPS = 1.5
 _FAR_OFF_M = 4.5
+STATE_UNKNOWN = "Unknown: the log has no state for any signal here"
+"""The state of a place on the map that a halt is put down to."""
 
 _SHARP_TURN_RAD = 0.8
 _LOOK_AHEAD_M = 30.0
@@ -65,15 +70,46 @@ def motion(body: Body) -> Motion:
     )
 
 
+def control_node(simulator: Simulator, label: str) -> Node:
+    """A logged signal, or the place on the map that a halt is put down to."""
+    if ahead := simulator.signals.get(label):
+        signal, at_m = ahead.signal, ahead.at_m
+        category, noun, state = f"signal.{signal.state}", f"{signal.state} light", capitalised(signal.state)
+        place = place_in_words(signal.x_m, signal.y_m)
+    else:
+        category, at_m, state = label.removesuffix("_ahead"), simulator.stop_lines[label], STATE_UNKNOWN
+        noun, place = category.replace("_", " "), place_in_words(at_m, 0)
+    return Node(
+        id=label,
+        type=CONTROL,
+        category=category,
+        label=f"The {noun} {place.replace('your', 'the')}",
+        state=state,
+        position_relative_to_ego=place.replace("your", "the"),
+        stop_line_m=at_m,
+    )
+
+
+def signal_rejection(ahead: SignalAhead) -> str:
+    """Why a logged signal does not matter."""
+    if not ahead.governs:
+        return "It governs another lane."
+    return f"Turning it {'red' if ahead.signal.state == 'green' else 'green'} changes nothing within 4 s."
+
+
 def mechanism(verdict: CausalVerdict, body: Body, name: str) -> str:
     """How an agent bears on the ego."""
     if verdict.shielded_by:
         return capitalised(f"{name} is in the ego's way, but something nearer holds the ego back first.")
     if verdict.activation:
         return f"The ego would have to slow if {name} {_change(verdict.activation, body)}."
+    if verdict.effect == "grants":
+        return capitalised(f"{name} lets the ego drive on.")
     if verdict.status == "triggering":
         since = "may still do" if verdict.may_linger else "no longer does"
         return capitalised(f"{name} held the ego back a moment ago, and {since}.")
+    if body.is_stop_line:
+        return f"The ego stops or slows for {name}."
     if not body.heads_our_way(NOW):
         does = "blocks" if body.is_static else "crosses or enters"
         return f"The ego gives way to {name}, which {does} its path."
@@ -96,10 +132,13 @@ def evidence(verdict: CausalVerdict, names: dict[str, str]) -> str:
         return (
             f"Removing it changes nothing, but after that change the simulated ego falls {distance} behind."
         )
+    if verdict.effect == "grants":
+        when = "now" if verdict.status == "sustaining" else "1.5 s ago"
+        return f"Turning it red {when} puts the simulated ego {distance} behind by 4 s."
     if verdict.may_be_redundant:
         return (
-            f"By itself it would cost the simulated ego {distance}. Something hidden or in doubt, such as a "
-            "signal, may hold the ego back as well."
+            f"By itself it would cost the simulated ego {distance}. Something else, such as a signal, "
+            "may hold the ego back as well."
         )
     earlier = "1.5 s ago" if verdict.may_linger else "1.5 s ago, but not now,"
     when = "now" if verdict.status == "sustaining" else earlier
@@ -114,6 +153,8 @@ def evidence(verdict: CausalVerdict, names: dict[str, str]) -> str:
 
 def link(body: Body, name: str, held_name: str) -> str:
     """What the log shows of one agent holding up another."""
+    if body.is_stop_line:
+        return f"In the log, {held_name} slows or waits at {name}."
     if body.heads_our_way(NOW):
         return f"In the log, {held_name} queues close behind {name}."
     return f"In the log, {held_name} slows or waits while {name} crosses close before it."

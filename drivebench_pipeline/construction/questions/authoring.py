@@ -6,7 +6,6 @@ from typing import Any
 
 from drivebench_pipeline.config.schema import MARKED_CAMERAS
 from drivebench_pipeline.construction.categories import BY_NAME, QuestionCategory, difficulty_of
-from drivebench_pipeline.construction.graphs.validity import SUSTAINING
 from drivebench_pipeline.construction.interventions import ANCHORS, Trials
 from drivebench_pipeline.construction.questions.controls import (
     KeyedSubjects,
@@ -89,7 +88,7 @@ class _QuestionWriter:
         self, sample: Sample, graph: Graph, experiments: Experiments, subjects: list[Subject]
     ) -> None:
         self._record, self._trials, self._subgraphs = sample.record, experiments.trials, subgraphs_of(graph)
-        self._causes = [subject for subject in subjects if subject.status == SUSTAINING]
+        self._causes = [subject for subject in subjects if subject.slows]
         self._n_trajectories = 0
 
     def questions(self, plan: QuestionPlan) -> list[Question]:
@@ -190,7 +189,7 @@ class _QuestionWriter:
         return Intervention(
             target_entity_id=target.label,
             target_entity_type="agent" if target.agent else "infrastructure",
-            operation=_OPERATIONS.get(action.name, "state_change"),
+            operation="state_change" if target.signal_state else _OPERATIONS.get(action.name, "state_change"),
             operation_detail=premise and _with_marks(f"{premise}.", noun),
             detail_in_words=premise and _in_words(f"{premise}.", marks),
             evaluation_mode="planner",
@@ -228,6 +227,8 @@ class _QuestionWriter:
 
 
 def _noun(subjects: Sequence[Subject]) -> str:
+    if all(subject.signal_state for subject in subjects):
+        return "signal"
     return "road user" if all(subject.agent for subject in subjects) else "object"
 
 

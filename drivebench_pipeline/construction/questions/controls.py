@@ -76,7 +76,7 @@ class _Chooser:
         self._singles: list[Subjects] = [(subject,) for subject in subjects]
         self._couples: list[Subjects] = [
             couple
-            for couple in permutations(subjects, 2)
+            for couple in permutations([subject for subject in subjects if not subject.signal_state], 2)
             if not all(subject.is_idle for subject in couple) and _can_share_a_picture(couple)
         ]
         self._find: Callable[..., ExperimentResult | None] = cache(
@@ -110,6 +110,7 @@ class _Chooser:
         return [
             about
             for about in (self._singles if kind.n_subjects == 1 else self._couples)
+            if bool(about[0].signal_state) == kind.about_signals
             if allows(*about) and self._times_asked[about[0]] < MOST_PER_SUBJECT
             if self._facts[kind.experiment, about] < _MOST_PER_FACT
             if not any((topic, about) in self._in_category for topic in _topics(kind))

@@ -12,6 +12,7 @@ from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import MOVING_MPS
 from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
 from drivebench_pipeline.simulation import chains
+from drivebench_pipeline.simulation.actions import HARD_BRAKING_MPS2
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
@@ -178,6 +179,14 @@ class Experiments:
         its_mps = np.array([body.speed_along_mps[NOW + 1], body.velocity_mps[NOW + 1, 0]])
         gained_m = np.maximum((self._speed_mps - its_mps) * within_s, 0)
         return _firm(_exceeds(gained_m, gaps_m), _exceeds(gaps_m, gained_m), gained_m[0])
+
+    def turns_red(self, red: Subject) -> ExperimentResult | None:
+        """Whether the ego is slower if this signal turns red. Not asked where stopping is a close call."""
+        ahead = self.simulator.signals[red.label]
+        needed_m = self._speed_mps**2 / (2 * HARD_BRAKING_MPS2)
+        if self._speed_mps < MOVING_MPS or not _exceeds(ahead.at_m - EGO_FRONT_M, needed_m):
+            return None
+        return self.outcome("slower", _action("stop_line", red).model_copy(update={"offset_m": ahead.at_m}))
 
     def blocks_the_start(self, red: Subject) -> ExperimentResult | None:
         """Whether it is in the way of a standing ego that wants to move off."""

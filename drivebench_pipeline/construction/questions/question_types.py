@@ -33,6 +33,8 @@ class QuestionType:
     """The change, as it is stated when the path is asked for too. Without one, no path is."""
     none_category: str | None = None
     """Makes it multiple choice, among lettered boxes. This is its category where "None of them" is right."""
+    about_signals: bool = False
+    """Whether both twins mark a logged signal. No other type does: a line is easily told from a box."""
 
     @property
     def n_subjects(self) -> int:
@@ -41,6 +43,14 @@ class QuestionType:
 
 def _anyone(red: Subject) -> bool:
     return True
+
+
+def _bars(red: Subject) -> bool:
+    return red.signal_state == "red" and not red.is_idle
+
+
+def _is_an_idle_red(red: Subject) -> bool:
+    return red.signal_state == "red" and red.is_idle
 
 
 def _is_redundant(red: Subject, blue: Subject) -> bool:
@@ -394,5 +404,49 @@ QUESTION_TYPES = (
         if_yes="{red} would have got in my way, and cost me {m}",
         if_no="{red} would still not have got in my way",
         premise="{red} started moving into your lane 1.5 seconds ago",
+    ),
+    # Logged signals, on rungs 0, 2 and 3.
+    QuestionType(
+        "DQ-Binary",
+        "Is {red} making you slow down or wait now?",
+        Experiments.removed,
+        yes=_bars,
+        no=lambda red: red.is_idle or red.signal_state == "green",
+        if_yes="{red} is for my lane, and costs me {m} within 4 seconds",
+        if_no="{red} does not hold me back",
+        about_signals=True,
+    ),
+    QuestionType(
+        "AB-Element",
+        f"If {{red}} turned green now, {_FASTER}",
+        Experiments.removed,
+        yes=_bars,
+        no=_is_an_idle_red,
+        if_yes="{red} is for my lane, so on green I would get {m} further",
+        if_no="{red} does not hold me back, so I would drive just the same",
+        premise="{red} turns green now",
+        about_signals=True,
+    ),
+    QuestionType(
+        "AB-Element",
+        f"If {{red}} turned red now, {_SLOWER}",
+        Experiments.turns_red,
+        yes=lambda red: red.signal_state == "green" and red.is_active,
+        no=lambda red: red.signal_state == "green" and red.is_idle,
+        if_yes="{red} is for my lane, so on red " + _LOSES,
+        if_no="even on red, {red} would not hold me back within 4 seconds",
+        premise="{red} turns red now",
+        about_signals=True,
+    ),
+    QuestionType(
+        "CR",
+        f"If {{red}} had been green for the last 1.5 seconds, {_FURTHER}",
+        partial(Experiments.removed, frame=_EARLIER),
+        yes=_bars,
+        no=_is_an_idle_red,
+        if_yes="{red} is for my lane, so on green I would have got {m} further",
+        if_no="{red} does not hold me back, so I would have driven just the same",
+        premise="{red} has been green for the last 1.5 seconds",
+        about_signals=True,
     ),
 )

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from drivebench_pipeline.construction.graphs.descriptions import STATE_UNKNOWN
 from drivebench_pipeline.construction.graphs.validity import (
     CONTROL,
     DISTRACTOR,
@@ -35,6 +36,7 @@ from drivebench_pipeline.pictures.scene import (
 )
 from drivebench_pipeline.simulation.ego import NOW, EgoLog
 from drivebench_pipeline.simulation.simulator import Simulator
+from drivebench_pipeline.simulation.stop_lines import SignalAhead
 
 _LEAST_VISIBILITY = 0.6
 
@@ -48,6 +50,7 @@ _CROWDED_M = 0.3
 _EDGE = 0.02
 _GRID = (np.arange(10) + 0.5) / 10
 _HALF_LINE_M = 1.75
+_OWN_LANE_M, _NEXT_LANE_M = 1.0, 2.5
 _LINE_SHIFTS_M = range(7)
 """A line under the bonnet is drawn this much further on, until the camera holds it."""
 _STATED_DISTANCE = re.compile(r"(\d+(?:\.\d+)?) ?m(?:et(?:re|er)s?)?(?: ahead| in front)", re.IGNORECASE)
@@ -62,7 +65,7 @@ class Subject:
 
     label: str
     agent: Agent | None
-    """None for a signal or obstacle that an author or reviewer added."""
+    """None for a signal or obstacle."""
     marks: Marks
     status: str
     """`indirect` for a node that has no edge to the ego."""
@@ -70,6 +73,13 @@ class Subject:
     """The causes that make an active subject redundant, or that shield the ego from a dormant one."""
     affects: frozenset[str]
     shares_a_cue_with: frozenset[str]
+    effects: frozenset[str]
+    """The effect types of its active edges to the ego."""
+
+    @property
+    def signal_state(self) -> str | None:
+        """None unless it is a logged signal."""
+        return self.best_mark.signal_state
 
     @property
     def identity(self) -> str:
@@ -85,9 +95,14 @@ class Subject:
         return self.status in (SUSTAINING, TRIGGERING)
 
     @property
+    def slows(self) -> bool:
+        """Whether it holds the ego back now."""
+        return self.status == SUSTAINING and not self.effects <= {"GRANTS_PROCEED", "CONSTRAINS_LATERAL"}
+
+    @property
     def is_cause(self) -> bool:
         """Whether it holds the ego back now, and nothing else would do so just as well."""
-        return self.status == SUSTAINING and not self.hidden_by
+        return self.slows and not self.hidden_by
 
     @property
     def is_dormant(self) -> bool:
@@ -118,6 +133,10 @@ def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) ->
     for node in added_nodes(sample, graph):
         line_m = simulator.stop_lines.get(node.id, node.stop_line_m)
         marks[node.id] = _node_marks(node, line_m, sample, simulator.ego, cameras)
+    marks |= {
+        label: _signal_marks(ahead, sample, simulator.ego, cameras)
+        for label, ahead in simulator.signals.items()
+    }
     agents = {agent.label: agent for agent in sample.agents}
     links = [link for link in graph.inter_node_edges if link.relation == AFFECTS]
     cues = [{link.source, link.target} for link in graph.inter_node_edges if link.relation == CONFOUNDED_BY]
@@ -130,6 +149,7 @@ def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) ->
             hidden_by=tuple(edges[label].redundant_with) if label in edges else (),
             affects=frozenset(link.target for link in links if link.source == label),
             shares_a_cue_with=frozenset(other for cue in cues if label in cue for other in cue - {label}),
+            effects=frozenset(e.effect_type for e in graph.ego_edges if e.source == label and e.active),
         )
         for label, found in marks.items()
         if found and label in statuses and label not in graph.uncertain
@@ -138,9 +158,10 @@ def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) ->
 
 
 def added_nodes(sample: Sample, graph: Graph) -> list[Node]:
-    """The signals and obstacles of a graph, which no log annotates."""
-    labels = {agent.label for agent in sample.agents}
-    return [node for node in graph.nodes if node.type in (CONTROL, OBSTACLE) and node.id not in labels]
+    """The signals and obstacles that an author or reviewer added to a graph."""
+    labels = {agent.label for agent in sample.agents} | {signal.label for signal in sample.record.signals}
+    nodes = [node for node in graph.nodes if node.type in (CONTROL, OBSTACLE)]
+    return [node for node in nodes if node.id not in labels and node.state != STATE_UNKNOWN]
 
 
 def agent_marks(sample: Sample, camera_names: Collection[str]) -> dict[str, Marks]:
@@ -201,13 +222,37 @@ def _node_marks(
     if (box := node.box) and any(camera.camera == box.camera for camera in cameras):
         shares = [box.left, box.top, box.right, box.bottom]
         return {box.camera: mark.model_copy(update={"camera": box.camera, "box": shares})}
-    if line_m is None:
+    return {} if line_m is None else _line_marks(mark, line_m, 0.0, sample, ego, cameras)
+
+
+def _signal_marks(ahead: SignalAhead, sample: Sample, ego: EgoLog, camera_names: Collection[str]) -> Marks:
+    """A logged signal's stop line with its state, unless that is too far off or may be for either lane."""
+    signal = ahead.signal
+    mark = Mark(
+        element=signal.label,
+        tag=RED,
+        in_words=f"the {signal.state} light {place_in_words(signal.x_m, signal.y_m)}",
+        element_class="signal",
+        is_agent=False,
+        distance_m=round(ahead.at_m, 1),
+        camera=FROM_ABOVE,
+        box=[0, 0, 1, 1],
+        outline=_points(_line(ego, ahead.at_m, ahead.left_m)),
+        signal_state=signal.state,
+    )
+    if _OWN_LANE_M < abs(ahead.left_m) < _NEXT_LANE_M or not _is_inside(shares_from_above(mark.outline)):
         return {}
+    return _line_marks(mark, ahead.at_m, ahead.left_m, sample, ego, _cameras(sample, camera_names))
+
+
+def _line_marks(
+    mark: Mark, line_m: float, left_m: float, sample: Sample, ego: EgoLog, cameras: list[Camera]
+) -> Marks:
     if not sample.record.images:
         ends = shares_from_above(mark.outline)
         return {FROM_ABOVE: _as_line(mark, FROM_ABOVE, ends)} if _is_inside(ends) else {}
     for shift_m in _LINE_SHIFTS_M:
-        line = steps_of(on_ground(_line(ego, line_m + shift_m), sample.record.ground_z_m))
+        line = steps_of(on_ground(_line(ego, line_m + shift_m, left_m), sample.record.ground_z_m))
         for camera in cameras:
             seen = in_view([line], camera).get(0)
             if seen is not None and _is_inside(ends := seen[0] / (camera.width_px, camera.height_px)):
@@ -312,8 +357,8 @@ def _as_line(mark: Mark, camera: str, ends: Floats) -> Mark:
     return mark.model_copy(update={"camera": camera, "box": _around(ends), "line": line})
 
 
-def _line(ego: EgoLog, at_m: float) -> Floats:
-    return ego.path.point([ego.along_m[NOW] + at_m] * 2, [_HALF_LINE_M, -_HALF_LINE_M])
+def _line(ego: EgoLog, at_m: float, left_m: float = 0.0) -> Floats:
+    return ego.path.point([ego.along_m[NOW] + at_m] * 2, [left_m + _HALF_LINE_M, left_m - _HALF_LINE_M])
 
 
 def _corners(agent: Agent, margin_m: float = 0) -> Floats:

@@ -78,7 +78,7 @@ class SimulatorVerdicts:
 def simulator_verdicts(sample: Sample) -> SimulatorVerdicts:
     """Run the simulator's interventions on a sample."""
     simulator = Simulator(sample)
-    verdicts = judge(simulator).by_label
+    verdicts = {label: v for label, v in judge(simulator).by_label.items() if label not in simulator.signals}
     return SimulatorVerdicts(verdicts, {label: holding_up(simulator, label) for label in verdicts})
 
 

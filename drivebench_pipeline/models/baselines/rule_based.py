@@ -21,6 +21,8 @@ _NAME = re.compile(
     r"the [a-z]+(?: car| vehicle| light)? \d+ m (?:ahead|behind you)(?: and \d+ m to your (?:left|right))?",
     re.IGNORECASE,
 )
+_LIGHT = re.compile(r"the (red|amber|green) light (\d+) m ahead(?: and (\d+) m to your (left|right))?")
+_LIGHT_LABEL = "light"
 _GENTLE_MPS2, _HARD_MPS2 = 2.0, 5.0
 _LANE_M = 3.5
 
@@ -30,7 +32,7 @@ _Answer = tuple[bool, Supposition]
 
 def answer(observation: Observation, query: Query) -> str:
     """Answer a question or predict a path, as text in the form that models are asked for."""
-    forecast = Forecast(observation)
+    forecast = Forecast(_with_light(observation, query.question or ""))
     if query.task == "bte":
         return trajectory_text(forecast.path(Supposition(), query.frame, query.times_s))
     conclusion = _conclude(forecast, query)
@@ -74,6 +76,28 @@ class _ParsedQuestion:
         return self.forecast.holds_up(agent, vehicle), Supposition(frame=self.frame)
 
 
+def _with_light(observation: Observation, question: str) -> Observation:
+    """Add the signal that a question names: as a post in its lane, or out of the way if it stays green."""
+    if not (named := _LIGHT.search(question.lower())):
+        return observation
+    bars = named[1] != "green" or "turned red" in question
+    post = ObservedAgent(
+        label=_LIGHT_LABEL,
+        category=named[0],
+        agent_class="obstacle",
+        x_m=float(named[2]) if bars else -1.0,
+        y_m=float(named[3] or 0) * (-1 if named[4] == "right" else 1),
+        yaw_rad=0.0,
+        speed_mps=0.0,
+        length_m=0.5,
+        width_m=0.5,
+        visibility=None,
+        visible_in=[],
+        history=[],
+    )
+    return observation.model_copy(update={"agents": [*observation.agents, post]})
+
+
 def _stops_short(read: _ParsedQuestion, agent: ObservedAgent) -> _Answer:
     braking_mps2 = _GENTLE_MPS2 if "gently" in read.text else _HARD_MPS2
     speed_mps, delay_s = read.forecast.speed_mps, 2 if "in 2 seconds" in read.text else 0
@@ -102,6 +126,8 @@ def _has_set_off(agent: ObservedAgent) -> bool:
 
 
 _OF_ONE: dict[str, Callable[..., _Answer]] = {
+    "turned red": _ParsedQuestion.held_back,
+    "turned green|been green|slow down or wait": _ParsedQuestion.removed,
     "clear to move off": _clears_the_start,
     "wanted to move off": lambda read, it: (read.forecast.blocks_the_start(it), Supposition()),
     "alone hold": lambda read, it: read.held_back(it, *read.forecast.observation.agents),
@@ -162,6 +188,8 @@ def _guess(forecast: Forecast, question: str, options: Sequence[str]) -> _Conclu
 
 
 def _name(agent: ObservedAgent) -> str:
+    if agent.label == _LIGHT_LABEL:
+        return agent.category
     return f"the {noun_of(agent)} {place_in_words(agent.x_m, agent.y_m)}"
 
 

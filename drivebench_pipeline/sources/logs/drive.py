@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.records import SignalState
 
 if TYPE_CHECKING:
     from drivebench_pipeline.sources.logs.maps import RoadMap
@@ -128,6 +129,18 @@ def into_world(
 
 
 @dataclass(frozen=True)
+class LoggedSignal:
+    """One lane's traffic signal, in the world frame."""
+
+    signal_id: str
+    stop_m: tuple[float, float]
+    yaw_rad: float | None
+    leads_to_m: tuple[float, float] | None
+    states: list[SignalState]
+    """One for each keyframe."""
+
+
+@dataclass(frozen=True)
 class Drive:
     """One unbroken scene in its world frame: all that a reader of raw logs has to make."""
 
@@ -145,6 +158,7 @@ class Drive:
     ground_z_m: float = 0.0
     pictured: frozenset[int] | None = None
     """Where a download has camera frames for only some keyframes, the places of those."""
+    signals: list[LoggedSignal] = field(default_factory=list)
 
     @cached_property
     def times_s(self) -> Floats:

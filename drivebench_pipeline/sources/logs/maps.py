@@ -53,6 +53,12 @@ class RoadMap:
         self._features = features
         self._tree = shapely.STRtree(shapely.from_wkb([bytes.fromhex(text) for _, _, text in features]))
         self._is_line = np.array([layer in _LINE_LAYERS for layer, _, _ in features], dtype=bool)
+        self._centrelines = {name: n for n, (layer, name, _) in enumerate(features) if layer == "centreline"}
+
+    def centreline(self, name: str) -> Floats | None:
+        """The points of the centreline with this id, if there is one."""
+        place = self._centrelines.get(name)
+        return None if place is None else np.asarray(shapely.get_coordinates(self._tree.geometries[place]))
 
     def around(self, window: Window) -> Fields:
         """A sample's `areas` and `lines`."""

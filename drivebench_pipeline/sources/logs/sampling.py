@@ -127,6 +127,7 @@ def _record(window: Window) -> Fields:
         history=states[HISTORY],
         future=states[FUTURE],
         route=[{"x_m": x, "y_m": y} for x, y in window.route_m.tolist()],
+        signals=window.signals(),
         calibration=calibrated[NOW],
         past_calibration=[camera for cameras in calibrated[HISTORY] for camera in cameras],
         ground_z_m=drive.ground_z_m,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from drivebench_pipeline.domain.geometry import Floats, quaternion_of
+from drivebench_pipeline.domain.geometry import Floats, quaternion_of, wrap_angle, yaw_of
 from drivebench_pipeline.domain.records import FUTURE_TIMES_S, HISTORY_TIMES_S, SLOTS, Camera, PastCamera
 from drivebench_pipeline.sources.logs.drive import ROTATION_DECIMALS, Drive, Whole, rounded
 
@@ -16,6 +16,7 @@ NOW = len(HISTORY_TIMES_S)
 HISTORY, FUTURE = slice(NOW), slice(NOW + 1, None)
 ROUTE_M = 80.0
 ROUTE_SPACING_M = 0.5
+_SIGNALS_M = 100.0
 
 Fields = dict[str, Any]
 """A row before it is validated. A whole sample is validated in one call, which is far quicker."""
@@ -113,6 +114,29 @@ class Window:
                 points.append(point)
                 length_m += step_m
         return np.array(points[1:]).reshape(-1, 2)
+
+    def signals(self) -> list[Fields]:
+        """The signals nearby that have a state in the window, numbered from the nearest outwards."""
+
+        def seen(point_m: tuple[float, float]) -> Fields:
+            x_m, y_m, _ = rounded(self.origin.points(np.array([*point_m, self.origin.translation_m[2]])))
+            return {"x_m": float(x_m), "y_m": float(y_m)}
+
+        found: list[tuple[float, Fields]] = []
+        for signal in self.drive.signals:
+            states = signal.states[self.frames]
+            distance_m = math.dist(signal.stop_m, self.origin.translation_m[:2])
+            if distance_m > _SIGNALS_M or set(states) == {"unknown"}:
+                continue
+            fields = seen(signal.stop_m) | {"signal_id": signal.signal_id, "state": states[NOW]}
+            fields |= {"history": states[HISTORY], "future": states[FUTURE]}
+            if signal.yaw_rad is not None:
+                fields["yaw_rad"] = float(rounded(wrap_angle(signal.yaw_rad - yaw_of(self.origin.rotation))))
+            if signal.leads_to_m:
+                fields["leads_to"] = seen(signal.leads_to_m)
+            found.append((round(distance_m, 3), fields))
+        found.sort(key=lambda pair: (pair[0], pair[1]["signal_id"]))
+        return [fields | {"label": f"lane_signal_{n}"} for n, (_, fields) in enumerate(found, start=1)]
 
     def boxes(self, tracks: Whole, slots: Whole, hidden: list[bool]) -> list[Fields]:
         """The whole box of each of these tracks, in the slot beside it."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats, rotation_matrix
+from drivebench_pipeline.domain.records import SignalState
 from drivebench_pipeline.files import entries
 from drivebench_pipeline.sources.base import inner_path
 from drivebench_pipeline.sources.logs.drive import (
@@ -16,6 +17,7 @@ from drivebench_pipeline.sources.logs.drive import (
     CameraShot,
     Drive,
     Keyframe,
+    LoggedSignal,
     Pose,
     are_plausible,
     camera_warnings,
@@ -23,8 +25,9 @@ from drivebench_pipeline.sources.logs.drive import (
     ticks,
     usual_camera,
 )
+from drivebench_pipeline.sources.logs.maps import RoadMap
 from drivebench_pipeline.sources.logs.source import BrokenLogError
-from drivebench_pipeline.sources.openscene.maps import NuplanMaps
+from drivebench_pipeline.sources.openscene.maps import NuplanMaps, connector_name
 from drivebench_pipeline.sources.openscene.pickles import PickleError, load_pickle
 from drivebench_pipeline.sources.openscene.source import data_root
 
@@ -60,6 +63,14 @@ class LogFrame:
         self.turn = _TURNS.get(int(command.argmax())) if len(command) >= 3 and command.any() else None
         cameras = {str(name).upper(): camera for name, camera in _mapping(stated, "cams").items()}
         self.shots = [_shot(usual, _mapping(cameras, name), self.ego) for name, usual in _USUAL.items()]
+        lights = (
+            _numbers(stated, "traffic_lights", (-1, 2))
+            if _has(stated, "traffic_lights")
+            else np.zeros((0, 2))
+        )
+        self.signals: dict[str, SignalState] = {
+            connector_name(connector): "red" if is_red else "green" for connector, is_red in lights
+        }
 
         annotations = _mapping(stated, "anns")
         self.is_annotated = bool(annotations)
@@ -96,6 +107,10 @@ def read_drive(scene_id: str, log: Path, split: str | None, maps: NuplanMaps, *,
             f"There is no nuPlan map of {location or 'its city'}, so no trajectory is checked for "
             "leaving the road. Set `maps` to their folder."
         )
+    named = sorted({name for frame in frames for name in frame.signals})
+    signals = [signal for name in named if road_map and (signal := _signal(name, frames, road_map))]
+    if len(signals) < len(named):
+        warnings.append(f"{len(named) - len(signals)} of its signals are on no map, and so are left out.")
     return Drive(
         scene_id=scene_id,
         dataset="openscene",
@@ -108,6 +123,7 @@ def read_drive(scene_id: str, log: Path, split: str | None, maps: NuplanMaps, *,
         map=road_map,
         warnings=warnings,
         ground_z_m=GROUND_Z_M,
+        signals=signals,
     )
 
 
@@ -199,6 +215,16 @@ def _shot(usual: CameraShot, stated: dict[Any, Any], ego: Pose) -> CameraShot:
     return CameraShot(
         usual.camera, path, ego.of(mount), _numbers(stated, "cam_intrinsic", (3, 3)).tolist(), *_SIZE_PX
     )
+
+
+def _signal(name: str, frames: list[LogFrame], road_map: RoadMap) -> LoggedSignal | None:
+    """A signal governs one lane through a junction, and its traffic stops where that lane begins."""
+    if (points := road_map.centreline(name)) is None or len(points) < 2:
+        return None
+    (x_m, y_m), (next_x_m, next_y_m), (last_x_m, last_y_m) = points[[0, 1, -1]].tolist()
+    states = [frame.signals.get(name, "unknown") for frame in frames]
+    yaw_rad = math.atan2(next_y_m - y_m, next_x_m - x_m)
+    return LoggedSignal(name, (x_m, y_m), yaw_rad, (last_x_m, last_y_m), states)
 
 
 def _broken(log: Path, fault: str) -> BrokenLogError:

@@ -15,7 +15,7 @@ from drivebench_pipeline.sources.logs.maps import Feature, Packed, RoadMap, pack
 from drivebench_pipeline.sources.logs.source import BrokenLogError
 from drivebench_pipeline.storage.cache import kept
 
-FORMAT = 1
+FORMAT = 2
 _LAYERS: dict[str, MapLayer | LineLayer] = {
     "road_segments": "drivable",
     "generic_drivable_areas": "drivable",
@@ -62,6 +62,11 @@ class NuplanMaps:
         return self._read[path] if path else None
 
 
+def connector_name(connector_id: float | str) -> str:
+    """The id of the centreline of a lane through a junction, which is what a log's signals name."""
+    return f"lane_connector{int(connector_id)}"
+
+
 def _name(path: Path) -> str:
     return "/".join(("maps", *path.parts[-3:]))
 
@@ -104,7 +109,9 @@ def _features(database: sqlite3.Connection, location: str) -> Iterator[Feature]:
         )
         shapes = _projected([_geometry(row[column]) for row in rows], transformer)
         for row, shape in zip(rows, shapes, strict=True):
-            yield _LAYERS[table], f"{table}{row['row_number']}", shape
+            connector = dict(row).get("lane_connector_fid") if table == "baseline_paths" else None
+            name = f"{table}{row['row_number']}" if connector is None else connector_name(connector)
+            yield _LAYERS[table], name, shape
             if table == "intersections":
                 yield "drivable", f"{table}{row['row_number']}", shape
 

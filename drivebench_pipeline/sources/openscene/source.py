@@ -58,7 +58,7 @@ def data_root(log: Path) -> Path:
 class OpenSceneSource(FolderSource):
     """One split of OpenScene as a source."""
 
-    version = 1
+    version = 2
     dataset = "openscene"
     id_length = 30
 

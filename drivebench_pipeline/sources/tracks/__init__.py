@@ -9,7 +9,7 @@ from drivebench_pipeline.sources.logs import LogEntry
 
 
 class TracksEntry(LogEntry):
-    """A folder with the tables `ego` and `boxes`, and perhaps `frames`, `cameras` and `lanes`."""
+    """A folder with the tables `ego` and `boxes`, and perhaps `frames`, `cameras`, `lanes` and `signals`."""
 
     kind: Literal["tracks"]
     licence: str | None = None

@@ -19,6 +19,7 @@ from drivebench_pipeline.sources.logs.drive import (
     CameraShot,
     Drive,
     Keyframe,
+    LoggedSignal,
     Pose,
     Whole,
     rounded,
@@ -38,6 +39,7 @@ _FRAME_BEFORE_S, _FRAME_AFTER_S = 0.25, 0.1
 _MOVING_MPS = 2.0
 _SIDEWAYS_RAD = 0.35
 _FURTHEST_BOXES_M, _HIGHEST_BOXES_M = 300.0, 5.0
+_SAME_CLOCK_S, _SAME_FRAME_M, _SAME_STOP_M = 600.0, 10_000.0, 1.5
 _LOW_HEIGHT_M, _TALL_HEIGHT_M, _TALL_FROM_LENGTH_M = 1.7, 3.0, 6.0
 
 _ROLES = {
@@ -78,6 +80,8 @@ def read_drive(scene_id: str, rows: SceneRows) -> Drive:
         boxes=_boxes(rows, times_s, ego.at(times_s)),
         map=RoadMap(packed(features)) if features else None,
         warnings=warnings + rig.warnings(keyframes),
+        synthetic=bool(first.get("synthetic")),
+        signals=list(_signals(rows, times_s, ego.at(times_s))),
     )
 
 
@@ -255,6 +259,28 @@ def _boxes(rows: SceneRows, times_s: Floats, ego_states: Floats) -> Boxes:
         sizes_m=np.column_stack([lengths_m, _column(logged, "width_m"), heights_m]),
         visibility=_column(logged, "visibility"),
     )
+
+
+def _signals(rows: SceneRows, times_s: Floats, ego_states: Floats) -> Iterator[LoggedSignal]:
+    """A state holds from its row's time until the next row's, so no keyframe knows of a later change."""
+    logged_s = _column(rows.tables["signals"], "time_s")
+    if len(logged_s) and not (np.abs(logged_s - times_s.mean()) < np.ptp(times_s) + _SAME_CLOCK_S).any():
+        problem = "no state has a time near the scene's. Give `time_s` by the same clock as in `ego`"
+        raise BrokenLogError(f"{_files(rows, 'signals')}: {problem}.")
+    stops_m = np.column_stack([_column(rows.tables["signals"], name) for name in ("x_m", "y_m")])
+    if len(stops_m) and np.hypot(*(stops_m - ego_states[:, :2].mean(axis=0)).T).min() > _SAME_FRAME_M:
+        problem = "no signal is near the ego. Give `x_m` and `y_m` in the same world frame as in `ego`"
+        raise BrokenLogError(f"{_files(rows, 'signals')}: {problem}.")
+    for name, found in groupby(rows.tables["signals"], itemgetter("signal_id")):
+        first, *_ = own = list(found)
+        if any(math.dist((r["x_m"], r["y_m"]), (first["x_m"], first["y_m"])) > _SAME_STOP_M for r in own):
+            problem = f"the stop point of {name!r} moves. Give each lane's signal its own `signal_id`"
+            raise BrokenLogError(f"{_files(rows, 'signals')}: {problem}, and places in the world frame.")
+        states = ["unknown", *(row["state"].replace("yellow", "amber") for row in own)]
+        latest = np.searchsorted(_column(own, "time_s"), times_s + 1e-6)
+        leads_to_m = (first["to_x_m"], first["to_y_m"]) if {"to_x_m", "to_y_m"} <= first.keys() else None
+        stop_m = first["x_m"], first["y_m"]
+        yield LoggedSignal(name, stop_m, first.get("yaw_rad"), leads_to_m, [states[n] for n in latest])
 
 
 def _features(rows: list[Values], warnings: list[str]) -> Iterator[Feature]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.records import CameraName, LineLayer, MapLayer
+from drivebench_pipeline.domain.records import CameraName, LineLayer, MapLayer, SignalState
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import entries, stamp
 from drivebench_pipeline.files.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, number, read_table
@@ -40,7 +40,9 @@ _POSE = ("x_m", "y_m", "yaw_rad")
 _TILT = ("pitch_rad", "roll_rad")
 _LENS = ("fx_px", "fy_px", "cx_px", "cy_px", "width_px", "height_px")
 _TABLES = {
-    "ego": _Table(("scene", "time_s", *_POSE), ("z_m", *_TILT, "log", "location", "split"), ("time_s",)),
+    "ego": _Table(
+        ("scene", "time_s", *_POSE), ("z_m", *_TILT, "log", "location", "split", "synthetic"), ("time_s",)
+    ),
     "boxes": _Table(
         ("scene", "time_s", *_POSE, "track_id", "class", "length_m", "width_m"),
         ("z_m", "height_m", "visibility"),
@@ -49,9 +51,18 @@ _TABLES = {
     "frames": _Table(("scene", "time_s", "camera", "path"), (), ("camera", "time_s")),
     "cameras": _Table(("camera", *_POSE, "z_m", *_LENS), ("scene", *_TILT, "role"), ("camera",)),
     "lanes": _Table(("lane_id", "x_m", "y_m"), ("scene", "layer", "point"), ("layer", "lane_id", "point")),
+    "signals": _Table(
+        ("scene", "time_s", "signal_id", "state", "x_m", "y_m"),
+        ("yaw_rad", "to_x_m", "to_y_m"),
+        ("signal_id", "time_s"),
+    ),
 }
-_TEXT_COLUMNS = {"scene", "log", "location", "split", "track_id", "class", "camera", "lane_id"}
-_WORDS = {"role": get_args(CameraName), "layer": (*get_args(LineLayer), *get_args(MapLayer))}
+_TEXT_COLUMNS = {"scene", "log", "location", "split", "track_id", "class", "camera", "lane_id", "signal_id"}
+_WORDS = {
+    "role": get_args(CameraName),
+    "layer": (*get_args(LineLayer), *get_args(MapLayer)),
+    "state": (*get_args(SignalState), "yellow"),
+}
 _RANGES = {"time_s": (-9e9, 9e9), "visibility": (0, 1)} | dict.fromkeys(
     ("fx_px", "fy_px", "width_px", "height_px"), (16, 100_000)
 )
@@ -181,7 +192,7 @@ def _read_scenes(folder: Path, files: dict[str, list[Path]]) -> dict[str, SceneR
                     f"{part.sizeless[0]}: the box has no size, so it is left out "
                     f"({len(part.sizeless):,} in this scene)."
                 )
-            if files[name] and not part.files:
+            if files[name] and not part.files and name != "signals":
                 lack = f"`{name}` has no row for the scene {scene!r}. Check how each table spells it."
                 (rows.errors if name == "ego" else rows.warnings).append(lack)
     return scenes
