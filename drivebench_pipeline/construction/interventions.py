@@ -23,8 +23,6 @@ from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 PATH_HORIZON_S = 4.0
 """How long a counterfactual trajectory lasts, from its frame's origin."""
 MOST_SPREAD_M = 5.0
-HALF_A_LANE_M = 1.75
-"""How far the ego veers."""
 START_S: dict[Frame, float] = {"T=0": NOW_S, "T=-1.5": EARLIER_S}
 ANCHORS: dict[Frame, str] = {"T=0": "t0", "T=-1.5": "observation_window"}
 """CausalDriveBench's `temporal_anchor`."""
@@ -32,6 +30,7 @@ ANCHORS: dict[Frame, str] = {"T=0": "t0", "T=-1.5": "observation_window"}
 _BARRING = ("INHIBITS_PROCEED", "CONSTRAINS_LONGITUDINAL")
 _CHANGES: dict[ActionName, type[MotionChange]] = {
     "enter_path": actions.EnterPath,
+    "edge_in": actions.EdgeIn,
     "brake": actions.Brake,
     "freeze": actions.Freeze,
     "keep_speed": actions.KeepSpeed,
@@ -103,7 +102,9 @@ class Trials:
 
     def changes_path(self, action: SimulatedAction) -> bool | None:
         """Whether the action changes the path. None if the drivers disagree on that, or on the path."""
-        differs = compare(self.run(action), self.simulator.factual, _path_end_s(action)).differs
+        run, until_s = self.run(action), _path_end_s(action)
+        both = {compare(run, self.simulator.factual, until_s).differs, run.steers(until_s)}
+        differs = True if True in both else None if None in both else False
         return None if differs and not self.drivers_agree(action).passed else differs
 
     def checks(self, action: SimulatedAction) -> list[CheckResult]:

@@ -23,9 +23,10 @@ Frame = Literal["T=0", "T=-1.5"]
 QaType = Literal["ladder", "dormant", "distractor", "decision"]
 ActionName = Literal[
     "remove", "keep_only", "enter_path", "brake", "freeze", "keep_speed", "speed_up", "stop_line", "let_by",
-    "veer",
+    "veer", "edge_in",
 ]  # fmt: skip
-"""`let_by`: these stay, but whoever they hold up drives on. `veer`: the ego moves over, alone with these."""
+"""`let_by`: these stay, but whoever they hold up drives on. `veer`: the ego moves over, alone with these.
+`edge_in`: these move half a lane towards the ego's path, and it steers round them."""
 _FutureHint = Literal["nav_command", "premise"]
 OPTION_TAGS = ("correct", "mis_causal", "mis_visual", "mis_causal_visual")
 """The key; the right element with a wrong effect; a wrong element with a plausible effect; both wrong."""

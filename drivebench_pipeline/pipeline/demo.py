@@ -11,8 +11,9 @@ from drivebench_pipeline.files import is_clutter
 from drivebench_pipeline.pipeline.add import init_project
 from drivebench_pipeline.pipeline.simulate import SimulationOptions, simulate
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.simulation.synthetic.drives import demo_drives
+from drivebench_pipeline.simulation.synthetic.drives import demo_drives, mapped_drives
 from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
+from drivebench_pipeline.simulation.synthetic.tracks import write_tracks
 
 DRIVERS, STYLED, FITTED = "synthetic_drivers", "styled_rollouts", "fitted_rollouts"
 _COMMON = SimulationOptions(
@@ -22,11 +23,13 @@ _COMMON = SimulationOptions(
 
 DRIVES_SOURCE = "synthetic"
 _DRIVES = "synthetic-drives"
+_TRACKS, _TRACKS_SEEDS = "synthetic-tracks", range(5)
 _DECISIONS = "synthetic-colt"
 _CONFIG = f"""\
 # Synthetic data in the real formats, written by `drivebench demo`. No real road is in them.
 sources:
   {DRIVES_SOURCE}: {{kind: nuscenes, path: {_DRIVES}}}
+  signals_and_swerves: {{kind: tracks, path: {_TRACKS}}}
   colt: {{kind: colt, path: {_DECISIONS}}}
 
 # To ask a model of your own:
@@ -43,6 +46,7 @@ def write_demo(root: Path) -> None:
     (root / _DRIVES).mkdir(parents=True, exist_ok=True)
     init_project(root, _CONFIG)
     write_nuscenes(demo_drives(), root / _DRIVES)
+    write_tracks(mapped_drives(_TRACKS_SEEDS), root / _TRACKS)
     write_colt(root / _DECISIONS)
     write_closed_loop_demo(root)
 

@@ -18,6 +18,7 @@ SPEED_UP_MPS2 = 2.0
 WALKING_MPS = 1.5
 LANE_CHANGE_MPS = 1.2
 PULL_OUT_MPS = 2.0
+HALF_A_LANE_M = 1.75
 _PLAIN_BRAKING_MPS2 = 1.0
 _KEEPS_LANE_MPS, _KEEPS_LANE_SHARE = 0.5, 0.08
 
@@ -151,6 +152,18 @@ class EnterPath(MotionChange):
         left = np.sign(body.left_m[start]) * np.maximum(abs(body.left_m[start]) - sideways_mps * elapsed, 0)
         yaw = path.heading(along) if merges else np.full(STEPS, body.poses[start, 2])
         return np.column_stack([path.point(along, left), yaw])
+
+
+class EdgeIn(MotionChange):
+    """Move an agent half a lane towards the ego's path. The ego keeps its speed and steers round it."""
+
+    operation = "activate"
+
+    def poses(self, body: Body, start: int) -> Floats:
+        moved_m = np.minimum(WALKING_MPS * _elapsed_s(body, start), HALF_A_LANE_M)
+        path, left_m = body.ego.path, body.left_m - np.sign(body.left_m[start]) * moved_m
+        shift = path.point(body.along_m, left_m) - path.point(body.along_m, body.left_m)
+        return body.poses + np.column_stack([shift, np.zeros(STEPS)])
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from drivebench_pipeline.domain.geometry import Floats, box_corners, boxes_overlap, into_frame
+from drivebench_pipeline.domain.geometry import (
+    Floats,
+    box_corners,
+    boxes_overlap,
+    distances_to_path,
+    into_frame,
+)
 from drivebench_pipeline.domain.questions import CheckResult, Frame, Waypoint
 from drivebench_pipeline.domain.records import STEP_S, MapArea
-from drivebench_pipeline.simulation.actions import Action
+from drivebench_pipeline.simulation.actions import HALF_A_LANE_M, Action
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.driver import MAX_ACCEL_MPS2, MAX_BRAKING_MPS2, MAX_LATERAL_MPS2
 from drivebench_pipeline.simulation.ego import (
@@ -41,11 +47,30 @@ def check(simulator: Simulator, run: SimulatedRun, until_s: float = 4.0) -> list
     ego, steps = run.ego, slice(run.start, min(step_of(until_s) + 1, STEPS))
     along, speed = run.along_m[steps, 0], run.speed_mps[steps, 0]
     accel = np.diff(speed) / ego.dt_s[steps.start : steps.stop - 1]
+    lateral = speed**2 * ego.path.curvature(along)
+    if run.aside_m(until_s):
+        turned_rad = np.unwrap(ego.path.heading(along)) + np.arctan(run.detour.slope(along))
+        lateral = np.abs(speed[1:] * np.diff(turned_rad)) / ego.dt_s[steps.start : steps.stop - 1]
     return [
-        _limits(ego, steps, speed, accel, speed**2 * ego.path.curvature(along), _ROUNDING),
+        _limits(ego, steps, speed, accel, lateral, _ROUNDING),
         *_surroundings(simulator, run.bodies, run.poses, steps),
         _same_past(ego, run.poses, run.start, _ROUNDING),
     ]
+
+
+def can_pass(simulator: Simulator, run: SimulatedRun) -> bool:
+    """Whether the ego plainly steers in a run, within its limits, and where the map shows room to."""
+    if not run.steers():
+        return False
+    passed = {result.name: result.passed for result in check(simulator, run)}
+    if passed["on_road"] is None:  # Without the road's edges, there must be a lane on that side.
+        centres = [line.points for line in simulator.sample.lines if line.layer == "centreline"]
+        sides = run.ego.path.point(
+            run.along_m[:, 0], 2 * HALF_A_LANE_M * np.sign(run.detour.at(run.along_m[:, 0]))
+        )
+        beside_m = [distances_to_path(sides, np.array([(p.x_m, p.y_m) for p in c])) for c in centres]
+        passed["on_road"] = bool(centres) and bool((np.min(beside_m, axis=0) < HALF_A_LANE_M).all())
+    return all(passed.values())
 
 
 def check_waypoints(

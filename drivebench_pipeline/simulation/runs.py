@@ -10,6 +10,7 @@ from drivebench_pipeline.domain.questions import Frame, Waypoint
 from drivebench_pipeline.simulation.actions import Action
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, STEPS, TIMES_S, EgoLog, step_of
+from drivebench_pipeline.simulation.steering import NO_DETOUR, Detour
 
 EFFECT_M = 1.0
 """The ego's motion has changed when it is this far from where it would have been."""
@@ -46,6 +47,7 @@ class SimulatedRun:
     along_m: Floats
     """By step and driver. The first driver is the best fit, and gives the waypoints."""
     speed_mps: Floats
+    detour: Detour = NO_DETOUR
 
     @property
     def frame(self) -> Frame:
@@ -56,6 +58,15 @@ class SimulatedRun:
         """Whether the ego stands at some time from 1 s after the start on; None if the drivers disagree."""
         standing = self.speed_mps[self.start + 2 :].min(axis=0) < STANDING_MPS
         return bool(standing[0]) if standing.all() or not standing.any() else None
+
+    def aside_m(self, until_s: float = 4.0) -> float:
+        """How far the ego gets from its logged path, to either side, up to this time after T=0."""
+        return round(float(np.abs(self.detour.at(self.along_m[: step_of(until_s) + 1, 0])).max()), 2)
+
+    def steers(self, until_s: float = 4.0) -> bool | None:
+        """Whether the ego leaves its logged path by then; None if it nearly does."""
+        aside_m = self.aside_m(until_s)
+        return True if aside_m >= EFFECT_M else False if aside_m < _LEAST_EFFECT_M else None
 
     def spread_m(self, until_s: float = 4.0) -> float:
         """How far any driver gets from the waypoints up to this time after T=0. It is large where the outcome
@@ -71,7 +82,9 @@ class SimulatedRun:
         noise = ego.poses - np.column_stack([path.point(ego.along_m), path.heading(ego.along_m)])
         noise[:, 2] = wrap_angle(noise[:, 2])
         weight = np.maximum(1 - np.abs(along - ego.along_m) / _NOISE_FADE_M, 0)
-        return np.asarray(np.column_stack([path.point(along), path.heading(along)]) + weight[:, None] * noise)
+        turn_rad = np.where(np.arange(STEPS) > self.start, np.arctan(self.detour.slope(along)), 0)
+        poses = np.column_stack([path.point(along, self.detour.at(along)), path.heading(along) + turn_rad])
+        return np.asarray(poses + weight[:, None] * noise)
 
     def waypoints(self, horizon_s: float | None = None) -> list[Waypoint]:
         """In `frame`: 0.5 to 4 s from T=0, or 0 to 1.5 s from T=−1.5, where `horizon_s` may be up to 5.5."""

@@ -12,12 +12,21 @@ import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.actions import Action, AddStopLine, CarryOn, Freeze, KeepOnly, Remove
+from drivebench_pipeline.simulation.actions import (
+    Action,
+    AddStopLine,
+    CarryOn,
+    EdgeIn,
+    Freeze,
+    KeepOnly,
+    Remove,
+)
 from drivebench_pipeline.simulation.bodies import NO_CONFLICT, Body, Conflict, bodies_of, conflict_of
 from drivebench_pipeline.simulation.driver import USUAL_DRIVER, Drivers, drive
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
 from drivebench_pipeline.simulation.fitting import Residuals, fit_drivers
 from drivebench_pipeline.simulation.runs import EFFECT_M, SimulatedRun
+from drivebench_pipeline.simulation.steering import NO_DETOUR, Detour, find_swerve, way_round
 from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, offered_line_m, signals_ahead
 
 SIMULATOR_VERSION = 8
@@ -65,6 +74,9 @@ class Simulator:
         """Whether the ego goes much slower than any fitted driver sees a reason to."""
         self.logged_stop_line_m = offered_line_m(ego, self.conflicts.values()) if self.unexplained else None
         """Where a stop line would account for a halt that nothing else does."""
+        self.swerve = find_swerve(sample, ego, self.bodies.values())
+        self.passed = self._passed()
+        """The bodies that the ego moves aside for."""
         self.factual = self.run()
         """No intervention: exactly the log."""
 
@@ -79,7 +91,7 @@ class Simulator:
         }
         for label, ahead in self.signals.items():
             other.bodies[label] = ahead.line.moved(Freeze(label).poses(ahead.line, NOW), NOW)
-        other.conflicts = _conflicts_of(other.bodies)
+        other.conflicts, other.passed = _conflicts_of(other.bodies), other._passed()
         other.factual = other.run()
         return other
 
@@ -99,10 +111,16 @@ class Simulator:
         names = sorted(changed | self.conflicts.keys() | self._logged.keys())
         logged = _stacked([NO_CONFLICT, *(self._logged.get(name, NO_CONFLICT) for name in names)])
         residuals = Residuals.abduce(self._drivers, self.ego, logged, self._wary & self.unexplained)
-        along, speed = residuals.predict(self._conflicts_in(scenes, names), start)
+        # The ego does not brake for what it steers round.
+        edging = [{action.label for action in plan if isinstance(action, EdgeIn)} for plan in plans]
+        minded = [
+            scene | {n: self.bodies[n] for n in edged} for scene, edged in zip(scenes, edging, strict=True)
+        ]
+        along, speed = residuals.predict(self._conflicts_in(minded, names), start)
+        detours = [self._detour(scene, edged, start) for scene, edged in zip(scenes, edging, strict=True)]
         return [
-            SimulatedRun(tuple(plan), start, self.ego, scene, along[:, index], speed[:, index])
-            for index, (plan, scene) in enumerate(zip(plans, scenes, strict=True))
+            SimulatedRun(tuple(plan), start, self.ego, scenes[n], along[:, n], speed[:, n], detours[n])
+            for n, plan in enumerate(plans)
         ]
 
     def scene(self, actions: Sequence[Action], start: int) -> dict[str, Body]:
@@ -126,6 +144,19 @@ class Simulator:
                 first = max(start, int(np.isnan(body.poses[:, 0]).argmin()))
                 scene[action.label] = body.moved(action.poses(body, first), first)
         return scene
+
+    def _passed(self) -> list[str]:
+        return [name for name, body in self.bodies.items() if self.swerve and self.swerve.is_for(body)]
+
+    def _detour(self, scene: dict[str, Body], edging: set[str], start: int) -> Detour:
+        """The way round whoever edges in, or else back into line once all that was passed is gone."""
+        if len(edging) > 1:
+            raise ValueError("the ego can steer round only one road user at a time")
+        if edging:
+            return way_round(scene[min(edging)], start)
+        if self.swerve and self.passed and scene.keys().isdisjoint(self.passed):
+            return self.swerve.undone(self.ego, start)
+        return NO_DETOUR
 
     def _unused(self, name: str) -> str:
         if name in self.bodies:

@@ -27,7 +27,7 @@ _OVERSHOOT_M = 6.0
 """An ego that halts on red with its usual gap ending this far beyond the stop point has halted at it."""
 _SAME_LINE_M = 3.0
 _FACING = 0.7
-_PLACES = {"stop_line": "stop line", "crossing": "crossing", "intersection": "junction"}
+_PLACES = {"stop_line": "stop line", "intersection": "junction", "crossing": "crossing"}
 _AT_A_PLACE_M = np.arange(-3.0, 10.0, 0.5)
 """From the front of a halted ego, where a place may lie."""
 _CROSS_LANE_M = 20.0
@@ -70,9 +70,11 @@ def signals_ahead(sample: Sample, ego: EgoLog, taken_m: Iterable[float] = ()) ->
     return found
 
 
-def place_of_halt(sample: Sample, ego: EgoLog, at_m: float) -> str | None:
+def place_of_halt(sample: Sample, ego: EgoLog, at_m: float, *, only_entries: bool) -> str | None:
     """What the map has where the ego halts, given the line that the halt implies. Where a map outlines no
     junctions, a lane that crosses the path marks one.
+
+    `only_entries` leaves out a lone crossing and the inside of a junction, where one halts for road users.
     """
     front_m = ego.along_m[NOW] + at_m - _USUAL_GAP_M
     if areas := [area for area in sample.areas if area.layer in _PLACES]:
@@ -81,6 +83,10 @@ def place_of_halt(sample: Sample, ego: EgoLog, at_m: float) -> str | None:
         outlines = np.array([shapely.Polygon([(p.x_m, p.y_m) for p in area.outline]) for area in areas])
         inside = shapely.contains_xy(outlines[:, None], *ego.path.point(front_m + _AT_A_PLACE_M).T)
         layers = {area.layer for area, hits in zip(areas, inside, strict=True) if hits.any()}
+        if only_entries:
+            layers -= {"crossing"} | {
+                area.layer for area, hits in zip(areas, inside, strict=True) if hits[0]
+            } - {"stop_line"}
         if place := next((name for layer, name in _PLACES.items() if layer in layers), None):
             return place
     if any(area.layer == "intersection" for area in areas):

@@ -9,8 +9,10 @@ import numpy as np
 from drivebench_pipeline.domain.naming import TWO_WHEELERS
 from drivebench_pipeline.domain.records import Agent, Sample
 from drivebench_pipeline.simulation.actions import (
+    HALF_A_LANE_M,
     AddStopLine,
     Brake,
+    EdgeIn,
     EnterPath,
     MotionChange,
     Remove,
@@ -18,6 +20,7 @@ from drivebench_pipeline.simulation.actions import (
 )
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.chains import holding_up
+from drivebench_pipeline.simulation.checks import can_pass
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
@@ -35,6 +38,7 @@ _NEARLY_ALONE_M, _HARDLY_ALONE_M = 0.75, 0.3
 _CLEARED_BY_S = 2.0
 _SUSPECT_CLEARANCE_M = 0.7
 _SHIELD_DEPTH_M = 2.0
+_FURTHEST_M = 100.0
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,9 @@ class CausalVerdict:
     may_be_redundant: bool = False
     """For a cause: it is enough to hold the ego back, by `effect_m`, but something hidden or in doubt may do
     so just as well."""
-    effect: Literal["slows", "grants"] = "slows"
-    """`grants`: it is a green signal, and turning it red is what moves the ego."""
+    effect: Literal["slows", "grants", "steers"] = "slows"
+    """`grants`: it is a green signal, and turning it red is what moves the ego. `steers`: the
+    ego moves sideways, by `effect_m`."""
 
     @property
     def active(self) -> bool:
@@ -87,6 +92,8 @@ class CausalVerdicts:
     """One for every agent and stop line."""
     explanation: Explanation
     """`uncertain` also when something in the background holds the ego back."""
+    lateral: tuple[CausalVerdict, ...] = ()
+    """Further verdicts, on what bears on the ego's steering as well as on its speed."""
 
     def having(self, *statuses: Status) -> list[CausalVerdict]:
         """The verdicts with any of these statuses."""
@@ -106,27 +113,51 @@ def judge(simulator: Simulator) -> CausalVerdicts:
             elif verdict.active and not found[verdict.label].active:
                 found[verdict.label] = replace(verdict, may_linger=True)
     found |= _blocking(simulator, found)
-    passable = {name for name, s in simulator.signals.items() if s.signal.state == "green" or s.is_run}
-    found = _without(found, passable)
-    inert = _inert(simulator, [n for n in labels if n in found and not found[n].active and n not in passable])
+    found |= _beyond_a_line(simulator, found)
+    open_signals = {name for name, s in simulator.signals.items() if s.signal.state == "green" or s.is_run}
+    found |= {name: CausalVerdict(name, "uncertain") for name in open_signals & found.keys()}
+    inert = _inert(
+        simulator,
+        [n for n in labels if n in found and found[n].status == "uncertain" and n not in open_signals],
+    )
     _follow_chains(simulator, found, inert)
     found |= _shielded(simulator, found, inert)
     found |= _idle(simulator, found)
-    found |= _passable(simulator, sorted(passable))
+    found |= _green_or_run(simulator, sorted(open_signals))
+    lateral = _could_be_passed(simulator, found)
+    for verdict in _swerved_for(simulator):
+        speed = found.get(verdict.label, CausalVerdict(verdict.label, "distractor"))
+        is_idle = speed.status in ("distractor", "dormant")
+        if speed.shielded_by:
+            continue
+        if is_idle or (
+            verdict.active and speed.status == "uncertain" and speed.label not in simulator.conflicts
+        ):
+            found[verdict.label] = verdict
+        elif verdict.active and speed.status != "uncertain":
+            lateral.append(verdict)
     by_label = {label: found.get(label, CausalVerdict(label, "distractor")) for label in labels}
-    return CausalVerdicts(by_label, _explanation(simulator, found))
+    lateral = [_among_nodes(verdict, by_label) for verdict in lateral]
+    by_label = {label: _among_nodes(verdict, by_label) for label, verdict in by_label.items()}
+    return CausalVerdicts(by_label, _explanation(simulator, found), tuple(lateral))
 
 
 def judge_with_places(sample: Sample) -> tuple[Simulator, CausalVerdicts]:
     """Judge a sample. A halt that no signal's state accounts for is put down to the stop line, crossing or
     junction that the map has there, which becomes the simulator's one stop line, named after it.
+
+    So is a halt at a junction's entry that outlasts the log, even while someone crosses: people cross on red.
     """
     simulator = Simulator(sample)
     ego, knows_signal = simulator.ego, any(ahead.governs for ahead in simulator.signals.values())
-    if (simulator.unexplained or ego.waits) and not knows_signal:
+    if (simulator.unexplained or ego.speed_mps[-1] < STANDING_MPS) and not knows_signal:
         queue = [c for name, c in simulator.conflicts.items() if simulator.bodies[name].heads_our_way(NOW)]
-        at_m = offered_line_m(ego, queue)
-        if at_m is not None and at_m > 0 and (place := place_of_halt(sample, ego, at_m)):
+        at_m, only_entries = offered_line_m(ego, queue), not simulator.unexplained
+        if (
+            at_m
+            and 0 < at_m < _FURTHEST_M
+            and (place := place_of_halt(sample, ego, at_m, only_entries=only_entries))
+        ):
             placed = Simulator(sample, {(name := f"{place.replace(' ', '_')}_ahead"): at_m})
             if (verdicts := judge(placed)).by_label[name].active and not placed.unexplained:
                 return placed, verdicts
@@ -241,18 +272,67 @@ def _blocking(simulator: Simulator, found: dict[str, CausalVerdict]) -> dict[str
     }
 
 
-def _without(found: dict[str, CausalVerdict], labels: set[str]) -> dict[str, CausalVerdict]:
-    """The verdicts with these in doubt, and no longer named as hiding another cause."""
-    kept = {}
-    for name, verdict in found.items():
-        others = tuple(other for other in verdict.redundant_with if other not in labels)
-        is_hidden = verdict.may_be_redundant or others != verdict.redundant_with
-        verdict = replace(verdict, redundant_with=others, may_be_redundant=is_hidden)
-        kept[name] = CausalVerdict(name, "uncertain") if name in labels else verdict
-    return kept
+def _beyond_a_line(simulator: Simulator, found: dict[str, CausalVerdict]) -> dict[str, CausalVerdict]:
+    """A line that the ego halts at shields it from whoever crosses there, and is the cause in their place."""
+    bodies, conflicts, ego = simulator.bodies, simulator.conflicts, simulator.ego
+    causes = [name for name, verdict in found.items() if verdict.status == "sustaining"]
+    lines = [name for name in causes if bodies[name].is_stop_line and conflicts[name].until_s[-1] == 0]
+    if not lines or ego.speed_mps[-1] >= STANDING_MPS:
+        return {}
+    line = min(lines, key=lambda name: conflicts[name].near_m[NOW])
+    beyond = [
+        name
+        for name, verdict in found.items()
+        if verdict.active and not bodies[name].is_stop_line and not bodies[name].heads_our_way(NOW)
+        if conflicts[name].near_m[NOW] > conflicts[line].near_m[NOW] - _SHIELD_DEPTH_M
+    ]
+    return {
+        name: CausalVerdict(name, "dormant", found[name].effect_m, shielded_by=(line,)) for name in beyond
+    }
 
 
-def _passable(simulator: Simulator, labels: list[str]) -> dict[str, CausalVerdict]:
+def _among_nodes(verdict: CausalVerdict, by_label: dict[str, CausalVerdict]) -> CausalVerdict:
+    """The verdict without naming, as hiding it, what is itself unnamed, in doubt or no hindrance."""
+    others = tuple(
+        name
+        for name in verdict.redundant_with
+        if name in by_label and by_label[name].active and by_label[name].effect != "grants"
+    )
+    is_hidden = verdict.may_be_redundant or others != verdict.redundant_with
+    return replace(verdict, redundant_with=others, may_be_redundant=is_hidden)
+
+
+def _swerved_for(simulator: Simulator) -> list[CausalVerdict]:
+    """What the ego moves aside for. Several bodies hide each other, and one still far off is no cause yet."""
+    if not (passed := simulator.passed):
+        return []
+    runs = {status: simulator.run(Remove(*passed), start_s=start_s) for status, start_s in _STARTS.items()}
+    status = next((status for status, run in runs.items() if run.steers()), None)
+    if status is None or not (simulator.swerve and simulator.swerve.is_seen_to_begin):
+        is_doubtful = any(run.steers() is not False for run in runs.values())
+        return [CausalVerdict(name, "uncertain") for name in passed if is_doubtful]
+    others = {name: tuple(other for other in passed if other != name) for name in passed}
+    return [CausalVerdict(n, status, runs[status].aside_m(), others[n], effect="steers") for n in passed]
+
+
+def _could_be_passed(simulator: Simulator, found: dict[str, CausalVerdict]) -> list[CausalVerdict]:
+    """The dormant agents that the ego could steer round if they edged into its path."""
+    near = [
+        label
+        for label, verdict in found.items()
+        if verdict.activation and isinstance(verdict.activation.change, EnterPath)
+        if _OUTSIDE_LANE_M < simulator.bodies[label].clearance_m[NOW] < HALF_A_LANE_M
+        if label not in simulator.passed
+    ]
+    runs = simulator.run_many([[EdgeIn(label)] for label in near])
+    return [
+        CausalVerdict(label, "dormant", run.aside_m(), activation=Activation(EdgeIn(label)), effect="steers")
+        for label, run in zip(near, runs, strict=True)
+        if can_pass(simulator, run)
+    ]
+
+
+def _green_or_run(simulator: Simulator, labels: list[str]) -> dict[str, CausalVerdict]:
     """The signals that are green, or that the ego runs. Green grants if turning it red would slow the ego.
 
     One that is run, or about to change, or before which the ego slows for no reason, stays in doubt.

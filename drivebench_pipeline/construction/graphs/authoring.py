@@ -26,7 +26,7 @@ from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge_with_places
 
-_OTHER_EFFECTS = {"grants": "GRANTS_PROCEED"}
+_OTHER_EFFECTS = {"grants": "GRANTS_PROCEED", "steers": "CONSTRAINS_LATERAL"}
 
 
 def author_graph(sample: Sample) -> Graph:
@@ -58,7 +58,9 @@ def author_graph(sample: Sample) -> Graph:
                 for v in in_graph
             ),
         ],
-        ego_edges=[_ego_edge(verdict, bodies[verdict.label], names) for verdict in linked],
+        ego_edges=[
+            _ego_edge(verdict, bodies[verdict.label], names) for verdict in (*linked, *verdicts.lateral)
+        ],
         inter_node_edges=list(_links(in_graph, bodies, names)),
         distractors=[_distractor(simulator, v, agents.get(v.label)) for v in verdicts.having("distractor")],
         uncertain=[verdict.label for verdict in verdicts.having("uncertain")],

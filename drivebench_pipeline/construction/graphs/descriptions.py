@@ -32,7 +32,13 @@ STATE_UNKNOWN = "Unknown: the log has no state for any signal here"
 _SHARP_TURN_RAD = 0.8
 _LOOK_AHEAD_M = 30.0
 _COMMANDS = {"GO STRAIGHT": "straight", "TURN LEFT": "turning_left", "TURN RIGHT": "turning_right"}
+_WITH_CAUSE = {
+    "slows": "Its pace is set by {}.",
+    "grants": "It may drive on because of {}.",
+    "steers": "It moves aside for {}.",
+}
 _WITHOUT_CAUSE = {
+    "explained": "No road user holds it back.",
     "unconstrained": "No road user holds it back.",
     "unexplained": "It goes slower than any annotated road user accounts for, so the cause is something "
     "unrecorded, such as a signal, a sign or the driver's own choice.",
@@ -99,6 +105,10 @@ def signal_rejection(ahead: SignalAhead) -> str:
 
 def mechanism(verdict: CausalVerdict, body: Body, name: str) -> str:
     """How an agent bears on the ego."""
+    if verdict.effect == "steers" and verdict.activation:
+        return f"The ego could steer round {name} if that edged half a lane towards its path now."
+    if verdict.effect == "steers":
+        return f"The ego moves {'right' if np.nanmean(body.left_m) > 0 else 'left'} to pass {name}."
     if verdict.shielded_by:
         return capitalised(f"{name} is in the ego's way, but something nearer holds the ego back first.")
     if verdict.activation:
@@ -123,6 +133,14 @@ def mechanism(verdict: CausalVerdict, body: Body, name: str) -> str:
 def evidence(verdict: CausalVerdict, names: dict[str, str]) -> str:
     """The simulated result behind an edge."""
     distance = f"{abs(verdict.effect_m):.1f} m"
+    if verdict.effect == "steers" and verdict.activation:
+        return f"After that change the simulated ego passes it {distance} to the side of its logged path."
+    if verdict.effect == "steers":
+        when = "now" if verdict.status == "sustaining" else "1.5 s ago"
+        what = (
+            "it and all else that is passed" if verdict.redundant_with or verdict.may_be_redundant else "it"
+        )
+        return f"Removing {what} {when} takes the simulated ego {distance} back towards its lane's line."
     if verdict.shielded_by:
         shield = listed([names[label] for label in verdict.shielded_by])
         return (
@@ -203,8 +221,10 @@ def ego_state(simulator: Simulator, verdicts: CausalVerdicts, names: dict[str, s
     speed_mps = float(ego.speed_mps[NOW]) if record.ego_speed_mps is None else record.ego_speed_mps
     trend, turn = trend_of(ego.speed_mps[NOW] - ego.speed_mps[0]), turn_of(-ego.poses[0, 2])
     wanted = _COMMANDS.get(record.nav_command or "")
-    causes = [names[verdict.label] for verdict in verdicts.having("sustaining", "triggering")]
-    why = f"Its pace is set by {listed(causes)}." if causes else _WITHOUT_CAUSE[verdicts.explanation]
+    active = [verdict for verdict in (*verdicts.by_label.values(), *verdicts.lateral) if verdict.active]
+    causes = {effect: [names[v.label] for v in active if v.effect == effect] for effect in _WITH_CAUSE}
+    reasons = [_WITH_CAUSE[effect].format(listed(named)) for effect, named in causes.items() if named]
+    why = " ".join(reasons if causes["slows"] else [*reasons, _WITHOUT_CAUSE[verdicts.explanation]])
     return EgoState(
         speed=speed_band(speed_mps),
         speed_mps=round(speed_mps, 3),

@@ -3,13 +3,13 @@
 import math
 from functools import cached_property, partial
 
-from drivebench_pipeline.construction.interventions import ANCHORS, HALF_A_LANE_M, Trials
+from drivebench_pipeline.construction.interventions import ANCHORS, Trials
 from drivebench_pipeline.construction.model_author.graph_queries import GraphQueries
 from drivebench_pipeline.construction.model_author.question_checks import MOTIONS, Change
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.questions import Intervention, SimulatedAction
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.simulation.actions import DriveOn
+from drivebench_pipeline.simulation.actions import HALF_A_LANE_M, DriveOn
 from drivebench_pipeline.simulation.ego import NOW
 
 _OPERATIONS = {
@@ -22,7 +22,7 @@ _ALONE = ("keep_only", "veer")
 _WITHOUT_A_PATH = (*_ALONE, "let_by")
 """These compare two imagined scenes, not one with the log."""
 _BEYOND_THE_SIMULATOR = ("CONSTRAINS_LATERAL", "DEGRADES")
-"""Its driver never leaves the logged path, and sees and grips alike in all weather."""
+"""It steers only for road users on a mapped road, and sees and grips alike in all weather."""
 
 
 def trials_for(sample: Sample, graph: Graph) -> Trials | None:

@@ -38,7 +38,7 @@ from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS
 MOST_TRAJECTORIES = 4
 GRAPH_AUTHOR = "graph"
 _ID_DIGITS = 8
-_OPERATIONS = {"remove": "remove", "keep_only": "remove", "enter_path": "activate"}
+_OPERATIONS = {"remove": "remove", "keep_only": "remove", "enter_path": "activate", "edge_in": "activate"}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAct
 from drivebench_pipeline.simulation import chains
 from drivebench_pipeline.simulation.actions import HARD_BRAKING_MPS2
 from drivebench_pipeline.simulation.bodies import Body
+from drivebench_pipeline.simulation.checks import can_pass
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
 from drivebench_pipeline.simulation.verdicts import could_enter
@@ -179,6 +180,33 @@ class Experiments:
         its_mps = np.array([body.speed_along_mps[NOW + 1], body.velocity_mps[NOW + 1, 0]])
         gained_m = np.maximum((self._speed_mps - its_mps) * within_s, 0)
         return _firm(_exceeds(gained_m, gaps_m), _exceeds(gaps_m, gained_m), gained_m[0])
+
+    def steered_round(self, red: Subject, frame: Frame = "T=0") -> ExperimentResult | None:
+        """Whether the ego steers differently without it. A No must also keep well clear of the path."""
+        if red.agent is None or self._speed_mps < MOVING_MPS:
+            return None
+        action = _action("remove", red, frame)
+        steers = {world.run(action).steers() for world in self._worlds}
+        bodies = [world.simulator.bodies[red.label] for world in self._worlds]
+        is_clear = not any((body.clearance_m < _CLOSE_SHAVE_M).any() for body in bodies)
+        is_clear &= not any(red.label in world.simulator.passed for world in self._worlds)
+        if steers == {True} or (steers == {False} and is_clear):
+            return ExperimentResult(True in steers, action, self.trials.run(action).aside_m())
+        return None
+
+    def edges_in(self, red: Subject) -> ExperimentResult | None:
+        """Whether the ego must steer to pass it once it edges towards the path. A Yes needs room to."""
+        if red.agent is None or self._speed_mps < MOVING_MPS or self._gaps_m(self._body(red)) is None:
+            return None
+        if not could_enter(self._body(red), red.agent, NOW):
+            return None
+        action = _action("edge_in", red)
+        runs = [(world.simulator, world.run(action)) for world in self._worlds]
+        least_m = np.array([run.bodies[red.label].clearance_m[NOW:].min() for _, run in runs])
+        must = (least_m < -_WELL_INSIDE_M).all() and all(can_pass(*run) for run in runs)
+        if must or (least_m > _CLOSE_SHAVE_M).all():
+            return ExperimentResult(bool(must), action, runs[0][1].aside_m())
+        return None
 
     def turns_red(self, red: Subject) -> ExperimentResult | None:
         """Whether the ego is slower if this signal turns red. Not asked where stopping is a close call."""

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from drivebench_pipeline.construction.interventions import HALF_A_LANE_M
 from drivebench_pipeline.construction.questions.experiments import ExperimentResult, Experiments
 from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.questions import Frame
-from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HARD_BRAKING_MPS2
+from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HALF_A_LANE_M, HARD_BRAKING_MPS2
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,10 @@ class QuestionType:
 
 def _anyone(red: Subject) -> bool:
     return True
+
+
+def _may_block(red: Subject) -> bool:
+    return red.is_active or bool(red.hidden_by)
 
 
 def _bars(red: Subject) -> bool:
@@ -228,8 +231,8 @@ QUESTION_TYPES = (
         "NI",
         "If {red} disappeared now, would your way be clear to move off?",
         Experiments.clears_the_start,
-        yes=lambda red: red.is_active,
-        no=lambda red: red.is_active or red.is_idle,
+        yes=_may_block,
+        no=lambda red: _may_block(red) or red.is_idle,
         if_yes="{red} is the only one in my way",
         if_no="without {red}, someone else would still be in my way",
     ),
@@ -237,7 +240,7 @@ QUESTION_TYPES = (
         "AB-Ego",
         "If you wanted to move off now, would {red} be in your way?",
         Experiments.blocks_the_start,
-        yes=lambda red: red.is_active,
+        yes=_may_block,
         no=lambda red: red.is_idle,
         if_yes="I cannot move off while {red} is so close ahead of me",
         if_no="{red} would not keep me from moving off",
@@ -404,6 +407,37 @@ QUESTION_TYPES = (
         if_yes="{red} would have got in my way, and cost me {m}",
         if_no="{red} would still not have got in my way",
         premise="{red} started moving into your lane 1.5 seconds ago",
+    ),
+    # Steering, on rungs 2 and 3.
+    QuestionType(
+        "NI",
+        "If {red} disappeared now, would you steer differently over the next 4 seconds?",
+        Experiments.steered_round,
+        yes=lambda red: red.is_steered_round,
+        no=lambda red: red.is_idle,
+        if_yes="I am moving aside for {red}, and without it I would be {m} over, in line with my lane",
+        if_no="I would steer just the same without {red}",
+        premise="{red} disappears now",
+    ),
+    QuestionType(
+        "AB-Element",
+        "If {red} edged half a lane towards your path now, would you have to steer aside to get past it?",
+        Experiments.edges_in,
+        yes=lambda red: red.is_dormant,
+        no=lambda red: red.is_idle,
+        if_yes="{red} would reach into my path, so I would move {m} aside to pass it",
+        if_no="{red} would still be well clear of my path",
+        premise="{red} edges half a lane towards your path now, and you drive on past it",
+    ),
+    QuestionType(
+        "CR",
+        "If {red} had disappeared 1.5 seconds ago, would you have steered differently?",
+        partial(Experiments.steered_round, frame=_EARLIER),
+        yes=lambda red: red.is_steered_round,
+        no=lambda red: red.is_idle,
+        if_yes="I am moving aside for {red}, and without it I would be {m} over, in line with my lane",
+        if_no="I would have steered just the same without {red}",
+        premise="{red} disappeared 1.5 seconds ago",
     ),
     # Logged signals, on rungs 0, 2 and 3.
     QuestionType(

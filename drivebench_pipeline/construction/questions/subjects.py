@@ -100,6 +100,10 @@ class Subject:
         return self.status == SUSTAINING and not self.effects <= {"GRANTS_PROCEED", "CONSTRAINS_LATERAL"}
 
     @property
+    def is_steered_round(self) -> bool:
+        return "CONSTRAINS_LATERAL" in self.effects
+
+    @property
     def is_cause(self) -> bool:
         """Whether it holds the ego back now, and nothing else would do so just as well."""
         return self.slows and not self.hidden_by
@@ -125,7 +129,8 @@ class Subject:
 def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) -> list[Subject]:
     """What a sample's questions may be about, in a stable order."""
     sample = simulator.sample
-    edges = {edge.source: edge for edge in sorted(graph.ego_edges, key=lambda edge: edge.active)}
+    ranked = sorted(graph.ego_edges, key=lambda edge: (edge.active, edge.effect_type != "CONSTRAINS_LATERAL"))
+    edges = {edge.source: edge for edge in ranked}
     statuses = {thing.id: DISTRACTOR for thing in graph.distractors}
     statuses |= {node.id: INDIRECT for node in graph.nodes}
     statuses |= {source: edge.causal_status for source, edge in edges.items()}

@@ -85,6 +85,8 @@ def simulator_verdicts(sample: Sample) -> SimulatorVerdicts:
 def in_words(verdict: CausalVerdict) -> str:
     """Explain a verdict in a sentence."""
     distance = f"{abs(verdict.effect_m):.1f} m"
+    if verdict.effect == "steers":
+        return f"The simulated ego moves {distance} aside for it."
     if verdict.may_be_redundant:
         return f"By itself it would cost the simulated ego {distance}, though something else may do so too."
     partners = f" together with {', '.join(verdict.redundant_with)}" if verdict.redundant_with else ""
@@ -224,8 +226,8 @@ def _of_edge(edge: EgoEdge, verdict: CausalVerdict) -> Assessment:
     claimed, reason = edge.causal_status.removeprefix("active_"), in_words(verdict)
     if claimed == verdict.status:
         return "agree", 0.0, reason
-    if edge.effect_type == "CONSTRAINS_LATERAL":
-        return "uncertain", 0.0, f"The simulated ego never steers, so this is not tested. {reason}"
+    if edge.effect_type == "CONSTRAINS_LATERAL" and verdict.effect != "steers":
+        return "uncertain", 0.0, f"The simulator finds only plain swerves on a mapped road. {reason}"
     if verdict.status == "uncertain":
         return "uncertain", _DOUBT, reason
     if edge.active == verdict.active:

@@ -22,6 +22,7 @@ _FREE_ROAD_MPS = 6.0
 _LOOK_AHEAD_S = 2.0
 _STILL_MPS, _ENTERING_MPS = 0.5, 1.4
 _ALIGNED = 0.7
+_PASSING_ROOM_M = 0.8
 _QUEUE_GAP_M, _START_M = 12.0, 10.0
 _STRAIGHTEST_PER_M = 1e-6
 _TURNS_RAD = {"GO STRAIGHT": (-0.15, 0.15), "TURN LEFT": (0.25, 1.0), "TURN RIGHT": (-1.0, -0.25)}
@@ -66,6 +67,12 @@ class Forecast:
         """Whether it is, or is heading, in the first metres of the lane within a second."""
         hazard = self._hazards[agent.label]
         return hazard is not None and bool(hazard[0][_tick(0) : _tick(1)].min() < _NOSE_M + _START_M)
+
+    def is_to_be_passed(self, agent: ObservedAgent, nearer_m: float = 0.0) -> bool:
+        """Whether, if it stood this much nearer, the ego would soon pass it too closely."""
+        along_m, left_m, _ = self._in_lane_terms(agent)
+        room_m = abs(left_m) - nearer_m - _size_m(agent)[1] / 2 - _HALF_LANE_M
+        return 0 < along_m < _NOSE_M + _HORIZON_S * self.speed_mps * 1.5 and room_m < _PASSING_ROOM_M
 
     def gap_m(self, agent: ObservedAgent) -> float:
         """Along the lane, from the ego's front to its near end."""

@@ -126,6 +126,8 @@ def _has_set_off(agent: ObservedAgent) -> bool:
 
 
 _OF_ONE: dict[str, Callable[..., _Answer]] = {
+    "edged": lambda read, it: (read.forecast.is_to_be_passed(it, _LANE_M / 2), Supposition()),
+    "steer": lambda read, it: (read.forecast.is_to_be_passed(it), read.removed(it)[1]),
     "turned red": _ParsedQuestion.held_back,
     "turned green|been green|slow down or wait": _ParsedQuestion.removed,
     "clear to move off": _clears_the_start,

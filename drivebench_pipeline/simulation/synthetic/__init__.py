@@ -1,1 +1,1 @@
-"""Seeded synthetic drives with known causes, written in nuScenes format."""
+"""Seeded synthetic drives with known causes, written in nuScenes format or as tables of tracks."""

@@ -184,10 +184,11 @@ def frames(drive: SyntheticDrive) -> Iterator[tuple[int, str, bytes]]:
             (figure_of(actor.body, is_braking=bool(braking[n][tick])), drive.actor_poses[n, keyframe])
             for n, actor in enumerate(drive.actors.values())
         ]
-        if signal := drive.signal:
+        for signal in drive.lights:
             along_m = signal.stop_line_m + 6
-            pole_xy = drive.road.world_xy(along_m, drive.road.near_kerb_m - 0.3)
-            light = traffic_light(is_red=tick * TICK_S >= signal.red_from_s)
+            pole_m = signal.across_m + LANE_M / 2 if signal.across_m else drive.road.near_kerb_m - 0.3
+            pole_xy = drive.road.world_xy(along_m, pole_m)
+            light = traffic_light(is_red=bool(signal.is_red(tick * TICK_S)))
             things.append((light, np.append(pole_xy, drive.road.heading_rad(along_m))))
         things.sort(key=lambda thing: -float(np.linalg.norm(thing[1][:2] - ego[:2])))
         world = sum((mesh.placed(pose) for mesh, pose in things), floor)

@@ -19,15 +19,23 @@ from drivebench_pipeline.simulation.synthetic.controller import (
     SampleTruth,
     signal_hazard,
     true_causes,
+    true_grant,
 )
 from drivebench_pipeline.simulation.synthetic.scenarios import (
     IN_SLOW_TRAFFIC,
     LINKED,
+    MAPPED_SCENARIOS,
     SCENARIOS,
     SCRIPTS,
     bystanders,
 )
-from drivebench_pipeline.simulation.synthetic.world import TICK_S, Road, ScriptedActor, TrafficLight
+from drivebench_pipeline.simulation.synthetic.world import (
+    EGO_NOSE_M,
+    TICK_S,
+    Road,
+    ScriptedActor,
+    TrafficLight,
+)
 
 KEYFRAMES = 20
 SAMPLE_KEYFRAMES = range(len(HISTORY_TIMES_S), KEYFRAMES - len(FUTURE_TIMES_S), 8)
@@ -51,6 +59,11 @@ class SyntheticDrive:
     """By track id."""
     signal: TrafficLight | None
     keyframe_ticks: list[int]
+    next_signal: TrafficLight | None = None
+
+    @property
+    def lights(self) -> list[TrafficLight]:
+        return [light for light in (self.signal, self.next_signal) if light]
 
     @property
     def name(self) -> str:
@@ -59,7 +72,7 @@ class SyntheticDrive:
     @property
     def scene_id(self) -> str:
         """Its id in the lake."""
-        return f"nuscenes-{self.name}"
+        return f"{'tracks' if self.scenario in MAPPED_SCENARIOS else 'nuscenes'}-{self.name}"
 
     @property
     def linked(self) -> set[str]:
@@ -79,14 +92,24 @@ class SyntheticDrive:
         )
         hazards = _hazards(self.driver, self.actors, self.signal)
         causes = true_causes(self.driver, self.run, hazards, (past, now, end))
-        held_by_signal = causes.pop(SIGNAL, None) is not None
-        return SampleTruth(keyframe, causes, held_by_signal)
+        if not (self.signal and self.signal.is_logged):
+            return SampleTruth(keyframe, causes, held_by_signal=causes.pop(SIGNAL, None) is not None)
+        line_m = self.signal.stop_line_m
+        if self.run.along_m[now] + EGO_NOSE_M > line_m:
+            causes.pop(SIGNAL, None)
+        elif not self.signal.is_red(now * TICK_S):
+            grant = true_grant(self.driver, self.run, hazards.values(), line_m, (past, now, end))
+            causes |= {SIGNAL: grant} if grant else {}
+        return SampleTruth(keyframe, causes, held_by_signal=False)
 
     @cached_property
     def ego_poses(self) -> Floats:
         """World x, y and yaw at each keyframe."""
-        along_m = np.array(self.run.along_m)[self.keyframe_ticks]
-        return np.column_stack([self.road.world_xy(along_m, 0.0), self.road.heading_rad(along_m)])
+        run, road = self.run, self.road
+        along_m, across_m, turned = np.array([run.along_m, run.across_m, run.turned_rad])[
+            :, self.keyframe_ticks
+        ]
+        return np.column_stack([road.world_xy(along_m, across_m), road.heading_rad(along_m, turned)])
 
     @cached_property
     def actor_poses(self) -> Floats:
@@ -124,12 +147,20 @@ def generate(seed: int, scenario: str | None = None) -> SyntheticDrive:
     # Real keyframes are 0.4 to 0.6 s apart.
     ticks = [1 + round(n * STEP_S / TICK_S) + rng.choice([-1, 0, 0, 0, 1]) for n in range(KEYFRAMES)]
     run = drive_among(actors)
-    return SyntheticDrive(seed, scenario, script.road, driver, run, by_track_id(actors), script.signal, ticks)
+    cast = by_track_id(actors)
+    return SyntheticDrive(
+        seed, scenario, script.road, driver, run, cast, script.signal, ticks, script.next_signal
+    )
 
 
 def demo_drives() -> list[SyntheticDrive]:
     """The drives that `drivebench demo` writes."""
     return [generate(seed) for seed in range(DEMO_DRIVES)]
+
+
+def mapped_drives(seeds: range) -> list[SyntheticDrive]:
+    """Drives with signals and swerves. Consecutive seeds take those scenarios in turn."""
+    return [generate(seed, MAPPED_SCENARIOS[seed % len(MAPPED_SCENARIOS)]) for seed in seeds]
 
 
 def _road(rng: random.Random) -> Road:

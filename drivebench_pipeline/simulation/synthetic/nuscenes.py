@@ -26,7 +26,7 @@ from drivebench_pipeline.simulation.synthetic.scenarios import CATEGORIES
 from drivebench_pipeline.simulation.synthetic.world import TICK_S, Road, ScriptedActor
 
 _PIXEL_M = 0.1
-_STRETCH_M = np.arange(-60.0, 171.0, 5.0)
+STRETCH_M = np.arange(-60.0, 171.0, 5.0)
 
 VERSION = "v1.0-synthetic"
 _BLANK_MAP = "maps/blank.png"
@@ -38,8 +38,8 @@ _ATTRIBUTES = (
 )  # fmt: skip
 _VISIBILITY_BANDS = ((0, 40), (40, 60), (60, 80), (80, 100))
 _EPOCH_S = 1_600_000_000
-_ANNOTATED_WITHIN_M = 60.0
-_POSITION_NOISE_M, _YAW_NOISE_RAD = 0.03, 0.01
+ANNOTATED_WITHIN_M = 60.0
+POSITION_NOISE_M, _YAW_NOISE_RAD = 0.03, 0.01
 _MOVING_MPS = 0.3
 
 
@@ -52,17 +52,24 @@ def write_nuscenes(drives: Iterable[SyntheticDrive], folder: Path, *, images: bo
             tables[name].append(row)
     tables["map"] = [_map_row(drive, images) for drive in distinct]
     for drive, row in zip(distinct, tables["map"], strict=True):
-        _save(folder / row["filename"], _road_mask(drive.road) if images else _blank_mask())
+        save(folder / row["filename"], _road_mask(drive.road) if images else _blank_mask())
     for drive in distinct if images else []:
         for keyframe, channel, jpeg in frames(drive):
-            _save(folder / _file_name(drive, keyframe, channel), jpeg)
+            save(folder / _file_name(drive, keyframe, channel), jpeg)
     for name, rows in tables.items():
-        _save(folder / VERSION / f"{name}.json", orjson.dumps(rows))
+        save(folder / VERSION / f"{name}.json", orjson.dumps(rows))
+
+
+def save(path: Path, content: bytes) -> None:
+    """Write a file, unless it already holds this."""
+    if not path.is_file() or path.read_bytes() != content:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
 
 
 def _road_mask(road: Road) -> bytes:
     """The road as a nuScenes raster map, whose lower left corner is the world's origin."""
-    sides = road.world_xy(_STRETCH_M, road.near_kerb_m), road.world_xy(_STRETCH_M[::-1], road.far_kerb_m)
+    sides = road.world_xy(STRETCH_M, road.near_kerb_m), road.world_xy(STRETCH_M[::-1], road.far_kerb_m)
     outline_px = np.vstack(sides) / _PIXEL_M
     width_px, height_px = (int(most) + 1 for most in outline_px.max(axis=0))
     mask = Image.new("L", (width_px, height_px))
@@ -88,12 +95,6 @@ def _map_row(drive: SyntheticDrive, is_drawn: bool) -> Json:
         "filename": f"maps/{drive.name}.png" if is_drawn else _BLANK_MAP,
         "log_tokens": [fingerprint(drive.name, "log")],
     }
-
-
-def _save(path: Path, content: bytes) -> None:
-    if not path.is_file() or path.read_bytes() != content:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
 
 
 def _shared_tables() -> dict[str, list[Json]]:
@@ -187,7 +188,7 @@ def _annotation_rows(drive: SyntheticDrive) -> Iterator[tuple[str, Json]]:
     noise = random.Random(stable_int(drive.name, "noise"))
     shares = np.array([unhidden_shares(drive, keyframe) for keyframe in range(KEYFRAMES)]).T
     for (track_id, actor), poses, share in zip(drive.actors.items(), drive.actor_poses, shares, strict=True):
-        near = np.linalg.norm(poses[:, :2] - drive.ego_poses[:, :2], axis=1) < _ANNOTATED_WITHIN_M
+        near = np.linalg.norm(poses[:, :2] - drive.ego_poses[:, :2], axis=1) < ANNOTATED_WITHIN_M
         boxes, body = _chain(drive, track_id, np.flatnonzero(near).tolist()), actor.body
         if boxes:
             yield "instance", {
@@ -199,7 +200,7 @@ def _annotation_rows(drive: SyntheticDrive) -> Iterator[tuple[str, Json]]:
             }  # fmt: skip
         for keyframe, links in boxes.items():
             *xy, yaw_rad = poses[keyframe].tolist()
-            x_m, y_m = (round(noise.gauss(value, _POSITION_NOISE_M), 3) for value in xy)
+            x_m, y_m = (round(noise.gauss(value, POSITION_NOISE_M), 3) for value in xy)
             attribute = _attribute(actor, drive.keyframe_ticks[keyframe])
             yield "sample_annotation", links | {
                 "sample_token": fingerprint(drive.name, "sample", keyframe),

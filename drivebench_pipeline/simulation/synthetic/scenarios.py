@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.simulation.synthetic.controller import Controller
+from drivebench_pipeline.simulation.synthetic.controller import PASSED, Controller, signal_hazard
 from drivebench_pipeline.simulation.synthetic.world import (
     EGO_NOSE_M,
     LANE_M,
@@ -118,6 +118,8 @@ class Script:
     road: Road
     actors: list[ScriptedActor]
     signal: TrafficLight | None = None
+    next_signal: TrafficLight | None = None
+    """The light of the next lane, which the ego need not heed."""
 
 
 def _braking_lead(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
@@ -227,6 +229,55 @@ def _walk_signal(rng: random.Random, road: Road, driver: Controller, moment_s: f
     return Script(road, people)
 
 
+def _red_light(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A logged light turns red, with someone on the kerb beside it."""
+    script = _unexplained_stop(rng, road, driver, moment_s)
+    assert script.signal
+    light = replace(script.signal, stop_line_m=script.signal.stop_line_m + rng.uniform(2, 8))
+    return _signalled(rng, road, script.actors, light)
+
+
+def _green_light(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A logged light is green, or turns green as the ego comes up to it."""
+    line_m = driver.cruise_mps * moment_s + _braking_room_m(rng, driver) + rng.uniform(0, 8)
+    light = TrafficLight(line_m, 0.0, green_from_s=rng.choice([0.0, moment_s - rng.uniform(0.2, 1.2)]))
+    return _signalled(rng, road, [standing(rng, road, "on_kerb", line_m + rng.uniform(0.5, 3))], light)
+
+
+def _queue_at_light(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A chain: a logged red light stops the car ahead, and that stops the ego."""
+    shape, own = body(rng, "vehicle.car"), _lead_driver(rng, driver)
+    front_m = _following_m(rng, driver) + shape.length_m
+    light = TrafficLight(front_m + own.cruise_mps * (moment_s + rng.uniform(1.0, 2.0)), red_from_s=0.0)
+    hazard = signal_hazard(replace(light, stop_line_m=light.stop_line_m - front_m + EGO_NOSE_M))
+    along_m = front_m - shape.length_m / 2 + np.array(own.drive([hazard]).along_m)
+    return _signalled(rng, road, [actor("lead", shape, along_m, rng.uniform(-0.2, 0.2), 0.0)], light)
+
+
+def _wait_at_crossing(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """The ego waits at a mapped stop line, for a light that is not logged, while someone crosses."""
+    light = TrafficLight(EGO_NOSE_M + driver.standstill_gap_m + rng.uniform(6, 8), red_from_s=0.0)
+    along_m, pace_mps = light.stop_line_m + rng.uniform(1, 2), rng.uniform(1.0, 1.4) * rng.choice([-1, 1])
+    return Script(road, [_crosser(road, pedestrian(rng), along_m, rng.uniform(6, 7), pace_mps)], light)
+
+
+def _swerve(rng: random.Random, road: Road, driver: Controller, moment_s: float) -> Script:
+    """A standing vehicle reaches into the ego's lane, and the ego steers round it."""
+    shape = body(rng, rng.choice(["vehicle.car", "vehicle.truck"]))
+    along_m = driver.cruise_mps * (moment_s + rng.uniform(1.0, 2.5)) + EGO_NOSE_M + shape.length_m / 2 + 4
+    protruding = actor(PASSED, shape, along_m, rng.uniform(-0.7, 0.1) - shape.width_m / 2, 0.0)
+    return Script(replace(road, lanes=2, has_parking=True), [protruding])
+
+
+def _signalled(rng: random.Random, road: Road, actors: list[ScriptedActor], light: TrafficLight) -> Script:
+    """Log a light, and give the next lane one that mostly shows the same."""
+    light = replace(light, is_logged=True)
+    other = replace(light, across_m=LANE_M)
+    if rng.random() < 0.3:
+        other = replace(other, red_from_s=rng.choice([0.0, np.inf]), green_from_s=np.inf)
+    return Script(replace(road, lanes=2), actors, light, other)
+
+
 def _lead_driver(rng: random.Random, driver: Controller) -> Controller:
     cruise_mps = driver.cruise_mps * rng.uniform(0.8, 0.92)
     return replace(Controller.drawn(rng), cruise_mps=cruise_mps, standstill_gap_m=1.5, time_gap_s=1.0)
@@ -283,9 +334,16 @@ SCRIPTS: dict[str, Callable[[random.Random, Road, Controller, float], Script]] =
     "blocked_lane": _blocked_lane,
     "shielded_car": _shielded_car,
     "walk_signal": _walk_signal,
+    "red_light": _red_light,
+    "green_light": _green_light,
+    "queue_at_light": _queue_at_light,
+    "wait_at_crossing": _wait_at_crossing,
+    "swerve": _swerve,
 }
 LINKED = ("yielding_lead", "blocked_lane", "walk_signal")
 """The first actor of these holds up the second, or shares a hidden cause with it."""
-IN_SLOW_TRAFFIC = ("yielding_lead", "blocked_lane", "shielded_car", "walk_signal")
+IN_SLOW_TRAFFIC = ("yielding_lead", "blocked_lane", "shielded_car", "walk_signal", "wait_at_crossing")
 """At speed, the far end of these would lie beyond the range within which a road user is an agent."""
-SCENARIOS = tuple(SCRIPTS)
+MAPPED_SCENARIOS = ("red_light", "green_light", "queue_at_light", "wait_at_crossing", "swerve")
+"""These need signals or lanes, which the nuScenes format cannot hold, and are written as tables of tracks."""
+SCENARIOS = tuple(name for name in SCRIPTS if name not in MAPPED_SCENARIOS)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from drivebench_pipeline.domain.geometry import Floats
 
@@ -118,7 +118,15 @@ class ScriptedActor:
 
 @dataclass(frozen=True)
 class TrafficLight:
-    """A traffic light. The cameras show it, but as in real logs no annotation does."""
+    """One lane's traffic light. The cameras show it, but as in real logs an annotation may not."""
 
     stop_line_m: float
     red_from_s: float
+    green_from_s: float = np.inf
+    across_m: float = 0.0
+    """The centre of its lane."""
+    is_logged: bool = False
+
+    def is_red(self, t_s: ArrayLike) -> NDArray[np.bool_]:
+        """Whether it is red at these times."""
+        return np.asarray((self.red_from_s <= np.asarray(t_s)) & (np.asarray(t_s) < self.green_from_s))
