@@ -133,6 +133,7 @@ def simulated_path(trials: Trials, question: Question) -> CfTrajectory:
         intervention=change,
         frame=run.frame,
         waypoints=[point for point in run.waypoints(PATH_HORIZON_S) if point.t_s > 0],
+        band=run.band(PATH_HORIZON_S),
         checks=checks,
         checks_passed=all(result.passed is not False for result in checks),
     )

@@ -21,7 +21,7 @@ class RecordsStage(Stage[str]):
     """Reads a source's scenes, and stores each sample's record, road users and map as rows."""
 
     name = "records"
-    version = 2
+    version = 3
     partitioning = PER_BLOCK
     reads_files = ("sources",)
     writes = SAMPLE_TABLES

@@ -205,6 +205,14 @@ class Waypoint(Row):
     speed_mps: float | None = None
 
 
+class BandPoint(Row):
+    """Where the fitted drivers, and the log, have the ego at one waypoint's time."""
+
+    slowest: Point
+    fastest: Point
+    logged: Point
+
+
 class CheckResult(Row):
     """The result of one physical check of a path."""
 
@@ -221,6 +229,9 @@ class CfTrajectory(QuestionRow):
     intervention: Intervention | None = Field(description="The change that leads to this path.")
     frame: Frame = Field(description="The ego pose and time that waypoints are measured from.")
     waypoints: list[Waypoint] = Field(description="The ego's path under the intervention.")
+    band: list[BandPoint] = Field(
+        default=[], description="For each waypoint of a simulated path, the spread of the fitted drivers."
+    )
     checks: list[CheckResult] = Field(default=[], description="The physical checks, one by one.")
     request_keys: list[str] = Field(default=[], description="The journalled requests that wrote it.")
     checks_passed: bool | None = Field(description="Whether none failed; null where none was run.")

@@ -15,6 +15,7 @@ from drivebench_pipeline.domain.question_faults import OPTIONS_SHUFFLED
 from drivebench_pipeline.domain.questions import (
     LETTERS,
     AnswerFormat,
+    BandPoint,
     CfTrajectory,
     Frame,
     Question,
@@ -36,6 +37,7 @@ class BenchmarkTask(AnswerRow):
     frame: Frame | None = None
     rung: int | None = None
     truth: list[Waypoint] = []
+    band: list[BandPoint] = []
 
     @property
     def times_s(self) -> list[float]:
@@ -253,4 +255,5 @@ def _counterfactual_task(trajectory: CfTrajectory, question: Question) -> Benchm
         frame=trajectory.frame,
         rung=trajectory.rung,
         truth=[point for point in trajectory.waypoints if point.t_s > 0],
+        band=trajectory.band,
     )

@@ -195,9 +195,14 @@ def _failure_notes(leaderboard: Sequence[Record]) -> Iterator[str]:
 
 
 def _unused_headings(rows: Sequence[Record]) -> set[str]:
-    """The columns about twins or marks, if the benchmark has none."""
+    """The columns about twins, marks or simulated paths, if the benchmark has none."""
     needs = {pair_accuracy.title: "n_pairs", "Their interval": "n_pairs", "Asked": "refer"}
-    return {heading for heading, column in needs.items() if not any(row.get(column) for row in rows)}
+    needs |= {"In band": "in_band", "Right way": "right_way"}
+    return {name for name, column in needs.items() if all(_is_unused(row, column) for row in rows)}
+
+
+def _is_unused(row: Record, column: str) -> bool:
+    return not row.get(column) if column == "n_pairs" else row.get(column) is None
 
 
 def _pairs(row: Record, shown: str) -> dict[str, str]:
@@ -277,6 +282,8 @@ def _trajectories(row: Record, _: object) -> dict[str, str]:
         **{f"Up to {t_s} s": number(row[f"error_up_to_{t_s}s_m"]) for t_s in (1, 2, 3)},
         "Penalised ADE": number(row["penalised_ade_m"]),
         "Interval": bracketed(row["ci_low_m"], row["ci_high_m"], 1, 2),
+        "In band": percent(row.get("in_band")),
+        "Right way": percent(row.get("right_way")),
         "Asked": text(ASKED[row["refer"]]),
     }
 

@@ -148,14 +148,23 @@ class StrictProtocol(ScoringProtocol):
         history: Sequence[State],
     ) -> float | None:
         """Measured in the task's frame, at the times that both paths cover."""
-        known = as_array([Waypoint(t_s=0, x_m=0, y_m=0), *factual])
-        if task.frame == "T=-1.5":
-            if not history or history[0].t_s != HISTORY_TIMES_S[0]:
-                return None
-            known = _seen_from_start(np.concatenate([as_array(history), known]), history[0].yaw_rad)
+        if (known := observed_path(task, factual, history)) is None:
+            return None
         path = as_array(points)
         path = path[path[:, 0] <= known[-1, 0]]
         return float(distances_m(path, positions_at(known, path[:, 0])).mean()) if len(path) else None
+
+
+def observed_path(
+    task: BenchmarkTask, factual: Sequence[Waypoint], history: Sequence[State]
+) -> Floats | None:
+    """A model's path for the observed scene as rows of t, x and y, in a counterfactual task's frame."""
+    known = as_array([Waypoint(t_s=0, x_m=0, y_m=0), *factual])
+    if task.frame != "T=-1.5":
+        return known
+    if not history or history[0].t_s != HISTORY_TIMES_S[0]:
+        return None
+    return _seen_from_start(np.concatenate([as_array(history), known]), history[0].yaw_rad)
 
 
 def _seen_from_start(path: Floats, yaw_rad: float | None) -> Floats:

@@ -135,6 +135,15 @@ class TrajectoryScore(TrajectoryErrors, ScoredRow):
     divergence_m: float | None = Field(
         description="The mean distance of a counterfactual path from the model's factual one."
     )
+    in_band: bool | None = Field(
+        default=None,
+        description="Whether every point is within 1 m of the fitted drivers' spread; null unless simulated.",
+    )
+    right_way: bool | None = Field(
+        default=None,
+        description="Whether it leaves the model's own observed-scene path the way that the truth leaves the "
+        "log, or keeps to it where the truth does. Null unless simulated, or if the truth leaves too late.",
+    )
     grade: str | None = Field(description="CausalDriveBench's grade, such as `GOOD`; null without an ADE.")
     flags: list[str] = Field(description="CausalDriveBench's flags, such as `ANSWER_MISMATCH`.")
 
@@ -320,6 +329,12 @@ class TrajectoryLeaderboardRow(TrajectoryErrors, RankedSummary):
     ci_high_m: float | None = Field(description="The upper end of that interval.")
     answer_accuracy: float | None = Field(
         description="Of the answers given with counterfactual trajectories."
+    )
+    in_band: float | None = Field(
+        default=None, description="The share of simulated paths for which `in_band` holds. Failures count."
+    )
+    right_way: float | None = Field(
+        default=None, description="The same for `right_way`. Ignoring the intervention gets about half."
     )
 
 

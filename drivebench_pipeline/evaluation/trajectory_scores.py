@@ -4,14 +4,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from drivebench_pipeline.domain.geometry import distances_to_path
 from drivebench_pipeline.domain.questions import Waypoint
-from drivebench_pipeline.domain.records import RECORDS, State
+from drivebench_pipeline.domain.records import HISTORY_TIMES_S, RECORDS, State
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, BTE_QUESTION_ID
+from drivebench_pipeline.domain.tasks import BTE_HORIZON_S
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Stage, Unit
 from drivebench_pipeline.evaluation.benchmark import benchmark_of
 from drivebench_pipeline.evaluation.parsing.waypoints import TIME_TOLERANCE_S
-from drivebench_pipeline.evaluation.protocols import ScoringProtocol, StrictProtocol, status_of
+from drivebench_pipeline.evaluation.protocols import (
+    ScoringProtocol,
+    StrictProtocol,
+    as_array,
+    observed_path,
+    positions_at,
+    status_of,
+)
 from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     Answered,
@@ -35,6 +46,9 @@ _OBSERVED_GRADES_M = {"EXCELLENT": 0.5, "GOOD": 1.0, "FAIR": 2.0}
 _SAME_PATH_M = 0.30
 _GOOD_COUNTERFACTUAL_M = 1.5
 _FULL_MATCH_M = 0.75
+_BAND_MARGIN_M = 1.0
+_LEAST_SHIFT_M = 0.6
+"""A true path that stays this near the log shows no direction."""
 
 
 def observed_grade(ade_m: float) -> str:
@@ -93,7 +107,7 @@ Job = tuple[Answered, RelatedAnswers]
 
 class TrajectoryScoresStage(Stage[Job]):
     name = "trajectory_scores"
-    version = 2
+    version = 3
     partitioning = PER_MODEL
     reads = (*SCORING_TABLES, READINGS)
     writes = (TRAJECTORY_SCORES,)
@@ -153,6 +167,7 @@ def score_trajectory(
     return TrajectoryScore(
         **scored_fields(protocol, answered),
         **errors,
+        **(_band_scores(StrictProtocol(protocol.preset), answered, context) if task.band else {}),
         status=status_of(prediction, was_read=ade_m is not None),
         rung=task.rung,
         category=task.question.category if task.question else None,
@@ -167,6 +182,38 @@ def score_trajectory(
         grade=grade,
         flags=flags,
     )
+
+
+def _band_scores(protocol: StrictProtocol, answered: Answered, context: RelatedAnswers) -> dict[str, Any]:
+    """`in_band` and `right_way`. A path that is missing or unread fails, so withholding one never pays."""
+    task, prediction = answered
+    points = as_array(protocol.trajectory(prediction, task)[0])[:, 1:]
+    times_s, truth = np.array(task.times_s), as_array(task.truth)[:, 1:]
+    slowest, fastest, logged = np.array(
+        [[(point.x_m, point.y_m) for point in (at.slowest, at.fastest, at.logged)] for at in task.band]
+    ).swapaxes(0, 1)
+    is_read, bands = len(points) == len(truth), np.stack([slowest, truth, fastest], axis=1)
+    in_band = is_read and all(
+        distances_to_path(point[None], band)[0] <= _BAND_MARGIN_M
+        for point, band in zip(points, bands, strict=True)
+    )
+
+    # The observed-scene path is the shorter, so only its times can be compared.
+    shared = times_s <= BTE_HORIZON_S - (HISTORY_TIMES_S[0] if task.frame == "T=-1.5" else 0)
+    sizes_m = np.hypot(*(truth - logged).T)
+    should_move, most = sizes_m.max() >= _LEAST_SHIFT_M, sizes_m[shared].argmax()
+    if should_move and sizes_m[most] < _LEAST_SHIFT_M:
+        return {"in_band": in_band}
+    factual = protocol.trajectory(context.observed[1], context.observed[0])[0] if context.observed else []
+    own = observed_path(task, factual, context.history) if factual else None
+    if not is_read or own is None:
+        return {"in_band": in_band, "right_way": False}
+    shifts_m = points[shared] - positions_at(own, times_s[shared])
+    if should_move:
+        right_way = shifts_m[most] @ (truth - logged)[most] / sizes_m[most] >= _SAME_PATH_M
+    else:
+        right_way = np.hypot(*shifts_m.T).max() < _BAND_MARGIN_M
+    return {"in_band": in_band, "right_way": bool(right_way)}
 
 
 def _errors(

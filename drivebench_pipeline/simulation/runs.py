@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats, into_frame, wrap_angle
-from drivebench_pipeline.domain.questions import Frame, Waypoint
+from drivebench_pipeline.domain.questions import BandPoint, Frame, Waypoint
+from drivebench_pipeline.domain.records import Point
 from drivebench_pipeline.simulation.actions import Action
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, STEPS, TIMES_S, EgoLog, step_of
@@ -105,6 +106,26 @@ class SimulatedRun:
                 speed_mps=_rounded(self.speed_mps[step, 0]),
             )
             for step in range(first, last + 1)
+        ]
+
+    def band(self, horizon_s: float) -> list[BandPoint]:
+        """The slowest and fastest drivers' places and the log's, in `frame`, from 0.5 s to the horizon."""
+        steps, origin = (
+            slice(self.start + 1, step_of(TIMES_S[self.start] + horizon_s) + 1),
+            self.ego.poses[self.start],
+        )
+        ends_m = self.along_m[steps].min(axis=1), self.along_m[steps].max(axis=1)
+        paths = [
+            *(self.ego.path.point(along, self.detour.at(along)) for along in ends_m),
+            self.ego.poses[steps, :2],
+        ]
+        slowest, fastest, logged = (
+            [Point(x_m=_rounded(x), y_m=_rounded(y)) for x, y in into_frame(path, origin[:2], origin[2])]
+            for path in paths
+        )
+        return [
+            BandPoint(slowest=a, fastest=b, logged=c)
+            for a, b, c in zip(slowest, fastest, logged, strict=True)
         ]
 
 

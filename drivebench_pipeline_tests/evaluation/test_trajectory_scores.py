@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from drivebench_pipeline.benchmarks.causal.upstream import UpstreamProtocol
 from drivebench_pipeline.domain.predictions import Prediction, trajectory_text
-from drivebench_pipeline.domain.questions import Waypoint
-from drivebench_pipeline.domain.records import State
+from drivebench_pipeline.domain.questions import BandPoint, Waypoint
+from drivebench_pipeline.domain.records import Point, State
 from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.evaluation.protocols import StrictProtocol
 from drivebench_pipeline.evaluation.tables import TRAJECTORY_LEADERBOARD, TRAJECTORY_SCORES
@@ -113,3 +113,53 @@ def test_the_counterfactual_grades_at_their_limits(ade_m, divergence_m, grade):
 
 def test_the_observed_grades_at_their_limits():
     assert [observed_grade(ade_m) for ade_m in (0.49, 0.5, 1, 2)] == ["EXCELLENT", "GOOD", "FAIR", "POOR"]
+
+
+def band_scores(said, own, true_mps=6.0, true_left_m=0.0):
+    """The log runs at 5 m/s, and the drivers within 0.5 m/s of the truth. Paths are speed and drift."""
+    times_s = [n / 2 for n in range(1, 9)]
+
+    def answered(task, motion):
+        path = [(t, motion[0] * t, motion[1] * t) for t in task.times_s] if motion else []
+        text = trajectory_text(path)
+        return task, Prediction(**task.key_fields(), status="ok", response=text, asked_fingerprint="")
+
+    band = [
+        BandPoint(
+            slowest=Point(x_m=(true_mps - 0.5) * t, y_m=true_left_m * t),
+            fastest=Point(x_m=(true_mps + 0.5) * t, y_m=true_left_m * t),
+            logged=Point(x_m=5 * t, y_m=0),
+        )
+        for t in times_s
+    ]
+    task = task_of([(t, true_mps * t, true_left_m * t) for t in times_s]).model_copy(update={"band": band})
+    observed = answered(task_of([(t, 5 * t, 0) for t in times_s[:6]]), own)
+    row = score_trajectory(STRICT, answered(task, said), RelatedAnswers(observed))
+    return row.in_band, row.right_way
+
+
+@pytest.mark.parametrize(
+    ("said", "own", "truth", "expected"),
+    [
+        ((6.7, 0), (5, 0), (6, 0), (True, True)),
+        ((6.8, 0), (5, 0), (6, 0), (False, True)),
+        ((6, 0.3), (5, 0), (6, 0), (False, True)),
+        ((6, 0), (6, 0), (6, 0), (True, False)),
+        ((6, 0), (7, 0), (6, 0), (True, False)),
+        ((3, 0), (2, 0), (6, 0), (False, True)),
+        ((5, 0.5), (5, 0), (5, 0.5), (True, True)),
+        ((5, -0.5), (5, 0), (5, 0.5), (False, False)),
+        ((9, 0), (9, 0), (5, 0), (False, True)),
+        ((5, 0), (4, 0), (5, 0), (True, False)),
+        ((5.2, 0), (5, 0), (5.17, 0), (True, None)),
+        (None, (5, 0), (6, 0), (False, False)),
+        ((6, 0), None, (6, 0), (True, False)),
+    ],
+)
+def test_the_band_and_the_way_that_a_path_moves(said, own, truth, expected):
+    assert band_scores(said, own, *truth) == expected
+
+
+def test_a_path_that_was_not_simulated_has_no_band():
+    row = scored(STRICT, TRUE_PATH)
+    assert (row.in_band, row.right_way) == (None, None)

@@ -67,11 +67,17 @@ def test_an_unexplained_stop_blames_nobody(controller):
     assert not verdicts.having("sustaining", "triggering", "indirect")
 
 
-@pytest.mark.parametrize("crosses_at", [5.0, 7.0, 11.0, 99.0])
-def test_someone_crossing_before_an_ego_that_waits_at_a_light_is_not_blamed(crosses_at):
+@pytest.mark.parametrize(("crosses_at", "blocks"), [(2.0, False), (7.5, True), (13.0, False), (99.0, False)])
+def test_an_ego_that_waits_is_blocked_only_by_whoever_is_in_its_way_now(crosses_at, blocks):
     verdicts = verdicts_of(walker("pedestrian_1", 37, 3, crosses_at, speed=1.6), now_s=9, stop_line_m=36)
-    assert not verdicts.having("sustaining", "triggering")
-    assert verdicts.explanation in ("unexplained", "uncertain")
+    causes = [(v.label, v.may_be_redundant) for v in verdicts.having("sustaining", "triggering")]
+    assert (causes, verdicts.explanation) == (
+        ([("pedestrian_1", True)], "explained") if blocks else ([], "unexplained")
+    )
+
+
+def test_nobody_follows_a_car_that_is_five_seconds_ahead():
+    assert verdicts_of(car("car_1", 75, speed=10), speed_mps=12).explanation == "unconstrained"
 
 
 def test_a_hidden_cause_is_not_passed_off_as_an_open_road():

@@ -40,7 +40,7 @@ def _frame(number, things, log, start_us):
         "map_location": CITY, "ego2global": ego, "ego2global_translation": ego[:3, 3],
         "ego2global_rotation": np.array(turn(math.pi / 2)),
         "ego_dynamic_state": [np.float64(4), 3.0, 0.1, 0.0],
-        "driving_command": np.array([0, 1, 0, 0]), "traffic_lights": [(1, True)], "sample_prev": None,
+        "driving_command": np.array([0, 1, 0, 0]), "traffic_lights": [], "sample_prev": None,
         "cams": {
             name: {
                 "data_path": f"{log}/{name}/{number}.jpg",
@@ -70,7 +70,9 @@ def read_logs(folder, **options):
 
 
 def write_map(root, layers, version="9.15.1915"):
-    """`layers` maps a table to shapes around the ego at frame 3, boundaries with their type."""
+    """`layers` maps a table to shapes around the ego at frame 3, boundaries with their type and
+    baseline paths with their connector.
+    """
     from pyproj import Transformer
 
     to_degrees = Transformer.from_crs(32611, 4326, always_xy=True).transform
@@ -79,7 +81,9 @@ def write_map(root, layers, version="9.15.1915"):
         database.execute("CREATE TABLE meta AS SELECT 'projectedCoordSystem' AS key, 'epsg:32611' AS value")
         database.execute("CREATE TABLE gpkg_geometry_columns (table_name, column_name, srs_id)")
         for table, shapes in layers.items():
-            extra = ", boundary_type_fid" * (table == "boundaries")
+            extra = {"boundaries": ", boundary_type_fid", "baseline_paths": ", lane_connector_fid"}.get(
+                table, ""
+            )
             database.execute(f"CREATE TABLE {table} (fid INTEGER PRIMARY KEY, geom BLOB{extra})")
             database.execute("INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', 4326)", [table])
             for shape, *kind in shapes:

@@ -221,7 +221,7 @@ class _QuestionWriter:
 
     def _true_causes(self, case: KeyedSubjects) -> list[str]:
         """What does hold the ego back, where the subjects do not."""
-        if not self._causes or not all(subject.is_idle for subject in case.subjects):
+        if not self._causes or not all(s.is_idle and not s.signal_state for s in case.subjects):
             return []
         return [f"I am held back by {' and '.join(cause.best_mark.in_words for cause in self._causes)}"]
 

@@ -19,7 +19,7 @@ _OTHER, _ALL = "other", "all"
 _LONGEST_CLAUSE = 600
 
 # Whom the words are about. `@red`, `@a`, `@other` and so on are put into the text to say so.
-_THING = rf"(?:road users?|objects?|ones?|things?|{'|'.join(NOUN_WORDS.values())})"
+_THING = rf"(?:road users?|objects?|signals?|ones?|things?|{'|'.join(NOUN_WORDS.values())})"
 _POINTERS = (
     (rf"\b({_THING}) (?:in|inside|with|marked (?:in|with|by)) (?:the |a )?(red|blue)\b(?: box)?", r"@\2 \1"),
     (r"\b(red|blue)[- ](?:bounding )?(?:box(?:ed)?|mark(?:ed)?|line)\b", r"@\1"),
@@ -48,8 +48,10 @@ _CUES = {
     "held": r"h[oe]ld\w* (?:me |us |you |ego |the ego )?(?:back|up)|block\w*|constrain\w*|limit(?:s|ing|ed)|"
     r"limit (?:my|me)|restrict\w*|imped\w+|obstruct\w*|slow\w* (?:me|us|you|for|behind)|more slowly|"
     r"(?:to|i|we|i'm|am|must|would|not|'d) (?:slow|brak|stop)\w*|yield\w*|giv\w+ way|wait\w* for|"
-    r"(?:i|i'm|am|we) follow\w*|respond\w* to|costs? me|lose|forc\w+",
-    "affected": r"affect\w*|influenc\w+|effect|impact|matters?|reason|conflict\w*|difference|change my",
+    r"(?:i|i'm|am|we) follow\w*|respond\w* to|costs? me|lose|forc\w+|"
+    r"mak\w+ (?:me|us|you) (?:slow|stop|wait)",
+    "affected": r"affect\w*|influenc\w+|effect|impact|matters?|reason|conflict\w*|difference|change my|"
+    r"steer\w* (?:differently|aside|a?round)|swerv\w+|mov\w+ (?:\d+ m )?aside",
     "unaffected": r"the same(?! lane| direction| side)|unchanged|unaffected|irrelevant",
     "in_the_way": rf"(?:in|into|enter\w*|cross\w*|across|reach\w*) (?:{_MY_WAY}|the same lane)",
     "out_of_the_way": rf"(?:clear|out|outside) of {_MY_WAY}|left my path|"
@@ -65,7 +67,8 @@ _NEW_PREDICATE = re.compile(r", |\b(?:and|because|since|which)\b")
 _MODAL = re.compile(r"\b(?:would|could|might|will|won't|wouldn't|couldn't)\b|'d\b|'ll\b")
 _REMOVED = re.compile(
     r"\b(?:without|remov\w+)(?: [\w-]+){0,3} @(\w+)|"
-    r"@(\w+)[^,@]{0,80}(?:\b(?:disappear|vanish|gone\b|remov|absen)|(?:not|n't) (?:been )?there)"
+    r"@(\w+)[^,@]{0,80}(?:\b(?:disappear|vanish|gone\b|remov|absen)|(?:not|n't) (?:been )?there|"
+    r"(?:turned|been|were) green)"
 )
 _DISTANCE = re.compile(r"\b(\d{1,3}(?:\.\d+)?) ?(?:m|metres?|meters?)\b(?!/)")
 _MOTION = re.compile(

@@ -26,7 +26,7 @@ from drivebench_pipeline.evaluation.judging.mentions import (
 )
 from drivebench_pipeline.evaluation.judging.rubric import JudgedResponse, Rating
 
-VERSION = 2
+VERSION = 3
 _SUBJECT_EFFECT, _SUBJECT_DESCRIPTION = "subject_effect", "subject_description"
 _CITES_CAUSES, _AVOIDS_DISTRACTORS = "cites_causes", "avoids_distractors"
 _DISTANCE_TOLERANCE, _LEAST_TOLERANCE_M = 0.2, 1.5
@@ -82,12 +82,12 @@ def _stances(claims: Sequence[EffectClaim], mood: Mood) -> set[bool]:
 
 
 def _description(said: Description, case: JudgedResponse) -> Rating | None:
-    """Not for a model that was told the description, nor where the twin has the same subject."""
+    """Not for a model that was told the description, nor for signals or twins with one subject."""
     question = case.question
     if case.twin is None or case.was_told or str(question.question_in_words) in case.response:
         return None
     own, other = (next(mark for mark in q.marks if mark.tag == RED) for q in (question, case.twin))
-    if own.element == other.element:
+    if own.element == other.element or own.signal_state:
         return None
     fit, others_fit = _fit(said, own, case), _fit(said, other, case)
     if fit <= 0:

@@ -209,6 +209,7 @@ def _trajectory_fields(scores: ModelScores, rows: "pd.DataFrame") -> Json:
         "n": len(rows),
         "n_scored": int((rows["status"] == "ok").sum()),
         "answer_accuracy": _mean(rows, "correct"),
+        **{name: _mean(rows, name) for name in ("in_band", "right_way")},
     }
 
 

@@ -91,7 +91,7 @@ def holds_tracks(path: Path) -> bool:
 class TracksSource(LogSource):
     """A folder of tables. They are parsed once for each version of the files, and cached by scene."""
 
-    version = 1
+    version = 2
 
     def _names(self) -> Names:
         wanted, splits = self._entry.split, {scene: about["split"] for scene, about in self._index.items()}

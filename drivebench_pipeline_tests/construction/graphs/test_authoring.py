@@ -73,7 +73,7 @@ def test_the_real_scenes_blame_the_lead_and_no_bystander(tmp_path, shared_data):
     assert blamed == {("nuscenes-scene-0523", "The car directly ahead")}
 
 
-def test_the_argoverse_logs_blame_what_is_ahead_and_leave_a_late_wait_unexplained(tmp_path, shared_data):
+def test_the_argoverse_logs_blame_what_is_ahead_and_put_a_late_wait_down_to_the_place(tmp_path, shared_data):
     [source] = open_sources(tmp_path, "argoverse2", shared_data / "raw/argoverse2", step=3).values()
     scenes = {scene_id[11:19]: scene.samples for scene_id, scene in read_all(source).items()}
     in_queue, beside_bus = (author_graph(scenes["adcf7d18"][n]) for n in (0, 4))
@@ -81,6 +81,5 @@ def test_the_argoverse_logs_blame_what_is_ahead_and_leave_a_late_wait_unexplaine
     assert (active(beside_bus), beside_bus.inter_node_edges) == ({"bus_1"}, [])
     # The ego waits to turn left, and goes on waiting after the last oncoming car has passed it.
     drawn_level, passed = (author_graph(scenes["7fab2350"][n]) for n in (5, 6))
-    assert "active_sustaining" not in {edge.causal_status for edge in drawn_level.ego_edges}
-    assert passed.explanation == "unexplained"
+    assert active(drawn_level) == active(passed) == {"junction_ahead"}
     assert not any(map(violations, (in_queue, beside_bus, drawn_level, passed)))

@@ -129,7 +129,7 @@ def test_the_map(tmp_path):
     write_map(tmp_path / "data", {"walkways": ROAD["road_segments"]}, version="9.9.1")
     path = write_map(tmp_path / "data", ROAD | {
         "intersections": [(shapely.box(60, -2, 70, 6),)], "stop_polygons": [(shapely.box(58, -2, 59, 2),)],
-        "baseline_paths": [(shapely.LineString([(60, 4), (-40, 4)]),)],
+        "baseline_paths": [(shapely.LineString([(60, 4), (-40, 4)]), None)],
         "boundaries": [(shapely.LineString([(0, y), (9, y)]), kind) for y, kind in ((2, 0), (6, 2))],
         "traffic_lights": [(shapely.Point(0, 0),)],
     })  # fmt: skip
@@ -176,3 +176,17 @@ def test_dotted_names_build_beside_a_broken_log(tmp_path):
     run_pipeline(write_project(tmp_path, sources={"os": {"kind": "openscene", "path": "data"}}))
     assert sql(tmp_path, "SELECT DISTINCT scene_id FROM qa_candidates") == [(SCENE,)]
     assert sql(tmp_path, "SELECT item FROM problems WHERE severity = 'error'") == [("openscene-old",)]
+
+
+def test_signals_stand_where_their_lane_through_the_junction_begins(tmp_path):
+    content = [frame | {"traffic_lights": [(71, n < 5), (99, True)]} for n, frame in enumerate(frames())]
+    write_log(tmp_path / "data", content)
+    write_map(
+        tmp_path / "data", ROAD | {"baseline_paths": [(shapely.LineString([(30, 0), (35, 0), (40, 8)]), 71)]}
+    )
+    scene = read_logs(tmp_path)[SCENE]
+    [signal] = scene.samples[0].record.signals
+    place = signal.x_m, signal.y_m, signal.yaw_rad, signal.leads_to.y_m
+    assert place == pytest.approx((30, 0, 0, 8), abs=0.01)
+    assert (signal.state, signal.future[:2]) == ("red", ["red", "green"])
+    assert any("1 of its signals" in message for message in messages(scene, "warning"))

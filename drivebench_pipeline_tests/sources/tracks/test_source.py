@@ -202,3 +202,31 @@ def test_the_example_converts_real_forecasting_scenarios(tmp_path, shared_data):
     for sample in (sample for scene in scenes for sample in scene.samples):
         assert "drivable" in {area.layer for area in sample.areas}
         assert "centreline" in {line.layer for line in sample.lines}
+
+
+def lights(*changes, x_m=1030.0, **more):
+    place = {"scene": "a", "signal_id": 7, "x_m": x_m, "y_m": -500.0, "yaw_rad": 0.1}
+    return [place | more | {"time_s": time_s, "state": state} for time_s, state in changes]
+
+
+def test_a_signal_keeps_its_state_until_its_next_row(tmp_path):
+    changes = (0.4, "Green"), (1.55, "yellow"), (3.0, "red")
+    tables = following(yaw_rad=0) | {"signals": lights(*changes, to_x_m=1040, to_y_m=-490)}
+    [signal] = read(tmp_path, tables)["tracks-a"].samples[0].record.signals
+    assert (signal.x_m, signal.y_m, signal.yaw_rad, signal.leads_to.x_m) == (18, 0, 0.1, 28)
+    assert (signal.history, signal.state) == (["unknown", "green", "green"], "green")
+    assert signal.future == ["amber"] * 2 + ["red"] * 6
+
+
+@pytest.mark.parametrize(
+    ("rows", "fault"),
+    [
+        (lights((0, "gren")), "green"),
+        (lights((1.7e9, "red")), "same clock"),
+        (lights((0, "red"), x_m=5e5), "same world frame"),
+        (lights((0, "red")) + lights((1, "red"), x_m=1022), "moves"),
+    ],
+)
+def test_signals_that_cannot_be_right_cost_their_scene(tmp_path, rows, fault):
+    [error] = messages(read(tmp_path, following(yaw_rad=0) | {"signals": rows})["tracks-a"], "error")
+    assert "signals.csv" in error and fault in error

@@ -26,6 +26,10 @@
     ["QA accuracy", (tick) => percent(tick, 0)],
     ["ADE on the logged path (m)", String],
   ];
+  const BAND = [
+    ["in_band", "In band"],
+    ["right_way", "Right way"],
+  ];
   const kindName = ({ task, rung, frame }) =>
     task === "bte"
       ? "The logged path"
@@ -39,6 +43,7 @@
       String,
       blind,
     );
+    const shares = BAND.filter(([name]) => rows.some((row) => (row[name] ?? null) !== null));
     const cells = (row) => {
       const { model, task, rung, frame } = row;
       const to = (text, status) => a(link("paths", { model, task, rung: rung ?? NONE, frame, status }), text);
@@ -57,6 +62,7 @@
         plot.draw(row.penalised_ade_m, row.ci_low_m, row.ci_high_m, row.partial ? "warn" : "accent"),
         to(metres(row.ade_m), "ok"),
         to(metres(row.fde_m), "ok"),
+        ...shares.map(([name]) => to(percent(row[name]))),
         [
           to(`${count(row.n_scored)} of ${count(row.n)}`, "ok"),
           [...FAILURES]
@@ -70,7 +76,7 @@
       "Model",
       ["Penalised ADE", "number"],
       [plot.axis, "plot"],
-      ...["ADE", "FDE", "Scored"].map((title) => [title, "number"]),
+      ...["ADE", "FDE", ...shares.map(([, title]) => title), "Scored"].map((title) => [title, "number"]),
     ];
     return card(
       kindName(rows[0]),
