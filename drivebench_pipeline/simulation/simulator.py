@@ -23,7 +23,7 @@ from drivebench_pipeline.simulation.actions import (
 )
 from drivebench_pipeline.simulation.bodies import NO_CONFLICT, Body, Conflict, bodies_of, conflict_of
 from drivebench_pipeline.simulation.driver import USUAL_DRIVER, Drivers, drive
-from drivebench_pipeline.simulation.ego import NOW, STANDING_MPS, EgoLog, step_of
+from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, EgoLog, step_of
 from drivebench_pipeline.simulation.fitting import Residuals, fit_drivers
 from drivebench_pipeline.simulation.runs import EFFECT_M, SimulatedRun
 from drivebench_pipeline.simulation.steering import NO_DETOUR, Detour, find_swerve, way_round
@@ -32,6 +32,8 @@ from drivebench_pipeline.simulation.stop_lines import added_line, logged_line, o
 SIMULATOR_VERSION = 8
 """Part of the fingerprint of whatever is simulated. Raise it when a sample would give other results."""
 NOW_S, EARLIER_S = 0.0, -1.5
+START_M = 10.0
+"""How much of its path a standing ego needs clear to move off."""
 
 _UNEXPLAINED_MPS, _UNEXPLAINED_M = 2.0, 3.5
 _AT_REST_MPS = 0.1
@@ -68,7 +70,7 @@ class Simulator:
         self.fitted_along_m = drive(fitted, ego, logged, NOW)[0][:, 0]
         """Where the best driver goes from T=0 without residuals."""
         self.fit_error_m = float(np.abs(self.fitted_along_m - ego.along_m)[future].mean())
-        self.blockers = _blockers(ego, self.conflicts) if ego.waits else {}
+        self.blockers = _blockers(ego, self.bodies, self.conflicts) if ego.waits else {}
         """What keeps a waiting ego from moving off now, and the metres that each would cost it alone."""
         self.unexplained = not self.blockers if ego.waits else _outrun(ego, *drive(fitted, ego, logged, 1))
         """Whether the ego goes much slower than any fitted driver sees a reason to."""
@@ -197,13 +199,22 @@ def _conflicts_of(bodies: Mapping[str, Body]) -> dict[str, Conflict]:
     return {name: found for name, body in bodies.items() if (found := conflict_of(body))}
 
 
-def _blockers(ego: EgoLog, conflicts: Mapping[str, Conflict]) -> dict[str, float]:
-    """The bodies that a usual driver would mind now, and that would hold it back if it moved off."""
+def _blockers(ego: EgoLog, bodies: Mapping[str, Body], conflicts: Mapping[str, Conflict]) -> dict[str, float]:
+    """The bodies that a usual driver would mind now, and that would hold it back if it moved off.
+
+    Cross traffic further on is left out: to wait so far short of it is to wait at a line.
+    """
 
     def reach_m(conflict: Conflict) -> float:
         return float(drive(USUAL_DRIVER, ego, _stacked([conflict]), NOW)[0].max())
 
-    minded = {name: c for name, c in conflicts.items() if c.until_s[NOW] <= USUAL_DRIVER.anticipation_s}
+    start_m = ego.along_m[NOW] + EGO_FRONT_M + START_M
+    minded = {
+        name: conflict
+        for name, conflict in conflicts.items()
+        if conflict.until_s[NOW] <= USUAL_DRIVER.anticipation_s
+        if conflict.near_m[NOW] < start_m or bodies[name].heads_our_way(NOW)
+    }
     costs_m = {name: round(reach_m(NO_CONFLICT) - reach_m(c), 2) for name, c in minded.items()}
     return {name: cost_m for name, cost_m in costs_m.items() if cost_m >= EFFECT_M}
 

@@ -39,6 +39,7 @@ _CLEARED_BY_S = 2.0
 _SUSPECT_CLEARANCE_M = 0.7
 _SHIELD_DEPTH_M = 2.0
 _FURTHEST_M = 100.0
+_ONCOMING_MPS = 4.0
 
 
 @dataclass(frozen=True)
@@ -147,10 +148,13 @@ def judge_with_places(sample: Sample) -> tuple[Simulator, CausalVerdicts]:
     junction that the map has there, which becomes the simulator's one stop line, named after it.
 
     So is a halt at a junction's entry that outlasts the log, even while someone crosses: people cross on red.
+    Oncoming traffic does not, so an ego that waits to turn across it is giving way.
     """
     simulator = Simulator(sample)
     ego, knows_signal = simulator.ego, any(ahead.governs for ahead in simulator.signals.values())
-    if (simulator.unexplained or ego.speed_mps[-1] < STANDING_MPS) and not knows_signal:
+    in_the_way = [simulator.bodies[name] for name in simulator.conflicts]
+    gives_way = any(body.velocity_mps[:, 0].min() < -_ONCOMING_MPS for body in in_the_way)
+    if (simulator.unexplained or (ego.speed_mps[-1] < STANDING_MPS and not gives_way)) and not knows_signal:
         queue = [c for name, c in simulator.conflicts.items() if simulator.bodies[name].heads_our_way(NOW)]
         at_m, only_entries = offered_line_m(ego, queue), not simulator.unexplained
         if (

@@ -17,6 +17,7 @@ from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.checks import can_pass
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, STANDING_MPS, step_of
 from drivebench_pipeline.simulation.runs import EFFECT_M, Direction
+from drivebench_pipeline.simulation.simulator import START_M
 from drivebench_pipeline.simulation.verdicts import could_enter
 
 _AS_LITTLE_AS = 0.75
@@ -30,8 +31,8 @@ _ROADSIDE_M = 20.0
 _NEARLY_IN_M, _IN_TIME_S = 0.5, 3.0
 _UNDER_WAY_MPS = 2.0
 _SHARP_TURN_RAD = radians(45)
-_START_M, _START_S, _MISJUDGED_S = 10.0, 2.0, 1.0
-"""How much of its path a standing ego needs clear, for how long, and the margin on that time."""
+_START_S, _MISJUDGED_S = 2.0, 1.0
+"""For how long a standing ego needs its way clear, and the margin on that time."""
 
 
 @dataclass(frozen=True)
@@ -237,8 +238,8 @@ class Experiments:
         for world in self._worlds:
             body = world.simulator.bodies[name]
             gaps_m = body.along_m - body.half_along_m - body.ego.along_m[NOW] - EGO_FRONT_M
-            is_near = (gaps_m > 0) & (_MISJUDGED * gaps_m + _MISJUDGED_M <= _START_M)
-            may_be_near = (gaps_m > -EGO_FRONT_M) & (gaps_m < _MISJUDGED * _START_M + _MISJUDGED_M)
+            is_near = (gaps_m > 0) & (_MISJUDGED * gaps_m + _MISJUDGED_M <= START_M)
+            may_be_near = (gaps_m > -EGO_FRONT_M) & (gaps_m < _MISJUDGED * START_M + _MISJUDGED_M)
             soon, later = (slice(NOW + 1, step_of(_START_S + way * _MISJUDGED_S) + 1) for way in (-1, 1))
             plainly.append((is_near & (body.clearance_m < -_WELL_INSIDE_M))[soon].any())
             nearly.append((may_be_near & (body.clearance_m < _NEARLY_IN_M))[NOW : later.stop].any())

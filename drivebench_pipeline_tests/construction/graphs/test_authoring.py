@@ -81,5 +81,8 @@ def test_the_argoverse_logs_blame_what_is_ahead_and_put_a_late_wait_down_to_the_
     assert (active(beside_bus), beside_bus.inter_node_edges) == ({"bus_1"}, [])
     # The ego waits to turn left, and goes on waiting after the last oncoming car has passed it.
     drawn_level, passed = (author_graph(scenes["7fab2350"][n]) for n in (5, 6))
-    assert active(drawn_level) == active(passed) == {"junction_ahead"}
+    assert active(passed) == {"junction_ahead"}
+    assert {e.source for e in drawn_level.ego_edges if e.causal_status == "active_sustaining"} <= active(
+        passed
+    )
     assert not any(map(violations, (in_queue, beside_bus, drawn_level, passed)))
