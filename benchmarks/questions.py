@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.simulator import read, synthetic
+from benchmarks.simulator import read, synthetic, tracks_of
 from drivebench_pipeline.construction.balancing.checks import benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
 from drivebench_pipeline.construction.categories import BY_NAME
@@ -59,12 +59,12 @@ def by_rules(sample: Sample, question: Question) -> bool:
 
 
 def agrees_with_truth(sample: Sample, question: Question, drive: SyntheticDrive) -> bool | None:
-    """For a Yes/No question about removing one agent: whether the synthetic ego's own controller agrees."""
+    """For a question about removing one agent or turning a light green: whether the controller agrees."""
     action = question.intervention.simulated if question.intervention else None
     assert sample.record.frame_index is not None
     if not action or action.name != "remove" or action.passes_on or len(question.marks) > 1:
         return None
-    [track] = (agent.track_id or "" for agent in sample.agents if agent.label in action.labels)
+    [track] = (tracks_of(sample)[label] or "" for label in action.labels)
     cause = drive.truth_at(sample.record.frame_index).causes.get(track)
     has_effect = (
         cause and not cause.redundant_with and (cause.status == "active_sustaining" or action.frame != "T=0")
@@ -75,9 +75,9 @@ def agrees_with_truth(sample: Sample, question: Question, drive: SyntheticDrive)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=30000)
-    parser.add_argument("--drives", type=int, default=330)
-    parser.add_argument("--nuscenes", type=Path)
-    parser.add_argument("--argoverse2", type=Path)
+    parser.add_argument("--drives", type=int, default=320)
+    parser.add_argument("--nuscenes", type=Path, nargs="+", default=[])
+    parser.add_argument("--argoverse2", type=Path, nargs="+", default=[])
     parser.add_argument("--step", type=int, default=1, help="Keyframes between the real logs' samples.")
     args = parser.parse_args()
     if made := synthetic(range(args.first_seed, args.first_seed + args.drives), 8):
@@ -86,7 +86,7 @@ def main() -> None:
         agreed = Counter(agrees_with_truth(sample, q, drives[q.scene_id]) for sample, q in items)
         print(f"{agreed[True]} of {agreed[True] + agreed[False]} removal answers agree with the controller")
     paths = {"nuscenes": args.nuscenes, "argoverse2": args.argoverse2}
-    if real := [sample for kind, path in paths.items() if path for sample in read(kind, path, args.step)]:
+    if real := [s for kind in paths for path in paths[kind] for s in read(kind, path, args.step)]:
         report("Real", real)
 
 

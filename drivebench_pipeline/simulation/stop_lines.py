@@ -141,7 +141,7 @@ def _governing(signals: list[Signal], ego: EgoLog) -> Signal | None:
     ways = [(signal, signal.leads_to) for signal in signals if signal.leads_to]
     along_m, left_m = ego.path.locate(np.array([(to.x_m, to.y_m) for _, to in ways]).reshape(-1, 2))
     if len(ways) == len(signals) and along_m[taken := int(np.abs(left_m).argmin())] < ego.path.driven_m:
-        return ways[taken][0]
+        return ways[taken][0] if abs(left_m[taken]) < 3 * _HALF_LANE_M else None
     return signals[0] if len({signal.state for signal in signals}) == 1 else None
 
 

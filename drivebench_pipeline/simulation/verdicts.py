@@ -114,9 +114,9 @@ def judge(simulator: Simulator) -> CausalVerdicts:
             elif verdict.active and not found[verdict.label].active:
                 found[verdict.label] = replace(verdict, may_linger=True)
     found |= _blocking(simulator, found)
-    found |= _beyond_a_line(simulator, found)
     open_signals = {name for name, s in simulator.signals.items() if s.signal.state == "green" or s.is_run}
     found |= {name: CausalVerdict(name, "uncertain") for name in open_signals & found.keys()}
+    found |= _beyond_a_line(simulator, found)
     inert = _inert(
         simulator,
         [n for n in labels if n in found and found[n].status == "uncertain" and n not in open_signals],

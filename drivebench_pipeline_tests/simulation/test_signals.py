@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from drivebench_pipeline.construction.graphs.authoring import author_graph
 from drivebench_pipeline.construction.graphs.validity import violations
@@ -68,6 +70,7 @@ def test_the_ego_obeys_the_signal_of_its_own_way():
     straight = signal(2, 20, "g", yaw_rad=0.0, leads_to=Point(x_m=40, y_m=0))
     crosswise, sample = signal(3, 28, "r", yaw_rad=1.6), Drive().sample()
     assert list(Simulator(signalled(sample, turn, straight, crosswise)).signals) == ["lane_signal_2"]
+    assert Simulator(signalled(sample, turn)).signals == {}
     assert Simulator(signalled(sample, signal(1, 20, "r"), signal(2, 20, "g"))).signals == {}
 
 
@@ -105,3 +108,21 @@ def test_a_standing_ego_is_asked_who_is_in_its_way(is_alone):
     assert sorted(asked(sample, "wanted to move off").values()) == ["No", "Yes"]
     cleared = asked(sample, "clear to move off")
     assert [label for label, key in cleared.items() if key == "Yes"] == (["pedestrian_1"] if is_alone else [])
+
+
+@settings(max_examples=40, deadline=None)
+@given(
+    states=st.text("rag?", min_size=12, max_size=12),
+    off_m=st.floats(-12, 12),
+    now_s=st.sampled_from([2.0, 4.0, 9.0]),
+    actors=st.sampled_from(
+        [(), (walker("pedestrian_1", 38, 3, 3.0),), (car("car_1", 22, speed=7, brake_at=1),)]
+    ),
+)
+def test_any_states_give_a_valid_graph_and_twins(states, off_m, now_s, actors):
+    sample, at_m = stopping(now_s, *actors)
+    sample = signalled(sample, signal(1, at_m + off_m, states), signal(2, at_m + off_m, states, y_m=3.5))
+    graph = author_graph(sample)
+    assert violations(graph) == []
+    keys = [question.correct_answer for question in author_questions(sample, graph).questions]
+    assert keys.count("Yes") == keys.count("No")
