@@ -181,7 +181,7 @@ def print_row(*cells: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first-seed", type=int, default=50_000, help="lower seeds were tuned on")
+    parser.add_argument("--first-seed", type=int, default=60_000, help="lower seeds were tuned on")
     parser.add_argument("--drives", type=int, default=560)
     parser.add_argument("--step", type=int, default=8, help="keyframes between synthetic samples")
     for kind in REAL_KINDS:

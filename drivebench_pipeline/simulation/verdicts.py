@@ -39,7 +39,7 @@ _CLEARED_BY_S = 2.0
 _SUSPECT_CLEARANCE_M = 0.7
 _SHIELD_DEPTH_M = 2.0
 _FURTHEST_M = 100.0
-_ONCOMING_MPS = 4.0
+_ONCOMING_MPS, _ACROSS_A_JUNCTION_M = 4.0, 15.0
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,11 @@ def judge_with_places(sample: Sample) -> tuple[Simulator, CausalVerdicts]:
     """
     simulator = Simulator(sample)
     ego, knows_signal = simulator.ego, any(ahead.governs for ahead in simulator.signals.values())
-    in_the_way = [simulator.bodies[name] for name in simulator.conflicts]
+    in_the_way = [
+        simulator.bodies[name]
+        for name, conflict in simulator.conflicts.items()
+        if 0 < conflict.near_m[NOW] - ego.along_m[-1] < _ACROSS_A_JUNCTION_M
+    ]
     gives_way = any(body.velocity_mps[:, 0].min() < -_ONCOMING_MPS for body in in_the_way)
     if (simulator.unexplained or (ego.speed_mps[-1] < STANDING_MPS and not gives_way)) and not knows_signal:
         queue = [c for name, c in simulator.conflicts.items() if simulator.bodies[name].heads_our_way(NOW)]
