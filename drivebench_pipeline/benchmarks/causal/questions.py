@@ -18,6 +18,7 @@ from drivebench_pipeline.benchmarks.causal.values import (
 from drivebench_pipeline.domain.graphs import RELEASE
 from drivebench_pipeline.domain.questions import (
     LETTERS,
+    BandPoint,
     CfTrajectory,
     CheckResult,
     Frame,
@@ -175,6 +176,9 @@ def _read_trajectory(stated: Any, question: Question, notes: ProblemLog) -> CfTr
         waypoints = _from_origin(waypoints, frame, notes)
         results = objects(stated.get("checks"), "checks")
         checks = [loose_row(CheckResult, result, passed=result.get("passed")) for result in results]
+        band = [BandPoint.model_validate(point) for point in objects(stated.get("band"), "band")]
+        if band and len(band) != sum(point.t_s > 0 for point in waypoints):
+            raise ValueError("its `band` does not have one entry for each waypoint after 0 s")
         own = stated.get("intervention")
         intervention = loose_row(Intervention, own) if isinstance(own, dict) else question.intervention
     except ValueError as error:
@@ -192,6 +196,7 @@ def _read_trajectory(stated: Any, question: Question, notes: ProblemLog) -> CfTr
         intervention=intervention,
         frame=frame,
         waypoints=waypoints,
+        band=band,
         checks=checks,
         checks_passed=all(result.passed is not False for result in checks) if checks else None,
     )

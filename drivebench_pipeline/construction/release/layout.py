@@ -279,6 +279,7 @@ def _intervention(question: Question) -> Json | None:
 
 def _trajectory(trajectory: CfTrajectory, question: Question) -> Json:
     own = {"intervention"} if trajectory.intervention != question.intervention else set()
+    own |= {"band"} if trajectory.band else set()
     waypoints = [
         _stated({"t": p.t_s, "x": p.x_m, "y": p.y_m, "heading": p.heading_rad, "speed": p.speed_mps})
         for p in trajectory.waypoints
