@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import random
+import runpy
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import pytest
 
 import drivebench_pipeline as db
 from drivebench_pipeline.orchestration.instance import open_instance
-from drivebench_pipeline_tests.support.commands import drivebench
+from drivebench_pipeline_tests.support.commands import drivebench, synthetic_project
 from drivebench_pipeline_tests.support.tiny_benchmark import QUESTIONS, configure, question, write_sample
 
 ASKED = {"preset": "text_only", "tasks": ["qa"]}
@@ -134,3 +135,11 @@ def test_a_run_that_needs_consent_raises_without_it(project):
     assert project.plan().cost_usd > 5
     with pytest.raises(db.InputError, match="needs your consent"):
         project.run()
+
+
+def test_the_example_draws_the_curve_of_three_checkpoints(tmp_path):
+    root = synthetic_project(tmp_path, seeds=(0,))
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "checkpoints.py"))["main"](str(root))
+    steps = "SELECT (tags->>'step')::INT AS step FROM leaderboard JOIN models USING (model)"
+    assert sorted(db.open_project(root).sql(f"{steps} WHERE rank > 0 AND step >= 0")["step"]) == [0, 20, 400]
+    assert {path.suffix for path in root.glob("exports/figures/**/*step*")} == {".pdf", ".png"}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from drivebench_pipeline.adaptation.folders import is_downloaded
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.requests import Picture, Request
@@ -76,6 +77,10 @@ def test_a_hub_name_is_identified_by_its_cached_commit_without_a_request(tmp_pat
         (repository / "refs" / "main").write_text(commit)
         assert commit in identity_of(tmp_path, "owner/vlm")
     assert "a" * 40 in identity_of(tmp_path, "owner/vlm", revision="a" * 40)
+    assert not is_downloaded("owner/vlm", "a" * 40)
+    for name in ("model.safetensors", "tokenizer_config.json"):
+        (repository / "snapshots" / ("a" * 40) / name).touch()
+    assert is_downloaded("owner/vlm", "a" * 40)
 
 
 @pytest.mark.parametrize(
