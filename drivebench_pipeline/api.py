@@ -30,8 +30,7 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.evaluation.summaries.trial import TrialScore
 from drivebench_pipeline.models.local.plug_ins import CallableModel, held_models
 from drivebench_pipeline.models.presets import named_preset
-from drivebench_pipeline.orchestration.outcome import RunOutcome, outcome_of
-from drivebench_pipeline.orchestration.run import run_stages
+from drivebench_pipeline.orchestration.run import RunOutcome, outcome_of, run_stages
 from drivebench_pipeline.pipeline.consent import Proposal, source_notices
 from drivebench_pipeline.pipeline.formats import check_formats
 from drivebench_pipeline.pipeline.plan import Plan, make_plan

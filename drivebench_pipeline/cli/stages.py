@@ -25,8 +25,14 @@ from drivebench_pipeline.closed_loop.routes.display import route_rankings
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.text import counted, first_few
 from drivebench_pipeline.evaluation.summaries.trial import trial_tables
-from drivebench_pipeline.orchestration.outcome import ProblemGroup, RunOutcome, outcome_of, problem_groups
-from drivebench_pipeline.orchestration.run import RunSummary, run_stages
+from drivebench_pipeline.orchestration.run import (
+    ProblemGroup,
+    RunOutcome,
+    RunSummary,
+    outcome_of,
+    problem_groups,
+    run_stages,
+)
 from drivebench_pipeline.pipeline.consent import Proposal
 from drivebench_pipeline.pipeline.results import printed_results
 from drivebench_pipeline.pipeline.stages import Stages

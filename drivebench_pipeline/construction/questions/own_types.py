@@ -5,7 +5,7 @@ from string import Formatter
 from drivebench_pipeline.construction.categories import BY_NAME
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES, QuestionType
 from drivebench_pipeline.errors import InputError, suggest
-from drivebench_pipeline.models.local.importing import code_fingerprint, explained, imported
+from drivebench_pipeline.models.local.launching import code_fingerprint, explained, imported
 from drivebench_pipeline.project import Project, service
 
 

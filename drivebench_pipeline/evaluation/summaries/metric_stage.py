@@ -21,7 +21,7 @@ from drivebench_pipeline.evaluation.tables import (
     VARIANT_SCORES,
     MetricRow,
 )
-from drivebench_pipeline.models.local.importing import code_fingerprint, explained, imported
+from drivebench_pipeline.models.local.launching import code_fingerprint, explained, imported
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.manifests import Partition

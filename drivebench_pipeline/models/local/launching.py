@@ -1,23 +1,29 @@
-"""The process behind a plug-in entry, and the code and files that make it the model it is."""
+"""Find a plug-in's code and files, which make it what it is, and start it or import it into this process."""
 
 import importlib.util
 import json
 import os
 import re
+import runpy
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from importlib import import_module, invalidate_caches
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from pydantic import JsonValue
 
 from drivebench_pipeline.config.models import CommandEntry, PythonEntry
+from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import stamp, walk
 from drivebench_pipeline.models.local.weights import code_digests, digests, files_under, local_module
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.project import Context, Project
 
 WEIGHTS_SUFFIXES = {
     *(".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".gguf", ".onnx", ".engine", ".tflite", ".pb"),
@@ -61,6 +67,58 @@ def launch_of(project: Project, entry: PythonEntry | CommandEntry) -> Launch:
     listed += [digests(project, path, files) for path, files in named.items()]
     identity = {"kind": entry.kind, "code": launch.identity, "files": listed}
     return Launch(launch.label, launch.argv, identity, stamps)
+
+
+def code_fingerprint(project: Project, target: str) -> str:
+    """Hash a plug-in's code, with what that imports from its folder, as for a model. Nothing is run."""
+    return fingerprint(launch_of(project, PythonEntry(kind="python", model=target)).identity)
+
+
+@contextmanager
+def imported(project: Context, target: str, sort: Any, noun: str) -> Iterator[Any]:
+    """What `file.py:name` or `package.module:name` stands for, which must be of this `sort`.
+
+    It is loaded afresh, and what it prints goes to standard error.
+    """
+    module, _, attribute = target.rpartition(":")
+    file = project.path(module) if module.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(module, "does not exist", "Give the plug-in's path from the project's folder.")
+    with (
+        _importing_from([file.parent, project.root] if file else [project.root]),
+        redirect_stdout(sys.stderr),
+    ):
+        names = runpy.run_path(str(file)) if file else vars(import_module(module))
+        found = {name: value for name, value in names.items() if isinstance(value, sort)}
+        if attribute not in found:
+            raise InputError(module, f"has no {noun} {attribute!r}", suggest(attribute, found))
+        yield found[attribute]
+
+
+def explained(error: BaseException) -> str:
+    """An error's message, with the line of the plug-in that led to it."""
+    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    ours = Path(__file__).parents[2]
+    for frame in traceback.extract_tb(error.__traceback__):
+        file = Path(frame.filename)
+        if file.is_absolute() and not file.is_relative_to(ours) and file.name != "contextlib.py":
+            return f"{message} ({file.name}, line {frame.lineno})"
+    return message
+
+
+@contextmanager
+def _importing_from(folders: Sequence[Path]) -> Iterator[None]:
+    """Let code import from these folders, and then forget those modules, so that an edit takes effect."""
+    path, known, had_no_bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
+    sys.path[:0], sys.dont_write_bytecode = map(str, folders), True
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:], sys.dont_write_bytecode = path, had_no_bytecode
+        for name in sys.modules.keys() - known:
+            if local_module(name.partition(".")[0], folders):
+                del sys.modules[name]
 
 
 def _named_files(project: Project, entry: PythonEntry | CommandEntry) -> dict[Path, list[Path]]:
