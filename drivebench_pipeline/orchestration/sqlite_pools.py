@@ -56,13 +56,25 @@ class _PooledEvents(SqliteEventLogStorage):
         self._engines: dict[str, Engine] = {}
         """By shard, the one used longest ago first."""
         self._tables: set[str] = set()
+        self._partitions: set[tuple[str, str]] = set()
         super().__init__(base_dir)
 
     def has_table(self, table_name: str) -> bool:
-        """Remember a table once it is found. Dagster asks for every event and every partition's key."""
+        """Remember a table once it is found. Dagster asks again for every event."""
         if table_name not in self._tables and super().has_table(table_name):
             self._tables.add(table_name)
         return table_name in self._tables
+
+    def has_dynamic_partition(self, partitions_def_name: str, partition_key: str) -> bool:
+        """Remember a key once it is found. Dagster checks a range's ends for each partition's metadata."""
+        key = partitions_def_name, partition_key
+        if key not in self._partitions and super().has_dynamic_partition(*key):
+            self._partitions.add(key)
+        return key in self._partitions
+
+    def delete_dynamic_partition(self, partitions_def_name: str, partition_key: str) -> None:
+        self._partitions.discard((partitions_def_name, partition_key))
+        super().delete_dynamic_partition(partitions_def_name, partition_key)
 
     def index_connection(self) -> AbstractContextManager[Connection]:
         return self.run_connection(sqlite_event_log.INDEX_SHARD_NAME)

@@ -28,3 +28,13 @@ def test_each_reads_the_runs_of_the_other_and_writes_the_same_kind_of_database(t
             assert plain.all_logs(run_id) == pooled.all_logs(run_id) != []
             assert plain.get_run_by_id(run_id).is_success and pooled.get_run_by_id(run_id).is_success
     assert layout(home, ours) == layout(home, theirs)
+
+
+def test_a_partition_is_found_once_it_is_added_and_not_once_it_is_deleted(tmp_path):
+    with open_instance(tmp_path) as instance:
+        assert not instance.has_dynamic_partition("models", "mine")
+        instance.add_dynamic_partitions("models", ["mine"])
+        assert instance.has_dynamic_partition("models", "mine")
+        assert not instance.has_dynamic_partition("blocks", "mine")
+        instance.delete_dynamic_partition("models", "mine")
+        assert not instance.has_dynamic_partition("models", "mine")

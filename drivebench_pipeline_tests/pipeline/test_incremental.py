@@ -7,6 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from drivebench_pipeline.pipeline.scope import stale_work
+from drivebench_pipeline.pipeline.stages import EVALUATE
+from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources import catalog
 from drivebench_pipeline_tests.support.commands import (
     all_rows,
@@ -46,6 +49,12 @@ def test_a_second_run_computes_writes_and_sends_nothing(tmp_path, server):
     shutil.rmtree(moved / ".drivebench")
     assert not run_pipeline(moved)
     assert len(server.requests) == n_requests
+
+
+def test_stages_that_the_project_does_not_use_are_no_work(tmp_path):
+    with Project(synthetic_project(tmp_path, (0,))) as project:
+        work = stale_work(project, EVALUATE)
+    assert [stage.name for stage in work.stages] == ["predictions", "scores", "trajectory_scores"]
 
 
 def test_a_new_scene_computes_only_its_rows_and_a_removed_one_goes(tmp_path, server):
