@@ -154,7 +154,7 @@ def _score(found: Lineage) -> Iterator[str]:
     score = found["score"]
     if score["task"] == "qa":
         read = f"read as {score['predicted']}" if score["predicted"] else "no answer"
-        verdict = "correct" if score["correct"] else "wrong"
+        verdict = {True: "correct", False: "wrong", None: "unscored"}[score["correct"]]
         yield f"{verdict}: {read}, and the truth is {' or '.join(score['accepted_answers'])}"
     elif score["ade_m"] is not None:
         yield f"ADE {score['ade_m']:.2f} m over {score['horizon_s']:g} s, in the frame {score['frame']}"

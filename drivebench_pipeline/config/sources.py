@@ -14,6 +14,8 @@ _DECLARATIONS = (
     "drivebench_pipeline.sources.tracks.TracksEntry",
     "drivebench_pipeline.benchmarks.colt.ColtEntry",
     "drivebench_pipeline.benchmarks.causal.CausalDriveBenchEntry",
+    "drivebench_pipeline.benchmarks.drivelm.DriveLmEntry",
+    "drivebench_pipeline.benchmarks.questions.QuestionsEntry",
     "drivebench_pipeline.closed_loop.styles.DriverLogsEntry",
     "drivebench_pipeline.closed_loop.routes.Bench2DriveEntry",
 )

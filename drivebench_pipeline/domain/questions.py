@@ -16,11 +16,13 @@ FROM_ABOVE = "bev"
 _IN_LINE_M = 0.5
 
 LETTERS = "ABCDEFGH"
-AnswerFormat = Literal["binary", "mcq", "decision"]
+AnswerFormat = Literal["binary", "mcq", "decision", "number", "text"]
 CLOSED_FORMATS = ("binary", "mcq")
 """Those in which exactly one of a few choices is right."""
+OPEN_FORMATS = ("number", "text")
+"""Those without choices."""
 Frame = Literal["T=0", "T=-1.5"]
-QaType = Literal["ladder", "dormant", "distractor", "decision"]
+QaType = Literal["ladder", "dormant", "distractor", "decision", "general"]
 ActionName = Literal[
     "remove", "keep_only", "enter_path", "brake", "freeze", "keep_speed", "speed_up", "stop_line", "let_by",
     "veer", "edge_in",
@@ -114,15 +116,17 @@ class Question(QuestionRow):
     )
     marks: list[Mark] = Field(default=[], description="What the question's own picture points out.")
     answer_format: AnswerFormat = Field(
-        description="Yes/No, multiple choice, or a CoLT-Drive pair of actions."
+        description="Yes/No, multiple choice, a pair of actions, a number or free text."
     )
     question: str = Field(description="The text, without options.")
     options: list[str] | None = Field(default=None, description="Each starts `A) `; null for Yes/No.")
     option_tags: list[str] | None = Field(
         default=None, description="For each option, `correct` or how it is wrong, such as `mis_visual`."
     )
-    correct_answer: str = Field(description="`Yes`, `No`, a letter, or the first accepted pair.")
-    accepted_answers: list[str] = Field(description="Every answer that scores.")
+    correct_answer: str = Field(description="`Yes`, `No`, a letter, a number, a text or a pair.")
+    accepted_answers: list[str] = Field(
+        description="Every answer that scores. A number's may end with a range, such as `9.5 to 10.5`."
+    )
     pair_id: str | None = Field(
         default=None, description="Shared by twins: the same words with another mark and the opposite key."
     )
@@ -161,8 +165,12 @@ class Question(QuestionRow):
         return self
 
     @property
+    def is_closed(self) -> bool:
+        return self.answer_format in CLOSED_FORMATS
+
+    @property
     def choices(self) -> list[str]:
-        """Every possible answer."""
+        """Every possible answer; none for a number or free text."""
         if self.answer_format == DECISION:
             return list(PAIRS)
         return ["Yes", "No"] if self.answer_format == "binary" else list(LETTERS[: len(self.options or [])])
@@ -251,7 +259,10 @@ QA = Table(
         Check(
             "answerable",
             "The correct answer is accepted, and every accepted answer is on offer.",
-            lambda q: q.correct_answer in q.accepted_answers and set(q.accepted_answers) <= set(q.choices),
+            lambda q: (
+                q.correct_answer in q.accepted_answers
+                and (q.answer_format in OPEN_FORMATS or set(q.accepted_answers) <= set(q.choices))
+            ),
         ),
     ),
 )

@@ -24,6 +24,8 @@ CameraName = Literal[
 REAR_CAMERA = "cam_back"
 REAR_PAIR = ("cam_back_left", "cam_back_right")
 """These stand in for the rear camera in a rig that has none."""
+PLAIN_PICTURE = "picture_"
+"""With a number, it stands for the camera of a picture that is from no known one."""
 MapLayer = Literal["drivable", "lane", "intersection", "crossing", "stop_line", "walkway", "car_park"]
 LineLayer = Literal["centreline", "lane_divider", "road_divider"]
 SignalState = Literal["red", "amber", "green", "unknown"]

@@ -21,6 +21,7 @@ BASE_VARIANT = "base"
 
 Json = dict[str, Any]
 SampleKey = tuple[str, str]
+QuestionKey = tuple[str, str, str]
 
 _BY_BLOCK = ("source", "block")
 BY_MODEL_AND_BLOCK = ("model", "source", "block")
@@ -75,7 +76,7 @@ class QuestionRow(SampleRow):
     question_id: str = Field(description="Unique in its sample. The observed-trajectory task is `traj_BTE`.")
 
     @property
-    def question_key(self) -> tuple[str, str, str]:
+    def question_key(self) -> QuestionKey:
         return self.scene_id, self.sample_id, self.question_id
 
 

@@ -143,7 +143,10 @@ def _layouts(project: Project, tables: tuple[Table[Any], ...]) -> str:
 
 
 def _tables_read(project: Project, stage: Stage[Any], partition: Partition) -> dict[str, str]:
-    return {table.name: input_hash(project.file_keys([table], partition)) for table in stage.reads}
+    """A table that a stage has come to read since, such as a new benchmark's, counts once it has files."""
+    manifest = project.lake.manifest(stage.name, partition)
+    files = {table.name: project.file_keys([table], partition) for table in stage.reads}
+    return {n: input_hash(keys) for n, keys in files.items() if keys or not manifest or n in manifest.inputs}
 
 
 @service

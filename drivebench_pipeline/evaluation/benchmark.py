@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from drivebench_pipeline.config.schema import ANSWER_READER
 from drivebench_pipeline.config.sources import benchmark_classes
 from drivebench_pipeline.domain.predictions import Prediction
-from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.domain.tables import QuestionKey, Table
+from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Rows, Stage
 from drivebench_pipeline.evaluation.parsing.model_reader import Reader, configured_reader
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
 
 SummaryRows = Mapping[str, Sequence[Record]]
 """The rows of a source's summary tables, by table."""
+Groups = Mapping[str, Mapping[QuestionKey, str]]
+"""For each breakdown, the group of each question that has one."""
+ReadingOf = Callable[[BenchmarkTask, Prediction | None], Any]
+"""From a task and its response to the row that a stage made of them, or None."""
 
 
 class Benchmark(Asking):
@@ -57,14 +62,20 @@ class Benchmark(Asking):
         is_strict = project.config.scoring.protocol == "strict" or "upstream" not in self.protocols
         return configured_reader(project, source, ANSWER_READER) if is_strict else None
 
-    def readings(self, inputs: Inputs) -> Callable[[Prediction], Any]:
-        """A function from a response to the row that a stage made of it, or None. The protocol gets that."""
+    def readings(self, inputs: Inputs) -> ReadingOf:
+        """Look up each answer's row in `reading_tables`, which the protocol's `mark` is then given."""
         rows = inputs.rows(READINGS) if self.reader(inputs, inputs.source) else []
         found = {(row.answer_key, row.response_fingerprint): row for row in rows}
-        return lambda reply: found.get((reply.answer_key, reading_fingerprint(reply))) if found else None
+        return lambda task, reply: (
+            found.get((task.answer_key, reading_fingerprint(reply))) if found and reply else None
+        )
+
+    def groups(self) -> Groups:
+        """Breakdowns besides `dimensions`, by values that are in no table."""
+        return {}
 
     def summary_settings(self, inputs: Inputs) -> Mapping[str, object]:
-        """What `summarise` depends on besides the source's scores."""
+        """What `groups` and `summarise` depend on besides the source's scores."""
         return {}
 
     def summarise(self, inputs: Inputs, scores: Sequence["ModelScores"]) -> Rows:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from drivebench_pipeline.domain.decisions import DECISION
 from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.domain.questions import OPEN_FORMATS
 from drivebench_pipeline.domain.statistics import (
     NO_INTERVAL,
     Integers,
@@ -118,9 +119,11 @@ def pair_accuracy(scores: "pd.DataFrame") -> MetricValues:
 def balanced_accuracy(scores: "pd.DataFrame") -> MetricValues:
     """The mean recall of the classes of each format, weighted by the formats' sizes.
 
-    A question's class is its correct answer, and a decision's is its category.
+    A question's class is its correct answer, and a decision's is its category. Numbers are one class, as is
+    free text.
     """
     category, key = (scores[name].astype(object).fillna("") for name in ("category", "correct_answer"))
+    key = key.mask(scores["answer_format"].isin(OPEN_FORMATS), "")
     labels, names = category.where(scores["answer_format"] == DECISION, key).factorize(sort=True)
     distinct, classes = np.unique(formats_in(scores) * len(names) + labels, return_inverse=True)
     formats = distinct // max(len(names), 1)

@@ -29,6 +29,10 @@ class Marking(NamedTuple):
     read_by: Literal["rules", "model"] | None
 
 
+UNSCORED = Marking([], None, "unscored", None)
+"""An answer that nothing can tell to be right or wrong. It leaves the denominator."""
+
+
 def status_of(prediction: Prediction | None, *, was_read: bool) -> Status:
     """The `status` of a task's score."""
     if was_read:

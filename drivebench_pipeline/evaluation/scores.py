@@ -45,7 +45,7 @@ class ScoresStage(Stage[_Scored]):
         questions = protocol.questions_scored([task for task, _ in answered])
         reading_of = benchmark_of(inputs, inputs.source).readings(inputs)
         for (task, prediction), question in zip(answered, questions, strict=True):
-            reading = prediction and reading_of(prediction)
+            reading = reading_of(task, prediction)
             made_from = {"question": task.question, "truth": question, "prediction": prediction, **rules}
             yield Unit(
                 task.answer_key, made_from | {"reading": reading}, ((task, prediction), question, reading)
@@ -59,10 +59,11 @@ class ScoresStage(Stage[_Scored]):
 
 def _score(protocol: ScoringProtocol, answered: Answered, question: Question, reading: Any) -> Score:
     marking = protocol.mark(answered[1], question, reading)
+    last = marking.counted_answers[-1] if marking.counted_answers else None
     return Score(
         **scored_fields(protocol, answered),
         **marking._asdict(),
-        correct=marking.predicted in question.accepted_answers,
+        correct=None if marking.status == "unscored" else last in question.accepted_answers,
         correct_answer=question.correct_answer,
         accepted_answers=question.accepted_answers,
         n_choices=len(question.choices),

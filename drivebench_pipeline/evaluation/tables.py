@@ -21,7 +21,7 @@ from drivebench_pipeline.domain.tables import (
 )
 
 ProtocolName = Literal["strict", "upstream"]
-Status = Literal["ok", "unparsed", "error", "missing", "pending"]
+Status = Literal["ok", "unparsed", "error", "missing", "pending", "unscored"]
 NO_ANSWER = ""
 ADE_CAP_M = 20.0
 _NO_INTERVAL = "Null below ten scenes, or where scenes are unknown."
@@ -72,7 +72,7 @@ class ScoredRow(AnswerRow):
 
     status: Status = Field(
         description="The reply was read; it could not be read; the request failed; there is no reply to the "
-        "task as it now stands; or it waits in a batch."
+        "task as it now stands; it waits in a batch; or it is free text without a judge's verdict."
     )
     ending: Literal["complete", "refused", "truncated"] | None = Field(description="How the reply ended.")
     rung: int | None = Field(description="The task's rung; null for the observed trajectory.")
@@ -89,16 +89,19 @@ class Score(ScoredRow):
     read_by: Literal["rules", "model"] | None = Field(
         default=None, description="What had the last word on the reply; null without one."
     )
-    correct: bool = Field(description="Whether that answer is accepted. False without one.")
+    correct: bool | None = Field(
+        description="Whether that answer is right. False without one, and null if `unscored`."
+    )
     counted_answers: list[str] = Field(
         description="What summaries count, with an empty string for no answer. Always one under `strict`; "
-        "under `upstream`, one for each line of output, so none or several."
+        "under `upstream`, one for each line of output, so none or several. A number or text that is near "
+        "enough stands here as the key, and an `unscored` answer not at all."
     )
-    correct_answer: str = Field(description="`Yes`, `No`, a letter, or the first accepted pair.")
+    correct_answer: str = Field(description="`Yes`, `No`, a letter, a number, a text or a pair.")
     accepted_answers: list[str] = Field(description="Every answer that scores.")
-    n_choices: int = Field(description="How many answers are on offer.")
-    answer_format: AnswerFormat = Field(description="Yes/No, multiple choice or a pair of actions.")
-    qa_type: str = Field(description="`ladder`, `dormant`, `distractor` or `decision`.")
+    n_choices: int = Field(description="How many answers are on offer; 0 for a number or free text.")
+    answer_format: AnswerFormat = Field(description="The question's format.")
+    qa_type: str = Field(description="`ladder`, `dormant`, `distractor`, `decision` or `general`.")
     difficulty: str | None = Field(description="The question's difficulty.")
     graph_structure: str | None = Field(description="The subgraph asked about.")
     causal_status: str | None = Field(description="The status of the element asked about.")
@@ -200,7 +203,7 @@ class RankedSummary(Summary):
 class Accuracy(Row):
     """Accuracy on some questions, beside what guessing would score there."""
 
-    n: int = Field(description="The denominator: under `strict`, every question.")
+    n: int = Field(description="The denominator: under `strict`, every question but the unscored.")
     n_correct: int = Field(description="Correct answers.")
     n_scenes: int = Field(description="The scenes that they come from.")
     accuracy: float | None = Field(description="`n_correct / n`; null where `upstream` counts nothing.")
@@ -238,6 +241,9 @@ class LeaderboardRow(Accuracy, RankedSummary):
     )
     favoured_answer: str | None = Field(description="The answer that it gives most in excess of the truth.")
     answer_bias: float | None = Field(description="That excess, as a share of the answer's format.")
+    n_unscored: int = Field(
+        default=0, description="Free-text questions without a judge's verdict. They are not in `n`."
+    )
     n_refused: int = Field(description="Replies that ended in a refusal, read or not.")
     position_only_accuracy: float | None = Field(
         default=None,
@@ -254,7 +260,7 @@ class LeaderboardRow(Accuracy, RankedSummary):
 class Breakdown(Accuracy, Summary):
     """One model's accuracy on one group of questions."""
 
-    dimension: str = Field(description="The column of `scores` or `question_groups` that is grouped by.")
+    dimension: str = Field(description="The column that is grouped by.")
     value: str | None = Field(description="The group, as text; null for questions without a value.")
 
 
@@ -403,8 +409,8 @@ _SCORE_CHECKS: tuple[Check[Score], ...] = (
     ),
     Check(
         "correct_means_accepted",
-        "A row is correct exactly when its answer is accepted.",
-        lambda row: row.correct == (row.predicted in row.accepted_answers),
+        "A row is correct exactly when the answer that it counts is accepted.",
+        lambda row: bool(row.correct) == any(a in row.accepted_answers for a in row.counted_answers[-1:]),
     ),
 )
 
@@ -494,7 +500,7 @@ BREAKDOWNS = Table(
     "breakdowns",
     Breakdown,
     "Accuracy by rung, type, category, difficulty, graph structure, causal status, format and the columns of "
-    "`question_groups`; for CoLT-Drive, by category, position and obstacle.",
+    "`question_groups`. Other benchmarks have their own, such as a table's further columns.",
     key=("model", "dimension", "value"),
     partition_by=BY_SOURCE,
 )

@@ -134,7 +134,7 @@ class TrajectoryScoresStage(Stage[Job]):
                     answered.get((*task.sample_key, BTE_QUESTION_ID, "bte", BASE_VARIANT, task.repeat)),
                     alone,
                     histories.get(task.sample_key, []),
-                    reading_of(alone[1]) if alone and alone[1] else None,
+                    reading_of(*alone) if alone else None,
                 )
             made_from = {"truth": task, "prediction": prediction, "related answers": context, **rules}
             yield Unit(key, made_from, ((task, prediction), context))

@@ -53,7 +53,7 @@ class Asking:
         """What words the requests of a model with this preset."""
         return Prompter(project, preset)
 
-    def check(self, project: ProjectReader) -> None:
+    def check(self, project: ProjectReader, source: str) -> None:
         """Raise `InputError` before a run starts, if the source could not be asked or scored."""
 
     def stored_scenes(self, scene_ids: Iterable[str]) -> Iterable[str]:
@@ -69,7 +69,10 @@ class Asking:
 
     @classmethod
     def identify(cls, values: Json, file: Path) -> Json | None:
-        """The three ids of a stored row, if the row names its question in this benchmark's own way."""
+        """A stored row's three ids, and any other value to put right, if it is in this benchmark's own form.
+
+        `values` has the columns that were recognised under our names, and the others under their own.
+        """
         return None
 
     @classmethod

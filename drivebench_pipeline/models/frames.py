@@ -111,6 +111,8 @@ class Frames:
 
 def wanted_frames(preset: Preset, record: Record) -> list[tuple[str, str]]:
     """Slot and camera of each frame, in order. A rig with two rear cameras shows both for `cam_back`."""
+    if preset.every_picture:
+        return [(image.slot, image.camera) for image in record.images if preset.images]
     rig = {image.camera for image in record.images} | {camera.camera for camera in record.calibration}
     rear = REAR_PAIR if REAR_CAMERA not in rig and rig.intersection(REAR_PAIR) else (REAR_CAMERA,)
     wanted = [

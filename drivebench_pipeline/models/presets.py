@@ -63,6 +63,8 @@ class Preset(_PresetSettings):
     """What a model is shown, and how its responses are tidied."""
 
     name: str
+    every_picture: bool = False
+    """Whether, if it shows any, it shows just those that a sample lists. A benchmark sets it."""
 
     @property
     def refers_in_words(self) -> bool:

@@ -73,7 +73,7 @@ def tasks_of(project: ProjectReader, partition: Partition) -> list[BenchmarkTask
 def check_models(project: Project) -> None:
     """Raise `InputError` for any model of this run that could not be run."""
     for source in catalog(project).names:
-        asking_for(project, source).check(project)
+        asking_for(project, source).check(project, source)
     for keys, helper in project.config.helping_models.items():
         _check_sources(project, keys, helper)
     for name, entry in project.config.models.items():

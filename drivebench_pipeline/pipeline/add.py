@@ -85,7 +85,7 @@ class Recogniser:
         try:
             read_outputs([path], path, Path(path.name), self._choice)
         except MissingColumnError as error:
-            remedy = f"{error.remedy} A table of questions needs question and correct_answer."
+            remedy = f"{error.remedy} A table of questions needs question and answer."
             raise InputError(path, error.problem, remedy) from None
         except InputError:
             return not self.nested_kind(path)

@@ -60,7 +60,8 @@ class QuestionCase:
 
     @property
     def chance(self) -> float:
-        return float(len(self.labels["accepted_answers"]) / self.labels["n_choices"])
+        n_choices = self.labels["n_choices"]
+        return float(len(self.labels["accepted_answers"]) / n_choices) if n_choices else 0.0
 
     def why_not_delivered(self, fault: str) -> str | None:
         """Say why a fault did not reach the request, if it did not."""

@@ -27,6 +27,7 @@ from drivebench_pipeline.domain.question_faults import (
 from drivebench_pipeline.domain.questions import LETTERS, Question
 from drivebench_pipeline.domain.records import (
     AGENTS,
+    PLAIN_PICTURE,
     REAR_CAMERA,
     REAR_PAIR,
     RECORDS,
@@ -99,7 +100,9 @@ def narrowed(shown: ShownSample, cameras: Collection[str]) -> ShownSample:
     """Keep only these cameras. A road user stays unless it is known to be in the others alone."""
     has_rear_camera = any(camera.camera == REAR_CAMERA for camera in shown.observation.calibration)
     kept = {*cameras, *(REAR_PAIR if REAR_CAMERA in cameras and not has_rear_camera else ())}
-    pictures = (picture for picture in shown.frames.pictures if picture.camera in kept)
+    pictures = (
+        p for p in shown.frames.pictures if p.camera in kept or str(p.camera).startswith(PLAIN_PICTURE)
+    )
     agents = (a for a in shown.observation.agents if not a.visible_in or kept.intersection(a.visible_in))
     return _showing(shown, pictures, agents)
 

@@ -207,7 +207,7 @@ def pair_metrics(scores: Iterable[Score]) -> Json:
     twins: dict[object, dict[str, bool]] = defaultdict(dict)
     for score in scores:
         if score.pair_id and score.counted_answers:
-            twins[score.sample_key, score.pair_id][score.correct_answer] = score.correct
+            twins[score.sample_key, score.pair_id][score.correct_answer] = bool(score.correct)
     pairs = [pair["Yes"] and pair["No"] for pair in twins.values() if pair.keys() >= {"Yes", "No"}]
     return {"n_pairs": len(pairs), "pair_accuracy": _mean(pairs)} if pairs else {}
 

@@ -1,7 +1,7 @@
 """CoLT-Drive as a `Benchmark`: how its decisions are asked for, found in stored outputs and scored."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from drivebench_pipeline.benchmarks.colt.display import decision_tables, setup_notes
@@ -26,7 +26,7 @@ from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Rows
 from drivebench_pipeline.errors import InputError
-from drivebench_pipeline.evaluation.benchmark import Benchmark, SummaryRows
+from drivebench_pipeline.evaluation.benchmark import Benchmark, ReadingOf, SummaryRows
 from drivebench_pipeline.evaluation.export import ExportedModels
 from drivebench_pipeline.evaluation.parsing.model_reader import Reader, configured_reader
 from drivebench_pipeline.evaluation.protocols import Marking, StrictProtocol
@@ -79,7 +79,7 @@ class ColtBenchmark(Benchmark):
     def prompter(self, project: ProjectReader, preset: Preset) -> DecisionPrompter:
         return DecisionPrompter(project, preset, self.source.entry)
 
-    def check(self, project: ProjectReader) -> None:
+    def check(self, project: ProjectReader, source: str) -> None:
         decision_prompt(project, self.source.entry)
 
     def stored_scenes(self, scene_ids: Iterable[str]) -> Iterable[str]:
@@ -143,10 +143,10 @@ class ColtBenchmark(Benchmark):
         judge = project.config.reading_model
         return Reader(DECISION_READER, judge) if judge else None
 
-    def readings(self, inputs: Inputs) -> Callable[[Prediction], Decision | None]:
+    def readings(self, inputs: Inputs) -> ReadingOf:
         rows = (row for row in inputs.rows(DECISIONS) if row.protocol == inputs.config.scoring.protocol)
         found = {(row.answer_key, row.response_fingerprint): row for row in rows}
-        return lambda reply: found.get((reply.answer_key, response_fingerprint(reply)))
+        return lambda task, reply: reply and found.get((task.answer_key, response_fingerprint(reply)))
 
     def summary_settings(self, inputs: Inputs) -> Mapping[str, object]:
         return decision_settings(inputs)

@@ -65,7 +65,12 @@ class BenchmarkChecksStage(Stage[None]):
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
         """The checks assume one key a question, so only Yes/No and multiple choice get them."""
         rungs = candidate_rungs(inputs, inputs.source)
-        questions = (q for block, _ in inputs.files(QA, inputs.partition) for q in inputs.read(QA, block))
+        questions = (
+            q
+            for block, _ in inputs.files(QA, inputs.partition)
+            for q in inputs.read(QA, block)
+            if q.is_closed
+        )
         checks = benchmark_checks(questions, rungs, recordings_in(inputs, inputs.source)) if rungs else []
         failed = [c for c in checks if c.passed is False and (c.blocking or c.name in KEPT_CHECKS)]
         warnings = [Problem(item=check.name, severity="warning", message=check.detail) for check in failed]

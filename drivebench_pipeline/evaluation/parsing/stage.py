@@ -75,7 +75,7 @@ class ReadingsStage(Stage[Job]):
         protocol = protocol_for(inputs, inputs.model, inputs.source)
         shared = {**rules_of(protocol), "reader": _reader_identity(inputs)}
         for task, prediction in answered_questions(inputs):
-            if task.question and prediction and prediction.response is not None:
+            if task.question and task.question.is_closed and prediction and prediction.response is not None:
                 asked = protocol.as_put(task.question)
                 job = Job(prediction, asked.question, asked.answer_format, asked.options, asked.choices)
                 yield Unit(task.answer_key, {"response": reading_fingerprint(prediction), **shared}, job)

@@ -1,15 +1,18 @@
 """The leaderboard's metrics and what guessing would score, on any group of a model's answers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from textwrap import shorten
+from typing import Any
 
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.questions import AnswerFormat
+from drivebench_pipeline.domain.questions import OPEN_FORMATS, AnswerFormat
 from drivebench_pipeline.domain.statistics import Estimated, Mask, with_intervals
-from drivebench_pipeline.domain.tables import Json
+from drivebench_pipeline.domain.tables import QUESTION_KEY, Json, QuestionKey
+from drivebench_pipeline.evaluation.benchmark import Groups
 from drivebench_pipeline.evaluation.metrics import INTERVAL_COLUMNS, as_values, declared_metrics, formats_in
 from drivebench_pipeline.evaluation.summaries.results import ModelScores
 from drivebench_pipeline.evaluation.tables import (
@@ -19,6 +22,8 @@ from drivebench_pipeline.evaluation.tables import (
     AnswerCount,
     Breakdown,
 )
+
+_LONGEST_CONSTANT = 40
 
 
 class CountedAnswers:
@@ -32,20 +37,31 @@ class CountedAnswers:
         self.everything = np.ones(len(rows), dtype=bool)
         self._metrics = {name: as_values(declared_metrics()[name](rows)) for name in INTERVAL_COLUMNS}
         self._formats = formats_in(rows)
-        self._keys, accepted = rows["accepted_answers"].factorize()
-        self._options = sorted({answer for right in accepted for answer in right})
-        self._accepts = np.array([[option in right for option in self._options] for right in accepted], float)
-        n_accepted = np.array([len(right) for right in accepted])[self._keys]
-        self._chance = n_accepted / rows["n_choices"].to_numpy(dtype=int)
+        self._keys, self._accepted = rows["accepted_answers"].factorize()
+        n_accepted = np.array([len(right) for right in self._accepted])[self._keys]
+        n_choices = rows["n_choices"].to_numpy(dtype=int)
+        self._chance = np.divide(n_accepted, n_choices, out=np.zeros(len(rows)), where=n_choices > 0)
+
+    def column(self, groups: Mapping[QuestionKey, str]) -> Any:
+        """Each row's group, as a categorical."""
+        import pandas as pd
+
+        keys = zip(*(self.rows[name].tolist() for name in QUESTION_KEY), strict=True)
+        return pd.Categorical(list(map(groups.get, keys)))
 
     def best_constant(self, chosen: Mask) -> tuple[str, Floats]:
         """The best answer to give always in each format of the chosen rows, and where it is right."""
         names, correct = [], np.zeros(len(chosen))
         for number in np.flatnonzero(np.bincount(self._formats[chosen])):
             rows = np.flatnonzero(chosen & (self._formats == number))
-            best = int((np.bincount(self._keys[rows], minlength=len(self._accepts)) @ self._accepts).argmax())
-            names.append(self._options[best])
-            correct[rows] = self._accepts[self._keys[rows], best]
+            keys, places, sizes = np.unique(self._keys[rows], return_inverse=True, return_counts=True)
+            accepted, hits = [self._accepted[key] for key in keys], Counter[str]()
+            is_open = self.rows["answer_format"].array[rows[0]] in OPEN_FORMATS
+            for right, size in zip(accepted, sizes.tolist(), strict=True):
+                hits.update(dict.fromkeys(right[:1] if is_open else right, size))
+            best = min(hits, key=lambda answer: (-hits[answer], answer))
+            names.append(shorten(best.replace("/", " "), _LONGEST_CONSTANT, placeholder="…"))
+            correct[rows] = np.array([best in right for right in accepted])[places]
         return "/".join(dict.fromkeys(names)), correct
 
     def accuracy(self, chosen: Mask) -> Estimated:
@@ -74,14 +90,16 @@ def accuracies(groups: Iterable[tuple[CountedAnswers, Mask]]) -> list[Json]:
     return with_intervals([answers.accuracy(chosen) for answers, chosen in groups])
 
 
-def breakdowns(models: Sequence[CountedAnswers]) -> Iterator[Breakdown]:
+def breakdowns(models: Sequence[CountedAnswers], further: Groups) -> Iterator[Breakdown]:
     """Each model's accuracy in every group. A group's models are resampled together, which is quicker."""
-    for dimension in models[0].scores.dimensions if models else ():
-        if dimension in GROUP_DIMENSIONS and not any(any(m.rows[dimension].cat.categories) for m in models):
+    for dimension in dict.fromkeys([*models[0].scores.dimensions, *further]) if models else ():
+        columns = [
+            m.column(further[dimension]) if dimension in further else m.rows[dimension].array for m in models
+        ]
+        if dimension in GROUP_DIMENSIONS and not any(any(column.categories) for column in columns):
             continue
         groups: dict[str | None, list[tuple[CountedAnswers, Mask]]] = defaultdict(list)
-        for answers in models:
-            column = answers.rows[dimension].array
+        for answers, column in zip(models, columns, strict=True):
             for code in np.unique(column.codes):
                 value = str(column.categories[code]) if code >= 0 else None
                 groups[value].append((answers, column.codes == code))
@@ -91,13 +109,15 @@ def breakdowns(models: Sequence[CountedAnswers]) -> Iterator[Breakdown]:
 
 
 def answer_counts(answers: CountedAnswers) -> list[AnswerCount]:
-    """How often a model gives each answer, and how often that answer is the correct one."""
+    """How often a model gives each choice, and how often that choice is the correct one."""
     rows = answers.rows[["answer_format", "accepted_answers"]].assign(
         predicted=answers.rows["predicted"].cat.add_categories(NO_ANSWER).fillna(NO_ANSWER)
     )
     sizes = rows.groupby(list(rows), observed=True, sort=False).size()
     counts: dict[tuple[AnswerFormat, str], Counter[str]] = defaultdict(Counter)
     for (answer_format, accepted, answer), size in sizes.items():
+        if answer_format in OPEN_FORMATS:
+            continue
         counts[answer_format, answer]["predicted"] += size
         for truth in accepted:
             counts[answer_format, truth].update(true=size, correct=size if answer in accepted else 0)

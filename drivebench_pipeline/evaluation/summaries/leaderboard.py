@@ -22,6 +22,7 @@ from drivebench_pipeline.domain.tables import Json, Table
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_SOURCE, Result, Rows, Stage, Unit
 from drivebench_pipeline.evaluation.benchmark import (
+    Groups,
     all_benchmarks,
     all_reading_tables,
     all_summary_tables,
@@ -111,19 +112,22 @@ class LeaderboardStage(Stage[None]):
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
         unfinished = inputs.unfinished_models(inputs.source)
         results = load_scores(inputs, inputs.source, unfinished)
-        summaries = summarise(results, self._n_benchmark_errors(inputs))
-        own = benchmark_of(inputs, inputs.source).summarise(inputs, results)
+        benchmark = benchmark_of(inputs, inputs.source)
+        summaries = summarise(results, self._n_benchmark_errors(inputs), benchmark.groups())
+        own = benchmark.summarise(inputs, results)
         return Result(unit.key, {**summaries, **own})
 
 
-def summarise(scores: Sequence[ModelScores], n_benchmark_errors: int = 0) -> Rows:
+def summarise(
+    scores: Sequence[ModelScores], n_benchmark_errors: int = 0, groups: Groups | None = None
+) -> Rows:
     """The rows of every summary table that all benchmarks have."""
     answering = [found for found in scores if len(found.questions)]
     answers, pairing = [CountedAnswers(found) for found in answering], Pairing(answering)
     counts = [count for own in answers for count in answer_counts(own)]
     return {
         LEADERBOARD: list(_leaderboard(answers, pairing, counts, n_benchmark_errors)),
-        BREAKDOWNS: list(breakdowns(answers)),
+        BREAKDOWNS: list(breakdowns(answers, groups or {})),
         ANSWER_DISTRIBUTION: counts,
         CONSISTENCY: [row for found in answering for row in consistency(found)],
         COMPARISONS: comparisons(answering, pairing),
@@ -152,6 +156,7 @@ def _leaderboard(
             beats_blind_baselines=_beats(answers, pairing, blind) if ranked else None,
             favoured_answer=favoured_answer,
             answer_bias=bias,
+            n_unscored=int((scores.questions["status"] == "unscored").sum()),
             n_refused=int((scores.questions["ending"] == "refused").sum()),
             n_benchmark_errors=n_benchmark_errors,
         )

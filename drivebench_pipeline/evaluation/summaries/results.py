@@ -93,7 +93,7 @@ class ModelScores:
     def reply_counts(self, rows: "pd.DataFrame") -> Json:
         """The fields of a `RankedSummary` of these rows, apart from its labels and rank."""
         statuses = rows["status"].value_counts(sort=False).to_dict()
-        is_cut_off = (rows["ending"] == "truncated").to_numpy()
+        is_cut_off = ((rows["ending"] == "truncated") & (rows["status"] != "unscored")).to_numpy()
         n_replies = statuses.get("ok", 0) + statuses.get("unparsed", 0)
         # A reply that is unread because it was cut off raises only the first flag.
         n_unread = ((rows["status"] == "unparsed").to_numpy() & ~is_cut_off).sum()
@@ -137,7 +137,7 @@ class FrameReader:
         from drivebench_pipeline.storage.parquet import to_arrow
 
         parts = [to_arrow(self._project.contents(file.key), self._names) for file in files]
-        rows = pa.concat_tables(parts or [self._empty])
+        rows = pa.concat_tables(parts or [self._empty], promote_options="default")
         order = pc.sort_indices(rows, [(name, "ascending") for name in self.table.key if name in self._names])
         for name in self._names:
             column = rows[name].take(order).combine_chunks()
@@ -170,8 +170,12 @@ def load_scores(project: ProjectReader, source: str, unfinished: Sequence[str]) 
             model=model,
             entry=entry,
             partial=model in unfinished or EVERY_MODEL in unfinished,
-            questions=questions.assign(**{name: column.array for name, column in own_groups.items()}),
-            variants=variants[~variants["variant"].isin(QUESTION_FAULTS)],
+            questions=_with_booleans(questions).assign(
+                **{name: column.array for name, column in own_groups.items()}
+            ),
+            variants=_with_booleans(variants)[
+                ~variants["variant"].isin(QUESTION_FAULTS) & (variants["status"] != "unscored")
+            ],
             trajectories=trajectories[trajectories["repeat"] == 0],
             scene_numbers=scene_numbers,
             refer=refer_of(project, entry) if has_marks else None,
@@ -192,6 +196,11 @@ def first(rows: "pd.DataFrame", name: str) -> Any:
     """A categorical column's value in the first row, with None for null."""
     column = rows[name].array
     return None if column.codes[0] < 0 else column[0]
+
+
+def _with_booleans(rows: "pd.DataFrame") -> "pd.DataFrame":
+    """Make `correct` plain booleans. An unscored row, where it is null, has no counted answer."""
+    return rows.assign(correct=rows["correct"].eq(True))
 
 
 def _as_series(column: "pa.Array") -> "pd.Series":

@@ -80,6 +80,11 @@ def our_columns(names: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def is_sample_folder(folder: Path) -> bool:
+    """Whether a folder's name, and its parent's, say which sample the files in it answer."""
+    return folder.name.upper().startswith("SAMPLED_")
+
+
 def reply_column(path: Path, rows: Rows) -> str | None:
     """The one column that can hold the model's replies.
 
@@ -95,7 +100,9 @@ def reply_column(path: Path, rows: Rows) -> str | None:
 
     candidates = among((*_SURELY_REPLIES, *_LIKELY_REPLIES, *_MAYBE_REPLIES))
     if not candidates:
-        benchmarks_own = among(["answer"]) if among(["options", "answer_format"]) else []
+        names_sample = among(["sample_id", *COLUMNS["sample_id"]]) or is_sample_folder(path.parent)
+        is_benchmark = among(["options", "answer_format"]) or (among(["question"]) and not names_sample)
+        benchmarks_own = among(["answer"]) if is_benchmark else []
         candidates = [name for name in among(_LAST_RESORTS) if name not in benchmarks_own]
     if not candidates:
         return None
@@ -186,7 +193,8 @@ def _several_runs(path: Path, name: str, values: Sequence[str]) -> InputError:
 
 # MERGED A file of stored outputs as rows under our column names, which are chosen once for the file.
 COLUMNS_REMEDY = (
-    "Each row needs scene_id, sample_id, question_id and response; for CoLT-Drive, sample_id and response. "
+    "Each row needs scene_id, sample_id, question_id and response; for CoLT-Drive, sample_id and response; "
+    "for DriveLM or a table of questions, id and response. "
     "If the replies are under another name, give it as `column` in the entry, or with `add --column`."
 )
 
@@ -243,6 +251,7 @@ def _renamed(rows: Mapping[str, dict[str, Any]], columns: Mapping[str, str]) -> 
 
 def _table_rows(path: Path, choice: Choice) -> Iterator[PlacedRow]:
     columns = COLUMNS | {"response": (choice.column,) if choice.column else REPLY_NAMES}
+    columns["sample_id"] = (*COLUMNS["sample_id"], "question_id", *COLUMNS["question_id"])  # Any id will do.
     try:
         return table_rows(path, columns, ("sample_id", "response"))
     except MissingColumnError as error:

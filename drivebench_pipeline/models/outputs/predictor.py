@@ -77,7 +77,8 @@ def _narrowed(row: StoredRow, tasks: list[BenchmarkTask]) -> list[BenchmarkTask]
 
 
 def _rank(task: BenchmarkTask) -> int:
-    return PROMPT_ORDER.index(task.question.qa_type) if task.question else 0
+    qa_type = task.question.qa_type if task.question else None
+    return PROMPT_ORDER.index(qa_type) if qa_type in PROMPT_ORDER else 0
 
 
 def _by_prompt_order(row: StoredRow, tasks: list[BenchmarkTask], group: Candidates) -> list[BenchmarkTask]:

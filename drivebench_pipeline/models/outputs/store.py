@@ -25,6 +25,7 @@ from drivebench_pipeline.models.outputs.files import (
     OutputsFile,
     check_one_run,
     check_where,
+    is_sample_folder,
 )
 from drivebench_pipeline.models.outputs.rows import (
     StoredRow,
@@ -136,7 +137,7 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice
         for place, values, others in table.answers():
             known = of_file | _as_asked(values, prompts) | values
             try:
-                ids: Json = next(filter(None, (b.identify(known, file) for b in benchmarks)), {})
+                ids: Json = next(filter(None, (b.identify(others | known, file) for b in benchmarks)), {})
                 row = stored_row(f"{shown(file)}, {place}", known | ids)
             except ValueError as error:
                 contents.malformed.append((f"{shown(file)}, {place}", str(error)))
@@ -160,7 +161,7 @@ def _note_run(table: OutputsFile, contents: Contents) -> None:
 
 
 def _ids_from_folders(file: Path) -> dict[str, str]:
-    if not file.parent.name.upper().startswith("SAMPLED_"):
+    if not is_sample_folder(file.parent):
         return {}
     return {"scene_id": file.parent.parent.name, "sample_id": file.parent.name}
 

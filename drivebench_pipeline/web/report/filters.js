@@ -1,13 +1,13 @@
 // Which questions a URL stands for. Pages count with this too, so a number and its list cannot disagree.
 drivebench.filters = (() => {
-  const { DIMENSIONS, NONE, groupBy, matcher, sum } = drivebench.parts;
-  const STATUSES = { o: "ok", u: "unparsed", e: "error", m: "missing", p: "pending" };
+  const { NONE, dimensionsOf, groupBy, matcher, sum } = drivebench.parts;
+  const STATUSES = { o: "ok", u: "unparsed", e: "error", m: "missing", p: "pending", n: "unscored" };
   const OUTCOMES = new Map([
     ["correct", (result) => result.correct],
-    ["not_correct", (result) => !result.correct],
+    ["not_correct", (result) => !result.correct && result.status !== "unscored"],
     ["wrong", (result) => result.status === "ok" && !result.correct],
     ["answered", (result) => result.status === "ok"],
-    ...["unparsed", "error", "missing", "pending"].map((status) => [
+    ...["unparsed", "error", "missing", "pending", "unscored"].map((status) => [
       status,
       (result) => result.status === status,
     ]),
@@ -56,7 +56,7 @@ drivebench.filters = (() => {
   function select(index, params) {
     const { model, versus, predicted, score } = params;
     const columns = [
-      ...[...DIMENSIONS.keys()].map((name) => [name, name]),
+      ...[...dimensionsOf(index.summary).keys()].map((name) => [name, name]),
       ["truth", "correct_answer"],
       ["scene", "scene_id"],
       ["sample", "sample_id"],

@@ -16,9 +16,10 @@ from drivebench_pipeline.construction.selection.profiles import RECORD_COLUMNS, 
 from drivebench_pipeline.construction.selection.tables import COVERAGE, SELECTION
 from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS
 from drivebench_pipeline.domain.questions import QA, QA_CANDIDATES
-from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.records import PLAIN_PICTURE, RECORDS
 from drivebench_pipeline.domain.tables import PROBLEMS, QUESTION_KEY, SAMPLE_KEY, Json, SampleKey
-from drivebench_pipeline.evaluation.benchmark import all_benchmarks
+from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation.benchmark import Groups, all_benchmarks, benchmark_of
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.tables import GROUP_DIMENSIONS, QUESTION_GROUPS, SCORES, TRAJECTORY_SCORES
 from drivebench_pipeline.pictures.files import FRONT_CAMERA
@@ -38,8 +39,9 @@ _VERDICT_LETTERS = {"caught": "c", "missed": "m", "not_delivered": "n", "undecid
 _AUDIT_COLUMNS = (*QUESTION_KEY, "category", "answerable_blind", "blind_chance", "in_subset")
 _DIMENSIONS = dict.fromkeys(d for b in all_benchmarks() for d in b.dimensions if d not in GROUP_DIMENSIONS)
 _SCORED_AS = (*_DIMENSIONS, "correct_answer", "accepted_answers", "pair_id")
-_STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p"}
+_STATUS_LETTERS = {"ok": "o", "unparsed": "u", "error": "e", "missing": "m", "pending": "p", "unscored": "n"}
 _ABSENT, _NO_SCORE = " ", "x"
+_ON_THE_COVER = (FRONT_CAMERA, f"{PLAIN_PICTURE}1")
 _MOST_PROBLEMS = 200
 _CLUSTER = ("cluster", "family", "family_label", "selected", "map_x", "map_y")
 
@@ -57,7 +59,7 @@ def scene_list(
     for record in sorted(records, key=sample_key):
         key, images = sample_key(record), record.pop("images")
         graph = graphs.get(key, {})
-        fronts = [i["path"] for i in images if (i["slot"], i["camera"]) == (NOW_SLOT, FRONT_CAMERA)]
+        fronts = [i["path"] for i in images if i["slot"] == NOW_SLOT and i["camera"] in _ON_THE_COVER]
         edges = graph.get("ego_edges", [])
         active = {edge["source"] for edge in edges if edge["active"]}
         samples.append(
@@ -88,6 +90,18 @@ def filterable_lists(project: Project, source: str) -> dict[str, Callable[[], Js
     }
 
 
+def dimension_key(name: str) -> str:
+    """A breakdown's name in pages and their URLs, where a user's column must not pass for one of ours."""
+    return name if name in (*_DIMENSIONS, *GROUP_DIMENSIONS) else f"by:{name}"
+
+
+def _further_groups(project: Project, source: str) -> Groups:
+    try:
+        return benchmark_of(project, source).groups()
+    except (InputError, KeyError):  # The source is unreadable, or no longer configured.
+        return {}
+
+
 def _questions(project: Project, within: Partition) -> Json:
     """The questions, with every model's answers and every judge's scores.
 
@@ -101,6 +115,9 @@ def _questions(project: Project, within: Partition) -> Json:
         asked[key] = asked.get(key, {"question": "(No longer in the benchmark.)"}) | score
     for groups in rows_of(project, QUESTION_GROUPS, within):
         asked.get(question_key(groups), {}).update(groups)
+    further = {dimension_key(name): found for name, found in _further_groups(project, within.source).items()}
+    for key, question in asked.items():
+        question.update({name: found.get(key) for name, found in further.items()})
     places = {key: place for place, key in enumerate(sorted(asked))}
     statuses: dict[str, list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
     answers: dict[str, list[list[str]]] = defaultdict(lambda: [[]] * len(places))
@@ -108,7 +125,7 @@ def _questions(project: Project, within: Partition) -> Json:
         place = places[question_key(score)]
         statuses[score["model"]][place] = _STATUS_LETTERS[score["status"]]
         answers[score["model"]][place] = [answer or "-" for answer in score["counted_answers"]]
-    columns = (*QUESTION_KEY, "question", *_SCORED_AS, *GROUP_DIMENSIONS)
+    columns = [*dict.fromkeys((*QUESTION_KEY, "question", *_SCORED_AS, *GROUP_DIMENSIONS, *further))]
     return {
         "questions": packed((asked[key] for key in places), columns),
         "models": [

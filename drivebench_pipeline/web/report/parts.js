@@ -23,12 +23,15 @@ drivebench.parts = (() => {
     ["error", "failed"],
     ["unparsed", "unread"],
     ["pending", "pending"],
+    ["unscored", "unscored"],
   ]);
   const RUNGS = ["discovery", "association", "intervention", "counterfactual"];
   const FORMATS = new Map([
     ["binary", "Yes/No"],
     ["mcq", "multiple choice"],
     ["decision", "pair of actions"],
+    ["number", "number"],
+    ["text", "free text"],
   ]);
   const DIMENSIONS = new Map([
     ["rung", "Rung"],
@@ -46,6 +49,13 @@ drivebench.parts = (() => {
     ["position", "Position"],
     ["obstacle_type", "Obstacle"],
   ]);
+
+  /** Each breakdown's title by its key: ours, and then the further columns of a user's table. */
+  const dimensionsOf = ({ breakdowns }) =>
+    new Map([
+      ...DIMENSIONS,
+      ...breakdowns.filter((row) => !DIMENSIONS.has(row.dimension)).map((row) => [row.dimension, row.dimension.slice(3)]),
+    ]);
 
   const samplesTile = ({ summary: { n_samples: n, n_scenes }, link }) => [
     count(n),
@@ -266,6 +276,7 @@ drivebench.parts = (() => {
     NONE,
     FAILURES,
     DIMENSIONS,
+    dimensionsOf,
     valueName,
     fullName,
     meaning,

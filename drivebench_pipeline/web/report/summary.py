@@ -13,7 +13,7 @@ from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, Table
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation import tables as scores
-from drivebench_pipeline.evaluation.benchmark import all_summary_tables
+from drivebench_pipeline.evaluation.benchmark import all_summary_tables, benchmark_of
 from drivebench_pipeline.evaluation.display import metric_cell
 from drivebench_pipeline.evaluation.paper import curves
 from drivebench_pipeline.evaluation.privacy import scrubber
@@ -27,6 +27,7 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.web.report.data import graphs_of, packed, rows_of
+from drivebench_pipeline.web.report.lists import dimension_key
 
 _SUMMARY_TABLES: tuple[Table[Any], ...] = (
     scores.LEADERBOARD,
@@ -73,6 +74,7 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     ]
     for row in tables[scores.BREAKDOWNS.name]:
         del row["benchmark_fingerprint"]
+        row["dimension"] = dimension_key(row["dimension"])
     for row in (*tables[scores.LEADERBOARD.name], *tables[scores.TRAJECTORY_LEADERBOARD.name]):
         row["flag_notes"] = flag_notes([row])
     partial = {row["model"] for row in tables[scores.LEADERBOARD.name] if row["partial"]}
@@ -88,8 +90,16 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     bases = {graph["basis"] for graph in graphs.values()}
     if SIMULATOR in authors:
         bases.add(SIMULATOR_BASIS)
+    benchmark = benchmark_of(project, source) if unfinished is not None else None
     return {name: packed(rows) for name, rows in tables.items()} | {
         "checked": unfinished is not None,
+        "notes": benchmark.notes(tables) if benchmark else [],
+        "counts_every_question": all(
+            benchmark.protocols[row["protocol"]].counts_every_question
+            if benchmark
+            else row["protocol"] == "strict"
+            for row in tables[scores.LEADERBOARD.name]
+        ),
         "outdated": EVERY_MODEL in (unfinished or ()),
         "partly_judged": sorted(partial.union(partly_judged)),
         "datasets": sorted({record["dataset"] for record in records if not record["synthetic"]}),

@@ -1,12 +1,12 @@
 (() => {
   const { h, charts, replace } = drivebench;
   const {
-    DIMENSIONS,
     NONE,
     a,
     card,
     choice,
     count,
+    dimensionsOf,
     distinct,
     heading,
     meaning,
@@ -89,7 +89,7 @@
       .filter(([, text]) => text)
       .map(([value, text]) => note(h("strong", null, value), ` ${text}`));
     return card(
-      DIMENSIONS.get(dimension),
+      dimensionsOf(summary).get(dimension),
       null,
       table(columns, rows, "heat-map"),
       meanings.length > 0 && h("details", null, h("summary", { class: "small" }, "What the codes test"), meanings),
@@ -184,7 +184,7 @@
         replace(about, `${measure.name} by group. ${measure.about}`);
         replace(
           maps,
-          [...DIMENSIONS.keys()].map((dimension) => heatMap(context, models, dimension, measure)),
+          [...dimensionsOf(context.summary).keys()].map((dimension) => heatMap(context, models, dimension, measure)),
         );
       };
       const chosen = context.params.measure === "pairs" ? "pairs" : "accuracy";

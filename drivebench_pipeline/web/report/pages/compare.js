@@ -1,7 +1,7 @@
 (() => {
   const { h, replace, charts, filters } = drivebench;
   const {
-    DIMENSIONS,
+    dimensionsOf,
     NONE,
     a,
     card,
@@ -92,7 +92,7 @@
       ];
     });
     const columns = [
-      DIMENSIONS.get(dimension),
+      dimensionsOf(index.summary).get(dimension),
       ["n", "number"],
       [titleOf(pair.model), "number name"],
       [titleOf(pair.versus), "number name"],
@@ -128,7 +128,7 @@
             h(
               "div",
               { class: "columns" },
-              [...DIMENSIONS.keys()].map((dimension) => byGroup(context, index, pair, shared, dimension)),
+              [...dimensionsOf(index.summary).keys()].map((dimension) => byGroup(context, index, pair, shared, dimension)),
             ),
             note("The differences within groups are not tested; small groups differ by chance."),
           ],

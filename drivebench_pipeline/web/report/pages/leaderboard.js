@@ -100,7 +100,7 @@
           ` and ${percent(placed.position_only_pair_accuracy)} of pairs. `,
           a(link("questions", { position_only: "failed", model: best?.model }), "See the questions that it fails."),
         ),
-      rows.flatMap((row) => row.flag_notes).map((text) => line("warn", text)),
+      [...rows.flatMap((row) => row.flag_notes), ...summary.notes].map((text) => line("warn", text)),
       errors > 0 &&
         line(
           "warn",
@@ -109,7 +109,7 @@
           " in reading or building it. What is left out is in no score.",
         ),
       ranked
-        .filter((row) => row.n_answered < MOSTLY * summary.n_questions)
+        .filter((row) => row.n_answered < MOSTLY * (summary.n_questions - row.n_unscored))
         .map((row) =>
           line(
             "warn",
@@ -117,7 +117,7 @@
             " gave a readable answer to only ",
             a(
               link("questions", { model: row.model, outcome: "answered" }),
-              `${count(row.n_answered)} of ${plural(summary.n_questions, "question")}`,
+              `${count(row.n_answered)} of ${plural(summary.n_questions - row.n_unscored, "question")}`,
             ),
             ", so its score says little about how it reasons.",
           ),
@@ -187,7 +187,7 @@
     const cells = (row, i) => {
       const to = (more, text) => a(context.link("questions", { model: row.model, ...more }), text);
       const failures = [...FAILURES].filter(([status]) => row[`n_${status}`]);
-      const coverage = row.n_answered / Math.max(context.summary.n_questions, row.n_answered, 1);
+      const coverage = row.n_answered / Math.max(context.summary.n_questions - row.n_unscored, row.n_answered, 1);
       const tone = row.partial ? "warn" : isBlind(row) ? "" : "accent";
       return [
         row.rank ?? "–",
@@ -241,7 +241,7 @@
         fullest.ci_low === null
           ? "Intervals and tests need ten scenes. "
           : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
-        fullest.protocol === "strict" || context.summary.decision_leaderboard.length > 0
+        context.summary.counts_every_question
           ? "A question without a readable answer counts as wrong. "
           : "The upstream protocol leaves unanswered questions out of the denominator. ",
         "Cost is all that a model's answers to this source were billed, replaced ones included.",

@@ -9,6 +9,7 @@
     card,
     choice,
     count,
+    dimensionsOf,
     distinct,
     fullName,
     groupBy,
@@ -59,7 +60,7 @@
           `; both twins in ${count(pairs.nCorrect)} of ${plural(pairs.n, "pair")}, ${percent(pairs.nCorrect / pairs.n)}`,
       );
     };
-    const recalls = [...groupBy(questions, (q) => q.correct_answer)]
+    const recalls = [...groupBy(questions.filter((q) => !["number", "text"].includes(q.answer_format)), (q) => q.correct_answer)]
       .sort(([x], [y]) => naturally(x, y))
       .map(([truth, group]) => {
         const { n, nCorrect } = filters.tally(index, params.model, group);
@@ -90,7 +91,7 @@
       return drivebench.answerBadge(status, counted.join(", "), correct);
     };
     const solved = ({ place }) => {
-      const results = [...index.results.values()].map((own) => own[place]).filter(Boolean);
+      const results = [...index.results.values()].map((own) => own[place]).filter((r) => r && r.status !== "unscored");
       return `${results.filter(({ correct }) => correct).length} of ${results.length}`;
     };
     const to = ({ scene_id: scene, sample_id: sample, question_id: question }) =>
@@ -144,7 +145,7 @@
       const chip = (name) => {
         const onclick = () =>
           set(Object.fromEntries([name, ...(NEEDS[name] ?? [])].map((dropped) => [dropped, null])));
-        const text = `${words(name)}: ${params[name] === "-" ? "no answer" : params[name]}`;
+        const text = `${words(name.replace(/^by:/, ""))}: ${params[name] === "-" ? "no answer" : params[name]}`;
         return h(
           "button",
           { class: "small", type: "button", "aria-label": `Remove the filter ${text}`, onclick },
@@ -153,7 +154,7 @@
       };
       function draw() {
         const questions = filters.select(index, params);
-        const others = [...DIMENSIONS.keys(), ...OTHERS].filter(
+        const others = [...dimensionsOf(summary).keys(), ...OTHERS].filter(
           (name) => params[name] && !MENUS.includes(name),
         );
         outcomes.querySelector("select").disabled = !params.model;

@@ -5,6 +5,8 @@
   const LOGGED_PATH = { question_id: "traj_BTE", question: "Where does the ego drive in the next seconds?" };
 
   const isDecision = (question) => question.answer_format === "decision";
+  /** Whether its sample is only pictures, with no tracks or map to draw. */
+  const isPlain = (question) => isDecision(question) || question.qa_type === "general";
 
   /** The marked picture that was sent. A question without marks gets the frame that shows its subject. */
   function picture({ scene }, question, isFromAbove) {
@@ -13,6 +15,8 @@
     const marked = isFromAbove ? question.picture_from_above : question.picture;
     if (marked) return figure(marked, "The marked picture that was sent with the question");
     const shots = scene.cameras.filter((shot) => shot.t === 0 && shot.url);
+    if (question.qa_type === "general")
+      return h("div", { class: shots.length > 1 ? "pictures" : "" }, shots.map(({ url, camera }) => figure(url, words(camera), words(camera))));
     const shot =
       subjectsOf(question).flatMap((id) => drivebench.shotsOf(shots, id))[0] ??
       shots.find(({ camera }) => camera === "cam_front");
@@ -26,7 +30,7 @@
   function wording(page, question, isFromAbove) {
     if (question === LOGGED_PATH)
       return [h("h2", null, question.question), note("The truth is the logged path.")];
-    const listed = isDecision(question) ? question.accepted_answers : ["Yes", "No"];
+    const listed = question.answer_format === "binary" ? ["Yes", "No"] : question.accepted_answers;
     const options = question.options?.map((text) => [text[0], text]) ?? listed.map((text) => [text, text]);
     const option = ([answer, text]) =>
       question.accepted_answers.includes(answer)
@@ -206,8 +210,7 @@
       if (at < 0) return [heading("This report has no such sample"), a(link("scenes"), "All scenes")];
       const page = await context.load(samples[at].file);
       const { record, graph } = page;
-      // A CoLT-Drive sample is one picture, with no tracks or map to draw.
-      const viewer = page.questions.some(isDecision) ? null : new SceneViewer(page.scene, { graph });
+      const viewer = page.questions.some(isPlain) ? null : new SceneViewer(page.scene, { graph });
       const parts = [viewer?.element, explorer(context, page, viewer)];
       const step = (to, text) =>
         to && a(link("sample", { scene: to.scene_id, sample: to.sample_id, model: params.model }), text);
