@@ -41,7 +41,8 @@ from drivebench_pipeline.evaluation.tables import (
 )
 from drivebench_pipeline.models.selection import PER_MODEL
 
-# MERGED CausalDriveBench's grades and flags for trajectories. They describe; they never decide a rank.
+HORIZONS_S = (1, 2, 3)
+# CausalDriveBench's limits for grades and flags, which describe a trajectory and never decide a rank.
 _OBSERVED_GRADES_M = {"EXCELLENT": 0.5, "GOOD": 1.0, "FAIR": 2.0}
 _SAME_PATH_M = 0.30
 _GOOD_COUNTERFACTUAL_M = 1.5
@@ -49,46 +50,6 @@ _FULL_MATCH_M = 0.75
 _BAND_MARGIN_M = 1.0
 _LEAST_SHIFT_M = 0.6
 """A true path that stays this near the log shows no direction."""
-
-
-def observed_grade(ade_m: float) -> str:
-    return next((grade for grade, limit_m in _OBSERVED_GRADES_M.items() if ade_m < limit_m), "POOR")
-
-
-def counterfactual_flags(
-    ade_m: float | None,
-    divergence_m: float | None,
-    answer: str | None,
-    qa_answer: str | None,
-    *,
-    should_differ: bool = True,
-) -> list[str]:
-    """The answer is compared with the model's own to the question alone, not with the truth. Keeping to
-    the observed path is flagged only where the true one `should_differ` from it.
-    """
-    both_answered = answer is not None and qa_answer is not None
-    flags = ["ANSWER_MISMATCH"] if both_answered and answer != qa_answer else []
-    if ade_m is None or divergence_m is None:
-        return flags
-    if should_differ and divergence_m < _SAME_PATH_M:
-        return [*flags, "TRAJECTORY_SAME_AS_BTE"]
-    if ade_m < _GOOD_COUNTERFACTUAL_M:
-        flags.append("GOOD_COUNTERFACTUAL")
-    if ade_m < _FULL_MATCH_M and both_answered and answer == qa_answer:
-        flags.append("FULL_MATCH")
-    return flags
-
-
-def counterfactual_grade(flags: list[str]) -> str:
-    if "FULL_MATCH" in flags:
-        return "EXCELLENT"
-    if "ANSWER_MISMATCH" in flags or "TRAJECTORY_SAME_AS_BTE" in flags:
-        return "FLAGGED"
-    return "GOOD" if "GOOD_COUNTERFACTUAL" in flags else "INCONCLUSIVE"
-
-
-# MERGED The stage that scores observed and counterfactual trajectories.
-HORIZONS_S = (1, 2, 3)
 
 
 @dataclass(frozen=True)
@@ -102,10 +63,12 @@ class RelatedAnswers:
     """What `answer_reader` took from the reply to `question`."""
 
 
-Job = tuple[Answered, RelatedAnswers]
+_Scored = tuple[Answered, RelatedAnswers]
 
 
-class TrajectoryScoresStage(Stage[Job]):
+class TrajectoryScoresStage(Stage[_Scored]):
+    """Scores each model's trajectories against the logged and the counterfactual ones."""
+
     name = "trajectory_scores"
     version = 3
     partitioning = PER_MODEL
@@ -117,7 +80,7 @@ class TrajectoryScoresStage(Stage[Job]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return scoring_settings(inputs)
 
-    def units(self, inputs: Inputs) -> Iterable[Unit[Job]]:
+    def units(self, inputs: Inputs) -> Iterable[Unit[_Scored]]:
         rules = rules_of(protocol_for(inputs, inputs.model, inputs.source))
         answered = {pair[0].answer_key: pair for pair in answered_tasks(inputs, inputs.partition)}
         histories = {record.sample_key: record.history for record in inputs.rows(RECORDS)}
@@ -139,7 +102,7 @@ class TrajectoryScoresStage(Stage[Job]):
             made_from = {"truth": task, "prediction": prediction, "related answers": context, **rules}
             yield Unit(key, made_from, ((task, prediction), context))
 
-    def compute_one(self, inputs: Inputs, unit: Unit[Job]) -> Result:
+    def compute_one(self, inputs: Inputs, unit: Unit[_Scored]) -> Result:
         row = score_trajectory(protocol_for(inputs, inputs.model, inputs.source), *unit.payload)
         return Result(unit.key, {TRAJECTORY_SCORES: [row]})
 
@@ -147,6 +110,7 @@ class TrajectoryScoresStage(Stage[Job]):
 def score_trajectory(
     protocol: ScoringProtocol, answered: Answered, context: RelatedAnswers
 ) -> TrajectoryScore:
+    """Measure one trajectory, and grade it as CausalDriveBench does."""
     task, prediction = answered
     points, answer = protocol.trajectory(prediction, task)
     errors = _errors(protocol, points, task.truth)
@@ -182,6 +146,46 @@ def score_trajectory(
         grade=grade,
         flags=flags,
     )
+
+
+def observed_grade(ade_m: float) -> str:
+    """Grade an observed trajectory by its error."""
+    return next((grade for grade, limit_m in _OBSERVED_GRADES_M.items() if ade_m < limit_m), "POOR")
+
+
+def counterfactual_flags(
+    ade_m: float | None,
+    divergence_m: float | None,
+    answer: str | None,
+    qa_answer: str | None,
+    *,
+    should_differ: bool = True,
+) -> list[str]:
+    """Flag a counterfactual trajectory.
+
+    The answer is compared with the model's own to the question alone, not with the truth. Keeping to
+    the observed path is flagged only where the true one `should_differ` from it.
+    """
+    both_answered = answer is not None and qa_answer is not None
+    flags = ["ANSWER_MISMATCH"] if both_answered and answer != qa_answer else []
+    if ade_m is None or divergence_m is None:
+        return flags
+    if should_differ and divergence_m < _SAME_PATH_M:
+        return [*flags, "TRAJECTORY_SAME_AS_BTE"]
+    if ade_m < _GOOD_COUNTERFACTUAL_M:
+        flags.append("GOOD_COUNTERFACTUAL")
+    if ade_m < _FULL_MATCH_M and both_answered and answer == qa_answer:
+        flags.append("FULL_MATCH")
+    return flags
+
+
+def counterfactual_grade(flags: list[str]) -> str:
+    """Grade a counterfactual trajectory by its flags."""
+    if "FULL_MATCH" in flags:
+        return "EXCELLENT"
+    if "ANSWER_MISMATCH" in flags or "TRAJECTORY_SAME_AS_BTE" in flags:
+        return "FLAGGED"
+    return "GOOD" if "GOOD_COUNTERFACTUAL" in flags else "INCONCLUSIVE"
 
 
 def _band_scores(protocol: StrictProtocol, answered: Answered, context: RelatedAnswers) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from drivebench_pipeline.benchmarks.drivelm.source import DriveLmSource
+from drivebench_pipeline.benchmarks.drivelm.benchmark import DriveLmSource
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.add import add_paths
 from drivebench_pipeline_tests.support.commands import run_pipeline, sql

@@ -9,8 +9,8 @@ from statistics import fmean
 import orjson
 
 from drivebench_pipeline.benchmarks.causal.run_files import (
-    Item,
     SampleResults,
+    TaskResult,
     as_text,
     block_results,
     cell,
@@ -38,98 +38,6 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File, json_file
 
-
-# MERGED Upstream's trajectory reports, with the failures that it leaves out counted beside its means.
-def sample_report(sample: SampleResults) -> Json:
-    results = [_result(item, item.trajectory_score) for item in sample.trajectories if item.trajectory_score]
-    observed = next((result for result in results if result["eval_type"] == "BTE"), None)
-    counterfactual = [result for result in results if result is not observed]
-    return {
-        "level": "sample",
-        "scene_id": sample.scene_id,
-        "sample_id": sample.sample_id,
-        "bte": observed,
-        "cte": counterfactual,
-        "n_cte": len(counterfactual),
-        "summary": {
-            "bte_ade": observed and observed["ade"],
-            "bte_grade": observed and observed["analysis"]["grade"],
-            "cte_mean_ade": _ade_stats(counterfactual)["mean"],
-            "cte_grades": _grades(counterfactual),
-            "all_flags": sorted(set(_flags(counterfactual))),
-        },
-    }
-
-
-def aggregate(reports: Sequence[Json]) -> Json:
-    observed = [report["bte"] for report in reports if report["bte"]]
-    counterfactual = [result for report in reports for result in report["cte"]]
-    by_type = defaultdict(list)
-    for result in counterfactual:
-        by_type[result["eval_type"]].append(result)
-    return {
-        "n_samples": len(reports),
-        "bte_ade_stats": _ade_stats(observed),
-        "bte_grade_counts": _counts(_grades(observed)),
-        "cte_ade_stats": {name: _ade_stats(by_type[name]) for name in sorted(by_type)},
-        "cte_grade_counts": _counts(_grades(counterfactual)),
-        "cte_flag_counts": _counts(_flags(counterfactual)),
-        "bte_status_counts": _counts(result["status"] for result in observed),
-        "cte_status_counts": _counts(result["status"] for result in counterfactual),
-    }
-
-
-def _result(item: Item, score: TrajectoryScore) -> Json:
-    first_s, last_s = min(item.task.times_s), max(item.task.times_s)
-    result = {
-        "question_id": item.question_id,
-        "eval_type": eval_type(item),
-        "status": score.status,
-        "frame": score.frame,
-        "parse_success": bool(score.waypoints),
-        "ade": score.ade_m,
-        "fde": score.fde_m,
-        "n_waypoints_gt": len(item.task.truth),
-        "n_waypoints_pred": len(score.waypoints),
-        "n_eval_points": sum(
-            first_s - TIME_SLACK_S <= p.t_s <= last_s + TIME_SLACK_S for p in score.waypoints
-        ),
-        "gt_t_range": [first_s, last_s],
-        "analysis": {"grade": score.grade, "flags": score.flags, "divergence_m": score.divergence_m},
-        "ground_truth_waypoints": waypoint_objects(item.task.truth),
-        "predicted_waypoints": waypoint_objects(score.waypoints),
-    }
-    if score.task == "bte":
-        return result
-    return result | {
-        "parent_question_id": item.question_id.removeprefix(CTE_PREFIX),
-        "vqa_answer_cte": score.predicted,
-        "vqa_answer_original": score.qa_predicted,
-        "vqa_answer_correct": score.correct,
-    }
-
-
-def _ade_stats(results: Sequence[Json]) -> Json:
-    errors_m = [result["ade"] for result in results if result["ade"] is not None]
-    if not errors_m:
-        return {"n": 0, "mean": None, "min": None, "max": None}
-    stats = {"mean": fmean(errors_m), "min": min(errors_m), "max": max(errors_m)}
-    return {"n": len(errors_m)} | {name: round(value, 4) for name, value in stats.items()}
-
-
-def _grades(results: Iterable[Json]) -> list[str]:
-    return [result["analysis"]["grade"] for result in results if result["analysis"]["grade"]]
-
-
-def _flags(results: Iterable[Json]) -> list[str]:
-    return [flag for result in results for flag in result["analysis"]["flags"]]
-
-
-def _counts(values: Iterable[str]) -> dict[str, int]:
-    return dict(sorted(Counter(values).items()))
-
-
-# MERGED Upstream's run folder: prompts, outputs and the three tiers of reports.
 SCHEMA_VERSION = "1.0"
 _DEFAULT_PRESET = "default"
 _STAMP = "19700101_000000"
@@ -137,13 +45,13 @@ _STAMP = "19700101_000000"
 
 
 def run_folders(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
-    """A run for each model and entry under `sources:`. Two entries may hold the same scene."""
+    """Write a run for each model and entry under `sources:`, since two entries may hold the same scene."""
     for entry in project.config.sources:
         expanded = [selected for selected in selection if catalog(project).is_among(selected.source, [entry])]
         folders = _dataset_folders(project, [selected.source for selected in expanded])
         for model in sorted({model for selected in expanded for model in selected.models}):
             answered = [selected for selected in expanded if model in selected.models]
-            run = _Run(
+            run = _RunFolder(
                 project,
                 model,
                 partial=any(model in selected.partial for selected in answered),
@@ -168,7 +76,9 @@ def _dataset_folders(project: Project, sources: Sequence[str]) -> dict[str, str]
 
 
 @dataclass
-class _Run:
+class _RunFolder:
+    """The files of one model on the sources of one entry."""
+
     project: Project
     model: str
     partial: bool
@@ -177,7 +87,7 @@ class _Run:
 
     @property
     def name(self) -> str:
-        """Stored outputs take their preset from their folder's name, so it must not suggest another."""
+        """The folder's name. Stored outputs take their preset from it, so it must not suggest another."""
         name, preset = (
             f"{self.model}_{_STAMP}",
             preset_of(self.project, self.project.config.all_models[self.model]),
@@ -223,13 +133,13 @@ class _Run:
                     json_file(self._report("sample", [sample]) | details | {"qa_results": results}),
                 )
             if any(item.trajectory_score for item in sample.trajectories):
-                path_reports.append(self._header(sample.trajectories) | sample_report(sample))
+                path_reports.append(self._header(sample.trajectories) | _trajectory_report(sample))
                 yield (*folder, "trajectory_report.json"), json_file(path_reports[-1])
         if path_reports:
             header = self._header([item for sample in samples for item in sample.trajectories])
             yield (
                 ("trajectory_aggregate.json",),
-                json_file(header | aggregate(path_reports)),
+                json_file(header | _trajectory_aggregate(path_reports)),
             )
         if scored := _scored(samples):
             totals = {
@@ -240,7 +150,7 @@ class _Run:
             listed = {"sample_summaries": [_sample_summary(sample) for sample in scored]}
             yield ("report.json",), json_file(self._report("dataset", samples) | totals | listed)
 
-    def _header(self, items: Sequence[Item]) -> Json:
+    def _header(self, items: Sequence[TaskResult]) -> Json:
         """Upstream's first fields, and what its reports do not say."""
         rows = [row for item in items if (row := item.score or item.trajectory_score)]
         rows.sort(key=lambda row: row.answer_key)
@@ -289,7 +199,7 @@ def _sample_summary(sample: SampleResults) -> Json:
     }
 
 
-def _qa_results(item: Item) -> Iterator[Json]:
+def _qa_results(item: TaskResult) -> Iterator[Json]:
     score, question = item.score, item.task.question
     if score is None or question is None:
         return
@@ -318,3 +228,97 @@ def _qa_results(item: Item) -> Iterator[Json]:
 
 def _json_lines(values: Iterable[Json]) -> str:
     return "".join(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE).decode() for value in values)
+
+
+def _trajectory_report(sample: SampleResults) -> Json:
+    results = [
+        _trajectory_result(item, item.trajectory_score)
+        for item in sample.trajectories
+        if item.trajectory_score
+    ]
+    observed = next((result for result in results if result["eval_type"] == "BTE"), None)
+    counterfactual = [result for result in results if result is not observed]
+    return {
+        "level": "sample",
+        "scene_id": sample.scene_id,
+        "sample_id": sample.sample_id,
+        "bte": observed,
+        "cte": counterfactual,
+        "n_cte": len(counterfactual),
+        "summary": {
+            "bte_ade": observed and observed["ade"],
+            "bte_grade": observed and observed["analysis"]["grade"],
+            "cte_mean_ade": _ade_stats(counterfactual)["mean"],
+            "cte_grades": _grades(counterfactual),
+            "all_flags": sorted(set(_flags(counterfactual))),
+        },
+    }
+
+
+def _trajectory_aggregate(reports: Sequence[Json]) -> Json:
+    """Sum up trajectory reports. The failures that upstream leaves out are counted beside its means."""
+    observed = [report["bte"] for report in reports if report["bte"]]
+    counterfactual = [result for report in reports for result in report["cte"]]
+    by_type = defaultdict(list)
+    for result in counterfactual:
+        by_type[result["eval_type"]].append(result)
+    return {
+        "n_samples": len(reports),
+        "bte_ade_stats": _ade_stats(observed),
+        "bte_grade_counts": _counts(_grades(observed)),
+        "cte_ade_stats": {name: _ade_stats(by_type[name]) for name in sorted(by_type)},
+        "cte_grade_counts": _counts(_grades(counterfactual)),
+        "cte_flag_counts": _counts(_flags(counterfactual)),
+        "bte_status_counts": _counts(result["status"] for result in observed),
+        "cte_status_counts": _counts(result["status"] for result in counterfactual),
+    }
+
+
+def _trajectory_result(item: TaskResult, score: TrajectoryScore) -> Json:
+    first_s, last_s = min(item.task.times_s), max(item.task.times_s)
+    result = {
+        "question_id": item.question_id,
+        "eval_type": eval_type(item),
+        "status": score.status,
+        "frame": score.frame,
+        "parse_success": bool(score.waypoints),
+        "ade": score.ade_m,
+        "fde": score.fde_m,
+        "n_waypoints_gt": len(item.task.truth),
+        "n_waypoints_pred": len(score.waypoints),
+        "n_eval_points": sum(
+            first_s - TIME_SLACK_S <= p.t_s <= last_s + TIME_SLACK_S for p in score.waypoints
+        ),
+        "gt_t_range": [first_s, last_s],
+        "analysis": {"grade": score.grade, "flags": score.flags, "divergence_m": score.divergence_m},
+        "ground_truth_waypoints": waypoint_objects(item.task.truth),
+        "predicted_waypoints": waypoint_objects(score.waypoints),
+    }
+    if score.task == "bte":
+        return result
+    return result | {
+        "parent_question_id": item.question_id.removeprefix(CTE_PREFIX),
+        "vqa_answer_cte": score.predicted,
+        "vqa_answer_original": score.qa_predicted,
+        "vqa_answer_correct": score.correct,
+    }
+
+
+def _ade_stats(results: Sequence[Json]) -> Json:
+    errors_m = [result["ade"] for result in results if result["ade"] is not None]
+    if not errors_m:
+        return {"n": 0, "mean": None, "min": None, "max": None}
+    stats = {"mean": fmean(errors_m), "min": min(errors_m), "max": max(errors_m)}
+    return {"n": len(errors_m)} | {name: round(value, 4) for name, value in stats.items()}
+
+
+def _grades(results: Iterable[Json]) -> list[str]:
+    return [result["analysis"]["grade"] for result in results if result["analysis"]["grade"]]
+
+
+def _flags(results: Iterable[Json]) -> list[str]:
+    return [flag for result in results for flag in result["analysis"]["flags"]]
+
+
+def _counts(values: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(values).items()))

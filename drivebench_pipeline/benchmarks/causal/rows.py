@@ -79,7 +79,7 @@ def question_sets(path: Path) -> dict[str, list[Path]]:
 
 
 def holds_questions(path: Path) -> bool | None:
-    """None if the file is empty or cannot be read: it may be a source that must not silently vanish."""
+    """Whether a file has a release's columns. None if it is empty or unreadable: it may be a source."""
     try:
         columns = _columns([row for _, row in islice(_rows(path), _ROWS_LOOKED_AT)])
     except InputError:
@@ -104,7 +104,7 @@ def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:
 
 
 def splits_without_questions(question_files: Sequence[Path]) -> dict[str, list[Path]]:
-    """Such a split has no file in `qa`, but its samples are part of the set. Each gets that file's path."""
+    """The splits that have samples but no file in `qa`, each with the path that the file would have."""
     folders = {file.parent for file in question_files}
     named = (
         f / path.name for f in folders for path in (f.parent / _FOLDERS[ReleasedRecord]).glob("[!.]*.parquet")

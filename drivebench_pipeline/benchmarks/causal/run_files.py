@@ -14,6 +14,7 @@ from drivebench_pipeline.domain.questions import Question, Waypoint
 from drivebench_pipeline.domain.records import RECORDS, ImageRef
 from drivebench_pipeline.domain.tables import BASE_VARIANT, Json
 from drivebench_pipeline.domain.tasks import BenchmarkTask
+from drivebench_pipeline.evaluation.judging.rubric import DIMENSIONS
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, TOP_SCORE, JudgedScore
 from drivebench_pipeline.evaluation.privacy import published, scrubber
 from drivebench_pipeline.evaluation.scoring import Answered, answered_tasks, protocol_for
@@ -24,9 +25,10 @@ from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
 
 
-# MERGED What a model was asked in a sample, what it replied and how that scored, in upstream's order and ids.
 @dataclass(frozen=True)
-class Item:
+class TaskResult:
+    """One task with a model's response to it, its score and its judges' marks."""
+
     task: BenchmarkTask
     prediction: Prediction | None
     question_id: str
@@ -38,16 +40,18 @@ class Item:
 
 @dataclass(frozen=True)
 class SampleResults:
+    """What a model was asked in one sample, and how it did."""
+
     scene_id: str
     sample_id: str
     images: list[ImageRef]
     """The frames that the model's preset shows."""
-    questions: list[Item]
-    trajectories: list[Item]
+    questions: list[TaskResult]
+    trajectories: list[TaskResult]
 
 
 def block_results(project: Project, partition: Partition) -> Iterator[SampleResults]:
-    """Rotations and repeats are left out: upstream's scorer would count them as duplicates."""
+    """A block's results in upstream's order, without rotations and repeats, which it would count twice."""
     lake, preset = project.lake, protocol_for(project, partition.model, partition.source).preset
     scores = {(row.answer_key, row.benchmark_fingerprint): row for row in lake.read(SCORES, partition)}
     paths = {
@@ -68,7 +72,9 @@ def block_results(project: Project, partition: Partition) -> Iterator[SampleResu
         for (task, prediction), question_id in zip(pairs, _upstream_ids(pairs), strict=True):
             key = task.answer_key, task.benchmark_fingerprint
             items.append(
-                Item(task, prediction, question_id, scores.get(key), paths.get(key), marks[task.answer_key])
+                TaskResult(
+                    task, prediction, question_id, scores.get(key), paths.get(key), marks[task.answer_key]
+                )
             )
         record = records.get(sample_key)
         listed = {(image.slot, image.camera): image for image in record.images} if record else {}
@@ -80,6 +86,136 @@ def block_results(project: Project, partition: Partition) -> Iterator[SampleResu
             questions=[item for item in items if item.task.task == "qa"],
             trajectories=[item for item in items if item.task.task != "qa"],
         )
+
+
+class Counted(NamedTuple):
+    """One answer that the protocol counts."""
+
+    score: Score
+    answer: str
+
+    @property
+    def correct(self) -> bool:
+        return self.answer in self.score.accepted_answers
+
+
+def counted_answers(scores: Iterable[Score]) -> list[Counted]:
+    """Every answer that these scores count."""
+    return [Counted(score, answer) for score in scores for answer in score.counted_answers]
+
+
+def cell(answers: Sequence[Counted], decimals: int | None = None) -> Json:
+    """Accuracy with its counts, as upstream's reports give it for a group."""
+    correct = sum(answer.correct for answer in answers)
+    accuracy = correct / len(answers) if answers else 0.0
+    return {
+        "accuracy": round(accuracy, decimals) if decimals else accuracy,
+        "n": len(answers),
+        "correct": correct,
+    }
+
+
+def metrics(answers: Sequence[Counted], *, unanswered_is_negative: bool) -> Json:
+    """The `metrics` object of upstream's reports, with its rounding."""
+    return {
+        "overall": cell(answers),
+        "per_qa_type": _cells(answers, lambda score: score.qa_type, None),
+        "per_question_type": _cells(answers, lambda score: score.category, 4),
+        "per_graph_structure": _cells(answers, lambda score: score.graph_structure, 4),
+        "per_rung": _cells(answers, lambda score: score.rung, 4),
+        "answer_stats": _answer_stats(answers),
+        "binary_metrics": _binary_metrics(answers, unanswered_is_negative),
+    }
+
+
+def as_text(value: object) -> str:
+    """A value as upstream writes it, which is empty for None."""
+    return "" if value is None else str(value)
+
+
+def pair_metrics(scores: Iterable[Score]) -> Json:
+    """Pair accuracy, if there are twins."""
+    twins: dict[object, dict[str, bool]] = defaultdict(dict)
+    for score in scores:
+        if score.pair_id and score.counted_answers:
+            twins[score.sample_key, score.pair_id][score.correct_answer] = bool(score.correct)
+    pairs = [pair["Yes"] and pair["No"] for pair in twins.values() if pair.keys() >= {"Yes", "No"}]
+    return {"n_pairs": len(pairs), "pair_accuracy": _mean(pairs)} if pairs else {}
+
+
+def reasoning_scores(marks: Iterable[Iterable[JudgedScore]]) -> list[Json]:
+    """One summary for each judge, prompt and judging model, from each judged answer's marks."""
+    verdicts: dict[tuple[str, str, str], list[list[JudgedScore]]] = defaultdict(list)
+    for of_answer in marks:
+        by_judge = defaultdict(list)
+        for mark in of_answer:
+            by_judge[mark.judge, mark.judge_prompt_hash, mark.judge_fingerprint].append(mark)
+        for judge, verdict in by_judge.items():
+            verdicts[judge].append(verdict)
+    return [
+        {"judge": judge, "judge_prompt_hash": prompt_hash, **_reasoning_score(found)}
+        for (judge, prompt_hash, _), found in sorted(verdicts.items())
+    ]
+
+
+def upstream_reasoning_score(summaries: Sequence[Json]) -> Json:
+    """The summary of the one judge with upstream's four dimensions. Of several, none is picked."""
+    fitting = [s for s in summaries if s["per_dimension"].keys() <= set(DIMENSIONS)]
+    return {"reasoning_score": fitting[0]} if len(fitting) == 1 else {}
+
+
+def prompt_lines(items: Sequence[TaskResult], images: Sequence[ImageRef]) -> Iterator[Json]:
+    """The lines of a sample's file of prompts."""
+    image_paths = [
+        {"path": image.path, "time_key": image.slot, "camera_key": image.camera} for image in images
+    ]
+    for number, item in enumerate(items, start=1):
+        asked = (
+            _question_fields(item.task.question)
+            if item.task.task == "qa" and item.task.question
+            else _trajectory_fields(item)
+        )
+        prompt = item.prediction and item.prediction.prompt
+        yield {
+            **_ids(item, number),
+            "is_evaluated": False,
+            **asked,
+            "qa_text": prompt or asked.get("question_text") or asked.get("vqa_question_text", ""),
+            "image_paths": image_paths,
+        }
+
+
+def reply_lines(items: Sequence[TaskResult], written_at: datetime) -> Iterator[Json]:
+    """A line for each reply, duplicates included, and none for a task without one."""
+    for number, item in enumerate(items, start=1):
+        if prediction := item.prediction:
+            texts = output_lines(prediction)
+            for place, text in enumerate(texts, start=1):
+                last = (
+                    {"ending": prediction.ending, "traceback": prediction.error}
+                    if place == len(texts)
+                    else {}
+                )
+                yield {
+                    **_ids(item, number),
+                    "raw_output": {"text": text},
+                    "inference_time_s": prediction.latency_s,
+                    "timestamp": f"{written_at:%Y-%m-%dT%H:%M:%SZ}",
+                    **{name: value for name, value in last.items() if value not in {None, "complete"}},
+                }
+
+
+def eval_type(item: TaskResult) -> str:
+    """Upstream's name for a kind of trajectory, such as `BTE` or `CTE_R2_CR`."""
+    question = item.task.question
+    if question is None:
+        return "BTE"
+    return f"CTE_R{as_text(item.task.rung)}_{(question.category or id_bucket(question)).upper()}"
+
+
+def waypoint_objects(points: Sequence[Waypoint]) -> list[Json]:
+    """A path under upstream's keys."""
+    return [{"t": point.t_s, "x": point.x_m, "y": point.y_m} for point in points]
 
 
 def _file_place(answered: Answered) -> int:
@@ -96,56 +232,6 @@ def _upstream_ids(answered: Sequence[Answered]) -> list[str]:
         CTE_PREFIX * (task.task == "cte") + released.get(task.question_id, task.question_id)
         for task, _ in answered
     ]
-
-
-# MERGED The `metrics` object of upstream's reports, with its rounding.
-DIMENSIONS = {
-    "spatial_grounding",
-    "mechanism_identification",
-    "conditionality_awareness",
-    "answer_consistency",
-}
-
-
-class Counted(NamedTuple):
-    """One answer that the protocol counts."""
-
-    score: Score
-    answer: str
-
-    @property
-    def correct(self) -> bool:
-        return self.answer in self.score.accepted_answers
-
-
-def counted_answers(scores: Iterable[Score]) -> list[Counted]:
-    return [Counted(score, answer) for score in scores for answer in score.counted_answers]
-
-
-def cell(answers: Sequence[Counted], decimals: int | None = None) -> Json:
-    correct = sum(answer.correct for answer in answers)
-    accuracy = correct / len(answers) if answers else 0.0
-    return {
-        "accuracy": round(accuracy, decimals) if decimals else accuracy,
-        "n": len(answers),
-        "correct": correct,
-    }
-
-
-def metrics(answers: Sequence[Counted], *, unanswered_is_negative: bool) -> Json:
-    return {
-        "overall": cell(answers),
-        "per_qa_type": _cells(answers, lambda score: score.qa_type, None),
-        "per_question_type": _cells(answers, lambda score: score.category, 4),
-        "per_graph_structure": _cells(answers, lambda score: score.graph_structure, 4),
-        "per_rung": _cells(answers, lambda score: score.rung, 4),
-        "answer_stats": _answer_stats(answers),
-        "binary_metrics": _binary_metrics(answers, unanswered_is_negative),
-    }
-
-
-def as_text(value: object) -> str:
-    return "" if value is None else str(value)
 
 
 def _cells(answers: Sequence[Counted], group_of: Callable[[Score], object], decimals: int | None) -> Json:
@@ -202,37 +288,6 @@ def _binary_metrics(answers: Sequence[Counted], unanswered_is_negative: bool) ->
     }
 
 
-def pair_metrics(scores: Iterable[Score]) -> Json:
-    """Nothing where there are no twins."""
-    twins: dict[object, dict[str, bool]] = defaultdict(dict)
-    for score in scores:
-        if score.pair_id and score.counted_answers:
-            twins[score.sample_key, score.pair_id][score.correct_answer] = bool(score.correct)
-    pairs = [pair["Yes"] and pair["No"] for pair in twins.values() if pair.keys() >= {"Yes", "No"}]
-    return {"n_pairs": len(pairs), "pair_accuracy": _mean(pairs)} if pairs else {}
-
-
-def reasoning_scores(marks: Iterable[Iterable[JudgedScore]]) -> list[Json]:
-    """One summary for each judge, prompt and judging model, from each judged answer's marks."""
-    verdicts: dict[tuple[str, str, str], list[list[JudgedScore]]] = defaultdict(list)
-    for of_answer in marks:
-        by_judge = defaultdict(list)
-        for mark in of_answer:
-            by_judge[mark.judge, mark.judge_prompt_hash, mark.judge_fingerprint].append(mark)
-        for judge, verdict in by_judge.items():
-            verdicts[judge].append(verdict)
-    return [
-        {"judge": judge, "judge_prompt_hash": prompt_hash, **_reasoning_score(found)}
-        for (judge, prompt_hash, _), found in sorted(verdicts.items())
-    ]
-
-
-def upstream_reasoning_score(summaries: Sequence[Json]) -> Json:
-    """`metrics` has room for one judge of upstream's four dimensions. With several, none is picked."""
-    fitting = [s for s in summaries if s["per_dimension"].keys() <= DIMENSIONS]
-    return {"reasoning_score": fitting[0]} if len(fitting) == 1 else {}
-
-
 def _reasoning_score(verdicts: Sequence[Sequence[JudgedScore]]) -> Json:
     whole = [verdict for verdict in verdicts if all(mark.score is not None for mark in verdict)]
     scores: dict[str, list[int]] = {mark.dimension: [] for verdict in verdicts for mark in verdict}
@@ -256,59 +311,7 @@ def _mean(values: Sequence[float]) -> float | None:
     return round(fmean(values), 4) if values else None
 
 
-# MERGED The lines of upstream's prompt and output files.
-def prompt_lines(items: Sequence[Item], images: Sequence[ImageRef]) -> Iterator[Json]:
-    image_paths = [
-        {"path": image.path, "time_key": image.slot, "camera_key": image.camera} for image in images
-    ]
-    for number, item in enumerate(items, start=1):
-        asked = (
-            _question_fields(item.task.question)
-            if item.task.task == "qa" and item.task.question
-            else _trajectory_fields(item)
-        )
-        prompt = item.prediction and item.prediction.prompt
-        yield {
-            **_ids(item, number),
-            "is_evaluated": False,
-            **asked,
-            "qa_text": prompt or asked.get("question_text") or asked.get("vqa_question_text", ""),
-            "image_paths": image_paths,
-        }
-
-
-def reply_lines(items: Sequence[Item], written_at: datetime) -> Iterator[Json]:
-    """A line for each reply, duplicates included, and none for a task without one."""
-    for number, item in enumerate(items, start=1):
-        if prediction := item.prediction:
-            texts = output_lines(prediction)
-            for place, text in enumerate(texts, start=1):
-                last = (
-                    {"ending": prediction.ending, "traceback": prediction.error}
-                    if place == len(texts)
-                    else {}
-                )
-                yield {
-                    **_ids(item, number),
-                    "raw_output": {"text": text},
-                    "inference_time_s": prediction.latency_s,
-                    "timestamp": f"{written_at:%Y-%m-%dT%H:%M:%SZ}",
-                    **{name: value for name, value in last.items() if value not in {None, "complete"}},
-                }
-
-
-def eval_type(item: Item) -> str:
-    question = item.task.question
-    if question is None:
-        return "BTE"
-    return f"CTE_R{as_text(item.task.rung)}_{(question.category or id_bucket(question)).upper()}"
-
-
-def waypoint_objects(points: Sequence[Waypoint]) -> list[Json]:
-    return [{"t": point.t_s, "x": point.x_m, "y": point.y_m} for point in points]
-
-
-def _ids(item: Item, number: int) -> Json:
+def _ids(item: TaskResult, number: int) -> Json:
     return {
         "scene_id": item.task.scene_id,
         "sample_id": item.task.sample_id,
@@ -333,7 +336,7 @@ def _question_fields(question: Question) -> Json:
     }
 
 
-def _trajectory_fields(item: Item) -> Json:
+def _trajectory_fields(item: TaskResult) -> Json:
     task, question = item.task, item.task.question
     fields = {
         "eval_type": eval_type(item),

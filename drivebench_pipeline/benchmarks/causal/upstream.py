@@ -66,6 +66,8 @@ _PROSE_POINT = r"(?i)\b" + r"[\s,;]*+".join(rf"{key}\s*+[=:]\s*+([-+]?\d++(?:\.\
 
 
 class UpstreamProtocol(ScoringProtocol):
+    """Reads and measures as CausalDriveBench's own scorer does."""
+
     name = "upstream"
     counts_every_question = False
 
@@ -117,10 +119,12 @@ class UpstreamProtocol(ScoringProtocol):
 
 
 def released_id(question: Question) -> str:
+    """A question's id as its release has it."""
     return question.original_id or question.question_id
 
 
 def id_bucket(question: Question) -> str:
+    """The category that upstream cuts from a question's id."""
     return question.question_type or released_id(question).rstrip("0123456789")
 
 

@@ -26,6 +26,8 @@ DECISION_PROMPTS = tuple(_OURS.values())
 
 @dataclass(frozen=True)
 class DecisionPrompt:
+    """The system message and the template that ask for a decision."""
+
     variant: PromptVariant
     system: str
     template: str
@@ -62,17 +64,17 @@ class DecisionPrompter(Prompter):
 
 
 def sha256(text: str) -> str:
+    """Hash a text as the published hashes were made."""
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def official_name(text: str) -> str | None:
+    """Which of upstream's prompts a text is, if any."""
     return next((name for name, digest in OFFICIAL_SHA256.items() if digest == sha256(text)), None)
 
 
 def decision_prompt(project: ProjectReader, entry: ColtEntry) -> DecisionPrompt:
-    """The entry's prompt. A `prompts.py` serves both texts, and an official template says which variant it
-    is.
-    """
+    """The entry's prompt. A `prompts.py` serves both texts, and an official template tells its variant."""
     variant: PromptVariant = "base" if entry.prompt == "base" else "complex"
 
     def text(part: str, file: str | None) -> str:

@@ -13,7 +13,7 @@ from drivebench_pipeline.benchmarks.colt.tables import (
     DECISION_LEADERBOARD,
     DECISIONS,
     SPLIT_CONSISTENCY,
-    DecisionStanding,
+    DecisionLeaderboardRow,
     SplitConsistency,
 )
 from drivebench_pipeline.domain.decisions import HARMLESS
@@ -37,44 +37,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-# MERGED The splits that a CoLT-Drive split is compared with, which `--source` may leave behind.
-def other_sources(project: ProjectReader, source: str) -> list[str]:
-    """From the lake, since `--source` may leave their entries unopened."""
-    return sorted({partition.source for partition, _ in project.files(DECISIONS, EVERYTHING)} - {source})
-
-
-def lagging_models(inputs: Inputs, other: str) -> set[str]:
-    """The models whose scores on the other split are not known to be whole and current."""
-    lagging = {partition.model for partition, _ in inputs.files(SCORES, Partition(other))}
-    if other in catalog(inputs).opened_names:
-        return lagging - _finished(inputs, other)
-    # Stored outputs note the rows that suit no opened source, so it may be current alone or among the rest.
-    for sources in ((inputs.source, *other_sources(inputs, inputs.source)), (other,)):
-        if lagging:
-            lagging -= _finished(inputs.narrowed_to(sources), other)
-    return lagging
-
-
-def _finished(inputs: Inputs, source: str) -> set[str]:
-    try:
-        if source not in catalog(inputs).opened_names:
-            return set()
-        unfinished = inputs.unfinished_models(source)
-        return set() if EVERY_MODEL in unfinished else set(models_for(inputs, source)) - set(unfinished)
-    except InputError:  # Its inputs cannot be read to tell.
-        return set()
-
-
-# MERGED Whether a decision changes when the object calls for it, and holds when only the traffic changes.
 def decision_settings(inputs: Inputs) -> Mapping[str, object]:
     """What `decision_summaries` depends on besides the source's own scores."""
     models = models_for(inputs, inputs.source)
     others = {
         other: [
             inputs.file_keys((RECORDS, SCORES), Partition(other)),
-            sorted(lagging_models(inputs, other).intersection(models)),
+            sorted(_lagging_models(inputs, other).intersection(models)),
         ]
-        for other in other_sources(inputs, inputs.source)
+        for other in _other_sources(inputs, inputs.source)
     }
     return {
         "set-up": {model: setup_of(inputs, model, inputs.source) for model in models},
@@ -87,15 +58,15 @@ def decision_summaries(inputs: Inputs, results: Sequence[ModelScores]) -> Rows:
     split = open_split(inputs, inputs.source)
     answering = [found for found in results if len(found.questions)]
     twins = {
-        other: lagging_models(inputs, other)
-        for other in other_sources(inputs, inputs.source)
+        other: _lagging_models(inputs, other)
+        for other in _other_sources(inputs, inputs.source)
         if split.split
         and not {row["split"] for row in inputs.read_columns(RECORDS, Partition(other), "split")}
         & {split.split, None}
     }
     return {
         DECISION_LEADERBOARD: [
-            DecisionStanding(**standing(found), **asdict(setup_of(inputs, found.model, inputs.source)))
+            DecisionLeaderboardRow(**standing(found), **asdict(setup_of(inputs, found.model, inputs.source)))
             for found in answering
         ],
         SPLIT_CONSISTENCY: [
@@ -108,7 +79,7 @@ def decision_summaries(inputs: Inputs, results: Sequence[ModelScores]) -> Rows:
 
 
 def standing(results: ModelScores) -> Json:
-    """A sample without a category is in neither group."""
+    """A model's hold, update and joint scores. A sample without a category is in neither group."""
     rows = results.questions
     harmless = rows[rows["category"] == HARMLESS]
     harmful = rows[rows["category"].notna() & (rows["category"] != HARMLESS)]
@@ -175,3 +146,30 @@ def _consistency(
         accuracy=sum(rows["correct"]) / len(rows),
         other_accuracy=sum(twin["correct"] for _, twin in twins) / len(rows),
     )
+
+
+def _other_sources(project: ProjectReader, source: str) -> list[str]:
+    """The other splits. They are found in the lake, since `--source` may leave their entries unopened."""
+    return sorted({partition.source for partition, _ in project.files(DECISIONS, EVERYTHING)} - {source})
+
+
+def _lagging_models(inputs: Inputs, other: str) -> set[str]:
+    """The models whose scores on the other split are not known to be whole and current."""
+    lagging = {partition.model for partition, _ in inputs.files(SCORES, Partition(other))}
+    if other in catalog(inputs).opened_names:
+        return lagging - _finished(inputs, other)
+    # Stored outputs note the rows that suit no opened source, so it may be current alone or among the rest.
+    for sources in ((inputs.source, *_other_sources(inputs, inputs.source)), (other,)):
+        if lagging:
+            lagging -= _finished(inputs.narrowed_to(sources), other)
+    return lagging
+
+
+def _finished(inputs: Inputs, source: str) -> set[str]:
+    try:
+        if source not in catalog(inputs).opened_names:
+            return set()
+        unfinished = inputs.unfinished_models(source)
+        return set() if EVERY_MODEL in unfinished else set(models_for(inputs, source)) - set(unfinished)
+    except InputError:  # Its inputs cannot be read to tell.
+        return set()

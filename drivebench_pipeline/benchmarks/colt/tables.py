@@ -17,12 +17,13 @@ from drivebench_pipeline.domain.tables import (
 )
 from drivebench_pipeline.evaluation.tables import FLAGS, Flag, ProtocolName, Summary
 
-# MERGED How CoLT-Drive responses were read, and their summaries beyond the leaderboard.
 _INTERVAL = "The lower end of its interval. Null below ten scenes."
 _UPPER_END = "The upper end of that interval."
 
 
 class Decision(AnswerRow):
+    """The actions read from one response."""
+
     status: Literal["ok", "unparsed", "error", "pending"] = Field(
         description="Both actions were read; not both; the reader's request failed; or it waits in a batch."
     )
@@ -57,10 +58,13 @@ class Decision(AnswerRow):
 
 
 def response_fingerprint(prediction: Prediction) -> str:
+    """Identify a response, so that a decision is used for no other."""
     return fingerprint(prediction.response, prediction.ending)[:16]
 
 
-class DecisionStanding(Summary):
+class DecisionLeaderboardRow(Summary):
+    """One model's hold, update and joint scores on a split, and its set-up."""
+
     baseline: bool = Field(description="Whether the model is one of the baselines.")
     flags: list[Flag] = Field(default=[], description=FLAGS)
     accuracy: float = Field(description="As in `leaderboard`: over the whole split.")
@@ -94,6 +98,8 @@ class DecisionStanding(Summary):
 
 
 class SplitConsistency(Summary):
+    """One model's decisions on the targets that two splits share."""
+
     other_source: str = Field(description="The split that shows the same targets with other traffic.")
     n: int = Field(description="The targets that both splits show.")
     same_decision: float = Field(description="The share with one readable decision in both.")
@@ -104,7 +110,6 @@ class SplitConsistency(Summary):
     other_accuracy: float = Field(description="On those targets, in the other.")
 
 
-# MERGED The tables that CoLT-Drive adds to those of every benchmark.
 DECISIONS = Table(
     "decisions",
     Decision,
@@ -121,7 +126,7 @@ DECISIONS = Table(
 )
 DECISION_LEADERBOARD = Table(
     "decision_leaderboard",
-    DecisionStanding,
+    DecisionLeaderboardRow,
     "Whether each model holds and changes its decision as the object demands, and how it was set up.",
     key=("model",),
     partition_by=BY_SOURCE,

@@ -37,7 +37,7 @@ class DriveLmEntry(SourceKind):
         return InputError(path, f"holds {cls.title}, such as {file.relative_to(path)}", cls.path_hint)
 
     def open(self, context: SourceContext) -> dict[str, Source]:
-        from drivebench_pipeline.benchmarks.drivelm.source import DriveLmSource
+        from drivebench_pipeline.benchmarks.drivelm.benchmark import DriveLmSource
 
         file = context.path
         usual = [file.parent / "nuscenes", file.parent.parent / "nuscenes"]

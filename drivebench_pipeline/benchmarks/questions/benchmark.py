@@ -122,6 +122,10 @@ class FileBenchmark(Benchmark):
     def stored_split(self) -> str:
         return str(self.source.file)
 
+    def prompter(self, project: ProjectReader, preset: Preset) -> Prompter:
+        images = preset.images and [View(cameras=["cam_front"], times=["Tp0p0"])]
+        return PlainPrompter(project, preset.model_copy(update={"images": images, "every_picture": True}))
+
     def check(self, project: ProjectReader, source: str) -> None:
         names = [judge.name for judge in judges_of(project, source)]
         if len(names) > 1 and any(question.answer_format == "text" for question in self.source.questions):
@@ -153,10 +157,6 @@ class QuestionsBenchmark(FileBenchmark):
     """A user's table. Stored outputs may name a question by its id alone, or by its words."""
 
     source: TableSource
-
-    def prompter(self, project: ProjectReader, preset: Preset) -> Prompter:
-        images = preset.images and [View(cameras=["cam_front"], times=["Tp0p0"])]
-        return PlainPrompter(project, preset.model_copy(update={"images": images, "every_picture": True}))
 
     def stored_scenes(self, scene_ids: Iterable[str]) -> Iterable[str]:
         for scene_id in scene_ids:

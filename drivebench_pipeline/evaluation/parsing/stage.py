@@ -42,7 +42,7 @@ the letter of one option, or "{_NO_ANSWER}"."""
 
 
 @dataclass(frozen=True)
-class Job:
+class _ToRead:
     """A response with the question as it was put. The key is not here, so it cannot reach the reader."""
 
     prediction: Prediction
@@ -58,7 +58,9 @@ def _models_with_a_reader(project: Context, source: str) -> list[str]:
     ]
 
 
-class ReadingsStage(Stage[Job]):
+class ReadingsStage(Stage[_ToRead]):
+    """Has `answer_reader` read the responses that the rules cannot."""
+
     name = "readings"
     version = 1
     partitioning = per_model(_models_with_a_reader)
@@ -71,16 +73,16 @@ class ReadingsStage(Stage[Job]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return {**scoring_settings(inputs), "reader": _reader_identity(inputs)}
 
-    def units(self, inputs: Inputs) -> Iterator[Unit[Job]]:
+    def units(self, inputs: Inputs) -> Iterator[Unit[_ToRead]]:
         protocol = protocol_for(inputs, inputs.model, inputs.source)
         shared = {**rules_of(protocol), "reader": _reader_identity(inputs)}
         for task, prediction in answered_questions(inputs):
             if task.question and task.question.is_closed and prediction and prediction.response is not None:
                 asked = protocol.as_put(task.question)
-                job = Job(prediction, asked.question, asked.answer_format, asked.options, asked.choices)
+                job = _ToRead(prediction, asked.question, asked.answer_format, asked.options, asked.choices)
                 yield Unit(task.answer_key, {"response": reading_fingerprint(prediction), **shared}, job)
 
-    def compute(self, inputs: Inputs, units: Sequence[Unit[Job]]) -> Iterable[Result | Deferral]:
+    def compute(self, inputs: Inputs, units: Sequence[Unit[_ToRead]]) -> Iterable[Result | Deferral]:
         unread = []
         for unit in inputs.with_progress(units):
             if text := _text_for_reader(inputs, unit.payload):
@@ -103,7 +105,7 @@ def _reader_identity(inputs: Inputs) -> object:
     return reader and [identity(inputs, reader.entry), _system_prompt(inputs)]
 
 
-def _text_for_reader(inputs: Inputs, job: Job) -> str | None:
+def _text_for_reader(inputs: Inputs, job: _ToRead) -> str | None:
     """None if the rules read the response, or no reader should: a refused or cut-off response has to state
     its answer outright, and a reader would finish its reasoning for it.
     """
@@ -120,7 +122,7 @@ def _text_for_reader(inputs: Inputs, job: Job) -> str | None:
 
 
 def _row(outcome: ReaderReply) -> Reading:
-    job: Job = outcome.unit.payload
+    job: _ToRead = outcome.unit.payload
     word = outcome.words.get("answer", _NO_ANSWER)
     answer = None if word == _NO_ANSWER else read_answer(word, job.answer_format, job.options)
     values = job.prediction.model_dump(include=set(AnswerRow.model_fields)) | {

@@ -21,7 +21,6 @@ from drivebench_pipeline.files.tables import (
 )
 from drivebench_pipeline.models.outputs.rows import StoredRow
 
-# MERGED Which column of a file of stored outputs holds what, whatever its author called it.
 _SURELY_REPLIES = (
     "raw_output", "raw_output_text", "raw_response", "model_response", "model_output", "model_answer",
     "prediction", "predicted", "pred", "pred_answer", "predicted_answer", "generated_text", "generation",
@@ -44,7 +43,7 @@ COLUMNS = {
     **dict.fromkeys(("prompt_id", "task", "variant", "repeat", "status", "error", "ending", "waypoints"), ()),
 }
 """Each column's other names, best first. Letter case, spaces and punctuation do not count."""
-REPLY_NAMES = (*_SURELY_REPLIES, *_LIKELY_REPLIES, *_MAYBE_REPLIES, *_LAST_RESORTS)
+_REPLY_NAMES = (*_SURELY_REPLIES, *_LIKELY_REPLIES, *_MAYBE_REPLIES, *_LAST_RESORTS)
 
 _LIKE_A_REPLY = re.compile(r"pred|respon|output|answer|repl[yi]|generat|complet|hypothes", re.IGNORECASE)
 _NO_REPLY = re.compile(
@@ -55,15 +54,105 @@ _NO_REPLY = re.compile(
     r"ground.?truth.*|labels?|",
     re.IGNORECASE,
 )
+_MODEL = re.compile(r"(model|llm|vlm|checkpoint|ckpt)(name|id|path|nameorpath)?")
+_RUN = re.compile(
+    r".*seed|(run|trial|experiment|exp|rep|repetition|generation|completion|rollout)(name|id|idx|index)?|"
+    r"temperature|(global)?step|epoch|method|adapter|preset"
+)
+_OF_ONE_REQUEST = re.compile(r".*(time|timestamp|date|tokens|correct|score)")
+COLUMNS_REMEDY = (
+    "Each row needs scene_id, sample_id, question_id and response; for CoLT-Drive, sample_id and response; "
+    "for DriveLM or a table of questions, id and response. "
+    "If the replies are under another name, give it as `column` in the entry, or with `add --column`."
+)
 
-Rows = Sequence[dict[str, Any]]
+
+_Rows = Sequence[dict[str, Any]]
 
 
-def names_in(rows: Rows) -> list[str]:
+@dataclass(frozen=True)
+class Choice:
+    """An entry's `column` and `where`: which column holds the replies, and which rows are wanted."""
+
+    column: str | None = None
+    where: Mapping[str, str] = field(default_factory=dict)
+
+
+class _Line(NamedTuple):
+    """One row of a file."""
+
+    place: str
+    values: dict[str, Any]
+    """Under our names."""
+    others: dict[str, Any]
+    """The columns that are not read."""
+
+
+class OutputsFile:
+    """One file's rows, and the places of those that cannot be read."""
+
+    def __init__(self, path: Path, choice: Choice) -> None:
+        self.path, self._choice = path, choice
+        self.results = next(filter(None, (b.read_results(path) for b in benchmark_classes())), None)
+        listed = list(self.results.rows if self.results else _table_rows(path, choice))
+        self.faults = [(place, row.fault) for place, row in listed if isinstance(row, BadLine)]
+        self.rows = {place: row for place, row in listed if isinstance(row, dict)}
+
+    def answers(self) -> Iterator[_Line]:
+        """The rows that the entry chooses."""
+        rows = {place: row for place, row in self.rows.items() if _is_wanted(row, self._choice.where)}
+        names = _names_in([*rows.values()])
+        if self._choice.column and rows:
+            reply: str | None = _column_named(self.path, self._choice.column, names)
+        elif self.results and "response" in names:
+            reply = "response"
+        else:
+            reply = _reply_column(self.path, [*rows.values()])
+        columns = _our_columns([name for name in names if name != reply])
+        common = self.results.common if self.results else {}
+        for line in _renamed(rows, columns | ({"response": reply} if reply else {})):
+            yield line._replace(values=line.values | common)
+
+    def prompts(self) -> Iterator[_Line]:
+        """The rows of a file of prompts."""
+        return _renamed(self.rows, _our_columns(_names_in([*self.rows.values()])))
+
+
+def check_where(path: Path, where: Mapping[str, str], rows: _Rows) -> None:
+    """Refuse a column or a value that no row has."""
+    for name, wanted in where.items():
+        values = _values(_column_named(path, name, _names_in(rows)), rows)
+        if not any(_is_same(value, wanted) for value in values):
+            raise InputError(path, f"has no row whose `{name}` is {wanted!r}", suggest(wanted, values))
+
+
+def check_one_run(path: Path, answers: Sequence[tuple[StoredRow, dict[str, Any]]]) -> None:
+    """Refuse several runs, given each answer with the columns that were not read."""
+    unread = [others for _, others in answers]
+    by_task = defaultdict(list)
+    for row, others in answers:
+        if not row.failed:
+            task = row.scene_id, row.sample_id, row.question_id, row.qa_type, row.prompt_id, row.question_text
+            by_task[*task, row.task, row.variant, row.repeat].append(others)
+    repeated = [rows for rows in by_task.values() if len(rows) > 1]
+    for name in _names_in(unread):
+        if _tells_runs_apart(name, unread, repeated):
+            raise _several_runs(path, name, _values(name, unread))
+    variants = sorted({row.variant for row, _ in answers if not row.variant.startswith("rotation_")})
+    if len(variants) > 1 and BASE_VARIANT not in variants:
+        raise _several_runs(path, "variant", variants)
+
+
+def is_sample_folder(folder: Path) -> bool:
+    """Whether a folder's name, and its parent's, say which sample the files in it answer."""
+    return folder.name.upper().startswith("SAMPLED_")
+
+
+def _names_in(rows: _Rows) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def column_named(path: Path, name: str, names: Sequence[str]) -> str:
+def _column_named(path: Path, name: str, names: Sequence[str]) -> str:
     """The file's spelling of a column that the entry names."""
     alike = [theirs for theirs in names if plain(theirs) == plain(name)]
     if not alike:
@@ -71,7 +160,7 @@ def column_named(path: Path, name: str, names: Sequence[str]) -> str:
     return name if name in alike else alike[0]
 
 
-def our_columns(names: Sequence[str]) -> dict[str, str]:
+def _our_columns(names: Sequence[str]) -> dict[str, str]:
     """The file's name for each of `COLUMNS` that it has. None is read as two things."""
     unclaimed, found = {plain(name): name for name in reversed(names)}, {}
     for ours, aliases in COLUMNS.items():
@@ -80,17 +169,12 @@ def our_columns(names: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def is_sample_folder(folder: Path) -> bool:
-    """Whether a folder's name, and its parent's, say which sample the files in it answer."""
-    return folder.name.upper().startswith("SAMPLED_")
-
-
-def reply_column(path: Path, rows: Rows) -> str | None:
+def _reply_column(path: Path, rows: _Rows) -> str | None:
     """The one column that can hold the model's replies.
 
     Scoring the right answers as the model's would give it full marks, so a second candidate is refused.
     """
-    names = names_in(rows)
+    names = _names_in(rows)
 
     def among(wanted: Sequence[str]) -> list[str]:
         return [name for name in names if plain(name) in map(plain, wanted)]
@@ -108,7 +192,7 @@ def reply_column(path: Path, rows: Rows) -> str | None:
         return None
     chosen = candidates[0]
     if chosen not in among(_SURELY_REPLIES):
-        known = among([*REPLY_NAMES, *COLUMNS, *(alias for names in COLUMNS.values() for alias in names)])
+        known = among([*_REPLY_NAMES, *COLUMNS, *(alias for names in COLUMNS.values() for alias in names)])
         others = [n for n in names if n not in known and not _NO_REPLY.fullmatch(n.strip()) and is_text(n)]
         candidates += [n for n in others if chosen not in among(_LIKELY_REPLIES) or _LIKE_A_REPLY.search(n)]
     if len(candidates) > 1:
@@ -118,24 +202,7 @@ def reply_column(path: Path, rows: Rows) -> str | None:
     return chosen
 
 
-# MERGED A file may hold the answers of several models or seeds, and an entry takes those of one.
-_MODEL = re.compile(r"(model|llm|vlm|checkpoint|ckpt)(name|id|path|nameorpath)?")
-_RUN = re.compile(
-    r".*seed|(run|trial|experiment|exp|rep|repetition|generation|completion|rollout)(name|id|idx|index)?|"
-    r"temperature|(global)?step|epoch|method|adapter|preset"
-)
-_OF_ONE_REQUEST = re.compile(r".*(time|timestamp|date|tokens|correct|score)")
-
-
-def check_where(path: Path, where: Mapping[str, str], rows: Rows) -> None:
-    """Refuse a column or a value that no row has."""
-    for name, wanted in where.items():
-        values = _values(column_named(path, name, names_in(rows)), rows)
-        if not any(_is_same(value, wanted) for value in values):
-            raise InputError(path, f"has no row whose `{name}` is {wanted!r}", suggest(wanted, values))
-
-
-def is_wanted(row: dict[str, Any], where: Mapping[str, str]) -> bool:
+def _is_wanted(row: dict[str, Any], where: Mapping[str, str]) -> bool:
     return all(
         any(plain(theirs) == plain(name) and _is_same(cell_text(row[theirs]), wanted) for theirs in row)
         for name, wanted in where.items()
@@ -147,24 +214,7 @@ def _is_same(value: str, wanted: str) -> bool:
     return value == wanted or number(value) == number(wanted)
 
 
-def check_one_run(path: Path, answers: Sequence[tuple[StoredRow, dict[str, Any]]]) -> None:
-    """Refuse several runs, given each answer with the columns that were not read."""
-    unread = [others for _, others in answers]
-    by_task = defaultdict(list)
-    for row, others in answers:
-        if not row.failed:
-            task = row.scene_id, row.sample_id, row.question_id, row.qa_type, row.prompt_id, row.question_text
-            by_task[*task, row.task, row.variant, row.repeat].append(others)
-    repeated = [rows for rows in by_task.values() if len(rows) > 1]
-    for name in names_in(unread):
-        if _tells_runs_apart(name, unread, repeated):
-            raise _several_runs(path, name, _values(name, unread))
-    variants = sorted({row.variant for row, _ in answers if not row.variant.startswith("rotation_")})
-    if len(variants) > 1 and BASE_VARIANT not in variants:
-        raise _several_runs(path, "variant", variants)
-
-
-def _tells_runs_apart(name: str, rows: Rows, repeated: Sequence[Rows]) -> bool:
+def _tells_runs_apart(name: str, rows: _Rows, repeated: Sequence[_Rows]) -> bool:
     """A seed may differ from request to request, so it counts only between answers to one task. So does a
     column of any other name, if it has one value for each answer to every repeated task.
     """
@@ -178,7 +228,7 @@ def _tells_runs_apart(name: str, rows: Rows, repeated: Sequence[Rows]) -> bool:
     return counts == [*map(len, repeated)] and max(counts) == len(_values(name, rows))
 
 
-def _values(name: str, rows: Rows) -> list[str]:
+def _values(name: str, rows: _Rows) -> list[str]:
     return sorted({cell_text(row.get(name)) for row in rows} - {""})
 
 
@@ -191,66 +241,15 @@ def _several_runs(path: Path, name: str, values: Sequence[str]) -> InputError:
     return InputError(path, problem, remedy)
 
 
-# MERGED A file of stored outputs as rows under our column names, which are chosen once for the file.
-COLUMNS_REMEDY = (
-    "Each row needs scene_id, sample_id, question_id and response; for CoLT-Drive, sample_id and response; "
-    "for DriveLM or a table of questions, id and response. "
-    "If the replies are under another name, give it as `column` in the entry, or with `add --column`."
-)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The entry's `column` and `where`."""
-
-    column: str | None = None
-    where: Mapping[str, str] = field(default_factory=dict)
-
-
-class Line(NamedTuple):
-    place: str
-    values: dict[str, Any]
-    """Under our names."""
-    others: dict[str, Any]
-    """The columns that are not read."""
-
-
-class OutputsFile:
-    def __init__(self, path: Path, choice: Choice) -> None:
-        self.path, self._choice = path, choice
-        self.results = next(filter(None, (b.read_results(path) for b in benchmark_classes())), None)
-        listed = list(self.results.rows if self.results else _table_rows(path, choice))
-        self.faults = [(place, row.fault) for place, row in listed if isinstance(row, BadLine)]
-        self.rows = {place: row for place, row in listed if isinstance(row, dict)}
-
-    def answers(self) -> Iterator[Line]:
-        """The rows that the entry chooses."""
-        rows = {place: row for place, row in self.rows.items() if is_wanted(row, self._choice.where)}
-        names = names_in([*rows.values()])
-        if self._choice.column and rows:
-            reply: str | None = column_named(self.path, self._choice.column, names)
-        elif self.results and "response" in names:
-            reply = "response"
-        else:
-            reply = reply_column(self.path, [*rows.values()])
-        columns = our_columns([name for name in names if name != reply])
-        common = self.results.common if self.results else {}
-        for line in _renamed(rows, columns | ({"response": reply} if reply else {})):
-            yield line._replace(values=line.values | common)
-
-    def prompts(self) -> Iterator[Line]:
-        return _renamed(self.rows, our_columns(names_in([*self.rows.values()])))
-
-
-def _renamed(rows: Mapping[str, dict[str, Any]], columns: Mapping[str, str]) -> Iterator[Line]:
+def _renamed(rows: Mapping[str, dict[str, Any]], columns: Mapping[str, str]) -> Iterator[_Line]:
     read = set(columns.values())
     for place, row in rows.items():
         values = {ours: row[theirs] for ours, theirs in columns.items() if theirs in row}
-        yield Line(place, values, {name: value for name, value in row.items() if name not in read})
+        yield _Line(place, values, {name: value for name, value in row.items() if name not in read})
 
 
 def _table_rows(path: Path, choice: Choice) -> Iterator[PlacedRow]:
-    columns = COLUMNS | {"response": (choice.column,) if choice.column else REPLY_NAMES}
+    columns = COLUMNS | {"response": (choice.column,) if choice.column else _REPLY_NAMES}
     columns["sample_id"] = (*COLUMNS["sample_id"], "question_id", *COLUMNS["question_id"])  # Any id will do.
     try:
         return table_rows(path, columns, ("sample_id", "response"))

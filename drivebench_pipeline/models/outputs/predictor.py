@@ -20,125 +20,30 @@ from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.selection import tasks_for
 from drivebench_pipeline.sources.catalog import catalog
 
-# MERGED Which task a stored row answers. Where that cannot be shown, it is not guessed.
-PROMPT_ORDER = ("ladder", "dormant", "distractor")
+_PROMPT_ORDER = ("ladder", "dormant", "distractor")
 """The order in which upstream numbers a sample's prompts."""
 _LABELS = {"question", "options", "choices", "context"}
+_MAX_LINES_LISTED = 20
+_REWORDED = "the stored answer is to other wording than today's question"
+_AMBIGUOUS = "several questions share this id, and nothing shows which one the stored answer is to"
 
-AnswerKey = tuple[str, str, str, str, str, int]
-Candidates = list[tuple[StoredRow, list[BenchmarkTask]]]
+_AnswerKey = tuple[str, str, str, str, str, int]
+_Candidates = list[tuple[StoredRow, list[BenchmarkTask]]]
 
 
 @dataclass
-class Matches:
-    rows: dict[AnswerKey, list[StoredRow]] = field(default_factory=lambda: defaultdict(list))
+class _Matches:
+    """Which task each of a block's rows answers."""
+
+    rows: dict[_AnswerKey, list[StoredRow]] = field(default_factory=lambda: defaultdict(list))
     """Each task's rows in the order of the files; the last one counts."""
-    ambiguous: dict[AnswerKey, StoredRow] = field(default_factory=dict)
+    ambiguous: dict[_AnswerKey, StoredRow] = field(default_factory=dict)
     """Tasks for which there is a row that may as well answer another."""
     unknown: list[StoredRow] = field(default_factory=list)
 
 
-def _match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask], asking: Asking) -> Matches:
-    index = defaultdict(list)
-    for task in tasks:
-        for ids in {_folded(*ids) for ids in asking.stored_ids(task)}:
-            index[ids, task.task, task.variant, task.repeat].append(task)
-
-    groups: dict[object, Candidates] = defaultdict(list)
-    matches = Matches()
-    for row in rows:
-        key = _folded(row.scene_id, row.sample_id, row.question_id), row.task, row.variant, row.repeat
-        if found := _narrowed(row, index.get(key, [])):
-            groups[found[0].sample_key, key[1:]].append((row, found))
-        else:
-            matches.unknown.append(row)
-    for group in groups.values():
-        for row, found in group:
-            found = _by_prompt_order(row, found, group) if len(found) > 1 else found
-            if len(found) == 1:
-                matches.rows[found[0].answer_key].append(row)
-            else:
-                matches.ambiguous |= {task.answer_key: row for task in found}
-    return matches
-
-
-def _folded(scene_id: str, sample_id: str, question_id: str) -> tuple[str, str, str]:
-    return scene_id.casefold(), sample_id.casefold().removeprefix("sampled_"), question_id.casefold()
-
-
-def _narrowed(row: StoredRow, tasks: list[BenchmarkTask]) -> list[BenchmarkTask]:
-    """The tasks left by what the row itself says of its question."""
-    tasks = [t for t in tasks if not (row.qa_type and t.question) or t.question.qa_type == row.qa_type]
-    if len(tasks) < 2:
-        return tasks
-    spelt = [t for t in tasks if t.question and row.question_id in {t.question_id, t.question.original_id}]
-    tasks = spelt or tasks
-    return [task for task in tasks if _wording(row, task.question) != "different"] or tasks
-
-
-def _rank(task: BenchmarkTask) -> int:
-    qa_type = task.question.qa_type if task.question else None
-    return PROMPT_ORDER.index(qa_type) if qa_type in PROMPT_ORDER else 0
-
-
-def _by_prompt_order(row: StoredRow, tasks: list[BenchmarkTask], group: Candidates) -> list[BenchmarkTask]:
-    """The one task that a row's `prompt_id` allows among tasks that share an id, or else all of them."""
-    if row.prompt_id is None:
-        return tasks
-    numbered = [(other.prompt_id, found) for other, found in group if other.prompt_id is not None]
-    rivals = sorted({number for number, found in numbered if found == tasks})
-    if len(rivals) == len(tasks) == len({_rank(task) for task in tasks}):
-        allowed = [sorted(tasks, key=_rank)[rivals.index(row.prompt_id)]]
-    else:
-        allowed = tasks
-    certain = [(number, _rank(found[0])) for number, found in numbered if len(found) == 1]
-    earliest = max((rank for number, rank in certain if number < row.prompt_id), default=0)
-    latest = min((rank for number, rank in certain if number > row.prompt_id), default=len(PROMPT_ORDER))
-    allowed = [task for task in allowed if earliest <= _rank(task) <= latest]
-    return allowed if len(allowed) == 1 else tasks
-
-
-def _wording(row: StoredRow, question: Question | None) -> Literal["same", "longer", "different"]:
-    """How the text stored with a row compares with today's question. No text counts as the same."""
-    stored = row.question_text or row.prompt
-    if stored is None or question is None:
-        return "same"
-    if question.marks and _words(question.question) not in _words(stored):
-        question = question.in_words()
-    has_options = re.search(r"(?<!\w)A[).:]\s.*(?<!\w)B[).:]\s", stored, re.DOTALL)
-    rest = _words(stored)
-    for part in [question.question, *((question.options or []) if has_options else [])]:
-        if _words(part) not in rest:
-            return "different"
-        rest = rest.replace(_words(part), " ", 1)
-    if row.question_text is None:  # A whole prompt holds instructions too.
-        return "same"
-    return (
-        "longer"
-        if set(_without(rest, [question.preamble, question.spatial_context]).split()) - _LABELS
-        else "same"
-    )
-
-
-def _words(text: str) -> str:
-    """Between spaces, so that one text is found in another by whole words only."""
-    return " {} ".format(" ".join(re.findall(r"\w+", text.casefold())))
-
-
-def _without(words: str, parts: Sequence[str | None]) -> str:
-    for part in filter(None, parts):
-        words = words.replace(_words(part), " ", 1)
-    return words
-
-
-# MERGED Predictions from stored outputs. They need no image and no request.
-MAX_LINES_LISTED = 20
-_REWORDED = "the stored answer is to other wording than today's question"
-_AMBIGUOUS = "several questions share this id, and nothing shows which one the stored answer is to"
-
-
 class OutputsPredictor(Predictor[Result]):
-    """Matching is all the work, so each unit carries its finished result."""
+    """Matches stored rows to tasks. That is all the work, so each unit carries its finished result."""
 
     def __init__(self, inputs: Inputs, entry: OutputsEntry) -> None:
         super().__init__(inputs)
@@ -171,7 +76,7 @@ class OutputsPredictor(Predictor[Result]):
     def compute(self, units: Sequence[Unit[Result]]) -> Iterable[Result]:
         return [unit.payload for unit in units]
 
-    def _result(self, task: BenchmarkTask, matches: Matches) -> Result:
+    def _result(self, task: BenchmarkTask, matches: _Matches) -> Result:
         key, preset = task.answer_key, self._preset_name
 
         def problem(severity: Literal["warning", "error"], message: str) -> list[Problem]:
@@ -204,7 +109,7 @@ class OutputsPredictor(Predictor[Result]):
     def _wording(self, row: StoredRow, task: BenchmarkTask) -> str:
         return _wording(row, task.question) if self._asking.compares_wording else "same"
 
-    def _notes(self, tasks: Sequence[BenchmarkTask], matches: Matches) -> list[Problem]:
+    def _notes(self, tasks: Sequence[BenchmarkTask], matches: _Matches) -> list[Problem]:
         """One warning for each kind of gap in the block, however many answers share it."""
         answered = [
             (task, matches.rows[task.answer_key]) for task in tasks if task.answer_key in matches.rows
@@ -254,9 +159,102 @@ class OutputsPredictor(Predictor[Result]):
         return notes
 
 
+def _match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask], asking: Asking) -> _Matches:
+    index = defaultdict(list)
+    for task in tasks:
+        for ids in {_folded(*ids) for ids in asking.stored_ids(task)}:
+            index[ids, task.task, task.variant, task.repeat].append(task)
+
+    groups: dict[object, _Candidates] = defaultdict(list)
+    matches = _Matches()
+    for row in rows:
+        key = _folded(row.scene_id, row.sample_id, row.question_id), row.task, row.variant, row.repeat
+        if found := _narrowed(row, index.get(key, [])):
+            groups[found[0].sample_key, key[1:]].append((row, found))
+        else:
+            matches.unknown.append(row)
+    for group in groups.values():
+        for row, found in group:
+            found = _by_prompt_order(row, found, group) if len(found) > 1 else found
+            if len(found) == 1:
+                matches.rows[found[0].answer_key].append(row)
+            else:
+                matches.ambiguous |= {task.answer_key: row for task in found}
+    return matches
+
+
+def _folded(scene_id: str, sample_id: str, question_id: str) -> tuple[str, str, str]:
+    return scene_id.casefold(), sample_id.casefold().removeprefix("sampled_"), question_id.casefold()
+
+
+def _narrowed(row: StoredRow, tasks: list[BenchmarkTask]) -> list[BenchmarkTask]:
+    """The tasks left by what the row itself says of its question."""
+    tasks = [t for t in tasks if not (row.qa_type and t.question) or t.question.qa_type == row.qa_type]
+    if len(tasks) < 2:
+        return tasks
+    spelt = [t for t in tasks if t.question and row.question_id in {t.question_id, t.question.original_id}]
+    tasks = spelt or tasks
+    return [task for task in tasks if _wording(row, task.question) != "different"] or tasks
+
+
+def _rank(task: BenchmarkTask) -> int:
+    qa_type = task.question.qa_type if task.question else None
+    return _PROMPT_ORDER.index(qa_type) if qa_type in _PROMPT_ORDER else 0
+
+
+def _by_prompt_order(row: StoredRow, tasks: list[BenchmarkTask], group: _Candidates) -> list[BenchmarkTask]:
+    """The one task that a row's `prompt_id` allows among tasks that share an id, or else all of them."""
+    if row.prompt_id is None:
+        return tasks
+    numbered = [(other.prompt_id, found) for other, found in group if other.prompt_id is not None]
+    rivals = sorted({number for number, found in numbered if found == tasks})
+    if len(rivals) == len(tasks) == len({_rank(task) for task in tasks}):
+        allowed = [sorted(tasks, key=_rank)[rivals.index(row.prompt_id)]]
+    else:
+        allowed = tasks
+    certain = [(number, _rank(found[0])) for number, found in numbered if len(found) == 1]
+    earliest = max((rank for number, rank in certain if number < row.prompt_id), default=0)
+    latest = min((rank for number, rank in certain if number > row.prompt_id), default=len(_PROMPT_ORDER))
+    allowed = [task for task in allowed if earliest <= _rank(task) <= latest]
+    return allowed if len(allowed) == 1 else tasks
+
+
+def _wording(row: StoredRow, question: Question | None) -> Literal["same", "longer", "different"]:
+    """How the text stored with a row compares with today's question. No text counts as the same."""
+    stored = row.question_text or row.prompt
+    if stored is None or question is None:
+        return "same"
+    if question.marks and _words(question.question) not in _words(stored):
+        question = question.in_words()
+    has_options = re.search(r"(?<!\w)A[).:]\s.*(?<!\w)B[).:]\s", stored, re.DOTALL)
+    rest = _words(stored)
+    for part in [question.question, *((question.options or []) if has_options else [])]:
+        if _words(part) not in rest:
+            return "different"
+        rest = rest.replace(_words(part), " ", 1)
+    if row.question_text is None:  # A whole prompt holds instructions too.
+        return "same"
+    return (
+        "longer"
+        if set(_without(rest, [question.preamble, question.spatial_context]).split()) - _LABELS
+        else "same"
+    )
+
+
+def _words(text: str) -> str:
+    """Between spaces, so that one text is found in another by whole words only."""
+    return " {} ".format(" ".join(re.findall(r"\w+", text.casefold())))
+
+
+def _without(words: str, parts: Sequence[str | None]) -> str:
+    for part in filter(None, parts):
+        words = words.replace(_words(part), " ", 1)
+    return words
+
+
 def _skipped(lines: Sequence[tuple[str, str]]) -> list[Problem]:
-    notes = [_warning(place, f"{place}: {why}; skipped") for place, why in lines[:MAX_LINES_LISTED]]
-    if rest := lines[MAX_LINES_LISTED:]:
+    notes = [_warning(place, f"{place}: {why}; skipped") for place, why in lines[:_MAX_LINES_LISTED]]
+    if rest := lines[_MAX_LINES_LISTED:]:
         place, why = rest[0]
         notes.append(_warning(place, f"{place}: {why}; skipped, with {len(rest) - 1} more like it"))
     return notes

@@ -9,7 +9,8 @@ from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID, Tas
 from drivebench_pipeline.files.tables import cell_text, number, object_in_cell
 from drivebench_pipeline.models.requests import Ending
 
-# MERGED The model's text inside a reply that was stored as a provider's object or as chat messages.
+CTE_PREFIX = "traj_CTE_"
+ERROR_PREFIX = "ERROR:"
 _HOLDERS = (
     "output_text", "content", "parts", "message", "messages", "choices", "candidates", "body", "response",
     "output", "value", "refusal",
@@ -21,11 +22,128 @@ _SERIALISED = re.compile(
     r"""\[?\s*\{\s*(?:'text':|["'](?:role|from)["']\s*:|(?=.*["'](?:role|finish_reason|output_text)["']))""",
     re.DOTALL,
 )
+_FAILED = {"error", "errored", "failed", "failure", "fail", "exception", "timeout", "expired"}
+_NO_ERROR = {"false", "none", "null", "nan", "0"}
+_QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "distractor": "distractor"}
 
 
-def unwrapped(reply: Any) -> Any:
-    """The text, or None if there is none. Any other object, such as one that states an answer or waypoints,
-    is the reply itself. Raises `ValueError` for several replies in one.
+@dataclass(frozen=True)
+class StoredRow:
+    """One stored answer, with all that its row says of the task."""
+
+    place: str
+    scene_id: str
+    """For a row that names no scene, what its benchmark's `identify` gives."""
+    sample_id: str
+    question_id: str
+    """As written, without `traj_CTE_`. It may be an id that several questions of the sample share."""
+    task: Task
+    variant: str
+    repeat: int
+    text: str
+    failed: bool
+    """Whether `text` describes a failure instead of being the model's."""
+    ending: str | None
+    latency_s: float | None
+    prompt_id: int | None
+    qa_type: str | None
+    question_text: str | None
+    prompt: str | None
+
+
+def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
+    """Read a row, or raise `ValueError`. None if it says that its answer is yet to come."""
+    ids = {name: cell(values, name) for name in ("scene_id", "sample_id", "question_id")}
+    absent = [name for name, value in ids.items() if not value]
+    status, error = cell(values, "status").lower(), cell(values, "error")
+    error = "" if error.lower() in _NO_ERROR else error
+    if absent or not (values.keys() & {"response", "waypoints"} or error or status in _FAILED):
+        raise ValueError(f"has no {', '.join(absent) or 'response'}")
+    if status in {"missing", "pending"}:
+        return None
+    task, question_id = _task(ids["question_id"], cell(values, "task").lower())
+    text = _response(values, task)
+    failed = text is None or status in _FAILED or text.lstrip().startswith(ERROR_PREFIX)
+    failed = failed or bool(error and not (text or "").strip())
+    repeat, latency_s = _number(values, "repeat"), _number(values, "latency_s")
+    if repeat is None and cell(values, "repeat"):
+        raise ValueError("has a repeat that is no number")
+    return StoredRow(
+        place=place,
+        scene_id=ids["scene_id"],
+        sample_id=ids["sample_id"],
+        question_id=question_id,
+        task=task,
+        variant=cell(values, "variant").lower() or BASE_VARIANT,
+        repeat=int(repeat or 0),
+        text=(text or error or "no response was stored") if failed else text or "",
+        failed=failed,
+        ending=ending if (ending := cell(values, "ending").lower()) in get_args(Ending) else None,
+        latency_s=latency_s,
+        prompt_id=prompt_id_of(values),
+        qa_type=_qa_type(cell(values, "qa_type")),
+        question_text=cell(values, "question_text") or None,
+        # Upstream's trajectory prompts may hold no question at all, so they show nothing about its wording.
+        prompt=(cell(values, "prompt") or None) if task == "qa" else None,
+    )
+
+
+def cell(values: dict[str, Any], name: str) -> str:
+    """One of a row's values as text; empty if it has none."""
+    return cell_text(values.get(name))
+
+
+def prompt_id_of(values: dict[str, Any]) -> int | None:
+    """The number that upstream gave a row's prompt, if the row has it."""
+    found = _number(values, "prompt_id")
+    return None if found is None else int(found)
+
+
+def counted_from_base(rows: list[StoredRow]) -> list[StoredRow]:
+    """Count repeats from 0, and drop a `variant` that every row shares, since that names the model."""
+    one_variant, first = len({row.variant for row in rows}) == 1, min(row.repeat for row in rows)
+    if not first and not (one_variant and rows[0].variant != BASE_VARIANT):
+        return rows
+    keeps_variant = not one_variant or rows[0].variant.startswith("rotation_")
+    return [
+        replace(row, variant=row.variant if keeps_variant else BASE_VARIANT, repeat=row.repeat - first)
+        for row in rows
+    ]
+
+
+def _number(values: dict[str, Any], name: str) -> float | None:
+    found = number(values.get(name))
+    return found if 0 <= found < 2**31 else None
+
+
+def _task(question_id: str, named: str) -> tuple[Task, str]:
+    if question_id.lower() == BTE_QUESTION_ID.lower():
+        return "bte", BTE_QUESTION_ID
+    if question_id.lower().startswith(CTE_PREFIX.lower()):
+        return "cte", question_id[len(CTE_PREFIX) :]
+    return "cte" if named == "cte" else "qa", question_id
+
+
+def _response(values: dict[str, Any], task: Task) -> str | None:
+    response, waypoints = values.get("response"), values.get("waypoints")
+    if task != "qa" and isinstance(waypoints, list):
+        response = ({"answer": response} if response else {}) | {"waypoints": waypoints}
+    response = _unwrapped(response)
+    if response is None or response != response:  # Data frames write NaN for no value.
+        return None
+    return response if isinstance(response, str) else json.dumps(response, ensure_ascii=False, default=str)
+
+
+def _qa_type(text: str) -> str | None:
+    """From a type's name, or from the path of its question file."""
+    return _QA_TYPES.get(re.split(r"[/\\]", text.lower())[-1].partition("_")[0])
+
+
+def _unwrapped(reply: Any) -> Any:
+    """The model's text inside a provider's object or chat messages; None if there is none.
+
+    Any other object, such as one that states an answer or waypoints, is the reply itself.
+    Raises `ValueError` for several replies in one.
     """
     if isinstance(reply, str) and _SERIALISED.match(reply):
         inside = _inside(object_in_cell(reply))
@@ -71,121 +189,3 @@ def _is_wrapper(item: dict[str, Any]) -> bool:
 
 def _role(item: dict[str, Any]) -> str:
     return str(item.get("role") or item.get("from") or "").lower()
-
-
-# MERGED One stored answer, from the values of its row.
-CTE_PREFIX = "traj_CTE_"
-ERROR_PREFIX = "ERROR:"
-_FAILED = {"error", "errored", "failed", "failure", "fail", "exception", "timeout", "expired"}
-_NO_ERROR = {"false", "none", "null", "nan", "0"}
-_QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "distractor": "distractor"}
-
-
-@dataclass(frozen=True)
-class StoredRow:
-    place: str
-    scene_id: str
-    """For a row that names no scene, what its benchmark's `identify` gives."""
-    sample_id: str
-    question_id: str
-    """As written, without `traj_CTE_`. It may be an id that several questions of the sample share."""
-    task: Task
-    variant: str
-    repeat: int
-    text: str
-    failed: bool
-    """Whether `text` describes a failure instead of being the model's."""
-    ending: str | None
-    latency_s: float | None
-    prompt_id: int | None
-    qa_type: str | None
-    question_text: str | None
-    prompt: str | None
-
-
-def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
-    """None for a row that says its answer is yet to come. Raises `ValueError` for an unusable one."""
-    ids = {name: cell(values, name) for name in ("scene_id", "sample_id", "question_id")}
-    absent = [name for name, value in ids.items() if not value]
-    status, error = cell(values, "status").lower(), cell(values, "error")
-    error = "" if error.lower() in _NO_ERROR else error
-    if absent or not (values.keys() & {"response", "waypoints"} or error or status in _FAILED):
-        raise ValueError(f"has no {', '.join(absent) or 'response'}")
-    if status in {"missing", "pending"}:
-        return None
-    task, question_id = _task(ids["question_id"], cell(values, "task").lower())
-    text = _response(values, task)
-    failed = text is None or status in _FAILED or text.lstrip().startswith(ERROR_PREFIX)
-    failed = failed or bool(error and not (text or "").strip())
-    repeat, latency_s = _number(values, "repeat"), _number(values, "latency_s")
-    if repeat is None and cell(values, "repeat"):
-        raise ValueError("has a repeat that is no number")
-    return StoredRow(
-        place=place,
-        scene_id=ids["scene_id"],
-        sample_id=ids["sample_id"],
-        question_id=question_id,
-        task=task,
-        variant=cell(values, "variant").lower() or BASE_VARIANT,
-        repeat=int(repeat or 0),
-        text=(text or error or "no response was stored") if failed else text or "",
-        failed=failed,
-        ending=ending if (ending := cell(values, "ending").lower()) in get_args(Ending) else None,
-        latency_s=latency_s,
-        prompt_id=prompt_id_of(values),
-        qa_type=_qa_type(cell(values, "qa_type")),
-        question_text=cell(values, "question_text") or None,
-        # Upstream's trajectory prompts may hold no question at all, so they show nothing about its wording.
-        prompt=(cell(values, "prompt") or None) if task == "qa" else None,
-    )
-
-
-def cell(values: dict[str, Any], name: str) -> str:
-    return cell_text(values.get(name))
-
-
-def prompt_id_of(values: dict[str, Any]) -> int | None:
-    found = _number(values, "prompt_id")
-    return None if found is None else int(found)
-
-
-def _number(values: dict[str, Any], name: str) -> float | None:
-    found = number(values.get(name))
-    return found if 0 <= found < 2**31 else None
-
-
-def _task(question_id: str, named: str) -> tuple[Task, str]:
-    if question_id.lower() == BTE_QUESTION_ID.lower():
-        return "bte", BTE_QUESTION_ID
-    if question_id.lower().startswith(CTE_PREFIX.lower()):
-        return "cte", question_id[len(CTE_PREFIX) :]
-    return "cte" if named == "cte" else "qa", question_id
-
-
-def _response(values: dict[str, Any], task: Task) -> str | None:
-    response, waypoints = values.get("response"), values.get("waypoints")
-    if task != "qa" and isinstance(waypoints, list):
-        response = ({"answer": response} if response else {}) | {"waypoints": waypoints}
-    response = unwrapped(response)
-    if response is None or response != response:  # Data frames write NaN for no value.
-        return None
-    return response if isinstance(response, str) else json.dumps(response, ensure_ascii=False, default=str)
-
-
-def counted_from_base(rows: list[StoredRow]) -> list[StoredRow]:
-    """A `variant` that every row shares names the model, not a change to the question, and repeats may be
-    counted from 1.
-    """
-    one_variant, first = len({row.variant for row in rows}) == 1, min(row.repeat for row in rows)
-    if not first and not (one_variant and rows[0].variant != BASE_VARIANT):
-        return rows
-    keeps_variant = not one_variant or rows[0].variant.startswith("rotation_")
-    return [
-        replace(row, variant=row.variant if keeps_variant else BASE_VARIANT, repeat=row.repeat - first)
-        for row in rows
-    ]
-
-
-def _qa_type(text: str) -> str | None:
-    """From a type's name, or from the path of its question file."""
-    return _QA_TYPES.get(re.split(r"[/\\]", text.lower())[-1].partition("_")[0])

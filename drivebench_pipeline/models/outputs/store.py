@@ -38,18 +38,23 @@ from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.base import is_no_image_folder
 from drivebench_pipeline.storage.cache import keep, kept, recall
 
-# MERGED Finding and reading the files of stored outputs.
-PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "trajectory_prompts.jsonl"}
+_PROMPT_FILES = {"outputs.jsonl": "prompts.jsonl", "trajectory_outputs.jsonl": "trajectory_prompts.jsonl"}
 """The files of a run folder, each with the one beside it that says what was asked."""
 RUN_NAME = re.compile(r".+_\d{8}_\d{6}")
 _MAX_DEPTH = 5
 _MAX_FILES_TO_RECOGNISE = 10_000
 """A run shows its first file long before this, and a dataset has millions."""
 _FROM_PROMPTS = ("qa_type", "question_text", "prompt")
+_READER_VERSION = 3
+"""Raise it when the same files would give other rows."""
+_SUMMARY, _MALFORMED = "summary", "malformed"
+_PART_SCENES = 50
 
 
 @dataclass
-class Contents:
+class OutputRows:
+    """All that an entry's files hold."""
+
     rows: list[StoredRow] = field(default_factory=list)
     malformed: list[tuple[str, str]] = field(default_factory=list)
     """The place of each unusable line, and what is wrong with it."""
@@ -66,12 +71,9 @@ def is_run_folder(path: Path) -> bool:
 
 
 def run_folders(folder: Path) -> list[Path]:
+    """The folder of each run under a folder."""
     files = filter(_is_output_file, _files_under(folder))
     return sorted({folder / _run_folder(file.relative_to(folder)) for file in files})
-
-
-def _files_under(folder: Path) -> Iterator[Path]:
-    return walk(folder, _MAX_DEPTH, is_no_image_folder)
 
 
 def output_files(path: Path) -> list[Path]:
@@ -92,28 +94,9 @@ def output_files(path: Path) -> list[Path]:
     return files
 
 
-def prompts_beside(file: Path) -> Path | None:
-    name = PROMPT_FILES.get(file.name.lower())
-    return file.with_name(name) if name and exists(file.with_name(name)) else None
-
-
-def _is_output_file(file: Path) -> bool:
-    return file.name.lower() in PROMPT_FILES
-
-
-def _run_folder(file: Path) -> Path:
-    """In `<run>/causal_<dataset>/<scene>/<sample>/<file>`, and wherever a folder is named like a run."""
-    for folder in file.parents:
-        if folder.name.startswith("causal_"):
-            return folder.parent
-        if RUN_NAME.fullmatch(folder.name):
-            return folder
-    return Path()
-
-
-def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice | None = None) -> Contents:
+def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice | None = None) -> OutputRows:
     """Every row, in order. Places start at `shown_root`, so that they do not depend on where `root` lies."""
-    contents, choice, benchmarks = Contents(), choice or Choice(), benchmark_classes()
+    contents, choice, benchmarks = OutputRows(), choice or Choice(), benchmark_classes()
     answers: list[tuple[StoredRow, dict[str, Any]]] = []
     every_row: list[dict[str, Any]] = []
 
@@ -128,7 +111,7 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice
 
     for file in files:
         prompts = defaultdict(list)
-        if prompts_file := prompts_beside(file):
+        if prompts_file := _prompts_beside(file):
             for asked in opened(prompts_file).prompts():
                 prompts[cell(asked.values, "question_id")].append(asked.values)
         of_file, table = _ids_from_folders(file), opened(file)
@@ -152,43 +135,10 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice
     return contents
 
 
-def _note_run(table: OutputsFile, contents: Contents) -> None:
-    """Take in what a results file says of its run."""
-    for key, value in table.results.run.items() if table.results else ():
-        if contents.run.setdefault(key, value) != value:
-            problem = f"has another `{key}` than the results file before it"
-            raise InputError(table.path, problem, "Give each run a model entry of its own.")
-
-
-def _ids_from_folders(file: Path) -> dict[str, str]:
-    if not is_sample_folder(file.parent):
-        return {}
-    return {"scene_id": file.parent.parent.name, "sample_id": file.parent.name}
-
-
-def _as_asked(values: dict[str, Any], prompts: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    """What the one stored prompt that belongs to a row adds to it."""
-    found = [
-        asked
-        for asked in prompts.get(cell(values, "question_id"), [])
-        if all(
-            cell(asked, n) == cell(values, n) for n in ("scene_id", "sample_id") if n in asked and n in values
-        )
-    ]
-    if len(found) > 1:
-        found = [asked for asked in found if prompt_id_of(asked) == prompt_id_of(values)]
-    return {name: found[0][name] for name in _FROM_PROMPTS if name in found[0]} if len(found) == 1 else {}
-
-
-# MERGED An `outputs` entry's rows by scene, with a summary that is cheap enough for every command.
-READER_VERSION = 3
-"""Raise it when the same files would give other rows."""
-_SUMMARY, _MALFORMED = "summary", "malformed"
-_PART_SCENES = 50
-
-
 class StoredOutputs:
-    """The files are read when their stamps changed. Their rows are then kept in the cache, in parts of a few
+    """An `outputs` entry's rows by scene, with a summary that is cheap enough for every command.
+
+    The files are read when their stamps changed. Their rows are then kept in the cache, in parts of a few
     scenes, so that a block needs neither the time nor the memory of them all.
     """
 
@@ -229,8 +179,8 @@ class StoredOutputs:
 
     @cached_property
     def _summary(self) -> dict[str, Any]:
-        files = [*self.files, *filter(None, map(prompts_beside, self.files))]
-        signature = [READER_VERSION, [(str(file), stamp(file)) for file in files]]
+        files = [*self.files, *filter(None, map(_prompts_beside, self.files))]
+        signature = [_READER_VERSION, [(str(file), stamp(file)) for file in files]]
         name = "models", *self._cache_name(_SUMMARY)
         return dict(kept(self._project.cache_dir, name, signature, lambda: self._read()[_SUMMARY]))
 
@@ -262,24 +212,78 @@ class StoredOutputs:
         return sorted(names & self._summary["digests"].keys())
 
     def digest(self, names: Iterable[str]) -> str:
+        """Hash the rows of these scenes."""
         return fingerprint([self._summary["digests"][name] for name in names])
 
     def tasks(self, names: Iterable[str]) -> set[Task]:
+        """The kinds of task that these scenes have a row for."""
         return {task for name in names for task in self._summary["tasks"][name]}
 
     def rows(self, names: Iterable[str]) -> list[StoredRow]:
-        """In the order of the files, which decides among duplicates."""
+        """The rows of these scenes in the order of the files, which decides among duplicates."""
         wanted, parts = set(names), _parts_of(self._summary["digests"])
         numbered = sorted(row for name in {parts[scene] for scene in wanted} for row in self._part(name))
         return [row for _, *values in numbered if (row := StoredRow(*values)).scene_id.casefold() in wanted]
 
 
+@service
+def stored_outputs(project: Project, entry: OutputsEntry) -> StoredOutputs:
+    """An entry's stored outputs."""
+    choice = Choice(entry.column, entry.where)
+    return StoredOutputs(project, entry.path, choice)
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    return walk(folder, _MAX_DEPTH, is_no_image_folder)
+
+
+def _prompts_beside(file: Path) -> Path | None:
+    name = _PROMPT_FILES.get(file.name.lower())
+    return file.with_name(name) if name and exists(file.with_name(name)) else None
+
+
+def _is_output_file(file: Path) -> bool:
+    return file.name.lower() in _PROMPT_FILES
+
+
+def _run_folder(file: Path) -> Path:
+    """In `<run>/causal_<dataset>/<scene>/<sample>/<file>`, and wherever a folder is named like a run."""
+    for folder in file.parents:
+        if folder.name.startswith("causal_"):
+            return folder.parent
+        if RUN_NAME.fullmatch(folder.name):
+            return folder
+    return Path()
+
+
+def _note_run(table: OutputsFile, contents: OutputRows) -> None:
+    """Take in what a results file says of its run."""
+    for key, value in table.results.run.items() if table.results else ():
+        if contents.run.setdefault(key, value) != value:
+            problem = f"has another `{key}` than the results file before it"
+            raise InputError(table.path, problem, "Give each run a model entry of its own.")
+
+
+def _ids_from_folders(file: Path) -> dict[str, str]:
+    if not is_sample_folder(file.parent):
+        return {}
+    return {"scene_id": file.parent.parent.name, "sample_id": file.parent.name}
+
+
+def _as_asked(values: dict[str, Any], prompts: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """What the one stored prompt that belongs to a row adds to it."""
+    found = [
+        asked
+        for asked in prompts.get(cell(values, "question_id"), [])
+        if all(
+            cell(asked, n) == cell(values, n) for n in ("scene_id", "sample_id") if n in asked and n in values
+        )
+    ]
+    if len(found) > 1:
+        found = [asked for asked in found if prompt_id_of(asked) == prompt_id_of(values)]
+    return {name: found[0][name] for name in _FROM_PROMPTS if name in found[0]} if len(found) == 1 else {}
+
+
 def _parts_of(scenes: Iterable[str]) -> dict[str, str]:
     """Blocks are filled in this order too, so most need one part or two."""
     return {scene: f"part {number // _PART_SCENES}" for number, scene in enumerate(sorted(scenes))}
-
-
-@service
-def stored_outputs(project: Project, entry: OutputsEntry) -> StoredOutputs:
-    choice = Choice(entry.column, entry.where)
-    return StoredOutputs(project, entry.path, choice)
