@@ -91,9 +91,9 @@ class Benchmark(Asking):
         return []
 
     @classmethod
-    def run_files(cls, project: Project, selection: Sequence["ExportedModels"]) -> Iterable[File]:
-        """The results on its sources in its authors' own layout, for `export --format upstream`."""
-        return ()
+    def run_files(cls, project: Project, selection: Sequence["ExportedModels"]) -> Iterable[File] | None:
+        """The results on its sources in its authors' own layout, if it has one, for the format `upstream`."""
+        return None
 
 
 def benchmark_of(project: Context, source: str) -> Benchmark:

@@ -1,7 +1,9 @@
 """Choose the results that an export holds, and offer their tables, figures and run folders as files."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from drivebench_pipeline.domain.questions import QA
@@ -10,7 +12,6 @@ from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.evaluation.benchmark import (
     SummaryRows,
-    all_benchmarks,
     all_summary_tables,
     benchmark_of,
 )
@@ -79,7 +80,7 @@ def exported_results(project: Project, request: ExportRequest, stages: Sequence[
         table = across_sources(leaderboards, {source: caveats(project, source) for source in leaderboards})
         files["markdown"] = [*files["markdown"], (("all_sources.md",), markdown(table))]
         files["latex"] = [*files["latex"], (("all_sources.tex",), latex(table))]
-    return files | {FIGURE_FORMAT: _figure_files(project, shown), RUN_FORMAT: _run_files(project, selection)}
+    return files | {FIGURE_FORMAT: _figure_files(project, shown)} | _run_files(project, selection)
 
 
 def caveats(project: Project, source: str) -> list[str]:
@@ -100,10 +101,14 @@ def _figure_files(project: Project, shown: Mapping[str, SummaryRows]) -> Iterato
             yield from (((source, f"{name}.{extension}"), data) for extension, data in figure_files(chart))
 
 
-def _run_files(project: Project, selection: Sequence[ExportedModels]) -> Iterator[File]:
-    for benchmark in all_benchmarks():
-        own = [chosen for chosen in selection if type(benchmark_of(project, chosen.source)) is benchmark]
-        yield from benchmark.run_files(project, own)
+def _run_files(project: Project, selection: Sequence[ExportedModels]) -> FilesByFormat:
+    by_benchmark = defaultdict(list)
+    for chosen in selection:
+        by_benchmark[type(benchmark_of(project, chosen.source))].append(chosen)
+    runs = [
+        files for kind, own in by_benchmark.items() if (files := kind.run_files(project, own)) is not None
+    ]
+    return {RUN_FORMAT: chain(*runs)} if runs else {}
 
 
 def _selection(

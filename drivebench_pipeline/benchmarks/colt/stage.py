@@ -143,7 +143,7 @@ def setup_of(project: ProjectReader, model: str, source: str) -> ModelSetup:
     name = PurePath(name).name if name and PurePath(name).is_absolute() else name  # Results get published.
     judging = [f"judge: {what}" for what in _judging(project, name)]
     if isinstance(entry, BundleEntry):
-        return Setup(reader=name, differences=["prompt and generation: not recorded in a bundle", *judging])
+        return ModelSetup(reader=name, differences=["prompt and generation: not recorded in a bundle", *judging])
     if isinstance(entry, OutputsEntry):
         run, published = stored_outputs(project, entry).run, str(PUBLISHED_GENERATION["max_tokens"])
         limit = run.get("max_new_tokens", published)

@@ -36,6 +36,9 @@
     "judged_on",
     "score",
   ];
+  const LONGEST_BADGE = 24;
+  const verdict = (correct) => (correct ? "correct" : "wrong");
+  const isOpen = (question) => ["number", "text"].includes(question.answer_format);
   const NEEDS = {
     judge: ["version", "judged_on", "score"],
     judged_on: ["judge", "version", "score"],
@@ -44,7 +47,7 @@
   /** An answer as a badge that says whether it is correct, in a sign as well as a colour. */
   drivebench.answerBadge = (status, answer, correct) =>
     status === "ok"
-      ? badge(`${correct ? "✓" : "✗"} ${answer}`, correct ? "good" : "bad")
+      ? badge(`${correct ? "✓" : "✗"} ${answer?.length > LONGEST_BADGE ? verdict(correct) : answer}`, correct ? "good" : "bad")
       : badge(FAILURES.get(status), "warn");
 
   function totals(index, params, questions) {
@@ -60,7 +63,7 @@
           `; both twins in ${count(pairs.nCorrect)} of ${plural(pairs.n, "pair")}, ${percent(pairs.nCorrect / pairs.n)}`,
       );
     };
-    const recalls = [...groupBy(questions.filter((q) => !["number", "text"].includes(q.answer_format)), (q) => q.correct_answer)]
+    const recalls = [...groupBy(questions.filter((q) => !isOpen(q)), (q) => q.correct_answer)]
       .sort(([x], [y]) => naturally(x, y))
       .map(([truth, group]) => {
         const { n, nCorrect } = filters.tally(index, params.model, group);
@@ -86,9 +89,9 @@
 
   function list({ params, link }, index, questions) {
     const models = [params.model, params.versus].filter(Boolean);
-    const result = (model, { place }) => {
-      const { status, counted, correct } = index.results.get(model)[place];
-      return drivebench.answerBadge(status, counted.join(", "), correct);
+    const result = (model, question) => {
+      const { status, counted, correct } = index.results.get(model)[question.place];
+      return drivebench.answerBadge(status, isOpen(question) ? verdict(correct) : counted.join(", "), correct);
     };
     const solved = ({ place }) => {
       const results = [...index.results.values()].map((own) => own[place]).filter((r) => r && r.status !== "unscored");
