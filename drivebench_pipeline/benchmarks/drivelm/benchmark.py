@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from drivebench_pipeline.benchmarks.questions.benchmark import FileBenchmark, OpenProtocol, PlainPrompter
-from drivebench_pipeline.benchmarks.questions.source import FileSource, stated_question
+from drivebench_pipeline.benchmarks.questions.source import FileSource, stated_question, typed
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.domain.questions import LETTERS, Question
 from drivebench_pipeline.domain.records import SLOTS, CameraName, ImageRef, Record
@@ -152,8 +152,8 @@ def _listed(frame: Any) -> list[tuple[str, Any]]:
 
 def _question(key: QuestionKey, category: str, item: Any) -> Question:
     fields = item if isinstance(item, dict) else {}
-    stem, options = _split_options(cell_text(fields.get("Q")))
-    question = stated_question(key, stem, cell_text(fields.get("A")), options)
+    stem, options = _split_options(typed(fields.get("Q")))
+    question = stated_question(key, stem, typed(fields.get("A")), options)
     tags = found if isinstance(found := fields.get("tag"), list) else [found]
     subtype = f"tag {', '.join(map(cell_text, tags))}" if found not in (None, []) else None
     return question.model_copy(update={"category": category, "subtype": subtype})

@@ -181,7 +181,7 @@ class TableSource(FileSource):
 
     def _rows(self, cells: Json, paths: list[str]) -> tuple[Record, Question]:
         """Ids that the table lacks are made from content, so that they outlast sorting and new rows."""
-        text, answer, scene = (cell_text(cells.get(name)) for name in ("question", "answer", "scene"))
+        text, answer, scene = (typed(cells.get(name)) for name in ("question", "answer", "scene"))
         options = _options(cells)
         question_id = cell_text(cells.get("id")) or f"q{fingerprint(text, options, paths)[:10]}"
         sample_id = f"{PurePosixPath(paths[0]).stem[-60:]}-{fingerprint(paths)[:8]}" if paths else question_id
@@ -278,6 +278,11 @@ def stated_question(
     )
 
 
+def typed(cell: object) -> str:
+    """A cell's text, without the no-break spaces and NULs that pasting and fixed-width exports leave."""
+    return cell_text(cell).replace("\xa0", " ").replace("\0", "").strip()
+
+
 def spelt(value: Decimal) -> str:
     """Spell a number one way, whatever zeros a spreadsheet added."""
     return f"{value.normalize() + 0:f}"
@@ -321,8 +326,8 @@ def _options(cells: Json) -> list[str]:
     elif not isinstance(listed, list):
         text = cell_text(listed)
         listed = text.split(next((mark for mark in "\n|" if mark in text), ";"))
-    texts = [cell_text(option) for option in listed]
-    texts = texts if any(texts) else [cell_text(cells.get(letter)) for letter in f"{LETTERS}I"]
+    texts = [typed(option) for option in listed]
+    texts = texts if any(texts) else [typed(cells.get(letter)) for letter in f"{LETTERS}I"]
     while texts and not texts[-1]:
         texts.pop()
     if not all(texts):
