@@ -50,7 +50,7 @@ def data(tmp_path_factory):
         ("no id.csv", "line 2: has no question_id"),
         ("wide.csv", "add --column"),
         ("two.jsonl", "in 'output' or in 'prediction'"),
-        ("no key.csv", "needs question and correct_answer"),
+        ("no key.csv", "needs question and answer"),
         ("cut.json", "is not valid JSON"),
         ("qa.parquet", "git lfs pull"),
         ("bench.zip", "Unpack it"),
