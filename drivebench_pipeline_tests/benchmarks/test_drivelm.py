@@ -76,9 +76,14 @@ def test_upstream_takes_only_the_exact_string(tmp_path, protocol, expected):
 def test_the_default_preset_shows_all_six_cameras_and_another_its_own(tmp_path):
     for number, camera in enumerate(CAMERAS):
         paint(tmp_path / "nuscenes" / "samples" / f"{camera}.jpg", 40 * number)
-    with OpenAIServer(reply=lambda call: "No") as server:
+    with OpenAIServer(reply=lambda call: " No.") as server:
         models = {"six": server.entry(), "one": server.entry(preset="front")}
-        run_pipeline(write_project(tmp_path, sources=write_questions(tmp_path), models=models))
+        run_pipeline(
+            write_project(
+                tmp_path, sources=write_questions(tmp_path), models=models, scoring={"protocol": "upstream"}
+            )
+        )
+    assert sql(tmp_path, BOARD.format("six")) == [(3, 1, 1, 1)]
     assert Counter(len(call.images) for call in server.calls) == {6: 4, 1: 4}
     assert sum("A) Turn.\nB) Stop." in call.text and "CAM_FRONT:" in call.text for call in server.calls) == 2
 

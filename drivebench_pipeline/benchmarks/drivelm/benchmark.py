@@ -90,7 +90,9 @@ class _ExactMatch(StrictProtocol):
         if not question.is_closed or question.subtype not in (None, "tag 0"):
             return UNSCORED
         spellings = {choice if question.options else f"{choice}.": choice for choice in question.choices}
-        predicted = spellings.get((prediction and prediction.response) or "")
+        text = (prediction and prediction.response) or ""
+        # A tokenizer may put a space before a reply that was asked for here. Stored ones stand as they are.
+        predicted = spellings.get(self.clean(text) if prediction and prediction.request_key else text)
         status = status_of(prediction, was_read=predicted is not None)
         return Marking(
             [predicted or NO_ANSWER], predicted, status, "rules" if status in {"ok", "unparsed"} else None
