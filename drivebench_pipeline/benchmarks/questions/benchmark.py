@@ -148,7 +148,7 @@ class FileBenchmark(Benchmark):
             f"{n:,} of {n_all:,} questions are unscored for "
             f"{'every model' if len(models) == len(rows) else ', '.join(models)}, "
             "and are not in the accuracy. "
-            "Free text is scored only by a judge's verdict, under the protocol `strict`."
+            "Free text is scored only by a judge's verdict, under the strict protocol."
             for (n, n_all), models in alike.items()
         ]
 

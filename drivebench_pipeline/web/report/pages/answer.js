@@ -7,7 +7,7 @@
     error: "The request failed.",
     missing: "There is no response to the task as it now stands.",
     pending: "The request waits in a batch.",
-    unscored: "It is unscored. Free text is scored only by a judge's verdict, under the protocol strict.",
+    unscored: "It is unscored. Free text is scored only by a judge's verdict, under the strict protocol.",
   };
   const joined = (...parts) => parts.filter(Boolean).join(" · ");
   const folded = (title, ...content) => h("details", null, h("summary", { class: "small" }, title), content);
