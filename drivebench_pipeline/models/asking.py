@@ -35,7 +35,7 @@ class Asking:
     """How one source's questions reach a model, or are found in its stored outputs. Subclass `Benchmark`."""
 
     prompts: ClassVar[tuple[str, ...]] = ()
-    """The names of its own prompts, besides those of the default `Prompter`."""
+    """The names of its own prompts, each a `prompts/<name>.md`. Editing one makes its answers stale."""
     has_tracks: ClassVar[bool] = True
     """Whether its samples have a state to forecast from. If not, only the blind baselines answer."""
     compares_wording: ClassVar[bool] = True

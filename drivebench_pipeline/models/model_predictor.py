@@ -53,9 +53,8 @@ class ModelPredictor(Predictor[TaskRequest]):
 
     def __init__(self, inputs: Inputs, entry: AskedModel) -> None:
         super().__init__(inputs)
-        self._prompter = asking_for(inputs, inputs.source).prompter(
-            inputs, named_preset(inputs, entry.preset)
-        )
+        self._benchmark = asking_for(inputs, inputs.source)
+        self._prompter = self._benchmark.prompter(inputs, named_preset(inputs, entry.preset))
         self._entry, self._preset = entry, self._prompter.preset
 
     @cached_property
@@ -72,7 +71,7 @@ class ModelPredictor(Predictor[TaskRequest]):
         return {
             "model": self._model,
             "preset": self._preset.model_dump(exclude={"cleanup"}, exclude_defaults=True),
-            "prompt": self._prompter.prompts(),
+            "prompt": self._prompter.texts(self._benchmark.prompts),
             "images": block_stamps(self.inputs, self.inputs.partition) if self._preset.images else None,
         }
 

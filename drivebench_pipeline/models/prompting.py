@@ -41,9 +41,9 @@ class Prompter:
     def __init__(self, project: ProjectReader, preset: "Preset") -> None:
         self.project, self.preset = project, preset
 
-    def prompts(self) -> object:
-        """Every text that the wording depends on."""
-        return [self.project.prompt(name) for name in PROMPT_NAMES]
+    def texts(self, own_prompts: Sequence[str]) -> object:
+        """Every text that the wording depends on, given the names of the benchmark's own prompts."""
+        return [self.project.prompt(name) for name in (*PROMPT_NAMES, *own_prompts)]
 
     def system(self) -> str:
         """The system prompt."""

@@ -5,12 +5,15 @@ import shutil
 
 import pytest
 
+from drivebench_pipeline.benchmarks.causal.benchmark import CausalBenchmark
 from drivebench_pipeline.construction.graphs.stages import GRAPHS_STAGE, PruningStage
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.parsing.answers import read_answer
 from drivebench_pipeline.evaluation.parsing.waypoints import read_waypoints
 from drivebench_pipeline.models import frames
+from drivebench_pipeline.models.predictions import PredictionsStage
+from drivebench_pipeline.models.prompting import Prompter, render
 from drivebench_pipeline.simulation.synthetic.drives import generate
 from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
 from drivebench_pipeline_tests.support.loopback import Answer, Fault
@@ -131,6 +134,17 @@ def test_a_broken_template_is_refused_before_any_request(tmp_path, server, templ
     with pytest.raises(InputError, match=f"prompts/question.md, {message}"):
         run(tmp_path, server)
     assert not server.requests
+
+
+def test_editing_a_benchmarks_own_prompt_makes_its_answers_stale(tmp_path, server, monkeypatch):
+    stage = next(stage for stage in STAGES if isinstance(stage, PredictionsStage))
+    monkeypatch.setattr(stage, "prompts", (*stage.prompts, "signs"))
+    monkeypatch.setattr(CausalBenchmark, "prompts", ("signs",))
+    monkeypatch.setattr(Prompter, "system", lambda self: render(self.project, "signs"))
+    for text in ("Read the sign.", "Obey the sign."):
+        write_prompt(tmp_path, "signs", text)
+        run(tmp_path, server)
+        assert server.calls[-1].body["messages"][0]["content"] == text
 
 
 def test_only_what_a_model_sees_makes_its_answers_stale(tmp_path, server):

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class DecisionPrompter(Prompter):
         super().__init__(project, preset.model_copy(update={"images": preset.images and front}))
         self._prompt = decision_prompt(project, entry)
 
-    def prompts(self) -> object:
+    def texts(self, own_prompts: Sequence[str]) -> object:
         return self._prompt
 
     def system(self) -> str:
