@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
@@ -64,8 +64,8 @@ class PlainPrompter(Prompter):
 
     system_name = "plain_system"
 
-    def prompts(self) -> object:
-        return [self.project.prompt(name) for name in (self.system_name, "plain_question")]
+    def texts(self, own_prompts: Sequence[str]) -> object:
+        return [self.project.prompt(name) for name in own_prompts]
 
     def system(self) -> str:
         return render(self.project, self.system_name)

@@ -9,6 +9,9 @@ from drivebench_pipeline.construction.questions.subjects import Subject
 from drivebench_pipeline.domain.questions import Frame
 from drivebench_pipeline.simulation.actions import GENTLE_BRAKING_MPS2, HALF_A_LANE_M, HARD_BRAKING_MPS2
 
+QUESTIONS_VERSION = 3
+"""Raise it when the same sample and graph would get other questions, as after adding a type."""
+
 
 @dataclass(frozen=True, eq=False)
 class QuestionType:

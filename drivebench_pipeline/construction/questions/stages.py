@@ -14,6 +14,7 @@ from drivebench_pipeline.construction.model_author.questions import ModelQuestio
 from drivebench_pipeline.construction.model_author.trajectories import ModelTrajectories
 from drivebench_pipeline.construction.questions.authoring import author_questions
 from drivebench_pipeline.construction.questions.own_types import own_types, own_types_settings
+from drivebench_pipeline.construction.questions.question_types import QUESTIONS_VERSION
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, UnreadSample, unread_samples
 from drivebench_pipeline.construction.selection.tables import SELECTION
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
@@ -33,8 +34,7 @@ class SimulatedQuestions(Author[_SampleAndGraph]):
     """Has the simulator write the candidate questions of each selected sample."""
 
     name = "SimulatedQuestions"
-    version = SIMULATOR_VERSION + 3
-    """The second term counts changes to the questions themselves."""
+    version = SIMULATOR_VERSION + QUESTIONS_VERSION
     table = QA_CANDIDATES
     reads = (*SAMPLE_TABLES, VERIFIED_GRAPHS)
     consults = (SELECTION,)

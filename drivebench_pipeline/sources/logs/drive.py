@@ -81,6 +81,7 @@ class Keyframe:
     timestamp_ns: int
     ego: Pose
     shots: list[CameraShot]
+    """Only what a camera has in view becomes an agent. For a log without cameras, see `usual_camera`."""
     speed_mps: float | None = None
     """Where the log knows better than the distance from the keyframe before."""
     turn: Literal["TURN LEFT", "TURN RIGHT"] | None = None
