@@ -3,7 +3,9 @@
 import contextlib
 import os
 import signal
+import socket
 import sys
+from collections.abc import Sequence
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -39,7 +41,6 @@ def review(
     from drivebench_pipeline.web.editor.app import USUAL_PORTS, editor_app, server_of
     from drivebench_pipeline.web.editor.guard import TOKEN_VARIABLE, Access
     from drivebench_pipeline.web.editor.project_view import ProjectView, progress
-    from drivebench_pipeline.web.listening import address_of, listen
 
     try:
         reviewer = reviewer and usable_reviewer(reviewer)
@@ -81,7 +82,6 @@ def ui(
     from drivebench_pipeline.orchestration.partitions import sync_partitions
     from drivebench_pipeline.pipeline.writing import check_inputs
     from drivebench_pipeline.project import Project
-    from drivebench_pipeline.web.listening import address_of, listen
 
     def prepare() -> None:
         with Project(root) as project, open_instance(root) as instance:
@@ -122,3 +122,22 @@ def _print_progress(found: dict[str, Any]) -> None:
     ]
     if rows:
         print_table(["reviewers", "samples", "edges", *figures], rows, title="Agreement")
+
+
+def listen(host: str, ports: Sequence[int]) -> socket.socket:
+    """Open a socket on the first of these ports that is free."""
+    for port in ports:
+        try:
+            return socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown address"
+    raise InputError(
+        f"{host}:{port}", f"cannot be listened on ({reason})", "Check --host, or choose another --port."
+    )
+
+
+def address_of(host: str, port: int) -> str:
+    """The URL of a server at this host and port."""
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"

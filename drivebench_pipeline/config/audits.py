@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from drivebench_pipeline.config.documents import Section
-from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS, QuestionFault
 from drivebench_pipeline.domain.records import CameraName
+from drivebench_pipeline.domain.tasks import QUESTION_FAULTS, QuestionFault
 
 BUILT_IN = "builtin"
 SIMULATION_HZ = 20

@@ -15,10 +15,10 @@ from drivebench_pipeline.domain.questions import (
 from drivebench_pipeline.domain.records import Sample
 from drivebench_pipeline.simulation import actions
 from drivebench_pipeline.simulation.actions import Action, MotionChange
-from drivebench_pipeline.simulation.chains import knock_on
 from drivebench_pipeline.simulation.checks import check
 from drivebench_pipeline.simulation.runs import Direction, Effect, SimulatedRun, compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
+from drivebench_pipeline.simulation.verdicts import knock_on
 
 PATH_HORIZON_S = 4.0
 """How long a counterfactual trajectory lasts, from its frame's origin."""

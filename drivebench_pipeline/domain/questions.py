@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from drivebench_pipeline.domain.decisions import DECISION, PAIRS
-from drivebench_pipeline.domain.records import Point, SignalState
+from drivebench_pipeline.domain.records import Point, Record, SignalState
 from drivebench_pipeline.domain.tables import QUESTION_KEY, Check, QuestionRow, Row, Table
 
 RED, BLUE = "red", "blue"
@@ -276,3 +276,20 @@ CF_TRAJECTORIES = Table(
         Check("physical", "No path fails a physical check.", lambda path: path.checks_passed is not False),
     ),
 )
+
+
+class ReleasedRecord(Record):
+    """A record, with its splits."""
+
+    split: str = Field(description="The release's split.")
+    dataset_split: str | None = Field(default=None, description="The dataset's official split.")
+
+
+class ReleasedQuestion(Question):
+    """A question, with what a reader needs of its record."""
+
+    dataset: str = Field(description="The format that the drive came in.")
+    synthetic: bool = Field(description="Whether the drive was generated.")
+    log_id: str | None = Field(description="The recording that the scene was cut from.")
+    split: str = Field(description="The release's split.")
+    nav_command: str | None = Field(description="The sample's navigation command. Derived from the future.")

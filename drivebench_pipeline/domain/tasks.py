@@ -8,10 +8,9 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Final, Literal, Self, get_args
 
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
-from drivebench_pipeline.domain.question_faults import OPTIONS_SHUFFLED
 from drivebench_pipeline.domain.questions import (
     LETTERS,
     AnswerFormat,
@@ -24,6 +23,19 @@ from drivebench_pipeline.domain.questions import (
 )
 from drivebench_pipeline.domain.records import HISTORY_TIMES_S, Agent, AgentClass, Camera, Record, State
 from drivebench_pipeline.domain.tables import BASE_VARIANT, BTE_QUESTION_ID, AnswerRow, Row, Task
+
+QuestionFault = Literal[
+    "no_images", "other_scene", "frozen_history", "cameras_dropped", "cause_masked", "distractor_masked",
+    "options_shuffled",
+]  # fmt: skip
+QUESTION_FAULTS: tuple[QuestionFault, ...] = get_args(QuestionFault)
+NO_IMAGES: Final = "no_images"
+CAUSE_MASKED: Final = "cause_masked"
+DISTRACTOR_MASKED: Final = "distractor_masked"
+OPTIONS_SHUFFLED: Final = "options_shuffled"
+CONTROLS = (DISTRACTOR_MASKED, OPTIONS_SHUFFLED)
+"""The faults that should cost a good model nothing. The others take evidence away."""
+
 
 BTE_HORIZON_S = 3.0
 _KEY_FIELDS = tuple(AnswerRow.model_fields)

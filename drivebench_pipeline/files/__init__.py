@@ -10,16 +10,20 @@ from drivebench_pipeline.files.folders import (
     stamp,
     walk,
 )
-from drivebench_pipeline.files.json_text import (
+from drivebench_pipeline.files.tables import csv_text
+from drivebench_pipeline.files.text import (
     MAX_NESTING,
     BadLine,
+    decoded,
     json_lines,
     objects_in,
+    open_plain,
     parse_json,
+    read_head,
     read_json,
+    read_text,
+    read_verbatim,
 )
-from drivebench_pipeline.files.tables import csv_text
-from drivebench_pipeline.files.text import decoded, open_plain, read_head, read_text, read_verbatim
 
 __all__ = [
     "MAX_NESTING",

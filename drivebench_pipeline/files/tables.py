@@ -17,8 +17,16 @@ from typing import Any
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.folders import as_on_disk, exists, folded
-from drivebench_pipeline.files.json_text import BadLine, json_lines, parse_json, read_json
-from drivebench_pipeline.files.text import MAX_TEXT_BYTES, open_plain, read_bytes, read_text
+from drivebench_pipeline.files.text import (
+    MAX_TEXT_BYTES,
+    BadLine,
+    json_lines,
+    open_plain,
+    parse_json,
+    read_bytes,
+    read_json,
+    read_text,
+)
 
 _MAX_CELL_CHARACTERS = 2**24
 _EXCEL_CELL_CHARACTERS = 32_767

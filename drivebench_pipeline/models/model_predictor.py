@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from drivebench_pipeline.config.models import AskedModel, PlugInEntry
+from drivebench_pipeline.adaptation.stages import trained_logs, why_not_ready
+from drivebench_pipeline.config.models import AskedModel, PlugInEntry, TransformersEntry
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import FROM_ABOVE, Question
-from drivebench_pipeline.domain.records import Record
-from drivebench_pipeline.domain.tables import SampleKey
+from drivebench_pipeline.domain.records import RECORDS, Record
+from drivebench_pipeline.domain.tables import Problem, SampleKey
 from drivebench_pipeline.domain.tasks import BenchmarkTask, Observation, query_for
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Unit
@@ -17,11 +18,18 @@ from drivebench_pipeline.models.asking import asking_for
 from drivebench_pipeline.models.caps import cut_off_error
 from drivebench_pipeline.models.client import ask, default_cap, identity
 from drivebench_pipeline.models.frames import Frames, block_frames, block_stamps, marked_picture
-from drivebench_pipeline.models.predictor import Predictor, Showing, ShownSample, prediction_rows
+from drivebench_pipeline.models.predictor import (
+    AwaitedPredictor,
+    Predictor,
+    Showing,
+    ShownSample,
+    prediction_rows,
+)
 from drivebench_pipeline.models.presets import named_preset
 from drivebench_pipeline.models.prompting import terms_text
 from drivebench_pipeline.models.requests import Picture, Reply, Request
 from drivebench_pipeline.models.selection import tasks_of
+from drivebench_pipeline.project import service
 from drivebench_pipeline.storage.manifests import UnitState
 
 _IMAGES_REMEDY = (
@@ -33,6 +41,9 @@ _NOT_SHOWN = (
     "that does, or build questions for fewer cameras with `questions.cameras`."
 )
 _STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pending"}
+_SEEN = "The model was trained on this log, so its scores here are no test. Give it other `sources`."
+_TRAINED_ON = "training logs"
+_why_not_ready = service(why_not_ready)
 
 
 @dataclass(frozen=True)
@@ -212,3 +223,36 @@ class ModelPredictor(Predictor[TaskRequest]):
 def _with_remedy(error: str) -> str:
     has_one = "--retry-failed" in error or "sets no `max_tokens`" in error
     return f"{error}." if has_one else f"{error}. The next run asks again."
+
+
+def adapted_predictor(inputs: Inputs, entry: TransformersEntry) -> AwaitedPredictor | ModelPredictor:
+    """Return the predictor of an adapted model, or one that waits until `adapt` has made it."""
+    if reason := _why_not_ready(inputs, entry):
+        return AwaitedPredictor(inputs, reason)
+    return _AdaptedPredictor(inputs, entry)
+
+
+class _AdaptedPredictor(ModelPredictor):
+    """Warns of every answer about a log that the adapter was trained on."""
+
+    def __init__(self, inputs: Inputs, entry: TransformersEntry) -> None:
+        super().__init__(inputs, entry)
+        self._logs = set(trained_logs(inputs, entry))
+
+    def settings(self) -> Mapping[str, object]:
+        return {**super().settings(), _TRAINED_ON: self._logs}
+
+    def units_from(self, shown: Iterable[Showing]) -> Iterable[Unit[TaskRequest]]:
+        records = self.inputs.rows(RECORDS)
+        seen = {record.scene_id: record.recording for record in records if record.recording in self._logs}
+        for unit in super().units_from(shown):
+            log = seen.get(unit.payload.task.scene_id)
+            yield replace(unit, made_from={**unit.made_from, _TRAINED_ON: log})
+
+    def compute(self, units: Sequence[Unit[TaskRequest]]) -> Iterable[Result | Deferral]:
+        logs = {unit.key: unit.made_from[_TRAINED_ON] for unit in units}
+        for result in super().compute(units):
+            if isinstance(result, Result) and (log := logs[result.key]):
+                warning = Problem(item=str(log), severity="warning", message=_SEEN)
+                result = replace(result, problems=[*result.problems, warning])
+            yield result

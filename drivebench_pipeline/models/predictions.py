@@ -63,10 +63,8 @@ def predictor_for(inputs: Inputs) -> Predictor[Any]:
         return OutputsPredictor(inputs, entry)
     if isinstance(entry, BundleEntry):
         return BundlePredictor(inputs, entry)
+    from drivebench_pipeline.models.model_predictor import ModelPredictor, adapted_predictor
+
     if isinstance(entry, TransformersEntry) and entry.adaptation:
-        from drivebench_pipeline.models.local.adapted import adapted_predictor
-
         return adapted_predictor(inputs, entry)
-    from drivebench_pipeline.models.model_predictor import ModelPredictor
-
     return ModelPredictor(inputs, entry)

@@ -16,7 +16,7 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files.names import as_entry_name
 from drivebench_pipeline.pipeline.add import init_project
 from drivebench_pipeline.project import Project, RunOptions
-from drivebench_pipeline.sources.registry import Registry
+from drivebench_pipeline.sources.catalog import Registry
 
 
 def configure(root: Path, name: str | None, given: Mapping[str, Any]) -> str:

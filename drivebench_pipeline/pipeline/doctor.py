@@ -37,8 +37,7 @@ from drivebench_pipeline.pipeline.formats import check_formats
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.pipeline.writing import OUR_PARQUET, check_inputs, empty_prefix, risks
 from drivebench_pipeline.project import HISTORY_FOLDER, Project, RunOptions
-from drivebench_pipeline.sources.catalog import BLOCKS, parse_blocks
-from drivebench_pipeline.sources.registry import Registry
+from drivebench_pipeline.sources.catalog import BLOCKS, Registry, parse_blocks
 from drivebench_pipeline.storage.lake import Lake, matches
 from drivebench_pipeline.storage.manifests import LEDGERS
 from drivebench_pipeline.storage.store import SCRATCH, Store

@@ -9,8 +9,7 @@ from filelock import FileLock
 from drivebench_pipeline.closed_loop.result_sets import result_sets
 from drivebench_pipeline.construction.release.checks import BlockedError, require_current
 from drivebench_pipeline.construction.release.contents import DEFAULT_SPLITS
-from drivebench_pipeline.construction.release.packaging import built_among, package
-from drivebench_pipeline.construction.release.timesteps import timestep_files
+from drivebench_pipeline.construction.release.packaging import built_among, package, timestep_files
 from drivebench_pipeline.construction.training_set import training_files
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.staleness import is_earlier_edition

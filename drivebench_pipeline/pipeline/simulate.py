@@ -11,9 +11,12 @@ from typing import Any
 import orjson
 
 from drivebench_pipeline.closed_loop.rollouts import campaigns, driver, synthetic_drivers
-from drivebench_pipeline.closed_loop.rollouts.campaigns import CampaignResult, PlannedRollout
+from drivebench_pipeline.closed_loop.rollouts.campaigns import (
+    CampaignResult,
+    PlannedRollout,
+    open_rollout_folder,
+)
 from drivebench_pipeline.closed_loop.rollouts.driver import STYLES
-from drivebench_pipeline.closed_loop.rollouts.folder import open_rollout_folder
 from drivebench_pipeline.closed_loop.rollouts.interface import Policy, Route
 from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
 from drivebench_pipeline.closed_loop.rollouts.routes import routes_in

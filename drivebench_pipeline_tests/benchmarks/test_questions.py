@@ -125,9 +125,9 @@ def test_add_tells_questions_from_outputs_and_never_scores_the_key(tmp_path):
         ),
         lambda rows, path: rows.to_parquet(path / "t.parquet"),
         lambda rows, path: rows.to_json(path / "t.json"),
-        lambda rows, path: rows.replace({"Yes": True, "12.5": "12,50", "3": 3.0, "A bus.": "A\xa0bus.\0"}).to_json(
-            path / "t.jsonl", orient="records", lines=True
-        ),
+        lambda rows, path: rows.replace(
+            {"Yes": True, "12.5": "12,50", "3": 3.0, "A bus.": "A\xa0bus.\0"}
+        ).to_json(path / "t.jsonl", orient="records", lines=True),
         lambda rows, path: (
             rows.drop(columns=["A", "B"])
             .assign(

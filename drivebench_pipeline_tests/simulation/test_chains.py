@@ -1,8 +1,8 @@
 from drivebench_pipeline.simulation.actions import Remove
-from drivebench_pipeline.simulation.chains import holding_up, knock_on
 from drivebench_pipeline.simulation.checks import check
 from drivebench_pipeline.simulation.runs import compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, Simulator
+from drivebench_pipeline.simulation.verdicts import holding_up, knock_on
 from drivebench_pipeline_tests.support.recovery import cases
 from drivebench_pipeline_tests.support.scripted import Drive, car, walker
 

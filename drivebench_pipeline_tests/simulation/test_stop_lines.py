@@ -7,13 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drivebench_pipeline.simulation.actions import AddStopLine, Remove
-from drivebench_pipeline.simulation.chains import knock_on
 from drivebench_pipeline.simulation.checks import check
 from drivebench_pipeline.simulation.ego import EGO_FRONT_M, NOW, step_of
 from drivebench_pipeline.simulation.runs import compare
 from drivebench_pipeline.simulation.simulator import EARLIER_S, NOW_S, Simulator
 from drivebench_pipeline.simulation.stop_lines import can_stop
-from drivebench_pipeline.simulation.verdicts import judge
+from drivebench_pipeline.simulation.verdicts import judge, knock_on
 from drivebench_pipeline_tests.support.scripted import CONTROLLERS, TIMES_S, Drive, car, intelligent
 
 RED = Drive(stop_line_m=36)

@@ -12,9 +12,8 @@ from drivebench_pipeline.audits.questions.scope import audit_of, audited_models,
 from drivebench_pipeline.audits.questions.tables import NOTHING_TO_TAKE
 from drivebench_pipeline.audits.verdicts import Evidence, Trial
 from drivebench_pipeline.domain.predictions import FAULT_DELIVERIES
-from drivebench_pipeline.domain.question_faults import NO_IMAGES, OPTIONS_SHUFFLED, QuestionFault
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, QUESTION_KEY
-from drivebench_pipeline.domain.tasks import shuffle_of
+from drivebench_pipeline.domain.tasks import NO_IMAGES, OPTIONS_SHUFFLED, QuestionFault, shuffle_of
 from drivebench_pipeline.evaluation.tables import SCORES, VARIANT_SCORES
 from drivebench_pipeline.project import Context, ProjectReader
 from drivebench_pipeline.storage.manifests import Partition

@@ -36,14 +36,6 @@ from drivebench_pipeline.audits.questions.tables import (
 )
 from drivebench_pipeline.audits.verdicts import judge
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.question_faults import (
-    CAUSE_MASKED,
-    CONTROLS,
-    DISTRACTOR_MASKED,
-    NO_IMAGES,
-    OPTIONS_SHUFFLED,
-    QuestionFault,
-)
 from drivebench_pipeline.domain.statistics import (
     ALPHA,
     Interval,
@@ -53,6 +45,14 @@ from drivebench_pipeline.domain.statistics import (
     scene_totals,
 )
 from drivebench_pipeline.domain.tables import UNKNOWN, Table
+from drivebench_pipeline.domain.tasks import (
+    CAUSE_MASKED,
+    CONTROLS,
+    DISTRACTOR_MASKED,
+    NO_IMAGES,
+    OPTIONS_SHUFFLED,
+    QuestionFault,
+)
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Result, Rows, Stage, Unit, per_name, source_names
 

@@ -9,10 +9,10 @@ import orjson
 from drivebench_pipeline.audits.questions.costs import NAMED, OVERALL, FaultCostsStage
 from drivebench_pipeline.audits.questions.scope import audited_models, audited_sources
 from drivebench_pipeline.audits.questions.tables import FAULT_COSTS
-from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.statistics import FEWEST_SCENES
 from drivebench_pipeline.domain.tables import QUESTION_KEY, Json
+from drivebench_pipeline.domain.tasks import QUESTION_FAULTS
 from drivebench_pipeline.engine.staleness import why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.export import caveats

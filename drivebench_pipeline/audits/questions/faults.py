@@ -17,13 +17,6 @@ from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.fingerprints import fingerprint, stable_int
 from drivebench_pipeline.domain.graphs import AFFECTS, Graph
 from drivebench_pipeline.domain.naming import mentioned
-from drivebench_pipeline.domain.question_faults import (
-    CAUSE_MASKED,
-    DISTRACTOR_MASKED,
-    NO_IMAGES,
-    OPTIONS_SHUFFLED,
-    QuestionFault,
-)
 from drivebench_pipeline.domain.questions import LETTERS, Question
 from drivebench_pipeline.domain.records import (
     AGENTS,
@@ -37,7 +30,14 @@ from drivebench_pipeline.domain.records import (
     Record,
 )
 from drivebench_pipeline.domain.tables import SampleKey, by_sample
-from drivebench_pipeline.domain.tasks import ObservedAgent
+from drivebench_pipeline.domain.tasks import (
+    CAUSE_MASKED,
+    DISTRACTOR_MASKED,
+    NO_IMAGES,
+    OPTIONS_SHUFFLED,
+    ObservedAgent,
+    QuestionFault,
+)
 from drivebench_pipeline.models.frames import Frames
 from drivebench_pipeline.models.images import broken_image, picture_bytes
 from drivebench_pipeline.models.predictor import Predictor, ShownSample

@@ -14,9 +14,8 @@ from drivebench_pipeline.audits.questions.faults import (
 from drivebench_pipeline.audits.questions.scope import audit_of, audited_models
 from drivebench_pipeline.construction.verification.tables import VERIFIED_GRAPHS
 from drivebench_pipeline.domain.predictions import FAULT_DELIVERIES, PREDICTIONS, FaultDelivery
-from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
-from drivebench_pipeline.domain.tasks import BenchmarkTask, under_fault
+from drivebench_pipeline.domain.tasks import BenchmarkTask, QuestionFault, under_fault
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
 from drivebench_pipeline.models.predictions import PredictionsStage, predictor_for

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from drivebench_pipeline.domain.question_faults import QuestionFault
 from drivebench_pipeline.domain.tables import (
     BY_SOURCE,
     QUESTION_KEY,
@@ -12,6 +11,7 @@ from drivebench_pipeline.domain.tables import (
     Row,
     Table,
 )
+from drivebench_pipeline.domain.tasks import QuestionFault
 
 NOTHING_TO_TAKE = "The model is shown neither a picture nor a road user."
 NEGLIGIBLE = 0.05

@@ -22,9 +22,8 @@ from drivebench_pipeline.benchmarks.causal.samples import nav_command
 from drivebench_pipeline.benchmarks.causal.values import ProblemLog, reason, text, unpacked
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.graphs import Graph
-from drivebench_pipeline.domain.questions import CfTrajectory
+from drivebench_pipeline.domain.questions import CfTrajectory, ReleasedRecord
 from drivebench_pipeline.domain.records import Agent, ImageRef, Record, Sample
-from drivebench_pipeline.domain.releases import ReleasedRecord
 from drivebench_pipeline.domain.tables import UNKNOWN, Json, SampleRow, by_sample
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import exists, stamp, walk

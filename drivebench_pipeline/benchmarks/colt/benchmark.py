@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from drivebench_pipeline.benchmarks.colt.display import decision_tables, setup_notes
-from drivebench_pipeline.benchmarks.colt.export import decision_files
+from drivebench_pipeline.benchmarks.colt.export import decision_files, decision_tables, setup_notes
 from drivebench_pipeline.benchmarks.colt.prompts import DECISION_PROMPTS, DecisionPrompter, decision_prompt
 from drivebench_pipeline.benchmarks.colt.source import SPLITS, ColtSource, split_in
 from drivebench_pipeline.benchmarks.colt.stage import DecisionsStage

@@ -36,7 +36,7 @@ from drivebench_pipeline.evaluation.parsing.model_reader import (
     is_still_to_come,
     part_to_read,
 )
-from drivebench_pipeline.evaluation.scoring import reader_for
+from drivebench_pipeline.evaluation.scores import reader_for
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import named_preset, preset_of
@@ -143,7 +143,9 @@ def setup_of(project: ProjectReader, model: str, source: str) -> ModelSetup:
     name = PurePath(name).name if name and PurePath(name).is_absolute() else name  # Results get published.
     judging = [f"judge: {what}" for what in _judging(project, name)]
     if isinstance(entry, BundleEntry):
-        return ModelSetup(reader=name, differences=["prompt and generation: not recorded in a bundle", *judging])
+        return ModelSetup(
+            reader=name, differences=["prompt and generation: not recorded in a bundle", *judging]
+        )
     if isinstance(entry, OutputsEntry):
         run, published = stored_outputs(project, entry).run, str(PUBLISHED_GENERATION["max_tokens"])
         limit = run.get("max_new_tokens", published)

@@ -21,10 +21,9 @@ from drivebench_pipeline.domain.naming import describe, unambiguous_names
 from drivebench_pipeline.domain.records import Agent, Sample
 from drivebench_pipeline.domain.text import capitalised
 from drivebench_pipeline.simulation.bodies import Body
-from drivebench_pipeline.simulation.chains import set_off_together
 from drivebench_pipeline.simulation.ego import NOW
 from drivebench_pipeline.simulation.simulator import Simulator
-from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge_with_places
+from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge_with_places, set_off_together
 
 _OTHER_EFFECTS = {"grants": "GRANTS_PROCEED", "steers": "CONSTRAINS_LATERAL"}
 

@@ -11,7 +11,7 @@ from drivebench_pipeline.domain.geometry import Floats, box_corners, wrap_angle
 from drivebench_pipeline.domain.graphs import Graph
 from drivebench_pipeline.domain.naming import MOVING_MPS
 from drivebench_pipeline.domain.questions import ActionName, Frame, SimulatedAction
-from drivebench_pipeline.simulation import chains
+from drivebench_pipeline.simulation import verdicts
 from drivebench_pipeline.simulation.actions import HARD_BRAKING_MPS2
 from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.checks import can_pass
@@ -100,7 +100,7 @@ class Experiments:
         if red.agent is None or blue.agent is None:
             return None
         scenes = [world.simulator.bodies for world in self._worlds]
-        together = [chains.set_off_together(bodies[red.label], bodies[blue.label]) for bodies in scenes]
+        together = [verdicts.set_off_together(bodies[red.label], bodies[blue.label]) for bodies in scenes]
         return _firm(all(together), not any(together))
 
     def alone(self, red: Subject) -> ExperimentResult | None:

@@ -51,9 +51,8 @@ from drivebench_pipeline.engine.stage import PER_BLOCK, Deferral, Result, Stage,
 from drivebench_pipeline.models.prompting import render
 from drivebench_pipeline.models.requests import Request
 from drivebench_pipeline.project import Context, ProjectReader
-from drivebench_pipeline.simulation.chains import holding_up
 from drivebench_pipeline.simulation.simulator import SIMULATOR_VERSION, Simulator
-from drivebench_pipeline.simulation.verdicts import CausalVerdict, judge
+from drivebench_pipeline.simulation.verdicts import CausalVerdict, holding_up, judge
 from drivebench_pipeline.sources.catalog import catalog, is_imported
 
 _CAUSE_IN_DISPUTE, _CAUSE_OR_DORMANT, _SHADE, _DOUBT = 3.0, 2.0, 1.0, 0.25

@@ -13,9 +13,9 @@ import numpy as np
 
 from drivebench_pipeline.config.models import BaselineEntry, ModelEntry
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.question_faults import QUESTION_FAULTS
 from drivebench_pipeline.domain.statistics import Integers
 from drivebench_pipeline.domain.tables import QUESTION_KEY, UNKNOWN, Json, Table
+from drivebench_pipeline.domain.tasks import QUESTION_FAULTS
 from drivebench_pipeline.evaluation.benchmark import Benchmark, benchmark_of
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
 from drivebench_pipeline.evaluation.tables import (

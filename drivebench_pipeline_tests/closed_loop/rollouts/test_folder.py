@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from drivebench_pipeline.closed_loop.rollouts.folder import open_rollout_folder
+from drivebench_pipeline.closed_loop.rollouts.campaigns import open_rollout_folder
 from drivebench_pipeline.errors import InputError
 
 

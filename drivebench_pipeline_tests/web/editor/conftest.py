@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from drivebench_pipeline.cli.serve import listen
 from drivebench_pipeline.web.editor.app import editor_app, server_of
 from drivebench_pipeline.web.editor.guard import Access
 from drivebench_pipeline.web.editor.project_view import ProjectView
-from drivebench_pipeline.web.listening import listen
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages
