@@ -23,7 +23,7 @@ from drivebench_pipeline.evaluation.protocols import (
     positions_at,
     status_of,
 )
-from drivebench_pipeline.evaluation.scores import (
+from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     Answered,
     answered_tasks,

@@ -10,6 +10,7 @@ from drivebench_pipeline.audits.questions import display as question_audits
 from drivebench_pipeline.closed_loop.routes import display as routes
 from drivebench_pipeline.closed_loop.styles import display as styles
 from drivebench_pipeline.domain.tables import Table
+from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.evaluation import display as scores
 from drivebench_pipeline.evaluation import export as score_files
 from drivebench_pipeline.evaluation.judging import display as judgements
@@ -43,7 +44,7 @@ def _printed_spending(project: Project) -> Iterator[Printed]:
     n_requests, n_unpriced, total_usd = scores.kept_summary(project, SPENDING, EVERYTHING, totals)
     if n_requests:
         unpriced = f", {n_unpriced:,} without a price" if n_unpriced else ""
-        yield f"\nSpent so far: {dollars(total_usd)} on {n_requests:,} requests{unpriced}"
+        yield f"\nSpent so far: {dollars(total_usd)} on {counted(n_requests, 'request')}{unpriced}"
 
 
 RESULTS = (

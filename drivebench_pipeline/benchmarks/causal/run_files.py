@@ -17,7 +17,7 @@ from drivebench_pipeline.domain.tasks import BenchmarkTask
 from drivebench_pipeline.evaluation.judging.rubric import DIMENSIONS
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, TOP_SCORE, JudgedScore
 from drivebench_pipeline.evaluation.privacy import published, scrubber
-from drivebench_pipeline.evaluation.scores import Answered, answered_tasks, protocol_for
+from drivebench_pipeline.evaluation.scoring import Answered, answered_tasks, protocol_for
 from drivebench_pipeline.evaluation.tables import NO_ANSWER, SCORES, TRAJECTORY_SCORES, Score, TrajectoryScore
 from drivebench_pipeline.models.frames import wanted_frames
 from drivebench_pipeline.models.outputs.rows import CTE_PREFIX

@@ -36,7 +36,7 @@ from drivebench_pipeline.evaluation.parsing.model_reader import (
     is_still_to_come,
     part_to_read,
 )
-from drivebench_pipeline.evaluation.scores import reader_for
+from drivebench_pipeline.evaluation.scoring import reader_for
 from drivebench_pipeline.models.client import identity
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.presets import named_preset, preset_of

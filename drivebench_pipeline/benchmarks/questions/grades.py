@@ -24,7 +24,7 @@ from drivebench_pipeline.evaluation.parsing.model_reader import (
     is_still_to_come,
     part_to_read,
 )
-from drivebench_pipeline.evaluation.scores import (
+from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     answered_questions,
     protocol_for,
