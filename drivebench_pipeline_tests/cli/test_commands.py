@@ -98,7 +98,7 @@ def test_why_traces_a_score_to_the_raw_files(demo):
     root, _ = demo
     ((scene, sample, question, text),) = sql(
         root, "SELECT scene_id, sample_id, question_id, question FROM qa SEMI JOIN cf_trajectories "
-        "USING (scene_id, sample_id, question_id) LIMIT 1"
+        "USING (scene_id, sample_id, question_id) WHERE source = 'synthetic' LIMIT 1"
     )  # fmt: skip
     id = f"rule_based/synthetic/{scene}/{sample}/{question}"
     shown = drivebench(root, "why", id).out
