@@ -12,7 +12,7 @@ from drivebench_pipeline.storage.versions import NewerFormatError
 from drivebench_pipeline_tests.recovery.study import largest, snapshot
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
 
-ARGUMENTS = {"add": ["x"], "sql": ["SELECT 1"], "why": ["x"], "draw": ["x"]}
+ARGUMENTS = {"add": ["x"], "sql": ["SELECT 1"], "why": ["x"], "draw": ["x"], "bundle": ["x"]}
 
 
 def commands(root):
