@@ -27,6 +27,8 @@ _MISJUDGED, _MISJUDGED_M = 1.25, 1.0
 _HARMLESS = ("GRANTS_PROCEED", "DEGRADES", "CONSTRAINS_LATERAL")
 _CLOSE_SHAVE_M, _CLOSE_AHEAD_M, _CLOSE_AHEAD_S = 1.2, 8.0, 2.5
 _WELL_INSIDE_M, _PATH_IN_SIGHT_M = 0.3, 40.0
+_GUESSED_PATH_M = 15.0
+"""Past the end of the log the path is taken to run straight on, which is trusted this far."""
 _ROADSIDE_M = 20.0
 _NEARLY_IN_M, _IN_TIME_S = 0.5, 3.0
 _UNDER_WAY_MPS = 2.0
@@ -154,6 +156,8 @@ class Experiments:
         if red.agent is None or self._gap_m(self._body(red)) < 0:
             return None
         ego, inside, outside = self.simulator.ego, [], []
+        if self._body(red).along_m[NOW] > ego.path.driven_m + _GUESSED_PATH_M:
+            return None
         for world in self._worlds:
             body = world.simulator.bodies[red.label]
             ahead_m, clearance_m = (body.along_m - ego.along_m)[NOW:], body.clearance_m[NOW:]

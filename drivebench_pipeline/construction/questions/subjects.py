@@ -17,7 +17,14 @@ from drivebench_pipeline.construction.graphs.validity import (
     SUSTAINING,
     TRIGGERING,
 )
-from drivebench_pipeline.domain.geometry import NEAREST_DEPTH_M, Floats, box_corners, boxes_overlap, project
+from drivebench_pipeline.domain.geometry import (
+    NEAREST_DEPTH_M,
+    Floats,
+    box_corners,
+    boxes_overlap,
+    project,
+    wrap_angle,
+)
 from drivebench_pipeline.domain.graphs import AFFECTS, CONFOUNDED_BY, Graph, Node
 from drivebench_pipeline.domain.naming import SMALL_TRAILER_M, noun_of
 from drivebench_pipeline.domain.questions import FROM_ABOVE, RED, Mark, place_in_words
@@ -34,11 +41,13 @@ from drivebench_pipeline.pictures.scene import (
     steps_of,
     upright_box,
 )
+from drivebench_pipeline.simulation.bodies import Body
 from drivebench_pipeline.simulation.ego import NOW, EgoLog
 from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.stop_lines import SignalAhead
 
 _LEAST_VISIBILITY = 0.6
+_TURN_RAD = np.radians(20)
 
 _SIDE_BY_SIDE_M = 1.5
 _MOST_COVERED = 0.4
@@ -158,8 +167,18 @@ def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) ->
         )
         for label, found in marks.items()
         if found and label in statuses and label not in graph.uncertain
+        if not (label in agents and _is_past_an_unannounced_turn(simulator.bodies[label]))
     ]
     return sorted(subjects, key=lambda subject: subject.identity)
+
+
+def _is_past_an_unannounced_turn(body: Body) -> bool:
+    """Whether the route turns before it, but after the 4 s that the navigation command speaks of. Nobody can
+    then know at T=0 whether it is in the way.
+    """
+    end_m = body.ego.along_m[-1]
+    at_end, there = body.ego.path.heading([end_m, max(end_m, body.along_m[NOW])])
+    return bool(abs(wrap_angle(there - at_end)) > _TURN_RAD)
 
 
 def added_nodes(sample: Sample, graph: Graph) -> list[Node]:

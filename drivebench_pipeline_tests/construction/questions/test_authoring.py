@@ -1,3 +1,4 @@
+import math
 import re
 from collections import Counter, defaultdict
 from statistics import mean
@@ -9,6 +10,7 @@ from drivebench_pipeline.construction.questions.authoring import MOST_TRAJECTORI
 from drivebench_pipeline.construction.questions.controls import MOST_PER_SAMPLE, MOST_PER_SUBJECT
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES
 from drivebench_pipeline.domain.graphs import subgraphs_of
+from drivebench_pipeline.domain.records import Point
 from drivebench_pipeline_tests.support.built import built, built_questions
 
 
@@ -102,6 +104,14 @@ def test_the_head_of_a_chain_acts_through_its_mediator_and_not_past_it():
     assert all((q.correct_answer == "Yes") == (q.category in ("AR", "CA", "NIE")) for q in asked)
 
 
+def test_nothing_far_past_the_end_of_the_logged_route_is_asked_to_be_in_the_path():
+    asked = [(b.sample.record, q) for b, q in built_questions() if "be in your path" in q.question]
+    assert asked
+    for record, question in asked:
+        end = record.future[-1]
+        assert question.marks[0].outline[0].x_m < math.hypot(end.x_m, end.y_m) + 22
+
+
 def test_nobody_is_blamed_for_a_red_light():
     asked = [q for item, q in built_questions() if item.truth.held_by_signal]
     assert asked
@@ -130,6 +140,20 @@ def test_a_key_that_hangs_on_what_happens_after_now_is_not_asked():
                 blamed = [q for q in asked if q.category in ("DQ", "CI", "NI", "CR", "SC", "CB")]
                 assert agent.label not in {q.marks[0].element for q in blamed}
                 checked += 1
+    assert checked
+
+
+def test_nothing_beyond_a_turn_that_comes_after_the_four_seconds_is_asked_about():
+    checked = 0
+    for item in built()[::4]:
+        record, end = item.sample.record, item.sample.record.future[-1]
+        beyond = {agent.label for agent in item.sample.agents if agent.x_m > end.x_m + 8 and agent.y_m < 2}
+        if abs(end.y_m) < 0.5 and beyond & {mark.element for q in item.questions for mark in q.marks}:
+            route = [Point(x_m=end.x_m + 3 + step, y_m=end.y_m - step) for step in range(0, 60, 3)]
+            turning = item.sample.model_copy(update={"record": record.model_copy(update={"route": route})})
+            asked = author_questions(turning, author_graph(turning)).questions
+            assert not beyond & {mark.element for q in asked for mark in q.marks}
+            checked += 1
     assert checked
 
 
