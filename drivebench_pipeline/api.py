@@ -163,7 +163,10 @@ class ProjectHandle:
 
         with self._opened(RunOptions()) as project:
             result = query(project.lake, text, parameters)
-        return pd.DataFrame(result.rows, columns=result.columns)
+        frame = pd.DataFrame(result.rows, columns=result.columns)
+        # Among nulls, truth values would be plain objects, and `~` would turn them into -1 and -2.
+        mixed = [name for name in frame if frame[name].dtype == object]
+        return frame.astype({n: "boolean" for n in mixed if pd.api.types.infer_dtype(frame[n]) == "boolean"})
 
     @contextmanager
     def _opened(self, options: RunOptions) -> Iterator[Project]:

@@ -85,6 +85,27 @@ def test_a_callable_is_evaluated_in_a_running_loop_and_its_results_last(project,
     assert len(model.threads) == 5
 
 
+def test_duckdb_works_in_a_notebook_without_ipywidgets(tmp_path):
+    """DuckDB knows a notebook by IPython's configuration, as it is imported. It reads the logs too."""
+    cell = """if True:
+        import sys, types
+        shell = types.SimpleNamespace(config={"IPKernelApp": {}})
+        sys.modules["IPython"] = types.ModuleType("IPython")
+        sys.modules["IPython"].get_ipython, sys.modules["ipywidgets"] = lambda: shell, None
+        import pathlib, drivebench_pipeline as db
+        from drivebench_pipeline.pipeline.add import add_paths
+        add_paths(pathlib.Path(sys.argv[1], "study"), sys.argv[1] + "/drives")
+        print(db.open_project(sys.argv[1] + "/study").sql("SELECT 7 AS n")["n"][0])
+    """
+    root = synthetic_project(tmp_path, seeds=(0,))
+    assert subprocess.check_output([sys.executable, "-c", cell, root], text=True) == "7\n"
+
+
+def test_truth_values_among_nulls_can_be_negated(project):
+    frame = project.sql("SELECT unnest([true, NULL, false]) AS correct")
+    assert (~frame["correct"]).sum() == 1 and frame[~frame["correct"]].index.tolist() == [2]
+
+
 def test_new_weights_never_get_the_answers_of_the_old(project):
     project.evaluate(Model("No"), "m", tags={"step": 1}, **ASKED)
     with pytest.raises(db.InputError, match="has results already"):

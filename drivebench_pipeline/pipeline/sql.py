@@ -77,9 +77,10 @@ def _execute(
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with (
         tempfile.TemporaryDirectory() as scratch,
-        duckdb.connect(config={**offline, "temp_directory": scratch}) as connection,
+        duckdb.connect(config={**offline, "temp_directory": scratch}) as database,
+        # A cursor shows no progress bar. In a notebook, even turning the connection's off needs ipywidgets.
+        database.cursor() as connection,
     ):
-        connection.execute("SET enable_progress_bar = false")
         for table, found in files.items():
             # The file of no rows has every column, even if the table is empty or an older release wrote it.
             parts = [[_no_rows(table, Path(scratch))], lake.local_files(found)]

@@ -84,11 +84,15 @@ def join_tables(layout: NuscenesLayout, scratch: Path, spool: Spool) -> list[tup
         "temp_directory": str(scratch),
         "autoinstall_known_extensions": False,
     }
-    with duckdb.connect(config=config) as database, database.cursor() as other, ThreadPoolExecutor(1) as pool:
+    with (
+        duckdb.connect(config=config) as connection,
+        # A cursor shows no progress bar. In a notebook, even turning the connection's off needs ipywidgets.
+        connection.cursor() as database,
+        connection.cursor() as other,
+        ThreadPoolExecutor(1) as pool,
+    ):
         # Not knowing a JSON file's size, the planner would hold it in memory and stream the small tables.
         database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
-        for connection in (database, other):
-            connection.execute("SET enable_progress_bar = false")
         for name in _SMALL:
             files.load(database, name)
         annotating = pool.submit(_spool_annotations, other, files, spool)
