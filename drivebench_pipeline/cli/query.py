@@ -223,7 +223,7 @@ def _question(found: Lineage) -> Iterator[str]:
     yield f"{', '.join(filter(None, labels))}, by {question['author']}"
     yield question["question"]
     yield from question["options"] or ()
-    yield f"Answer: {' or '.join(question['accepted_answers'])}. {question['reasoning']}"
+    yield f"Answer: {' or '.join(question['accepted_answers']).removesuffix('.')}. {question['reasoning']}"
     if question["intervention"] and question["intervention"]["operation_detail"]:
         yield f"Intervention: {question['intervention']['operation_detail']}"
 

@@ -70,6 +70,10 @@ class Benchmark(Asking):
             found.get((task.answer_key, reading_fingerprint(reply))) if found and reply else None
         )
 
+    def unscored_formats(self, inputs: Inputs) -> list[str]:
+        """The formats of answer that nothing in the project can score. An audit pays for none of them."""
+        return []
+
     def groups(self) -> Groups:
         """Breakdowns besides `dimensions`, by values that are in no table."""
         return {}
@@ -87,7 +91,7 @@ class Benchmark(Asking):
         return ()
 
     def notes(self, tables: SummaryRows) -> list[str]:
-        """What a reader of the leaderboard should know."""
+        """What a reader should know of its accuracy. Every table and figure of that says it."""
         return []
 
     @classmethod

@@ -162,7 +162,8 @@ def _explanations(benchmark: Benchmark, name: str, tables: SummaryRows) -> Itera
         if (fullest := max(tables[name], key=lambda row: row["n"]))["n"]:
             chance, constant = percent(fullest["chance"]), percent(fullest["constant_accuracy"])
             answer = fullest["constant_answer"]
-            yield f"Uniform guessing scores {chance} %, and always answering {answer} scores {constant} %."
+            how = "the best constant answer" if " " in str(answer) else f"always answering {answer}"
+            yield f"Uniform guessing scores {chance} %, and {how} scores {constant} %."
         if all(benchmark.protocols[row["protocol"]].counts_every_question for row in tables[name]):
             yield "Missing, failed and unread answers count as wrong."
         yield from dict.fromkeys(
@@ -176,9 +177,9 @@ def _explanations(benchmark: Benchmark, name: str, tables: SummaryRows) -> Itera
 
 def _warnings(benchmark: Benchmark, name: str, tables: SummaryRows) -> list[str]:
     """The notes that say what to keep in mind when comparing a table's rows."""
-    notes = benchmark.notes(tables) if name == "leaderboard" else []
+    notes = []
     if name in ("leaderboard", "breakdowns", "comparisons"):
-        notes += twin_notes(tables["leaderboard"])
+        notes += benchmark.notes(tables) + twin_notes(tables["leaderboard"])
     if name != "trajectory_leaderboard":
         notes += flag_notes(tables["leaderboard"])
     if name in ("trajectory_leaderboard", "correlations"):

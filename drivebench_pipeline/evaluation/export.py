@@ -8,6 +8,7 @@ from typing import Any
 
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.evaluation.benchmark import (
@@ -33,7 +34,7 @@ from drivebench_pipeline.reporting.export import (
     latex,
     table_files,
 )
-from drivebench_pipeline.reporting.figures import figure_files
+from drivebench_pipeline.reporting.figures import figure_files, missing_letters
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
@@ -76,11 +77,16 @@ def exported_results(project: Project, request: ExportRequest, stages: Sequence[
     leaderboards = {
         source: tables[LEADERBOARD.name] for source, tables in shown.items() if tables[LEADERBOARD.name]
     }
+    notes = {
+        source: caveats(project, source) + benchmark_of(project, source).notes(shown[source])
+        for source in leaderboards
+    }
     if len(leaderboards) > 1:
-        table = across_sources(leaderboards, {source: caveats(project, source) for source in leaderboards})
+        table = across_sources(leaderboards, notes)
         files["markdown"] = [*files["markdown"], (("all_sources.md",), markdown(table))]
         files["latex"] = [*files["latex"], (("all_sources.tex",), latex(table))]
-    return files | {FIGURE_FORMAT: _figure_files(project, shown)} | _run_files(project, selection)
+    files[FIGURE_FORMAT] = _figure_files(project, shown, notes, request.warn)
+    return files | _run_files(project, selection)
 
 
 def caveats(project: Project, source: str) -> list[str]:
@@ -93,12 +99,23 @@ def caveats(project: Project, source: str) -> list[str]:
     return notes + incomplete_notes([dict(row) for row in lake.read(LEADERBOARD, within)])
 
 
-def _figure_files(project: Project, shown: Mapping[str, SummaryRows]) -> Iterator[File]:
-    titles = project.config.titles
+def _figure_files(
+    project: Project,
+    shown: Mapping[str, SummaryRows],
+    notes: Mapping[str, Sequence[str]],
+    warn: Callable[[str], None],
+) -> Iterator[File]:
+    titles, missing = project.config.titles, set[str]()
     tags = {titles[model]: entry.tags for model, entry in project.config.all_models.items()}
-    for source, tables in shown.items():
-        for name, chart in figures(source, tables, tags, caveats(project, source)):
+    for source in notes:
+        for name, chart in figures(source, shown[source], tags, notes[source]):
+            missing |= missing_letters(chart)
             yield from (((source, f"{name}.{extension}"), data) for extension, data in figure_files(chart))
+    if missing:
+        letters = first_few(sorted(missing), 8)
+        warn(
+            f"the figures' font lacks {letters}, so boxes stand there. Use other letters in titles and tags."
+        )
 
 
 def _run_files(project: Project, selection: Sequence[ExportedModels]) -> FilesByFormat:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
@@ -30,7 +30,8 @@ Tags = Mapping[str, Mapping[str, TagValue]]
 _HIGHER_IS_BETTER = ("All", pair_accuracy.title, balanced_accuracy.title, "Accuracy", "Joint")
 _MOST_COMPARISONS = 30
 _LOGARITHMIC_RATIO = 100
-_DASHED = "Dashed lines mark the best constant answer, or guessing for pairs."
+_DASHED = "A dashed line marks the best constant answer."
+_DASHED_FOR_PAIRS = "For pairs, it marks guessing."
 
 
 @dataclass(frozen=True)
@@ -146,12 +147,13 @@ def _accuracy_figures(
 
     def panel(title: str, rows: Sequence[Record]) -> Panel:
         values = {labels[row["model"]]: _share(row) for row in rows}
-        return Panel(title, values, 100 * max(rows, key=lambda row: row["n"])["constant_accuracy"])
+        return Panel(title, values, _constant_percent(rows))
 
     overall = [panel("Accuracy", list(whole.values()))]
     if pairs := {labels[model]: _share(row, "pair_") for model, row in whole.items() if row["n_pairs"]}:
         overall.append(Panel("Pair accuracy", pairs, 25))
-    yield "leaderboard", IntervalChart(list(labels.values()), baselines, overall, "%", notes)
+    all_notes = [*notes, _DASHED_FOR_PAIRS] if pairs else notes
+    yield "leaderboard", IntervalChart(list(labels.values()), baselines, overall, "%", all_notes)
     rungs = [
         r for r in breakdowns if r["dimension"] == "rung" and r["value"] and r["n"] and r["model"] in whole
     ]
@@ -175,7 +177,12 @@ def _curve_figure(whole: Mapping[str, Record], curve: Curve, notes: Sequence[str
     labelled = [_label(row) for line in lines.values() for _, row in line if _label(row) != row["model"]]
     among = [f"Among them: {first_few(labelled, 6)}."] if labelled else []
     ticks = curve.labels if curve.is_logarithmic or not curve.is_numeric else None
-    return PointChart(series, curve.tag, "Accuracy (%)", [*notes, *among], ticks, curve.is_logarithmic)
+    notes, reference = [*notes, _DASHED, *among], _constant_percent(whole.values())
+    return PointChart(series, curve.tag, "Accuracy (%)", notes, ticks, curve.is_logarithmic, reference)
+
+
+def _constant_percent(rows: Iterable[Record]) -> float:
+    return float(100 * max(rows, key=lambda row: row["n"])["constant_accuracy"])
 
 
 def _label(row: Record) -> str:

@@ -182,6 +182,11 @@ def _compared(project: Project, source: str, before: Json, after: Json) -> Json:
             f"{n_same:,} have the same wording and key, {len(old) - n_same:,} are gone or changed, "
             f"and {len(new) - n_same:,} are new or changed."
         )
+    if n_one_sided := sum(old[key]["counted"] != new[key]["counted"] for key in old.keys() & new.keys()):
+        notes.append(
+            f"On {source}, only one side scores {counted(n_one_sided, 'further question')}, such as "
+            "free text before there was a judge. The leaderboard counts them on that side."
+        )
     if len(protocols := {result["row"]["protocol"]: None for result in (before, after)}) > 1:
         notes.append(
             f"The protocol on {source} went from {' to '.join(protocols)}, so replies are read differently."

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +12,17 @@ from drivebench_pipeline.storage.output_folder import File
 
 TABLE_FORMATS = ("markdown", "latex", "csv")
 FilesByFormat = dict[str, Iterable[File]]
+_MATH = {
+    **{letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"},
+    **{letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΦΨΩ"},
+    **{"λ": "lambda", "Λ": "Lambda", "≥": "geq", "≤": "leq", "≈": "approx", "≠": "neq", "∞": "infty"},
+}
+"""The commands for the symbols in titles such as "π₀, α ≥ 1", which stop pdfLaTeX as they stand."""
 _LATEX = {
+    **{character: rf"\ensuremath{{\{command}}}" for character, command in _MATH.items()},
+    **{character: rf"\textsubscript{{{digit}}}" for digit, character in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{character: rf"\textsuperscript{{{digit}}}" for digit, character in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    "−": "$-$",
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",

@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,9 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _MARKERS, _GREY = "os^DvP<X>*", "#808080"
 _LABEL_CHARACTERS, _NOTE_CHARACTERS = 44, 130
 _MOST_TICKS = 8
+_FONT = "DejaVu Sans"
 _STYLE = {
+    "font.family": _FONT,
     "font.size": 8,
     "text.parse_math": False,
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
@@ -92,6 +95,8 @@ class PointChart:
     notes: Sequence[str]
     x_ticks: Mapping[float, str] | None = None
     is_logarithmic: bool = False
+    reference: float | None = None
+    """The height of a dashed line."""
 
     def draw(self, figure: "Figure") -> None:
         axes, handles = figure.subplots(), []
@@ -104,6 +109,8 @@ class PointChart:
             handles += axes.plot(
                 xs, ys, color=colour, marker=marker, ms=4.5, linestyle=line, lw=1.2, zorder=3
             )
+        if self.reference is not None:
+            axes.axhline(self.reference, color=_GREY, linestyle="--", linewidth=0.8)
         if self.is_logarithmic:
             axes.set_xscale("log")
             axes.minorticks_off()
@@ -131,7 +138,8 @@ def figure_files(chart: Chart) -> Iterator[tuple[str, bytes]]:
     from matplotlib.figure import Figure
 
     undated: dict[str, Any] = {"pdf": {"CreationDate": None}, "png": {}}
-    with style.context(["default", _STYLE]):
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((_WIDTH_IN, 3), layout="constrained")
         chart.draw(figure)
         note = textwrap.fill(" ".join(chart.notes), _NOTE_CHARACTERS)
@@ -141,3 +149,11 @@ def figure_files(chart: Chart) -> Iterator[tuple[str, bytes]]:
         for extension, file in files.items():
             figure.savefig(file, format=extension, dpi=_DPI, metadata=undated[extension])
     return ((extension, file.getvalue()) for extension, file in files.items())
+
+
+def missing_letters(chart: Chart) -> set[str]:
+    """The characters of a chart's texts that the font lacks. Each is drawn as a box."""
+    from matplotlib.font_manager import findfont, get_font
+
+    known = get_font(findfont(_FONT)).get_charmap()
+    return {character for character in repr(chart) if ord(character) not in known}

@@ -13,10 +13,14 @@ from drivebench_pipeline.benchmarks.questions import QuestionsEntry
 from drivebench_pipeline.benchmarks.questions.benchmark import read_number
 from drivebench_pipeline.benchmarks.questions.source import TableSource
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.evaluation import export
 from drivebench_pipeline.evaluation.display import printed_tables
+from drivebench_pipeline.evaluation.summaries.trial import trial_scores, trial_tables
 from drivebench_pipeline.pipeline.add import add_paths
-from drivebench_pipeline.project import Project
-from drivebench_pipeline_tests.support.commands import run_pipeline, sql
+from drivebench_pipeline.pipeline.diff import diff
+from drivebench_pipeline.pipeline.stages import STAGES
+from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline, sql
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
 from drivebench_pipeline_tests.support.projects import write_project
 from drivebench_pipeline_tests.support.tiny_benchmark import paint
@@ -77,9 +81,31 @@ def test_free_text_is_unscored_without_a_judge_and_graded_by_one(tmp_path):
     assert len(judge.calls) == 2
     assert sql(tmp_path, scores)[4:] == [("ok", RESPONSES[4], True), ("ok", RESPONSES[5], False)]
     assert sql(tmp_path, board) == [(6, 3, 0)]
+    [compared] = diff(Project(tmp_path), models=["m"])["comparisons"]
+    assert compared["n"] == 4 and "only one side scores 2 further questions" in compared["notes"][0]
     assert sql(tmp_path, "SELECT DISTINCT n FROM leaderboard") == [(6,)]
     by_weather = "SELECT value, n, n_correct FROM breakdowns WHERE model = 'm' AND dimension = 'weather'"
     assert set(sql(tmp_path, by_weather)) == {("rain", 2, 1), ("sun", 3, 2), (None, 1, 0)}
+
+
+def test_a_trial_and_every_table_and_figure_say_what_is_unscored(tmp_path, monkeypatch):
+    project_with_outputs(tmp_path)
+    write_table(tmp_path / "open", [(7, *ROWS[5][1:])])
+    models = {"m": {"kind": "outputs", "path": "m.csv", "sources": ["own"], "title": "模型"}}
+    sources = SOURCES | {"open": {"kind": "questions", "path": "open/q.csv"}}
+    run_pipeline(write_project(tmp_path, sources=sources, models=models))
+    with Project(tmp_path, RunOptions(questions=6)) as project:
+        found = {(s.source, s.model): (s.n, s.n_unscored, s.accuracy) for s in trial_scores(project, STAGES)}
+        [table] = trial_tables(project, STAGES)
+    assert (found["own", "m"], found["open", "random"]) == ((4, 2, 0.5), (0, 1, None))
+    assert "6 questions" in table.title and table.header[-1] == "Unscored"
+    charts = []
+    monkeypatch.setattr(export, "figure_files", lambda chart: charts.append(chart) or ())
+    exported = drivebench(tmp_path, "export", "--format", "markdown", "--format", "figures")
+    files = [tmp_path / "exports/markdown/all_sources.md", *tmp_path.glob("exports/markdown/own/*")]
+    texts = [*(file.read_text() for file in files), *(" ".join(chart.notes) for chart in charts)]
+    assert len(texts) == 5 and all("2 of 6 questions are unscored" in text for text in texts)
+    assert "font lacks 型, 模" in exported.out + exported.err
 
 
 def test_a_judge_without_a_verdict_makes_no_answer_wrong_and_two_judges_are_refused(tmp_path):
@@ -103,6 +129,9 @@ def test_a_model_is_shown_each_rows_pictures_and_is_audited_without_them(tmp_pat
     shown = [max(len(call.images) for call in server.calls if row[1] in call.text) for row in ROWS]
     assert shown == [1, 1, 2, 1, 1, 0]
     assert not any("child" in call.text for call in server.calls)
+    assert (
+        sum("Why stop?" in call.text for call in server.calls) == 1
+    )  # Nothing could score it under a fault.
     assert sql(tmp_path, "SELECT n, cost FROM fault_costs WHERE dimension = 'overall'") == [(4, 0.25)]
     assert sql(tmp_path, "SELECT n FROM benchmark_checks WHERE name = 'constant_answer'") == [(2,)]
 

@@ -58,6 +58,7 @@ def test_figures_hold_the_stored_numbers_and_no_partial_result(swept, monkeypatc
     )
     assert [(found.value, found.low, found.high)] == stored
     assert [(x.value, y.value) for x, y in curve.series[""]] == [(100, 25), (200, 50), (300, 75)]
+    assert curve.reference == board.panels[0].reference > 0
     assert paths.series["ckpt-2"][0][1].value == pytest.approx(0.5, abs=0.01)
     assert "ckpt-4" not in " ".join([*board.labels, *paths.series])
     assert all("Left out as partial: ckpt-4." in chart.notes for chart in charts)
@@ -71,6 +72,12 @@ def test_latex_marks_the_best_whole_result_under_its_title(swept):
     stored = (swept / "exports/csv/bench/leaderboard.csv").read_text()
     assert "ckpt-3" in stored and "random" not in stored
     assert "R&amp;D" in (swept / "exports/markdown/bench/leaderboard.md").read_text()
+
+
+def test_latex_spells_out_the_symbols_that_would_stop_pdflatex():
+    text = latex(PrintedTable("T", ["Model"], [["π₀ Λ≥2²"]]))
+    assert text.isascii()
+    assert r"\ensuremath{\pi}\textsubscript{0} \ensuremath{\Lambda}\ensuremath{\geq}2" in text
 
 
 def test_a_large_table_goes_on_in_further_floats_and_loses_no_cell():

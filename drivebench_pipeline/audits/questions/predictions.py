@@ -18,12 +18,14 @@ from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT
 from drivebench_pipeline.domain.tasks import BenchmarkTask, QuestionFault, under_fault
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit, per_model
+from drivebench_pipeline.evaluation.benchmark import benchmark_of
 from drivebench_pipeline.models.predictions import PredictionsStage, predictor_for
 from drivebench_pipeline.models.predictor import AwaitedPredictor, Predictor, ShownSample
 from drivebench_pipeline.models.selection import models_for, task_settings, tasks_of
 from drivebench_pipeline.project import Context
 
 _KEPT = "frames are missing or broken, so the stored answers are kept. Restore the files."
+_UNSCORED = "The answer would be free text, which no judge grades."
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,16 @@ class FaultedPredictionsStage(Stage[FaultedRequest]):
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         audit = audit_of(inputs)
         faults = {"faults": [audit.ordered_faults, set(audit.kept_cameras), MASK_VERSION]}
+        if unscored := benchmark_of(inputs, inputs.source).unscored_formats(inputs):
+            faults["unscored formats"] = [*unscored]
         return {**task_settings(inputs), **predictor_for(inputs).settings(), **faults}
 
     def units(self, inputs: Inputs) -> Iterable[Unit[FaultedRequest]]:
         predictor, faults = predictor_for(inputs), audit_of(inputs).ordered_faults
         tasks = [t for t in tasks_of(inputs, inputs.partition) if (t.task, t.variant) == ("qa", BASE_VARIANT)]
         if not isinstance(predictor, AwaitedPredictor):
-            return map(_unit, _requests(predictor, tasks, faults))
+            unscored = benchmark_of(inputs, inputs.source).unscored_formats(inputs)
+            return map(_unit, _requests(predictor, tasks, faults, unscored))
         faulted = [under_fault(task, fault) for task in tasks for fault in faults]  # It awaits its weights.
         waiting = zip(faulted, predictor.units(faulted), strict=True)
         return (_unit(FaultedRequest(_delivery(task, Degraded(""), None), unit)) for task, unit in waiting)
@@ -94,7 +99,10 @@ def _unit(request: FaultedRequest) -> Unit[FaultedRequest]:
 
 
 def _requests(
-    predictor: Predictor[Any], tasks: Sequence[BenchmarkTask], faults: Sequence[QuestionFault]
+    predictor: Predictor[Any],
+    tasks: Sequence[BenchmarkTask],
+    faults: Sequence[QuestionFault],
+    unscored: Sequence[str],
 ) -> Iterator[FaultedRequest]:
     """Yield the requests by sample and then fault, so that those which start alike stand together."""
     questions = {task.answer_key: task.question for task in tasks if task.question}
@@ -114,6 +122,8 @@ def _requests(
             yield FaultedRequest(_delivery(faulted, found, found.shown))
         elif units[faulted.answer_key].made_from == clean[task.answer_key].made_from:
             yield FaultedRequest(_delivery(faulted, found, UNCHANGED[fault]))
+        elif questions[task.answer_key].answer_format in unscored:
+            yield FaultedRequest(_delivery(faulted, found, _UNSCORED))
         else:
             yield FaultedRequest(_delivery(faulted, found, None), units[faulted.answer_key])
 

@@ -8,7 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from drivebench_pipeline.benchmarks.questions.grades import GRADES, GradesStage, graded_fingerprint, judges_of
+from drivebench_pipeline.benchmarks.questions.grades import (
+    GRADES,
+    GradesStage,
+    graded_fingerprint,
+    grader_of,
+    judges_of,
+)
 from drivebench_pipeline.benchmarks.questions.source import RANGE_WORD, FileSource, TableSource, spelt
 from drivebench_pipeline.domain.predictions import Prediction
 from drivebench_pipeline.domain.questions import Question
@@ -139,6 +145,9 @@ class FileBenchmark(Benchmark):
         return lambda task, reply: (
             grades.get((task.answer_key, graded_fingerprint(task, reply))) or reading_of(task, reply)
         )
+
+    def unscored_formats(self, inputs: Inputs) -> list[str]:
+        return [] if grader_of(inputs) else ["text"]
 
     def notes(self, tables: SummaryRows) -> list[str]:
         rows, alike = tables["leaderboard"], defaultdict(list)

@@ -86,7 +86,7 @@ class GradesStage(Stage[_ToGrade]):
     sends_requests = True
 
     def may_send(self, inputs: Inputs) -> bool:
-        return _judge_of(inputs) is not None
+        return grader_of(inputs) is not None
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
         return {**scoring_settings(inputs), "judge": _judge_identity(inputs)}
@@ -101,7 +101,7 @@ class GradesStage(Stage[_ToGrade]):
                 yield Unit(task.answer_key, made_from, (task, task.question, prediction))
 
     def compute(self, inputs: Inputs, units: Sequence[Unit[_ToGrade]]) -> Iterable[Result | Deferral]:
-        judge, protocol = _judge_of(inputs), protocol_for(inputs, inputs.model, inputs.source)
+        judge, protocol = grader_of(inputs), protocol_for(inputs, inputs.model, inputs.source)
         is_baseline = isinstance(inputs.config.all_models[inputs.model], BaselineEntry)
         unread = []
         for unit in inputs.with_progress(units):
@@ -149,15 +149,15 @@ def graded_fingerprint(task: BenchmarkTask, prediction: Prediction | None) -> st
     return fingerprint(task.benchmark_fingerprint, prediction and prediction.response)[:16]
 
 
-def _judge_of(inputs: Inputs) -> Reader | None:
-    """A published scorer has no use for one of ours."""
+def grader_of(inputs: Inputs) -> Reader | None:
+    """The judge that grades a source's free text, if any. A published scorer has no use for one of ours."""
     judges = judges_of(inputs, inputs.source)
     is_strict = protocol_for(inputs, inputs.model, inputs.source).name == "strict"
     return judges[0] if is_strict and len(judges) == 1 else None
 
 
 def _judge_identity(inputs: Inputs) -> object:
-    judge = _judge_of(inputs)
+    judge = grader_of(inputs)
     return judge and [judge.name, identity(inputs, judge.entry), _system_prompt(inputs)]
 
 

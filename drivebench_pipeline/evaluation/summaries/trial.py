@@ -14,12 +14,13 @@ from drivebench_pipeline.engine.trial import questions_in_scope
 from drivebench_pipeline.evaluation.tables import SCORES
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
-from drivebench_pipeline.reporting.display import PrintedTable, model_name, percent
+from drivebench_pipeline.reporting.display import PrintedTable, model_name, percent, text
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
 _COLUMNS = (*QUESTION_KEY, "correct", "status", "ending", "pair_id")
 _NOTE = "Missing, failed and unread answers count as wrong. The leaderboard ranks only whole results."
+_UNSCORED_NOTE = "Free text is scored only by a judge's verdict, under the strict protocol."
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ class TrialScore:
     baseline: bool
     n: int
     n_correct: int
-    accuracy: float
+    accuracy: float | None
+    """None if no question is scored."""
     pair_accuracy: float | None
     n_unanswered: int
     """Missing, failed, unread or pending."""
     n_truncated: int
+    n_unscored: int
+    """Free text without a judge's verdict, which is not in `n`."""
 
 
 def trial_scores(project: Project, stages: Sequence[Stage[Any]]) -> list[TrialScore]:
@@ -45,7 +49,7 @@ def trial_scores(project: Project, stages: Sequence[Stage[Any]]) -> list[TrialSc
     return [
         score
         for source in catalog(project).names
-        for score in sorted(_of_source(project, source), key=lambda score: (-score.accuracy, score.model))
+        for score in sorted(_of_source(project, source), key=lambda s: (-(s.accuracy or 0), s.model))
     ]
 
 
@@ -56,8 +60,10 @@ def trial_tables(project: Project, stages: Sequence[Stage[Any]]) -> Iterator[Pri
     for source, group in groupby(scores, key=lambda score: score.source):
         if source in asked or not asked:
             rows = list(group)
-            title = f"Accuracy (%) on {counted(max(row.n for row in rows), 'question')} of {source}"
-            table = PrintedTable.of(title, [_cells(row) for row in rows], [_NOTE])
+            n_asked = max(row.n + row.n_unscored for row in rows)
+            title = f"Accuracy (%) on {counted(n_asked, 'question')} of {source}"
+            notes = [_NOTE, _UNSCORED_NOTE] if any(row.n_unscored for row in rows) else [_NOTE]
+            table = PrintedTable.of(title, [_cells(row) for row in rows], notes)
             yield table.without(table.empty_columns)
 
 
@@ -68,8 +74,8 @@ def _of_source(project: Project, source: str) -> Iterator[TrialScore]:
         if not (is_baseline or model in (project.options.models or [model])):
             continue
         stored = project.read_columns(SCORES, Partition(source, model=model), *_COLUMNS)
-        rows = [row for row in stored if tuple(row[name] for name in QUESTION_KEY) in chosen]
-        if rows := [row for row in rows if row["correct"] is not None]:
+        if asked := [row for row in stored if tuple(row[name] for name in QUESTION_KEY) in chosen]:
+            rows = [row for row in asked if row["correct"] is not None]
             n_correct = sum(row["correct"] for row in rows)
             yield TrialScore(
                 source,
@@ -77,10 +83,11 @@ def _of_source(project: Project, source: str) -> Iterator[TrialScore]:
                 is_baseline,
                 n=len(rows),
                 n_correct=n_correct,
-                accuracy=n_correct / len(rows),
+                accuracy=n_correct / len(rows) if rows else None,
                 pair_accuracy=_pair_accuracy(rows),
                 n_unanswered=sum(row["status"] != "ok" for row in rows),
                 n_truncated=sum(row["ending"] == "truncated" for row in rows),
+                n_unscored=len(asked) - len(rows),
             )
 
 
@@ -101,4 +108,5 @@ def _cells(score: TrialScore) -> dict[str, str]:
         "Accuracy": percent(score.accuracy),
         "Pairs": percent(score.pair_accuracy),
         "Unanswered": str(score.n_unanswered),
+        "Unscored": text(score.n_unscored or None),
     }
