@@ -49,6 +49,7 @@ class Curve:
 
 def curves(tags: Tags) -> Iterator[Curve]:
     """A curve for each tag that these models have two values of."""
+    tags = _spelt_alike(tags)
     for tag in dict.fromkeys(name for own in tags.values() for name in own):
         values = {model: str(own[tag]) for model, own in tags.items() if tag in own}
         numbers = {value: number for value in values.values() if (number := _as_number(value)) is not None}
@@ -195,6 +196,17 @@ def _as_number(value: str) -> float | None:
         return number if math.isfinite(number := float(value)) else None
     except ValueError:
         return None
+
+
+def _spelt_alike(tags: Tags) -> Tags:
+    """The tags with one spelling for each number: `1e-4` is text in YAML, and 0.0001 when Python gives it."""
+    first: dict[object, TagValue] = {}
+
+    def spelling(tag: str, value: TagValue) -> TagValue:
+        number = _as_number(value) if isinstance(value, str) and "e" in value.lower() else None
+        return first.setdefault((tag, value if number is None else number), value)
+
+    return {model: {tag: spelling(tag, value) for tag, value in own.items()} for model, own in tags.items()}
 
 
 def _splits(tags: Tags, values: Mapping[str, str], other: str) -> bool:

@@ -115,6 +115,7 @@ def test_a_curve_has_a_line_for_each_other_setting():
         for run, lr in (("a", "1e-4"), ("b", "0.000001"))
         for step in (20, 10)
     }
+    tags["a10"]["lr"] = 0.0001
     found = {curve.tag: curve for curve in curves(tags | {"x": {"size": "7B"}, "y": {"size": "256M"}})}
     assert found["step"].lines == {
         "lr 1e-4": [(10, "a10"), (20, "a20")],
