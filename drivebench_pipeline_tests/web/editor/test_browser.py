@@ -125,8 +125,8 @@ def test_nodes_and_edges_are_added_changed_and_deleted_under_live_validation(pag
     button(page, "Dormant").click()
     page.get_by_label("Effect").select_option("constrains lateral")
     for edge in graph.ego_edges[1:]:
-        page.locator(".item", has_text=f"{edge.source} → ego").click()
-        button(page, "Distractor").click()
+        page.locator(".item", has_text=f"{edge.source} → ego").last.click()
+        button(page, "Delete" if edge.source == cause else "Distractor").click()
     button(page, "Accept").click()
     saved(page, "Verified")
     used = in_use(root, graph)
