@@ -131,4 +131,5 @@ def test_an_installed_copy_is_whole_and_runs_demo_report_and_ui(
         ui.process.send_signal(signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             ui.process.wait(60)
-    assert shown == {table.name for table in ALL_TABLES}
+    inputs = {"logs", "closed_loop_logs", "prompts", "review_files"}
+    assert shown == {table.name for table in ALL_TABLES} | inputs
