@@ -47,7 +47,7 @@ from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline.simulation.stop_lines import SignalAhead
 
 _LEAST_VISIBILITY = 0.6
-_TURN_RAD = np.radians(20)
+_TURN_RAD, _ONCOMING, _TRUSTED_GUESS_M = np.radians(20), -0.7, 10.0
 
 _SIDE_BY_SIDE_M = 1.5
 _MOST_COVERED = 0.4
@@ -167,18 +167,20 @@ def subjects_of(simulator: Simulator, graph: Graph, cameras: Collection[str]) ->
         )
         for label, found in marks.items()
         if found and label in statuses and label not in graph.uncertain
-        if not (label in agents and _is_past_an_unannounced_turn(simulator.bodies[label]))
+        if not (label in agents and _is_past_the_known_route(simulator.bodies[label]))
     ]
     return sorted(subjects, key=lambda subject: subject.identity)
 
 
-def _is_past_an_unannounced_turn(body: Body) -> bool:
-    """Whether the route turns before it, but after the 4 s that the navigation command speaks of. Nobody can
-    then know at T=0 whether it is in the way.
+def _is_past_the_known_route(body: Body) -> bool:
+    """Whether nobody can know at T=0 if it is in the way. It is beyond a turn that comes after the 4 s of the
+    navigation command, or oncoming where the log has ended and the path is only guessed to run straight on.
     """
-    end_m = body.ego.along_m[-1]
-    at_end, there = body.ego.path.heading([end_m, max(end_m, body.along_m[NOW])])
-    return bool(abs(wrap_angle(there - at_end)) > _TURN_RAD)
+    path, end_m, at_m = body.ego.path, body.ego.along_m[-1], body.along_m[NOW]
+    at_end, there = path.heading([end_m, max(end_m, at_m)])
+    is_oncoming = body.is_vehicle and np.cos(body.turn_rad[NOW]) < _ONCOMING
+    is_guessed = at_m > path.driven_m + _TRUSTED_GUESS_M
+    return bool(abs(wrap_angle(there - at_end)) > _TURN_RAD or (is_oncoming and is_guessed))
 
 
 def added_nodes(sample: Sample, graph: Graph) -> list[Node]:

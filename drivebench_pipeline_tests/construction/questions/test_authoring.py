@@ -9,8 +9,10 @@ from drivebench_pipeline.construction.interventions import has_trajectory
 from drivebench_pipeline.construction.questions.authoring import MOST_TRAJECTORIES, author_questions
 from drivebench_pipeline.construction.questions.controls import MOST_PER_SAMPLE, MOST_PER_SUBJECT
 from drivebench_pipeline.construction.questions.question_types import QUESTION_TYPES
+from drivebench_pipeline.construction.questions.subjects import subjects_of
 from drivebench_pipeline.domain.graphs import subgraphs_of
 from drivebench_pipeline.domain.records import Point
+from drivebench_pipeline.simulation.simulator import Simulator
 from drivebench_pipeline_tests.support.built import built, built_questions
 
 
@@ -154,6 +156,26 @@ def test_nothing_beyond_a_turn_that_comes_after_the_four_seconds_is_asked_about(
             asked = author_questions(turning, author_graph(turning)).questions
             assert not beyond & {mark.element for q in asked for mark in q.marks}
             checked += 1
+    assert checked
+
+
+def test_no_oncoming_vehicle_is_asked_about_where_the_path_is_only_guessed():
+    def turned_round(thing):
+        return thing.model_copy(update={"yaw_rad": math.pi})
+
+    def subjects(item, agents):
+        record = item.sample.record.model_copy(update={"route": []})
+        sample = item.sample.model_copy(update={"record": record, "agents": agents})
+        return {subject.label for subject in subjects_of(Simulator(sample), item.graph, ["cam_front"])}
+
+    checked = 0
+    for item in built():
+        end = item.sample.record.future[-1]
+        for car in (a for a in item.sample.agents if a.agent_class == "car" and a.x_m > end.x_m + 12):
+            if abs(end.y_m) < 0.5 and checked < 3 and car.label in subjects(item, [car]):
+                states = {name: list(map(turned_round, getattr(car, name))) for name in ("history", "future")}
+                assert car.label not in subjects(item, [turned_round(car).model_copy(update=states)])
+                checked += 1
     assert checked
 
 
