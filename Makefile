@@ -39,12 +39,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# docs/performance.md has the method and what BENCH takes.
+# docs/operating/performance.md has the method and what BENCH takes.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.targets $(BENCH)
 
 dictionary: $(INSTALLED)
-	$(BIN)/python -m drivebench_pipeline.pipeline.tables > docs/data-dictionary.md
+	$(BIN)/python -m drivebench_pipeline.pipeline.tables > docs/reference/data-dictionary.md
 
 # Run it after changing a table, a stage or a job, and read the difference.
 snapshots: dictionary

@@ -1,4 +1,4 @@
-"""The figures of docs/simulate.md: styles in each simulator, and how well the fit finds invented drivers.
+"""The figures of docs/closed-loop/simulate.md: styles in each simulator, and the fit to invented drivers.
 
 python -m benchmarks.rollouts [PROJECT SOURCE...]    With a project, only its logs are replayed.
 """

@@ -1,4 +1,4 @@
-"""CPU time and bytes per sample and per answer, for the estimate in docs/deployment.md.
+"""CPU time and bytes per sample and per answer, for the estimate in docs/operating/deployment.md.
 
 It uses the real scenes, since replicas would compress far better than logs do.
 """

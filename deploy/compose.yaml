@@ -1,4 +1,4 @@
-# Settings and keys come from the file .env beside this one: see docs/deployment.md.
+# Settings and keys come from the file .env beside this one: see docs/operating/deployment.md.
 name: drivebench
 
 x-drivebench: &drivebench

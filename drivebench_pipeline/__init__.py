@@ -1,7 +1,7 @@
 """Causal driving benchmarks, built from raw logs and evaluated incrementally.
 
-These names are the Python API, which `docs/python.md` describes. Each is imported when it is first used, so
-that commands start quickly and `drivebench_pipeline.faults` needs only the standard library.
+These names are the Python API, which `docs/evaluating/python.md` describes. Each is imported when it is
+first used, so that commands start quickly and `drivebench_pipeline.faults` needs only the standard library.
 """
 
 from importlib import import_module

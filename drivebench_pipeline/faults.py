@@ -1,4 +1,4 @@
-"""Seeded faults around any policy. docs/audits.md shows how to use them in a CARLA agent.
+"""Seeded faults around any policy. docs/closed-loop/audits.md shows how to use them in a CARLA agent.
 
 This file stands alone: it needs only the standard library, and keeps to the syntax of Python 3.7, which
 CARLA's agents often run on. Actors are dicts in the ego's frame, as `simulate` shows them to a policy.

@@ -15,7 +15,8 @@ from drivebench_pipeline_tests.support.projects import write_project
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    page: page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    page: page.read_text(encoding="utf-8")
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
 }
 MANUAL = "\n".join(PAGES.values())
 COMMANDS = typer.main.get_command(app).commands
@@ -52,7 +53,7 @@ def test_each_command_shown_exists_with_its_options(line):
 
 
 def test_each_command_is_listed_and_each_option_mentioned():
-    listed = re.findall(r"^\| `([a-z]+)", PAGES[ROOT / "docs" / "commands.md"], re.MULTILINE)
+    listed = re.findall(r"^\| `([a-z]+)", PAGES[ROOT / "docs" / "reference" / "commands.md"], re.MULTILINE)
     assert COMMANDS.keys() - set(listed) == set()
     flags = set().union(*map(options_of, COMMANDS.values())) - options_of(COMMANDS["audit"])
     assert flags - set(re.findall(r"--[a-z-]+", MANUAL)) == set()

@@ -11,9 +11,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_data_dictionary_is_current():
-    assert (ROOT / "docs" / "data-dictionary.md").read_text(encoding="utf-8") == dictionary(ALL_TABLES), (
-        "run `make dictionary`"
-    )
+    assert (ROOT / "docs" / "reference" / "data-dictionary.md").read_text(encoding="utf-8") == dictionary(
+        ALL_TABLES
+    ), "run `make dictionary`"
 
 
 def test_the_checkout_and_projects_configure_dagster_alike():

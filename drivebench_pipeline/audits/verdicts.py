@@ -1,4 +1,4 @@
-"""Decide which cases catch which faults, for routes and for questions. See docs/audits.md."""
+"""Decide which cases catch which faults, for routes and for questions. See docs/closed-loop/audits.md."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -129,7 +129,9 @@ def adapt(
         if obsolete_manifests(project, stages):
             say("The folders of adaptations that were removed from the project stay.")
         elif not project.config.adaptations:
-            raise InputError(project.config_path, "has no `adaptations`", "Add one; see docs/adaptation.md.")
+            raise InputError(
+                project.config_path, "has no `adaptations`", "Add one; see docs/evaluating/adaptation.md."
+            )
         status = run_and_report(project, stages, show)
     raise typer.Exit(status)
 

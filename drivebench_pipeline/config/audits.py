@@ -1,4 +1,4 @@
-"""The sections `audits:` and `question_audit:`, and the catalogue of faults. See docs/audits.md."""
+"""The sections `audits:` and `question_audit:`, and the fault catalogue. See docs/closed-loop/audits.md."""
 
 import math
 from typing import Annotated, Literal, Self

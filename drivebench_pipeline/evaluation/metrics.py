@@ -1,7 +1,7 @@
 """The metrics: functions from one model's scored questions to a figure.
 
 A function that is declared here with `@metric` is worked out for every model, with an interval, and is shown
-wherever the leaderboard is. `docs/scoring.md` says what it is given and what it may return.
+wherever the leaderboard is. `docs/evaluating/scoring.md` says what it is given and what it may return.
 """
 
 import inspect

@@ -35,7 +35,7 @@ _NAME = re.compile(r"(?!null$)[a-z0-9][a-z0-9_.-]{0,55}", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class SimulationOptions:
-    """The command's arguments; docs/simulate.md explains them."""
+    """The command's arguments; docs/closed-loop/simulate.md explains them."""
 
     policy: str = BUILT_IN
     name: str | None = None

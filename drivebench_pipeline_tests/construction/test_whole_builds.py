@@ -22,7 +22,7 @@ from drivebench_pipeline_tests.support.reviews import accept_all
 
 pytestmark = pytest.mark.slow
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "building"
 ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/our-vlm"
 
 

@@ -1,4 +1,4 @@
-"""Each limit in docs/input.md is refused with the file's name and a remedy, before the work is done."""
+"""Each limit in docs/reference/input.md is refused early, with the file's name and a remedy."""
 
 import io
 import json

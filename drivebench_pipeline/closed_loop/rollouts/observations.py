@@ -107,7 +107,7 @@ class RouteTracker:
 
 
 def observe(course: Course, route: Floats, tick: Tick, frames: Sequence[CameraFrame]) -> PolicyObservation:
-    """Make what a policy is shown: the present, in the ego's frame. docs/simulate.md lists the keys.
+    """Make what a policy is shown: the present, in the ego's frame. See docs/closed-loop/simulate.md.
 
     `route` holds all the waypoints, in the world.
     """
