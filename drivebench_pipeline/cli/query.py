@@ -234,7 +234,7 @@ def _graph(found: Lineage) -> Iterator[str]:
     yield graph["ego_state"]["behavior_explanation"]
     for edge in graph["ego_edges"]:
         yield f"{edge['source']} → ego: {edge['effect_type']}, {edge['causal_status']}"
-        yield f"  {edge['justification']}"
+        yield f"  {edge['mechanism']} {edge['justification']}"
     yield f"Distractors: {', '.join(distractor['id'] for distractor in graph['distractors']) or 'none'}"
 
 

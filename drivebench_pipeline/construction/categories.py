@@ -26,10 +26,10 @@ TITLES = {
     "DQ": "dormant or active",
     "EL": "why it is dormant",
     "AB": "what would activate it",
-    "CI": "blaming a bystander",
-    "NI": "removing a bystander",
-    "WC": "a bystander intrudes",
-    "TWC": "a bystander intruded",
+    "CI": "cause or bystander",
+    "NI": "removing a road user",
+    "WC": "a road user intrudes",
+    "TWC": "a road user intruded",
     "DR": "nothing matters",
 }
 """What each code stands for, in our own words."""

@@ -54,6 +54,7 @@ def test_each_model_s_answer_stands_beside_the_form_that_it_was_asked_in(tmp_pat
             assert not is_same(one, other)
             assert all(any(is_same(own, picture) for picture in pictures) for own in (one, other))
             expect(page.locator(".in-words")).to_have_count(0)
+        expect(page.get_by_text(f"subject: {twins[1].causal_status.replace('_', ' ')}")).to_be_visible()
         asked = QuestionRef(
             source="toy", **first.model_dump(include={"scene_id", "sample_id", "question_id"})
         )

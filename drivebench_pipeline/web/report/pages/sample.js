@@ -51,12 +51,14 @@
     const isObservation = question.rung === 0 || question.rung === 1;
     const failed = truth?.checks.filter((check) => check.passed === false) ?? [];
     const category = question.category && fullName(summary, "category", question.category);
+    // Twins share their type, so one about a cause may be of the type "distractor".
+    const kind = question.marks.length && question.causal_status ? `subject: ${words(question.causal_status)}` : question.qa_type;
     return [
       h(
         "p",
         { class: "row" },
         question.rung !== null && badge(`rung ${valueName("rung", question.rung)}`, "accent"),
-        [question.qa_type, category, question.subtype, question.difficulty, question.obstacle_type, question.position]
+        [kind, category, question.subtype, question.difficulty, question.obstacle_type, question.position]
           .filter(Boolean)
           .map((text) => badge(text)),
       ),
