@@ -9,7 +9,7 @@ import orjson
 
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
-from drivebench_pipeline.domain.fingerprints import fingerprint
+from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, Json, SampleKey, Table
 from drivebench_pipeline.evaluation.privacy import published_responses, scrubber
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
@@ -71,11 +71,9 @@ def lake_state(project: Project, within: Partition, tables: Iterable[Table[Any]]
 
 @cache
 def code_state() -> str:
-    """A hash of the code that makes the report's data, so that another release makes it again."""
-    here = Path(__file__).parent
-    paths = [*here.glob("*.py"), here.parent / "scenes.py", *here.parents[1].glob("pictures/*.py")]
-    paths.append(here.parents[1] / "evaluation" / "privacy.py")
-    return fingerprint([path.read_bytes().hex() for path in sorted(paths)])
+    """A hash of the package's code, so that another release makes the report's data again."""
+    paths = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return fingerprint([content_digest(path.read_bytes()) for path in paths])
 
 
 def packed(rows: Iterable[Json], names: Sequence[str] = ()) -> Json:
