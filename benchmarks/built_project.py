@@ -33,17 +33,17 @@ class Built:
         return max(self.building.peak_mb, self.evaluating.peak_mb)
 
 
-def built_project(bench: Bench, n_scenes: int) -> Built:
-    """Made once and shared, so copy it before you change it."""
+def built_project(bench: Bench, n_scenes: int, code: Path = CHECKOUT) -> Built:
+    """Made once and shared, so copy it before you change it. `code` holds the package that builds it."""
 
     def make(folder: Path) -> None:
         configure(folder, nuscenes_replica(bench, n_scenes))
-        building = drivebench(folder, "run", "--until", LAST_BUILT)
-        cost_of([sys.executable, "-m", __name__, folder])
-        costs = [asdict(building), asdict(drivebench(folder, "run"))]
+        building = drivebench(folder, "run", "--until", LAST_BUILT, code=code)
+        cost_of([sys.executable, "-m", __name__, folder, code])
+        costs = [asdict(building), asdict(drivebench(folder, "run", code=code))]
         (folder / "costs.json").write_text(json.dumps(costs))
 
-    folder = bench.kept(f"built-{n_scenes}", make)
+    folder = bench.kept(f"built-{n_scenes}" if code == CHECKOUT else f"built-{n_scenes}-{code.name}", make)
     return Built(folder, *(Cost(**cost) for cost in json.loads((folder / "costs.json").read_text())))
 
 
@@ -57,18 +57,20 @@ def configure(folder: Path, scenes: Path) -> None:
     (folder / "drivebench.yaml").write_text(yaml.safe_dump({"sources": sources}))
 
 
-def query(folder: Path, sql: str) -> list[dict[str, Any]]:
-    return json.loads(drivebench(folder, "sql", "--json", sql).output)
+def query(folder: Path, sql: str, code: Path = CHECKOUT) -> list[dict[str, Any]]:
+    return json.loads(drivebench(folder, "sql", "--json", sql, code=code).output)
 
 
-def _add_models(folder: Path) -> None:
+def _add_models(folder: Path, code: Path) -> None:
     """Stored outputs that answer every question and draw every path."""
     key = "scene_id, sample_id, question_id"
-    questions = query(folder, f"SELECT {key}, answer_format, correct_answer, reasoning FROM qa ORDER BY ALL")
-    observed = query(
-        folder, "SELECT scene_id, sample_id, 'traj_BTE' AS question_id FROM records ORDER BY ALL"
+    questions = query(
+        folder, f"SELECT {key}, answer_format, correct_answer, reasoning FROM qa ORDER BY ALL", code
     )
-    imagined = query(folder, f"SELECT {key}, 'cte' AS task FROM cf_trajectories ORDER BY ALL")
+    observed = query(
+        folder, "SELECT scene_id, sample_id, 'traj_BTE' AS question_id FROM records ORDER BY ALL", code
+    )
+    imagined = query(folder, f"SELECT {key}, 'cte' AS task FROM cf_trajectories ORDER BY ALL", code)
     config = yaml.safe_load((folder / "drivebench.yaml").read_text()) | {"models": {}}
     (folder / "outputs").mkdir()
     for number in range(USUAL_MODELS):
@@ -84,4 +86,4 @@ def _add_models(folder: Path) -> None:
 
 
 if __name__ == "__main__":  # In a process of its own, since a child's peak memory counts its parent's.
-    _add_models(Path(sys.argv[1]))
+    _add_models(*map(Path, sys.argv[1:]))

@@ -7,15 +7,19 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+RELEASE = "97fa385"
+"""The commit of the latest release, which some benchmarks have as their peer."""
+_LOOK_EVERY_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Cost:
     wall_s: float
     cpu_s: float
     peak_mb: float
-    """The largest resident size of the process or of any one of its children."""
+    """The most memory that the process and its descendants held together."""
     output: str
 
 
@@ -79,19 +83,60 @@ def cost_of(
         child = subprocess.Popen(
             list(map(str, command)), cwd=cwd, env=variables, stdout=output, stderr=output
         )
-        _, ending, usage = os.wait4(child.pid, 0)
-        wall_s = time.perf_counter() - started
+        with _memory_watched(child.pid) as sizes_mb:
+            _, ending, usage = os.wait4(child.pid, 0)
+            wall_s = time.perf_counter() - started
         child.returncode = os.waitstatus_to_exitcode(ending)
         output.seek(0)
         text = output.read()
     if child.returncode != status:
         raise RuntimeError(f"{command} exited with {child.returncode}:\n{text[-4000:]}")
-    per_mb = 2**20 if sys.platform == "darwin" else 2**10
-    return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mb, text)
+    return Cost(wall_s, usage.ru_utime + usage.ru_stime, max([usage.ru_maxrss / 2**10, *sizes_mb]), text)
 
 
-def drivebench(project: Path, *arguments: object, status: int = 0) -> Cost:
-    return cost_of([sys.executable, "-m", "drivebench_pipeline", *arguments], cwd=project, status=status)
+@contextmanager
+def _memory_watched(pid: int) -> Iterator[list[float]]:
+    """Yield a list that fills with the size of a process and its descendants, ten times a second."""
+    sizes_mb, ended = [], threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(_LOOK_EVERY_S):
+            sizes_mb.append(_resident_mb(pid))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield sizes_mb
+    finally:
+        ended.set()
+
+
+def _resident_mb(pid: int) -> float:
+    """The resident sizes of a process and its descendants, summed. A shared library counts for each."""
+    total_mb = 0.0
+    with suppress(OSError):
+        total_mb += (
+            int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        )
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            total_mb += sum(_resident_mb(int(child)) for child in (task / "children").read_text().split())
+    return total_mb
+
+
+def drivebench(project: Path, *arguments: object, status: int = 0, code: Path = CHECKOUT) -> Cost:
+    """Run a command in a project, with the package that lies in the folder `code`."""
+    command = [sys.executable, "-m", "drivebench_pipeline", *arguments]
+    return cost_of(command, project, {"PYTHONPATH": str(code)}, status)
+
+
+def released_code(bench: Bench) -> Path:
+    """A folder that holds the latest release's package, taken from the checkout's history."""
+
+    def make(folder: Path) -> None:
+        cost_of(["git", "archive", "--output", folder / "code.tar", RELEASE, "drivebench_pipeline"])
+        shutil.unpack_archive(folder / "code.tar", folder)
+        cost_of([sys.executable, "-m", "compileall", "-q", folder])
+
+    return bench.kept(f"code-{RELEASE}", make)
 
 
 Benchmark = Callable[[Bench], Iterable[Ratio]]

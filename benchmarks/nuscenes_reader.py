@@ -1,18 +1,13 @@
 """`drivebench run --until records` on a new project, beside the devkit, and at a tenth of the size."""
 
-import contextlib
-import os
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measuring import Bench, Cost, Ratio, cost_of, drivebench, main
 from benchmarks.replicas import VERSION, nuscenes_replica
 
 _PEER = (sys.executable, "-m", "benchmarks.nuscenes_peer")
-_LOOK_EVERY_S = 0.1
 
 
 def reading(bench: Bench) -> Iterator[Ratio]:
@@ -54,34 +49,7 @@ def _into_records(project: Path, replica: Path, given: str) -> Cost:
         with table.open("rb") as file:
             while file.read(2**20):
                 pass
-    return _with_all_memory(lambda: drivebench(project, "run", "--until", "records"))
-
-
-def _with_all_memory(run: Callable[[], Cost]) -> Cost:
-    """The peak is that of a process and its workers together, where the system shows it."""
-    peaks_mb, ended = [], threading.Event()
-
-    def watch() -> None:
-        while not ended.wait(_LOOK_EVERY_S):
-            peaks_mb.append(_below_mb(os.getpid()))
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        cost = run()
-    finally:
-        ended.set()
-    return replace(cost, peak_mb=max([cost.peak_mb, *peaks_mb]))
-
-
-def _below_mb(parent: int) -> float:
-    """The resident sizes of its descendants, summed. Libraries that they share count once for each."""
-    total_mb = 0.0
-    with contextlib.suppress(OSError):
-        for task in Path(f"/proc/{parent}/task").iterdir():
-            for child in map(int, (task / "children").read_text().split()):
-                pages = int(Path(f"/proc/{child}/statm").read_text().split()[1])
-                total_mb += pages * os.sysconf("SC_PAGE_SIZE") / 2**20 + _below_mb(child)
-    return total_mb
+    return drivebench(project, "run", "--until", "records")
 
 
 if __name__ == "__main__":

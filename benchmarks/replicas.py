@@ -1,9 +1,13 @@
-"""A nuScenes download of any size: the real scenes again and again under new tokens, sweeps included."""
+"""A nuScenes download of any size: the real scenes again and again under new tokens, sweeps included.
+
+The road users stand elsewhere in each replica, so that its graphs and questions are its own.
+"""
 
 import json
+import random
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +16,11 @@ from benchmarks.measuring import Bench
 VERSION = "v1.0-trainval"
 SHIFT_M = 0.001
 """Each replica lies this much further east, so that nothing kept for one place in the map serves another."""
+AHEAD_M, ASIDE_M = 3.0, 0.5
+"""The most that a road user is moved along its first heading, and across it."""
 _UNCHANGED = ("attribute", "category", "sensor", "visibility")
 _IN_THE_WORLD = ("ego_pose", "sample_annotation")
-_NUMBER, _EAST = "@number@", "@east@"
+_NUMBER, _PLACE = "@number@", "@place@"
 
 Rows = list[dict[str, Any]]
 
@@ -69,10 +75,23 @@ def _rows_of(scene: dict[str, Any], tables: dict[str, Rows]) -> dict[str, Rows]:
 
 def _text_by_number(table: str, rows: Rows, own: set[str]) -> Callable[[int], str]:
     """A replica's rows as JSON, laid out as the real tables are."""
-    easts_m = [row["translation"][0] for row in rows] if table in _IN_THE_WORLD else []
-    if easts_m:
-        rows = [row | {"translation": [_EAST, *row["translation"][1:]]} for row in rows]
-    text = json.dumps(rows, indent=2)[1:-2].replace("%", "%%").replace(f'"{_EAST}"', "%r")
+    placed = rows if table in _IN_THE_WORLD else []
+    if placed:
+        rows = [row | {"translation": [_PLACE, _PLACE, row["translation"][2]]} for row in rows]
+    text = json.dumps(rows, indent=2)[1:-2].replace("%", "%%").replace(f'"{_PLACE}"', "%r")
     text = re.sub("[0-9a-f]{32}", lambda m: m[0][:-4] + _NUMBER if m[0] in own else m[0], text)
     pieces = text.split(_NUMBER)
-    return lambda number: f"{number:04d}".join(pieces) % tuple(x + number * SHIFT_M for x in easts_m)
+    return lambda number: f"{number:04d}".join(pieces) % tuple(_places(placed, number))
+
+
+def _places(rows: Rows, number: int) -> Iterator[float]:
+    """Each row's x and y in one replica, where every road user's whole track is moved by its own offset."""
+    chance, offsets_m = random.Random(number), {None: 0j}
+    for row in rows:
+        if (track := row.get("instance_token")) not in offsets_m:
+            w, _, _, z = row["rotation"]
+            ahead_m, aside_m = chance.uniform(-AHEAD_M, AHEAD_M), chance.uniform(-ASIDE_M, ASIDE_M)
+            offsets_m[track] = complex(ahead_m, aside_m) * complex(w, z) ** 2
+        x_m, y_m, _ = row["translation"]
+        yield x_m + offsets_m[track].real + number * SHIFT_M
+        yield y_m + offsets_m[track].imag
