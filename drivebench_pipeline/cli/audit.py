@@ -28,9 +28,14 @@ app = typer.Typer(cls=_RoutesByDefault)
 
 @app.callback(invoke_without_command=True)
 def audit(context: typer.Context) -> None:
-    """Degrade a driver or a model, and see which routes or questions notice.
+    """Test whether your routes or questions would notice a worse driver or model.
 
-    Alone, it runs every audit of the project. With other arguments, such as --replay, it is `audit routes`.
+    Without arguments, it runs every audit in drivebench.yaml, or audits the
+    built-in driver if there is none. With an audit's name or an option, such as
+    --replay, it is short for `drivebench audit routes`.
+
+    Example:
+      drivebench audit questions --plan
     """
     if context.invoked_subcommand is None:
         _every_audit()
@@ -40,7 +45,11 @@ def audit(context: typer.Context) -> None:
 def questions(
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Audit this model, beside the free baseline. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="Audit this model, as well as the free baseline `rule_based`. Repeat it for several. By "
+            "default, every model of the audit.",
+        ),
     ] = None,
     source: options.Sources = None,
     scene: options.Scenes = None,
@@ -49,9 +58,21 @@ def questions(
     yes: options.Yes = False,
     no_wait: options.NoWait = False,
     retry_failed: options.RetryFailed = False,
-    plan: Annotated[bool, typer.Option("--plan", help="Price the audit; send and change nothing.")] = False,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Only show what the audit would cost. Nothing is sent or changed.")
+    ] = False,
 ) -> None:
-    """Degrade what models see, and find the questions that notice. Up to seven more requests a question."""
+    """Find the questions that a model cannot answer without seeing the scene.
+
+    It asks each question again with a fault in the input, such as no pictures or
+    the cause hidden, and compares the answers. That takes up to seven more
+    requests per question. The audit is saved in drivebench.yaml as
+    `question_audit`, so `drivebench run` keeps it up to date.
+
+    Examples:
+      drivebench audit questions --plan
+      drivebench audit questions --model mine
+    """
     from drivebench_pipeline.audits.questions.scope import (
         check_question_audit,
         first_audit,
@@ -88,7 +109,9 @@ def questions(
 
 
 def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Saved under `audits:`")
+    return typer.Option(
+        metavar=metavar, help=text, rich_help_panel="Options that are saved under `audits` in drivebench.yaml"
+    )
 
 
 @app.command()
@@ -96,25 +119,77 @@ def routes(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME]...", help="By default, all. With --replay, also a recording's folder."
+            metavar="[NAME]...",
+            help="Entries of `audits` in drivebench.yaml. By default, all. With --replay, you may also give "
+            "the folder of a recorded audit.",
         ),
     ] = None,
     *,
-    replay: Annotated[bool, typer.Option("--replay", help="Use only recordings, and drive nothing.")] = False,
+    replay: Annotated[
+        bool,
+        typer.Option("--replay", help="Analyse the runs that are already recorded, and drive no new ones."),
+    ] = False,
     retry_failed: options.RetryFailed = False,
-    policy: Annotated[str | None, _option("POLICY", "builtin, file.py:name or package.module:name.")] = None,
-    simulator: Annotated[options.Simulator | None, _option("NAME", "replay (ours) or highway.")] = None,
-    source: Annotated[str | None, _option("NAME", "Replay these logs instead of synthetic drives.")] = None,
-    routes: Annotated[int | None, _option("N", "How many routes.")] = None,
-    scenario: Annotated[list[str] | None, _option("NAME", "Only this scenario. Repeatable.")] = None,
-    faults: Annotated[Path | None, _option("FILE", "A YAML catalogue of your own faults.")] = None,
-    baselines: Annotated[int | None, _option("N", "Clean runs of each route: 3.")] = None,
-    trials: Annotated[int | None, _option("N", "Runs of each route with each fault: 5.")] = None,
-    seed: Annotated[int | None, _option("N", "Chooses generated scenes, and seeds faults.")] = None,
-    policy_hz: Annotated[float | None, _option("HZ", "How often the policy is asked: 20.")] = None,
-    search: Annotated[bool | None, _option("", "Also find the strength at which each route notices.")] = None,
+    policy: Annotated[
+        str | None,
+        _option(
+            "POLICY",
+            "The policy that drives, as file.py:name or package.module:name. By default, the built-in "
+            "driver.",
+        ),
+    ] = None,
+    simulator: Annotated[
+        options.Simulator | None,
+        _option("NAME", "`replay` is the built-in simulator and the default. `highway` is highway-env."),
+    ] = None,
+    source: Annotated[
+        str | None,
+        _option("NAME", "Drive the routes of this source's logs. By default, the routes are synthetic."),
+    ] = None,
+    routes: Annotated[
+        int | None,
+        _option(
+            "N",
+            "The number of routes. By default, one for each log or synthetic scenario, or two for each "
+            "highway-env scenario.",
+        ),
+    ] = None,
+    scenario: Annotated[
+        list[str] | None, _option("NAME", "Drive only this scenario. Repeat it for several. By default, all.")
+    ] = None,
+    faults: Annotated[
+        Path | None,
+        _option("FILE", "A YAML file of your own faults. By default, ten built-in faults are used."),
+    ] = None,
+    baselines: Annotated[
+        int | None, _option("N", "How many times each route is driven without a fault. By default, 3.")
+    ] = None,
+    trials: Annotated[
+        int | None, _option("N", "How many times each route is driven with each fault. By default, 5.")
+    ] = None,
+    seed: Annotated[
+        int | None, _option("N", "The random seed for synthetic routes and for faults. By default, 0.")
+    ] = None,
+    policy_hz: Annotated[
+        float | None, _option("HZ", "How many times a second the policy is asked. By default, 20.")
+    ] = None,
+    search: Annotated[
+        bool | None,
+        _option(
+            "",
+            "Also find how strong each fault must be for each route to notice it. By default, this is off.",
+        ),
+    ] = None,
 ) -> None:
-    """Drive routes clean and with faults, as `audits:` says. Runs that are recorded are not driven again."""
+    """Find the routes on which a driving policy fails once it is given a fault.
+
+    It drives each route as it is, and then with faults such as short sight or
+    noisy controls. Every run is recorded, and is not driven again.
+
+    Examples:
+      drivebench audit routes --policy my.py:Policy --source nusc
+      drivebench audit routes --replay path/to/recording
+    """
     from drivebench_pipeline.config.schema import CONFIG_NAME, load_config, project_root
     from drivebench_pipeline.pipeline.audit import audit_named, configure
 

@@ -19,37 +19,64 @@ if TYPE_CHECKING:
 
 
 EXPORTS_FOLDER = "exports"
-_FORMATS = (
-    "release (CausalDriveBench's layout), huggingface (Parquet), records (with pictures), training (a "
-    "manifest for `adapt`), question_audit (the subset that discriminates), markdown, latex, csv, figures "
-    "(PDF and PNG), upstream (run folders), or results for the last five. Repeatable."
-)
 PICTURES_FOLDER = "pictures"
 
 
 def export(
-    format: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_FORMATS)] = None,
+    format: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="One of the formats above. Repeat it for several."),
+    ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help=f"Where to write; by default the project's {EXPORTS_FOLDER}/."),
+        typer.Option(
+            metavar="DIR", help=f"The folder to write to. By default, {EXPORTS_FOLDER}/ in the project."
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only this model, or those like 'ckpt-*'. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="Export only this model's results. It may be a pattern, such as 'ckpt-*'. Repeat it for "
+            "several. By default, all.",
+        ),
     ] = None,
     source: options.Sources = None,
     splits: Annotated[
         str | None,
         typer.Option(
-            metavar="SHARES", help="A release's splits; by default train=0.7,validation=0.1,test=0.2."
+            metavar="SHARES",
+            help="How to divide a benchmark into splits. By default, train=0.7,validation=0.1,test=0.2.",
         ),
     ] = None,
     allow_leaks: Annotated[
         bool,
-        typer.Option("--allow-leaks", help="Release what fails the leak checks, and say so on its card."),
+        typer.Option(
+            "--allow-leaks",
+            help="Export a benchmark even if its questions can be answered without looking. Its README then "
+            "says so.",
+        ),
     ] = False,
 ) -> None:
-    """Write the results as tables, figures and run folders, and what was built as a checked release."""
+    """Write your results, or the benchmark that you built, to files.
+
+    By default it writes the results, and any benchmark that you built as both
+    `release` and `huggingface`. --format chooses among these:
+
+      release          The benchmark, in CausalDriveBench's layout
+      huggingface      The benchmark, as Parquet files
+      records          Each sample's pictures and state
+      training         Training examples for `drivebench adapt`
+      question_audit   The questions that an audit found to depend on the scene
+      markdown, latex  Tables of results, for papers
+      csv              Every summary table
+      figures          Charts, as PDF and PNG
+      upstream         A CausalDriveBench run folder for each model
+      results          markdown, latex, csv, figures and upstream together
+
+    Example:
+      drivebench export --format latex --format figures
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline import export as exporting
     from drivebench_pipeline.project import Project
@@ -68,13 +95,25 @@ def export(
 
 def report(
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write; by default the project's report/.")
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder to write to. By default, report/ in the project."),
     ] = None,
     no_images: Annotated[
-        bool, typer.Option("--no-images", help="Leave the camera frames out, as their licence may demand.")
+        bool,
+        typer.Option(
+            "--no-images",
+            help="Leave out the camera frames, which their dataset's licence may not let you publish.",
+        ),
     ] = False,
 ) -> None:
-    """Write a static HTML report that opens from disk and can be published."""
+    """Write an HTML report of the scenes, questions, answers and leaderboards.
+
+    Open its index.html in a browser. It needs no server, and you can publish its
+    folder as a static site.
+
+    Example:
+      drivebench report --no-images --out public
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.project import Project
     from drivebench_pipeline.web.report.writing import write_report
@@ -92,11 +131,20 @@ def draw(
     scene: Annotated[str, typer.Argument(help="A scene's id, or SCENE/SAMPLE for one of its samples.")],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help=f"Where to write; by default the project's {PICTURES_FOLDER}/."),
+        typer.Option(
+            metavar="DIR", help=f"The folder to write to. By default, {PICTURES_FOLDER}/ in the project."
+        ),
     ] = None,
     source: options.Sources = None,
 ) -> None:
-    """Write annotated cameras, bird's-eye views, counterfactual overlays and graph drawings."""
+    """Write pictures of one scene to files.
+
+    For each sample it draws the annotated camera frames, the bird's-eye views,
+    the counterfactual trajectories and the causal graph.
+
+    Example:
+      drivebench draw scene-0523
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.scope import check_narrowing
     from drivebench_pipeline.project import Project, RunOptions

@@ -17,8 +17,11 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
 
 app = typer.Typer(
-    help="Build causal driving benchmarks from raw logs, and evaluate models on them.\n\n"
-    "Commands use the project in the current folder, or in DRIVEBENCH_PROJECT.",
+    help="Build causal driving benchmarks from driving logs, and evaluate models on them.\n\nTo see it "
+    "work, run `drivebench demo`. For your own data, run `add`, `plan`,\n`run` and `report`. "
+    "`drivebench COMMAND --help` explains each command.\n\nCommands work on the project in the current "
+    "folder, or in the folder that\nDRIVEBENCH_PROJECT names. A project is a folder with a "
+    "drivebench.yaml.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

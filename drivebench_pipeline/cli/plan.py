@@ -31,7 +31,15 @@ def plan(
     retry_failed: options.RetryFailed = False,
     reselect: options.Reselect = False,
 ) -> None:
-    """Show what is stale and why, with requests, tokens and cost. It spends nothing and stores no row."""
+    """Show what `run` would do, why, and what it would cost.
+
+    It lists the stages that have work to do, and estimates the requests, tokens
+    and cost. It needs no API key, spends nothing and changes no table.
+
+    Examples:
+      drivebench plan
+      drivebench plan --model mine --questions 10
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.consent import source_notices
     from drivebench_pipeline.pipeline.plan import make_plan
@@ -88,16 +96,30 @@ class _Step(StrEnum):
 
 
 def preview(
-    step: Annotated[_Step | None, typer.Argument(help="Only this step. Both by default.")] = None,
+    step: Annotated[
+        _Step | None, typer.Argument(help="Show only this step. By default, both are shown.")
+    ] = None,
     source: options.Sources = None,
     scene: options.Scenes = None,
     limit: options.Limit = None,
     spend: Annotated[
-        bool, typer.Option("--spend", help="Ask the alignment model. A later run reuses its replies.")
+        bool,
+        typer.Option(
+            "--spend",
+            help="Ask the alignment model, which may cost money. A later run reuses its replies. By "
+            "default, rules stand in for the model.",
+        ),
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show what clean-up and description alignment would change in the graphs. It stores no graph."""
+    """Show what clean-up and alignment would change in the causal graphs.
+
+    Clean-up corrects a graph by fixed rules. Alignment then rewords the
+    descriptions that no longer match the graph. This command stores no graph.
+
+    Example:
+      drivebench preview cleanup --limit 5
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.plan import make_preview
     from drivebench_pipeline.project import Project, RunOptions

@@ -18,9 +18,17 @@ _FINDINGS_SHOWN = 10
 
 
 def init(
-    folder: Annotated[Path | None, typer.Argument(help="By default, the current project.")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(help="The project's folder. By default, the current one.")
+    ] = None,
 ) -> None:
-    """Create a project, with the prompts copied out for editing. No file is overwritten."""
+    """Create a project, with copies of the prompts for you to edit.
+
+    It never overwrites a file. `add` also creates a project if there is none.
+
+    Example:
+      drivebench init study
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.add import init_project
 
@@ -35,24 +43,46 @@ def add(
     paths: Annotated[
         list[str],
         typer.Argument(
-            help="Logs, a benchmark (also hf://owner/name), a model's stored outputs, or a bundle."
+            help="Driving logs, a benchmark (a path or hf://owner/name), a model's stored outputs, or a "
+            "file that `drivebench bundle` wrote."
         ),
     ],
     name: Annotated[
-        str | None, typer.Option(help="Its name in the tables. By default, the folder's.")
+        str | None,
+        typer.Option(help="The name of the new source or model. By default, it is taken from the path."),
     ] = None,
     images: Annotated[
-        Path | None, typer.Option(help="For a release, the parent of raw_data; for OpenScene, sensor_blobs.")
+        Path | None,
+        typer.Option(
+            help="The folder of camera frames, if they are kept elsewhere. For CausalDriveBench, give the "
+            "parent of raw_data. For OpenScene, give sensor_blobs."
+        ),
     ] = None,
     column: Annotated[
-        str | None, typer.Option(help="For stored outputs, the column with the model's replies.")
+        str | None,
+        typer.Option(
+            help="For stored outputs: the column that holds the model's replies. By default, it is "
+            "recognised by its name."
+        ),
     ] = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN=VALUE", help="For stored outputs, the rows of one model or seed."),
+        typer.Option(
+            metavar="COLUMN=VALUE",
+            help="For stored outputs: read only the rows with this value, such as those of one model. "
+            "Repeat it for several columns.",
+        ),
     ] = None,
 ) -> None:
-    """Recognise what each path holds, check that it opens, and add it to the configuration."""
+    """Add driving logs, a benchmark or a model's stored outputs to the project.
+
+    It recognises what each path holds, checks that it can be read, and writes
+    an entry to drivebench.yaml. It creates the project if there is none.
+
+    Examples:
+      drivebench add /data/nuscenes
+      drivebench add replies.csv --column prediction --where model=mine
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.models.outputs.files import Choice
     from drivebench_pipeline.pipeline.add import add_paths
@@ -72,12 +102,20 @@ def add(
 
 def bundle(
     models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help="Names, or patterns such as 'ckpt-*'.")
+        list[str], typer.Argument(metavar="MODEL...", help="The models' names, or patterns such as 'ckpt-*'.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("results.bundle"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path("results.bundle"),
     source: options.Sources = None,
 ) -> None:
-    """Write these models' responses to one file, which `add` takes into another project."""
+    """Write models' responses to one file, to share with a colleague.
+
+    Someone whose project has the same questions can `drivebench add` the file,
+    and see your models on their leaderboard. The file holds no API keys,
+    prompts or correct answers. Partial results are left out.
+
+    Example:
+      drivebench bundle mine 'ckpt-*' --out mine.bundle
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.sharing import write_bundle
     from drivebench_pipeline.project import Project, RunOptions
@@ -91,7 +129,16 @@ def bundle(
 
 
 def doctor(as_json: options.AsJson = False) -> None:
-    """Check the project, its credentials' presence and its lake. It changes nothing and asks no model."""
+    """Check the project for faults, and say how to fix each one.
+
+    It checks the configuration, sources, reviews, installed packages, free
+    space, locks, tables and stored replies. It checks that API keys are set,
+    but never tries them. It changes nothing. The exit status is 1 if it finds
+    errors, and 2 if it cannot open the project.
+
+    Example:
+      drivebench doctor
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.doctor import examine
 
@@ -114,20 +161,44 @@ def batches(
     as_json: options.AsJson = False,
     cancel: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Cancel a batch. What it has finished is still collected."),
+        typer.Option(
+            metavar="ID",
+            help="Cancel this batch. The next run still collects the replies that were finished.",
+        ),
     ] = None,
     settle: Annotated[
-        str | None, typer.Option(metavar="ID", help="With --as: say what became of an unconfirmed batch.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="Confirm that this batch reached the provider, when a crash has left that unclear. Use it "
+            "with --as.",
+        ),
     ] = None,
     provider_id: Annotated[
-        str | None, typer.Option("--as", metavar="PROVIDER_ID", help="The provider's id for --settle.")
+        str | None,
+        typer.Option(
+            "--as",
+            metavar="PROVIDER_ID",
+            help="The id under which the provider lists the batch that you give to --settle.",
+        ),
     ] = None,
     forget: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Give a batch up. The next run submits its requests again."),
+        typer.Option(
+            metavar="ID",
+            help="Give up on this batch. The next run submits its requests again, and pays for them again.",
+        ),
     ] = None,
 ) -> None:
-    """List the batches that wait at providers, or cancel one."""
+    """List or cancel the batches of requests that are pending at providers.
+
+    A model with `batch: true` is asked through its provider's batch API.
+    `drivebench run` submits the batches and collects their replies.
+
+    Examples:
+      drivebench batches
+      drivebench batches --cancel ID
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.models.batches import pending as managing
     from drivebench_pipeline.project import Project

@@ -24,15 +24,26 @@ Lineage = dict[str, Any]
 
 
 def sql(
-    query: Annotated[
-        str, typer.Argument(help="DuckDB SQL. Start from `results`; `SHOW TABLES` lists the rest.")
-    ],
+    query: Annotated[str, typer.Argument(help="A query in DuckDB's SQL.")],
     as_json: options.AsJson = False,
     as_csv: Annotated[
-        bool, typer.Option("--csv", help="Print CSV that is safe to open as a spreadsheet.")
+        bool,
+        typer.Option(
+            "--csv",
+            help="Print every row as CSV. Text that a spreadsheet would run as a formula gets a ' in front.",
+        ),
     ] = False,
 ) -> None:
-    """Query the tables with DuckDB. It is safe during a run."""
+    """Query the project's tables with SQL.
+
+    Start from `results`, which has a row for each model and question.
+    `SHOW TABLES` lists the other tables. The first 200 rows are printed, or all
+    of them with --csv or --json. You can query while a run is in progress.
+
+    Examples:
+      drivebench sql "SELECT model, avg(correct::INT) FROM results GROUP BY ALL"
+      drivebench sql --csv "SELECT * FROM problems" > problems.csv
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline import sql as lake_sql
     from drivebench_pipeline.project import Project
@@ -52,16 +63,28 @@ def sql(
 
 def show(
     id: Annotated[
-        str, typer.Argument(help="MODEL/SOURCE/SCENE/SAMPLE/QUESTION, or some of those parts.")
+        str,
+        typer.Argument(
+            help="The request's id, MODEL/SOURCE/SCENE/SAMPLE/QUESTION. You may leave parts out, and the "
+            "first match is shown."
+        ),
     ] = "",
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help=f"The page to write; by default the project's {_PAGE}."),
+        typer.Option(metavar="FILE", help=f"The HTML page to write. By default, {_PAGE} in the project."),
     ] = None,
     source: options.Sources = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show the first request that matches, exactly as a run would send it. It sends and spends nothing."""
+    """Show one request exactly as `run` would send it, without sending it.
+
+    It prints the prompt, and writes a page that also shows the pictures. It
+    needs no API key and spends nothing. Add /cte to the id to see a request for
+    a counterfactual trajectory.
+
+    Example:
+      drivebench show mine
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.plan import rehearsal_of
     from drivebench_pipeline.pipeline.request_preview import preview_request
@@ -84,10 +107,24 @@ def show(
 
 
 def why(
-    id: Annotated[str, typer.Argument(help="MODEL/SOURCE/SCENE/SAMPLE/QUESTION, or enough of those parts.")],
+    id: Annotated[
+        str,
+        typer.Argument(
+            help="The score's id, MODEL/SOURCE/SCENE/SAMPLE/QUESTION. You may leave parts out. If several "
+            "scores match, they are listed."
+        ),
+    ],
     as_json: options.AsJson = False,
 ) -> None:
-    """Trace one score to its response, request, question, graph, review, record and raw files."""
+    """Explain one score, from the model's response back to the raw files.
+
+    It prints the score, the response and how it was read, the request, the
+    question, the causal graph with its reviews, and the files behind them. Add
+    /cte to the id for the question's counterfactual trajectory.
+
+    Example:
+      drivebench why rule_based/scene-0523/SAMPLED_1/traj_BTE
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.lineage import find_score, lineage
     from drivebench_pipeline.project import Project
@@ -117,16 +154,35 @@ def why(
 
 
 def diff(
-    before: Annotated[str | None, typer.Argument(help="A run's number, a model, or MODEL@RUN.")] = None,
-    after: Annotated[str | None, typer.Argument(help="Likewise; by default the latest.")] = None,
+    before: Annotated[
+        str | None, typer.Argument(help="What to compare from: a run's number, a model's name, or MODEL@RUN.")
+    ] = None,
+    after: Annotated[
+        str | None,
+        typer.Argument(help="What to compare it with, written the same way. By default, the latest run."),
+    ] = None,
     source: options.Sources = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only this model, or those like 'ckpt-*'. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="Compare only this model. It may be a pattern, such as 'ckpt-*'. Repeat it for several. By "
+            "default, all.",
+        ),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say what changed between two runs or two models: by default, the last two runs."""
+    """Compare two runs or two models.
+
+    It prints the settings that differ, the difference in accuracy, and the
+    questions whose outcome changed.
+
+    Examples:
+      drivebench diff              # the last two runs
+      drivebench diff 3 5          # runs 3 and 5
+      drivebench diff base mine    # two models
+      drivebench diff mine         # a model before and after its last change
+    """
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline import diff as comparing
     from drivebench_pipeline.project import Project

@@ -29,12 +29,37 @@ def run(
     retry_failed: options.RetryFailed = False,
     reselect: options.Reselect = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, max=256, metavar="N", help="Processes for work that asks no model.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=256,
+            metavar="N",
+            help="The number of processes for work that asks no model. By default, `workers` in "
+            "drivebench.yaml, or else one per core, up to 8.",
+        ),
     ] = None,
-    tables: Annotated[bool, typer.Option("--tables", help="Print every table, changed or not.")] = False,
+    tables: Annotated[
+        bool,
+        typer.Option(
+            "--tables", help="Print every table of results. By default, only those that changed are printed."
+        ),
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Bring the tables up to date. It shows the estimated cost before it pays, and asks above $5."""
+    """Build the benchmark, ask the models and score their answers.
+
+    It does only the work that is new or whose inputs have changed, and reuses
+    the replies that you have paid for. It shows the estimated cost before it
+    spends anything, and asks you first if that is over $5 or unknown.
+
+    The exit status is 0 if everything was done, 1 if some items failed or the
+    budget ran out, 2 if an input cannot be used, and 3 if batches are pending.
+
+    Examples:
+      drivebench run
+      drivebench run --model mine --questions 10
+      drivebench run --max-cost 20
+    """
     from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report, run_as_json, run_quietly
     from drivebench_pipeline.config.schema import project_root
     from drivebench_pipeline.pipeline.stages import stages_until
@@ -66,9 +91,18 @@ def run(
 
 
 def demo(
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, ./demo.")] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="The folder for the demo project. By default, ./demo."),
+    ] = None,
 ) -> None:
-    """Generate synthetic drives and run every stage on them. It needs no key and no network."""
+    """Create a project of synthetic drives, run it and write its report.
+
+    It needs no API key and no network.
+
+    Example:
+      drivebench demo
+    """
     from drivebench_pipeline.cli.stages import check_and_forewarn, run_and_report
     from drivebench_pipeline.config.schema import DEMO_FOLDER
     from drivebench_pipeline.pipeline.demo import write_demo
@@ -107,12 +141,24 @@ def _print_demo(project: "Project") -> None:
 
 def adapt(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, every adaptation.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...", help="Entries of `adaptations` in drivebench.yaml. By default, all."
+        ),
     ] = None,
-    merge_only: Annotated[bool, typer.Option("--merge-only", help="Train nothing.")] = False,
+    merge_only: Annotated[
+        bool, typer.Option("--merge-only", help="Merge the checkpoints, but train no adapter.")
+    ] = False,
     retry_failed: options.RetryFailed = False,
 ) -> None:
-    """Merge checkpoints and train adapters, as `adaptations:` says. An interrupted training resumes."""
+    """Merge model checkpoints and train adapters on them.
+
+    The section `adaptations` of drivebench.yaml says what to merge and train.
+    If training is interrupted, run the command again to resume it.
+
+    Example:
+      drivebench adapt --merge-only
+    """
     from drivebench_pipeline.adaptation.stages import ADAPTATION, MERGING
     from drivebench_pipeline.cli.stages import run_and_report
     from drivebench_pipeline.config.schema import project_root

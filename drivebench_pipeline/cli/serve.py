@@ -19,24 +19,50 @@ from drivebench_pipeline.reporting.display import number
 
 def review(
     reviewer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who you are. The page asks otherwise.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The name under which your reviews are saved. By default, the page asks for it.",
+        ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="By default 8765, or the next that is free.")
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="The port to listen on. By default, 8765 or the next one that is free."
+        ),
     ] = None,
     host: Annotated[
-        str, typer.Option(help="The address. Any but a loopback one gets a token.")
+        str,
+        typer.Option(
+            help="The address to listen on. If other machines can reach it, visitors need the token in the "
+            "link that is printed."
+        ),
     ] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A host name that others reach it by. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="A host name by which other people will reach the editor. Repeat it for several.",
+        ),
     ] = None,
     status: Annotated[
-        bool, typer.Option("--status", help="Print progress and agreement, and serve nothing.")
+        bool,
+        typer.Option(
+            "--status",
+            help="Print the reviewers' progress and how often they agree, instead of starting the editor.",
+        ),
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Serve the graph editor: the review queue, worst disagreement first."""
+    """Start the graph editor, where you check and correct causal graphs in a browser.
+
+    The graphs that most need a look come first. Reviews are saved under reviews/,
+    and the next `drivebench run` applies them.
+
+    Examples:
+      drivebench review --reviewer ana
+      drivebench review --status
+    """
     from drivebench_pipeline.config.schema import project_root, usable_reviewer
     from drivebench_pipeline.web.editor.app import USUAL_PORTS, editor_app, server_of
     from drivebench_pipeline.web.editor.guard import TOKEN_VARIABLE, Access
@@ -67,10 +93,21 @@ def review(
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
     host: Annotated[
-        str, typer.Option(help="The address. Anyone who reaches it can start paid runs.")
+        str,
+        typer.Option(
+            help="The address to listen on. Anyone who can reach it can start runs that cost money."
+        ),
     ] = "127.0.0.1",
 ) -> None:
-    """Serve the Dagster UI, with the sensor that redoes whatever an edit makes stale."""
+    """Start Dagster's web interface, which shows the project's tables and runs.
+
+    While it is running, it notices edits to the logs, prompts, reviews and
+    configuration, and redoes the work that they affect. It sends no request by
+    itself unless drivebench.yaml says `automation: {spend: true}`.
+
+    Example:
+      drivebench ui --port 3001
+    """
     from drivebench_pipeline.config.schema import PROJECT_VARIABLE, project_root
     from drivebench_pipeline.orchestration.assets import main_lineage_page
     from drivebench_pipeline.orchestration.instance import (

@@ -39,44 +39,121 @@ def _option(metavar: str, text: str, **limits: Any) -> Any:
 
 def simulate(
     policy: Annotated[
-        str, typer.Argument(help="builtin, file.py:name, package.module:name or an entry point.")
+        str,
+        typer.Argument(
+            help="The policy that drives: builtin, file.py:name, package.module:name or the name of an "
+            "entry point."
+        ),
     ] = BUILT_IN,
     *,
     simulator: Annotated[
-        options.Simulator, typer.Option(help="Ours, or highway-env.")
+        options.Simulator,
+        _option("NAME", "`replay` is the built-in simulator, and `highway` is highway-env."),
     ] = options.Simulator.REPLAY,
-    source: Annotated[str | None, _option("NAME", "Replay these logs instead of synthetic drives.")] = None,
-    routes: Annotated[int | None, _option("N", "How many routes.", min=1, max=10_000)] = None,
-    scenario: Annotated[list[str] | None, _option("NAME", "Only this scenario. Repeatable.")] = None,
-    style: Annotated[
-        list[str] | None, _option("NAME[=TEXT]", "aggressive, neutral, conservative or your own. Repeatable.")
+    source: Annotated[
+        str | None,
+        _option("NAME", "Drive the routes of this source's logs. By default, the routes are synthetic."),
     ] = None,
-    drivers: Annotated[str | None, _option("SOURCE", "Drive as each driver of these logs.")] = None,
-    driver: Annotated[list[str] | None, _option("ID", "Only as this driver. Repeatable.")] = None,
-    embeddings: Annotated[Path | None, _option("FILE", "JSON: a list of numbers for each driver.")] = None,
+    routes: Annotated[
+        int | None,
+        _option(
+            "N",
+            "The number of routes. By default, one for each log or synthetic scenario, or two for each "
+            "highway-env scenario.",
+            min=1,
+            max=10_000,
+        ),
+    ] = None,
+    scenario: Annotated[
+        list[str] | None, _option("NAME", "Drive only this scenario. Repeat it for several. By default, all.")
+    ] = None,
+    style: Annotated[
+        list[str] | None,
+        _option(
+            "NAME[=TEXT]",
+            "Drive in this style: aggressive, neutral, conservative, or your own as NAME=INSTRUCTION. "
+            "Repeat it for several. By default, no style is asked for.",
+        ),
+    ] = None,
+    drivers: Annotated[
+        str | None, _option("SOURCE", "Imitate each driver in this source or folder of driver logs.")
+    ] = None,
+    driver: Annotated[
+        list[str] | None, _option("ID", "Imitate only this driver. Repeat it for several.")
+    ] = None,
+    embeddings: Annotated[
+        Path | None,
+        _option(
+            "FILE",
+            "A JSON file with a list of numbers for each driver, which your policy gets as that driver's "
+            "`embedding`.",
+        ),
+    ] = None,
     synthetic_drivers: Annotated[
-        int, _option("N", "Write N invented drivers' logs instead.", min=0, max=99)
+        int,
+        _option("N", "Write the logs of N synthetic drivers, instead of testing a policy.", min=0, max=99),
     ] = 0,
     protocol: Annotated[
-        _Protocol, typer.Option(help="Whether a collision ends the route.")
+        _Protocol,
+        _option(
+            "NAME", "With `first_collision`, a collision ends the route. With `standard`, the drive goes on."
+        ),
     ] = _Protocol.STANDARD,
-    trials: Annotated[int, _option("N", "Runs of each route.", min=1, max=100)] = 1,
+    trials: Annotated[int, _option("N", "How many times each route is driven.", min=1, max=100)] = 1,
     seed: Annotated[
-        int, _option("N", "Chooses generated scenes, and seeds the policy.", min=0, max=10**6)
+        int, _option("N", "The random seed for synthetic routes and for the policy.", min=0, max=10**6)
     ] = 0,
-    option: Annotated[list[str] | None, _option("KEY=VALUE", "For the plug-in. Repeatable.")] = None,
-    file: Annotated[list[Path] | None, _option("PATH", "Weights whose change means a new policy.")] = None,
-    policy_hz: Annotated[float, _option("HZ", "How often the policy is asked.")] = SIMULATION_HZ,
-    camera_hz: Annotated[
-        float | None, _option("HZ", "New frames for a plug-in: 2 by default, 0 for none.")
+    option: Annotated[
+        list[str] | None, _option("KEY=VALUE", "An argument for your policy. Repeat it for several.")
     ] = None,
-    timeout: Annotated[float, _option("SECONDS", "For each reply of a plug-in.", min=0.01)] = REPLY_TIMEOUT_S,
-    start_timeout: Annotated[float, _option("SECONDS", "For loading a plug-in.", min=0.01)] = START_TIMEOUT_S,
-    name: Annotated[str | None, typer.Option(help="The source's name in the project.")] = None,
-    out: Annotated[Path | None, _option("DIR", "By default, rollouts/NAME.")] = None,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Redo crashed runs too.")] = False,
+    file: Annotated[
+        list[Path] | None,
+        _option(
+            "PATH",
+            "A file that your policy depends on, such as its weights. When it changes, the routes are "
+            "driven again. Repeat it for several.",
+        ),
+    ] = None,
+    policy_hz: Annotated[
+        float, _option("HZ", "How many times a second the policy is asked.")
+    ] = SIMULATION_HZ,
+    camera_hz: Annotated[
+        float | None,
+        _option(
+            "HZ",
+            "How many times a second your policy gets new camera frames. By default, 2. With 0 it gets none.",
+        ),
+    ] = None,
+    timeout: Annotated[
+        float, _option("SECONDS", "How long your policy may take for each reply.", min=0.01)
+    ] = REPLY_TIMEOUT_S,
+    start_timeout: Annotated[
+        float, _option("SECONDS", "How long your policy may take to load.", min=0.01)
+    ] = START_TIMEOUT_S,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            help="The name of the source that the results become. By default, it is made from the "
+            "simulator's and the policy's names."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, _option("DIR", "The folder for the results. By default, rollouts/NAME in the project.")
+    ] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Also drive again the runs in which the policy crashed.")
+    ] = False,
 ) -> None:
-    """Roll a policy out in closed loop, and add its results to the project for `run` to score."""
+    """Let a policy drive in a simulator, and add the results to the project.
+
+    `drivebench run` then scores them. If you repeat the command, it drives only
+    the runs that are missing or out of date. These simulators are not CARLA, so
+    their scores cannot be compared with published ones.
+
+    Examples:
+      drivebench simulate --style aggressive --style conservative
+      drivebench simulate my_policy.py:Policy --source nusc
+    """
     from drivebench_pipeline.closed_loop.rollouts.rollout import RolloutSettings
     from drivebench_pipeline.config.schema import CONFIG_NAME, project_root
     from drivebench_pipeline.pipeline import simulate as simulating
