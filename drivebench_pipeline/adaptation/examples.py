@@ -122,6 +122,10 @@ def _affirmed(text: str) -> str:
 
 
 def _longitudinal(start_mps: float, future: list[State]) -> str:
+    """Name the change of speed: `stop` if the ego ends standing, and `creep` if it is slow throughout.
+
+    Otherwise the first clear change decides. It must be large both in m/s and as a share of the speed.
+    """
     speeds = [
         math.hypot(after.x_m - before.x_m, after.y_m - before.y_m) / (time_s(after) - time_s(before))
         for before, after in pairwise([State(t_s=0, x_m=0, y_m=0), *future])

@@ -188,7 +188,10 @@ class _Merger:
 
 
 def _arc_weights(base: torch.Tensor, expert: torch.Tensor, alpha: float) -> tuple[float, float] | None:
-    """SLERP's weights for the two; None for zero, parallel and opposite tensors, which span no plane."""
+    """Return SLERP's weights for tensors at an angle ω: sin((1−α)ω) / sin ω and sin(αω) / sin ω.
+
+    None for zero, parallel and opposite tensors, which span no plane and are interpolated linearly.
+    """
     sums = sum(torch.stack([a @ b, a @ a, b @ b]) for a, b in pieces(base, expert))
     dot, *squares = map(float, torch.as_tensor(sums))
     base_norm, expert_norm = map(math.sqrt, squares)

@@ -1,4 +1,8 @@
-"""`metric_info.json`, the motion of one run, as arrays."""
+"""`metric_info.json`, the motion of one run, as arrays.
+
+The card of the Personalized Driving Dataset is wrong about `speed_kmh` and the order of the ego's angles, so
+neither is used. Directions come from `forward_vector`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Check a project, its lake and its machine. The checks change nothing, and ask no model or provider."""
+"""Check a project, its lake and its machine. The checks change nothing, and ask no model or provider.
+
+They cover the configuration and the formats' versions; the sources, reviews, installed extras and
+credentials; free space, Dagster's history and the locks; every file of the tables, their bookkeeping and the
+journal; and leftover files that DuckDB or pandas would read as part of a table.
+"""
 
 import contextlib
 import dataclasses

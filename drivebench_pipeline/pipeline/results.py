@@ -1,4 +1,9 @@
-"""The features that have results to show: what `run` prints at its end, and what `export` writes."""
+"""The features that have results to show: what `run` prints at its end, and what `export` writes.
+
+To add one, lay each table out once, as a `PrintedTable`, in the feature's `display.py`. Write
+`printed_results` for the terminal and `exported_results` for `export`, and list the two in `RESULTS`.
+`table_files` turns a `TableFolder` into Markdown, LaTeX and CSV, and `figure_files` a chart into PDF and PNG.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

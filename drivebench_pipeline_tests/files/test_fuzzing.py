@@ -1,4 +1,7 @@
-"""Whatever is done to a file, its reader gives rows, a problem or an `InputError`."""
+"""Whatever is done to a file, its reader gives rows, a problem or an `InputError`.
+
+For a longer run, set `DRIVEBENCH_FUZZ_EXAMPLES=2000`.
+"""
 
 import contextlib
 import json

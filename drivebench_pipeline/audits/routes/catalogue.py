@@ -95,6 +95,11 @@ def faults_of(project: Project, audit: RouteAudit) -> Faults:
 
 @contextmanager
 def _guarding(timeout_s: float) -> Iterator[None]:
+    """Turn a fault's exception, exit or hang into `FaultError`.
+
+    A signal stops a hang, so this cannot stop compiled code that never returns to Python.
+    """
+
     def stop(*_: object) -> None:
         raise FaultError(f"The fault was stopped after {timeout_s:g} s.")
 

@@ -22,7 +22,10 @@ FEATURES = {
     "time_headway_s": 0.1,
     "lane_changes_outside_junctions": 0.5,
 }
-"""Each with the least spread that it is divided by, so that a trifle never looks like a difference."""
+"""Each with the least spread that it is divided by, so that a trifle never looks like a difference.
+
+Travel time is left out, because it repeats speed and a collision cuts it short.
+"""
 SHORTEST_LOG_S = 1
 LARGEST_Z = 3
 MOST_CLUSTERS = 6

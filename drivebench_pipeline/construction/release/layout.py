@@ -1,4 +1,20 @@
-"""Write a release as CausalDriveBench's folders and files."""
+"""Write a release as CausalDriveBench's folders and files.
+
+They differ from the published ones in these ways:
+
+- `meta.json` adds `split`, `dataset_split` (the dataset's own), `synthetic`, `log_name` and
+  `t0_timestamp_ns`.
+- `state.json` adds headings and each agent's `size`. An unknown speed is the track's nearest known one, or 0,
+  with `speed_known: false`.
+- `graph.json` adds `author`, `basis` and, if anyone verified the graph, `verified_by`.
+- `graph_structure.json` has the `source_suffix` `_verified` only then. It omits the depth, branching, fork,
+  position and camera counts. `subgraphs_all` counts a dormant confounder as confounding, not as a collider.
+- A question's `question` is its wording without marks. `marked` holds the marked wording and the marks, and
+  `marked_detail` the intervention's. It adds `accepted_answers`, `pair_id`, `author` and `reveals_future`.
+  Its id is unique in its sample, and its `alternate_trajectory` carries the physical checks.
+- An imported sample is written from the tables, so it loses the fields that they do not hold, such as
+  `isolation_safe`.
+"""
 
 import math
 import re

@@ -1,6 +1,8 @@
 """Cluster a source's samples by likeness and, within a budget, choose those least alike.
 
-There are two levels: families of similar graphs, and in each, clusters of similar scenes.
+There are two levels: families of similar graphs, and in each, clusters of similar scenes. Both use complete
+linkage over the `MOST_LINKED` commonest distinct samples. Rarer ones join the most alike of those, which
+bounds memory but may leave two members less alike than their level's limit.
 """
 
 from collections import Counter, defaultdict

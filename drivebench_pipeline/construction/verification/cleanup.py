@@ -69,6 +69,7 @@ def clean(graph: Graph, sample: Sample, names: Collection[CleanupRule]) -> tuple
 
 
 def _signal_to_pedestrian(graph: Graph, sample: Sample) -> Graph:
+    """Delete the edges by which a signal affects a pedestrian."""
     signals, pedestrians = _controls(graph, "signal", "traffic_light"), _pedestrians(graph, sample)
     links = [
         link
@@ -79,6 +80,7 @@ def _signal_to_pedestrian(graph: Graph, sample: Sample) -> Graph:
 
 
 def _occupied_crosswalk(graph: Graph, sample: Sample) -> Graph:
+    """Delete a crosswalk's edges to the ego while a pedestrian holds the ego back."""
     barring = {e.source for e in graph.ego_edges if e.active and e.effect_type == "INHIBITS_PROCEED"}
     if not barring & _pedestrians(graph, sample):
         return graph
@@ -87,6 +89,7 @@ def _occupied_crosswalk(graph: Graph, sample: Sample) -> Graph:
 
 
 def _fold_environment(graph: Graph, sample: Sample) -> Graph:
+    """Move the environment node into the scene's context."""
     nodes = [node for node in graph.nodes if node.type == ENVIRONMENT and node.id not in _triggers(graph)]
     if not nodes:
         return graph
@@ -106,6 +109,7 @@ def _followers(graph: Graph, sample: Sample) -> Graph:
 
 
 def _agent_distractors_only(graph: Graph, sample: Sample) -> Graph:
+    """Drop the distractors that are not road users."""
     return graph.model_copy(update={"distractors": [d for d in graph.distractors if d.type == AGENT]})
 
 

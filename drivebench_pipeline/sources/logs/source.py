@@ -178,6 +178,7 @@ class FolderSource(LogSource):
     """One split of a dataset that keeps each log in a file or folder of its own."""
 
     dataset: str
+    """The entry's `kind`, with which each scene id begins."""
     id_length: int
     """How much of a log's name CausalDriveBench keeps in a scene id."""
 

@@ -265,5 +265,6 @@ def _spool_annotations(database: Database, files: _TableFiles, spool: Spool) -> 
 
 
 def _batches(database: Database, query: str) -> Iterator[pa.RecordBatch]:
+    """Stream a query's rows, each with a hash. It is DuckDB's own, so an upgrade may make scenes stale."""
     hashed = f"SELECT *, hash(hash(*COLUMNS(*))) AS hash FROM ({query})"
     yield from database.sql(hashed).to_arrow_reader(BATCH_ROWS)
