@@ -34,10 +34,15 @@ def found(pattern):
     return cases
 
 
-def options_of(command):
+def parameters_of(command):
     """With those of its subcommands."""
-    own = {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
-    return own.union(*map(options_of, getattr(command, "commands", {}).values()))
+    yield from command.params
+    for subcommand in getattr(command, "commands", {}).values():
+        yield from parameters_of(subcommand)
+
+
+def options_of(command):
+    return {flag for parameter in parameters_of(command) for flag in parameter.opts}
 
 
 def keys_in(schema):
@@ -52,11 +57,14 @@ def test_each_command_shown_exists_with_its_options(line):
         assert flags <= options_of(COMMANDS[name]) | {"--help"}
 
 
-def test_each_command_is_listed_and_each_option_mentioned():
-    listed = re.findall(r"^\| `([a-z]+)", PAGES[ROOT / "docs" / "reference" / "commands.md"], re.MULTILINE)
-    assert COMMANDS.keys() - set(listed) == set()
-    flags = set().union(*map(options_of, COMMANDS.values())) - options_of(COMMANDS["audit"])
-    assert flags - set(re.findall(r"--[a-z-]+", MANUAL)) == set()
+def test_each_command_is_listed():
+    table = PAGES[ROOT / "docs" / "reference" / "commands.md"].partition("| Exit status")[0]
+    assert COMMANDS.keys() - set(re.findall(r"`([a-z]+)`", table)) == set()
+
+
+def test_each_option_and_argument_is_explained_in_its_help():
+    parameters = [(name, found) for name, command in COMMANDS.items() for found in parameters_of(command)]
+    assert [(name, *found.opts) for name, found in parameters if not found.help] == []
 
 
 def test_each_key_of_the_configuration_is_mentioned():

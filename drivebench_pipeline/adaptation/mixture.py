@@ -95,7 +95,7 @@ class ExpertLayer(torch.nn.Module):  # type: ignore[misc]
         return x.masked_fill(~mask, 0).sum(dim=1, keepdim=True) / mask.sum(dim=1, keepdim=True)
 
     def _with_dropout(self, logits: torch.Tensor) -> torch.Tensor:
-        """The gates, perhaps without one expert."""
+        """Return the gates. With the chance `expert_dropout`, the layer loses one expert for this batch."""
         n = self.shape.num_experts
         if n > 1 and torch.rand(()) < self.shape.expert_dropout:
             logits = logits.index_fill(-1, torch.randint(n, (1,)).to(logits.device), -torch.inf)

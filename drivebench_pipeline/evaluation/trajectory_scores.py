@@ -189,7 +189,12 @@ def counterfactual_grade(flags: list[str]) -> str:
 
 
 def _band_scores(protocol: StrictProtocol, answered: Answered, context: RelatedAnswers) -> dict[str, Any]:
-    """`in_band` and `right_way`. A path that is missing or unread fails, so withholding one never pays."""
+    """Work out `in_band` and `right_way`. A missing or unread path fails, so withholding one never pays.
+
+    `right_way` looks at the moment when the true path differs most from the log. The model's path must then
+    differ from its own observed-scene path by `_SAME_PATH_M` in the same direction. If the true path stays
+    within `_LEAST_SHIFT_M` of the log, the model's two paths must stay within `_BAND_MARGIN_M` of each other.
+    """
     task, prediction = answered
     points = as_array(protocol.trajectory(prediction, task)[0])[:, 1:]
     times_s, truth = np.array(task.times_s), as_array(task.truth)[:, 1:]

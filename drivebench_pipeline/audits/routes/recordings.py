@@ -1,4 +1,8 @@
-"""A campaign's recording: the scores and tracks of its runs, which are all that a replay needs."""
+"""A campaign's recording: the scores and tracks of its runs, which are all that a replay needs.
+
+`campaign.json` holds the last audit's settings, `runs.jsonl` a line for every run that was ever driven, and
+`playback/` the tracks of clean and failed runs at 4 Hz.
+"""
 
 import math
 import os
