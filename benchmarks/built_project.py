@@ -58,7 +58,8 @@ def configure(folder: Path, scenes: Path) -> None:
 
 
 def query(folder: Path, sql: str, code: Path = CHECKOUT) -> list[dict[str, Any]]:
-    return json.loads(drivebench(folder, "sql", "--json", sql, code=code).output)
+    """A query's rows, which are the last line after any of progress."""
+    return json.loads(drivebench(folder, "sql", "--json", sql, code=code).output.splitlines()[-1])
 
 
 def _add_models(folder: Path, code: Path) -> None:

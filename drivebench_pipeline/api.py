@@ -38,6 +38,7 @@ from drivebench_pipeline.pipeline.sql import query
 from drivebench_pipeline.pipeline.stages import STAGES, Stages, stages_until
 from drivebench_pipeline.pipeline.writing import check_inputs, forewarnings, waiting_notice, writing
 from drivebench_pipeline.project import Project, RunOptions
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.reporting.display import dollars
 from drivebench_pipeline.sources.catalog import catalog
 
@@ -177,9 +178,12 @@ class ProjectHandle:
             raise InputError(
                 "max_cost", f"is {options.max_cost_usd}", "Give 0 or more, or None for no limit."
             )
-        with _restoring_the_process(), Project(self.root, options) as project:
+        with (
+            _restoring_the_process(),
+            progress.showing("Working", _LOG.info, may_draw=False),
+            Project(self.root, options) as project,
+        ):
             check_formats(project)
-            project.on_notice = _LOG.info
             yield project
 
 

@@ -18,6 +18,7 @@ from drivebench_pipeline.config.schema import CONFIG_NAME, S3_SCHEME, Config, lo
 from drivebench_pipeline.domain.tables import R, Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import as_on_disk, exists, read_text
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile, Partition
 from drivebench_pipeline.storage.store import FolderStore, OverlayStore, Store
@@ -74,7 +75,7 @@ class Context:
     cache_dir: Path
     """The folder for what can be worked out again. Users may delete it at any time."""
     on_progress: Callable[[str, int, int], None]
-    """Is told a label, how much is done and how much there is."""
+    """Is told a label, how much is done and how much there is; 0 of 0 if that is not known."""
     on_notice: Callable[[str], None]
     """Tells the user what a run is waiting for."""
 
@@ -149,8 +150,7 @@ class Project(ProjectReader):
         if self.options.models:
             self.options = replace(self.options, models=self.config.matching_models(self.options.models))
         self.cache_dir = root / ".drivebench" / "cache"
-        self.on_progress = lambda label, done, total: None
-        self.on_notice = lambda text: None
+        self.on_progress, self.on_notice = progress.update, progress.notice
         self.resources = ExitStack()
         """Closed with the project: clients, loaded models, child processes."""
         self._services: dict[Hashable, Any] = {}

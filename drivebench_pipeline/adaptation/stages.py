@@ -78,7 +78,7 @@ class MergingStage(Stage[MergeRecipe]):
             require_extra("adapt", place(inputs, inputs.source))
             from drivebench_pipeline.adaptation.merging import merge
 
-            label = f"merging {inputs.partition} at {recipe.alpha:g}"
+            label = f"Merging {inputs.partition} at {recipe.alpha:g}"
             merge(recipe, draft, lambda done, total: inputs.on_progress(label, done, total))
 
         build_once(recipe.folder, fill)
@@ -135,7 +135,7 @@ class TrainingStage(Stage[TrainingRecipe]):
         )
 
         def on_step(done: int, total: int, loss: str) -> None:
-            inputs.on_progress(f"training {inputs.partition}, loss {loss}", done, total)
+            inputs.on_progress(f"Training {inputs.partition}, loss {loss}", done, total)
 
         def fill(draft: Path) -> None:
             require_extra("adapt", job.where)

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, print_results, say, showing_progress
+from drivebench_pipeline.cli.output import ExitStatus, print_results, say
 from drivebench_pipeline.errors import InputError
 
 if TYPE_CHECKING:
@@ -95,9 +95,7 @@ def questions(
         if new:
             project.config = project.config.model_copy(update={"question_audit": new})
         if plan:
-            with showing_progress(project):
-                found = make_plan(project, QUESTION_AUDIT)
-            print_plan(found)
+            print_plan(make_plan(project, QUESTION_AUDIT))
             return
         if new:
             check_inputs(project)

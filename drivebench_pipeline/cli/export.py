@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import complain, say, showing_progress
+from drivebench_pipeline.cli.output import complain, say
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError, suggest
 
@@ -84,7 +84,7 @@ def export(
     shares = exporting.ExportOptions.splits if splits is None else splits
     wanted = exporting.ExportOptions(format or (), source or (), model or (), shares, allow_leaks)
     warnings: list[str] = []
-    with Project(project_root()) as project, showing_progress(project):
+    with Project(project_root()) as project:
         folder = out.expanduser() if out else project.root / EXPORTS_FOLDER
         counts = exporting.export(project, wanted, folder, warnings.append)
     for name, count in counts.items():
@@ -118,7 +118,7 @@ def report(
     from drivebench_pipeline.project import Project
     from drivebench_pipeline.web.report.writing import write_report
 
-    with Project(project_root()) as project, showing_progress(project):
+    with Project(project_root()) as project:
         written = write_report(project, out and out.expanduser(), images=not no_images)
     for warning in written.warnings:
         complain(f"Warning: {warning}")

@@ -14,6 +14,7 @@ from drivebench_pipeline.cli import audit, export, plan, project, query, run, se
 from drivebench_pipeline.cli.output import ExitStatus, complain, say
 from drivebench_pipeline.engine.memory import collect_no_more, collect_rarely
 from drivebench_pipeline.errors import InputError
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.storage.durable import FREE_SPACE_REMEDY, lack_of_room
 
 app = typer.Typer(
@@ -102,7 +103,8 @@ def main() -> None:
     collect_rarely()
     atexit.register(collect_no_more)
     try:
-        app(prog_name="drivebench")
+        with progress.showing("Working", complain):
+            app(prog_name="drivebench")
     except InputError as error:
         complain(f"Error: {error}")
         sys.exit(ExitStatus.UNUSABLE_INPUT)

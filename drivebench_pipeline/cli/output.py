@@ -4,25 +4,21 @@ import json
 import math
 import re
 import sys
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import IntEnum
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from drivebench_pipeline.project import Project
+from drivebench_pipeline.domain.text import inert
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.reporting.display import Printed
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-–$]?[\d,.]*( ?%| m)?")
 _PIPED_WIDTH = 240
-LOG_INTERVAL_S = 15
 
 
 class ExitStatus(IntEnum):
@@ -34,19 +30,16 @@ class ExitStatus(IntEnum):
     BATCHES_PENDING = 3
 
 
-def inert(text: str) -> str:
-    """Text with its control characters written out, so that a terminal does not obey them."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-
-
 def say(text: str = "") -> None:
     """Print a line to standard output."""
-    print(inert(text), flush=True)
+    with progress.paused():
+        print(inert(text), flush=True)
 
 
 def complain(text: str) -> None:
     """Print a line to standard error."""
-    print(inert(text), file=sys.stderr, flush=True)
+    with progress.paused():
+        print(inert(text), file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -58,10 +51,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
         table.add_column(Text(inert(name)), justify="right" if is_numeric else "left", overflow="fold")
     for row in cells:
         table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
-    if title:
-        console.print(Text(f"\n{inert(title)}", style="bold"))
-    console.print(table)
+    with progress.paused():
+        console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+        if title:
+            console.print(Text(f"\n{inert(title)}", style="bold"))
+        console.print(table)
 
 
 def print_results(results: Iterable[Printed]) -> None:
@@ -77,7 +71,8 @@ def print_results(results: Iterable[Printed]) -> None:
 
 def print_json(value: object) -> None:
     """Print a value as one line of JSON."""
-    print(json.dumps(_as_json(value), default=str))
+    with progress.paused():
+        print(json.dumps(_as_json(value), default=str), flush=True)
 
 
 def _as_json(value: object) -> object:
@@ -89,28 +84,3 @@ def _as_json(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     return value
-
-
-@contextmanager
-def showing_progress(project: Project) -> Iterator[Progress]:
-    """Show progress on standard error: a bar in a terminal, and an occasional line in a log."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Looking for stale work", total=None)
-        last_logged = time.monotonic()
-
-        def show(label: str, done: int, total: int) -> None:
-            nonlocal last_logged
-            progress.update(task, description=label, completed=done, total=total)
-            if not console.is_terminal and time.monotonic() - last_logged > LOG_INTERVAL_S:
-                last_logged = time.monotonic()
-                complain(f"{label}: {done}/{total}")
-
-        project.on_progress, project.on_notice = show, complain
-        yield progress

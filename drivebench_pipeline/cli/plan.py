@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import complain, print_json, print_table, say, showing_progress
+from drivebench_pipeline.cli.output import complain, print_json, print_table, say
 from drivebench_pipeline.domain.text import counted, first_few
 from drivebench_pipeline.reporting.display import dollars
 
@@ -56,7 +56,7 @@ def plan(
         reselect=reselect,
         questions=questions,
     )
-    with Project(project_root(), scope) as project, showing_progress(project):
+    with Project(project_root(), scope) as project:
         for line in (*forewarnings(project), *source_notices(project)):
             complain(line)
         found = make_plan(project, stages_until(until))

@@ -121,7 +121,6 @@ def bundle(
     from drivebench_pipeline.project import Project, RunOptions
 
     with Project(project_root(), RunOptions(source or (), models)) as project:
-        project.on_notice = complain
         written = write_bundle(project, out.expanduser())
     for name, model in written.models.items():
         say(f"{name}: {', '.join(model.predictions)}")

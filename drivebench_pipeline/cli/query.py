@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import print_json, print_results, print_table, say, showing_progress
+from drivebench_pipeline.cli.output import print_json, print_results, print_table, say
 from drivebench_pipeline.domain.text import counted
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import csv_text
@@ -93,7 +93,6 @@ def show(
 
     with (
         Project(project_root()) as project,
-        showing_progress(project),
         rehearsal_of(project, RunOptions(sources=source or ())) as rehearsal,
     ):
         preview = preview_request(rehearsal, id)
@@ -187,7 +186,7 @@ def diff(
     from drivebench_pipeline.pipeline import diff as comparing
     from drivebench_pipeline.project import Project
 
-    with Project(project_root()) as project, showing_progress(project):
+    with Project(project_root()) as project:
         found = comparing.diff(project, before, after, source or (), model or ())
     if as_json:
         print_json(found)

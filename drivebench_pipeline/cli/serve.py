@@ -15,6 +15,7 @@ from drivebench_pipeline.cli import options
 from drivebench_pipeline.cli.output import complain, print_json, print_table, say
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.reporting.display import number
+from drivebench_pipeline.reporting.progress import stop as stop_progress
 
 
 def review(
@@ -85,6 +86,7 @@ def review(
         contextlib.suppress(KeyboardInterrupt),
     ):
         query = f"?{urlencode({'token': access.token})}" if access.token else ""
+        stop_progress()
         say(f"The editor is at {address_of(host, listener.getsockname()[1])}/{query}")
         say("Reviews are saved under reviews/, and `drivebench run` applies them. Ctrl-C stops the editor.")
         server_of(app).run([listener])
@@ -139,6 +141,7 @@ def ui(
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(root)})
     os.environ.setdefault("PYTHONWARNINGS", "ignore")
     os.chdir(home)
+    stop_progress()
     say(f"Starting the Dagster UI at {address_of(host, port)}. Ctrl-C stops it.")
     say(f"Begin with the path from records to the leaderboard: {address_of(host, port)}{main_lineage_page()}")
     arguments = ["dev", "-m", "drivebench_pipeline.definitions", "--host", host, "--port", str(port)]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from drivebench_pipeline.cli import options
-from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say, showing_progress
+from drivebench_pipeline.cli.output import ExitStatus, complain, print_table, say
 from drivebench_pipeline.config.audits import (
     BUILT_IN,
     PLUG_IN_CAMERA_HZ,
@@ -192,7 +192,7 @@ def simulate(
     _check(wanted, is_plug_in=policy != BUILT_IN)
     if not (project_root() / CONFIG_NAME).exists():
         init_project(project_root())
-    with Project(project_root()) as project, showing_progress(project):
+    with Project(project_root()) as project:
         done = simulating.simulate(project, wanted)
     _report(done)
     has_failed = any(run["error"] for run in done.outcome.records) or any(

@@ -10,7 +10,6 @@ from functools import partial
 from itertools import accumulate
 
 import typer
-from rich.progress import Progress
 
 from drivebench_pipeline.cli.output import (
     ExitStatus,
@@ -18,7 +17,6 @@ from drivebench_pipeline.cli.output import (
     print_json,
     print_results,
     say,
-    showing_progress,
 )
 from drivebench_pipeline.cli.plan import print_estimate
 from drivebench_pipeline.closed_loop.routes.display import route_rankings
@@ -38,6 +36,7 @@ from drivebench_pipeline.pipeline.results import printed_results
 from drivebench_pipeline.pipeline.stages import Stages
 from drivebench_pipeline.pipeline.writing import check_inputs, forewarnings
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.reporting.display import Printed, PrintedTable
 from drivebench_pipeline.storage.cache import keep, recall
 
@@ -91,16 +90,13 @@ def run_as_json(project: Project, stages: Stages, *, wait: bool) -> ExitStatus:
 
 def check_and_forewarn(project: Project) -> None:
     """Refuse unusable input and print warnings, for commands that read sources and may ask models."""
-    with showing_progress(project):
-        check_inputs(project)
-        for line in forewarnings(project):
-            complain(line)
+    check_inputs(project)
+    for line in forewarnings(project):
+        complain(line)
 
 
 def _run(project: Project, stages: Stages, report: Callable[[str], None], wait: bool) -> RunSummary:
-    with showing_progress(project) as progress:
-        confirm = partial(_confirm, project, progress)
-        return run_stages(project, stages, confirm=confirm, report=report, wait=wait)
+    return run_stages(project, stages, confirm=partial(_confirm, project), report=report, wait=wait)
 
 
 def _end(run: RunSummary) -> ExitStatus:
@@ -110,7 +106,7 @@ def _end(run: RunSummary) -> ExitStatus:
     return ExitStatus.ITEMS_FAILED if run.n_errors else ExitStatus.DONE
 
 
-def _confirm(project: Project, progress: Progress, proposal: Proposal) -> bool:
+def _confirm(project: Project, proposal: Proposal) -> bool:
     """Show the estimate, and ask in a terminal. Elsewhere the error that follows gives the reasons."""
     print_estimate(proposal.estimate)
     if not proposal.reasons or not (project.options.yes or (sys.stdin and sys.stdin.isatty())):
@@ -119,11 +115,11 @@ def _confirm(project: Project, progress: Progress, proposal: Proposal) -> bool:
         complain(reason)
     if project.options.yes:
         return True
-    progress.stop()
-    if not typer.confirm("Go ahead?", err=True):
+    with progress.paused():
+        agrees = typer.confirm("Go ahead?", err=True)
+    if not agrees:
         complain("Stopped. Nothing more was sent or replaced.")
         raise typer.Exit(ExitStatus.UNUSABLE_INPUT)
-    progress.start()
     return True
 
 

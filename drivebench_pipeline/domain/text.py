@@ -1,6 +1,9 @@
-"""Counts and long lists in messages."""
+"""Counts, long lists and other people's text in messages."""
 
+import re
 from collections.abc import Sequence
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def counted(number: int, noun: str) -> str:
@@ -12,6 +15,11 @@ def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
     """List the first items and count the rest, such as `a, b and 7 more`."""
     listed = separator.join(items[:most])
     return f"{listed} and {len(items) - most:,} more" if len(items) > most else listed
+
+
+def inert(text: str) -> str:
+    """Text with its control characters written out, so that a terminal does not obey them."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def capitalised(text: str) -> str:

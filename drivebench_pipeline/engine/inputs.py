@@ -48,7 +48,13 @@ class Inputs(ProjectReader):
         """Go through the items, and tell the user after each how many are done."""
         for done, item in enumerate(items, start=1):
             yield item
-            self.on_progress(f"{self.stage_name} {self.partition}", done, len(items))
+            self.tell_progress(done, len(items))
+
+    def tell_progress(self, done: int = 0, total: int = 0) -> None:
+        """Tell the user that this partition is being worked on, and how many of its units are done."""
+        whose = " on ".join(filter(None, [self.model, self.source])) or "the project"
+        part = f", block {self.partition.block}" if self.partition.block else ""
+        self.on_progress(f"Working on {self.stage_name} for {whose}{part}", done, total)
 
     def hashes(self) -> dict[str, str]:
         """A hash of each thing that this partition is made from."""

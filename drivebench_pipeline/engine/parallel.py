@@ -69,10 +69,8 @@ def _refresh_in_workers(
             outcomes[made.manifest.partition] = made.outcome
 
     def show(done: int, total: int) -> None:
-        if total:
-            project.on_progress(f"{stage.name} ({len(outcomes)} of {len(partitions)} done)", done, total)
-        else:
-            project.on_progress(stage.name, len(outcomes), len(partitions))
+        label = f"Working on {stage.name}, with {len(outcomes)} of {len(partitions)} blocks done"
+        project.on_progress(label, done, total)
 
     pool(project).run(draft, [(stage, partition) for partition in partitions], take, show)
 
@@ -88,7 +86,7 @@ def _compute(stage: Stage[Any], inputs: Inputs, units: Sequence[Unit[Any]]) -> I
     returned: dict[int, list[Result | Deferral]] = {}
 
     def show(*_: int) -> None:
-        inputs.on_progress(f"{stage.name} {inputs.partition}", sum(map(len, returned.values())), len(units))
+        inputs.tell_progress(sum(map(len, returned.values())), len(units))
 
     workers.run(_compute_share, shares, returned.__setitem__, show)
     tables = {table.name: table for table in stage.tables}

@@ -79,6 +79,7 @@ def draft(
     if not why_stale(project, stage, partition):
         return None
     inputs = stage.inputs(project, partition)
+    inputs.tell_progress()
     input_hashes, old = inputs.hashes(), inputs.manifest()
     old = old if old and lake.is_intact(old) and stage.has_its_files(inputs) else None
     ledger = lake.ledger(old) if old else {}

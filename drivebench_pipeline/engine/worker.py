@@ -71,7 +71,7 @@ def _open(root: Path, options: RunOptions, config: Config, replies: IO[bytes]) -
 
     def tell(_: str, done: int, total: int) -> None:
         nonlocal last_told
-        if time.monotonic() - last_told > _PROGRESS_INTERVAL_S:
+        if total and time.monotonic() - last_told > _PROGRESS_INTERVAL_S:
             last_told = time.monotonic()
             send(replies, ("progress", (done, total)))
 

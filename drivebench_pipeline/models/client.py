@@ -203,7 +203,9 @@ class _ModelClient:
         sender = Sender(self._project, self._connection, account)
 
         def report() -> None:
-            self._project.on_progress(account.label, len(sender.replies), len(requests))
+            self._project.on_progress(
+                f"Sending requests for {account.label}", len(sender.replies), len(requests)
+            )
 
         def wind_down() -> None:
             sender.stop()

@@ -156,7 +156,8 @@ def make_plan(project: Project, selected: Stages) -> Plan:
 def rehearsal_of(project: Project, options: RunOptions) -> Iterator[Project]:
     """Open a second project to rehearse in, so that the first can go on to run."""
     with Project(project.root, options, project.config) as rehearsal:
-        rehearsal.on_progress = lambda label, *counts: project.on_progress(f"estimating: {label}", *counts)
+        rehearsal.on_progress = lambda label, *counts: project.on_progress(f"Estimating. {label}", *counts)
+        rehearsal.on_notice = lambda text: None
         _begin_rehearsing(rehearsal)
         yield rehearsal
 

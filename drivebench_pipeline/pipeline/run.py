@@ -47,6 +47,7 @@ def updating(
 def due_work(project: Project, selected: Stages = STAGES, confirm: Confirm | None = None) -> Iterator[Work]:
     """Each phase's stale work, once its cost is agreed. Do it, within `updating`, before taking the next."""
     for phase in PHASES:
+        project.on_progress("Looking for what has changed", 0, 0)
         if work := stale_work(project, phase, selected):
             check_cost(project, work.stages, work.partitions, selected, confirm)
             yield work

@@ -13,6 +13,7 @@ from drivebench_pipeline.domain.tables import Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.pipeline.views import VIEWS, path_literal, select_from_files
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import DataFile
 from drivebench_pipeline.storage.parquet import encode
@@ -35,6 +36,7 @@ class QueryResult:
 
 def query(lake: Lake, sql: str, parameters: Sequence[object] = ()) -> QueryResult:
     """Run a query, and run it again if a writer replaced its files meanwhile."""
+    progress.update("Running the query")
     views = [view.definition for view in VIEWS if _mentions(sql, view.name)]
     tables = [table for table in ALL_TABLES if _mentions(" ".join([sql, *views]), table.name)]
     for _ in range(_ATTEMPTS):

@@ -199,6 +199,7 @@ def _finish_if_last(project: Project) -> None:
 
 
 def _finish(project: Project) -> None:
+    project.on_progress("Tidying up, and recording the run", 0, 0)
     settle_kills(project)
     segments = keep_spares(project.lake)
     refresh(project, SPENDING_STAGE, Partition())

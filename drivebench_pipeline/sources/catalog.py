@@ -14,6 +14,7 @@ from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import exists
 from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.project import Context, Project, service
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.sources.base import Source, SourceContext, SourceKind
 from drivebench_pipeline.sources.logs import LogEntry
 from drivebench_pipeline.storage.cache import kept
@@ -171,7 +172,8 @@ class Catalog:
     def scenes(self, name: str) -> dict[str, str]:
         """Scene id to content hash. The source is scanned again only when its files' metadata changed."""
         if name not in self._scenes:
-            self._scenes[name] = self._scan(name)
+            with progress.doing(f"Looking through the files of {name}"):
+                self._scenes[name] = self._scan(name)
         return self._scenes[name]
 
     def _scan(self, name: str) -> dict[str, str]:

@@ -114,7 +114,7 @@ def test_two_processes_train_in_step_with_one(original, untrained):
     listening = set()
 
     def look(label, step, _):
-        if label.startswith("training") and step == 1:
+        if label.startswith("Training") and step == 1:
             children = psutil.Process().children(recursive=True)
             ours = (
                 c
@@ -138,7 +138,7 @@ def test_two_processes_train_in_step_with_one(original, untrained):
 
 def test_an_interrupted_training_resumes_to_the_same_bytes(original, untrained, capsys):
     def interrupt(label, step, _):
-        if label.startswith("training") and step == 3:
+        if label.startswith("Training") and step == 3:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -170,8 +170,8 @@ def has_ended(connection):
 
 def test_progress_arrives_and_an_interruption_ends_the_workers(two_blocks, eager, listener):
     def interrupt(label, done, total):
-        assert (label, done, total) == ("records (0 of 2 done)", 1, 7)
-        raise KeyboardInterrupt
+        if (label, done, total) == ("Working on records, with 0 of 2 blocks done", 1, 7):
+            raise KeyboardInterrupt
 
     two_blocks.on_progress = interrupt
     with pytest.raises(KeyboardInterrupt):

@@ -144,7 +144,7 @@ def test_concurrency_is_used_and_progress_reported_even_inside_an_event_loop(tmp
             return ask_in(project, questions(8, per_group=3))
 
     assert sorted(texts(asyncio.run(in_a_notebook()))) == sorted("01230123")
-    assert progress[-1] == ("predictions m/src", 8, 8)
+    assert progress[-1] == ("Sending requests for predictions m/src", 8, 8)
 
 
 def test_a_fatal_error_waits_for_the_requests_in_flight(tmp_path, openai, monkeypatch):

@@ -264,7 +264,7 @@ class DrivingStage(Stage[CampaignSetup]):
         campaign = Campaign(plan, supply)
         with setup.runner.driving(recording) as drive:
             for done, route_id in enumerate(plan.routes):
-                inputs.on_progress(f"auditing {inputs.partition}", done, len(plan.routes))
+                inputs.on_progress(f"Driving the routes of {inputs.partition}", done, len(plan.routes))
                 campaign.conduct(route_id)
         problems = [
             Problem(

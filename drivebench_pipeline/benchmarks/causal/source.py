@@ -33,6 +33,7 @@ from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import stamp
+from drivebench_pipeline.reporting.progress import counting
 from drivebench_pipeline.sources.base import MANIFEST, Part, Scene, Source, SourceContext
 from drivebench_pipeline.storage.cache import file_digest
 
@@ -54,7 +55,8 @@ class ReleaseSource(Source):
 
     @cached_property
     def _scenes(self) -> dict[str, dict[str, Listed]]:
-        scenes = {scene.name: samples for scene in subfolders(self._folder) if (samples := samples_in(scene))}
+        folders = counting("Listing the release's scenes", subfolders(self._folder))
+        scenes = {scene.name: samples for scene in folders if (samples := samples_in(scene))}
         if not scenes:
             remedy = "It should hold `<scene>/SAMPLED_<n>/` folders. Download it again."
             raise InputError(self._folder, "holds no sample", remedy)
@@ -82,7 +84,8 @@ class ReleaseSource(Source):
             for sample_id, files in self._samples(scene_id):
                 yield sample_id, {name: stamp(path) for name, path in files.items()}
 
-        scenes = [fingerprint(scene_id, list(stamps(scene_id))) for scene_id in self._scenes]
+        scene_ids = counting("Looking for changes in the release's scenes", self._scenes)
+        scenes = [fingerprint(scene_id, list(stamps(scene_id))) for scene_id in scene_ids]
         return scenes, [stamp(path) for path in manifest_paths(self._folder)]
 
     def scan(self) -> dict[str, str]:
@@ -98,7 +101,7 @@ class ReleaseSource(Source):
                     for sample_id, files in self._samples(scene_id)
                 ],
             )
-            for scene_id in self._scenes
+            for scene_id in counting("Reading the release's scenes", self._scenes)
         }
 
     def read(self, scene_ids: Sequence[str]) -> Iterator[Scene]:

@@ -64,7 +64,9 @@ def submit(project: Project, entry: HostedModel, account: Account, requests: Req
                 break
             replies |= chunk.submit() if chunk.requests else {}
         waiting = waiting[n_taken:]
-        project.on_progress(account.label, len(affordable) - len(waiting), len(affordable))
+        project.on_progress(
+            f"Submitting batches for {account.label}", len(affordable) - len(waiting), len(affordable)
+        )
     if isinstance(entry, BedrockEntry) and entry.small_batches == "defer":
         reason = f"a batch needs {limits.batch_min_requests} requests. `small_batches: live` sends fewer."
         return {key: Reply("deferred", key, reason=reason) for key, _ in waiting} | replies

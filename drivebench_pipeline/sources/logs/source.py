@@ -16,6 +16,7 @@ from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.tables import Problem
 from drivebench_pipeline.errors import InputError, suggest
 from drivebench_pipeline.files import as_on_disk
+from drivebench_pipeline.reporting.progress import counting
 from drivebench_pipeline.sources.base import Place, Scene, Source, SourceContext
 from drivebench_pipeline.sources.classes import classified
 from drivebench_pipeline.sources.logs import LogEntry
@@ -140,7 +141,7 @@ class LogSource(Source):
         classified(self._categories(self._chosen), entry.classes, self._context.place)
         return {
             scene_id: fingerprint(options, self._content(scene_id), [*map(list, self._released_in(scene_id))])
-            for scene_id in self._chosen
+            for scene_id in counting("Reading the scenes", self._chosen)
         }
 
     def drive(self, scene_id: str) -> "Drive":

@@ -20,6 +20,7 @@ import pyarrow as pa
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import MAX_NESTING, decoded, open_plain
+from drivebench_pipeline.reporting import progress
 from drivebench_pipeline.sources.nuscenes.cache import Spool
 from drivebench_pipeline.sources.nuscenes.rows import CAMERAS, EGO_CHANNEL
 from drivebench_pipeline.sources.nuscenes.source import NuscenesLayout
@@ -187,6 +188,7 @@ class _TableFiles:
 
     def load(self, database: duckdb.DuckDBPyConnection, name: str, of_keyframes: str = "") -> None:
         """As a DuckDB table of that name, with all its rows or those that meet a condition."""
+        progress.update(f"Reading nuScenes' tables, now {name}.json", len(self._counts), len(_TABLES))
         with self.parsing(name):
             database.execute(f"CREATE TABLE {name} AS FROM {self.scan(name)} WHERE {of_keyframes or 'true'}")
         columns = _NAMED[name].required
