@@ -12,9 +12,27 @@ from typing import Any
 
 import yaml
 
-from benchmarks.built_project import LAST_BUILT, SOURCE, built_project, compile_package, configure, query
+from benchmarks.built_project import (
+    LAST_BUILT,
+    SOURCE,
+    Built,
+    built_project,
+    compile_package,
+    configure,
+    query,
+)
 from benchmarks.large_release import USUAL_MODELS, USUAL_SCENES
-from benchmarks.measuring import Bench, Cost, Ratio, cost_of, drivebench, main
+from benchmarks.measuring import (
+    CHECKOUT,
+    RELEASE,
+    Bench,
+    Cost,
+    Ratio,
+    cost_of,
+    drivebench,
+    main,
+    released_code,
+)
 from benchmarks.replicas import nuscenes_replica
 
 QUICK_SCENES, FOUR_BLOCKS, N_TURNS = 10, 200, 5
@@ -26,14 +44,29 @@ def raw_scenes(bench: Bench) -> Iterator[Ratio]:
     compile_package()
     many = QUICK_SCENES if bench.quick else USUAL_SCENES
     small, large = built_project(bench, many // 10), built_project(bench, many)
-    ((n_samples, n_questions, n_ranked),) = map(dict.values, query(large.folder, _SIZE))
-    if n_ranked != USUAL_MODELS:
-        raise RuntimeError(f"only {n_ranked} models are ranked on every question")
+    n_samples, n_questions = _size(large, CHECKOUT)
     what = f"{many} raw scenes ({n_samples:,} samples, {n_questions:,} questions) beside {many // 10}"
     times = f"{large.wall_s:.0f} s, of which building {large.building.wall_s:.0f} s; {small.wall_s:.0f} s"
     yield Ratio(f"{what}: time", large.wall_s / small.wall_s, times, at_most=12)
     peaks = f"{large.peak_mb:.0f} MB; {small.peak_mb:.0f} MB"
     yield Ratio(f"{what}: memory", large.peak_mb / small.peak_mb, peaks, at_most=1.5)
+
+    released = built_project(bench, many, code := released_code(bench))
+    n_released = _size(released, code)[1]
+    ours_ms, theirs_ms = 1000 * large.wall_s / n_questions, 1000 * released.wall_s / n_released
+    theirs = (
+        f"{theirs_ms:.1f} ms ({n_released:,} questions in {released.wall_s:.0f} s, {released.peak_mb:.0f} MB)"
+    )
+    figures = f"{ours_ms:.1f} ms; {theirs}"
+    yield Ratio(f"The time for each question, beside {RELEASE}", ours_ms / theirs_ms, figures, at_most=1)
+
+
+def _size(built: Built, code: Path) -> tuple[int, int]:
+    """How many samples and questions a project has. Every model must be ranked on them all."""
+    ((n_samples, n_questions, n_ranked),) = map(dict.values, query(built.folder, _SIZE, code))
+    if n_ranked != USUAL_MODELS:
+        raise RuntimeError(f"only {n_ranked} models are ranked on every question")
+    return n_samples, n_questions
 
 
 _SIZE = """
