@@ -58,7 +58,7 @@ def test_each_command_shown_exists_with_its_options(line):
 
 
 def test_each_command_is_listed():
-    table = PAGES[ROOT / "docs" / "reference" / "commands.md"].partition("| Exit status")[0]
+    table = PAGES[ROOT / "docs" / "reference" / "commands.md"].partition("\n## ")[0]
     assert COMMANDS.keys() - set(re.findall(r"`([a-z]+)`", table)) == set()
 
 

@@ -216,6 +216,11 @@ SUBGRAPHS = Table(
 
 
 def _shapes(graph: Graph, ego_edges: list[EgoEdge]) -> Iterator[tuple[SubgraphKind, dict[str, Any]]]:
+    """Yield each structure that leads to the ego.
+
+    In a chain, A affects the ego only through B. Two causes are confounded if one affects the other
+    (observed), or if they share a hidden cause (unobserved). Two unconfounded causes form a collider.
+    """
     parents = sorted({edge.source for edge in ego_edges})
     links = [e for e in graph.inter_node_edges if e.source != e.target and EGO_ID not in (e.source, e.target)]
     affects = sorted({(e.source, e.target) for e in links if e.relation == AFFECTS and e.target in parents})

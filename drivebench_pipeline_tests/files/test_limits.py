@@ -1,4 +1,4 @@
-"""Each limit in docs/reference/input.md is refused early, with the file's name and a remedy."""
+"""Input beyond a limit is refused early, with the file's name and a remedy."""
 
 import io
 import json
