@@ -214,11 +214,16 @@ def overlay_of(record: Record, trajectory: CfTrajectory) -> Overlay:
     return Overlay(title, targets_of(change), {"logged": logged, "counterfactual": path})
 
 
-def box_edges(boxes: Sequence[Box]) -> list[Floats]:
-    """Each box's (12, 2, 3) segments."""
+def corners_of(boxes: Sequence[Box]) -> Floats:
+    """The boxes' (n, 8, 3) corners: the front face, then the rear."""
     values = [(b.x_m, b.y_m, b.z_m, b.length_m, b.width_m, b.height_m, *b.rotation_wxyz) for b in boxes]
     centres_m, sizes_m, quaternions = np.split(np.reshape(values, (-1, 10)), [3, 6], axis=1)
-    return list(cuboid_corners(centres_m, rotation_matrix(quaternions), sizes_m)[:, _EDGES])
+    return cuboid_corners(centres_m, rotation_matrix(quaternions), sizes_m)
+
+
+def box_edges(boxes: Sequence[Box]) -> list[Floats]:
+    """Each box's (12, 2, 3) segments."""
+    return list(corners_of(boxes)[:, _EDGES])
 
 
 def on_ground(points_xy: ArrayLike, ground_z_m: float) -> Floats:

@@ -1,25 +1,18 @@
-"""A sample as the JSON that the scene viewer draws. What a camera shows is projected here, into pixels."""
+"""A sample as the JSON that the scene viewer draws. The viewer projects what each camera shows."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import Floats
-from drivebench_pipeline.domain.records import FUTURE_TIMES_S, Camera, ImageRef, Sample, State
+from drivebench_pipeline.domain.records import FUTURE_TIMES_S, ImageRef, Record, Sample, State
 from drivebench_pipeline.domain.tables import Json
 from drivebench_pipeline.pictures import scene
 from drivebench_pipeline.pictures.birds_eye import plane, traffic_arrow
 from drivebench_pipeline.pictures.labels import AREAS
-from drivebench_pipeline.pictures.scene import (
-    TimedPoint,
-    box_edges,
-    in_view,
-    logged_path,
-    on_ground,
-    rect_around,
-    steps_of,
-)
+from drivebench_pipeline.pictures.scene import TimedPoint, corners_of, logged_path
 from drivebench_pipeline.simulation.ego import EGO_LENGTH_M, EGO_WIDTH_M
 
 _LOGGED = "logged"
@@ -42,7 +35,12 @@ def scene_data(
     ends_s = {path[-1][0] for path in paths.values() if path} & {0.0, *FUTURE_TIMES_S}
     listed = [(_LOGGED, logged_path(record, -np.inf, np.inf)), *paths.items()]
     listed += [(f"{_LOGGED}/{end_s:g}", logged_path(record, -np.inf, end_s)) for end_s in sorted(ends_s)]
-    points = [np.clip(np.reshape(path, (-1, 3)), -_FARTHEST_M, _FARTHEST_M) for _, path in listed]
+    points = np.reshape([point for _, path in listed for point in path], (-1, 3))
+    rounded = iter(np.clip(points, -_FARTHEST_M, _FARTHEST_M).round(2).tolist())
+    solids = [
+        (t_s, solid) for slot, t_s in scene.SLOT_TIMES_S.items() for solid in scene.solids_at(sample, slot)
+    ]
+    corners = corners_of([solid.box for _, solid in solids]).round(3).tolist()
     return {
         "assumed_sizes": scene.sizes_are_assumed(sample),
         "ego": _body((EGO_LENGTH_M, EGO_WIDTH_M), scene.ego_states(record)) | {"ahead": scene.EGO_CENTRE_M},
@@ -53,19 +51,24 @@ def scene_data(
         "background": [
             _body(scene.size_m(track), track.states)
             for track in sample.background
-            if any(s.t_s == 0 and np.hypot(s.x_m, s.y_m) < _BACKGROUND_WITHIN_M for s in track.states)
+            if any(s.t_s == 0 and math.hypot(s.x_m, s.y_m) < _BACKGROUND_WITHIN_M for s in track.states)
         ],
         "map": _map(sample),
-        "paths": [[key, np.round(p, 2).tolist()] for (key, _), p in zip(listed, points, strict=True)],
-        "cameras": _cameras(sample, image_url, points),
+        "paths": [[key, list(islice(rounded, len(path)))] for key, path in listed],
+        "solids": [
+            {"id": solid.label, "t": t_s, "corners": own}
+            for (t_s, solid), own in zip(solids, corners, strict=True)
+        ],
+        "ground_z": record.ground_z_m,
+        "cameras": _cameras(record, image_url),
     }
 
 
 def _body(size_m: Sequence[float], states: Iterable[State]) -> Json:
-    rows = [(s.t_s, s.x_m, s.y_m, s.yaw_rad or 0, s.speed_mps) for s in states]
+    rows = np.array([(s.t_s, s.x_m, s.y_m, s.yaw_rad or 0, s.speed_mps) for s in states], dtype=float)
     return {
         "size": [round(side_m, 2) for side_m in size_m[:2]],
-        "states": [[value and round(value, 2) for value in row] for row in rows],
+        "states": np.where(np.isnan(rows), None, rows.round(2)).tolist(),  # type: ignore[call-overload]
     }
 
 
@@ -90,38 +93,23 @@ def _map(sample: Sample) -> list[tuple[str, str]]:
     return shapes
 
 
-def _cameras(sample: Sample, image_url: Callable[[ImageRef], str | None], paths: list[Floats]) -> list[Json]:
-    record, shots = sample.record, list[Json]()
+def _cameras(record: Record, image_url: Callable[[ImageRef], str | None]) -> list[Json]:
+    """Each frame. A posed one has its size, and the 3×4 matrix from a point to its pixel times its depth."""
     urls = {(image.slot, image.camera): url for image in record.images if (url := image_url(image))}
+    shots = []
     for slot, t_s in scene.SLOT_TIMES_S.items():
         posed = {camera.camera: camera for camera in record.cameras_at(slot)}
-        solids = scene.solids_at(sample, slot)
-        boxes = box_edges([solid.box for solid in solids])
-        ahead = [steps_of(on_ground(path[path[:, 0] >= t_s, 1:], record.ground_z_m)) for path in paths]
         for name in sorted(posed.keys() | {camera for at, camera in urls if at == slot}, key=_position):
-            shot = {"camera": name, "t": t_s, "url": urls.get((slot, name)), "size": None}
+            shot: Json = {"camera": name, "t": t_s, "url": urls.get((slot, name)), "size": None}
             if camera := posed.get(name):
-                shot |= _projected(camera, [solid.label for solid in solids], boxes, ahead)
+                pose = [
+                    [*row, shift] for row, shift in zip(camera.rotation, camera.translation_m, strict=True)
+                ]
+                shot["size"] = [camera.width_px, camera.height_px]
+                shot["matrix"] = np.dot(camera.intrinsic, pose).round(6).tolist()
             shots.append(shot)
     return shots
 
 
 def _position(camera: str) -> tuple[int, str]:
     return _CAMERAS.index(camera) if camera in _CAMERAS else len(_CAMERAS), camera
-
-
-def _projected(camera: Camera, labels: list[str], boxes: list[Floats], paths: list[Floats]) -> Json:
-    """Project boxes and paths into a camera. Segments are flat lists of pixels, four numbers each."""
-
-    def flat(pixels: Floats) -> Any:
-        return np.rint(pixels).astype(int).ravel().tolist()
-
-    return {
-        "size": [camera.width_px, camera.height_px],
-        "boxes": [
-            {"id": labels[index], "rect": flat(np.array(rect)), "edges": flat(edges)}
-            for index, edges in in_view(boxes, camera).items()
-            if (rect := rect_around(edges))
-        ],
-        "paths": [[index, flat(steps)] for index, steps in in_view(paths, camera).items()],
-    }

@@ -19,7 +19,6 @@ from drivebench_pipeline.pictures.birds_eye import birds_eye_views
 from drivebench_pipeline.pictures.cameras import camera_view
 from drivebench_pipeline.pictures.labels import AREAS, EGO, GROUND, GROUPS, overlap, place_labels
 from drivebench_pipeline.pictures.scene import in_view, path_from
-from drivebench_pipeline.web.scenes import scene_data
 from drivebench_pipeline_tests.support.sources import open_sources, read_all
 
 KEY = {"scene_id": "scene", "sample_id": "SAMPLED_0"}
@@ -155,8 +154,3 @@ def test_real_boxes_are_drawn_around_the_devkits_corners(
     view = camera_view(real, "Tp0p0", "cam_front")
     drawn = next(rect for solid, rect in view.rects() if solid.label == label)
     assert np.divide(drawn, view.scale) == pytest.approx(devkit_rect, abs=0.15)
-    shots = scene_data(real, lambda image: None)["cameras"]
-    shot = next(shot for shot in shots if (shot["camera"], shot["t"]) == ("cam_front", 0))
-    assert next(box["rect"] for box in shot["boxes"] if box["id"] == label) == pytest.approx(
-        devkit_rect, abs=0.6
-    )

@@ -4,14 +4,51 @@
   const nameOf = (camera) => words(camera.replace(/^cam_/, ""));
   const areaOf = (box) => (box ? (box.rect[2] - box.rect[0]) * (box.rect[3] - box.rect[1]) : 0);
 
+  const [NEAREST_M, SMALLEST_PX] = [0.2, 3];
+  const EDGES = [0, 1, 2, 3].flatMap((i) => [[i, (i + 1) % 4], [i + 4, ((i + 1) % 4) + 4], [i, i + 4]]);
+
+  /** What a shot holds of these segments in space, as four pixel coordinates each. Python's `in_view` does the same. */
+  function inView(segments, { matrix, size }) {
+    if (!matrix) return [];
+    const seen = ([x, y, z]) => matrix.map((row) => row[0] * x + row[1] * y + row[2] * z + row[3]);
+    const margins = ([u, v, depth]) => [u, size[0] * depth - u, v, size[1] * depth - v, depth - NEAREST_M];
+    return segments.flatMap((segment) => {
+      const [start, end] = segment.map(seen);
+      const [from, to] = [margins(start), margins(end)];
+      const crossings = (outside) => from.map((one, i) => one / (one - to[i])).filter((_, i) => outside[i] < 0);
+      const [first, last] = [Math.max(0, ...crossings(from)), Math.min(1, ...crossings(to))];
+      if (first >= last || from.some((one, i) => one < 0 && to[i] < 0)) return [];
+      return [first, last].flatMap((share) => {
+        const [u, v, depth] = start.map((value, i) => value + share * (end[i] - value));
+        return [Math.round(u / depth), Math.round(v / depth)];
+      });
+    });
+  }
+
+  /** The road users' boxes that a shot shows, projected when first asked for. */
+  drivebench.boxesIn = (scene, shot) =>
+    (shot.boxes ??= scene.solids.flatMap(({ id, t, corners }) => {
+      const edges = t === shot.t ? inView(EDGES.map((ends) => ends.map((end) => corners[end])), shot) : [];
+      const [xs, ys] = [0, 1].map((axis) => edges.filter((_, i) => i % 2 === axis));
+      const rect = [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
+      return Math.min(rect[2] - rect[0], rect[3] - rect[1]) >= SMALLEST_PX ? [{ id, rect, edges }] : [];
+    }));
+
+  /** What a shot shows of a path on the ground, from the shot's time on. */
+  drivebench.pathIn = (scene, shot, points) => {
+    const ahead = points.filter(([t]) => t >= shot.t).map(([, x, y]) => [x, y, scene.ground_z]);
+    return inView(ahead.slice(1).map((end, i) => [ahead[i], end]), shot);
+  };
+
   /** The T=0 shots that show this road user, the one that shows most of it first. */
-  drivebench.shotsOf = (shots, id) => {
-    const area = (shot) => areaOf(shot.boxes?.find((box) => box.id === id));
-    return shots.filter((shot) => shot.t === 0 && area(shot) > 0).sort((one, other) => area(other) - area(one));
+  drivebench.shotsOf = (scene, id) => {
+    const area = (shot) => areaOf(drivebench.boxesIn(scene, shot).find((box) => box.id === id));
+    return scene.cameras.filter((shot) => shot.t === 0 && area(shot) > 0).sort((one, other) => area(other) - area(one));
   };
 
   drivebench.Cameras = class {
     constructor(scene, redraw) {
+      this.scene = scene;
       this.shots = scene.cameras;
       const names = [...new Set(this.shots.map((shot) => shot.camera))];
       this.large = names.includes("cam_front") ? "cam_front" : names[0];
@@ -44,7 +81,7 @@
 
     /** Enlarge the camera that shows most of this road user, unless the large one shows it. */
     turnTo(id) {
-      const showing = drivebench.shotsOf(this.shots, id);
+      const showing = drivebench.shotsOf(this.scene, id);
       if (showing.length && !showing.some((shot) => shot.camera === this.large)) this.large = showing[0].camera;
     }
 
@@ -86,13 +123,12 @@
           const edges = [x, y, right, y, right, y, right, bottom, right, bottom, x, bottom, x, bottom, x, y];
           return { id, rect: [x, y, right, bottom], edges };
         });
-      const boxes = [...(shot.boxes ?? []), ...drawn].sort((a, b) => areaOf(b) - areaOf(a));
-      const steps = new Map(shot.paths ?? []);
+      const boxes = [...drivebench.boxesIn(this.scene, shot), ...drawn].sort((a, b) => areaOf(b) - areaOf(a));
       const named = boxes.filter(({ id }) => isMain && view.isNamed(id));
       replace(
         frame.marks,
-        view.paths.map(({ index, kind }) =>
-          svg("path", { class: `path ${kind}`, d: segmentPath(steps.get(index) ?? []) }),
+        view.paths.map(({ points, kind }) =>
+          svg("path", { class: `path ${kind}`, d: segmentPath(drivebench.pathIn(this.scene, shot, points)) }),
         ),
         boxes.map(({ id, rect: [x, y, right, bottom], edges }) =>
           svg(

@@ -180,8 +180,8 @@
     /** The logged path comes first. It ends when the next one does, so that their lengths compare. */
     withLogged(paths) {
       const found = (path) => {
-        const index = this.scene.paths.findIndex(([key]) => key === path.key);
-        return index < 0 ? [] : [{ ...path, index, points: this.scene.paths[index][1] }];
+        const listed = this.scene.paths.find(([key]) => key === path.key);
+        return listed ? [{ ...path, points: listed[1] }] : [];
       };
       const others = paths.flatMap(found);
       const keys = [`logged/${others[0]?.points.at(-1)?.[0]}`, "logged"];

@@ -18,7 +18,7 @@
     if (question.qa_type === "general")
       return h("div", { class: shots.length > 1 ? "pictures" : "" }, shots.map(({ url, camera }) => figure(url, words(camera), words(camera))));
     const shot =
-      subjectsOf(question).flatMap((id) => drivebench.shotsOf(shots, id))[0] ??
+      subjectsOf(question).flatMap((id) => drivebench.shotsOf(scene, id)).find(({ url }) => url) ??
       shots.find(({ camera }) => camera === "cam_front");
     if (question.marks?.length || (!shot && isDecision(question)))
       return notice("", "Its picture was left out of this report.");
