@@ -1,21 +1,25 @@
-"""Refresh a stage's partitions on several cores, where that repays starting workers.
+"""Refresh a stage's partitions, or make a command's files, on several cores where that repays it.
 
 Workers write content-named files and never commit, so the rows are those of one core, byte for byte.
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.pool import pool
 from drivebench_pipeline.engine.refresh import PartitionDraft, RefreshCounts, commit, draft, refresh
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
 from drivebench_pipeline.engine.staleness import partition_inputs, why_stale
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
+
+T = TypeVar("T")
 
 LEAST_SCENES = 80
 """The blocks with stale partitions must hold this many before workers are started for them."""
@@ -35,6 +39,45 @@ def refresh_all(
         if partition not in outcomes:
             outcomes[partition] = refresh(project, stage, partition, partial(_compute, stage))
     return outcomes
+
+
+def share_out(
+    project: Project,
+    label: str,
+    jobs: Sequence[Callable[[Project], T]],
+    on_done: Callable[[int, T], None],
+    work_s: float,
+) -> None:
+    """Do jobs that only read the lake, and show their progress. Workers do them if `work_s` repays that.
+
+    `work_s` is about what one core would need. `on_done` gets each job's number and value, in any order.
+    """
+    workers, done = pool(project), set()
+
+    def take(number: int, value: T) -> None:
+        on_done(number, value)
+        done.add(number)
+        project.on_progress(label, len(done), len(jobs))
+
+    if jobs:
+        project.on_progress(label, 0, len(jobs))
+    if workers.size > 1 and len(jobs) > 1 and (workers.is_started or work_s >= LEAST_WORK_S):
+        state = _lake_state(project)
+        workers.run(_on_same_tables, [(state, job) for job in jobs], take, lambda *_: None)
+    else:
+        for number, job in enumerate(jobs):
+            take(number, job(project))
+
+
+def _lake_state(project: Project) -> str:
+    return fingerprint({key for manifest in project.lake.manifests() for key in manifest.keys})
+
+
+def _on_same_tables(project: Project, state: str, job: Callable[[Project], T]) -> T:
+    """A worker opens the lake later than its parent did, and must not mix in a newer run's rows."""
+    if _lake_state(project) != state:
+        raise InputError(project.root, "a run changed the tables meanwhile", "Try again when it has ended.")
+    return job(project)
 
 
 def _for_workers(project: Project, stage: Stage[Any], partitions: Sequence[Partition]) -> list[Partition]:

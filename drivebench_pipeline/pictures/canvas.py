@@ -65,6 +65,9 @@ class Canvas:
         image = photo if photo.mode == "RGB" else photo.convert("RGB")
         return cls(image if image.size == size_px else image.resize(size_px, Image.Resampling.BICUBIC))
 
+    def copy(self) -> "Canvas":
+        return Canvas(self._image.copy(), self._factor)
+
     def _flat(self, points: ArrayLike) -> list[float]:
         held = np.clip(np.asarray(points, dtype=float), -_FARTHEST_PX, _FARTHEST_PX)
         return list(np.round(held * self._factor).ravel().tolist())

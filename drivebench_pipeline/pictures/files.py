@@ -11,7 +11,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_file_name
 from drivebench_pipeline.pictures.birds_eye import birds_eye_views, with_overlay
 from drivebench_pipeline.pictures.cameras import CameraView, camera_view
-from drivebench_pipeline.pictures.marks import draw_marks, views_from_above
+from drivebench_pipeline.pictures.marks import draw_marks, views_from_above, with_marks
 from drivebench_pipeline.pictures.scene import NOW_SLOT, overlay_of
 from drivebench_pipeline.sources.base import Source
 
@@ -70,15 +70,18 @@ def graph_drawings(graphs: Iterable[Graph]) -> Drawings:
 
 
 def small_frame(path: Path) -> bytes:
-    """Read a frame's file as a `small_copy`."""
-    return small_copy(_read_frame(path))
-
-
-def small_copy(picture: bytes) -> bytes:
-    """A picture as a JPEG for a web page, without its metadata. Raises `OSError` if it is unusable."""
+    """A frame as a JPEG for a web page, without its metadata. Raises `OSError` if it is unusable."""
     from drivebench_pipeline.pictures.canvas import Canvas
 
-    return Canvas.of_photo(picture, longest_px=_SMALL_FRAME_PX).jpeg(_SMALL_FRAME_QUALITY)
+    return Canvas.of_photo(_read_frame(path), longest_px=_SMALL_FRAME_PX).jpeg(_SMALL_FRAME_QUALITY)
+
+
+def small_marked_pictures(plain: bytes, markings: Iterable[Sequence[Mark]]) -> list[bytes]:
+    """A picture at the size of a `small_frame`, once with each set of marks. It is decoded only once."""
+    from drivebench_pipeline.pictures.canvas import Canvas
+
+    small = Canvas.of_photo(plain, longest_px=_SMALL_FRAME_PX)
+    return [with_marks(small.copy(), marks[0].camera, marks).jpeg(_SMALL_FRAME_QUALITY) for marks in markings]
 
 
 def _read_frame(path: Path) -> bytes:

@@ -39,13 +39,19 @@ def shares_from_above(outline: list[Point]) -> Floats:
 def draw_marks(
     picture: bytes, camera: str, marks: Sequence[Mark], size_px: tuple[int, int] | None = None
 ) -> bytes:
-    """A JPEG of a camera's picture with these marks. Raises `OSError` unless it is a whole image.
+    """A JPEG of a camera's picture with these marks. Raises `OSError` unless it is a whole image."""
+    from drivebench_pipeline.pictures.canvas import Canvas
+
+    return with_marks(Canvas.of_photo(picture, size_px, _LARGEST_PX), camera, marks).jpeg()
+
+
+def with_marks(canvas: "Canvas", camera: str, marks: Sequence[Mark]) -> "Canvas":
+    """Draw marks on a camera's picture, and return it.
 
     The camera's name is drawn in, because in a request's text it would tell twins apart.
     """
-    from drivebench_pipeline.pictures.canvas import Canvas, text_width
+    from drivebench_pipeline.pictures.canvas import text_width
 
-    canvas = Canvas.of_photo(picture, size_px, _LARGEST_PX)
     side_px = max(canvas.size_px)
     line_px, text_px = max(round(side_px * _LINE_SHARE), 2), max(round(side_px * _TEXT_SHARE), 12)
     shapes = [_shape(mark, camera, canvas, line_px) for mark in marks]
@@ -69,7 +75,7 @@ def draw_marks(
             canvas.line([centre, _nearest_point(shape, centre)], LETTERED_MARK, line_px / 2)
             canvas.rectangle(place, LETTERED_MARK, PAPER)
             canvas.text(centre, mark.tag, text_px, PAPER, "mm")
-    return canvas.jpeg()
+    return canvas
 
 
 def _draw_lamps(canvas: "Canvas", foot: Floats, state: str, lamp_px: float) -> None:

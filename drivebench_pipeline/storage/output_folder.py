@@ -5,7 +5,9 @@ deleted, nor is one that has been changed since, and nothing is written through 
 """
 
 import contextlib
+import os
 import shutil
+import stat
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
@@ -76,10 +78,7 @@ class OutputFolder:
         digests = {file: content_digest(data) for file, data in files.items()}
         group = FileGroup(name=name, made_from=made_from, notes=notes, files=digests)
         if group != self.groups.get(name) or not self.is_current(name, made_from):
-            self.check_free(*files)
-            self._note(group)
-            for file, data in files.items():
-                self._put(file, data)
+            self._write_group(group, files)
 
     def delete(self, file: str) -> None:
         """Delete a file whatever it holds, and the folders that this leaves empty."""
@@ -94,6 +93,12 @@ class OutputFolder:
         kept = list(groups)
         self._delete_unchanged(self._written.keys() - {file for group in kept for file in group.files})
         self._set_ledger(kept)
+
+    def _write_group(self, group: FileGroup, files: Mapping[str, bytes]) -> None:
+        self.check_free(*files)
+        self._note(group)
+        for file, data in files.items():
+            self._put(file, data)
 
     def _set_ledger(self, groups: list[FileGroup]) -> None:
         self.groups.clear()
@@ -151,12 +156,17 @@ class OutputFolder:
 
     def _is_inside(self, file: str) -> bool:
         """Whether a path stays in the folder, is no link, and passes no link and no file."""
-        folders = [self.root / parent for parent in Path(file).parents[:-1]]
-        return not (
-            _climbs_out(file)
-            or any(path.is_symlink() for path in (*folders, self.root / file))
-            or any(path.is_file() for path in folders)
-        )
+        if _climbs_out(file):
+            return False
+        path, steps = str(self.root), file.split("/")
+        for depth, step in enumerate(steps, start=1):
+            try:
+                mode = os.lstat(path := f"{path}/{step}").st_mode
+            except FileNotFoundError:
+                return True
+            if stat.S_ISLNK(mode) or (depth < len(steps) and not stat.S_ISDIR(mode)):
+                return False
+        return True
 
     def _in_the_way(self, file: str) -> InputError:
         problem = (

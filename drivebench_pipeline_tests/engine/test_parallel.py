@@ -5,12 +5,13 @@ import os
 import signal
 import socket
 import threading
+from operator import attrgetter
 
 import pytest
 
 from drivebench_pipeline.domain.records import RECORDS, Record
 from drivebench_pipeline.engine import parallel
-from drivebench_pipeline.engine.parallel import refresh_all
+from drivebench_pipeline.engine.parallel import refresh_all, share_out
 from drivebench_pipeline.engine.pool import pool
 from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
@@ -123,6 +124,16 @@ def test_a_judge_that_cannot_be_opened_does_not_hold_up_the_leaderboard(tmp_path
     with pytest.raises(InputError, match="cannot be opened"):
         run_pipeline(synthetic_project(tmp_path, [0], workers=2))
     assert sql(tmp_path, "SELECT count(*) > 0 FROM leaderboard") == [(True,)]
+
+
+def test_shared_jobs_are_refused_once_a_run_has_changed_the_tables(two_blocks, eager):
+    jobs, roots = [attrgetter("root")] * 2, {}
+    share_out(two_blocks, "Looking", jobs, roots.__setitem__, 1)
+    assert pool(two_blocks).is_started and roots == {0: two_blocks.root, 1: two_blocks.root}
+    with Project(two_blocks.root, config=two_blocks.config.model_copy(update={"workers": 1})) as other:
+        makers(other, Signed())
+    with pytest.raises(InputError, match="a run changed the tables"):
+        share_out(two_blocks, "Looking", jobs, roots.__setitem__, 1)
 
 
 def test_a_plan_with_workers_leaves_the_lake_alone(two_blocks, eager):

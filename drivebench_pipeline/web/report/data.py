@@ -1,11 +1,13 @@
 """Reading the lake for the report, and the form in which pages get their data."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import orjson
+import pyarrow.compute as pc
 
 from drivebench_pipeline.construction.graphs.tables import GRAPHS
 from drivebench_pipeline.construction.verification.tables import REVIEWED_GRAPHS, VERIFIED_GRAPHS
@@ -15,6 +17,7 @@ from drivebench_pipeline.evaluation.privacy import published_responses, scrubber
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.parquet import to_arrow
 
 GRAPH_TABLES = (GRAPHS, REVIEWED_GRAPHS, VERIFIED_GRAPHS)
 _MAY_HOLD_PATHS = {"error", "message", "item", "author", "basis", "verified_by", "judge", "provider_model"}
@@ -26,16 +29,17 @@ def rows_of(project: Project, table: Table[Any], within: Partition, *names: str)
     `model`.
     """
     columns, scrub, rows = names or list(table.row.model_fields), scrubber(project), []
-    private = _MAY_HOLD_PATHS.intersection(columns)
     for partition, file in project.lake.files(table, within):
-        for row in project.lake.read_file_columns(file, columns):
-            for name in private:
-                row[name] = scrub(row[name])
-            if row.get("superseded_responses"):
-                row["superseded_responses"] = published_responses(project, row["superseded_responses"])
-            if "model" in table.partition_by:
-                row["model"] = partition.model
-            rows.append(row)
+        own = project.lake.read_file_columns(file, columns)
+        for name in _MAY_HOLD_PATHS.intersection(columns):
+            for row in own:
+                row[name] = row[name] and scrub(row[name])
+        for row in own if "superseded_responses" in columns else ():
+            if earlier := row["superseded_responses"]:
+                row["superseded_responses"] = published_responses(project, earlier)
+        for row in own if "model" in table.partition_by else ():
+            row["model"] = partition.model
+        rows += own
     return rows
 
 
@@ -43,6 +47,15 @@ def base_rows(project: Project, table: Table[Any], within: Partition, *names: st
     """Read these columns of a table of answers, leaving out rotations and repeats."""
     rows = rows_of(project, table, within, *ANSWER_KEY, *names)
     return [row for row in rows if row["variant"] == BASE_VARIANT and not row["repeat"]]
+
+
+def value_counts(
+    project: Project, table: Table[Any], within: Partition, name: str
+) -> Iterator[tuple[Partition, Counter[Any]]]:
+    """For each of a table's files, how often each value of a column occurs. It makes no rows."""
+    for partition, file in project.lake.files(table, within):
+        counts = pc.value_counts(to_arrow(project.lake.contents(file.key), [name])[name]).to_pylist()
+        yield partition, Counter({count["values"]: count["counts"] for count in counts})
 
 
 def graphs_of(project: Project, within: Partition, *names: str) -> dict[SampleKey, Json]:
@@ -80,7 +93,7 @@ def packed(rows: Iterable[Json], names: Sequence[str] = ()) -> Json:
     """Pack rows as one list of columns and lists of values. The page's loader unpacks them."""
     listed = list(rows)
     columns = list(names or (listed[0] if listed else ()))
-    return {"$columns": columns, "$rows": [[row.get(name) for name in columns] for row in listed]}
+    return {"$columns": columns, "$rows": [[*map(row.get, columns)] for row in listed]}
 
 
 def script_name(source: str, *parts: str) -> str:

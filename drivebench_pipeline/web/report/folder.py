@@ -4,7 +4,7 @@ Every file but `index.html` has a digest of its content in its name, so that a b
 mix two editions of the report.
 """
 
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import orjson
 
@@ -40,22 +40,22 @@ class ReportFolder(OutputFolder):
 
     def add(self, name: str, data: bytes, made_from: str = "") -> str:
         """Write a file under this name and its digest, and return its URL."""
-        path = PurePosixPath(name)
-        file = str(path.with_suffix(f".{content_digest(data)[:12]}{path.suffix}"))
-        self._add(file, data, made_from)
+        (stem, _, suffix), digest = name.rpartition("."), content_digest(data)
+        file = f"{stem}.{digest[:12]}.{suffix}"
+        self._add(_group(file, digest, len(data), made_from), data)
         return file
 
     def finish(self, index: bytes) -> None:
         """Write `index.html`, then remove an earlier report's other files, unless someone changed them."""
-        self._add(INDEX_NAME, index, "")
+        self._add(_group(INDEX_NAME, content_digest(index), len(index), ""), index)
         self.keep_only(self._edition.values())
 
-    def _add(self, file: str, data: bytes, made_from: str) -> None:
-        digest = content_digest(data)
-        if self._digest_of(file) != digest or not self._is_inside(file):
-            self.write(file, {file: data}, made_from, size=len(data))
+    def _add(self, group: FileGroup, data: bytes) -> None:
+        file = group.name
+        if self._digest_of(file) != group.files[file] or not self._is_inside(file):
+            self._write_group(group, {file: data})
             self.n_written += 1
-        self._edition[file] = _group(file, digest, len(data), made_from)
+        self._edition[file] = group
 
     def _parse(self, line: bytes) -> FileGroup:
         """Earlier releases wrote a list for each file."""

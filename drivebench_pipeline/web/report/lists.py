@@ -80,13 +80,13 @@ def scene_list(
     return {"samples": packed(samples), "coverage": packed(rows_of(project, COVERAGE, within))}
 
 
-def filterable_lists(project: Project, source: str) -> dict[str, Callable[[], Json]]:
+def filterable_lists(source: str) -> dict[str, Callable[[Project], Json]]:
     """For each list that pages load on demand, by name: the function that makes it."""
     return {
-        "questions": partial(_questions, project, Partition(source)),
-        "trajectories": partial(_trajectories, project, Partition(source)),
-        "left_out": partial(_left_out, project, Partition(source)),
-        "question_audit": partial(_question_audit, project, Partition(source)),
+        "questions": partial(_questions, within=Partition(source)),
+        "trajectories": partial(_trajectories, within=Partition(source)),
+        "left_out": partial(_left_out, within=Partition(source)),
+        "question_audit": partial(_question_audit, within=Partition(source)),
     }
 
 
@@ -110,8 +110,19 @@ def _questions(project: Project, within: Partition) -> Json:
     """
     rows = rows_of(project, QA, within, *QUESTION_KEY, "question", "question_in_words", *_SCORED_AS)
     asked = {question_key(q): q | {"question": q["question_in_words"] or q["question"]} for q in rows}
-    scores = base_rows(project, SCORES, within, "status", "counted_answers", *_SCORED_AS)
-    for key, score in {question_key(score): score for score in scores}.items():
+    scored: dict[tuple[str, str, str], Json] = {}
+    outcomes: dict[str, dict[tuple[str, str, str], tuple[str, list[str]]]] = defaultdict(dict)
+    for partition, _ in reversed(project.lake.files(SCORES, within)):
+        own = {
+            question_key(row): (_STATUS_LETTERS[row["status"]], [a or "-" for a in row["counted_answers"]])
+            for row in base_rows(project, SCORES, partition, "status", "counted_answers")
+        }
+        if own:
+            outcomes[partition.model] |= own
+        if unseen := own.keys() - scored.keys():  # One model's scores tell how a block's are grouped.
+            wide = base_rows(project, SCORES, partition, *_SCORED_AS)
+            scored |= {key: row for row in wide if (key := question_key(row)) in unseen}
+    for key, score in scored.items():
         asked[key] = asked.get(key, {"question": "(No longer in the benchmark.)"}) | score
     for groups in rows_of(project, QUESTION_GROUPS, within):
         asked.get(question_key(groups), {}).update(groups)
@@ -119,19 +130,14 @@ def _questions(project: Project, within: Partition) -> Json:
     for key, question in asked.items():
         question.update({name: found.get(key) for name, found in further.items()})
     places = {key: place for place, key in enumerate(sorted(asked))}
-    statuses: dict[str, list[str]] = defaultdict(lambda: [_ABSENT] * len(places))
-    answers: dict[str, list[list[str]]] = defaultdict(lambda: [[]] * len(places))
-    for score in scores:
-        place = places[question_key(score)]
-        statuses[score["model"]][place] = _STATUS_LETTERS[score["status"]]
-        answers[score["model"]][place] = [answer or "-" for answer in score["counted_answers"]]
+    models = []
+    for model, own in sorted(outcomes.items()):
+        letters, answers = zip(*(own.get(key, (_ABSENT, [])) for key in places), strict=True)
+        models.append({"model": model, "statuses": "".join(letters), "answers": answers})
     columns = [*dict.fromkeys((*QUESTION_KEY, "question", *_SCORED_AS, *GROUP_DIMENSIONS, *further))]
     return {
         "questions": packed((asked[key] for key in places), columns),
-        "models": [
-            {"model": model, "statuses": "".join(statuses[model]), "answers": answers[model]}
-            for model in sorted(statuses)
-        ],
+        "models": models,
         "judged": _judged(project, within, places),
     }
 

@@ -1,10 +1,12 @@
 """Small copies of the camera frames and of the marked pictures, redrawn only when their sources change."""
 
+import contextlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
@@ -13,30 +15,37 @@ from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import FROM_ABOVE, QA, Mark
 from drivebench_pipeline.domain.records import ImageRef
 from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey
+from drivebench_pipeline.engine.parallel import share_out
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import stamp
 from drivebench_pipeline.models.presets import all_presets
-from drivebench_pipeline.pictures.files import picture_to_mark, small_copy, small_frame
-from drivebench_pipeline.pictures.marks import draw_marks
+from drivebench_pipeline.pictures.files import small_frame, small_marked_pictures
+from drivebench_pipeline.pictures.marks import views_from_above
 from drivebench_pipeline.pictures.scene import NOW_SLOT
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.web.report.data import code_state, lake_state, rows_of, sample_key
+from drivebench_pipeline.web.report.data import code_state, lake_state, rows_of, sample_key, value_counts
 from drivebench_pipeline.web.report.folder import ReportFolder
 
 _VERSION = 1
 """Raise it when a frame's copy would be drawn otherwise."""
 _THREADS = min(os.cpu_count() or 1, 16)
 _COPY_NAME = re.compile(r"images/([0-9a-f]{2}|marked)/[0-9a-f]{20}\W")
+_PICTURE_S = 0.004
+
+_Wanted = dict[tuple[SampleKey, Path | None], dict[str, list[Mark]]]
+"""By sample and the report's copy of a frame, the marks of each `picture_id`. None is the view from above."""
 
 
 def copy_frames(
-    project: Project, source: str, images: list[ImageRef], folder: ReportFolder
+    project: Project, source: str, records: Iterable[Json], folder: ReportFolder
 ) -> dict[str, str]:
-    """Copy each usable frame into the report, and return its URL by its path in the records."""
+    """Copy each of these records' usable frames, and return its URL by its path in the records."""
+    images = {image["path"]: image for record in records for image in record["images"]}
     try:
-        paths = {image.path: catalog(project).source(source).image_path(image) for image in images}
+        opened = catalog(project).source(source)
+        paths = {written: opened.image_path(ImageRef(**image)) for written, image in images.items()}
     except (InputError, KeyError):  # The source is unreadable, or no longer configured.
         return {}
     urls, wanted = {}, []
@@ -49,50 +58,63 @@ def copy_frames(
             wanted.append((written, url, made_from))
     with ThreadPoolExecutor(_THREADS) as pool:
         copies = pool.map(_copy, [paths[written] for written, _, _ in wanted])
-        for (written, url, made_from), data in zip(wanted, copies, strict=True):
+        for number, ((written, url, made_from), data) in enumerate(zip(wanted, copies, strict=True)):
+            project.on_progress(f"Copying the camera frames of {source}", number, len(wanted))
             if data:
                 urls[written] = folder.add(url, data, made_from)
     return urls
 
 
 def copy_marked_pictures(
-    project: Project, block: Partition, records: list[Json], frames: Mapping[str, str], folder: ReportFolder
-) -> dict[str, str]:
-    """Draw a block's marked pictures, and return their URLs by `picture_id`. `frames` has frames' URLs."""
-    frame_urls = {
-        (sample_key(record), image["camera"]): frames.get(image["path"])
-        for record in records
-        for image in record["images"]
-        if image["slot"] == NOW_SLOT
-    }
-    logs, urls = lake_state(project, block, SAMPLE_TABLES), {}
-    wanted: dict[tuple[SampleKey, str], dict[str, list[Mark]]] = defaultdict(dict)
-    files: dict[str, tuple[str, str]] = {}
-    for key, marks in _markings(project, block):
-        view, id_ = (key, marks[0].camera), picture_id(key, marks)
-        if drawn_on := logs if marks[0].camera == FROM_ABOVE else frame_urls.get(view):
-            name = f"images/marked/{fingerprint(block.source, id_)[:20]}.jpg"
-            files[id_] = name, fingerprint(code_state(), drawn_on)
-            if url := folder.kept(*files[id_]):
-                urls[id_] = url
-            else:
-                wanted[view][id_] = marks
-    samples = {s.record.sample_key: s for s in read_samples(project, block)} if wanted else {}
+    project: Project,
+    records: Mapping[Partition, list[Json]],
+    frames: Mapping[str, str],
+    folder: ReportFolder,
+) -> dict[Partition, dict[str, str]]:
+    """Draw each block's marked pictures, and return their URLs by `picture_id`. `frames` has frames' URLs."""
+    urls: dict[Partition, dict[str, str]] = {block: {} for block in records}
+    wanted: dict[Partition, _Wanted] = defaultdict(lambda: defaultdict(dict))
+    files: dict[str, tuple[Partition, str, str]] = {}
+    for block, own in records.items():
+        logs = lake_state(project, block, SAMPLE_TABLES)
+        now = {
+            (sample_key(r), i["camera"]): i["path"] for r in own for i in r["images"] if i["slot"] == NOW_SLOT
+        }
+        for id_, (key, marks) in _markings(project, block).items():
+            is_from_above, written = marks[0].camera == FROM_ABOVE, now.get((key, marks[0].camera), "")
+            if drawn_on := logs if is_from_above else frames.get(written):
+                name = f"images/marked/{fingerprint(block.source, id_)[:20]}.jpg"
+                made_from = fingerprint(code_state(), drawn_on)
+                if url := folder.kept(name, made_from):
+                    urls[block][id_] = url
+                else:
+                    files[id_] = block, name, made_from
+                    wanted[block][key, None if is_from_above else folder.root / drawn_on][id_] = marks
 
-    def draw(view: tuple[SampleKey, str]) -> dict[str, bytes]:
-        key, camera = view
-        try:
-            plain = picture_to_mark(catalog(project).source(block.source), samples[key], camera)
-            return {id_: small_copy(draw_marks(plain, camera, marks)) for id_, marks in wanted[view].items()}
-        except (OSError, InputError, KeyError):  # The source is unreadable, or no longer configured.
-            return {}
+    def add(_: int, drawn: dict[str, bytes]) -> None:
+        for id_, data in drawn.items():
+            block, name, made_from = files[id_]
+            urls[block][id_] = folder.add(name, data, made_from)
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for drawn in pool.map(draw, wanted):
-            for id_, data in drawn.items():
-                name, made_from = files[id_]
-                urls[id_] = folder.add(name, data, made_from)
+    jobs = [partial(_draw, block=block, wanted=views) for block, views in wanted.items()]
+    share_out(project, "Drawing the marked pictures", jobs, add, _PICTURE_S * len(files))
     return urls
+
+
+def _draw(project: Project, block: Partition, wanted: _Wanted) -> dict[str, bytes]:
+    """A block's marked pictures, without those whose frame has become unusable."""
+    needs_samples = any(path is None for _, path in wanted)
+    samples = {s.record.sample_key: s for s in read_samples(project, block)} if needs_samples else {}
+    drawn: dict[str, bytes] = {}
+    for (key, path), markings in wanted.items():
+        with contextlib.suppress(OSError):
+            plain = (
+                path.read_bytes()
+                if path
+                else views_from_above(samples[key])[NOW_SLOT].draw(with_labels=False)
+            )
+            drawn.update(zip(markings, small_marked_pictures(plain, markings.values()), strict=True))
+    return drawn
 
 
 def remove_pictures(folder: ReportFolder) -> list[Path]:
@@ -129,11 +151,12 @@ def _copy(path: Path) -> bytes | None:
         return None
 
 
-def _markings(project: Project, block: Partition) -> Iterator[tuple[SampleKey, list[Mark]]]:
-    """Each question's marks, and the same from above if a model was asked that way."""
-    presets = presets_from_above(project)
-    used = {row["preset"] for row in rows_of(project, PREDICTIONS, block, "preset")}
+def _markings(project: Project, block: Partition) -> dict[str, tuple[SampleKey, list[Mark]]]:
+    """By `picture_id`, each question's marks, and the same from above if a model was asked that way."""
+    used = {preset for _, counts in value_counts(project, PREDICTIONS, block, "preset") for preset in counts}
+    is_asked_from_above, found = not used.isdisjoint(presets_from_above(project)), {}
     for row in rows_of(project, QA, block, *SAMPLE_KEY, "marks"):
-        marks = [Mark(**mark) for mark in row["marks"] or ()]
-        for marking in filter(None, [marks, from_above(marks)] if used.intersection(presets) else [marks]):
-            yield sample_key(row), marking
+        key, marks = sample_key(row), [Mark(**mark) for mark in row["marks"] or ()]
+        for marking in filter(None, [marks, from_above(marks)] if is_asked_from_above else [marks]):
+            found[picture_id(key, marking)] = key, marking
+    return found

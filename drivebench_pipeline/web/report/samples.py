@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from operator import itemgetter
 
 from drivebench_pipeline.construction.records import SAMPLE_TABLES, read_samples
 from drivebench_pipeline.construction.verification.tables import REVIEW_QUEUE
 from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import CF_TRAJECTORIES, QA, CfTrajectory, Question, Waypoint
 from drivebench_pipeline.domain.records import Sample
-from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey, by_sample
+from drivebench_pipeline.domain.tables import QUESTION_KEY, SAMPLE_KEY, Json, SampleKey, by_sample
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.privacy import Scrub, scrubber
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
@@ -22,7 +23,6 @@ from drivebench_pipeline.web.report.data import (
     graphs_of,
     lake_state,
     packed,
-    question_key,
     rows_of,
     sample_key,
 )
@@ -40,6 +40,7 @@ _PREDICTION = ("response", "ending", "superseded_responses", "error", "preset", 
 _JUDGEMENT = ("judge", "judge_fingerprint", "dimension", "status", "score", "reason")
 _BILL = ("time", "provider", "provider_model", "input_tokens", "output_tokens", "cost_usd")
 _ANSWER = ("model", "question_id", "task", *_SCORE, *_PREDICTION, "ade_m", "fde_m", "path", "bill", "judges")
+_answer_key = itemgetter("model", *QUESTION_KEY, "task")
 _RECORD = {"dataset", "synthetic", "log_id", "location", "frame_index", "nav_command", "ego_speed_mps"}
 
 
@@ -106,15 +107,13 @@ def _answers(project: Project, block: Partition) -> dict[SampleKey, list[Json]]:
     bills = _bills(project, lake_state(project, block, [SPENDING]))
     answers = defaultdict(list)
     for score in scores:
-        answer = predictions.get(_answer_key(score), {}) | score
+        key = _answer_key(score)
+        answer = predictions.get(key, {})
+        answer |= score
         answer["bill"] = bills.get(answer.get("request_key", ""))
-        answer["judges"] = list(judges[_answer_key(score)].values())
+        answer["judges"] = list(judges[key].values()) if key in judges else []
         answers[sample_key(score)].append(answer)
     return answers
-
-
-def _answer_key(row: Json) -> tuple[str, ...]:
-    return row["model"], *question_key(row), row["task"]
 
 
 def _judges(rows: Iterable[Json], scrub: Scrub) -> dict[tuple[str, ...], dict[str, Json]]:

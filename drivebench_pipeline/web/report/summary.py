@@ -26,7 +26,7 @@ from drivebench_pipeline.pipeline.stages import stages_until
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.web.report.data import graphs_of, packed, rows_of
+from drivebench_pipeline.web.report.data import graphs_of, packed, rows_of, value_counts
 from drivebench_pipeline.web.report.lists import dimension_key
 
 _SUMMARY_TABLES: tuple[Table[Any], ...] = (
@@ -78,9 +78,9 @@ def summary(project: Project, source: str, unfinished: list[str] | None, partly_
     for row in (*tables[scores.LEADERBOARD.name], *tables[scores.TRAJECTORY_LEADERBOARD.name]):
         row["flag_notes"] = flag_notes([row])
     partial = {row["model"] for row in tables[scores.LEADERBOARD.name] if row["partial"]}
-    answered = Counter(
-        r["model"] for r in rows_of(project, scores.SCORES, within, "status") if r["status"] == "ok"
-    )
+    answered = Counter[str]()
+    for partition, statuses in value_counts(project, scores.SCORES, within, "status"):
+        answered[partition.model] += statuses["ok"]
     for row in tables[scores.LEADERBOARD.name]:
         row["n_answered"] = answered[row["model"]]
     records = rows_of(project, RECORDS, within, "scene_id", "dataset", "synthetic")

@@ -1,6 +1,6 @@
 """Writing a report. Each file is made again only when what it is made from has changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,9 @@ from filelock import FileLock
 from drivebench_pipeline.construction.selection.tables import SELECTION
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.questions import QA
-from drivebench_pipeline.domain.records import RECORDS, ImageRef
-from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json, SampleKey
+from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import SAMPLE_KEY, Json
+from drivebench_pipeline.engine.parallel import share_out
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.evaluation.summaries.metric_stage import metric_fingerprints
@@ -41,6 +42,7 @@ from drivebench_pipeline.web.report.sections import project_sections
 from drivebench_pipeline.web.report.summary import history, summary, unfinished_now
 
 _DEFAULT_FOLDER = "report"
+_PAGE_S = 0.015
 _HERE = Path(__file__).parent
 _SCRIPTS = ("app.js", "downloads.js", "parts.js", "charts.js", "filters.js", "audit_matrix.js", "playback.js")
 _STYLES = ("report.css", "charts.css", "sample.css", "audits.css", "phone.css")
@@ -114,40 +116,47 @@ def _main_first(project: Project, source: str) -> tuple[int, int, int, str]:
 def _write_source(project: Project, folder: ReportFolder, source: str, images: bool, report: Report) -> Json:
     """Write a source's pictures, sample pages and lists, and return its entry in the report's index."""
     within = Partition(source)
+    project.on_progress(f"Reading the results of {source}", 0, 0)
     selection = rows_of(project, SELECTION, within, *SAMPLE_KEY, "selected")
     unselected = {sample_key(row) for row in selection if not row["selected"]}
-    blocks = [partition for partition, _ in project.lake.files(RECORDS, within)]
-    urls: dict[str, str] = {}
-    pages: dict[SampleKey, str] = {}
-    n_unusable = 0
-    for number, block in enumerate(blocks):
-        project.on_progress(f"report on {source}", number, len(blocks))
-        records = rows_of(project, RECORDS, block, *SAMPLE_KEY, "images", "synthetic")
-        shown = [record for record in records if images and sample_key(record) not in unselected]
-        frames = [ImageRef(**image) for record in shown for image in record["images"]]
-        copied = copy_frames(project, source, frames, folder)
-        urls |= copied
-        n_unusable += len({frame.path for frame in frames}) - len(copied)
-        report.has_licensed_images |= bool(copied) and not all(record["synthetic"] for record in shown)
-        marked = copy_marked_pictures(project, block, records, copied, folder) if images else {}
-        pages |= _write_samples(project, folder, block, list(map(sample_key, records)), copied, marked)
+    records = {
+        block: rows_of(project, RECORDS, block, *SAMPLE_KEY, "images", "synthetic")
+        for block, _ in project.lake.files(RECORDS, within)
+    }
+    shown = [r for own in records.values() for r in own if images and sample_key(r) not in unselected]
+    urls = copy_frames(project, source, shown, folder)
+    n_unusable = len({image["path"] for record in shown for image in record["images"]}) - len(urls)
+    report.has_licensed_images |= bool(urls) and not all(record["synthetic"] for record in shown)
+    marked = copy_marked_pictures(project, records, urls, folder) if images else {}
+
+    data, state = _DataFiles(project, folder), (code_state(), lake_state(project, within))
+    pages = {sample_key(r): script_name(source, *sample_key(r)) for own in records.values() for r in own}
+    for block, own in records.items():
+        frames = {i["path"]: urls[i["path"]] for r in own for i in r["images"] if i["path"] in urls}
+        pictures = marked.get(block, {})
+        made_from = fingerprint(code_state(), lake_state(project, block, PAGE_TABLES), frames, pictures)
+        job = partial(_sample_scripts, block=block, frames=frames, marked=pictures)
+        data.want([pages[sample_key(record)] for record in own], made_from, job)
     unfinished = unfinished_now(project, source)
     unjudged = [] if unfinished is None else sorted(partly_judged(project, source))
-    makers: dict[str, Callable[[], Json]] = {
-        "summary": partial(summary, project, source, unfinished, unjudged),
-        "history": partial(history, project, source),
-        "scenes": partial(scene_list, project, source, urls, pages),
-        **filterable_lists(project, source),
-    }
     labels = [(name, entry.title, list(entry.tags.items())) for name, entry in project.config.models.items()]
-    other_inputs = {
-        "summary": (unfinished, unjudged, metric_fingerprints(project), labels),
-        "scenes": (urls, list(pages.values())),
-    }
-    state, files = (code_state(), lake_state(project, within)), []
-    for name, make in makers.items():
-        file, made_from = script_name(source, name), fingerprint(state, other_inputs.get(name))
-        files.append((name, folder.kept(file, made_from) or folder.add(file, script(make()), made_from)))
+    lists: dict[str, str] = {}
+
+    def want_list(name: str, make: Callable[[Project], Json], *other_inputs: object) -> None:
+        lists[name] = file = script_name(source, name)
+        data.want([file], fingerprint(state, other_inputs), partial(_list_script, file=file, make=make))
+
+    make_summary = partial(summary, source=source, unfinished=unfinished, partly_judged=unjudged)
+    want_list("summary", make_summary, unfinished, unjudged, metric_fingerprints(project), labels)
+    for name, make in (filterable_lists(source) | {"history": partial(history, source=source)}).items():
+        want_list(name, make)
+    data.make(f"Writing the pages of {source}")
+    page_urls = {key: data.urls[file] for key, file in pages.items()}
+    want_list(
+        "scenes", partial(scene_list, source=source, urls=urls, pages=page_urls), urls, [*page_urls.values()]
+    )
+    data.make(f"Listing the scenes of {source}")
+    files = [(name, data.urls[file]) for name, file in lists.items()]
     warn = report.warnings.append
     if n_unusable:
         warn(f"{n_unusable:,} camera frames of {source} are missing or broken, and left out.")
@@ -159,20 +168,38 @@ def _write_source(project: Project, folder: ReportFolder, source: str, images: b
     return {"name": source, "files": files, "presets_from_above": presets_from_above(project)}
 
 
-def _write_samples(
-    project: Project,
-    folder: ReportFolder,
-    block: Partition,
-    keys: list[SampleKey],
-    frames: dict[str, str],
-    marked: dict[str, str],
-) -> dict[SampleKey, str]:
-    """Write a block's sample pages, unless all of them can be kept, and return their URLs."""
-    made_from = fingerprint(code_state(), lake_state(project, block, PAGE_TABLES), frames, marked)
-    kept = {key: url for key in keys if (url := folder.kept(script_name(block.source, *key), made_from))}
-    if len(kept) == len(keys):
-        return kept
-    return {
-        key: folder.add(script_name(block.source, *key), script(page), made_from)
-        for key, page in sample_pages(project, block, frames, marked)
-    }
+class _DataFiles:
+    """Collects the jobs that make data files, leaves out those whose files can be kept, and does the rest."""
+
+    def __init__(self, project: Project, folder: ReportFolder) -> None:
+        self._project, self._folder = project, folder
+        self._wanted: list[tuple[Callable[[Project], dict[str, bytes]], str, int]] = []
+        self.urls: dict[str, str] = {}
+        """By file name."""
+
+    def want(self, names: list[str], made_from: str, job: Callable[[Project], dict[str, bytes]]) -> None:
+        kept = {name: url for name in names if (url := self._folder.kept(name, made_from))}
+        self.urls |= kept
+        if len(kept) < len(names):
+            self._wanted.append((job, made_from, len(names)))
+
+    def make(self, label: str) -> None:
+        wanted, self._wanted = self._wanted, []
+
+        def add(number: int, files: dict[str, bytes]) -> None:
+            for name, content in files.items():
+                self.urls[name] = self._folder.add(name, content, made_from=wanted[number][1])
+
+        work_s = _PAGE_S * sum(n_files for *_, n_files in wanted)
+        share_out(self._project, label, [job for job, *_ in wanted], add, work_s)
+
+
+def _sample_scripts(
+    project: Project, block: Partition, frames: Mapping[str, str], marked: Mapping[str, str]
+) -> dict[str, bytes]:
+    pages = sample_pages(project, block, frames, marked)
+    return {script_name(block.source, *key): script(page) for key, page in pages}
+
+
+def _list_script(project: Project, file: str, make: Callable[[Project], Json]) -> dict[str, bytes]:
+    return {file: script(make(project))}

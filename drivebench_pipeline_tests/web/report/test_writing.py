@@ -1,19 +1,40 @@
 """The report's folder."""
 
 import shutil
+from unittest import mock
 
+import numpy as np
 import orjson
 import pytest
 
+from drivebench_pipeline.config.schema import load_config
+from drivebench_pipeline.construction.records import read_samples
+from drivebench_pipeline.domain.questions import QA
+from drivebench_pipeline.engine import parallel
+from drivebench_pipeline.engine.pool import pool
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.privacy import Scrubber
+from drivebench_pipeline.pictures.canvas import Canvas
+from drivebench_pipeline.pictures.scene import (
+    NOW_SLOT,
+    box_edges,
+    in_view,
+    on_ground,
+    rect_around,
+    solids_at,
+    steps_of,
+)
 from drivebench_pipeline.project import Project
+from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.web.assets import viewer_script
 from drivebench_pipeline.web.report import writing
 from drivebench_pipeline.web.report.data import script, script_name
 from drivebench_pipeline.web.report.folder import ReportFolder
 from drivebench_pipeline.web.report.writing import write_report
+from drivebench_pipeline.web.scenes import scene_data
+from drivebench_pipeline_tests.support.browser import browser_page
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
-from drivebench_pipeline_tests.support.projects import write_project
+from drivebench_pipeline_tests.support.projects import stored, write_project
 
 
 @pytest.fixture
@@ -173,3 +194,43 @@ def test_the_first_source_is_the_one_with_most_models_and_then_the_first_configu
 def test_a_report_before_any_run_says_that_it_is_empty(tmp_path):
     (warning,) = write_report(Project(write_project(tmp_path, sources={}))).warnings
     assert "the report is empty" in warning
+
+
+@pytest.mark.slow
+def test_workers_write_the_same_report(root, monkeypatch):
+    write_report(Project(root), root / "alone")
+    monkeypatch.setattr(parallel, "LEAST_WORK_S", 0)
+    config = load_config(root).model_copy(update={"workers": 2})
+    with Project(root, config=config) as project:
+        write_report(project, root / "shared")
+        assert pool(project).is_started
+    assert files(root / "shared") == files(root / "alone")
+
+
+def test_a_frame_is_decoded_once_for_its_copy_and_once_for_all_its_marks(root):
+    with mock.patch.object(Canvas, "of_photo", wraps=Canvas.of_photo) as decode:
+        write_report(Project(root), root / "fresh")
+    marked = {(q.sample_key, q.marks[0].camera) for q in stored(root, QA) if q.marks}
+    assert len(list(root.glob("fresh/images/marked/*"))) > len(marked) > 0
+    assert decode.call_count == len(list(root.glob("fresh/images/??/*"))) + len(marked)
+
+
+@pytest.mark.browser
+def test_the_viewer_projects_boxes_and_paths_as_the_drawn_pictures_do(reported):
+    sample = max(read_samples(Project(reported), Partition("toy")), key=lambda sample: len(sample.agents))
+    path = [(0.0, -3.0, 0.0), (1.0, 9.0, 1.0), (2.0, 12.0, 30.0), (3.0, -20.0, 5.0)]
+    with browser_page() as page:
+        page.add_script_tag(content=viewer_script())
+        shots = page.evaluate(
+            """([scene, path]) => scene.cameras.filter((shot) => shot.t === 0).map((shot) =>
+                [shot.camera, drivebench.boxesIn(scene, shot), drivebench.pathIn(scene, shot, path)])""",
+            [scene_data(sample, lambda image: None), [*map(list, path)]],
+        )
+    assert any(boxes for _, boxes, _ in shots) and sum(bool(steps) for *_, steps in shots) > 2
+    solids, cameras = solids_at(sample, NOW_SLOT), {c.camera: c for c in sample.record.calibration}
+    segments = steps_of(on_ground([point[1:] for point in path], sample.record.ground_z_m))
+    for name, boxes, steps in shots:
+        seen = in_view(box_edges([solid.box for solid in solids]), cameras[name])
+        rects = {solids[index].label: rect for index, edges in seen.items() if (rect := rect_around(edges))}
+        assert {box["id"]: pytest.approx(box["rect"], abs=1.5) for box in boxes} == rects
+        assert steps == pytest.approx(np.ravel(in_view([segments], cameras[name]).get(0, [])), abs=0.6)
