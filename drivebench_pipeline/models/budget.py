@@ -15,8 +15,9 @@ from drivebench_pipeline.models.batches.records import open_batches
 from drivebench_pipeline.models.cost import PRICES_NAME, Account, cost_usd, listed_price, price_of
 from drivebench_pipeline.models.journal import KILLED, Receipt, open_journal
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
+from drivebench_pipeline.models.journal_index import Total, add_up
 from drivebench_pipeline.models.servers import hosted_entries, place_of
-from drivebench_pipeline.project import Project, service
+from drivebench_pipeline.project import Context, Project, service
 from drivebench_pipeline.storage.store import Store
 
 IN_FLIGHT = f"{JOURNAL}/in-flight"
@@ -49,7 +50,7 @@ def settle_kills(project: Project) -> None:
     """Journal what killed runs had in flight. The caller writes alone, so no run has any now."""
     store = project.lake.store
     if keys := store.list(IN_FLIGHT):
-        open_journal(project).append(_unsettled(project))
+        open_journal(project).append(unsettled(project))
         for key in keys:
             store.delete(key)
 
@@ -95,7 +96,7 @@ def check_prices(project: Project) -> None:
             check_price(project, entry, name)
 
 
-def current_prices(project: Project) -> Callable[[str, str], Price | None]:
+def current_prices(project: Context) -> Callable[[str, str], Price | None]:
     """Today's price by configured name and provider's model, for what was sent before it had one."""
 
     @cache
@@ -106,22 +107,18 @@ def current_prices(project: Project) -> Callable[[str, str], Price | None]:
     return price
 
 
-def receipt_costs(project: Project) -> list[tuple[Receipt, float | None]]:
-    """What was or may have been billed, with its cost: as journalled, else at today's price, else None."""
-    prices = current_prices(project)
-
-    def cost(receipt: Receipt) -> float | None:
-        if receipt.cost_usd is None and (price := prices(receipt.name, receipt.model)):
-            return cost_usd(price, receipt.usage, batch=receipt.batch is not None)
-        return receipt.cost_usd
-
-    in_doubt = _unsettled(project)
-    return [(receipt, cost(receipt)) for receipt in (*open_journal(project).receipts, *in_doubt)]
+def cost_today(prices: Callable[[str, str], Price | None], paid: Receipt | Total) -> float | None:
+    """What was or may have been billed: as journalled, else at one of the `current_prices`, else None."""
+    if paid.cost_usd is None and (price := prices(paid.name, paid.model)):
+        return cost_usd(price, paid.usage, batch=bool(paid.batch))
+    return paid.cost_usd
 
 
 def spent_usd(project: Project, since: float = 0) -> float:
     """What the journalled replies cost, of the requests sent from a Unix time on."""
-    return math.fsum(cost or 0 for receipt, cost in receipt_costs(project) if receipt.sent_at >= since)
+    prices, in_doubt = current_prices(project), add_up(r for r in unsettled(project) if r.sent_at >= since)
+    totals = *open_journal(project).totals(since), *in_doubt
+    return math.fsum(cost_today(prices, total) or 0 for total in totals)
 
 
 def reserved_usd(project: Project, since: float = 0) -> float:
@@ -190,7 +187,7 @@ class Budget:
         return self._refusal
 
 
-def _unsettled(project: Project) -> list[Receipt]:
+def unsettled(project: Project) -> list[Receipt]:
     """What went out and has no receipt in the journal: from a run that was killed, or that is still going."""
     store = project.lake.store
     files, journal = store.get_listed(store.list(IN_FLIGHT)), open_journal(project)

@@ -50,6 +50,8 @@ def cut_off_error(cap: int) -> str:
 
 @service
 def _lengths_cut_off(project: Project, model: str) -> set[int]:
-    receipts = open_journal(project).receipts
-    lengths = Counter(r.output_tokens for r in receipts if r.model == model and r.ending == "truncated")
+    lengths: Counter[int | None] = Counter()
+    for total in open_journal(project).totals():
+        if total.model == model and total.ending == "truncated":
+            lengths[total.cut_off_at] += total.n
     return {length for length, _ in lengths.most_common(_LENGTHS_TRIED) if length}

@@ -154,8 +154,7 @@ class _ModelClient:
         """The outcomes that need no new request."""
         project = self._project
         replies = {key: Reply("pending", key) for key in collect_holding(project, keys)}
-        journal = open_journal(project)
-        for receipt in filter(None, map(journal.get, keys)):
+        for receipt in open_journal(project).find(keys).values():
             is_retried = project.options.retry_failed and receipt.sent_at < run_started_at(project)
             is_replaceable = is_retried or receipt.key in replies
             if not is_replaceable or (receipt.reply.status == "ok" and usable(receipt.reply)):
@@ -179,8 +178,9 @@ class _ModelClient:
             theirs = request_keys(then, list(left.values()), with_data=False)
             ours = {their_key: key for (their_key, _), key in zip(theirs, left, strict=True)}
             known = self._known(ours.keys(), lambda r: usable(replace(r, key=ours[r.key])))  # noqa: B023
+            receipts = journal.find(known)
             for key, reply in known.items():
-                receipt = journal.get(key)
+                receipt = receipts.get(key)
                 if reply.status == "pending" or (receipt and stands_under(cap, receipt, other)):
                     replies[ours[key]] = reply
         return replies

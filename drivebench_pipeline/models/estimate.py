@@ -113,12 +113,12 @@ def _tally(project: Project) -> _Tally:
 
 def _mean_reply_tokens(project: Project, account: Account) -> int:
     """Measure a model's replies so far. One that thinks at length costs many times what is expected."""
-    lengths = [
-        receipt.output_tokens
-        for receipt in open_journal(project).receipts
-        if (receipt.stage, receipt.model) == (account.stage, account.model) and receipt.ending != "unanswered"
+    totals = [
+        total
+        for total in open_journal(project).totals()
+        if (total.stage, total.model) == (account.stage, account.model) and total.ending != "unanswered"
     ]
-    return sum(lengths) // max(len(lengths), 1)
+    return sum(total.usage.output_tokens for total in totals) // max(sum(total.n for total in totals), 1)
 
 
 def _placeholder(key: str, request: Request) -> Reply:

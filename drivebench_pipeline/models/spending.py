@@ -1,20 +1,34 @@
-"""The `spending` table: the journal, without its texts."""
+"""The `spending` table: the journal, without its texts.
+
+Each indexed segment of the journal has a partition of its own, which later payments leave alone. The main
+partition has the other payments, and the warnings.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
 
 from drivebench_pipeline.domain.tables import Problem, Row, Table, Task
 from drivebench_pipeline.engine.inputs import Inputs
+from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.engine.stage import Result, Stage, Unit, per_name
-from drivebench_pipeline.models.budget import receipt_costs
+from drivebench_pipeline.models.budget import cost_today, current_prices, unsettled
 from drivebench_pipeline.models.cost import PRICES_NAME, price_tables
-from drivebench_pipeline.models.journal import Journal, Receipt, journal_summary, open_journal
+from drivebench_pipeline.models.journal import (
+    Journal,
+    Receipt,
+    has_full_segments,
+    journal_summary,
+    open_journal,
+)
+from drivebench_pipeline.models.journal_index import add_up
 from drivebench_pipeline.models.servers import hosted_entries
 from drivebench_pipeline.project import Context, Project, service
+from drivebench_pipeline.storage.manifests import Partition
 
 
 class Payment(Row):
@@ -68,12 +82,20 @@ class SpendingStage(Stage[None]):
     writes = (SPENDING,)
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
+        if segment := inputs.partition.block:
+            prices, journal = current_prices(inputs), _bills(inputs).journal
+            unpriced = [total for total in journal.totals_in(segment) if total.cost_usd is None]
+            return {
+                "copies": journal.copies_in(segment),
+                "prices": [prices(t.name, t.model) for t in unpriced],
+            }
         n_replies, checksum = _bills(inputs).summary()
         if not n_replies:
             return {}
         given = {name: [entry.model, entry.price] for _, name, entry in hosted_entries(inputs) if entry.price}
+        segments = _bills(inputs).indexed()
         return {
-            "journal": [n_replies, checksum],
+            "journal": [n_replies, checksum, *segments],
             "prices": [given, price_tables(inputs)],
             "budget": inputs.config.budget_usd is not None,
         }
@@ -81,30 +103,60 @@ class SpendingStage(Stage[None]):
     def units(self, inputs: Inputs) -> Iterable[Unit[None]]:
         return [Unit((), self.settings(inputs), None)]
 
-    def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
-        rows = [_payment(receipt, cost_usd) for receipt, cost_usd in _bills(inputs).costs()]
-        problems = [
-            *_damage(inputs),
-            *_uncounted(inputs, rows),
-            *_repeated(_bills(inputs).journal().receipts),
-        ]
-        return Result((), {SPENDING: rows}, problems)
+    def compute(self, inputs: Inputs, units: Sequence[Unit[None]]) -> Iterable[Result]:
+        prices, journal = current_prices(inputs), _bills(inputs).journal
+        if segment := inputs.partition.block:
+            rows = [_payment(r, cost_today(prices, r)) for r in journal.receipts_in(segment)]
+            return [Result((), {SPENDING: rows}, state="done" if segment in journal.indexed else "retry")]
+        in_doubt = _bills(inputs).in_doubt()
+        rows = [_payment(r, cost_today(prices, r)) for r in (*journal.receipts_in(None), *in_doubt)]
+        problems = [*_damage(journal), *_uncounted(inputs, in_doubt), *_repeated(journal)]
+        return [Result((), {SPENDING: rows}, problems)]
+
+
+def refresh_spending(project: Project) -> None:
+    """Bring `spending` up to date. The caller writes alone.
+
+    A payment leaves its old partition before it enters another, so that no reader counts it twice.
+    """
+    stage, segments = SpendingStage(), _bills(project).indexed()
+    partitions = [Partition(), *(Partition(block=segment) for segment in reversed(segments))]
+    for manifest in project.lake.manifests():
+        if manifest.stage == stage.name and manifest.partition.block not in ("", *segments):
+            project.lake.drop(manifest)
+    for done, partition in enumerate(partitions, start=1):
+        if refresh(project, stage, partition).computed:
+            project.on_progress(stage.name, done, len(partitions))
+
+
+def latest_payments(project: Project, keys: Set[object]) -> dict[str, Payment]:
+    """The last row of `spending` for each of these requests. Only the files that hold one are decoded."""
+    lake, found = project.lake, list[Payment]()
+    for _, file in lake.files(SPENDING):
+        if any(row["request_key"] in keys for row in lake.read_file_columns(file, ["request_key"])):
+            found += (row for row in lake.read_file(SPENDING, file) if row.request_key in keys)
+    return {row.request_key: row for row in SPENDING.in_order(found)}
 
 
 class _Bills:
-    """What this stage needs of the journal, as it is at each call."""
+    """What this stage needs of the journal."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
 
+    @cached_property
+    def journal(self) -> Journal:
+        """As it was at the last call of `indexed` or `in_doubt`."""
+        return open_journal(self._project)
+
     def summary(self) -> tuple[int, str]:
         return journal_summary(self._project.lake.store)
 
-    def journal(self) -> Journal:
-        return open_journal(self._project)
+    def indexed(self) -> list[str]:
+        return open_journal(self._project).indexed if has_full_segments(self._project.lake.store) else []
 
-    def costs(self) -> list[tuple[Receipt, float | None]]:
-        return receipt_costs(self._project)
+    def in_doubt(self) -> list[Receipt]:
+        return unsettled(self._project)
 
 
 @service
@@ -131,8 +183,8 @@ def _payment(receipt: Receipt, cost_usd: float | None) -> Payment:
     )
 
 
-def _damage(project: Context) -> Iterable[Problem]:
-    for key, n_lost in _bills(project).journal().damaged.items():
+def _damage(journal: Journal) -> Iterable[Problem]:
+    for key, n_lost in journal.damaged.items():
         message = (
             f"This journal file is damaged and has lost {n_lost} of its replies. They are missing from "
             "`spending`, and are requested again when needed. Restore the file from a backup if you have one."
@@ -140,16 +192,19 @@ def _damage(project: Context) -> Iterable[Problem]:
         yield Problem(item=key, severity="warning", message=message)
 
 
-def _uncounted(project: Context, rows: list[Payment]) -> Iterable[Problem]:
+def _uncounted(project: Context, in_doubt: list[Receipt]) -> Iterable[Problem]:
     if project.config.budget_usd is not None:
-        for model, count in Counter(row.provider_model for row in rows if row.cost_usd is None).items():
+        prices, unpriced = current_prices(project), Counter[str]()
+        for total in (*_bills(project).journal.totals(), *add_up(in_doubt)):
+            if cost_today(prices, total) is None:
+                unpriced[total.model] += total.n
+        for model, count in unpriced.items():
             message = f"`budget_usd` leaves out {count} replies without a price. Give one in {PRICES_NAME}."
             yield Problem(item=model, severity="warning", message=message)
 
 
-def _repeated(receipts: Iterable[Receipt]) -> Iterable[Problem]:
-    payments = Counter((receipt.name, receipt.key) for receipt in receipts if not receipt.was_killed)
-    for model, count in Counter(model for (model, _), n in payments.items() if n > 1).items():
+def _repeated(journal: Journal) -> Iterable[Problem]:
+    for model, count in journal.repeated().items():
         message = (
             f"{count} requests were sent more than once, after a dropped connection or with --retry-failed. "
             "Each payment is counted."

@@ -188,7 +188,7 @@ def _too_dear(project: Project, found: Estimate) -> Iterator[str]:
 
 def _paying_again(project: Project, paid: list[Demand]) -> Iterator[str]:
     lines = [line for line in paid if line.basis == "again"]
-    paid_before = {receipt.name for receipt in open_journal(project).receipts} if lines else set()
+    paid_before = {total.name for total in open_journal(project).totals()} if lines else set()
     moved = moved_models(project)
     for name in sorted(paid_before & {line.name for line in lines}):
         own = [line for line in lines if line.name == name]

@@ -231,15 +231,17 @@ def _check_bookkeeping(project: Project) -> Iterator[Diagnosis]:
 
 
 def _check_journal(project: Project) -> Iterator[Diagnosis]:
-    store, lost = project.store, open_journal(project).damaged
-    for key, n_lost in lost.items():
+    store, journal = project.store, open_journal(project)
+    copies = {*store.list(SEGMENTS), *store.list(SPARES)}
+    sound = _sound(store, copies)
+    sound_names = {key.rpartition("/")[2] for key in sound}
+    for name in set(journal.indexed) - sound_names:  # The index knows of no damage until it is read.
+        journal.receipts_in(name)
+    for key, n_lost in journal.damaged.items():
         remedy = "Restore it from a backup, or those replies are paid for again when they are needed."
         yield Diagnosis(
             "error", store.where(key), f"is damaged, and has lost {n_lost} of its replies", remedy
         )
-    copies = {*store.list(SEGMENTS), *store.list(SPARES)}
-    sound = _sound(store, copies)
-    sound_names = {key.rpartition("/")[2] for key in sound}
     for key in sorted(copies - sound):
         if key.rpartition("/")[2] in sound_names and store.get(key) is not None:
             remedy = "Delete it. No reply is lost, and `drivebench run` restores it from its other copy."

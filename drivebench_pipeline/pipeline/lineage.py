@@ -13,7 +13,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.benchmark import all_reading_tables
 from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES, VARIANT_SCORES
-from drivebench_pipeline.models.spending import SPENDING
+from drivebench_pipeline.models.spending import latest_payments
 from drivebench_pipeline.pipeline.request_preview import ID_FORMAT, AnswerId, sent_request
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.project import Project
@@ -67,7 +67,7 @@ def lineage(project: Project, id: AnswerId) -> dict[str, Any]:
     request_key = prediction and prediction["request_key"]
     question, path, graph = row(QA), row(CF_TRAJECTORIES), row(VERIFIED_GRAPHS)
     authoring = [key for part in (graph, question, path) if part for key in part["request_keys"]]
-    bills = {bill.request_key: bill for bill in project.lake.read(SPENDING)}
+    bills = latest_payments(project, {request_key, *authoring})
     fingerprints = _fingerprints(project, id.partition, key)
     sent = request_key and sent_request(project, id, fingerprints.get(PREDICTIONS.name, {}))
     return {

@@ -26,7 +26,8 @@ from drivebench_pipeline.pipeline.stages import FAULT_COSTS, STAGES, Stages, sta
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import Printed, dollars
 from drivebench_pipeline.reporting.export import TABLE_FORMATS, ExportRequest, FilesByFormat
-from drivebench_pipeline.storage.lake import EVERYTHING
+from drivebench_pipeline.storage.cache import kept
+from drivebench_pipeline.storage.manifests import DataFile
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,15 @@ class ResultDisplay:
 
 
 def _printed_spending(project: Project) -> Iterator[Printed]:
-    def totals() -> tuple[int, int, float]:
-        costs_usd = [row["cost_usd"] for row in project.lake.read_columns(SPENDING, EVERYTHING, "cost_usd")]
+    def totals(file: DataFile) -> tuple[int, int, float]:
+        costs_usd = [row["cost_usd"] for row in project.lake.read_file_columns(file, ["cost_usd"])]
         return len(costs_usd), costs_usd.count(None), sum(filter(None, costs_usd))
 
-    n_requests, n_unpriced, total_usd = scores.kept_summary(project, SPENDING, EVERYTHING, totals)
+    by_file = [
+        kept(project.cache_dir, ("summaries", SPENDING.name, partition), file.key, partial(totals, file))
+        for partition, file in project.lake.files(SPENDING)
+    ]
+    n_requests, n_unpriced, total_usd = map(sum, zip((0, 0, 0), *by_file, strict=True))
     if n_requests:
         unpriced = f", {n_unpriced:,} without a price" if n_unpriced else ""
         yield f"\nSpent so far: {dollars(total_usd)} on {counted(n_requests, 'request')}{unpriced}"

@@ -13,7 +13,6 @@ from drivebench_pipeline.closed_loop.styles import stages as styles
 from drivebench_pipeline.construction.selection.choice import check_budgets
 from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
 from drivebench_pipeline.domain.tables import Table
-from drivebench_pipeline.engine.refresh import refresh
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.budget import check_prices, settle_kills
 from drivebench_pipeline.models.journal import (
@@ -26,10 +25,10 @@ from drivebench_pipeline.models.journal import (
 )
 from drivebench_pipeline.models.selection import check_models
 from drivebench_pipeline.models.servers import place_of, unrecognised_servers
-from drivebench_pipeline.models.spending import SPENDING
+from drivebench_pipeline.models.spending import SPENDING, refresh_spending
 from drivebench_pipeline.pipeline.history import keep_history
 from drivebench_pipeline.pipeline.scope import check_narrowing, obsolete_manifests
-from drivebench_pipeline.pipeline.stages import SPENDING_STAGE, STAGES, Stages
+from drivebench_pipeline.pipeline.stages import STAGES, Stages
 from drivebench_pipeline.pipeline.tables import ALL_TABLES, dictionary
 from drivebench_pipeline.pipeline.views import views_sql
 from drivebench_pipeline.project import Project, service
@@ -37,7 +36,7 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.durable import lack_of_room
 from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.locks import LockWait
-from drivebench_pipeline.storage.manifests import LEDGERS, Manifest, Partition
+from drivebench_pipeline.storage.manifests import LEDGERS, Manifest
 from drivebench_pipeline.storage.store import SCRATCH
 from drivebench_pipeline.storage.versions import LAKE_FORMAT, write_format
 
@@ -65,8 +64,8 @@ def forewarnings(project: Project) -> list[str]:
 
 def risks(project: Project) -> Iterator[InputError]:
     """What a user should hear before a run pays for replies that the project once had."""
-    store, manifest = project.lake.store, project.lake.manifest(SPENDING.name, Partition())
-    n_paid = manifest.files[SPENDING.name].n_rows if manifest and SPENDING.name in manifest.files else 0
+    store, manifests = project.lake.store, project.lake.manifests()
+    n_paid = sum(m.files[SPENDING.name].n_rows for m in manifests if SPENDING.name in m.files)
     n_elsewhere = sum(n_written(path.name) for path in UnsavedReplies(project.root).waiting())
     if n_paid and (n_gone := n_paid - journal_summary(store)[0] - n_elsewhere) > 0:
         yield InputError(
@@ -201,8 +200,8 @@ def _finish_if_last(project: Project) -> None:
 def _finish(project: Project) -> None:
     project.on_progress("Tidying up, and recording the run", 0, 0)
     settle_kills(project)
-    segments = keep_spares(project.lake)
-    refresh(project, SPENDING_STAGE, Partition())
+    segments = keep_spares(project)
+    refresh_spending(project)
     history = [] if project.options.rehearsal else keep_history(project)
     tidy(project.lake, ALL_TABLES, project.lake_folder)
     project.lake.check_files([*segments, *history])

@@ -220,7 +220,7 @@ def _listed_weights(listing: object, model: str) -> Json:
 def _has_something_to_check(project: Project, provider: OwnServerProvider) -> bool:
     """Answers of the first release have no record, and get one."""
     if (facts := provider.weights.facts) is None:
-        return any(receipt.model == provider.entry.model for receipt in open_journal(project).receipts)
+        return any(total.model == provider.entry.model for total in open_journal(project).totals())
     return bool(facts.keys() - {_FINGERPRINT})
 
 

@@ -78,8 +78,8 @@ def question_key(row: Json) -> tuple[str, str, str]:
 
 
 def lake_state(project: Project, within: Partition, tables: Iterable[Table[Any]] = ALL_TABLES) -> str:
-    """A hash that changes when any row of these tables does."""
-    return fingerprint(project.file_keys(tables, within))
+    """A hash that changes when any row of these tables does. One without partition columns counts whole."""
+    return fingerprint([project.file_keys([t], within if t.partition_by else Partition()) for t in tables])
 
 
 @cache

@@ -134,6 +134,5 @@ def _judges(rows: Iterable[Json], scrub: Scrub) -> dict[tuple[str, ...], dict[st
 @service
 def _bills(project: Project, spending_state: str) -> dict[str, Json]:
     """The bills by request. `spending_state` is only the key under which they are kept."""
-    return {
-        row.pop("request_key"): row for row in rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
-    }
+    rows = rows_of(project, SPENDING, Partition(), "request_key", *_BILL)
+    return {row.pop("request_key"): row for row in sorted(rows, key=lambda row: row["time"])}
