@@ -210,7 +210,8 @@ def _enter(project: Project, name: str, keys: Json, if_exists: IfExists) -> str:
         raise InputError("name", f"{name!r} is a model of the kind {known.kind}", "Choose another.")
     if known and if_exists == "fail" and any(m.stage == PREDICTIONS.name and m.count("done") for m in stored):
         remedy = (
-            'Choose another name; or pass if_exists="replace" for other weights, or "resume" for the same.'
+            'Choose another name. Or pass if_exists="replace" if the weights are new, or '
+            'if_exists="resume" if they are the same.'
         )
         raise InputError("name", f"{name!r} has results already", remedy)
     named_preset(project, keys.get("preset", "default"))

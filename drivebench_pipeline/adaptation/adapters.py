@@ -44,7 +44,10 @@ def load_adapter(model: Any, files: list[Path], backbone_fingerprint: Callable[[
     check_same_names(path, wanted, found, _OTHER_BACKBONE)
     for name, parameter in wanted.items():
         if (tensor := tensors[found[name]]).shape != parameter.shape:
-            problem = f"has {name} as {list(tensor.shape)}, not {list(parameter.shape)}"
+            problem = (
+                f"gives the tensor {name} the shape {list(tensor.shape)}, but the model needs "
+                f"{list(parameter.shape)}"
+            )
             raise InputError(path, problem, _OTHER_BACKBONE)
         check_finite(path, name, tensor)
         parameter.detach().copy_(tensor)
@@ -62,7 +65,7 @@ def _own_shape(path: Path, backbone_fingerprint: str) -> Architecture:
             raise InputError(path, problem, _OTHER_BACKBONE)
         return Architecture.model_validate(description["architecture"])
     except (ValueError, KeyError, TypeError):
-        remedy = "A PEFT LoRA is used by merging it, with an alpha of 1."
+        remedy = "To use a PEFT LoRA, merge it with an alpha of 1."
         raise InputError(path, "is not an adapter that `drivebench adapt` wrote", remedy) from None
 
 

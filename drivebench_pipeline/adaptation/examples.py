@@ -88,11 +88,15 @@ class ManifestSummary:
 def read_examples(path: Path, *, need_regimes: bool) -> list[Example]:
     """Read a manifest. A bad line stops it: training on fewer examples than were meant would go unnoticed."""
     if not exists(path):
-        raise InputError(path, "does not exist", "`drivebench export --format training` writes a manifest.")
+        raise InputError(
+            path,
+            "does not exist",
+            "`drivebench export --format training` writes a file of training examples.",
+        )
     rows = table_rows(path, _KEYS, ("image", "prompt", "target"))
     examples = [_example(path, f"{path}, {place}", row, need_regimes) for place, row in rows]
     if not examples:
-        raise InputError(path, "holds no example", "Write one JSON object a line.")
+        raise InputError(path, "holds no example", "Write one JSON object on each line.")
     return examples
 
 
@@ -191,6 +195,6 @@ def _digest(example: Example) -> str:
             image.load()
     except Exception:  # Pillow's decoders raise many kinds.
         fault = "is not a whole image" if example.image.is_file() else "does not exist"
-        remedy = "Give a path that is absolute, or starts at the manifest's folder."
+        remedy = "Give a path that is absolute, or relative to the folder of this file."
         raise InputError(example.where, f"{example.image} {fault}", remedy) from None
     return file_digest(example.image)

@@ -151,7 +151,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _not_supplied(name: str, error: Exception) -> InputError:
-    problem = f"is no folder here, and the model hub did not supply it ({type(error).__name__})"
+    problem = f"is not a local folder, and the model hub did not supply it ({type(error).__name__})"
     remedy = "Check the name, `revision` and the network; a gated model needs `hf auth login`."
     return InputError(name, problem, remedy)
 

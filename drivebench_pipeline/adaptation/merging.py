@@ -42,7 +42,7 @@ _OTHER_MATHEMATICS = (
     *("use_qalora", "arrow_config", "use_bdlora"),
 )
 _BASE_ALTERING_STARTS = ("pissa", "olora", "corda", "loftq", "lora_ga")
-_USE_PEFT = "Fold it with PEFT's `merge_and_unload`, and give that model as the expert."
+_USE_PEFT = "Merge it with PEFT's `merge_and_unload`, and give that model as the expert."
 _WRONG_BASE = "Give the base that the LoRA was trained on."
 
 _OTHER_ARCHITECTURE = "Give an expert that was fine-tuned from this base."
@@ -73,7 +73,9 @@ class _Lora:
         if unknown := sorted(self._names.keys() - base.keys()):
             raise InputError(weights, f"changes {unknown[0]}, which the base does not have", _WRONG_BASE)
         if odd := [name for name, found in parts.items() if found.keys() - {"whole"} not in _FOLDABLE]:
-            raise InputError(weights, f"has parts for {odd[0]} that cannot be folded here", _USE_PEFT)
+            raise InputError(
+                weights, f"has parts for {odd[0]} that drivebench cannot merge into the base", _USE_PEFT
+            )
         if not parts:
             raise InputError(weights, "holds no tensor", "Save the LoRA again.")
 
@@ -213,7 +215,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     config: dict[str, Any] = {"lora_alpha": 8, "alpha_pattern": {}}
     config |= {k: v for k, v in given.items() if v is not None}
     if used := [key for key in _OTHER_MATHEMATICS if config.get(key)]:
-        raise InputError(path, f"uses `{used[0]}`, which cannot be folded here", _USE_PEFT)
+        raise InputError(path, f"uses `{used[0]}`, which drivebench cannot merge into the base", _USE_PEFT)
     if str(config.get("init_lora_weights")).lower().startswith(_BASE_ALTERING_STARTS):
         raise InputError(path, "has an `init_lora_weights` that changed the base too", _USE_PEFT)
     try:
@@ -239,7 +241,9 @@ def _matching(base: Mapping[str, StoredTensor], folder: Path) -> dict[str, Store
 
 
 def _other_shape(folder: Path, name: str) -> InputError:
-    return InputError(folder, f"has another shape or type of {name} than the base", _OTHER_ARCHITECTURE)
+    return InputError(
+        folder, f"has a tensor {name} whose shape or type differs from the base's", _OTHER_ARCHITECTURE
+    )
 
 
 def _alignment(stored: StoredTensor) -> int:

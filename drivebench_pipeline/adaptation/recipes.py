@@ -134,7 +134,11 @@ def _system_prompt(project: Project, adaptation: str, name: str) -> str:
 def _parent(project: Context, name: str) -> Path:
     folder = project.path(project.config.adaptations[name].folder)
     if project.is_in_lake(folder):
-        raise InputError(place(project, name, "folder"), "lies inside the lake", "Choose another folder.")
+        raise InputError(
+            place(project, name, "folder"),
+            "is inside the lake, which is only for the project's tables",
+            "Choose another folder.",
+        )
     return folder
 
 

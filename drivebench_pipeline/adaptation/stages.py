@@ -238,7 +238,10 @@ def _has_folders(inputs: Inputs, table: Table[Any]) -> bool:
 
 def _warnings(row: MergedCheckpoint) -> Iterable[str]:
     if row.rounded_away > MOST_ROUNDED_AWAY:
-        yield f"{row.rounded_away:.0%} of the moved weights rounded back to the base's. Use `dtype: float32`."
+        yield (
+            f"{row.rounded_away:.0%} of the merged weights were rounded back to the base's values. Use "
+            "`dtype: float32`."
+        )
     if not row.n_spherical + row.n_linear:
         yield "The expert has the base's weights, so merging changed nothing."
 

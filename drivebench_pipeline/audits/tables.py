@@ -32,8 +32,8 @@ class AuditVerdict(_AuditRow):
     n_unscored: int = Field(description="Trials that never finished, and so neither pass nor fail.")
     n_delivered: int = Field(description="Scored trials in which the fault changed something.")
     n_failed: int = Field(description="Delivered trials that failed.")
-    checks: list[str] = Field(description="Of a catch: the checks that failed, the most frequent first.")
-    actor: str | None = Field(description="Of a catch: what was hit first, in most trials.")
+    checks: list[str] = Field(description="If it is caught, the checks that failed, the most frequent first.")
+    actor: str | None = Field(description="If it is caught, what was hit first in most trials.")
 
 
 class AuditCase(_AuditRow):
@@ -71,7 +71,7 @@ class AuditCampaign(Row):
     """What a route audit consists of."""
 
     policy: str = Field(description="Who drove.")
-    simulator: str = Field(description="Where, in words.")
+    simulator: str = Field(description="The simulator, in words.")
     n_baselines: int = Field(description="Clean runs of each route.")
     n_trials: int = Field(description="Runs of each route with each fault.")
     faults: list[str] = Field(description="The catalogue's names, in order.")
@@ -112,7 +112,7 @@ class AuditThreshold(Row):
 
     route_id: str = Field(description="The route.")
     fault_kind: str = Field(description="The kind of fault whose strength was searched.")
-    unit: str = Field(description="Of the strengths.")
+    unit: str = Field(description="The unit of the strengths.")
     outcome: Literal["found", "never", "always", "not_delivered", "undecided"] = Field(
         description="`never`: it passes at the harshest strength. `always`: it fails at the mildest."
     )
@@ -138,7 +138,7 @@ AUDIT_CAMPAIGNS = Table(
 AUDIT_RUNS = Table(
     "audit_runs",
     AuditRun,
-    "The recorded runs that a route audit rests on. They count towards no leaderboard.",
+    "The recorded runs that a route audit uses. They count towards no leaderboard.",
     key=("route_id", "purpose", "fault", "strength", "trial"),
     partition_by=BY_SOURCE,
 )
@@ -152,13 +152,13 @@ AUDIT_THRESHOLDS = Table(
 AUDIT_VERDICTS = Table(
     "audit_verdicts",
     AuditVerdict,
-    "The case × fault matrix, for routes and for questions.",
+    "Whether each route or question catches each fault.",
     key=("subject", "case_id", "fault"),
     partition_by=BY_SOURCE,
     checks=(
         Check(
             "catches_have_a_majority",
-            "A catch rests on failures in most trials, and never on unscored ones.",
+            "A fault counts as caught only if most trials fail. Unscored trials never count.",
             lambda row: row.verdict != "caught" or 2 * row.n_failed > row.n_trials,
         ),
     ),
@@ -166,14 +166,14 @@ AUDIT_VERDICTS = Table(
 AUDIT_CASES = Table(
     "audit_cases",
     AuditCase,
-    "What each route or question catches, and whether the others would do without it.",
+    "Which faults each route or question catches, and whether the others catch them too.",
     key=("subject", "case_id"),
     partition_by=BY_SOURCE,
 )
 AUDIT_FAULTS = Table(
     "audit_faults",
     AuditFault,
-    "Whether anything notices each fault.",
+    "Whether any route or question notices each fault.",
     key=("subject", "position"),
     partition_by=BY_SOURCE,
 )

@@ -199,9 +199,17 @@ def routes(
     given = {key: value for key, value in flags.items() if value is not None}
     root, names = project_root(), names or []
     if replay and (given or retry_failed):
-        raise InputError("--replay", "drives nothing, so it takes no other flag", "Leave them out.")
+        raise InputError(
+            "--replay",
+            "only reads recorded runs, so it cannot be used with other options",
+            "Remove the other options.",
+        )
     if given and len(names) > 1:
-        raise InputError("NAME", "the flags describe one audit", "Give one name, or none.")
+        raise InputError(
+            "NAME",
+            "several audits are named, but the options can apply to only one",
+            "Give one name, or none.",
+        )
     is_first = not (names or replay or ((root / CONFIG_NAME).exists() and load_config(root).audits))
     if given or is_first:
         names = [configure(root, next(iter(names), None), given)]

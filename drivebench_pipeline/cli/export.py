@@ -123,7 +123,10 @@ def report(
     for warning in written.warnings:
         complain(f"Warning: {warning}")
     if written.has_licensed_images:
-        say("It holds camera frames under their dataset's licence; --no-images leaves them out.")
+        say(
+            "The report contains camera frames, which fall under their dataset's licence. Use --no-images "
+            "to leave them out."
+        )
     say(f"Report: {written.index.absolute()}")
 
 
@@ -220,4 +223,4 @@ def _write(folder: Path, drawings: "Drawings") -> None:
         n_written += 1
     say(f"{folder}: {n_written} pictures")
     if faults:
-        complain(f"Warning: {len(faults)} more could not be drawn. {faults[0]}")
+        complain(f"Warning: {len(faults)} more pictures could not be drawn. {faults[0]}")

@@ -71,7 +71,7 @@ def print_plan(found: "Plan") -> None:
     if found.stale:
         _print_stale(found)
     elif found.is_blocked:
-        say("Work is waiting, and `run` cannot do it yet.")
+        say("Some work remains, but `run` cannot do it until the errors below are fixed.")
     else:
         say("Everything is up to date.")
     if found.demand:
@@ -142,8 +142,8 @@ def preview(
         complain(problem)
     for line in found.unsent:
         complain(
-            f"{line.source}: rules stand in for {line.requests + line.pending:,} replies of the "
-            f"model. --spend asks it (about {dollars(line.cost_usd)})."
+            f"{line.source}: this preview used rules in place of {line.requests + line.pending:,} replies "
+            f"from the alignment model. Add --spend to ask the model (about {dollars(line.cost_usd)})."
         )
 
 
@@ -151,7 +151,8 @@ def _print_errors(found: "Plan") -> None:
     n_errors = sum(len(error.items) for error in found.errors)
     complain(f"\n`run` would end with {counted(n_errors, 'error')}, whatever the models reply:")
     for error in found.errors[:_ERRORS_SHOWN]:
-        place = "/".join(filter(None, [error.model, error.source, first_few(error.items, 1)]))
+        items = [item for item in error.items if item != error.source]
+        place = "/".join(filter(None, [error.model, error.source, first_few(items, 1)]))
         complain(f"error in {error.stage}, {place}: {error.message}")
     if len(found.errors) > _ERRORS_SHOWN:
         complain("`drivebench plan --json` lists them all.")
@@ -197,7 +198,10 @@ def _print_requests(lines: list["Demand"]) -> None:
 
 def _print_not_known(costs: list[str]) -> None:
     if costs:
-        say(f"Not included, as it depends on the author's replies: {'; '.join(costs)}.")
+        say(
+            "The estimate leaves out these costs, which depend on what the authoring model replies: "
+            f"{'; '.join(costs)}."
+        )
 
 
 def _print_demand(found: "Plan") -> None:
@@ -207,10 +211,13 @@ def _print_demand(found: "Plan") -> None:
     if found.due != found.demand:
         say(f"Questions that wait for a reviewer would add: {_total(found.after_review_usd)}.")
     if any(line.basis != "counted" for line in found.demand):
-        say("Where a graph is not in use yet, three sets of questions are assumed: the most that it can get.")
+        say(
+            "For each sample whose graph is not ready yet, the estimate assumes three sets of questions, "
+            "which is the most that it can get."
+        )
     _print_not_known(found.not_known)
     if found.budget_usd is not None and found.spent_usd + (found.cost_usd or 0) > found.budget_usd:
-        say("The budget is short: `run` would finish as many whole samples as it covers.")
+        say("The budget does not cover this. `run` would finish as many whole samples as it can pay for.")
 
 
 def _total(cost_usd: float | None) -> str:

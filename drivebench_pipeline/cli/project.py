@@ -88,7 +88,9 @@ def add(
     from drivebench_pipeline.pipeline.add import add_paths
 
     if name is not None and len(paths) > 1:
-        raise InputError("--name", "names one path, and several were given", "Add them one at a time.")
+        raise InputError(
+            "--name", "can name only one path, but several were given", "Add them one at a time."
+        )
     conditions = [condition.partition("=") for condition in where or ()]
     if not all(all(parts) for parts in conditions):
         raise InputError("--where", "needs a column and a value", "Write it as --where model=mine.")
@@ -124,7 +126,7 @@ def bundle(
         written = write_bundle(project, out.expanduser())
     for name, model in written.models.items():
         say(f"{name}: {', '.join(model.predictions)}")
-    say(f"Wrote {out}. Whoever has the same benchmark can run `drivebench add` on it.")
+    say(f"Wrote {out}. Anyone whose project has the same benchmark can load it with `drivebench add`.")
 
 
 def doctor(as_json: options.AsJson = False) -> None:
@@ -210,15 +212,25 @@ def batches(
             complain(f"Cancelled {cancel}. `drivebench run` collects what it had finished.")
         if settle and provider_id:
             managing.settle_batch(project, settle, provider_id)
-            complain(f"Settled {settle}. `drivebench run` collects it.")
+            complain(f"Confirmed the batch {settle}. `drivebench run` collects its replies.")
         if forget:
             managing.forget_batch(project, forget)
-            complain(f"Forgot {forget}. `drivebench run` submits its requests again.")
+            complain(f"Gave up on the batch {forget}. `drivebench run` submits its requests again.")
         pending = managing.list_batches(project, poll=True)
     if as_json:
         print_json([dataclasses.asdict(batch) for batch in pending])
     elif pending:
-        header = ["id", "provider's id", "stage", "model", "source", "requests", "at most", "sent", "state"]
+        header = [
+            "id",
+            "provider's id",
+            "stage",
+            "model",
+            "source",
+            "requests",
+            "highest cost",
+            "sent",
+            "state",
+        ]
         print_table(header, map(_row, pending))
     else:
         say("No batch is pending.")

@@ -49,7 +49,7 @@ def sql(
     from drivebench_pipeline.project import Project
 
     if as_json and as_csv:
-        raise InputError("--csv", "is given beside --json", "Choose one.")
+        raise InputError("--csv", "cannot be used together with --json", "Choose one.")
     result = lake_sql.query(Project(project_root()).lake, query)
     if as_json:
         print_json(result.as_dicts())
@@ -57,7 +57,11 @@ def sql(
         sys.stdout.write(csv_text(result.columns, ([_flat(value) for value in row] for row in result.rows)))
     elif result.columns:
         print_table(result.columns, ([_shown(value) for value in row] for row in result.rows[:_ROWS_SHOWN]))
-        more = f"; --csv or --json prints those past {_ROWS_SHOWN}" if len(result.rows) > _ROWS_SHOWN else ""
+        more = (
+            f". Only the first {_ROWS_SHOWN} are shown; --csv or --json prints them all."
+            if len(result.rows) > _ROWS_SHOWN
+            else ""
+        )
         say(f"{counted(len(result.rows), 'row')}{more}")
 
 
@@ -241,7 +245,10 @@ def _request(found: Lineage) -> Iterator[str]:
     if found["sent"]:
         yield from _sent(found["sent"])
         return
-    yield "Only the last text is on record. The rest was degraded by an audit, or has changed since:"
+    yield (
+        "The whole request cannot be shown, because an audit altered it or its inputs have changed since. "
+        "This was its last text:"
+    )
     yield prediction["prompt"] or ""
 
 

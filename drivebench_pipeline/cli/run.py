@@ -136,7 +136,10 @@ def _print_demo(project: "Project") -> None:
 
     print_results([printed_tables(project, DRIVES_SOURCE)["leaderboard"]])
     say(f"About the simulator's labels: {SIMULATOR_BASIS}")
-    say("The report and `drivebench run --tables` add trajectories, reasoning, CoLT-Drive and closed loop.")
+    say(
+        "The report and `drivebench run --tables` also show the scores for trajectories, reasoning, "
+        "CoLT-Drive and closed-loop driving."
+    )
 
 
 def adapt(
@@ -173,7 +176,7 @@ def adapt(
     with Project(project_root(), RunOptions(adaptations=names or (), retry_failed=retry_failed)) as project:
         _check(project)
         if obsolete_manifests(project, stages):
-            say("The folders of adaptations that were removed from the project stay.")
+            say("Some adaptations are no longer in the project. Their folders were not deleted.")
         elif not project.config.adaptations:
             raise InputError(
                 project.config_path, "has no `adaptations`", "Add one; see docs/evaluating/adaptation.md."
@@ -199,7 +202,7 @@ def _print_checkpoints(project: "Project", name: str, *, with_adapter: bool) -> 
 
     lake, partition = project.lake, Partition(name)
     rows = [
-        (f"{m.method} at {m.alpha:g}", m.folder, f"{m.n_spherical + m.n_linear:,} tensors moved")
+        (f"{m.method} at {m.alpha:g}", m.folder, f"{m.n_spherical + m.n_linear:,} tensors changed")
         for m in lake.read(MERGED_CHECKPOINTS, partition)
     ]
     for adapter in lake.read(ADAPTERS, partition) if with_adapter else []:

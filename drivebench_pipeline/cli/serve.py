@@ -125,7 +125,10 @@ def ui(
     def prepare() -> None:
         with Project(root) as project, open_instance(root) as instance:
             if is_cluster(instance):
-                problem = "is a cluster's, and a second daemon would launch its runs twice"
+                problem = (
+                    "points to a cluster's Dagster, which would launch every run twice if a second UI "
+                    "started here"
+                )
                 raise InputError("DAGSTER_HOME", problem, "Open the cluster's own UI, or unset DAGSTER_HOME.")
             check_inputs(project)
             sync_partitions(instance, project)

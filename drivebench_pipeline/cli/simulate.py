@@ -163,7 +163,7 @@ def simulate(
     if camera_hz is None:
         camera_hz = 0 if policy == BUILT_IN else PLUG_IN_CAMERA_HZ
     if math.isnan(timeout + start_timeout):
-        raise InputError("--timeout", "is no number", "Give seconds.")
+        raise InputError("--timeout", "is not a number", "Give a number of seconds.")
     wanted = simulating.SimulationOptions(
         policy=policy,
         name=name,
@@ -205,14 +205,16 @@ def _ticks(flag: str, hz: float) -> int:
     try:
         return ticks_at(hz)
     except ValueError as error:
-        raise InputError(flag, str(error), f"Give another than {hz:g}.") from None
+        raise InputError(flag, str(error), f"Replace {hz:g} with such a rate.") from None
 
 
 def _keyword(written: str) -> tuple[str, Any]:
     """Split KEY=VALUE. The value is JSON where it can be read as that, and else text."""
     key, equals, value = written.partition("=")
     if not (key.isidentifier() and equals):
-        raise InputError("--option", f"{written!r} names no argument", "Write it as KEY=VALUE.")
+        raise InputError(
+            "--option", f"{written!r} is not an argument's name with a value", "Write it as KEY=VALUE."
+        )
     try:
         return key, json.loads(value, parse_constant=str)
     except (ValueError, RecursionError):
@@ -233,7 +235,7 @@ def _check(wanted: "SimulationOptions", *, is_plug_in: bool) -> None:
     )
     for flag, does_clash, other in clashes:
         if does_clash:
-            raise InputError(flag, f"does not go with {other}", "Leave one of them out.")
+            raise InputError(flag, f"cannot be used with {other}", "Leave one of them out.")
     if not wanted.policy.strip():
         raise InputError("POLICY", "is empty", "Write it as `file.py:name`, or leave it out.")
 
@@ -253,8 +255,13 @@ def _report(done: "SimulationResult") -> None:
         complain(f"{counted(len(crashed), 'run')} crashed; --retry-failed redoes them.{log}")
     if done.n_set_aside:
         moved = counted(done.n_set_aside, "run")
-        say(f"Moved {moved} of an earlier policy, setting or route to {done.aside}.")
+        say(f"Moved {moved} to {done.aside}, because the policy, settings or routes have changed.")
     n_kept = len(outcome.records) - outcome.n_driven
     driven = counted(outcome.n_driven, "run")
-    say(f"Drove {driven} and kept {n_kept}, in {done.folder} (sources.{done.name}).")
-    say("This simulator is not CARLA: its scores do not compare with published ones. Next: drivebench run")
+    say(
+        f"Drove {driven} and kept {n_kept} from before. The results are in {done.folder} "
+        f"(sources.{done.name})."
+    )
+    say(
+        "This simulator is not CARLA: its scores cannot be compared with published ones. Next: drivebench run"
+    )

@@ -101,7 +101,10 @@ def _run(project: Project, stages: Stages, report: Callable[[str], None], wait: 
 
 def _end(run: RunSummary) -> ExitStatus:
     if run.n_pending:
-        say(f"\n{run.n_pending:,} requests wait in batches. `drivebench run` collects them.")
+        say(
+            f"\n{run.n_pending:,} requests wait in batches. Run `drivebench run` later to collect the "
+            "replies."
+        )
         return ExitStatus.BATCHES_PENDING
     return ExitStatus.ITEMS_FAILED if run.n_errors else ExitStatus.DONE
 
@@ -131,8 +134,8 @@ def _work_done(run: RunSummary) -> Iterator[str]:
     for verb, what in {"Computed": "computed", "Dropped": "dropped", "Left undone": "waiting"}.items():
         parts = [f"{stage} {n:,}" for stage, counts in run.done.items() if (n := getattr(counts, what))]
         yield from textwrap.wrap(f"{verb}: {', '.join(parts)}." if parts else "", _WIDTH)
-    if gone := list(map(str, run.dropped)):
-        yield f"Dropped the rows of what is no longer in the project: {first_few(gone, _NAMES_SHOWN)}."
+    if gone := first_few(run.dropped, _NAMES_SHOWN):
+        yield f"Dropped the results of what is no longer in the project: {gone}."
 
 
 def _changed(project: Project, results: Iterable[Printed]) -> list[Printed]:
@@ -184,9 +187,9 @@ def _doubts(project: Project, outcome: RunOutcome) -> Iterator[str]:
 
 def _next_step(project: Project, outcome: RunOutcome) -> str:
     if project.options.asks_a_part:
-        return "a whole run reuses these replies."
+        return "run again without limits to finish. These replies will be reused."
     if outcome.n_errors:
-        return "mend the errors, and run again."
+        return "fix the errors, and run again."
     return "`drivebench report`, or `drivebench export`."
 
 
@@ -199,4 +202,4 @@ def _print_problems(problems: Collection[ProblemGroup], shown: Sequence[ProblemG
         complain(str(problem))
     counts = Counter(problem.severity for problem in problems for _ in problem.items)
     totals = " and ".join(counted(count, severity) for severity, count in sorted(counts.items()))
-    complain(f"{totals} in all: drivebench sql 'SELECT * FROM problems'")
+    complain(f"{totals} in all. To list them: drivebench sql 'SELECT * FROM problems'")

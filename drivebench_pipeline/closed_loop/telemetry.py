@@ -101,7 +101,7 @@ def read_telemetry(path: Path) -> Telemetry:
         raise InputError(path, "does not map ticks to their values", _REMEDY)
     for key in logged:
         if not (key.strip().isdecimal() and len(key) < 12):
-            raise InputError(path, f"has the key {key[:40]!r}, which is no tick", _REMEDY)
+            raise InputError(path, f"has the key {key[:40]!r}, which is not a tick number", _REMEDY)
     by_step = {int(key): tick for key, tick in logged.items()}
     steps = sorted(by_step)  # A file that was saved with sorted keys has "10" before "2".
 
@@ -109,7 +109,7 @@ def read_telemetry(path: Path) -> Telemetry:
         values = np.array([[_number_at(by_step[step], (name, axis)) for axis in range(3)] for step in steps])
         if np.isnan(values).any():
             step = steps[int(np.isnan(values).any(axis=1).argmax())]
-            raise InputError(f"{path}, tick {step}", f"has no three numbers under {name!r}", _REMEDY)
+            raise InputError(f"{path}, tick {step}", f"does not have three numbers under {name!r}", _REMEDY)
         return values.reshape(-1, 3)
 
     names = "acceleration", "angular_velocity", "forward_vector", "right_vector"

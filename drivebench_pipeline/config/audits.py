@@ -28,7 +28,7 @@ KEY = "question_audit"
 def ticks_at(hz: float) -> int:
     """The simulation's ticks from one event to the next, or `ValueError`."""
     if not (0.1 <= hz <= SIMULATION_HZ and math.isclose(SIMULATION_HZ / hz, round(SIMULATION_HZ / hz))):
-        raise ValueError(f"should divide the simulation's {SIMULATION_HZ} Hz, as 10, 5, 4, 2 and 1 do")
+        raise ValueError(f"should divide the simulation's {SIMULATION_HZ} Hz evenly, as 10, 5, 4, 2 and 1 do")
     return round(SIMULATION_HZ / hz)
 
 
@@ -77,7 +77,7 @@ class RouteAudit(Section):
         )
         for other, keys in clashes:
             if keys:
-                raise ValueError(f"`{min(keys)}` does not go with {other}")
+                raise ValueError(f"`{min(keys)}` cannot be used with {other}")
         if self.command and not self.suite:
             raise ValueError("`command` needs a `suite`: route XML, a CSV file or a list of route ids")
         return self

@@ -111,7 +111,9 @@ class _Loader(yaml.SafeLoader):
             node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeError:
             where = f"{self._path}, line {node.start_mark.line + 1}"
-            raise InputError(where, "has a \\u escape that is no character", "Type the character.") from None
+            raise InputError(
+                where, "has a \\u escape that is not a valid character", "Type the character."
+            ) from None
         return node
 
 

@@ -71,7 +71,11 @@ def change_entry(root: Path, section: str, name: str, changes: Mapping[str, obje
     entry = {k: v for k, v in {**document.data[section][name], **changes}.items() if v is not None}
     if not (isinstance(node, yaml.MappingNode) and node.flow_style):
         remedy = f"Set these keys there yourself: {_flow(changes)}"
-        raise InputError(document.place([section, name]), "is laid out by hand, and so left alone", remedy)
+        raise InputError(
+            document.place([section, name]),
+            "has a layout that cannot be edited safely, so it was not changed",
+            remedy,
+        )
     edited = text[: node.start_mark.index] + _flow(entry) + text[node.end_mark.index :]
     load_config(root, edited)
     write_whole(path, edited.encode())

@@ -146,7 +146,7 @@ def _as_named_metrics(value: object) -> object:
         return {} if value is None else value
     named = {str(target).rpartition(":")[2]: target for target in targets}
     if len(named) < len(targets):
-        raise ValueError("names two functions alike. Write `name: file.py:function` for each")
+        raise ValueError("has two functions with the same name. Write `name: file.py:function` for each")
     return named
 
 
@@ -263,7 +263,9 @@ def load_config(root: Path, text: str | None = None) -> Config:
 
 def _as_count(value: object) -> int:
     if not str(value).isdecimal() or not int(str(value)):
-        raise ValueError("should be a whole number of samples from 1, or one for each source by name")
+        raise ValueError(
+            "should be a whole number of samples, 1 or more, or such a number for each source by name"
+        )
     return int(str(value))
 
 
@@ -279,7 +281,9 @@ def _check_names(document: Document, section: str, names: Iterable[str]) -> None
     for name in names:
         where = document.place([section, name])
         if not name.strip() or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
-            raise InputError(where, "is no usable name", f"Use 1 to {MAX_NAME_BYTES} printable characters.")
+            raise InputError(
+                where, "is not a usable name", f"Use 1 to {MAX_NAME_BYTES} printable characters."
+            )
         if name.lower() in {"null", "_", "__hive_default_partition__"}:
             raise InputError(where, f"the name {name!r} is reserved", "Choose another.")
         if name.lower() in seen:
@@ -289,12 +293,14 @@ def _check_names(document: Document, section: str, names: Iterable[str]) -> None
 
 def _check_references(document: Document, config: Config) -> None:
     if config.judge is not None and config.judges is not None:
-        raise InputError(document.place(["judges"]), "is given beside `judge`", "Keep one of the two.")
+        raise InputError(
+            document.place(["judges"]), "cannot be used together with `judge`", "Keep one of the two."
+        )
     for name in config.audits.keys() & config.all_sources.keys():
         raise InputError(document.place(["audits", name]), "is also a source's name", "Choose another.")
     if re.match(r"\w\w+:/", config.lake) and not _S3_LAKE.fullmatch(config.lake):
         remedy = "Give a folder's path, or s3://bucket/prefix."
-        raise InputError(document.place(["lake"]), "is no place for a lake", remedy)
+        raise InputError(document.place(["lake"]), "cannot be used as the lake", remedy)
     for name, entry in config.models.items():
         if name in BASELINES and getattr(entry, "model", None) != name:
             raise InputError(document.place(["models", name]), "is a baseline's name", "Choose another.")

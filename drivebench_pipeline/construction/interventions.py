@@ -150,7 +150,7 @@ def why_left_out(path: CfTrajectory) -> str:
     """The warning for a trajectory that failed a check."""
     faults = "; ".join(f"{result.name}: {result.detail}" for result in path.checks if result.passed is False)
     return (
-        f"Question {path.question_id} stands, but its trajectory failed a check and is left out ({faults})."
+        f"Question {path.question_id} is kept, but its trajectory failed a check and is left out ({faults})."
     )
 
 

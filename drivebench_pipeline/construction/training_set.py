@@ -52,7 +52,7 @@ def training_files(project: Project, named: Sequence[str], splits: str) -> list[
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()) or "there is none"
         remedy = "Name training logs with camera images that no other source shares."
         if _IN_EVALUATION_SPLIT in left_out:
-            remedy += " `--splits train=1` holds none back."
+            remedy += " `--splits train=1` uses every log for training."
         raise InputError("--source", f"no sample can be trained on ({reasons})", remedy)
     summary = {"sources": training, "n_examples": len(lines), "targets": targets, "left_out": left_out}
     return [((_MANIFEST_NAME,), "".join(lines)), ((_SUMMARY_NAME,), json.dumps(summary, indent=2) + "\n")]
@@ -63,7 +63,7 @@ def _training_sources(project: Project, named: Sequence[str]) -> list[str]:
     logs = [name for name in sources.names if not is_imported(project, name)]
     for wanted in named:
         if not any(sources.is_among(name, [wanted]) for name in logs):
-            raise InputError("--source", f"{wanted!r} is no source of logs", suggest(wanted, logs))
+            raise InputError("--source", f"{wanted!r} is not a source of driving logs", suggest(wanted, logs))
     if not logs:
         raise InputError(
             project.config_path, "has no source of logs to train on", "Add one: `drivebench add`."

@@ -270,7 +270,7 @@ CF_TRAJECTORIES = Table(
     "cf_trajectories",
     CfTrajectory,
     "Where the ego would drive under a question's intervention. Simulated paths are a driver model's, not "
-    "the person's who drove.",
+    "those of the person who drove.",
     key=QUESTION_KEY,
     checks=(
         Check("physical", "No path fails a physical check.", lambda path: path.checks_passed is not False),

@@ -183,7 +183,7 @@ class BackgroundTrack(Track):
     """An annotated object that is simulated, but never named."""
 
     reason: Literal["obstacle", "hidden", "distant", "absent"] = Field(
-        description="Why it is no agent; `absent` means not annotated at T=0."
+        description="Why it is not an agent; `absent` means not annotated at T=0."
     )
     visible_in: list[str] = Field(default=[], description="The cameras that hold its centre at T=0.")
     states: list[State] = Field(description="Its annotated states from −1.5 to 4 s.")
@@ -251,7 +251,7 @@ AGENTS = Table(
 BACKGROUND = Table(
     "background",
     BackgroundTrack,
-    "Annotated objects that are no agents: obstacles, and road users that are hidden, far off or not yet "
+    "Annotated objects that are not agents: obstacles, and road users that are hidden, far off or not yet "
     "there. The simulator takes them into account; questions never name them.",
     key=(*SAMPLE_KEY, "track_id"),
 )

@@ -222,7 +222,7 @@ class StoredProblem(Problem):
 PROBLEMS = Table(
     "problems",
     StoredProblem,
-    "Whatever was skipped, repaired or failed. A row goes when its item is redone without the problem.",
+    "Whatever was skipped, repaired or failed. A row is removed when its item is redone without the problem.",
     key=("model", "item", "severity", "message"),
     partition_by=("stage", "source"),
 )

@@ -135,5 +135,7 @@ def pool(project: Project) -> Pool:
 
 
 def _lost(status: int) -> InputError:
-    remedy = "If memory ran out, use fewer: `--workers 1`. The next run goes on from what was finished."
+    remedy = (
+        "If memory ran out, use fewer processes, such as `--workers 1`. The next run keeps what was finished."
+    )
     return InputError("workers", f"a worker process ended with status {status}", remedy)

@@ -52,11 +52,11 @@ _GROUPS = {
 WITHIN_HORIZON = [f"{at} {t_s} s" for at in ("At", "Up to") for t_s in (1, 2, 3)]
 _TOO_WIDE_FOR_TERMINAL = {*_GROUPS, "Preset", *WITHIN_HORIZON}
 _FAILURES = {"n_missing": "missing", "n_error": "failed", "n_unparsed": "unparsed", "n_pending": "pending"}
-INTERVALS = "Intervals are 95 % and resample scenes; there are none below ten scenes."
+INTERVALS = "The 95 % intervals resample whole scenes, and need at least ten scenes."
 PARTIAL = "Partial results are unfinished, and unranked."
 _HOW_TO_FINISH = (
-    "Partial results are unranked until a run without narrowing completes them. "
-    "The table `problems` says what failed or was left undone."
+    "Partial results have no rank until they are finished by a run without options such as --limit. The "
+    "table `problems` says what failed or was left undone."
 )
 
 
@@ -165,14 +165,17 @@ def _explanations(benchmark: Benchmark, name: str, tables: SummaryRows) -> Itera
             how = "the best constant answer" if " " in str(answer) else f"always answering {answer}"
             yield f"Uniform guessing scores {chance} %, and {how} scores {constant} %."
         if all(benchmark.protocols[row["protocol"]].counts_every_question for row in tables[name]):
-            yield "Missing, failed and unread answers count as wrong."
+            yield "Missing, failed and unreadable answers count as wrong."
         yield from dict.fromkeys(
             f"{r['title']}: {r['description']}" for r in tables["metrics"] if r["description"]
         )
     elif name == "comparisons":
-        yield "p is Holm-corrected."
+        yield "p is corrected for multiple comparisons (Holm)."
     elif name == "trajectory_leaderboard":
-        yield f"Errors are means over those scored. The penalised ADE counts a failure as {ADE_CAP_M:g} m."
+        yield (
+            "Errors are averaged over the trajectories that could be scored. The penalised ADE counts each "
+            f"of the others as {ADE_CAP_M:g} m."
+        )
 
 
 def _warnings(benchmark: Benchmark, name: str, tables: SummaryRows) -> list[str]:

@@ -114,7 +114,8 @@ def _figure_files(
     if missing:
         letters = first_few(sorted(missing), 8)
         warn(
-            f"the figures' font lacks {letters}, so boxes stand there. Use other letters in titles and tags."
+            f"the figures' font lacks {letters}, so they appear as empty boxes. Use other letters in titles "
+            "and tags."
         )
 
 
@@ -155,7 +156,10 @@ def _folder(project: Project, chosen: ExportedModels, warn: Callable[[str], None
     }
     lacking = metric_fingerprints(project).keys() - {row["metric"] for row in tables[METRICS.name]}
     for name in sorted(lacking) if tables[LEADERBOARD.name] else ():
-        warn(f"the metric {name} is left out for {source}. `drivebench run` works it out or says why not.")
+        warn(
+            f"the metric {name} is left out for {source}. `drivebench run` computes it, or says why it "
+            "cannot."
+        )
     shown = titled(tables, project.config.titles)
     printed = dict(summary_tables(benchmark, source, shown, caveats(project, source)))
     return TableFolder(source, printed, tables, for_paper=paper_tables(source, printed, shown))

@@ -31,7 +31,7 @@ _HIGHER_IS_BETTER = ("All", pair_accuracy.title, balanced_accuracy.title, "Accur
 _MOST_COMPARISONS = 30
 _LOGARITHMIC_RATIO = 100
 _DASHED = "A dashed line marks the best constant answer."
-_DASHED_FOR_PAIRS = "For pairs, it marks guessing."
+_DASHED_FOR_PAIRS = "For pair accuracy, it marks what guessing scores."
 
 
 @dataclass(frozen=True)
@@ -269,6 +269,7 @@ def _between_neighbours(table: PrintedTable, tables: SummaryRows) -> PrintedTabl
         or not pair <= {*order}
     ]
     note = (
-        "Of the leaderboard's models, only neighbours and backbones are shown. p is corrected for all pairs."
+        "Each model is compared only with its neighbours on the leaderboard and with its backbone. p is "
+        "corrected for all pairs."
     )
     return replace(table, rows=[cells for _, cells in sorted(kept)], notes=[*table.notes, note])

@@ -87,7 +87,7 @@ class Score(ScoredRow):
 
     predicted: str | None = Field(description="The answer read from the reply; null unless `ok`.")
     read_by: Literal["rules", "model"] | None = Field(
-        default=None, description="What had the last word on the reply; null without one."
+        default=None, description="What read the answer; null without a reply."
     )
     correct: bool | None = Field(
         description="Whether that answer is right. False without one, and null if `unscored`."
@@ -290,11 +290,13 @@ class AnswerCount(Summary):
 class Consistency(Summary):
     """How well one model keeps its choices when it is asked in other ways."""
 
-    across: Literal["rotations", "repeats"] = Field(description="How the askings of a question differ.")
+    across: Literal["rotations", "repeats"] = Field(description="What varies when a question is asked again.")
     n: int = Field(description="Questions asked in more than one way.")
-    consistency: float = Field(description="The share for which every asking chose the same option.")
-    always_correct: float = Field(description="The share for which every asking was correct.")
-    mean_accuracy: float = Field(description="The mean accuracy over a question's askings.")
+    consistency: float = Field(description="The share for which it chose the same option every time.")
+    always_correct: float = Field(description="The share for which it was correct every time.")
+    mean_accuracy: float = Field(
+        description="The mean accuracy over all the times that a question was asked."
+    )
 
 
 class Comparison(Summary):
@@ -304,8 +306,8 @@ class Comparison(Summary):
     versus_is_backbone: bool = Field(description="Whether `model` declares `versus` as its backbone.")
     n: int = Field(description="The identical questions that both are scored on.")
     n_scenes: int = Field(description="The scenes that they come from.")
-    accuracy: float = Field(description="Of `model`, on those questions.")
-    versus_accuracy: float = Field(description="Of `versus`, on those questions.")
+    accuracy: float = Field(description="The accuracy of `model` on those questions.")
+    versus_accuracy: float = Field(description="The accuracy of `versus` on those questions.")
     difference: float = Field(description="`accuracy - versus_accuracy`.")
     ci_low: float | None = Field(description=f"The difference's interval, uncorrected. {_NO_INTERVAL}")
     ci_high: float | None = Field(description="The upper end of that interval.")
@@ -313,8 +315,8 @@ class Comparison(Summary):
     p_holm: float | None = Field(description="After Holm's correction over all the source's pairs.")
     significant: bool | None = Field(description="Whether `p_holm` is below 0.05.")
     n_pairs: int | None = Field(default=None, description="The pairs of twins among those questions.")
-    pair_accuracy: float | None = Field(default=None, description="Of `model`, on those pairs.")
-    versus_pair_accuracy: float | None = Field(default=None, description="Of `versus`, on those pairs.")
+    pair_accuracy: float | None = Field(default=None, description="The pair accuracy of `model`.")
+    versus_pair_accuracy: float | None = Field(default=None, description="The pair accuracy of `versus`.")
     pair_difference: float | None = Field(default=None, description="`pair_accuracy - versus_pair_accuracy`.")
     pair_ci_low: float | None = Field(default=None, description=f"Its interval, uncorrected. {_NO_INTERVAL}")
     pair_ci_high: float | None = Field(default=None, description="The upper end of that interval.")
@@ -334,7 +336,7 @@ class TrajectoryLeaderboardRow(TrajectoryErrors, RankedSummary):
     ci_low_m: float | None = Field(description=f"The penalised ADE's interval. {_NO_INTERVAL}")
     ci_high_m: float | None = Field(description="The upper end of that interval.")
     answer_accuracy: float | None = Field(
-        description="Of the answers given with counterfactual trajectories."
+        description="The accuracy of the answers given with counterfactual trajectories."
     )
     in_band: float | None = Field(
         default=None, description="The share of simulated paths for which `in_band` holds. Failures count."
@@ -382,7 +384,7 @@ class RunRecord(HistoryRow):
     """What one run was made with."""
 
     version: str = Field(
-        description="Of drivebench, with a hash of its stages' versions, prompts and presets."
+        description="The version of drivebench, with a hash of its stages' versions, prompts and presets."
     )
     configuration: str = Field(
         description="`drivebench.yaml` as JSON, without defaults, and with short hashes for texts that could "
@@ -528,7 +530,7 @@ CONSISTENCY = Table(
 COMPARISONS = Table(
     "comparisons",
     Comparison,
-    "Every pair of models on identical questions, each fine-tune against its backbone among them.",
+    "Compares every pair of models on identical questions, including each fine-tuned model and its backbone.",
     key=("model", "versus"),
     partition_by=BY_SOURCE,
 )

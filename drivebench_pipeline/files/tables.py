@@ -113,7 +113,7 @@ class Header:
         for line, cells in lines:
             is_header = len(cells) >= len(names) and all(map(str.__eq__, map(plain, cells), plain_names))
             if any(map(str.strip, cells[len(names) :])):
-                fault = f"has {len(cells)} cells, and the header {len(names)}"
+                fault = f"has {len(cells)} cells, but the header has {len(names)}"
                 yield line, BadLine(fault, "Put quotes around cells that hold the delimiter.")
             elif any(map(str.strip, cells)) and not is_header and not _is_fence(cells):
                 yield line, dict(zip(names, cells, strict=False))
@@ -266,7 +266,9 @@ def _excel_rows(path: Path, header: Header, max_bytes: int) -> Iterator[PlacedRo
     if not tables:
         raise header.missing(tried)
     if len(tables) > 1:
-        problem = f"has such a table on {len(tables)} sheets: {', '.join(map(repr, tables))}"
+        problem = (
+            f"has a table with the needed columns on {len(tables)} sheets: {', '.join(map(repr, tables))}"
+        )
         raise InputError(path, problem, "Save the one that you mean as a file of its own.")
     for place, row in next(iter(tables.values())):
         if isinstance(row, dict) and any(len(cell) == _EXCEL_CELL_CHARACTERS for cell in row.values()):

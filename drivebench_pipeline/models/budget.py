@@ -177,12 +177,13 @@ class Budget:
         if self.needs_consent:
             return (
                 f"the estimate was too low, and a run spends only ${MOST_WITHOUT_CONSENT_USD} without "
-                "consent. `drivebench run` estimates the rest, and --yes or --max-cost lets it finish."
+                "consent. Run again to see an estimate for the rest, with --yes or --max-cost to let it "
+                "finish."
             )
         self._refusal = self._refusal or (
             f"${max(self.left_usd, 0):.4g} is left of {self._limit}, with pending batches counted at their "
-            f"most, and the next sample could cost ${ceiling_usd:.4g}. "
-            "Raise the limit, or lower the model's `max_tokens`."
+            f"highest possible cost, and the next sample could cost ${ceiling_usd:.4g}. Raise the limit, or "
+            "lower the model's `max_tokens`."
         )
         return self._refusal
 

@@ -28,7 +28,8 @@ Usable = Callable[[Reply], bool]
 
 _PLUG_IN_KINDS = {"python", "command", "callable"}
 _MAY_NOT_REQUEST = (
-    "automation sends no requests. `drivebench run` sends them, and so does `automation: {spend: true}`."
+    "automatic runs may not send requests. Run `drivebench run`, or allow them with `automation: "
+    "{spend: true}`."
 )
 
 
@@ -209,7 +210,9 @@ class _ModelClient:
 
         def wind_down() -> None:
             sender.stop()
-            self._project.on_notice("Waiting for the replies on their way. Another Ctrl-C gives them up.")
+            self._project.on_notice(
+                "Waiting for the replies to requests already sent. Press Ctrl-C again to abandon them."
+            )
 
         is_hosted = isinstance(self._entry, HostedModel)
         loop.run(sender.send(requests), report, wind_down if is_hosted else None)

@@ -78,7 +78,7 @@ class UnsavedReplies:
         try:
             write_whole(self._reserve, os.urandom(RESERVE_BYTES))  # Some file systems compress zeros away.
         except InputError as error:
-            problem = f"{error.problem}, so no request is sent: its reply could be lost"
+            problem = f"{error.problem}, so no request is sent, because its reply could not be saved"
             raise InputError(self._reserve, problem, FREE_SPACE_REMEDY) from None
 
     def save(self, name: str, data: bytes) -> Path | None:

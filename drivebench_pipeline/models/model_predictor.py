@@ -41,7 +41,7 @@ _NOT_SHOWN = (
     "that does, or build questions for fewer cameras with `questions.cameras`."
 )
 _STATES: dict[str, UnitState] = {"ok": "done", "error": "retry", "pending": "pending"}
-_SEEN = "The model was trained on this log, so its scores here are no test. Give it other `sources`."
+_SEEN = "The model was trained on this log, so its scores here are not a fair test. Give it other `sources`."
 _TRAINED_ON = "training logs"
 _why_not_ready = service(why_not_ready)
 

@@ -82,7 +82,11 @@ def check_models(project: Project) -> None:
         _check_sources(project, ("models", name), entry)
         if isinstance(entry, AskedModel) and entry.dimensions:
             where = _place(project, name, "dimensions")
-            raise InputError(where, "is a key of judges", "Move the entry to `judges:`, or remove the key.")
+            raise InputError(
+                where,
+                "is a key that only a judge can have",
+                "Move the entry to `judges:`, or remove the key.",
+            )
         if isinstance(entry, OutputsEntry):
             _check_outputs(project, name, entry)
         if not isinstance(entry, BaselineEntry) and entry.preset is not None:

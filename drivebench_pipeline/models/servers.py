@@ -145,7 +145,10 @@ def read_servers(store: Store) -> list[_ServerNote]:
     for key, data in sorted(store.get_listed(store.list(SERVERS)).items()):
         contents = parse_records(data, store.where(key))
         if key.endswith(".log") and not contents.intact:
-            remedy = "Restore it; or delete it, and the models of the servers in it may be asked afresh."
+            remedy = (
+                "Restore it from a backup. If you delete it instead, the models on the servers that it "
+                "lists may be asked and paid for again."
+            )
             raise InputError(store.where(key), "is damaged", remedy)
         history += [_ServerNote(**record) for record in contents.records]
     return history

@@ -83,7 +83,8 @@ def stale_sensor(root: Path) -> dg.SensorDefinition:
 
     @dg.sensor(
         name="refresh_stale",
-        description="Redoes whatever an edit to the logs, prompts or configuration made stale.",
+        description="Notices edits to the logs, prompts or configuration, and redoes the work that they "
+        "affect.",
         jobs=list(PHASE_JOBS.values()),
         minimum_interval_seconds=SENSOR_INTERVAL_S,
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -124,7 +125,8 @@ def daily_schedule(root: Path) -> dg.ScheduleDefinition:
 
     @dg.schedule(
         name="daily_refresh",
-        description="The backstop behind the sensor: does what is stale, and retries unbilled failures.",
+        description="Once a day, does any work that the sensor missed, and retries the failed requests that "
+        "were not billed.",
         job=refresh_all,
         cron_schedule="0 3 * * *",
         default_status=dg.DefaultScheduleStatus.RUNNING,

@@ -25,8 +25,11 @@ _PREVIEW_CHARACTERS = 80
 _MOST_PROBLEMS, _MESSAGE_CHARACTERS = 50, 400
 _ITEMS_CHECK, _UNDONE_CHECK = "no_failed_items", "nothing_left_undone"
 _STAGE_CHECKS = {
-    _ITEMS_CHECK: "No item failed; see `problems`.",
-    _UNDONE_CHECK: "No item waits to be asked, to be tried again, or in a batch; see `problems`.",
+    _ITEMS_CHECK: "Passes if no item failed. The table `problems` lists those that did.",
+    _UNDONE_CHECK: (
+        "Passes if no item is waiting to be asked, to be tried again, or in a batch. The table `problems` "
+        "lists those that are."
+    ),
 }
 _COUNTED = {_ITEMS_CHECK: ("errors",), _UNDONE_CHECK: ("waiting", "retry", "pending")}
 

@@ -18,7 +18,7 @@ from drivebench_pipeline.pipeline.scope import manifests_in_scope
 from drivebench_pipeline.pipeline.stages import STAGES, Stages
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Partition
+from drivebench_pipeline.storage.manifests import Manifest
 
 if TYPE_CHECKING:
     from drivebench_pipeline.orchestration.runner import Runner
@@ -32,8 +32,8 @@ class RunSummary:
 
     done: dict[str, RefreshCounts]
     """By stage, for those that had work."""
-    dropped: list[Partition]
-    """The partitions of removed sources, models and blocks."""
+    dropped: list[str]
+    """What was removed from the project, and so lost its results, in words."""
     n_pending: int
     """The requests that still wait in batches."""
     n_errors: int
@@ -54,8 +54,11 @@ class ProblemGroup:
     def __str__(self) -> str:
         place = "/".join(filter(None, [self.model, self.source]))
         is_named = len(self.items) == 1 and self.message.startswith(f"{self.items[0]}: ")
-        where = place if is_named else f"{place}/{first_few(self.items, 1)}"
-        return f"{self.severity} in {self.stage}, {where}: {self.message}"
+        if set(self.items) == {self.source}:
+            place += f" ({len(self.items)} times)" if len(self.items) > 1 else ""
+        elif not is_named:
+            place += f"/{first_few(self.items, 1)}"
+        return f"{self.severity} in {self.stage}, {place}: {self.message}"
 
 
 @dataclass(frozen=True)
@@ -83,14 +86,14 @@ def run_stages(
     """Bring these stages up to date, as Dagster runs in this process.
 
     `confirm` is shown each estimate, and says whether the user agrees. Without it, a run that needs consent
-    raises `InputError`. `report` gets a line for each stage that ran and each partition dropped; progress and
+    raises `InputError`. `report` gets a line for each stage that ran and each thing removed; progress and
     notices go to the project. With `wait`, it returns only once no batch is pending.
     """
 
     def count(what: str) -> int:
         return sum(manifest.count(what) for manifest in manifests_in_scope(project, stages))
 
-    done, dropped = defaultdict[str, RefreshCounts](RefreshCounts), list[Partition]()
+    done, dropped = defaultdict[str, RefreshCounts](RefreshCounts), list[str]()
     while True:
         with updating(project, stages, confirm) as retired:
             for work in due_work(project, stages, confirm):
@@ -98,13 +101,14 @@ def run_stages(
                     done[stage].add(counts)
                     report(f"{stage:<18} {_described(counts)}")
         pool(project).stop()
-        for partition in sorted({manifest.partition for manifest in retired}, key=str):
-            dropped.append(partition)
-            report(f"Dropped the rows of {partition}, which is no longer in the project.")
+        for removed in sorted({_what_was_removed(project, manifest) for manifest in retired}):
+            dropped.append(removed)
+            report(f"Dropped the results of what is no longer in the project: {removed}.")
         if not (wait and count("pending")):
             return RunSummary(dict(done), dropped, count("pending"), count("errors"))
         project.on_notice(
-            f"{count('pending'):,} requests wait in batches. Ctrl-C leaves them for a later run."
+            f"{count('pending'):,} requests wait in batches. You can press Ctrl-C, and a later run will "
+            "collect the replies."
         )
         await_a_batch(project)
 
@@ -131,7 +135,8 @@ def problem_groups(project: Project, stages: Stages) -> list[ProblemGroup]:
     for manifest in manifests_in_scope(project, stages):
         file, at = manifest.files.get(PROBLEMS.name), manifest.partition
         for row in project.lake.read_file(PROBLEMS, file) if file else ():
-            alike[row.severity, manifest.stage, at.source, at.model or None, row.message].append(row.item)
+            item = at.source if row.item == at.block else row.item  # A block's name tells a user nothing.
+            alike[row.severity, manifest.stage, at.source, at.model or None, row.message].append(item)
     groups = [ProblemGroup(*what, items) for what, items in alike.items()]
     return sorted(groups, key=lambda group: group.severity)
 
@@ -141,6 +146,22 @@ def _runner(project: Project) -> "Runner":
     from drivebench_pipeline.orchestration.runner import Runner
 
     return Runner(project)
+
+
+def _what_was_removed(project: Project, manifest: Manifest) -> str:
+    """Name what left the project, and so made this partition obsolete."""
+    at, sources = manifest.partition, catalog(project)
+    if at.model and at.model not in project.config.all_models:
+        return f"the model {at.model}"
+    if at.source not in sources.names:
+        return at.source or manifest.stage
+    if at.block and at.block not in sources.blocks(at.source):
+        return f"some scenes of {at.source}"
+    return (
+        f"`{manifest.stage}` for {at.model} on {at.source}"
+        if at.model
+        else f"`{manifest.stage}` on {at.source}"
+    )
 
 
 def _described(counts: RefreshCounts) -> str:

@@ -243,7 +243,10 @@ def _check_opens(root: Path, path: Path, entry: Json) -> None:
         except InputError as error:
             if not error.where.startswith(str(project.config_path)):
                 raise
-            by_hand = f"Keys go in an entry of {CONFIG_NAME}: `{name}: {{kind: {entry['kind']}, path: …}}`."
+            by_hand = (
+                f"To set that key, write the entry in {CONFIG_NAME} yourself: `{name}: "
+                f"{{kind: {entry['kind']}, path: …}}`."
+            )
             names_key = re.search(r"Set `|`classes", error.remedy)
             problem = error.problem.removeprefix(f"{project.path(entry['path'])} ")
             raise InputError(
@@ -288,7 +291,12 @@ def _add_bundle(root: Path, path: Path, name: str | None) -> list[Addition]:
                 path, f"holds a model {ours!r}, and that name is taken", "Give another with --name."
             )
         note = (
-            "" if "preset" in entry else ". Its preset is not known here, nor whether it was asked in words."
+            ""
+            if "preset" in entry
+            else (
+                ". This project does not have its preset, so the leaderboard cannot say whether it was "
+                "asked in words."
+            )
         )
         added[theirs] = Addition("models", ours, "bundle", is_new=there is None, note=note)
     add_section(root, "models", {one.name: new[theirs] for theirs, one in added.items() if one.is_new})

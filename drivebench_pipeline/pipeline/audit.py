@@ -54,7 +54,7 @@ def audit_named(root: Path, written: str, *, replay: bool) -> str:
             if written in project.config.audits:
                 return written
             if not (replay and path.exists()):
-                problem = f"{written!r} is no {'audit or recording' if replay else 'audit'}"
+                problem = f"{written!r} is not a known {'audit or recording' if replay else 'audit'}"
                 raise InputError("NAME", problem, suggest(written, project.config.audits))
     folder = (path.parent if path.is_file() else path).resolve()
     Recording(folder).plan()
@@ -94,7 +94,7 @@ def _validated(entry: Mapping[str, Any]) -> RouteAudit:
     except ValidationError as failure:
         error = failure.errors()[0]
         where = "--" + str(error["loc"][0]).replace("_", "-") if error["loc"] else "drivebench audit"
-        raise InputError(where, error["msg"].removeprefix("Value error, "), "Correct the flags.") from None
+        raise InputError(where, error["msg"].removeprefix("Value error, "), "Correct the options.") from None
 
 
 def _opened(root: Path) -> Project:

@@ -79,7 +79,7 @@ def check_sources(project: Project, confirm: Confirm | None = None) -> None:
 def source_notices(project: Project) -> list[str]:
     """Describe the upgrades and renamings that `check_sources` would look into."""
     upgrades = [
-        f"Another release of drivebench built the questions of {source}. Replacing them needs consent."
+        (f"Another version of drivebench built the questions of {source}. A run asks before replacing them.")
         for source in upgraded_sources(project)
     ]
     return [*upgrades, *map(_renaming, renamed_sources(project))]
@@ -129,7 +129,9 @@ def _check_sources(project: Project, confirm: Confirm | None) -> None:
         return
     if not confirm:
         problem = "\n".join(["is left as it is until you agree to a change.", *source_notices(project)])
-        raise InputError(project.root, problem, "`drivebench run` says what it would cost, and asks.")
+        raise InputError(
+            project.root, problem, "Run `drivebench run` to see what it would cost, and to agree."
+        )
     whole = RunOptions(sources=project.options.sources, reselect=project.options.reselect)
     with rehearsal_of(project, whole) as rehearsal:
         retire(rehearsal)
@@ -137,7 +139,9 @@ def _check_sources(project: Project, confirm: Confirm | None) -> None:
         lost = {source: _n_answers_lost(project, rehearsal, source) for source in upgraded}
     reasons = [_replacing(project, source, n_lost, found) for source, n_lost in lost.items() if n_lost]
     if reasons:
-        reasons.append("Until you agree, `sql`, `report` and `export` show the old edition as it is.")
+        reasons.append(
+            "Until you agree, `sql`, `report` and `export` still show the old questions and results."
+        )
     reasons += [_renaming(renaming) for renaming in renamed if _is_costly(renaming, found)]
     if reasons:
         reasons += _paying_again(project, [line for line in found.paid if not lost.get(line.source)])
@@ -180,7 +184,10 @@ def _may_pay_again(project: Project) -> bool:
 def _too_dear(project: Project, found: Estimate) -> Iterator[str]:
     if unpriced := sorted({line.name for line in found.paid if line.cost_usd is None}):
         names = first_few(unpriced, _NAMES_SHOWN)
-        yield f"No price is known for {names}, so nor is the cost. `price:` in an entry gives one."
+        yield (
+            f"No price is known for {names}, so the cost cannot be estimated. You can add `price:` to a "
+            "model's entry."
+        )
     total_usd = spent_usd(project, run_started_at(project)) + sum(line.cost_usd or 0 for line in found.paid)
     if total_usd > MOST_WITHOUT_CONSENT_USD:
         yield f"It would cost about ${total_usd:,.2f}, which is more than ${MOST_WITHOUT_CONSENT_USD}."
@@ -232,12 +239,11 @@ def _replacing(project: Project, source: str, n_answers: int, found: Estimate) -
     line = yaml.safe_dump(entry, default_flow_style=True, sort_keys=False, width=math.inf)
     places = f"--source {quote(source)} --out {quote(folder)}"
     return (
-        f"Another release of drivebench built the questions of {source}. This one would replace them, and "
-        f"drop {counted(n_answers, 'answer')}.{cost}\n"
-        "To keep the old edition beside the new, export it first:\n"
-        f"  drivebench export {places} --format huggingface --splits test=1 --allow-leaks\n"
-        "and add it under `sources:`. Its answers then come from the journal at no cost.\n"
-        f"  {source}-old: {line.strip()}"
+        f"Another version of drivebench built the questions of {source}. This one would replace them, and "
+        f"drop {counted(n_answers, 'answer')}.{cost}\nTo keep the old questions beside the new ones, export "
+        f"them first:\n  drivebench export {places} --format huggingface --splits test=1 --allow-leaks\nand "
+        "add the export under `sources:`, as below. The old answers are then reused at no cost.\n  "
+        f"{source}-old: {line.strip()}"
     )
 
 

@@ -42,7 +42,9 @@ def write_demo(root: Path) -> None:
     """Make the demo in a new or empty folder. An earlier demo keeps its configuration and its lake."""
     is_free = not root.exists() or (root.is_dir() and all(map(is_clutter, root.iterdir())))
     if not is_free and not (root / _DRIVES).is_dir():
-        raise InputError(root, "is in use for something else", "Name a new folder: drivebench demo DIR")
+        raise InputError(
+            root, "already exists, and is not a demo project", "Name a new folder: drivebench demo DIR"
+        )
     (root / _DRIVES).mkdir(parents=True, exist_ok=True)
     init_project(root, _CONFIG)
     write_nuscenes(demo_drives(), root / _DRIVES)

@@ -51,7 +51,7 @@ def diff(
     old, new = (runs[side.run] for side in sides)
     pairs = list(_pairs(old["results"], new["results"], sides, sources, models))
     if not pairs:
-        problem = "finds no result that both sides have, among these sources and models"
+        problem = "found nothing to compare among these sources and models"
         raise InputError("diff", problem, "`drivebench sql 'FROM leaderboard_history'` lists the results.")
     found = {
         label: {"run": side.run, "model": side.model, "time": run["time"], "version": run["version"]}
@@ -80,7 +80,10 @@ def printed_diff(found: Json) -> Iterator[Printed]:
     )
     shown = [row for row in found["comparisons"] if found["after"]["model"] or row["flipped"] or row["notes"]]
     if shown:
-        notes = [f"Intervals are 95 %, resample scenes and need {FEWEST_SCENES}. p is not corrected."]
+        notes = [
+            f"The 95 % intervals resample whole scenes, and need {FEWEST_SCENES} of them. p is not "
+            "corrected for multiple comparisons."
+        ]
         notes += dict.fromkeys(note for row in shown for note in row["notes"])
         yield PrintedTable.of(
             "Accuracy (%) on the questions that both were scored on", list(map(_cells, shown)), notes
@@ -105,7 +108,11 @@ def _sides(runs: _Runs, before: str | None, after: str | None) -> tuple[_Side, _
     if before is not None and after is not None:
         first, second = _side(runs, before), _side(runs, after)
         if (first.model is None) != (second.model is None):
-            raise InputError("diff", "is given a run and a model", "Give two of a kind, as in `mine@3 mine`.")
+            raise InputError(
+                "diff",
+                "cannot compare a run with a model",
+                "Give two runs or two models. To compare a model with itself in run 3, write `mine@3 mine`.",
+            )
         return first, second
     if before is None:
         if len(runs) < 2:
@@ -130,7 +137,9 @@ def _side(runs: _Runs, typed: str) -> _Side:
     }
     numbers = {str(number): number for number in runs}
     if typed in latest and typed in numbers:
-        raise InputError(typed, "is both a run and a model", f"Write @{typed} or {typed}@.")
+        raise InputError(
+            typed, "is both a run and a model", f"Write @{typed} for the run, or {typed}@ for the model."
+        )
     model, at, number = typed.rpartition("@")
     if typed in latest or not (at or typed.isdecimal()):
         model, number = typed, ""
@@ -138,7 +147,7 @@ def _side(runs: _Runs, typed: str) -> _Side:
         raise InputError("diff", f"no run has a model {model!r}", suggest(model, latest))
     if number and number not in numbers:
         raise InputError(
-            "diff", f"there is no run {number}", f"The latest is {max(runs)}; `runs` lists them."
+            "diff", f"there is no run {number}", f"The latest is {max(runs)}. The table `runs` lists them."
         )
     side = _Side(numbers[number] if number else latest[model], model or None)
     if model and not _answers(runs[side.run], model):
@@ -178,9 +187,9 @@ def _compared(project: Project, source: str, before: Json, after: Json) -> Json:
     notes, n_same = [], len(old.keys() & new.keys())
     if old.keys() != new.keys():
         notes.append(
-            f"The questions of {source} differ, so like is compared with like: "
-            f"{n_same:,} have the same wording and key, {len(old) - n_same:,} are gone or changed, "
-            f"and {len(new) - n_same:,} are new or changed."
+            f"The questions of {source} differ, so only the unchanged ones are compared: {n_same:,} have "
+            f"the same wording and key, {len(old) - n_same:,} are gone or changed, and "
+            f"{len(new) - n_same:,} are new or changed."
         )
     if n_one_sided := sum(old[key]["counted"] != new[key]["counted"] for key in old.keys() & new.keys()):
         notes.append(

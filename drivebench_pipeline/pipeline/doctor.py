@@ -225,7 +225,7 @@ def _check_bookkeeping(project: Project) -> Iterator[Diagnosis]:
             remedy = (
                 "Restore it from a backup, or choose the samples afresh with `drivebench run --reselect`."
             )
-            yield Diagnosis("error", bad[0], "is damaged, and has no sound copy", remedy)
+            yield Diagnosis("error", bad[0], "is damaged, and has no intact copy", remedy)
         elif bad:
             yield Diagnosis("warning", bad[0], "is missing or damaged", "`drivebench run` restores it.")
 
@@ -254,7 +254,9 @@ def _check_journal(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis("warning", store.where(BATCHES), f"holds batches that are pending ({n_open})", remedy)
     for folder in sorted({path.parent for path in UnsavedReplies(project.root).waiting()}):
         remedy = "Keep the folder. `drivebench run` moves them into the journal."
-        yield Diagnosis("warning", str(folder), "holds replies that the lake could not take", remedy)
+        yield Diagnosis(
+            "warning", str(folder), "holds paid replies that could not be saved to the lake", remedy
+        )
     yield from (Diagnosis.of(risk, "warning") for risk in risks(project))
 
 
@@ -313,10 +315,10 @@ def _check_reviews(project: Project) -> Iterator[Diagnosis]:
         for (name, heir), count in counts.items():
             folder, held = str(project.root / FOLDER / file_name(name)), counted(count, "review")
             if heir:
-                problem = f"is named after no source, so {heir} is built without its {held}"
+                problem = f"matches no source's name, so {heir} is built without its {held}"
                 yield Diagnosis("error", folder, problem, f"Move them to {FOLDER}/{file_name(heir)}.")
             else:
-                problem = f"holds {held} of no scene that the project has under that name"
+                problem = f"holds {held} that match no scene of a source with that name"
                 yield Diagnosis("warning", folder, problem, "They are kept, and have no effect.")
 
 

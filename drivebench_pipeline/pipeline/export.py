@@ -67,7 +67,9 @@ def export(project: Project, wanted: ExportOptions, out: Path, warn: Callable[[s
     models = project.config.matching_models(wanted.models)
     _check("--model", models, project.config.all_models)
     if project.is_in_lake(out):
-        raise InputError("--out", "lies inside the lake", "Choose another folder.")
+        raise InputError(
+            "--out", "is inside the lake, which is only for the project's tables", "Choose another folder."
+        )
     _check_no_input_within(project, out)
     sources = [name for name in known.names if known.is_among(name, wanted.sources or None)]
     built = built_among(project, sources)
@@ -117,7 +119,10 @@ def _benchmark(
             warn(message)
         for source in sources:
             if is_earlier_edition(project, CONSTRUCTION, source):
-                warn(f"{source} is exported as an earlier release built it, without any later edit.")
+                warn(
+                    f"{source} is exported as an earlier version of drivebench built it, without any later "
+                    "edit."
+                )
     if _RECORDS in formats:
         require_current(project, _MADE_BY[_RECORDS], sources)
         parts[_RECORDS] = timestep_files(project, sources, warn)

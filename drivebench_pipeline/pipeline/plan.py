@@ -279,7 +279,9 @@ def _errors(project: Project, selected: Stages) -> list[ForeseenError]:
             continue
         for row in project.lake.read_file(PROBLEMS, manifest.files[PROBLEMS.name]):
             if row.severity == "error" and not _PLACEHOLDER.search(row.message):
-                alike[manifest.stage, manifest.partition.source, row.model, row.message].append(row.item)
+                at = manifest.partition
+                item = at.source if row.item == at.block else row.item
+                alike[manifest.stage, at.source, row.model, row.message].append(item)
     return [ForeseenError(*where, items) for where, items in alike.items()]
 
 

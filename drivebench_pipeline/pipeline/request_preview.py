@@ -93,7 +93,7 @@ def preview_request(rehearsal: Project, wanted: str) -> RequestPreview:
     asked = [_STAGE.inputs(rehearsal, partition) for partition in partitions_in_scope(rehearsal, _STAGE)]
     asked = [inputs for inputs in asked if _STAGE.may_send(inputs)]
     if not asked:
-        remedy = "Add a model under `models:`, and a source. Baselines and stored outputs are sent nothing."
+        remedy = "Add a model under `models:`, and a source. Baselines and stored outputs need no requests."
         raise InputError(rehearsal.config_path, "has no model to send a request to", remedy)
     for inputs in asked:
         for unit in _units(inputs, wanted):

@@ -85,7 +85,9 @@ def _check_unedited(project: Project, selected: Stages) -> None:
         today.lake = project.lake
         if _inputs(today, selected) != _inputs(project, selected):
             problem = "was edited while this run waited, and another run has written since"
-            raise InputError(project.root, problem, "No reply is lost. `drivebench run` goes on from here.")
+            raise InputError(
+                project.root, problem, "No reply is lost. Run `drivebench run` again to continue."
+            )
 
 
 def _inputs(project: Project, selected: Stages) -> dict[tuple[str, Partition], dict[str, str]]:

@@ -41,7 +41,7 @@ def write_bundle(project: Project, out: Path) -> Bundle:
     """Write the whole results of the run's models on its sources. Partial ones get a notice instead."""
     check_narrowing(project)
     if out.exists() and not is_bundle(out):
-        raise InputError(out, "exists, and is no bundle", "Choose another file with --out.")
+        raise InputError(out, "already exists, and is not a bundle", "Choose another file with --out.")
     entries = project.config.all_models
     names = [name for name in project.options.models if not isinstance(entries[name], BaselineEntry)]
     if not names:
@@ -61,7 +61,7 @@ def bundle_entries(project: Project, path: Path) -> dict[str, Json]:
     here = {theirs: _same_source(path, theirs, tasks, ours) for theirs, tasks in bundle.benchmarks.items()}
     if len(set(here.values())) < len(here):
         remedy = "Ask for a bundle of one of them, with `bundle --source`."
-        raise InputError(path, "holds two sources that are the same one here", remedy)
+        raise InputError(path, "has two sources that both match the same source of this project", remedy)
     entries = {}
     for name, model in bundle.models.items():
         preset = presets.get(model.preset or "")
@@ -91,7 +91,7 @@ def _bundled(project: Project, name: str) -> BundledModel:
         elif rows := project.read(PREDICTIONS, Partition(source, model=name)):
             predictions[source] = list(map(_shared, rows))
     if not predictions:
-        raise InputError(name, "has no whole results to share", "Finish them with `drivebench run`.")
+        raise InputError(name, "has no complete results to share", "Finish them with `drivebench run`.")
     preset, scrub = preset_of(project, entry), scrubber(project)
     return BundledModel(
         title=scrub(entry.title),
@@ -132,15 +132,20 @@ def _same_source(path: Path, name: str, theirs: TaskHashes, sources: dict[str, T
     if name in same or len(same) == 1:
         return name if name in same else same[0]
     if same:
-        problem = f"answers {name!r}, which could be {' or '.join(same)} here"
-        raise InputError(path, problem, f"Call the right one {name!r}.")
+        problem = f"has answers to {name!r}, which could be {' or '.join(same)} in this project"
+        raise InputError(path, problem, f"Rename the right source to {name!r}.")
     nearest = max(sources, key=lambda source: len(sources[source].keys() & theirs.keys()), default="")
     if not sources.get(nearest, {}).keys() & theirs.keys():
-        problem = f"answers {name!r}, and this project has none of its {counted(len(theirs), 'task')}"
+        problem = f"has answers to {name!r}, but this project has none of its {counted(len(theirs), 'task')}"
         raise InputError(path, problem, "Add that benchmark as a source, and run `drivebench run` first.")
     differences = "; ".join(_differences(theirs, sources[nearest]))
-    problem = f"answers another benchmark. Its {name!r} differs from {nearest!r} here: {differences}"
-    remedy = "Both projects need the same data, settings and reviews, and a whole run. Or share an export."
+    problem = (
+        f"has answers to a different benchmark. Its {name!r} differs from {nearest!r} here: {differences}"
+    )
+    remedy = (
+        "Both projects need the same data, settings and reviews, and a complete run. Otherwise, share the "
+        "benchmark itself with `drivebench export`."
+    )
     raise InputError(path, problem, remedy)
 
 

@@ -131,7 +131,7 @@ def _destination(project: Project, options: SimulationOptions, kind: str) -> tup
         if is_here and entry.kind == kind:
             return known, path
         if is_here or known.lower() == name.lower():
-            problem = f"the project's source {known!r} is something else, in {entry.path}"
+            problem = f"the project's source {known!r} already holds other data, in {entry.path}"
             raise InputError("--name", problem, "Choose another --name or --out.")
     return name, path
 
@@ -147,7 +147,7 @@ def _targets(
         raise InputError("--driver", "needs the drivers' logs", "Name their source or folder with --drivers.")
     if named and named not in known and not Path(named).is_dir():
         raise InputError(
-            "--drivers", f"{named!r} is no folder or source of driver logs", suggest(named, known)
+            "--drivers", f"{named!r} is not a folder or a source of driver logs", suggest(named, known)
         )
     drivers = find_drivers(project.path(known[named]) if named in known else Path(named)) if named else {}
     targets, warnings = targets_of(drivers, options.embeddings, options.targets, project.cache_dir)
@@ -156,7 +156,12 @@ def _targets(
         return targets
     too_little = "The logs hold too little driving, with its `speed_limit`, to fit the built-in driver."
     if not any(target["habits"] for target in targets):
-        raise InputError("--drivers", too_little, "Check that they are in the layout of PDD.")
+        raise InputError(
+            "--drivers",
+            too_little,
+            "Check that they are in the layout of the Personalized Driving Dataset (see "
+            "docs/closed-loop/driving-styles.md).",
+        )
     problems += [
         Problem(item=t["id"], severity="error", message=too_little) for t in targets if not t["habits"]
     ]

@@ -49,13 +49,13 @@ class Phase:
 
 BUILD = Phase(
     "build",
-    "From logs, or a release, to the graphs in use.",
+    "Read the logs or a released benchmark, and build and check their causal graphs.",
     (RecordsStage(), GRAPHS_STAGE, PruningStage(), *VERIFICATION, SubgraphsStage()),
 )
 SELECT = Phase("select", "Cluster a source's samples and choose among them.", (SelectionStage(BUILD.stages),))
 ASK = Phase(
     "write_questions",
-    "Balanced questions, and their counterfactual trajectories.",
+    "Write balanced questions, and their counterfactual trajectories.",
     (CANDIDATES_STAGE, QaStage(), TRAJECTORIES_STAGE),
 )
 CONSTRUCTION = BUILD.stages + SELECT.stages + ASK.stages
@@ -73,24 +73,32 @@ GROUPS = QuestionGroupsStage()
 _SCORING = (*CONSTRUCTION, *EVALUATE.stages, GROUPS)
 SUMMARISE = Phase(
     "summarise",
-    "Leaderboards, breakdowns and comparisons.",
+    "Compute the leaderboards, breakdowns and comparisons.",
     (GROUPS, MetricsStage(_SCORING), LeaderboardStage(_SCORING), BenchmarkChecksStage(), FAULT_COSTS),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 
 SCORE_ROUTES = Phase(
     "score_routes",
-    "Closed-loop runs: scores, infractions and driving styles.",
+    "Score closed-loop runs, and measure their infractions and driving styles.",
     routes.OF_ONE_SOURCE + styles.OF_ONE_SOURCE,
 )
 COMPARE_DRIVERS = Phase(
-    "compare_drivers", "Closed-loop drivers beside each other.", routes.ACROSS_SOURCES + styles.ACROSS_SOURCES
+    "compare_drivers",
+    "Compare closed-loop drivers with each other.",
+    routes.ACROSS_SOURCES + styles.ACROSS_SOURCES,
 )
 ADAPT = Phase("adapt", "Merge checkpoints and train adapters.", ADAPTATION)
-DRIVE_AUDITS = Phase("drive_audits", "Drive routes clean and with faults.", (DrivingStage(),))
-REPLAY_AUDITS = Phase("replay_audits", "Runs and thresholds, from recordings.", (AuditRunsStage(),))
+DRIVE_AUDITS = Phase(
+    "drive_audits", "Drive each route of an audit, with and without faults.", (DrivingStage(),)
+)
+REPLAY_AUDITS = Phase(
+    "replay_audits",
+    "Read the recorded runs of route audits, and find the strength at which each fault is noticed.",
+    (AuditRunsStage(),),
+)
 AUDITORS: tuple[Auditor, ...] = (RouteAuditor(), QuestionAuditor())
-AUDIT = Phase("audit", "Which routes and questions notice which faults.", (VerdictsStage(AUDITORS),))
+AUDIT = Phase("audit", "Work out which routes and questions notice which faults.", (VerdictsStage(AUDITORS),))
 
 PHASES = (
     *(BUILD, SELECT, ASK, ADAPT, EVALUATE, SUMMARISE, JUDGE),

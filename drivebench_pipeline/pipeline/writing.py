@@ -76,8 +76,10 @@ def risks(project: Project) -> Iterator[InputError]:
     for name, labels in unrecognised_servers(project):
         yield InputError(
             place_of(project, name.partition(".")[2]),
-            "names a server that is new to the journal, so its model is asked afresh",
-            f"If it is the one that answered before, add `server: {labels[0]}` to keep those replies.",
+            "has a server address that this project has not used before, so its model will be asked "
+            "everything again",
+            f"If it is the same server that answered before, add `server: {labels[0]}` to keep those "
+            "replies.",
         )
 
 

@@ -45,7 +45,7 @@ class Registry:
         entry = project.config.sources[name]
         if "://" in entry.path:
             remedy = "Give a local path. `drivebench add hf://owner/name` downloads a benchmark."
-            raise InputError(place("path"), "is an address", remedy)
+            raise InputError(place("path"), "is a URL, and not a local path", remedy)
         path = project.path(entry.path)
         try:
             if not exists(path):
@@ -68,7 +68,7 @@ class Registry:
         taken = {source.lower() for source in sources}
         for audit in (audit for audit in self._project.config.audits if audit.lower() in taken):
             where = parse_document(self._project.config_path).place(["audits", audit])
-            problem = f"the audit {audit!r} is called like a source of the entry {entry!r}"
+            problem = f"the audit {audit!r} has the same name as a source of the entry {entry!r}"
             raise InputError(where, problem, "Choose another name.")
 
     def _place(self, name: str, key: str) -> str:
@@ -95,7 +95,7 @@ class Registry:
                 suggest(wanted, others) if others else "Add one with `drivebench add PATH`, and name it here."
             )
             raise InputError(
-                self._place(name, "extends"), f"{wanted!r} is no imported {entry.kind} release", remedy
+                self._place(name, "extends"), f"{wanted!r} is not an imported {entry.kind} release", remedy
             )
         return found
 

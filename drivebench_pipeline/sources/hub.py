@@ -140,7 +140,7 @@ def _explain(error: Exception, revision: str | None) -> tuple[str, str]:
     if isinstance(error, errors.RevisionNotFoundError):
         return f"has no revision {revision!r}", "Give a branch, a tag or a commit."
     if isinstance(error, errors.RepositoryNotFoundError):
-        return "is no data set that you can see", f"Check the name. If it is private, {log_in}"
+        return "is not a data set that you have access to", f"Check the name. If it is private, {log_in}"
     reason = (str(error).strip() or type(error).__name__).splitlines()[0]
     return (
         f"cannot be downloaded ({reason})",

@@ -193,7 +193,9 @@ class Lake:
         holders = self._holders(key)
         if holders and not holders.items() <= self.store.list(MANIFESTS).items():
             remedy = "Try again when the run has ended."
-            return SupersededError(self.store.where(key), "was replaced by a run meanwhile", remedy)
+            return SupersededError(
+                self.store.where(key), "was replaced by a run while it was being read", remedy
+            )
         self._checksums.doubt(key)
         return InputError(self.store.where(key), "is missing or damaged", self.remedy(key))
 

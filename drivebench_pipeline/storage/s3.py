@@ -62,7 +62,7 @@ class _Bucket:
             try:
                 self._client = boto3.Session().client("s3", config=config)
             except ValueError:
-                raise InputError(url, "the endpoint is no URL", "Check AWS_ENDPOINT_URL_S3.") from None
+                raise InputError(url, "the endpoint is not a URL", "Check AWS_ENDPOINT_URL_S3.") from None
 
     def where(self, key: str) -> str:
         return f"s3://{self._name}/{self._prefix}{key}"
@@ -142,7 +142,9 @@ class _Bucket:
         except exceptions.ClientError as error:
             if _code(error) == "NoSuchBucket":
                 raise InputError(
-                    self.where(""), "the bucket does not exist", "Create it, or mend `lake`."
+                    self.where(""),
+                    "the bucket does not exist",
+                    "Create it, or correct `lake` in drivebench.yaml.",
                 ) from None
             status = _status(error)
             remedy = (
@@ -189,7 +191,7 @@ class _Lease(Lock):
         if self._is_lost:
             raise InputError(
                 self._bucket.where(self._key),
-                f"this process was silent for over {self._lease_s:g} s, and another has taken its lock",
+                f"this process did not renew its lock for over {self._lease_s:g} s, so another has taken it",
                 "Run again; the replies so far are kept. If it recurs, raise `lease_s`.",
             )
 
@@ -292,7 +294,7 @@ class S3Store(Store):
 
     def local_path(self, key: str) -> Path:
         if ".." in key.split("/") or key.startswith("/"):
-            raise InputError(self.where(key), "is no key of a lake", "Run `drivebench doctor`.")
+            raise InputError(self.where(key), "is not a valid path in a lake", "Run `drivebench doctor`.")
         return self._cache / "tables" / key
 
     def fetch(self, keys: Sequence[str], is_right: ContentCheck) -> Sequence[str]:

@@ -29,7 +29,9 @@ class NewerFormatError(InputError):
 def refuse_newer(where: object, what: str, found: object, known: int) -> None:
     """Raise `NewerFormatError` if the version found is above the one known."""
     if isinstance(found, int | float) and found > known:
-        problem = f"{what} has format {found}, and this drivebench reads up to {known}"
+        problem = (
+            f"{what} has format {found}, but this version of drivebench reads only formats up to {known}"
+        )
         raise NewerFormatError(where, problem, "Upgrade drivebench.")
 
 

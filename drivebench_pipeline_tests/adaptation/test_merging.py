@@ -121,7 +121,7 @@ def test_small_steps_are_kept_unless_the_base_type_is_asked_for(tmp_path):
         and tensors["w"].dtype == torch.bfloat16
         and torch.equal(tensors["w"], base["w"])
     )
-    assert "100% of the moved weights rounded back" in stored(tmp_path, PROBLEMS)[0].message
+    assert "100% of the merged weights were rounded back" in stored(tmp_path, PROBLEMS)[0].message
 
 
 def test_each_alpha_has_its_own_folder_and_is_made_once(tmp_path):
@@ -164,8 +164,8 @@ def test_memory_follows_the_largest_tensor_not_the_model(tmp_path):
     [
         ({"other": normal(2)}, "lacks tensors"),
         ({"w": normal(2), "more": normal(2)}, "unknown tensors"),
-        ({"w": normal(3)}, "another shape"),
-        ({"w": torch.tensor([1, 2])}, "another shape or type"),
+        ({"w": normal(3)}, "shape or type differs"),
+        ({"w": torch.tensor([1, 2])}, "shape or type differs"),
         ({"w": torch.tensor([1, torch.nan])}, "not finite"),
     ],
 )
@@ -219,7 +219,7 @@ def test_a_lora_is_folded_into_the_base_first(tmp_path, tensors, config, expecte
         (PAIR, {"init_lora_weights": "pissa_niter_4"}, "changed the base too"),
         (PAIR, {"layer_replication": [[0, 1]]}, "layer_replication"),
         (PAIR, {"alpha_pattern": {"(": 1}}, "unusable"),
-        ({"model.up.lora_A.weight": A}, {}, "cannot be folded"),
+        ({"model.up.lora_A.weight": A}, {}, "cannot merge"),
         ({k.replace("up", "side"): t for k, t in PAIR.items()}, {}, "the base does not have"),
         (PAIR | {"model.up.lora_B.weight": B[:1].clone()}, {}, "does not fit the shape"),
     ],

@@ -185,7 +185,7 @@ def test_a_run_scores_only_current_checkpoints_and_warns_of_training_logs(traine
         "error",
     ) and "training settings changed). Run `drivebench adapt`" in message
     planned = drivebench(trained, "plan")
-    assert planned.out.startswith("Work is waiting") and "Run `drivebench adapt`" in planned.err
+    assert planned.out.startswith("Some work remains") and "Run `drivebench adapt`" in planned.err
     assert not drivebench(trained, "plan", "--json").json["up_to_date"]
     assert run()[0] == len(stored(trained, RECORDS)) and run() == (0, [])
 

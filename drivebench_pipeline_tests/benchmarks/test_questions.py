@@ -186,7 +186,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, save):
         ((1, "Again?", "No", "", "", "p/a.jpg", ""), "repeats the question or the id of line 2"),
         ((7, "Is it?", "No", "", "", "../secret.jpg", ""), "outside the folder"),
         ((7, "Is it?", "No", "", "", "/elsewhere/secret.jpg", ""), "outside the folder"),
-        ((7, "Is it?", "No", "", "", "https://example.com/a.jpg", ""), "no file's path"),
+        ((7, "Is it?", "No", "", "", "https://example.com/a.jpg", ""), "not the path of a file"),
     ],
 )
 def test_a_bad_row_is_named_and_the_others_are_kept(tmp_path, row, fault):

@@ -132,7 +132,7 @@ def test_what_was_given_up_in_flight_counts_as_spent(tmp_path, is_killed):
         ) as run:
             was_mid_run = all_hang.wait(PATIENCE_S)
             run.send_signal(signal.SIGKILL if is_killed else signal.SIGINT)
-            has_waited = any("Another Ctrl-C" in line for line in run.stderr)
+            has_waited = any("Press Ctrl-C again" in line for line in run.stderr)
             run.send_signal(signal.SIGINT)
             assert "Traceback" not in run.communicate()[1]
         released.set()

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import yaml
+
 from drivebench_pipeline_tests.support.commands import drivebench, sql, synthetic_project
 
 PLUG_IN = "def model(request):\n    return 'Answer: Yes'\n"
@@ -41,3 +43,12 @@ def test_a_trial_asks_the_same_twins_of_every_model_and_a_whole_run_reuses_them(
     again = drivebench(root, "run").out
     assert "Leaderboard" not in again and "Trajectories flagged as unread: a (toy), b (toy)." in again
     assert "Reasoning on toy" in drivebench(root, "run", "--tables").out
+
+    config = yaml.safe_load((root / "drivebench.yaml").read_text())
+    del config["models"]["b"]
+    config["models"]["stored"] = {"kind": "outputs", "path": "one.csv"}
+    (root / "one.csv").write_text("scene_id,sample_id,question_id,response\n{},{},{},Yes".format(*asked[0]))
+    (root / "drivebench.yaml").write_text(yaml.safe_dump(config))
+    changed = drivebench(root, "run")
+    assert "no longer in the project: the model b.\n" in changed.out
+    assert "warning in predictions, stored/toy: " in changed.err and "b0000" not in changed.out + changed.err

@@ -83,7 +83,7 @@ def test_the_manifest_shares_no_log_with_what_is_evaluated(tmp_path):
     for splits in (DEFAULT_SPLITS, "train=1,test=1", "test=1,train=1"):
         wanted = {log for log in own if split_of(log, parse_splits(splits)) == "train"}
         found = exported(tmp_path, "--source", "train", "--splits", splits)
-        assert {e.log for e in found} == wanted if wanted else "`--splits train=1` holds none" in found
+        assert {e.log for e in found} == wanted if wanted else "`--splits train=1` uses every log" in found
 
 
 def test_official_validation_scenes_are_never_trained_on(tmp_path, shared_data):

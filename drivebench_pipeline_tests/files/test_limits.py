@@ -91,7 +91,7 @@ def empty_rows(path):
         ),
         ("a.xml", sparse(64 * MIB), read_suite, "larger than the limit of 64 MiB"),
         ("a.xml", text("<a>" * 101 + "</a>" * 101), read_suite, "nested more than 100"),
-        ("a.xml", text('<!DOCTYPE r [<!ENTITY a "b">]><routes/>'), read_suite, "declares entities"),
+        ("a.xml", text('<!DOCTYPE r [<!ENTITY a "b">]><routes/>'), read_suite, "declares XML entities"),
         ("a.csv", sparse(16 * MIB), table, "larger than the limit of 16 MiB"),
         ("a.csv", text("Title\n" * 21 + "id\n7"), table, "has no column for id"),
         ("a.parquet", empty_rows, lambda path: read_rows([path]), "more than 5,000,000 rows"),

@@ -86,7 +86,7 @@ def test_a_worker_whose_lock_was_taken_stops_asking_and_keeps_its_reply(tmp_path
         s3.point_boto3(monkeypatch)
         configure(tmp_path, server.entry(concurrency=1), lake="s3://bucket/lake", lease_s=3600)
         with Project(tmp_path) as project, project.store.writers.alone():
-            with pytest.raises(InputError, match="another has taken its lock"):
+            with pytest.raises(InputError, match="did not renew its lock"):
                 ask_in(project, questions(5))
             assert len(server.calls) == 1
         server.reply = echo
@@ -103,6 +103,6 @@ def test_a_worker_whose_lock_was_taken_submits_no_batch(tmp_path, openai, monkey
             s3.pass_time(4000)
             with Project(tmp_path).store.writers.alone():
                 monkeypatch.setattr(time, "time", lambda now=time.time: now() + 4000)
-            with pytest.raises(InputError, match="another has taken its lock"):
+            with pytest.raises(InputError, match="did not renew its lock"):
                 ask_in(project, questions(5))
             assert not openai.jobs and not open_batches(project)

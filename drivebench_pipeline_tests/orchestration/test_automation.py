@@ -164,8 +164,8 @@ def test_a_launched_run_stops_where_a_terminal_would_ask(daemon, monkeypatch):
 
     run_pipeline(daemon.root, yes=True)
     monkeypatch.setattr(SimulatedQuestions, "version", SimulatedQuestions.version + 1)
-    assert "Replacing them needs consent" in daemon.tick().skip_message
-    with pytest.raises(dg.Failure, match="Replacing them needs consent"):
+    assert "asks before replacing them" in daemon.tick().skip_message
+    with pytest.raises(dg.Failure, match="asks before replacing them"):
         job = daemon.defs.resolve_job_def("write_questions")
         job.execute_in_process(instance=daemon.instance, partition_key="toy/b0000")
 

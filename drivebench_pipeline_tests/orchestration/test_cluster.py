@@ -165,7 +165,7 @@ def test_two_workers_of_which_one_is_killed_make_the_tables_of_a_local_run(tmp_p
             scores = "SELECT model, source, n, n_correct FROM leaderboard ORDER BY ALL"
             assert drivebench(root, "sql", scores).out == drivebench(local, "sql", scores).out
             assert drivebench(root, "report").status == 0
-            assert "a second daemon" in drivebench(root, "ui", "--port", s3.endpoint.rpartition(":")[2]).err
+            assert "every run twice" in drivebench(root, "ui", "--port", s3.endpoint.rpartition(":")[2]).err
             (root / "prompts").mkdir()
             (root / "prompts" / "judge.md").write_text("Be harsh.")
             assert drivebench(root, "run").status == 0

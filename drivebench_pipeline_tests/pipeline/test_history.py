@@ -162,7 +162,7 @@ def test_a_changed_benchmark_is_compared_only_where_it_is_the_same(root):
         (["n@3", "m"], "It was last in run 2"),
         (["1", "m"], "a run and a model"),
         (["n"], "only one result"),
-        (["--source", "other"], "finds no result"),
+        (["--source", "other"], "found nothing to compare"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(three_runs, arguments, message):

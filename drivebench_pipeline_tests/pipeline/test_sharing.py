@@ -68,7 +68,7 @@ def rows(bundle):
     [
         (lambda b: b.update(drivebench_bundle=2), "Upgrade"),
         (lambda b: b.update(benchmarks={}), "does not say"),
-        (lambda b: b["models"]["m"].update(kind="command"), "no whole bundle"),
+        (lambda b: b["models"]["m"].update(kind="command"), "not a complete bundle"),
         (lambda b: rows(b).append(rows(b)[0]), "unique_key"),
         (lambda b: rows(b)[0].pop("response"), "response_matches_status"),
         (lambda b: b["models"].update(random=b["models"]["m"]), "taken"),

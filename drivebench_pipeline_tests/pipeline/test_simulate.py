@@ -211,7 +211,7 @@ def test_files_of_others_and_finished_routes_are_never_lost(tmp_path):
         (("--routes", 2, "--protocol", "first_collision"), "has been changed since"),
         (("--routes", 1), "that this command leaves out"),
         (("--name", "theirs"), "did not write"),
-        (("--synthetic-drivers", 2), "is something else"),
+        (("--synthetic-drivers", 2), "already holds other data"),
     ):
         ran = drivebench(tmp_path, "simulate", *QUICK, *more)
         assert (ran.status, words in ran.err) == (2, True), ran.err
@@ -228,7 +228,7 @@ def test_files_of_others_and_finished_routes_are_never_lost(tmp_path):
         (["--driver", "3"], "needs the drivers' logs"),
         (["--policy-hz", "3"], "should divide"),
         (["--name", "../up"], "is unusable"),
-        (["--option", "a=1"], "does not go with"),
+        (["--option", "a=1"], "cannot be used with"),
         (["absent.py:drive"], "does not exist"),
         (["absent:drive"], "policy 'absent:drive': there is no module"),
         (["policy.py"], "file.py:name"),

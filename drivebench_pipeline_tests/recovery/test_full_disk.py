@@ -33,7 +33,7 @@ def test_replies_in_flight_are_kept_elsewhere(undisturbed, unbuilt, tmp_path, mi
     assert str(folder) in stopped(root, mishap, 2, REPLIES).err
     n_answered = len(undisturbed.server.calls)
     assert len(journalled(root)) < n_answered < undisturbed.n_paid
-    assert "could not take" in drivebench(root, "doctor").out
+    assert "could not be saved" in drivebench(root, "doctor").out
     assert drivebench(root, "plan", "--json").json["requests"] == undisturbed.n_paid - n_answered
 
     finish(undisturbed, root)

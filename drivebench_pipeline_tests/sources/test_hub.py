@@ -101,7 +101,7 @@ def test_a_failed_download_leaves_no_benchmark_and_can_be_repeated(hub, tmp_path
     [
         ("hf://bench", "names no data set"),
         ("hf://../bench", "names no data set"),
-        ("hf://lab/other", "no data set that you can see"),
+        ("hf://lab/other", "not a data set that you have access to"),
         ("hf://lab/gated", "Accept its terms"),
         ("hf://lab/bench@v9", "no revision 'v9'"),
     ],

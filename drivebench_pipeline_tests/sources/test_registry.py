@@ -41,7 +41,9 @@ def test_a_parent_expands_even_with_one_dataset(data):
 def test_an_audit_may_not_be_called_like_an_expanded_source(data):
     sources = {"it": {"kind": "causaldrivebench", "path": "bench"}}
     before = (write_project(data, sources=sources) / "drivebench.yaml").read_text()
-    with pytest.raises(InputError, match="the audit 'it_nuscenes' is called like a source of the entry 'it'"):
+    with pytest.raises(
+        InputError, match="the audit 'it_nuscenes' has the same name as a source of the entry 'it'"
+    ):
         configure(data, "it_nuscenes", {})
     assert (data / "drivebench.yaml").read_text() == before
     write_project(data, sources=sources, audits={"it_nuScenes": {}})

@@ -65,7 +65,7 @@ def test_a_silent_holder_loses_its_lock_and_may_only_add_files(s3, open_s3):
             now = time.monotonic()
             patch.setattr(time, "monotonic", lambda: now + 4000)
             for write in (lambda: stalled.put_if("manifest", b"1", None), lambda: stalled.delete("file")):
-                with pytest.raises(InputError, match="another has taken its lock"):
+                with pytest.raises(InputError, match="did not renew its lock"):
                     write()
             stalled.put("reply", b"paid for")
     assert (other.get("manifest"), other.get("reply")) == (None, b"paid for")
@@ -142,6 +142,6 @@ def test_a_step_that_stalls_while_signing_in_does_not_write_beside_a_lone_writer
 
     writers = stalled.writers
     monkeypatch.setattr(stalled, "lock", stalling)
-    with ExitStack() as held, pytest.raises(InputError, match="another has taken its lock"), writers.shared():
+    with ExitStack() as held, pytest.raises(InputError, match="did not renew its lock"), writers.shared():
         pass
     assert not other.writers.holders()

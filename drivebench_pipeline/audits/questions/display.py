@@ -38,7 +38,10 @@ from drivebench_pipeline.storage.output_folder import File
 FORMAT = "question_audit"
 _Tables = dict[str, list[Json]]
 _key = itemgetter(*QUESTION_KEY)
-_INTERVALS = f"In points. Intervals are 95 %, paired, resample scenes, and need {FEWEST_SCENES} of them."
+_INTERVALS = (
+    "Costs are in points of accuracy. The 95 % intervals are paired, resample whole scenes, and need "
+    f"{FEWEST_SCENES} scenes."
+)
 _FAULT_FINDINGS = {"positive": "hurts", "negative": "helps"}
 _MASK_FINDINGS = {"positive": "the cause matters more", "negative": "the distractor matters more"}
 _SUBSET_FINDINGS = {"positive": "validated", "negative": "worse than the rest", "negligible": "no better"}
@@ -143,7 +146,10 @@ def _costs(source: str, costs: list[Json], dimension: str) -> PrintedTable:
     ]
     header = ["Model", "Fault", "Category", "Questions", "Clean", "Faulted", "Changed"]
     title = f"What each fault costs{'' if is_overall else ', by category'}: {source}"
-    notes = [_INTERVALS, *(_left_out(found) if is_overall else ["They are not corrected for their number."])]
+    notes = [
+        _INTERVALS,
+        *(_left_out(found) if is_overall else ["They are not corrected for multiple comparisons."]),
+    ]
     table = PrintedTable(title, [*header, "Cost", "Interval", "Finding"], rows, notes)
     return table.without(["Category"]) if is_overall else table
 
@@ -153,9 +159,12 @@ def _left_out(costs: list[Json]) -> Iterator[str]:
     for row in (row for row in costs if row["n_not_delivered"]):
         alike[row["fault"], row["why_not_delivered"]].append(f"{row['n_not_delivered']:,} for {row['model']}")
     for (fault, reason), counts in alike.items():
-        yield f"Not delivered, {fault}: {', '.join(counts)}. Commonest reason: {reason}"
+        yield (
+            f"The fault {fault} changed nothing in some requests: {', '.join(counts)}. Commonest reason: "
+            f"{reason}"
+        )
     if n_unscored := sum(row["n_unscored"] for row in costs):
-        yield f"{n_unscored:,} comparisons are left out, since a request failed, waits or was not sent."
+        yield f"{n_unscored:,} comparisons are left out, as a request failed, is pending or was not sent."
 
 
 def _masks(source: str, contrasts: list[Json]) -> PrintedTable:
@@ -169,7 +178,10 @@ def _masks(source: str, contrasts: list[Json]) -> PrintedTable:
         if row["dimension"] in (OVERALL, NAMED)
     ]
     header = ["Model", "Questions", "n", "Cause", "Distractor", "Difference", "Interval", "Finding"]
-    note = "The cost of each mask. Questions that name neither agent compare like with like."
+    note = (
+        "The accuracy lost when each is masked. The fairest comparison is on questions that name neither of "
+        "the two."
+    )
     return PrintedTable(f"Masking a cause or a distractor: {source}", header, rows, [note])
 
 
@@ -184,7 +196,8 @@ def _subset(source: str, tables: _Tables) -> PrintedTable:
     ]
     header = ["Held out", "Chosen by", "Exported", "Questions", "Cost there", "Elsewhere", "Difference"]
     note = (
-        "Each model's mean cost of losing evidence, on the questions that the others chose and on the rest."
+        "The accuracy that each model loses on average when evidence is removed, on the questions that the "
+        "other models chose and on the rest."
     )
     return PrintedTable(
         f"The subset that discriminates: {source}", [*header, "Interval", "Finding"], rows, [note]
@@ -196,9 +209,12 @@ def _subset_verdict(tables: _Tables) -> str:
     size = f"The subset holds {sum(row['in_subset'] for row in questions):,} of {len(questions):,} questions."
     exported = next((row for row in tables["subset_validations"] if row["is_exported"]), None)
     if not any(row["in_subset"] for row in questions):
-        return "The subset is empty: no model that chooses loses a right answer with the evidence for it."
+        return (
+            "The subset is empty: none of the models that choose it lost a right answer when evidence was "
+            "removed."
+        )
     if exported is None:
-        return f"{size} It is not validated: that takes a second model."
+        return f"{size} It is not validated: that needs a second model."
     outcome = "is validated" if exported["finding"] == "positive" else "is not validated"
     return f"{size} It {outcome} on {exported['model']}, which did not choose it."
 

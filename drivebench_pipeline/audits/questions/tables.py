@@ -26,9 +26,9 @@ _FINDING = (
 class PairedDifference(Row):
     """How sure a difference between paired answers is."""
 
-    ci_low: float | None = Field(description="Of its 95 % interval, by scene. Null below ten scenes.")
+    ci_low: float | None = Field(description="An end of its 95 % interval, by scene. Null below ten scenes.")
     ci_high: float | None = Field(description="Likewise.")
-    p_value: float | None = Field(description="Of a test clustered by scene, uncorrected.")
+    p_value: float | None = Field(description="The p-value of a test clustered by scene, uncorrected.")
     finding: CostFinding | None = Field(description=_FINDING)
 
 
@@ -47,8 +47,10 @@ class FaultCost(PairedDifference, _GroupRow):
     n_not_delivered: int = Field(description="Questions in whose request it changed nothing.")
     why_not_delivered: str | None = Field(description="The commonest reason for that.")
     n_unscored: int = Field(description="Questions left out because a request failed, waits or was not sent.")
-    clean_accuracy: float | None = Field(description="On the `n` questions.")
-    faulted_accuracy: float | None = Field(description="On the same questions. An unread reply is wrong.")
+    clean_accuracy: float | None = Field(description="The accuracy on the `n` questions without the fault.")
+    faulted_accuracy: float | None = Field(
+        description="The accuracy on them with the fault. An unreadable reply is wrong."
+    )
     cost: float | None = Field(description="Clean minus faulted accuracy.")
     answers_changed: float | None = Field(description="The share answered differently under the fault.")
     n_unparsed: int = Field(description="Faulted replies that give no single answer.")
@@ -76,9 +78,9 @@ class AuditedModel(Row):
         "it is shown nothing to begin with."
     )
     n: int = Field(description="Questions answered both clean and blind.")
-    accuracy: float | None = Field(description="Clean, on these.")
-    blind_accuracy: float | None = Field(description="Blind, on these.")
-    chance: float | None = Field(description="Of a guess, on these.")
+    accuracy: float | None = Field(description="The accuracy on these without a fault.")
+    blind_accuracy: float | None = Field(description="The accuracy on these without pictures or road users.")
+    chance: float | None = Field(description="The accuracy of guessing on these.")
 
 
 class AuditedQuestion(QuestionRow):
@@ -92,7 +94,8 @@ class AuditedQuestion(QuestionRow):
     )
     blind_chance: float | None = Field(description="How likely that is if each guesses independently.")
     noticed_by: list[str] = Field(
-        description="Models that lose it with the evidence, keep it when shuffled and cannot answer it blind."
+        description="Models that get it wrong without the evidence, right when shuffled, and cannot answer "
+        "it blind."
     )
     in_subset: bool = Field(description="Whether it is in the exported subset.")
 
@@ -135,7 +138,7 @@ AUDITED_MODELS = Table(
 AUDITED_QUESTIONS = Table(
     "audited_questions",
     AuditedQuestion,
-    "Which questions are answerable blind, and which discriminate.",
+    "Which questions can be answered without looking, and which depend on the scene.",
     key=QUESTION_KEY,
     partition_by=BY_SOURCE,
 )

@@ -137,7 +137,10 @@ def printed_results(project: Project) -> Iterator[Printed]:
         yield from (f"{title}: {text}" for title, text in results.findings())
         if results.thresholds:
             yield results.threshold_table()
-    yield "\nVerdicts hold for this policy and these faults only. `drivebench report` plays the catches back."
+    yield (
+        "\nThese verdicts hold only for this policy and these faults. In `drivebench report` you can watch "
+        "the runs in which a fault was caught."
+    )
 
 
 def _threshold(row: AuditThreshold) -> str:

@@ -270,7 +270,7 @@ class DrivingStage(Stage[CampaignSetup]):
             Problem(
                 item=f"{run.route_id}/{run.fault or 'clean'}/{run.trial}",
                 severity="error",
-                message=f"Unscored; --retry-failed drives it again. {run.error}",
+                message=f"This run could not be scored. --retry-failed drives it again. {run.error}",
             )
             for run in campaign.runs
             if run.outcome == "unscored"
@@ -327,5 +327,5 @@ def _injection(faults: Faults, planned: PlannedRun) -> dict[str, Any]:
 def _check_progress(name: str, recording: Recording, driven: list[DrivenRun]) -> None:
     """Stop a setup that has never worked, before it hangs its way through a whole suite."""
     if len(driven) == MOST_UNSCORED_AT_THE_START and all(run.error for run in recording.runs.values()):
-        problem = f"{len(driven)} runs in a row were unscored, and none has worked. {driven[-1].error}"
-        raise InputError(f"the audit {name!r}", problem, "Mend that, then use --retry-failed.")
+        problem = f"The first {len(driven)} runs all failed before they could be scored. {driven[-1].error}"
+        raise InputError(f"the audit {name!r}", problem, "Fix that, then use --retry-failed.")

@@ -97,10 +97,16 @@ class AuditRunsStage(Stage[Recording]):
         problems = []
         if absent:
             lacks = counted(len(absent), "run")
-            message = f"It lacks {lacks}, here unscored. `drivebench audit` drives them."
+            message = (
+                f"The recording lacks {lacks}, counted here as unscored. Run `drivebench audit` to drive "
+                "what is missing."
+            )
             problems.append(Problem(item=RUNS_NAME, severity="error", message=message))
         if lines := recording.damaged_lines:
-            message = f"{counted(len(lines), 'line')} left out as unreadable, first line {lines[0]}."
+            message = (
+                f"{counted(len(lines), 'line')} could not be read, starting at line {lines[0]}. The rest of "
+                "the file is used."
+            )
             problems.append(Problem(item=RUNS_NAME, severity="warning", message=message))
         rows: Rows = {
             AUDIT_RUNS: campaign.runs,

@@ -101,7 +101,10 @@ def read_questions(
             update={"question_id": name, **_optional_parts(question, fields, own_notes)}
         )
         if question.answer_format == "binary" and reads_as_open(question.question):
-            message = f"It is keyed {question.correct_answer!r}, but reads as an either/or or open question."
+            message = (
+                f"Its correct answer is {question.correct_answer!r}, but it reads as an either/or or open "
+                "question."
+            )
             own_notes.add("warning", f"{message} It is scored as released.")
         questions.append(question)
         stated = mapping(entry.data.get("meta")).get("alternate_trajectory") or fields.get(

@@ -50,8 +50,10 @@ _QA_TYPES: dict[str, QaType] = {"active": "ladder", **{name: name for name in CA
 _TYPE_OF_CATEGORY = {code: qa_type for qa_type, codes in CATEGORIES.items() for code in codes}
 _JOINED_KEY = re.compile(r"(.+)[_/](SAMPLED_\d+(?:_\d+)?)(?:[_/](.+))?")
 _LACKS = {
-    "scene": "name no scene. They share the scene `unknown`, so `--limit` cannot thin them, intervals "
-    "cannot be worked out, and stored outputs cannot be matched by the release's ids",
+    "scene": (
+        "name no scene. They share the scene `unknown`, so `--limit` cannot choose among them, intervals "
+        "cannot be worked out, and stored outputs cannot be matched by the release's ids"
+    ),
     "sample": "name no sample. Each is a sample of its own, named after its content",
     "id": "have no id. Each is named after its content",
     "type": "have no `qa_type`, nor a category that implies one. They count as `ladder`",
@@ -93,7 +95,9 @@ def read_rows(files: Sequence[Path]) -> list[tuple[str, Any]]:
         rows = list(_rows(path))
         columns = _columns([row for _, row in rows])
         if not columns:
-            raise InputError(path, "holds no row that can be read", "It should hold one question a row.")
+            raise InputError(
+                path, "holds no row that can be read", "It should hold one question in each row."
+            )
         for name in _REQUIRED:
             if name not in columns:
                 remedy = f"Its columns are {', '.join(sorted(columns)[:20])}. Rename or add one."
@@ -127,7 +131,10 @@ class RowsSource(Source):
         scenes = _Grouping(self._files, has_logs=bool(companions)).scenes() if has_questions else {}
         _add_companions(scenes, companions)
         if not has_questions:
-            message = "It is absent, so this split has samples but no questions. Its card says if it should."
+            message = (
+                "It is absent, so this split has samples but no questions. The dataset's README says "
+                "whether that is intended."
+            )
             ProblemLog(f"qa/{self._files[0].name}", next(iter(scenes.values())).problems).add(
                 "warning", message
             )

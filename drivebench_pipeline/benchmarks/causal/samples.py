@@ -55,7 +55,7 @@ def add_sample(scene: Scene, sample_id: str, files: Files, promise: ManifestEntr
     key: Json = {"scene_id": scene.scene_id, "sample_id": sample_id}
     notes = ProblemLog(f"{scene.scene_id}/{sample_id}", scene.problems)
     if lost := [name for name in promise.files if name not in files]:
-        notes.add("warning", f"The manifest lists files that are absent: {', '.join(lost)}.")
+        notes.add("warning", f"The release's list of files names files that are absent: {', '.join(lost)}.")
     folder = _Folder(files, notes)
     defaults: Json = {"dataset": dataset_of(scene.scene_id)}
     raw_files = sorted(f"{notes.item}/{name}" for name in files)

@@ -67,4 +67,6 @@ def judge_from_environment() -> OpenAIEntry:
         )
     except ValidationError:
         remedy = f"Give one such as {_OPENAI}/chat/completions, or a model entry under `decision_reader:`."
-        raise InputError("JUDGE_API_ENDPOINT", "is no URL without password and query", remedy) from None
+        raise InputError(
+            "JUDGE_API_ENDPOINT", "should be a URL without a password or query", remedy
+        ) from None

@@ -18,8 +18,9 @@ from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File, json_file
 
 _MEANINGS = (
-    "Hold is the accuracy on harmless objects and update on the rest. Joint needs both right in one scene, "
-    "where no pair suits both, so a constant answer scores 0."
+    "Hold is the accuracy on harmless objects, and Update is the accuracy on the rest. Joint is the share "
+    "of scenes with one of each right, where they call for different actions. A constant answer scores 0 "
+    "there."
 )
 _RESULTS_FILE = "results.json"
 _CACHE_VERSION = 2

@@ -149,7 +149,7 @@ class _SampleFolder:
         truth = read_json(path)
         listed = truth.get("acceptable_pairs") if isinstance(truth, dict) else None
         if not isinstance(listed, list) or not listed:
-            raise InputError(path, "has no `acceptable_pairs`", "List one {lon_action, lat_action} or more.")
+            raise InputError(path, "has no `acceptable_pairs`", "List at least one {lon_action, lat_action}.")
         pairs = []
         for number, item in enumerate(listed, start=1):
             actions = []

@@ -32,7 +32,7 @@ class Decision(AnswerRow):
     filled: list[Axis] = Field(
         default=[], description="The axis that the response leaves out, taken as `keep_speed` or `keep_lane`."
     )
-    read_by: Literal["rules", "model"] = Field(description="What had the last word.")
+    read_by: Literal["rules", "model"] = Field(description="What read the decision.")
     reader_failed: bool = Field(default=False, description="Whether the model was asked and gave no reading.")
     reason: str = Field(description="Why it was read so, or not read.")
     excerpt: str = Field(description="The start of the text that was read; empty where none was found.")
@@ -86,9 +86,9 @@ class DecisionLeaderboardRow(Summary):
     joint_ci_high: float | None = Field(description=_UPPER_END)
     prompt: PromptVariant | None = Field(description="Structured (`complex`) or open. Null for baselines.")
     prompt_sha256: str | None = Field(
-        description="Of the prompt as sent. Null where none was sent from here."
+        description="A hash of the prompt as sent. Null where none was sent from here."
     )
-    system_sha256: str | None = Field(description="Of the system message as sent.")
+    system_sha256: str | None = Field(description="A hash of the system message as sent.")
     official_prompt: bool | None = Field(description="Whether both hashes are the published ones.")
     reader: str | None = Field(description="The model that reads decisions, if any.")
     differences: list[str] = Field(
@@ -106,14 +106,14 @@ class SplitConsistency(Summary):
     ci_low: float | None = Field(description=_INTERVAL)
     ci_high: float | None = Field(description=_UPPER_END)
     both_correct: float = Field(description="The share that is right in both.")
-    accuracy: float = Field(description="On those targets, in this split.")
-    other_accuracy: float = Field(description="On those targets, in the other.")
+    accuracy: float = Field(description="The accuracy on those targets in this split.")
+    other_accuracy: float = Field(description="The accuracy on those targets in the other split.")
 
 
 DECISIONS = Table(
     "decisions",
     Decision,
-    "The actions read from each response to a CoLT-Drive sample, without sight of the accepted pairs.",
+    "The actions read from each response to a CoLT-Drive sample, without seeing the accepted pairs.",
     key=ANSWER_KEY,
     partition_by=BY_MODEL_AND_BLOCK,
     checks=(
@@ -127,7 +127,8 @@ DECISIONS = Table(
 DECISION_LEADERBOARD = Table(
     "decision_leaderboard",
     DecisionLeaderboardRow,
-    "Whether each model holds and changes its decision as the object demands, and how it was set up.",
+    "Whether each model keeps its decision for a harmless object and changes it for the others, and how it "
+    "was set up.",
     key=("model",),
     partition_by=BY_SOURCE,
 )

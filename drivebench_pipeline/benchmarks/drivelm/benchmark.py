@@ -126,7 +126,7 @@ class DriveLmBenchmark(FileBenchmark):
         return found | {"question_text": "\n".join([stem, *lettered])}
 
     def notes(self, tables: SummaryRows) -> list[str]:
-        return [*super().notes(tables), "This is not DriveLM's official score, which weighs four metrics."]
+        return [*super().notes(tables), "This is not DriveLM's official score, which combines four metrics."]
 
 
 def _split_options(text: str) -> tuple[str, list[str]]:

@@ -154,10 +154,12 @@ class FileBenchmark(Benchmark):
         for row in (row for row in rows if row["n_unscored"]):
             alike[row["n_unscored"], row["n"] + row["n_unscored"]].append(row["model"])
         return [
-            f"{n:,} of {n_all:,} questions are unscored for "
-            f"{'every model' if len(models) == len(rows) else ', '.join(models)}, "
-            "and are not in the accuracy. "
-            "Free text is scored only by a judge's verdict, under the strict protocol."
+            (
+                f"{n:,} of {n_all:,} questions are unscored for "
+                f"{'every model' if len(models) == len(rows) else ', '.join(models)}, and are not in the "
+                "accuracy. Free-text answers are scored only if you configure a judge and use the strict "
+                "protocol."
+            )
             for (n, n_all), models in alike.items()
         ]
 

@@ -169,14 +169,17 @@ class TableSource(FileSource):
         sizes = {name: len({*found.values()}) for name, found in groups.items()}
         self._groups = {name: found for name, found in groups.items() if 0 < sizes[name] <= _MOST_GROUPS}
         notes = [
-            f"`{n}` has over {_MOST_GROUPS} values, so it is no breakdown."
+            f"The column `{n}` has over {_MOST_GROUPS} values, so accuracy is not broken down by it."
             for n in sizes
             if sizes[n] > _MOST_GROUPS
         ]
         if not pictures:
             notes.append("It has no column `image`, so its questions are asked without pictures.")
         if n_exact:
-            notes.append(f"Answers with decimals must be met exactly ({n_exact} in all). Set a `tolerance`.")
+            notes.append(
+                f"Some correct answers have decimals ({n_exact} in all), and a model must match them "
+                "exactly. Set a `tolerance` to accept near misses."
+            )
         problems += [Problem(item=self.file.name, severity="warning", message=note) for note in notes]
 
     def _rows(self, cells: Json, paths: list[str]) -> tuple[Record, Question]:
@@ -217,7 +220,9 @@ class TableSource(FileSource):
     def _inside(self, written: str) -> str:
         """A picture's path from the folder of pictures."""
         if len(written) > _LONGEST_PATH or "://" in written or written.startswith("data:"):
-            raise ValueError("has a picture that is no file's path. Save it as a file, and give its path.")
+            raise ValueError(
+                "has a picture that is not the path of a file. Save it as a file, and give its path."
+            )
         for folder in (self._images, self._real_images):
             if path := inner_path(os.path.relpath(folder / written.replace("\\", "/"), folder)):
                 return path

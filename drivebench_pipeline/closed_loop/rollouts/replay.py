@@ -150,7 +150,7 @@ def logged_routes(project: Project, name: str, count: int | None) -> tuple[list[
     if not logs:
         known = [part for part in sources.names if isinstance(sources.source(part), LogSource)]
         remedy = suggest(name, known) if known else "Add logs with `drivebench add PATH`."
-        raise InputError("--source", f"{name!r} is no source of logs", remedy)
+        raise InputError("--source", f"{name!r} is not a source of driving logs", remedy)
     drive_of = lru_cache(maxsize=1)(LogSource.drive)
 
     @lru_cache(maxsize=1)

@@ -245,7 +245,7 @@ def control_of(reply: object) -> Control:
     for name, lowest in zip(Control._fields, (-1.0, 0.0, 0.0), strict=True):
         value = reply[name]
         if not (isinstance(value, Real) and math.isfinite(value)):
-            raise PolicyError(f"returned {value!r:.40} as `{name}`, which is no finite number")
+            raise PolicyError(f"returned {value!r:.40} as `{name}`, which is not a finite number")
         values.append(min(max(float(value), lowest), 1.0))
     return Control(*values)
 

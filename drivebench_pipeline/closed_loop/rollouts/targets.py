@@ -60,7 +60,7 @@ def read_embeddings(path: Path) -> dict[str, list[float]]:
     vectors = {name: [*map(number, v)] if isinstance(v, list) else [] for name, v in content.items()}
     for name, values in vectors.items():
         if not (values and all(abs(value) < 1e30 for value in values)):
-            raise InputError(f"{path}, {name[:40]!r}", "is no list of finite numbers", remedy)
+            raise InputError(f"{path}, {name[:40]!r}", "is not a list of finite numbers", remedy)
     if len({len(values) for values in vectors.values()}) > 1:
         raise InputError(path, "holds embeddings of different lengths", remedy)
     return vectors

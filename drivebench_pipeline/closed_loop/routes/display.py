@@ -37,13 +37,23 @@ _ROUTES_SHOWN = 12
 _EXPORTED_AS_STORED: tuple[Table[Any], ...] = (ROUTE_ABILITIES, ROUTE_BREAKDOWNS, ROUTE_LOSSES)
 _CAUSES_SHOWN = 3
 _NOTES = {
-    "route_leaderboard": "Missing routes count as zero; 'over present' leaves them out. Intervals are 95 % "
-    "and resample scenario types; there are none below ten types.",
-    "route_abilities": "Over present routes, as upstream. Junction thresholds make a range exact.",
-    "route_motion": "Capped efficiency gives nothing for speeding or unfinished distance. Corrected comfort "
-    "has its units put right. Comfort needs telemetry.",
+    "route_leaderboard": (
+        "Missing routes count as zero, except in 'Over present', which leaves them out. The 95 % intervals "
+        "resample scenario types, and need ten of them."
+    ),
+    "route_abilities": (
+        "As in Bench2Drive, missing routes are left out. A score is shown as a range until you give "
+        "junction thresholds."
+    ),
+    "route_motion": (
+        "Capped efficiency gives no credit for speeding or for distance not driven. Corrected comfort fixes "
+        "the units in Bench2Drive's formula. Comfort needs telemetry."
+    ),
     "route_first_collision": "'At most' marks an upper bound.",
-    "route_comparisons": "Paired by route and clustered by scenario type; p is Holm-corrected.",
+    "route_comparisons": (
+        "Drivers are compared route by route, with routes clustered by scenario type. p is corrected for "
+        "multiple comparisons (Holm)."
+    ),
 }
 
 
@@ -153,7 +163,10 @@ def printed_results(project: Project) -> Iterator[Printed]:
             elif name in shown:
                 yield replace(table, notes=[_NOTES[name]])
     if rankings:
-        yield "Lost points, paired comparisons and scores by style or driver: drivebench report"
+        yield (
+            "`drivebench report` also shows where points were lost, paired comparisons, and scores by style "
+            "or driver."
+        )
 
 
 def exported_results(project: Project, request: ExportRequest) -> FilesByFormat:

@@ -82,7 +82,9 @@ class RouteInputs(SourceFiles):
         broken = [file for file in files if file.problems]
         if broken and not any(file.records for file in files):
             reason = broken[0].problems[0][1]
-            raise InputError(broken[0].path, "leaves the source without one readable record", reason)
+            raise InputError(
+                broken[0].path, "cannot be used, and the source has no other readable record", reason
+            )
         return files
 
     @cached_property

@@ -107,7 +107,7 @@ class ScoredRoute:
         self.infractions: list[Infraction] = []
         self.problems: list[Problem] = []
         if set(recorded) - {self._type}:
-            self._report("The record names another scenario type than the suite. Check `suite`.")
+            self._report("The record gives a different scenario type from the suite's. Check `suite`.")
         for expected in runs:
             self._add(expected)
 
@@ -198,11 +198,14 @@ class ScoredRoute:
     def _remarks(self, run: RouteRun, chosen: ChosenRecord) -> Iterator[str]:
         events, inputs = chosen.record.infractions, self._inputs
         if run.outcome == "crashed":
-            yield f"The run crashed ({run.status}). It keeps its stored score and fails. Drive it again."
+            yield (
+                f"The run crashed ({run.status}). It keeps its stored score, and counts as a failure. Drive "
+                "it again."
+            )
         if chosen.n_reruns:
             yield (
-                f"It has duplicate records that differ; the {inputs.entry.duplicates or 'latest'} of those "
-                "that did not crash counts."
+                "It has duplicate records that differ. Of those that did not crash, the "
+                f"{inputs.entry.duplicates or 'latest'} counts."
             )
         if chosen.n_copies:
             yield "It has duplicate records that are identical, and counts once."
@@ -213,7 +216,10 @@ class ScoredRoute:
             )
         for kind in sorted(events.keys() - set(rules.KINDS)):
             if events[kind]:
-                yield f"The infraction {kind!r} is unknown. It fails the route and has no factor."
+                yield (
+                    f"The infraction {kind!r} is unknown. The route counts as a failure, but its score is "
+                    "not penalised for it."
+                )
         if len(rules.speeds_percent(events)) < rules.count_events(events, [rules.SPEED_CHECKS]):
             yield "A speed checkpoint gives no percentage, so Efficiency leaves it out."
         if run.protocol == "first_collision" and run.first_collision_is_upper_bound:

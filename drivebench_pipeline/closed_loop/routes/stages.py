@@ -242,10 +242,15 @@ def _check_drivers_remain(project: Project) -> None:
             and not any(part.is_relative_to(folder) for part in parts)
         ]
         if dropped := [folder for folder in former if not any(map(folder.is_relative_to, parts))]:
-            raise InputError(dropped[0], "was scored as a driver, and now holds no results", _REMEDY)
+            raise InputError(
+                dropped[0], "held a driver's results in an earlier run, but now holds no results", _REMEDY
+            )
         for part in parts:
             if len(merged := [folder.name for folder in former if folder.is_relative_to(part)]) > 1:
-                problem = f"{', '.join(merged)} were scored as drivers, and can no longer be told apart"
+                problem = (
+                    f"{', '.join(merged)} were scored as separate drivers in an earlier run, but can no "
+                    "longer be told apart"
+                )
                 raise InputError(part, problem, _REMEDY)
 
 

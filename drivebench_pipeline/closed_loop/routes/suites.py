@@ -134,7 +134,9 @@ def route_elements(path: Path) -> list[ElementTree.Element] | None:
     if not (text := read_text(path, MAX_XML_BYTES).lstrip()).startswith("<"):
         return None
     if "<!ENTITY" in text:
-        raise InputError(path, "declares entities, which route files do not", "Write their values out.")
+        raise InputError(
+            path, "declares XML entities, which are not allowed in route files", "Write their values out."
+        )
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:

@@ -115,7 +115,7 @@ class Infraction(RunRow):
 class RouteFile(Row):
     """One result file."""
 
-    path: str = Field(description="From the source's folder.")
+    path: str = Field(description="Its path from the source's folder.")
     kind: Literal["shard", "merged", "unreadable"] = Field(description="What its content shows it to be.")
     entry_status: str | None = Field(default=None, description="A shard's own status, such as `Finished`.")
     n_records: int = Field(default=0, description="The records that were read.")
@@ -145,7 +145,7 @@ class RouteSummary(Row):
     efficiency: float | None = Field(
         description="Speed in percent of the traffic's, over the routes that have checkpoints, as upstream."
     )
-    n_efficiency_routes: int = Field(description="Those routes.")
+    n_efficiency_routes: int = Field(description="The routes that have speed checkpoints.")
     efficiency_capped: float | None = Field(
         description="Over the suite, with speeds capped at 100 and the unfinished distance counted as 0."
     )
@@ -169,10 +169,14 @@ class RouteScores(RouteSummary):
     suite: str = Field(description="Scores compare only within one suite and protocol.")
     suite_fingerprint: str = Field(description="A hash of its routes and their scenario types.")
     protocol: RouteProtocol = Field(description="Whether the evaluator ended a route at its first collision.")
-    simulators: list[str] = Field(description="Those that the records name. CARLA's name none.")
+    simulators: list[str] = Field(
+        description="The simulators that the records name. CARLA's records name none."
+    )
     partial: bool = Field(description="A file or record could not be read, and routes are missing. Unranked.")
     n_runs: int = Field(description="The records that count, repetitions included.")
-    driving_score_recomputed: float = Field(description="From the infractions instead of the stored scores.")
+    driving_score_recomputed: float = Field(
+        description="The score computed from the infractions instead of the stored scores."
+    )
     overtaking: float | None = Field(description="Successes over its present routes, as upstream.")
     merging: float | None = Field(description="Successes over its present routes, as upstream.")
     emergency_brake: float | None = Field(description="Successes over its present routes, as upstream.")
@@ -232,7 +236,9 @@ class RouteLoss(Row):
         "from the recomputed one."
     )
     n_events: int = Field(description="Events or runs, repetitions included.")
-    points_lost: float = Field(description="Of the Driving Score. A source's rows add up to 100 minus it.")
+    points_lost: float = Field(
+        description="Points lost from the Driving Score. A source's rows add up to 100 minus that score."
+    )
 
 
 class RouteComparison(Row):
@@ -247,7 +253,7 @@ class RouteComparison(Row):
     difference: float = Field(description="This source's value minus the other's.")
     ci_low: float | None = Field(description=_LOW)
     ci_high: float | None = Field(description=_HIGH)
-    p_value: float | None = Field(description="Of a paired test that clusters by scenario type.")
+    p_value: float | None = Field(description="The p-value of a paired test that clusters by scenario type.")
     p_holm: float | None = Field(description="Corrected over all pairs of sources on the suite.")
     significant: bool | None = Field(description="Whether `p_holm` is below 0.05.")
     n_shared_routes: int = Field(description="The routes that neither is missing.")

@@ -191,7 +191,9 @@ def read_ratings(path: Path, drivers: Collection[str]) -> tuple[list[LikenessRat
         match = _RATING.fullmatch(text)
         value = number(match[1]) if match else 0
         if not LOWEST <= value <= HIGHEST or "driver" not in cells:
-            fault = f"{text[:40]!r} is no rating from 1 to 10" if "driver" in cells else "No driver is named"
+            fault = (
+                f"{text[:40]!r} is not a rating from 1 to 10" if "driver" in cells else "No driver is named"
+            )
             report(place, f"{fault}, so the row is left out. Correct or remove it.", "error")
             continue
         if not (driver := driver_named(cells["driver"], drivers)):

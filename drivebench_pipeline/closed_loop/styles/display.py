@@ -38,13 +38,14 @@ _EXPORTED: tuple[Table[Any], ...] = (
 )
 _ROUTES_SHOWN = 6
 _METRICS_NOTE = (
-    "Acceleration is a magnitude. Headway counts leaders within 100 m. A collision shortens a run, "
-    "so travel time is also given over finished runs."
+    "Acceleration is averaged without its sign. Headway is the distance to a vehicle within 100 m ahead. A "
+    "collision shortens a run, so travel time is also given for finished runs alone."
 )
 _ALIGNMENT_NOTE = (
-    "The share of runs nearest to their target's cluster; an unclassified run counts as a miss. Chance is "
-    "driving like a random logged driver, and 'best constant' the most for ignoring the target. "
-    "The algorithm is drivebench's own, so scores do not compare with Drive My Way's."
+    "The score is the share of runs that are nearest to their target driver's cluster. A run that cannot be "
+    "classified counts as a miss. Chance is the score for driving like a random logged driver, and 'Best "
+    "constant' is the highest score possible while ignoring the target. The algorithm is drivebench's own, "
+    "so scores cannot be compared with Drive My Way's."
 )
 _CLUSTERS_NOTE = (
     "Stability is 1 if two halves of the scenarios give the same clusters, and about 0 by chance. 'Own logs' "

@@ -123,7 +123,9 @@ def read_controls(path: Path, steps: Floats) -> Controls:
         if not all(abs(value) <= 1 for value in values):
             raise InputError(f"{path}, record {number}", "has a control outside -1 to 1", _REMEDY)
         if by_step.setdefault(step, values) != values:
-            raise InputError(f"{path}, record {number}", f"gives step {step:g} other controls", _REMEDY)
+            raise InputError(
+                f"{path}, record {number}", f"repeats step {step:g} with different controls", _REMEDY
+            )
     return Controls(*np.array([by_step.get(step, [np.nan] * 3) for step in steps]).reshape(-1, 3).T)
 
 

@@ -187,7 +187,7 @@ DRIVING_STYLES = Table(
     checks=(
         Check(
             "headway_is_a_distance",
-            "The -1 for no leader enters no headway.",
+            "A log's -1, which means that no vehicle is ahead, is never averaged into a headway.",
             lambda row: (row.headway_upstream_m or 0) >= 0,
         ),
     ),

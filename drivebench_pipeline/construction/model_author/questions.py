@@ -193,7 +193,7 @@ class QuestionWriter:
         if draft.change is None and self._simulator.disputes(subject):
             status = self._queries.status[subject]
             self.notes.append(
-                f"Questions take {subject} to be {status}. They are kept, but the simulator disagrees."
+                f"The questions treat {subject} as {status}. They are kept, but the simulator disagrees."
             )
 
     def _leave_out(self, group: _Group, why: str) -> None:
@@ -299,7 +299,11 @@ def _result(
     writer = QuestionWriter(unit.payload.sample, unit.payload.queries, author)
     for outcome in sets.values():
         writer.add_set(outcome.value or [], outcome.keys)
-    empty = [f"The reply with {what} holds none." for what, outcome in sets.items() if outcome.value == []]
+    empty = [
+        f"The reply that should contain {what} has none."
+        for what, outcome in sets.items()
+        if outcome.value == []
+    ]
     if not sets:
         empty = ["Its graph holds nothing to ask about, so it gets no questions."]
     notes = [unit.problem("warning", n) for n in dict.fromkeys([*writer.notes, *empty, *twins.warnings])]

@@ -110,7 +110,7 @@ class ModelTrajectories(ModelAuthor[_PathInputs]):
         paths, problems, asks = [], list[Problem](), dict[str, StructuredRequest[CfTrajectory]]()
 
         def leave_out(question: Question, why: str) -> None:
-            message = f"Question {question.question_id} stands, but has no trajectory: {why}."
+            message = f"Question {question.question_id} is kept, but has no trajectory: {why}."
             problems.append(unit.problem("warning", message))
 
         for question in sorted(job.questions, key=lambda question: stable_int(question.question_key)):

@@ -75,11 +75,15 @@ def _warnings(
         if any(subject.label == name for subject in subjects):
             yield f"{name} gets no question, since nothing else in view can serve as its twin."
         else:
-            yield f"{name} gets no question, since it cannot be marked. Set its box or its stop line."
+            yield (
+                f"{name} gets no question, since it cannot be marked. Set its box or its stop line with "
+                "`drivebench review`."
+            )
     for name in experiments.unplaced_causes:
         yield (
-            f"Nobody knows where {name} holds the ego, so no question says that the ego would be faster "
-            "without a road user who crosses its path. Set its stop line."
+            f"The graph does not say where {name} makes the ego stop, so no question claims that the ego "
+            "would be faster without a road user who crosses its path. Set its stop line with `drivebench "
+            "review`."
         )
 
 

@@ -41,7 +41,9 @@ def require_current(project: Project, stages: Sequence[Stage[Any]], sources: Seq
         for stage in stages:
             for partition in stage.partitions(project, source):
                 if reasons := why(project, stage, partition):
-                    problem = f"`{stage.name}` is stale or partial in {partition} ({', '.join(reasons)})"
+                    problem = (
+                        f"`{stage.name}` is stale or partial for {partition.source} ({', '.join(reasons)})"
+                    )
                     remedy = "Finish it with `drivebench run`, without --limit or --scene."
                     raise BlockedError(source, problem, remedy)
 
@@ -49,13 +51,19 @@ def require_current(project: Project, stages: Sequence[Stage[Any]], sources: Seq
 def require_valid(release: Release) -> None:
     """Refuse a release that is empty, repeats a sample, or has an invalid row or a local path."""
     if not any(item.questions for item in release.items):
-        remedy = "Graphs may wait for `drivebench review`; the tables `qa_dropped` and `problems` say more."
+        remedy = (
+            "The graphs may still need `drivebench review`. The tables `qa_dropped` and `problems` say what "
+            "was left out."
+        )
         raise BlockedError("the release", "would hold no question", remedy)
     seen: dict[str, str] = {}
     for source, items in release.by_source.items():
         for item in items:
             if (other := seen.setdefault(item.name, source)) != source:
-                remedy = "Release one with --source, or let the built one say `extends:` the imported one."
+                remedy = (
+                    "Export one of them with --source, or add `extends:` with the imported source's name to "
+                    "the built one."
+                )
                 raise BlockedError(source, f"has the sample {item.name}, as {other} does", remedy)
         if faults := [f"{item.name}: {fault}" for item in items for fault in _faults(item)]:
             raise BlockedError(source, f"is invalid: {first_few(faults, _FAULTS_SHOWN, '; ')}", _MEND)
@@ -90,8 +98,8 @@ def require_no_leak(findings: ChecksByPart) -> None:
     """Refuse a release that leaks its answers."""
     for part, checks in leaks(findings).items():
         remedy = (
-            "Turn `questions.balance` on, or reword the author's prompts; an imported release stays as "
-            "published. `--allow-leaks` releases it all the same, and the card says so."
+            "Turn `questions.balance` on, or reword the author's prompts. Neither changes an imported "
+            "release. To export it anyway, use `--allow-leaks`, and the release's README will say so."
         )
         raise BlockedError(part, f"leaks its answers. {' '.join(check.detail for check in checks)}", remedy)
 

@@ -60,11 +60,14 @@ class Package:
     def warnings(self) -> Iterator[str]:
         """What whoever exports it should know."""
         for part in checks.leaks(self.findings):
-            yield f"{part} leaks its answers, and the card says so."
+            yield f"{part} leaks its answers, and the release's README says so."
         yield from self.release.omissions
         largest = max(self.findings.values(), key=lambda found: found[0].n)
         if untold := [check.name for check in largest if check.blocking and check.passed is None]:
-            yield f"there are too few questions to rule out a leak ({', '.join(untold)}), as the card says."
+            yield (
+                "there are too few questions to check whether they can be answered without looking "
+                f"({', '.join(untold)}). The release's README says so."
+            )
 
 
 def package(

@@ -39,7 +39,10 @@ def check_budgets(project: Project) -> None:
         if name not in sources.known_names and not unopened:
             problem, remedy = f"unknown source {name!r}", suggest(name, sources.known_names)
         elif any(is_imported(project, source) for source in named):
-            problem, remedy = "is an imported release, which is never thinned", "Try `run --limit` instead."
+            problem, remedy = (
+                "is an imported release, and `selection` applies only to driving logs",
+                "Try `run --limit` instead.",
+            )
         else:
             continue
         where = parse_document(project.config_path).place(["selection", "budget", name])
@@ -88,7 +91,7 @@ class PinnedChoice:
             remedy = (
                 "Restore it from a backup, or choose the samples afresh with `drivebench run --reselect`."
             )
-            raise InputError(store.where(damaged[0]), "is damaged, and has no sound copy", remedy)
+            raise InputError(store.where(damaged[0]), "is damaged, and has no intact copy", remedy)
         return None
 
     def has_both_copies(self) -> bool:

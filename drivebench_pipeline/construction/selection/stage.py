@@ -28,8 +28,8 @@ from drivebench_pipeline.storage.manifests import Partition
 _Progress = Literal["whole", "part", "pending"]
 """How far a source's graphs have come: all are there; some were left undone; or some wait in a batch."""
 _PROVISIONAL = (
-    "samples were chosen from a part of the source, and are not pinned. They are chosen again when a run "
-    "has finished every graph."
+    "samples were chosen from only a part of the source, so the choice is provisional. They are chosen "
+    "again when a run has finished every graph."
 )
 
 

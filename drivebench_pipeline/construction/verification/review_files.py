@@ -99,7 +99,7 @@ def read_review(path: Path) -> Review:
         raise InputError(document.place([]), "has no verdict", remedy)
     if path.stem == _SETTLEMENT and not (review.by and review.settles):
         remedy = "Give your name as `by`, and `reviews_fingerprint` from `review_queue` as `settles`."
-        raise InputError(document.place([]), "does not say who settles what", remedy)
+        raise InputError(document.place([]), "lacks `by` or `settles`", remedy)
     return review
 
 

@@ -115,7 +115,7 @@ class ReviewCase:
             for rule in sorted(cited_rules(review.edit.laid_over(graph)) - cited_rules(graph)):
                 known = {one.rule_id for source in rule_sources(project) for one in source.content.rules}
                 if rule not in known:
-                    fault = f"{file.path} (edit): cites {rule!r}, which is no driving rule."
+                    fault = f"{file.path} (edit): cites {rule!r}, which is not a known driving rule."
                     return file.damaged(f"{fault} {suggest(rule, known)}")
         return file
 
@@ -180,7 +180,9 @@ def _needs_acceptance(project: Context, source: str) -> bool:
 def _file_problems(key: SampleKey, state: ReviewState, entry: QueueEntry) -> Iterator[Problem]:
     item = "/".join(key)
     for fault in filter(None, (file.fault for file in state.files)):
-        yield Problem(item=item, severity="error", message=f"{fault} The graph is out of use until then.")
+        yield Problem(
+            item=item, severity="error", message=f"{fault} The graph is not used until this is fixed."
+        )
     for file in [] if state.settlement else state.outdated:
         why = "was made against an older graph"
         if file.review and file.review.graph == entry.graph_fingerprint:
@@ -197,7 +199,8 @@ def _block_problems(partition: Partition, waiting: Counter[str], strays: Sequenc
         messages.append(f"{subject} for review and cannot be used yet ({kinds}). Run `drivebench review`.")
     if strays:
         messages.append(
-            f"Kept, but the review of no present graph: {first_few(strays, _STRAYS_SHOWN)}. "
-            f"A review is {sample_folder(partition.source, ('SCENE', 'SAMPLE'))}/REVIEWER.yaml."
+            "These reviews match no graph of the project, so they are kept but not applied: "
+            f"{first_few(strays, _STRAYS_SHOWN)}. A review belongs at "
+            f"{sample_folder(partition.source, ('SCENE', 'SAMPLE'))}/REVIEWER.yaml."
         )
     return [Problem(item=partition.block, severity="warning", message=message) for message in messages]

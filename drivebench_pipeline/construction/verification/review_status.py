@@ -173,7 +173,7 @@ def _checked(file: ReviewFile, graph: Graph, present: str, labels: Collection[st
     """Mark a file as damaged if it has a fault that shows only beside the graph."""
     review = file.review or Review()
     if review.verdict and review.graph is None:
-        remedy = f"For the present one, add `graph: {present}`."
+        remedy = f"If it was the current graph, add `graph: {present}`."
         return file.damaged(f"{file.path}, line 1: does not say which graph was reviewed. {remedy}")
     if review.edit and review.graph == present and (faults := edit_faults(graph, review.edit, labels)):
         listed = "; ".join(faults)

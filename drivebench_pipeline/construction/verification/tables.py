@@ -56,7 +56,9 @@ class GraphChange(SampleRow):
 class GraphFinding(SampleRow):
     """What a checker says of one claim in a graph."""
 
-    checker: Literal["simulator", "auditor"] = Field(description="The simulator speaks of a driver model.")
+    checker: Literal["simulator", "auditor"] = Field(
+        description="What checked it. The simulator tests a driver model."
+    )
     element: str = Field(
         description="A node's id, an edge such as `car_1 → ego (INHIBITS_PROCEED)`, or `graph`."
     )
@@ -178,7 +180,7 @@ class QueueEntry(SampleRow):
     disagreement: float = Field(
         description="The weights of its findings, and 10 while it is held. Worst is highest."
     )
-    reasons: list[str] = Field(description="The findings that weigh, heaviest first.")
+    reasons: list[str] = Field(description="The findings that add to `disagreement`, the largest first.")
     status: Status = Field(description="Where its reviews leave it.")
     in_use: bool = Field(description="Whether it is cleared for `verified_graphs`.")
     verified_by: str | None = Field(description="Who accepted it, once that is final.")
@@ -204,7 +206,7 @@ GRAPH_CHECKS = Table(
 REVIEW_QUEUE = Table(
     "review_queue",
     QueueEntry,
-    "Where each graph stands. Order it by `disagreement`, descending, to see the worst first.",
+    "Each graph's review status. Order it by `disagreement`, descending, to see the worst first.",
     key=SAMPLE_KEY,
 )
 REVIEWS = Table("reviews", ReviewRow, "One row per file under `reviews/`.", key=(*SAMPLE_KEY, "path"))

@@ -217,7 +217,13 @@ def _result_of_reply(unit: Unit[_Judging], reply: Reply) -> Result | Deferral:
         return Result(unit.key, unscored("error", reply.reason), [problem], state="retry")
     if marks := rubric.read_verdict(reply.text or "", judge.dimensions):
         return _scored(unit, marks, reply.key)
-    reason = f"The judge's reply ({reply.ending}) is no verdict: {(reply.text or '')[:_QUOTED_CHARACTERS]!r}"
-    wanted = f"It needs 0 to {TOP_SCORE} for each of the judge's `dimensions`: {', '.join(judge.dimensions)}"
+    reason = (
+        f"The judge's reply ({reply.ending}) holds no usable scores: "
+        f"{(reply.text or '')[:_QUOTED_CHARACTERS]!r}"
+    )
+    wanted = (
+        f"It needs a score from 0 to {TOP_SCORE} for each of the judge's `dimensions`: "
+        f"{', '.join(judge.dimensions)}"
+    )
     problem = unit.problem("error", f"{reason}. {wanted}. `drivebench run --retry-failed` asks again.")
     return Result(unit.key, unscored("unparsed", reason), [problem])

@@ -31,17 +31,20 @@ def twin_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """What pair accuracy is, what the places of the marks give away, and who was asked in words."""
     notes = []
     if any(row["n_pairs"] for row in rows):
-        notes.append("Pairs is the share of twin questions with both right. Guessing scores 25 % there.")
+        notes.append(
+            "Pairs is the share of twin pairs with both questions right. Guessing scores 25 % there."
+        )
     if tried := next((row for row in rows if row["position_only_accuracy"] is not None), None):
         accuracy, pairs = (percent(tried[f"position_only_{name}"]) for name in ("accuracy", "pair_accuracy"))
         notes.append(
-            f"position_only, which knows only each mark's camera, place and size, scores {accuracy} % "
-            f"and {pairs} % of pairs."
+            "position_only, a classifier that knows only each mark's camera, place and size, scores "
+            f"{accuracy} % and {pairs} % of pairs."
         )
     if in_words := [row["model"] for row in rows if row["refer"] == "words"]:
         notes.append(
             f"Asked in words: {', '.join(in_words)}. Unlike a mark, a description hints at the answer, so a "
-            "model can then beat the blind baselines without looking. The benchmark's checks say by how much."
+            "model can then beat the blind baselines without looking. The table `benchmark_checks` says by "
+            "how much."
         )
     return notes
 

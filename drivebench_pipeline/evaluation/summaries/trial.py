@@ -19,8 +19,8 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 
 _COLUMNS = (*QUESTION_KEY, "correct", "status", "ending", "pair_id")
-_NOTE = "Missing, failed and unread answers count as wrong. The leaderboard ranks only whole results."
-_UNSCORED_NOTE = "Free text is scored only by a judge's verdict, under the strict protocol."
+_NOTE = "Missing, failed and unreadable answers count as wrong. The leaderboard ranks only complete results."
+_UNSCORED_NOTE = "Free-text answers are scored only if you configure a judge and use the strict protocol."
 
 
 @dataclass(frozen=True)

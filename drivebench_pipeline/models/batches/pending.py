@@ -125,7 +125,11 @@ def cancel_batch(project: Project, batch_id: str) -> None:
     """Cancel a batch. It stays pending until a run collects it, since the items already done are billed."""
     batch = _pending(project, batch_id)
     if (provider_id := batch.provider_id) is None:
-        raise InputError(f"batch {batch.id}", "was never confirmed", "`drivebench run` looks for it first.")
+        raise InputError(
+            f"batch {batch.id}",
+            "was never confirmed",
+            "Run `drivebench run` first, which looks for it at the provider.",
+        )
     service = _service_holding(project, batch)
     try:
         if not service.patiently(lambda: service.status(provider_id)).ended:
@@ -140,7 +144,7 @@ def settle_batch(project: Project, batch_id: str, provider_id: str) -> None:
         batch = _pending(project, batch_id)
         if batch.provider_id is not None:
             problem = f"is known to be {batch.provider_id}"
-            raise InputError(f"batch {batch.id}", problem, "Nothing needs settling.")
+            raise InputError(f"batch {batch.id}", problem, "You do not need --settle.")
         if any(other.provider_id == provider_id for other in all_batches(project)):
             raise InputError(provider_id, "belongs to another batch of this project", "Check the id.")
         service = _service_holding(project, batch)
@@ -198,7 +202,7 @@ def _collect(project: Project, batch: Batch) -> None:
             raise _uncollectable(batch, str(error), "Run again later.") from None
     except NotFoundError:
         remedy = "Use the key of the account that submitted it."
-        raise _uncollectable(batch, "the provider does not know it, or no longer", remedy) from None
+        raise _uncollectable(batch, "the provider does not know it, or has deleted it", remedy) from None
     except InputError as error:
         raise _uncollectable(batch, f"{error.where}: {error.problem}", error.remedy) from None
 

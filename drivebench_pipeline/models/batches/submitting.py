@@ -51,7 +51,10 @@ def submit(project: Project, entry: HostedModel, account: Account, requests: Req
     while len(waiting) >= limits.batch_min_requests:
         batches = _batches_of(project, account)
         if limits.pending_batches and sum(b.closure is None for b in batches) >= limits.pending_batches:
-            reason = "`limits.pending_batches` batches are pending. The rest follows as they end."
+            reason = (
+                "as many batches are pending as `limits.pending_batches` allows. The other requests are "
+                "submitted as those end."
+            )
             return replies | {
                 key: Reply("deferred", key, reason=reason, severity="warning") for key, _ in waiting
             }
@@ -68,7 +71,10 @@ def submit(project: Project, entry: HostedModel, account: Account, requests: Req
             f"Submitting batches for {account.label}", len(affordable) - len(waiting), len(affordable)
         )
     if isinstance(entry, BedrockEntry) and entry.small_batches == "defer":
-        reason = f"a batch needs {limits.batch_min_requests} requests. `small_batches: live` sends fewer."
+        reason = (
+            f"a batch needs {limits.batch_min_requests} requests. Set `small_batches: live` to send fewer "
+            "without a batch."
+        )
         return {key: Reply("deferred", key, reason=reason) for key, _ in waiting} | replies
     return replies
 

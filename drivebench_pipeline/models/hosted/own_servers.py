@@ -100,7 +100,7 @@ class _WeightsRecord:
             changes = "; ".join(f"`{name}` was {self.facts[name]!r}, and is {said[name]!r}" for name in names)
             raise InputError(
                 place_of_entry(self._project, self._entry),
-                f"the server no longer reports the weights that gave this model's answers ({changes})",
+                f"the server reports different weights from those that gave this model's answers ({changes})",
                 "To ask the new weights, give the entry a new `revision`; the earlier replies stay in the "
                 "journal. If the weights are the same, set `check_weights: false` for one run.",
             )

@@ -82,9 +82,9 @@ class KeyedProvider(HostedProvider[K]):
     def key(self) -> str:
         key = os.environ.get(self.key_variable, "").strip() if self.key_variable else _NO_KEY
         if not key:
-            raise InputError(self.where, "has no key", self._key_remedy)
+            raise InputError(self.where, "has no API key", self._key_remedy)
         if not (key.isascii() and key.isprintable()):
-            raise InputError(self.where, "has a key with characters that no key holds", self._key_remedy)
+            raise InputError(self.where, "has an API key with invalid characters", self._key_remedy)
         return key
 
     def client_options(self) -> Json:

@@ -54,7 +54,7 @@ class Launch:
         for path, known in self.stamps.items():
             if stamp(path) != known:
                 remedy = "If the plug-in writes it, list it under `unwatched`. Otherwise run again."
-                problem = f"is part of the model {self.label}, and changed while that ran"
+                problem = f"is part of the model {self.label}, and changed while the model was running"
                 raise InputError(path, problem, remedy)
 
 
@@ -197,7 +197,7 @@ def _target(model: str, where: str) -> str:
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if model not in installed.names:
         remedy = suggest(model, installed.names) if installed else _TARGET_REMEDY
-        raise InputError(where, f"is no entry point of the group {ENTRY_POINT_GROUP}", remedy)
+        raise InputError(where, f"is not an entry point of the group {ENTRY_POINT_GROUP}", remedy)
     return f"{installed[model].module}:{installed[model].attr}"
 
 

@@ -44,7 +44,10 @@ class CallableProvider(Provider):
     def why_absent(self) -> str | None:
         if self._entry.revision in held_models(self._project):
             return None
-        return 'the model was held in memory. To finish it, call `evaluate` with `if_exists="resume"`.'
+        return (
+            "this model was passed to `evaluate` in Python, so a run cannot load it. To finish, call "
+            '`evaluate` again with `if_exists="resume"`.'
+        )
 
     def identity(self) -> object:
         return [self._entry.kind, self._entry.revision, protocol.generation_settings(self._entry)]
@@ -122,7 +125,7 @@ class PlugInProvider(Provider):
         except ProcessError as error:
             self._stop(process)
             remedy = (
-                f'See {self._log_path}. Once it is ready, a command prints and flushes {{"protocol": 1}}.'
+                f'See {self._log_path}. When the command is ready, it must print and flush {{"protocol": 1}}.'
             )
             raise InputError(label, f"did not start: it {error}", remedy) from None
         if str(version) != str(PROTOCOL):

@@ -21,7 +21,7 @@ from drivebench_pipeline.storage.cache import kept_digest
 from drivebench_pipeline.storage.versions import refuse_newer
 
 _FORMAT_KEY, _HEAD_BYTES = "drivebench_bundle", 256
-_UNANSWERED = "the bundle has no answer to the task as it now stands. Ask its sender for a new one."
+_UNANSWERED = "the bundle has no answer to the current version of the task. Ask its sender for a new one."
 
 TaskHashes = dict[str, tuple[str, str]]
 """A benchmark: for each task's id, a hash of what is asked and one that also covers the truth."""
@@ -65,7 +65,7 @@ def read_bundle(project: Project, path: Path) -> Bundle:
 
     def damaged(problem: str) -> InputError:
         return InputError(
-            path, f"is no whole bundle: {problem}", "Ask for it again, from `drivebench bundle`."
+            path, f"is not a complete bundle: {problem}", "Ask for it again, from `drivebench bundle`."
         )
 
     content = read_json(path)

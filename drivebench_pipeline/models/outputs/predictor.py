@@ -122,7 +122,7 @@ class OutputsPredictor(Predictor[Result]):
             ],
             "hold an error instead of an answer": [rows[-1].place for _, rows in answered if rows[-1].failed],
             "have duplicate answers, of which the last counts": [r[-1].place for _, r in answered if r[1:]],
-            "were asked with more text than today's question holds": [
+            "were asked with more text than the current question has": [
                 rows[-1].place for task, rows in answered if self._wording(rows[-1], task) == "longer"
             ],
         }
@@ -154,7 +154,10 @@ class OutputsPredictor(Predictor[Result]):
         """What belongs to no block is reported with a source's first."""
         notes = _skipped(self._outputs.malformed)
         if strays := self._outputs.rows(self._strays()):
-            what = f"{len(strays)} rows are for scenes in no source of this run (first: {strays[0].scene_id})"
+            what = (
+                f"{len(strays)} rows are for scenes that no source of this run has (first: "
+                f"{strays[0].scene_id})"
+            )
             notes.append(_warning(strays[0].place, f"{what}, and were skipped"))
         return notes
 

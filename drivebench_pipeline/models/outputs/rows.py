@@ -67,7 +67,7 @@ def stored_row(place: str, values: dict[str, Any]) -> StoredRow | None:
     failed = failed or bool(error and not (text or "").strip())
     repeat, latency_s = _number(values, "repeat"), _number(values, "latency_s")
     if repeat is None and cell(values, "repeat"):
-        raise ValueError("has a repeat that is no number")
+        raise ValueError("has a repeat that is not a number")
     return StoredRow(
         place=place,
         scene_id=ids["scene_id"],
@@ -176,7 +176,7 @@ def _in_list(items: list[Any]) -> Any:
         others = [at for at, item in enumerate(items) if _role(item) not in {"", *_ASSISTANTS}]
         items = items[max(others, default=-1) + 1 :]
     elif len(items) > 1 and all(item.keys() & {"message", "finish_reason", "finishReason"} for item in items):
-        raise ValueError(f"holds {len(items)} choices, and not one reply")
+        raise ValueError(f"holds {len(items)} choices, instead of one reply")
     said = (_inside(item) for item in items if item.get("type") not in _THOUGHTS and not item.get("thought"))
     texts = [text for text in said if isinstance(text, str)]
     return "".join(texts) if texts else None

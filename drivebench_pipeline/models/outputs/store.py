@@ -81,7 +81,7 @@ def output_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        problem = "is no plain file or folder" if exists(path) else "does not exist"
+        problem = "is not a plain file or folder" if exists(path) else "does not exist"
         raise InputError(path, problem, "Give a run folder, or a table of answers.")
     files = sorted(filter(_is_output_file, _files_under(path)))
     files = files or [file for benchmark in benchmark_classes() for file in benchmark.results_files(path)]

@@ -113,7 +113,7 @@ class _FeatherTable:
         except FileNotFoundError:
             raise self.broken("it is missing") from None
         except (pa.ArrowException, OSError, ValueError):
-            raise self.broken("it is no Feather table, or is cut short") from None
+            raise self.broken("it is not a Feather table, or is cut short") from None
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
@@ -152,14 +152,14 @@ class _FeatherTable:
         for name, values in zip(names, columns, strict=True):
             if not are_plausible(values):
                 row = np.argmin(np.abs(values) < LARGEST_NUMBER) + 1
-                raise self.broken(f"`{name}` is no usable number in row {row}")
+                raise self.broken(f"`{name}` is not a usable number in row {row}")
         return np.column_stack(columns)
 
     def poses(self) -> tuple[Floats, Floats]:
         """Rotations and translations."""
         quaternions = self.numbers("qw", "qx", "qy", "qz")
         if (is_zero := np.linalg.norm(quaternions, axis=1) < 1 / LARGEST_NUMBER).any():
-            raise self.broken(f"the rotation in row {is_zero.argmax() + 1} is no quaternion")
+            raise self.broken(f"the rotation in row {is_zero.argmax() + 1} is not a quaternion")
         return rotation_matrix(quaternions), self.numbers("tx_m", "ty_m", "tz_m")
 
 
@@ -220,7 +220,7 @@ def _read_map(log: Path, path: Path) -> RoadMap:
         ) from None
     except (KeyError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise _broken(log, f"map/{path.name}", f"it is no usable vector map ({fault})") from None
+        raise _broken(log, f"map/{path.name}", f"it is not a usable vector map ({fault})") from None
 
 
 def _features(content: Any) -> Iterator[Feature]:
@@ -332,7 +332,7 @@ def _sweeps(log: Path, annotations: _FeatherTable | None) -> Whole:
     """Lidar files are often left out of a download, so they give the times only where nothing else does."""
     if not annotations:
         if not (files := source.timed_files(log / source.LIDAR, ".feather")):
-            raise _broken(log, source.ANNOTATIONS, f"it holds no box, and {source.LIDAR} no sweep")
+            raise _broken(log, source.ANNOTATIONS, f"it holds no box, and {source.LIDAR} holds no sweep")
         times_ns = np.array(sorted(files))
     else:
         times_ns = np.unique(annotations.timestamps_ns())

@@ -39,7 +39,7 @@ class LogEntry(SourceKind):
     @model_validator(mode="after")
     def _sampled_one_way(self) -> Self:
         if self.step and self.samples_per_scene:
-            raise ValueError("`step` and `samples_per_scene` exclude each other")
+            raise ValueError("`step` and `samples_per_scene` cannot be used together")
         return self
 
 

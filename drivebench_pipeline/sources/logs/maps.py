@@ -31,7 +31,7 @@ def packed(features: Iterable[Feature]) -> Packed:
     tidied = set()
     for layer, name, shape in features:
         if not are_plausible(shapely.get_coordinates(shape)):
-            raise ValueError(f"the {layer} {name} has a coordinate that is no usable number")
+            raise ValueError(f"the {layer} {name} has a coordinate that is not a usable number")
         flat = shapely.force_2d(shape)
         simple = (flat if layer in _LINE_LAYERS else shapely.make_valid(flat).normalize()).simplify(
             TOLERANCE_M

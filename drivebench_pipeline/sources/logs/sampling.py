@@ -47,16 +47,26 @@ def sampled(drive: Drive, entry: LogEntry, released: Sequence[Moment]) -> Scene:
         )
     numbers = _chosen(list(usable), entry) if drive.pictured is None else _pictured(drive, usable, entry)
     if frames < len(TIMES_S):
-        warnings.append(f"Gives no sample: it has {frames} keyframes, and one needs {len(TIMES_S)}.")
+        warnings.append(
+            f"It gives no sample, because it has {frames} keyframes and a sample needs {len(TIMES_S)}."
+        )
     elif drive.pictured is not None:
         warnings.append(
-            f"Only {len(drive.pictured)} of its {frames} keyframes have camera frames, as in navtrain. "
-            f"It gives {len(numbers)} samples, which all have theirs."
+            f"Only {len(drive.pictured)} of its {frames} keyframes have camera frames, as in navtrain. It "
+            f"gives {len(numbers)} samples, all with their camera frames."
         )
     elif not numbers:
-        warnings.append(f"Gives no sample: at this step, none has {len(TIMES_S)} keyframes in a row.")
+        warnings.append(
+            f"It gives no sample, because no moment chosen by `step` has the {len(TIMES_S)} keyframes in a "
+            "row that a sample needs."
+        )
     ids = {usable[number]: unreleased_id(_moment(drive, usable[number]), released) for number in numbers}
     windows = [Window(drive, index, name) for index, name in ids.items() if name]
+    if unseen := sum(not any(k.shots for k in drive.keyframes[w.index - NOW : w.index + 1]) for w in windows):
+        warnings.append(
+            f"No camera is recorded for {unseen} of its {len(windows)} samples, so they have no agents and "
+            "no questions about road users. Give each keyframe its cameras, with or without images."
+        )
     problems = [Problem(item=drive.scene_id, severity="warning", message=message) for message in warnings]
     problems += [problem for window in windows if (problem := _timing_problem(window))]
     return Scene(drive.scene_id, [_sample(window, entry.filters) for window in windows], problems)

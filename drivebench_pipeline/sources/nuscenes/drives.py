@@ -141,7 +141,7 @@ def _split_of(scene_name: str | None) -> str | None:
 def _custom_splits(path: Path) -> dict[str, frozenset[str]]:
     splits = read_json(path) if path.exists() else {}
     if not isinstance(splits, dict) or not all(isinstance(names, list) for names in splits.values()):
-        raise InputError(path, "is no list of splits", 'Write it as {"my_split": ["scene-0001", …]}.')
+        raise InputError(path, "is not a list of splits", 'Write it as {"my_split": ["scene-0001", …]}.')
     return {split: frozenset(map(str, names)) for split, names in splits.items()}
 
 
@@ -185,7 +185,7 @@ class _SceneReader:
         channels = rows.places_in("channel", _CHANNELS, "its calibrated_sensor_token leads to no sensor")
         fault = "its row in ego_pose.json is missing, or its translation is not three numbers"
         at_m = rows.numbers("ego_translation", (3,), fault)
-        turns = rows.rotations("ego_rotation", "the rotation of its row in ego_pose.json is no quaternion")
+        turns = rows.rotations("ego_rotation", "the rotation of its row in ego_pose.json is not a quaternion")
         for number, channel in enumerate(_CHANNELS):
             keys = np.where(channels == number, frames, len(self._frames) + np.arange(len(rows)))
             rows.require_distinct(keys, f"its keyframe has another {channel}")
@@ -235,7 +235,7 @@ class _SceneReader:
             track_ids=np.array(instances, dtype=object)[tracks].tolist(),
             categories=rows.texts("category"),
             centres_m=rows.numbers("translation", (3,), "its translation is not three numbers"),
-            rotations=rows.rotations("rotation", "its rotation is no quaternion"),
+            rotations=rows.rotations("rotation", "its rotation is not a quaternion"),
             sizes_m=sizes_m[:, [1, 0, 2]],  # The width comes first.
             visibility=np.array([*_VISIBLE_SHARE.values()])[grades],
             attributes=rows.texts("attribute"),
@@ -256,14 +256,14 @@ def _shots(
 ) -> dict[int, CameraShot]:
     """By row."""
     mounts_m = rows.numbers("sensor_translation", (3,), f"the translation {_OF_MOUNT} is not three numbers")
-    turns = ego_turns @ rows.rotations("sensor_rotation", f"the rotation {_OF_MOUNT} is no quaternion")
+    turns = ego_turns @ rows.rotations("sensor_rotation", f"the rotation {_OF_MOUNT} is not a quaternion")
     at_m = (ego_turns @ mounts_m[..., None])[..., 0] + ego_at_m
     is_lidar, fault = channels == 0, f"the camera_intrinsic {_OF_MOUNT} is not 3×3 numbers"
     intrinsics = rows.numbers("intrinsic", (3, 3), fault, spared=is_lidar).tolist()
     has_size = (rows.values("width") > 0) & (rows.values("height") > 0)
     rows.require(is_lidar | has_size, "its width and height are not positive numbers")
     paths = [inner_path(name or "") for name in rows.listed("filename")]
-    rows.require(is_lidar | [*map(bool, paths)], "its filename is no path inside the dataset")
+    rows.require(is_lidar | [*map(bool, paths)], "its filename is not a path inside the dataset")
     widths, heights = rows.listed("width"), rows.listed("height")
     return {
         n: CameraShot(

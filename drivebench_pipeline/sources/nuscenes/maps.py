@@ -54,7 +54,7 @@ def read_expansion(path: Path) -> Packed:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("!")[0]
         fault = "a value has the wrong type" if isinstance(error, TypeError) else fault
         remedy = "Copy it again from the map expansion, version 1.3, or remove it to go without."
-        raise InputError(path, f"is no usable vector map ({fault})", remedy) from None
+        raise InputError(path, f"is not a usable vector map ({fault})", remedy) from None
 
 
 def _typed(value: Any, name: str = "") -> Any:
@@ -124,7 +124,9 @@ class NuscenesMaps:
             named = {token: folded(name) for name, tokens in rows if name for token in tokens}
         except (TypeError, KeyError, AttributeError):
             remedy = "Copy it again from the nuScenes download."
-            raise InputError(table, "is no list of maps with `filename` and `log_tokens`", remedy) from None
+            raise InputError(
+                table, "is not a list of maps with `filename` and `log_tokens`", remedy
+            ) from None
         return {token: present[name] for token, name in named.items() if name in present}
 
     def file(self, scene: SceneRow) -> Path | None:

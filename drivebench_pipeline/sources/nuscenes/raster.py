@@ -73,7 +73,7 @@ class Raster:
     def _file(self) -> bytes:
         data = self._path.read_bytes()
         if not data.startswith(_PNG):
-            raise RasterError("is no PNG image")
+            raise RasterError("is not a PNG image")
         return data
 
     @cached_property

@@ -212,7 +212,7 @@ class _TableFiles:
     def check_together(self) -> None:
         for name, user in _NEEDED_BY.items():
             if self._counts[user] and not self._counts[name]:
-                problem = f"has no rows, although {user}.json has"
+                problem = f"has no rows, although {user}.json needs some"
                 raise InputError(self._layout.table(name), problem, _COPY_AGAIN)
 
 

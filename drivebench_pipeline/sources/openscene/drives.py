@@ -190,7 +190,7 @@ def _numbers(holder: dict[Any, Any], name: str, shape: tuple[int, ...]) -> Float
 
 def _rotation(matrix: Floats, name: str) -> Floats:
     if not np.allclose(matrix @ matrix.T, np.eye(3), atol=0.01):
-        raise ValueError(f"`{name}` is no rotation")
+        raise ValueError(f"`{name}` is not a rotation")
     return matrix
 
 
@@ -199,7 +199,7 @@ def _ego(stated: dict[Any, Any]) -> Pose:
         matrix = _numbers(stated, "ego2global", (4, 4))
         return Pose(_rotation(matrix[:3, :3], "ego2global"), matrix[:3, 3])
     if np.linalg.norm(quaternion := _numbers(stated, "ego2global_rotation", (4,))) < 0.5:
-        raise ValueError("`ego2global_rotation` is no rotation")
+        raise ValueError("`ego2global_rotation` is not a rotation")
     return Pose(rotation_matrix(quaternion), _numbers(stated, "ego2global_translation", (3,)))
 
 
@@ -207,7 +207,7 @@ def _shot(usual: CameraShot, stated: dict[Any, Any], ego: Pose) -> CameraShot:
     """Despite their names, the `sensor2lidar` values place the camera on the ego."""
     path = inner_path(written) if (written := _text(stated.get("data_path"))) else None
     if written and not path:
-        raise ValueError(f"the `data_path` of {usual.camera} is no path inside the dataset")
+        raise ValueError(f"the `data_path` of {usual.camera} is not a path inside the dataset")
     if not _has(stated, "cam_intrinsic"):
         return replace(usual, path=path, pose=ego.of(usual.pose))
     rotation = _rotation(_numbers(stated, "sensor2lidar_rotation", (3, 3)), "sensor2lidar_rotation")

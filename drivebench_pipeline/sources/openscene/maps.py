@@ -90,7 +90,7 @@ def _read(path: Path) -> Packed:
         IndexError,
     ) as error:
         remedy = "Copy it again from nuPlan's maps, or remove it to go without."
-        raise BrokenLogError(f"{_name(path)} is no usable GeoPackage ({error}). {remedy}") from None
+        raise BrokenLogError(f"{_name(path)} is not a usable GeoPackage ({error}). {remedy}") from None
 
 
 def _features(database: sqlite3.Connection, location: str) -> Iterator[Feature]:

@@ -115,7 +115,7 @@ class _Unpickler(pickle._Unpickler):
                 self._room -= len(item)
             if self._room < 0:
                 raise PickleError(
-                    f"it unfolds to over {_MOST_GROWTH} times its size, as no log does. Remove it."
+                    f"it expands to over {_MOST_GROWTH} times its size, which no real log does. Remove it."
                 )
         return value
 
@@ -157,7 +157,8 @@ def load_pickle(path: Path) -> Any:
     """The plain data and arrays in a pickle, without running any of its code. Raises `PickleError`."""
     if (n_bytes := path.stat().st_size) > MAX_PICKLE_BYTES:
         raise PickleError(
-            f"it is larger than the limit of {MAX_PICKLE_BYTES >> 30} GiB. Give one pickle to a log."
+            f"it is larger than the limit of {MAX_PICKLE_BYTES >> 30} GiB. Save each log as a pickle of its "
+            "own."
         )
     with open_plain(path) as file:
         try:
@@ -165,4 +166,4 @@ def load_pickle(path: Path) -> Any:
         except PickleError:
             raise
         except Exception:  # Damaged pickles raise nearly every kind.
-            raise PickleError("it is no pickle, or is cut short. Copy it again.") from None
+            raise PickleError("it is not a pickle, or is cut short. Copy it again.") from None

@@ -175,7 +175,8 @@ class _Rig:
             )
         if self._frames and not all(shot.is_calibrated for shot in self._mounted.values()):
             warnings.append(
-                "Without `cameras`, usual ones decide what is in view, and no boxes can be drawn."
+                "There is no table `cameras`, so a typical set of cameras decides what is in view, and no "
+                "boxes can be drawn."
             )
         return warnings
 
@@ -186,7 +187,7 @@ def _roles(rows: SceneRows, cameras: dict[str, Values]) -> dict[str, str]:
     for name, camera in cameras.items():
         if (role := camera.get("role", name.lower())) in _ROLES and stated.setdefault(role, name) != name:
             problem = f"{stated[role]!r} and {name!r} both have the role {role}"
-            raise BrokenLogError(f"{_files(rows, 'cameras')}: {problem}. Give it to one.")
+            raise BrokenLogError(f"{_files(rows, 'cameras')}: {problem}. Give that role to only one camera.")
     roles, free = {}, cameras.keys() - stated.values()
     for role, (yaw_deg, tolerance_deg) in _ROLES.items():
         off_deg = {

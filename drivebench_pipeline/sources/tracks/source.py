@@ -264,7 +264,9 @@ def _values(place: str, cells: dict[str, str]) -> Iterator[tuple[str, Any]]:
             yield column, cell.lower()
         elif column == "path":
             if not (path := inner_path(cell)):
-                remedy = "Give it from the folder of the tables, in which you may put a link to the images."
+                remedy = (
+                    "Give a path inside the folder of the tables. You may put a link to the images there."
+                )
                 raise InputError(place, "`path` leads out of the folder", remedy)
             yield column, path
         elif cell.lower() not in _NO_NUMBER:

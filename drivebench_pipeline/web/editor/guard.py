@@ -38,7 +38,7 @@ class Access:
         """The access for a server at this host. If others can reach it, even by proxy, it gets a token."""
         if token and not (len(token) >= _LEAST_TOKEN_CHARACTERS and token.isascii() and token.isprintable()):
             remedy = f"Use {_LEAST_TOKEN_CHARACTERS} or more ASCII characters, or unset it to have one made."
-            raise InputError(TOKEN_VARIABLE, "is no usable token", remedy)
+            raise InputError(TOKEN_VARIABLE, "is not a usable token", remedy)
         is_private = all(map(_is_loopback, (host, *names)))
         known = frozenset(name.lower() for name in (host, *names))
         return cls(known, token or (None if is_private else secrets.token_urlsafe(24)))
@@ -53,7 +53,7 @@ class Access:
         if (not is_own and (origin or request.method != "GET")) or (
             is_foreign and request.scope["path"] != "/"
         ):
-            return _refused(403, "Only the editor's own page may ask this.")
+            return _refused(403, "This request is accepted only from the editor's own page.")
         if self.token is None:
             return None
         cookie = f"drivebench_review_{urlsplit(f'//{host}').port or 0}"

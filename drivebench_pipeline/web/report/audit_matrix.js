@@ -3,8 +3,8 @@
   const { h, words } = drivebench;
   const { badge } = drivebench.parts;
   const MARKS = new Map([
-    ["caught", ["●", "it passes clean, and fails with the fault"]],
-    ["missed", ["○", "the fault reached it, and it still passed"]],
+    ["caught", ["●", "it passes without the fault, and fails with it"]],
+    ["missed", ["○", "the fault took effect, and it still passed"]],
     ["undecided", ["?", "its trials disagree, or were unscored"]],
     ["not_delivered", ["–", "the fault changed nothing"]],
     ["set_aside", ["×", "it fails without a fault"]],

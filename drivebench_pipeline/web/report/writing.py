@@ -63,7 +63,11 @@ def write_report(project: Project, out: Path | None = None, *, images: bool = Tr
     """Write or update the report in `out`, by default the project's `report/`."""
     root = out or project.root / _DEFAULT_FOLDER
     if project.is_in_lake(root):
-        raise InputError(root, "lies inside the lake", "Choose another folder with --out.")
+        raise InputError(
+            root,
+            "is inside the lake, which is only for the project's tables",
+            "Choose another folder with --out.",
+        )
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "report.lock"):
         project.lake.reload()
@@ -99,7 +103,9 @@ def _write(project: Project, folder: ReportFolder, images: bool) -> Report:
     }
     folder.finish(Template(bundle(_HERE, [INDEX_NAME])).substitute(urls).encode())
     if not images and (left := remove_pictures(folder)):
-        report.warnings.append(f"The report still holds files that no report wrote, such as {left[0]}.")
+        report.warnings.append(
+            f"The report still holds files that drivebench did not write, such as {left[0]}."
+        )
     report.n_written = folder.n_written
     return report
 

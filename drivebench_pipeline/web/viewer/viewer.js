@@ -2,7 +2,7 @@
 (() => {
   const { h, replace, Cameras, BirdsEye, drawGraph, rolesOf, describe } = drivebench;
   const STEP_S = 0.5;
-  const HINT = ["Point at a node or a box", "It lights up in every picture. Choose it to keep it lit."];
+  const HINT = ["Point at a node or a box", "It is highlighted in every picture. Click it to keep it so."];
   const keyOf = (choice) => choice && `${choice.kind}:${choice.id ?? choice.index}`;
 
   drivebench.timeText = (t) => (t === 0 ? "T = 0" : `${t < 0 ? "−" : "+"}${Math.abs(t).toFixed(1)} s`);

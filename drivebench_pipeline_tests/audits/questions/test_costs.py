@@ -108,7 +108,7 @@ def test_the_report_shows_the_costs_and_the_matrix(audited):
         expect(row).to_contain_text("hurts")
         expect(row).to_contain_text("+50.0")
         page.get_by_role("link", name="in the subset that discriminates").click()
-        expect(page.get_by_text("12 questions, those that catch most first.")).to_be_visible()
+        expect(page.get_by_text("12 questions, sorted by the faults that they catch.")).to_be_visible()
         page.get_by_role("link", name="What colour holds you back?").first.click()
         expect(page.get_by_text("D) It is yellow", exact=True)).to_be_visible()
     assert errors == []

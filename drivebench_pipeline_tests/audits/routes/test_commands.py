@@ -72,5 +72,5 @@ def test_only_new_pairs_are_driven_and_no_run_is_deleted(tmp_path):
 
 def test_a_command_that_never_works_stops_the_campaign_early(tmp_path):
     command_project(tmp_path, "bench2drive220", command=["false"])
-    with pytest.raises(InputError, match=r"10 runs in a row were unscored.*status 1"):
+    with pytest.raises(InputError, match=r"first 10 runs all failed.*status 1"):
         run_audits(tmp_path)

@@ -137,7 +137,7 @@ def test_flags_add_an_audit_and_then_change_it(tmp_path):
         ("", ["--trials", 0], "--trials: "),
         ("", ["--policy-hz", 3], "--policy-hz: should divide"),
         ("", ["--policy", "no.py:drive"], "does not exist"),
-        ("", ["--replay"], "takes no other flag"),
+        ("", ["--replay"], "cannot be used with other options"),
     ],
 )
 def test_a_mistake_is_explained_and_leaves_no_entry(tmp_path, catalogue, flags, message):

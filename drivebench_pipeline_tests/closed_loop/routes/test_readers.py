@@ -57,7 +57,7 @@ def test_thresholds_come_as_shares_or_waypoint_counts(tmp_path, text):
     ("read", "text", "reason"),
     [
         (read_suite, XML[:-20], "not valid XML"),
-        (read_suite, '<!DOCTYPE r [<!ENTITY a "b">]><routes/>', "declares entities"),
+        (read_suite, '<!DOCTYPE r [<!ENTITY a "b">]><routes/>', "declares XML entities"),
         (read_suite, "<routes/>", "lists no route"),
         (read_suite, "7,Accident\n", "has no column for route_id"),
         (read_suite, "route_id,type\n7,A\n7,B\n", "line 3: gives route 7 a second"),
@@ -66,7 +66,7 @@ def test_thresholds_come_as_shares_or_waypoint_counts(tmp_path, text):
         (read_thresholds, "route_id,threshold\n7,0,5\n", "line 2: has 3 cells"),
         (read_thresholds, "route_id,k,n\n7,5,0\n", "no usable threshold"),
         (read_thresholds, "route_id,town\n7,Town01\n", "holds no threshold"),
-        (read_telemetry, '{"first": {}}', "is no tick"),
+        (read_telemetry, '{"first": {}}', "is not a tick"),
         (read_telemetry, json.dumps(ticks(3, acceleration=lambda i: [0, None if i else 0, 0])), "tick 1"),
     ],
 )

@@ -289,7 +289,7 @@ def test_a_driver_that_becomes_unreadable_drops_nothing(two_drivers, n_drivers, 
 def test_a_restarted_driver_is_never_mixed_with_another_and_a_removed_one_goes(two_drivers):
     run_pipeline(two_drivers)
     write_shard(two_drivers / "results" / "poor" / "eval.json", [record(1, 5, failure="Agent crashed")])
-    assert "good, poor were scored as drivers" in drivebench(two_drivers, "run").err
+    assert "good, poor were scored as separate drivers" in drivebench(two_drivers, "run").err
     shutil.rmtree(two_drivers / "results" / "poor")
     run_pipeline(two_drivers)
     assert sql(two_drivers, "SELECT source, driving_score FROM route_leaderboard") == [("all", 100)]

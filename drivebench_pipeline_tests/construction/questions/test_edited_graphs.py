@@ -118,7 +118,7 @@ def test_a_light_without_a_stop_line_may_hold_the_ego_where_a_pedestrian_does():
     item, pedestrian, _ = one_cause("crossing-pedestrian")
     authored = with_node(item, box=BOX)
     assert pedestrian not in marked(authored.questions, ABOUT_CAUSES) and "n1" in marked(authored.questions)
-    assert any("Nobody knows where n1 holds the ego" in warning for warning in authored.warnings)
+    assert any("does not say where n1 makes the ego stop" in warning for warning in authored.warnings)
 
 
 def test_a_link_is_asked_about_only_if_both_the_graph_and_the_runs_have_it():

@@ -97,7 +97,7 @@ def test_an_edit_may_cite_only_driving_rules_that_exist(root, graph):
     edges = [edge.model_dump() | {"rules": ["GEN-FOLLOW", "GEN-FOLOW"]} for edge in graph.ego_edges]
     write_review(root, "toy", graph, edit={"ego_edges": edges})
     computed(root)
-    assert "cites 'GEN-FOLOW', which is no driving rule. Did you mean 'GEN-FOLLOW'?" in messages(
+    assert "cites 'GEN-FOLOW', which is not a known driving rule. Did you mean 'GEN-FOLLOW'?" in messages(
         root, "error"
     )
     assert of(root, VERIFIED_GRAPHS, graph) == []

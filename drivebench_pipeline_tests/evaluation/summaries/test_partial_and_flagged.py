@@ -43,7 +43,7 @@ def test_requests_that_the_next_run_retries_leave_a_model_unranked(tmp_path):
     tested = "SELECT DISTINCT partial, significant IS NULL, accuracy FROM comparisons WHERE model = 'm'"
     with OpenAIServer(lambda call: right(call) if len(server.calls) < 24 else STORM) as server:
         ran = drivebench(project(tmp_path, server), "run")
-        assert ran.status == 1 and "Partial results are unranked" in ran.out
+        assert ran.status == 1 and "Partial results have no rank" in ran.out
         for table in ("leaderboard", "trajectory_leaderboard"):
             assert sql(tmp_path, standing.format(table)) == [(True, True)]
             assert "| – | m (partial) |" in exported(tmp_path, table)

@@ -86,7 +86,7 @@ def test_the_terminal_and_a_papers_table_show_pairs_position_only_and_who_was_as
     for text in (drivebench(root, "run", "--tables").out, paper):
         [line] = (line for line in text.splitlines() if re.match(r"[ |]*\d[ |]+m ", line))
         assert "by marks" in line and f"{100 * pair_accuracy('m'):.1f}" in line
-        assert "Asked in words: told." in text and "position_only, which knows only" in text
+        assert "Asked in words: told." in text and "position_only, a classifier that knows only" in text
 
 
 def test_a_run_folders_report_has_the_pair_accuracy(root):

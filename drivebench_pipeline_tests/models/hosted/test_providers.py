@@ -155,7 +155,7 @@ def test_a_key_is_needed_only_to_send(tmp_path, openai, monkeypatch):
     asked(root, questions(1))
     monkeypatch.delenv("MY_KEY")
     assert texts(asked(root, questions(1))) == ["re q0"]
-    with pytest.raises(InputError, match=r"has no key.*MY_KEY"):
+    with pytest.raises(InputError, match=r"has no API key.*MY_KEY"):
         asked(root, questions(2))
 
 

@@ -189,7 +189,7 @@ def test_each_form_of_reply(tmp_path):
         (
             "input()",
             COMMAND | {"start_timeout_s": 0.2},
-            'silent for 0.2 s.*prints and flushes {"protocol": 1}',
+            'silent for 0.2 s.*print and flush {"protocol": 1}',
         ),
         ("print('{\"protocol\": 2}')", COMMAND, "speaks protocol 2"),
     ],

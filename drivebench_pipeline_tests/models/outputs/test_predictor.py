@@ -114,7 +114,7 @@ def test_the_last_duplicate_wins_and_bad_lines_are_placed(tmp_path):
     assert f"{SAMPLE_FOLDER}/outputs.jsonl, line 2: is not valid JSON" in said
     assert f"line 4: {SCENE}/{SAMPLE} has no qa task 'ZZ9'" in said
     assert "line 5: has no response" in said
-    assert "1 rows are for scenes in no source" in said
+    assert "1 rows are for scenes that no source" in said
 
 
 def test_a_flood_of_bad_lines_is_summarised(tmp_path):

@@ -183,10 +183,10 @@ def _column(table, name, change):
     [
         (_column("annotations", "timestamp_ns", float), "saved as floating point"),
         (_column("annotations", "timestamp_ns", lambda ns: ns // 1000), "not those of sweeps"),
-        (_column("annotations", "tx_m", lambda _: math.nan), "`tx_m` is no usable number in row 1"),
+        (_column("annotations", "tx_m", lambda _: math.nan), "`tx_m` is not a usable number in row 1"),
         (_column("annotations", "width_m", lambda _: 0.0), "size in row 1"),
         (_column("annotations", "category", lambda _: None), "`category` is empty in row 1"),
-        (_column("city_SE3_egovehicle", "qw", lambda _: 0.0), "no quaternion"),
+        (_column("city_SE3_egovehicle", "qw", lambda _: 0.0), "not a quaternion"),
         (_column("calibration/intrinsics", "fx_px", lambda _: "wide"), "`fx_px` does not hold numbers"),
         (
             lambda log: log.tables["city_SE3_egovehicle"].__delitem__(slice(300, None)),
@@ -196,7 +196,7 @@ def _column(table, name, change):
         (lambda log: log.tables.pop("annotations"), "annotations.feather: it is missing"),
         (lambda log: log.thing("sign", 1, 1), "two boxes in one sweep"),
         (lambda log: log.map.pop("lane_segments"), "it lacks 'lane_segments'"),
-        (lambda log: log.map["drivable_areas"]["1"].update(area_boundary=[]), "no usable vector map"),
+        (lambda log: log.map["drivable_areas"]["1"].update(area_boundary=[]), "not a usable vector map"),
     ],
 )
 def test_a_broken_log_is_an_error_and_the_others_finish(tmp_path, damage, phrase):

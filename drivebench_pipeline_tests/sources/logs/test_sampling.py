@@ -1,11 +1,14 @@
 """Choosing scenes and samples, and extending a release."""
 
+from dataclasses import replace
+
 import pytest
 
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pipeline.add import add_paths
 from drivebench_pipeline.project import Project, RunOptions
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.sources.logs.sampling import sampled
 from drivebench_pipeline_tests.support import openscene
 from drivebench_pipeline_tests.support.argoverse2 import Log
 from drivebench_pipeline_tests.support.nuscenes import START_US, Tables
@@ -23,8 +26,18 @@ def test_samples_per_scene(tmp_path):
     long, short = map(keyframes, tables.read(tmp_path, samples_per_scene=3).values())
     assert long == {"SAMPLED_0_7": 10, "SAMPLED_1_6": 17, "SAMPLED_2_5": 24}
     assert short == {"SAMPLED_0": 3, "SAMPLED_0_1": 4}
-    with pytest.raises(InputError, match="exclude each other"):
+    with pytest.raises(InputError, match="cannot be used together"):
         tables.read(tmp_path, samples_per_scene=3, step=2)
+
+
+def test_samples_without_cameras_are_warned_of(tmp_path):
+    source = Tables().scene("a", frames=21).source(tmp_path)
+    drive, entry = source.drive("nuscenes-a"), source._entry
+    drive = replace(drive, warnings=[])
+    assert not sampled(drive, entry, ()).problems
+    first_four = [replace(keyframe, shots=[]) for keyframe in drive.keyframes[:4]]
+    (problem,) = sampled(replace(drive, keyframes=[*first_four, *drive.keyframes[4:]]), entry, ()).problems
+    assert "No camera is recorded for 1 of its 2 samples, so they have no agents" in problem.message
 
 
 def test_first_and_named_scenes(tmp_path):
@@ -72,7 +85,7 @@ def test_only_the_scenes_that_a_release_gains_become_stale(tmp_path):
     write_sample(release, {"meta": {"t0_frame_idx": 3}}, "nuscenes-b")
     assert [extending(tmp_path).scenes("new")[scene] == before[scene] for scene in before] == [True, False]
     for wrong in ("cbd", "new", "cdb_openscene"):
-        with pytest.raises(InputError, match=r"sources\.new\.extends.*is no imported nuscenes release"):
+        with pytest.raises(InputError, match=r"sources\.new\.extends.*is not an imported nuscenes release"):
             extending(tmp_path, extends=wrong)
 
 

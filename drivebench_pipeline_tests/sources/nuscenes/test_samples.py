@@ -132,7 +132,7 @@ def test_what_is_merely_lacking_gives_warnings(tmp_path):
         "a": ["lacks 1 of its camera keyframes"],
         "b": ["lacks 1 of the boxes", "logged at 4.40 s"],
         "bare": ["no annotations"],
-        "short": ["it has 11 keyframes, and one needs 12"],
+        "short": ["it has 11 keyframes and a sample needs 12"],
     }.items():
         found = messages(scenes[f"nuscenes-{name}"], "warning")
         assert all(phrase in message for phrase, message in zip(phrases, found, strict=True))
@@ -184,7 +184,7 @@ def test_vector_maps(tmp_path):
     assert [widened[name] == hashes[name] for name in hashes] == [False, True]
 
     path.write_text('{"version": "1.3"}')
-    with pytest.raises(InputError, match=r"town\.json: is no usable vector map \(it lacks 'canvas_edge'"):
+    with pytest.raises(InputError, match=r"town\.json: is not a usable vector map \(it lacks 'canvas_edge'"):
         tables.source(tmp_path).scan()
 
 

@@ -145,7 +145,7 @@ def test_the_map(tmp_path):
         ("lane_divider", [(0, 2), (9, 2)]),
     ]
     path.write_bytes(path.read_bytes()[:5000])
-    assert "map.gpkg is no usable GeoPackage" in messages(read_logs(tmp_path)[SCENE], "error")[0]
+    assert "map.gpkg is not a usable GeoPackage" in messages(read_logs(tmp_path)[SCENE], "error")[0]
 
 
 @pytest.mark.parametrize(
@@ -153,11 +153,11 @@ def test_the_map(tmp_path):
     [
         (lambda frame: frame.update(timestamp=None), "in frame 5, `timestamp`"),
         (lambda frame: frame.update(timestamp=START_US), "not 0.5 s later"),
-        (lambda frame: frame.update(ego2global=np.zeros((4, 4))), "`ego2global` is no rotation"),
+        (lambda frame: frame.update(ego2global=np.zeros((4, 4))), "`ego2global` is not a rotation"),
         (lambda frame: frame["anns"].update(gt_boxes=np.full((1, 7), math.inf)), "`gt_boxes` is not n×7"),
         (lambda frame: frame["anns"].update(gt_boxes=np.ones((7, 9))), "`gt_boxes` is not n×7"),
         (lambda frame: frame["anns"].update(track_tokens=[]), "differ in length"),
-        (lambda frame: frame["cams"]["CAM_F0"].update(data_path="../../notes.jpg"), "no path inside"),
+        (lambda frame: frame["cams"]["CAM_F0"].update(data_path="../../notes.jpg"), "not a path inside"),
         (lambda frame: frame.update(cams=[1]), "`cams` is not a dictionary"),
     ],
 )

@@ -70,7 +70,7 @@ def test_anything_else_is_refused_and_never_run(load, tmp_path):
 
 @pytest.mark.parametrize("data", [b"", b"version https://git-lfs", pickle.dumps(frames(1))[:-40]])
 def test_what_is_no_whole_pickle(load, data):
-    with pytest.raises(PickleError, match="no pickle, or is cut short"):
+    with pytest.raises(PickleError, match="not a pickle, or is cut short"):
         load(data)
 
 
@@ -80,12 +80,12 @@ def _repeated(levels):
 
 _ENCODE = b"c_codecs\nencode\nq\x00X\x00\x00\x01\x00" + b"x" * 2**16 + b"N\x86q\x01"
 TRAPS = {
-    "a deep key": (b"})" + b"\x85" * 200_000 + b"Ns.", "no pickle"),
-    "a key that doubles": (b"})" + b"2\x86" * 60 + b"Ns.", "no pickle"),
+    "a deep key": (b"})" + b"\x85" * 200_000 + b"Ns.", "not a pickle"),
+    "a key that doubles": (b"})" + b"2\x86" * 60 + b"Ns.", "not a pickle"),
     "a stated length": (b"\x96" + (2**26).to_bytes(8, "little") + b".", "cut short"),
-    "lists that repeat": (pickle.dumps([{"ego2global": _repeated(10)}]), "unfolds"),
-    "a list in itself": (b"]2a.", "unfolds"),
-    "copies of one text": (_ENCODE + b"h\x00h\x01R" * 1000 + b"N.", "unfolds"),
+    "lists that repeat": (pickle.dumps([{"ego2global": _repeated(10)}]), "expands"),
+    "a list in itself": (b"]2a.", "expands"),
+    "copies of one text": (_ENCODE + b"h\x00h\x01R" * 1000 + b"N.", "expands"),
 }
 
 

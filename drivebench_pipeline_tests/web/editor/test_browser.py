@@ -182,7 +182,7 @@ def test_unsaved_work_survives_leaving_reloading_and_a_conflict(page, origin, ro
     expect(page.locator("a.entry", has_text="unsaved")).to_contain_text(graph.sample_id)
     visit(page, origin, graph)
     page.reload()
-    expect(page.locator(".notices")).to_contain_text("Your unsaved work on this sample is back.")
+    expect(page.locator(".notices")).to_contain_text("Your unsaved work on this sample has been restored.")
     theirs = write_review(root, "toy", graph, "ana", "reject", note="From another window.")
     press(page, "a")
     expect(page.get_by_role("dialog")).to_contain_text("From another window.")

@@ -81,7 +81,7 @@ def test_from_the_leaderboard_to_a_response_and_its_lineage(page, reported):
     expect(page.locator(".response")).to_have_text(f"{MARKUP}\nAnswer: No")
     expect(page.locator(".reading")).to_contain_text("Read as ✓ No")
     expect(page.locator(".judgement").filter(has_text="rubric")).to_contain_text(f"Fair {MARKUP}")
-    page.get_by_text("Lineage").click()
+    page.get_by_text("Where this score comes from").click()
     expect(page.locator(".lineage")).to_contain_text("100 + 10 tokens · $0.0090")
     page.locator(".node.active").hover()
     expect(page.locator(".detail")).to_contain_text(MARKUP)

@@ -78,7 +78,7 @@ def test_leaving_images_out_removes_the_reports_own_files_and_no_others(root):
     ran = drivebench(root, "report", "--no-images")
     assert (ran.status, ran.out) == (0, f"Report: {report / 'index.html'}\n")
     assert set(report.glob("images/**/*")) == {report / "images" / "mine.jpg"}
-    assert "still holds files that no report wrote" in ran.err
+    assert "still holds files that drivebench did not write" in ran.err
     assert not any(b"images/" in data for name, data in files(report).items() if name.startswith("data/"))
 
 

@@ -18,8 +18,8 @@
   };
 
   function impactText({ impact }) {
-    if (!impact) return "Working out what accepting would redo…";
-    if (impact.message) return `What accepting would redo is unknown. ${impact.message}`;
+    if (!impact) return "Working out what the next run would redo…";
+    if (impact.message) return `What the next run would redo is unknown. ${impact.message}`;
     const stale = { qa_candidates: impact.stale.qa, ...impact.stale };
     const named = Object.keys(REDONE).filter((stage) => stale[stage]).map((stage) => count(stale[stage], REDONE[stage]));
     const more = impact.questions_to_come ? ", before any model answers" : "";
@@ -59,7 +59,7 @@
       button("Undo", () => page.undo(), { disabled: !draft.past.length }),
       button("Redo", () => page.redo(), { disabled: !draft.future.length }),
       editor.canSettle(data) && h(
-        "label", { class: "settle", title: "Your verdict decides between the reviews, which are kept" },
+        "label", { class: "settle", title: "Your verdict settles the disagreement. The other reviews are kept" },
         h("input", { type: "checkbox", "data-name": "settle", checked: page.isSettling, onchange }),
         " Settle",
       ),

@@ -28,7 +28,7 @@
       button(editor.standingName(standing), () => page.setStanding(standing), {
         key: String(index + 1), title: MEANINGS[standing], class: standing, "aria-pressed": held.includes(standing),
       });
-    return h("div", { class: "standings", role: "group", "aria-label": "Standing" }, editor.STANDINGS.map(choice));
+    return h("div", { class: "standings", role: "group", "aria-label": "Causal status" }, editor.STANDINGS.map(choice));
   }
 
   function egoEdge(page, { index }) {
@@ -85,7 +85,7 @@
       standings(page, held),
       page.parts.opinions,
       kind === "agent" && h(
-        "p", { class: "muted" }, `The graph takes no stand on ${agent?.label ?? id}, so no question is asked about it.`,
+        "p", { class: "muted" }, `${agent?.label ?? id} has no status in the graph, so no question is asked about it.`,
       ),
       kind === "distractor" && form(text("Why it does not matter", "rejection_reason", { long: true })),
       kind === "node" && form(
@@ -97,7 +97,7 @@
         text("Label", "label"), text("State", "state"), text(
           "Position", "position_relative_to_ego",
         ), text("Seen in", "visible_in"),
-        !agent && number("Holds the ego at (m ahead)", "stop_line_m"),
+        !agent && number("Stops the ego at (m ahead)", "stop_line_m"),
       ),
       h(
         "div", { class: "row" },
@@ -144,16 +144,16 @@
       page.check.rewordings.find(({ element, after }) => after && element.startsWith(`${claim.element}.`));
     const tested = claim.findings.some((finding) => finding.checker === "simulator");
     const untested = page.data.simulator
-      ? "It tests annotated road users only."
-      : "An imported sample lacks the logged futures that it needs.";
+      ? "The simulator tests only annotated road users."
+      : "An imported sample lacks the future positions that the simulator needs.";
     return [
       !tested && (status ? line("Simulator", badge(status), reason) : line("Simulator", badge("not tested"), untested)),
       claim.findings.map(
         (finding) => line(editor.standingName(finding.checker), editor.stanceBadge(finding), finding.reason),
       ),
       page.data.simulator &&
-        h("p", { class: "muted" }, "The simulator speaks of a driver model, not of the person who drove."),
-      reworded && line("Wording", null, `Unless you rewrite it, the next run does: “${reworded.after}”`),
+        h("p", { class: "muted" }, "The simulator tests a model of a driver, not the person who drove."),
+      reworded && line("Wording", null, `Unless you edit it, the next run changes it to: “${reworded.after}”`),
     ];
   };
 })();

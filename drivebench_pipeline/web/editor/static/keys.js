@@ -13,7 +13,7 @@
     [["e"], "Go to the form", (page) => page.parts.inspector.querySelector("input, select, textarea, button")?.focus()],
     [["c", "q", "r", "d"], "Claims, questions, reviews, changes", (page, n) => page.openTab(editor.TABS[n])],
     [["+", "-"], "Accept or reject the question", (page, n) => editor.judgeQuestion(page, ["accept", "reject"][n])],
-    [[".", ","], "Half a second on or back", (page, n) => page.stepTime([0.5, -0.5][n])],
+    [[".", ","], "Go half a second forward or back", (page, n) => page.stepTime([0.5, -0.5][n])],
     [["n"], "Write a note", (page) => page.note.focus()],
     [
       ["a", "f", "x"], "Accept, flag or reject the graph, and move on",
@@ -21,7 +21,7 @@
     ],
     [["Ctrl+z", "Ctrl+y"], "Undo and redo", (page, n) => (n ? page.redo() : page.undo())],
     [["Ctrl+s"], "Save the note and the questions' verdicts alone", (page) => editor.save(page)],
-    [["u"], "Up to the queue", () => go(editor.queueLink)],
+    [["u"], "Back to the queue", () => go(editor.queueLink)],
   ];
   const SAME_AS = { "=": "+", Backspace: "Delete", "Ctrl+Shift+z": "Ctrl+y" };
 
@@ -30,7 +30,7 @@
       [keys.map((key) => [h("kbd", null, key.replace(/\b[a-z]$/, (letter) => letter.toUpperCase())), " "]), meaning];
     return editor.dialog(
       "Keys",
-      editor.table(["Key", "Does"], [...SAMPLE_KEYS, [["Esc"], "Leave a field, so that keys work again"]].map(row)),
+      editor.table(["Key", "Action"], [...SAMPLE_KEYS, [["Esc"], "Leave a field, so that keys work again"]].map(row)),
       ["Close"],
     );
   };

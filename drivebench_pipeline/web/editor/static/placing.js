@@ -81,7 +81,7 @@
     const text = [
       h("strong", null, `Place ${node.id}. `),
       hasFrames && (node.box ? "It has its box. " : "Drag a box around it in the large camera. "),
-      hasLine ? `It holds the ego ${node.stop_line_m} m ahead. ` : "Click where it would hold the ego, in the view from above. ",
+      hasLine ? `It stops the ego ${node.stop_line_m} m ahead. ` : "In the view from above, click where it would stop the ego. ",
       editor.questionsChange(page.impact),
     ];
     const done = button("Done", () => ((page.placing = null), page.draw()));

@@ -103,7 +103,7 @@
         list,
         shown.length > 0 && h(
           "div", { class: "entry head", "aria-hidden": "true" },
-          ["Weight", "Sample", "Heaviest finding", "Status"].map((name) => h("span", null, name)),
+          ["Weight", "Sample", "Main finding", "Status"].map((name) => h("span", null, name)),
         ),
         shown.slice(0, limit).map((row) => entry(row, rows[0].disagreement || 1)),
         !shown.length &&

@@ -57,11 +57,11 @@
         h("ul", { class: "small" }, quotes.map(({ question, answer }) => h("li", null, question, " ", badge(answer)))),
       );
     const sections = [
-      section("Against the cleaned graph", changes, takeGraph(page, "Take all back", page.data.cleaned)),
+      section("Changes to the cleaned graph", changes, takeGraph(page, "Undo all", page.data.cleaned)),
       questions("Questions that it would gain", page.impact?.gained),
       questions("Questions that it would lose", page.impact?.lost),
       section(
-        `Texts that the next run rewords${reworded_by_model ? " (by a model; these are the rules' words)" : ""}`,
+        `Texts that the next run rewords${reworded_by_model ? " (a model's wording will differ)" : ""}`,
         rewordings,
       ),
       section("Clean-up, before review", page.data.cleanup),
@@ -80,7 +80,7 @@
     const given = reviews.filter(({ reviewer, verdict, state }) => editor.isMe(reviewer) && verdict && state === "current");
     const mine = given.find((review) => review.is_settlement) ?? given[0];
     return [
-      page.restored && notice("accent", "Your unsaved work on this sample is back.", discard),
+      page.restored && notice("accent", "Your unsaved work on this sample has been restored.", discard),
       page.older && notice(
         "warn",
         "You have unsaved work from before this graph or review last changed. Any edit or verdict here replaces it.",
@@ -94,12 +94,12 @@
         notice("accent", `${settled_by} settled this sample. You see the graph as settled.`, open),
       mine && (mine.is_settlement || !settled_by) && notice(
         "", `You ${mine.is_settlement ? "settled" : VERDICTS[mine.verdict][0]} this sample.`,
-        button("Withdraw", () => editor.withdraw(page, mine), { title: "Take your verdict back. It moves to _history" }),
+        button("Withdraw", () => editor.withdraw(page, mine), { title: "Withdraw your verdict. Its file moves to _history" }),
       ),
       !settled_by && outdated.length > 0 &&
         notice("warn", `What ${outdated.join(" and ")} decided is out of date, and is not applied.`, open),
       entry.status === "disputed" && notice(
-        "bad", `${entry.reviewed_by.join(" and ")} disagree. The graph is out of use until someone settles it.`, open,
+        "bad", `${entry.reviewed_by.join(" and ")} disagree. The graph is not used until someone settles it.`, open,
         settle,
       ),
       entry.status === "needs_review" && notice(

@@ -1,7 +1,7 @@
 // Saving a verdict, and what happens when someone else was quicker.
 (() => {
   const { h } = drivebench;
-  const [STAY, REPLACE, RELOAD] = ["Go on editing", "Replace it with mine", "Load the present state"];
+  const [STAY, REPLACE, RELOAD] = ["Go on editing", "Replace it with mine", "Load the saved version"];
   const [SAVE_ALONE, OVERRULE] = ["Save only my note and questions", "Replace the settlement"];
   const CONFLICT = 409;
   const fileOf = (data, isSettling) =>
@@ -98,7 +98,7 @@
     const assurance =
       "Nothing was saved, and your work is kept whichever you choose. A review that you replace moves to _history.";
     const choice = await editor.dialog(
-      "Someone was quicker",
+      "This sample has changed",
       [h("p", null, message), theirs && editor.reviewSummary(theirs), h("p", { class: "small muted" }, assurance)],
       [STAY, RELOAD, ...(isSameGround ? [REPLACE] : [])],
     );

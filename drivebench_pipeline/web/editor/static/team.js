@@ -27,7 +27,7 @@ editor.teamPage = async () => {
     h(
       "div", { class: "grid" },
       card("Graphs", table(["Status", "Graphs", "Share"], Object.entries(statuses).map(status)),
-        aside("A sample that waits for your blind review counts as unreviewed.")),
+        aside("A sample whose other review is hidden until you give yours counts as unreviewed.")),
       card(
         "Reviewers",
         reviewers.length > 0 && table(
@@ -35,7 +35,7 @@ editor.teamPage = async () => {
           reviewers.map((r) => [r.name, ...[r.assigned, r.reviewed, r.to_do].map(String)]),
         ),
         !editor.project.reviewers.length && aside(
-          "To share out the samples, with a blind overlap, name the reviewers in drivebench.yaml: review: {reviewers: [ana, ben]}.",
+          "To divide the samples, with some reviewed twice, list the reviewers in drivebench.yaml: review: {reviewers: [ana, ben]}.",
         ),
       ),
     ),
@@ -50,7 +50,7 @@ editor.teamPage = async () => {
       aside(
         "Two outcomes are the same if both flagged, both rejected, or both accepted the same claims. " +
           "Edges are counted in samples that both accepted. " +
-          "Settlements do not count, and κ is undefined where both always said the same one thing.",
+          "Settlements do not count, and κ is undefined where both gave one and the same verdict throughout.",
       ),
     ),
   ];

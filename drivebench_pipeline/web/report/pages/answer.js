@@ -5,9 +5,9 @@
   const WHY_NO_ANSWER = {
     unparsed: "No answer could be read from the response.",
     error: "The request failed.",
-    missing: "There is no response to the task as it now stands.",
+    missing: "There is no response to the current version of the task.",
     pending: "The request waits in a batch.",
-    unscored: "It is unscored. Free text is scored only by a judge's verdict, under the strict protocol.",
+    unscored: "It is unscored. Free-text answers are scored only by a judge, under the strict protocol.",
   };
   const joined = (...parts) => parts.filter(Boolean).join(" · ");
   const folded = (title, ...content) => h("details", null, h("summary", { class: "small" }, title), content);
@@ -34,7 +34,7 @@
       "div",
       { class: "judgement" },
       h("h3", null, `Judged by ${judge}`, isPartial && [" ", badge("partial", "warn")]),
-      isPartial && note("Judging is unfinished, so these marks may be those of an earlier response."),
+      isPartial && note("Judging is unfinished, so these scores may be for an earlier response."),
       reasons.map((reason, i) => [
         h(
           "p",
@@ -107,7 +107,7 @@
       ["In the project", h("code", null, `drivebench why ${quoted(id.join("/"))}`)],
     ];
     return folded(
-      "Lineage",
+      "Where this score comes from",
       h(
         "dl",
         { class: "lineage" },

@@ -37,7 +37,7 @@
     if (!clean || !faulty) return note("These runs have no telemetry, so there is nothing to play back.");
     return [
       drivebench.playback(clean, faulty, row.fault, row.actor?.split(" ")[1]),
-      note("The ego is blue, and what it hit red. An outline is an actor that the fault hid."),
+      note("The ego is blue, and what it hit is red. An outline is a road user that the fault hid."),
     ];
   }
 
@@ -82,7 +82,7 @@
     const draw = (some) =>
       drivebench.auditMatrix({ ...campaign, cases: some, verdicts, caseTitle: "Route", onpick, picked });
     const about =
-      "Pick a cell to see its runs. A duplicate catches nothing that no other route does; " +
+      "Pick a cell to see its runs. Other routes catch every fault that a duplicate catches, but " +
       "duplicates cannot all be removed together.";
     return [card("Route × fault", about, paged(context, cases, ROUTES_A_PAGE, draw)), below];
   }
@@ -120,14 +120,14 @@
           ),
           card(
             "Faults",
-            "Routes by verdict, and the ticks that a fault changed in a run that it reached.",
+            "For each fault: the number of routes with each verdict, and how many ticks of a run it changed.",
             sheet(audit.fault_table, 2),
           ),
         ),
         audit.threshold_table.rows.length > 0 &&
           card(
             "Thresholds",
-            "The mildest strength found at which a route notices. Never: it passes at the harshest.",
+            "The mildest strength at which a route notices the fault. Never means that it passes even at the harshest.",
             sheet(audit.threshold_table, 1),
           ),
       ];

@@ -32,7 +32,7 @@
     },
     pairs: {
       name: "Pair accuracy",
-      about: "The share of twins with both right, where both are in the group. Blue is above guessing.",
+      about: "The share of the group's twin pairs with both questions right. Blue is above guessing.",
       footer: ["guessing", "pairs"],
       of: (row) => ({
         ...row,
@@ -141,7 +141,7 @@
         predicted,
         a(link("questions", { model, predicted }), points(answer_bias)),
       ]);
-    const about = "The answer that each model gives most in excess of the truth, in points of its format.";
+    const about = "The answer that each model overuses most, and by how many points, among questions of that format.";
     return (
       rows.length > 0 &&
       card("Favoured answers", about, table(["Model", "Answer", ["Excess", "number"]], rows, "compact"))
@@ -165,7 +165,7 @@
       rows.length > 0 &&
       card(
         "Consistency",
-        "When options are rotated, or a question is repeated.",
+        "Whether a model keeps its answer when options are rotated or a question is repeated.",
         table(columns, rows, "compact"),
       )
     );

@@ -74,7 +74,7 @@
       values.length > 0 &&
       card(
         `By ${title.toLowerCase()}`,
-        "Blue is above chance, and orange below it. A group's best constant is picked knowing the group.",
+        "Blue is above chance, and orange below it. The best constant answer is chosen for each group separately.",
         table([...columns, ...models.map(({ model }) => [titleOf(model), "centred name"])], values.map(row), "compact"),
       )
     );
@@ -93,7 +93,7 @@
       summary.split_consistency.length > 0 &&
       card(
         "With and without traffic",
-        "The same targets in the other split. A constant answer is always consistent, so read it beside both right.",
+        "The same targets in the other split. A constant answer is always consistent, so look at Both right too.",
         table(["Model", "Other split", ...figures.map(number)], summary.split_consistency.map(cells), "compact"),
       )
     );

@@ -30,7 +30,7 @@
       })),
     );
     const legend = lines.map(([name], n) => [name, `series-${n % COLOURS}`]).filter(([name]) => name);
-    return dots.length ? charts.scatter(dots, description, xAxis, ACCURACY, legend) : note("No result is whole.");
+    return dots.length ? charts.scatter(dots, description, xAxis, ACCURACY, legend) : note("Every result is partial.");
   }
 
   /** A row for each result that came, changed or went, the latest run first. */
@@ -97,7 +97,7 @@
           distinct(rows.map((row) => row.run)).length > 1 && overRuns(rows, model),
           card(
             "What changed",
-            prose("Changes are in points. `drivebench diff` tests one, and lists the questions that flipped."),
+            prose("Changes are in points. `drivebench diff` tests a change, and lists the questions that flipped."),
             paged(context, changes(rows).filter((row) => !model || row.model === model), ROWS_A_PAGE, (page) =>
               table(columns, page.map(cells), "checks"),
             ),

@@ -106,7 +106,7 @@
           "warn",
           "The benchmark is incomplete after ",
           a(link("benchmark"), plural(errors, "error")),
-          " in reading or building it. What is left out is in no score.",
+          " in reading or building it. The questions affected are not scored.",
         ),
       ranked
         .filter((row) => row.n_answered < MOSTLY * (summary.n_questions - row.n_unscored))
@@ -124,7 +124,7 @@
         ),
       best?.baseline &&
         best.model === "rule_based" &&
-        line("", names([best]), " is given exact positions and knows the simulator's question forms. It is no driving model."),
+        line("", names([best]), " is given exact positions and knows the simulator's question forms. It is not a driving model."),
       rows.every((row) => row.baseline) &&
         line(
           "",
@@ -236,15 +236,15 @@
         `The dashed line is the best constant answer, ${constantAnswer(fullest)}, at `,
         a(context.link("questions"), percent(fullest.constant_accuracy)),
         `; guessing scores ${percent(fullest.chance)}. `,
-        hasPairs && "Pairs is the share of twin questions with both right, where guessing scores 25\u202f%. ",
+        hasPairs && "Pairs is the share of twin pairs with both questions right, where guessing scores 25\u202f%. ",
         metrics.map(({ title, description }) => description && `${title}: ${description} `),
         fullest.ci_low === null
           ? "Intervals and tests need ten scenes. "
-          : "Intervals resample whole scenes, and to beat another is to be significantly above it in a paired test. ",
+          : "Intervals resample whole scenes. A model beats another if it is significantly better in a paired test. ",
         context.summary.counts_every_question
           ? "A question without a readable answer counts as wrong. "
           : "The upstream protocol leaves unanswered questions out of the denominator. ",
-        "Cost is all that a model's answers to this source were billed, replaced ones included.",
+        "Cost is everything paid for a model's answers to this source, including answers since replaced.",
       ),
     );
   }

@@ -5,8 +5,8 @@
   const { percent, plural, points, sum, table, tiles } = drivebench.parts;
   const FAULTS = new Map([
     ["no_images", "No picture, and no list of road users"],
-    ["other_scene", "Those of another scene"],
-    ["frozen_history", "The present in place of the past"],
+    ["other_scene", "The pictures and road users of another scene"],
+    ["frozen_history", "The latest frame in place of earlier ones"],
     ["cameras_dropped", "Only some cameras"],
     ["cause_masked", "An active cause painted out"],
     ["distractor_masked", "Control: a distractor painted out"],
@@ -65,8 +65,8 @@
     ];
     return card(
       "What each fault costs",
-      "Points of accuracy lost on the same questions. Intervals are 95 %, resample scenes, and need ten of them. " +
-        "A finding also needs a test clustered by scene to agree.",
+      "Points of accuracy lost on the same questions. The 95 % intervals resample scenes, and need ten of them. " +
+        "A cost is significant only if a test clustered by scene agrees.",
       table(
         ["Fault", ...["Questions", "Clean", "Faulted", "Cost"].map(number), [plot.axis, "plot"]],
         rows.map(cells),
@@ -108,7 +108,7 @@
     ];
     const shown = ["overall", "named"].flatMap((name) => rows.filter((row) => row.dimension === name));
     const columns = ["Questions", ...["Count", "Cause", "Distractor", "Difference"].map(number)];
-    const about = "Points lost to each mask. Questions that name neither agent compare like with like.";
+    const about = "Points lost when each is masked. Questions that name neither give the fairest comparison.";
     return (
       shown.length > 0 &&
       card("Masking a cause or a distractor", about, table(columns, shown.map(cells), "compact"))
@@ -128,14 +128,14 @@
     const figures = ["Questions", "Cost there", "Elsewhere", "Difference"].map(number);
     return card(
       "The subset that discriminates",
-      "Each model's mean cost of losing evidence, on the questions that the other models chose and on the rest.",
+      "The points that each model loses without evidence, on the questions that the others chose and on the rest.",
       summary.subset_validations.length > 0
         ? table(
             ["Held out", "Chosen by", ...figures, "Finding"],
             summary.subset_validations.map(cells),
             "compact",
           )
-        : note("It is not validated: that takes a second model."),
+        : note("It is not validated: that needs a second model."),
     );
   }
 

@@ -56,7 +56,7 @@
       const found = all.filter(isWanted).sort((x, y) => nCaught(y) - nCaught(x));
       replace(
         results,
-        note(`${plural(found.length, "question")}, those that catch most first.`),
+        note(`${plural(found.length, "question")}, sorted by the faults that they catch.`),
         paged(context, found, 10, page),
       );
     };
@@ -69,7 +69,7 @@
     const categories = distinct(all.map((q) => q.category).filter(Boolean)).sort(naturally);
     return card(
       "Question × fault",
-      "A question catches a fault if the model answers it clean and loses it under the fault.",
+      "A question catches a fault if the model gets it right without the fault and wrong with it.",
       h(
         "div",
         { class: "filters" },

@@ -114,7 +114,7 @@
     ];
     const columns = [
       ["Question", "question"],
-      "Key",
+      "Correct answer",
       ...models.map((model) => [titleOf(model), "name"]),
       ["Solved by", "number"],
     ];

@@ -62,7 +62,7 @@
       return [
         heading(
           "Reasoning",
-          "Mean scores from 0 to 2, with the shares of 0 (orange), 1 (grey) and 2 (blue). Two judges' scores do not compare, and are never pooled.",
+          "Mean scores from 0 to 2, with the shares of 0 (orange), 1 (grey) and 2 (blue). Scores from different judges cannot be compared.",
         ),
         judges.length
           ? judges.map((rows) => judgeCard(context, rows))

@@ -184,7 +184,7 @@
       groups.length > 0 &&
       card(
         `Points lost by ${title.toLowerCase()}`,
-        `${plural(groups.length, "row")}, the largest in all first; a heading sorts by its column. Each column adds up to 100 minus the Driving Score.`,
+        `${plural(groups.length, "row")}, largest total first. Click a heading to sort by it. Each column adds up to 100 minus the Driving Score.`,
         h("div", { class: "tall" }, sortable(columns, groups.map(cells), "heat-map")),
       )
     );
@@ -219,7 +219,7 @@
       const sheet = (key) =>
         drivebench.sheetCard(sheets[key], sheets[key]?.title.replace(` on ${title}`, ""));
       return [
-        heading("Closed-loop driving", `On ${title}. Scores compare only within one suite and protocol.`),
+        heading("Closed-loop driving", `On ${title}. Scores can be compared only within one suite and protocol.`),
         suites.length > 1 &&
           choice("Suite", suites, name, (suite) => (location.hash = link("routes", { suite }))),
         caveats.map((text) => notice("warn", text)),

@@ -70,7 +70,7 @@
         h(
           "p",
           { class: "notice intervention" },
-          h("strong", null, isObservation ? "Its path task supposes: " : "Intervention: "),
+          h("strong", null, isObservation ? "The path is asked for with this change: " : "Intervention: "),
           change,
         ),
       failed.map((check) =>

@@ -113,7 +113,7 @@
       title: `${titleOf(model)}: ${percent(accuracy)}, ${metres(ade_m)}`,
     }));
     const about =
-      "One point a model. Baselines and partial results are grey. A run leaves them out of the correlation.";
+      "Each point is a model. Baselines and partial results are grey. They are left out of the correlation.";
     return card(
       "Do better answers go with better paths?",
       about,
@@ -155,7 +155,7 @@
         draw(model);
       },
     );
-    return card("Answers and paths within one model", "One point a sample.", h("div", { class: "row" }, menu), chart);
+    return card("Answers and paths within one model", "Each point is a sample.", h("div", { class: "row" }, menu), chart);
   }
 
   drivebench.page({
@@ -172,7 +172,7 @@
       return [
         heading(
           "Trajectories",
-          "ADE is the mean distance from the true path, and FDE the last. ",
+          "ADE is the mean distance from the true path, and FDE the final distance. ",
           `Ranks follow the penalised ADE, which caps each path's ADE at ${context.summary.ade_cap_m} m and charges that much for a failure. The dashed line is constant velocity.`,
         ),
         kinds.length
