@@ -221,5 +221,5 @@ def test_what_the_simulator_firmly_contradicts_is_never_kept_in_silence():
     assert "is left out: against its key" in notes[0]
     assert (
         notes[1]
-        == "Questions take car_3 to be active_sustaining. They are kept, but the simulator disagrees."
+        == "The questions treat car_3 as active_sustaining. They are kept, but the simulator disagrees."
     )
