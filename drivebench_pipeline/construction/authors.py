@@ -99,6 +99,9 @@ class AuthoredStage(Stage[Any]):
         common = {"author": (author.name, author.version)}
         return [replace(unit, made_from={**common, **unit.made_from}) for unit in author.units(inputs)]
 
+    def lists_by_sample(self, inputs: Inputs) -> bool:
+        return not is_imported(inputs, inputs.source) and self._author(inputs) is self._simulator
+
     def compute(self, inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:
         if is_imported(inputs, inputs.source):
             return [

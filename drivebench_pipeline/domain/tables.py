@@ -101,6 +101,7 @@ class Problem(Row):
 
 
 R = TypeVar("R", bound=Row)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -196,16 +197,21 @@ class Table(Generic[R]):
 
     def in_order(self, rows: Sequence[R]) -> list[R]:
         """Sort rows by their key, nulls first."""
-        try:
-            return sorted(rows, key=self.key_of)
-        except TypeError:
-            return sorted(rows, key=lambda row: [(part is not None, part) for part in self.key_of(row)])
+        return sorted_by(rows, self.key_of)
 
     def violations(self, rows: Sequence[R]) -> dict[str, int]:
         """How many rows fail each check that any fails."""
         counts = {"unique_key": len(rows) - len({self.key_of(row) for row in rows})}
         counts |= {check.name: sum(not check.holds(row) for row in rows) for check in self.checks}
         return {name: count for name, count in counts.items() if count}
+
+
+def sorted_by(items: Sequence[T], key_of: Callable[[T], tuple[Any, ...]]) -> list[T]:
+    """Sort by keys that may hold nulls, which come first."""
+    try:
+        return sorted(items, key=key_of)
+    except TypeError:
+        return sorted(items, key=lambda item: [(part is not None, part) for part in key_of(item)])
 
 
 def values_of(names: Sequence[str]) -> Callable[[Row], tuple[Any, ...]]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from drivebench_pipeline.domain.tables import R, Table
+from drivebench_pipeline.domain.tables import R, SampleRow, Table
 from drivebench_pipeline.engine import staleness
 from drivebench_pipeline.project import Project, ProjectReader, service
-from drivebench_pipeline.storage.lake import Lake
+from drivebench_pipeline.storage.lake import Lake, Samples
 from drivebench_pipeline.storage.manifests import Manifest, Partition
 
 if TYPE_CHECKING:
@@ -23,7 +23,11 @@ class UndeclaredInputError(RuntimeError):
 class Inputs(ProjectReader):
     """One stage's view of the project while it works on one partition."""
 
-    def __init__(self, project: Project, stage: "Stage[Any]", partition: Partition) -> None:
+    def __init__(
+        self, project: Project, stage: "Stage[Any]", partition: Partition, samples: Samples = None
+    ) -> None:
+        self.samples = samples
+        """While a stage that `lists_by_sample` lists its units: the only samples that need be looked at."""
         self._project, self._stage = project, stage
         self.root, self.config, self.options = project.root, project.config, project.options
         self.cache_dir = project.cache_dir
@@ -32,8 +36,9 @@ class Inputs(ProjectReader):
         self.source, self.model = partition.source, partition.model
 
     def rows(self, table: Table[R]) -> list[R]:
-        """A table's rows in this partition."""
-        return self.read(table, self.partition)
+        """A table's rows in this partition, or just those of its `samples`."""
+        samples = self.samples if issubclass(table.row, SampleRow) else None
+        return self._lake_for(table.name).read(table, self.partition, samples)
 
     def columns(self, table: Table[Any], *names: str) -> list[dict[str, Any]]:
         """Just these columns of a table's rows in this partition."""

@@ -17,6 +17,7 @@ from drivebench_pipeline.engine.staleness import partition_inputs, why_stale
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.storage.lake import EarlierFiles
 from drivebench_pipeline.storage.manifests import Partition
 
 T = TypeVar("T")
@@ -115,7 +116,20 @@ def _refresh_in_workers(
         label = f"Working on {stage.name}, with {len(outcomes)} of {len(partitions)} blocks done"
         project.on_progress(label, done, total)
 
-    pool(project).run(draft, [(stage, partition) for partition in partitions], take, show)
+    def earlier(partition: Partition) -> EarlierFiles:
+        known = project.lake.earlier
+        return {key: known[key] for key in project.file_keys(stage.reads, partition) if key in known}
+
+    pool(project).run(
+        _draft, [(stage, partition, earlier(partition)) for partition in partitions], take, show
+    )
+
+
+def _draft(
+    project: Project, stage: Stage[Any], partition: Partition, earlier: EarlierFiles
+) -> PartitionDraft | None:
+    project.lake.earlier |= earlier
+    return draft(project, stage, partition)
 
 
 def _compute(stage: Stage[Any], inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:

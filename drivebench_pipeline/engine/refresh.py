@@ -1,21 +1,30 @@
 """Bring one partition up to date: redo the units whose fingerprint changed, keep the rest, commit once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from drivebench_pipeline.domain.tables import PROBLEMS, Problem, Row, StoredProblem, Table, values_of
+from drivebench_pipeline.domain.tables import (
+    PROBLEMS,
+    SAMPLE_KEY,
+    Problem,
+    Row,
+    SampleKey,
+    StoredProblem,
+    values_of,
+)
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.memory import collecting_often
 from drivebench_pipeline.engine.stage import Deferral, Result, Stage, Unit
-from drivebench_pipeline.engine.staleness import LAYOUT, changed, unit_hashes, why_stale
+from drivebench_pipeline.engine.staleness import LAYOUT, changed, changed_samples, unit_hashes, why_stale
 from drivebench_pipeline.engine.trial import within_trial
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
-from drivebench_pipeline.storage.manifests import Ledger, LedgerEntry, Manifest, Partition
+from drivebench_pipeline.storage.lake import EarlierFiles, Lake
+from drivebench_pipeline.storage.manifests import DataFile, Ledger, LedgerEntry, Manifest, Partition, UnitKey
 from drivebench_pipeline.storage.store import ConflictError
 
 Compute = Callable[[Inputs, Sequence[Unit[Any]]], Iterable[Result | Deferral]]
@@ -45,6 +54,7 @@ class PartitionDraft:
 
     manifest: Manifest
     outcome: RefreshCounts
+    earlier: EarlierFiles
 
 
 def refresh(
@@ -68,6 +78,7 @@ def commit(project: Project, made: PartitionDraft) -> bool:
     except ConflictError:
         project.lake.reload()
         return False
+    project.lake.earlier |= made.earlier
     return True
 
 
@@ -83,10 +94,10 @@ def draft(
     input_hashes, old = inputs.hashes(), inputs.manifest()
     old = old if old and lake.is_intact(old) and stage.has_its_files(inputs) else None
     ledger = lake.ledger(old) if old else {}
-    units = {unit.key: unit for unit in stage.units(inputs)}
+    samples = changed_samples(project, stage, old, input_hashes) if old else None
+    units, gone = _listed(project, stage, partition, ledger, samples)
     hashes = unit_hashes(project, stage, partition, units.values())
     stale = {key: why for key in units if (why := _why_redo(project, ledger.get(key), hashes[key]))}
-    gone = ledger.keys() - units.keys()
 
     is_narrowed = stage.narrowable and partition.block
     scenes = catalog(project).scenes_in_scope(partition.source) if is_narrowed else None
@@ -112,17 +123,45 @@ def draft(
     outcome.waiting = len(stale) - len(results) + len(gone) - len(to_drop)
 
     problems = _problems(partition, ledger, [item for item in returned if isinstance(item, Deferral)])
-    rows: dict[Table[Any], Sequence[Row]] = {}
-    if old and not (results or to_drop) and old.inputs.get(LAYOUT) == input_hashes[LAYOUT]:
+    standing = ledger.keys() - {result.key for result in results}
+    is_alike = bool(old and old.inputs.get(LAYOUT) == input_hashes[LAYOUT])
+    if old and is_alike and not (results or to_drop):
         files = {name: file for name, file in old.files.items() if name != PROBLEMS.name}
     else:
-        files, rows = {}, {t: _merged(project, stage, t, old, ledger, results) for t in stage.tables}
-    rows[PROBLEMS] = problems
-    files |= {t.name: lake.write_file(t, found, stage.name, partition) for t, found in rows.items() if found}
+        files = dict(_merged(lake, stage, partition, old if standing else None, is_alike, standing, results))
+    earlier: EarlierFiles = {}
+    if old and is_alike and standing and stage.unit_columns[:2] == SAMPLE_KEY:
+        touched = _samples_of([*to_drop, *(result.key for result in results)])
+        keys = ((files[name].key, old.files[name].key) for name in files.keys() & old.files.keys())
+        earlier = {new: (before, touched) for new, before in keys if new != before}
+    if problems:
+        files[PROBLEMS.name] = lake.write_file(PROBLEMS, problems, stage.name, partition)
     counts: Counter[str] = Counter(entry.state for entry in ledger.values())
     counts.update(waiting=outcome.waiting, errors=sum(problem.severity == "error" for problem in problems))
     manifest = Manifest(stage.name, partition, input_hashes, files, lake.write_ledger(ledger), dict(+counts))
-    return PartitionDraft(manifest, outcome)
+    return PartitionDraft(manifest, outcome, earlier)
+
+
+def _listed(
+    project: Project, stage: Stage[Any], partition: Partition, ledger: Ledger, changed: set[SampleKey] | None
+) -> tuple[dict[UnitKey, Unit[Any]], set[UnitKey]]:
+    """The units that may be stale, and the keys of those that are gone.
+
+    Where only some samples have `changed`, they are theirs, the whole block's and any that did not succeed.
+    """
+    if changed is None:
+        units = {unit.key: unit for unit in stage.units(stage.inputs(project, partition))}
+        return units, ledger.keys() - units.keys()
+    samples = _samples_of(
+        [*changed, *(k for k, entry in ledger.items() if entry.state != "done" or not k[1])]
+    )
+    listed = stage.units(Inputs(project, stage, partition, samples))
+    units = {unit.key: unit for unit in listed if unit.key[:2] in samples or not unit.key[1]}
+    return units, {key for key in ledger if key[:2] in samples and key not in units}
+
+
+def _samples_of(keys: Iterable[UnitKey]) -> frozenset[SampleKey]:
+    return frozenset((str(key[0]), str(key[1])) for key in keys)
 
 
 def _why_redo(project: Project, entry: LedgerEntry | None, made_from: dict[str, str]) -> list[str]:
@@ -138,24 +177,36 @@ def _why_redo(project: Project, entry: LedgerEntry | None, made_from: dict[str, 
 
 
 def _merged(
-    project: Project,
+    lake: Lake,
     stage: Stage[Any],
-    table: Table[Any],
+    partition: Partition,
     old: Manifest | None,
-    ledger: Ledger,
+    is_alike: bool,
+    standing: set[UnitKey],
     results: list[Result],
-) -> list[Row]:
-    """The stored rows of the units that stand, and the new rows of those redone."""
+) -> Iterator[tuple[str, DataFile]]:
+    """Store each table: the `old` rows of the units that stand, and the new rows of those redone.
+
+    `is_alike` says that the old files have today's layout.
+    """
     unit_of = values_of(stage.unit_columns)
-    standing = ledger.keys() - {result.key for result in results}
-    file = old.files.get(table.name) if old and standing else None
-    rows = [row for row in project.lake.read_file(table, file) if unit_of(row) in standing] if file else []
-    for result in results:
-        new = result.rows.get(table, ())
-        if any(unit_of(row) != result.key for row in new):
-            raise RuntimeError(f"{stage.name} gave {result.key} a row of another unit")
-        rows += new
-    return rows
+    for table in stage.tables:
+        rows: list[Row] = []
+        for result in results:
+            new = result.rows.get(table, ())
+            if any(unit_of(row) != result.key for row in new):
+                raise RuntimeError(f"{stage.name} gave {result.key} a row of another unit")
+            rows += new
+        file = old.files.get(table.name) if old else None
+        if old and file and is_alike and not file.violations and {*stage.unit_columns} <= {*table.key}:
+            file = lake.rewrite_file(table, old, stage.unit_columns, standing, rows)
+        else:
+            rows[:0] = (
+                [row for row in lake.read_file(table, file) if unit_of(row) in standing] if file else []
+            )
+            file = lake.write_file(table, rows, stage.name, partition) if rows else None
+        if file:
+            yield table.name, file
 
 
 def _problems(partition: Partition, ledger: Ledger, deferrals: list[Deferral]) -> list[StoredProblem]:

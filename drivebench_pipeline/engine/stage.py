@@ -135,6 +135,8 @@ class Stage(Generic[P]):
     """Earlier stages' tables that it gives rows of its own. Their readers also list one of its `writes`."""
     unit_columns: tuple[str, ...] = ()
     """The columns that say which unit a row belongs to. None are needed if a partition is one unit."""
+    by_sample = False
+    """What `lists_by_sample` answers, where that is the same for every partition."""
     narrowable = True
     """Whether `--scene`, `--limit` and `--model` skip work in its blocks. Scoring keeps its denominator."""
     sends_requests = False
@@ -178,6 +180,14 @@ class Stage(Generic[P]):
         By default the whole partition is one unit, with the key `()` and no payload.
         """
         return [Unit((), inputs.hashes(), cast(P, None))]
+
+    def lists_by_sample(self, inputs: Inputs) -> bool:
+        """Whether a sample's units depend only on `settings` and that sample's rows of `reads`.
+
+        Then, after an edit, `inputs.rows` gives `units` only the samples that changed, and the units of the
+        others stand. A unit about the whole block has an empty `sample_id`, and must use `inputs.read`.
+        """
+        return self.by_sample
 
     def compute(self, inputs: Inputs, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]:
         """Redo the stale units. Override this to work on them together, else `compute_one`."""

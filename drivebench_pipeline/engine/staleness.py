@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
-from drivebench_pipeline.domain.tables import Row, Table
+from drivebench_pipeline.domain.tables import Row, SampleKey, Table
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import is_imported
 from drivebench_pipeline.storage.cache import Latest
-from drivebench_pipeline.storage.manifests import Partition, UnitKey
+from drivebench_pipeline.storage.manifests import Manifest, Partition, UnitKey
 
 if TYPE_CHECKING:
     from drivebench_pipeline.engine.stage import Stage, Unit
@@ -55,6 +55,27 @@ def why_stale(project: Project, stage: Stage[Any], partition: Partition) -> list
     return changed(manifest.inputs, inputs) + [
         why for state, why in unfinished.items() if manifest.count(state)
     ]
+
+
+def changed_samples(
+    project: Project, stage: Stage[Any], old: Manifest, inputs: dict[str, str]
+) -> set[SampleKey] | None:
+    """The samples in whose rows these `inputs` may differ from the `old` ones. None if that is not all.
+
+    That is known only where this run made each new file from the very one that the partition last read.
+    """
+    if old.count("waiting") or not stage.lists_by_sample(stage.inputs(project, old.partition)):
+        return None
+    tables, samples = {table.name: table for table in stage.reads}, set[SampleKey]()
+    for name in (name for name in inputs | old.inputs if inputs.get(name) != old.inputs.get(name)):
+        if name not in tables:
+            return None
+        keys = project.file_keys([tables[name]], old.partition)
+        earlier = [project.lake.earlier.get(key, (key, frozenset())) for key in keys]
+        if input_hash(sorted(key for key, _ in earlier)) != old.inputs.get(name):
+            return None
+        samples.update(*(differing for _, differing in earlier))
+    return samples
 
 
 def upgraded_partitions(project: Project, stage: Stage[Any], source: str) -> list[Partition]:

@@ -34,6 +34,7 @@ class ScoresStage(Stage[_Scored]):
     reads = (*SCORING_TABLES, *all_reading_tables())
     writes = (SCORES, VARIANT_SCORES)
     unit_columns = ANSWER_KEY
+    by_sample = True
     narrowable = False
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:

@@ -13,7 +13,7 @@ from drivebench_pipeline.evaluation.parsing import answers
 from drivebench_pipeline.evaluation.parsing.model_reader import Reader
 from drivebench_pipeline.evaluation.protocols import ScoringProtocol
 from drivebench_pipeline.models.presets import preset_of
-from drivebench_pipeline.models.selection import TASK_TABLES, task_settings, tasks_of
+from drivebench_pipeline.models.selection import TASK_TABLES, task_settings, tasks_of, tasks_to_list
 from drivebench_pipeline.project import Context, Project, ProjectReader, service
 from drivebench_pipeline.storage.manifests import Partition
 
@@ -52,25 +52,23 @@ def rules_of(protocol: ScoringProtocol) -> dict[str, object]:
 
 def answered_tasks(project: ProjectReader, partition: Partition) -> list[Answered]:
     """Every task of a model in a block, with its prediction."""
-    return _with_replies(project, partition, tasks_of(project, partition))
+    return with_replies(tasks_of(project, partition), project.read(PREDICTIONS, partition))
 
 
 def answered_questions(inputs: Inputs) -> list[Answered]:
     """Every question task, and each again under the faults that an audit delivered for it."""
-    tasks = [task for task in tasks_of(inputs, inputs.partition) if task.task == "qa"]
+    tasks = [task for task in tasks_to_list(inputs) if task.task == "qa"]
     delivered = {row.answer_key for row in inputs.rows(FAULT_DELIVERIES) if row.delivered}
     faults = sorted({variant for *_, variant, _ in delivered})
     faulted = (under_fault(task, fault) for task in tasks if task.variant == BASE_VARIANT for fault in faults)
-    return _with_replies(
-        inputs, inputs.partition, [*tasks, *(t for t in faulted if t.answer_key in delivered)]
+    return with_replies(
+        [*tasks, *(t for t in faulted if t.answer_key in delivered)], inputs.rows(PREDICTIONS)
     )
 
 
-def _with_replies(
-    project: ProjectReader, partition: Partition, tasks: Iterable[BenchmarkTask]
-) -> list[Answered]:
+def with_replies(tasks: Iterable[BenchmarkTask], predictions: Iterable[Prediction]) -> list[Answered]:
     """Every task with its prediction. A reply to another wording of the task is none."""
-    replies = {(row.answer_key, row.asked_fingerprint): row for row in project.read(PREDICTIONS, partition)}
+    replies = {(row.answer_key, row.asked_fingerprint): row for row in predictions}
     return [(task, replies.get((task.answer_key, task.asked_fingerprint))) for task in tasks]
 
 

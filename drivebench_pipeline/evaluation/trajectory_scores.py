@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from drivebench_pipeline.domain.geometry import distances_to_path
+from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import Waypoint
 from drivebench_pipeline.domain.records import HISTORY_TIMES_S, RECORDS, State
 from drivebench_pipeline.domain.tables import ANSWER_KEY, BASE_VARIANT, BTE_QUESTION_ID
@@ -26,11 +27,11 @@ from drivebench_pipeline.evaluation.protocols import (
 from drivebench_pipeline.evaluation.scoring import (
     SCORING_TABLES,
     Answered,
-    answered_tasks,
     protocol_for,
     rules_of,
     scored_fields,
     scoring_settings,
+    with_replies,
 )
 from drivebench_pipeline.evaluation.tables import (
     ADE_CAP_M,
@@ -39,7 +40,7 @@ from drivebench_pipeline.evaluation.tables import (
     Reading,
     TrajectoryScore,
 )
-from drivebench_pipeline.models.selection import PER_MODEL
+from drivebench_pipeline.models.selection import PER_MODEL, tasks_to_list
 
 HORIZONS_S = (1, 2, 3)
 # CausalDriveBench's limits for grades and flags, which describe a trajectory and never decide a rank.
@@ -75,6 +76,7 @@ class TrajectoryScoresStage(Stage[_Scored]):
     reads = (*SCORING_TABLES, READINGS)
     writes = (TRAJECTORY_SCORES,)
     unit_columns = ANSWER_KEY
+    by_sample = True
     narrowable = False
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:
@@ -82,7 +84,9 @@ class TrajectoryScoresStage(Stage[_Scored]):
 
     def units(self, inputs: Inputs) -> Iterable[Unit[_Scored]]:
         rules = rules_of(protocol_for(inputs, inputs.model, inputs.source))
-        answered = {pair[0].answer_key: pair for pair in answered_tasks(inputs, inputs.partition)}
+        answered = {
+            pair[0].answer_key: pair for pair in with_replies(tasks_to_list(inputs), inputs.rows(PREDICTIONS))
+        }
         histories = {record.sample_key: record.history for record in inputs.rows(RECORDS)}
         if all(task.task == "qa" for task, _ in answered.values()):
             return

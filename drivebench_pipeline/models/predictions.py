@@ -22,7 +22,7 @@ from drivebench_pipeline.models.outputs.bundles import BundlePredictor
 from drivebench_pipeline.models.outputs.predictor import OutputsPredictor
 from drivebench_pipeline.models.predictor import Predictor
 from drivebench_pipeline.models.prompting import PROMPT_NAMES
-from drivebench_pipeline.models.selection import PER_MODEL, TASK_TABLES, task_settings, tasks_of
+from drivebench_pipeline.models.selection import PER_MODEL, TASK_TABLES, task_settings, tasks_to_list
 
 
 class PredictionsStage(Stage[Any]):
@@ -48,7 +48,10 @@ class PredictionsStage(Stage[Any]):
         return {**task_settings(inputs), **predictor_for(inputs).settings()}
 
     def units(self, inputs: Inputs) -> Iterable[Unit[Any]]:
-        return predictor_for(inputs).units(tasks_of(inputs, inputs.partition))
+        return predictor_for(inputs).units(tasks_to_list(inputs))
+
+    def lists_by_sample(self, inputs: Inputs) -> bool:
+        return predictor_for(inputs).lists_by_sample()
 
     def compute(self, inputs: Inputs, units: Sequence[Unit[Any]]) -> Iterable[Result | Deferral]:
         return predictor_for(inputs).compute(units)

@@ -43,6 +43,10 @@ class Predictor(ABC, Generic[P]):
     def compute(self, units: Sequence[Unit[P]]) -> Iterable[Result | Deferral]:
         """Answer the stale units."""
 
+    def lists_by_sample(self) -> bool:
+        """Whether one sample's predictions are the same, whatever tasks the others have."""
+        return True
+
     def units_from(self, shown: Iterable[Showing]) -> Iterable[Unit[P]]:
         """As `units`, with each task's sample given, so that an audit can degrade it. One for each, in order.
 

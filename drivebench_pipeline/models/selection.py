@@ -70,6 +70,15 @@ def tasks_of(project: ProjectReader, partition: Partition) -> list[BenchmarkTask
     return [task for task in tasks if task.task in wanted]
 
 
+def tasks_to_list(inputs: Inputs) -> list[BenchmarkTask]:
+    """A partition's tasks, or just those of its `samples`."""
+    if inputs.samples is None:
+        return tasks_of(inputs, inputs.partition)
+    rows = inputs.rows(RECORDS), inputs.rows(QA), inputs.rows(CF_TRAJECTORIES)
+    wanted = tasks_for(inputs, inputs.model, inputs.source)
+    return [t for t in benchmark_tasks(*rows, inputs.config.scoring.task_options) if t.task in wanted]
+
+
 def check_models(project: Project) -> None:
     """Raise `InputError` for any model of this run that could not be run."""
     for source in catalog(project).names:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from drivebench_pipeline.domain.fingerprints import content_digest, fingerprint
-from drivebench_pipeline.domain.tables import R, Table
+from drivebench_pipeline.domain.tables import R, SampleKey, Table
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files.names import escape_partition_value
 from drivebench_pipeline.storage.manifests import (
@@ -23,6 +23,7 @@ from drivebench_pipeline.storage.manifests import (
     Ledger,
     Manifest,
     Partition,
+    UnitKey,
     dump_ledger,
     manifest_key,
     parse_ledger,
@@ -36,6 +37,10 @@ _BLOCK = re.compile(r"/source=[^/]*/block=[^/]*/")
 
 _CHECKSUMS_NAME = "sound-files.json"
 
+Samples = frozenset[SampleKey] | None
+"""The samples whose rows are wanted. None stands for all."""
+EarlierFiles = dict[str, tuple[str, frozenset[SampleKey]]]
+"""For each file that a run has made from another: that one, and the samples in which the two may differ."""
 EVERYTHING = Partition()
 BUILT_ON_REQUEST = {"merged_checkpoints": "adapt", "adapters": "adapt", "audit_recordings": "audit"}
 """The stages that `run` leaves alone, with the command of each."""
@@ -53,20 +58,20 @@ class _RowCache:
     """
 
     def __init__(self) -> None:
-        self._rows: OrderedDict[str, list[Any]] = OrderedDict()
+        self._rows: OrderedDict[tuple[str, Hashable], list[Any]] = OrderedDict()
         self._block: str | None = None
 
-    def rows(self, key: str, decode: Callable[[], list[Any]]) -> list[Any]:
+    def rows(self, key: str, decode: Callable[[], list[Any]], part: Hashable = None) -> list[Any]:
         if (block := _BLOCK.search(key)) and block[0] != self._block:
             self._block = block[0]
             self._rows.clear()
-        self._rows[key] = rows = self._rows.pop(key, None) or decode()
+        self._rows[key, part] = rows = self._rows.pop((key, part)) if (key, part) in self._rows else decode()
         if len(self._rows) > _MOST_FILES:
             self._rows.popitem(last=False)
         return rows
 
     def forget(self, key: str) -> None:
-        self._rows.pop(key, None)
+        self._rows.pop((key, None), None)
 
 
 class _ChecksumCache:
@@ -144,6 +149,7 @@ class Lake:
         self._by_table: dict[str, dict[tuple[str, str], dict[str, Manifest]]] = defaultdict(dict)
         """By table, by source and block, then by key."""
         self._row_cache = _RowCache()
+        self.earlier: EarlierFiles = {}
         self.n_changes = 0
         """Rises whenever this view may have changed."""
         self.unreadable: dict[str, str] = {}
@@ -251,9 +257,9 @@ class Lake:
             raise self.damaged(unsound[0])
         return [self.store.local_path(key) for key in keys]
 
-    def read(self, table: Table[R], within: Partition = EVERYTHING) -> list[R]:
+    def read(self, table: Table[R], within: Partition = EVERYTHING, samples: Samples = None) -> list[R]:
         """Read a table's rows in the partitions that overlap `within`."""
-        return [row for _, file in self.files(table, within) for row in self.read_file(table, file)]
+        return [row for _, file in self.files(table, within) for row in self.read_file(table, file, samples)]
 
     def read_columns(self, table: Table[Any], within: Partition, *names: str) -> list[dict[str, Any]]:
         """Read just these columns, as plain values: much quicker than `read` for a wide table."""
@@ -265,11 +271,13 @@ class Lake:
 
         return decode_columns(self.contents(file.key), names)
 
-    def read_file(self, table: Table[R], file: DataFile) -> list[R]:
+    def read_file(self, table: Table[R], file: DataFile, samples: Samples = None) -> list[R]:
         """Read one file's rows, or take them from the cache."""
         from drivebench_pipeline.storage.parquet import decode
 
-        return self._row_cache.rows(file.key, lambda: decode(table, self.contents(file.key)))
+        return self._row_cache.rows(
+            file.key, lambda: decode(table, self.contents(file.key), samples), samples
+        )
 
     def let_go_of_rows(self) -> None:
         """Empty the cache of rows, as reading another block does. A stage that reads none calls this."""
@@ -303,13 +311,37 @@ class Lake:
         from drivebench_pipeline.storage.parquet import encode
 
         ordered = table.in_order(rows)
-        data = encode(table, ordered)
+        key = self._put_rows(table, encode(table, ordered), stage, partition)
+        self._row_cache.rows(key, lambda: ordered)
+        return DataFile(key, len(ordered), table.violations(ordered))
+
+    def rewrite_file(
+        self,
+        table: Table[R],
+        old: Manifest,
+        columns: Sequence[str],
+        standing: Container[UnitKey],
+        rows: Sequence[R],
+    ) -> DataFile | None:
+        """As `write_file`, of these rows and the `old` ones whose values in `columns` are `standing`.
+
+        The old ones stay in Arrow, so they must have today's layout and fail no check. None if none is left.
+        """
+        from drivebench_pipeline.storage.parquet import only, spliced, to_arrow
+
+        file = old.files[table.name]
+        kept = only(to_arrow(self.contents(file.key)), columns, standing)
+        if not rows and len(kept) in (0, file.n_rows):
+            return file if len(kept) else None
+        key = self._put_rows(table, spliced(table, kept, rows), old.stage, old.partition)
+        return DataFile(key, len(kept) + len(rows), table.violations(rows))
+
+    def _put_rows(self, table: Table[Any], data: bytes, stage: str, partition: Partition) -> str:
         values: Mapping[str, str] = vars(partition) | {"stage": stage, "adaptation": partition.source}
         folders = [f"{name}={escape_partition_value(values[name] or '_')}" for name in table.partition_by]
         key = "/".join([table.name, *folders, f"{fingerprint(partition)[:8]}-{content_digest(data)}.parquet"])
         self.put(key, data)
-        self._row_cache.rows(key, lambda: ordered)
-        return DataFile(key, len(ordered), table.violations(ordered))
+        return key
 
     def commit(self, manifest: Manifest) -> None:
         """Make a manifest's files current. Raises `ConflictError` if another writer was first."""

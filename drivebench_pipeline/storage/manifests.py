@@ -1,7 +1,8 @@
 """What the lake knows about one partition of one stage."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -84,13 +85,12 @@ def manifest_key(stage: str, partition: Partition) -> str:
     return "/".join([MANIFESTS, stage, *named, MANIFEST_NAME])
 
 
-@dataclass(frozen=True)
-class LedgerEntry:
+class LedgerEntry(NamedTuple):
     """The fingerprint of one unit's rows: a hash for each thing that they were made from."""
 
     made_from: dict[str, str]
-    state: UnitState = "done"
-    problems: list[Problem] = field(default_factory=list)
+    state: UnitState
+    problems: Sequence[Problem]
 
 
 Ledger = dict[UnitKey, LedgerEntry]
@@ -99,10 +99,8 @@ Ledger = dict[UnitKey, LedgerEntry]
 def dump_ledger(ledger: Ledger) -> bytes:
     """Encode a ledger. Equal ledgers give equal bytes."""
     return orjson.dumps(
-        [
-            [key, entry.made_from, entry.state, [problem.model_dump() for problem in entry.problems]]
-            for key, entry in sorted(ledger.items())
-        ],
+        [(key, *ledger[key]) for key in sorted(ledger)],
+        default=Problem.model_dump,
         option=orjson.OPT_SORT_KEYS,
     )
 
@@ -111,6 +109,6 @@ def parse_ledger(data: bytes) -> Ledger:
     """Decode what `dump_ledger` wrote."""
     entries: list[Any] = orjson.loads(data)
     return {
-        tuple(key): LedgerEntry(made_from, state, [Problem(**problem) for problem in problems])
+        tuple(key): LedgerEntry(made_from, state, problems and [Problem(**p) for p in problems])
         for key, made_from, state, problems in entries
     }

@@ -1,6 +1,6 @@
 """Rows to Parquet bytes and back. Equal rows give equal bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from itertools import groupby
 from typing import Any, Generic
@@ -9,7 +9,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
-from drivebench_pipeline.domain.tables import SAMPLE_KEY, Column, R, Row, Table, columns_of
+from drivebench_pipeline.domain.tables import (
+    SAMPLE_KEY,
+    Column,
+    R,
+    Row,
+    SampleKey,
+    Table,
+    columns_of,
+    sorted_by,
+)
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -36,10 +45,36 @@ def _adapter(row: type[Row]) -> TypeAdapter[list[Any]]:
 
 def encode(table: Table[R], rows: Sequence[R]) -> bytes:
     """Encode rows as a Parquet file."""
-    values = _adapter(table.row).dump_python(list(rows))
+    return _written(_from_rows(table, rows))
+
+
+def spliced(table: Table[R], kept: pa.Table, rows: Sequence[R]) -> bytes:
+    """As `encode` of all these rows in order, without making objects of the `kept` ones."""
+    both = pa.concat_tables([kept.cast(_schema(table.row)), _from_rows(table, rows)])
+    order = sorted_by(range(len(both)), keys_of(both, table.key).__getitem__)
+    return _written(both.take(order).combine_chunks())
+
+
+def _from_rows(table: Table[R], rows: Sequence[R]) -> pa.Table:
+    return pa.Table.from_pylist(_adapter(table.row).dump_python(list(rows)), _schema(table.row))
+
+
+def _written(rows: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(values, _schema(table.row)), sink, compression="zstd")
+    pq.write_table(rows, sink, compression="zstd")
     return bytes(sink.getvalue())
+
+
+def keys_of(rows: pa.Table, names: Sequence[str]) -> list[tuple[Any, ...]]:
+    """Each row's values in these columns."""
+    columns = (rows[name] for name in names)
+    values = (column.to_pylist() if column.null_count else column.to_numpy().tolist() for column in columns)
+    return list(zip(*values, strict=True))
+
+
+def only(rows: pa.Table, names: Sequence[str], keys: Container[tuple[Any, ...]]) -> pa.Table:
+    """The rows whose values in these columns are among the keys."""
+    return rows.filter(pa.array([key in keys for key in keys_of(rows, names)], pa.bool_()))
 
 
 def to_arrow(data: bytes, names: Sequence[str] | None = None) -> pa.Table:
@@ -51,9 +86,11 @@ def to_arrow(data: bytes, names: Sequence[str] | None = None) -> pa.Table:
     return file.read(columns=None if names is None else list(names), use_threads=False)
 
 
-def decode(table: Table[R], data: bytes) -> list[R]:
-    """Decode a Parquet file into rows."""
-    return _adapter(table.row).validate_python(_todays_columns(table, data).to_pylist())
+def decode(table: Table[R], data: bytes, samples: Container[SampleKey] | None = None) -> list[R]:
+    """Decode a Parquet file into rows: all of them, or those of some samples."""
+    rows = _todays_columns(table, data)
+    wanted = rows if samples is None else only(rows, SAMPLE_KEY, samples)
+    return _adapter(table.row).validate_python(wanted.to_pylist())
 
 
 def _todays_columns(table: Table[R], data: bytes) -> pa.Table:
@@ -70,7 +107,7 @@ class RowsBySample(Generic[R]):
         self.spans: dict[tuple[str, str], tuple[int, int]] = {}
         """The first row of each sample, and how many it has."""
         start = 0
-        for key, rows in groupby(zip(*(self._rows[name].to_pylist() for name in SAMPLE_KEY), strict=True)):
+        for key, rows in groupby(keys_of(self._rows, SAMPLE_KEY)):
             self.spans[key] = start, len(list(rows))
             start = sum(self.spans[key])
 

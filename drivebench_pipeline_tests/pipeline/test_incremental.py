@@ -1,5 +1,6 @@
 """What is redone after an edit, and that history never shows in the rows."""
 
+import json
 import shutil
 from unittest import mock
 
@@ -7,10 +8,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from drivebench_pipeline.engine import refresh
 from drivebench_pipeline.pipeline.scope import stale_work
 from drivebench_pipeline.pipeline.stages import EVALUATE
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources import catalog
+from drivebench_pipeline.storage import parquet
 from drivebench_pipeline_tests.support.commands import (
     all_rows,
     drive,
@@ -21,6 +24,7 @@ from drivebench_pipeline_tests.support.commands import (
     synthetic_project,
 )
 from drivebench_pipeline_tests.support.openai_server import OpenAIServer
+from drivebench_pipeline_tests.support.reviews import asked_about, cleaned_graphs, write_review
 
 
 @pytest.fixture(scope="module")
@@ -157,3 +161,89 @@ def test_any_history_ends_in_the_rows_of_one_clean_run(tmp_path_factory, server,
     apply(clean, server, state)
     run_pipeline(clean)
     assert all_rows(edited) == all_rows(clean)
+
+
+@pytest.fixture(scope="module")
+def answered(tmp_path_factory, server):
+    """A project with every sort of model. The stored outputs lack some answers, and repeat others."""
+    root = synthetic_project(tmp_path_factory.mktemp("answered"))
+    run_pipeline(root)
+    key = "scene_id", "sample_id", "question_id"
+    rows = [
+        dict(zip(key, ids, strict=True), response="Yes")
+        for ids in sql(root, f"SELECT {', '.join(key)} FROM qa ORDER BY ALL")
+    ]
+    (root / "stored.jsonl").write_text("\n".join(map(json.dumps, rows[1:] + rows[::7])))
+    models = {
+        "asked": server.entry(preset="text_only"),
+        "stored": {"kind": "outputs", "path": "stored.jsonl"},
+    }
+    run_pipeline(synthetic_project(root, models=models))
+    return root
+
+
+def review(root, graph, how):
+    shutil.rmtree(root / "reviews" / "toy" / graph.scene_id / graph.sample_id, ignore_errors=True)
+    if how == "edit":
+        write_review(
+            root, "toy", graph, edit={"ego_edges": [edge.model_dump() for edge in graph.ego_edges[1:]]}
+        )
+    elif how != "withdraw":
+        write_review(root, "toy", graph, verdict=how)
+
+
+def test_an_edit_lists_and_encodes_only_its_own_samples_answers(answered, tmp_path):
+    root = shutil.copytree(answered, tmp_path / "project")
+    run_pipeline(root)
+    graph = asked_about(root)
+    review(root, graph, "edit")
+    with (
+        mock.patch.object(refresh, "unit_hashes", wraps=refresh.unit_hashes) as hashed,
+        mock.patch.object(parquet, "encode", wraps=parquet.encode) as encoded,
+    ):
+        run_pipeline(root)
+
+    listed = {
+        (stage.name, unit.key[:2])
+        for _, stage, partition, units in (call.args for call in hashed.mock_calls)
+        for unit in units
+        if unit.key[1:2] != ("",) and partition.model in ("asked", "stored", "rule_based")
+    }
+    names = {"predictions", "scores", "trajectory_scores", "judged_scores"}
+    assert listed == {(name, graph.sample_key) for name in names}
+    rows = [row for call in encoded.mock_calls if call.args[0].name in names for row in call.args[1]]
+    assert {row.sample_key for row in rows} <= {graph.sample_key}
+
+
+REVIEWS = st.lists(
+    st.tuples(st.integers(0, 99), st.sampled_from(["edit", "accept", "reject", "withdraw"])),
+    min_size=1,
+    max_size=3,
+)
+
+
+@pytest.mark.slow
+@settings(max_examples=3)
+@given(st.lists(st.tuples(REVIEWS, RUNS), min_size=1, max_size=3))
+@example(
+    [([(0, "reject"), (1, "edit")], {}), ([(0, "withdraw")], {"may_request": False}), ([(2, "edit")], {})]
+)
+def test_any_reviews_end_in_the_files_of_one_clean_run(answered, tmp_path_factory, history):
+    def committed():
+        return {(m.stage, m.partition): m for m in Project(root).lake.manifests() if m.partition.source}
+
+    root = shutil.copytree(answered, tmp_path_factory.mktemp("reviewed") / "project")
+    graphs = [graph for _, graph in cleaned_graphs(root) if graph.ego_edges]
+    for reviews, options in history:
+        for number, how in reviews:
+            review(root, graphs[number % len(graphs)], how)
+        if options is not None:
+            run_pipeline(root, **options)
+    run_pipeline(root)
+    edited = committed()
+
+    shutil.rmtree(
+        root / "lake" / "_meta" / "manifests"
+    )  # The journal stays, and with it each reply's latency.
+    run_pipeline(root)
+    assert committed() == edited

@@ -102,6 +102,7 @@ class SubgraphsStage(Stage[Graph]):
     reads = (VERIFIED_GRAPHS,)
     writes = (SUBGRAPHS,)
     unit_columns = SAMPLE_KEY
+    by_sample = True
 
     def units(self, inputs: Inputs) -> Iterable[Unit[Graph]]:
         return [Unit(g.sample_key, {"graph": g}, g) for g in inputs.rows(VERIFIED_GRAPHS)]

@@ -55,6 +55,7 @@ class VerifiedGraphsStage(Stage[_GraphToAlign]):
     prompts = (alignment.PROMPT, REPAIR_PROMPT)
     writes = (VERIFIED_GRAPHS, EGO_EDGES, ALIGNMENT_CHANGES)
     unit_columns = SAMPLE_KEY
+    by_sample = True
     sends_requests = True
 
     def may_send(self, inputs: Inputs) -> bool:

@@ -27,7 +27,7 @@ from drivebench_pipeline.evaluation.judging.tables import JUDGED_SCORES, TOP_SCO
 from drivebench_pipeline.models.client import ask, identity
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.requests import Reply
-from drivebench_pipeline.models.selection import TASK_TABLES, models_for, task_settings, tasks_of
+from drivebench_pipeline.models.selection import TASK_TABLES, models_for, task_settings, tasks_to_list
 from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
@@ -71,6 +71,7 @@ class JudgingStage(Stage[_Judging]):
     prompts = ("judge",)
     writes = (JUDGED_SCORES,)
     unit_columns = (*ANSWER_KEY, "judge")
+    by_sample = True
     sends_requests = True
 
     def may_send(self, inputs: Inputs) -> bool:
@@ -89,7 +90,7 @@ class JudgingStage(Stage[_Judging]):
         judges = _judges_of(inputs)
         asked = [
             (task, task.question)
-            for task in tasks_of(inputs, inputs.partition)
+            for task in tasks_to_list(inputs)
             if task.question and (task.task, task.variant, task.repeat) == ("qa", BASE_VARIANT, 0)
         ]
         twins = _twins([question for _, question in asked])

@@ -68,6 +68,7 @@ class ReadingsStage(Stage[_ToRead]):
     prompts = ("answer_reader",)
     writes = (READINGS,)
     unit_columns = ANSWER_KEY
+    by_sample = True
     sends_requests = True
 
     def settings(self, inputs: Inputs) -> Mapping[str, object]:

@@ -17,8 +17,8 @@ from drivebench_pipeline.models.outputs.rows import StoredRow
 from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.predictor import Predictor, prediction_rows
 from drivebench_pipeline.models.presets import preset_of
-from drivebench_pipeline.models.selection import tasks_for
-from drivebench_pipeline.sources.catalog import catalog
+from drivebench_pipeline.models.selection import tasks_for, tasks_of
+from drivebench_pipeline.sources.catalog import catalog, is_imported
 
 _PROMPT_ORDER = ("ladder", "dormant", "distractor")
 """The order in which upstream numbers a sample's prompts."""
@@ -62,12 +62,18 @@ class OutputsPredictor(Predictor[Result]):
         )
         return {"stored outputs": [self._outputs.digest(self._names), of_files], "preset": self._preset_name}
 
+    def lists_by_sample(self) -> bool:
+        """Not if a row could suit tasks of two samples, as under a release's own ids."""
+        names = [name.casefold() for scene in self._scene_ids for name in self._asking.stored_scenes([scene])]
+        return len(names) == len(set(names)) and not is_imported(self.inputs, self.inputs.source)
+
     def units(self, tasks: Sequence[BenchmarkTask]) -> Iterable[Unit[Result]]:
         kinds = tasks_for(self.inputs, self.inputs.model, self.inputs.source)
         rows = (row for row in self._outputs.rows(self._names) if row.task in kinds)
-        matches = _match(rows, tasks, self._asking)
+        of_block = tasks if self.inputs.samples is None else tasks_of(self.inputs, self.inputs.partition)
+        matches = _match(rows, of_block, self._asking)
         results = [self._result(task, matches) for task in tasks]
-        if notes := self._notes(tasks, matches) + (self._file_notes() if self._reports_files else []):
+        if notes := self._notes(of_block, matches) + (self._file_notes() if self._reports_files else []):
             scene_id = min(self._scene_ids)
             results.append(Result((scene_id, "", "", "", "", 0), problems=notes))  # A unit without rows.
         for result in results:

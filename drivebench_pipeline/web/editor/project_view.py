@@ -37,7 +37,7 @@ from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.files import folded, stamp
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog, is_imported
-from drivebench_pipeline.storage.lake import Lake
+from drivebench_pipeline.storage.lake import Lake, Samples
 from drivebench_pipeline.storage.manifests import DataFile, Partition
 from drivebench_pipeline.storage.parquet import to_arrow
 from drivebench_pipeline.storage.store import Store
@@ -132,7 +132,7 @@ class SceneLake(Lake):
         self._scene_id = scene_id
         self._rows: dict[str, list[Any]] = {}
 
-    def read_file(self, table: Table[R], file: DataFile) -> list[R]:
+    def read_file(self, table: Table[R], file: DataFile, samples: Samples = None) -> list[R]:
         if not issubclass(table.row, SampleRow):
             return super().read_file(table, file)
         if file.key not in self._rows:
