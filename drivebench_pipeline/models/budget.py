@@ -12,6 +12,7 @@ from functools import cache
 from drivebench_pipeline.config.models import AskedModel, HostedModel, Price
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.models.batches.records import open_batches
+from drivebench_pipeline.models.claims import CLAIMS
 from drivebench_pipeline.models.cost import PRICES_NAME, Account, cost_usd, listed_price, price_of
 from drivebench_pipeline.models.journal import KILLED, Receipt, open_journal
 from drivebench_pipeline.models.journal_files import JOURNAL, dump_records, parse_records
@@ -47,8 +48,10 @@ class InFlight:
 
 
 def settle_kills(project: Project) -> None:
-    """Journal what killed runs had in flight. The caller writes alone, so no run has any now."""
+    """Journal what killed runs had in flight, and drop all claims. The caller writes alone."""
     store = project.lake.store
+    for key in store.list(CLAIMS):
+        store.delete(key)
     if keys := store.list(IN_FLIGHT):
         open_journal(project).append(unsettled(project))
         for key in keys:

@@ -1,17 +1,19 @@
 """The one path of every request: a reply comes from the journal, or is paid for and journalled."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence, Set
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from drivebench_pipeline.config.models import AskedModel, HostedModel
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.models.batches.pending import collect_holding
 from drivebench_pipeline.models.batches.submitting import given_up, submit
-from drivebench_pipeline.models.budget import check_price, run_started_at
+from drivebench_pipeline.models.budget import Budget, check_price, run_started_at
 from drivebench_pipeline.models.caps import note_cap, other_caps, stands_under
+from drivebench_pipeline.models.claims import Claim, claims_of
 from drivebench_pipeline.models.cost import Account, price_of
 from drivebench_pipeline.models.estimate import rehearse
 from drivebench_pipeline.models.event_loop import loop_of
@@ -19,7 +21,7 @@ from drivebench_pipeline.models.journal import open_journal
 from drivebench_pipeline.models.providers import make_provider
 from drivebench_pipeline.models.requests import Provider, Reply, Request, Requests
 from drivebench_pipeline.models.retries import Health
-from drivebench_pipeline.models.sending import Connection, Sender
+from drivebench_pipeline.models.sending import Connection, Sender, by_group
 from drivebench_pipeline.models.servers import remember_servers, server_label
 from drivebench_pipeline.project import Context, Project, service
 
@@ -27,6 +29,7 @@ Usable = Callable[[Reply], bool]
 """Says whether the caller can use a journalled reply."""
 
 _PLUG_IN_KINDS = {"python", "command", "callable"}
+_CLAIMED_HASH_LENGTH = 16
 _MAY_NOT_REQUEST = (
     "automatic runs may not send requests. Run `drivebench run`, or allow them with `automation: "
     "{spend: true}`."
@@ -107,49 +110,149 @@ class _ModelClient:
         return self.provider.identity()
 
     def ask(self, requests: Sequence[Request], account: Account, usable: Usable) -> list[Reply]:
-        project, provider = self._project, self.provider
-        run_started_at(project)  # The first call starts the run's clock.
+        run_started_at(self._project)  # The first call starts the run's clock.
         keys = request_keys(self.identity, requests, with_data=self._entry.kind in _PLUG_IN_KINDS)
         unique: dict[str, Request] = {}
         for (key, _), request in zip(keys, requests, strict=True):
             unique.setdefault(key, request)
 
+        prefixes, replies = dict(keys), dict[str, Reply]()
+        while (left := _without(unique, replies)) and self._may_share(account):
+            if not (found := self._ask_beside_others(account, left, prefixes, usable)):
+                break
+            replies |= found
+        if left:
+            replies |= self._ask_alone(account, left, prefixes, usable)
+        return [replies[key] for key, _ in keys]
+
+    def _may_share(self, account: Account) -> bool:
+        """Whether this call may ask while other workers do.
+
+        Batches take turns, since a half-submitted one looks lost. So do plug-ins, whose processes cannot be
+        lent, and paid models without `budget_usd`, whose spending no claim could bound.
+        """
+        project, entry = self._project, self._entry
+        return (
+            project.lake.store.writers.is_shared
+            and project.options.may_request
+            and isinstance(entry, HostedModel)
+            and not entry.batch
+            and (self._spends_budget(account) or not account.is_paid)
+        )
+
+    def _ask_beside_others(
+        self, account: Account, requests: Requests, prefixes: dict[str, str], usable: Usable
+    ) -> dict[str, Reply]:
+        """Claim requests, which needs the turns, and send them, which does not.
+
+        What another worker has claimed gets no reply here, nor does what the allowance does not cover.
+        """
+        project, claims = self._project, claims_of(self._project)
+        claims.move_to(self._provider_turn)
+        with self._taking_turns(account) as turns:
+            others = claims.others()  # Before the journal, which has a claim's replies once that is gone.
+            replies = self._journalled(account, requests, usable)
+            self._note_entry()
+            if not (hashes := self._unclaimed(account, _without(requests, replies), others)):
+                return replies
+            free = _marked_for_caching(self.provider, {key: requests[key] for key in hashes}, prefixes)
+            self._check_before_paying(account)
+            budget, share_usd = Budget(project, account), 0.0
+            if account.is_paid:
+                share_usd = budget.left_usd = self._allowance_usd(account, free, budget, others)
+                if not share_usd:
+                    return replies
+            claim = Claim(self._provider_turn, list(hashes.values()), share_usd, self.provider.concurrency)
+            is_trial = account.is_paid and self._connection.overrun is None
+
+            def keep_sharing() -> None:
+                if not is_trial or (self._connection.overrun and sender.replies):
+                    turns.close()  # Only one worker at a time finds out whether a server keeps to ceilings.
+                if (n_slots := claims.share_slots(sender.n_slots)) is not None:
+                    loop_of(project).run(sender.resize(n_slots))
+
+            with claims.holding(claim) as n_slots:
+                sender = Sender(project, self._connection, account, budget, n_slots)
+                keep_sharing()
+                self._send_live(sender, account, free, keep_sharing)
+        return replies | {key: reply for key, reply in sender.replies.items() if reply.status != "deferred"}
+
+    def _unclaimed(self, account: Account, requests: Requests, others: list[Claim]) -> dict[str, str]:
+        """The requests that no other worker has claimed: by key, the hash that a claim lists.
+
+        The hash leaves out settings, since entries that differ in `max_tokens` use each other's replies.
+        """
+        taken = {claimed for claim in others for claimed in claim.requests}
+        keys = request_keys([self._provider_turn, account.model], list(requests.values()), with_data=False)
+        hashes = zip(requests, (key[:_CLAIMED_HASH_LENGTH] for key, _ in keys), strict=True)
+        return {key: claimed for key, claimed in hashes if claimed not in taken}
+
+    def _allowance_usd(
+        self, account: Account, requests: Requests, budget: Budget, others: list[Claim]
+    ) -> float:
+        """What to claim of the budget: ample for the requests, but at most half of what is unclaimed.
+
+        It is 0 if that half would not fill every slot, so one worker at a time spends the end of a budget.
+        """
+        half_usd = (budget.left_usd - sum(claim.allowance_usd for claim in others)) / 2
+        samples = [[account.ceiling_usd(r, batch=False) for r in g.values()] for g in by_group(requests)]
+        ceilings, overrun = sorted(chain(*samples)), self._connection.overrun or 1
+        least_usd = max(sum(ceilings[-self.provider.concurrency :]), *map(sum, samples)) * overrun
+        return min(half_usd, sum(ceilings) * overrun + least_usd) if half_usd >= least_usd else 0
+
+    def _ask_alone(
+        self, account: Account, requests: Requests, prefixes: dict[str, str], usable: Usable
+    ) -> dict[str, Reply]:
+        """Ask while no other worker asks this provider or spends the budget."""
+        project, provider = self._project, self.provider
+        if is_shared := project.lake.store.writers.is_shared:
+            claims_of(project).move_to("")
         with self._taking_turns(account):
-            replies = self._known(unique.keys(), usable)
-            replies |= self._known_under_other_caps(account, _without(unique, replies), usable)
-            misses = _marked_for_caching(provider, _without(unique, replies), dict(keys))
+            if is_shared:
+                turn, spends = self._provider_turn, self._spends_budget(account)
+                claims_of(project).wait_for(lambda c: c.provider == turn or (spends and c.allowance_usd > 0))
+            replies = self._journalled(account, requests, usable)
+            misses = _marked_for_caching(provider, _without(requests, replies), prefixes)
             if reason := provider.why_absent:
                 replies |= _deferred(misses, reason)
             elif project.options.rehearsal:
-                pending = {key: unique[key] for key, reply in replies.items() if reply.status == "pending"}
+                pending = {key: requests[key] for key, reply in replies.items() if reply.status == "pending"}
                 replies |= rehearse(project, account, misses, pending, batch=provider.batches(len(misses)))
             elif not project.options.may_request:
                 replies |= _deferred(misses, _MAY_NOT_REQUEST)
             else:
-                with project.lake.store.writers.turn("servers"):
-                    remember_servers(project)
-                if provider.max_tokens:
-                    note_cap(project, provider.max_tokens)
+                self._note_entry()
                 if misses:
                     replies |= self._request(account, misses)
-        return [replies[key] for key, _ in keys]
+        return replies
 
-    @contextmanager
-    def _taking_turns(self, account: Account) -> Iterator[None]:
-        """Among workers that share the lake, one at a time asks a provider or spends a budget.
+    @property
+    def _provider_turn(self) -> str:
+        """The name of this provider's or plug-in's turn. Weights have none, as each worker loads its own."""
+        if isinstance(self._entry, HostedModel):
+            return fingerprint(self._entry.kind, server_label(self._project, self._entry))[:16]
+        return fingerprint(self.identity)[:16] if self._entry.kind in _PLUG_IN_KINDS else ""
 
-        So each finds the others' replies in the journal, and `concurrency` holds for all of them together.
-        """
-        turn = self._project.lake.store.writers.turn
+    def _spends_budget(self, account: Account) -> bool:
+        return self._project.config.budget_usd is not None and account.is_paid
+
+    def _taking_turns(self, account: Account) -> ExitStack:
+        """Wait for the provider's turn and the budget's. Meanwhile no other worker makes a claim on them."""
+        names = self._provider_turn, "budget" if self._spends_budget(account) else ""
         with ExitStack() as turns:
-            if isinstance(self._entry, HostedModel):
-                server = server_label(self._project, self._entry)
-                turns.enter_context(turn(fingerprint(self._entry.kind, server)[:16]))
-            elif self._entry.kind in _PLUG_IN_KINDS:
-                turns.enter_context(turn(fingerprint(self.identity)[:16]))
-            if self._project.config.budget_usd is not None and account.is_paid:
-                turns.enter_context(turn("budget"))
-            yield
+            for name in filter(None, names):
+                turns.enter_context(self._project.lake.store.writers.turn(name))
+            return turns.pop_all()
+
+    def _note_entry(self) -> None:
+        with self._project.lake.store.writers.turn("servers"):
+            remember_servers(self._project)
+        if self.provider.max_tokens:
+            note_cap(self._project, self.provider.max_tokens)
+
+    def _journalled(self, account: Account, requests: Requests, usable: Usable) -> dict[str, Reply]:
+        replies = self._known(requests.keys(), usable)
+        return replies | self._known_under_other_caps(account, _without(requests, replies), usable)
 
     def _known(self, keys: Set[str], usable: Usable) -> dict[str, Reply]:
         """The outcomes that need no new request."""
@@ -186,27 +289,42 @@ class _ModelClient:
                     replies[ours[key]] = reply
         return replies
 
-    def _request(self, account: Account, requests: Requests) -> dict[str, Reply]:
+    def _check_before_paying(self, account: Account) -> None:
         check_price(self._project, self._entry, account.name)
         open_journal(self._project).make_room()
+
+    def _request(self, account: Account, requests: Requests) -> dict[str, Reply]:
+        self._check_before_paying(account)
         replies: dict[str, Reply] = {}
         if isinstance(self._entry, HostedModel) and self._entry.batch:
             replies = submit(self._project, self._entry, account, requests)
         if live := _without(requests, replies):
-            replies |= self._send_live(account, live)
+            budget = Budget(self._project, account)
+            sender = Sender(self._project, self._connection, account, budget, self.provider.concurrency)
+            self._send_live(sender, account, live)
+            replies |= sender.replies
         return replies
 
-    def _send_live(self, account: Account, requests: Requests) -> dict[str, Reply]:
+    def _send_live(
+        self,
+        sender: Sender,
+        account: Account,
+        requests: Requests,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
         loop = loop_of(self._project)
         if not self._has_sent:
             self._has_sent = True
             self._project.resources.callback(lambda: loop.run(self.provider.close()))
-        sender = Sender(self._project, self._connection, account)
 
         def report() -> None:
             self._project.on_progress(
                 f"Sending requests for {account.label}", len(sender.replies), len(requests)
             )
+
+        def tick() -> None:
+            report()
+            meanwhile()
 
         def wind_down() -> None:
             sender.stop()
@@ -215,10 +333,9 @@ class _ModelClient:
             )
 
         is_hosted = isinstance(self._entry, HostedModel)
-        loop.run(sender.send(requests), report, wind_down if is_hosted else None)
+        loop.run(sender.send(requests), tick, wind_down if is_hosted else None)
         report()
         sender.journal.merge()
-        return sender.replies
 
 
 @service

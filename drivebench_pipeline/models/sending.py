@@ -77,16 +77,44 @@ class _GroupCommit:
         self._n_durable += len(receipts)
 
 
+class _Slots(asyncio.Semaphore):
+    """A semaphore whose size can change. A slot that is in use is given up when it is released."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.size = self._wanted = size
+
+    def grow_to(self, size: int) -> None:
+        self._wanted = size
+        while self.size < size:
+            self.size += 1
+            super().release()
+
+    async def resize(self, size: int) -> None:
+        self.grow_to(size)
+        while self.size > size and not self.locked():
+            await self.acquire()
+            self.size -= 1
+
+    def release(self) -> None:
+        if self.size > self._wanted:
+            self.size -= 1
+        else:
+            super().release()
+
+
 class Sender:
     """Sends one call's requests. `replies` fills as they end."""
 
-    def __init__(self, project: Project, connection: Connection, account: Account) -> None:
+    def __init__(
+        self, project: Project, connection: Connection, account: Account, budget: Budget, n_slots: int
+    ) -> None:
         self._connection, self._account, self._where = connection, account, place_of(project, account.name)
-        self.journal, self._budget = open_journal(project), Budget(project, account)
+        self.journal, self._budget = open_journal(project), budget
         self._check_locks, self._in_flight = project.lake.store.check_locks, InFlight(project.lake.store)
         self._commit = _GroupCommit(self._store)
         self._announce = _GroupCommit(lambda _: self._in_flight.save())
-        self._slots = asyncio.Semaphore(connection.provider.concurrency)
+        self._slots = _Slots(n_slots)
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopping = asyncio.Event()
         self._fatal: Exception | None = None
@@ -119,6 +147,17 @@ class Sender:
     def stop(self) -> None:
         """Start nothing new. `send` returns when the requests in flight have been stored."""
         self._stopping.set()
+        self._slots.grow_to(self.n_slots + 1)  # What waits for a slot needs one to find that out.
+
+    @property
+    def n_slots(self) -> int:
+        """The most requests that it can have in flight now."""
+        return self._slots.size
+
+    async def resize(self, n_slots: int) -> None:
+        """Take more slots at once, or give some up as their requests end."""
+        if not self._stopping.is_set():
+            await self._slots.resize(n_slots)
 
     def _store(self, receipts: list[Receipt]) -> None:
         try:
@@ -173,7 +212,7 @@ class Sender:
                 self.replies[key] = await self._try(key, request, ceiling)
             except Exception as error:
                 self._fatal = self._fatal or error
-                self._stopping.set()
+                self.stop()
             self._budget.left_usd += reserved
 
     async def _try(self, key: str, request: Request, ceiling_usd: float) -> Reply:

@@ -158,7 +158,13 @@ class WriterLock:
 
     def __init__(self, store: "Store") -> None:
         self._store, self._gate = store, store.lock(_GATE)
-        self.is_alone = self.is_shared = False
+        self.is_alone = False
+        self.step = ""
+        """The key of this process's lock, while it is a sharing step."""
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.step)
 
     @contextmanager
     def alone(self, waiting: LockWait | None = None) -> Iterator[None]:
@@ -183,11 +189,11 @@ class WriterLock:
             with self._gate.held(waiting):
                 signed_in.enter_context(step.held())
                 self._gate.check()  # After a stall, a lone writer may have begun without seeing this step.
-            self.is_shared = True
+            self.step = key
             try:
                 yield
             finally:
-                self.is_shared = False
+                self.step = ""
 
     @contextmanager
     def alone_if_last(self) -> Iterator[bool]:
@@ -213,12 +219,16 @@ class WriterLock:
         locks = [self._gate, *map(self._store.lock, self._store.list(_STEPS))]
         return [holder for lock in locks if (holder := lock.holder())]
 
+    def has_ended(self, step: str) -> bool:
+        """Whether another step has ended. Its lock is taken, so one that was only stalled cannot go on."""
+        if is_free := (lock := self._store.lock(step)).try_acquire():
+            lock.release()
+        return is_free
+
     def _steps_have_ended(self) -> bool:
-        """Takes the locks of ended steps away, so that one which was only stalled cannot go on."""
         have_ended = True
         for key in self._store.list(_STEPS):
-            if (step := self._store.lock(key)).try_acquire():
-                step.release()
+            if self.has_ended(key):
                 self._store.delete(key)
             else:
                 have_ended = False

@@ -10,6 +10,7 @@ from collections import Counter
 import dagster as dg
 import pytest
 
+from drivebench_pipeline.models.claims import CLAIMS
 from drivebench_pipeline.pipeline.tables import ALL_TABLES
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.simulation.synthetic.nuscenes import write_nuscenes
@@ -77,16 +78,14 @@ def two_sources(root, server, **config):
     )
 
 
-def workers_holding(store, folder):
-    """The process groups that hold a lock in this folder of the lake."""
-    holders = filter(None, (store.lock(key).holder() for key in store.list(f"_meta/locks/{folder}")))
-    return {os.getpgid(int(re.search(r"process (\d+)", holder)[1])) for holder in holders}
-
-
-def worker_asking(store):
-    """It holds the provider's turn throughout. The other takes other turns for moments."""
-    holding = workers_holding(store, "turns")
-    return holding.pop() if len(holding) == 1 else None
+def slots_by_worker(store):
+    """The process groups that have claimed requests, with their slots."""
+    claims = json.loads(store.get(f"{CLAIMS}/claims.json") or "{}").get("claims", {})
+    return {
+        os.getpgid(int(re.search(r"process (\d+)", holder)[1])): claim["slots"]
+        for step, claim in claims.items()
+        if claim["requests"] and (holder := store.lock(step).holder())
+    }
 
 
 def last_skip(instance):
@@ -135,10 +134,12 @@ def test_two_workers_of_which_one_is_killed_make_the_tables_of_a_local_run(tmp_p
             daemon = deployed.start("daemon")
 
             def both_are_at_work():
-                return provider.n_held >= CONCURRENCY and workers_holding(store, "steps") == workers.keys()
+                return provider.n_held >= CONCURRENCY and slots_by_worker(store).keys() == workers.keys()
 
             await_while_runs_end(both_are_at_work, instance, daemon, *workers.values())
-            workers.pop(services.wait_until(lambda: worker_asking(store))).kill()
+            slots = slots_by_worker(store)
+            assert sum(slots.values()) == CONCURRENCY
+            workers.pop(max(slots, key=slots.get)).kill()
             provider.drop_the_held()
             await_while_runs_end(
                 lambda: last_skip(instance) == "Up to date.", instance, daemon, *workers.values()
