@@ -1,5 +1,9 @@
-"""Fifty kills, at random moments of a run."""
+"""Kills at random moments of a run: 25 for each seed, and two seeds unless a variable asks for more.
 
+For 500 kills: DRIVEBENCH_KILL_SEEDS=20 .venv/bin/pytest -n 2 drivebench_pipeline_tests/recovery/test_kills.py
+"""
+
+import os
 import random
 from collections import Counter
 from itertools import count
@@ -14,6 +18,7 @@ from drivebench_pipeline_tests.support.commands import all_rows, drivebench, sql
 pytestmark = pytest.mark.slow
 
 KILLS_EACH = 25
+N_SEEDS = int(os.environ.get("DRIVEBENCH_KILL_SEEDS", "2"))
 _MOST_CHANGES_BETWEEN_KILLS = 50
 _PARTITIONS = " UNION ALL ".join(
     f"SELECT '{table}', source, block, {model}, count(*) FROM {table} GROUP BY ALL"
@@ -21,7 +26,7 @@ _PARTITIONS = " UNION ALL ".join(
 )
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", range(1, N_SEEDS + 1))
 def test_killed_runs_show_whole_partitions_and_end_in_the_same_tables(undisturbed, unbuilt, seed):
     """Kill a project's runs until one gets through, then begin another project."""
     chance, n_left = random.Random(seed), KILLS_EACH
