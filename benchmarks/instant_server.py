@@ -16,13 +16,21 @@ _BODY = json.dumps(
         "created": 0,
         "model": "instant",
         "choices": [{"index": 0, "message": _MESSAGE, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 5000, "completion_tokens": 12, "total_tokens": 5012},
+        "usage": {"prompt_tokens": 9000, "completion_tokens": 12, "total_tokens": 9012},
     }
 ).encode()
 _REPLY = (
     b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(_BODY) + _BODY
 )
-_IMAGE = b"data:image/"
+_IMAGE = b";base64,"
+
+
+def _n_images(data: bytes) -> int:
+    """Searching for one byte that base64 lacks is many times quicker than `count`."""
+    n_images, at = 0, -1
+    while (at := data.find(_IMAGE[0], at + 1)) >= 0:
+        n_images += data.startswith(_IMAGE, at)
+    return n_images
 
 
 class _Connection(asyncio.Protocol):
@@ -47,7 +55,7 @@ class _Connection(asyncio.Protocol):
             self._received.update(requests=1, bytes=self._bytes_due)
         self._bytes_due -= len(data)
         overlap = len(_IMAGE) - 1
-        self._received["images"] += data.count(_IMAGE) + (self._tail + data[:overlap]).count(_IMAGE)
+        self._received["images"] += _n_images(data) + _n_images(self._tail + data[:overlap])
         self._tail = (self._tail + data[-overlap:])[-overlap:]
         if not self._bytes_due:
             self._transport.write(_REPLY)

@@ -116,13 +116,15 @@ def _write_samples(data: Path, release: Release) -> Iterator[_Sample]:
 
 
 def _write_frames(data: Path, release: Release, samples: list[_Sample]) -> None:
-    """A JPEG comment after the first marker makes each copy's bytes its own."""
     for camera in CAMERAS:
         real = [file.read_bytes() for file in sorted(data.glob(f"raw/nuscenes/samples/{camera.upper()}/*"))]
         for sample, image in zip(samples, cycle(real)):
-            comment = sample.frame(camera).encode()
-            segment = b"\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment
-            _write(release.folder / sample.frame(camera), image[:2] + segment + image[2:])
+            write_own_copy(image, release.folder, sample.frame(camera))
+
+
+def write_own_copy(image: bytes, folder: Path, name: str) -> None:
+    """Write a JPEG with its name after its last pixel. Like a real frame, it shares only its header."""
+    _write(folder / name, image[:-2] + name.encode() + image[-2:])
 
 
 def _answers(samples: list[_Sample], chance: random.Random, skill: float) -> Iterator[Json]:

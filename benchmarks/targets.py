@@ -7,11 +7,12 @@ from benchmarks.many_questions import many_questions
 from benchmarks.measuring import main
 from benchmarks.nuscenes_reader import reading
 from benchmarks.overhead import orchestration
-from benchmarks.throughput import throughput
+from benchmarks.throughput import throughput, throughput_with_marks
 
 if __name__ == "__main__":
     main(
         throughput=throughput,
+        throughput_with_marks=throughput_with_marks,
         many_questions=many_questions,
         reading=reading,
         raw_scenes=raw_scenes,
