@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 LEAST_SCENES = 80
 """The blocks with stale partitions must hold this many before workers are started for them."""
+LEAST_MODEL_BLOCKS = 8
+"""A stage that works model by model must also have this many stale partitions, since each is quick."""
 LEAST_WORK_S = 4.0
 """A partition's stale units must take this long before workers are started for them."""
 _SHARE_S = 0.5
@@ -89,7 +91,8 @@ def _for_workers(project: Project, stage: Stage[Any], partitions: Sequence[Parti
     free = [p for p in partitions if p.block and not stage.may_send(stage.inputs(project, p))]
     stale = [p for p in free if why_stale(project, stage, p)]
     sizes = {(p.source, p.block): _n_scenes(project, p) for p in stale}
-    if len(stale) < 2 or not (workers.is_started or sum(sizes.values()) >= LEAST_SCENES):
+    are_few = stage.grain == "model_block" and len(stale) < LEAST_MODEL_BLOCKS
+    if len(stale) < 2 or not (workers.is_started or (sum(sizes.values()) >= LEAST_SCENES and not are_few)):
         return []
     large = [p for p in stale if 2 * sizes[p.source, p.block] >= max(sizes.values())]
     if len(large) < workers.size and any(stage.unit_cost_s(stage.inputs(project, p)) for p in large):
