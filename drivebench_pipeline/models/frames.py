@@ -6,11 +6,12 @@ is drawn until a request is sent, and another Pillow, or a deleted cache, never 
 
 import hashlib
 import io
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
+
+import numpy as np
 
 from drivebench_pipeline.domain.fingerprints import fingerprint
 from drivebench_pipeline.domain.questions import FROM_ABOVE, Mark
@@ -46,9 +47,10 @@ MARKED = "marked"
 _MISSING, _UNREADABLE, _UNDECODABLE = "is missing", "cannot be read", "is not a whole image"
 _NOT_HASHED = "lies outside this run"
 _FAULTS = {_MISSING, _UNREADABLE, _UNDECODABLE, _NOT_HASHED}
-_JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
-_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")
-"""Any that ends a scan."""
+_HEADER_BYTES = 2**16
+_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_ENDS_A_SCAN = np.array([code != 0 and not 0xD0 <= code <= 0xD7 for code in range(256)])
+"""By the byte that follows 0xFF."""
 
 
 def cached_drawing(
@@ -181,7 +183,7 @@ def block_frames(
             needed += filter(None, sample.values())
         else:
             digests |= {path: store.known(path) or _NOT_HASHED for path in filter(None, sample.values())}
-    digests |= store.of(needed)
+    digests |= store.of(needed, partial(project.on_progress, f"Checking the images of {partition.source}"))
     above = {}
     if FROM_ABOVE in preset.cameras:
         above = _pictures_from_above(project, partition, records, preset.size_px)
@@ -197,7 +199,9 @@ def block_frames(
             elif digests[path] in _FAULTS:
                 faults.append(f"{project.shown(path)} {digests[path]}")
             else:
-                pictures.append(Picture(path, digests[path], preset.size_px, slot, camera, None, only_marked))
+                sha256, *own = digests[path].split()  # An older cache holds only the hash.
+                whole = (own[0], (int(own[1]), int(own[2]))) if own else None
+                pictures.append(Picture(path, sha256, preset.size_px, slot, camera, None, only_marked, whole))
         if faults:
             return Frames(fault=f"{len(faults)} of {len(paths[key])} images unusable: {faults[0]}")
         return Frames(tuple(pictures))
@@ -237,9 +241,7 @@ def _stamps_of(project: Project, block: Partition) -> Latest[str]:
 
 
 def _image_digest(path: Path) -> str:
-    """The SHA-256 of an image that decodes to its end, or else its fault."""
-    from PIL import Image
-
+    """The SHA-256, format, width and height of an image that decodes to its end, or else its fault."""
     try:
         if not path.is_file():
             return _MISSING
@@ -248,15 +250,29 @@ def _image_digest(path: Path) -> str:
         data = path.read_bytes()
     except OSError:
         return _UNREADABLE
+    rest = _without_last_scan(data)
+    found = _found_in_header(rest) if len(rest) <= _HEADER_BYTES else _found_in(rest)
+    return f"{hashlib.sha256(data).hexdigest()} {found}" if found else _UNDECODABLE
+
+
+def _found_in(data: bytes) -> str | None:
+    """Decode an image, and return its format, width and height. None if it is not whole."""
+    from PIL import Image
+
     try:
-        with Image.open(io.BytesIO(_without_last_scan(data))) as image:
+        with Image.open(io.BytesIO(data)) as image:
+            found = f"{image.format} {image.width} {image.height}"
             image.draft("L", (1, 1))  # A JPEG then decodes at an eighth of its size, still to the last byte.
             image.load()
     except MemoryError:  # No verdict on the file, and verdicts are kept.
         raise
     except Exception:  # Pillow's decoders raise many kinds.
-        return _UNDECODABLE
-    return hashlib.sha256(data).hexdigest()
+        return None
+    return found
+
+
+_found_in_header = lru_cache(maxsize=64)(_found_in)
+"""A camera's JPEGs often differ only in their pixels, as nuScenes' do. Then one is decoded for all."""
 
 
 def _without_last_scan(data: bytes) -> bytes:
@@ -264,7 +280,11 @@ def _without_last_scan(data: bytes) -> bytes:
 
     A decoder forgives any damage to pixels, and takes most of its time over them, so the verdict is the same.
     """
-    scan = data.rfind(_JPEG_SCAN) if data.startswith(_JPEG_START) else -1
-    start = scan + 2 + int.from_bytes(data[scan + 2 : scan + 4])
-    end = _JPEG_MARKER.search(data, start) if scan > 0 else None
-    return data[:start] + end[0] if end and data[end.start() :] == b"\xff\xd9" else data
+    if not (data.startswith(_JPEG_START) and data.endswith(_JPEG_END)):
+        return data
+    codes = np.frombuffer(data, np.uint8)
+    (escapes,) = (codes[:-2] == 0xFF).nonzero()
+    last = int(escapes[_ENDS_A_SCAN[codes[escapes + 1]]][-1])
+    start = last + 2 + int.from_bytes(data[last + 2 : last + 4])
+    is_scan = data.startswith(_JPEG_SCAN, last) and start < len(data) - 2
+    return data[:start] + _JPEG_END if is_scan else data

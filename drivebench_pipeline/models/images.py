@@ -29,13 +29,15 @@ class Encoded:
     base64: bytes
 
 
-@lru_cache(maxsize=4096)
 def size_of(picture: Picture) -> tuple[int, int]:
-    """The size at which a picture is sent, from the file's header. Zero if it cannot be sent."""
+    """The size at which a picture is sent. Zero if it cannot be sent."""
+    return picture.size_px or (picture.found_whole[1] if picture.found_whole else _size_in_header(picture))
+
+
+@lru_cache(maxsize=4096)
+def _size_in_header(picture: Picture) -> tuple[int, int]:
     from PIL import Image
 
-    if picture.size_px:
-        return picture.size_px
     try:
         with Image.open(picture.path) as image:
             return image.size
@@ -48,6 +50,8 @@ def encode(picture: Picture) -> Encoded:
     from PIL import Image
 
     data = picture_bytes(picture)
+    if not picture.draw and picture.found_whole == ("JPEG", size_of(picture)):
+        return Encoded("jpeg", size_of(picture), len(data), base64.b64encode(data))
     try:
         with Image.open(io.BytesIO(data)) as image:
             form, size_px = image.format or "", picture.size_px or image.size
@@ -100,15 +104,16 @@ class PictureCache:
 
     def load(self, pictures: Sequence[Picture]) -> list[Encoded]:
         """Return these images, and encode those that are not at hand."""
-        with self._lock:
-            return [self._load(picture) for picture in pictures]
+        return [self._load(picture) for picture in pictures]
 
     def _load(self, picture: Picture) -> Encoded:
         key = picture.sha256, picture.size_px
-        if key not in self._encoded:
-            self._encoded[key] = encode(picture)
-            self._n_bytes += len(self._encoded[key].base64)
-        self._encoded.move_to_end(key)
-        while self._n_bytes > _CACHE_BYTES and len(self._encoded) > 1:
-            self._n_bytes -= len(self._encoded.popitem(last=False)[1].base64)
-        return self._encoded[key]
+        image = self._encoded.get(key) or encode(picture)
+        with self._lock:
+            if key not in self._encoded:
+                self._encoded[key] = image
+                self._n_bytes += len(image.base64)
+            self._encoded.move_to_end(key)
+            while self._n_bytes > _CACHE_BYTES and len(self._encoded) > 1:
+                self._n_bytes -= len(self._encoded.popitem(last=False)[1].base64)
+        return image

@@ -28,6 +28,8 @@ class Picture:
     """For a picture drawn on demand. `sha256` then hashes what it is drawn from."""
     only_marked: bool = False
     """For a frame that the preset does not show, but that a question's marks are drawn on."""
+    found_whole: tuple[str, tuple[int, int]] | None = None
+    """The file's own format and size, if it was decoded when it was hashed."""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import io
 from collections.abc import Sequence
 from functools import cache
+from tempfile import TemporaryFile
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from drivebench_pipeline.domain.geometry import Floats
+from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.pictures.labels import INK, PAPER, Dash, Rect, place_labels
 
 _JPEG_QUALITY = 90
@@ -156,11 +158,19 @@ class Canvas:
         return self._saved("PNG", compress_level=2)
 
     def _saved(self, form: str, **options: int) -> bytes:
-        buffer = io.BytesIO()
+        """Encode through a file, as only then does Pillow let other threads run meanwhile."""
         image = self._image.reduce(self._factor) if self._factor > 1 else self._image
         image.info = {}  # A photo's comment and profile would be carried along.
-        image.save(buffer, form, **options)
-        return buffer.getvalue()
+        try:
+            with TemporaryFile(buffering=0) as file:
+                image.save(file, form, **options)
+                file.seek(0)
+                return file.read()
+        except OSError as error:
+            if not error.errno:  # The encoder's own.
+                raise
+            problem = f"cannot take a picture ({error.strerror})"
+            raise InputError("the temporary folder", problem, "Make room in it, or set TMPDIR.") from None
 
 
 def _dashes(path: Floats, stroke_px: float, gap_px: float) -> list[Floats]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,9 +41,7 @@ def draw_marks(
     picture: bytes, camera: str, marks: Sequence[Mark], size_px: tuple[int, int] | None = None
 ) -> bytes:
     """A JPEG of a camera's picture with these marks. Raises `OSError` unless it is a whole image."""
-    from drivebench_pipeline.pictures.canvas import Canvas
-
-    return with_marks(Canvas.of_photo(picture, size_px, _LARGEST_PX), camera, marks).jpeg()
+    return with_marks(_decoded(picture, size_px).copy(), camera, marks).jpeg()
 
 
 def with_marks(canvas: "Canvas", camera: str, marks: Sequence[Mark]) -> "Canvas":
@@ -76,6 +75,14 @@ def with_marks(canvas: "Canvas", camera: str, marks: Sequence[Mark]) -> "Canvas"
             canvas.rectangle(place, LETTERED_MARK, PAPER)
             canvas.text(centre, mark.tag, text_px, PAPER, "mm")
     return canvas
+
+
+@lru_cache(maxsize=8)
+def _decoded(picture: bytes, size_px: tuple[int, int] | None) -> "Canvas":
+    """Decode a picture once for all its questions. A few are kept, for several cameras and threads."""
+    from drivebench_pipeline.pictures.canvas import Canvas
+
+    return Canvas.of_photo(picture, size_px, _LARGEST_PX)
 
 
 def _draw_lamps(canvas: "Canvas", foot: Floats, state: str, lamp_px: float) -> None:

@@ -83,12 +83,16 @@ class FileDigests:
         known_stamp, digest = self._known.get(str(path), (None, None))
         return digest if known_stamp == str(stamp(path)) and digest not in self._passing else None
 
-    def of(self, paths: Iterable[Path]) -> dict[Path, str]:
+    def of(
+        self, paths: Iterable[Path], report: Callable[[int, int], None] = lambda done, total: None
+    ) -> dict[Path, str]:
         """Each file's digest. New and changed files are read, several at a time."""
         digests = {path: self.known(path) for path in paths}
         if unread := [path for path, digest in digests.items() if digest is None]:
             with ThreadPoolExecutor(_READERS) as pool:
-                self._known.update(zip(map(str, unread), pool.map(self._read, unread), strict=True))
+                for index, found in enumerate(pool.map(self._read, unread)):
+                    self._known[str(unread[index])] = found
+                    report(index + 1, len(unread))
             keep(*self._place, self._known)
         return {path: self._known[str(path)][1] for path in digests}
 

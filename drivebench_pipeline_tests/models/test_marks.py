@@ -18,7 +18,9 @@ from drivebench_pipeline.models.images import picture_bytes
 from drivebench_pipeline.models.local.protocol import request_line
 from drivebench_pipeline.models.predictions import PredictionsStage, predictor_for
 from drivebench_pipeline.models.selection import tasks_of
+from drivebench_pipeline.pictures.canvas import Canvas
 from drivebench_pipeline.pictures.files import marked_picture
+from drivebench_pipeline.pictures.marks import _decoded
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
@@ -104,6 +106,19 @@ def test_the_picture_sent_is_the_one_that_people_are_shown_and_its_box_is_where_
             rows, columns = rows[is_red] / without.shape[0], columns[is_red] / without.shape[1]
             drawn = [columns.min(), rows.min(), columns.max(), rows.max()]
             assert drawn == pytest.approx(question.marks[0].box, abs=0.03)
+
+
+def test_a_frame_is_decoded_once_for_all_its_marks_and_keeps_none_of_them(project, monkeypatch):
+    requests = [request for _, request in asked(project, "default")]
+    pictures = [request.marked for request in requests if request.group == requests[0].group]
+    decoded, decode = [], Canvas.of_photo
+    monkeypatch.setattr(Canvas, "of_photo", lambda data, *more: decoded.append(data) or decode(data, *more))
+    _decoded.cache_clear()
+
+    drawn = [picture_bytes(picture) for picture in pictures]
+    assert len(decoded) == len({picture.path for picture in pictures}) < len(set(drawn))
+    assert [picture_bytes(picture) for picture in reversed(pictures)] == drawn[::-1]
+    assert all(picture.found_whole for request in requests for picture in request.pictures)
 
 
 def test_a_preset_of_one_camera_still_gets_marks_from_the_others_and_nothing_more(project):

@@ -9,7 +9,7 @@ from drivebench_pipeline.models.hosted.base import (
     ServiceLimits,
     at,
     count_at,
-    quoted,
+    next_image,
     text_of,
     with_thinking,
     without_none,
@@ -100,5 +100,5 @@ class AnthropicProvider(KeyedProvider[AnthropicEntry]):
 def _block(part: str | Encoded) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    source = {"type": "base64", "media_type": f"image/{part.format}", "data": quoted(part)}
+    source = {"type": "base64", "media_type": f"image/{part.format}", "data": next_image()}
     return {"type": "image", "source": source}

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, Generic, TypeVar
 
 import orjson
@@ -32,6 +33,9 @@ SMALL_MAX_TOKENS = 4096
 _FEWEST_CACHED_TOKENS = 1024
 _MODERATED = Completion("The provider's moderation refused the request.", "refused", is_free=True)
 _MOST_TOKENS = 10**12
+_N_LOADERS = 4
+_IMAGE_GAP = b"\0"
+"""Stands for an image's base64 while a body is serialised. JSON escapes it in any text."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class HostedProvider(Provider, Generic[E]):
 
     def __init__(self, project: Project, entry: E) -> None:
         self._project = project
-        self._pictures = _picture_cache(project)
+        self._pictures, self._loaders = _picture_cache(project), [asyncio.Lock() for _ in range(_N_LOADERS)]
         self.entry, self.concurrency = entry, entry.concurrency
         self.limits = replace(self.documented_limits, **entry.limits.model_dump(exclude_none=True))
         self.picture_limits = self.limits.images, self.limits.image_px
@@ -132,16 +136,20 @@ class HostedProvider(Provider, Generic[E]):
 
     async def exchange(self, request: Request, max_tokens: int) -> object:
         """Send one request under this cap, and return the whole response within `timeout_s`."""
-        pictures = request.pictures
-        images = self._pictures.ready(pictures)
-        if images is None:
-            images = await asyncio.to_thread(self._pictures.load, pictures)
-        body = self._serialised(request, images, max_tokens)
+        body = self._serialised(request, await self._images(request), max_tokens)
         try:
             async with asyncio.timeout(self.entry.timeout_s):
                 return await self.post(body)
         except TimeoutError:
             raise too_late(self.entry) from None
+
+    async def _images(self, request: Request) -> list[Encoded]:
+        """Encode pictures in a few threads. Requests that start alike take turns, and so share the work."""
+        cache, pictures = self._pictures, request.pictures
+        if (images := cache.ready(pictures)) is not None:
+            return images
+        async with self._loaders[hash(pictures[0].sha256) % _N_LOADERS]:
+            return cache.ready(pictures) or await asyncio.to_thread(cache.load, pictures)
 
     def serialised(self, request: Request) -> bytes:
         """The body for a batch. A `RequestError` if it cannot be sent."""
@@ -159,7 +167,8 @@ class HostedProvider(Provider, Generic[E]):
         remaining = iter(images)
         parts = [part if isinstance(part, str) else next(remaining) for part in request.parts]
         parts = [part for part in parts if not isinstance(part, str) or part.strip()]
-        body = orjson.dumps(self.body(request, parts, max_tokens))
+        start, *after = orjson.dumps(self.body(request, parts, max_tokens)).split(_IMAGE_GAP)
+        body = b"".join(chain([start], *zip((image.base64 for image in images), after, strict=False)))
         self._check("request_mb", len(body) / BYTES_PER_MB, "the request's size in MB")
         return body
 
@@ -193,9 +202,9 @@ def bounded(chunks: Iterable[bytes], entry: HostedModel) -> Iterator[bytes]:
         yield chunk
 
 
-def quoted(image: Encoded, prefix: str = "") -> orjson.Fragment:
-    """Make a JSON string of an image. Base64 needs no escaping, so it is copied without being scanned."""
-    return orjson.Fragment(b'"%s%s"' % (prefix.encode(), image.base64))
+def next_image(prefix: str = "") -> orjson.Fragment:
+    """Make the JSON string for a request's next image. Its base64 is put in last, and so copied only once."""
+    return orjson.Fragment(b'"%s%s"' % (prefix.encode(), _IMAGE_GAP))
 
 
 def without_none(fields: Json) -> Json:

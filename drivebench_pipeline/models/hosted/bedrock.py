@@ -24,7 +24,7 @@ from drivebench_pipeline.models.hosted.base import (
     at,
     bounded,
     count_at,
-    quoted,
+    next_image,
     text_of,
     too_late,
     with_thinking,
@@ -216,4 +216,4 @@ def _session(profile: str | None) -> Any:
 def _block(part: str | Encoded) -> Json:
     if isinstance(part, str):
         return {"text": part}
-    return {"image": {"format": part.format, "source": {"bytes": quoted(part)}}}
+    return {"image": {"format": part.format, "source": {"bytes": next_image()}}}

@@ -11,7 +11,7 @@ from drivebench_pipeline.models.hosted.base import (
     ServiceLimits,
     at,
     count_at,
-    quoted,
+    next_image,
     text_of,
     with_thinking,
     without_none,
@@ -127,4 +127,4 @@ def _message(role: str, blocks: list[Json]) -> Json:
 def _block(part: str | Encoded) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image_url", "image_url": {"url": quoted(part, f"data:image/{part.format};base64,")}}
+    return {"type": "image_url", "image_url": {"url": next_image(f"data:image/{part.format};base64,")}}

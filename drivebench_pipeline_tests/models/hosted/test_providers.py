@@ -24,12 +24,12 @@ LONG_TEXT = "context " * 1000
 
 def test_the_model_is_shown_the_request_as_it_is(tmp_path, server):
     front, back = picture(tmp_path / "front.jpg"), picture(tmp_path / "bäck.png", "blue")
-    request = Request("Drive.", ("Front:", front, "", back), 'Is it "safe"?\n', "g", SCHEMA)
+    request = Request("Dri\0ve.", ("Front:", front, "", back), 'Is it "safe"?\n', "g", SCHEMA)
     (reply,) = asked(configure(tmp_path, server.entry(max_tokens=77)), [request])
 
     (call,) = server.calls
     assert (reply.status, reply.text, reply.ending) == ("ok", 're Is it "safe"?\n', "complete")
-    assert (call.system, call.texts) == ("Drive.", ["Front:", request.prompt])
+    assert (call.system, call.texts) == (request.system, ["Front:", request.prompt])
     assert call.images == [front.path.read_bytes(), back.path.read_bytes()]
     assert (call.schema, call.max_tokens) == (SCHEMA, 77)
 
