@@ -27,6 +27,7 @@ from drivebench_pipeline.evaluation.scores import ScoresStage
 from drivebench_pipeline.evaluation.summaries.leaderboard import LeaderboardStage
 from drivebench_pipeline.evaluation.summaries.metric_stage import MetricsStage
 from drivebench_pipeline.evaluation.summaries.question_groups import QuestionGroupsStage
+from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS
 from drivebench_pipeline.evaluation.trajectory_scores import TrajectoryScoresStage
 from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.models.spending import SpendingStage
@@ -74,7 +75,13 @@ _SCORING = (*CONSTRUCTION, *EVALUATE.stages, GROUPS)
 SUMMARISE = Phase(
     "summarise",
     "Compute the leaderboards, breakdowns and comparisons.",
-    (GROUPS, MetricsStage(_SCORING), LeaderboardStage(_SCORING), BenchmarkChecksStage(), FAULT_COSTS),
+    (
+        GROUPS,
+        MetricsStage(_SCORING),
+        LeaderboardStage(_SCORING),
+        BenchmarkChecksStage(QUESTION_GROUPS),
+        FAULT_COSTS,
+    ),
 )
 JUDGE = Phase("judge", "Score the reasoning behind each answer.", (JudgingStage(),))
 

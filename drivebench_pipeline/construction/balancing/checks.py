@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from drivebench_pipeline.construction.balancing import classifiers
-from drivebench_pipeline.construction.balancing.classifiers import FEWEST_QUESTIONS, position_answers
+from drivebench_pipeline.construction.balancing.classifiers import FEWEST_QUESTIONS, position_verdicts
 from drivebench_pipeline.construction.balancing.tables import BenchmarkCheck
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import Question
+from drivebench_pipeline.domain.tables import QuestionKey
 from drivebench_pipeline.domain.text import counted
 
 _TOLERANCE = 0.03
@@ -43,11 +44,12 @@ def benchmark_checks(
     questions: Iterable[Question],
     candidate_rungs: Sequence[int | None] = (),
     recordings: Mapping[str, str] | None = None,
+    solved_by_position: Mapping[QuestionKey, bool] | None = None,
 ) -> list[BenchmarkCheck]:
     """Try each blind strategy on the questions, whose order does not matter.
 
     `candidate_rungs` adds the checks on what was kept. `recordings` names the one that each scene was cut
-    from.
+    from. `solved_by_position` saves learning the marks' places again, where that has been done.
     """
     keyed: list[_Digest] = []
     choices: dict[tuple[str, ...], tuple[str, ...]] = {}
@@ -71,7 +73,9 @@ def benchmark_checks(
         _learnt("text_classifier", first, classifiers.linear, _FEWEST_TO_LEARN),
     ]
     if marked:
-        checks += _of_marked(marked, recordings or {})
+        if solved_by_position is None:
+            solved_by_position = position_verdicts([question for _, question in marked], recordings or {})
+        checks += [*_of_marked(marked), _advisory(_position_only(keyed, len(marked), solved_by_position))]
     if unmarked or not marked:
         # A forest also finds what common sense suggests, of which no description of real roads is free.
         name = "text_trees_unmarked" if marked else "text_trees"
@@ -95,21 +99,24 @@ class _Digest(NamedTuple):
 _WithText = tuple[_Digest, Question]
 
 
-def _of_marked(marked: Sequence[_WithText], recordings: Mapping[str, str]) -> list[BenchmarkCheck]:
-    """Check marked questions. Their wording must tell nothing; words and places do, and only inform."""
+def _of_marked(marked: Sequence[_WithText]) -> list[BenchmarkCheck]:
+    """Check marked questions. Their wording must tell nothing; that in words does, and only informs."""
     in_words = [(key._replace(text=row), question.in_words()) for row, (key, question) in enumerate(marked)]
-    keys, answers = [key for key, _ in in_words], position_answers([q for _, q in marked], recordings)
-    if answers is None:
-        position = _untried(POSITION_ONLY, len(keys), _too_few(FEWEST_QUESTIONS))
-    else:
-        hits = [answer == key.correct_answer for key, answer in zip(keys, answers, strict=True)]
-        position = _from_hits(POSITION_ONLY, keys, np.array(hits, dtype=float))
     return [
         _learnt("text_trees", marked, classifiers.trees, _FEWEST_TO_LEARN),
         _advisory(_learnt("text_classifier_in_words", in_words, classifiers.linear, _FEWEST_TO_LEARN)),
         _advisory(_learnt("text_trees_in_words", in_words, classifiers.trees, _FEWEST_TO_LEARN)),
-        _advisory(position),
     ]
+
+
+def _position_only(
+    questions: Sequence[_Digest], n_marked: int, solved: Mapping[QuestionKey, bool]
+) -> BenchmarkCheck:
+    """Check the classifier of marks' places. To it, twins differ, so none is left out of the luck."""
+    tried = [q._replace(text=row) for row, q in enumerate(questions) if q.place[1] in solved]
+    if not tried:
+        return _untried(POSITION_ONLY, n_marked, _too_few(FEWEST_QUESTIONS))
+    return _from_hits(POSITION_ONLY, tried, np.array([solved[q.place[1]] for q in tried], dtype=float))
 
 
 def _advisory(check: BenchmarkCheck) -> BenchmarkCheck:

@@ -5,6 +5,7 @@ Each is tested on scenes that it has not seen.
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 from drivebench_pipeline.domain.fingerprints import stable_int
 from drivebench_pipeline.domain.geometry import Floats
 from drivebench_pipeline.domain.questions import BLUE, RED, Mark, Question
+from drivebench_pipeline.domain.statistics import Mask
+from drivebench_pipeline.domain.tables import QuestionKey
+from drivebench_pipeline.engine.pool import usable_cores
 
 _FOLDS = 5
 _WORD = re.compile(r"\w+|[^\w\s]")
@@ -23,6 +27,7 @@ Learner = Callable[[Sequence[_Choice]], tuple[Any, Any]]
 """Gives the cases' features, and a scikit-learn classifier to fit to them."""
 FEWEST_QUESTIONS = 40
 _MOST_CASES = 20_000
+_FEWEST_IN_A_LEAF = 3
 _Features = dict[str, float | str]
 
 
@@ -51,7 +56,8 @@ def trees(cases: Sequence[_Choice]) -> tuple[Any, Any]:
         _grams(_stem(q), 2) + [f"option {gram}" for gram in _grams(_option(q, n), 2)] + _cues(q, n)
         for q, n in cases
     ]
-    return _counts(words), RandomForestClassifier(30, min_samples_leaf=3, max_features=0.15, random_state=0)
+    forest = RandomForestClassifier(30, bootstrap=False, max_features=0.15, random_state=0)
+    return _counts(words), forest
 
 
 def blind_hits(questions: Sequence[Question], learner: Learner) -> Floats:
@@ -82,16 +88,19 @@ def share_right(question: Question, ratings: Sequence[float]) -> float:
     return best.count(question.correct_answer) / len(best)
 
 
-def position_answers(questions: Sequence[Question], recordings: Mapping[str, str]) -> list[str] | None:
-    """The answer to each marked question, learnt from other recordings; None if there is too little to learn.
+def position_verdicts(
+    questions: Sequence[Question], recordings: Mapping[str, str]
+) -> dict[QuestionKey, bool]:
+    """Whether each marked question's key follows from its marks' places, as learnt from other recordings.
 
-    `recordings` names each scene's. Where there is only one, other scenes are learnt from instead.
+    It is empty if there is too little to learn. `recordings` names each scene's. Where there is only one,
+    other scenes are learnt from instead.
     """
     drives = [recordings.get(question.scene_id, question.scene_id) for question in questions]
     if len(set(drives)) < 2:
         drives = [question.scene_id for question in questions]
     if len(questions) < FEWEST_QUESTIONS or len(set(drives)) < 2:
-        return None
+        return {}
     folds = _folds(drives)
     order = sorted(range(len(questions)), key=lambda row: stable_int(questions[row].question_key))
     cases = [(row, choice) for row in order for choice in _rated_choices(questions[row])]
@@ -101,9 +110,10 @@ def position_answers(questions: Sequence[Question], recordings: Mapping[str, str
         [folds[drives[row]] for row, _ in cases],
     )
     rated = dict(zip(cases, ratings, strict=True))
-    return [
-        max(q.choices, key=lambda choice: rated.get((row, choice), 0.5)) for row, q in enumerate(questions)
-    ]
+    return {
+        q.question_key: max(q.choices, key=lambda choice: rated.get((row, choice), 0.5)) == q.correct_answer
+        for row, q in enumerate(questions)
+    }
 
 
 def _folds(names: Iterable[str]) -> dict[str, int]:
@@ -112,21 +122,36 @@ def _folds(names: Iterable[str]) -> dict[str, int]:
 
 def _ratings(cases: Sequence[_Choice], folds: dict[str, int], learner: Learner) -> Floats:
     rows, distinct = _distinct(cases)
-    features, classifier = learner(distinct)
+    features, unfitted = learner(distinct)
     is_key = np.array([question.choices[n] == question.correct_answer for question, n in cases])
     fold_of = np.array([folds[question.scene_id] for question, _ in cases])
-    ratings = np.full(len(cases), 0.5)
-    for fold in np.unique(fold_of):
-        held_out = fold_of == fold
-        if len(seen := np.unique(is_key[~held_out])) == 2:
-            if learner is linear:  # To it, an example that recurs is one of greater weight.
-                examples, counts = np.unique(2 * rows[~held_out] + is_key[~held_out], return_counts=True)
-                classifier.fit(features[examples // 2], examples % 2 == 1, sample_weight=counts)
-            else:
-                classifier.fit(features[rows[~held_out]], is_key[~held_out])
-            ratings[held_out] = classifier.predict_proba(features)[rows[held_out], 1]
-        elif len(seen):
-            ratings[held_out] = seen[0]
+
+    def rate(classifier: Any, held_out: Mask) -> Floats | float:
+        if len(seen := np.unique(is_key[~held_out])) < 2:
+            return float(seen[0]) if len(seen) else 0.5
+        # An example that recurs is learnt once, with a greater weight.
+        examples, counts = np.unique(2 * rows[~held_out] + is_key[~held_out], return_counts=True)
+        if learner is trees:
+            classifier.min_weight_fraction_leaf = min((_FEWEST_IN_A_LEAF - 0.5) / counts.sum(), 0.5)
+        classifier.fit(features[examples // 2], examples % 2 == 1, sample_weight=counts)
+        return np.asarray(classifier.predict_proba(features)[rows[held_out], 1])
+
+    # The linear model's library has one random generator for all threads.
+    return _cross_validated(unfitted, fold_of, rate, 1 if learner is linear else usable_cores())
+
+
+def _cross_validated(
+    unfitted: Any, fold_of: NDArray[Any], rate: Callable[[Any, Mask], Any], n_threads: int
+) -> Floats:
+    """Each case's rating, which `rate` gives for a new copy of a model and the cases that are held out."""
+    from sklearn.base import clone
+
+    folds, ratings = [fold_of == fold for fold in np.unique(fold_of)], np.zeros(len(fold_of))
+    with ThreadPoolExecutor(n_threads) as threads:
+        for fold, rated in zip(
+            folds, threads.map(rate, [clone(unfitted) for _ in folds], folds), strict=True
+        ):
+            ratings[fold] = rated
     return np.round(ratings, 9)  # Beyond this, sums differ between linear algebra libraries.
 
 
@@ -193,13 +218,14 @@ def _position_ratings(
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.feature_extraction import DictVectorizer
 
-    features = DictVectorizer(dtype=np.float32).fit_transform(cases)
-    keys, fold_of, ratings = np.array(is_key, dtype=float), np.array(folds), np.zeros(len(cases))
-    forest = RandomForestRegressor(30, min_samples_leaf=3, max_features=0.3, random_state=0)
-    for fold in np.unique(fold_of):
-        seen = np.flatnonzero(fold_of != fold)[:_MOST_CASES]
-        ratings[fold_of == fold] = forest.fit(features[seen], keys[seen]).predict(features[fold_of == fold])
-    return list(np.round(ratings, 9))
+    features, keys = DictVectorizer(dtype=np.float32).fit_transform(cases), np.array(is_key, dtype=float)
+
+    def rate(forest: Any, held_out: Mask) -> Floats:
+        seen = np.flatnonzero(~held_out)[:_MOST_CASES]
+        return np.asarray(forest.fit(features[seen].toarray(), keys[seen]).predict(features[held_out]))
+
+    forest = RandomForestRegressor(30, min_samples_leaf=_FEWEST_IN_A_LEAF, max_features=0.3, random_state=0)
+    return list(_cross_validated(forest, np.array(folds), rate, usable_cores()))
 
 
 def _features(question: Question, choice: str) -> _Features:

@@ -1,6 +1,7 @@
 """The stages that balance the candidates, and check the benchmark that is left."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from drivebench_pipeline.construction.balancing.checks import KEPT_CHECKS, benchmark_checks
 from drivebench_pipeline.construction.balancing.rules import balance
@@ -8,7 +9,7 @@ from drivebench_pipeline.construction.balancing.tables import BENCHMARK_CHECKS, 
 from drivebench_pipeline.construction.verification.review_files import block_files, is_rejected
 from drivebench_pipeline.domain.questions import CLOSED_FORMATS, QA, QA_CANDIDATES, Question
 from drivebench_pipeline.domain.records import RECORDS, Record
-from drivebench_pipeline.domain.tables import SAMPLE_KEY, Problem, by_sample
+from drivebench_pipeline.domain.tables import QUESTION_KEY, SAMPLE_KEY, Problem, Table, by_sample
 from drivebench_pipeline.engine.inputs import Inputs
 from drivebench_pipeline.engine.stage import PER_BLOCK, PER_SOURCE, Result, Stage, Unit
 from drivebench_pipeline.project import ProjectReader
@@ -57,10 +58,14 @@ class BenchmarkChecksStage(Stage[None]):
     """Checks whether a source's questions can be answered without looking."""
 
     name = "benchmark_checks"
-    version = 3
+    version = 4
     partitioning = PER_SOURCE
-    reads = (QA, QA_CANDIDATES, RECORDS)
     writes = (BENCHMARK_CHECKS,)
+
+    def __init__(self, groups: Table[Any]) -> None:
+        """`groups` is the table whose `position_only` says which questions a mark's place gives away."""
+        self._groups = groups
+        self.reads = (QA, QA_CANDIDATES, groups)
 
     def compute_one(self, inputs: Inputs, unit: Unit[None]) -> Result:
         """The checks assume one key a question, so only Yes/No and multiple choice get them."""
@@ -71,7 +76,12 @@ class BenchmarkChecksStage(Stage[None]):
             for q in inputs.read(QA, block)
             if q.is_closed
         )
-        checks = benchmark_checks(questions, rungs, recordings_in(inputs, inputs.source)) if rungs else []
+        solved = {
+            (row["scene_id"], row["sample_id"], row["question_id"]): row["position_only"] == "solved"
+            for row in inputs.columns(self._groups, *QUESTION_KEY, "position_only")
+            if row["position_only"]
+        }
+        checks = benchmark_checks(questions, rungs, solved_by_position=solved) if rungs else []
         failed = [c for c in checks if c.passed is False and (c.blocking or c.name in KEPT_CHECKS)]
         warnings = [Problem(item=check.name, severity="warning", message=check.detail) for check in failed]
         return Result(unit.key, {BENCHMARK_CHECKS: checks}, warnings)

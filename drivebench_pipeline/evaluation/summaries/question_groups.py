@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from drivebench_pipeline.construction.balancing.classifiers import position_answers
+from drivebench_pipeline.construction.balancing.classifiers import position_verdicts
 from drivebench_pipeline.construction.balancing.stages import recordings_in
 from drivebench_pipeline.domain.questions import QA, RED, Mark, Question
 from drivebench_pipeline.domain.records import RECORDS
@@ -49,10 +49,10 @@ class QuestionGroupsStage(Stage[None]):
             )
             if subject:
                 marked.append(question)
-        answers = position_answers(marked, recordings_in(inputs, inputs.source)) or ()
-        for question, answer in zip(marked, answers, strict=False):
-            verdict = {"position_only": "solved" if answer == question.correct_answer else "failed"}
-            groups[question.question_key] = groups[question.question_key].model_copy(update=verdict)
+        for key, is_solved in position_verdicts(marked, recordings_in(inputs, inputs.source)).items():
+            groups[key] = groups[key].model_copy(
+                update={"position_only": "solved" if is_solved else "failed"}
+            )
         return Result(unit.key, {QUESTION_GROUPS: list(groups.values())})
 
 

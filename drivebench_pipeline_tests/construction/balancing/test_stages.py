@@ -1,4 +1,5 @@
 from drivebench_pipeline.construction.balancing.stages import BenchmarkChecksStage
+from drivebench_pipeline.evaluation.tables import QUESTION_GROUPS
 from drivebench_pipeline_tests.support.built import STAGES
 from drivebench_pipeline_tests.support.commands import sql, synthetic_project
 from drivebench_pipeline_tests.support.projects import run_stages, write_project
@@ -9,7 +10,7 @@ SEEDS = (1, 3, 4, 9)
 def computed(root):
     return {
         name
-        for name, outcome in run_stages(root, [*STAGES, BenchmarkChecksStage()]).items()
+        for name, outcome in run_stages(root, [*STAGES, BenchmarkChecksStage(QUESTION_GROUPS)]).items()
         if outcome.computed
     }
 
