@@ -1,6 +1,7 @@
 """Every speed and memory target, each beside its peer: `make bench`."""
 
 from benchmarks.camera_frames import camera_frames
+from benchmarks.cluster import cluster
 from benchmarks.full_size import cores, raw_scenes, reruns
 from benchmarks.long_replies import long_replies
 from benchmarks.many_questions import many_questions
@@ -21,4 +22,5 @@ if __name__ == "__main__":
         orchestration=orchestration,
         camera_frames=camera_frames,
         long_replies=long_replies,
+        cluster=cluster,
     )

@@ -102,11 +102,15 @@ def scratch():
         yield Path(folder)
 
 
+def initdb_program():
+    packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    return Path(program("initdb", *packaged)).resolve()
+
+
 @contextmanager
 def postgresql():
     """Yields the URL of an empty database."""
-    packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    initdb = Path(program("initdb", *packaged)).resolve()
+    initdb = initdb_program()
     with scratch() as folder:
         options = {"cwd": folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
