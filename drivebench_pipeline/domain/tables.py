@@ -89,7 +89,7 @@ class AnswerRow(QuestionRow):
 
     @property
     def answer_key(self) -> tuple[str, str, str, str, str, int]:
-        return *self.question_key, self.task, self.variant, self.repeat
+        return self.scene_id, self.sample_id, self.question_id, self.task, self.variant, self.repeat
 
 
 class Problem(Row):

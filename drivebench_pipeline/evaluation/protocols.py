@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from drivebench_pipeline.evaluation.tables import NO_ANSWER, ProtocolName, Statu
 from drivebench_pipeline.models.presets import Preset
 
 _SHORTEST_HEADING_STEP_M = 0.5
+_read_answer, _read_waypoints = lru_cache(read_answer), lru_cache(read_waypoints)
+"""A sample's trajectory scores look at the same few replies again and again."""
 
 
 class Marking(NamedTuple):
@@ -129,16 +132,21 @@ class StrictProtocol(ScoringProtocol):
     def answers(self, prediction: Prediction | None, question: Question) -> list[str]:
         if prediction is None or prediction.response is None:
             return [NO_ANSWER]
-        text, options = self.clean(prediction.response), self.as_put(question).options
-        return [read_answer(text, question.answer_format, options, ending=prediction.ending) or NO_ANSWER]
+        text, options = self.clean(prediction.response), tuple(self.as_put(question).options or ())
+        found = _read_answer(text, question.answer_format, options, ending=prediction.ending)
+        return [found or NO_ANSWER]
 
     def trajectory(
         self, prediction: Prediction | None, task: BenchmarkTask
     ) -> tuple[list[Waypoint], str | None]:
         if prediction is None or prediction.response is None:
             return [], None
-        points = read_waypoints(self.clean(prediction.response), task.times_s, ending=prediction.ending)
-        return points or [], (self.answers(prediction, task.question)[0] or None) if task.question else None
+        points = _read_waypoints(
+            self.clean(prediction.response), tuple(task.times_s), ending=prediction.ending
+        )
+        return list(points or ()), (
+            self.answers(prediction, task.question)[0] or None
+        ) if task.question else None
 
     def errors(self, points: Sequence[Waypoint], truth: Sequence[Waypoint]) -> tuple[Floats, Floats]:
         path = as_array(points)

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from drivebench_pipeline.domain.questions import RED, Mark
@@ -17,6 +18,10 @@ Mood = Literal["actual", "supposed"]
 
 _OTHER, _ALL = "other", "all"
 _LONGEST_CLAUSE = 600
+_MOST_REMEMBERED = 4096
+"""Enough for the questions of a block, which every model is judged on in turn."""
+_Names = tuple[tuple[str, str], ...]
+"""Each mark's tag, and its subject in words."""
 
 # Whom the words are about. `@red`, `@a`, `@other` and so on are put into the text to say so.
 _THING = rf"(?:road users?|objects?|signals?|ones?|things?|{'|'.join(NOUN_WORDS.values())})"
@@ -57,7 +62,7 @@ _CUES = {
     "out_of_the_way": rf"(?:clear|out|outside) of {_MY_WAY}|left my path|"
     r"(?:adjacent|other|another|opposite|oncoming|different|neighbou?ring) lane",
 }
-_CUE = re.compile("|".join(rf"\b(?P<{name}>{words})\b" for name, words in _CUES.items()))
+_CUE = re.compile(r"\b(?:{})\b".format("|".join(f"(?P<{name}>{words})" for name, words in _CUES.items())))
 _CLAUSE_END = re.compile(
     r"[;:—]| - |,? (?:but|while|whereas|although|though|however|so|therefore|yet)\b|"
     r", (?=not |and @|as |since |because )| (?=rather than )"
@@ -115,7 +120,7 @@ def read_claims(response: str, marks: Sequence[Mark]) -> MarkReading:
 
     A response that never points at a mark is taken to be about the first thing that it names.
     """
-    text = _with_tags(response, marks)
+    text = _with_tags(response, _names(marks))
     reader = _Reader([mark.tag.lower() for mark in marks], has_pointed=f"@{RED}" in text)
     for sentence in re.split(r"[.!](?:\s|$)|\n", text):
         reader.read_sentence(sentence)
@@ -124,19 +129,28 @@ def read_claims(response: str, marks: Sequence[Mark]) -> MarkReading:
 
 def asked_mood(question: str, marks: Sequence[Mark]) -> Mood | None:
     """The mood in which a Yes says that the subject matters. None for a question about something else."""
-    text = _with_tags(question, marks)
+    return _mood(question, _names(marks))
+
+
+def _names(marks: Sequence[Mark]) -> _Names:
+    return tuple((mark.tag, mark.in_words) for mark in marks)
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _mood(question: str, names: _Names) -> Mood | None:
+    text = _with_tags(question, names)
     if not _CUE.search(text.rpartition(", would")[2]):
         return None
     return "supposed" if _MODAL.search(text) and not _REMOVED.search(text) else "actual"
 
 
-def _with_tags(text: str, marks: Sequence[Mark]) -> str:
+def _with_tags(text: str, names: _Names) -> str:
     """The text in lower case, with `@red`, `@a` and so on before each way of pointing at a mark."""
-    is_lettered = all(mark.tag != RED for mark in marks)
+    is_lettered = all(tag != RED for tag, _ in names)
     text = text.replace("@", " ")
     text = plain(_LETTER.sub(_tagged_letter, text) if is_lettered else text)
-    for mark in sorted(marks, key=lambda mark: -len(mark.in_words)):
-        text = re.sub(_described(mark), rf"@{mark.tag.lower()} \g<0>", text)
+    for tag, in_words in sorted(names, key=lambda name: -len(name[1])):
+        text = _described(in_words).sub(rf"@{tag.lower()} \g<0>", text)
     for words, tagged in _LETTERED_POINTERS if is_lettered else _POINTERS:
         text = re.sub(words, tagged, text)
     return text
@@ -147,15 +161,16 @@ def _tagged_letter(letter: re.Match[str]) -> str:
     return letter[0] if is_the_article else f"@{letter[1]}"
 
 
-def _described(mark: Mark) -> str:
+@lru_cache(_MOST_REMEMBERED)
+def _described(in_words: str) -> re.Pattern[str]:
     """A pattern for the mark in words, from either point of view. Its sideways offset may be left out."""
-    lengthwise, _, sideways = mark.in_words.lower().removeprefix("the ").partition(" and ")
+    lengthwise, _, sideways = in_words.lower().removeprefix("the ").partition(" and ")
     words = re.escape(lengthwise) + (f"(?: and {re.escape(sideways)})?" if sideways else "")
     words = words.replace(r"\ ", " ").replace("behind you", "behind(?: you| me)?+")
     words = re.sub(
         r"(\d+) m\b", r"(?:about |at )?\1 ?(?:m|metres|meters)", words.replace("your", "(?:your|my|the)")
     )
-    return rf"(?<!@[a-h] )(?<!@red )(?<!@blue )\b{words}\b(?! and \d)"
+    return re.compile(rf"\b(?<!@[a-h] )(?<!@red )(?<!@blue ){words}\b(?! and \d)")
 
 
 class _Reader:

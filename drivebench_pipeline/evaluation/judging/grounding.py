@@ -47,7 +47,7 @@ def _without_echo(response: str, question: Question) -> str:
     """The response without what it copies from the prompt, and without any other question."""
     for told in filter(None, (question.preamble, question.spatial_context)):
         response = response.replace(told, "")
-    options = {*(question.options or ()), *(question.in_words().options or ())}
+    options = {*question.options, *(question.in_words().options or ())} if question.options else set()
     lines = (line for line in response.splitlines() if line.strip() not in options)
     sentences = (sentence for line in lines for sentence in re.split(r"(?<=[.!?]) ", line))
     return "\n".join(sentence for sentence in sentences if not sentence.rstrip(' *"').endswith("?"))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from drivebench_pipeline.domain.graphs import EGO_ID, Distractor, Graph, Node
 from drivebench_pipeline.domain.records import Agent
@@ -38,7 +39,9 @@ _CATEGORY_WORDS = {
     "vehicle": "vehicle",
 }
 _MOTOR_VEHICLES = {"car", "truck", "bus", "vehicle"}
-NOUN = re.compile("|".join(rf"\b(?P<{kind}>{NOUN_WORDS[kind]})\b" for kind in _CATEGORY_WORDS))
+NOUN = re.compile(
+    r"\b(?:{})\b".format("|".join(f"(?P<{kind}>{NOUN_WORDS[kind]})" for kind in _CATEGORY_WORDS))
+)
 _OWN_VEHICLE = re.compile(r"\b(?:ego|my|our|your)[- ](?:own )?(?:car|vehicle)\b")
 _CLAUSE_END = re.compile(r"[;\n]|[.!?](?:\s|$)|,? (?:but|while|whereas|although|however)\b|, (?=not\b)")
 _CREDITS = re.compile(
@@ -123,6 +126,7 @@ def _credits(clause: str) -> bool:
     return bool(_CREDITS.search(clause)) and not _DENIES.search(clause) and not _SUPPOSES.search(clause)
 
 
+@lru_cache
 def kind_of(category: str) -> str:
     """Return the kind of noun for a category, or an empty string."""
     return next((kind for kind, words in _CATEGORY_WORDS.items() if re.search(words, category.lower())), "")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import permutations
 from typing import Any
 
@@ -47,6 +47,14 @@ class _Judge:
     @property
     def made_from(self) -> dict[str, object]:
         return {"judge prompt": self.prompt, "judge model": self.identity}
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """The columns that say which judge gave a mark."""
+        return {
+            "judge_prompt_hash": fingerprint(self.prompt)[:16],
+            "judge_fingerprint": fingerprint(self.made_from)[:16],
+        }
 
 
 @dataclass(frozen=True)
@@ -184,11 +192,9 @@ def _judges_of(inputs: Inputs) -> list[_Judge]:
 
 def _row(judging: _Judging, **fields: Any) -> JudgedScore:
     judge = judging.judge
-    hashes = {
-        "judge_prompt_hash": fingerprint(judge.prompt)[:16],
-        "judge_fingerprint": fingerprint(judge.made_from)[:16],
-    }
-    return JudgedScore.model_validate({**judging.task.key_fields(), "judge": judge.name, **hashes, **fields})
+    return JudgedScore.model_validate(
+        {**judging.task.key_fields(), "judge": judge.name, **judge.hashes, **fields}
+    )
 
 
 def _scored(unit: Unit[_Judging], marks: Iterable[Rating], request_key: str | None) -> Result:

@@ -10,6 +10,7 @@ from drivebench_pipeline.domain.predictions import trajectory_text
 from drivebench_pipeline.domain.questions import LETTERS, NONE_OPTION, Frame, place_in_words
 from drivebench_pipeline.domain.tasks import Observation, ObservedAgent, Query
 from drivebench_pipeline.models.baselines.forecast import Forecast, Supposition
+from drivebench_pipeline.storage.cache import Latest
 
 VERSION = 4
 """Raise it when the same observation and query would get another answer."""
@@ -25,6 +26,8 @@ _LIGHT = re.compile(r"the (red|amber|green) light (\d+) m ahead(?: and (\d+) m t
 _LIGHT_LABEL = "light"
 _GENTLE_MPS2, _HARD_MPS2 = 2.0, 5.0
 _LANE_M = 3.5
+_FORECASTS = Latest[Forecast]()
+"""By the identity of the observation, which a forecast keeps alive. A sample's questions come together."""
 
 _Answer = tuple[bool, Supposition]
 """The answer, and the scene in which to drive if a path is asked for."""
@@ -32,7 +35,8 @@ _Answer = tuple[bool, Supposition]
 
 def answer(observation: Observation, query: Query) -> str:
     """Answer a question or predict a path, as text in the form that models are asked for."""
-    forecast = Forecast(_with_light(observation, query.question or ""))
+    seen = _with_light(observation, query.question or "")
+    forecast = _FORECASTS.get(id(seen), lambda: Forecast(seen))
     if query.task == "bte":
         return trajectory_text(forecast.path(Supposition(), query.frame, query.times_s))
     conclusion = _conclude(forecast, query)

@@ -18,7 +18,9 @@ from drivebench_pipeline.models.outputs.store import stored_outputs
 from drivebench_pipeline.models.predictor import Predictor, prediction_rows
 from drivebench_pipeline.models.presets import preset_of
 from drivebench_pipeline.models.selection import tasks_for, tasks_of
+from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import catalog, is_imported
+from drivebench_pipeline.storage.cache import Latest
 
 _PROMPT_ORDER = ("ladder", "dormant", "distractor")
 """The order in which upstream numbers a sample's prompts."""
@@ -28,6 +30,8 @@ _REWORDED = "the stored answer is to other wording than today's question"
 _AMBIGUOUS = "several questions share this id, and nothing shows which one the stored answer is to"
 
 _AnswerKey = tuple[str, str, str, str, str, int]
+_Index = dict[object, list[BenchmarkTask]]
+"""The tasks that a row with these ids may answer."""
 _Candidates = list[tuple[StoredRow, list[BenchmarkTask]]]
 
 
@@ -71,7 +75,10 @@ class OutputsPredictor(Predictor[Result]):
         kinds = tasks_for(self.inputs, self.inputs.model, self.inputs.source)
         rows = (row for row in self._outputs.rows(self._names) if row.task in kinds)
         of_block = tasks if self.inputs.samples is None else tasks_of(self.inputs, self.inputs.partition)
-        matches = _match(rows, of_block, self._asking)
+        _, index = _indexes(self.inputs).get(
+            tuple(map(id, of_block)), lambda: (of_block, _index(of_block, self._asking))
+        )
+        matches = _match(rows, index)
         results = [self._result(task, matches) for task in tasks]
         if notes := self._notes(of_block, matches) + (self._file_notes() if self._reports_files else []):
             scene_id = min(self._scene_ids)
@@ -168,12 +175,21 @@ class OutputsPredictor(Predictor[Result]):
         return notes
 
 
-def _match(rows: Iterable[StoredRow], tasks: Iterable[BenchmarkTask], asking: Asking) -> _Matches:
-    index = defaultdict(list)
+@service
+def _indexes(project: Project) -> Latest[tuple[Sequence[BenchmarkTask], _Index]]:
+    """By the identity of the tasks, which a block's models share. They are held, so that it stays theirs."""
+    return Latest()
+
+
+def _index(tasks: Iterable[BenchmarkTask], asking: Asking) -> _Index:
+    index: _Index = defaultdict(list)
     for task in tasks:
         for ids in {_folded(*ids) for ids in asking.stored_ids(task)}:
             index[ids, task.task, task.variant, task.repeat].append(task)
+    return index
 
+
+def _match(rows: Iterable[StoredRow], index: _Index) -> _Matches:
     groups: dict[object, _Candidates] = defaultdict(list)
     matches = _Matches()
     for row in rows:

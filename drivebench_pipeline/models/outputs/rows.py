@@ -27,7 +27,7 @@ _NO_ERROR = {"false", "none", "null", "nan", "0"}
 _QA_TYPES = {"ladder": "ladder", "active": "ladder", "dormant": "dormant", "distractor": "distractor"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredRow:
     """One stored answer, with all that its row says of the task."""
 
