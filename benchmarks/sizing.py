@@ -6,7 +6,6 @@ It uses the real scenes, since replicas would compress far better than logs do.
 import subprocess
 import sys
 import time
-import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +13,6 @@ import yaml
 
 from benchmarks.measuring import Bench, Ratio, main
 from drivebench_pipeline.engine.refresh import refresh
-from drivebench_pipeline.models.journal import Journal
 from drivebench_pipeline.pipeline.run import due_work, updating
 from drivebench_pipeline.pipeline.scope import partitions_in_scope
 from drivebench_pipeline.pipeline.sql import query
@@ -42,15 +40,6 @@ def _count(root: Path, what: str) -> int:
     return int(query(Project(root).lake, f"SELECT count(*) FROM {what}").rows[0][0])
 
 
-def _memory_per_reply(root: Path) -> float:
-    journal = Journal(Project(root).store)
-    tracemalloc.start()
-    journal.refresh()
-    held, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return held / len(list(journal.receipts))
-
-
 def sizing(bench: Bench) -> Iterator[Ratio]:
     """Builds, then adds one model after another. The first of each pays for imports and for pictures."""
     sources = {"nusc": {"kind": "nuscenes", "path": str(bench.data / "raw" / "nuscenes")}}
@@ -68,7 +57,6 @@ def sizing(bench: Bench) -> Iterator[Ratio]:
         model_s, two, _ = _totals(root, sources=sources, models={n: entry | {"model": n} for n in "ab"})
         n_samples, n_questions = _count(root, "records"), _count(root, "qa")
         n_answers = _count(root, "predictions WHERE model = 'b'")
-        memory = _memory_per_reply(root)
     per_sample_s, per_answer_s = build_s / n_samples, model_s / n_answers
     yield Ratio(
         f"A sample built and given to the baselines ({n_samples}, with {n_questions} questions), "
@@ -76,8 +64,7 @@ def sizing(bench: Bench) -> Iterator[Ratio]:
         per_sample_s / per_answer_s,
         f"{per_sample_s:.2f} s, {built / n_samples / 1e3:.0f} kB of lake and "
         f"{cache / n_samples / 1e3:.0f} kB of cache; "
-        f"{1e3 * per_answer_s:.0f} ms, {(two - one) / n_answers / 1e3:.1f} kB of lake and "
-        f"{memory / 1e3:.1f} kB of memory",
+        f"{1e3 * per_answer_s:.0f} ms and {(two - one) / n_answers / 1e3:.1f} kB of lake",
     )
 
 

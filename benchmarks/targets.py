@@ -3,6 +3,7 @@
 from benchmarks.camera_frames import camera_frames
 from benchmarks.cluster import cluster
 from benchmarks.full_size import cores, raw_scenes, reruns
+from benchmarks.journal import journal
 from benchmarks.long_replies import long_replies
 from benchmarks.many_questions import many_questions
 from benchmarks.measuring import main
@@ -14,6 +15,7 @@ if __name__ == "__main__":
     main(
         throughput=throughput,
         throughput_with_marks=throughput_with_marks,
+        journal=journal,
         many_questions=many_questions,
         reading=reading,
         raw_scenes=raw_scenes,
