@@ -73,7 +73,7 @@ def test_why_does_not_pass_todays_request_off_as_the_one_sent(release, server, c
     run_pipeline(release, yes=True)
     change(release, server)
     told = drivebench(release, "why", "m/CR1").out
-    assert "has changed since" in told and "Without the cyclist" in told and "System prompt" not in told
+    assert "have changed since" in told and "Without the cyclist" in told and "System prompt" not in told
 
 
 def test_what_cannot_be_shown_is_refused_with_a_remedy(release):

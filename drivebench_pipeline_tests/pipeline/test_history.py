@@ -160,7 +160,7 @@ def test_a_changed_benchmark_is_compared_only_where_it_is_the_same(root):
         (["9"], "there is no run 9"),
         (["rndom", "m"], "Did you mean 'random'?"),
         (["n@3", "m"], "It was last in run 2"),
-        (["1", "m"], "a run and a model"),
+        (["1", "m"], "a run with a model"),
         (["n"], "only one result"),
         (["--source", "other"], "found nothing to compare"),
     ],

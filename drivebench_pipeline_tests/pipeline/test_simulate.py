@@ -224,7 +224,7 @@ def test_files_of_others_and_finished_routes_are_never_lost(tmp_path):
         (["--style", "agressive"], "Did you mean 'aggressive'?"),
         (["--style", "late=Hurry"], "has no style 'late'"),
         (["--scenario", "cutin"], "Did you mean 'cut_in'?"),
-        (["--source", "nusc"], "no source of logs"),
+        (["--source", "nusc"], "not a source of driving logs"),
         (["--driver", "3"], "needs the drivers' logs"),
         (["--policy-hz", "3"], "should divide"),
         (["--name", "../up"], "is unusable"),

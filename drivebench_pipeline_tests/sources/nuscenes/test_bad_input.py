@@ -74,7 +74,7 @@ def test_a_broken_scene_is_reported_and_the_others_finish(tmp_path):
         ("sample_annotation", lambda text: text[: text.index("},") + 2], "cut short"),
         ("sample_annotation", lambda text: text[: text.index("},") + 1], "cut short"),
         ("sample_annotation", lambda text: text[: text.rindex("]", 0, -1) + 1], "near row 24: .*cut short"),
-        ("sample_annotation", lambda text: "[]", "has no rows, although instance.json has"),
+        ("sample_annotation", lambda text: "[]", "has no rows, although instance.json needs"),
         ("ego_pose", lambda text: "", "is empty"),
         (
             "ego_pose",
