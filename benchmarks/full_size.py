@@ -85,7 +85,7 @@ def reruns(bench: Bench) -> Iterator[Ratio]:
         samples = iter(query(project, _TO_EDIT))
         for what, runs, most in (
             ("`run` with nothing stale", _idle_runs(project), 2),
-            ("`run` after one edited graph", _after_edits(project, samples), 10),
+            ("`run` after one edited graph", _after_edits(project, samples), 6),
             (
                 "The same, `--until leaderboard`",
                 _after_edits(project, samples, "--until", "leaderboard"),

@@ -59,6 +59,7 @@ class AuthoredStage(Stage[Any]):
     version = 1
     partitioning = PER_BLOCK
     reads_files = ("sources",)
+    stamps = ("images",)
     unit_columns = SAMPLE_KEY
     sends_requests = True
 

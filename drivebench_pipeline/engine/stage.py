@@ -128,6 +128,8 @@ class Stage(Generic[P]):
     """Every prompt that it may use. `settings` holds the text of those that it does use."""
     reads_files: tuple[Literal["sources", "reviews"], ...] = ()
     """Which of the user's files it opens, outside the lake."""
+    stamps: tuple[str, ...] = ()
+    """The `settings` that hold files' times, and so may change although no unit does."""
     upstream: Sequence["Stage[Any]"] = ()
     """The stages whose unfinished work it asks its `Inputs` about."""
     writes: tuple[Table[Any], ...]

@@ -181,14 +181,26 @@ def _models_with_work(
     unfinished = set()
     for stage in stages:
         for partition in stage.partitions(project, source):
-            manifest = project.lake.manifest(stage.name, partition)
-            if (
-                manifest is None
-                or manifest.count(*_UNFINISHED)
-                or manifest.inputs != partition_inputs(project, stage, partition)
-            ):
+            if partition.model not in unfinished and _has_work(project, stage, partition):
                 unfinished.add(partition.model)
     return sorted(unfinished)
+
+
+def _has_work(project: Project, stage: Stage[Any], partition: Partition) -> bool:
+    """Where only `stamps` differ, as in a copy of the files, the units tell whether their content does."""
+    manifest = project.lake.manifest(stage.name, partition)
+    if manifest is None or manifest.count(*_UNFINISHED):
+        return True
+    now = partition_inputs(project, stage, partition)
+    if now == manifest.inputs:
+        return False
+    differing = {name for name, _ in now.items() ^ manifest.inputs.items()}
+    if not (differing <= {*stage.stamps} and project.lake.is_sound(manifest.ledger)):
+        return True
+    stored = {key: entry.made_from for key, entry in project.lake.ledger(manifest).items()}
+    return stored != unit_hashes(
+        project, stage, partition, list(stage.units(stage.inputs(project, partition)))
+    )
 
 
 def _identity(value: object) -> Hashable | None:

@@ -34,6 +34,7 @@ class PredictionsStage(Stage[Any]):
     reads = (*TASK_TABLES, AGENTS, MAP_AREAS, MAP_LINES)
     consults = (MERGED_CHECKPOINTS, ADAPTERS)
     reads_files = ("sources",)
+    stamps = ("images",)
     writes = (PREDICTIONS,)
     unit_columns = ANSWER_KEY
     sends_requests = True

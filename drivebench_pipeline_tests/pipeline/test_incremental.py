@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from drivebench_pipeline.engine import refresh
+from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.pipeline.scope import stale_work
 from drivebench_pipeline.pipeline.stages import EVALUATE
 from drivebench_pipeline.project import Project
@@ -53,6 +54,22 @@ def test_a_second_run_computes_writes_and_sends_nothing(tmp_path, server):
     shutil.rmtree(moved / ".drivebench")
     assert not run_pipeline(moved)
     assert len(server.requests) == n_requests
+
+
+def test_a_copy_is_unfinished_only_once_an_image_holds_something_else(tmp_path, server):
+    def unfinished():
+        with Project(root) as project:
+            return unfinished_models(project, EVALUATE.stages, "toy")
+
+    models = {"m": server.entry(tasks=["bte"])}
+    run_pipeline(synthetic_project(tmp_path / "first", (0,), images=True, models=models))
+    root = shutil.copytree(tmp_path / "first", tmp_path / "copy")
+    assert unfinished() == []
+
+    first, *others = sorted(root.glob("drives/**/*.jpg"))
+    for image in others:
+        shutil.copyfile(first, image)
+    assert unfinished() == ["m"]
 
 
 def test_stages_that_the_project_does_not_use_are_no_work(tmp_path):

@@ -55,6 +55,7 @@ class FaultedPredictionsStage(Stage[FaultedRequest]):
     consults = (PREDICTIONS,)
     prompts = PredictionsStage().prompts
     reads_files = ("sources",)
+    stamps = PredictionsStage.stamps
     writes = (FAULT_DELIVERIES,)
     adds_to = (PREDICTIONS,)
     unit_columns = ANSWER_KEY

@@ -143,6 +143,7 @@ class GraphChecksStage(Stage[_GraphToCheck]):
     reads = (CLEANED_GRAPHS, *SAMPLE_TABLES)
     prompts = (_PROMPT, _DEFINITIONS, *CONTEXT_PROMPTS)
     reads_files = ("sources",)
+    stamps = ("images",)
     writes = (GRAPH_CHECKS,)
     unit_columns = SAMPLE_KEY
     sends_requests = True
