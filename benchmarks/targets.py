@@ -8,6 +8,7 @@ from benchmarks.long_replies import long_replies
 from benchmarks.many_questions import many_questions
 from benchmarks.measuring import main
 from benchmarks.nuscenes_reader import reading
+from benchmarks.outputs import outputs
 from benchmarks.overhead import orchestration
 from benchmarks.throughput import throughput, throughput_with_marks
 
@@ -21,6 +22,7 @@ if __name__ == "__main__":
         raw_scenes=raw_scenes,
         reruns=reruns,
         cores=cores,
+        outputs=outputs,
         orchestration=orchestration,
         camera_frames=camera_frames,
         long_replies=long_replies,
