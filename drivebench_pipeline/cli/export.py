@@ -60,8 +60,9 @@ def export(
 ) -> None:
     """Write your results, or the benchmark that you built, to files.
 
-    By default it writes the results, and any benchmark that you built as both
-    `release` and `huggingface`. --format chooses among these:
+    By default it writes the results without CausalDriveBench's run folders, and
+    any benchmark that you built as `release` and `huggingface`. --format chooses
+    among these:
 
       release          The benchmark, in CausalDriveBench's layout
       huggingface      The benchmark, as Parquet files
@@ -71,8 +72,9 @@ def export(
       markdown, latex  Tables of results, for papers
       csv              Every summary table
       figures          Charts, as PDF and PNG
-      upstream         A CausalDriveBench run folder for each model
-      results          markdown, latex, csv, figures and upstream together
+      answers          Every response and its score, in one Parquet file per model
+      upstream         A CausalDriveBench run folder for each model: many files
+      results          markdown, latex, csv, figures, answers and upstream
 
     Example:
       drivebench export --format latex --format figures

@@ -22,7 +22,7 @@ from drivebench_pipeline.models.asking import Asking, asking_for
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Context, Project
 from drivebench_pipeline.reporting.display import PrintedTable, Record
-from drivebench_pipeline.storage.output_folder import File
+from drivebench_pipeline.storage.output_folder import File, Writer
 
 if TYPE_CHECKING:
     from drivebench_pipeline.evaluation.export import ExportedModels
@@ -50,6 +50,8 @@ class Benchmark(Asking):
     """The tables that `readings` reads. Their rows have a `request_key` and a method `in_words`."""
     has_graphs: ClassVar[bool] = True
     """Whether judges can hold a response's reasoning against a causal graph."""
+    has_files_per_sample: ClassVar[bool] = False
+    """Whether its `run_files` are so many that they are written only when asked for by name."""
     dimensions: ClassVar[tuple[str, ...]] = (*QUESTION_DIMENSIONS, *GROUP_DIMENSIONS)
     """The columns of `scores` and `question_groups` that accuracy is broken down by."""
     headline: ClassVar[str | None] = None
@@ -95,7 +97,9 @@ class Benchmark(Asking):
         return []
 
     @classmethod
-    def run_files(cls, project: Project, selection: Sequence["ExportedModels"]) -> Iterable[File] | None:
+    def run_files(
+        cls, project: Project, selection: Sequence["ExportedModels"]
+    ) -> Iterable[File | Writer] | None:
         """The results on its sources in its authors' own layout, if it has one, for the format `upstream`."""
         return None
 

@@ -1,4 +1,4 @@
-"""Choose the results that an export holds, and offer their tables, figures and run folders as files."""
+"""Choose the results that an export holds, and offer their tables, figures, answers and run folders."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from drivebench_pipeline.domain.predictions import PREDICTIONS
 from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import RECORDS
+from drivebench_pipeline.domain.tables import ANSWER_KEY, QUESTION_KEY, Table
 from drivebench_pipeline.domain.text import first_few
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
@@ -19,10 +21,17 @@ from drivebench_pipeline.evaluation.benchmark import (
 from drivebench_pipeline.evaluation.display import incomplete_notes, summary_rows, summary_tables
 from drivebench_pipeline.evaluation.judging.stage import partly_judged
 from drivebench_pipeline.evaluation.paper import across_sources, figures, paper_tables
+from drivebench_pipeline.evaluation.privacy import scrubber
 from drivebench_pipeline.evaluation.summaries.leaderboard import SUMMARY_TABLES
 from drivebench_pipeline.evaluation.summaries.metric_stage import metric_fingerprints
 from drivebench_pipeline.evaluation.summaries.notes import EVERY_MODEL
-from drivebench_pipeline.evaluation.tables import LEADERBOARD, METRICS, SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.evaluation.tables import (
+    LEADERBOARD,
+    METRICS,
+    SCORES,
+    TRAJECTORY_SCORES,
+    VARIANT_SCORES,
+)
 from drivebench_pipeline.models.selection import models_for
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import markdown, titled
@@ -39,7 +48,9 @@ from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
 from drivebench_pipeline.storage.output_folder import File
 
-RUN_FORMAT, FIGURE_FORMAT = "upstream", "figures"
+RUN_FORMAT, FIGURE_FORMAT, ANSWER_FORMAT = "upstream", "figures", "answers"
+_SCORE_COLUMNS = ("status", "predicted", "correct_answer", "correct", "ade_m", "fde_m", "protocol", "preset")
+_REPLY_COLUMNS = ("prompt", "response", "ending", "error", "latency_s")
 _SYNTHETIC = "The drives are synthetic."
 _SIMULATED = (
     "The truth comes from a simulator: causal facts about a driver model, not about the person who drove."
@@ -58,14 +69,15 @@ class ExportedModels:
 
 
 def exported_results(project: Project, request: ExportRequest, stages: Sequence[Stage[Any]]) -> FilesByFormat:
-    """Each scored source's tables, figures and run folders. `stages` are those up to the leaderboard."""
-    if not request.wants(*TABLE_FORMATS, FIGURE_FORMAT, RUN_FORMAT):
+    """Each scored source's tables, figures, answers and run folders. `stages` end with the leaderboard."""
+    if not request.wants(*TABLE_FORMATS, FIGURE_FORMAT, ANSWER_FORMAT, RUN_FORMAT):
         return {}
     if not (selection := list(_selection(project, request, stages))):
         return {}
+    runs = _run_files(project, selection, request)
     for chosen in selection:
         unfinished = {"results": chosen.partial}
-        if request.wants(RUN_FORMAT):
+        if runs:
             unfinished["reasoning scores"] = chosen.partly_judged - chosen.partial
         for what, models in unfinished.items():
             if names := ", ".join(sorted(models.intersection(chosen.models))):
@@ -86,7 +98,8 @@ def exported_results(project: Project, request: ExportRequest, stages: Sequence[
         files["markdown"] = [*files["markdown"], (("all_sources.md",), markdown(table))]
         files["latex"] = [*files["latex"], (("all_sources.tex",), latex(table))]
     files[FIGURE_FORMAT] = _figure_files(project, shown, notes, request.warn)
-    return files | _run_files(project, selection)
+    files[ANSWER_FORMAT] = (file for chosen in selection for file in _answer_files(project, chosen))
+    return files | runs
 
 
 def caveats(project: Project, source: str) -> list[str]:
@@ -109,6 +122,7 @@ def _figure_files(
     tags = {titles[model]: entry.tags for model, entry in project.config.all_models.items()}
     for source in notes:
         for name, chart in figures(source, shown[source], tags, notes[source]):
+            project.on_progress(f"Drawing the figure {name} of {source}", 0, 0)
             missing |= missing_letters(chart)
             yield from (((source, f"{name}.{extension}"), data) for extension, data in figure_files(chart))
     if missing:
@@ -119,10 +133,55 @@ def _figure_files(
         )
 
 
-def _run_files(project: Project, selection: Sequence[ExportedModels]) -> FilesByFormat:
+def _answer_files(project: Project, chosen: ExportedModels) -> Iterator[File]:
+    """A table for each model, with a row for each task that it was scored on, answered or not."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from drivebench_pipeline.storage.parquet import encode, from_arrow, to_arrow
+
+    def read(tables: Sequence[Table[Any]], within: Partition, *names: str) -> pa.Table:
+        """An empty file of each table supplies the columns that an earlier release did not write."""
+        files = [
+            *(encode(table, []) for table in tables),
+            *map(project.contents, project.file_keys(tables, within)),
+        ]
+        return pa.concat_tables([to_arrow(data, names) for data in files], promote_options="default").select(
+            names
+        )
+
+    source, scrub = chosen.source, scrubber(project)
+    questions = read([QA], Partition(source), *QUESTION_KEY, "question", "question_in_words")
+    for number, model in enumerate(chosen.models):
+        project.on_progress(f"Writing the answers on {source}", number, len(chosen.models))
+        within = Partition(source, model=model)
+        rows = read([SCORES, VARIANT_SCORES, TRAJECTORY_SCORES], within, *ANSWER_KEY, *_SCORE_COLUMNS)
+        replies = read([PREDICTIONS], within, *ANSWER_KEY, *_REPLY_COLUMNS)
+        rows = rows.join(questions, list(QUESTION_KEY), use_threads=False)
+        rows = rows.join(replies, list(ANSWER_KEY), use_threads=False).sort_by(
+            [(n, "ascending") for n in ANSWER_KEY]
+        )
+        columns = {name: rows[name] for name in rows.column_names}
+        columns["error"] = pa.array(map(scrub, rows["error"].to_pylist()), pa.string())
+        for name in _REPLY_COLUMNS:  # A missing answer may have a reply to an earlier wording.
+            columns[name] = pc.if_else(pc.equal(rows["status"], "missing"), None, columns[name])
+        labels = {"model": model, "source": source, "partial": model in chosen.partial}
+        table = pa.table({name: pa.repeat(value, len(rows)) for name, value in labels.items()} | columns)
+        yield (source, f"{model}.parquet"), from_arrow(table)
+
+
+def _run_files(
+    project: Project, selection: Sequence[ExportedModels], request: ExportRequest
+) -> FilesByFormat:
     by_benchmark = defaultdict(list)
-    for chosen in selection:
+    for chosen in selection if request.wants(RUN_FORMAT) else ():
         by_benchmark[type(benchmark_of(project, chosen.source))].append(chosen)
+    if not request.formats and any(kind.has_files_per_sample for kind in by_benchmark):
+        project.on_notice(
+            f"CausalDriveBench's run folders hold several files for each model and sample, so they are left "
+            f"out. `--format {RUN_FORMAT}` writes them."
+        )
+        return {}
     runs = [
         files for kind, own in by_benchmark.items() if (files := kind.run_files(project, own)) is not None
     ]

@@ -89,9 +89,8 @@ def export(project: Project, wanted: ExportOptions, out: Path, warn: Callable[[s
         raise InputError(project.root, "has no such scores to export", "Run `drivebench run` first.")
     project.cache_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(project.cache_dir / "export.lock"):
-        return ExportFolder(out).replace(
-            parts | results, {name: _state(project, stages) for name, stages in _MADE_BY.items()}
-        )
+        states = {name: _state(project, stages) for name, stages in _MADE_BY.items()}
+        return ExportFolder(out).replace(parts | results, states, project.on_progress)
 
 
 def _check_no_input_within(project: Project, out: Path) -> None:

@@ -72,7 +72,7 @@ RESULTS = (
     ResultDisplay(routes.printed_results, routes.exported_results),
     ResultDisplay(styles.printed_results, styles.exported_results),
 )
-SCORE_FORMATS = (*TABLE_FORMATS, score_files.FIGURE_FORMAT, score_files.RUN_FORMAT)
+SCORE_FORMATS = (*TABLE_FORMATS, score_files.FIGURE_FORMAT, score_files.ANSWER_FORMAT, score_files.RUN_FORMAT)
 RESULT_FORMATS: dict[str, Stages] = {
     question_audits.FORMAT: stages_until(FAULT_COSTS.name),
     **dict.fromkeys(SCORE_FORMATS, STAGES),

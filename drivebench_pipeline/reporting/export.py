@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from drivebench_pipeline.files import csv_text
 from drivebench_pipeline.reporting.display import PrintedTable, Record, markdown, one_line
-from drivebench_pipeline.storage.output_folder import File
+from drivebench_pipeline.storage.output_folder import File, Writer
 
 TABLE_FORMATS = ("markdown", "latex", "csv")
-FilesByFormat = dict[str, Iterable[File]]
+FilesByFormat = dict[str, Iterable[File | Writer]]
 _MATH = {
     **{letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"},
     **{letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΦΨΩ"},

@@ -6,11 +6,13 @@ deleted, nor is one that has been changed since, and nothing is written through 
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from pathlib import Path, PureWindowsPath
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import Annotated, Any
 
 import orjson
@@ -23,9 +25,15 @@ from drivebench_pipeline.files.names import escape_file_name
 from drivebench_pipeline.storage.cache import file_digest
 
 _EXPORT_VERSION = 1
+_climbs_out = re.compile(r"^.:|\0|(^|[/\\])\.{0,2}([/\\]|\Z)").search
+"""Finds a drive, a NUL, or a step that is empty, `.` or `..`."""
 
 File = tuple[tuple[str, ...], str | bytes]
 """The names on the way to an exported file, which may be any text, and its content."""
+Written = list[tuple[str, str]]
+"""Each file's relative path and digest."""
+Writer = Callable[[Path], Written]
+"""Stands for many files, which it puts under a folder with `write_files`, perhaps from several processes."""
 
 
 class FileGroup(BaseModel):
@@ -180,7 +188,12 @@ class ExportFolder(OutputFolder):
 
     command, ledger_name = "export", ".drivebench-export.json"
 
-    def replace(self, parts: Mapping[str, Iterable[File]], states: Mapping[str, str]) -> dict[str, int]:
+    def replace(
+        self,
+        parts: Mapping[str, Iterable[File | Writer]],
+        states: Mapping[str, str],
+        on_progress: Callable[[str, int, int], None] = lambda *_: None,
+    ) -> dict[str, int]:
         """Replace these parts, and return how many files each changed part now has.
 
         `states` say what every part would be made from today: another part that was made from something else
@@ -192,11 +205,12 @@ class ExportFolder(OutputFolder):
         shutil.rmtree(staging, ignore_errors=True)  # A killed export leaves it.
         try:
             new = _stage(staging, {**stale, **parts})
+            on_progress("Putting the files in place", 0, 0)
             whole = set(filter(self._holds_only_ours, new))
             self.check_free(*(file for part in new if part not in whole for file in new[part]))
             old = {part: self.groups[part].files if part in self.groups else {} for part in new}
             for part, files in new.items():  # Both versions are ours until the end, in case of a kill.
-                self._take(FileGroup(name=part, files=old[part] | files))
+                self._take(FileGroup.model_construct(name=part, files=old[part] | files))
             self._write_ledger()
             for part, files in new.items():
                 if part in whole:
@@ -206,7 +220,10 @@ class ExportFolder(OutputFolder):
                 for file in files:
                     (self.root / file).parent.mkdir(parents=True, exist_ok=True)
                     (staging / file).replace(self.root / file)
-            made = [FileGroup(name=part, made_from=states[part], files=new[part]) for part in parts]
+            made = [
+                FileGroup.model_construct(name=part, made_from=states[part], files=new[part])
+                for part in parts
+            ]
             self._set_ledger([*made, *(group for part, group in self.groups.items() if part not in new)])
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -214,12 +231,13 @@ class ExportFolder(OutputFolder):
 
     def _holds_only_ours(self, name: str) -> bool:
         """An empty folder is the user's: an export makes none."""
-        path = self.root / name
-        if path.is_symlink():
-            return False
-        if not path.is_dir():
-            return self._is_absent(name) or self._is_ours(name)
-        inside = [f"{name}/{inner.name}" for inner in path.iterdir()]
+        try:
+            mode = os.lstat(path := f"{self.root}/{name}").st_mode
+        except FileNotFoundError:
+            return True
+        if not stat.S_ISDIR(mode):
+            return stat.S_ISREG(mode) and self._is_ours(name)
+        inside = [f"{name}/{inner}" for inner in os.listdir(path)]  # noqa: PTH208
         return bool(inside) and all(map(self._holds_only_ours, inside))
 
     def _read_ledger(self) -> None:
@@ -243,32 +261,42 @@ class ExportFolder(OutputFolder):
         self._put(self.ledger_name, orjson.dumps(index))
 
 
+def write_files(folder: Path, files: Iterable[File]) -> Written:
+    """Write files under a folder that only this export uses. Paths are text, as `Path` would take longer."""
+    written, last_names, parent, escape = [], None, "", lru_cache(escape_file_name)
+    for names, content in files:
+        if names[:-1] != last_names:
+            last_names = names[:-1]
+            parent = "".join([f"{escape(name)}/" for name in last_names])
+            os.makedirs(f"{folder}/{parent}", exist_ok=True)  # noqa: PTH103
+        name, data = parent + escape(names[-1]), content.encode() if isinstance(content, str) else content
+        with open(f"{folder}/{name}", "wb") as file:  # noqa: PTH123
+            file.write(data)
+        written.append((name, content_digest(data)))
+    return written
+
+
 def json_file(value: object) -> bytes:
     """Return a value as the content of an indented JSON file."""
     return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
-def _climbs_out(file: str) -> bool:
-    steps = file.replace("\\", "/").split("/")
-    return bool(PureWindowsPath(file).anchor) or "\0" in file or any(s in {"", ".", ".."} for s in steps)
-
-
-def _stage(staging: Path, parts: Mapping[str, Iterable[File]]) -> dict[str, dict[str, str]]:
+def _stage(staging: Path, parts: Mapping[str, Iterable[File | Writer]]) -> dict[str, dict[str, str]]:
     """Write each part's files under `staging`, and return their digests."""
     digests: dict[str, dict[str, str]] = {part: {} for part in parts}
-    folded, last_parent = set(), ""
+    folded = set()
     staging.mkdir(parents=True)
-    for part, files in parts.items():
-        for names, content in files:
-            name = "/".join([part, *map(escape_file_name, names)])
-            if name.casefold() in folded:  # Many file systems ignore letter case.
-                raise InputError(name, "would be written twice", "Export its sources or models one by one.")
-            folded.add(name.casefold())
-            data = content.encode() if isinstance(content, str) else content
-            if (parent := name.rpartition("/")[0]) != last_parent:
-                (staging / (last_parent := parent)).mkdir(parents=True, exist_ok=True)
-            (staging / name).write_bytes(data)
-            digests[part][name] = content_digest(data)
+    for part, items in parts.items():
+        folder = staging / part
+        for item in items:
+            for inner, digest in item(folder) if callable(item) else write_files(folder, [item]):
+                name = f"{part}/{inner}"
+                if (plain := name.casefold()) in folded:  # Many file systems ignore letter case.
+                    raise InputError(
+                        name, "would be written twice", "Export its sources or models one by one."
+                    )
+                folded.add(plain)
+                digests[part][name] = digest
     return digests
 
 

@@ -45,21 +45,22 @@ def _adapter(row: type[Row]) -> TypeAdapter[list[Any]]:
 
 def encode(table: Table[R], rows: Sequence[R]) -> bytes:
     """Encode rows as a Parquet file."""
-    return _written(_from_rows(table, rows))
+    return from_arrow(_from_rows(table, rows))
 
 
 def spliced(table: Table[R], kept: pa.Table, rows: Sequence[R]) -> bytes:
     """As `encode` of all these rows in order, without making objects of the `kept` ones."""
     both = pa.concat_tables([kept.cast(_schema(table.row)), _from_rows(table, rows)])
     order = sorted_by(range(len(both)), keys_of(both, table.key).__getitem__)
-    return _written(both.take(order).combine_chunks())
+    return from_arrow(both.take(order).combine_chunks())
 
 
 def _from_rows(table: Table[R], rows: Sequence[R]) -> pa.Table:
     return pa.Table.from_pylist(_adapter(table.row).dump_python(list(rows)), _schema(table.row))
 
 
-def _written(rows: pa.Table) -> bytes:
+def from_arrow(rows: pa.Table) -> bytes:
+    """Encode an Arrow table as a Parquet file."""
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd")
     return bytes(sink.getvalue())

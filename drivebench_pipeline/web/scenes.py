@@ -76,7 +76,7 @@ def _map(sample: Sample) -> list[tuple[str, str]]:
     """Each shape's layer and SVG path, in painting order. The SVG's x is −y, and its y is −x."""
 
     def svg(points: Floats) -> str:
-        return "M" + " ".join(f"{value:g}" for value in np.round(-points[:, ::-1], 1).ravel().tolist())
+        return ("M%g" + " %g" * (points.size - 1)) % tuple(np.round(-points[:, ::-1], 1).ravel().tolist())
 
     shapes: list[tuple[str, str]] = [
         (layer, "".join(f"{svg(plane(ring))}Z" for ring in (area.outline, *area.holes) if ring))

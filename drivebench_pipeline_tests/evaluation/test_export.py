@@ -1,12 +1,23 @@
 import csv
 import json
+import re
+from unittest import mock
 
+import pyarrow.parquet as pq
 import pytest
 
+from drivebench_pipeline.benchmarks.causal import run_files
+from drivebench_pipeline.config.schema import load_config
 from drivebench_pipeline.domain.predictions import trajectory_text
+from drivebench_pipeline.domain.tables import ANSWER_KEY
+from drivebench_pipeline.engine import parallel
+from drivebench_pipeline.engine.pool import pool
 from drivebench_pipeline.evaluation.tables import SCORES, TRAJECTORY_SCORES
+from drivebench_pipeline.pipeline.export import ExportOptions, export
+from drivebench_pipeline.project import Project
 from drivebench_pipeline.reporting.display import PrintedTable, markdown
 from drivebench_pipeline.reporting.export import latex
+from drivebench_pipeline.sources import catalog
 from drivebench_pipeline_tests.evaluation.scored import (
     TRUE_COUNTERFACTUAL,
     TRUE_PATH,
@@ -50,8 +61,53 @@ REPLIES = [
 @pytest.fixture(scope="module", params=["strict", "upstream"])
 def exported(request, tmp_path_factory):
     root = score(tmp_path_factory.mktemp("exported"), {"m": REPLIES}, SCENES, protocol=request.param)
-    assert drivebench(root, "export").status == 0
+    assert drivebench(root, "export", "--format", "results").status == 0
     return root, request.param
+
+
+def test_a_plain_export_has_every_answer_and_says_how_to_get_the_run_folders(exported, tmp_path):
+    root, _ = exported
+    ran = drivebench(root, "export", "--out", tmp_path)
+    assert "`--format upstream` writes them" in ran.err and not (tmp_path / "upstream").exists()
+    assert "--format upstream" not in drivebench(root, "export", "--format", "csv", "--out", tmp_path).err
+    rows = pq.read_table(tmp_path / "answers/bench/m.parquet").to_pylist()
+    scores = [*rows_of(root, SCORES), *rows_of(root, TRAJECTORY_SCORES)]
+    found = {tuple(row[name] for name in ANSWER_KEY): (row["status"], row["correct"]) for row in rows}
+    assert len(rows) == len(scores) and found == {s.answer_key: (s.status, s.correct) for s in scores}
+    [cut] = (row for row in rows if row["ending"] == "truncated")
+    assert (cut["model"], cut["question_id"], cut["partial"]) == ("m", "DQ1", False)
+    assert cut["response"] == "The van is close. No, it is parked, and" and cut["question"]
+
+
+def test_a_file_of_answers_comes_back_with_the_same_scores(tmp_path):
+    root, again = score(tmp_path / "first", {"m": REPLIES}, SCENES), tmp_path / "again"
+    assert drivebench(root, "export", "--format", "answers").status == 0
+    entry = {"kind": "outputs", "path": str(root / "exports/answers/bench/m.parquet"), "column": "response"}
+    score(again, {}, SCENES, {"m": entry})
+    for table in (SCORES, TRAJECTORY_SCORES):
+        assert rows_of(again, table) == rows_of(root, table)
+
+
+@pytest.mark.slow
+def test_run_folders_are_the_same_from_one_block_and_from_several_in_workers(tmp_path, monkeypatch):
+    def written(root, workers):
+        with Project(root, config=load_config(root).model_copy(update={"workers": workers})) as project:
+            export(project, ExportOptions(["upstream"]), root / "exports", print)
+            assert pool(project).is_started == (workers > 1)
+        paths = (path for path in root.glob("exports/upstream/**/*") if path.is_file())
+        return {p.relative_to(root): re.sub(rb'"\d{4}-\d\d-\d\dT[^"]*"', b"", p.read_bytes()) for p in paths}
+
+    alone = written(score(tmp_path / "alone", {"m": REPLIES}, SCENES), 1)
+    monkeypatch.setattr(catalog, "BLOCK_SCENES", 1)
+    monkeypatch.setattr(parallel, "LEAST_WORK_S", 0)
+    assert len(alone) > 20 and written(score(tmp_path / "shared", {"m": REPLIES}, SCENES), 2) == alone
+
+
+def test_a_question_is_laid_out_once_for_all_models(exported, tmp_path):
+    with mock.patch.object(run_files, "_question_fields", wraps=run_files._question_fields) as lay_out:
+        assert drivebench(exported[0], "export", "--format", "upstream", "--out", tmp_path).status == 0
+    assert len(list(tmp_path.glob("upstream/bench/*"))) > 2
+    assert lay_out.call_count <= 2 * len(rows_of(exported[0], SCORES))  # With trajectories, and without.
 
 
 def test_a_run_folder_comes_back_with_the_same_scores(exported, tmp_path):

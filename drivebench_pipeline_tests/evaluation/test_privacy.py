@@ -1,5 +1,7 @@
 """Failures are exported and reported without the paths and addresses that they name."""
 
+import pyarrow.parquet as pq
+
 from drivebench_pipeline_tests.support import colt
 from drivebench_pipeline_tests.support.commands import drivebench, run_pipeline
 from drivebench_pipeline_tests.support.projects import write_project
@@ -22,9 +24,13 @@ def test_no_published_file_names_them(tmp_path):
         models={"a": {"kind": "outputs", "path": "a.jsonl"}, "b": {"kind": "outputs", "path": "vfull.json"}},
     )
     run_pipeline(tmp_path)
-    for command in (["export", "--format", "upstream"], ["export", "--format", "csv"], ["report"]):
+    for command in (["export", "--format", "upstream"], ["export", "--format", "csv,answers"], ["report"]):
         drivebench(tmp_path, *command)
     for folder in ("exports/upstream/a", "exports/upstream/b", "report"):
         assert any(b"weights.bin" in p.read_bytes() for p in (tmp_path / folder).rglob("*.js*"))
+    errors = [
+        str(pq.read_table(path).to_pylist()) for path in tmp_path.glob("exports/answers/*/[ab].parquet")
+    ]
+    assert len(errors) == 2 and all("weights.bin" in text and "secret" not in text for text in errors)
     published = [p for folder in ("exports", "report") for p in (tmp_path / folder).rglob("*") if p.is_file()]
     assert [path for path in published if b"secret" in path.read_bytes()] == []

@@ -8,7 +8,7 @@ from drivebench_pipeline_tests.support.projects import write_project
 
 def test_an_export_that_became_an_input_is_not_replaced_and_its_outputs_answer_the_release(tmp_path):
     run_pipeline(synthetic_project(tmp_path, [0]))
-    assert drivebench(tmp_path, "export").status == 0
+    assert drivebench(tmp_path, "export", "--format", "release,upstream").status == 0
     [run] = (tmp_path / "exports" / "upstream").rglob("rule_based_*")
     write_project(
         tmp_path,
