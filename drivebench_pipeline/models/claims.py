@@ -1,7 +1,8 @@
 """How cluster workers ask one provider at once: each sends only what it has claimed.
 
 A claim holds requests, part of the budget, and some of the provider's slots. The claims of all workers are in
-one file, and each counts for as long as its worker holds its step's lock.
+one file, and each counts for as long as its worker holds its step's lock. A claim takes at most half of
+the unclaimed budget. A step that cannot claim waits for the others' claims to end, and then asks alone.
 """
 
 import contextlib

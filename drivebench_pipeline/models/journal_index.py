@@ -1,7 +1,8 @@
 """The index of the journal's full segments: the line of each reply, and totals of what was paid.
 
 A full segment never changes, so its part of the index is made once and kept in the project's cache under a
-checksum. A part that is missing or damaged is made again from the segment.
+checksum. A part that is missing or damaged is made again from the segment. The index is not SQLite,
+which would not notice damage: a reply that looks absent is paid for again.
 """
 
 from __future__ import annotations
