@@ -10,6 +10,7 @@ from drivebench_pipeline.domain.tables import Row, SampleKey, Table
 from drivebench_pipeline.project import Project, service
 from drivebench_pipeline.sources.catalog import is_imported
 from drivebench_pipeline.storage.cache import Latest
+from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline.storage.manifests import Manifest, Partition, UnitKey
 
 if TYPE_CHECKING:
@@ -125,7 +126,9 @@ def unfinished_models(project: Project, stages: Iterable[Stage[Any]], source: st
 
 def models_with_work(project: Project, stages: Iterable[Stage[Any]], source: str) -> list[str]:
     """As `unfinished_models`, and a stage that `is_aside` counts too."""
-    return list(_models_with_work(project, tuple(stages), source, (project.lake, project.lake.n_changes)))
+    return list(
+        _models_with_work(project, tuple(stages), source, (project.lake, project.lake.n_changes.total()))
+    )
 
 
 def unit_hashes(
@@ -178,12 +181,23 @@ def _models_with_work(
     if is_earlier_edition(project, stages, source):
         partitions = ((stage, p) for stage in stages for p in stage.partitions(project, source))
         return sorted({p.model for stage, p in partitions if why_unfinished(project, stage, p)})
+    found = (_unfinished_in(project, stage, source, _state_for(project.lake, stage)) for stage in stages)
+    return sorted(set[str]().union(*found))
+
+
+def _state_for(lake: Lake, stage: Stage[Any]) -> Hashable:
+    """Changes whenever something that the stage may look at does."""
+    names = "", stage.name, *(table.name for table in (*stage.reads, *stage.consults, *stage.tables))
+    return lake, *(lake.n_changes[name] for name in names), *(_state_for(lake, s) for s in stage.upstream)
+
+
+@service
+def _unfinished_in(project: Project, stage: Stage[Any], source: str, lake_state: Hashable) -> set[str]:
     unfinished = set()
-    for stage in stages:
-        for partition in stage.partitions(project, source):
-            if partition.model not in unfinished and _has_work(project, stage, partition):
-                unfinished.add(partition.model)
-    return sorted(unfinished)
+    for partition in stage.partitions(project, source):
+        if partition.model not in unfinished and _has_work(project, stage, partition):
+            unfinished.add(partition.model)
+    return unfinished
 
 
 def _has_work(project: Project, stage: Stage[Any], partition: Partition) -> bool:

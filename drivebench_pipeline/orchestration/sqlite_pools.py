@@ -56,6 +56,7 @@ class _PooledEvents(SqliteEventLogStorage):
         self._engines: dict[str, Engine] = {}
         """By shard, the one used longest ago first."""
         self._tables: set[str] = set()
+        self._asset_columns: set[str] = set()
         self._partitions: set[tuple[str, str]] = set()
         super().__init__(base_dir)
 
@@ -64,6 +65,14 @@ class _PooledEvents(SqliteEventLogStorage):
         if table_name not in self._tables and super().has_table(table_name):
             self._tables.add(table_name)
         return table_name in self._tables
+
+    def _has_asset_key_col_on_connection(self, conn: Connection, column_name: str) -> bool:
+        """Likewise for a column of the table of assets."""
+        if column_name not in self._asset_columns and super()._has_asset_key_col_on_connection(
+            conn, column_name
+        ):
+            self._asset_columns.add(column_name)
+        return column_name in self._asset_columns
 
     def has_dynamic_partition(self, partitions_def_name: str, partition_key: str) -> bool:
         """Remember a key once it is found. Dagster checks a range's ends for each partition's metadata."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
@@ -150,8 +150,8 @@ class Lake:
         """By table, by source and block, then by key."""
         self._row_cache = _RowCache()
         self.earlier: EarlierFiles = {}
-        self.n_changes = 0
-        """Rises whenever this view may have changed."""
+        self.n_changes = Counter[str]()
+        """How often this view may have changed: for each stage and table, and under `""` for all of them."""
         self.unreadable: dict[str, str] = {}
         """The version of each damaged manifest. A reader would miss its rows, and so is refused."""
         self.reload()
@@ -159,7 +159,7 @@ class Lake:
     def reload(self) -> None:
         """Read the manifests that have changed."""
         check_format(self.store)
-        self.n_changes += 1
+        self.n_changes[""] += 1
         self._checksums.look_again()
         listed = {k: v for k, v in self.store.list(MANIFESTS).items() if k.endswith(f"/{MANIFEST_NAME}")}
         for key in self._manifests.keys() - listed.keys():
@@ -184,13 +184,15 @@ class Lake:
     def _remember(self, key: str, version: str, manifest: Manifest) -> None:
         self._forget(key)
         self._manifests[key] = version, manifest
+        self.n_changes.update([manifest.stage, *manifest.files])
         for table in manifest.files:
             self._by_table[table].setdefault(_place(manifest.partition), {})[key] = manifest
 
     def _forget(self, key: str) -> None:
-        self.n_changes += 1
-        self.unreadable.pop(key, None)
+        if self.unreadable.pop(key, None):
+            self.n_changes[""] += 1
         if known := self._manifests.pop(key, None):
+            self.n_changes.update([known[1].stage, *known[1].files])
             for table in known[1].files:
                 del self._by_table[table][_place(known[1].partition)][key]
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from drivebench_pipeline.engine import refresh
+from drivebench_pipeline.engine import refresh, staleness
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.pipeline.scope import stale_work
 from drivebench_pipeline.pipeline.stages import EVALUATE
@@ -230,6 +230,15 @@ def test_an_edit_lists_and_encodes_only_its_own_samples_answers(answered, tmp_pa
     assert listed == {(name, graph.sample_key) for name in names}
     rows = [row for call in encoded.mock_calls if call.args[0].name in names for row in call.args[1]]
     assert {row.sample_key for row in rows} <= {graph.sample_key}
+
+
+def test_the_summaries_look_once_at_whether_each_partition_is_finished(answered, tmp_path):
+    root = shutil.copytree(answered, tmp_path / "project")
+    review(root, asked_about(root), "edit")
+    with mock.patch.object(staleness, "_has_work", wraps=staleness._has_work) as looked:
+        assert run_pipeline(root)["leaderboard", ""]
+    partitions = [call.args[2] for call in looked.mock_calls if call.args[1].name == "scores"]
+    assert len(partitions) == len(set(partitions)) > 0
 
 
 REVIEWS = st.lists(
