@@ -22,7 +22,7 @@ from drivebench_pipeline.models.requests import Completion, Usage
 from drivebench_pipeline.project import Project
 
 REPLIES, QUICK_REPLIES, N_REQUESTS, N_TURNS = 500_000, 14_000, 10, 5
-_A_BLOCK, _IN_ONE_WRITE, _N_MODELS = 1800, 16, 13
+_A_BLOCK, _IN_ONE_WRITE, _N_MODELS = 1800, 64, 13
 _PRICE = {"input": 2.5, "output": 10.0}
 _WORDS = ("the", "car", "ahead", "is", "braking", "so", "I", "would", "slow", "before", "that", "crossing")
 

@@ -283,7 +283,7 @@ class Journal:
             else:
                 self._load(key, data)
             if self._project and len(unread) > 1:
-                self._project.on_progress("indexing the journal", done, len(unread))
+                self._project.on_progress("Indexing the journal", done, len(unread))
         self._full = full
         self._use(JournalIndex(parts))
 
@@ -444,7 +444,7 @@ def keep_spares(project: Project) -> list[str]:
             read_records(store, bad)  # This refuses a copy that is merely in a newer format.
             if (data := store.get(good)) and matches(bad, data):
                 store.put(bad, data)
-        project.on_progress("checking the journal", done, len(pairs))
+        project.on_progress("Checking the journal", done, len(pairs))
     if pairs:
         write_format(store, JOURNAL_FORMAT)
     return [key for pair in pairs for key in pair]

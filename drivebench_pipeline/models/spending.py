@@ -106,6 +106,8 @@ class SpendingStage(Stage[None]):
     def compute(self, inputs: Inputs, units: Sequence[Unit[None]]) -> Iterable[Result]:
         prices, journal = current_prices(inputs), _bills(inputs).journal
         if segment := inputs.partition.block:
+            n_done = sum(name > segment for name in journal.indexed)
+            inputs.on_progress("Listing the journal's payments", n_done, len(journal.indexed))
             rows = [_payment(r, cost_today(prices, r)) for r in journal.receipts_in(segment)]
             return [Result((), {SPENDING: rows}, state="done" if segment in journal.indexed else "retry")]
         in_doubt = _bills(inputs).in_doubt()
@@ -124,9 +126,8 @@ def refresh_spending(project: Project) -> None:
     for manifest in project.lake.manifests():
         if manifest.stage == stage.name and manifest.partition.block not in ("", *segments):
             project.lake.drop(manifest)
-    for done, partition in enumerate(partitions, start=1):
-        if refresh(project, stage, partition).computed:
-            project.on_progress(stage.name, done, len(partitions))
+    for partition in partitions:
+        refresh(project, stage, partition)
 
 
 def latest_payments(project: Project, keys: Set[object]) -> dict[str, Payment]:

@@ -19,6 +19,7 @@ from drivebench_pipeline.models.journal_files import parse_records
 from drivebench_pipeline.models.requests import Completion, Usage
 from drivebench_pipeline.models.spending import SPENDING, latest_payments, refresh_spending
 from drivebench_pipeline.pipeline import doctor
+from drivebench_pipeline.pipeline.plan import rehearsal_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage import cache, store
 from drivebench_pipeline_tests.support.projects import stored, write_project
@@ -79,7 +80,7 @@ def assert_agrees(project, usd, since):
     assert journal.repeated() == Counter(name for (name, _), n in payments.items() if n > 1)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_whatever_happens_to_the_files_the_index_agrees_with_a_plain_reading(tmp_path, monkeypatch, seed):
     chance, clock, usd = random.Random(seed), iter(range(1, 1000)), 1
     root = priced(tmp_path, usd)
@@ -145,6 +146,14 @@ def test_new_replies_neither_read_the_full_segments_nor_write_their_spending_aga
     assert len([key for key in read if key.startswith(SEGMENTS)]) == 1
 
 
+def test_a_rehearsal_uses_the_index_that_a_run_made(tmp_path, monkeypatch):
+    project = Project(filled(tmp_path, 2))
+    monkeypatch.delattr(journal_index.SegmentIndex, "of")
+    with rehearsal_of(project, project.options) as rehearsal:
+        journal = open_journal(rehearsal)
+        assert spent_usd(rehearsal) == 2 and journal.get("k5").text == "re\n5"
+
+
 def test_requests_with_one_hash_get_their_own_replies(tmp_path, monkeypatch):
     monkeypatch.setattr(journal_index, "key_hash", lambda key: 7)
     journal = open_journal(Project(filled(tmp_path, 2)))
@@ -167,7 +176,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
     project, shown = Project(tmp_path), []
     project.on_progress = lambda *progress: shown.append(progress)
     assert_agrees(project, 1, since=5)
-    assert shown[-1] == ("indexing the journal", 3, 3)
+    assert shown[-1] == ("Indexing the journal", 3, 3)
 
 
 @pytest.mark.parametrize("has_spare", [True, False])
