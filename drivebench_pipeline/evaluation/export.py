@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from drivebench_pipeline.domain.predictions import PREDICTIONS
@@ -11,6 +13,7 @@ from drivebench_pipeline.domain.questions import QA
 from drivebench_pipeline.domain.records import RECORDS
 from drivebench_pipeline.domain.tables import ANSWER_KEY, QUESTION_KEY, Table
 from drivebench_pipeline.domain.text import first_few
+from drivebench_pipeline.engine.parallel import share_out
 from drivebench_pipeline.engine.stage import Stage
 from drivebench_pipeline.engine.staleness import unfinished_models
 from drivebench_pipeline.evaluation.benchmark import (
@@ -46,11 +49,12 @@ from drivebench_pipeline.reporting.export import (
 from drivebench_pipeline.reporting.figures import figure_files, missing_letters
 from drivebench_pipeline.sources.catalog import catalog
 from drivebench_pipeline.storage.manifests import Partition
-from drivebench_pipeline.storage.output_folder import File
+from drivebench_pipeline.storage.output_folder import File, Written, write_files
 
 RUN_FORMAT, FIGURE_FORMAT, ANSWER_FORMAT = "upstream", "figures", "answers"
 _SCORE_COLUMNS = ("status", "predicted", "correct_answer", "correct", "ade_m", "fde_m", "protocol", "preset")
 _REPLY_COLUMNS = ("prompt", "response", "ending", "error", "latency_s")
+_ANSWER_S = 0.00001
 _SYNTHETIC = "The drives are synthetic."
 _SIMULATED = (
     "The truth comes from a simulator: causal facts about a driver model, not about the person who drove."
@@ -98,8 +102,8 @@ def exported_results(project: Project, request: ExportRequest, stages: Sequence[
         files["markdown"] = [*files["markdown"], (("all_sources.md",), markdown(table))]
         files["latex"] = [*files["latex"], (("all_sources.tex",), latex(table))]
     files[FIGURE_FORMAT] = _figure_files(project, shown, notes, request.warn)
-    files[ANSWER_FORMAT] = (file for chosen in selection for file in _answer_files(project, chosen))
-    return files | runs
+    files[ANSWER_FORMAT] = [partial(_write_answers, project, selection)]
+    return runs | files
 
 
 def caveats(project: Project, source: str) -> list[str]:
@@ -133,41 +137,43 @@ def _figure_files(
         )
 
 
-def _answer_files(project: Project, chosen: ExportedModels) -> Iterator[File]:
-    """A table for each model, with a row for each task that it was scored on, answered or not."""
+def _write_answers(project: Project, selection: Sequence[ExportedModels], folder: Path) -> Written:
+    jobs = [
+        partial(_write_answer_file, chosen=chosen, model=model, folder=folder)
+        for chosen in selection
+        for model in chosen.models
+    ]
+    written: Written = []
+    work_s = _ANSWER_S * sum(file.n_rows for _, file in project.lake.files(PREDICTIONS))
+    share_out(project, "Writing the answers", jobs, lambda _, own: written.extend(own), work_s)
+    return written
+
+
+def _write_answer_file(project: Project, chosen: ExportedModels, model: str, folder: Path) -> Written:
+    """A table with a row for each task that a model was scored on, answered or not."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     from drivebench_pipeline.storage.parquet import encode, from_arrow, to_arrow
 
-    def read(tables: Sequence[Table[Any]], within: Partition, *names: str) -> pa.Table:
+    def read(tables: Sequence[Table[Any]], *names: str) -> pa.Table:
         """An empty file of each table supplies the columns that an earlier release did not write."""
-        files = [
-            *(encode(table, []) for table in tables),
-            *map(project.contents, project.file_keys(tables, within)),
-        ]
-        return pa.concat_tables([to_arrow(data, names) for data in files], promote_options="default").select(
-            names
-        )
+        stored = map(project.contents, project.file_keys(tables, Partition(chosen.source, model=model)))
+        parts = [to_arrow(data, names) for data in (*(encode(table, []) for table in tables), *stored)]
+        return pa.concat_tables(parts, promote_options="default").select(names)
 
-    source, scrub = chosen.source, scrubber(project)
-    questions = read([QA], Partition(source), *QUESTION_KEY, "question", "question_in_words")
-    for number, model in enumerate(chosen.models):
-        project.on_progress(f"Writing the answers on {source}", number, len(chosen.models))
-        within = Partition(source, model=model)
-        rows = read([SCORES, VARIANT_SCORES, TRAJECTORY_SCORES], within, *ANSWER_KEY, *_SCORE_COLUMNS)
-        replies = read([PREDICTIONS], within, *ANSWER_KEY, *_REPLY_COLUMNS)
-        rows = rows.join(questions, list(QUESTION_KEY), use_threads=False)
-        rows = rows.join(replies, list(ANSWER_KEY), use_threads=False).sort_by(
-            [(n, "ascending") for n in ANSWER_KEY]
-        )
-        columns = {name: rows[name] for name in rows.column_names}
-        columns["error"] = pa.array(map(scrub, rows["error"].to_pylist()), pa.string())
-        for name in _REPLY_COLUMNS:  # A missing answer may have a reply to an earlier wording.
-            columns[name] = pc.if_else(pc.equal(rows["status"], "missing"), None, columns[name])
-        labels = {"model": model, "source": source, "partial": model in chosen.partial}
-        table = pa.table({name: pa.repeat(value, len(rows)) for name, value in labels.items()} | columns)
-        yield (source, f"{model}.parquet"), from_arrow(table)
+    rows = read([SCORES, VARIANT_SCORES, TRAJECTORY_SCORES], *ANSWER_KEY, *_SCORE_COLUMNS)
+    questions = read([QA], *QUESTION_KEY, "question", "question_in_words")
+    rows = rows.join(questions, list(QUESTION_KEY), use_threads=False)
+    rows = rows.join(read([PREDICTIONS], *ANSWER_KEY, *_REPLY_COLUMNS), list(ANSWER_KEY), use_threads=False)
+    rows = rows.sort_by([(name, "ascending") for name in ANSWER_KEY])
+    columns = {name: rows[name] for name in rows.column_names}
+    columns["error"] = pa.array(map(scrubber(project), rows["error"].to_pylist()), pa.string())
+    for name in _REPLY_COLUMNS:  # A missing answer may have a reply to an earlier wording.
+        columns[name] = pc.if_else(pc.equal(rows["status"], "missing"), None, columns[name])
+    labels = {"model": model, "source": chosen.source, "partial": model in chosen.partial}
+    table = pa.table({name: pa.repeat(value, len(rows)) for name, value in labels.items()} | columns)
+    return write_files(folder, [((chosen.source, f"{model}.parquet"), from_arrow(table))])
 
 
 def _run_files(
@@ -178,7 +184,7 @@ def _run_files(
         by_benchmark[type(benchmark_of(project, chosen.source))].append(chosen)
     if not request.formats and any(kind.has_files_per_sample for kind in by_benchmark):
         project.on_notice(
-            f"CausalDriveBench's run folders hold several files for each model and sample, so they are left "
+            "CausalDriveBench's run folders hold several files for each model and sample, so they are left "
             f"out. `--format {RUN_FORMAT}` writes them."
         )
         return {}
@@ -202,8 +208,8 @@ def _selection(
         ]
         if scored:
             unfinished = unfinished_models(project, stages, source)
-            partial = {model for model in models if model in unfinished or EVERY_MODEL in unfinished}
-            yield ExportedModels(source, scored, partial, partly_judged(project, source))
+            undone = {model for model in models if model in unfinished or EVERY_MODEL in unfinished}
+            yield ExportedModels(source, scored, undone, partly_judged(project, source))
 
 
 def _folder(project: Project, chosen: ExportedModels, warn: Callable[[str], None]) -> TableFolder:
