@@ -65,7 +65,10 @@ def _install_inspect(folder: Path) -> None:
 
 
 def _marked_project(bench: Bench, n_scenes: int) -> Path:
-    """Questions built from replicas, whose frames at T=0 are files with bytes of their own."""
+    """Questions built from replicas, whose frames at T=0 are files with bytes of their own.
+
+    Earlier frames are not sent, and stay links.
+    """
     real = bench.data / "raw" / "nuscenes"
 
     def make(folder: Path) -> None:
@@ -78,9 +81,15 @@ def _marked_project(bench: Bench, n_scenes: int) -> Path:
         (root := folder / "project").mkdir()
         configure(root, scenes)
         drivebench(root, "run", "--until", "scores")
+        unsent: dict[Path, Path] = {}
         for row in query(root, "SELECT unnest(images, recursive := true) FROM records"):
+            original, copy = real / row["path"].partition("/")[2], scenes / row["path"]
             if row["slot"] == "Tp0p0":
-                write_own_copy((real / row["path"].partition("/")[2]).read_bytes(), scenes, row["path"])
+                write_own_copy(original.read_bytes(), scenes, row["path"])
+            else:
+                unsent[copy] = original
+        for copy in (copy for copy in unsent if not copy.exists()):
+            copy.symlink_to(unsent[copy])
 
     return bench.kept(f"marked-{n_scenes}", make) / "project"
 
