@@ -3,9 +3,12 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 2_000_000
 _WHILE_ASKING = 10_000
+_set_imports_aside = cache(gc.freeze)
+"""Spares the collector a slow walk over all that was imported. Only once, as it keeps garbage too."""
 
 
 def collect_rarely() -> None:
@@ -34,6 +37,8 @@ def collect_no_more() -> None:
 def collecting_often() -> Iterator[None]:
     """Collect often while models are asked, since clients leave cycles that hold images and tensors."""
     usual = gc.get_threshold()
+    if usual[0] == _ALLOCATIONS_BETWEEN_COLLECTIONS:  # The process is our own.
+        _set_imports_aside()
     gc.set_threshold(min(usual[0], _WHILE_ASKING), *usual[1:])
     try:
         yield
