@@ -112,8 +112,8 @@ class HostedProvider(Provider, Generic[E]):
         """Read a billed reply, whatever its shape."""
 
     @abstractmethod
-    async def post(self, body: bytes) -> object:
-        """Post a body, and return the parsed response."""
+    async def post(self, body: Sequence[bytes]) -> object:
+        """Post a body, given in pieces, and return the parsed response."""
 
     async def send(self, request: Request) -> Completion:
         try:
@@ -153,9 +153,10 @@ class HostedProvider(Provider, Generic[E]):
 
     def serialised(self, request: Request) -> bytes:
         """The body for a batch. A `RequestError` if it cannot be sent."""
-        return self._serialised(request, self._pictures.load(request.pictures), self.max_tokens)
+        return b"".join(self._serialised(request, self._pictures.load(request.pictures), self.max_tokens))
 
-    def _serialised(self, request: Request, images: list[Encoded], max_tokens: int) -> bytes:
+    def _serialised(self, request: Request, images: list[Encoded], max_tokens: int) -> list[bytes]:
+        """The body in pieces. Each image is one of them, so that a sample's requests share it uncopied."""
         self._check("images", len(images), "the number of images")
         for image in images:
             self._check("image_mb", image.n_bytes / BYTES_PER_MB, "an image's size in MB")
@@ -168,8 +169,8 @@ class HostedProvider(Provider, Generic[E]):
         parts = [part if isinstance(part, str) else next(remaining) for part in request.parts]
         parts = [part for part in parts if not isinstance(part, str) or part.strip()]
         start, *after = orjson.dumps(self.body(request, parts, max_tokens)).split(_IMAGE_GAP)
-        body = b"".join(chain([start], *zip((image.base64 for image in images), after, strict=False)))
-        self._check("request_mb", len(body) / BYTES_PER_MB, "the request's size in MB")
+        body = list(chain([start], *zip((image.base64 for image in images), after, strict=False)))
+        self._check("request_mb", sum(map(len, body)) / BYTES_PER_MB, "the request's size in MB")
         return body
 
     def _check(self, limit: str, value: float, what: str) -> None:
@@ -203,7 +204,7 @@ def bounded(chunks: Iterable[bytes], entry: HostedModel) -> Iterator[bytes]:
 
 
 def next_image(prefix: str = "") -> orjson.Fragment:
-    """Make the JSON string for a request's next image. Its base64 is put in last, and so copied only once."""
+    """Make the JSON string for a request's next image. Its base64 is put in after serialising."""
     return orjson.Fragment(b'"%s%s"' % (prefix.encode(), _IMAGE_GAP))
 
 

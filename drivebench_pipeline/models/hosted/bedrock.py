@@ -150,13 +150,13 @@ class BedrockProvider(HostedProvider[BedrockEntry]):
         whole = HTTPResponse(body, preload_content=False)
         return AWSResponse(response.url, response.status_code, response.headers, whole)
 
-    async def post(self, body: bytes) -> object:
+    async def post(self, body: Sequence[bytes]) -> object:
         """Post from a daemon thread. boto3 blocks, and a pool's threads would hold up Ctrl-C."""
         client, outcome = self._runtime, Future[object]()
 
         def call() -> None:
             try:
-                outcome.set_result(self._converse(client, body))
+                outcome.set_result(self._converse(client, b"".join(body)))
             except Exception as error:
                 outcome.set_exception(error)
 

@@ -5,8 +5,9 @@ import os
 import re
 import ssl
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import cache, cached_property
 from http import HTTPStatus
 from importlib import import_module
@@ -41,6 +42,17 @@ _NOTHING_SENT = {
     *("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol"),
 }
 """Exceptions of aiohttp, then of httpx."""
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """A body that is sent piece by piece. Unlike a generator, it can be sent again after a redirect."""
+
+    pieces: Sequence[bytes]
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self.pieces:
+            yield piece
 
 
 class KeyedProvider(HostedProvider[K]):
@@ -131,10 +143,11 @@ class KeyedProvider(HostedProvider[K]):
         http_client = self.sdk.DefaultAioHttpClient(limits=pool, verify=_ssl_context(), event_hooks=hooks)
         return getattr(self.sdk, f"Async{self.client_class}")(**options, http_client=http_client)
 
-    async def post(self, body: bytes) -> object:
+    async def post(self, body: Sequence[bytes]) -> object:
         """The body is serialised already: the SDK's own walk over it would cost more than all the rest."""
+        options = {"headers": {"Content-Length": str(sum(map(len, body)))}}  # Some servers refuse chunks.
         with self.translating():
-            data = await self._client.post(self.path, cast_to=bytes, content=body)
+            data = await self._client.post(self.path, cast_to=bytes, content=_Pieces(body), options=options)
         payload = parse_json(data)
         if error := self._error_inside(payload):
             status = count_at(error, "code") or count_at(error, "status") or HTTPStatus.BAD_GATEWAY

@@ -34,6 +34,15 @@ def test_the_model_is_shown_the_request_as_it_is(tmp_path, server):
     assert (call.schema, call.max_tokens) == (SCHEMA, 77)
 
 
+def test_a_body_in_pieces_states_its_length_and_is_sent_again_after_a_redirect(tmp_path, openai, anthropic):
+    shared = picture(tmp_path / "front.jpg"), picture(tmp_path / "back.jpg", "blue")
+    for server, path in ((openai, "/v1/chat/completions"), (anthropic, "/v1/messages")):
+        server.faults = [Fault(307, headers={"location": server.origin + path}, on="POST")]
+        assert texts(asked(configure(tmp_path, server.entry()), questions(1, shared=shared))) == ["re q0"]
+        first, second = (request for request in server.requests if request.method == "POST")
+        assert first.data == second.data and "transfer-encoding" not in first.headers | second.headers
+
+
 def test_every_billed_reply_is_kept_however_it_ended(tmp_path, server):
     endings = {"q0": "refused", "q1": "truncated", "q2": "malformed", "q3": "complete"}
     server.reply = lambda call: Answer("" if call.text == "q3" else "No \ud83d", endings[call.text])
