@@ -17,7 +17,8 @@ _JPEG_QUALITY = 90
 _FARTHEST_PX = 20_000
 """Points are held within this, since Pillow's coordinates overflow and it would visit every dash."""
 
-Image.core.set_blocks_max(4)  # Keep freed images' memory: fresh pages cost five times as much as a copy.
+# Keep the memory of freed images: fresh pages cost five times as much as a copy into them.
+Image.core.set_blocks_max(4)  # type: ignore[attr-defined]
 
 
 @cache
