@@ -22,7 +22,9 @@ from drivebench_pipeline.pipeline import doctor
 from drivebench_pipeline.pipeline.plan import rehearsal_of
 from drivebench_pipeline.project import Project
 from drivebench_pipeline.storage import cache, store
+from drivebench_pipeline.storage.lake import Lake
 from drivebench_pipeline_tests.support.projects import stored, write_project
+from drivebench_pipeline_tests.support.s3_server import S3Server
 
 FULL = 4
 KEYS = [f"k{n}" for n in range(30)]
@@ -193,3 +195,31 @@ def test_damage_that_leaves_a_files_version_alone_is_found_when_it_is_read(tmp_p
     assert open_journal(Project(root)).find(KEYS) == {r.key: r for r in plain_reading(root)}
     refresh_spending(Project(root))
     assert (len(stored(root, SPENDING)), len(stored(root, PROBLEMS))) == ((4, 0) if has_spare else (3, 1))
+
+
+@pytest.mark.parametrize("n_commits", [0, 1])
+def test_a_kill_while_payments_change_partition_counts_none_twice(tmp_path, monkeypatch, n_commits):
+    root, commit, left = filled(tmp_path, 1), Lake.commit, iter(range(n_commits))
+    for number in range(10, 10 + FULL):
+        open_journal(Project(root)).append([receipt(f"k{number}", number)])
+    refresh_spending(Project(root))
+    open_journal(Project(root)).merge(above=0)
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(Lake, "commit", lambda lake, manifest: (next(left), commit(lake, manifest)))
+        refresh_spending(Project(root))
+    assert set(Counter(row.request_key for row in stored(root, SPENDING)).values()) == {1}
+    refresh_spending(Project(root))
+    assert len(stored(root, SPENDING)) == 2 * FULL
+
+
+def test_two_machines_index_a_journal_on_s3(tmp_path, monkeypatch):
+    with S3Server() as server:
+        server.point_boto3(monkeypatch)
+        one, other = (write_project(tmp_path / name, sources={}, lake="s3://bucket/lake") for name in "ab")
+        reader = open_journal(Project(other))
+        open_journal(Project(one)).append([receipt(f"k{n}", n) for n in range(FULL)])
+        reader.refresh()
+        assert reader.indexed and reader.get("k2").text == "re\n2"
+        monkeypatch.delattr(journal_index.SegmentIndex, "of")
+        refresh_spending(Project(other))
+        assert len(stored(one, SPENDING)) == FULL
