@@ -121,7 +121,7 @@ class _ModelClient:
             if not (found := self._ask_beside_others(account, left, prefixes, usable)):
                 break
             replies |= found
-        if left:
+        if left or not unique:  # A call without requests still notes the entry's server.
             replies |= self._ask_alone(account, left, prefixes, usable)
         return [replies[key] for key, _ in keys]
 
