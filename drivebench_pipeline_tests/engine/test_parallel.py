@@ -16,6 +16,7 @@ from drivebench_pipeline.engine.pool import pool
 from drivebench_pipeline.engine.stage import PER_BLOCK, Result, Stage, Unit
 from drivebench_pipeline.errors import InputError
 from drivebench_pipeline.evaluation.judging.stage import JudgingStage
+from drivebench_pipeline.models.predictions import PredictionsStage
 from drivebench_pipeline.pipeline.plan import make_plan
 from drivebench_pipeline.pipeline.stages import STAGES
 from drivebench_pipeline.pipeline.writing import writing
@@ -147,6 +148,14 @@ def test_a_plan_with_workers_leaves_the_lake_alone(two_blocks, eager):
 
 def test_little_work_starts_no_worker(two_blocks):
     assert makers(two_blocks, Signed()) == [os.getpid()] * 2
+
+
+def test_a_stage_by_model_needs_many_partitions_to_start_workers(two_blocks, eager, monkeypatch):
+    stage = PredictionsStage()
+    partitions = stage.partitions(two_blocks, "toy")
+    for least, taken in ((len(partitions) + 1, []), (len(partitions), list(partitions))):
+        monkeypatch.setattr(parallel, "LEAST_MODEL_BLOCKS", least)
+        assert parallel._for_workers(two_blocks, stage, partitions) == taken
 
 
 def test_requests_are_left_to_the_parent(two_blocks, eager):
