@@ -214,7 +214,7 @@ def test_a_stalled_worker_whose_claim_was_dropped_sends_no_more(tmp_path, monkey
         s3.point_boto3(monkeypatch)
         configure(tmp_path, server.entry(concurrency=1), lake="s3://bucket/lake", lease_s=3600)
         with Project(tmp_path) as project, project.store.writers.shared():
-            with pytest.raises(InputError, match="another has taken its lock"):
+            with pytest.raises(InputError, match="another has taken it"):
                 ask_in(project, questions(5))
             assert len(server.calls) == 1
         server.reply = echo
