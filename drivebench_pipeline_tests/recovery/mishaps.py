@@ -13,6 +13,7 @@ import threading
 from dataclasses import dataclass
 from itertools import count
 
+from drivebench_pipeline.models import journal
 from drivebench_pipeline_tests.support.commands import drivebench
 from drivebench_pipeline_tests.support.services import PATIENCE_S
 
@@ -66,7 +67,7 @@ class Command:
 
     def __init__(self, root, *arguments, mishap=None, at=0, within="lake"):
         self._results, sender = _FORKS.Pipe(duplex=False)
-        plan = root, arguments, mishap, at, within, dict(os.environ), sender
+        plan = root, arguments, mishap, at, within, dict(os.environ), journal._FULL_SEGMENT_REPLIES, sender
         self._process = _FORKS.Process(target=_run, args=plan)
         self._process.start()
         sender.close()
@@ -89,8 +90,9 @@ class Command:
             self._results.close()
 
 
-def _run(root, arguments, mishap, at, within, environment, sender):
+def _run(root, arguments, mishap, at, within, environment, full_segment, sender):
     os.environ.update(environment)
+    journal._FULL_SEGMENT_REPLIES = full_segment
     changes = count(1)
 
     def watch(event, details):

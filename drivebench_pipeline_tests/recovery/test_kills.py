@@ -27,8 +27,15 @@ _PARTITIONS = " UNION ALL ".join(
 
 
 @pytest.mark.parametrize("seed", range(1, N_SEEDS + 1))
-def test_killed_runs_show_whole_partitions_and_end_in_the_same_tables(undisturbed, unbuilt, seed):
-    """Kill a project's runs until one gets through, then begin another project."""
+def test_killed_runs_show_whole_partitions_and_end_in_the_same_tables(
+    undisturbed, unbuilt, monkeypatch, seed
+):
+    """Kill a project's runs until one gets through, then begin another project.
+
+    With every other seed, three replies fill a segment of the journal, so that its index is in use.
+    """
+    if seed % 2 == 0:
+        monkeypatch.setattr("drivebench_pipeline.models.journal._FULL_SEGMENT_REPLIES", 3)
     chance, n_left = random.Random(seed), KILLS_EACH
     for number in count():
         n_left -= _kill_until_done(undisturbed, unbuilt(str(number)), chance, n_left)
