@@ -69,9 +69,15 @@ def _add_models(folder: Path, code: Path) -> None:
         folder, f"SELECT {key}, answer_format, correct_answer, reasoning FROM qa ORDER BY ALL", code
     )
     observed = query(
-        folder, "SELECT scene_id, sample_id, 'traj_BTE' AS question_id FROM records ORDER BY ALL", code
+        folder,
+        "SELECT scene_id, sample_id, 'traj_BTE' AS question_id, 6 AS waypoints FROM records ORDER BY ALL",
+        code,
     )
-    imagined = query(folder, f"SELECT {key}, 'cte' AS task FROM cf_trajectories ORDER BY ALL", code)
+    imagined = query(
+        folder,
+        f"SELECT {key}, 'cte' AS task, len(waypoints) AS waypoints FROM cf_trajectories ORDER BY ALL",
+        code,
+    )
     config = yaml.safe_load((folder / "drivebench.yaml").read_text()) | {"models": {}}
     (folder / "outputs").mkdir()
     for number in range(USUAL_MODELS):
@@ -80,7 +86,10 @@ def _add_models(folder: Path, code: Path) -> None:
             {column: question[column] for column in key.split(", ")}
             | {"response": synthetic_response(question, chance, skill)}
             for question in questions
-        ] + [task | {"waypoints": synthetic_path(chance, skill)} for task in observed + imagined]
+        ] + [
+            task | {"waypoints": synthetic_path(chance, skill, task["waypoints"])}
+            for task in observed + imagined
+        ]
         (folder / "outputs" / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
         config["models"][name] = {"kind": "outputs", "path": f"outputs/{name}.jsonl"}
     (folder / "drivebench.yaml").write_text(yaml.safe_dump(config))

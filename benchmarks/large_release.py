@@ -19,7 +19,6 @@ USUAL_SCENES, USUAL_QUESTIONS, USUAL_MODELS, SAMPLES_A_SCENE = 850, 7285, 13, 4
 SOURCE = "large"
 CAMERAS = ("cam_front", "cam_front_left", "cam_front_right", "cam_back")
 _COPIED = ("state.json", "calib.json", "graph.json")
-_TIMES_S = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
 
 Json = dict[str, Any]
 
@@ -145,9 +144,10 @@ def synthetic_response(question: Json, chance: random.Random, skill: float) -> s
     return f"{' '.join(chance.choices(question['reasoning'].split(), k=60))}.\nAnswer: {answer}"
 
 
-def synthetic_path(chance: random.Random, skill: float) -> list[list[float]]:
+def synthetic_path(chance: random.Random, skill: float, n_points: int = 6) -> list[list[float]]:
+    """A point for every half second."""
     speed_mps = chance.uniform(0, 10 * (1 - skill))
-    return [[round(speed_mps * t_s, 2), round(chance.gauss(0, 0.1), 2)] for t_s in _TIMES_S]
+    return [[round(speed_mps * (n + 1) / 2, 2), round(chance.gauss(0, 0.1), 2)] for n in range(n_points)]
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -51,7 +51,12 @@ _GROUPS = {
 """The breakdowns that are columns of the leaderboard, by heading."""
 WITHIN_HORIZON = [f"{at} {t_s} s" for at in ("At", "Up to") for t_s in (1, 2, 3)]
 _TOO_WIDE_FOR_TERMINAL = {*_GROUPS, "Preset", *WITHIN_HORIZON}
-_FAILURES = {"n_missing": "missing", "n_error": "failed", "n_unparsed": "unparsed", "n_pending": "pending"}
+_FAILURES = {
+    "n_missing": "there is no reply (missing)",
+    "n_error": "the request failed (error)",
+    "n_unparsed": "no answer could be read from the reply (unparsed)",
+    "n_pending": "the request waits in a batch (pending)",
+}
 INTERVALS = "The 95 % intervals resample whole scenes, and need at least ten scenes."
 PARTIAL = "Partial results are unfinished, and unranked."
 _HOW_TO_FINISH = (
@@ -193,9 +198,9 @@ def _warnings(benchmark: Benchmark, name: str, tables: SummaryRows) -> list[str]
 
 
 def _failure_notes(leaderboard: Sequence[Record]) -> Iterator[str]:
-    for row in leaderboard:
-        if counts := [f"{row[column]:,} {what}" for column, what in _FAILURES.items() if row[column]]:
-            yield f"Unanswered by {row['model']}: {', '.join(counts)}."
+    for column, why in _FAILURES.items():
+        if counts := [f"{row['model']} ({row[column]:,})" for row in leaderboard if row[column]]:
+            yield f"Unanswered because {why}: {', '.join(counts)}."
 
 
 def _unused_headings(rows: Sequence[Record]) -> set[str]:

@@ -125,7 +125,9 @@ def test_a_failing_plug_in_is_an_error_that_sinks_nothing_else(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("text", "words"), [("[mine.py]", "file.py:name"), ("[a.py:f, b.py:f]", "alike")])
+@pytest.mark.parametrize(
+    ("text", "words"), [("[mine.py]", "file.py:name"), ("[a.py:f, b.py:f]", "the same name")]
+)
 def test_a_metric_that_is_named_wrongly_is_refused(tmp_path, text, words):
     (tmp_path / "drivebench.yaml").write_text(f"sources: {{}}\nmetrics: {text}\n")
     with pytest.raises(InputError, match=words):

@@ -35,6 +35,7 @@ from drivebench_pipeline.models.outputs.rows import (
     stored_row,
 )
 from drivebench_pipeline.project import Project, service
+from drivebench_pipeline.reporting.progress import counting
 from drivebench_pipeline.sources.base import is_no_image_folder
 from drivebench_pipeline.storage.cache import keep, kept, recall
 
@@ -109,7 +110,7 @@ def read_outputs(files: list[Path], root: Path, shown_root: Path, choice: Choice
         contents.malformed += [(f"{shown(file)}, {place}", fault) for place, fault in table.faults]
         return table
 
-    for file in files:
+    for file in counting(f"Reading the outputs in {shown_root}", files):
         prompts = defaultdict(list)
         if prompts_file := _prompts_beside(file):
             for asked in opened(prompts_file).prompts():
