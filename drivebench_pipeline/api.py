@@ -180,7 +180,7 @@ class ProjectHandle:
             )
         with (
             _restoring_the_process(),
-            progress.showing("Working", _LOG.info, may_draw=False),
+            progress.showing("Opening the project and its files", _LOG.info, may_draw=False),
             Project(self.root, options) as project,
         ):
             check_formats(project)

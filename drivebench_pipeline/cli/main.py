@@ -103,7 +103,7 @@ def main() -> None:
     collect_rarely()
     atexit.register(collect_no_more)
     try:
-        with progress.showing("Working", complain):
+        with progress.showing("Opening the project and its files", complain):
             app(prog_name="drivebench")
     except InputError as error:
         complain(f"Error: {error}")

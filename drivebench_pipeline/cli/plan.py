@@ -33,8 +33,10 @@ def plan(
 ) -> None:
     """Show what `run` would do, why, and what it would cost.
 
-    It lists the stages that have work to do, and estimates the requests, tokens
-    and cost. It needs no API key, spends nothing and changes no table.
+    It lists the stages that have work to do: how many scenes, samples or answers
+    each must compute, and how many it must drop because they no longer exist.
+    Then it estimates the requests, tokens and cost. It needs no API key, spends
+    nothing and changes no table.
 
     Examples:
       drivebench plan

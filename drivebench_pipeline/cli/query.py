@@ -238,7 +238,7 @@ def _request(found: Lineage) -> Iterator[str]:
     if not prediction["request_key"]:
         yield "None was sent: the answer comes from a baseline or from stored outputs."
         return
-    yield f"key {prediction['request_key']}, preset {prediction['preset']}"
+    yield f"journal key {prediction['request_key']}, preset {prediction['preset']}"
     if bill:
         tokens = f"{bill['input_tokens']:,} tokens in, {bill['output_tokens']:,} out"
         yield f"{tokens}, {dollars(bill['cost_usd'])}"
@@ -260,7 +260,7 @@ def _sent(request: dict[str, Any]) -> Iterator[str]:
     for part in request["message"]:
         yield part["text"] if "text" in part else "[{width_px} × {height_px}, {origin}]".format_map(part)
     if request["data"]:
-        yield "--- A plug-in also gets `observation` and `query`, which --json prints"
+        yield "--- A plug-in also gets `observation` and `query`, which `why --json` prints"
 
 
 def _checkpoint(found: Lineage) -> Iterator[str]:
@@ -285,6 +285,8 @@ def _question(found: Lineage) -> Iterator[str]:
     yield f"{', '.join(filter(None, labels))}, by {question['author']}"
     yield question["question"]
     yield from question["options"] or ()
+    for mark in question["marks"]:
+        yield f"Marked {mark['tag']}: {mark['element']}, {mark['in_words']}"
     yield f"Answer: {' or '.join(question['accepted_answers']).removesuffix('.')}. {question['reasoning']}"
     if question["intervention"] and question["intervention"]["operation_detail"]:
         yield f"Intervention: {question['intervention']['operation_detail']}"
@@ -302,7 +304,7 @@ def _graph(found: Lineage) -> Iterator[str]:
 
 def _author_requests(found: Lineage) -> Iterator[str]:
     for bill in found["author_requests"]:
-        yield f"{bill['stage']}: key {bill['request_key']}, {dollars(bill['cost_usd'])}"
+        yield f"{bill['stage']}: journal key {bill['request_key']}, {dollars(bill['cost_usd'])}"
 
 
 def _review(found: Lineage) -> Iterator[str]:

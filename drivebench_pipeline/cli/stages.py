@@ -165,7 +165,7 @@ def _a_screenful(results: Sequence[Printed]) -> Iterator[Printed]:
     n_shown = max(sum(end <= _TABLE_LINES for end in ends), 1)
     yield from tables[:n_shown]
     if rest := [table.title for table in tables[n_shown:]]:
-        yield f"\nAlso changed: {first_few(rest, 2, '; ')}."
+        yield f"\nNot shown, but also new or changed: {first_few(rest, 2, '; ')}."
     yield from (result for result in results if isinstance(result, str))
 
 

@@ -58,7 +58,8 @@ class Inputs(ProjectReader):
     def tell_progress(self, done: int = 0, total: int = 0) -> None:
         """Tell the user that this partition is being worked on, and how many of its units are done."""
         whose = " on ".join(filter(None, [self.model, self.source])) or "the project"
-        part = f", block {self.partition.block}" if self.partition.block else ""
+        number = int(self.partition.block[1:]) if self._stage.grain in ("block", "model_block") else 0
+        part = f", part {number + 1}" if number else ""
         self.on_progress(f"Working on {self.stage_name} for {whose}{part}", done, total)
 
     def hashes(self) -> dict[str, str]:

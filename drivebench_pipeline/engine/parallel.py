@@ -116,7 +116,7 @@ def _refresh_in_workers(
             outcomes[made.manifest.partition] = made.outcome
 
     def show(done: int, total: int) -> None:
-        label = f"Working on {stage.name}, with {len(outcomes)} of {len(partitions)} blocks done"
+        label = f"Working on {stage.name}, with {len(outcomes)} of {len(partitions)} parts done"
         project.on_progress(label, done, total)
 
     def earlier(partition: Partition) -> EarlierFiles:

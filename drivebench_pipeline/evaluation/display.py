@@ -205,7 +205,7 @@ def _failure_notes(leaderboard: Sequence[Record]) -> Iterator[str]:
 
 def _unused_headings(rows: Sequence[Record]) -> set[str]:
     """The columns about twins, marks or simulated paths, if the benchmark has none."""
-    needs = {pair_accuracy.title: "n_pairs", "Their interval": "n_pairs", "Asked": "refer"}
+    needs = {pair_accuracy.title: "n_pairs", "Pairs interval": "n_pairs", "Asked": "refer"}
     needs |= {"In band": "in_band", "Right way": "right_way"}
     return {name for name, column in needs.items() if all(_is_unused(row, column) for row in rows)}
 
@@ -217,7 +217,7 @@ def _is_unused(row: Record, column: str) -> bool:
 def _pairs(row: Record, shown: str) -> dict[str, str]:
     return {
         pair_accuracy.title: shown,
-        "Their interval": bracketed(row["pair_ci_low"], row["pair_ci_high"], 100, 1),
+        "Pairs interval": bracketed(row["pair_ci_low"], row["pair_ci_high"], 100, 1),
     }
 
 

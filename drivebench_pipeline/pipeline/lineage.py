@@ -94,7 +94,7 @@ def lineage(project: Project, id: AnswerId) -> dict[str, Any]:
 
 
 def _read_as(reading: Any) -> list[str]:
-    return [*reading.in_words(), *([f"key {reading.request_key}"] if reading.request_key else [])]
+    return [*reading.in_words(), *([f"journal key {reading.request_key}"] if reading.request_key else [])]
 
 
 def _raw_files(project: Project, source: str, record: dict[str, Any]) -> list[str]:

@@ -156,8 +156,7 @@ def make_plan(project: Project, selected: Stages) -> Plan:
 def rehearsal_of(project: Project, options: RunOptions) -> Iterator[Project]:
     """Open a second project to rehearse in, so that the first can go on to run."""
     with Project(project.root, options, project.config) as rehearsal:
-        rehearsal.on_progress = lambda label, *counts: project.on_progress(f"Estimating. {label}", *counts)
-        rehearsal.on_notice = lambda text: None
+        rehearsal.on_progress, rehearsal.on_notice = project.on_progress, lambda text: None
         _begin_rehearsing(rehearsal)
         yield rehearsal
 
@@ -247,6 +246,10 @@ def _begin_rehearsing(project: Project) -> None:
     scratch = Path(project.resources.enter_context(tempfile.TemporaryDirectory(prefix="drivebench-plan-")))
     project.options = dataclasses.replace(project.options, rehearsal=True)
     project.rehearse_in(scratch)
+    tell = project.on_progress
+    project.on_progress = lambda label, *counts: tell(
+        f"Estimating, without sending anything. {label}", *counts
+    )
 
 
 def _compute_answered_apart(

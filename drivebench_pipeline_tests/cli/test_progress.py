@@ -72,6 +72,6 @@ def test_the_first_scan_and_every_stage_say_how_far_they_are(tmp_path, monkeypat
     assert {
         ("Reading nuScenes' tables, now scene.json", 0, 11),
         ("Reading the scenes", 1, 2),
-        ("Working on records for toy, block b0000", 0, 0),
-        ("Working on records for toy, block b0000", 2, 2),
+        ("Working on records for toy", 0, 0),
+        ("Working on records for toy", 2, 2),
     } <= set(told)

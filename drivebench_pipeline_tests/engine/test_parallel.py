@@ -190,7 +190,7 @@ def has_ended(connection):
 
 def test_progress_arrives_and_an_interruption_ends_the_workers(two_blocks, eager, listener):
     def interrupt(label, done, total):
-        if (label, done, total) == ("Working on records, with 0 of 2 blocks done", 1, 7):
+        if (label, done, total) == ("Working on records, with 0 of 2 parts done", 1, 7):
             raise KeyboardInterrupt
 
     two_blocks.on_progress = interrupt

@@ -150,7 +150,7 @@ def timestep_files(project: Project, sources: Sequence[str], warn: Callable[[str
                         yield (*folder, *path.split("/")), draw()
                     except InputError as error:
                         faults.append(error)
-                project.on_progress(f"Writing the release of {name}, block {block}", done, len(samples))
+                project.on_progress(f"Writing the release of {name}", done, len(samples))
         if faults:
             left_out = f"{len(faults):,} camera frames of {name} are left out of the records."
             warn(f"{left_out} The first is {faults[0]}")

@@ -37,8 +37,8 @@ def twin_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     if tried := next((row for row in rows if row["position_only_accuracy"] is not None), None):
         accuracy, pairs = (percent(tried[f"position_only_{name}"]) for name in ("accuracy", "pair_accuracy"))
         notes.append(
-            "position_only, a classifier that knows only each mark's camera, place and size, scores "
-            f"{accuracy} % and {pairs} % of pairs."
+            "position_only, a classifier that knows only each mark's camera, place and size, gets "
+            f"{accuracy} % of questions and {pairs} % of pairs right. A model should beat that too."
         )
     if in_words := [row["model"] for row in rows if row["refer"] == "words"]:
         notes.append(
