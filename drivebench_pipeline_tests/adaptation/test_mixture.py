@@ -177,7 +177,7 @@ def test_upstreams_adapter_loads_weights_only(tmp_path, trained):
     for state, message in [
         (dict(list(tensors.items())[1:]), "lacks tensors"),
         (tensors | {"more": layer.G}, "unknown tensors"),
-        (tensors | {f"{name}.gate.weight": layer.G[:1]}, r"as \[1, 32\], not \[2, 32\]"),
+        (tensors | {f"{name}.gate.weight": layer.G[:1]}, r"shape \[1, 32\], but the model needs \[2, 32\]"),
         (tensors | {"an object": Fraction(1, 3)}, "not a plain state dict"),
     ]:
         with pytest.raises(InputError, match=message):
