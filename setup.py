@@ -45,6 +45,7 @@ setup(
         "pandas>=2.2",
         "pillow>=11",
         "pyarrow>=20,<26",  # Later releases install beside NumPy 1, then refuse to import.
+        "pybase64>=1.4",
         "pydantic>=2.10",
         "pyproj>=3.6",
         "pyyaml>=6",

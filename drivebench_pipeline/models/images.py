@@ -1,6 +1,5 @@
 """Images as they are sent: checked against their hash, scaled if asked, and encoded once."""
 
-import base64
 import hashlib
 import io
 import threading
@@ -8,6 +7,8 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+
+from pybase64 import b64encode  # Many times as fast as the standard one, which also holds up other threads.
 
 from drivebench_pipeline.models.requests import Picture, RequestError
 
@@ -51,7 +52,7 @@ def encode(picture: Picture) -> Encoded:
 
     data = picture_bytes(picture)
     if not picture.draw and picture.found_whole == ("JPEG", size_of(picture)):
-        return Encoded("jpeg", size_of(picture), len(data), base64.b64encode(data))
+        return Encoded("jpeg", size_of(picture), len(data), b64encode(data))
     try:
         with Image.open(io.BytesIO(data)) as image:
             form, size_px = image.format or "", picture.size_px or image.size
@@ -66,7 +67,7 @@ def encode(picture: Picture) -> Encoded:
                 image.load()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise broken_image(picture) from None
-    return Encoded(form.lower(), size_px, len(data), base64.b64encode(data))
+    return Encoded(form.lower(), size_px, len(data), b64encode(data))
 
 
 def broken_image(picture: Picture) -> RequestError:
